@@ -1,0 +1,127 @@
+#include "support/arena.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHUNK_BYTES = 1 << 18, ALIGNMENT = 16 };
+
+typedef struct chunk {
+  _Alignas(ALIGNMENT) struct chunk *next;
+} chunk;
+
+typedef struct deferred {
+  void (*release)(void *);
+  void *resource;
+  struct deferred *next;
+} deferred;
+
+struct arena {
+  chunk *chunks;
+  char *cursor;
+  size_t room;
+  deferred *deferred;
+  jmp_buf *handler;
+  tw_error error;
+};
+
+arena *arena_create(void) { return calloc(1, sizeof(arena)); }
+
+void arena_destroy(arena *pool) {
+  if (!pool) return;
+  for (deferred *entry = pool->deferred; entry; entry = entry->next) entry->release(entry->resource);
+  while (pool->chunks) {
+    chunk *next = pool->chunks->next;
+    free(pool->chunks);
+    pool->chunks = next;
+  }
+  free(pool);
+}
+
+static void *add_chunk(arena *pool, size_t bytes) {
+  chunk *added = calloc(1, sizeof(chunk) + bytes);
+  if (!added) return NULL;
+  added->next = pool->chunks;
+  pool->chunks = added;
+  return added + 1;
+}
+
+static void *take(arena *pool, size_t bytes) {
+  bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  if (bytes > CHUNK_BYTES / 8) return add_chunk(pool, bytes);
+  if (bytes > pool->room || !pool->cursor) {
+    char *fresh = add_chunk(pool, CHUNK_BYTES);
+    if (!fresh) return NULL;
+    pool->cursor = fresh;
+    pool->room = CHUNK_BYTES;
+  }
+  void *taken = pool->cursor;
+  pool->cursor += bytes;
+  pool->room -= bytes;
+  return taken;
+}
+
+void *arena_alloc(arena *pool, size_t count, size_t size) {
+  size_t bytes = 0;
+  bool fits = !__builtin_mul_overflow(count, size, &bytes) && bytes < SIZE_MAX / 2;
+  void *taken = fits ? take(pool, bytes) : NULL;
+  if (!taken) arena_fail(pool, TW_OUT_OF_MEMORY, "out of memory (%zu items of %zu bytes)", count, size);
+  return taken;
+}
+
+void *arena_copy(arena *pool, const void *data, size_t size) {
+  void *copy = arena_alloc(pool, 1, size);
+  return size ? memcpy(copy, data, size) : copy;
+}
+
+char *arena_string(arena *pool, const char *text, size_t length) {
+  char *copy = arena_alloc(pool, 1, length + 1);
+  return length ? memcpy(copy, text, length) : copy;
+}
+
+char *arena_format(arena *pool, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+  va_end(arguments);
+  char *text = arena_alloc(pool, 1, size);
+  va_start(arguments, format);
+  vsnprintf(text, size, format, arguments);
+  va_end(arguments);
+  return text;
+}
+
+void arena_defer(arena *pool, void (*release)(void *), void *resource) {
+  deferred *entry = take(pool, sizeof(deferred));
+  if (!entry) {
+    release(resource);
+    arena_fail(pool, TW_OUT_OF_MEMORY, "out of memory");
+  }
+  *entry = (deferred){release, resource, pool->deferred};
+  pool->deferred = entry;
+}
+
+tw_status arena_try(arena *pool, void (*body)(void *), void *argument, tw_error *out_error) {
+  jmp_buf handler;
+  jmp_buf *outer = pool->handler;
+  pool->handler = &handler;
+  if (setjmp(handler)) {
+    pool->handler = outer;
+    if (out_error) *out_error = pool->error;
+    return pool->error.status;
+  }
+  body(argument);
+  pool->handler = outer;
+  return TW_OK;
+}
+
+void arena_fail(arena *pool, tw_status status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(pool->error.message, sizeof pool->error.message, format, arguments);
+  va_end(arguments);
+  pool->error.status = status;
+  longjmp(*pool->handler, 1);
+}

@@ -1,0 +1,29 @@
+/* Reading and writing whole files. Failures name the path and go through arena_fail. */
+#ifndef SUPPORT_FILE_H
+#define SUPPORT_FILE_H
+
+#include "support/arena.h"
+
+typedef struct byte_span {
+  const uint8_t *data;
+  size_t size;
+} byte_span;
+
+/* Maps a regular file read-only until the arena is destroyed. */
+byte_span file_map(arena *pool, const char *path);
+
+/* Writes go to a temporary file beside `path`, which replaces it only on commit: a failure leaves the
+ * old file whole, and a process that has it mapped keeps the old bytes. A path that is no regular file,
+ * such as a pipe, is written directly. */
+typedef struct file_writer file_writer;
+file_writer *file_begin(arena *pool, const char *path);
+void file_append(file_writer *writer, const void *data, size_t size);
+void file_commit(file_writer *writer);
+void file_write(arena *pool, const char *path, const void *data, size_t size);
+
+/* Creates the folder and any missing parents. */
+void file_make_folder(arena *pool, const char *path);
+/* The folder that holds `path`, which is "." for a bare name. */
+const char *file_folder(arena *pool, const char *path);
+
+#endif
