@@ -1,0 +1,31 @@
+/* What one compilation shares: its arena, its interned objects and its dimension symbols. */
+#ifndef MIDEND_IR_CONTEXT_H
+#define MIDEND_IR_CONTEXT_H
+
+#include "midend/ir/expr.h"
+#include "support/vec.h"
+
+/* Of a tensor and of an iteration space. A model's tensors stop at 12, which leaves room to split. */
+enum { IR_MAX_RANK = 32 };
+
+typedef struct ir_context {
+  arena *arena;
+  expr_pool exprs;
+  hash_map types, attrs;
+  hash_map folded;                /* constants by the computation that made them, shared by all targets */
+  VEC(const expr *) symbols;      /* symbol i prints as s<i> */
+  VEC(const expr *) placeholders; /* placeholder i prints as d<i> */
+  int64_t next_value_id;
+} ir_context;
+
+ir_context *ir_context_create(arena *pool);
+
+/* A new dimension in [min, max], where INT64_MAX is unbounded. `name` is only a label. */
+const expr *ir_new_symbol(ir_context *context, const char *name, int64_t min, int64_t max, int64_t divisor);
+const expr *ir_placeholder(ir_context *context, int position);
+
+static inline const expr *ir_int(ir_context *context, int64_t value) {
+  return expr_constant(&context->exprs, value);
+}
+
+#endif

@@ -1,0 +1,153 @@
+/* Everything that reads an expression as a tree: substitution, dependence, evaluation and printing. */
+#include "midend/ir/expr_terms.h"
+
+#include <inttypes.h>
+
+enum { TYPICAL_SIZE = 128 };
+
+const expr *expr_substitute(const expr *e, const expr *(*replace)(const expr *, void *), void *state) {
+  if (e->kind == EXPR_CONSTANT) return e;
+  if (e->kind == EXPR_VARIABLE) {
+    const expr *replacement = replace(e, state);
+    return replacement ? replacement : e;
+  }
+  const expr *result = e->kind == EXPR_SUM ? expr_constant(e->pool, e->constant) : NULL;
+  for (int i = 0; i < e->count; i++) {
+    const expr *operand = expr_substitute(e->operands[i], replace, state);
+    if (!result) {
+      result = operand;
+      continue;
+    }
+    switch (e->kind) {
+    case EXPR_SUM: result = expr_add(result, expr_mul_int(operand, e->coefficients[i])); break;
+    case EXPR_PRODUCT: result = expr_mul(result, operand); break;
+    case EXPR_DIV: result = expr_div(result, operand); break;
+    case EXPR_MOD: result = expr_mod(result, operand); break;
+    case EXPR_MIN: result = expr_min(result, operand); break;
+    default: result = expr_max(result, operand); break;
+    }
+  }
+  return result;
+}
+
+static const expr *replace_one(const expr *variable, void *state) {
+  const expr **pair = state;
+  return variable == pair[0] ? pair[1] : NULL;
+}
+
+const expr *expr_replace(const expr *e, const expr *variable, const expr *replacement) {
+  if (!expr_depends_on(e, variable)) return e;
+  return expr_substitute(e, replace_one, (const expr *[]){variable, replacement});
+}
+
+void expr_visit_variables(const expr *e, void (*visit)(const expr *, void *), void *state) {
+  if (e->kind == EXPR_VARIABLE) visit(e, state);
+  for (int i = 0; i < e->count; i++) expr_visit_variables(e->operands[i], visit, state);
+}
+
+bool expr_depends_on(const expr *e, const expr *variable) {
+  for (int i = 0; i < e->count; i++)
+    if (expr_depends_on(e->operands[i], variable)) return true;
+  return e == variable && e->kind == EXPR_VARIABLE;
+}
+
+const expr *expr_stride(const expr *e, const expr *variable) {
+  const expr *stride = expr_constant(e->pool, 0);
+  for (int i = 0; i < expr_term_count(e); i++) {
+    expr_term term = expr_term_at(e, i);
+    for (int at = 0; at < expr_atom_count(term.monomial); at++) {
+      const expr *atom = expr_atom_at(term.monomial, at);
+      if (!expr_depends_on(atom, variable)) continue;
+      const expr *factor = expr_term_without_atom(term, at);
+      if (atom != variable || expr_depends_on(factor, variable)) return NULL;
+      stride = expr_add(stride, factor);
+    }
+  }
+  return stride;
+}
+
+int64_t expr_evaluate(const expr *e, int64_t (*lookup)(const expr_variable *, void *), void *state) {
+  if (e->kind == EXPR_VARIABLE) return lookup(e->variable, state);
+  if (e->kind == EXPR_CONSTANT || e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT) {
+    uint64_t total = e->kind == EXPR_PRODUCT ? 1 : (uint64_t)e->constant;
+    for (int i = 0; i < e->count; i++) {
+      uint64_t operand = (uint64_t)expr_evaluate(e->operands[i], lookup, state);
+      total = e->kind == EXPR_PRODUCT ? total * operand : total + operand * (uint64_t)e->coefficients[i];
+    }
+    return (int64_t)total;
+  }
+  int64_t a = expr_evaluate(e->operands[0], lookup, state), b = expr_evaluate(e->operands[1], lookup, state);
+  if (e->kind == EXPR_MIN) return a < b ? a : b;
+  if (e->kind == EXPR_MAX) return a > b ? a : b;
+  if (b < 1) b = 1;
+  return e->kind == EXPR_DIV ? integer_floor_div(a, b) : a % b + (a % b < 0 ? b : 0);
+}
+
+static int64_t typical_size(const expr_variable *variable, void *state) {
+  (void)state;
+  if (variable->min > TYPICAL_SIZE) return variable->min;
+  return variable->max < TYPICAL_SIZE ? variable->max : TYPICAL_SIZE;
+}
+
+int64_t expr_estimate(const expr *e) { return expr_evaluate(e, typical_size, NULL); }
+
+static void print(text *out, const expr *e, bool use_labels);
+
+static void print_factor(text *out, const expr *e, bool use_labels) {
+  bool is_bare = e->kind <= EXPR_VARIABLE || e->kind == EXPR_MIN || e->kind == EXPR_MAX;
+  text_add(out, is_bare ? "" : "(");
+  print(out, e, use_labels);
+  text_add(out, is_bare ? "" : ")");
+}
+
+static void print_sum(text *out, const expr *e, bool use_labels) {
+  for (int i = 0; i < e->count; i++) {
+    int64_t coefficient = e->coefficients[i];
+    bool subtracts = i > 0 && coefficient < 0 && coefficient != INT64_MIN;
+    if (i > 0) text_add(out, subtracts ? " - " : " + ");
+    if (subtracts) coefficient = -coefficient;
+    bool is_bare = coefficient == 1 || e->operands[i]->kind == EXPR_PRODUCT;
+    (is_bare ? print : print_factor)(out, e->operands[i], use_labels);
+    if (coefficient != 1) text_format(out, " * %" PRId64, coefficient);
+  }
+  if (e->constant < 0 && e->constant != INT64_MIN)
+    text_format(out, " - %" PRId64, -e->constant);
+  else if (e->constant)
+    text_format(out, " + %" PRId64, e->constant);
+}
+
+static void print(text *out, const expr *e, bool use_labels) {
+  static const char prefixes[] = {
+      [VARIABLE_SYMBOL] = 's', [VARIABLE_PLACEHOLDER] = 'd', [VARIABLE_VALUE] = 'v'};
+  switch (e->kind) {
+  case EXPR_CONSTANT: text_format(out, "%" PRId64, e->constant); break;
+  case EXPR_VARIABLE:
+    if (use_labels && e->variable->name)
+      text_add(out, e->variable->name);
+    else
+      text_format(out, "%c%" PRId64, prefixes[e->variable->kind], e->variable->ordinal);
+    break;
+  case EXPR_SUM: print_sum(out, e, use_labels); break;
+  case EXPR_MIN:
+  case EXPR_MAX:
+    text_add(out, e->kind == EXPR_MIN ? "min(" : "max(");
+    print(out, e->operands[0], use_labels);
+    text_add(out, ", ");
+    print(out, e->operands[1], use_labels);
+    text_add(out, ")");
+    break;
+  default:
+    for (int i = 0; i < e->count; i++) {
+      if (i) text_add(out, e->kind == EXPR_PRODUCT ? " * " : e->kind == EXPR_DIV ? " floordiv " : " mod ");
+      print_factor(out, e->operands[i], use_labels);
+    }
+  }
+}
+
+void expr_print(text *out, const expr *e) { print(out, e, false); }
+
+const char *expr_describe(const expr *e) {
+  text out = {.pool = e->pool->arena};
+  print(&out, e, true);
+  return text_string(&out);
+}

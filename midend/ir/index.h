@@ -1,0 +1,24 @@
+/* The bridge between index values and expressions. Index arithmetic is held in tw.index ops, each one
+ * whole expression over loop variables, until lower-index turns it into instructions. */
+#ifndef MIDEND_IR_INDEX_H
+#define MIDEND_IR_INDEX_H
+
+#include "midend/ir/builder.h"
+
+/* Reads through constants and tw.index. Any other value is a variable, with the bounds and the divisor
+ * that its definition gives it. */
+const expr *index_expr(ir_value *value);
+/* The expression of a tw.index op, with `operands` in place of its own. */
+const expr *index_expr_with(const ir_op *op, const expr *const *operands);
+/* A constant, an existing value or a new tw.index. */
+ir_value *build_index(ir_builder *b, const expr *e);
+/* The value behind a variable, or NULL for any other expression. */
+ir_value *index_value_of(const expr *e);
+
+/* `index` if it lies in [0, limit). Otherwise the result is 0 and the run fails with the node's name.
+ * `index` is of any integer type. */
+const expr *build_checked_index(ir_builder *b, ir_value *index, const expr *limit);
+/* The run fails with `message` unless `condition`, over symbols, is at least 0. */
+void build_assert(ir_builder *b, const expr *condition, const char *message);
+
+#endif

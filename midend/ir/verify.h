@@ -1,0 +1,9 @@
+#ifndef MIDEND_IR_VERIFY_H
+#define MIDEND_IR_VERIFY_H
+
+#include "midend/ir/ir.h"
+
+/* Returns NULL for a well-formed module. Otherwise it returns what is wrong, and sets the op at fault. */
+const char *ir_verify(const ir_op *module, const ir_op **out_op);
+
+#endif

@@ -1,0 +1,61 @@
+/* Generators turn a kernel that holds one core op into variants that hold loops. Each writes a known good
+ * loop nest and inlines the op's regions into it with core_inline_region.
+ *
+ * What a generator leaves is finished by others: a remaining tw.reduce becomes a serial loop, tw.lanes is
+ * vectorized, allocations get their memory space and padding, and barriers are placed from the accesses. */
+#ifndef MIDEND_KERNEL_GENERATOR_H
+#define MIDEND_KERNEL_GENERATOR_H
+
+#include "midend/ir/core_ops.h"
+#include "midend/passes.h"
+
+typedef struct generator {
+  ir_context *context;
+  const target *target;
+  precision precision;
+  ir_op *kernel;
+  const ir_op *op;  /* the kernel's core op; choose schedules from this one */
+  core_space space; /* its extents */
+  ir_op_list variants;
+} generator;
+
+typedef struct variant {
+  ir_builder builder;
+  const ir_op *op; /* this variant's copy of the core op; inline regions from this one */
+  const expr *workgroup, *thread;
+} variant;
+
+/* Variants are tried in the order made. `guard` holds where it is at least 0, and is NULL for the last. */
+variant begin_variant(generator *g, const char *suffix, const expr *guard, const expr *grid, int threads);
+/* A buffer of constant size, one per workgroup or one per thread. */
+ir_value *variant_buffer(variant *v, ir_element element, const int64_t *dims, int rank, bool is_per_thread);
+
+/* How a tw.map splits into rows. Its reductions depend on the row dimensions alone, so a generator
+ * computes them once per row and then loops over the other dimensions. */
+typedef struct map_rows {
+  ir_op_list reductions; /* those directly in the body, in order */
+  bool is_row[IR_MAX_RANK];
+} map_rows;
+
+map_rows map_rows_of(const ir_op *map);
+/* Emits `value` of a map's body with what it is computed from, except what is mapped already, and maps
+ * those. A generator maps the row indices, then for each reduction emits what its region uses
+ * (emit_captures), computes it and maps its result, and last emits the body with emit_rest. */
+ir_value *emit_slice(ir_builder *b, ir_value *value, const ir_op *map, hash_map *mapping);
+void emit_captures(ir_builder *b, const ir_op *reduce, const ir_op *map, hash_map *mapping);
+void emit_rest(ir_builder *b, const ir_op *map, const hash_map *mapping);
+/* What a reduction's region yields at `point`. */
+ir_value *emit_reduced_element(ir_builder *b, const ir_op *reduce, const dim_list *point,
+                               const hash_map *mapping);
+
+/* Cache-blocked, for workgroups of one thread. */
+void generate_blocked_map(generator *g);
+void generate_blocked_contract(generator *g);
+void generate_blocked_attention(generator *g);
+
+/* Cooperative, for workgroups of many. */
+void generate_cooperative_map(generator *g);
+void generate_cooperative_contract(generator *g);
+void generate_cooperative_attention(generator *g);
+
+#endif

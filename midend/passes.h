@@ -1,0 +1,32 @@
+/* Every pass. Each takes a verified module and leaves one. pipeline.c has their names and their order. */
+#ifndef MIDEND_PASSES_H
+#define MIDEND_PASSES_H
+
+#include "midend/ir/ir.h"
+#include "midend/target.h"
+
+typedef struct pass_options {
+  const target *target; /* NULL before the targets part ways */
+  precision precision;
+  const char *const *keep_f32; /* globs over node names */
+  size_t keep_f32_count;
+} pass_options;
+
+typedef void pass_function(ir_op *module, const pass_options *options);
+
+/* Any level */
+pass_function canonicalize, eliminate_common_subexpressions, eliminate_dead_code, hoist_loop_invariants;
+
+/* Tensor level */
+pass_function inline_views, fold_constants, simplify_contractions, fuse_epilogues, fold_scales,
+    fuse_producers, fuse_attention, lower_precision, choose_layouts, pack_weights, split_depth,
+    choose_destinations;
+
+/* Buffer level */
+pass_function bufferize, results_to_out_params, outline_kernels, plan_memory;
+
+/* Kernel level */
+pass_function generate_kernels, assign_memory_spaces, pad_shared_memory, place_barriers, lower_checks,
+    narrow_indices, flatten_memrefs, vectorize, lower_lanes, expand_math, lower_index;
+
+#endif
