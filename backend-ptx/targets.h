@@ -1,0 +1,9 @@
+/* NVIDIA cards. Later cards run the code of earlier ones, so each record holds what all of them offer. */
+#ifndef BACKEND_PTX_TARGETS_H
+#define BACKEND_PTX_TARGETS_H
+
+#include "midend/target.h"
+
+extern const target ptx_sm_75, ptx_sm_80;
+
+#endif
