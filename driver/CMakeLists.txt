@@ -1,0 +1,28 @@
+if(NOT TW_COMPILER)
+  return()
+endif()
+
+find_library(CJSON_LIBRARY cjson REQUIRED)
+tw_layer(driver USES midend runtime ${CJSON_LIBRARY} EXCLUDE "/driver/cli/")
+if(TARGET frontend)
+  target_link_libraries(driver PUBLIC frontend)
+endif()
+foreach(backend cpu ptx spirv)
+  string(TOUPPER ${backend} upper)
+  if(TW_BACKEND_${upper} AND TARGET backend-${backend})
+    target_link_libraries(driver PUBLIC backend-${backend})
+    target_compile_definitions(driver PRIVATE TW_HAS_BACKEND_${upper})
+  endif()
+endforeach()
+
+# Symbols from the static layers stay hidden, the runtime's among them.
+add_library(tilewright_compiler SHARED $<TARGET_OBJECTS:driver>)
+target_include_directories(tilewright_compiler INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(tilewright_compiler PRIVATE driver)
+target_link_options(tilewright_compiler PRIVATE -Wl,--exclude-libs,ALL -Wl,--as-needed)
+set_target_properties(tilewright_compiler PROPERTIES OUTPUT_NAME tilewright VERSION ${PROJECT_VERSION}
+                                                     SOVERSION 0 LINKER_LANGUAGE C)
+
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt")
+  add_subdirectory(cli)
+endif()

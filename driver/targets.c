@@ -1,0 +1,56 @@
+#include "driver/targets.h"
+
+#ifdef TW_HAS_BACKEND_CPU
+#include "backend-cpu/backend.h"
+#endif
+#ifdef TW_HAS_BACKEND_PTX
+#include "backend-ptx/backend.h"
+#endif
+#ifdef TW_HAS_BACKEND_SPIRV
+#include "backend-spirv/backend.h"
+#endif
+
+#include <string.h>
+
+static const backend *const backends[] = {
+#ifdef TW_HAS_BACKEND_CPU
+    &cpu_backend,
+#endif
+#ifdef TW_HAS_BACKEND_PTX
+    &ptx_backend,
+#endif
+#ifdef TW_HAS_BACKEND_SPIRV
+    &spirv_backend,
+#endif
+    NULL};
+
+static void add_once(arena *pool, resolved_targets *targets, resolved_target added) {
+  VEC_FOR_EACH (known, targets)
+    if (strcmp(known->machine->name, added.machine->name) == 0) return;
+  VEC_PUSH(pool, targets, added);
+}
+
+static void resolve_name(arena *pool, const char *name, resolved_targets *targets) {
+  text known = {.pool = pool};
+  for (const backend *const *emitter = backends; *emitter; emitter++) {
+    target_list variants = {0};
+    if ((*emitter)->resolve(pool, name, &variants)) {
+      VEC_FOR_EACH (machine, &variants) add_once(pool, targets, (resolved_target){*machine, *emitter});
+      return;
+    }
+    for (const char *const *other = (*emitter)->names; *other; other++)
+      text_format(&known, "%s%s", known.length ? ", " : "", *other);
+  }
+  arena_fail(pool, TW_BAD_INPUT, "unknown target '%s'; this build has: %s", name,
+             known.length ? text_string(&known) : "none");
+}
+
+resolved_targets resolve_targets(arena *pool, const char *names) {
+  resolved_targets targets = {0};
+  for (const char *at = names ? names : "cpu";; at++) {
+    size_t length = strcspn(at, ",");
+    resolve_name(pool, arena_string(pool, at, length), &targets);
+    at += length;
+    if (!*at) return targets;
+  }
+}

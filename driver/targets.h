@@ -1,0 +1,18 @@
+/* From --target names to target records and the backends that serve them. */
+#ifndef DRIVER_TARGETS_H
+#define DRIVER_TARGETS_H
+
+#include "midend/backend.h"
+
+typedef struct resolved_target {
+  const target *machine;
+  const backend *emitter;
+} resolved_target;
+
+typedef VEC(resolved_target) resolved_targets;
+
+/* `names` is a comma list, and NULL means "cpu". Each variant appears once, in the order asked for. An
+ * unknown name fails with the list of those that this build knows. */
+resolved_targets resolve_targets(arena *pool, const char *names);
+
+#endif

@@ -1,0 +1,65 @@
+/* Running compiled modules. Link with -ltilewright_rt.
+ *
+ * A module is shared between threads. A session belongs to one thread at a time. */
+#ifndef TILEWRIGHT_RUNTIME_H
+#define TILEWRIGHT_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <tilewright/status.h>
+#include <tilewright/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tw_module tw_module;
+typedef struct tw_session tw_session;
+
+/* A module holds machine code: trust it as you would a shared library. Opening one runs none of it. */
+TW_API tw_status tw_module_open(const char *path, tw_module **out_module, tw_error *out_error);
+/* The bytes must stay unchanged until the module and its sessions are closed. They are used in place if
+ * they are aligned to 64 bytes, and copied otherwise. */
+TW_API tw_status tw_module_open_memory(const void *data, size_t size, tw_module **out_module,
+                                       tw_error *out_error);
+/* The inputs, outputs, dimensions and targets, as JSON. Valid until the module is closed. */
+TW_API const char *tw_module_descriptor(const tw_module *module);
+/* Accepts NULL. Sessions that are still open stay usable. */
+TW_API void tw_module_close(tw_module *module);
+
+/* Start one as `tw_session_options options = {.size = sizeof options}`. Zero is each field's default. */
+typedef struct tw_session_options {
+  size_t size;
+  /* "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]", or a comma list of these in order of preference.
+   * NULL or "auto" means TILEWRIGHT_DEVICE where that is set, and otherwise "cuda,opencl:gpu,cpu". */
+  const char *device;
+  /* On the CPU, counting the caller. 0 follows the affinity mask and the cgroup's limit. */
+  int64_t threads;
+  void *cuda_stream;  /* a CUstream of the primary context, on which the session's work is ordered */
+  void *opencl_queue; /* a cl_command_queue, likewise; it also decides the context and the device */
+} tw_session_options;
+
+/* Takes the first device in the list that can run the module. `options` may be NULL. */
+TW_API tw_status tw_session_create(tw_module *module, const tw_session_options *options,
+                                   tw_session **out_session, tw_error *out_error);
+/* The device in use, such as "cpu" or "cuda:0". */
+TW_API const char *tw_session_device(const tw_session *session);
+/* One line, "DEVICE: REASON\n", for each earlier device in the list. Empty if there was none. */
+TW_API const char *tw_session_skipped_devices(const tw_session *session);
+
+/* Tensors are in the descriptor's order. Sets each output's dtype, rank and shape, and returns when the
+ * outputs are complete. An output with NULL data, or still marked TW_TENSOR_SESSION_OWNED, gets session
+ * memory, which stays valid until the next run returns and so can be an input of that run.
+ * Inputs are never written. The session stays usable after any failure but TW_DEVICE_LOST. */
+TW_API tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t input_count,
+                                tw_tensor *outputs, size_t output_count);
+/* Why the latest run failed. Empty if it did not. */
+TW_API const char *tw_session_error(const tw_session *session);
+/* Accepts NULL. */
+TW_API void tw_session_close(tw_session *session);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,13 @@
+tw_layer(runtime)
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/opencl")
+  target_compile_definitions(runtime PRIVATE TW_HAS_OPENCL)
+endif()
+target_compile_options(runtime PRIVATE -ffunction-sections -fdata-sections)
+find_package(Threads REQUIRED)
+target_link_libraries(runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(tilewright_rt SHARED $<TARGET_OBJECTS:runtime>)
+target_include_directories(tilewright_rt INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(tilewright_rt PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(tilewright_rt PRIVATE -Wl,--gc-sections -Wl,--as-needed)
+set_target_properties(tilewright_rt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE C)

@@ -1,0 +1,135 @@
+/* The one table behind which every kind of device stands.
+ *
+ * The session does all that is the same for every device: it checks tensors, evaluates the launch plan,
+ * picks variants, places weights and stages inputs and outputs. A driver moves bytes and launches kernels.
+ *
+ *   open_queue                                    once per session
+ *   load_program, then allocate and write weights once per module, target and context
+ *   write..., run, read..., finish                each run
+ *
+ * `out_error` is never NULL here. A call that fails leaves nothing to be closed. Calls on one queue come
+ * from one thread at a time, though not always the same one; several queues use a program at once. */
+#ifndef RUNTIME_DEVICE_H
+#define RUNTIME_DEVICE_H
+
+#include "runtime/error.h"
+
+#include <stdbool.h>
+#include <tilewright/runtime.h>
+
+/* These numbers are stored in modules. */
+typedef enum { UNIT_IMAGE = 0, UNIT_OBJECT = 1, UNIT_PTX = 2, UNIT_SPIRV = 3 } unit_format;
+typedef enum { FEATURE_F16 = 1 << 0, FEATURE_F64 = 1 << 1, FEATURE_SUBGROUPS = 1 << 2 } device_feature;
+
+typedef struct module_unit {
+  uint32_t format;     /* a driver ignores the formats that it does not know */
+  uint32_t needs;      /* device features; a driver loads no unit that needs one which is missing */
+  const uint8_t *data; /* verified, aligned to 64 bytes, and followed by a NUL that `size` leaves out */
+  size_t size;
+} module_unit;
+
+typedef struct module_kernel {
+  const char *name;
+  uint32_t unit;
+  uint32_t threads;                    /* in a workgroup */
+  uint32_t buffer_count, scalar_count; /* its arguments, in this order */
+  uint64_t offset;                     /* within an image */
+  uint64_t shared_bytes;               /* per workgroup */
+} module_kernel;
+
+/* One target's code. It outlives any program loaded from it. */
+typedef struct module_code {
+  const char *target;
+  const module_unit *units;
+  const module_kernel *kernels;
+  uint32_t unit_count, kernel_count;
+} module_code;
+
+typedef struct device_info {
+  char id[24];       /* what selects it: "cpu", "cuda:0". The session fills this in. */
+  char name[160];    /* for people */
+  char target[24];   /* the --target that suits it best */
+  char problem[320]; /* why it cannot be used, or empty */
+  bool is_gpu;
+  uint32_t features;       /* device_feature bits */
+  uint32_t level;          /* the driver's own: instruction sets, or a compute capability */
+  uint32_t max_threads;    /* in a workgroup; 0 for no limit */
+  uint64_t shared_bytes;   /* per workgroup; 0 for no limit */
+  uint64_t max_allocation; /* in bytes; 0 for no limit */
+} device_info;
+
+typedef struct device_buffer {
+  void *handle; /* from `allocate` or from a caller's tensor; NULL is possible for an empty tensor */
+  uint64_t offset;
+} device_buffer;
+
+typedef enum { COMMAND_LAUNCH, COMMAND_COPY } command_kind;
+
+typedef struct device_command {
+  command_kind kind;
+  uint32_t kernel;
+  uint64_t count;               /* workgroups to launch or bytes to copy; never 0 */
+  const device_buffer *buffers; /* the kernel's; for a copy, the source and then the destination */
+  const int64_t *scalars;
+} device_command;
+
+/* Each command sees the results of those before it. */
+typedef struct command_list {
+  const device_command *commands;
+  size_t count;
+  uint64_t version; /* the same as in the queue's previous run only if all the contents are; never 0 */
+} command_list;
+
+/* A driver's own queue struct begins with this one. */
+typedef struct device_queue {
+  int index;           /* of the device; a caller's queue may decide it */
+  const void *context; /* a module's queues share a program where this and `index` are equal */
+} device_queue;
+
+/* Each driver casts this to a struct of its own. It may outlive the queue that loaded it. */
+typedef struct device_program device_program;
+
+typedef struct device_driver {
+  const char *kind;           /* as in a device list, and as in a target record's `device` */
+  bool uses_host_memory;      /* so nothing needs to be uploaded */
+  bool handles_are_addresses; /* so a handle counts towards a buffer's alignment */
+  uint32_t alignment;         /* in bytes, that kernels assume of every buffer */
+
+  /* Fails with TW_NO_DEVICE and the reason where there is no driver or no device. Cheap when repeated. */
+  tw_status (*count_devices)(int *out_count, tw_error *out_error);
+  /* `out_info` starts zeroed. */
+  void (*describe)(int index, device_info *out_info);
+  /* How well a target of this kind suits the device: higher is better. 0, with the reason, if it cannot run.
+   */
+  int (*rate_target)(const device_info *info, const char *target, tw_error *out_error);
+
+  tw_status (*open_queue)(int index, const tw_session_options *options, device_queue **out_queue,
+                          tw_error *out_error);
+  void (*close_queue)(device_queue *queue);
+
+  tw_status (*load_program)(device_queue *queue, const module_code *code, device_program **out_program,
+                            tw_error *out_error);
+  void (*unload_program)(device_program *program);
+  /* Optional. False passes a variant over, as when the device's compiler allows it too few threads. */
+  bool (*can_launch)(const device_program *program, uint32_t kernel);
+
+  /* Memory in the program's context. `size` is neither 0 nor over max_allocation. */
+  tw_status (*allocate)(device_program *program, uint64_t size, void **out_handle, tw_error *out_error);
+  void (*release)(device_program *program, void *handle, uint64_t size);
+
+  /* These four only enqueue, in order. Host memory stays valid until `finish`, and no size is 0. */
+  tw_status (*write)(device_queue *queue, device_buffer to, const void *from, uint64_t size,
+                     tw_error *out_error);
+  tw_status (*read)(device_queue *queue, void *to, device_buffer from, uint64_t size, tw_error *out_error);
+  tw_status (*copy)(device_queue *queue, device_buffer to, device_buffer from, uint64_t size,
+                    tw_error *out_error);
+  /* Where `out_milliseconds` is not NULL, it also waits, and gives the time of each command. */
+  tw_status (*run)(device_queue *queue, device_program *program, const command_list *list,
+                   double *out_milliseconds, tw_error *out_error);
+  /* Waits for all that was enqueued. It is called after a failure too. */
+  tw_status (*finish)(device_queue *queue, tw_error *out_error);
+} device_driver;
+
+extern const device_driver cpu_driver, cuda_driver, opencl_driver;
+
+#endif

@@ -1,0 +1,37 @@
+/* What the command shows beyond the public API: devices, a module's code, and a run's profile. */
+#ifndef RUNTIME_INTROSPECT_H
+#define RUNTIME_INTROSPECT_H
+
+#include "runtime/device.h"
+
+/* Every device, usable or not. A kind with no driver or no device gives one entry, with the kind as its id
+ * and the reason as its problem. Returns how many were written. */
+size_t list_devices(device_info *out_devices, size_t capacity);
+/* The first usable device of a list, as in tw_session_options: compile for its `target`.
+ * `out_skipped`, unless NULL, gets the lines of tw_session_skipped_devices as its message. */
+tw_status find_device(const char *list, device_info *out_device, tw_error *out_skipped, tw_error *out_error);
+
+size_t module_target_count(const tw_module *module);
+/* Verifies a target's code, and runs none of it. It stays valid until the module is closed. */
+tw_status module_target_code(tw_module *module, size_t target, const module_code **out_code,
+                             tw_error *out_error);
+/* Verifies every checksum, the weights' included. */
+tw_status module_verify(tw_module *module, tw_error *out_error);
+
+const device_info *session_device_info(const tw_session *session);
+/* The variant in use, such as "cpu:avx2". */
+const char *session_target(const tw_session *session);
+
+typedef struct dispatch_profile {
+  const char *kernel; /* "copy" for a copy */
+  const char *nodes;  /* the names of what was fused into it, joined by ", " */
+  int64_t flops, bytes, workgroups;
+  double milliseconds;
+} dispatch_profile;
+
+/* While this is on, runs time each dispatch, which makes them slower. */
+tw_status session_set_profiling(tw_session *session, bool is_on, tw_error *out_error);
+/* Of the latest run, in order, and valid until the next. Returns how many. */
+size_t session_profile(const tw_session *session, const dispatch_profile **out_dispatches);
+
+#endif
