@@ -1,0 +1,117 @@
+/* Rewrites the arithmetic of kernels in ops that the target has, and that are defined for every input.
+ *
+ *   %y = arith.maximumf %x, %zero       %below = arith.cmpf ogt, %zero, %x
+ *                                  =>   %y = arith.select %below, %zero, %x
+ *   %e = math.exp %y                    a range reduction, a polynomial and a scaling
+ *   %q = arith.divui %a, %b             select(%b == 0, 0, %a / select(%b == 0, 1, %b)) */
+#include "midend/kernel/math/expansions.h"
+#include "midend/passes.h"
+
+static unary_expansion *const unary_expansions[OP_COUNT] = {
+    [OP_EXP] = expand_exp,     [OP_EXP2] = expand_exp2, [OP_EXPM1] = expand_expm1, [OP_LOG] = expand_log,
+    [OP_LOG1P] = expand_log1p, [OP_ERF] = expand_erf,   [OP_TANH] = expand_tanh,   [OP_SIN] = expand_sin,
+    [OP_COS] = expand_cos,     [OP_ATAN] = expand_atan};
+
+static bool is_half(const ir_value *value) {
+  return value->type->element == ELEMENT_F16 || value->type->element == ELEMENT_BF16;
+}
+
+/* Division by zero gives 0, and the lowest number divided by -1 wraps. */
+static ir_value *total_division(ir_builder *b, ir_opcode opcode, ir_value *x, ir_value *y) {
+  bool is_signed = opcode == OP_DIVSI || opcode == OP_REMSI;
+  bool is_remainder = opcode == OP_REMSI || opcode == OP_REMUI;
+  int64_t known = 0;
+  if (x->type->element == ELEMENT_I1) return is_remainder ? build_zero(b, x->type) : build_and(b, x, y);
+  if (ir_match_int(y, &known) && known != 0 && known != -1) return NULL;
+
+  ir_value *is_special =
+      is_signed ? compare_int(b, with_int(b, y, OP_ADDI, 1), CMPI_ULE, 1) : compare_int(b, y, CMPI_EQ, 0);
+  ir_value *result = build_binary(b, opcode, x, build_select(b, is_special, build_int(b, y->type, 1), y));
+  return is_remainder ? result : build_select(b, is_special, build_binary(b, OP_MULI, x, y), result);
+}
+
+/* A shift by the width or more moves every bit out. */
+static ir_value *total_shift(ir_builder *b, ir_opcode opcode, ir_value *x, ir_value *count) {
+  int last = element_bits(x->type->element) - 1;
+  int64_t known = 0;
+  if (ir_match_int(count, &known) && known >= 0 && known <= last) return NULL;
+  ir_value *result = build_binary(b, opcode, x, with_int(b, count, OP_MINUI, last));
+  if (opcode == OP_SHRSI) return result;
+  ir_value *is_within = compare_int(b, count, CMPI_ULE, last);
+  return build_select(b, is_within, result, build_zero(b, x->type));
+}
+
+static ir_value *expand_integer(ir_builder *b, const ir_op *op) {
+  ir_value *x = ir_operand(op, 0), *y = ir_operand(op, 1);
+  if (x->type->element == ELEMENT_INDEX) return NULL;
+  switch (op->opcode) {
+  case OP_DIVSI:
+  case OP_DIVUI:
+  case OP_REMSI:
+  case OP_REMUI: return total_division(b, op->opcode, x, y);
+  case OP_SHLI:
+  case OP_SHRSI:
+  case OP_SHRUI: return total_shift(b, op->opcode, x, y);
+  default: return NULL;
+  }
+}
+
+static ir_value *expand_float(formula *f, const ir_op *op) {
+  ir_value *x = ir_operand(op, 0);
+  switch (op->opcode) {
+  case OP_FMA: return f->machine->has_fma ? NULL : multiply_add(f, x, ir_operand(op, 1), ir_operand(op, 2));
+  case OP_MAXIMUMF:
+  case OP_MINIMUMF: return extremum(f, op->opcode, x, ir_operand(op, 1));
+  case OP_FLOOR:
+  case OP_CEIL:
+  case OP_ROUNDEVEN: return round_to_integer(f, op->opcode, x);
+  case OP_POWF: return expand_power(f, x, ir_operand(op, 1));
+  case OP_REMF: return expand_remainder(f, x, ir_operand(op, 1));
+  case OP_FPTOSI:
+  case OP_FPTOUI: return convert_saturating(f, op->opcode, x, op->results[0]->type->element);
+  case OP_EXP2: return f->is_f32 && f->machine->has_exp2 ? NULL : expand_exp2(f, x);
+  default: return unary_expansions[op->opcode] ? unary_expansions[op->opcode](f, x) : NULL;
+  }
+}
+
+/* Makes an op on 16-bit floats work in f32, with conversions around it. */
+static void widen_to_f32(ir_op *op, const target *machine) {
+  ir_builder b = builder_before(op);
+  for (int i = 0; i < op->operand_count; i++)
+    if (is_half(ir_operand(op, i)))
+      ir_set_operand(op, i, convert_float(&b, machine, ir_operand(op, i), ELEMENT_F32));
+  ir_value *result = op->results[0];
+  if (!is_half(result)) return;
+  b = builder_after(op);
+  ir_value *widened = ir_add_result(op, ir_type_with_element(op->context, result->type, ELEMENT_F32));
+  ir_replace_uses(result, convert_float(&b, machine, widened, result->type->element));
+  ir_remove_result(op, 0);
+}
+
+/* What stands in for the op's result, or NULL to keep the op. */
+static ir_value *replacement_of(ir_op *op, const target *machine) {
+  ir_builder b = builder_before(op);
+  ir_value *x = ir_operand(op, 0);
+  if (ir_has_trait(op, TRAIT_INTEGER)) return expand_integer(&b, op);
+  if (op->opcode == OP_EXTF || op->opcode == OP_TRUNCF)
+    return convert_float(&b, machine, x, op->results[0]->type->element);
+  if (!element_is_float(x->type->element)) return NULL;
+  formula f = begin_formula(&b, machine, x->type);
+  return expand_float(&f, op);
+}
+
+static void expand(ir_op *op, const target *machine) {
+  if (!ir_has_trait(op, TRAIT_ELEMENTWISE) || op->opcode == OP_SELECT || op->opcode == OP_BITCAST) return;
+  if (op->opcode != OP_EXTF && op->opcode != OP_TRUNCF) widen_to_f32(op, machine);
+  ir_value *replacement = replacement_of(op, machine);
+  if (replacement) ir_replace_op(op, replacement);
+}
+
+void expand_math(ir_op *module, const pass_options *options) {
+  if (!options->target) ir_fail(module, TW_BAD_INPUT, "expand-math needs a target");
+  IR_FOR_EACH_OP (function, module->regions[0]) {
+    if (function->opcode != OP_KERNEL) continue;
+    ir_op_list ops = ir_collect(function);
+    VEC_FOR_EACH (op, &ops) expand(*op, options->target);
+  }
+}

@@ -1,0 +1,28 @@
+/* Straight-line code for the ops that targets lack. Only the remainder has a loop. */
+#ifndef MIDEND_KERNEL_MATH_EXPANSIONS_H
+#define MIDEND_KERNEL_MATH_EXPANSIONS_H
+
+#include "midend/kernel/math/formula.h"
+
+typedef ir_value *unary_expansion(formula *f, ir_value *x);
+typedef ir_value *binary_expansion(formula *f, ir_value *x, ir_value *y);
+
+/* exponential.c */
+unary_expansion expand_exp, expand_exp2, expand_expm1, expand_tanh, expand_erf;
+/* Exact wherever the result can be represented. */
+ir_value *expand_wide_exp(formula *f, wide x);
+
+/* logarithm.c */
+unary_expansion expand_log, expand_log1p;
+binary_expansion expand_power;
+
+/* periodic.c */
+unary_expansion expand_sin, expand_cos, expand_atan;
+binary_expansion expand_remainder;
+
+/* conversions.c */
+ir_value *convert_float(ir_builder *b, const target *machine, ir_value *x, ir_element to);
+/* OP_FPTOSI or OP_FPTOUI, from f32 or f64. */
+ir_value *convert_saturating(formula *f, ir_opcode opcode, ir_value *x, ir_element to);
+
+#endif

@@ -1,0 +1,112 @@
+/* exp and the functions that are built like it. */
+#include "midend/kernel/math/expansions.h"
+
+#include <math.h>
+
+typedef struct exponent {
+  ir_value *value; /* an integer, as a float */
+  ir_value *power; /* 2^value where that is normal, and 0 where the value is minus the bias */
+} exponent;
+
+/* Adding 1.5 * 2^fraction_bits rounds x * scale to an integer and leaves it in the low bits, from where
+ * one shift moves it into the exponent field. */
+static exponent nearest_exponent(formula *f, ir_value *x, double scale) {
+  ir_value *shift = number(f, ldexp(1.5, f->fraction_bits) + f->bias);
+  ir_value *shifted = multiply_add(f, x, number(f, scale), shift);
+  ir_value *power = from_bits(f, with_int(f->b, bits_of(f, shifted), OP_SHLI, f->fraction_bits));
+  return (exponent){minus(f, shifted, shift), power};
+}
+
+/* x * 2^n in two steps, which reach the subnormals and infinity. */
+static ir_value *scale_by(formula *f, ir_value *x, ir_value *n) {
+  exponent first = nearest_exponent(f, n, 0.5), second = nearest_exponent(f, minus(f, n, first.value), 1);
+  return times(f, times(f, x, first.power), second.power);
+}
+
+static ir_value *subtract_ln2s(formula *f, ir_value *x, ir_value *n, int count) {
+  wide ln2 = split_ln2(f, -count);
+  return multiply_add(f, n, ln2.low, multiply_add(f, n, ln2.high, x));
+}
+
+static double overflow_bound(const formula *f) { return (f->bias + 2) * M_LN2; }
+
+/* The instruction's argument is rounded, so what that dropped goes back in to first order. */
+static ir_value *exp_from_exp2(formula *f, ir_value *x) {
+  const double last_finite = 0x1.62e42ep+6;
+  x = extremum(f, OP_MAXIMUMF, number(f, -128), x);
+  ir_value *doublings = times(f, x, number(f, M_LOG2E)), *power = build_unary(f->b, OP_EXP2, doublings);
+  ir_value *result = multiply_add(f, power, subtract_ln2s(f, x, doublings, 1), power);
+  ir_value *overflows = compare(f, x, CMPF_OGT, last_finite);
+  return choose(f, overflows, number(f, INFINITY), result);
+}
+
+/* e^x = e^r * 2^n * 2^n. The square covers the whole range with one shift, and at the lower clamp 2^n is
+ * zero, so a masked score never passes through the subnormals, where some processors are slow. */
+ir_value *expand_exp(formula *f, ir_value *x) {
+  if (f->is_f32 && f->machine->has_exp2 && f->machine->has_fma) return exp_from_exp2(f, x);
+  x = clamp(f, x, -2 * f->bias * M_LN2, overflow_bound(f));
+  exponent n = nearest_exponent(f, x, M_LOG2E / 2);
+  ir_value *r = subtract_ln2s(f, x, n.value, 2), *one = number(f, 1);
+  ir_value *series = multiply_add(f, evaluate_polynomial(f, &f->fitted->exp, r), r, one);
+  return times(f, times(f, multiply_add(f, series, r, one), n.power), n.power);
+}
+
+/* e^r - 1 - r + addend, for |r| <= ln 2 / 2. */
+static ir_value *exp_tail(formula *f, ir_value *r, ir_value *addend) {
+  ir_value *square = times(f, r, r);
+  return multiply_add(f, square, evaluate_polynomial(f, &f->fitted->expm1, r), addend);
+}
+
+ir_value *expand_exp2(formula *f, ir_value *x) {
+  x = clamp(f, x, -2 * f->bias, f->bias + 2);
+  ir_value *n = nearest_exponent(f, x, 1).value, *fraction = minus(f, x, n);
+  ir_value *r = times(f, fraction, number(f, M_LN2)), *growth = exp_tail(f, r, r);
+  return scale_by(f, plus(f, growth, number(f, 1)), n);
+}
+
+ir_value *expand_wide_exp(formula *f, wide x) {
+  ir_value *high = clamp(f, x.high, -2 * f->bias * M_LN2, overflow_bound(f));
+  ir_value *is_unclamped = build_cmpf(f->b, CMPF_OEQ, high, x.high);
+  ir_value *low = choose(f, is_unclamped, x.low, number(f, 0));
+  ir_value *n = nearest_exponent(f, high, M_LOG2E).value;
+  wide ln2 = split_ln2(f, -1);
+  high = multiply_add(f, n, ln2.high, high);
+  wide r = exact_sum(f, high, multiply_add(f, n, ln2.low, low));
+  wide head = exact_sum(f, number(f, 1), r.high);
+  ir_value *tail = exp_tail(f, r.high, multiply_add(f, r.low, head.high, head.low));
+  return scale_by(f, plus(f, head.high, tail), n);
+}
+
+/* 2^n (e^r - 1) + (2^n - 1), worked at half the size so that the last binade does not overflow early. */
+ir_value *expand_expm1(formula *f, ir_value *x) {
+  ir_value *clamped = clamp(f, x, -40, overflow_bound(f) - 0.6), *half = number(f, 0.5);
+  ir_value *n = nearest_exponent(f, clamped, M_LOG2E).value, *r = subtract_ln2s(f, clamped, n, 1);
+  ir_value *power = nearest_exponent(f, minus(f, n, number(f, 1)), 1).power, *growth = exp_tail(f, r, r);
+  ir_value *halved = multiply_add(f, power, growth, minus(f, power, half));
+  ir_value *is_tiny = compare(f, magnitude(f, x), CMPF_OLT, 0x1p-60);
+  return choose(f, is_tiny, x, plus(f, halved, halved));
+}
+
+/* x P(x^2) / Q(x^2) for a function that levels off at 1. The quotient has passed 1 at `limit`. */
+static ir_value *saturating_ratio(formula *f, ir_value *x, const polynomial *numerator,
+                                  const polynomial *denominator, double limit) {
+  x = clamp(f, x, -limit, limit);
+  ir_value *square = times(f, x, x), *dividend = times(f, x, evaluate_polynomial(f, numerator, square));
+  return clamp(f, over(f, dividend, evaluate_polynomial(f, denominator, square)), -1, 1);
+}
+
+ir_value *expand_tanh(formula *f, ir_value *x) {
+  if (f->is_f32) return saturating_ratio(f, x, &f->fitted->tanh, &f->fitted->tanh_denominator, 9);
+  ir_value *size = clamp(f, magnitude(f, x), 0, 20), *growth = expand_expm1(f, plus(f, size, size));
+  return with_sign_of(f, over(f, growth, plus(f, growth, number(f, 2))), x);
+}
+
+ir_value *expand_erf(formula *f, ir_value *x) {
+  if (f->is_f32) return saturating_ratio(f, x, &f->fitted->erf, &f->fitted->erf_denominator, 4);
+  ir_value *size = clamp(f, magnitude(f, x), 0, 6), *square = times(f, size, size), *one = number(f, 1);
+  ir_value *near = multiply_add(f, size, evaluate_polynomial(f, &f->fitted->erf, square), size);
+  ir_value *inverse = over(f, one, plus(f, size, number(f, 2)));
+  ir_value *factor = evaluate_polynomial(f, &f->fitted->erfc, minus(f, inverse, number(f, 0.25)));
+  ir_value *far = minus(f, one, times(f, factor, expand_exp(f, negated(f, square))));
+  return with_sign_of(f, choose(f, compare(f, size, CMPF_OLT, 1), near, far), x);
+}
