@@ -1,0 +1,106 @@
+#include "midend/ir/fingerprint.h"
+
+#include "midend/ir/core_ops.h"
+
+#include <string.h>
+
+typedef enum { TAG_SEEN, TAG_CONSTANT, TAG_COMPUTED, TAG_CAPTURED, TAG_DESTINATION } value_tag;
+
+static void add_op(ir_fingerprinter *printer, const ir_op *op, const ir_op *root);
+
+bool ir_is_recomputable(const ir_value *value) {
+  const ir_op *op = value->op;
+  if (!op || ir_type_is_shaped(value->type)) return false;
+  return op->opcode == OP_CONSTANT || op->opcode == OP_INDEX || ir_has_trait(op, TRAIT_ELEMENTWISE);
+}
+
+static void add_number(ir_fingerprinter *printer, size_t number) {
+  uint32_t word = (uint32_t)number;
+  text_append(&printer->bytes, &word, sizeof word);
+}
+
+/* Types and attributes are interned, so an address stands for the whole of one. */
+static void add_address(ir_fingerprinter *printer, const void *address) {
+  text_append(&printer->bytes, &address, sizeof address);
+}
+
+static void add_string(ir_fingerprinter *printer, const char *string) {
+  text_append(&printer->bytes, string, strlen(string) + 1);
+}
+
+/* Numbers keep rising from call to call, which makes the entries of earlier calls stale. */
+static void define(ir_fingerprinter *printer, const ir_value *value) {
+  size_t *number = map_get(&printer->numbers, value);
+  if (!number) map_put(&printer->numbers, value, number = ARENA_NEW(printer->numbers.pool, size_t, 1));
+  *number = printer->next_number++;
+  add_address(printer, value->type);
+}
+
+static void add_operand(ir_fingerprinter *printer, ir_value *value, const ir_op *root) {
+  const size_t *number = map_get(&printer->numbers, value);
+  if (number && *number >= printer->first_number) {
+    add_number(printer, TAG_SEEN);
+    add_number(printer, *number - printer->first_number);
+  } else if (ir_defined_by(value, OP_CONSTANT)) {
+    add_number(printer, TAG_CONSTANT);
+    add_address(printer, ir_get_attr(value->op, "value"));
+    add_address(printer, value->type);
+    if (!ir_type_is_shaped(value->type)) return;
+    define(printer, value);
+    VEC_PUSH(root->context->arena, &printer->captures, value);
+  } else if (printer->rule != CAPTURE_BY_IDENTITY && ir_is_recomputable(value)) {
+    add_number(printer, TAG_COMPUTED);
+    add_op(printer, value->op, root);
+  } else {
+    add_number(printer, TAG_CAPTURED);
+    if (printer->rule != CAPTURE_BY_POSITION) add_address(printer, value);
+    define(printer, value);
+    VEC_PUSH(root->context->arena, &printer->captures, value);
+  }
+}
+
+static void add_operands(ir_fingerprinter *printer, const ir_op *op, const ir_op *root) {
+  if (ir_has_trait(op, TRAIT_CORE)) return;
+  const ir_value *written = op->opcode == OP_WRITE && op != root ? core_result_of(op) : NULL;
+  add_number(printer, (size_t)op->operand_count);
+  for (int i = 0; i < op->operand_count; i++) {
+    if (written && i == ir_op_table[OP_WRITE].target) {
+      add_number(printer, TAG_DESTINATION);
+      add_number(printer, (size_t)written->position);
+    } else {
+      add_operand(printer, ir_operand(op, i), root);
+    }
+  }
+}
+
+static void add_op(ir_fingerprinter *printer, const ir_op *op, const ir_op *root) {
+  add_number(printer, op->opcode);
+  add_number(printer, (size_t)op->attr_count);
+  for (int i = 0; i < op->attr_count; i++) {
+    add_string(printer, op->attrs[i].name);
+    add_address(printer, op->attrs[i].value);
+  }
+  if (op->opcode == OP_CHECKED_INDEX && printer->rule == CAPTURE_BY_POSITION)
+    add_string(printer, op->location ? op->location : "");
+  add_operands(printer, op, root);
+  for (int r = 0; r < op->region_count; r++) {
+    const ir_block *region = op->regions[r];
+    add_number(printer, (size_t)region->argument_count);
+    for (int i = 0; i < region->argument_count; i++) define(printer, region->arguments[i]);
+    /* A scalar constant is spelled out where it is used, so it does not matter where it stands. */
+    IR_FOR_EACH_OP (nested, region)
+      if (nested->opcode != OP_CONSTANT || ir_type_is_shaped(nested->results[0]->type))
+        add_op(printer, nested, root);
+    add_number(printer, OP_COUNT);
+  }
+  add_number(printer, (size_t)op->result_count);
+  for (int i = 0; i < op->result_count; i++) define(printer, op->results[i]);
+}
+
+byte_span ir_fingerprint(ir_fingerprinter *printer, const ir_op *op) {
+  printer->bytes.pool = printer->numbers.pool = op->context->arena;
+  printer->bytes.length = printer->captures.count = 0;
+  printer->first_number = printer->next_number;
+  add_op(printer, op, op);
+  return (byte_span){(const uint8_t *)printer->bytes.data, printer->bytes.length};
+}

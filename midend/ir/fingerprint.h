@@ -1,0 +1,34 @@
+/* Bytes that are equal exactly when two ops compute the same thing: their opcodes, attributes, types and
+ * regions, without locations and without the destinations of core ops. They serve as a hash map's key
+ * within one compilation. */
+#ifndef MIDEND_IR_FINGERPRINT_H
+#define MIDEND_IR_FINGERPRINT_H
+
+#include "midend/ir/ir.h"
+
+/* When two values from outside the op count as the same. Equal constants always do. */
+typedef enum {
+  CAPTURE_BY_IDENTITY, /* they are one value */
+  CAPTURE_BY_CONTENT,  /* or recomputable scalars that are computed alike */
+  CAPTURE_BY_POSITION  /* or they have one type and are first used at the same place; the location of a
+                          tw.checked_index counts here, since its kernel reports it */
+} capture_rule;
+
+/* Start one as `ir_fingerprinter printer = {.rule = rule}`, and reuse it: it keeps its storage. */
+typedef struct ir_fingerprinter {
+  capture_rule rule;
+  /* What the last op read from outside, in order of first use. Scalar constants are left out and, except by
+   * identity, so is every recomputable scalar, for which its own operands stand. */
+  ir_value_list captures;
+  text bytes;
+  hash_map numbers;
+  size_t first_number, next_number;
+} ir_fingerprinter;
+
+/* The bytes last until the next call. */
+byte_span ir_fingerprint(ir_fingerprinter *printer, const ir_op *op);
+
+/* A scalar from an op with no regions and no effects, so a copy of that op anywhere gives the same. */
+bool ir_is_recomputable(const ir_value *value);
+
+#endif
