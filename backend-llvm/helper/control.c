@@ -1,0 +1,97 @@
+/* Blocks, loops and branches. */
+#include "backend-llvm/helper/translate.h"
+
+static LLVMBasicBlockRef new_block(const translator *t) {
+  return LLVMCreateBasicBlockInContext(t->context, "");
+}
+
+/* Blocks join the function as they are entered, so they stand in program order. */
+static void enter_block(const translator *t, LLVMBasicBlockRef block) {
+  LLVMAppendExistingBasicBlock(t->function, block);
+  LLVMPositionBuilderAtEnd(t->builder, block);
+}
+
+static void add_incoming(LLVMValueRef phi, LLVMValueRef value, LLVMBasicBlockRef from) {
+  LLVMAddIncoming(phi, &value, &from, 1);
+}
+
+static LLVMValueRef begin_phi(const translator *t, LLVMValueRef value, LLVMBasicBlockRef from) {
+  LLVMValueRef phi = LLVMBuildPhi(t->builder, LLVMTypeOf(value), "");
+  add_incoming(phi, value, from);
+  return phi;
+}
+
+enum { FOR_LOWER, FOR_UPPER, FOR_STEP, FOR_CARRIED };
+
+/* The test stands before the loop and at its end, which is the form that the code generator expects. */
+static void translate_for(translator *t, const ir_op *op) {
+  const ir_block *region = op->regions[0];
+  LLVMValueRef lower = operand_of(t, op, FOR_LOWER), upper = operand_of(t, op, FOR_UPPER);
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(t->builder), body = new_block(t), after = new_block(t);
+  LLVMBuildCondBr(t->builder, LLVMBuildICmp(t->builder, LLVMIntSLT, lower, upper, ""), body, after);
+
+  enter_block(t, body);
+  LLVMValueRef index = begin_phi(t, lower, before);
+  define_value(t, region->arguments[0], index);
+  for (int i = 0; i < op->result_count; i++)
+    define_value(t, region->arguments[i + 1], begin_phi(t, operand_of(t, op, FOR_CARRIED + i), before));
+  translate_block(t, region);
+  LLVMBasicBlockRef latch = LLVMGetInsertBlock(t->builder);
+  LLVMValueRef next = LLVMBuildNSWAdd(t->builder, index, operand_of(t, op, FOR_STEP), "");
+  add_incoming(index, next, latch);
+  LLVMBuildCondBr(t->builder, LLVMBuildICmp(t->builder, LLVMIntSLT, next, upper, ""), body, after);
+
+  enter_block(t, after);
+  for (int i = 0; i < op->result_count; i++) {
+    LLVMValueRef yielded = operand_of(t, region->last, i);
+    add_incoming(value_of(t, region->arguments[i + 1]), yielded, latch);
+    LLVMValueRef result = begin_phi(t, operand_of(t, op, FOR_CARRIED + i), before);
+    add_incoming(result, yielded, latch);
+    define_value(t, op->results[i], result);
+  }
+}
+
+static void translate_if(translator *t, const ir_op *op) {
+  LLVMBasicBlockRef arms[] = {new_block(t), new_block(t)}, ends[2], after = new_block(t);
+  LLVMBuildCondBr(t->builder, operand_of(t, op, 0), arms[0], arms[1]);
+  for (int arm = 0; arm < 2; arm++) {
+    enter_block(t, arms[arm]);
+    translate_block(t, op->regions[arm]);
+    ends[arm] = LLVMGetInsertBlock(t->builder);
+    LLVMBuildBr(t->builder, after);
+  }
+  enter_block(t, after);
+  for (int i = 0; i < op->result_count; i++) {
+    LLVMValueRef result = begin_phi(t, operand_of(t, op->regions[0]->last, i), ends[0]);
+    add_incoming(result, operand_of(t, op->regions[1]->last, i), ends[1]);
+    define_value(t, op->results[i], result);
+  }
+}
+
+/* On a CPU a workgroup is one thread. */
+static bool translate_single_thread(translator *t, const ir_op *op) {
+  switch (op->opcode) {
+  case OP_BLOCK_ID: define_value(t, op->results[0], t->workgroup); return true;
+  case OP_THREAD_ID: define_value(t, op->results[0], LLVMConstNull(t->index_type)); return true;
+  case OP_BARRIER: return true;
+  default: return false;
+  }
+}
+
+static bool translate_op(translator *t, const ir_op *op) {
+  switch (op->opcode) {
+  case OP_FOR: translate_for(t, op); return true;
+  case OP_IF: translate_if(t, op); return true;
+  default:
+    return (t->is_gpu ? translate_nvptx(t, op) : translate_single_thread(t, op)) || translate_memory(t, op) ||
+           translate_arithmetic(t, op);
+  }
+}
+
+void translate_block(translator *t, const ir_block *block) {
+  IR_FOR_EACH_OP (op, block) {
+    if (!ir_has_trait(op, TRAIT_TERMINATOR) && !translate_op(t, op))
+      ir_fail(op, TW_INTERNAL_ERROR, "%s in kernel %s cannot be translated for %s", ir_op_name(op),
+              ir_get_string(t->kernel, "sym_name"), t->machine->triple);
+  }
+}

@@ -1,0 +1,126 @@
+/* A kernel's signature on a CPU and on a GPU, as midend/backend.h gives them. */
+#include "backend-llvm/helper/translate.h"
+
+#include <string.h>
+
+enum { SCRATCH_ALIGNMENT = 64, GPU_SHARED_ALIGNMENT = 128, CPU_CODE_ALIGNMENT = 64 };
+
+static LLVMValueRef add_function(const translator *t, const char *name, LLVMTypeRef *parameters, int count) {
+  LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(t->context), parameters, (unsigned)count, false);
+  LLVMValueRef function = LLVMAddFunction(t->module, name, type);
+  add_attribute(t, function, LLVMAttributeFunctionIndex, "nounwind", 0);
+  /* An image has no library to call, and no tables of addresses. */
+  add_string_attribute(t, function, "no-builtins", "");
+  add_string_attribute(t, function, "no-jump-tables", "true");
+  LLVMPositionBuilderAtEnd(t->builder, LLVMAppendBasicBlockInContext(t->context, function, ""));
+  return function;
+}
+
+/* Begins the function that holds the kernel's ops. Its parameters are the kernel's arguments and `extra`. */
+static void begin_body(translator *t, const char *name, const LLVMTypeRef *extra, int extra_count) {
+  const ir_block *body = t->kernel->regions[0];
+  const ir_attr *read_only = ir_get_attr(t->kernel, "read_only");
+  LLVMTypeRef buffer = LLVMPointerTypeInContext(t->context, t->is_gpu ? SPACE_GLOBAL : 0);
+  int count = body->argument_count;
+  LLVMTypeRef *parameters = ARENA_NEW(t->pool, LLVMTypeRef, (size_t)(count + extra_count));
+  for (int i = 0; i < count; i++)
+    parameters[i] = body->arguments[i]->type->kind == TYPE_MEMREF ? buffer : int_type(t, 64);
+  for (int i = 0; i < extra_count; i++) parameters[count + i] = extra[i];
+  t->function = add_function(t, name, parameters, count + extra_count);
+
+  for (int i = 0; i < count; i++) {
+    LLVMValueRef parameter = LLVMGetParam(t->function, (unsigned)i);
+    if (parameters[i] == buffer) {
+      add_attribute(t, t->function, (unsigned)i + 1, "noalias", 0);
+      if (read_only && i < read_only->count && read_only->items[i]->integer)
+        add_attribute(t, t->function, (unsigned)i + 1, "readonly", 0);
+    } else {
+      parameter = LLVMBuildTruncOrBitCast(t->builder, parameter, value_type(t, body->arguments[i]->type), "");
+    }
+    define_value(t, body->arguments[i], parameter);
+  }
+}
+
+static void end_body(translator *t) {
+  translate_block(t, t->kernel->regions[0]);
+  LLVMBuildRetVoid(t->builder);
+}
+
+static void tune_for_cpu(const translator *t, LLVMValueRef function) {
+  add_string_attribute(t, function, "tune-cpu", t->machine->tuning);
+  /* The midend has chosen the width of each vector, and LLVM must not halve it. */
+  add_string_attribute(t, function, "prefer-vector-width", "512");
+  add_string_attribute(t, function, "min-legal-vector-width", "512");
+}
+
+/* Only a parameter can promise that it aliases nothing, so the entry unpacks the arguments and calls the
+ * body. Inlining it would turn that promise into metadata, which is slower to compile and no more use. */
+static void add_cpu_entry(const translator *t, const char *name) {
+  LLVMTypeRef pointer = LLVMPointerTypeInContext(t->context, 0), word = int_type(t, 64);
+  LLVMValueRef entry = add_function(t, name, (LLVMTypeRef[]){pointer, word, pointer}, 3);
+  tune_for_cpu(t, entry);
+  unsigned count = (unsigned)t->kernel->regions[0]->argument_count;
+  LLVMValueRef *arguments = ARENA_NEW(t->pool, LLVMValueRef, count + 2);
+  for (unsigned i = 0; i < count; i++) {
+    LLVMValueRef index = int_constant(t, 64, i);
+    LLVMValueRef slot = LLVMBuildInBoundsGEP2(t->builder, word, LLVMGetParam(entry, 0), &index, 1, "");
+    arguments[i] = LLVMBuildLoad2(t->builder, LLVMTypeOf(LLVMGetParam(t->function, i)), slot, "");
+  }
+  arguments[count] = LLVMGetParam(entry, 1);
+  arguments[count + 1] = LLVMGetParam(entry, 2);
+  LLVMSetTailCall(
+      LLVMBuildCall2(t->builder, LLVMGlobalGetValueType(t->function), t->function, arguments, count + 2, ""),
+      true);
+  LLVMBuildRetVoid(t->builder);
+}
+
+static void translate_for_cpu(translator *t, const char *name) {
+  unsigned count = (unsigned)t->kernel->regions[0]->argument_count;
+  LLVMTypeRef extra[] = {int_type(t, 64), LLVMPointerTypeInContext(t->context, 0)};
+  begin_body(t, arena_format(t->pool, "%s.body", name), extra, 2);
+  LLVMSetLinkage(t->function, LLVMInternalLinkage);
+  LLVMSetAlignment(t->function, CPU_CODE_ALIGNMENT);
+  tune_for_cpu(t, t->function);
+  add_attribute(t, t->function, count + 2, "noalias", 0);
+  add_attribute(t, t->function, count + 2, "align", SCRATCH_ALIGNMENT);
+  t->workgroup = LLVMBuildTruncOrBitCast(t->builder, LLVMGetParam(t->function, count), t->index_type, "");
+  t->shared_memory = LLVMGetParam(t->function, count + 1);
+  t->shared_alignment = SCRATCH_ALIGNMENT;
+  end_body(t);
+  add_cpu_entry(t, name);
+}
+
+static void require_threads(const translator *t, int64_t threads) {
+#if LLVM_VERSION_MAJOR >= 21
+  add_string_attribute(t, t->function, "nvvm.reqntid", arena_format(t->pool, "%lld", (long long)threads));
+#else
+  const char *key = "reqntidx";
+  LLVMValueRef items[] = {t->function, LLVMMDStringInContext(t->context, key, (unsigned)strlen(key)),
+                          int_constant(t, 32, threads)};
+  LLVMAddNamedMetadataOperand(t->module, "nvvm.annotations",
+                              LLVMMDNodeInContext(t->context, items, COUNT_OF(items)));
+#endif
+}
+
+static void translate_for_gpu(translator *t, const char *name) {
+  if (!t->shared_memory) {
+    t->shared_memory =
+        LLVMAddGlobalInAddressSpace(t->module, LLVMArrayType2(int_type(t, 8), 0), "tw_shared", SPACE_SHARED);
+    LLVMSetAlignment(t->shared_memory, GPU_SHARED_ALIGNMENT);
+  }
+  t->shared_alignment = GPU_SHARED_ALIGNMENT;
+  begin_body(t, name, NULL, 0);
+  LLVMSetFunctionCallConv(t->function, LLVMPTXKernelCallConv);
+  add_attribute(t, t->function, LLVMAttributeFunctionIndex, "convergent", 0);
+  require_threads(t, ir_get_int(t->kernel, "threads", 1));
+  end_body(t);
+}
+
+uint64_t translate_kernel(translator *t, const ir_op *kernel) {
+  t->kernel = kernel;
+  t->index_type = int_type(t, (unsigned)ir_get_int(kernel, "index_bits", 64));
+  t->values = (hash_map){.pool = t->pool};
+  t->shared_bytes = 0;
+  (t->is_gpu ? translate_for_gpu : translate_for_cpu)(t, ir_get_string(kernel, "sym_name"));
+  return t->shared_bytes;
+}

@@ -1,0 +1,109 @@
+/* The helper program. LLVM's fatal errors end the process and its options are global, so it is kept out of
+ * the compiler's own process. backend-llvm/protocol.h says how it is called. */
+#include "backend-llvm/helper/translate.h"
+#include "midend/text/text_form.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Support.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The midend has vectorized, unrolled and hoisted. What is left is to put private arrays in registers and
+ * to tidy what translation itself repeats. */
+#define PASSES "function(sroa,early-cse,simplifycfg)"
+
+static const char *const llvm_options[] = {
+    HELPER_NAME, "-nvptx-short-ptr",                     /* shared addresses in 32 bits */
+    "-x86-experimental-pref-innermost-loop-alignment=5", /* 32 bytes */
+};
+
+typedef struct request {
+  arena *pool;
+  llvm_machine machine;
+} request;
+
+static byte_span read_input(arena *pool) {
+  text input = {.pool = pool};
+  char buffer[16384];
+  for (size_t size; (size = fread(buffer, 1, sizeof buffer, stdin)) > 0;) text_append(&input, buffer, size);
+  if (ferror(stdin)) arena_fail(pool, TW_IO_ERROR, "cannot read the kernels");
+  return (byte_span){(const uint8_t *)text_string(&input), input.length};
+}
+
+static LLVMTargetMachineRef create_generator(arena *pool, const llvm_machine *machine) {
+  LLVMInitializeAllTargetInfos();
+  LLVMInitializeAllTargets();
+  LLVMInitializeAllTargetMCs();
+  LLVMInitializeAllAsmPrinters();
+  LLVMParseCommandLineOptions(COUNT_OF(llvm_options), llvm_options, NULL);
+  LLVMTargetRef architecture;
+  char *message;
+  if (LLVMGetTargetFromTriple(machine->triple, &architecture, &message))
+    arena_fail(pool, TW_UNSUPPORTED, "%s", message);
+  return LLVMCreateTargetMachine(architecture, machine->triple, machine->processor, machine->features,
+                                 LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+}
+
+static translator create_translator(arena *pool, const llvm_machine *machine,
+                                    LLVMTargetMachineRef generator) {
+  translator t = {.pool = pool, .machine = machine, .context = LLVMContextCreate()};
+  t.is_gpu = strncmp(machine->triple, "nvptx", strlen("nvptx")) == 0;
+  t.module = LLVMModuleCreateWithNameInContext("kernels", t.context);
+  t.builder = LLVMCreateBuilderInContext(t.context);
+  LLVMSetTarget(t.module, machine->triple);
+  LLVMSetModuleDataLayout(t.module, LLVMCreateTargetDataLayout(generator));
+  return t;
+}
+
+static LLVMMemoryBufferRef generate(const translator *t, LLVMTargetMachineRef generator) {
+  char *message;
+  if (LLVMVerifyModule(t->module, LLVMReturnStatusAction, &message))
+    arena_fail(t->pool, TW_INTERNAL_ERROR, "%s", message);
+  LLVMErrorRef error = LLVMRunPasses(t->module, PASSES, generator, LLVMCreatePassBuilderOptions());
+  if (error) arena_fail(t->pool, TW_INTERNAL_ERROR, "%s", LLVMGetErrorMessage(error));
+  LLVMMemoryBufferRef code;
+  if (LLVMTargetMachineEmitToMemoryBuffer(generator, t->module, t->is_gpu ? LLVMAssemblyFile : LLVMObjectFile,
+                                          &message, &code))
+    arena_fail(t->pool, TW_INTERNAL_ERROR, "%s", message);
+  return code;
+}
+
+static void write_word(uint64_t word) { fwrite(&word, sizeof word, 1, stdout); }
+
+static void serve(void *argument) {
+  const request *asked = argument;
+  arena *pool = asked->pool;
+  const ir_op *module = ir_parse(ir_context_create(pool), "kernels", read_input(pool));
+  LLVMTargetMachineRef generator = create_generator(pool, &asked->machine);
+  translator t = create_translator(pool, &asked->machine, generator);
+  IR_FOR_EACH_OP (op, module->regions[0])
+    if (op->opcode == OP_KERNEL) write_word(translate_kernel(&t, op));
+  LLVMMemoryBufferRef code = generate(&t, generator);
+  write_word(LLVMGetBufferSize(code));
+  fwrite(LLVMGetBufferStart(code), 1, LLVMGetBufferSize(code), stdout);
+  if (fflush(stdout) != 0 || ferror(stdout)) arena_fail(pool, TW_IO_ERROR, "cannot write the code");
+}
+
+static int run(int count, char **arguments) {
+  if (count != 6 || strcmp(arguments[1], TW_VERSION) != 0) {
+    fputs("this program is a part of Tilewright " TW_VERSION
+          ", and only that version's compiler can use it\n",
+          stderr);
+    return EXIT_FAILURE;
+  }
+  request asked = {.pool = arena_create(),
+                   .machine = {.triple = arguments[2],
+                               .processor = arguments[3],
+                               .tuning = arguments[4],
+                               .features = arguments[5]}};
+  tw_error error = {.message = "out of memory"};
+  if (asked.pool && arena_try(asked.pool, serve, &asked, &error) == TW_OK) return EXIT_SUCCESS;
+  fprintf(stderr, "%s\n", error.message);
+  return EXIT_FAILURE;
+}
+
+/* The compiler is waiting, so nothing is freed and LLVM's destructors do not run. */
+int main(int count, char **arguments) { _Exit(run(count, arguments)); }

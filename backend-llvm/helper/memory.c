@@ -1,0 +1,165 @@
+/* Allocations, addresses, loads and stores. A buffer is a bare pointer to its first element. */
+#include "backend-llvm/helper/translate.h"
+
+enum { CPU_PRIVATE_ALIGNMENT = 64, GPU_PRIVATE_ALIGNMENT = 16, MAX_DISPLACED_ELEMENTS = 1 << 24 };
+
+static LLVMTypeRef memory_type(const translator *t, ir_element element, int lanes) {
+  if (element == ELEMENT_I1) element = ELEMENT_I8;
+  if (element == ELEMENT_INDEX) element = ELEMENT_I64;
+  return value_type(t, ir_vector_type(t->kernel->context, element, lanes));
+}
+
+static LLVMValueRef to_memory(const translator *t, const ir_value *value) {
+  const ir_type *type = value->type;
+  if (element_is_float(type->element)) return value_of(t, value);
+  return LLVMBuildIntCast2(t->builder, value_of(t, value), memory_type(t, type->element, type->lanes),
+                           type->element != ELEMENT_I1, "");
+}
+
+static LLVMValueRef from_memory(const translator *t, LLVMValueRef stored, const ir_type *type) {
+  if (type->element == ELEMENT_I1)
+    return LLVMBuildICmp(t->builder, LLVMIntNE, stored, LLVMConstNull(LLVMTypeOf(stored)), "");
+  return LLVMBuildTruncOrBitCast(t->builder, stored, value_type(t, type), "");
+}
+
+static LLVMValueRef advance(const translator *t, LLVMValueRef pointer, ir_element element,
+                            LLVMValueRef count) {
+  return LLVMBuildGEP2(t->builder, memory_type(t, element, 1), pointer, &count, 1, "");
+}
+
+/* Takes the constant out of `x + constant`, so that accesses which differ only in it share one pointer. */
+static const ir_value *strip_constant(const ir_value *index, int64_t *out_constant) {
+  const ir_op *sum = ir_defined_by(index, OP_ADDI);
+  for (int side = 0; sum && side < 2; side++) {
+    int64_t term;
+    if (!ir_match_int(ir_operand(sum, side), &term) || term < -MAX_DISPLACED_ELEMENTS ||
+        term > MAX_DISPLACED_ELEMENTS)
+      continue;
+    *out_constant = term;
+    return ir_operand(sum, 1 - side);
+  }
+  *out_constant = 0;
+  return index;
+}
+
+/* The base is not marked as in bounds: without the displacement it may lie outside the buffer, as may the
+ * whole address of a prefetch or of a masked access. */
+split_address split_address_of(const translator *t, const ir_op *op, int position) {
+  const ir_type *buffer = ir_operand(op, position)->type;
+  if (buffer->rank != 1)
+    ir_fail(op, TW_INTERNAL_ERROR, "%s has a buffer of rank %d", ir_op_name(op), buffer->rank);
+  int64_t elements;
+  const ir_value *index = strip_constant(ir_operand(op, position + 1), &elements);
+  return (split_address){advance(t, operand_of(t, op, position), buffer->element, value_of(t, index)),
+                         elements * element_bytes(buffer->element)};
+}
+
+LLVMValueRef address_of(const translator *t, const ir_op *op, int position) {
+  split_address address = split_address_of(t, op, position);
+  if (address.displacement == 0) return address.base;
+  return advance(t, address.base, ELEMENT_I8, int_constant(t, 64, address.displacement));
+}
+
+static LLVMValueRef allocate(translator *t, const ir_op *op) {
+  const ir_type *type = op->results[0]->type;
+  if (!ir_type_is_static(type)) ir_fail(op, TW_INTERNAL_ERROR, "a kernel's allocation has no constant size");
+  uint64_t bytes = (uint64_t)ir_type_bytes(type)->constant;
+  if (type->space == SPACE_PRIVATE || ir_get_int(op, "per_thread", 0)) {
+    uint64_t count = bytes / (uint64_t)element_bytes(type->element);
+    LLVMValueRef array =
+        LLVMBuildAlloca(t->builder, LLVMArrayType2(memory_type(t, type->element, 1), count), "");
+    LLVMSetAlignment(array, t->is_gpu ? GPU_PRIVATE_ALIGNMENT : CPU_PRIVATE_ALIGNMENT);
+    return array;
+  }
+  uint64_t offset = (t->shared_bytes + t->shared_alignment - 1) / t->shared_alignment * t->shared_alignment;
+  t->shared_bytes = offset + bytes;
+  return advance(t, t->shared_memory, ELEMENT_I8, int_constant(t, 64, (int64_t)offset));
+}
+
+static const ir_value *buffer_of(const ir_op *op) { return ir_operand(op, ir_op_table[op->opcode].target); }
+
+static unsigned alignment_of(const ir_op *op) {
+  return (unsigned)ir_get_int(op, "alignment", element_bytes(buffer_of(op)->type->element));
+}
+
+static bool is_read_only(const translator *t, const ir_value *buffer) {
+  const ir_attr *flags = ir_get_attr(t->kernel, "read_only");
+  return flags && buffer->block == t->kernel->regions[0] && buffer->position < flags->count &&
+         flags->items[buffer->position]->integer;
+}
+
+/* NVPTX would move narrow elements one to a register, and then pack them. */
+static LLVMTypeRef transfer_type(const translator *t, const ir_op *op, const ir_type *type) {
+  int element = element_bytes(type->element), bytes = element * type->lanes;
+  if (t->is_gpu && element < 4 && bytes % 4 == 0 && alignment_of(op) >= 4)
+    return in_lanes(int_type(t, 32), bytes / 4);
+  return memory_type(t, type->element, type->lanes);
+}
+
+static LLVMValueRef load(const translator *t, const ir_op *op) {
+  const ir_type *type = op->results[0]->type;
+  LLVMValueRef loaded = LLVMBuildLoad2(t->builder, transfer_type(t, op, type), address_of(t, op, 0), "");
+  LLVMSetAlignment(loaded, alignment_of(op));
+  if (is_read_only(t, buffer_of(op))) add_metadata(t, loaded, "invariant.load", NULL, 0);
+  return from_memory(t, LLVMBuildBitCast(t->builder, loaded, memory_type(t, type->element, type->lanes), ""),
+                     type);
+}
+
+static void store(const translator *t, const ir_op *op) {
+  const ir_value *value = ir_operand(op, 0);
+  LLVMValueRef stored =
+      LLVMBuildBitCast(t->builder, to_memory(t, value), transfer_type(t, op, value->type), "");
+  LLVMSetAlignment(LLVMBuildStore(t->builder, stored, address_of(t, op, 1)), alignment_of(op));
+}
+
+/* All four masked ops end in a mask and a vector: the one to store, or the one that fills inactive lanes. */
+static LLVMValueRef masked_access(const translator *t, const ir_op *op, const char *intrinsic) {
+  const ir_value *vector = ir_operand(op, op->operand_count - 1);
+  LLVMValueRef data = to_memory(t, vector), address = address_of(t, op, 0);
+  if (op->opcode == OP_GATHER || op->opcode == OP_SCATTER)
+    address = advance(t, address, vector->type->element, operand_of(t, op, 2));
+  bool is_load = op->result_count == 1;
+  LLVMValueRef arguments[4];
+  int count = 0;
+  if (!is_load) arguments[count++] = data;
+  arguments[count++] = address;
+#if LLVM_VERSION_MAJOR < 22
+  arguments[count++] = int_constant(t, 32, alignment_of(op));
+#endif
+  arguments[count++] = operand_of(t, op, op->operand_count - 2);
+  if (is_load) arguments[count++] = data;
+  LLVMValueRef call = call_intrinsic(
+      t, intrinsic, (LLVMTypeRef[]){LLVMTypeOf(data), LLVMTypeOf(address), NULL}, arguments, count);
+#if LLVM_VERSION_MAJOR >= 22
+  add_attribute(t, call, is_load ? 1 : 2, "align", alignment_of(op));
+#endif
+  return is_load ? from_memory(t, call, vector->type) : NULL;
+}
+
+static void prefetch(const translator *t, const ir_op *op) {
+  enum { FOR_READING = 0, INTO_DATA_CACHE = 1 };
+  LLVMValueRef arguments[] = {address_of(t, op, 0), int_constant(t, 32, FOR_READING),
+                              int_constant(t, 32, ir_get_int(op, "locality", 3)),
+                              int_constant(t, 32, INTO_DATA_CACHE)};
+  call_intrinsic(t, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(arguments[0]), NULL}, arguments, 4);
+}
+
+bool translate_memory(translator *t, const ir_op *op) {
+  LLVMValueRef result = NULL;
+  switch (op->opcode) {
+  case OP_ALLOC: result = allocate(t, op); break;
+  case OP_VIEW: result = advance(t, operand_of(t, op, 0), ELEMENT_I8, operand_of(t, op, 1)); break;
+  case OP_LOAD:
+  case OP_VECTOR_LOAD: result = load(t, op); break;
+  case OP_STORE:
+  case OP_VECTOR_STORE: store(t, op); break;
+  case OP_MASKED_LOAD: result = masked_access(t, op, "llvm.masked.load"); break;
+  case OP_MASKED_STORE: masked_access(t, op, "llvm.masked.store"); break;
+  case OP_GATHER: result = masked_access(t, op, "llvm.masked.gather"); break;
+  case OP_SCATTER: masked_access(t, op, "llvm.masked.scatter"); break;
+  case OP_PREFETCH: prefetch(t, op); break;
+  default: return false;
+  }
+  if (result) define_value(t, op->results[0], result);
+  return true;
+}

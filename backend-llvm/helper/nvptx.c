@@ -1,0 +1,171 @@
+/* The ops that only a GPU has, and those for which PTX has a better instruction than LLVM would choose. */
+#include "backend-llvm/helper/translate.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#if LLVM_VERSION_MAJOR >= 21
+#define BARRIER "llvm.nvvm.barrier.cta.sync.aligned.all"
+#else
+#define BARRIER "llvm.nvvm.bar.sync"
+#endif
+
+enum { WARP_SIZE = 32 };
+
+static bool has_packed_conversion(const translator *t) {
+  return strtol(t->machine->processor + strlen("sm_"), NULL, 10) >= 80;
+}
+
+/* The results are the call's value, or the fields of it. */
+static void define_results(translator *t, const ir_op *op, LLVMValueRef call) {
+  for (int i = 0; i < op->result_count; i++) {
+    LLVMValueRef result =
+        op->result_count == 1 ? call : LLVMBuildExtractValue(t->builder, call, (unsigned)i, "");
+    define_value(t, op->results[i],
+                 LLVMBuildBitCast(t->builder, result, value_type(t, op->results[i]->type), ""));
+  }
+}
+
+/* LLVM does not know that a whole warp runs a matrix op, and would sink one into a branch. */
+static LLVMValueRef convergent(const translator *t, LLVMValueRef call) {
+  add_attribute(t, call, LLVMAttributeFunctionIndex, "convergent", 0);
+  return call;
+}
+
+static LLVMValueRef read_index(const translator *t, const char *intrinsic, int64_t limit) {
+  LLVMValueRef id = call_intrinsic(t, intrinsic, NULL, NULL, 0);
+  add_metadata(t, id, "range", (LLVMValueRef[]){int_constant(t, 32, 0), int_constant(t, 32, limit)}, 2);
+  return LLVMBuildZExtOrBitCast(t->builder, id, t->index_type, "");
+}
+
+static LLVMValueRef shuffle_xor(const translator *t, const ir_op *op) {
+  bool is_float = ir_operand(op, 0)->type->element == ELEMENT_F32;
+  LLVMValueRef value = operand_of(t, op, 0);
+  LLVMValueRef arguments[] = {int_constant(t, 32, -1), value, int_constant(t, 32, ir_get_int(op, "mask", 0)),
+                              int_constant(t, 32, WARP_SIZE - 1)};
+  return call_intrinsic(t, is_float ? "llvm.nvvm.shfl.sync.bfly.f32" : "llvm.nvvm.shfl.sync.bfly.i32", NULL,
+                        arguments, 4);
+}
+
+static LLVMValueRef load_matrix(const translator *t, const ir_op *op) {
+  const char *name = arena_format(t->pool, "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x%d%s.b16", op->result_count,
+                                  ir_get_int(op, "transpose", 0) ? ".trans" : "");
+  LLVMValueRef address = address_of(t, op, 0);
+  return convergent(t, call_intrinsic(t, name, (LLVMTypeRef[]){LLVMTypeOf(address), NULL}, &address, 1));
+}
+
+static LLVMValueRef mma(const translator *t, const ir_op *op) {
+  const ir_attr *const *shape = ir_get_attr(op, "shape")->items;
+  ir_element inputs = ir_operand(op, 0)->type->element;
+  const char *types = inputs == ELEMENT_F16 ? "f32.f32" : inputs == ELEMENT_BF16 ? "bf16" : "tf32";
+  const char *name = arena_format(t->pool, "llvm.nvvm.mma.m%dn%dk%d.row.col.%s", (int)shape[0]->integer,
+                                  (int)shape[1]->integer, (int)shape[2]->integer, types);
+  LLVMValueRef *arguments = ARENA_NEW(t->pool, LLVMValueRef, (size_t)op->operand_count);
+  for (int i = 0; i < op->operand_count; i++) arguments[i] = operand_of(t, op, i);
+  return convergent(t, call_intrinsic(t, name, NULL, arguments, op->operand_count));
+}
+
+/* As assembly, because LLVM 19's intrinsic cannot pair a 32-bit shared address with a 64-bit global one. */
+static void async_copy(const translator *t, const ir_op *op) {
+  enum { DESTINATION = 0, SOURCE = 2, CONDITION = 4 };
+  int bytes = (int)ir_get_int(op, "elements", 0) * element_bytes(ir_operand(op, SOURCE)->type->element);
+  split_address to = split_address_of(t, op, DESTINATION), from = split_address_of(t, op, SOURCE);
+  int64_t condition;
+  bool always_copies = ir_match_int(ir_operand(op, CONDITION), &condition) && condition;
+  LLVMValueRef arguments[] = {to.base, from.base, NULL};
+  if (!always_copies)
+    arguments[2] = LLVMBuildSelect(t->builder, operand_of(t, op, CONDITION), int_constant(t, 32, bytes),
+                                   int_constant(t, 32, 0), "");
+  LLVMTypeRef types[] = {LLVMTypeOf(to.base), LLVMTypeOf(from.base), int_type(t, 32)};
+  unsigned count = always_copies ? 2 : 3;
+  const char *code = arena_format(t->pool, "cp.async.%s.shared.global [$0+%lld], [$1+%lld], %d%s;",
+                                  bytes == 16 ? "cg" : "ca", (long long)to.displacement,
+                                  (long long)from.displacement, bytes, always_copies ? "" : ", $2");
+  const char *constraints = always_copies ? "r,l,~{memory}" : "r,l,r,~{memory}";
+  LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(t->context), types, count, false);
+  LLVMValueRef assembly = LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints), true,
+                                           false, LLVMInlineAsmDialectATT, false);
+  LLVMBuildCall2(t->builder, type, assembly, arguments, count, "");
+}
+
+static LLVMValueRef lane_of(const translator *t, LLVMValueRef vector, int lane) {
+  return LLVMBuildExtractElement(t->builder, vector, int_constant(t, 32, lane), "");
+}
+
+static LLVMValueRef exp2_approximate(const translator *t, LLVMValueRef x) {
+#if LLVM_VERSION_MAJOR >= 22
+  return call_intrinsic(t, "llvm.nvvm.ex2.approx", (LLVMTypeRef[]){LLVMTypeOf(x), NULL}, &x, 1);
+#else
+  return call_intrinsic(t, "llvm.nvvm.ex2.approx.f", NULL, &x, 1);
+#endif
+}
+
+static LLVMValueRef round_tf32(const translator *t, LLVMValueRef x) {
+  LLVMTypeRef type = LLVMTypeOf(x);
+  return LLVMBuildBitCast(t->builder, call_intrinsic(t, "llvm.nvvm.f2tf32.rna", NULL, &x, 1), type, "");
+}
+
+static LLVMValueRef each_lane(const translator *t, const ir_op *op,
+                              LLVMValueRef (*function)(const translator *, LLVMValueRef)) {
+  LLVMValueRef x = operand_of(t, op, 0), result = x;
+  int lanes = op->results[0]->type->lanes;
+  if (lanes == 1) return function(t, x);
+  for (int i = 0; i < lanes; i++)
+    result =
+        LLVMBuildInsertElement(t->builder, result, function(t, lane_of(t, x, i)), int_constant(t, 32, i), "");
+  return result;
+}
+
+static bool narrows_pairs(const translator *t, const ir_op *op) {
+  const ir_type *from = ir_operand(op, 0)->type;
+  return from->element == ELEMENT_F32 && from->lanes % 2 == 0 && has_packed_conversion(t);
+}
+
+static LLVMValueRef narrow_pairs(const translator *t, const ir_op *op) {
+  const ir_type *type = op->results[0]->type;
+  const char *name = type->element == ELEMENT_F16 ? "llvm.nvvm.ff2f16x2.rn" : "llvm.nvvm.ff2bf16x2.rn";
+  LLVMValueRef x = operand_of(t, op, 0),
+               words = LLVMGetPoison(LLVMVectorType(int_type(t, 32), (unsigned)type->lanes / 2));
+  for (int i = 0; i < type->lanes / 2; i++) {
+    LLVMValueRef low = lane_of(t, x, 2 * i), high = lane_of(t, x, 2 * i + 1);
+    LLVMValueRef pair = call_intrinsic(t, name, NULL, (LLVMValueRef[]){high, low}, 2);
+    words = LLVMBuildInsertElement(t->builder, words, LLVMBuildBitCast(t->builder, pair, int_type(t, 32), ""),
+                                   int_constant(t, 32, i), "");
+  }
+  return words;
+}
+
+static void call_with_constant(const translator *t, const char *intrinsic, int64_t value) {
+  call_intrinsic(t, intrinsic, NULL, (LLVMValueRef[]){int_constant(t, 32, value)}, 1);
+}
+
+bool translate_nvptx(translator *t, const ir_op *op) {
+  LLVMValueRef results = NULL;
+  switch (op->opcode) {
+  case OP_BLOCK_ID: results = read_index(t, "llvm.nvvm.read.ptx.sreg.ctaid.x", INT32_MAX); break;
+  case OP_THREAD_ID:
+    results = read_index(t, "llvm.nvvm.read.ptx.sreg.tid.x", ir_get_int(t->kernel, "threads", 1));
+    break;
+  case OP_BARRIER: call_with_constant(t, BARRIER, 0); break;
+  case OP_SHUFFLE_XOR: results = shuffle_xor(t, op); break;
+  case OP_LOAD_MATRIX: results = load_matrix(t, op); break;
+  case OP_MMA: results = mma(t, op); break;
+  case OP_ROUND_TF32: results = each_lane(t, op, round_tf32); break;
+  case OP_ASYNC_COPY: async_copy(t, op); break;
+  case OP_ASYNC_COMMIT: call_intrinsic(t, "llvm.nvvm.cp.async.commit.group", NULL, NULL, 0); break;
+  case OP_ASYNC_WAIT:
+    call_with_constant(t, "llvm.nvvm.cp.async.wait.group", ir_get_int(op, "pending", 0));
+    break;
+  case OP_EXP2:
+    if (op->results[0]->type->element != ELEMENT_F32) return false;
+    results = each_lane(t, op, exp2_approximate);
+    break;
+  case OP_TRUNCF:
+    if (!narrows_pairs(t, op)) return false;
+    results = narrow_pairs(t, op);
+    break;
+  default: return false;
+  }
+  define_results(t, op, results);
+  return true;
+}

@@ -1,0 +1,74 @@
+/* Kernel-level IR to LLVM IR. Values have the types that LLVM can handle without library calls:
+ *
+ *   element      as a value           in memory
+ *   i1           i1                   i8
+ *   index        i32 or i64           i64
+ *   f16, bf16    i16                  i16 */
+#ifndef BACKEND_LLVM_HELPER_TRANSLATE_H
+#define BACKEND_LLVM_HELPER_TRANSLATE_H
+
+#include "backend-llvm/protocol.h"
+#include "midend/ir/builder.h"
+
+#include <llvm-c/Core.h>
+#include <llvm/Config/llvm-config.h>
+
+typedef struct translator {
+  arena *pool;
+  const llvm_machine *machine;
+  bool is_gpu;
+  LLVMContextRef context;
+  LLVMModuleRef module;
+  LLVMBuilderRef builder;
+
+  /* Of the kernel at hand */
+  const ir_op *kernel;
+  LLVMValueRef function;
+  LLVMTypeRef index_type;
+  LLVMValueRef workgroup, shared_memory;
+  uint64_t shared_alignment, shared_bytes;
+  hash_map values;
+} translator;
+
+/* A buffer's element, as `base` plus a constant number of bytes that an instruction can hold itself. */
+typedef struct split_address {
+  LLVMValueRef base;
+  int64_t displacement;
+} split_address;
+
+/* values.c */
+LLVMTypeRef int_type(const translator *t, unsigned bits);
+LLVMValueRef int_constant(const translator *t, unsigned bits, int64_t value);
+/* `element` itself for one lane. */
+LLVMTypeRef in_lanes(LLVMTypeRef element, int lanes);
+LLVMTypeRef value_type(const translator *t, const ir_type *type);
+LLVMValueRef value_of(const translator *t, const ir_value *value);
+LLVMValueRef operand_of(const translator *t, const ir_op *op, int position);
+void define_value(translator *t, const ir_value *value, LLVMValueRef translated);
+LLVMValueRef splat(const translator *t, LLVMValueRef scalar, int lanes);
+/* `overloads` ends in NULL, or is NULL. Arguments are bit-cast to the types that the intrinsic takes. */
+LLVMValueRef call_intrinsic(const translator *t, const char *name, LLVMTypeRef *overloads,
+                            LLVMValueRef *arguments, int count);
+/* On a function or a call. `position` is LLVMAttributeFunctionIndex, or counts parameters from 1. */
+void add_attribute(const translator *t, LLVMValueRef holder, LLVMAttributeIndex position, const char *name,
+                   uint64_t value);
+void add_string_attribute(const translator *t, LLVMValueRef function, const char *name, const char *value);
+void add_metadata(const translator *t, LLVMValueRef instruction, const char *name, LLVMValueRef *items,
+                  int count);
+
+/* kernel.c. Adds the kernel to the module, and returns the shared bytes that it needs. */
+uint64_t translate_kernel(translator *t, const ir_op *kernel);
+
+/* control.c. Translates all but the terminator. */
+void translate_block(translator *t, const ir_block *block);
+
+/* Each of these translates an op of its family and returns true, or does nothing and returns false. */
+bool translate_arithmetic(translator *t, const ir_op *op);
+bool translate_memory(translator *t, const ir_op *op);
+bool translate_nvptx(translator *t, const ir_op *op);
+
+/* memory.c. Of the buffer that is operand `position`, at the index that follows it. */
+split_address split_address_of(const translator *t, const ir_op *op, int position);
+LLVMValueRef address_of(const translator *t, const ir_op *op, int position);
+
+#endif

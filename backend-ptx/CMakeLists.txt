@@ -1,0 +1,3 @@
+if(TW_COMPILER AND TW_BACKEND_PTX)
+  tw_layer(backend-ptx USES backend-llvm)
+endif()

@@ -1,0 +1,40 @@
+#include "backend-ptx/backend.h"
+
+#include "backend-llvm/codegen.h"
+#include "backend-ptx/targets.h"
+
+#include <string.h>
+
+#define TRIPLE "nvptx64-nvidia-cuda"
+
+/* Best first. Each has the oldest PTX version that holds its matrix instructions, so that the oldest
+ * possible driver loads it. */
+static const struct {
+  const target *record;
+  llvm_machine instructions;
+} variants[] = {
+    {&ptx_sm_80, {.triple = TRIPLE, .processor = "sm_80", .tuning = "sm_80", .features = "+ptx70"}},
+    {&ptx_sm_75, {.triple = TRIPLE, .processor = "sm_75", .tuning = "sm_75", .features = "+ptx65"}},
+};
+
+static const char *const names[] = {"cuda", "cuda:sm_80", "cuda:sm_75", NULL};
+
+static bool resolve(arena *pool, const char *name, target_list *out_targets) {
+  size_t before = out_targets->count;
+  for (size_t i = 0; i < COUNT_OF(variants); i++)
+    if (strcmp(name, "cuda") == 0 || strcmp(name, variants[i].record->name) == 0)
+      VEC_PUSH(pool, out_targets, variants[i].record);
+  return out_targets->count > before;
+}
+
+static const llvm_machine *instructions_of(arena *pool, const target *machine) {
+  for (size_t i = 0; i < COUNT_OF(variants); i++)
+    if (strcmp(machine->name, variants[i].record->name) == 0) return &variants[i].instructions;
+  arena_fail(pool, TW_INTERNAL_ERROR, "%s is not a CUDA target", machine->name);
+}
+
+static void emit(const ir_op *module, const target *machine, target_code *out_code) {
+  llvm_generate(module, instructions_of(module->context->arena, machine), CODE_PTX, out_code);
+}
+
+const backend ptx_backend = {.resolve = resolve, .names = names, .emit = emit};
