@@ -15,7 +15,9 @@ typedef struct ir_context {
   hash_map folded;                /* constants by the computation that made them, shared by all targets */
   VEC(const expr *) symbols;      /* symbol i prints as s<i> */
   VEC(const expr *) placeholders; /* placeholder i prints as d<i> */
+  hash_map blob_names;            /* the printer's memo, by attribute */
   int64_t next_value_id;
+  uint32_t last_scope;
 } ir_context;
 
 ir_context *ir_context_create(arena *pool);

@@ -14,6 +14,7 @@ typedef struct ir_value {
   ir_op *op;       /* whose result it is, or NULL */
   ir_block *block; /* whose argument it is, or NULL */
   int position;    /* among those results or arguments */
+  uint32_t scope;  /* the verifier's mark, set while the value is visible */
   int64_t id;      /* in program order at the start of a pass, then in order of creation */
   ir_use *uses;
   const expr *variable; /* index_expr's memo */

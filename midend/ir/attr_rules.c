@@ -1,0 +1,69 @@
+#include "midend/ir/attr_rules.h"
+
+#include <string.h>
+
+enum { OPTIONAL = false, REQUIRED = true };
+
+#define ONE(name, presence, kind)                                                                            \
+  { name, presence, false, kind, INT64_MIN, INT64_MAX }
+#define LIST(name, presence, kind)                                                                           \
+  { name, presence, true, kind, INT64_MIN, INT64_MAX }
+#define INT(name, presence, min, max)                                                                        \
+  { name, presence, false, ATTR_INT, min, max }
+#define INTS(name, presence, min, max)                                                                       \
+  { name, presence, true, ATTR_INT, min, max }
+#define GROUP(name) LIST(name, REQUIRED, ATTR_EXPR)
+#define RULES(...)                                                                                           \
+  (const attr_rule[]) {                                                                                      \
+    __VA_ARGS__, { 0 }                                                                                       \
+  }
+
+static const attr_rule *const rules[OP_COUNT] = {
+    [OP_MODULE] = RULES(ONE("tw.target", OPTIONAL, ATTR_STRING)),
+    [OP_FUNC] =
+        RULES(ONE("sym_name", REQUIRED, ATTR_STRING), LIST("tw.input_names", OPTIONAL, ATTR_STRING),
+              LIST("tw.input_dtypes", OPTIONAL, ATTR_INT), LIST("tw.output_names", OPTIONAL, ATTR_STRING),
+              LIST("tw.output_dtypes", OPTIONAL, ATTR_INT)),
+    [OP_INDEX] = RULES(ONE("value", REQUIRED, ATTR_EXPR)),
+    [OP_CHECKED_INDEX] = RULES(ONE("limit", REQUIRED, ATTR_EXPR)),
+    [OP_ASSERT] = RULES(ONE("condition", REQUIRED, ATTR_EXPR), ONE("message", REQUIRED, ATTR_STRING)),
+    [OP_CMPF] = RULES(INT("predicate", REQUIRED, CMPF_FALSE, CMPF_TRUE)),
+    [OP_CMPI] = RULES(INT("predicate", REQUIRED, CMPI_EQ, CMPI_UGE)),
+    [OP_TRUNCF] = RULES(INT("storage", OPTIONAL, 0, 1)),
+    [OP_MAP] = RULES(GROUP("extents")),
+    [OP_CONTRACT] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"),
+                          ONE("precision", OPTIONAL, ATTR_STRING)),
+    [OP_ATTENTION] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"), GROUP("keys"),
+                           ONE("precision", OPTIONAL, ATTR_STRING), INT("zero_masked_rows", OPTIONAL, 0, 1)),
+    [OP_REDUCE] = RULES(GROUP("extents"), ONE("combiner", REQUIRED, ATTR_STRING)),
+    [OP_ALLOC] = RULES(INT("per_thread", OPTIONAL, 0, 1)),
+    [OP_PREFETCH] = RULES(INT("locality", REQUIRED, 0, 3)),
+    [OP_ARENA] = RULES(ONE("peak_live", OPTIONAL, ATTR_EXPR)),
+    [OP_STATUS] = RULES(LIST("messages", OPTIONAL, ATTR_STRING)),
+    [OP_DISPATCH] = RULES(LIST("variants", REQUIRED, ATTR_NAME), ONE("flops", OPTIONAL, ATTR_EXPR),
+                          ONE("bytes", OPTIONAL, ATTR_EXPR)),
+    [OP_KERNEL] = RULES(ONE("sym_name", REQUIRED, ATTR_STRING), ONE("grid", OPTIONAL, ATTR_EXPR),
+                        INT("threads", OPTIONAL, 1, 1 << 16), ONE("guard", OPTIONAL, ATTR_EXPR),
+                        INT("index_bits", OPTIONAL, 32, 64), LIST("scalars", OPTIONAL, ATTR_EXPR),
+                        INTS("read_only", OPTIONAL, 0, 1)),
+    [OP_LANES] = RULES(INT("width", REQUIRED, 1, IR_MAX_LANES)),
+    [OP_SHUFFLE_LANES] = RULES(INTS("mask", REQUIRED, 0, 2 * IR_MAX_LANES)),
+    [OP_VECTOR_LOAD] = RULES(INT("alignment", OPTIONAL, 1, 1 << 16)),
+    [OP_VECTOR_STORE] = RULES(INT("alignment", OPTIONAL, 1, 1 << 16)),
+    [OP_SHUFFLE_XOR] = RULES(INT("mask", REQUIRED, 0, 127)),
+    [OP_LOAD_MATRIX] = RULES(INT("transpose", OPTIONAL, 0, 1)),
+    [OP_MMA] = RULES(INTS("shape", REQUIRED, 1, 256)),
+    [OP_ASYNC_COPY] = RULES(INT("elements", REQUIRED, 1, 16)),
+    [OP_ASYNC_WAIT] = RULES(INT("pending", REQUIRED, 0, 64)),
+};
+
+const attr_rule *attr_rules_of(ir_opcode opcode) {
+  static const attr_rule none = {0};
+  return rules[opcode] ? rules[opcode] : &none;
+}
+
+const attr_rule *attr_rule_for(ir_opcode opcode, const char *name) {
+  for (const attr_rule *rule = attr_rules_of(opcode); rule->name; rule++)
+    if (strcmp(rule->name, name) == 0) return rule;
+  return NULL;
+}

@@ -1,0 +1,262 @@
+/* Reads attributes, constants and the declarations of symbols. */
+#include "midend/ir/attr_rules.h"
+#include "midend/text/number.h"
+#include "midend/text/parser.h"
+#include "midend/text/syntax.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+/* Of the number at `at` if it has a decimal point, and otherwise 0. */
+static size_t real_length(const char *at) {
+  static const char digits[] = "0123456789";
+  const char *end = at + (*at == '-');
+  if (!scan_is_digit(*end)) return 0;
+  end += strspn(end, digits);
+  if (*end != '.') return 0;
+  end += 1 + strspn(end + 1, digits);
+  if (*end == 'e' || *end == 'E') {
+    const char *exponent = end + 1 + (end[1] == '+' || end[1] == '-');
+    if (scan_is_digit(*exponent)) end = exponent + strspn(exponent, digits);
+  }
+  return (size_t)(end - at);
+}
+
+static uint64_t parse_element_bits(parser *p, ir_element element) {
+  scanner *in = &p->in;
+  const char *at = in->at;
+  size_t length = real_length(at);
+  if (element == ELEMENT_I1 && (scan_accept_word(in, "true") || scan_accept_word(in, "false")))
+    return *at == 't';
+  if (length) {
+    if (!element_is_float(element))
+      scan_fail(in, at, "expected an integer of type %s", element_name(element));
+    scan_advance(in, length);
+    return number_bits_of_real(element, number_read_real(at));
+  }
+  if (element_is_float(element) && strncmp(at, "0x", 2) != 0)
+    scan_fail_expected(in, "a float with a decimal point");
+  bool is_negative = scan_accept(in, '-');
+  uint64_t magnitude = scan_digits(in, true), sign_bit = UINT64_C(1) << (element_bits(element) - 1);
+  if (magnitude > (is_negative ? sign_bit : sign_bit - 1 + sign_bit))
+    scan_fail(in, at, "this number does not fit %s", element_name(element));
+  scan_advance(in, 0);
+  return (is_negative ? -magnitude : magnitude) & (sign_bit - 1 + sign_bit);
+}
+
+static const ir_attr *parse_number(parser *p, ir_element element) {
+  uint64_t bits = parse_element_bits(p, element);
+  if (!element_is_float(element)) return attr_int(p->context, number_integer_of_bits(element, bits));
+  double value = number_real_of_bits(element, bits);
+  return attr_float(p->context, isnan(value) ? NAN : value);
+}
+
+static void parse_elements(parser *p, const ir_type *type, int axis, text *out) {
+  if (axis == type->rank) {
+    uint64_t bits = parse_element_bits(p, type->element);
+    text_append(out, &bits, (size_t)element_bytes(type->element));
+    return;
+  }
+  const char *at = p->in.at;
+  size_t count = 0;
+  for (scan_expect(&p->in, '['); scan_list_continues(&p->in, ']', count); count++)
+    parse_elements(p, type, axis + 1, out);
+  if ((int64_t)count != type->dims[axis]->constant)
+    scan_fail(&p->in, at, "this list has %zu items, but the type says %" PRId64, count,
+              type->dims[axis]->constant);
+}
+
+static const ir_attr *parse_dense(parser *p, const ir_type *type, size_t size) {
+  scanner *in = &p->in;
+  if (*in->at == '>' && !size) return attr_blob(p->context, "", 0);
+  if (*in->at == '[') {
+    text elements = {.pool = p->pool};
+    parse_elements(p, type, 0, &elements);
+    return attr_blob(p->context, text_string(&elements), elements.length);
+  }
+  if (size > SYNTAX_MAX_SPLAT_BYTES)
+    scan_fail(in, in->at, "a repeated element may fill at most %d MiB", SYNTAX_MAX_SPLAT_BYTES >> 20);
+  uint64_t bits = parse_element_bits(p, type->element);
+  size_t element_size = (size_t)element_bytes(type->element);
+  uint8_t *data = arena_alloc(p->pool, size, 1);
+  for (size_t i = 0; bits && i < size; i += element_size) memcpy(data + i, &bits, element_size);
+  return attr_blob(p->context, data, size);
+}
+
+static const ir_attr *parse_resource(parser *p, size_t size) {
+  token name = scan_word(&p->in, "the name of a constant");
+  const char *path = syntax_resource_path(p->pool, file_folder(p->pool, p->in.path),
+                                          arena_string(p->pool, name.start, (size_t)name.length));
+  byte_span blob = file_map(p->pool, path);
+  if (blob.size != size)
+    scan_fail(&p->in, name.start, "%s has %zu bytes, but the type needs %zu", path, blob.size, size);
+  return attr_blob(p->context, blob.data, blob.size);
+}
+
+static const ir_attr *parse_bracketed_constant(parser *p, const ir_type *type) {
+  scanner *in = &p->in;
+  const char *at = in->at;
+  bool is_resource = scan_accept_word(in, "dense_resource");
+  if (!is_resource) scan_expect_word(in, "dense");
+  scan_expect(in, '<');
+  const ir_attr *value = NULL;
+  if (type->kind == TYPE_VECTOR) {
+    value = parse_number(p, type->element);
+  } else {
+    if (!ir_type_is_static(type) || !ir_type_is_dense(type))
+      scan_fail(in, at, "a constant's shape must be static and dense");
+    size_t size = (size_t)ir_type_bytes(type)->constant;
+    value = is_resource ? parse_resource(p, size) : parse_dense(p, type, size);
+  }
+  scan_expect(in, '>');
+  return value;
+}
+
+/* Steps over a constant's value and reads its type, which decides how the value is read. */
+static const ir_type *parse_constant_type(parser *p) {
+  scanner *in = &p->in;
+  if (scan_accept_word(in, "true") || scan_accept_word(in, "false")) return p->scalars[ELEMENT_I1];
+  size_t length = real_length(in->at);
+  if (scan_accept_word(in, "dense") || scan_accept_word(in, "dense_resource")) {
+    if (*in->at != '<') scan_fail_expected(in, "'<'");
+    scan_skip_brackets(in);
+    scan_expect(in, ':');
+    return parse_type(p);
+  }
+  if (!scan_is_digit(in->at[*in->at == '-'])) scan_fail_expected(in, "a constant");
+  if (!length) {
+    scan_accept(in, '-');
+    scan_digits(in, true);
+  }
+  scan_advance(in, length);
+  return scan_accept(in, ':') ? parse_type(p) : p->scalars[length ? ELEMENT_F64 : ELEMENT_I64];
+}
+
+const ir_attr *parse_constant(parser *p, const ir_type **out_type) {
+  scanner start = p->in;
+  const ir_type *type = *out_type = parse_constant_type(p);
+  scanner end = p->in;
+  p->in = start;
+  const ir_attr *value =
+      type->kind == TYPE_SCALAR ? parse_number(p, type->element) : parse_bracketed_constant(p, type);
+  p->in = end;
+  return value;
+}
+
+static const char *parse_identifier(parser *p, const char *what) {
+  if (*p->in.at == '"') return scan_string(&p->in);
+  token name = scan_word(&p->in, what);
+  return arena_string(p->pool, name.start, (size_t)name.length);
+}
+
+const char *parse_symbol_name(parser *p) {
+  scan_expect(&p->in, '@');
+  return parse_identifier(p, "a name");
+}
+
+static const ir_attr *parse_value(parser *p, bool expects_expr);
+
+static const ir_attr *parse_array(parser *p, char closer, bool expects_expr) {
+  VEC(const ir_attr *) items = {0};
+  scan_enter(&p->in);
+  while (scan_list_continues(&p->in, closer, items.count))
+    VEC_PUSH(p->pool, &items, parse_value(p, expects_expr));
+  scan_leave(&p->in);
+  return attr_array(p->context, items.items, (int)items.count);
+}
+
+static const ir_attr *parse_value(parser *p, bool expects_expr) {
+  scanner *in = &p->in;
+  if (scan_accept(in, '[')) return parse_array(p, ']', expects_expr);
+  if (*in->at == '"') return attr_string(p->context, scan_string(in));
+  if (*in->at == '@') return attr_name(p->context, parse_symbol_name(p));
+  if (scan_accept_word(in, "#tw.expr")) {
+    scan_expect(in, '<');
+    const expr *value = parse_expr(p);
+    scan_expect(in, '>');
+    return attr_expr(p->context, value);
+  }
+  if (scan_accept_word(in, "array")) {
+    scan_expect(in, '<');
+    parse_type(p);
+    scan_accept(in, ':');
+    return parse_array(p, '>', expects_expr);
+  }
+  if (expects_expr) return attr_expr(p->context, parse_expr(p));
+  const ir_type *type = NULL;
+  return parse_constant(p, &type);
+}
+
+void parse_attr(parser *p, ir_op *op, const char *name) {
+  const attr_rule *rule = attr_rule_for(op->opcode, name);
+  ir_set_attr(op, name, parse_value(p, rule && rule->kind == ATTR_EXPR));
+}
+
+static void parse_symbol(parser *p) {
+  scanner *in = &p->in;
+  scan_expect_word(in, "#tw.symbol");
+  scan_expect(in, '<');
+  token name = scan_word(in, "a symbol such as s0");
+  const char *label = "";
+  int64_t min = 0, max = INT64_MAX, divisor = 1;
+  while (scan_list_continues(in, '>', 1)) {
+    if (*in->at == '"') {
+      label = scan_string(in);
+      continue;
+    }
+    int64_t *field = scan_accept_word(in, "min")       ? &min
+                     : scan_accept_word(in, "max")     ? &max
+                     : scan_accept_word(in, "divisor") ? &divisor
+                                                       : NULL;
+    if (!field) scan_fail_expected(in, "a label, 'min', 'max' or 'divisor'");
+    scan_expect(in, '=');
+    *field = scan_integer(in);
+  }
+  if (min > max || divisor < 1) scan_fail(in, name.start, "a symbol needs min <= max and a positive divisor");
+  if (map_get_bytes(&p->symbols, name.start, (size_t)name.length))
+    scan_fail(in, name.start, "'%.*s' is declared twice", name.length, name.start);
+  map_put_bytes(&p->symbols, name.start, (size_t)name.length,
+                ir_new_symbol(p->context, label, min, max, divisor));
+}
+
+/* The generic form spells out what the IR derives, and permissions that it never takes. */
+static bool skip_redundant_attr(parser *p, const char *name) {
+  scanner *in = &p->in;
+  if (strcmp(name, "function_type") == 0 && *in->at == '(') {
+    scan_skip_brackets(in);
+    scan_expect_word(in, "->");
+    written_type result;
+    if (*in->at == '(')
+      scan_skip_brackets(in);
+    else
+      parse_written_type(p, &result);
+    return true;
+  }
+  if (scan_accept_word(in, "#arith.fastmath") || scan_accept_word(in, "#arith.overflow")) {
+    scan_skip_brackets(in);
+    return true;
+  }
+  if (strcmp(name, "operandSegmentSizes") != 0) return false;
+  parse_value(p, false);
+  return true;
+}
+
+void parse_attr_dict(parser *p, ir_op *op) {
+  enum { MAX_ATTRS = 256 };
+  scanner *in = &p->in;
+  if (!scan_accept(in, '{')) return;
+  for (size_t count = 0; scan_list_continues(in, '}', count); count++) {
+    const char *at = in->at, *name = parse_identifier(p, "the name of an attribute");
+    if (ir_get_attr(op, name)) scan_fail(in, at, "'%s' is given twice", name);
+    if (count == MAX_ATTRS) scan_fail(in, at, "an op has at most %d attributes", MAX_ATTRS);
+    if (!scan_accept(in, '=')) {
+      ir_set_int(op, name, 1);
+    } else if (op->opcode == OP_MODULE && strcmp(name, "tw.symbols") == 0) {
+      scan_expect(in, '[');
+      for (size_t symbols = 0; scan_list_continues(in, ']', symbols); symbols++) parse_symbol(p);
+    } else if (!skip_redundant_attr(p, name)) {
+      parse_attr(p, op, name);
+    }
+  }
+}

@@ -1,0 +1,298 @@
+/* Reads what follows an op's name. */
+#include "midend/ir/attr_rules.h"
+#include "midend/text/parser.h"
+#include "midend/text/syntax.h"
+
+#include <string.h>
+
+static ir_value *push_operand(parser *p) {
+  ir_value *operand = parse_operand(p);
+  VEC_PUSH(p->pool, &p->operands, operand);
+  return operand;
+}
+
+static void push_operands(parser *p) {
+  if (*p->in.at != '%') return;
+  do push_operand(p);
+  while (scan_accept(&p->in, ','));
+}
+
+static void push_indices(parser *p, const ir_value *target) {
+  const char *at = p->in.at;
+  size_t before = p->operands.count;
+  push_operands(p);
+  if (!ir_type_is_shaped(target->type)) scan_fail(&p->in, at, "only a tensor or a memref has indices");
+  if (p->operands.count - before != (size_t)target->type->rank)
+    scan_fail(&p->in, at, "expected %d indices, found %zu", target->type->rank, p->operands.count - before);
+}
+
+static void take_operands(parser *p, ir_op *op) {
+  if (p->operands.count) ir_splice_operands(op, 0, 0, p->operands.items, (int)p->operands.count);
+  p->operands.count = 0;
+}
+
+static void parse_operand_types(parser *p, const ir_op *op, int first) {
+  for (int i = first; i < op->operand_count; i++) {
+    if (i > first) scan_expect(&p->in, ',');
+    parse_type_of(p, ir_operand(op, i));
+  }
+}
+
+static void parse_typed_operands(parser *p, ir_op *op) {
+  push_operands(p);
+  take_operands(p, op);
+  if (op->operand_count) scan_expect(&p->in, ':');
+  parse_operand_types(p, op, 0);
+}
+
+static void parse_result_types(parser *p, ir_op *op) {
+  do ir_add_result(op, parse_type(p));
+  while (scan_accept(&p->in, ','));
+}
+
+/* Steps over `-> types`, which can be checked only once the values that they describe are known. */
+static scanner skip_arrow_types(parser *p) {
+  scanner start = p->in;
+  if (!scan_accept_word(&p->in, "->")) return start;
+  written_type type;
+  if (*p->in.at == '(')
+    scan_skip_brackets(&p->in);
+  else
+    parse_written_type(p, &type);
+  return start;
+}
+
+/* Checks the types at `arrow` against the operands of `holder` from `first` on. */
+static void check_arrow_types(parser *p, scanner arrow, const ir_op *holder, int first) {
+  scanner end = p->in;
+  p->in = arrow;
+  size_t count = 0, expected = (size_t)(holder->operand_count - first);
+  if (scan_accept_word(&p->in, "->")) {
+    bool is_list = scan_accept(&p->in, '(');
+    while ((is_list ? scan_list_continues(&p->in, ')', count) : !count) && ++count <= expected)
+      parse_type_of(p, ir_operand(holder, first + (int)count - 1));
+  }
+  if (count != expected)
+    scan_fail(&p->in, arrow.at, "expected %zu result types, to match '%s'", expected, ir_op_name(holder));
+  p->in = end;
+}
+
+static int parse_predicate(parser *p, ir_opcode opcode) {
+  const char *const *names = syntax_predicates(opcode);
+  for (int i = 0; names[i]; i++)
+    if (scan_accept_word(&p->in, names[i])) return i;
+  scan_fail_expected(&p->in, arena_format(p->pool, "a predicate such as '%s'", names[2]));
+}
+
+static const ir_type *derive_result(parser *p, const ir_op *op, op_syntax syntax) {
+  if (syntax.result == RESULT_INDEX) return p->scalars[ELEMENT_INDEX];
+  const ir_type *first = ir_operand(op, 0)->type;
+  switch (syntax.result) {
+  case RESULT_MASK: return ir_vector_type(p->context, ELEMENT_I1, first->lanes);
+  case RESULT_ELEMENT: return p->scalars[first->element];
+  case RESULT_SECOND: return ir_operand(op, 1)->type;
+  default: break;
+  }
+  int lanes = ir_get_attr(op, syntax.inline_attr)->count;
+  if (lanes < 1 || lanes > IR_MAX_LANES)
+    scan_fail(&p->in, p->in.token_end, "'%s' must list 1 to %d lanes", syntax.inline_attr, IR_MAX_LANES);
+  return ir_vector_type(p->context, first->element, lanes);
+}
+
+/* Returns the last character of the format that it took. */
+static const char *parse_literal(parser *p, const char *format) {
+  size_t length = 0;
+  while (format[length] >= 'a' && format[length] <= 'z') length++;
+  if (length) {
+    char word[16] = {0};
+    scan_expect_word(&p->in, memcpy(word, format, length));
+    return format + length - 1;
+  }
+  if (*format != ' ') scan_expect(&p->in, *format);
+  return format;
+}
+
+static void parse_formatted(parser *p, ir_op *op, op_syntax syntax) {
+  ir_value *named[SYNTAX_NAMED_OPERANDS] = {0};
+  int named_count = 0;
+  const ir_type *result = NULL;
+  for (const char *at = syntax.format; *at; at++) {
+    if (*at != '$') {
+      at = parse_literal(p, at);
+      continue;
+    }
+    switch (*++at) {
+    case 'v': named[named_count++] = push_operand(p); break;
+    case 'i': push_indices(p, p->operands.items[p->operands.count - 1]); break;
+    case '*': push_operands(p); break;
+    case 'o':
+      if (!scan_accept(&p->in, '(')) break;
+      push_operands(p);
+      scan_expect(&p->in, ')');
+      break;
+    case 'a': parse_attr_dict(p, op); break;
+    case 'n': parse_attr(p, op, syntax.inline_attr); break;
+    case 'p': ir_set_int(op, syntax.inline_attr, parse_predicate(p, op->opcode)); break;
+    case 'k': ir_set_attr(op, syntax.inline_attr, parse_constant(p, &result)); break;
+    case 'r': result = parse_type(p); break;
+    case 'c':
+      if (p->operands.items[0]->type->kind != TYPE_VECTOR) break;
+      parse_type_of(p, p->operands.items[0]);
+      scan_expect(&p->in, ',');
+      break;
+    default: parse_type_of(p, named[*at - '0']);
+    }
+  }
+  take_operands(p, op);
+  if (syntax.result != RESULT_WRITTEN) result = derive_result(p, op, syntax);
+  if (result) ir_add_result(op, result);
+}
+
+static void parse_plain_operands(parser *p, ir_op *op) {
+  int count = ir_op_table[op->opcode].operands;
+  /* A name on the next line is the next op's result, unless this op must have an operand. */
+  if (count == 0 || (count == IR_ANY_COUNT && (*p->in.at != '%' || scan_is_on_new_line(&p->in)))) return;
+  do {
+    const ir_value *operand = push_operand(p);
+    if (!ir_has_trait(op, TRAIT_INDEXED) || !scan_accept(&p->in, '[')) continue;
+    push_indices(p, operand);
+    scan_expect(&p->in, ']');
+  } while (scan_accept(&p->in, ','));
+  take_operands(p, op);
+}
+
+static void parse_plain(parser *p, ir_op *op) {
+  scanner *in = &p->in;
+  bool is_core = ir_has_trait(op, TRAIT_CORE);
+  if (!is_core) parse_plain_operands(p, op);
+  if (is_core && scan_accept_word(in, "outs")) {
+    scan_expect(in, '(');
+    parse_typed_operands(p, op);
+    scan_expect(in, ')');
+    for (int i = 0; i < op->operand_count; i++) ir_add_result(op, ir_operand(op, i)->type);
+  }
+  if (ir_has_trait(op, TRAIT_ELEMENTWISE) &&
+      (scan_accept_word(in, "fastmath") || scan_accept_word(in, "overflow")))
+    scan_skip_brackets(in);
+  parse_attr_dict(p, op);
+  for (int r = 0; r < op->region_count; r++) {
+    const char *label = syntax_region_label(op->opcode, r);
+    if (label) scan_expect_word(in, label);
+    parse_arguments(p, op->regions[r]);
+    parse_block(p, op->regions[r]);
+  }
+  int results = ir_op_table[op->opcode].results;
+  if (is_core || !results || (results == IR_ANY_COUNT && *in->at != ':')) return;
+  scan_expect(in, ':');
+  parse_result_types(p, op);
+}
+
+static void parse_loop(parser *p, ir_op *op) {
+  static const char *const joints[] = {"=", "to", "step"};
+  scanner *in = &p->in;
+  VEC(token) names = {0};
+  VEC_PUSH(p->pool, &names, scan_name(in, '%', "the loop's variable"));
+  for (int i = 0; i < 3; i++) {
+    scan_expect_word(in, joints[i]);
+    push_operand(p);
+  }
+  if (scan_accept_word(in, "iter_args")) {
+    for (scan_expect(in, '('); scan_list_continues(in, ')', names.count - 1); push_operand(p)) {
+      VEC_PUSH(p->pool, &names, scan_name(in, '%', "the name of a carried value"));
+      scan_expect(in, '=');
+    }
+  }
+  take_operands(p, op);
+  check_arrow_types(p, skip_arrow_types(p), op, 3);
+  declare_argument(p, op->regions[0], names.items[0], p->scalars[ELEMENT_INDEX]);
+  for (int i = 3; i < op->operand_count; i++)
+    declare_argument(p, op->regions[0], names.items[i - 2], ir_add_result(op, ir_operand(op, i)->type)->type);
+  parse_block(p, op->regions[0]);
+  parse_attr_dict(p, op);
+}
+
+static void parse_branch(parser *p, ir_op *op) {
+  parse_plain_operands(p, op);
+  scanner arrow = skip_arrow_types(p);
+  parse_block(p, op->regions[0]);
+  const ir_op *yield = op->regions[0]->last;
+  check_arrow_types(p, arrow, yield, 0);
+  for (int i = 0; i < yield->operand_count; i++) ir_add_result(op, ir_operand(yield, i)->type);
+  if (scan_accept_word(&p->in, "else"))
+    parse_block(p, op->regions[1]);
+  else
+    ir_insert(ir_create_op(p->context, OP_SCF_YIELD, NULL), op->regions[1], NULL);
+  parse_attr_dict(p, op);
+}
+
+static void parse_function(parser *p, ir_op *op) {
+  scanner *in = &p->in;
+  ir_block *body = op->regions[0];
+  if (scan_accept_word(in, "private"))
+    ir_set_string(op, "sym_visibility", "private");
+  else
+    scan_accept_word(in, "public");
+  ir_set_string(op, "sym_name", parse_symbol_name(p));
+  parse_arguments(p, body);
+  scanner arrow = skip_arrow_types(p);
+  if (op->opcode == OP_KERNEL) scan_accept_word(in, "kernel");
+  if (scan_accept_word(in, "attributes")) parse_attr_dict(p, op);
+  parse_block(p, body);
+  if (body->last && body->last->opcode == OP_RETURN) check_arrow_types(p, arrow, body->last, 0);
+}
+
+static void parse_module(parser *p, ir_op *op) {
+  if (*p->in.at == '@') parse_symbol_name(p);
+  if (scan_accept_word(&p->in, "attributes")) parse_attr_dict(p, op);
+  parse_block(p, op->regions[0]);
+}
+
+static void parse_terminator(parser *p, ir_op *op) {
+  parse_attr_dict(p, op);
+  if (!scan_is_on_new_line(&p->in)) parse_typed_operands(p, op);
+}
+
+void parse_custom_form(parser *p, ir_op *op) {
+  op_syntax syntax = syntax_of(op->opcode);
+  if (syntax.format)
+    parse_formatted(p, op, syntax);
+  else if (op->opcode == OP_MODULE)
+    parse_module(p, op);
+  else if (op->opcode == OP_FUNC || op->opcode == OP_KERNEL)
+    parse_function(p, op);
+  else if (op->opcode == OP_FOR)
+    parse_loop(p, op);
+  else if (op->opcode == OP_IF)
+    parse_branch(p, op);
+  else if (ir_has_trait(op, TRAIT_TERMINATOR))
+    parse_terminator(p, op);
+  else
+    parse_plain(p, op);
+}
+
+void parse_generic_form(parser *p, ir_op *op) {
+  scanner *in = &p->in;
+  scan_expect(in, '(');
+  push_operands(p);
+  scan_expect(in, ')');
+  take_operands(p, op);
+  if (scan_accept(in, '<')) {
+    parse_attr_dict(p, op);
+    scan_expect(in, '>');
+  }
+  for (int r = 0; r < op->region_count; r++) {
+    scan_expect(in, r ? ',' : '(');
+    parse_block(p, op->regions[r]);
+  }
+  if (op->region_count) scan_expect(in, ')');
+  parse_attr_dict(p, op);
+  scan_expect(in, ':');
+  scan_expect(in, '(');
+  parse_operand_types(p, op, 0);
+  scan_expect(in, ')');
+  scan_expect_word(in, "->");
+  if (!scan_accept(in, '('))
+    ir_add_result(op, parse_type(p));
+  else
+    while (scan_list_continues(in, ')', (size_t)op->result_count)) ir_add_result(op, parse_type(p));
+}

@@ -1,0 +1,72 @@
+/* What the parser's files share: parse_type.c and parse_attr.c read the parts of an op, parse_form.c the
+ * form in which it is written, and parse.c blocks, names and the module. */
+#ifndef MIDEND_TEXT_PARSER_H
+#define MIDEND_TEXT_PARSER_H
+
+#include "midend/ir/ir.h"
+#include "midend/text/scanner.h"
+
+/* The values that a name stands for, while they are in scope. */
+typedef struct binding {
+  ir_value *const *values;
+  int count;
+} binding;
+
+typedef struct op_position {
+  const ir_op *op;
+  const char *at;
+} op_position;
+
+typedef struct parser {
+  scanner in;
+  ir_context *context;
+  arena *pool;
+  hash_map opcodes; /* entries of the op table, by name */
+  hash_map symbols; /* declared ones, by name */
+  hash_map names;   /* bindings */
+  VEC(binding *) scope;
+  VEC(op_position) positions;
+  ir_value_list operands; /* of the op being read, until it takes them */
+  const ir_type *scalars[ELEMENT_COUNT];
+} parser;
+
+/* A type as written, where NULL stands for a question mark that no #tw.shape explains. */
+typedef struct written_type {
+  const char *at;
+  ir_type_kind kind;
+  ir_element element;
+  int lanes, rank;
+  bool has_layout;
+  ir_space space;
+  const expr *offset, *dims[IR_MAX_RANK], *strides[IR_MAX_RANK];
+} written_type;
+
+const expr *parse_expr(parser *p);
+void parse_written_type(parser *p, written_type *out_type);
+/* Fails on a bare question mark. */
+const ir_type *resolve_type(parser *p, written_type *type);
+const ir_type *parse_type(parser *p);
+/* Makes a new symbol for each bare question mark. */
+const ir_type *parse_argument_type(parser *p);
+/* Reads a type that must describe `value`. */
+void parse_type_of(parser *p, const ir_value *value);
+
+const char *parse_symbol_name(parser *p);
+void parse_attr(parser *p, ir_op *op, const char *name);
+/* Does nothing unless a brace follows. */
+void parse_attr_dict(parser *p, ir_op *op);
+const ir_attr *parse_constant(parser *p, const ir_type **out_type);
+
+ir_value *parse_operand(parser *p);
+/* Adds an argument to a block, under a name that lasts until the block has been read. */
+void declare_argument(parser *p, ir_block *block, token name, const ir_type *type);
+/* `(%a: type, ...)`, where a name alone is an index. */
+void parse_arguments(parser *p, ir_block *block);
+/* `{ ops }` */
+void parse_block(parser *p, ir_block *block);
+
+/* Both start after the op's name. */
+void parse_custom_form(parser *p, ir_op *op);
+void parse_generic_form(parser *p, ir_op *op);
+
+#endif

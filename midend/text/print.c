@@ -1,0 +1,382 @@
+/* Prints ops. One that fails the verifier is printed in the generic form, which assumes nothing. */
+#include "midend/ir/verify.h"
+#include "midend/text/number.h"
+#include "midend/text/printer.h"
+#include "midend/text/syntax.h"
+#include "midend/text/text_form.h"
+
+#include <string.h>
+
+static void add(printer *p, const char *string) { text_add(p->out, string); }
+
+static void new_line(printer *p) {
+  add(p, "\n");
+  for (int i = 0; i < p->depth; i++) text_append(p->out, "  ", 2);
+}
+
+static void print_number_of(printer *p, const void *key, uintptr_t *counter) {
+  uintptr_t number = (uintptr_t)map_get(&p->numbers, key);
+  if (!number) {
+    number = ++*counter;
+    map_put(&p->numbers, key, (const void *)number); /* NOLINT(performance-no-int-to-ptr) */
+  }
+  number_print_integer(p->out, (int64_t)number - 1);
+}
+
+static void print_value(printer *p, const ir_value *value) {
+  add(p, value->op ? "%" : "%arg");
+  if (value->op)
+    print_number_of(p, value->op, &p->result_count);
+  else
+    print_number_of(p, value, &p->argument_count);
+  if (value->op && value->op->result_count > 1) text_format(p->out, "#%d", value->position);
+}
+
+static void print_operands(printer *p, const ir_op *op, int first, int end) {
+  for (int i = first; i < end; i++) {
+    if (i > first) add(p, ", ");
+    print_value(p, ir_operand(op, i));
+  }
+}
+
+static void print_operand_types(printer *p, const ir_op *op) {
+  for (int i = 0; i < op->operand_count; i++) {
+    if (i) add(p, ", ");
+    print_type(p, ir_operand(op, i)->type);
+  }
+}
+
+static void print_typed_operands(printer *p, const ir_op *op) {
+  print_operands(p, op, 0, op->operand_count);
+  add(p, " : ");
+  print_operand_types(p, op);
+}
+
+static void print_result_types(printer *p, const ir_op *op, const char *before, const char *after) {
+  for (int i = 0; i < op->result_count; i++) {
+    add(p, i ? ", " : before);
+    print_type(p, op->results[i]->type);
+  }
+  if (op->result_count) add(p, after);
+}
+
+static void print_arguments(printer *p, const ir_block *block, bool hides_index_type) {
+  add(p, "(");
+  for (int i = 0; i < block->argument_count; i++) {
+    const ir_type *type = block->arguments[i]->type;
+    if (i) add(p, ", ");
+    print_value(p, block->arguments[i]);
+    if (hides_index_type && type->kind == TYPE_SCALAR && type->element == ELEMENT_INDEX) continue;
+    add(p, ": ");
+    print_type(p, type);
+  }
+  add(p, ")");
+}
+
+static void print_op(printer *p, const ir_op *op);
+
+static bool is_implicit(const ir_op *op) {
+  return !op->next && !op->operand_count && !op->result_count && !op->attr_count &&
+         op->opcode == syntax_implicit_terminator(ir_parent(op)->opcode);
+}
+
+static void open_brace(printer *p) {
+  add(p, " {");
+  p->depth++;
+}
+
+static void close_brace(printer *p) {
+  p->depth--;
+  new_line(p);
+  add(p, "}");
+}
+
+static void print_region(printer *p, const ir_block *block) {
+  open_brace(p);
+  for (const ir_op *op = block->first; op && !is_implicit(op); op = op->next) {
+    new_line(p);
+    print_op(p, op);
+  }
+  close_brace(p);
+}
+
+static void print_generic(printer *p, const ir_op *op) {
+  print_string(p, ir_op_name(op));
+  add(p, "(");
+  print_operands(p, op, 0, op->operand_count);
+  add(p, ")");
+  for (int r = 0; r < op->region_count; r++) {
+    add(p, r ? ", {" : " ({");
+    new_line(p);
+    add(p, "^bb0");
+    print_arguments(p, op->regions[r], false);
+    add(p, ":");
+    p->depth++;
+    IR_FOR_EACH_OP (nested, op->regions[r]) {
+      new_line(p);
+      print_op(p, nested);
+    }
+    close_brace(p);
+  }
+  if (op->region_count) add(p, ")");
+  print_attr_dict(p, op, " ", NULL);
+  add(p, " : (");
+  print_operand_types(p, op);
+  add(p, ") -> (");
+  print_result_types(p, op, "", "");
+  add(p, ")");
+}
+
+static void print_formatted(printer *p, const ir_op *op, op_syntax syntax) {
+  const ir_attr *attr = syntax.inline_attr ? ir_get_attr(op, syntax.inline_attr) : NULL;
+  const ir_type *named[SYNTAX_NAMED_OPERANDS] = {0};
+  int named_count = 0, next = 0;
+  for (const char *at = syntax.format; *at; at++) {
+    if (*at != '$') {
+      text_append(p->out, at, 1);
+      continue;
+    }
+    switch (*++at) {
+    case 'v':
+      named[named_count++] = ir_operand(op, next)->type;
+      print_value(p, ir_operand(op, next++));
+      break;
+    case 'i':
+      print_operands(p, op, next, next + ir_operand(op, next - 1)->type->rank);
+      next += ir_operand(op, next - 1)->type->rank;
+      break;
+    case '*': print_operands(p, op, next, op->operand_count); break;
+    case 'o':
+      if (next == op->operand_count) break;
+      add(p, " (");
+      print_operands(p, op, next, op->operand_count);
+      add(p, ")");
+      break;
+    case 'a': print_attr_dict(p, op, " ", (const char *[]){syntax.inline_attr, NULL}); break;
+    case 'n': print_attr(p, attr, true); break;
+    case 'p': add(p, syntax_predicates(op->opcode)[ir_get_int(op, syntax.inline_attr, 0)]); break;
+    case 'k': print_constant(p, attr, op->results[0]->type); break;
+    case 'r': print_type(p, op->results[0]->type); break;
+    case 'c':
+      if (ir_operand(op, 0)->type->kind != TYPE_VECTOR) break;
+      print_type(p, ir_operand(op, 0)->type);
+      add(p, ", ");
+      break;
+    default: print_type(p, named[*at - '0']);
+    }
+  }
+}
+
+static void print_plain_operands(printer *p, const ir_op *op) {
+  for (int i = 0; i < op->operand_count; i++) {
+    const ir_value *operand = ir_operand(op, i);
+    add(p, i ? ", " : " ");
+    print_value(p, operand);
+    if (!ir_has_trait(op, TRAIT_INDEXED) || !ir_type_is_shaped(operand->type)) continue;
+    add(p, "[");
+    print_operands(p, op, i + 1, i + 1 + operand->type->rank);
+    add(p, "]");
+    i += operand->type->rank;
+  }
+}
+
+static void print_plain(printer *p, const ir_op *op) {
+  bool is_core = ir_has_trait(op, TRAIT_CORE);
+  if (!is_core) print_plain_operands(p, op);
+  if (is_core && op->operand_count) {
+    add(p, " outs(");
+    print_typed_operands(p, op);
+    add(p, ")");
+  }
+  print_attr_dict(p, op, " ", NULL);
+  for (int r = 0; r < op->region_count; r++) {
+    const char *label = syntax_region_label(op->opcode, r);
+    add(p, " ");
+    if (label) add(p, label);
+    print_arguments(p, op->regions[r], true);
+    print_region(p, op->regions[r]);
+  }
+  if (!is_core) print_result_types(p, op, " : ", "");
+}
+
+static void print_terminator(printer *p, const ir_op *op) {
+  print_attr_dict(p, op, " ", NULL);
+  if (!op->operand_count) return;
+  add(p, " ");
+  print_typed_operands(p, op);
+}
+
+static void print_loop(printer *p, const ir_op *op) {
+  static const char *const joints[] = {" = ", " to ", " step "};
+  const ir_block *body = op->regions[0];
+  add(p, " ");
+  print_value(p, body->arguments[0]);
+  for (int i = 0; i < 3; i++) {
+    add(p, joints[i]);
+    print_value(p, ir_operand(op, i));
+  }
+  for (int i = 0; i < op->result_count; i++) {
+    add(p, i ? ", " : " iter_args(");
+    print_value(p, body->arguments[1 + i]);
+    add(p, " = ");
+    print_value(p, ir_operand(op, 3 + i));
+  }
+  print_result_types(p, op, ") -> (", ")");
+  print_region(p, body);
+  print_attr_dict(p, op, " ", NULL);
+}
+
+static void print_branch(printer *p, const ir_op *op) {
+  print_plain_operands(p, op);
+  print_result_types(p, op, " -> (", ")");
+  print_region(p, op->regions[0]);
+  if (!is_implicit(op->regions[1]->first)) {
+    add(p, " else");
+    print_region(p, op->regions[1]);
+  }
+  print_attr_dict(p, op, " ", NULL);
+}
+
+static void print_function(printer *p, const ir_op *op) {
+  const ir_op *returned = op->regions[0]->last;
+  const char *visibility = ir_get_string(op, "sym_visibility");
+  bool is_private = visibility && strcmp(visibility, "private") == 0;
+  add(p, is_private ? " private " : " ");
+  print_symbol_name(p, ir_get_string(op, "sym_name"));
+  print_arguments(p, op->regions[0], false);
+  if (returned->operand_count) add(p, returned->operand_count > 1 ? " -> (" : " -> ");
+  print_operand_types(p, returned);
+  if (returned->operand_count > 1) add(p, ")");
+  if (op->opcode == OP_KERNEL) add(p, " kernel");
+  print_attr_dict(p, op, " attributes ",
+                  (const char *[]){"sym_name", is_private ? "sym_visibility" : NULL, NULL});
+  print_region(p, op->regions[0]);
+}
+
+/* MLIR wants kernels inside a gpu.module, so each run of them gets one. The parser drops it. */
+static void print_module(printer *p, const ir_op *module, const ir_op *const *functions, size_t count) {
+  add(p, "module");
+  print_module_attrs(p, module, " attributes ");
+  open_brace(p);
+  for (size_t i = 0, groups = 0; i < count; i++) {
+    bool is_kernel = functions[i]->opcode == OP_KERNEL;
+    if (is_kernel && (i == 0 || functions[i - 1]->opcode != OP_KERNEL)) {
+      new_line(p);
+      add(p, "gpu.module @kernels");
+      if (groups++) text_format(p->out, "_%zu", groups);
+      open_brace(p);
+    }
+    new_line(p);
+    print_op(p, functions[i]);
+    if (is_kernel && (i + 1 == count || functions[i + 1]->opcode != OP_KERNEL)) close_brace(p);
+  }
+  close_brace(p);
+}
+
+static void print_custom(printer *p, const ir_op *op) {
+  op_syntax syntax = syntax_of(op->opcode);
+  add(p, op->opcode == OP_RETURN ? "return" : ir_op_name(op));
+  if (syntax.format)
+    print_formatted(p, op, syntax);
+  else if (op->opcode == OP_FUNC || op->opcode == OP_KERNEL)
+    print_function(p, op);
+  else if (op->opcode == OP_FOR)
+    print_loop(p, op);
+  else if (op->opcode == OP_IF)
+    print_branch(p, op);
+  else if (ir_has_trait(op, TRAIT_TERMINATOR))
+    print_terminator(p, op);
+  else
+    print_plain(p, op);
+}
+
+/* An op with no location written has that of its parent. */
+static void print_location(printer *p, const ir_op *op) {
+  const char *inherited = ir_parent(op) ? ir_parent(op)->location : NULL;
+  if (op->location == inherited || (op->location && inherited && strcmp(op->location, inherited) == 0))
+    return;
+  add(p, " loc(");
+  if (op->location)
+    print_string(p, op->location);
+  else
+    add(p, "unknown");
+  add(p, ")");
+}
+
+static void print_op(printer *p, const ir_op *op) {
+  if (ir_has_trait(op, TRAIT_ISOLATED)) p->result_count = p->argument_count = 0;
+  if (op->result_count) {
+    add(p, "%");
+    print_number_of(p, op, &p->result_count);
+    if (op->result_count > 1) text_format(p->out, ":%d", op->result_count);
+    add(p, " = ");
+  }
+  if (op->opcode == OP_MODULE) {
+    VEC(const ir_op *) functions = {0};
+    IR_FOR_EACH_OP (function, op->regions[0]) VEC_PUSH(p->context->arena, &functions, function);
+    print_module(p, op, functions.items, functions.count);
+  } else if (ir_verify_op(op)) {
+    print_generic(p, op);
+  } else {
+    print_custom(p, op);
+  }
+  print_location(p, op);
+}
+
+static bool expr_names_symbol(const expr *e) {
+  for (int i = 0; i < e->count; i++)
+    if (expr_names_symbol(e->operands[i])) return true;
+  return e->kind == EXPR_VARIABLE && e->variable->kind == VARIABLE_SYMBOL;
+}
+
+static bool names_symbol(const ir_attr *attr) {
+  for (int i = 0; attr->kind == ATTR_ARRAY && i < attr->count; i++)
+    if (names_symbol(attr->items[i])) return true;
+  return attr->kind == ATTR_EXPR && expr_names_symbol(attr->expr);
+}
+
+/* Whether each dynamic dimension of `type` is the symbol that a bare question mark would make next. */
+static bool takes_fresh_symbols(const ir_context *context, const ir_type *type, size_t *next) {
+  for (int i = 0; i < type->rank; i++) {
+    const expr *dim = type->dims[i];
+    if (expr_is_constant(dim)) continue;
+    if (*next == context->symbols.count || dim != context->symbols.items[(*next)++]) return false;
+    if (*dim->variable->name || dim->min != 0 || dim->max != INT64_MAX || dim->divisor != 1) return false;
+  }
+  return type->kind != TYPE_MEMREF || ir_type_is_dense(type);
+}
+
+static bool shapes_say_nothing(const ir_op *module) {
+  size_t next = 0;
+  IR_WALK (op, module) {
+    for (int i = 0; i < op->attr_count; i++)
+      if (names_symbol(op->attrs[i].value)) return false;
+    for (int i = 0; ir_has_trait(op, TRAIT_ISOLATED) && i < op->regions[0]->argument_count; i++)
+      if (!takes_fresh_symbols(module->context, op->regions[0]->arguments[i]->type, &next)) return false;
+    if (op->opcode == OP_FOR || op->opcode == OP_IF || op->opcode == OP_INSERT) continue;
+    for (int i = 0; i < op->result_count; i++) {
+      const ir_type *type = op->results[i]->type;
+      if (!ir_type_is_static(type) || (type->kind == TYPE_MEMREF && !ir_type_is_dense(type))) return false;
+    }
+  }
+  return next == module->context->symbols.count;
+}
+
+void ir_print(text *out, const ir_op *op, const char *folder) {
+  printer p = {.out = out, .context = op->context, .folder = folder, .numbers.pool = out->pool};
+  p.hides_shapes = op->opcode == OP_MODULE && op->context->symbols.count && shapes_say_nothing(op);
+  print_op(&p, op);
+  add(&p, "\n");
+}
+
+void ir_print_kernels(text *out, const ir_op *const *kernels, size_t count) {
+  if (!count) {
+    text_add(out, "module {\n}\n");
+    return;
+  }
+  printer p = {.out = out, .context = kernels[0]->context, .numbers.pool = out->pool};
+  print_module(&p, NULL, kernels, count);
+  add(&p, "\n");
+}
+
+void ir_print_type(text *out, const ir_type *type) { print_type(&(printer){.out = out}, type); }
