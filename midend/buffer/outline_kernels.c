@@ -1,0 +1,134 @@
+/* Moves each core op into a kernel of its own. Ops that differ only in their buffers share one.
+ *
+ *   tw.map { store exp(%a[%i]), %b[%i] }          tw.dispatch %a, %b {variants = [@map_0]}
+ *   tw.map { store exp(%b[%i]), %c[%i] }    =>    tw.dispatch %b, %c {variants = [@map_0]}
+ *                                                 gpu.func @map_0(%x, %y) {read_only = [1, 0]} { tw.map ... }
+ */
+#include "midend/ir/access.h"
+#include "midend/ir/clone.h"
+#include "midend/ir/fingerprint.h"
+#include "midend/ir/work.h"
+#include "midend/passes.h"
+
+#include <string.h>
+
+typedef struct outliner {
+  ir_op *module;
+  ir_fingerprinter printer; /* its captures are the current op's buffers */
+  hash_map kernels;         /* names, by fingerprint */
+  hash_map taken_names;
+  int kernel_count;
+} outliner;
+
+/* Names from a model never reach generated code. */
+static const char *new_kernel_name(outliner *o, const ir_op *op) {
+  const char *name = NULL;
+  while (!name || map_get_string(&o->taken_names, name))
+    name = arena_format(op->context->arena, "%s_%d", strchr(ir_op_name(op), '.') + 1, o->kernel_count++);
+  return name;
+}
+
+static ir_value *bring_inside(ir_builder *b, ir_value *value, ir_mapping *mapping) {
+  if (!map_get(mapping, value)) {
+    for (int i = 0; i < value->op->operand_count; i++) bring_inside(b, ir_operand(value->op, i), mapping);
+    ir_clone(b, value->op, mapping);
+  }
+  return map_get(mapping, value);
+}
+
+static bool is_written(const ir_value *buffer) {
+  IR_FOR_EACH_USE (use, buffer)
+    if (ir_has_trait(use->op, TRAIT_WRITES)) return true;
+  return false;
+}
+
+static void move_to_kernel(outliner *o, ir_op *op, const char *name) {
+  arena *pool = op->context->arena;
+  ir_value_list *buffers = &o->printer.captures;
+  ir_builder b = builder_at_end(o->module->regions[0]);
+  b.location = op->location;
+  ir_op *kernel = begin_function(&b, OP_KERNEL, name);
+  ir_block *body = b.block;
+  ir_mapping mapping = {.pool = pool};
+  VEC_FOR_EACH (buffer, buffers) map_put(&mapping, *buffer, ir_add_argument(body, (*buffer)->type));
+  IR_WALK (nested, op)
+    for (int i = 0; i < nested->operand_count; i++)
+      if (!ir_is_inside(ir_operand(nested, i), op))
+        ir_set_operand(nested, i, bring_inside(&b, ir_operand(nested, i), &mapping));
+  ir_insert(op, body, NULL);
+  end_region(&b);
+  int64_t *read_only = ARENA_NEW(pool, int64_t, buffers->count);
+  for (int i = 0; i < body->argument_count; i++) read_only[i] = !is_written(body->arguments[i]);
+  ir_set_attr(kernel, "read_only", attr_ints(op->context, read_only, body->argument_count));
+}
+
+static const ir_attr *nodes_in(const ir_op *op) {
+  arena *pool = op->context->arena;
+  hash_map seen = {.pool = pool};
+  VEC(const ir_attr *) nodes = {0};
+  for (const ir_op *nested = op; nested; nested = ir_walk_next(nested, op)) {
+    if (!nested->location || map_get_string(&seen, nested->location)) continue;
+    map_put_string(&seen, nested->location, nested);
+    VEC_PUSH(pool, &nodes, attr_string(op->context, nested->location));
+  }
+  return attr_array(op->context, nodes.items, (int)nodes.count);
+}
+
+/* Each buffer counts once, and for no more than its accesses can touch, as when rows are gathered. */
+static const expr *bytes_moved(const ir_op *op, ir_value_list *buffers) {
+  const expr *zero = ir_int(op->context, 0), *total = zero;
+  hash_map touched = {.pool = op->context->arena};
+  IR_WALK (access, op) {
+    if (!ir_has_trait(access, TRAIT_INDEXED)) continue;
+    const expr *before = map_get(&touched, access_target(access));
+    map_put(&touched, access_target(access),
+            expr_add(before ? before : zero, region_run_count(access->block)));
+  }
+  VEC_FOR_EACH (buffer, buffers) {
+    const expr *count = ir_type_element_count((*buffer)->type), *accesses = map_get(&touched, *buffer);
+    if (accesses && expr_estimate(accesses) < expr_estimate(count)) count = accesses;
+    total = expr_add(total, expr_mul_int(count, element_bytes((*buffer)->type->element)));
+  }
+  return total;
+}
+
+static void outline(outliner *o, ir_op *op) {
+  byte_span key = ir_fingerprint(&o->printer, op);
+  ir_value_list *buffers = &o->printer.captures;
+  if (op->result_count)
+    ir_fail(op, TW_BAD_INPUT, "'%s' must be bufferized before it is outlined", ir_op_name(op));
+  VEC_FOR_EACH (buffer, buffers)
+    if ((*buffer)->type->kind != TYPE_MEMREF)
+      ir_fail(op, TW_UNSUPPORTED,
+              "'%s' uses a value that is neither a buffer nor computed from constants and dimensions",
+              ir_op_name(op));
+  ir_builder b = builder_before(op);
+  ir_op *dispatch = build_op(&b, OP_DISPATCH, buffers->items, (int)buffers->count);
+  ir_set_attr(dispatch, "nodes", nodes_in(op));
+  ir_set_expr(dispatch, "flops", core_op_work(op, TRAIT_FLOAT));
+  ir_set_expr(dispatch, "bytes", bytes_moved(op, buffers));
+  const ir_attr *name = map_get_bytes(&o->kernels, key.data, key.size);
+  if (name) {
+    ir_erase(op);
+  } else {
+    name = attr_name(op->context, new_kernel_name(o, op));
+    map_put_bytes(&o->kernels, key.data, key.size, name);
+    move_to_kernel(o, op, name->string);
+  }
+  ir_set_attr(dispatch, "variants", attr_array(op->context, &name, 1));
+}
+
+void outline_kernels(ir_op *module, const pass_options *options) {
+  (void)options;
+  arena *pool = module->context->arena;
+  outliner o = {module, {.rule = CAPTURE_BY_POSITION}, {.pool = pool}, {.pool = pool}, 0};
+  ir_op_list core_ops = {0};
+  IR_FOR_EACH_OP (function, module->regions[0]) {
+    const char *name = ir_get_string(function, "sym_name");
+    if (name) map_put_string(&o.taken_names, name, function);
+    if (function->opcode != OP_FUNC) continue;
+    IR_WALK (op, function)
+      if (ir_has_trait(op, TRAIT_CORE)) VEC_PUSH(pool, &core_ops, op);
+  }
+  VEC_FOR_EACH (op, &core_ops) outline(&o, *op);
+}
