@@ -1,0 +1,163 @@
+/* Walks the ops that stand outside core ops, one at a time, and keeps the data of their values. */
+#include "midend/interpreter/program.h"
+#include "midend/ir/access.h"
+
+#include <string.h>
+
+static void release_scratch(void *resource) {
+  interpreter *machine = resource;
+  arena_destroy(machine->scratch);
+  machine->scratch = NULL;
+}
+
+interpreter *interpreter_create(ir_context *context, const int64_t *symbols, int64_t max_iterations) {
+  interpreter *machine = ARENA_NEW(context->arena, interpreter, 1);
+  *machine = (interpreter){context, symbols, {.pool = context->arena}, NULL, max_iterations, 0};
+  arena_defer(context->arena, release_scratch, machine);
+  return machine;
+}
+
+/* An empty tensor's data may be NULL, which must not read as unknown. */
+void interpreter_bind(interpreter *machine, const ir_value *value, const void *data) {
+  map_put(&machine->data, value, data ? data : "");
+}
+
+const void *interpreter_data(const interpreter *machine, const ir_value *value) {
+  if (!ir_defined_by(value, OP_CONSTANT) || !ir_type_is_shaped(value->type))
+    return map_get(&machine->data, value);
+  return ir_get_attr(value->op, "value")->blob.data;
+}
+
+void interpreter_fail(interpreter *machine, const ir_op *op, tw_status status, const char *message) {
+  if (op->location) arena_fail(machine->scratch, status, "node '%s': %s", op->location, message);
+  arena_fail(machine->scratch, status, "%s", message);
+}
+
+void count_iteration(interpreter *machine, const ir_op *loop, int64_t stride) {
+  if (stride < 1) interpreter_fail(machine, loop, TW_BAD_INPUT, "a loop's step is not positive");
+  if (machine->iterations++ >= machine->max_iterations)
+    interpreter_fail(machine, loop, TW_UNSUPPORTED, "its loops run for too long to be interpreted");
+}
+
+typedef struct evaluation {
+  interpreter *machine;
+  const ir_op *op;
+} evaluation;
+
+static int64_t symbol_value(const expr_variable *symbol, void *state) {
+  const evaluation *e = state;
+  if (!e->machine->symbols)
+    interpreter_fail(e->machine, e->op, TW_UNSUPPORTED, "it depends on a dimension that is not known");
+  return e->machine->symbols[symbol->ordinal];
+}
+
+int64_t evaluate_expr(interpreter *machine, const ir_op *op, const expr *e) {
+  return expr_evaluate(e, symbol_value, &(evaluation){machine, op});
+}
+
+int64_t evaluate_product(interpreter *machine, const ir_op *op, const expr *const *extents, int count) {
+  int64_t product = 1;
+  for (int i = 0; i < count; i++) {
+    int64_t extent = evaluate_expr(machine, op, extents[i]);
+    if (extent < 0 || __builtin_mul_overflow(product, extent, &product))
+      interpreter_fail(machine, op, TW_BAD_INPUT, "a size is negative or overflows 64 bits");
+  }
+  return product;
+}
+
+static void allocate_results(interpreter *machine, const ir_op *op) {
+  for (int i = 0; i < op->result_count; i++) {
+    const ir_type *type = op->results[i]->type;
+    size_t count = (size_t)evaluate_product(machine, op, type->dims, type->rank),
+           size = (size_t)element_bytes(type->element);
+    void *data = arena_alloc(machine->context->arena, count, size);
+    if (op->opcode == OP_INSERT) memcpy(data, interpreter_data(machine, access_target(op)), count * size);
+    interpreter_bind(machine, op->results[i], data);
+  }
+}
+
+static void run_leaf(void *state) {
+  interpreter *machine = ((evaluation *)state)->machine;
+  const ir_op *op = ((evaluation *)state)->op;
+  allocate_results(machine, op);
+  switch (op->opcode) {
+  case OP_EMPTY: break;
+  case OP_MAP: run_program(compile_region(machine, op->regions[0], NULL, NULL)); break;
+  case OP_CONTRACT: run_contract(machine, op); break;
+  case OP_ATTENTION: run_attention(machine, op); break;
+  case OP_ASSERT:
+    if (evaluate_expr(machine, op, ir_get_expr(op, "condition")) < 0)
+      interpreter_fail(machine, op, TW_BAD_INPUT, ir_get_string(op, "message"));
+    break;
+  default: run_program(compile_single_op(machine, op));
+  }
+}
+
+static tw_status run_in_scratch(interpreter *machine, void (*body)(void *), const ir_op *op,
+                                tw_error *out_error) {
+  machine->scratch = arena_create();
+  if (!machine->scratch) arena_fail(machine->context->arena, TW_OUT_OF_MEMORY, "out of memory");
+  tw_status status = arena_try(machine->scratch, body, &(evaluation){machine, op}, out_error);
+  release_scratch(machine);
+  return status;
+}
+
+static tw_status run_op(interpreter *machine, const ir_op *op, tw_error *out_error);
+
+static lane scalar_of(const interpreter *machine, const ir_value *value) {
+  lane bits = 0;
+  load_lanes(&bits, value->type->element, interpreter_data(machine, value), 0, &(int64_t){0}, 1);
+  return bits;
+}
+
+/* Data never changes once it is made, so to pass a value on is to pass its address. */
+static void pass_on(interpreter *machine, const ir_value *from, const ir_value *to) {
+  interpreter_bind(machine, to, interpreter_data(machine, from));
+}
+
+static tw_status run_region(interpreter *machine, const ir_block *region, tw_error *out_error) {
+  tw_status status = TW_OK;
+  for (const ir_op *op = region->first; op != region->last && !status; op = op->next)
+    status = run_op(machine, op, out_error);
+  for (int i = 0; i < region->parent->result_count; i++)
+    pass_on(machine, ir_operand(region->last, i), region->parent->results[i]);
+  return status;
+}
+
+static void begin_iteration(void *state) {
+  const evaluation *e = state;
+  count_iteration(e->machine, e->op, scalar_of(e->machine, ir_operand(e->op, 2)));
+}
+
+static tw_status run_loop(interpreter *machine, const ir_op *loop, tw_error *out_error) {
+  const ir_block *body = loop->regions[0];
+  int64_t induction = scalar_of(machine, ir_operand(loop, 0)),
+          upper = scalar_of(machine, ir_operand(loop, 1));
+  for (int i = 0; i < loop->result_count; i++) pass_on(machine, ir_operand(loop, 3 + i), loop->results[i]);
+  tw_status status = TW_OK;
+  while (induction < upper && !status) {
+    interpreter_bind(machine, body->arguments[0],
+                     arena_copy(machine->context->arena, &induction, sizeof induction));
+    for (int i = 0; i < loop->result_count; i++) pass_on(machine, loop->results[i], body->arguments[1 + i]);
+    status = run_in_scratch(machine, begin_iteration, loop, out_error);
+    if (!status) status = run_region(machine, body, out_error);
+    if (__builtin_add_overflow(induction, scalar_of(machine, ir_operand(loop, 2)), &induction)) break;
+  }
+  return status;
+}
+
+static tw_status run_op(interpreter *machine, const ir_op *op, tw_error *out_error) {
+  if (op->opcode == OP_CONSTANT && ir_type_is_shaped(op->results[0]->type)) return TW_OK;
+  switch (op->opcode) {
+  case OP_FUNC: return run_region(machine, op->regions[0], out_error);
+  case OP_FOR: return run_loop(machine, op, out_error);
+  case OP_IF:
+    return run_region(machine, op->regions[scalar_of(machine, ir_operand(op, 0)) ? 0 : 1], out_error);
+  default: return run_in_scratch(machine, run_leaf, op, out_error);
+  }
+}
+
+tw_status interpret(interpreter *machine, const ir_op *op, tw_error *out_error) {
+  machine->iterations = 0;
+  return run_op(machine, op, out_error);
+}

@@ -1,0 +1,29 @@
+/* Scalar ops on many points at once. A lane holds the bits of one element of any type, sign-extended to 64,
+ * so a true i1 is -1, and moving or selecting elements never has to know their type. */
+#ifndef MIDEND_INTERPRETER_LANES_H
+#define MIDEND_INTERPRETER_LANES_H
+
+#include "midend/ir/ir.h"
+
+enum { MAX_LANES = 256 };
+
+typedef int64_t lane;
+
+typedef struct lane_op {
+  ir_opcode opcode; /* an elementwise one */
+  ir_element from, to;
+  int predicate;
+} lane_op;
+
+/* `out` may be one of the operands. */
+void compute_lanes(lane_op op, lane *out, const lane *const *operands, int count);
+
+lane lane_of_constant(const ir_op *constant);
+
+/* Lane i goes with element base + offsets[i] of `data`. */
+void load_lanes(lane *out, ir_element element, const void *data, int64_t base, const int64_t *offsets,
+                int count);
+void store_lanes(const lane *in, ir_element element, void *data, int64_t base, const int64_t *offsets,
+                 int count);
+
+#endif
