@@ -1,0 +1,226 @@
+/* Ops on values in registers. */
+#include "backend-spirv/translator.h"
+
+#include "support/half.h"
+
+int register_bits(const translator *t, ir_element element) {
+  return element == ELEMENT_INDEX ? t->index_bits : element_bits(element);
+}
+
+spirv_id register_type(translator *t, ir_element element) {
+  int bits = register_bits(t, element);
+  return element_is_float(element) && bits > 16 ? spirv_float_type(t->module, bits)
+                                                : spirv_int_type(t->module, bits);
+}
+
+spirv_id resize_integer(translator *t, spirv_id x, int from_bits, int to_bits, bool is_signed) {
+  if (from_bits == to_bits) return x;
+  spirv_module *m = t->module;
+  spirv_id type = spirv_int_type(m, to_bits);
+  if (from_bits == 1) {
+    spirv_id set = spirv_int(m, to_bits, is_signed ? -1 : 1), clear = spirv_int(m, to_bits, 0);
+    return spirv_value(m, SpvOpSelect, type, WORDS(x, set, clear));
+  }
+  if (to_bits > 1) return spirv_value(m, is_signed ? SpvOpSConvert : SpvOpUConvert, type, WORDS(x));
+  spirv_id one = spirv_int(m, from_bits, 1);
+  spirv_id low_bit = spirv_value(m, SpvOpBitwiseAnd, spirv_int_type(m, from_bits), WORDS(x, one));
+  return spirv_value(m, SpvOpIEqual, type, WORDS(low_bit, one));
+}
+
+static uint64_t bit_pattern(const ir_attr *value, ir_element element) {
+  if (value->kind == ATTR_INT) return (uint64_t)value->integer;
+  if (element == ELEMENT_F16) return f16_from_double(value->real);
+  if (element == ELEMENT_BF16) return bf16_from_double(value->real);
+  union {
+    float f32;
+    double f64;
+    uint32_t bits32;
+    uint64_t bits64;
+  } number = {.f64 = value->real};
+  if (element == ELEMENT_F64) return number.bits64;
+  number.f32 = (float)value->real;
+  return number.bits32;
+}
+
+void translate_constant(translator *t, const ir_op *op) {
+  const ir_type *type = op->results[0]->type;
+  const ir_attr *value = ir_get_attr(op, "value");
+  if (ir_type_is_shaped(type) || (value->kind != ATTR_INT && value->kind != ATTR_FLOAT))
+    ir_fail(op, TW_UNSUPPORTED, "a constant in a kernel must be a scalar or a splat");
+  spirv_id constant = spirv_constant(t->module, register_type(t, type->element),
+                                     register_bits(t, type->element), bit_pattern(value, type->element));
+  spirv_id *lanes = define_lanes(t, op->results[0]);
+  for (int i = 0; i < type->lanes; i++) lanes[i] = constant;
+}
+
+typedef struct translation {
+  SpvOp core;
+  SpvOp on_booleans;
+  enum OpenCLstd_Entrypoints extended; /* where `core` is SpvOpExtInst */
+} translation;
+
+static const translation translations[OP_COUNT] = {
+    [OP_ADDF] = {.core = SpvOpFAdd},
+    [OP_SUBF] = {.core = SpvOpFSub},
+    [OP_MULF] = {.core = SpvOpFMul},
+    [OP_DIVF] = {.core = SpvOpFDiv},
+    [OP_NEGF] = {.core = SpvOpFNegate},
+    [OP_ADDI] = {.core = SpvOpIAdd, .on_booleans = SpvOpLogicalNotEqual},
+    [OP_SUBI] = {.core = SpvOpISub, .on_booleans = SpvOpLogicalNotEqual},
+    [OP_MULI] = {.core = SpvOpIMul, .on_booleans = SpvOpLogicalAnd},
+    [OP_DIVSI] = {.core = SpvOpSDiv},
+    [OP_DIVUI] = {.core = SpvOpUDiv},
+    [OP_REMSI] = {.core = SpvOpSRem},
+    [OP_REMUI] = {.core = SpvOpUMod},
+    [OP_MAXSI] = {SpvOpExtInst, SpvOpLogicalAnd, OpenCLstd_SMax},
+    [OP_MINSI] = {SpvOpExtInst, SpvOpLogicalOr, OpenCLstd_SMin},
+    [OP_MAXUI] = {SpvOpExtInst, SpvOpLogicalOr, OpenCLstd_UMax},
+    [OP_MINUI] = {SpvOpExtInst, SpvOpLogicalAnd, OpenCLstd_UMin},
+    [OP_ANDI] = {.core = SpvOpBitwiseAnd, .on_booleans = SpvOpLogicalAnd},
+    [OP_ORI] = {.core = SpvOpBitwiseOr, .on_booleans = SpvOpLogicalOr},
+    [OP_XORI] = {.core = SpvOpBitwiseXor, .on_booleans = SpvOpLogicalNotEqual},
+    [OP_SHLI] = {.core = SpvOpShiftLeftLogical},
+    [OP_SHRSI] = {.core = SpvOpShiftRightArithmetic},
+    [OP_SHRUI] = {.core = SpvOpShiftRightLogical},
+    [OP_SELECT] = {.core = SpvOpSelect, .on_booleans = SpvOpSelect},
+    [OP_EXTF] = {.core = SpvOpFConvert},
+    [OP_TRUNCF] = {.core = SpvOpFConvert},
+    [OP_SITOFP] = {.core = SpvOpConvertSToF},
+    [OP_UITOFP] = {.core = SpvOpConvertUToF},
+    [OP_FPTOSI] = {.core = SpvOpConvertFToS},
+    [OP_FPTOUI] = {.core = SpvOpConvertFToU},
+    [OP_BITCAST] = {.core = SpvOpBitcast},
+    [OP_FMA] = {.core = SpvOpExtInst, .extended = OpenCLstd_Fma},
+    [OP_ABSF] = {.core = SpvOpExtInst, .extended = OpenCLstd_Fabs},
+    [OP_FLOOR] = {.core = SpvOpExtInst, .extended = OpenCLstd_Floor},
+    [OP_CEIL] = {.core = SpvOpExtInst, .extended = OpenCLstd_Ceil},
+    [OP_ROUNDEVEN] = {.core = SpvOpExtInst, .extended = OpenCLstd_Rint},
+    [OP_SQRT] = {.core = SpvOpExtInst, .extended = OpenCLstd_Sqrt},
+};
+
+static const SpvOp integer_comparisons[] = {
+    [CMPI_EQ] = SpvOpIEqual,        [CMPI_NE] = SpvOpINotEqual,
+    [CMPI_SLT] = SpvOpSLessThan,    [CMPI_SLE] = SpvOpSLessThanEqual,
+    [CMPI_SGT] = SpvOpSGreaterThan, [CMPI_SGE] = SpvOpSGreaterThanEqual,
+    [CMPI_ULT] = SpvOpULessThan,    [CMPI_ULE] = SpvOpULessThanEqual,
+    [CMPI_UGT] = SpvOpUGreaterThan, [CMPI_UGE] = SpvOpUGreaterThanEqual};
+
+static const SpvOp float_comparisons[] = {[CMPF_OEQ] = SpvOpFOrdEqual,
+                                          [CMPF_OGT] = SpvOpFOrdGreaterThan,
+                                          [CMPF_OGE] = SpvOpFOrdGreaterThanEqual,
+                                          [CMPF_OLT] = SpvOpFOrdLessThan,
+                                          [CMPF_OLE] = SpvOpFOrdLessThanEqual,
+                                          [CMPF_ONE] = SpvOpFOrdNotEqual,
+                                          [CMPF_ORD] = SpvOpOrdered,
+                                          [CMPF_UEQ] = SpvOpFUnordEqual,
+                                          [CMPF_UGT] = SpvOpFUnordGreaterThan,
+                                          [CMPF_UGE] = SpvOpFUnordGreaterThanEqual,
+                                          [CMPF_ULT] = SpvOpFUnordLessThan,
+                                          [CMPF_ULE] = SpvOpFUnordLessThanEqual,
+                                          [CMPF_UNE] = SpvOpFUnordNotEqual,
+                                          [CMPF_UNO] = SpvOpUnordered};
+
+/* SPIR-V's Booleans are not numbers, so they are widened for the ops that have no logical form. */
+static void widen_booleans(translator *t, const ir_op *op, bool is_signed, spirv_id *operands) {
+  for (int i = 0; i < op->operand_count; i++)
+    if (ir_operand(op, i)->type->element == ELEMENT_I1)
+      operands[i] = resize_integer(t, operands[i], 1, 32, is_signed);
+}
+
+static spirv_id translate_comparison(translator *t, const ir_op *op, spirv_id *operands) {
+  int64_t predicate = ir_get_int(op, "predicate", 0);
+  if (op->opcode == OP_CMPF && (predicate == CMPF_FALSE || predicate == CMPF_TRUE))
+    return spirv_int(t->module, 1, predicate == CMPF_TRUE);
+  widen_booleans(t, op, true, operands);
+  SpvOp opcode = (op->opcode == OP_CMPF ? float_comparisons : integer_comparisons)[predicate];
+  return spirv_value(t->module, opcode, spirv_int_type(t->module, 1), operands, 2);
+}
+
+static spirv_id translate_from_table(translator *t, const ir_op *op, spirv_id *operands) {
+  spirv_module *m = t->module;
+  translation row = translations[op->opcode];
+  if (!row.core) ir_fail(op, TW_UNSUPPORTED, "'%s' has no SPIR-V form", ir_op_name(op));
+  ir_element to = op->results[0]->type->element;
+  size_t count = (size_t)op->operand_count;
+  if (to == ELEMENT_I1 && row.on_booleans)
+    return spirv_value(m, row.on_booleans, register_type(t, to), operands, count);
+  if (op->opcode != OP_SELECT) widen_booleans(t, op, op->opcode == OP_SITOFP, operands);
+
+  spirv_id type = register_type(t, to == ELEMENT_I1 ? ELEMENT_I32 : to);
+  spirv_id result = spirv_value(m, row.core, type, NULL, 0);
+  if (row.core == SpvOpExtInst) spirv_append(m, WORDS(m->opencl_instructions, row.extended));
+  spirv_append(m, operands, count);
+  return to == ELEMENT_I1 ? resize_integer(t, result, 32, 1, false) : result;
+}
+
+static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *operands) {
+  ir_element from = ir_operand(op, 0)->type->element, to = op->results[0]->type->element;
+  switch (op->opcode) {
+  case OP_CMPF:
+  case OP_CMPI: return translate_comparison(t, op, operands);
+  case OP_EXTSI:
+  case OP_EXTUI:
+  case OP_TRUNCI:
+  case OP_INDEX_CAST:
+    return resize_integer(t, operands[0], register_bits(t, from), register_bits(t, to),
+                          op->opcode != OP_EXTUI);
+  case OP_BITCAST:
+    if (register_type(t, from) == register_type(t, to)) return operands[0];
+    break;
+  default: break;
+  }
+  return translate_from_table(t, op, operands);
+}
+
+void translate_elementwise(translator *t, const ir_op *op) {
+  spirv_id *lanes = define_lanes(t, op->results[0]);
+  for (int lane = 0; lane < op->results[0]->type->lanes; lane++) {
+    spirv_id operands[3] = {0};
+    for (int i = 0; i < op->operand_count; i++) operands[i] = operand_lanes(t, op, i)[lane];
+    lanes[lane] = translate_one_lane(t, op, operands);
+  }
+}
+
+/* `if_chosen` where the op's last operand is `lane`. */
+static spirv_id select_lane(translator *t, const ir_op *op, int lane, spirv_id if_chosen,
+                            spirv_id otherwise) {
+  const ir_value *position = ir_operand(op, op->operand_count - 1);
+  int64_t known = 0;
+  if (ir_match_int(position, &known)) return known == lane ? if_chosen : otherwise;
+  spirv_module *m = t->module;
+  spirv_id number = spirv_int(m, register_bits(t, position->type->element), lane);
+  spirv_id is_chosen =
+      spirv_value(m, SpvOpIEqual, spirv_int_type(m, 1), WORDS(*lanes_of(t, position), number));
+  spirv_id type = register_type(t, op->results[0]->type->element);
+  return spirv_value(m, SpvOpSelect, type, WORDS(is_chosen, if_chosen, otherwise));
+}
+
+static spirv_id extracted_lane(translator *t, const ir_op *op) {
+  const spirv_id *source = operand_lanes(t, op, 0);
+  spirv_id result = source[0];
+  for (int i = 1; i < ir_operand(op, 0)->type->lanes; i++) result = select_lane(t, op, i, source[i], result);
+  return result;
+}
+
+static spirv_id shuffled_lane(translator *t, const ir_op *op, int lane) {
+  int64_t source = ir_get_attr(op, "mask")->items[lane]->integer,
+          first_count = ir_operand(op, 0)->type->lanes;
+  if (source >= first_count) return operand_lanes(t, op, 1)[source - first_count];
+  return operand_lanes(t, op, 0)[source < 0 ? 0 : source];
+}
+
+static spirv_id moved_lane(translator *t, const ir_op *op, int lane) {
+  switch (op->opcode) {
+  case OP_STEP: return spirv_int(t->module, register_bits(t, op->results[0]->type->element), lane);
+  case OP_EXTRACT_LANE: return extracted_lane(t, op);
+  case OP_INSERT_LANE:
+    return select_lane(t, op, lane, *operand_lanes(t, op, 0), operand_lanes(t, op, 1)[lane]);
+  case OP_SHUFFLE_LANES: return shuffled_lane(t, op, lane);
+  default: return *operand_lanes(t, op, 0);
+  }
+}
+
+void translate_lane_op(translator *t, const ir_op *op) {
+  spirv_id *lanes = define_lanes(t, op->results[0]);
+  for (int lane = 0; lane < op->results[0]->type->lanes; lane++) lanes[lane] = moved_lane(t, op, lane);
+}

@@ -1,0 +1,198 @@
+/* A kernel's entry point and its control flow. */
+#include "backend-spirv/translator.h"
+
+spirv_id *define_lanes(translator *t, const ir_value *value) {
+  spirv_id *lanes = ARENA_NEW(t->module->pool, spirv_id, (size_t)value->type->lanes);
+  map_put(&t->lanes, value, lanes);
+  return lanes;
+}
+
+static void translate_block(translator *t, const ir_block *block);
+
+static void begin_block(translator *t, spirv_id label) {
+  spirv_emit(t->module, SECTION_CODE, SpvOpLabel, WORDS(label));
+  t->block = label;
+}
+
+static void jump(translator *t, spirv_id label) {
+  spirv_emit(t->module, SECTION_CODE, SpvOpBranch, WORDS(label));
+}
+
+/* One phi per lane of `value`. Its second source is left for close_phis, at the returned position. */
+static size_t open_phis(translator *t, const ir_value *value, const spirv_id *first, spirv_id first_block) {
+  size_t position = t->module->sections[SECTION_CODE].count;
+  spirv_id type = register_type(t, value->type->element), *lanes = define_lanes(t, value);
+  for (int i = 0; i < value->type->lanes; i++)
+    lanes[i] = spirv_value(t->module, SpvOpPhi, type, WORDS(first[i], first_block, 0, 0));
+  return position;
+}
+
+/* Returns the position of the phis that follow. */
+static size_t close_phis(translator *t, size_t position, const spirv_id *second, int count,
+                         spirv_id second_block) {
+  uint32_t *words = t->module->sections[SECTION_CODE].items;
+  for (int i = 0; i < count; i++) {
+    position += words[position] >> SpvWordCountShift;
+    words[position - 2] = second[i];
+    words[position - 1] = second_block;
+  }
+  return position;
+}
+
+static void close_yielded_phis(translator *t, size_t position, const ir_op *yield, spirv_id from) {
+  for (int i = 0; i < yield->operand_count; i++)
+    position = close_phis(t, position, operand_lanes(t, yield, i), ir_operand(yield, i)->type->lanes, from);
+}
+
+static void translate_if(translator *t, const ir_op *op) {
+  spirv_module *m = t->module;
+  spirv_id starts[2], ends[2];
+  for (int i = 0; i < 2; i++) starts[i] = spirv_new_id(m);
+  spirv_id join = spirv_new_id(m);
+  spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(*operand_lanes(t, op, 0), starts[0], starts[1]));
+  for (int i = 0; i < 2; i++) {
+    begin_block(t, starts[i]);
+    translate_block(t, op->regions[i]);
+    ends[i] = t->block;
+    jump(t, join);
+  }
+  begin_block(t, join);
+  size_t phis = m->sections[SECTION_CODE].count;
+  for (int i = 0; i < op->result_count; i++)
+    open_phis(t, op->results[i], operand_lanes(t, op->regions[0]->last, i), ends[0]);
+  if (op->result_count) close_yielded_phis(t, phis, op->regions[1]->last, ends[1]);
+}
+
+static void translate_for(translator *t, const ir_op *op) {
+  enum { LOWER, UPPER, STEP, FIRST_CARRIED };
+  spirv_module *m = t->module;
+  const ir_block *body = op->regions[0];
+  spirv_id entry = t->block, header = spirv_new_id(m), inside = spirv_new_id(m), after = spirv_new_id(m);
+  jump(t, header);
+  begin_block(t, header);
+  size_t phis = open_phis(t, body->arguments[0], operand_lanes(t, op, LOWER), entry);
+  for (int i = 0; i < op->result_count; i++) {
+    open_phis(t, body->arguments[i + 1], operand_lanes(t, op, FIRST_CARRIED + i), entry);
+    map_put(&t->lanes, op->results[i], lanes_of(t, body->arguments[i + 1]));
+  }
+  spirv_id induction = *lanes_of(t, body->arguments[0]);
+  spirv_id goes_on =
+      spirv_value(m, SpvOpSLessThan, spirv_int_type(m, 1), WORDS(induction, *operand_lanes(t, op, UPPER)));
+  spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(goes_on, inside, after));
+
+  begin_block(t, inside);
+  translate_block(t, body);
+  spirv_id type = register_type(t, body->arguments[0]->type->element);
+  spirv_id next = spirv_value(m, SpvOpIAdd, type, WORDS(induction, *operand_lanes(t, op, STEP)));
+  close_yielded_phis(t, close_phis(t, phis, &next, 1, t->block), body->last, t->block);
+  jump(t, header);
+  begin_block(t, after);
+}
+
+static void translate_id(translator *t, const ir_op *op, spirv_id built_in) {
+  spirv_module *m = t->module;
+  spirv_id size_type = spirv_int_type(m, 64);
+  spirv_id triple = spirv_value(m, SpvOpLoad, spirv_vector_type(m, size_type, 3), WORDS(built_in));
+  spirv_id first = spirv_value(m, SpvOpCompositeExtract, size_type, WORDS(triple, 0));
+  *define_lanes(t, op->results[0]) = resize_integer(t, first, 64, t->index_bits, false);
+}
+
+static void translate_barrier(spirv_module *m) {
+  spirv_id scope = spirv_int(m, 32, SpvScopeWorkgroup);
+  spirv_id order =
+      spirv_int(m, 32, SpvMemorySemanticsSequentiallyConsistentMask | SpvMemorySemanticsWorkgroupMemoryMask);
+  spirv_emit(m, SECTION_CODE, SpvOpControlBarrier, WORDS(scope, scope, order));
+}
+
+static void translate_op(translator *t, const ir_op *op) {
+  switch (op->opcode) {
+  case OP_CONSTANT: translate_constant(t, op); break;
+  case OP_IF: translate_if(t, op); break;
+  case OP_FOR: translate_for(t, op); break;
+  case OP_BLOCK_ID: translate_id(t, op, t->module->workgroup_id); break;
+  case OP_THREAD_ID: translate_id(t, op, t->module->local_id); break;
+  case OP_BARRIER: translate_barrier(t->module); break;
+  case OP_LOAD:
+  case OP_VECTOR_LOAD: translate_load(t, op); break;
+  case OP_STORE:
+  case OP_VECTOR_STORE: translate_store(t, op); break;
+  case OP_BROADCAST:
+  case OP_STEP:
+  case OP_EXTRACT_LANE:
+  case OP_INSERT_LANE:
+  case OP_SHUFFLE_LANES: translate_lane_op(t, op); break;
+  case OP_ALLOC: /* made on entry */
+  case OP_PREFETCH:
+  case OP_SCF_YIELD:
+  case OP_KERNEL_RETURN: break;
+  default:
+    if (!ir_has_trait(op, TRAIT_ELEMENTWISE))
+      ir_fail(op, TW_UNSUPPORTED, "'%s' has no SPIR-V form", ir_op_name(op));
+    translate_elementwise(t, op);
+  }
+}
+
+static void translate_block(translator *t, const ir_block *block) {
+  IR_FOR_EACH_OP (op, block) translate_op(t, op);
+}
+
+static bool is_buffer(const ir_value *argument) { return argument->type->kind == TYPE_MEMREF; }
+
+/* Returns the parameters' ids: a pointer and an offset for each buffer, and an i64 for each scalar. */
+static const spirv_id *begin_entry_point(spirv_module *m, const ir_op *kernel) {
+  const ir_block *body = kernel->regions[0];
+  spirv_id size_type = spirv_int_type(m, 64), nothing = spirv_type(m, SpvOpTypeVoid, NULL, 0);
+  spirv_id bytes = spirv_pointer_type(m, SpvStorageClassCrossWorkgroup, spirv_int_type(m, 8));
+  VEC(spirv_id) signature = {0};
+  VEC_PUSH(m->pool, &signature, nothing);
+  for (int i = 0; i < body->argument_count; i++) {
+    if (is_buffer(body->arguments[i])) VEC_PUSH(m->pool, &signature, bytes);
+    VEC_PUSH(m->pool, &signature, size_type);
+  }
+  spirv_id type = spirv_type(m, SpvOpTypeFunction, signature.items, signature.count);
+  spirv_id function = spirv_value(m, SpvOpFunction, nothing, WORDS(SpvFunctionControlMaskNone, type));
+  spirv_id *parameters = ARENA_NEW(m->pool, spirv_id, signature.count);
+  for (size_t i = 1; i < signature.count; i++)
+    parameters[i - 1] = spirv_value(m, SpvOpFunctionParameter, signature.items[i], NULL, 0);
+
+  spirv_emit(m, SECTION_ENTRY_POINTS, SpvOpEntryPoint, WORDS(SpvExecutionModelKernel, function));
+  spirv_append_string(m, ir_get_string(kernel, "sym_name"));
+  spirv_append(m, WORDS(m->workgroup_id, m->local_id));
+  uint32_t threads = (uint32_t)ir_get_int(kernel, "threads", 1);
+  spirv_emit(m, SECTION_EXECUTION_MODES, SpvOpExecutionMode,
+             WORDS(function, SpvExecutionModeLocalSize, threads, 1, 1));
+  spirv_emit(m, SECTION_EXECUTION_MODES, SpvOpExecutionMode, WORDS(function, SpvExecutionModeContractionOff));
+  return parameters;
+}
+
+static void define_arguments(translator *t, const ir_block *body, const spirv_id *parameters) {
+  for (int i = 0; i < body->argument_count; i++) {
+    const ir_value *argument = body->arguments[i];
+    if (is_buffer(argument))
+      define_buffer(t, argument, parameters[0], parameters[1]);
+    else
+      *define_lanes(t, argument) = resize_integer(t, parameters[0], 64, t->index_bits, true);
+    parameters += 1 + is_buffer(argument);
+  }
+}
+
+static void define_allocations(translator *t, const ir_op *kernel) {
+  IR_WALK (op, kernel)
+    if (op->opcode == OP_ALLOC) *define_lanes(t, op->results[0]) = declare_allocation(t, op->results[0]);
+  IR_WALK (op, kernel)
+    if (op->opcode == OP_ALLOC) define_allocation(t, op->results[0], *lanes_of(t, op->results[0]));
+}
+
+uint64_t translate_kernel(spirv_module *module, const ir_op *kernel) {
+  translator t = {.module = module,
+                  .lanes = {.pool = module->pool},
+                  .index_bits = (int)ir_get_int(kernel, "index_bits", 64)};
+  const spirv_id *parameters = begin_entry_point(module, kernel);
+  begin_block(&t, spirv_new_id(module));
+  define_allocations(&t, kernel);
+  define_arguments(&t, kernel->regions[0], parameters);
+  translate_block(&t, kernel->regions[0]);
+  spirv_emit(module, SECTION_CODE, SpvOpReturn, NULL, 0);
+  spirv_emit(module, SECTION_CODE, SpvOpFunctionEnd, NULL, 0);
+  return t.shared_bytes;
+}
