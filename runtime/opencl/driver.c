@@ -1,0 +1,203 @@
+/* OpenCL behind the device table: queues, memory and runs. */
+#include "runtime/opencl/program.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct opencl_queue {
+  device_queue base;
+  opencl_device *device;
+  cl_handle context, handle;
+} opencl_queue;
+
+static opencl_queue *queue_of(device_queue *queue) { return (opencl_queue *)queue; }
+static opencl_program *program_of(const device_program *program) { return (opencl_program *)program; }
+
+static void describe(int index, device_info *out_info) { *out_info = opencl_device_at(index)->info; }
+
+static int rate_target(const device_info *info, const char *target, tw_error *out_error) {
+  if (strcmp(target, info->target) == 0) return 1;
+  error_set(out_error, TW_NO_DEVICE, "this runtime does not know the target '%s'", target);
+  return 0;
+}
+
+static void close_queue(device_queue *base) {
+  opencl_queue *queue = queue_of(base);
+  if (queue->handle) cl.ReleaseCommandQueue(queue->handle);
+  if (queue->context) opencl_release_context(queue->device, queue->context);
+  free(queue);
+}
+
+/* A NULL context is the device's shared one. */
+static tw_status attach(opencl_queue *queue, int index, cl_handle context, tw_error *out_error) {
+  queue->device = opencl_device_at(index);
+  const device_info *info = &queue->device->info;
+  if (*info->problem) return error_set(out_error, TW_NO_DEVICE, "%s: %s", info->name, info->problem);
+  RETURN_IF_FAILED(opencl_acquire_context(queue->device, &context, out_error));
+  queue->context = context;
+  queue->base = (device_queue){index, context};
+  return TW_OK;
+}
+
+static tw_status create_handle(const opencl_queue *queue, cl_ulong properties, cl_handle *out_handle,
+                               tw_error *out_error) {
+  cl_int code = CL_SUCCESS;
+  cl_handle handle = cl.CreateCommandQueue(queue->context, queue->device->handle, properties, &code);
+  if (code == CL_SUCCESS) *out_handle = handle;
+  return opencl_check(code, "clCreateCommandQueue", out_error);
+}
+
+static tw_status create_queue(opencl_queue *queue, int index, tw_error *out_error) {
+  RETURN_IF_FAILED(attach(queue, index, NULL, out_error));
+  return create_handle(queue, 0, &queue->handle, out_error);
+}
+
+static tw_status adopt_queue(opencl_queue *queue, cl_handle handle, tw_error *out_error) {
+  int count = 0;
+  RETURN_IF_FAILED(opencl_count_devices(&count, out_error));
+  cl_handle context = NULL, device = NULL;
+  cl_ulong properties = 0;
+  if (cl.GetCommandQueueInfo(handle, CL_QUEUE_CONTEXT, sizeof context, &context, NULL) != CL_SUCCESS ||
+      cl.GetCommandQueueInfo(handle, CL_QUEUE_DEVICE, sizeof device, &device, NULL) != CL_SUCCESS ||
+      cl.GetCommandQueueInfo(handle, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL) != CL_SUCCESS)
+    return error_set(out_error, TW_BAD_INPUT, "opencl_queue is not a valid command queue");
+  if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+    return error_set(out_error, TW_BAD_INPUT, "opencl_queue must run its commands in order");
+  int index = opencl_index_of(device);
+  if (index < 0) return error_set(out_error, TW_UNSUPPORTED, "opencl_queue is on a sub-device");
+  RETURN_IF_FAILED(attach(queue, index, context, out_error));
+  RETURN_IF_FAILED(OPENCL_CALL(out_error, RetainCommandQueue, handle));
+  queue->handle = handle;
+  return TW_OK;
+}
+
+static tw_status open_queue(int index, const tw_session_options *options, device_queue **out_queue,
+                            tw_error *out_error) {
+  opencl_queue *queue = calloc(1, sizeof *queue);
+  if (!queue) return error_out_of_memory(out_error);
+  tw_status status = options->opencl_queue ? adopt_queue(queue, options->opencl_queue, out_error)
+                                           : create_queue(queue, index, out_error);
+  if (status == TW_OK)
+    *out_queue = &queue->base;
+  else
+    close_queue(&queue->base);
+  return status;
+}
+
+static tw_status load_program(device_queue *base, const module_code *code, device_program **out_program,
+                              tw_error *out_error) {
+  opencl_program *program = NULL;
+  RETURN_IF_FAILED(
+      opencl_create_program(queue_of(base)->device, queue_of(base)->context, code, &program, out_error));
+  *out_program = (device_program *)program;
+  return TW_OK;
+}
+
+static void unload_program(device_program *program) { opencl_destroy_program(program_of(program)); }
+
+static bool can_launch(const device_program *program, uint32_t kernel) {
+  return opencl_kernel_fits(program_of(program), kernel);
+}
+
+static tw_status allocate(device_program *program, uint64_t size, void **out_handle, tw_error *out_error) {
+  cl_int code = CL_SUCCESS;
+  cl_handle buffer =
+      cl.CreateBuffer(opencl_program_context(program_of(program)), CL_MEM_READ_WRITE, size, NULL, &code);
+  if (code == CL_SUCCESS) *out_handle = buffer;
+  return opencl_check(code, "clCreateBuffer", out_error);
+}
+
+static void release(device_program *program, void *handle, uint64_t size) {
+  (void)program;
+  (void)size;
+  cl.ReleaseMemObject(handle);
+}
+
+static tw_status write_buffer(device_queue *queue, device_buffer to, const void *from, uint64_t size,
+                              tw_error *out_error) {
+  return OPENCL_CALL(out_error, EnqueueWriteBuffer, queue_of(queue)->handle, to.handle, false, to.offset,
+                     size, from, 0, NULL, NULL);
+}
+
+static tw_status read_buffer(device_queue *queue, void *to, device_buffer from, uint64_t size,
+                             tw_error *out_error) {
+  return OPENCL_CALL(out_error, EnqueueReadBuffer, queue_of(queue)->handle, from.handle, false, from.offset,
+                     size, to, 0, NULL, NULL);
+}
+
+static tw_status enqueue_copy(cl_handle queue, device_buffer to, device_buffer from, uint64_t size,
+                              cl_handle *out_event, tw_error *out_error) {
+  return OPENCL_CALL(out_error, EnqueueCopyBuffer, queue, from.handle, to.handle, from.offset, to.offset,
+                     size, 0, NULL, out_event);
+}
+
+static tw_status copy_buffer(device_queue *queue, device_buffer to, device_buffer from, uint64_t size,
+                             tw_error *out_error) {
+  return enqueue_copy(queue_of(queue)->handle, to, from, size, NULL, out_error);
+}
+
+static tw_status finish(device_queue *queue, tw_error *out_error) {
+  return OPENCL_CALL(out_error, Finish, queue_of(queue)->handle);
+}
+
+static tw_status enqueue(cl_handle queue, device_program *program, const device_command *command,
+                         cl_handle *out_event, tw_error *out_error) {
+  if (command->kind == COMMAND_LAUNCH)
+    return opencl_launch(program_of(program), queue, command, out_event, out_error);
+  return enqueue_copy(queue, command->buffers[1], command->buffers[0], command->count, out_event, out_error);
+}
+
+static tw_status measure(cl_handle queue, cl_handle event, double *out_milliseconds, tw_error *out_error) {
+  cl_ulong start = 0, end = 0;
+  RETURN_IF_FAILED(OPENCL_CALL(out_error, Finish, queue));
+  RETURN_IF_FAILED(OPENCL_CALL(out_error, GetEventProfilingInfo, event, CL_PROFILING_COMMAND_START,
+                               sizeof start, &start, NULL));
+  RETURN_IF_FAILED(
+      OPENCL_CALL(out_error, GetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL));
+  *out_milliseconds = (double)(end - start) / 1e6;
+  return TW_OK;
+}
+
+/* On a queue of its own, since a caller's may keep no times and ordinary runs should not pay for them. */
+static tw_status run_timed(device_queue *queue, device_program *program, const command_list *list,
+                           double *out_milliseconds, tw_error *out_error) {
+  cl_handle timed = NULL;
+  RETURN_IF_FAILED(finish(queue, out_error));
+  RETURN_IF_FAILED(create_handle(queue_of(queue), CL_QUEUE_PROFILING_ENABLE, &timed, out_error));
+  tw_status status = TW_OK;
+  for (size_t i = 0; i < list->count && status == TW_OK; i++) {
+    cl_handle event = NULL;
+    status = enqueue(timed, program, &list->commands[i], &event, out_error);
+    if (status != TW_OK) break;
+    status = measure(timed, event, &out_milliseconds[i], out_error);
+    cl.ReleaseEvent(event);
+  }
+  cl.ReleaseCommandQueue(timed);
+  return status;
+}
+
+static tw_status run(device_queue *queue, device_program *program, const command_list *list,
+                     double *out_milliseconds, tw_error *out_error) {
+  if (out_milliseconds) return run_timed(queue, program, list, out_milliseconds, out_error);
+  for (size_t i = 0; i < list->count; i++)
+    RETURN_IF_FAILED(enqueue(queue_of(queue)->handle, program, &list->commands[i], NULL, out_error));
+  return TW_OK;
+}
+
+const device_driver opencl_driver = {.kind = "opencl",
+                                     .alignment = 16,
+                                     .count_devices = opencl_count_devices,
+                                     .describe = describe,
+                                     .rate_target = rate_target,
+                                     .open_queue = open_queue,
+                                     .close_queue = close_queue,
+                                     .load_program = load_program,
+                                     .unload_program = unload_program,
+                                     .can_launch = can_launch,
+                                     .allocate = allocate,
+                                     .release = release,
+                                     .write = write_buffer,
+                                     .read = read_buffer,
+                                     .copy = copy_buffer,
+                                     .run = run,
+                                     .finish = finish};

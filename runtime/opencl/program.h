@@ -1,0 +1,21 @@
+/* A module's kernels on one device. A unit is built when a kernel in it is first asked for, since building
+ * takes seconds and most runs need only some of the variants. */
+#ifndef RUNTIME_OPENCL_PROGRAM_H
+#define RUNTIME_OPENCL_PROGRAM_H
+
+#include "runtime/opencl/devices.h"
+
+typedef struct opencl_program opencl_program;
+
+tw_status opencl_create_program(opencl_device *device, cl_handle context, const module_code *code,
+                                opencl_program **out_program, tw_error *out_error);
+void opencl_destroy_program(opencl_program *program);
+cl_handle opencl_program_context(const opencl_program *program);
+
+/* False only where the kernel was built and the device cannot give it enough threads. */
+bool opencl_kernel_fits(opencl_program *program, uint32_t kernel);
+/* `out_event` may be NULL. */
+tw_status opencl_launch(opencl_program *program, cl_handle queue, const device_command *command,
+                        cl_handle *out_event, tw_error *out_error);
+
+#endif
