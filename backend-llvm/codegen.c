@@ -40,7 +40,7 @@ static kernel_list list_kernels(const ir_op *module, target_code *code) {
 /* A power of two, which keeps the usual numbers of cores evenly busy. */
 static size_t count_parts(const kernel_list *kernels) {
   size_t ops = 0, count = 1;
-  VEC_FOR_EACH (kernel, kernels) ops += kernel->ops;
+  for (size_t i = 0; i < kernels->count; i++) ops += kernels->items[i].ops;
   while (2 * count <= MAX_PARTS && 2 * count <= kernels->count && 2 * count * MIN_OPS_PER_PART <= ops)
     count *= 2;
   return count;
