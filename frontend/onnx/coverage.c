@@ -1,0 +1,73 @@
+#include "frontend/onnx/coverage.h"
+
+#include "frontend/onnx/op_table.h"
+#include "support/text.h"
+
+enum { MAX_CALL_DEPTH = 64, MAX_NODES = 1000000 };
+
+typedef struct missing_op {
+  const char *label, *example;
+  size_t count;
+} missing_op;
+
+typedef struct survey {
+  arena *pool;
+  const onnx_model *model;
+  size_t node_count;
+  hash_map by_label;
+  VEC(missing_op *) missing;
+} survey;
+
+/* NULL if the op is supported. */
+static const char *label_if_missing(arena *pool, const onnx_node *node, int64_t opset) {
+  if (*node->domain) return arena_format(pool, "%s.%s", node->domain, node->op_type);
+  op_kind kind = onnx_find_op(node->op_type);
+  if (kind == KIND_COUNT) return node->op_type;
+  if (opset > NEWEST_OPSET)
+    arena_fail(pool, TW_UNSUPPORTED,
+               "opset %lld is newer than %d, the newest that is supported; export with an older one",
+               (long long)opset, NEWEST_OPSET);
+  if (opset >= onnx_op_table[kind].first_opset) return NULL;
+  return arena_format(pool, "%s before opset %d", node->op_type, onnx_op_table[kind].first_opset);
+}
+
+static void note_missing(survey *s, const char *label, const onnx_node *node) {
+  missing_op *op = map_get_string(&s->by_label, label);
+  if (!op) {
+    op = arena_copy(s->pool, &(missing_op){label, node->name, 0}, sizeof *op);
+    map_put_string(&s->by_label, label, op);
+    VEC_PUSH(s->pool, &s->missing, op);
+  }
+  op->count++;
+}
+
+static void survey_graph(survey *s, const onnx_graph *graph, int depth) {
+  VEC_FOR_EACH (node, &graph->nodes) {
+    if (++s->node_count > MAX_NODES)
+      arena_fail(s->pool, TW_UNSUPPORTED, "the graph has more nodes than the limit of %d", MAX_NODES);
+    const onnx_graph *function = onnx_called_function(s->model, node);
+    if (function && depth == MAX_CALL_DEPTH)
+      arena_fail(s->pool, TW_UNSUPPORTED,
+                 "node '%s': functions are recursive, or nested deeper than the limit of %d", node->name,
+                 MAX_CALL_DEPTH);
+    const char *label = function ? NULL : label_if_missing(s->pool, node, graph->opset);
+    if (function) survey_graph(s, function, depth + 1);
+    if (label) note_missing(s, label, node);
+  }
+}
+
+void onnx_check_coverage(arena *pool, const onnx_model *model) {
+  survey s = {.pool = pool, .model = model, .by_label.pool = pool};
+  survey_graph(&s, &model->graph, 0);
+  if (!s.missing.count) return;
+  text list = {.pool = pool};
+  VEC_FOR_EACH (op, &s.missing) {
+    text_format(&list, "%s%s ", list.length ? ", " : "", (*op)->label);
+    if ((*op)->count == 1)
+      text_format(&list, "(1 node, '%s')", (*op)->example);
+    else
+      text_format(&list, "(%zu nodes, such as '%s')", (*op)->count, (*op)->example);
+  }
+  arena_fail(pool, TW_UNSUPPORTED, "unsupported op%s: %s", s.missing.count > 1 ? "s" : "",
+             text_string(&list));
+}

@@ -1,0 +1,222 @@
+#include "frontend/onnx/fold.h"
+
+#include "frontend/onnx/sizes.h"
+#include "frontend/onnx/symbolic.h"
+#include "midend/interpreter/interpreter.h"
+#include "support/half.h"
+
+#include <string.h>
+
+enum { MAX_FOLDED_ELEMENTS = 64, MAX_SCALARS = 512 };
+
+/* The scalars computed so far for one element. There are few, so a list serves. */
+typedef struct evaluator {
+  node *n;
+  int count;
+  const ir_value *values[MAX_SCALARS];
+  symbolic results[MAX_SCALARS];
+} evaluator;
+
+static symbolic lookup(const evaluator *e, const ir_value *scalar) {
+  for (int i = e->count - 1; i >= 0; i--)
+    if (e->values[i] == scalar) return e->results[i];
+  return (symbolic){0};
+}
+
+static bool bind(evaluator *e, const ir_value *scalar, symbolic result) {
+  if (!result.is_known || e->count == MAX_SCALARS) return false;
+  e->values[e->count] = scalar;
+  e->results[e->count++] = result;
+  return true;
+}
+
+static symbolic constant_element(node *n, const ir_value *tensor, size_t position) {
+  static const onnx_dtype signed_dtypes[ELEMENT_COUNT] = {
+      [ELEMENT_I1] = ONNX_BOOL,       [ELEMENT_I8] = ONNX_INT8,   [ELEMENT_I16] = ONNX_INT16,
+      [ELEMENT_I32] = ONNX_INT32,     [ELEMENT_I64] = ONNX_INT64, [ELEMENT_F16] = ONNX_FLOAT16,
+      [ELEMENT_BF16] = ONNX_BFLOAT16, [ELEMENT_F32] = ONNX_FLOAT, [ELEMENT_F64] = ONNX_DOUBLE};
+  onnx_dtype dtype = signed_dtypes[tensor->type->element];
+  const uint8_t *data = ir_get_attr(tensor->op, "value")->blob.data;
+  if (dtype_is_float(dtype)) return symbolic_real(stored_real(dtype, data, position));
+  return symbolic_int(size_of(n, stored_int(dtype, data, position)));
+}
+
+static symbolic evaluate_extract(evaluator *e, const ir_op *op) {
+  const ir_value *tensor = ir_operand(op, 0);
+  const symbolic *elements = map_get(&e->n->importer->folded, tensor);
+  if (!elements && !ir_defined_by(tensor, OP_CONSTANT)) return (symbolic){0};
+  int64_t position = 0;
+  for (int i = 0; i < tensor->type->rank; i++) {
+    const expr *index = lookup(e, ir_operand(op, 1 + i)).numerator;
+    int64_t extent = tensor->type->dims[i]->constant;
+    if (!index || !expr_is_constant(index) || index->constant < 0 || index->constant >= extent)
+      return (symbolic){0};
+    position = position * extent + index->constant;
+  }
+  return elements ? elements[position] : constant_element(e->n, tensor, (size_t)position);
+}
+
+static symbolic evaluate_block(evaluator *e, const ir_block *block);
+
+/* The number of points of a map or a reduction, or -1 if that is dynamic or large. */
+static int64_t small_point_count(const ir_op *op) {
+  dim_list extents = core_space_of(op).groups[GROUP_EXTENTS];
+  const expr *count = dim_list_product(op->context, &extents);
+  return expr_is_constant(count) && count->constant <= MAX_FOLDED_ELEMENTS ? count->constant : -1;
+}
+
+static symbolic evaluate_point(evaluator *e, const ir_op *op, int64_t position) {
+  dim_list extents = core_space_of(op).groups[GROUP_EXTENTS];
+  dim_list point = dim_list_delinearize(&extents, size_of(e->n, position));
+  int outer_count = e->count;
+  for (int i = 0; i < point.count; i++) bind(e, op->regions[0]->arguments[i], symbolic_int(point.at[i]));
+  symbolic result = evaluate_block(e, op->regions[0]);
+  e->count = outer_count;
+  return result;
+}
+
+static symbolic evaluate_reduce(evaluator *e, const ir_op *op) {
+  int64_t count = small_point_count(op);
+  ir_element element = op->results[0]->type->element;
+  if (count == 0 && reduce_combiner(op) == OP_MULI) return symbolic_int(size_of(e->n, 1));
+  symbolic total = count > 0 ? evaluate_point(e, op, 0) : (symbolic){0};
+  for (int64_t i = 1; i < count && total.is_known; i++) {
+    symbolic next = evaluate_point(e, op, i);
+    total = next.is_known ? symbolic_binary(e->n, reduce_combiner(op), element, total, next) : next;
+  }
+  return total;
+}
+
+static symbolic evaluate_op(evaluator *e, const ir_op *op) {
+  if (op->opcode == OP_EXTRACT) return evaluate_extract(e, op);
+  if (op->opcode == OP_REDUCE) return evaluate_reduce(e, op);
+  symbolic operands[2 * IR_MAX_RANK] = {{0}};
+  for (int i = 0; i < op->operand_count; i++) {
+    operands[i] = lookup(e, ir_operand(op, i));
+    if (!operands[i].is_known) return operands[i];
+  }
+  if (op->opcode != OP_IF) return symbolic_apply(e->n, op, operands);
+  const expr *condition = operands[0].numerator;
+  return expr_is_constant(condition) ? evaluate_block(e, op->regions[!condition->constant]) : (symbolic){0};
+}
+
+/* Returns what the block writes or yields. */
+static symbolic evaluate_block(evaluator *e, const ir_block *block) {
+  IR_FOR_EACH_OP (op, block) {
+    if (op->opcode == OP_WRITE || ir_has_trait(op, TRAIT_TERMINATOR)) return lookup(e, ir_operand(op, 0));
+    if (op->result_count != 1 || !bind(e, op->results[0], evaluate_op(e, op))) break;
+  }
+  return (symbolic){0};
+}
+
+static void fold_map(node *n, const ir_op *map) {
+  int64_t count = small_point_count(map);
+  if (count <= 0) return;
+  evaluator e;
+  e.n = n;
+  e.count = 0;
+  symbolic elements[MAX_FOLDED_ELEMENTS];
+  for (int64_t i = 0; i < count; i++)
+    if (!(elements[i] = evaluate_point(&e, map, i)).is_known) return;
+  map_put(&n->importer->folded, map->results[0],
+          arena_copy(n->pool, elements, (size_t)count * sizeof *elements));
+}
+
+void fold_note_elements(node *n, ir_value *tensor, const expr *const *elements) {
+  size_t count = (size_t)ir_type_element_count(tensor->type)->constant;
+  symbolic *known = ARENA_NEW(n->pool, symbolic, count);
+  for (size_t i = 0; i < count; i++) known[i] = symbolic_int(elements[i]);
+  map_put(&n->importer->folded, tensor, known);
+}
+
+void fold_set_elements(node *n, value *v, const expr *const *elements) {
+  size_t count = (size_t)value_count(n, v), width = (size_t)onnx_dtype_bytes(v->dtype);
+  uint8_t *data = arena_alloc(n->pool, count, width);
+  for (size_t i = 0; i < count; i++) {
+    if (!expr_is_constant(elements[i])) {
+      v->elements = arena_copy(n->pool, elements, count * sizeof(expr *));
+      return;
+    }
+    memcpy(data + i * width, &elements[i]->constant, width);
+  }
+  v->data = data;
+}
+
+static void set_reals(node *n, value *v, const symbolic *elements) {
+  size_t count = (size_t)value_count(n, v), width = (size_t)onnx_dtype_bytes(v->dtype);
+  uint8_t *data = arena_alloc(n->pool, count, width);
+  for (size_t i = 0; i < count; i++) {
+    if (elements[i].numerator) return;
+    double real = elements[i].real;
+    float single = (float)real;
+    uint16_t half = v->dtype == ONNX_FLOAT16 ? f16_from_double(real) : bf16_from_double(real);
+    memcpy(data + i * width, width == 8 ? (void *)&real : width == 4 ? (void *)&single : &half, width);
+  }
+  v->data = data;
+}
+
+static void make_known(node *n, value *v) {
+  const symbolic *elements =
+      value_is_known(v) || value_is_wide(v) ? NULL : map_get(&n->importer->folded, v->tensor);
+  if (!elements) return;
+  if (dtype_is_float(v->dtype)) {
+    set_reals(n, v, elements);
+  } else {
+    const expr *integers[MAX_FOLDED_ELEMENTS];
+    for (int64_t i = 0; i < value_count(n, v); i++) integers[i] = elements[i].numerator;
+    fold_set_elements(n, v, integers);
+  }
+  if (value_is_known(v)) v->tensor = NULL;
+}
+
+void fold_outputs(node *n, ir_op *last_before) {
+  ir_block *body = n->b->block;
+  for (ir_op *op = last_before ? last_before->next : body->first; op; op = op->next)
+    if (op->opcode == OP_MAP && !map_get(&n->importer->folded, op->results[0])) fold_map(n, op);
+  bool are_all_known = true;
+  for (int i = 0; i < n->output_count; i++) {
+    if (!n->outputs[i]) continue;
+    make_known(n, n->outputs[i]);
+    are_all_known &= value_is_known(n->outputs[i]);
+  }
+  if (!are_all_known) return;
+  IR_FOR_EACH_OP_REVERSE (op, body) {
+    if (op == last_before) break;
+    if (op->result_count && !op->results[0]->uses) ir_erase(op);
+  }
+}
+
+const expr *fold_converted_size(node *n, const value *v) {
+  const symbolic *known =
+      v->tensor && value_count(n, v) == 1 ? map_get(&n->importer->folded, v->tensor) : NULL;
+  return known && known->denominator == 1 ? known->numerator : NULL;
+}
+
+/* Marks the ops of the function's body that `tensor` is computed by. False if it depends on an input. */
+static bool mark_producers(node *n, ir_value *tensor, hash_map *marked) {
+  const ir_block *body = ir_value_block(tensor);
+  ir_value_list pending = {0};
+  VEC_PUSH(n->pool, &pending, tensor);
+  while (pending.count) {
+    const ir_op *producer = pending.items[--pending.count]->op;
+    if (!producer) return false;
+    if (map_get(marked, producer)) continue;
+    map_put(marked, producer, producer);
+    IR_WALK (op, producer)
+      for (int i = 0; i < op->operand_count; i++)
+        if (ir_value_block(ir_operand(op, i)) == body) VEC_PUSH(n->pool, &pending, ir_operand(op, i));
+  }
+  return true;
+}
+
+bool fold_with_interpreter(node *n, value *v) {
+  hash_map marked = {.pool = n->pool};
+  if (v->elements || value_is_wide(v) || !mark_producers(n, v->tensor, &marked)) return false;
+  interpreter *machine = interpreter_create(n->b->context, NULL, 0);
+  IR_FOR_EACH_OP (op, v->tensor->op->block) {
+    if (!ir_has_trait(op, TRAIT_CORE) || !map_get(&marked, op)) continue;
+    if (interpret(machine, op, NULL) != TW_OK) return false;
+  }
+  v->data = interpreter_data(machine, v->tensor);
+  return true;
+}

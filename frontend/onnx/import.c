@@ -1,0 +1,265 @@
+/* Walks the graph, inlining model-local functions, and hands each node to its op's importer. */
+#include "frontend/onnx/import.h"
+
+#include "frontend/onnx/coverage.h"
+#include "frontend/onnx/fold.h"
+#include "frontend/onnx/inputs.h"
+#include "frontend/onnx/sizes.h"
+
+#include <string.h>
+
+enum { MAX_ATTEMPTS = 3 };
+
+typedef struct graph_walk {
+  importer importer;
+  ir_context *context;
+  byte_span file;
+  const onnx_options *options;
+  onnx_model model;
+  model_input_list inputs;
+  hash_map initializers; /* by name */
+  hash_map weights;      /* those that have been read, by name */
+  ir_builder builder;
+  const onnx_node *current; /* for errors */
+  ir_op *module;
+} graph_walk;
+
+/* The names of the graph, or of one call of a function. */
+typedef struct scope {
+  const onnx_graph *graph;
+  const node *call; /* or NULL */
+  const char *prefix;
+  hash_map values;
+} scope;
+
+static node blank_node(graph_walk *walk) {
+  return (node){.importer = &walk->importer, .pool = walk->context->arena, .b = &walk->builder};
+}
+
+static value *read_initializer(graph_walk *walk, const char *name) {
+  const onnx_initializer *initializer = map_get_string(&walk->initializers, name);
+  if (!initializer) return NULL;
+  node n = blank_node(walk);
+  const onnx_tensor *tensor = map_get_string(&walk->weights, name);
+  if (!tensor) {
+    onnx_tensor read =
+        onnx_read_tensor(n.pool, walk->importer.path, initializer->message, &walk->importer.mapped_files);
+    tensor = arena_copy(n.pool, &read, sizeof read);
+    map_put_string(&walk->weights, name, tensor);
+  }
+  return value_of_constant(&n, tensor);
+}
+
+/* NULL for an input that is left out. */
+static value *find_value(graph_walk *walk, scope *names, const char *name) {
+  if (!*name) return NULL;
+  value *v = map_get_string(&names->values, name);
+  if (v) return v;
+  if (names->call) {
+    VEC_FOR_EACH (parameter, &names->graph->inputs)
+      if (strcmp(parameter->name, name) == 0) return NULL;
+  } else {
+    v = read_initializer(walk, name);
+  }
+  if (!v) arena_fail(walk->context->arena, TW_BAD_INPUT, "nothing produces the tensor '%s'", name);
+  map_put_string(&names->values, name, v);
+  return v;
+}
+
+static const onnx_attribute *find_attribute(const attribute_list *attributes, const char *name) {
+  VEC_FOR_EACH (attribute, attributes)
+    if (strcmp(attribute->name, name) == 0) return attribute;
+  return NULL;
+}
+
+static void bind_attributes(node *n, const scope *names, const onnx_node *proto) {
+  VEC_FOR_EACH (attribute, &proto->attributes) {
+    const onnx_attribute *given = attribute;
+    if (attribute->reference && names->call) {
+      given = find_attribute(&names->call->attributes, attribute->reference);
+      if (!given) given = find_attribute(&names->graph->defaults, attribute->reference);
+      if (!given) continue;
+    }
+    VEC_PUSH(n->pool, &n->attributes, *given);
+    n->attributes.items[n->attributes.count - 1].name = attribute->name;
+  }
+  n->is_attribute_read = ARENA_NEW(n->pool, bool, n->attributes.count);
+}
+
+static void check_inputs(node *n, const op_entry *entry) {
+  if (n->input_count > entry->max_inputs)
+    node_fail(n, "it has %d inputs, and takes at most %d", n->input_count, entry->max_inputs);
+  if (!entry->max_inputs) return;
+  onnx_dtype dtype = node_input(n, 0)->dtype;
+  if (!(entry->takes & (dtype == ONNX_BOOL      ? TAKES_BOOL
+                        : dtype_is_float(dtype) ? TAKES_FLOAT
+                                                : TAKES_INTEGER)))
+    node_refuse(n, "it does not take %s", onnx_dtype_name(dtype));
+}
+
+/* The input of the model to suggest for --const: the one behind the node's first unknown operand. */
+static const char *source_of(const node *n) {
+  for (int i = 0; i < n->input_count; i++)
+    if (n->inputs[i] && !value_is_known(n->inputs[i]) && n->inputs[i]->source) return n->inputs[i]->source;
+  return NULL;
+}
+
+static void import_op(node *n) {
+  ir_op *last_before = n->b->block->last;
+  check_inputs(n, &onnx_op_table[n->kind]);
+  onnx_op_table[n->kind].import(n);
+  for (size_t i = 0; i < n->attributes.count; i++)
+    if (!n->is_attribute_read[i])
+      node_refuse(n, "the attribute '%s' is not supported at opset %lld", n->attributes.items[i].name,
+                  (long long)n->opset);
+  fold_outputs(n, last_before);
+  for (int i = 0; i < n->output_count; i++)
+    if (n->outputs[i] && !n->outputs[i]->source) n->outputs[i]->source = source_of(n);
+}
+
+static void import_nodes(graph_walk *walk, scope *names);
+
+static void inline_function(graph_walk *walk, node *call, const onnx_graph *function) {
+  scope names = {function, call, arena_format(call->pool, "%s/", call->b->location), {.pool = call->pool}};
+  if ((size_t)call->input_count > function->inputs.count ||
+      (size_t)call->output_count > function->outputs.count)
+    node_fail(call, "it has more inputs or outputs than its function");
+  for (int i = 0; i < call->input_count; i++)
+    map_put_string(&names.values, function->inputs.items[i].name, call->inputs[i]);
+  import_nodes(walk, &names);
+  for (int i = 0; i < call->output_count; i++)
+    call->outputs[i] = find_value(walk, &names, function->outputs.items[i]);
+}
+
+static void import_node(graph_walk *walk, scope *names, const onnx_node *proto) {
+  node n = blank_node(walk);
+  walk->current = proto;
+  n.b->location = names->call ? arena_format(n.pool, "%s%s", names->prefix, proto->name) : proto->name;
+  n.kind = onnx_find_op(proto->op_type);
+  n.opset = names->graph->opset;
+  n.input_count = (int)proto->inputs.count;
+  n.output_count = (int)proto->outputs.count;
+  n.output_names = &proto->outputs;
+  n.inputs = ARENA_NEW(n.pool, value *, proto->inputs.count);
+  n.outputs = ARENA_NEW(n.pool, value *, proto->outputs.count + OP_MAX_FIXED_OUTPUTS);
+  for (int i = 0; i < n.input_count; i++) n.inputs[i] = find_value(walk, names, proto->inputs.items[i]);
+  bind_attributes(&n, names, proto);
+  const onnx_graph *function = onnx_called_function(&walk->model, proto);
+  if (function)
+    inline_function(walk, &n, function);
+  else
+    import_op(&n);
+  for (int i = 0; i < n.output_count; i++) {
+    if (!node_wants_output(&n, i)) continue;
+    if (!n.outputs[i]) node_refuse(&n, "its output %d is not supported", i);
+    if (n.outputs[i]->shape.count > ONNX_MAX_RANK)
+      node_refuse(&n, "a rank of %d is over the limit of %d", n.outputs[i]->shape.count, ONNX_MAX_RANK);
+    map_put_string(&names->values, proto->outputs.items[i], n.outputs[i]);
+  }
+}
+
+static void import_nodes(graph_walk *walk, scope *names) {
+  VEC_FOR_EACH (proto, &names->graph->nodes) import_node(walk, names, proto);
+}
+
+/* The entry's list of inputs or of outputs. */
+typedef struct signature {
+  VEC(const ir_attr *) names;
+  VEC(int64_t) dtypes;
+} signature;
+
+static void add_to_signature(ir_context *context, signature *list, const char *name, onnx_dtype dtype) {
+  VEC_PUSH(context->arena, &list->names, attr_string(context, name));
+  VEC_PUSH(context->arena, &list->dtypes, dtype);
+}
+
+static void set_signature(ir_op *entry, const signature *list, const char *names_key,
+                          const char *dtypes_key) {
+  ir_set_attr(entry, names_key, attr_array(entry->context, list->names.items, (int)list->names.count));
+  ir_set_attr(entry, dtypes_key, attr_ints(entry->context, list->dtypes.items, (int)list->dtypes.count));
+}
+
+static void add_arguments(graph_walk *walk, scope *names, ir_op *entry) {
+  node n = blank_node(walk);
+  signature list = {0};
+  VEC_FOR_EACH (input, &walk->inputs) {
+    if (input->constant) {
+      map_put_string(&names->values, input->name, value_of_constant(&n, input->constant));
+      continue;
+    }
+    const ir_type *type =
+        ir_tensor_type(walk->context, dtype_element(input->dtype), input->shape.at, input->shape.count);
+    value *argument = value_of_tensor(&n, input->dtype, ir_add_argument(entry->regions[0], type));
+    argument->source = input->name;
+    map_put_string(&names->values, input->name, argument);
+    add_to_signature(walk->context, &list, input->name, input->dtype);
+  }
+  set_signature(entry, &list, "tw.input_names", "tw.input_dtypes");
+}
+
+static void return_outputs(graph_walk *walk, scope *names, ir_op *entry) {
+  node n = blank_node(walk);
+  signature list = {0};
+  ir_value_list results = {0};
+  VEC_FOR_EACH (name, &names->graph->outputs) {
+    value *output = find_value(walk, names, *name);
+    if (!output) node_fail(&n, "an output of the graph has no name");
+    if (value_is_wide(output)) {
+      n.b->location = output->tensor->op->location;
+      dim_list point = begin_tensor(&n, &output->shape);
+      output = end_tensor(&n, output->dtype, value_load(&n, output, &point));
+    }
+    n.b->location = NULL;
+    VEC_PUSH(n.pool, &results, value_tensor(&n, output));
+    add_to_signature(walk->context, &list, *name, output->dtype);
+  }
+  set_signature(entry, &list, "tw.output_names", "tw.output_dtypes");
+  end_region_with(n.b, results.items, (int)results.count);
+}
+
+static void build_module(graph_walk *walk) {
+  walk->module = ir_create_module(walk->context);
+  walk->builder = builder_at_end(walk->module->regions[0]);
+  ir_op *entry = begin_function(&walk->builder, OP_FUNC, "main");
+  scope names = {.graph = &walk->model.graph, .values.pool = walk->context->arena};
+  add_arguments(walk, &names, entry);
+  import_nodes(walk, &names);
+  walk->current = NULL;
+  return_outputs(walk, &names, entry);
+}
+
+static void import_model(void *state) {
+  graph_walk *walk = state;
+  arena *pool = walk->context->arena;
+  walk->model = onnx_read_model(pool, walk->file);
+  onnx_check_coverage(pool, &walk->model);
+  walk->inputs = onnx_resolve_inputs(walk->context, &walk->model.graph, walk->options);
+  VEC_FOR_EACH (initializer, &walk->model.graph.initializers)
+    map_put_string(&walk->initializers, initializer->name, initializer);
+  /* A later node can pin down a size that an earlier one had to leave open, as a matmul does for the scores
+   * that a mask was broadcast to. Starting over with that knowledge gives the earlier node plain sizes. */
+  for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    size_t alias_count = walk->importer.aliases.count;
+    build_module(walk);
+    if (walk->importer.aliases.count == alias_count) break;
+  }
+}
+
+ir_op *onnx_import(ir_context *context, const char *path, byte_span model, const onnx_options *options) {
+  static const onnx_options defaults = {0};
+  arena *pool = context->arena;
+  hash_map empty = {.pool = pool};
+  graph_walk walk = {.importer = {path, empty, empty, empty, empty, empty},
+                     .context = context,
+                     .file = model,
+                     .options = options ? options : &defaults,
+                     .initializers = empty,
+                     .weights = empty};
+  tw_error error;
+  if (arena_try(pool, import_model, &walk, &error) == TW_OK) return walk.module;
+  const char *cause = error.message, *prefix = arena_format(pool, "%s: ", path);
+  if (strncmp(cause, prefix, strlen(prefix)) == 0) cause += strlen(prefix);
+  if (!walk.current) arena_fail(pool, error.status, "%s%s", prefix, cause);
+  arena_fail(pool, error.status, "%snode '%s' (%s): %s", prefix, walk.builder.location, walk.current->op_type,
+             cause);
+}

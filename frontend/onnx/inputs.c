@@ -1,0 +1,173 @@
+#include "frontend/onnx/inputs.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct resolver {
+  ir_context *context;
+  arena *pool;
+  const onnx_options *options;
+  VEC(onnx_input) inputs; /* copies, which --shape edits */
+  hash_map sizes;         /* by the dimension's name */
+  text dim_names;
+} resolver;
+
+static void list_name(text *list, const char *name) {
+  text_format(list, "%s'%s'", list->length ? ", " : "", name);
+}
+
+static _Noreturn void fail_unknown_input(const resolver *r, const char *flag, const char *name) {
+  text names = {.pool = r->pool};
+  VEC_FOR_EACH (input, &r->inputs) list_name(&names, input->name);
+  arena_fail(r->pool, TW_BAD_INPUT, "%s: there is no input '%s'; the model has %s", flag, name,
+             names.length ? text_string(&names) : "none");
+}
+
+static const onnx_tensor *find_constant(const resolver *r, const char *name) {
+  for (size_t i = r->options->constant_count; i-- > 0;)
+    if (strcmp(r->options->constants[i].name, name) == 0) return &r->options->constants[i];
+  return NULL;
+}
+
+static void collect_inputs(resolver *r, const onnx_graph *graph) {
+  hash_map initialized = {.pool = r->pool}, seen = {.pool = r->pool};
+  VEC_FOR_EACH (initializer, &graph->initializers)
+    map_put_string(&initialized, initializer->name, initializer);
+  VEC_FOR_EACH (input, &graph->inputs) {
+    if (map_get_string(&seen, input->name))
+      arena_fail(r->pool, TW_BAD_INPUT, "two inputs are named '%s'", input->name);
+    map_put_string(&seen, input->name, input);
+    if (map_get_string(&initialized, input->name) && !find_constant(r, input->name)) continue;
+    if (!input->is_tensor)
+      arena_fail(r->pool, TW_UNSUPPORTED,
+                 "input '%s' is not a tensor: sequences, maps and optionals are not supported", input->name);
+    if (!onnx_dtype_bytes(input->dtype))
+      arena_fail(r->pool, TW_UNSUPPORTED, "input '%s': the element type %s is not supported", input->name,
+                 onnx_dtype_name(input->dtype));
+    VEC_PUSH(r->pool, &r->inputs, *input);
+  }
+  for (size_t i = 0; i < r->options->constant_count; i++)
+    if (!map_get_string(&seen, r->options->constants[i].name))
+      fail_unknown_input(r, "--const", r->options->constants[i].name);
+}
+
+static onnx_dim parse_shape_item(const resolver *r, const char *item, onnx_dim declared) {
+  if (strcmp(item, "?") == 0) return declared;
+  char *end = NULL;
+  errno = 0;
+  long long size = strtoll(item, &end, 10);
+  if (*end) return (onnx_dim){-1, item};
+  if (errno || end == item || size < 0)
+    arena_fail(r->pool, TW_BAD_INPUT, "--shape: '%s' is not a size, a name or '?'", item);
+  return (onnx_dim){size, NULL};
+}
+
+static void apply_shape(const resolver *r, onnx_input *input, const char *shape) {
+  onnx_input changed = *input;
+  memset(&changed.dims, 0, sizeof changed.dims);
+  for (bool has_more = *shape; has_more;) {
+    size_t length = strcspn(shape, ","), axis = changed.dims.count;
+    onnx_dim declared = axis < input->dims.count ? input->dims.items[axis] : (onnx_dim){-1, NULL};
+    VEC_PUSH(r->pool, &changed.dims, parse_shape_item(r, arena_string(r->pool, shape, length), declared));
+    has_more = shape[length] == ',';
+    shape += length + has_more;
+  }
+  if (input->has_shape && changed.dims.count != input->dims.count)
+    arena_fail(r->pool, TW_BAD_INPUT, "--shape: input '%s' has rank %zu, not %zu", input->name,
+               input->dims.count, changed.dims.count);
+  changed.has_shape = true;
+  *input = changed;
+}
+
+/* A name that an input has is never read as a glob. */
+static void apply_shape_option(resolver *r, const onnx_shape_option *option) {
+  bool is_exact = false, has_matched = false;
+  VEC_FOR_EACH (input, &r->inputs) is_exact |= strcmp(option->input, input->name) == 0;
+  VEC_FOR_EACH (input, &r->inputs) {
+    if ((is_exact ? strcmp(option->input, input->name) : fnmatch(option->input, input->name, 0)) != 0)
+      continue;
+    apply_shape(r, input, option->shape);
+    has_matched = true;
+  }
+  if (!has_matched) fail_unknown_input(r, "--shape", option->input);
+}
+
+static const expr *named_size(resolver *r, const char *name) {
+  const expr *size = map_get_string(&r->sizes, name);
+  if (size) return size;
+  onnx_dim_option range = {name, 0, INT64_MAX};
+  for (size_t i = 0; i < r->options->dim_count; i++)
+    if (strcmp(r->options->dims[i].name, name) == 0) range = r->options->dims[i];
+  if (range.min < 0 || range.max < range.min)
+    arena_fail(r->pool, TW_BAD_INPUT, "--dim: the range of '%s' is empty or negative", name);
+  size = range.min == range.max ? ir_int(r->context, range.min)
+                                : ir_new_symbol(r->context, name, range.min, range.max, 1);
+  map_put_string(&r->sizes, name, size);
+  list_name(&r->dim_names, name);
+  return size;
+}
+
+/* An axis without a name gets INPUT_AXIS, lengthened until no other axis has it. */
+static const char *invent_name(const resolver *r, const hash_map *taken, const char *input, size_t axis) {
+  const char *name = arena_format(r->pool, "%s_%zu", input, axis);
+  while (map_get_string(taken, name) || map_get_string(&r->sizes, name))
+    name = arena_format(r->pool, "%s_", name);
+  return name;
+}
+
+static void check_constant(const resolver *r, const onnx_input *input, const onnx_tensor *constant) {
+  if (constant->dtype != input->dtype)
+    arena_fail(r->pool, TW_BAD_INPUT, "--const: input '%s' is %s, not %s", input->name,
+               onnx_dtype_name(input->dtype), onnx_dtype_name(constant->dtype));
+  if (input->has_shape && (size_t)constant->rank != input->dims.count)
+    arena_fail(r->pool, TW_BAD_INPUT, "--const: input '%s' has rank %zu, not %d", input->name,
+               input->dims.count, constant->rank);
+  for (size_t i = 0; i < input->dims.count; i++)
+    if (input->dims.items[i].size >= 0 && input->dims.items[i].size != constant->dims[i])
+      arena_fail(r->pool, TW_BAD_INPUT, "--const: axis %zu of input '%s' has size %lld, not %lld", i,
+                 input->name, (long long)input->dims.items[i].size, (long long)constant->dims[i]);
+}
+
+static model_input resolve_input(resolver *r, const hash_map *taken, const onnx_input *input) {
+  model_input resolved = {input->name, (onnx_dtype)input->dtype, {0}, find_constant(r, input->name)};
+  if (resolved.constant) {
+    check_constant(r, input, resolved.constant);
+    return resolved;
+  }
+  if (!input->has_shape)
+    arena_fail(r->pool, TW_UNSUPPORTED, "input '%s' has no declared rank; give its shape with --shape %s=...",
+               input->name, input->name);
+  if (input->dims.count > ONNX_MAX_RANK)
+    arena_fail(r->pool, TW_UNSUPPORTED, "input '%s': its rank is over the limit of %d", input->name,
+               ONNX_MAX_RANK);
+  for (size_t i = 0; i < input->dims.count; i++) {
+    onnx_dim dim = input->dims.items[i];
+    resolved.shape.at[resolved.shape.count++] =
+        dim.size >= 0 ? ir_int(r->context, dim.size)
+                      : named_size(r, dim.name ? dim.name : invent_name(r, taken, input->name, i));
+  }
+  return resolved;
+}
+
+model_input_list onnx_resolve_inputs(ir_context *context, const onnx_graph *graph,
+                                     const onnx_options *options) {
+  arena *pool = context->arena;
+  resolver r = {
+      .context = context, .pool = pool, .options = options, .sizes.pool = pool, .dim_names.pool = pool};
+  collect_inputs(&r, graph);
+  for (size_t i = 0; i < options->shape_count; i++) apply_shape_option(&r, &options->shapes[i]);
+  hash_map taken = {.pool = pool};
+  VEC_FOR_EACH (input, &r.inputs)
+    VEC_FOR_EACH (dim, &input->dims)
+      if (dim->name) map_put_string(&taken, dim->name, dim);
+  model_input_list inputs = {0};
+  VEC_FOR_EACH (input, &r.inputs) VEC_PUSH(pool, &inputs, resolve_input(&r, &taken, input));
+  for (size_t i = 0; i < options->dim_count; i++)
+    if (!map_get_string(&r.sizes, options->dims[i].name))
+      arena_fail(pool, TW_BAD_INPUT, "--dim: there is no dimension '%s'; the model has %s",
+                 options->dims[i].name,
+                 r.dim_names.length ? text_string(&r.dim_names) : "none that is dynamic");
+  return inputs;
+}

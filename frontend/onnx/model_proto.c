@@ -1,0 +1,190 @@
+/* The case labels are the field numbers of onnx.proto. */
+#include "frontend/onnx/model_proto.h"
+
+#include "frontend/onnx/protobuf.h"
+
+#include <string.h>
+
+static void read_floats(proto_reader *in, onnx_attribute *attribute) {
+  for (uint64_t bits = 0; proto_next_number(in, WIRE_FIXED32, &bits);) {
+    float real = 0;
+    memcpy(&real, &bits, sizeof real);
+    VEC_PUSH(in->pool, &attribute->floats, real);
+  }
+}
+
+static void read_ints(proto_reader *in, onnx_attribute *attribute) {
+  for (uint64_t bits = 0; proto_next_number(in, WIRE_VARINT, &bits);)
+    VEC_PUSH(in->pool, &attribute->ints, (int64_t)bits);
+}
+
+static onnx_attribute read_attribute(proto_reader in) {
+  onnx_attribute attribute = {.name = ""};
+  int64_t implied_type = 0; /* the oldest files do not state one */
+  while (proto_next(&in)) switch (in.field) {
+    case 1: attribute.name = proto_string(&in); break;
+    case 2: read_floats(&in, &attribute), implied_type = ATTRIBUTE_FLOAT; break;
+    case 3: read_ints(&in, &attribute), implied_type = ATTRIBUTE_INT; break;
+    case 4: attribute.bytes = proto_bytes(&in), implied_type = ATTRIBUTE_STRING; break;
+    case 5: attribute.bytes = proto_bytes(&in), implied_type = ATTRIBUTE_TENSOR; break;
+    case 7: read_floats(&in, &attribute), implied_type = ATTRIBUTE_FLOATS; break;
+    case 8: read_ints(&in, &attribute), implied_type = ATTRIBUTE_INTS; break;
+    case 20: attribute.type = proto_int(&in); break;
+    case 21: attribute.reference = proto_bytes(&in).size ? proto_string(&in) : NULL; break;
+    default: break;
+    }
+  if (!attribute.type) attribute.type = implied_type;
+  /* A writer may leave a zero out. */
+  if (attribute.type == ATTRIBUTE_INT && !attribute.ints.count) VEC_PUSH(in.pool, &attribute.ints, 0);
+  if (attribute.type == ATTRIBUTE_FLOAT && !attribute.floats.count) VEC_PUSH(in.pool, &attribute.floats, 0);
+  return attribute;
+}
+
+static const char *read_domain(const proto_reader *in) {
+  const char *domain = proto_string(in);
+  return strcmp(domain, "ai.onnx") == 0 ? "" : domain;
+}
+
+static onnx_node read_node(proto_reader in, size_t position) {
+  onnx_node node = {.name = "", .op_type = "", .domain = "", .overload = ""};
+  while (proto_next(&in)) switch (in.field) {
+    case 1: VEC_PUSH(in.pool, &node.inputs, proto_string(&in)); break;
+    case 2: VEC_PUSH(in.pool, &node.outputs, proto_string(&in)); break;
+    case 3: node.name = proto_string(&in); break;
+    case 4: node.op_type = proto_string(&in); break;
+    case 5: VEC_PUSH(in.pool, &node.attributes, read_attribute(proto_enter(&in))); break;
+    case 7: node.domain = read_domain(&in); break;
+    case 8: node.overload = proto_string(&in); break;
+    default: break;
+    }
+  if (!*node.name) node.name = arena_format(in.pool, "%s_%zu", node.op_type, position);
+  return node;
+}
+
+static const char *read_name(proto_reader in, unsigned field) {
+  const char *name = "";
+  while (proto_next(&in))
+    if (in.field == field) name = proto_string(&in);
+  return name;
+}
+
+static onnx_dim read_dim(proto_reader in) {
+  onnx_dim dim = {.size = -1};
+  while (proto_next(&in)) {
+    if (in.field == 1) dim.size = proto_int(&in);
+    if (in.field == 2 && proto_bytes(&in).size) dim.name = proto_string(&in);
+  }
+  /* Some exporters write these for "unknown", which makes no two axes equal. */
+  if (dim.name && (strcmp(dim.name, "?") == 0 || strcmp(dim.name, "-1") == 0)) dim.name = NULL;
+  return dim;
+}
+
+static void read_tensor_type(proto_reader in, onnx_input *input) {
+  input->is_tensor = true;
+  while (proto_next(&in)) {
+    if (in.field == 1) input->dtype = proto_int(&in);
+    if (in.field != 2) continue;
+    input->has_shape = true;
+    for (proto_reader shape = proto_enter(&in); proto_next(&shape);)
+      if (shape.field == 1) VEC_PUSH(in.pool, &input->dims, read_dim(proto_enter(&shape)));
+  }
+}
+
+static onnx_input read_input(proto_reader in) {
+  onnx_input input = {.name = read_name(in, 1)};
+  while (proto_next(&in))
+    if (in.field == 2)
+      for (proto_reader type = proto_enter(&in); proto_next(&type);)
+        if (type.field == 1) read_tensor_type(proto_enter(&type), &input);
+  return input;
+}
+
+static void read_graph(proto_reader in, onnx_graph *graph) {
+  while (proto_next(&in)) switch (in.field) {
+    case 1: VEC_PUSH(in.pool, &graph->nodes, read_node(proto_enter(&in), graph->nodes.count)); break;
+    case 5:
+      VEC_PUSH(in.pool, &graph->initializers, (onnx_initializer){read_name(proto_enter(&in), 8), in.bytes});
+      break;
+    case 11: VEC_PUSH(in.pool, &graph->inputs, read_input(proto_enter(&in))); break;
+    case 12: VEC_PUSH(in.pool, &graph->outputs, read_name(proto_enter(&in), 1)); break;
+    case 15: arena_fail(in.pool, TW_UNSUPPORTED, "sparse initializers are not supported");
+    default: break;
+    }
+}
+
+static void read_opset(proto_reader in, onnx_graph *graph) {
+  const char *domain = "";
+  int64_t version = 0;
+  while (proto_next(&in)) {
+    if (in.field == 1) domain = read_domain(&in);
+    if (in.field == 2) version = proto_int(&in);
+  }
+  if (!*domain) graph->opset = version;
+}
+
+static const char *function_key(arena *pool, const onnx_node *call) {
+  return arena_format(pool, "%s\n%s\n%s", call->domain, call->op_type, call->overload);
+}
+
+static void read_function(proto_reader in, onnx_model *model) {
+  onnx_graph *body = ARENA_NEW(in.pool, onnx_graph, 1);
+  onnx_node call = {.op_type = "", .domain = "", .overload = ""};
+  while (proto_next(&in)) switch (in.field) {
+    case 1: call.op_type = proto_string(&in); break;
+    case 4: VEC_PUSH(in.pool, &body->inputs, (onnx_input){.name = proto_string(&in)}); break;
+    case 5: VEC_PUSH(in.pool, &body->outputs, proto_string(&in)); break;
+    case 7: VEC_PUSH(in.pool, &body->nodes, read_node(proto_enter(&in), body->nodes.count)); break;
+    case 9: read_opset(proto_enter(&in), body); break;
+    case 10: call.domain = read_domain(&in); break;
+    case 11: VEC_PUSH(in.pool, &body->defaults, read_attribute(proto_enter(&in))); break;
+    case 13: call.overload = proto_string(&in); break;
+    default: break;
+    }
+  onnx_sort_nodes(in.pool, body);
+  map_put_string(&model->functions, function_key(in.pool, &call), body);
+}
+
+const onnx_graph *onnx_called_function(const onnx_model *model, const onnx_node *call) {
+  if (!model->functions.count) return NULL;
+  return map_get_string(&model->functions, function_key(model->functions.pool, call));
+}
+
+static bool starts_with(byte_span file, const char *prefix) {
+  return file.size >= strlen(prefix) && memcmp(file.data, prefix, strlen(prefix)) == 0;
+}
+
+/* A model opens with the tag of a field, and none of these bytes is one that ModelProto has. */
+static const char *describe_other_format(byte_span file) {
+  if (!file.size) return "empty";
+  if (starts_with(file, "version https://git-lfs")) return "a Git LFS pointer (run 'git lfs pull')";
+  if (starts_with(file, "PK\3\4"))
+    return "a zip archive, such as a PyTorch checkpoint (export it with torch.onnx.export)";
+  if (file.size > 1 && file.data[0] == 0x80 && file.data[1] <= 5)
+    return "a Python pickle, such as a PyTorch checkpoint (export it with torch.onnx.export)";
+  if (starts_with(file, "GGUF")) return "a GGUF checkpoint";
+  if (starts_with(file, "\x1f\x8b")) return "a gzip archive (unpack it first)";
+  if (starts_with(file, "\x93NUMPY")) return "a NumPy array";
+  if (file.size > 9 && memcmp(file.data + 4, "\0\0\0\0{\"", 6) == 0) return "a safetensors checkpoint";
+  if (starts_with(file, "\xef\xbb\xbf")) file.data += 3, file.size -= 3;
+  while (file.size && *file.data && strchr(" \t\r\n", *file.data)) file.data++, file.size--;
+  return starts_with(file, "<") ? "an HTML page (the download probably failed)" : NULL;
+}
+
+onnx_model onnx_read_model(arena *pool, byte_span file) {
+  const char *other = describe_other_format(file);
+  if (other) arena_fail(pool, TW_BAD_INPUT, "not an ONNX model: the file is %s", other);
+  onnx_model model = {.functions.pool = pool};
+  bool has_graph = false, has_opset = false;
+  for (proto_reader in = {.pool = pool, .rest = file}; proto_next(&in);) switch (in.field) {
+    case 7: read_graph(proto_enter(&in), &model.graph), has_graph = true; break;
+    case 8: read_opset(proto_enter(&in), &model.graph), has_opset = true; break;
+    case 25: read_function(proto_enter(&in), &model); break;
+    default: break;
+    }
+  if (!has_graph || !has_opset)
+    arena_fail(pool, TW_BAD_INPUT, "the file is truncated or is not ONNX: it has no %s",
+               has_graph ? "opset" : "graph");
+  if (!model.graph.outputs.count) arena_fail(pool, TW_BAD_INPUT, "the graph has no outputs");
+  onnx_sort_nodes(pool, &model.graph);
+  return model;
+}

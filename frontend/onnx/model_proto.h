@@ -1,0 +1,79 @@
+/* A ModelProto as plain structs. Tensors stay unread in the file until a node needs them. */
+#ifndef FRONTEND_ONNX_MODEL_PROTO_H
+#define FRONTEND_ONNX_MODEL_PROTO_H
+
+#include "frontend/onnx/tensor_proto.h"
+#include "support/vec.h"
+
+typedef VEC(const char *) name_list;
+
+typedef enum {
+  ATTRIBUTE_FLOAT = 1,
+  ATTRIBUTE_INT = 2,
+  ATTRIBUTE_STRING = 3,
+  ATTRIBUTE_TENSOR = 4,
+  ATTRIBUTE_FLOATS = 6,
+  ATTRIBUTE_INTS = 7
+} attribute_type;
+
+typedef struct onnx_attribute {
+  const char *name;
+  const char *reference; /* in a function's body, the caller's attribute that gives the value */
+  int64_t type;
+  VEC(int64_t) ints;
+  VEC(float) floats;
+  byte_span bytes; /* of a string or a TensorProto */
+} onnx_attribute;
+
+typedef VEC(onnx_attribute) attribute_list;
+
+typedef struct onnx_node {
+  const char *name; /* OpType_index where the model gives none */
+  const char *op_type;
+  const char *domain; /* empty for ai.onnx */
+  const char *overload;
+  name_list inputs, outputs; /* an empty name is left out */
+  attribute_list attributes;
+} onnx_node;
+
+typedef struct onnx_dim {
+  int64_t size;     /* negative where it is dynamic */
+  const char *name; /* or NULL */
+} onnx_dim;
+
+typedef struct onnx_input {
+  const char *name;
+  bool is_tensor, has_shape;
+  int64_t dtype;
+  VEC(onnx_dim) dims;
+} onnx_input;
+
+typedef struct onnx_initializer {
+  const char *name;
+  byte_span message;
+} onnx_initializer;
+
+/* A graph, or the body of a model-local function. */
+typedef struct onnx_graph {
+  VEC(onnx_node) nodes; /* those that the outputs need, each after its producers */
+  VEC(onnx_input) inputs;
+  VEC(onnx_initializer) initializers;
+  name_list outputs;
+  attribute_list defaults; /* of a function */
+  int64_t opset;           /* of ai.onnx; 0 if it is not imported */
+} onnx_graph;
+
+typedef struct onnx_model {
+  onnx_graph graph;
+  hash_map functions;
+} onnx_model;
+
+onnx_model onnx_read_model(arena *pool, byte_span file);
+/* The model-local function that a node calls, or NULL. */
+const onnx_graph *onnx_called_function(const onnx_model *model, const onnx_node *call);
+
+/* Puts producers first, keeping the file's order where it can, and drops what no output needs. Fails on a
+ * cycle and on a name with two producers. */
+void onnx_sort_nodes(arena *pool, onnx_graph *graph);
+
+#endif

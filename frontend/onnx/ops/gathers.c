@@ -1,0 +1,93 @@
+/* Ops that read at positions which a tensor gives. */
+#include "frontend/onnx/scalar.h"
+
+/* Counts a negative index from the end. */
+static ir_value *load_position(node *n, value *indices, const dim_list *point, const expr *size) {
+  ir_value *index = scalar_convert(n, value_load(n, indices, point), indices->dtype, ONNX_INT64);
+  ir_value *wrapped = build_binary(n->b, OP_ADDI, index, scalar_of_index(n, size, ONNX_INT64));
+  return build_select(n->b, scalar_less(n, ONNX_INT64, index, scalar_like(n, index, 0)), wrapped, index);
+}
+
+/* One known index needs no check in the kernel, which makes the gather a view. */
+static const expr *load_index(node *n, value *indices, const dim_list *point, const expr *size,
+                              const dim_list *result) {
+  node_expect_integers(n, indices);
+  if (!value_is_known(indices) || value_count(n, indices) != 1) {
+    size_require_elements(n, size, result, "an index is out of range: the axis is empty");
+    return build_checked_index(n->b, load_position(n, indices, point, size), size);
+  }
+  const expr *given = node_size(n, indices);
+  const expr *index = expr_add(given, expr_mul(size, size_less(n, given, size_of(n, 0))));
+  size_require(n, expr_min(index, expr_add_int(expr_sub(size, index), -1)),
+               arena_format(n->pool, "index %s is out of range for a size of %s", expr_describe(given),
+                            expr_describe(size)));
+  return index;
+}
+
+void import_gather(node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1);
+  int axis = node_axis(n, node_int(n, "axis", 0), x->shape.count), after = axis + indices->shape.count;
+  dim_list trailing = dims_slice(&x->shape, axis + 1, x->shape.count);
+  dim_list shape = dims_concat(n, dims_concat(n, dims_slice(&x->shape, 0, axis), &indices->shape), &trailing);
+  dim_list point = begin_tensor(n, &shape), which = dims_slice(&point, axis, after);
+  dim_list source = dims_slice(&point, 0, axis), rest = dims_slice(&point, after, point.count);
+  dims_append(n, &source, load_index(n, indices, &which, x->shape.at[axis], &shape));
+  source = dims_concat(n, source, &rest);
+  n->outputs[0] = end_view(n, x, &source);
+}
+
+void import_gather_elements(node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1);
+  int axis = node_axis(n, node_int(n, "axis", 0), x->shape.count);
+  node_expect_rank(n, indices, x->shape.count, x->shape.count);
+  for (int i = 0; i < x->shape.count; i++)
+    if (i != axis)
+      size_require(n, expr_sub(x->shape.at[i], indices->shape.at[i]), "the indices are larger than the data");
+  dim_list point = begin_tensor(n, &indices->shape), source = point;
+  source.at[axis] = load_index(n, indices, &point, x->shape.at[axis], &indices->shape);
+  n->outputs[0] = end_view(n, x, &source);
+}
+
+void import_gather_nd(node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1);
+  node_expect_rank(n, indices, 1, ONNX_MAX_RANK);
+  int lead = indices->shape.count - 1;
+  int64_t batch = node_int(n, "batch_dims", 0);
+  const expr *width = indices->shape.at[lead];
+  if (!expr_is_constant(width))
+    node_refuse(n, "its rank depends on %s; fix that with --dim", expr_describe(width));
+  if (batch < 0 || batch > lead || width->constant > x->shape.count - batch)
+    node_fail(n, "its indices name more axes than the data has");
+  int indexed = (int)(batch + width->constant);
+  dim_list shape = dims_slice(&indices->shape, 0, lead),
+           trailing = dims_slice(&x->shape, indexed, x->shape.count);
+  for (int i = 0; i < batch; i++)
+    shape.at[i] = size_require_equal(n, shape.at[i], x->shape.at[i], "the batch sizes");
+  shape = dims_concat(n, shape, &trailing);
+  dim_list point = begin_tensor(n, &shape), source = dims_slice(&point, 0, (int)batch);
+  for (int i = (int)batch; i < indexed; i++) {
+    dim_list which = dims_slice(&point, 0, lead);
+    dims_append(n, &which, size_of(n, i - batch));
+    dims_append(n, &source, load_index(n, indices, &which, x->shape.at[i], &shape));
+  }
+  trailing = dims_slice(&point, lead, point.count);
+  source = dims_concat(n, source, &trailing);
+  n->outputs[0] = end_view(n, x, &source);
+}
+
+void import_one_hot(node *n) {
+  value *indices = n->inputs[0], *given_depth = node_input(n, 1), *values = node_input(n, 2);
+  const expr *depth = size_require_valid(n, node_whole_number(n, given_depth));
+  node_expect_rank(n, values, 1, 1);
+  size_require_equal(n, values->shape.at[0], size_of(n, 2), "the number of values and 2");
+  int rank = indices->shape.count + 1, axis = node_axis(n, node_int(n, "axis", -1), rank);
+  uint32_t others = ~axis_range(axis, axis + 1);
+  dim_list shape = dims_replace(dims_repeat(depth, rank), others, &indices->shape);
+  dim_list point = begin_tensor(n, &shape), which = dims_pick(&point, others);
+  dim_list off = dims_of(size_of(n, 0)), on = dims_of(size_of(n, 1));
+  ir_value *hot = load_position(n, indices, &which, n->opset < 11 ? off.at[0] : depth);
+  ir_value *is_hot = scalar_equal(n, hot, scalar_of_index(n, point.at[axis], ONNX_INT64));
+  ir_value *element =
+      build_select(n->b, is_hot, value_load_stored(n, values, &on), value_load_stored(n, values, &off));
+  n->outputs[0] = end_tensor(n, values->dtype, element);
+}

@@ -1,0 +1,67 @@
+#include "frontend/onnx/ops/contraction.h"
+
+static dim_list batch_of(const value *operand) {
+  return dims_slice(&operand->shape, 0, operand->shape.count - 2);
+}
+
+/* `first` and `second` index the matrix, and one is empty for a vector. */
+static ir_value *load_operand(node *n, value *operand, const dim_list *batch, const contraction *c,
+                              const dim_list *first, const dim_list *second) {
+  dim_list own_batch = batch_of(operand);
+  dim_list point =
+      dims_concat(n, dims_concat(n, point_broadcast(&own_batch, batch, &c->batch), first), second);
+  return value_load_stored(n, operand, &point);
+}
+
+value *compute_matmul(node *n, value *lhs, value *rhs) {
+  node_expect_rank(n, lhs, 1, ONNX_MAX_RANK);
+  node_expect_rank(n, rhs, 1, ONNX_MAX_RANK);
+  int lhs_rank = lhs->shape.count, rhs_rank = rhs->shape.count;
+  dim_list lhs_batch = batch_of(lhs), rhs_batch = batch_of(rhs);
+  core_space space = {0};
+  dim_list *batch = &space.groups[GROUP_BATCH], *rows = &space.groups[GROUP_ROWS],
+           *columns = &space.groups[GROUP_COLUMNS];
+  *batch = shape_broadcast(n, &lhs_batch, &rhs_batch);
+  if (lhs_rank > 1) *rows = dims_of(lhs->shape.at[lhs_rank - 2]);
+  if (rhs_rank > 1) *columns = dims_of(rhs->shape.at[rhs_rank - 1]);
+  space.groups[GROUP_DEPTH] = dims_of(
+      size_require_equal(n, lhs->shape.at[lhs_rank - 1], rhs->shape.at[rhs_batch.count], "the inner sizes"));
+
+  contraction c = begin_contraction(n, &space, lhs->dtype);
+  contraction_yield(n, &c, load_operand(n, lhs, batch, &c, &c.rows, &c.depth));
+  contraction_yield(n, &c, load_operand(n, rhs, batch, &c, &c.depth, &c.columns));
+  dim_list shape = dims_concat(n, dims_concat(n, *batch, rows), columns);
+  dim_list point = dims_concat(n, dims_concat(n, c.batch, &c.rows), &c.columns);
+  return end_contraction(n, &c, c.sum, &shape, &point);
+}
+
+void import_matmul(node *n) { n->outputs[0] = compute_matmul(n, n->inputs[0], node_input_alike(n, 1)); }
+
+static ir_value *load_matrix(node *n, value *matrix, bool is_transposed, const expr *row,
+                             const expr *column) {
+  return value_load_stored(n, matrix,
+                           &(dim_list){2, {is_transposed ? column : row, is_transposed ? row : column}});
+}
+
+void import_gemm(node *n) {
+  value *lhs = n->inputs[0], *rhs = node_input_alike(n, 1), *addend = node_optional_input_alike(n, 2);
+  node_expect_rank(n, lhs, 2, 2);
+  node_expect_rank(n, rhs, 2, 2);
+  bool flips_lhs = node_int(n, "transA", 0), flips_rhs = node_int(n, "transB", 0);
+  double alpha = node_real(n, "alpha", 1), beta = node_real(n, "beta", 1);
+  dim_list shape = {2, {lhs->shape.at[flips_lhs], rhs->shape.at[!flips_rhs]}};
+  if (addend) shape_require_broadcast(n, &addend->shape, &shape);
+  core_space space = {0};
+  space.groups[GROUP_ROWS] = dims_of(shape.at[0]);
+  space.groups[GROUP_COLUMNS] = dims_of(shape.at[1]);
+  space.groups[GROUP_DEPTH] =
+      dims_of(size_require_equal(n, lhs->shape.at[!flips_lhs], rhs->shape.at[flips_rhs], "the inner sizes"));
+
+  contraction c = begin_contraction(n, &space, lhs->dtype);
+  contraction_yield(n, &c, load_matrix(n, lhs, flips_lhs, c.rows.at[0], c.depth.at[0]));
+  contraction_yield(n, &c, load_matrix(n, rhs, flips_rhs, c.depth.at[0], c.columns.at[0]));
+  dim_list point = {2, {c.rows.at[0], c.columns.at[0]}};
+  ir_value *y = scaled(n, c.sum, alpha);
+  if (addend && beta != 0) y = plus(n, y, scaled(n, value_load_broadcast(n, addend, &shape, &point), beta));
+  n->outputs[0] = end_contraction(n, &c, y, &shape, &point);
+}

@@ -1,0 +1,201 @@
+/* Ops that cut tensors apart, join them or surround them. */
+#include "frontend/onnx/ops/views.h"
+
+/* No axis is this long, so exporters' "to the end" markers need no symbolic clamp. */
+static const int64_t beyond_any_size = INT64_C(1) << 48;
+
+/* A position that may count from the end, moved into [low, high]. */
+static const expr *clamp_position(node *n, const expr *position, const expr *size, const expr *low,
+                                  const expr *high) {
+  if (position->min >= beyond_any_size) return high;
+  if (position->max <= -beyond_any_size) return size_min(n, low, high);
+  position = expr_add(position, expr_mul(size, size_less(n, position, size_of(n, 0))));
+  return size_min(n, size_max(n, position, low), high);
+}
+
+static void slice_axis(node *n, const expr *start, const expr *end, int64_t step, const expr **size,
+                       const expr **out_first) {
+  const expr *zero = size_of(n, 0), *last = step > 0 ? *size : expr_add_int(*size, -1);
+  *out_first = clamp_position(n, start, *size, zero, last);
+  end = clamp_position(n, end, *size, size_of(n, step > 0 ? 0 : -1), last);
+  const expr *span = step > 0 ? expr_sub(end, *out_first) : expr_sub(*out_first, end);
+  *size = expr_ceil_div_int(size_max(n, span, zero), step > 0 ? step : -step);
+}
+
+void import_slice(node *n) {
+  value *x = n->inputs[0];
+  size_list starts = node_moved_sizes(n, "starts", 1, 10), ends = node_moved_sizes(n, "ends", 2, 10);
+  int_list axes = node_moved_ints(n, "axes", 3, 10), steps = node_moved_ints(n, "steps", 4, 10);
+  if (!starts.at || ends.count != starts.count || (axes.at && axes.count != starts.count) ||
+      (steps.at && steps.count != starts.count))
+    node_fail(n, "its starts, ends, axes and steps must be equally many");
+  node_axis_set(n, axes, x->shape.count);
+  dim_list shape = x->shape, first = {0};
+  int64_t strides[ONNX_MAX_RANK] = {0};
+  for (int i = 0; i < starts.count; i++) {
+    int axis = node_axis(n, axes.at ? axes.at[i] : i, shape.count);
+    int64_t step = steps.at ? steps.at[i] : 1;
+    if (!step) node_fail(n, "a step is 0");
+    strides[axis] = step > beyond_any_size    ? beyond_any_size
+                    : step < -beyond_any_size ? -beyond_any_size
+                                              : step;
+    slice_axis(n, starts.at[i], ends.at[i], strides[axis], &shape.at[axis], &first.at[axis]);
+  }
+  dim_list point = begin_tensor(n, &shape);
+  for (int i = 0; i < shape.count; i++)
+    if (strides[i]) point.at[i] = expr_add(first.at[i], expr_mul_int(point.at[i], strides[i]));
+  n->outputs[0] = end_view(n, x, &point);
+}
+
+/* From opset 18 on, the last of equal parts may be short. */
+static const expr *even_part(node *n, const expr *total, const expr *offset, int position) {
+  if (n->opset < 18) return size_divide_evenly(n, total, size_of(n, n->output_count), "the axis");
+  const expr *part = expr_ceil_div_int(total, n->output_count), *rest = expr_sub(total, offset);
+  return position == n->output_count - 1 ? rest : part;
+}
+
+void import_split(node *n) {
+  value *x = n->inputs[0];
+  int axis = node_axis(n, node_int(n, "axis", 0), x->shape.count);
+  size_list sizes = node_moved_sizes(n, "split", 1, 13);
+  if ((sizes.count && sizes.count != n->output_count) ||
+      node_int(n, "num_outputs", n->output_count) != n->output_count)
+    node_fail(n, "it has %d outputs, which is not the number of its parts", n->output_count);
+  const expr *total = x->shape.at[axis], *offset = size_of(n, 0);
+  for (int i = 0; i < n->output_count; i++) {
+    dim_list shape = x->shape;
+    shape.at[axis] = size_require_valid(n, sizes.count ? sizes.at[i] : even_part(n, total, offset, i));
+    dim_list point = begin_tensor(n, &shape);
+    point.at[axis] = expr_add(point.at[axis], offset);
+    n->outputs[i] = end_view(n, x, &point);
+    offset = expr_add(offset, shape.at[axis]);
+  }
+  if (sizes.count) size_require_equal(n, offset, total, "the sum of the parts and the axis");
+}
+
+/* A binary search. Part i starts at offsets[i]. */
+static ir_value *load_from_parts(node *n, value *const *parts, const expr *const *offsets, int count,
+                                 int axis, const dim_list *point) {
+  if (count == 1) {
+    dim_list source = *point;
+    source.at[axis] = expr_sub(source.at[axis], offsets[0]);
+    return value_load_stored(n, parts[0], &source);
+  }
+  int half = count / 2;
+  begin_if(n->b, build_less(n->b, point->at[axis], offsets[half]));
+  ir_value *early = load_from_parts(n, parts, offsets, half, axis, point);
+  begin_else(n->b, &early, 1);
+  return end_region_yielding(n->b,
+                             load_from_parts(n, parts + half, offsets + half, count - half, axis, point));
+}
+
+value *value_concatenated(node *n, value *const *parts, int count, int64_t listed_axis) {
+  dim_list shape = parts[0]->shape;
+  int axis = node_axis(n, listed_axis, shape.count), kept_count = 0;
+  value **kept = ARENA_NEW(n->pool, value *, (size_t)count);
+  const expr **offsets = ARENA_NEW(n->pool, const expr *, (size_t)count), *total = size_of(n, 0);
+  for (int i = 0; i < count; i++) {
+    node_expect_rank(n, parts[i], shape.count, shape.count);
+    for (int j = 0; j < shape.count; j++)
+      if (j != axis)
+        shape.at[j] =
+            size_require_equal(n, shape.at[j], parts[i]->shape.at[j], "the sizes beside the joined axis");
+    if (expr_is(parts[i]->shape.at[axis], 0)) continue;
+    kept[kept_count] = parts[i];
+    offsets[kept_count++] = total;
+    total = expr_add(total, parts[i]->shape.at[axis]);
+  }
+  if (!kept_count) return parts[0];
+  shape.at[axis] = total;
+  dim_list point = begin_tensor(n, &shape);
+  return end_tensor(n, parts[0]->dtype, load_from_parts(n, kept, offsets, kept_count, axis, &point));
+}
+
+void import_concat(node *n) {
+  for (int i = 0; i < n->input_count; i++) node_input_alike(n, i);
+  n->outputs[0] = value_concatenated(n, n->inputs, n->input_count, node_required_int(n, "axis"));
+}
+
+typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;
+
+/* Where position `index`, which may lie outside an axis of `size`, reads. */
+static const expr *fold_into_axis(pad_mode mode, const expr *index, const expr *size) {
+  const expr *last = expr_add_int(size, -1);
+  if (mode == PAD_EDGE) return expr_max_int(expr_min(index, last), 0);
+  if (mode == PAD_WRAP) return expr_mod(index, size);
+  const expr *period = expr_mul_int(last, 2), *distance = expr_max(index, expr_mul_int(index, -1));
+  const expr *phase = expr_mod(distance, expr_max_int(period, 1));
+  return expr_min(phase, expr_sub(period, phase));
+}
+
+/* Negative amounts crop, and do so before the rest pad. */
+static value *pad_tensor(node *n, value *x, const dim_list *before, const dim_list *after, pad_mode mode,
+                         value *fill) {
+  const expr *zero = size_of(n, 0);
+  dim_list shape = x->shape;
+  for (int i = 0; i < shape.count; i++)
+    shape.at[i] = size_require_valid(n, expr_add(shape.at[i], expr_add(before->at[i], after->at[i])));
+  dim_list point = begin_tensor(n, &shape);
+  ir_value *is_inside = NULL;
+  for (int i = 0; i < shape.count; i++) {
+    point.at[i] = expr_sub(point.at[i], before->at[i]);
+    if (before->at[i]->max <= 0 && after->at[i]->max <= 0) continue;
+    if (mode == PAD_CONSTANT) {
+      is_inside = scalar_is_within(n, is_inside, point.at[i], x->shape.at[i]);
+      continue;
+    }
+    const expr *cropped = expr_min(before->at[i], zero);
+    const expr *size = expr_add(x->shape.at[i], expr_add(cropped, expr_min(after->at[i], zero)));
+    size_require_elements(n, size, &shape, "an empty axis can only be padded with a constant");
+    point.at[i] = expr_sub(fold_into_axis(mode, expr_add(point.at[i], cropped), size), cropped);
+  }
+  ir_value *outside = fill ? scalar_narrow(n, value_load_single(n, fill), x->dtype)
+                           : scalar_constant(n, x->dtype, n->opset < 11 ? node_real(n, "value", 0) : 0);
+  return end_tensor(n, x->dtype, value_load_if(n, is_inside, x, &point, outside));
+}
+
+void import_pad(node *n) {
+  value *x = n->inputs[0], *fill = node_optional_input_alike(n, 2);
+  pad_mode mode = node_choice(n, "mode", (const char *const[]){"constant", "reflect", "edge", "wrap", NULL});
+  size_list pads = node_moved_sizes(n, "pads", 1, 11);
+  int_list axes =
+      node_optional_input(n, 3) ? node_constant_ints(n, n->inputs[3]) : (int_list){x->shape.count, NULL};
+  if (pads.count != 2 * axes.count) node_fail(n, "it has %d pads for %d axes", pads.count, axes.count);
+  dim_list before = dims_repeat(size_of(n, 0), x->shape.count), after = before;
+  for (int i = 0; i < axes.count; i++) {
+    int axis = node_axis(n, axes.at ? axes.at[i] : i, x->shape.count);
+    before.at[axis] = pads.at[i];
+    after.at[axis] = pads.at[axes.count + i];
+  }
+  n->outputs[0] = pad_tensor(n, x, &before, &after, mode, fill && value_count(n, fill) ? fill : NULL);
+}
+
+void import_center_crop_pad(node *n) {
+  value *x = n->inputs[0];
+  size_list sizes = node_sizes(n, node_input(n, 1));
+  int_list axes = node_ints(n, "axes");
+  if (sizes.count != (axes.at ? axes.count : x->shape.count)) node_fail(n, "it needs one size per axis");
+  dim_list before = dims_repeat(size_of(n, 0), x->shape.count), after = before;
+  for (int i = 0; i < sizes.count; i++) {
+    int axis = node_axis(n, axes.at ? axes.at[i] : i, x->shape.count);
+    const expr *growth = expr_sub(sizes.at[i], x->shape.at[axis]), *loss = expr_mul_int(growth, -1);
+    before.at[axis] =
+        expr_sub(expr_div_int(expr_max_int(growth, 0), 2), expr_div_int(expr_max_int(loss, 0), 2));
+    after.at[axis] = expr_sub(growth, before.at[axis]);
+  }
+  n->outputs[0] = pad_tensor(n, x, &before, &after, PAD_CONSTANT, NULL);
+}
+
+void import_trilu(node *n) {
+  value *x = n->inputs[0], *offset = node_optional_input(n, 1);
+  node_expect_rank(n, x, 2, ONNX_MAX_RANK);
+  dim_list point = begin_tensor(n, &x->shape);
+  ir_value *diagonal =
+      scalar_of_index(n, expr_sub(point.at[point.count - 1], point.at[point.count - 2]), ONNX_INT64);
+  ir_value *edge = offset ? scalar_convert(n, value_load_single(n, offset), offset->dtype, ONNX_INT64)
+                          : scalar_like(n, diagonal, 0);
+  ir_value *is_kept = node_int(n, "upper", 1) ? scalar_at_most(n, ONNX_INT64, edge, diagonal)
+                                              : scalar_at_most(n, ONNX_INT64, diagonal, edge);
+  ir_value *element = value_load_stored(n, x, &point);
+  n->outputs[0] = end_tensor(n, x->dtype, build_select(n->b, is_kept, element, scalar_like(n, element, 0)));
+}

@@ -1,0 +1,115 @@
+#include "frontend/onnx/scalar.h"
+
+#include <math.h>
+
+ir_opcode combination_opcode(combination how, onnx_dtype dtype) {
+  static const ir_opcode opcodes[][3] = {
+      [COMBINE_ADD] = {OP_ADDF, OP_ADDI, OP_ADDI},      [COMBINE_SUB] = {OP_SUBF, OP_SUBI, OP_SUBI},
+      [COMBINE_MUL] = {OP_MULF, OP_MULI, OP_MULI},      [COMBINE_DIV] = {OP_DIVF, OP_DIVSI, OP_DIVUI},
+      [COMBINE_REM] = {OP_REMF, OP_REMSI, OP_REMUI},    [COMBINE_MIN] = {OP_MINIMUMF, OP_MINSI, OP_MINUI},
+      [COMBINE_MAX] = {OP_MAXIMUMF, OP_MAXSI, OP_MAXUI}};
+  if (dtype == ONNX_BOOL && how >= COMBINE_MIN) return how == COMBINE_MIN ? OP_ANDI : OP_ORI;
+  return opcodes[how][dtype_is_float(dtype) ? 0 : dtype_is_unsigned(dtype) ? 2 : 1];
+}
+
+ir_value *scalar_combine(node *n, combination how, onnx_dtype dtype, ir_value *x, ir_value *y) {
+  return build_binary(n->b, combination_opcode(how, dtype), x, y);
+}
+
+ir_value *scalar_less(node *n, onnx_dtype dtype, ir_value *x, ir_value *y) {
+  if (dtype_is_float(dtype)) return build_cmpf(n->b, CMPF_OLT, x, y);
+  return build_cmpi(n->b, dtype_is_unsigned(dtype) ? CMPI_ULT : CMPI_SLT, x, y);
+}
+
+ir_value *scalar_at_most(node *n, onnx_dtype dtype, ir_value *x, ir_value *y) {
+  if (dtype_is_float(dtype)) return build_cmpf(n->b, CMPF_OLE, x, y);
+  return build_cmpi(n->b, dtype_is_unsigned(dtype) ? CMPI_ULE : CMPI_SLE, x, y);
+}
+
+ir_value *scalar_equal(node *n, ir_value *x, ir_value *y) {
+  return element_is_float(x->type->element) ? build_cmpf(n->b, CMPF_OEQ, x, y)
+                                            : build_cmpi(n->b, CMPI_EQ, x, y);
+}
+
+ir_value *scalar_matches_extremum(node *n, ir_value *x, ir_value *extremum) {
+  ir_value *is_equal = scalar_equal(n, x, extremum);
+  if (!element_is_float(x->type->element)) return is_equal;
+  return build_binary(n->b, OP_ORI, is_equal, build_cmpf(n->b, CMPF_UNO, x, x));
+}
+
+ir_value *scalar_abs(node *n, onnx_dtype dtype, ir_value *x) {
+  if (dtype_is_float(dtype)) return apply(n, OP_ABSF, x);
+  if (dtype_is_unsigned(dtype)) return x;
+  return build_binary(n->b, OP_MAXSI, x, build_binary(n->b, OP_SUBI, scalar_like(n, x, 0), x));
+}
+
+static ir_value *build_number(node *n, ir_element element, double number) {
+  const ir_type *type = ir_scalar_type(n->b->context, element);
+  if (element_is_float(element)) return build_float(n->b, type, number);
+  if (!(fabs(number) < 0x1p63)) node_fail(n, "%g is not an integer", number);
+  return build_int(n->b, type, (int64_t)number);
+}
+
+ir_value *scalar_constant(node *n, onnx_dtype dtype, double number) {
+  return build_number(n, dtype_element(dtype), number);
+}
+
+ir_value *scalar_like(node *n, const ir_value *like, double number) {
+  return build_number(n, like->type->element, number);
+}
+
+ir_value *scalar_widen(node *n, ir_value *x) {
+  double number = 0;
+  if (x->type->element != ELEMENT_F16 && x->type->element != ELEMENT_BF16) return x;
+  return ir_match_float(x, &number) ? scalar_constant(n, ONNX_FLOAT, number)
+                                    : build_float_cast(n->b, x, ELEMENT_F32);
+}
+
+ir_value *scalar_narrow(node *n, ir_value *x, onnx_dtype dtype) {
+  if (x->type->element == dtype_element(dtype)) return x;
+  x = build_float_cast(n->b, x, dtype_element(dtype));
+  if (dtype != dtype_widened(dtype)) ir_set_int(x->op, "storage", 1);
+  return x;
+}
+
+ir_value *scalar_convert(node *n, ir_value *x, onnx_dtype from, onnx_dtype to) {
+  ir_element target = dtype_element(to);
+  x = scalar_widen(n, x);
+  if (x->type->element == target) return x;
+  if (to == ONNX_BOOL) {
+    ir_value *zero = scalar_like(n, x, 0);
+    return dtype_is_float(from) ? build_cmpf(n->b, CMPF_UNE, x, zero) : build_cmpi(n->b, CMPI_NE, x, zero);
+  }
+  if (dtype_is_float(from))
+    return dtype_is_float(to) ? build_float_cast(n->b, x, target)
+                              : build_cast(n->b, dtype_is_unsigned(to) ? OP_FPTOUI : OP_FPTOSI, x, target);
+  if (dtype_is_float(to)) {
+    x = build_cast(n->b, dtype_is_unsigned(from) ? OP_UITOFP : OP_SITOFP, x,
+                   dtype_element(dtype_widened(to)));
+    return build_float_cast(n->b, x, target);
+  }
+  if (element_bits(target) < element_bits(x->type->element)) return build_cast(n->b, OP_TRUNCI, x, target);
+  return build_cast(n->b, dtype_is_unsigned(from) ? OP_EXTUI : OP_EXTSI, x, target);
+}
+
+ir_value *scalar_of_index(node *n, const expr *index, onnx_dtype dtype) {
+  if (expr_is_constant(index) && dtype_is_float(dtype))
+    return scalar_constant(n, dtype, (double)index->constant);
+  if (expr_is_constant(index))
+    return build_int(n->b, ir_scalar_type(n->b->context, dtype_element(dtype)), index->constant);
+  /* Vector units convert 32-bit integers to floats, and few of them 64-bit ones. */
+  bool is_small = dtype != ONNX_INT64 && index->min >= INT32_MIN && index->max <= INT32_MAX;
+  onnx_dtype integer = is_small || dtype == ONNX_INT32 ? ONNX_INT32 : ONNX_INT64;
+  ir_value *x = build_cast(n->b, OP_INDEX_CAST, build_index(n->b, index), dtype_element(integer));
+  return scalar_convert(n, x, integer, dtype);
+}
+
+const expr *scalar_to_clamped_index(node *n, ir_value *x, const expr *extent) {
+  const expr *index = index_expr(build_cast(n->b, OP_INDEX_CAST, x, ELEMENT_INDEX));
+  return expr_max_int(expr_min(index, expr_add_int(extent, -1)), 0);
+}
+
+ir_value *scalar_is_within(node *n, ir_value *so_far, const expr *index, const expr *extent) {
+  so_far = build_and(n->b, so_far, build_less(n->b, size_of(n, -1), index));
+  return build_and(n->b, so_far, build_less(n->b, index, extent));
+}

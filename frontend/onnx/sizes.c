@@ -1,0 +1,250 @@
+#include "frontend/onnx/sizes.h"
+
+#include "midend/ir/expr_terms.h"
+
+void size_note(node *n, const expr *size) {
+  if (size->min < 0) map_put(&n->importer->sizes, size, size);
+}
+
+const expr *size_less(node *n, const expr *a, const expr *b) {
+  if (expr_is_less(a, b) || (a->max < 0 && map_get(&n->importer->sizes, b))) return size_of(n, 1);
+  if (expr_is_at_most(b, a) || (b->max <= 0 && map_get(&n->importer->sizes, a))) return size_of(n, 0);
+  return expr_min_int(expr_max_int(expr_sub(b, a), 0), 1);
+}
+
+const expr *size_min(node *n, const expr *a, const expr *b) {
+  return expr_is(size_less(n, b, a), 0) ? a : expr_is(size_less(n, a, b), 0) ? b : expr_min(a, b);
+}
+
+const expr *size_max(node *n, const expr *a, const expr *b) {
+  return expr_is(size_less(n, a, b), 0) ? a : expr_is(size_less(n, b, a), 0) ? b : expr_max(a, b);
+}
+
+const expr *size_select(const expr *condition, const expr *if_true, const expr *if_false) {
+  if (expr_is_constant(condition)) return condition->constant ? if_true : if_false;
+  return expr_add(if_false, expr_mul(condition, expr_sub(if_true, if_false)));
+}
+
+void size_require(node *n, const expr *condition, const char *message) {
+  if (condition->max < 0) node_fail(n, "%s", message);
+  ir_builder top = *n->b;
+  while (top.block->parent->opcode != OP_FUNC) top = builder_before(top.block->parent);
+  build_assert(&top, condition, message);
+}
+
+const expr *size_require_valid(node *n, const expr *size) {
+  if (!expr_is(size_less(n, size, size_of(n, 0)), 0))
+    size_require(n, size, arena_format(n->pool, "a size of %s is negative", expr_describe(size)));
+  return size;
+}
+
+void size_require_elements(node *n, const expr *size, const dim_list *result, const char *message) {
+  const expr *condition = expr_add_int(size, -1);
+  for (int i = 0; i < result->count; i++) {
+    if (result->at[i] == size) return;
+    condition = expr_max(condition, expr_mul_int(result->at[i], -1));
+  }
+  size_require(n, condition, message);
+}
+
+const expr *size_divide_evenly(node *n, const expr *size, const expr *parts, const char *what) {
+  const char *message = arena_format(n->pool, "%s, %s, cannot be divided into %s equal parts", what,
+                                     expr_describe(size), expr_describe(parts));
+  size_require(n, expr_add_int(parts, -1), message);
+  size_require(n, expr_mul_int(expr_mod(size, parts), -1), message);
+  return expr_div(size, parts);
+}
+
+/* At least 0 exactly where a and b are equal. */
+static const expr *equality(const expr *a, const expr *b) { return expr_min(expr_sub(a, b), expr_sub(b, a)); }
+
+static int complexity(const expr *e) {
+  int total = e->kind != EXPR_CONSTANT;
+  for (int i = 0; i < e->count; i++)
+    total += complexity(e->operands[i]) + (e->kind >= EXPR_MIN && e->kind <= EXPR_MAX);
+  return total;
+}
+
+const expr *size_require_equal(node *n, const expr *a, const expr *b, const char *what) {
+  if (a == b) return a;
+  size_require(
+      n, equality(a, b),
+      arena_format(n->pool, "%s must be equal: %s and %s", what, expr_describe(a), expr_describe(b)));
+  const expr *plainer = complexity(b) < complexity(a) ? b : a, *other = plainer == a ? b : a;
+  if (map_get(&n->importer->broadcasts, other) && !map_get(&n->importer->aliases, other))
+    map_put(&n->importer->aliases, other, plainer);
+  return plainer;
+}
+
+/* A slice of a fixed table, such as position ids, has the size min(seq, 512). This gives seq back. */
+static const expr *without_clamps(const expr *e) {
+  if (e->kind == EXPR_SUM) {
+    const expr *sum = expr_constant(e->pool, e->constant);
+    for (int i = 0; i < e->count; i++)
+      sum = expr_add(sum, expr_mul_int(without_clamps(e->operands[i]), e->coefficients[i]));
+    return sum;
+  }
+  if (e->kind != EXPR_MIN && e->kind != EXPR_MAX) return e;
+  const expr *a = without_clamps(e->operands[0]), *b = without_clamps(e->operands[1]);
+  if (e->kind == EXPR_MAX) return expr_max(a, b);
+  if (expr_is_constant(e->operands[0]) && a->constant > 1) return b;
+  return expr_is_constant(e->operands[1]) && b->constant > 1 ? a : expr_min(a, b);
+}
+
+/* Whether an axis of `size` may be a 1 that is repeated to match `other`. Sizes that differ only by a clamp
+ * are meant to be equal, and a run in which they are not is refused. */
+static bool may_stretch(const expr *size, const expr *other) {
+  return size->min <= 1 && size->max >= 1 && size->divisor == 1 &&
+         without_clamps(size) != without_clamps(other);
+}
+
+static void require_stretch(node *n, const expr *size, const expr *extent) {
+  if (expr_is(size, 1) || size == extent) return;
+  const expr *fits = equality(size, extent);
+  if (may_stretch(size, extent)) fits = expr_max(fits, equality(size, size_of(n, 1)));
+  size_require(n, fits,
+               arena_format(n->pool, "a size of %s does not broadcast to %s", expr_describe(size),
+                            expr_describe(extent)));
+}
+
+typedef VEC(const expr *) size_set;
+
+/* Keeps the set sorted, so that equal sets give equal expressions. */
+static void add_origins(node *n, size_set *set, const expr *size) {
+  const size_set *origins = map_get(&n->importer->broadcasts, size);
+  for (size_t i = 0; i < (origins ? origins->count : 1); i++) {
+    const expr *origin = origins ? origins->items[i] : size;
+    size_t at = 0;
+    while (at < set->count && expr_compare(set->items[at], origin) < 0) at++;
+    if (at < set->count && set->items[at] == origin) continue;
+    VEC_PUSH(n->pool, set, origin);
+    for (size_t j = set->count - 1; j > at; j--) set->items[j] = set->items[j - 1];
+    set->items[at] = origin;
+  }
+}
+
+/* Where either may be 1, the result is the greatest of all the sizes involved, or 0 if one of them is. */
+static const expr *broadcast_either_way(node *n, const expr *a, const expr *b) {
+  size_set origins = {0};
+  add_origins(n, &origins, a);
+  add_origins(n, &origins, b);
+  const expr *least = origins.items[0], *greatest = least;
+  VEC_FOR_EACH (origin, &origins) {
+    least = expr_min(least, *origin);
+    greatest = expr_max(greatest, *origin);
+  }
+  const expr *size =
+      least->min >= 1 ? greatest : expr_min(greatest, expr_mul(greatest, expr_min_int(least, 1)));
+  VEC_FOR_EACH (origin, &origins)
+    if (*origin == size) return size;
+  map_put(&n->importer->broadcasts, size, arena_copy(n->pool, &origins, sizeof origins));
+  const expr *alias = map_get(&n->importer->aliases, size);
+  if (!alias) return size;
+  size_require(n, equality(size, alias),
+               arena_format(n->pool, "sizes of %s and %s must broadcast to %s", expr_describe(a),
+                            expr_describe(b), expr_describe(alias)));
+  return alias;
+}
+
+const expr *size_broadcast(node *n, const expr *a, const expr *b) {
+  if (a == b || expr_is(b, 1)) return a;
+  if (expr_is(a, 1)) return b;
+  bool a_stretches = may_stretch(a, b), b_stretches = may_stretch(b, a);
+  if (!a_stretches && !b_stretches) return size_require_equal(n, a, b, "sizes that are broadcast together");
+  const expr *extent = !a_stretches ? a : !b_stretches ? b : broadcast_either_way(n, a, b);
+  require_stretch(n, a, extent);
+  require_stretch(n, b, extent);
+  return extent;
+}
+
+const expr *index_broadcast(const expr *size, const expr *extent, const expr *index) {
+  if (expr_is(size, 1)) return expr_constant(size->pool, 0);
+  if (size == extent || !may_stretch(size, extent)) return index;
+  return expr_mul(index, expr_min_int(expr_max_int(expr_add_int(size, -1), 0), 1));
+}
+
+dim_list shape_of_sizes(node *n, size_list sizes) {
+  dim_list shape = {0};
+  for (int i = 0; i < sizes.count; i++) dims_append(n, &shape, size_require_valid(n, sizes.at[i]));
+  return shape;
+}
+
+dim_list shape_broadcast(node *n, const dim_list *a, const dim_list *b) {
+  dim_list shape = a->count >= b->count ? *a : *b;
+  for (int i = 1; i <= a->count && i <= b->count; i++) {
+    const expr *x = a->at[a->count - i], *y = b->at[b->count - i];
+    if (expr_is_constant(x) && expr_is_constant(y) && x != y && x->constant != 1 && y->constant != 1)
+      node_fail(n, "the shapes %s and %s do not broadcast", shape_text(n, a), shape_text(n, b));
+    shape.at[shape.count - i] = size_broadcast(n, x, y);
+  }
+  return shape;
+}
+
+void shape_require_broadcast(node *n, const dim_list *operand, const dim_list *shape) {
+  if (operand->count > shape->count)
+    node_fail(n, "the shape %s does not broadcast to %s", shape_text(n, operand), shape_text(n, shape));
+  for (int i = 1; i <= operand->count; i++)
+    require_stretch(n, operand->at[operand->count - i], shape->at[shape->count - i]);
+}
+
+dim_list point_broadcast(const dim_list *operand, const dim_list *shape, const dim_list *point) {
+  dim_list source = {.count = operand->count};
+  for (int i = 0, at = shape->count - operand->count; i < operand->count; i++, at++)
+    source.at[i] = index_broadcast(operand->at[i], shape->at[at], point->at[at]);
+  return source;
+}
+
+ir_value *value_load_broadcast(node *n, value *v, const dim_list *shape, const dim_list *point) {
+  dim_list source = point_broadcast(&v->shape, shape, point);
+  return value_load(n, v, &source);
+}
+
+bool shapes_are_equal(const dim_list *a, const dim_list *b) {
+  for (int i = 0; i < a->count && i < b->count; i++)
+    if (a->at[i] != b->at[i]) return false;
+  return a->count == b->count;
+}
+
+const char *shape_text(node *n, const dim_list *shape) {
+  text out = {.pool = n->pool};
+  text_add(&out, "[");
+  for (int i = 0; i < shape->count; i++)
+    text_format(&out, "%s%s", i ? ", " : "", expr_describe(shape->at[i]));
+  text_add(&out, "]");
+  return text_string(&out);
+}
+
+void dims_append(node *n, dim_list *list, const expr *item) {
+  if (list->count == IR_MAX_RANK) node_refuse(n, "a rank is over the limit of %d", ONNX_MAX_RANK);
+  list->at[list->count++] = item;
+}
+
+dim_list dims_concat(node *n, dim_list list, const dim_list *more) {
+  for (int i = 0; i < more->count; i++) dims_append(n, &list, more->at[i]);
+  return list;
+}
+
+dim_list dims_slice(const dim_list *list, int begin, int end) {
+  dim_list part = {0};
+  for (int i = begin; i < end; i++) part.at[part.count++] = list->at[i];
+  return part;
+}
+
+dim_list dims_repeat(const expr *item, int count) {
+  dim_list list = {0};
+  while (list.count < count) list.at[list.count++] = item;
+  return list;
+}
+
+dim_list dims_pick(const dim_list *list, uint32_t axes) {
+  dim_list picked = {0};
+  for (int i = 0; i < list->count; i++)
+    if (axes >> i & 1) picked.at[picked.count++] = list->at[i];
+  return picked;
+}
+
+dim_list dims_replace(dim_list list, uint32_t axes, const dim_list *items) {
+  for (int i = 0, next = 0; i < list.count; i++)
+    if (axes >> i & 1) list.at[i] = items->at[next++];
+  return list;
+}

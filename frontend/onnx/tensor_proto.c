@@ -1,0 +1,213 @@
+#include "frontend/onnx/tensor_proto.h"
+
+#include "frontend/onnx/protobuf.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+  FIELD_DIMS = 1,
+  FIELD_DATA_TYPE = 2,
+  FIELD_FLOAT_DATA = 4,
+  FIELD_INT32_DATA = 5,
+  FIELD_INT64_DATA = 7,
+  FIELD_NAME = 8,
+  FIELD_RAW_DATA = 9,
+  FIELD_DOUBLE_DATA = 10,
+  FIELD_UINT64_DATA = 11,
+  FIELD_EXTERNAL_DATA = 13,
+  FIELD_DATA_LOCATION = 14
+};
+
+static const struct {
+  const char *name;
+  int bytes;
+  unsigned typed_field;
+} dtypes[] = {{"undefined", 0, 0},
+              {"float32", 4, FIELD_FLOAT_DATA},
+              {"uint8", 1, FIELD_INT32_DATA},
+              {"int8", 1, FIELD_INT32_DATA},
+              {"uint16", 2, FIELD_INT32_DATA},
+              {"int16", 2, FIELD_INT32_DATA},
+              {"int32", 4, FIELD_INT32_DATA},
+              {"int64", 8, FIELD_INT64_DATA},
+              {"string", 0, 0},
+              {"bool", 1, FIELD_INT32_DATA},
+              {"float16", 2, FIELD_INT32_DATA},
+              {"float64", 8, FIELD_DOUBLE_DATA},
+              {"uint32", 4, FIELD_UINT64_DATA},
+              {"uint64", 8, FIELD_UINT64_DATA},
+              {"complex64", 0, 0},
+              {"complex128", 0, 0},
+              {"bfloat16", 2, FIELD_INT32_DATA},
+              {"float8_e4m3fn", 0, 0},
+              {"float8_e4m3fnuz", 0, 0},
+              {"float8_e5m2", 0, 0},
+              {"float8_e5m2fnuz", 0, 0},
+              {"uint4", 0, 0},
+              {"int4", 0, 0},
+              {"float4_e2m1fn", 0, 0},
+              {"float8_e8m0fnu", 0, 0},
+              {"uint2", 0, 0},
+              {"int2", 0, 0}};
+
+int onnx_dtype_bytes(int64_t dtype) { return (uint64_t)dtype < COUNT_OF(dtypes) ? dtypes[dtype].bytes : 0; }
+
+const char *onnx_dtype_name(int64_t dtype) {
+  return (uint64_t)dtype < COUNT_OF(dtypes) ? dtypes[dtype].name : "unknown";
+}
+
+typedef struct tensor_reader {
+  arena *pool;
+  const char *path;
+  byte_span message;
+  hash_map *mapped_files;
+  onnx_tensor tensor;
+  bool is_external;
+  const char *location, *offset, *length;
+} tensor_reader;
+
+static void read_external_entry(tensor_reader *reader, proto_reader in) {
+  const char *key = "", *value = "";
+  while (proto_next(&in)) {
+    if (in.field == 1) key = proto_string(&in);
+    if (in.field == 2) value = proto_string(&in);
+  }
+  if (strcmp(key, "location") == 0) reader->location = value;
+  if (strcmp(key, "offset") == 0) reader->offset = value;
+  if (strcmp(key, "length") == 0) reader->length = value;
+}
+
+static void read_header(tensor_reader *reader) {
+  onnx_tensor *tensor = &reader->tensor;
+  int64_t dtype = 0;
+  for (proto_reader in = {.pool = reader->pool, .rest = reader->message}; proto_next(&in);) {
+    uint64_t size = 0;
+    while (in.field == FIELD_DIMS && proto_next_number(&in, WIRE_VARINT, &size)) {
+      if (tensor->rank == ONNX_MAX_RANK)
+        arena_fail(reader->pool, TW_UNSUPPORTED, "its rank is over the limit of %d", ONNX_MAX_RANK);
+      tensor->dims[tensor->rank++] = (int64_t)size;
+    }
+    if (in.field == FIELD_DATA_TYPE) dtype = proto_int(&in);
+    if (in.field == FIELD_NAME) tensor->name = proto_string(&in);
+    if (in.field == FIELD_RAW_DATA) tensor->data = proto_bytes(&in);
+    if (in.field == FIELD_EXTERNAL_DATA) read_external_entry(reader, proto_enter(&in));
+    if (in.field == FIELD_DATA_LOCATION) reader->is_external = proto_int(&in) == 1;
+  }
+  if (!onnx_dtype_bytes(dtype))
+    arena_fail(reader->pool, dtype ? TW_UNSUPPORTED : TW_BAD_INPUT, "the element type %s is not supported",
+               onnx_dtype_name(dtype));
+  tensor->dtype = (onnx_dtype)dtype;
+}
+
+static size_t size_in_bytes(const tensor_reader *reader) {
+  int64_t bytes = onnx_dtype_bytes(reader->tensor.dtype);
+  for (int i = 0; i < reader->tensor.rank; i++)
+    if (reader->tensor.dims[i] < 0 || __builtin_mul_overflow(bytes, reader->tensor.dims[i], &bytes))
+      arena_fail(reader->pool, TW_BAD_INPUT, "its size is negative or overflows 64 bits");
+  return (size_t)bytes;
+}
+
+/* Judged by the text alone, so that the links in a download cache are followed. */
+static bool leaves_folder(const char *location) {
+  for (const char *part = location; *part; part += strspn(part, "/")) {
+    size_t length = strcspn(part, "/");
+    if (length == 2 && part[0] == '.' && part[1] == '.') return true;
+    part += length;
+  }
+  return location[0] == '/';
+}
+
+static size_t parse_size(arena *pool, const char *digits, size_t if_absent) {
+  if (!digits) return if_absent;
+  char *end = NULL;
+  errno = 0;
+  long long size = strtoll(digits, &end, 10);
+  if (errno || end == digits || *end || size < 0)
+    arena_fail(pool, TW_BAD_INPUT, "'%s' is not an offset or a length of external data", digits);
+  return (size_t)size;
+}
+
+static byte_span map_beside_model(tensor_reader *reader) {
+  arena *pool = reader->pool;
+  if (!reader->location) arena_fail(pool, TW_BAD_INPUT, "its external data has no location");
+  if (leaves_folder(reader->location))
+    arena_fail(pool, TW_BAD_INPUT, "its external data '%s' is outside the model's folder", reader->location);
+  const byte_span *known = map_get_string(reader->mapped_files, reader->location);
+  if (known) return *known;
+  byte_span file =
+      file_map(pool, arena_format(pool, "%s/%s", file_folder(pool, reader->path), reader->location));
+  static const char pointer[] = "version https://git-lfs";
+  if (file.size >= strlen(pointer) && memcmp(file.data, pointer, strlen(pointer)) == 0)
+    arena_fail(pool, TW_BAD_INPUT, "its external data '%s' is a Git LFS pointer; run 'git lfs pull'",
+               reader->location);
+  map_put_string(reader->mapped_files, reader->location, arena_copy(pool, &file, sizeof file));
+  return file;
+}
+
+static byte_span read_external_data(tensor_reader *reader, size_t size) {
+  byte_span file = map_beside_model(reader);
+  size_t offset = parse_size(reader->pool, reader->offset, 0);
+  size_t length = parse_size(reader->pool, reader->length, size);
+  if (offset > file.size || length > file.size - offset)
+    arena_fail(reader->pool, TW_BAD_INPUT, "'%s' is truncated: it has %zu bytes, and the tensor ends at %zu",
+               reader->location, file.size, offset + length);
+  return (byte_span){file.data + offset, length};
+}
+
+/* Returns the size of the elements, and stores them unless `out_data` is NULL. */
+static size_t unpack_typed_field(const tensor_reader *reader, uint8_t *out_data) {
+  unsigned field = dtypes[reader->tensor.dtype].typed_field;
+  wire_type wire = field == FIELD_FLOAT_DATA    ? WIRE_FIXED32
+                   : field == FIELD_DOUBLE_DATA ? WIRE_FIXED64
+                                                : WIRE_VARINT;
+  size_t size = 0, width = (size_t)onnx_dtype_bytes(reader->tensor.dtype);
+  for (proto_reader in = {.pool = reader->pool, .rest = reader->message}; proto_next(&in);)
+    for (uint64_t bits = 0; in.field == field && proto_next_number(&in, wire, &bits); size += width)
+      if (out_data) memcpy(out_data + size, &bits, width);
+  return size;
+}
+
+static byte_span read_typed_field(const tensor_reader *reader) {
+  uint8_t *data = arena_alloc(reader->pool, unpack_typed_field(reader, NULL), 1);
+  return (byte_span){data, unpack_typed_field(reader, data)};
+}
+
+/* Kernels expect a true to be 1. */
+static byte_span normalize_booleans(arena *pool, byte_span data) {
+  size_t at = 0;
+  while (at < data.size && data.data[at] <= 1) at++;
+  if (at == data.size) return data;
+  uint8_t *copy = arena_copy(pool, data.data, data.size);
+  for (; at < data.size; at++) copy[at] = copy[at] != 0;
+  return (byte_span){copy, data.size};
+}
+
+static void read_tensor(void *state) {
+  tensor_reader *reader = state;
+  onnx_tensor *tensor = &reader->tensor;
+  read_header(reader);
+  size_t size = size_in_bytes(reader);
+  if (reader->is_external)
+    tensor->data = read_external_data(reader, size);
+  else if (!tensor->data.size)
+    tensor->data = read_typed_field(reader);
+  if (tensor->data.size != size)
+    arena_fail(reader->pool, TW_BAD_INPUT, "it has %zu bytes of data, and its shape needs %zu",
+               tensor->data.size, size);
+  if (tensor->dtype == ONNX_BOOL) tensor->data = normalize_booleans(reader->pool, tensor->data);
+}
+
+onnx_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files) {
+  hash_map own_files = {.pool = pool};
+  tensor_reader reader = {.pool = pool,
+                          .path = path,
+                          .message = message,
+                          .mapped_files = mapped_files ? mapped_files : &own_files,
+                          .tensor.name = ""};
+  tw_error error;
+  if (arena_try(pool, read_tensor, &reader, &error))
+    arena_fail(pool, error.status, "%s: tensor '%s': %s", path, reader.tensor.name, error.message);
+  return reader.tensor;
+}
