@@ -25,6 +25,6 @@ void *vec_grow(arena *pool, void *items, size_t count, size_t *capacity, size_t 
 
 /* `item` points at each element in turn. The vector must not grow meanwhile. */
 #define VEC_FOR_EACH(item, vec)                                                                              \
-  for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+  for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
 #endif
