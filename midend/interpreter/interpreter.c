@@ -3,6 +3,7 @@
 #include "midend/ir/access.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 static void release_scratch(void *resource) {
   interpreter *machine = resource;
@@ -65,12 +66,20 @@ int64_t evaluate_product(interpreter *machine, const ir_op *op, const expr *cons
   return product;
 }
 
+/* Faulting a large result in 4 KB at a time takes longer than computing it. This is only advice. */
+static void prefer_huge_pages(char *data, size_t bytes) {
+  const size_t huge_page = (size_t)2 << 20, skipped = -(uintptr_t)data % huge_page;
+  if (bytes >= skipped + huge_page)
+    madvise(data + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+}
+
 static void allocate_results(interpreter *machine, const ir_op *op) {
   for (int i = 0; i < op->result_count; i++) {
     const ir_type *type = op->results[i]->type;
     size_t count = (size_t)evaluate_product(machine, op, type->dims, type->rank),
            size = (size_t)element_bytes(type->element);
     void *data = arena_alloc(machine->context->arena, count, size);
+    prefer_huge_pages(data, count * size);
     if (op->opcode == OP_INSERT) memcpy(data, interpreter_data(machine, access_target(op)), count * size);
     interpreter_bind(machine, op->results[i], data);
   }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define EACH(statement)                                                                                      \
-  for (int i = 0; i < count; i++) statement;                                                                 \
+  FOR_EACH_LANE(i, count) statement;                                                                         \
   break
 
 #define REINTERPRET(from_type, to_type, value)                                                               \
@@ -212,7 +212,7 @@ void compute_lanes(lane_op op, lane *out, const lane *const *operands, int count
   const lane *x = operands[0], *y = operands[1], *z = operands[2];
   int from_bits = element_bits(op.from), to_bits = element_bits(op.to);
   if (op.opcode == OP_MULF && op.to == ELEMENT_F32) { /* scaling weights is most of what is folded */
-    for (int i = 0; i < count; i++) out[i] = of_f32(as_f32(x[i]) * as_f32(y[i]));
+    FOR_EACH_LANE(i, count) out[i] = of_f32(as_f32(x[i]) * as_f32(y[i]));
     return;
   }
   switch (op.opcode) {
@@ -237,7 +237,7 @@ void compute_lanes(lane_op op, lane *out, const lane *const *operands, int count
 }
 
 #define LOAD_EACH(type)                                                                                      \
-  for (int i = 0; i < count; i++) {                                                                          \
+  FOR_EACH_LANE(i, count) {                                                                                  \
     type bits;                                                                                               \
     memcpy(&bits, (const char *)data + ((size_t)base + (size_t)offsets[i]) * sizeof bits, sizeof bits);      \
     out[i] = bits;                                                                                           \

@@ -9,6 +9,9 @@ enum { MAX_LANES = 256 };
 
 typedef int64_t lane;
 
+/* The loops are so short that counting would otherwise be half of their work. */
+#define FOR_EACH_LANE(i, count) _Pragma("GCC unroll 4") for (int i = 0; i < (count); i++)
+
 typedef struct lane_op {
   ir_opcode opcode; /* an elementwise one */
   ir_element from, to;

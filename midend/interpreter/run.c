@@ -33,7 +33,7 @@ static uint64_t base_of(const linear_form *form) {
 static void run_linear(const linear_form *form, lane *out, int count) {
   uint64_t base = base_of(form);
   const int64_t *table = form->table;
-  for (int i = 0; i < count; i++) out[i] = (lane)(base + (uint64_t)table[i]);
+  FOR_EACH_LANE(i, count) out[i] = (lane)(base + (uint64_t)table[i]);
   for (size_t t = 0; t < form->per_lane.count; t++) {
     linear_term term = form->per_lane.items[t];
     for (int i = 0; i < count; i++)
@@ -97,7 +97,7 @@ static void run_arm(const step *s, const step_region *arm, block b) {
 static void run_if(const step *s, block b) {
   const lane *condition = s->operands[0];
   lane sum = 0;
-  for (int i = 0; i < b.count; i++) sum += condition[i];
+  FOR_EACH_LANE(i, b.count) sum += condition[i];
   if (sum == 0 || sum == -b.count) {
     run_arm(s, &s->regions[sum == 0], b);
     return;
