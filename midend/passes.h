@@ -15,11 +15,12 @@ typedef struct pass_options {
 typedef void pass_function(ir_op *module, const pass_options *options);
 
 /* Any level */
-pass_function canonicalize, eliminate_common_subexpressions, eliminate_dead_code, hoist_loop_invariants;
+pass_function canonicalize_module, eliminate_common_subexpressions, eliminate_dead_code,
+    hoist_loop_invariants;
 
 /* Tensor level */
-pass_function inline_views, fold_constants, simplify_contractions, fuse_epilogues, fold_scales,
-    fuse_producers, fuse_attention, lower_precision, choose_layouts, pack_weights, split_depth,
+pass_function inline_views, fold_constants, simplify_contractions, fuse_elementwise, fuse_epilogues,
+    fold_scales, fuse_producers, fuse_attention, lower_precision, choose_layouts, pack_weights, split_depth,
     choose_destinations;
 
 /* Buffer level */

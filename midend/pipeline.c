@@ -9,7 +9,7 @@
 enum { REQUIRED = false, OPTIONAL = true };
 
 const pass_info pass_table[] = {
-    {"canonicalize", "Simplify indices, conditions, loops and arithmetic", canonicalize, OPTIONAL},
+    {"canonicalize", "Simplify indices, conditions, loops and arithmetic", canonicalize_module, OPTIONAL},
     {"cse", "Merge ops that compute the same thing", eliminate_common_subexpressions, OPTIONAL},
     {"dce", "Remove ops, results and kernels that nothing uses", eliminate_dead_code, REQUIRED},
     {"loop-invariant-code-motion", "Hoist invariant ops out of loops", hoist_loop_invariants, OPTIONAL},
@@ -18,6 +18,7 @@ const pass_info pass_table[] = {
     {"fold-constants", "Compute tensors that depend on constants alone", fold_constants, OPTIONAL},
     {"simplify-contractions", "Regroup a contraction's dimensions, or make it a reduction",
      simplify_contractions, REQUIRED},
+    {"fuse-elementwise", "Join chains of elementwise maps", fuse_elementwise, OPTIONAL},
     {"fuse-epilogues", "Compute elementwise readers of a contraction in its epilogue", fuse_epilogues,
      OPTIONAL},
     {"fuse-producers", "Compute maps and reductions inside the op that reads them", fuse_producers, OPTIONAL},
@@ -49,22 +50,28 @@ const pass_info pass_table[] = {
 };
 const size_t pass_count = COUNT_OF(pass_table);
 
+/* clang-format off */
 static const char *const shared_pipeline[] = {
-    "dce",          "inline-views",          "canonicalize", "cse", "fold-constants",
-    "canonicalize", "simplify-contractions", "dce",          NULL};
+    "dce", "inline-views", "canonicalize", "dce", "cse", "fold-constants", "canonicalize", "dce",
+    "simplify-contractions", "dce",
+    "fuse-elementwise", "fuse-epilogues", "fuse-producers", "canonicalize", "cse", "dce",
+    "fold-scales", "fuse-attention", "dce",
+    NULL};
 
 static const char *const target_pipeline[] = {
     /* Tensors */
-    "fuse-epilogues", "fuse-producers", "canonicalize", "cse", "dce", "fold-scales", "fuse-attention", "dce",
     "choose-layouts", "lower-precision", "pack-weights", "split-depth", "canonicalize", "dce",
     "fold-constants", "dce",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "buffer-results-to-out-params", "outline-kernels",
     "plan-memory",
     /* Kernels */
-    "generate-kernels", "lower-checks", "canonicalize", "dce", "assign-memory-spaces", "pad-shared-memory",
-    "place-barriers", "flatten-memrefs", "narrow-indices", "dce", "vectorize", "lower-lanes", "canonicalize",
-    "expand-math", "dce", "lower-index", "loop-invariant-code-motion", "cse", "dce", NULL};
+    "generate-kernels", "lower-checks", "canonicalize", "dce",
+    "assign-memory-spaces", "pad-shared-memory", "place-barriers", "flatten-memrefs", "dce", "narrow-indices",
+    "vectorize", "lower-lanes", "canonicalize", "cse", "dce", "expand-math", "lower-index",
+    "loop-invariant-code-motion", "cse", "dce",
+    NULL};
+/* clang-format on */
 
 const pass_info *find_pass(const char *name) {
   for (size_t i = 0; i < pass_count; i++)

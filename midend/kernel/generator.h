@@ -48,6 +48,11 @@ void emit_rest(ir_builder *b, const ir_op *map, const hash_map *mapping);
 ir_value *emit_reduced_element(ir_builder *b, const ir_op *reduce, const dim_list *point,
                                const hash_map *mapping);
 
+/* combiner(total, element), as an FMA where that sums a product that nothing else uses. */
+ir_value *build_accumulation(ir_builder *b, ir_opcode combiner, ir_value *total, ir_value *element);
+/* Turns each tw.reduce under `root` into serial loops. */
+void lower_reductions(ir_op *root);
+
 /* Cache-blocked, for workgroups of one thread. */
 void generate_blocked_map(generator *g);
 void generate_blocked_contract(generator *g);

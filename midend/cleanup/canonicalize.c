@@ -1,0 +1,222 @@
+/* Local rewrites that never change a result.
+ *
+ *   %j = tw.index d0 floordiv 8 (%i)   with %i < 8
+ *   %c = arith.cmpi slt, %j, %one
+ *   %v = scf.if %c { x[%j] * 1.0 } else { 0.0 }
+ * becomes
+ *   %v = x[0]
+ */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/passes.h"
+#include "support/half.h"
+
+#include <math.h>
+#include <string.h>
+
+static bool is_index(const ir_value *value) {
+  return value->type->kind == TYPE_SCALAR && value->type->element == ELEMENT_INDEX;
+}
+
+/* An index, or an i64 that only restates one. NULL for anything else. */
+static const expr *integer_expr(ir_context *context, ir_value *value) {
+  int64_t constant = 0;
+  if (is_index(value)) return index_expr(value);
+  if (value->type != ir_scalar_type(context, ELEMENT_I64)) return NULL;
+  if (ir_match_int(value, &constant)) return ir_int(context, constant);
+  return ir_defined_by(value, OP_INDEX_CAST) ? index_expr(ir_operand(value->op, 0)) : NULL;
+}
+
+static ir_value *simplify_index(ir_builder *b, ir_op *op) {
+  ir_value *rebuilt = build_index(b, index_expr(op->results[0]));
+  ir_op *twin = ir_defined_by(rebuilt, OP_INDEX);
+  if (!twin || twin->operand_count != op->operand_count ||
+      ir_get_expr(twin, "value") != ir_get_expr(op, "value"))
+    return rebuilt;
+  for (int i = 0; i < op->operand_count; i++)
+    if (ir_operand(twin, i) != ir_operand(op, i)) return rebuilt;
+  ir_erase(twin);
+  return NULL;
+}
+
+static ir_value *simplify_comparison(ir_builder *b, const ir_op *op) {
+  const expr *x = integer_expr(b->context, ir_operand(op, 0)),
+             *y = integer_expr(b->context, ir_operand(op, 1));
+  if (!x || !y) return NULL;
+  int64_t predicate = ir_get_int(op, "predicate", CMPI_EQ);
+  if (predicate >= CMPI_ULT) {
+    if (x->min < 0 || y->min < 0) return NULL;
+    predicate -= CMPI_ULT - CMPI_SLT;
+  }
+  if (predicate == CMPI_EQ || predicate == CMPI_NE) {
+    bool is_decided = x == y || expr_is_less(x, y) || expr_is_less(y, x);
+    return is_decided ? build_bool(b, (x == y) == (predicate == CMPI_EQ)) : NULL;
+  }
+  bool swaps = predicate == CMPI_SLE || predicate == CMPI_SGT;
+  bool if_less = predicate == CMPI_SLT || predicate == CMPI_SGT;
+  if (expr_is_less(swaps ? y : x, swaps ? x : y)) return build_bool(b, if_less);
+  return expr_is_at_most(swaps ? x : y, swaps ? y : x) ? build_bool(b, !if_less) : NULL;
+}
+
+static ir_value *simplify_checked_index(ir_builder *b, const ir_op *op) {
+  const expr *index = integer_expr(b->context, ir_operand(op, 0));
+  bool is_safe = index && expr_is_nonnegative(index) && expr_is_less(index, ir_get_expr(op, "limit"));
+  return is_safe ? build_index(b, index) : NULL;
+}
+
+static ir_value *simplify_integer(const ir_op *op) {
+  ir_value *x = ir_operand(op, 0), *y = ir_operand(op, 1);
+  int64_t constant = 0, ones = x->type->element == ELEMENT_I1 ? 1 : -1;
+  if (ir_has_trait(op, TRAIT_COMMUTATIVE) && ir_match_int(x, &constant)) {
+    x = y;
+    y = ir_operand(op, 0);
+  }
+  if (!ir_match_int(y, &constant)) return NULL;
+  switch (op->opcode) {
+  case OP_ANDI: return constant == ones ? x : constant == 0 ? y : NULL;
+  case OP_ORI: return constant == 0 ? x : constant == ones ? y : NULL;
+  case OP_MULI: return constant == 1 ? x : constant == 0 ? y : NULL;
+  default: return constant == 0 ? x : NULL;
+  }
+}
+
+static ir_value *simplify_scaling(ir_builder *b, const ir_op *op) {
+  ir_value *x = ir_operand(op, 0), *y = ir_operand(op, 1);
+  double constant = 0;
+  if (op->opcode == OP_MULF && ir_match_float(x, &constant) && constant == 1) return y;
+  if (!ir_match_float(y, &constant)) return NULL;
+  if (constant == 1) return x;
+  int exponent = 0;
+  bool has_exact_inverse = fabs(frexp(constant, &exponent)) == 0.5 && exponent > -14 && exponent < 14;
+  if (op->opcode != OP_DIVF || !has_exact_inverse) return NULL;
+  return build_binary(b, OP_MULF, x, build_float(b, y->type, 1 / constant));
+}
+
+static ir_value *simplify_float_cast(ir_builder *b, const ir_op *op) {
+  ir_value *x = ir_operand(op, 0);
+  const ir_type *type = op->results[0]->type;
+  double constant = 0;
+  if (ir_match_float(x, &constant) && !ir_get_int(op, "storage", 0)) return build_float(b, type, constant);
+  const ir_op *inner = ir_defined_by(x, op->opcode == OP_EXTF ? OP_TRUNCF : OP_EXTF);
+  if (!inner || ir_operand(inner, 0)->type != type) return NULL;
+  return op->opcode == OP_TRUNCF || ir_get_int(inner, "storage", 0) ? ir_operand(inner, 0) : NULL;
+}
+
+static ir_value *build_stored_element(ir_builder *b, const ir_type *type, const uint8_t *stored) {
+  union {
+    int64_t integer;
+    uint16_t half;
+    float single;
+    double real;
+  } bits = {0};
+  memcpy(&bits, stored, (size_t)element_bytes(type->element));
+  switch (type->element) {
+  case ELEMENT_I1: return build_int(b, type, bits.integer != 0);
+  case ELEMENT_F16: return build_float(b, type, f16_to_float(bits.half));
+  case ELEMENT_BF16: return build_float(b, type, bf16_to_float(bits.half));
+  case ELEMENT_F32: return build_float(b, type, bits.single);
+  case ELEMENT_F64: return build_float(b, type, bits.real);
+  default: return build_int(b, type, bits.integer);
+  }
+}
+
+static ir_value *simplify_extract(ir_builder *b, const ir_op *op) {
+  const ir_op *constant = ir_defined_by(access_target(op), OP_CONSTANT);
+  const ir_attr *data = constant ? ir_get_attr(constant, "value") : NULL;
+  if (!data || data->kind != ATTR_BLOB) return NULL;
+  const expr *offset = access_offset(op);
+  const ir_type *type = op->results[0]->type;
+  size_t bytes = (size_t)element_bytes(type->element);
+  if (!expr_is_constant(offset) || (uint64_t)offset->constant >= data->blob.size / bytes) return NULL;
+  return build_stored_element(b, type, data->blob.data + (size_t)offset->constant * bytes);
+}
+
+static ir_value *simplify_extract_lane(const ir_op *op) {
+  ir_value *vector = ir_operand(op, 0);
+  int64_t lane = 0, inserted = 0;
+  while (ir_defined_by(vector, OP_INSERT_LANE) && ir_match_int(ir_operand(op, 1), &lane) &&
+         ir_match_int(ir_operand(vector->op, 2), &inserted)) {
+    if (lane == inserted) return ir_operand(vector->op, 0);
+    vector = ir_operand(vector->op, 1);
+  }
+  return ir_defined_by(vector, OP_BROADCAST) ? ir_operand(vector->op, 0) : NULL;
+}
+
+/* A value that can stand for the op's one result, or NULL. */
+static ir_value *simplify(ir_builder *b, ir_op *op) {
+  int64_t known = 0;
+  switch (op->opcode) {
+  case OP_INDEX: return simplify_index(b, op);
+  case OP_CHECKED_INDEX: return simplify_checked_index(b, op);
+  case OP_CMPI: return simplify_comparison(b, op);
+  case OP_ADDI:
+  case OP_SUBI:
+  case OP_MULI:
+  case OP_ANDI:
+  case OP_ORI:
+  case OP_XORI: return simplify_integer(op);
+  case OP_MULF:
+  case OP_DIVF: return simplify_scaling(b, op);
+  case OP_EXTF:
+  case OP_TRUNCF: return simplify_float_cast(b, op);
+  case OP_EXTRACT: return simplify_extract(b, op);
+  case OP_EXTRACT_LANE: return simplify_extract_lane(op);
+  case OP_SELECT:
+    if (ir_match_int(ir_operand(op, 0), &known)) return ir_operand(op, known ? 1 : 2);
+    return ir_operand(op, 1) == ir_operand(op, 2) ? ir_operand(op, 1) : NULL;
+  case OP_INDEX_CAST: {
+    const expr *index = is_index(op->results[0]) ? integer_expr(b->context, ir_operand(op, 0)) : NULL;
+    return index ? build_index(b, index) : NULL;
+  }
+  default: return NULL;
+  }
+}
+
+static void replace_by_region(ir_op *op, ir_block *region) {
+  while (region->first != region->last) ir_insert(region->first, op->block, op);
+  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], ir_operand(region->last, i));
+  ir_erase(op);
+}
+
+/* A loop that runs once becomes its body, and one that never runs goes. */
+static void simplify_loop(ir_op *loop) {
+  const expr *lower = index_expr(ir_operand(loop, 0)), *upper = index_expr(ir_operand(loop, 1));
+  ir_block *body = loop->regions[0];
+  if (expr_is_at_most(upper, lower)) {
+    for (int i = 0; i < loop->result_count; i++) ir_replace_uses(loop->results[i], ir_operand(loop, 3 + i));
+    ir_erase(loop);
+  } else if (expr_is_less(lower, upper) &&
+             expr_is_at_most(upper, expr_add(lower, index_expr(ir_operand(loop, 2))))) {
+    for (int i = 0; i < body->argument_count; i++)
+      ir_replace_uses(body->arguments[i], ir_operand(loop, i ? 2 + i : 0));
+    replace_by_region(loop, body);
+  }
+}
+
+static void pin_constant_arguments(ir_builder *b, ir_op *op) {
+  for (int i = 0; i < op->operand_count; i++) {
+    ir_value *operand = ir_operand(op, i);
+    if (operand->op || !is_index(operand) || !expr_is_constant(index_expr(operand))) continue;
+    ir_set_operand(op, i, build_index(b, index_expr(operand)));
+  }
+}
+
+void canonicalize_module(ir_op *module, const pass_options *options) {
+  (void)options;
+  ir_op_list ops = ir_collect(module);
+  for (size_t i = 1; i < ops.count; i++) {
+    ir_op *op = ops.items[i];
+    if (op->is_erased) continue;
+    ir_builder b = builder_before(op);
+    int64_t condition = 0;
+    pin_constant_arguments(&b, op);
+    if (op->opcode == OP_FOR) {
+      simplify_loop(op);
+    } else if (op->opcode == OP_IF && ir_match_int(ir_operand(op, 0), &condition)) {
+      replace_by_region(op, op->regions[condition ? 0 : 1]);
+    } else {
+      ir_value *simpler = simplify(&b, op);
+      if (simpler) ir_replace_op(op, simpler);
+    }
+  }
+}

@@ -1,0 +1,53 @@
+/* Removes ops whose results nothing uses and that have no effect, unused results of core ops, and kernels
+ * that no dispatch names.
+ *
+ *   %a, %b = tw.contract { write %a; write %b }; return %b
+ * becomes
+ *   %b = tw.contract { write %b }; return %b
+ */
+#include "midend/ir/core_ops.h"
+#include "midend/passes.h"
+
+static bool is_dead(const ir_op *op) {
+  for (int i = 0; i < op->result_count; i++)
+    if (op->results[i]->uses) return false;
+  if (ir_has_trait(op, TRAIT_TERMINATOR | TRAIT_EFFECT | TRAIT_WRITES)) return false;
+  IR_WALK (nested, op) {
+    if (ir_has_trait(nested, TRAIT_EFFECT | TRAIT_WRITES)) return false;
+    if (nested->opcode == OP_WRITE && !ir_has_trait(op, TRAIT_CORE)) return false;
+  }
+  return true;
+}
+
+static void sweep(ir_block *block) {
+  IR_FOR_EACH_OP_REVERSE (op, block) {
+    if (is_dead(op)) {
+      ir_erase(op);
+      continue;
+    }
+    if (ir_has_trait(op, TRAIT_CORE))
+      for (int i = op->result_count - 1; i >= 0; i--)
+        if (!op->results[i]->uses) core_remove_result(op, i);
+    for (int i = 0; i < op->region_count; i++) sweep(op->regions[i]);
+  }
+}
+
+static void sweep_kernels(ir_op *module) {
+  const ir_op *entry = ir_entry_function(module);
+  if (!entry) return;
+  hash_map named = {.pool = module->context->arena};
+  IR_WALK (op, entry) {
+    const ir_attr *variants = op->opcode == OP_DISPATCH ? ir_get_attr(op, "variants") : NULL;
+    for (int i = 0; variants && i < variants->count; i++)
+      map_put_string(&named, variants->items[i]->string, op);
+  }
+  IR_FOR_EACH_OP (kernel, module->regions[0])
+    if (kernel->opcode == OP_KERNEL && !map_get_string(&named, ir_get_string(kernel, "sym_name")))
+      ir_erase(kernel);
+}
+
+void eliminate_dead_code(ir_op *module, const pass_options *options) {
+  (void)options;
+  sweep_kernels(module);
+  sweep(module->regions[0]);
+}

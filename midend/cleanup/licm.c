@@ -1,0 +1,97 @@
+/* Loop-invariant code motion.
+ *
+ *   scf.for %i { scf.for %j { %s = %x * %x; %r = %s * %i; use(%r, %j) } }
+ * becomes
+ *   %s = %x * %x; scf.for %i { %r = %s * %i; scf.for %j { use(%r, %j) } }
+ *
+ * An op that can fault leaves only a loop that is known to run, and a load only a loop that cannot write
+ * what it reads. */
+#include "midend/ir/index.h"
+#include "midend/passes.h"
+
+enum { PINNED = TRAIT_WRITES | TRAIT_EFFECT | TRAIT_CONVERGENT | TRAIT_ALLOCATES | TRAIT_UPDATES };
+
+typedef struct loop_facts {
+  ir_op *loop;
+  bool is_known_to_run;
+  bool writes_anything; /* through an op that names no buffer, such as a barrier */
+  ir_value_list written;
+} loop_facts;
+
+static ir_value *storage_of(ir_value *buffer) {
+  while (buffer->op && ir_has_trait(buffer->op, TRAIT_VIEW))
+    buffer = ir_operand(buffer->op, ir_op_table[buffer->op->opcode].target);
+  return buffer;
+}
+
+static ir_value *accessed_storage(const ir_op *op) {
+  int position = ir_op_table[op->opcode].target;
+  return position == IR_NO_TARGET ? NULL : storage_of(ir_operand(op, position));
+}
+
+/* A kernel's written arguments overlap no others; a function's may. */
+static bool may_overlap(const ir_value *a, const ir_value *b) {
+  return a == b || (a->block && b->block && a->block->parent->opcode != OP_KERNEL);
+}
+
+static bool is_read_only_argument(const ir_value *buffer) {
+  const ir_attr *flags = buffer->block ? ir_get_attr(buffer->block->parent, "read_only") : NULL;
+  return flags && buffer->position < flags->count && flags->items[buffer->position]->integer;
+}
+
+static bool reads_stable_memory(const loop_facts *facts, const ir_op *op) {
+  const ir_value *storage = accessed_storage(op);
+  if (!storage) return false;
+  if (is_read_only_argument(storage)) return true;
+  VEC_FOR_EACH (written, &facts->written)
+    if (may_overlap(*written, storage)) return false;
+  return !facts->writes_anything;
+}
+
+static bool can_hoist(const loop_facts *facts, const ir_op *op, bool always_runs) {
+  if (ir_has_trait(op, TRAIT_TERMINATOR)) return false;
+  IR_WALK (nested, op) {
+    if (ir_has_trait(nested, PINNED)) return false;
+    for (int i = 0; i < nested->operand_count; i++)
+      if (ir_is_inside(ir_operand(nested, i), facts->loop) && !ir_is_inside(ir_operand(nested, i), op))
+        return false;
+    if (ir_has_trait(nested, TRAIT_MAY_FAULT) && !always_runs) return false;
+    if (ir_has_trait(nested, TRAIT_READS) && !reads_stable_memory(facts, nested)) return false;
+  }
+  return true;
+}
+
+static void hoist_from(const loop_facts *facts, ir_block *block, bool always_runs) {
+  IR_FOR_EACH_OP (op, block) {
+    if (can_hoist(facts, op, always_runs))
+      ir_insert(op, facts->loop->block, facts->loop);
+    else if (op->opcode == OP_IF)
+      for (int i = 0; i < op->region_count; i++) hoist_from(facts, op->regions[i], false);
+  }
+}
+
+static void hoist_out_of(ir_op *loop) {
+  loop_facts facts = {
+      loop, expr_is_less(index_expr(ir_operand(loop, 0)), index_expr(ir_operand(loop, 1))), false, {0}};
+  hash_map seen = {.pool = loop->context->arena};
+  IR_WALK (op, loop) {
+    if (!ir_has_trait(op, TRAIT_WRITES)) continue;
+    ir_value *storage = accessed_storage(op);
+    facts.writes_anything |= !storage;
+    if (!storage || map_get(&seen, storage)) continue;
+    map_put(&seen, storage, storage);
+    VEC_PUSH(loop->context->arena, &facts.written, storage);
+  }
+  hoist_from(&facts, loop->regions[0], facts.is_known_to_run);
+}
+
+static void hoist_within(ir_op *op) {
+  for (int i = 0; i < op->region_count; i++)
+    IR_FOR_EACH_OP (nested, op->regions[i]) hoist_within(nested);
+  if (op->opcode == OP_FOR) hoist_out_of(op);
+}
+
+void hoist_loop_invariants(ir_op *module, const pass_options *options) {
+  (void)options;
+  hoist_within(module);
+}

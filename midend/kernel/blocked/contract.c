@@ -1,0 +1,385 @@
+/* The generator of tw.contract for workgroups of one thread. A workgroup owns a block of rows and columns:
+ *
+ *   for each block of the depth
+ *     pack the lhs and the rhs into scratch, unless tiles can read them in place
+ *     for each panel of columns                       the panel stays in L1, and the next is prefetched
+ *       for each tile of rows                         the lhs block stays in L2
+ *         sums += lhs * rhs                           in registers
+ *         run the epilogue, or keep the sums in scratch for the next block
+ *
+ * Edges cost nothing in the inner loop: a tile always computes its whole shape, over padding or over rows
+ * that its neighbour also has, and the epilogue skips the excess. */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/kernel/blocked/contract_schedule.h"
+#include "midend/kernel/blocked/sweep.h"
+
+enum { CACHE_LINE_FLOATS = 16, PREFETCH_TO_L2 = 2 };
+
+typedef struct span {
+  const expr *first, *count;
+} span;
+
+typedef struct contraction {
+  const generator *g;
+  const ir_op *op;
+  contract_schedule s;
+  contract_sizes sizes;
+  ir_value *packed_lhs, *packed_rhs, *partial_sums;
+  bool has_depth_blocks;
+  /* The workgroup */
+  dim_list batch;
+  span rows, columns;
+  /* The block of the depth */
+  span runs, within_run, depth;
+  ir_value *is_first_block, *is_last_block;
+  /* The panel and the tile, counted from the workgroup's first column and row */
+  const expr *panel, *next_panel_offset;
+  const expr *tile_number, *tile_row;
+  const expr *overlap; /* rows at the tile's top that the tile before it has done */
+} contraction;
+
+static const expr *constant(const contraction *c, int64_t value) { return ir_int(c->g->context, value); }
+
+static const expr *round_up(const expr *e, int64_t to) { return expr_mul_int(expr_ceil_div_int(e, to), to); }
+
+static core_space point_at(const contraction *c, const expr *row, const expr *column) {
+  core_space point = {.groups[GROUP_BATCH] = c->batch};
+  if (row) point.groups[GROUP_ROWS] = dim_list_delinearize(&c->g->space.groups[GROUP_ROWS], row);
+  if (column) point.groups[GROUP_COLUMNS] = dim_list_delinearize(&c->g->space.groups[GROUP_COLUMNS], column);
+  return point;
+}
+
+static ir_value *emit_operand(ir_builder *b, const contraction *c, int region, const expr *index,
+                              const expr *k) {
+  core_space point = region == CONTRACT_LHS ? point_at(c, index, NULL) : point_at(c, NULL, index);
+  point.groups[GROUP_DEPTH] = dim_list_delinearize(&c->g->space.groups[GROUP_DEPTH], k);
+  return build_float_cast(b, core_inline_region(b, c->op->regions[region], &point, NULL), ELEMENT_F32);
+}
+
+/* A run's last vector may spill into the next run, which is packed later, or into the row's slack. */
+static void pack_run(ir_builder *b, const contraction *c, const expr *slot, const expr *run) {
+  const expr *row = expr_min(expr_add(c->rows.first, slot), expr_add_int(c->sizes.rows, -1));
+  const expr *count = c->within_run.count;
+  int width = lanes_dividing(c->g->target, count, 8);
+  const expr *at = begin_for(b, constant(c, 0), count, width);
+  const expr *lane = begin_lanes(b, width, expr_is_multiple(count, width) ? NULL : expr_sub(count, at));
+
+  /* The run and the place in it are split by hand, since inactive lanes would hide that from the simplifier.
+   */
+  core_space point = point_at(c, row, NULL);
+  dim_list outer = c->g->space.groups[GROUP_DEPTH], inner = {.count = c->s.run_dims};
+  outer.count -= inner.count;
+  for (int i = 0; i < inner.count; i++) inner.at[i] = outer.at[outer.count + i];
+  dim_list *depth = &point.groups[GROUP_DEPTH];
+  *depth = dim_list_delinearize(&outer, expr_add(c->runs.first, run));
+  expr_delinearize(expr_add(c->within_run.first, expr_add(at, lane)), inner.at, inner.count,
+                   depth->at + outer.count);
+  depth->count += inner.count;
+  ir_value *element = core_inline_region(b, c->op->regions[CONTRACT_LHS], &point, NULL);
+  ir_value *vector = end_region_yielding(b, build_float_cast(b, element, ELEMENT_F32));
+
+  register_tile piece = {{1, 1, width}, {vector}};
+  store_tile(b, &piece, c->packed_lhs, slot, expr_add(expr_mul(run, count), at));
+  end_region(b);
+}
+
+static void pack_lhs(ir_builder *b, const contraction *c) {
+  const expr *slot = begin_for(b, constant(c, 0), round_up(c->rows.count, c->s.tile.rows), 1);
+  pack_run(b, c, slot, begin_for(b, constant(c, 0), c->runs.count, 1));
+  end_region(b);
+  end_region(b);
+}
+
+static void pack_rhs(ir_builder *b, const contraction *c) {
+  tile_shape shape = {1, c->s.tile.vectors, c->s.tile.lanes};
+  const expr *panel = begin_for(b, constant(c, 0), c->columns.count, tile_columns(shape));
+  const expr *first = expr_add(c->columns.first, panel), *k = begin_for(b, constant(c, 0), c->depth.count, 1);
+  const expr *slot = expr_add(expr_mul_int(expr_div_int(panel, tile_columns(shape)),
+                                           (int64_t)c->s.block_runs * c->s.block_run_length),
+                              k);
+  bool is_ragged = !expr_is_multiple(c->sizes.columns, tile_columns(shape));
+  for (int is_edge = 0; is_edge <= is_ragged; is_edge++) {
+    if (is_ragged && !is_edge)
+      begin_if(b, build_less(b, expr_add_int(first, tile_columns(shape) - 1), c->sizes.columns));
+    if (is_edge) begin_else(b, NULL, 0);
+    register_tile row = {.shape = shape};
+    for (int v = 0; v < shape.vectors; v++) {
+      const expr *column = expr_add_int(first, (int64_t)v * shape.lanes);
+      const expr *lane = begin_lanes(b, shape.lanes, is_edge ? expr_sub(c->sizes.columns, column) : NULL);
+      row.sums[v] = end_region_yielding(
+          b, emit_operand(b, c, CONTRACT_RHS, expr_add(column, lane), expr_add(c->depth.first, k)));
+    }
+    store_tile(b, &row, c->packed_rhs, slot, constant(c, 0));
+  }
+  if (is_ragged) end_region(b);
+  end_region(b);
+  end_region(b);
+}
+
+static const expr *first_row_of_tile(const contraction *c) {
+  return expr_sub(expr_add(c->rows.first, c->tile_row), c->overlap);
+}
+
+static ir_value *read_lhs(ir_builder *b, int row, const expr *k, const void *state) {
+  const contraction *c = state;
+  if (c->s.packs_lhs)
+    return build_load(b, c->packed_lhs, (const expr *[]){expr_add_int(c->tile_row, row), k});
+  return emit_operand(b, c, CONTRACT_LHS, expr_add_int(first_row_of_tile(c), row),
+                      expr_add(c->depth.first, k));
+}
+
+static ir_value *read_rhs(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state) {
+  const contraction *c = state;
+  int lanes = c->s.tile.lanes, width = tile_columns(c->s.tile);
+  if (c->s.packs_rhs) {
+    const expr *slot =
+        expr_mul_int(expr_div_int(c->panel, width), (int64_t)c->s.block_runs * c->s.block_run_length);
+    return build_load(b, c->packed_rhs,
+                      (const expr *[]){expr_add(slot, k), expr_add_int(lane, (int64_t)vector * lanes)});
+  }
+  /* A tile wider than the weights' last panels reads those panels again. */
+  const expr *column = expr_add_int(expr_add(c->columns.first, c->panel), (int64_t)vector * lanes);
+  const expr *padded = round_up(c->sizes.columns, ir_get_int(c->op, "packed", 1));
+  if (!expr_is_multiple(padded, width)) column = expr_min(column, expr_add_int(padded, -lanes));
+  return emit_operand(b, c, CONTRACT_RHS, expr_add(column, lane), expr_add(c->depth.first, k));
+}
+
+static ir_value *packed_weights(const contraction *c) {
+  return access_target(ir_operand(c->op->regions[CONTRACT_RHS]->last, 0)->op);
+}
+
+/* The tiles of a panel share out the fetching of the next one, so that memory is read at an even pace. */
+static void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
+  const contraction *c = state;
+  ir_value *weights = packed_weights(c);
+  int64_t panel_width = ir_get_int(c->op, "packed", 1), share = panel_width;
+  while (share > 1 && panel_width / share * 2 <= c->s.block_tiles) share /= 2;
+  if (share * TILE_UNROLL > CACHE_LINE_FLOATS) share = CACHE_LINE_FLOATS / TILE_UNROLL;
+  const expr *indices[IR_MAX_RANK], *progress = expr_add(expr_mul(c->tile_number, c->depth.count), k);
+  for (int i = 0; i < weights->type->rank; i++) indices[i] = constant(c, 0);
+  for (int64_t column = 0; column < tile_columns(c->s.tile); column += panel_width) {
+    const expr *panel = expr_add(c->next_panel_offset, expr_mul_int(c->sizes.depth, column));
+    indices[weights->type->rank - 1] = expr_add(panel, expr_mul_int(progress, share));
+    ir_set_int(build_access(b, OP_PREFETCH, NULL, weights, indices), "locality", PREFETCH_TO_L2);
+  }
+}
+
+static ir_value *weights_offset(ir_builder *b, const contraction *c, const expr *column, const expr *k) {
+  return build_index(b, access_offset(emit_operand(b, c, CONTRACT_RHS, column, k)->op));
+}
+
+static const expr *find_next_panel(ir_builder *b, const contraction *c) {
+  const expr *following = expr_add_int(c->panel, tile_columns(c->s.tile));
+  const expr *next_column = expr_add(c->columns.first, following),
+             *next_k = expr_add(c->depth.first, c->depth.count);
+  ir_value *in_block = weights_offset(b, c, next_column, c->depth.first);
+  if (!c->has_depth_blocks) return index_expr(in_block);
+  ir_value *next_workgroup = weights_offset(b, c, next_column, constant(c, 0));
+  ir_value *later =
+      build_select(b, c->is_last_block, next_workgroup, weights_offset(b, c, c->columns.first, next_k));
+  return index_expr(build_select(b, build_less(b, following, c->columns.count), in_block, later));
+}
+
+static void emit_epilogue(ir_builder *b, const contraction *c, const expr *row, const expr *column,
+                          ir_value *sum) {
+  core_space point = point_at(c, expr_add(first_row_of_tile(c), row),
+                              expr_add(expr_add(c->columns.first, c->panel), column));
+  core_inline_region(b, core_epilogue(c->op), &point, sum);
+}
+
+static void finish_in_registers(ir_builder *b, const contraction *c, const register_tile *tile) {
+  tile_shape shape = tile->shape;
+  for (int i = 0; i < tile_sum_count(shape); i++) {
+    const expr *lane = begin_lanes(b, shape.lanes, NULL);
+    emit_epilogue(b, c, constant(c, i / shape.vectors),
+                  expr_add_int(lane, (int64_t)(i % shape.vectors) * shape.lanes),
+                  build_extract_lane(b, tile->sums[i], lane));
+    end_region(b);
+  }
+}
+
+/* Without depth blocks, one tile of scratch serves them all. */
+static void locate_sums(const contraction *c, const expr **out_indices) {
+  out_indices[0] = c->has_depth_blocks ? c->tile_row : constant(c, 0);
+  out_indices[1] = c->has_depth_blocks ? c->panel : constant(c, 0);
+}
+
+typedef struct scratch_row {
+  const contraction *c;
+  const expr *row;
+} scratch_row;
+
+static ir_value *finish_element(ir_builder *b, const expr *column, const void *state) {
+  const scratch_row *at = state;
+  const expr *indices[2];
+  locate_sums(at->c, indices);
+  indices[0] = expr_add(indices[0], at->row);
+  indices[1] = expr_add(indices[1], column);
+  emit_epilogue(b, at->c, at->row, column, build_load(b, at->c->partial_sums, indices));
+  return NULL;
+}
+
+static void finish_from_scratch(ir_builder *b, const contraction *c, const expr *rows, const expr *columns) {
+  scratch_row at = {c, begin_for(b, c->overlap, expr_add(c->overlap, rows), 1)};
+  int width = expr_is_constant(columns) ? lanes_dividing(c->g->target, columns, 2) : c->s.tile.lanes;
+  emit_sweep(b, constant(c, 0), columns, width, (element_emitter){finish_element, &at});
+  end_region(b);
+}
+
+static register_tile start_tile(ir_builder *b, const contraction *c, tile_shape shape) {
+  register_tile tile = build_zero_tile(b, shape);
+  if (!c->has_depth_blocks) return tile;
+  begin_if(b, c->is_first_block);
+  begin_else(b, tile.sums, tile_sum_count(shape));
+  tile = load_tile(b, shape, c->partial_sums, c->tile_row, c->panel);
+  end_loop(b, tile.sums, tile_sum_count(shape));
+  return tile;
+}
+
+static void emit_tile(ir_builder *b, contraction *c, int height) {
+  tile_shape shape = {height, c->s.tile.vectors, c->s.tile.lanes};
+  const expr *rows = expr_min_int(expr_sub(c->rows.count, c->tile_row), height),
+             *columns = constant(c, tile_columns(shape));
+  if (!c->s.short_rows) rows = constant(c, height);
+  if (!expr_is_multiple(c->sizes.columns, columns->constant))
+    columns = expr_min(columns, expr_sub(c->columns.count, c->panel));
+  c->overlap = c->s.packs_lhs ? constant(c, 0) : expr_sub(constant(c, height), rows);
+
+  register_tile tile = start_tile(b, c, shape);
+  multiply_into_tile(b, &tile, c->depth.count,
+                     &(tile_operands){read_lhs, read_rhs, c->next_panel_offset ? prefetch_weights : NULL, c});
+
+  if (c->s.unrolls_epilogue) {
+    ir_value *is_whole = build_less(b, constant(c, height - 1), rows);
+    is_whole = build_and(b, is_whole, build_less(b, constant(c, tile_columns(shape) - 1), columns));
+    begin_if(b, build_and(b, c->is_last_block, is_whole));
+    const expr *overlap = c->overlap;
+    c->overlap = constant(c, 0);
+    finish_in_registers(b, c, &tile);
+    c->overlap = overlap;
+    begin_else(b, NULL, 0);
+  }
+  const expr *corner[2];
+  locate_sums(c, corner);
+  store_tile(b, &tile, c->partial_sums, corner[0], corner[1]);
+  begin_if(b, c->is_last_block);
+  finish_from_scratch(b, c, rows, columns);
+  end_region(b);
+  if (c->s.unrolls_epilogue) end_region(b);
+}
+
+/* Rows for tall tiles: all but a remainder that one or two short tiles cover with less waste. */
+static const expr *count_tall_rows(ir_builder *b, const contraction *c) {
+  int tall = c->s.tile.rows, low = c->s.short_rows;
+  if (!low) return c->rows.count;
+  const expr *rest = expr_mod_int(c->rows.count, tall), *whole = expr_sub(c->rows.count, rest);
+  ir_value *has_rest = build_less(b, constant(c, 0), rest);
+  ir_value *two_fit = build_and(b, has_rest, build_less(b, rest, constant(c, 2 * low - tall + 1)));
+  ir_value *fewer = build_index(b, expr_max_int(expr_add_int(whole, -tall), 0));
+  ir_value *rows = build_select(b, two_fit, fewer, build_index(b, whole));
+  /* A tall tile that is read in place needs that many rows to exist. */
+  ir_value *one_is_short = build_and(b, build_less(b, constant(c, low), rest),
+                                     build_less(b, constant(c, tall - 1), c->sizes.rows));
+  return index_expr(build_select(b, one_is_short, build_index(b, expr_add_int(whole, tall)), rows));
+}
+
+static void emit_panels(ir_builder *b, contraction *c) {
+  const expr *tall_rows = count_tall_rows(b, c);
+  c->panel = begin_for(b, constant(c, 0), c->columns.count, tile_columns(c->s.tile));
+  bool prefetches = c->g->target->has_prefetch && !c->s.packs_rhs && c->s.tile.rows > 1 &&
+                    c->s.block_tiles > 1 &&
+                    ir_defined_by(ir_operand(c->op->regions[CONTRACT_RHS]->last, 0), OP_LOAD) &&
+                    ir_operand(c->op->regions[CONTRACT_RHS]->last, 0)->type->element == ELEMENT_F32;
+  c->next_panel_offset = prefetches ? find_next_panel(b, c) : NULL;
+
+  c->tile_row = begin_for(b, constant(c, 0), tall_rows, c->s.tile.rows);
+  c->tile_number = expr_div_int(c->tile_row, c->s.tile.rows);
+  emit_tile(b, c, c->s.tile.rows);
+  end_region(b);
+  if (c->s.short_rows) {
+    c->tile_row = begin_for(b, expr_max_int(tall_rows, 0), c->rows.count, c->s.short_rows);
+    c->tile_number = expr_ceil_div_int(c->tile_row, c->s.tile.rows);
+    emit_tile(b, c, c->s.short_rows);
+    end_region(b);
+  }
+  end_region(b);
+}
+
+static span block_of(const expr *total, const expr *number, int64_t size) {
+  const expr *first = expr_mul_int(number, size);
+  if (expr_is_multiple(total, size) && total->min > 0) return (span){first, expr_constant(total->pool, size)};
+  return (span){first, expr_min_int(expr_sub(total, first), size)};
+}
+
+static void emit_depth_blocks(ir_builder *b, contraction *c) {
+  const expr *pieces = expr_max_int(expr_ceil_div_int(c->sizes.run_length, c->s.block_run_length), 1);
+  const expr *blocks = expr_mul(expr_max_int(expr_ceil_div_int(c->sizes.runs, c->s.block_runs), 1), pieces);
+  const expr *block = begin_for(b, constant(c, 0), blocks, 1);
+  c->runs = block_of(c->sizes.runs, expr_div(block, pieces), c->s.block_runs);
+  c->within_run = block_of(c->sizes.run_length, expr_mod(block, pieces), c->s.block_run_length);
+  c->depth.first = expr_add(expr_mul(c->runs.first, c->sizes.run_length), c->within_run.first);
+  c->depth.count = expr_mul(c->runs.count, c->within_run.count);
+  c->is_first_block = build_less(b, block, constant(c, 1));
+  c->is_last_block = build_less(b, expr_add_int(blocks, -2), block);
+  if (c->s.packs_lhs) pack_lhs(b, c);
+  if (c->s.packs_rhs) pack_rhs(b, c);
+  emit_panels(b, c);
+  end_region(b);
+}
+
+static void allocate_scratch(variant *v, contraction *c) {
+  int64_t depth = (int64_t)c->s.block_runs * c->s.block_run_length, width = tile_columns(c->s.tile);
+  int64_t rows = (int64_t)(c->s.block_tiles + 1) * c->s.tile.rows;
+  /* An odd number of cache lines per row spreads the rows of a tile over the cache's sets. */
+  int64_t lhs_lines = (depth + c->s.tile.lanes + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS | 1;
+  int64_t sum_lines = (c->s.block_columns + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS | 1;
+  if (c->s.packs_lhs)
+    c->packed_lhs =
+        variant_buffer(v, ELEMENT_F32, (int64_t[]){rows, lhs_lines * CACHE_LINE_FLOATS}, 2, false);
+  if (c->s.packs_rhs)
+    c->packed_rhs =
+        variant_buffer(v, ELEMENT_F32, (int64_t[]){c->s.block_columns / width * depth, width}, 2, false);
+  c->has_depth_blocks =
+      c->sizes.runs->max > c->s.block_runs || c->sizes.run_length->max > c->s.block_run_length;
+  int64_t block[] = {rows, sum_lines * CACHE_LINE_FLOATS}, one_tile[] = {c->s.tile.rows, width};
+  c->partial_sums = variant_buffer(v, ELEMENT_F32, c->has_depth_blocks ? block : one_tile, 2, false);
+}
+
+static void generate_variant(generator *g, const contract_schedule *s, const expr *guard) {
+  contraction c = {.g = g, .s = *s, .sizes = contract_sizes_of(g, s->run_dims)};
+  const expr *tiles = expr_ceil_div_int(c.sizes.rows, s->tile.rows),
+             *row_blocks = expr_ceil_div_int(tiles, s->block_tiles);
+  const expr *column_blocks = expr_ceil_div_int(c.sizes.columns, s->block_columns);
+  dim_list grid = {3,
+                   {c.sizes.batch, s->rows_vary_fastest ? column_blocks : row_blocks,
+                    s->rows_vary_fastest ? row_blocks : column_blocks}};
+  variant v =
+      begin_variant(g, s->tile.rows == 1 ? "row" : "tiled", guard, dim_list_product(g->context, &grid), 1);
+  c.op = v.op;
+  allocate_scratch(&v, &c);
+
+  dim_list place = dim_list_delinearize(&grid, v.workgroup);
+  c.batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], place.at[0]);
+  c.columns = block_of(c.sizes.columns, place.at[s->rows_vary_fastest ? 1 : 2], s->block_columns);
+  /* The tiles are dealt out evenly, so that no block is left with a sliver. */
+  const expr *row_block = place.at[s->rows_vary_fastest ? 2 : 1];
+  c.rows.first = expr_mul_int(expr_div(expr_mul(row_block, tiles), row_blocks), s->tile.rows);
+  const expr *end =
+      expr_mul_int(expr_div(expr_mul(expr_add_int(row_block, 1), tiles), row_blocks), s->tile.rows);
+  c.rows.count = expr_sub(s->short_rows ? expr_min(end, c.sizes.rows) : end, c.rows.first);
+  emit_depth_blocks(&v.builder, &c);
+}
+
+void generate_blocked_contract(generator *g) {
+  contract_schedule s = choose_contract_schedule(g, false);
+  const expr *rows = contract_sizes_of(g, 0).rows;
+  int least_rows = s.short_rows ? s.short_rows : s.tile.rows;
+  if (!expr_is_constant(rows) && rows->min < least_rows) {
+    contract_schedule few = choose_contract_schedule(g, true);
+    generate_variant(g, &few,
+                     rows->max < least_rows ? NULL : expr_sub(ir_int(g->context, least_rows - 1), rows));
+    if (rows->max < least_rows) return;
+  }
+  generate_variant(g, &s, NULL);
+}

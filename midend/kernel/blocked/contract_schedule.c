@@ -1,0 +1,122 @@
+#include "midend/kernel/blocked/contract_schedule.h"
+
+#include "midend/ir/access.h"
+#include "midend/tensor/region_facts.h"
+
+enum {
+  MAX_UNROLLED_EPILOGUE = 10, /* instructions; a longer one would spill the sums anyway */
+  MIN_BLOCK_ROWS = 48,        /* each block of rows streams the weights once more */
+  MIN_PACKING_COLUMNS = 256,  /* and each block of columns packs the lhs once more */
+  MIN_WORKGROUP_PRODUCTS = 1 << 17
+};
+
+static int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static int64_t at_least(int64_t value, int64_t least) { return value > least ? value : least; }
+static int64_t at_most(int64_t value, int64_t most) { return value < most ? value : most; }
+
+/* The size of equal pieces, each a multiple of `unit` and no larger than needed to stay near `most`. */
+static int64_t even_piece(int64_t total, int64_t most, int64_t unit) {
+  total = at_least(total, 1);
+  return ceil_div(ceil_div(total, ceil_div(total, at_least(most / unit, 1) * unit)), unit) * unit;
+}
+
+contract_sizes contract_sizes_of(const generator *g, int run_dims) {
+  const dim_list *groups = g->space.groups, *depth = &groups[GROUP_DEPTH];
+  expr_pool *pool = &g->context->exprs;
+  return (contract_sizes){dim_list_product(g->context, &groups[GROUP_BATCH]),
+                          dim_list_product(g->context, &groups[GROUP_ROWS]),
+                          dim_list_product(g->context, &groups[GROUP_COLUMNS]),
+                          dim_list_product(g->context, depth),
+                          expr_product(pool, depth->at, depth->count - run_dims),
+                          expr_product(pool, depth->at + depth->count - run_dims, run_dims)};
+}
+
+static const ir_op *plain_load_of(const ir_block *region) {
+  const ir_value *element = ir_operand(region->last, 0);
+  bool is_plain = element->type->element == ELEMENT_F32 && region_facts_of(region).reads == 1;
+  return is_plain ? ir_defined_by(element, OP_LOAD) : NULL;
+}
+
+/* How many of the last depth dimensions the lhs reads as one evenly spaced run. 0 if it is no plain load. */
+static int count_run_dims(const generator *g) {
+  const ir_block *lhs = g->op->regions[CONTRACT_LHS];
+  const dim_list *depth = &g->space.groups[GROUP_DEPTH];
+  const ir_op *load = plain_load_of(lhs);
+  const expr *expected = NULL;
+  for (int count = 0; load && count < depth->count; count++) {
+    const expr *stride = access_along(load, lhs->arguments[lhs->argument_count - 1 - count], 0).stride;
+    if (!stride || (expected && stride != expected)) return count;
+    expected = expr_mul(stride, depth->at[depth->count - 1 - count]);
+  }
+  return load ? depth->count : 0;
+}
+
+static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes) {
+  /* A tile's panel of the rhs stays in L1 while the rows pass it. With one tile of rows nothing is reused. */
+  int64_t most = (int64_t)g->target->l1_bytes * 3 / 4 / (tile_columns(s->tile) * (int64_t)sizeof(float));
+  if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows))
+    most = g->target->l1_bytes / 4;
+  most = at_least(most / s->tile.lanes, 1) * s->tile.lanes;
+  s->block_runs = 1;
+  if (sizes->run_length->max > most) {
+    bool is_known = expr_is_constant(sizes->run_length);
+    s->block_run_length =
+        (int)(is_known ? even_piece(sizes->run_length->constant, most, s->tile.lanes) : most);
+    return;
+  }
+  s->block_run_length = (int)at_least(sizes->run_length->max, 1);
+  s->block_runs = (int)even_piece(at_most(sizes->runs->max, INT32_MAX), most / s->block_run_length, 1);
+}
+
+static void choose_workgroups(const generator *g, contract_schedule *s, const contract_sizes *sizes) {
+  int64_t rows = at_least(expr_estimate(sizes->rows), 1),
+          columns = at_least(expr_estimate(sizes->columns), 1);
+  int64_t batch = at_least(expr_estimate(sizes->batch), 1), depth = at_least(expr_estimate(sizes->depth), 1);
+  int64_t block_depth = (int64_t)s->block_runs * s->block_run_length, width = tile_columns(s->tile);
+  /* The lhs block takes under half of L2, and partial sums or a packed rhs a quarter each. */
+  int64_t quarter = g->target->l2_bytes / 4 / (int64_t)sizeof(float);
+  int64_t most_rows = at_most(at_least(quarter * 7 / 4 / block_depth, s->tile.rows), 192);
+  if (s->tile.rows == 1) most_rows = MAX_TILE_SUMS;
+  int64_t row_blocks = ceil_div(rows, most_rows);
+  int64_t most_columns = sizes->depth->max > block_depth ? quarter / at_most(most_rows, rows) : 1024;
+  if (s->packs_rhs) most_columns = at_most(most_columns, quarter / block_depth);
+  int64_t column_blocks = ceil_div(columns, at_least(most_columns, width));
+
+  double products = (double)batch * (double)rows * (double)columns * (double)depth;
+  int64_t least_columns = at_least(s->packs_lhs ? MIN_PACKING_COLUMNS : 32, width);
+  int64_t wanted = g->target->compute_units;
+  if (products < (double)wanted * MIN_WORKGROUP_PRODUCTS)
+    wanted = (int64_t)(products / MIN_WORKGROUP_PRODUCTS);
+  while (batch * row_blocks * column_blocks < wanted) {
+    if (columns / (2 * column_blocks) >= least_columns)
+      column_blocks *= 2;
+    else if (s->tile.rows > 1 && rows / (2 * row_blocks) >= MIN_BLOCK_ROWS)
+      row_blocks *= 2;
+    else if (least_columns > at_least(64, width) && batch * row_blocks * column_blocks < 4)
+      least_columns /= 2;
+    else
+      break;
+  }
+  int64_t tiles = ceil_div(rows, s->tile.rows);
+  if (!expr_is_constant(sizes->rows) && row_blocks == 1) tiles = at_least(tiles, most_rows / s->tile.rows);
+  s->block_tiles = (int)ceil_div(tiles, row_blocks);
+  s->block_columns = (int)(ceil_div(ceil_div(columns, column_blocks), width) * width);
+  s->rows_vary_fastest = columns > rows;
+}
+
+contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows) {
+  int run_dims = count_run_dims(g), depth_dims = g->space.groups[GROUP_DEPTH].count;
+  contract_schedule s = {.run_dims = run_dims || !depth_dims ? run_dims : 1};
+  contract_sizes sizes = contract_sizes_of(g, s.run_dims);
+  s.tile = choose_tile(g->target, for_few_rows ? ir_int(g->context, 1) : sizes.rows, sizes.columns);
+  bool is_whole =
+      s.tile.rows == 1 || (expr_is_constant(sizes.rows) && expr_is_multiple(sizes.rows, s.tile.rows));
+  s.short_rows = is_whole ? 0 : (2 * s.tile.rows + 2) / 3;
+  s.packs_lhs = run_dims < depth_dims || !plain_load_of(g->op->regions[CONTRACT_LHS]);
+  s.packs_rhs = !ir_get_attr(g->op, "packed");
+  s.unrolls_epilogue =
+      s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;
+  choose_depth_blocks(g, &s, &sizes);
+  choose_workgroups(g, &s, &sizes);
+  return s;
+}

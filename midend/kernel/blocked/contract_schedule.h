@@ -1,0 +1,30 @@
+/* How a contraction is cut into register tiles, cache blocks and workgroups. */
+#ifndef MIDEND_KERNEL_BLOCKED_CONTRACT_SCHEDULE_H
+#define MIDEND_KERNEL_BLOCKED_CONTRACT_SCHEDULE_H
+
+#include "midend/kernel/blocked/tile.h"
+
+typedef struct contract_schedule {
+  tile_shape tile;
+  int short_rows;    /* a second tile height that wastes less at the last rows, or 0 */
+  int block_tiles;   /* a workgroup takes at most this many tiles of rows, */
+  int block_columns; /* and this many columns */
+  /* The depth is a number of runs, such as a window's positions times the channels at each. A block is
+   * `block_runs` whole runs, or one piece of a longer run. */
+  int run_dims, block_runs, block_run_length;
+  bool packs_lhs, packs_rhs; /* into scratch, a block at a time; otherwise tiles read them in place */
+  bool rows_vary_fastest;    /* between neighbouring workgroups, which then share their weights */
+  bool unrolls_epilogue;
+} contract_schedule;
+
+/* The extents with each group flattened. */
+typedef struct contract_sizes {
+  const expr *batch, *rows, *columns, *depth;
+  const expr *runs, *run_length;
+} contract_sizes;
+
+contract_sizes contract_sizes_of(const generator *g, int run_dims);
+/* `for_few_rows` asks for tiles of one row, whatever the number of rows. */
+contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows);
+
+#endif

@@ -1,0 +1,60 @@
+#include "midend/kernel/blocked/sweep.h"
+
+int lanes_dividing(const target *machine, const expr *extent, int most) {
+  int lanes = native_lanes(machine);
+  for (; most > 1 && expr_is_multiple(extent, 2 * (int64_t)lanes); most /= 2) lanes *= 2;
+  return lanes;
+}
+
+static const expr *round_down(const expr *e, int to) {
+  return expr_is_multiple(e, to) ? e : expr_mul_int(expr_div_int(e, to), to);
+}
+
+void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, element_emitter body) {
+  const expr *whole = round_down(end, width), *position = begin_for(b, begin, whole, width);
+  body.emit(b, expr_add(position, begin_lanes(b, width, NULL)), body.state);
+  end_region(b);
+  end_region(b);
+  if (whole == end) return;
+  begin_if(b, build_less(b, whole, end));
+  body.emit(b, expr_add(whole, begin_lanes(b, width, expr_mod_int(end, width))), body.state);
+  end_region(b);
+  end_region(b);
+}
+
+static ir_value *accumulate_vector(ir_builder *b, const expr *first, const expr *active, ir_opcode combiner,
+                                   ir_value *totals, element_emitter body) {
+  const expr *lane = begin_lanes(b, totals->type->lanes, active);
+  ir_value *total = build_extract_lane(b, totals, lane);
+  ir_value *updated = end_region_yielding(
+      b, build_accumulation(b, combiner, total, body.emit(b, expr_add(first, lane), body.state)));
+  if (!active) return updated;
+  lane = begin_lanes(b, totals->type->lanes, NULL);
+  ir_value *is_active = build_less(b, lane, active), *kept = build_extract_lane(b, totals, lane);
+  return end_region_yielding(b, build_select(b, is_active, build_extract_lane(b, updated, lane), kept));
+}
+
+ir_value *emit_reducing_sweep(ir_builder *b, const expr *end, ir_opcode combiner, ir_value *totals,
+                              element_emitter body) {
+  int width = totals->type->lanes;
+  const expr *whole = round_down(end, width);
+  const expr *position = begin_loop(b, ir_int(b->context, 0), whole, width, &totals, 1);
+  totals = accumulate_vector(b, position, NULL, combiner, totals, body);
+  end_loop(b, &totals, 1);
+  if (whole == end) return totals;
+  begin_if(b, build_less(b, whole, end));
+  ir_value *with_tail = accumulate_vector(b, whole, expr_mod_int(end, width), combiner, totals, body);
+  begin_else(b, &with_tail, 1);
+  return end_region_yielding(b, totals);
+}
+
+ir_value *build_lane_reduction(ir_builder *b, ir_opcode combiner, ir_value *vector) {
+  while (vector->type->lanes > 1) {
+    int half = vector->type->lanes / 2;
+    const expr *lane = begin_lanes(b, half, NULL);
+    ir_value *low = build_extract_lane(b, vector, lane);
+    vector = end_region_yielding(
+        b, build_binary(b, combiner, low, build_extract_lane(b, vector, expr_add_int(lane, half))));
+  }
+  return vector;
+}

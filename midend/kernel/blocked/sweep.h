@@ -1,0 +1,26 @@
+/* Loops that cover a run of elements with vectors, for the cache-blocked generators. */
+#ifndef MIDEND_KERNEL_BLOCKED_SWEEP_H
+#define MIDEND_KERNEL_BLOCKED_SWEEP_H
+
+#include "midend/kernel/generator.h"
+
+/* Emits the scalar code for the element at `position`. In a reduction it returns that element. */
+typedef struct element_emitter {
+  ir_value *(*emit)(ir_builder *b, const expr *position, const void *state);
+  const void *state;
+} element_emitter;
+
+static inline int native_lanes(const target *machine) { return machine->vector_bytes / (int)sizeof(float); }
+/* Up to `most` native vectors, as many as divide `extent`. */
+int lanes_dividing(const target *machine, const expr *extent, int most);
+
+/* Covers [begin, end) with whole vectors, and what is left with a masked one. `begin` is a multiple of
+ * `width`. */
+void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, element_emitter body);
+/* The same, combining each element into its lane of `totals`. Returns the new totals. */
+ir_value *emit_reducing_sweep(ir_builder *b, const expr *end, ir_opcode combiner, ir_value *totals,
+                              element_emitter body);
+/* Combines a vector's lanes, whose number is a power of two, into a scalar. */
+ir_value *build_lane_reduction(ir_builder *b, ir_opcode combiner, ir_value *vector);
+
+#endif

@@ -1,0 +1,44 @@
+/* The register tile: the inner loop of every matrix product on a CPU.
+ *
+ *   for k:  b0, b1 = rhs[k, two vectors]
+ *           for each row r:  a = broadcast(lhs[r, k]);  sum[r][0] += a * b0;  sum[r][1] += a * b1
+ */
+#ifndef MIDEND_KERNEL_BLOCKED_TILE_H
+#define MIDEND_KERNEL_BLOCKED_TILE_H
+
+#include "midend/kernel/generator.h"
+
+enum { MAX_TILE_SUMS = 32, TILE_UNROLL = 4 };
+
+typedef struct tile_shape {
+  int rows, vectors, lanes;
+} tile_shape;
+
+typedef struct register_tile {
+  tile_shape shape;
+  ir_value *sums[MAX_TILE_SUMS]; /* row-major */
+} register_tile;
+
+/* Each emits scalar code for one f32 element. */
+typedef struct tile_operands {
+  ir_value *(*lhs)(ir_builder *b, int row, const expr *k, const void *state);
+  ir_value *(*rhs)(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state);
+  /* Optional: called once per TILE_UNROLL steps. */
+  void (*prefetch)(ir_builder *b, const expr *k, const void *state);
+  const void *state;
+} tile_operands;
+
+/* The tile that fills the target's registers, for a product of about this size. */
+tile_shape choose_tile(const target *machine, const expr *rows, const expr *columns);
+static inline int tile_columns(tile_shape shape) { return shape.vectors * shape.lanes; }
+static inline int tile_sum_count(tile_shape shape) { return shape.rows * shape.vectors; }
+
+register_tile build_zero_tile(ir_builder *b, tile_shape shape);
+/* These address a two-dimensional buffer from the tile's first element. */
+register_tile load_tile(ir_builder *b, tile_shape shape, ir_value *buffer, const expr *row,
+                        const expr *column);
+void store_tile(ir_builder *b, const register_tile *tile, ir_value *buffer, const expr *row,
+                const expr *column);
+void multiply_into_tile(ir_builder *b, register_tile *tile, const expr *depth, const tile_operands *operands);
+
+#endif

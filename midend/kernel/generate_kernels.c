@@ -1,0 +1,89 @@
+/* Replaces each kernel that holds a core op by the variants that a generator writes for it.
+ *
+ *   gpu.func @k { tw.contract ... }      tw.dispatch {variants = [@k]}
+ * becomes
+ *   gpu.func @k_row {guard, grid} { loops }   gpu.func @k_tiled {grid} { loops }
+ *   tw.dispatch {variants = [@k_row, @k_tiled]}
+ */
+#include "midend/ir/clone.h"
+#include "midend/ir/index.h"
+#include "midend/kernel/generator.h"
+
+static ir_op *core_op_of(const ir_op *kernel) {
+  IR_FOR_EACH_OP (op, kernel->regions[0])
+    if (ir_has_trait(op, TRAIT_CORE)) return op;
+  return NULL;
+}
+
+static const expr *build_position(ir_builder *b, ir_opcode opcode) {
+  return index_expr(build_value(b, opcode, ir_scalar_type(b->context, ELEMENT_INDEX), NULL, 0));
+}
+
+variant begin_variant(generator *g, const char *suffix, const expr *guard, const expr *grid, int threads) {
+  arena *pool = g->context->arena;
+  ir_builder beside = builder_before(g->kernel);
+  ir_mapping mapping = {.pool = pool};
+  ir_op *kernel = ir_clone(&beside, g->kernel, &mapping);
+  ir_set_string(kernel, "sym_name",
+                arena_format(pool, "%s_%s", ir_get_string(g->kernel, "sym_name"), suffix));
+  ir_set_expr(kernel, "guard", guard);
+  ir_set_expr(kernel, "grid", grid);
+  ir_set_int(kernel, "threads", threads);
+  VEC_PUSH(pool, &g->variants, kernel);
+
+  variant v = {.builder = builder_before(core_op_of(kernel)), .op = core_op_of(kernel)};
+  v.workgroup = build_position(&v.builder, OP_BLOCK_ID);
+  v.thread = threads > 1 ? build_position(&v.builder, OP_THREAD_ID) : ir_int(g->context, 0);
+  return v;
+}
+
+ir_value *variant_buffer(variant *v, ir_element element, const int64_t *dims, int rank, bool is_per_thread) {
+  ir_op *first_other = v->op->block->first;
+  while (first_other->opcode == OP_ALLOC) first_other = first_other->next;
+  ir_builder b = builder_before(first_other);
+  const expr *extents[IR_MAX_RANK];
+  for (int i = 0; i < rank; i++) extents[i] = ir_int(b.context, dims[i]);
+  ir_value *buffer =
+      build_allocation(&b, ir_memref_type(b.context, element, extents, rank, SPACE_UNASSIGNED));
+  if (is_per_thread) ir_set_int(buffer->op, "per_thread", 1);
+  return buffer;
+}
+
+static void generate(generator *g) {
+  bool is_cooperative = g->target->max_threads > 1;
+  if (g->op->opcode == OP_CONTRACT)
+    (is_cooperative ? generate_cooperative_contract : generate_blocked_contract)(g);
+  else if (g->op->opcode == OP_ATTENTION)
+    (is_cooperative ? generate_cooperative_attention : generate_blocked_attention)(g);
+  else
+    (is_cooperative ? generate_cooperative_map : generate_blocked_map)(g);
+}
+
+/* Returns the variants' names. */
+static const ir_attr *finish_variants(generator *g) {
+  const ir_attr **names = ARENA_NEW(g->context->arena, const ir_attr *, g->variants.count);
+  for (size_t i = 0; i < g->variants.count; i++) {
+    ir_op *kernel = g->variants.items[i];
+    ir_erase(core_op_of(kernel));
+    lower_reductions(kernel);
+    names[i] = attr_name(g->context, ir_get_string(kernel, "sym_name"));
+  }
+  return attr_array(g->context, names, (int)g->variants.count);
+}
+
+void generate_kernels(ir_op *module, const pass_options *options) {
+  hash_map variants_of = {.pool = module->context->arena};
+  IR_FOR_EACH_OP (kernel, module->regions[0]) {
+    const ir_op *op = kernel->opcode == OP_KERNEL ? core_op_of(kernel) : NULL;
+    if (!op) continue;
+    generator g = {module->context, options->target, options->precision, kernel, op, core_space_of(op), {0}};
+    generate(&g);
+    map_put_string(&variants_of, ir_get_string(kernel, "sym_name"), finish_variants(&g));
+    ir_erase(kernel);
+  }
+  IR_WALK (op, module) {
+    if (op->opcode != OP_DISPATCH) continue;
+    const ir_attr *variants = map_get_string(&variants_of, ir_get_attr(op, "variants")->items[0]->string);
+    if (variants) ir_set_attr(op, "variants", variants);
+  }
+}

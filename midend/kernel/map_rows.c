@@ -1,0 +1,107 @@
+/* Emitting a map's body piece by piece, so that a generator can put its own loops around the reductions. */
+#include "midend/ir/access.h"
+#include "midend/ir/clone.h"
+#include "midend/ir/index.h"
+#include "midend/kernel/generator.h"
+
+/* Windows up to this size are unrolled, so that their offsets and edge tests become invariants. */
+enum { MAX_UNROLLED_POINTS = 25 };
+
+map_rows map_rows_of(const ir_op *map) {
+  const ir_block *body = map->regions[0];
+  map_rows rows = {0};
+  IR_FOR_EACH_OP (op, body) {
+    if (op->opcode != OP_REDUCE) continue;
+    VEC_PUSH(map->context->arena, &rows.reductions, op);
+    for (int i = 0; i < body->argument_count; i++)
+      rows.is_row[i] |= value_depends_on(op->results[0], body->arguments[i]);
+  }
+  return rows;
+}
+
+void emit_captures(ir_builder *b, const ir_op *reduce, const ir_op *map, hash_map *mapping) {
+  IR_WALK (op, reduce)
+    for (int i = 0; i < op->operand_count; i++)
+      if (ir_value_block(ir_operand(op, i)) == map->regions[0])
+        emit_slice(b, ir_operand(op, i), map, mapping);
+}
+
+ir_value *emit_slice(ir_builder *b, ir_value *value, const ir_op *map, hash_map *mapping) {
+  if (!map_get(mapping, value) && value->op && value->op->block == map->regions[0]) {
+    emit_captures(b, value->op, map, mapping);
+    ir_clone(b, value->op, mapping);
+  }
+  return ir_mapped(mapping, value);
+}
+
+/* A copy of what `mapping` says of the map's body, so that what a nested scope adds does not outlive it. */
+static ir_mapping scope_of(const ir_op *map, const hash_map *mapping) {
+  const ir_block *body = map->regions[0];
+  ir_mapping scope = {.pool = mapping->pool};
+  for (int i = 0; i < body->argument_count; i++)
+    map_put(&scope, body->arguments[i], map_get(mapping, body->arguments[i]));
+  IR_FOR_EACH_OP (op, body)
+    for (int i = 0; i < op->result_count; i++)
+      map_put(&scope, op->results[i], map_get(mapping, op->results[i]));
+  return scope;
+}
+
+void emit_rest(ir_builder *b, const ir_op *map, const hash_map *mapping) {
+  const ir_block *body = map->regions[0];
+  ir_mapping scope = scope_of(map, mapping);
+  for (const ir_op *op = body->first; op != body->last; op = op->next)
+    if (!op->result_count || !map_get(&scope, op->results[0])) ir_clone(b, op, &scope);
+}
+
+static ir_value *emit_at(ir_builder *b, const ir_op *reduce, const dim_list *point, ir_mapping *scope) {
+  for (int i = 0; i < point->count; i++)
+    map_put(scope, reduce->regions[0]->arguments[i], build_index(b, point->at[i]));
+  return ir_inline_block(b, reduce->regions[0], scope);
+}
+
+ir_value *emit_reduced_element(ir_builder *b, const ir_op *reduce, const dim_list *point,
+                               const hash_map *mapping) {
+  ir_mapping scope = scope_of(ir_parent(reduce), mapping);
+  return emit_at(b, reduce, point, &scope);
+}
+
+ir_value *build_accumulation(ir_builder *b, ir_opcode combiner, ir_value *total, ir_value *element) {
+  const ir_op *product = combiner == OP_ADDF && !element->uses ? ir_defined_by(element, OP_MULF) : NULL;
+  if (product) return build_fma(b, ir_operand(product, 0), ir_operand(product, 1), total);
+  return build_binary(b, combiner, total, element);
+}
+
+static ir_value *accumulate(ir_builder *b, const ir_op *reduce, const dim_list *extents, dim_list *point,
+                            ir_value *total) {
+  if (point->count == extents->count) {
+    ir_mapping scope = {.pool = b->context->arena};
+    return build_accumulation(b, reduce_combiner(reduce), total, emit_at(b, reduce, point, &scope));
+  }
+  int dim = point->count++;
+  const expr *remaining = expr_product(&b->context->exprs, extents->at + dim, extents->count - dim);
+  if (expr_is_constant(extents->at[dim]) && remaining->max <= MAX_UNROLLED_POINTS && remaining->min > 0) {
+    for (int64_t i = 0; i < extents->at[dim]->constant; i++) {
+      point->at[dim] = ir_int(b->context, i);
+      total = accumulate(b, reduce, extents, point, total);
+    }
+  } else {
+    point->at[dim] = begin_loop(b, ir_int(b->context, 0), extents->at[dim], 1, &total, 1);
+    total = accumulate(b, reduce, extents, point, total);
+    end_loop(b, &total, 1);
+  }
+  point->count--;
+  return total;
+}
+
+void lower_reductions(ir_op *root) {
+  ir_op_list ops = ir_collect(root);
+  for (size_t i = ops.count; i-- > 0;) {
+    ir_op *reduce = ops.items[i];
+    if (reduce->opcode != OP_REDUCE) continue;
+    dim_list extents, point = {0};
+    extents.count = core_extents(reduce->regions[0], extents.at);
+    ir_builder b = builder_before(reduce);
+    ir_value *identity = build_identity(&b, reduce_combiner(reduce), reduce->results[0]->type);
+    ir_replace_op(reduce, accumulate(&b, reduce, &extents, &point, identity));
+  }
+}

@@ -1,0 +1,312 @@
+/* Turns a region of scalar code per lane into vector ops. What is the same in every lane stays scalar.
+ *
+ *   tw.lanes {width = 8} (%lane) { y[%i + %lane] = x[%i + %lane] * s[%j] }
+ * becomes
+ *   vector.store (vector.load x[%i]) * vector.broadcast(s[%j]), y[%i]
+ *
+ * Inactive lanes, and branches that lanes disagree on, become masks. On a target without masks such a
+ * region is left for lower-lanes. */
+#include "midend/ir/access.h"
+#include "midend/ir/clone.h"
+#include "midend/ir/index.h"
+#include "midend/kernel/expand_index.h"
+#include "midend/kernel/lane_analysis.h"
+#include "midend/passes.h"
+
+typedef struct vectorizer {
+  lane_analysis lanes;
+  const target *target;
+  ir_builder builder;
+  ir_mapping mapping; /* a varying tw.index has no entry: each use expands it as it needs */
+  ir_value *mask;     /* NULL where all lanes run */
+} vectorizer;
+
+static const ir_type *vector_type(const vectorizer *v, ir_element element) {
+  return ir_vector_type(v->builder.context, element, v->lanes.width);
+}
+
+static const expr *to_copy(const expr *variable, void *state) {
+  ir_value *copy = index_value_of(variable) ? map_get(state, index_value_of(variable)) : NULL;
+  return copy ? index_expr(copy) : NULL;
+}
+
+static const expr *uniform_expr(vectorizer *v, const expr *e) {
+  return expr_substitute(e, to_copy, &v->mapping);
+}
+
+static ir_value *build_step(vectorizer *v) {
+  return build_value(&v->builder, OP_STEP, vector_type(v, ELEMENT_INDEX), NULL, 0);
+}
+
+static ir_value *known_vector(const index_expander *expander, const expr *e) {
+  vectorizer *v = expander->state;
+  if (!expr_is_varying(&v->lanes, e))
+    return build_broadcast(&v->builder, build_index(&v->builder, uniform_expr(v, e)), v->lanes.width);
+  if (e == v->lanes.lane) return build_step(v);
+  return index_value_of(e) ? ir_mapped(&v->mapping, index_value_of(e)) : NULL;
+}
+
+static ir_value *index_vector(vectorizer *v, const expr *e) {
+  index_expander expander = {&v->builder, vector_type(v, ELEMENT_INDEX), known_vector, v};
+  return expand_index(&expander, e);
+}
+
+static ir_value *as_vector(vectorizer *v, ir_value *value) {
+  if (is_varying(&v->lanes, value) && !map_get(&v->mapping, value)) return index_vector(v, index_expr(value));
+  return build_broadcast(&v->builder, ir_mapped(&v->mapping, value), v->lanes.width);
+}
+
+static ir_value *shaped_like(vectorizer *v, ir_value *value, const ir_value *model) {
+  return is_varying(&v->lanes, model) ? as_vector(v, value) : ir_mapped(&v->mapping, value);
+}
+
+/* lane < count, compared in 32 bits so that the mask is as wide as the data that it usually guards. */
+static ir_value *first_lanes(vectorizer *v, const expr *count) {
+  ir_builder *b = &v->builder;
+  ir_value *limit = build_index(b, expr_max_int(expr_min_int(count, v->lanes.width), 0));
+  limit = build_broadcast(b, build_cast(b, OP_INDEX_CAST, limit, ELEMENT_I32), v->lanes.width);
+  return build_cmpi(b, CMPI_SLT, build_cast(b, OP_INDEX_CAST, build_step(v), ELEMENT_I32), limit);
+}
+
+static ir_value *build_not(ir_builder *b, ir_value *x) {
+  return build_binary(b, OP_XORI, x, build_int(b, x->type, 1));
+}
+
+/* x < y between indices, as a run of lanes where their difference moves by one per lane. NULL otherwise. */
+static ir_value *compare_as_run(vectorizer *v, const ir_op *op) {
+  if (op->opcode != OP_CMPI || ir_get_int(op, "predicate", CMPI_EQ) != CMPI_SLT ||
+      ir_operand(op, 0)->type->element != ELEMENT_INDEX)
+    return NULL;
+  const expr *room = expr_sub(index_expr(ir_operand(op, 1)), index_expr(ir_operand(op, 0)));
+  const expr *stride = expr_stride(room, v->lanes.lane);
+  if (expr_has_varying_data(&v->lanes, room) || !stride || !(expr_is(stride, 1) || expr_is(stride, -1)))
+    return NULL;
+  room = uniform_expr(v, expr_in_lane(&v->lanes, room, 0));
+  if (expr_is(stride, -1)) return first_lanes(v, room);
+  return build_not(&v->builder, first_lanes(v, expr_add_int(expr_mul_int(room, -1), 1)));
+}
+
+static void widen_elementwise(vectorizer *v, const ir_op *op) {
+  ir_value *result = compare_as_run(v, op);
+  if (!result) {
+    ir_mapping operands = {.pool = v->builder.context->arena};
+    for (int i = 0; i < op->operand_count; i++)
+      map_put(&operands, ir_operand(op, i), as_vector(v, ir_operand(op, i)));
+    result = ir_add_result(ir_clone_head(&v->builder, op, &operands),
+                           vector_type(v, op->results[0]->type->element));
+  }
+  map_put(&v->mapping, op->results[0], result);
+}
+
+static void widen_extract_lane(vectorizer *v, const ir_op *op) {
+  ir_value *source = ir_mapped(&v->mapping, ir_operand(op, 0));
+  int64_t *picked = ARENA_NEW(v->builder.context->arena, int64_t, (size_t)v->lanes.width);
+  bool is_whole = source->type->lanes == v->lanes.width;
+  for (int lane = 0; lane < v->lanes.width; lane++) {
+    picked[lane] = expr_in_lane(&v->lanes, index_expr(ir_operand(op, 1)), lane)->constant;
+    is_whole &= picked[lane] == lane;
+  }
+  if (!is_whole) {
+    const ir_type *type = vector_type(v, source->type->element);
+    source = build_value(&v->builder, OP_SHUFFLE_LANES, type, (ir_value *[]){source, source}, 2);
+    ir_set_attr(source->op, "mask", attr_ints(v->builder.context, picked, v->lanes.width));
+  }
+  map_put(&v->mapping, op->results[0], source);
+}
+
+/* The alignment in bytes of a contiguous access that starts at `first`, or 0 if the target cannot do it. */
+static int64_t vector_alignment(const vectorizer *v, const ir_value *buffer, const expr *first) {
+  int64_t bytes = element_bytes(buffer->type->element), wanted = bytes * v->lanes.width;
+  if (!v->target->aligns_vectors) return bytes;
+  if (wanted > v->target->vector_bytes) wanted = v->target->vector_bytes;
+  return (wanted & (wanted - 1)) == 0 && expr_is_multiple(first, wanted / bytes) ? wanted : 0;
+}
+
+/* The access functions store `stored` where it is not NULL, and otherwise return what they load. */
+static ir_value *access_contiguous(vectorizer *v, ir_value *buffer, const expr *first, ir_value *stored,
+                                   int64_t alignment) {
+  ir_builder *b = &v->builder;
+  const ir_type *type = vector_type(v, buffer->type->element);
+  ir_op *access = NULL;
+  if (v->mask) {
+    ir_value *operands[] = {buffer, build_index(b, first), v->mask, stored};
+    if (!stored) operands[3] = build_zero(b, type);
+    access = build_op(b, stored ? OP_MASKED_STORE : OP_MASKED_LOAD, operands, 4);
+  } else {
+    access = build_access(b, stored ? OP_VECTOR_STORE : OP_VECTOR_LOAD, stored, buffer, &first);
+    ir_set_int(access, "alignment", alignment);
+  }
+  return stored ? NULL : ir_add_result(access, type);
+}
+
+static ir_value *access_scattered(vectorizer *v, ir_value *buffer, const expr *offset, ir_value *stored) {
+  ir_builder *b = &v->builder;
+  const ir_type *type = vector_type(v, buffer->type->element);
+  ir_value *operands[] = {buffer, build_index(b, ir_int(b->context, 0)), NULL, v->mask, stored};
+  operands[2] = index_vector(v, offset);
+  if (!stored) operands[4] = build_zero(b, type);
+  ir_op *access = build_op(b, stored ? OP_SCATTER : OP_GATHER, operands, 5);
+  return stored ? NULL : ir_add_result(access, type);
+}
+
+static ir_value *access_each_lane(vectorizer *v, ir_value *buffer, const expr *offset, ir_value *stored) {
+  ir_builder *b = &v->builder;
+  ir_value *offsets = expr_has_varying_data(&v->lanes, offset) ? index_vector(v, offset) : NULL;
+  ir_value *loaded = stored ? NULL : build_zero(b, vector_type(v, buffer->type->element));
+  for (int number = 0; number < v->lanes.width; number++) {
+    const expr *lane = ir_int(b->context, number);
+    const expr *at = offsets ? index_expr(build_extract_lane(b, offsets, lane))
+                             : uniform_expr(v, expr_in_lane(&v->lanes, offset, number));
+    if (stored)
+      build_store(b, build_extract_lane(b, stored, lane), buffer, &at);
+    else
+      loaded = build_insert_lane(b, build_load(b, buffer, &at), loaded, lane);
+  }
+  return loaded;
+}
+
+static void widen_access(vectorizer *v, const ir_op *op) {
+  ir_value *buffer = access_target(op),
+           *stored = op->opcode == OP_STORE ? as_vector(v, ir_operand(op, 0)) : NULL;
+  if (buffer->type->rank != 1) ir_fail(op, TW_BAD_INPUT, "vectorize needs flatten-memrefs to run first");
+  const expr *offset = access_offset(op), *stride = expr_stride(offset, v->lanes.lane);
+  bool is_contiguous = stride && expr_is(stride, 1) && !expr_has_varying_data(&v->lanes, offset);
+  const expr *first = is_contiguous ? uniform_expr(v, expr_in_lane(&v->lanes, offset, 0)) : NULL;
+  int64_t alignment = first ? vector_alignment(v, buffer, first) : 0;
+  ir_value *loaded = alignment ? access_contiguous(v, buffer, first, stored, alignment)
+                     : v->mask ? access_scattered(v, buffer, offset, stored)
+                               : access_each_lane(v, buffer, offset, stored);
+  if (loaded) map_put(&v->mapping, op->results[0], loaded);
+}
+
+static void widen_block(vectorizer *v, const ir_block *block);
+
+static ir_value **widen_yields(vectorizer *v, const ir_block *block) {
+  widen_block(v, block);
+  const ir_op *owner = block->parent;
+  ir_value **values = ARENA_NEW(v->builder.context->arena, ir_value *, (size_t)owner->result_count);
+  for (int i = 0; i < owner->result_count; i++) {
+    ir_value *yielded = ir_operand(block->last, i);
+    values[i] = owner == v->lanes.op ? as_vector(v, yielded) : shaped_like(v, yielded, owner->results[i]);
+  }
+  return values;
+}
+
+static void map_results(vectorizer *v, const ir_op *op, ir_value *const *values) {
+  for (int i = 0; i < op->result_count; i++) map_put(&v->mapping, op->results[i], values[i]);
+}
+
+static bool has_unmasked_fault(const vectorizer *v, const ir_block *block) {
+  IR_FOR_EACH_OP (top, block)
+    IR_WALK (op, top) {
+      bool is_uniform = true;
+      for (int i = 0; i < op->operand_count; i++) is_uniform &= !is_varying(&v->lanes, ir_operand(op, i));
+      if (is_uniform && ir_has_trait(op, TRAIT_MAY_FAULT)) return true;
+    }
+  return false;
+}
+
+static ir_value *any_lane(vectorizer *v) {
+  ir_builder *b = &v->builder;
+  ir_value *any = build_extract_lane(b, v->mask, ir_int(b->context, 0));
+  for (int lane = 1; lane < v->lanes.width; lane++)
+    any = build_binary(b, OP_ORI, any, build_extract_lane(b, v->mask, ir_int(b->context, lane)));
+  return any;
+}
+
+/* A scalar access has no mask, so a block that holds one is skipped when no lane runs it. `runs` says when
+ * one does, if the caller knows. */
+static ir_value **widen_under_mask(vectorizer *v, const ir_block *block, ir_value *mask, ir_value *runs) {
+  ir_builder *b = &v->builder;
+  ir_value *outer = v->mask;
+  v->mask = build_and(b, outer, mask);
+  bool is_guarded = has_unmasked_fault(v, block);
+  if (is_guarded) begin_if(b, runs ? runs : any_lane(v));
+  ir_value **values = widen_yields(v, block);
+  int count = block->parent->result_count;
+  if (is_guarded) {
+    begin_else(b, values, count);
+    for (int i = 0; i < count; i++) values[i] = build_zero(b, values[i]->type);
+    end_loop(b, values, count);
+  }
+  v->mask = outer;
+  return values;
+}
+
+static void widen_branch(vectorizer *v, const ir_op *op) {
+  ir_builder *b = &v->builder;
+  if (!is_varying(&v->lanes, ir_operand(op, 0))) {
+    begin_if(b, ir_mapped(&v->mapping, ir_operand(op, 0)));
+    begin_else(b, widen_yields(v, op->regions[0]), op->result_count);
+    map_results(v, op, end_region_with(b, widen_yields(v, op->regions[1]), op->result_count)->results);
+    return;
+  }
+  ir_value *condition = as_vector(v, ir_operand(op, 0));
+  ir_value **taken = widen_under_mask(v, op->regions[0], condition, NULL);
+  ir_value **otherwise = widen_under_mask(v, op->regions[1], build_not(b, condition), NULL);
+  for (int i = 0; i < op->result_count; i++) taken[i] = build_select(b, condition, taken[i], otherwise[i]);
+  map_results(v, op, taken);
+}
+
+static void widen_loop(vectorizer *v, const ir_op *op) {
+  ir_mapping operands = {.pool = v->builder.context->arena};
+  for (int i = 0; i < 3; i++)
+    map_put(&operands, ir_operand(op, i), ir_mapped(&v->mapping, ir_operand(op, i)));
+  ir_value **initial = ARENA_NEW(operands.pool, ir_value *, (size_t)op->result_count);
+  for (int i = 0; i < op->result_count; i++)
+    initial[i] = shaped_like(v, ir_operand(op, 3 + i), op->results[i]);
+  ir_op *loop = ir_clone_head(&v->builder, op, &operands);
+  const ir_block *body = op->regions[0];
+  map_put(&v->mapping, body->arguments[0], ir_add_argument(loop->regions[0], body->arguments[0]->type));
+  for (int i = 0; i < op->result_count; i++) {
+    ir_set_operand(loop, 3 + i, initial[i]);
+    map_put(&v->mapping, body->arguments[1 + i], ir_add_argument(loop->regions[0], initial[i]->type));
+    ir_add_result(loop, initial[i]->type);
+  }
+  v->builder = builder_at_end(loop->regions[0]);
+  map_results(v, op, end_region_with(&v->builder, widen_yields(v, body), op->result_count)->results);
+}
+
+static void widen_block(vectorizer *v, const ir_block *block) {
+  for (const ir_op *op = block->first; op != block->last; op = op->next) {
+    bool varies = false;
+    for (int i = 0; i < op->operand_count; i++) varies |= is_varying(&v->lanes, ir_operand(op, i));
+    v->builder.location = op->location;
+    if (op->opcode == OP_IF) {
+      widen_branch(v, op);
+    } else if (op->opcode == OP_FOR) {
+      widen_loop(v, op);
+    } else if (op->opcode == OP_INDEX) {
+      if (!is_varying(&v->lanes, op->results[0]))
+        map_put(&v->mapping, op->results[0],
+                build_index(&v->builder, uniform_expr(v, index_expr(op->results[0]))));
+    } else if (!varies) {
+      ir_clone(&v->builder, op, &v->mapping);
+    } else if (op->opcode == OP_EXTRACT_LANE) {
+      widen_extract_lane(v, op);
+    } else {
+      (ir_has_trait(op, TRAIT_INDEXED) ? widen_access : widen_elementwise)(v, op);
+    }
+  }
+}
+
+static void vectorize_lanes(ir_op *op, const target *machine) {
+  vectorizer v = {analyze_lanes(op), machine, builder_before(op), {.pool = op->context->arena}, NULL};
+  if (!v.lanes.is_vectorizable || (v.lanes.needs_masks && !machine->has_masks)) return;
+  const expr *active = op->operand_count ? index_expr(ir_operand(op, 0)) : NULL;
+  ir_value **vectors = NULL;
+  if (active && !expr_is_at_most(ir_int(op->context, v.lanes.width), active)) {
+    ir_value *runs = build_less(&v.builder, ir_int(op->context, 0), active);
+    vectors = widen_under_mask(&v, op->regions[0], first_lanes(&v, active), runs);
+  } else {
+    vectors = widen_yields(&v, op->regions[0]);
+  }
+  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], vectors[i]);
+  ir_erase(op);
+}
+
+void vectorize(ir_op *module, const pass_options *options) {
+  ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops)
+    if (!(*op)->is_erased && (*op)->opcode == OP_LANES) vectorize_lanes(*op, options->target);
+}

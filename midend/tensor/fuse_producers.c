@@ -1,0 +1,199 @@
+/* A map with one reader is computed inside that reader, where that costs less than storing it.
+ *
+ *   %m = tw.map (%i) { tw.reduce max (%k) { x[%i, %k] } }
+ *   %y = tw.map (%i, %j) { exp(x[%i, %j] - m[%i]) }
+ * becomes
+ *   %y = tw.map (%i, %j) { %m = tw.reduce max (%k) { x[%i, %k] }; exp(x[%i, %j] - %m) }
+ *
+ * Ops are visited last to first, so a reader has absorbed its own readers by then. That is how all the steps
+ * of a softmax or a norm end up in one kernel, however the model spells them. */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/passes.h"
+#include "midend/tensor/region_facts.h"
+
+enum {
+  MAX_KERNEL_SIZE = 800,
+  MAX_PROLOGUE_ARITHMETIC = 2,
+  MAX_ROW_PASSES = 3, /* a norm reads its row for the mean, the variance and the result */
+  /* In instructions: storing and reloading an element, and starting a kernel. */
+  MEMORY_COST = 8,
+  LAUNCH_COST = 20000,
+  /* A reduction serializes its row, so a large kernel needs enough rows to share out. */
+  MIN_ROWS = 4,
+  SMALL_KERNEL_POINTS = 1 << 16
+};
+
+typedef uint64_t dim_set;
+
+/* Reads of the producer at one index that a single copy can serve. */
+typedef struct read_group {
+  ir_op *first;
+  ir_op *anchor; /* the copy goes before this op */
+} read_group;
+
+typedef struct fusion {
+  ir_op *producer, *reader;
+  ir_op_list reads;
+  VEC(read_group) groups;
+} fusion;
+
+static double count_points(const ir_block *region, dim_set dims) {
+  const expr *extents[IR_MAX_RANK];
+  double points = 1;
+  for (int i = core_extents(region, extents) - 1; i >= 0; i--)
+    if (dims >> i & 1) points *= (double)expr_estimate(extents[i]);
+  return points;
+}
+
+static dim_set dims_behind(ir_value *value, const ir_block *region) {
+  dim_set dims = 0;
+  for (int i = 0; i < region->argument_count; i++)
+    if (region->arguments[i]->type->element == ELEMENT_INDEX &&
+        !expr_is_constant(index_expr(region->arguments[i])) && value_depends_on(value, region->arguments[i]))
+      dims |= (dim_set)1 << i;
+  return dims;
+}
+
+static ir_block *region_of(const ir_op *read, const ir_op *reader) {
+  while (ir_parent(read) != reader) read = ir_parent(read);
+  return read->block;
+}
+
+typedef struct scope_check {
+  const ir_block *region;
+  bool holds;
+} scope_check;
+
+static void check_scope(const expr *variable, void *state) {
+  scope_check *check = state;
+  const ir_value *value = index_value_of(variable);
+  if (value && value->block != check->region) check->holds = false;
+}
+
+/* Whether the read is unconditional and needs nothing but the indices of the reader's region. */
+static bool can_lift(const ir_op *read, const ir_op *reader) {
+  for (const ir_op *parent = ir_parent(read); parent != reader; parent = ir_parent(parent))
+    if (parent->opcode != OP_REDUCE) return false;
+  scope_check check = {region_of(read, reader), true};
+  const expr *indices[IR_MAX_RANK];
+  for (int i = access_indices(read, indices) - 1; i >= 0; i--)
+    expr_visit_variables(indices[i], check_scope, &check);
+  return check.holds;
+}
+
+static read_group *group_for(fusion *f, const ir_op *read) {
+  VEC_FOR_EACH (group, &f->groups)
+    if (ir_ancestor_in(read, group->anchor->block) && same_indices(read, group->first)) return group;
+  return NULL;
+}
+
+static bool gather_reads(fusion *f) {
+  arena *pool = f->producer->context->arena;
+  IR_FOR_EACH_USE (use, f->producer->results[0]) {
+    ir_op *reader = use->op->opcode == OP_EXTRACT ? enclosing_core_op(use->op) : NULL;
+    if (!reader || reader->block != f->producer->block || (f->reader && reader != f->reader)) return false;
+    f->reader = reader;
+  }
+  if (!f->reader) return false;
+  int size = 0;
+  IR_WALK (read, f->reader) {
+    size++;
+    if (read->opcode != OP_EXTRACT || access_target(read) != f->producer->results[0]) continue;
+    VEC_PUSH(pool, &f->reads, read);
+    if (group_for(f, read)) continue;
+    ir_op *anchor = can_lift(read, f->reader) ? ir_ancestor_in(read, region_of(read, f->reader)) : read;
+    VEC_PUSH(pool, &f->groups, (read_group){read, anchor});
+  }
+  return size + (int)f->groups.count * region_facts_of(f->producer->regions[0]).size <= MAX_KERNEL_SIZE;
+}
+
+/* How often a copy would run. In a map, what ignores the inner dimensions is hoisted out of their loops. */
+static double count_runs(const fusion *f, const read_group *group) {
+  const ir_block *region = region_of(group->first, f->reader);
+  ir_op *top = ir_ancestor_in(group->anchor, region);
+  dim_set dims = ~(dim_set)0;
+  if (f->reader->opcode == OP_MAP && top == group->anchor) {
+    dims = dims_behind(group->first->results[0], region);
+    for (int shift = 1; shift < 64; shift *= 2) dims |= dims >> shift;
+  } else if (top->opcode == OP_REDUCE) {
+    dims = dims_behind(top->results[0], region);
+  }
+  double runs = count_points(region, dims);
+  for (const ir_op *parent = ir_parent(group->anchor); parent != f->reader; parent = ir_parent(parent))
+    if (parent->opcode == OP_REDUCE) runs *= count_points(parent->regions[0], ~(dim_set)0);
+  return runs;
+}
+
+static bool reduction_fits(const fusion *f) {
+  const ir_block *body = f->reader->regions[0], *own = f->producer->regions[0];
+  ir_op *read = f->groups.items[0].first;
+  if (f->reader->opcode != OP_MAP || f->groups.count != 1 || !can_lift(read, f->reader)) return false;
+  double own_points = count_points(own, ~(dim_set)0);
+  IR_FOR_EACH_OP (op, own)
+    if (op->opcode == OP_REDUCE && count_points(own, dims_behind(op->results[0], own)) != own_points)
+      return false;
+  dim_set rows = dims_behind(read->results[0], body);
+  IR_FOR_EACH_OP (op, body)
+    if (op->opcode == OP_REDUCE && dims_behind(op->results[0], body) != rows) return false;
+  double row_count = count_points(body, rows);
+  if (row_count > own_points) return false;
+  return row_count >= MIN_ROWS || count_points(body, ~(dim_set)0) <= SMALL_KERNEL_POINTS;
+}
+
+static bool is_worth_fusing(const fusion *f, bool only_elementwise) {
+  region_facts facts = region_facts_of(f->producer->regions[0]);
+  double points = count_points(f->producer->regions[0], ~(dim_set)0), runs = 0;
+  bool into_rows = f->reader->opcode == OP_MAP && region_facts_of(f->reader->regions[0]).has_reduction;
+  if (only_elementwise)
+    return f->reader->opcode == OP_MAP && !into_rows && !facts.has_reduction && f->groups.count == 1 &&
+           f->groups.items[0].anchor->block == f->reader->regions[0] &&
+           count_points(f->reader->regions[0], ~(dim_set)0) == points;
+  if (facts.has_reduction) return reduction_fits(f);
+
+  bool into_operand = false;
+  VEC_FOR_EACH (group, &f->groups) {
+    const ir_block *region = region_of(group->first, f->reader);
+    into_operand |= f->reader->opcode != OP_MAP && !core_signature_of(region).takes_sum;
+    runs += count_runs(f, group);
+  }
+  /* A matrix kernel loads each operand tile several times. */
+  if (into_operand)
+    return facts.arithmetic <= MAX_PROLOGUE_ARITHMETIC && !facts.has_branch && !facts.has_check &&
+           runs <= points;
+  if (into_rows && runs <= points * (double)f->groups.count && f->groups.count <= MAX_ROW_PASSES) return true;
+  return (runs - points) * (facts.arithmetic + facts.reads) <= points * MEMORY_COST + LAUNCH_COST;
+}
+
+static void fuse(fusion *f) {
+  ir_value **copies = ARENA_NEW(f->reader->context->arena, ir_value *, f->groups.count);
+  for (size_t i = 0; i < f->groups.count; i++) {
+    const expr *indices[IR_MAX_RANK];
+    access_indices(f->groups.items[i].first, indices);
+    ir_builder b = builder_before(f->groups.items[i].anchor);
+    copies[i] = inline_element(&b, f->producer, indices);
+  }
+  VEC_FOR_EACH (read, &f->reads)
+    ir_replace_uses((*read)->results[0], copies[group_for(f, *read) - f->groups.items]);
+  VEC_FOR_EACH (read, &f->reads) ir_erase(*read);
+  ir_erase(f->producer);
+}
+
+static void fuse_all(ir_op *module, bool only_elementwise) {
+  ir_op_list ops = ir_collect(module);
+  for (size_t i = ops.count; i-- > 0;) {
+    fusion f = {.producer = ops.items[i]};
+    if (f.producer->is_erased || !pointwise_write(f.producer)) continue;
+    if (gather_reads(&f) && is_worth_fusing(&f, only_elementwise)) fuse(&f);
+  }
+}
+
+void fuse_elementwise(ir_op *module, const pass_options *options) {
+  (void)options;
+  fuse_all(module, true);
+}
+
+void fuse_producers(ir_op *module, const pass_options *options) {
+  (void)options;
+  fuse_all(module, false);
+}

@@ -1,0 +1,76 @@
+/* A constant rhs is computed ahead of time, in the order that the target's kernels read it.
+ *
+ *   tw.contract columns = [40], depth = [9] rhs (%n, %k) { w[%n, %k] * s[%n] }
+ * becomes, for panels of 16 columns,
+ *   %p : tensor<3x9x16> = tw.map {fold = 1} (%panel, %k, %lane) { the same, or 0 past column 40 }
+ *   tw.contract {packed = 16} rhs (%n, %k) { p[%n floordiv 16, %k, %n mod 16] }
+ *
+ * `packed` tells the generator that whole panels can be read. With no panels, the depth goes innermost. */
+#include "midend/passes.h"
+#include "midend/tensor/region_facts.h"
+#include "midend/tensor/regroup.h"
+
+/* batch..., panel or column, depth..., and then the lane where there are panels. */
+static dim_list packed_list(const core_space *space, const expr *panel, const expr *lane) {
+  dim_list list = space->groups[GROUP_BATCH];
+  list.at[list.count++] = panel;
+  for (int i = 0; i < space->groups[GROUP_DEPTH].count; i++)
+    list.at[list.count++] = space->groups[GROUP_DEPTH].at[i];
+  if (lane) list.at[list.count++] = lane;
+  return list;
+}
+
+static ir_value *build_packed(ir_op *op, const core_space *space, const expr *columns, int width) {
+  dim_list extents = packed_list(space, expr_ceil_div_int(columns, width ? width : 1),
+                                 width ? ir_int(op->context, width) : NULL);
+  const expr *indices[IR_MAX_RANK], **next = indices;
+  ir_builder b = builder_before(op);
+  begin_map(&b, extents.at, extents.count, indices);
+
+  core_space point = *space;
+  for (int i = 0; i < point.groups[GROUP_BATCH].count; i++) point.groups[GROUP_BATCH].at[i] = *next++;
+  const expr *column = *next++;
+  for (int i = 0; i < point.groups[GROUP_DEPTH].count; i++) point.groups[GROUP_DEPTH].at[i] = *next++;
+  if (width) column = expr_add(expr_mul_int(column, width), *next);
+  point.groups[GROUP_COLUMNS] = dim_list_delinearize(&space->groups[GROUP_COLUMNS], column);
+
+  bool is_ragged = !expr_is_less(column, columns);
+  if (is_ragged) begin_if(&b, build_less(&b, column, columns));
+  ir_value *element = core_inline_region(&b, op->regions[CONTRACT_RHS], &point, NULL);
+  if (is_ragged) {
+    begin_else(&b, &element, 1);
+    element = end_region_yielding(&b, build_zero(&b, element->type));
+  }
+  ir_value *packed = end_map(&b, element);
+  ir_set_int(packed->op, "fold", 1);
+  return packed;
+}
+
+static void pack(ir_op *op, int width) {
+  core_space space = core_space_of(op);
+  const dim_list *column_extents = &space.groups[GROUP_COLUMNS];
+  const expr *columns = dim_list_product(op->context, column_extents);
+  ir_block *rhs = op->regions[CONTRACT_RHS];
+  region_facts facts = region_facts_of(rhs);
+  if (!facts.is_constant || facts.has_check || rhs->argument_count + 2 > IR_MAX_RANK) return;
+  const expr *extents[IR_MAX_RANK];
+  for (int i = core_extents(rhs, extents) - 1; i >= 0; i--)
+    if (!expr_is_constant(extents[i])) return;
+
+  ir_value *packed = build_packed(op, &space, columns, width);
+  core_space point = core_point_of(rhs);
+  const expr *column = expr_linearize(columns->pool, point.groups[GROUP_COLUMNS].at, column_extents->at,
+                                      column_extents->count);
+  dim_list indices = width ? packed_list(&point, expr_div_int(column, width), expr_mod_int(column, width))
+                           : packed_list(&point, column, NULL);
+  ir_builder b = core_reopen_region(rhs);
+  ir_value *element = build_load(&b, packed, indices.at);
+  end_region_with(&b, &element, 1);
+  if (width) ir_set_int(op, "packed", width);
+}
+
+void pack_weights(ir_op *module, const pass_options *options) {
+  ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops)
+    if ((*op)->opcode == OP_CONTRACT && !ir_get_attr(*op, "packed")) pack(*op, options->target->panel_width);
+}

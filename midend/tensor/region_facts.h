@@ -1,0 +1,34 @@
+/* What the tensor-level passes ask about a core op's regions. */
+#ifndef MIDEND_TENSOR_REGION_FACTS_H
+#define MIDEND_TENSOR_REGION_FACTS_H
+
+#include "midend/ir/core_ops.h"
+
+typedef struct region_facts {
+  int size;       /* ops */
+  int arithmetic; /* instructions per point, leaving out loads, indices and conditions on indices */
+  int reads;
+  int index_size; /* nodes in the largest index expression */
+  bool has_branch, has_reduction, has_check;
+  bool is_constant; /* it reads no symbol, and no tensor but constants */
+} region_facts;
+
+region_facts region_facts_of(const ir_block *region);
+
+/* The write of a tw.map that has one result and writes it at its own point, or NULL. Only such a map can be
+ * computed at any index that a reader asks for. */
+ir_op *pointwise_write(const ir_op *op);
+/* Emits a pointwise map's element at `indices`. */
+ir_value *inline_element(ir_builder *b, const ir_op *map, const expr *const *indices);
+
+/* The core op whose region holds `op`, or NULL. */
+ir_op *enclosing_core_op(const ir_op *op);
+bool same_indices(const ir_op *access, const ir_op *other);
+
+/* Where `access` visits each element of its tensor exactly once as the indices of `region` run, this finds
+ * the indices at which it visits `element`. That holds for any mix of transposes and reshapes which only
+ * split the tensor's dimensions. */
+bool invert_access(const ir_op *access, const ir_block *region, const expr *const *element,
+                   const expr **out_indices);
+
+#endif

@@ -1,0 +1,62 @@
+#include "midend/tensor/regroup.h"
+
+regrouping regrouping_identity(const ir_op *op) {
+  core_space space = core_space_of(op);
+  regrouping plan = {0};
+  for (int group = 0; group < GROUP_COUNT; group++)
+    for (int i = 0; i < space.groups[group].count; i++)
+      regrouping_add(&plan, (dim_group)group, (dim_group)group, i);
+  return plan;
+}
+
+void core_hand_over(ir_op *op, ir_op *heir) {
+  for (int i = 0; i < op->result_count; i++) {
+    ir_add_operand(heir, ir_operand(op, i));
+    ir_replace_uses(op->results[i], ir_add_result(heir, op->results[i]->type));
+  }
+  for (int i = 0; op->opcode == heir->opcode && i < op->attr_count; i++)
+    if (!ir_get_attr(heir, op->attrs[i].name)) ir_set_attr(heir, op->attrs[i].name, op->attrs[i].value);
+  ir_erase(op);
+}
+
+ir_builder core_reopen_region(ir_block *region) {
+  while (region->last) ir_erase(region->last);
+  return builder_at_end(region);
+}
+
+static void copy_region(const ir_block *from, ir_block *to, const core_space *old_space,
+                        const regrouping *plan) {
+  core_space point = core_point_of(to), old_point = *old_space;
+  for (int group = 0; group < GROUP_COUNT; group++)
+    for (int i = 0; i < old_point.groups[group].count; i++)
+      old_point.groups[group].at[i] = ir_int(to->parent->context, 0);
+  for (int group = 0; group < GROUP_COUNT; group++)
+    for (int i = 0; i < point.groups[group].count; i++) {
+      dim_place source = plan->sources[group][i];
+      old_point.groups[source.group].at[source.position] = point.groups[group].at[i];
+    }
+  ir_builder b = builder_at_end(to);
+  ir_value *sum = core_signature_of(to).takes_sum ? to->arguments[to->argument_count - 1] : NULL;
+  ir_value *yielded = core_inline_region(&b, from, &old_point, sum);
+  end_region_with(&b, &yielded, yielded != NULL);
+}
+
+ir_op *regroup(ir_op *op, const regrouping *plan) {
+  core_space old_space = core_space_of(op), space = {0};
+  for (int group = 0; group < GROUP_COUNT; group++) {
+    space.groups[group].count = plan->counts[group];
+    for (int i = 0; i < plan->counts[group]; i++) {
+      dim_place source = plan->sources[group][i];
+      space.groups[group].at[i] = old_space.groups[source.group].at[source.position];
+    }
+  }
+  const ir_block *last = core_epilogue(op);
+  ir_element sum = core_signature_of(last).takes_sum
+                       ? last->arguments[last->argument_count - 1]->type->element
+                       : ELEMENT_F32;
+  ir_builder b = builder_before(op);
+  ir_op *heir = build_core_op(&b, op->opcode, &space, sum);
+  for (int i = 0; i < op->region_count; i++) copy_region(op->regions[i], heir->regions[i], &old_space, plan);
+  core_hand_over(op, heir);
+  return heir;
+}

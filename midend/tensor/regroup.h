@@ -1,0 +1,33 @@
+/* Rebuilding a core op over the same points, with its dimensions reordered, regrouped or dropped. */
+#ifndef MIDEND_TENSOR_REGROUP_H
+#define MIDEND_TENSOR_REGROUP_H
+
+#include "midend/ir/core_ops.h"
+
+typedef struct dim_place {
+  dim_group group;
+  int position;
+} dim_place;
+
+/* For each group of the new op, where its dimensions stood in the old one. An old dimension that is left
+ * out, or that a region no longer receives, reads as 0. */
+typedef struct regrouping {
+  int counts[GROUP_COUNT];
+  dim_place sources[GROUP_COUNT][IR_MAX_RANK];
+} regrouping;
+
+static inline void regrouping_add(regrouping *plan, dim_group to, dim_group from, int position) {
+  plan->sources[to][plan->counts[to]++] = (dim_place){from, position};
+}
+
+/* Keeps every dimension where it is. */
+regrouping regrouping_identity(const ir_op *op);
+/* Returns the op that replaces `op`. */
+ir_op *regroup(ir_op *op, const regrouping *plan);
+
+/* Gives the destinations, results and other attributes of `op` to `heir`, and erases `op`. */
+void core_hand_over(ir_op *op, ir_op *heir);
+/* Empties a region and returns a builder in it. */
+ir_builder core_reopen_region(ir_block *region);
+
+#endif

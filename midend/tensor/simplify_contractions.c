@@ -1,0 +1,111 @@
+/* Leaves only contractions that a matrix kernel suits, with each dimension in its true group.
+ *
+ *   batch = [s0], rows = [s1], columns = [384], where the rhs ignores the batch
+ * becomes
+ *   batch = [], rows = [s0, s1], columns = [384]
+ *
+ * One with nothing to reuse, such as a depthwise convolution or a matrix times a vector, becomes a map
+ * around a tw.reduce. So does one that sums anything but f32. */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/passes.h"
+#include "midend/tensor/region_facts.h"
+#include "midend/tensor/regroup.h"
+
+enum { MIN_BATCHED_COLUMNS = 4 };
+
+static bool uses_index(const ir_block *region, int position) {
+  IR_FOR_EACH_USE (use, region->arguments[position])
+    if (use->op->opcode != OP_INDEX || use->op->results[0]->uses) return true;
+  return false;
+}
+
+static ir_op *regroup_contraction(ir_op *op) {
+  core_space space = core_space_of(op);
+  regrouping plan = {0};
+  for (int group = 0; group < GROUP_COUNT; group++)
+    for (int i = 0; i < space.groups[group].count; i++) {
+      if (expr_is(space.groups[group].at[i], 1)) continue;
+      dim_group to = (dim_group)group;
+      if (group == GROUP_BATCH && !uses_index(op->regions[CONTRACT_RHS], i))
+        to = GROUP_ROWS;
+      else if (group == GROUP_BATCH && !uses_index(op->regions[CONTRACT_LHS], i))
+        to = GROUP_COLUMNS;
+      regrouping_add(&plan, to, (dim_group)group, i);
+    }
+  return regroup(op, &plan);
+}
+
+static const ir_type *sum_type(const ir_op *op) {
+  const ir_block *epilogue = core_epilogue(op);
+  return epilogue->arguments[epilogue->argument_count - 1]->type;
+}
+
+static bool suits_matrix_kernel(const ir_op *op) {
+  core_space space = core_space_of(op);
+  const expr *columns = dim_list_product(op->context, &space.groups[GROUP_COLUMNS]);
+  const expr *depth = dim_list_product(op->context, &space.groups[GROUP_DEPTH]);
+  if (sum_type(op)->element != ELEMENT_F32 || columns->max <= 1 || depth->max <= 1) return false;
+  if (dim_list_product(op->context, &space.groups[GROUP_ROWS])->max == 0) return false;
+  if (space.groups[GROUP_BATCH].count && columns->max < MIN_BATCHED_COLUMNS) return false;
+  return space.groups[GROUP_ROWS].count || region_facts_of(op->regions[CONTRACT_RHS]).is_constant;
+}
+
+static ir_value *build_operand(ir_builder *b, const ir_op *op, int region, const core_space *point) {
+  ir_value *element = core_inline_region(b, op->regions[region], point, NULL);
+  ir_element to = sum_type(op)->element;
+  if (element->type->element == to) return element;
+  return element_is_float(to) ? build_float_cast(b, element, to) : build_cast(b, OP_EXTSI, element, to);
+}
+
+static void build_point(ir_builder *b, const ir_op *op, const expr *const *indices) {
+  core_space space = core_space_of(op), point = space;
+  core_signature signature = core_signature_of(core_epilogue(op));
+  for (int i = 0; i < signature.group_count; i++)
+    for (int j = 0; j < point.groups[signature.groups[i]].count; j++)
+      point.groups[signature.groups[i]].at[j] = *indices++;
+
+  bool is_float = element_is_float(sum_type(op)->element);
+  const dim_list *depth = &space.groups[GROUP_DEPTH];
+  if (depth->count)
+    begin_reduce(b, is_float ? OP_ADDF : OP_ADDI, depth->at, depth->count, point.groups[GROUP_DEPTH].at);
+  ir_value *lhs = build_operand(b, op, CONTRACT_LHS, &point);
+  ir_value *sum =
+      build_binary(b, is_float ? OP_MULF : OP_MULI, lhs, build_operand(b, op, CONTRACT_RHS, &point));
+  if (depth->count) sum = end_region_yielding(b, sum);
+  core_inline_region(b, core_epilogue(op), &point, sum);
+}
+
+/* The map runs over its result where it can, so that readers can fuse with it. */
+static void convert_to_map(ir_op *op) {
+  ir_builder b = builder_before(op);
+  const ir_op *write = op->result_count == 1 ? core_only_write(op->results[0]) : NULL;
+  const expr *own[IR_MAX_RANK], *indices[IR_MAX_RANK];
+  if (write) {
+    const ir_type *result = op->results[0]->type;
+    begin_map(&b, result->dims, result->rank, own);
+    if (!invert_access(write, core_epilogue(op), own, indices)) {
+      ir_erase(b.block->parent);
+      b = builder_before(op);
+      write = NULL;
+    }
+  }
+  if (!write) begin_map(&b, own, core_extents(core_epilogue(op), own), indices);
+  build_point(&b, op, indices);
+  ir_op *map = end_region(&b);
+  core_hand_over(op, map);
+  if (write) {
+    ir_op *copy = core_only_write(map->results[0]);
+    access_retarget(copy, access_target(copy), own);
+  }
+}
+
+void simplify_contractions(ir_op *module, const pass_options *options) {
+  (void)options;
+  ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops) {
+    if ((*op)->is_erased || (*op)->opcode != OP_CONTRACT) continue;
+    ir_op *contraction = regroup_contraction(*op);
+    if (!suits_matrix_kernel(contraction)) convert_to_map(contraction);
+  }
+}
