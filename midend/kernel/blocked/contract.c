@@ -12,13 +12,10 @@
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/blocked/contract_schedule.h"
+#include "midend/kernel/blocked/panel.h"
 #include "midend/kernel/blocked/sweep.h"
 
-enum { CACHE_LINE_FLOATS = 16, PREFETCH_TO_L2 = 2 };
-
-typedef struct span {
-  const expr *first, *count;
-} span;
+enum { PREFETCH_TO_L2 = 2 };
 
 typedef struct contraction {
   const generator *g;
@@ -40,8 +37,6 @@ typedef struct contraction {
 } contraction;
 
 static const expr *constant(const contraction *c, int64_t value) { return ir_int(c->g->context, value); }
-
-static const expr *round_up(const expr *e, int64_t to) { return expr_mul_int(expr_ceil_div_int(e, to), to); }
 
 static core_space point_at(const contraction *c, const expr *row, const expr *column) {
   core_space point = {.groups[GROUP_BATCH] = c->batch};
@@ -85,36 +80,21 @@ static void pack_run(ir_builder *b, const contraction *c, const expr *slot, cons
 }
 
 static void pack_lhs(ir_builder *b, const contraction *c) {
-  const expr *slot = begin_for(b, constant(c, 0), round_up(c->rows.count, c->s.tile.rows), 1);
+  const expr *slot = begin_for(b, constant(c, 0), expr_round_up(c->rows.count, c->s.tile.rows), 1);
   pack_run(b, c, slot, begin_for(b, constant(c, 0), c->runs.count, 1));
   end_region(b);
   end_region(b);
 }
 
+static ir_value *rhs_element(ir_builder *b, const expr *column, const expr *k, const void *state) {
+  const contraction *c = state;
+  return emit_operand(b, c, CONTRACT_RHS, column, expr_add(c->depth.first, k));
+}
+
 static void pack_rhs(ir_builder *b, const contraction *c) {
-  tile_shape shape = {1, c->s.tile.vectors, c->s.tile.lanes};
-  const expr *panel = begin_for(b, constant(c, 0), c->columns.count, tile_columns(shape));
-  const expr *first = expr_add(c->columns.first, panel), *k = begin_for(b, constant(c, 0), c->depth.count, 1);
-  const expr *slot = expr_add(expr_mul_int(expr_div_int(panel, tile_columns(shape)),
-                                           (int64_t)c->s.block_runs * c->s.block_run_length),
-                              k);
-  bool is_ragged = !expr_is_multiple(c->sizes.columns, tile_columns(shape));
-  for (int is_edge = 0; is_edge <= is_ragged; is_edge++) {
-    if (is_ragged && !is_edge)
-      begin_if(b, build_less(b, expr_add_int(first, tile_columns(shape) - 1), c->sizes.columns));
-    if (is_edge) begin_else(b, NULL, 0);
-    register_tile row = {.shape = shape};
-    for (int v = 0; v < shape.vectors; v++) {
-      const expr *column = expr_add_int(first, (int64_t)v * shape.lanes);
-      const expr *lane = begin_lanes(b, shape.lanes, is_edge ? expr_sub(c->sizes.columns, column) : NULL);
-      row.sums[v] = end_region_yielding(
-          b, emit_operand(b, c, CONTRACT_RHS, expr_add(column, lane), expr_add(c->depth.first, k)));
-    }
-    store_tile(b, &row, c->packed_rhs, slot, constant(c, 0));
-  }
-  if (is_ragged) end_region(b);
-  end_region(b);
-  end_region(b);
+  bool transposes = is_depth_contiguous(c->op->regions[CONTRACT_RHS]);
+  pack_panels(b, c->packed_rhs, c->s.tile,
+              &(panel_source){rhs_element, c, c->columns, c->sizes.columns, c->depth.count, transposes});
 }
 
 static const expr *first_row_of_tile(const contraction *c) {
@@ -132,17 +112,13 @@ static ir_value *read_lhs(ir_builder *b, int row, const expr *k, const void *sta
 static ir_value *read_rhs(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state) {
   const contraction *c = state;
   int lanes = c->s.tile.lanes, width = tile_columns(c->s.tile);
-  if (c->s.packs_rhs) {
-    const expr *slot =
-        expr_mul_int(expr_div_int(c->panel, width), (int64_t)c->s.block_runs * c->s.block_run_length);
-    return build_load(b, c->packed_rhs,
-                      (const expr *[]){expr_add(slot, k), expr_add_int(lane, (int64_t)vector * lanes)});
-  }
+  if (c->s.packs_rhs)
+    return load_from_panel(b, c->packed_rhs, c->panel, k, expr_add_int(lane, (int64_t)vector * lanes));
   /* A tile wider than the weights' last panels reads those panels again. */
   const expr *column = expr_add_int(expr_add(c->columns.first, c->panel), (int64_t)vector * lanes);
-  const expr *padded = round_up(c->sizes.columns, ir_get_int(c->op, "packed", 1));
+  const expr *padded = expr_round_up(c->sizes.columns, ir_get_int(c->op, "packed", 1));
   if (!expr_is_multiple(padded, width)) column = expr_min(column, expr_add_int(padded, -lanes));
-  return emit_operand(b, c, CONTRACT_RHS, expr_add(column, lane), expr_add(c->depth.first, k));
+  return rhs_element(b, expr_add(column, lane), k, c);
 }
 
 static ir_value *packed_weights(const contraction *c) {
@@ -306,12 +282,6 @@ static void emit_panels(ir_builder *b, contraction *c) {
   end_region(b);
 }
 
-static span block_of(const expr *total, const expr *number, int64_t size) {
-  const expr *first = expr_mul_int(number, size);
-  if (expr_is_multiple(total, size) && total->min > 0) return (span){first, expr_constant(total->pool, size)};
-  return (span){first, expr_min_int(expr_sub(total, first), size)};
-}
-
 static void emit_depth_blocks(ir_builder *b, contraction *c) {
   const expr *pieces = expr_max_int(expr_ceil_div_int(c->sizes.run_length, c->s.block_run_length), 1);
   const expr *blocks = expr_mul(expr_max_int(expr_ceil_div_int(c->sizes.runs, c->s.block_runs), 1), pieces);
@@ -329,21 +299,14 @@ static void emit_depth_blocks(ir_builder *b, contraction *c) {
 }
 
 static void allocate_scratch(variant *v, contraction *c) {
-  int64_t depth = (int64_t)c->s.block_runs * c->s.block_run_length, width = tile_columns(c->s.tile);
+  int64_t depth = (int64_t)c->s.block_runs * c->s.block_run_length;
   int64_t rows = (int64_t)(c->s.block_tiles + 1) * c->s.tile.rows;
-  /* An odd number of cache lines per row spreads the rows of a tile over the cache's sets. */
-  int64_t lhs_lines = (depth + c->s.tile.lanes + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS | 1;
-  int64_t sum_lines = (c->s.block_columns + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS | 1;
-  if (c->s.packs_lhs)
-    c->packed_lhs =
-        variant_buffer(v, ELEMENT_F32, (int64_t[]){rows, lhs_lines * CACHE_LINE_FLOATS}, 2, false);
-  if (c->s.packs_rhs)
-    c->packed_rhs =
-        variant_buffer(v, ELEMENT_F32, (int64_t[]){c->s.block_columns / width * depth, width}, 2, false);
+  if (c->s.packs_lhs) c->packed_lhs = scratch_rows(v, rows, depth + c->s.tile.lanes);
+  if (c->s.packs_rhs) c->packed_rhs = scratch_panels(v, c->s.block_columns, depth, c->s.tile);
   c->has_depth_blocks =
       c->sizes.runs->max > c->s.block_runs || c->sizes.run_length->max > c->s.block_run_length;
-  int64_t block[] = {rows, sum_lines * CACHE_LINE_FLOATS}, one_tile[] = {c->s.tile.rows, width};
-  c->partial_sums = variant_buffer(v, ELEMENT_F32, c->has_depth_blocks ? block : one_tile, 2, false);
+  c->partial_sums = c->has_depth_blocks ? scratch_rows(v, rows, c->s.block_columns)
+                                        : scratch_rows(v, c->s.tile.rows, tile_columns(c->s.tile));
 }
 
 static void generate_variant(generator *g, const contract_schedule *s, const expr *guard) {
@@ -362,12 +325,7 @@ static void generate_variant(generator *g, const contract_schedule *s, const exp
   dim_list place = dim_list_delinearize(&grid, v.workgroup);
   c.batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], place.at[0]);
   c.columns = block_of(c.sizes.columns, place.at[s->rows_vary_fastest ? 1 : 2], s->block_columns);
-  /* The tiles are dealt out evenly, so that no block is left with a sliver. */
-  const expr *row_block = place.at[s->rows_vary_fastest ? 2 : 1];
-  c.rows.first = expr_mul_int(expr_div(expr_mul(row_block, tiles), row_blocks), s->tile.rows);
-  const expr *end =
-      expr_mul_int(expr_div(expr_mul(expr_add_int(row_block, 1), tiles), row_blocks), s->tile.rows);
-  c.rows.count = expr_sub(s->short_rows ? expr_min(end, c.sizes.rows) : end, c.rows.first);
+  c.rows = even_share(c.sizes.rows, place.at[s->rows_vary_fastest ? 2 : 1], row_blocks, s->tile.rows);
   emit_depth_blocks(&v.builder, &c);
 }
 

@@ -1,0 +1,263 @@
+/* The generator of tw.attention for workgroups of one thread. A workgroup owns some rows of one head:
+ *
+ *   pack the queries
+ *   for each block of keys
+ *     pack the keys and the values
+ *     for each tile of rows
+ *       scores = queries * keys                         a few rows, which stay in L1
+ *       update each row's maximum and total; scores = exp(scores - maximum)
+ *       outputs = outputs * exp(old maximum - maximum) + scores * values
+ *   run the epilogue on outputs / total
+ */
+#include "midend/kernel/blocked/panel.h"
+#include "midend/kernel/blocked/sweep.h"
+
+#include <math.h>
+
+enum { MAX_BLOCK_KEYS = 256, MAX_BLOCK_ROWS = 200, MIN_BLOCK_ROWS = 60 };
+enum { STATISTIC_MAXIMUM, STATISTIC_TOTAL, STATISTIC_CORRECTION, STATISTIC_COUNT };
+
+typedef struct attention {
+  const generator *g;
+  const ir_op *op;
+  tile_shape tile;
+  int64_t block_rows, block_keys;
+  const expr *row_count, *key_count, *depth, *columns;
+  ir_value *queries, *keys, *values, *scores, *outputs, *statistics;
+  dim_list batch;
+  span own_rows, block; /* the workgroup's rows, and the block of keys */
+  const expr *tile_row, *panel;
+  const expr *row;  /* within the tile, or within the workgroup when packing and finishing */
+  ir_value *scalar; /* what the current sweep subtracts or multiplies by */
+  ir_value *is_zero_row;
+} attention;
+
+static const expr *zero(const attention *a) { return ir_int(a->g->context, 0); }
+
+static ir_value *emit_region(ir_builder *b, const attention *a, int region, const expr *first,
+                             const expr *second, ir_value *sum) {
+  core_signature signature = core_signature_of(a->op->regions[region]);
+  core_space point = {.groups[GROUP_BATCH] = a->batch};
+  point.groups[signature.groups[1]] = (dim_list){1, {first}};
+  point.groups[signature.groups[2]] = (dim_list){1, {second}};
+  ir_value *element = core_inline_region(b, a->op->regions[region], &point, sum);
+  return element ? build_float_cast(b, element, ELEMENT_F32) : NULL;
+}
+
+/* Rows past the end repeat the last one, so that whole tiles can be computed. */
+static const expr *row_of_slot(const attention *a, const expr *slot) {
+  return expr_min(expr_add(a->own_rows.first, slot), expr_add_int(a->row_count, -1));
+}
+
+static ir_value *pack_query(ir_builder *b, const expr *k, const void *state) {
+  const attention *a = state;
+  build_store(b, emit_region(b, a, ATTENTION_QUERY, row_of_slot(a, a->row), k, NULL), a->queries,
+              (const expr *[]){a->row, k});
+  return NULL;
+}
+
+static ir_value *key_element(ir_builder *b, const expr *key, const expr *k, const void *state) {
+  return emit_region(b, state, ATTENTION_KEY, key, k, NULL);
+}
+
+static ir_value *value_element(ir_builder *b, const expr *column, const expr *key, const void *state) {
+  const attention *a = state;
+  return emit_region(b, a, ATTENTION_VALUE, column, expr_add(a->block.first, key), NULL);
+}
+
+static ir_value *read_query(ir_builder *b, int row, const expr *k, const void *state) {
+  const attention *a = state;
+  return build_load(b, a->queries, (const expr *[]){expr_add_int(a->tile_row, row), k});
+}
+
+static ir_value *read_key(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state) {
+  const attention *a = state;
+  return load_from_panel(b, a->keys, a->panel, k, expr_add_int(lane, (int64_t)vector * a->tile.lanes));
+}
+
+static ir_value *read_score(ir_builder *b, int row, const expr *key, const void *state) {
+  return build_load(b, ((const attention *)state)->scores, (const expr *[]){ir_int(b->context, row), key});
+}
+
+static ir_value *read_value(ir_builder *b, int vector, const expr *lane, const expr *key, const void *state) {
+  const attention *a = state;
+  return load_from_panel(b, a->values, a->panel, key, expr_add_int(lane, (int64_t)vector * a->tile.lanes));
+}
+
+static ir_value *load_statistic(ir_builder *b, const attention *a, int which, const expr *slot) {
+  return build_load(b, a->statistics, (const expr *[]){ir_int(b->context, which), slot});
+}
+
+static void store_statistic(ir_builder *b, const attention *a, int which, const expr *slot, ir_value *value) {
+  build_store(b, value, a->statistics, (const expr *[]){ir_int(b->context, which), slot});
+}
+
+static ir_value *modify_score(ir_builder *b, const expr *key, const void *state) {
+  const attention *a = state;
+  const expr *at[] = {a->row, key}, *row = row_of_slot(a, expr_add(a->tile_row, a->row));
+  ir_value *score =
+      emit_region(b, a, ATTENTION_SCORE, row, expr_add(a->block.first, key), build_load(b, a->scores, at));
+  build_store(b, score, a->scores, at);
+  return score;
+}
+
+static ir_value *exponentiate_score(ir_builder *b, const expr *key, const void *state) {
+  const attention *a = state;
+  const expr *at[] = {a->row, key};
+  ir_value *weight =
+      build_unary(b, OP_EXP, build_binary(b, OP_SUBF, build_load(b, a->scores, at), a->scalar));
+  build_store(b, weight, a->scores, at);
+  return weight;
+}
+
+static ir_value *reduce_scores(ir_builder *b, const attention *a, ir_opcode combiner,
+                               ir_value *(*emit)(ir_builder *, const expr *, const void *)) {
+  ir_value *totals =
+      build_identity(b, combiner, ir_vector_type(b->context, ELEMENT_F32, tile_columns(a->tile)));
+  totals = emit_reducing_sweep(b, a->block.count, combiner, totals, (element_emitter){emit, a});
+  return build_lane_reduction(b, combiner, totals);
+}
+
+/* Subtracting 0 from a row that is all -inf so far gives weights of 0, and no NaN. */
+static ir_value *finite_or_zero(ir_builder *b, ir_value *maximum) {
+  ir_value *is_masked = build_cmpf(b, CMPF_OEQ, maximum, build_float(b, maximum->type, -INFINITY));
+  return build_select(b, is_masked, build_zero(b, maximum->type), maximum);
+}
+
+/* Two loops, so that one row's maximum is found while the row before it is still being combined. */
+static void emit_online_softmax(ir_builder *b, attention *a) {
+  const expr *height = ir_int(b->context, a->tile.rows);
+  a->row = begin_for(b, zero(a), height, 1);
+  const expr *slot = expr_add(a->tile_row, a->row);
+  ir_value *old = load_statistic(b, a, STATISTIC_MAXIMUM, slot);
+  ir_value *maximum = build_binary(b, OP_MAXIMUMF, old, reduce_scores(b, a, OP_MAXIMUMF, modify_score));
+  store_statistic(b, a, STATISTIC_MAXIMUM, slot, maximum);
+  store_statistic(b, a, STATISTIC_CORRECTION, slot,
+                  build_unary(b, OP_EXP, build_binary(b, OP_SUBF, old, finite_or_zero(b, maximum))));
+  end_region(b);
+
+  a->row = begin_for(b, zero(a), height, 1);
+  slot = expr_add(a->tile_row, a->row);
+  a->scalar = finite_or_zero(b, load_statistic(b, a, STATISTIC_MAXIMUM, slot));
+  ir_value *added = reduce_scores(b, a, OP_ADDF, exponentiate_score),
+           *total = load_statistic(b, a, STATISTIC_TOTAL, slot);
+  store_statistic(b, a, STATISTIC_TOTAL, slot,
+                  build_fma(b, total, load_statistic(b, a, STATISTIC_CORRECTION, slot), added));
+  end_region(b);
+}
+
+static void emit_row_tile(ir_builder *b, attention *a) {
+  a->panel = begin_for(b, zero(a), a->block.count, tile_columns(a->tile));
+  register_tile tile = build_zero_tile(b, a->tile);
+  multiply_into_tile(b, &tile, a->depth, &(tile_operands){read_query, read_key, NULL, a});
+  store_tile(b, &tile, a->scores, zero(a), a->panel);
+  end_region(b);
+
+  emit_online_softmax(b, a);
+
+  a->panel = begin_for(b, zero(a), a->columns, tile_columns(a->tile));
+  tile = load_tile(b, a->tile, a->outputs, a->tile_row, a->panel);
+  for (int i = 0; i < tile_sum_count(a->tile); i++) {
+    ir_value *correction =
+        load_statistic(b, a, STATISTIC_CORRECTION, expr_add_int(a->tile_row, i / a->tile.vectors));
+    tile.sums[i] = build_binary(b, OP_MULF, tile.sums[i], build_broadcast(b, correction, a->tile.lanes));
+  }
+  multiply_into_tile(b, &tile, a->block.count, &(tile_operands){read_score, read_value, NULL, a});
+  store_tile(b, &tile, a->outputs, a->tile_row, a->panel);
+  end_region(b);
+}
+
+static void start_rows(ir_builder *b, attention *a) {
+  const ir_type *real = ir_scalar_type(b->context, ELEMENT_F32);
+  a->row = begin_for(b, zero(a), expr_round_up(a->own_rows.count, a->tile.rows), 1);
+  emit_sweep(b, zero(a), a->depth, lanes_dividing(a->g->target, a->depth, 4),
+             (element_emitter){pack_query, a});
+  store_statistic(b, a, STATISTIC_MAXIMUM, a->row, build_float(b, real, -INFINITY));
+  store_statistic(b, a, STATISTIC_TOTAL, a->row, build_zero(b, real));
+  register_tile zeros = build_zero_tile(b, (tile_shape){1, a->tile.vectors, a->tile.lanes});
+  store_tile(b, &zeros, a->outputs, a->row, begin_for(b, zero(a), a->columns, tile_columns(a->tile)));
+  end_region(b);
+  end_region(b);
+}
+
+static ir_value *finish_element(ir_builder *b, const expr *column, const void *state) {
+  const attention *a = state;
+  ir_value *sum =
+      build_binary(b, OP_MULF, build_load(b, a->outputs, (const expr *[]){a->row, column}), a->scalar);
+  sum = build_select(b, a->is_zero_row, build_zero(b, sum->type), sum);
+  return emit_region(b, a, ATTENTION_EPILOGUE, expr_add(a->own_rows.first, a->row), column, sum);
+}
+
+static void finish_rows(ir_builder *b, attention *a) {
+  a->row = begin_for(b, zero(a), a->own_rows.count, 1);
+  ir_value *total = load_statistic(b, a, STATISTIC_TOTAL, a->row);
+  a->scalar = build_binary(b, OP_DIVF, build_float(b, total->type, 1), total);
+  a->is_zero_row = ir_get_int(a->op, "zero_masked_rows", 0)
+                       ? build_cmpf(b, CMPF_UEQ, total, build_zero(b, total->type))
+                       : build_less(b, a->key_count, ir_int(b->context, 1));
+  emit_sweep(b, zero(a), a->columns, lanes_dividing(a->g->target, a->columns, 2),
+             (element_emitter){finish_element, a});
+  end_region(b);
+}
+
+static void allocate_scratch(variant *v, attention *a) {
+  int64_t width = tile_columns(a->tile), columns = expr_round_up(a->columns, width)->constant;
+  a->queries = scratch_rows(v, a->block_rows, a->depth->constant);
+  a->keys = scratch_panels(v, a->block_keys, a->depth->constant, a->tile);
+  a->values = scratch_panels(v, columns, a->block_keys, a->tile);
+  a->scores = scratch_rows(v, a->tile.rows, a->block_keys);
+  a->outputs = scratch_rows(v, a->block_rows, columns);
+  a->statistics = scratch_rows(v, STATISTIC_COUNT, a->block_rows);
+}
+
+/* Each block of rows packs the keys and values again, so rows are split only as far as the device needs. */
+static void choose_blocks(attention *a, const expr *heads) {
+  int64_t rows = expr_estimate(a->row_count), most_rows = MAX_BLOCK_ROWS, width = tile_columns(a->tile);
+  while (most_rows / 2 >= MIN_BLOCK_ROWS &&
+         2 * expr_estimate(heads) * ((rows + most_rows - 1) / most_rows) < a->g->target->compute_units)
+    most_rows /= 2;
+  a->block_rows = (most_rows + a->tile.rows - 1) / a->tile.rows * a->tile.rows;
+  int64_t keys = a->key_count->max < MAX_BLOCK_KEYS ? a->key_count->max : MAX_BLOCK_KEYS;
+  a->block_keys = (keys + width - (keys > 0)) / width * width;
+}
+
+void generate_blocked_attention(generator *g) {
+  const dim_list *groups = g->space.groups;
+  attention a = {.g = g,
+                 .row_count = groups[GROUP_ROWS].at[0],
+                 .key_count = groups[GROUP_KEYS].at[0],
+                 .depth = groups[GROUP_DEPTH].at[0],
+                 .columns = groups[GROUP_COLUMNS].at[0]};
+  if (!expr_is_constant(a.depth) || !expr_is_constant(a.columns))
+    ir_fail(g->op, TW_UNSUPPORTED, "tw.attention needs a constant depth and constant columns");
+  a.tile = choose_tile(g->target, ir_int(g->context, MAX_BLOCK_ROWS), ir_int(g->context, MAX_BLOCK_KEYS));
+  const expr *heads = dim_list_product(g->context, &groups[GROUP_BATCH]);
+  choose_blocks(&a, heads);
+  const expr *row_blocks = expr_ceil_div_int(a.row_count, a.block_rows);
+
+  variant v = begin_variant(g, "tiled", NULL, expr_mul(heads, row_blocks), 1);
+  ir_builder *b = &v.builder;
+  a.op = v.op;
+  allocate_scratch(&v, &a);
+  a.batch = dim_list_delinearize(&groups[GROUP_BATCH], expr_div(v.workgroup, row_blocks));
+  a.own_rows = even_share(a.row_count, expr_mod(v.workgroup, row_blocks), row_blocks, a.tile.rows);
+  start_rows(b, &a);
+
+  a.block = block_of(a.key_count, begin_for(b, zero(&a), expr_ceil_div_int(a.key_count, a.block_keys), 1),
+                     a.block_keys);
+  pack_panels(b, a.keys, a.tile,
+              &(panel_source){key_element, &a, a.block, a.key_count, a.depth,
+                              is_depth_contiguous(a.op->regions[ATTENTION_KEY])});
+  pack_panels(b, a.values, a.tile,
+              &(panel_source){value_element,
+                              &a,
+                              {zero(&a), a.columns},
+                              a.columns,
+                              a.block.count,
+                              is_depth_contiguous(a.op->regions[ATTENTION_VALUE])});
+  a.tile_row = begin_for(b, zero(&a), a.own_rows.count, a.tile.rows);
+  emit_row_tile(b, &a);
+  end_region(b);
+  end_region(b);
+  finish_rows(b, &a);
+}

@@ -1,0 +1,256 @@
+/* A contraction, a softmax over its columns and a contraction over those become one op, so that the scores
+ * never reach memory.
+ *
+ *   %s = tw.contract { q[%i, %d] } { k[%j, %d] } { write %sum * scale + mask[%j] }
+ *   %p = tw.map (%i, %j) { exp(s[%i, %j] - max) / total }
+ *   %y = tw.contract { p[%i, %j] } { v[%j, %c] } { write %sum }
+ * becomes
+ *   %y = tw.attention { q[%i, %d] } { k[%j, %d] } { %sum * scale + mask[%j] } { v[%j, %c] } { write %sum }
+ *
+ * It runs after the other fusions, which have by then reduced every way of writing attention to this one. */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/passes.h"
+#include "midend/tensor/region_facts.h"
+#include "midend/tensor/regroup.h"
+
+enum { MAX_HEAD_SIZE = 256 };
+
+typedef struct attention_match {
+  ir_op *scores, *softmax, *weighted_sum;
+  ir_op *score_read;       /* in the softmax's body */
+  ir_op *probability_read; /* in the second contraction's lhs */
+  int key_dim;             /* of the softmax */
+  bool zeroes_masked_rows;
+} attention_match;
+
+/* Looks through the conversions that only store a value in a narrow tensor. */
+static ir_value *unrounded(ir_value *value) {
+  while (ir_defined_by(value, OP_EXTF) ||
+         (ir_defined_by(value, OP_TRUNCF) && ir_get_int(value->op, "storage", 0)))
+    value = ir_operand(value->op, 0);
+  return value;
+}
+
+static ir_op *source(ir_value *value, ir_opcode opcode) { return ir_defined_by(unrounded(value), opcode); }
+static ir_value *yielded(const ir_block *region) { return ir_operand(region->last, 0); }
+
+/* select(x is NaN, 0, x) gives x. */
+static ir_value *without_nan_guard(ir_value *value) {
+  const ir_op *select = source(value, OP_SELECT),
+              *test = select ? ir_defined_by(ir_operand(select, 0), OP_CMPF) : NULL;
+  double replacement = 1;
+  if (!test || !ir_match_float(unrounded(ir_operand(select, 1)), &replacement) || replacement != 0)
+    return NULL;
+  ir_value *x = unrounded(ir_operand(select, 2));
+  int64_t predicate = ir_get_int(test, "predicate", CMPF_FALSE);
+  bool tests_x = unrounded(ir_operand(test, 0)) == x && unrounded(ir_operand(test, 1)) == x;
+  return tests_x && (predicate == CMPF_UNO || predicate == CMPF_UNE) ? x : NULL;
+}
+
+/* exp(read - maximum) gives the read. */
+static ir_op *match_exponential(ir_value *value, ir_op **out_maximum) {
+  const ir_op *power = source(value, OP_EXP), *shift = power ? source(ir_operand(power, 0), OP_SUBF) : NULL;
+  *out_maximum = shift ? source(ir_operand(shift, 1), OP_REDUCE) : NULL;
+  return *out_maximum ? source(ir_operand(shift, 0), OP_EXTRACT) : NULL;
+}
+
+/* Whether `read`, inside `reduce`, is the body's read with the reduction's index for the key. */
+static bool reduces_the_row(const attention_match *m, const ir_op *reduce, ir_opcode combiner,
+                            const ir_op *read) {
+  const expr *own[IR_MAX_RANK], *extents[IR_MAX_RANK];
+  const ir_block *body = m->softmax->regions[0];
+  core_extents(body, extents);
+  if (!read || reduce_combiner(reduce) != combiner || access_target(read) != access_target(m->score_read) ||
+      core_extents(reduce->regions[0], own) != 1 || own[0] != extents[m->key_dim])
+    return false;
+  const expr *key = index_expr(body->arguments[m->key_dim]),
+             *position = index_expr(reduce->regions[0]->arguments[0]);
+  return access_offset(read) == expr_replace(access_offset(m->score_read), key, position);
+}
+
+static bool match_softmax(attention_match *m) {
+  const ir_op *write = pointwise_write(m->softmax);
+  if (!write) return false;
+  ir_value *guarded = without_nan_guard(ir_operand(write, 0));
+  m->zeroes_masked_rows = guarded != NULL;
+  const ir_op *quotient = source(guarded ? guarded : ir_operand(write, 0), OP_DIVF);
+  const ir_op *total = quotient ? source(ir_operand(quotient, 1), OP_REDUCE) : NULL;
+  ir_op *maximum = NULL, *same_maximum = NULL;
+  m->score_read = total ? match_exponential(ir_operand(quotient, 0), &maximum) : NULL;
+  if (!m->score_read) return false;
+  const ir_op *summed = match_exponential(yielded(total->regions[0]), &same_maximum);
+  return maximum == same_maximum && reduces_the_row(m, total, OP_ADDF, summed) &&
+         reduces_the_row(m, maximum, OP_MAXIMUMF, source(yielded(maximum->regions[0]), OP_EXTRACT));
+}
+
+static bool is_read_only_by(const ir_value *tensor, const ir_op *reader) {
+  IR_FOR_EACH_USE (use, tensor)
+    if (enclosing_core_op(use->op) != reader) return false;
+  return true;
+}
+
+static bool is_head(const dim_list *extents) {
+  return extents->count == 1 && expr_is_constant(extents->at[0]) && extents->at[0]->constant <= MAX_HEAD_SIZE;
+}
+
+static bool match(attention_match *m) {
+  const ir_block *lhs = m->weighted_sum->regions[CONTRACT_LHS];
+  core_space space = core_space_of(m->weighted_sum);
+  m->probability_read = source(yielded(lhs), OP_EXTRACT);
+  if (!m->probability_read || !ir_has_one_use(access_target(m->probability_read)) ||
+      space.groups[GROUP_DEPTH].count != 1 || !space.groups[GROUP_ROWS].count ||
+      !is_head(&space.groups[GROUP_COLUMNS]))
+    return false;
+  const expr *indices[IR_MAX_RANK], *key = index_expr(lhs->arguments[lhs->argument_count - 1]);
+  const ir_value *probabilities = access_target(m->probability_read);
+  m->key_dim = -1;
+  for (int i = access_indices(m->probability_read, indices) - 1; i >= 0; i--) {
+    if (!expr_depends_on(indices[i], key)) continue;
+    if (m->key_dim >= 0 || indices[i] != key ||
+        probabilities->type->dims[i] != space.groups[GROUP_DEPTH].at[0])
+      return false;
+    m->key_dim = i;
+  }
+  m->softmax = probabilities->op;
+  if (m->key_dim < 0 || !match_softmax(m)) return false;
+  m->scores = ir_defined_by(access_target(m->score_read), OP_CONTRACT);
+  if (!m->scores || m->scores->result_count != 1 || !is_read_only_by(m->scores->results[0], m->softmax))
+    return false;
+  const ir_op *write = core_only_write(m->scores->results[0]);
+  space = core_space_of(m->scores);
+  return write && write->block == core_epilogue(m->scores) && is_head(&space.groups[GROUP_DEPTH]);
+}
+
+typedef struct index_binding {
+  const ir_block *region;
+  const expr *const *indices;
+  bool is_complete;
+} index_binding;
+
+static const expr *bind_index(const expr *variable, void *state) {
+  index_binding *binding = state;
+  const ir_value *value = index_value_of(variable);
+  if (value && value->block != binding->region) binding->is_complete = false;
+  return value && value->block == binding->region ? binding->indices[value->position] : NULL;
+}
+
+/* Replaces the indices of `region` by those that `access` has there. */
+static bool follow(const ir_op *access, const ir_block *region, const expr **indices) {
+  const expr *accessed[IR_MAX_RANK];
+  index_binding binding = {region, indices, true};
+  int rank = access_indices(access, accessed);
+  for (int i = 0; i < rank; i++) accessed[i] = expr_substitute(accessed[i], bind_index, &binding);
+  for (int i = 0; i < rank; i++) indices[i] = accessed[i];
+  return binding.is_complete;
+}
+
+/* A region's point, with 0 for the row or the key where it has none. */
+static core_space attention_point(const ir_block *region) {
+  core_space point = core_point_of(region);
+  const dim_list origin = {1, {ir_int(region->parent->context, 0)}};
+  if (!point.groups[GROUP_ROWS].count) point.groups[GROUP_ROWS] = origin;
+  if (!point.groups[GROUP_KEYS].count) point.groups[GROUP_KEYS] = origin;
+  return point;
+}
+
+/* The attention's batch is the second contraction's, followed by all its rows but the last. */
+static core_space weighted_sum_point(const attention_match *m, const core_space *at) {
+  int batch_count = ir_get_attr(m->weighted_sum, "batch")->count;
+  core_space point = *at;
+  dim_list *rows = &point.groups[GROUP_ROWS];
+  point.groups[GROUP_BATCH].count = batch_count;
+  rows->count = 0;
+  for (int i = batch_count; i < at->groups[GROUP_BATCH].count; i++)
+    rows->at[rows->count++] = at->groups[GROUP_BATCH].at[i];
+  rows->at[rows->count++] = at->groups[GROUP_ROWS].at[0];
+  point.groups[GROUP_DEPTH] = at->groups[GROUP_KEYS];
+  return point;
+}
+
+static bool find_scores_point(const attention_match *m, const core_space *at, core_space *out_point) {
+  const expr *indices[IR_MAX_RANK], *found[IR_MAX_RANK], **next = found;
+  int count = 0;
+  for (int i = 0; i < at->groups[GROUP_BATCH].count; i++) indices[count++] = at->groups[GROUP_BATCH].at[i];
+  indices[count++] = at->groups[GROUP_ROWS].at[0];
+  indices[count] = at->groups[GROUP_KEYS].at[0];
+  if (!follow(m->probability_read, m->weighted_sum->regions[CONTRACT_LHS], indices) ||
+      !follow(m->score_read, m->softmax->regions[0], indices) ||
+      !invert_access(core_only_write(m->scores->results[0]), core_epilogue(m->scores), indices, found))
+    return false;
+  *out_point = core_space_of(m->scores);
+  for (int group = GROUP_BATCH; group <= GROUP_COLUMNS; group++)
+    for (int i = 0; i < out_point->groups[group].count; i++) out_point->groups[group].at[i] = *next++;
+  out_point->groups[GROUP_DEPTH] = at->groups[GROUP_DEPTH];
+  return true;
+}
+
+static bool any_depends_on(const dim_list *list, const expr *variable) {
+  for (int i = 0; i < list->count; i++)
+    if (expr_depends_on(list->at[i], variable)) return true;
+  return false;
+}
+
+/* The query must not depend on the key, nor the key on the row. */
+static bool is_separable(const core_space *scores_point, const core_space *at) {
+  const expr *row = at->groups[GROUP_ROWS].at[0], *key = at->groups[GROUP_KEYS].at[0];
+  const dim_list *groups = scores_point->groups;
+  return !any_depends_on(&groups[GROUP_BATCH], row) && !any_depends_on(&groups[GROUP_BATCH], key) &&
+         !any_depends_on(&groups[GROUP_ROWS], key) && !any_depends_on(&groups[GROUP_COLUMNS], row);
+}
+
+static void fill_region(ir_block *region, const ir_block *from, const core_space *point) {
+  ir_builder b = builder_at_end(region);
+  ir_value *sum = core_signature_of(region).takes_sum ? region->arguments[region->argument_count - 1] : NULL;
+  ir_value *element = core_inline_region(&b, from, point, sum);
+  if (region == region->parent->regions[ATTENTION_SCORE]) {
+    ir_op *write = region->last;
+    while (write->opcode != OP_WRITE) write = write->previous;
+    element = build_float_cast(&b, unrounded(ir_operand(write, 0)), ELEMENT_F32);
+    ir_erase(write);
+  }
+  end_region_with(&b, &element, element != NULL);
+}
+
+static bool fill_regions(const attention_match *m, ir_op *attention) {
+  static const int first_regions[] = {CONTRACT_LHS, CONTRACT_RHS, CONTRACT_EPILOGUE};
+  for (int r = ATTENTION_SCORE; r >= ATTENTION_QUERY; r--) {
+    core_space at = attention_point(attention->regions[r]), point;
+    if (!find_scores_point(m, &at, &point) || (r == ATTENTION_SCORE && !is_separable(&point, &at)))
+      return false;
+    fill_region(attention->regions[r], m->scores->regions[first_regions[r]], &point);
+  }
+  for (int r = ATTENTION_VALUE; r <= ATTENTION_EPILOGUE; r++) {
+    core_space at = attention_point(attention->regions[r]), point = weighted_sum_point(m, &at);
+    fill_region(attention->regions[r],
+                m->weighted_sum->regions[r == ATTENTION_VALUE ? CONTRACT_RHS : CONTRACT_EPILOGUE], &point);
+  }
+  return true;
+}
+
+static void fuse(const attention_match *m) {
+  core_space space = core_space_of(m->weighted_sum);
+  dim_list *batch = &space.groups[GROUP_BATCH], *rows = &space.groups[GROUP_ROWS];
+  for (int i = 0; i < rows->count - 1; i++) batch->at[batch->count++] = rows->at[i];
+  *rows = (dim_list){1, {rows->at[rows->count - 1]}};
+  space.groups[GROUP_KEYS] = space.groups[GROUP_DEPTH];
+  ir_get_exprs(m->scores, "depth", space.groups[GROUP_DEPTH].at);
+
+  ir_builder b = builder_before(m->weighted_sum);
+  b.location = m->softmax->location;
+  ir_op *attention = build_core_op(&b, OP_ATTENTION, &space, ELEMENT_F32);
+  if (m->zeroes_masked_rows) ir_set_int(attention, "zero_masked_rows", 1);
+  if (fill_regions(m, attention))
+    core_hand_over(m->weighted_sum, attention);
+  else
+    ir_erase(attention);
+}
+
+void fuse_attention(ir_op *module, const pass_options *options) {
+  (void)options;
+  ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops) {
+    attention_match m = {.weighted_sum = *op};
+    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT && match(&m)) fuse(&m);
+  }
+}
