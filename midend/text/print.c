@@ -335,6 +335,12 @@ static bool names_symbol(const ir_attr *attr) {
   return attr->kind == ATTR_EXPR && expr_names_symbol(attr->expr);
 }
 
+static bool has_static_layout(const ir_type *type) {
+  for (int i = 0; i < type->rank; i++)
+    if (!expr_is_constant(type->strides[i])) return false;
+  return !type->offset || expr_is_constant(type->offset);
+}
+
 /* Whether each dynamic dimension of `type` is the symbol that a bare question mark would make next. */
 static bool takes_fresh_symbols(const ir_context *context, const ir_type *type, size_t *next) {
   for (int i = 0; i < type->rank; i++) {
@@ -343,7 +349,7 @@ static bool takes_fresh_symbols(const ir_context *context, const ir_type *type, 
     if (*next == context->symbols.count || dim != context->symbols.items[(*next)++]) return false;
     if (*dim->variable->name || dim->min != 0 || dim->max != INT64_MAX || dim->divisor != 1) return false;
   }
-  return type->kind != TYPE_MEMREF || ir_type_is_dense(type);
+  return has_static_layout(type) || ir_type_is_dense(type);
 }
 
 static bool shapes_say_nothing(const ir_op *module) {
@@ -356,7 +362,7 @@ static bool shapes_say_nothing(const ir_op *module) {
     if (op->opcode == OP_FOR || op->opcode == OP_IF || op->opcode == OP_INSERT) continue;
     for (int i = 0; i < op->result_count; i++) {
       const ir_type *type = op->results[i]->type;
-      if (!ir_type_is_static(type) || (type->kind == TYPE_MEMREF && !ir_type_is_dense(type))) return false;
+      if (!ir_type_is_static(type) || !has_static_layout(type)) return false;
     }
   }
   return next == module->context->symbols.count;
