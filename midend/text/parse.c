@@ -56,6 +56,16 @@ static const char *parse_location(parser *p) {
   return no_location;
 }
 
+/* The generic form repeats the type of each value that a loop carries, perhaps with bare question marks. */
+static const ir_type *parse_block_argument_type(parser *p, const ir_block *block) {
+  const ir_op *op = block->parent;
+  int initial = 2 + block->argument_count;
+  if (ir_has_trait(op, TRAIT_ISOLATED)) return parse_argument_type(p);
+  if (op->opcode != OP_FOR || initial >= op->operand_count) return parse_type(p);
+  parse_type_of(p, ir_operand(op, initial));
+  return ir_operand(op, initial)->type;
+}
+
 void parse_arguments(parser *p, ir_block *block) {
   scanner *in = &p->in;
   bool is_function = ir_has_trait(block->parent, TRAIT_ISOLATED);
@@ -64,7 +74,7 @@ void parse_arguments(parser *p, ir_block *block) {
     const ir_type *type = p->scalars[ELEMENT_INDEX];
     if (is_function || *in->at == ':') {
       scan_expect(in, ':');
-      type = is_function ? parse_argument_type(p) : parse_type(p);
+      type = parse_block_argument_type(p, block);
     }
     declare_argument(p, block, name, type);
   }

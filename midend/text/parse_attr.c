@@ -183,7 +183,11 @@ static const ir_attr *parse_value(parser *p, bool expects_expr) {
     scan_accept(in, ':');
     return parse_array(p, '>', expects_expr);
   }
-  if (expects_expr) return attr_expr(p->context, parse_expr(p));
+  if (expects_expr) {
+    const expr *value = parse_expr(p);
+    if (scan_accept(in, ':')) parse_type(p); /* MLIR writes each number back with a type */
+    return attr_expr(p->context, value);
+  }
   const ir_type *type = NULL;
   return parse_constant(p, &type);
 }

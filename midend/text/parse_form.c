@@ -270,6 +270,18 @@ void parse_custom_form(parser *p, ir_op *op) {
     parse_plain(p, op);
 }
 
+/* A result that has the type of another value may be written with bare question marks. */
+static void parse_generic_result(parser *p, ir_op *op) {
+  const ir_op *source = op->opcode == OP_FOR || op->opcode == OP_IF ? op->regions[0]->last : NULL;
+  int position = op->result_count;
+  if (op->opcode == OP_INSERT) source = op, position = 1;
+  if (!source || position >= source->operand_count) {
+    ir_add_result(op, parse_type(p));
+    return;
+  }
+  parse_type_of(p, ir_add_result(op, ir_operand(source, position)->type));
+}
+
 void parse_generic_form(parser *p, ir_op *op) {
   scanner *in = &p->in;
   scan_expect(in, '(');
@@ -292,7 +304,7 @@ void parse_generic_form(parser *p, ir_op *op) {
   scan_expect(in, ')');
   scan_expect_word(in, "->");
   if (!scan_accept(in, '('))
-    ir_add_result(op, parse_type(p));
+    parse_generic_result(p, op);
   else
-    while (scan_list_continues(in, ')', (size_t)op->result_count)) ir_add_result(op, parse_type(p));
+    while (scan_list_continues(in, ')', (size_t)op->result_count)) parse_generic_result(p, op);
 }

@@ -1,0 +1,7 @@
+find_package(ZLIB REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(tilewright ${sources})
+target_link_libraries(tilewright PRIVATE driver ZLIB::ZLIB m)
+if(TARGET tilewright-codegen)
+  add_dependencies(tilewright tilewright-codegen)
+endif()

@@ -1,0 +1,59 @@
+/* A command's description, and the arguments that it was given. */
+#ifndef DRIVER_CLI_COMMAND_H
+#define DRIVER_CLI_COMMAND_H
+
+#include "support/vec.h"
+
+#include <stdio.h>
+
+typedef struct flag {
+  const char *name;
+  const char *value; /* as shown in the help, or NULL for a switch */
+  const char *help;
+  bool repeats;
+} flag;
+
+typedef struct arguments arguments;
+
+enum { MAX_FLAG_GROUPS = 3 };
+
+typedef struct command {
+  const char *name;
+  const char *file; /* the positional argument as shown in the help, or NULL */
+  const char *summary, *examples;
+  const flag *flags[MAX_FLAG_GROUPS]; /* each group ends with a flag that has no name */
+  bool takes_passes;                  /* as --NAME */
+  void (*run)(arguments *given);
+} command;
+
+extern const command compile_command, run_command, bench_command, inspect_command, devices_command,
+    opt_command;
+
+typedef struct given_flag {
+  const char *name, *value;
+} given_flag;
+
+struct arguments {
+  arena *pool;
+  const command *command;
+  const char *file;
+  VEC(given_flag) flags; /* in the order typed */
+  bool is_misused;       /* the failure is one of usage */
+};
+
+typedef VEC(const char *) string_list;
+
+void arguments_parse(arguments *given, char *const *words, int count);
+/* NULL if the flag was not given; empty for a switch that was. */
+const char *argument_value(const arguments *given, const char *name);
+string_list argument_values(const arguments *given, const char *name);
+const char *argument_file(arguments *given);
+/* A positive count, or 0 if the flag was not given. */
+int64_t argument_count(arguments *given, const char *name);
+/* Reads a whole string of decimal digits. */
+bool read_size(const char *digits, int64_t *out_value);
+_Noreturn void usage_fail(arguments *given, const char *format, ...) PRINTF_LIKE(2);
+
+void print_command_help(const command *described);
+
+#endif

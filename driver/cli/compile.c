@@ -1,0 +1,36 @@
+#include "driver/cli/clock.h"
+#include "driver/cli/model.h"
+#include "driver/cli/wording.h"
+
+#include <sys/stat.h>
+
+static void run_compile(arguments *given) {
+  const char *source = argument_file(given), *output = argument_value(given, "-o");
+  if (!output) usage_fail(given, "'compile' needs -o OUT.twm");
+  if (has_extension(output, ".so"))
+    usage_fail(given, "-o writes a module, not a shared library; name it OUT.twm");
+  if (is_same_file(source, output)) usage_fail(given, "-o %s would overwrite the model", output);
+  tw_compile_options options = compile_options_from(given);
+  tw_error error;
+  double start = clock_milliseconds();
+  check_status(given->pool, tw_compile(source, output, &options, &error), &error);
+  double seconds = (clock_milliseconds() - start) / 1e3;
+
+  struct stat written;
+  if (stat(output, &written) != 0 || !S_ISREG(written.st_mode)) return;
+  model compiled = model_open(given->pool, output);
+  printf("%s: %s, compiled in %.1f s\n", output, describe_bytes(given->pool, (double)written.st_size),
+         seconds);
+  model_print(&compiled);
+}
+
+static const flag flags[] = {{"-o", "OUT.twm", "The module to write", false}, {0}};
+
+const command compile_command = {
+    .name = "compile",
+    .file = "MODEL",
+    .summary = "Compile an .onnx or .mlir model into a module",
+    .examples = "  tilewright compile resnet50.onnx -o resnet50.twm --target cpu,cuda,opencl\n"
+                "  tilewright compile bert.onnx -o bert.twm --target cuda --precision f16 --dim seq=1..512\n",
+    .flags = {flags, compile_flags},
+    .run = run_compile};

@@ -1,0 +1,54 @@
+#include "driver/cli/model.h"
+#include "runtime/introspect.h"
+
+#include <ctype.h>
+
+/* An image is left out: its objects hold the same code in a form that tools can read. */
+static const char *const extensions[] = {[UNIT_OBJECT] = "o", [UNIT_PTX] = "ptx", [UNIT_SPIRV] = "spv"};
+
+static void extract_target(arena *pool, const module_code *code, const char *folder, FILE *listing) {
+  char *stem = arena_format(pool, "%s", code->target);
+  for (char *c = stem; *c; c++)
+    if (!isalnum((unsigned char)*c) && *c != '_') *c = '-';
+  uint32_t written = 0;
+  for (uint32_t i = 0; i < code->unit_count; i++) {
+    const module_unit *unit = &code->units[i];
+    if (unit->format >= COUNT_OF(extensions) || !extensions[unit->format]) continue;
+    const char *path = arena_format(pool, "%s/%s-%u.%s", folder, stem, written++, extensions[unit->format]);
+    file_write(pool, path, unit->data, unit->size);
+    fprintf(listing, "  wrote  %s\n", path);
+  }
+}
+
+static void run_inspect(arguments *given) {
+  arena *pool = given->pool;
+  const char *path = argument_file(given), *folder = argument_value(given, "--extract");
+  if (has_extension(path, ".onnx") || has_extension(path, ".mlir"))
+    arena_fail(pool, TW_BAD_INPUT, "%s: 'inspect' reads modules; make one with 'tilewright compile'", path);
+  model opened = model_open(pool, path);
+  tw_error error;
+  check_status(pool, module_verify(opened.module, &error), &error);
+  bool wants_json = argument_value(given, "--json") != NULL;
+  puts(wants_json ? tw_module_descriptor(opened.module) : path);
+  if (!wants_json) model_print(&opened);
+  if (!folder) return;
+  file_make_folder(pool, folder);
+  for (size_t i = 0; i < module_target_count(opened.module); i++) {
+    const module_code *code = NULL;
+    check_status(pool, module_target_code(opened.module, i, &code, &error), &error);
+    extract_target(pool, code, folder, wants_json ? stderr : stdout);
+  }
+}
+
+static const flag flags[] = {
+    {"--json", NULL, "Print the descriptor", false},
+    {"--extract", "DIR", "Write each target's code as .o, .ptx or .spv files", false},
+    {0}};
+
+const command inspect_command = {.name = "inspect",
+                                 .file = "MODULE.twm",
+                                 .summary = "Check a module and describe it, without running any of it",
+                                 .examples = "  tilewright inspect resnet50.twm --json\n"
+                                             "  tilewright inspect resnet50.twm --extract code\n",
+                                 .flags = {flags},
+                                 .run = run_inspect};

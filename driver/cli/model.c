@@ -1,0 +1,228 @@
+#include "driver/cli/model.h"
+
+#include "driver/cli/wording.h"
+#include "runtime/introspect.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const flag compile_flags[] = {
+    {"--target", "LIST", "cpu, cpu:native, cuda, opencl or variants such as cpu:avx2, between commas", false},
+    {"--precision", "P", "f32 (the default), or allow tf32, f16 or bf16 where that is faster", false},
+    {"--keep-f32", "PATTERN", "Keep the nodes that match this glob in f32", true},
+    {"--dim", "NAME=N|NAME=LO..HI", "Fix or bound a dynamic dimension", true},
+    {"--shape", "INPUT=ITEMS", "Give an input's shape as sizes, names or ?, between commas", true},
+    {"--const", "INPUT=FILE", "Replace an input by a constant tensor", true},
+    {"--entry", "NAME", "The function to compile, in a .mlir model", false},
+    {"--disable-pass", "NAME", "Skip an optional pass", true},
+    {"--dump-ir", "DIR", "Write the IR after each pass", false},
+    {0}};
+
+const flag session_flags[] = {
+    {"--input", "NAME=FILE|ALL.npz", "An input from a .npy or .pb file, or several from a .npz file", true},
+    {"--device", "LIST", "auto (the default), or cpu, cuda[:N], opencl[:N], opencl:gpu[:N] in order", false},
+    {"--threads", "N", "CPU threads; by default one per available core", false},
+    {0}};
+
+void check_status(arena *pool, tw_status status, const tw_error *error) {
+  if (status != TW_OK) arena_fail(pool, status, "%s", error->message);
+}
+
+const char *descriptor_string(const cJSON *object, const char *key) {
+  const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
+  return value ? value : "";
+}
+
+/* Returns what stands left of `sign`, which must be an equals sign with something on each side. */
+static const char *name_before(arguments *given, const char *name, const char *argument, const char *sign) {
+  const flag *described = compile_flags;
+  while (strcmp(described->name, name) != 0) described++;
+  if (!sign || sign == argument) usage_fail(given, "%s needs %s, not '%s'", name, described->value, argument);
+  return arena_string(given->pool, argument, (size_t)(sign - argument));
+}
+
+static tw_dim_option parse_dim(arguments *given, const char *argument) {
+  const char *sign = strrchr(argument, '=');
+  tw_dim_option dim = {.name = name_before(given, "--dim", argument, sign)};
+  char *low = arena_format(given->pool, "%s", sign + 1), *dots = strstr(low, "..");
+  if (dots) *dots = '\0';
+  if (!read_size(low, &dim.min) || !read_size(dots ? dots + 2 : low, &dim.max) || dim.min > dim.max)
+    usage_fail(given, "--dim needs a size such as 8 or a range such as 1..512, not '%s'", sign + 1);
+  return dim;
+}
+
+static tw_shape_option parse_shape(arguments *given, const char *argument) {
+  const char *sign = strrchr(argument, '=');
+  const char *input = name_before(given, "--shape", argument, sign);
+  return (tw_shape_option){input, sign + 1};
+}
+
+/* Both the name and the path may hold equals signs, so the split is the first that names a file. */
+static tw_const_option parse_const(arguments *given, const char *argument) {
+  const char *sign = strchr(argument, '=');
+  while (sign && access(sign + 1, F_OK) != 0 && strchr(sign + 1, '=')) sign = strchr(sign + 1, '=');
+  const char *input = name_before(given, "--const", argument, sign);
+  return (tw_const_option){input, read_one_tensor(given->pool, sign + 1, input)};
+}
+
+tw_compile_options compile_options_from(arguments *given) {
+  VEC(tw_dim_option) dims = {0};
+  VEC(tw_shape_option) shapes = {0};
+  VEC(tw_const_option) consts = {0};
+  VEC_FOR_EACH (each, &given->flags) {
+    if (strcmp(each->name, "--dim") == 0) VEC_PUSH(given->pool, &dims, parse_dim(given, each->value));
+    if (strcmp(each->name, "--shape") == 0) VEC_PUSH(given->pool, &shapes, parse_shape(given, each->value));
+    if (strcmp(each->name, "--const") == 0) VEC_PUSH(given->pool, &consts, parse_const(given, each->value));
+  }
+  string_list kept = argument_values(given, "--keep-f32"),
+              disabled = argument_values(given, "--disable-pass");
+  return (tw_compile_options){.size = sizeof(tw_compile_options),
+                              .targets = argument_value(given, "--target"),
+                              .precision = argument_value(given, "--precision"),
+                              .keep_f32 = kept.items,
+                              .keep_f32_count = kept.count,
+                              .dims = dims.items,
+                              .dim_count = dims.count,
+                              .shapes = shapes.items,
+                              .shape_count = shapes.count,
+                              .consts = consts.items,
+                              .const_count = consts.count,
+                              .disabled_passes = disabled.items,
+                              .disabled_pass_count = disabled.count,
+                              .dump_folder = argument_value(given, "--dump-ir"),
+                              .entry = argument_value(given, "--entry")};
+}
+
+static void close_module(void *module) { tw_module_close(module); }
+static void close_session(void *session) { tw_session_close(session); }
+static void delete_json(void *json) { cJSON_Delete(json); }
+
+static model adopt(arena *pool, const char *path, tw_module *module) {
+  arena_defer(pool, close_module, module);
+  cJSON *descriptor = cJSON_Parse(tw_module_descriptor(module));
+  if (!descriptor) arena_fail(pool, TW_BAD_INPUT, "%s: its descriptor is not valid JSON", path);
+  arena_defer(pool, delete_json, descriptor);
+  return (model){.pool = pool,
+                 .module = module,
+                 .inputs = cJSON_GetObjectItemCaseSensitive(descriptor, "inputs"),
+                 .outputs = cJSON_GetObjectItemCaseSensitive(descriptor, "outputs"),
+                 .dims = cJSON_GetObjectItemCaseSensitive(descriptor, "dims"),
+                 .targets = cJSON_GetObjectItemCaseSensitive(descriptor, "targets")};
+}
+
+model model_open(arena *pool, const char *path) {
+  tw_module *module = NULL;
+  tw_error error;
+  check_status(pool, tw_module_open(path, &module, &error), &error);
+  model opened = adopt(pool, path, module);
+  opened.is_precompiled = true;
+  return opened;
+}
+
+static bool is_module(const char *path) {
+  if (has_extension(path, ".twm")) return true;
+  tw_module *module = NULL;
+  bool opens = tw_module_open(path, &module, NULL) == TW_OK;
+  tw_module_close(module);
+  return opens;
+}
+
+static model compile_for_device(arguments *given, const char *path) {
+  arena *pool = given->pool;
+  tw_compile_options options = compile_options_from(given);
+  tw_error error;
+  device_info device;
+  if (!options.targets) {
+    check_status(pool, find_device(argument_value(given, "--device"), &device, NULL, &error), &error);
+    options.targets = device.target;
+  }
+  void *data = NULL;
+  size_t size = 0;
+  check_status(pool, tw_compile_to_memory(path, &options, &data, &size, &error), &error);
+  arena_defer(pool, free, data);
+  tw_module *module = NULL;
+  check_status(pool, tw_module_open_memory(data, size, &module, &error), &error);
+  return adopt(pool, path, module);
+}
+
+static void refuse_compile_flags(arguments *given, bool allows_sizes) {
+  for (const flag *each = compile_flags; each->name; each++) {
+    bool is_size = strcmp(each->name, "--dim") == 0 || strcmp(each->name, "--shape") == 0;
+    if (argument_value(given, each->name) && !(is_size && allows_sizes))
+      usage_fail(given, "%s applies when compiling, and %s is already compiled", each->name, given->file);
+  }
+}
+
+model model_start(arguments *given, bool allows_sizes) {
+  const char *path = argument_file(given);
+  tw_session_options options = {.size = sizeof options,
+                                .device = argument_value(given, "--device"),
+                                .threads = argument_count(given, "--threads")};
+  bool is_compiled = is_module(path);
+  if (is_compiled) refuse_compile_flags(given, allows_sizes);
+  model started = is_compiled ? model_open(given->pool, path) : compile_for_device(given, path);
+  tw_error error;
+  check_status(given->pool, tw_session_create(started.module, &options, &started.session, &error), &error);
+  arena_defer(given->pool, close_session, started.session);
+  for (const char *line = tw_session_skipped_devices(started.session); *line;) {
+    int length = (int)strcspn(line, "\n");
+    fprintf(stderr, "skipped %.*s\n", length, line);
+    line += length + (line[length] != '\0');
+  }
+  fprintf(stderr, "device: %s (%s), running %s code\n", tw_session_device(started.session),
+          session_device_info(started.session)->name, session_target(started.session));
+  return started;
+}
+
+void model_run(model *started, const tensor_list *inputs) {
+  size_t result_count = (size_t)cJSON_GetArraySize(started->outputs);
+  if (!started->fed) {
+    started->fed = ARENA_NEW(started->pool, tw_tensor, inputs->count);
+    started->results = ARENA_NEW(started->pool, tw_tensor, result_count);
+  }
+  for (size_t i = 0; i < inputs->count; i++) started->fed[i] = inputs->items[i].tensor;
+  tw_status status =
+      tw_session_run(started->session, started->fed, inputs->count, started->results, result_count);
+  if (status != TW_OK) arena_fail(started->pool, status, "%s", tw_session_error(started->session));
+}
+
+static void print_tensors(const char *role, const cJSON *tensors) {
+  const cJSON *tensor = NULL, *size = NULL;
+  cJSON_ArrayForEach (tensor, tensors) {
+    printf("  %-6s %s: %s [", role, descriptor_string(tensor, "name"), descriptor_string(tensor, "dtype"));
+    cJSON_ArrayForEach (size, cJSON_GetObjectItemCaseSensitive(tensor, "shape")) {
+      if (cJSON_IsNumber(size))
+        printf("%.0f", size->valuedouble);
+      else
+        printf("%s", cJSON_IsString(size) ? size->valuestring : "?");
+      if (size->next) printf(", ");
+    }
+    printf("]\n");
+  }
+}
+
+static double number_of(const cJSON *object, const char *key) {
+  return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
+}
+
+void model_print(const model *opened) {
+  print_tensors("input", opened->inputs);
+  print_tensors("output", opened->outputs);
+  const cJSON *item = NULL;
+  cJSON_ArrayForEach (item, opened->dims) {
+    printf("  dim    %s: %.0f", item->string ? item->string : "", number_of(item, "min"));
+    if (number_of(item, "max") >= 0)
+      printf("..%.0f\n", number_of(item, "max"));
+    else
+      printf(" or more\n");
+  }
+  cJSON_ArrayForEach (item, opened->targets) {
+    double dispatches = number_of(item, "dispatches"), arena_bytes = number_of(item, "arena_bytes");
+    printf("  target %s: %s, %.0f dispatch%s, %s of weights", descriptor_string(item, "name"),
+           descriptor_string(item, "precision"), dispatches, dispatches == 1 ? "" : "es",
+           describe_bytes(opened->pool, number_of(item, "weight_bytes")));
+    if (arena_bytes >= 0) printf(", %s of arena", describe_bytes(opened->pool, arena_bytes));
+    printf("\n");
+  }
+}

@@ -1,0 +1,39 @@
+/* From a command line to compile options, an open module and a session. Each is released with the arena. */
+#ifndef DRIVER_CLI_MODEL_H
+#define DRIVER_CLI_MODEL_H
+
+#include "driver/cli/command.h"
+#include "driver/cli/tensor_file.h"
+
+#include <cjson/cJSON.h>
+#include <tilewright/compiler.h>
+#include <tilewright/runtime.h>
+
+extern const flag compile_flags[], session_flags[];
+
+typedef struct model {
+  arena *pool;
+  tw_module *module;
+  const cJSON *inputs, *outputs, *dims, *targets; /* from the descriptor */
+  tw_session *session;
+  tw_tensor *fed, *results; /* one per input, and one per output */
+  bool is_precompiled;
+} model;
+
+/* Fails with the error, unless its status is TW_OK. */
+void check_status(arena *pool, tw_status status, const tw_error *error);
+/* Of an object in the descriptor; empty if it is absent. */
+const char *descriptor_string(const cJSON *object, const char *key);
+
+tw_compile_options compile_options_from(arguments *given);
+
+model model_open(arena *pool, const char *path);
+/* Opens the command's file, compiling it first if it is a source, and starts a session. A compiled module
+ * refuses compile's flags, except for --dim and --shape where `allows_sizes` is set. */
+model model_start(arguments *given, bool allows_sizes);
+/* Runs once. The outputs stay valid until the next run. */
+void model_run(model *started, const tensor_list *inputs);
+/* Lists the inputs, outputs, dimensions and targets. */
+void model_print(const model *opened);
+
+#endif

@@ -1,0 +1,124 @@
+/* Makes up the inputs that a benchmark was not given. */
+#include "driver/cli/inputs.h"
+#include "runtime/dtype.h"
+#include "support/half.h"
+#include "support/hash_map.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+enum { TYPICAL_BATCH = 1, TYPICAL_LENGTH = 128, TYPICAL_IMAGE_SIDE = 224 };
+
+/* Sizes by the name of their dimension. */
+static void bind_size(hash_map *sizes, const cJSON *dim, int64_t size) {
+  if (cJSON_IsString(dim) && !map_get_string(sizes, dim->valuestring))
+    map_put_string(sizes, dim->valuestring, arena_copy(sizes->pool, &size, sizeof size));
+}
+
+static const cJSON *shape_of(const cJSON *input) { return cJSON_GetObjectItemCaseSensitive(input, "shape"); }
+
+static void bind_dim_option(arguments *given, const model *opened, hash_map *sizes, tw_dim_option dim) {
+  if (!cJSON_GetObjectItemCaseSensitive(opened->dims, dim.name))
+    arena_fail(opened->pool, TW_BAD_INPUT,
+               "%s has no dynamic dimension '%s'; 'tilewright inspect' lists them", given->file, dim.name);
+  if (dim.min != dim.max)
+    usage_fail(given, "--dim needs one size here, since %s is already compiled", given->file);
+  map_put_string(sizes, dim.name, arena_copy(sizes->pool, &dim.min, sizeof dim.min));
+}
+
+static void bind_shape_items(const model *opened, hash_map *sizes, const cJSON *input, const char *shape) {
+  char *rest = arena_format(opened->pool, "%s", shape);
+  bool fits = true;
+  const cJSON *dim = NULL;
+  cJSON_ArrayForEach (dim, shape_of(input)) {
+    const char *item = strsep(&rest, ",");
+    int64_t size = 0;
+    fits = fits && item;
+    if (!item || !read_size(item, &size)) continue;
+    bind_size(sizes, dim, size);
+    const int64_t *bound = cJSON_IsString(dim) ? map_get_string(sizes, dim->valuestring) : NULL;
+    fits = fits && (bound ? *bound == size : dim->valuedouble == (double)size);
+  }
+  if (!fits || (rest && *rest))
+    arena_fail(opened->pool, TW_BAD_INPUT,
+               "input '%s' cannot have the shape %s; 'tilewright inspect' shows its own",
+               descriptor_string(input, "name"), shape);
+}
+
+static void bind_shape_option(const model *opened, hash_map *sizes, tw_shape_option shape) {
+  bool is_used = false;
+  const cJSON *input = NULL;
+  cJSON_ArrayForEach (input, opened->inputs) {
+    const char *name = descriptor_string(input, "name");
+    if (strcmp(shape.input, name) != 0 && fnmatch(shape.input, name, 0) != 0) continue;
+    bind_shape_items(opened, sizes, input, shape.shape);
+    is_used = true;
+  }
+  if (!is_used)
+    arena_fail(opened->pool, TW_BAD_INPUT, "no input matches '%s'; 'tilewright inspect' lists them",
+               shape.input);
+}
+
+static int64_t guess_size(const model *opened, const cJSON *dim, int axis, int rank) {
+  double size = axis == 0 ? TYPICAL_BATCH : rank == 4 && axis >= 2 ? TYPICAL_IMAGE_SIDE : TYPICAL_LENGTH;
+  const cJSON *range =
+      cJSON_IsString(dim) ? cJSON_GetObjectItemCaseSensitive(opened->dims, dim->valuestring) : NULL;
+  double min = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(range, "min"));
+  double max = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(range, "max"));
+  return (int64_t)(size < min ? min : size > max ? max : size);
+}
+
+static void choose_shape(const model *opened, hash_map *sizes, const cJSON *input, tw_tensor *tensor) {
+  int rank = cJSON_GetArraySize(shape_of(input));
+  for (; tensor->rank < rank && tensor->rank < TW_MAX_RANK; tensor->rank++) {
+    const cJSON *dim = cJSON_GetArrayItem(shape_of(input), tensor->rank);
+    int64_t size =
+        cJSON_IsNumber(dim) ? (int64_t)dim->valuedouble : guess_size(opened, dim, tensor->rank, rank);
+    bind_size(sizes, dim, size);
+    tensor->shape[tensor->rank] =
+        cJSON_IsString(dim) ? *(int64_t *)map_get_string(sizes, dim->valuestring) : size;
+  }
+}
+
+/* Floats lie in [-1, 1). Integers are 0 or 1, which nearly any table can look up. A mask hides nothing. */
+static void fill(named_tensor *input, uint64_t state) {
+  tw_tensor *tensor = &input->tensor;
+  bool is_mask = strcasestr(input->name, "mask") != NULL;
+  size_t width = tensor_dtype_bytes(tensor->dtype), count = tensor_element_count(tensor);
+  for (size_t i = 0; i < count; i++) {
+    state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    double real = is_mask ? 1 : (double)(state >> 40) / (1 << 23) - 1;
+    switch (tensor->dtype) {
+    case TW_FLOAT64: ((double *)tensor->data)[i] = real; break;
+    case TW_FLOAT32: ((float *)tensor->data)[i] = (float)real; break;
+    case TW_FLOAT16: ((uint16_t *)tensor->data)[i] = f16_from_double(real); break;
+    case TW_BFLOAT16: ((uint16_t *)tensor->data)[i] = bf16_from_double(real); break;
+    default: ((uint8_t *)tensor->data)[i * width] = real >= 0;
+    }
+  }
+}
+
+void make_up_inputs(arguments *given, const model *opened, tensor_list *inputs) {
+  hash_map sizes = {.pool = opened->pool};
+  if (opened->is_precompiled) { /* otherwise these flags have shaped the module itself */
+    tw_compile_options options = compile_options_from(given);
+    for (size_t i = 0; i < options.dim_count; i++) bind_dim_option(given, opened, &sizes, options.dims[i]);
+    for (size_t i = 0; i < options.shape_count; i++) bind_shape_option(opened, &sizes, options.shapes[i]);
+  }
+  for (size_t i = 0; i < inputs->count; i++) {
+    const tw_tensor *tensor = &inputs->items[i].tensor;
+    const cJSON *shape = shape_of(cJSON_GetArrayItem(opened->inputs, (int)i));
+    for (int axis = 0; axis < tensor->rank; axis++)
+      bind_size(&sizes, cJSON_GetArrayItem(shape, axis), tensor->shape[axis]);
+  }
+  for (size_t i = 0; i < inputs->count; i++) {
+    named_tensor *input = &inputs->items[i];
+    if (input->tensor.dtype) continue;
+    const cJSON *described = cJSON_GetArrayItem(opened->inputs, (int)i);
+    input->tensor.dtype = described_dtype(opened, described);
+    choose_shape(opened, &sizes, described, &input->tensor);
+    input->tensor.data =
+        arena_alloc(opened->pool, tensor_checked_size(opened->pool, input->name, &input->tensor), 1);
+    fill(input, i + 1);
+  }
+}

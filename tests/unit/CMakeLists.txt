@@ -1,0 +1,16 @@
+# Each .c file below this folder is one cmocka program, which may use any layer.
+if(NOT TARGET driver)
+  return()
+endif()
+
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c)
+foreach(source ${sources})
+  string(REGEX REPLACE "\\.c$" "" name "unit/${source}")
+  string(REPLACE "/" "-" name "${name}")
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE driver ${CMOCKA_LIBRARY} m)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
