@@ -1,50 +1,26 @@
 #include "backend-ptx/targets.h"
 
 /* Fragments of mma.sync. A is [m, k], B is [k, n] and C is [m, n]. */
-#define C_16X8                                                                                               \
-  {                                                                                                          \
-    .count = 4, .row_per_group = 1, .column_per_position = 2, .rows = {0, 0, 8, 8}, .columns = {             \
-      0,                                                                                                     \
-      1,                                                                                                     \
-      0,                                                                                                     \
-      1                                                                                                      \
-    }                                                                                                        \
-  }
-
-#define HALF_16X8X16(type)                                                                                   \
-  {                                                                                                          \
-    .inputs = (type), .m = 16, .n = 8, .k = 16,                                                              \
-    .a = {.count = 8,                                                                                        \
-          .row_per_group = 1,                                                                                \
-          .column_per_position = 2,                                                                          \
-          .rows = {0, 0, 8, 8, 0, 0, 8, 8},                                                                  \
-          .columns = {0, 1, 0, 1, 8, 9, 8, 9}},                                                              \
-    .b = {.count = 4, .row_per_position = 2, .column_per_group = 1, .rows = {0, 1, 8, 9}}, .c = C_16X8       \
-  }
+#define PAIRS_16X8                                                                                           \
+  .count = 4, .row_per_group = 1, .column_per_position = 2, .rows = {0, 0, 8, 8}, .columns = {0, 1, 0, 1}
+#define PAIRS_16X16                                                                                          \
+  .count = 8, .row_per_group = 1, .column_per_position = 2, .rows = {0, 0, 8, 8, 0, 0, 8, 8},                \
+  .columns = {0, 1, 0, 1, 8, 9, 8, 9}
+#define SINGLES_16X8                                                                                         \
+  .count = 4, .row_per_group = 1, .column_per_position = 1, .rows = {0, 8, 0, 8}, .columns = {0, 0, 4, 4}
+#define UPRIGHT_PAIRS_8X8 .count = 2, .row_per_position = 2, .column_per_group = 1, .rows = {0, 1}
+#define UPRIGHT_PAIRS_16X8 .count = 4, .row_per_position = 2, .column_per_group = 1, .rows = {0, 1, 8, 9}
+#define UPRIGHT_SINGLES_8X8 .count = 2, .row_per_position = 1, .column_per_group = 1, .rows = {0, 4}
 
 static const matrix_shape turing_shapes[] = {
-    {.inputs = PRECISION_F16,
-     .m = 16,
-     .n = 8,
-     .k = 8,
-     .a = C_16X8,
-     .b = {.count = 2, .row_per_position = 2, .column_per_group = 1, .rows = {0, 1}},
-     .c = C_16X8}};
+    {PRECISION_F16, 16, 8, 8, {PAIRS_16X8}, {UPRIGHT_PAIRS_8X8}, {PAIRS_16X8}},
+};
 
 static const matrix_shape ampere_shapes[] = {
-    HALF_16X8X16(PRECISION_F16),
-    HALF_16X8X16(PRECISION_BF16),
-    {.inputs = PRECISION_TF32,
-     .m = 16,
-     .n = 8,
-     .k = 8,
-     .a = {.count = 4,
-           .row_per_group = 1,
-           .column_per_position = 1,
-           .rows = {0, 8, 0, 8},
-           .columns = {0, 0, 4, 4}},
-     .b = {.count = 2, .row_per_position = 1, .column_per_group = 1, .rows = {0, 4}},
-     .c = C_16X8}};
+    {PRECISION_F16, 16, 8, 16, {PAIRS_16X16}, {UPRIGHT_PAIRS_16X8}, {PAIRS_16X8}},
+    {PRECISION_BF16, 16, 8, 16, {PAIRS_16X16}, {UPRIGHT_PAIRS_16X8}, {PAIRS_16X8}},
+    {PRECISION_TF32, 16, 8, 8, {SINGLES_16X8}, {UPRIGHT_SINGLES_8X8}, {PAIRS_16X8}},
+};
 
 #define EVERY_CARD                                                                                           \
   .device = "cuda", .max_threads = 1024, .subgroup_size = 32, .vector_bytes = 16, .vector_registers = 255,   \

@@ -1,0 +1,63 @@
+#include "midend/kernel/cooperative/coalescing.h"
+
+#include "midend/ir/index.h"
+
+enum { MAX_RUN = 8, SMALL_SIZE = 128, LARGE_SIZE = 1 << 14 };
+
+const ir_op *main_access(const ir_block *region, ir_opcode opcode) {
+  const ir_op *largest = NULL;
+  int64_t most = -1;
+  IR_FOR_EACH_OP (outer, region)
+    IR_WALK (op, outer) {
+      if (op->opcode != opcode) continue;
+      int64_t elements = expr_estimate(ir_type_element_count(access_target(op)->type));
+      if (elements > most) largest = op, most = elements;
+    }
+  return largest;
+}
+
+ir_value *innermost_index(const ir_block *region, dim_group group) {
+  core_signature signature = core_signature_of(region);
+  for (int i = 0, end = 0; i < signature.group_count; i++) {
+    int count = ir_get_attr(region->parent, dim_group_name(signature.groups[i]))->count;
+    end += count;
+    if (signature.groups[i] == group && count) return region->arguments[end - 1];
+  }
+  return NULL;
+}
+
+int64_t access_step(const ir_op *access, ir_value *index) {
+  if (!access || !index) return STEP_INVARIANT;
+  access_pattern pattern = access_along(access, index, 0);
+  if (pattern.kind == ACCESS_INVARIANT) return STEP_INVARIANT;
+  if (pattern.kind == ACCESS_ARBITRARY)
+    return access_along(access, index, 2).kind == ACCESS_CONTIGUOUS ? 1 : STEP_ARBITRARY;
+  int64_t stride = expr_estimate(pattern.stride);
+  return stride < 0 ? -stride : stride;
+}
+
+int widest_run(const target *machine, ir_element element) {
+  int run = machine->vector_bytes / element_bytes(element);
+  return run > MAX_RUN ? MAX_RUN : run < 1 ? 1 : run;
+}
+
+int access_width(const target *machine, const ir_op *access, ir_value *index) {
+  if (!access || !index) return 1;
+  const expr *extents[IR_MAX_RANK];
+  core_extents(index->block, extents);
+  for (int width = widest_run(machine, access_target(access)->type->element); width > 1; width /= 2) {
+    if (!expr_is_multiple(extents[index->position], width)) continue;
+    access_pattern pattern = access_along(access, index, width);
+    if (pattern.kind == ACCESS_CONTIGUOUS && pattern.alignment % width == 0) return width;
+  }
+  return 1;
+}
+
+static int64_t size_near(const expr *extent, int64_t wanted) {
+  if (wanted < extent->divisor) wanted = extent->divisor;
+  if (wanted < extent->min) wanted = extent->min;
+  return wanted < extent->max ? wanted : extent->max;
+}
+
+int64_t small_size(const expr *extent) { return size_near(extent, SMALL_SIZE); }
+int64_t large_size(const expr *extent) { return size_near(extent, LARGE_SIZE); }

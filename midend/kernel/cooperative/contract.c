@@ -1,0 +1,236 @@
+/* tw.contract for workgroups of many threads. A workgroup sums one tile of the result:
+ *
+ *   for each step along the depth:
+ *     stage a later step's tiles of both operands     staging.h
+ *     sums += this step's tiles, multiplied           product.h
+ *   run the epilogue on the sums
+ *
+ * A convolution is the same loop: its operand's region works out each element's place in the image. A single
+ * row has nothing to reuse, so there teams of threads stream the other operand once. */
+#include "midend/kernel/cooperative/coalescing.h"
+#include "midend/kernel/cooperative/product.h"
+#include "midend/kernel/cooperative/team.h"
+
+#include <string.h>
+
+enum {
+  STEP_BYTES = 64,   /* of each line of a tile, in one step */
+  MAX_STAGES = 4,    /* of asynchronous copies */
+  STAGING_COST = 64, /* of one element, in multiply-adds by a matrix instruction */
+  BAND_TILES = 8     /* rows of tiles that run together, so that they share columns in the cache */
+};
+
+static const product_schedule matrix_tiles[] = {
+    {{128, 128}, {2, 2}}, {{128, 64}, {2, 2}}, {{64, 128}, {2, 2}}, {{64, 64}, {2, 2}},
+    {{128, 32}, {4, 1}},  {{32, 64}, {2, 2}},  {{16, 64}, {1, 4}},  {{32, 32}, {2, 2}}};
+static const product_schedule scalar_tiles[] = {
+    {{128, 128}, {16, 16}}, {{128, 64}, {16, 16}}, {{64, 64}, {16, 16}}, {{128, 32}, {32, 8}},
+    {{32, 64}, {8, 16}},    {{16, 64}, {8, 16}},   {{32, 32}, {8, 8}}};
+
+typedef struct contract_schedule {
+  product_schedule tile;
+  int depth, stages;
+} contract_schedule;
+
+/* By side. The columns of a product are whichever side the result is contiguous along. */
+typedef struct contraction {
+  generator *g;
+  const matrix_shape *matrix;
+  operand operands[2];
+  dim_group groups[2];
+  const expr *batch, *sizes[2], *depth;
+} contraction;
+
+static contraction describe_contraction(generator *g) {
+  const ir_block *epilogue = core_epilogue(g->op);
+  const ir_op *store = main_access(epilogue, OP_STORE);
+  bool is_swapped = access_step(store, innermost_index(epilogue, GROUP_ROWS)) <
+                    access_step(store, innermost_index(epilogue, GROUP_COLUMNS));
+  contraction c = {.g = g,
+                   .matrix = choose_matrix_shape(g, (int[]){CONTRACT_LHS, CONTRACT_RHS}, 2),
+                   .batch = dim_list_product(g->context, &g->space.groups[GROUP_BATCH]),
+                   .depth = dim_list_product(g->context, &g->space.groups[GROUP_DEPTH])};
+  for (int side = 0; side < 2; side++) {
+    bool is_lhs = (side == SIDE_ROWS) != is_swapped;
+    c.groups[side] = is_lhs ? GROUP_ROWS : GROUP_COLUMNS;
+    c.sizes[side] = dim_list_product(g->context, &g->space.groups[c.groups[side]]);
+    c.operands[side] = describe_operand(g, is_lhs ? CONTRACT_LHS : CONTRACT_RHS, c.groups[side], GROUP_DEPTH,
+                                        product_element(c.matrix), true);
+  }
+  return c;
+}
+
+/* Schedules */
+
+static bool fits_target(const contraction *c, const contract_schedule *s) {
+  const target *machine = c->g->target;
+  int threads = product_threads(machine, c->matrix, s->tile);
+  int registers = s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads;
+  int64_t bytes = 0;
+  for (int side = 0; side < 2; side++) {
+    registers += tile_registers(&c->operands[side], s->tile.size[side], s->depth, threads);
+    bytes += tile_bytes(&c->operands[side], s->tile.size[side], s->depth, s->stages);
+  }
+  /* The other registers hold fragments and indices. */
+  return threads <= machine->max_threads && bytes <= machine->shared_bytes &&
+         registers <= machine->vector_registers * 2 / 3;
+}
+
+static contract_schedule schedule_for(const contraction *c, product_schedule tile) {
+  contract_schedule s = {tile, STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES};
+  const dim_list *depths = &c->g->space.groups[GROUP_DEPTH];
+  /* Small tiles take longer steps, to do as much between barriers, if no step then straddles a window. */
+  contract_schedule longer = {tile, 2 * s.depth, MAX_STAGES};
+  if (tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] <= 128 && depths->count &&
+      expr_is_multiple(depths->at[depths->count - 1], longer.depth) &&
+      large_size(c->depth) >= MAX_STAGES * longer.depth && fits_target(c, &longer))
+    return longer;
+  if (c->depth->max <= s.depth / 2) s.depth /= 2;
+  while (s.stages > 2 && (!fits_target(c, &s) || c->depth->max <= (int64_t)(s.stages - 2) * s.depth))
+    s.stages--;
+  return s;
+}
+
+/* The work of the busiest compute unit, per unit of depth. */
+static double schedule_cost(const contraction *c, product_schedule tile, int64_t batch,
+                            const int64_t *sizes) {
+  int rows = tile.size[SIDE_ROWS], columns = tile.size[SIDE_COLUMNS], units = c->g->target->compute_units;
+  int64_t workgroups =
+      batch * ((sizes[SIDE_ROWS] + rows - 1) / rows) * ((sizes[SIDE_COLUMNS] + columns - 1) / columns);
+  int64_t waves = (workgroups + units - 1) / units;
+  return (double)waves * (rows * columns + (c->matrix ? STAGING_COST : STAGING_COST / 4) * (rows + columns));
+}
+
+static contract_schedule choose_schedule(const contraction *c, bool is_large) {
+  int64_t (*size)(const expr *) = is_large ? large_size : small_size;
+  int64_t sizes[] = {size(c->sizes[SIDE_ROWS]), size(c->sizes[SIDE_COLUMNS])};
+  int64_t batch = is_large ? large_size(c->batch) : c->batch->divisor;
+  const product_schedule *tiles = c->matrix ? matrix_tiles : scalar_tiles;
+  size_t count = c->matrix ? COUNT_OF(matrix_tiles) : COUNT_OF(scalar_tiles);
+  contract_schedule best = schedule_for(c, tiles[count - 1]);
+  for (size_t i = count - 1; i-- > 0;) {
+    contract_schedule s = schedule_for(c, tiles[i]);
+    if (fits_target(c, &s) &&
+        schedule_cost(c, s.tile, batch, sizes) <= schedule_cost(c, best.tile, batch, sizes))
+      best = s;
+  }
+  return best;
+}
+
+/* Tiles */
+
+static const expr *tile_count(const contraction *c, const contract_schedule *s, int side) {
+  return expr_ceil_div_int(c->sizes[side], s->tile.size[side]);
+}
+
+static const expr *tiled_grid(const contraction *c, const contract_schedule *s) {
+  return expr_mul(c->batch, expr_mul(tile_count(c, s, SIDE_ROWS), tile_count(c, s, SIDE_COLUMNS)));
+}
+
+static dim_list locate_tile(const contraction *c, const contract_schedule *s, const expr *workgroup,
+                            const expr **out_origins) {
+  const expr *row_tiles = tile_count(c, s, SIDE_ROWS), *column_tiles = tile_count(c, s, SIDE_COLUMNS);
+  int band = column_tiles->max > BAND_TILES ? BAND_TILES : 1;
+  while (!expr_is_multiple(row_tiles, band)) band /= 2;
+  dim_list counts = {4, {c->batch, expr_div_int(row_tiles, band), column_tiles, ir_int(c->g->context, band)}};
+  dim_list at = dim_list_delinearize(&counts, workgroup);
+  out_origins[SIDE_ROWS] =
+      expr_mul_int(expr_add(expr_mul_int(at.at[1], band), at.at[3]), s->tile.size[SIDE_ROWS]);
+  out_origins[SIDE_COLUMNS] = expr_mul_int(at.at[2], s->tile.size[SIDE_COLUMNS]);
+  return dim_list_delinearize(&c->g->space.groups[GROUP_BATCH], at.at[0]);
+}
+
+static void generate_tiled(const contraction *c, const contract_schedule *s, const expr *guard) {
+  generator *g = c->g;
+  int threads = product_threads(g->target, c->matrix, s->tile);
+  const char *suffix =
+      arena_format(g->context->arena, "%dx%d", s->tile.size[SIDE_ROWS], s->tile.size[SIDE_COLUMNS]);
+  variant v = begin_variant(g, suffix, guard, tiled_grid(c, s), threads);
+  const expr *origins[2];
+  dim_list batch = locate_tile(c, s, v.workgroup, origins);
+  shared_tile tiles[2];
+  for (int side = 0; side < 2; side++) {
+    tiles[side] = make_tile(&v, &c->operands[side], s->tile.size[side], s->depth, s->stages);
+    tiles[side].batch = batch;
+    tiles[side].outer_origin = origins[side];
+  }
+  product sums = make_product(&v, g->target, c->matrix, s->tile, &tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS],
+                              epilogue_width(g, c->groups[SIDE_COLUMNS]));
+  pipeline p = {.generator = g,
+                .variant = &v,
+                .threads = threads,
+                .stages = s->stages,
+                .steps = expr_ceil_div_int(c->depth, s->depth),
+                .tiles = {&tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]},
+                .fetches_ahead = c->depth->max > s->depth};
+  start_pipeline(&p);
+  begin_steps(&p, sums.sums, sums.sum_count);
+  multiply_tiles(&sums, &tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]);
+  end_steps(&p, sums.sums, sums.sum_count);
+  emit_epilogue(g, &sums, &batch, c->groups, origins);
+}
+
+/* A single row */
+
+typedef struct dot_product {
+  const generator *g;
+  const ir_op *op;
+  core_space point;
+} dot_product;
+
+static ir_value *emit_term(ir_builder *b, const expr *depth, void *state) {
+  dot_product *dot = state;
+  dot->point.groups[GROUP_DEPTH] = dim_list_delinearize(&dot->g->space.groups[GROUP_DEPTH], depth);
+  ir_value *factors[2];
+  for (int i = 0; i < 2; i++)
+    factors[i] =
+        build_float_cast(b, core_inline_region(b, dot->op->regions[i], &dot->point, NULL), ELEMENT_F32);
+  return build_binary(b, OP_MULF, factors[0], factors[1]);
+}
+
+static void generate_single_row(const contraction *c, int single, const expr *guard) {
+  generator *g = c->g;
+  const operand *streamed = &c->operands[1 - single];
+  const expr *results = expr_mul(c->batch, c->sizes[1 - single]);
+  int width = streamed->is_transposed ? 1 : streamed->width;
+  team_schedule schedule =
+      choose_teams(g->target, small_size(results), small_size(c->depth) / width, !streamed->is_transposed);
+  variant v = begin_variant(g, "row", guard, expr_mul(team_grid(schedule, results), c->sizes[single]),
+                            schedule.threads);
+  ir_builder *b = &v.builder;
+  team t = make_team(&v, g->target, schedule);
+
+  const expr *result = expr_min(t.row, expr_max_int(expr_add_int(results, -1), 0));
+  dim_list at = dim_list_delinearize(&(dim_list){2, {c->batch, c->sizes[1 - single]}}, result);
+  dot_product dot = {.g = g, .op = v.op};
+  const dim_list *extents = g->space.groups;
+  dot.point.groups[GROUP_BATCH] = dim_list_delinearize(&extents[GROUP_BATCH], at.at[0]);
+  dot.point.groups[streamed->outer] = dim_list_delinearize(&extents[streamed->outer], at.at[1]);
+  dot.point.groups[c->groups[single]] =
+      dim_list_delinearize(&extents[c->groups[single]], ir_int(g->context, 0));
+  ir_value *sum =
+      team_reduce(&t, OP_ADDF, ir_scalar_type(g->context, ELEMENT_F32), c->depth, width, emit_term, &dot);
+
+  ir_value *is_first = build_less(b, t.member, ir_int(g->context, 1));
+  begin_if(b, build_and(b, is_first, build_less(b, t.row, results)));
+  core_inline_region(b, core_epilogue(v.op), &dot.point, sum);
+  end_region(b);
+}
+
+void generate_cooperative_contract(generator *g) {
+  contraction c = describe_contraction(g);
+  for (int side = 0; side < 2; side++)
+    if (c.sizes[side]->max <= 1) {
+      generate_single_row(&c, side, NULL);
+      return;
+    }
+  int rows = c.groups[SIDE_ROWS] == GROUP_ROWS ? SIDE_ROWS : SIDE_COLUMNS;
+  if (c.sizes[rows]->min <= 1 && c.sizes[rows]->divisor == 1)
+    generate_single_row(&c, rows, expr_sub(ir_int(g->context, 1), c.sizes[rows]));
+
+  contract_schedule large = choose_schedule(&c, true), small = choose_schedule(&c, false);
+  const expr *fills_device = expr_add_int(tiled_grid(&c, &large), -(g->target->compute_units + 1) / 2);
+  if (memcmp(&large, &small, sizeof large) != 0 && fills_device->max >= 0)
+    generate_tiled(&c, &large, fills_device);
+  generate_tiled(&c, &small, NULL);
+}

@@ -1,0 +1,259 @@
+/* tw.map for workgroups of many threads, in one of three forms:
+ *
+ *   points      a thread takes one vector of points, and runs any reduction in them serially
+ *   rows        a team of threads shares each row's reductions, and then its points
+ *   transposed  reads that run across the write go through a square tile in shared memory */
+#include "midend/ir/index.h"
+#include "midend/kernel/cooperative/coalescing.h"
+#include "midend/kernel/cooperative/team.h"
+
+enum { POINT_THREADS = 256, TILE_SIDE = 32, MIN_TILED_SIDE = 8, MAX_TILES = 3, MIN_ROW_DISTANCE = 8 };
+
+/* Some of the map's dimensions, ordered so that the one which moves its write least is last. */
+typedef struct map_axes {
+  dim_list extents;
+  int positions[IR_MAX_RANK];
+  const expr *points;
+} map_axes;
+
+static ir_value *map_index(const ir_op *map, int position) { return map->regions[0]->arguments[position]; }
+
+static ir_value *last_index(const ir_op *map, const map_axes *axes) {
+  return axes->extents.count ? map_index(map, axes->positions[axes->extents.count - 1]) : NULL;
+}
+
+/* Those dimensions whose mark equals `wanted`. */
+static map_axes select_axes(const generator *g, const bool *marks, bool wanted) {
+  const dim_list *extents = &g->space.groups[GROUP_EXTENTS];
+  const ir_op *store = main_access(g->op->regions[0], OP_STORE);
+  int64_t steps[IR_MAX_RANK];
+  map_axes axes = {0};
+  for (int i = 0; i < extents->count; i++) {
+    if (marks[i] != wanted) continue;
+    steps[i] = access_step(store, map_index(g->op, i));
+    int at = axes.extents.count++;
+    for (; at > 0 && steps[axes.positions[at - 1]] < steps[i]; at--)
+      axes.positions[at] = axes.positions[at - 1];
+    axes.positions[at] = i;
+  }
+  for (int i = 0; i < axes.extents.count; i++) axes.extents.at[i] = extents->at[axes.positions[i]];
+  axes.points = dim_list_product(g->context, &axes.extents);
+  return axes;
+}
+
+static void bind_axes(ir_builder *b, const ir_op *map, const map_axes *axes, const expr *linear,
+                      hash_map *mapping) {
+  dim_list point = dim_list_delinearize(&axes->extents, linear);
+  for (int i = 0; i < point.count; i++)
+    map_put(mapping, map_index(map, axes->positions[i]), build_index(b, point.at[i]));
+}
+
+/* What the emitters of positions need. */
+typedef struct map_walk {
+  const ir_op *map, *reduce;
+  const map_axes *axes;
+  hash_map mapping;
+} map_walk;
+
+static ir_value *emit_point(ir_builder *b, const expr *position, void *state) {
+  map_walk *walk = state;
+  bind_axes(b, walk->map, walk->axes, position, &walk->mapping);
+  emit_rest(b, walk->map, &walk->mapping);
+  return NULL;
+}
+
+static int point_threads(const generator *g) {
+  return g->target->max_threads < POINT_THREADS ? g->target->max_threads : POINT_THREADS;
+}
+
+/* Points */
+
+static int point_width(const generator *g, const map_axes *axes, bool has_reductions) {
+  ir_value *index = last_index(g->op, axes);
+  const ir_op *store = main_access(g->op->regions[0], OP_STORE);
+  if (access_step(store, index) != 1) return 1;
+  /* Without reductions a run may cross from one row into the next, since dense accesses stay contiguous. */
+  int width = has_reductions ? access_width(g->target, store, index) : g->target->vector_bytes;
+  IR_WALK (op, g->op) {
+    if (!ir_has_trait(op, TRAIT_INDEXED) || access_step(op, index) != 1) continue;
+    int run = widest_run(g->target, access_target(op)->type->element);
+    if (run < width) width = run;
+  }
+  int64_t wanted_threads = (int64_t)point_threads(g) * (has_reductions ? g->target->compute_units : 1);
+  while (width > 1 && large_size(axes->points) / width < wanted_threads / 2) width /= 2;
+  return width;
+}
+
+static void generate_points(generator *g, const map_axes *axes, bool has_reductions) {
+  int threads = point_threads(g), width = point_width(g, axes, has_reductions);
+  variant v =
+      begin_variant(g, "points", NULL, expr_ceil_div_int(axes->points, (int64_t)threads * width), threads);
+  ir_builder *b = &v.builder;
+  map_walk walk = {.map = v.op, .axes = axes, .mapping = {.pool = g->context->arena}};
+  const expr *start = expr_mul_int(expr_add(expr_mul_int(v.workgroup, threads), v.thread), width);
+
+  begin_if(b, build_less(b, expr_add_int(start, width - 1), axes->points));
+  emit_point(b, width > 1 ? expr_add(start, begin_lanes(b, width, NULL)) : start, &walk);
+  if (width > 1) end_region(b);
+  if (!expr_is_multiple(axes->points, width)) {
+    begin_else(b, NULL, 0);
+    emit_point(b, begin_for(b, start, axes->points, 1), &walk);
+    end_region(b);
+  }
+  end_region(b);
+}
+
+/* Rows */
+
+static const expr *reduced_points(const ir_op *reduce) {
+  core_space space = core_space_of(reduce);
+  return dim_list_product(reduce->context, &space.groups[GROUP_EXTENTS]);
+}
+
+static int reduced_width(const generator *g, const ir_op *reduce) {
+  const ir_block *region = reduce->regions[0];
+  return access_width(g->target, main_access(region, OP_LOAD), innermost_index(region, GROUP_EXTENTS));
+}
+
+static ir_value *emit_reduced(ir_builder *b, const expr *position, void *state) {
+  map_walk *walk = state;
+  core_space space = core_space_of(walk->reduce);
+  dim_list point = dim_list_delinearize(&space.groups[GROUP_EXTENTS], position);
+  return emit_reduced_element(b, walk->reduce, &point, &walk->mapping);
+}
+
+static team_schedule choose_row_teams(const generator *g, ir_op_list reductions, const map_axes *rows,
+                                      const map_axes *others) {
+  const ir_op *longest = reductions.items[0];
+  VEC_FOR_EACH (reduce, &reductions)
+    if (expr_estimate(reduced_points(*reduce)) > expr_estimate(reduced_points(longest))) longest = *reduce;
+  const ir_op *load = main_access(longest->regions[0], OP_LOAD);
+  int64_t along = access_step(load, innermost_index(longest->regions[0], GROUP_EXTENTS));
+  int64_t across = access_step(load, last_index(g->op, rows));
+  int64_t runs = small_size(reduced_points(longest)) / reduced_width(g, longest);
+  int64_t other_runs = small_size(others->points) / widest_run(g->target, ELEMENT_F32);
+  return choose_teams(g->target, small_size(rows->points), runs > other_runs ? runs : other_runs,
+                      along < across && across >= MIN_ROW_DISTANCE);
+}
+
+static void generate_rows(generator *g, team_schedule schedule, const map_axes *rows,
+                          const map_axes *others) {
+  variant v = begin_variant(g, "rows", NULL, team_grid(schedule, rows->points), schedule.threads);
+  ir_builder *b = &v.builder;
+  team t = make_team(&v, g->target, schedule);
+  map_walk walk = {.map = v.op, .axes = others, .mapping = {.pool = g->context->arena}};
+
+  /* A team past the end repeats the last row, because its threads must still take part in combining. */
+  bind_axes(b, v.op, rows, expr_min(t.row, expr_max_int(expr_add_int(rows->points, -1), 0)), &walk.mapping);
+  map_rows split = map_rows_of(v.op);
+  VEC_FOR_EACH (reduce, &split.reductions) {
+    ir_value *result = (*reduce)->results[0];
+    walk.reduce = *reduce;
+    emit_captures(b, *reduce, v.op, &walk.mapping);
+    map_put(&walk.mapping, result,
+            team_reduce(&t, reduce_combiner(*reduce), result->type, reduced_points(*reduce),
+                        reduced_width(g, *reduce), emit_reduced, &walk));
+  }
+  int width = access_width(g->target, main_access(g->op->regions[0], OP_STORE), last_index(g->op, others));
+  if (split.reductions.count && reduced_width(g, walk.reduce) > 1 && reduced_width(g, walk.reduce) < width)
+    width = reduced_width(g, walk.reduce);
+  begin_if(b, build_less(b, t.row, rows->points));
+  team_for_each(&t, others->points, width, emit_point, &walk);
+  end_region(b);
+}
+
+/* Transposed */
+
+typedef struct transposition {
+  int written, read; /* the dimensions along which the write, and the tiled loads, are contiguous */
+} transposition;
+
+static bool runs_across(const ir_op *op, const ir_op *map, transposition sides) {
+  if (op->opcode != OP_LOAD || access_step(op, map_index(map, sides.read)) != 1) return false;
+  int64_t step = access_step(op, map_index(map, sides.written));
+  return step >= MIN_TILED_SIDE && step < STEP_ARBITRARY;
+}
+
+static bool find_transposition(const generator *g, const map_axes *axes, transposition *out_sides) {
+  int last = axes->extents.count - 1;
+  if (last < 1 || small_size(axes->extents.at[last]) < MIN_TILED_SIDE || point_threads(g) % TILE_SIDE)
+    return false;
+  for (int i = 0; i < last; i++) {
+    *out_sides = (transposition){.written = axes->positions[last], .read = axes->positions[i]};
+    if (small_size(axes->extents.at[i]) < MIN_TILED_SIDE) continue;
+    IR_FOR_EACH_OP (op, g->op->regions[0])
+      if (runs_across(op, g->op, *out_sides)) return true;
+  }
+  return false;
+}
+
+/* Opens an `if` for the point at `written` and `read` within the workgroup's tile, and maps its indices. */
+static hash_map begin_tile_point(const generator *g, variant *v, const dim_list *tile, transposition sides,
+                                 const expr *written, const expr *read) {
+  ir_builder *b = &v->builder;
+  hash_map mapping = {.pool = g->context->arena};
+  ir_value *is_inside = NULL;
+  for (int i = 0; i < tile->count; i++) {
+    const expr *index = tile->at[i], *within = i == sides.written ? written : i == sides.read ? read : NULL;
+    if (within) {
+      index = expr_add(expr_mul_int(index, TILE_SIDE), within);
+      is_inside = build_and(b, is_inside, build_less(b, index, g->space.groups[GROUP_EXTENTS].at[i]));
+    }
+    map_put(&mapping, map_index(v->op, i), build_index(b, index));
+  }
+  begin_if(b, is_inside);
+  return mapping;
+}
+
+static void generate_transposed(generator *g, transposition sides) {
+  dim_list counts = g->space.groups[GROUP_EXTENTS];
+  counts.at[sides.written] = expr_ceil_div_int(counts.at[sides.written], TILE_SIDE);
+  counts.at[sides.read] = expr_ceil_div_int(counts.at[sides.read], TILE_SIDE);
+  int threads = point_threads(g), count = 0;
+  variant v = begin_variant(g, "transposed", NULL, dim_list_product(g->context, &counts), threads);
+  ir_builder *b = &v.builder;
+  dim_list tile = dim_list_delinearize(&counts, v.workgroup);
+
+  ir_value *loaded[MAX_TILES], *buffers[MAX_TILES];
+  IR_FOR_EACH_OP (op, v.op->regions[0]) {
+    if (count == MAX_TILES || !runs_across(op, v.op, sides)) continue;
+    loaded[count] = op->results[0];
+    buffers[count++] =
+        variant_buffer(&v, op->results[0]->type->element, (int64_t[]){TILE_SIDE, TILE_SIDE}, 2, false);
+  }
+  const expr *fast = expr_mod_int(v.thread, TILE_SIDE);
+  for (int line = 0; line < TILE_SIDE; line += threads / TILE_SIDE) {
+    const expr *slow = expr_add_int(expr_div_int(v.thread, TILE_SIDE), line);
+    hash_map mapping = begin_tile_point(g, &v, &tile, sides, slow, fast);
+    for (int i = 0; i < count; i++)
+      build_store(b, emit_slice(b, loaded[i], v.op, &mapping), buffers[i], (const expr *[]){slow, fast});
+    end_region(b);
+  }
+  for (int line = 0; line < TILE_SIDE; line += threads / TILE_SIDE) {
+    const expr *slow = expr_add_int(expr_div_int(v.thread, TILE_SIDE), line);
+    hash_map mapping = begin_tile_point(g, &v, &tile, sides, fast, slow);
+    for (int i = 0; i < count; i++)
+      map_put(&mapping, loaded[i], build_load(b, buffers[i], (const expr *[]){fast, slow}));
+    emit_rest(b, v.op, &mapping);
+    end_region(b);
+  }
+}
+
+void generate_cooperative_map(generator *g) {
+  map_rows split = map_rows_of(g->op);
+  bool has_reductions = split.reductions.count > 0;
+  if (has_reductions) {
+    map_axes rows = select_axes(g, split.is_row, true), others = select_axes(g, split.is_row, false);
+    team_schedule schedule = choose_row_teams(g, split.reductions, &rows, &others);
+    if (schedule.size > 1 || !expr_is(others.points, 1)) {
+      generate_rows(g, schedule, &rows, &others);
+      return;
+    }
+  }
+  map_axes all = select_axes(g, (bool[IR_MAX_RANK]){0}, false);
+  transposition sides;
+  if (!has_reductions && find_transposition(g, &all, &sides))
+    generate_transposed(g, sides);
+  else
+    generate_points(g, &all, has_reductions);
+}

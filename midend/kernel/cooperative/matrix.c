@@ -1,0 +1,202 @@
+/* Products by a subgroup's matrix instruction, with every layout read from the target's matrix_shape.
+ *
+ * A subgroup owns one block of the workgroup's tile, made of several instructions' tiles. Its registers of
+ * a side are listed tile after tile, so that one tw.load_matrix can fill four of them, whichever tiles they
+ * belong to. */
+#include "midend/kernel/cooperative/product.h"
+
+enum { POSITIONS = 4, MATRIX_LINES = 8, MAX_MATRICES = 4, REGISTER_BYTES = 4, MAX_FRAGMENT = 8 };
+
+/* A's and B's fragments in the same terms. */
+typedef struct side_layout {
+  int size, count, per_register;
+  int line_per_group, depth_per_position;
+  const int *lines, *depths;
+} side_layout;
+
+static side_layout layout_of(const matrix_shape *matrix, int side) {
+  int packed = REGISTER_BYTES / element_bytes(product_element(matrix));
+  const matrix_fragment *a = &matrix->a, *b = &matrix->b;
+  if (side == SIDE_ROWS)
+    return (side_layout){matrix->m, a->count,  packed, a->row_per_group, a->column_per_position,
+                         a->rows,   a->columns};
+  return (side_layout){matrix->n,           b->count,   packed, b->column_per_group,
+                       b->row_per_position, b->columns, b->rows};
+}
+
+/* How many different offsets of C's fragment are smaller than `offset`, on that side. */
+static int rank_in_result(const matrix_shape *matrix, int side, int offset) {
+  const int *offsets = side == SIDE_ROWS ? matrix->c.rows : matrix->c.columns;
+  int rank = 0;
+  for (int i = 0; i < matrix->c.count; i++) {
+    int first = 0;
+    while (offsets[first] != offsets[i]) first++;
+    rank += first == i && offsets[i] < offset;
+  }
+  return rank;
+}
+
+/* The number among a thread's held lines of the one at `offset` in the subgroup's block. */
+static int held_line(const matrix_shape *matrix, int side, int offset) {
+  int size = side == SIDE_ROWS ? matrix->m : matrix->n;
+  return offset / size * rank_in_result(matrix, side, size) + rank_in_result(matrix, side, offset % size);
+}
+
+int matrix_run(const matrix_shape *matrix) { return matrix->c.column_per_position; }
+int matrix_holders(const matrix_shape *matrix) { return matrix->n / matrix_run(matrix); }
+
+static int block_size(const product *p, int side) { return p->schedule.size[side] / p->schedule.parts[side]; }
+static const expr *block_start(const product *p, int side) {
+  return expr_mul_int(p->lines[side].part, block_size(p, side));
+}
+static const expr *own_position(const product *p) { return expr_mod_int(p->variant->thread, POSITIONS); }
+static const expr *own_group(const product *p) {
+  return expr_div_int(expr_mod_int(p->variant->thread, p->target->subgroup_size), POSITIONS);
+}
+
+void hold_matrix_lines(product *p, int side, interleaving order) {
+  const matrix_fragment *c = &p->matrix->c;
+  const expr *own = side == SIDE_ROWS ? expr_mul_int(own_group(p), c->row_per_group)
+                                      : expr_mul_int(own_position(p), c->column_per_position);
+  const expr *first = expr_add(block_start(p, side), own);
+  for (int tile = 0; tile < block_size(p, side); tile += layout_of(p->matrix, side).size)
+    for (int i = 0; i < c->count; i++) {
+      int offset = tile + (side == SIDE_ROWS ? c->rows : c->columns)[i];
+      p->lines[side].at[held_line(p->matrix, side, offset)] =
+          interleaved_line(order, expr_add_int(first, offset));
+    }
+  p->lines[side].run = side == SIDE_ROWS ? 1 : order.run ? order.run : matrix_run(p->matrix);
+}
+
+/* Where the first element of a register lies, for the subgroup's first thread. */
+static int register_line(const side_layout *layout, int number) {
+  int element = number * layout->per_register;
+  return element / layout->count * layout->size + layout->lines[element % layout->count];
+}
+static int register_depth(const side_layout *layout, int number) {
+  return layout->depths[number * layout->per_register % layout->count];
+}
+
+/* The offset of register `first + which`. Each bit of `which` adds a distance of its own. */
+static const expr *chosen_offset(const side_layout *layout, int (*offset)(const side_layout *, int),
+                                 int first, int count, const expr *which) {
+  const expr *total = expr_constant(which->pool, offset(layout, first));
+  for (int bit = 1; bit < count; bit *= 2) {
+    int distance = offset(layout, first + bit) - offset(layout, first);
+    total = expr_add(total, expr_mul_int(expr_mod_int(expr_div_int(which, bit), 2), distance));
+  }
+  return total;
+}
+
+static void load_matrices(const product *p, int side, const shared_tile *tile, int depth, int first,
+                          int count, ir_value **out_registers) {
+  ir_builder *b = &p->variant->builder;
+  side_layout layout = layout_of(p->matrix, side);
+  const expr *which = expr_div_int(p->variant->thread, MATRIX_LINES), *at[3];
+  tile_indices(tile,
+               expr_add(block_start(p, side), chosen_offset(&layout, register_line, first, count, which)),
+               expr_add_int(chosen_offset(&layout, register_depth, first, count, which), depth), at);
+  at[1] = expr_add(at[1], expr_mod_int(p->variant->thread, MATRIX_LINES));
+  ir_op *load = build_access(b, OP_LOAD_MATRIX, NULL, tile->buffer, at);
+  ir_set_int(load, "transpose", tile->source.is_transposed);
+  for (int i = 0; i < count; i++)
+    out_registers[i] =
+        ir_add_result(load, ir_vector_type(b->context, tile->source.element, layout.per_register));
+}
+
+static ir_value *load_element(const product *p, int side, const shared_tile *tile, int depth, int number) {
+  side_layout layout = layout_of(p->matrix, side);
+  const expr *line = expr_add(block_start(p, side), expr_mul_int(own_group(p), layout.line_per_group));
+  const expr *own_depth = expr_mul_int(own_position(p), layout.depth_per_position), *at[3];
+  tile_indices(tile, expr_add_int(line, register_line(&layout, number)),
+               expr_add_int(own_depth, depth + register_depth(&layout, number)), at);
+  return build_load(&p->variant->builder, tile->buffer, at);
+}
+
+static int register_count(const product *p, int side) {
+  side_layout layout = layout_of(p->matrix, side);
+  return block_size(p, side) / layout.size * layout.count / layout.per_register;
+}
+
+ir_value **load_fragments(const product *p, int side, const shared_tile *tile, int depth) {
+  ir_builder *b = &p->variant->builder;
+  int total = register_count(p, side);
+  ir_value **registers = ARENA_NEW(b->context->arena, ir_value *, (size_t)total);
+  bool is_wide = tile->source.element == ELEMENT_F32;
+  if (is_wide && tile->source.is_transposed) { /* tw.load_matrix transposes 16-bit elements only */
+    for (int i = 0; i < total; i++) registers[i] = load_element(p, side, tile, depth, i);
+  } else {
+    for (int first = 0, count = MAX_MATRICES; first < total; first += count) {
+      while (first + count > total) count /= 2;
+      load_matrices(p, side, tile, depth, first, count, registers + first);
+    }
+  }
+  /* The instruction would truncate, and that bias grows from layer to layer. */
+  for (int i = 0; is_wide && i < total; i++) registers[i] = build_unary(b, OP_ROUND_TF32, registers[i]);
+  return registers;
+}
+
+ir_value **sums_as_fragments(const product *p, int depth) {
+  ir_builder *b = &p->variant->builder;
+  side_layout layout = layout_of(p->matrix, SIDE_ROWS);
+  int total = register_count(p, SIDE_ROWS);
+  ir_value **registers = ARENA_NEW(b->context->arena, ir_value *, (size_t)total);
+  for (int i = 0; i < total; i++) {
+    int row = held_line(p->matrix, SIDE_ROWS, register_line(&layout, i));
+    int column = held_line(p->matrix, SIDE_COLUMNS, depth + register_depth(&layout, i));
+    registers[i] =
+        build_float_cast(b, sum_vector(p, row, column, layout.per_register), product_element(p->matrix));
+  }
+  return registers;
+}
+
+static void multiply_once(product *p, ir_value *const *rows, ir_value *const *columns, int row, int column) {
+  ir_builder *b = &p->variant->builder;
+  const matrix_shape *matrix = p->matrix;
+  ir_value *operands[3 * MAX_FRAGMENT], **sums[MAX_FRAGMENT];
+  int count = 0, packed = layout_of(matrix, SIDE_ROWS).per_register;
+  for (int i = 0; i < matrix->a.count / packed; i++)
+    operands[count++] = rows[row / matrix->m * matrix->a.count / packed + i];
+  for (int i = 0; i < matrix->b.count / packed; i++)
+    operands[count++] = columns[column / matrix->n * matrix->b.count / packed + i];
+  for (int i = 0; i < matrix->c.count; i++) {
+    sums[i] = sum_at(p, held_line(matrix, SIDE_ROWS, row + matrix->c.rows[i]),
+                     held_line(matrix, SIDE_COLUMNS, column + matrix->c.columns[i]));
+    operands[count++] = *sums[i];
+  }
+  ir_op *mma = build_op(b, OP_MMA, operands, count);
+  ir_set_attr(mma, "shape", attr_ints(b->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
+  for (int i = 0; i < matrix->c.count; i++) *sums[i] = ir_add_result(mma, (*sums[i])->type);
+}
+
+void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns) {
+  for (int column = 0; column < block_size(p, SIDE_COLUMNS); column += p->matrix->n)
+    for (int row = 0; row < block_size(p, SIDE_ROWS); row += p->matrix->m)
+      multiply_once(p, rows, columns, row, column);
+}
+
+/* Of each two tiles, the even thread of a pair takes both threads' part of the first, and the odd one of
+ * the second. */
+void double_matrix_run(product *p) {
+  ir_builder *b = &p->variant->builder;
+  held_lines *columns = &p->lines[SIDE_COLUMNS];
+  int run = columns->run;
+  const expr *parity = expr_mod_int(p->variant->thread, 2);
+  ir_value *is_even = build_less(b, parity, ir_int(b->context, 1));
+  for (int first = 0; first < columns->count; first += 2 * run) {
+    for (int row = 0; row < p->lines[SIDE_ROWS].count; row++)
+      for (int i = first; i < first + run; i++) {
+        ir_value **low = sum_at(p, row, i), **high = sum_at(p, row, i + run);
+        ir_value *traded = build_unary(b, OP_SHUFFLE_XOR, build_select(b, is_even, *high, *low));
+        ir_set_int(traded->op, "mask", 1);
+        *low = build_select(b, is_even, *low, traded);
+        *high = build_select(b, is_even, traded, *high);
+      }
+    const expr *pair = expr_mul_int(expr_div_int(own_position(p), 2), 2 * run);
+    const expr *start =
+        expr_add(block_start(p, SIDE_COLUMNS), expr_add(pair, expr_mul_int(parity, p->matrix->n)));
+    for (int i = 0; i < 2 * run; i++)
+      columns->at[first + i] = expr_add_int(start, first / run * p->matrix->n + i);
+  }
+  columns->run *= 2;
+}

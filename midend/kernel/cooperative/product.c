@@ -1,0 +1,210 @@
+#include "midend/kernel/cooperative/product.h"
+
+#include "midend/kernel/cooperative/coalescing.h"
+
+#include <string.h>
+
+enum { UNROLLED_DEPTH = 16, SECTOR_BYTES = 32 };
+
+const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, int count) {
+  ir_element element = yielded_element(g->op, regions[0]);
+  for (int i = 1; i < count; i++)
+    if (yielded_element(g->op, regions[i]) != element) element = ELEMENT_F32;
+  const char *allowed = ir_get_string(g->op, "precision");
+  precision inputs = element == ELEMENT_F16                    ? PRECISION_F16
+                     : element == ELEMENT_BF16                 ? PRECISION_BF16
+                     : allowed && strcmp(allowed, "tf32") == 0 ? PRECISION_TF32
+                                                               : PRECISION_F32;
+  for (int i = 0; i < g->target->matrix_shape_count; i++)
+    if (g->target->matrix_shapes[i].inputs == inputs) return &g->target->matrix_shapes[i];
+  return NULL;
+}
+
+ir_element product_element(const matrix_shape *matrix) {
+  if (matrix && matrix->inputs == PRECISION_F16) return ELEMENT_F16;
+  return matrix && matrix->inputs == PRECISION_BF16 ? ELEMENT_BF16 : ELEMENT_F32;
+}
+
+int product_threads(const target *machine, const matrix_shape *matrix, product_schedule schedule) {
+  return schedule.parts[SIDE_ROWS] * schedule.parts[SIDE_COLUMNS] * (matrix ? machine->subgroup_size : 1);
+}
+
+/* The longest run, a power of two up to `limit`, that divides `count`. */
+static int dividing_run(int64_t count, int limit) {
+  while (count % limit) limit /= 2;
+  return limit;
+}
+
+/* Multiply-adds. Threads take the lines of a tile in turn, so that neighbours read different banks. A thread
+ * reads vectors along whichever way the tile runs: along its depth, or across several of its own lines. */
+
+static int lines_per_read(const product *p, int side, const shared_tile *tile) {
+  return tile->source.is_transposed ? dividing_run(p->lines[side].count, widest_run(p->target, ELEMENT_F32))
+                                    : 1;
+}
+
+static const expr *line_in_tile(const product *p, int side, const shared_tile *tile, int line) {
+  int run = lines_per_read(p, side, tile);
+  return expr_add_int(expr_mul_int(p->lines[side].part, run),
+                      (int64_t)(line / run) * run * p->schedule.parts[side] + line % run);
+}
+
+static void hold_scalar_lines(product *p, int side, const shared_tile *tile) {
+  held_lines *lines = &p->lines[side];
+  lines->run = tile->order.run ? tile->order.run : lines_per_read(p, side, tile);
+  for (int i = 0; i < lines->count; i++)
+    lines->at[i] = interleaved_line(tile->order, line_in_tile(p, side, tile, i));
+}
+
+/* The elements of this thread's lines at `count` depths, line by line. */
+static ir_value **read_lines(const product *p, int side, const shared_tile *tile, const expr *depth,
+                             int count) {
+  ir_builder *b = &p->variant->builder;
+  int across = lines_per_read(p, side, tile), along = tile->source.is_transposed ? 1 : count;
+  int width = across * along;
+  ir_value **elements = ARENA_NEW(b->context->arena, ir_value *, (size_t)(p->lines[side].count * count));
+  for (int k = 0; k < count; k += along)
+    for (int line = 0; line < p->lines[side].count; line += across) {
+      const expr *at[3];
+      tile_indices(tile, line_in_tile(p, side, tile, line), expr_add_int(depth, k), at);
+      if (width > 1) at[2] = expr_add(at[2], begin_lanes(b, width, NULL));
+      ir_value *read = build_load(b, tile->buffer, at);
+      if (width > 1) read = end_region_yielding(b, read);
+      for (int i = 0; i < width; i++)
+        elements[(line + i / along) * count + k + i % along] =
+            build_extract_lane(b, read, ir_int(b->context, i));
+    }
+  return elements;
+}
+
+static void multiply_scalars(product *p, const shared_tile *rows, const shared_tile *columns,
+                             const expr *depth, int count) {
+  ir_builder *b = &p->variant->builder;
+  ir_value **left = read_lines(p, SIDE_ROWS, rows, depth, count);
+  ir_value **right = read_lines(p, SIDE_COLUMNS, columns, depth, count);
+  for (int k = 0; k < count; k++)
+    for (int row = 0; row < p->lines[SIDE_ROWS].count; row++)
+      for (int column = 0; column < p->lines[SIDE_COLUMNS].count; column++) {
+        ir_value **sum = sum_at(p, row, column), *x = left[row * count + k], *y = right[column * count + k];
+        *sum = p->target->has_fma ? build_fma(b, x, y, *sum)
+                                  : build_binary(b, OP_ADDF, build_binary(b, OP_MULF, x, y), *sum);
+      }
+}
+
+/* Either engine */
+
+static void hold_lines(product *p, int side, const shared_tile *tile) {
+  p->lines[side].at =
+      ARENA_NEW(p->variant->builder.context->arena, const expr *, (size_t)p->lines[side].count);
+  if (p->matrix)
+    hold_matrix_lines(p, side, tile->order);
+  else
+    hold_scalar_lines(p, side, tile);
+}
+
+product make_product(variant *v, const target *machine, const matrix_shape *matrix, product_schedule schedule,
+                     const shared_tile *rows, shared_tile *columns, int wanted_run) {
+  ir_builder *b = &v->builder;
+  product p = {.variant = v, .target = machine, .matrix = matrix, .schedule = schedule};
+  const expr *part = expr_div_int(v->thread, matrix ? machine->subgroup_size : 1);
+  int holders[2] = {1, 1};
+  if (matrix) {
+    holders[SIDE_COLUMNS] = matrix_holders(matrix);
+    holders[SIDE_ROWS] = machine->subgroup_size / holders[SIDE_COLUMNS];
+  }
+  p.lines[SIDE_ROWS].part = expr_div_int(part, schedule.parts[SIDE_COLUMNS]);
+  p.lines[SIDE_COLUMNS].part = expr_mod_int(part, schedule.parts[SIDE_COLUMNS]);
+  for (int side = 0; side < 2; side++)
+    p.lines[side].count = schedule.size[side] / schedule.parts[side] / holders[side];
+
+  interleaving order = {.unit = matrix ? matrix_run(matrix) : 1,
+                        .holders = matrix ? holders[SIDE_COLUMNS] : schedule.parts[SIDE_COLUMNS],
+                        .run = dividing_run(p.lines[SIDE_COLUMNS].count, wanted_run)};
+  if (!columns->source.is_transposed && order.run > order.unit) columns->order = order;
+  hold_lines(&p, SIDE_ROWS, rows);
+  hold_lines(&p, SIDE_COLUMNS, columns);
+
+  p.sum_count = p.lines[SIDE_ROWS].count * p.lines[SIDE_COLUMNS].count;
+  p.sums = ARENA_NEW(b->context->arena, ir_value *, (size_t)p.sum_count);
+  ir_value *zero = build_zero(b, ir_scalar_type(b->context, ELEMENT_F32));
+  for (int i = 0; i < p.sum_count; i++) p.sums[i] = zero;
+  return p;
+}
+
+void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *columns) {
+  ir_builder *b = &p->variant->builder;
+  if (p->matrix) {
+    for (int depth = 0; depth < rows->depth; depth += p->matrix->k) {
+      ir_value **left = load_fragments(p, SIDE_ROWS, rows, depth);
+      multiply_fragments(p, left, load_fragments(p, SIDE_COLUMNS, columns, depth));
+    }
+    return;
+  }
+  int unrolled = dividing_run(rows->depth, UNROLLED_DEPTH);
+  int count = dividing_run(unrolled, widest_run(p->target, ELEMENT_F32));
+  const expr *start = ir_int(b->context, 0);
+  if (unrolled < rows->depth)
+    start = begin_loop(b, start, ir_int(b->context, rows->depth), unrolled, p->sums, p->sum_count);
+  for (int k = 0; k < unrolled; k += count) multiply_scalars(p, rows, columns, expr_add_int(start, k), count);
+  if (unrolled < rows->depth) end_loop(b, p->sums, p->sum_count);
+}
+
+ir_value *sum_vector(const product *p, int row, int column, int count) {
+  ir_builder *b = &p->variant->builder;
+  ir_value *vector = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, count));
+  for (int i = 0; i < count; i++)
+    vector = build_insert_lane(b, *sum_at(p, row, column + i), vector, ir_int(b->context, i));
+  return vector;
+}
+
+/* Epilogues */
+
+int epilogue_width(const generator *g, dim_group columns) {
+  const ir_block *epilogue = core_epilogue(g->op);
+  return access_width(g->target, main_access(epilogue, OP_STORE), innermost_index(epilogue, columns));
+}
+
+/* Whether the threads that share a row would write less than a sector of it between them. */
+static bool writes_partial_sectors(const generator *g, const product *p, int wanted_run) {
+  const held_lines *columns = &p->lines[SIDE_COLUMNS];
+  if (!p->matrix || columns->run != matrix_run(p->matrix)) return false;
+  if (wanted_run <= columns->run || columns->count % (2 * columns->run)) return false;
+  int bytes = element_bytes(access_target(main_access(core_epilogue(g->op), OP_STORE))->type->element);
+  return columns->run * matrix_holders(p->matrix) * bytes < SECTOR_BYTES;
+}
+
+static ir_value *is_within(const generator *g, const product *p, int side, dim_group group,
+                           const expr *line) {
+  ir_builder *b = &p->variant->builder;
+  const expr *extent = dim_list_product(g->context, &g->space.groups[group]);
+  return expr_is_multiple(extent, p->schedule.size[side]) ? build_bool(b, true) : build_less(b, line, extent);
+}
+
+void emit_epilogue(const generator *g, product *p, const dim_list *batch, const dim_group *groups,
+                   const expr *const *origins) {
+  ir_builder *b = &p->variant->builder;
+  const held_lines *rows = &p->lines[SIDE_ROWS], *columns = &p->lines[SIDE_COLUMNS];
+  dim_group row_group = groups[SIDE_ROWS], column_group = groups[SIDE_COLUMNS];
+  int width = epilogue_width(g, column_group);
+  if (writes_partial_sectors(g, p, width)) double_matrix_run(p);
+  if (width > columns->run) width = columns->run;
+
+  core_space point = {.groups[GROUP_BATCH] = *batch};
+  for (int i = 0; i < rows->count; i++) {
+    const expr *row = expr_add(origins[SIDE_ROWS], rows->at[i]);
+    point.groups[row_group] = dim_list_delinearize(&g->space.groups[row_group], row);
+    begin_if(b, is_within(g, p, SIDE_ROWS, row_group, row));
+    for (int j = 0; j < columns->count; j += width) {
+      const expr *column = expr_add(origins[SIDE_COLUMNS], columns->at[j]);
+      begin_if(b, is_within(g, p, SIDE_COLUMNS, column_group, column));
+      ir_value *sums = sum_vector(p, i, j, width);
+      const expr *lane = width > 1 ? begin_lanes(b, width, NULL) : ir_int(b->context, 0);
+      point.groups[column_group] =
+          dim_list_delinearize(&g->space.groups[column_group], expr_add(column, lane));
+      core_inline_region(b, core_epilogue(p->variant->op), &point, build_extract_lane(b, sums, lane));
+      if (width > 1) end_region(b);
+      end_region(b);
+    }
+    end_region(b);
+  }
+}

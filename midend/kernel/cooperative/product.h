@@ -1,0 +1,66 @@
+/* The product of two shared tiles, summed in registers by matrix instructions or by multiply-adds.
+ *
+ * Either way a thread holds the sums where a few rows cross a few columns, so softmax and epilogues are
+ * written once, over those lists, and do not know which instructions made the sums. */
+#ifndef MIDEND_KERNEL_COOPERATIVE_PRODUCT_H
+#define MIDEND_KERNEL_COOPERATIVE_PRODUCT_H
+
+#include "midend/kernel/cooperative/staging.h"
+
+enum { SIDE_ROWS, SIDE_COLUMNS };
+
+typedef struct product_schedule {
+  int size[2];  /* of the workgroup's tile, by side */
+  int parts[2]; /* that each side is cut into: for subgroups with a matrix shape, and otherwise for threads */
+} product_schedule;
+
+/* The lines of one side that a thread holds, relative to the tile. Each `run` of them are neighbours. */
+typedef struct held_lines {
+  int count, run;
+  const expr **at;
+  const expr *part; /* of this thread or its subgroup */
+} held_lines;
+
+typedef struct product {
+  variant *variant;
+  const target *target;
+  const matrix_shape *matrix; /* NULL for multiply-adds */
+  product_schedule schedule;
+  held_lines lines[2];
+  ir_value **sums; /* row by row */
+  int sum_count;
+} product;
+
+/* The matrix instruction that may multiply these regions of the kernel's op, or NULL. */
+const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, int count);
+ir_element product_element(const matrix_shape *matrix);
+int product_threads(const target *machine, const matrix_shape *matrix, product_schedule schedule);
+
+/* Sums of zero, for tiles laid out as these. It may interleave `columns` for runs of up to `wanted_run`. */
+product make_product(variant *v, const target *machine, const matrix_shape *matrix, product_schedule schedule,
+                     const shared_tile *rows, shared_tile *columns, int wanted_run);
+void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *columns);
+static inline ir_value **sum_at(const product *p, int row, int column) {
+  return &p->sums[row * p->lines[SIDE_COLUMNS].count + column];
+}
+/* `count` neighbouring sums as a vector. */
+ir_value *sum_vector(const product *p, int row, int column, int count);
+
+/* Runs the op's epilogue on each sum that lies within its extents. `groups` and `origins` are by side. */
+void emit_epilogue(const generator *g, product *p, const dim_list *batch, const dim_group *groups,
+                   const expr *const *origins);
+/* The run of columns that the epilogue writes as one vector. */
+int epilogue_width(const generator *g, dim_group columns);
+
+/* With a matrix shape only. Fragments are a thread's registers of one side, for one instruction's depth. */
+void hold_matrix_lines(product *p, int side, interleaving order);
+int matrix_holders(const matrix_shape *matrix); /* threads that share a row of sums */
+int matrix_run(const matrix_shape *matrix);     /* neighbouring sums that one instruction gives a thread */
+ir_value **load_fragments(const product *p, int side, const shared_tile *tile, int depth);
+/* The sums of `p`, from column `depth` on, as the row fragments of another product. Needs 16-bit inputs. */
+ir_value **sums_as_fragments(const product *p, int depth);
+void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns);
+/* Doubles the run of columns, by trading sums between neighbouring threads. */
+void double_matrix_run(product *p);
+
+#endif

@@ -1,0 +1,78 @@
+/* Moving tiles of a core op's operands into shared memory, ahead of the arithmetic that needs them.
+ *
+ * A tile lies in shared memory the way its operand lies in global memory, so staging never transposes and
+ * moves whole vectors. An operand that is only loaded, or zero where it is padding, is copied
+ * asynchronously through several stages. Any other is computed into registers a step ahead and then stored.
+ */
+#ifndef MIDEND_KERNEL_COOPERATIVE_STAGING_H
+#define MIDEND_KERNEL_COOPERATIVE_STAGING_H
+
+#include "midend/kernel/generator.h"
+
+/* A region that yields a matrix per batch: `outer` is the side that survives a product over `depth`. */
+typedef struct operand {
+  int region;
+  dim_group outer, depth;
+  ir_element element; /* in shared memory */
+  bool is_transposed; /* it runs along `outer`, and its tile is [depth, outer] */
+  int width;          /* elements that a thread moves at once */
+  int loaded_bytes;   /* of one element in global memory */
+  bool is_copied;     /* asynchronously */
+} operand;
+
+ir_element yielded_element(const ir_op *op, int region);
+operand describe_operand(const generator *g, int region, dim_group outer, dim_group depth, ir_element element,
+                         bool may_transpose);
+
+/* A product deals the lines of a tile out to `holders` threads, `unit` at a time. Staging them in this order
+ * gives each thread `run` neighbouring results, to be written as one vector. With 1, 4 and 2:
+ *
+ *   line of the tile     0 1 2 3 4 5 6 7
+ *   its holder           a b c d a b c d
+ *   line of the operand  0 2 4 6 1 3 5 7
+ *
+ * A run of 0 keeps the order. */
+typedef struct interleaving {
+  int unit, holders, run;
+} interleaving;
+
+const expr *interleaved_line(interleaving order, const expr *line);
+
+typedef struct shared_tile {
+  operand source;
+  int outer, depth, stages;
+  interleaving order;
+  ir_value *buffer;
+  const expr *stage; /* the one to read */
+  dim_list batch;
+  /* Where the tile starts in its operand. In a pipeline one is NULL, and advances by a tile each step. */
+  const expr *outer_origin, *depth_origin;
+} shared_tile;
+
+/* An operand that is not copied has one stage, whatever is asked. */
+shared_tile make_tile(variant *v, const operand *source, int outer, int depth, int stages);
+/* What make_tile takes, with room for padding. */
+int64_t tile_bytes(const operand *source, int outer, int depth, int stages);
+/* Registers that each thread spends on staging. */
+int tile_registers(const operand *source, int outer, int depth, int threads);
+void tile_indices(const shared_tile *tile, const expr *outer, const expr *depth, const expr **out_indices);
+
+/* Past the operand's depth a tile holds zeros, and past its outer extent some other line's values. */
+typedef struct pipeline {
+  const generator *generator;
+  variant *variant;
+  int threads, stages;
+  const expr *steps;
+  shared_tile *fixed; /* staged once, before the first step; may be NULL */
+  shared_tile *tiles[2];
+  bool fetches_ahead; /* registers can be spared to hold the next step */
+  ir_value_list fetched;
+} pipeline;
+
+/* Starts the first steps' transfers. After this the fixed tile can be read. */
+void start_pipeline(pipeline *p);
+/* A loop over the steps that carries `values` as begin_loop does. In its body the tiles can be read. */
+const expr *begin_steps(pipeline *p, ir_value **values, int count);
+void end_steps(pipeline *p, ir_value **values, int count);
+
+#endif

@@ -1,0 +1,120 @@
+#include "midend/kernel/cooperative/team.h"
+
+enum {
+  USUAL_THREADS = 128,
+  MOST_THREADS = 256,
+  COALESCED_THREADS = 32, /* neighbours whose accesses merge into whole cache lines */
+  MAX_FAN_IN = 16,        /* partial results that a thread reads from shared memory in one round */
+  MAX_UNROLLED = 8
+};
+
+static int at_most(int value, int limit) { return value < limit ? value : limit; }
+
+team_schedule choose_teams(const target *machine, int64_t rows, int64_t runs, bool is_row_contiguous) {
+  int most = at_most(MOST_THREADS, machine->max_threads);
+  int64_t filling_size = (int64_t)machine->compute_units * most / (rows > 0 ? rows : 1);
+  team_schedule s = {.size = 1, .stride = 1};
+  if (is_row_contiguous) {
+    while (s.size < at_most(COALESCED_THREADS, most) && 2 * s.size <= runs) s.size *= 2;
+    while (s.size < most && runs > s.size * (s.size < filling_size ? 4 : 16)) s.size *= 2;
+  } else {
+    while (s.stride < at_most(COALESCED_THREADS, most) && s.stride < rows) s.stride *= 2;
+    while (s.size * s.stride < most && s.size < filling_size && runs >= 16 * s.size) s.size *= 2;
+  }
+  s.threads = at_most(USUAL_THREADS, most);
+  if (s.threads < s.size * s.stride) s.threads = s.size * s.stride;
+  return s;
+}
+
+const expr *team_grid(team_schedule schedule, const expr *rows) {
+  return expr_ceil_div_int(rows, schedule.threads / schedule.size);
+}
+
+team make_team(variant *v, const target *machine, team_schedule s) {
+  const expr *first = expr_mul_int(expr_div_int(v->thread, s.stride * s.size), s.stride);
+  const expr *within = s.size == 1 ? v->thread : expr_add(first, expr_mod_int(v->thread, s.stride));
+  return (team){.variant = v,
+                .target = machine,
+                .schedule = s,
+                .member = expr_mod_int(expr_div_int(v->thread, s.stride), s.size),
+                .row = expr_add(expr_mul_int(v->workgroup, s.threads / s.size), within)};
+}
+
+/* Combines across the `fan_in` threads that stand `distance` apart. */
+static void combine_through_memory(const team *t, ir_opcode combiner, ir_value **values, int count,
+                                   int distance, int fan_in) {
+  ir_builder *b = &t->variant->builder;
+  const expr *thread = t->variant->thread;
+  const expr *first = expr_add(expr_mul_int(expr_div_int(thread, distance * fan_in), distance * fan_in),
+                               expr_mod_int(thread, distance));
+  ir_value *partials =
+      variant_buffer(t->variant, values[0]->type->element, (int64_t[]){count, t->schedule.threads}, 2, false);
+  for (int i = 0; i < count; i++)
+    build_store(b, values[i], partials, (const expr *[]){ir_int(b->context, i), thread});
+  for (int i = 0; i < count; i++)
+    for (int j = 0; j < fan_in; j++) {
+      const expr *at[] = {ir_int(b->context, i), expr_add_int(first, (int64_t)j * distance)};
+      ir_value *partial = build_load(b, partials, at);
+      values[i] = j ? build_binary(b, combiner, values[i], partial) : partial;
+    }
+}
+
+void team_combine(const team *t, ir_opcode combiner, ir_value **values, int count) {
+  ir_builder *b = &t->variant->builder;
+  int distance = t->schedule.stride, span = t->schedule.stride * t->schedule.size;
+  int shuffled = element_bits(values[0]->type->element) == 32 ? t->target->subgroup_size : 0;
+  for (; distance < at_most(span, shuffled); distance *= 2)
+    for (int i = 0; i < count; i++) {
+      ir_value *other = build_unary(b, OP_SHUFFLE_XOR, values[i]);
+      ir_set_int(other->op, "mask", distance);
+      values[i] = build_binary(b, combiner, values[i], other);
+    }
+  for (; distance < span; distance *= MAX_FAN_IN)
+    combine_through_memory(t, combiner, values, count, distance, at_most(span / distance, MAX_FAN_IN));
+}
+
+typedef struct sweep {
+  int width;
+  position_emitter *emit;
+  void *state;
+  ir_opcode combiner;
+  ir_value *total; /* NULL where nothing is reduced */
+} sweep;
+
+static void emit_run(ir_builder *b, sweep *s, const expr *start) {
+  if (s->width > 1) start = expr_add(start, begin_lanes(b, s->width, NULL));
+  ir_value *elements = s->emit(b, start, s->state);
+  if (s->width > 1 && !s->total) end_region(b);
+  if (!s->total) return;
+  if (s->width > 1) elements = end_region_yielding(b, elements);
+  for (int lane = 0; lane < s->width; lane++)
+    s->total =
+        build_binary(b, s->combiner, s->total, build_extract_lane(b, elements, ir_int(b->context, lane)));
+}
+
+/* Short rows are unrolled, so that their loads are all in flight at once and later sweeps reuse them. */
+static void emit_sweep(const team *t, const expr *extent, sweep *s) {
+  ir_builder *b = &t->variant->builder;
+  int64_t step = (int64_t)t->schedule.size * s->width;
+  const expr *first = expr_mul_int(t->member, s->width);
+  if (expr_is_constant(extent) && extent->constant % step == 0 && extent->constant <= MAX_UNROLLED * step) {
+    for (int64_t start = 0; start < extent->constant; start += step)
+      emit_run(b, s, expr_add_int(first, start));
+    return;
+  }
+  int carried = s->total != NULL;
+  emit_run(b, s, begin_loop(b, first, extent, step, &s->total, carried));
+  end_loop(b, &s->total, carried);
+}
+
+void team_for_each(const team *t, const expr *extent, int width, position_emitter *emit, void *state) {
+  emit_sweep(t, extent, &(sweep){.width = width, .emit = emit, .state = state});
+}
+
+ir_value *team_reduce(const team *t, ir_opcode combiner, const ir_type *type, const expr *extent, int width,
+                      position_emitter *emit, void *state) {
+  sweep s = {width, emit, state, combiner, build_identity(&t->variant->builder, combiner, type)};
+  emit_sweep(t, extent, &s);
+  team_combine(t, combiner, &s.total, 1);
+  return s.total;
+}

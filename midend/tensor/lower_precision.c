@@ -1,0 +1,275 @@
+/* Narrows what matrix instructions multiply, where --precision allows it and the target has them.
+ *
+ *   %h : tensor<f32> = tw.map { tw.write %v }          %h : tensor<f16> = tw.map { tw.write truncf(%v) }
+ *   tw.contract lhs { %h[%m, %k] }               =>    tw.contract lhs { %h[%m, %k] }
+ *               rhs { %w[%k, %n] }                                 rhs { truncf(%w[%k, %n]) }
+ *
+ * Sums and epilogues stay f32. Only a tensor that is itself an operand is stored narrow, so statistics and
+ * residual sums keep their range. A reader that must see all of its bits keeps an f32 copy. Operands that
+ * are 16 bits wide already are left that narrow under any precision. */
+#include "midend/ir/access.h"
+#include "midend/passes.h"
+#include "midend/tensor/region_facts.h"
+#include "support/half.h"
+
+#include <fnmatch.h>
+#include <math.h>
+#include <string.h>
+
+typedef struct narrowing {
+  arena *pool;
+  const pass_options *options;
+  ir_element element; /* bf16 under tf32, whose range is much the same */
+  hash_map huge;      /* values that can hold a finite constant which the element would make infinite */
+  hash_map kept;      /* core ops, and their results, that stay in f32 */
+  hash_map narrow;    /* from a tensor to its narrow twin */
+  ir_value_list worklist;
+} narrowing;
+
+static bool has_shape(const target *machine, precision inputs) {
+  for (int i = 0; i < machine->matrix_shape_count; i++)
+    if (machine->matrix_shapes[i].inputs == inputs) return true;
+  return false;
+}
+
+static ir_value *yielded(const ir_block *block) { return ir_operand(block->last, 0); }
+static ir_value *sum_of(const ir_block *region) { return region->arguments[region->argument_count - 1]; }
+static bool is_operand(const ir_block *region) {
+  ir_opcode opcode = region->parent->opcode;
+  return (opcode == OP_CONTRACT || opcode == OP_ATTENTION) && !core_signature_of(region).takes_sum;
+}
+
+/* Huge values, such as masks */
+
+static bool overflows(const narrowing *n, double value) {
+  if (fabs(value) <= 65504 || isinf(value)) return false;
+  return isinf(n->element == ELEMENT_F16 ? f16_to_float(f16_from_double(value))
+                                         : bf16_to_float(bf16_from_double(value)));
+}
+
+static bool is_huge_constant(const narrowing *n, const ir_op *op) {
+  const ir_attr *value = ir_get_attr(op, "value");
+  if (value->kind == ATTR_FLOAT) return overflows(n, value->real);
+  if (value->kind != ATTR_BLOB || op->results[0]->type->element != ELEMENT_F32) return false;
+  for (size_t at = 0; at < value->blob.size; at += sizeof(float)) {
+    float element = 0;
+    memcpy(&element, value->blob.data + at, sizeof element);
+    if (overflows(n, element)) return true;
+  }
+  return false;
+}
+
+static void mark_huge(narrowing *n, ir_value *value) {
+  if (!value || !element_is_float(value->type->element) || map_get(&n->huge, value)) return;
+  map_put(&n->huge, value, value);
+  VEC_PUSH(n->pool, &n->worklist, value);
+}
+
+/* Whether the op's result is of ordinary size even though this operand is huge. */
+static bool absorbs(const ir_op *op, const ir_value *operand) {
+  double bound = 0;
+  switch (op->opcode) {
+  case OP_EXP:
+  case OP_TANH:
+  case OP_ERF: return true;
+  case OP_MAXIMUMF: return ir_match_float(operand, &bound) && bound < 0;
+  case OP_MINIMUMF: return ir_match_float(operand, &bound) && bound > 0;
+  default: return false;
+  }
+}
+
+static void mark_reader(narrowing *n, const ir_op *op, const ir_value *operand) {
+  if (absorbs(op, operand)) return;
+  if (op->opcode == OP_WRITE) mark_huge(n, core_result_of(op));
+  if (ir_has_trait(op, TRAIT_TERMINATOR)) {
+    const ir_block *region = op->block;
+    op = region->parent;
+    if (is_operand(region)) {
+      bool is_scored = op->opcode == OP_ATTENTION && region != op->regions[ATTENTION_VALUE];
+      mark_huge(n, sum_of(is_scored ? op->regions[ATTENTION_SCORE] : core_epilogue(op)));
+    }
+  }
+  if (ir_has_trait(op, TRAIT_CORE)) return;
+  for (int i = 0; i < op->result_count; i++) {
+    mark_huge(n, op->results[i]);
+    if (op->opcode == OP_FOR) mark_huge(n, op->regions[0]->arguments[1 + i]);
+  }
+}
+
+static void find_huge_values(narrowing *n, const ir_op *module) {
+  IR_WALK (op, module)
+    if (op->opcode == OP_CONSTANT && is_huge_constant(n, op)) mark_huge(n, op->results[0]);
+  while (n->worklist.count) {
+    const ir_value *value = n->worklist.items[--n->worklist.count];
+    IR_FOR_EACH_USE (use, value) mark_reader(n, use->op, value);
+  }
+}
+
+/* Ops that stay in f32 */
+
+static bool is_named(const narrowing *n, const ir_op *core) {
+  IR_WALK (op, core)
+    for (size_t i = 0; op->location && i < n->options->keep_f32_count; i++)
+      if (fnmatch(n->options->keep_f32[i], op->location, 0) == 0) return true;
+  return false;
+}
+
+static bool feeds_integers(const narrowing *n, const ir_op *core) {
+  for (int i = 0; i < core->result_count; i++)
+    if (map_get(&n->kept, core->results[i])) return true;
+  IR_WALK (op, core)
+    if (op->opcode == OP_FPTOSI || op->opcode == OP_FPTOUI) return true;
+  return false;
+}
+
+/* What becomes an index or a coordinate stays f32, back to the contractions that computed it. */
+static void find_kept_ops(narrowing *n, ir_op_list ops) {
+  for (size_t i = ops.count; i-- > 0;) {
+    const ir_op *core = ops.items[i];
+    if (!ir_has_trait(core, TRAIT_CORE)) continue;
+    bool is_exact = feeds_integers(n, core);
+    if (is_exact || is_named(n, core)) map_put(&n->kept, core, core);
+    if (!is_exact) continue;
+    IR_WALK (op, core)
+      if (op->opcode == OP_EXTRACT && ir_ancestor_in(op, core_epilogue(core)))
+        map_put(&n->kept, access_target(op), op);
+  }
+}
+
+/* Storage */
+
+static void read_narrow(ir_op *read, ir_value *twin) {
+  const expr *indices[IR_MAX_RANK];
+  access_indices(read, indices);
+  ir_builder b = builder_before(read);
+  ir_replace_op(read, build_float_cast(&b, build_load(&b, twin, indices), ELEMENT_F32));
+}
+
+/* The f32 tensor is left to dead code removal, if no reader keeps it. */
+static ir_value *make_twin(narrowing *n, ir_value *tensor) {
+  ir_op *writer = tensor->op;
+  ir_value *destination =
+      core_add_result(writer, ir_type_with_element(writer->context, tensor->type, n->element));
+  ir_op_list nested = ir_collect(writer);
+  VEC_FOR_EACH (write, &nested) {
+    if ((*write)->opcode != OP_WRITE || core_result_of(*write) != tensor) continue;
+    const expr *indices[IR_MAX_RANK];
+    access_indices(*write, indices);
+    ir_builder b = builder_before(*write);
+    build_store(&b, build_float_cast(&b, ir_operand(*write, 0), n->element), destination, indices);
+  }
+  ir_value *twin = writer->results[writer->result_count - 1];
+  map_put(&n->narrow, tensor, twin);
+  return twin;
+}
+
+/* Where the block yields an element of an intermediate tensor as it is, it reads the narrow twin instead. */
+static void read_twins(narrowing *n, const ir_block *block) {
+  ir_op *source = yielded(block)->op;
+  if (!source || source->block != block) return;
+  for (int r = 0; source->opcode == OP_IF && source->result_count == 1 && r < 2; r++)
+    read_twins(n, source->regions[r]);
+  ir_value *tensor = source->opcode == OP_EXTRACT ? access_target(source) : NULL;
+  if (!tensor || tensor->type->element != ELEMENT_F32 || !tensor->op || !ir_has_trait(tensor->op, TRAIT_CORE))
+    return;
+  ir_value *twin = map_get(&n->narrow, tensor);
+  read_narrow(source, twin ? twin : make_twin(n, tensor));
+}
+
+static void move_other_readers(const narrowing *n, ir_op_list ops) {
+  VEC_FOR_EACH (read, &ops) {
+    if ((*read)->is_erased || (*read)->opcode != OP_EXTRACT) continue;
+    const ir_value *tensor = access_target(*read);
+    const ir_op *reader = enclosing_core_op(*read);
+    ir_value *twin = map_get(&n->narrow, tensor);
+    if (twin && reader && !map_get(&n->kept, reader) && !map_get(&n->kept, tensor->op))
+      read_narrow(*read, twin);
+  }
+}
+
+/* Operands */
+
+/* Whether what the block yields loses nothing as an `element`. */
+static bool is_exactly(const ir_block *block, ir_element element) {
+  const ir_value *value = yielded(block);
+  const ir_op *source = value->op;
+  double constant = 1;
+  if (value->type->element == element || (ir_match_float(value, &constant) && constant == 0)) return true;
+  if (ir_defined_by(value, OP_EXTF)) return ir_operand(source, 0)->type->element == element;
+  return ir_defined_by(value, OP_IF) && source->result_count == 1 && ir_has_one_use(value) &&
+         is_exactly(source->regions[0], element) && is_exactly(source->regions[1], element);
+}
+
+static void narrow_yield(ir_block *block, ir_element element) {
+  ir_builder b = builder_before(block->last);
+  const ir_type *type = ir_scalar_type(b.context, element);
+  ir_value *value = yielded(block);
+  double zero = 0;
+  if (value->type == type) return;
+  if (!is_exactly(block, element)) {
+    value = build_float_cast(&b, value, element);
+  } else if (ir_match_float(value, &zero)) {
+    value = build_float(&b, type, zero);
+  } else if (value->op->opcode == OP_EXTF) {
+    value = ir_operand(value->op, 0);
+  } else {
+    for (int r = 0; r < 2; r++) narrow_yield(value->op->regions[r], element);
+    value->type = type;
+  }
+  ir_set_operand(block->last, 0, value);
+}
+
+static bool are_operands_exactly(const ir_op *op, ir_element element) {
+  for (int r = 0; r < op->region_count; r++)
+    if (is_operand(op->regions[r]) && !is_exactly(op->regions[r], element)) return false;
+  return true;
+}
+
+static bool has_huge_operand(const narrowing *n, const ir_op *op) {
+  for (int r = 0; r < op->region_count; r++)
+    if (is_operand(op->regions[r]) && map_get(&n->huge, yielded(op->regions[r]))) return true;
+  return false;
+}
+
+static void narrow_operands(ir_op *op, ir_element element) {
+  for (int r = 0; r < op->region_count; r++)
+    if (is_operand(op->regions[r])) narrow_yield(op->regions[r], element);
+}
+
+static void lower_product(narrowing *n, ir_op *op) {
+  const target *machine = n->options->target;
+  if (has_shape(machine, PRECISION_F16) && are_operands_exactly(op, ELEMENT_F16)) {
+    narrow_operands(op, ELEMENT_F16);
+  } else if (has_shape(machine, PRECISION_BF16) && are_operands_exactly(op, ELEMENT_BF16)) {
+    narrow_operands(op, ELEMENT_BF16);
+  } else if (!has_shape(machine, n->options->precision) || map_get(&n->kept, op) || has_huge_operand(n, op)) {
+    return;
+  } else if (n->options->precision == PRECISION_TF32) {
+    ir_set_string(op, "precision", "tf32");
+  } else {
+    for (int r = 0; r < op->region_count; r++)
+      if (is_operand(op->regions[r])) read_twins(n, op->regions[r]);
+    narrow_operands(op, n->element);
+  }
+}
+
+void lower_precision(ir_op *module, const pass_options *options) {
+  if (!options->target || options->target->matrix_shape_count == 0) return;
+  arena *pool = module->context->arena;
+  narrowing n = {.pool = pool,
+                 .options = options,
+                 .element = options->precision == PRECISION_F16 ? ELEMENT_F16 : ELEMENT_BF16,
+                 .huge.pool = pool,
+                 .kept.pool = pool,
+                 .narrow.pool = pool};
+  ir_op_list ops = ir_collect(module);
+  if (has_shape(options->target, options->precision)) {
+    find_huge_values(&n, module);
+    find_kept_ops(&n, ops);
+  }
+  VEC_FOR_EACH (op, &ops)
+    if (((*op)->opcode == OP_CONTRACT || (*op)->opcode == OP_ATTENTION) &&
+        sum_of(core_epilogue(*op))->type->element == ELEMENT_F32)
+      lower_product(&n, *op);
+  move_other_readers(&n, ops);
+}
