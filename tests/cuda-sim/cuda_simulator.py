@@ -1,0 +1,127 @@
+"""The simulator's Driver API through ctypes, and the reading of its counts."""
+
+import ctypes
+import json
+import os
+import tempfile
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", Path(__file__).resolve().parents[2] / "build"))
+LIBRARY = BUILD / "tests" / "cuda-sim" / "libcuda.so.1"
+MAX_DYNAMIC_SHARED = 8
+
+
+def read_counts(path):
+    """The launches recorded in the file that CUDA_SIM_COUNTS named, in order."""
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def main_loop(launch):
+    """Sums the counts of the innermost loops that hold both a Tensor Core instruction and a barrier."""
+
+    def innermost(scope):
+        for loop in scope["loops"]:
+            if loop["tensor_core_instructions"] and loop["barriers"]:
+                yield from list(innermost(loop)) or [loop]
+
+    total = Counter()
+    for loop in innermost(launch):
+        total.update({name: count for name, count in loop.items() if name not in ("line", "loops")})
+    if not total:
+        raise LookupError(f"{launch['kernel']} has no loop with a Tensor Core instruction and a barrier")
+    return dict(total)
+
+
+class DriverError(Exception):
+    """Its text is the error's name, such as CUDA_ERROR_ILLEGAL_ADDRESS."""
+
+
+def as_argument(value):
+    if isinstance(value, np.ndarray):
+        return ctypes.c_void_p(value.ctypes.data)
+    return ctypes.c_uint64(value) if isinstance(value, int) else value
+
+
+class Simulator:
+    """A fresh primary context, current until `close`. Other settings are CUDA_SIM_ variables in lower case."""
+
+    def __init__(self, capability=80, **settings):
+        self.capability = capability
+        self.library = ctypes.CDLL(str(LIBRARY))
+        self._counts = tempfile.NamedTemporaryFile(suffix=".jsonl")  # noqa: SIM115
+        settings |= {"capability": capability / 10, "counts": self._counts.name}
+        variables = {f"CUDA_SIM_{name.upper()}": str(value) for name, value in settings.items()}
+        self._environment = mock.patch.dict(os.environ, variables)
+        self._environment.start()
+        self.call("cuInit", 0)
+        self.context = self.create("cuDevicePrimaryCtxRetain", 0)
+        self.call("cuCtxPushCurrent_v2", self.context)
+
+    def close(self):
+        self.call("cuCtxPopCurrent_v2", None)
+        self.call("cuDevicePrimaryCtxRelease_v2", 0)
+        self._environment.stop()
+        self._counts.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def call(self, name, *arguments):
+        if error := getattr(self.library, name)(*map(as_argument, arguments)):
+            text = ctypes.c_char_p()
+            self.library.cuGetErrorName(error, ctypes.byref(text))
+            raise DriverError(text.value.decode())
+
+    def create(self, name, *arguments):
+        """Calls a function whose first argument receives its result."""
+        result = ctypes.c_uint64()
+        self.call(name, ctypes.byref(result), *arguments)
+        return result.value
+
+    def call_count(self, name):
+        return self.library.cuda_sim_call_count(name.encode())
+
+    def load(self, ptx, name):
+        return self.create(
+            "cuModuleGetFunction", self.create("cuModuleLoadData", ptx.encode()), name.encode()
+        )
+
+    def allow_shared(self, function, size):
+        self.call("cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED, size)
+
+    def allocate(self, size):
+        return self.create("cuMemAlloc_v2", size)
+
+    def free(self, pointer):
+        self.call("cuMemFree_v2", pointer)
+
+    def upload(self, array):
+        pointer = self.allocate(array.nbytes)
+        self.call("cuMemcpyHtoD_v2", pointer, np.ascontiguousarray(array), array.nbytes)
+        return pointer
+
+    def download(self, pointer, shape, dtype):
+        array = np.empty(shape, dtype)
+        self.call("cuMemcpyDtoH_v2", array, pointer, array.nbytes)
+        return array
+
+    def launch(self, function, grid, block, arguments, shared=0, stream=0):
+        """Queues a launch. Each argument is an integer of at most 64 bits."""
+        values = [ctypes.c_uint64(argument) for argument in arguments]
+        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        extents = [*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3]]
+        self.call("cuLaunchKernel", function, *extents, shared, stream, pointers, None)
+
+    def synchronize(self):
+        self.call("cuCtxSynchronize")
+
+    def counts(self):
+        """The launches that have run so far."""
+        return read_counts(self._counts.name)

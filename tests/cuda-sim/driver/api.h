@@ -1,0 +1,115 @@
+/* The part of the CUDA Driver API that the simulator implements, and its own two additions. */
+#ifndef DRIVER_API_H
+#define DRIVER_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CUDA_RESULTS(X)                                                                                      \
+  X(CUDA_SUCCESS, 0, "no error")                                                                             \
+  X(CUDA_ERROR_INVALID_VALUE, 1, "invalid argument")                                                         \
+  X(CUDA_ERROR_OUT_OF_MEMORY, 2, "out of memory")                                                            \
+  X(CUDA_ERROR_NOT_INITIALIZED, 3, "cuInit has not been called")                                             \
+  X(CUDA_ERROR_NO_DEVICE, 100, "there is no device")                                                         \
+  X(CUDA_ERROR_INVALID_DEVICE, 101, "no such device")                                                        \
+  X(CUDA_ERROR_INVALID_CONTEXT, 201, "no context is current")                                                \
+  X(CUDA_ERROR_INVALID_PTX, 218, "the PTX does not compile")                                                 \
+  X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222, "the PTX is newer than the driver")                             \
+  X(CUDA_ERROR_OPERATING_SYSTEM, 304, "a call to the operating system failed")                               \
+  X(CUDA_ERROR_INVALID_HANDLE, 400, "invalid handle")                                                        \
+  X(CUDA_ERROR_ILLEGAL_STATE, 401, "the call is not allowed in this state")                                  \
+  X(CUDA_ERROR_NOT_FOUND, 500, "no such name")                                                               \
+  X(CUDA_ERROR_NOT_READY, 600, "the work has not finished")                                                  \
+  X(CUDA_ERROR_ILLEGAL_ADDRESS, 700, "a kernel used an illegal address")                                     \
+  X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709, "the context has been destroyed")                                  \
+  X(CUDA_ERROR_ILLEGAL_INSTRUCTION, 715, "a kernel ran an illegal instruction")                              \
+  X(CUDA_ERROR_MISALIGNED_ADDRESS, 716, "a kernel used a misaligned address")                                \
+  X(CUDA_ERROR_LAUNCH_FAILED, 719, "work on the device failed")                                              \
+  X(CUDA_ERROR_NOT_SUPPORTED, 801, "the simulator does not support this")                                    \
+  X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900, "the call is not allowed during a stream capture")           \
+  X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901, "an earlier error invalidated the capture")                  \
+  X(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, 908, "another thread began the capture")
+
+#define AS_ENUMERATOR(name, number, description) name = number,
+typedef enum CUresult { CUDA_RESULTS(AS_ENUMERATOR) } CUresult;
+
+typedef int CUdevice;
+typedef unsigned long long CUdeviceptr;
+typedef struct context *CUcontext;
+typedef struct loaded_module *CUmodule;
+typedef struct kernel *CUfunction;
+typedef struct stream *CUstream;
+typedef struct event *CUevent;
+typedef struct graph *CUgraph, *CUgraphExec;
+
+#pragma GCC visibility push(default)
+
+/* How often the function of that exact name has been called. */
+uint64_t cuda_sim_call_count(const char *name);
+/* Allocations, modules, streams, events and graphs that have not been released. */
+uint64_t cuda_sim_live_objects(void);
+
+CUresult cuInit(unsigned flags);
+CUresult cuDriverGetVersion(int *version);
+CUresult cuGetErrorName(CUresult error, const char **name);
+CUresult cuGetErrorString(CUresult error, const char **description);
+CUresult cuDeviceGetCount(int *count);
+CUresult cuDeviceGet(CUdevice *device, int ordinal);
+CUresult cuDeviceGetName(char *name, int capacity, CUdevice device);
+CUresult cuDeviceGetAttribute(int *result, int attribute, CUdevice device);
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device);
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device);
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device);
+CUresult cuCtxPushCurrent_v2(CUcontext context);
+CUresult cuCtxPopCurrent_v2(CUcontext *context);
+CUresult cuCtxSetCurrent(CUcontext context);
+CUresult cuCtxGetCurrent(CUcontext *context);
+CUresult cuCtxSynchronize(void);
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image);
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, int *options, void **values);
+CUresult cuModuleUnload(CUmodule module);
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name);
+CUresult cuFuncGetAttribute(int *result, int attribute, CUfunction function);
+CUresult cuFuncSetAttribute(CUfunction function, int attribute, int setting);
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **parameters, void **extra);
+
+CUresult cuMemGetInfo_v2(size_t *available, size_t *total);
+CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t size);
+CUresult cuMemFree_v2(CUdeviceptr pointer);
+CUresult cuMemAllocHost_v2(void **pointer, size_t size);
+CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags);
+CUresult cuMemFreeHost(void *pointer);
+CUresult cuMemcpyHtoD_v2(CUdeviceptr target, const void *source, size_t size);
+CUresult cuMemcpyDtoH_v2(void *target, CUdeviceptr source, size_t size);
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr target, const void *source, size_t size, CUstream stream);
+CUresult cuMemcpyDtoHAsync_v2(void *target, CUdeviceptr source, size_t size, CUstream stream);
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream);
+CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char pattern, size_t count, CUstream stream);
+CUresult cuMemsetD32Async(CUdeviceptr target, unsigned pattern, size_t count, CUstream stream);
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags);
+CUresult cuStreamDestroy_v2(CUstream stream);
+CUresult cuStreamSynchronize(CUstream stream);
+CUresult cuStreamQuery(CUstream stream);
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags);
+CUresult cuEventCreate(CUevent *event, unsigned flags);
+CUresult cuEventDestroy_v2(CUevent event);
+CUresult cuEventRecord(CUevent event, CUstream stream);
+CUresult cuEventSynchronize(CUevent event);
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, int mode);
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph);
+CUresult cuStreamIsCapturing(CUstream stream, int *status);
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags);
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream);
+CUresult cuGraphDestroy(CUgraph graph);
+CUresult cuGraphExecDestroy(CUgraphExec executable);
+
+#pragma GCC visibility pop
+
+#endif

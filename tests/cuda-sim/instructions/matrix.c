@@ -1,0 +1,144 @@
+/* ldmatrix and mma.sync.
+ *
+ * A register holds a tile of 8 rows by 16 bytes: lane 4r + w has word w of row r. In an mma, A's registers
+ * are its upper tile, its lower tile, and for m16n8k16 and tf32 the two to their right. B's are tiles of
+ * its transpose, left to right. C and D have 16 rows of 8 floats: lane 4r + w holds columns 2w and 2w + 1
+ * of row r in its first two registers, and of row r + 8 in the others. */
+#include "instructions/formats.h"
+#include "machine/memory.h"
+#include "machine/spaces.h"
+#include "ptx/decoder.h"
+
+enum { TILE_ROWS = 8, ROW_BYTES = 16, MAX_PLANES = 4 };
+
+typedef float matrix_row __attribute__((vector_size(32), aligned(4)));
+
+static void require_whole_warp(warp *self, const instruction *op, uint32_t mask) {
+  if (mask != ALL_LANES)
+    warp_fault(self, op, (uint32_t)__builtin_ctz(mask), FAULT_INSTRUCTION,
+               "a matrix instruction needs all 32 lanes, not 0x%08x", mask);
+}
+
+VECTORIZED static void run_load_matrix(warp *self, instruction *op, uint32_t mask) {
+  require_whole_warp(self, op, mask);
+  access request;
+  request.self = self;
+  request.op = op;
+  request.mask = ALL_LANES >> (LANES - TILE_ROWS * op->count);
+  request.size = ROW_BYTES;
+  read_addresses(self, op, op->count, op->offset, request.address);
+  shared_load(&request);
+  for (int tile = 0; tile < op->count; tile++) {
+    uint16_t rows[TILE_ROWS][TILE_ROWS], *result = lanes_of(self, op, tile);
+    for (int row = 0; row < TILE_ROWS; row++)
+      memcpy(rows[row], request.bytes[TILE_ROWS * tile + row], ROW_BYTES);
+    if (!op->mode) {
+      memcpy(result, rows, sizeof rows);
+      continue;
+    }
+    for (int column = 0; column < TILE_ROWS; column++)
+      for (int row = 0; row < TILE_ROWS; row++) result[TILE_ROWS * column + row] = rows[row][column];
+  }
+}
+
+/* Spreads a tile into planes of one float a lane: its low and its high halves, or for tf32 its words. */
+INLINE void unpack_tile(const uint32_t *tile, ptx_type type, float (*planes)[LANES]) {
+  if (type == TF32) {
+    EACH_LANE(lane) planes[0][lane] = float_from_bits(tile[lane] & 0xffffe000);
+  } else if (type == BF16) {
+    EACH_LANE(lane) planes[0][lane] = float_from_bits(tile[lane] << 16);
+    EACH_LANE(lane) planes[1][lane] = float_from_bits(tile[lane] & 0xffff0000);
+  } else {
+    EACH_LANE(lane) planes[0][lane] = f16_to_float(tile[lane]);
+    EACH_LANE(lane) planes[1][lane] = f16_to_float(tile[lane] >> 16);
+  }
+}
+
+/* Eight rows. A plane and a word name the same k in A as in B, and the order of the sum is unspecified. */
+INLINE void multiply_rows(float (*a)[LANES], float (*b)[TILE_ROWS], int planes, const float *even,
+                          const float *odd, float *sums) {
+  EACH_LANE(lane) {
+    sums[2 * lane] = even[lane];
+    sums[2 * lane + 1] = odd[lane];
+  }
+  matrix_row rows[TILE_ROWS];
+  for (int row = 0; row < TILE_ROWS; row++) rows[row] = ((matrix_row *)sums)[row];
+  for (int plane = 0; plane < planes; plane++)
+    for (int word = 0; word < 4; word++)
+      for (int row = 0; row < TILE_ROWS; row++)
+        rows[row] += a[plane][4 * row + word] * *(matrix_row *)b[4 * plane + word];
+  for (int row = 0; row < TILE_ROWS; row++) ((matrix_row *)sums)[row] = rows[row];
+}
+
+/* `count` is the number of B's registers. */
+VECTORIZED static void run_multiply(warp *self, instruction *op, uint32_t mask) {
+  require_whole_warp(self, op, mask);
+  op->counts[COUNT_TENSOR_CORE]++;
+  int per_tile = op->type == TF32 ? 1 : 2, planes = per_tile * op->count;
+  int first_a = 4, first_b = first_a + 2 * op->count, first_c = first_b + op->count;
+  float a[2][MAX_PLANES][LANES], transposed[MAX_PLANES][LANES], b[4 * MAX_PLANES][TILE_ROWS],
+      sums[2][2 * LANES];
+  for (int tile = 0; tile < op->count; tile++) {
+    for (int half = 0; half < 2; half++)
+      unpack_tile(lanes_of(self, op, first_a + 2 * tile + half), op->type, a[half] + per_tile * tile);
+    unpack_tile(lanes_of(self, op, first_b + tile), op->type, transposed + per_tile * tile);
+  }
+  for (int plane = 0; plane < planes; plane++)
+    for (int column = 0; column < TILE_ROWS; column++)
+      for (int word = 0; word < 4; word++) b[4 * plane + word][column] = transposed[plane][4 * column + word];
+  for (int half = 0; half < 2; half++)
+    multiply_rows(a[half], b, planes, lanes_of(self, op, first_c + 2 * half),
+                  lanes_of(self, op, first_c + 2 * half + 1), sums[half]);
+  for (int half = 0; half < 2; half++) {
+    float *even = lanes_of(self, op, 2 * half), *odd = lanes_of(self, op, 2 * half + 1);
+    EACH_LANE(lane) {
+      even[lane] = sums[half][2 * lane];
+      odd[lane] = sums[half][2 * lane + 1];
+    }
+  }
+}
+
+static void decode_load_matrix(decoder *state) {
+  instruction *op = state->op;
+  int count = take_choice(state, "x1 x2 x4");
+  if (count == NO_INDEX || !take_modifier(state, "m8n8") || !take_modifier(state, "b16"))
+    decode_unknown(state);
+  decode_require(state, 75, 65);
+  op->count = 1 << count;
+  op->mode = take_modifier(state, "trans");
+  op->execute = run_load_matrix;
+  read_vector(state, read_destination, B32, op->count);
+  read_address(state);
+  if (take_choice(state, "shared shared::cta") == NO_INDEX) op->offset -= (int64_t)SHARED_WINDOW;
+}
+
+static void decode_multiply(decoder *state) {
+  instruction *op = state->op;
+  int depth = 2 << (1 + take_choice(state, "m16n8k4 m16n8k8 m16n8k16"));
+  if (state->modifier_count != 6 || !text_is(state->modifiers[0], "row") || !take_modifier(state, "row") ||
+      !take_modifier(state, "col") || take_type(state) != F32)
+    decode_unknown(state);
+  op->type = take_type(state);
+  op->count = depth * (int)type_size(op->type) / ROW_BYTES;
+  if ((op->type != F16 && op->type != BF16 && op->type != TF32) || take_type(state) != op->type ||
+      take_type(state) != F32 || op->count < 1 || op->count > 2)
+    decode_unknown(state);
+  if (op->type == F16 && depth == 8)
+    decode_require(state, 75, 65);
+  else
+    decode_require(state, 80, 70);
+  op->execute = run_multiply;
+  read_vector(state, read_destination, F32, 4);
+  read_vector(state, read_source, B32, 2 * op->count);
+  read_vector(state, read_source, B32, op->count);
+  read_vector(state, read_source, F32, 4);
+}
+
+bool decode_matrix(decoder *state) {
+  bool is_multiply = text_is(state->opcode, "mma");
+  if (!is_multiply && !text_is(state->opcode, "ldmatrix")) return false;
+  if (!take_modifier(state, "sync") || !take_modifier(state, "aligned")) decode_unknown(state);
+  state->op->kind = KIND_COLLECTIVE;
+  (is_multiply ? decode_multiply : decode_load_matrix)(state);
+  return true;
+}

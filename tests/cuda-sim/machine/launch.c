@@ -1,0 +1,133 @@
+#include "machine/spaces.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static uint32_t thread_coordinate(const launch *plan, uint32_t thread, int axis) {
+  for (int inner = 0; inner < axis; inner++) thread /= plan->block[inner];
+  return thread % plan->block[axis];
+}
+
+void warp_fault(warp *self, const instruction *op, uint32_t lane, fault_kind kind, const char *format, ...) {
+  thread_block *block = self->block;
+  const launch *plan = block->plan;
+  char cause[MESSAGE_SIZE];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(cause, sizeof cause, format, arguments);
+  va_end(arguments);
+  uint32_t thread = self->first_thread + lane;
+  fprintf(stderr, "cuda-sim: kernel %.*s, PTX line %d (%.*s), block (%u,%u,%u), thread (%u,%u,%u): %s\n",
+          plan->function->name.length, plan->function->name.start, op->line, op->mnemonic.length,
+          op->mnemonic.start, block->index[0], block->index[1], block->index[2],
+          thread_coordinate(plan, thread, 0), thread_coordinate(plan, thread, 1),
+          thread_coordinate(plan, thread, 2), cause);
+  block->fault = kind;
+  longjmp(block->failure, 1);
+}
+
+static bool varies_by_lane(const value *constant) {
+  return constant->kind == VALUE_SPECIAL &&
+         (constant->bits < SPECIAL_NTID || constant->bits == SPECIAL_LANEID);
+}
+
+static bool varies_by_block(const value *constant) {
+  return constant->kind == VALUE_SPECIAL && constant->bits >= SPECIAL_CTAID &&
+         constant->bits < SPECIAL_NCTAID;
+}
+
+static uint64_t constant_bits(const warp *self, const value *constant, uint32_t lane) {
+  const launch *plan = self->block->plan;
+  uint64_t which = constant->bits;
+  if (constant->kind == VALUE_LITERAL) return constant->bits;
+  if (which < SPECIAL_NTID) return thread_coordinate(plan, self->first_thread + lane, (int)which);
+  if (which < SPECIAL_CTAID) return plan->block[which - SPECIAL_NTID];
+  if (which < SPECIAL_NCTAID) return self->block->index[which - SPECIAL_CTAID];
+  if (which < SPECIAL_LANEID) return plan->grid[which - SPECIAL_NCTAID];
+  if (which == SPECIAL_LANEID) return lane;
+  return which == SPECIAL_WARPID ? self->first_thread / LANES : plan->function->dynamic_address;
+}
+
+static void set_constant(const warp *self, const value *constant) {
+  void *lanes = self->registers + constant->offset;
+  uint64_t bits[LANES], first = constant_bits(self, constant, 0);
+  EACH_LANE(lane) bits[lane] = first;
+  if (varies_by_lane(constant))
+    for (uint32_t lane = 1; lane < LANES; lane++) bits[lane] = constant_bits(self, constant, lane);
+  if (constant->wide)
+    memcpy(lanes, bits, sizeof bits);
+  else
+    EACH_LANE(lane)((uint32_t *)lanes)[lane] = (uint32_t)bits[lane];
+}
+
+static void create_warps(thread_block *block) {
+  const launch *plan = block->plan;
+  const kernel *function = plan->function;
+  uint32_t threads = plan->block[0] * plan->block[1] * plan->block[2];
+  block->warp_count = (int)((threads + LANES - 1) / LANES);
+  block->warps = POOL_NEW(&block->memory, warp, block->warp_count);
+  for (uint32_t first = 0; first < threads; first += LANES) {
+    warp *self = &block->warps[first / LANES];
+    *self = (warp){.registers = pool_allocate(&block->memory, function->register_bytes + WIDEST_REGISTER),
+                   .block = block,
+                   .first_thread = first,
+                   .launched = threads - first < LANES ? (1u << (threads - first)) - 1 : ALL_LANES,
+                   .local = pool_allocate(&block->memory, (size_t)LANES * function->local_bytes),
+                   .local_written = pool_allocate(&block->memory, (size_t)LANES * function->local_bytes)};
+    /* A register that is never set reads as NaN. */
+    memset(self->registers, 0xff, function->register_bytes);
+    for (int index = 0; index < function->constant_count; index++)
+      set_constant(self, &function->constants[index]);
+  }
+}
+
+static void start_warp(warp *self) {
+  const kernel *function = self->block->plan->function;
+  for (int index = 0; index < function->constant_count; index++)
+    if (varies_by_block(&function->constants[index])) set_constant(self, &function->constants[index]);
+  memset(self->local_written, 0, (size_t)LANES * function->local_bytes);
+  self->live = self->launched;
+  self->groups[0] = (lane_group){.mask = self->launched};
+  self->group_count = 1;
+}
+
+/* Hardware lets exited threads count as arrived, and warps meet at different barriers. Here they may not. */
+static void run_block(thread_block *block) {
+  shared_reset(block);
+  for (int index = 0; index < block->warp_count; index++) start_warp(&block->warps[index]);
+  for (;;) {
+    const instruction *first = warp_run(&block->warps[0]);
+    for (int index = 1; index < block->warp_count; index++) {
+      const instruction *other = warp_run(&block->warps[index]);
+      if (other == first) continue;
+      warp_fault(&block->warps[first ? 0 : index], first ? first : other, 0, FAULT_OTHER,
+                 "divergent barrier: warp %d %s", first ? index : 0,
+                 first && other ? "waits at another one" : "exits without reaching it");
+    }
+    if (!first) return;
+    shared_barrier(block);
+  }
+}
+
+static void run_grid(thread_block *block) {
+  if (setjmp(block->failure)) return;
+  const uint32_t *grid = block->plan->grid;
+  uint32_t *index = block->index;
+  for (index[2] = 0; index[2] < grid[2]; index[2]++)
+    for (index[1] = 0; index[1] < grid[1]; index[1]++)
+      for (index[0] = 0; index[0] < grid[0]; index[0]++) run_block(block);
+}
+
+fault_kind machine_run(const launch *plan) {
+  kernel *function = plan->function;
+  for (int index = 0; index < function->instruction_count; index++)
+    memset(function->instructions[index].counts, 0, sizeof function->instructions[index].counts);
+  for (int index = 0; index < function->block_count; index++) function->blocks[index].visits = 0;
+  thread_block block = {.plan = plan};
+  create_warps(&block);
+  block.shared = shared_create(&block);
+  run_grid(&block);
+  pool_release(&block.memory);
+  return block.fault;
+}
