@@ -1,5 +1,5 @@
 #include "midend/buffer/packing.h"
-#include "../context_test.h"
+#include "context_test.h"
 
 enum { ALIGNMENT = 64 };
 

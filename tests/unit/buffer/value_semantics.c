@@ -1,6 +1,6 @@
 /* Random tensor programs must give the same results once they run in place, in shared kernels and in one
  * arena, as the interpreter gives for their values. */
-#include "../context_test.h"
+#include "context_test.h"
 #include "midend/interpreter/interpreter.h"
 #include "midend/ir/access.h"
 #include "midend/ir/core_ops.h"

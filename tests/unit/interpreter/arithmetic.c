@@ -1,5 +1,5 @@
 /* The corners of total arithmetic. Elements are given as their sign-extended bits. */
-#include "../context_test.h"
+#include "context_test.h"
 #include "midend/interpreter/lanes.h"
 
 #include <math.h>

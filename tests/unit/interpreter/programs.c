@@ -1,4 +1,4 @@
-#include "../context_test.h"
+#include "context_test.h"
 #include "midend/interpreter/interpreter.h"
 #include "midend/ir/clone.h"
 #include "midend/passes.h"
