@@ -91,9 +91,9 @@ typedef struct device_program device_program;
 
 typedef struct device_driver {
   const char *kind;           /* as in a device list, and as in a target record's `device` */
-  bool uses_host_memory;      /* so nothing needs to be uploaded */
+  bool uses_host_memory;      /* so nothing is uploaded, and it needs no allocate or release */
   bool handles_are_addresses; /* so a handle counts towards a buffer's alignment */
-  uint32_t alignment;         /* in bytes, that kernels assume of every buffer */
+  uint32_t alignment;         /* in bytes, that kernels assume of every buffer; a power of two */
 
   /* Fails with TW_NO_DEVICE and the reason where there is no driver or no device. Cheap when repeated. */
   tw_status (*count_devices)(int *out_count, tw_error *out_error);

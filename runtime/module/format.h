@@ -1,0 +1,100 @@
+/* The layout of a module file, shared by its writer and its reader. See docs/module-format.md.
+ * Every number here is released for good: add new ones, and never reuse or change the old. */
+#ifndef RUNTIME_MODULE_FORMAT_H
+#define RUNTIME_MODULE_FORMAT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define MODULE_MAGIC "\x89TWM\r\n\x1a\n"
+enum { MODULE_FORMAT_VERSION = 1, SECTION_ALIGNMENT = 64 };
+
+/* The section table follows it directly. */
+typedef struct file_header {
+  char magic[8];
+  uint32_t format_version;
+  uint32_t header_size; /* up to the first section: this struct, the table and padding */
+  uint64_t checksum;    /* of the rest of those bytes, from the next field on */
+  uint64_t file_size;
+  uint32_t section_count;
+  uint32_t entry_size;
+} file_header;
+
+typedef struct section_entry {
+  uint64_t kind;
+  uint64_t offset, size;
+  uint64_t checksum; /* of section_extent(size) bytes */
+} section_entry;
+
+/* In a section's kind or a record's tag: a reader that does not know it skips it, instead of refusing. */
+#define TAG_OPTIONAL 0x80000000U
+
+typedef enum {
+  SECTION_DESCRIPTOR = 1,
+  SECTION_INTERFACE = 2,
+  SECTION_PLAN = 3,
+  SECTION_CODE = 4,
+  SECTION_WEIGHT = 5
+} section_kind;
+
+/* Its fields follow, as 64-bit words. A list is a count and that many words. A string is a length and its
+ * bytes, padded with at least one NUL to whole words. Readers ignore fields past those that they know. */
+typedef struct record_header {
+  uint32_t tag;
+  uint32_t words;
+} record_header;
+
+/* A record refers to earlier ones by their position among those of their tag. */
+typedef enum {
+  /* In the interface */
+  RECORD_DIM = 1,    /* name, min, max, divisor */
+  RECORD_INPUT = 2,  /* name, dtype, list of axes: a size, or -1 - dim */
+  RECORD_OUTPUT = 3, /* name, dtype */
+  /* In a plan */
+  RECORD_TARGET = 4,   /* name, kind of device */
+  RECORD_VALUE = 5,    /* value_op, left, right */
+  RECORD_UNIT = 6,     /* section, format, needs */
+  RECORD_KERNEL = 7,   /* name, unit, offset, shared bytes, threads, buffers, grid, guard or -1, scalars */
+  RECORD_WEIGHT = 8,   /* section */
+  RECORD_ARENA = 9,    /* size, the most bytes that it can take or -1 */
+  RECORD_MESSAGE = 10, /* text */
+  RECORD_BUFFER = 11,  /* buffer_space, index, offset, size */
+  RECORD_OUTPUT_SHAPE = 12, /* list of values */
+  /* The steps of a plan, in order */
+  RECORD_ASSERT = 13,   /* condition, text */
+  RECORD_DISPATCH = 14, /* list of kernels, list of buffers, nodes, flops, bytes */
+  RECORD_COPY = 15,     /* source, destination */
+  RECORD_TAG_COUNT
+} record_tag;
+
+typedef enum {
+  VALUE_CONSTANT = 0, /* left */
+  VALUE_DIM = 1,      /* the dimension numbered left */
+  VALUE_ADD = 2,
+  VALUE_MUL = 3,
+  VALUE_DIV = 4, /* rounds down; a divisor below 1 counts as 1 */
+  VALUE_MOD = 5, /* in [0, divisor), likewise */
+  VALUE_MIN = 6,
+  VALUE_MAX = 7,
+  VALUE_OP_COUNT
+} value_op;
+
+typedef enum {
+  BUFFER_INPUT = 0,
+  BUFFER_OUTPUT = 1,
+  BUFFER_WEIGHT = 2,
+  BUFFER_ARENA = 3,
+  BUFFER_STATUS = 4,
+  BUFFER_SPACE_COUNT
+} buffer_space;
+
+/* A section's size with its padding of at least one zero, so that every byte of a file has a checksum. */
+static inline uint64_t section_extent(uint64_t size) {
+  return (size / SECTION_ALIGNMENT + 1) * SECTION_ALIGNMENT;
+}
+
+uint64_t module_checksum(const void *data, size_t size);
+/* The checksum that the bytes will have as a section, once padded. */
+uint64_t section_checksum(const void *data, size_t size);
+
+#endif

@@ -1,0 +1,218 @@
+#include "runtime/module/plan.h"
+
+#include "runtime/dtype.h"
+#include "runtime/host_memory.h"
+#include "runtime/module/module.h"
+
+#include <stdlib.h>
+
+static tw_status fail_malformed(tw_error *out_error, uint32_t tag) {
+  return error_set(out_error, TW_BAD_INPUT,
+                   "the module is damaged: a record of kind %u is missing or malformed", tag);
+}
+
+static void read_dim(record_reader *fields, model_dim *dim) {
+  dim->name = read_string(fields);
+  dim->min = read_word(fields, 0, INT64_MAX);
+  dim->max = read_word(fields, dim->min, INT64_MAX);
+  dim->divisor = read_word(fields, 1, INT64_MAX);
+}
+
+static void read_tensor(record_reader *fields, model_tensor *tensor) {
+  tensor->name = read_string(fields);
+  tensor->dtype = (int32_t)read_word(fields, 0, INT32_MAX);
+  fields->is_bad |= !tensor_dtype_bytes(tensor->dtype);
+}
+
+static void read_input(record_reader *fields, model_interface *interface) {
+  model_tensor *input = &interface->inputs[interface->input_count++];
+  read_tensor(fields, input);
+  input->axes = read_list(fields, -(int64_t)interface->dim_count, INT64_MAX);
+  fields->is_bad |= input->axes.count > TW_MAX_RANK;
+}
+
+tw_status read_interface(record_reader section, model_interface *out_interface, tw_error *out_error) {
+  uint32_t counts[RECORD_TAG_COUNT];
+  RETURN_IF_FAILED(count_records(section, RECORD_DIM, RECORD_OUTPUT, counts, out_error));
+  if (!NEW_ARRAY(out_interface->dims, counts[RECORD_DIM]) ||
+      !NEW_ARRAY(out_interface->inputs, counts[RECORD_INPUT]) ||
+      !NEW_ARRAY(out_interface->outputs, counts[RECORD_OUTPUT]))
+    return error_out_of_memory(out_error);
+  record_reader fields;
+  for (uint32_t tag; next_record(&section, &tag, &fields);) {
+    if (tag == RECORD_DIM) read_dim(&fields, &out_interface->dims[out_interface->dim_count++]);
+    if (tag == RECORD_INPUT) read_input(&fields, out_interface);
+    if (tag == RECORD_OUTPUT) read_tensor(&fields, &out_interface->outputs[out_interface->output_count++]);
+    if (fields.is_bad) return fail_malformed(out_error, tag);
+  }
+  return TW_OK;
+}
+
+void free_interface(model_interface *interface) {
+  free(interface->dims);
+  free(interface->inputs);
+  free(interface->outputs);
+}
+
+static word_list read_indices(record_reader *fields, uint32_t count) {
+  return read_list(fields, 0, (int64_t)count - 1);
+}
+
+static uint32_t read_section(record_reader *fields, const tw_module *module, section_kind kind) {
+  uint32_t section = read_index(fields, module->section_count);
+  fields->is_bad |= module->sections[section].entry.kind != kind;
+  return section;
+}
+
+static void read_value(record_reader *fields, const tw_module *module, launch_plan *plan) {
+  plan_value *value = &plan->values[plan->value_count];
+  value->op = read_index(fields, VALUE_OP_COUNT);
+  if (value->op == VALUE_CONSTANT) {
+    value->left = read_word(fields, INT64_MIN, INT64_MAX);
+  } else if (value->op == VALUE_DIM) {
+    value->left = read_index(fields, module->interface.dim_count);
+  } else {
+    value->left = read_index(fields, plan->value_count);
+    value->right = read_index(fields, plan->value_count);
+  }
+  plan->value_count++;
+}
+
+static void read_unit(record_reader *fields, const tw_module *module, launch_plan *plan) {
+  uint32_t section = read_section(fields, module, SECTION_CODE);
+  plan->unit_sections[plan->code.unit_count] = section;
+  module_unit *unit = &plan->units[plan->code.unit_count++];
+  unit->format = (uint32_t)read_word(fields, 0, UINT32_MAX);
+  unit->needs = (uint32_t)read_word(fields, 0, UINT32_MAX);
+  unit->data = section_data(module, section);
+  unit->size = module->sections[section].entry.size;
+}
+
+static void read_kernel(record_reader *fields, launch_plan *plan) {
+  plan_launch *launch = &plan->launches[plan->code.kernel_count];
+  module_kernel *kernel = &plan->kernels[plan->code.kernel_count++];
+  kernel->name = read_string(fields);
+  kernel->unit = read_index(fields, plan->code.unit_count);
+  kernel->offset = (uint64_t)read_word(fields, 0, (int64_t)plan->units[kernel->unit].size - 1);
+  kernel->shared_bytes = (uint64_t)read_word(fields, 0, INT64_MAX / 2);
+  kernel->threads = (uint32_t)read_word(fields, 1, INT32_MAX);
+  kernel->buffer_count = (uint32_t)read_word(fields, 0, INT32_MAX);
+  launch->grid = read_index(fields, plan->value_count);
+  launch->guard = read_word(fields, -1, (int64_t)plan->value_count - 1);
+  launch->scalars = read_indices(fields, plan->value_count);
+  kernel->scalar_count = launch->scalars.count;
+}
+
+static void read_arena(record_reader *fields, launch_plan *plan) {
+  plan_arena *arena = &plan->arenas[plan->arena_count++];
+  arena->size = read_index(fields, plan->value_count);
+  arena->max_bytes = read_word(fields, -1, INT64_MAX);
+}
+
+static void read_buffer(record_reader *fields, const tw_module *module, launch_plan *plan) {
+  const uint32_t counts[BUFFER_SPACE_COUNT] = {[BUFFER_INPUT] = module->interface.input_count,
+                                               [BUFFER_OUTPUT] = module->interface.output_count,
+                                               [BUFFER_WEIGHT] = plan->weight_count,
+                                               [BUFFER_ARENA] = plan->arena_count,
+                                               [BUFFER_STATUS] = 1};
+  plan_buffer *buffer = &plan->buffers[plan->buffer_count++];
+  buffer->space = read_index(fields, BUFFER_SPACE_COUNT);
+  buffer->index = read_index(fields, counts[buffer->space]);
+  buffer->offset = read_index(fields, plan->value_count);
+  buffer->size = read_index(fields, plan->value_count);
+}
+
+static void read_output_shape(record_reader *fields, launch_plan *plan) {
+  word_list shape = read_indices(fields, plan->value_count);
+  fields->is_bad |= shape.count > TW_MAX_RANK;
+  plan->output_shapes[plan->shape_count++] = shape;
+}
+
+static void read_step(record_reader *fields, record_tag tag, launch_plan *plan) {
+  plan_step *step = &plan->steps[plan->step_count++];
+  *step = (plan_step){.tag = tag, .text = ""};
+  if (tag == RECORD_ASSERT) {
+    step->condition = read_index(fields, plan->value_count);
+    step->text = read_string(fields);
+  } else if (tag == RECORD_COPY) {
+    step->buffers = (word_list){fields->at, 2};
+    read_index(fields, plan->buffer_count);
+    read_index(fields, plan->buffer_count);
+  } else {
+    step->kernels = read_indices(fields, plan->code.kernel_count);
+    step->buffers = read_indices(fields, plan->buffer_count);
+    step->text = read_string(fields);
+    step->flops = read_index(fields, plan->value_count);
+    step->bytes = read_index(fields, plan->value_count);
+    fields->is_bad |= !step->kernels.count;
+    for (uint32_t i = 0; i < step->kernels.count; i++)
+      fields->is_bad |= plan->kernels[step->kernels.at[i]].buffer_count != step->buffers.count;
+  }
+}
+
+static void read_plan_record(record_reader *fields, uint32_t tag, const tw_module *module,
+                             launch_plan *plan) {
+  switch (tag) {
+  case RECORD_TARGET:
+    plan->code.target = read_string(fields);
+    plan->device = read_string(fields);
+    break;
+  case RECORD_VALUE: read_value(fields, module, plan); break;
+  case RECORD_UNIT: read_unit(fields, module, plan); break;
+  case RECORD_KERNEL: read_kernel(fields, plan); break;
+  case RECORD_WEIGHT:
+    plan->weight_sections[plan->weight_count++] = read_section(fields, module, SECTION_WEIGHT);
+    break;
+  case RECORD_ARENA: read_arena(fields, plan); break;
+  case RECORD_MESSAGE: plan->messages[plan->message_count++] = read_string(fields); break;
+  case RECORD_BUFFER: read_buffer(fields, module, plan); break;
+  case RECORD_OUTPUT_SHAPE: read_output_shape(fields, plan); break;
+  case RECORD_ASSERT:
+  case RECORD_DISPATCH:
+  case RECORD_COPY: read_step(fields, tag, plan); break;
+  default: break;
+  }
+}
+
+static bool allocate_plan(launch_plan *plan, const uint32_t *counts) {
+  size_t steps = (size_t)counts[RECORD_ASSERT] + counts[RECORD_DISPATCH] + counts[RECORD_COPY];
+  return NEW_ARRAY(plan->units, counts[RECORD_UNIT]) && NEW_ARRAY(plan->unit_sections, counts[RECORD_UNIT]) &&
+         NEW_ARRAY(plan->kernels, counts[RECORD_KERNEL]) &&
+         NEW_ARRAY(plan->launches, counts[RECORD_KERNEL]) &&
+         NEW_ARRAY(plan->weight_sections, counts[RECORD_WEIGHT]) &&
+         NEW_ARRAY(plan->values, counts[RECORD_VALUE]) && NEW_ARRAY(plan->buffers, counts[RECORD_BUFFER]) &&
+         NEW_ARRAY(plan->arenas, counts[RECORD_ARENA]) && NEW_ARRAY(plan->messages, counts[RECORD_MESSAGE]) &&
+         NEW_ARRAY(plan->output_shapes, counts[RECORD_OUTPUT_SHAPE]) && NEW_ARRAY(plan->steps, steps);
+}
+
+tw_status read_plan(const tw_module *module, record_reader section, launch_plan *out_plan,
+                    tw_error *out_error) {
+  uint32_t counts[RECORD_TAG_COUNT];
+  RETURN_IF_FAILED(count_records(section, RECORD_TARGET, RECORD_COPY, counts, out_error));
+  if (counts[RECORD_TARGET] != 1) return fail_malformed(out_error, RECORD_TARGET);
+  if (counts[RECORD_OUTPUT_SHAPE] != module->interface.output_count)
+    return fail_malformed(out_error, RECORD_OUTPUT_SHAPE);
+  if (!allocate_plan(out_plan, counts)) return error_out_of_memory(out_error);
+  out_plan->code.units = out_plan->units;
+  out_plan->code.kernels = out_plan->kernels;
+  record_reader fields;
+  for (uint32_t tag; next_record(&section, &tag, &fields);) {
+    read_plan_record(&fields, tag, module, out_plan);
+    if (fields.is_bad) return fail_malformed(out_error, tag);
+  }
+  return TW_OK;
+}
+
+void free_plan(launch_plan *plan) {
+  free(plan->units);
+  free(plan->unit_sections);
+  free(plan->kernels);
+  free(plan->launches);
+  free(plan->weight_sections);
+  free(plan->values);
+  free(plan->buffers);
+  free(plan->arenas);
+  free(plan->messages);
+  free(plan->output_shapes);
+  free(plan->steps);
+}

@@ -1,0 +1,81 @@
+/* A model's interface and a target's launch plan, as read from a module. Every index in them has been
+ * checked. Strings and lists point into the module's bytes. */
+#ifndef RUNTIME_MODULE_PLAN_H
+#define RUNTIME_MODULE_PLAN_H
+
+#include "runtime/device.h"
+#include "runtime/module/record.h"
+
+typedef struct model_dim {
+  const char *name;
+  int64_t min, max, divisor;
+} model_dim;
+
+typedef struct model_tensor {
+  const char *name;
+  int32_t dtype;
+  word_list axes; /* of an input: a size, or -1 - dim */
+} model_tensor;
+
+typedef struct model_interface {
+  model_dim *dims;
+  model_tensor *inputs, *outputs;
+  uint32_t dim_count, input_count, output_count;
+} model_interface;
+
+/* The position of a value, which is an integer that depends on the dimensions alone. */
+typedef uint32_t value_id;
+
+typedef struct plan_value {
+  value_op op;
+  int64_t left, right;
+} plan_value;
+
+typedef struct plan_buffer {
+  buffer_space space;
+  uint32_t index;
+  value_id offset, size; /* in bytes */
+} plan_buffer;
+
+typedef struct plan_launch {
+  value_id grid;
+  int64_t guard; /* a value, or -1 */
+  word_list scalars;
+} plan_launch;
+
+typedef struct plan_arena {
+  value_id size;
+  int64_t max_bytes; /* or -1 */
+} plan_arena;
+
+typedef struct plan_step {
+  record_tag tag;
+  const char *text; /* an assertion's message, or a dispatch's nodes */
+  value_id condition, flops, bytes;
+  word_list kernels, buffers;
+} plan_step;
+
+typedef struct launch_plan {
+  const char *device;
+  module_code code;
+  module_unit *units;
+  module_kernel *kernels;
+  uint32_t *unit_sections, *weight_sections;
+  plan_launch *launches; /* one per kernel */
+  plan_value *values;
+  plan_buffer *buffers;
+  plan_arena *arenas;
+  const char **messages;
+  word_list *output_shapes;
+  plan_step *steps;
+  uint32_t weight_count, value_count, buffer_count, arena_count, message_count, shape_count, step_count;
+} launch_plan;
+
+/* Each fills a zeroed struct, which must be freed even if reading failed. */
+tw_status read_interface(record_reader section, model_interface *out_interface, tw_error *out_error);
+void free_interface(model_interface *interface);
+tw_status read_plan(const tw_module *module, record_reader section, launch_plan *out_plan,
+                    tw_error *out_error);
+void free_plan(launch_plan *plan);
+
+#endif

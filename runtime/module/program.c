@@ -1,0 +1,165 @@
+#include "runtime/module/program.h"
+
+#include "runtime/host_memory.h"
+
+#include <inttypes.h>
+
+enum { WEIGHT_ALIGNMENT = 256 };
+
+static const char *feature_name(uint32_t features) {
+  if (features & FEATURE_F64) return "64-bit floats (fp64)";
+  if (features & FEATURE_F16) return "16-bit floats (fp16)";
+  return features & FEATURE_SUBGROUPS ? "subgroups" : "a feature that this release does not know";
+}
+
+static tw_status check_kernel(const loaded_program *loaded, const device_info *info, uint32_t index,
+                              tw_error *out_error) {
+  const module_kernel *kernel = &loaded->plan->kernels[index];
+  uint32_t missing = loaded->plan->units[kernel->unit].needs & ~info->features;
+  if (missing) return error_set(out_error, TW_NO_DEVICE, "the device lacks %s", feature_name(missing));
+  if (info->max_threads && kernel->threads > info->max_threads)
+    return error_set(out_error, TW_NO_DEVICE, "it needs %u threads in a workgroup, and the device allows %u",
+                     kernel->threads, info->max_threads);
+  if (info->shared_bytes && kernel->shared_bytes > info->shared_bytes)
+    return error_set(out_error, TW_NO_DEVICE,
+                     "it needs %" PRIu64 " bytes of shared memory, and the device has %" PRIu64,
+                     kernel->shared_bytes, info->shared_bytes);
+  if (loaded->driver->can_launch && !loaded->driver->can_launch(loaded->program, index))
+    return error_set(out_error, TW_NO_DEVICE, "the device cannot launch %s with %u threads in a workgroup",
+                     kernel->name, kernel->threads);
+  return TW_OK;
+}
+
+/* Whatever the shapes turn out to be, each dispatch must have a variant. */
+static tw_status check_dispatches(loaded_program *loaded, const device_info *info, tw_error *out_error) {
+  const launch_plan *plan = loaded->plan;
+  for (uint32_t i = 0; i < plan->code.kernel_count; i++)
+    loaded->can_launch[i] = check_kernel(loaded, info, i, NULL) == TW_OK;
+  for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    bool is_covered = step->tag != RECORD_DISPATCH;
+    uint32_t kernel = 0;
+    for (uint32_t i = 0; i < step->kernels.count; i++) {
+      kernel = (uint32_t)step->kernels.at[i];
+      is_covered |= loaded->can_launch[kernel] && plan->launches[kernel].guard < 0;
+    }
+    if (is_covered) continue;
+    if (check_kernel(loaded, info, kernel, out_error) == TW_OK)
+      return error_set(out_error, TW_BAD_INPUT,
+                       "the module is damaged: a dispatch has only guarded variants");
+    return error_add_context(out_error, TW_NO_DEVICE, "cannot run '%s'", step->text);
+  }
+  return TW_OK;
+}
+
+static uint64_t weight_bytes(const tw_module *module, const launch_plan *plan, uint32_t weight) {
+  return module->sections[plan->weight_sections[weight]].entry.size;
+}
+
+/* Uploads as many weights as fit one allocation, starting at `*next`. */
+static tw_status upload_block(const tw_module *module, loaded_program *loaded, uint64_t limit,
+                              device_queue *queue, uint32_t *next, tw_error *out_error) {
+  const launch_plan *plan = loaded->plan;
+  const uint32_t first = *next;
+  uint64_t size = 0;
+  for (; *next < plan->weight_count; ++*next) {
+    uint64_t extent = round_up(weight_bytes(module, plan, *next) + 1, WEIGHT_ALIGNMENT);
+    if (limit && size + extent > limit) break;
+    loaded->weights[*next].offset = size;
+    size += extent;
+  }
+  if (*next == first)
+    return error_set(out_error, TW_OUT_OF_MEMORY,
+                     "a weight of %" PRIu64 " bytes is over the device's largest allocation, %" PRIu64
+                     "; --precision f16 makes weights smaller",
+                     weight_bytes(module, plan, first), limit);
+  device_block block = {.size = size};
+  RETURN_IF_FAILED(loaded->driver->allocate(loaded->program, size, &block.handle, out_error));
+  loaded->blocks[loaded->block_count++] = block;
+  for (uint32_t i = first; i < *next; i++) {
+    loaded->weights[i].handle = block.handle;
+    if (!weight_bytes(module, plan, i)) continue;
+    RETURN_IF_FAILED(loaded->driver->write(queue, loaded->weights[i],
+                                           section_data(module, plan->weight_sections[i]),
+                                           weight_bytes(module, plan, i), out_error));
+  }
+  return TW_OK;
+}
+
+static tw_status place_weights(tw_module *module, loaded_program *loaded, const device_info *info,
+                               device_queue *queue, tw_error *out_error) {
+  const launch_plan *plan = loaded->plan;
+  RETURN_IF_FAILED(verify_sections(module, plan->weight_sections, plan->weight_count, out_error));
+  if (loaded->driver->uses_host_memory) {
+    for (uint32_t i = 0; i < plan->weight_count; i++)
+      loaded->weights[i].handle = (void *)section_data(module, plan->weight_sections[i]);
+    return TW_OK;
+  }
+  tw_status status = TW_OK;
+  for (uint32_t next = 0; status == TW_OK && next < plan->weight_count;)
+    status = upload_block(module, loaded, info->max_allocation, queue, &next, out_error);
+  tw_error later;
+  tw_status finished = loaded->driver->finish(queue, status == TW_OK ? out_error : &later);
+  return error_add_context(out_error, status == TW_OK ? finished : status, "uploading the weights");
+}
+
+static tw_status load(tw_module *module, loaded_program *loaded, const device_info *info, device_queue *queue,
+                      tw_error *out_error) {
+  const launch_plan *plan = loaded->plan;
+  if (!NEW_ARRAY(loaded->can_launch, plan->code.kernel_count) ||
+      !NEW_ARRAY(loaded->weights, plan->weight_count) || !NEW_ARRAY(loaded->blocks, plan->weight_count))
+    return error_out_of_memory(out_error);
+  RETURN_IF_FAILED(verify_sections(module, plan->unit_sections, plan->code.unit_count, out_error));
+  device_program *program = NULL;
+  RETURN_IF_FAILED(loaded->driver->load_program(queue, &plan->code, &program, out_error));
+  loaded->program = program;
+  RETURN_IF_FAILED(check_dispatches(loaded, info, out_error));
+  return place_weights(module, loaded, info, queue, out_error);
+}
+
+static void unload(loaded_program *loaded) {
+  for (uint32_t i = 0; i < loaded->block_count; i++)
+    loaded->driver->release(loaded->program, loaded->blocks[i].handle, loaded->blocks[i].size);
+  if (loaded->program) loaded->driver->unload_program(loaded->program);
+  free(loaded->can_launch);
+  free(loaded->weights);
+  free(loaded->blocks);
+  free(loaded);
+}
+
+static tw_status find_or_load_locked(tw_module *module, loaded_program key, const device_info *info,
+                                     device_queue *queue, const loaded_program **out_program,
+                                     tw_error *out_error) {
+  for (*out_program = module->programs; *out_program; *out_program = (*out_program)->next)
+    if ((*out_program)->plan == key.plan && (*out_program)->place.index == key.place.index &&
+        (*out_program)->place.context == key.place.context)
+      return TW_OK;
+  loaded_program *loaded = malloc(sizeof *loaded);
+  if (!loaded) return error_out_of_memory(out_error);
+  *loaded = key;
+  tw_status status = load(module, loaded, info, queue, out_error);
+  if (status != TW_OK) {
+    unload(loaded);
+    return status;
+  }
+  loaded->next = module->programs;
+  *out_program = module->programs = loaded;
+  return TW_OK;
+}
+
+tw_status find_or_load_program(tw_module *module, const launch_plan *plan, const device_driver *driver,
+                               const device_info *info, device_queue *queue,
+                               const loaded_program **out_program, tw_error *out_error) {
+  loaded_program key = {.plan = plan, .driver = driver, .place = *queue};
+  lock_acquire(&module->programs_lock);
+  tw_status status = find_or_load_locked(module, key, info, queue, out_program, out_error);
+  lock_release(&module->programs_lock);
+  return status;
+}
+
+void unload_programs(tw_module *module) {
+  while (module->programs) {
+    loaded_program *loaded = module->programs;
+    module->programs = loaded->next;
+    unload(loaded);
+  }
+}

@@ -1,0 +1,149 @@
+#include "runtime/session/session.h"
+
+#include "runtime/device_list.h"
+#include "runtime/host_memory.h"
+#include "runtime/options.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct session_request {
+  tw_session *session;
+  tw_session_options options;
+} session_request;
+
+static tw_status has_target_of_kind(void *state, const char *kind, tw_error *out_error) {
+  const tw_module *module = ((session_request *)state)->session->module;
+  for (uint32_t i = 0; i < module->plan_count; i++)
+    if (strcmp(module->plans[i].device, kind) == 0) return TW_OK;
+  return error_set(out_error, TW_NO_DEVICE, "the module has no code for it; compile with --target %s", kind);
+}
+
+static const launch_plan *choose_plan(const tw_module *module, const device_driver *driver,
+                                      const device_info *info, tw_error *out_error) {
+  const launch_plan *best = NULL;
+  int best_rating = 0;
+  for (const launch_plan *plan = module->plans; plan < module->plans + module->plan_count; plan++) {
+    int rating =
+        strcmp(plan->device, driver->kind) == 0 ? driver->rate_target(info, plan->code.target, out_error) : 0;
+    if (rating <= best_rating) continue;
+    best = plan;
+    best_rating = rating;
+  }
+  return best;
+}
+
+static tw_status attach_device(void *state, const device_driver *driver, int index, const device_info *info,
+                               tw_error *out_error) {
+  const session_request *request = state;
+  tw_session *session = request->session;
+  const launch_plan *plan = choose_plan(session->module, driver, info, out_error);
+  if (!plan) return TW_NO_DEVICE;
+  device_queue *queue = NULL;
+  RETURN_IF_FAILED(driver->open_queue(index, &request->options, &queue, out_error));
+  tw_status status =
+      find_or_load_program(session->module, plan, driver, info, queue, &session->loaded, out_error);
+  if (status != TW_OK) {
+    driver->close_queue(queue);
+    return status;
+  }
+  session->driver = driver;
+  session->info = *info;
+  session->queue = queue;
+  return TW_OK;
+}
+
+static tw_status set_up(tw_session *session, const tw_session_options *options, tw_error *out_error) {
+  session_request request = {.session = session};
+  RETURN_IF_FAILED(copy_options(options, &request.options, sizeof request.options, out_error));
+  if (request.options.threads < 0)
+    return error_set(out_error, TW_BAD_INPUT, "the thread count is %" PRId64 ": it cannot be negative",
+                     request.options.threads);
+  const device_visitor visitor = {has_target_of_kind, attach_device, &request};
+  RETURN_IF_FAILED(choose_device(&request.options, &visitor, &session->skipped, out_error));
+  const model_interface *interface = &session->module->interface;
+  if (!NEW_ARRAY(session->dims, interface->dim_count) || !NEW_ARRAY(session->given, interface->input_count) ||
+      !NEW_ARRAY(session->inputs, interface->input_count) ||
+      !NEW_ARRAY(session->outputs, interface->output_count) ||
+      !NEW_ARRAY(session->arenas, session->loaded->plan->arena_count))
+    return error_out_of_memory(out_error);
+  session->status_word = -1;
+  return binding_create(session->module, session->loaded, &session->binding, out_error);
+}
+
+tw_status tw_session_create(tw_module *module, const tw_session_options *options, tw_session **out_session,
+                            tw_error *out_error) {
+  if (out_session) *out_session = NULL;
+  if (!module || !out_session)
+    return error_set(out_error, TW_BAD_INPUT, "cannot create a session: an argument is NULL");
+  tw_session *session = calloc(1, sizeof *session);
+  if (!session) return error_out_of_memory(out_error);
+  atomic_fetch_add(&module->references, 1);
+  session->module = module;
+  tw_status status = set_up(session, options, out_error);
+  if (status == TW_OK)
+    *out_session = session;
+  else
+    tw_session_close(session);
+  return status;
+}
+
+static void release_memory(tw_session *session) {
+  const model_interface *interface = &session->module->interface;
+  for (uint32_t i = 0; session->inputs && i < interface->input_count; i++) {
+    release_block(session, &session->inputs[i].staged);
+    release_block(session, &session->inputs[i].packed);
+  }
+  for (uint32_t i = 0; session->outputs && i < interface->output_count; i++) {
+    release_block(session, &session->outputs[i].staged);
+    release_block(session, &session->outputs[i].owned[0]);
+    release_block(session, &session->outputs[i].owned[1]);
+  }
+  for (uint32_t i = 0; session->arenas && i < session->loaded->plan->arena_count; i++)
+    release_block(session, &session->arenas[i]);
+  release_block(session, &session->status_block);
+}
+
+void tw_session_close(tw_session *session) {
+  if (!session) return;
+  if (session->queue) session->driver->close_queue(session->queue);
+  release_memory(session);
+  binding_free(&session->binding);
+  free(session->dims);
+  free(session->given);
+  free(session->inputs);
+  free(session->outputs);
+  free(session->arenas);
+  free(session->milliseconds);
+  free(session->profile);
+  tw_module_close(session->module);
+  free(session);
+}
+
+const char *tw_session_device(const tw_session *session) { return session ? session->info.id : ""; }
+
+const char *tw_session_skipped_devices(const tw_session *session) {
+  return session ? session->skipped.message : "";
+}
+
+const char *tw_session_error(const tw_session *session) {
+  return session ? session->error.message : "the session is NULL";
+}
+
+const device_info *session_device_info(const tw_session *session) { return &session->info; }
+
+const char *session_target(const tw_session *session) { return session->loaded->plan->code.target; }
+
+tw_status session_set_profiling(tw_session *session, bool is_on, tw_error *out_error) {
+  const uint32_t steps = session->loaded->plan->step_count;
+  if ((!session->milliseconds && !NEW_ARRAY(session->milliseconds, steps)) ||
+      (!session->profile && !NEW_ARRAY(session->profile, steps)))
+    return error_out_of_memory(out_error);
+  session->is_profiling = is_on;
+  return TW_OK;
+}
+
+size_t session_profile(const tw_session *session, const dispatch_profile **out_dispatches) {
+  *out_dispatches = session->profile;
+  return session->profile_count;
+}

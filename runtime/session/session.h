@@ -1,0 +1,61 @@
+/* A session's state, shared by session.c (its life), run.c (a run) and staging.c (its memory). */
+#ifndef RUNTIME_SESSION_SESSION_H
+#define RUNTIME_SESSION_SESSION_H
+
+#include "runtime/introspect.h"
+#include "runtime/session/binding.h"
+
+/* Memory that only grows, so that a steady run allocates nothing. */
+typedef struct session_block {
+  void *handle;
+  uint64_t size;
+  bool is_on_host;
+} session_block;
+
+typedef struct input_memory {
+  session_block staged; /* on the device */
+  session_block packed; /* on the host, for a strided input on its way there */
+} input_memory;
+
+typedef struct output_memory {
+  session_block staged;
+  session_block owned[2]; /* used in turn, so that one run's output can be the next one's input */
+  int turn;
+  tw_tensor result; /* what the caller's tensor becomes if the run succeeds */
+  bool is_staged;
+} output_memory;
+
+struct tw_session {
+  tw_module *module;
+  const device_driver *driver;
+  device_info info;
+  device_queue *queue;
+  const loaded_program *loaded;
+  plan_binding binding;
+
+  int64_t *dims;
+  tw_tensor *given; /* a copy of the run's inputs, since the caller's structs may also be its outputs */
+  input_memory *inputs;
+  output_memory *outputs;
+  session_block *arenas;
+  session_block status_block;
+  int32_t status_word; /* on the device it is known to be 0 only where it is 0 here */
+
+  bool is_profiling;
+  double *milliseconds;
+  dispatch_profile *profile;
+  size_t profile_count;
+  tw_error error, skipped;
+};
+
+/* Keeps the block if it is large enough. Otherwise its contents are lost. */
+tw_status reserve_block(tw_session *session, session_block *block, bool on_host, uint64_t size);
+void release_block(tw_session *session, session_block *block);
+
+/* Each gives the tensor a place that kernels can use, enqueuing any copy that this takes. */
+tw_status stage_input(tw_session *session, uint32_t index);
+tw_status stage_output(tw_session *session, uint32_t index);
+/* Enqueues the copy from that place to where the output is wanted. */
+tw_status deliver_output(tw_session *session, uint32_t index);
+
+#endif

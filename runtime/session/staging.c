@@ -1,0 +1,159 @@
+/* Kernels take dense, aligned buffers on the device that overlap nothing they write. A caller's tensor is
+ * used in place when it is one of those, and goes through session memory when it is not. */
+#include "runtime/dtype.h"
+#include "runtime/host_memory.h"
+#include "runtime/session/inputs.h"
+#include "runtime/session/session.h"
+
+#include <inttypes.h>
+
+enum { BLOCK_GRAIN = 256 };
+
+void release_block(tw_session *session, session_block *block) {
+  if (block->handle && block->is_on_host)
+    host_release(block->handle, block->size);
+  else if (block->handle)
+    session->driver->release(session->loaded->program, block->handle, block->size);
+  *block = (session_block){0};
+}
+
+static tw_status allocate_block(tw_session *session, session_block *block, bool on_host, uint64_t size) {
+  const uint64_t limit = session->info.max_allocation;
+  void *handle = NULL;
+  if (on_host) {
+    handle = host_allocate(size);
+    if (!handle)
+      return error_set(&session->error, TW_OUT_OF_MEMORY, "out of host memory for %" PRIu64 " bytes", size);
+  } else if (limit && size > limit) {
+    return error_set(&session->error, TW_OUT_OF_MEMORY,
+                     "%" PRIu64 " bytes are over the device's largest allocation, %" PRIu64
+                     "; use smaller inputs or --precision f16",
+                     size, limit);
+  } else {
+    RETURN_IF_FAILED(session->driver->allocate(session->loaded->program, size, &handle, &session->error));
+  }
+  *block = (session_block){handle, size, on_host};
+  return TW_OK;
+}
+
+tw_status reserve_block(tw_session *session, session_block *block, bool on_host, uint64_t size) {
+  on_host |= session->driver->uses_host_memory;
+  if (block->handle && block->is_on_host == on_host && block->size >= size) return TW_OK;
+  /* Growing by half keeps a cache that gains a token a run from allocating each time. */
+  const uint64_t roomy = round_up(block->size + block->size / 2, BLOCK_GRAIN);
+  release_block(session, block);
+  if (roomy > size && allocate_block(session, block, on_host, roomy) == TW_OK) return TW_OK;
+  return allocate_block(session, block, on_host, round_up(size ? size : 1, BLOCK_GRAIN));
+}
+
+static device_buffer buffer_of(const tw_tensor *tensor) {
+  return (device_buffer){tensor->data, tensor->byte_offset};
+}
+
+static char *host_address(const tw_tensor *tensor) { return (char *)tensor->data + tensor->byte_offset; }
+
+static bool is_on_device(const tw_session *session, const tw_tensor *tensor) {
+  return tensor->memory == TW_MEMORY_DEVICE || session->driver->uses_host_memory;
+}
+
+/* Comparable between two tensors in the same memory, if handles are addresses or are equal. */
+static uint64_t position_of(const tw_session *session, const tw_tensor *tensor) {
+  return tensor->byte_offset + (session->driver->handles_are_addresses ? (uintptr_t)tensor->data : 0);
+}
+
+static bool is_usable_in_place(const tw_session *session, const tw_tensor *tensor) {
+  uint64_t mask = (session->driver->alignment - 1) | (tensor_dtype_bytes(tensor->dtype) - 1);
+  return is_on_device(session, tensor) && !(position_of(session, tensor) & mask);
+}
+
+/* The runtime has no kernels of its own, so a strided tensor on a device is packed by way of the host. */
+static tw_status pack_strided(tw_session *session, uint32_t index, session_block *packed, uint64_t size) {
+  const tw_tensor *tensor = &session->given[index];
+  byte_range range;
+  if (!tensor_range(tensor, &range)) return error_set(&session->error, TW_BAD_INPUT, "its strides overflow");
+  if (tensor->memory == TW_MEMORY_HOST) {
+    RETURN_IF_FAILED(reserve_block(session, packed, true, size));
+    tensor_gather(tensor, host_address(tensor), packed->handle);
+    return TW_OK;
+  }
+  const uint64_t span = (uint64_t)(range.end - range.begin);
+  RETURN_IF_FAILED(reserve_block(session, packed, true, size + span));
+  char *download = (char *)packed->handle + size;
+  device_buffer from = {tensor->data, tensor->byte_offset + (uint64_t)range.begin};
+  RETURN_IF_FAILED(session->driver->read(session->queue, download, from, span, &session->error));
+  RETURN_IF_FAILED(session->driver->finish(session->queue, &session->error));
+  tensor_gather(tensor, download - range.begin, packed->handle);
+  return TW_OK;
+}
+
+tw_status stage_input(tw_session *session, uint32_t index) {
+  const device_driver *driver = session->driver;
+  const tw_tensor *tensor = &session->given[index];
+  input_memory *memory = &session->inputs[index];
+  const uint64_t size = session->binding.spaces[BUFFER_INPUT][index].size;
+  if (size && tensor_is_dense(tensor) && is_usable_in_place(session, tensor)) {
+    binding_place(&session->binding, BUFFER_INPUT, index, buffer_of(tensor));
+    return TW_OK;
+  }
+  RETURN_IF_FAILED(reserve_block(session, &memory->staged, false, size));
+  const device_buffer staged = {.handle = memory->staged.handle};
+  binding_place(&session->binding, BUFFER_INPUT, index, staged);
+  if (!size) return TW_OK;
+  if (!tensor_is_dense(tensor)) {
+    if (driver->uses_host_memory) return pack_strided(session, index, &memory->staged, size);
+    RETURN_IF_FAILED(pack_strided(session, index, &memory->packed, size));
+    return driver->write(session->queue, staged, memory->packed.handle, size, &session->error);
+  }
+  return is_on_device(session, tensor)
+             ? driver->copy(session->queue, staged, buffer_of(tensor), size, &session->error)
+             : driver->write(session->queue, staged, host_address(tensor), size, &session->error);
+}
+
+static bool overlaps_an_input(const tw_session *session, const tw_tensor *output, uint64_t size) {
+  const uint64_t begin = position_of(session, output);
+  for (uint32_t i = 0; i < session->module->interface.input_count; i++) {
+    const tw_tensor *input = &session->given[i];
+    if (input->memory != output->memory) continue;
+    if (!session->driver->handles_are_addresses && input->data != output->data) continue;
+    const uint64_t other = position_of(session, input);
+    if (other < begin + size && begin < other + session->binding.spaces[BUFFER_INPUT][i].size) return true;
+  }
+  return false;
+}
+
+static tw_status take_owned_memory(tw_session *session, output_memory *memory, uint64_t size) {
+  tw_tensor *result = &memory->result;
+  if (session->driver->uses_host_memory) result->memory = TW_MEMORY_HOST;
+  const bool on_host = result->memory == TW_MEMORY_HOST;
+  session_block *block = &memory->owned[memory->turn], *other = &memory->owned[!memory->turn];
+  RETURN_IF_FAILED(reserve_block(session, block, on_host, size));
+  if (!other->handle) RETURN_IF_FAILED(reserve_block(session, other, on_host, size));
+  result->data = block->handle;
+  result->byte_offset = 0;
+  result->capacity = size;
+  return TW_OK;
+}
+
+tw_status stage_output(tw_session *session, uint32_t index) {
+  output_memory *memory = &session->outputs[index];
+  const tw_tensor *result = &memory->result;
+  const uint64_t size = session->binding.spaces[BUFFER_OUTPUT][index].size;
+  if (result->flags & TW_TENSOR_SESSION_OWNED) RETURN_IF_FAILED(take_owned_memory(session, memory, size));
+  memory->is_staged =
+      !size || !is_usable_in_place(session, result) || overlaps_an_input(session, result, size);
+  if (memory->is_staged) RETURN_IF_FAILED(reserve_block(session, &memory->staged, false, size));
+  binding_place(&session->binding, BUFFER_OUTPUT, index,
+                memory->is_staged ? (device_buffer){.handle = memory->staged.handle} : buffer_of(result));
+  return TW_OK;
+}
+
+tw_status deliver_output(tw_session *session, uint32_t index) {
+  const output_memory *memory = &session->outputs[index];
+  const bound_space *space = &session->binding.spaces[BUFFER_OUTPUT][index];
+  if (!memory->is_staged || !space->size) return TW_OK;
+  if (is_on_device(session, &memory->result))
+    return session->driver->copy(session->queue, buffer_of(&memory->result), space->place, space->size,
+                                 &session->error);
+  return session->driver->read(session->queue, host_address(&memory->result), space->place, space->size,
+                               &session->error);
+}
