@@ -1,0 +1,122 @@
+#include "driver/compile.h"
+
+#include "driver/descriptor.h"
+#include "driver/model_source.h"
+#include "midend/pipeline.h"
+#include "runtime/options.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static const char *const precision_names[] = {
+    [PRECISION_F32] = "f32", [PRECISION_TF32] = "tf32", [PRECISION_F16] = "f16", [PRECISION_BF16] = "bf16"};
+
+typedef struct compile_job {
+  arena *pool;
+  const char *model_path, *module_path; /* the second is NULL for a module in memory */
+  tw_compile_options options;
+  void *data;
+  size_t size;
+} compile_job;
+
+static precision parse_precision(arena *pool, const char *name) {
+  for (size_t i = 0; name && i < COUNT_OF(precision_names); i++)
+    if (strcmp(name, precision_names[i]) == 0) return (precision)i;
+  if (name) arena_fail(pool, TW_BAD_INPUT, "unknown precision '%s'; use f32, tf32, f16 or bf16", name);
+  return PRECISION_F32;
+}
+
+/* A precision is a permission, which a target takes up only where its matrix instructions gain by it. */
+static precision precision_used(const target *machine, precision allowed) {
+  for (int i = 0; i < machine->matrix_shape_count; i++)
+    if (machine->matrix_shapes[i].inputs == allowed) return allowed;
+  return PRECISION_F32;
+}
+
+module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
+                             const resolved_targets *targets) {
+  pass_manager manager = {.options = {.precision = parse_precision(pool, options->precision),
+                                      .keep_f32 = options->keep_f32,
+                                      .keep_f32_count = options->keep_f32_count},
+                          .disabled = options->disabled_passes,
+                          .disabled_count = options->disabled_pass_count,
+                          .dump_folder = options->dump_folder};
+  check_disabled_passes(pool, &manager);
+  ir_op *module = read_model(ir_context_create(pool), model_path, options);
+  const model_signature signature = read_signature(ir_entry_function(module));
+  run_shared_pipeline(&manager, module);
+
+  module_writer *writer = module_writer_create(pool);
+  add_section(writer, SECTION_INTERFACE, encode_signature(pool, &signature));
+  plan_summary *summaries = ARENA_NEW(pool, plan_summary, targets->count);
+  for (size_t i = 0; i < targets->count; i++) {
+    const target *machine = targets->items[i].machine;
+    const ir_op *lowered = run_target_pipeline(&manager, module, machine);
+    target_code code = {0};
+    targets->items[i].emitter->emit(lowered, machine, &code);
+    summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
+    summaries[i].precision = precision_names[precision_used(machine, manager.options.precision)];
+  }
+  add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets->count));
+  return writer;
+}
+
+static bool is_same_file(const char *path, const char *other_path) {
+  struct stat file, other;
+  return stat(path, &file) == 0 && stat(other_path, &other) == 0 && S_ISREG(file.st_mode) &&
+         file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+}
+
+static void run_job(void *argument) {
+  compile_job *job = argument;
+  if (job->module_path && is_same_file(job->model_path, job->module_path))
+    arena_fail(job->pool, TW_BAD_INPUT, "%s: the output would replace the model", job->module_path);
+  const resolved_targets targets = resolve_targets(job->pool, job->options.targets);
+  module_writer *writer = compile_model(job->pool, job->model_path, &job->options, &targets);
+  if (job->module_path)
+    write_module_file(writer, job->module_path);
+  else
+    job->data = write_module_memory(writer, &job->size);
+}
+
+static bool has_strings(const char *const *strings, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (!strings || !strings[i]) return false;
+  return true;
+}
+
+static tw_status compile(compile_job *job, const tw_compile_options *given, tw_error *out_error) {
+  tw_compile_options *options = &job->options;
+  RETURN_IF_FAILED(copy_options(given, options, sizeof *options, out_error));
+  if (!has_strings(options->keep_f32, options->keep_f32_count) ||
+      !has_strings(options->disabled_passes, options->disabled_pass_count) ||
+      (options->dim_count && !options->dims) || (options->shape_count && !options->shapes) ||
+      (options->const_count && !options->consts))
+    return error_set(out_error, TW_BAD_INPUT,
+                     "cannot compile: a list in the options has a count, but is NULL");
+  job->pool = arena_create();
+  if (!job->pool) return error_out_of_memory(out_error);
+  tw_status status = arena_try(job->pool, run_job, job, out_error);
+  arena_destroy(job->pool);
+  if (status == TW_OK || !out_error || strncmp(out_error->message, "node '", strlen("node '")) != 0)
+    return status;
+  return error_add_context(out_error, status, "%s", job->model_path); /* passes know nodes, but not files */
+}
+
+tw_status tw_compile(const char *model_path, const char *module_path, const tw_compile_options *options,
+                     tw_error *out_error) {
+  if (!model_path || !module_path)
+    return error_set(out_error, TW_BAD_INPUT, "cannot compile: a path is NULL");
+  return compile(&(compile_job){.model_path = model_path, .module_path = module_path}, options, out_error);
+}
+
+tw_status tw_compile_to_memory(const char *model_path, const tw_compile_options *options, void **out_data,
+                               size_t *out_size, tw_error *out_error) {
+  if (!model_path || !out_data || !out_size)
+    return error_set(out_error, TW_BAD_INPUT, "cannot compile: an argument is NULL");
+  compile_job job = {.model_path = model_path};
+  tw_status status = compile(&job, options, out_error);
+  *out_data = job.data;
+  *out_size = job.size;
+  return status;
+}

@@ -1,0 +1,15 @@
+/* The whole compiler, under the public API. */
+#ifndef DRIVER_COMPILE_H
+#define DRIVER_COMPILE_H
+
+#include "driver/module_writer.h"
+#include "driver/targets.h"
+
+#include <tilewright/compiler.h>
+
+/* Compiles for these records and ignores options->targets, so a test can give a record of its own. The
+ * runtime goes by a record's name. Fails through arena_fail. */
+module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
+                             const resolved_targets *targets);
+
+#endif

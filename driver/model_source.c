@@ -1,0 +1,93 @@
+#include "driver/model_source.h"
+
+#include "driver/signature.h"
+#include "frontend/onnx/import.h"
+#include "midend/text/text_form.h"
+#include "runtime/dtype.h"
+#include "runtime/module/format.h"
+#include "runtime/session/inputs.h"
+
+#include <string.h>
+#include <strings.h>
+
+static onnx_tensor convert_constant(arena *pool, const tw_const_option *option) {
+  const tw_tensor *value = &option->value;
+  if (!option->input) arena_fail(pool, TW_BAD_INPUT, "--const: an input's name is NULL");
+  onnx_tensor tensor = {.name = option->input, .dtype = (onnx_dtype)value->dtype, .rank = value->rank};
+  int64_t bytes = tensor_dtype_bytes(value->dtype);
+  bool is_valid = bytes && value->rank >= 0 && value->rank <= TW_MAX_RANK && value->memory == TW_MEMORY_HOST;
+  for (int axis = 0; is_valid && axis < value->rank; axis++) {
+    tensor.dims[axis] = value->shape[axis];
+    is_valid = value->shape[axis] >= 0 && !__builtin_mul_overflow(bytes, value->shape[axis], &bytes);
+  }
+  if (!is_valid || (bytes && (!value->data || !tensor_is_dense(value))))
+    arena_fail(pool, TW_BAD_INPUT, "--const: the value of '%s' must be a dense tensor in host memory",
+               option->input);
+  tensor.data = (byte_span){bytes ? (const uint8_t *)value->data + value->byte_offset : (const uint8_t *)"",
+                            (size_t)bytes};
+  return tensor;
+}
+
+static ir_op *read_onnx(ir_context *context, const char *path, byte_span bytes,
+                        const tw_compile_options *options) {
+  arena *pool = context->arena;
+  if (options->entry) arena_fail(pool, TW_BAD_INPUT, "%s: --entry is only for .mlir models", path);
+  onnx_dim_option *dims = ARENA_NEW(pool, onnx_dim_option, options->dim_count);
+  onnx_shape_option *shapes = ARENA_NEW(pool, onnx_shape_option, options->shape_count);
+  onnx_tensor *constants = ARENA_NEW(pool, onnx_tensor, options->const_count);
+  for (size_t i = 0; i < options->dim_count; i++) {
+    dims[i] = (onnx_dim_option){options->dims[i].name, options->dims[i].min, options->dims[i].max};
+    if (!dims[i].name) arena_fail(pool, TW_BAD_INPUT, "--dim: a name is NULL");
+  }
+  for (size_t i = 0; i < options->shape_count; i++) {
+    shapes[i] = (onnx_shape_option){options->shapes[i].input, options->shapes[i].shape};
+    if (!shapes[i].input || !shapes[i].shape) arena_fail(pool, TW_BAD_INPUT, "--shape: a string is NULL");
+  }
+  for (size_t i = 0; i < options->const_count; i++)
+    constants[i] = convert_constant(pool, &options->consts[i]);
+  const onnx_options converted = {.dims = dims,
+                                  .dim_count = options->dim_count,
+                                  .shapes = shapes,
+                                  .shape_count = options->shape_count,
+                                  .constants = constants,
+                                  .constant_count = options->const_count};
+  return onnx_import(context, path, bytes, &converted);
+}
+
+static ir_op *find_entry(ir_op *module, const char *path, const char *name) {
+  arena *pool = module->context->arena;
+  text names = {.pool = pool};
+  int count = 0;
+  IR_FOR_EACH_OP (function, module->regions[0]) {
+    if (function->opcode != OP_FUNC) continue;
+    if (strcmp(ir_get_string(function, "sym_name"), name ? name : "main") == 0) return function;
+    text_format(&names, "%s%s", count++ ? ", " : "", ir_get_string(function, "sym_name"));
+  }
+  if (!count) arena_fail(pool, TW_BAD_INPUT, "%s: there is no func.func to compile", path);
+  if (count == 1 && !name) return ir_entry_function(module);
+  arena_fail(pool, TW_BAD_INPUT, "%s: there is no function '%s'; --entry can name one of: %s", path,
+             name ? name : "main", text_string(&names));
+}
+
+static ir_op *read_mlir(ir_context *context, const char *path, byte_span bytes,
+                        const tw_compile_options *options) {
+  if (options->dim_count || options->shape_count || options->const_count)
+    arena_fail(context->arena, TW_UNSUPPORTED,
+               "%s: --dim, --shape and --const are only for ONNX models; edit the types in the file", path);
+  ir_op *module = ir_parse(context, path, bytes);
+  ir_op *entry = find_entry(module, path, options->entry);
+  IR_FOR_EACH_OP (function, module->regions[0])
+    if (function->opcode == OP_FUNC && function != entry) ir_erase(function);
+  give_default_names(entry);
+  return module;
+}
+
+ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options) {
+  const byte_span bytes = options->model_data ? (byte_span){options->model_data, options->model_size}
+                                              : file_map(context->arena, path);
+  if (bytes.size >= strlen(MODULE_MAGIC) && memcmp(bytes.data, MODULE_MAGIC, strlen(MODULE_MAGIC)) == 0)
+    arena_fail(context->arena, TW_BAD_INPUT, "%s: this is a compiled module, not a model", path);
+  const char *extension = strrchr(path, '.');
+  return extension && strcasecmp(extension, ".mlir") == 0 ? read_mlir(context, path, bytes, options)
+                                                          : read_onnx(context, path, bytes, options);
+}

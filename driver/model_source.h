@@ -1,0 +1,12 @@
+/* Reading a model, in whichever format it is. */
+#ifndef DRIVER_MODEL_SOURCE_H
+#define DRIVER_MODEL_SOURCE_H
+
+#include "midend/ir/ir.h"
+
+#include <tilewright/compiler.h>
+
+/* Returns a module whose only func.func is the entry, with its inputs and outputs named. */
+ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options);
+
+#endif

@@ -1,0 +1,111 @@
+#include "driver/module_writer.h"
+
+#include "support/vec.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct pending_section {
+  section_entry entry;
+  const uint8_t *data;
+  int64_t number;
+} pending_section;
+
+struct module_writer {
+  arena *pool;
+  VEC(pending_section *) sections;
+  hash_map by_address, by_checksum;
+};
+
+typedef void byte_sink(void *state, const void *data, size_t size);
+
+module_writer *module_writer_create(arena *pool) {
+  module_writer *writer = ARENA_NEW(pool, module_writer, 1);
+  *writer = (module_writer){.pool = pool, .by_address = {.pool = pool}, .by_checksum = {.pool = pool}};
+  return writer;
+}
+
+static pending_section *find_or_add(module_writer *writer, section_kind kind, byte_span bytes) {
+  const section_entry entry = {kind, 0, bytes.size, section_checksum(bytes.data, bytes.size)};
+  pending_section *section = map_get_bytes(&writer->by_checksum, &entry, sizeof entry);
+  if (section && (!bytes.size || memcmp(section->data, bytes.data, bytes.size) == 0)) return section;
+  section = ARENA_NEW(writer->pool, pending_section, 1);
+  *section = (pending_section){entry, bytes.data, (int64_t)writer->sections.count};
+  VEC_PUSH(writer->pool, &writer->sections, section);
+  map_put_bytes(&writer->by_checksum, &entry, sizeof entry, section);
+  return section;
+}
+
+int64_t add_section(module_writer *writer, section_kind kind, byte_span bytes) {
+  /* Targets mostly share the very same bytes, which then need not be read again. */
+  const uint64_t address[] = {kind, (uintptr_t)bytes.data, bytes.size};
+  pending_section *section = map_get_bytes(&writer->by_address, address, sizeof address);
+  if (!section) section = find_or_add(writer, kind, bytes);
+  map_put_bytes(&writer->by_address, address, sizeof address, section);
+  return section->number;
+}
+
+/* The kinds go in order, so that what is read on opening is together at the start. */
+static byte_span lay_out(module_writer *writer, uint64_t *out_file_size) {
+  const size_t count = writer->sections.count;
+  const uint64_t header_size = section_extent(sizeof(file_header) + count * sizeof(section_entry));
+  if (header_size > UINT32_MAX) arena_fail(writer->pool, TW_UNSUPPORTED, "the model has too many constants");
+  file_header *header = arena_alloc(writer->pool, header_size, 1);
+  section_entry *table = (section_entry *)(header + 1);
+  uint64_t offset = header_size;
+  for (section_kind kind = SECTION_DESCRIPTOR; kind <= SECTION_WEIGHT; kind++)
+    for (size_t i = 0; i < count; i++) {
+      if (writer->sections.items[i]->entry.kind != kind) continue;
+      table[i] = writer->sections.items[i]->entry;
+      table[i].offset = offset;
+      offset += section_extent(table[i].size);
+    }
+  *header = (file_header){.format_version = MODULE_FORMAT_VERSION,
+                          .header_size = (uint32_t)header_size,
+                          .file_size = offset,
+                          .section_count = (uint32_t)count,
+                          .entry_size = sizeof *table};
+  memcpy(header->magic, MODULE_MAGIC, sizeof header->magic);
+  const size_t covered = offsetof(file_header, file_size);
+  header->checksum = module_checksum((const char *)header + covered, header_size - covered);
+  *out_file_size = offset;
+  return (byte_span){(const uint8_t *)header, header_size};
+}
+
+static void stream(const module_writer *writer, byte_span header, byte_sink *sink, void *state) {
+  static const uint8_t padding[SECTION_ALIGNMENT];
+  sink(state, header.data, header.size);
+  for (section_kind kind = SECTION_DESCRIPTOR; kind <= SECTION_WEIGHT; kind++)
+    VEC_FOR_EACH (section, &writer->sections) {
+      const section_entry *entry = &(*section)->entry;
+      if (entry->kind != kind) continue;
+      if (entry->size) sink(state, (*section)->data, entry->size);
+      sink(state, padding, section_extent(entry->size) - entry->size);
+    }
+}
+
+static void append_to_file(void *file, const void *data, size_t size) { file_append(file, data, size); }
+
+void write_module_file(module_writer *writer, const char *path) {
+  uint64_t size;
+  const byte_span header = lay_out(writer, &size);
+  file_writer *file = file_begin(writer->pool, path);
+  stream(writer, header, append_to_file, file);
+  file_commit(file);
+}
+
+static void append_to_memory(void *state, const void *data, size_t size) {
+  char **at = state;
+  *at = (char *)memcpy(*at, data, size) + size;
+}
+
+void *write_module_memory(module_writer *writer, size_t *out_size) {
+  uint64_t size;
+  const byte_span header = lay_out(writer, &size);
+  char *bytes = aligned_alloc(SECTION_ALIGNMENT, size), *at = bytes;
+  if (!bytes)
+    arena_fail(writer->pool, TW_OUT_OF_MEMORY, "out of memory for a module of %zu bytes", (size_t)size);
+  stream(writer, header, append_to_memory, &at);
+  *out_size = size;
+  return bytes;
+}

@@ -1,0 +1,35 @@
+/* A model's inputs, outputs and dimensions, read from its entry function. All targets share them. */
+#ifndef DRIVER_SIGNATURE_H
+#define DRIVER_SIGNATURE_H
+
+#include "midend/ir/ir.h"
+
+typedef struct signature_tensor {
+  const char *name;
+  int32_t dtype;
+  const ir_type *type;
+} signature_tensor;
+
+typedef struct signature_dim {
+  const char *name; /* unique, unlike a symbol's label */
+  const expr_variable *symbol;
+  int64_t number;
+} signature_dim;
+
+typedef VEC(signature_tensor) signature_tensors;
+
+typedef struct model_signature {
+  signature_tensors inputs, outputs;
+  VEC(const signature_dim *) dims;
+  hash_map dims_by_symbol;
+} model_signature;
+
+/* Names an entry's inputs arg0, arg1, ... and its outputs result0, result1, ..., unless it has names. */
+void give_default_names(ir_op *entry);
+model_signature read_signature(const ir_op *entry);
+/* NULL unless `size` is a bare symbol that some input binds. */
+const signature_dim *signature_dim_of(const model_signature *signature, const expr *size);
+/* The module's interface section. */
+byte_span encode_signature(arena *pool, const model_signature *signature);
+
+#endif
