@@ -1,7 +1,4 @@
 tw_layer(runtime)
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/opencl")
-  target_compile_definitions(runtime PRIVATE TW_HAS_OPENCL)
-endif()
 target_compile_options(runtime PRIVATE -ffunction-sections -fdata-sections)
 find_package(Threads REQUIRED)
 target_link_libraries(runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)

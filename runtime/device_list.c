@@ -6,14 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const device_driver *const drivers[] = {&cpu_driver,
-#ifdef TW_HAS_CUDA
-                                               &cuda_driver,
-#endif
-#ifdef TW_HAS_OPENCL
-                                               &opencl_driver,
-#endif
-                                               NULL};
+static const device_driver *const drivers[] = {&cpu_driver, &cuda_driver, &opencl_driver, NULL};
 
 typedef struct list_item {
   char text[32];

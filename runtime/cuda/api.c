@@ -1,0 +1,81 @@
+#include "runtime/cuda/api.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+enum { OLDEST_DRIVER = 11040 }; /* the first with every call in api.def */
+
+cuda_api cuda;
+static tw_error opening;
+
+static const struct {
+  const char *symbol;
+  size_t offset;
+} symbols[] = {
+#define CUDA_CALL(member, symbol, ...) {#symbol, offsetof(cuda_api, member)},
+#include "runtime/cuda/api.def"
+#undef CUDA_CALL
+};
+
+/* Returns the first symbol that is missing, or NULL. */
+static const char *load_symbols(void *library) {
+  const char *missing = NULL;
+  for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
+    void *address = dlsym(library, symbols[i].symbol);
+    memcpy((char *)&cuda + symbols[i].offset, &address, sizeof address);
+    if (!address && !missing) missing = symbols[i].symbol;
+  }
+  return missing;
+}
+
+/* The library is never closed: the driver has threads of its own. */
+static tw_status start_driver(tw_error *out_error) {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    return error_set(out_error, TW_NO_DEVICE, "no NVIDIA driver is installed (libcuda.so.1 did not load)");
+  const char *missing = load_symbols(library);
+  int version = 0;
+  if (cuda.driver_version && cuda.driver_version(&version) == CUDA_SUCCESS && version &&
+      version < OLDEST_DRIVER)
+    return error_set(out_error, TW_NO_DEVICE,
+                     "the NVIDIA driver is too old: it supports CUDA %d.%d, and 11.4 is needed; "
+                     "upgrade it to version 470 or later",
+                     version / 1000, version % 1000 / 10);
+  if (missing)
+    return error_set(out_error, TW_NO_DEVICE,
+                     "the NVIDIA driver lacks %s; upgrade it to version 470 or later", missing);
+  CUresult result = cuda.init(0);
+  if (result == CUDA_ERROR_NO_DEVICE)
+    return error_set(out_error, TW_NO_DEVICE, "the NVIDIA driver finds no card; check CUDA_VISIBLE_DEVICES");
+  if (result == CUDA_ERROR_STUB_LIBRARY)
+    return error_set(out_error, TW_NO_DEVICE,
+                     "libcuda.so.1 is the CUDA toolkit's stub, not an NVIDIA driver");
+  return cuda_check(result, "start the NVIDIA driver", out_error);
+}
+
+static void open_once(void) { opening.status = start_driver(&opening); }
+
+tw_status cuda_open(tw_error *out_error) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, open_once);
+  return opening.status == TW_OK ? TW_OK : error_set(out_error, TW_NO_DEVICE, "%s", opening.message);
+}
+
+tw_status cuda_check(CUresult result, const char *action, tw_error *out_error) {
+  if (result == CUDA_SUCCESS) return TW_OK;
+  if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    return error_set(
+        out_error, TW_OUT_OF_MEMORY,
+        "cannot %s: out of memory; use smaller inputs or --precision f16, or stop other programs "
+        "that use the card",
+        action);
+  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+    return error_set(out_error, TW_NO_DEVICE,
+                     "cannot %s: the NVIDIA driver is too old for its PTX; upgrade it", action);
+  const char *name = NULL, *meaning = NULL;
+  cuda.error_name(result, &name);
+  cuda.error_string(result, &meaning);
+  return error_set(out_error, TW_DEVICE_LOST, "cannot %s: %s (%s, %u)", action,
+                   meaning ? meaning : "unknown error", name ? name : "CUDA error", result);
+}

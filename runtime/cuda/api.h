@@ -1,0 +1,42 @@
+/* The CUDA Driver API, opened at run time, so that building needs no toolkit and running needs no driver. */
+#ifndef RUNTIME_CUDA_API_H
+#define RUNTIME_CUDA_API_H
+
+#include "runtime/error.h"
+
+#include <stddef.h>
+
+/* A test includes cuda.h first, and the compiler then holds these declarations to the real ones. */
+#ifndef CUDA_VERSION
+typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUstreamCaptureMode;
+enum {
+#define CUDA_CONSTANT(name, value) name = (value),
+#include "runtime/cuda/constants.def"
+#undef CUDA_CONSTANT
+};
+#endif
+typedef int CUdevice;
+typedef unsigned long long CUdeviceptr;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphExec_st *CUgraphExec;
+
+typedef struct cuda_api {
+#define CUDA_CALL(member, symbol, ...) CUresult (*member)(__VA_ARGS__);
+#include "runtime/cuda/api.def"
+#undef CUDA_CALL
+} cuda_api;
+
+/* Usable once cuda_open has succeeded. */
+extern cuda_api cuda;
+
+/* Loads and starts the driver, once per process. Fails with TW_NO_DEVICE and what to do about it. */
+tw_status cuda_open(tw_error *out_error);
+/* TW_OK for CUDA_SUCCESS. Otherwise the message is "cannot ACTION: ...". */
+tw_status cuda_check(CUresult result, const char *action, tw_error *out_error);
+
+#endif

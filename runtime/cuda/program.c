@@ -1,0 +1,178 @@
+#include "runtime/cuda/program.h"
+
+#include "runtime/host_memory.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { OLDEST_CARD = 75, AMPERE = 80, DEFAULT_SHARED_BYTES = 48 << 10, MEBIBYTE = 1 << 20 };
+
+tw_status cuda_context_retain(int index, cuda_context *out_context, tw_error *out_error) {
+  CUcontext handle = NULL;
+  RETURN_IF_FAILED(cuda_check(cuda.device_get(&out_context->device, index), "find the card", out_error));
+  RETURN_IF_FAILED(cuda_check(cuda.context_retain(&handle, out_context->device), "open the card", out_error));
+  out_context->handle = handle;
+  return TW_OK;
+}
+
+void cuda_context_release(cuda_context *context) {
+  if (context->handle) cuda.context_release(context->device);
+  context->handle = NULL;
+}
+
+tw_status cuda_enter(const cuda_context *context, tw_error *out_error) {
+  return cuda_check(cuda.context_push(context->handle), "use the card", out_error);
+}
+
+tw_status cuda_leave(tw_status status) {
+  CUcontext ours;
+  cuda.context_pop(&ours);
+  return status;
+}
+
+tw_status cuda_count_devices(int *out_count, tw_error *out_error) {
+  RETURN_IF_FAILED(cuda_open(out_error));
+  return cuda_check(cuda.device_count(out_count), "count the cards", out_error) ? TW_NO_DEVICE : TW_OK;
+}
+
+static CUresult query_card(int index, device_info *info) {
+  CUdevice device = 0;
+  int major = 0, minor = 0, threads = 0, shared_bytes = 0;
+  CUresult result = cuda.device_get(&device, index);
+  if (!result) result = cuda.device_name(info->name, (int)sizeof info->name - 1, device);
+  if (!result) result = cuda.device_attribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  if (!result) result = cuda.device_attribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  if (!result) result = cuda.device_attribute(&threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, device);
+  if (!result)
+    result =
+        cuda.device_attribute(&shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device);
+  info->level = (uint32_t)(major * 10 + minor);
+  info->max_threads = (uint32_t)threads;
+  info->shared_bytes = (uint64_t)shared_bytes;
+  return result;
+}
+
+void cuda_describe(int index, device_info *out_info) {
+  out_info->is_gpu = true;
+  out_info->features = FEATURE_F16 | FEATURE_F64 | FEATURE_SUBGROUPS;
+  tw_error error;
+  if (cuda_check(query_card(index, out_info), "query the card", &error) != TW_OK)
+    snprintf(out_info->problem, sizeof out_info->problem, "%.300s", error.message);
+  else if (out_info->level < OLDEST_CARD)
+    snprintf(out_info->problem, sizeof out_info->problem,
+             "the card is too old: its compute capability is %u.%u, and 7.5 (Turing) is needed; "
+             "use --device cpu",
+             out_info->level / 10, out_info->level % 10);
+  else
+    snprintf(out_info->target, sizeof out_info->target, "cuda:sm_%d",
+             out_info->level < AMPERE ? OLDEST_CARD : AMPERE);
+}
+
+/* PTX for sm_80 also runs on any later card, but PTX for sm_90a only on 9.0. */
+int cuda_rate_target(const device_info *info, const char *target, tw_error *out_error) {
+  static const char prefix[] = "cuda:sm_";
+  char *suffix = NULL;
+  long level =
+      strncmp(target, prefix, strlen(prefix)) == 0 ? strtol(target + strlen(prefix), &suffix, 10) : 0;
+  if (level <= 0 || (*suffix && strcmp(suffix, "a") != 0)) {
+    error_set(out_error, TW_NO_DEVICE, "the module's %s code needs a newer release of Tilewright", target);
+    return 0;
+  }
+  if (*suffix ? info->level == level : info->level >= level) return (int)level * 2 + (*suffix != '\0');
+  error_set(out_error, TW_NO_DEVICE,
+            "the module's %s code needs compute capability %ld.%ld%s, and the card has %u.%u; "
+            "compile with --target cuda",
+            target, level / 10, level % 10, *suffix ? "" : " or later", info->level / 10, info->level % 10);
+  return 0;
+}
+
+static tw_status load_unit(const module_unit *unit, CUmodule *out_module, tw_error *out_error) {
+  char log[512] = "";
+  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1)};
+  CUmodule module = NULL;
+  tw_error cause;
+  tw_status status =
+      cuda_check(cuda.module_load(&module, unit->data, 2, options, values), "load the module's code", &cause);
+  if (status != TW_OK) return error_set(out_error, status, "%s%s%s", cause.message, *log ? ": " : "", log);
+  *out_module = module;
+  return TW_OK;
+}
+
+static tw_status load_kernel(cuda_program *program, uint32_t index, tw_error *out_error) {
+  const module_kernel *kernel = &program->code->kernels[index];
+  const module_unit *unit = &program->code->units[kernel->unit];
+  if (unit->format != UNIT_PTX)
+    return error_set(out_error, TW_BAD_INPUT, "the module is damaged: a kernel has no PTX");
+  CUmodule *module = &program->modules[kernel->unit];
+  if (!*module) RETURN_IF_FAILED(load_unit(unit, module, out_error));
+  CUfunction *function = &program->functions[index];
+  RETURN_IF_FAILED(
+      cuda_check(cuda.module_function(function, *module, kernel->name), "find a kernel", out_error));
+  const size_t arguments = (size_t)kernel->buffer_count + kernel->scalar_count;
+  if (arguments > program->max_arguments) program->max_arguments = arguments;
+  if (kernel->shared_bytes <= DEFAULT_SHARED_BYTES) return TW_OK;
+  return cuda_check(cuda.function_set_attribute(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                                (int)kernel->shared_bytes),
+                    "reserve a kernel's shared memory", out_error);
+}
+
+static tw_status load_kernels(cuda_program *program, int index, tw_error *out_error) {
+  const module_code *code = program->code;
+  if (!NEW_ARRAY(program->modules, code->unit_count) || !NEW_ARRAY(program->functions, code->kernel_count))
+    return error_out_of_memory(out_error);
+  device_info card = {0};
+  RETURN_IF_FAILED(cuda_check(query_card(index, &card), "query the card", out_error));
+  RETURN_IF_FAILED(cuda_context_retain(index, &program->context, out_error));
+  RETURN_IF_FAILED(cuda_enter(&program->context, out_error));
+  tw_status status = TW_OK;
+  for (uint32_t i = 0; status == TW_OK && i < code->kernel_count; i++)
+    if (code->kernels[i].shared_bytes <= card.shared_bytes) status = load_kernel(program, i, out_error);
+  return cuda_leave(status);
+}
+
+tw_status cuda_load_program(device_queue *queue, const module_code *code, device_program **out_program,
+                            tw_error *out_error) {
+  cuda_program *program = calloc(1, sizeof *program);
+  if (!program) return error_out_of_memory(out_error);
+  program->code = code;
+  tw_status status = load_kernels(program, queue->index, out_error);
+  if (status == TW_OK)
+    *out_program = (device_program *)program;
+  else
+    cuda_unload_program((device_program *)program);
+  return status;
+}
+
+void cuda_unload_program(device_program *handle) {
+  cuda_program *program = (cuda_program *)handle;
+  if (program->context.handle && cuda_enter(&program->context, NULL) == TW_OK) {
+    for (uint32_t i = 0; i < program->code->unit_count; i++)
+      if (program->modules[i]) cuda.module_unload(program->modules[i]);
+    cuda_leave(TW_OK);
+  }
+  cuda_context_release(&program->context);
+  free(program->modules);
+  free(program->functions);
+  free(program);
+}
+
+tw_status cuda_allocate(device_program *handle, uint64_t size, void **out_handle, tw_error *out_error) {
+  RETURN_IF_FAILED(cuda_enter(&((cuda_program *)handle)->context, out_error));
+  CUdeviceptr address = 0;
+  const CUresult result = cuda.allocate(&address, size);
+  *out_handle = (void *)(uintptr_t)address;
+  char action[128] = "allocate memory on the card";
+  size_t free_bytes = 0, total_bytes = 0;
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && cuda.memory_info(&free_bytes, &total_bytes) == CUDA_SUCCESS)
+    snprintf(action, sizeof action, "allocate %zu MiB on the card, which has %zu of %zu MiB free",
+             (size_t)(size - 1) / MEBIBYTE + 1, free_bytes / MEBIBYTE, total_bytes / MEBIBYTE);
+  return cuda_leave(cuda_check(result, action, out_error));
+}
+
+void cuda_release(device_program *handle, void *memory, uint64_t size) {
+  (void)size;
+  if (cuda_enter(&((cuda_program *)handle)->context, NULL) != TW_OK) return;
+  cuda.release((uintptr_t)memory);
+  cuda_leave(TW_OK);
+}
