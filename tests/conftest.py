@@ -1,0 +1,61 @@
+"""Options and fixtures that every pytest folder shares."""
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import DEVICE_KINDS, Compiler, find_device  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--devices", default=",".join(DEVICE_KINDS), help="the devices to test, between commas")
+    parser.addoption("--full", action="store_true", help="also run the long tests")
+
+
+def chosen_devices(config):
+    return config.getoption("--devices").split(",")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: a long test, run only with --full")
+    for kind in chosen_devices(config):
+        if kind not in DEVICE_KINDS:
+            raise pytest.UsageError(f"--devices: '{kind}' is not one of {', '.join(DEVICE_KINDS)}")
+
+
+def pytest_generate_tests(metafunc):
+    marks = metafunc.definition.iter_markers("parametrize")
+    if "device" in metafunc.fixturenames and not any(mark.args[0] == "device" for mark in marks):
+        metafunc.parametrize("device", chosen_devices(metafunc.config), indirect=True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not item.config.getoption("--full"):
+        pytest.skip("a long test: run with --full")
+
+
+def require_device(config, kind):
+    if kind not in chosen_devices(config):
+        pytest.skip(f"--devices leaves out {kind}")
+    found = find_device(kind)
+    if found.missing:
+        pytest.skip(found.missing)
+    return found
+
+
+@pytest.fixture
+def device(request):
+    """Each chosen device in turn. Narrow it with parametrize("device", ["cuda"], indirect=True)."""
+    return require_device(request.config, request.param)
+
+
+@pytest.fixture
+def compiler(device, tmp_path):
+    """Compiles for, and runs on, each device."""
+    return Compiler(device, tmp_path)
+
+
+@pytest.fixture
+def cpu_compiler(request, tmp_path):
+    """For behaviour that does not depend on the device."""
+    return Compiler(require_device(request.config, "cpu"), tmp_path)

@@ -1,0 +1,21 @@
+"""Builds ONNX models and drives the `tilewright` command. Needs only numpy and onnx."""
+
+from .arrays import assert_matches, coordinates, normal, small_integers
+from .command import BUILD, DEVICE_KINDS, ROOT, Compiler, Device, Module, find_device, tilewright
+from .graph import Graph
+
+__all__ = [
+    "BUILD",
+    "DEVICE_KINDS",
+    "ROOT",
+    "Compiler",
+    "Device",
+    "Graph",
+    "Module",
+    "assert_matches",
+    "coordinates",
+    "find_device",
+    "normal",
+    "small_integers",
+    "tilewright",
+]

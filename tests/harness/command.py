@@ -1,0 +1,142 @@
+"""The `tilewright` command, and the devices that it can use here."""
+
+import functools
+import json
+import os
+import re
+import subprocess
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from .arrays import assert_matches
+from .graph import Graph
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", ROOT / "build")).resolve()
+DEVICE_KINDS = ("cpu", "opencl", "cuda")
+
+
+def tilewright(*arguments, environment=None, status=0):
+    """Runs the command, and demands the exit status unless that is None."""
+    command = [str(part) for part in (BUILD / "bin" / "tilewright", *arguments)]
+    variables = os.environ | (environment or {})
+    result = subprocess.run(
+        command, capture_output=True, text=True, errors="replace", env=variables, check=False
+    )
+    assert status in (None, result.returncode), (
+        f"{' '.join(command)}\nexited with {result.returncode}:\n{result.stderr}"
+    )
+    return result
+
+
+@dataclass
+class Device:
+    kind: str
+    target: str
+    environment: dict = field(default_factory=dict)
+    is_simulated: bool = False
+    missing: str = ""  # why it cannot be used
+
+
+def is_listed(kind, environment=None):
+    return re.search(rf"^{kind}:\d", tilewright("devices", environment=environment).stdout, re.MULTILINE)
+
+
+@functools.cache
+def find_device(kind):
+    if kind == "cpu":
+        return Device(kind, "cpu:native")
+    if is_listed(kind):
+        return Device(kind, kind)
+    if kind == "opencl":
+        return Device(kind, kind, missing="no OpenCL device is listed; OCL_ICD_VENDORS can name a runtime")
+    folders = [str(BUILD / "tests" / "cuda-sim"), os.environ.get("LD_LIBRARY_PATH")]
+    environment = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
+    if is_listed(kind, environment):
+        return Device(kind, kind, environment, is_simulated=True)
+    return Device(kind, kind, missing="there is no NVIDIA card, and the CUDA simulator is not built")
+
+
+def save_arrays(path, arrays):
+    """As numpy.savez, which cannot take every name."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array(member, np.asarray(array))
+
+
+@dataclass
+class Module:
+    path: Path
+    device: Device
+
+    def descriptor(self):
+        return json.loads(tilewright("inspect", self.path, "--json").stdout)
+
+    def dispatches(self):
+        return max(target["dispatches"] for target in self.descriptor()["targets"])
+
+    def launch(self, feeds, *flags, status=0):
+        if feeds:
+            save_arrays(self.path.with_suffix(".in.npz"), feeds)
+            flags += ("--input", self.path.with_suffix(".in.npz"))
+        flags += ("--device", self.device.kind, "--output", self.path.with_suffix(".out.npz"))
+        return tilewright("run", self.path, *flags, environment=self.device.environment, status=status)
+
+    def run(self, feeds, *flags):
+        """The outputs by name."""
+        self.launch(feeds, *flags)
+        with np.load(self.path.with_suffix(".out.npz")) as outputs:
+            return dict(outputs)
+
+    def error(self, feeds):
+        """The message of a run that must fail."""
+        return self.launch(feeds, status=1).stderr
+
+    def check(self, feeds, expected, **tolerance):
+        """`expected` holds the outputs by name."""
+        actual = self.run(feeds)
+        assert sorted(actual) == sorted(expected)
+        shapes = [np.shape(array) for array in feeds.values()][:4]
+        for name, array in expected.items():
+            assert_matches(actual[name], array, f"output {name}, with inputs of {shapes}", **tolerance)
+
+
+class Compiler:
+    """Compiles into a folder. A model is a Graph, a ModelProto, its bytes or its path."""
+
+    def __init__(self, device, folder):
+        self.device, self.folder, self.count = device, folder, 0
+
+    def launch(self, model, *flags, status=0):
+        self.count += 1
+        module = Module(self.folder / f"model{self.count}.twm", self.device)
+        if isinstance(model, Graph):
+            model = model.model()
+        if not isinstance(model, Path):
+            data, model = (
+                model if isinstance(model, bytes) else model.SerializeToString(),
+                module.path.with_suffix(".onnx"),
+            )
+            model.write_bytes(data)
+        if "--target" not in flags:
+            flags += ("--target", self.device.target)
+        return module, tilewright("compile", model, "-o", module.path, "--no-cache", *flags, status=status)
+
+    def compile(self, model, *flags):
+        return self.launch(model, *flags)[0]
+
+    def error(self, model, *flags):
+        """The message of a compilation that must fail."""
+        return self.launch(model, *flags, status=1)[1].stderr
+
+    def check(self, graph, *runs, flags=(), **tolerance):
+        """Compiles once, and compares each run, or else one on the given inputs, with the reference."""
+        module = self.compile(graph, *flags)
+        for run in runs or [{}]:
+            feeds = graph.feeds | run
+            module.check(feeds, graph.reference(feeds), **tolerance)
+        return module

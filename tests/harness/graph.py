@@ -1,0 +1,68 @@
+"""A short way to write ONNX models."""
+
+import numpy as np
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+
+class Graph:
+    """Tensors go by their names:
+
+    g = Graph()
+    g.output(g.op("Relu", g.op("MatMul", g.input("x", ["rows", 8]), weights)))
+    """
+
+    def __init__(self, opset=20):
+        self.opset = opset
+        self.nodes, self.inputs, self.initializers, self.outputs = [], [], [], []
+        self.feeds, self.expected = {}, {}
+
+    def input(self, name, shape, dtype=np.float32):
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.inputs.append(helper.make_tensor_value_info(name, element, shape))
+        return name
+
+    def given(self, array, shape=None, name=None):
+        """An input that is fed `array`. `shape` may declare dynamic dimensions."""
+        array = np.asarray(array)
+        name = self.input(name or f"input{len(self.inputs)}", shape or array.shape, array.dtype)
+        self.feeds[name] = array
+        return name
+
+    def constant(self, value):
+        """Python's floats become float32, and its integers int64."""
+        array = np.asarray(value)
+        if not isinstance(value, (np.ndarray, np.generic)) and array.dtype == np.float64:
+            array = array.astype(np.float32)
+        name = f"constant{len(self.initializers)}"
+        self.initializers.append(numpy_helper.from_array(array, name))
+        return name
+
+    def op(self, op_type, *inputs, outputs=1, name=None, **attributes):
+        """An input is a name, a constant, or None where it is left out. Several outputs come as a list."""
+        name = name or f"{op_type}{len(self.nodes)}"
+        operands = ["" if x is None else x if isinstance(x, str) else self.constant(x) for x in inputs]
+        results = [name if outputs == 1 else f"{name}_{i}" for i in range(outputs)]
+        self.nodes.append(helper.make_node(op_type, operands, results, name, **attributes))
+        return results[0] if outputs == 1 else results
+
+    def output(self, *names):
+        self.outputs.extend(names)
+
+    def expect(self, name, array):
+        """An output whose value is stated here and not taken from the reference evaluator."""
+        self.output(name)
+        self.expected[name] = np.asarray(array)
+
+    def model(self):
+        outputs = [helper.make_empty_tensor_value_info(name) for name in self.outputs]
+        graph = helper.make_graph(self.nodes, "test", self.inputs, outputs, self.initializers)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+
+    def reference(self, feeds):
+        """The outputs by name, from onnx's evaluator where none was stated."""
+        if set(self.outputs) == set(self.expected):
+            return self.expected
+        with np.errstate(all="ignore"):
+            evaluated = ReferenceEvaluator(self.model()).run(None, feeds)
+        return dict(zip(self.outputs, evaluated, strict=True)) | self.expected

@@ -1,0 +1,100 @@
+"""Attention, written out as PyTorch exports it."""
+
+import numpy as np
+import pytest
+from harness import Graph, normal
+from onnx import TensorProto
+
+
+def attention(g, query, key, value, depth, mask=None, zeroes_masked_rows=False):
+    scores = g.op("Mul", g.op("MatMul", query, g.op("Transpose", key, perm=[0, 1, 3, 2])), depth**-0.5)
+    weights = g.op("Softmax", g.op("Add", scores, mask) if mask else scores, axis=-1)
+    if zeroes_masked_rows:
+        weights = g.op("Where", g.op("IsNaN", weights), 0.0, weights)
+    return g.op("MatMul", weights, value)
+
+
+def declare_heads(g, depth, key_heads=2):
+    query = g.input("q", ["batch", 2, "rows", depth])
+    return query, *(g.input(name, ["batch", key_heads, "keys", depth]) for name in "kv")
+
+
+def heads(batch, rows, keys, depth, key_heads=2):
+    key, value = (normal(batch, key_heads, keys, depth, seed=seed) for seed in (1, 2))
+    return {"q": normal(batch, 2, rows, depth), "k": key, "v": value}
+
+
+@pytest.mark.parametrize("depth", [7, 32])
+def test_dynamic_lengths(compiler, depth):
+    g = Graph()
+    g.output(attention(g, *declare_heads(g, depth), depth))
+    sizes = [(1, 1, 1), (2, 5, 3), (1, 1, 131), (1, 33, 65), (1, 64, 64)]
+    module = compiler.check(g, *(heads(*size, depth) for size in sizes))
+    for batch, rows, keys in [(0, 3, 3), (1, 0, 3), (1, 3, 0)]:
+        module.check(
+            heads(batch, rows, keys, depth), {g.outputs[0]: np.zeros((batch, 2, rows, depth), np.float32)}
+        )
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min], ids=["infinite", "finite"])
+@pytest.mark.parametrize("zeroes_masked_rows", [False, True], ids=["plain", "zeroed"])
+def test_masks_that_hide_whole_tiles_and_rows(compiler, hidden, zeroes_masked_rows):
+    g = Graph()
+    operands = declare_heads(g, 16)
+    g.output(attention(g, *operands, 16, g.input("mask", ["batch", 1, "rows", "keys"]), zeroes_masked_rows))
+    mask = np.zeros((1, 1, 9, 150), np.float32)
+    mask[..., 0, :140] = mask[..., 1, 3:] = mask[..., 2, :] = mask[..., 3, ::2] = hidden
+    compiler.check(g, heads(1, 9, 150, 16) | {"mask": mask})
+
+
+def test_causal_mask_built_from_the_shape(compiler):
+    g = Graph()
+    query, key, value = declare_heads(g, 16)
+    rows, keys = (g.op("Shape", x, start=2, end=3) for x in (query, key))
+    hidden = g.op("Expand", -np.inf, g.op("Concat", rows, keys, axis=0))
+    mask = g.op("Trilu", hidden, g.op("Add", g.op("Squeeze", g.op("Sub", keys, rows)), 1))
+    g.output(attention(g, query, key, value, 16, mask))
+    compiler.check(g, heads(1, 1, 19, 16), heads(2, 37, 37, 16), heads(1, 5, 70, 16))
+
+
+def test_grouped_heads_share_keys(compiler):
+    g = Graph()
+    query, *shared = declare_heads(g, 8, key_heads=1)
+    repeated = [
+        g.op("Reshape", g.op("Expand", g.op("Unsqueeze", x, [2]), [1, 1, 2, 1, 1]), [0, 2, -1, 8])
+        for x in shared
+    ]
+    g.output(attention(g, query, *repeated, 8), attention(g, query, *shared, 8))
+    compiler.check(g, heads(2, 11, 35, 8, key_heads=1))
+
+
+def test_weights_that_are_also_an_output(compiler):
+    g = Graph()
+    g.output(attention(g, *declare_heads(g, 8), 8), next(n.name for n in g.nodes if n.op_type == "Softmax"))
+    compiler.check(g, heads(1, 5, 19, 8))
+
+
+def encoder_layer(width=32, head_count=4):
+    g = Graph()
+    x, mask = g.input("x", ["batch", "seq", width]), g.input("mask", ["batch", "seq"], np.int64)
+    split = g.op("Concat", g.op("Shape", x, end=2), [head_count, -1], axis=0)
+
+    def dense(x, seed):
+        return g.op("Add", g.op("MatMul", x, normal(width, width, seed=seed) / 6), normal(width, seed=seed))
+
+    operands = [g.op("Transpose", g.op("Reshape", dense(x, i), split), perm=[0, 2, 1, 3]) for i in range(3)]
+    hidden = g.op("Sub", 1.0, g.op("Cast", g.op("Unsqueeze", mask, [1, 2]), to=TensorProto.FLOAT))
+    mixed = attention(g, *operands, width // head_count, g.op("Mul", hidden, np.finfo(np.float32).min))
+    joined = g.op("Reshape", g.op("Transpose", mixed, perm=[0, 2, 1, 3]), g.op("Shape", x))
+    normalized = g.op("LayerNormalization", g.op("Add", dense(joined, 3), x), normal(width), normal(width))
+    g.output(g.op("Gelu", dense(normalized, 4)))
+    return g
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("f32", 1e-4), ("f16", 2e-2)])
+def test_encoder_layer(compiler, precision, tolerance):
+    runs = [
+        {"x": normal(len(lengths), seq, 32), "mask": np.int64(np.arange(seq) < np.int64(lengths)[:, None])}
+        for seq, lengths in [(1, [1]), (19, [19, 4, 0])]
+    ]
+    compiler.check(encoder_layer(), *runs, flags=("--precision", precision), rtol=tolerance, atol=tolerance)

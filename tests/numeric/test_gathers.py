@@ -1,0 +1,59 @@
+"""Reads at positions that a tensor gives."""
+
+import numpy as np
+import pytest
+from harness import Graph, coordinates, small_integers
+
+
+def test_negative_indices_count_from_the_end(compiler):
+    g = Graph()
+    data = coordinates(5, 7, 19)
+    x = g.given(data, [5, "n", 19])
+    for axis, indices in [
+        (0, np.int64([-1, 0, -5, 4])),
+        (1, np.int32([[-7, 6], [2, -2]])),
+        (-1, np.int64(-3)),
+    ]:
+        for given in (indices, g.given(indices)):
+            g.expect(g.op("Gather", x, given, axis=axis), np.take(data, indices, axis))
+    compiler.check(g)
+
+
+def test_embeddings(compiler):
+    g = Graph()
+    ids = g.input("ids", ["batch", "seq"], np.int64)
+    g.output(
+        g.op("Add", g.op("Gather", coordinates(5, 33), ids), 1.0), g.op("OneHot", ids, 5, [2.0, 3.0], axis=1)
+    )
+    compiler.check(g, *({"ids": small_integers(*size, dtype=np.int64)} for size in [(1, 1), (3, 17)]))
+
+
+def test_elements_and_tuples(compiler):
+    g = Graph()
+    data, indices = coordinates(5, 6, 9), small_integers(5, 3, 9, dtype=np.int64)
+    x = g.given(data)
+    g.expect(g.op("GatherElements", x, g.given(indices), axis=1), np.take_along_axis(data, indices, 1))
+    pairs = small_integers(7, 2, dtype=np.int64)
+    g.expect(g.op("GatherND", x, g.given(pairs)), data[pairs[:, 0], pairs[:, 1]])
+    rows = small_integers(5, 1, dtype=np.int64)
+    g.expect(g.op("GatherND", x, g.given(rows), batch_dims=1), data[np.arange(5), rows[:, 0]])
+    compiler.check(g)
+
+
+@pytest.mark.parametrize("op_type", ["Gather", "GatherElements", "GatherND"])
+def test_an_index_out_of_range_names_the_node(compiler, op_type):
+    g = Graph()
+    looked_up = g.op(op_type, g.input("x", ["n", 1]), g.input("i", ["m", 1], np.int64), name="the/lookup")
+    g.output(g.op("Relu", looked_up))
+    module = compiler.compile(g)
+    for size, index in [(10, 10), (10, -11), (10, 2**32), (10, -(2**63)), (0, 0)]:
+        assert "the/lookup" in module.error({"x": coordinates(size, 1), "i": np.int64([[0], [index]])})
+    assert module.run({"x": coordinates(0, 1), "i": np.zeros((0, 1), np.int64)})[g.outputs[0]].size == 0
+
+
+def test_the_check_survives_fusion_into_a_matmul(compiler):
+    g = Graph()
+    rows = g.op("Gather", coordinates(1, 16), g.input("i", [3], np.int64), name="the/lookup")
+    g.output(g.op("MatMul", rows, small_integers(16, 24)))
+    module = compiler.check(g, {"i": np.int64([0, -1, 0])})
+    assert "the/lookup" in module.error({"i": np.int64([0, 0, 1])})

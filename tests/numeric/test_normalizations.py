@@ -1,0 +1,118 @@
+"""Softmax and the norms."""
+
+import numpy as np
+import pytest
+from harness import Graph, normal
+
+
+def softmax(x, axis):
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+def standardized(x, axes):
+    x = x.astype(np.float64)
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+
+
+def written_out_norm(g, x, dtype=np.float32):
+    centered = g.op("Sub", x, g.op("ReduceMean", x, [-1]))
+    variance = g.op("ReduceMean", g.op("Pow", centered, dtype(2)), [-1])
+    return g.op("Div", centered, g.op("Sqrt", g.op("Add", variance, dtype(1e-5))))
+
+
+def test_softmax_with_dynamic_sizes(compiler):
+    g = Graph()
+    g.output(g.op("Softmax", g.input("x", ["rows", "columns"]), name="y"))
+    module = compiler.compile(g)
+    for size in [(1, 1), (0, 5), (3, 7), (5, 33), (2, 128), (2, 1031)]:
+        x = normal(*size) * 5
+        module.check({"x": x}, {"y": softmax(x, -1)})
+    module.check({"x": normal(3, 0)}, {"y": normal(3, 0)})
+
+
+def test_softmax_along_each_axis(compiler):
+    g = Graph()
+    x = g.given(normal(3, 17, 9))
+    for axis in (0, 1, -1):
+        g.output(g.op("Softmax", x, axis=axis), g.op("LogSoftmax", x, axis=axis))
+    compiler.check(g)
+
+
+def test_softmax_of_extreme_values(compiler):
+    g = Graph()
+    x = np.float32([[1e4, 1e4, 0], [-3e38, -3e38, -3e38], [-np.inf, 0, 1], [-np.inf] * 3, [np.nan, 0, 1]])
+    g.expect(g.op("Softmax", g.given(x)), softmax(x, -1))
+    g.expect(g.op("LogSoftmax", g.given(np.float32([0, -1000]))), np.float32([0, -1000]))
+    compiler.check(g)
+
+
+@pytest.mark.parametrize("opset", [7, 11, 12])
+def test_old_softmax_flattens(cpu_compiler, opset):
+    g = Graph(opset)
+    x = normal(2, 3, 4)
+    g.expect(g.op("Softmax", g.given(x)), softmax(x, (1, 2)))
+    g.expect(g.op("Softmax", g.given(x), axis=0), softmax(x, (0, 1, 2)))
+    g.expect(g.op("LogSoftmax", g.given(x)), np.log(softmax(x, (1, 2))))
+    g.expect(g.op("Hardmax", g.given(x)), (x == x.max((1, 2), keepdims=True)).astype(np.float32))
+    cpu_compiler.check(g)
+
+
+@pytest.mark.parametrize("width", [1, 31, 384])
+def test_layer_normalization(compiler, width):
+    g = Graph()
+    x = g.input("x", ["batch", "seq", width])
+    g.output(g.op("LayerNormalization", x, normal(width), normal(width, seed=1)), written_out_norm(g, x))
+    compiler.check(g, *({"x": normal(batch, seq, width)} for batch, seq in [(1, 1), (2, 7)]))
+
+
+def test_statistics_as_outputs(compiler):
+    g = Graph()
+    g.output(
+        *g.op("LayerNormalization", g.given(normal(3, 5, 7)), normal(5, 7), axis=1, epsilon=0.1, outputs=3)
+    )
+    compiler.check(g)
+
+
+def test_variance_survives_a_large_mean(compiler):
+    g = Graph()
+    x = np.tile(np.float32([9999, 10001]), (3, 32))
+    g.expect(g.op("LayerNormalization", g.given(x), np.ones(64, np.float32)), np.float32(standardized(x, -1)))
+    compiler.check(g)
+
+
+def test_f16_statistics_do_not_overflow(compiler):
+    g = Graph(opset=23)
+    x = (normal(3, 40) * 1000).astype(np.float16)
+    name, ones = g.given(x), np.ones(40, np.float16)
+    g.expect(written_out_norm(g, name, np.float16), np.float16(standardized(x, -1)))
+    g.expect(g.op("LayerNormalization", name, ones), np.float16(standardized(x, -1)))
+    by_root_mean_square = np.float16(x / np.sqrt((np.float64(x) ** 2).mean(-1, keepdims=True)))
+    g.expect(g.op("RMSNormalization", name, ones), by_root_mean_square)
+    root = g.op("Sqrt", g.op("ReduceMean", g.op("Mul", name, name), [-1]))
+    g.expect(g.op("Div", name, root), by_root_mean_square)
+    compiler.check(g, rtol=2e-3, atol=1e-3)
+
+
+def test_norms_over_channels(compiler):
+    g = Graph(opset=21)
+    x, scale, bias = normal(2, 6, 5, 7), normal(6), normal(6, seed=1)
+    name = g.given(x, ["n", 6, "h", 7])
+    g.output(g.op("InstanceNormalization", name, scale, bias))
+    g.output(g.op("BatchNormalization", name, scale, bias, normal(6, seed=2), abs(normal(6, seed=3))))
+    g.output(g.op("LpNormalization", name, axis=1))
+    grouped = standardized(x.reshape(2, 3, -1), -1).reshape(x.shape)
+    g.output(g.op("GroupNormalization", name, scale, bias, num_groups=3, name="grouped"))
+    g.expected["grouped"] = np.float32(grouped * scale[:, None, None] + bias[:, None, None])
+    energy = np.stack([(x[:, max(c - 1, 0) : c + 3] ** 2).sum(1) for c in range(6)], 1)
+    g.expect(g.op("LRN", name, size=4, alpha=2.0), x / (1 + energy / 2) ** 0.75)
+    compiler.check(g)
+
+
+def test_a_scale_that_widens_the_result(compiler):
+    g = Graph()
+    normalized = written_out_norm(g, g.given(normal(1, 5)))
+    g.output(g.op("Mul", normalized, normal(3, 4, 5)))
+    g.output(g.op("Add", g.op("Softmax", g.given(normal(4, 1, 9))), g.given(normal(3, 1))))
+    compiler.check(g)
