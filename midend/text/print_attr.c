@@ -9,9 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 enum { MAX_LISTED_ELEMENTS = 256 };
 
 static void print_size(printer *p, const expr *size) {
@@ -117,7 +114,7 @@ static void print_resource(printer *p, const ir_attr *value) {
   arena *pool = p->context->arena;
   const char *name = map_get(&p->context->blob_names, value);
   if (!name) {
-    name = arena_format(pool, "blob_%016" PRIx64, (uint64_t)XXH3_64bits(value->blob.data, value->blob.size));
+    name = arena_format(pool, "blob_%016" PRIx64, hash_bytes(value->blob.data, value->blob.size));
     map_put(&p->context->blob_names, value, name);
   }
   text_format(p->out, "dense_resource<%s>", name);
