@@ -233,8 +233,9 @@ static void reshapes_cancel(ir_context *context) {
              *back[3];
   expr_delinearize(expr_linearize(&context->exprs, point, extents, 3), extents, 3, back);
   for (int i = 0; i < 3; i++) assert_ptr_equal(back[i], point[i]);
-  expr_delinearize(tile, extents, 3, back);
-  assert_ptr_equal(expr_linearize(&context->exprs, back, extents, 3), tile);
+  const expr *position = s->nodes[SIGNED].simplified;
+  expr_delinearize(position, extents, 3, back);
+  assert_ptr_equal(expr_linearize(&context->exprs, back, extents, 3), position);
   assert_ptr_equal(expr_mod_int(expr_add(tile, lane), 32), expr_add(expr_mod_int(tile, 32), lane));
   assert_true(expr_is_less(row, rows));
   assert_ptr_equal(expr_min(row, rows), row);
