@@ -15,6 +15,7 @@ const flag compile_flags[] = {
     {"--shape", "INPUT=ITEMS", "Give an input's shape as sizes, names or ?, between commas", true},
     {"--const", "INPUT=FILE", "Replace an input by a constant tensor", true},
     {"--entry", "NAME", "The function to compile, in a .mlir model", false},
+    {"--no-cache", NULL, "Compile afresh, as this release always does", false},
     {"--disable-pass", "NAME", "Skip an optional pass", true},
     {"--dump-ir", "DIR", "Write the IR after each pass", false},
     {0}};
