@@ -161,6 +161,32 @@ static void order_result(ir_value *result) {
   VEC_FOR_EACH (read, &reads) permute_access(*read, result, order);
 }
 
+/* A constant that a map reads against the grain, such as a depthwise filter, is stored in the map's order. */
+static void order_constant(ir_op *read, ir_op *map) {
+  const ir_block *body = map->regions[0];
+  ir_value *constant = access_target(read), *last = body->arguments[body->argument_count - 1];
+  const ir_type *type = constant->type;
+  if (access_along(read, last, PROBED_RUN).kind != ACCESS_STRIDED) return;
+  const ir_op *reduce = ir_enclosing(read, OP_REDUCE);
+  if (reduce && count_contiguous(map, last) == 0) return; /* the reduction is what will be vectorized */
+
+  int order[IR_MAX_RANK];
+  const expr *dims[IR_MAX_RANK], *indices[IR_MAX_RANK], *original[IR_MAX_RANK];
+  order_for_access(read, body, order);
+  for (int i = 0; i < type->rank; i++) dims[i] = type->dims[order[i]];
+  ir_builder b = builder_before(map);
+  begin_map(&b, dims, type->rank, indices);
+  for (int i = 0; i < type->rank; i++) original[order[i]] = indices[i];
+  permute_access(read, end_map(&b, build_load(&b, constant, original)), order);
+}
+
+static void order_constants(ir_op *map) {
+  ir_op_list ops = ir_collect(map);
+  VEC_FOR_EACH (op, &ops)
+    if ((*op)->opcode == OP_EXTRACT && ir_defined_by(access_target(*op), OP_CONSTANT))
+      order_constant(*op, map);
+}
+
 void choose_layouts(ir_op *module, const pass_options *options) {
   (void)options;
   ir_op_list ops = ir_collect(module);
@@ -169,6 +195,7 @@ void choose_layouts(ir_op *module, const pass_options *options) {
     if (op->is_erased || !ir_has_trait(op, TRAIT_CORE) || !op->result_count) continue;
     if (op->opcode == OP_CONTRACT) op = order_depth(op);
     if (op->opcode == OP_MAP) op = order_map(op);
+    if (op->opcode == OP_MAP && op->regions[0]->argument_count) order_constants(op);
     for (int i = 0; i < op->result_count; i++) order_result(op->results[i]);
   }
 }

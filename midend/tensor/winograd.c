@@ -1,0 +1,284 @@
+/* A contraction that slides a 3x3 window one step at a time is done with Winograd's F(m x m, 3 x 3), which
+ * needs (m + 2)^2 products per tile of m^2 outputs in place of 9 m^2.
+ *
+ *   %y = tw.contract rows = [56, 56], columns = [64], depth = [3, 3, 64]
+ * becomes
+ *   %v = tw.map (tile, channel) { 36 reads of the lhs, transformed; 36 writes }
+ *   %m = tw.contract batch = [36], rows = [196], columns = [64], depth = [64] { v } { transformed rhs }
+ *   %y = tw.map (tile, column) { 36 reads of m, transformed; the epilogue 16 times }
+ *
+ * The transformed weights are larger, so this pays only where there are enough tiles to share them. */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/passes.h"
+#include "midend/tensor/region_facts.h"
+#include "midend/tensor/regroup.h"
+
+enum { WINDOW = 3, MAX_SIDE = 6, MAX_EPILOGUE_ARITHMETIC = 40 };
+
+/* In one dimension: outputs = output * ((weight * window) .* (input * inputs)). */
+typedef struct transforms {
+  int tile, side;
+  double input[MAX_SIDE][MAX_SIDE], weight[MAX_SIDE][MAX_SIDE], output[MAX_SIDE][MAX_SIDE];
+} transforms;
+
+typedef struct convolution {
+  ir_op *op;
+  core_space space;
+  transforms t;
+  dim_list tiles; /* the rows, with the last two counted in tiles */
+  const expr *channels;
+} convolution;
+
+/* Toom-Cook interpolation at side - 1 points and infinity. Points near 1 in size keep rounding errors low. */
+static transforms make_transforms(int tile) {
+  static const double small[] = {0, 1, -1}, large[] = {0, 0.625, -0.625, 1.5, -1.5};
+  const double *points = tile == 2 ? small : large;
+  transforms t = {.tile = tile, .side = tile + WINDOW - 1};
+  int last = t.side - 1;
+  for (int j = 0; j <= last; j++) {
+    double *polynomial = t.input[j], norm = 1, power = 1;
+    polynomial[0] = 1;
+    for (int other = 0; other < last; other++) {
+      if (other == j) continue;
+      for (int i = last; i >= 0; i--)
+        polynomial[i] = (i ? polynomial[i - 1] : 0) - points[other] * polynomial[i];
+      if (j < last) norm *= points[j] - points[other];
+    }
+    for (int i = 0; j < last && i < t.side; i++) {
+      t.weight[j][i] = power / norm;
+      t.output[i][j] = power;
+      power *= points[j];
+    }
+  }
+  t.weight[last][WINDOW - 1] = t.output[tile - 1][last] = 1;
+  return t;
+}
+
+/* Whether the lhs sees these two indices only through their sum. */
+static bool slides(const ir_block *lhs, ir_value *position, ir_value *tap) {
+  IR_FOR_EACH_OP (top, lhs)
+    IR_WALK (op, top)
+      for (int i = 0; op->opcode != OP_INDEX && i < op->operand_count; i++) {
+        if (ir_operand(op, i)->type->element != ELEMENT_INDEX) continue;
+        const expr *e = index_expr(ir_operand(op, i)), *stride = expr_stride(e, index_expr(position));
+        if (!stride || stride != expr_stride(e, index_expr(tap))) return false;
+      }
+  return true;
+}
+
+static bool reads_along_last_index(const ir_block *region) {
+  ir_value *last = region->arguments[region->argument_count - 1];
+  IR_FOR_EACH_OP (top, region)
+    IR_WALK (op, top)
+      if (op->opcode == OP_EXTRACT && access_along(op, last, 0).kind > ACCESS_CONTIGUOUS) return false;
+  return true;
+}
+
+static bool is_sliding_window(const ir_op *op, const core_space *space) {
+  const dim_list *rows = &space->groups[GROUP_ROWS], *depth = &space->groups[GROUP_DEPTH];
+  const ir_block *lhs = op->regions[CONTRACT_LHS], *rhs = op->regions[CONTRACT_RHS];
+  if (space->groups[GROUP_BATCH].count || rows->count < 2 || space->groups[GROUP_COLUMNS].count != 1 ||
+      depth->count != 3 || !expr_is(depth->at[0], WINDOW) || !expr_is(depth->at[1], WINDOW))
+    return false;
+  ir_value *const *taps = lhs->arguments + rows->count;
+  region_facts input = region_facts_of(lhs);
+  return region_facts_of(rhs).is_constant && ir_operand(rhs->last, 0)->type->element == ELEMENT_F32 &&
+         !input.has_check && !input.arithmetic &&
+         region_facts_of(core_epilogue(op)).arithmetic <= MAX_EPILOGUE_ARITHMETIC &&
+         slides(lhs, taps[-2], taps[0]) && slides(lhs, taps[-1], taps[1]) && reads_along_last_index(lhs);
+}
+
+static dim_list tiles_of(const core_space *space, int tile) {
+  dim_list tiles = space->groups[GROUP_ROWS];
+  for (int i = tiles.count - 2; i < tiles.count; i++) tiles.at[i] = expr_ceil_div_int(tiles.at[i], tile);
+  return tiles;
+}
+
+/* In cycles of one core, for a tile of 1 meaning no transform. The weights stream from memory while the
+ * products run, and each transformed element is stored and loaded once. The figures are those of a
+ * typical core and not of the target, so that a family's variants agree and share their weights. */
+static double estimate_cycles(const convolution *c, int tile) {
+  const double products_per_cycle = 16, memory_bytes_per_cycle = 5;
+  const double cycles_per_transformed_element = 0.6, spare_rows = 1;
+  dim_list tiles = tiles_of(&c->space, tile);
+  double count = (double)expr_estimate(dim_list_product(c->op->context, &tiles));
+  double channels = (double)expr_estimate(c->channels),
+         columns = (double)expr_estimate(c->space.groups[GROUP_COLUMNS].at[0]);
+  double positions = (tile + WINDOW - 1) * (tile + WINDOW - 1), weights = positions * channels * columns;
+  double products = (count + spare_rows) * weights / products_per_cycle;
+  double streaming = weights * sizeof(float) / memory_bytes_per_cycle;
+  double transforming =
+      tile == 1 ? 0 : count * positions * (channels + columns) * cycles_per_transformed_element;
+  return (products > streaming ? products : streaming) + transforming;
+}
+
+static ir_value *build_combination(ir_builder *b, const double *coefficients, ir_value *const *values,
+                                   int count) {
+  int first = count - 1; /* start from a term that needs no multiplication, if there is one */
+  while (first >= 0 && coefficients[first] != 1) first--;
+  ir_value *sum = first < 0 ? NULL : values[first];
+  for (int i = 0; i < count; i++) {
+    if (i == first || coefficients[i] == 0) continue;
+    ir_value *value = values[i], *factor = build_float(b, value->type, coefficients[i]);
+    if (sum && (coefficients[i] == 1 || coefficients[i] == -1))
+      sum = build_binary(b, coefficients[i] == 1 ? OP_ADDF : OP_SUBF, sum, value);
+    else
+      sum = sum ? build_fma(b, value, factor, sum) : build_binary(b, OP_MULF, value, factor);
+  }
+  return sum;
+}
+
+static ir_op *begin_tile_map(ir_builder *b, const convolution *c, const expr *last_extent,
+                             const expr **out_indices) {
+  dim_list extents = c->tiles;
+  extents.at[extents.count++] = last_extent;
+  begin_map(b, extents.at, extents.count, out_indices);
+  return b->block->parent;
+}
+
+/* Transformed tensors are [tile, position, channel], so that a tile is in one piece. */
+static const ir_type *transformed_type(const convolution *c, const expr *channels) {
+  ir_context *context = c->op->context;
+  const expr *dims[] = {dim_list_product(context, &c->tiles), ir_int(context, (int64_t)c->t.side * c->t.side),
+                        channels};
+  return ir_tensor_type(context, ELEMENT_F32, dims, 3);
+}
+
+static const expr *tile_number(const convolution *c, const expr *const *indices) {
+  return expr_linearize(&c->op->context->exprs, indices, c->tiles.at, c->tiles.count);
+}
+
+/* The row at (y, x) within the tile, and whether it lies within the rows plus a margin. */
+static ir_value *locate(ir_builder *b, const convolution *c, const expr *const *tile, const int *within,
+                        int margin, dim_list *out_row) {
+  const dim_list *rows = &c->space.groups[GROUP_ROWS];
+  ir_value *is_inside = NULL;
+  out_row->count = rows->count;
+  for (int i = 0; i < rows->count; i++) {
+    int axis = i - (rows->count - 2);
+    out_row->at[i] = axis < 0 ? tile[i] : expr_add_int(expr_mul_int(tile[i], c->t.tile), within[axis]);
+    if (axis >= 0 && within[axis] > margin)
+      is_inside = build_and(b, is_inside, build_less(b, out_row->at[i], expr_add_int(rows->at[i], margin)));
+  }
+  return is_inside ? is_inside : build_bool(b, true);
+}
+
+static ir_value *read_input(ir_builder *b, const convolution *c, const expr *const *indices, int y, int x) {
+  const expr *zero = ir_int(b->context, 0);
+  core_space point = {.groups[GROUP_DEPTH] = {3, {zero, zero, indices[c->tiles.count]}}};
+  begin_if(b, locate(b, c, indices, (int[]){y, x}, WINDOW - 1, &point.groups[GROUP_ROWS]));
+  ir_value *element =
+      build_float_cast(b, core_inline_region(b, c->op->regions[CONTRACT_LHS], &point, NULL), ELEMENT_F32);
+  begin_else(b, &element, 1);
+  return end_region_yielding(b, build_zero(b, element->type));
+}
+
+static ir_value *transform_inputs(ir_builder *b, const convolution *c) {
+  const expr *indices[IR_MAX_RANK];
+  ir_op *map = begin_tile_map(b, c, c->channels, indices);
+  ir_value *destination = core_add_result(map, transformed_type(c, c->channels));
+  ir_value *row[MAX_SIDE], *half[MAX_SIDE][MAX_SIDE];
+  int side = c->t.side;
+  for (int y = 0; y < side; y++) {
+    for (int x = 0; x < side; x++) row[x] = read_input(b, c, indices, y, x);
+    for (int x = 0; x < side; x++) half[x][y] = build_combination(b, c->t.input[x], row, side);
+  }
+  for (int x = 0; x < side; x++)
+    for (int y = 0; y < side; y++) {
+      const expr *at[] = {tile_number(c, indices), ir_int(b->context, x * side + y), indices[c->tiles.count]};
+      build_store(b, build_combination(b, c->t.input[y], half[x], side), destination, at);
+    }
+  return end_region(b)->results[0];
+}
+
+/* [position, tap] */
+static ir_value *build_weight_table(ir_builder *b, const transforms *t) {
+  int positions = t->side * t->side, taps = WINDOW * WINDOW;
+  float *table = ARENA_NEW(b->context->arena, float, (size_t)positions *taps);
+  for (int p = 0; p < positions; p++)
+    for (int tap = 0; tap < taps; tap++)
+      table[p * taps + tap] =
+          (float)(t->weight[p % t->side][tap / WINDOW] * t->weight[p / t->side][tap % WINDOW]);
+  const expr *dims[] = {ir_int(b->context, positions), ir_int(b->context, taps)};
+  return build_tensor_constant(b, ir_tensor_type(b->context, ELEMENT_F32, dims, 2), table);
+}
+
+static void transform_weights(ir_block *rhs, const convolution *c, ir_value *table) {
+  ir_builder b = builder_at_end(rhs);
+  core_space own = core_point_of(rhs), point = {.groups[GROUP_COLUMNS] = own.groups[GROUP_COLUMNS]};
+  ir_value *sum = NULL;
+  for (int tap = 0; tap < WINDOW * WINDOW; tap++) {
+    point.groups[GROUP_DEPTH] = (dim_list){
+        3, {ir_int(b.context, tap / WINDOW), ir_int(b.context, tap % WINDOW), own.groups[GROUP_DEPTH].at[0]}};
+    ir_value *weight = core_inline_region(&b, c->op->regions[CONTRACT_RHS], &point, NULL);
+    ir_value *factor =
+        build_load(&b, table, (const expr *[]){own.groups[GROUP_BATCH].at[0], ir_int(b.context, tap)});
+    ir_value *term = build_binary(&b, OP_MULF, weight, factor);
+    sum = sum ? build_binary(&b, OP_ADDF, sum, term) : term;
+  }
+  end_region_with(&b, &sum, 1);
+}
+
+static ir_value *multiply(ir_builder *b, const convolution *c, ir_value *inputs) {
+  ir_value *table = build_weight_table(b, &c->t);
+  core_space space = {.groups = {[GROUP_BATCH] = {1, {inputs->type->dims[1]}},
+                                 [GROUP_ROWS] = {1, {inputs->type->dims[0]}},
+                                 [GROUP_COLUMNS] = c->space.groups[GROUP_COLUMNS],
+                                 [GROUP_DEPTH] = {1, {c->channels}}}};
+  ir_op *op = build_core_op(b, OP_CONTRACT, &space, ELEMENT_F32);
+  ir_value *destination = core_add_result(op, transformed_type(c, space.groups[GROUP_COLUMNS].at[0]));
+  transform_weights(op->regions[CONTRACT_RHS], c, table);
+  for (int r = CONTRACT_LHS; r <= CONTRACT_EPILOGUE; r += CONTRACT_EPILOGUE - CONTRACT_LHS) {
+    ir_value *const *arguments = op->regions[r]->arguments;
+    const expr *at[] = {index_expr(arguments[1]), index_expr(arguments[0]), index_expr(arguments[2])};
+    ir_builder inside = builder_at_end(op->regions[r]);
+    ir_value *element = r == CONTRACT_LHS ? build_load(&inside, inputs, at) : NULL;
+    if (!element) build_store(&inside, arguments[3], destination, at);
+    end_region_with(&inside, &element, element != NULL);
+  }
+  return op->results[0];
+}
+
+static ir_op *transform_outputs(ir_builder *b, const convolution *c, ir_value *products) {
+  const expr *indices[IR_MAX_RANK];
+  begin_tile_map(b, c, products->type->dims[2], indices);
+  core_space point = {.groups[GROUP_COLUMNS] = {1, {indices[c->tiles.count]}}};
+  ir_value *column[MAX_SIDE], *half[MAX_SIDE][MAX_SIDE];
+  int side = c->t.side;
+  for (int x = 0; x < side; x++) {
+    for (int y = 0; y < side; y++) {
+      const expr *at[] = {tile_number(c, indices), ir_int(b->context, x * side + y), indices[c->tiles.count]};
+      column[y] = build_load(b, products, at);
+    }
+    for (int y = 0; y < c->t.tile; y++) half[y][x] = build_combination(b, c->t.output[y], column, side);
+  }
+  for (int y = 0; y < c->t.tile; y++)
+    for (int x = 0; x < c->t.tile; x++) {
+      begin_if(b, locate(b, c, indices, (int[]){y, x}, 0, &point.groups[GROUP_ROWS]));
+      core_inline_region(b, core_epilogue(c->op), &point,
+                         build_combination(b, c->t.output[x], half[y], side));
+      end_region(b);
+    }
+  return end_region(b);
+}
+
+static void consider(ir_op *op) {
+  convolution c = {.op = op, .space = core_space_of(op)};
+  if (!is_sliding_window(op, &c.space)) return;
+  c.channels = c.space.groups[GROUP_DEPTH].at[2];
+  int tile = estimate_cycles(&c, 4) < estimate_cycles(&c, 2) ? 4 : 2;
+  if (estimate_cycles(&c, tile) > 0.85 * estimate_cycles(&c, 1)) return;
+  c.t = make_transforms(tile);
+  c.tiles = tiles_of(&c.space, tile);
+  ir_builder b = builder_before(op);
+  ir_value *products = multiply(&b, &c, transform_inputs(&b, &c));
+  core_hand_over(op, transform_outputs(&b, &c, products));
+}
+
+void apply_winograd(ir_op *module, const pass_options *options) {
+  if (options->target->max_threads > 1) return;
+  ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops)
+    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT) consider(*op);
+}
