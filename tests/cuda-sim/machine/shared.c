@@ -157,10 +157,10 @@ INLINE void locate(access *request, uint32_t *address) {
   const shared_memory *shared = request->self->block->shared;
   uint32_t mask = request->mask, highest = 0;
   uint64_t stand_in = request->address[__builtin_ctz(mask)], all_bits = 0;
-  ACTIVE_LANES(lane, ~mask) request->address[lane] = stand_in;
   for (int lane = 0; lane < LANES; lane++) {
-    all_bits |= request->address[lane];
-    address[lane] = (uint32_t)request->address[lane];
+    uint64_t own = request->address[lane], chosen = mask & lane_bits[lane] ? own : stand_in;
+    all_bits |= chosen;
+    address[lane] = (uint32_t)chosen;
     highest = address[lane] > highest ? address[lane] : highest;
   }
   if (all_bits & (request->size - 1)) check_alignment(request, "shared");
