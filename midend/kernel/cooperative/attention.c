@@ -47,7 +47,8 @@ static attention describe_attention(generator *g) {
   return (attention){.g = g,
                      .matrix = matrix,
                      .query = describe_operand(g, ATTENTION_QUERY, GROUP_ROWS, GROUP_DEPTH, element, false),
-                     .key = describe_operand(g, ATTENTION_KEY, GROUP_KEYS, GROUP_DEPTH, element, true),
+                     .key = describe_operand(g, ATTENTION_KEY, GROUP_KEYS, GROUP_DEPTH, element,
+                                             !matrix || !fragment_order(matrix).run),
                      .value = describe_operand(g, ATTENTION_VALUE, GROUP_COLUMNS, GROUP_KEYS, element, true),
                      .weights = {.element = element},
                      .batch = dim_list_product(g->context, &g->space.groups[GROUP_BATCH]),
@@ -57,16 +58,13 @@ static attention describe_attention(generator *g) {
                      .columns = padded_extent(g, GROUP_COLUMNS, matrix ? 16 : 8)};
 }
 
-/* A matrix instruction with 16-bit inputs takes its rows in the layout in which it gives its results. */
-static bool keeps_weights_in_registers(const attention *a) { return a->weights.element != ELEMENT_F32; }
-
 static bool fits_target(const attention *a, product_schedule tile) {
   const target *machine = a->g->target;
   int rows = tile.size[SIDE_ROWS], keys = tile.size[SIDE_COLUMNS],
       threads = product_threads(machine, a->matrix, tile);
   int64_t bytes = tile_bytes(&a->query, rows, a->depth, 1) + tile_bytes(&a->key, keys, a->depth, STAGES) +
                   tile_bytes(&a->value, a->columns, keys, STAGES);
-  if (!keeps_weights_in_registers(a)) bytes += tile_bytes(&a->weights, rows, keys, 1);
+  if (!a->matrix) bytes += tile_bytes(&a->weights, rows, keys, 1);
   if (machine->subgroup_size < tile.parts[SIDE_COLUMNS]) /* the partial maxima and totals of each row */
     bytes += (int64_t)2 * rows * tile.parts[SIDE_COLUMNS] * element_bytes(ELEMENT_F32);
   int registers = rows * (keys + a->columns) / threads + tile_registers(&a->key, keys, a->depth, threads) +
@@ -215,8 +213,10 @@ static void store_weights(const softmax *s, const shared_tile *weights) {
     }
 }
 
+/* Matrix instructions take the weights from the registers that hold them. Multiply-adds need other threads'
+ * too. */
 static void add_weighted_values(softmax *s, const shared_tile *weights, const shared_tile *values) {
-  if (!keeps_weights_in_registers(s->a)) {
+  if (!s->a->matrix) {
     store_weights(s, weights);
     multiply_tiles(&s->result, weights, values);
     return;
@@ -264,8 +264,7 @@ static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
   int count = start_softmax(s);
   start_pipeline(p);
   ir_value **held_query[HELD_QUERY_BYTES];
-  bool holds_query =
-      keeps_weights_in_registers(a) && a->depth * element_bytes(a->query.element) <= HELD_QUERY_BYTES;
+  bool holds_query = a->matrix && a->depth * element_bytes(a->query.element) <= HELD_QUERY_BYTES;
   for (int k = 0; holds_query && k < a->depth; k += a->matrix->k)
     held_query[k] = load_fragments(&s->scores, SIDE_ROWS, query, k);
 
@@ -299,7 +298,10 @@ static void generate_tiled(const attention *a, product_schedule tile, const expr
   shared_tile query = make_tile(&v, &a->query, rows, a->depth, 1);
   shared_tile key = make_tile(&v, &a->key, keys, a->depth, STAGES);
   shared_tile value = make_tile(&v, &a->value, a->columns, keys, STAGES), weights = {0};
-  if (!keeps_weights_in_registers(a)) weights = make_tile(&v, &a->weights, rows, keys, 1);
+  if (a->matrix)
+    key.order = fragment_order(a->matrix);
+  else
+    weights = make_tile(&v, &a->weights, rows, keys, 1);
   query.batch = key.batch = value.batch = s.batch;
   query.outer_origin = s.first_row;
   query.depth_origin = key.depth_origin = value.outer_origin = zero;

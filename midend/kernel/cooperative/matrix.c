@@ -24,11 +24,10 @@ static side_layout layout_of(const matrix_shape *matrix, int side) {
                        b->row_per_position, b->columns, b->rows};
 }
 
-/* How many different offsets of C's fragment are smaller than `offset`, on that side. */
-static int rank_in_result(const matrix_shape *matrix, int side, int offset) {
-  const int *offsets = side == SIDE_ROWS ? matrix->c.rows : matrix->c.columns;
+/* How many different ones of a fragment's offsets are smaller than `offset`. */
+static int rank_among(const int *offsets, int count, int offset) {
   int rank = 0;
-  for (int i = 0; i < matrix->c.count; i++) {
+  for (int i = 0; i < count; i++) {
     int first = 0;
     while (offsets[first] != offsets[i]) first++;
     rank += first == i && offsets[i] < offset;
@@ -39,7 +38,8 @@ static int rank_in_result(const matrix_shape *matrix, int side, int offset) {
 /* The number among a thread's held lines of the one at `offset` in the subgroup's block. */
 static int held_line(const matrix_shape *matrix, int side, int offset) {
   int size = side == SIDE_ROWS ? matrix->m : matrix->n;
-  return offset / size * rank_in_result(matrix, side, size) + rank_in_result(matrix, side, offset % size);
+  const int *offsets = side == SIDE_ROWS ? matrix->c.rows : matrix->c.columns, count = matrix->c.count;
+  return offset / size * rank_among(offsets, count, size) + rank_among(offsets, count, offset % size);
 }
 
 int matrix_run(const matrix_shape *matrix) { return matrix->c.column_per_position; }
@@ -65,7 +65,8 @@ void hold_matrix_lines(product *p, int side, interleaving order) {
       p->lines[side].at[held_line(p->matrix, side, offset)] =
           interleaved_line(order, expr_add_int(first, offset));
     }
-  p->lines[side].run = side == SIDE_ROWS ? 1 : order.run ? order.run : matrix_run(p->matrix);
+  p->lines[side].run = side == SIDE_ROWS ? 1 : matrix_run(p->matrix);
+  if (order.run) p->lines[side].run = order.unit == matrix_run(p->matrix) ? order.run : 1;
 }
 
 /* Where the first element of a register lies, for the subgroup's first thread. */
@@ -136,6 +137,11 @@ ir_value **load_fragments(const product *p, int side, const shared_tile *tile, i
   return registers;
 }
 
+interleaving fragment_order(const matrix_shape *matrix) {
+  if (matrix->a.column_per_position == matrix_run(matrix)) return (interleaving){0};
+  return (interleaving){.unit = 1, .holders = matrix_run(matrix), .run = matrix_holders(matrix)};
+}
+
 ir_value **sums_as_fragments(const product *p, int depth) {
   ir_builder *b = &p->variant->builder;
   side_layout layout = layout_of(p->matrix, SIDE_ROWS);
@@ -143,9 +149,12 @@ ir_value **sums_as_fragments(const product *p, int depth) {
   ir_value **registers = ARENA_NEW(b->context->arena, ir_value *, (size_t)total);
   for (int i = 0; i < total; i++) {
     int row = held_line(p->matrix, SIDE_ROWS, register_line(&layout, i));
-    int column = held_line(p->matrix, SIDE_COLUMNS, depth + register_depth(&layout, i));
-    registers[i] =
-        build_float_cast(b, sum_vector(p, row, column, layout.per_register), product_element(p->matrix));
+    int column = held_line(p->matrix, SIDE_COLUMNS, depth) +
+                 rank_among(layout.depths, layout.count, register_depth(&layout, i));
+    ir_value *sums = sum_vector(p, row, column, layout.per_register);
+    registers[i] = p->matrix->inputs == PRECISION_TF32
+                       ? build_unary(b, OP_ROUND_TF32, sums)
+                       : build_float_cast(b, sums, product_element(p->matrix));
   }
   return registers;
 }

@@ -57,8 +57,10 @@ void hold_matrix_lines(product *p, int side, interleaving order);
 int matrix_holders(const matrix_shape *matrix); /* threads that share a row of sums */
 int matrix_run(const matrix_shape *matrix);     /* neighbouring sums that one instruction gives a thread */
 ir_value **load_fragments(const product *p, int side, const shared_tile *tile, int depth);
-/* The sums of `p`, from column `depth` on, as the row fragments of another product. Needs 16-bit inputs. */
+/* The sums of `p`, from column `depth` on, as the row fragments of another product. The tile that gave `p`
+ * its columns must be in fragment_order. */
 ir_value **sums_as_fragments(const product *p, int depth);
+interleaving fragment_order(const matrix_shape *matrix);
 void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns);
 /* Doubles the run of columns, by trading sums between neighbouring threads. */
 void double_matrix_run(product *p);
