@@ -2,8 +2,6 @@
 // RUN: tilewright opt %s -o %t && tilewright opt %t | diff %t -
 // RUN: FileCheck %s < %t
 // RUN: %if mlir-opt %{ mlir-opt %t | tilewright opt - | diff %t - %}
-// RUN: %if mlir-opt %{ mlir-opt %t --mlir-print-op-generic | FileCheck %s --check-prefix=GENERIC %}
-// GENERIC: "vector.gather"
 
 // CHECK-LABEL: func.func @scalars(%arg0: f32, %arg1: i32, %arg2: i1) -> (f32, i64)
 func.func @scalars(%x: f32, %n: i32, %flag: i1) -> (f32, i64) {

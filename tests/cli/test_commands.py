@@ -1,0 +1,95 @@
+"""What compile, run, bench, inspect and devices print and write."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from harness import Graph, coordinates, small_integers, tilewright
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+    g = Graph()
+    rows = g.op("Gather", small_integers(2, 16), g.input("ids", ["batch", "seq"], np.int64))
+    g.output(g.op("Relu", g.op("MatMul", rows, small_integers(16, 8), name="project"), name="y"))
+    (folder / "m.onnx").write_bytes(g.model().SerializeToString())
+    flags = ["--target", "cpu:native,cuda:sm_80,opencl", "--dim", "seq=1..64"]
+    (folder / "summary").write_text(
+        tilewright("compile", folder / "m.onnx", "-o", folder / "m.twm", *flags).stdout
+    )
+    return folder
+
+
+def bench(model, *flags):
+    return json.loads(tilewright("bench", model, "--device", "cpu", "--runs", 3, "--json", *flags).stdout)
+
+
+def test_compile_and_inspect_summarize_the_module(built):
+    summary = (built / "summary").read_text().splitlines()[1:]
+    assert summary == tilewright("inspect", built / "m.twm").stdout.splitlines()[1:]
+    assert "  input  ids: int64 [batch, seq]" in summary
+    assert "  dim    seq: 1..64" in summary
+    assert any(line.startswith("  target cuda:sm_80: f32") for line in summary)
+
+
+def test_inspect_extracts_each_target(built, tmp_path):
+    descriptor = json.loads(
+        tilewright("inspect", built / "m.twm", "--json", "--extract", tmp_path / "code").stdout
+    )
+    assert descriptor["inputs"] == [{"name": "ids", "dtype": "int64", "shape": ["batch", "seq"]}]
+    files = {path.suffix: path.read_bytes() for path in (tmp_path / "code").iterdir()}
+    assert sorted(files) == [".o", ".ptx", ".spv"]
+    assert files[".o"].startswith(b"\x7fELF")
+    assert b".target sm_80" in files[".ptx"]
+    assert b"\0" not in files[".ptx"]
+    assert files[".spv"].startswith(b"\x03\x02\x23\x07")
+
+
+@pytest.mark.parametrize(
+    ("flags", "shape"),
+    [([], [1, 64]), (["--dim", "seq=7"], [1, 7]), (["--shape", "i*=3,?"], [3, 64])],
+)
+def test_bench_makes_valid_inputs(built, flags, shape):
+    result = bench(built / "m.twm", *flags)
+    assert (result["shapes"], result["runs"], result["device"]) == ({"ids": shape}, 3, "cpu")
+    assert 0 < result["min_ms"] <= result["median_ms"] <= result["p90_ms"]
+
+
+@pytest.mark.parametrize("flags", [["--dim", "sequence=7"], ["--dim", "seq=65"], ["--shape", "ids=1,2,3"]])
+def test_bench_refuses_sizes_that_do_not_fit(built, flags):
+    assert re.search(
+        "seq|ids", tilewright("bench", built / "m.twm", "--device", "cpu", *flags, status=1).stderr
+    )
+
+
+def test_a_profile_names_the_nodes(built):
+    profile = bench(built / "m.onnx", "--profile", "--dim", "seq=5")["profile"]
+    assert [entry["gflops"] > 0 for entry in profile if "project" in entry["nodes"]] == [True]
+    table = tilewright("bench", built / "m.twm", "--device", "cpu", "--runs", 1, "--profile").stdout
+    assert re.search(r"GFLOP/s +GB/s.*project.*median", table, re.DOTALL)
+
+
+def test_run_compiles_a_source_and_summarizes_the_outputs(tmp_path):
+    g = Graph()
+    g.output(g.op("Mul", g.input("x", ["n"]), g.input("scale", []), name="y"))
+    (tmp_path / "M.ONNX").write_bytes(g.model().SerializeToString())
+    np.save(tmp_path / "x.npy", coordinates(10))
+    np.save(tmp_path / "scale.npy", np.float32(2))
+    flags = ["--input", f"x={tmp_path}/x.npy", "--const", f"scale={tmp_path}/scale.npy"]
+    result = tilewright("run", tmp_path / "M.ONNX", *flags, environment={"TILEWRIGHT_DEVICE": "cuda:99,cpu"})
+    assert result.stdout.splitlines() == [
+        "y: float32 [10]",
+        "  2, 4, 6, 8, 10, 12, 14, 16, ...",
+        "  min 2, mean 11, max 20 at element 9",
+    ]
+    assert "skipped cuda:99" in result.stderr
+    assert "device: cpu" in result.stderr
+
+
+def test_devices_accounts_for_every_kind():
+    listing = tilewright("devices").stdout
+    assert re.match(r"cpu .*--target cpu:\w+", listing)
+    for kind in ["cuda", "opencl"]:
+        assert re.search(rf"^(unavailable: )?{kind}", listing, re.MULTILINE)
