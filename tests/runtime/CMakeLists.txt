@@ -1,0 +1,38 @@
+if(NOT TARGET driver)
+  return()
+endif()
+
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+add_library(runtime-fixture STATIC fixture.c)
+target_link_libraries(runtime-fixture PUBLIC driver ${CMOCKA_LIBRARY})
+target_compile_definitions(runtime-fixture PUBLIC MODEL_PATH="${CMAKE_CURRENT_SOURCE_DIR}/model.mlir")
+foreach(program allocations cuda_session module_file tensor_rules thread_pool)
+  add_executable(runtime-${program} ${program}.c)
+  target_link_libraries(runtime-${program} PRIVATE runtime-fixture)
+  # From there they find the code generator, in ../bin.
+  set_target_properties(runtime-${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+endforeach()
+foreach(function malloc calloc realloc aligned_alloc mmap free)
+  target_link_options(runtime-allocations PRIVATE -Wl,--wrap=${function})
+endforeach()
+
+# runtime_test(NAME PROGRAM [ARGUMENT [SETTING]]). The simulator stands in for any NVIDIA driver.
+function(runtime_test name program)
+  list(POP_FRONT ARGN argument setting)
+  add_test(NAME runtime-${name} COMMAND runtime-${program} ${argument})
+  set_tests_properties(runtime-${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300
+                       ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/cuda-sim;${setting}")
+endfunction()
+
+runtime_test(module-file module_file)
+runtime_test(thread-pool thread_pool)
+foreach(device cpu cuda opencl)
+  runtime_test(tensor-rules-${device} tensor_rules ${device})
+endforeach()
+runtime_test(allocations-cpu allocations cpu)
+runtime_test(allocations-cuda allocations cuda)
+runtime_test(cuda-session cuda_session)
+runtime_test(cuda-turing cuda_session "cuda:sm_75" CUDA_SIM_CAPABILITY=7.5)
+runtime_test(cuda-old-card cuda_session "the card is too old" CUDA_SIM_CAPABILITY=6.1)
+runtime_test(cuda-old-driver cuda_session "the NVIDIA driver is too old" CUDA_SIM_DRIVER_VERSION=11000)
+runtime_test(cuda-no-card cuda_session "finds no card" CUDA_SIM_DEVICES=0)

@@ -1,0 +1,94 @@
+#include "runtime/cpu/thread_pool.h"
+#include "fixture.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MOST_WORKGROUPS = 300, SCRATCH_BYTES = 1000 };
+
+static thread_pool *pool;
+
+/* Its plain additions come out right only if each workgroup runs once, with scratch to itself. */
+static void count_visit(const uint64_t *arguments, uint64_t workgroup, void *scratch) {
+  volatile uint64_t *own = scratch;
+  *own = workgroup;
+  if (workgroup % 97 == 3) sched_yield();
+  ((int *)(uintptr_t)arguments[0])[workgroup] += *own == workgroup && (uintptr_t)scratch % 64 == 0;
+}
+
+/* Ends only once two threads are in it. */
+static void meet(const uint64_t *arguments, uint64_t workgroup, void *scratch) {
+  (void)workgroup, (void)scratch;
+  atomic_int *arrivals = (atomic_int *)(uintptr_t)arguments[0];
+  for (++*arrivals; *arrivals < 2;) sched_yield();
+}
+
+static void *visit_all(void *threads) {
+  thread_team *team = team_acquire(pool, *(int *)threads);
+  int visits[MOST_WORKGROUPS] = {0};
+  const uint64_t arguments[] = {(uintptr_t)visits};
+  for (uint64_t count = 1; count <= MOST_WORKGROUPS; count += 3) {
+    team_begin_run(team);
+    for (uint64_t i = 0; i < 3; i++) team_launch(team, count_visit, arguments, count + i);
+    team_end_run(team);
+  }
+  team_release(team);
+  for (int i = 0; i < MOST_WORKGROUPS; i++)
+    if (visits[i] != MOST_WORKGROUPS - i) return NULL;
+  return threads;
+}
+
+static bool two_threads_meet(thread_team *team) {
+  atomic_int arrivals = 0;
+  team_begin_run(team);
+  team_launch(team, meet, (uint64_t[]){(uintptr_t)&arrivals}, 2);
+  team_end_run(team);
+  return arrivals == 2;
+}
+
+TEST(each_workgroup_runs_once) {
+  for (int threads = 0; threads <= 5; threads++) assert_non_null(visit_all(&threads));
+}
+
+TEST(teams_share_the_pool) {
+  int sizes[] = {2, 4, 3, 2};
+  pthread_t callers[4];
+  for (int i = 0; i < 4; i++) assert_int_equal(pthread_create(&callers[i], NULL, visit_all, &sizes[i]), 0);
+  for (int i = 0; i < 4; i++) {
+    void *result = NULL;
+    pthread_join(callers[i], &result);
+    assert_non_null(result);
+  }
+}
+
+TEST(workers_wake_from_sleep_and_return_after_a_fork) {
+  thread_team *team = team_acquire(pool, 2);
+  assert_true(two_threads_meet(team));
+  usleep(50000);
+  assert_true(two_threads_meet(team));
+  const pid_t child = fork();
+  if (!child) {
+    alarm(60);
+    const bool has_met = two_threads_meet(team);
+    team_release(team);
+    thread_pool_destroy(pool);
+    _exit(!has_met);
+  }
+  int status = -1;
+  assert_int_equal(waitpid(child, &status, 0), child);
+  assert_int_equal(status, 0);
+  team_release(team);
+}
+
+int main(void) {
+  pool = thread_pool_create(SCRATCH_BYTES);
+  const struct CMUnitTest tests[] = {cmocka_unit_test(each_workgroup_runs_once),
+                                     cmocka_unit_test(teams_share_the_pool),
+                                     cmocka_unit_test(workers_wake_from_sleep_and_return_after_a_fork)};
+  int failures = cmocka_run_group_tests(tests, NULL, NULL);
+  thread_pool_destroy(pool);
+  return failures;
+}
