@@ -104,9 +104,8 @@ ir_value *scalar_of_index(node *n, const expr *index, onnx_dtype dtype) {
   return scalar_convert(n, x, integer, dtype);
 }
 
-const expr *scalar_to_clamped_index(node *n, ir_value *x, const expr *extent) {
-  const expr *index = index_expr(build_cast(n->b, OP_INDEX_CAST, x, ELEMENT_INDEX));
-  return expr_max_int(expr_min(index, expr_add_int(extent, -1)), 0);
+const expr *scalar_to_index(node *n, ir_value *x) {
+  return index_expr(build_cast(n->b, OP_INDEX_CAST, x, ELEMENT_INDEX));
 }
 
 ir_value *scalar_is_within(node *n, ir_value *so_far, const expr *index, const expr *extent) {

@@ -32,8 +32,8 @@ ir_value *scalar_narrow(node *n, ir_value *x, onnx_dtype dtype);
 /* As Cast does. The result is as `to` stores it. */
 ir_value *scalar_convert(node *n, ir_value *x, onnx_dtype from, onnx_dtype to);
 ir_value *scalar_of_index(node *n, const expr *index, onnx_dtype dtype);
-/* An integer as an index, moved into [0, extent). */
-const expr *scalar_to_clamped_index(node *n, ir_value *x, const expr *extent);
+/* Its range is unknown, so clamp it before using it. */
+const expr *scalar_to_index(node *n, ir_value *x);
 /* `so_far`, which may be NULL, and 0 <= index < extent. */
 ir_value *scalar_is_within(node *n, ir_value *so_far, const expr *index, const expr *extent);
 

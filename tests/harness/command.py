@@ -42,7 +42,8 @@ class Device:
 
 
 def is_listed(kind, environment=None):
-    return re.search(rf"^{kind}:\d", tilewright("devices", environment=environment).stdout, re.MULTILINE)
+    listing = tilewright("devices", environment=environment).stdout
+    return re.search(rf"^{kind}:\d+ (?!.*unavailable)", listing, re.MULTILINE)
 
 
 @functools.cache

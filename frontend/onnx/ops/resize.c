@@ -1,0 +1,284 @@
+/* Resize and Upsample, one axis at a time. A small map gives each output position its place on the input's
+ * axis and another its weights, so the large map only gathers and sums. */
+#include "frontend/onnx/ops/statistics.h"
+
+#include <math.h>
+
+typedef enum { MODE_NEAREST, MODE_LINEAR, MODE_CUBIC } resize_mode;
+typedef enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, ROUND_FLOOR, ROUND_CEIL } nearest_mode;
+typedef enum {
+  PLACE_HALF_PIXEL,
+  PLACE_SYMMETRIC,
+  PLACE_PYTORCH,
+  PLACE_ALIGN_CORNERS,
+  PLACE_ASYMMETRIC,
+  PLACE_TF_NEAREST,
+  PLACE_CROP
+} placement;
+
+typedef struct resize {
+  resize_mode mode;
+  nearest_mode rounding;
+  placement placement;
+  bool antialiases, excludes_outside;
+  double cubic_a, extrapolation;
+  value *roi; /* with PLACE_CROP */
+  int axis_count;
+} resize;
+
+typedef struct resized_axis {
+  int axis, position; /* in the tensor, and among the resized axes */
+  const expr *from, *to;
+  double scale; /* 0 where it is to / from */
+} resized_axis;
+
+static ir_value *real_size(node *n, const expr *size) { return scalar_of_index(n, size, ONNX_FLOAT); }
+
+/* x / scale. Multiplying first keeps a place that lies exactly on or between two inputs exact. */
+static ir_value *unscaled(node *n, const resized_axis *a, ir_value *x) {
+  if (a->scale) return over(n, x, scalar_like(n, x, a->scale));
+  x = times(n, x, real_size(n, a->from));
+  return over(n, x, real_size(n, a->to));
+}
+
+/* It has a fraction where a scale does not give a whole size. */
+static ir_value *target_length(node *n, const resized_axis *a) {
+  return a->scale ? scaled(n, real_size(n, a->from), a->scale) : real_size(n, a->to);
+}
+
+static ir_value *unless_single(node *n, const resized_axis *a, ir_value *place, ir_value *single) {
+  return build_select(n->b, build_less(n->b, size_of(n, 1), a->to), place, single);
+}
+
+/* Spreads the output's positions evenly from 0 to `span`. */
+static ir_value *spread_over(node *n, const resized_axis *a, ir_value *position, ir_value *span) {
+  ir_value *product = times(n, position, span);
+  return over(n, product, shifted(n, target_length(n, a), -1));
+}
+
+static ir_value *load_roi(node *n, const resize *r, int position) {
+  dim_list point = dims_of(size_of(n, position));
+  return scalar_convert(n, value_load(n, r->roi, &point), r->roi->dtype, ONNX_FLOAT);
+}
+
+static ir_value *place_of(node *n, const resize *r, const resized_axis *a, ir_value *position) {
+  ir_value *last = real_size(n, expr_add_int(a->from, -1)), *zero = scalar_like(n, position, 0);
+  if (r->placement == PLACE_ASYMMETRIC) return unscaled(n, a, position);
+  if (r->placement == PLACE_ALIGN_CORNERS)
+    return unless_single(n, a, spread_over(n, a, position, last), zero);
+  if (r->placement == PLACE_CROP) {
+    ir_value *start = times(n, load_roi(n, r, a->position), last);
+    ir_value *span = minus(n, times(n, load_roi(n, r, r->axis_count + a->position), last), start);
+    ir_value *offset = spread_over(n, a, position, span);
+    return plus(n, start, unless_single(n, a, offset, scaled(n, span, 0.5)));
+  }
+  ir_value *center = unscaled(n, a, shifted(n, position, 0.5)), *place = shifted(n, center, -0.5);
+  if (r->placement == PLACE_TF_NEAREST) return center;
+  if (r->placement == PLACE_PYTORCH) return unless_single(n, a, place, zero);
+  if (r->placement != PLACE_SYMMETRIC) return place;
+  ir_value *covered = unscaled(n, a, real_size(n, a->to));
+  return plus(n, place, scaled(n, minus(n, real_size(n, a->from), covered), 0.5));
+}
+
+static ir_value *round_place(node *n, const resize *r, const resized_axis *a, ir_value *place) {
+  if (r->mode != MODE_NEAREST) return apply(n, OP_FLOOR, place);
+  if (r->rounding == ROUND_PREFER_FLOOR) return apply(n, OP_CEIL, shifted(n, place, -0.5));
+  if (r->rounding == ROUND_PREFER_CEIL) return apply(n, OP_FLOOR, shifted(n, place, 0.5));
+  return apply(n, r->rounding == ROUND_CEIL || (n->opset < 11 && a->scale < 1) ? OP_CEIL : OP_FLOOR, place);
+}
+
+static ir_value *cubic_weight(node *n, ir_value *distance, double a) {
+  ir_value *square = times(n, distance, distance);
+  ir_value *near = shifted(n, times(n, shifted(n, scaled(n, distance, a + 2), -(a + 3)), square), 1);
+  ir_value *beyond = shifted(n, clamped(n, distance, 1, 2), -2);
+  ir_value *far = scaled(n, times(n, times(n, beyond, beyond), shifted(n, beyond, 1)), a);
+  return build_select(n->b, is_below(n, distance, 1), near, far);
+}
+
+/* How many inputs on each side of a place have a weight. Antialiasing widens the filter as it shrinks. */
+static const expr *filter_radius(node *n, const resize *r, const resized_axis *a) {
+  int64_t radius = r->mode == MODE_CUBIC ? 2 : 1;
+  if (!r->antialiases || a->scale >= 1) return size_of(n, radius);
+  if (a->scale) return size_of(n, (int64_t)fmin(ceil((double)radius / a->scale), INT32_MAX));
+  return expr_max_int(expr_ceil_div(expr_mul_int(a->from, radius), expr_max_int(a->to, 1)), radius);
+}
+
+static value *compute_weights(node *n, const resize *r, const resized_axis *a, value *places) {
+  const expr *radius = filter_radius(n, r, a);
+  dim_list shape = {2, {a->to, expr_mul_int(radius, 2)}}, point = begin_tensor(n, &shape);
+  ir_value *place = value_load(n, places, &point), *below = apply(n, OP_FLOOR, place);
+  ir_value *tap = plus(n, below, real_size(n, expr_add_int(expr_sub(point.at[1], radius), 1)));
+  ir_value *distance = apply(n, OP_ABSF, minus(n, tap, place)), *one = scalar_like(n, place, 1);
+  if (r->antialiases) distance = over(n, distance, clamped(n, unscaled(n, a, one), 1, INFINITY));
+  ir_value *weight = r->mode == MODE_CUBIC ? cubic_weight(n, distance, r->cubic_a)
+                                           : clamped(n, minus(n, one, distance), 0, 1);
+  if (r->excludes_outside) {
+    ir_value *is_inside = scalar_less(n, ONNX_FLOAT, tap, real_size(n, a->from));
+    is_inside = build_and(n->b, is_inside, is_above(n, tap, -1));
+    weight = build_select(n->b, is_inside, weight, scalar_like(n, weight, 0));
+  }
+  value *weights = end_tensor(n, ONNX_FLOAT, weight);
+  if (!r->antialiases && !r->excludes_outside) return weights;
+  value *totals = compute_statistic(n, weights, (statistic){.axes = axis_range(1, 2)});
+  point = begin_tensor(n, &shape);
+  weight = value_load(n, weights, &point);
+  return end_tensor(n, ONNX_FLOAT, over(n, weight, load_statistic(n, totals, &point)));
+}
+
+static ir_value *load_tap(node *n, value *x, const resized_axis *a, const dim_list *point, const expr *tap) {
+  dim_list source = *point;
+  source.at[a->axis] = expr_max_int(expr_min(tap, expr_add_int(a->from, -1)), 0);
+  return value_load(n, x, &source);
+}
+
+static ir_value *interpolate(node *n, value *x, const resized_axis *a, const dim_list *point,
+                             const expr *below, value *weights) {
+  dim_list taps = dims_of(weights->shape.at[1]);
+  const expr *first = expr_add_int(expr_sub(below, expr_div_int(taps.at[0], 2)), 1);
+  bool is_unrolled = expr_is(taps.at[0], 2) || expr_is(taps.at[0], 4);
+  ir_value *sum = NULL;
+  for (int64_t i = 0; i < (is_unrolled ? taps.at[0]->constant : 1); i++) {
+    const expr *tap = is_unrolled ? size_of(n, i) : begin_reduction(n, OP_ADDF, &taps).at[0];
+    ir_value *element = load_tap(n, x, a, point, expr_add(first, tap));
+    ir_value *weight = value_load(n, weights, &(dim_list){2, {point->at[a->axis], tap}});
+    ir_value *term = times(n, element, build_float_cast(n->b, weight, element->type->element));
+    sum = sum ? plus(n, sum, term) : term;
+  }
+  return is_unrolled ? sum : end_region_yielding(n->b, sum);
+}
+
+static value *resize_axis(node *n, const resize *r, const resized_axis *a, value *x) {
+  dim_list shape = x->shape, length = dims_of(a->to);
+  shape.at[a->axis] = a->to;
+  size_require_elements(n, a->from, &shape, "an empty axis cannot be resized");
+  const expr *factor = expr_div(a->to, a->from);
+  bool repeats = r->mode == MODE_NEAREST && r->rounding == ROUND_FLOOR && r->placement == PLACE_ASYMMETRIC &&
+                 expr_is_constant(factor) && expr_mul(factor, a->from) == a->to &&
+                 a->scale == floor(a->scale);
+  if (repeats) {
+    dim_list source = begin_tensor(n, &shape);
+    source.at[a->axis] = expr_div(source.at[a->axis], factor);
+    return end_view(n, x, &source);
+  }
+  dim_list position = begin_tensor(n, &length);
+  value *places = end_tensor(n, ONNX_FLOAT, place_of(n, r, a, real_size(n, position.at[0])));
+  position = begin_tensor(n, &length);
+  ir_value *rounded = round_place(n, r, a, value_load(n, places, &position));
+  value *anchors = end_tensor(n, ONNX_INT32, scalar_convert(n, rounded, ONNX_FLOAT, ONNX_INT32));
+  value *weights = r->mode == MODE_NEAREST ? NULL : compute_weights(n, r, a, places);
+
+  dim_list point = begin_tensor(n, &shape);
+  position = dims_of(point.at[a->axis]);
+  const expr *anchor = scalar_to_index(n, value_load(n, anchors, &position));
+  ir_value *y = weights ? interpolate(n, x, a, &point, anchor, weights) : load_tap(n, x, a, &point, anchor);
+  if (r->placement == PLACE_CROP) {
+    ir_value *place = value_load(n, places, &position), *is_before = is_below(n, place, 0);
+    ir_value *is_after = scalar_less(n, ONNX_FLOAT, real_size(n, expr_add_int(a->from, -1)), place);
+    ir_value *is_outside = build_binary(n->b, OP_ORI, is_before, is_after);
+    y = build_select(n->b, is_outside, scalar_like(n, y, r->extrapolation), y);
+  }
+  return end_tensor(n, x->dtype, y);
+}
+
+/* floor(size * scale). With a dynamic size, the scale stands for the simple fraction that rounds to it. */
+static const expr *scaled_size(node *n, const expr *size, double scale) {
+  if (!(scale > 0 && scale < 0x1p20)) node_fail(n, "a scale of %g is out of range", scale);
+  for (int64_t denominator = 1; denominator <= 4096; denominator++) {
+    double numerator = round(scale * (double)denominator);
+    if ((float)(numerator / (double)denominator) == (float)scale)
+      return expr_div_int(expr_mul_int(size, (int64_t)numerator), denominator);
+  }
+  if (size->max > INT32_MAX || !expr_is_constant(size))
+    node_refuse(n, "a scale of %g is not supported on a dynamic size", scale);
+  return size_of(n, (int64_t)((float)size->constant * (float)scale));
+}
+
+static void keep_aspect_ratio(node *n, resized_axis *axes, int count, bool is_not_smaller) {
+  double scale = is_not_smaller ? 0 : INFINITY;
+  for (int i = 0; i < count; i++) {
+    if (!expr_is_constant(axes[i].from) || !expr_is_constant(axes[i].to) || expr_is(axes[i].from, 0))
+      node_refuse(n, "keep_aspect_ratio_policy is not supported on dynamic or empty sizes");
+    scale =
+        (is_not_smaller ? fmax : fmin)(scale, (double)axes[i].to->constant / (double)axes[i].from->constant);
+  }
+  for (int i = 0; i < count; i++) {
+    axes[i].scale = scale;
+    axes[i].to = size_of(n, (int64_t)fmin(floor(scale * (double)axes[i].from->constant + 0.5), 0x1p62));
+  }
+}
+
+/* An empty tensor stands for an input that is left out. */
+static value *nonempty_input(node *n, int position) {
+  value *v = node_optional_input(n, position);
+  return v && value_count(n, v) ? v : NULL;
+}
+
+static value *read_scales(node *n) {
+  if (n->opset >= 9) return nonempty_input(n, n->opset < 11 ? 1 : 2);
+  const onnx_attribute *given = node_attribute(n, "scales", ATTRIBUTE_FLOATS);
+  if (!given) return NULL;
+  byte_span data = {(const uint8_t *)given->floats.items, given->floats.count * sizeof(float)};
+  return value_of_constant(n, &(onnx_tensor){"", ONNX_FLOAT, 1, {(int64_t)given->floats.count}, data});
+}
+
+/* Returns how many. */
+static int read_axes(node *n, resized_axis *out_axes) {
+  const dim_list *shape = &n->inputs[0]->shape;
+  value *scales = read_scales(n), *sizes = nonempty_input(n, 3);
+  if (!scales == !sizes) node_fail(n, "it needs either scales or sizes");
+  int_list listed = node_ints(n, "axes");
+  node_axis_set(n, listed, shape->count);
+  int count = listed.at ? listed.count : shape->count;
+  if (scales) node_require_constant(n, scales);
+  size_list wanted = sizes ? node_sizes(n, sizes) : (size_list){0};
+  if ((sizes ? wanted.count : value_count(n, scales)) != count)
+    node_fail(n, "it needs one scale or size per axis");
+  for (int i = 0; i < count; i++) {
+    int axis = listed.at ? node_axis(n, listed.at[i], shape->count) : i;
+    double scale = scales ? stored_real(scales->dtype, scales->data, (size_t)i) : 0;
+    const expr *to = sizes ? size_require_valid(n, wanted.at[i]) : scaled_size(n, shape->at[axis], scale);
+    out_axes[i] = (resized_axis){axis, i, shape->at[axis], to, scale};
+  }
+  int policy = node_choice(n, "keep_aspect_ratio_policy",
+                           (const char *const[]){"stretch", "not_larger", "not_smaller", NULL});
+  if (policy && sizes) keep_aspect_ratio(n, out_axes, count, policy == 2);
+  return count;
+}
+
+static resize read_modes(node *n) {
+  static const char *const placements[] = {
+      "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
+  static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
+  resize r = {.rounding = ROUND_FLOOR, .placement = PLACE_ASYMMETRIC};
+  r.mode = node_choice(n, "mode",
+                       (const char *const[]){"nearest", "linear", n->opset < 11 ? NULL : "cubic", NULL});
+  if (n->opset < 11) return r;
+  r.rounding = node_choice(n, "nearest_mode", roundings);
+  r.placement = node_choice(n, "coordinate_transformation_mode", placements);
+  r.antialiases = node_int(n, "antialias", 0);
+  r.excludes_outside = node_int(n, "exclude_outside", 0);
+  r.cubic_a = node_real(n, "cubic_coeff_a", -0.75);
+  r.extrapolation = node_real(n, "extrapolation_value", 0);
+  return r;
+}
+
+void import_resize(node *n) {
+  value *x = n->inputs[0];
+  resize r = read_modes(n);
+  if (r.mode != MODE_NEAREST && !dtype_is_float(x->dtype))
+    node_refuse(n, "interpolating integers is not supported");
+  resized_axis axes[ONNX_MAX_RANK];
+  r.axis_count = read_axes(n, axes);
+  if (r.placement == PLACE_CROP) {
+    r.roi = node_input(n, 1);
+    node_expect_rank(n, r.roi, 1, 1);
+    size_require_equal(n, r.roi->shape.at[0], size_of(n, 2 * (int64_t)r.axis_count),
+                       "the size of roi and twice the axes");
+  }
+  for (int i = r.axis_count - 1; i >= 0; i--) {
+    bool is_unchanged = axes[i].from == axes[i].to && (axes[i].scale == 0 || axes[i].scale == 1);
+    if (!is_unchanged || r.placement == PLACE_CROP) x = resize_axis(n, &r, &axes[i], x);
+  }
+  n->outputs[0] = x;
+}
