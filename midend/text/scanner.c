@@ -17,8 +17,10 @@ static int hex_value(char c) {
 }
 
 scanner scan_begin(arena *pool, const char *path, byte_span source) {
-  const char *start = arena_string(pool, source.size ? (const char *)source.data : "", source.size);
+  char *start = arena_string(pool, source.size ? (const char *)source.data : "", source.size);
   const char *end = start + source.size;
+  for (char *c = start; (c = strchr(c, '\r')); c++)
+    if (c[1] != '\n') *c = '\n'; /* alone, it ends a line too */
   if (strncmp(start, "\xEF\xBB\xBF", 3) == 0) start += 3;
   scanner s = {.pool = pool, .path = path, .start = start, .at = start, .end = end};
   scan_advance(&s, 0);

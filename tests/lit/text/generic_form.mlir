@@ -1,7 +1,8 @@
-// MLIR's generic form reads as the custom one does, with a byte order mark and CRLF too.
+// MLIR's generic form reads as the custom one does, with a byte order mark and any line ending.
 // RUN: tilewright opt %s -o %t && FileCheck %s < %t
 // RUN: printf '\357\273\277' > %t.windows && sed 's/$/\r/' %s >> %t.windows
 // RUN: tilewright opt %t.windows | diff %t -
+// RUN: tr '\n' '\r' < %s | tilewright opt - | diff %t -
 // RUN: %if mlir-opt %{ mlir-opt %t --mlir-print-op-generic | tilewright opt - | diff %t - %}
 
 // CHECK: func.func @main(%arg0: tensor<?xf32>, %arg1: index) -> tensor<?xf32> {
