@@ -1,0 +1,198 @@
+"""Checks and times Tilewright against other engines on this machine's CPU, all in f32.
+
+Writes results.json, results.md and chart.svg. Exits with 1 if Tilewright fails or is wrong on a case.
+"""
+
+import argparse
+import contextlib
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from engines import BUILD, COMMAND, ENGINES, EngineError, count_dispatches, dimension_values, execute
+from models import MODELS, UnavailableError, relative_error
+from numpy.typing import NDArray
+from report import Measurement, chart, markdown
+from suites import SUITES, Case, cases, reference
+from worker import Job, Worker
+
+TOLERANCE = 1e-4
+PACKAGES = {"onnxruntime": "onnxruntime", "openvino": "openvino", "iree": "iree-base-compiler"}
+
+
+@contextlib.contextmanager
+def noting_failure(measurement: Measurement) -> Iterator[None]:
+    try:
+        yield
+    except EngineError as error:
+        measurement.failure = str(error)
+
+
+def prepare(suite: str, case: Case, gflop: float, folder: Path) -> list[tuple[Job, Measurement]]:
+    """Compiles for the engines that compile ahead of time. The jobs serve every thread count."""
+    inputs: dict[str, Any] = case.inputs
+    np.savez(folder / "inputs.npz", **inputs)
+    dimensions = dimension_values(case.model, case.inputs)
+    prepared = []
+    for name in case.engines:
+        (folder / name).mkdir()
+        measurement, model = Measurement(suite, case.name, name, 0, gflop), case.model
+        with noting_failure(measurement):
+            start = time.perf_counter()
+            model = ENGINES[name].prepare(model, dimensions, folder / name)
+            measurement.compile_s = time.perf_counter() - start if ENGINES[name].compiles else 0
+            measurement.dispatches = count_dispatches(model) if model.suffix == ".twm" else 0
+        job = Job(name, str(model), 0, dimensions, str(folder / "inputs.npz"), str(folder / "outputs.npz"))
+        prepared.append((job, measurement))
+    return prepared
+
+
+def start_and_check(worker: Worker, measurement: Measurement, expected: list[NDArray[Any]]) -> None:
+    reply = worker.start()
+    measurement.open_ms, measurement.first_run_ms = reply["open_ms"], reply["first_run_ms"]
+    with np.load(worker.job.outputs) as outputs:
+        error = max(relative_error(*pair) for pair in zip(outputs.values(), expected, strict=True))
+    if error > TOLERANCE:
+        raise EngineError(f"wrong outputs: the relative error is {error:.1e}")
+    measurement.relative_error = error
+
+
+def take_turns(entrants: list[tuple[Worker, Measurement]], rounds: int, seconds: float) -> None:
+    """Each round starts with another engine, so that drift and order treat all alike."""
+    times: list[list[float]] = [[] for _ in entrants]
+    for first in range(rounds):
+        for index in np.roll(range(len(entrants)), -first):
+            worker, measurement = entrants[index]
+            if measurement.failure:
+                continue
+            with noting_failure(measurement):
+                reply = worker.take_turn(seconds)
+                times[index] += reply["times"]
+                low, median, high = np.percentile(times[index], [25, 50, 75]).tolist()
+                measurement.median_ms, measurement.spread = median, (high - low) / median
+                measurement.runs, measurement.peak_mib = len(times[index]), reply["peak_mib"]
+
+
+def measure(suite: str, case: Case, options: argparse.Namespace, peak_program: Path) -> Iterator[Measurement]:
+    expected, gflop = reference(case)
+    with tempfile.TemporaryDirectory() as folder:
+        prepared = prepare(suite, case, gflop, Path(folder))
+        os.sync()  # or writing the modules back would disturb the first engine
+        for threads in options.threads:
+            peak = float(execute(peak_program, threads))
+            measurements = [replace(blank, threads=threads, peak_gflops=peak) for _, blank in prepared]
+            entrants = []
+            with contextlib.ExitStack() as workers:
+                for (job, _), measurement in zip(prepared, measurements, strict=True):
+                    if not measurement.failure:
+                        worker = workers.enter_context(
+                            contextlib.closing(Worker(replace(job, threads=threads)))
+                        )
+                        entrants.append((worker, measurement))
+                        with noting_failure(measurement):
+                            start_and_check(worker, measurement, expected)
+                take_turns(entrants, options.rounds, options.seconds / (3 if suite == "matmul" else 1))
+            peak = max(peak, float(execute(peak_program, threads)))
+            results = (f"{each.engine} {each.failure or f'{each.median_ms:.4g} ms'}" for each in measurements)
+            print(f"{case.name}, threads={threads}: {', '.join(results)}", file=sys.stderr)
+            yield from (replace(each, peak_gflops=peak) for each in measurements)
+
+
+def build_peak_program(folder: Path) -> Path:
+    native = "-mcpu=native" if platform.machine() == "aarch64" else "-march=native"
+    source, program = Path(__file__).with_name("fma_peak.c"), folder / "fma_peak"
+    execute(
+        os.environ.get("CC", "cc"), "-O2", native, "-ffp-contract=fast", "-pthread", source, "-o", program
+    )
+    return program
+
+
+def describe_machine(engines: list[str]) -> dict[str, str]:
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    packages = ["numpy", *(PACKAGES[engine] for engine in engines if engine in PACKAGES)]
+    return {
+        "command": shlex.join(["bench/cpu.py", *sys.argv[1:]]),
+        "processor": f"{name[1] if name else platform.machine()}, {len(os.sched_getaffinity(0))} cores",
+        "device": " ".join(execute(COMMAND, "devices").splitlines()[0].split()),
+        "versions": ", ".join(f"{package} {importlib.metadata.version(package)}" for package in packages),
+    }
+
+
+def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = list(dict.fromkeys(text.split(",")))
+        if unknown := [name for name in names if name not in choices]:
+            raise argparse.ArgumentTypeError(f"'{unknown[0]}' is not one of {', '.join(choices)}")
+        return names
+
+    return parse
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def counts(text: str) -> list[int]:
+    return sorted({count(item) for item in text.split(",")})
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--suites", type=list_of(SUITES), default="models", help=f"any of {','.join(SUITES)}")
+    add("--models", type=list_of(MODELS), default=",".join(MODELS), help="for the suites models and batch8")
+    engines = list_of(["tilewright", *PACKAGES])
+    add(
+        "--engines", type=engines, default="tilewright,onnxruntime,openvino", help="likewise; iree is another"
+    )
+    add("--threads", type=counts, default="1,2", help="thread counts")
+    add("--rounds", type=count, default=9, help="turns for each engine")
+    add("--seconds", type=float, default=0.25, help="the length of a turn, which has at least one run")
+    add("--output", type=Path, default=BUILD / "bench", help="the folder for the results")
+    options = parser.parse_args()
+    if not COMMAND.exists():
+        parser.error(f"{COMMAND} is missing: build first, or set TILEWRIGHT_BUILD")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    measurements: list[Measurement] = []
+    try:
+        machine = describe_machine(options.engines)
+        options.output.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as folder:
+            peak_program = build_peak_program(Path(folder))
+            for suite in options.suites:
+                for case in cases(suite, options.models, options.engines, Path(folder)):
+                    measurements += measure(suite, case, options, peak_program)
+    except (importlib.metadata.PackageNotFoundError, UnavailableError, EngineError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    results = {"machine": machine, "measurements": [asdict(each) for each in measurements]}
+    (options.output / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    tables = markdown(machine, measurements)
+    (options.output / "results.md").write_text(tables)
+    if "models" in options.suites:
+        (options.output / "chart.svg").write_text(chart(measurements))
+    print(tables, end="")
+    return int(any(each.failure and each.engine.startswith("tilewright") for each in measurements))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

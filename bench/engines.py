@@ -1,0 +1,239 @@
+"""The engines behind one interface: each prepares a model in the parent and opens it in a worker."""
+
+import ctypes
+import importlib
+import json
+import math
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from models import Arrays
+from numpy.typing import NDArray
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", ROOT / "build")).resolve()
+COMMAND = BUILD / "bin" / "tilewright"
+
+# The peers would otherwise report their use over the network. OpenVINO runs without this package.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+Run = Callable[[], list[NDArray[Any]]]
+Bind = Callable[[Arrays], Run]  # work done once for a set of inputs stays out of the timed call
+
+
+class EngineError(Exception):
+    """An engine could not compile, open or run a model."""
+
+
+def execute(*command: object) -> str:
+    result = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        lines = result.stderr.strip().splitlines() or [f"exit status {result.returncode}"]
+        raise EngineError(next((line for line in lines if "error" in line), lines[-1])[:300])
+    return result.stdout
+
+
+def dimension_values(model: Path, inputs: Arrays) -> dict[str, int]:
+    """The size that the inputs give to each of the model's named dimensions."""
+    import onnx
+
+    return {
+        dimension.dim_param: size
+        for value in onnx.load(model, load_external_data=False).graph.input
+        for dimension, size in zip(value.type.tensor_type.shape.dim, inputs[value.name].shape, strict=True)
+        if dimension.dim_param
+    }
+
+
+def compile_tilewright(model: Path, dimensions: dict[str, int], folder: Path) -> Path:
+    module = folder / "model.twm"
+    flags = [word for name, size in dimensions.items() for word in ("--dim", f"{name}={size}")]
+    execute(COMMAND, "compile", model, "-o", module, "--target", "cpu:native", "--no-cache", *flags)
+    return module
+
+
+def count_dispatches(module: Path) -> int:
+    return int(json.loads(execute(COMMAND, "inspect", module, "--json"))["targets"][0]["dispatches"])
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("byte_offset", ctypes.c_uint64),
+        ("capacity", ctypes.c_uint64),
+        ("dtype", ctypes.c_int32),
+        ("memory", ctypes.c_int32),
+        ("flags", ctypes.c_int32),
+        ("rank", ctypes.c_int32),
+        ("shape", ctypes.c_int64 * 12),
+        ("strides", ctypes.c_void_p),
+        ("reserved", ctypes.c_uint64 * 4),
+    )
+
+
+class SessionOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("device", ctypes.c_char_p),
+        ("threads", ctypes.c_int64),
+        ("cuda_stream", ctypes.c_void_p),
+        ("opencl_queue", ctypes.c_void_p),
+    )
+
+
+class Error(ctypes.Structure):
+    _fields_ = (("status", ctypes.c_int), ("message", ctypes.c_char * 2044))
+
+
+ELEMENT_TYPES = {"float32": 1, "int64": 7}
+
+
+def input_tensor(array: NDArray[Any]) -> Tensor:
+    dtype = ELEMENT_TYPES[array.dtype.name]
+    return Tensor(data=array.ctypes.data, dtype=dtype, rank=array.ndim, shape=array.shape)
+
+
+def output_array(tensor: Tensor, dtype: str) -> NDArray[Any]:
+    """A view of the session's memory."""
+    shape = tensor.shape[: tensor.rank]
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = (ctypes.c_char * size).from_address(tensor.data + tensor.byte_offset)
+    return np.ndarray(shape, dtype, memory)
+
+
+def open_tilewright(path: Path, threads: int, _: dict[str, int]) -> Bind:
+    library = ctypes.CDLL(str(BUILD / "lib" / "libtilewright_rt.so"))
+    library.tw_module_descriptor.restype = library.tw_session_error.restype = ctypes.c_char_p
+    library.tw_session_run.argtypes = [ctypes.c_void_p, *[ctypes.POINTER(Tensor), ctypes.c_size_t] * 2]
+    module, session, error = ctypes.c_void_p(), ctypes.c_void_p(), Error()
+    options = SessionOptions(ctypes.sizeof(SessionOptions), b"cpu", threads)
+    if library.tw_module_open(bytes(path), ctypes.byref(module), ctypes.byref(error)):
+        raise EngineError(error.message.decode())
+    if library.tw_session_create(module, ctypes.byref(options), ctypes.byref(session), ctypes.byref(error)):
+        raise EngineError(error.message.decode())
+    descriptor = json.loads(library.tw_module_descriptor(module))
+    dtypes = [output["dtype"] for output in descriptor["outputs"]]
+    results = (Tensor * len(dtypes))()
+
+    def bind(inputs: Arrays) -> Run:
+        tensors = (Tensor * len(inputs))(
+            *(input_tensor(inputs[each["name"]]) for each in descriptor["inputs"])
+        )
+
+        def run() -> list[NDArray[Any]]:
+            # The tensors only point into `inputs`, so naming it here keeps the arrays alive.
+            if library.tw_session_run(session, tensors, len(inputs), results, len(results)):
+                raise EngineError(library.tw_session_error(session).decode())
+            return list(map(output_array, results, dtypes))
+
+        return run
+
+    return bind
+
+
+def open_onnxruntime(path: Path, threads: int, dimensions: dict[str, int]) -> Bind:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    for name, size in dimensions.items():
+        options.add_free_dimension_override_by_name(name, size)
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return lambda inputs: lambda: list(session.run(None, inputs))
+
+
+def with_fixed_dimensions(model: Path, dimensions: dict[str, int], folder: Path) -> Path:
+    if not dimensions:
+        return model
+    import onnx
+
+    proto = onnx.load(model)
+    for value in (*proto.graph.input, *proto.graph.output):
+        for dimension in value.type.tensor_type.shape.dim:
+            if dimension.dim_param in dimensions:
+                dimension.dim_value = dimensions[dimension.dim_param]
+    onnx.save(proto, folder / "fixed.onnx")
+    return folder / "fixed.onnx"
+
+
+def open_openvino(path: Path, threads: int, _: dict[str, int]) -> Bind:
+    import openvino
+
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than the others
+    }
+    request = openvino.Core().compile_model(str(path), "CPU", settings).create_infer_request()
+    return lambda inputs: lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
+
+
+def compile_iree(model: Path, dimensions: dict[str, int], folder: Path) -> Path:
+    source, module = folder / "model.mlirbc", folder / "model.vmfb"
+    importer = (sys.executable, "-m", "iree.compiler.tools.import_onnx")
+    execute(*importer, with_fixed_dimensions(model, dimensions, folder), "-o", source)
+    target = ("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu")
+    tuning = ("--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3", "--iree-opt-data-tiling")
+    execute(Path(sys.executable).with_name("iree-compile"), source, *target, *tuning, "-o", module)
+    return module
+
+
+def open_iree(path: Path, threads: int, _: dict[str, int]) -> Bind:
+    runtime = importlib.import_module("iree.runtime")
+    runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+    module = runtime.load_vm_flatbuffer_file(str(path), driver="local-task")
+    entry = module[
+        next(name for name in module.vm_module.function_names if "$" not in name and name[0] != "_")
+    ]
+
+    def run(inputs: Arrays) -> list[NDArray[Any]]:
+        results = entry(*inputs.values())
+        return [result.to_host() for result in (results if isinstance(results, tuple) else [results])]
+
+    return lambda inputs: lambda: run(inputs)
+
+
+def open_openblas(path: Path, _: int, __: dict[str, int]) -> Bind:
+    """For the models of the matmul sweep. The worker's environment sets the thread count."""
+    import onnx
+
+    weights = onnx.numpy_helper.to_array(onnx.load(path).graph.initializer[0]).copy()
+
+    def bind(inputs: Arrays) -> Run:
+        product = np.empty((len(inputs["x"]), weights.shape[1]), np.float32)
+        return lambda: [np.matmul(inputs["x"], weights, out=product)]
+
+    return bind
+
+
+@dataclass(frozen=True)
+class Engine:
+    title: str
+    package: str  # imported before the clock starts
+    open: Callable[[Path, int, dict[str, int]], Bind]
+    prepare: Callable[[Path, dict[str, int], Path], Path] = lambda model, dimensions, folder: model
+    compiles: bool = False  # whether `prepare` is a compilation, whose time is reported
+
+
+ENGINES = {
+    "tilewright": Engine("Tilewright", "ctypes", open_tilewright, compile_tilewright, compiles=True),
+    "tilewright-dynamic": Engine(
+        "Tilewright, dynamic",
+        "ctypes",
+        open_tilewright,
+        lambda model, _, folder: compile_tilewright(model, {}, folder),
+        compiles=True,
+    ),
+    "onnxruntime": Engine("ONNX Runtime", "onnxruntime", open_onnxruntime),
+    "openvino": Engine("OpenVINO", "openvino", open_openvino, with_fixed_dimensions),
+    "iree": Engine("IREE", "iree.runtime", open_iree, compile_iree, compiles=True),
+    "openblas": Engine("OpenBLAS", "onnx", open_openblas),
+}

@@ -1,0 +1,156 @@
+"""The benchmark models: fetched or exported once into a cache folder, with seeded inputs.
+
+python bench/models.py [NAME]... [--batch N] [--exporter dynamo|torchscript]
+"""
+
+import argparse
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+
+EXPORTERS = ("dynamo", "torchscript")
+IMAGE_SIZE = 224
+TOKENS = 128
+FETCH_FAILED = 3  # export.py's exit status when the hub does not serve the weights
+RANDOM_WEIGHTS_SUFFIX = ".random-weights"
+
+
+class UnavailableError(Exception):
+    """The model cannot be had here: a package is missing, or the hub does not serve it."""
+
+
+@dataclass(frozen=True)
+class Model:
+    family: str  # timm, bert, gpt2 or vit, which are exported, or onnx, which is downloaded as it is
+    repository: str
+    inputs: tuple[str, ...] = ("x",)
+
+
+BERT_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+MODELS = {
+    "resnet18": Model("timm", "timm/resnet18.a1_in1k"),
+    "resnet50": Model("timm", "timm/resnet50.a1_in1k"),
+    "mobilenet_v2": Model("timm", "timm/mobilenetv2_100.ra_in1k"),
+    "efficientnet_b0": Model("timm", "timm/efficientnet_b0.ra_in1k"),
+    "minilm": Model("onnx", "Xenova/all-MiniLM-L6-v2", BERT_INPUTS),
+    "bert": Model("bert", "google-bert/bert-base-uncased", BERT_INPUTS),
+    "gpt2": Model("gpt2", "openai-community/gpt2", ("input_ids", "attention_mask")),
+    "vit": Model("vit", "google/vit-base-patch16-224"),
+}
+
+
+def cache_folder() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("TILEWRIGHT_MODELS") or cache / "tilewright" / "models")
+
+
+def example_inputs(name: str, batch: int = 1, length: int = TOKENS) -> Arrays:
+    """The same arrays on every call. Each sentence after the first is padded a little more."""
+    generator = np.random.default_rng(0)
+    lengths = length - np.arange(batch) * length // (2 * batch)
+    arrays: Arrays = {
+        "x": generator.standard_normal((batch, 3, IMAGE_SIZE, IMAGE_SIZE), dtype=np.float32),
+        "input_ids": generator.integers(1000, 20000, (batch, length), dtype=np.int64),
+        "attention_mask": (np.arange(length) < lengths[:, None]).astype(np.int64),
+        "token_type_ids": np.zeros((batch, length), np.int64),
+    }
+    return {key: arrays[key] for key in MODELS[name].inputs}
+
+
+def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+    """In the L2 norm. Infinite where the shapes differ or a value is not finite."""
+    if actual.shape != expected.shape or not np.isfinite(actual).all():
+        return float("inf")
+    wide = expected.astype(np.float64)
+    return float(np.linalg.norm(actual - wide) / np.linalg.norm(wide))
+
+
+def has_random_weights(path: Path) -> bool:
+    return path.with_suffix(RANDOM_WEIGHTS_SUFFIX).exists()
+
+
+def download(model: Model, path: Path) -> None:
+    try:
+        from huggingface_hub import hf_hub_download
+
+        shutil.copyfile(hf_hub_download(model.repository, "onnx/model.onnx"), path)
+    except Exception as error:  # the hub's client raises errors of several libraries
+        raise UnavailableError(f"cannot download {model.repository}: {error}") from error
+
+
+def export(name: str, path: Path, batch: int, exporter: str) -> None:
+    """In a process of its own, so that the caller keeps neither PyTorch's memory nor its threads."""
+    command = [
+        sys.executable,
+        str(Path(__file__).with_name("export.py")),
+        name,
+        str(path),
+        str(batch),
+        exporter,
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode == FETCH_FAILED:
+        raise UnavailableError(result.stderr.strip().splitlines()[-1])
+    if result.returncode != 0:
+        raise RuntimeError(f"exporting {name} failed:\n{result.stderr[-4000:]}")
+
+
+def fetch(name: str, batch: int = 1, exporter: str = EXPORTERS[0]) -> Path:
+    """The model's ONNX file. A downloaded model has dynamic shapes, so one file serves every batch."""
+    model = MODELS[name]
+    stem = name
+    if model.family != "onnx":
+        stem += (f"-batch{batch}" if batch != 1 else "") + (
+            f"-{exporter}" if exporter != EXPORTERS[0] else ""
+        )
+    path = cache_folder() / f"{stem}.onnx"
+    if path.exists():
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (path.parent / ".lock").open("w") as lock, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if path.exists():
+            return path
+        print(f"fetching {stem} from {model.repository}", file=sys.stderr)
+        made = Path(scratch) / path.name
+        if model.family == "onnx":
+            download(model, made)
+        else:
+            export(name, made, batch, exporter)
+        # The graph moves last: once it is there, so are its weights.
+        for file in sorted(Path(scratch).iterdir(), key=made.__eq__):
+            file.replace(path.parent / file.name)
+    return path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description="Fetch or export the benchmark models and print their paths."
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(MODELS)}; by default all")
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--exporter", choices=EXPORTERS, default=EXPORTERS[0])
+    options = parser.parse_args()
+    for name in options.names or MODELS:
+        if name not in MODELS:
+            parser.error(f"'{name}' is not one of {', '.join(MODELS)}")
+        try:
+            path = fetch(name, options.batch, options.exporter)
+        except UnavailableError as error:
+            sys.exit(f"error: {error}")
+        print(f"{path}{' (random weights)' if has_random_weights(path) else ''}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

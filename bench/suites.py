@@ -1,0 +1,102 @@
+"""What is measured: each suite is a list of cases."""
+
+import json
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from models import Arrays, example_inputs, fetch, has_random_weights
+from numpy.typing import NDArray
+
+SUITES = {
+    "models": "Batch 1",
+    "batch8": "Batch 8",
+    "dynamic": "MiniLM compiled for one length and for any",
+    "matmul": "Matmul, M x K x N",
+}
+DYNAMIC_LENGTHS = (17, 128, 384)
+MATMUL_SHAPES = {
+    "square": [(64, 64, 64), (256, 256, 256), (1024, 1024, 1024)],
+    "skinny": [(8, 768, 3072), (128, 3072, 768), (4096, 64, 64), (3136, 576, 16)],
+    "one row": [(1, 768, 768), (1, 4096, 4096)],
+    "odd": [(197, 769, 1001), (127, 61, 251)],
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    model: Path
+    inputs: Arrays
+    engines: list[str]
+
+
+def model_case(name: str, batch: int, engines: list[str]) -> Case:
+    path = fetch(name, batch)
+    title = f"{name} (random weights)" if has_random_weights(path) else name
+    return Case(title, path, example_inputs(name, batch), engines)
+
+
+def matmul_case(kind: str, shape: tuple[int, int, int], folder: Path) -> Case:
+    """The right operand is a weight: Tilewright packs it when compiling, and OpenBLAS on each call."""
+    rows, depth, columns = shape
+    generator = np.random.default_rng(0)
+    weights = onnx.numpy_helper.from_array(generator.standard_normal((depth, columns), np.float32), "w")
+    x = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, (rows, depth))
+    y = onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, (rows, columns))
+    node = onnx.helper.make_node("MatMul", ["x", "w"], ["y"])
+    graph = onnx.helper.make_graph([node], "matmul", [x], [y], [weights])
+    path = folder / "matmul.onnx"
+    onnx.save(
+        onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 20)], ir_version=10), path
+    )
+    inputs = {"x": generator.standard_normal((rows, depth), np.float32)}
+    return Case(f"{rows} x {depth} x {columns}, {kind}", path, inputs, ["tilewright", "openblas"])
+
+
+def cases(suite: str, models: list[str], engines: list[str], folder: Path) -> Iterator[Case]:
+    """A case's files last until the next case is asked for."""
+    if suite == "matmul":
+        for kind, shapes in MATMUL_SHAPES.items():
+            yield from (matmul_case(kind, shape, folder) for shape in shapes)
+    elif suite == "dynamic":
+        for length in DYNAMIC_LENGTHS:
+            inputs = example_inputs("minilm", length=length)
+            yield Case(f"{length} tokens", fetch("minilm"), inputs, ["tilewright", "tilewright-dynamic"])
+    else:
+        yield from (model_case(name, 8 if suite == "batch8" else 1, engines) for name in models)
+
+
+def node_flops(event: dict[str, Any]) -> int:
+    """Of a node in ONNX Runtime's profile. Only matmuls and convolutions count, as they are defined."""
+    op = event.get("op_name")
+    if op not in ("MatMul", "Gemm", "Conv") or "output_type_shape" not in event:
+        return 0
+    operands, (result,) = (
+        [shape for typed in event[key] for shape in typed.values()]
+        for key in ("input_type_shape", "output_type_shape")
+    )
+    if op == "Conv":
+        depth = math.prod(operands[1][1:])
+    else:
+        depth = operands[0][-1] if op == "MatMul" else math.prod(operands[0]) // result[0]
+    return int(2 * math.prod(result) * depth)
+
+
+def reference(case: Case) -> tuple[list[NDArray[Any]], float]:
+    """The outputs of ONNX Runtime on the graph as it is written, and that graph's GFLOP."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    with tempfile.TemporaryDirectory() as folder:
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+        session = onnxruntime.InferenceSession(case.model, options, providers=["CPUExecutionProvider"])
+        outputs = session.run(None, case.inputs)
+        events = json.loads(Path(session.end_profiling()).read_text())
+    return outputs, sum(node_flops(event.get("args", {})) for event in events) / 1e9
