@@ -34,38 +34,19 @@ static unsigned needs_of(const ir_op *kernel) {
   return 0;
 }
 
-/* A capability holds for a whole SPIR-V module, so kernels are grouped by what they need. Those with 64-bit
- * indices stand apart as well: few runs use them, and the runtime builds only the units that it uses. */
-typedef struct kernel_group {
-  unsigned needs;
-  int64_t index_bits;
-  spirv_module *code;
-} kernel_group;
-
-typedef VEC(kernel_group) group_list;
-
-static size_t group_of(group_list *groups, const ir_op *kernel) {
-  arena *pool = kernel->context->arena;
-  kernel_group wanted = {needs_of(kernel), ir_get_int(kernel, "index_bits", 64), NULL};
-  for (size_t i = 0; i < groups->count; i++)
-    if (groups->items[i].needs == wanted.needs && groups->items[i].index_bits == wanted.index_bits) return i;
-  wanted.code = spirv_create(pool);
-  VEC_PUSH(pool, groups, wanted);
-  return groups->count - 1;
-}
-
+/* Each kernel is a unit of its own. A capability holds for a whole SPIR-V module, and so does the driver's
+ * slow compilation, which the runtime can then spare the variants that it never launches. */
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {
   (void)machine;
   arena *pool = module->context->arena;
-  group_list groups = {0};
-  IR_FOR_EACH_OP (kernel, module->regions[0]) {
+  IR_FOR_EACH_OP(kernel, module->regions[0]) {
     if (kernel->opcode != OP_KERNEL) continue;
-    kernel_entry entry = {.name = ir_get_string(kernel, "sym_name"), .unit = group_of(&groups, kernel)};
-    entry.shared_bytes = translate_kernel(groups.items[entry.unit].code, kernel);
+    spirv_module *code = spirv_create(pool);
+    kernel_entry entry = {.name = ir_get_string(kernel, "sym_name"), .unit = out_code->units.count};
+    entry.shared_bytes = translate_kernel(code, kernel);
     VEC_PUSH(pool, &out_code->kernels, entry);
+    VEC_PUSH(pool, &out_code->units, (code_unit){CODE_SPIRV, needs_of(kernel), spirv_finish(code)});
   }
-  VEC_FOR_EACH (group, &groups)
-    VEC_PUSH(pool, &out_code->units, (code_unit){CODE_SPIRV, group->needs, spirv_finish(group->code)});
 }
 
 const backend spirv_backend = {resolve, (const char *const[]){"opencl", NULL}, emit};

@@ -128,15 +128,14 @@ spirv_module *spirv_create(arena *pool) {
   return module;
 }
 
-static void destroy_context(void *context) { spvContextDestroy(context); }
 static void destroy_diagnostic(void *diagnostic) { spvDiagnosticDestroy(diagnostic); }
 
 static void validate(arena *pool, const uint32_t *words, size_t count) {
   spv_context context = spvContextCreate(SPV_ENV_OPENCL_1_2);
   if (!context) arena_fail(pool, TW_INTERNAL_ERROR, "SPIRV-Tools cannot validate for OpenCL 1.2");
-  arena_defer(pool, destroy_context, context);
   spv_diagnostic diagnostic = NULL;
   spv_result_t result = spvValidateBinary(context, words, count, &diagnostic);
+  spvContextDestroy(context);
   if (diagnostic) arena_defer(pool, destroy_diagnostic, diagnostic);
   if (result != SPV_SUCCESS)
     arena_fail(pool, TW_INTERNAL_ERROR, "internal error: invalid SPIR-V: %s",

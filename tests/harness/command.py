@@ -17,6 +17,8 @@ from .graph import Graph
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", ROOT / "build")).resolve()
 DEVICE_KINDS = ("cpu", "opencl", "cuda")
+# Intel's CPU runtime otherwise spends most of a test vectorizing kernels that run once.
+QUICK_OPENCL = {"CL_CONFIG_USE_VECTORIZER": os.environ.get("CL_CONFIG_USE_VECTORIZER", "False")}
 
 
 def tilewright(*arguments, environment=None, status=0):
@@ -51,7 +53,7 @@ def find_device(kind):
     if kind == "cpu":
         return Device(kind, "cpu:native")
     if is_listed(kind):
-        return Device(kind, kind)
+        return Device(kind, kind, QUICK_OPENCL if kind == "opencl" else {})
     if kind == "opencl":
         return Device(kind, kind, missing="no OpenCL device is listed; OCL_ICD_VENDORS can name a runtime")
     folders = [str(BUILD / "tests" / "cuda-sim"), os.environ.get("LD_LIBRARY_PATH")]

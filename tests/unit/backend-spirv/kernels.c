@@ -161,7 +161,6 @@ static void only_kernels_with_f64_need_it(void **state) {
            "gpu.func @a(%m: memref<1xf16, 1>) kernel attributes {grid = 1, threads = 1} {\ngpu.return\n}\n"
            "gpu.func @b(%m: memref<1xf64, 1>) kernel attributes {grid = 1, threads = 1} {\ngpu.return\n}\n"
            "gpu.func @c(%m: memref<1xf32, 1>) kernel attributes {grid = 1, threads = 1} {\ngpu.return\n}\n");
-  assert_int_equal(code.units.count, 2);
   for (int i = 0; i < 3; i++)
     assert_int_equal(code.units.items[code.kernels.items[i].unit].needs, i == 1 ? NEEDS_F64 : 0);
 }
