@@ -1,0 +1,14 @@
+if(NOT TW_TESTS OR NOT TARGET backend-cpu OR NOT TARGET backend-ptx)
+  return()
+endif()
+
+# From here the compiler finds its helper in ../bin.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+
+add_executable(emit-kernels programs/emit_kernels.c)
+target_link_libraries(emit-kernels PRIVATE backend-cpu backend-ptx)
+
+find_package(ZLIB REQUIRED)
+add_executable(tilewright-avx512-schedule programs/avx512_schedule.c $<TARGET_OBJECTS:tilewright>)
+target_link_libraries(tilewright-avx512-schedule PRIVATE $<TARGET_PROPERTY:tilewright,LINK_LIBRARIES>)
+add_dependencies(tilewright-avx512-schedule tilewright)

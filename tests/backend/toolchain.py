@@ -1,0 +1,86 @@
+"""The programs that read and run generated code. A test that needs a missing one is skipped."""
+
+import functools
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import BUILD, tilewright
+
+CPU_VARIANTS = ("cpu:avx512", "cpu:avx2", "cpu:sse2", "cpu:neon")
+HERE = Path(__file__).parent
+
+
+def run(*command, status=0, **options):
+    options.setdefault("text", True)
+    result = subprocess.run([str(part) for part in command], capture_output=True, check=False, **options)
+    assert result.returncode == status, f"{command[0]} exited with {result.returncode}:\n{result.stderr}"
+    return result
+
+
+def find_tool(name, folders=()):
+    path = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ.get("PATH", "")]))
+    return path or pytest.skip(f"{name} is not installed")
+
+
+def llvm_tool(name):
+    return find_tool(name, [f"/usr/lib/llvm-{version}/bin" for version in range(19, 23)])
+
+
+def built_program(name):
+    path = BUILD / "tests" / name
+    return path if path.exists() else pytest.skip(f"{name} is not built: configure with -DTW_TESTS=ON")
+
+
+def assemble(path):
+    """Runs ptxas on a PTX file, for the architecture that the file names."""
+    wheels = ("nvidia/cu*/bin", "triton/backends/nvidia/bin")
+    folders = [found for root in sys.path for wheel in wheels for found in Path(root).glob(wheel)]
+    ptxas = shutil.which("ptxas") or find_tool("ptxas", ["/usr/local/cuda/bin", *folders])
+    architecture = re.search(r"^\.target (\w+)", path.read_text(), re.MULTILINE)[1]
+    run(ptxas, "-arch", architecture, path, "-o", path.with_suffix(".cubin"))
+
+
+def disassemble(path):
+    """Each function's (address, instruction) pairs."""
+    listing = run(llvm_tool("llvm-objdump"), "-d", "--no-show-raw-insn", path).stdout
+    return {
+        name: [
+            (int(at, 16), code.strip())
+            for at, code in re.findall(r"^ *(\w+):\s+([^#\n]+)", body, re.MULTILINE)
+        ]
+        for name, body in re.findall(r"^\w+ <(.+)>:\n((?:.+\n)*)", listing, re.MULTILINE)
+    }
+
+
+def extract(module, extension):
+    folder = module.path.with_suffix(".code")
+    tilewright("inspect", module.path, "--extract", folder)
+    paths = sorted(folder.glob(f"*.{extension}"))
+    assert paths
+    return paths
+
+
+@functools.cache
+def host_variants():
+    """From the kernel's list of features, so that the product's own detection is tested against it."""
+    if platform.machine() == "aarch64":
+        return ["cpu:neon"]
+    flags = set(re.search(r"^flags.*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0].split())
+    avx2 = {"avx2", "fma", "f16c"}
+    needs = {
+        "cpu:avx512": avx2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"},
+        "cpu:avx2": avx2,
+        "cpu:sse2": {"sse2"},
+    }
+    return [variant for variant, features in needs.items() if features <= flags]
+
+
+def require_host(variant):
+    if variant not in host_variants():
+        pytest.skip(f"this processor cannot run {variant}")
