@@ -38,7 +38,6 @@ enum {
   CL_QUEUE_DEVICE = 0x1091,
   CL_QUEUE_PROPERTIES = 0x1093,
   CL_PROGRAM_BUILD_LOG = 0x1183,
-  CL_KERNEL_WORK_GROUP_SIZE = 0x11b0,
   CL_PROFILING_COMMAND_START = 0x1282,
   CL_PROFILING_COMMAND_END = 0x1283,
 
@@ -78,7 +77,6 @@ enum {
   F(cl_int, GetProgramBuildInfo, cl_handle program, cl_handle device, CL_QUERY)                              \
   F(cl_int, ReleaseProgram, cl_handle program)                                                               \
   F(cl_handle, CreateKernel, cl_handle program, const char *name, cl_int *out_code)                          \
-  F(cl_int, GetKernelWorkGroupInfo, cl_handle kernel, cl_handle device, CL_QUERY)                            \
   F(cl_int, SetKernelArg, cl_handle kernel, cl_uint position, size_t size, const void *value)                \
   F(cl_int, ReleaseKernel, cl_handle kernel)                                                                 \
   F(cl_int, EnqueueWriteBuffer, cl_handle queue, cl_handle to, cl_uint blocks, size_t offset, size_t size,   \

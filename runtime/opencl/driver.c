@@ -95,10 +95,6 @@ static tw_status load_program(device_queue *base, const module_code *code, devic
 
 static void unload_program(device_program *program) { opencl_destroy_program(program_of(program)); }
 
-static bool can_launch(const device_program *program, uint32_t kernel) {
-  return opencl_kernel_fits(program_of(program), kernel);
-}
-
 static tw_status allocate(device_program *program, uint64_t size, void **out_handle, tw_error *out_error) {
   cl_int code = CL_SUCCESS;
   cl_handle buffer =
@@ -193,7 +189,6 @@ const device_driver opencl_driver = {.kind = "opencl",
                                      .close_queue = close_queue,
                                      .load_program = load_program,
                                      .unload_program = unload_program,
-                                     .can_launch = can_launch,
                                      .allocate = allocate,
                                      .release = release,
                                      .write = write_buffer,

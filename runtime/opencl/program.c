@@ -86,18 +86,6 @@ static tw_status prepare_kernel(opencl_program *program, uint32_t number, tw_err
   return TW_OK;
 }
 
-bool opencl_kernel_fits(opencl_program *program, uint32_t kernel) {
-  tw_error left_to_the_launch;
-  size_t limit = 0;
-  pthread_mutex_lock(&program->lock);
-  bool is_known =
-      prepare_kernel(program, kernel, &left_to_the_launch) == TW_OK &&
-      cl.GetKernelWorkGroupInfo(program->kernels[kernel], program->device->handle, CL_KERNEL_WORK_GROUP_SIZE,
-                                sizeof limit, &limit, NULL) == CL_SUCCESS;
-  pthread_mutex_unlock(&program->lock);
-  return !is_known || limit >= program->code->kernels[kernel].threads;
-}
-
 static tw_status launch_while_locked(opencl_program *program, cl_handle queue, const device_command *command,
                                      cl_handle *out_event, tw_error *out_error) {
   RETURN_IF_FAILED(prepare_kernel(program, command->kernel, out_error));

@@ -12,8 +12,6 @@ tw_status opencl_create_program(opencl_device *device, cl_handle context, const 
 void opencl_destroy_program(opencl_program *program);
 cl_handle opencl_program_context(const opencl_program *program);
 
-/* False only where the kernel was built and the device cannot give it enough threads. */
-bool opencl_kernel_fits(opencl_program *program, uint32_t kernel);
 /* `out_event` may be NULL. */
 tw_status opencl_launch(opencl_program *program, cl_handle queue, const device_command *command,
                         cl_handle *out_event, tw_error *out_error);
