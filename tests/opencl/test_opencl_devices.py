@@ -36,7 +36,9 @@ def test_a_missing_runtime_is_explained_and_passed_over(cpu_compiler, without_op
     path = cpu_compiler.compile(rectifier(), "--target", "cpu:native,opencl").path
     refusal = tilewright("bench", path, "--device", "opencl", environment=environment, status=1)
     assert re.search(reason, refusal.stderr)
-    assert "device: cpu" in tilewright("bench", path, "--device", "opencl,cpu", environment=environment).stderr
+    assert (
+        "device: cpu" in tilewright("bench", path, "--device", "opencl,cpu", environment=environment).stderr
+    )
 
 
 @on_opencl
