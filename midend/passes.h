@@ -21,7 +21,7 @@ pass_function canonicalize_module, eliminate_common_subexpressions, eliminate_de
 /* Tensor level */
 pass_function inline_views, fold_constants, simplify_contractions, fuse_elementwise, fuse_epilogues,
     fold_scales, fuse_producers, fuse_attention, lower_precision, choose_layouts, apply_winograd,
-    pack_weights, split_depth, choose_destinations;
+    stage_padding, pack_weights, split_depth, choose_destinations;
 
 /* Buffer level */
 pass_function bufferize, results_to_out_params, outline_kernels, plan_memory;

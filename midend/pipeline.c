@@ -26,6 +26,7 @@ const pass_info pass_table[] = {
     {"fuse-attention", "Join scores, softmax and weighted sum into one op", fuse_attention, OPTIONAL},
     {"choose-layouts", "Order each tensor's dimensions for its writer and readers", choose_layouts, OPTIONAL},
     {"winograd", "Do 3x3 convolutions with fewer multiplications", apply_winograd, OPTIONAL},
+    {"stage-padding", "Copy a padded input whose rows are short", stage_padding, OPTIONAL},
     {"lower-precision", "Narrow operands and storage as --precision allows", lower_precision, OPTIONAL},
     {"pack-weights", "Lay constant operands out in the order that kernels read them", pack_weights, OPTIONAL},
     {"split-depth", "Split a deep contraction that is too small to fill the device", split_depth, OPTIONAL},
@@ -61,8 +62,8 @@ static const char *const shared_pipeline[] = {
 
 static const char *const target_pipeline[] = {
     /* Tensors */
-    "choose-layouts", "winograd", "lower-precision", "pack-weights", "split-depth", "canonicalize", "dce",
-    "fold-constants", "dce",
+    "choose-layouts", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
+    "pack-weights", "split-depth", "canonicalize", "dce", "fold-constants", "dce",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "buffer-results-to-out-params", "outline-kernels",
     "plan-memory",

@@ -3,13 +3,26 @@
 
 static const expr *constant_like(const expr *e, int64_t value) { return expr_constant(e->pool, value); }
 
+/* Where b divides a, the modulus that would pair with the division has already become 0. */
+static bool is_undone_division(expr_term term, const expr *atom) {
+  if (atom->kind != EXPR_DIV || !expr_is_constant(atom->operands[1])) return false;
+  int64_t by = atom->operands[1]->constant;
+  return term.coefficient % by == 0 && expr_is_multiple(atom->operands[0], by);
+}
+
 /* r * b * (a floordiv b) + r * (a mod b) is r * a. */
 static const expr *rejoin_divisions(const expr *e) {
-  if (expr_term_count(e) < 2) return e;
+  if (e->kind != EXPR_SUM) return e;
   for (int i = 0; i < e->count; i++) {
     expr_term term = expr_term_at(e, i);
     for (int at = 0; at < expr_atom_count(term.monomial); at++) {
       const expr *atom = expr_atom_at(term.monomial, at);
+      if (is_undone_division(term, atom))
+        return expr_add(
+            expr_add_scaled(e, term.monomial, -term.coefficient),
+            expr_mul(expr_term_without_atom(
+                         (expr_term){term.coefficient / atom->operands[1]->constant, term.monomial}, at),
+                     atom->operands[0]));
       if (atom->kind != EXPR_MOD) continue;
       const expr *a = atom->operands[0], *b = atom->operands[1], *rest = expr_term_without_atom(term, at);
       const expr *whole_part = expr_multiply_out(expr_multiply_out(rest, b), expr_div(a, b));

@@ -192,51 +192,56 @@ static ir_value *transform_inputs(ir_builder *b, const convolution *c) {
   return end_region(b)->results[0];
 }
 
-/* [position, tap] */
-static ir_value *build_weight_table(ir_builder *b, const transforms *t) {
-  int positions = t->side * t->side, taps = WINDOW * WINDOW;
-  float *table = ARENA_NEW(b->context->arena, float, (size_t)positions *taps);
-  for (int p = 0; p < positions; p++)
-    for (int tap = 0; tap < taps; tap++)
-      table[p * taps + tap] =
-          (float)(t->weight[p % t->side][tap / WINDOW] * t->weight[p / t->side][tap % WINDOW]);
-  const expr *dims[] = {ir_int(b->context, positions), ir_int(b->context, taps)};
-  return build_tensor_constant(b, ir_tensor_type(b->context, ELEMENT_F32, dims, 2), table);
+/* [position, channel, column] */
+static ir_value *transform_weights(ir_builder *b, const convolution *c) {
+  int side = c->t.side;
+  const expr *dims[] = {ir_int(b->context, (int64_t)side * side), c->channels,
+                        c->space.groups[GROUP_COLUMNS].at[0]},
+             *at[3];
+  begin_map(b, dims + 1, 2, at + 1);
+  ir_set_int(b->block->parent, "fold", 1);
+  ir_value *destination = core_add_result(b->block->parent, ir_tensor_type(b->context, ELEMENT_F32, dims, 3));
+  ir_value *row[WINDOW], *half[MAX_SIDE][WINDOW];
+  for (int y = 0; y < WINDOW; y++) {
+    for (int x = 0; x < WINDOW; x++) {
+      core_space point = {
+          .groups = {[GROUP_COLUMNS] = {1, {at[2]}},
+                     [GROUP_DEPTH] = {3, {ir_int(b->context, y), ir_int(b->context, x), at[1]}}}};
+      row[x] = core_inline_region(b, c->op->regions[CONTRACT_RHS], &point, NULL);
+    }
+    for (int x = 0; x < side; x++) half[x][y] = build_combination(b, c->t.weight[x], row, WINDOW);
+  }
+  for (int position = 0; position < side * side; position++) {
+    at[0] = ir_int(b->context, position);
+    build_store(b, build_combination(b, c->t.weight[position % side], half[position / side], WINDOW),
+                destination, at);
+  }
+  return end_region(b)->results[0];
 }
 
-static void transform_weights(ir_block *rhs, const convolution *c, ir_value *table) {
-  ir_builder b = builder_at_end(rhs);
-  core_space own = core_point_of(rhs), point = {.groups[GROUP_COLUMNS] = own.groups[GROUP_COLUMNS]};
-  ir_value *sum = NULL;
-  for (int tap = 0; tap < WINDOW * WINDOW; tap++) {
-    point.groups[GROUP_DEPTH] = (dim_list){
-        3, {ir_int(b.context, tap / WINDOW), ir_int(b.context, tap % WINDOW), own.groups[GROUP_DEPTH].at[0]}};
-    ir_value *weight = core_inline_region(&b, c->op->regions[CONTRACT_RHS], &point, NULL);
-    ir_value *factor =
-        build_load(&b, table, (const expr *[]){own.groups[GROUP_BATCH].at[0], ir_int(b.context, tap)});
-    ir_value *term = build_binary(&b, OP_MULF, weight, factor);
-    sum = sum ? build_binary(&b, OP_ADDF, sum, term) : term;
-  }
-  end_region_with(&b, &sum, 1);
+static void yield_element(ir_block *region, ir_value *tensor, const int *order) {
+  const expr *at[3];
+  for (int i = 0; i < 3; i++) at[i] = index_expr(region->arguments[order[i]]);
+  ir_builder b = builder_at_end(region);
+  ir_value *element = build_load(&b, tensor, at);
+  end_region_with(&b, &element, 1);
 }
 
 static ir_value *multiply(ir_builder *b, const convolution *c, ir_value *inputs) {
-  ir_value *table = build_weight_table(b, &c->t);
+  ir_value *weights = transform_weights(b, c);
   core_space space = {.groups = {[GROUP_BATCH] = {1, {inputs->type->dims[1]}},
                                  [GROUP_ROWS] = {1, {inputs->type->dims[0]}},
                                  [GROUP_COLUMNS] = c->space.groups[GROUP_COLUMNS],
                                  [GROUP_DEPTH] = {1, {c->channels}}}};
   ir_op *op = build_core_op(b, OP_CONTRACT, &space, ELEMENT_F32);
   ir_value *destination = core_add_result(op, transformed_type(c, space.groups[GROUP_COLUMNS].at[0]));
-  transform_weights(op->regions[CONTRACT_RHS], c, table);
-  for (int r = CONTRACT_LHS; r <= CONTRACT_EPILOGUE; r += CONTRACT_EPILOGUE - CONTRACT_LHS) {
-    ir_value *const *arguments = op->regions[r]->arguments;
-    const expr *at[] = {index_expr(arguments[1]), index_expr(arguments[0]), index_expr(arguments[2])};
-    ir_builder inside = builder_at_end(op->regions[r]);
-    ir_value *element = r == CONTRACT_LHS ? build_load(&inside, inputs, at) : NULL;
-    if (!element) build_store(&inside, arguments[3], destination, at);
-    end_region_with(&inside, &element, element != NULL);
-  }
+  yield_element(op->regions[CONTRACT_LHS], inputs, (int[]){1, 0, 2});
+  yield_element(op->regions[CONTRACT_RHS], weights, (int[]){0, 2, 1});
+  ir_value *const *arguments = core_epilogue(op)->arguments;
+  ir_builder inside = builder_at_end(core_epilogue(op));
+  build_store(&inside, arguments[3], destination,
+              (const expr *[]){index_expr(arguments[1]), index_expr(arguments[0]), index_expr(arguments[2])});
+  end_region(&inside);
   return op->results[0];
 }
 

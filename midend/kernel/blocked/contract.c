@@ -33,6 +33,7 @@ typedef struct contraction {
   /* The panel and the tile, counted from the workgroup's first column and row */
   const expr *panel, *next_panel_offset;
   const expr *tile_number, *tile_row;
+  const expr *run; /* of the block, where the lhs is read in place; otherwise 0, and the block is one run */
   const expr *overlap; /* rows at the tile's top that the tile before it has done */
 } contraction;
 
@@ -45,11 +46,28 @@ static core_space point_at(const contraction *c, const expr *row, const expr *co
   return point;
 }
 
-static ir_value *emit_operand(ir_builder *b, const contraction *c, int region, const expr *index,
-                              const expr *k) {
-  core_space point = region == CONTRACT_LHS ? point_at(c, index, NULL) : point_at(c, NULL, index);
+/* The run and the place in it are kept apart, since a sum of the two would need dividing again. */
+static dim_list depth_at(const contraction *c, const expr *run, const expr *place) {
+  dim_list outer = c->g->space.groups[GROUP_DEPTH];
+  outer.count -= c->s.run_dims;
+  dim_list point = dim_list_delinearize(&outer, expr_add(c->runs.first, run));
+  expr_delinearize(expr_add(c->within_run.first, place), outer.at + outer.count, c->s.run_dims,
+                   point.at + outer.count);
+  point.count += c->s.run_dims;
+  return point;
+}
+
+static ir_value *emit_lhs(ir_builder *b, const contraction *c, const expr *row, const expr *run,
+                          const expr *place) {
+  core_space point = point_at(c, row, NULL);
+  point.groups[GROUP_DEPTH] = depth_at(c, run, place);
+  return build_float_cast(b, core_inline_region(b, c->op->regions[CONTRACT_LHS], &point, NULL), ELEMENT_F32);
+}
+
+static ir_value *emit_rhs(ir_builder *b, const contraction *c, const expr *column, const expr *k) {
+  core_space point = point_at(c, NULL, column);
   point.groups[GROUP_DEPTH] = dim_list_delinearize(&c->g->space.groups[GROUP_DEPTH], k);
-  return build_float_cast(b, core_inline_region(b, c->op->regions[region], &point, NULL), ELEMENT_F32);
+  return build_float_cast(b, core_inline_region(b, c->op->regions[CONTRACT_RHS], &point, NULL), ELEMENT_F32);
 }
 
 /* A run's last vector may spill into the next run, which is packed later, or into the row's slack. */
@@ -59,22 +77,8 @@ static void pack_run(ir_builder *b, const contraction *c, const expr *slot, cons
   int width = lanes_dividing(c->g->target, count, 8);
   const expr *at = begin_for(b, constant(c, 0), count, width);
   const expr *lane = begin_lanes(b, width, expr_is_multiple(count, width) ? NULL : expr_sub(count, at));
-
-  /* The run and the place in it are split by hand, since inactive lanes would hide that from the simplifier.
-   */
-  core_space point = point_at(c, row, NULL);
-  dim_list outer = c->g->space.groups[GROUP_DEPTH], inner = {.count = c->s.run_dims};
-  outer.count -= inner.count;
-  for (int i = 0; i < inner.count; i++) inner.at[i] = outer.at[outer.count + i];
-  dim_list *depth = &point.groups[GROUP_DEPTH];
-  *depth = dim_list_delinearize(&outer, expr_add(c->runs.first, run));
-  expr_delinearize(expr_add(c->within_run.first, expr_add(at, lane)), inner.at, inner.count,
-                   depth->at + outer.count);
-  depth->count += inner.count;
-  ir_value *element = core_inline_region(b, c->op->regions[CONTRACT_LHS], &point, NULL);
-  ir_value *vector = end_region_yielding(b, build_float_cast(b, element, ELEMENT_F32));
-
-  register_tile piece = {{1, 1, width}, {vector}};
+  register_tile piece = {{1, 1, width},
+                         {end_region_yielding(b, emit_lhs(b, c, row, run, expr_add(at, lane)))}};
   store_tile(b, &piece, c->packed_lhs, slot, expr_add(expr_mul(run, count), at));
   end_region(b);
 }
@@ -88,7 +92,7 @@ static void pack_lhs(ir_builder *b, const contraction *c) {
 
 static ir_value *rhs_element(ir_builder *b, const expr *column, const expr *k, const void *state) {
   const contraction *c = state;
-  return emit_operand(b, c, CONTRACT_RHS, column, expr_add(c->depth.first, k));
+  return emit_rhs(b, c, column, expr_add(c->depth.first, k));
 }
 
 static void pack_rhs(ir_builder *b, const contraction *c) {
@@ -105,13 +109,13 @@ static ir_value *read_lhs(ir_builder *b, int row, const expr *k, const void *sta
   const contraction *c = state;
   if (c->s.packs_lhs)
     return build_load(b, c->packed_lhs, (const expr *[]){expr_add_int(c->tile_row, row), k});
-  return emit_operand(b, c, CONTRACT_LHS, expr_add_int(first_row_of_tile(c), row),
-                      expr_add(c->depth.first, k));
+  return emit_lhs(b, c, expr_add_int(first_row_of_tile(c), row), c->run, k);
 }
 
 static ir_value *read_rhs(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state) {
   const contraction *c = state;
   int lanes = c->s.tile.lanes, width = tile_columns(c->s.tile);
+  k = expr_add(expr_mul(c->run, c->within_run.count), k);
   if (c->s.packs_rhs)
     return load_from_panel(b, c->packed_rhs, c->panel, k, expr_add_int(lane, (int64_t)vector * lanes));
   /* A tile wider than the weights' last panels reads those panels again. */
@@ -133,6 +137,7 @@ static void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
   while (share > 1 && panel_width / share * 2 <= c->s.block_tiles) share /= 2;
   if (share * TILE_UNROLL > CACHE_LINE_FLOATS) share = CACHE_LINE_FLOATS / TILE_UNROLL;
   const expr *indices[IR_MAX_RANK], *progress = expr_add(expr_mul(c->tile_number, c->depth.count), k);
+  progress = expr_add(progress, expr_mul(c->run, c->within_run.count));
   for (int i = 0; i < weights->type->rank; i++) indices[i] = constant(c, 0);
   for (int64_t column = 0; column < tile_columns(c->s.tile); column += panel_width) {
     const expr *panel = expr_add(c->next_panel_offset, expr_mul_int(c->sizes.depth, column));
@@ -142,7 +147,7 @@ static void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
 }
 
 static ir_value *weights_offset(ir_builder *b, const contraction *c, const expr *column, const expr *k) {
-  return build_index(b, access_offset(emit_operand(b, c, CONTRACT_RHS, column, k)->op));
+  return build_index(b, access_offset(emit_rhs(b, c, column, k)->op));
 }
 
 static const expr *find_next_panel(ir_builder *b, const contraction *c) {
@@ -223,8 +228,11 @@ static void emit_tile(ir_builder *b, contraction *c, int height) {
   c->overlap = c->s.packs_lhs ? constant(c, 0) : expr_sub(constant(c, height), rows);
 
   register_tile tile = start_tile(b, c, shape);
-  multiply_into_tile(b, &tile, c->depth.count,
+  c->run = begin_loop(b, constant(c, 0), c->s.packs_lhs ? constant(c, 1) : c->runs.count, 1, tile.sums,
+                      tile_sum_count(shape));
+  multiply_into_tile(b, &tile, c->s.packs_lhs ? c->depth.count : c->within_run.count,
                      &(tile_operands){read_lhs, read_rhs, c->next_panel_offset ? prefetch_weights : NULL, c});
+  end_loop(b, tile.sums, tile_sum_count(shape));
 
   if (c->s.unrolls_epilogue) {
     ir_value *is_whole = build_less(b, constant(c, height - 1), rows);
@@ -314,9 +322,7 @@ static void generate_variant(generator *g, const contract_schedule *s, const exp
   const expr *tiles = expr_ceil_div_int(c.sizes.rows, s->tile.rows),
              *row_blocks = expr_ceil_div_int(tiles, s->block_tiles);
   const expr *column_blocks = expr_ceil_div_int(c.sizes.columns, s->block_columns);
-  dim_list grid = {3,
-                   {c.sizes.batch, s->rows_vary_fastest ? column_blocks : row_blocks,
-                    s->rows_vary_fastest ? row_blocks : column_blocks}};
+  dim_list grid = {3, {c.sizes.batch, row_blocks, column_blocks}};
   variant v =
       begin_variant(g, s->tile.rows == 1 ? "row" : "tiled", guard, dim_list_product(g->context, &grid), 1);
   c.op = v.op;
@@ -324,8 +330,8 @@ static void generate_variant(generator *g, const contract_schedule *s, const exp
 
   dim_list place = dim_list_delinearize(&grid, v.workgroup);
   c.batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], place.at[0]);
-  c.columns = block_of(c.sizes.columns, place.at[s->rows_vary_fastest ? 1 : 2], s->block_columns);
-  c.rows = even_share(c.sizes.rows, place.at[s->rows_vary_fastest ? 2 : 1], row_blocks, s->tile.rows);
+  c.columns = block_of(c.sizes.columns, place.at[2], s->block_columns);
+  c.rows = even_share(c.sizes.rows, place.at[1], row_blocks, s->tile.rows);
   emit_depth_blocks(&v.builder, &c);
 }
 

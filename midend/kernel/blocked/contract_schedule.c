@@ -6,7 +6,8 @@
 enum {
   MAX_UNROLLED_EPILOGUE = 10, /* instructions; a longer one would spill the sums anyway */
   MIN_BLOCK_ROWS = 48,        /* each block of rows streams the weights once more */
-  MIN_PACKING_COLUMNS = 256,  /* and each block of columns packs the lhs once more */
+  MAX_BLOCK_ROWS = 192,
+  MIN_PACKING_COLUMNS = 256, /* each block of columns packs the lhs once more */
   MIN_WORKGROUP_PRODUCTS = 1 << 17
 };
 
@@ -56,6 +57,7 @@ static void choose_depth_blocks(const generator *g, contract_schedule *s, const 
   int64_t most = (int64_t)g->target->l1_bytes * 3 / 4 / (tile_columns(s->tile) * (int64_t)sizeof(float));
   if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows))
     most = g->target->l1_bytes / 4;
+
   most = at_least(most / s->tile.lanes, 1) * s->tile.lanes;
   s->block_runs = 1;
   if (sizes->run_length->max > most) {
@@ -75,7 +77,9 @@ static void choose_workgroups(const generator *g, contract_schedule *s, const co
   int64_t block_depth = (int64_t)s->block_runs * s->block_run_length, width = tile_columns(s->tile);
   /* The lhs block takes under half of L2, and partial sums or a packed rhs a quarter each. */
   int64_t quarter = g->target->l2_bytes / 4 / (int64_t)sizeof(float);
-  int64_t most_rows = at_most(at_least(quarter * 7 / 4 / block_depth, s->tile.rows), 192);
+  int64_t most_rows = at_most(at_least(quarter * 7 / 4 / block_depth, s->tile.rows), MAX_BLOCK_ROWS);
+  /* Neighbouring workgroups have the same rows, which they find in L2 if the whole depth fits. */
+  if (!s->packs_lhs) most_rows = at_most(most_rows, at_least(2 * quarter / depth, MIN_BLOCK_ROWS));
   if (s->tile.rows == 1) most_rows = MAX_TILE_SUMS;
   int64_t row_blocks = ceil_div(rows, most_rows);
   int64_t most_columns = sizes->depth->max > block_depth ? quarter / at_most(most_rows, rows) : 1024;
@@ -101,18 +105,17 @@ static void choose_workgroups(const generator *g, contract_schedule *s, const co
   if (!expr_is_constant(sizes->rows) && row_blocks == 1) tiles = at_least(tiles, most_rows / s->tile.rows);
   s->block_tiles = (int)ceil_div(tiles, row_blocks);
   s->block_columns = (int)(ceil_div(ceil_div(columns, column_blocks), width) * width);
-  s->rows_vary_fastest = columns > rows;
 }
 
 contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows) {
-  int run_dims = count_run_dims(g), depth_dims = g->space.groups[GROUP_DEPTH].count;
-  contract_schedule s = {.run_dims = run_dims || !depth_dims ? run_dims : 1};
+  int run_dims = count_run_dims(g);
+  contract_schedule s = {.run_dims = run_dims ? run_dims : 1};
   contract_sizes sizes = contract_sizes_of(g, s.run_dims);
   s.tile = choose_tile(g->target, for_few_rows ? ir_int(g->context, 1) : sizes.rows, sizes.columns);
   bool is_whole =
       s.tile.rows == 1 || (expr_is_constant(sizes.rows) && expr_is_multiple(sizes.rows, s.tile.rows));
   s.short_rows = is_whole ? 0 : (2 * s.tile.rows + 2) / 3;
-  s.packs_lhs = run_dims < depth_dims || !plain_load_of(g->op->regions[CONTRACT_LHS]);
+  s.packs_lhs = !run_dims;
   s.packs_rhs = !ir_get_attr(g->op, "packed");
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;

@@ -13,7 +13,7 @@ typedef struct contract_schedule {
    * `block_runs` whole runs, or one piece of a longer run. */
   int run_dims, block_runs, block_run_length;
   bool packs_lhs, packs_rhs; /* into scratch, a block at a time; otherwise tiles read them in place */
-  bool rows_vary_fastest;    /* between neighbouring workgroups, which then share their weights */
+
   bool unrolls_epilogue;
 } contract_schedule;
 

@@ -4,6 +4,7 @@
 
 /* Beyond these a tile gains nothing: the rows' addresses, or the streams of weights, cost more. */
 enum { MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 8 };
+enum { MAX_STRAIGHT_STEPS = 9 };
 
 tile_shape choose_tile(const target *machine, const expr *rows, const expr *columns) {
   int lanes = native_lanes(machine), spare = machine->has_fma ? 2 : 3;
@@ -78,6 +79,10 @@ static void multiply_range(ir_builder *b, register_tile *tile, const expr *begin
 
 void multiply_into_tile(ir_builder *b, register_tile *tile, const expr *depth,
                         const tile_operands *operands) {
+  if (expr_is_constant(depth) && depth->constant <= MAX_STRAIGHT_STEPS) {
+    for (int k = 0; k < depth->constant; k++) multiply_step(b, tile, ir_int(b->context, k), operands);
+    return;
+  }
   const expr *unrolled = expr_is_multiple(depth, TILE_UNROLL)
                              ? depth
                              : expr_mul_int(expr_div_int(depth, TILE_UNROLL), TILE_UNROLL);
