@@ -236,6 +236,18 @@ static void narrow_operands(ir_op *op, ir_element element) {
     if (is_operand(op->regions[r])) narrow_yield(op->regions[r], element);
 }
 
+/* A division is many instructions, and its last bit is far below what narrowing the operands has lost. */
+static void multiply_by_reciprocals(const ir_block *region) {
+  IR_FOR_EACH_OP (op, region) {
+    double divisor = 0;
+    if (op->opcode != OP_DIVF || op->results[0]->type->element != ELEMENT_F32) continue;
+    if (!ir_match_float(ir_operand(op, 1), &divisor) || !isnormal((float)(1 / divisor))) continue;
+    ir_builder b = builder_before(op);
+    ir_value *dividend = ir_operand(op, 0);
+    ir_replace_op(op, build_binary(&b, OP_MULF, dividend, build_float(&b, dividend->type, 1 / divisor)));
+  }
+}
+
 static void lower_product(narrowing *n, ir_op *op) {
   const target *machine = n->options->target;
   if (has_shape(machine, PRECISION_F16) && are_operands_exactly(op, ELEMENT_F16)) {
@@ -251,6 +263,8 @@ static void lower_product(narrowing *n, ir_op *op) {
       if (is_operand(op->regions[r])) read_twins(n, op->regions[r]);
     narrow_operands(op, n->element);
   }
+  for (int r = 0; r < op->region_count; r++)
+    if (!is_operand(op->regions[r])) multiply_by_reciprocals(op->regions[r]);
 }
 
 void lower_precision(ir_op *module, const pass_options *options) {
