@@ -1,5 +1,10 @@
 tw_layer(runtime)
 target_compile_options(runtime PRIVATE -ffunction-sections -fdata-sections)
+include(CheckCCompilerFlag)
+check_c_compiler_flag("-Werror -mavx2" TW_COMPILER_HAS_AVX2)
+if(TW_COMPILER_HAS_AVX2)
+  set_source_files_properties(module/checksum_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 find_package(Threads REQUIRED)
 target_link_libraries(runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 

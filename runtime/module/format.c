@@ -7,7 +7,12 @@
 #error "modules are read in place, and are little-endian"
 #endif
 
-uint64_t module_checksum(const void *data, size_t size) { return XXH3_64bits(data, size); }
+uint64_t module_checksum(const void *data, size_t size) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return module_checksum_avx2(data, size);
+#endif
+  return XXH3_64bits(data, size);
+}
 
 uint64_t section_checksum(const void *data, size_t size) {
   static const uint8_t padding[SECTION_ALIGNMENT];

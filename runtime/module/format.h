@@ -94,6 +94,8 @@ static inline uint64_t section_extent(uint64_t size) {
 }
 
 uint64_t module_checksum(const void *data, size_t size);
+/* The same, faster, where the processor has AVX2. */
+uint64_t module_checksum_avx2(const void *data, size_t size);
 /* The checksum that the bytes will have as a section, once padded. */
 uint64_t section_checksum(const void *data, size_t size);
 
