@@ -8,9 +8,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static const char *const precision_names[] = {
-    [PRECISION_F32] = "f32", [PRECISION_TF32] = "tf32", [PRECISION_F16] = "f16", [PRECISION_BF16] = "bf16"};
-
 typedef struct compile_job {
   arena *pool;
   const char *model_path, *module_path; /* the second is NULL for a module in memory */
@@ -20,10 +17,10 @@ typedef struct compile_job {
 } compile_job;
 
 static precision parse_precision(arena *pool, const char *name) {
-  for (size_t i = 0; name && i < COUNT_OF(precision_names); i++)
-    if (strcmp(name, precision_names[i]) == 0) return (precision)i;
-  if (name) arena_fail(pool, TW_BAD_INPUT, "unknown precision '%s'; use f32, tf32, f16 or bf16", name);
-  return PRECISION_F32;
+  precision chosen;
+  if (!find_precision(name, &chosen))
+    arena_fail(pool, TW_BAD_INPUT, "unknown precision '%s'; use f32, tf32, f16 or bf16", name);
+  return chosen;
 }
 
 /* A precision is a permission, which a target takes up only where its matrix instructions gain by it. */
@@ -55,7 +52,7 @@ module_writer *compile_model(arena *pool, const char *model_path, const tw_compi
     target_code code = {0};
     targets->items[i].emitter->emit(lowered, machine, &code);
     summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
-    summaries[i].precision = precision_names[precision_used(machine, manager.options.precision)];
+    summaries[i].precision = precision_name(precision_used(machine, manager.options.precision));
   }
   add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets->count));
   return writer;

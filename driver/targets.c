@@ -54,3 +54,14 @@ resolved_targets resolve_targets(arena *pool, const char *names) {
     if (!*at) return targets;
   }
 }
+
+static const char *const precision_names[] = {
+    [PRECISION_F32] = "f32", [PRECISION_TF32] = "tf32", [PRECISION_F16] = "f16", [PRECISION_BF16] = "bf16"};
+
+bool find_precision(const char *name, precision *out_precision) {
+  for (*out_precision = PRECISION_F32; *out_precision < COUNT_OF(precision_names); ++*out_precision)
+    if (!name || strcmp(name, precision_names[*out_precision]) == 0) return true;
+  return false;
+}
+
+const char *precision_name(precision of) { return precision_names[of]; }

@@ -110,8 +110,6 @@ typedef struct device_driver {
   tw_status (*load_program)(device_queue *queue, const module_code *code, device_program **out_program,
                             tw_error *out_error);
   void (*unload_program)(device_program *program);
-  /* Optional. False passes a variant over, as when the device's compiler allows it too few threads. */
-  bool (*can_launch)(const device_program *program, uint32_t kernel);
 
   /* Memory in the program's context. `size` is neither 0 nor over max_allocation. */
   tw_status (*allocate)(device_program *program, uint64_t size, void **out_handle, tw_error *out_error);

@@ -15,11 +15,9 @@ static byte_span read_standard_input(arena *pool) {
 }
 
 static precision chosen_precision(arguments *given) {
-  static const char *const names[] = {
-      [PRECISION_F32] = "f32", [PRECISION_TF32] = "tf32", [PRECISION_F16] = "f16", [PRECISION_BF16] = "bf16"};
   const char *name = argument_value(given, "--precision");
-  for (size_t i = 0; i < COUNT_OF(names); i++)
-    if (!name || strcmp(name, names[i]) == 0) return (precision)i;
+  precision chosen;
+  if (find_precision(name, &chosen)) return chosen;
   usage_fail(given, "--precision is f32, tf32, f16 or bf16, not '%s'", name);
 }
 

@@ -24,9 +24,6 @@ static tw_status check_kernel(const loaded_program *loaded, const device_info *i
     return error_set(out_error, TW_NO_DEVICE,
                      "it needs %" PRIu64 " bytes of shared memory, and the device has %" PRIu64,
                      kernel->shared_bytes, info->shared_bytes);
-  if (loaded->driver->can_launch && !loaded->driver->can_launch(loaded->program, index))
-    return error_set(out_error, TW_NO_DEVICE, "the device cannot launch %s with %u threads in a workgroup",
-                     kernel->name, kernel->threads);
   return TW_OK;
 }
 

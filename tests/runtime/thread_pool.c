@@ -65,6 +65,10 @@ TEST(teams_share_the_pool) {
 }
 
 TEST(workers_wake_from_sleep_and_return_after_a_fork) {
+#ifdef __SANITIZE_THREAD__
+  print_message("ThreadSanitizer cannot start threads after a fork\n");
+  skip();
+#endif
   thread_team *team = team_acquire(pool, 2);
   assert_true(two_threads_meet(team));
   usleep(50000);
