@@ -63,6 +63,11 @@ class Graph:
         """The outputs by name, from onnx's evaluator where none was stated."""
         if set(self.outputs) == set(self.expected):
             return self.expected
+        model = self.model()
+        del model.graph.node[:]
+        read = {name for node in self.nodes for name in node.input}
+        model.graph.node.extend(n for n in self.nodes if set(n.output) - (set(self.expected) - read))
+        wanted = [name for name in self.outputs if name not in self.expected]
         with np.errstate(all="ignore"):
-            evaluated = ReferenceEvaluator(self.model()).run(None, feeds)
-        return dict(zip(self.outputs, evaluated, strict=True)) | self.expected
+            evaluated = ReferenceEvaluator(model).run(wanted, feeds)
+        return dict(zip(wanted, evaluated, strict=True)) | self.expected

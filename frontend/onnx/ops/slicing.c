@@ -4,6 +4,8 @@
 /* No axis is this long, so exporters' "to the end" markers need no symbolic clamp. */
 static const int64_t beyond_any_size = INT64_C(1) << 48;
 
+static bool is_single_step(int64_t step) { return step >= beyond_any_size || step <= -beyond_any_size; }
+
 /* A position that may count from the end, moved into [low, high]. */
 static const expr *clamp_position(node *n, const expr *position, const expr *size, const expr *low,
                                   const expr *high) {
@@ -19,7 +21,8 @@ static void slice_axis(node *n, const expr *start, const expr *end, int64_t step
   *out_first = clamp_position(n, start, *size, zero, last);
   end = clamp_position(n, end, *size, size_of(n, step > 0 ? 0 : -1), last);
   const expr *span = step > 0 ? expr_sub(end, *out_first) : expr_sub(*out_first, end);
-  *size = expr_ceil_div_int(size_max(n, span, zero), step > 0 ? step : -step);
+  span = size_max(n, span, zero);
+  *size = is_single_step(step) ? expr_min_int(span, 1) : expr_ceil_div_int(span, step > 0 ? step : -step);
 }
 
 void import_slice(node *n) {
@@ -36,10 +39,8 @@ void import_slice(node *n) {
     int axis = node_axis(n, axes.at ? axes.at[i] : i, shape.count);
     int64_t step = steps.at ? steps.at[i] : 1;
     if (!step) node_fail(n, "a step is 0");
-    strides[axis] = step > beyond_any_size    ? beyond_any_size
-                    : step < -beyond_any_size ? -beyond_any_size
-                                              : step;
-    slice_axis(n, starts.at[i], ends.at[i], strides[axis], &shape.at[axis], &first.at[axis]);
+    strides[axis] = is_single_step(step) ? 1 : step;
+    slice_axis(n, starts.at[i], ends.at[i], step, &shape.at[axis], &first.at[axis]);
   }
   dim_list point = begin_tensor(n, &shape);
   for (int i = 0; i < shape.count; i++)
