@@ -98,3 +98,28 @@ def test_encoder_layer(compiler, precision, tolerance):
         for seq, lengths in [(1, [1]), (19, [19, 4, 0])]
     ]
     compiler.check(encoder_layer(), *runs, flags=("--precision", precision), rtol=tolerance, atol=tolerance)
+
+
+def test_the_attention_op_with_a_cache(compiler):
+    g = Graph(opset=23)
+    query, key, value = (
+        g.input(name, [1, "new", width]) for name, width in [("q", 32), ("k", 16), ("v", 16)]
+    )
+    past = [g.input(name, [1, 2, "past", 8]) for name in ("past_k", "past_v")]
+    options = {"q_num_heads": 4, "kv_num_heads": 2, "is_causal": 1}
+    g.output(*g.op("Attention", query, key, value, None, *past, outputs=3, **options))
+    runs = [
+        {"q": normal(1, new, 32), "k": normal(1, new, 16), "v": normal(1, new, 16, seed=1)}
+        | {name: normal(1, 2, length, 8, seed=i) for i, name in enumerate(past)}
+        for new, length in [(5, 0), (1, 33), (3, 4)]
+    ]
+    compiler.check(g, *runs)
+
+
+def test_rotary_embedding(compiler):
+    g = Graph(opset=23)
+    x, positions = g.given(normal(2, 3, 5, 8)), g.given(np.int64([[0, 1, 2, 3, 4], [8, 7, 0, 0, 2]]))
+    g.output(g.op("RotaryEmbedding", x, normal(9, 4), normal(9, 4, seed=1), positions))
+    tables = normal(2, 5, 3), normal(2, 5, 3, seed=1)
+    g.output(g.op("RotaryEmbedding", x, *tables, interleaved=1, rotary_embedding_dim=6))
+    compiler.check(g)

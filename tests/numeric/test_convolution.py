@@ -1,4 +1,4 @@
-"""Convolutions. Inputs are small integers, so the results are exact."""
+"""Convolutions. Inputs are small integers, so a missing or misplaced product is off by at least 1."""
 
 import itertools
 
@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from harness import Graph, small_integers
 
-EXACT = {"rtol": 0, "atol": 0}
+# Winograd's transforms round, so a result may only be near its whole number.
+WHOLE = {"rtol": 0, "atol": 0.01}
 
 # Input shape, weight shape, attributes.
 CASES = {
@@ -47,7 +48,7 @@ def test_convolution(compiler, kind):
     for x, weights, attributes in CASES[kind]:
         bias = small_integers(weights[0])
         g.output(g.op("Conv", g.given(small_integers(*x)), small_integers(*weights), bias, **attributes))
-    compiler.check(g, **EXACT)
+    compiler.check(g, **WHOLE)
 
 
 def test_weights_that_arrive_at_run_time(compiler):
@@ -55,7 +56,7 @@ def test_weights_that_arrive_at_run_time(compiler):
     x = g.given(small_integers(2, 6, 7, 7))
     g.output(g.op("Conv", x, g.given(small_integers(17, 6, 3, 3)), g.given(small_integers(17)), pads=[1] * 4))
     g.output(g.op("Conv", x, g.given(small_integers(6, 1, 3, 3)), group=6))
-    compiler.check(g, **EXACT)
+    compiler.check(g, **WHOLE)
 
 
 def two_layers():
@@ -69,21 +70,21 @@ def two_layers():
 def test_dynamic_image_sizes(compiler):
     g = two_layers()
     runs = [{"x": small_integers(n, 3, h, w)} for n, h, w in [(1, 1, 1), (2, 7, 12), (1, 17, 5)]]
-    module = compiler.check(g, *runs, **EXACT)
+    module = compiler.check(g, *runs, **WHOLE)
     module.check({"x": small_integers(0, 3, 4, 6)}, {g.outputs[0]: np.zeros((0, 19, 2, 3), np.float32)})
 
 
 @pytest.mark.parametrize("precision", ["tf32", "f16", "bf16"])
-def test_lower_precision_is_exact_on_small_integers(compiler, precision):
+def test_lower_precision_on_small_integers(compiler, precision):
     flags = ("--precision", precision, "--shape", "x=2,3,13,10")
-    compiler.check(two_layers(), {"x": small_integers(2, 3, 13, 10)}, flags=flags, **EXACT)
+    compiler.check(two_layers(), {"x": small_integers(2, 3, 13, 10)}, flags=flags, **WHOLE)
 
 
 def test_padding_is_zero_after_a_prologue(compiler):
     g = Graph()
     shifted = g.op("Add", g.given(small_integers(1, 8, 5, 5)), 3.0)
     g.output(g.op("Conv", shifted, small_integers(16, 8, 3, 3), pads=[1] * 4))
-    compiler.check(g, **EXACT)
+    compiler.check(g, **WHOLE)
 
 
 def test_a_window_that_does_not_fit_is_an_error(cpu_compiler):
@@ -126,4 +127,4 @@ def test_transposed_convolution(compiler):
             group=groups,
         )
         g.expect(y, transposed_convolution(x, weights, stride, dilation, pad, extra, groups))
-    compiler.check(g, **EXACT)
+    compiler.check(g, **WHOLE)

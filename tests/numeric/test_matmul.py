@@ -136,3 +136,29 @@ def test_nan_stays_in_its_row_and_column(compiler):
     a[3, 0], b[12, 20] = np.nan, np.inf
     g.output(g.op("MatMul", g.given(a), g.given(b)), g.op("MatMul", g.given(a), b))
     compiler.check(g, **EXACT)
+
+
+def test_einsum(compiler):
+    g = Graph()
+    sizes = {"b": [2], "h": [3], "i": [5], "j": [17], "k": [7], "A": [4], ".": [2, 3]}
+    equations = [
+        "bhik,bhjk->bhij",
+        "ik,kj",
+        "kA,ik",
+        "i,j->ji",
+        "ii->i",
+        "bii",
+        "ijk->ki",
+        "ij,ij->",
+        ".ik,.kj->.ji",
+        "ik,kj,jh->ih",
+        "ij,k->i",
+    ]
+    for equation in equations:
+        shapes = [
+            [size for label in term for size in sizes[label]] for term in equation.split("->")[0].split(",")
+        ]
+        operands = [small_integers(*shape, seed=i) for i, shape in enumerate(shapes)]
+        written = equation.replace(".", "...")
+        g.expect(g.op("Einsum", *map(g.given, operands), equation=written), np.einsum(written, *operands))
+    compiler.check(g, **EXACT)

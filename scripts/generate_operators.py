@@ -1,0 +1,56 @@
+"""Writes docs/operators.md from the frontend's table of ops."""
+
+import json
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs" / "operators.md"
+ENTRY = re.compile(r'^/\* ([\w ,]+) \*/$|^ONNX_OP\((\w+), (\d+), \w+, (\w+), \w+,\s+(".*")\)$', re.MULTILINE)
+TYPES = {"ANY": "any", "NUMBER": "numbers", "FLOAT": "floats", "INTEGER": "integers", "BOOL": "bool"}
+
+INTRODUCTION = """\
+# ONNX operators
+
+Tilewright imports the {count} `ai.onnx` ops below, each from its first listed opset up to opset {newest}, and
+inlines model-local functions. `python scripts/generate_operators.py` writes this page from
+`frontend/onnx/ops.def`.
+
+Anything else is refused when compiling, in one message that lists each missing op with a count and an example
+node. That includes control flow, recurrent ops, scatters, sorting, ops whose size depends on data, and other
+domains. An unknown attribute or mode is refused too. Nodes that no output needs are ignored.
+
+**Element types** are float16, bfloat16, float32, float64, bool, and integers of 8 to 64 bits with or without
+sign. The tables give the types of each op's first input. A tensor has at most 12 axes.
+
+**Shapes** are inferred from the inputs; those declared on outputs and intermediates are ignored.
+
+| Case | What happens |
+|---|---|
+| An input's axis has no size and no name | It is dynamic, and named `INPUT_AXIS`, such as `x_0`. |
+| A shape is computed from dimensions and constants | It stays dynamic. |
+| A shape, an axis or a scale depends on an input's values | `compile` asks for `--const INPUT=FILE`. |
+| A dynamic size turns out to be 1 | It broadcasts. |
+| Sizes cannot be proved to fit | Each run checks them first, and a failure names the node. |
+| A fixed table, such as 512 position ids, is sliced to an input's length | A longer input is an error. |
+| A size that `Reshape` computes turns out to be 0 | It is 0. Only a constant 0 copies the input's size. |
+
+**External data** is read from the model's folder or below it. Symbolic links there are followed.
+"""
+
+
+def render() -> str:
+    source = ROOT / "frontend" / "onnx"
+    newest = re.findall(r"NEWEST_OPSET = (\d+)", (source / "op_table.h").read_text())[0]
+    lines, count = [], 0
+    for family, name, first, takes, limits in ENTRY.findall((source / "ops.def").read_text()):
+        if family:
+            lines += ["", f"## {family}", "", "| Op | First opset | Types | Notes |", "|---|---|---|---|"]
+        else:
+            lines.append(f"| {name} | {first} | {TYPES[takes]} | {json.loads(limits)} |")
+            count += 1
+    return INTRODUCTION.format(count=count, newest=newest) + "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())

@@ -1,0 +1,29 @@
+"""The table of ops agrees with its page and with the installed onnx package."""
+
+import re
+import runpy
+
+import onnx
+from harness import ROOT
+
+TABLE = (ROOT / "frontend" / "onnx" / "ops.def").read_text()
+OPS = re.findall(r"^ONNX_OP\((\w+), (\d+), (\w+),", TABLE, re.MULTILINE)
+
+
+def test_the_page_is_current():
+    generator = runpy.run_path(ROOT / "scripts" / "generate_operators.py")
+    page = generator["PAGE"].read_text()
+    assert page == generator["render"](), "run scripts/generate_operators.py"
+    assert all(f"| {name} |" in page for name, _, _ in OPS)
+
+
+def test_each_op_covers_opset_7_or_starts_with_its_first_version():
+    for name, first, _ in OPS:
+        assert onnx.defs.get_schema(name, int(first)).since_version == int(first), name
+        assert int(first) <= 7 or not onnx.defs.has(name, int(first) - 1), name
+
+
+def test_each_op_takes_all_of_its_inputs():
+    for name, _, most in OPS:
+        allowed = onnx.defs.get_schema(name).max_input
+        assert most == (str(allowed) if allowed < 100 else "MANY"), name

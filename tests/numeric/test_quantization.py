@@ -1,0 +1,42 @@
+"""Quantized ops."""
+
+import numpy as np
+from harness import Graph, coordinates, normal
+
+
+def random_bytes(*shape, dtype=np.uint8):
+    return np.random.default_rng(shape).integers(0, 256, shape).astype(dtype)
+
+
+def test_rounding_and_saturation(compiler):
+    g = Graph()
+    x = g.given(np.float32([-1000, -5, -3, -1, 0, 1, 3, 5, 7, 1000]))
+    g.expect(g.op("QuantizeLinear", x, 2.0, np.int8(1)), np.int8([-128, -1, -1, 1, 1, 1, 3, 3, 5, 127]))
+    g.expect(g.op("QuantizeLinear", x, 2.0), np.uint8([0, 0, 0, 0, 0, 0, 2, 2, 4, 255]))
+    compiler.check(g)
+
+
+def test_scales_per_axis_and_per_block(compiler):
+    g = Graph(opset=21)
+    x = g.given(normal(3, 8) * 90)
+    for shape, options in [((3,), {"axis": 0}), ((8,), {}), ((3, 2), {"block_size": 4})]:
+        scale, zero = 2.0 ** (coordinates(*shape) % 3), random_bytes(*shape, dtype=np.int8)
+        steps = g.op("QuantizeLinear", x, scale, zero, **options)
+        g.output(steps, g.op("DequantizeLinear", steps, scale, zero, **options))
+    compiler.check(g)
+
+
+def test_dynamic_quantization_before_a_matmul(compiler):
+    g = Graph()
+    x = g.input("x", ["rows", 37])
+    steps, scale, zero = g.op("DynamicQuantizeLinear", x, outputs=3)
+    weights, zeros = random_bytes(37, 19, dtype=np.int8), random_bytes(19, dtype=np.int8)
+    g.output(scale, zero, g.op("MatMulInteger", steps, weights, zero, zeros))
+    compiler.check(g, {"x": normal(5, 37)}, {"x": abs(normal(1, 37))})
+
+
+def test_integer_convolution_pads_with_the_zero_point(compiler):
+    g = Graph()
+    x, weights, zero = g.given(random_bytes(1, 3, 6, 5)), random_bytes(4, 3, 3, 3), np.uint8(120)
+    g.output(g.op("ConvInteger", x, weights, zero, np.uint8(7), pads=[1] * 4))
+    compiler.check(g)
