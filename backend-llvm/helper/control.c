@@ -21,6 +21,12 @@ static LLVMValueRef begin_phi(const translator *t, LLVMValueRef value, LLVMBasic
   return phi;
 }
 
+static bool holds_loop(const ir_op *loop) {
+  IR_WALK (op, loop)
+    if (op != loop && op->opcode == OP_FOR) return true;
+  return false;
+}
+
 enum { FOR_LOWER, FOR_UPPER, FOR_STEP, FOR_CARRIED };
 
 /* The test stands before the loop and at its end, which is the form that the code generator expects. */
@@ -28,14 +34,17 @@ static void translate_for(translator *t, const ir_op *op) {
   const ir_block *region = op->regions[0];
   LLVMValueRef lower = operand_of(t, op, FOR_LOWER), upper = operand_of(t, op, FOR_UPPER);
   LLVMBasicBlockRef before = LLVMGetInsertBlock(t->builder), body = new_block(t), after = new_block(t);
-  LLVMBuildCondBr(t->builder, LLVMBuildICmp(t->builder, LLVMIntSLT, lower, upper, ""), body, after);
+  t->before_loop =
+      LLVMBuildCondBr(t->builder, LLVMBuildICmp(t->builder, LLVMIntSLT, lower, upper, ""), body, after);
 
   enter_block(t, body);
   LLVMValueRef index = begin_phi(t, lower, before);
   define_value(t, region->arguments[0], index);
   for (int i = 0; i < op->result_count; i++)
     define_value(t, region->arguments[i + 1], begin_phi(t, operand_of(t, op, FOR_CARRIED + i), before));
+  t->innermost_loop = holds_loop(op) ? NULL : op;
   translate_block(t, region);
+  t->innermost_loop = NULL;
   LLVMBasicBlockRef latch = LLVMGetInsertBlock(t->builder);
   LLVMValueRef next = LLVMBuildNSWAdd(t->builder, index, operand_of(t, op, FOR_STEP), "");
   add_incoming(index, next, latch);

@@ -15,10 +15,19 @@
  * to tidy what translation itself repeats. */
 #define PASSES "function(sroa,early-cse,simplifycfg)"
 
-static const char *const llvm_options[] = {
-    HELPER_NAME, "-nvptx-short-ptr",                     /* shared addresses in 32 bits */
-    "-x86-experimental-pref-innermost-loop-alignment=5", /* 32 bytes */
-};
+static bool is_gpu(const llvm_machine *machine) {
+  return strncmp(machine->triple, "nvptx", strlen("nvptx")) == 0;
+}
+
+/* Shared addresses take 32 bits on a GPU. On a CPU, memory.c lays out the addresses in a loop itself, and
+ * innermost loops start at a multiple of 32 bytes. */
+static void set_options(const llvm_machine *machine) {
+  const char *const gpu[] = {HELPER_NAME, "-nvptx-short-ptr"};
+  const char *const cpu[] = {HELPER_NAME, "-disable-lsr",
+                             "-x86-experimental-pref-innermost-loop-alignment=5"};
+  LLVMParseCommandLineOptions(is_gpu(machine) ? COUNT_OF(gpu) : COUNT_OF(cpu), is_gpu(machine) ? gpu : cpu,
+                              NULL);
+}
 
 typedef struct request {
   arena *pool;
@@ -38,7 +47,7 @@ static LLVMTargetMachineRef create_generator(arena *pool, const llvm_machine *ma
   LLVMInitializeAllTargets();
   LLVMInitializeAllTargetMCs();
   LLVMInitializeAllAsmPrinters();
-  LLVMParseCommandLineOptions(COUNT_OF(llvm_options), llvm_options, NULL);
+  set_options(machine);
   LLVMTargetRef architecture;
   char *message;
   if (LLVMGetTargetFromTriple(machine->triple, &architecture, &message))
@@ -50,7 +59,7 @@ static LLVMTargetMachineRef create_generator(arena *pool, const llvm_machine *ma
 static translator create_translator(arena *pool, const llvm_machine *machine,
                                     LLVMTargetMachineRef generator) {
   translator t = {.pool = pool, .machine = machine, .context = LLVMContextCreate()};
-  t.is_gpu = strncmp(machine->triple, "nvptx", strlen("nvptx")) == 0;
+  t.is_gpu = is_gpu(machine);
   t.module = LLVMModuleCreateWithNameInContext("kernels", t.context);
   t.builder = LLVMCreateBuilderInContext(t.context);
   LLVMSetTarget(t.module, machine->triple);

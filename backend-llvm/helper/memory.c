@@ -1,7 +1,12 @@
 /* Allocations, addresses, loads and stores. A buffer is a bare pointer to its first element. */
 #include "backend-llvm/helper/translate.h"
 
-enum { CPU_PRIVATE_ALIGNMENT = 64, GPU_PRIVATE_ALIGNMENT = 16, MAX_DISPLACED_ELEMENTS = 1 << 24 };
+enum {
+  CPU_PRIVATE_ALIGNMENT = 64,
+  GPU_PRIVATE_ALIGNMENT = 16,
+  MAX_DISPLACED_ELEMENTS = 1 << 24,
+  MAX_SUM_DEPTH = 4
+};
 
 static LLVMTypeRef memory_type(const translator *t, ir_element element, int lanes) {
   if (element == ELEMENT_I1) element = ELEMENT_I8;
@@ -42,6 +47,34 @@ static const ir_value *strip_constant(const ir_value *index, int64_t *out_consta
   return index;
 }
 
+/* Steps `*pointer`, before the loop, by the terms of `index` that the loop does not change. Returns the sum
+ * of the others, or NULL. Accesses then share that sum as their index register, which is all that LLVM's loop
+ * strength reduction achieves on these loops, at up to three times the cost of the rest of code generation.
+ */
+static LLVMValueRef hoist_terms(const translator *t, const ir_value *index, ir_element element,
+                                LLVMValueRef *pointer, int depth) {
+  if (!ir_is_inside(index, t->innermost_loop)) {
+    LLVMBasicBlockRef current = LLVMGetInsertBlock(t->builder);
+    LLVMPositionBuilderBefore(t->builder, t->before_loop);
+    *pointer = advance(t, *pointer, element, value_of(t, index));
+    LLVMPositionBuilderAtEnd(t->builder, current);
+    return NULL;
+  }
+  const ir_op *sum = ir_defined_by(index, OP_ADDI);
+  if (!sum || depth == MAX_SUM_DEPTH) return value_of(t, index);
+  LLVMValueRef left = hoist_terms(t, ir_operand(sum, 0), element, pointer, depth + 1);
+  LLVMValueRef right = hoist_terms(t, ir_operand(sum, 1), element, pointer, depth + 1);
+  return left && right ? LLVMBuildAdd(t->builder, left, right, "") : left ? left : right;
+}
+
+static LLVMValueRef element_address(const translator *t, const ir_value *buffer, const ir_value *index) {
+  LLVMValueRef pointer = value_of(t, buffer), offset = value_of(t, index);
+  ir_element element = buffer->type->element;
+  if (!t->is_gpu && t->innermost_loop && !ir_is_inside(buffer, t->innermost_loop))
+    offset = hoist_terms(t, index, element, &pointer, 0);
+  return offset ? advance(t, pointer, element, offset) : pointer;
+}
+
 /* The base is not marked as in bounds: without the displacement it may lie outside the buffer, as may the
  * whole address of a prefetch or of a masked access. */
 split_address split_address_of(const translator *t, const ir_op *op, int position) {
@@ -50,7 +83,7 @@ split_address split_address_of(const translator *t, const ir_op *op, int positio
     ir_fail(op, TW_INTERNAL_ERROR, "%s has a buffer of rank %d", ir_op_name(op), buffer->rank);
   int64_t elements;
   const ir_value *index = strip_constant(ir_operand(op, position + 1), &elements);
-  return (split_address){advance(t, operand_of(t, op, position), buffer->element, value_of(t, index)),
+  return (split_address){element_address(t, ir_operand(op, position), index),
                          elements * element_bytes(buffer->element)};
 }
 

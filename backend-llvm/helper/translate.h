@@ -28,6 +28,8 @@ typedef struct translator {
   LLVMValueRef workgroup, shared_memory;
   uint64_t shared_alignment, shared_bytes;
   hash_map values;
+  const ir_op *innermost_loop; /* while in a loop that holds no other, and otherwise NULL */
+  LLVMValueRef before_loop;    /* the branch that enters it */
 } translator;
 
 /* A buffer's element, as `base` plus a constant number of bytes that an instruction can hold itself. */
