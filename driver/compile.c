@@ -2,7 +2,7 @@
 
 #include "driver/descriptor.h"
 #include "driver/model_source.h"
-#include "midend/pipeline.h"
+#include "midend/pass_manager.h"
 #include "runtime/options.h"
 
 #include <string.h>

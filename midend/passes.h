@@ -10,7 +10,11 @@ typedef struct pass_options {
   precision precision;
   const char *const *keep_f32; /* globs over node names */
   size_t keep_f32_count;
+  const char *const *switches; /* those of pass_switches that are on for this run of the pass */
+  size_t switch_count;
 } pass_options;
+
+bool has_switch(const pass_options *options, const char *name);
 
 typedef void pass_function(ir_op *module, const pass_options *options);
 

@@ -1,4 +1,4 @@
-/* The passes by name, their order, and the one wrapper that skips, verifies or dumps any of them. */
+/* The passes by name, and their order. */
 #ifndef MIDEND_PIPELINE_H
 #define MIDEND_PIPELINE_H
 
@@ -14,21 +14,14 @@ extern const pass_info pass_table[];
 extern const size_t pass_count;
 const pass_info *find_pass(const char *name);
 
-typedef struct pass_manager {
-  pass_options options;
-  const char *const *disabled;
-  size_t disabled_count;
-  const char *dump_folder; /* or NULL */
-  int dump_count;
-} pass_manager;
+/* What `--PASS=NAME` can turn on, and has_switch then finds. The list ends with an empty entry. */
+typedef struct pass_switch {
+  const char *pass, *name, *description;
+} pass_switch;
 
-/* Fails if a disabled pass is unknown or cannot be done without. */
-void check_disabled_passes(arena *pool, const pass_manager *manager);
-void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module);
+extern const pass_switch pass_switches[];
 
-/* Runs once, on the module from a frontend. */
-void run_shared_pipeline(pass_manager *manager, ir_op *module);
-/* Returns a copy of that module, lowered for `machine` as far as backends and the launch plan need. */
-ir_op *run_target_pipeline(pass_manager *manager, const ir_op *module, const target *machine);
+/* Names, up to a NULL. The first list runs once, and the second once per target. */
+extern const char *const shared_pipeline[], *const target_pipeline[];
 
 #endif

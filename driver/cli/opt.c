@@ -1,6 +1,6 @@
 #include "driver/cli/command.h"
 #include "driver/targets.h"
-#include "midend/pipeline.h"
+#include "midend/pass_manager.h"
 #include "midend/text/text_form.h"
 
 #include <errno.h>
