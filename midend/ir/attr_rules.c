@@ -29,6 +29,7 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_ASSERT] = RULES(ONE("condition", REQUIRED, ATTR_EXPR), ONE("message", REQUIRED, ATTR_STRING)),
     [OP_CMPF] = RULES(INT("predicate", REQUIRED, CMPF_FALSE, CMPF_TRUE)),
     [OP_CMPI] = RULES(INT("predicate", REQUIRED, CMPI_EQ, CMPI_UGE)),
+    [OP_EXP2] = RULES(INT("flushes", OPTIONAL, 0, 1)),
     [OP_TRUNCF] = RULES(INT("storage", OPTIONAL, 0, 1)),
     [OP_MAP] = RULES(GROUP("extents")),
     [OP_CONTRACT] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"),

@@ -177,7 +177,9 @@ static ir_value *build_weight(const softmax *s, ir_value *score, ir_value *highe
   double factor = (s->scale == 0 ? 1 : s->scale) * (has_exp2 ? M_LOG2E : 1);
   ir_value *below = build_binary(b, OP_SUBF, score, highest);
   if (factor != 1) below = build_binary(b, OP_MULF, below, build_f32(b, factor));
-  return build_unary(b, has_exp2 ? OP_EXP2 : OP_EXP, below);
+  ir_value *weight = build_unary(b, has_exp2 ? OP_EXP2 : OP_EXP, below);
+  if (has_exp2) ir_set_int(weight->op, "flushes", 1); /* the total of a row is at least 1 */
+  return weight;
 }
 
 static void scores_to_weights(softmax *s) {

@@ -11,6 +11,7 @@
 #include "midend/kernel/cooperative/product.h"
 #include "midend/kernel/cooperative/team.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -95,10 +96,9 @@ static contract_schedule schedule_for(const contraction *c, product_schedule til
 static double schedule_cost(const contraction *c, product_schedule tile, int64_t batch,
                             const int64_t *sizes) {
   int rows = tile.size[SIDE_ROWS], columns = tile.size[SIDE_COLUMNS], units = c->g->target->compute_units;
-  int64_t workgroups =
-      batch * ((sizes[SIDE_ROWS] + rows - 1) / rows) * ((sizes[SIDE_COLUMNS] + columns - 1) / columns);
-  int64_t waves = (workgroups + units - 1) / units;
-  return (double)waves * (rows * columns + (c->matrix ? STAGING_COST : STAGING_COST / 4) * (rows + columns));
+  double tiles = ceil((double)sizes[SIDE_ROWS] / rows) * ceil((double)sizes[SIDE_COLUMNS] / columns);
+  return ceil((double)batch * tiles / units) *
+         (rows * columns + (c->matrix ? STAGING_COST : STAGING_COST / 4) * (rows + columns));
 }
 
 static contract_schedule choose_schedule(const contraction *c, bool is_large) {

@@ -1,0 +1,52 @@
+"""Pretrained models: their results on the simulator, and their registers as ptxas allocates them."""
+
+import re
+import shutil
+import subprocess
+
+import models
+import pytest
+from harness import Compiler, Device, tilewright
+
+pytestmark = pytest.mark.full
+
+ENGINES = [(target, precision) for target in ("cuda:sm_75", "cuda:sm_80") for precision in ("f32", "f16")]
+every_engine = pytest.mark.parametrize(("target", "precision"), ENGINES)
+
+
+def fetch(name):
+    try:
+        return models.fetch(name)
+    except models.UnavailableError as error:
+        pytest.skip(str(error))
+
+
+@every_engine
+@pytest.mark.parametrize("name", ["resnet18", "minilm"])
+def test_model_matches_onnx_runtime(compiler_for, name, target, precision):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    path, feeds = fetch(name), models.example_inputs(name, batch=2 if name == "minilm" else 1, length=77)
+    (expected,) = onnxruntime.InferenceSession(path).run(None, feeds)
+    (actual,) = compiler_for(target).compile(path, "--precision", precision).run(feeds).values()
+    error = models.relative_error(actual, expected)
+    print(f"{name} on {target} in {precision}: relative error {error:.1e}")
+    assert error <= {"f32": 1e-4, "f16": 5e-3}[precision]
+
+
+@every_engine
+@pytest.mark.parametrize("name", ["resnet50", "minilm"])
+def test_no_kernel_spills(tmp_path, name, target, precision):
+    ptxas = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
+    if not ptxas:
+        pytest.skip("ptxas is not installed")
+    module = Compiler(Device("cuda", target), tmp_path).compile(fetch(name), "--precision", precision)
+    tilewright("inspect", module.path, "--extract", tmp_path / "code")
+    spills = {}
+    for ptx in (tmp_path / "code").glob("*.ptx"):
+        command = [ptxas, "-v", "-arch", target.removeprefix("cuda:"), ptx, "-o", ptx.with_suffix(".cubin")]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        spills |= re.findall(
+            r"properties for (\w+)\s+\d+ bytes stack frame, (\d+) bytes spill stores", report
+        )
+    assert spills
+    assert {kernel: size for kernel, size in spills.items() if size != "0"} == {}
