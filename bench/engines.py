@@ -105,13 +105,14 @@ def output_array(tensor: Tensor, dtype: str) -> NDArray[Any]:
     shape = tensor.shape[: tensor.rank]
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = (ctypes.c_char * size).from_address(tensor.data + tensor.byte_offset)
-    return np.ndarray(shape, dtype, memory)
+    return np.ndarray(shape, dtype, memoryview(memory))
 
 
 def open_tilewright(path: Path, threads: int, _: dict[str, int]) -> Bind:
     library = ctypes.CDLL(str(BUILD / "lib" / "libtilewright_rt.so"))
     library.tw_module_descriptor.restype = library.tw_session_error.restype = ctypes.c_char_p
-    library.tw_session_run.argtypes = [ctypes.c_void_p, *[ctypes.POINTER(Tensor), ctypes.c_size_t] * 2]
+    tensor_list: list[Any] = [ctypes.POINTER(Tensor), ctypes.c_size_t]
+    library.tw_session_run.argtypes = [ctypes.c_void_p, *tensor_list, *tensor_list]
     module, session, error = ctypes.c_void_p(), ctypes.c_void_p(), Error()
     options = SessionOptions(ctypes.sizeof(SessionOptions), b"cpu", threads)
     if library.tw_module_open(bytes(path), ctypes.byref(module), ctypes.byref(error)):

@@ -1,0 +1,130 @@
+# Sourced by the scripts beside it. Each need_* function installs what is missing on Debian 12, and sets the
+# environment for it. Only Debian's packages go outside the cache folder.
+# shellcheck shell=bash
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+cache="${XDG_CACHE_HOME:-$HOME/.cache}/tilewright"
+venv="$cache/venv"
+opencl="$cache/opencl"
+machine="$(uname -m)"
+
+step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+need_packages() {
+  if ! has apt-get; then
+    echo "note: there is no apt-get, so the equivalents of these must be installed already: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  step "Installing ${missing[*]}"
+  if ((EUID != 0)); then
+    has sudo || fail "run this as root first: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq || echo "note: some package lists could not be updated" >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+build_packages=(cmake g++ gcc libcjson-dev libxxhash-dev llvm-19-dev ninja-build opencl-c-headers
+  spirv-headers spirv-tools zlib1g-dev)
+test_packages=(libcmocka-dev llvm-19-tools mlir-19-tools ocl-icd-libopencl1)
+[[ $machine != x86_64 ]] || test_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
+lint_packages=(clang-format-14 clang-tidy-14)
+bundle_packages=(patchelf xz-utils)
+
+# need_python REQUIREMENTS... A copy of each file in the environment records that it has been installed.
+need_python() {
+  if ! [[ -x $venv/bin/pip && -x $venv/bin/python ]]; then
+    python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
+      need_packages ca-certificates python3 python3-venv
+    python3 -m venv --clear "$venv"
+  fi
+  export PATH="$venv/bin:$PATH" PIP_DISABLE_PIP_VERSION_CHECK=1 ORT_DISABLE_TELEMETRY=1
+  local file
+  for file; do
+    cmp -s "$file" "$venv/${file##*/}" && continue
+    step "Installing $file into $venv"
+    pip install -q -c scripts/requirements.txt -r "$file"
+    cp "$file" "$venv/"
+  done
+}
+
+need_ptxas() {
+  local folder
+  has ptxas && return
+  folder="${CUDA_HOME:-/usr/local/cuda}/bin"
+  if [[ ! -x $folder/ptxas ]]; then
+    folder="$cache/ptxas/nvidia/cu13/bin"
+    [[ -x $folder/ptxas ]] || pip install -q --no-deps --upgrade --target "$cache/ptxas" nvidia-cuda-nvcc==13.0.88
+  fi
+  export PATH="$PATH:$folder"
+}
+
+install_opencl_from_conda() {
+  has micromamba && rm -rf "$opencl" && micromamba create -q -y -p "$opencl" --override-channels -c conda-forge "$1"
+}
+
+install_opencl_from_wheel() {
+  rm -rf "$opencl"
+  pip install -q --ignore-installed --no-warn-script-location --prefix "$opencl" intel-opencl-rt==2026.2.0
+  # The wheel's own entry names a folder of the machine that built it.
+  mkdir -p "$opencl/etc/OpenCL/vendors"
+  rm -f "$opencl"/etc/OpenCL/vendors/*.icd
+  find "$opencl" -name libintelocl.so -print -quit >"$opencl/etc/OpenCL/vendors/intel.icd"
+}
+
+has_own_opencl() { compgen -G "$opencl/etc/OpenCL/vendors/*.icd" >/dev/null; }
+
+use_own_opencl() {
+  export OCL_ICD_VENDORS="$opencl/etc/OpenCL/vendors"
+  # A runtime from conda-forge needs that C++ library, even in a process that would load the system's first.
+  if [[ -e $opencl/lib/libstdc++.so.6 ]]; then
+    mkdir -p "$opencl/cxx"
+    [[ -L $opencl/cxx/libstdc++.so.6 ]] || ln -s ../lib/libstdc++.so.6 "$opencl/cxx/"
+    export LD_LIBRARY_PATH="$opencl/cxx${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+  fi
+}
+
+# An OpenCL runtime that loads SPIR-V, which Debian's cannot. The caller's OCL_ICD_VENDORS is respected.
+need_opencl() {
+  [[ -z ${OCL_ICD_VENDORS:-} ]] || return 0
+  if ! has_own_opencl; then
+    step "Installing an OpenCL runtime into $opencl"
+    if [[ $machine == x86_64 ]]; then
+      install_opencl_from_conda intel-opencl-rt=2026.2 || install_opencl_from_wheel
+    elif ! install_opencl_from_conda pocl-cpu; then
+      echo "note: PoCL could not be installed with micromamba, so the OpenCL tests may skip" >&2
+      return
+    fi
+  fi
+  use_own_opencl
+}
+
+# build FOLDER [CMAKE_OPTION]...
+build() {
+  local folder=$1 generator=()
+  shift
+  step "Building in $folder"
+  [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -B "$folder" "${generator[@]}" --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DTW_COMPILER=ON \
+    -DTW_BACKEND_CPU=ON -DTW_BACKEND_PTX=ON -DTW_BACKEND_SPIRV=ON "$@" >/dev/null
+  if [[ -t 1 ]]; then
+    cmake --build "$folder" -j "$(nproc)"
+  else
+    cmake --build "$folder" -j "$(nproc)" | sed '/^\[[0-9/ %]*\] /d'
+  fi
+}
