@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Starting a helper costs about as much as compiling a few hundred ops. */
+/* Starting a helper costs about as much as compiling a thousand ops. */
 enum { MIN_OPS_PER_PART = 2500, MAX_PARTS = 16 };
 
 typedef struct weighed_kernel {

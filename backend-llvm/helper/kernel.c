@@ -19,7 +19,6 @@ static LLVMValueRef add_function(const translator *t, const char *name, LLVMType
 /* Begins the function that holds the kernel's ops. Its parameters are the kernel's arguments and `extra`. */
 static void begin_body(translator *t, const char *name, const LLVMTypeRef *extra, int extra_count) {
   const ir_block *body = t->kernel->regions[0];
-  const ir_attr *read_only = ir_get_attr(t->kernel, "read_only");
   LLVMTypeRef buffer = LLVMPointerTypeInContext(t->context, t->is_gpu ? SPACE_GLOBAL : 0);
   int count = body->argument_count;
   LLVMTypeRef *parameters = ARENA_NEW(t->pool, LLVMTypeRef, (size_t)(count + extra_count));
@@ -31,9 +30,10 @@ static void begin_body(translator *t, const char *name, const LLVMTypeRef *extra
   for (int i = 0; i < count; i++) {
     LLVMValueRef parameter = LLVMGetParam(t->function, (unsigned)i);
     if (parameters[i] == buffer) {
-      add_attribute(t, t->function, (unsigned)i + 1, "noalias", 0);
-      if (read_only && i < read_only->count && read_only->items[i]->integer)
-        add_attribute(t, t->function, (unsigned)i + 1, "readonly", 0);
+      bool is_constant = is_read_only(t, body->arguments[i]);
+      if (is_constant) add_attribute(t, t->function, (unsigned)i + 1, "readonly", 0);
+      /* On a GPU other threads write too, and noalias would let an access cross a barrier. */
+      if (is_constant || !t->is_gpu) add_attribute(t, t->function, (unsigned)i + 1, "noalias", 0);
     } else {
       parameter = LLVMBuildTruncOrBitCast(t->builder, parameter, value_type(t, body->arguments[i]->type), "");
     }
@@ -90,13 +90,16 @@ static void translate_for_cpu(translator *t, const char *name) {
   add_cpu_entry(t, name);
 }
 
-static void require_threads(const translator *t, int64_t threads) {
+/* A directive for ptxas. Early versions of LLVM take it as metadata, and name each axis of it apart. */
+static void add_directive(const translator *t, const char *name, const char *axis, int64_t value) {
 #if LLVM_VERSION_MAJOR >= 21
-  add_string_attribute(t, t->function, "nvvm.reqntid", arena_format(t->pool, "%lld", (long long)threads));
+  (void)axis;
+  add_string_attribute(t, t->function, arena_format(t->pool, "nvvm.%s", name),
+                       arena_format(t->pool, "%lld", (long long)value));
 #else
-  const char *key = "reqntidx";
+  const char *key = arena_format(t->pool, "%s%s", name, axis);
   LLVMValueRef items[] = {t->function, LLVMMDStringInContext(t->context, key, (unsigned)strlen(key)),
-                          int_constant(t, 32, threads)};
+                          int_constant(t, 32, value)};
   LLVMAddNamedMetadataOperand(t->module, "nvvm.annotations",
                               LLVMMDNodeInContext(t->context, items, COUNT_OF(items)));
 #endif
@@ -112,8 +115,10 @@ static void translate_for_gpu(translator *t, const char *name) {
   begin_body(t, name, NULL, 0);
   LLVMSetFunctionCallConv(t->function, LLVMPTXKernelCallConv);
   add_attribute(t, t->function, LLVMAttributeFunctionIndex, "convergent", 0);
-  require_threads(t, ir_get_int(t->kernel, "threads", 1));
   end_body(t);
+  add_directive(t, "reqntid", "x", ir_get_int(t->kernel, "threads", 1));
+  /* ptxas cannot see dynamic shared memory, and would spill to reach an occupancy that it rules out. */
+  if (t->shared_bytes) add_directive(t, "minctasm", "", 1);
 }
 
 uint64_t translate_kernel(translator *t, const ir_op *kernel) {

@@ -115,7 +115,7 @@ static unsigned alignment_of(const ir_op *op) {
   return (unsigned)ir_get_int(op, "alignment", element_bytes(buffer_of(op)->type->element));
 }
 
-static bool is_read_only(const translator *t, const ir_value *buffer) {
+bool is_read_only(const translator *t, const ir_value *buffer) {
   const ir_attr *flags = ir_get_attr(t->kernel, "read_only");
   return flags && buffer->block == t->kernel->regions[0] && buffer->position < flags->count &&
          flags->items[buffer->position]->integer;

@@ -72,5 +72,7 @@ bool translate_nvptx(translator *t, const ir_op *op);
 /* memory.c. Of the buffer that is operand `position`, at the index that follows it. */
 split_address split_address_of(const translator *t, const ir_op *op, int position);
 LLVMValueRef address_of(const translator *t, const ir_op *op, int position);
+/* Whether it is an argument that the kernel never writes. */
+bool is_read_only(const translator *t, const ir_value *buffer);
 
 #endif

@@ -109,6 +109,7 @@ def test_gpu_ops_become_their_instructions(tmp_path):
     code = (tmp_path / "0").read_text()
     patterns = [
         r"\.reqntid 32",
+        r"\.minnctapersm 1",
         r"cp\.async\.cg\.shared\.global \[%r\d+\+0\], \[%rd\d+\+0\], 16;",
         r"cp\.async\.ca\.shared\.global \[%r\d+\+512\], \[%rd\d+\+512\], 8, %r\d+;",
         r"ldmatrix\.sync\.aligned\.m8n8\.x2\.trans.*\[%r\d+\+\d+\]",
