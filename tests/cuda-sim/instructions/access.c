@@ -4,12 +4,13 @@
 #include "machine/spaces.h"
 #include "ptx/decoder.h"
 
-INLINE void begin_access(access *request, warp *self, instruction *op, uint32_t mask, int address_operand) {
+INLINE void begin_access(access *request, warp *self, instruction *op, uint32_t mask, int address_operand,
+                         int64_t offset) {
   request->self = self;
   request->op = op;
   request->mask = mask;
   request->size = type_size(op->type) * (uint32_t)op->count;
-  read_addresses(self, op, address_operand, op->offset, request->address);
+  read_addresses(self, op, address_operand, offset, request->address);
 }
 
 static state_space space_of(uint64_t address) {
@@ -40,6 +41,23 @@ INLINE void load_words(const access *request, int count) {
   }
 }
 
+/* The usual load of a matmul's inner loop, as transpositions of four lanes at a time. */
+INLINE void load_four_words_in_all_lanes(const access *request) {
+  typedef uint32_t quad __attribute__((vector_size(16), aligned(4)));
+  quad *registers[4];
+  for (int index = 0; index < 4; index++) registers[index] = lanes_of(request->self, request->op, index);
+  for (int group = 0; group < LANES / 4; group++) {
+    const quad *const *rows = (const quad *const *)request->bytes + 4 * group;
+    quad a = *rows[0], b = *rows[1], c = *rows[2], d = *rows[3];
+    quad low_ab = {a[0], b[0], a[1], b[1]}, high_ab = {a[2], b[2], a[3], b[3]};
+    quad low_cd = {c[0], d[0], c[1], d[1]}, high_cd = {c[2], d[2], c[3], d[3]};
+    registers[0][group] = (quad){low_ab[0], low_ab[1], low_cd[0], low_cd[1]};
+    registers[1][group] = (quad){low_ab[2], low_ab[3], low_cd[2], low_cd[3]};
+    registers[2][group] = (quad){high_ab[0], high_ab[1], high_cd[0], high_cd[1]};
+    registers[3][group] = (quad){high_ab[2], high_ab[3], high_cd[2], high_cd[3]};
+  }
+}
+
 INLINE void load_elements(const access *request, unsigned size) {
   const instruction *op = request->op;
   ptx_type type = op->type;
@@ -67,13 +85,15 @@ INLINE void fill_registers(const access *request) {
     load_words(request, 1);
   else if (op->count == 2)
     load_words(request, 2);
+  else if (request->mask == ALL_LANES)
+    load_four_words_in_all_lanes(request);
   else
     load_words(request, 4);
 }
 
 VECTORIZED static void run_load(warp *self, instruction *op, uint32_t mask) {
   access request;
-  begin_access(&request, self, op, mask, op->count);
+  begin_access(&request, self, op, mask, op->count, op->offset);
   for (; mask; mask &= ~request.mask) {
     switch (take_space(&request, mask)) {
     case SPACE_SHARED: shared_load(&request); break;
@@ -112,10 +132,14 @@ INLINE void scatter(const access *request, lane_data data, unsigned size) {
   ACTIVE_LANES(lane, request->mask) memcpy(request->bytes[lane], data[lane], size);
 }
 
+INLINE void gather(const access *request, lane_data data, unsigned size) {
+  ACTIVE_LANES(lane, request->mask) memcpy(data[lane], request->bytes[lane], size);
+}
+
 VECTORIZED static void run_store(warp *self, instruction *op, uint32_t mask) {
   access request;
   lane_data data;
-  begin_access(&request, self, op, mask, 0);
+  begin_access(&request, self, op, mask, 0, op->offset);
   WITH_CONSTANT_SIZE(type_size(op->type), gather_elements, &request, data);
   for (; mask; mask &= ~request.mask) {
     state_space space = take_space(&request, mask);
@@ -163,7 +187,7 @@ static uint64_t combine(const instruction *op, uint64_t old, uint64_t given, uin
 static void run_atomic(warp *self, instruction *op, uint32_t mask) {
   access request;
   int address = op->operands[0].written;
-  begin_access(&request, self, op, mask, address);
+  begin_access(&request, self, op, mask, address, op->offset);
   global_locate(&request, false);
   ACTIVE_LANES(lane, mask) {
     uint64_t old = 0;
@@ -179,24 +203,25 @@ static void run_atomic(warp *self, instruction *op, uint32_t mask) {
 /* The operands are the target, the source, the source's offset and its length. */
 VECTORIZED static void run_copy(warp *self, instruction *op, uint32_t mask) {
   access source, target;
-  begin_access(&target, self, op, mask, 0);
-  source = (access){.self = self, .op = op, .size = target.size};
-  read_addresses(self, op, 1, (int64_t)read_lane(self, op, 2, 0), source.address);
+  begin_access(&target, self, op, mask, 0, op->offset);
+  begin_access(&source, self, op, 0, 1, (int64_t)read_lane(self, op, 2, 0));
   const uint32_t *lengths = lanes_of(self, op, 3);
-  ACTIVE_LANES(lane, mask) {
-    if (lengths[lane] > target.size)
-      warp_fault(self, op, lane, FAULT_INSTRUCTION, "cp.async's source size %u exceeds its copy size",
-                 lengths[lane]);
-    if (lengths[lane]) source.mask |= lane_bits[lane];
+  uint32_t too_long = 0, empty = 0, partial = 0;
+  for (int lane = 0; lane < LANES; lane++) {
+    too_long |= lane_bits[lane] & truth(lengths[lane] > target.size);
+    partial |= lane_bits[lane] & truth(lengths[lane] < target.size);
+    empty |= lane_bits[lane] & truth(!lengths[lane]);
   }
-  lane_data data = {{0}};
+  ACTIVE_LANES(lane, mask & too_long)
+  warp_fault(self, op, lane, FAULT_INSTRUCTION, "cp.async's source size %u exceeds its copy size",
+             lengths[lane]);
+  source.mask = mask & ~empty;
   if (source.mask) global_locate_prefixes(&source, lengths);
-  ACTIVE_LANES(lane, source.mask) {
-    if (lengths[lane] == WIDEST_ACCESS)
-      memcpy(data[lane], source.bytes[lane], WIDEST_ACCESS);
-    else
-      memcpy(data[lane], source.bytes[lane], lengths[lane]);
-  }
+  lane_data data;
+  ACTIVE_LANES(lane, mask & partial) memset(data[lane], 0, WIDEST_ACCESS);
+  ACTIVE_LANES(lane, source.mask & partial) memcpy(data[lane], source.bytes[lane], lengths[lane]);
+  source.mask &= ~partial;
+  WITH_CONSTANT_SIZE(source.size, gather, &source, data);
   shared_store(&target, data, true);
 }
 

@@ -140,9 +140,8 @@ static void run_half(warp *self, instruction *op, uint32_t mask) {
   uint32_t packed[LANES] = {0};
   for (unsigned shift = 0; shift < 8 * type_size(op->source_type); shift += 16) {
     double sources[3][LANES] = {{0}}, results[LANES];
-    for (int index = 1; index < op->operand_count; index++)
-      ACTIVE_LANES(lane, mask)
-      sources[index - 1][lane] = float_decode(read_lane(self, op, index, lane) >> shift, element);
+    for (int index = 1; index < op->operand_count; index++) ACTIVE_LANES(lane, mask)
+    sources[index - 1][lane] = float_decode(read_lane(self, op, index, lane) >> shift, element);
     op->compute(op->type == PRED ? (void *)packed : results, sources[0], sources[1], sources[2], sources[2]);
     if (op->type == PRED) break;
     ACTIVE_LANES(lane, mask)

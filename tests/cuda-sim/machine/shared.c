@@ -47,6 +47,7 @@ typedef struct shared_memory {
   logged_read *log;
   int log_count, log_capacity;
   warp_state warps[LANES];
+  bank_pattern patterns[BANK_PATTERNS];
 } shared_memory;
 
 shared_memory *shared_create(thread_block *block) {
@@ -154,7 +155,7 @@ static _Noreturn void fail_race(const access *request, uint32_t lane, const char
 
 /* Narrows the addresses, giving inactive lanes that of an active one, and counts the bank conflicts. */
 INLINE void locate(access *request, uint32_t *address) {
-  const shared_memory *shared = request->self->block->shared;
+  shared_memory *shared = request->self->block->shared;
   uint32_t mask = request->mask, highest = 0;
   uint64_t stand_in = request->address[__builtin_ctz(mask)], all_bits = 0;
   for (int lane = 0; lane < LANES; lane++) {
@@ -167,7 +168,8 @@ INLINE void locate(access *request, uint32_t *address) {
   if (all_bits >> 32 || highest >= shared->size) {
     ACTIVE_LANES(lane, mask) if (request->address[lane] >= shared->size) fail_bounds(request, lane);
   }
-  request->op->counts[COUNT_BANK_CONFLICTS] += count_bank_conflicts(address, mask, request->size);
+  request->op->counts[COUNT_BANK_CONFLICTS] +=
+      count_bank_conflicts(shared->patterns, address, mask, request->size);
 }
 
 static void check_each_read(const access *request) {
@@ -297,21 +299,27 @@ void shared_commit_copies(warp *self, uint32_t mask) {
   ACTIVE_LANES(lane, mask) state->committed[lane]++;
 }
 
+INLINE void stamp_copy(const warp *self, const pending_copy *copy, uint32_t mask, uint32_t cells) {
+  const shared_memory *shared = self->block->shared;
+  uint32_t first_stamp = shared->now + self->first_thread, shift = shared->cell_shift,
+           *writes = shared->writes;
+  ACTIVE_LANES(lane, mask) {
+    uint32_t *stamps = writes + (copy->address[lane] >> shift);
+    for (uint32_t cell = 0; cell < cells; cell++) stamps[cell] = first_stamp + lane;
+  }
+}
+
 void shared_wait_for_copies(warp *self, uint32_t mask, uint32_t allowed) {
   const shared_memory *shared = self->block->shared;
   warp_state *state = state_of(self);
-  uint32_t first_stamp = shared->now + self->first_thread, shift = shared->cell_shift;
   int kept = 0;
   for (int index = 0; index < state->copy_count; index++) {
     pending_copy *copy = &state->copies[index];
-    uint32_t done = 0, cells = copy->size >> shift;
+    uint32_t done = 0;
     for (int lane = 0; lane < LANES; lane++)
       done |= lane_bits[lane] & truth(state->committed[lane] - copy->group[lane] > allowed);
     done &= copy->mask & mask;
-    ACTIVE_LANES(lane, done) {
-      uint32_t *stamps = shared->writes + (copy->address[lane] >> shift);
-      for (uint32_t cell = 0; cell < cells; cell++) stamps[cell] = first_stamp + lane;
-    }
+    WITH_CONSTANT_SIZE(copy->size >> shared->cell_shift, stamp_copy, self, copy, done);
     copy->mask &= ~done;
     if (copy->mask) state->copies[kept++] = *copy;
   }

@@ -47,7 +47,14 @@ void shared_wait_for_copies(warp *self, uint32_t mask, uint32_t allowed);
 void shared_barrier(thread_block *block);
 void shared_warp_barrier(warp *self, const instruction *op);
 
+/* Moving a whole access by some words keeps its conflicts, so a kernel has few patterns worth counting. */
+enum { BANK_PATTERNS = 128 };
+typedef struct bank_pattern {
+  uint32_t offsets[LANES], mask, size, conflicts;
+} bank_pattern;
+
 /* The passes through the banks that an access takes beyond the fewest possible. */
-uint32_t count_bank_conflicts(const uint32_t *addresses, uint32_t mask, uint32_t size);
+uint32_t count_bank_conflicts(bank_pattern known[BANK_PATTERNS], const uint32_t *addresses, uint32_t mask,
+                              uint32_t size);
 
 #endif
