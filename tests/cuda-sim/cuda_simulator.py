@@ -47,7 +47,7 @@ def as_argument(value):
 
 
 class Simulator:
-    """A fresh primary context, current until `close`. Other settings are CUDA_SIM_ variables in lower case."""
+    """A fresh primary context, current until `close`. Settings are CUDA_SIM_ variables, in lower case."""
 
     def __init__(self, capability=80, **settings):
         self.capability = capability

@@ -22,7 +22,7 @@ FIRST_BODY_LINE = TEMPLATE.splitlines().index("{body}") + 1
 
 
 def kernel(body, target=80):
-    """In the body, %t is the thread, and %in, %out and %own are its word of the input, the output and %tile."""
+    """%t is the thread, and %in, %out and %own are its word of the input, the output and %tile."""
     return TEMPLATE.format(body=body, target=target)
 
 

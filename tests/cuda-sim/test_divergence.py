@@ -37,5 +37,6 @@ def test_lanes_wait_at_a_shuffle_for_members_in_another_iteration(gpu):
 
 def test_inactive_lanes_keep_their_registers(gpu):
     body = """cvt.u64.u32 %d0, %t; mov.u32 %r1, 1; setp.lt.u32 %p0, %t, 5; setp.lt.u32 %p1, %t, 35;
-      @%p0 add.u64 %d0, %d0, 100; @%p1 bra past; mov.u32 %r1, 2; past: cvt.u32.u64 %r0, %d0; mul.lo.u32 %r0, %r0, %r1;"""
+      @%p0 add.u64 %d0, %d0, 100; @%p1 bra past; mov.u32 %r1, 2;
+      past: cvt.u32.u64 %r0, %d0; mul.lo.u32 %r0, %r0, %r1;"""
     assert results(gpu, body, threads=40) == [(t + 100 * (t < 5)) * (1 + (t >= 35)) for t in range(40)]

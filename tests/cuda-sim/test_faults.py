@@ -18,9 +18,11 @@ ADDRESS, MISALIGNED, FAILED = "ILLEGAL_ADDRESS", "MISALIGNED_ADDRESS", "LAUNCH_F
 
 # A kernel with a gap, what makes it wrong, what makes it right, the error, and the cause that is printed.
 FAULTS = {
-    "global past the end": ("ld.global.u32 %r0, [%input+?];", "4096", "4092", ADDRESS, "out-of-bounds global"),
+    "global past the end": (
+        "ld.global.u32 %r0, [%input+?];", "4096", "4092", ADDRESS, "out-of-bounds global"),
     "global before the start": ("st.global.u32 [%out+?], 1;", "-4", "0", ADDRESS, "offset -4 from"),
-    "global misaligned": ("ld.global.v2.u32 {%r0, %r1}, [%input+?];", "4", "8", MISALIGNED, "misaligned global"),
+    "global misaligned": (
+        "ld.global.v2.u32 {%r0, %r1}, [%input+?];", "4", "8", MISALIGNED, "misaligned global"),
     "global unwritten": (
         "st.global.? [%out], %t; ld.global.u32 %r0, [%out];", "u16", "u32", FAILED, "unwritten global"),
     "shared past the end": ("st.shared.u32 [tile+?], 1;", "4096", "4092", ADDRESS, "offset 4096 of tile"),
@@ -52,15 +54,18 @@ FAULTS = {
     "two different barriers": (
         "setp.lt.u32 %p0, %t, ?; @%p0 bar.sync 0; @!%p0 bar.sync 0;", "32", "64", FAILED, "another one"),
     "shuffle without its members": (
-        "setp.lt.u32 %p0, %t, 16; @%p0 shfl.sync.bfly.b32 %r0, %t, 1, 31, ?;", "-1", "65535", FAILED, "divergent"),
+        "setp.lt.u32 %p0, %t, 16; @%p0 shfl.sync.bfly.b32 %r0, %t, 1, 31, ?;", "-1", "65535",
+        FAILED, "divergent"),
     "ldmatrix misaligned": (
-        ROWS + "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%r1+?];", "8", "16", MISALIGNED, "misaligned"),
+        ROWS + "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%r1+?];", "8", "16",
+        MISALIGNED, "misaligned"),
     "ldmatrix in half a warp": (
         ROWS + "setp.ge.u32 %p0, %t, ?; @%p0 ret; ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%r1];",
         "16", "32", "ILLEGAL_INSTRUCTION", "all 32 lanes"),
     "copy with no wait": (
         COPY + COMMIT + "?" + BARRIER + READ_OWN, "", "cp.async.wait_group 0;", FAILED, "before its wait"),
-    "copy not committed": (COPY + "? cp.async.wait_group 0;" + READ_OWN, "", COMMIT, FAILED, "before its wait"),
+    "copy not committed": (
+        COPY + "? cp.async.wait_group 0;" + READ_OWN, "", COMMIT, FAILED, "before its wait"),
     "copy in too new a group": (
         COPY + COMMIT + COMMIT + "cp.async.wait_group ?;" + READ_OWN, "2", "1", FAILED, "before its wait"),
     "copy of another thread": (
@@ -110,7 +115,8 @@ def test_race_is_found_after_more_reads_than_the_log_holds(gpu, capfd):
 
 
 def test_shared_memory_stays_written_across_very_many_barriers(gpu):
-    loop = "mov.u32 %r2, 0; again: bar.sync 0; add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 600000; @%p0 bra again;"
+    loop = "mov.u32 %r2, 0; again: bar.sync 0; add.u32 %r2, %r2, 1;"
+    loop += "setp.lt.u32 %p0, %r2, 600000; @%p0 bra again;"
     assert results(gpu, FILL + loop + READ_NEXT_LANE) == [lane ^ 1 for lane in range(32)]
 
 
@@ -160,7 +166,8 @@ def test_bad_instruction(gpu, capfd, body, message):
         "cvt.rn.bf16.f32 %h0, %t;",
         "cvt.rn.f16x2.f32 %r0, %t, %t;",
         "cvt.rna.tf32.f32 %r0, %t;",
-        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%r0,%r1,%r2,%r3}, {%t,%t,%t,%t}, {%t,%t}, {%t,%t,%t,%t};",
+        """mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32
+        {%r0,%r1,%r2,%r3}, {%t,%t,%t,%t}, {%t,%t}, {%t,%t,%t,%t};""",
     ],
 )
 def test_instruction_that_the_target_lacks(gpu, capfd, body):

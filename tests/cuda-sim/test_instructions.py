@@ -179,12 +179,13 @@ def test_worked_case(gpu, instruction, types, sources, expected):
         ("mov.b32 {%h0, %h1}, %t; mov.b32 %r0, {%h1, %h0};", lambda t: t << 16),
         ("atom.global.add.u32 %r0, [%input+4], 2;", lambda t: 1 + 2 * t),
         (
-            "cp.async.ca.shared.global [%own], [%in+1020], 4, 1; cp.async.wait_all; ld.shared.u32 %r0, [%own];",
+            """cp.async.ca.shared.global [%own], [%in+1020], 4, 1; cp.async.wait_all;
+            ld.shared.u32 %r0, [%own];""",
             lambda t: (t + 255) % 256,
         ),
         (
-            "st.shared.u32 [%own], 99; cvt.u64.u32 %d0, %own; cvta.shared.u64 %d0, %d0; setp.lt.u32 %p0, %t, 9;"
-            "selp.b64 %d0, %d0, %in, %p0; ld.u32 %r0, [%d0];",
+            """st.shared.u32 [%own], 99; cvt.u64.u32 %d0, %own; cvta.shared.u64 %d0, %d0;
+            setp.lt.u32 %p0, %t, 9; selp.b64 %d0, %d0, %in, %p0; ld.u32 %r0, [%d0];""",
             lambda t: 99 if t < 9 else t,
         ),
     ],

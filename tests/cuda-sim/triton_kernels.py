@@ -87,7 +87,9 @@ def attention_kernel(
 
 def compile_kernel(kernel, arrays, constants, capability, warps, stages):
     """Compiles a kernel whose arguments are pointers to `arrays`, then `constants`."""
-    signature = {name: POINTER_TYPES[array.dtype.name] for name, array in zip(kernel.arg_names, arrays)}
+    signature = {
+        name: POINTER_TYPES[array.dtype.name] for name, array in zip(kernel.arg_names, arrays, strict=False)
+    }
     signature |= dict.fromkeys(constants, "constexpr")
     aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(arrays))}
     return triton.compile(
@@ -115,7 +117,7 @@ def launch(gpu, kernel, grid, inputs, output, constants, warps, stages=1):
 def matmul(gpu, a, b, tile=(128, 128, 32), warps=4, stages=3, b_transposed=False, result_dtype=None):
     """a @ b, in whole tiles; float32 is multiplied as tf32. `b_transposed` stores b column by column."""
     (rows, depth), columns = a.shape, b.shape[1]
-    constants = dict(zip(("tile_m", "tile_n", "tile_k"), tile))
+    constants = dict(zip(("tile_m", "tile_n", "tile_k"), tile, strict=True))
     constants |= {"depth": depth, "columns": columns, "b_transposed": b_transposed}
     output = np.empty((rows, columns), result_dtype or a.dtype)
     grid = (columns // tile[1], rows // tile[0])

@@ -1,0 +1,343 @@
+#!/usr/bin/env python3
+"""Checks and times Tilewright on an NVIDIA card, within 8 minutes and with no network.
+
+Runs the numeric tests, then f16 matmuls against cuBLAS, then four models against PyTorch eager and
+torch.compile, and writes the tables. What overruns its part's budget is stopped and reported as such. On the
+PTX simulator it checks results at tiny sizes and reports no times. Needs torch, numpy, onnx and pytest."""
+
+import argparse
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(
+    os.environ.get("TILEWRIGHT_BUILD", ROOT / "build" if (ROOT / "build").exists() else ROOT)
+).resolve()
+CORES = len(os.sched_getaffinity(0))
+
+# Each part's share of the time. What one leaves over goes to the later ones.
+SHARES = {"tests": 0.3, "matmul": 0.15, "models": 0.55}
+SECONDS_TO_MEASURE = 3
+MATMULS = [
+    [4096] * 3,
+    [8192] * 3,
+    [1024] * 3,
+    [4096, 3072, 768],
+    [128, 768, 3072],
+    [1, 4096, 4096],
+    [1000, 1001, 1003],
+]
+TINY_MATMULS = [[33, 65, 40]]
+MODELS = ["ResNet-50", "BERT-base", "ViT-B/16", "GPT-2"]
+TOLERANCE = 5e-3
+
+
+@dataclass(frozen=True)
+class Job:
+    """What one gpu_worker.py does: Tilewright and PyTorch eager, or else torch.compile."""
+
+    device: str
+    timed: bool
+    tiny: bool
+    name: str = ""
+    sizes: list[int] = field(default_factory=list)
+    torch_compile: bool = False
+
+    @property
+    def torch_device(self) -> str:
+        return self.device if self.timed else "cpu"
+
+
+@dataclass
+class Outcome:
+    figures: dict[str, float] = field(default_factory=dict)
+    problem: str = ""
+
+
+@dataclass
+class Section:
+    lines: list[str]
+    passed: bool
+
+
+@contextmanager
+def child(command: list[str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
+    """A process that ends, with all that it has started, when the block does."""
+    environment = os.environ | {"TILEWRIGHT_BUILD": str(BUILD)}
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(
+            command,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=environment,
+            start_new_session=True,
+        ) as process,
+    ):
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def read_line(process: "subprocess.Popen[bytes]", deadline: float) -> str | None:
+    """The next line; empty once the process has ended, and None if the time runs out first."""
+    assert process.stdout
+    line = b""
+    while not line.endswith(b"\n"):
+        if not select.select([process.stdout], [], [], max(0, deadline - time.monotonic()))[0]:
+            return None
+        if not (byte := process.stdout.read(1)):
+            break
+        line += byte
+    return line.decode(errors="replace")
+
+
+def last_line(log: Path) -> str:
+    return (log.read_text(errors="replace").strip().splitlines() or ["ended without a message"])[-1]
+
+
+def run_test_file(path: Path, device: str, deadline: float, logs: Path) -> list[tuple[str, str]]:
+    """The result and the name of each test, and of the file itself if it did not finish."""
+    if time.monotonic() >= deadline:
+        return [("out of time", path.name)]
+    results, log = [], logs / f"{path.stem}.log"
+    with tempfile.TemporaryDirectory() as scratch, log.with_suffix(".out").open("w") as transcript:
+        flags = [
+            "-v",
+            "--tb=short",
+            "--color=no",
+            "-p",
+            "no:cacheprovider",
+            "--basetemp",
+            scratch,
+            "--devices",
+            device,
+        ]
+        with child([sys.executable, "-u", "-m", "pytest", str(path), *flags], log) as process:
+            while line := read_line(process, deadline):
+                transcript.write(line)
+                if found := re.match(r"(\S*::.*?) (PASSED|FAILED|ERROR|SKIPPED)\b", line):
+                    results.append((found[2].lower(), found[1]))
+            if line is None:
+                results.append(("out of time", path.name))
+            elif process.wait() not in (0, 1, 5):  # all passed, some failed, none there
+                results.append(("error", path.name))
+    return results
+
+
+def run_tests(files: list[Path], device: str, deadline: float, logs: Path) -> Section:
+    with ThreadPoolExecutor(CORES) as pool:
+        by_file = pool.map(lambda path: run_test_file(path, device, deadline, logs), files)
+        results = [result for each in by_file for result in each]
+    totals = Counter(result for result, _ in results)
+    problems = [f"- {result}: {name}" for result, name in results if result not in ("passed", "skipped")]
+    summary = ", ".join(f"{count} {result}" for result, count in totals.items()) or "No test ran"
+    return Section(["## Numeric tests", "", f"{summary}.", *problems], totals["passed"] > 0 and not problems)
+
+
+def collect(process: "subprocess.Popen[bytes]", deadline: float, log: Path, outcome: Outcome) -> None:
+    if line := read_line(process, deadline):
+        outcome.figures |= json.loads(line)
+    else:
+        outcome.problem = "out of time" if line is None else last_line(log)
+
+
+def run_together(jobs: list[Job], deadline: float, logs: Path) -> list[Outcome]:
+    """The jobs prepare side by side, and then are timed one by one."""
+    ready_by = deadline - SECONDS_TO_MEASURE * sum(job.timed for job in jobs)
+    if time.monotonic() >= ready_by:
+        return [Outcome(problem="out of time") for _ in jobs]
+    with ExitStack() as everything:
+        workers = []
+        for job in jobs:
+            name = (
+                "-".join([job.name.replace("/", ""), *map(str, job.sizes)]) + "-compiled" * job.torch_compile
+            )
+            command = [
+                sys.executable,
+                str(Path(__file__).with_name("gpu_worker.py")),
+                json.dumps(asdict(job)),
+            ]
+            own, log = everything.enter_context(ExitStack()), logs / f"{name}.log"
+            scratch = own.enter_context(tempfile.TemporaryDirectory())
+            workers.append((job, own, own.enter_context(child([*command, scratch], log)), log, Outcome()))
+        for _, own, process, log, outcome in workers:
+            collect(process, ready_by, log, outcome)
+            if outcome.problem:
+                own.close()
+        for job, _, process, log, outcome in workers:
+            if job.timed and not outcome.problem:
+                assert process.stdin
+                with suppress(BrokenPipeError):
+                    process.stdin.write(b"\n")
+                collect(process, deadline, log, outcome)
+                if outcome.problem:
+                    process.kill()
+    return [outcome for *_, outcome in workers]
+
+
+def run_jobs(jobs: list[Job], deadline: float, logs: Path) -> list[Outcome]:
+    waves = (jobs[first : first + CORES] for first in range(0, len(jobs), CORES))
+    return [outcome for wave in waves for outcome in run_together(wave, deadline, logs)]
+
+
+def table(header: list[str], rows: list[list[str]]) -> list[str]:
+    return [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
+
+
+def verdict(outcome: Outcome) -> str:
+    return outcome.problem or ("ok" if outcome.figures["error"] <= TOLERANCE else "wrong result")
+
+
+def cell(figures: dict[str, float], name: str, layout: str) -> str:
+    return format(figures[name], layout) if name in figures else "-"
+
+
+def speed_against(figures: dict[str, float], peer: str, layout: str) -> str:
+    return (
+        format(figures[peer] / figures["tilewright"], layout)
+        if {peer, "tilewright"} <= figures.keys()
+        else "-"
+    )
+
+
+def run_matmuls(base: Job, deadline: float, logs: Path) -> Section:
+    jobs = [replace(base, name="matmul", sizes=sizes) for sizes in (TINY_MATMULS if base.tiny else MATMULS)]
+    outcomes = run_jobs(jobs, deadline, logs)
+    peer = "cuBLAS" if base.device == "cuda" else "PyTorch"
+    header = ["M x N x K", "Check", "Error"] + ["ms", f"{peer} ms", f"Share of {peer}'s speed"] * base.timed
+    rows = []
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        figures = outcome.figures
+        row = [" x ".join(map(str, job.sizes)), verdict(outcome), cell(figures, "error", ".1e")]
+        times = [
+            cell(figures, "tilewright", ".3f"),
+            cell(figures, "eager", ".3f"),
+            speed_against(figures, "eager", ".0%"),
+        ]
+        rows.append(row + times * base.timed)
+    return Section(
+        ["## Matmul in f16", "", *table(header, rows)], all(verdict(each) == "ok" for each in outcomes)
+    )
+
+
+def run_models(base: Job, names: list[str], deadline: float, logs: Path) -> Section:
+    jobs = [
+        replace(base, name=name, sizes=[batch]) for batch in ([2] if base.tiny else [1, 32]) for name in names
+    ]
+    outcomes = run_jobs(
+        jobs + [replace(job, torch_compile=True) for job in jobs if job.timed], deadline, logs
+    )
+    ours, peers = outcomes[: len(jobs)], outcomes[len(jobs) :] or [Outcome()] * len(jobs)
+    header = ["Model", "Batch", "Check", "Error"]
+    header += ["ms", "Eager ms", "Speed-up", "torch.compile ms", "Speed-up"] * base.timed
+    rows = []
+    for job, outcome, peer in zip(jobs, ours, peers, strict=True):
+        figures = outcome.figures | peer.figures
+        row = [job.name, str(job.sizes[0]), verdict(outcome), cell(figures, "error", ".1e")]
+        times = [
+            cell(figures, "tilewright", ".3f"),
+            cell(figures, "eager", ".3f"),
+            speed_against(figures, "eager", ".2f"),
+        ]
+        times += [peer.problem or cell(figures, "compiled", ".3f"), speed_against(figures, "compiled", ".2f")]
+        rows.append(row + times * base.timed)
+    return Section(
+        ["## Models in f16", "", *table(header, rows)], all(verdict(each) == "ok" for each in ours)
+    )
+
+
+def device_line(device: str) -> str:
+    command = BUILD / "bin" / "tilewright"
+    if not command.exists():
+        sys.exit(f"{command} is missing: build it, or set TILEWRIGHT_BUILD")
+    listing = subprocess.run([command, "devices"], capture_output=True, text=True, check=False).stdout
+    if found := re.search(r"^cuda:0\b.*" if device == "cuda" else r"^cpu\b.*", listing, re.MULTILINE):
+        return " ".join(found[0].split())
+    sys.exit(f"there is no {device} device:\n{listing.rstrip()}")
+
+
+def introduction(description: str, base: Job) -> list[str]:
+    lines = [f"# Tilewright on {description}", ""]
+    lines.append(f"Error is the relative L2 distance from PyTorch in f32, and may reach {TOLERANCE}.")
+    if base.tiny:
+        lines.append("The sizes are tiny: only the structure of each model is kept.")
+    if base.timed:
+        lines.append(
+            "A time is the median wall time of a run and the wait for it, with tensors on the device."
+        )
+    else:
+        lines.append("This is the simulator, so there are no times.")
+    return lines
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    default_output = Path(os.environ.get("OUT", "gpu-check"))
+    parser.add_argument(
+        "--output", type=Path, default=default_output, help="the folder for report.md and logs/"
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=460, help="the time for all parts (default %(default)s)"
+    )
+    parser.add_argument("--parts", nargs="+", choices=list(SHARES), default=list(SHARES))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument(
+        "--tests", nargs="+", type=Path, metavar="FILE", help="instead of all of tests/numeric"
+    )
+    parser.add_argument("--tiny", action="store_true", help="shrink the matmuls and the models")
+    parser.add_argument(
+        "--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses without a card"
+    )
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    end = time.monotonic() + arguments.seconds
+    description = device_line(arguments.device)
+    simulated = "simulator" in description
+    base = Job(arguments.device, timed=not simulated, tiny=arguments.tiny or simulated)
+    logs = arguments.output / "logs"
+    logs.mkdir(parents=True, exist_ok=True)
+    report, passed = introduction(description, base), True
+    print("\n".join(report), flush=True)
+    remaining = {part: share for part, share in SHARES.items() if part in arguments.parts}
+    for part in list(remaining):
+        deadline = end - (end - time.monotonic()) * (1 - remaining[part] / sum(remaining.values()))
+        del remaining[part]
+        if part == "tests":
+            files = arguments.tests or sorted((ROOT / "tests" / "numeric").glob("test_*.py"))
+            section = run_tests(files, base.device, deadline, logs)
+        elif part == "matmul":
+            section = run_matmuls(base, deadline, logs)
+        else:
+            section = run_models(base, arguments.models, deadline, logs)
+        print("\n".join(["", *section.lines]), flush=True)
+        report += ["", *section.lines]
+        passed &= section.passed
+        (arguments.output / "report.md").write_text("\n".join([*report, ""]))
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

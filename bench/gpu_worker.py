@@ -1,0 +1,147 @@
+"""One workload of gpu_check.py, in a process of its own so that a fault or a hang costs only that one.
+
+It prepares, prints a line of JSON, and waits for a line on its input. Then it has the device to itself, and
+prints a second line with the times."""
+
+import copy
+import ctypes
+import importlib.util
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import runtime_api
+import torch
+from gpu_check import BUILD, Job
+from gpu_models import Workload, build
+from torch import Tensor
+
+ONNX_TYPES = {torch.float32: 1, torch.int64: 7, torch.float16: 10}
+WARM_UP_RUNS, MIN_RUNS, MEASURE_SECONDS = 5, 10, 0.3
+
+Runners = dict[str, Callable[[], object]]
+
+
+def describe(tensor: Tensor) -> runtime_api.Tensor:
+    return runtime_api.Tensor(
+        data=tensor.data_ptr(),
+        capacity=tensor.nbytes,
+        dtype=ONNX_TYPES[tensor.dtype],
+        memory=tensor.is_cuda,
+        rank=tensor.ndim,
+        shape=(ctypes.c_int64 * 12)(*tensor.shape),
+    )
+
+
+class Session:
+    """Runs a module on the memory of PyTorch's tensors."""
+
+    def __init__(self, path: Path, device: str, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        self.library, _, self.handle = runtime_api.open_session(BUILD, path, device)
+        self.tensors = (*inputs, output)
+        self.arguments = (
+            (runtime_api.Tensor * len(inputs))(*map(describe, inputs)),
+            len(inputs),
+            ctypes.pointer(describe(output)),
+            1,
+        )
+
+    def run(self) -> None:
+        if self.library.tw_session_run(self.handle, *self.arguments):
+            raise RuntimeError(self.library.tw_session_error(self.handle).decode())
+
+
+def finish(job: Job) -> None:
+    if job.torch_device == "cuda":
+        torch.cuda.synchronize()
+
+
+def compile_module(job: Job, workload: Workload, folder: Path) -> Path:
+    source, module = folder / "model.onnx", folder / "model.twm"
+    has_current_exporter = importlib.util.find_spec("onnxscript") is not None
+    torch.onnx.export(workload.model, workload.inputs, source, opset_version=18, dynamo=has_current_exporter)
+    target = "cpu:native" if job.device == "cpu" else "cuda"
+    flags = ["--target", target, "--precision", "f16", "--no-cache"]
+    command = [str(BUILD / "bin" / "tilewright"), "compile", str(source), "-o", str(module), *flags]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise RuntimeError(result.stderr.strip())
+    return module
+
+
+def in_precision(workload: Workload, dtype: torch.dtype) -> Workload:
+    inputs = tuple(each.to(dtype) if each.is_floating_point() else each for each in workload.inputs)
+    return Workload(copy.deepcopy(workload.model).to(dtype), inputs)
+
+
+def torch_runner(job: Job, workload: Workload, compiled: bool) -> Callable[[], None]:
+    half = in_precision(workload, torch.float16)
+    inputs = half.inputs
+    if job.name == "ResNet-50":  # the layout in which cuDNN uses Tensor Cores without transposing
+        half.model.to(memory_format=torch.channels_last)
+        inputs = tuple(each.contiguous(memory_format=torch.channels_last) for each in inputs)
+    model = torch.compile(half.model, mode="reduce-overhead") if compiled else half.model
+
+    def run() -> None:
+        model(*inputs)
+        finish(job)
+
+    return run
+
+
+def prepare_tilewright(job: Job, workload: Workload, folder: Path) -> tuple[Runners, dict[str, float]]:
+    exact = in_precision(workload, torch.float32)
+    expected = exact.model(*exact.inputs)
+    output = torch.empty_like(expected, dtype=torch.float16 if job.name == "matmul" else torch.float32)
+    session = Session(compile_module(job, workload, folder), job.device, workload.inputs, output)
+    # The later runs replay a graph, so check what those compute.
+    for _ in range(3):
+        output.fill_(torch.nan)
+        finish(job)
+        session.run()
+    error = float((output - expected).norm() / expected.norm())
+    return {"tilewright": session.run, "eager": torch_runner(job, workload, compiled=False)}, {"error": error}
+
+
+def median_milliseconds(run: Callable[[], object]) -> float:
+    times: list[float] = []
+    deadline = time.perf_counter() + MEASURE_SECONDS
+    while len(times) < MIN_RUNS or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def prepare(job: Job, folder: Path) -> tuple[Runners, dict[str, float]]:
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
+    workload = build(job.name, job.sizes, job.tiny)
+    workload = Workload(
+        workload.model.to(job.torch_device), tuple(each.to(job.torch_device) for each in workload.inputs)
+    )
+    if job.torch_compile:
+        return {"compiled": torch_runner(job, workload, compiled=True)}, {}
+    return prepare_tilewright(job, workload, folder)
+
+
+def main() -> None:
+    job, folder = Job(**json.loads(sys.argv[1])), Path(sys.argv[2])
+    with redirect_stdout(sys.stderr):
+        runners, results = prepare(job, folder)
+        for run in runners.values() if job.timed else ():
+            for _ in range(WARM_UP_RUNS):
+                run()
+    print(json.dumps(results), flush=True)
+    if job.timed and sys.stdin.readline():
+        print(json.dumps({name: median_milliseconds(run) for name, run in runners.items()}), flush=True)
+
+
+if __name__ == "__main__":
+    with torch.no_grad():
+        main()

@@ -1,0 +1,68 @@
+"""bench/gpu_check.py, as far as it runs without a card."""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from harness import BUILD, ROOT
+
+SCRIPT = ROOT / "bench" / "gpu_check.py"
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+
+
+def gpu_check(folder, *flags, **settings):
+    environment = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "tests" / "cuda-sim")} | settings
+    command = [sys.executable, SCRIPT, "--output", folder, *flags]
+    return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+
+
+def write_tests(folder, body):
+    (folder / "conftest.py").write_text("def pytest_addoption(parser): parser.addoption('--devices')\n")
+    (folder / "test_some.py").write_text(body)
+    return folder / "test_some.py"
+
+
+def test_failed_tests_are_named(tmp_path):
+    tests = write_tests(tmp_path, "def test_good(): pass\ndef test_bad(): assert False\n")
+    result = gpu_check(tmp_path, "--parts", "tests", "--tests", tests)
+    assert result.returncode == 1
+    assert re.search(r"1 passed, 1 failed\.\n- failed: .*::test_bad", result.stdout)
+    assert (tmp_path / "report.md").read_text() == result.stdout
+
+
+def test_parts_that_overrun_are_stopped_and_reported(tmp_path):
+    tests = write_tests(tmp_path, "import threading\ndef test_hangs(): threading.Event().wait()\n")
+    result = gpu_check(tmp_path, "--seconds", "0.5", "--tests", tests)
+    assert result.returncode == 1
+    assert "- out of time: test_some.py" in result.stdout
+    assert "| GPT-2 | 2 | out of time | - |" in result.stdout
+
+
+def test_no_card(tmp_path):
+    result = gpu_check(tmp_path, CUDA_SIM_DEVICES="0")
+    assert result.returncode == 1
+    assert "there is no cuda device" in result.stderr
+
+
+@needs_torch
+@pytest.mark.parametrize(("part", "rows"), [("matmul", 1), pytest.param("models", 4, marks=pytest.mark.full)])
+def test_simulator_checks_results_and_gives_no_times(tmp_path, part, rows):
+    result = gpu_check(tmp_path, "--parts", part)
+    assert result.returncode == 0, result.stdout
+    assert len(re.findall(r"\| ok \| \S+ \|$", result.stdout, re.MULTILINE)) == rows
+    assert "there are no times" in result.stdout
+    assert not re.search(r"\bms\b", result.stdout)
+
+
+@needs_torch
+@pytest.mark.full
+def test_rehearsal_on_the_cpu_fills_every_column(tmp_path):
+    result = gpu_check(
+        tmp_path, "--device", "cpu", "--tiny", "--parts", "matmul", "models", "--models", "GPT-2"
+    )
+    assert result.returncode == 0, result.stdout
+    assert re.search(r"\| 33 x 65 x 40 \| ok( \| [-+.e\d]+){3} \| \d+% \|", result.stdout)
+    assert re.search(r"\| GPT-2 \| 2 \| ok \| \S+( \| \d+\.\d+){5} \|", result.stdout)
