@@ -3,10 +3,13 @@
 import dataclasses
 import json
 import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Graph, small_integers, tilewright
+from harness import ROOT, Compiler, Device, Graph, small_integers, tilewright
 
 on_opencl = pytest.mark.parametrize("device", ["opencl"], indirect=True)
 
@@ -68,3 +71,37 @@ def test_weights_are_split_at_the_largest_allocation(compiler):
         module.device, environment={"CL_CONFIG_CPU_FORCE_MAX_MEM_ALLOC_SIZE": "1MB"}
     )
     module.check(g.feeds, g.reference(g.feeds))
+
+
+@pytest.fixture(scope="module")
+def faulty(tmp_path_factory):
+    """The GPU of faulty_loader.c."""
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    folder, source = tmp_path_factory.mktemp("loader"), Path(__file__).with_name("faulty_loader.c")
+    names = re.findall(r"  F\([^,]+, (\w+)", (ROOT / "runtime" / "opencl" / "api.h").read_text())
+    aliases = [
+        f"-Wl,--defsym=cl{name}={'create' if name.startswith('Create') else 'succeed'}"
+        for name in [*names, "CreateProgramWithIL"]
+        if f"cl{name}(" not in source.read_text()
+    ]
+    subprocess.run(["cc", "-shared", "-fPIC", source, *aliases, "-o", folder / "libOpenCL.so.1"], check=True)
+    return Device("opencl:gpu", "opencl", {"LD_LIBRARY_PATH": str(folder)})
+
+
+def test_a_broken_platform_hides_no_other(faulty):
+    result = tilewright("devices", environment=faulty.environment)
+    assert re.search(r"opencl:0.*does not take SPIR-V", result.stdout + result.stderr)
+    assert re.search(r"^opencl:1 +Fussy GPU", result.stdout, re.MULTILINE)
+
+
+def test_a_failed_build_gives_the_log(faulty, tmp_path):
+    message = Compiler(faulty, tmp_path).compile(rectifier()).error({"x": small_integers(5)})
+    assert re.search("CL_BUILD_PROGRAM_FAILURE.*out of registers", message)
+
+
+def test_a_missing_feature_is_named(faulty, tmp_path):
+    g = Graph()
+    g.output(g.op("Exp", g.given(np.float64([1, 2]), name="x"), name="growth"))
+    message = Compiler(faulty, tmp_path).compile(g).error(g.feeds)
+    assert re.search("growth.*lacks.*64", message)
