@@ -173,3 +173,22 @@ def test_every_tie_of_a_16_bit_float_rounds_once(evaluate, element, half):
     np.testing.assert_array_equal(results["bits"].view(np.uint16)[:-1], bits)
     values = np.append(table[:-1], np.inf)[bits & 0x7FFF]
     np.testing.assert_array_equal(results["back"], np.append(np.copysign(values, x[:-1]), np.nan))
+
+
+@np.errstate(all="ignore")
+def test_the_logistic_function_in_both_directions(evaluate):
+    """It is expanded as a whole. As where its exp overflows, subnormal results may be 0."""
+    x, y = arguments(np.float32)
+    lines = ["%one = arith.constant 1.0 : f32", "%minus = arith.negf %x : f32"]
+    for name, argument in (("rising", "minus"), ("falling", "y")):
+        lines += [
+            f"%{name}_exp = math.exp %{argument} : f32",
+            f"%{name}_sum = arith.addf %{name}_exp, %one : f32",
+            f"%{name} = arith.divf %one, %{name}_sum : f32",
+        ]
+    results = evaluate("f32", lines, {"rising": "f32", "falling": "f32"}, x, y)
+    for name, argument in (("rising", -x), ("falling", y)):
+        exact = 1 / (1 + np.exp(np.longdouble(argument)))
+        is_flushed = (results[name] == 0) & (exact < np.finfo(np.float32).tiny)
+        assert errors_in_ulps(results[name], exact)[~is_flushed].max() <= 4
+        assert not results[name][argument > 89].any()

@@ -107,11 +107,39 @@ static void expand(ir_op *op, const target *machine) {
   if (replacement) ir_replace_op(op, replacement);
 }
 
+static bool is_one(const ir_value *value) {
+  double constant = 0;
+  return ir_match_float(value, &constant) && constant == 1;
+}
+
+/* The exp of 1 / (1 + exp y), where nothing else needs it or the sum. */
+static ir_op *exp_of_logistic(const ir_op *op) {
+  if (op->opcode != OP_DIVF || !is_one(ir_operand(op, 0)) || !ir_has_one_use(ir_operand(op, 1))) return NULL;
+  const ir_op *sum = ir_defined_by(ir_operand(op, 1), OP_ADDF);
+  for (int i = 0; sum && i < 2; i++)
+    if (is_one(ir_operand(sum, 1 - i)) && ir_has_one_use(ir_operand(sum, i)))
+      return ir_defined_by(ir_operand(sum, i), OP_EXP);
+  return NULL;
+}
+
+static void expand_if_logistic(ir_op *op, const target *machine) {
+  ir_op *power = exp_of_logistic(op);
+  if (!power || machine->has_exp2 || op->results[0]->type->element != ELEMENT_F32) return;
+  ir_op *sum = ir_operand(op, 1)->op, *negation = ir_defined_by(ir_operand(power, 0), OP_NEGF);
+  ir_builder b = builder_before(op);
+  formula f = begin_formula(&b, machine, op->results[0]->type);
+  ir_replace_op(op, expand_logistic(&f, ir_operand(negation ? negation : power, 0), negation ? -1 : 1));
+  ir_erase(sum);
+  ir_erase(power);
+}
+
 void expand_math(ir_op *module, const pass_options *options) {
   if (!options->target) ir_fail(module, TW_BAD_INPUT, "expand-math needs a target");
   IR_FOR_EACH_OP (function, module->regions[0]) {
     if (function->opcode != OP_KERNEL) continue;
     ir_op_list ops = ir_collect(function);
-    VEC_FOR_EACH (op, &ops) expand(*op, options->target);
+    VEC_FOR_EACH (op, &ops) expand_if_logistic(*op, options->target);
+    VEC_FOR_EACH (op, &ops)
+      if (!(*op)->is_erased) expand(*op, options->target);
   }
 }

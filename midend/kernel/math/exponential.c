@@ -46,9 +46,22 @@ ir_value *expand_exp(formula *f, ir_value *x) {
   if (f->is_f32 && f->machine->has_exp2 && f->machine->has_fma) return exp_from_exp2(f, x);
   x = clamp(f, x, -2 * f->bias * M_LN2, overflow_bound(f));
   exponent n = nearest_exponent(f, x, M_LOG2E / 2);
-  ir_value *r = subtract_ln2s(f, x, n.value, 2), *one = number(f, 1);
-  ir_value *series = multiply_add(f, evaluate_polynomial(f, &f->fitted->exp, r), r, one);
-  return times(f, times(f, multiply_add(f, series, r, one), n.power), n.power);
+  ir_value *r = subtract_ln2s(f, x, n.value, 2), *square = times(f, r, r);
+  ir_value *growth = multiply_add(f, evaluate_in_pairs(f, &f->fitted->exp, r, square), square, r);
+  return times(f, multiply_add(f, growth, n.power, n.power), n.power);
+}
+
+/* With the Pade approximant e^r = (Q + r P) / (Q - r P), whose error is 6e-9, the function's own division
+ * serves for e^r as well. At the upper clamp 2^n is infinite, and the result exactly 0. */
+ir_value *expand_logistic(formula *f, ir_value *x, int sign) {
+  const double lowest = -30, highest = 128 * M_LN2;
+  x = sign > 0 ? clamp(f, x, lowest, highest) : clamp(f, x, -highest, -lowest);
+  exponent n = nearest_exponent(f, x, sign * M_LOG2E);
+  ir_value *signed_r = subtract_ln2s(f, x, n.value, sign), *square = times(f, signed_r, signed_r);
+  ir_value *p = evaluate_polynomial(f, &(polynomial){2, {sign / 2.0, sign / 120.0}}, square);
+  ir_value *q = evaluate_polynomial(f, &(polynomial){2, {1, 0.1}}, square);
+  ir_value *above = multiply_add(f, signed_r, p, q), *below = multiply_add(f, negated(f, signed_r), p, q);
+  return over(f, below, multiply_add(f, n.power, above, below));
 }
 
 /* e^r - 1 - r + addend, for |r| <= ln 2 / 2. */
@@ -91,12 +104,13 @@ ir_value *expand_expm1(formula *f, ir_value *x) {
 static ir_value *saturating_ratio(formula *f, ir_value *x, const polynomial *numerator,
                                   const polynomial *denominator, double limit) {
   x = clamp(f, x, -limit, limit);
-  ir_value *square = times(f, x, x), *dividend = times(f, x, evaluate_polynomial(f, numerator, square));
-  return clamp(f, over(f, dividend, evaluate_polynomial(f, denominator, square)), -1, 1);
+  ir_value *square = times(f, x, x), *fourth = times(f, square, square);
+  ir_value *dividend = times(f, x, evaluate_in_pairs(f, numerator, square, fourth));
+  return clamp(f, over(f, dividend, evaluate_in_pairs(f, denominator, square, fourth)), -1, 1);
 }
 
 ir_value *expand_tanh(formula *f, ir_value *x) {
-  if (f->is_f32) return saturating_ratio(f, x, &f->fitted->tanh, &f->fitted->tanh_denominator, 9);
+  if (f->is_f32) return saturating_ratio(f, x, &f->fitted->tanh, &f->fitted->tanh_denominator, 10);
   ir_value *size = clamp(f, magnitude(f, x), 0, 20), *growth = expand_expm1(f, plus(f, size, size));
   return with_sign_of(f, over(f, growth, plus(f, growth, number(f, 2))), x);
 }

@@ -39,6 +39,16 @@ ir_value *evaluate_polynomial(formula *f, const polynomial *p, ir_value *x) {
   return sum;
 }
 
+ir_value *evaluate_in_pairs(formula *f, const polynomial *p, ir_value *x, ir_value *square) {
+  ir_value *sum = NULL;
+  for (int i = (p->count - 1) / 2 * 2; i >= 0; i -= 2) {
+    ir_value *pair = number(f, p->coefficients[i]);
+    if (i + 1 < p->count) pair = multiply_add(f, x, number(f, p->coefficients[i + 1]), pair);
+    sum = sum ? multiply_add(f, sum, square, pair) : pair;
+  }
+  return sum;
+}
+
 static bool is_known_number(const ir_value *x) {
   double constant = 0;
   return ir_match_float(x, &constant) && !isnan(constant);

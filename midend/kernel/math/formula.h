@@ -60,6 +60,8 @@ ir_value *with_sign_of(formula *f, ir_value *x, ir_value *sign);
 /* Fused where the target can. */
 ir_value *multiply_add(formula *f, ir_value *x, ir_value *y, ir_value *addend);
 ir_value *evaluate_polynomial(formula *f, const polynomial *p, ir_value *x);
+/* Horner's rule in x^2 over pairs of terms: one more rounding, and half the latency. */
+ir_value *evaluate_in_pairs(formula *f, const polynomial *p, ir_value *x, ir_value *square);
 /* OP_MAXIMUMF or OP_MINIMUMF. Both of these propagate NaN. */
 ir_value *extremum(formula *f, ir_opcode opcode, ir_value *x, ir_value *y);
 ir_value *clamp(formula *f, ir_value *x, double low, double high);
