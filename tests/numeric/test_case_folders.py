@@ -49,7 +49,9 @@ def compile_with_constants(compiler, case, inputs):
 
 @pytest.mark.full
 @pytest.mark.parametrize("case", cases_in(NODE_TESTS))
-def test_node_test_passes_or_is_refused(cpu_compiler, case):
+def test_node_test_passes_or_is_refused(cpu_compiler, case, request):
+    if case.name.startswith("test_qlinearmatmul") and "_int8_" in case.name:
+        request.applymarker(pytest.mark.xfail(reason="its expected values wrap, but the op must saturate"))
     graph = onnx.load(case / "model.onnx").graph
     inputs = tensor_files(case, graph.input, "input")
     module = compile_with_constants(cpu_compiler, case, inputs)

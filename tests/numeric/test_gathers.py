@@ -57,3 +57,15 @@ def test_the_check_survives_fusion_into_a_matmul(compiler):
     g.output(g.op("MatMul", rows, small_integers(16, 24)))
     module = compiler.check(g, {"i": np.int64([0, -1, 0])})
     assert "the/lookup" in module.error({"i": np.int64([0, 0, 1])})
+
+
+def test_losses_and_reversed_sequences(compiler):
+    g = Graph()
+    scores, targets = g.given(small_integers(3, 5, 2)), g.given(np.int64([[0, 4], [-100, 2], [1, 1]]))
+    for op_type, reduction in [("NegativeLogLikelihoodLoss", "none"), ("SoftmaxCrossEntropyLoss", "mean")]:
+        g.output(g.op(op_type, scores, targets, coordinates(5), ignore_index=-100, reduction=reduction))
+    reversed_rows = g.op(
+        "ReverseSequence", g.given(coordinates(2, 3)), g.given(np.int64([2, 3])), batch_axis=0, time_axis=1
+    )
+    g.expect(reversed_rows, np.float32([[2, 1, 3], [6, 5, 4]]))
+    compiler.check(g)

@@ -35,6 +35,14 @@ def test_dynamic_quantization_before_a_matmul(compiler):
     compiler.check(g, {"x": normal(5, 37)}, {"x": abs(normal(1, 37))})
 
 
+def test_quantized_matmul_saturates(compiler):
+    g = Graph()
+    x, weights = g.given(np.int8([[101, 101], [-99, -99], [3, 2]])), np.int8([[4], [6]])
+    y = g.op("QLinearMatMul", x, 0.5, np.int8(1), weights, 2.0, np.int8(2), 4.0, np.int8(-3))
+    g.expect(y, np.int8([[127], [-128], [-1]]))
+    compiler.check(g)
+
+
 def test_integer_convolution_pads_with_the_zero_point(compiler):
     g = Graph()
     x, weights, zero = g.given(random_bytes(1, 3, 6, 5)), random_bytes(4, 3, 3, 3), np.uint8(120)

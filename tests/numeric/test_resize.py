@@ -1,4 +1,4 @@
-"""Resize, in each mode."""
+"""Resize and GridSample, in each mode."""
 
 import numpy as np
 import pytest
@@ -91,3 +91,13 @@ def test_old_opsets(cpu_compiler):
         g = Graph(opset)
         g.expect(form(g), x.repeat(2, 2).repeat(2, 3))
         cpu_compiler.check(g)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_sampling_on_an_affine_grid(compiler, mode):
+    g = Graph()
+    x = g.given(normal(2, 3, 5, 4), ["n", 3, "h", "w"])
+    for aligned, padding in enumerate(["zeros", "border", "reflection"]):
+        grid = g.op("AffineGrid", g.given(normal(2, 2, 3)), [2, 3, 3, 7], align_corners=aligned % 2)
+        g.output(g.op("GridSample", x, grid, mode=mode, padding_mode=padding, align_corners=aligned % 2))
+    compiler.check(g)

@@ -91,3 +91,20 @@ void import_one_hot(node *n) {
       build_select(n->b, is_hot, value_load_stored(n, values, &on), value_load_stored(n, values, &off));
   n->outputs[0] = end_tensor(n, values->dtype, element);
 }
+
+void import_reverse_sequence(node *n) {
+  value *x = n->inputs[0], *lengths = node_input(n, 1);
+  int time = node_axis(n, node_int(n, "time_axis", 0), x->shape.count);
+  int batch = node_axis(n, node_int(n, "batch_axis", 1), x->shape.count);
+  node_expect_integers(n, lengths);
+  node_expect_rank(n, lengths, 1, 1);
+  size_require_equal(n, lengths->shape.at[0], x->shape.at[batch], "the number of lengths and the batch size");
+  dim_list point = begin_tensor(n, &x->shape), which = dims_of(point.at[batch]);
+  ir_value *length = scalar_convert(n, value_load(n, lengths, &which), lengths->dtype, ONNX_INT64);
+  ir_value *own = scalar_of_index(n, point.at[time], ONNX_INT64);
+  ir_value *mirrored =
+      build_binary(n->b, OP_SUBI, length, scalar_of_index(n, expr_add_int(point.at[time], 1), ONNX_INT64));
+  ir_value *source = build_select(n->b, scalar_less(n, ONNX_INT64, own, length), mirrored, own);
+  point.at[time] = build_checked_index(n->b, source, x->shape.at[time]);
+  n->outputs[0] = end_view(n, x, &point);
+}

@@ -22,7 +22,7 @@ value *compute_softmax(node *n, value *x, uint32_t axes) {
   return end_tensor(n, x->dtype, over(n, weight, load_statistic(n, total, &point)));
 }
 
-static value *compute_log_softmax(node *n, value *x, uint32_t axes) {
+value *compute_log_softmax(node *n, value *x, uint32_t axes) {
   value *peak = compute_statistic(n, x, (statistic){.axes = axes, .combine = COMBINE_MAX});
   value *total = compute_statistic(
       n, x, (statistic){.axes = axes, .center = peak, .term = TERM_EXPONENTIAL, .finish = FINISH_LOG});

@@ -1,5 +1,6 @@
 /* Resize and Upsample, one axis at a time. A small map gives each output position its place on the input's
  * axis and another its weights, so the large map only gathers and sums. */
+#include "frontend/onnx/ops/filters.h"
 #include "frontend/onnx/ops/statistics.h"
 
 #include <math.h>
@@ -87,14 +88,6 @@ static ir_value *round_place(node *n, const resize *r, const resized_axis *a, ir
   return apply(n, r->rounding == ROUND_CEIL || (n->opset < 11 && a->scale < 1) ? OP_CEIL : OP_FLOOR, place);
 }
 
-static ir_value *cubic_weight(node *n, ir_value *distance, double a) {
-  ir_value *square = times(n, distance, distance);
-  ir_value *near = shifted(n, times(n, shifted(n, scaled(n, distance, a + 2), -(a + 3)), square), 1);
-  ir_value *beyond = shifted(n, clamped(n, distance, 1, 2), -2);
-  ir_value *far = scaled(n, times(n, times(n, beyond, beyond), shifted(n, beyond, 1)), a);
-  return build_select(n->b, is_below(n, distance, 1), near, far);
-}
-
 /* How many inputs on each side of a place have a weight. Antialiasing widens the filter as it shrinks. */
 static const expr *filter_radius(node *n, const resize *r, const resized_axis *a) {
   int64_t radius = r->mode == MODE_CUBIC ? 2 : 1;
@@ -110,8 +103,8 @@ static value *compute_weights(node *n, const resize *r, const resized_axis *a, v
   ir_value *tap = plus(n, below, real_size(n, expr_add_int(expr_sub(point.at[1], radius), 1)));
   ir_value *distance = apply(n, OP_ABSF, minus(n, tap, place)), *one = scalar_like(n, place, 1);
   if (r->antialiases) distance = over(n, distance, clamped(n, unscaled(n, a, one), 1, INFINITY));
-  ir_value *weight = r->mode == MODE_CUBIC ? cubic_weight(n, distance, r->cubic_a)
-                                           : clamped(n, minus(n, one, distance), 0, 1);
+  ir_value *weight =
+      r->mode == MODE_CUBIC ? cubic_weight(n, distance, r->cubic_a) : linear_weight(n, distance);
   if (r->excludes_outside) {
     ir_value *is_inside = scalar_less(n, ONNX_FLOAT, tap, real_size(n, a->from));
     is_inside = build_and(n->b, is_inside, is_above(n, tap, -1));

@@ -23,6 +23,7 @@ value *compute_statistic(node *n, value *x, statistic recipe);
 ir_value *load_statistic(node *n, value *result, const dim_list *point);
 
 value *compute_softmax(node *n, value *x, uint32_t axes);
+value *compute_log_softmax(node *n, value *x, uint32_t axes);
 /* The axes that Softmax, LogSoftmax and Hardmax work along. */
 uint32_t softmax_axes(node *n);
 
