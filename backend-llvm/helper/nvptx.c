@@ -10,6 +10,12 @@
 #define BARRIER "llvm.nvvm.bar.sync"
 #endif
 
+#if LLVM_VERSION_MAJOR >= 22
+#define OF_F32 ""
+#else
+#define OF_F32 ".f"
+#endif
+
 enum { WARP_SIZE = 32 };
 
 static bool has_packed_conversion(const translator *t) {
@@ -92,28 +98,21 @@ static LLVMValueRef lane_of(const translator *t, LLVMValueRef vector, int lane) 
   return LLVMBuildExtractElement(t->builder, vector, int_constant(t, 32, lane), "");
 }
 
-static LLVMValueRef exp2_approximate(const translator *t, LLVMValueRef x) {
-#if LLVM_VERSION_MAJOR >= 22
-  return call_intrinsic(t, "llvm.nvvm.ex2.approx", (LLVMTypeRef[]){LLVMTypeOf(x), NULL}, &x, 1);
-#else
-  return call_intrinsic(t, "llvm.nvvm.ex2.approx.f", NULL, &x, 1);
-#endif
-}
-
-static LLVMValueRef round_tf32(const translator *t, LLVMValueRef x) {
-  LLVMTypeRef type = LLVMTypeOf(x);
-  return LLVMBuildBitCast(t->builder, call_intrinsic(t, "llvm.nvvm.f2tf32.rna", NULL, &x, 1), type, "");
-}
-
-static LLVMValueRef each_lane(const translator *t, const ir_op *op,
-                              LLVMValueRef (*function)(const translator *, LLVMValueRef)) {
-  LLVMValueRef x = operand_of(t, op, 0), result = x;
+/* For an intrinsic that takes one f32, and gives an f32 or its bits. */
+static LLVMValueRef each_lane(const translator *t, const ir_op *op, const char *intrinsic) {
+  LLVMTypeRef real = LLVMFloatTypeInContext(t->context);
+  bool is_overloaded = LLVMIntrinsicIsOverloaded(LLVMLookupIntrinsicID(intrinsic, strlen(intrinsic)));
+  LLVMValueRef x = operand_of(t, op, 0), results = x;
   int lanes = op->results[0]->type->lanes;
-  if (lanes == 1) return function(t, x);
-  for (int i = 0; i < lanes; i++)
-    result =
-        LLVMBuildInsertElement(t->builder, result, function(t, lane_of(t, x, i)), int_constant(t, 32, i), "");
-  return result;
+  for (int i = 0; i < lanes; i++) {
+    LLVMValueRef argument = lanes == 1 ? x : lane_of(t, x, i);
+    LLVMValueRef call =
+        call_intrinsic(t, intrinsic, (LLVMTypeRef[]){is_overloaded ? real : NULL, NULL}, &argument, 1);
+    LLVMValueRef result = LLVMBuildBitCast(t->builder, call, real, "");
+    results =
+        lanes == 1 ? result : LLVMBuildInsertElement(t->builder, results, result, int_constant(t, 32, i), "");
+  }
+  return results;
 }
 
 static bool narrows_pairs(const translator *t, const ir_op *op) {
@@ -150,7 +149,7 @@ bool translate_nvptx(translator *t, const ir_op *op) {
   case OP_SHUFFLE_XOR: results = shuffle_xor(t, op); break;
   case OP_LOAD_MATRIX: results = load_matrix(t, op); break;
   case OP_MMA: results = mma(t, op); break;
-  case OP_ROUND_TF32: results = each_lane(t, op, round_tf32); break;
+  case OP_ROUND_TF32: results = each_lane(t, op, "llvm.nvvm.f2tf32.rna"); break;
   case OP_ASYNC_COPY: async_copy(t, op); break;
   case OP_ASYNC_COMMIT: call_intrinsic(t, "llvm.nvvm.cp.async.commit.group", NULL, NULL, 0); break;
   case OP_ASYNC_WAIT:
@@ -158,7 +157,9 @@ bool translate_nvptx(translator *t, const ir_op *op) {
     break;
   case OP_EXP2:
     if (op->results[0]->type->element != ELEMENT_F32) return false;
-    results = each_lane(t, op, exp2_approximate);
+    results = each_lane(t, op,
+                        ir_get_int(op, "flushes", 0) ? "llvm.nvvm.ex2.approx.ftz" OF_F32
+                                                     : "llvm.nvvm.ex2.approx" OF_F32);
     break;
   case OP_TRUNCF:
     if (!narrows_pairs(t, op)) return false;

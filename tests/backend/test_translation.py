@@ -118,6 +118,7 @@ def test_gpu_ops_become_their_instructions(tmp_path):
         r"shfl\.sync\.bfly",
         r"max\.NaN\.f32",
         r"ex2\.approx\.f32",
+        r"ex2\.approx\.ftz\.f32",
         r"cvt\.rna\.tf32",
         r"mul\.rn\.f32",
     ]

@@ -42,7 +42,8 @@ module {
     %other = tw.shuffle_xor %v {mask = 16} : f32
     %larger = arith.maximumf %v, %other : f32
     %power = math.exp2 %larger : f32
-    %t = tw.round_tf32 %power : f32
+    %flushed = math.exp2 %power {flushes = 1} : f32
+    %t = tw.round_tf32 %flushed : f32
     %d0, %d1, %d2, %d3 = tw.mma %t, %t, %t, %t, %t, %t, %v, %v, %v, %v {shape = [16, 8, 8]} : f32, f32, f32, f32
     %e0, %e1, %e2, %e3 = tw.mma %b, %b, %b, %b, %b, %b, %d0, %d1, %d2, %d3 {shape = [16, 8, 16]} : f32, f32, f32, f32
     %product = arith.mulf %e0, %e1 : f32
