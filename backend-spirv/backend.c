@@ -39,7 +39,7 @@ static unsigned needs_of(const ir_op *kernel) {
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {
   (void)machine;
   arena *pool = module->context->arena;
-  IR_FOR_EACH_OP(kernel, module->regions[0]) {
+  IR_FOR_EACH_OP (kernel, module->regions[0]) {
     if (kernel->opcode != OP_KERNEL) continue;
     spirv_module *code = spirv_create(pool);
     kernel_entry entry = {.name = ir_get_string(kernel, "sym_name"), .unit = out_code->units.count};
