@@ -5,10 +5,18 @@
  *   %p : tensor<3x9x16> = tw.map {fold = 1} (%panel, %k, %lane) { the same, or 0 past column 40 }
  *   tw.contract {packed = 16} rhs (%n, %k) { p[%n floordiv 16, %k, %n mod 16] }
  *
- * `packed` tells the generator that whole panels can be read. With no panels, the depth goes innermost. */
+ * `packed` tells the generator that whole panels can be read. With no panels, the depth goes innermost.
+ * A lookup table with the same elements, such as a tied embedding, is read from the panels too. */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
 #include "midend/passes.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
+
+#include <string.h>
+
+/* Smaller tables are not worth reading against the grain. */
+enum { MIN_SHARED_TABLE_BYTES = 1 << 20 };
 
 /* batch..., panel or column, depth..., and then the lane where there are panels. */
 static dim_list packed_list(const core_space *space, const expr *panel, const expr *lane) {
@@ -46,7 +54,56 @@ static ir_value *build_packed(ir_op *op, const core_space *space, const expr *co
   return packed;
 }
 
-static void pack(ir_op *op, int width) {
+static byte_span bytes_of(const ir_value *constant) { return ir_get_attr(constant->op, "value")->blob; }
+
+/* Whether table[column, k] is what the rhs yields, for a rhs that is one evenly spaced read. */
+static bool equals_rhs(const ir_value *table, const ir_block *rhs) {
+  const ir_op *read = ir_defined_by(ir_operand(rhs->last, 0), OP_EXTRACT);
+  const expr *extents[IR_MAX_RANK];
+  if (!read || core_extents(rhs, extents) != 2 ||
+      table->type != ir_tensor_type(read->context, read->results[0]->type->element, extents, 2))
+    return false;
+  const expr *column_step = access_along(read, rhs->arguments[0], 0).stride,
+             *depth_step = access_along(read, rhs->arguments[1], 0).stride;
+  if (!column_step || !depth_step ||
+      access_offset(read) != expr_add(expr_mul(column_step, index_expr(rhs->arguments[0])),
+                                      expr_mul(depth_step, index_expr(rhs->arguments[1]))))
+    return false;
+  int64_t size = element_bytes(table->type->element), columns = extents[0]->constant,
+          depth = extents[1]->constant;
+  byte_span own = bytes_of(access_target(read)), other = bytes_of(table);
+  if (column_step->constant < 0 || depth_step->constant < 0 ||
+      (size_t)(((columns - 1) * column_step->constant + (depth - 1) * depth_step->constant) * size) >=
+          own.size)
+    return false;
+  if (own.data == other.data && expr_is(depth_step, 1) && expr_is(column_step, depth)) return true;
+  for (int64_t column = 0; column < columns; column++)
+    for (int64_t k = 0; k < depth; k++)
+      if (memcmp(other.data + (column * depth + k) * size,
+                 own.data + (column * column_step->constant + k * depth_step->constant) * size,
+                 (size_t)size) != 0)
+        return false;
+  return true;
+}
+
+static void share_with_lookups(const ir_op_list *lookups, const ir_block *rhs, ir_value *packed, int width) {
+  VEC_FOR_EACH (lookup, lookups) {
+    if ((*lookup)->is_erased || !ir_defined_by(access_target(*lookup), OP_CONSTANT) ||
+        !equals_rhs(access_target(*lookup), rhs))
+      continue;
+    const expr *at[IR_MAX_RANK];
+    access_indices(*lookup, at);
+    access_retarget(*lookup, packed,
+                    (const expr *[]){expr_div_int(at[0], width), at[1], expr_mod_int(at[0], width)});
+    /* The packing needs only its constant, its destination and itself, which all go to the top. */
+    ir_op *moved[] = {packed->op, ir_operand(packed->op, 0)->op,
+                      access_target(ir_operand(rhs->last, 0)->op)->op};
+    for (size_t i = 0; i < COUNT_OF(moved); i++)
+      ir_insert(moved[i], packed->op->block, packed->op->block->first);
+  }
+}
+
+static void pack(ir_op *op, int width, const ir_op_list *lookups) {
   core_space space = core_space_of(op);
   const dim_list *column_extents = &space.groups[GROUP_COLUMNS];
   const expr *columns = dim_list_product(op->context, column_extents);
@@ -58,6 +115,8 @@ static void pack(ir_op *op, int width) {
     if (!expr_is_constant(extents[i])) return;
 
   ir_value *packed = build_packed(op, &space, columns, width);
+  if (width && !space.groups[GROUP_BATCH].count && column_extents->count == 1)
+    share_with_lookups(lookups, rhs, packed, width);
   core_space point = core_point_of(rhs);
   const expr *column = expr_linearize(columns->pool, point.groups[GROUP_COLUMNS].at, column_extents->at,
                                       column_extents->count);
@@ -70,7 +129,14 @@ static void pack(ir_op *op, int width) {
 }
 
 void pack_weights(ir_op *module, const pass_options *options) {
-  ir_op_list ops = ir_collect(module);
+  ir_op_list ops = ir_collect(module), lookups = {0};
+  VEC_FOR_EACH (op, &ops) {
+    const ir_value *table = (*op)->opcode == OP_EXTRACT ? access_target(*op) : NULL;
+    if (table && ir_defined_by(table, OP_CONSTANT) && bytes_of(table).size >= MIN_SHARED_TABLE_BYTES &&
+        ir_enclosing(*op, OP_MAP) && ir_defined_by(ir_operand(*op, 1), OP_CHECKED_INDEX))
+      VEC_PUSH(module->context->arena, &lookups, *op);
+  }
   VEC_FOR_EACH (op, &ops)
-    if ((*op)->opcode == OP_CONTRACT && !ir_get_attr(*op, "packed")) pack(*op, options->target->panel_width);
+    if ((*op)->opcode == OP_CONTRACT && !ir_get_attr(*op, "packed"))
+      pack(*op, options->target->panel_width, &lookups);
 }

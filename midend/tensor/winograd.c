@@ -14,7 +14,9 @@
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
-enum { WINDOW = 3, MAX_SIDE = 6, MAX_EPILOGUE_ARITHMETIC = 40 };
+#include <math.h>
+
+enum { WINDOW = 3, MAX_SIDE = 6, MAX_EPILOGUE_ARITHMETIC = 40, MIN_CHARGED_CHANNELS = 32 };
 
 /* In one dimension: outputs = output * ((weight * window) .* (input * inputs)). */
 typedef struct transforms {
@@ -108,9 +110,9 @@ static double estimate_cycles(const convolution *c, int tile) {
   double positions = (tile + WINDOW - 1) * (tile + WINDOW - 1), weights = positions * channels * columns;
   double products = (count + spare_rows) * weights / products_per_cycle;
   double streaming = weights * sizeof(float) / memory_bytes_per_cycle;
-  double transforming =
-      tile == 1 ? 0 : count * positions * (channels + columns) * cycles_per_transformed_element;
-  return (products > streaming ? products : streaming) + transforming;
+  double transformed = fmax(channels, MIN_CHARGED_CHANNELS) + fmax(columns, MIN_CHARGED_CHANNELS);
+  double transforming = tile == 1 ? 0 : count * positions * transformed * cycles_per_transformed_element;
+  return fmax(products, streaming) + transforming;
 }
 
 static ir_value *build_combination(ir_builder *b, const double *coefficients, ir_value *const *values,

@@ -1,0 +1,138 @@
+#include "midend/kernel/blocked/map_schedule.h"
+
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/kernel/blocked/sweep.h"
+#include "midend/tensor/region_facts.h"
+
+enum {
+  WORKGROUP_WORK = 1 << 17, /* scalar instructions: enough to hide the cost of handing a workgroup out */
+  SHORT_BODY = 24,
+  MAX_WINDOW_TAPS = 11
+};
+
+static void append_dim(dim_run *run, int position, const expr *extent) {
+  run->positions[run->extents.count] = position;
+  run->extents.at[run->extents.count++] = extent;
+}
+
+/* Whether every access moves along `outer` by a whole run of `inner`, so that the two are one dimension. */
+static bool can_merge(const ir_op *op, ir_value *outer, ir_value *inner, const expr *inner_extent) {
+  IR_WALK (nested, op) {
+    if (ir_has_trait(nested, TRAIT_INDEXED)) {
+      const expr *slow = access_along(nested, outer, 0).stride, *fast = access_along(nested, inner, 0).stride;
+      if (!slow || !fast || slow != expr_mul(fast, inner_extent)) return false;
+    } else if (nested->opcode == OP_CMPI || nested->opcode == OP_INDEX_CAST) {
+      for (int i = 0; i < nested->operand_count; i++) {
+        const expr *e =
+            ir_operand(nested, i)->type->element == ELEMENT_INDEX ? index_expr(ir_operand(nested, i)) : NULL;
+        if (e && (expr_depends_on(e, index_expr(outer)) || expr_depends_on(e, index_expr(inner))))
+          return false;
+      }
+    }
+  }
+  return true;
+}
+
+dim_run split_last(const ir_op *op, dim_run *from) {
+  ir_value *const *indices = op->regions[0]->arguments;
+  int end = from->extents.count, first = end ? end - 1 : 0;
+  while (first > 0 && can_merge(op, indices[from->positions[first - 1]], indices[from->positions[first]],
+                                from->extents.at[first]))
+    first--;
+  dim_run last = {0};
+  for (int i = first; i < end; i++) append_dim(&last, from->positions[i], from->extents.at[i]);
+  from->extents.count = first;
+  return last;
+}
+
+dim_run dims_where(const ir_op *op, const bool *flags, bool wanted) {
+  const expr *extents[IR_MAX_RANK];
+  dim_run run = {0};
+  for (int i = 0, count = core_extents(op->regions[0], extents); i < count; i++)
+    if (!expr_is(extents[i], 1) && (!flags || flags[i] == wanted)) append_dim(&run, i, extents[i]);
+  return run;
+}
+
+static int count_contiguous_reads(const ir_op *reduce, ir_value *index) {
+  int count = 0;
+  IR_WALK (op, reduce) count += op->opcode == OP_LOAD && access_along(op, index, 4).kind == ACCESS_CONTIGUOUS;
+  return count;
+}
+
+static bool prefers_rows(const generator *g, const map_rows *rows) {
+  dim_run all = dims_where(g->op, NULL, true);
+  if (!rows->reductions.count) return false;
+  int last = all.extents.count ? all.positions[all.extents.count - 1] : -1;
+  if (last < 0 || !rows->is_row[last]) return true;
+  int along = 0, across = 0;
+  VEC_FOR_EACH (reduce, &rows->reductions) {
+    dim_run reduced = dims_where(*reduce, NULL, true);
+    dim_run swept = split_last(*reduce, &reduced);
+    across += count_contiguous_reads(*reduce, g->op->regions[0]->arguments[last]);
+    if (expr_estimate(dim_list_product(g->context, &swept.extents)) >= native_lanes(g->target))
+      along += count_contiguous_reads(
+          *reduce, (*reduce)->regions[0]->arguments[swept.positions[swept.extents.count - 1]]);
+  }
+  return along > across;
+}
+
+/* Scalar instructions per point of the dimensions that workgroups share out. */
+static int64_t estimate_work(const generator *g, const map_schedule *s) {
+  region_facts facts = region_facts_of(g->op->regions[0]);
+  double points = (double)expr_estimate(dim_list_product(g->context, &s->inner.extents));
+  if (s->is_along_rows) points *= (double)expr_estimate(dim_list_product(g->context, &s->vector.extents));
+  VEC_FOR_EACH (reduce, &s->rows.reductions) {
+    dim_run reduced = dims_where(*reduce, NULL, true);
+    double length = (double)expr_estimate(dim_list_product(g->context, &reduced.extents));
+    if (length > points) points = length;
+  }
+  double work = points * s->rows_together * (facts.arithmetic + facts.reads + 1);
+  return work < 1 ? 1 : work > WORKGROUP_WORK ? WORKGROUP_WORK : (int64_t)work;
+}
+
+/* Whether the next row's window reads over half of what this row's window reads. */
+static bool windows_overlap(const ir_op *reduce, ir_value *row) {
+  const ir_block *window = reduce->regions[0];
+  const expr *extents[IR_MAX_RANK];
+  int last = core_extents(window, extents) - 1;
+  if (last < 0 || !expr_is_constant(extents[last]) || extents[last]->constant > MAX_WINDOW_TAPS) return false;
+  IR_WALK (op, reduce) {
+    if (op->opcode != OP_LOAD) continue;
+    const expr *step = access_along(op, row, 0).stride,
+               *tap = access_along(op, window->arguments[last], 0).stride;
+    for (int shift = 1; step && tap && !expr_is(tap, 0) && 2 * shift < extents[last]->constant; shift++)
+      if (step == expr_mul_int(tap, shift)) return true;
+  }
+  return false;
+}
+
+static int count_rows_together(const generator *g, const map_schedule *s) {
+  int last = s->outer.extents.count - 1;
+  if (s->is_along_rows || last < 0 || s->rows.reductions.count != 1 || s->inner.extents.count ||
+      !windows_overlap(s->rows.reductions.items[0], g->op->regions[0]->arguments[s->outer.positions[last]]))
+    return 1;
+  /* Many rows leave registers for one vector each, and the prefetcher cannot follow so many short streams. */
+  const dim_list *extents = &g->space.groups[GROUP_EXTENTS];
+  bool fits_cache = expr_estimate(dim_list_product(g->context, extents)) <= g->target->l2_bytes / 2;
+  int count = fits_cache ? MAX_ROWS_TOGETHER : 2;
+  while (!expr_is_multiple(s->outer.extents.at[last], count)) count--;
+  return count;
+}
+
+map_schedule choose_map_schedule(const generator *g) {
+  map_schedule s = {.rows = map_rows_of(g->op)};
+  s.is_along_rows = prefers_rows(g, &s.rows);
+  s.outer = dims_where(g->op, s.rows.reductions.count ? s.rows.is_row : NULL, true);
+  if (s.rows.reductions.count) s.inner = dims_where(g->op, s.rows.is_row, false);
+  s.vector = split_last(g->op, s.is_along_rows ? &s.inner : &s.outer);
+  s.rows_together = count_rows_together(g, &s);
+
+  /* Several vectors at once give the processor independent work, and share the tests for edges. */
+  const expr *length = dim_list_product(g->context, &s.vector.extents);
+  bool is_short = region_facts_of(g->op->regions[0]).arithmetic <= SHORT_BODY;
+  int vectors = s.rows_together > 4 ? 1 : s.rows_together <= 2 && is_short && s.rows.reductions.count ? 4 : 2;
+  s.width = s.is_along_rows || expr_is(length, 1) ? 1 : lanes_dividing(g->target, length, vectors);
+  s.piece = (WORKGROUP_WORK / estimate_work(g, &s) + s.width - 1) / s.width * s.width;
+  return s;
+}

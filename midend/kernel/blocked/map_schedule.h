@@ -1,0 +1,34 @@
+/* How a map's dimensions are dealt to workgroups, vectors and loops. */
+#ifndef MIDEND_KERNEL_BLOCKED_MAP_SCHEDULE_H
+#define MIDEND_KERNEL_BLOCKED_MAP_SCHEDULE_H
+
+#include "midend/kernel/generator.h"
+
+enum { MAX_ROWS_TOGETHER = 8 };
+
+/* Some of a region's dimensions, run as one. */
+typedef struct dim_run {
+  dim_list extents;
+  int positions[IR_MAX_RANK];
+} dim_run;
+
+typedef struct map_schedule {
+  map_rows rows;
+  bool is_along_rows;
+  dim_run outer;     /* shared out among workgroups */
+  dim_run vector;    /* swept with vectors */
+  dim_run inner;     /* looped over after the reductions */
+  int rows_together; /* consecutive points of `outer`, of which it divides the last extent */
+  int width;         /* lanes, when sweeping across points */
+  int64_t piece;     /* points of `vector` in a workgroup */
+} map_schedule;
+
+map_schedule choose_map_schedule(const generator *g);
+
+/* The dimensions of a map or a reduction whose flag is as wanted, or all with no flags; never those of
+ * size 1. */
+dim_run dims_where(const ir_op *op, const bool *flags, bool wanted);
+/* Moves the last dimension of `from`, with those before it that merge with it, into a run of their own. */
+dim_run split_last(const ir_op *op, dim_run *from);
+
+#endif
