@@ -76,19 +76,19 @@ const expr *size_require_equal(node *n, const expr *a, const expr *b, const char
   return plainer;
 }
 
+/* The size of a fixed table, or what is left of it after an offset: 512, or 512 - past. */
+static bool is_table_room(const expr *e) {
+  for (int i = 0; i < expr_term_count(e); i++)
+    if (expr_term_at(e, i).coefficient > 0) return false;
+  return e->constant > 1;
+}
+
 /* A slice of a fixed table, such as position ids, has the size min(seq, 512). This gives seq back. */
 static const expr *without_clamps(const expr *e) {
-  if (e->kind == EXPR_SUM) {
-    const expr *sum = expr_constant(e->pool, e->constant);
-    for (int i = 0; i < e->count; i++)
-      sum = expr_add(sum, expr_mul_int(without_clamps(e->operands[i]), e->coefficients[i]));
-    return sum;
-  }
   if (e->kind != EXPR_MIN && e->kind != EXPR_MAX) return e;
   const expr *a = without_clamps(e->operands[0]), *b = without_clamps(e->operands[1]);
   if (e->kind == EXPR_MAX) return expr_max(a, b);
-  if (expr_is_constant(e->operands[0]) && a->constant > 1) return b;
-  return expr_is_constant(e->operands[1]) && b->constant > 1 ? a : expr_min(a, b);
+  return is_table_room(a) ? b : is_table_room(b) ? a : expr_min(a, b);
 }
 
 /* Whether an axis of `size` may be a 1 that is repeated to match `other`. Sizes that differ only by a clamp

@@ -121,3 +121,24 @@ def test_a_reshape_that_does_not_divide_is_an_error(cpu_compiler):
     g.output(g.op("Reshape", g.input("x", ["n"]), [-1, 4], name="fours"))
     module = cpu_compiler.check(g, {"x": coordinates(8)})
     assert "fours" in module.error({"x": coordinates(9)})
+
+
+def test_a_position_table_is_sliced_after_a_cache(cpu_compiler):
+    g = Graph()
+    x = g.input("x", ["seq"])
+    past = g.op("Shape", g.input("cache", ["past"]))
+    g.output(g.op("Add", x, g.op("Slice", coordinates(16), past, g.op("Add", past, g.op("Shape", x)))))
+    module = cpu_compiler.check(
+        g, *({"x": normal(seq), "cache": normal(past)} for seq, past in [(3, 0), (1, 15)])
+    )
+    assert output_shapes(module) == [["seq"]]
+    module.error({"x": normal(2), "cache": normal(16)})
+
+
+def test_a_long_chain_of_slices(cpu_compiler):
+    g = Graph()
+    x = g.input("x", ["n"])
+    for _ in range(20):
+        x = g.op("Slice", g.op("Slice", x, [1], [2**63 - 1]), [0], [-1])
+    g.output(x)
+    cpu_compiler.check(g, {"x": coordinates(47)}, {"x": coordinates(9)})

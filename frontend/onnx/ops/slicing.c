@@ -6,21 +6,31 @@ static const int64_t beyond_any_size = INT64_C(1) << 48;
 
 static bool is_single_step(int64_t step) { return step >= beyond_any_size || step <= -beyond_any_size; }
 
-/* A position that may count from the end, moved into [low, high]. */
-static const expr *clamp_position(node *n, const expr *position, const expr *size, const expr *low,
-                                  const expr *high) {
-  if (position->min >= beyond_any_size) return high;
-  if (position->max <= -beyond_any_size) return size_min(n, low, high);
-  position = expr_add(position, expr_mul(size, size_less(n, position, size_of(n, 0))));
-  return size_min(n, size_max(n, position, low), high);
+/* Counts a negative position from the end. The result may still lie outside the axis. */
+static const expr *absolute_position(node *n, const expr *position, const expr *size) {
+  if (position->min >= beyond_any_size) return size;
+  if (position->max <= -beyond_any_size) return size_of(n, -1);
+  return expr_add(position, expr_mul(size, size_less(n, position, size_of(n, 0))));
+}
+
+/* min(end, size) - max(start, 0), as a minimum of differences. Terms then cancel, so `size` appears once
+ * and a chain of slices does not double its expression at each link. */
+static const expr *forward_span(node *n, const expr *start, const expr *end, const expr *size) {
+  const expr *last = size_min(n, end, size), *first = size_max(n, start, size_of(n, 0));
+  bool is_end_open = last != end && last != size, is_start_open = first != start && !expr_is(first, 0);
+  if (is_end_open) return expr_min(forward_span(n, start, end, end), forward_span(n, start, size, size));
+  return is_start_open ? expr_min(expr_sub(last, start), last) : expr_sub(last, first);
 }
 
 static void slice_axis(node *n, const expr *start, const expr *end, int64_t step, const expr **size,
                        const expr **out_first) {
-  const expr *zero = size_of(n, 0), *last = step > 0 ? *size : expr_add_int(*size, -1);
-  *out_first = clamp_position(n, start, *size, zero, last);
-  end = clamp_position(n, end, *size, size_of(n, step > 0 ? 0 : -1), last);
-  const expr *span = step > 0 ? expr_sub(end, *out_first) : expr_sub(*out_first, end);
+  const expr *zero = size_of(n, 0);
+  start = absolute_position(n, start, *size);
+  end = absolute_position(n, end, *size);
+  *out_first = size_max(n, start, zero);
+  if (step < 0) *out_first = size_min(n, *out_first, expr_add_int(*size, -1));
+  const expr *span =
+      step > 0 ? forward_span(n, start, end, *size) : expr_sub(*out_first, size_max(n, end, size_of(n, -1)));
   span = size_max(n, span, zero);
   *size = is_single_step(step) ? expr_min_int(span, 1) : expr_ceil_div_int(span, step > 0 ? step : -step);
 }
