@@ -76,7 +76,9 @@ class Section:
 @contextmanager
 def child(command: list[str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
     """A process that ends, with all that it has started, when the block does."""
-    environment = os.environ | {"TILEWRIGHT_BUILD": str(BUILD)}
+    # The bundle carries pytest in python/.
+    search_path = filter(None, [os.environ.get("PYTHONPATH"), str(ROOT / "python")])
+    environment = os.environ | {"TILEWRIGHT_BUILD": str(BUILD), "PYTHONPATH": os.pathsep.join(search_path)}
     with (
         log.open("w") as errors,
         subprocess.Popen(

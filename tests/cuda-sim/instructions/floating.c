@@ -17,8 +17,8 @@
 
 /* A NaN loses to a number, and -0 is less than +0. */
 #define IS_NEGATIVE(x) (MATH(copysign, x)(1, x) < 0)
-#define LESSER ((a < b) | (b != b) | ((a == b) & IS_NEGATIVE(a)) ? a : b)
-#define GREATER ((a > b) | (b != b) | ((a == b) & IS_NEGATIVE(b)) ? a : b)
+#define LESSER (((a < b) | (b != b) | ((a == b) & IS_NEGATIVE(a))) ? a : b)
+#define GREATER (((a > b) | (b != b) | ((a == b) & IS_NEGATIVE(b))) ? a : b)
 
 // clang-format off
 BOTH(add, a + b)
@@ -31,8 +31,8 @@ BOTH(absolute, MATH(fabs, a)(a))
 BOTH(copy_sign, MATH(copysign, a)(b, a))
 BOTH(minimum, LESSER)
 BOTH(maximum, GREATER)
-BOTH(minimum_nan, (a != a) | (b != b) ? NAN : LESSER)
-BOTH(maximum_nan, (a != a) | (b != b) ? NAN : GREATER)
+BOTH(minimum_nan, ((a != a) | (b != b)) ? NAN : LESSER)
+BOTH(maximum_nan, ((a != a) | (b != b)) ? NAN : GREATER)
 BOTH(reciprocal, 1 / a)
 BOTH(root, MATH(sqrt, a)(a))
 BOTH(reciprocal_root, 1 / MATH(sqrt, a)(a))
