@@ -5,7 +5,10 @@
  *   %parts = tw.contract batch = [9], rows = [49], columns = [512], depth = [512]
  *   tw.map (%m, %n) { %sum = tw.reduce [9] (%part) { %parts[%part, %m, %n] } ... }
  *
- * The parts are added in a kernel of their own and not by atomics, so every run gives the same bits. */
+ * So is a long reduction in a map of few points. The parts are combined in a kernel of their own and not by
+ * atomics, so every run gives the same bits. */
+#include "midend/ir/clone.h"
+#include "midend/ir/index.h"
 #include "midend/passes.h"
 #include "midend/tensor/regroup.h"
 
@@ -14,7 +17,11 @@ enum {
   MIN_DEPTH = 1024, /* below this the second launch costs more than it saves */
   MIN_PART_DEPTH = 256,
   MAX_PARTS = 16,
-  DEPTH_STEP = 32 /* what a part of the innermost dimension stays a multiple of */
+  DEPTH_STEP = 32,   /* what a part of the innermost dimension stays a multiple of */
+  MIN_LENGTH = 8192, /* of a reduction */
+  MIN_PART_LENGTH = 512,
+  RUN_STEP = 4
+
 };
 
 static const expr *group_size(const ir_op *op, const core_space *space, dim_group group) {
@@ -35,15 +42,33 @@ static int64_t wanted_parts(const ir_op *op, const core_space *space, const targ
 }
 
 /* How many ways each dimension is cut. Outer ones go first, which keeps the contiguous runs long. */
-static dim_list choose_cuts(ir_context *context, const dim_list *depths, int64_t parts) {
+static dim_list choose_cuts(ir_context *context, const dim_list *depths, int64_t parts, int step) {
   dim_list cuts = {.count = depths->count};
   for (int i = 0; i < depths->count; i++) {
-    int64_t ways = parts, unit = i == depths->count - 1 ? DEPTH_STEP : 1;
+    int64_t ways = parts, unit = i == depths->count - 1 ? step : 1;
     while (ways > 1 && depths->at[i]->constant % (ways * unit)) ways--;
     cuts.at[i] = ir_int(context, ways);
     parts /= ways;
   }
   return cuts;
+}
+
+/* The extents of one part, without those that the cuts leave at 1. */
+static dim_list part_extents(const dim_list *whole, const dim_list *cuts) {
+  dim_list extents = {0};
+  for (int i = 0; i < cuts->count; i++)
+    if (whole->at[i] != cuts->at[i]) extents.at[extents.count++] = expr_div(whole->at[i], cuts->at[i]);
+  return extents;
+}
+
+/* Where the point `within` a part lies in the whole. */
+static dim_list point_in_whole(const dim_list *whole, const dim_list *cuts, const expr *part,
+                               const expr *const *within) {
+  dim_list point = dim_list_delinearize(cuts, part);
+  for (int i = 0; i < cuts->count; i++)
+    if (whole->at[i] != cuts->at[i])
+      point.at[i] = expr_add(expr_mul(point.at[i], expr_div(whole->at[i], cuts->at[i])), *within++);
+  return point;
 }
 
 static void append(dim_list *list, const dim_list *more) {
@@ -60,15 +85,10 @@ static dim_list result_list(const core_space *point) {
 static void inline_operand(const ir_op *op, const ir_op *partial, int region, const dim_list *cuts) {
   core_space extents = core_space_of(op), point = core_point_of(partial->regions[region]);
   dim_list *batch = &point.groups[GROUP_BATCH], within = point.groups[GROUP_DEPTH];
-  dim_list part = dim_list_delinearize(cuts, batch->at[0]);
+  point.groups[GROUP_DEPTH] = point_in_whole(&extents.groups[GROUP_DEPTH], cuts, batch->at[0], within.at);
   batch->count--;
   for (int i = 0; i < batch->count; i++) batch->at[i] = batch->at[i + 1];
-  point.groups[GROUP_DEPTH].count = cuts->count;
-  for (int i = 0, next = 0; i < cuts->count; i++) {
-    const expr *length = expr_div(extents.groups[GROUP_DEPTH].at[i], cuts->at[i]);
-    const expr *start = expr_mul(part.at[i], length);
-    point.groups[GROUP_DEPTH].at[i] = expr_is(length, 1) ? start : expr_add(start, within.at[next++]);
-  }
+
   ir_builder b = builder_at_end(partial->regions[region]);
   ir_value *element = core_inline_region(&b, op->regions[region], &point, NULL);
   end_region_with(&b, &element, 1);
@@ -78,12 +98,7 @@ static ir_value *build_parts(ir_op *op, const dim_list *cuts) {
   core_space whole = core_space_of(op), space = whole;
   space.groups[GROUP_BATCH] = (dim_list){1, {dim_list_product(op->context, cuts)}};
   append(&space.groups[GROUP_BATCH], &whole.groups[GROUP_BATCH]);
-  dim_list *depths = &space.groups[GROUP_DEPTH];
-  depths->count = 0;
-  for (int i = 0; i < cuts->count; i++) {
-    const expr *length = expr_div(whole.groups[GROUP_DEPTH].at[i], cuts->at[i]);
-    if (!expr_is(length, 1)) depths->at[depths->count++] = length;
-  }
+  space.groups[GROUP_DEPTH] = part_extents(&whole.groups[GROUP_DEPTH], cuts);
   ir_builder b = builder_before(op);
   ir_op *partial = build_core_op(&b, OP_CONTRACT, &space, ELEMENT_F32);
   ir_set_attr(partial, "precision", ir_get_attr(op, "precision"));
@@ -100,9 +115,17 @@ static ir_value *build_parts(ir_op *op, const dim_list *cuts) {
   return end_region(&b)->results[0];
 }
 
-static void split(ir_op *op, const dim_list *cuts) {
-  ir_value *parts = build_parts(op, cuts);
+static void split_contraction(ir_op *op, const target *machine) {
+  const ir_block *epilogue = core_epilogue(op);
+  if (epilogue->arguments[epilogue->argument_count - 1]->type->element != ELEMENT_F32) return;
   core_space point = core_space_of(op);
+  int64_t wanted = wanted_parts(op, &point, machine);
+  if (wanted < 2) return;
+  dim_list cuts = choose_cuts(op->context, &point.groups[GROUP_DEPTH], wanted, DEPTH_STEP);
+  if (expr_is(dim_list_product(op->context, &cuts), 1)) return;
+
+  ir_value *parts = build_parts(op, &cuts);
+
   const expr *indices[IR_MAX_RANK], **next = indices + 1;
   ir_builder b = builder_before(op);
   begin_map(&b, parts->type->dims + 1, parts->type->rank - 1, next);
@@ -110,22 +133,69 @@ static void split(ir_op *op, const dim_list *cuts) {
     for (int i = 0; i < point.groups[group].count; i++) point.groups[group].at[i] = *next++;
   begin_reduce(&b, OP_ADDF, parts->type->dims, 1, indices);
   ir_value *sum = end_region_yielding(&b, build_load(&b, parts, indices));
-  core_inline_region(&b, core_epilogue(op), &point, sum);
+  core_inline_region(&b, epilogue, &point, sum);
   ir_set_attr(op, "precision", NULL);
   core_hand_over(op, end_region(&b));
+}
+
+/* The map's first reduction, if the ops before it only compute values. */
+static ir_op *leading_reduction(const ir_op *map) {
+  IR_FOR_EACH_OP (op, map->regions[0]) {
+    if (op->opcode == OP_REDUCE) return op;
+    if (op->region_count || op->result_count == 0) break;
+  }
+  return NULL;
+}
+
+/* A tensor of each part's reduction, at each point of the map. */
+static ir_value *build_reduced_parts(ir_op *map, const ir_op *reduce, const dim_list *cuts) {
+  core_space space = core_space_of(map), reduced = core_space_of(reduce);
+  dim_list dims = {1, {dim_list_product(map->context, cuts)}};
+  dim_list extents = part_extents(&reduced.groups[GROUP_EXTENTS], cuts);
+  append(&dims, &space.groups[GROUP_EXTENTS]);
+  const expr *indices[IR_MAX_RANK], *within[IR_MAX_RANK];
+  ir_builder b = builder_before(map);
+  ir_mapping mapping = {.pool = map->context->arena};
+  begin_map(&b, dims.at, dims.count, indices);
+  for (int i = 1; i < dims.count; i++)
+    map_put(&mapping, map->regions[0]->arguments[i - 1], build_index(&b, indices[i]));
+  for (const ir_op *op = map->regions[0]->first; op != reduce; op = op->next) ir_clone(&b, op, &mapping);
+
+  begin_reduce(&b, reduce_combiner(reduce), extents.at, extents.count, within);
+  dim_list point = point_in_whole(&reduced.groups[GROUP_EXTENTS], cuts, indices[0], within);
+  for (int i = 0; i < point.count; i++)
+    map_put(&mapping, reduce->regions[0]->arguments[i], build_index(&b, point.at[i]));
+  ir_value *element = ir_inline_block(&b, reduce->regions[0], &mapping);
+  return end_map(&b, end_region_yielding(&b, element));
+}
+
+static void split_reduction(ir_op *map, const target *machine) {
+  ir_op *reduce = leading_reduction(map);
+  if (!reduce || ir_get_attr(map, "fold") || map->regions[0]->argument_count == IR_MAX_RANK) return;
+  core_space space = core_space_of(map), reduced = core_space_of(reduce);
+  const expr *length = group_size(map, &reduced, GROUP_EXTENTS),
+             *points = group_size(map, &space, GROUP_EXTENTS);
+  if (!expr_is_constant(length) || length->constant < MIN_LENGTH || points->max > machine->compute_units)
+    return;
+  int64_t wanted = length->constant / MIN_PART_LENGTH, filling = (int64_t)4 * machine->compute_units;
+  dim_list cuts = choose_cuts(map->context, &reduced.groups[GROUP_EXTENTS],
+                              wanted < filling ? wanted : filling, RUN_STEP);
+  if (expr_is(dim_list_product(map->context, &cuts), 1)) return;
+
+  ir_value *parts = build_reduced_parts(map, reduce, &cuts);
+  core_space point = core_point_of(map->regions[0]);
+  dim_list indices = {.count = 1};
+  append(&indices, &point.groups[GROUP_EXTENTS]);
+  ir_builder b = builder_before(reduce);
+  begin_reduce(&b, reduce_combiner(reduce), parts->type->dims, 1, indices.at);
+  ir_replace_op(reduce, end_region_yielding(&b, build_load(&b, parts, indices.at)));
 }
 
 void split_depth(ir_op *module, const pass_options *options) {
   if (!options->target || options->target->max_threads == 1) return;
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops) {
-    if ((*op)->opcode != OP_CONTRACT) continue;
-    const ir_block *epilogue = core_epilogue(*op);
-    if (epilogue->arguments[epilogue->argument_count - 1]->type->element != ELEMENT_F32) continue;
-    core_space space = core_space_of(*op);
-    int64_t parts = wanted_parts(*op, &space, options->target);
-    if (parts < 2) continue;
-    dim_list cuts = choose_cuts((*op)->context, &space.groups[GROUP_DEPTH], parts);
-    if (!expr_is(dim_list_product((*op)->context, &cuts), 1)) split(*op, &cuts);
+    if ((*op)->opcode == OP_CONTRACT) split_contraction(*op, options->target);
+    if ((*op)->opcode == OP_MAP) split_reduction(*op, options->target);
   }
 }

@@ -1,5 +1,7 @@
 """What stands in for speed without a card: the simulator's counts, beside those of Triton's kernels."""
 
+import re
+
 import gpu_graphs as graphs
 import numpy as np
 import pytest
@@ -58,6 +60,12 @@ def test_pipeline_takes_one_barrier_a_step(count):
     (launch,) = count(graphs.matmul(1024, 1024, 128, np.float16))
     warps, steps = 4 * np.prod(launch["grid"]), 128 // 32
     assert launch["barriers"] == warps * steps
+
+
+def test_convolution_copies_asynchronously_and_never_divides(check):
+    module = check(graphs.convolutions(1, 96, 64, 15, 3, 2), "cuda:sm_80", "f16").path.read_bytes()
+    assert b"cp.async" in module
+    assert not re.search(rb"\s(div|rem)\.[su]", module)
 
 
 @pytest.mark.parametrize(("rows", "variant"), [(1, "_row"), (2, "_32x"), (2049, "_128x128")])

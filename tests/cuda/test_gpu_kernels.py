@@ -130,6 +130,14 @@ def test_reduction_of_other_types(check, target, dtype, axis):
 
 
 @every_device
+@pytest.mark.parametrize(("shape", "axes"), [((100000,), [0]), ((3, 112, 112), [1, 2]), ((9000, 5), [0])])
+def test_long_reduction_is_split(check, target, shape, axes):
+    x = normal(*shape) + 1
+    graph = graphs.one_op("ReduceMean", x, x.astype(float).mean(tuple(axes)), axes, keepdims=0)
+    assert check(graph, target).dispatches() == 2
+
+
+@every_device
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, np.int64])
 def test_transpose(check, target, dtype):
     x = (normal(3, 45, 70) * 30).astype(dtype)

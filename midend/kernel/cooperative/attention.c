@@ -16,7 +16,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { STAGES = 2, HELD_QUERY_BYTES = 256 /* of a row, that stay in registers */ };
+enum { STAGES = 2, MAX_HEAD_SIZE = 256 };
 
 /* Tiles of scores, largest first. */
 static const product_schedule matrix_tiles[] = {
@@ -34,8 +34,8 @@ typedef struct attention {
 
 static int padded_extent(const generator *g, dim_group group, int unit) {
   const expr *extent = dim_list_product(g->context, &g->space.groups[group]);
-  if (!expr_is_constant(extent) || extent->constant > 256)
-    ir_fail(g->op, TW_UNSUPPORTED, "attention needs a fixed head size of at most 256, not %s",
+  if (!expr_is_constant(extent) || extent->constant > MAX_HEAD_SIZE)
+    ir_fail(g->op, TW_UNSUPPORTED, "attention needs a fixed head size of at most %d, not %s", MAX_HEAD_SIZE,
             expr_describe(extent));
   return extent->constant ? ((int)extent->constant + unit - 1) / unit * unit : unit;
 }
@@ -58,6 +58,15 @@ static attention describe_attention(generator *g) {
                      .columns = padded_extent(g, GROUP_COLUMNS, matrix ? 16 : 8)};
 }
 
+/* Those of the scores and the result, and those that a mask with a line for each row is loaded into. */
+static int sum_registers(const attention *a, product_schedule tile) {
+  const ir_block *score = a->g->op->regions[ATTENTION_SCORE];
+  bool has_row_mask =
+      access_step(main_access(score, OP_LOAD), innermost_index(score, GROUP_ROWS)) != STEP_INVARIANT;
+  int keys = tile.size[SIDE_COLUMNS], per_row = keys + a->columns + (has_row_mask ? keys / 2 : 0);
+  return tile.size[SIDE_ROWS] * per_row / product_threads(a->g->target, a->matrix, tile);
+}
+
 static bool fits_target(const attention *a, product_schedule tile) {
   const target *machine = a->g->target;
   int rows = tile.size[SIDE_ROWS], keys = tile.size[SIDE_COLUMNS],
@@ -67,7 +76,7 @@ static bool fits_target(const attention *a, product_schedule tile) {
   if (!a->matrix) bytes += tile_bytes(&a->weights, rows, keys, 1);
   if (machine->subgroup_size < tile.parts[SIDE_COLUMNS]) /* the partial maxima and totals of each row */
     bytes += (int64_t)2 * rows * tile.parts[SIDE_COLUMNS] * element_bytes(ELEMENT_F32);
-  int registers = rows * (keys + a->columns) / threads + tile_registers(&a->key, keys, a->depth, threads) +
+  int registers = sum_registers(a, tile) + tile_registers(&a->key, keys, a->depth, threads) +
                   tile_registers(&a->value, a->columns, keys, threads);
   return threads <= machine->max_threads && bytes <= machine->shared_bytes &&
          registers <= machine->vector_registers * 3 / 5;
@@ -260,13 +269,23 @@ static int start_softmax(softmax *s) {
   return count;
 }
 
+/* Whether its fragments can stay in registers from step to step. */
+static bool has_room_for_query(const softmax *s, const pipeline *p) {
+  const attention *a = s->a;
+  int registers = sum_registers(a, s->scores.schedule) + p->fixed->outer * a->depth *
+                                                             element_bytes(a->query.element) /
+                                                             element_bytes(ELEMENT_F32) / p->threads;
+
+  return registers <= a->g->target->vector_registers * 2 / 3;
+}
+
 static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
   const attention *a = s->a;
   const shared_tile *query = p->fixed, *key = p->tiles[0];
   int count = start_softmax(s);
   start_pipeline(p);
-  ir_value **held_query[HELD_QUERY_BYTES];
-  bool holds_query = a->matrix && a->depth * element_bytes(a->query.element) <= HELD_QUERY_BYTES;
+  ir_value **held_query[MAX_HEAD_SIZE];
+  bool holds_query = a->matrix && has_room_for_query(s, p);
   for (int k = 0; holds_query && k < a->depth; k += a->matrix->k)
     held_query[k] = load_fragments(&s->scores, SIDE_ROWS, query, k);
 

@@ -2,8 +2,10 @@
 
 enum {
   USUAL_THREADS = 128,
-  MOST_THREADS = 256,
+  FILLING_THREADS = 256, /* that keep a compute unit busy */
+  MOST_THREADS = 512,
   COALESCED_THREADS = 32, /* neighbours whose accesses merge into whole cache lines */
+  SECTOR_THREADS = 8,     /* and into whole sectors, which is enough where workgroups are scarce */
   MAX_FAN_IN = 16,        /* partial results that a thread reads from shared memory in one round */
   MAX_UNROLLED = 8
 };
@@ -12,13 +14,15 @@ static int at_most(int value, int limit) { return value < limit ? value : limit;
 
 team_schedule choose_teams(const target *machine, int64_t rows, int64_t runs, bool is_row_contiguous) {
   int most = at_most(MOST_THREADS, machine->max_threads);
-  int64_t filling_size = (int64_t)machine->compute_units * most / (rows > 0 ? rows : 1);
+  int64_t filling_size = (int64_t)machine->compute_units * FILLING_THREADS / (rows > 0 ? rows : 1);
   team_schedule s = {.size = 1, .stride = 1};
   if (is_row_contiguous) {
     while (s.size < at_most(COALESCED_THREADS, most) && 2 * s.size <= runs) s.size *= 2;
     while (s.size < most && runs > s.size * (s.size < filling_size ? 4 : 16)) s.size *= 2;
   } else {
-    while (s.stride < at_most(COALESCED_THREADS, most) && s.stride < rows) s.stride *= 2;
+    int side_by_side =
+        rows >= (int64_t)machine->compute_units * COALESCED_THREADS ? COALESCED_THREADS : SECTOR_THREADS;
+    while (s.stride < at_most(side_by_side, most) && s.stride < rows) s.stride *= 2;
     while (s.size * s.stride < most && s.size < filling_size && runs >= 16 * s.size) s.size *= 2;
   }
   s.threads = at_most(USUAL_THREADS, most);
