@@ -1,8 +1,9 @@
 #include "driver/compile.h"
 
 #include "driver/descriptor.h"
+#include "driver/explain.h"
 #include "driver/model_source.h"
-#include "midend/pass_manager.h"
+#include "driver/recorded_options.h"
 #include "runtime/options.h"
 
 #include <string.h>
@@ -16,13 +17,6 @@ typedef struct compile_job {
   size_t size;
 } compile_job;
 
-static precision parse_precision(arena *pool, const char *name) {
-  precision chosen;
-  if (!find_precision(name, &chosen))
-    arena_fail(pool, TW_BAD_INPUT, "unknown precision '%s'; use f32, tf32, f16 or bf16", name);
-  return chosen;
-}
-
 /* A precision is a permission, which a target takes up only where its matrix instructions gain by it. */
 static precision precision_used(const target *machine, precision allowed) {
   for (int i = 0; i < machine->matrix_shape_count; i++)
@@ -31,30 +25,33 @@ static precision precision_used(const target *machine, precision allowed) {
 }
 
 module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
-                             const resolved_targets *targets) {
-  pass_manager manager = {.options = {.precision = parse_precision(pool, options->precision),
-                                      .keep_f32 = options->keep_f32,
-                                      .keep_f32_count = options->keep_f32_count},
-                          .disabled = options->disabled_passes,
-                          .disabled_count = options->disabled_pass_count,
-                          .dump_folder = options->dump_folder};
-  check_disabled_passes(pool, &manager);
+                             const resolved_targets *given_targets) {
   ir_op *module = read_model(ir_context_create(pool), model_path, options);
+  const resolved_targets targets =
+      given_targets ? *given_targets : targets_for(module, options->targets, model_path);
+  pass_manager manager = {0};
+  configure_passes(pool, &manager, options, module);
+  record_options(module, &manager, &targets);
+  copy_notes copies = {0};
+  if (options->explain_copies) watch_copies(&manager, &copies);
   const model_signature signature = read_signature(ir_entry_function(module));
-  run_shared_pipeline(&manager, module);
+  run_shared_pipeline(&manager, module, model_path);
 
   module_writer *writer = module_writer_create(pool);
   add_section(writer, SECTION_INTERFACE, encode_signature(pool, &signature));
-  plan_summary *summaries = ARENA_NEW(pool, plan_summary, targets->count);
-  for (size_t i = 0; i < targets->count; i++) {
-    const target *machine = targets->items[i].machine;
+  plan_summary *summaries = ARENA_NEW(pool, plan_summary, targets.count);
+  for (size_t i = 0; i < targets.count; i++) {
+    const target *machine = targets.items[i].machine;
     const ir_op *lowered = run_target_pipeline(&manager, module, machine);
+    if (options->explain_copies)
+      options->explain_copies(explain_copies(&copies, lowered), options->explain_data);
+    if (options->explain_memory) options->explain_memory(explain_memory(lowered), options->explain_data);
     target_code code = {0};
-    targets->items[i].emitter->emit(lowered, machine, &code);
+    targets.items[i].emitter->emit(lowered, machine, &code);
     summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
     summaries[i].precision = precision_name(precision_used(machine, manager.options.precision));
   }
-  add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets->count));
+  add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets.count));
   return writer;
 }
 
@@ -68,8 +65,7 @@ static void run_job(void *argument) {
   compile_job *job = argument;
   if (job->module_path && is_same_file(job->model_path, job->module_path))
     arena_fail(job->pool, TW_BAD_INPUT, "%s: the output would replace the model", job->module_path);
-  const resolved_targets targets = resolve_targets(job->pool, job->options.targets);
-  module_writer *writer = compile_model(job->pool, job->model_path, &job->options, &targets);
+  module_writer *writer = compile_model(job->pool, job->model_path, &job->options, NULL);
   if (job->module_path)
     write_module_file(writer, job->module_path);
   else
@@ -87,8 +83,8 @@ static tw_status compile(compile_job *job, const tw_compile_options *given, tw_e
   RETURN_IF_FAILED(copy_options(given, options, sizeof *options, out_error));
   if (!has_strings(options->keep_f32, options->keep_f32_count) ||
       !has_strings(options->disabled_passes, options->disabled_pass_count) ||
-      (options->dim_count && !options->dims) || (options->shape_count && !options->shapes) ||
-      (options->const_count && !options->consts))
+      !has_strings(options->plugins, options->plugin_count) || (options->dim_count && !options->dims) ||
+      (options->shape_count && !options->shapes) || (options->const_count && !options->consts))
     return error_set(out_error, TW_BAD_INPUT,
                      "cannot compile: a list in the options has a count, but is NULL");
   job->pool = arena_create();

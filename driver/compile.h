@@ -7,9 +7,9 @@
 
 #include <tilewright/compiler.h>
 
-/* Compiles for these records and ignores options->targets, so a test can give a record of its own. The
- * runtime goes by a record's name. Fails through arena_fail. */
+/* `given_targets` is NULL, or replaces options->targets, so a test can give a record of its own. The runtime
+ * goes by a record's name. Fails through arena_fail. */
 module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
-                             const resolved_targets *targets);
+                             const resolved_targets *given_targets);
 
 #endif

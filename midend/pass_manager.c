@@ -6,17 +6,71 @@
 
 #include <string.h>
 
-void check_disabled_passes(arena *pool, const pass_manager *manager) {
+static const char import_label[] = "import", codegen_label[] = "codegen";
+
+const pass_info *find_known_pass(const pass_manager *manager, const char *name) {
+  VEC_FOR_EACH (pass, &manager->passes)
+    if (strcmp((*pass)->name, name) == 0) return *pass;
+  return NULL;
+}
+
+static const char *label_of(const pass_manager *manager, size_t step) {
+  return step < manager->steps.count ? manager->steps.items[step].label : codegen_label;
+}
+
+/* SIZE_MAX if there is none. The step after the last pass is code generation. */
+static size_t find_step(const pass_manager *manager, const char *label) {
+  for (size_t step = 0; step <= manager->steps.count; step++)
+    if (strcmp(label_of(manager, step), label) == 0) return step;
+  return SIZE_MAX;
+}
+
+static void add_steps_after(arena *pool, pass_manager *manager, const char *label) {
+  VEC_FOR_EACH (added, &manager->added)
+    if (strcmp((*added)->after, label) == 0)
+      VEC_PUSH(pool, &manager->steps, (pipeline_step){&(*added)->info, (*added)->info.name});
+}
+
+static void add_steps(arena *pool, pass_manager *manager, const char *const *names) {
+  for (; *names; names++) {
+    const pass_info *pass = find_pass(*names);
+    int run = 1;
+    VEC_FOR_EACH (step, &manager->steps) run += step->pass == pass;
+    const char *label = run == 1 ? pass->name : arena_format(pool, "%s#%d", pass->name, run);
+    VEC_PUSH(pool, &manager->steps, (pipeline_step){pass, label});
+    add_steps_after(pool, manager, label);
+  }
+}
+
+static void check_disabled_passes(arena *pool, const pass_manager *manager) {
   for (size_t i = 0; i < manager->disabled_count; i++) {
-    const pass_info *pass = find_pass(manager->disabled[i]);
+    const pass_info *pass = find_known_pass(manager, manager->disabled[i]);
     if (pass && pass->is_optional) continue;
     text optional = {.pool = pool};
-    for (size_t j = 0; j < pass_count; j++)
-      if (pass_table[j].is_optional)
-        text_format(&optional, "%s%s", optional.length ? ", " : "", pass_table[j].name);
+    VEC_FOR_EACH (other, &manager->passes)
+      if ((*other)->is_optional) text_format(&optional, "%s%s", optional.length ? ", " : "", (*other)->name);
     arena_fail(pool, TW_BAD_INPUT, "cannot disable '%s': %s; these can be disabled: %s", manager->disabled[i],
                pass ? "the pass is required" : "there is no such pass", text_string(&optional));
   }
+}
+
+void prepare_passes(arena *pool, pass_manager *manager) {
+  for (size_t i = 0; i < pass_count; i++) VEC_PUSH(pool, &manager->passes, &pass_table[i]);
+  VEC_FOR_EACH (added, &manager->added) {
+    const char *name = (*added)->info.name;
+    if (find_known_pass(manager, name) || !strcmp(name, import_label) || !strcmp(name, codegen_label))
+      arena_fail(pool, TW_BAD_INPUT, "cannot add the pass '%s': the name is taken", name);
+    VEC_PUSH(pool, &manager->passes, &(*added)->info);
+  }
+  add_steps_after(pool, manager, import_label);
+  add_steps(pool, manager, shared_pipeline);
+  manager->shared_count = manager->steps.count;
+  add_steps(pool, manager, target_pipeline);
+  VEC_FOR_EACH (added, &manager->added)
+    if (find_step(manager, (*added)->info.name) == SIZE_MAX)
+      arena_fail(pool, TW_BAD_INPUT, "the pass '%s' is to run after '%s', which is no step of the pipeline",
+                 (*added)->info.name, (*added)->after);
+  check_disabled_passes(pool, manager);
 }
 
 static void dump(pass_manager *manager, const char *stage, const ir_op *module) {
@@ -32,37 +86,90 @@ static void dump(pass_manager *manager, const char *stage, const ir_op *module) 
   file_write(pool, arena_format(pool, "%s/%s", manager->dump_folder, name), out.data, out.length);
 }
 
-static void finish_stage(pass_manager *manager, const char *stage, const ir_op *module) {
-  dump(manager, stage, module);
+static void verify_after(const char *stage, const ir_op *module, bool is_own_pass) {
   const ir_op *at_fault = module;
   const char *problem = ir_verify(module, &at_fault);
   if (problem)
-    ir_fail(at_fault, TW_INTERNAL_ERROR, "internal error: '%s' is malformed after %s: %s",
-            ir_op_name(at_fault), stage, problem);
+    ir_fail(at_fault, is_own_pass ? TW_INTERNAL_ERROR : TW_BAD_INPUT, "%s'%s' is malformed after %s: %s",
+            is_own_pass ? "internal error: " : "a plugin broke the module: ", ir_op_name(at_fault), stage,
+            problem);
+}
+
+static bool is_disabled(const pass_manager *manager, const pass_info *pass) {
+  for (size_t i = 0; i < manager->disabled_count; i++)
+    if (strcmp(manager->disabled[i], pass->name) == 0) return true;
+  return false;
+}
+
+static size_t next_step(const pass_manager *manager, const ir_op *module) {
+  const char *label = ir_get_string(module, "tw.next_pass");
+  return label ? find_step(manager, label) : SIZE_MAX;
+}
+
+static void set_next_step(const pass_manager *manager, ir_op *module, size_t step) {
+  ir_set_string(module, "tw.next_pass", label_of(manager, step));
+}
+
+static void set_target(ir_op *module, const target *machine) {
+  ir_set_attr(module, "tw.targets", NULL);
+  ir_set_string(module, "tw.target", machine->name);
 }
 
 void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module) {
-  for (size_t i = 0; i < manager->disabled_count; i++)
-    if (strcmp(manager->disabled[i], pass->name) == 0) return;
+  size_t step = next_step(manager, module);
+  if (step < manager->steps.count && manager->steps.items[step].pass == pass) {
+    set_next_step(manager, module, step + 1);
+    if (step == manager->shared_count) set_target(module, manager->options.target);
+  }
+  if (is_disabled(manager, pass)) return;
   ir_renumber(module);
-  pass->run(module, &manager->options);
-  finish_stage(manager, pass->name, module);
+  if (pass->run) {
+    pass->run(module, &manager->options);
+    dump(manager, pass->name, module); /* first, so that what went wrong can be read */
+    verify_after(pass->name, module, true);
+  } else {
+    const added_pass *added = (const added_pass *)pass;
+    added->run(added, module);
+    verify_after(pass->name, module, false); /* first, since the printer trusts its input */
+    dump(manager, pass->name, module);
+  }
+  if (manager->observe) manager->observe(manager->observer, pass->name, module);
 }
 
-static void run_passes(pass_manager *manager, const char *const *names, ir_op *module) {
-  for (; *names; names++) run_pass(manager, find_pass(*names), module);
+static void run_steps_before(pass_manager *manager, size_t end, ir_op *module) {
+  for (size_t step = next_step(manager, module); step < end; step++) {
+    set_next_step(manager, module, step);
+    run_pass(manager, manager->steps.items[step].pass, module);
+  }
 }
 
-void run_shared_pipeline(pass_manager *manager, ir_op *module) {
+static void check_place(const pass_manager *manager, const ir_op *module, const char *path) {
+  const char *label = ir_get_string(module, "tw.next_pass");
+  size_t step = find_step(manager, label);
+  if (step == SIZE_MAX)
+    arena_fail(module->context->arena, TW_BAD_INPUT,
+               "%s: tw.next_pass is '%s', which is no step of the pipeline; the dump may come from another "
+               "release, or need a plugin",
+               path, label);
+  if (step > manager->shared_count && !ir_get_attr(module, "tw.target"))
+    arena_fail(module->context->arena, TW_BAD_INPUT, "%s: a dump that resumes at '%s' needs a tw.target",
+               path, label);
+}
+
+void run_shared_pipeline(pass_manager *manager, ir_op *module, const char *path) {
   manager->options.target = NULL;
-  finish_stage(manager, "import", module);
-  run_passes(manager, shared_pipeline, module);
+  if (!ir_get_attr(module, "tw.next_pass")) set_next_step(manager, module, 0);
+  check_place(manager, module, path);
+  dump(manager, import_label, module);
+  verify_after(import_label, module, true);
+  run_steps_before(manager, manager->shared_count, module);
 }
 
-ir_op *run_target_pipeline(pass_manager *manager, const ir_op *module, const target *machine) {
-  ir_op *lowered = ir_clone_module(module);
-  ir_set_string(lowered, "tw.target", machine->name);
+ir_op *run_target_pipeline(pass_manager *manager, ir_op *module, const target *machine) {
+  ir_op *lowered = next_step(manager, module) > manager->shared_count ? module : ir_clone_module(module);
+  set_target(lowered, machine);
   manager->options.target = machine;
-  run_passes(manager, target_pipeline, lowered);
+  run_steps_before(manager, manager->steps.count, lowered);
+  ir_renumber(lowered);
   return lowered;
 }

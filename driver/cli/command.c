@@ -20,20 +20,22 @@ void usage_fail(arguments *given, const char *format, ...) {
   arena_fail(given->pool, TW_BAD_INPUT, "%s", message);
 }
 
-static flag find_flag(arguments *given, const char *name) {
+/* NULL for a pass. */
+static const flag *find_flag(arguments *given, const char *name) {
   const command *owner = given->command;
   string_list known = {0};
   for (int group = 0; group < MAX_FLAG_GROUPS; group++) {
     for (const flag *each = owner->flags[group]; each && each->name; each++) {
-      if (strcmp(each->name, name) == 0) return *each;
+      if (strcmp(each->name, name) == 0) return each;
       VEC_PUSH(given->pool, &known, each->name);
     }
   }
   for (size_t i = 0; owner->takes_passes && i < pass_count; i++) {
     const char *pass = arena_format(given->pool, "--%s", pass_table[i].name);
-    if (strcmp(pass, name) == 0) return (flag){.name = pass, .repeats = true};
+    if (strcmp(pass, name) == 0) return NULL;
     VEC_PUSH(given->pool, &known, pass);
   }
+  if (owner->takes_passes && given->loads_plugins && name[1] == '-') return NULL;
   usage_fail(given, "'%s' has no flag '%s'%s", owner->name, name,
              suggest_name(given->pool, name, known.items, known.count));
 }
@@ -41,19 +43,28 @@ static flag find_flag(arguments *given, const char *name) {
 /* Returns how many words it took. */
 static int parse_flag(arguments *given, char *const *words, int count) {
   size_t name_length = strcspn(words[0], "=");
-  flag found = find_flag(given, arena_string(given->pool, words[0], name_length));
-  bool is_joined = words[0][name_length] == '=', takes_next = found.value && !is_joined;
+  const char *name = arena_string(given->pool, words[0], name_length);
+  const flag *known = find_flag(given, name);
+  bool is_joined = words[0][name_length] == '=';
+  if (!known) {
+    VEC_PUSH(given->pool, &given->flags, (given_flag){name, words[0] + name_length + is_joined, true});
+    return 1;
+  }
+  const flag found = *known;
+  bool takes_next = found.value && !is_joined;
   if (is_joined && !found.value) usage_fail(given, "%s takes no value", found.name);
   bool has_next = count > 1 && strncmp(words[1], "--", 2) != 0;
   const char *value = is_joined ? words[0] + name_length + 1 : takes_next && has_next ? words[1] : "";
   if (found.value && !*value)
     usage_fail(given, "%s needs a value: %s %s", found.name, found.name, found.value);
   if (!found.repeats && argument_value(given, found.name)) usage_fail(given, "%s is given twice", found.name);
-  VEC_PUSH(given->pool, &given->flags, (given_flag){found.name, value});
+  VEC_PUSH(given->pool, &given->flags, (given_flag){found.name, value, false});
   return 1 + takes_next;
 }
 
 void arguments_parse(arguments *given, char *const *words, int count) {
+  for (int i = 0; i < count; i++)
+    given->loads_plugins |= strncmp(words[i], "--load-pass-plugin", strlen("--load-pass-plugin")) == 0;
   bool flags_ended = false;
   for (int i = 0; i < count;) {
     if (!flags_ended && strcmp(words[i], "--") == 0) {
@@ -105,7 +116,7 @@ int64_t argument_count(arguments *given, const char *name) {
 void print_command_help(const command *described) {
   printf("%s.\n\nUsage: tilewright %s%s%s%s%s\n", described->summary, described->name,
          described->file ? " " : "", described->file ? described->file : "",
-         described->takes_passes ? " [--PASS]..." : "", described->flags[0] ? " [flags]" : "");
+         described->takes_passes ? " [--PASS[=OPTIONS]]..." : "", described->flags[0] ? " [flags]" : "");
   for (int group = 0; group < MAX_FLAG_GROUPS && described->flags[group]; group++) {
     printf("\n");
     for (const flag *each = described->flags[group]; each->name; each++) {

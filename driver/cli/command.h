@@ -22,7 +22,7 @@ typedef struct command {
   const char *file; /* the positional argument as shown in the help, or NULL */
   const char *summary, *examples;
   const flag *flags[MAX_FLAG_GROUPS]; /* each group ends with a flag that has no name */
-  bool takes_passes;                  /* as --NAME */
+  bool takes_passes;                  /* as --NAME[=OPTIONS] */
   void (*run)(arguments *given);
 } command;
 
@@ -30,7 +30,8 @@ extern const command compile_command, run_command, bench_command, inspect_comman
     opt_command;
 
 typedef struct given_flag {
-  const char *name, *value;
+  const char *name, *value; /* a pass has its options as the value */
+  bool is_pass;
 } given_flag;
 
 struct arguments {
@@ -38,6 +39,7 @@ struct arguments {
   const command *command;
   const char *file;
   VEC(given_flag) flags; /* in the order typed */
+  bool loads_plugins;    /* so a flag that is not known may be a pass of theirs */
   bool is_misused;       /* the failure is one of usage */
 };
 

@@ -4,6 +4,8 @@
 
 #include <sys/stat.h>
 
+static void print_explanation(const char *explanation, void *stream) { fputs(explanation, stream); }
+
 static void run_compile(arguments *given) {
   const char *source = argument_file(given), *output = argument_value(given, "-o");
   if (!output) usage_fail(given, "'compile' needs -o OUT.twm");
@@ -11,6 +13,9 @@ static void run_compile(arguments *given) {
     usage_fail(given, "-o writes a module, not a shared library; name it OUT.twm");
   if (is_same_file(source, output)) usage_fail(given, "-o %s would overwrite the model", output);
   tw_compile_options options = compile_options_from(given);
+  if (argument_value(given, "--explain-copies")) options.explain_copies = print_explanation;
+  if (argument_value(given, "--explain-memory")) options.explain_memory = print_explanation;
+  options.explain_data = stdout;
   tw_error error;
   double start = clock_milliseconds();
   check_status(given->pool, tw_compile(source, output, &options, &error), &error);
@@ -24,7 +29,10 @@ static void run_compile(arguments *given) {
   model_print(&compiled);
 }
 
-static const flag flags[] = {{"-o", "OUT.twm", "The module to write", false}, {0}};
+static const flag flags[] = {{"-o", "OUT.twm", "The module to write", false},
+                             {"--explain-copies", NULL, "Tell what forces each copy or new buffer", false},
+                             {"--explain-memory", NULL, "Print each target's memory plan", false},
+                             {0}};
 
 const command compile_command = {
     .name = "compile",

@@ -17,6 +17,7 @@ const flag compile_flags[] = {
     {"--entry", "NAME", "The function to compile, in a .mlir model", false},
     {"--no-cache", NULL, "Compile afresh, as this release always does", false},
     {"--disable-pass", "NAME", "Skip an optional pass", true},
+    {"--load-pass-plugin", "FILE.so", "Add the passes of a plugin to the pipeline", true},
     {"--dump-ir", "DIR", "Write the IR after each pass", false},
     {0}};
 
@@ -77,7 +78,8 @@ tw_compile_options compile_options_from(arguments *given) {
     if (strcmp(each->name, "--const") == 0) VEC_PUSH(given->pool, &consts, parse_const(given, each->value));
   }
   string_list kept = argument_values(given, "--keep-f32"),
-              disabled = argument_values(given, "--disable-pass");
+              disabled = argument_values(given, "--disable-pass"),
+              plugins = argument_values(given, "--load-pass-plugin");
   return (tw_compile_options){.size = sizeof(tw_compile_options),
                               .targets = argument_value(given, "--target"),
                               .precision = argument_value(given, "--precision"),
@@ -92,7 +94,9 @@ tw_compile_options compile_options_from(arguments *given) {
                               .disabled_passes = disabled.items,
                               .disabled_pass_count = disabled.count,
                               .dump_folder = argument_value(given, "--dump-ir"),
-                              .entry = argument_value(given, "--entry")};
+                              .entry = argument_value(given, "--entry"),
+                              .plugins = plugins.items,
+                              .plugin_count = plugins.count};
 }
 
 static void close_module(void *module) { tw_module_close(module); }

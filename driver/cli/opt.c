@@ -1,6 +1,7 @@
-#include "driver/cli/command.h"
-#include "driver/targets.h"
-#include "midend/pass_manager.h"
+#include "driver/cli/clock.h"
+#include "driver/cli/pass_list.h"
+#include "driver/explain.h"
+#include "driver/recorded_options.h"
 #include "midend/text/text_form.h"
 
 #include <errno.h>
@@ -14,17 +15,51 @@ static byte_span read_standard_input(arena *pool) {
   return (byte_span){(const uint8_t *)text_string(&source), source.length};
 }
 
-static precision chosen_precision(arguments *given) {
-  const char *name = argument_value(given, "--precision");
-  precision chosen;
-  if (find_precision(name, &chosen)) return chosen;
-  usage_fail(given, "--precision is f32, tf32, f16 or bf16, not '%s'", name);
+typedef struct timing {
+  const char *name;
+  double milliseconds;
+} timing;
+
+typedef struct stopwatch {
+  double start;
+  VEC(timing) laps;
+} stopwatch;
+
+static void end_lap(arena *pool, stopwatch *watch, const char *name) {
+  double now = clock_milliseconds();
+  VEC_PUSH(pool, &watch->laps, (timing){name, now - watch->start});
+  watch->start = now;
+}
+
+static void print_timings(const stopwatch *watch) {
+  double total = 0;
+  VEC_FOR_EACH (lap, &watch->laps) total += lap->milliseconds;
+  fprintf(stderr, "Execution time report\n  Wall time (s)     Name\n");
+  VEC_FOR_EACH (lap, &watch->laps)
+    fprintf(stderr, "  %7.4f (%5.1f%%)  %s\n", lap->milliseconds / 1e3,
+            total > 0 ? 100 * lap->milliseconds / total : 0, lap->name);
+  fprintf(stderr, "  %7.4f (100.0%%)  Total\n", total / 1e3);
+}
+
+static pass_manager manager_for(arguments *given, const ir_op *module) {
+  string_list kept = argument_values(given, "--keep-f32"),
+              plugins = argument_values(given, "--load-pass-plugin");
+  const tw_compile_options options = {.precision = argument_value(given, "--precision"),
+                                      .keep_f32 = kept.items,
+                                      .keep_f32_count = kept.count,
+                                      .plugins = plugins.items,
+                                      .plugin_count = plugins.count};
+  pass_manager manager = {0};
+  configure_passes(given->pool, &manager, &options, module);
+  manager.disabled_count = 0; /* a pass that is asked for runs, whatever a dump says */
+  return manager;
 }
 
 /* Passes from the choice of layouts on need a target, so there always is one if any pass runs. */
 static const target *chosen_target(const arguments *given, const ir_op *module) {
   const char *name = argument_value(given, "--target");
-  return resolve_targets(given->pool, name ? name : ir_get_string(module, "tw.target")).items[0].machine;
+  if (!name) name = ir_get_string(module, "tw.target");
+  return resolve_targets(given->pool, name ? name : ir_get_string(module, "tw.targets")).items[0].machine;
 }
 
 static const char *module_text(const ir_op *module, const char *folder) {
@@ -33,36 +68,61 @@ static const char *module_text(const ir_op *module, const char *folder) {
   return text_string(&out);
 }
 
-static void run_opt(arguments *given) {
+static ir_op *read_module(arguments *given) {
   arena *pool = given->pool;
-  if (argument_value(given, "--list-passes")) {
-    for (size_t i = 0; i < pass_count; i++)
-      printf("--%-29s %s%s\n", pass_table[i].name, pass_table[i].description,
-             pass_table[i].is_optional ? " (optional)" : "");
-    return;
-  }
-  string_list kept = argument_values(given, "--keep-f32");
-  pass_manager manager = {.options = {.precision = chosen_precision(given),
-                                      .keep_f32 = kept.items,
-                                      .keep_f32_count = kept.count}};
-  const char *path = argument_file(given), *output = argument_value(given, "-o");
+  const char *path = argument_file(given);
   bool is_piped = strcmp(path, "-") == 0;
-  ir_op *module = ir_parse(ir_context_create(pool), is_piped ? "<stdin>" : path,
-                           is_piped ? read_standard_input(pool) : file_map(pool, path));
-  VEC_FOR_EACH (each, &given->flags) {
-    const pass_info *pass = find_pass(each->name + 2);
-    if (!pass) continue;
-    if (!manager.options.target) manager.options.target = chosen_target(given, module);
-    run_pass(&manager, pass, module);
-    if (argument_value(given, "--mlir-print-ir-after-all"))
-      fprintf(stderr, "// -----// IR Dump After %s //----- //\n%s\n", pass->name, module_text(module, NULL));
-  }
+  return ir_parse(ir_context_create(pool), is_piped ? "<stdin>" : path,
+                  is_piped ? read_standard_input(pool) : file_map(pool, path));
+}
+
+static void write_module(const arguments *given, const ir_op *module) {
+  const char *output = argument_value(given, "-o");
   if (!output || strcmp(output, "-") == 0) {
     fputs(module_text(module, NULL), stdout);
     return;
   }
-  const char *printed = module_text(module, file_folder(pool, output));
-  file_write(pool, output, printed, strlen(printed));
+  const char *printed = module_text(module, file_folder(given->pool, output));
+  file_write(given->pool, output, printed, strlen(printed));
+}
+
+static void run_chosen_passes(arguments *given, ir_op *module, stopwatch *watch) {
+  pass_manager manager = manager_for(given, module);
+  copy_notes copies = {0};
+  if (argument_value(given, "--explain-copies")) watch_copies(&manager, &copies);
+  const pass_list passes = read_pass_list(given, &manager);
+  if (passes.count) manager.options.target = chosen_target(given, module);
+  VEC_FOR_EACH (chosen, &passes) {
+    manager.options.switches = chosen->switches.items;
+    manager.options.switch_count = chosen->switches.count;
+    watch->start = clock_milliseconds();
+    run_pass(&manager, chosen->pass, module);
+    end_lap(given->pool, watch, chosen->pass->name);
+    if (argument_value(given, "--mlir-print-ir-after-all"))
+      fprintf(stderr, "// -----// IR Dump After %s //----- //\n%s\n", chosen->pass->name,
+              module_text(module, NULL));
+  }
+  if (argument_value(given, "--explain-copies")) fputs(explain_copies(&copies, module), stderr);
+  if (argument_value(given, "--explain-memory")) fputs(explain_memory(module), stderr);
+}
+
+static void run_opt(arguments *given) {
+  const char *precision_given = argument_value(given, "--precision");
+  if (!find_precision(precision_given, &(precision){PRECISION_F32}))
+    usage_fail(given, "--precision is f32, tf32, f16 or bf16, not '%s'", precision_given);
+  if (argument_value(given, "--list-passes")) {
+    const pass_manager manager = manager_for(given, NULL);
+    print_known_passes(&manager);
+    return;
+  }
+  stopwatch watch = {.start = clock_milliseconds()};
+  ir_op *module = read_module(given);
+  end_lap(given->pool, &watch, "Parser");
+  run_chosen_passes(given, module, &watch);
+  watch.start = clock_milliseconds();
+  write_module(given, module);
+  end_lap(given->pool, &watch, "Output");
+  if (argument_value(given, "--mlir-timing")) print_timings(&watch);
 }
 
 static const flag flags[] = {
@@ -70,6 +130,11 @@ static const flag flags[] = {
     {"--target", "NAME", "What the passes compile for; by default the file's tw.target, or cpu", false},
     {"--precision", "P", "f32 (the default), tf32, f16 or bf16", false},
     {"--keep-f32", "PATTERN", "Keep the nodes that match this glob in f32", true},
+    {"--pass-pipeline", "TEXT", "Passes in MLIR's syntax: builtin.module(func.func(cse),dce)", true},
+    {"--load-pass-plugin", "FILE.so", "Add the passes of a plugin", true},
+    {"--explain-copies", NULL, "Tell on stderr what forces each copy or new buffer", false},
+    {"--explain-memory", NULL, "Print the memory plan to stderr", false},
+    {"--mlir-timing", NULL, "Print each pass's time to stderr", false},
     {"--mlir-print-ir-after-all", NULL, "Print the IR to stderr after each pass", false},
     {"--list-passes", NULL, "Describe each pass", false},
     {0}};

@@ -49,6 +49,12 @@ typedef struct tw_compile_options {
    * the folder of its external data. */
   const void *model_data;
   size_t model_size;
+  const char *const *plugins; /* the paths of pass plugins; see plugin.h */
+  size_t plugin_count;
+  /* Each is called once per target variant, with lines for people to read that last until it returns. */
+  void (*explain_copies)(const char *text, void *data); /* what forces each copy or new buffer */
+  void (*explain_memory)(const char *text, void *data); /* the memory plan */
+  void *explain_data;
 } tw_compile_options;
 
 /* A model whose path ends in .mlir is read as MLIR, and any other as ONNX. `options` may be NULL.

@@ -19,7 +19,10 @@ enum { OPTIONAL = false, REQUIRED = true };
   }
 
 static const attr_rule *const rules[OP_COUNT] = {
-    [OP_MODULE] = RULES(ONE("tw.target", OPTIONAL, ATTR_STRING)),
+    [OP_MODULE] =
+        RULES(ONE("tw.target", OPTIONAL, ATTR_STRING), ONE("tw.targets", OPTIONAL, ATTR_STRING),
+              ONE("tw.next_pass", OPTIONAL, ATTR_STRING), ONE("tw.precision", OPTIONAL, ATTR_STRING),
+              LIST("tw.keep_f32", OPTIONAL, ATTR_STRING), LIST("tw.disabled_passes", OPTIONAL, ATTR_STRING)),
     [OP_FUNC] =
         RULES(ONE("sym_name", REQUIRED, ATTR_STRING), LIST("tw.input_names", OPTIONAL, ATTR_STRING),
               LIST("tw.input_dtypes", OPTIONAL, ATTR_INT), LIST("tw.output_names", OPTIONAL, ATTR_STRING),

@@ -1,0 +1,18 @@
+/* Text that tells why a module copies, and where its buffers lie. */
+#ifndef DRIVER_EXPLAIN_H
+#define DRIVER_EXPLAIN_H
+
+#include "midend/pass_manager.h"
+
+/* Later passes hide copies in kernels, so they are noted as bufferization leaves them. */
+typedef struct copy_notes {
+  const char *text;
+} copy_notes;
+
+void watch_copies(pass_manager *manager, copy_notes *notes);
+/* Takes the notes. Where bufferization did not run, it reads the reasons that `module` has kept. */
+const char *explain_copies(copy_notes *notes, const ir_op *module);
+
+const char *explain_memory(const ir_op *module);
+
+#endif
