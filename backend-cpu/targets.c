@@ -15,8 +15,8 @@
 /* Features are listed over the baseline processor, so that code uses only what the runtime checks for. */
 const cpu_variant cpu_variants[CPU_VARIANT_COUNT] = {
     [CPU_AVX512] = {.record = {EVERY_CPU, .name = "cpu:avx512", .vector_bytes = 64, .vector_registers = 32,
-                               .has_fast_masks = true, .has_fma = true, .has_rounding = true,
-                               .has_f16_conversion = true, .l2_bytes = 1 << 20},
+                               .has_fma = true, .has_rounding = true, .has_f16_conversion = true,
+                               .l2_bytes = 1 << 20},
                     .instructions = {.triple = X86_TRIPLE,
                                      .processor = "x86-64",
                                      .tuning = "x86-64-v4",

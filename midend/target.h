@@ -33,7 +33,6 @@ typedef struct target {
   int vector_bytes;     /* the widest vector worth using */
   int vector_registers; /* per thread */
   bool has_masks;       /* masked loads and stores, gathers and scatters */
-  bool has_fast_masks;  /* and a masked access costs no more than a plain one */
   bool aligns_vectors;  /* a vector access must be aligned to its size */
   bool has_prefetch;
 

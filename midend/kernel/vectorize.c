@@ -114,6 +114,11 @@ static void widen_extract_lane(vectorizer *v, const ir_op *op) {
   map_put(&v->mapping, op->results[0], source);
 }
 
+static bool is_contiguous(const vectorizer *v, const expr *offset) {
+  const expr *stride = expr_stride(offset, v->lanes.lane);
+  return stride && expr_is(stride, 1) && !expr_has_varying_data(&v->lanes, offset);
+}
+
 /* The alignment in bytes of a contiguous access that starts at `first`, or 0 if the target cannot do it. */
 static int64_t vector_alignment(const vectorizer *v, const ir_value *buffer, const expr *first) {
   int64_t bytes = element_bytes(buffer->type->element), wanted = bytes * v->lanes.width;
@@ -169,9 +174,8 @@ static void widen_access(vectorizer *v, const ir_op *op) {
   ir_value *buffer = access_target(op),
            *stored = op->opcode == OP_STORE ? as_vector(v, ir_operand(op, 0)) : NULL;
   if (buffer->type->rank != 1) ir_fail(op, TW_BAD_INPUT, "vectorize needs flatten-memrefs to run first");
-  const expr *offset = access_offset(op), *stride = expr_stride(offset, v->lanes.lane);
-  bool is_contiguous = stride && expr_is(stride, 1) && !expr_has_varying_data(&v->lanes, offset);
-  const expr *first = is_contiguous ? uniform_expr(v, expr_in_lane(&v->lanes, offset, 0)) : NULL;
+  const expr *offset = access_offset(op);
+  const expr *first = is_contiguous(v, offset) ? uniform_expr(v, expr_in_lane(&v->lanes, offset, 0)) : NULL;
   int64_t alignment = first ? vector_alignment(v, buffer, first) : 0;
   ir_value *loaded = alignment ? access_contiguous(v, buffer, first, stored, alignment)
                      : v->mask ? access_scattered(v, buffer, offset, stored)
@@ -233,9 +237,38 @@ static ir_value **widen_under_mask(vectorizer *v, const ir_block *block, ir_valu
   return values;
 }
 
+/* The load of a branch that only pads one contiguous read, or NULL. */
+static const ir_op *padded_load(const vectorizer *v, const ir_op *branch) {
+  const ir_op *load =
+      branch->result_count == 1 ? ir_defined_by(ir_operand(branch->regions[0]->last, 0), OP_LOAD) : NULL;
+  if (!load || load->block != branch->regions[0] || !is_contiguous(v, access_offset(load))) return NULL;
+  IR_WALK (op, branch)
+    if (op != branch && op != load && op->opcode != OP_INDEX && op->opcode != OP_CONSTANT &&
+        op->opcode != OP_SCF_YIELD)
+      return NULL;
+  return load;
+}
+
+/* Reads the buffer's start where the branch is not taken. The code stays in one block, so a window's many
+ * loads can be scheduled between their uses. Masked loads would too, but are slow when they load nothing. */
+static bool widen_without_branching(vectorizer *v, const ir_op *branch) {
+  const ir_op *load = v->target->aligns_vectors || v->mask ? NULL : padded_load(v, branch);
+  if (!load || access_target(load)->type->dims[0]->min < v->lanes.width) return false;
+  ir_builder *b = &v->builder;
+  ir_value *condition = ir_mapped(&v->mapping, ir_operand(branch, 0)), *buffer = access_target(load);
+  ir_value *wanted = build_index(b, uniform_expr(v, expr_in_lane(&v->lanes, access_offset(load), 0)));
+  const expr *first = index_expr(build_select(b, condition, wanted, build_zero(b, wanted->type)));
+  ir_value *loaded = access_contiguous(v, buffer, first, NULL, vector_alignment(v, buffer, first));
+  ir_value *fill = widen_yields(v, branch->regions[1])[0];
+  map_put(&v->mapping, branch->results[0],
+          build_select(b, build_broadcast(b, condition, v->lanes.width), loaded, fill));
+  return true;
+}
+
 static void widen_branch(vectorizer *v, const ir_op *op) {
   ir_builder *b = &v->builder;
   if (!is_varying(&v->lanes, ir_operand(op, 0))) {
+    if (widen_without_branching(v, op)) return;
     begin_if(b, ir_mapped(&v->mapping, ir_operand(op, 0)));
     begin_else(b, widen_yields(v, op->regions[0]), op->result_count);
     map_results(v, op, end_region_with(b, widen_yields(v, op->regions[1]), op->result_count)->results);

@@ -70,6 +70,15 @@ static bool has_fixed_layout(const ir_value *result) {
   return !ir_defined_by(ir_operand(result->op, result->position), OP_EMPTY);
 }
 
+/* A broadcast read is repeated from cache, so it has no say in the order. */
+static bool moves_with_every_index(const ir_op *access, const ir_block *body) {
+  for (int i = 0; i < body->argument_count; i++)
+    if (!expr_is_constant(index_expr(body->arguments[i])) &&
+        access_along(access, body->arguments[i], 0).kind == ACCESS_INVARIANT)
+      return false;
+  return true;
+}
+
 /* The elements that the map would access contiguously with this index innermost. */
 static int64_t count_contiguous(const ir_op *map, ir_value *index) {
   int64_t elements = 0;
@@ -77,7 +86,9 @@ static int64_t count_contiguous(const ir_op *map, ir_value *index) {
     bool is_fixed_write = op->opcode == OP_WRITE && has_fixed_layout(core_result_of(op));
     if (!is_fixed_write && (op->opcode != OP_EXTRACT || ir_defined_by(access_target(op), OP_CONSTANT)))
       continue;
-    if (access_along(op, index, PROBED_RUN).kind != ACCESS_CONTIGUOUS) continue;
+    if (access_along(op, index, PROBED_RUN).kind != ACCESS_CONTIGUOUS ||
+        !moves_with_every_index(op, map->regions[0]))
+      continue;
     elements += expr_estimate(ir_type_element_count(access_target(op)->type)) * (is_fixed_write ? 2 : 1);
   }
   return elements;

@@ -5,18 +5,19 @@
  *       for x in vectors of the last dimension              each reduction: vectors, then their lanes
  *         reductions as serial loops; the rest              for x in vectors: the rest
  *
- * A sliding window is computed for several neighbouring rows at once, which share most of their loads.
+ * Under a sliding window, a row is a whole line of points, computed several at a time.
  */
 
 #include "midend/ir/index.h"
 #include "midend/kernel/blocked/map_schedule.h"
 #include "midend/kernel/blocked/sweep.h"
+#include "midend/kernel/blocked/window.h"
 
 typedef struct map_emitter {
   const map_schedule *schedule;
   const ir_op *map;
   hash_map *mapping;
-  const expr *first_row; /* of those computed together */
+  const expr *row, *first_in_line;
 } map_emitter;
 
 static void map_indices(ir_builder *b, const map_emitter *e, const dim_run *run, const expr *linear) {
@@ -25,13 +26,14 @@ static void map_indices(ir_builder *b, const map_emitter *e, const dim_run *run,
     map_put(e->mapping, e->map->regions[0]->arguments[run->positions[i]], build_index(b, point.at[i]));
 }
 
-/* Starts the mapping afresh, at one of the rows that are computed together. */
+/* Starts the mapping afresh, at one of the points that are computed together. */
 static void begin_row(ir_builder *b, const map_emitter *e, int number) {
   const ir_block *body = e->map->regions[0];
   *e->mapping = (hash_map){.pool = b->context->arena};
   for (int i = 0; i < body->argument_count; i++)
     map_put(e->mapping, body->arguments[i], build_index(b, ir_int(b->context, 0)));
-  map_indices(b, e, &e->schedule->outer, expr_add_int(e->first_row, number));
+  map_indices(b, e, &e->schedule->outer, e->row);
+  map_indices(b, e, &e->schedule->line, expr_add_int(e->first_in_line, number));
 }
 
 static void begin_inner_loop(ir_builder *b, const map_emitter *e) {
@@ -40,47 +42,23 @@ static void begin_inner_loop(ir_builder *b, const map_emitter *e) {
               begin_for(b, ir_int(b->context, 0), dim_list_product(b->context, &inner->extents), 1));
 }
 
-/* The outer dimensions of the window are loops and the last is unrolled, with each row's step side by side.
- */
-static void emit_windows(ir_builder *b, const map_emitter *e, const ir_op *reduce, hash_map *scopes) {
-  int count = e->schedule->rows_together;
-  dim_list extents, point;
-  point.count = extents.count = core_extents(reduce->regions[0], extents.at);
-  ir_value *totals[MAX_ROWS_TOGETHER];
-  for (int i = 0; i < count; i++) {
-    emit_captures(b, reduce, e->map, &scopes[i]);
-    totals[i] = build_identity(b, reduce_combiner(reduce), reduce->results[0]->type);
-  }
-  int last = extents.count - 1;
-  for (int dim = 0; dim < last; dim++)
-    point.at[dim] = begin_loop(b, ir_int(b->context, 0), extents.at[dim], 1, totals, count);
-  for (int64_t tap = 0; tap < extents.at[last]->constant; tap++) {
-    point.at[last] = ir_int(b->context, tap);
-    for (int i = 0; i < count; i++)
-      totals[i] = build_accumulation(b, reduce_combiner(reduce), totals[i],
-                                     emit_reduced_element(b, reduce, &point, &scopes[i]));
-  }
-  for (int dim = 0; dim < last; dim++) end_loop(b, totals, count);
-  for (int i = 0; i < count; i++) map_put(&scopes[i], reduce->results[0], totals[i]);
-}
-
 static ir_value *emit_points_across(ir_builder *b, const expr *position, const void *state) {
   map_emitter e = *(const map_emitter *)state;
   const map_schedule *s = e.schedule;
-  hash_map scopes[MAX_ROWS_TOGETHER];
-  for (int i = 0; i < s->rows_together; i++) {
+  hash_map scopes[MAX_WINDOWS];
+  for (int i = 0; i < s->points_together; i++) {
     e.mapping = &scopes[i];
     begin_row(b, &e, i);
     map_indices(b, &e, &s->vector, position);
   }
   IR_FOR_EACH_OP (op, e.map->regions[0]) {
     if (op->opcode != OP_REDUCE) continue;
-    if (s->rows_together > 1)
-      emit_windows(b, &e, op, scopes);
+    if (s->line.extents.count)
+      emit_windows(b, op, e.map->regions[0]->arguments[s->line.positions[0]], scopes, s->points_together);
     else
       emit_slice(b, op->results[0], e.map, scopes);
   }
-  for (int i = 0; i < s->rows_together; i++) {
+  for (int i = 0; i < s->points_together; i++) {
     e.mapping = &scopes[i];
     begin_inner_loop(b, &e);
     emit_rest(b, e.map, e.mapping);
@@ -151,26 +129,38 @@ static void emit_row(ir_builder *b, const target *machine, const map_emitter *e)
   end_region(b);
 }
 
+/* The ends of a line get loops of their own, so that bounds decide the tests for padding in each. */
+static void emit_line(ir_builder *b, map_emitter *e, const expr *begin, const expr *end) {
+  const map_schedule *s = e->schedule;
+  int64_t length = dim_list_product(b->context, &s->line.extents)->constant, step = s->points_together;
+  int64_t cuts[] = {0, step, length - step > step ? length - step : step, length};
+  for (int part = 0; part < 3; part++) {
+    if (cuts[part] == cuts[part + 1]) continue;
+    e->first_in_line = begin_for(b, ir_int(b->context, cuts[part]), ir_int(b->context, cuts[part + 1]), step);
+    emit_sweep(b, begin, end, s->width, (element_emitter){emit_points_across, e});
+    end_region(b);
+  }
+}
+
 void generate_blocked_map(generator *g) {
   map_schedule s = choose_map_schedule(g);
-  const expr *groups = expr_div_int(dim_list_product(g->context, &s.outer.extents), s.rows_together);
+  const expr *rows = dim_list_product(g->context, &s.outer.extents);
   const expr *length =
       s.is_along_rows ? ir_int(g->context, 1) : dim_list_product(g->context, &s.vector.extents);
   /* A workgroup takes several short rows, or one piece of a long one. */
   const expr *pieces = expr_ceil_div_int(length, s.piece);
-  const expr *groups_each = expr_max_int(expr_div(ir_int(g->context, s.piece), expr_max_int(length, 1)), 1);
+  const expr *rows_each = expr_max_int(expr_div(ir_int(g->context, s.piece), expr_max_int(length, 1)), 1);
   variant v = begin_variant(g, s.is_along_rows ? "rows" : "points", NULL,
-                            expr_mul(expr_ceil_div(groups, groups_each), pieces), 1);
+                            expr_mul(expr_ceil_div(rows, rows_each), pieces), 1);
 
   ir_builder *b = &v.builder;
-  const expr *first = expr_mul(expr_div(v.workgroup, pieces), groups_each);
+  const expr *first = expr_mul(expr_div(v.workgroup, pieces), rows_each);
   const expr *begin = expr_mul_int(expr_mod(v.workgroup, pieces), s.piece);
-  const expr *group = begin_for(b, first, expr_min(expr_add(first, groups_each), groups), 1);
-  map_emitter e = {&s, v.op, &(hash_map){0}, expr_mul_int(group, s.rows_together)};
+  const expr *row = begin_for(b, first, expr_min(expr_add(first, rows_each), rows), 1);
+  map_emitter e = {&s, v.op, &(hash_map){0}, row, ir_int(g->context, 0)};
   if (s.is_along_rows)
     emit_row(b, g->target, &e);
   else
-    emit_sweep(b, begin, expr_min(expr_add_int(begin, s.piece), length), s.width,
-               (element_emitter){emit_points_across, &e});
+    emit_line(b, &e, begin, expr_min(expr_add_int(begin, s.piece), length));
   end_region(b);
 }

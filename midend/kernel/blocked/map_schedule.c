@@ -3,12 +3,13 @@
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/blocked/sweep.h"
+#include "midend/kernel/blocked/window.h"
 #include "midend/tensor/region_facts.h"
 
 enum {
   WORKGROUP_WORK = 1 << 17, /* scalar instructions: enough to hide the cost of handing a workgroup out */
   SHORT_BODY = 24,
-  MAX_WINDOW_TAPS = 11
+  MIN_LINE_PIECE = 1024 /* a page, so that the points of a line are read in order */
 };
 
 static void append_dim(dim_run *run, int position, const expr *extent) {
@@ -87,37 +88,24 @@ static int64_t estimate_work(const generator *g, const map_schedule *s) {
     double length = (double)expr_estimate(dim_list_product(g->context, &reduced.extents));
     if (length > points) points = length;
   }
-  double work = points * s->rows_together * (facts.arithmetic + facts.reads + 1);
+  double work = points * (double)dim_list_product(g->context, &s->line.extents)->constant *
+                (facts.arithmetic + facts.reads + 1);
   return work < 1 ? 1 : work > WORKGROUP_WORK ? WORKGROUP_WORK : (int64_t)work;
 }
 
-/* Whether the next row's window reads over half of what this row's window reads. */
-static bool windows_overlap(const ir_op *reduce, ir_value *row) {
-  const ir_block *window = reduce->regions[0];
-  const expr *extents[IR_MAX_RANK];
-  int last = core_extents(window, extents) - 1;
-  if (last < 0 || !expr_is_constant(extents[last]) || extents[last]->constant > MAX_WINDOW_TAPS) return false;
-  IR_WALK (op, reduce) {
-    if (op->opcode != OP_LOAD) continue;
-    const expr *step = access_along(op, row, 0).stride,
-               *tap = access_along(op, window->arguments[last], 0).stride;
-    for (int shift = 1; step && tap && !expr_is(tap, 0) && 2 * shift < extents[last]->constant; shift++)
-      if (step == expr_mul_int(tap, shift)) return true;
-  }
-  return false;
-}
-
-static int count_rows_together(const generator *g, const map_schedule *s) {
+static void choose_line(const generator *g, map_schedule *s) {
   int last = s->outer.extents.count - 1;
-  if (s->is_along_rows || last < 0 || s->rows.reductions.count != 1 || s->inner.extents.count ||
-      !windows_overlap(s->rows.reductions.items[0], g->op->regions[0]->arguments[s->outer.positions[last]]))
-    return 1;
-  /* Many rows leave registers for one vector each, and the prefetcher cannot follow so many short streams. */
-  const dim_list *extents = &g->space.groups[GROUP_EXTENTS];
-  bool fits_cache = expr_estimate(dim_list_product(g->context, extents)) <= g->target->l2_bytes / 2;
-  int count = fits_cache ? MAX_ROWS_TOGETHER : 2;
-  while (!expr_is_multiple(s->outer.extents.at[last], count)) count--;
-  return count;
+  s->points_together = 1;
+  if (s->is_along_rows || last < 0 || s->rows.reductions.count != 1 || s->inner.extents.count) return;
+  const expr *extent = s->outer.extents.at[last];
+  if (!expr_is_constant(extent) || extent->constant < 1 ||
+      !window_slides(s->rows.reductions.items[0], g->op->regions[0]->arguments[s->outer.positions[last]]))
+    return;
+  append_dim(&s->line, s->outer.positions[last], extent);
+  s->outer.extents.count--;
+  /* Four points leave registers for two vectors each, so that whole cache lines are read. */
+  s->points_together = expr_is_multiple(extent, 4) ? 4 : MAX_WINDOWS;
+  while (extent->constant % s->points_together) s->points_together--;
 }
 
 map_schedule choose_map_schedule(const generator *g) {
@@ -126,13 +114,18 @@ map_schedule choose_map_schedule(const generator *g) {
   s.outer = dims_where(g->op, s.rows.reductions.count ? s.rows.is_row : NULL, true);
   if (s.rows.reductions.count) s.inner = dims_where(g->op, s.rows.is_row, false);
   s.vector = split_last(g->op, s.is_along_rows ? &s.inner : &s.outer);
-  s.rows_together = count_rows_together(g, &s);
+  choose_line(g, &s);
 
   /* Several vectors at once give the processor independent work, and share the tests for edges. */
   const expr *length = dim_list_product(g->context, &s.vector.extents);
   bool is_short = region_facts_of(g->op->regions[0]).arithmetic <= SHORT_BODY;
-  int vectors = s.rows_together > 4 ? 1 : s.rows_together <= 2 && is_short && s.rows.reductions.count ? 4 : 2;
+  int vectors = s.points_together > 4                                           ? 1
+                : s.points_together <= 2 && is_short && s.rows.reductions.count ? 4
+                                                                                : 2;
   s.width = s.is_along_rows || expr_is(length, 1) ? 1 : lanes_dividing(g->target, length, vectors);
-  s.piece = (WORKGROUP_WORK / estimate_work(g, &s) + s.width - 1) / s.width * s.width;
+  s.piece = WORKGROUP_WORK / estimate_work(g, &s);
+  if (s.line.extents.count && s.piece < MIN_LINE_PIECE)
+    s.piece = expr_estimate(length) < MIN_LINE_PIECE ? expr_estimate(length) + 1 : MIN_LINE_PIECE;
+  s.piece = (s.piece + s.width - 1) / s.width * s.width;
   return s;
 }

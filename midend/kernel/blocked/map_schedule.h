@@ -4,8 +4,6 @@
 
 #include "midend/kernel/generator.h"
 
-enum { MAX_ROWS_TOGETHER = 8 };
-
 /* Some of a region's dimensions, run as one. */
 typedef struct dim_run {
   dim_list extents;
@@ -15,12 +13,13 @@ typedef struct dim_run {
 typedef struct map_schedule {
   map_rows rows;
   bool is_along_rows;
-  dim_run outer;     /* shared out among workgroups */
-  dim_run vector;    /* swept with vectors */
-  dim_run inner;     /* looped over after the reductions */
-  int rows_together; /* consecutive points of `outer`, of which it divides the last extent */
-  int width;         /* lanes, when sweeping across points */
-  int64_t piece;     /* points of `vector` in a workgroup */
+  dim_run outer;       /* shared out among workgroups */
+  dim_run vector;      /* swept with vectors */
+  dim_run inner;       /* looped over after the reductions */
+  dim_run line;        /* the one that a window slides along, if its extent is constant */
+  int points_together; /* consecutive points of the line; divides its extent */
+  int width;           /* lanes, when sweeping across points */
+  int64_t piece;       /* points of `vector` in a workgroup */
 } map_schedule;
 
 map_schedule choose_map_schedule(const generator *g);
