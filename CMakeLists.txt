@@ -40,3 +40,5 @@ foreach(folder support runtime midend frontend backend-llvm backend-cpu backend-
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+include(cmake/Install.cmake)

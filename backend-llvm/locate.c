@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const places[] = {"", "bin/", "../bin/", "../libexec/"};
+static const char *const places[] = {"", "bin/", "../bin/", "../libexec/", "../../libexec/"};
 
 static const char *own_folder(arena *pool, const char *wanted) {
   Dl_info info;
@@ -30,6 +30,6 @@ const char *locate_program(arena *pool, const char *name) {
     const char *path = arena_format(pool, "%s/%s%s", folder, places[i], name);
     if (access(path, F_OK) == 0) return path;
   }
-  arena_fail(pool, TW_IO_ERROR, "cannot find %s in %s, or in bin, ../bin or ../libexec from there", name,
-             folder);
+  arena_fail(pool, TW_IO_ERROR,
+             "cannot find %s in %s, or in bin, ../bin, ../libexec or ../../libexec from there", name, folder);
 }

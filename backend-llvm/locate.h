@@ -4,8 +4,8 @@
 
 #include "support/arena.h"
 
-/* Looks beside the library or executable that holds this function, then in bin/, ../bin and ../libexec from
- * there. PATH and the working folder are never searched. */
+/* Looks beside the library or executable that holds this function, then in bin/, ../bin, ../libexec and
+ * ../../libexec from there. PATH and the working folder are never searched. */
 const char *locate_program(arena *pool, const char *name);
 
 #endif

@@ -17,7 +17,7 @@ endforeach()
 
 # Symbols from the static layers stay hidden, the runtime's among them.
 add_library(tilewright_compiler SHARED $<TARGET_OBJECTS:driver>)
-target_include_directories(tilewright_compiler INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(tilewright_compiler INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(tilewright_compiler PRIVATE driver)
 target_link_options(tilewright_compiler PRIVATE -Wl,--exclude-libs,ALL -Wl,--as-needed)
 set_target_properties(tilewright_compiler PROPERTIES OUTPUT_NAME tilewright VERSION ${PROJECT_VERSION}

@@ -9,7 +9,7 @@ find_package(Threads REQUIRED)
 target_link_libraries(runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(tilewright_rt SHARED $<TARGET_OBJECTS:runtime>)
-target_include_directories(tilewright_rt INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(tilewright_rt INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(tilewright_rt PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_options(tilewright_rt PRIVATE -Wl,--gc-sections -Wl,--as-needed)
 set_target_properties(tilewright_rt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE C)

@@ -1,0 +1,50 @@
+"""opt's --pass-pipeline, pass options and --mlir-timing."""
+
+import re
+
+import pytest
+from harness import tilewright
+
+
+@pytest.fixture
+def opt(tmp_path):
+    (tmp_path / "m.mlir").write_text("func.func @main() {\n  %0 = arith.constant 1 : i32\n  return\n}\n")
+    return lambda *flags, status=0: tilewright("opt", tmp_path / "m.mlir", *flags, status=status)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--pass-pipeline=builtin.module(func.func(cse,canonicalize),dce)"],
+        ["--pass-pipeline", "builtin.module( any( cse{} ) , func.func(),\n canonicalize, dce )"],
+        ["--cse", "--pass-pipeline", "canonicalize", "--dce"],
+    ],
+)
+def test_passes_run_and_are_timed_in_order(opt, flags):
+    result = opt(*flags, "--mlir-timing")
+    assert re.findall(r"%\)  (\S+)", result.stderr) == [
+        "Parser",
+        "cse",
+        "canonicalize",
+        "dce",
+        "Output",
+        "Total",
+    ]
+    assert "arith.constant" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--pass-pipeline=builtin.module(cse", "expected ',' or ')'"),
+        ("--pass-pipeline=cse)", "expected ',' or the end\n  cse)\n     ^"),
+        ("--pass-pipeline=cse,,dce", "expected the name of a pass"),
+        ("--pass-pipeline=cse{a", "expected '}'"),
+        ("--pass-pipeline=tosa.graph(cse)", "expected builtin.module"),
+        ("--pass-pipeline=any(canonicalise)", "'canonicalize'"),
+        ("--pass-pipeline=cse{deep=1}", "the pass 'cse' has no option 'deep=1'"),
+        ("--cse=deep", "the pass 'cse' has no option 'deep'"),
+    ],
+)
+def test_a_bad_pipeline_is_bad_usage(opt, flag, message):
+    assert message in opt(flag, status=2).stderr
