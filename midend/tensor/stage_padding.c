@@ -12,7 +12,7 @@
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
-enum { SHORT_RUN = 16, MIN_REUSE = 2 };
+enum { SHORT_RUN = 16, MIN_REUSE = 2, MIN_READS = 1 << 16 };
 
 typedef struct padded_read {
   const ir_type *type;
@@ -87,8 +87,8 @@ static void stage(ir_op *op) {
     read.indices[i] = expr_sub(read.indices[i], firsts[i]);
   }
   expr_pool *pool = &op->context->exprs;
-  if (expr_estimate(expr_product(pool, extents, count)) <
-      MIN_REUSE * expr_estimate(expr_product(pool, dims, read.type->rank)))
+  int64_t reads = expr_estimate(expr_product(pool, extents, count));
+  if (reads < MIN_READS || reads < MIN_REUSE * expr_estimate(expr_product(pool, dims, read.type->rank)))
     return;
 
   ir_value *padded = build_padded(op, access_target(extract), firsts, dims, fill);

@@ -43,6 +43,14 @@ def test_depthwise_windows_that_slide_together(cpu_compiler, size, window, strid
     cpu_compiler.check(g, **EXACT)
 
 
+@pytest.mark.parametrize("shape", [(1, 3, 61, 67), ["batch", 3, "height", "width"]])
+def test_a_large_image_is_padded_once(cpu_compiler, shape):
+    g = Graph()
+    weights = small_integers(19, 3, 7, 5)
+    g.output(g.op("Conv", g.input("x", shape), weights, pads=[3, 0, 1, 2], strides=[2, 1], dilations=[1, 2]))
+    assert cpu_compiler.check(g, {"x": small_integers(1, 3, 61, 67)}, **EXACT).dispatches() == 2
+
+
 @pytest.mark.parametrize("form", ["shared", "transposed copy", "different"])
 def test_a_tied_embedding_is_stored_once(cpu_compiler, form):
     table = small_integers(4099, 72)

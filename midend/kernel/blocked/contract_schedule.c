@@ -7,6 +7,7 @@ enum {
   MAX_UNROLLED_EPILOGUE = 10, /* instructions; a longer one would spill the sums anyway */
   MIN_BLOCK_ROWS = 48,        /* each block of rows streams the weights once more */
   MAX_BLOCK_ROWS = 192,
+  FEW_DYNAMIC_ROWS = 128,
   MIN_PACKING_COLUMNS = 256, /* each block of columns packs the lhs once more */
   MIN_WORKGROUP_PRODUCTS = 1 << 17
 };
@@ -74,6 +75,9 @@ static void choose_workgroups(const generator *g, contract_schedule *s, const co
   int64_t rows = at_least(expr_estimate(sizes->rows), 1),
           columns = at_least(expr_estimate(sizes->columns), 1);
   int64_t batch = at_least(expr_estimate(sizes->batch), 1), depth = at_least(expr_estimate(sizes->depth), 1);
+  /* Unknown sizes may be small, and the cores must be busy then too. */
+  rows = at_most(rows, at_least(sizes->rows->min, FEW_DYNAMIC_ROWS));
+  batch = at_most(batch, at_least(expr_is_constant(sizes->batch) ? batch : sizes->batch->divisor, 1));
   int64_t block_depth = (int64_t)s->block_runs * s->block_run_length, width = tile_columns(s->tile);
   /* The lhs block takes under half of L2, and partial sums or a packed rhs a quarter each. */
   int64_t quarter = g->target->l2_bytes / 4 / (int64_t)sizeof(float);

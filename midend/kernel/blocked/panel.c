@@ -106,7 +106,7 @@ static void pack_steps(ir_builder *b, ir_value *panels, int lanes, const panel_s
 
 void pack_panels(ir_builder *b, ir_value *panels, tile_shape tile, const panel_source *source) {
   const expr *zero = ir_int(b->context, 0), *transposed = zero;
-  int lanes = source->is_depth_contiguous ? tile.lanes : tile_columns(tile);
+  int lanes = source->is_depth_contiguous || tile.vectors % 2 ? tile.lanes : tile_columns(tile);
   const expr *column = begin_for(b, zero, expr_round_up(source->columns.count, tile_columns(tile)), lanes);
   const expr *remaining = expr_sub(source->column_limit, expr_add(source->columns.first, column));
   bool is_ragged = !expr_is_multiple(source->column_limit, tile_columns(tile));

@@ -10,6 +10,7 @@ tile_shape choose_tile(const target *machine, const expr *rows, const expr *colu
   int lanes = native_lanes(machine), spare = machine->has_fma ? 2 : 3;
   int vectors = machine->vector_registers >= 32 && lanes <= 4 ? 4 : 2;
   while (vectors > 1 && columns->max <= (int64_t)vectors / 2 * lanes) vectors /= 2;
+  if (columns->max == 3 * (int64_t)lanes) vectors = 3;
   int most_rows = (machine->vector_registers - vectors - spare) / vectors;
   tile_shape shape = {most_rows < MAX_TILE_ROWS ? most_rows : MAX_TILE_ROWS, vectors, lanes};
   if (!expr_is_constant(rows) || rows->constant >= shape.rows) return shape;
