@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 from harness import Graph, coordinates, normal, small_integers
 
 
@@ -127,13 +128,23 @@ def small_network():
     return g
 
 
-def test_each_optional_pass_can_be_disabled(compiler):
-    g = small_network()
-    listing = compiler.launch(g, "--disable-pass", "no-such-pass", status=None)[1].stderr
+def optional_passes(compiler):
+    listing = compiler.launch(small_network(), "--disable-pass", "no-such-pass", status=None)[1].stderr
     passes = re.search(r"these can be disabled: (.*)", listing)[1].split(", ")
     assert "fuse-epilogues" in passes
-    expected = g.reference(g.feeds)
-    for name in passes:
-        compiler.compile(g, "--disable-pass", name).check(g.feeds, expected, atol=1e-4)
-    every_flag = [part for name in passes for part in ("--disable-pass", name)]
-    compiler.compile(g, *every_flag).check(g.feeds, expected, atol=1e-4)
+    return passes
+
+
+@pytest.mark.parametrize(
+    "device",
+    ["cpu", pytest.param("opencl", marks=pytest.mark.full), pytest.param("cuda", marks=pytest.mark.full)],
+    indirect=True,
+)
+def test_each_optional_pass_can_be_disabled(compiler):
+    for name in optional_passes(compiler):
+        compiler.check(small_network(), flags=("--disable-pass", name), atol=1e-4)
+
+
+def test_all_optional_passes_can_be_disabled_at_once(compiler):
+    flags = [part for name in optional_passes(compiler) for part in ("--disable-pass", name)]
+    compiler.check(small_network(), flags=flags, atol=1e-4)
