@@ -25,7 +25,7 @@ const pass_info pass_table[] = {
     {"stage-padding", "Copy a padded input whose rows are short", stage_padding, OPTIONAL},
     {"lower-precision", "Narrow operands and storage as --precision allows", lower_precision, OPTIONAL},
     {"pack-weights", "Lay constant operands out in the order that kernels read them", pack_weights, OPTIONAL},
-    {"split-depth", "Split a deep contraction that is too small to fill the device", split_depth, OPTIONAL},
+    {"split-depth", "Split deep sums that have too few results to fill the device", split_depth, OPTIONAL},
     {"choose-destinations", "Offer an elementwise input as a result's destination", choose_destinations,
      OPTIONAL},
     {"one-shot-bufferize", "Give tensors buffers, in place where no old value is needed", bufferize,

@@ -116,17 +116,14 @@ static ir_value *build_f32(ir_builder *b, double value) {
   return build_float(b, ir_scalar_type(b->context, ELEMENT_F32), value);
 }
 
-static const expr *last_of(const expr *extent) { return expr_max_int(expr_add_int(extent, -1), 0); }
-
 /* Runs the score region on `width` neighbouring sums of a row. */
 static void score_run(softmax *s, core_space *point, const expr *key, int row, int column, int width) {
   ir_builder *b = &s->v->builder;
   ir_value *sums = sum_vector(&s->scores, row, column, width);
-  const expr *lane = width > 1 ? begin_lanes(b, width, NULL) : ir_int(b->context, 0);
+  const expr *lane = begin_run(b, width);
   point->groups[GROUP_KEYS] = (dim_list){1, {expr_add(key, lane)}};
   sums = core_inline_region(b, s->v->op->regions[ATTENTION_SCORE], point, build_extract_lane(b, sums, lane));
-  sums = build_float_cast(b, sums, ELEMENT_F32);
-  if (width > 1) sums = end_region_yielding(b, sums);
+  sums = end_run(b, width, build_float_cast(b, sums, ELEMENT_F32));
   for (int i = 0; i < width; i++)
     *sum_at(&s->scores, row, column + i) = build_extract_lane(b, sums, ir_int(b->context, i));
 }
@@ -138,11 +135,10 @@ static void score_tile(softmax *s, const expr *first_key, bool is_ragged) {
   int width = is_ragged ? 1 : keys->run;
   core_space point = {.groups[GROUP_BATCH] = s->batch};
   for (int i = 0; i < rows->count; i++) {
-    point.groups[GROUP_ROWS] =
-        (dim_list){1, {expr_min(expr_add(s->first_row, rows->at[i]), last_of(a->rows))}};
+    point.groups[GROUP_ROWS] = (dim_list){1, {clamp_run(expr_add(s->first_row, rows->at[i]), a->rows, 1)}};
     for (int j = 0; j < keys->count; j += width) {
       const expr *key = expr_add(first_key, keys->at[j]);
-      if (s->scale == 0) score_run(s, &point, is_ragged ? expr_min(key, last_of(a->keys)) : key, i, j, width);
+      if (s->scale == 0) score_run(s, &point, is_ragged ? clamp_run(key, a->keys, 1) : key, i, j, width);
       if (!is_ragged) continue;
       ir_value **score = sum_at(&s->scores, i, j), *exists = build_less(b, key, a->keys);
       *score = build_select(b, exists, *score, build_f32(b, -INFINITY));
@@ -217,10 +213,10 @@ static void store_weights(const softmax *s, const shared_tile *weights) {
   for (int i = 0; i < rows->count; i++)
     for (int j = 0; j < keys->count; j += keys->run) {
       ir_value *run = sum_vector(&s->scores, i, j, keys->run);
-      const expr *lane = keys->run > 1 ? begin_lanes(b, keys->run, NULL) : ir_int(b->context, 0), *at[3];
+      const expr *lane = begin_run(b, keys->run), *at[3];
       tile_indices(weights, rows->at[i], expr_add(keys->at[j], lane), at);
       build_store(b, build_extract_lane(b, run, lane), weights->buffer, at);
-      if (keys->run > 1) end_region(b);
+      end_run(b, keys->run, NULL);
     }
 }
 

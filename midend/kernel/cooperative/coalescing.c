@@ -53,6 +53,21 @@ int access_width(const target *machine, const ir_op *access, ir_value *index) {
   return 1;
 }
 
+const expr *begin_run(ir_builder *b, int width) {
+  return width > 1 ? begin_lanes(b, width, NULL) : ir_int(b->context, 0);
+}
+
+ir_value *end_run(ir_builder *b, int width, ir_value *element) {
+  if (width == 1) return element;
+  if (element) return end_region_yielding(b, element);
+  end_region(b);
+  return NULL;
+}
+
+const expr *clamp_run(const expr *start, const expr *extent, int width) {
+  return expr_min(start, expr_max_int(expr_add_int(extent, -width), 0));
+}
+
 static int64_t size_near(const expr *extent, int64_t wanted) {
   if (wanted < extent->divisor) wanted = extent->divisor;
   if (wanted < extent->min) wanted = extent->min;

@@ -22,6 +22,14 @@ int access_width(const target *machine, const ir_op *access, ir_value *index);
 /* The most elements of this type that a thread takes at once. */
 int widest_run(const target *machine, ir_element element);
 
+/* A scope for each element of a run, which is tw.lanes unless the run is one element. Returns the lane. */
+const expr *begin_run(ir_builder *b, int width);
+/* Returns the run of what each lane gave as `element`, or NULL if that is NULL. */
+ir_value *end_run(ir_builder *b, int width, ir_value *element);
+/* `start`, or the start of the last run where it lies past `extent`. Threads that have no work of their own
+ * repeat some, which costs less than a branch and keeps them in step for barriers and shuffles. */
+const expr *clamp_run(const expr *start, const expr *extent, int width);
+
 /* For cost models: the size of an extent on a small input, such as a batch of 1, and on a large one. */
 int64_t small_size(const expr *extent);
 int64_t large_size(const expr *extent);

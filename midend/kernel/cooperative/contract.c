@@ -200,7 +200,7 @@ static void generate_single_row(const contraction *c, int single, const expr *gu
   ir_builder *b = &v.builder;
   team t = make_team(&v, g->target, schedule);
 
-  const expr *result = expr_min(t.row, expr_max_int(expr_add_int(results, -1), 0));
+  const expr *result = clamp_run(t.row, results, 1);
   dim_list at = dim_list_delinearize(&(dim_list){2, {c->batch, c->sizes[1 - single]}}, result);
   dot_product dot = {.g = g, .op = v.op};
   const dim_list *extents = g->space.groups;

@@ -93,8 +93,8 @@ static void generate_points(generator *g, const map_axes *axes, bool has_reducti
   const expr *start = expr_mul_int(expr_add(expr_mul_int(v.workgroup, threads), v.thread), width);
 
   begin_if(b, build_less(b, expr_add_int(start, width - 1), axes->points));
-  emit_point(b, width > 1 ? expr_add(start, begin_lanes(b, width, NULL)) : start, &walk);
-  if (width > 1) end_region(b);
+  emit_point(b, expr_add(start, begin_run(b, width)), &walk);
+  end_run(b, width, NULL);
   if (!expr_is_multiple(axes->points, width)) {
     begin_else(b, NULL, 0);
     emit_point(b, begin_for(b, start, axes->points, 1), &walk);
@@ -143,8 +143,7 @@ static void generate_rows(generator *g, team_schedule schedule, const map_axes *
   team t = make_team(&v, g->target, schedule);
   map_walk walk = {.map = v.op, .axes = others, .mapping = {.pool = g->context->arena}};
 
-  /* A team past the end repeats the last row, because its threads must still take part in combining. */
-  bind_axes(b, v.op, rows, expr_min(t.row, expr_max_int(expr_add_int(rows->points, -1), 0)), &walk.mapping);
+  bind_axes(b, v.op, rows, clamp_run(t.row, rows->points, 1), &walk.mapping);
   map_rows split = map_rows_of(v.op);
   VEC_FOR_EACH (reduce, &split.reductions) {
     ir_value *result = (*reduce)->results[0];
@@ -155,8 +154,8 @@ static void generate_rows(generator *g, team_schedule schedule, const map_axes *
                         reduced_width(g, *reduce), emit_reduced, &walk));
   }
   int width = access_width(g->target, main_access(g->op->regions[0], OP_STORE), last_index(g->op, others));
-  if (split.reductions.count && reduced_width(g, walk.reduce) > 1 && reduced_width(g, walk.reduce) < width)
-    width = reduced_width(g, walk.reduce);
+  int read_width = reduced_width(g, walk.reduce);
+  if (read_width > 1 && read_width < width) width = read_width; /* each member writes what it has read */
   begin_if(b, build_less(b, t.row, rows->points));
   team_for_each(&t, others->points, width, emit_point, &walk);
   end_region(b);

@@ -67,9 +67,8 @@ static ir_value **read_lines(const product *p, int side, const shared_tile *tile
     for (int line = 0; line < p->lines[side].count; line += across) {
       const expr *at[3];
       tile_indices(tile, line_in_tile(p, side, tile, line), expr_add_int(depth, k), at);
-      if (width > 1) at[2] = expr_add(at[2], begin_lanes(b, width, NULL));
-      ir_value *read = build_load(b, tile->buffer, at);
-      if (width > 1) read = end_region_yielding(b, read);
+      at[2] = expr_add(at[2], begin_run(b, width));
+      ir_value *read = end_run(b, width, build_load(b, tile->buffer, at));
       for (int i = 0; i < width; i++)
         elements[(line + i / along) * count + k + i % along] =
             build_extract_lane(b, read, ir_int(b->context, i));
@@ -198,11 +197,11 @@ void emit_epilogue(const generator *g, product *p, const dim_list *batch, const 
       const expr *column = expr_add(origins[SIDE_COLUMNS], columns->at[j]);
       begin_if(b, is_within(g, p, SIDE_COLUMNS, column_group, column));
       ir_value *sums = sum_vector(p, i, j, width);
-      const expr *lane = width > 1 ? begin_lanes(b, width, NULL) : ir_int(b->context, 0);
+      const expr *lane = begin_run(b, width);
       point.groups[column_group] =
           dim_list_delinearize(&g->space.groups[column_group], expr_add(column, lane));
       core_inline_region(b, core_epilogue(p->variant->op), &point, build_extract_lane(b, sums, lane));
-      if (width > 1) end_region(b);
+      end_run(b, width, NULL);
       end_region(b);
     }
     end_region(b);

@@ -147,8 +147,7 @@ static bool overhangs(const pipeline *p, const shared_tile *tile, dim_group grou
 static const expr *clamped(const pipeline *p, const shared_tile *tile, dim_group group, const expr *index) {
   if (!overhangs(p, tile, group)) return index;
   bool has_runs = (group == tile->source.outer) == tile->source.is_transposed;
-  return expr_min(index,
-                  expr_max_int(expr_add_int(group_size(p, group), has_runs ? -tile->source.width : -1), 0));
+  return clamp_run(index, group_size(p, group), has_runs ? tile->source.width : 1);
 }
 
 static ir_value *is_within_depth(const pipeline *p, const shared_tile *tile, const transfer *t) {
@@ -216,15 +215,13 @@ static ir_value *fetch_run(const pipeline *p, const shared_tile *tile, const tra
   const expr *outer = clamped(p, tile, source->outer, t->outer),
              *depth = clamped(p, tile, source->depth, t->depth);
   ir_value *is_within = is_within_depth(p, tile, t);
-  if (source->width > 1) {
-    const expr **running = source->is_transposed ? &outer : &depth;
-    *running = expr_add(*running, begin_lanes(b, source->width, NULL));
-  }
+  const expr **running = source->is_transposed ? &outer : &depth;
+  *running = expr_add(*running, begin_run(b, source->width));
   core_space point = operand_point(p, tile, outer, depth);
   ir_value *value = core_inline_region(b, p->variant->op->regions[source->region], &point, NULL);
   value = build_float_cast(b, value, source->element);
   if (is_within) value = build_select(b, is_within, value, build_zero(b, value->type));
-  return source->width > 1 ? end_region_yielding(b, value) : value;
+  return end_run(b, source->width, value);
 }
 
 static void fetch_tile(pipeline *p, const shared_tile *tile, const expr *step) {
@@ -241,10 +238,10 @@ static ir_value **store_tile(const pipeline *p, const shared_tile *tile, ir_valu
   for (int i = 0; i < transfer_count(p, tile); i++) {
     transfer t = transfer_at(p, tile, zero, i);
     bool is_guarded = begin_if_in_tile(b, tile, &t);
-    const expr *lane = tile->source.width > 1 ? begin_lanes(b, tile->source.width, NULL) : zero;
+    const expr *lane = begin_run(b, tile->source.width);
     build_store(b, build_extract_lane(b, *runs++, lane), tile->buffer,
                 (const expr *[]){zero, t.line, expr_add(t.start, lane)});
-    if (tile->source.width > 1) end_region(b);
+    end_run(b, tile->source.width, NULL);
     if (is_guarded) end_region(b);
   }
   return runs;
@@ -336,8 +333,7 @@ const expr *begin_steps(pipeline *p, ir_value **values, int count) {
       stage_through_registers(p, tile, step);
   }
   if (has_copies(p)) copy_step(p, expr_add_int(step, p->stages - 1));
-  if (p->fetches_ahead)
-    fetch_step(p, expr_min(expr_add_int(step, 1), expr_max_int(expr_add_int(p->steps, -1), 0)));
+  if (p->fetches_ahead) fetch_step(p, clamp_run(expr_add_int(step, 1), p->steps, 1));
   return step;
 }
 

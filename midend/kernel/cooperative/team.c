@@ -1,5 +1,7 @@
 #include "midend/kernel/cooperative/team.h"
 
+#include "midend/kernel/cooperative/coalescing.h"
+
 enum {
   USUAL_THREADS = 128,
   FILLING_THREADS = 256, /* that keep a compute unit busy */
@@ -86,12 +88,9 @@ typedef struct sweep {
 } sweep;
 
 static void emit_run(ir_builder *b, sweep *s, const expr *start) {
-  if (s->width > 1) start = expr_add(start, begin_lanes(b, s->width, NULL));
-  ir_value *elements = s->emit(b, start, s->state);
-  if (s->width > 1 && !s->total) end_region(b);
-  if (!s->total) return;
-  if (s->width > 1) elements = end_region_yielding(b, elements);
-  for (int lane = 0; lane < s->width; lane++)
+  const expr *position = expr_add(start, begin_run(b, s->width));
+  ir_value *elements = end_run(b, s->width, s->emit(b, position, s->state));
+  for (int lane = 0; s->total && lane < s->width; lane++)
     s->total =
         build_binary(b, s->combiner, s->total, build_extract_lane(b, elements, ir_int(b->context, lane)));
 }
