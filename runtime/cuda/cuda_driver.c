@@ -96,10 +96,8 @@ static tw_status copy_buffer(device_queue *base, device_buffer to, device_buffer
 
 static tw_status finish(device_queue *base, tw_error *out_error) {
   cuda_queue *queue = (cuda_queue *)base;
-  tw_status status = cuda_enter(&queue->context, out_error);
-  if (status == TW_OK) return cuda_leave(transfer_finish(&queue->transfers, out_error));
-  queue->transfers.read_count = 0; /* their destinations are about to go away */
-  return status;
+  if (cuda_enter(&queue->context, out_error) != TW_OK) return transfer_abandon(&queue->transfers, out_error);
+  return cuda_leave(transfer_finish(&queue->transfers, out_error));
 }
 
 static tw_status enqueue(cuda_queue *queue, const cuda_program *program, const device_command *command,

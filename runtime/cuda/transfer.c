@@ -10,12 +10,19 @@ enum {
   LARGEST_BUFFER = 32 << 20
 };
 
+tw_status transfer_abandon(cuda_transfers *transfers, tw_error *out_error) {
+  transfers->read_count = 0; /* their destinations are about to go away */
+  if (out_error) out_error->status = TW_DEVICE_LOST;
+  return TW_DEVICE_LOST;
+}
+
 static tw_status drain(cuda_transfers *transfers, tw_error *out_error) {
-  tw_status status = cuda_check(cuda.stream_wait(transfers->stream), "finish the card's work", out_error);
-  for (size_t i = 0; status == TW_OK && i < transfers->read_count; i++)
+  if (cuda_check(cuda.stream_wait(transfers->stream), "finish the card's work", out_error) != TW_OK)
+    return transfer_abandon(transfers, out_error);
+  for (size_t i = 0; i < transfers->read_count; i++)
     memcpy(transfers->reads[i].to, transfers->pinned + transfers->reads[i].offset, transfers->reads[i].size);
   transfers->read_count = transfers->used = 0;
-  return status;
+  return TW_OK;
 }
 
 tw_status transfer_finish(cuda_transfers *transfers, tw_error *out_error) {

@@ -30,6 +30,8 @@ tw_status transfer_read(cuda_transfers *transfers, char *to, CUdeviceptr from, u
                         tw_error *out_error);
 /* Waits for the stream, and completes the reads. */
 tw_status transfer_finish(cuda_transfers *transfers, tw_error *out_error);
+/* After a wait has failed, for any cause, copies may still be under way: the session cannot go on. */
+tw_status transfer_abandon(cuda_transfers *transfers, tw_error *out_error);
 void transfer_release(cuda_transfers *transfers);
 
 #endif

@@ -9,6 +9,7 @@
 static compiled_model model;
 static uint64_t (*call_count)(const char *symbol);
 static uint64_t (*live_objects)(void);
+static uint64_t (*fail_call)(uint64_t nth, CUresult error);
 static CUresult (*download)(void *to, CUdeviceptr from, size_t size);
 static CUresult (*current_context)(CUcontext *out_context);
 
@@ -153,18 +154,60 @@ static int check_outcome(const char *expected) {
   return !is_right;
 }
 
+/* Three runs, so that a graph is captured and replayed. Returns whether the Nth call was reached. */
+static bool survives_failure(uint64_t nth, CUresult error, int *refusals) {
+  const tw_session_options options = {.size = sizeof options, .device = "cuda"};
+  tw_module *module = open_module(model);
+  tw_session *session = NULL;
+  model_call call = make_call(9, 3);
+  tw_error failure = {0};
+  fail_call(nth, error);
+  tw_status status = tw_session_create(module, &options, &session, &failure);
+  for (int run = 0; run < 3 && status == TW_OK; run++) {
+    status = run_call(session, &call);
+    if (status == TW_OK) assert_true(has_right_outputs(&call));
+  }
+  const bool was_reached = fail_call(0, CUDA_SUCCESS) == 0;
+  *refusals += status != TW_OK;
+  if (status != TW_OK) assert_true(was_reached && *(session ? tw_session_error(session) : failure.message));
+  if (session && status != TW_DEVICE_LOST && !runs_correctly(session, 9, 3))
+    fail_msg("after call %d failed, the next run is wrong: %s", (int)nth, tw_session_error(session));
+  free_call(&call);
+  tw_session_close(session);
+  tw_module_close(module);
+  return was_reached;
+}
+
+TEST(any_driver_call_may_fail) {
+  enum { LAUNCH_FAILED = 719 };
+  const CUresult errors[] = {CUDA_ERROR_OUT_OF_MEMORY, LAUNCH_FAILED};
+  const uint64_t objects = live_objects();
+  for (int i = 0; i < 2; i++) {
+    int refusals = 0;
+    for (uint64_t nth = 1; survives_failure(nth, errors[i], &refusals); nth++) {
+      CUcontext context;
+      assert_int_equal(current_context(&context), CUDA_SUCCESS);
+      assert_null(context);
+      if (live_objects() != objects) fail_msg("failing call %d leaks on the card", (int)nth);
+    }
+    assert_true(refusals > 30);
+  }
+}
+
 static int run_simulator_tests(void) {
   void *simulator = dlopen("libcuda.so.1", RTLD_NOW);
   if (!simulator || cuda_open(NULL) != TW_OK) return EXIT_FAILURE;
   *(void **)&call_count = dlsym(simulator, "cuda_sim_call_count");
   *(void **)&live_objects = dlsym(simulator, "cuda_sim_live_objects");
+  *(void **)&fail_call = dlsym(simulator, "cuda_sim_fail_call");
   *(void **)&download = dlsym(simulator, "cuMemcpyDtoH_v2");
   *(void **)&current_context = dlsym(simulator, "cuCtxGetCurrent");
   const struct CMUnitTest tests[] = {cmocka_unit_test(repeated_shapes_replay_as_graphs_and_allocate_nothing),
                                      cmocka_unit_test(graphs_are_bounded_and_all_is_released),
                                      cmocka_unit_test(sessions_share_code_and_weights),
                                      cmocka_unit_test(device_pointers_follow_the_callers_stream),
-                                     cmocka_unit_test(a_run_recovers_from_a_full_card)};
+                                     cmocka_unit_test(a_run_recovers_from_a_full_card),
+                                     cmocka_unit_test(any_driver_call_may_fail)};
   return call_count ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_FAILURE;
 }
 

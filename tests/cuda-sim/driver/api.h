@@ -48,6 +48,9 @@ typedef struct graph *CUgraph, *CUgraphExec;
 uint64_t cuda_sim_call_count(const char *name);
 /* Allocations, modules, streams, events and graphs that have not been released. */
 uint64_t cuda_sim_live_objects(void);
+/* The Nth call from now fails with `error`; 0 means none. Calls that give something back, or describe an
+ * error, are not counted. Returns how many calls the previous request had still to wait for. */
+uint64_t cuda_sim_fail_call(uint64_t nth, CUresult error);
 
 CUresult cuInit(unsigned flags);
 CUresult cuDriverGetVersion(int *version);

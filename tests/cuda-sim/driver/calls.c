@@ -16,6 +16,17 @@ static struct {
 } calls[MAX_ENTRY_POINTS];
 static const char *current_call;
 static object *objects[OBJECT_KINDS];
+static uint64_t calls_until_failure;
+static CUresult planned_failure;
+
+static bool is_planned_to_fail(const char *name) {
+  static const char *const spared[] = {"cuda_sim", "Destroy", "Free",       "Release",
+                                       "Unload",   "Pop",     "EndCapture", "GetError"};
+  if (!calls_until_failure) return false;
+  for (size_t i = 0; i < COUNT_OF(spared); i++)
+    if (strstr(name, spared[i])) return false;
+  return --calls_until_failure == 0;
+}
 
 CUresult call_begin(const char *name, requirement needed) {
   pthread_mutex_lock(&lock);
@@ -23,6 +34,7 @@ CUresult call_begin(const char *name, requirement needed) {
   while (calls[index].name && calls[index].name != name) index++;
   calls[index].name = current_call = name;
   calls[index].count++;
+  if (is_planned_to_fail(name)) return planned_failure;
   if (needed >= NEEDS_INIT && !device.initialized)
     return refuse(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
   return needed >= NEEDS_CONTEXT ? context_check(needed) : CUDA_SUCCESS;
@@ -38,6 +50,14 @@ uint64_t cuda_sim_call_count(const char *name) {
   for (int index = 0; calls[index].name; index++)
     if (!strcmp(calls[index].name, name)) return calls[index].count;
   return 0;
+}
+
+uint64_t cuda_sim_fail_call(uint64_t nth, CUresult error) {
+  ENTER(NEEDS_NOTHING);
+  uint64_t left = calls_until_failure;
+  calls_until_failure = nth;
+  planned_failure = error;
+  return left;
 }
 
 uint64_t cuda_sim_live_objects(void) {
