@@ -65,9 +65,10 @@ def test_every_dump_compiles_onward(cpu_compiler, target, precision):
 
 @pytest.mark.full
 @pytest.mark.parametrize(("target", "precision"), FAMILIES)
-def test_the_dumps_of_minilm(cpu_compiler, target, precision):
+@pytest.mark.parametrize("name", ["minilm", "resnet18"])
+def test_the_dumps_of_a_real_model(cpu_compiler, name, target, precision):
     try:
-        model = fetch("minilm")
+        model = fetch(name)
     except UnavailableError as error:
         pytest.skip(str(error))
     module, dumps = dump(cpu_compiler, model, "--target", target, "--precision", precision)
@@ -109,3 +110,17 @@ def test_an_edited_dump_computes_what_it_says(cpu_compiler):
     path = next(path for path in dump(cpu_compiler, g)[1] if path.stem.endswith("generate-kernels"))
     path.write_text(path.read_text().replace("arith.addf", "arith.subf"))
     cpu_compiler.compile(path).check(g.feeds, {"y": x - abs(x)})
+
+
+def test_one_variant_of_many_compiles_onward_to_its_own_code(cpu_compiler, tmp_path):
+    both = cpu_compiler.compile(
+        convolution_and_attention(), "--target", "cuda:sm_80,opencl", "--dump-ir", tmp_path / "ir"
+    )
+    alone = cpu_compiler.compile(min((tmp_path / "ir").glob("*-opencl-*.mlir")), "--target", "cuda,opencl")
+    assert alone.descriptor()["targets"] == both.descriptor()["targets"][1:]
+    code = []
+    for module in (both, alone):
+        tilewright("inspect", module.path, "--extract", module.path.with_suffix(""))
+        code.append({path.name: path.read_bytes() for path in module.path.with_suffix("").glob("*.spv")})
+    assert code[0]
+    assert code[0] == code[1]
