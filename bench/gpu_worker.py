@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 
-import runtime_api
+import gpu_runtime
 import torch
 from gpu_check import BUILD, Job
 from gpu_models import Workload, build
@@ -27,8 +27,8 @@ WARM_UP_RUNS, MIN_RUNS, MEASURE_SECONDS = 5, 10, 0.3
 Runners = dict[str, Callable[[], object]]
 
 
-def describe(tensor: Tensor) -> runtime_api.Tensor:
-    return runtime_api.Tensor(
+def describe(tensor: Tensor) -> gpu_runtime.Tensor:
+    return gpu_runtime.Tensor(
         data=tensor.data_ptr(),
         capacity=tensor.nbytes,
         dtype=ONNX_TYPES[tensor.dtype],
@@ -42,10 +42,10 @@ class Session:
     """Runs a module on the memory of PyTorch's tensors."""
 
     def __init__(self, path: Path, device: str, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        self.library, _, self.handle = runtime_api.open_session(BUILD, path, device)
+        self.library, _, self.handle = gpu_runtime.open_session(BUILD, path, device)
         self.tensors = (*inputs, output)
         self.arguments = (
-            (runtime_api.Tensor * len(inputs))(*map(describe, inputs)),
+            (gpu_runtime.Tensor * len(inputs))(*map(describe, inputs)),
             len(inputs),
             ctypes.pointer(describe(output)),
             1,
