@@ -80,7 +80,8 @@ install_opencl_from_conda() {
 
 install_opencl_from_wheel() {
   rm -rf "$opencl"
-  pip install -q --ignore-installed --no-warn-script-location --prefix "$opencl" intel-opencl-rt==2026.2.0
+  pip install -q --ignore-installed --no-warn-script-location --prefix "$opencl" \
+    intel-opencl-rt==2026.2.0 intel-cmplr-lib-rt==2026.2.0
   # The wheel's own entry names a folder of the machine that built it.
   mkdir -p "$opencl/etc/OpenCL/vendors"
   rm -f "$opencl"/etc/OpenCL/vendors/*.icd
