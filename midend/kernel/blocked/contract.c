@@ -133,17 +133,23 @@ static ir_value *packed_weights(const contraction *c) {
 static void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
   const contraction *c = state;
   ir_value *weights = packed_weights(c);
-  int64_t panel_width = ir_get_int(c->op, "packed", 1), share = panel_width;
-  while (share > 1 && panel_width / share * 2 <= c->s.block_tiles) share /= 2;
-  if (share * TILE_UNROLL > CACHE_LINE_FLOATS) share = CACHE_LINE_FLOATS / TILE_UNROLL;
-  const expr *indices[IR_MAX_RANK], *progress = expr_add(expr_mul(c->tile_number, c->depth.count), k);
-  progress = expr_add(progress, expr_mul(c->run, c->within_run.count));
+  int64_t panel_width = ir_get_int(c->op, "packed", 1);
+  const expr *tiles = expr_is_constant(c->sizes.rows) ? constant(c, c->s.block_tiles)
+                                                      : expr_div_int(c->rows.count, c->s.tile.rows);
+  const expr *floats_per_step = expr_ceil_div(constant(c, panel_width), expr_max_int(tiles, 2));
+  int64_t steps_per_line =
+      floats_per_step->max * TILE_UNROLL > CACHE_LINE_FLOATS ? TILE_UNROLL / 2 : TILE_UNROLL;
+  const expr *progress =
+      expr_add(expr_mul(c->tile_number, c->depth.count), expr_add(expr_mul(c->run, c->within_run.count), k));
+  const expr *indices[IR_MAX_RANK];
   for (int i = 0; i < weights->type->rank; i++) indices[i] = constant(c, 0);
-  for (int64_t column = 0; column < tile_columns(c->s.tile); column += panel_width) {
-    const expr *panel = expr_add(c->next_panel_offset, expr_mul_int(c->sizes.depth, column));
-    indices[weights->type->rank - 1] = expr_add(panel, expr_mul_int(progress, share));
-    ir_set_int(build_access(b, OP_PREFETCH, NULL, weights, indices), "locality", PREFETCH_TO_L2);
-  }
+  for (int64_t column = 0; column < tile_columns(c->s.tile); column += panel_width)
+    for (int64_t step = 0; step < TILE_UNROLL; step += steps_per_line) {
+      const expr *panel = expr_add(c->next_panel_offset, expr_mul_int(c->sizes.depth, column));
+      indices[weights->type->rank - 1] =
+          expr_add(panel, expr_mul(expr_add_int(progress, step), floats_per_step));
+      ir_set_int(build_access(b, OP_PREFETCH, NULL, weights, indices), "locality", PREFETCH_TO_L2);
+    }
 }
 
 static ir_value *weights_offset(ir_builder *b, const contraction *c, const expr *column, const expr *k) {
