@@ -209,7 +209,7 @@ static ir_value *finish_element(ir_builder *b, const expr *column, const void *s
 
 static void finish_from_scratch(ir_builder *b, const contraction *c, const expr *rows, const expr *columns) {
   scratch_row at = {c, begin_for(b, c->overlap, expr_add(c->overlap, rows), 1)};
-  int width = expr_is_constant(columns) ? lanes_dividing(c->g->target, columns, 2) : c->s.tile.lanes;
+  int width = c->s.tile.lanes * (expr_is_constant(columns) && c->s.tile.vectors % 2 == 0 ? 2 : 1);
   emit_sweep(b, constant(c, 0), columns, width, (element_emitter){finish_element, &at});
   end_region(b);
 }
@@ -315,7 +315,7 @@ static void emit_depth_blocks(ir_builder *b, contraction *c) {
 static void allocate_scratch(variant *v, contraction *c) {
   int64_t depth = (int64_t)c->s.block_runs * c->s.block_run_length;
   int64_t rows = (int64_t)(c->s.block_tiles + 1) * c->s.tile.rows;
-  if (c->s.packs_lhs) c->packed_lhs = scratch_rows(v, rows, depth + c->s.tile.lanes);
+  if (c->s.packs_lhs) c->packed_lhs = scratch_rows(v, rows, depth + native_lanes(c->g->target));
   if (c->s.packs_rhs) c->packed_rhs = scratch_panels(v, c->s.block_columns, depth, c->s.tile);
   c->has_depth_blocks =
       c->sizes.runs->max > c->s.block_runs || c->sizes.run_length->max > c->s.block_run_length;

@@ -4,10 +4,11 @@
 
 /* Beyond these a tile gains nothing: the rows' addresses, or the streams of weights, cost more. */
 enum { MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 8 };
-enum { MAX_STRAIGHT_STEPS = 9 };
+enum { MAX_STRAIGHT_STEPS = 9, MIN_LANES = 4 };
 
 tile_shape choose_tile(const target *machine, const expr *rows, const expr *columns) {
   int lanes = native_lanes(machine), spare = machine->has_fma ? 2 : 3;
+  while (lanes > MIN_LANES && columns->max <= lanes / 2) lanes /= 2;
   int vectors = machine->vector_registers >= 32 && lanes <= 4 ? 4 : 2;
   while (vectors > 1 && columns->max <= (int64_t)vectors / 2 * lanes) vectors /= 2;
   if (columns->max == 3 * (int64_t)lanes) vectors = 3;
