@@ -137,6 +137,9 @@ static void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
   const expr *tiles = expr_is_constant(c->sizes.rows) ? constant(c, c->s.block_tiles)
                                                       : expr_div_int(c->rows.count, c->s.tile.rows);
   const expr *floats_per_step = expr_ceil_div(constant(c, panel_width), expr_max_int(tiles, 2));
+  /* Two prefetches per unrolled step are all that the loop has room for. */
+  if (tile_columns(c->s.tile) > panel_width)
+    floats_per_step = expr_min_int(floats_per_step, CACHE_LINE_FLOATS / TILE_UNROLL);
   int64_t steps_per_line =
       floats_per_step->max * TILE_UNROLL > CACHE_LINE_FLOATS ? TILE_UNROLL / 2 : TILE_UNROLL;
   const expr *progress =
@@ -328,16 +331,19 @@ static void generate_variant(generator *g, const contract_schedule *s, const exp
   const expr *tiles = expr_ceil_div_int(c.sizes.rows, s->tile.rows),
              *row_blocks = expr_ceil_div_int(tiles, s->block_tiles);
   const expr *column_blocks = expr_ceil_div_int(c.sizes.columns, s->block_columns);
-  dim_list grid = {3, {c.sizes.batch, row_blocks, column_blocks}};
+  int batch_at = s->batch_varies_fastest, rows_at = !batch_at;
+  dim_list grid = {3, {[2] = column_blocks}};
+  grid.at[batch_at] = c.sizes.batch;
+  grid.at[rows_at] = row_blocks;
   variant v =
       begin_variant(g, s->tile.rows == 1 ? "row" : "tiled", guard, dim_list_product(g->context, &grid), 1);
   c.op = v.op;
   allocate_scratch(&v, &c);
 
   dim_list place = dim_list_delinearize(&grid, v.workgroup);
-  c.batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], place.at[0]);
+  c.batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], place.at[batch_at]);
   c.columns = block_of(c.sizes.columns, place.at[2], s->block_columns);
-  c.rows = even_share(c.sizes.rows, place.at[1], row_blocks, s->tile.rows);
+  c.rows = even_share(c.sizes.rows, place.at[rows_at], row_blocks, s->tile.rows);
   emit_depth_blocks(&v.builder, &c);
 }
 

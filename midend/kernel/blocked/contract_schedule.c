@@ -123,6 +123,7 @@ contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows
   s.packs_rhs = !ir_get_attr(g->op, "packed");
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;
+  s.batch_varies_fastest = !s.packs_rhs && sizes.columns->max <= g->target->panel_width;
   choose_depth_blocks(g, &s, &sizes);
   choose_workgroups(g, &s, &sizes);
   return s;
