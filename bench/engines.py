@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gpu_runtime import Tensor, open_session
 from models import Arrays
 from numpy.typing import NDArray
 
@@ -63,35 +64,6 @@ def count_dispatches(module: Path) -> int:
     return int(json.loads(execute(COMMAND, "inspect", module, "--json"))["targets"][0]["dispatches"])
 
 
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("byte_offset", ctypes.c_uint64),
-        ("capacity", ctypes.c_uint64),
-        ("dtype", ctypes.c_int32),
-        ("memory", ctypes.c_int32),
-        ("flags", ctypes.c_int32),
-        ("rank", ctypes.c_int32),
-        ("shape", ctypes.c_int64 * 12),
-        ("strides", ctypes.c_void_p),
-        ("reserved", ctypes.c_uint64 * 4),
-    )
-
-
-class SessionOptions(ctypes.Structure):
-    _fields_ = (
-        ("size", ctypes.c_size_t),
-        ("device", ctypes.c_char_p),
-        ("threads", ctypes.c_int64),
-        ("cuda_stream", ctypes.c_void_p),
-        ("opencl_queue", ctypes.c_void_p),
-    )
-
-
-class Error(ctypes.Structure):
-    _fields_ = (("status", ctypes.c_int), ("message", ctypes.c_char * 2044))
-
-
 ELEMENT_TYPES = {"float32": 1, "int64": 7}
 
 
@@ -109,16 +81,7 @@ def output_array(tensor: Tensor, dtype: str) -> NDArray[Any]:
 
 
 def open_tilewright(path: Path, threads: int, _: dict[str, int]) -> Bind:
-    library = ctypes.CDLL(str(BUILD / "lib" / "libtilewright_rt.so"))
-    library.tw_module_descriptor.restype = library.tw_session_error.restype = ctypes.c_char_p
-    tensor_list: list[Any] = [ctypes.POINTER(Tensor), ctypes.c_size_t]
-    library.tw_session_run.argtypes = [ctypes.c_void_p, *tensor_list, *tensor_list]
-    module, session, error = ctypes.c_void_p(), ctypes.c_void_p(), Error()
-    options = SessionOptions(ctypes.sizeof(SessionOptions), b"cpu", threads)
-    if library.tw_module_open(bytes(path), ctypes.byref(module), ctypes.byref(error)):
-        raise EngineError(error.message.decode())
-    if library.tw_session_create(module, ctypes.byref(options), ctypes.byref(session), ctypes.byref(error)):
-        raise EngineError(error.message.decode())
+    library, module, session = open_session(BUILD, path, "cpu", threads)
     descriptor = json.loads(library.tw_module_descriptor(module))
     dtypes = [output["dtype"] for output in descriptor["outputs"]]
     results = (Tensor * len(dtypes))()

@@ -122,7 +122,7 @@ static tw_status fail_with_skipped(const tw_error *skipped, tw_error *out_error)
   size_t length = 0;
   for (const char *at = skipped->message; *at && length + 3 < sizeof reasons; at++) {
     if (*at == '\n' && at[1]) reasons[length++] = ';';
-    if (*at != '\n' || at[1]) reasons[length++] = *at == '\n' ? ' ' : *at;
+    if (*at != '\n' || at[1]) reasons[length++] = (char)(*at == '\n' ? ' ' : *at);
   }
   return error_set(out_error, skipped->status, "no usable device: %.*s", (int)length, reasons);
 }
