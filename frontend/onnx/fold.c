@@ -23,7 +23,7 @@ static symbolic lookup(const evaluator *e, const ir_value *scalar) {
   return (symbolic){0};
 }
 
-static bool bind(evaluator *e, const ir_value *scalar, symbolic result) {
+static bool bind_value(evaluator *e, const ir_value *scalar, symbolic result) {
   if (!result.is_known || e->count == MAX_SCALARS) return false;
   e->values[e->count] = scalar;
   e->results[e->count++] = result;
@@ -69,7 +69,8 @@ static symbolic evaluate_point(evaluator *e, const ir_op *op, int64_t position) 
   dim_list extents = core_space_of(op).groups[GROUP_EXTENTS];
   dim_list point = dim_list_delinearize(&extents, size_of(e->n, position));
   int outer_count = e->count;
-  for (int i = 0; i < point.count; i++) bind(e, op->regions[0]->arguments[i], symbolic_int(point.at[i]));
+  for (int i = 0; i < point.count; i++)
+    bind_value(e, op->regions[0]->arguments[i], symbolic_int(point.at[i]));
   symbolic result = evaluate_block(e, op->regions[0]);
   e->count = outer_count;
   return result;
@@ -104,7 +105,7 @@ static symbolic evaluate_op(evaluator *e, const ir_op *op) {
 static symbolic evaluate_block(evaluator *e, const ir_block *block) {
   IR_FOR_EACH_OP (op, block) {
     if (op->opcode == OP_WRITE || ir_has_trait(op, TRAIT_TERMINATOR)) return lookup(e, ir_operand(op, 0));
-    if (op->result_count != 1 || !bind(e, op->results[0], evaluate_op(e, op))) break;
+    if (op->result_count != 1 || !bind_value(e, op->results[0], evaluate_op(e, op))) break;
   }
   return (symbolic){0};
 }
