@@ -16,8 +16,19 @@ const expr *size_min(node *n, const expr *a, const expr *b) {
   return expr_is(size_less(n, b, a), 0) ? a : expr_is(size_less(n, a, b), 0) ? b : expr_min(a, b);
 }
 
+/* max(max(x, c) + k, b) is max(x + k, b) where c + k <= b. This keeps a chain of slices flat. */
+static const expr *without_lower_clamp(const expr *a, const expr *b) {
+  const expr *clamp = expr_add_int(a, -a->constant);
+  for (int i = 0; clamp->kind == EXPR_MAX && i < 2; i++)
+    if (expr_is_constant(clamp->operands[i]) &&
+        expr_is_at_most(clamp->operands[i], expr_add_int(b, -a->constant)))
+      return expr_add_int(clamp->operands[1 - i], a->constant);
+  return a;
+}
+
 const expr *size_max(node *n, const expr *a, const expr *b) {
-  return expr_is(size_less(n, a, b), 0) ? a : expr_is(size_less(n, b, a), 0) ? b : expr_max(a, b);
+  if (expr_is(size_less(n, a, b), 0)) return a;
+  return expr_is(size_less(n, b, a), 0) ? b : expr_max(without_lower_clamp(a, b), b);
 }
 
 const expr *size_select(const expr *condition, const expr *if_true, const expr *if_false) {

@@ -118,6 +118,9 @@ static bool try_fusing(ir_op *map, ir_op *producer) {
   dim_list point = {.count = map->regions[0]->argument_count};
   if (region_facts_of(core_epilogue(producer)).size > MAX_EPILOGUE_SIZE || !find_point(map, producer, &point))
     return false;
+  region_facts facts = region_facts_of(map->regions[0]);
+  if (!facts.index_uses) facts.index_uses = 1; /* the point is where the map's result will be written */
+  if (!indices_stay_small(&facts, point.at, point.count)) return false;
   other_readers others = find_other_readers(map, producer);
   /* The square in a norm is better recomputed by its reader than stored as a second result. */
   if (others.exist && feeds_one_map(map)) return false;

@@ -105,7 +105,37 @@ static bool gather_reads(fusion *f) {
     ir_op *anchor = can_lift(read, f->reader) ? ir_ancestor_in(read, region_of(read, f->reader)) : read;
     VEC_PUSH(pool, &f->groups, (read_group){read, anchor});
   }
-  return size + (int)f->groups.count * region_facts_of(f->producer->regions[0]).size <= MAX_KERNEL_SIZE;
+  region_facts facts = region_facts_of(f->producer->regions[0]);
+  VEC_FOR_EACH (group, &f->groups) {
+    const expr *indices[IR_MAX_RANK];
+    if (!indices_stay_small(&facts, indices, access_indices(group->first, indices))) return false;
+  }
+  return size + (int)f->groups.count * facts.size <= MAX_KERNEL_SIZE;
+}
+
+static void note_lookup(const expr *variable, void *is_lookup) {
+  const ir_value *value = index_value_of(variable);
+  *(bool *)is_lookup |= value && value->op;
+}
+
+/* False for a read that picks some of the producer's elements: by a condition, a lookup or a slice. */
+static bool reads_every_element(const fusion *f, const ir_op *read) {
+  bool is_lookup = false;
+  expr_visit_variables(access_offset(read), note_lookup, &is_lookup);
+  double visited = 1;
+  for (const ir_op *op = read; op != f->reader; op = ir_parent(op)) {
+    if (ir_parent(op) != f->reader && ir_parent(op)->opcode != OP_REDUCE) return false;
+    visited *= count_points(op->block, dims_behind(read->results[0], op->block));
+  }
+  return !is_lookup && visited >= count_points(f->producer->regions[0], ~(dim_set)0);
+}
+
+/* A bad index must fail the run even where the reader has no use for that element. */
+static bool keeps_checks(const fusion *f) {
+  if (!region_facts_of(f->producer->regions[0]).has_check) return true;
+  VEC_FOR_EACH (group, &f->groups)
+    if (reads_every_element(f, group->first)) return true;
+  return false;
 }
 
 /* How often a copy would run. In a map, what ignores the inner dimensions is hoisted out of their loops. */
@@ -184,7 +214,7 @@ static void fuse_all(ir_op *module, bool only_elementwise) {
   for (size_t i = ops.count; i-- > 0;) {
     fusion f = {.producer = ops.items[i]};
     if (f.producer->is_erased || !pointwise_write(f.producer)) continue;
-    if (gather_reads(&f) && is_worth_fusing(&f, only_elementwise)) fuse(&f);
+    if (gather_reads(&f) && keeps_checks(&f) && is_worth_fusing(&f, only_elementwise)) fuse(&f);
   }
 }
 

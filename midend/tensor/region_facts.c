@@ -4,12 +4,16 @@
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
 
-enum { COSTLY_INSTRUCTIONS = 12 };
+enum { COSTLY_INSTRUCTIONS = 12, MAX_COMPOSED_INDEX_SIZE = 512 };
 
 static int count_nodes(const expr *e) {
   int count = 1;
   for (int i = 0; i < e->count; i++) count += count_nodes(e->operands[i]);
   return count;
+}
+
+static void count_index_use(const expr *variable, void *count) {
+  *(int *)count += variable->variable->kind != VARIABLE_SYMBOL;
 }
 
 static void note_symbol(const expr *variable, void *is_constant) {
@@ -29,6 +33,9 @@ static void note_op(region_facts *facts, const ir_op *op) {
   if (op->opcode == OP_INDEX) {
     const expr *e = ir_get_expr(op, "value");
     if (count_nodes(e) > facts->index_size) facts->index_size = count_nodes(e);
+    int uses = 0;
+    expr_visit_variables(e, count_index_use, &uses);
+    if (uses > facts->index_uses) facts->index_uses = uses;
     expr_visit_variables(e, note_symbol, &facts->is_constant);
   } else if (op->opcode == OP_EXTRACT || op->opcode == OP_LOAD) {
     facts->reads++;
@@ -43,6 +50,14 @@ region_facts region_facts_of(const ir_block *region) {
   IR_FOR_EACH_OP (top, region)
     IR_WALK (op, top) note_op(&facts, op);
   return facts;
+}
+
+bool indices_stay_small(const region_facts *facts, const expr *const *indices, int count) {
+  for (int i = 0; i < count; i++) {
+    int64_t growth = (int64_t)facts->index_uses * (count_nodes(indices[i]) - 1);
+    if (growth && facts->index_size + growth > MAX_COMPOSED_INDEX_SIZE) return false;
+  }
+  return true;
 }
 
 ir_op *pointwise_write(const ir_op *op) {

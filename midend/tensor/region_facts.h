@@ -9,11 +9,15 @@ typedef struct region_facts {
   int arithmetic; /* instructions per point, leaving out loads, indices and conditions on indices */
   int reads;
   int index_size; /* nodes in the largest index expression */
+  int index_uses; /* the most times that one expression names an index */
   bool has_branch, has_reduction, has_check;
   bool is_constant; /* it reads no symbol, and no tensor but constants */
 } region_facts;
 
 region_facts region_facts_of(const ir_block *region);
+/* Whether a region's index expressions stay small with these in place of its own indices. Along a chain of
+ * reshapes they would otherwise double at each step. */
+bool indices_stay_small(const region_facts *facts, const expr *const *indices, int count);
 
 /* The write of a tw.map that has one result and writes it at its own point, or NULL. Only such a map can be
  * computed at any index that a reader asks for. */

@@ -69,3 +69,12 @@ def test_losses_and_reversed_sequences(compiler):
     )
     g.expect(reversed_rows, np.float32([[2, 1, 3], [6, 5, 4]]))
     compiler.check(g)
+
+
+@pytest.mark.parametrize("reader", ["Slice", "Gather", "Pad"])
+def test_a_bad_index_fails_the_run_though_its_element_is_not_used(compiler, reader):
+    g = Graph()
+    picked = g.op("Gather", g.given(coordinates(4, 5)), g.given([0, 1, 99]), name="lookup")
+    operands = {"Slice": ([0], [2]), "Gather": (g.given([0, 1, 1, 0]),), "Pad": ([3, 0, -1, 0],)}
+    g.output(g.op(reader, picked, *operands[reader]))
+    assert "'lookup'" in compiler.compile(g).error(g.feeds)
