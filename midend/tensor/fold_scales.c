@@ -10,6 +10,7 @@
 #include "midend/passes.h"
 #include "midend/tensor/region_facts.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -22,15 +23,22 @@ typedef struct affine_chain {
   ir_value *constants[MAX_STEPS];
 } affine_chain;
 
-static bool is_finite_tensor(const ir_value *tensor) {
+/* Of a float or of any element that a read of a constant can give. Infinite where that is not known. */
+static double largest_magnitude(const ir_value *value) {
+  double scalar = 0;
+  if (ir_match_float(value, &scalar)) return isnan(scalar) ? INFINITY : fabs(scalar);
+  if (!ir_defined_by(value, OP_EXTRACT) || value->type->element != ELEMENT_F32) return INFINITY;
+  const ir_value *tensor = access_target(value->op);
   const ir_attr *data = ir_defined_by(tensor, OP_CONSTANT) ? ir_get_attr(tensor->op, "value") : NULL;
-  if (!data || data->kind != ATTR_BLOB) return false;
+  if (!data || data->kind != ATTR_BLOB) return INFINITY;
+  float largest = 0;
   for (size_t at = 0; at < data->blob.size; at += sizeof(float)) {
     float element;
     memcpy(&element, data->blob.data + at, sizeof element);
-    if (!isfinite(element)) return false;
+    if (!isfinite(element)) return INFINITY;
+    if (fabsf(element) > largest) largest = fabsf(element);
   }
-  return true;
+  return largest;
 }
 
 static void note_non_column(const expr *variable, void *state) {
@@ -43,11 +51,9 @@ static void note_non_column(const expr *variable, void *state) {
 }
 
 static bool is_column_constant(const ir_value *value, const core_space *point) {
-  double scalar = 0;
-  if (ir_match_float(value, &scalar)) return isfinite(scalar);
-  if (!ir_defined_by(value, OP_EXTRACT)) return false;
-  expr_visit_variables(access_offset(value->op), note_non_column, &point);
-  return point && is_finite_tensor(access_target(value->op));
+  if (ir_defined_by(value, OP_EXTRACT))
+    expr_visit_variables(access_offset(value->op), note_non_column, &point);
+  return point && isfinite(largest_magnitude(value));
 }
 
 static affine_chain find_chain(const ir_block *epilogue) {
@@ -69,6 +75,20 @@ static affine_chain find_chain(const ir_block *epilogue) {
   }
   if (!scales_columns) chain.count = 0;
   return chain;
+}
+
+/* Large weights and a large scale may be meant for tiny inputs, and overflow once they meet. */
+static bool stays_finite(const ir_block *rhs, const affine_chain *chain) {
+  double scale = 1;
+  for (int i = 0; i < chain->count; i++)
+    if (chain->steps[i]->opcode == OP_MULF) scale *= fmax(largest_magnitude(chain->constants[i]), 1);
+  IR_FOR_EACH_OP (top, rhs)
+    IR_WALK (op, top)
+      if (op->result_count && op->results[0]->type->element == ELEMENT_F32 &&
+          (op->opcode == OP_EXTRACT || op->opcode == OP_CONSTANT) &&
+          largest_magnitude(op->results[0]) * scale > FLT_MAX)
+        return false;
+  return true;
 }
 
 typedef struct column_move {
@@ -146,6 +166,6 @@ void fold_scales(ir_op *module, const pass_options *options) {
     const ir_block *rhs = (*op)->regions[CONTRACT_RHS];
     if (ir_operand(rhs->last, 0)->type->element != ELEMENT_F32 || !region_facts_of(rhs).is_constant) continue;
     affine_chain chain = find_chain(core_epilogue(*op));
-    if (chain.count) fold_chain(*op, &chain);
+    if (chain.count && stays_finite(rhs, &chain)) fold_chain(*op, &chain);
   }
 }

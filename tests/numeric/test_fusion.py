@@ -148,3 +148,10 @@ def test_each_optional_pass_can_be_disabled(compiler):
 def test_all_optional_passes_can_be_disabled_at_once(compiler):
     flags = [part for name in optional_passes(compiler) for part in ("--disable-pass", name)]
     compiler.check(small_network(), flags=flags, atol=1e-4)
+
+
+def test_a_scale_is_not_folded_into_weights_that_it_would_overflow(compiler):
+    g = Graph()
+    product = g.op("MatMul", g.given(coordinates(3, 6) * 2.0**-100), coordinates(6, 5) * 2.0**80)
+    g.output(g.op("Mul", product, coordinates(5) * 2.0**80))
+    compiler.check(g)
