@@ -11,9 +11,18 @@ const expr *expr_substitute(const expr *e, const expr *(*replace)(const expr *, 
     const expr *replacement = replace(e, state);
     return replacement ? replacement : e;
   }
+  /* What stays the same is not simplified again: a dimension can be large, and occurs in every index. */
+  int kept = 0;
+  const expr *changed = NULL;
+  while (kept < e->count &&
+         (changed = expr_substitute(e->operands[kept], replace, state)) == e->operands[kept])
+    kept++;
+  if (kept == e->count) return e;
   const expr *result = e->kind == EXPR_SUM ? expr_constant(e->pool, e->constant) : NULL;
   for (int i = 0; i < e->count; i++) {
-    const expr *operand = expr_substitute(e->operands[i], replace, state);
+    const expr *operand = i < kept    ? e->operands[i]
+                          : i == kept ? changed
+                                      : expr_substitute(e->operands[i], replace, state);
     if (!result) {
       result = operand;
       continue;
