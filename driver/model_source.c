@@ -1,6 +1,7 @@
 #include "driver/model_source.h"
 
 #include "driver/signature.h"
+#include "frontend/mlir/import.h"
 #include "frontend/onnx/import.h"
 #include "midend/text/text_form.h"
 #include "runtime/dtype.h"
@@ -58,13 +59,17 @@ static ir_op *find_entry(ir_op *module, const char *path, const char *name) {
   arena *pool = module->context->arena;
   text names = {.pool = pool};
   int count = 0;
+  ir_op *only = NULL;
   IR_FOR_EACH_OP (function, module->regions[0]) {
     if (function->opcode != OP_FUNC) continue;
     if (strcmp(ir_get_string(function, "sym_name"), name ? name : "main") == 0) return function;
+    const char *visibility = ir_get_string(function, "sym_visibility");
+    if (visibility && strcmp(visibility, "private") == 0) continue;
+    only = function;
     text_format(&names, "%s%s", count++ ? ", " : "", ir_get_string(function, "sym_name"));
   }
   if (!count) arena_fail(pool, TW_BAD_INPUT, "%s: there is no func.func to compile", path);
-  if (count == 1 && !name) return ir_entry_function(module);
+  if (count == 1 && !name) return only;
   arena_fail(pool, TW_BAD_INPUT, "%s: there is no function '%s'; --entry can name one of: %s", path,
              name ? name : "main", text_string(&names));
 }
@@ -78,6 +83,8 @@ static ir_op *read_mlir(ir_context *context, const char *path, byte_span bytes,
   ir_op *entry = find_entry(module, path, options->entry);
   IR_FOR_EACH_OP (function, module->regions[0])
     if (function->opcode == OP_FUNC && function != entry) ir_erase(function);
+  bool is_source = !ir_get_attr(entry, "tw.input_names") && !ir_get_attr(module, "tw.target");
+  if (is_source) mlir_import(entry);
   give_default_names(entry);
   return module;
 }

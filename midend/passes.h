@@ -22,13 +22,16 @@ typedef void pass_function(ir_op *module, const pass_options *options);
 pass_function canonicalize_module, eliminate_common_subexpressions, eliminate_dead_code,
     hoist_loop_invariants;
 
+/* MLIR's own ops */
+pass_function convert_linalg_to_loops, fuse_linalg_ops, deallocate_buffers;
+
 /* Tensor level */
 pass_function inline_views, fold_constants, simplify_contractions, fuse_elementwise, fuse_epilogues,
     fold_scales, fuse_producers, fuse_attention, lower_precision, choose_layouts, apply_winograd,
     stage_padding, pack_weights, split_depth, choose_destinations;
 
 /* Buffer level */
-pass_function bufferize, results_to_out_params, outline_kernels, plan_memory;
+pass_function bufferize, results_to_out_params, group_scalar_code, outline_kernels, plan_memory;
 
 /* Kernel level */
 pass_function generate_kernels, assign_memory_spaces, pad_shared_memory, place_barriers, lower_checks,

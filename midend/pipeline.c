@@ -9,6 +9,16 @@ const pass_info pass_table[] = {
     {"cse", "Merge ops that compute the same thing", eliminate_common_subexpressions, OPTIONAL},
     {"dce", "Remove ops, results and kernels that nothing uses", eliminate_dead_code, REQUIRED},
     {"loop-invariant-code-motion", "Hoist invariant ops out of loops", hoist_loop_invariants, OPTIONAL},
+    {"affine-licm", "Another name for loop-invariant-code-motion", hoist_loop_invariants, REQUIRED},
+    {"convert-elementwise-to-linalg",
+     "Drop unused ops; arithmetic on tensors is already read as linalg.generic", eliminate_dead_code,
+     REQUIRED},
+    {"linalg-generalize-named-ops", "Drop unused ops; named ops are already read as linalg.generic",
+     eliminate_dead_code, REQUIRED},
+    {"linalg-fuse-elementwise-ops", "Compute a parallel linalg op inside its only reader", fuse_linalg_ops,
+     REQUIRED},
+    {"convert-linalg-to-loops", "Turn linalg ops on buffers into scf.for loops", convert_linalg_to_loops,
+     REQUIRED},
     {"inline-views", "Turn transposes, reshapes, slices and pads into their readers' indices", inline_views,
      OPTIONAL},
     {"fold-constants", "Compute tensors that depend on constants alone", fold_constants, OPTIONAL},
@@ -31,6 +41,9 @@ const pass_info pass_table[] = {
     {"one-shot-bufferize", "Give tensors buffers, in place where no old value is needed", bufferize,
      REQUIRED},
     {"buffer-results-to-out-params", "Make the entry's results arguments", results_to_out_params, REQUIRED},
+    {"buffer-deallocation", "Free each buffer after its last use", deallocate_buffers, REQUIRED},
+    {"group-scalar-code", "Make each run of sequential code one op of one thread", group_scalar_code,
+     REQUIRED},
     {"outline-kernels", "Move each core op into a kernel, sharing equal ones", outline_kernels, REQUIRED},
     {"plan-memory", "Pack the buffers' live ranges into one arena", plan_memory, REQUIRED},
     {"lower-checks", "Report bad indices through the status word", lower_checks, REQUIRED},
@@ -48,7 +61,8 @@ const pass_info pass_table[] = {
 };
 const size_t pass_count = COUNT_OF(pass_table);
 
-const pass_switch pass_switches[] = {{0}};
+const pass_switch pass_switches[] = {
+    {"one-shot-bufferize", "bufferize-function-boundaries", "Make arguments and results memrefs too"}, {0}};
 
 /* clang-format off */
 const char *const shared_pipeline[] = {
@@ -63,8 +77,8 @@ const char *const target_pipeline[] = {
     "choose-layouts", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
     "pack-weights", "split-depth", "canonicalize", "dce", "fold-constants", "dce",
     /* Buffers */
-    "choose-destinations", "one-shot-bufferize", "buffer-results-to-out-params", "outline-kernels",
-    "plan-memory",
+    "choose-destinations", "one-shot-bufferize", "buffer-results-to-out-params",
+    "group-scalar-code", "outline-kernels", "plan-memory",
     /* Kernels */
     "generate-kernels", "lower-checks", "canonicalize", "dce",
     "assign-memory-spaces", "pad-shared-memory", "place-barriers", "flatten-memrefs", "dce", "narrow-indices",

@@ -56,6 +56,12 @@ static void move_to_kernel(outliner *o, ir_op *op, const char *name) {
       if (!ir_is_inside(ir_operand(nested, i), op))
         ir_set_operand(nested, i, bring_inside(&b, ir_operand(nested, i), &mapping));
   ir_insert(op, body, NULL);
+  if (ir_get_int(op, "sequential", 0)) {
+    while (op->regions[0]->first != op->regions[0]->last) ir_insert(op->regions[0]->first, body, op);
+    ir_erase(op);
+    ir_set_expr(kernel, "grid", ir_int(op->context, 1));
+    ir_set_int(kernel, "threads", 1);
+  }
   end_region(&b);
   int64_t *read_only = ARENA_NEW(pool, int64_t, buffers->count);
   for (int i = 0; i < body->argument_count; i++) read_only[i] = !is_written(body->arguments[i]);

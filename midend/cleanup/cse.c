@@ -4,6 +4,7 @@
  * becomes
  *   %a = x[%i] * 2.0; use(%a, %a)
  */
+#include "midend/ir/access.h"
 #include "midend/ir/fingerprint.h"
 #include "midend/passes.h"
 
@@ -17,9 +18,18 @@ typedef struct merger {
   ir_fingerprinter printer;
 } merger;
 
+static bool reads_only_constant_memory(const ir_op *op) {
+  IR_WALK (read, op)
+    if (ir_has_trait(read, TRAIT_READS) &&
+        !(ir_has_trait(read, TRAIT_INDEXED) && is_read_only_argument(access_target(read))))
+      return false;
+  return true;
+}
+
 static bool can_merge(const ir_op *op) {
   if (!op->result_count) return false;
   unsigned traits = ir_nested_traits(op);
+  if (traits & TRAIT_READS && reads_only_constant_memory(op)) traits &= ~(unsigned)TRAIT_READS;
   return !(traits & DISTINCT) && (!(traits & TRAIT_UPDATES) || ir_has_trait(op, TRAIT_CORE | TRAIT_UPDATES));
 }
 

@@ -13,7 +13,7 @@ static bool is_dead(const ir_op *op) {
     if (op->results[i]->uses) return false;
   if (ir_has_trait(op, TRAIT_TERMINATOR | TRAIT_EFFECT | TRAIT_WRITES)) return false;
   IR_WALK (nested, op) {
-    if (ir_has_trait(nested, TRAIT_EFFECT | TRAIT_WRITES)) return false;
+    if (ir_traits(nested) & (TRAIT_EFFECT | TRAIT_WRITES)) return false;
     if (nested->opcode == OP_WRITE && !ir_has_trait(op, TRAIT_CORE)) return false;
   }
   return true;

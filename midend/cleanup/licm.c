@@ -6,6 +6,7 @@
  *
  * An op that can fault leaves only a loop that is known to run, and a load only a loop that cannot write
  * what it reads. */
+#include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
 
@@ -18,25 +19,21 @@ typedef struct loop_facts {
   ir_value_list written;
 } loop_facts;
 
-static ir_value *storage_of(ir_value *buffer) {
-  while (buffer->op && ir_has_trait(buffer->op, TRAIT_VIEW))
-    buffer = ir_operand(buffer->op, ir_op_table[buffer->op->opcode].target);
-  return buffer;
-}
-
 static ir_value *accessed_storage(const ir_op *op) {
   int position = ir_op_table[op->opcode].target;
   return position == IR_NO_TARGET ? NULL : storage_of(ir_operand(op, position));
 }
 
-/* A kernel's written arguments overlap no others; a function's may. */
-static bool may_overlap(const ir_value *a, const ir_value *b) {
-  return a == b || (a->block && b->block && a->block->parent->opcode != OP_KERNEL);
+static bool is_own_storage(const ir_value *buffer) {
+  return buffer->op ? !buffer->op->region_count && buffer->op->opcode != OP_SELECT &&
+                          buffer->op->opcode != OP_TO_MEMREF
+                    : ir_has_trait(buffer->block->parent, TRAIT_ISOLATED);
 }
 
-static bool is_read_only_argument(const ir_value *buffer) {
-  const ir_attr *flags = buffer->block ? ir_get_attr(buffer->block->parent, "read_only") : NULL;
-  return flags && buffer->position < flags->count && flags->items[buffer->position]->integer;
+/* A kernel's written arguments overlap no others; a function's may, and a carried buffer may be any. */
+static bool may_overlap(const ir_value *a, const ir_value *b) {
+  return a == b || !is_own_storage(a) || !is_own_storage(b) ||
+         (a->block && b->block && a->block->parent->opcode != OP_KERNEL);
 }
 
 static bool reads_stable_memory(const loop_facts *facts, const ir_op *op) {
@@ -48,14 +45,22 @@ static bool reads_stable_memory(const loop_facts *facts, const ir_op *op) {
   return !facts->writes_anything;
 }
 
+/* Here division is total, but MLIR, which may read the result, leaves division by zero undefined. */
+static bool may_fault(const ir_op *op) {
+  if (!ir_has_trait(op, TRAIT_INTEGER) || !ir_has_trait(op, TRAIT_COSTLY))
+    return ir_has_trait(op, TRAIT_MAY_FAULT);
+  int64_t divisor = 0;
+  return !ir_enclosing(op, OP_KERNEL) && !(ir_match_int(ir_operand(op, 1), &divisor) && divisor > 0);
+}
+
 static bool can_hoist(const loop_facts *facts, const ir_op *op, bool always_runs) {
   if (ir_has_trait(op, TRAIT_TERMINATOR)) return false;
   IR_WALK (nested, op) {
-    if (ir_has_trait(nested, PINNED)) return false;
+    if (ir_traits(nested) & PINNED) return false;
     for (int i = 0; i < nested->operand_count; i++)
       if (ir_is_inside(ir_operand(nested, i), facts->loop) && !ir_is_inside(ir_operand(nested, i), op))
         return false;
-    if (ir_has_trait(nested, TRAIT_MAY_FAULT) && !always_runs) return false;
+    if (may_fault(nested) && !always_runs) return false;
     if (ir_has_trait(nested, TRAIT_READS) && !reads_stable_memory(facts, nested)) return false;
   }
   return true;
@@ -75,7 +80,7 @@ static void hoist_out_of(ir_op *loop) {
       loop, expr_is_less(index_expr(ir_operand(loop, 0)), index_expr(ir_operand(loop, 1))), false, {0}};
   hash_map seen = {.pool = loop->context->arena};
   IR_WALK (op, loop) {
-    if (!ir_has_trait(op, TRAIT_WRITES)) continue;
+    if (!(ir_traits(op) & TRAIT_WRITES)) continue;
     ir_value *storage = accessed_storage(op);
     facts.writes_anything |= !storage;
     if (!storage || map_get(&seen, storage)) continue;

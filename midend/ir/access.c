@@ -80,3 +80,14 @@ access_pattern access_along(const ir_op *op, ir_value *index, int run) {
                                           : ACCESS_STRIDED;
   return (access_pattern){kind, stride, expr_replace(offset, step, ir_int(op->context, 0))->divisor};
 }
+
+ir_value *storage_of(ir_value *buffer) {
+  while (buffer->op && ir_has_trait(buffer->op, TRAIT_VIEW))
+    buffer = ir_operand(buffer->op, ir_op_table[buffer->op->opcode].target);
+  return buffer;
+}
+
+bool is_read_only_argument(const ir_value *buffer) {
+  const ir_attr *flags = buffer->block ? ir_get_attr(buffer->block->parent, "read_only") : NULL;
+  return flags && buffer->position < flags->count && flags->items[buffer->position]->integer;
+}

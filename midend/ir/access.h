@@ -34,6 +34,11 @@ const expr *access_offset_of(const ir_op *op, int position);
  * is 0, over all its values. */
 access_pattern access_along(const ir_op *op, ir_value *index, int run);
 
+/* The buffer that `buffer` is a view of, through any number of views, or itself. */
+ir_value *storage_of(ir_value *buffer);
+/* Whether it is an argument that its kernel never writes. */
+bool is_read_only_argument(const ir_value *buffer);
+
 /* Whether `value` is computed from `source`, through operands, regions or loads. */
 bool value_depends_on(ir_value *value, const ir_value *source);
 

@@ -40,6 +40,9 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_ATTENTION] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"), GROUP("keys"),
                            ONE("precision", OPTIONAL, ATTR_STRING), INT("zero_masked_rows", OPTIONAL, 0, 1)),
     [OP_REDUCE] = RULES(GROUP("extents"), ONE("combiner", REQUIRED, ATTR_STRING)),
+    [OP_GENERIC] =
+        RULES(LIST("indexing_maps", REQUIRED, ATTR_ARRAY), LIST("iterator_types", REQUIRED, ATTR_STRING)),
+    [OP_LINALG_INDEX] = RULES(INT("dim", REQUIRED, 0, IR_MAX_RANK - 1)),
     [OP_ALLOC] = RULES(INT("per_thread", OPTIONAL, 0, 1)),
     [OP_PREFETCH] = RULES(INT("locality", REQUIRED, 0, 3)),
     [OP_ARENA] = RULES(ONE("peak_live", OPTIONAL, ATTR_EXPR)),

@@ -244,6 +244,7 @@ static ir_opcode terminator_of(const ir_op *op) {
   switch (op->opcode) {
   case OP_FUNC: return OP_RETURN;
   case OP_KERNEL: return OP_KERNEL_RETURN;
+  case OP_GENERIC: return OP_LINALG_YIELD;
   case OP_FOR:
   case OP_IF: return OP_SCF_YIELD;
   default: return OP_YIELD;

@@ -183,9 +183,16 @@ void ir_set_exprs(ir_op *op, const char *name, const expr *const *values, int co
   ir_set_attr(op, name, attr_exprs(op->context, values, count));
 }
 
+unsigned ir_traits(const ir_op *op) {
+  unsigned traits = ir_op_table[op->opcode].traits;
+  for (int i = 0; op->opcode == OP_GENERIC && i < op->operand_count; i++)
+    if (ir_operand(op, i)->type->kind == TYPE_MEMREF) traits |= TRAIT_READS | TRAIT_WRITES | TRAIT_MAY_FAULT;
+  return traits;
+}
+
 unsigned ir_nested_traits(const ir_op *op) {
   unsigned traits = 0;
-  IR_WALK (nested, op) traits |= ir_op_table[nested->opcode].traits;
+  IR_WALK (nested, op) traits |= ir_traits(nested);
   return traits & ~(unsigned)TRAIT_TERMINATOR;
 }
 
@@ -268,6 +275,9 @@ void ir_fail(const ir_op *op, tw_status status, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
+  if (op->line && !op->location)
+    arena_fail(op->context->arena, status, "%s:%d:%d: %s", op->context->source_path, op->line, op->column,
+               message);
   if (op->location) arena_fail(op->context->arena, status, "node '%s': %s", op->location, message);
   arena_fail(op->context->arena, status, "%s", message);
 }

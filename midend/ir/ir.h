@@ -40,6 +40,7 @@ struct ir_op {
   ir_block **regions;
   ir_named_attr *attrs; /* sorted by name */
   const char *location; /* the ONNX node's name, or NULL */
+  int line, column;     /* in the text that it was read from, or 0 */
   ir_context *context;
   ir_block *block;
   ir_op *previous, *next;
@@ -95,6 +96,8 @@ static inline const char *ir_op_name(const ir_op *op) { return ir_op_table[op->o
 static inline bool ir_has_trait(const ir_op *op, unsigned traits) {
   return ir_op_table[op->opcode].traits & traits;
 }
+/* Its table entry's traits, and for a linalg op on buffers, reading and writing. */
+unsigned ir_traits(const ir_op *op);
 /* The traits of the op and of every op nested in it, terminators aside. */
 unsigned ir_nested_traits(const ir_op *op);
 
@@ -126,7 +129,7 @@ ir_op_list ir_collect(ir_op *root);
  * input and not on its history. */
 void ir_renumber(ir_op *root);
 
-/* Fails with "node 'NAME': ..." where the op has a location. */
+/* Fails with "node 'NAME': ..." where the op has a location, and otherwise with its place in the text. */
 _Noreturn void ir_fail(const ir_op *op, tw_status status, const char *format, ...) PRINTF_LIKE(3);
 
 /* In these three the body may erase or move the current op, or set the current use. */

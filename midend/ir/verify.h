@@ -7,5 +7,7 @@
 const char *ir_verify(const ir_op *module, const ir_op **out_op);
 /* The part of that which concerns one op: its counts, attributes, types and the signatures of its regions. */
 const char *ir_verify_op(const ir_op *op);
+/* The part of that for the ops that only MLIR input holds. */
+const char *ir_verify_mlir_op(const ir_op *op);
 
 #endif

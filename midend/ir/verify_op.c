@@ -1,6 +1,7 @@
 /* What holds of one op alone: counts, attributes, types and the signatures of its regions. */
 #include "midend/ir/attr_rules.h"
 #include "midend/ir/core_ops.h"
+#include "midend/ir/linalg.h"
 #include "midend/ir/verify.h"
 
 #include <inttypes.h>
@@ -84,7 +85,9 @@ static const char *verify_attrs(const ir_op *op) {
     if (problem) return problem;
   }
   for (int i = 0; i < op->attr_count; i++)
-    REQUIRE(is_closed_attr(op->attrs[i].value, op->opcode == OP_INDEX ? op->operand_count : 0),
+    REQUIRE(is_closed_attr(op->attrs[i].value, op->opcode == OP_INDEX     ? op->operand_count
+                                               : op->opcode == OP_GENERIC ? linalg_rank(op)
+                                                                          : 0),
             "'%s' names a variable that is neither a symbol nor an operand", op->attrs[i].name);
   return NULL;
 }
@@ -302,6 +305,7 @@ static const char *verify_matrix_op(const ir_op *op) {
 
 static const char *verify_terminator(const ir_op *op, const ir_block *region) {
   ir_opcode expected = op->opcode == OP_FUNC                         ? OP_RETURN
+                       : op->opcode == OP_GENERIC                    ? OP_LINALG_YIELD
                        : op->opcode == OP_KERNEL                     ? OP_KERNEL_RETURN
                        : op->opcode == OP_FOR || op->opcode == OP_IF ? OP_SCF_YIELD
                                                                      : OP_YIELD;
@@ -473,6 +477,15 @@ static const char *verify_types(const ir_op *op) {
   case OP_EMPTY: return verify_sizes(op, 0, TYPE_TENSOR);
   case OP_ALLOC: return verify_sizes(op, 0, TYPE_MEMREF);
   case OP_COPY: return verify_copy(op);
+  case OP_GENERIC:
+  case OP_LINALG_INDEX:
+  case OP_TENSOR_DIM:
+  case OP_MEMREF_DIM:
+  case OP_DEALLOC:
+  case OP_SUBVIEW:
+  case OP_REINTERPRET:
+  case OP_TO_TENSOR:
+  case OP_TO_MEMREF: return ir_verify_mlir_op(op);
   case OP_BROADCAST:
   case OP_STEP:
   case OP_EXTRACT_LANE:

@@ -101,13 +101,14 @@ static const footprint *footprint_of(placement *p, const ir_op *op) {
   return f;
 }
 
-static const ir_value *storage_of(const ir_value *buffer) {
+static const ir_value *shared_storage_of(const ir_value *buffer) {
   while (buffer->op && ir_has_trait(buffer->op, TRAIT_VIEW)) buffer = access_target(buffer->op);
   return buffer;
 }
 
 static bool conflicts(const placement *p, const footprint *a, const footprint *b) {
-  if (storage_of(a->access.buffer) != storage_of(b->access.buffer) || !(a->writes || b->writes)) return false;
+  if (shared_storage_of(a->access.buffer) != shared_storage_of(b->access.buffer) || !(a->writes || b->writes))
+    return false;
   if (!a->starts || !b->starts || a->ignored_dims != b->ignored_dims) return true;
   if (a == b) return false; /* a store that races with itself is not for a barrier to mend */
   for (int one = 0; one < p->threads; one++) {

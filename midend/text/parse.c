@@ -26,6 +26,10 @@ static void bind_name(parser *p, token name, ir_value *const *values, int count)
   VEC_PUSH(p->pool, &p->scope, bound);
 }
 
+void bind_value(parser *p, token name, ir_value *value) {
+  bind_name(p, name, arena_copy(p->pool, &value, sizeof(ir_value *)), 1);
+}
+
 ir_value *parse_operand(parser *p) {
   scanner *in = &p->in;
   token name = scan_name(in, '%', "a value");
@@ -76,8 +80,77 @@ void parse_arguments(parser *p, ir_block *block) {
       scan_expect(in, ':');
       type = parse_block_argument_type(p, block);
     }
+    if (is_function && *in->at == '{') scan_skip_brackets(in);
     declare_argument(p, block, name, type);
   }
+}
+
+void parse_operand_list(parser *p, char opener, char closer, ir_value_list *values) {
+  scan_expect(&p->in, opener);
+  for (size_t i = 0; scan_list_continues(&p->in, closer, i); i++) VEC_PUSH(p->pool, values, parse_operand(p));
+}
+
+int parse_integers(parser *p, int64_t *out_values) {
+  int count = 0;
+  for (scan_expect(&p->in, '['); scan_list_continues(&p->in, ']', (size_t)count); count++) {
+    if (count == IR_MAX_RANK) scan_fail(&p->in, p->in.at, "this list has over %d items", IR_MAX_RANK);
+    out_values[count] = scan_integer(&p->in);
+  }
+  return count;
+}
+
+typedef struct reader_entry {
+  const char *name;
+  op_reader *read;
+} reader_entry;
+
+static const reader_entry readers[] = {{"linalg.generic", read_generic},
+                                       {"linalg.fill", read_named_linalg},
+                                       {"linalg.copy", read_named_linalg},
+                                       {"linalg.matmul", read_named_linalg},
+                                       {"linalg.batch_matmul", read_named_linalg},
+                                       {"linalg.matvec", read_named_linalg},
+                                       {"linalg.dot", read_named_linalg},
+                                       {"linalg.conv_2d_nchw_fchw", read_named_linalg},
+                                       {"linalg.conv_2d_nhwc_hwcf", read_named_linalg},
+                                       {"linalg.map", read_map},
+                                       {"linalg.reduce", read_reduce},
+                                       {"linalg.transpose", read_transpose},
+                                       {"linalg.broadcast", read_transpose},
+                                       {"affine.for", read_affine_for},
+                                       {"affine.apply", read_affine_apply},
+                                       {"affine.load", read_affine_access},
+                                       {"affine.store", read_affine_access},
+                                       {"func.call", read_call},
+                                       {"call", read_call},
+                                       {"tensor.extract_slice", read_extract_slice},
+                                       {"tensor.insert_slice", read_insert_slice},
+                                       {"tensor.pad", read_pad},
+                                       {"tensor.expand_shape", read_reshape},
+                                       {"tensor.collapse_shape", read_reshape},
+                                       {"memref.expand_shape", read_reshape},
+                                       {"memref.collapse_shape", read_reshape},
+                                       {"tensor.cast", read_cast},
+                                       {"memref.cast", read_cast},
+                                       {"memref.subview", read_view},
+                                       {"memref.reinterpret_cast", read_view},
+                                       {"linalg.init_tensor", read_init_tensor},
+                                       {"bufferization.alloc_tensor", read_alloc_tensor},
+                                       {"bufferization.materialize_in_destination", read_materialize},
+                                       {"arith.maxnumf", read_derived_math},
+                                       {"arith.minnumf", read_derived_math},
+                                       {"arith.floordivsi", read_derived_math},
+                                       {"arith.ceildivsi", read_derived_math},
+                                       {"math.rsqrt", read_derived_math},
+                                       {"math.absi", read_derived_math},
+                                       {"math.log2", read_derived_math},
+                                       {"math.log10", read_derived_math},
+                                       {"math.tan", read_derived_math}};
+
+static const reader_entry *accept_reader(parser *p) {
+  const reader_entry *entry = map_get_bytes(&p->readers, p->in.at, scan_word_length(p->in.at));
+  if (entry) scan_advance(&p->in, strlen(entry->name));
+  return entry;
 }
 
 static ir_opcode parse_op_name(parser *p) {
@@ -91,18 +164,36 @@ static ir_opcode parse_op_name(parser *p) {
     name = scan_word(in, "an op");
   }
   const ir_op_info *info = map_get_bytes(&p->opcodes, name.start, (size_t)name.length);
+  if (!info && map_get_bytes(&p->readers, name.start, (size_t)name.length))
+    scan_fail(in, at, "'%.*s' is read in its custom form only", name.length, name.start);
   if (!info) scan_fail(in, at, "the op '%.*s' is not supported", name.length, name.start);
   return (ir_opcode)(info - ir_op_table);
 }
 
-static void bind_results(parser *p, const ir_op *op, const result_name *names, size_t count) {
+static void bind_results(parser *p, const char *op_name, ir_value_list results, const result_name *names,
+                         size_t count) {
   int64_t named = 0;
   for (size_t i = 0; i < count; i++) named += names[i].count;
-  if (count && named != op->result_count)
-    scan_fail(&p->in, names[0].name.start, "'%s' has %d results here, but %jd are named", ir_op_name(op),
-              op->result_count, (intmax_t)named);
+  if (count && named != (int64_t)results.count)
+    scan_fail(&p->in, names[0].name.start, "'%s' has %zu results here, but %jd are named", op_name,
+              results.count, (intmax_t)named);
   for (size_t i = 0, first = 0; i < count; first += (size_t)names[i++].count)
-    bind_name(p, names[i].name, op->results + first, (int)names[i].count);
+    bind_name(p, names[i].name, results.items + first, (int)names[i].count);
+}
+
+/* Lines are counted on from the op before, except where a call has gone back. */
+static void note_position(parser *p, ir_op *op, const char *at) {
+  if (!p->line_start) p->line_start = p->in.start;
+  while (p->line_start > at) {
+    for (p->line_start--, p->line--; p->line_start > p->in.start && p->line_start[-1] != '\n';)
+      p->line_start--;
+    p->counted = p->line_start;
+  }
+  for (p->counted = p->counted ? p->counted : p->line_start; p->counted < at; p->counted++)
+    if (*p->counted == '\n') p->line++, p->line_start = p->counted + 1;
+  op->line = p->line + 1;
+  op->column = (int)(at - p->line_start) + 1;
+  VEC_PUSH(p->pool, &p->positions, (op_position){op, at});
 }
 
 static void parse_op(parser *p, ir_block *block) {
@@ -120,16 +211,48 @@ static void parse_op(parser *p, ir_block *block) {
     scan_expect(in, '=');
   }
   const char *at = in->at;
+  const reader_entry *reader = accept_reader(p);
+  if (reader) {
+    if (!ir_enclosing(block->parent, OP_FUNC))
+      scan_fail(in, at, "'%s' must stand in a function", reader->name);
+    ir_builder b = {p->context, block, NULL, NULL};
+    ir_op *before = block->last;
+    ir_value_list results = reader->read(p, &b, reader->name);
+    const char *location = parse_location(p);
+    for (ir_op *op = before ? before->next : block->first; op; op = op->next) {
+      if (!op->line) note_position(p, op, at);
+      if (location) op->location = location;
+    }
+    bind_results(p, reader->name, results, names.items, names.count);
+    return;
+  }
   ir_op *op = ir_create_op(p->context, parse_op_name(p), NULL);
   ir_insert(op, block, NULL);
-  VEC_PUSH(p->pool, &p->positions, (op_position){op, at});
+  note_position(p, op, at);
   (*at == '"' ? parse_generic_form : parse_custom_form)(p, op);
   op->location = parse_location(p);
-  bind_results(p, op, names.items, names.count);
+  const char *name = ir_op_name(op);
+  if (ir_has_trait(op, TRAIT_ELEMENTWISE) && op->operand_count &&
+      ir_operand(op, op->operand_count - 1)->type->kind == TYPE_TENSOR) {
+    op = map_over_tensors(p, at, op);
+    note_position(p, op, at);
+  }
+  bind_results(p, name, all_results(op), names.items, names.count);
+}
+
+/* The text is only stepped over here, and read wherever the alias is used. */
+static void parse_alias(parser *p) {
+  scanner *in = &p->in;
+  token name = scan_name(in, *in->at, "the name of an alias");
+  scan_expect(in, '=');
+  map_put_bytes(&p->aliases, name.start, (size_t)name.length, in->at);
+  scan_advance(in, scan_word_length(in->at));
+  if (*in->at && strchr("<([{", *in->at)) scan_skip_brackets(in);
 }
 
 static void parse_item(parser *p, ir_block *block) {
   scanner *in = &p->in;
+  if (block->parent->opcode == OP_MODULE && skip_callee(p)) return;
   if (block->parent->opcode != OP_MODULE || !scan_accept_word(in, "gpu.module")) {
     parse_op(p, block);
     return;
@@ -165,13 +288,20 @@ void parse_block(parser *p, ir_block *block) {
 static ir_op *parse_file(parser *p) {
   ir_op *module = ir_create_op(p->context, OP_MODULE, NULL);
   ir_block *body = module->regions[0];
-  while (p->in.at != p->in.end) parse_item(p, body);
+  find_callees(p);
+  while (p->in.at != p->in.end) {
+    if (*p->in.at == '#' || *p->in.at == '!')
+      parse_alias(p);
+    else
+      parse_item(p, body);
+  }
   if (body->first && body->first == body->last && body->first->opcode == OP_MODULE) {
     module = body->first;
     module->block = NULL;
   }
   IR_WALK (op, module) {
     if (!op->location && op != module) op->location = ir_parent(op)->location;
+    if (!op->line && op != module) op->line = ir_parent(op)->line, op->column = ir_parent(op)->column;
     if (op->location == no_location) op->location = NULL;
   }
   return module;
@@ -197,15 +327,24 @@ static void run_job(void *argument) {
 ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
   arena *pool = context->arena;
   parser p = {.in = scan_begin(pool, path, source), .context = context, .pool = pool};
-  p.opcodes.pool = p.symbols.pool = p.names.pool = pool;
+  p.opcodes.pool = p.symbols.pool = p.names.pool = p.aliases.pool = p.callees.pool = p.readers.pool = pool;
+  context->source_path = path;
+  for (size_t i = 0; i < COUNT_OF(readers); i++)
+    map_put_bytes(&p.readers, readers[i].name, strlen(readers[i].name), &readers[i]);
   for (int element = 0; element < ELEMENT_COUNT; element++)
     p.scalars[element] = ir_scalar_type(context, (ir_element)element);
   for (int opcode = 0; opcode < OP_COUNT; opcode++) {
     const ir_op_info *info = &ir_op_table[opcode];
     map_put_bytes(&p.opcodes, info->name, strlen(info->name), info);
   }
-  map_put_bytes(&p.opcodes, "module", strlen("module"), &ir_op_table[OP_MODULE]);
-  map_put_bytes(&p.opcodes, "return", strlen("return"), &ir_op_table[OP_RETURN]);
+  static const struct {
+    const char *name;
+    ir_opcode opcode;
+  } synonyms[] = {{"module", OP_MODULE},          {"return", OP_RETURN},
+                  {"affine.yield", OP_SCF_YIELD}, {"tensor.yield", OP_SCF_YIELD},
+                  {"memref.alloca", OP_ALLOC},    {"bufferization.to_buffer", OP_TO_MEMREF}};
+  for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+    map_put_bytes(&p.opcodes, synonyms[i].name, strlen(synonyms[i].name), &ir_op_table[synonyms[i].opcode]);
 
   parse_job job = {.parser = &p};
   tw_error error;

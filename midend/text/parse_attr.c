@@ -67,9 +67,24 @@ static void parse_elements(parser *p, const ir_type *type, int axis, text *out) 
               type->dims[axis]->constant);
 }
 
+static const ir_attr *parse_hex_elements(parser *p, size_t size) {
+  const char *at = p->in.at, *digits = scan_string(&p->in);
+  if (strncmp(digits, "0x", 2) != 0 || strlen(digits) != 2 + 2 * size ||
+      strspn(digits + 2, "0123456789abcdefABCDEF") != 2 * size)
+    scan_fail(&p->in, at, "expected \"0x\" and two hexadecimal digits for each of %zu bytes", size);
+  uint8_t *data = arena_alloc(p->pool, size, 1);
+  for (size_t i = 0; i < 2 * size; i++) {
+    char digit = digits[2 + i];
+    data[i / 2] =
+        (uint8_t)(data[i / 2] * 16 + (scan_is_digit(digit) ? digit - '0' : (digit | 0x20) - 'a' + 10));
+  }
+  return attr_blob(p->context, data, size);
+}
+
 static const ir_attr *parse_dense(parser *p, const ir_type *type, size_t size) {
   scanner *in = &p->in;
   if (*in->at == '>' && !size) return attr_blob(p->context, "", 0);
+  if (*in->at == '"' && type->element != ELEMENT_I1) return parse_hex_elements(p, size);
   if (*in->at == '[') {
     text elements = {.pool = p->pool};
     parse_elements(p, type, 0, &elements);
@@ -168,6 +183,20 @@ static const ir_attr *parse_array(parser *p, char closer, bool expects_expr) {
 
 static const ir_attr *parse_value(parser *p, bool expects_expr) {
   scanner *in = &p->in;
+  scanner after;
+  int variables = 0;
+  if (enter_alias(p, &after)) {
+    const ir_attr *value = parse_value(p, expects_expr);
+    *in = after;
+    return value;
+  }
+  if (strncmp(in->at, "affine_map", strlen("affine_map")) == 0) return parse_affine_map(p, &variables);
+  if (scan_accept_word(in, "#linalg.iterator_type")) {
+    scan_expect(in, '<');
+    const char *kind = parse_identifier(p, "an iterator type");
+    scan_expect(in, '>');
+    return attr_string(p->context, kind);
+  }
   if (scan_accept(in, '[')) return parse_array(p, ']', expects_expr);
   if (*in->at == '"') return attr_string(p->context, scan_string(in));
   if (*in->at == '@') return attr_name(p->context, parse_symbol_name(p));
@@ -241,6 +270,10 @@ static bool skip_redundant_attr(parser *p, const char *name) {
     scan_skip_brackets(in);
     return true;
   }
+  if (strcmp(name, "arg_attrs") == 0 || strcmp(name, "res_attrs") == 0) {
+    scan_skip_brackets(in);
+    return true;
+  }
   if (strcmp(name, "operandSegmentSizes") != 0) return false;
   parse_value(p, false);
   return true;
@@ -249,6 +282,12 @@ static bool skip_redundant_attr(parser *p, const char *name) {
 void parse_attr_dict(parser *p, ir_op *op) {
   enum { MAX_ATTRS = 256 };
   scanner *in = &p->in;
+  scanner after;
+  if (op->opcode == OP_GENERIC && enter_alias(p, &after)) {
+    parse_attr_dict(p, op);
+    *in = after;
+    return;
+  }
   if (!scan_accept(in, '{')) return;
   for (size_t count = 0; scan_list_continues(in, '}', count); count++) {
     const char *at = in->at, *name = parse_identifier(p, "the name of an attribute");

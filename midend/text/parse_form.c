@@ -1,5 +1,6 @@
 /* Reads what follows an op's name. */
 #include "midend/ir/attr_rules.h"
+#include "midend/ir/plain_index.h"
 #include "midend/text/parser.h"
 #include "midend/text/syntax.h"
 
@@ -45,8 +46,38 @@ static void parse_typed_operands(parser *p, ir_op *op) {
   parse_operand_types(p, op, 0);
 }
 
+const expr *size_of_value(parser *p, const char *at, ir_value *value) {
+  const expr *size = value->type == p->scalars[ELEMENT_INDEX] ? plain_index_expr(value) : NULL;
+  if (!size || expr_has_values(size))
+    scan_fail(&p->in, at, "a size must be an index that follows from constants and the inputs' dimensions");
+  if (size->max < 0) scan_fail(&p->in, at, "a size is negative");
+  return size;
+}
+
+/* The operands say what the bare question marks in a result's type are. */
+static const ir_type *parse_result_type(parser *p, ir_op *op) {
+  written_type type;
+  parse_written_type(p, &type);
+  bool takes_sizes = op->opcode == OP_EMPTY || op->opcode == OP_ALLOC;
+  const ir_type *like = op->operand_count ? ir_operand(op, op->operand_count - 1)->type : NULL;
+  for (int i = 0, next = 0; i < type.rank; i++) {
+    if (type.dims[i]) continue;
+    if (takes_sizes && next < op->operand_count) {
+      type.dims[i] = size_of_value(p, type.at, ir_operand(op, next));
+      if (expr_is_constant(type.dims[i]))
+        ir_splice_operands(op, next, 1, NULL, 0);
+      else
+        next++;
+    } else if (like && like->rank == type.rank) {
+      type.dims[i] = like->dims[i];
+    }
+  }
+  if (op->opcode == OP_TO_MEMREF && type.has_layout && !type.offset) type.has_layout = false;
+  return resolve_type(p, &type);
+}
+
 static void parse_result_types(parser *p, ir_op *op) {
-  do ir_add_result(op, parse_type(p));
+  do ir_add_result(op, parse_result_type(p, op));
   while (scan_accept(&p->in, ','));
 }
 
@@ -90,6 +121,7 @@ static const ir_type *derive_result(parser *p, const ir_op *op, op_syntax syntax
   switch (syntax.result) {
   case RESULT_MASK: return ir_vector_type(p->context, ELEMENT_I1, first->lanes);
   case RESULT_ELEMENT: return p->scalars[first->element];
+  case RESULT_TENSOR: return ir_tensor_type(p->context, first->element, first->dims, first->rank);
   case RESULT_SECOND: return ir_operand(op, 1)->type;
   default: break;
   }
@@ -112,6 +144,17 @@ static const char *parse_literal(parser *p, const char *format) {
   return format;
 }
 
+/* Promises and permissions that the compiler never relies on. */
+static void skip_permissions(parser *p, const ir_op *op) {
+  static const char *const promises[] = {"restrict", "writable", "read_only"};
+  for (size_t i = 0; (op->opcode == OP_TO_TENSOR || op->opcode == OP_TO_MEMREF) && i < COUNT_OF(promises);
+       i++)
+    scan_accept_word(&p->in, promises[i]);
+  if (ir_has_trait(op, TRAIT_ELEMENTWISE) &&
+      (scan_accept_word(&p->in, "fastmath") || scan_accept_word(&p->in, "overflow")))
+    scan_skip_brackets(&p->in);
+}
+
 static void parse_formatted(parser *p, ir_op *op, op_syntax syntax) {
   ir_value *named[SYNTAX_NAMED_OPERANDS] = {0};
   int named_count = 0;
@@ -130,13 +173,24 @@ static void parse_formatted(parser *p, ir_op *op, op_syntax syntax) {
       push_operands(p);
       scan_expect(&p->in, ')');
       break;
-    case 'a': parse_attr_dict(p, op); break;
-    case 'n': parse_attr(p, op, syntax.inline_attr); break;
+    case 'a':
+      skip_permissions(p, op);
+      parse_attr_dict(p, op);
+      break;
+    case 'n':
+      if (op->opcode == OP_LINALG_INDEX)
+        ir_set_int(op, syntax.inline_attr, scan_integer(&p->in)); /* its type is the result's */
+      else
+        parse_attr(p, op, syntax.inline_attr);
+      break;
     case 'p': ir_set_int(op, syntax.inline_attr, parse_predicate(p, op->opcode)); break;
     case 'k': ir_set_attr(op, syntax.inline_attr, parse_constant(p, &result)); break;
-    case 'r': result = parse_type(p); break;
+    case 'r':
+      take_operands(p, op);
+      result = parse_result_type(p, op);
+      break;
     case 'c':
-      if (p->operands.items[0]->type->kind != TYPE_VECTOR) break;
+      if (p->operands.items[0]->type->kind == TYPE_SCALAR) break;
       parse_type_of(p, p->operands.items[0]);
       scan_expect(&p->in, ',');
       break;
@@ -171,9 +225,7 @@ static void parse_plain(parser *p, ir_op *op) {
     scan_expect(in, ')');
     for (int i = 0; i < op->operand_count; i++) ir_add_result(op, ir_operand(op, i)->type);
   }
-  if (ir_has_trait(op, TRAIT_ELEMENTWISE) &&
-      (scan_accept_word(in, "fastmath") || scan_accept_word(in, "overflow")))
-    scan_skip_brackets(in);
+  skip_permissions(p, op);
   parse_attr_dict(p, op);
   for (int r = 0; r < op->region_count; r++) {
     const char *label = syntax_region_label(op->opcode, r);
@@ -237,6 +289,7 @@ static void parse_function(parser *p, ir_op *op) {
   scanner arrow = skip_arrow_types(p);
   if (op->opcode == OP_KERNEL) scan_accept_word(in, "kernel");
   if (scan_accept_word(in, "attributes")) parse_attr_dict(p, op);
+  if (*in->at != '{') scan_fail(in, in->token_end, "a function needs a body");
   parse_block(p, body);
   if (body->last && body->last->opcode == OP_RETURN) check_arrow_types(p, arrow, body->last, 0);
 }
@@ -275,8 +328,11 @@ static void parse_generic_result(parser *p, ir_op *op) {
   const ir_op *source = op->opcode == OP_FOR || op->opcode == OP_IF ? op->regions[0]->last : NULL;
   int position = op->result_count;
   if (op->opcode == OP_INSERT) source = op, position = 1;
+  if (op->opcode == OP_GENERIC && op->regions[0]->last &&
+      op->regions[0]->last->operand_count <= op->operand_count)
+    source = op, position += op->operand_count - op->regions[0]->last->operand_count;
   if (!source || position >= source->operand_count) {
-    ir_add_result(op, parse_type(p));
+    ir_add_result(op, parse_result_type(p, op));
     return;
   }
   parse_type_of(p, ir_add_result(op, ir_operand(source, position)->type));

@@ -1,5 +1,7 @@
 /* Reads expressions and types. */
 #include "midend/ir/attr_rules.h"
+#include "midend/ir/linalg.h"
+#include "midend/ir/plain_index.h"
 #include "midend/text/parser.h"
 #include "midend/text/text_form.h"
 
@@ -9,6 +11,13 @@ enum { MAX_PLACEHOLDERS = 2 * IR_MAX_RANK };
 
 static const expr *parse_variable(parser *p) {
   scanner *in = &p->in;
+  if (p->map_variables) {
+    const char *at = in->at;
+    token name = scan_word(in, "an expression");
+    const expr *variable = map_get_bytes(p->map_variables, name.start, (size_t)name.length);
+    if (!variable) scan_fail(in, at, "'%.*s' is not a variable of this map", name.length, name.start);
+    return variable;
+  }
   if (in->at[0] == 'd' && scan_is_digit(in->at[1])) {
     const char *at = in->at++;
     uint64_t position = scan_digits(in, false);
@@ -42,6 +51,13 @@ static const expr *parse_factor(parser *p) {
   } else if (scan_accept(in, '(')) {
     factor = parse_expr(p);
     scan_expect(in, ')');
+  } else if (p->takes_values && scan_accept_word(in, "symbol")) {
+    factor = parse_factor(p);
+  } else if (p->takes_values && *in->at == '%') {
+    const char *at = in->at;
+    ir_value *value = parse_operand(p);
+    if (value->type != p->scalars[ELEMENT_INDEX]) scan_fail(in, at, "expected an index");
+    factor = plain_index_expr(value);
   } else if (scan_accept_word(in, "min")) {
     factor = parse_extremum(p, expr_min);
   } else if (scan_accept_word(in, "max")) {
@@ -84,6 +100,65 @@ const expr *parse_expr(parser *p) {
     else
       return sum;
   }
+}
+
+bool enter_alias(parser *p, scanner *out_after) {
+  scanner *in = &p->in;
+  if (*in->at != '#' && *in->at != '!') return false;
+  size_t length = 1 + scan_word_length(in->at + 1);
+  const char *definition = map_get_bytes(&p->aliases, in->at, length);
+  if (!definition || definition > in->at) return false;
+  scan_advance(in, length);
+  *out_after = *in;
+  scan_enter(in);
+  in->at = definition;
+  return true;
+}
+
+static void parse_map_variables(parser *p, char closer, hash_map *variables, int *count) {
+  for (size_t i = 0; scan_list_continues(&p->in, closer, i); i++) {
+    token name = scan_word(&p->in, "the name of a variable");
+    if (*count == IR_MAX_RANK) scan_fail(&p->in, name.start, "a map has at most %d variables", IR_MAX_RANK);
+    map_put_bytes(variables, name.start, (size_t)name.length, ir_placeholder(p->context, (*count)++));
+  }
+}
+
+const ir_attr *parse_affine_map(parser *p, int *out_variables) {
+  scanner *in = &p->in, after;
+  bool is_alias = enter_alias(p, &after);
+  hash_map *variables = arena_copy(p->pool, &(hash_map){.pool = p->pool}, sizeof(hash_map));
+  *out_variables = 0;
+  scan_expect_word(in, "affine_map");
+  scan_expect(in, '<');
+  scan_expect(in, '(');
+  parse_map_variables(p, ')', variables, out_variables);
+  if (scan_accept(in, '[')) parse_map_variables(p, ']', variables, out_variables);
+  scan_expect_word(in, "->");
+  VEC(const expr *) results = {0};
+  p->map_variables = variables;
+  for (scan_expect(in, '('); scan_list_continues(in, ')', results.count);)
+    VEC_PUSH(p->pool, &results, parse_expr(p));
+  p->map_variables = NULL;
+  scan_expect(in, '>');
+  if (is_alias) *in = after;
+  return attr_exprs(p->context, results.items, (int)results.count);
+}
+
+/* A layout written as a map must be the identity, or say what strided<> can. */
+static void parse_map_layout(parser *p, written_type *type) {
+  const char *at = p->in.at;
+  int variables = 0;
+  const ir_attr *map = parse_affine_map(p, &variables);
+  if (variables == type->rank && map == linalg_identity_map(p->context, type->rank)) return;
+  const expr *rest = map->count == 1 && variables >= type->rank ? map->items[0]->expr : NULL;
+  for (int i = 0; rest && i < type->rank; i++) {
+    const expr *index = ir_placeholder(p->context, i), *stride = expr_stride(rest, index);
+    rest = stride ? expr_sub(rest, expr_mul(stride, index)) : NULL;
+    type->strides[i] = stride && expr_is_constant(stride) ? stride : NULL;
+  }
+  if (!rest) scan_fail(&p->in, at, "a layout must be the identity, or one sum of indices times strides");
+  type->has_layout = true;
+  type->offset = expr_is_constant(rest) ? rest : NULL;
 }
 
 static ir_element parse_element(parser *p) {
@@ -160,7 +235,13 @@ static void parse_shape(parser *p, written_type *type) {
 static void parse_type_option(parser *p, written_type *type) {
   scanner *in = &p->in;
   const char *at = in->at;
-  if (scan_accept_word(in, "#tw.shape")) {
+  scanner after;
+  if (enter_alias(p, &after)) {
+    parse_type_option(p, type);
+    *in = after;
+  } else if (type->kind == TYPE_MEMREF && strncmp(at, "affine_map", strlen("affine_map")) == 0) {
+    parse_map_layout(p, type);
+  } else if (scan_accept_word(in, "#tw.shape")) {
     parse_shape(p, type);
   } else if (type->kind == TYPE_MEMREF && scan_accept_word(in, "strided")) {
     parse_layout(p, type);
@@ -176,7 +257,14 @@ static void parse_type_option(parser *p, written_type *type) {
 }
 
 void parse_written_type(parser *p, written_type *out_type) {
-  scanner *in = &p->in;
+  scanner *in = &p->in, after;
+  const char *at = in->at;
+  if (enter_alias(p, &after)) {
+    parse_written_type(p, out_type);
+    out_type->at = at;
+    *in = after;
+    return;
+  }
   memset(out_type, 0, offsetof(written_type, dims));
   out_type->at = in->at;
   out_type->lanes = 1;
@@ -242,7 +330,7 @@ const ir_type *parse_argument_type(parser *p) {
 
 static bool sizes_match(const expr *const *written, const expr *const *actual, int count) {
   for (int i = 0; i < count; i++)
-    if (written[i] ? written[i] != actual[i] : expr_is_constant(actual[i])) return false;
+    if (written[i] && written[i] != actual[i]) return false;
   return true;
 }
 
@@ -256,12 +344,18 @@ static bool describes(const written_type *written, const ir_type *type) {
          sizes_match(&written->offset, &type->offset, 1);
 }
 
-void parse_type_of(parser *p, const ir_value *value) {
+void check_written_type(parser *p, const written_type *written, const ir_type *type) {
+  if (describes(written, type)) return;
+  text actual = {.pool = p->pool};
+  ir_print_type(&actual, type);
+  scan_fail(&p->in, written->at, "this says %.*s, but the value has type %s",
+            (int)(p->in.token_end - written->at), written->at, text_string(&actual));
+}
+
+void parse_type_like(parser *p, const ir_type *type) {
   written_type written;
   parse_written_type(p, &written);
-  if (describes(&written, value->type)) return;
-  text actual = {.pool = p->pool};
-  ir_print_type(&actual, value->type);
-  scan_fail(&p->in, written.at, "this says %.*s, but the value has type %s",
-            (int)(p->in.token_end - written.at), written.at, text_string(&actual));
+  check_written_type(p, &written, type);
 }
+
+void parse_type_of(parser *p, const ir_value *value) { parse_type_like(p, value->type); }

@@ -3,7 +3,7 @@
 #ifndef MIDEND_TEXT_PARSER_H
 #define MIDEND_TEXT_PARSER_H
 
-#include "midend/ir/ir.h"
+#include "midend/ir/core_ops.h"
 #include "midend/text/scanner.h"
 
 /* The values that a name stands for, while they are in scope. */
@@ -21,9 +21,16 @@ typedef struct parser {
   scanner in;
   ir_context *context;
   arena *pool;
-  hash_map opcodes; /* entries of the op table, by name */
-  hash_map symbols; /* declared ones, by name */
-  hash_map names;   /* bindings */
+  hash_map opcodes;                 /* entries of the op table, by name */
+  hash_map symbols;                 /* declared ones, by name */
+  hash_map names;                   /* bindings */
+  hash_map aliases;                 /* from #name or !name to the text that it stands for */
+  hash_map callees;                 /* the functions that are called, by name */
+  const hash_map *map_variables;    /* by name, within an affine map */
+  bool takes_values;                /* an expression may name values, as in affine.load */
+  hash_map readers;                 /* by the name of the op */
+  const char *counted, *line_start; /* how far lines have been counted, and where that line starts */
+  int line;
   VEC(binding *) scope;
   VEC(op_position) positions;
   ir_value_list operands; /* of the op being read, until it takes them */
@@ -68,5 +75,45 @@ void parse_block(parser *p, ir_block *block);
 /* Both start after the op's name. */
 void parse_custom_form(parser *p, ir_op *op);
 void parse_generic_form(parser *p, ir_op *op);
+
+/* Where an alias is named, moves to its text and returns true. The caller goes on at `out_after`. */
+bool enter_alias(parser *p, scanner *out_after);
+/* An array of expressions over placeholders: the map's dimensions and then its symbols. */
+const ir_attr *parse_affine_map(parser *p, int *out_variables);
+/* `[1, 2]` */
+int parse_integers(parser *p, int64_t *out_values);
+/* `(%a, %b)`, or the same in other brackets, added to `values`. */
+void parse_operand_list(parser *p, char opener, char closer, ir_value_list *values);
+/* Reads a type that must describe `type`. */
+void parse_type_like(parser *p, const ir_type *type);
+void check_written_type(parser *p, const written_type *written, const ir_type *type);
+/* A size that an operand gives. It must be known before the run starts. */
+const expr *size_of_value(parser *p, const char *at, ir_value *value);
+void bind_value(parser *p, token name, ir_value *value);
+
+/* Ops that are read as other ops. Each reader starts after the name, builds at `b`, and returns the results.
+ */
+typedef ir_value_list op_reader(parser *p, ir_builder *b, const char *name);
+op_reader read_generic, read_named_linalg, read_map, read_reduce, read_transpose;
+op_reader read_affine_for, read_affine_apply, read_affine_access, read_call;
+op_reader read_extract_slice, read_insert_slice, read_pad, read_reshape, read_cast, read_view,
+    read_init_tensor, read_alloc_tensor, read_materialize;
+op_reader read_derived_math;
+/* Notes the functions that calls name, before any is read. */
+void find_callees(parser *p);
+/* Steps over a private function that is called, since each call reads it afresh. */
+bool skip_callee(parser *p);
+/* An elementwise op on tensors becomes a linalg.generic, which is returned. */
+ir_op *map_over_tensors(parser *p, const char *at, ir_op *op);
+
+static inline ir_value_list one_result(parser *p, ir_value *value) {
+  ir_value_list results = {0};
+  if (value) VEC_PUSH(p->pool, &results, value);
+  return results;
+}
+
+static inline ir_value_list all_results(const ir_op *op) {
+  return (ir_value_list){op->results, (size_t)op->result_count, 0};
+}
 
 #endif

@@ -1,4 +1,6 @@
 /* Prints ops. One that fails the verifier is printed in the generic form, which assumes nothing. */
+#include "midend/ir/linalg.h"
+#include "midend/ir/plain_index.h"
 #include "midend/ir/verify.h"
 #include "midend/text/number.h"
 #include "midend/text/printer.h"
@@ -237,6 +239,74 @@ static void print_branch(printer *p, const ir_op *op) {
   print_attr_dict(p, op, " ", NULL);
 }
 
+static void print_operand_group(printer *p, const ir_op *op, const char *lead, int first, int end) {
+  if (first == end) return;
+  add(p, lead);
+  print_operands(p, op, first, end);
+  for (int i = first; i < end; i++) {
+    add(p, i > first ? ", " : " : ");
+    print_type(p, ir_operand(op, i)->type);
+  }
+  add(p, ")");
+}
+
+static void print_linalg(printer *p, const ir_op *op) {
+  add(p, " {indexing_maps = [");
+  for (int i = 0; i < op->operand_count; i++) {
+    add(p, i ? ", affine_map<(" : "affine_map<(");
+    for (int loop = 0; loop < linalg_rank(op); loop++) text_format(p->out, "%sd%d", loop ? ", " : "", loop);
+    add(p, ") -> (");
+    for (int axis = 0; axis < linalg_map(op, i)->count; axis++) {
+      if (axis) add(p, ", ");
+      expr_print(p->out, linalg_map(op, i)->items[axis]->expr);
+    }
+    add(p, ")>");
+  }
+  add(p, "], iterator_types = ");
+  print_attr(p, ir_get_attr(op, "iterator_types"), false);
+  add(p, "}");
+  print_operand_group(p, op, " ins(", 0, linalg_input_count(op));
+  print_operand_group(p, op, " outs(", linalg_input_count(op), op->operand_count);
+  add(p, " {");
+  new_line(p);
+  add(p, "^bb0");
+  print_arguments(p, op->regions[0], false);
+  add(p, ":");
+  p->depth++;
+  IR_FOR_EACH_OP (nested, op->regions[0]) {
+    new_line(p);
+    print_op(p, nested);
+  }
+  close_brace(p);
+  print_result_types(p, op, " -> (", ")");
+}
+
+static void print_mixed_list(printer *p, const ir_op *op, const char *lead, int first, int count) {
+  add(p, lead);
+  for (int i = first; i < first + count; i++) {
+    int64_t constant = 0;
+    if (i > first) add(p, ", ");
+    if (ir_match_int(ir_operand(op, i), &constant))
+      number_print_integer(p->out, constant);
+    else
+      print_value(p, ir_operand(op, i));
+  }
+  add(p, "]");
+}
+
+static void print_view(printer *p, const ir_op *op) {
+  bool is_subview = op->opcode == OP_SUBVIEW;
+  int rank = (is_subview ? ir_operand(op, 0) : op->results[0])->type->rank, offsets = is_subview ? rank : 1;
+  add(p, " ");
+  print_value(p, ir_operand(op, 0));
+  print_mixed_list(p, op, is_subview ? "[" : " to offset: [", 1, offsets);
+  print_mixed_list(p, op, is_subview ? " [" : ", sizes: [", 1 + offsets, rank);
+  print_mixed_list(p, op, is_subview ? " [" : ", strides: [", 1 + offsets + rank, rank);
+  add(p, " : ");
+  print_type(p, ir_operand(op, 0)->type);
+  print_result_types(p, op, " to ", "");
+}
+
 static void print_function(printer *p, const ir_op *op) {
   const ir_op *returned = op->regions[0]->last;
   const char *visibility = ir_get_string(op, "sym_visibility");
@@ -280,6 +350,10 @@ static void print_custom(printer *p, const ir_op *op) {
     print_formatted(p, op, syntax);
   else if (op->opcode == OP_FUNC || op->opcode == OP_KERNEL)
     print_function(p, op);
+  else if (op->opcode == OP_GENERIC)
+    print_linalg(p, op);
+  else if (op->opcode == OP_SUBVIEW || op->opcode == OP_REINTERPRET)
+    print_view(p, op);
   else if (op->opcode == OP_FOR)
     print_loop(p, op);
   else if (op->opcode == OP_IF)
@@ -352,6 +426,30 @@ static bool takes_fresh_symbols(const ir_context *context, const ir_type *type, 
   return has_static_layout(type) || ir_type_is_dense(type);
 }
 
+static bool derives_its_shapes(const ir_op *op) {
+  switch (op->opcode) {
+  case OP_FOR:
+  case OP_IF:
+  case OP_INSERT:
+  case OP_GENERIC:
+  case OP_SUBVIEW:
+  case OP_REINTERPRET:
+  case OP_TO_TENSOR:
+  case OP_TO_MEMREF: return true;
+  case OP_EMPTY:
+  case OP_ALLOC:
+    if (ir_verify_op(op)) return false;
+    for (int i = 0, next = 0; i < op->results[0]->type->rank; i++) {
+      const expr *size = op->results[0]->type->dims[i];
+      if (!expr_is_constant(size) &&
+          (next == op->operand_count || plain_index_expr(ir_operand(op, next++)) != size))
+        return false;
+    }
+    return ir_type_is_dense(op->results[0]->type);
+  default: return false;
+  }
+}
+
 static bool shapes_say_nothing(const ir_op *module) {
   size_t next = 0;
   IR_WALK (op, module) {
@@ -359,7 +457,10 @@ static bool shapes_say_nothing(const ir_op *module) {
       if (names_symbol(op->attrs[i].value)) return false;
     for (int i = 0; ir_has_trait(op, TRAIT_ISOLATED) && i < op->regions[0]->argument_count; i++)
       if (!takes_fresh_symbols(module->context, op->regions[0]->arguments[i]->type, &next)) return false;
-    if (op->opcode == OP_FOR || op->opcode == OP_IF || op->opcode == OP_INSERT) continue;
+    if (ir_has_trait(op, TRAIT_VIEW) && next < module->context->symbols.count && op->result_count &&
+        op->results[0]->type->offset == module->context->symbols.items[next])
+      next++;
+    if (derives_its_shapes(op)) continue;
     for (int i = 0; i < op->result_count; i++) {
       const ir_type *type = op->results[i]->type;
       if (!ir_type_is_static(type) || !has_static_layout(type)) return false;

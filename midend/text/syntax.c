@@ -16,6 +16,12 @@ static const op_syntax formats[OP_COUNT] = {
     [OP_PREFETCH] = {" $v[$i], read, locality<$n>, data$a : $0", RESULT_WRITTEN, "locality"},
     [OP_COPY] = {.format = " $v, $v$a : $0 to $1"},
     [OP_VIEW] = {.format = " $v[$v][$*]$a : $0 to $r"},
+    [OP_TENSOR_DIM] = {"$a $v, $v : $0", RESULT_INDEX, NULL},
+    [OP_MEMREF_DIM] = {"$a $v, $v : $0", RESULT_INDEX, NULL},
+    [OP_LINALG_INDEX] = {" $n$a : $r", RESULT_WRITTEN, "dim"},
+    [OP_DEALLOC] = {.format = " $v$a : $0"},
+    [OP_TO_TENSOR] = {" $v$a : $0", RESULT_TENSOR, NULL},
+    [OP_TO_MEMREF] = {.format = " $v$a : $r"},
     [OP_BLOCK_ID] = {" x$a", RESULT_INDEX, NULL},
     [OP_THREAD_ID] = {" x$a", RESULT_INDEX, NULL},
     [OP_BROADCAST] = {.format = " $v$a : $0 to $r"},
@@ -50,7 +56,7 @@ const char *syntax_region_label(ir_opcode opcode, int region) {
 }
 
 ir_opcode syntax_implicit_terminator(ir_opcode opcode) {
-  if (ir_op_table[opcode].traits & TRAIT_ISOLATED) return OP_COUNT;
+  if (ir_op_table[opcode].traits & TRAIT_ISOLATED || opcode == OP_GENERIC) return OP_COUNT;
   return opcode == OP_FOR || opcode == OP_IF ? OP_SCF_YIELD : OP_YIELD;
 }
 

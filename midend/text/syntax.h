@@ -25,6 +25,7 @@ typedef enum {
   RESULT_INDEX,
   RESULT_MASK,    /* an i1 per lane of $0 */
   RESULT_ELEMENT, /* of $0 */
+  RESULT_TENSOR,  /* with the shape of $0 */
   RESULT_SECOND,  /* $1 */
   RESULT_SHUFFLED /* an element of $0 per item of the inline attribute */
 } result_rule;

@@ -67,7 +67,7 @@ func.func @f(%n: index) {
   %0 = tensor.empty(%n) : tensor<?xf32>
   return
 }
-// CHECK: bare-size:2:27: this type needs a #tw.shape<>
+// CHECK: bare-size:2:27: a size must be an index that follows from constants
 
 //--- undeclared-symbol
 func.func @f() {

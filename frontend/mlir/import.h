@@ -1,0 +1,11 @@
+/* The MLIR frontend: from a parsed function in MLIR's own ops to the ops that ONNX models are compiled from.
+ */
+#ifndef FRONTEND_MLIR_IMPORT_H
+#define FRONTEND_MLIR_IMPORT_H
+
+#include "midend/ir/ir.h"
+
+/* Afterwards its inputs and outputs are dense and shaped, it holds no views, and every index is checked. */
+void mlir_import(ir_op *entry);
+
+#endif

@@ -1,0 +1,126 @@
+#include "midend/ir/plain_index.h"
+
+#include "midend/ir/index.h"
+
+#include <string.h>
+
+enum { MAX_DEPTH = 10 };
+
+static void note_value(const expr *variable, void *is_found) {
+  *(bool *)is_found |= index_value_of(variable) != NULL;
+}
+
+bool expr_has_values(const expr *e) {
+  bool is_found = false;
+  expr_visit_variables(e, note_value, &is_found);
+  return is_found;
+}
+
+/* Arithmetic on data or on huge numbers may wrap, which an expression assumes that it does not. */
+static bool is_tame(const expr *e) {
+  if (e->constant > INT32_MAX || e->constant < INT32_MIN) return false;
+  if (index_value_of(e)) {
+    const expr *limit = e->variable->limit;
+    return e->min >= INT32_MIN && limit && is_tame(limit);
+  }
+  for (int i = 0; i < e->count; i++)
+    if (!is_tame(e->operands[i]) ||
+        (e->kind == EXPR_SUM && (e->coefficients[i] > INT32_MAX || e->coefficients[i] < INT32_MIN)))
+      return false;
+  return true;
+}
+
+static const expr *combine(ir_opcode opcode, const expr *x, const expr *y) {
+  bool divides = expr_is_nonnegative(x) && y->min > 0;
+  switch (opcode) {
+  case OP_ADDI: return expr_add(x, y);
+  case OP_SUBI: return expr_sub(x, y);
+  case OP_MULI: return expr_has_values(x) && expr_has_values(y) ? NULL : expr_mul(x, y);
+  case OP_MINSI: return expr_min(x, y);
+  case OP_MAXSI: return expr_max(x, y);
+  case OP_DIVSI:
+  case OP_DIVUI: return divides ? expr_div(x, y) : NULL;
+  case OP_REMSI:
+  case OP_REMUI: return divides ? expr_mod(x, y) : NULL;
+  default: return NULL;
+  }
+}
+
+static const expr *read_through(ir_value *value, int depth) {
+  const ir_op *op = value->op;
+  if (!op || op->operand_count != 2 || depth == MAX_DEPTH) return index_expr(value);
+  if (op->opcode == OP_TENSOR_DIM || op->opcode == OP_MEMREF_DIM) {
+    const ir_type *type = ir_operand(op, 0)->type;
+    int64_t axis = 0;
+    if (ir_match_int(ir_operand(op, 1), &axis) && axis >= 0 && axis < type->rank) return type->dims[axis];
+  }
+  if (!ir_has_trait(op, TRAIT_INTEGER)) return index_expr(value);
+  const expr *x = read_through(ir_operand(op, 0), depth + 1), *y = read_through(ir_operand(op, 1), depth + 1);
+  const expr *combined = is_tame(x) && is_tame(y) ? combine(op->opcode, x, y) : NULL;
+  return combined ? combined : index_expr(value);
+}
+
+const expr *plain_index_expr(ir_value *value) { return read_through(value, 0); }
+
+static ir_value *build_symbol(ir_builder *b, const expr *symbol) {
+  const ir_op *function = ir_enclosing(b->block->parent, OP_FUNC);
+  for (int i = 0; function && i < function->regions[0]->argument_count; i++) {
+    ir_value *argument = function->regions[0]->arguments[i];
+    for (int axis = 0; axis < argument->type->rank; axis++) {
+      if (argument->type->dims[axis] != symbol) continue;
+      ir_value *position = build_index(b, ir_int(b->context, axis));
+      return build_value(b, argument->type->kind == TYPE_TENSOR ? OP_TENSOR_DIM : OP_MEMREF_DIM,
+                         position->type, (ir_value *[]){argument, position}, 2);
+    }
+  }
+  return build_index(b, symbol);
+}
+
+static ir_value *build_division(ir_builder *b, const expr *e) {
+  ir_value *x = build_plain_index(b, e->operands[0]), *y = build_plain_index(b, e->operands[1]);
+  if (expr_is_nonnegative(e->operands[0]))
+    return build_binary(b, e->kind == EXPR_DIV ? OP_DIVSI : OP_REMSI, x, y);
+  ir_value *rest = build_binary(b, OP_REMSI, build_binary(b, OP_ADDI, build_binary(b, OP_REMSI, x, y), y), y);
+  return e->kind == EXPR_MOD ? rest : build_binary(b, OP_DIVSI, build_binary(b, OP_SUBI, x, rest), y);
+}
+
+ir_value *build_plain_index(ir_builder *b, const expr *e) {
+  static const ir_opcode joints[] = {
+      [EXPR_MIN] = OP_MINSI, [EXPR_MAX] = OP_MAXSI, [EXPR_PRODUCT] = OP_MULI, [EXPR_SUM] = OP_ADDI};
+  if (expr_is_constant(e) || index_value_of(e)) return build_index(b, e);
+  if (e->kind == EXPR_VARIABLE) return build_symbol(b, e);
+  if (e->kind == EXPR_DIV || e->kind == EXPR_MOD) return build_division(b, e);
+  ir_value *total = NULL;
+  for (int i = 0; i < e->count; i++) {
+    ir_value *term = build_plain_index(b, e->operands[i]);
+    if (e->kind == EXPR_SUM && e->coefficients[i] != 1)
+      term = build_binary(b, OP_MULI, term, build_int(b, term->type, e->coefficients[i]));
+    total = total ? build_binary(b, joints[e->kind], total, term) : term;
+  }
+  if (e->kind != EXPR_SUM || !e->constant) return total;
+  return build_binary(b, OP_ADDI, total, build_index(b, ir_int(b->context, e->constant)));
+}
+
+static void spell_out(ir_op *index) {
+  ir_builder b = builder_before(index);
+  ir_replace_op(index, build_plain_index(&b, index_expr(index->results[0])));
+}
+
+ir_value *build_plain_allocation(ir_builder *b, const ir_type *type) {
+  ir_value *allocation = build_allocation(b, type);
+  for (int i = 0; i < allocation->op->operand_count; i++)
+    if (ir_defined_by(ir_operand(allocation->op, i), OP_INDEX)) spell_out(ir_operand(allocation->op, i)->op);
+  return allocation;
+}
+
+bool is_plain_function(const ir_op *function) {
+  IR_WALK (op, function)
+    if (strncmp(ir_op_name(op), "tw.", 3) == 0) return false;
+  return function->opcode == OP_FUNC && !ir_get_attr(function, "tw.input_names");
+}
+
+void spell_out_indices(ir_op *function) {
+  ir_op_list ops = ir_collect(function);
+  for (size_t i = ops.count; i-- > 0;)
+    if (ops.items[i]->opcode == OP_INDEX) spell_out(ops.items[i]);
+}

@@ -1,0 +1,139 @@
+// case dynamic_arithmetic
+// input float32 [1, 4, 9]
+// input float32 [3, 2, 1]
+// input float32 2
+// output float32 [8, 8, 8]
+// output int64 6
+// dispatches 3
+!row = tensor<?xf32>
+func.func private @scale(%x: !row, %by: f32) -> !row {
+  %y = linalg.map ins(%x : !row) outs(%x : !row) (%v: f32) {
+    %w = arith.mulf %v, %by : f32
+    linalg.yield %w : f32
+  }
+  return %y : !row
+}
+func.func @anything(%a: !row {bufferization.writable = true}, %b: !row, %k: f32) -> (!row, index) {
+  %c0 = arith.constant 0 : index
+  %root = math.sqrt %a : !row
+  %sum = arith.addf %root, %b : !row
+  %y = call @scale(%sum, %k) : (!row, f32) -> !row
+  %n = tensor.dim %y, %c0 : !row
+  %twice = affine.apply affine_map<(i) -> (i * 2)>(%n)
+  return %y, %twice : !row, index
+}
+// case product_and_relu
+// input float32 [[1, 2], [3, -4], [0, 1]]
+// input float32 [[1, 0, 2], [1, 1, -1]]
+// output float32 [[3, 2, 0], [0, 0, 10], [1, 1, 0]]
+// dispatches 1
+#same = affine_map<(m, n) -> (m, n)>
+func.func @main(%a: tensor<?x2xf32>, %b: tensor<2x3xf32>) -> tensor<?x3xf32> {
+  %c0 = arith.constant 0 : index
+  %f0 = arith.constant 0.0 : f32
+  %m = tensor.dim %a, %c0 : tensor<?x2xf32>
+  %e = tensor.empty(%m) : tensor<?x3xf32>
+  %z = linalg.fill ins(%f0 : f32) outs(%e : tensor<?x3xf32>) -> tensor<?x3xf32>
+  %p = linalg.matmul ins(%a, %b : tensor<?x2xf32>, tensor<2x3xf32>) outs(%z : tensor<?x3xf32>) -> tensor<?x3xf32>
+  %y = linalg.generic {indexing_maps = [#same, #same], iterator_types = ["parallel", "parallel"]}
+      ins(%p : tensor<?x3xf32>) outs(%e : tensor<?x3xf32>) {
+  ^bb0(%x: f32, %o: f32):
+    %r = arith.maximumf %x, %f0 : f32
+    linalg.yield %r : f32
+  } -> tensor<?x3xf32>
+  return %y : tensor<?x3xf32>
+}
+// case convolution_of_a_padded_image
+// input float32 [[[[1, 2], [3, 4]]]]
+// output float32 [[[[5, 5], [7, 5]]]]
+func.func @main(%x: tensor<1x1x2x2xf32>) -> tensor<1x1x2x2xf32> {
+  %f0 = arith.constant 0.0 : f32
+  %w = arith.constant dense<[[[[1.0, 2.0], [2.0, 4.0]]]]> : tensor<1x1x2x2xf32>
+  %bias = arith.constant dense<1.0> : tensor<1x1x2x2xf32>
+  %p = tensor.pad %x low[0, 0, 1, 1] high[0, 0, 1, 1] {
+  ^bb0(%a: index, %b: index, %c: index, %d: index):
+    tensor.yield %f0 : f32
+  } : tensor<1x1x2x2xf32> to tensor<1x1x4x4xf32>
+  %y = linalg.conv_2d_nchw_fchw {strides = dense<2> : tensor<2xi64>, dilations = dense<1> : tensor<2xi64>}
+      ins(%p, %w : tensor<1x1x4x4xf32>, tensor<1x1x2x2xf32>) outs(%bias : tensor<1x1x2x2xf32>) -> tensor<1x1x2x2xf32>
+  return %y : tensor<1x1x2x2xf32>
+}
+// case slices_and_reshapes
+// input int32 [[0, 1, 2], [10, 11, 12]]
+// input int64 1
+// output int32 [10, 11, 12, 10, 11, 12]
+// output int32 [[0, 10], [1, 11], [2, 12]]
+// output int32 [3, 33]
+// output int32 [[10, 11, 12], [10, 11, 12]]
+func.func @main(%x: tensor<2x3xi32>, %i: index) -> (tensor<6xi32>, tensor<3x2xi32>, tensor<2xi32>, tensor<2x3xi32>) {
+  %row = tensor.extract_slice %x[%i, 0] [1, 3] [1, 1] : tensor<2x3xi32> to tensor<3xi32>
+  %both = tensor.insert_slice %row into %x[0, 0] [1, 3] [1, 1] : tensor<3xi32> into tensor<2x3xi32>
+  %flat = tensor.collapse_shape %both [[0, 1]] : tensor<2x3xi32> into tensor<6xi32>
+  %e = tensor.empty() : tensor<3x2xi32>
+  %t = linalg.transpose ins(%x : tensor<2x3xi32>) outs(%e : tensor<3x2xi32>) permutation = [1, 0]
+  %z = arith.constant dense<0> : tensor<2xi32>
+  %sums = linalg.reduce { arith.addi } ins(%x : tensor<2x3xi32>) outs(%z : tensor<2xi32>) dimensions = [1]
+  %wide = linalg.broadcast ins(%row : tensor<3xi32>) outs(%x : tensor<2x3xi32>) dimensions = [0]
+  return %flat, %t, %sums, %wide : tensor<6xi32>, tensor<3x2xi32>, tensor<2xi32>, tensor<2x3xi32>
+}
+// case views_of_a_buffer
+// input float32 [[1, 2], [3, 4]]
+// input int64 1
+// output float32 [[1, 3], [2, 4]]
+// output float32 4
+func.func @main(%x: memref<2x2xf32>, %i: index) -> (memref<2x2xf32>, f32) {
+  %all = memref.alloc() : memref<2x7xf32>
+  %part = memref.subview %all[0, 1] [2, 2] [1, 2] : memref<2x7xf32> to memref<2x2xf32, affine_map<(i, j) -> (i * 7 + j * 2 + 1)>>
+  memref.copy %x, %part : memref<2x2xf32> to memref<2x2xf32, strided<[7, 2], offset: 1>>
+  %turned = memref.reinterpret_cast %all to offset: [1], sizes: [2, 2], strides: [2, 7]
+      : memref<2x7xf32> to memref<2x2xf32, strided<[2, 7], offset: 1>>
+  %y = memref.alloc() : memref<2x2xf32>
+  linalg.copy ins(%turned : memref<2x2xf32, strided<[2, 7], offset: 1>>) outs(%y : memref<2x2xf32>)
+  %row = memref.subview %y[%i, 0] [1, 2] [1, 1] : memref<2x2xf32> to memref<2xf32, strided<[1], offset: ?>>
+  %last = affine.load %row[1] : memref<2xf32, strided<[1], offset: ?>>
+  memref.dealloc %all : memref<2x7xf32>
+  return %y, %last : memref<2x2xf32>, f32
+}
+// case nested_scalar_loops
+// input int32 5
+// output int32 450
+// dispatches 1
+func.func @main(%k: i32) -> i32 {
+  %c0 = arith.constant 0 : i32
+  %r = affine.for %i = 0 to 4 iter_args(%a = %c0) -> i32 {
+    %s = affine.for %j = 0 to 6 step 2 iter_args(%b = %a) -> i32 {
+      %kk = arith.muli %k, %k : i32
+      %n = arith.index_cast %i : index to i32
+      %t = arith.muli %kk, %n : i32
+      %c = arith.addi %b, %t : i32
+      affine.yield %c : i32
+    }
+    affine.yield %s : i32
+  }
+  return %r : i32
+}
+// case running_maximum_beside_the_old_tensor
+// input int32 [2, 7, 1, 8, 2]
+// output int32 [2, 7, 7, 8, 8]
+// output int32 1
+func.func @main(%x: tensor<?xi32>) -> (tensor<?xi32>, i32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %n = tensor.dim %x, %c0 : tensor<?xi32>
+  %y = scf.for %i = %c1 to %n step %c1 iter_args(%t = %x) -> tensor<?xi32> {
+    %h = arith.subi %i, %c1 : index
+    %a = tensor.extract %t[%h] : tensor<?xi32>
+    %b = tensor.extract %t[%i] : tensor<?xi32>
+    %falls = arith.cmpi slt, %b, %a : i32
+    %u = scf.if %falls -> tensor<?xi32> {
+      %v = tensor.insert %a into %t[%i] : tensor<?xi32>
+      scf.yield %v : tensor<?xi32>
+    } else {
+      scf.yield %t : tensor<?xi32>
+    }
+    scf.yield %u : tensor<?xi32>
+  }
+  %old = tensor.extract %x[%c2] : tensor<?xi32>
+  return %y, %old : tensor<?xi32>, i32
+}
