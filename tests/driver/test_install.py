@@ -3,9 +3,10 @@
 import shutil
 import subprocess
 
+import numpy as np
 import onnx
 import pytest
-from harness import BUILD, Graph
+from harness import BUILD, ROOT, Graph, coordinates
 
 PROJECT = """cmake_minimum_required(VERSION 3.20)
 project(User C)
@@ -63,3 +64,20 @@ def test_the_command_and_the_libraries(prefix, tmp_path):
     printed = run(build(tmp_path, prefix) / "user", cwd=tmp_path)
     assert "Memory plan for cpu:" in printed
     assert "format_version" in printed
+
+
+def test_the_example_plugin(prefix, tmp_path):
+    source = shutil.copytree(ROOT / "examples" / "plugin", tmp_path / "plugin", ignore=lambda *_: ["build"])
+    command, load = (
+        prefix / "bin" / "tilewright",
+        ("--load-pass-plugin", build(source, prefix) / "libhoist.so"),
+    )
+    assert "tilewright" not in run("readelf", "-d", load[1])
+    before, after = run(command, "opt", source / "loops.mlir", *load, "--hoist-affine").split(".for ", 1)
+    assert (before.count("arith.mulf"), after.count("arith.mulf"), after.count("tensor.extract")) == (1, 1, 1)
+
+    np.savez(tmp_path / "in.npz", arg0=coordinates(4, 8), arg1=np.float32(3))
+    flags = ("--device", "cpu", "--input", "in.npz", "--output", "out.npy", "--dump-ir", "ir")
+    run(command, "run", source / "loops.mlir", *load, *flags, cwd=tmp_path)
+    assert np.load(tmp_path / "out.npy") == 9 * coordinates(4, 8).sum()
+    assert "arith.mulf" in (tmp_path / "ir" / "001-hoist-affine.mlir").read_text().split(".for ")[0]
