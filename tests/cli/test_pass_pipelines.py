@@ -48,3 +48,14 @@ def test_passes_run_and_are_timed_in_order(opt, flags):
 )
 def test_a_bad_pipeline_is_bad_usage(opt, flag, message):
     assert message in opt(flag, status=2).stderr
+
+
+def test_an_option_is_on_or_off(opt, tmp_path):
+    (tmp_path / "m.mlir").write_text(
+        "func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> {\n  return %x : tensor<4xf32>\n}"
+    )
+    name = "bufferize-function-boundaries"
+    for flag in (f"--one-shot-bufferize={name}", f"--pass-pipeline=any(one-shot-bufferize{{{name}=true}})"):
+        assert "@f(%arg0: memref" in opt(flag).stdout
+    assert "@f(%arg0: tensor" in opt(f"--one-shot-bufferize={name}=0").stdout
+    assert "true or false" in opt(f"--one-shot-bufferize={name}=maybe", status=2).stderr
