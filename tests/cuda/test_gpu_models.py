@@ -34,13 +34,14 @@ def test_model_matches_onnx_runtime(compiler_for, name, target, precision):
 
 
 @every_engine
-@pytest.mark.parametrize("name", ["resnet50", "minilm"])
+@pytest.mark.parametrize("name", ["resnet50", "minilm", "bert", "gpt2", "vit"])
 def test_no_kernel_spills(tmp_path, name, target, precision):
     ptxas = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
     if not ptxas:
         pytest.skip("ptxas is not installed")
     module = Compiler(Device("cuda", target), tmp_path).compile(fetch(name), "--precision", precision)
     tilewright("inspect", module.path, "--extract", tmp_path / "code")
+    module.path.unlink()
     spills = {}
     for ptx in (tmp_path / "code").glob("*.ptx"):
         command = [ptxas, "-v", "-arch", target.removeprefix("cuda:"), ptx, "-o", ptx.with_suffix(".cubin")]
