@@ -78,6 +78,9 @@ static void translate_for(translator *t, const ir_op *op) {
   spirv_id induction = *lanes_of(t, body->arguments[0]);
   spirv_id goes_on =
       spirv_value(m, SpvOpSLessThan, spirv_int_type(m, 1), WORDS(induction, *operand_lanes(t, op, UPPER)));
+  if (ir_get_attr(op, "tw.stops"))
+    goes_on = spirv_value(m, SpvOpLogicalAnd, spirv_int_type(m, 1),
+                          WORDS(goes_on, *lanes_of(t, body->arguments[1])));
   spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(goes_on, inside, after));
 
   begin_block(t, inside);

@@ -48,7 +48,10 @@ static void translate_for(translator *t, const ir_op *op) {
   LLVMBasicBlockRef latch = LLVMGetInsertBlock(t->builder);
   LLVMValueRef next = LLVMBuildNSWAdd(t->builder, index, operand_of(t, op, FOR_STEP), "");
   add_incoming(index, next, latch);
-  LLVMBuildCondBr(t->builder, LLVMBuildICmp(t->builder, LLVMIntSLT, next, upper, ""), body, after);
+  LLVMValueRef goes_on = LLVMBuildICmp(t->builder, LLVMIntSLT, next, upper, "");
+  if (ir_get_attr(op, "tw.stops"))
+    goes_on = LLVMBuildAnd(t->builder, goes_on, operand_of(t, region->last, 0), "");
+  LLVMBuildCondBr(t->builder, goes_on, body, after);
 
   enter_block(t, after);
   for (int i = 0; i < op->result_count; i++) {

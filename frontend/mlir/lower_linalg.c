@@ -101,6 +101,7 @@ static bool is_parallel(const lowering *l) {
   const ir_op *op = l->op;
   if (ir_parent(op)->opcode != OP_FUNC) return false;
   IR_WALK (nested, op) {
+    if (ir_get_attr(nested, "tw.stops")) return false;
     if (nested != op && (ir_traits(nested) & (TRAIT_READS | TRAIT_WRITES) ||
                          (nested->opcode == OP_EXTRACT && !op->result_count)))
       return false;

@@ -150,6 +150,7 @@ static tw_status run_loop(interpreter *machine, const ir_op *loop, tw_error *out
     for (int i = 0; i < loop->result_count; i++) pass_on(machine, loop->results[i], body->arguments[1 + i]);
     status = run_in_scratch(machine, begin_iteration, loop, out_error);
     if (!status) status = run_region(machine, body, out_error);
+    if (status == TW_OK && ir_get_attr(loop, "tw.stops") && !scalar_of(machine, loop->results[0])) break;
     if (__builtin_add_overflow(induction, scalar_of(machine, ir_operand(loop, 2)), &induction)) break;
   }
   return status;

@@ -27,6 +27,7 @@ static const attr_rule *const rules[OP_COUNT] = {
         RULES(ONE("sym_name", REQUIRED, ATTR_STRING), LIST("tw.input_names", OPTIONAL, ATTR_STRING),
               LIST("tw.input_dtypes", OPTIONAL, ATTR_INT), LIST("tw.output_names", OPTIONAL, ATTR_STRING),
               LIST("tw.output_dtypes", OPTIONAL, ATTR_INT)),
+    [OP_FOR] = RULES(INT("tw.stops", OPTIONAL, 1, 1)),
     [OP_INDEX] = RULES(ONE("value", REQUIRED, ATTR_EXPR)),
     [OP_CHECKED_INDEX] = RULES(ONE("limit", REQUIRED, ATTR_EXPR)),
     [OP_ASSERT] = RULES(ONE("condition", REQUIRED, ATTR_EXPR), ONE("message", REQUIRED, ATTR_STRING)),

@@ -16,6 +16,8 @@ ir_op *ir_clone_head(ir_builder *b, const ir_op *op, const ir_mapping *mapping) 
   for (int i = 0; i < op->operand_count; i++) operands[i] = ir_mapped(mapping, ir_operand(op, i));
   ir_op *copy = build_op(b, op->opcode, operands, op->operand_count);
   copy->location = op->location;
+  copy->line = op->line;
+  copy->column = op->column;
   copy_attrs(copy, op);
   return copy;
 }

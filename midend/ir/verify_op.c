@@ -333,6 +333,9 @@ static const char *verify_loop(const ir_op *op) {
     REQUIRE(operand_type(op, 3 + i) == op->results[i]->type &&
                 body->arguments[1 + i]->type == op->results[i]->type,
             "carried value %d changes its type", i);
+  REQUIRE(!ir_get_attr(op, "tw.stops") ||
+              (op->result_count && is_scalar_of(op->results[0]->type, ELEMENT_I1)),
+          "with 'tw.stops' it must carry an i1 first");
   return yields_results(op, body) ? NULL : "its body must yield the types of its results";
 }
 

@@ -121,6 +121,8 @@ static const reader_entry readers[] = {{"linalg.generic", read_generic},
                                        {"affine.apply", read_affine_apply},
                                        {"affine.load", read_affine_access},
                                        {"affine.store", read_affine_access},
+                                       {"scf.while", read_while},
+                                       {"scf.condition", read_condition},
                                        {"func.call", read_call},
                                        {"call", read_call},
                                        {"tensor.extract_slice", read_extract_slice},
@@ -265,13 +267,18 @@ static void parse_item(parser *p, ir_block *block) {
 void parse_block(parser *p, ir_block *block) {
   scanner *in = &p->in;
   size_t outer_names = p->scope.count - (size_t)block->argument_count;
-  scan_enter(in);
   scan_expect(in, '{');
   if (*in->at == '^' && !block->argument_count) {
     scan_name(in, '^', "a label");
     if (*in->at == '(') parse_arguments(p, block);
     scan_expect(in, ':');
   }
+  parse_block_ops(p, block, outer_names);
+}
+
+void parse_block_ops(parser *p, ir_block *block, size_t outer_names) {
+  scanner *in = &p->in;
+  scan_enter(in);
   while (!scan_accept(in, '}')) {
     if (in->at == in->end) scan_fail_expected(in, "'}'");
     if (*in->at == '^')

@@ -71,6 +71,8 @@ void declare_argument(parser *p, ir_block *block, token name, const ir_type *typ
 void parse_arguments(parser *p, ir_block *block);
 /* `{ ops }` */
 void parse_block(parser *p, ir_block *block);
+/* `ops }`, after which only the first `outer_names` names stay in scope. */
+void parse_block_ops(parser *p, ir_block *block, size_t outer_names);
 
 /* Both start after the op's name. */
 void parse_custom_form(parser *p, ir_op *op);
@@ -95,7 +97,7 @@ void bind_value(parser *p, token name, ir_value *value);
  */
 typedef ir_value_list op_reader(parser *p, ir_builder *b, const char *name);
 op_reader read_generic, read_named_linalg, read_map, read_reduce, read_transpose;
-op_reader read_affine_for, read_affine_apply, read_affine_access, read_call;
+op_reader read_affine_for, read_affine_apply, read_affine_access, read_call, read_while, read_condition;
 op_reader read_extract_slice, read_insert_slice, read_pad, read_reshape, read_cast, read_view,
     read_init_tensor, read_alloc_tensor, read_materialize;
 op_reader read_derived_math;

@@ -1,4 +1,5 @@
-/* Reads affine ops as scf, arith and memref ops, and a call as its callee's body. */
+/* Reads affine ops and scf.while as scf.for, arith and memref ops, and a call as its callee's body. */
+#include "midend/ir/clone.h"
 #include "midend/ir/index.h"
 #include "midend/ir/plain_index.h"
 #include "midend/text/parser.h"
@@ -103,6 +104,98 @@ ir_value_list read_affine_access(parser *p, ir_builder *b, const char *name) {
   parse_type_of(p, buffer);
   ir_op *op = build_op(b, is_store ? OP_STORE : OP_LOAD, operands.items, (int)operands.count);
   return one_result(p, is_store ? NULL : ir_add_result(op, p->scalars[buffer->type->element]));
+}
+
+ir_value_list read_condition(parser *p, ir_builder *b, const char *name) {
+  const char *at = p->in.at;
+  ir_value_list values = {0};
+  parse_operand_list(p, '(', ')', &values);
+  if (values.count != 1 || values.items[0]->type != p->scalars[ELEMENT_I1])
+    scan_fail(&p->in, at, "'%s' takes one i1", name);
+  for (bool has_more = *p->in.at == '%'; has_more; has_more = scan_accept(&p->in, ','))
+    VEC_PUSH(p->pool, &values, parse_operand(p));
+  for (size_t i = 1; i < values.count; i++) {
+    scan_expect(&p->in, i == 1 ? ':' : ',');
+    parse_type_of(p, values.items[i]);
+  }
+  return all_results(build_op(b, OP_YIELD, values.items, (int)values.count));
+}
+
+static ir_value_list inline_region(parser *p, ir_builder *b, const char *at, const ir_block *region,
+                                   ir_value *const *arguments, size_t count) {
+  ir_mapping mapping = {.pool = p->pool};
+  bool fits = count == (size_t)region->argument_count;
+  for (size_t i = 0; fits && i < count; i++) {
+    fits = arguments[i]->type == region->arguments[i]->type;
+    map_put(&mapping, region->arguments[i], arguments[i]);
+  }
+  if (!fits) scan_fail(&p->in, at, "each region of 'scf.while' must give the types that the other takes");
+  ir_inline_block(b, region, &mapping);
+  ir_value_list given = {0};
+  for (int i = 0; i < region->last->operand_count; i++)
+    VEC_PUSH(p->pool, &given, ir_mapped(&mapping, ir_operand(region->last, i)));
+  return given;
+}
+
+/* The test is copied, so a loop within it would double at each level. */
+static ir_block *read_test(parser *p, ir_builder *b, ir_value_list *initial) {
+  scanner *in = &p->in;
+  const char *at = in->at;
+  VEC(token) names = {0};
+  for (bool has_list = scan_accept(in, '('); has_list && scan_list_continues(in, ')', names.count);) {
+    VEC_PUSH(p->pool, &names, scan_name(in, '%', "the name of a carried value"));
+    scan_expect(in, '=');
+    VEC_PUSH(p->pool, initial, parse_operand(p));
+  }
+  scan_expect(in, ':');
+  scan_skip_brackets(in);
+  skip_result_types(p);
+  ir_block *test = build_op(b, OP_MAP, NULL, 0)->regions[0];
+  for (size_t i = 0; i < names.count; i++) declare_argument(p, test, names.items[i], initial->items[i]->type);
+  parse_block(p, test);
+  if (test->last->opcode != OP_YIELD || !test->last->operand_count)
+    scan_fail(in, at, "the first region must end with 'scf.condition'");
+  IR_WALK (op, test->parent)
+    if (ir_get_attr(op, "tw.stops")) scan_fail(in, at, "the first region of 'scf.while' cannot hold another");
+  return test;
+}
+
+/* test; for ever { if (goes_on) { body; test } }, where `tw.stops` lets a backend leave once nothing changes.
+ */
+ir_value_list read_while(parser *p, ir_builder *b, const char *name) {
+  scanner *in = &p->in;
+  const char *at = in->at;
+  ir_value_list initial = {0};
+  ir_block *test = read_test(p, b, &initial);
+  ir_value_list state = inline_region(p, b, at, test, initial.items, initial.count);
+  int count = (int)state.count;
+  begin_loop(b, ir_int(p->context, 0), ir_int(p->context, INT64_MAX), 1, state.items, count);
+  ir_set_int(b->block->parent, "tw.stops", 1);
+  ir_block *body = begin_if(b, state.items[0])->regions[0];
+  scan_expect_word(in, "do");
+  size_t outer_names = p->scope.count, named = 0;
+  scan_expect(in, '{');
+  if (*in->at == '^') {
+    scan_name(in, '^', "a label");
+    for (bool has_list = scan_accept(in, '(');
+         has_list && scan_list_continues(in, ')', named) && ++named < state.count;) {
+      bind_value(p, scan_name(in, '%', "the name of an argument"), state.items[named]);
+      scan_expect(in, ':');
+      parse_type_of(p, state.items[named]);
+    }
+    if (named + 1 != state.count)
+      scan_fail(in, at, "the second region of '%s' must take what 'scf.condition' gives", name);
+    scan_expect(in, ':');
+  }
+  parse_block_ops(p, body, outer_names);
+  ir_op *yield = body->last;
+  ir_value_list yielded = {0};
+  for (int i = 0; i < yield->operand_count; i++) VEC_PUSH(p->pool, &yielded, ir_operand(yield, i));
+  ir_erase(yield);
+  begin_else(b, inline_region(p, b, at, test, yielded.items, yielded.count).items, count);
+  ir_op *loop = end_region_with(b, end_region_with(b, state.items, count)->results, count);
+  ir_erase(test->parent);
+  return (ir_value_list){loop->results + 1, state.count - 1, 0};
 }
 
 typedef struct callee {

@@ -263,8 +263,12 @@ ir_value_list read_cast(parser *p, ir_builder *b, const char *name) {
   for (int i = 0; i < from->rank && written.rank == from->rank; i++) {
     dims.at[i] = written.dims[i] && !expr_is_constant(from->dims[i]) ? written.dims[i] : from->dims[i];
     learns_sizes |= dims.at[i] != from->dims[i];
-    require_same_size(p, b, written.at, dims.at[i], from->dims[i]);
+    if (from->kind == TYPE_MEMREF) require_same_size(p, b, written.at, dims.at[i], from->dims[i]);
   }
+  if (learns_sizes && from->kind == TYPE_TENSOR)
+    return one_result(
+        p, build_pointwise_copy(b, source,
+                                build_plain_allocation(b, checked_tensor(p, &written, source, &dims))));
   if (learns_sizes) return one_result(p, build_reshape(p, b, &written, source, &dims));
   check_written_type(p, &written, from);
   return one_result(p, source);
@@ -354,5 +358,10 @@ ir_value_list read_materialize(parser *p, ir_builder *b, const char *name) {
     parse_type_of(p, destination);
   else
     scan_skip_brackets(&p->in);
+  const ir_type *type = source->type;
+  if (destination->type->kind == TYPE_MEMREF)
+    source = build_value(b, OP_TO_MEMREF,
+                         ir_memref_type(p->context, type->element, type->dims, type->rank, SPACE_UNASSIGNED),
+                         &source, 1);
   return one_result(p, build_pointwise_copy(b, source, destination));
 }

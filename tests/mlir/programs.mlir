@@ -137,3 +137,56 @@ func.func @main(%x: tensor<?xi32>) -> (tensor<?xi32>, i32) {
   %old = tensor.extract %x[%c2] : tensor<?xi32>
   return %y, %old : tensor<?xi32>, i32
 }
+// case while_loop_over_a_tensor
+// input int32 [0, 0]
+// input int32 27
+// output int32 [70, 41]
+// dispatches 2
+func.func @main(%counts: tensor<2xi32>, %start: i32) -> tensor<2xi32> {
+  %one = arith.constant 1 : i32
+  %three = arith.constant 3 : i32
+  %r:2 = scf.while (%n = %start, %t = %counts) : (i32, tensor<2xi32>) -> (tensor<2xi32>, i32) {
+    %more = arith.cmpi sgt, %n, %one : i32
+    scf.condition(%more) %t, %n : tensor<2xi32>, i32
+  } do {
+  ^bb0(%u: tensor<2xi32>, %m: i32):
+    %parity = arith.andi %m, %one : i32
+    %at = arith.index_cast %parity : i32 to index
+    %seen = tensor.extract %u[%at] : tensor<2xi32>
+    %bumped = arith.addi %seen, %one : i32
+    %v = tensor.insert %bumped into %u[%at] : tensor<2xi32>
+    %odd = arith.trunci %m : i32 to i1
+    %half = arith.shrui %m, %one : i32
+    %triple = arith.muli %m, %three : i32
+    %up = arith.addi %triple, %one : i32
+    %next = arith.select %odd, %up, %half : i32
+    scf.yield %next, %v : i32, tensor<2xi32>
+  }
+  return %r#0 : tensor<2xi32>
+}
+// case buffers_casts_and_derived_math
+// input float32 [4, 16, 1, 64]
+// output float32 [[0.5, 0.25], [1, 0.25]]
+// output int32 [-3, 2]
+// output float32 [[2.5, 2.25], [3, 2.125]]
+func.func @main(%x: tensor<?xf32>) -> (tensor<2x2xf32>, tensor<2xi32>, tensor<2x2xf32>) {
+  %four = tensor.cast %x : tensor<?xf32> to tensor<4xf32>
+  %square = tensor.expand_shape %four [[0, 1]] output_shape [2, 2] : tensor<4xf32> into tensor<2x2xf32>
+  %root = math.rsqrt %square : tensor<2x2xf32>
+  %floor = arith.constant dense<0.25> : tensor<2x2xf32>
+  %y = arith.maxnumf %root, %floor : tensor<2x2xf32>
+  %a = arith.constant dense<"0xFBFFFFFF05000000"> : tensor<2xi32>
+  %b = arith.constant dense<2> : tensor<2xi32>
+  %q = arith.floordivsi %a, %b : tensor<2xi32>
+  %m = memref.alloc() : memref<2x2xf32, 3>
+  bufferization.materialize_in_destination %root in writable %m : (tensor<2x2xf32>, memref<2x2xf32, 3>) -> ()
+  %flat = memref.collapse_shape %m [[0, 1]] : memref<2x2xf32, 3> into memref<4xf32, 3>
+  %two = arith.constant 2.0 : f32
+  affine.for %i = 0 to 4 {
+    %v = affine.load %flat[3 - %i] : memref<4xf32, 3>
+    %w = arith.addf %v, %two : f32
+    affine.store %w, %flat[3 - %i] : memref<4xf32, 3>
+  }
+  %z = bufferization.to_tensor %m restrict : memref<2x2xf32, 3>
+  return %y, %q, %z : tensor<2x2xf32>, tensor<2xi32>, tensor<2x2xf32>
+}
