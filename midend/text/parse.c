@@ -149,7 +149,22 @@ static const reader_entry readers[] = {{"linalg.generic", read_generic},
                                        {"math.log10", read_derived_math},
                                        {"math.tan", read_derived_math}};
 
+static op_reader *generic_form_of(op_reader *read) {
+  if (read == read_named_linalg || read == read_map || read == read_reduce || read == read_transpose)
+    return read_quoted_linalg;
+  if (read == read_affine_for || read == read_affine_apply || read == read_affine_access)
+    return read_quoted_affine;
+  return read == read_view ? read_quoted_view : NULL;
+}
+
 static const reader_entry *accept_reader(parser *p) {
+  if (*p->in.at == '"') {
+    size_t length = scan_word_length(p->in.at + 1);
+    const reader_entry *quoted = map_get_bytes(&p->readers, p->in.at + 1, length);
+    if (!quoted || p->in.at[1 + length] != '"' || !generic_form_of(quoted->read)) return NULL;
+    scan_string(&p->in);
+    return quoted;
+  }
   const reader_entry *entry = map_get_bytes(&p->readers, p->in.at, scan_word_length(p->in.at));
   if (entry) scan_advance(&p->in, strlen(entry->name));
   return entry;
@@ -219,7 +234,7 @@ static void parse_op(parser *p, ir_block *block) {
       scan_fail(in, at, "'%s' must stand in a function", reader->name);
     ir_builder b = {p->context, block, NULL, NULL};
     ir_op *before = block->last;
-    ir_value_list results = reader->read(p, &b, reader->name);
+    ir_value_list results = (*at == '"' ? generic_form_of(reader->read) : reader->read)(p, &b, reader->name);
     const char *location = parse_location(p);
     for (ir_op *op = before ? before->next : block->first; op; op = op->next) {
       if (!op->line) note_position(p, op, at);

@@ -266,6 +266,7 @@ static bool skip_redundant_attr(parser *p, const char *name) {
       parse_written_type(p, &result);
     return true;
   }
+  if (scan_accept_word(in, "#linalg.type_fn<cast_signed>")) return true;
   if (scan_accept_word(in, "#arith.fastmath") || scan_accept_word(in, "#arith.overflow")) {
     scan_skip_brackets(in);
     return true;

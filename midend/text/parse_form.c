@@ -338,7 +338,7 @@ static void parse_generic_result(parser *p, ir_op *op) {
   parse_type_of(p, ir_add_result(op, ir_operand(source, position)->type));
 }
 
-void parse_generic_form(parser *p, ir_op *op) {
+static void parse_operands_and_properties(parser *p, ir_op *op) {
   scanner *in = &p->in;
   scan_expect(in, '(');
   push_operands(p);
@@ -348,17 +348,40 @@ void parse_generic_form(parser *p, ir_op *op) {
     parse_attr_dict(p, op);
     scan_expect(in, '>');
   }
+}
+
+ir_op *parse_generic_head(parser *p, ir_builder *b, ir_opcode opcode) {
+  ir_op *op = build_op(b, opcode, NULL, 0);
+  parse_operands_and_properties(p, op);
+  return op;
+}
+
+void skip_generic_operand_types(parser *p, ir_op *op) {
+  parse_attr_dict(p, op);
+  scan_expect(&p->in, ':');
+  scan_expect(&p->in, '(');
+  parse_operand_types(p, op, 0);
+  scan_expect(&p->in, ')');
+  scan_expect_word(&p->in, "->");
+}
+
+void skip_types(parser *p) {
+  written_type type;
+  if (*p->in.at == '(')
+    scan_skip_brackets(&p->in);
+  else
+    parse_written_type(p, &type);
+}
+
+void parse_generic_form(parser *p, ir_op *op) {
+  scanner *in = &p->in;
+  parse_operands_and_properties(p, op);
   for (int r = 0; r < op->region_count; r++) {
     scan_expect(in, r ? ',' : '(');
     parse_block(p, op->regions[r]);
   }
   if (op->region_count) scan_expect(in, ')');
-  parse_attr_dict(p, op);
-  scan_expect(in, ':');
-  scan_expect(in, '(');
-  parse_operand_types(p, op, 0);
-  scan_expect(in, ')');
-  scan_expect_word(in, "->");
+  skip_generic_operand_types(p, op);
   if (!scan_accept(in, '('))
     parse_generic_result(p, op);
   else

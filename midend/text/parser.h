@@ -101,6 +101,13 @@ op_reader read_affine_for, read_affine_apply, read_affine_access, read_call, rea
 op_reader read_extract_slice, read_insert_slice, read_pad, read_reshape, read_cast, read_view,
     read_init_tensor, read_alloc_tensor, read_materialize;
 op_reader read_derived_math;
+/* The same for the generic form. */
+op_reader read_quoted_linalg, read_quoted_affine, read_quoted_view;
+/* Builds an op with the operands and the properties of the generic form. */
+ir_op *parse_generic_head(parser *p, ir_builder *b, ir_opcode opcode);
+/* Reads on to the types of the results. */
+void skip_generic_operand_types(parser *p, ir_op *op);
+void skip_types(parser *p);
 /* Notes the functions that calls name, before any is read. */
 void find_callees(parser *p);
 /* Steps over a private function that is called, since each call reads it afresh. */

@@ -47,12 +47,7 @@ static ir_value *read_bound(parser *p, ir_builder *b, bool is_upper) {
 }
 
 static void skip_result_types(parser *p) {
-  written_type type;
-  if (!scan_accept_word(&p->in, "->")) return;
-  if (*p->in.at == '(')
-    scan_skip_brackets(&p->in);
-  else
-    parse_written_type(p, &type);
+  if (scan_accept_word(&p->in, "->")) skip_types(p);
 }
 
 ir_value_list read_affine_for(parser *p, ir_builder *b, const char *name) {
@@ -104,6 +99,81 @@ ir_value_list read_affine_access(parser *p, ir_builder *b, const char *name) {
   parse_type_of(p, buffer);
   ir_op *op = build_op(b, is_store ? OP_STORE : OP_LOAD, operands.items, (int)operands.count);
   return one_result(p, is_store ? NULL : ir_add_result(op, p->scalars[buffer->type->element]));
+}
+
+/* Applies the map that the properties at `properties` hold under `key` to the operands from `*next` on. */
+static dim_list apply_property(parser *p, const char *properties, const char *key, const ir_op *op,
+                               int *next) {
+  scanner *in = &p->in, end = *in;
+  in->at = strstr(properties, "<{");
+  if (in->at) in->at = strstr(in->at, key);
+  if (!in->at || in->at > end.at) scan_fail(&end, properties, "it needs the property '%s'", key);
+  scan_expect_word(in, key);
+  scan_expect(in, '=');
+  int variables = 0;
+  const ir_attr *map = parse_affine_map(p, &variables);
+  *in = end;
+  ir_value_list operands = {0};
+  for (; variables && *next < op->operand_count && ir_operand(op, *next)->type == p->scalars[ELEMENT_INDEX];
+       variables--)
+    VEC_PUSH(p->pool, &operands, ir_operand(op, (*next)++));
+  if (variables || map->count > IR_MAX_RANK) scan_fail(in, properties, "the operands do not fit '%s'", key);
+  dim_list results = {.count = map->count};
+  for (int i = 0; i < map->count; i++)
+    results.at[i] = expr_substitute(map->items[i]->expr, operand_at, &operands);
+  return results;
+}
+
+static ir_value *build_extremum(parser *p, ir_builder *b, const char *at, dim_list values, bool is_upper) {
+  if (!values.count) scan_fail(&p->in, at, "the map must give a result");
+  for (int i = 1; i < values.count; i++)
+    values.at[0] = (is_upper ? expr_min : expr_max)(values.at[0], values.at[i]);
+  return build_plain_index(b, values.at[0]);
+}
+
+static ir_value_list finish_quoted_loop(parser *p, ir_builder *b, const char *at, const ir_op *head) {
+  int next = 0;
+  ir_value *bounds[3];
+  bounds[0] = build_extremum(p, b, at, apply_property(p, at, "lowerBoundMap", head, &next), false);
+  bounds[1] = build_extremum(p, b, at, apply_property(p, at, "upperBoundMap", head, &next), true);
+  bounds[2] = build_int(b, p->scalars[ELEMENT_INDEX], ir_get_int(head, "step", 1));
+  ir_op *loop = build_op(b, OP_FOR, bounds, 3);
+  for (; next < head->operand_count; next++) {
+    ir_add_operand(loop, ir_operand(head, next));
+    ir_add_result(loop, ir_operand(head, next)->type);
+  }
+  scan_expect(&p->in, '(');
+  parse_block(p, loop->regions[0]);
+  scan_expect(&p->in, ')');
+  return all_results(loop);
+}
+
+static ir_value_list build_quoted_access(parser *p, ir_builder *b, const char *at, const ir_op *head,
+                                         bool is_store) {
+  int next = 1 + is_store;
+  if (head->operand_count < next) scan_fail(&p->in, at, "it needs a memref");
+  ir_value *operands[2 + IR_MAX_RANK] = {ir_operand(head, 0), ir_operand(head, is_store)};
+  dim_list indices = apply_property(p, at, "map", head, &next);
+  for (int i = 0; i < indices.count; i++) operands[1 + is_store + i] = build_plain_index(b, indices.at[i]);
+  ir_op *op = build_op(b, is_store ? OP_STORE : OP_LOAD, operands, 1 + is_store + indices.count);
+  return one_result(p, is_store ? NULL : ir_add_result(op, p->scalars[operands[0]->type->element]));
+}
+
+ir_value_list read_quoted_affine(parser *p, ir_builder *b, const char *name) {
+  const char *at = p->in.at;
+  ir_op *head = parse_generic_head(p, b, OP_DISPATCH); /* any op without regions */
+  int next = 0;
+  ir_value_list results;
+  if (strcmp(name, "affine.for") == 0)
+    results = finish_quoted_loop(p, b, at, head);
+  else if (strcmp(name, "affine.apply") == 0)
+    results = one_result(p, build_extremum(p, b, at, apply_property(p, at, "map", head, &next), false));
+  else
+    results = build_quoted_access(p, b, at, head, strcmp(name, "affine.store") == 0);
+  skip_generic_operand_types(p, head);
+  skip_types(p);
+  ir_erase(head);
+  return results;
 }
 
 ir_value_list read_condition(parser *p, ir_builder *b, const char *name) {

@@ -130,10 +130,14 @@ static const ir_attr *product_map(ir_context *context, const named_product *prod
   return attr_exprs(context, indices, count);
 }
 
-ir_value_list read_named_linalg(parser *p, ir_builder *b, const char *name) {
-  const named_product *product = NULL;
+static const named_product *product_named(const char *name) {
   for (size_t i = 0; i < COUNT_OF(products); i++)
-    if (strcmp(products[i].name, name) == 0) product = &products[i];
+    if (strcmp(products[i].name, name) == 0) return &products[i];
+  return NULL;
+}
+
+ir_value_list read_named_linalg(parser *p, ir_builder *b, const char *name) {
+  const named_product *product = product_named(name);
   window_steps steps = {{1, 1}, {1, 1}};
   read_window_steps(p, &steps);
   linalg_operands o = read_operands(p);
@@ -315,4 +319,72 @@ ir_value_list read_derived_math(parser *p, ir_builder *b, const char *name) {
   ir_op *map = type->kind == TYPE_TENSOR ? begin_elementwise(p, b, &operands, type->element) : NULL;
   ir_value *value = build_derived(b, name, operands.items[0], operands.items[last]);
   return one_result(p, map ? end_region_yielding(b, value) : value);
+}
+
+static uint64_t axes_in(parser *p, const char *at, const ir_op *op, const char *key, int rank,
+                        const expr **out_loops) {
+  const ir_attr *axes = ir_get_attr(op, key);
+  uint64_t set = 0;
+  if (!axes || axes->kind != ATTR_ARRAY) scan_fail(&p->in, at, "it needs the attribute '%s'", key);
+  for (int i = 0; i < axes->count; i++) {
+    int64_t axis = axes->items[i]->kind == ATTR_INT ? axes->items[i]->integer : -1;
+    if (axis < 0 || axis >= rank || set >> axis & 1)
+      scan_fail(&p->in, at, "'%s' must list different axes below %d", key, rank);
+    set |= UINT64_C(1) << axis;
+    out_loops[axis] = ir_placeholder(p->context, i);
+  }
+  return set;
+}
+
+static void take_steps(parser *p, const char *at, const ir_attr *pair, int64_t *out_steps) {
+  if (!pair) return;
+  bool is_pair = pair->kind == ATTR_BLOB && pair->blob.size == 2 * sizeof *out_steps;
+  if (is_pair) memcpy(out_steps, pair->blob.data, pair->blob.size);
+  if (!is_pair || out_steps[0] < 1 || out_steps[1] < 1)
+    scan_fail(&p->in, at, "strides and dilations are two positive i64");
+}
+
+/* The generic form spells the body out, and leaves only the maps to the name. */
+ir_value_list read_quoted_linalg(parser *p, ir_builder *b, const char *name) {
+  const char *at = p->in.at;
+  ir_op *head = parse_generic_head(p, b, OP_GENERIC);
+  const named_product *product = product_named(name);
+  int count = head->operand_count;
+  bool reduces = strcmp(name, "linalg.reduce") == 0;
+  if (!count || (product && count != 3)) scan_fail(&p->in, at, "'%s' has the wrong number of operands", name);
+  int outputs = reduces ? count / 2 : 1,
+      rank = product ? product->rank : ir_operand(head, reduces ? 0 : count - 1)->type->rank;
+  window_steps steps = {{1, 1}, {1, 1}};
+  take_steps(p, at, ir_get_attr(head, "strides"), steps.strides);
+  take_steps(p, at, ir_get_attr(head, "dilations"), steps.dilations);
+  const expr *loops[IR_MAX_RANK];
+  uint64_t reductions = product   ? UINT64_MAX << strlen(product->maps[2])
+                        : reduces ? axes_in(p, at, head, "dimensions", rank, loops)
+                                  : 0;
+  const ir_attr **maps = ARENA_NEW(p->pool, const ir_attr *, (size_t)count);
+  ir_value **operands = ARENA_NEW(p->pool, ir_value *, (size_t)count);
+  for (int i = 0; i < count; i++) {
+    operands[i] = ir_operand(head, i);
+    maps[i] = product ? product_map(p->context, product, i, &steps)
+                      : map_without(p->context, ir_type_is_shaped(operands[i]->type) ? rank : 0,
+                                    i < count - outputs ? 0 : reductions);
+  }
+  if (strcmp(name, "linalg.broadcast") == 0)
+    maps[0] = map_without(p->context, rank, axes_in(p, at, head, "dimensions", rank, loops));
+  if (strcmp(name, "linalg.transpose") == 0) {
+    if (axes_in(p, at, head, "permutation", rank, loops) != (UINT64_C(1) << rank) - 1)
+      scan_fail(&p->in, at, "'permutation' must list every axis");
+    maps[0] = attr_exprs(p->context, loops, rank);
+  }
+  ir_op *op = begin_generic(b, operands, maps, count, outputs, rank, reductions);
+  op->regions[0]->argument_count = 0;
+  scan_expect(&p->in, '(');
+  parse_block(p, op->regions[0]);
+  scan_expect(&p->in, ')');
+  if (strcmp(name, "linalg.map") == 0)
+    ir_add_argument(op->regions[0], p->scalars[operands[count - 1]->type->element]);
+  skip_generic_operand_types(p, head);
+  skip_types(p);
+  ir_erase(head);
+  return all_results(op);
 }

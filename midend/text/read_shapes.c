@@ -281,38 +281,78 @@ static dim_list read_labelled(parser *p, const char *before, const char *label, 
   return read_mixed(p, are_sizes);
 }
 
-ir_value_list read_view(parser *p, ir_builder *b, const char *name) {
-  bool is_subview = strcmp(name, "memref.subview") == 0;
-  ir_value *source = read_source(p, name);
+static ir_value_list finish_view(parser *p, ir_builder *b, bool is_subview, ir_value *source, const slice *s,
+                                 const written_type *written) {
   ir_type type = *source->type;
-  slice s = is_subview ? read_slice(p, &type) : (slice){.at = p->in.at};
-  if (!is_subview) {
-    s.offsets = read_labelled(p, "to", "offset", false);
-    s.sizes = read_labelled(p, ",", "sizes", true);
-    s.steps = read_labelled(p, ",", "strides", true);
-    if (s.offsets.count != 1 || s.steps.count != s.sizes.count)
-      scan_fail(&p->in, s.at, "expected one offset, and a stride per size");
-    type.offset = s.offsets.at[0];
-  }
-  written_type written;
-  read_types(p, source, "to", &written);
+  if (type.kind != TYPE_MEMREF || s->steps.count != s->sizes.count ||
+      s->offsets.count != (is_subview ? type.rank : 1) || (is_subview && s->sizes.count != type.rank))
+    scan_fail(&p->in, s->at, "the offsets, sizes and strides do not fit the memref");
+  if (!is_subview) type.offset = s->offsets.at[0];
   int axes[IR_MAX_RANK];
-  type.rank = is_subview ? written.rank : s.sizes.count;
-  find_kept_axes(p, &s, is_subview ? written.dims : s.sizes.at, type.rank, axes);
+  type.rank = is_subview ? written->rank : s->sizes.count;
+  find_kept_axes(p, s, is_subview ? written->dims : s->sizes.at, type.rank, axes);
   const expr *dims[IR_MAX_RANK], *strides[IR_MAX_RANK];
   for (int i = 0; i < type.rank; i++) {
-    dims[i] = s.sizes.at[axes[i]];
-    strides[i] = is_subview ? expr_mul(s.steps.at[axes[i]], type.strides[axes[i]]) : s.steps.at[i];
+    dims[i] = s->sizes.at[axes[i]];
+    strides[i] = is_subview ? expr_mul(s->steps.at[axes[i]], type.strides[axes[i]]) : s->steps.at[i];
   }
-  for (int i = 0; is_subview && i < s.offsets.count; i++)
-    type.offset = expr_add(type.offset, expr_mul(s.offsets.at[i], type.strides[i]));
+  for (int i = 0; is_subview && i < s->offsets.count; i++)
+    type.offset = expr_add(type.offset, expr_mul(s->offsets.at[i], type.strides[i]));
   /* A type cannot name a value, so such an offset is a symbol that only the op's operands explain. */
   if (expr_has_values(type.offset)) type.offset = ir_new_symbol(p->context, "", 0, INT64_MAX, 1);
   type.dims = dims;
   type.strides = strides;
   const ir_type *result = ir_intern_type(p->context, type);
-  check_written_type(p, &written, result);
-  return one_result(p, build_view(b, is_subview ? OP_SUBVIEW : OP_REINTERPRET, source, &s, result));
+  check_written_type(p, written, result);
+  return one_result(p, build_view(b, is_subview ? OP_SUBVIEW : OP_REINTERPRET, source, s, result));
+}
+
+ir_value_list read_view(parser *p, ir_builder *b, const char *name) {
+  bool is_subview = strcmp(name, "memref.subview") == 0;
+  ir_value *source = read_source(p, name);
+  slice s = is_subview ? read_slice(p, source->type) : (slice){.at = p->in.at};
+  if (!is_subview) {
+    s.offsets = read_labelled(p, "to", "offset", false);
+    s.sizes = read_labelled(p, ",", "sizes", true);
+    s.steps = read_labelled(p, ",", "strides", true);
+  }
+  written_type written;
+  read_types(p, source, "to", &written);
+  return finish_view(p, b, is_subview, source, &s, &written);
+}
+
+/* The lowest integer stands for the next operand. */
+static dim_list take_mixed(parser *p, const char *at, const ir_op *op, const char *key, int *next) {
+  const ir_attr *numbers = ir_get_attr(op, key);
+  if (!numbers || numbers->kind != ATTR_ARRAY || numbers->count > IR_MAX_RANK)
+    scan_fail(&p->in, at, "it needs the property '%s'", key);
+  bool are_sizes = strcmp(key, "static_offsets") != 0;
+  dim_list list = {.count = numbers->count};
+  for (int i = 0; i < list.count; i++) {
+    int64_t number = numbers->items[i]->kind == ATTR_INT ? numbers->items[i]->integer : -1;
+    ir_value *value = number == INT64_MIN && *next < op->operand_count ? ir_operand(op, (*next)++) : NULL;
+    if (value ? value->type != p->scalars[ELEMENT_INDEX] : number < 0)
+      scan_fail(&p->in, at, "'%s' does not fit the operands", key);
+    list.at[i] = !value      ? ir_int(p->context, number)
+                 : are_sizes ? size_of_value(p, at, value)
+                             : plain_index_expr(value);
+  }
+  return list;
+}
+
+ir_value_list read_quoted_view(parser *p, ir_builder *b, const char *name) {
+  slice s = {.at = p->in.at};
+  ir_op *head = parse_generic_head(p, b, OP_SUBVIEW);
+  if (!head->operand_count) scan_fail(&p->in, s.at, "'%s' takes a memref", name);
+  int next = 1;
+  s.offsets = take_mixed(p, s.at, head, "static_offsets", &next);
+  s.sizes = take_mixed(p, s.at, head, "static_sizes", &next);
+  s.steps = take_mixed(p, s.at, head, "static_strides", &next);
+  skip_generic_operand_types(p, head);
+  written_type written;
+  parse_written_type(p, &written);
+  ir_erase(head);
+  return finish_view(p, b, strcmp(name, "memref.subview") == 0, ir_operand(head, 0), &s, &written);
 }
 
 ir_value_list read_init_tensor(parser *p, ir_builder *b, const char *name) {

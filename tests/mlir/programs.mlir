@@ -83,7 +83,7 @@ func.func @main(%x: tensor<2x3xi32>, %i: index) -> (tensor<6xi32>, tensor<3x2xi3
 // output float32 4
 func.func @main(%x: memref<2x2xf32>, %i: index) -> (memref<2x2xf32>, f32) {
   %all = memref.alloc() : memref<2x7xf32>
-  %part = memref.subview %all[0, 1] [2, 2] [1, 2] : memref<2x7xf32> to memref<2x2xf32, affine_map<(i, j) -> (i * 7 + j * 2 + 1)>>
+  %part = memref.subview %all[0, 1] [2, 2] [1, 2] : memref<2x7xf32> to memref<2x2xf32, strided<[7, 2], offset: 1>>
   memref.copy %x, %part : memref<2x2xf32> to memref<2x2xf32, strided<[7, 2], offset: 1>>
   %turned = memref.reinterpret_cast %all to offset: [1], sizes: [2, 2], strides: [2, 7]
       : memref<2x7xf32> to memref<2x2xf32, strided<[2, 7], offset: 1>>
@@ -189,4 +189,31 @@ func.func @main(%x: tensor<?xf32>) -> (tensor<2x2xf32>, tensor<2xi32>, tensor<2x
   }
   %z = bufferization.to_tensor %m restrict : memref<2x2xf32, 3>
   return %y, %q, %z : tensor<2x2xf32>, tensor<2xi32>, tensor<2x2xf32>
+}
+// case batches
+// input float32 [[[1, 2]], [[3, 4]]]
+// input float32 [[[1], [10]], [[100], [1000]]]
+// input float32 [[[[1], [2], [3], [4]]]]
+// output float32 [[[22]], [[4301]]]
+// output float32 [[[[32], [43]]]]
+func.func @main(%a: tensor<2x1x2xf32>, %b: tensor<2x2x1xf32>, %x: tensor<1x1x4x1xf32>) -> (tensor<2x1x1xf32>, tensor<1x1x2x1xf32>) {
+  %ones = arith.constant dense<1.0> : tensor<2x1x1xf32>
+  %p = linalg.batch_matmul ins(%a, %b : tensor<2x1x2xf32>, tensor<2x2x1xf32>) outs(%ones : tensor<2x1x1xf32>) -> tensor<2x1x1xf32>
+  %w = arith.constant dense<[[[[1.0]], [[10.0]]]]> : tensor<1x2x1x1xf32>
+  %bias = arith.constant dense<1.0> : tensor<1x1x2x1xf32>
+  %y = linalg.conv_2d_nhwc_hwcf {dilations = dense<[1, 2]> : tensor<2xi64>, strides = dense<1> : tensor<2xi64>}
+      ins(%x, %w : tensor<1x1x4x1xf32>, tensor<1x2x1x1xf32>) outs(%bias : tensor<1x1x2x1xf32>) -> tensor<1x1x2x1xf32>
+  return %p, %y : tensor<2x1x1xf32>, tensor<1x1x2x1xf32>
+}
+// case older_spellings
+// input float32 [1, 2]
+// output float32 [2, 4]
+func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %empty = linalg.init_tensor [2] : tensor<2xf32>
+  %copy = bufferization.alloc_tensor() copy(%x) : tensor<2xf32>
+  %padded = memref.alloc() : memref<2xf32, affine_map<(i) -> (i * 3 + 1)>>
+  bufferization.materialize_in_destination %copy in writable %padded : (tensor<2xf32>, memref<2xf32, strided<[3], offset: 1>>) -> ()
+  %back = bufferization.to_tensor %padded restrict : memref<2xf32, strided<[3], offset: 1>>
+  %y = linalg.map { arith.addf } ins(%x, %back : tensor<2xf32>, tensor<2xf32>) outs(%empty : tensor<2xf32>)
+  return %y : tensor<2xf32>
 }

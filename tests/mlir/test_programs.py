@@ -42,6 +42,21 @@ def test_results(compiler, tmp_path, name):
         assert module.dispatches() <= int(count)
 
 
+@pytest.mark.parametrize("name", ["product_and_relu", "views_of_a_buffer", "nested_scalar_loops", "batches"])
+def test_the_generic_form_gives_the_same(cpu_compiler, tmp_path, name):
+    module = cpu_compiler.compile(saved(tmp_path, mlir_opt(CASES[name], "--mlir-print-op-generic")))
+    module.check(arrays(CASES[name], "input", "arg"), arrays(CASES[name], "output", "result"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_passes_of_opt_keep_the_results(cpu_compiler, tmp_path, name):
+    flags = ["--linalg-fuse-elementwise-ops", "--one-shot-bufferize", "--convert-linalg-to-loops"]
+    flags += ["--buffer-deallocation", "--affine-licm", "--canonicalize", "--cse"]
+    printed = tilewright("opt", saved(tmp_path, CASES[name]), *flags).stdout
+    module = cpu_compiler.compile(saved(tmp_path, printed))
+    module.check(arrays(CASES[name], "input", "arg"), arrays(CASES[name], "output", "result"))
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_mlir_reads_what_opt_prints(tmp_path, name):
     passes = [
