@@ -145,6 +145,14 @@ def test_transpose(check, target, dtype):
 
 
 @every_device
+def test_concatenation_of_more_tensors_than_a_kernel_takes(check, target):
+    parts = normal(520, 3)
+    g = Graph()
+    g.expect(g.op("Concat", *map(g.given, parts), axis=0), parts.ravel())
+    check(g, target)
+
+
+@every_device
 @pytest.mark.parametrize("count", [0, 1, 1024, 4099])
 def test_elementwise_of_any_length(check, target, count):
     x = normal(count)

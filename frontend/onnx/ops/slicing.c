@@ -100,7 +100,15 @@ static ir_value *load_from_parts(node *n, value *const *parts, const expr *const
                              load_from_parts(n, parts + half, offsets + half, count - half, axis, point));
 }
 
+/* Each part is an argument of the kernel, and a GPU takes only so many. */
+enum { MAX_JOINED_PARTS = 100 };
+
 value *value_concatenated(node *n, value *const *parts, int count, int64_t listed_axis) {
+  if (count > MAX_JOINED_PARTS) {
+    value *early = value_concatenated(n, parts, count / 2, listed_axis);
+    value *late = value_concatenated(n, parts + count / 2, count - count / 2, listed_axis);
+    return value_concatenated(n, (value *[]){early, late}, 2, listed_axis);
+  }
   dim_list shape = parts[0]->shape;
   int axis = node_axis(n, listed_axis, shape.count), kept_count = 0;
   value **kept = ARENA_NEW(n->pool, value *, (size_t)count);
