@@ -11,6 +11,8 @@
 static bool is_dead(const ir_op *op) {
   for (int i = 0; i < op->result_count; i++)
     if (op->results[i]->uses) return false;
+  /* A bad index fails the run even where every index would read the same, as along a broadcast axis. */
+  if (op->opcode == OP_CHECKED_INDEX) return false;
   if (ir_has_trait(op, TRAIT_TERMINATOR | TRAIT_EFFECT | TRAIT_WRITES)) return false;
   IR_WALK (nested, op) {
     if (ir_traits(nested) & (TRAIT_EFFECT | TRAIT_WRITES)) return false;

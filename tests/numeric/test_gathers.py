@@ -78,3 +78,10 @@ def test_a_bad_index_fails_the_run_though_its_element_is_not_used(compiler, read
     operands = {"Slice": ([0], [2]), "Gather": (g.given([0, 1, 1, 0]),), "Pad": ([3, 0, -1, 0],)}
     g.output(g.op(reader, picked, *operands[reader]))
     assert "'lookup'" in compiler.compile(g).error(g.feeds)
+
+
+def test_a_bad_index_along_a_broadcast_axis_fails_the_run(compiler):
+    g = Graph()
+    rows = g.op("Expand", g.given(coordinates(1, 6)), [4, 6])
+    g.output(g.op("Gather", rows, g.given([0, 3]), name="lookup"))
+    assert "'lookup'" in compiler.check(g).error(g.feeds | {"input1": np.array([0, 4])})
