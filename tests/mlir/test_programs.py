@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import tilewright
+from harness import Graph, tilewright
 
 SOURCE = (Path(__file__).parent / "programs.mlir").read_text()
 CASES = dict(case.split("\n", 1) for case in SOURCE.split("// case ")[1:])
@@ -115,3 +115,19 @@ def test_refusals_name_their_line(cpu_compiler, tmp_path, line, message):
     error = cpu_compiler.error(saved(tmp_path, text))
     assert message in error
     assert "program.mlir:2:" in error
+
+
+def test_fill_matmul_and_relu_give_the_kernel_that_onnx_does(cpu_compiler, tmp_path):
+    g = Graph()
+    g.output(g.op("Relu", g.op("MatMul", g.input("a", ["m", 2]), g.input("b", [2, 3]))))
+    code = []
+    for name, model in (("onnx", g), ("mlir", saved(tmp_path, CASES["product_and_relu"]))):
+        tilewright(
+            "inspect",
+            cpu_compiler.compile(model, "--target", "cuda:sm_80").path,
+            "--extract",
+            tmp_path / name,
+        )
+        code.append([path.read_text() for path in sorted((tmp_path / name).rglob("*.ptx"))])
+    assert code[0] != []
+    assert code[0] == code[1]
