@@ -157,3 +157,14 @@ def test_concatenation_of_more_tensors_than_a_kernel_takes(check, target):
 def test_elementwise_of_any_length(check, target, count):
     x = normal(count)
     check(graphs.one_op("Neg", x, -x, shape=["n"]), target)
+
+
+@on_engines([("cuda:sm_80", "f16"), ("cuda:sm_75", "f32")])
+def test_kernels_with_64_bit_indices(check, engine):
+    """Otherwise only tensors of over 2^30 elements reach them."""
+    for graph in (
+        graphs.matmul(45, 37, 70, dynamic=True),
+        graphs.convolutions(1, 24, 40, 15, 3, 2),
+        graphs.attention(2, 37, 71, 32, dynamic=True),
+    ):
+        check(graph, *engine, flags=("--disable-pass", "narrow-indices"))
