@@ -64,7 +64,7 @@ static const translation translations[OP_COUNT] = {
     [OP_SUBF] = {.core = SpvOpFSub},
     [OP_MULF] = {.core = SpvOpFMul},
     [OP_DIVF] = {.core = SpvOpFDiv},
-    [OP_NEGF] = {.core = SpvOpFNegate},
+
     [OP_ADDI] = {.core = SpvOpIAdd, .on_booleans = SpvOpLogicalNotEqual},
     [OP_SUBI] = {.core = SpvOpISub, .on_booleans = SpvOpLogicalNotEqual},
     [OP_MULI] = {.core = SpvOpIMul, .on_booleans = SpvOpLogicalAnd},
@@ -153,9 +153,22 @@ static spirv_id translate_from_table(translator *t, const ir_op *op, spirv_id *o
   return to == ELEMENT_I1 ? resize_integer(t, result, 32, 1, false) : result;
 }
 
+/* Intel's CPU runtime 2026.2 gives wrong results when the result of OpFNegate is used after a barrier.
+ * It makes that op out of x * -1 and -0.0 - x too, which canonicalize has turned into negations by now. */
+static spirv_id flip_sign(translator *t, spirv_id x, ir_element element) {
+  spirv_module *m = t->module;
+  int bits = register_bits(t, element);
+  spirv_id integer = spirv_int_type(m, bits),
+           sign = spirv_constant(m, integer, bits, UINT64_C(1) << (bits - 1));
+  spirv_id pattern = spirv_value(m, SpvOpBitcast, integer, WORDS(x));
+  spirv_id flipped = spirv_value(m, SpvOpBitwiseXor, integer, WORDS(pattern, sign));
+  return spirv_value(m, SpvOpBitcast, register_type(t, element), WORDS(flipped));
+}
+
 static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *operands) {
   ir_element from = ir_operand(op, 0)->type->element, to = op->results[0]->type->element;
   switch (op->opcode) {
+  case OP_NEGF: return flip_sign(t, operands[0], to);
   case OP_CMPF:
   case OP_CMPI: return translate_comparison(t, op, operands);
   case OP_EXTSI:

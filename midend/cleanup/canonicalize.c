@@ -83,13 +83,23 @@ static ir_value *simplify_integer(const ir_op *op) {
 static ir_value *simplify_scaling(ir_builder *b, const ir_op *op) {
   ir_value *x = ir_operand(op, 0), *y = ir_operand(op, 1);
   double constant = 0;
-  if (op->opcode == OP_MULF && ir_match_float(x, &constant) && constant == 1) return y;
+  if (op->opcode == OP_MULF && ir_match_float(x, &constant)) {
+    x = y;
+    y = ir_operand(op, 0);
+  }
   if (!ir_match_float(y, &constant)) return NULL;
   if (constant == 1) return x;
+  if (constant == -1) return build_unary(b, OP_NEGF, x);
   int exponent = 0;
   bool has_exact_inverse = fabs(frexp(constant, &exponent)) == 0.5 && exponent > -14 && exponent < 14;
   if (op->opcode != OP_DIVF || !has_exact_inverse) return NULL;
   return build_binary(b, OP_MULF, x, build_float(b, y->type, 1 / constant));
+}
+
+static ir_value *simplify_difference(ir_builder *b, const ir_op *op) {
+  double constant = 1;
+  bool negates = ir_match_float(ir_operand(op, 0), &constant) && constant == 0 && signbit(constant);
+  return negates ? build_unary(b, OP_NEGF, ir_operand(op, 1)) : NULL;
 }
 
 static ir_value *simplify_float_cast(ir_builder *b, const ir_op *op) {
@@ -157,6 +167,7 @@ static ir_value *simplify(ir_builder *b, ir_op *op) {
   case OP_XORI: return simplify_integer(op);
   case OP_MULF:
   case OP_DIVF: return simplify_scaling(b, op);
+  case OP_SUBF: return simplify_difference(b, op);
   case OP_EXTF:
   case OP_TRUNCF: return simplify_float_cast(b, op);
   case OP_EXTRACT: return simplify_extract(b, op);
