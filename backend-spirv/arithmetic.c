@@ -153,16 +153,16 @@ static spirv_id translate_from_table(translator *t, const ir_op *op, spirv_id *o
   return to == ELEMENT_I1 ? resize_integer(t, result, 32, 1, false) : result;
 }
 
-/* Intel's CPU runtime 2026.2 gives wrong results when the result of OpFNegate is used after a barrier.
- * It makes that op out of x * -1 and -0.0 - x too, which canonicalize has turned into negations by now. */
+/* copysign(x, ~x). Intel's CPU runtime 2026.2 gives wrong results when the result of OpFNegate is used after
+ * a barrier. It also makes that op out of an xor of the sign bit, and out of x * -1 and -0.0 - x, which
+ * canonicalize has turned into negations by now. */
 static spirv_id flip_sign(translator *t, spirv_id x, ir_element element) {
   spirv_module *m = t->module;
-  int bits = register_bits(t, element);
-  spirv_id integer = spirv_int_type(m, bits),
-           sign = spirv_constant(m, integer, bits, UINT64_C(1) << (bits - 1));
+  spirv_id integer = spirv_int_type(m, register_bits(t, element)), real = register_type(t, element);
   spirv_id pattern = spirv_value(m, SpvOpBitcast, integer, WORDS(x));
-  spirv_id flipped = spirv_value(m, SpvOpBitwiseXor, integer, WORDS(pattern, sign));
-  return spirv_value(m, SpvOpBitcast, register_type(t, element), WORDS(flipped));
+  spirv_id inverted = spirv_value(m, SpvOpNot, integer, WORDS(pattern));
+  spirv_id sign = spirv_value(m, SpvOpBitcast, real, WORDS(inverted));
+  return spirv_value(m, SpvOpExtInst, real, WORDS(m->opencl_instructions, OpenCLstd_Copysign, x, sign));
 }
 
 static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *operands) {

@@ -13,5 +13,5 @@ def test_a_negated_value_lives_across_a_barrier(compiler):
             lambda x: g.op("Mul", x, -1.0),
             lambda x: g.op("Sub", -0.0, x),
         ):
-            g.output(g.op("Softmax", negate(g.given(normal(32, 64))), axis=axis))
+            g.output(g.op("Softmax", negate(g.op("Add", g.given(normal(32, 64)), 1.0)), axis=axis))
     compiler.check(g)
