@@ -60,7 +60,7 @@ def prepare(suite: str, case: Case, gflop: float, folder: Path) -> list[tuple[Jo
 
 def start_and_check(worker: Worker, measurement: Measurement, expected: list[NDArray[Any]]) -> None:
     reply = worker.start()
-    measurement.open_ms, measurement.first_run_ms = reply["open_ms"], reply["first_run_ms"]
+    measurement.startup_ms, measurement.first_run_ms = reply["startup_ms"], reply["first_run_ms"]
     with np.load(worker.job.outputs) as outputs:
         error = max(relative_error(*pair) for pair in zip(outputs.values(), expected, strict=True))
     if error > TOLERANCE:

@@ -25,15 +25,11 @@ class Measurement:
     median_ms: float = 0
     spread: float = 0  # the interquartile range over the median
     peak_gflops: float = 0
-    open_ms: float = 0
+    startup_ms: float = 0
     first_run_ms: float = 0
     peak_mib: float = 0  # resident, above what the process held before it opened the model
     compile_s: float = 0
     dispatches: int = 0
-
-    @property
-    def startup_ms(self) -> float:
-        return self.open_ms + self.first_run_ms - self.median_ms
 
     @property
     def share_of_peak(self) -> float:

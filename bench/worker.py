@@ -109,7 +109,12 @@ def serve() -> None:
     first_run_ms = 1e3 * (time.perf_counter() - start)
     np.savez(job.outputs, *outputs)
     del outputs
-    print(json.dumps({"open_ms": open_ms, "first_run_ms": first_run_ms}), flush=True)
+    # Timed at once, since the machine's speed drifts by more than a start-up takes.
+    steady_ms = min(time_ms(run) for _ in range(3))
+    print(
+        json.dumps({"startup_ms": open_ms + first_run_ms - steady_ms, "first_run_ms": first_run_ms}),
+        flush=True,
+    )
 
     for line in sys.stdin:
         times = time_turn(run, json.loads(line))
