@@ -29,13 +29,6 @@ static void prefault(const uint8_t *data, uint64_t size) {
 #endif
 }
 
-/* A very large weight is usually a lookup table, of which a run reads little. Its pages stay in the page
- * cache, and are mapped again as they are read. */
-static void unmap_if_large(const uint8_t *data, uint64_t size) {
-  size_t head = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-  if (size >= 1 << 25) madvise((void *)(data - head), head + size, MADV_DONTNEED);
-}
-
 static tw_status verify_section(tw_module *module, uint32_t index, tw_error *out_error) {
   static const char *const names[] = {"a section",     "the descriptor", "the interface",
                                       "a launch plan", "its code",       "a weight"};
@@ -46,9 +39,17 @@ static tw_status verify_section(tw_module *module, uint32_t index, tw_error *out
   if (module_checksum(section_data(module, index), extent) != section->entry.checksum)
     return error_set(out_error, TW_BAD_INPUT, "the module is damaged: the checksum of %s does not match",
                      names[section->entry.kind <= SECTION_WEIGHT ? section->entry.kind : 0]);
-  if (module->mapping) unmap_if_large(section_data(module, index), extent);
   atomic_store(&section->is_verified, true);
   return TW_OK;
+}
+
+void expect_sparse_reads(const tw_module *module, uint32_t section) {
+  if (!module->mapping) return;
+  const uint8_t *data = section_data(module, section);
+  size_t head = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE),
+         size = head + module->sections[section].entry.size;
+  madvise((void *)(data - head), size, MADV_NOHUGEPAGE);
+  madvise((void *)(data - head), size, MADV_DONTNEED);
 }
 
 tw_status verify_sections(tw_module *module, const uint32_t *sections, uint32_t count, tw_error *out_error) {

@@ -82,9 +82,38 @@ static tw_status upload_block(const tw_module *module, loaded_program *loaded, u
   return TW_OK;
 }
 
+enum { LARGE_TABLE_BYTES = 1 << 22 };
+
+/* Whether only kernels that check indices read the weight, as with an embedding table. */
+static bool is_only_looked_up(const launch_plan *plan, uint32_t weight) {
+  for (uint32_t i = 0; i < plan->step_count; i++) {
+    bool reads = false, checks = false;
+    for (uint32_t j = 0; j < plan->steps[i].buffers.count; j++) {
+      const plan_buffer *buffer = &plan->buffers[plan->steps[i].buffers.at[j]];
+      reads |= buffer->space == BUFFER_WEIGHT && buffer->index == weight;
+      checks |= buffer->space == BUFFER_STATUS;
+    }
+    if (reads && !checks) return false;
+  }
+  return true;
+}
+
+/* Verifying a table touches all of it, and a run reads little. So it goes first, and does not stay resident.
+ */
+static tw_status verify_tables(tw_module *module, const launch_plan *plan, tw_error *out_error) {
+  for (uint32_t i = 0; i < plan->weight_count; i++) {
+    uint32_t section = plan->weight_sections[i];
+    if (module->sections[section].entry.size < LARGE_TABLE_BYTES || !is_only_looked_up(plan, i)) continue;
+    RETURN_IF_FAILED(verify_sections(module, &section, 1, out_error));
+    expect_sparse_reads(module, section);
+  }
+  return TW_OK;
+}
+
 static tw_status place_weights(tw_module *module, loaded_program *loaded, const device_info *info,
                                device_queue *queue, tw_error *out_error) {
   const launch_plan *plan = loaded->plan;
+  if (loaded->driver->uses_host_memory) RETURN_IF_FAILED(verify_tables(module, plan, out_error));
   RETURN_IF_FAILED(verify_sections(module, plan->weight_sections, plan->weight_count, out_error));
   if (loaded->driver->uses_host_memory) {
     for (uint32_t i = 0; i < plan->weight_count; i++)
