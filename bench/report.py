@@ -144,7 +144,7 @@ def bar(x: float, y: float, width: float, engine: str) -> str:
 
 def chart(measurements: list[Measurement]) -> str:
     """The batch-1 suite, a panel for each thread count: every engine's speed over the faster peer's."""
-    margin, panel, top, pitch = 200, 330, 80, 13
+    margin, panel, top, pitch = 230, 330, 80, 13
     panels = {each.threads: rows_of(measurements, "models", each.threads) for each in measurements}
     engines = list(dict.fromkeys(each.engine for each in measurements if each.suite == "models"))
     cases = list(next(iter(panels.values())))

@@ -34,7 +34,7 @@ static inline const uint8_t *section_data(const tw_module *module, uint32_t sect
 }
 
 tw_status verify_sections(tw_module *module, const uint32_t *sections, uint32_t count, tw_error *out_error);
-/* Unmaps a section of a file. It stays in the page cache, and comes back in small pieces as it is read. */
+/* Unmaps a section of a file. It stays in the page cache, and comes back as it is read. */
 void expect_sparse_reads(const tw_module *module, uint32_t section);
 
 #endif
