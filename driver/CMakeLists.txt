@@ -9,7 +9,7 @@ if(TARGET frontend)
 endif()
 foreach(backend cpu ptx spirv)
   string(TOUPPER ${backend} upper)
-  if(TW_BACKEND_${upper} AND TARGET backend-${backend})
+  if(TW_BACKEND_${upper} )
     target_link_libraries(driver PUBLIC backend-${backend})
     target_compile_definitions(driver PRIVATE TW_HAS_BACKEND_${upper})
   endif()
@@ -23,6 +23,4 @@ target_link_options(tilewright_compiler PRIVATE -Wl,--exclude-libs,ALL -Wl,--as-
 set_target_properties(tilewright_compiler PROPERTIES OUTPUT_NAME tilewright VERSION ${PROJECT_VERSION}
                                                      SOVERSION 0 LINKER_LANGUAGE C)
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt")
-  add_subdirectory(cli)
-endif()
+add_subdirectory(cli)
