@@ -9,6 +9,7 @@
 #include "midend/buffer/in_place.h"
 #include "midend/ir/access.h"
 #include "midend/ir/core_ops.h"
+#include "midend/ir/host_flow.h"
 #include "midend/ir/plain_index.h"
 #include "midend/passes.h"
 
@@ -159,12 +160,20 @@ static void rewrite_to_memref(rewriter *r, ir_op *op) {
   ir_replace_op(op, copy);
 }
 
+static void rewrite_fetch(rewriter *r, ir_op *op) {
+  ir_add_operand(op, allocate_before(op, op->results[0]->type));
+  map_put(&r->buffers, op->results[0], ir_operand(op, 1));
+  ir_remove_result(op, 0);
+}
+
 static void rewrite(rewriter *r, ir_op *op) {
   bool has_destinations = op->result_count && destination_of(op->results[0]);
   for (int i = 0; has_destinations && i < op->result_count; i++)
     if (gives_tensor(op, i)) map_put(&r->buffers, op->results[i], buffer_for_result(r, op->results[i]));
-  if (op->opcode == OP_FOR || op->opcode == OP_IF) {
+  if (op->opcode == OP_FOR || op->opcode == OP_IF || is_host_flow(op)) {
     rewrite_control_flow(r, op);
+  } else if (op->opcode == OP_FETCH && op->result_count) {
+    rewrite_fetch(r, op);
   } else if (op->opcode == OP_SCF_YIELD) {
     yield_into_buffers(r, op);
   } else if (op->opcode == OP_RETURN && r->keeps_boundaries) {

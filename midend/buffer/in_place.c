@@ -4,6 +4,7 @@
 #include "midend/buffer/in_place.h"
 
 #include "midend/ir/access.h"
+#include "midend/ir/host_flow.h"
 #include "midend/ir/linalg.h"
 
 typedef struct storage {
@@ -85,7 +86,9 @@ static void occupy(analysis *a, storage *place, const ir_value *value) {
   map_put(&a->storages, value, place);
 }
 
-static bool is_control_flow(const ir_op *op) { return op->opcode == OP_FOR || op->opcode == OP_IF; }
+static bool is_control_flow(const ir_op *op) {
+  return op->opcode == OP_FOR || op->opcode == OP_IF || is_host_flow(op);
+}
 
 /* A read inside a core op or a linalg op counts as that op's. */
 static void number_ops(analysis *a, const ir_block *block) {
@@ -143,6 +146,7 @@ static const char *lasting_conflict(const analysis *a, const ir_op *op, const ir
   if (wanted->read_only_as)
     return arena_format(a->pool, "%s would overwrite %s", describe(op), wanted->read_only_as);
   const ir_op *reader = last_reader_after(a, tensor, op), *loop = ir_enclosing(ir_parent(op), OP_FOR);
+  if (!loop) loop = ir_enclosing(op, OP_LOOP);
   if (reader)
     return arena_format(a->pool, "%s would overwrite a value that %s reads later", describe(op),
                         describe(reader));
@@ -174,7 +178,8 @@ static void settle(analysis *a, const ir_value *result, const ir_value *host, co
 static void place_result(analysis *a, const ir_value *result) {
   const ir_value *destination = destination_of(result);
   ir_opcode opcode = result->op->opcode;
-  if (!destination && opcode != OP_CONSTANT && opcode != OP_TO_TENSOR && opcode != OP_EMPTY)
+  if (!destination && opcode != OP_CONSTANT && opcode != OP_TO_TENSOR && opcode != OP_EMPTY &&
+      opcode != OP_FETCH)
     ir_fail(result->op, TW_UNSUPPORTED, "cannot bufferize a tensor that '%s' gives", ir_op_name(result->op));
   /* An empty tensor holds nothing, so each op that writes to one gets a buffer of its own. */
   if (!destination || ir_defined_by(destination, OP_EMPTY))
@@ -230,11 +235,11 @@ static void analyse_sides(analysis *a, const ir_op *branch) {
 
 static void analyse_block(analysis *a, const ir_block *block) {
   IR_FOR_EACH_OP (op, block) {
-    if (op->opcode == OP_IF) analyse_sides(a, op);
+    if (op->opcode == OP_IF || op->opcode == OP_BRANCH) analyse_sides(a, op);
     for (int i = 0; i < op->result_count; i++)
       if (op->results[i]->type->kind == TYPE_TENSOR)
         (op->opcode == OP_IF ? place_branch_result : place_result)(a, op->results[i]);
-    if (op->opcode == OP_FOR) analyse_loop(a, op);
+    if (op->opcode == OP_FOR || op->opcode == OP_LOOP) analyse_loop(a, op);
     if (!is_control_flow(op)) refuse_nested_tensors(op);
   }
 }

@@ -8,9 +8,17 @@
 #include "midend/ir/core_ops.h"
 #include "midend/passes.h"
 
+static bool is_only_written(const ir_value *slot) {
+  IR_FOR_EACH_USE (use, slot)
+    if (use->op->opcode != OP_KEEP) return false;
+  return true;
+}
+
 static bool is_dead(const ir_op *op) {
   for (int i = 0; i < op->result_count; i++)
     if (op->results[i]->uses) return false;
+  if (op->opcode == OP_KEEP) return is_only_written(ir_operand(op, 0));
+  if (op->opcode == OP_FETCH) return op->result_count > 0;
   /* A bad index fails the run even where every index would read the same, as along a broadcast axis. */
   if (op->opcode == OP_CHECKED_INDEX) return false;
   if (ir_has_trait(op, TRAIT_TERMINATOR | TRAIT_EFFECT | TRAIT_WRITES)) return false;

@@ -31,7 +31,8 @@ typedef enum {
   TRAIT_INTEGER = 1 << 16,
   TRAIT_CAST = 1 << 17,
   TRAIT_COMMUTATIVE = 1 << 18,
-  TRAIT_COSTLY = 1 << 19 /* ten or more simple instructions, for cost models */
+  TRAIT_COSTLY = 1 << 19, /* ten or more simple instructions, for cost models */
+  TRAIT_HOST = 1 << 20    /* the host runs it, between kernels */
 } ir_trait;
 
 enum { IR_ANY_COUNT = -1, IR_NO_TARGET = -1 };

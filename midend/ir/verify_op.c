@@ -1,6 +1,7 @@
 /* What holds of one op alone: counts, attributes, types and the signatures of its regions. */
 #include "midend/ir/attr_rules.h"
 #include "midend/ir/core_ops.h"
+#include "midend/ir/host_flow.h"
 #include "midend/ir/linalg.h"
 #include "midend/ir/verify.h"
 
@@ -517,7 +518,9 @@ static const char *verify_types(const ir_op *op) {
     for (int i = 0; i < op->operand_count; i++)
       REQUIRE(operand_type(op, i)->kind == TYPE_MEMREF, "operand %d must be a memref", i);
     return NULL;
-  default: return ir_has_trait(op, TRAIT_CORE) ? verify_core_op(op) : NULL;
+  default:
+    if (ir_has_trait(op, TRAIT_HOST)) return ir_verify_host_op(op);
+    return ir_has_trait(op, TRAIT_CORE) ? verify_core_op(op) : NULL;
   }
 }
 

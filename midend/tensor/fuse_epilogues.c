@@ -50,6 +50,13 @@ static bool find_point(const ir_op *map, const ir_op *producer, dim_list *out_po
   return is_found;
 }
 
+/* The map may use sizes that are bound after the producer, or may not be reached at all. */
+static bool is_host_op_between(const ir_op *producer, const ir_op *map) {
+  for (const ir_op *op = producer; op != map; op = op->next)
+    if (ir_has_trait(op, TRAIT_HOST) && ir_has_trait(op, TRAIT_EFFECT)) return true;
+  return false;
+}
+
 static bool inputs_precede(const ir_op *map, const ir_op *producer) {
   IR_WALK (op, map)
     for (int i = 0; op != map && i < op->operand_count; i++) {
@@ -124,7 +131,7 @@ static bool try_fusing(ir_op *map, ir_op *producer) {
   other_readers others = find_other_readers(map, producer);
   /* The square in a norm is better recomputed by its reader than stored as a second result. */
   if (others.exist && feeds_one_map(map)) return false;
-  if (inputs_precede(map, producer)) {
+  if (inputs_precede(map, producer) && !is_host_op_between(producer, map)) {
     move_constants_to_top(map);
   } else {
     if (others.precede_map) return false;
