@@ -41,24 +41,26 @@ static void note_missing(survey *s, const char *label, const onnx_node *node) {
   op->count++;
 }
 
-static void survey_graph(survey *s, const onnx_graph *graph, int depth) {
+static void survey_graph(survey *s, const onnx_graph *graph, int64_t opset, int depth) {
   VEC_FOR_EACH (node, &graph->nodes) {
     if (++s->node_count > MAX_NODES)
       arena_fail(s->pool, TW_UNSUPPORTED, "the graph has more nodes than the limit of %d", MAX_NODES);
     const onnx_graph *function = onnx_called_function(s->model, node);
-    if (function && depth == MAX_CALL_DEPTH)
+    if (function && depth >= MAX_CALL_DEPTH)
       arena_fail(s->pool, TW_UNSUPPORTED,
                  "node '%s': functions are recursive, or nested deeper than the limit of %d", node->name,
                  MAX_CALL_DEPTH);
-    const char *label = function ? NULL : label_if_missing(s->pool, node, graph->opset);
-    if (function) survey_graph(s, function, depth + 1);
+    const char *label = function ? NULL : label_if_missing(s->pool, node, opset);
+    if (function) survey_graph(s, function, function->opset, depth + 1);
     if (label) note_missing(s, label, node);
+    VEC_FOR_EACH (attribute, &node->attributes)
+      if (attribute->graph) survey_graph(s, attribute->graph, opset, depth + 1);
   }
 }
 
 void onnx_check_coverage(arena *pool, const onnx_model *model) {
   survey s = {.pool = pool, .model = model, .by_label.pool = pool};
-  survey_graph(&s, &model->graph, 0);
+  survey_graph(&s, &model->graph, model->graph.opset, 0);
   if (!s.missing.count) return;
   text list = {.pool = pool};
   VEC_FOR_EACH (op, &s.missing) {

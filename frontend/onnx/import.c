@@ -8,7 +8,8 @@
 
 #include <string.h>
 
-enum { MAX_ATTEMPTS = 3 };
+/* Loop bodies are imported until their shapes settle, so nested loops multiply the nodes. */
+enum { MAX_ATTEMPTS = 3, MAX_IMPORTED_NODES = 4000000, MAX_SCOPE_DEPTH = 128 };
 
 typedef struct graph_walk {
   importer importer;
@@ -17,35 +18,55 @@ typedef struct graph_walk {
   const onnx_options *options;
   onnx_model model;
   model_input_list inputs;
-  hash_map initializers; /* by name */
-  hash_map weights;      /* those that have been read, by name */
+  hash_map weights; /* by initializer, those that have been read */
   ir_builder builder;
-  const onnx_node *current; /* for errors */
+  size_t node_count;
   ir_op *module;
 } graph_walk;
 
-/* The names of the graph, or of one call of a function. */
+/* The names of the graph, of one call of a function, or of a subgraph. */
 typedef struct scope {
   const onnx_graph *graph;
   const node *call; /* or NULL */
   const char *prefix;
-  hash_map values;
+  hash_map values, initializers;
+  struct scope *outer; /* of a subgraph */
+  graph_walk *walk;
+  int depth;
 } scope;
+
+static scope open_scope(graph_walk *walk, const onnx_graph *graph, const scope *user) {
+  arena *pool = walk->context->arena;
+  scope names = {graph, .values.pool = pool, .initializers.pool = pool, .walk = walk,
+                 .depth = user ? user->depth + 1 : 0};
+  if (names.depth > MAX_SCOPE_DEPTH)
+    arena_fail(pool, TW_UNSUPPORTED, "functions and subgraphs are nested deeper than the limit of %d",
+               MAX_SCOPE_DEPTH);
+  VEC_FOR_EACH (initializer, &graph->initializers)
+    map_put_string(&names.initializers, initializer->name, initializer);
+  return names;
+}
+
+/* The graph or the call that a subgraph stands in, which gives it its opset and its attributes. */
+static const scope *outermost(const scope *names) {
+  while (names->outer) names = names->outer;
+  return names;
+}
 
 static node blank_node(graph_walk *walk) {
   return (node){.importer = &walk->importer, .pool = walk->context->arena, .b = &walk->builder};
 }
 
-static value *read_initializer(graph_walk *walk, const char *name) {
-  const onnx_initializer *initializer = map_get_string(&walk->initializers, name);
+static value *read_initializer(graph_walk *walk, const scope *names, const char *name) {
+  const onnx_initializer *initializer = map_get_string(&names->initializers, name);
   if (!initializer) return NULL;
   node n = blank_node(walk);
-  const onnx_tensor *tensor = map_get_string(&walk->weights, name);
+  const onnx_tensor *tensor = map_get(&walk->weights, initializer);
   if (!tensor) {
     onnx_tensor read =
         onnx_read_tensor(n.pool, walk->importer.path, initializer->message, &walk->importer.mapped_files);
     tensor = arena_copy(n.pool, &read, sizeof read);
-    map_put_string(&walk->weights, name, tensor);
+    map_put(&walk->weights, initializer, tensor);
   }
   return value_of_constant(&n, tensor);
 }
@@ -59,8 +80,9 @@ static value *find_value(graph_walk *walk, scope *names, const char *name) {
     VEC_FOR_EACH (parameter, &names->graph->inputs)
       if (strcmp(parameter->name, name) == 0) return NULL;
   } else {
-    v = read_initializer(walk, name);
+    v = read_initializer(walk, names, name);
   }
+  if (!v && names->outer) return find_value(walk, names->outer, name);
   if (!v) arena_fail(walk->context->arena, TW_BAD_INPUT, "nothing produces the tensor '%s'", name);
   map_put_string(&names->values, name, v);
   return v;
@@ -120,7 +142,9 @@ static void import_op(node *n) {
 static void import_nodes(graph_walk *walk, scope *names);
 
 static void inline_function(graph_walk *walk, node *call, const onnx_graph *function) {
-  scope names = {function, call, arena_format(call->pool, "%s/", call->b->location), {.pool = call->pool}};
+  scope names = open_scope(walk, function, call->scope);
+  names.call = call;
+  names.prefix = arena_format(call->pool, "%s/", call->b->location);
   if ((size_t)call->input_count > function->inputs.count ||
       (size_t)call->output_count > function->outputs.count)
     node_fail(call, "it has more inputs or outputs than its function");
@@ -131,19 +155,41 @@ static void inline_function(graph_walk *walk, node *call, const onnx_graph *func
     call->outputs[i] = find_value(walk, &names, function->outputs.items[i]);
 }
 
+value **node_import_graph(node *n, const onnx_graph *graph, value *const *arguments, int count) {
+  graph_walk *walk = n->scope->walk;
+  const onnx_node *current = n->importer->current;
+  const char *location = n->b->location;
+  scope names = open_scope(walk, graph, n->scope);
+  names.outer = n->scope;
+  for (int i = 0; i < count; i++) map_put_string(&names.values, graph->inputs.items[i].name, arguments[i]);
+  import_nodes(walk, &names);
+  n->importer->current = current;
+  n->b->location = location;
+  value **results = ARENA_NEW(n->pool, value *, graph->outputs.count);
+  for (size_t i = 0; i < graph->outputs.count; i++)
+    if (!(results[i] = find_value(walk, &names, graph->outputs.items[i])))
+      node_fail(n, "output %zu of its subgraph is missing", i);
+  return results;
+}
+
 static void import_node(graph_walk *walk, scope *names, const onnx_node *proto) {
   node n = blank_node(walk);
-  walk->current = proto;
-  n.b->location = names->call ? arena_format(n.pool, "%s%s", names->prefix, proto->name) : proto->name;
+  const scope *owner = outermost(names);
+  walk->importer.current = proto;
+  n.b->location = owner->call ? arena_format(n.pool, "%s%s", owner->prefix, proto->name) : proto->name;
+  if (++walk->node_count > MAX_IMPORTED_NODES)
+    node_refuse(&n, "its loops expand to more nodes than the limit of %d", MAX_IMPORTED_NODES);
+  n.scope = names;
   n.kind = onnx_find_op(proto->op_type);
-  n.opset = names->graph->opset;
+  n.opset = owner->graph->opset;
   n.input_count = (int)proto->inputs.count;
   n.output_count = (int)proto->outputs.count;
   n.output_names = &proto->outputs;
   n.inputs = ARENA_NEW(n.pool, value *, proto->inputs.count);
   n.outputs = ARENA_NEW(n.pool, value *, proto->outputs.count + OP_MAX_FIXED_OUTPUTS);
   for (int i = 0; i < n.input_count; i++) n.inputs[i] = find_value(walk, names, proto->inputs.items[i]);
-  bind_attributes(&n, names, proto);
+  VEC_FOR_EACH (name, &proto->captures) find_value(walk, names, *name);
+  bind_attributes(&n, owner, proto);
   const onnx_graph *function = onnx_called_function(&walk->model, proto);
   if (function)
     inline_function(walk, &n, function);
@@ -221,10 +267,12 @@ static void build_module(graph_walk *walk) {
   walk->module = ir_create_module(walk->context);
   walk->builder = builder_at_end(walk->module->regions[0]);
   ir_op *entry = begin_function(&walk->builder, OP_FUNC, "main");
-  scope names = {.graph = &walk->model.graph, .values.pool = walk->context->arena};
+  walk->context->symbols.count = walk->importer.input_symbol_count;
+  walk->node_count = 0;
+  scope names = open_scope(walk, &walk->model.graph, NULL);
   add_arguments(walk, &names, entry);
   import_nodes(walk, &names);
-  walk->current = NULL;
+  walk->importer.current = NULL;
   return_outputs(walk, &names, entry);
 }
 
@@ -234,8 +282,7 @@ static void import_model(void *state) {
   walk->model = onnx_read_model(pool, walk->file);
   onnx_check_coverage(pool, &walk->model);
   walk->inputs = onnx_resolve_inputs(walk->context, &walk->model.graph, walk->options);
-  VEC_FOR_EACH (initializer, &walk->model.graph.initializers)
-    map_put_string(&walk->initializers, initializer->name, initializer);
+  walk->importer.input_symbol_count = walk->context->symbols.count;
   /* A later node can pin down a size that an earlier one had to leave open, as a matmul does for the scores
    * that a mask was broadcast to. Starting over with that knowledge gives the earlier node plain sizes. */
   for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
@@ -249,17 +296,16 @@ ir_op *onnx_import(ir_context *context, const char *path, byte_span model, const
   static const onnx_options defaults = {0};
   arena *pool = context->arena;
   hash_map empty = {.pool = pool};
-  graph_walk walk = {.importer = {path, empty, empty, empty, empty, empty},
+  graph_walk walk = {.importer = {path, empty, empty, empty, empty, empty, .reads = empty},
                      .context = context,
                      .file = model,
                      .options = options ? options : &defaults,
-                     .initializers = empty,
                      .weights = empty};
   tw_error error;
   if (arena_try(pool, import_model, &walk, &error) == TW_OK) return walk.module;
   const char *cause = error.message, *prefix = arena_format(pool, "%s: ", path);
   if (strncmp(cause, prefix, strlen(prefix)) == 0) cause += strlen(prefix);
-  if (!walk.current) arena_fail(pool, error.status, "%s%s", prefix, cause);
-  arena_fail(pool, error.status, "%snode '%s' (%s): %s", prefix, walk.builder.location, walk.current->op_type,
-             cause);
+  if (!walk.importer.current) arena_fail(pool, error.status, "%s%s", prefix, cause);
+  arena_fail(pool, error.status, "%snode '%s' (%s): %s", prefix, walk.builder.location,
+             walk.importer.current->op_type, cause);
 }

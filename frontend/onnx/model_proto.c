@@ -18,7 +18,19 @@ static void read_ints(proto_reader *in, onnx_attribute *attribute) {
     VEC_PUSH(in->pool, &attribute->ints, (int64_t)bits);
 }
 
-static onnx_attribute read_attribute(proto_reader in) {
+static void read_graph(proto_reader in, onnx_graph *graph, int nesting);
+
+static const onnx_graph *read_subgraph(proto_reader in, int nesting) {
+  if (nesting > MAX_GRAPH_NESTING)
+    arena_fail(in.pool, TW_UNSUPPORTED, "subgraphs are nested deeper than the limit of %d",
+               MAX_GRAPH_NESTING);
+  onnx_graph *graph = ARENA_NEW(in.pool, onnx_graph, 1);
+  read_graph(in, graph, nesting);
+  onnx_sort_nodes(in.pool, graph);
+  return graph;
+}
+
+static onnx_attribute read_attribute(proto_reader in, int nesting) {
   onnx_attribute attribute = {.name = ""};
   int64_t implied_type = 0; /* the oldest files do not state one */
   while (proto_next(&in)) switch (in.field) {
@@ -27,8 +39,15 @@ static onnx_attribute read_attribute(proto_reader in) {
     case 3: read_ints(&in, &attribute), implied_type = ATTRIBUTE_INT; break;
     case 4: attribute.bytes = proto_bytes(&in), implied_type = ATTRIBUTE_STRING; break;
     case 5: attribute.bytes = proto_bytes(&in), implied_type = ATTRIBUTE_TENSOR; break;
+    case 6:
+      attribute.graph = read_subgraph(proto_enter(&in), nesting + 1), implied_type = ATTRIBUTE_GRAPH;
+      break;
     case 7: read_floats(&in, &attribute), implied_type = ATTRIBUTE_FLOATS; break;
     case 8: read_ints(&in, &attribute), implied_type = ATTRIBUTE_INTS; break;
+    case 9:
+      VEC_PUSH(in.pool, &attribute.strings, proto_string(&in));
+      implied_type = ATTRIBUTE_STRINGS;
+      break;
     case 20: attribute.type = proto_int(&in); break;
     case 21: attribute.reference = proto_bytes(&in).size ? proto_string(&in) : NULL; break;
     default: break;
@@ -45,19 +64,22 @@ static const char *read_domain(const proto_reader *in) {
   return strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
-static onnx_node read_node(proto_reader in, size_t position) {
+static onnx_node read_node(proto_reader in, size_t position, int nesting) {
   onnx_node node = {.name = "", .op_type = "", .domain = "", .overload = ""};
   while (proto_next(&in)) switch (in.field) {
     case 1: VEC_PUSH(in.pool, &node.inputs, proto_string(&in)); break;
     case 2: VEC_PUSH(in.pool, &node.outputs, proto_string(&in)); break;
     case 3: node.name = proto_string(&in); break;
     case 4: node.op_type = proto_string(&in); break;
-    case 5: VEC_PUSH(in.pool, &node.attributes, read_attribute(proto_enter(&in))); break;
+    case 5: VEC_PUSH(in.pool, &node.attributes, read_attribute(proto_enter(&in), nesting)); break;
     case 7: node.domain = read_domain(&in); break;
     case 8: node.overload = proto_string(&in); break;
     default: break;
     }
   if (!*node.name) node.name = arena_format(in.pool, "%s_%zu", node.op_type, position);
+  VEC_FOR_EACH (attribute, &node.attributes)
+    if (attribute->graph)
+      VEC_FOR_EACH (name, &attribute->graph->captures) VEC_PUSH(in.pool, &node.captures, *name);
   return node;
 }
 
@@ -99,9 +121,9 @@ static onnx_input read_input(proto_reader in) {
   return input;
 }
 
-static void read_graph(proto_reader in, onnx_graph *graph) {
+static void read_graph(proto_reader in, onnx_graph *graph, int nesting) {
   while (proto_next(&in)) switch (in.field) {
-    case 1: VEC_PUSH(in.pool, &graph->nodes, read_node(proto_enter(&in), graph->nodes.count)); break;
+    case 1: VEC_PUSH(in.pool, &graph->nodes, read_node(proto_enter(&in), graph->nodes.count, nesting)); break;
     case 5:
       VEC_PUSH(in.pool, &graph->initializers, (onnx_initializer){read_name(proto_enter(&in), 8), in.bytes});
       break;
@@ -133,10 +155,10 @@ static void read_function(proto_reader in, onnx_model *model) {
     case 1: call.op_type = proto_string(&in); break;
     case 4: VEC_PUSH(in.pool, &body->inputs, (onnx_input){.name = proto_string(&in)}); break;
     case 5: VEC_PUSH(in.pool, &body->outputs, proto_string(&in)); break;
-    case 7: VEC_PUSH(in.pool, &body->nodes, read_node(proto_enter(&in), body->nodes.count)); break;
+    case 7: VEC_PUSH(in.pool, &body->nodes, read_node(proto_enter(&in), body->nodes.count, 0)); break;
     case 9: read_opset(proto_enter(&in), body); break;
     case 10: call.domain = read_domain(&in); break;
-    case 11: VEC_PUSH(in.pool, &body->defaults, read_attribute(proto_enter(&in))); break;
+    case 11: VEC_PUSH(in.pool, &body->defaults, read_attribute(proto_enter(&in), 0)); break;
     case 13: call.overload = proto_string(&in); break;
     default: break;
     }
@@ -176,7 +198,7 @@ onnx_model onnx_read_model(arena *pool, byte_span file) {
   onnx_model model = {.functions.pool = pool};
   bool has_graph = false, has_opset = false;
   for (proto_reader in = {.pool = pool, .rest = file}; proto_next(&in);) switch (in.field) {
-    case 7: read_graph(proto_enter(&in), &model.graph), has_graph = true; break;
+    case 7: read_graph(proto_enter(&in), &model.graph, 0), has_graph = true; break;
     case 8: read_opset(proto_enter(&in), &model.graph), has_opset = true; break;
     case 25: read_function(proto_enter(&in), &model); break;
     default: break;

@@ -5,6 +5,8 @@
 #include "frontend/onnx/tensor_proto.h"
 #include "support/vec.h"
 
+enum { MAX_GRAPH_NESTING = 32 };
+
 typedef VEC(const char *) name_list;
 
 typedef enum {
@@ -12,8 +14,10 @@ typedef enum {
   ATTRIBUTE_INT = 2,
   ATTRIBUTE_STRING = 3,
   ATTRIBUTE_TENSOR = 4,
+  ATTRIBUTE_GRAPH = 5,
   ATTRIBUTE_FLOATS = 6,
-  ATTRIBUTE_INTS = 7
+  ATTRIBUTE_INTS = 7,
+  ATTRIBUTE_STRINGS = 8
 } attribute_type;
 
 typedef struct onnx_attribute {
@@ -22,7 +26,9 @@ typedef struct onnx_attribute {
   int64_t type;
   VEC(int64_t) ints;
   VEC(float) floats;
+  name_list strings;
   byte_span bytes; /* of a string or a TensorProto */
+  const struct onnx_graph *graph;
 } onnx_attribute;
 
 typedef VEC(onnx_attribute) attribute_list;
@@ -33,6 +39,7 @@ typedef struct onnx_node {
   const char *domain; /* empty for ai.onnx */
   const char *overload;
   name_list inputs, outputs; /* an empty name is left out */
+  name_list captures;        /* what its subgraphs read from around them */
   attribute_list attributes;
 } onnx_node;
 
@@ -53,14 +60,15 @@ typedef struct onnx_initializer {
   byte_span message;
 } onnx_initializer;
 
-/* A graph, or the body of a model-local function. */
+/* A graph, a subgraph, or the body of a model-local function. */
 typedef struct onnx_graph {
   VEC(onnx_node) nodes; /* those that the outputs need, each after its producers */
   VEC(onnx_input) inputs;
   VEC(onnx_initializer) initializers;
   name_list outputs;
+  name_list captures;      /* the names that it reads and does not define */
   attribute_list defaults; /* of a function */
-  int64_t opset;           /* of ai.onnx; 0 if it is not imported */
+  int64_t opset;           /* of ai.onnx; 0 if it is not imported, and in a subgraph */
 } onnx_graph;
 
 typedef struct onnx_model {
@@ -72,8 +80,8 @@ onnx_model onnx_read_model(arena *pool, byte_span file);
 /* The model-local function that a node calls, or NULL. */
 const onnx_graph *onnx_called_function(const onnx_model *model, const onnx_node *call);
 
-/* Puts producers first, keeping the file's order where it can, and drops what no output needs. Fails on a
- * cycle and on a name with two producers. */
+/* Puts producers first, keeping the file's order where it can, drops what no output needs, and lists the
+ * captures. Fails on a cycle and on a name with two producers. */
 void onnx_sort_nodes(arena *pool, onnx_graph *graph);
 
 #endif

@@ -13,11 +13,16 @@ typedef struct importer {
   hash_map folded;     /* from an IR tensor to its known elements */
   hash_map sizes;      /* the expressions that are some tensor's dimension, and so never negative */
   hash_map broadcasts; /* from a broadcast size to the sizes that it was made from */
-  hash_map aliases;    /* from a broadcast size to a plainer one that it must equal */
+  hash_map aliases;    /* from a region and a broadcast size to a plainer size that it must equal there */
+  hash_map reads;      /* from an IR tensor to the symbols that its elements were read into */
+  size_t input_symbol_count; /* later symbols are bound while the model runs */
+  struct region *region;     /* the innermost branch or loop body, or NULL */
+  const onnx_node *current;  /* for errors */
 } importer;
 
 struct node {
   importer *importer;
+  struct scope *scope;
   arena *pool;
   ir_builder *b;
   op_kind kind;
@@ -65,6 +70,9 @@ int_list node_ints(node *n, const char *name);
 /* The position of a string attribute among `choices`, which end in NULL; the first is the default. */
 int node_choice(node *n, const char *name, const char *const *choices);
 onnx_dtype node_dtype(node *n, const char *name, onnx_dtype if_absent);
+
+/* Imports a subgraph of the node at the cursor, given all its inputs. Returns its outputs. */
+value **node_import_graph(node *n, const onnx_graph *graph, value *const *arguments, int count);
 
 /* These read operands that decide a shape, and ask for --const where the elements are not known. */
 void node_require_constant(node *n, value *v);

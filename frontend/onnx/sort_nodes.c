@@ -9,18 +9,24 @@ typedef struct visit {
 
 typedef VEC(visit *) visit_list;
 
+static size_t read_count(const onnx_node *node) { return node->inputs.count + node->captures.count; }
+
+static const char *read_at(const onnx_node *node, size_t i) {
+  return i < node->inputs.count ? node->inputs.items[i] : node->captures.items[i - node->inputs.count];
+}
+
 static void visit_producers_first(arena *pool, const hash_map *producers, visit_list *stack,
                                   visit_list *order) {
   while (stack->count) {
     visit *top = stack->items[stack->count - 1];
     top->is_open = true;
-    if (top->next_input == top->node->inputs.count) {
+    if (top->next_input == read_count(top->node)) {
       top->is_done = true;
       stack->count--;
       VEC_PUSH(pool, order, top);
       continue;
     }
-    const char *name = top->node->inputs.items[top->next_input++];
+    const char *name = read_at(top->node, top->next_input++);
     visit *producer = map_get_string(producers, name);
     if (!producer || producer->is_done) continue;
     if (producer->is_open)
@@ -29,11 +35,23 @@ static void visit_producers_first(arena *pool, const hash_map *producers, visit_
   }
 }
 
-static void mark_needed(const hash_map *producers, const name_list *names) {
-  VEC_FOR_EACH (name, names) {
-    visit *producer = map_get_string(producers, *name);
-    if (producer) producer->is_needed = true;
-  }
+static void note_read(onnx_graph *graph, const hash_map *producers, hash_map *others, const char *name) {
+  visit *producer = map_get_string(producers, name);
+  if (producer) producer->is_needed = true;
+  if (producer || !*name || map_get_string(others, name)) return;
+  map_put_string(others, name, name);
+  VEC_PUSH(others->pool, &graph->captures, name);
+}
+
+static void mark_needed(onnx_graph *graph, const hash_map *producers, const visit_list *order) {
+  hash_map others = {.pool = producers->pool};
+  VEC_FOR_EACH (input, &graph->inputs) map_put_string(&others, input->name, input);
+  VEC_FOR_EACH (initializer, &graph->initializers) map_put_string(&others, initializer->name, initializer);
+  graph->captures.count = 0;
+  VEC_FOR_EACH (name, &graph->outputs) note_read(graph, producers, &others, *name);
+  for (size_t i = order->count; i-- > 0;)
+    for (size_t j = 0; order->items[i]->is_needed && j < read_count(order->items[i]->node); j++)
+      note_read(graph, producers, &others, read_at(order->items[i]->node, j));
 }
 
 void onnx_sort_nodes(arena *pool, onnx_graph *graph) {
@@ -54,9 +72,7 @@ void onnx_sort_nodes(arena *pool, onnx_graph *graph) {
     if (!visits[i].is_done) VEC_PUSH(pool, &stack, &visits[i]);
     visit_producers_first(pool, &producers, &stack, &order);
   }
-  mark_needed(&producers, &graph->outputs);
-  for (size_t i = order.count; i-- > 0;)
-    if (order.items[i]->is_needed) mark_needed(&producers, &order.items[i]->node->inputs);
+  mark_needed(graph, &producers, &order);
   graph->nodes.count = 0;
   VEC_FOR_EACH (sorted, &order)
     if ((*sorted)->is_needed) graph->nodes.items[graph->nodes.count++] = *(*sorted)->node;
