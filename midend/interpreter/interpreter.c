@@ -13,9 +13,16 @@ static void release_scratch(void *resource) {
 
 interpreter *interpreter_create(ir_context *context, const int64_t *symbols, int64_t max_iterations) {
   interpreter *machine = ARENA_NEW(context->arena, interpreter, 1);
-  *machine = (interpreter){context, symbols, {.pool = context->arena}, NULL, max_iterations, 0};
+  *machine = (interpreter){.context = context, .data.pool = context->arena, .max_iterations = max_iterations};
+  if (symbols)
+    machine->symbols = arena_copy(context->arena, symbols, context->symbols.count * sizeof *symbols);
   arena_defer(context->arena, release_scratch, machine);
   return machine;
+}
+
+void interpreter_observe(interpreter *machine, interpreter_observer *observe, void *state) {
+  machine->observe = observe;
+  machine->observer = state;
 }
 
 /* An empty tensor's data may be NULL, which must not read as unknown. */
@@ -40,11 +47,6 @@ void count_iteration(interpreter *machine, const ir_op *loop, int64_t stride) {
     interpreter_fail(machine, loop, TW_UNSUPPORTED, "its loops run for too long to be interpreted");
 }
 
-typedef struct evaluation {
-  interpreter *machine;
-  const ir_op *op;
-} evaluation;
-
 static int64_t symbol_value(const expr_variable *symbol, void *state) {
   const evaluation *e = state;
   if (!e->machine->symbols)
@@ -53,7 +55,11 @@ static int64_t symbol_value(const expr_variable *symbol, void *state) {
 }
 
 int64_t evaluate_expr(interpreter *machine, const ir_op *op, const expr *e) {
-  return expr_evaluate(e, symbol_value, &(evaluation){machine, op});
+  return expr_evaluate(e, symbol_value, &(evaluation){.machine = machine, .op = op});
+}
+
+int64_t interpreter_size(interpreter *machine, const expr *size) {
+  return evaluate_expr(machine, NULL, size);
 }
 
 int64_t evaluate_product(interpreter *machine, const ir_op *op, const expr *const *extents, int count) {
@@ -100,18 +106,18 @@ static void run_leaf(void *state) {
     break;
   default: run_program(compile_single_op(machine, op));
   }
+  for (int i = 0; machine->observe && ir_has_trait(op, TRAIT_CORE) && i < op->result_count; i++)
+    machine->observe(machine->observer, op->results[i], map_get(&machine->data, op->results[i]));
 }
 
-static tw_status run_in_scratch(interpreter *machine, void (*body)(void *), const ir_op *op,
-                                tw_error *out_error) {
+tw_status run_in_scratch(void (*body)(void *), evaluation *e, tw_error *out_error) {
+  interpreter *machine = e->machine;
   machine->scratch = arena_create();
   if (!machine->scratch) arena_fail(machine->context->arena, TW_OUT_OF_MEMORY, "out of memory");
-  tw_status status = arena_try(machine->scratch, body, &(evaluation){machine, op}, out_error);
+  tw_status status = arena_try(machine->scratch, body, e, out_error);
   release_scratch(machine);
   return status;
 }
-
-static tw_status run_op(interpreter *machine, const ir_op *op, tw_error *out_error);
 
 static lane scalar_of(const interpreter *machine, const ir_value *value) {
   lane bits = 0;
@@ -124,7 +130,7 @@ static void pass_on(interpreter *machine, const ir_value *from, const ir_value *
   interpreter_bind(machine, to, interpreter_data(machine, from));
 }
 
-static tw_status run_region(interpreter *machine, const ir_block *region, tw_error *out_error) {
+tw_status run_region(interpreter *machine, const ir_block *region, tw_error *out_error) {
   tw_status status = TW_OK;
   for (const ir_op *op = region->first; op != region->last && !status; op = op->next)
     status = run_op(machine, op, out_error);
@@ -148,7 +154,7 @@ static tw_status run_loop(interpreter *machine, const ir_op *loop, tw_error *out
     interpreter_bind(machine, body->arguments[0],
                      arena_copy(machine->context->arena, &induction, sizeof induction));
     for (int i = 0; i < loop->result_count; i++) pass_on(machine, loop->results[i], body->arguments[1 + i]);
-    status = run_in_scratch(machine, begin_iteration, loop, out_error);
+    status = run_in_scratch(begin_iteration, &(evaluation){.machine = machine, .op = loop}, out_error);
     if (!status) status = run_region(machine, body, out_error);
     if (status == TW_OK && ir_get_attr(loop, "tw.stops") && !scalar_of(machine, loop->results[0])) break;
     if (__builtin_add_overflow(induction, scalar_of(machine, ir_operand(loop, 2)), &induction)) break;
@@ -156,14 +162,15 @@ static tw_status run_loop(interpreter *machine, const ir_op *loop, tw_error *out
   return status;
 }
 
-static tw_status run_op(interpreter *machine, const ir_op *op, tw_error *out_error) {
+tw_status run_op(interpreter *machine, const ir_op *op, tw_error *out_error) {
   if (op->opcode == OP_CONSTANT && ir_type_is_shaped(op->results[0]->type)) return TW_OK;
+  if (ir_has_trait(op, TRAIT_HOST)) return run_host_op(machine, op, out_error);
   switch (op->opcode) {
   case OP_FUNC: return run_region(machine, op->regions[0], out_error);
   case OP_FOR: return run_loop(machine, op, out_error);
   case OP_IF:
     return run_region(machine, op->regions[scalar_of(machine, ir_operand(op, 0)) ? 0 : 1], out_error);
-  default: return run_in_scratch(machine, run_leaf, op, out_error);
+  default: return run_in_scratch(run_leaf, &(evaluation){.machine = machine, .op = op}, out_error);
   }
 }
 

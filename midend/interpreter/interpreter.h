@@ -9,9 +9,15 @@
 
 typedef struct interpreter interpreter;
 
-/* `symbols` has the value of each of the context's symbols. Where it is NULL, an op that needs one fails.
- * So does an op whose scf.for loops take more than `max_iterations` in all. */
+/* `symbols` has the value of each of the context's symbols, which host ops may bind anew. Where it is NULL,
+ * an op that needs one fails. So does an op whose loops take more than `max_iterations` in all. */
 interpreter *interpreter_create(ir_context *context, const int64_t *symbols, int64_t max_iterations);
+
+/* Sees each result of a core op as soon as it is computed, and may change its elements. */
+typedef void interpreter_observer(void *state, const ir_value *result, void *data);
+void interpreter_observe(interpreter *machine, interpreter_observer *observe, void *state);
+/* The present value of a size, in an interpreter that was given symbols. */
+int64_t interpreter_size(interpreter *machine, const expr *size);
 
 /* `data` must last while the value is in use. Constants need no binding. */
 void interpreter_bind(interpreter *machine, const ir_value *value, const void *data);

@@ -12,11 +12,21 @@
 
 struct interpreter {
   ir_context *context;
-  const int64_t *symbols;
+  int64_t *symbols;
   hash_map data;
   arena *scratch; /* lasts for one op, and is what its failures go through */
   int64_t max_iterations, iterations;
+  interpreter_observer *observe;
+  void *observer;
 };
+
+/* One op that is run in the scratch arena. */
+typedef struct evaluation {
+  interpreter *machine;
+  const ir_op *op;
+  int64_t counter; /* of a tw.loop */
+  bool is_taken;   /* whether a host op's condition held */
+} evaluation;
 
 typedef struct dimension {
   int64_t extent;
@@ -97,6 +107,12 @@ program *compile_region(interpreter *machine, const ir_block *region, const void
 /* One op without regions, whose result already has its data. */
 program *compile_single_op(interpreter *machine, const ir_op *op);
 void run_program(program *p);
+
+tw_status run_op(interpreter *machine, const ir_op *op, tw_error *out_error);
+tw_status run_region(interpreter *machine, const ir_block *region, tw_error *out_error);
+tw_status run_host_op(interpreter *machine, const ir_op *op, tw_error *out_error);
+/* `body` takes the evaluation, and may fail through interpreter_fail. */
+tw_status run_in_scratch(void (*body)(void *), evaluation *e, tw_error *out_error);
 
 void run_contract(interpreter *machine, const ir_op *op);
 void run_attention(interpreter *machine, const ir_op *op);

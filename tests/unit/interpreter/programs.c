@@ -1,6 +1,7 @@
 #include "context_test.h"
 #include "midend/interpreter/interpreter.h"
 #include "midend/ir/clone.h"
+#include "midend/ir/host_flow.h"
 #include "midend/passes.h"
 #include "midend/text/text_form.h"
 
@@ -57,6 +58,42 @@ static void a_padded_transpose_reads_unaligned_data_at_any_size(ir_context *cont
       size_t row = i / (5 * n) * 5 + i % 5, k = i / 5 % n;
       assert_true(y[i] == (row < 13 ? (float)(row * n + k + 1) : -1));
     }
+  }
+}
+
+/* Appends a tensor until the counter reaches a limit that is read back, skipping the second iteration. */
+static void host_loops_grow_a_slot_until_they_are_left(ir_context *context) {
+  const expr *two = ir_int(context, 2), *limit = ir_new_symbol(context, "limit", 0, 9, 1),
+             *counter = ir_new_symbol(context, "i", 0, INT64_MAX, 1),
+             *length = ir_new_symbol(context, "length", 0, INT64_MAX, 1);
+  ir_builder b = builder_at_end(ir_create_module(context)->regions[0]);
+  ir_op *function = begin_function(&b, OP_FUNC, "main");
+  ir_value *x = ir_add_argument(b.block, ir_tensor_type(context, ELEMENT_F32, &two, 1));
+  ir_value *given = ir_add_argument(b.block, ir_tensor_type(context, ELEMENT_I64, NULL, 0));
+  ir_value *slot = build_slot(&b);
+  build_keep(&b, slot, x);
+  build_read_sizes(&b, given, &limit, 1);
+  begin_host_loop(&b, ir_int(context, 6), counter);
+  build_leave(&b, expr_sub(counter, limit));
+  begin_host_branch(&b, expr_mul(expr_add_int(counter, -1), expr_sub(ir_int(context, 1), counter)));
+  begin_host_else(&b);
+  build_append(&b, slot, x);
+  end_region(&b);
+  end_region(&b);
+  build_slot_sizes(&b, slot, &length, 1);
+  ir_value *all = build_fetch(&b, slot, ir_tensor_type(context, ELEMENT_F32, &length, 1));
+  end_region_with(&b, &all, 1);
+
+  static const int64_t limits[] = {0, 2, 4, 9, 10}, lengths[] = {2, 4, 8, 12, -1};
+  for (size_t trial = 0; trial < COUNT_OF(limits); trial++) {
+    interpreter *machine = interpreter_create(context, (int64_t[3]){0}, 100);
+    interpreter_bind(machine, x, counting_floats(context, 2));
+    interpreter_bind(machine, given, &limits[trial]);
+    assert_int_equal(interpret(machine, function, NULL), lengths[trial] < 0 ? TW_BAD_INPUT : TW_OK);
+    if (lengths[trial] < 0) continue;
+    assert_int_equal(interpreter_size(machine, length), lengths[trial]);
+    const float *y = interpreter_data(machine, all);
+    for (int64_t i = 0; i < lengths[trial]; i++) assert_true(y[i] == (float)(i % 2 + 1));
   }
 }
 
@@ -196,6 +233,7 @@ static void copies_of_a_module_fold_to_the_same_storage(ir_context *context) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       CONTEXT_TEST(a_padded_transpose_reads_unaligned_data_at_any_size),
+      CONTEXT_TEST(host_loops_grow_a_slot_until_they_are_left),
       CONTEXT_TEST(each_column_gets_its_own_reduction),
       CONTEXT_TEST(loops_end_at_different_times_in_different_lanes),
       CONTEXT_TEST(a_bad_index_fails_only_where_it_is_reached),
