@@ -3,6 +3,7 @@
 #include "driver/descriptor.h"
 #include "driver/explain.h"
 #include "driver/model_source.h"
+#include "driver/notes.h"
 #include "driver/recorded_options.h"
 #include "runtime/options.h"
 
@@ -24,14 +25,39 @@ static precision precision_used(const target *machine, precision allowed) {
   return PRECISION_F32;
 }
 
+typedef struct progress_meter {
+  arena *pool;
+  const tw_compile_options *options;
+  const pass_manager *manager;
+  size_t target, target_count;
+} progress_meter;
+
+/* The step after a target's last pass generates its code, which takes about as long as all of them. */
+static void announce_step(void *state, size_t step) {
+  const progress_meter *meter = state;
+  const pass_manager *manager = meter->manager;
+  if (!meter->options->progress) return;
+  const size_t shared = manager->shared_count, per_target = 2 * (manager->steps.count - shared);
+  const char *stage = step < manager->steps.count ? manager->steps.items[step].pass->name : "codegen";
+  if (step >= shared) stage = arena_format(meter->pool, "%s: %s", manager->options.target->name, stage);
+  meter->options->progress(stage,
+                           (double)(step + meter->target * per_target) /
+                               (double)(shared + meter->target_count * per_target),
+                           meter->options->progress_data);
+}
+
 module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
                              const resolved_targets *given_targets) {
+  if (options->progress) options->progress("import", 0, options->progress_data);
   ir_op *module = read_model(ir_context_create(pool), model_path, options);
   const resolved_targets targets =
       given_targets ? *given_targets : targets_for(module, options->targets, model_path);
   pass_manager manager = {0};
   configure_passes(pool, &manager, options, module);
   record_options(module, &manager, &targets);
+  progress_meter meter = {pool, options, &manager, 0, targets.count};
+  manager.announce = announce_step;
+  manager.listener = &meter;
   copy_notes copies = {0};
   if (options->explain_copies) watch_copies(&manager, &copies);
   const model_signature signature = read_signature(ir_entry_function(module));
@@ -42,14 +68,17 @@ module_writer *compile_model(arena *pool, const char *model_path, const tw_compi
   plan_summary *summaries = ARENA_NEW(pool, plan_summary, targets.count);
   for (size_t i = 0; i < targets.count; i++) {
     const target *machine = targets.items[i].machine;
+    meter.target = i;
     const ir_op *lowered = run_target_pipeline(&manager, module, machine);
     if (options->explain_copies)
       options->explain_copies(explain_copies(&copies, lowered), options->explain_data);
     if (options->explain_memory) options->explain_memory(explain_memory(lowered), options->explain_data);
+    announce_step(&meter, manager.steps.count);
     target_code code = {0};
     targets.items[i].emitter->emit(lowered, machine, &code);
     summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
     summaries[i].precision = precision_name(precision_used(machine, manager.options.precision));
+    add_section(writer, SECTION_NOTES, write_notes(lowered));
   }
   add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets.count));
   return writer;

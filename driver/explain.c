@@ -10,8 +10,7 @@ static const char *for_target(const ir_op *module) {
   return name ? arena_format(module->context->arena, " for %s", name) : "";
 }
 
-/* As in f32[batch, 64]. */
-static const char *describe_type(arena *pool, const ir_type *type) {
+const char *describe_type(arena *pool, const ir_type *type) {
   text out = {.pool = pool};
   text_format(&out, "%s[", element_name(type->element));
   for (int i = 0; i < type->rank; i++) text_format(&out, "%s%s", i ? ", " : "", expr_describe(type->dims[i]));
@@ -19,18 +18,26 @@ static const char *describe_type(arena *pool, const ir_type *type) {
   return out.data;
 }
 
+const char *reason_for_copy(const ir_op *op, const ir_value **out_buffer) {
+  const ir_attr *reason = ir_get_attr(op, "reason");
+  bool is_copy = op->opcode == OP_COPY, has_reason = reason && reason->kind == ATTR_STRING;
+  if (!is_copy && !(has_reason && op->result_count)) return NULL;
+  *out_buffer = is_copy ? ir_operand(op, 1) : op->results[0];
+  return has_reason ? reason->string : "the program asks for it";
+}
+
 static const char *list_copies(const ir_op *module) {
   arena *pool = module->context->arena;
   text lines = {.pool = pool};
   int copies = 0, buffers = 0;
   IR_WALK (op, module) {
-    const ir_attr *reason = ir_get_attr(op, "reason");
-    bool is_copy = op->opcode == OP_COPY, has_reason = reason && reason->kind == ATTR_STRING;
-    if (!is_copy && !(has_reason && op->result_count)) continue;
+    const ir_value *buffer = NULL;
+    const char *reason = reason_for_copy(op, &buffer);
+    if (!reason) continue;
+    const bool is_copy = op->opcode == OP_COPY;
     ++*(is_copy ? &copies : &buffers);
-    const ir_value *buffer = is_copy ? ir_operand(op, 1) : op->results[0];
     text_format(&lines, "  %s of %s: %s\n", is_copy ? "copy" : "new buffer",
-                describe_type(pool, buffer->type), has_reason ? reason->string : "the program asks for it");
+                describe_type(pool, buffer->type), reason);
   }
   return arena_format(pool, "Bufferization%s: %d %s, and %d other new %s forced by a conflict\n%s",
                       for_target(module), copies, copies == 1 ? "copy" : "copies", buffers,

@@ -15,4 +15,9 @@ const char *explain_copies(copy_notes *notes, const ir_op *module);
 
 const char *explain_memory(const ir_op *module);
 
+/* NULL unless `op` is a copy, or a buffer that a conflict forced. */
+const char *reason_for_copy(const ir_op *op, const ir_value **out_buffer);
+/* As in f32[batch, 64]. */
+const char *describe_type(arena *pool, const ir_type *type);
+
 #endif

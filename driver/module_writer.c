@@ -1,5 +1,6 @@
 #include "driver/module_writer.h"
 
+#include "driver/notes.h"
 #include "support/vec.h"
 
 #include <stdlib.h>
@@ -45,7 +46,10 @@ int64_t add_section(module_writer *writer, section_kind kind, byte_span bytes) {
   return section->number;
 }
 
-/* The kinds go in order, so that what is read on opening is together at the start. */
+/* What is read on opening is together at the start. */
+static const uint32_t file_order[] = {SECTION_DESCRIPTOR, SECTION_INTERFACE, SECTION_PLAN,
+                                      SECTION_CODE,       SECTION_WEIGHT,    SECTION_NOTES};
+
 static byte_span lay_out(module_writer *writer, uint64_t *out_file_size) {
   const size_t count = writer->sections.count;
   const uint64_t header_size = section_extent(sizeof(file_header) + count * sizeof(section_entry));
@@ -53,9 +57,9 @@ static byte_span lay_out(module_writer *writer, uint64_t *out_file_size) {
   file_header *header = arena_alloc(writer->pool, header_size, 1);
   section_entry *table = (section_entry *)(header + 1);
   uint64_t offset = header_size;
-  for (section_kind kind = SECTION_DESCRIPTOR; kind <= SECTION_WEIGHT; kind++)
+  for (size_t k = 0; k < COUNT_OF(file_order); k++)
     for (size_t i = 0; i < count; i++) {
-      if (writer->sections.items[i]->entry.kind != kind) continue;
+      if (writer->sections.items[i]->entry.kind != file_order[k]) continue;
       table[i] = writer->sections.items[i]->entry;
       table[i].offset = offset;
       offset += section_extent(table[i].size);
@@ -75,10 +79,10 @@ static byte_span lay_out(module_writer *writer, uint64_t *out_file_size) {
 static void stream(const module_writer *writer, byte_span header, byte_sink *sink, void *state) {
   static const uint8_t padding[SECTION_ALIGNMENT];
   sink(state, header.data, header.size);
-  for (section_kind kind = SECTION_DESCRIPTOR; kind <= SECTION_WEIGHT; kind++)
+  for (size_t k = 0; k < COUNT_OF(file_order); k++)
     VEC_FOR_EACH (section, &writer->sections) {
       const section_entry *entry = &(*section)->entry;
-      if (entry->kind != kind) continue;
+      if (entry->kind != file_order[k]) continue;
       if (entry->size) sink(state, (*section)->data, entry->size);
       sink(state, padding, section_extent(entry->size) - entry->size);
     }

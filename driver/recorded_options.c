@@ -21,7 +21,8 @@ static precision precision_for(arena *pool, const ir_op *module, const char *giv
   const char *name = given ? given : recorded;
   precision chosen;
   if (!find_precision(name, &chosen))
-    arena_fail(pool, TW_BAD_INPUT, "unknown precision '%s'; use f32, tf32, f16 or bf16", name);
+    arena_fail(pool, TW_BAD_INPUT, "unknown precision '%s'; use f32, tf32, f16 or bf16%s", name,
+               suggest_precision(pool, name));
   if (recorded && ir_get_attr(module, "tw.target") && strcmp(recorded, name) != 0)
     arena_fail(pool, TW_BAD_INPUT, "the dump was lowered with precision %s, and cannot change to %s",
                recorded, name);

@@ -1,5 +1,7 @@
 #include "driver/targets.h"
 
+#include "support/spelling.h"
+
 #ifdef TW_HAS_BACKEND_CPU
 #include "backend-cpu/backend.h"
 #endif
@@ -32,17 +34,20 @@ static void add_once(arena *pool, resolved_targets *targets, resolved_target add
 
 static void resolve_name(arena *pool, const char *name, resolved_targets *targets) {
   text known = {.pool = pool};
+  VEC(const char *) names = {0};
   for (const backend *const *emitter = backends; *emitter; emitter++) {
     target_list variants = {0};
     if ((*emitter)->resolve(pool, name, &variants)) {
       VEC_FOR_EACH (machine, &variants) add_once(pool, targets, (resolved_target){*machine, *emitter});
       return;
     }
-    for (const char *const *other = (*emitter)->names; *other; other++)
+    for (const char *const *other = (*emitter)->names; *other; other++) {
       text_format(&known, "%s%s", known.length ? ", " : "", *other);
+      VEC_PUSH(pool, &names, *other);
+    }
   }
-  arena_fail(pool, TW_BAD_INPUT, "unknown target '%s'; this build has: %s", name,
-             known.length ? text_string(&known) : "none");
+  arena_fail(pool, TW_BAD_INPUT, "unknown target '%s'; this build has: %s%s", name,
+             known.length ? text_string(&known) : "none", suggest_name(pool, name, names.items, names.count));
 }
 
 resolved_targets resolve_targets(arena *pool, const char *names) {
@@ -62,6 +67,10 @@ bool find_precision(const char *name, precision *out_precision) {
   for (*out_precision = PRECISION_F32; *out_precision < COUNT_OF(precision_names); ++*out_precision)
     if (!name || strcmp(name, precision_names[*out_precision]) == 0) return true;
   return false;
+}
+
+const char *suggest_precision(arena *pool, const char *name) {
+  return suggest_name(pool, name, precision_names, COUNT_OF(precision_names));
 }
 
 const char *precision_name(precision of) { return precision_names[of]; }

@@ -17,6 +17,8 @@ resolved_targets resolve_targets(arena *pool, const char *names);
 
 /* As in --precision, where NULL means f32. False for an unknown name. */
 bool find_precision(const char *name, precision *out_precision);
+/* As suggest_name. */
+const char *suggest_precision(arena *pool, const char *name);
 const char *precision_name(precision of);
 
 #endif

@@ -3,6 +3,7 @@
 #include "midend/ir/clone.h"
 #include "midend/ir/verify.h"
 #include "midend/text/text_form.h"
+#include "support/spelling.h"
 
 #include <string.h>
 
@@ -47,10 +48,16 @@ static void check_disabled_passes(arena *pool, const pass_manager *manager) {
     const pass_info *pass = find_known_pass(manager, manager->disabled[i]);
     if (pass && pass->is_optional) continue;
     text optional = {.pool = pool};
-    VEC_FOR_EACH (other, &manager->passes)
-      if ((*other)->is_optional) text_format(&optional, "%s%s", optional.length ? ", " : "", (*other)->name);
-    arena_fail(pool, TW_BAD_INPUT, "cannot disable '%s': %s; these can be disabled: %s", manager->disabled[i],
-               pass ? "the pass is required" : "there is no such pass", text_string(&optional));
+    VEC(const char *) names = {0};
+    VEC_FOR_EACH (other, &manager->passes) {
+      if (!(*other)->is_optional) continue;
+      text_format(&optional, "%s%s", optional.length ? ", " : "", (*other)->name);
+      VEC_PUSH(pool, &names, (*other)->name);
+    }
+    arena_fail(pool, TW_BAD_INPUT, "cannot disable '%s': %s; these can be disabled: %s%s",
+               manager->disabled[i], pass ? "the pass is required" : "there is no such pass",
+               text_string(&optional),
+               pass ? "" : suggest_name(pool, manager->disabled[i], names.items, names.count));
   }
 }
 
@@ -139,6 +146,7 @@ void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module) {
 static void run_steps_before(pass_manager *manager, size_t end, ir_op *module) {
   for (size_t step = next_step(manager, module); step < end; step++) {
     set_next_step(manager, module, step);
+    if (manager->announce) manager->announce(manager->listener, step);
     run_pass(manager, manager->steps.items[step].pass, module);
   }
 }

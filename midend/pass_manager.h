@@ -31,6 +31,8 @@ typedef struct pass_manager {
   int dump_count;
   void (*observe)(void *observer, const char *pass, const ir_op *module); /* after each pass; or NULL */
   void *observer;
+  void (*announce)(void *listener, size_t step); /* before each step of the pipeline; or NULL */
+  void *listener;
   VEC(const added_pass *) added;
   VEC(const pass_info *) passes; /* the table's, then the added ones */
   VEC(pipeline_step) steps;

@@ -1,7 +1,7 @@
 #include "driver/cli/command.h"
 
-#include "driver/cli/wording.h"
 #include "midend/pipeline.h"
+#include "support/spelling.h"
 
 #include <errno.h>
 #include <stdarg.h>

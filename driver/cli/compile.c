@@ -1,10 +1,14 @@
 #include "driver/cli/clock.h"
 #include "driver/cli/model.h"
+#include "driver/cli/progress.h"
 #include "driver/cli/wording.h"
 
 #include <sys/stat.h>
 
-static void print_explanation(const char *explanation, void *stream) { fputs(explanation, stream); }
+static void print_explanation(const char *explanation, void *stream) {
+  progress_clear();
+  fputs(explanation, stream);
+}
 
 static void run_compile(arguments *given) {
   const char *source = argument_file(given), *output = argument_value(given, "-o");
@@ -18,7 +22,10 @@ static void run_compile(arguments *given) {
   options.explain_data = stdout;
   tw_error error;
   double start = clock_milliseconds();
-  check_status(given->pool, tw_compile(source, output, &options, &error), &error);
+  progress_watch(&options, "compiling");
+  const tw_status status = tw_compile(source, output, &options, &error);
+  progress_clear();
+  check_status(given->pool, status, &error);
   double seconds = (clock_milliseconds() - start) / 1e3;
 
   struct stat written;

@@ -1,7 +1,7 @@
 #include "driver/cli/inputs.h"
 
-#include "driver/cli/wording.h"
 #include "runtime/dtype.h"
+#include "support/spelling.h"
 #include "support/text.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 #include "driver/cli/command.h"
-#include "driver/cli/wording.h"
+#include "support/spelling.h"
 
 #include <errno.h>
 #include <signal.h>

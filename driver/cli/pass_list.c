@@ -3,7 +3,7 @@
  *   options  := (NAME ["=" VALUE])*, between spaces */
 #include "driver/cli/pass_list.h"
 
-#include "driver/cli/wording.h"
+#include "support/spelling.h"
 
 #include <string.h>
 

@@ -3,6 +3,7 @@
 #include "runtime/dtype.h"
 #include "support/half.h"
 #include "support/hash_map.h"
+#include "support/spelling.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -17,10 +18,20 @@ static void bind_size(hash_map *sizes, const cJSON *dim, int64_t size) {
 
 static const cJSON *shape_of(const cJSON *input) { return cJSON_GetObjectItemCaseSensitive(input, "shape"); }
 
+/* Among the keys of an object, or the names of a list's items. */
+static const char *suggest_from(arena *pool, const char *typed, const cJSON *known) {
+  string_list names = {0};
+  const cJSON *item = NULL;
+  cJSON_ArrayForEach (item, known)
+    VEC_PUSH(pool, &names, item->string ? item->string : descriptor_string(item, "name"));
+  return suggest_name(pool, typed, names.items, names.count);
+}
+
 static void bind_dim_option(arguments *given, const model *opened, hash_map *sizes, tw_dim_option dim) {
   if (!cJSON_GetObjectItemCaseSensitive(opened->dims, dim.name))
     arena_fail(opened->pool, TW_BAD_INPUT,
-               "%s has no dynamic dimension '%s'; 'tilewright inspect' lists them", given->file, dim.name);
+               "%s has no dynamic dimension '%s'; 'tilewright inspect' lists them%s", given->file, dim.name,
+               suggest_from(opened->pool, dim.name, opened->dims));
   if (dim.min != dim.max)
     usage_fail(given, "--dim needs one size here, since %s is already compiled", given->file);
   map_put_string(sizes, dim.name, arena_copy(sizes->pool, &dim.min, sizeof dim.min));
@@ -55,8 +66,8 @@ static void bind_shape_option(const model *opened, hash_map *sizes, tw_shape_opt
     is_used = true;
   }
   if (!is_used)
-    arena_fail(opened->pool, TW_BAD_INPUT, "no input matches '%s'; 'tilewright inspect' lists them",
-               shape.input);
+    arena_fail(opened->pool, TW_BAD_INPUT, "no input matches '%s'; 'tilewright inspect' lists them%s",
+               shape.input, suggest_from(opened->pool, shape.input, opened->inputs));
 }
 
 static int64_t guess_size(const model *opened, const cJSON *dim, int axis, int rank) {

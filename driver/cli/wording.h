@@ -4,8 +4,6 @@
 
 #include "support/arena.h"
 
-/* "; did you mean 'NAME'?" for the known name nearest to `typed`, or "" if none is near. */
-const char *suggest_name(arena *pool, const char *typed, const char *const *known, size_t count);
 /* "97.5 MiB" */
 const char *describe_bytes(arena *pool, double bytes);
 

@@ -1,9 +1,13 @@
 #include "frontend/onnx/inputs.h"
 
+#include "support/spelling.h"
+
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+
+typedef VEC(const char *) known_names;
 
 typedef struct resolver {
   ir_context *context;
@@ -11,18 +15,22 @@ typedef struct resolver {
   const onnx_options *options;
   VEC(onnx_input) inputs; /* copies, which --shape edits */
   hash_map sizes;         /* by the dimension's name */
-  text dim_names;
+  known_names dim_names;
 } resolver;
 
-static void list_name(text *list, const char *name) {
-  text_format(list, "%s'%s'", list->length ? ", " : "", name);
+/* The names, and then the nearest to `typed`. */
+static const char *list_names(arena *pool, const known_names *names, const char *typed, const char *if_none) {
+  text list = {.pool = pool};
+  VEC_FOR_EACH (name, names) text_format(&list, "%s'%s'", list.length ? ", " : "", *name);
+  text_add(&list, names->count ? suggest_name(pool, typed, names->items, names->count) : if_none);
+  return text_string(&list);
 }
 
 static _Noreturn void fail_unknown_input(const resolver *r, const char *flag, const char *name) {
-  text names = {.pool = r->pool};
-  VEC_FOR_EACH (input, &r->inputs) list_name(&names, input->name);
+  known_names names = {0};
+  VEC_FOR_EACH (input, &r->inputs) VEC_PUSH(r->pool, &names, input->name);
   arena_fail(r->pool, TW_BAD_INPUT, "%s: there is no input '%s'; the model has %s", flag, name,
-             names.length ? text_string(&names) : "none");
+             list_names(r->pool, &names, name, "none"));
 }
 
 static const onnx_tensor *find_constant(const resolver *r, const char *name) {
@@ -105,7 +113,7 @@ static const expr *named_size(resolver *r, const char *name) {
   size = range.min == range.max ? ir_int(r->context, range.min)
                                 : ir_new_symbol(r->context, name, range.min, range.max, 1);
   map_put_string(&r->sizes, name, size);
-  list_name(&r->dim_names, name);
+  VEC_PUSH(r->pool, &r->dim_names, name);
   return size;
 }
 
@@ -154,8 +162,7 @@ static model_input resolve_input(resolver *r, const hash_map *taken, const onnx_
 model_input_list onnx_resolve_inputs(ir_context *context, const onnx_graph *graph,
                                      const onnx_options *options) {
   arena *pool = context->arena;
-  resolver r = {
-      .context = context, .pool = pool, .options = options, .sizes.pool = pool, .dim_names.pool = pool};
+  resolver r = {.context = context, .pool = pool, .options = options, .sizes.pool = pool};
   collect_inputs(&r, graph);
   for (size_t i = 0; i < options->shape_count; i++) apply_shape_option(&r, &options->shapes[i]);
   hash_map taken = {.pool = pool};
@@ -168,6 +175,6 @@ model_input_list onnx_resolve_inputs(ir_context *context, const onnx_graph *grap
     if (!map_get_string(&r.sizes, options->dims[i].name))
       arena_fail(pool, TW_BAD_INPUT, "--dim: there is no dimension '%s'; the model has %s",
                  options->dims[i].name,
-                 r.dim_names.length ? text_string(&r.dim_names) : "none that is dynamic");
+                 list_names(pool, &r.dim_names, options->dims[i].name, "none that is dynamic"));
   return inputs;
 }

@@ -55,6 +55,9 @@ typedef struct tw_compile_options {
   void (*explain_copies)(const char *text, void *data); /* what forces each copy or new buffer */
   void (*explain_memory)(const char *text, void *data); /* the memory plan */
   void *explain_data;
+  /* Called before each stage, with its name and the share of the stages that is done, from 0 to 1. */
+  void (*progress)(const char *stage, double done, void *data);
+  void *progress_data;
 } tw_compile_options;
 
 /* A model whose path ends in .mlir is read as MLIR, and any other as ONNX. `options` may be NULL.

@@ -80,6 +80,27 @@ static const ir_attr *nodes_in(const ir_op *op) {
   return attr_array(op->context, nodes.items, (int)nodes.count);
 }
 
+/* The node of the last store to a buffer is the one whose result it holds. Dispatches share kernels, and so
+ * must say this themselves. */
+static void note_stores(ir_op *dispatch, const ir_op *op) {
+  arena *pool = op->context->arena;
+  hash_map nodes = {.pool = pool};
+  IR_WALK (store, op)
+    if (store->opcode == OP_STORE)
+      map_put(&nodes, access_target(store), store->location ? store->location : "");
+  int64_t *positions = ARENA_NEW(pool, int64_t, nodes.count);
+  const ir_attr **names = ARENA_NEW(pool, const ir_attr *, nodes.count);
+  int count = 0;
+  for (int i = 0; i < dispatch->operand_count; i++) {
+    const char *node = map_get(&nodes, ir_operand(dispatch, i));
+    if (!node) continue;
+    positions[count] = i;
+    names[count++] = attr_string(op->context, node);
+  }
+  ir_set_attr(dispatch, "stored", attr_ints(op->context, positions, count));
+  ir_set_attr(dispatch, "stored_by", attr_array(op->context, names, count));
+}
+
 /* Each buffer counts once, and for no more than its accesses can touch, as when rows are gathered. */
 static const expr *bytes_moved(const ir_op *op, ir_value_list *buffers) {
   const expr *zero = ir_int(op->context, 0), *total = zero;
@@ -111,6 +132,7 @@ static void outline(outliner *o, ir_op *op) {
   ir_builder b = builder_before(op);
   ir_op *dispatch = build_op(&b, OP_DISPATCH, buffers->items, (int)buffers->count);
   ir_set_attr(dispatch, "nodes", nodes_in(op));
+  note_stores(dispatch, op);
   ir_set_expr(dispatch, "flops", core_op_work(op, TRAIT_FLOAT));
   ir_set_expr(dispatch, "bytes", bytes_moved(op, buffers));
   const ir_attr *name = map_get_bytes(&o->kernels, key.data, key.size);

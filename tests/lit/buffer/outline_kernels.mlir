@@ -1,7 +1,7 @@
 // RUN: tilewright opt %s --outline-kernels | FileCheck %s
 
 // The first two maps share a kernel. The third names one buffer twice, so it takes one argument.
-// CHECK: tw.dispatch %arg0, %arg1 {bytes = 64, flops = 8, nodes = ["first", "scale"], variants = [@map_0]} loc("first")
+// CHECK: tw.dispatch %arg0, %arg1 {bytes = 64, flops = 8, nodes = ["first", "scale"], stored = [1], stored_by = ["first"], variants = [@map_0]} loc("first")
 // CHECK: tw.dispatch %arg1, %arg0 {{.*}} variants = [@map_0]} loc("second")
 // CHECK: tw.dispatch %arg0 {{.*}} variants = [@map_1]}
 // CHECK: gpu.func @map_0({{.*}}read_only = [1, 0]
