@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from gpu_runtime import Tensor, open_session
-from models import Arrays
+from zoo import Arrays
 from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parents[1]

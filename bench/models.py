@@ -1,4 +1,4 @@
-"""The benchmark models: fetched or exported once into a cache folder, with seeded inputs.
+"""The benchmark models and those of zoo.py: fetched or exported once into a cache folder, with seeded inputs.
 
 python bench/models.py [NAME]... [--batch N] [--exporter dynamo|torchscript]
 """
@@ -16,8 +16,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-Arrays = dict[str, NDArray[Any]]
+from zoo import ZOO, Arrays
 
 EXPORTERS = ("dynamo", "torchscript")
 IMAGE_SIZE = 224
@@ -80,13 +79,13 @@ def has_random_weights(path: Path) -> bool:
     return path.with_suffix(RANDOM_WEIGHTS_SUFFIX).exists()
 
 
-def download(model: Model, path: Path) -> None:
+def download(repository: str, file: str, path: Path) -> None:
     try:
         from huggingface_hub import hf_hub_download
 
-        shutil.copyfile(hf_hub_download(model.repository, "onnx/model.onnx"), path)
+        shutil.copyfile(hf_hub_download(repository, file), path)
     except Exception as error:  # the hub's client raises errors of several libraries
-        raise UnavailableError(f"cannot download {model.repository}: {error}") from error
+        raise UnavailableError(f"cannot download {repository}: {error}") from error
 
 
 def export(name: str, path: Path, batch: int, exporter: str) -> None:
@@ -106,14 +105,20 @@ def export(name: str, path: Path, batch: int, exporter: str) -> None:
         raise RuntimeError(f"exporting {name} failed:\n{result.stderr[-4000:]}")
 
 
-def fetch(name: str, batch: int = 1, exporter: str = EXPORTERS[0]) -> Path:
-    """The model's ONNX file. A downloaded model has dynamic shapes, so one file serves every batch."""
-    model = MODELS[name]
-    stem = name
-    if model.family != "onnx":
-        stem += (f"-batch{batch}" if batch != 1 else "") + (
-            f"-{exporter}" if exporter != EXPORTERS[0] else ""
-        )
+def origin(name: str) -> tuple[str, str]:
+    """The repository, and either the usual exporter or the ONNX file to download."""
+    if name in ZOO:
+        return ZOO[name].repository, ZOO[name].exporter
+    return MODELS[name].repository, "onnx/model.onnx" if MODELS[name].family == "onnx" else EXPORTERS[0]
+
+
+def fetch(name: str, batch: int = 1, exporter: str | None = None) -> Path:
+    """The model's ONNX file. Where that has dynamic shapes, one file serves every batch."""
+    repository, usual = origin(name)
+    stem, exporter = name, exporter or usual
+    if usual in EXPORTERS:
+        stem += f"-batch{batch}" if batch != 1 and name not in ZOO else ""
+        stem += f"-{exporter}" if exporter != usual else ""
     path = cache_folder() / f"{stem}.onnx"
     if path.exists():
         return path
@@ -122,12 +127,12 @@ def fetch(name: str, batch: int = 1, exporter: str = EXPORTERS[0]) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if path.exists():
             return path
-        print(f"fetching {stem} from {model.repository}", file=sys.stderr)
+        print(f"fetching {stem}", file=sys.stderr)
         made = Path(scratch) / path.name
-        if model.family == "onnx":
-            download(model, made)
-        else:
+        if usual in EXPORTERS:
             export(name, made, batch, exporter)
+        else:
+            download(repository, usual, made)
         # The graph moves last: once it is there, so are its weights.
         for file in sorted(Path(scratch).iterdir(), key=made.__eq__):
             file.replace(path.parent / file.name)
@@ -138,13 +143,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description="Fetch or export the benchmark models and print their paths."
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(MODELS)}; by default all")
+    names = [*MODELS, *ZOO]
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(names)}; by default all")
     parser.add_argument("--batch", type=int, default=1)
-    parser.add_argument("--exporter", choices=EXPORTERS, default=EXPORTERS[0])
+    parser.add_argument("--exporter", choices=EXPORTERS, help="by default, each model's usual one")
     options = parser.parse_args()
-    for name in options.names or MODELS:
-        if name not in MODELS:
-            parser.error(f"'{name}' is not one of {', '.join(MODELS)}")
+    for name in options.names or names:
+        if name not in names:
+            parser.error(f"'{name}' is not one of {', '.join(names)}")
         try:
             path = fetch(name, options.batch, options.exporter)
         except UnavailableError as error:
