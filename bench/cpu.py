@@ -26,8 +26,9 @@ from numpy.typing import NDArray
 from report import Measurement, chart, markdown
 from suites import SUITES, Case, cases, reference
 from worker import Job, Worker
+from zoo import ZOO
 
-TOLERANCE = 1e-4
+SHORT_TURNS = ("matmul", "zoo")  # suites with many cases
 PACKAGES = {"onnxruntime": "onnxruntime", "openvino": "openvino", "iree": "iree-base-compiler"}
 
 
@@ -43,7 +44,7 @@ def prepare(suite: str, case: Case, gflop: float, folder: Path) -> list[tuple[Jo
     """Compiles for the engines that compile ahead of time. The jobs serve every thread count."""
     inputs: dict[str, Any] = case.inputs
     np.savez(folder / "inputs.npz", **inputs)
-    dimensions = dimension_values(case.model, case.inputs)
+    dimensions = dimension_values(case.model, case.inputs) if case.fixes_shapes else {}
     prepared = []
     for name in case.engines:
         (folder / name).mkdir()
@@ -58,12 +59,14 @@ def prepare(suite: str, case: Case, gflop: float, folder: Path) -> list[tuple[Jo
     return prepared
 
 
-def start_and_check(worker: Worker, measurement: Measurement, expected: list[NDArray[Any]]) -> None:
+def start_and_check(
+    worker: Worker, measurement: Measurement, expected: list[NDArray[Any]], tolerance: float
+) -> None:
     reply = worker.start()
     measurement.startup_ms, measurement.first_run_ms = reply["startup_ms"], reply["first_run_ms"]
     with np.load(worker.job.outputs) as outputs:
         error = max(relative_error(*pair) for pair in zip(outputs.values(), expected, strict=True))
-    if error > TOLERANCE:
+    if error > tolerance:
         raise EngineError(f"wrong outputs: the relative error is {error:.1e}")
     measurement.relative_error = error
 
@@ -101,8 +104,8 @@ def measure(suite: str, case: Case, options: argparse.Namespace, peak_program: P
                         )
                         entrants.append((worker, measurement))
                         with noting_failure(measurement):
-                            start_and_check(worker, measurement, expected)
-                take_turns(entrants, options.rounds, options.seconds / (3 if suite == "matmul" else 1))
+                            start_and_check(worker, measurement, expected, case.tolerance)
+                take_turns(entrants, options.rounds, options.seconds / (3 if suite in SHORT_TURNS else 1))
             peak = max(peak, float(execute(peak_program, threads)))
             results = (f"{each.engine} {each.failure or f'{each.median_ms:.4g} ms'}" for each in measurements)
             print(f"{case.name}, threads={threads}: {', '.join(results)}", file=sys.stderr)
@@ -155,10 +158,14 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--suites", type=list_of(SUITES), default="models", help=f"any of {','.join(SUITES)}")
-    add("--models", type=list_of(MODELS), default=",".join(MODELS), help="for the suites models and batch8")
+    models = [*MODELS, *ZOO]
+    add("--models", type=list_of(models), default=",".join(models), help="for models, batch8 and zoo")
     engines = list_of(["tilewright", *PACKAGES])
     add(
-        "--engines", type=engines, default="tilewright,onnxruntime,openvino", help="likewise; iree is another"
+        "--engines",
+        type=engines,
+        default="tilewright,onnxruntime,openvino",
+        help="for models and batch8; iree is another",
     )
     add("--threads", type=counts, default="1,2", help="thread counts")
     add("--rounds", type=count, default=9, help="turns for each engine")

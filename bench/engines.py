@@ -80,8 +80,8 @@ def output_array(tensor: Tensor, dtype: str) -> NDArray[Any]:
     return np.ndarray(shape, dtype, memoryview(memory))
 
 
-def open_tilewright(path: Path, threads: int, _: dict[str, int]) -> Bind:
-    library, module, session = open_session(BUILD, path, "cpu", threads)
+def open_tilewright(path: Path, threads: int, _: dict[str, int], device: str = "cpu") -> Bind:
+    library, module, session = open_session(BUILD, path, device, threads)
     descriptor = json.loads(library.tw_module_descriptor(module))
     dtypes = [output["dtype"] for output in descriptor["outputs"]]
     results = (Tensor * len(dtypes))()

@@ -126,7 +126,7 @@ def markdown(machine: dict[str, str], measurements: list[Measurement]) -> str:
             peak = max(each.peak_gflops for row in rows.values() for each in row.values())
             parts += [f"### {SUITES[suite]}: {counted(threads)}", f"FMA peak: up to {peak:.0f} GFLOP/s"]
             parts.append(time_table(rows, engines))
-            if suite == "models" and index == 0:
+            if suite in ("models", "zoo") and index == 0:
                 parts += cost_tables(rows, engines)
     failures = [f"- {m.case}, {ENGINES[m.engine].title}: {m.failure}" for m in measurements if m.failure]
     if failures:

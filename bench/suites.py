@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from models import Arrays, example_inputs, fetch, has_random_weights
+from models import example_inputs, fetch, has_random_weights
 from numpy.typing import NDArray
+from zoo import ZOO, Arrays, zoo_inputs
 
 SUITES = {
     "models": "Batch 1",
     "batch8": "Batch 8",
     "dynamic": "MiniLM compiled for one length and for any",
+    "zoo": "Models of many kinds, compiled for any shape",
     "matmul": "Matmul, M x K x N",
 }
 DYNAMIC_LENGTHS = (17, 128, 384)
+CACHED_TOKENS = (16, 512)
 MATMUL_SHAPES = {
     "square": [(64, 64, 64), (256, 256, 256), (1024, 1024, 1024)],
     "skinny": [(8, 768, 3072), (128, 3072, 768), (4096, 64, 64), (3136, 576, 16)],
@@ -35,12 +38,27 @@ class Case:
     model: Path
     inputs: Arrays
     engines: list[str]
+    fixes_shapes: bool = True
+    tolerance: float = 1e-4
+
+
+def titled(name: str, path: Path) -> str:
+    return f"{name} (random weights)" if has_random_weights(path) else name
 
 
 def model_case(name: str, batch: int, engines: list[str]) -> Case:
     path = fetch(name, batch)
-    title = f"{name} (random weights)" if has_random_weights(path) else name
-    return Case(title, path, example_inputs(name, batch), engines)
+    return Case(titled(name, path), path, example_inputs(name, batch), engines)
+
+
+def zoo_cases(name: str) -> Iterator[Case]:
+    model, path = ZOO[name], fetch(name)
+    runs = {titled(name, path): model.timed}
+    if "past" in model.sizes(model.timed):
+        runs |= {f"{name}, a token after {past}": (1, 1, past) for past in CACHED_TOKENS}
+    for title, sizes in runs.items():
+        inputs, engines = zoo_inputs(name, sizes), ["tilewright", "onnxruntime"]
+        yield Case(title, path, inputs, engines, fixes_shapes=False, tolerance=model.tolerance)
 
 
 def matmul_case(kind: str, shape: tuple[int, int, int], folder: Path) -> Case:
@@ -69,23 +87,33 @@ def cases(suite: str, models: list[str], engines: list[str], folder: Path) -> It
         for length in DYNAMIC_LENGTHS:
             inputs = example_inputs("minilm", length=length)
             yield Case(f"{length} tokens", fetch("minilm"), inputs, ["tilewright", "tilewright-dynamic"])
+    elif suite == "zoo":
+        yield from (case for name in models if name in ZOO for case in zoo_cases(name))
     else:
-        yield from (model_case(name, 8 if suite == "batch8" else 1, engines) for name in models)
+        batch = 8 if suite == "batch8" else 1
+        yield from (model_case(name, batch, engines) for name in models if name not in ZOO)
 
 
 def node_flops(event: dict[str, Any]) -> int:
     """Of a node in ONNX Runtime's profile. Only matmuls and convolutions count, as they are defined."""
     op = event.get("op_name")
-    if op not in ("MatMul", "Gemm", "Conv") or "output_type_shape" not in event:
+    if (
+        op not in ("MatMul", "MatMulInteger", "Gemm", "Conv", "ConvTranspose", "LSTM")
+        or "output_type_shape" not in event
+    ):
         return 0
-    operands, (result,) = (
+    operands, (result, *_) = (
         [shape for typed in event[key] for shape in typed.values()]
         for key in ("input_type_shape", "output_type_shape")
     )
+    if op == "ConvTranspose":
+        return int(2 * math.prod(operands[0]) * math.prod(operands[1][1:]))
+    if op == "LSTM":
+        return int(2 * math.prod(operands[0][:2]) * (math.prod(operands[1]) + math.prod(operands[2])))
     if op == "Conv":
         depth = math.prod(operands[1][1:])
     else:
-        depth = operands[0][-1] if op == "MatMul" else math.prod(operands[0]) // result[0]
+        depth = math.prod(operands[0]) // result[0] if op == "Gemm" else operands[0][-1]
     return int(2 * math.prod(result) * depth)
 
 

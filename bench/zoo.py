@@ -49,7 +49,9 @@ ZOO = {
         checked=((2, 3, 5), (1, 7, 0), (1, 1, 33)),
         outputs=("logits", *(f"present.{entry}" for entry in CACHE)),
     ),
-    "bert-base": ZooModel("google-bert/bert-base-uncased", "torchscript", BERT_TEXT, (1, 128), ((2, 9), (1, 17))),
+    "bert-base": ZooModel(
+        "google-bert/bert-base-uncased", "torchscript", BERT_TEXT, (1, 128), ((2, 9), (1, 17))
+    ),
     "t5-small": ZooModel(
         "google-t5/t5-small",
         "torchscript",

@@ -82,7 +82,9 @@ def decode_step(network: Any, input_ids: Any, attention_mask: Any, position_ids:
 
 
 def transcribe(network: Any, input_ids: Any, states: Any) -> Any:
-    return network.proj_out(network.model.decoder(input_ids, encoder_hidden_states=states, use_cache=False)[0])
+    return network.proj_out(
+        network.model.decoder(input_ids, encoder_hidden_states=states, use_cache=False)[0]
+    )
 
 
 def first_result(network: Any, *inputs: Any) -> Any:

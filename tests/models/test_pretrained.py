@@ -1,32 +1,19 @@
 """The benchmark models, against ONNX Runtime. Each is fetched once, into a cache."""
 
-import functools
 import re
 import shutil
 import subprocess
 
 import pytest
+from fetched import model_path
 from harness import tilewright
-from models import MODELS, UnavailableError, example_inputs, fetch, relative_error
+from models import MODELS, example_inputs, relative_error
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
 TOLERANCE = 1e-4
 GPU_MODELS = ["minilm", pytest.param("resnet50", marks=pytest.mark.full)]
 on_cpu_and_opencl = pytest.mark.parametrize("device", ["cpu", "opencl"], indirect=True)
-
-
-@functools.cache
-def path_or_reason(name):
-    try:
-        return fetch(name)
-    except UnavailableError as error:
-        return str(error)
-
-
-def model_path(name):
-    found = path_or_reason(name)
-    return pytest.skip(found) if isinstance(found, str) else found
 
 
 def assert_agrees(compiler, name, *runs):
