@@ -103,6 +103,11 @@ void arena_defer(arena *pool, void (*release)(void *), void *resource) {
   pool->deferred = entry;
 }
 
+void arena_visit_deferred(arena *pool, void (*release)(void *), void (*visit)(void *resource)) {
+  for (const deferred *entry = pool->deferred; entry; entry = entry->next)
+    if (entry->release == release) visit(entry->resource);
+}
+
 tw_status arena_try(arena *pool, void (*body)(void *), void *argument, tw_error *out_error) {
   jmp_buf handler;
   jmp_buf *outer = pool->handler;

@@ -42,6 +42,13 @@ byte_span file_map(arena *pool, const char *path) {
   return *mapping;
 }
 
+static void drop_pages(void *resource) {
+  byte_span *mapping = resource;
+  if (mapping->size) madvise((void *)mapping->data, mapping->size, MADV_DONTNEED);
+}
+
+void file_drop_pages(arena *pool) { arena_visit_deferred(pool, unmap, drop_pages); }
+
 static void discard(void *resource) {
   file_writer *writer = resource;
   if (writer->descriptor >= 0) close(writer->descriptor);

@@ -11,6 +11,8 @@ typedef struct byte_span {
 
 /* Maps a regular file read-only until the arena is destroyed. */
 byte_span file_map(arena *pool, const char *path);
+/* Takes what has been read of the arena's mapped files out of the process's memory. They stay readable. */
+void file_drop_pages(arena *pool);
 
 /* Writes go to a temporary file beside `path`, which replaces it only on commit: a failure leaves the
  * old file whole, and a process that has it mapped keeps the old bytes. A path that is no regular file,

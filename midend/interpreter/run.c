@@ -1,8 +1,12 @@
 /* Runs a program's steps over each block of points. Under a condition or in a loop, arithmetic still runs in
  * every lane, since it is total; the mask only holds back stores, failures and further iterations. */
 #include "midend/interpreter/program.h"
+#include "support/file.h"
 
 #include <string.h>
+
+/* Or one huge weight, and what is made from it, would be in memory together. */
+enum { BLOCKS_BETWEEN_DROPS = 1 << 17 };
 
 typedef struct block {
   interpreter *machine;
@@ -186,6 +190,9 @@ static int points_in_block(const program *p) {
 void run_program(program *p) {
   if (is_empty(p->dimensions, p->rank)) return;
   int changed = -1;
-  do run_steps(&p->steps, (block){p->machine, points_in_block(p), NULL, changed < p->row_rank});
-  while ((changed = advance(p->dimensions, p->rank)) >= 0);
+  int64_t blocks = 0;
+  do {
+    run_steps(&p->steps, (block){p->machine, points_in_block(p), NULL, changed < p->row_rank});
+    if (++blocks % BLOCKS_BETWEEN_DROPS == 0) file_drop_pages(p->machine->context->arena);
+  } while ((changed = advance(p->dimensions, p->rank)) >= 0);
 }

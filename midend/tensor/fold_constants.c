@@ -10,6 +10,7 @@
 #include "midend/ir/fingerprint.h"
 #include "midend/ir/work.h"
 #include "midend/passes.h"
+#include "support/file.h"
 
 enum { FREE_BYTES = 1 << 20, MAX_GROWTH = 4, MAX_WORK = 1 << 30, MAX_ITERATIONS = 1 << 26 };
 
@@ -54,6 +55,8 @@ static const ir_attr *results_of(folder *f, const ir_op *op) {
   const ir_attr *results = map_get_bytes(&context->folded, key.data, key.size);
   if (results) return results;
   if (!is_worth_folding(op, &f->printer.captures) || interpret(f->machine, op, NULL) != TW_OK) return NULL;
+  /* A weight that has been packed is not read again, and would double the memory that compiling takes. */
+  if (total_bytes(op->results, (size_t)op->result_count) > FREE_BYTES) file_drop_pages(context->arena);
   const ir_attr **blobs = ARENA_NEW(context->arena, const ir_attr *, (size_t)op->result_count);
   for (int i = 0; i < op->result_count; i++)
     blobs[i] = attr_blob(context, interpreter_data(f->machine, op->results[i]),
