@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_FOLDED_ELEMENTS = 64, MAX_SCALARS = 512 };
+enum { MAX_INTERPRETED_ITERATIONS = 1 << 20, MAX_FOLDED_ELEMENTS = 64, MAX_SCALARS = 512 };
 
 /* The scalars computed so far for one element. There are few, so a list serves. */
 typedef struct evaluator {
@@ -173,7 +173,8 @@ static void make_known(node *n, value *v) {
 void fold_outputs(node *n, ir_op *last_before) {
   ir_block *body = n->b->block;
   for (ir_op *op = last_before ? last_before->next : body->first; op; op = op->next)
-    if (op->opcode == OP_MAP && !map_get(&n->importer->folded, op->results[0])) fold_map(n, op);
+    if (op->opcode == OP_MAP && !core_updates(op) && !map_get(&n->importer->folded, op->results[0]))
+      fold_map(n, op);
   bool are_all_known = true;
   for (int i = 0; i < n->output_count; i++) {
     if (!n->outputs[i]) continue;
@@ -213,7 +214,7 @@ static bool mark_producers(node *n, ir_value *tensor, hash_map *marked) {
 bool fold_with_interpreter(node *n, value *v) {
   hash_map marked = {.pool = n->pool};
   if (v->elements || value_is_wide(v) || !mark_producers(n, v->tensor, &marked)) return false;
-  interpreter *machine = interpreter_create(n->b->context, NULL, 0);
+  interpreter *machine = interpreter_create(n->b->context, NULL, MAX_INTERPRETED_ITERATIONS);
   IR_FOR_EACH_OP (op, v->tensor->op->block) {
     if (!ir_has_trait(op, TRAIT_CORE) || !map_get(&marked, op)) continue;
     if (interpret(machine, op, NULL) != TW_OK) return false;

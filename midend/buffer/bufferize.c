@@ -5,7 +5,8 @@
  *                                               memref.store %x, %b[%i]
  *                                               %y = memref.load %a[%j]
  *
- * A core op overwrites its whole destination, so a conflict costs it a new buffer and no copy. */
+ * A core op overwrites its whole destination, so a conflict costs it a new buffer and no copy, unless it
+ * has `updates`. */
 #include "midend/buffer/in_place.h"
 #include "midend/ir/access.h"
 #include "midend/ir/core_ops.h"
@@ -68,6 +69,9 @@ static void rewrite_nested(rewriter *r, ir_op *op, ir_op *top) {
     const ir_value *result = op->result_count ? op->results[0] : core_result_of(op);
     ir_set_operand(op, ir_op_table[op->opcode].target, map_get(&r->buffers, result));
     op->opcode = OP_STORE;
+  } else if (op->opcode == OP_READ) {
+    ir_set_operand(op, 0, map_get(&r->buffers, core_result_of(op)));
+    op->opcode = OP_LOAD;
   } else if (op->opcode == OP_EXTRACT || op->opcode == OP_TENSOR_DIM) {
     op->opcode = op->opcode == OP_EXTRACT ? OP_LOAD : OP_MEMREF_DIM;
   } else if (op->opcode == OP_CONSTANT && op->results[0]->type->kind == TYPE_TENSOR) {

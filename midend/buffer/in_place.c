@@ -4,6 +4,7 @@
 #include "midend/buffer/in_place.h"
 
 #include "midend/ir/access.h"
+#include "midend/ir/core_ops.h"
 #include "midend/ir/host_flow.h"
 #include "midend/ir/linalg.h"
 
@@ -38,7 +39,8 @@ ir_value *destination_of(const ir_value *result) {
 
 bool use_is_read(const ir_use *use) {
   if (use->op->opcode == OP_GENERIC) return linalg_reads_operand(use->op, (int)(use - use->op->operands));
-  return !ir_has_trait(use->op, TRAIT_CORE) && use->op->opcode != OP_WRITE;
+  if (ir_has_trait(use->op, TRAIT_CORE)) return core_updates(use->op);
+  return use->op->opcode != OP_WRITE;
 }
 
 static bool comes_before(const ir_op *op, const ir_op *other) {
@@ -52,7 +54,7 @@ bool reads_only_where_it_writes(const ir_value *result, const ir_value *tensor) 
     if (read->opcode != OP_EXTRACT || access_target(read) != tensor) continue;
     /* Under a condition or in a loop, the point that writes an element need not be the only one to read it.
      */
-    if (!write || write->block != core_epilogue(op)) return false;
+    if (!write || write->block != core_epilogue(op) || core_updates(op)) return false;
     if (ir_enclosing(read, OP_REDUCE) || !comes_before(ir_ancestor_in(read, write->block), write))
       return false;
     if (access_offset(read) != access_offset(write)) return false;

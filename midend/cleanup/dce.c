@@ -29,6 +29,12 @@ static bool is_dead(const ir_op *op) {
   return true;
 }
 
+static bool is_read_back(const ir_value *result) {
+  IR_FOR_EACH_USE (use, ir_operand(result->op, result->position))
+    if (use->op->opcode == OP_READ && core_result_of(use->op) == result) return true;
+  return false;
+}
+
 static void sweep(ir_block *block) {
   IR_FOR_EACH_OP_REVERSE (op, block) {
     if (is_dead(op)) {
@@ -37,7 +43,7 @@ static void sweep(ir_block *block) {
     }
     if (ir_has_trait(op, TRAIT_CORE))
       for (int i = op->result_count - 1; i >= 0; i--)
-        if (!op->results[i]->uses) core_remove_result(op, i);
+        if (!op->results[i]->uses && !is_read_back(op->results[i])) core_remove_result(op, i);
     for (int i = 0; i < op->region_count; i++) sweep(op->regions[i]);
   }
 }

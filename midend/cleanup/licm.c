@@ -38,7 +38,7 @@ static bool may_overlap(const ir_value *a, const ir_value *b) {
 
 static bool reads_stable_memory(const loop_facts *facts, const ir_op *op) {
   const ir_value *storage = accessed_storage(op);
-  if (!storage) return false;
+  if (!storage || op->opcode == OP_READ) return false;
   if (is_read_only_argument(storage)) return true;
   VEC_FOR_EACH (written, &facts->written)
     if (may_overlap(*written, storage)) return false;

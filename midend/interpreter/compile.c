@@ -7,6 +7,8 @@
 #include "midend/ir/fingerprint.h"
 #include "midend/ir/index.h"
 
+#include <string.h>
+
 /* A step may use the registers that its own list and those around it have filled. */
 typedef struct scope {
   step_list *steps;
@@ -259,6 +261,7 @@ static lane *compile_by_opcode(compiler *c, const ir_op *op) {
   case OP_INDEX: return NULL;
   case OP_CONSTANT: return ir_type_is_shaped(op->results[0]->type) ? NULL : splat(c, lane_of_constant(op));
   case OP_EXTRACT: return compile_access(c, op, NULL, access_target(op));
+  case OP_READ: return compile_access(c, op, NULL, core_result_of(op));
   case OP_WRITE: compile_access(c, op, register_of(c, ir_operand(op, 0)), core_result_of(op)); return NULL;
   case OP_INSERT: compile_access(c, op, register_of(c, ir_operand(op, 0)), op->results[0]); return NULL;
   case OP_REDUCE: return compile_reduce(c, op);
@@ -335,11 +338,22 @@ static linear_form point_number(compiler *c, const ir_block *region) {
   return form;
 }
 
+static void start_from_destinations(compiler *c, const ir_op *map) {
+  for (int i = 0; i < map->result_count; i++) {
+    const ir_type *type = map->results[i]->type;
+    size_t count = (size_t)evaluate_product(c->machine, map, type->dims, type->rank);
+    if (count && !ir_defined_by(ir_operand(map, i), OP_EMPTY))
+      memcpy((void *)data_of(c, map->results[i]), data_of(c, ir_operand(map, i)),
+             count * (size_t)element_bytes(type->element));
+  }
+}
+
 program *compile_region(interpreter *machine, const ir_block *region, const void *sums, void *out_yields) {
   compiler *c = begin_program(machine, region->parent);
   const expr *extents[IR_MAX_RANK];
   int rank = core_extents(region, extents);
   int64_t points = evaluate_product(machine, c->op, extents, rank);
+  if (core_updates(region->parent)) start_from_destinations(c, region->parent);
   choose_blocks(c, region, extents, rank);
   if (sums) {
     ir_element element = region->arguments[rank]->type->element, wide = widest_element(element);

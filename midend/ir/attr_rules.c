@@ -35,7 +35,7 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_CMPI] = RULES(INT("predicate", REQUIRED, CMPI_EQ, CMPI_UGE)),
     [OP_EXP2] = RULES(INT("flushes", OPTIONAL, 0, 1)),
     [OP_TRUNCF] = RULES(INT("storage", OPTIONAL, 0, 1)),
-    [OP_MAP] = RULES(GROUP("extents")),
+    [OP_MAP] = RULES(GROUP("extents"), INT("updates", OPTIONAL, 1, 1)),
     [OP_CONTRACT] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"),
                           ONE("precision", OPTIONAL, ATTR_STRING)),
     [OP_ATTENTION] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"), GROUP("keys"),

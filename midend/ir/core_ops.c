@@ -107,11 +107,11 @@ void core_remove_result(ir_op *op, int position) {
   ir_remove_result(op, position);
 }
 
-ir_value *core_result_of(const ir_op *write) {
-  const ir_op *op = write;
+ir_value *core_result_of(const ir_op *access) {
+  const ir_op *op = access;
   while (op && !ir_has_trait(op, TRAIT_CORE)) op = ir_parent(op);
   for (int i = 0; op && i < op->result_count; i++)
-    if (ir_operand(op, i) == ir_operand(write, 1)) return op->results[i];
+    if (ir_operand(op, i) == ir_operand(access, ir_op_table[access->opcode].target)) return op->results[i];
   return NULL;
 }
 

@@ -63,8 +63,13 @@ ir_op *build_core_op(ir_builder *b, ir_opcode opcode, const core_space *space, i
 ir_value *core_add_result(ir_op *op, const ir_type *type);
 /* Also erases the writes to it. */
 void core_remove_result(ir_op *op, int position);
-/* The result that a tw.write fills, and the only write of a result (NULL if there are several). */
-ir_value *core_result_of(const ir_op *write);
+/* Whether it is a tw.map whose results start as their destinations, and may be read back with tw.read. */
+static inline bool core_updates(const ir_op *op) {
+  return op->opcode == OP_MAP && ir_get_attr(op, "updates");
+}
+/* The result that a tw.write or a tw.read names, and the only write of a result (NULL if there are several).
+ */
+ir_value *core_result_of(const ir_op *access);
 ir_op *core_only_write(const ir_value *result);
 
 /* A tensor that is defined point by point. `out_indices` receives the point; end_map takes the value

@@ -60,11 +60,19 @@ static void add_operand(ir_fingerprinter *printer, ir_value *value, const ir_op 
 }
 
 static void add_operands(ir_fingerprinter *printer, const ir_op *op, const ir_op *root) {
-  if (ir_has_trait(op, TRAIT_CORE)) return;
-  const ir_value *written = op->opcode == OP_WRITE && op != root ? core_result_of(op) : NULL;
+  if (ir_has_trait(op, TRAIT_CORE)) {
+    for (int i = 0; core_updates(op) && i < op->operand_count; i++)
+      if (ir_defined_by(ir_operand(op, i), OP_EMPTY))
+        add_number(printer, TAG_DESTINATION);
+      else
+        add_operand(printer, ir_operand(op, i), root);
+    return;
+  }
+  bool names_result = (op->opcode == OP_WRITE || op->opcode == OP_READ) && op != root;
+  const ir_value *written = names_result ? core_result_of(op) : NULL;
   add_number(printer, (size_t)op->operand_count);
   for (int i = 0; i < op->operand_count; i++) {
-    if (written && i == ir_op_table[OP_WRITE].target) {
+    if (written && i == ir_op_table[op->opcode].target) {
       add_number(printer, TAG_DESTINATION);
       add_number(printer, (size_t)written->position);
     } else {

@@ -2,6 +2,7 @@
  * does it, with a mark on each value in place of a table. */
 #include "midend/ir/verify.h"
 
+#include "midend/ir/core_ops.h"
 typedef struct verifier {
   ir_context *context;
   const ir_op *at_fault;
@@ -73,13 +74,14 @@ static const char *verify_place(const ir_op *op, const ir_block *core_region) {
   if (core_region && (ir_has_trait(op, TRAIT_CORE) || op->opcode == OP_DISPATCH))
     return "it cannot stand in a core op";
   if (op->opcode == OP_DISPATCH && ir_enclosing(op, OP_KERNEL)) return "it cannot stand in a kernel";
-  if (op->opcode != OP_WRITE) return NULL;
+  if (op->opcode != OP_WRITE && op->opcode != OP_READ) return NULL;
   const ir_op *core = core_region ? core_region->parent : NULL;
   if (!core || core->regions[core->region_count - 1] != core_region)
     return "it must stand in the last region of a core op";
-  for (int i = 0; i < core->operand_count; i++)
-    if (ir_operand(core, i) == ir_operand(op, 1)) return NULL;
-  return "it must write to a destination of its core op";
+  if (op->opcode == OP_READ && !core_updates(core)) return "it must stand in a tw.map with `updates`";
+  if (core_result_of(op)) return NULL;
+  return op->opcode == OP_READ ? "it must read a destination of its core op"
+                               : "it must write to a destination of its core op";
 }
 
 static const char *verify_block(verifier *v, const ir_block *block, const ir_block *core_region);

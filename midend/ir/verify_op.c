@@ -144,7 +144,8 @@ static const char *verify_elementwise(const ir_op *op) {
  *   T tensor   M memref   e one element   v elements, one per lane   m a mask   o an offset per lane */
 static const char *access_pattern(ir_opcode opcode) {
   switch (opcode) {
-  case OP_EXTRACT: return "Te";
+  case OP_EXTRACT:
+  case OP_READ: return "Te";
   case OP_INSERT: return "eTT";
   case OP_WRITE: return "eT";
   case OP_LOAD: return "Me";

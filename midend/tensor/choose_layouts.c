@@ -67,7 +67,7 @@ static ir_op *order_depth(ir_op *op) {
 static bool has_fixed_layout(const ir_value *result) {
   IR_FOR_EACH_USE (use, result)
     if (use->op->opcode != OP_EXTRACT) return true;
-  return !ir_defined_by(ir_operand(result->op, result->position), OP_EMPTY);
+  return core_updates(result->op) || !ir_defined_by(ir_operand(result->op, result->position), OP_EMPTY);
 }
 
 /* A broadcast read is repeated from cache, so it has no say in the order. */

@@ -95,7 +95,8 @@ static bool gather_reads(fusion *f) {
     if (!reader || reader->block != f->producer->block || (f->reader && reader != f->reader)) return false;
     f->reader = reader;
   }
-  if (!f->reader) return false;
+  /* An update's own loops may read an element any number of times. */
+  if (!f->reader || core_updates(f->reader)) return false;
   int size = 0;
   IR_WALK (read, f->reader) {
     size++;

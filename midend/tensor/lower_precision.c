@@ -89,7 +89,7 @@ static void mark_reader(narrowing *n, const ir_op *op, const ir_value *operand) 
       mark_huge(n, sum_of(is_scored ? op->regions[ATTENTION_SCORE] : core_epilogue(op)));
     }
   }
-  if (ir_has_trait(op, TRAIT_CORE)) return;
+  if (ir_has_trait(op, TRAIT_CORE) && !core_updates(op)) return;
   for (int i = 0; i < op->result_count; i++) {
     mark_huge(n, op->results[i]);
     if (op->opcode == OP_FOR) mark_huge(n, op->regions[0]->arguments[1 + i]);
@@ -172,6 +172,7 @@ static void read_twins(narrowing *n, const ir_block *block) {
   ir_value *tensor = source->opcode == OP_EXTRACT ? access_target(source) : NULL;
   if (!tensor || tensor->type->element != ELEMENT_F32 || !tensor->op || !ir_has_trait(tensor->op, TRAIT_CORE))
     return;
+  if (core_updates(tensor->op)) return;
   ir_value *twin = map_get(&n->narrow, tensor);
   read_narrow(source, twin ? twin : make_twin(n, tensor));
 }

@@ -61,7 +61,7 @@ bool indices_stay_small(const region_facts *facts, const expr *const *indices, i
 }
 
 ir_op *pointwise_write(const ir_op *op) {
-  if (!op || op->opcode != OP_MAP || op->result_count != 1) return NULL;
+  if (!op || op->opcode != OP_MAP || op->result_count != 1 || core_updates(op)) return NULL;
   ir_op *write = core_only_write(op->results[0]);
   const ir_block *body = op->regions[0];
   const expr *indices[IR_MAX_RANK], *extents[IR_MAX_RANK];

@@ -196,6 +196,6 @@ void split_depth(ir_op *module, const pass_options *options) {
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops) {
     if ((*op)->opcode == OP_CONTRACT) split_contraction(*op, options->target);
-    if ((*op)->opcode == OP_MAP) split_reduction(*op, options->target);
+    if ((*op)->opcode == OP_MAP && !core_updates(*op)) split_reduction(*op, options->target);
   }
 }

@@ -1,5 +1,5 @@
 /* Ops that read at positions which a tensor gives. */
-#include "frontend/onnx/scalar.h"
+#include "frontend/onnx/ops/gathers.h"
 
 /* Counts a negative index from the end. */
 static ir_value *load_position(node *n, value *indices, const dim_list *point, const expr *size) {
@@ -9,11 +9,11 @@ static ir_value *load_position(node *n, value *indices, const dim_list *point, c
 }
 
 /* One known index needs no check in the kernel, which makes the gather a view. */
-static const expr *load_index(node *n, value *indices, const dim_list *point, const expr *size,
-                              const dim_list *result) {
+const expr *load_index(node *n, value *indices, const dim_list *point, const expr *size,
+                       const dim_list *accesses) {
   node_expect_integers(n, indices);
   if (!value_is_known(indices) || value_count(n, indices) != 1) {
-    size_require_elements(n, size, result, "an index is out of range: the axis is empty");
+    size_require_elements(n, size, accesses, "an index is out of range: the axis is empty");
     return build_checked_index(n->b, load_position(n, indices, point, size), size);
   }
   const expr *given = node_size(n, indices);
@@ -36,29 +36,37 @@ void import_gather(node *n) {
   n->outputs[0] = end_view(n, x, &source);
 }
 
-void import_gather_elements(node *n) {
-  value *x = n->inputs[0], *indices = node_input(n, 1);
-  int axis = node_axis(n, node_int(n, "axis", 0), x->shape.count);
+void require_element_indices(node *n, const value *x, const value *indices, int axis) {
   node_expect_rank(n, indices, x->shape.count, x->shape.count);
   for (int i = 0; i < x->shape.count; i++)
     if (i != axis)
       size_require(n, expr_sub(x->shape.at[i], indices->shape.at[i]), "the indices are larger than the data");
+}
+
+void import_gather_elements(node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1);
+  int axis = node_axis(n, node_int(n, "axis", 0), x->shape.count);
+  require_element_indices(n, x, indices, axis);
   dim_list point = begin_tensor(n, &indices->shape), source = point;
   source.at[axis] = load_index(n, indices, &point, x->shape.at[axis], &indices->shape);
   n->outputs[0] = end_view(n, x, &source);
 }
 
-void import_gather_nd(node *n) {
-  value *x = n->inputs[0], *indices = node_input(n, 1);
+int64_t index_width(node *n, const value *indices) {
   node_expect_rank(n, indices, 1, ONNX_MAX_RANK);
-  int lead = indices->shape.count - 1;
-  int64_t batch = node_int(n, "batch_dims", 0);
-  const expr *width = indices->shape.at[lead];
+  const expr *width = indices->shape.at[indices->shape.count - 1];
   if (!expr_is_constant(width))
     node_refuse(n, "its rank depends on %s; fix that with --dim", expr_describe(width));
-  if (batch < 0 || batch > lead || width->constant > x->shape.count - batch)
+  return width->constant;
+}
+
+void import_gather_nd(node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1);
+  int64_t width = index_width(n, indices), batch = node_int(n, "batch_dims", 0);
+  int lead = indices->shape.count - 1;
+  if (batch < 0 || batch > lead || width > x->shape.count - batch)
     node_fail(n, "its indices name more axes than the data has");
-  int indexed = (int)(batch + width->constant);
+  int indexed = (int)(batch + width);
   dim_list shape = dims_slice(&indices->shape, 0, lead),
            trailing = dims_slice(&x->shape, indexed, x->shape.count);
   for (int i = 0; i < batch; i++)

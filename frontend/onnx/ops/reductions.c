@@ -126,18 +126,3 @@ void import_hardmax(node *n) {
   ir_value *is_first = scalar_equal(n, position, load_statistic(n, first, &point));
   n->outputs[0] = end_tensor(n, x->dtype, scalar_convert(n, is_first, ONNX_BOOL, x->dtype));
 }
-
-void import_cumulative(node *n) {
-  value *x = n->inputs[0];
-  int axis = node_axis(n, node_constant_int(n, node_input(n, 1)), x->shape.count);
-  ir_opcode combiner = combination_opcode(n->kind == KIND_CumSum ? COMBINE_ADD : COMBINE_MUL, x->dtype);
-  bool is_inclusive = !node_int(n, "exclusive", 0), is_reversed = node_int(n, "reverse", 0);
-  dim_list point = begin_tensor(n, &x->shape), extent = dims_of(x->shape.at[axis]);
-  const expr *own = point.at[axis], *other = begin_reduction(n, combiner, &extent).at[0];
-  point.at[axis] = other;
-  ir_value *counts =
-      build_less(n->b, is_reversed ? own : other, expr_add_int(is_reversed ? other : own, is_inclusive));
-  ir_value *term = value_load(n, x, &point);
-  term = build_select(n->b, counts, term, build_identity(n->b, combiner, term->type));
-  n->outputs[0] = end_tensor(n, x->dtype, end_region_yielding(n->b, term));
-}

@@ -2,6 +2,7 @@
 
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
+#include "midend/ir/work.h"
 #include "midend/kernel/blocked/sweep.h"
 #include "midend/kernel/blocked/window.h"
 #include "midend/tensor/region_facts.h"
@@ -78,8 +79,25 @@ static bool prefers_rows(const generator *g, const map_rows *rows) {
   return along > across;
 }
 
+static int64_t estimate_update_work(const generator *g) {
+  int64_t points = expr_estimate(region_run_count(g->op->regions[0]));
+  int64_t work =
+      expr_estimate(core_op_work(g->op, TRAIT_ELEMENTWISE | TRAIT_INDEXED)) / (points ? points : 1);
+  return work < 1 ? 1 : work > WORKGROUP_WORK ? WORKGROUP_WORK : work;
+}
+
+/* Points that each walk their own way through memory, as in a sort, gain nothing from lanes. */
+static bool updates_apart(const generator *g, const dim_run *vector) {
+  if (!core_updates(g->op) || !vector->extents.count) return false;
+  ir_value *index = g->op->regions[0]->arguments[vector->positions[vector->extents.count - 1]];
+  IR_WALK (op, g->op)
+    if (op->opcode == OP_STORE && access_along(op, index, 4).kind != ACCESS_CONTIGUOUS) return true;
+  return false;
+}
+
 /* Scalar instructions per point of the dimensions that workgroups share out. */
 static int64_t estimate_work(const generator *g, const map_schedule *s) {
+  if (core_updates(g->op)) return estimate_update_work(g);
   region_facts facts = region_facts_of(g->op->regions[0]);
   double points = (double)expr_estimate(dim_list_product(g->context, &s->inner.extents));
   if (s->is_along_rows) points *= (double)expr_estimate(dim_list_product(g->context, &s->vector.extents));
@@ -122,7 +140,9 @@ map_schedule choose_map_schedule(const generator *g) {
   int vectors = s.points_together > 4                                           ? 1
                 : s.points_together <= 2 && is_short && s.rows.reductions.count ? 4
                                                                                 : 2;
-  s.width = s.is_along_rows || expr_is(length, 1) ? 1 : lanes_dividing(g->target, length, vectors);
+  s.width = s.is_along_rows || expr_is(length, 1) || updates_apart(g, &s.vector)
+                ? 1
+                : lanes_dividing(g->target, length, vectors);
   s.piece = WORKGROUP_WORK / estimate_work(g, &s);
   if (s.line.extents.count && s.piece < MIN_LINE_PIECE)
     s.piece = expr_estimate(length) < MIN_LINE_PIECE ? expr_estimate(length) + 1 : MIN_LINE_PIECE;

@@ -251,7 +251,7 @@ void generate_cooperative_map(generator *g) {
   }
   map_axes all = select_axes(g, (bool[IR_MAX_RANK]){0}, false);
   transposition sides;
-  if (!has_reductions && find_transposition(g, &all, &sides))
+  if (!has_reductions && !core_updates(g->op) && find_transposition(g, &all, &sides))
     generate_transposed(g, sides);
   else
     generate_points(g, &all, has_reductions);

@@ -1,0 +1,16 @@
+/* What gathers and scatters share. */
+#ifndef FRONTEND_ONNX_OPS_GATHERS_H
+#define FRONTEND_ONNX_OPS_GATHERS_H
+
+#include "frontend/onnx/scalar.h"
+
+/* The position along an axis of `size` that an element of `indices` names. A negative index counts from the
+ * end, and a bad one fails the run. `accesses` is a shape that is empty only where no index is used. */
+const expr *load_index(node *n, value *indices, const dim_list *point, const expr *size,
+                       const dim_list *accesses);
+/* How many axes an index of GatherND or ScatterND names. */
+int64_t index_width(node *n, const value *indices);
+/* Checks the shape of the indices of GatherElements or ScatterElements. */
+void require_element_indices(node *n, const value *x, const value *indices, int axis);
+
+#endif

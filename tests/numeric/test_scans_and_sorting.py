@@ -1,0 +1,95 @@
+"""Running totals and TopK, on rows that are short, long, dynamic and empty."""
+
+import itertools
+
+import numpy as np
+from harness import Graph, normal, small_integers
+
+
+def running_sum(x, axis, exclusive=0, reverse=0):
+    x = np.flip(x, axis) if reverse else x
+    totals = np.cumsum(x, axis, dtype=x.dtype) - (x if exclusive else 0)
+    return np.flip(totals, axis) if reverse else totals
+
+
+def test_running_sums_in_every_direction(compiler):
+    g = Graph()
+    cases = [((3, 5), 1), ((2, 37, 19), 1), ((19, 37), -1), ((2, 5003), 1)]
+    for (shape, axis), exclusive, reverse in itertools.product(cases, (0, 1), (0, 1)):
+        x = small_integers(*shape, dtype=np.int32 if exclusive else np.float32)
+        y = g.op("CumSum", g.given(x), axis, exclusive=exclusive, reverse=reverse)
+        g.expect(y, running_sum(x, axis, exclusive, reverse))
+    compiler.check(g)
+
+
+def test_running_totals_of_other_types(compiler):
+    g = Graph(26)
+    halves, factors = np.ones(3000, np.float16), 1 + normal(4, 21, dtype=np.float64) / 9
+    factors[1, 9] = np.nan
+    g.expect(g.op("CumSum", g.given(halves), 0), np.arange(1, 3001).astype(np.float16))
+    g.expect(g.op("CumProd", g.given(factors), np.int32(1)), np.cumprod(factors, 1))
+    g.expect(g.op("CumSum", np.arange(5000), 0), np.cumsum(np.arange(5000)))
+    compiler.check(g)
+
+
+def test_running_sums_of_dynamic_length(compiler):
+    g = Graph()
+    g.output(g.op("CumSum", g.input("x", ["rows", "n"], np.int64), 1, reverse=1, name="y"))
+    module = compiler.compile(g)
+    for shape in [(2, 0), (0, 3), (3, 1), (2, 511), (1, 513), (1, 30011)]:
+        x = small_integers(*shape, dtype=np.int64)
+        module.check({"x": x}, {"y": running_sum(x, 1, reverse=1)})
+
+
+def top(x, k, axis=-1, largest=1):
+    ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+    indices = np.argsort(-ranks if largest else ranks, axis, kind="stable").take(range(k), axis)
+    return np.take_along_axis(x, indices, axis), indices
+
+
+def expect_top(g, x, k, axis=-1, largest=1, operand=None):
+    results = g.op("TopK", operand or g.given(x), [k], outputs=2, axis=axis, largest=largest)
+    for name, expected in zip(results, top(x, k, axis, largest), strict=True):
+        g.expect(name, expected)
+
+
+def test_ties_go_to_the_lower_index(compiler):
+    g = Graph()
+    for k, axis, largest in [(0, 1, 1), (1, 1, 1), (2, 0, 0), (5, 1, 0), (37, 1, 1), (8, -1, 1)]:
+        expect_top(g, small_integers(3, 37, 17), k, axis, largest)
+    expect_top(g, small_integers(2, 9), 4, operand=g.constant(small_integers(2, 9)))
+    compiler.check(g, rtol=0, atol=0)
+
+
+def test_order_of_each_type(compiler):
+    g = Graph()
+    special = np.array([0.0, np.nan, -0.0, np.inf, -np.inf, 1, np.nan, -1, 0.0])
+    for dtype, largest in [(np.float16, 1), (np.float32, 0), (np.float64, 1)]:
+        expect_top(g, special.astype(dtype), 9, largest=largest)
+    for dtype in (np.int8, np.uint8, np.uint64):
+        expect_top(g, small_integers(2, 11, dtype=dtype), 6)
+    compiler.check(g, rtol=0, atol=0)
+
+
+def test_the_best_of_a_vocabulary(compiler):
+    g = Graph()
+    expect_top(g, normal(2, 50257).round(1), 50)
+    compiler.check(g, rtol=0, atol=0)
+
+
+def test_top_of_dynamic_length(compiler):
+    g = Graph()
+    x = g.input("x", ["rows", "n"])
+    k = g.op("Min", g.op("Shape", x, start=1), [20])
+    g.output(*g.op("TopK", x, k, outputs=2, name="y"))
+    module = compiler.compile(g)
+    for shape in [(2, 0), (0, 3), (3, 1), (2, 19), (2, 21), (1, 7919)]:
+        x = normal(*shape).round(1)
+        module.check({"x": x}, dict(zip(["y_0", "y_1"], top(x, min(shape[1], 20)), strict=True)))
+
+
+def test_k_was_an_attribute_and_must_fit_the_axis(cpu_compiler):
+    g = Graph(9)
+    values, _ = g.op("TopK", g.given(normal(2, 5), ["rows", "n"], "x"), outputs=2, k=3, name="top")
+    g.expect(values, top(normal(2, 5), 3)[0])
+    assert "k is larger than the axis" in cpu_compiler.check(g).error({"x": normal(2, 2)})
