@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 from gpu_runtime import Tensor, open_session
-from zoo import Arrays
 from numpy.typing import NDArray
+from zoo import Arrays
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", ROOT / "build")).resolve()

@@ -1,5 +1,6 @@
 """The PyTorch side of zoo.py: each model as a network, and a function that calls it on the model's inputs."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -33,9 +34,7 @@ def from_timm(architecture: str, **settings: Any) -> Any:
 
 
 def shufflenet() -> Any:
-    import torchvision
-
-    return calibrated(torchvision.models.shufflenet_v2_x1_0())
+    return calibrated(importlib.import_module("torchvision.models").shufflenet_v2_x1_0())
 
 
 def unet(widths: tuple[int, ...] = (32, 64, 128, 256), classes: int = 2) -> Any:

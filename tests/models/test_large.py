@@ -48,7 +48,7 @@ def test_over_2_gb_of_weights_compile_within_twice_their_size(cpu_compiler, tmp_
 
     module = Module(tmp_path / "model.twm", cpu_compiler.device)
     peak = peak_memory_of("compile", tmp_path / "model.onnx", "-o", module.path, "--no-cache")
-    assert 2**31 < count * size
+    assert count * size > 2**31
     assert peak < 2 * count * size
     module.check(g.feeds, g.expected)
     module.path.unlink()
