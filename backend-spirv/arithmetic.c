@@ -1,8 +1,6 @@
 /* Ops on values in registers. */
 #include "backend-spirv/translator.h"
 
-#include "support/half.h"
-
 int register_bits(const translator *t, ir_element element) {
   return element == ELEMENT_INDEX ? t->index_bits : element_bits(element);
 }
@@ -27,28 +25,11 @@ spirv_id resize_integer(translator *t, spirv_id x, int from_bits, int to_bits, b
   return spirv_value(m, SpvOpIEqual, type, WORDS(low_bit, one));
 }
 
-static uint64_t bit_pattern(const ir_attr *value, ir_element element) {
-  if (value->kind == ATTR_INT) return (uint64_t)value->integer;
-  if (element == ELEMENT_F16) return f16_from_double(value->real);
-  if (element == ELEMENT_BF16) return bf16_from_double(value->real);
-  union {
-    float f32;
-    double f64;
-    uint32_t bits32;
-    uint64_t bits64;
-  } number = {.f64 = value->real};
-  if (element == ELEMENT_F64) return number.bits64;
-  number.f32 = (float)value->real;
-  return number.bits32;
-}
-
 void translate_constant(translator *t, const ir_op *op) {
   const ir_type *type = op->results[0]->type;
-  const ir_attr *value = ir_get_attr(op, "value");
-  if (ir_type_is_shaped(type) || (value->kind != ATTR_INT && value->kind != ATTR_FLOAT))
-    ir_fail(op, TW_UNSUPPORTED, "a constant in a kernel must be a scalar or a splat");
-  spirv_id constant = spirv_constant(t->module, register_type(t, type->element),
-                                     register_bits(t, type->element), bit_pattern(value, type->element));
+  uint64_t pattern = constant_bits(op);
+  spirv_id constant =
+      spirv_constant(t->module, register_type(t, type->element), register_bits(t, type->element), pattern);
   spirv_id *lanes = define_lanes(t, op->results[0]);
   for (int i = 0; i < type->lanes; i++) lanes[i] = constant;
 }
@@ -165,8 +146,25 @@ static spirv_id flip_sign(translator *t, spirv_id x, ir_element element) {
   return spirv_value(m, SpvOpExtInst, real, WORDS(m->opencl_instructions, OpenCLstd_Copysign, x, sign));
 }
 
+/* vload_half and vstore_half need no extension, but take the f16 from memory. Drivers keep it in a register.
+ */
+static spirv_id convert_half(translator *t, spirv_id x, bool widens) {
+  spirv_module *m = t->module;
+  spirv_id type = spirv_pointer_type(m, SpvStorageClassFunction, spirv_float_type(m, 16));
+  spirv_id half = spirv_value(m, SpvOpBitcast, type, WORDS(t->half_bits)), zero = spirv_int(m, 64, 0);
+  if (widens) {
+    spirv_emit(m, SECTION_CODE, SpvOpStore, WORDS(t->half_bits, x));
+    return spirv_value(m, SpvOpExtInst, spirv_float_type(m, 32),
+                       WORDS(m->opencl_instructions, OpenCLstd_Vload_half, zero, half));
+  }
+  spirv_value(m, SpvOpExtInst, spirv_type(m, SpvOpTypeVoid, NULL, 0),
+              WORDS(m->opencl_instructions, OpenCLstd_Vstore_half_r, x, zero, half, SpvFPRoundingModeRTE));
+  return spirv_value(m, SpvOpLoad, spirv_int_type(m, 16), WORDS(t->half_bits));
+}
+
 static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *operands) {
   ir_element from = ir_operand(op, 0)->type->element, to = op->results[0]->type->element;
+  if (converts_half(op)) return convert_half(t, operands[0], op->opcode == OP_EXTF);
   switch (op->opcode) {
   case OP_NEGF: return flip_sign(t, operands[0], to);
   case OP_CMPF:
@@ -216,10 +214,8 @@ static spirv_id extracted_lane(translator *t, const ir_op *op) {
 }
 
 static spirv_id shuffled_lane(translator *t, const ir_op *op, int lane) {
-  int64_t source = ir_get_attr(op, "mask")->items[lane]->integer,
-          first_count = ir_operand(op, 0)->type->lanes;
-  if (source >= first_count) return operand_lanes(t, op, 1)[source - first_count];
-  return operand_lanes(t, op, 0)[source < 0 ? 0 : source];
+  const ir_value *source = shuffle_source(op, lane, &lane);
+  return lanes_of(t, source)[lane];
 }
 
 static spirv_id moved_lane(translator *t, const ir_op *op, int lane) {
@@ -236,4 +232,15 @@ static spirv_id moved_lane(translator *t, const ir_op *op, int lane) {
 void translate_lane_op(translator *t, const ir_op *op) {
   spirv_id *lanes = define_lanes(t, op->results[0]);
   for (int lane = 0; lane < op->results[0]->type->lanes; lane++) lanes[lane] = moved_lane(t, op, lane);
+}
+
+/* The standard shuffle takes SPIR-V 1.3, which few OpenCL drivers accept. Those without Intel's extension get
+ * this kernel as source. */
+void translate_shuffle(translator *t, const ir_op *op) {
+  spirv_module *m = t->module;
+  spirv_require_extension(m, SpvCapabilitySubgroupShuffleINTEL, "SPV_INTEL_subgroups");
+  spirv_id type = register_type(t, op->results[0]->type->element);
+  spirv_id mask = spirv_int(m, 32, ir_get_int(op, "mask", 0));
+  *define_lanes(t, op->results[0]) =
+      spirv_value(m, SpvOpSubgroupShuffleXorINTEL, type, WORDS(*operand_lanes(t, op, 0), mask));
 }

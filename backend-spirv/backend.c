@@ -1,19 +1,23 @@
 #include "backend-spirv/backend.h"
 
+#include "backend-spirv/source_writer.h"
 #include "backend-spirv/translator.h"
 
 #include <string.h>
 
-/* What every OpenCL GPU in use offers. Converting f16 would take a capability that some lack. */
+/* What every OpenCL GPU in use offers. Subgroups are of 8 threads or more wherever they exist. */
 static const target baseline = {.name = "opencl",
                                 .device = "opencl",
                                 .max_threads = 256,
+                                .optional_subgroup_size = 8,
                                 .compute_units = 32,
                                 .vector_bytes = 16,
                                 .vector_registers = 128,
                                 .aligns_vectors = true,
                                 .has_fma = true,
                                 .has_rounding = true,
+                                .has_f16_conversion = true,
+                                .gains_by_f16_storage = true,
                                 .index_bits = 32,
                                 .shared_bytes = 32 * 1024,
                                 .shared_banks = 32};
@@ -26,26 +30,42 @@ static bool resolve(arena *pool, const char *name, target_list *out_targets) {
 
 static unsigned needs_of(const ir_op *kernel) {
   const ir_block *body = kernel->regions[0];
+  unsigned needs = 0;
   for (int i = 0; i < body->argument_count; i++)
-    if (body->arguments[i]->type->element == ELEMENT_F64) return NEEDS_F64;
-  IR_WALK (op, kernel)
+    if (body->arguments[i]->type->element == ELEMENT_F64) needs |= NEEDS_F64;
+  IR_WALK (op, kernel) {
+    if (op->opcode == OP_SHUFFLE_XOR) needs |= NEEDS_SUBGROUPS;
     for (int i = 0; i < op->result_count; i++)
-      if (op->results[i]->type->element == ELEMENT_F64) return NEEDS_F64;
-  return 0;
+      if (op->results[i]->type->element == ELEMENT_F64) needs |= NEEDS_F64;
+  }
+  return needs;
 }
 
-/* Each kernel is a unit of its own. A capability holds for a whole SPIR-V module, and so does the driver's
- * slow compilation, which the runtime can then spare the variants that it never launches. */
+/* Generated names are like map_0_rows. One from edited IR could be a word of OpenCL C, or no name at all. */
+static const char *entry_name(const ir_op *kernel) {
+  static const char letters[] = "abcdefghijklmnopqrstuvwxyz", digits[] = "0123456789";
+  const char *name = ir_get_string(kernel, "sym_name"), *rest = name + strspn(name, letters);
+  bool is_plain = rest > name && *rest == '_' && strspn(rest + 1, digits);
+  for (; is_plain && *rest; rest++)
+    is_plain = *rest == '_' || strchr(letters, *rest) || strchr(digits, *rest);
+  return is_plain ? name : "kernel_0";
+}
+
+/* Each kernel is a unit of its own, followed by its source. A capability holds for a whole SPIR-V module, and
+ * so does the driver's slow compilation, which the runtime can then spare the variants that it never
+ * launches. */
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {
   (void)machine;
   arena *pool = module->context->arena;
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
     if (kernel->opcode != OP_KERNEL) continue;
     spirv_module *code = spirv_create(pool);
-    kernel_entry entry = {.name = ir_get_string(kernel, "sym_name"), .unit = out_code->units.count};
-    entry.shared_bytes = translate_kernel(code, kernel);
+    kernel_entry entry = {
+        .name = entry_name(kernel), .unit = out_code->units.count, .shared_bytes = shared_bytes_of(kernel)};
+    unsigned needs = needs_of(kernel);
+    translate_kernel(code, kernel, entry.name);
     VEC_PUSH(pool, &out_code->kernels, entry);
-    VEC_PUSH(pool, &out_code->units, (code_unit){CODE_SPIRV, needs_of(kernel), spirv_finish(code)});
+    VEC_PUSH(pool, &out_code->units, (code_unit){CODE_SPIRV, needs, spirv_finish(code)});
   }
 }
 

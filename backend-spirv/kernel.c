@@ -115,6 +115,7 @@ static void translate_op(translator *t, const ir_op *op) {
   case OP_BLOCK_ID: translate_id(t, op, t->module->workgroup_id); break;
   case OP_THREAD_ID: translate_id(t, op, t->module->local_id); break;
   case OP_BARRIER: translate_barrier(t->module); break;
+  case OP_SHUFFLE_XOR: translate_shuffle(t, op); break;
   case OP_LOAD:
   case OP_VECTOR_LOAD: translate_load(t, op); break;
   case OP_STORE:
@@ -139,10 +140,8 @@ static void translate_block(translator *t, const ir_block *block) {
   IR_FOR_EACH_OP (op, block) translate_op(t, op);
 }
 
-static bool is_buffer(const ir_value *argument) { return argument->type->kind == TYPE_MEMREF; }
-
 /* Returns the parameters' ids: a pointer and an offset for each buffer, and an i64 for each scalar. */
-static const spirv_id *begin_entry_point(spirv_module *m, const ir_op *kernel) {
+static const spirv_id *begin_entry_point(spirv_module *m, const ir_op *kernel, const char *name) {
   const ir_block *body = kernel->regions[0];
   spirv_id size_type = spirv_int_type(m, 64), nothing = spirv_type(m, SpvOpTypeVoid, NULL, 0);
   spirv_id bytes = spirv_pointer_type(m, SpvStorageClassCrossWorkgroup, spirv_int_type(m, 8));
@@ -159,7 +158,7 @@ static const spirv_id *begin_entry_point(spirv_module *m, const ir_op *kernel) {
     parameters[i - 1] = spirv_value(m, SpvOpFunctionParameter, signature.items[i], NULL, 0);
 
   spirv_emit(m, SECTION_ENTRY_POINTS, SpvOpEntryPoint, WORDS(SpvExecutionModelKernel, function));
-  spirv_append_string(m, ir_get_string(kernel, "sym_name"));
+  spirv_append_string(m, name);
   spirv_append(m, WORDS(m->workgroup_id, m->local_id));
   uint32_t threads = (uint32_t)ir_get_int(kernel, "threads", 1);
   spirv_emit(m, SECTION_EXECUTION_MODES, SpvOpExecutionMode,
@@ -168,34 +167,49 @@ static const spirv_id *begin_entry_point(spirv_module *m, const ir_op *kernel) {
   return parameters;
 }
 
+/* What a kernel writes overlaps no other argument. */
+static void describe_pointer(spirv_module *m, const ir_value *buffer, spirv_id pointer) {
+  spirv_emit(m, SECTION_DECORATIONS, SpvOpDecorate,
+             WORDS(pointer, SpvDecorationFuncParamAttr, SpvFunctionParameterAttributeNoAlias));
+  if (is_read_only(buffer))
+    spirv_emit(m, SECTION_DECORATIONS, SpvOpDecorate,
+               WORDS(pointer, SpvDecorationFuncParamAttr, SpvFunctionParameterAttributeNoWrite));
+}
+
 static void define_arguments(translator *t, const ir_block *body, const spirv_id *parameters) {
   for (int i = 0; i < body->argument_count; i++) {
     const ir_value *argument = body->arguments[i];
-    if (is_buffer(argument))
+    if (is_buffer(argument)) {
+      describe_pointer(t->module, argument, parameters[0]);
       define_buffer(t, argument, parameters[0], parameters[1]);
-    else
+    } else {
       *define_lanes(t, argument) = resize_integer(t, parameters[0], 64, t->index_bits, true);
+    }
     parameters += 1 + is_buffer(argument);
   }
 }
 
 static void define_allocations(translator *t, const ir_op *kernel) {
-  IR_WALK (op, kernel)
+  spirv_module *m = t->module;
+  IR_WALK (op, kernel) {
     if (op->opcode == OP_ALLOC) *define_lanes(t, op->results[0]) = declare_allocation(t, op->results[0]);
+    if (t->half_bits || !converts_half(op)) continue;
+    spirv_id type = spirv_pointer_type(m, SpvStorageClassFunction, spirv_int_type(m, 16));
+    t->half_bits = spirv_value(m, SpvOpVariable, type, WORDS(SpvStorageClassFunction));
+  }
   IR_WALK (op, kernel)
     if (op->opcode == OP_ALLOC) define_allocation(t, op->results[0], *lanes_of(t, op->results[0]));
 }
 
-uint64_t translate_kernel(spirv_module *module, const ir_op *kernel) {
+void translate_kernel(spirv_module *module, const ir_op *kernel, const char *name) {
   translator t = {.module = module,
                   .lanes = {.pool = module->pool},
                   .index_bits = (int)ir_get_int(kernel, "index_bits", 64)};
-  const spirv_id *parameters = begin_entry_point(module, kernel);
+  const spirv_id *parameters = begin_entry_point(module, kernel, name);
   begin_block(&t, spirv_new_id(module));
   define_allocations(&t, kernel);
   define_arguments(&t, kernel->regions[0], parameters);
   translate_block(&t, kernel->regions[0]);
   spirv_emit(module, SECTION_CODE, SpvOpReturn, NULL, 0);
   spirv_emit(module, SECTION_CODE, SpvOpFunctionEnd, NULL, 0);
-  return t.shared_bytes;
 }

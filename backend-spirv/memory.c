@@ -1,16 +1,9 @@
 /* Buffers, and accesses to them. Every pointer names its storage class: some drivers have no generic one. */
 #include "backend-spirv/translator.h"
 
-enum { MAX_ACCESS_BYTES = 16 };
-
 static SpvStorageClass storage_of(const ir_value *buffer) {
   if (!buffer->op) return SpvStorageClassCrossWorkgroup;
   return buffer->type->space == SPACE_PRIVATE ? SpvStorageClassFunction : SpvStorageClassWorkgroup;
-}
-
-/* An i1 is a byte in memory, and an index has 64 bits there whatever it has in a register. */
-static ir_element stored_element(ir_element element) {
-  return element == ELEMENT_I1 ? ELEMENT_I8 : element == ELEMENT_INDEX ? ELEMENT_I64 : element;
 }
 
 static spirv_id stored_type(translator *t, const ir_value *buffer, int lanes) {
@@ -31,11 +24,7 @@ void define_buffer(translator *t, const ir_value *buffer, spirv_id base, spirv_i
 
 spirv_id declare_allocation(translator *t, const ir_value *buffer) {
   spirv_module *m = t->module;
-  const expr *span = ir_type_span(buffer->type);
-  if (!expr_is_constant(span))
-    ir_fail(buffer->op, TW_UNSUPPORTED, "a kernel's own buffer needs a constant size");
-  int64_t count = span->constant > 0 ? span->constant : 1;
-  spirv_id element = stored_type(t, buffer, 1), length = spirv_int(m, 64, count);
+  spirv_id element = stored_type(t, buffer, 1), length = spirv_int(m, 64, allocation_length(buffer));
   SpvStorageClass storage = storage_of(buffer);
   spirv_id type = spirv_pointer_type(m, storage, spirv_type(m, SpvOpTypeArray, WORDS(element, length)));
   spirv_id variable = spirv_new_id(m);
@@ -43,8 +32,6 @@ spirv_id declare_allocation(translator *t, const ir_value *buffer) {
   spirv_emit(m, is_shared ? SECTION_GLOBALS : SECTION_CODE, SpvOpVariable, WORDS(type, variable, storage));
   spirv_emit(m, SECTION_DECORATIONS, SpvOpDecorate,
              WORDS(variable, SpvDecorationAlignment, MAX_ACCESS_BYTES));
-  uint64_t bytes = (uint64_t)count * (uint64_t)element_bytes(buffer->type->element);
-  if (is_shared) t->shared_bytes += (bytes + MAX_ACCESS_BYTES - 1) / MAX_ACCESS_BYTES * MAX_ACCESS_BYTES;
   return variable;
 }
 
@@ -64,13 +51,8 @@ typedef struct piece {
 static piece piece_at(translator *t, const ir_op *op, int first_lane, int total_lanes) {
   spirv_module *m = t->module;
   int position = ir_op_table[op->opcode].target;
-  const ir_value *buffer = ir_operand(op, position);
-  if (buffer->type->rank != 1) ir_fail(op, TW_UNSUPPORTED, "a buffer in a kernel must have rank 1");
-  int size = element_bytes(buffer->type->element), lanes = 1;
-  int64_t alignment = ir_get_int(op, "alignment", size);
-  while (first_lane + 2 * lanes <= total_lanes && 2 * lanes * size <= MAX_ACCESS_BYTES &&
-         alignment % (2 * lanes * size) == 0)
-    lanes *= 2;
+  const ir_value *buffer = accessed_buffer(op);
+  int size = element_bytes(buffer->type->element), lanes = aligned_lanes(op, first_lane, total_lanes);
 
   spirv_id to_element = pointer_type(t, buffer, 1);
   spirv_id index = resize_integer(t, *operand_lanes(t, op, position + 1), t->index_bits, 64, true);

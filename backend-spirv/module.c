@@ -35,10 +35,18 @@ spirv_id spirv_value(spirv_module *module, SpvOp opcode, spirv_id type, const ui
   return result;
 }
 
-static void require(spirv_module *module, SpvCapability capability) {
+/* False if it was declared already. */
+static bool require(spirv_module *module, SpvCapability capability) {
   for (size_t i = 1; i < module->sections[SECTION_CAPABILITIES].count; i += 2)
-    if (module->sections[SECTION_CAPABILITIES].items[i] == (uint32_t)capability) return;
+    if (module->sections[SECTION_CAPABILITIES].items[i] == (uint32_t)capability) return false;
   spirv_emit(module, SECTION_CAPABILITIES, SpvOpCapability, WORDS(capability));
+  return true;
+}
+
+void spirv_require_extension(spirv_module *module, SpvCapability capability, const char *extension) {
+  if (!require(module, capability)) return;
+  spirv_emit(module, SECTION_EXTENSIONS, SpvOpExtension, NULL, 0);
+  spirv_append_string(module, extension);
 }
 
 /* A constant, or where `type` is 0 a type. */
@@ -74,6 +82,7 @@ spirv_id spirv_int_type(spirv_module *module, int bits) {
 }
 
 spirv_id spirv_float_type(spirv_module *module, int bits) {
+  if (bits == 16) require(module, SpvCapabilityFloat16Buffer);
   if (bits == 64) require(module, SpvCapabilityFloat64);
   return spirv_type(module, SpvOpTypeFloat, WORDS(bits));
 }

@@ -15,6 +15,7 @@ typedef uint32_t spirv_id;
 /* In the order of the file. */
 typedef enum {
   SECTION_CAPABILITIES,
+  SECTION_EXTENSIONS,
   SECTION_IMPORTS,
   SECTION_MEMORY_MODEL,
   SECTION_ENTRY_POINTS,
@@ -50,6 +51,8 @@ void spirv_append(spirv_module *module, const uint32_t *words, size_t count);
 void spirv_append_string(spirv_module *module, const char *string);
 /* An instruction of the current function that has a result. */
 spirv_id spirv_value(spirv_module *module, SpvOp opcode, spirv_id type, const uint32_t *words, size_t count);
+
+void spirv_require_extension(spirv_module *module, SpvCapability capability, const char *extension);
 
 spirv_id spirv_type(spirv_module *module, SpvOp opcode, const uint32_t *words, size_t count);
 /* One bit gives the Boolean type, and one lane the element. */

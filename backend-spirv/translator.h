@@ -6,18 +6,17 @@
 #ifndef BACKEND_SPIRV_TRANSLATOR_H
 #define BACKEND_SPIRV_TRANSLATOR_H
 
+#include "backend-spirv/kernel_facts.h"
 #include "backend-spirv/module.h"
-#include "midend/ir/builder.h"
 
-/* Returns the bytes of shared memory that the kernel uses. */
-uint64_t translate_kernel(spirv_module *module, const ir_op *kernel);
+void translate_kernel(spirv_module *module, const ir_op *kernel, const char *name);
 
 typedef struct translator {
   spirv_module *module;
   hash_map lanes; /* from an ir_value to its ids. A memref has one: a pointer to its first element */
   int index_bits;
-  spirv_id block; /* the label of the one being written */
-  uint64_t shared_bytes;
+  spirv_id block;     /* the label of the one being written */
+  spirv_id half_bits; /* a private i16, where the kernel converts f16 */
 } translator;
 
 static inline const spirv_id *lanes_of(const translator *t, const ir_value *value) {
@@ -37,6 +36,7 @@ spirv_id resize_integer(translator *t, spirv_id x, int from_bits, int to_bits, b
 void translate_constant(translator *t, const ir_op *op);
 void translate_elementwise(translator *t, const ir_op *op);
 void translate_lane_op(translator *t, const ir_op *op);
+void translate_shuffle(translator *t, const ir_op *op);
 
 /* memory.c */
 /* Makes `buffer` the memory that starts `offset` bytes after the pointer to bytes `base`. */

@@ -18,13 +18,6 @@ typedef struct compile_job {
   size_t size;
 } compile_job;
 
-/* A precision is a permission, which a target takes up only where its matrix instructions gain by it. */
-static precision precision_used(const target *machine, precision allowed) {
-  for (int i = 0; i < machine->matrix_shape_count; i++)
-    if (machine->matrix_shapes[i].inputs == allowed) return allowed;
-  return PRECISION_F32;
-}
-
 typedef struct progress_meter {
   arena *pool;
   const tw_compile_options *options;
@@ -77,7 +70,8 @@ module_writer *compile_model(arena *pool, const char *model_path, const tw_compi
     target_code code = {0};
     targets.items[i].emitter->emit(lowered, machine, &code);
     summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
-    summaries[i].precision = precision_name(precision_used(machine, manager.options.precision));
+    summaries[i].precision = precision_name(
+        takes_precision(machine, manager.options.precision) ? manager.options.precision : PRECISION_F32);
     add_section(writer, SECTION_NOTES, write_notes(lowered));
   }
   add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets.count));

@@ -9,7 +9,8 @@ typedef enum {
   CODE_IMAGE,  /* position-independent machine code with its constants, ready to be mapped */
   CODE_OBJECT, /* an ELF object that went into an image, kept for people to read */
   CODE_PTX,
-  CODE_SPIRV
+  CODE_SPIRV,
+  CODE_OPENCL_C /* the source of the SPIR-V unit before it */
 } code_format;
 
 /* Optional abilities of a device. A variant whose unit needs one that is missing is passed over. */

@@ -28,7 +28,8 @@ typedef struct target {
 
   int max_threads;   /* in a workgroup. 1 selects the cache-blocked generators, more the cooperative ones */
   int subgroup_size; /* threads that can shuffle; 0 for none */
-  int compute_units; /* workgroups needed to fill a typical device */
+  int optional_subgroup_size; /* the same on some devices only, which get variants of their own */
+  int compute_units;          /* workgroups needed to fill a typical device */
 
   int vector_bytes;     /* the widest vector worth using */
   int vector_registers; /* per thread */
@@ -37,11 +38,12 @@ typedef struct target {
   bool has_prefetch;
 
   bool has_fma;
-  bool has_rounding;       /* floor, ceil and roundeven */
-  bool has_f16_conversion; /* between f16 and f32 */
-  bool has_nan_min_max;    /* NaN-propagating minimum and maximum at full speed */
-  bool has_exp2;           /* on f32, within 2 ulp */
-  int index_bits;          /* the fast width of an index: 32 adds variants for small tensors */
+  bool has_rounding;         /* floor, ceil and roundeven */
+  bool has_f16_conversion;   /* between f16 and f32 */
+  bool gains_by_f16_storage; /* even where no matrix instruction multiplies f16 */
+  bool has_nan_min_max;      /* NaN-propagating minimum and maximum at full speed */
+  bool has_exp2;             /* on f32, within 2 ulp */
+  int index_bits;            /* the fast width of an index: 32 adds variants for small tensors */
 
   int panel_width; /* columns in a panel of packed weights, shared by a family; 0 packs whole rows */
   int l1_bytes, l2_bytes;
@@ -52,5 +54,12 @@ typedef struct target {
   const matrix_shape *matrix_shapes;
   int matrix_shape_count;
 } target;
+
+/* A precision is a permission, which a target takes up only where it gains by it. */
+static inline bool takes_precision(const target *machine, precision allowed) {
+  for (int i = 0; i < machine->matrix_shape_count; i++)
+    if (machine->matrix_shapes[i].inputs == allowed) return true;
+  return allowed == PRECISION_F16 && machine->gains_by_f16_storage;
+}
 
 #endif

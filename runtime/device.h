@@ -18,7 +18,13 @@
 #include <tilewright/runtime.h>
 
 /* These numbers are stored in modules. */
-typedef enum { UNIT_IMAGE = 0, UNIT_OBJECT = 1, UNIT_PTX = 2, UNIT_SPIRV = 3 } unit_format;
+typedef enum {
+  UNIT_IMAGE = 0,
+  UNIT_OBJECT = 1,
+  UNIT_PTX = 2,
+  UNIT_SPIRV = 3,
+  UNIT_OPENCL_C = 4 /* the source of the SPIR-V unit before it */
+} unit_format;
 typedef enum { FEATURE_F16 = 1 << 0, FEATURE_F64 = 1 << 1, FEATURE_SUBGROUPS = 1 << 2 } device_feature;
 
 typedef struct module_unit {
@@ -46,10 +52,11 @@ typedef struct module_code {
 } module_code;
 
 typedef struct device_info {
-  char id[24];       /* what selects it: "cpu", "cuda:0". The session fills this in. */
-  char name[160];    /* for people */
-  char target[24];   /* the --target that suits it best */
-  char problem[320]; /* why it cannot be used, or empty */
+  char id[24];           /* what selects it: "cpu", "cuda:0". The session fills this in. */
+  char name[160];        /* for people */
+  char target[24];       /* the --target that suits it best */
+  char problem[320];     /* why it cannot be used, or empty */
+  char kernel_form[224]; /* where there are several: the forms used so far, or else those to be tried */
   bool is_gpu;
   uint32_t features;       /* device_feature bits */
   uint32_t level;          /* the driver's own: instruction sets, or a compute capability */
@@ -110,6 +117,8 @@ typedef struct device_driver {
   tw_status (*load_program)(device_queue *queue, const module_code *code, device_program **out_program,
                             tw_error *out_error);
   void (*unload_program)(device_program *program);
+  /* May be NULL. Asked before a variant is chosen over a later one, in case only building it can tell. */
+  bool (*accepts_kernel)(device_program *program, uint32_t kernel);
 
   /* Memory in the program's context. `size` is neither 0 nor over max_allocation. */
   tw_status (*allocate)(device_program *program, uint64_t size, void **out_handle, tw_error *out_error);

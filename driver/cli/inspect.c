@@ -4,17 +4,19 @@
 #include <ctype.h>
 
 /* An image is left out: its objects hold the same code in a form that tools can read. */
-static const char *const extensions[] = {[UNIT_OBJECT] = "o", [UNIT_PTX] = "ptx", [UNIT_SPIRV] = "spv"};
+static const char *const extensions[] = {
+    [UNIT_OBJECT] = "o", [UNIT_PTX] = "ptx", [UNIT_SPIRV] = "spv", [UNIT_OPENCL_C] = "cl"};
 
 static void extract_target(arena *pool, const module_code *code, const char *folder, FILE *listing) {
   char *stem = arena_format(pool, "%s", code->target);
   for (char *c = stem; *c; c++)
     if (!isalnum((unsigned char)*c) && *c != '_') *c = '-';
-  uint32_t written = 0;
+  uint32_t written[COUNT_OF(extensions)] = {0};
   for (uint32_t i = 0; i < code->unit_count; i++) {
     const module_unit *unit = &code->units[i];
     if (unit->format >= COUNT_OF(extensions) || !extensions[unit->format]) continue;
-    const char *path = arena_format(pool, "%s/%s-%u.%s", folder, stem, written++, extensions[unit->format]);
+    const char *path =
+        arena_format(pool, "%s/%s-%u.%s", folder, stem, written[unit->format]++, extensions[unit->format]);
     file_write(pool, path, unit->data, unit->size);
     fprintf(listing, "  wrote  %s\n", path);
   }
@@ -42,7 +44,7 @@ static void run_inspect(arguments *given) {
 
 static const flag flags[] = {
     {"--json", NULL, "Print the descriptor", false},
-    {"--extract", "DIR", "Write each target's code as .o, .ptx or .spv files", false},
+    {"--extract", "DIR", "Write each target's code as .o, .ptx, .spv or .cl files", false},
     {0}};
 
 const command inspect_command = {.name = "inspect",

@@ -1,4 +1,5 @@
 #include "driver/cli/inputs.h"
+#include "runtime/introspect.h"
 #include "support/half.h"
 
 #include <inttypes.h>
@@ -66,6 +67,13 @@ static void print_summary(arena *pool, const named_tensor *output) {
   if (count > SHOWN_ELEMENTS) print_statistics(tensor, data, count);
 }
 
+/* Which form a driver really takes shows only once it has built the kernels. */
+static void report_kernel_form(const tw_session *session) {
+  device_info device;
+  if (find_device(tw_session_device(session), &device, NULL, NULL) == TW_OK && *device.kernel_form)
+    fprintf(stderr, "kernels: %s\n", device.kernel_form);
+}
+
 static void run_model(arguments *given) {
   const char *path = argument_value(given, "--output");
   if (path && is_same_file(path, argument_file(given)))
@@ -78,6 +86,7 @@ static void run_model(arguments *given) {
   tensor_list inputs = read_inputs(given, &started), outputs = {0};
   require_inputs(&started, &inputs);
   model_run(&started, &inputs);
+  report_kernel_form(started.session);
 
   const cJSON *output = NULL;
   cJSON_ArrayForEach (output, started.outputs)

@@ -59,7 +59,7 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_KERNEL] = RULES(ONE("sym_name", REQUIRED, ATTR_STRING), ONE("grid", OPTIONAL, ATTR_EXPR),
                         INT("threads", OPTIONAL, 1, 1 << 16), ONE("guard", OPTIONAL, ATTR_EXPR),
                         INT("index_bits", OPTIONAL, 32, 64), LIST("scalars", OPTIONAL, ATTR_EXPR),
-                        INTS("read_only", OPTIONAL, 0, 1)),
+                        INTS("read_only", OPTIONAL, 0, 1), INT("optional", OPTIONAL, 0, 1)),
     [OP_LANES] = RULES(INT("width", REQUIRED, 1, IR_MAX_LANES)),
     [OP_SHUFFLE_LANES] = RULES(INTS("mask", REQUIRED, 0, 2 * IR_MAX_LANES)),
     [OP_VECTOR_LOAD] = RULES(INT("alignment", OPTIONAL, 1, 1 << 16)),

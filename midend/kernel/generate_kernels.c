@@ -49,7 +49,7 @@ ir_value *variant_buffer(variant *v, ir_element element, const int64_t *dims, in
   return buffer;
 }
 
-static void generate(generator *g) {
+static void run_generator(generator *g) {
   bool is_cooperative = g->target->max_threads > 1;
   if (g->op->opcode == OP_CONTRACT)
     (is_cooperative ? generate_cooperative_contract : generate_blocked_contract)(g);
@@ -57,6 +57,44 @@ static void generate(generator *g) {
     (is_cooperative ? generate_cooperative_attention : generate_blocked_attention)(g);
   else
     (is_cooperative ? generate_cooperative_map : generate_blocked_map)(g);
+}
+
+static bool has_shuffles(const ir_op *kernel) {
+  IR_WALK (op, kernel)
+    if (op->opcode == OP_SHUFFLE_XOR) return true;
+  return false;
+}
+
+/* Keeps the variants that shuffle, marked as ones to do without. Leaves all alone if none does. */
+static bool keep_subgroup_variants(generator *g) {
+  ir_op_list kept = {0}, others = {0};
+  VEC_FOR_EACH (kernel, &g->variants) {
+    ir_op_list *list = has_shuffles(*kernel) ? &kept : &others;
+    VEC_PUSH(g->context->arena, list, *kernel);
+  }
+  if (!kept.count) return false;
+  VEC_FOR_EACH (kernel, &others) ir_erase(*kernel);
+  VEC_FOR_EACH (kernel, &kept) {
+    const char *name = ir_get_string(*kernel, "sym_name");
+    ir_set_string(*kernel, "sym_name", arena_format(g->context->arena, "%s_subgroups", name));
+    ir_set_int(*kernel, "optional", 1);
+  }
+  g->variants = kept;
+  return true;
+}
+
+/* Where only some devices have subgroups, the variants that use them go before a full set that does not. */
+static void generate(generator *g) {
+  const target *baseline = g->target;
+  if (baseline->optional_subgroup_size) {
+    target capable = *baseline;
+    capable.subgroup_size = baseline->optional_subgroup_size;
+    g->target = &capable;
+    run_generator(g);
+    g->target = baseline;
+    if (!keep_subgroup_variants(g)) return;
+  }
+  run_generator(g);
 }
 
 /* Returns the variants' names. */

@@ -125,11 +125,17 @@ static const expr *narrow_guard(const ir_op *kernel) {
   return s.needed->min > narrow_limit ? NULL : expr_sub(ir_int(s.context, narrow_limit), s.needed);
 }
 
-/* Returns the name of the guarded copy, where one is needed. */
+static void add_guard(ir_op *kernel, const expr *guard) {
+  const expr *own_guard = ir_get_expr(kernel, "guard");
+  ir_set_expr(kernel, "guard", own_guard ? expr_min(own_guard, guard) : guard);
+}
+
+/* Returns the name of the guarded copy, where one is needed. An optional variant needs no 64-bit form. */
 static const ir_attr *narrow_kernel(ir_op *kernel) {
   const expr *guard = ir_get_attr(kernel, "index_bits") ? NULL : narrow_guard(kernel);
   if (!guard) return NULL;
-  if (expr_is_nonnegative(guard)) {
+  if (expr_is_nonnegative(guard) || ir_get_int(kernel, "optional", 0)) {
+    if (!expr_is_nonnegative(guard)) add_guard(kernel, guard);
     ir_set_int(kernel, "index_bits", 32);
     return NULL;
   }
@@ -137,9 +143,8 @@ static const ir_attr *narrow_kernel(ir_op *kernel) {
   ir_mapping mapping = {.pool = b.context->arena};
   ir_op *copy = ir_clone(&b, kernel, &mapping);
   const char *name = arena_format(b.context->arena, "%s_i32", ir_get_string(kernel, "sym_name"));
-  const expr *own_guard = ir_get_expr(kernel, "guard");
   ir_set_string(copy, "sym_name", name);
-  ir_set_expr(copy, "guard", own_guard ? expr_min(own_guard, guard) : guard);
+  add_guard(copy, guard);
   ir_set_int(copy, "index_bits", 32);
   ir_set_int(kernel, "index_bits", 64);
   return attr_name(b.context, name);

@@ -1,4 +1,4 @@
-/* Narrows what matrix instructions multiply, where --precision allows it and the target has them.
+/* Narrows the operands of products, where --precision allows it and the target gains by it.
  *
  *   %h : tensor<f32> = tw.map { tw.write %v }          %h : tensor<f16> = tw.map { tw.write truncf(%v) }
  *   tw.contract lhs { %h[%m, %k] }               =>    tw.contract lhs { %h[%m, %k] }
@@ -25,12 +25,6 @@ typedef struct narrowing {
   hash_map narrow;    /* from a tensor to its narrow twin */
   ir_value_list worklist;
 } narrowing;
-
-static bool has_shape(const target *machine, precision inputs) {
-  for (int i = 0; i < machine->matrix_shape_count; i++)
-    if (machine->matrix_shapes[i].inputs == inputs) return true;
-  return false;
-}
 
 static ir_value *yielded(const ir_block *block) { return ir_operand(block->last, 0); }
 static ir_value *sum_of(const ir_block *region) { return region->arguments[region->argument_count - 1]; }
@@ -251,11 +245,12 @@ static void multiply_by_reciprocals(const ir_block *region) {
 
 static void lower_product(narrowing *n, ir_op *op) {
   const target *machine = n->options->target;
-  if (has_shape(machine, PRECISION_F16) && are_operands_exactly(op, ELEMENT_F16)) {
+  if (takes_precision(machine, PRECISION_F16) && are_operands_exactly(op, ELEMENT_F16)) {
     narrow_operands(op, ELEMENT_F16);
-  } else if (has_shape(machine, PRECISION_BF16) && are_operands_exactly(op, ELEMENT_BF16)) {
+  } else if (takes_precision(machine, PRECISION_BF16) && are_operands_exactly(op, ELEMENT_BF16)) {
     narrow_operands(op, ELEMENT_BF16);
-  } else if (!has_shape(machine, n->options->precision) || map_get(&n->kept, op) || has_huge_operand(n, op)) {
+  } else if (!takes_precision(machine, n->options->precision) || map_get(&n->kept, op) ||
+             has_huge_operand(n, op)) {
     return;
   } else if (n->options->precision == PRECISION_TF32) {
     ir_set_string(op, "precision", "tf32");
@@ -269,7 +264,8 @@ static void lower_product(narrowing *n, ir_op *op) {
 }
 
 void lower_precision(ir_op *module, const pass_options *options) {
-  if (!options->target || options->target->matrix_shape_count == 0) return;
+  if (!options->target || !(options->target->matrix_shape_count || options->target->gains_by_f16_storage))
+    return;
   arena *pool = module->context->arena;
   narrowing n = {.pool = pool,
                  .options = options,
@@ -278,7 +274,7 @@ void lower_precision(ir_op *module, const pass_options *options) {
                  .kept.pool = pool,
                  .narrow.pool = pool};
   ir_op_list ops = ir_collect(module);
-  if (has_shape(options->target, options->precision)) {
+  if (takes_precision(options->target, options->precision)) {
     find_huge_values(&n, module);
     find_kept_ops(&n, ops);
   }

@@ -24,6 +24,7 @@ tw_status opencl_load_api(tw_error *out_error) {
     memcpy((char *)&cl + symbols[i].offset, &address, sizeof address);
   }
   cl.CreateProgramWithIL = (cl_program_from_il *)dlsym(loader, "clCreateProgramWithIL");
+  cl.GetKernelSubGroupInfo = (cl_subgroup_query *)dlsym(loader, "clGetKernelSubGroupInfo");
   return TW_OK;
 }
 
@@ -42,6 +43,7 @@ static const char *describe_code(cl_int code) {
                {-34, "CL_INVALID_CONTEXT"},
                {-36, "CL_INVALID_COMMAND_QUEUE"},
                {-38, "CL_INVALID_MEM_OBJECT"},
+               {-42, "CL_INVALID_BINARY"},
                {-45, "CL_INVALID_PROGRAM_EXECUTABLE"},
                {-46, "CL_INVALID_KERNEL_NAME"},
                {-54, "CL_INVALID_WORK_GROUP_SIZE"},

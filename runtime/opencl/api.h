@@ -21,25 +21,34 @@ enum {
   CL_INVALID_MEM_OBJECT = -38,
 
   CL_DEVICE_TYPE = 0x1000,
+  CL_DEVICE_VENDOR_ID = 0x1001,
   CL_DEVICE_MAX_WORK_GROUP_SIZE = 0x1004,
   CL_DEVICE_ADDRESS_BITS = 0x100d,
   CL_DEVICE_MAX_MEM_ALLOC_SIZE = 0x1010,
+  CL_DEVICE_MAX_PARAMETER_SIZE = 0x1017,
   CL_DEVICE_SINGLE_FP_CONFIG = 0x101b,
   CL_DEVICE_LOCAL_MEM_SIZE = 0x1023,
   CL_DEVICE_ENDIAN_LITTLE = 0x1026,
   CL_DEVICE_AVAILABLE = 0x1027,
   CL_DEVICE_COMPILER_AVAILABLE = 0x1028,
   CL_DEVICE_NAME = 0x102b,
+  CL_DRIVER_VERSION = 0x102d,
+  CL_DEVICE_PROFILE = 0x102e,
+  CL_DEVICE_VERSION = 0x102f,
   CL_DEVICE_EXTENSIONS = 0x1030,
   CL_DEVICE_IL_VERSION = 0x105b,
+  CL_PLATFORM_VERSION = 0x0901,
   CL_PLATFORM_NAME = 0x0902,
   CL_CONTEXT_PLATFORM = 0x1084,
   CL_QUEUE_CONTEXT = 0x1090,
   CL_QUEUE_DEVICE = 0x1091,
   CL_QUEUE_PROPERTIES = 0x1093,
+  CL_PROGRAM_BINARY_SIZES = 0x1165,
+  CL_PROGRAM_BINARIES = 0x1166,
   CL_PROGRAM_BUILD_LOG = 0x1183,
   CL_PROFILING_COMMAND_START = 0x1282,
   CL_PROFILING_COMMAND_END = 0x1283,
+  CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE = 0x2033,
 
   CL_DEVICE_TYPE_GPU = 1 << 2,
   CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 7,
@@ -72,6 +81,11 @@ enum {
   F(cl_int, Finish, cl_handle queue)                                                                         \
   F(cl_handle, CreateBuffer, cl_handle context, cl_ulong flags, size_t size, void *host, cl_int *out_code)   \
   F(cl_int, ReleaseMemObject, cl_handle buffer)                                                              \
+  F(cl_handle, CreateProgramWithSource, cl_handle context, cl_uint count, const char **texts,                \
+    const size_t *sizes, cl_int *out_code)                                                                   \
+  F(cl_handle, CreateProgramWithBinary, cl_handle context, cl_uint count, const cl_handle *devices,          \
+    const size_t *sizes, const unsigned char **binaries, cl_int *out_codes, cl_int *out_code)                \
+  F(cl_int, GetProgramInfo, cl_handle program, CL_QUERY)                                                     \
   F(cl_int, BuildProgram, cl_handle program, cl_uint count, const cl_handle *devices, const char *options,   \
     void (*notify)(void), void *state)                                                                       \
   F(cl_int, GetProgramBuildInfo, cl_handle program, cl_handle device, CL_QUERY)                              \
@@ -91,12 +105,16 @@ enum {
   F(cl_int, ReleaseEvent, cl_handle event)
 
 typedef cl_handle cl_program_from_il(cl_handle context, const void *code, size_t size, cl_int *out_code);
+typedef cl_int cl_subgroup_query(cl_handle kernel, cl_handle device, cl_uint name, size_t input_size,
+                                 const void *input, size_t size, void *out_value, size_t *out_size);
 
 typedef struct opencl_api {
 #define DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
   OPENCL_FUNCTIONS(DECLARE)
 #undef DECLARE
-  cl_program_from_il *CreateProgramWithIL; /* NULL in a loader older than OpenCL 2.1 */
+  /* NULL in a loader older than OpenCL 2.1. */
+  cl_program_from_il *CreateProgramWithIL;
+  cl_subgroup_query *GetKernelSubGroupInfo;
 } opencl_api;
 
 /* Filled by opencl_load_api, which the listing of devices calls once. */

@@ -1,19 +1,22 @@
 #include "runtime/opencl/devices.h"
 
+#include "runtime/module/format.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 };
+enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64, AMD_VENDOR_ID = 0x1002 };
 
 static struct {
   pthread_once_t once;
-  pthread_mutex_t context_lock;
+  pthread_mutex_t lock;
   tw_error failure;
+  bool allows_spirv, allows_source;
   int count;
   opencl_device devices[MAX_DEVICES];
-} listing = {.once = PTHREAD_ONCE_INIT, .context_lock = PTHREAD_MUTEX_INITIALIZER};
+} listing = {.once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* 0 where the driver does not answer. Devices that are not little-endian are refused. */
 static uint64_t query_number(cl_handle device, cl_uint name, size_t size) {
@@ -47,13 +50,49 @@ static void name_device(opencl_device *device) {
   free(platform);
 }
 
+static uint64_t identify(const opencl_device *device) {
+  char *texts[] = {query_text(cl.GetDeviceInfo, device->handle, CL_DEVICE_NAME),
+                   query_text(cl.GetDeviceInfo, device->handle, CL_DEVICE_VERSION),
+                   query_text(cl.GetDeviceInfo, device->handle, CL_DRIVER_VERSION),
+                   query_text(cl.GetPlatformInfo, device->platform, CL_PLATFORM_NAME),
+                   query_text(cl.GetPlatformInfo, device->platform, CL_PLATFORM_VERSION)};
+  uint64_t checksums[sizeof texts / sizeof texts[0]];
+  for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++) {
+    checksums[i] = texts[i] ? module_checksum(texts[i], strlen(texts[i])) : 0;
+    free(texts[i]);
+  }
+  return module_checksum(checksums, sizeof checksums);
+}
+
+static bool has_extension(const opencl_device *device, const char *name) {
+  return lists(device->handle, CL_DEVICE_EXTENSIONS, name);
+}
+
 /* Before OpenCL 2.1 a driver has SPIR-V only as an extension, and its slot for the core call is empty. */
 static cl_program_from_il *find_spirv_entry(const opencl_device *device) {
-  if (!lists(device->handle, CL_DEVICE_IL_VERSION, "SPIR-V")) return NULL;
+  if (!listing.allows_spirv || !lists(device->handle, CL_DEVICE_IL_VERSION, "SPIR-V") ||
+      query_number(device->handle, CL_DEVICE_ADDRESS_BITS, sizeof(cl_uint)) != 64)
+    return NULL;
   void *extension = NULL;
-  if (lists(device->handle, CL_DEVICE_EXTENSIONS, "cl_khr_il_program"))
+  if (has_extension(device, "cl_khr_il_program"))
     extension = cl.GetExtensionFunctionAddressForPlatform(device->platform, "clCreateProgramWithILKHR");
   return extension ? (cl_program_from_il *)extension : cl.CreateProgramWithIL;
+}
+
+/* Likewise for the size of subgroups. */
+static cl_subgroup_query *find_subgroup_query(const opencl_device *device) {
+  void *extension = cl.GetExtensionFunctionAddressForPlatform(device->platform, "clGetKernelSubGroupInfoKHR");
+  if (extension) return (cl_subgroup_query *)extension;
+  bool is_old = lists(device->handle, CL_DEVICE_VERSION, "OpenCL 1.") ||
+                lists(device->handle, CL_DEVICE_VERSION, "OpenCL 2.0");
+  return is_old ? NULL : cl.GetKernelSubGroupInfo;
+}
+
+static shuffle_kind find_shuffles(const opencl_device *device) {
+  if (has_extension(device, "cl_intel_subgroups")) return SHUFFLES_INTEL;
+  if (has_extension(device, "cl_khr_subgroup_shuffle")) return SHUFFLES_KHRONOS;
+  bool is_amd = query_number(device->handle, CL_DEVICE_VENDOR_ID, sizeof(cl_uint)) == AMD_VENDOR_ID;
+  return is_amd && has_extension(device, "cl_khr_subgroups") ? SHUFFLES_AMD : SHUFFLES_NONE;
 }
 
 static const char *problem_of(const opencl_device *device) {
@@ -61,9 +100,10 @@ static const char *problem_of(const opencl_device *device) {
     return "the device is not available";
   if (!query_number(device->handle, CL_DEVICE_COMPILER_AVAILABLE, sizeof(cl_uint)))
     return "its driver has no compiler";
-  if (!device->create_program) return "its driver does not take SPIR-V";
-  if (query_number(device->handle, CL_DEVICE_ADDRESS_BITS, sizeof(cl_uint)) != 64)
-    return "its addresses are not 64 bits wide";
+  if (!device->create_from_spirv && !device->takes_source)
+    return "its driver does not take SPIR-V, and TILEWRIGHT_OPENCL_FORM allows nothing else";
+  if (lists(device->handle, CL_DEVICE_PROFILE, "EMBEDDED") && !has_extension(device, "cles_khr_int64"))
+    return "it lacks 64-bit integers (cles_khr_int64)";
   if (!query_number(device->handle, CL_DEVICE_ENDIAN_LITTLE, sizeof(cl_uint))) return "it is big-endian";
   return "";
 }
@@ -72,18 +112,23 @@ static void examine(opencl_device *device) {
   cl_handle handle = device->handle;
   device_info *info = &device->info;
   name_device(device);
-  device->create_program = find_spirv_entry(device);
+  device->identity = identify(device);
+  device->create_from_spirv = find_spirv_entry(device);
+  device->takes_source = listing.allows_source;
+  device->shuffles = find_shuffles(device);
+  device->query_subgroups = device->shuffles ? find_subgroup_query(device) : NULL;
+  device->rounds_correctly = query_number(handle, CL_DEVICE_SINGLE_FP_CONFIG, sizeof(cl_ulong)) &
+                             CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
   snprintf(info->target, sizeof info->target, "opencl");
   snprintf(info->problem, sizeof info->problem, "%s", problem_of(device));
   info->is_gpu = query_number(handle, CL_DEVICE_TYPE, sizeof(cl_ulong)) & CL_DEVICE_TYPE_GPU;
-  if (lists(handle, CL_DEVICE_EXTENSIONS, "cl_khr_fp16")) info->features |= FEATURE_F16;
-  if (lists(handle, CL_DEVICE_EXTENSIONS, "cl_khr_fp64")) info->features |= FEATURE_F64;
+  if (has_extension(device, "cl_khr_fp16")) info->features |= FEATURE_F16;
+  if (has_extension(device, "cl_khr_fp64")) info->features |= FEATURE_F64;
+  if (device->query_subgroups) info->features |= FEATURE_SUBGROUPS;
   info->max_threads = (uint32_t)query_number(handle, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof(size_t));
   info->shared_bytes = query_number(handle, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong));
   info->max_allocation = query_number(handle, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong));
-  bool rounds_correctly = query_number(handle, CL_DEVICE_SINGLE_FP_CONFIG, sizeof(cl_ulong)) &
-                          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-  device->build_options = rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "";
+  device->max_argument_bytes = query_number(handle, CL_DEVICE_MAX_PARAMETER_SIZE, sizeof(size_t));
 }
 
 /* A platform that fails is passed over, so that one broken driver does not hide the others. */
@@ -98,8 +143,18 @@ static void list_platform(cl_handle platform) {
   }
 }
 
+static tw_status read_form_setting(tw_error *out_error) {
+  const char *form = getenv("TILEWRIGHT_OPENCL_FORM");
+  bool is_auto = !form || !*form || strcmp(form, "auto") == 0;
+  listing.allows_spirv = is_auto || strcmp(form, "spirv") == 0;
+  listing.allows_source = is_auto || strcmp(form, "source") == 0;
+  if (listing.allows_spirv || listing.allows_source) return TW_OK;
+  return error_set(out_error, TW_NO_DEVICE, "TILEWRIGHT_OPENCL_FORM is '%s'; use auto, spirv or source",
+                   form);
+}
+
 static void list_devices(void) {
-  if (opencl_load_api(&listing.failure) != TW_OK) return;
+  if (read_form_setting(&listing.failure) != TW_OK || opencl_load_api(&listing.failure) != TW_OK) return;
   cl_handle platforms[MAX_PLATFORMS];
   cl_uint count = 0;
   if (cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &count) != CL_SUCCESS) count = 0;
@@ -123,6 +178,37 @@ int opencl_index_of(cl_handle device) {
   return -1;
 }
 
+static const char *forms_of(const opencl_device *device) {
+  if (device->has_built_source) return device->has_built_spirv ? "SPIR-V and OpenCL C" : "OpenCL C";
+  if (!device->create_from_spirv) return "OpenCL C";
+  return device->has_built_spirv || !device->takes_source ? "SPIR-V" : "SPIR-V, or OpenCL C if that fails";
+}
+
+void opencl_describe(int index, device_info *out_info) {
+  const opencl_device *device = &listing.devices[index];
+  *out_info = device->info;
+  pthread_mutex_lock(&listing.lock);
+  snprintf(out_info->kernel_form, sizeof out_info->kernel_form, "%s%s%s", forms_of(device),
+           *device->spirv_failure ? ", since with SPIR-V " : "", device->spirv_failure);
+  pthread_mutex_unlock(&listing.lock);
+}
+
+void opencl_note_build(opencl_device *device, unit_format form, const char *spirv_failure) {
+  pthread_mutex_lock(&listing.lock);
+  *(form == UNIT_SPIRV ? &device->has_built_spirv : &device->has_built_source) = true;
+  if (spirv_failure && !*device->spirv_failure)
+    snprintf(device->spirv_failure, sizeof device->spirv_failure, "%.*s", (int)strcspn(spirv_failure, "\n"),
+             spirv_failure);
+  pthread_mutex_unlock(&listing.lock);
+}
+
+bool opencl_spirv_is_hopeless(const opencl_device *device) {
+  pthread_mutex_lock(&listing.lock);
+  bool is_hopeless = *device->spirv_failure && !device->has_built_spirv;
+  pthread_mutex_unlock(&listing.lock);
+  return is_hopeless;
+}
+
 static tw_status acquire_while_locked(opencl_device *device, cl_handle *context, tw_error *out_error) {
   if (*context && *context != device->context) return OPENCL_CALL(out_error, RetainContext, *context);
   if (!device->context) {
@@ -138,16 +224,16 @@ static tw_status acquire_while_locked(opencl_device *device, cl_handle *context,
 }
 
 tw_status opencl_acquire_context(opencl_device *device, cl_handle *context, tw_error *out_error) {
-  pthread_mutex_lock(&listing.context_lock);
+  pthread_mutex_lock(&listing.lock);
   tw_status status = acquire_while_locked(device, context, out_error);
-  pthread_mutex_unlock(&listing.context_lock);
+  pthread_mutex_unlock(&listing.lock);
   return status;
 }
 
 void opencl_release_context(opencl_device *device, cl_handle context) {
-  pthread_mutex_lock(&listing.context_lock);
+  pthread_mutex_lock(&listing.lock);
   bool is_shared = context == device->context;
   if (is_shared && --device->context_users == 0) device->context = NULL;
   if (!is_shared || !device->context) cl.ReleaseContext(context);
-  pthread_mutex_unlock(&listing.context_lock);
+  pthread_mutex_unlock(&listing.lock);
 }

@@ -13,8 +13,6 @@ typedef struct opencl_queue {
 static opencl_queue *queue_of(device_queue *queue) { return (opencl_queue *)queue; }
 static opencl_program *program_of(const device_program *program) { return (opencl_program *)program; }
 
-static void describe(int index, device_info *out_info) { *out_info = opencl_device_at(index)->info; }
-
 static int rate_target(const device_info *info, const char *target, tw_error *out_error) {
   if (strcmp(target, info->target) == 0) return 1;
   error_set(out_error, TW_NO_DEVICE, "this runtime does not know the target '%s'", target);
@@ -94,6 +92,10 @@ static tw_status load_program(device_queue *base, const module_code *code, devic
 }
 
 static void unload_program(device_program *program) { opencl_destroy_program(program_of(program)); }
+
+static bool accepts_kernel(device_program *program, uint32_t kernel) {
+  return opencl_accepts_kernel(program_of(program), kernel);
+}
 
 static tw_status allocate(device_program *program, uint64_t size, void **out_handle, tw_error *out_error) {
   cl_int code = CL_SUCCESS;
@@ -183,12 +185,13 @@ static tw_status run(device_queue *queue, device_program *program, const command
 const device_driver opencl_driver = {.kind = "opencl",
                                      .alignment = 16,
                                      .count_devices = opencl_count_devices,
-                                     .describe = describe,
+                                     .describe = opencl_describe,
                                      .rate_target = rate_target,
                                      .open_queue = open_queue,
                                      .close_queue = close_queue,
                                      .load_program = load_program,
                                      .unload_program = unload_program,
+                                     .accepts_kernel = accepts_kernel,
                                      .allocate = allocate,
                                      .release = release,
                                      .write = write_buffer,

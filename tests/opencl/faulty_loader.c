@@ -33,11 +33,20 @@ int clGetDeviceIDs(void *platform, uint64_t type, uint32_t capacity, void **out_
 }
 
 int clGetDeviceInfo(void *device, uint32_t name, size_t size, void *out_value, size_t *out_size) {
-  enum { ADDRESS_BITS = 0x100d, EXTENSIONS = 0x1030 };
+  enum {
+    ADDRESS_BITS = 0x100d,
+    DRIVER_VERSION = 0x102d,
+    PROFILE = 0x102e,
+    VERSION = 0x102f,
+    EXTENSIONS = 0x1030
+  };
   uint64_t number = 1 << 20;
   switch (name) {
   case DEVICE_NAME: return answer_text(device == &gpu ? "Fussy GPU" : "Old CPU", out_value, out_size);
   case IL_VERSION: return device == &gpu ? answer_text("SPIR-V_1.0", out_value, out_size) : FAILED;
+  case VERSION:
+  case DRIVER_VERSION:
+  case PROFILE:
   case EXTENSIONS: return answer_text("", out_value, out_size);
   case DEVICE_TYPE: number = device == &gpu ? 4 : 2; break;
   case ADDRESS_BITS: number = 64; break;
@@ -52,6 +61,7 @@ int clGetProgramBuildInfo(void *program, void *device, uint32_t name, size_t siz
   return answer_text("out of registers", out_value, out_size);
 }
 
+void *clGetExtensionFunctionAddressForPlatform(void) { return NULL; }
 int clGetPlatformInfo(void) { return FAILED; }
 int clBuildProgram(void) { return BUILD_FAILED; }
 

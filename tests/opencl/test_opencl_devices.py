@@ -91,7 +91,7 @@ def faulty(tmp_path_factory):
 
 def test_a_broken_platform_hides_no_other(faulty):
     result = tilewright("devices", environment=faulty.environment)
-    assert re.search(r"opencl:0.*does not take SPIR-V", result.stdout + result.stderr)
+    assert re.search(r"^opencl:0 +Old CPU.*kernels as OpenCL C$", result.stdout, re.MULTILINE)
     assert re.search(r"^opencl:1 +Fussy GPU", result.stdout, re.MULTILINE)
 
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.skipif(
     not (shutil.which("spirv-val") and shutil.which("spirv-dis")), reason="spirv-tools is not installed"
 )
 
-BASELINE = {"Addresses", "Kernel", "Linkage", "Int8", "Int16", "Int64", "Vector16"}
+BASELINE = {"Addresses", "Kernel", "Linkage", "Int8", "Int16", "Int64", "Vector16", "Float16Buffer"}
 
 
 def extract(graph, folder):
@@ -50,7 +50,8 @@ def test_units_are_valid_for_old_and_new_opencl(tmp_path):
 
 def test_kernels_keep_to_the_baseline(tmp_path):
     for listing in listings(every_kind_of_kernel(), tmp_path):
-        assert capabilities(listing) <= BASELINE
+        optional = {"SubgroupShuffleINTEL"} if "_subgroups" in listing else set()
+        assert capabilities(listing) <= BASELINE | optional
         assert "ContractionOff" in listing
         assert 1 <= int(re.search(r"LocalSize (\d+) 1 1", listing)[1]) <= 256
 

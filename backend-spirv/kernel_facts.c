@@ -1,0 +1,77 @@
+#include "backend-spirv/kernel_facts.h"
+
+#include "support/half.h"
+
+bool is_read_only(const ir_value *argument) {
+  IR_FOR_EACH_USE (use, argument)
+    if (ir_has_trait(use->op, TRAIT_WRITES)) return false;
+  return is_buffer(argument);
+}
+
+ir_element stored_element(ir_element element) {
+  return element == ELEMENT_I1 ? ELEMENT_I8 : element == ELEMENT_INDEX ? ELEMENT_I64 : element;
+}
+
+int64_t allocation_length(const ir_value *buffer) {
+  const expr *span = ir_type_span(buffer->type);
+  if (!expr_is_constant(span))
+    ir_fail(buffer->op, TW_UNSUPPORTED, "a kernel's own buffer needs a constant size");
+  return span->constant > 0 ? span->constant : 1;
+}
+
+uint64_t shared_bytes_of(const ir_op *kernel) {
+  uint64_t total = 0;
+  IR_WALK (op, kernel) {
+    if (op->opcode != OP_ALLOC || op->results[0]->type->space == SPACE_PRIVATE) continue;
+    const ir_value *buffer = op->results[0];
+    uint64_t bytes = (uint64_t)allocation_length(buffer) * (uint64_t)element_bytes(buffer->type->element);
+    total += (bytes + MAX_ACCESS_BYTES - 1) / MAX_ACCESS_BYTES * MAX_ACCESS_BYTES;
+  }
+  return total;
+}
+
+const ir_value *accessed_buffer(const ir_op *access) {
+  const ir_value *buffer = ir_operand(access, ir_op_table[access->opcode].target);
+  if (buffer->type->rank != 1) ir_fail(access, TW_UNSUPPORTED, "a buffer in a kernel must have rank 1");
+  return buffer;
+}
+
+int aligned_lanes(const ir_op *access, int first_lane, int total_lanes) {
+  int size = element_bytes(accessed_buffer(access)->type->element), lanes = 1;
+  int64_t alignment = ir_get_int(access, "alignment", size);
+  while (first_lane + 2 * lanes <= total_lanes && 2 * lanes * size <= MAX_ACCESS_BYTES &&
+         alignment % (2 * lanes * size) == 0)
+    lanes *= 2;
+  return lanes;
+}
+
+const ir_value *shuffle_source(const ir_op *shuffle, int lane, int *out_lane) {
+  int source = (int)ir_get_attr(shuffle, "mask")->items[lane]->integer;
+  int first_count = ir_operand(shuffle, 0)->type->lanes;
+  *out_lane = source >= first_count ? source - first_count : source < 0 ? 0 : source;
+  return ir_operand(shuffle, source >= first_count);
+}
+
+bool converts_half(const ir_op *op) {
+  if (op->opcode == OP_EXTF) return ir_operand(op, 0)->type->element == ELEMENT_F16;
+  return op->opcode == OP_TRUNCF && op->results[0]->type->element == ELEMENT_F16;
+}
+
+uint64_t constant_bits(const ir_op *constant) {
+  const ir_type *type = constant->results[0]->type;
+  const ir_attr *value = ir_get_attr(constant, "value");
+  if (ir_type_is_shaped(type) || (value->kind != ATTR_INT && value->kind != ATTR_FLOAT))
+    ir_fail(constant, TW_UNSUPPORTED, "a constant in a kernel must be a scalar or a splat");
+  if (value->kind == ATTR_INT) return (uint64_t)value->integer;
+  if (type->element == ELEMENT_F16) return f16_from_double(value->real);
+  if (type->element == ELEMENT_BF16) return bf16_from_double(value->real);
+  union {
+    float f32;
+    double f64;
+    uint32_t bits32;
+    uint64_t bits64;
+  } number = {.f64 = value->real};
+  if (type->element == ELEMENT_F64) return number.bits64;
+  number.f32 = (float)value->real;
+  return number.bits32;
+}

@@ -1,0 +1,30 @@
+/* What both forms of a kernel, SPIR-V and OpenCL C, must agree on. */
+#ifndef BACKEND_SPIRV_KERNEL_FACTS_H
+#define BACKEND_SPIRV_KERNEL_FACTS_H
+
+#include "midend/ir/builder.h"
+
+enum { MAX_ACCESS_BYTES = 16 };
+
+static inline bool is_buffer(const ir_value *argument) { return argument->type->kind == TYPE_MEMREF; }
+/* Whether an argument of a kernel is a buffer that it never writes. */
+bool is_read_only(const ir_value *argument);
+
+/* An i1 is a byte in memory, and an index has 64 bits there whatever it has in a register. */
+ir_element stored_element(ir_element element);
+/* The elements of a memref.alloc, at least 1. */
+int64_t allocation_length(const ir_value *buffer);
+uint64_t shared_bytes_of(const ir_op *kernel);
+/* The buffer of a load or a store. Its index is the next operand. */
+const ir_value *accessed_buffer(const ir_op *access);
+/* How many lanes of an access, from `first_lane` on, one aligned instruction can move. */
+int aligned_lanes(const ir_op *access, int first_lane, int total_lanes);
+
+/* A lane of a vector.shuffle is lane `*out_lane` of the operand that this returns. */
+const ir_value *shuffle_source(const ir_op *shuffle, int lane, int *out_lane);
+/* Whether the op is an arith.extf from f16 or an arith.truncf to it. */
+bool converts_half(const ir_op *op);
+/* The bits of an arith.constant, which must be a scalar or a splat. */
+uint64_t constant_bits(const ir_op *constant);
+
+#endif

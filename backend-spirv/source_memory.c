@@ -1,0 +1,77 @@
+/* Buffers, and accesses to them, in OpenCL C. */
+#include "backend-spirv/kernel_facts.h"
+#include "backend-spirv/source_writer.h"
+
+static const char *space_of(const ir_value *buffer) {
+  if (!buffer->op) return is_read_only(buffer) ? "__global const" : "__global";
+  return buffer->type->space == SPACE_PRIVATE ? "__private" : "__local";
+}
+
+static const char *stored_type(const source_writer *w, const ir_value *buffer, int lanes) {
+  const char *element = c_type(w, stored_element(buffer->type->element));
+  return lanes == 1 ? element : FORMAT(w, "%s%d", element, lanes);
+}
+
+static const char *pointer_type(const source_writer *w, const ir_value *buffer, int lanes) {
+  return FORMAT(w, "%s %s *", space_of(buffer), stored_type(w, buffer, lanes));
+}
+
+void source_buffer(source_writer *w, const ir_value *buffer, c_value base, c_value offset) {
+  const char *type = pointer_type(w, buffer, 1);
+  c_value name = *source_define(w, buffer) = source_name(w);
+  source_line(w, FORMAT(w, "%s%s = (%s)(%s + %s);", type, name, type, base, offset));
+}
+
+void source_allocation(source_writer *w, const ir_value *buffer) {
+  c_value name = *source_define(w, buffer) = source_name(w);
+  source_line(w, FORMAT(w, "%s %s %s[%lld] __attribute__((aligned(%d)));", space_of(buffer),
+                        stored_type(w, buffer, 1), name, (long long)allocation_length(buffer),
+                        MAX_ACCESS_BYTES));
+}
+
+/* The place of `lanes` lanes of an access. Unlike vloadn, a cast tells the driver that they are aligned. */
+static const char *place_of(const source_writer *w, const ir_op *op, int first_lane, int lanes) {
+  const ir_value *buffer = accessed_buffer(op);
+  c_value start = *source_lanes(w, buffer);
+  const char *index = c_signed(w, *source_operand(w, op, ir_op_table[op->opcode].target + 1), ELEMENT_INDEX);
+  if (first_lane) index = FORMAT(w, "%s + %d", index, first_lane);
+  if (lanes == 1) return FORMAT(w, "%s[%s]", start, index);
+  return FORMAT(w, "*(%s)(%s + %s)", pointer_type(w, buffer, lanes), start, index);
+}
+
+/* C's own conversions make any byte but zero true, and narrow an index. */
+void source_load(source_writer *w, const ir_op *op) {
+  const ir_type *type = op->results[0]->type;
+  c_value *lanes = source_define(w, op->results[0]);
+  for (int lane = 0; lane < type->lanes;) {
+    int count = aligned_lanes(op, lane, type->lanes);
+    c_value loaded =
+        source_variable(w, stored_type(w, accessed_buffer(op), count), place_of(w, op, lane, count));
+    for (int i = 0; i < count; i++) {
+      c_value x = count == 1 ? loaded : FORMAT(w, "%s.s%x", loaded, i);
+      lanes[lane++] = stored_element(type->element) == type->element
+                          ? x
+                          : source_variable(w, c_type(w, type->element), x);
+    }
+  }
+}
+
+static const char *to_stored(const source_writer *w, c_value x, ir_element element) {
+  if (element == ELEMENT_INDEX) return FORMAT(w, "(ulong)%s", c_signed(w, x, element));
+  return element == ELEMENT_I1 ? FORMAT(w, "(uchar)%s", x) : x;
+}
+
+void source_store(source_writer *w, const ir_op *op) {
+  const ir_type *type = ir_operand(op, 0)->type;
+  for (int lane = 0; lane < type->lanes;) {
+    int count = aligned_lanes(op, lane, type->lanes);
+    text line = {.pool = w->out.pool};
+    text_format(&line, "%s = ", place_of(w, op, lane, count));
+    if (count > 1) text_format(&line, "(%s)(", stored_type(w, accessed_buffer(op), count));
+    for (int i = 0; i < count; i++)
+      text_format(&line, "%s%s", i ? ", " : "",
+                  to_stored(w, source_operand(w, op, 0)[lane++], type->element));
+    text_add(&line, count > 1 ? ");" : ";");
+    source_line(w, text_string(&line));
+  }
+}
