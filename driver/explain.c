@@ -115,14 +115,10 @@ const char *explain_memory(const ir_op *module) {
   text out = {.pool = module->context->arena};
   text_format(&out, "Memory plan%s:\n", for_target(module));
   add_row(&out, "live", "offset", "bytes", "space", "buffer");
-  const ir_op *scratch = NULL;
-  IR_WALK (op, module) {
-    if (op->opcode == OP_ARENA) scratch = op;
-    add_buffer(&out, op);
-  }
-  if (scratch)
-    add_totals(&out, scratch);
-  else
-    text_add(&out, "  arena: none\n");
+  IR_WALK (op, module) add_buffer(&out, op);
+  const size_t length = out.length;
+  IR_WALK (op, module)
+    if (op->opcode == OP_ARENA) add_totals(&out, op);
+  if (out.length == length) text_add(&out, "  arena: none\n");
   return out.data;
 }

@@ -1,111 +1,15 @@
 #include "driver/plan_builder.h"
 
-#include "driver/record_writer.h"
+#include "driver/plan_flow.h"
+#include "midend/ir/host_flow.h"
 #include "midend/ir/index.h"
 #include "runtime/device.h"
-
-typedef struct buffer_place {
-  buffer_space space;
-  int64_t index;
-  const expr *offset; /* in bytes */
-} buffer_place;
 
 typedef struct kernel_source {
   const ir_op *function;
   const kernel_entry *entry;
   int64_t record; /* -1 until a dispatch needs it */
 } kernel_source;
-
-/* Records are written when first needed, so each comes before those that refer to it. */
-typedef struct plan_builder {
-  arena *pool;
-  const ir_op *entry;
-  const model_signature *signature;
-  module_writer *writer;
-  record_writer out;
-  hash_map records; /* the position of each plain record, by its words */
-  hash_map values;  /* by expression */
-  hash_map places;  /* by IR value */
-  hash_map kernels; /* by name */
-  const ir_attr *messages;
-  plan_summary summary;
-} plan_builder;
-
-static const int64_t *boxed(plan_builder *b, int64_t number) {
-  return arena_copy(b->pool, &number, sizeof number);
-}
-
-/* Equal records are written once, which makes the expressions a DAG. */
-static int64_t intern_record(plan_builder *b, record_tag tag, const int64_t *words, size_t count) {
-  int64_t key[5] = {tag};
-  for (size_t i = 0; i < count; i++) key[1 + i] = words[i];
-  const int64_t *known = map_get_bytes(&b->records, key, sizeof key);
-  if (known) return *known;
-  const int64_t position = add_record(&b->out, tag, words, count);
-  map_put_bytes(&b->records, key, sizeof key, boxed(b, position));
-  return position;
-}
-
-static int64_t value_record(plan_builder *b, value_op op, int64_t left, int64_t right) {
-  return intern_record(b, RECORD_VALUE, (int64_t[]){op, left, right}, op <= VALUE_DIM ? 2 : 3);
-}
-
-static int64_t constant_value(plan_builder *b, int64_t constant) {
-  return value_record(b, VALUE_CONSTANT, constant, 0);
-}
-
-static int64_t value_of(plan_builder *b, const expr *e);
-
-static int64_t operand_value(plan_builder *b, const expr *e, int position) {
-  const int64_t value = value_of(b, e->operands[position]);
-  if (e->kind != EXPR_SUM || e->coefficients[position] == 1) return value;
-  return value_record(b, VALUE_MUL, value, constant_value(b, e->coefficients[position]));
-}
-
-static int64_t compute_value(plan_builder *b, const expr *e) {
-  static const value_op ops[] = {[EXPR_DIV] = VALUE_DIV, [EXPR_MOD] = VALUE_MOD,     [EXPR_MIN] = VALUE_MIN,
-                                 [EXPR_MAX] = VALUE_MAX, [EXPR_PRODUCT] = VALUE_MUL, [EXPR_SUM] = VALUE_ADD};
-  if (e->kind == EXPR_CONSTANT) return constant_value(b, e->constant);
-  if (e->kind == EXPR_VARIABLE) {
-    const signature_dim *dim = signature_dim_of(b->signature, e);
-    if (!dim) ir_fail(b->entry, TW_UNSUPPORTED, "no input's shape gives the size '%s'", expr_describe(e));
-    return value_record(b, VALUE_DIM, dim->number, 0);
-  }
-  int64_t value = operand_value(b, e, 0);
-  for (int i = 1; i < e->count; i++) value = value_record(b, ops[e->kind], value, operand_value(b, e, i));
-  if (e->kind == EXPR_SUM && e->constant)
-    value = value_record(b, VALUE_ADD, value, constant_value(b, e->constant));
-  return value;
-}
-
-static int64_t value_of(plan_builder *b, const expr *e) {
-  if (!map_get(&b->values, e)) map_put(&b->values, e, boxed(b, compute_value(b, e)));
-  return *(const int64_t *)map_get(&b->values, e);
-}
-
-static int64_t attribute_value(plan_builder *b, const ir_op *op, const char *name, int64_t if_absent) {
-  return ir_get_attr(op, name) ? value_of(b, ir_get_expr(op, name)) : constant_value(b, if_absent);
-}
-
-static void set_place(plan_builder *b, const ir_value *value, buffer_space space, int64_t index,
-                      const expr *offset) {
-  buffer_place place = {space, index, offset ? offset : ir_int(b->entry->context, 0)};
-  map_put(&b->places, value, arena_copy(b->pool, &place, sizeof place));
-}
-
-static const buffer_place *place_of(const plan_builder *b, const ir_op *user, int operand) {
-  const buffer_place *place = map_get(&b->places, ir_operand(user, operand));
-  if (!place)
-    ir_fail(user, TW_UNSUPPORTED, "operand %d of '%s' is not a planned buffer", operand, ir_op_name(user));
-  return place;
-}
-
-static int64_t buffer_record(plan_builder *b, const ir_op *user, int operand) {
-  const buffer_place *place = place_of(b, user, operand);
-  const int64_t offset = value_of(b, place->offset);
-  const int64_t size = value_of(b, ir_type_bytes(ir_operand(user, operand)->type));
-  return intern_record(b, RECORD_BUFFER, (int64_t[]){place->space, place->index, offset, size}, 4);
-}
 
 static void add_units(plan_builder *b, const target_code *code) {
   static const unit_format formats[] = {[CODE_IMAGE] = UNIT_IMAGE,
@@ -184,11 +88,7 @@ static void add_copy(plan_builder *b, const ir_op *op) {
 }
 
 static void add_assert(plan_builder *b, const ir_op *op) {
-  const int64_t condition = attribute_value(b, op, "condition", 0);
-  const char *message = ir_get_string(op, "message");
-  begin_record(&b->out, RECORD_ASSERT);
-  add_word(&b->out, condition);
-  add_string(&b->out, op->location ? arena_format(b->pool, "node '%s': %s", op->location, message) : message);
+  add_assertion(b, op, attribute_value(b, op, "condition", 0), ir_get_string(op, "message"));
 }
 
 static void add_weight(plan_builder *b, const ir_op *op) {
@@ -206,7 +106,9 @@ static void add_to_total(int64_t *total, int64_t bytes) {
 static void add_arena(plan_builder *b, const ir_op *op) {
   const expr *size = ir_type_bytes(op->results[0]->type);
   const int64_t fields[] = {value_of(b, size), largest_size(size)};
-  set_place(b, op->results[0], BUFFER_ARENA, add_record(&b->out, RECORD_ARENA, fields, 2), NULL);
+  const int64_t index = add_record(&b->out, RECORD_ARENA, fields, 2);
+  set_place(b, op->results[0], BUFFER_ARENA, index, NULL);
+  if (!is_known_from_inputs(b, size)) add_reservation(b, BUFFER_ARENA, index, constant_value(b, 0));
   add_to_total(&b->summary.arena_bytes, largest_size(size));
   add_to_total(&b->summary.peak_live_bytes,
                largest_size(ir_get_attr(op, "peak_live") ? ir_get_expr(op, "peak_live") : size));
@@ -230,7 +132,19 @@ static void add_view(plan_builder *b, const ir_op *op) {
             expr_add(whole->offset, index_expr(ir_operand(op, 1))));
 }
 
+/* These come first, so that the runtime checks them before it sizes anything. */
+static bool is_early_assert(const plan_builder *b, const ir_op *op) {
+  return op->opcode == OP_ASSERT && ir_parent(op) == b->entry &&
+         is_known_from_inputs(b, ir_get_expr(op, "condition"));
+}
+
+static void add_block(plan_builder *b, const ir_block *block);
+
 static void add_op(plan_builder *b, const ir_op *op) {
+  if (ir_has_trait(op, TRAIT_HOST)) {
+    add_host_op(b, op, add_block);
+    return;
+  }
   switch (op->opcode) {
   case OP_WEIGHT: add_weight(b, op); break;
   case OP_ARENA: add_arena(b, op); break;
@@ -241,8 +155,16 @@ static void add_op(plan_builder *b, const ir_op *op) {
   case OP_DISPATCH: add_dispatch(b, op); break;
   case OP_CONSTANT:
   case OP_INDEX:
+  case OP_YIELD:
   case OP_RETURN: break;
   default: ir_fail(op, TW_UNSUPPORTED, "'%s' cannot run between kernels; put it in a tw.map", ir_op_name(op));
+  }
+}
+
+static void add_block(plan_builder *b, const ir_block *block) {
+  IR_FOR_EACH_OP (op, block) {
+    if (!is_early_assert(b, op)) add_op(b, op);
+    if (block->parent == b->entry && symbols_bound_by(op)) reserve_sized_outputs(b);
   }
 }
 
@@ -252,9 +174,12 @@ static void add_arguments(plan_builder *b) {
   if (body->argument_count != inputs + outputs)
     ir_fail(b->entry, TW_INTERNAL_ERROR, "internal error: an output did not become an argument");
   for (int i = 0; i < inputs; i++) set_place(b, body->arguments[i], BUFFER_INPUT, i, NULL);
-  for (int i = 0; i < outputs; i++) {
-    set_place(b, body->arguments[inputs + i], BUFFER_OUTPUT, i, NULL);
-    const ir_type *type = b->signature->outputs.items[i].type;
+  for (int i = 0; i < outputs; i++) set_place(b, body->arguments[inputs + i], BUFFER_OUTPUT, i, NULL);
+}
+
+static void add_output_shapes(plan_builder *b) {
+  VEC_FOR_EACH (output, &b->signature->outputs) {
+    const ir_type *type = output->type;
     word_vec shape = {0};
     for (int axis = 0; axis < type->rank; axis++) VEC_PUSH(b->pool, &shape, value_of(b, type->dims[axis]));
     begin_record(&b->out, RECORD_OUTPUT_SHAPE);
@@ -271,13 +196,17 @@ plan_summary add_plan(module_writer *writer, const model_signature *signature, c
                     .writer = writer,
                     .summary = {.target = machine->name}};
   b.out.pool = b.records.pool = b.values.pool = b.places.pool = b.kernels.pool = pool;
+  b.variables.pool = b.slots.pool = b.reserved_outputs.pool = pool;
   begin_record(&b.out, RECORD_TARGET);
   add_string(&b.out, machine->name);
   add_string(&b.out, machine->device);
   add_units(&b, code);
   index_kernels(&b, module, code);
   add_arguments(&b);
-  IR_FOR_EACH_OP (op, b.entry->regions[0]) add_op(&b, op);
+  IR_FOR_EACH_OP (op, b.entry->regions[0])
+    if (is_early_assert(&b, op)) add_assert(&b, op);
+  add_block(&b, b.entry->regions[0]);
+  add_output_shapes(&b);
   add_section(writer, SECTION_PLAN, record_bytes(&b.out));
   return b.summary;
 }

@@ -31,7 +31,8 @@ pass_function inline_views, fold_constants, simplify_contractions, fuse_elementw
     stage_padding, pack_weights, split_depth, choose_destinations;
 
 /* Buffer level */
-pass_function bufferize, results_to_out_params, group_scalar_code, outline_kernels, plan_memory;
+pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, outline_kernels,
+    plan_memory;
 
 /* Kernel level */
 pass_function generate_kernels, assign_memory_spaces, pad_shared_memory, place_barriers, lower_checks,

@@ -40,6 +40,7 @@ const pass_info pass_table[] = {
      OPTIONAL},
     {"one-shot-bufferize", "Give tensors buffers, in place where no old value is needed", bufferize,
      REQUIRED},
+    {"forward-slots", "Compute in place what a loop carries or a branch gives", forward_slots, OPTIONAL},
     {"buffer-results-to-out-params", "Make the entry's results arguments", results_to_out_params, REQUIRED},
     {"buffer-deallocation", "Free each buffer after its last use", deallocate_buffers, REQUIRED},
     {"group-scalar-code", "Make each run of sequential code one op of one thread", group_scalar_code,
@@ -77,7 +78,7 @@ const char *const target_pipeline[] = {
     "choose-layouts", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
     "pack-weights", "split-depth", "canonicalize", "dce", "fold-constants", "dce",
     /* Buffers */
-    "choose-destinations", "one-shot-bufferize", "buffer-results-to-out-params",
+    "choose-destinations", "one-shot-bufferize", "forward-slots", "buffer-results-to-out-params",
     "group-scalar-code", "outline-kernels", "plan-memory",
     /* Kernels */
     "generate-kernels", "lower-checks", "canonicalize", "dce",

@@ -23,6 +23,7 @@ const device_info *session_device_info(const tw_session *session);
 const char *session_target(const tw_session *session);
 
 typedef struct dispatch_profile {
+  uint32_t step;      /* its position in the plan */
   const char *kernel; /* "copy" for a copy */
   const char *nodes;  /* the names of what was fused into it, joined by ", " */
   int64_t flops, bytes, workgroups;
@@ -31,7 +32,25 @@ typedef struct dispatch_profile {
 
 /* While this is on, runs time each dispatch, which makes them slower. */
 tw_status session_set_profiling(tw_session *session, bool is_on, tw_error *out_error);
-/* Of the latest run, in order, and valid until the next. Returns how many. */
+/* Of the latest run, in order, and valid until the next. A loop's turns are summed. Returns how many. */
 size_t session_profile(const tw_session *session, const dispatch_profile **out_dispatches);
+
+typedef struct observed_step {
+  uint32_t step;    /* its position in the plan */
+  int64_t dispatch; /* its position among the entry's tw.dispatch ops, or -1 for a copy */
+  const char *kernel, *nodes;
+  size_t buffer_count; /* a dispatch's operands, or a copy's source and destination */
+
+} observed_step;
+
+/* Called when a dispatch or a copy that had something to do has finished. A failure ends the run. */
+typedef tw_status step_observer(void *state, tw_session *session, const observed_step *step,
+                                tw_error *out_error);
+/* NULL turns it off. */
+void session_observe(tw_session *session, step_observer *observer, void *state);
+/* These are for an observer to call. */
+device_buffer observed_buffer_place(tw_session *session, size_t position);
+uint64_t observed_buffer_bytes(tw_session *session, size_t position);
+tw_status read_observed_buffer(tw_session *session, size_t position, void *to, tw_error *out_error);
 
 #endif

@@ -1,10 +1,12 @@
 /* Makes each run of sequential code between kernels one op, which becomes a kernel of one thread.
  *
- *   %x = memref.load %a[]                   tw.map {sequential = 1} { %x = load %a[]; scf.for ...; store %x,
- * %s[] } scf.for ... { memref.store ... }   => tw.map { ... %x ... }                   tw.map { ... load %s[]
- * ... }
+ *   %x = memref.load %a[]                  tw.map {sequential = 1} {
+ *   scf.for ... { memref.store ... }         %x = load %a[]; scf.for ...; store %x, %s[]
+ *   tw.map { ... %x ... }             =>   }
+ *                                          tw.map { ... load %s[] ... }
  */
 #include "midend/ir/fingerprint.h"
+#include "midend/ir/host_flow.h"
 #include "midend/ir/linalg.h"
 #include "midend/passes.h"
 
@@ -29,7 +31,7 @@ static void remove_buffer_ops(ir_op *group) {
   for (size_t i = 1; i < ops.count; i++) {
     ir_op *op = ops.items[i];
     ir_builder b = builder_before(op->opcode == OP_COPY ? op : group);
-    if (ir_has_trait(op, TRAIT_CORE) || op->opcode == OP_DISPATCH || op->opcode == OP_ASSERT)
+    if (ir_has_trait(op, TRAIT_CORE | TRAIT_HOST) || op->opcode == OP_DISPATCH || op->opcode == OP_ASSERT)
       ir_fail(op, TW_UNSUPPORTED, "'%s' cannot stand in a loop or a branch", ir_op_name(op));
     if (op->opcode == OP_WEIGHT) ir_insert(op, group->block, group);
     if (op->opcode == OP_ALLOC) {
@@ -74,19 +76,23 @@ static void make_group(ir_op_list *members, ir_op *before) {
   members->count = 0;
 }
 
-void group_scalar_code(ir_op *module, const pass_options *options) {
-  (void)options;
-  ir_op *entry = ir_entry_function(module);
-  if (!entry) return;
-  hash_map outside = {.pool = module->context->arena};
+static void group_block(const ir_block *block, hash_map *outside) {
   ir_op_list members = {0};
-  for (ir_op *op = entry->regions[0]->first; op; op = op->next) {
-    if (ir_has_trait(op, TRAIT_CORE | TRAIT_TERMINATOR) || op->opcode == OP_DISPATCH || is_host_copy(op)) {
+  for (ir_op *op = block->first; op; op = op->next) {
+    if (ir_has_trait(op, TRAIT_CORE | TRAIT_TERMINATOR | TRAIT_HOST) || op->opcode == OP_DISPATCH ||
+        is_host_copy(op)) {
       if (members.count) make_group(&members, op);
-    } else if (!stays_outside(op, &outside)) {
-      VEC_PUSH(outside.pool, &members, op);
+      for (int i = 0; is_host_flow(op) && i < op->region_count; i++) group_block(op->regions[i], outside);
+    } else if (!stays_outside(op, outside)) {
+      VEC_PUSH(outside->pool, &members, op);
     } else if (op->result_count) {
-      map_put(&outside, op->results[0], op);
+      map_put(outside, op->results[0], op);
     }
   }
+}
+
+void group_scalar_code(ir_op *module, const pass_options *options) {
+  (void)options;
+  const ir_op *entry = ir_entry_function(module);
+  if (entry) group_block(entry->regions[0], &(hash_map){.pool = module->context->arena});
 }

@@ -3,6 +3,7 @@
 #ifndef RUNTIME_MODULE_FORMAT_H
 #define RUNTIME_MODULE_FORMAT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -64,12 +65,22 @@ typedef enum {
   RECORD_ASSERT = 13,   /* condition, text */
   RECORD_DISPATCH = 14, /* list of kernels, list of buffers, nodes, flops, bytes */
   RECORD_COPY = 15,     /* source, destination */
+  /* A plan with flow has variables, and these steps too */
+  RECORD_VARIABLE = 16, /* name, min, max, divisor */
+  RECORD_READ = 17,     /* buffer, list of variables, text */
+  RECORD_ASSIGN = 18,   /* variable, value */
+  RECORD_RESERVE = 19,  /* buffer_space, index, bytes to keep */
+  RECORD_JUMP = 20,     /* condition, step */
   RECORD_TAG_COUNT
 } record_tag;
 
+static inline bool is_step(uint32_t tag) {
+  return tag >= RECORD_ASSERT && tag < RECORD_TAG_COUNT && tag != RECORD_VARIABLE;
+}
+
 typedef enum {
   VALUE_CONSTANT = 0, /* left */
-  VALUE_DIM = 1,      /* the dimension numbered left */
+  VALUE_DIM = 1,      /* the dimension numbered left; variables are numbered after the dimensions */
   VALUE_ADD = 2,
   VALUE_MUL = 3,
   VALUE_DIV = 4, /* rounds down; a divisor below 1 counts as 1 */

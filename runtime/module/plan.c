@@ -11,9 +11,9 @@ static tw_status fail_malformed(tw_error *out_error, uint32_t tag) {
                    "the module is damaged: a record of kind %u is missing or malformed", tag);
 }
 
-static void read_dim(record_reader *fields, model_dim *dim) {
+static void read_dim(record_reader *fields, int64_t least, model_dim *dim) {
   dim->name = read_string(fields);
-  dim->min = read_word(fields, 0, INT64_MAX);
+  dim->min = read_word(fields, least, INT64_MAX);
   dim->max = read_word(fields, dim->min, INT64_MAX);
   dim->divisor = read_word(fields, 1, INT64_MAX);
 }
@@ -40,7 +40,7 @@ tw_status read_interface(record_reader section, model_interface *out_interface, 
     return error_out_of_memory(out_error);
   record_reader fields;
   for (uint32_t tag; next_record(&section, &tag, &fields);) {
-    if (tag == RECORD_DIM) read_dim(&fields, &out_interface->dims[out_interface->dim_count++]);
+    if (tag == RECORD_DIM) read_dim(&fields, 0, &out_interface->dims[out_interface->dim_count++]);
     if (tag == RECORD_INPUT) read_input(&fields, out_interface);
     if (tag == RECORD_OUTPUT) read_tensor(&fields, &out_interface->outputs[out_interface->output_count++]);
     if (fields.is_bad) return fail_malformed(out_error, tag);
@@ -70,7 +70,7 @@ static void read_value(record_reader *fields, const tw_module *module, launch_pl
   if (value->op == VALUE_CONSTANT) {
     value->left = read_word(fields, INT64_MIN, INT64_MAX);
   } else if (value->op == VALUE_DIM) {
-    value->left = read_index(fields, module->interface.dim_count);
+    value->left = read_index(fields, module->interface.dim_count + plan->variable_count);
   } else {
     value->left = read_index(fields, plan->value_count);
     value->right = read_index(fields, plan->value_count);
@@ -125,28 +125,63 @@ static void read_buffer(record_reader *fields, const tw_module *module, launch_p
 static void read_output_shape(record_reader *fields, launch_plan *plan) {
   word_list shape = read_indices(fields, plan->value_count);
   fields->is_bad |= shape.count > TW_MAX_RANK;
-  plan->output_shapes[plan->shape_count++] = shape;
+  plan->outputs[plan->output_count++].shape = shape;
 }
 
-static void read_step(record_reader *fields, record_tag tag, launch_plan *plan) {
+/* So many buffers, with no count before them. */
+static word_list read_buffers(record_reader *fields, const launch_plan *plan, uint32_t count) {
+  const word_list buffers = {fields->at, count};
+  for (uint32_t i = 0; i < count; i++) read_index(fields, plan->buffer_count);
+  return buffers;
+}
+
+static void read_dispatch(record_reader *fields, launch_plan *plan, plan_step *step) {
+  step->index = plan->dispatch_count++;
+  step->kernels = read_indices(fields, plan->code.kernel_count);
+  step->buffers = read_indices(fields, plan->buffer_count);
+  step->text = read_string(fields);
+  step->flops = read_index(fields, plan->value_count);
+  step->bytes = read_index(fields, plan->value_count);
+  fields->is_bad |= !step->kernels.count;
+  for (uint32_t i = 0; i < step->kernels.count; i++)
+    fields->is_bad |= plan->kernels[step->kernels.at[i]].buffer_count != step->buffers.count;
+}
+
+static void read_reservation(record_reader *fields, const tw_module *module, launch_plan *plan,
+                             plan_step *step) {
+  step->space = read_index(fields, BUFFER_SPACE_COUNT);
+  const bool is_output = step->space == BUFFER_OUTPUT;
+  step->index = read_index(fields, is_output ? module->interface.output_count : plan->arena_count);
+  step->value = read_index(fields, plan->value_count);
+  fields->is_bad |= !is_output && step->space != BUFFER_ARENA;
+  *(is_output ? &plan->outputs[step->index].is_late : &plan->arenas[step->index].is_late) = true;
+}
+
+static void read_step(record_reader *fields, record_tag tag, const tw_module *module, launch_plan *plan) {
   plan_step *step = &plan->steps[plan->step_count++];
-  *step = (plan_step){.tag = tag, .text = ""};
-  if (tag == RECORD_ASSERT) {
-    step->condition = read_index(fields, plan->value_count);
+  *step = (plan_step){.tag = tag, .text = "", .value_count = plan->value_count};
+  plan->has_flow |= is_flow(tag);
+  switch (tag) {
+  case RECORD_ASSERT:
+    step->value = read_index(fields, plan->value_count);
     step->text = read_string(fields);
-  } else if (tag == RECORD_COPY) {
-    step->buffers = (word_list){fields->at, 2};
-    read_index(fields, plan->buffer_count);
-    read_index(fields, plan->buffer_count);
-  } else {
-    step->kernels = read_indices(fields, plan->code.kernel_count);
-    step->buffers = read_indices(fields, plan->buffer_count);
+    break;
+  case RECORD_COPY: step->buffers = read_buffers(fields, plan, 2); break;
+  case RECORD_READ:
+    step->buffers = read_buffers(fields, plan, 1);
+    step->variables = read_indices(fields, plan->variable_count);
     step->text = read_string(fields);
-    step->flops = read_index(fields, plan->value_count);
-    step->bytes = read_index(fields, plan->value_count);
-    fields->is_bad |= !step->kernels.count;
-    for (uint32_t i = 0; i < step->kernels.count; i++)
-      fields->is_bad |= plan->kernels[step->kernels.at[i]].buffer_count != step->buffers.count;
+    break;
+  case RECORD_ASSIGN:
+    step->index = read_index(fields, plan->variable_count);
+    step->value = read_index(fields, plan->value_count);
+    break;
+  case RECORD_JUMP:
+    step->value = read_index(fields, plan->value_count);
+    step->index = read_index(fields, UINT32_MAX);
+    break;
+  case RECORD_RESERVE: read_reservation(fields, module, plan, step); break;
+  default: read_dispatch(fields, plan, step);
   }
 }
 
@@ -167,28 +202,29 @@ static void read_plan_record(record_reader *fields, uint32_t tag, const tw_modul
   case RECORD_MESSAGE: plan->messages[plan->message_count++] = read_string(fields); break;
   case RECORD_BUFFER: read_buffer(fields, module, plan); break;
   case RECORD_OUTPUT_SHAPE: read_output_shape(fields, plan); break;
-  case RECORD_ASSERT:
-  case RECORD_DISPATCH:
-  case RECORD_COPY: read_step(fields, tag, plan); break;
-  default: break;
+  case RECORD_VARIABLE: read_dim(fields, INT64_MIN, &plan->variables[plan->variable_count++]); break;
+  default:
+    if (is_step(tag)) read_step(fields, tag, module, plan);
   }
 }
 
 static bool allocate_plan(launch_plan *plan, const uint32_t *counts) {
-  size_t steps = (size_t)counts[RECORD_ASSERT] + counts[RECORD_DISPATCH] + counts[RECORD_COPY];
+  size_t steps = 0;
+  for (uint32_t tag = 0; tag < RECORD_TAG_COUNT; tag++) steps += is_step(tag) ? counts[tag] : 0;
   return NEW_ARRAY(plan->units, counts[RECORD_UNIT]) && NEW_ARRAY(plan->unit_sections, counts[RECORD_UNIT]) &&
          NEW_ARRAY(plan->kernels, counts[RECORD_KERNEL]) &&
          NEW_ARRAY(plan->launches, counts[RECORD_KERNEL]) &&
          NEW_ARRAY(plan->weight_sections, counts[RECORD_WEIGHT]) &&
          NEW_ARRAY(plan->values, counts[RECORD_VALUE]) && NEW_ARRAY(plan->buffers, counts[RECORD_BUFFER]) &&
          NEW_ARRAY(plan->arenas, counts[RECORD_ARENA]) && NEW_ARRAY(plan->messages, counts[RECORD_MESSAGE]) &&
-         NEW_ARRAY(plan->output_shapes, counts[RECORD_OUTPUT_SHAPE]) && NEW_ARRAY(plan->steps, steps);
+         NEW_ARRAY(plan->outputs, counts[RECORD_OUTPUT_SHAPE]) &&
+         NEW_ARRAY(plan->variables, counts[RECORD_VARIABLE]) && NEW_ARRAY(plan->steps, steps);
 }
 
 tw_status read_plan(const tw_module *module, record_reader section, launch_plan *out_plan,
                     tw_error *out_error) {
   uint32_t counts[RECORD_TAG_COUNT];
-  RETURN_IF_FAILED(count_records(section, RECORD_TARGET, RECORD_COPY, counts, out_error));
+  RETURN_IF_FAILED(count_records(section, RECORD_TARGET, RECORD_TAG_COUNT - 1, counts, out_error));
   if (counts[RECORD_TARGET] != 1) return fail_malformed(out_error, RECORD_TARGET);
   if (counts[RECORD_OUTPUT_SHAPE] != module->interface.output_count)
     return fail_malformed(out_error, RECORD_OUTPUT_SHAPE);
@@ -200,6 +236,9 @@ tw_status read_plan(const tw_module *module, record_reader section, launch_plan 
     read_plan_record(&fields, tag, module, out_plan);
     if (fields.is_bad) return fail_malformed(out_error, tag);
   }
+  for (const plan_step *step = out_plan->steps; step < out_plan->steps + out_plan->step_count; step++)
+    if (step->tag == RECORD_JUMP && step->index > out_plan->step_count)
+      return fail_malformed(out_error, RECORD_JUMP);
   return TW_OK;
 }
 
@@ -213,6 +252,7 @@ void free_plan(launch_plan *plan) {
   free(plan->buffers);
   free(plan->arenas);
   free(plan->messages);
-  free(plan->output_shapes);
+  free(plan->outputs);
+  free(plan->variables);
   free(plan->steps);
 }

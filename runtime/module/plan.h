@@ -23,7 +23,7 @@ typedef struct model_interface {
   uint32_t dim_count, input_count, output_count;
 } model_interface;
 
-/* The position of a value, which is an integer that depends on the dimensions alone. */
+/* The position of a value, which is an integer that depends on the dimensions and the variables. */
 typedef uint32_t value_id;
 
 typedef struct plan_value {
@@ -46,14 +46,26 @@ typedef struct plan_launch {
 typedef struct plan_arena {
   value_id size;
   int64_t max_bytes; /* or -1 */
+  bool is_late;      /* a step reserves it, once its size is known */
 } plan_arena;
+
+typedef struct plan_output {
+  word_list shape;
+  bool is_late;
+} plan_output;
 
 typedef struct plan_step {
   record_tag tag;
-  const char *text; /* an assertion's message, or a dispatch's nodes */
-  value_id condition, flops, bytes;
-  word_list kernels, buffers;
+  const char *text;     /* a message, or a dispatch's nodes */
+  uint32_t value_count; /* it uses only the first so many */
+  value_id value;       /* a condition, what is assigned, or the bytes that a reservation keeps */
+  uint32_t index;       /* a dispatch's number, the variable assigned, what is reserved, or a jump's target */
+  buffer_space space;
+  value_id flops, bytes;
+  word_list kernels, buffers, variables;
 } plan_step;
+
+static inline bool is_flow(record_tag step) { return step >= RECORD_READ; }
 
 typedef struct launch_plan {
   const char *device;
@@ -66,9 +78,12 @@ typedef struct launch_plan {
   plan_buffer *buffers;
   plan_arena *arenas;
   const char **messages;
-  word_list *output_shapes;
+  plan_output *outputs;
+  model_dim *variables;
   plan_step *steps;
-  uint32_t weight_count, value_count, buffer_count, arena_count, message_count, shape_count, step_count;
+  uint32_t weight_count, value_count, buffer_count, arena_count, message_count, output_count, step_count;
+  uint32_t variable_count, dispatch_count;
+  bool has_flow;
 } launch_plan;
 
 /* Each fills a zeroed struct, which must be freed even if reading failed. */

@@ -18,7 +18,7 @@ static tw_status check_memory(tw_session *session, const tw_tensor *tensor, bool
 static tw_status accept_inputs(tw_session *session, const tw_tensor *inputs) {
   const model_interface *interface = &session->module->interface;
   RETURN_IF_FAILED(bind_inputs(interface, inputs, session->dims, &session->error));
-  RETURN_IF_FAILED(binding_evaluate(&session->binding, session->dims, &session->error));
+  RETURN_IF_FAILED(binding_set_dims(&session->binding, session->dims, &session->error));
   for (uint32_t i = 0; i < interface->input_count; i++) {
     session->given[i] = inputs[i];
     tw_status status = check_memory(session, &inputs[i], session->binding.spaces[BUFFER_INPUT][i].size != 0);
@@ -27,43 +27,58 @@ static tw_status accept_inputs(tw_session *session, const tw_tensor *inputs) {
   return TW_OK;
 }
 
-static void set_output_shape(const tw_session *session, uint32_t index, tw_tensor *tensor) {
-  const word_list shape = session->loaded->plan->output_shapes[index];
-  tensor->dtype = session->module->interface.outputs[index].dtype;
-  tensor->rank = (int32_t)shape.count;
-  for (uint32_t axis = 0; axis < shape.count; axis++)
-    tensor->shape[axis] = session->binding.values[shape.at[axis]];
+static bool is_session_owned(const tw_tensor *output) {
+  return !output->data || output->flags & TW_TENSOR_SESSION_OWNED;
 }
 
 static tw_status accept_output(tw_session *session, uint32_t index, const tw_tensor *output) {
-  const uint64_t size = session->binding.spaces[BUFFER_OUTPUT][index].size;
-  tw_tensor *result = &session->outputs[index].result;
-  *result = *output;
-  set_output_shape(session, index, result);
-  if (!result->data || result->flags & TW_TENSOR_SESSION_OWNED) {
-    result->flags |= TW_TENSOR_SESSION_OWNED;
-    result->strides = NULL;
-    return check_memory(session, result, false);
+  output_memory *memory = &session->outputs[index];
+  memory->result = *output;
+  memory->is_placed = memory->is_too_small = false;
+  if (is_session_owned(output)) {
+    memory->result.flags |= TW_TENSOR_SESSION_OWNED;
+    memory->result.strides = NULL;
   }
-  RETURN_IF_FAILED(check_memory(session, result, true));
-  if (result->capacity < size)
-    return error_set(&session->error, TW_BUFFER_TOO_SMALL,
-                     "it needs %" PRIu64 " bytes, and its buffer has a capacity of %" PRIu64, size,
-                     result->capacity);
-  if (size && !tensor_is_dense(result))
-    return error_set(&session->error, TW_BAD_INPUT, "it has strides, but outputs are dense and row-major");
-  return TW_OK;
+  return check_memory(session, output, !is_session_owned(output));
 }
 
-static tw_status accept_outputs(tw_session *session, tw_tensor *outputs) {
-  const model_interface *interface = &session->module->interface;
-  tw_status status = TW_OK;
-  for (uint32_t i = 0; status == TW_OK && i < interface->output_count; i++)
-    status = error_add_context(&session->error, accept_output(session, i, &outputs[i]), "output '%s'",
-                               interface->outputs[i].name);
-  if (status == TW_BUFFER_TOO_SMALL)
-    for (uint32_t i = 0; i < interface->output_count; i++) set_output_shape(session, i, &outputs[i]);
-  return status;
+static tw_status name_output(tw_session *session, uint32_t index, tw_status status) {
+  return error_add_context(&session->error, status, "output '%s'",
+                           session->module->interface.outputs[index].name);
+}
+
+static tw_status shape_and_stage(tw_session *session, uint32_t index) {
+  const word_list shape = session->loaded->plan->outputs[index].shape;
+  const uint64_t size = session->binding.spaces[BUFFER_OUTPUT][index].size;
+  output_memory *memory = &session->outputs[index];
+  tw_tensor *result = &memory->result;
+  result->dtype = session->module->interface.outputs[index].dtype;
+  result->rank = (int32_t)shape.count;
+  for (uint32_t axis = 0; axis < shape.count; axis++)
+    result->shape[axis] = session->binding.values.numbers[shape.at[axis]];
+  memory->is_placed = true;
+  memory->is_too_small = !is_session_owned(result) && result->capacity < size;
+  if (size && !memory->is_too_small && !tensor_is_dense(result))
+    return error_set(&session->error, TW_BAD_INPUT, "it has strides, but outputs are dense and row-major");
+  return memory->is_too_small && !session->loaded->plan->has_flow ? TW_OK : stage_output(session, index);
+}
+
+tw_status place_output(tw_session *session, uint32_t index) {
+  return name_output(session, index, shape_and_stage(session, index));
+}
+
+static tw_status check_capacities(tw_session *session) {
+  for (uint32_t i = 0; i < session->module->interface.output_count; i++) {
+    const output_memory *memory = &session->outputs[i];
+    if (!memory->is_placed)
+      return error_set(&session->error, TW_BAD_INPUT, "the module is damaged: an output is never reserved");
+    if (memory->is_too_small)
+      return name_output(session, i,
+                         error_set(&session->error, TW_BUFFER_TOO_SMALL,
+                                   "it needs %" PRIu64 " bytes, and its buffer has a capacity of %" PRIu64,
+                                   session->binding.spaces[BUFFER_OUTPUT][i].size, memory->result.capacity));
+  }
+  return TW_OK;
 }
 
 static tw_status place_arena(tw_session *session, uint32_t index) {
@@ -86,71 +101,48 @@ static tw_status place_status_word(tw_session *session) {
              : TW_OK;
 }
 
-static tw_status enqueue_run(tw_session *session) {
+/* Where sizes depend on data, only a whole run can tell a caller how large each output must be. */
+static tw_status run_plan(tw_session *session) {
   const model_interface *interface = &session->module->interface;
   const launch_plan *plan = session->loaded->plan;
   tw_error *error = &session->error;
-  for (uint32_t i = 0; i < plan->arena_count; i++)
-    RETURN_IF_FAILED(error_add_context(error, place_arena(session, i), "reserving scratch memory"));
   for (uint32_t i = 0; i < interface->output_count; i++)
-    RETURN_IF_FAILED(
-        error_add_context(error, stage_output(session, i), "output '%s'", interface->outputs[i].name));
+    if (!plan->outputs[i].is_late) RETURN_IF_FAILED(place_output(session, i));
+  if (!plan->has_flow) RETURN_IF_FAILED(check_capacities(session));
+  for (uint32_t i = 0; i < plan->arena_count; i++)
+    if (!plan->arenas[i].is_late)
+      RETURN_IF_FAILED(error_add_context(error, place_arena(session, i), "reserving scratch memory"));
   for (uint32_t i = 0; i < interface->input_count; i++)
     RETURN_IF_FAILED(
         error_add_context(error, stage_input(session, i), "input '%s'", interface->inputs[i].name));
   RETURN_IF_FAILED(place_status_word(session));
-  const command_list *list = binding_commands(&session->binding);
-  if (list->count)
-    RETURN_IF_FAILED(session->driver->run(session->queue, session->loaded->program, list,
-                                          session->is_profiling ? session->milliseconds : NULL, error));
+  RETURN_IF_FAILED(follow_steps(session));
+  RETURN_IF_FAILED(check_capacities(session));
   for (uint32_t i = 0; i < interface->output_count; i++) RETURN_IF_FAILED(deliver_output(session, i));
-  session->status_word = 0;
-  if (!plan->message_count) return TW_OK;
-  return session->driver->read(session->queue, &session->status_word,
-                               session->binding.spaces[BUFFER_STATUS]->place, sizeof session->status_word,
-                               error);
+  return wait_for_kernels(session);
 }
 
-static tw_status execute(tw_session *session) {
-  const launch_plan *plan = session->loaded->plan;
+static tw_status execute(tw_session *session, tw_tensor *outputs) {
+  const tw_status status = run_plan(session);
+  if (status == TW_OK) return TW_OK;
   tw_error later;
-  tw_status status = enqueue_run(session);
-  tw_status finished = session->driver->finish(session->queue, status == TW_OK ? &session->error : &later);
-  if (status == TW_OK) status = finished;
-  if (status != TW_OK) {
-    session->status_word = -1;
-    return status;
+  session->driver->finish(session->queue, &later);
+  session->status_word = -1;
+  clear_profile(session);
+  for (uint32_t i = 0; status == TW_BUFFER_TOO_SMALL && i < session->module->interface.output_count; i++) {
+    const tw_tensor *result = &session->outputs[i].result;
+    outputs[i].dtype = result->dtype;
+    outputs[i].rank = result->rank;
+    memcpy(outputs[i].shape, result->shape, sizeof result->shape);
   }
-  if (!session->status_word) return TW_OK;
-  const uint32_t message = (uint32_t)session->status_word - 1;
-  return error_set(&session->error, TW_BAD_INPUT, "%s",
-                   message < plan->message_count ? plan->messages[message] : "a kernel reported a failure");
-}
-
-static void record_profile(tw_session *session) {
-  const plan_binding *binding = &session->binding;
-  for (size_t i = 0; i < binding->list.count; i++) {
-    const device_command *command = &binding->commands[i];
-    const plan_step *step = binding->steps[i];
-    dispatch_profile *entry = &session->profile[session->profile_count++];
-    *entry =
-        (dispatch_profile){.kernel = "copy", .nodes = step->text, .milliseconds = session->milliseconds[i]};
-    if (command->kind == COMMAND_COPY) {
-      entry->bytes = 2 * (int64_t)command->count;
-      continue;
-    }
-    entry->kernel = session->loaded->plan->kernels[command->kernel].name;
-    entry->flops = binding->values[step->flops];
-    entry->bytes = binding->values[step->bytes];
-    entry->workgroups = (int64_t)command->count;
-  }
+  return status;
 }
 
 tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t input_count, tw_tensor *outputs,
                          size_t output_count) {
   if (!session) return TW_BAD_INPUT;
   const model_interface *interface = &session->module->interface;
-  session->profile_count = 0;
+  clear_profile(session);
   if (input_count != interface->input_count || output_count != interface->output_count)
     return error_set(&session->error, TW_BAD_INPUT,
                      "the model has %u input(s) and %u output(s), but the run was given %zu and %zu",
@@ -158,13 +150,14 @@ tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t in
   if ((input_count && !inputs) || (output_count && !outputs))
     return error_set(&session->error, TW_BAD_INPUT, "the array of inputs or of outputs is NULL");
   RETURN_IF_FAILED(accept_inputs(session, inputs));
-  RETURN_IF_FAILED(accept_outputs(session, outputs));
-  RETURN_IF_FAILED(execute(session));
+  for (uint32_t i = 0; i < output_count; i++)
+    RETURN_IF_FAILED(name_output(session, i, accept_output(session, i, &outputs[i])));
+  RETURN_IF_FAILED(execute(session, outputs));
   for (size_t i = 0; i < output_count; i++) {
     outputs[i] = session->outputs[i].result;
     session->outputs[i].turn ^= 1;
   }
-  if (session->is_profiling) record_profile(session);
+
   session->error.message[0] = '\0';
   return TW_OK;
 }

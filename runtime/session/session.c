@@ -102,6 +102,7 @@ static void release_memory(tw_session *session) {
   for (uint32_t i = 0; session->arenas && i < session->loaded->plan->arena_count; i++)
     release_block(session, &session->arenas[i]);
   release_block(session, &session->status_block);
+  release_block(session, &session->read_block);
 }
 
 void tw_session_close(tw_session *session) {
@@ -116,6 +117,7 @@ void tw_session_close(tw_session *session) {
   free(session->arenas);
   free(session->milliseconds);
   free(session->profile);
+  free(session->profile_of_step);
   tw_module_close(session->module);
   free(session);
 }
@@ -133,17 +135,3 @@ const char *tw_session_error(const tw_session *session) {
 const device_info *session_device_info(const tw_session *session) { return &session->info; }
 
 const char *session_target(const tw_session *session) { return session->loaded->plan->code.target; }
-
-tw_status session_set_profiling(tw_session *session, bool is_on, tw_error *out_error) {
-  const uint32_t steps = session->loaded->plan->step_count;
-  if ((!session->milliseconds && !NEW_ARRAY(session->milliseconds, steps)) ||
-      (!session->profile && !NEW_ARRAY(session->profile, steps)))
-    return error_out_of_memory(out_error);
-  session->is_profiling = is_on;
-  return TW_OK;
-}
-
-size_t session_profile(const tw_session *session, const dispatch_profile **out_dispatches) {
-  *out_dispatches = session->profile;
-  return session->profile_count;
-}

@@ -1,4 +1,5 @@
-/* A session's state, shared by session.c (its life), run.c (a run) and staging.c (its memory). */
+/* A session's state, shared by session.c (its life), run.c (a run's inputs and outputs), steps.c (what lies
+ * between them), staging.c (its memory) and observation.c. */
 #ifndef RUNTIME_SESSION_SESSION_H
 #define RUNTIME_SESSION_SESSION_H
 
@@ -22,7 +23,8 @@ typedef struct output_memory {
   session_block owned[2]; /* used in turn, so that one run's output can be the next one's input */
   int turn;
   tw_tensor result; /* what the caller's tensor becomes if the run succeeds */
-  bool is_staged;
+  bool is_staged, is_placed;
+  bool is_too_small; /* the caller's buffer; the run may go on, to find the shapes of the other outputs */
 } output_memory;
 
 struct tw_session {
@@ -38,13 +40,17 @@ struct tw_session {
   input_memory *inputs;
   output_memory *outputs;
   session_block *arenas;
-  session_block status_block;
+  session_block status_block, read_block;
   int32_t status_word; /* on the device it is known to be 0 only where it is 0 here */
 
   bool is_profiling;
   double *milliseconds;
-  dispatch_profile *profile;
+  dispatch_profile *profile, **profile_of_step;
   size_t profile_count;
+  step_observer *observer;
+  void *observer_state;
+  const plan_step *observed;
+
   tw_error error, skipped;
 };
 
@@ -57,5 +63,18 @@ tw_status stage_input(tw_session *session, uint32_t index);
 tw_status stage_output(tw_session *session, uint32_t index);
 /* Enqueues the copy from that place to where the output is wanted. */
 tw_status deliver_output(tw_session *session, uint32_t index);
+
+/* Gives an output, whose size is now known, its shape and its place. */
+tw_status place_output(tw_session *session, uint32_t index);
+/* Enqueues the whole plan, once the inputs and each space that no step reserves have been placed. */
+tw_status follow_steps(tw_session *session);
+/* Waits for all that was enqueued, and fails if a kernel has reported a failure. */
+tw_status wait_for_kernels(tw_session *session);
+
+void clear_profile(tw_session *session);
+/* Adds the times of the list that has just run. */
+void record_profile(tw_session *session);
+/* Waits for the step, and calls the observer. */
+tw_status report_step(tw_session *session, const plan_step *step, const device_command *command);
 
 #endif

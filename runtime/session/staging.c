@@ -139,8 +139,8 @@ tw_status stage_output(tw_session *session, uint32_t index) {
   const tw_tensor *result = &memory->result;
   const uint64_t size = session->binding.spaces[BUFFER_OUTPUT][index].size;
   if (result->flags & TW_TENSOR_SESSION_OWNED) RETURN_IF_FAILED(take_owned_memory(session, memory, size));
-  memory->is_staged =
-      !size || !is_usable_in_place(session, result) || overlaps_an_input(session, result, size);
+  memory->is_staged = !size || memory->is_too_small || !is_usable_in_place(session, result) ||
+                      overlaps_an_input(session, result, size);
   if (memory->is_staged) RETURN_IF_FAILED(reserve_block(session, &memory->staged, false, size));
   binding_place(&session->binding, BUFFER_OUTPUT, index,
                 memory->is_staged ? (device_buffer){.handle = memory->staged.handle} : buffer_of(result));
