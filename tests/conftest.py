@@ -1,10 +1,14 @@
 """Options and fixtures that every pytest folder shares."""
 
+import sys
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import DEVICE_KINDS, Compiler, find_device  # noqa: E402
+from harness import BUILD, DEVICE_KINDS, Compiler, find_device  # noqa: E402
+
+sys.path.insert(0, str(BUILD / "python"))
 
 
 def pytest_addoption(parser):

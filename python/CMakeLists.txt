@@ -1,0 +1,35 @@
+# The build folder's python/ holds the package as a wheel lays it out, so PYTHONPATH is all that it needs.
+if(SKBUILD)
+  set(required REQUIRED)
+endif()
+find_package(Python 3.11 QUIET ${required} COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(STATUS "Leaving out the Python package: it needs the headers of Python 3.11 or later")
+  return()
+endif()
+
+set(package "${PROJECT_BINARY_DIR}/python/tilewright")
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+add_library(tilewright_python MODULE ${sources})
+target_compile_definitions(tilewright_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_link_libraries(tilewright_python PRIVATE driver Python::Module)
+target_link_options(tilewright_python PRIVATE -Wl,--exclude-libs,ALL -Wl,--as-needed)
+set_target_properties(tilewright_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
+                                                   LIBRARY_OUTPUT_DIRECTORY "${package}")
+
+file(MAKE_DIRECTORY "${package}")
+file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/tilewright"
+     tilewright/*.py tilewright/*.pyi tilewright/py.typed)
+foreach(file ${files})
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tilewright/${file}" "${package}/${file}" SYMBOLIC)
+endforeach()
+file(CREATE_LINK ../../bin "${package}/bin" SYMBOLIC)
+
+if(SKBUILD)
+  install(TARGETS tilewright_python DESTINATION tilewright COMPONENT wheel)
+  install(TARGETS tilewright DESTINATION tilewright/bin COMPONENT wheel)
+  add_dependencies(tilewright_python tilewright)
+  if(TARGET tilewright-codegen)
+    install(TARGETS tilewright-codegen DESTINATION tilewright/bin COMPONENT wheel)
+  endif()
+endif()

@@ -1,0 +1,168 @@
+/* The extension's entry point, and its small functions. */
+#include "native.h"
+
+#include "frontend/onnx/protobuf.h"
+#include "runtime/host_memory.h"
+#include "runtime/introspect.h"
+
+#define MODULE_CAPSULE "tilewright.module"
+
+static PyObject *decode(const char *text) {
+  return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
+PyObject *raise_error(const native_state *state, tw_status status, const char *message) {
+  PyObject *error = PyObject_CallFunction(state->error, "Ni", decode(message), (int)status);
+  if (error) PyErr_SetObject(state->error, error);
+  Py_XDECREF(error);
+  return NULL;
+}
+
+void free_instance(PyObject *self) {
+  PyObject *type = (PyObject *)Py_TYPE(self);
+  PyObject_Free(self);
+  Py_DECREF(type);
+}
+
+tw_module *unwrap_module(PyObject *capsule) { return PyCapsule_GetPointer(capsule, MODULE_CAPSULE); }
+
+static void close_module(PyObject *capsule) {
+  tw_module_close(unwrap_module(capsule));
+  free(PyCapsule_GetContext(capsule));
+}
+
+PyObject *wrap_module(tw_module *module, void *data) {
+  PyObject *capsule = PyCapsule_New(module, MODULE_CAPSULE, close_module);
+  if (capsule) {
+    PyCapsule_SetContext(capsule, data);
+    return capsule;
+  }
+  tw_module_close(module);
+  free(data);
+  return NULL;
+}
+
+static PyObject *open_module(PyObject *self, PyObject *arguments) {
+  const char *path;
+  if (!PyArg_ParseTuple(arguments, "y", &path)) return NULL;
+  tw_module *module;
+  tw_error error;
+  const tw_status status = tw_module_open(path, &module, &error);
+  return status == TW_OK ? wrap_module(module, NULL)
+                         : raise_error(PyModule_GetState(self), status, error.message);
+}
+
+static PyObject *load_module(PyObject *self, PyObject *arguments) {
+  const char *bytes;
+  Py_ssize_t size;
+  if (!PyArg_ParseTuple(arguments, "y#", &bytes, &size)) return NULL;
+  void *copy = aligned_alloc(CACHE_LINE, round_up((uint64_t)size + 1, CACHE_LINE));
+  if (!copy) return PyErr_NoMemory();
+  tw_module *module;
+  tw_error error;
+  const tw_status status =
+      tw_module_open_memory(memcpy(copy, bytes, (size_t)size), (size_t)size, &module, &error);
+  if (status == TW_OK) return wrap_module(module, copy);
+  free(copy);
+  return raise_error(PyModule_GetState(self), status, error.message);
+}
+
+static PyObject *descriptor(PyObject *self, PyObject *capsule) {
+  (void)self;
+  const tw_module *module = unwrap_module(capsule);
+  return module ? decode(tw_module_descriptor(module)) : NULL;
+}
+
+static PyObject *first_device(PyObject *self, PyObject *arguments) {
+  const char *list;
+  if (!PyArg_ParseTuple(arguments, "s", &list)) return NULL;
+  device_info device;
+  tw_error skipped, error;
+  PyThreadState *thread = PyEval_SaveThread();
+  const tw_status status = find_device(list, &device, &skipped, &error);
+  PyEval_RestoreThread(thread);
+  if (status != TW_OK) return raise_error(PyModule_GetState(self), status, error.message);
+  return Py_BuildValue("ssN", device.id, device.target, decode(skipped.message));
+}
+
+typedef struct field_listing {
+  proto_reader in;
+  PyObject *fields;
+} field_listing;
+
+static void list_fields(void *argument) {
+  field_listing *listing = argument;
+  proto_reader *in = &listing->in;
+  const uint8_t *start = in->rest.data;
+  while (listing->fields && proto_next(in)) {
+    const unsigned long long number = in->field;
+    PyObject *field =
+        in->wire == WIRE_BYTES
+            ? Py_BuildValue("Knn", number, (Py_ssize_t)(in->bytes.data - start), (Py_ssize_t)in->bytes.size)
+            : Py_BuildValue("KLO", number, (long long)in->bits, Py_None);
+    if (!field || PyList_Append(listing->fields, field) < 0) Py_CLEAR(listing->fields);
+    Py_XDECREF(field);
+  }
+}
+
+static PyObject *protobuf_fields(PyObject *self, PyObject *message) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(message, &view, PyBUF_SIMPLE) < 0) return NULL;
+  arena *pool = arena_create();
+  field_listing listing = {{.pool = pool, .rest = {view.buf, (size_t)view.len}},
+                           pool ? PyList_New(0) : PyErr_NoMemory()};
+  tw_error error;
+  if (listing.fields && arena_try(pool, list_fields, &listing, &error) != TW_OK) {
+    Py_CLEAR(listing.fields);
+    raise_error(PyModule_GetState(self), error.status, error.message);
+  }
+  if (pool) arena_destroy(pool);
+  PyBuffer_Release(&view);
+  return listing.fields;
+}
+
+static PyObject *import_name(const char *module_name, const char *name) {
+  PyObject *module = PyImport_ImportModule(module_name);
+  PyObject *found = module ? PyObject_GetAttrString(module, name) : NULL;
+  Py_XDECREF(module);
+  return found;
+}
+
+static int set_up(PyObject *self) {
+  native_state *state = PyModule_GetState(self);
+  state->error = import_name("tilewright._error", "Error");
+  state->ndarray = state->error ? import_name("numpy", "ndarray") : NULL;
+  if (!state->ndarray) return -1;
+  state->block_type = (PyTypeObject *)PyType_FromSpec(&block_spec);
+  if (!state->block_type || PyModule_AddType(self, state->block_type) < 0) return -1;
+  PyObject *runner_type = PyType_FromModuleAndSpec(self, &runner_spec, NULL);
+  const int result = runner_type ? PyModule_AddType(self, (PyTypeObject *)runner_type) : -1;
+  Py_XDECREF(runner_type);
+  return result < 0 ? result : PyModule_AddStringConstant(self, "VERSION", TW_VERSION);
+}
+
+static void tear_down(void *self) {
+  native_state *state = PyModule_GetState(self);
+  Py_CLEAR(state->error);
+  Py_CLEAR(state->ndarray);
+  Py_CLEAR(state->block_type);
+}
+
+static PyMethodDef functions[] = {
+    {"compile", (PyCFunction)(void (*)(void))compile_source, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"open_module", open_module, METH_VARARGS, NULL},
+    {"load_module", load_module, METH_VARARGS, NULL},
+    {"descriptor", descriptor, METH_O, NULL},
+    {"first_device", first_device, METH_VARARGS, NULL},
+    {"protobuf_fields", protobuf_fields, METH_O, NULL},
+    {0}};
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT,
+                                 .m_name = "tilewright._native",
+                                 .m_size = sizeof(native_state),
+                                 .m_methods = functions,
+                                 .m_slots = slots,
+                                 .m_free = tear_down};
+
+PyMODINIT_FUNC PyInit__native(void);
+PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&definition); }

@@ -1,0 +1,49 @@
+/* tilewright._native, on Python's stable ABI. python/tilewright/_native.pyi describes what it exports. */
+#ifndef PYTHON_NATIVE_NATIVE_H
+#define PYTHON_NATIVE_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "runtime/session/detach.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct native_state {
+  PyObject *error, *ndarray;
+  PyTypeObject *block_type;
+} native_state;
+
+/* Raises tilewright.Error, and returns NULL. */
+PyObject *raise_error(const native_state *state, tw_status status, const char *message);
+void free_instance(PyObject *self);
+
+/* An output's memory. In host memory it is a Python buffer. */
+typedef struct block_object {
+  PyObject ob_base;
+  detached_memory memory;
+  uint64_t size;
+  PyObject *module; /* what keeps device memory valid */
+} block_object;
+
+/* A tensor that stays valid until `view` is released. */
+typedef struct borrowed_tensor {
+  Py_buffer view;
+  int64_t strides[TW_MAX_RANK];
+} borrowed_tensor;
+
+/* `source` is a buffer with elements of `dtype`, or a DLPack capsule, which the caller keeps alive.
+ * False, with an exception set, if it cannot be used. */
+bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, borrowed_tensor *borrowed,
+                   tw_tensor *out_tensor);
+
+extern PyType_Spec block_spec, runner_spec;
+
+PyObject *compile_source(PyObject *self, PyObject *arguments, PyObject *keywords);
+/* A capsule that owns the module, and `data` unless that is NULL, even on failure. */
+PyObject *wrap_module(tw_module *module, void *data);
+tw_module *unwrap_module(PyObject *capsule);
+
+#endif

@@ -1,0 +1,232 @@
+/* Runs a module from any number of threads. Each run borrows a session of its own from a list that only the
+ * GIL guards, so no run waits for another, and a fork leaves no lock held. */
+#include "native.h"
+
+#include "runtime/dtype.h"
+#include "runtime/host_memory.h"
+#include "runtime/module/module.h"
+
+/* In a decoding loop one run's output is the next one's input, so it is free again for the run after. */
+enum { RUNS_REMEMBERED = 2 };
+
+typedef struct worker {
+  struct worker *next;
+  tw_session *session;
+  tw_tensor *inputs, *outputs;
+  borrowed_tensor *borrowed;
+  PyObject **lent; /* per output, its latest blocks: one that nothing else refers to is used again */
+} worker;
+
+typedef struct runner_object {
+  PyObject ob_base;
+  const native_state *state;
+  PyObject *module, *dtypes;
+  const model_interface *interface;
+  char device[sizeof((device_info *)0)->id];
+  int64_t threads;
+  tw_error skipped;
+  worker *idle;
+} runner_object;
+
+static void close_worker(const runner_object *runner, worker *own) {
+  for (size_t i = 0; own->lent && i < (size_t)runner->interface->output_count * RUNS_REMEMBERED; i++)
+    Py_XDECREF(own->lent[i]);
+  tw_session_close(own->session);
+  free(own->inputs);
+  free(own->outputs);
+  free(own->borrowed);
+  free(own->lent);
+  free(own);
+}
+
+static worker *open_worker(const runner_object *runner, const char *device) {
+  const size_t input_count = runner->interface->input_count, output_count = runner->interface->output_count;
+  worker *own = calloc(1, sizeof *own);
+  if (!own) return (worker *)PyErr_NoMemory();
+  tw_error error;
+  tw_status status = error_out_of_memory(&error);
+  if (NEW_ARRAY(own->inputs, input_count) && NEW_ARRAY(own->borrowed, input_count) &&
+      NEW_ARRAY(own->outputs, output_count) &&
+      (own->lent = calloc(output_count * RUNS_REMEMBERED + 1, sizeof(PyObject *)))) {
+    const tw_session_options options = {.size = sizeof options, .device = device, .threads = runner->threads};
+    tw_module *module = unwrap_module(runner->module);
+    PyThreadState *thread = PyEval_SaveThread();
+    status = tw_session_create(module, &options, &own->session, &error);
+    PyEval_RestoreThread(thread);
+  }
+  if (status == TW_OK) return own;
+  close_worker(runner, own);
+  return (worker *)raise_error(runner->state, status, error.message);
+}
+
+static worker *take_worker(runner_object *runner) {
+  worker *own = runner->idle;
+  if (!own) return open_worker(runner, runner->device);
+  runner->idle = own->next;
+  return own;
+}
+
+static void return_worker(runner_object *runner, worker *own, tw_status status) {
+  if (status == TW_DEVICE_LOST) {
+    close_worker(runner, own);
+    return;
+  }
+  own->next = runner->idle;
+  runner->idle = own;
+}
+
+static void prepare_output(worker *own, size_t index, bool on_device) {
+  own->outputs[index] = (tw_tensor){.memory = on_device ? TW_MEMORY_DEVICE : TW_MEMORY_HOST};
+  for (PyObject **lent = &own->lent[index * RUNS_REMEMBERED], **end = lent + RUNS_REMEMBERED; lent < end;
+       lent++) {
+    if (!*lent || Py_REFCNT(*lent) > 1) continue;
+    detached_memory *memory = &((block_object *)*lent)->memory;
+    reattach_output(own->session, index, memory);
+    if (!memory->handle) Py_CLEAR(*lent);
+  }
+}
+
+static PyObject *lend_output(const runner_object *runner, worker *own, size_t index) {
+  block_object *block = (block_object *)PyType_GenericAlloc(runner->state->block_type, 0);
+  if (!block) return NULL;
+  const tw_tensor *tensor = &own->outputs[index];
+  block->memory = detach_output(own->session, index);
+  block->size = tensor_dtype_bytes(tensor->dtype);
+  for (int axis = 0; axis < tensor->rank; axis++) block->size *= (uint64_t)tensor->shape[axis];
+  if (block->memory.driver) block->module = Py_NewRef(runner->module);
+  PyObject **lent = &own->lent[index * RUNS_REMEMBERED], *newer = Py_NewRef((PyObject *)block);
+  for (int age = 0; newer && age < RUNS_REMEMBERED; age++) {
+    PyObject *older = lent[age];
+    lent[age] = newer;
+    newer = older;
+  }
+  Py_XDECREF(newer);
+  return (PyObject *)block;
+}
+
+static PyObject *shape_of(const tw_tensor *tensor) {
+  PyObject *shape = PyTuple_New(tensor->rank);
+  for (int axis = 0; shape && axis < tensor->rank; axis++) {
+    PyObject *size = PyLong_FromLongLong(tensor->shape[axis]);
+    if (!size || PyTuple_SetItem(shape, axis, size) < 0) Py_CLEAR(shape);
+  }
+  return shape;
+}
+
+static PyObject *collect_outputs(const runner_object *runner, worker *own, PyObject *wrap) {
+  const Py_ssize_t count = runner->interface->output_count;
+  PyObject *results = PyList_New(count);
+  for (Py_ssize_t i = 0; results && i < count; i++) {
+    PyObject *dtype = PyTuple_GetItem(runner->dtypes, i), *shape = dtype ? shape_of(&own->outputs[i]) : NULL;
+    PyObject *block = shape ? lend_output(runner, own, (size_t)i) : NULL;
+    PyObject *result = block ? PyObject_CallFunctionObjArgs(wrap, shape, dtype, block, NULL) : NULL;
+    Py_XDECREF(shape);
+    Py_XDECREF(block);
+    if (!result || PyList_SetItem(results, i, result) < 0) Py_CLEAR(results);
+  }
+  return results;
+}
+
+static bool borrow_inputs(const runner_object *runner, worker *own, PyObject *inputs) {
+  for (uint32_t i = 0; i < runner->interface->input_count; i++) {
+    PyObject *source = PyList_GetItem(inputs, i);
+    if (!source || !borrow_tensor(runner->state, source, runner->interface->inputs[i].dtype,
+                                  &own->borrowed[i], &own->inputs[i]))
+      return false;
+  }
+  return true;
+}
+
+static PyObject *runner_run(PyObject *self, PyObject *arguments) {
+  runner_object *runner = (runner_object *)self;
+  const size_t input_count = runner->interface->input_count, output_count = runner->interface->output_count;
+  PyObject *inputs, *wrap = NULL, *results = NULL;
+  if (!PyArg_UnpackTuple(arguments, "run", 1, 2, &inputs, &wrap)) return NULL;
+  worker *own = take_worker(runner);
+  if (!own) return NULL;
+  tw_status status = TW_BAD_INPUT;
+  if (borrow_inputs(runner, own, inputs)) {
+    for (size_t i = 0; i < output_count; i++) prepare_output(own, i, wrap != NULL);
+    PyThreadState *thread = PyEval_SaveThread();
+    status = tw_session_run(own->session, own->inputs, input_count, own->outputs, output_count);
+    PyEval_RestoreThread(thread);
+    results = status == TW_OK ? collect_outputs(runner, own, wrap ? wrap : runner->state->ndarray)
+                              : raise_error(runner->state, status, tw_session_error(own->session));
+  }
+  for (size_t i = 0; i < input_count; i++) PyBuffer_Release(&own->borrowed[i].view);
+  return_worker(runner, own, status);
+  return results;
+}
+
+static PyObject *runner_download(PyObject *self, PyObject *arguments) {
+  runner_object *runner = (runner_object *)self;
+  const block_object *block;
+  if (!PyArg_ParseTuple(arguments, "O!", runner->state->block_type, &block)) return NULL;
+  if (block->module != runner->module)
+    return PyErr_Format(PyExc_ValueError, "not this module's device memory");
+  PyObject *bytes = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)block->size);
+  worker *own = bytes ? take_worker(runner) : NULL;
+  if (!own) {
+    Py_XDECREF(bytes);
+    return NULL;
+  }
+  char *to = PyByteArray_AsString(bytes);
+  PyThreadState *thread = PyEval_SaveThread();
+  const tw_status status = download_detached(own->session, &block->memory, to, block->size);
+  PyEval_RestoreThread(thread);
+  if (status != TW_OK) {
+    Py_CLEAR(bytes);
+    raise_error(runner->state, status, tw_session_error(own->session));
+  }
+  return_worker(runner, own, status);
+  return bytes;
+}
+
+static PyObject *runner_device(PyObject *self, PyObject *unused) {
+  (void)unused;
+  const runner_object *runner = (runner_object *)self;
+  return Py_BuildValue("ss", runner->device, runner->skipped.message);
+}
+
+static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+  (void)keywords;
+  PyObject *module, *dtypes;
+  const char *device;
+  long long threads;
+  if (!PyArg_ParseTuple(arguments, "OsLO!", &module, &device, &threads, &PyTuple_Type, &dtypes)) return NULL;
+  const tw_module *opened = unwrap_module(module);
+  runner_object *runner = opened ? (runner_object *)PyType_GenericAlloc(type, 0) : NULL;
+  if (!runner) return NULL;
+  runner->state = PyType_GetModuleState(type);
+  runner->module = Py_NewRef(module);
+  runner->dtypes = Py_NewRef(dtypes);
+  runner->interface = &opened->interface;
+  runner->threads = threads;
+  runner->idle = open_worker(runner, device);
+  if (!runner->idle) {
+    Py_DECREF((PyObject *)runner);
+    return NULL;
+  }
+  snprintf(runner->device, sizeof runner->device, "%s", tw_session_device(runner->idle->session));
+  error_set(&runner->skipped, TW_NO_DEVICE, "%s", tw_session_skipped_devices(runner->idle->session));
+  return (PyObject *)runner;
+}
+
+static void runner_free(PyObject *self) {
+  runner_object *runner = (runner_object *)self;
+  while (runner->idle) close_worker(runner, take_worker(runner));
+  Py_DECREF(runner->module);
+  Py_DECREF(runner->dtypes);
+  free_instance(self);
+}
+
+static PyMethodDef runner_methods[] = {{"run", runner_run, METH_VARARGS, NULL},
+                                       {"download", runner_download, METH_VARARGS, NULL},
+                                       {"device", runner_device, METH_NOARGS, NULL},
+                                       {0}};
+static PyType_Slot runner_slots[] = {
+    {Py_tp_new, runner_new}, {Py_tp_dealloc, runner_free}, {Py_tp_methods, runner_methods}, {0}};
+PyType_Spec runner_spec = {.name = "tilewright._native.Runner",
+                           .basicsize = sizeof(runner_object),
+                           .flags = Py_TPFLAGS_DEFAULT,
+                           .slots = runner_slots};

@@ -1,0 +1,133 @@
+/* Memory on its way in and out of a run, through the buffer protocol and DLPack. */
+#include "native.h"
+
+#include "dlpack.h"
+#include "runtime/dtype.h"
+
+static const struct {
+  int32_t dtype;
+  uint8_t code;
+} type_codes[] = {{TW_FLOAT32, DLPACK_FLOAT},   {TW_FLOAT64, DLPACK_FLOAT}, {TW_FLOAT16, DLPACK_FLOAT},
+                  {TW_BFLOAT16, DLPACK_BFLOAT}, {TW_INT8, DLPACK_INT},      {TW_INT16, DLPACK_INT},
+                  {TW_INT32, DLPACK_INT},       {TW_INT64, DLPACK_INT},     {TW_UINT8, DLPACK_UINT},
+                  {TW_UINT16, DLPACK_UINT},     {TW_UINT32, DLPACK_UINT},   {TW_UINT64, DLPACK_UINT},
+                  {TW_BOOL, DLPACK_BOOL}};
+enum { TYPE_COUNT = sizeof type_codes / sizeof *type_codes };
+
+/* The runtime refuses a rank over its limit, or a dtype of 0, by the input's name. */
+static void borrow_dlpack(const dlpack_tensor *source, tw_tensor *out_tensor) {
+  *out_tensor = (tw_tensor){.data = source->data,
+                            .byte_offset = source->byte_offset,
+                            .memory = source->device_type == DLPACK_CUDA ? TW_MEMORY_DEVICE : TW_MEMORY_HOST,
+                            .rank = source->rank,
+                            .strides = source->strides};
+  for (int axis = 0; axis < source->rank && axis < TW_MAX_RANK; axis++)
+    out_tensor->shape[axis] = source->shape[axis];
+  for (int i = 0; i < TYPE_COUNT && source->type_lanes == 1; i++)
+    if (type_codes[i].code == source->type_code &&
+        tensor_dtype_bytes(type_codes[i].dtype) * 8 == source->type_bits)
+      out_tensor->dtype = type_codes[i].dtype;
+}
+
+bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, borrowed_tensor *borrowed,
+                   tw_tensor *out_tensor) {
+  if (PyCapsule_CheckExact(source)) {
+    const dlpack_tensor *tensor = PyCapsule_GetPointer(source, DLPACK_CAPSULE);
+    if (tensor) borrow_dlpack(tensor, out_tensor);
+    return tensor != NULL;
+  }
+  const Py_buffer *view = &borrowed->view;
+  /* The format is not asked for, since bfloat16 has none. */
+  if (PyObject_GetBuffer(source, &borrowed->view, PyBUF_STRIDES) < 0) return false;
+  if (view->itemsize != (Py_ssize_t)tensor_dtype_bytes(dtype)) {
+    raise_error(state, TW_BAD_INPUT, "an array's elements have the wrong size");
+    return false;
+  }
+  *out_tensor =
+      (tw_tensor){.data = view->buf, .dtype = dtype, .rank = view->ndim, .strides = borrowed->strides};
+  for (int axis = 0; axis < view->ndim && axis < TW_MAX_RANK; axis++) {
+    out_tensor->shape[axis] = view->shape[axis];
+    borrowed->strides[axis] = view->strides[axis] / view->itemsize;
+  }
+  return true;
+}
+
+typedef struct exported_tensor {
+  dlpack_tensor tensor;
+  int64_t shape[TW_MAX_RANK], strides[TW_MAX_RANK];
+} exported_tensor;
+
+/* A consumer may call this from any thread, and after Python has ended. */
+static void release_export(dlpack_tensor *tensor) {
+  if (Py_IsInitialized()) {
+    const PyGILState_STATE lock = PyGILState_Ensure();
+    Py_DECREF((PyObject *)tensor->owner);
+    PyGILState_Release(lock);
+  }
+  free(tensor);
+}
+
+/* A consumer that takes the tensor renames the capsule. */
+static void drop_capsule(PyObject *capsule) {
+  if (!PyCapsule_IsValid(capsule, DLPACK_CAPSULE)) return;
+  dlpack_tensor *tensor = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
+  Py_DECREF((PyObject *)tensor->owner);
+  free(tensor);
+}
+
+static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
+  PyObject *shape;
+  int dtype, device_index;
+  if (!PyArg_ParseTuple(arguments, "O!ii", &PyTuple_Type, &shape, &dtype, &device_index)) return NULL;
+  if (PyTuple_Size(shape) > TW_MAX_RANK) return PyErr_Format(PyExc_BufferError, "the rank is too high");
+  exported_tensor *exported = malloc(sizeof *exported);
+  if (!exported) return PyErr_NoMemory();
+  dlpack_tensor *tensor = &exported->tensor;
+  *tensor = (dlpack_tensor){.data = ((block_object *)self)->memory.handle,
+                            .device_type = DLPACK_CUDA,
+                            .device_index = device_index,
+                            .rank = (int32_t)PyTuple_Size(shape),
+                            .type_bits = (uint8_t)(tensor_dtype_bytes(dtype) * 8),
+                            .type_lanes = 1,
+                            .shape = exported->shape,
+                            .strides = exported->strides,
+                            .owner = self,
+                            .release = release_export};
+  for (int i = 0; i < TYPE_COUNT; i++)
+    if (type_codes[i].dtype == dtype) tensor->type_code = type_codes[i].code;
+  uint64_t stride = 1;
+  for (int axis = tensor->rank; axis-- > 0; stride *= (uint64_t)exported->shape[axis]) {
+    exported->shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
+    exported->strides[axis] = (int64_t)stride;
+  }
+  PyObject *capsule = PyErr_Occurred() ? NULL : PyCapsule_New(tensor, DLPACK_CAPSULE, drop_capsule);
+  if (capsule)
+    Py_INCREF(self);
+  else
+    free(exported);
+  return capsule;
+}
+
+static int block_get_buffer(PyObject *self, Py_buffer *view, int flags) {
+  const block_object *block = (block_object *)self;
+  if (!block->memory.driver)
+    return PyBuffer_FillInfo(view, self, block->memory.handle, (Py_ssize_t)block->size, 0, flags);
+  view->obj = NULL;
+  PyErr_SetString(PyExc_BufferError, "this memory is on a device");
+  return -1;
+}
+
+static void block_free(PyObject *self) {
+  block_object *block = (block_object *)self;
+  release_detached(&block->memory);
+  Py_XDECREF(block->module);
+  free_instance(self);
+}
+
+static PyMethodDef block_methods[] = {{"to_dlpack", block_to_dlpack, METH_VARARGS, NULL}, {0}};
+static PyType_Slot block_slots[] = {
+    {Py_tp_dealloc, block_free}, {Py_bf_getbuffer, block_get_buffer}, {Py_tp_methods, block_methods}, {0}};
+PyType_Spec block_spec = {.name = "tilewright._native.Block",
+                          .basicsize = sizeof(block_object),
+                          .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                          .slots = block_slots};

@@ -1,0 +1,37 @@
+"""Compiles ONNX and MLIR models, and runs them through ONNX Runtime's interface."""
+
+from ._compile import CompileOptions, compile
+from ._error import Error, Status
+from ._metadata import ModelMetadata, NodeArg
+from ._native import VERSION
+from ._options import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
+from ._session import InferenceSession
+from ._tensors import DeviceTensor
+
+__version__ = VERSION
+
+__all__ = [
+    "CompileOptions",
+    "DeviceTensor",
+    "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "RunOptions",
+    "SessionOptions",
+    "Status",
+    "compile",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
+]

@@ -1,0 +1,47 @@
+from collections.abc import Callable
+from typing import Any, NewType
+
+import numpy as np
+
+VERSION: str
+
+Module = NewType("Module", object)
+
+class Block:
+    def to_dlpack(self, shape: tuple[int, ...], dtype: int, device_index: int, /) -> object: ...
+
+class Runner:
+    def __init__(self, module: Module, device: str, threads: int, dtypes: tuple[np.dtype[Any], ...], /): ...
+    def run(
+        self, inputs: list[Any], wrap: Callable[[tuple[int, ...], np.dtype[Any], Block], Any] = ..., /
+    ) -> list[Any]:
+        """Takes arrays of the model's types, and DLPack capsules. With `wrap`, outputs stay on the device."""
+    def download(self, block: Block, /) -> bytearray: ...
+    def device(self) -> tuple[str, str]:
+        """The device in use, and why earlier ones were skipped."""
+
+def compile(
+    path: bytes,
+    data: memoryview | None,
+    output: bytes | None,
+    targets: str | None,
+    precision: str | None,
+    entry: str | None,
+    dump_folder: bytes | None,
+    keep_f32: tuple[str, ...],
+    dims: tuple[tuple[str, int, int], ...],
+    shapes: tuple[tuple[str, str], ...],
+    consts: tuple[tuple[str, int, object], ...],
+    disabled_passes: tuple[str, ...],
+    plugins: tuple[str, ...],
+) -> Module:
+    """Returns a module only where there is no `output`."""
+
+def open_module(path: bytes, /) -> Module: ...
+def load_module(data: bytes, /) -> Module: ...
+def descriptor(module: Module, /) -> str: ...
+def first_device(devices: str, /) -> tuple[str, str, str]:
+    """The first usable device of a list, its target, and why earlier ones were skipped."""
+
+def protobuf_fields(message: memoryview, /) -> list[tuple[int, int, int | None]]:
+    """Each field's number, then its offset and size, or its integer and None."""

@@ -1,0 +1,43 @@
+"""One compiled module on one device."""
+
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._metadata import Declaration, Interface
+from ._tensors import TYPE_NUMBERS, DeviceTensor, to_input
+
+Feed = Mapping[str, Any]
+
+
+class Program:
+    def __init__(self, module: "_native.Module", devices: str, threads: int) -> None:
+        self.descriptor: dict[str, Any] = json.loads(_native.descriptor(module))
+        self.inputs = [(each["name"], np.dtype(each["dtype"])) for each in self.descriptor["inputs"]]
+        output_types = tuple(np.dtype(each["dtype"]) for each in self.descriptor["outputs"])
+        self.runner = _native.Runner(module, devices, threads, output_types)
+        self.device, self.skipped = self.runner.device()
+
+    def interface(self) -> Interface:
+        inputs, outputs = (
+            [
+                Declaration(each["name"], TYPE_NUMBERS[np.dtype(each["dtype"])], tuple(each["shape"]))
+                for each in self.descriptor[key]
+            ]
+            for key in ("inputs", "outputs")
+        )
+        return Interface(inputs, outputs)
+
+    def run(self, feed: Feed, stays_on_device: bool) -> list[Any]:
+        values = []
+        for name, dtype in self.inputs:
+            value = feed[name]
+            is_ready = type(value) is np.ndarray and value.dtype is dtype and value.flags.aligned
+            values.append(value if is_ready else to_input(name, value, dtype, self.device))
+        if stays_on_device:
+            return self.runner.run(values, functools.partial(DeviceTensor, self.runner, self.device))
+        return self.runner.run(values)

@@ -1,0 +1,180 @@
+"""Compiles an ONNX model again when a run's inputs call for it.
+
+The compiler's refusals name the flag that would help, and a run knows what to give it:
+
+    --const INPUT    the input's value decides a rank or an axis: one program per value
+    no rank          one program per rank
+    --dim or --shape a size must be known when compiling: one program per set of shapes
+
+A run whose axes share a name but differ in size gets a program in which they have names of their own.
+"""
+
+import re
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from ._compile import CompileOptions, invoke_compiler, shape_text
+from ._error import Error, Status
+from ._metadata import Interface
+from ._program import Feed, Program
+from ._source import Source
+from ._tensors import shape_of, to_array
+
+MAX_PROGRAMS = 16
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the compiler must be told about a run. It only grows."""
+
+    values: frozenset[str] = frozenset()
+    ranks: frozenset[str] = frozenset()
+    shapes: bool = False
+
+
+@dataclass(frozen=True)
+class Separation:
+    """The axis gets a new name, with the range of the dimension that it left."""
+
+    input: str
+    rank: int
+    axis: int
+    name: str
+    bounds: tuple[int, int | None]
+
+    def shape_option(self) -> tuple[str, str]:
+        return self.input, shape_text([self.name if axis == self.axis else None for axis in range(self.rank)])
+
+
+def names_a_shared_dimension(error: Error) -> bool:
+    return "if they may differ, compile with --shape" in str(error)
+
+
+def separations_for(program: Program, feed: Feed) -> tuple[Separation, ...]:
+    """Axes of one name that are also of one size stay together."""
+    dims = program.descriptor["dims"]
+    names: dict[str, dict[int, str]] = {}
+    taken, found = set(dims), []
+    for tensor in program.descriptor["inputs"]:
+        sizes = shape_of(tensor["name"], feed[tensor["name"]])
+        if len(sizes) != len(tensor["shape"]):
+            return ()
+        for axis, (dim, size) in enumerate(zip(tensor["shape"], sizes, strict=True)):
+            if not isinstance(dim, str):
+                continue
+            by_size = names.setdefault(dim, {size: dim})
+            if size not in by_size:
+                by_size[size] = next(name for n in range(len(taken) + 1) if (name := f"dim_{n}") not in taken)
+                taken.add(by_size[size])
+            if by_size[size] != dim:
+                bounds = dims[dim]["min"], dims[dim]["max"]
+                found.append(Separation(tensor["name"], len(sizes), axis, by_size[size], bounds))
+    return tuple(found)
+
+
+class Specializer:
+    """Takes no lock, so a fork is safe at any time. Threads that race at worst compile the same thing twice."""
+
+    def __init__(
+        self,
+        source: Source,
+        interface: Interface,
+        target: str,
+        device: str,
+        threads: int,
+        options: CompileOptions,
+    ) -> None:
+        self.source, self.target, self.device, self.threads, self.options = (
+            source,
+            target,
+            device,
+            threads,
+            options,
+        )
+        self.inputs = {each.name: each for each in interface.inputs}
+        self.overridable = {each.name: each for each in interface.overridable}
+        self.needs = Needs()
+        self.programs: OrderedDict[Hashable, tuple[Program, tuple[Separation, ...]]] = OrderedDict()
+        self.general: Program | None = None  # for all runs, where the model allows that
+        try:
+            self.general = self.compile({}, [], ())
+            self.programs[self.key({}, [])] = self.general, ()
+        except Error as error:
+            self.learn(error, self.needs)
+
+    def learn(self, error: Error, needs: Needs) -> None:
+        """Adds what the refusal asks for, or else raises it."""
+        message = str(error)
+        values = {name for name in self.inputs if message.endswith(f" --const {name}=FILE")}
+        ranks = {name for name in self.inputs if f"input '{name}' has no declared rank" in message}
+        shapes = bool(re.search(r"--dim or\s+--shape", message))
+        grown = Needs(needs.values | values, needs.ranks | ranks, needs.shapes or shapes)
+        if error.status != Status.UNSUPPORTED or grown == needs:
+            raise error
+        self.needs = grown
+
+    def facts(self, feed: Feed, needs: Needs) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+        """The --const and --shape options for this run."""
+        fixed = [self.inputs[name] for name in needs.values]
+        fixed += [each for name, each in self.overridable.items() if name in feed]
+        consts = {each.name: to_array(each.name, feed[each.name], each.dtype).copy() for each in fixed}
+        shapes = []
+        for name, declared in self.inputs.items():
+            if name in consts or not (needs.shapes or name in needs.ranks):
+                continue
+            sizes = shape_of(name, feed[name])
+            # A size that the model fixes is left for the run to check.
+            axes = (
+                declared.shape
+                if declared.shape and len(declared.shape) == len(sizes)
+                else [None] * len(sizes)
+            )
+            items = [
+                size if needs.shapes and not isinstance(axis, int) else None
+                for size, axis in zip(sizes, axes, strict=True)
+            ]
+            shapes.append((name, shape_text(items)))
+        return consts, shapes
+
+    @staticmethod
+    def key(consts: dict[str, Any], shapes: list[tuple[str, str]]) -> Hashable:
+        return frozenset((name, x.shape, x.tobytes()) for name, x in consts.items()), tuple(shapes)
+
+    def compile(
+        self, consts: dict[str, Any], shapes: list[tuple[str, str]], separations: tuple[Separation, ...]
+    ) -> Program:
+        options = self.options.copy()
+        options["consts"] = {**options.get("consts", {}), **consts}
+        options["dims"] = {**options.get("dims", {}), **{each.name: each.bounds for each in separations}}
+        shapes = shapes + [each.shape_option() for each in separations]
+        module = invoke_compiler(self.source.path, self.source.contents(), None, self.target, options, shapes)
+        return Program(module, self.device, self.threads)
+
+    def remember(self, key: Hashable, program: Program, separations: tuple[Separation, ...]) -> None:
+        self.programs.pop(key, None)
+        self.programs[key] = program, separations
+        if key == self.key({}, []):
+            self.general = program
+        if len(self.programs) > MAX_PROGRAMS:
+            self.programs.popitem(last=False)
+
+    def run(self, feed: Feed, stays_on_device: bool) -> list[Any]:
+        while True:
+            needs = self.needs
+            consts, shapes = self.facts(feed, needs)
+            key = self.key(consts, shapes)
+            try:
+                program, separations = self.programs.get(key) or (self.compile(consts, shapes, ()), ())
+                break
+            except Error as error:
+                self.learn(error, needs)
+        self.remember(key, program, separations)
+        more = separations_for(program, feed)
+        if not more:
+            return program.run(feed, stays_on_device)
+        program = self.compile(consts, shapes, separations + more)
+        outputs = program.run(feed, stays_on_device)
+        self.remember(key, program, separations + more)  # only now is it known that the sizes may differ
+        return outputs

@@ -1,0 +1,122 @@
+"""Element types, and the tensors that callers give and get."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._error import Error
+
+# By ONNX's number: numpy's type, and ONNX's name.
+ELEMENT_TYPES: dict[int, tuple[np.dtype[Any], str]] = {
+    1: (np.dtype("float32"), "float"),
+    2: (np.dtype("uint8"), "uint8"),
+    3: (np.dtype("int8"), "int8"),
+    4: (np.dtype("uint16"), "uint16"),
+    5: (np.dtype("int16"), "int16"),
+    6: (np.dtype("int32"), "int32"),
+    7: (np.dtype("int64"), "int64"),
+    9: (np.dtype("bool"), "bool"),
+    10: (np.dtype("float16"), "float16"),
+    11: (np.dtype("float64"), "double"),
+    12: (np.dtype("uint32"), "uint32"),
+    13: (np.dtype("uint64"), "uint64"),
+    16: (np.dtype(ml_dtypes.bfloat16), "bfloat16"),
+}
+TYPE_NUMBERS = {dtype: number for number, (dtype, _) in ELEMENT_TYPES.items()}
+
+DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED = 1, 2, 3
+
+
+class DeviceTensor:
+    """An output on an NVIDIA card. Give it to another run, or to `torch.from_dlpack`."""
+
+    def __init__(
+        self,
+        runner: _native.Runner,
+        device: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        block: _native.Block,
+    ) -> None:
+        self._runner, self._block, self._shape, self._dtype = runner, block, shape, dtype
+        self._index = int(device.partition(":")[2])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy in host memory."""
+        return np.ndarray(self._shape, self._dtype, self._runner.download(self._block))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a tensor on a card cannot become an array without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CUDA, self._index
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """The run has finished, so no stream has to wait for it."""
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("this tensor is only shared where it is; numpy() copies it to the host")
+        return self._block.to_dlpack(self._shape, TYPE_NUMBERS[self._dtype], self._index)
+
+    def __repr__(self) -> str:
+        return f"DeviceTensor(shape={self._shape}, dtype={self._dtype}, device='cuda:{self._index}')"
+
+
+def to_array(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
+    """Lists and Python's numbers take the input's type. Whatever has a type must have that one."""
+    try:
+        if hasattr(value, "detach"):  # PyTorch hands numpy neither a gradient nor memory on a card
+            value = value.detach().cpu()
+        elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            value = np.from_dlpack(value)
+        array = np.asarray(value, None if hasattr(value, "dtype") else dtype)
+        if value is None:
+            raise TypeError("it is None")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Error(f"input '{name}' is not a tensor: {error}") from error
+    native = array.dtype.newbyteorder("=")
+    if dtype is not None and native != dtype:
+        raise Error(f"input '{name}' has dtype {native}, but the model takes {dtype}")
+    if native not in TYPE_NUMBERS:
+        raise Error(f"input '{name}' has dtype {native}, which is not supported")
+    return array if array.dtype.isnative and array.flags.aligned else array.astype(native)
+
+
+def to_input(name: str, value: Any, dtype: np.dtype[Any], device: str) -> object:
+    """An array of that type, or a DLPack capsule that a session on `device` can read."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return to_array(name, value, dtype)
+    try:
+        kind, index = value.__dlpack_device__()
+        if kind not in (DLPACK_CPU, DLPACK_PINNED) and (kind != DLPACK_CUDA or device != f"cuda:{index}"):
+            place = f"cuda:{index}" if kind == DLPACK_CUDA else f"a device of DLPack's type {int(kind)}"
+            raise Error(f"input '{name}' is on {place}, but the session runs on {device}")
+        if getattr(value, "requires_grad", False):
+            value = value.detach()
+        # Stream 1 is CUDA's default stream, which the session's own waits for.
+        return value.__dlpack__(stream=1) if kind == DLPACK_CUDA else value.__dlpack__()
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise Error(f"input '{name}' cannot be shared through DLPack: {error}") from error
+
+
+def shape_of(name: str, value: Any) -> tuple[int, ...]:
+    return tuple(value.shape) if hasattr(value, "shape") else to_array(name, value, None).shape
