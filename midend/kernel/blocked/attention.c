@@ -8,13 +8,15 @@
  *       update each row's maximum and total; scores = exp(scores - maximum)
  *       outputs = outputs * exp(old maximum - maximum) + scores * values
  *   run the epilogue on outputs / total
- */
+ *
+ * A few rows, as when decoding, would not repay the packing. Each then has a workgroup of its own, which
+ * reads the keys and the values in place. */
 #include "midend/kernel/blocked/panel.h"
 #include "midend/kernel/blocked/sweep.h"
 
 #include <math.h>
 
-enum { MAX_BLOCK_KEYS = 256, MAX_BLOCK_ROWS = 200, MIN_BLOCK_ROWS = 60 };
+enum { MAX_BLOCK_KEYS = 256, MAX_BLOCK_ROWS = 400, MIN_BLOCK_ROWS = 50, FEW_ROWS = 3 };
 enum { STATISTIC_MAXIMUM, STATISTIC_TOTAL, STATISTIC_CORRECTION, STATISTIC_COUNT };
 
 typedef struct attention {
@@ -167,6 +169,73 @@ static void emit_row_tile(ir_builder *b, attention *a) {
   end_region(b);
 }
 
+/* results[i] = the sum over k of vector[k] * matrix(i, k), added to results[i] * scale unless that is NULL.
+ */
+typedef struct row_product {
+  panel_source matrix;
+  ir_value *vector, *results, *scale;
+  const expr *result; /* the one being summed along the depth */
+} row_product;
+
+static ir_value *product_term(ir_builder *b, const expr *k, const void *state) {
+  const row_product *p = state;
+  ir_value *element = p->matrix.element(b, expr_add(p->matrix.columns.first, p->result), k, p->matrix.state);
+  return build_binary(b, OP_MULF, build_load(b, p->vector, (const expr *[]){ir_int(b->context, 0), k}),
+                      element);
+}
+
+static void store_result(ir_builder *b, const row_product *p, ir_value *sum) {
+  const expr *at[] = {ir_int(b->context, 0), p->result};
+  build_store(b, p->scale ? build_fma(b, build_load(b, p->results, at), p->scale, sum) : sum, p->results, at);
+}
+
+static ir_value *sum_in_lane(ir_builder *b, const expr *result, const void *state) {
+  row_product p = *(const row_product *)state;
+  p.result = result;
+  ir_value *sum = build_zero(b, ir_scalar_type(b->context, ELEMENT_F32));
+  const expr *k = begin_loop(b, ir_int(b->context, 0), p.matrix.depth, 1, &sum, 1);
+  sum = build_accumulation(b, OP_ADDF, sum, product_term(b, k, &p));
+  end_loop(b, &sum, 1);
+  store_result(b, &p, sum);
+  return NULL;
+}
+
+static void multiply_row(ir_builder *b, const attention *a, row_product p) {
+  const expr *count = p.matrix.columns.count;
+  if (!p.matrix.is_depth_contiguous) {
+    int width = expr_is_constant(count) ? lanes_dividing(a->g->target, count, 8) : 4 * a->tile.lanes;
+    emit_sweep(b, zero(a), count, width, (element_emitter){sum_in_lane, &p});
+    return;
+  }
+  p.result = begin_for(b, zero(a), count, 1);
+  int width = lanes_dividing(a->g->target, p.matrix.depth, 2);
+  ir_value *sums = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, width));
+  sums = emit_reducing_sweep(b, p.matrix.depth, OP_ADDF, sums, (element_emitter){product_term, &p});
+  store_result(b, &p, build_lane_reduction(b, OP_ADDF, sums));
+  end_region(b);
+}
+
+static void emit_block(ir_builder *b, attention *a) {
+  const panel_source keys = {key_element,  a,        a->block,
+                             a->key_count, a->depth, is_depth_contiguous(a->op->regions[ATTENTION_KEY])};
+  const panel_source values = {value_element,         a,
+                               {zero(a), a->columns}, a->columns,
+                               a->block.count,        is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
+  if (a->tile.rows > 1) {
+    pack_panels(b, a->keys, a->tile, &keys);
+    pack_panels(b, a->values, a->tile, &values);
+    a->tile_row = begin_for(b, zero(a), a->own_rows.count, a->tile.rows);
+    emit_row_tile(b, a);
+    end_region(b);
+    return;
+  }
+  a->tile_row = zero(a);
+  multiply_row(b, a, (row_product){keys, a->queries, a->scores, NULL, NULL});
+  emit_online_softmax(b, a);
+  ir_value *correction = load_statistic(b, a, STATISTIC_CORRECTION, zero(a));
+  multiply_row(b, a, (row_product){values, a->scores, a->outputs, correction, NULL});
+}
+
 static void start_rows(ir_builder *b, attention *a) {
   const ir_type *real = ir_scalar_type(b->context, ELEMENT_F32);
   a->row = begin_for(b, zero(a), expr_round_up(a->own_rows.count, a->tile.rows), 1);
@@ -203,8 +272,10 @@ static void finish_rows(ir_builder *b, attention *a) {
 static void allocate_scratch(variant *v, attention *a) {
   int64_t width = tile_columns(a->tile), columns = expr_round_up(a->columns, width)->constant;
   a->queries = scratch_rows(v, a->block_rows, a->depth->constant);
-  a->keys = scratch_panels(v, a->block_keys, a->depth->constant, a->tile);
-  a->values = scratch_panels(v, columns, a->block_keys, a->tile);
+  if (a->tile.rows > 1) {
+    a->keys = scratch_panels(v, a->block_keys, a->depth->constant, a->tile);
+    a->values = scratch_panels(v, columns, a->block_keys, a->tile);
+  }
   a->scores = scratch_rows(v, a->tile.rows, a->block_keys);
   a->outputs = scratch_rows(v, a->block_rows, columns);
   a->statistics = scratch_rows(v, STATISTIC_COUNT, a->block_rows);
@@ -213,12 +284,35 @@ static void allocate_scratch(variant *v, attention *a) {
 /* Each block of rows packs the keys and values again, so rows are split only as far as the device needs. */
 static void choose_blocks(attention *a, const expr *heads) {
   int64_t rows = expr_estimate(a->row_count), most_rows = MAX_BLOCK_ROWS, width = tile_columns(a->tile);
+  int64_t fewest_heads = expr_is_constant(heads) ? heads->constant : heads->divisor;
   while (most_rows / 2 >= MIN_BLOCK_ROWS &&
-         2 * expr_estimate(heads) * ((rows + most_rows - 1) / most_rows) < a->g->target->compute_units)
+         2 * fewest_heads * ((rows + most_rows - 1) / most_rows) < a->g->target->compute_units)
     most_rows /= 2;
-  a->block_rows = (most_rows + a->tile.rows - 1) / a->tile.rows * a->tile.rows;
+  a->block_rows = a->tile.rows == 1 ? 1 : (most_rows + a->tile.rows - 1) / a->tile.rows * a->tile.rows;
   int64_t keys = a->key_count->max < MAX_BLOCK_KEYS ? a->key_count->max : MAX_BLOCK_KEYS;
   a->block_keys = (keys + width - (keys > 0)) / width * width;
+}
+
+static void generate_variant(generator *g, attention a, const expr *guard) {
+  const dim_list *batch = &g->space.groups[GROUP_BATCH];
+  const expr *heads = dim_list_product(g->context, batch);
+  choose_blocks(&a, heads);
+  const expr *row_blocks = expr_ceil_div_int(a.row_count, a.block_rows);
+
+  variant v = begin_variant(g, a.tile.rows == 1 ? "row" : "tiled", guard, expr_mul(heads, row_blocks), 1);
+  ir_builder *b = &v.builder;
+  a.op = v.op;
+  allocate_scratch(&v, &a);
+  a.batch = dim_list_delinearize(batch, expr_div(v.workgroup, row_blocks));
+  const expr *share = expr_mod(v.workgroup, row_blocks);
+  a.own_rows = a.tile.rows == 1 ? (span){share, ir_int(g->context, 1)}
+                                : even_share(a.row_count, share, row_blocks, a.tile.rows);
+  start_rows(b, &a);
+  a.block = block_of(a.key_count, begin_for(b, zero(&a), expr_ceil_div_int(a.key_count, a.block_keys), 1),
+                     a.block_keys);
+  emit_block(b, &a);
+  end_region(b);
+  finish_rows(b, &a);
 }
 
 void generate_blocked_attention(generator *g) {
@@ -231,33 +325,11 @@ void generate_blocked_attention(generator *g) {
   if (!expr_is_constant(a.depth) || !expr_is_constant(a.columns))
     ir_fail(g->op, TW_UNSUPPORTED, "tw.attention needs a constant depth and constant columns");
   a.tile = choose_tile(g->target, ir_int(g->context, MAX_BLOCK_ROWS), ir_int(g->context, MAX_BLOCK_KEYS));
-  const expr *heads = dim_list_product(g->context, &groups[GROUP_BATCH]);
-  choose_blocks(&a, heads);
-  const expr *row_blocks = expr_ceil_div_int(a.row_count, a.block_rows);
-
-  variant v = begin_variant(g, "tiled", NULL, expr_mul(heads, row_blocks), 1);
-  ir_builder *b = &v.builder;
-  a.op = v.op;
-  allocate_scratch(&v, &a);
-  a.batch = dim_list_delinearize(&groups[GROUP_BATCH], expr_div(v.workgroup, row_blocks));
-  a.own_rows = even_share(a.row_count, expr_mod(v.workgroup, row_blocks), row_blocks, a.tile.rows);
-  start_rows(b, &a);
-
-  a.block = block_of(a.key_count, begin_for(b, zero(&a), expr_ceil_div_int(a.key_count, a.block_keys), 1),
-                     a.block_keys);
-  pack_panels(b, a.keys, a.tile,
-              &(panel_source){key_element, &a, a.block, a.key_count, a.depth,
-                              is_depth_contiguous(a.op->regions[ATTENTION_KEY])});
-  pack_panels(b, a.values, a.tile,
-              &(panel_source){value_element,
-                              &a,
-                              {zero(&a), a.columns},
-                              a.columns,
-                              a.block.count,
-                              is_depth_contiguous(a.op->regions[ATTENTION_VALUE])});
-  a.tile_row = begin_for(b, zero(&a), a.own_rows.count, a.tile.rows);
-  emit_row_tile(b, &a);
-  end_region(b);
-  end_region(b);
-  finish_rows(b, &a);
+  bool has_many_rows = a.row_count->max > FEW_ROWS;
+  if (a.row_count->min <= FEW_ROWS) {
+    attention few = a;
+    few.tile.rows = 1;
+    generate_variant(g, few, has_many_rows ? expr_sub(ir_int(g->context, FEW_ROWS), a.row_count) : NULL);
+  }
+  if (has_many_rows) generate_variant(g, a, NULL);
 }
