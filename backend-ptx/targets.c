@@ -25,7 +25,7 @@ static const matrix_shape ampere_shapes[] = {
 #define EVERY_CARD                                                                                           \
   .device = "cuda", .max_threads = 1024, .subgroup_size = 32, .vector_bytes = 16, .vector_registers = 255,   \
   .aligns_vectors = true, .has_fma = true, .has_rounding = true, .has_f16_conversion = true,                 \
-  .has_exp2 = true, .index_bits = 32, .shared_banks = 32
+  .has_exp2 = true, .index_bits = 32, .max_buffers = 256, .shared_banks = 32
 
 const target ptx_sm_75 = {.name = "cuda:sm_75",
                           EVERY_CARD,

@@ -10,6 +10,8 @@ static const target baseline = {.name = "opencl",
                                 .device = "opencl",
                                 .max_threads = 256,
                                 .optional_subgroup_size = 8,
+                                .max_buffers =
+                                    40, /* of 16 bytes each, and 1024 bytes of arguments are assured */
                                 .compute_units = 32,
                                 .vector_bytes = 16,
                                 .vector_registers = 128,
@@ -66,6 +68,8 @@ static void emit(const ir_op *module, const target *machine, target_code *out_co
     translate_kernel(code, kernel, entry.name);
     VEC_PUSH(pool, &out_code->kernels, entry);
     VEC_PUSH(pool, &out_code->units, (code_unit){CODE_SPIRV, needs, spirv_finish(code)});
+    VEC_PUSH(pool, &out_code->units,
+             (code_unit){CODE_OPENCL_C, needs, write_source(kernel, entry.name, needs)});
   }
 }
 

@@ -171,7 +171,7 @@ static const spirv_id *begin_entry_point(spirv_module *m, const ir_op *kernel, c
 static void describe_pointer(spirv_module *m, const ir_value *buffer, spirv_id pointer) {
   spirv_emit(m, SECTION_DECORATIONS, SpvOpDecorate,
              WORDS(pointer, SpvDecorationFuncParamAttr, SpvFunctionParameterAttributeNoAlias));
-  if (is_read_only(buffer))
+  if (is_read_only_argument(buffer))
     spirv_emit(m, SECTION_DECORATIONS, SpvOpDecorate,
                WORDS(pointer, SpvDecorationFuncParamAttr, SpvFunctionParameterAttributeNoWrite));
 }

@@ -2,12 +2,6 @@
 
 #include "support/half.h"
 
-bool is_read_only(const ir_value *argument) {
-  IR_FOR_EACH_USE (use, argument)
-    if (ir_has_trait(use->op, TRAIT_WRITES)) return false;
-  return is_buffer(argument);
-}
-
 ir_element stored_element(ir_element element) {
   return element == ELEMENT_I1 ? ELEMENT_I8 : element == ELEMENT_INDEX ? ELEMENT_I64 : element;
 }

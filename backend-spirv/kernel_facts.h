@@ -2,13 +2,11 @@
 #ifndef BACKEND_SPIRV_KERNEL_FACTS_H
 #define BACKEND_SPIRV_KERNEL_FACTS_H
 
-#include "midend/ir/builder.h"
+#include "midend/ir/access.h"
 
 enum { MAX_ACCESS_BYTES = 16 };
 
 static inline bool is_buffer(const ir_value *argument) { return argument->type->kind == TYPE_MEMREF; }
-/* Whether an argument of a kernel is a buffer that it never writes. */
-bool is_read_only(const ir_value *argument);
 
 /* An i1 is a byte in memory, and an index has 64 bits there whatever it has in a register. */
 ir_element stored_element(ir_element element);

@@ -1,7 +1,7 @@
 /* Buffers, and accesses to them. Every pointer names its storage class: some drivers have no generic one. */
 #include "backend-spirv/translator.h"
 
-static SpvStorageClass storage_of(const ir_value *buffer) {
+static SpvStorageClass storage_class_of(const ir_value *buffer) {
   if (!buffer->op) return SpvStorageClassCrossWorkgroup;
   return buffer->type->space == SPACE_PRIVATE ? SpvStorageClassFunction : SpvStorageClassWorkgroup;
 }
@@ -11,12 +11,12 @@ static spirv_id stored_type(translator *t, const ir_value *buffer, int lanes) {
 }
 
 static spirv_id pointer_type(translator *t, const ir_value *buffer, int lanes) {
-  return spirv_pointer_type(t->module, storage_of(buffer), stored_type(t, buffer, lanes));
+  return spirv_pointer_type(t->module, storage_class_of(buffer), stored_type(t, buffer, lanes));
 }
 
 void define_buffer(translator *t, const ir_value *buffer, spirv_id base, spirv_id offset) {
   spirv_module *m = t->module;
-  spirv_id bytes = spirv_pointer_type(m, storage_of(buffer), spirv_int_type(m, 8));
+  spirv_id bytes = spirv_pointer_type(m, storage_class_of(buffer), spirv_int_type(m, 8));
   spirv_id start = spirv_value(m, SpvOpPtrAccessChain, bytes, WORDS(base, offset));
   spirv_id type = pointer_type(t, buffer, 1);
   *define_lanes(t, buffer) = type == bytes ? start : spirv_value(m, SpvOpBitcast, type, WORDS(start));
@@ -25,7 +25,7 @@ void define_buffer(translator *t, const ir_value *buffer, spirv_id base, spirv_i
 spirv_id declare_allocation(translator *t, const ir_value *buffer) {
   spirv_module *m = t->module;
   spirv_id element = stored_type(t, buffer, 1), length = spirv_int(m, 64, allocation_length(buffer));
-  SpvStorageClass storage = storage_of(buffer);
+  SpvStorageClass storage = storage_class_of(buffer);
   spirv_id type = spirv_pointer_type(m, storage, spirv_type(m, SpvOpTypeArray, WORDS(element, length)));
   spirv_id variable = spirv_new_id(m);
   bool is_shared = storage == SpvStorageClassWorkgroup;

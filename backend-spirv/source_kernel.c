@@ -122,7 +122,7 @@ static void source_signature(source_writer *w, const ir_op *kernel, const char *
     text_add(&w->out, i ? ",\n    " : "\n    ");
     if (is_buffer(body->arguments[i]))
       text_format(&w->out, "__global %suchar *restrict buffer%d, ulong offset%d",
-                  is_read_only(body->arguments[i]) ? "const " : "", i, i);
+                  is_read_only_argument(body->arguments[i]) ? "const " : "", i, i);
     else
       text_format(&w->out, "ulong scalar%d", i);
   }

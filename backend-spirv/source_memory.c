@@ -3,7 +3,7 @@
 #include "backend-spirv/source_writer.h"
 
 static const char *space_of(const ir_value *buffer) {
-  if (!buffer->op) return is_read_only(buffer) ? "__global const" : "__global";
+  if (!buffer->op) return is_read_only_argument(buffer) ? "__global const" : "__global";
   return buffer->type->space == SPACE_PRIVATE ? "__private" : "__local";
 }
 

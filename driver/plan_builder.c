@@ -15,7 +15,8 @@ static void add_units(plan_builder *b, const target_code *code) {
   static const unit_format formats[] = {[CODE_IMAGE] = UNIT_IMAGE,
                                         [CODE_OBJECT] = UNIT_OBJECT,
                                         [CODE_PTX] = UNIT_PTX,
-                                        [CODE_SPIRV] = UNIT_SPIRV};
+                                        [CODE_SPIRV] = UNIT_SPIRV,
+                                        [CODE_OPENCL_C] = UNIT_OPENCL_C};
   VEC_FOR_EACH (unit, &code->units) {
     const int64_t needs = (unit->needs & NEEDS_F16 ? FEATURE_F16 : 0) |
                           (unit->needs & NEEDS_F64 ? FEATURE_F64 : 0) |

@@ -29,6 +29,7 @@ typedef struct target {
   int max_threads;   /* in a workgroup. 1 selects the cache-blocked generators, more the cooperative ones */
   int subgroup_size; /* threads that can shuffle; 0 for none */
   int optional_subgroup_size; /* the same on some devices only, which get variants of their own */
+  int max_buffers;            /* that a kernel may take, leaving room for its scalars; 0 for any number */
   int compute_units;          /* workgroups needed to fill a typical device */
 
   int vector_bytes;     /* the widest vector worth using */

@@ -10,7 +10,7 @@
 #include "midend/passes.h"
 #include "midend/tensor/region_facts.h"
 
-enum { MAX_EPILOGUE_SIZE = 400 };
+enum { MAX_EPILOGUE_SIZE = 400, MAX_RESULTS = 16 /* each is an argument of the kernel */ };
 
 /* A core op that moves takes the place of the map that it absorbs, and that map's number with it. */
 static int64_t place_of(const ir_op *op) { return op->results[0]->id; }
@@ -125,6 +125,7 @@ static bool try_fusing(ir_op *map, ir_op *producer) {
   dim_list point = {.count = map->regions[0]->argument_count};
   if (region_facts_of(core_epilogue(producer)).size > MAX_EPILOGUE_SIZE || !find_point(map, producer, &point))
     return false;
+  if (producer->result_count >= MAX_RESULTS) return false;
   region_facts facts = region_facts_of(map->regions[0]);
   if (!facts.index_uses) facts.index_uses = 1; /* the point is where the map's result will be written */
   if (!indices_stay_small(&facts, point.at, point.count)) return false;

@@ -44,8 +44,8 @@ tw_status binding_create(const tw_module *module, const loaded_program *loaded, 
       !NEW_ARRAY(spaces[BUFFER_ARENA], plan->arena_count) || !NEW_ARRAY(spaces[BUFFER_STATUS], 1))
     return error_out_of_memory(out_error);
   for (uint32_t i = 0; i < plan->weight_count; i++)
-    spaces[BUFFER_WEIGHT][i] =
-        (bound_space){loaded->weights[i], module->sections[plan->weight_sections[i]].entry.size};
+    spaces[BUFFER_WEIGHT][i] = (bound_space){.place = loaded->weights[i],
+                                             .size = module->sections[plan->weight_sections[i]].entry.size};
   spaces[BUFFER_STATUS]->size = sizeof(int32_t);
   return TW_OK;
 }
@@ -143,16 +143,23 @@ void binding_place(plan_binding *binding, buffer_space space, uint32_t index, de
   device_buffer *old = &binding->spaces[space][index].place;
   binding->holds_whole_run &= old->handle == place.handle && old->offset == place.offset;
   *old = place;
+  binding->spaces[space][index].part_count = 0;
 }
 
 tw_status binding_find_buffer(plan_binding *binding, int64_t buffer, bound_space *out_buffer,
                               tw_error *out_error) {
   const plan_buffer *part = &binding->loaded->plan->buffers[buffer];
-  const bound_space *whole = &binding->spaces[part->space][part->index];
+  bound_space whole = binding->spaces[part->space][part->index];
   const uint64_t size = (uint64_t)value_of(&binding->values, part->size);
-  const uint64_t offset = size ? (uint64_t)value_of(&binding->values, part->offset) : 0;
-  *out_buffer = (bound_space){{whole->place.handle, whole->place.offset + offset}, size};
-  return check_size(binding, size <= whole->size && offset <= whole->size - size, out_error);
+  uint64_t offset = size ? (uint64_t)value_of(&binding->values, part->offset) : 0;
+  if (whole.part_count) {
+    const arena_part *holder = &whole.parts[whole.part_count - 1];
+    while (holder->start > offset) holder--;
+    whole = (bound_space){.place.handle = holder->handle, .size = holder->size};
+    offset -= holder->start;
+  }
+  *out_buffer = (bound_space){.place = {whole.place.handle, whole.place.offset + offset}, .size = size};
+  return check_size(binding, size <= whole.size && offset <= whole.size - size, out_error);
 }
 
 void binding_clear_list(plan_binding *binding) {
@@ -167,12 +174,23 @@ bool binding_has_room(const plan_binding *binding, const plan_step *step) {
          binding->scalar_count + most_scalars(binding->loaded->plan, step) <= binding->scalar_capacity;
 }
 
+static bool has_fallback(const loaded_program *loaded, const plan_step *step, uint32_t position) {
+  for (uint32_t i = position + 1; i < step->kernels.count; i++)
+    if (loaded->can_launch[step->kernels.at[i]] && loaded->plan->launches[step->kernels.at[i]].guard < 0)
+      return true;
+  return false;
+}
+
 /* Loading the program made sure that there is one. */
 static uint32_t choose_variant(plan_binding *binding, const plan_step *step) {
-  for (const int64_t *kernel = step->kernels.at;; kernel++) {
-    int64_t guard = binding->loaded->plan->launches[*kernel].guard;
-    if (binding->loaded->can_launch[*kernel] && (guard < 0 || value_of(&binding->values, guard) >= 0))
-      return (uint32_t)*kernel;
+  const loaded_program *loaded = binding->loaded;
+  for (uint32_t i = 0;; i++) {
+    const uint32_t kernel = (uint32_t)step->kernels.at[i];
+    const int64_t guard = loaded->plan->launches[kernel].guard;
+    if (!loaded->can_launch[kernel] || (guard >= 0 && value_of(&binding->values, guard) < 0)) continue;
+    if (!loaded->driver->accepts_kernel || !has_fallback(loaded, step, i) ||
+        loaded->driver->accepts_kernel(loaded->program, kernel))
+      return kernel;
   }
 }
 

@@ -6,10 +6,18 @@
 #include "runtime/module/program.h"
 #include "runtime/session/values.h"
 
+/* An allocation that holds the buffers whose offsets in an arena lie from `start` to the next part's. */
+typedef struct arena_part {
+  uint64_t start, size;
+  void *handle;
+} arena_part;
+
 /* An input, an output, a weight, an arena or the status word. */
 typedef struct bound_space {
   device_buffer place;
   uint64_t size;
+  const arena_part *parts; /* instead of `place`, where the count is not 0 */
+  uint32_t part_count;
 } bound_space;
 
 typedef struct plan_binding {

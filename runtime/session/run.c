@@ -82,6 +82,8 @@ static tw_status check_capacities(tw_session *session) {
 }
 
 static tw_status place_arena(tw_session *session, uint32_t index) {
+  if (must_split_arena(session, index)) return place_split_arena(session, index);
+  release_split_arena(session, index);
   session_block *block = &session->arenas[index];
   const int64_t max_bytes = session->loaded->plan->arenas[index].max_bytes;
   /* Bounded dimensions let it be reserved once. If that much is not to be had, it grows as needed. */

@@ -65,7 +65,8 @@ static tw_status set_up(tw_session *session, const tw_session_options *options, 
   if (!NEW_ARRAY(session->dims, interface->dim_count) || !NEW_ARRAY(session->given, interface->input_count) ||
       !NEW_ARRAY(session->inputs, interface->input_count) ||
       !NEW_ARRAY(session->outputs, interface->output_count) ||
-      !NEW_ARRAY(session->arenas, session->loaded->plan->arena_count))
+      !NEW_ARRAY(session->arenas, session->loaded->plan->arena_count) ||
+      !NEW_ARRAY(session->split_arenas, session->loaded->plan->arena_count))
     return error_out_of_memory(out_error);
   session->status_word = -1;
   return binding_create(session->module, session->loaded, &session->binding, out_error);
@@ -101,6 +102,8 @@ static void release_memory(tw_session *session) {
   }
   for (uint32_t i = 0; session->arenas && i < session->loaded->plan->arena_count; i++)
     release_block(session, &session->arenas[i]);
+  for (uint32_t i = 0; session->split_arenas && i < session->loaded->plan->arena_count; i++)
+    release_split_arena(session, i);
   release_block(session, &session->status_block);
   release_block(session, &session->read_block);
 }
@@ -115,6 +118,7 @@ void tw_session_close(tw_session *session) {
   free(session->inputs);
   free(session->outputs);
   free(session->arenas);
+  free(session->split_arenas);
   free(session->milliseconds);
   free(session->profile);
   free(session->profile_of_step);

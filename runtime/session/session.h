@@ -1,10 +1,12 @@
 /* A session's state, shared by session.c (its life), run.c (a run's inputs and outputs), steps.c (what lies
- * between them), staging.c (its memory) and observation.c. */
+ * between them), staging.c and split_arena.c (its memory), and observation.c. */
 #ifndef RUNTIME_SESSION_SESSION_H
 #define RUNTIME_SESSION_SESSION_H
 
 #include "runtime/introspect.h"
 #include "runtime/session/binding.h"
+
+enum { BLOCK_GRAIN = 256 };
 
 /* Memory that only grows, so that a steady run allocates nothing. */
 typedef struct session_block {
@@ -12,6 +14,11 @@ typedef struct session_block {
   uint64_t size;
   bool is_on_host;
 } session_block;
+
+typedef struct split_arena {
+  session_block *blocks;
+  arena_part *parts;
+} split_arena;
 
 typedef struct input_memory {
   session_block staged; /* on the device */
@@ -40,6 +47,7 @@ struct tw_session {
   input_memory *inputs;
   output_memory *outputs;
   session_block *arenas;
+  split_arena *split_arenas; /* each stands in for its arena while that is too large for the device */
   session_block status_block, read_block;
   int32_t status_word; /* on the device it is known to be 0 only where it is 0 here */
 
@@ -57,6 +65,11 @@ struct tw_session {
 /* Keeps the block if it is large enough. Otherwise its contents are lost. */
 tw_status reserve_block(tw_session *session, session_block *block, bool on_host, uint64_t size);
 void release_block(tw_session *session, session_block *block);
+
+/* These follow the sizing of the arena. Placing it loses its contents, so nothing may still be using them. */
+bool must_split_arena(const tw_session *session, uint32_t index);
+tw_status place_split_arena(tw_session *session, uint32_t index);
+void release_split_arena(tw_session *session, uint32_t index);
 
 /* Each gives the tensor a place that kernels can use, enqueuing any copy that this takes. */
 tw_status stage_input(tw_session *session, uint32_t index);

@@ -7,8 +7,6 @@
 
 #include <inttypes.h>
 
-enum { BLOCK_GRAIN = 256 };
-
 void release_block(tw_session *session, session_block *block) {
   if (block->handle && block->is_on_host)
     host_release(block->handle, block->size);

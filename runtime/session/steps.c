@@ -82,19 +82,29 @@ static tw_status grow_arena(tw_session *session, session_block *block, uint64_t 
   return status == TW_OK ? finished : status;
 }
 
+/* Only an arena of one tensor keeps bytes, and that cannot be split. */
+static tw_status reserve_arena(tw_session *session, uint32_t index, uint64_t kept) {
+  if (!kept && must_split_arena(session, index)) {
+    RETURN_IF_FAILED(flush(session));
+    RETURN_IF_FAILED(session->driver->finish(session->queue, &session->error));
+    return place_split_arena(session, index);
+  }
+  session_block *block = &session->arenas[index];
+  const uint64_t size = session->binding.spaces[BUFFER_ARENA][index].size;
+  if (!block->handle || block->size < size) RETURN_IF_FAILED(grow_arena(session, block, size, kept));
+  binding_place(&session->binding, BUFFER_ARENA, index, (device_buffer){.handle = block->handle});
+  return TW_OK;
+}
+
 static tw_status reserve_space(tw_session *session, const plan_step *step) {
   plan_binding *binding = &session->binding;
   const bound_space *space = &binding->spaces[step->space][step->index];
   const uint64_t wanted = (uint64_t)value_of(&binding->values, step->value), before = space->size;
   RETURN_IF_FAILED(binding_size_space(binding, step->space, step->index, &session->error));
   if (step->space == BUFFER_OUTPUT) return place_output(session, step->index);
-  session_block *block = &session->arenas[step->index];
-  if (!block->handle || block->size < space->size)
-    RETURN_IF_FAILED(error_add_context(
-        &session->error, grow_arena(session, block, space->size, wanted < before ? wanted : before),
-        "reserving scratch memory"));
-  binding_place(binding, BUFFER_ARENA, step->index, (device_buffer){.handle = block->handle});
-  return TW_OK;
+  return error_add_context(&session->error,
+                           reserve_arena(session, step->index, wanted < before ? wanted : before),
+                           "reserving scratch memory");
 }
 
 static tw_status add_command(tw_session *session, const plan_step *step) {
