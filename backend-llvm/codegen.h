@@ -4,10 +4,14 @@
 
 #include "backend-llvm/protocol.h"
 #include "midend/backend.h"
+#include "support/cache.h"
 
-/* Appends one or more units of `format`, and an entry for each kernel, whose offset is left at 0. How the
- * kernels are dealt into units depends on the module alone. */
+/* Appends a unit of `format` and an entry, whose offset is left at 0, for each kernel. A unit depends on its
+ * own kernel alone, so those in the context's cache are not compiled again. */
 void llvm_generate(const ir_op *module, const llvm_machine *machine, code_format format,
                    target_code *out_code);
+
+/* Adds the build of the helper, or nothing if it is missing, which only compiling a kernel reports. */
+void llvm_add_helper_to_key(arena *pool, cache_key *key);
 
 #endif

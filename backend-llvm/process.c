@@ -128,7 +128,7 @@ static bool serve(const process_group *group, child *process) {
   return true;
 }
 
-static size_t count_cores(void) {
+size_t count_cores(void) {
   cpu_set_t allowed;
   long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                    : sysconf(_SC_NPROCESSORS_ONLN);

@@ -1,13 +1,19 @@
 /* How the compiler talks to its helper, the one program that holds LLVM.
  *
- *   tilewright-codegen VERSION TRIPLE PROCESSOR TUNING FEATURES < kernels.mlir > reply
+ *   tilewright-codegen VERSION TRIPLE PROCESSOR TUNING FEATURES < requests > replies
  *
- * The reply is a uint64_t per kernel with its shared bytes, a uint64_t with the size of the code, and the
- * code: an ELF object, or PTX. On failure the helper says why on stderr and exits with 1. */
+ * A request is the text of a module with one kernel, and a NUL. Its reply is a reply_header and the code: an
+ * ELF object, or PTX. On failure the helper says why on stderr and exits with 1. */
 #ifndef BACKEND_LLVM_PROTOCOL_H
 #define BACKEND_LLVM_PROTOCOL_H
 
+#include <stdint.h>
+
 #define HELPER_NAME "tilewright-codegen"
+
+typedef struct reply_header {
+  uint64_t shared_bytes, code_bytes;
+} reply_header;
 
 /* In LLVM's own words. */
 typedef struct llvm_machine {

@@ -1,6 +1,7 @@
 #include "backend-ptx/backend.h"
 
 #include "backend-llvm/codegen.h"
+#include "backend-ptx/join.h"
 #include "backend-ptx/targets.h"
 
 #include <string.h>
@@ -35,6 +36,7 @@ static const llvm_machine *instructions_of(arena *pool, const target *machine) {
 
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {
   llvm_generate(module, instructions_of(module->context->arena, machine), CODE_PTX, out_code);
+  join_ptx_units(module->context->arena, out_code);
 }
 
 const backend ptx_backend = {.resolve = resolve, .names = names, .emit = emit};

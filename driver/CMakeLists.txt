@@ -15,6 +15,18 @@ foreach(backend cpu ptx spirv)
   endif()
 endforeach()
 
+# The cache tells one build of the compiler from another by this.
+target_link_options(driver INTERFACE LINKER:--build-id)
+
+set(template_folder "${PROJECT_BINARY_DIR}/runtime/standalone")
+set(embedded "${template_folder}/liblibrary_template.so")
+foreach(header session_options status tensor)
+  list(APPEND embedded "${PROJECT_SOURCE_DIR}/include/tilewright/${header}.h")
+endforeach()
+set_source_files_properties(library_template.c PROPERTIES OBJECT_DEPENDS "${embedded}"
+  COMPILE_OPTIONS "-Wa,-I${template_folder};-Wa,-I${PROJECT_SOURCE_DIR}/include;-fno-lto")
+add_dependencies(driver library_template)
+
 # Symbols from the static layers stay hidden, the runtime's among them.
 add_library(tilewright_compiler SHARED $<TARGET_OBJECTS:driver>)
 target_include_directories(tilewright_compiler INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")

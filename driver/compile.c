@@ -1,7 +1,9 @@
 #include "driver/compile.h"
 
+#include "driver/compile_cache.h"
 #include "driver/descriptor.h"
 #include "driver/explain.h"
+#include "driver/library.h"
 #include "driver/model_source.h"
 #include "driver/notes.h"
 #include "driver/recorded_options.h"
@@ -39,42 +41,64 @@ static void announce_step(void *state, size_t step) {
                            meter->options->progress_data);
 }
 
+/* From the module that the targets share. */
+static module_writer *build_targets(ir_op *module, pass_manager *manager, const resolved_targets *targets,
+                                    progress_meter *meter) {
+  arena *pool = module->context->arena;
+  const tw_compile_options *options = meter->options;
+  copy_notes *copies = ARENA_NEW(pool, copy_notes, 1);
+  if (options->explain_copies) watch_copies(manager, copies);
+  const model_signature signature = read_signature(ir_entry_function(module));
+  module_writer *writer = module_writer_create(pool);
+  add_section(writer, SECTION_INTERFACE, encode_signature(pool, &signature));
+  plan_summary *summaries = ARENA_NEW(pool, plan_summary, targets->count);
+  for (size_t i = 0; i < targets->count; i++) {
+    const target *machine = targets->items[i].machine;
+    meter->target = i;
+    const ir_op *lowered = run_target_pipeline(manager, module, machine);
+    if (options->explain_copies)
+      options->explain_copies(explain_copies(copies, lowered), options->explain_data);
+    if (options->explain_memory) options->explain_memory(explain_memory(lowered), options->explain_data);
+    announce_step(meter, manager->steps.count);
+    target_code code = {0};
+    targets->items[i].emitter->emit(lowered, machine, &code);
+    summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
+    summaries[i].precision = precision_name(
+        takes_precision(machine, manager->options.precision) ? manager->options.precision : PRECISION_F32);
+    add_section(writer, SECTION_NOTES, write_notes(lowered));
+  }
+  add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets->count));
+  return writer;
+}
+
 module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
                              const resolved_targets *given_targets) {
   if (options->progress) options->progress("import", 0, options->progress_data);
-  ir_op *module = read_model(ir_context_create(pool), model_path, options);
+  ir_op *imported = read_model(ir_context_create(pool), model_path, options);
   const resolved_targets targets =
-      given_targets ? *given_targets : targets_for(module, options->targets, model_path);
+      given_targets ? *given_targets : targets_for(imported, options->targets, model_path);
   pass_manager manager = {0};
-  configure_passes(pool, &manager, options, module);
-  record_options(module, &manager, &targets);
+  configure_passes(pool, &manager, options, imported);
+  record_options(imported, &manager, &targets);
+  read_signature(ir_entry_function(imported)); /* so that a bad one is refused before any work */
   progress_meter meter = {pool, options, &manager, 0, targets.count};
   manager.announce = announce_step;
   manager.listener = &meter;
-  copy_notes copies = {0};
-  if (options->explain_copies) watch_copies(&manager, &copies);
-  const model_signature signature = read_signature(ir_entry_function(module));
-  run_shared_pipeline(&manager, module, model_path);
 
-  module_writer *writer = module_writer_create(pool);
-  add_section(writer, SECTION_INTERFACE, encode_signature(pool, &signature));
-  plan_summary *summaries = ARENA_NEW(pool, plan_summary, targets.count);
-  for (size_t i = 0; i < targets.count; i++) {
-    const target *machine = targets.items[i].machine;
-    meter.target = i;
-    const ir_op *lowered = run_target_pipeline(&manager, module, machine);
-    if (options->explain_copies)
-      options->explain_copies(explain_copies(&copies, lowered), options->explain_data);
-    if (options->explain_memory) options->explain_memory(explain_memory(lowered), options->explain_data);
-    announce_step(&meter, manager.steps.count);
-    target_code code = {0};
-    targets.items[i].emitter->emit(lowered, machine, &code);
-    summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
-    summaries[i].precision = precision_name(
-        takes_precision(machine, manager.options.precision) ? manager.options.precision : PRECISION_F32);
-    add_section(writer, SECTION_NOTES, write_notes(lowered));
+  /* A file that changes the module must be read above this line, with file_map, to be in the keys. */
+  const compile_cache cached =
+      given_targets ? (compile_cache){0} : begin_compile_cache(imported, options, &targets);
+  module_writer *writer = find_cached_module(&cached);
+  if (writer) return writer;
+  ir_op *module = find_shared_ir(&cached, imported);
+  if (!module) {
+    module = imported;
+    run_shared_pipeline(&manager, module, model_path);
+    keep_shared_ir(&cached, module);
   }
-  add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets.count));
+  module->context->cache = cached.store;
+  writer = build_targets(module, &manager, &targets, &meter);
+  keep_module(&cached, writer);
   return writer;
 }
 
@@ -88,8 +112,12 @@ static void run_job(void *argument) {
   compile_job *job = argument;
   if (job->module_path && is_same_file(job->model_path, job->module_path))
     arena_fail(job->pool, TW_BAD_INPUT, "%s: the output would replace the model", job->module_path);
+  const bool is_library = job->module_path && is_library_path(job->module_path);
+  const library_names names = is_library ? name_library(job->pool, job->module_path) : (library_names){0};
   module_writer *writer = compile_model(job->pool, job->model_path, &job->options, NULL);
-  if (job->module_path)
+  if (is_library)
+    write_library(job->pool, &names, writer);
+  else if (job->module_path)
     write_module_file(writer, job->module_path);
   else
     job->data = write_module_memory(writer, &job->size);

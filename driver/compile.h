@@ -8,7 +8,7 @@
 #include <tilewright/compiler.h>
 
 /* `given_targets` is NULL, or replaces options->targets, so a test can give a record of its own. The runtime
- * goes by a record's name. Fails through arena_fail. */
+ * goes by a record's name, and so does the cache, which is then left alone. Fails through arena_fail. */
 module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
                              const resolved_targets *given_targets);
 

@@ -16,13 +16,18 @@ struct module_writer {
   arena *pool;
   VEC(pending_section *) sections;
   hash_map by_address, by_checksum;
+  byte_span complete;
 };
-
-typedef void byte_sink(void *state, const void *data, size_t size);
 
 module_writer *module_writer_create(arena *pool) {
   module_writer *writer = ARENA_NEW(pool, module_writer, 1);
   *writer = (module_writer){.pool = pool, .by_address = {.pool = pool}, .by_checksum = {.pool = pool}};
+  return writer;
+}
+
+module_writer *module_writer_of(arena *pool, byte_span module) {
+  module_writer *writer = module_writer_create(pool);
+  writer->complete = module;
   return writer;
 }
 
@@ -50,7 +55,7 @@ int64_t add_section(module_writer *writer, section_kind kind, byte_span bytes) {
 static const uint32_t file_order[] = {SECTION_DESCRIPTOR, SECTION_INTERFACE, SECTION_PLAN,
                                       SECTION_CODE,       SECTION_WEIGHT,    SECTION_NOTES};
 
-static byte_span lay_out(module_writer *writer, uint64_t *out_file_size) {
+static byte_span lay_out(module_writer *writer) {
   const size_t count = writer->sections.count;
   const uint64_t header_size = section_extent(sizeof(file_header) + count * sizeof(section_entry));
   if (header_size > UINT32_MAX) arena_fail(writer->pool, TW_UNSUPPORTED, "the model has too many constants");
@@ -72,44 +77,49 @@ static byte_span lay_out(module_writer *writer, uint64_t *out_file_size) {
   memcpy(header->magic, MODULE_MAGIC, sizeof header->magic);
   const size_t covered = offsetof(file_header, file_size);
   header->checksum = module_checksum((const char *)header + covered, header_size - covered);
-  *out_file_size = offset;
   return (byte_span){(const uint8_t *)header, header_size};
 }
 
-static void stream(const module_writer *writer, byte_span header, byte_sink *sink, void *state) {
+byte_spans module_pieces(module_writer *writer) {
   static const uint8_t padding[SECTION_ALIGNMENT];
-  sink(state, header.data, header.size);
+  byte_spans pieces = {0};
+  VEC_PUSH(writer->pool, &pieces, writer->complete.data ? writer->complete : lay_out(writer));
   for (size_t k = 0; k < COUNT_OF(file_order); k++)
     VEC_FOR_EACH (section, &writer->sections) {
       const section_entry *entry = &(*section)->entry;
       if (entry->kind != file_order[k]) continue;
-      if (entry->size) sink(state, (*section)->data, entry->size);
-      sink(state, padding, section_extent(entry->size) - entry->size);
+      if (entry->size) VEC_PUSH(writer->pool, &pieces, (byte_span){(*section)->data, entry->size});
+      VEC_PUSH(writer->pool, &pieces, (byte_span){padding, section_extent(entry->size) - entry->size});
     }
+  return pieces;
 }
 
-static void append_to_file(void *file, const void *data, size_t size) { file_append(file, data, size); }
+uint64_t module_size(const byte_spans *pieces) {
+  return ((const file_header *)pieces->items[0].data)->file_size;
+}
+
+byte_span module_descriptor_bytes(const byte_spans *pieces) {
+  const byte_span *piece = pieces->items;
+  const section_entry *entry = (const void *)(piece->data + sizeof(file_header));
+  while (entry->kind != SECTION_DESCRIPTOR) entry++;
+  uint64_t offset = entry->offset;
+  for (; offset >= piece->size; piece++) offset -= piece->size;
+  return (byte_span){piece->data + offset, entry->size};
+}
 
 void write_module_file(module_writer *writer, const char *path) {
-  uint64_t size;
-  const byte_span header = lay_out(writer, &size);
+  const byte_spans pieces = module_pieces(writer);
   file_writer *file = file_begin(writer->pool, path);
-  stream(writer, header, append_to_file, file);
+  VEC_FOR_EACH (piece, &pieces) file_append(file, piece->data, piece->size);
   file_commit(file);
 }
 
-static void append_to_memory(void *state, const void *data, size_t size) {
-  char **at = state;
-  *at = (char *)memcpy(*at, data, size) + size;
-}
-
 void *write_module_memory(module_writer *writer, size_t *out_size) {
-  uint64_t size;
-  const byte_span header = lay_out(writer, &size);
+  const byte_spans pieces = module_pieces(writer);
+  const size_t size = module_size(&pieces);
   char *bytes = aligned_alloc(SECTION_ALIGNMENT, size), *at = bytes;
-  if (!bytes)
-    arena_fail(writer->pool, TW_OUT_OF_MEMORY, "out of memory for a module of %zu bytes", (size_t)size);
-  stream(writer, header, append_to_memory, &at);
+  if (!bytes) arena_fail(writer->pool, TW_OUT_OF_MEMORY, "out of memory for a module of %zu bytes", size);
+  VEC_FOR_EACH (piece, &pieces) at = (char *)memcpy(at, piece->data, piece->size) + piece->size;
   *out_size = size;
   return bytes;
 }

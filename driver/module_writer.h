@@ -11,6 +11,13 @@ typedef struct module_writer module_writer;
 module_writer *module_writer_create(arena *pool);
 /* Returns the section's number. Equal sections are stored once. The bytes must last as long as the arena. */
 int64_t add_section(module_writer *writer, section_kind kind, byte_span bytes);
+/* A module that is complete already, and takes no more sections. */
+module_writer *module_writer_of(arena *pool, byte_span module);
+
+/* The module's bytes, end to end. No section is split. */
+byte_spans module_pieces(module_writer *writer);
+uint64_t module_size(const byte_spans *pieces);
+byte_span module_descriptor_bytes(const byte_spans *pieces);
 
 void write_module_file(module_writer *writer, const char *path);
 /* The caller frees the result. */

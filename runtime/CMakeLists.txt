@@ -1,4 +1,4 @@
-tw_layer(runtime)
+tw_layer(runtime EXCLUDE "/runtime/standalone/")
 target_compile_options(runtime PRIVATE -ffunction-sections -fdata-sections)
 include(CheckCCompilerFlag)
 check_c_compiler_flag("-Werror -mavx2" TW_COMPILER_HAS_AVX2)
@@ -13,3 +13,7 @@ target_include_directories(tilewright_rt INTERFACE "$<BUILD_INTERFACE:${PROJECT_
 target_link_libraries(tilewright_rt PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_options(tilewright_rt PRIVATE -Wl,--gc-sections -Wl,--as-needed)
 set_target_properties(tilewright_rt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE C)
+
+if(TW_COMPILER)
+  add_subdirectory(standalone)
+endif()

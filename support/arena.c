@@ -103,9 +103,10 @@ void arena_defer(arena *pool, void (*release)(void *), void *resource) {
   pool->deferred = entry;
 }
 
-void arena_visit_deferred(arena *pool, void (*release)(void *), void (*visit)(void *resource)) {
+void arena_visit_deferred(arena *pool, void (*release)(void *), void (*visit)(void *resource, void *state),
+                          void *state) {
   for (const deferred *entry = pool->deferred; entry; entry = entry->next)
-    if (entry->release == release) visit(entry->resource);
+    if (entry->release == release) visit(entry->resource, state);
 }
 
 tw_status arena_try(arena *pool, void (*body)(void *), void *argument, tw_error *out_error) {

@@ -42,12 +42,29 @@ byte_span file_map(arena *pool, const char *path) {
   return *mapping;
 }
 
-static void drop_pages(void *resource) {
+static void drop_pages(void *resource, void *state) {
+  (void)state;
   byte_span *mapping = resource;
   if (mapping->size) madvise((void *)mapping->data, mapping->size, MADV_DONTNEED);
 }
 
-void file_drop_pages(arena *pool) { arena_visit_deferred(pool, unmap, drop_pages); }
+void file_drop_pages(arena *pool) { arena_visit_deferred(pool, unmap, drop_pages, NULL); }
+
+typedef struct mapping_list {
+  arena *pool;
+  byte_spans files;
+} mapping_list;
+
+static void add_mapping(void *resource, void *state) {
+  mapping_list *list = state;
+  VEC_PUSH(list->pool, &list->files, *(const byte_span *)resource);
+}
+
+byte_spans file_list_mapped(arena *pool) {
+  mapping_list list = {.pool = pool};
+  arena_visit_deferred(pool, unmap, add_mapping, &list);
+  return list.files;
+}
 
 static void discard(void *resource) {
   file_writer *writer = resource;
@@ -57,7 +74,7 @@ static void discard(void *resource) {
 
 static void open_temporary(file_writer *writer) {
   for (int attempt = 0; writer->descriptor < 0; attempt++) {
-    const char *name = arena_format(writer->pool, "%s/.tilewright-%d-%d.tmp",
+    const char *name = arena_format(writer->pool, "%s/" FILE_TEMPORARY_PREFIX "%d-%d.tmp",
                                     file_folder(writer->pool, writer->destination), (int)getpid(), attempt);
     writer->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (writer->descriptor >= 0) writer->temporary = name;

@@ -2,17 +2,23 @@
 #ifndef SUPPORT_FILE_H
 #define SUPPORT_FILE_H
 
-#include "support/arena.h"
+#include "support/vec.h"
 
 typedef struct byte_span {
   const uint8_t *data;
   size_t size;
 } byte_span;
 
+typedef VEC(byte_span) byte_spans;
+
 /* Maps a regular file read-only until the arena is destroyed. */
 byte_span file_map(arena *pool, const char *path);
 /* Takes what has been read of the arena's mapped files out of the process's memory. They stay readable. */
 void file_drop_pages(arena *pool);
+/* Every file that the arena has mapped, the latest first. */
+byte_spans file_list_mapped(arena *pool);
+
+#define FILE_TEMPORARY_PREFIX ".tilewright-"
 
 /* Writes go to a temporary file beside `path`, which replaces it only on commit: a failure leaves the
  * old file whole, and a process that has it mapped keeps the old bytes. A path that is no regular file,

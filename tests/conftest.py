@@ -1,6 +1,9 @@
 """Options and fixtures that every pytest folder shares."""
 
+import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +23,19 @@ def chosen_devices(config):
     return config.getoption("--devices").split(",")
 
 
+def use_a_cache_of_our_own(config):
+    """Compilations stay out of the user's cache, while downloads are still kept there."""
+    users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    kept = {"TILEWRIGHT_MODELS": "tilewright/models", "HF_HOME": "huggingface", "PIP_CACHE_DIR": "pip"}
+    for name, folder in (kept | {"CCACHE_DIR": "ccache"}).items():
+        os.environ.setdefault(name, str(users / folder))
+    own = tempfile.TemporaryDirectory(prefix="tilewright-tests-", ignore_cleanup_errors=True)
+    os.environ["XDG_CACHE_HOME"] = own.name
+    config.add_cleanup(own.cleanup)
+
+
 def pytest_configure(config):
+    use_a_cache_of_our_own(config)
     config.addinivalue_line("markers", "full: a long test, run only with --full")
     for kind in chosen_devices(config):
         if kind not in DEVICE_KINDS:

@@ -80,20 +80,31 @@ static LLVMMemoryBufferRef generate(const translator *t, LLVMTargetMachineRef ge
   return code;
 }
 
-static void write_word(uint64_t word) { fwrite(&word, sizeof word, 1, stdout); }
+/* Each kernel has an LLVM context of its own, so that its code does not depend on the other requests. */
+static void answer(const request *asked, LLVMTargetMachineRef generator, byte_span source) {
+  const ir_op *module = ir_parse(ir_context_create(asked->pool), "kernels", source);
+  translator t = create_translator(asked->pool, &asked->machine, generator);
+  reply_header header = {0};
+  IR_FOR_EACH_OP (op, module->regions[0])
+    if (op->opcode == OP_KERNEL) header.shared_bytes = translate_kernel(&t, op);
+  LLVMMemoryBufferRef code = generate(&t, generator);
+  header.code_bytes = LLVMGetBufferSize(code);
+  fwrite(&header, sizeof header, 1, stdout);
+  fwrite(LLVMGetBufferStart(code), 1, header.code_bytes, stdout);
+  LLVMDisposeMemoryBuffer(code);
+  LLVMDisposeBuilder(t.builder);
+  LLVMContextDispose(t.context);
+}
 
 static void serve(void *argument) {
   const request *asked = argument;
-  arena *pool = asked->pool;
-  const ir_op *module = ir_parse(ir_context_create(pool), "kernels", read_input(pool));
-  LLVMTargetMachineRef generator = create_generator(pool, &asked->machine);
-  translator t = create_translator(pool, &asked->machine, generator);
-  IR_FOR_EACH_OP (op, module->regions[0])
-    if (op->opcode == OP_KERNEL) write_word(translate_kernel(&t, op));
-  LLVMMemoryBufferRef code = generate(&t, generator);
-  write_word(LLVMGetBufferSize(code));
-  fwrite(LLVMGetBufferStart(code), 1, LLVMGetBufferSize(code), stdout);
-  if (fflush(stdout) != 0 || ferror(stdout)) arena_fail(pool, TW_IO_ERROR, "cannot write the code");
+  const byte_span input = read_input(asked->pool);
+  LLVMTargetMachineRef generator = create_generator(asked->pool, &asked->machine);
+  for (size_t at = 0, length; at < input.size; at += length + 1) {
+    length = strlen((const char *)input.data + at);
+    answer(asked, generator, (byte_span){input.data + at, length});
+  }
+  if (fflush(stdout) != 0 || ferror(stdout)) arena_fail(asked->pool, TW_IO_ERROR, "cannot write the code");
 }
 
 static int run(int count, char **arguments) {

@@ -27,7 +27,7 @@ typedef struct command {
 } command;
 
 extern const command compile_command, run_command, bench_command, inspect_command, devices_command,
-    opt_command;
+    opt_command, cache_command;
 
 typedef struct given_flag {
   const char *name, *value; /* a pass has its options as the value */

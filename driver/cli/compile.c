@@ -12,9 +12,7 @@ static void print_explanation(const char *explanation, void *stream) {
 
 static void run_compile(arguments *given) {
   const char *source = argument_file(given), *output = argument_value(given, "-o");
-  if (!output) usage_fail(given, "'compile' needs -o OUT.twm");
-  if (has_extension(output, ".so"))
-    usage_fail(given, "-o writes a module, not a shared library; name it OUT.twm");
+  if (!output) usage_fail(given, "'compile' needs -o OUT.twm or -o libNAME.so");
   if (is_same_file(source, output)) usage_fail(given, "-o %s would overwrite the model", output);
   tw_compile_options options = compile_options_from(given);
   if (argument_value(given, "--explain-copies")) options.explain_copies = print_explanation;
@@ -36,15 +34,16 @@ static void run_compile(arguments *given) {
   model_print(&compiled);
 }
 
-static const flag flags[] = {{"-o", "OUT.twm", "The module to write", false},
-                             {"--explain-copies", NULL, "Tell what forces each copy or new buffer", false},
-                             {"--explain-memory", NULL, "Print each target's memory plan", false},
-                             {0}};
+static const flag flags[] = {
+    {"-o", "OUT.twm|libNAME.so", "The module to write, or a library with its .h and .json", false},
+    {"--explain-copies", NULL, "Tell what forces each copy or new buffer", false},
+    {"--explain-memory", NULL, "Print each target's memory plan", false},
+    {0}};
 
 const command compile_command = {
     .name = "compile",
     .file = "MODEL",
-    .summary = "Compile an .onnx or .mlir model into a module",
+    .summary = "Compile an .onnx or .mlir model into a module or a shared library",
     .examples = "  tilewright compile resnet50.onnx -o resnet50.twm --target cpu,cuda,opencl\n"
                 "  tilewright compile bert.onnx -o bert.twm --target cuda --precision f16 --dim seq=1..512\n",
     .flags = {flags, compile_flags},

@@ -1,6 +1,8 @@
 #include "driver/cli/model.h"
 
 #include "driver/cli/wording.h"
+#include "driver/library.h"
+#include "driver/library_image.h"
 #include "runtime/introspect.h"
 
 #include <stdlib.h>
@@ -15,7 +17,7 @@ const flag compile_flags[] = {
     {"--shape", "INPUT=ITEMS", "Give an input's shape as sizes, names or ?, between commas", true},
     {"--const", "INPUT=FILE", "Replace an input by a constant tensor", true},
     {"--entry", "NAME", "The function to compile, in a .mlir model", false},
-    {"--no-cache", NULL, "Compile afresh, as this release always does", false},
+    {"--no-cache", NULL, "Neither read nor write the compile cache", false},
     {"--disable-pass", "NAME", "Skip an optional pass", true},
     {"--load-pass-plugin", "FILE.so", "Add the passes of a plugin to the pipeline", true},
     {"--dump-ir", "DIR", "Write the IR after each pass", false},
@@ -95,6 +97,7 @@ tw_compile_options compile_options_from(arguments *given) {
                               .disabled_pass_count = disabled.count,
                               .dump_folder = argument_value(given, "--dump-ir"),
                               .entry = argument_value(given, "--entry"),
+                              .no_cache = argument_value(given, "--no-cache") != NULL,
                               .plugins = plugins.items,
                               .plugin_count = plugins.count};
 }
@@ -119,14 +122,22 @@ static model adopt(arena *pool, const char *path, tw_module *module) {
 model model_open(arena *pool, const char *path) {
   tw_module *module = NULL;
   tw_error error;
-  check_status(pool, tw_module_open(path, &module, &error), &error);
+  if (is_library_path(path)) {
+    const byte_span bytes = library_module(file_map(pool, path));
+    if (!bytes.data)
+      arena_fail(pool, TW_BAD_INPUT, "%s: not a library that `tilewright compile` wrote", path);
+    const tw_status status = tw_module_open_memory(bytes.data, bytes.size, &module, &error);
+    if (status != TW_OK) arena_fail(pool, status, "%s: %s", path, error.message);
+  } else {
+    check_status(pool, tw_module_open(path, &module, &error), &error);
+  }
   model opened = adopt(pool, path, module);
   opened.is_precompiled = true;
   return opened;
 }
 
 static bool is_module(const char *path) {
-  if (has_extension(path, ".twm")) return true;
+  if (has_extension(path, ".twm") || is_library_path(path)) return true;
   tw_module *module = NULL;
   bool opens = tw_module_open(path, &module, NULL) == TW_OK;
   tw_module_close(module);

@@ -58,10 +58,12 @@ typedef struct tw_compile_options {
   /* Called before each stage, with its name and the share of the stages that is done, from 0 to 1. */
   void (*progress)(const char *stage, double done, void *data);
   void *progress_data;
+  int64_t no_cache; /* nonzero neither reads nor writes the compile cache */
 } tw_compile_options;
 
 /* A model whose path ends in .mlir is read as MLIR, and any other as ONNX. `options` may be NULL.
- * The file at `module_path` is replaced whole, or not at all. */
+ * The file at `module_path` is replaced whole, or not at all. A path such as libNAME.so gets a shared library
+ * that runs the model, with libNAME.h and libNAME.json beside it. */
 TW_API tw_status tw_compile(const char *model_path, const char *module_path,
                             const tw_compile_options *options, tw_error *out_error);
 /* Gives the same bytes, aligned for tw_module_open_memory. Release them with free(). */

@@ -6,6 +6,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <tilewright/session_options.h>
 #include <tilewright/status.h>
 #include <tilewright/tensor.h>
 
@@ -26,18 +27,6 @@ TW_API tw_status tw_module_open_memory(const void *data, size_t size, tw_module 
 TW_API const char *tw_module_descriptor(const tw_module *module);
 /* Accepts NULL. Sessions that are still open stay usable. */
 TW_API void tw_module_close(tw_module *module);
-
-/* Start one as `tw_session_options options = {.size = sizeof options}`. Zero is each field's default. */
-typedef struct tw_session_options {
-  size_t size;
-  /* "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]", or a comma list of these in order of preference.
-   * NULL or "auto" means TILEWRIGHT_DEVICE where that is set, and otherwise "cuda,opencl:gpu,cpu". */
-  const char *device;
-  /* On the CPU, counting the caller. 0 follows the affinity mask and the cgroup's limit. */
-  int64_t threads;
-  void *cuda_stream;  /* a CUstream of the primary context, on which the session's work is ordered */
-  void *opencl_queue; /* a cl_command_queue, likewise; it also decides the context and the device */
-} tw_session_options;
 
 /* Takes the first device in the list that can run the module. `options` may be NULL. */
 TW_API tw_status tw_session_create(tw_module *module, const tw_session_options *options,

@@ -16,6 +16,8 @@ typedef struct ir_context {
   VEC(const expr *) symbols;      /* symbol i prints as s<i> */
   VEC(const expr *) placeholders; /* placeholder i prints as d<i> */
   hash_map blob_names;            /* the printer's memo, by attribute */
+  hash_map resources;             /* byte_spans by name, which the parser takes in place of files */
+  struct cache *cache;            /* for the code of single kernels, or NULL */
   const char *source_path;        /* of the text that was parsed, or NULL */
   int64_t next_value_id;
   uint32_t last_scope;

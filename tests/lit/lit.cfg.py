@@ -24,3 +24,4 @@ llvm_tools = Path(filecheck).resolve().parent
 config.environment["PATH"] = os.pathsep.join([str(build / "bin"), str(llvm_tools), os.environ["PATH"]])
 if (llvm_tools / "mlir-opt").exists():
     config.available_features.add("mlir-opt")
+config.environment["XDG_CACHE_HOME"] = str(build / "tests" / "cache")

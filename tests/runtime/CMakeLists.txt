@@ -20,8 +20,9 @@ endforeach()
 function(runtime_test name program)
   list(POP_FRONT ARGN argument setting)
   add_test(NAME runtime-${name} COMMAND runtime-${program} ${argument})
-  set_tests_properties(runtime-${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300
-                       ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/cuda-sim;${setting}")
+  set(environment "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/cuda-sim"
+                  "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache" ${setting})
+  set_tests_properties(runtime-${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT "${environment}")
 endfunction()
 
 runtime_test(module-file module_file)

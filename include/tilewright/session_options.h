@@ -1,0 +1,20 @@
+/* Where and how a model runs. */
+#ifndef TILEWRIGHT_SESSION_OPTIONS_H
+#define TILEWRIGHT_SESSION_OPTIONS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Start one as `tw_session_options options = {.size = sizeof options}`. Zero is each field's default. */
+typedef struct tw_session_options {
+  size_t size;
+  /* "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]", or a comma list of these in order of preference.
+   * NULL or "auto" means TILEWRIGHT_DEVICE where that is set, and otherwise "cuda,opencl:gpu,cpu". */
+  const char *device;
+  /* On the CPU, counting the caller. 0 follows the affinity mask and the cgroup's limit. */
+  int64_t threads;
+  void *cuda_stream;  /* a CUstream of the primary context, on which the session's work is ordered */
+  void *opencl_queue; /* a cl_command_queue, likewise; it also decides the context and the device */
+} tw_session_options;
+
+#endif
