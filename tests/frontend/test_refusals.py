@@ -1,6 +1,5 @@
 """A model that is wrong, or that cannot be handled, gives one message with the node and the cause."""
 
-import numpy as np
 import pytest
 from harness import Graph, coordinates
 from onnx import TensorProto
@@ -8,10 +7,10 @@ from onnx import TensorProto
 
 def test_every_unsupported_op_is_listed(cpu_compiler):
     g = Graph()
-    x = g.op("Bernoulli", g.op("Bernoulli", g.input("x", [4]), name="first"))
+    x = g.op("SequenceLength", g.op("SequenceLength", g.input("x", [4]), name="first"))
     g.output(g.op("StringNormalizer", g.op("FastGelu", x, domain="com.microsoft", name="gelu"), name="last"))
     message = cpu_compiler.error(g)
-    assert "Bernoulli (2 nodes, such as 'first')" in message
+    assert "SequenceLength (2 nodes, such as 'first')" in message
     assert "com.microsoft.FastGelu (1 node, 'gelu')" in message
     assert "StringNormalizer (1 node, 'last')" in message
 
@@ -44,7 +43,6 @@ CASES = [
     ("Slice", [[0], [1], [0], [0]], {}, "step is 0"),
     ("Pad", [[1, 1, 1, 1]], {"mode": "mirror"}, "mode = 'mirror' is not supported"),
     ("Cast", [], {"to": TensorProto.STRING}, "string is not supported"),
-    ("Dropout", [0.5, np.bool_(True)], {}, "training mode"),
     ("Einsum", [], {"equation": "ij->ik"}, "no operand has"),
 ]
 

@@ -1,4 +1,5 @@
 /* Activation functions. Comparisons are ordered so that a NaN comes through. */
+#include "frontend/onnx/ops/conversions.h"
 #include "frontend/onnx/ops/elementwise.h"
 
 #include <math.h>
@@ -72,6 +73,8 @@ static ir_value *activation_formula(node *n, ir_value *const *inputs) {
 void import_activation(node *n) {
   n->outputs[0] = map_elements(n, 1, n->inputs[0]->dtype, activation_formula);
 }
+
+void import_real_activation(node *n) { import_through_floats(n, import_activation); }
 
 static ir_value *clip_side(node *n, ir_value *x, combination how, const char *name, int position) {
   ir_value *bound = NULL;

@@ -1,5 +1,6 @@
 /* Attention is written out as scores, softmax and a weighted sum, the form that the midend fuses. */
 #include "frontend/onnx/ops/contraction.h"
+#include "frontend/onnx/ops/conversions.h"
 #include "frontend/onnx/ops/statistics.h"
 #include "frontend/onnx/ops/views.h"
 
@@ -114,14 +115,14 @@ void import_attention(node *n) {
   value *query = split_heads(n, n->inputs[QUERY], "q_num_heads");
   value *key = n->outputs[1] = with_past(n, KEY, PAST_KEY),
         *values = n->outputs[2] = with_past(n, VALUE, PAST_VALUE);
-  if (node_dtype(n, "softmax_precision", query->dtype) == ONNX_DOUBLE && query->dtype != ONNX_DOUBLE)
-    node_refuse(n, "a softmax_precision of float64 is not supported");
+  bool wants_doubles = node_dtype(n, "softmax_precision", query->dtype) == ONNX_DOUBLE;
   key = value_transposed(n, repeat_heads(n, key, query), (int[]){BATCH, HEADS, WIDTH, LENGTH});
   value *stages[4];
   stages[0] = scale_scores(n, compute_matmul(n, query, key), query->shape.at[WIDTH]);
   stages[1] = mask_scores(n, stages[0]);
   stages[2] = cap_scores(n, stages[1]);
-  stages[3] = compute_softmax(n, stages[2], axis_range(3, 4));
+  value *scores = wants_doubles ? value_converted(n, stages[2], ONNX_DOUBLE) : stages[2];
+  stages[3] = value_converted(n, compute_softmax(n, scores, axis_range(3, 4)), query->dtype);
   n->outputs[0] = join_heads(n, compute_matmul(n, stages[3], repeat_heads(n, values, query)));
   int64_t shown = node_int(n, "qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) node_fail(n, "qk_matmul_output_mode must be from 0 to 3");

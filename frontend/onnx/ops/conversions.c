@@ -1,5 +1,21 @@
 /* Changes of element type. */
-#include "frontend/onnx/scalar.h"
+#include "frontend/onnx/ops/conversions.h"
+
+value *value_converted(node *n, value *x, onnx_dtype to) {
+  if (to == x->dtype) return x;
+  dim_list point = begin_tensor(n, &x->shape);
+  return end_tensor(n, to, scalar_convert(n, value_load(n, x, &point), x->dtype, to));
+}
+
+void import_through_floats(node *n, op_importer *import) {
+  value *x = n->inputs[0];
+  bool is_integer = !dtype_is_float(x->dtype);
+  if (is_integer)
+    n->inputs[0] = value_converted(n, x, onnx_dtype_bytes(x->dtype) < 4 ? ONNX_FLOAT : ONNX_DOUBLE);
+  import(n);
+  n->outputs[0] = value_converted(n, n->outputs[0], x->dtype);
+  n->inputs[0] = x;
+}
 
 void import_cast(node *n) {
   value *x = n->inputs[0];
@@ -7,10 +23,7 @@ void import_cast(node *n) {
   /* These concern only the 8-bit floats. */
   node_int(n, "saturate", 1);
   node_string(n, "round_mode", NULL);
-  n->outputs[0] = x;
-  if (to == x->dtype) return;
-  dim_list point = begin_tensor(n, &x->shape);
-  n->outputs[0] = end_tensor(n, to, scalar_convert(n, value_load(n, x, &point), x->dtype, to));
+  n->outputs[0] = value_converted(n, x, to);
 }
 
 void import_bit_cast(node *n) {
@@ -18,7 +31,10 @@ void import_bit_cast(node *n) {
   onnx_dtype to = node_dtype(n, "to", ONNX_UNDEFINED);
   if (onnx_dtype_bytes(to) != onnx_dtype_bytes(x->dtype))
     node_fail(n, "%s and %s differ in width", onnx_dtype_name(x->dtype), onnx_dtype_name(to));
-  if (to == ONNX_BOOL) node_refuse(n, "a bit cast to bool is not supported");
+  if (to == ONNX_BOOL) {
+    n->outputs[0] = value_converted(n, x, to);
+    return;
+  }
   dim_list point = begin_tensor(n, &x->shape);
   ir_value *bits = value_load_stored(n, x, &point);
   if (bits->type->element != dtype_element(to))

@@ -4,6 +4,7 @@
  *   columns = [outputs per group]     depth = [taps..., inputs per group]
  */
 #include "frontend/onnx/ops/contraction.h"
+#include "frontend/onnx/ops/filters.h"
 #include "frontend/onnx/ops/window.h"
 
 typedef struct convolution {
@@ -33,40 +34,46 @@ static const expr *output_channel(const convolution *v, const contraction *c) {
   return expr_add(expr_mul(c->batch.at[0], v->outputs), c->columns.at[0]);
 }
 
-static ir_value *load_weight(node *n, value *weights, const contraction *c, const expr *first,
-                             const expr *second) {
-  dim_list tap = tap_of(c), point = dims_concat(n, (dim_list){2, {first, second}}, &tap);
-  return value_load_stored(n, weights, &point);
-}
-
-static value *end_convolution(node *n, const convolution *v, contraction *c, value *bias) {
-  const expr *channels = expr_mul(v->groups, v->outputs);
-  dim_list channel = dims_of(output_channel(v, c)), position = position_of(c);
-  dim_list shape = dims_concat(n, (dim_list){2, {v->images, channels}}, &v->window.output);
-  dim_list point = dims_concat(n, (dim_list){2, {c->rows.at[0], channel.at[0]}}, &position);
-  if (!bias) return end_contraction(n, c, c->sum, &shape, &point);
+value *end_convolution(node *n, contraction *c, value *bias, const dim_list *shape, const dim_list *point) {
+  if (!bias) return end_contraction(n, c, c->sum, shape, point);
   node_expect_rank(n, bias, 1, 1);
-  size_require_equal(n, bias->shape.at[0], channels, "the size of the bias and the output channels");
-  return end_contraction(
-      n, c, scalar_combine(n, COMBINE_ADD, c->dtype, c->sum, value_load(n, bias, &channel)), &shape, &point);
+  size_require_equal(n, bias->shape.at[0], shape->at[1], "the size of the bias and the output channels");
+  ir_value *offset = value_load(n, bias, &(dim_list){1, {point->at[1]}});
+  return end_contraction(n, c, scalar_combine(n, COMBINE_ADD, c->dtype, c->sum, offset), shape, point);
 }
 
-value *compute_convolution(node *n, value *x, value *weights, value *bias) {
-  convolution v = {window_read(n, x, weights), x->shape.at[0], size_of(n, node_int(n, "group", 1)),
-                   weights->shape.at[1], NULL};
+/* Writes the regions after the lhs. */
+static value *apply_weights(node *n, const convolution *v, contraction *c, value *weights, value *bias) {
+  dim_list tap = tap_of(c),
+           point = dims_concat(n, (dim_list){2, {output_channel(v, c), input_in_group(c)}}, &tap);
+  contraction_yield(n, c, value_load_stored(n, weights, &point));
+  dim_list position = position_of(c);
+  dim_list shape =
+      dims_concat(n, (dim_list){2, {v->images, expr_mul(v->groups, v->outputs)}}, &v->window.output);
+  point = dims_concat(n, (dim_list){2, {c->rows.at[0], output_channel(v, c)}}, &position);
+  return end_convolution(n, c, bias, &shape, &point);
+}
+
+static convolution read_convolution(node *n, const value *x, const value *weights) {
+  convolution v = {.window = window_read(n, x, weights), .groups = size_of(n, node_int(n, "group", 1))};
+  v.images = x->shape.at[0];
+  v.inputs = weights->shape.at[1];
   v.outputs = size_divide_evenly(n, weights->shape.at[0], v.groups, "the output channels");
   size_require_equal(n, x->shape.at[1], expr_mul(v.groups, v.inputs),
                      "the channels of the input and of the weights");
   window_slide(n, &v.window, false);
+  return v;
+}
 
+value *compute_convolution(node *n, value *x, value *weights, value *bias) {
+  convolution v = read_convolution(n, x, weights);
   contraction c = begin_convolution(n, &v, x->dtype);
   dim_list position = position_of(&c), tap = tap_of(&c);
   ir_value *is_inside = NULL;
   dim_list source =
       window_source(n, &v.window, c.rows.at[0], input_channel(&v, &c), &position, &tap, &is_inside);
   contraction_yield(n, &c, value_load_if(n, is_inside, x, &source, scalar_constant(n, x->dtype, 0)));
-  contraction_yield(n, &c, load_weight(n, weights, &c, output_channel(&v, &c), input_in_group(&c)));
-  return end_convolution(n, &v, &c, bias);
+  return apply_weights(n, &v, &c, weights, bias);
 }
 
 void import_conv(node *n) {
@@ -74,46 +81,64 @@ void import_conv(node *n) {
       compute_convolution(n, n->inputs[0], node_input_alike(n, 1), node_optional_input_alike(n, 2));
 }
 
-static void size_transposed_output(node *n, window *w) {
-  int rank = w->input.count;
-  dim_list extra = window_attribute(n, "output_padding", rank, 0);
-  int_list wanted = node_ints(n, "output_shape");
-  if (wanted.count && wanted.count != rank && wanted.count != rank + 2)
-    node_fail(n, "output_shape needs one size per spatial axis");
-  for (int i = 0; i < rank; i++) {
-    const expr *full = expr_mul(expr_add_int(w->input.at[i], -1), w->strides.at[i]);
-    full = expr_add(expr_add(full, window_span(w, i)), extra.at[i]);
-    const expr *size = wanted.count                       ? size_of(n, wanted.at[wanted.count - rank + i])
-                       : w->padding >= PADDING_SAME_UPPER ? expr_mul(w->input.at[i], w->strides.at[i])
-                                                          : NULL;
-    if (size) window_share_padding(w, i, expr_max_int(expr_sub(full, size), 0));
-    w->output.at[i] =
-        size_require_valid(n, size ? size : expr_sub(full, expr_add(w->before.at[i], w->after.at[i])));
-  }
+/* An element of a tensor that has `channels` numbers per image and output position. */
+static ir_value *load_per_position(node *n, const convolution *v, value *map, const expr *channels,
+                                   const expr *image, const expr *channel, const dim_list *position) {
+  dim_list shape = dims_concat(n, (dim_list){2, {v->images, channels}}, &v->window.output);
+  node_expect_rank(n, map, shape.count, shape.count);
+  for (int i = 0; i < shape.count; i++)
+    size_require_equal(n, map->shape.at[i], shape.at[i],
+                       "the given and needed sizes of the offsets or the mask");
+  dim_list point = dims_concat(n, (dim_list){2, {image, channel}}, position);
+  return value_load(n, map, &point);
 }
 
-/* An output position takes from the inputs whose strided window has a tap on it. */
-void import_conv_transpose(node *n) {
-  value *x = n->inputs[0], *weights = node_input_alike(n, 1);
-  convolution v = {window_read(n, x, weights), x->shape.at[0], size_of(n, node_int(n, "group", 1)), NULL,
-                   weights->shape.at[1]};
-  const expr *channels = size_require_equal(n, x->shape.at[1], weights->shape.at[0],
-                                            "the channels of the input and of the weights");
-  v.inputs = size_divide_evenly(n, channels, v.groups, "the input channels");
-  const window *w = &v.window;
-  size_transposed_output(n, &v.window);
-
-  contraction c = begin_convolution(n, &v, x->dtype);
-  dim_list source = {2, {c.rows.at[0], input_channel(&v, &c)}};
-  ir_value *is_hit = NULL;
-  for (int i = 0; i < w->input.count; i++) {
-    const expr *spread =
-        expr_sub(expr_add(c.rows.at[1 + i], w->before.at[i]), expr_mul(c.depth.at[i], w->dilations.at[i]));
-    dims_append(n, &source, expr_div(spread, w->strides.at[i]));
-    is_hit = scalar_is_within(n, is_hit, source.at[2 + i], w->input.at[i]);
-    is_hit = build_and(n->b, is_hit, build_less(n->b, expr_mod(spread, w->strides.at[i]), size_of(n, 1)));
+/* [images, positions..., taps..., channels]: the input, interpolated at each tap's own offset. */
+static value *sample_deformed(node *n, const convolution *v) {
+  value *x = n->inputs[0], *offsets = node_input_alike(n, 2), *mask = node_optional_input_alike(n, 4);
+  const window *w = &v->window;
+  int rank = w->input.count;
+  const expr *groups = size_of(n, node_int(n, "offset_group", 1)),
+             *taps = dim_list_product(n->b->context, &w->kernel);
+  const expr *members = size_divide_evenly(n, x->shape.at[1], groups, "the input channels");
+  dim_list shape = dims_concat(n, dims_concat(n, dims_of(v->images), &w->output), &w->kernel);
+  shape = dims_concat(n, shape, &(dim_list){2, {groups, members}});
+  dim_list point = begin_tensor(n, &shape), position = dims_slice(&point, 1, 1 + rank);
+  dim_list tap = dims_slice(&point, 1 + rank, 1 + 2 * rank), corners = dims_repeat(size_of(n, 2), rank);
+  const expr *image = point.at[0], *group = point.at[1 + 2 * rank];
+  const expr *slot = expr_add(expr_mul(group, taps), expr_linearize(group->pool, tap.at, w->kernel.at, rank));
+  const expr *slots = expr_mul(groups, taps),
+             *channel = expr_add(expr_mul(group, members), point.at[2 + 2 * rank]);
+  ir_value *is_inside = NULL;
+  dim_list source = window_source(n, w, image, channel, &position, &tap, &is_inside);
+  ir_value *weight = mask ? load_per_position(n, v, mask, slots, image, slot, &position)
+                          : scalar_constant(n, dtype_widened(x->dtype), 1);
+  dim_list corner = begin_reduction(n, OP_ADDF, &corners);
+  is_inside = NULL;
+  for (int i = 0; i < rank; i++) {
+    ir_value *offset = load_per_position(n, v, offsets, expr_mul_int(slots, rank), image,
+                                         expr_add_int(expr_mul_int(slot, rank), i), &position);
+    ir_value *step =
+        plus(n, apply(n, OP_FLOOR, offset), scalar_of_index(n, corner.at[i], dtype_widened(x->dtype)));
+    weight = times(n, weight, linear_weight(n, apply(n, OP_ABSF, minus(n, step, offset))));
+    source.at[2 + i] =
+        expr_add(source.at[2 + i], scalar_to_index(n, scalar_convert(n, step, x->dtype, ONNX_INT32)));
+    is_inside = scalar_is_within(n, is_inside, source.at[2 + i], w->input.at[i]);
   }
-  contraction_yield(n, &c, value_load_if(n, is_hit, x, &source, scalar_constant(n, x->dtype, 0)));
-  contraction_yield(n, &c, load_weight(n, weights, &c, input_channel(&v, &c), c.columns.at[0]));
-  n->outputs[0] = end_convolution(n, &v, &c, node_optional_input_alike(n, 2));
+  ir_value *element =
+      scalar_widen(n, value_load_if(n, is_inside, x, &source, scalar_constant(n, x->dtype, 0)));
+  value *samples = end_wide_tensor(n, x->dtype, end_region_yielding(n->b, times(n, weight, element)));
+  shape.at[--shape.count - 1] = x->shape.at[1];
+  return value_reshaped(n, samples, &shape);
+}
+
+void import_deform_conv(node *n) {
+  value *weights = node_input_alike(n, 1);
+  convolution v = read_convolution(n, n->inputs[0], weights);
+  value *samples = sample_deformed(n, &v);
+  contraction c = begin_convolution(n, &v, samples->dtype);
+  dim_list source = dims_concat(n, c.rows, &c.depth);
+  source.at[source.count - 1] = input_channel(&v, &c);
+  contraction_yield(n, &c, value_load_stored(n, samples, &source));
+  n->outputs[0] = apply_weights(n, &v, &c, weights, node_optional_input_alike(n, 3));
 }

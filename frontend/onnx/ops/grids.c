@@ -1,4 +1,5 @@
 /* Sampling on a grid, whose coordinates run from -1 to 1 and list the innermost axis first. */
+#include "frontend/onnx/ops/conversions.h"
 #include "frontend/onnx/ops/filters.h"
 
 typedef enum { PADDING_ZEROS, PADDING_BORDER, PADDING_REFLECTION } grid_padding;
@@ -56,7 +57,7 @@ static ir_value *place_tap(node *n, const sampler *s, ir_value *coordinate, cons
   return s->taps == 2 ? linear_weight(n, distance) : cubic_weight(n, distance, -0.75);
 }
 
-void import_grid_sample(node *n) {
+static void sample_floats(node *n) {
   value *x = n->inputs[0], *grid = node_input(n, 1);
   sampler s = read_sampler(n);
   node_expect_rank(n, x, 3, ONNX_MAX_RANK);
@@ -82,6 +83,8 @@ void import_grid_sample(node *n) {
       scalar_widen(n, value_load_if(n, is_inside, x, &source, scalar_constant(n, x->dtype, 0)));
   n->outputs[0] = end_tensor(n, x->dtype, end_region_yielding(n->b, times(n, element, weight)));
 }
+
+void import_grid_sample(node *n) { import_through_floats(n, sample_floats); }
 
 static ir_value *grid_coordinate(node *n, bool aligns_corners, const expr *index, const expr *size) {
   ir_value *place = scalar_of_index(n, expr_add_int(expr_mul_int(index, 2), !aligns_corners),

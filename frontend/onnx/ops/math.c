@@ -1,4 +1,5 @@
 /* Functions of one number. Those that the IR lacks are written in ones that it has. */
+#include "frontend/onnx/ops/conversions.h"
 #include "frontend/onnx/ops/elementwise.h"
 
 #include <math.h>
@@ -88,3 +89,5 @@ static ir_value *math_formula(node *n, ir_value *const *inputs) {
 }
 
 void import_math(node *n) { n->outputs[0] = map_elements(n, 1, n->inputs[0]->dtype, math_formula); }
+
+void import_real_math(node *n) { import_through_floats(n, import_math); }

@@ -1,5 +1,7 @@
 #include "frontend/onnx/ops/contraction.h"
 
+#include <math.h>
+
 static dim_list batch_of(const value *operand) {
   return dims_slice(&operand->shape, 0, operand->shape.count - 2);
 }
@@ -43,6 +45,22 @@ static ir_value *load_matrix(node *n, value *matrix, bool is_transposed, const e
                            &(dim_list){2, {is_transposed ? column : row, is_transposed ? row : column}});
 }
 
+/* `y` may be NULL. Integers stay exact unless a weight is a fraction. */
+static ir_value *weighted_sum(node *n, ir_value *x, double x_weight, ir_value *y, double y_weight) {
+  onnx_dtype dtype = dtype_widened(n->inputs[0]->dtype);
+  bool is_exact = dtype_is_float(dtype) || (x_weight == trunc(x_weight) && y_weight == trunc(y_weight));
+  onnx_dtype working = is_exact ? dtype : ONNX_DOUBLE;
+  ir_value *terms[] = {x, y};
+  for (int i = 0; i < 2 && terms[i]; i++) {
+    double weight = i ? y_weight : x_weight;
+    terms[i] = scalar_convert(n, terms[i], dtype, working);
+    if (weight != 1)
+      terms[i] = scalar_combine(n, COMBINE_MUL, working, terms[i], scalar_constant(n, working, weight));
+  }
+  return scalar_convert(n, y ? scalar_combine(n, COMBINE_ADD, working, terms[0], terms[1]) : terms[0],
+                        working, dtype);
+}
+
 void import_gemm(node *n) {
   value *lhs = n->inputs[0], *rhs = node_input_alike(n, 1), *addend = node_optional_input_alike(n, 2);
   node_expect_rank(n, lhs, 2, 2);
@@ -61,7 +79,6 @@ void import_gemm(node *n) {
   contraction_yield(n, &c, load_matrix(n, lhs, flips_lhs, c.rows.at[0], c.depth.at[0]));
   contraction_yield(n, &c, load_matrix(n, rhs, flips_rhs, c.depth.at[0], c.columns.at[0]));
   dim_list point = {2, {c.rows.at[0], c.columns.at[0]}};
-  ir_value *y = scaled(n, c.sum, alpha);
-  if (addend && beta != 0) y = plus(n, y, scaled(n, value_load_broadcast(n, addend, &shape, &point), beta));
-  n->outputs[0] = end_contraction(n, &c, y, &shape, &point);
+  ir_value *term = addend && beta != 0 ? value_load_broadcast(n, addend, &shape, &point) : NULL;
+  n->outputs[0] = end_contraction(n, &c, weighted_sum(n, c.sum, alpha, term, beta), &shape, &point);
 }

@@ -138,31 +138,60 @@ void import_group_normalization(node *n) {
   n->outputs[0] = value_reshaped(n, normalize(n, grouped, of, scale, bias, x->dtype), &x->shape);
 }
 
+/* The moving average of a statistic, after this batch. */
+static value *moved_average(node *n, value *average, value *current) {
+  double momentum = node_real(n, "momentum", 0.9F);
+  dim_list point = begin_tensor(n, &current->shape);
+  ir_value *old = scaled(n, load_parameter(n, average, &current->shape, &point), momentum);
+  ir_value *moved = plus(n, old, scaled(n, value_load(n, current, &point), 1 - momentum));
+  return end_tensor(n, average->dtype, scalar_convert(n, moved, current->dtype, average->dtype));
+}
+
+/* In training mode, the batch's own statistics take the place of the given ones. */
+static void measure_batch(node *n, const dim_list *channels, value **mean, value **variance) {
+  value *x = n->inputs[0];
+  statistic recipe = {.axes = axis_range(0, x->shape.count) & ~axis_range(1, 2), .finish = FINISH_MEAN};
+  recipe.center = compute_statistic(n, x, recipe);
+  recipe.term = TERM_SQUARE;
+  *mean = value_reshaped(n, recipe.center, channels);
+  *variance = value_reshaped(n, compute_statistic(n, x, recipe), channels);
+  n->outputs[1] = moved_average(n, n->inputs[3], *mean);
+  n->outputs[2] = moved_average(n, n->inputs[4], *variance);
+}
+
+/* The shape of the parameters. Before opset 9, spatial = 0 gives each position its own. */
+static dim_list batch_parameter_shape(node *n) {
+  const dim_list *shape = &n->inputs[0]->shape;
+  dim_list channels = dims_slice(shape, 1, n->opset >= 9 || node_int(n, "spatial", 1) ? 2 : shape->count);
+  for (int i = 1; i <= 4; i++) {
+    node_expect_rank(n, node_input(n, i), channels.count, channels.count);
+    for (int axis = 0; axis < channels.count; axis++)
+      channels.at[axis] = size_require_equal(n, channels.at[axis], n->inputs[i]->shape.at[axis],
+                                             "the channels and the size of a parameter");
+  }
+  return channels;
+}
+
 void import_batch_normalization(node *n) {
   value *x = n->inputs[0];
   node_expect_rank(n, x, 2, ONNX_MAX_RANK);
   node_real(n, "momentum", 0);
-  if (node_int(n, "training_mode", 0)) node_refuse(n, "training mode is not supported");
-  if (!node_int(n, "spatial", 1)) node_refuse(n, "spatial = 0 is not supported");
-  dim_list channels = dims_of(x->shape.at[1]);
-  for (int i = 1; i <= 4; i++) {
-    node_expect_rank(n, node_input(n, i), 1, 1);
-    channels.at[0] = size_require_equal(n, channels.at[0], n->inputs[i]->shape.at[0],
-                                        "the channels and the size of a parameter");
-  }
+  dim_list channels = batch_parameter_shape(n);
+  value *means = n->inputs[3], *variances = n->inputs[4];
+  if (n->opset >= 14 && node_int(n, "training_mode", 0)) measure_batch(n, &channels, &means, &variances);
   dim_list point = begin_tensor(n, &channels);
   ir_value *variance =
-      shifted(n, load_parameter(n, n->inputs[4], &channels, &point), node_real(n, "epsilon", 1e-5F));
+      shifted(n, load_parameter(n, variances, &channels, &point), node_real(n, "epsilon", 1e-5F));
   ir_value *deviation = apply(n, OP_SQRT, variance);
   value *scale =
       end_wide_tensor(n, x->dtype, over(n, load_parameter(n, n->inputs[1], &channels, &point), deviation));
   point = begin_tensor(n, &channels);
-  ir_value *mean = load_parameter(n, n->inputs[3], &channels, &point),
+  ir_value *mean = load_parameter(n, means, &channels, &point),
            *offset = times(n, mean, value_load(n, scale, &point));
   value *shift =
       end_wide_tensor(n, x->dtype, minus(n, load_parameter(n, n->inputs[2], &channels, &point), offset));
   point = begin_tensor(n, &x->shape);
-  dim_list channel = dims_of(point.at[1]);
+  dim_list channel = dims_slice(&point, 1, 1 + channels.count);
   ir_value *y = value_load(n, x, &point);
   y = times(n, y, value_load(n, scale, &channel));
   n->outputs[0] = end_tensor(n, x->dtype, plus(n, y, value_load(n, shift, &channel)));

@@ -1,4 +1,5 @@
-/* The Reduce ops, and those that search or accumulate along an axis. */
+/* The Reduce ops, and those that search along an axis. */
+#include "frontend/onnx/ops/conversions.h"
 #include "frontend/onnx/ops/statistics.h"
 
 #include <math.h>
@@ -89,6 +90,8 @@ void import_reduce(node *n) {
   recipe.drops_axes = !node_int(n, "keepdims", 1);
   n->outputs[0] = (n->kind == KIND_ReduceLogSumExp ? log_sum_exp : compute_statistic)(n, x, recipe);
 }
+
+void import_real_reduce(node *n) { import_through_floats(n, import_reduce); }
 
 static const expr *position_within(node *n, const value *x, uint32_t axes, const dim_list *point) {
   dim_list extents = dims_pick(&x->shape, axes), inner = dims_pick(point, axes);

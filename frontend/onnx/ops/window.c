@@ -12,19 +12,9 @@ dim_list window_attribute(node *n, const char *name, int count, int64_t least) {
   return items;
 }
 
-window window_read(node *n, const value *x, const value *weights) {
-  node_expect_rank(n, x, 3, ONNX_MAX_RANK);
-  int rank = x->shape.count - 2;
-  window w = {.input = dims_slice(&x->shape, 2, x->shape.count), .output.count = rank};
-  w.kernel = window_attribute(n, "kernel_shape", rank, 1);
-  bool has_kernel = node_ints(n, "kernel_shape").count;
-  if (!weights && !has_kernel) node_fail(n, "the attribute 'kernel_shape' is missing");
-  if (weights) node_expect_rank(n, weights, x->shape.count, x->shape.count);
-  for (int i = 0; weights && i < rank; i++) {
-    const expr *size = weights->shape.at[2 + i];
-    w.kernel.at[i] =
-        has_kernel ? size_require_equal(n, w.kernel.at[i], size, "kernel_shape and the weights' size") : size;
-  }
+window window_over(node *n, const dim_list *input, dim_list kernel) {
+  int rank = input->count;
+  window w = {.input = *input, .kernel = kernel, .output.count = rank};
   w.strides = window_attribute(n, "strides", rank, 1);
   w.dilations = window_attribute(n, "dilations", rank, 1);
   w.padding =
@@ -34,6 +24,21 @@ window window_read(node *n, const value *x, const value *weights) {
   w.before = dims_slice(&pads, 0, rank);
   w.after = dims_slice(&pads, rank, 2 * rank);
   return w;
+}
+
+window window_read(node *n, const value *x, const value *weights) {
+  node_expect_rank(n, x, 3, ONNX_MAX_RANK);
+  dim_list input = dims_slice(&x->shape, 2, x->shape.count);
+  dim_list kernel = window_attribute(n, "kernel_shape", input.count, 1);
+  bool has_kernel = node_ints(n, "kernel_shape").count;
+  if (!weights && !has_kernel) node_fail(n, "the attribute 'kernel_shape' is missing");
+  if (weights) node_expect_rank(n, weights, x->shape.count, x->shape.count);
+  for (int i = 0; weights && i < input.count; i++) {
+    const expr *size = weights->shape.at[2 + i];
+    kernel.at[i] =
+        has_kernel ? size_require_equal(n, kernel.at[i], size, "kernel_shape and the weights' size") : size;
+  }
+  return window_over(n, &input, kernel);
 }
 
 const expr *window_span(const window *w, int axis) {

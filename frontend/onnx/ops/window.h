@@ -15,7 +15,9 @@ typedef struct window {
 
 /* A list attribute of `count` items, each at least `least`. If absent, each is `least`. */
 dim_list window_attribute(node *n, const char *name, int count, int64_t least);
-/* Reads the attributes, but sets no output and no automatic padding. `weights` is NULL for a pool. */
+/* Reads the attributes, but sets no output and no automatic padding. */
+window window_over(node *n, const dim_list *input, dim_list kernel);
+/* The same over the spatial axes of `x`. `weights` is NULL for a pool. */
 window window_read(node *n, const value *x, const value *weights);
 /* The distance from a window's first tap to just past its last. */
 const expr *window_span(const window *w, int axis);
