@@ -1,6 +1,6 @@
 #include "driver/cli/clock.h"
 #include "driver/cli/inputs.h"
-#include "runtime/introspect.h"
+#include "driver/cli/trace.h"
 
 #include <stdlib.h>
 
@@ -40,22 +40,28 @@ static measurement measure(model *started, const tensor_list *inputs, size_t wan
 }
 
 /* These runs are apart from the measured ones, since timing each dispatch slows a run down. */
-static void profile(model *started, const tensor_list *inputs, measurement *result) {
-  arena *pool = started->pool;
+static void profile(model *started, const tensor_list *inputs, profiled_run *out_runs, size_t count) {
   tw_error error;
-  check_status(pool, session_set_profiling(started->session, true, &error), &error);
-  size_t runs = result->runs < PROFILED_RUNS ? result->runs : PROFILED_RUNS, count = 0;
-  const dispatch_profile *latest = NULL;
-  double *times = NULL;
-  for (size_t run = 0; run < runs; run++) {
+  check_status(started->pool, session_set_profiling(started->session, true, &error), &error);
+  for (profiled_run *run = out_runs; run < out_runs + count; run++) {
+    run->start = clock_milliseconds();
     model_run(started, inputs);
-    count = session_profile(started->session, &latest);
-    if (!times) times = ARENA_NEW(pool, double, count *runs);
-    for (size_t i = 0; i < count; i++) times[i * runs + run] = latest[i].milliseconds;
+    run->end = clock_milliseconds();
+    run->count = session_profile(started->session, &run->dispatches);
+    run->dispatches = arena_copy(started->pool, run->dispatches, run->count * sizeof *run->dispatches);
   }
-  result->dispatch_count = count;
-  result->dispatches = arena_copy(pool, latest, count * sizeof *latest);
-  for (size_t i = 0; i < count; i++) result->dispatches[i].milliseconds = median_of(times + i * runs, runs);
+}
+
+/* Equal inputs take equal steps, so the runs line up. */
+static void take_medians(arena *pool, const profiled_run *runs, size_t count, measurement *result) {
+  result->dispatch_count = runs[0].count;
+  result->dispatches = arena_copy(pool, runs[0].dispatches, runs[0].count * sizeof *result->dispatches);
+  for (size_t i = 0; i < result->dispatch_count; i++) {
+    double times[PROFILED_RUNS];
+    for (size_t run = 0; run < count; run++)
+      times[run] = i < runs[run].count ? runs[run].dispatches[i].milliseconds : 0;
+    result->dispatches[i].milliseconds = median_of(times, count);
+  }
 }
 
 static double billions_per_second(int64_t amount, double milliseconds) {
@@ -85,7 +91,8 @@ static void print_table(arena *pool, const tensor_list *inputs, const measuremen
 static bool add_dispatch(cJSON *list, const dispatch_profile *dispatch) {
   cJSON *item = cJSON_CreateObject();
   double milliseconds = dispatch->milliseconds;
-  return cJSON_AddItemToArray(list, item) && cJSON_AddStringToObject(item, "kernel", dispatch->kernel) &&
+  return cJSON_AddItemToArray(list, item) && cJSON_AddNumberToObject(item, "step", dispatch->step) &&
+         cJSON_AddStringToObject(item, "kernel", dispatch->kernel) &&
          cJSON_AddStringToObject(item, "nodes", dispatch->nodes) &&
          cJSON_AddNumberToObject(item, "median_ms", milliseconds) &&
          cJSON_AddNumberToObject(item, "gflops", billions_per_second(dispatch->flops, milliseconds)) &&
@@ -120,11 +127,18 @@ static void print_json(const model *started, const tensor_list *inputs, const me
 
 static void run_bench(arguments *given) {
   size_t wanted_runs = (size_t)argument_count(given, "--runs");
-  model started = model_start(given, true);
+  const char *trace = argument_value(given, "--trace");
+  if (trace && is_same_file(trace, argument_file(given)))
+    usage_fail(given, "--trace %s would overwrite the model", trace);
+  model started = model_start(given, ALLOWS_SIZES);
   tensor_list inputs = read_inputs(given, &started);
   make_up_inputs(given, &started, &inputs);
   measurement result = measure(&started, &inputs, wanted_runs);
-  if (argument_value(given, "--profile")) profile(&started, &inputs, &result);
+  profiled_run runs[PROFILED_RUNS] = {0};
+  const size_t count = result.runs < PROFILED_RUNS ? result.runs : PROFILED_RUNS;
+  if (trace || argument_value(given, "--profile")) profile(&started, &inputs, runs, count);
+  if (trace) write_trace(&started, runs, count, trace);
+  if (argument_value(given, "--profile")) take_medians(given->pool, runs, count, &result);
   if (argument_value(given, "--json"))
     print_json(&started, &inputs, &result);
   else
@@ -134,6 +148,7 @@ static void run_bench(arguments *given) {
 static const flag flags[] = {
     {"--profile", NULL, "Also time each dispatch", false},
     {"--json", NULL, "Print the results as JSON", false},
+    {"--trace", "FILE", "Write the profiled runs as a trace that Perfetto opens", false},
     {"--runs", "N", "Time this many runs; by default a second's worth, and at least 10", false},
     {0}};
 

@@ -1,5 +1,6 @@
 #include "driver/cli/model.h"
 
+#include "driver/cli/progress.h"
 #include "driver/cli/wording.h"
 #include "driver/library.h"
 #include "driver/library_image.h"
@@ -36,6 +37,10 @@ void check_status(arena *pool, tw_status status, const tw_error *error) {
 const char *descriptor_string(const cJSON *object, const char *key) {
   const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
   return value ? value : "";
+}
+
+double descriptor_number(const cJSON *object, const char *key) {
+  return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
 }
 
 /* Returns what stands left of `sign`, which must be an equals sign with something on each side. */
@@ -136,12 +141,25 @@ model model_open(arena *pool, const char *path) {
   return opened;
 }
 
-static bool is_module(const char *path) {
+bool is_module(const char *path) {
   if (has_extension(path, ".twm") || is_library_path(path)) return true;
   tw_module *module = NULL;
   bool opens = tw_module_open(path, &module, NULL) == TW_OK;
   tw_module_close(module);
   return opens;
+}
+
+model model_compile(arena *pool, const char *path, const tw_compile_options *options) {
+  tw_error error;
+  void *data = NULL;
+  size_t size = 0;
+  const tw_status status = tw_compile_to_memory(path, options, &data, &size, &error);
+  progress_clear();
+  check_status(pool, status, &error);
+  arena_defer(pool, free, data);
+  tw_module *module = NULL;
+  check_status(pool, tw_module_open_memory(data, size, &module, &error), &error);
+  return adopt(pool, path, module);
 }
 
 static model compile_for_device(arguments *given, const char *path) {
@@ -153,13 +171,8 @@ static model compile_for_device(arguments *given, const char *path) {
     check_status(pool, find_device(argument_value(given, "--device"), &device, NULL, &error), &error);
     options.targets = device.target;
   }
-  void *data = NULL;
-  size_t size = 0;
-  check_status(pool, tw_compile_to_memory(path, &options, &data, &size, &error), &error);
-  arena_defer(pool, free, data);
-  tw_module *module = NULL;
-  check_status(pool, tw_module_open_memory(data, size, &module, &error), &error);
-  return adopt(pool, path, module);
+  progress_watch(&options, "compiling");
+  return model_compile(pool, path, &options);
 }
 
 static void refuse_compile_flags(arguments *given, bool allows_sizes) {
@@ -170,17 +183,25 @@ static void refuse_compile_flags(arguments *given, bool allows_sizes) {
   }
 }
 
-model model_start(arguments *given, bool allows_sizes) {
-  const char *path = argument_file(given);
-  tw_session_options options = {.size = sizeof options,
-                                .device = argument_value(given, "--device"),
-                                .threads = argument_count(given, "--threads")};
-  bool is_compiled = is_module(path);
-  if (is_compiled) refuse_compile_flags(given, allows_sizes);
-  model started = is_compiled ? model_open(given->pool, path) : compile_for_device(given, path);
+tw_session_options session_options_from(arguments *given) {
+  return (tw_session_options){.size = sizeof(tw_session_options),
+                              .device = argument_value(given, "--device"),
+                              .threads = argument_count(given, "--threads")};
+}
+
+void model_begin_session(model *opened, const tw_session_options *options) {
   tw_error error;
-  check_status(given->pool, tw_session_create(started.module, &options, &started.session, &error), &error);
-  arena_defer(given->pool, close_session, started.session);
+  check_status(opened->pool, tw_session_create(opened->module, options, &opened->session, &error), &error);
+  arena_defer(opened->pool, close_session, opened->session);
+}
+
+model model_start(arguments *given, flag_rule rule) {
+  const char *path = argument_file(given);
+  const tw_session_options options = session_options_from(given);
+  bool is_compiled = is_module(path);
+  if (is_compiled && rule != ALLOWS_ALL_FLAGS) refuse_compile_flags(given, rule == ALLOWS_SIZES);
+  model started = is_compiled ? model_open(given->pool, path) : compile_for_device(given, path);
+  model_begin_session(&started, &options);
   for (const char *line = tw_session_skipped_devices(started.session); *line;) {
     int length = (int)strcspn(line, "\n");
     fprintf(stderr, "skipped %.*s\n", length, line);
@@ -191,16 +212,28 @@ model model_start(arguments *given, bool allows_sizes) {
   return started;
 }
 
-void model_run(model *started, const tensor_list *inputs) {
+tw_status model_try_run(model *started, const tensor_list *inputs) {
   size_t result_count = (size_t)cJSON_GetArraySize(started->outputs);
   if (!started->fed) {
     started->fed = ARENA_NEW(started->pool, tw_tensor, inputs->count);
     started->results = ARENA_NEW(started->pool, tw_tensor, result_count);
   }
   for (size_t i = 0; i < inputs->count; i++) started->fed[i] = inputs->items[i].tensor;
-  tw_status status =
-      tw_session_run(started->session, started->fed, inputs->count, started->results, result_count);
+  return tw_session_run(started->session, started->fed, inputs->count, started->results, result_count);
+}
+
+void model_run(model *started, const tensor_list *inputs) {
+  const tw_status status = model_try_run(started, inputs);
   if (status != TW_OK) arena_fail(started->pool, status, "%s", tw_session_error(started->session));
+}
+
+tensor_list model_outputs(const model *started) {
+  tensor_list outputs = {0};
+  const cJSON *output = NULL;
+  cJSON_ArrayForEach (output, started->outputs)
+    VEC_PUSH(started->pool, &outputs,
+             (named_tensor){descriptor_string(output, "name"), started->results[outputs.count]});
+  return outputs;
 }
 
 static void print_tensors(const char *role, const cJSON *tensors) {
@@ -218,26 +251,23 @@ static void print_tensors(const char *role, const cJSON *tensors) {
   }
 }
 
-static double number_of(const cJSON *object, const char *key) {
-  return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
-}
-
 void model_print(const model *opened) {
   print_tensors("input", opened->inputs);
   print_tensors("output", opened->outputs);
   const cJSON *item = NULL;
   cJSON_ArrayForEach (item, opened->dims) {
-    printf("  dim    %s: %.0f", item->string ? item->string : "", number_of(item, "min"));
-    if (number_of(item, "max") >= 0)
-      printf("..%.0f\n", number_of(item, "max"));
+    printf("  dim    %s: %.0f", item->string ? item->string : "", descriptor_number(item, "min"));
+    if (descriptor_number(item, "max") >= 0)
+      printf("..%.0f\n", descriptor_number(item, "max"));
     else
       printf(" or more\n");
   }
   cJSON_ArrayForEach (item, opened->targets) {
-    double dispatches = number_of(item, "dispatches"), arena_bytes = number_of(item, "arena_bytes");
+    double dispatches = descriptor_number(item, "dispatches"),
+           arena_bytes = descriptor_number(item, "arena_bytes");
     printf("  target %s: %s, %.0f dispatch%s, %s of weights", descriptor_string(item, "name"),
            descriptor_string(item, "precision"), dispatches, dispatches == 1 ? "" : "es",
-           describe_bytes(opened->pool, number_of(item, "weight_bytes")));
+           describe_bytes(opened->pool, descriptor_number(item, "weight_bytes")));
     if (arena_bytes >= 0) printf(", %s of arena", describe_bytes(opened->pool, arena_bytes));
     printf("\n");
   }

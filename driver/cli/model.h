@@ -24,15 +24,27 @@ typedef struct model {
 void check_status(arena *pool, tw_status status, const tw_error *error);
 /* Of an object in the descriptor; empty if it is absent. */
 const char *descriptor_string(const cJSON *object, const char *key);
+/* Likewise; NaN if it is absent. */
+double descriptor_number(const cJSON *object, const char *key);
 
 tw_compile_options compile_options_from(arguments *given);
+tw_session_options session_options_from(arguments *given);
 
+/* Which of compile's flags a module that is already compiled may come with. */
+typedef enum { ALLOWS_NO_FLAGS, ALLOWS_SIZES, ALLOWS_ALL_FLAGS } flag_rule;
+
+bool is_module(const char *path);
 model model_open(arena *pool, const char *path);
-/* Opens the command's file, compiling it first if it is a source, and starts a session. A compiled module
- * refuses compile's flags, except for --dim and --shape where `allows_sizes` is set. */
-model model_start(arguments *given, bool allows_sizes);
+model model_compile(arena *pool, const char *path, const tw_compile_options *options);
+void model_begin_session(model *opened, const tw_session_options *options);
+/* Opens the command's file, compiling it first if it is a source, and starts a session. */
+model model_start(arguments *given, flag_rule rule);
 /* Runs once. The outputs stay valid until the next run. */
 void model_run(model *started, const tensor_list *inputs);
+/* The same, but a failure is left for tw_session_error. */
+tw_status model_try_run(model *started, const tensor_list *inputs);
+/* Of the latest run. */
+tensor_list model_outputs(const model *started);
 /* Lists the inputs, outputs, dimensions and targets. */
 void model_print(const model *opened);
 

@@ -1,28 +1,10 @@
 #include "driver/cli/inputs.h"
 #include "runtime/introspect.h"
-#include "support/half.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 enum { SHOWN_ELEMENTS = 8 };
-
-static double element_at(const tw_tensor *tensor, const void *data, size_t i) {
-  switch (tensor->dtype) {
-  case TW_FLOAT16: return f16_to_float(((const uint16_t *)data)[i]);
-  case TW_BFLOAT16: return bf16_to_float(((const uint16_t *)data)[i]);
-  case TW_FLOAT32: return ((const float *)data)[i];
-  case TW_FLOAT64: return ((const double *)data)[i];
-  case TW_INT8: return ((const int8_t *)data)[i];
-  case TW_INT16: return ((const int16_t *)data)[i];
-  case TW_INT32: return ((const int32_t *)data)[i];
-  case TW_INT64: return (double)((const int64_t *)data)[i];
-  case TW_UINT16: return ((const uint16_t *)data)[i];
-  case TW_UINT32: return ((const uint32_t *)data)[i];
-  case TW_UINT64: return (double)((const uint64_t *)data)[i];
-  default: return ((const uint8_t *)data)[i];
-  }
-}
 
 static void print_element(const tw_tensor *tensor, const void *data, size_t i) {
   if (tensor->dtype == TW_INT64)
@@ -31,19 +13,19 @@ static void print_element(const tw_tensor *tensor, const void *data, size_t i) {
     printf("%" PRIu64, ((const uint64_t *)data)[i]);
   else
     printf("%.*g", tensor->dtype == TW_INT32 || tensor->dtype == TW_UINT32 ? 10 : 6,
-           element_at(tensor, data, i));
+           tensor_element(tensor, i));
 }
 
 static void print_statistics(const tw_tensor *tensor, const void *data, size_t count) {
   size_t least = count, greatest = count, nans = 0;
   double sum = 0;
   for (size_t i = 0; i < count; i++) {
-    double value = element_at(tensor, data, i);
+    double value = tensor_element(tensor, i);
     nans += isnan(value) != 0;
     if (isnan(value)) continue;
     sum += value;
-    if (least == count || value < element_at(tensor, data, least)) least = i;
-    if (greatest == count || value > element_at(tensor, data, greatest)) greatest = i;
+    if (least == count || value < tensor_element(tensor, least)) least = i;
+    if (greatest == count || value > tensor_element(tensor, greatest)) greatest = i;
   }
   if (nans) printf("  %zu of %zu are NaN\n", nans, count);
   if (nans == count) return;
@@ -79,19 +61,16 @@ static void run_model(arguments *given) {
   if (path && is_same_file(path, argument_file(given)))
     usage_fail(given, "--output %s would overwrite the model", path);
   if (path && has_extension(path, ".pb")) usage_fail(given, "--output writes .npz or .npy files, not .pb");
-  model started = model_start(given, false);
+  model started = model_start(given, ALLOWS_NO_FLAGS);
   int output_count = cJSON_GetArraySize(started.outputs);
   if (path && has_extension(path, ".npy") && output_count != 1)
     usage_fail(given, "the model has %d outputs and a .npy file holds one; use a .npz file", output_count);
-  tensor_list inputs = read_inputs(given, &started), outputs = {0};
+  tensor_list inputs = read_inputs(given, &started);
   require_inputs(&started, &inputs);
   model_run(&started, &inputs);
   report_kernel_form(started.session);
 
-  const cJSON *output = NULL;
-  cJSON_ArrayForEach (output, started.outputs)
-    VEC_PUSH(given->pool, &outputs,
-             (named_tensor){descriptor_string(output, "name"), started.results[outputs.count]});
+  const tensor_list outputs = model_outputs(&started);
   if (!path) {
     VEC_FOR_EACH (each, &outputs) print_summary(given->pool, each);
   } else if (has_extension(path, ".npy")) {

@@ -1,7 +1,6 @@
-/* Makes up the inputs that a benchmark was not given. */
+/* Makes up the inputs that `bench` or `verify` was not given. */
 #include "driver/cli/inputs.h"
 #include "runtime/dtype.h"
-#include "support/half.h"
 #include "support/hash_map.h"
 #include "support/spelling.h"
 
@@ -99,13 +98,10 @@ static void fill(named_tensor *input, uint64_t state) {
   for (size_t i = 0; i < count; i++) {
     state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
     double real = is_mask ? 1 : (double)(state >> 40) / (1 << 23) - 1;
-    switch (tensor->dtype) {
-    case TW_FLOAT64: ((double *)tensor->data)[i] = real; break;
-    case TW_FLOAT32: ((float *)tensor->data)[i] = (float)real; break;
-    case TW_FLOAT16: ((uint16_t *)tensor->data)[i] = f16_from_double(real); break;
-    case TW_BFLOAT16: ((uint16_t *)tensor->data)[i] = bf16_from_double(real); break;
-    default: ((uint8_t *)tensor->data)[i * width] = real >= 0;
-    }
+    if (tensor_is_float(tensor))
+      tensor_set_float(tensor, i, real);
+    else
+      ((uint8_t *)tensor->data)[i * width] = real >= 0;
   }
 }
 

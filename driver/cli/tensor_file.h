@@ -18,6 +18,13 @@ typedef VEC(named_tensor) tensor_list;
 bool has_extension(const char *path, const char *extension);
 bool is_same_file(const char *path, const char *other);
 size_t tensor_element_count(const tw_tensor *tensor);
+static inline bool tensor_is_float(const tw_tensor *tensor) {
+  return tensor->dtype == TW_FLOAT32 || tensor->dtype == TW_FLOAT64 || tensor->dtype == TW_FLOAT16 ||
+         tensor->dtype == TW_BFLOAT16;
+}
+/* These count elements in the order stored. */
+double tensor_element(const tw_tensor *tensor, size_t i);
+void tensor_set_float(const tw_tensor *tensor, size_t i, double value);
 byte_span tensor_bytes(const tw_tensor *tensor);
 /* Of a tensor that has no data yet. `source` names it in the error if the size overflows. */
 size_t tensor_checked_size(arena *pool, const char *source, const tw_tensor *tensor);

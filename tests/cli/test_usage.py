@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from harness import BUILD, Graph, normal, tilewright
 
-COMMANDS = ["compile", "run", "bench", "inspect", "devices", "opt"]
+COMMANDS = ["compile", "run", "bench", "verify", "inspect", "devices", "opt"]
 
 
 def test_help_and_version():
