@@ -1,6 +1,7 @@
 #include "driver/cli/clock.h"
-#include "driver/cli/pass_list.h"
+#include "driver/cli/command.h"
 #include "driver/explain.h"
+#include "driver/pass_list.h"
 #include "driver/recorded_options.h"
 #include "midend/text/text_form.h"
 
@@ -51,15 +52,28 @@ static pass_manager manager_for(arguments *given, const ir_op *module) {
                                       .plugin_count = plugins.count};
   pass_manager manager = {0};
   configure_passes(given->pool, &manager, &options, module);
-  manager.disabled_count = 0; /* a pass that is asked for runs, whatever a dump says */
   return manager;
 }
 
-/* Passes from the choice of layouts on need a target, so there always is one if any pass runs. */
-static const target *chosen_target(const arguments *given, const ir_op *module) {
-  const char *name = argument_value(given, "--target");
-  if (!name) name = ir_get_string(module, "tw.target");
-  return resolve_targets(given->pool, name ? name : ir_get_string(module, "tw.targets")).items[0].machine;
+/* In the order typed. */
+static pass_list read_pass_list(arguments *given, pass_manager *manager) {
+  pass_list list = {.pool = given->pool, .manager = manager};
+  given->is_misused = true; /* if any of this fails */
+  VEC_FOR_EACH (each, &given->flags) {
+    if (each->is_pass) pass_list_add(&list, each->name + 2, each->value);
+    if (strcmp(each->name, "--pass-pipeline") == 0) pass_list_add_pipeline(&list, each->value);
+  }
+  given->is_misused = false;
+  return list;
+}
+
+static void print_known_passes(const pass_manager *manager) {
+  VEC_FOR_EACH (known, &manager->passes) {
+    const pass_info *pass = *known;
+    printf("--%-29s %s%s\n", pass->name, pass->description, pass->is_optional ? " (optional)" : "");
+    for (const pass_switch *each = pass_switches; each->name; each++)
+      if (strcmp(each->pass, pass->name) == 0) printf("    =%s: %s\n", each->name, each->description);
+  }
 }
 
 static const char *module_text(const ir_op *module, const char *folder) {
@@ -90,13 +104,12 @@ static void run_chosen_passes(arguments *given, ir_op *module, stopwatch *watch)
   pass_manager manager = manager_for(given, module);
   copy_notes copies = {0};
   if (argument_value(given, "--explain-copies")) watch_copies(&manager, &copies);
-  const pass_list passes = read_pass_list(given, &manager);
-  if (passes.count) manager.options.target = chosen_target(given, module);
-  VEC_FOR_EACH (chosen, &passes) {
-    manager.options.switches = chosen->switches.items;
-    manager.options.switch_count = chosen->switches.count;
+  const pass_list list = read_pass_list(given, &manager);
+  if (list.passes.count)
+    manager.options.target = target_for_passes(given->pool, argument_value(given, "--target"), module);
+  VEC_FOR_EACH (chosen, &list.passes) {
     watch->start = clock_milliseconds();
-    run_pass(&manager, chosen->pass, module);
+    run_chosen_pass(&manager, chosen, module);
     end_lap(given->pool, watch, chosen->pass->name);
     if (argument_value(given, "--mlir-print-ir-after-all"))
       fprintf(stderr, "// -----// IR Dump After %s //----- //\n%s\n", chosen->pass->name,

@@ -91,19 +91,21 @@ static PyObject *compile_request(request *given, const char *path, const char *o
 PyObject *compile_source(PyObject *self, PyObject *arguments, PyObject *keywords) {
   static char *names[] = {"path",        "data",     "output", "targets", "precision", "entry",
                           "dump_folder", "keep_f32", "dims",   "shapes",  "consts",    "disabled_passes",
-                          "plugins",     NULL};
+                          "plugins",     "no_cache", NULL};
   request given = {.state = PyModule_GetState(self), .options.size = sizeof given.options};
   tw_compile_options *options = &given.options;
   const char *path, *output;
   Py_ssize_t output_length, folder_length;
   Py_buffer data;
+  int no_cache;
   PyTypeObject *tuple = &PyTuple_Type;
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "yz*z#zzzz#O!O!O!O!O!O!", names, &path, &data,
-                                   &output, &output_length, &options->targets, &options->precision,
-                                   &options->entry, &options->dump_folder, &folder_length, tuple,
-                                   &given.keep_f32, tuple, &given.dims, tuple, &given.shapes, tuple,
-                                   &given.consts, tuple, &given.disabled_passes, tuple, &given.plugins))
+  if (!PyArg_ParseTupleAndKeywords(
+          arguments, keywords, "yz*z#zzzz#O!O!O!O!O!O!p", names, &path, &data, &output, &output_length,
+          &options->targets, &options->precision, &options->entry, &options->dump_folder, &folder_length,
+          tuple, &given.keep_f32, tuple, &given.dims, tuple, &given.shapes, tuple, &given.consts, tuple,
+          &given.disabled_passes, tuple, &given.plugins, &no_cache))
     return NULL;
+  options->no_cache = no_cache;
   options->model_data = data.buf;
   options->model_size = (size_t)data.len;
   given.pool = arena_create();

@@ -7,12 +7,12 @@
 
 #define MODULE_CAPSULE "tilewright.module"
 
-static PyObject *decode(const char *text) {
+PyObject *decode_text(const char *text) {
   return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
 PyObject *raise_error(const native_state *state, tw_status status, const char *message) {
-  PyObject *error = PyObject_CallFunction(state->error, "Ni", decode(message), (int)status);
+  PyObject *error = PyObject_CallFunction(state->error, "Ni", decode_text(message), (int)status);
   if (error) PyErr_SetObject(state->error, error);
   Py_XDECREF(error);
   return NULL;
@@ -70,7 +70,7 @@ static PyObject *load_module(PyObject *self, PyObject *arguments) {
 static PyObject *descriptor(PyObject *self, PyObject *capsule) {
   (void)self;
   const tw_module *module = unwrap_module(capsule);
-  return module ? decode(tw_module_descriptor(module)) : NULL;
+  return module ? decode_text(tw_module_descriptor(module)) : NULL;
 }
 
 static PyObject *first_device(PyObject *self, PyObject *arguments) {
@@ -82,7 +82,7 @@ static PyObject *first_device(PyObject *self, PyObject *arguments) {
   const tw_status status = find_device(list, &device, &skipped, &error);
   PyEval_RestoreThread(thread);
   if (status != TW_OK) return raise_error(PyModule_GetState(self), status, error.message);
-  return Py_BuildValue("ssN", device.id, device.target, decode(skipped.message));
+  return Py_BuildValue("ssN", device.id, device.target, decode_text(skipped.message));
 }
 
 typedef struct field_listing {
@@ -154,6 +154,9 @@ static PyMethodDef functions[] = {
     {"load_module", load_module, METH_VARARGS, NULL},
     {"descriptor", descriptor, METH_O, NULL},
     {"first_device", first_device, METH_VARARGS, NULL},
+    {"parse_ir", parse_ir, METH_VARARGS, NULL},
+    {"print_ir", print_ir, METH_VARARGS, NULL},
+    {"run_passes", run_passes, METH_VARARGS, NULL},
     {"protobuf_fields", protobuf_fields, METH_O, NULL},
     {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0}};

@@ -18,6 +18,8 @@ typedef struct native_state {
 
 /* Raises tilewright.Error, and returns NULL. */
 PyObject *raise_error(const native_state *state, tw_status status, const char *message);
+/* Names from a model need not be UTF-8. */
+PyObject *decode_text(const char *text);
 void free_instance(PyObject *self);
 
 /* An output's memory. In host memory it is a Python buffer. */
@@ -42,6 +44,10 @@ bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, b
 extern PyType_Spec block_spec, runner_spec;
 
 PyObject *compile_source(PyObject *self, PyObject *arguments, PyObject *keywords);
+PyObject *parse_ir(PyObject *self, PyObject *arguments);
+PyObject *print_ir(PyObject *self, PyObject *arguments);
+PyObject *run_passes(PyObject *self, PyObject *arguments);
+
 /* A capsule that owns the module, and `data` unless that is NULL, even on failure. */
 PyObject *wrap_module(tw_module *module, void *data);
 tw_module *unwrap_module(PyObject *capsule);

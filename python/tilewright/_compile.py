@@ -34,6 +34,7 @@ class CompileOptions(TypedDict, total=False):
     disabled_passes: str | Sequence[str]
     plugins: Sequence[Path]
     dump_ir: Path
+    no_cache: bool
 
 
 def check_keywords(options: CompileOptions) -> None:
@@ -96,6 +97,7 @@ def invoke_compiler(
         consts=tuple((name, TYPE_NUMBERS[x.dtype], np.asarray(x, order="C")) for name, x in consts.items()),
         disabled_passes=strings(options.get("disabled_passes", ())),
         plugins=tuple(os.fspath(plugin) for plugin in options.get("plugins", ())),
+        no_cache=options.get("no_cache", False),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 VERSION: str
 
 Module = NewType("Module", object)
+Ir = NewType("Ir", object)
 
 class Block:
     def to_dlpack(self, shape: tuple[int, ...], dtype: int, device_index: int, /) -> object: ...
@@ -34,6 +35,7 @@ def compile(
     consts: tuple[tuple[str, int, object], ...],
     disabled_passes: tuple[str, ...],
     plugins: tuple[str, ...],
+    no_cache: bool,
 ) -> Module:
     """Returns a module only where there is no `output`."""
 
@@ -45,3 +47,10 @@ def first_device(devices: str, /) -> tuple[str, str, str]:
 
 def protobuf_fields(message: memoryview, /) -> list[tuple[int, int, int | None]]:
     """Each field's number, then its offset and size, or its integer and None."""
+
+def parse_ir(text: str | bytes, path: bytes, /) -> Ir: ...
+def print_ir(module: Ir, path: bytes = ..., /) -> str: ...
+def run_passes(
+    module: Ir | None, pipeline: str, target: str | None, precision: str | None, /
+) -> list[tuple[str, Ir]]:
+    """Each pass's name and result. Without a module, it only checks the pipeline."""

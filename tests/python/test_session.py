@@ -73,6 +73,26 @@ def test_keywords_reach_the_compiler(tmp_path):
         tw.InferenceSession(tmp_path / "m.twm", precision="f16")
 
 
+def test_sessions_use_the_compile_cache_unless_told_not_to(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for no_cache in (True, False):
+        check(tw.InferenceSession(product_model(), device="cpu", no_cache=no_cache), X)
+        assert any(path.is_file() for path in tmp_path.rglob("*")) != no_cache
+
+
+def test_every_device(python, device, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(product_model().SerializeToString())
+    code = """
+        import sys, numpy as np, onnx
+        from tilewright import backend
+        prepared = backend.prepare(onnx.load("m.onnx"), sys.argv[1].upper())
+        results = [prepared.run(np.full((rows, 4), rows, np.float32))["negated"] for rows in (1, 3, 0, 2)]
+        print(prepared.session.device.partition(":")[0], [int(each.sum()) for each in results])
+    """
+    printed = python(device.kind, code=code, environment=device.environment)
+    assert printed == f"{device.kind} [-4, -36, 0, -16]\n"
+
+
 def unaligned(array):
     return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
 
