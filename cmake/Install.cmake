@@ -27,3 +27,28 @@ set(package "${CMAKE_INSTALL_LIBDIR}/cmake/Tilewright")
 install(EXPORT Tilewright NAMESPACE Tilewright:: FILE TilewrightConfig.cmake DESTINATION "${package}")
 write_basic_package_version_file(TilewrightConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/TilewrightConfigVersion.cmake" DESTINATION "${package}")
+
+function(install_pkg_config name library description)
+  file(RELATIVE_PATH libdir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+  file(RELATIVE_PATH includedir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+  file(RELATIVE_PATH to_prefix "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
+  string(REGEX REPLACE "/$" "" to_prefix "${to_prefix}")
+  configure_file(cmake/library.pc.in "${name}.pc" @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/${name}.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+endfunction()
+
+install_pkg_config(tilewright-runtime tilewright_rt "Runs models that Tilewright has compiled")
+if(TW_COMPILER)
+  install_pkg_config(tilewright tilewright "Compiles ONNX and MLIR models ahead of time")
+endif()
+
+# The page comes from the command's help, so the command must be able to run here.
+if(TW_COMPILER AND NOT CMAKE_CROSSCOMPILING)
+  add_custom_command(OUTPUT tilewright.1 DEPENDS tilewright cmake/ManPage.cmake VERBATIM
+                     COMMAND "${CMAKE_COMMAND}" "-DPROGRAM=$<TARGET_FILE:tilewright>" -DVERSION=${PROJECT_VERSION}
+                             -DPAGE=tilewright.1 -P "${PROJECT_SOURCE_DIR}/cmake/ManPage.cmake")
+  add_custom_target(man_page ALL DEPENDS tilewright.1)
+  install(FILES "${PROJECT_BINARY_DIR}/tilewright.1" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+endif()
+
+include(cmake/Package.cmake)

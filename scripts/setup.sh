@@ -41,7 +41,8 @@ need_packages() {
 
 build_packages=(cmake g++ gcc libcjson-dev libxxhash-dev llvm-19-dev ninja-build opencl-c-headers
   spirv-headers spirv-tools zlib1g-dev)
-test_packages=(libcmocka-dev llvm-19-tools mlir-19-tools ocl-icd-libopencl1 python3-dev)
+test_packages=(dpkg-dev file groff-base libcmocka-dev llvm-19-tools mlir-19-tools ocl-icd-libopencl1 pkgconf
+  python3-dev)
 [[ $machine != x86_64 ]] || test_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 lint_packages=(clang-format-14 clang-tidy-14)
 bundle_packages=(patchelf xz-utils)

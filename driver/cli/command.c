@@ -121,7 +121,7 @@ void print_command_help(const command *described) {
     printf("\n");
     for (const flag *each = described->flags[group]; each->name; each++) {
       int width = printf("  %s %s", each->name, each->value ? each->value : "");
-      printf("%*s%s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", each->help,
+      printf("%*s%s%s\n", width + 2 < HELP_COLUMN ? HELP_COLUMN - width : 2, "", each->help,
              each->repeats ? " (repeatable)" : "");
     }
   }

@@ -25,9 +25,10 @@ def count_fmas(loop, registers):
 
 
 def hottest_loop(module, registers):
+    """Among equals, that of the model's last layer."""
     functions = [body for path in extract(module, "o") for body in disassemble(path).values()]
     loops = [loop for function in functions for loop in straight_loops(function)]
-    return max(loops, key=lambda loop: count_fmas(loop, registers))
+    return max(reversed(loops), key=lambda loop: count_fmas(loop, registers))
 
 
 def large_matmul():

@@ -36,4 +36,8 @@ def test_bundle_is_small_and_stands_alone(tmp_path):
         command, "run", "digits.twm", "--device", "cpu", "--input", f"images={digits}/samples.npy", **bare
     )
     assert "0, 1, 2, 3, 4, 5, 6, 7\n" in shown
+    run(command, "compile", digits / "digits.onnx", "-o", "libdigits.so", **bare)
+    source = root / "examples" / "c" / "classify.c"
+    run("cc", source, "-I.", "-L.", "-ldigits", "-Wl,-rpath,$ORIGIN", "-o", "classify", **bare)
+    assert "is a 3 " in run(tmp_path / "classify", **bare)
     assert " passed" in run(root / "test", "-q", "--devices", "cpu", "tests/numeric/test_pooling.py", **bare)

@@ -1,0 +1,35 @@
+# cmake -DPROGRAM=tilewright -DVERSION=X -DPAGE=FILE -P ManPage.cmake writes the man page from the command's
+# own help.
+function(read_help out)
+  execute_process(COMMAND "${PROGRAM}" ${ARGN} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
+  set(${out} "${help}" PARENT_SCOPE)
+endfunction()
+
+# A line of a list is indented, and has a term and its meaning with two spaces or more between them. Any other
+# indented line is an example.
+function(append_as_roff help)
+  string(REPLACE "\\" "\\e" text "\n${help}")
+  string(REPLACE "-" "\\-" text "${text}")
+  string(REGEX REPLACE "\n([.'])" "\n\\\\&\\1" text "${text}")
+  string(REGEX REPLACE "\n  (tilewright [^\n]*)" "\n.IP \"\" 4\n\\1" text "${text}")
+  string(REGEX REPLACE "\n  ([^ \n]+( [^ \n]+)*)  +([^\n]*)" "\n.TP\n\\\\fB\\1\\\\fR\n\\\\&\\3" text "${text}")
+  string(REGEX REPLACE "\nUsage: ([^\n]*)" "\n\\\\fB\\1\\\\fR" text "${text}")
+  string(REGEX REPLACE "\n\n+\\.TP" "\n.TP" text "${text}")
+  string(REGEX REPLACE "\n\n+" "\n.PP\n" text "${text}")
+  string(STRIP "${text}" text)
+  set(page "${page}${text}\n" PARENT_SCOPE)
+endfunction()
+
+set(page ".TH TILEWRIGHT 1 \"\" \"Tilewright ${VERSION}\"\n.nh\n.ad l\n")
+string(APPEND page ".SH NAME\ntilewright \\- compile and run machine learning models\n.SH DESCRIPTION\n")
+read_help(overview)
+append_as_roff("${overview}")
+string(APPEND page ".SH COMMANDS\n")
+string(REGEX MATCHALL "\n  [a-z]+  " commands "${overview}")
+foreach(command ${commands})
+  string(STRIP "${command}" command)
+  string(APPEND page ".SS ${command}\n")
+  read_help(help ${command})
+  append_as_roff("${help}")
+endforeach()
+file(WRITE "${PAGE}" "${page}")
