@@ -63,7 +63,7 @@ static const struct {
     FIELD(disabled_pass_count), FIELD(dims), FIELD(dim_count), FIELD(shapes), FIELD(shape_count),
     FIELD(consts), FIELD(const_count),
     /* Among the sources, as is any file that file_map has read by then */
-    FIELD(model_data), FIELD(model_size), FIELD(plugins), FIELD(plugin_count),
+    FIELD(model_data), FIELD(model_size), FIELD(plugins), FIELD(plugin_count), FIELD(tuning),
     /* As resolved */
     FIELD(targets),
     /* No part of the module */

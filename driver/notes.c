@@ -23,6 +23,8 @@ static void add_dispatch(note_writer *w, const ir_op *op) {
   cJSON *buffers = json_add(w->pool, note, "buffers", cJSON_CreateArray());
   for (int i = 0; i < op->operand_count; i++)
     json_add_integer(w->pool, buffers, NULL, buffer_number(w, ir_operand(op, i)));
+  const ir_attr *shape = ir_get_attr(op, "tuned_as");
+  if (shape && shape->kind == ATTR_STRING) json_add_string(w->pool, note, "tuned_as", shape->string);
   const ir_attr *positions = ir_get_attr(op, "stored"), *nodes = ir_get_attr(op, "stored_by");
   cJSON *stores = json_add(w->pool, note, "stores", cJSON_CreateArray());
   if (!positions || !nodes || positions->kind != ATTR_ARRAY || nodes->kind != ATTR_ARRAY) return;

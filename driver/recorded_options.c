@@ -1,6 +1,7 @@
 #include "driver/recorded_options.h"
 
 #include "driver/plugin_loader.h"
+#include "driver/tuning_file.h"
 
 #include <string.h>
 
@@ -38,6 +39,10 @@ void configure_passes(arena *pool, pass_manager *manager, const tw_compile_optio
   manager->disabled_count = options->disabled_pass_count;
   manager->disabled =
       with_recorded(module, "tw.disabled_passes", options->disabled_passes, &manager->disabled_count);
+  if (options->tuning) {
+    const tuning tuned = parse_tuning(pool, options->tuning, file_map(pool, options->tuning));
+    manager->options.tuning = arena_copy(pool, &tuned, sizeof tuned);
+  }
   manager->dump_folder = options->dump_folder;
   for (size_t i = 0; i < options->plugin_count; i++) load_plugin(pool, options->plugins[i], manager);
   prepare_passes(pool, manager);

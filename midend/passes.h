@@ -10,6 +10,7 @@ typedef struct pass_options {
   precision precision;
   const char *const *keep_f32; /* globs over node names */
   size_t keep_f32_count;
+  const struct tuning *tuning; /* or NULL */
   const char *const *switches; /* those of pass_switches that are on for this run of the pass */
   size_t switch_count;
 } pass_options;
@@ -27,12 +28,12 @@ pass_function convert_linalg_to_loops, fuse_linalg_ops, deallocate_buffers;
 
 /* Tensor level */
 pass_function inline_views, fold_constants, simplify_contractions, fuse_elementwise, fuse_epilogues,
-    fold_scales, fuse_producers, fuse_attention, lower_precision, choose_layouts, apply_winograd,
-    stage_padding, pack_weights, split_depth, choose_destinations;
+    fold_scales, fuse_producers, fuse_attention, lower_precision, choose_layouts, apply_tuning,
+    apply_winograd, stage_padding, pack_weights, split_depth, choose_destinations;
 
 /* Buffer level */
 pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, outline_kernels,
-    plan_memory;
+    plan_memory, place_buffers;
 
 /* Kernel level */
 pass_function generate_kernels, assign_memory_spaces, pad_shared_memory, place_barriers, lower_checks,

@@ -31,6 +31,8 @@ const pass_info pass_table[] = {
     {"fold-scales", "Fold BatchNorm and other constant scales into weights", fold_scales, OPTIONAL},
     {"fuse-attention", "Join scores, softmax and weighted sum into one op", fuse_attention, OPTIONAL},
     {"choose-layouts", "Order each tensor's dimensions for its writer and readers", choose_layouts, OPTIONAL},
+    {"apply-tuning", "Give each kernel the schedule that --tuning holds for its shape", apply_tuning,
+     REQUIRED},
     {"winograd", "Do 3x3 convolutions with fewer multiplications", apply_winograd, OPTIONAL},
     {"stage-padding", "Copy a padded input whose rows are short", stage_padding, OPTIONAL},
     {"lower-precision", "Narrow operands and storage as --precision allows", lower_precision, OPTIONAL},
@@ -46,7 +48,8 @@ const pass_info pass_table[] = {
     {"group-scalar-code", "Make each run of sequential code one op of one thread", group_scalar_code,
      REQUIRED},
     {"outline-kernels", "Move each core op into a kernel, sharing equal ones", outline_kernels, REQUIRED},
-    {"plan-memory", "Pack the buffers' live ranges into one arena", plan_memory, REQUIRED},
+    {"plan-memory", "Pack the buffers' live ranges into one arena", plan_memory, OPTIONAL},
+    {"place-buffers", "Give each buffer that is not planned yet bytes of its own", place_buffers, REQUIRED},
     {"lower-checks", "Report bad indices through the status word", lower_checks, REQUIRED},
     {"generate-kernels", "Write each kernel's tiled loop nest and its variants", generate_kernels, REQUIRED},
     {"assign-memory-spaces", "Place each buffer in global, shared or private memory", assign_memory_spaces,
@@ -75,11 +78,11 @@ const char *const shared_pipeline[] = {
 
 const char *const target_pipeline[] = {
     /* Tensors */
-    "choose-layouts", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
+    "choose-layouts", "apply-tuning", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
     "pack-weights", "split-depth", "canonicalize", "dce", "fold-constants", "dce",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "forward-slots", "buffer-results-to-out-params",
-    "group-scalar-code", "outline-kernels", "plan-memory",
+    "group-scalar-code", "outline-kernels", "plan-memory", "place-buffers",
     /* Kernels */
     "generate-kernels", "lower-checks", "canonicalize", "dce",
     "assign-memory-spaces", "pad-shared-memory", "place-barriers", "flatten-memrefs", "dce", "narrow-indices",

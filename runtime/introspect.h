@@ -22,6 +22,9 @@ const device_info *session_device_info(const tw_session *session);
 /* The variant in use, such as "cpu:avx2". */
 const char *session_target(const tw_session *session);
 
+/* The scratch memory that the latest run needed. */
+uint64_t session_arena_bytes(const tw_session *session);
+
 typedef struct dispatch_profile {
   uint32_t step;      /* its position in the plan */
   const char *kernel; /* "copy" for a copy */

@@ -58,7 +58,8 @@ typedef struct tw_compile_options {
   /* Called before each stage, with its name and the share of the stages that is done, from 0 to 1. */
   void (*progress)(const char *stage, double done, void *data);
   void *progress_data;
-  int64_t no_cache; /* nonzero neither reads nor writes the compile cache */
+  int64_t no_cache;   /* nonzero neither reads nor writes the compile cache */
+  const char *tuning; /* the path of a file that `tilewright tune` wrote */
 } tw_compile_options;
 
 /* A model whose path ends in .mlir is read as MLIR, and any other as ONNX. `options` may be NULL.

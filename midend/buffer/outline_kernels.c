@@ -120,6 +120,8 @@ static const expr *bytes_moved(const ir_op *op, ir_value_list *buffers) {
 }
 
 static void outline(outliner *o, ir_op *op) {
+  const ir_attr *tuned_as = ir_get_attr(op, "tuned_as");
+  ir_set_attr(op, "tuned_as", NULL);
   byte_span key = ir_fingerprint(&o->printer, op);
   ir_value_list *buffers = &o->printer.captures;
   if (op->result_count)
@@ -131,6 +133,7 @@ static void outline(outliner *o, ir_op *op) {
               ir_op_name(op));
   ir_builder b = builder_before(op);
   ir_op *dispatch = build_op(&b, OP_DISPATCH, buffers->items, (int)buffers->count);
+  ir_set_attr(dispatch, "tuned_as", tuned_as);
   ir_set_attr(dispatch, "nodes", nodes_in(op));
   note_stores(dispatch, op);
   ir_set_expr(dispatch, "flops", core_op_work(op, TRAIT_FLOAT));

@@ -117,7 +117,19 @@ static void replace_by_view(ir_op *allocation, ir_value *scratch, const live_ran
   ir_replace_op(allocation, view);
 }
 
-static void plan_arena(ir_builder b, planned_buffer *const *buffers, size_t count, int64_t alignment) {
+typedef packing packer(ir_context *context, live_range *ranges, int count, int64_t alignment);
+
+static packing lay_end_to_end(ir_context *context, live_range *ranges, int count, int64_t alignment) {
+  packing plan = {.bytes = ir_int(context, 0)};
+  for (int i = 0; i < count; i++) {
+    ranges[i].offset = plan.bytes;
+    plan.bytes = expr_add(plan.bytes, expr_mul_int(expr_ceil_div_int(ranges[i].bytes, alignment), alignment));
+  }
+  return plan;
+}
+
+static void plan_arena(ir_builder b, planned_buffer *const *buffers, size_t count, packer *pack,
+                       int64_t alignment) {
   ir_context *context = b.context;
   live_range *ranges = ARENA_NEW(context->arena, live_range, count);
   ir_op_list allocations = {0};
@@ -129,7 +141,7 @@ static void plan_arena(ir_builder b, planned_buffer *const *buffers, size_t coun
     VEC_PUSH(context->arena, &allocations, buffer->allocation);
   }
   if (!allocations.count) return;
-  packing plan = pack_live_ranges(context, ranges, (int)allocations.count, alignment);
+  packing plan = pack(context, ranges, (int)allocations.count, alignment);
   const ir_type *type = ir_memref_type(context, ELEMENT_I8, &plan.bytes, 1, SPACE_UNASSIGNED);
   ir_value *scratch = build_value(&b, OP_ARENA, type, NULL, 0);
   ir_set_expr(scratch->op, "peak_live", plan.peak_live);
@@ -141,7 +153,7 @@ static ir_builder where_sizes_are_known(ir_op *entry, ir_op *binder) {
   return builder_at_start((binder ? binder : entry)->regions[0]);
 }
 
-void plan_memory(ir_op *module, const pass_options *options) {
+static void plan_arenas(ir_op *module, const pass_options *options, packer *pack) {
   ir_op *entry = ir_entry_function(module);
   if (!entry) return;
   planner p = {.pool = module->context->arena, .ops = collect_host_level(entry)};
@@ -154,6 +166,14 @@ void plan_memory(ir_op *module, const pass_options *options) {
     const size_t binder = buffers.items[first]->binder;
     while (end < buffers.count && buffers.items[end]->binder == binder) end++;
     plan_arena(where_sizes_are_known(entry, binder ? p.ops.items[binder - 1] : NULL), buffers.items + first,
-               end - first, has_many_threads ? GPU_SEGMENT_BYTES : CACHE_LINE_BYTES);
+               end - first, pack, has_many_threads ? GPU_SEGMENT_BYTES : CACHE_LINE_BYTES);
   }
+}
+
+void plan_memory(ir_op *module, const pass_options *options) {
+  plan_arenas(module, options, pack_live_ranges);
+}
+
+void place_buffers(ir_op *module, const pass_options *options) {
+  plan_arenas(module, options, lay_end_to_end);
 }

@@ -10,6 +10,7 @@
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
+#include "midend/schedule.h"
 #include "midend/tensor/regroup.h"
 
 enum {
@@ -119,8 +120,8 @@ static void split_contraction(ir_op *op, const target *machine) {
   const ir_block *epilogue = core_epilogue(op);
   if (epilogue->arguments[epilogue->argument_count - 1]->type->element != ELEMENT_F32) return;
   core_space point = core_space_of(op);
-  int64_t wanted = wanted_parts(op, &point, machine);
-  if (wanted < 2) return;
+  int64_t wanted = chosen_or(op, CHOICE_SPLIT_K, wanted_parts(op, &point, machine));
+  if (wanted < 2 || !expr_is_constant(group_size(op, &point, GROUP_DEPTH))) return;
   dim_list cuts = choose_cuts(op->context, &point.groups[GROUP_DEPTH], wanted, DEPTH_STEP);
   if (expr_is(dim_list_product(op->context, &cuts), 1)) return;
 
@@ -135,7 +136,10 @@ static void split_contraction(ir_op *op, const target *machine) {
   ir_value *sum = end_region_yielding(&b, build_load(&b, parts, indices));
   core_inline_region(&b, epilogue, &point, sum);
   ir_set_attr(op, "precision", NULL);
-  core_hand_over(op, end_region(&b));
+  ir_op *total = end_region(&b);
+  inherit_schedule(parts->op, op);
+  inherit_schedule(total, op);
+  core_hand_over(op, total);
 }
 
 /* The map's first reduction, if the ops before it only compute values. */

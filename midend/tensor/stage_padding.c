@@ -9,6 +9,7 @@
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
+#include "midend/schedule.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
@@ -92,6 +93,7 @@ static void stage(ir_op *op) {
     return;
 
   ir_value *padded = build_padded(op, access_target(extract), firsts, dims, fill);
+  inherit_schedule(padded->op, op);
   ir_builder b = core_reopen_region(lhs);
   ir_value *element = build_load(&b, padded, read.indices);
   end_region_with(&b, &element, 1);

@@ -8,9 +8,12 @@
  *   %y = tw.map (tile, column) { 36 reads of m, transformed; the epilogue 16 times }
  *
  * The transformed weights are larger, so this pays only where there are enough tiles to share them. */
+#include "midend/tensor/winograd.h"
+
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
+#include "midend/schedule.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
@@ -77,7 +80,7 @@ static bool reads_along_last_index(const ir_block *region) {
   return true;
 }
 
-static bool is_sliding_window(const ir_op *op, const core_space *space) {
+bool is_sliding_window(const ir_op *op, const core_space *space) {
   const dim_list *rows = &space->groups[GROUP_ROWS], *depth = &space->groups[GROUP_DEPTH];
   const ir_block *lhs = op->regions[CONTRACT_LHS], *rhs = op->regions[CONTRACT_RHS];
   if (space->groups[GROUP_BATCH].count || rows->count < 2 || space->groups[GROUP_COLUMNS].count != 1 ||
@@ -275,12 +278,16 @@ static void consider(ir_op *op) {
   if (!is_sliding_window(op, &c.space)) return;
   c.channels = c.space.groups[GROUP_DEPTH].at[2];
   int tile = estimate_cycles(&c, 4) < estimate_cycles(&c, 2) ? 4 : 2;
-  if (estimate_cycles(&c, tile) > 0.85 * estimate_cycles(&c, 1)) return;
+  if (estimate_cycles(&c, tile) > 0.85 * estimate_cycles(&c, 1)) tile = 1;
+  tile = (int)chosen_or(op, CHOICE_WINOGRAD, tile) / 2 * 2;
+  if (!tile) return;
   c.t = make_transforms(tile);
   c.tiles = tiles_of(&c.space, tile);
   ir_builder b = builder_before(op);
-  ir_value *products = multiply(&b, &c, transform_inputs(&b, &c));
-  core_hand_over(op, transform_outputs(&b, &c, products));
+  ir_value *inputs = transform_inputs(&b, &c), *products = multiply(&b, &c, inputs);
+  ir_op *parts[] = {inputs->op, products->op, transform_outputs(&b, &c, products)};
+  for (size_t i = 0; i < COUNT_OF(parts); i++) inherit_schedule(parts[i], op);
+  core_hand_over(op, parts[2]);
 }
 
 void apply_winograd(ir_op *module, const pass_options *options) {

@@ -12,6 +12,13 @@ static uint32_t position_of(const tw_session *session, const plan_step *step) {
   return (uint32_t)(step - session->loaded->plan->steps);
 }
 
+uint64_t session_arena_bytes(const tw_session *session) {
+  uint64_t total = 0;
+  for (uint32_t i = 0; i < session->loaded->plan->arena_count; i++)
+    total += session->binding.spaces[BUFFER_ARENA][i].size;
+  return total;
+}
+
 tw_status session_set_profiling(tw_session *session, bool is_on, tw_error *out_error) {
   const uint32_t steps = session->loaded->plan->step_count;
   if ((!session->milliseconds && !NEW_ARRAY(session->milliseconds, session->binding.command_capacity)) ||

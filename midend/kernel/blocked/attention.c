@@ -13,6 +13,7 @@
  * reads the keys and the values in place. */
 #include "midend/kernel/blocked/panel.h"
 #include "midend/kernel/blocked/sweep.h"
+#include "midend/schedule.h"
 
 #include <math.h>
 
@@ -288,8 +289,11 @@ static void choose_blocks(attention *a, const expr *heads) {
   while (most_rows / 2 >= MIN_BLOCK_ROWS &&
          2 * fewest_heads * ((rows + most_rows - 1) / most_rows) < a->g->target->compute_units)
     most_rows /= 2;
+  most_rows = chosen_or(a->g->op, CHOICE_BLOCK_ROWS, most_rows);
   a->block_rows = a->tile.rows == 1 ? 1 : (most_rows + a->tile.rows - 1) / a->tile.rows * a->tile.rows;
-  int64_t keys = a->key_count->max < MAX_BLOCK_KEYS ? a->key_count->max : MAX_BLOCK_KEYS;
+  int64_t keys =
+      a->tile.rows == 1 ? MAX_BLOCK_KEYS : chosen_or(a->g->op, CHOICE_BLOCK_COLUMNS, MAX_BLOCK_KEYS);
+  if (a->key_count->max < keys) keys = a->key_count->max;
   a->block_keys = (keys + width - (keys > 0)) / width * width;
 }
 

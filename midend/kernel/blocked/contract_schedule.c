@@ -1,6 +1,7 @@
 #include "midend/kernel/blocked/contract_schedule.h"
 
 #include "midend/ir/access.h"
+#include "midend/schedule.h"
 #include "midend/tensor/region_facts.h"
 
 enum {
@@ -53,12 +54,14 @@ static int count_run_dims(const generator *g) {
   return load ? depth->count : 0;
 }
 
-static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes) {
+static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes,
+                                bool is_tuned) {
   /* A tile's panel of the rhs stays in L1 while the rows pass it. With one tile of rows nothing is reused. */
   int64_t most = (int64_t)g->target->l1_bytes * 3 / 4 / (tile_columns(s->tile) * (int64_t)sizeof(float));
   if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows))
     most = g->target->l1_bytes / 4;
 
+  if (is_tuned) most = chosen_or(g->op, CHOICE_BLOCK_DEPTH, most);
   most = at_least(most / s->tile.lanes, 1) * s->tile.lanes;
   s->block_runs = 1;
   if (sizes->run_length->max > most) {
@@ -111,11 +114,20 @@ static void choose_workgroups(const generator *g, contract_schedule *s, const co
   s->block_columns = (int)(ceil_div(ceil_div(columns, column_blocks), width) * width);
 }
 
+static void take_chosen_blocks(const generator *g, contract_schedule *s) {
+  const int64_t rows = s->tile.rows, width = tile_columns(s->tile);
+  s->block_tiles = (int)ceil_div(chosen_or(g->op, CHOICE_BLOCK_ROWS, s->block_tiles * rows), rows);
+  s->block_columns = (int)(ceil_div(chosen_or(g->op, CHOICE_BLOCK_COLUMNS, s->block_columns), width) * width);
+}
+
+/* What was tuned for many rows says nothing about few. */
 contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows) {
   int run_dims = count_run_dims(g);
   contract_schedule s = {.run_dims = run_dims ? run_dims : 1};
   contract_sizes sizes = contract_sizes_of(g, s.run_dims);
   s.tile = choose_tile(g->target, for_few_rows ? ir_int(g->context, 1) : sizes.rows, sizes.columns);
+  if (s.tile.rows > 2)
+    s.tile.rows = (int)at_most(at_least(chosen_or(g->op, CHOICE_TILE_ROWS, s.tile.rows), 2), s.tile.rows);
   bool is_whole =
       s.tile.rows == 1 || (expr_is_constant(sizes.rows) && expr_is_multiple(sizes.rows, s.tile.rows));
   s.short_rows = is_whole ? 0 : (2 * s.tile.rows + 2) / 3;
@@ -124,7 +136,8 @@ contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;
   s.batch_varies_fastest = !s.packs_rhs && sizes.columns->max <= g->target->panel_width;
-  choose_depth_blocks(g, &s, &sizes);
+  choose_depth_blocks(g, &s, &sizes, !for_few_rows);
   choose_workgroups(g, &s, &sizes);
+  if (!for_few_rows) take_chosen_blocks(g, &s);
   return s;
 }

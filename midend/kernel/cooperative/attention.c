@@ -346,7 +346,11 @@ void generate_cooperative_attention(generator *g) {
   const product_schedule *tiles = a.matrix ? matrix_tiles : scalar_tiles;
   size_t count = a.matrix ? COUNT_OF(matrix_tiles) : COUNT_OF(scalar_tiles), usual = 1;
   while (usual < count - 1 && !fits_target(&a, tiles[usual])) usual++;
-  if (fits_target(&a, tiles[0])) {
+  for (size_t i = 0; i < count; i++)
+    if (fits_target(&a, tiles[i]) &&
+        distance_from_chosen(g->op, tiles[i]) < distance_from_chosen(g->op, tiles[usual]))
+      usual = i;
+  if (usual && fits_target(&a, tiles[0]) && !distance_from_chosen(g->op, tiles[0])) {
     const expr *guard = expr_min(expr_add_int(grid_for(&a, tiles[0]), -(g->target->compute_units + 1) / 2),
                                  expr_add_int(a.rows, -tiles[usual].size[SIDE_ROWS] - 1));
     if (guard->max >= 0) generate_tiled(&a, tiles[0], guard->min >= 0 ? NULL : guard);

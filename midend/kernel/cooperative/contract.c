@@ -10,6 +10,7 @@
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/cooperative/product.h"
 #include "midend/kernel/cooperative/team.h"
+#include "midend/schedule.h"
 
 #include <math.h>
 #include <string.h>
@@ -92,6 +93,16 @@ static contract_schedule schedule_for(const contraction *c, product_schedule til
   return s;
 }
 
+static contract_schedule with_chosen_steps(const contraction *c, contract_schedule usual) {
+  const int step = STEP_BYTES / element_bytes(product_element(c->matrix));
+  const int64_t depth = chosen_or(c->g->op, CHOICE_BLOCK_DEPTH, usual.depth);
+  contract_schedule s = usual;
+  s.depth = depth >= (int64_t)2 * step ? 2 * step : depth >= step ? step : step / 2;
+  s.stages = (int)chosen_or(c->g->op, CHOICE_STAGES, usual.stages);
+  while (s.stages > 2 && !fits_target(c, &s)) s.stages--;
+  return fits_target(c, &s) ? s : usual;
+}
+
 /* The work of the busiest compute unit, per unit of depth. */
 static double schedule_cost(const contraction *c, product_schedule tile, int64_t batch,
                             const int64_t *sizes) {
@@ -110,11 +121,11 @@ static contract_schedule choose_schedule(const contraction *c, bool is_large) {
   contract_schedule best = schedule_for(c, tiles[count - 1]);
   for (size_t i = count - 1; i-- > 0;) {
     contract_schedule s = schedule_for(c, tiles[i]);
-    if (fits_target(c, &s) &&
-        schedule_cost(c, s.tile, batch, sizes) <= schedule_cost(c, best.tile, batch, sizes))
-      best = s;
+    int nearer = distance_from_chosen(c->g->op, best.tile) - distance_from_chosen(c->g->op, s.tile);
+    bool is_cheaper = schedule_cost(c, s.tile, batch, sizes) <= schedule_cost(c, best.tile, batch, sizes);
+    if (fits_target(c, &s) && (nearer ? nearer > 0 : is_cheaper)) best = s;
   }
-  return best;
+  return with_chosen_steps(c, best);
 }
 
 /* Tiles */

@@ -1,6 +1,9 @@
 #include "midend/kernel/cooperative/product.h"
 
 #include "midend/kernel/cooperative/coalescing.h"
+#include "midend/schedule.h"
+
+#include <stdlib.h>
 
 #include <string.h>
 
@@ -23,6 +26,12 @@ const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, 
 ir_element product_element(const matrix_shape *matrix) {
   if (matrix && matrix->inputs == PRECISION_F16) return ELEMENT_F16;
   return matrix && matrix->inputs == PRECISION_BF16 ? ELEMENT_BF16 : ELEMENT_F32;
+}
+
+int distance_from_chosen(const ir_op *op, product_schedule tile) {
+  const int rows = tile.size[SIDE_ROWS], columns = tile.size[SIDE_COLUMNS];
+  return abs((int)chosen_or(op, CHOICE_TILE_ROWS, rows) - rows) +
+         abs((int)chosen_or(op, CHOICE_TILE_COLUMNS, columns) - columns);
 }
 
 int product_threads(const target *machine, const matrix_shape *matrix, product_schedule schedule) {

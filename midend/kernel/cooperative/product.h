@@ -34,6 +34,8 @@ typedef struct product {
 /* The matrix instruction that may multiply these regions of the kernel's op, or NULL. */
 const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, int count);
 ir_element product_element(const matrix_shape *matrix);
+/* How far a tile is from the size that tuning chose for the op; 0 for every tile if it chose none. */
+int distance_from_chosen(const ir_op *op, product_schedule tile);
 int product_threads(const target *machine, const matrix_shape *matrix, product_schedule schedule);
 
 /* Sums of zero, for tiles laid out as these. It may interleave `columns` for runs of up to `wanted_run`. */
