@@ -1,5 +1,7 @@
+#include "driver/cli/ablation.h"
 #include "driver/cli/clock.h"
 #include "driver/cli/inputs.h"
+#include "driver/cli/statistics.h"
 #include "driver/cli/trace.h"
 
 #include <stdlib.h>
@@ -12,16 +14,6 @@ typedef struct measurement {
   size_t dispatch_count;
   dispatch_profile *dispatches;
 } measurement;
-
-static int compare_times(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* Sorts the times. */
-static double median_of(double *times, size_t count) {
-  qsort(times, count, sizeof *times, compare_times);
-  return (times[(count - 1) / 2] + times[count / 2]) / 2;
-}
 
 static measurement measure(model *started, const tensor_list *inputs, size_t wanted_runs) {
   double start = clock_milliseconds();
@@ -130,9 +122,16 @@ static void run_bench(arguments *given) {
   const char *trace = argument_value(given, "--trace");
   if (trace && is_same_file(trace, argument_file(given)))
     usage_fail(given, "--trace %s would overwrite the model", trace);
+  const bool ablates = argument_value(given, "--ablate") || argument_value(given, "--ablate-together");
+  if (ablates && (trace || argument_value(given, "--profile")))
+    usage_fail(given, "an ablation has no profile and no trace");
   model started = model_start(given, ALLOWS_SIZES);
   tensor_list inputs = read_inputs(given, &started);
   make_up_inputs(given, &started, &inputs);
+  if (ablates) {
+    run_ablation(given, &started, &inputs);
+    return;
+  }
   measurement result = measure(&started, &inputs, wanted_runs);
   profiled_run runs[PROFILED_RUNS] = {0};
   const size_t count = result.runs < PROFILED_RUNS ? result.runs : PROFILED_RUNS;
@@ -149,6 +148,8 @@ static const flag flags[] = {
     {"--profile", NULL, "Also time each dispatch", false},
     {"--json", NULL, "Print the results as JSON", false},
     {"--trace", "FILE", "Write the profiled runs as a trace that Perfetto opens", false},
+    {"--ablate", NULL, "Time the model without each optional pass in turn", false},
+    {"--ablate-together", "PASSES", "Time it without all of these passes, between commas", true},
     {"--runs", "N", "Time this many runs; by default a second's worth, and at least 10", false},
     {0}};
 
@@ -156,6 +157,7 @@ const command bench_command = {.name = "bench",
                                .file = "MODEL",
                                .summary = "Time a module or a model, on given or seeded inputs",
                                .examples = "  tilewright bench resnet50.twm --threads 1 --profile\n"
-                                           "  tilewright bench bert.twm --dim seq=256 --json\n",
+                                           "  tilewright bench bert.twm --dim seq=256 --json\n"
+                                           "  tilewright bench resnet50.onnx --ablate\n",
                                .flags = {flags, session_flags, compile_flags},
                                .run = run_bench};

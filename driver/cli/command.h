@@ -26,8 +26,8 @@ typedef struct command {
   void (*run)(arguments *given);
 } command;
 
-extern const command compile_command, run_command, bench_command, verify_command, inspect_command,
-    devices_command, opt_command, cache_command;
+extern const command compile_command, run_command, bench_command, verify_command, tune_command,
+    inspect_command, devices_command, opt_command, cache_command;
 
 typedef struct given_flag {
   const char *name, *value; /* a pass has its options as the value */

@@ -7,8 +7,9 @@
 
 enum { EXIT_OK = 0, EXIT_FAILED = 1, EXIT_MISUSED = 2 };
 
-static const command *const commands[] = {&compile_command, &run_command,     &bench_command, &verify_command,
-                                          &inspect_command, &devices_command, &opt_command,   &cache_command};
+static const command *const commands[] = {&compile_command, &run_command,  &bench_command,
+                                          &verify_command,  &tune_command, &inspect_command,
+                                          &devices_command, &opt_command,  &cache_command};
 
 typedef struct invocation {
   arguments given;

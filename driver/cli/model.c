@@ -18,6 +18,7 @@ const flag compile_flags[] = {
     {"--shape", "INPUT=ITEMS", "Give an input's shape as sizes, names or ?, between commas", true},
     {"--const", "INPUT=FILE", "Replace an input by a constant tensor", true},
     {"--entry", "NAME", "The function to compile, in a .mlir model", false},
+    {"--tuning", "FILE", "Take schedules from a file that tune wrote", false},
     {"--no-cache", NULL, "Neither read nor write the compile cache", false},
     {"--disable-pass", "NAME", "Skip an optional pass", true},
     {"--load-pass-plugin", "FILE.so", "Add the passes of a plugin to the pipeline", true},
@@ -102,6 +103,7 @@ tw_compile_options compile_options_from(arguments *given) {
                               .disabled_pass_count = disabled.count,
                               .dump_folder = argument_value(given, "--dump-ir"),
                               .entry = argument_value(given, "--entry"),
+                              .tuning = argument_value(given, "--tuning"),
                               .no_cache = argument_value(given, "--no-cache") != NULL,
                               .plugins = plugins.items,
                               .plugin_count = plugins.count};

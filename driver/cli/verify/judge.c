@@ -4,6 +4,10 @@
 #include "driver/cli/verify/judge.h"
 
 #include "driver/cli/progress.h"
+#include "driver/targets.h"
+#include "runtime/introspect.h"
+
+#include <string.h>
 
 #include <math.h>
 
@@ -104,4 +108,14 @@ bool is_right_with(judge *j, tw_compile_options options, const char *activity) {
   drop_trial(t);
   progress_clear();
   return is_right;
+}
+
+precision precision_in_use(const model *built) {
+  precision used = PRECISION_F32;
+  const cJSON *item = NULL;
+  cJSON_ArrayForEach (item, built->targets)
+    if (strcmp(descriptor_string(item, "name"), session_target(built->session)) == 0 &&
+        find_precision(descriptor_string(item, "precision"), &used))
+      return used;
+  return PRECISION_F32;
 }

@@ -25,6 +25,8 @@ typedef struct verdict {
   bool is_sensitive; /* beyond the tolerance, but by no more than rounding explains */
 } verdict;
 
+/* Of the target that its session runs. */
+precision precision_in_use(const model *built);
 double judge_tolerance(const judge *j);
 const reference *exact_reference(judge *j);
 

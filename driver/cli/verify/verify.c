@@ -85,16 +85,6 @@ static void read_data(arguments *given, const model *built, const char *folder, 
   }
 }
 
-static precision precision_in_use(const model *built) {
-  precision used = PRECISION_F32;
-  const cJSON *item = NULL;
-  cJSON_ArrayForEach (item, built->targets)
-    if (strcmp(descriptor_string(item, "name"), session_target(built->session)) == 0 &&
-        find_precision(descriptor_string(item, "precision"), &used))
-      return used;
-  return PRECISION_F32;
-}
-
 static judge create_judge(arguments *given, model *built, const char *source, double tolerance) {
   judge j = {.pool = given->pool,
              .source = source,

@@ -1,0 +1,12 @@
+/* Summaries of noisy timings. */
+#ifndef DRIVER_CLI_STATISTICS_H
+#define DRIVER_CLI_STATISTICS_H
+
+#include <stddef.h>
+
+/* Sorts the samples. */
+double median_of(double *samples, size_t count);
+/* Of sorted samples: the standard error of their median, judged from their quartiles. */
+double error_of_median(const double *sorted, size_t count);
+
+#endif
