@@ -47,7 +47,7 @@ def test_a_disabled_pass_does_not_run(cpu_compiler, tmp_path):
 
 
 def test_a_required_pass_cannot_be_disabled(cpu_compiler):
-    assert "required" in cpu_compiler.error(layer(), "--disable-pass", "plan-memory")
+    assert "required" in cpu_compiler.error(layer(), "--disable-pass", "place-buffers")
 
 
 def test_opt_shows_the_ir_after_each_pass(tmp_path):
