@@ -133,10 +133,15 @@ static void add_view(plan_builder *b, const ir_op *op) {
             expr_add(whole->offset, index_expr(ir_operand(op, 1))));
 }
 
-/* These come first, so that the runtime checks them before it sizes anything. */
-static bool is_early_assert(const plan_builder *b, const ir_op *op) {
-  return op->opcode == OP_ASSERT && ir_parent(op) == b->entry &&
-         is_known_from_inputs(b, ir_get_expr(op, "condition"));
+/* Adds the assertions from `first` on that can be checked already, so that the runtime checks them before it
+ * sizes anything. Those after a tw.leave may never be reached. */
+static void add_ready_asserts(plan_builder *b, const ir_op *first, hash_map *added) {
+  for (const ir_op *op = first; op && op->opcode != OP_LEAVE; op = op->next) {
+    if (op->opcode != OP_ASSERT || map_get(added, op) || !is_known_by_now(b, ir_get_expr(op, "condition")))
+      continue;
+    add_assert(b, op);
+    map_put(added, op, op);
+  }
 }
 
 static void add_block(plan_builder *b, const ir_block *block);
@@ -163,8 +168,11 @@ static void add_op(plan_builder *b, const ir_op *op) {
 }
 
 static void add_block(plan_builder *b, const ir_block *block) {
+  hash_map added = {.pool = b->pool};
+  add_ready_asserts(b, block->first, &added);
   IR_FOR_EACH_OP (op, block) {
-    if (!is_early_assert(b, op)) add_op(b, op);
+    if (!map_get(&added, op)) add_op(b, op);
+    if (symbols_bound_by(op) || op->opcode == OP_LEAVE) add_ready_asserts(b, op->next, &added);
     if (block->parent == b->entry && symbols_bound_by(op)) reserve_sized_outputs(b);
   }
 }
@@ -204,8 +212,6 @@ plan_summary add_plan(module_writer *writer, const model_signature *signature, c
   add_units(&b, code);
   index_kernels(&b, module, code);
   add_arguments(&b);
-  IR_FOR_EACH_OP (op, b.entry->regions[0])
-    if (is_early_assert(&b, op)) add_assert(&b, op);
   add_block(&b, b.entry->regions[0]);
   add_output_shapes(&b);
   add_section(writer, SECTION_PLAN, record_bytes(&b.out));

@@ -25,6 +25,12 @@ bool is_known_from_inputs(const plan_builder *b, const expr *size) {
   return !census.has_bound && !census.has_unbound;
 }
 
+bool is_known_by_now(const plan_builder *b, const expr *size) {
+  symbol_census census = {.b = b};
+  expr_visit_variables(size, count_symbol, &census);
+  return !census.has_unbound;
+}
+
 static const char *in_node(const plan_builder *b, const ir_op *op, const char *message) {
   return op->location ? arena_format(b->pool, "node '%s'%s%s", op->location, *message ? ": " : "", message)
                       : message;

@@ -11,5 +11,7 @@ void add_reservation(plan_builder *b, buffer_space space, int64_t index, int64_t
 /* Reserves each output whose shape the symbols bound so far have completed. */
 void reserve_sized_outputs(plan_builder *b);
 bool is_known_from_inputs(const plan_builder *b, const expr *size);
+/* Whether the inputs and the steps written so far bind all its symbols. */
+bool is_known_by_now(const plan_builder *b, const expr *size);
 
 #endif

@@ -17,8 +17,8 @@ inlines model-local functions. `python scripts/generate_operators.py` writes thi
 `frontend/onnx/ops.def`.
 
 Anything else is refused when compiling, in one message that lists each missing op with a count and an example
-node. That includes control flow, recurrent ops, scatters, sorting, ops whose size depends on data, and other
-domains. An unknown attribute or mode is refused too. Nodes that no output needs are ignored.
+node. That includes strings, sequences, optionals and other domains. An unknown attribute or mode is refused
+too. Nodes that no output needs are ignored.
 
 **Element types** are float16, bfloat16, float32, float64, bool, and integers of 8 to 64 bits with or without
 sign. The tables give the types of each op's first input. A tensor has at most 12 axes.
@@ -29,11 +29,25 @@ sign. The tables give the types of each op's first input. A tensor has at most 1
 |---|---|
 | An input's axis has no size and no name | It is dynamic, and named `INPUT_AXIS`, such as `x_0`. |
 | A shape is computed from dimensions and constants | It stays dynamic. |
-| A shape, an axis or a scale depends on an input's values | `compile` asks for `--const INPUT=FILE`. |
+| A size or a scale depends on a tensor's values | The run reads it back. On a GPU that is a wait. |
+| A rank or an axis depends on an input's values | `compile` asks for `--const INPUT=FILE`. |
 | A dynamic size turns out to be 1 | It broadcasts. |
-| Sizes cannot be proved to fit | Each run checks them first, and a failure names the node. |
+| Sizes cannot be proved to fit | Each run checks them, and a failure names the node. |
 | A fixed table, such as 512 position ids, is sliced to an input's length | A longer input is an error. |
-| A size that `Reshape` computes turns out to be 0 | It is 0. Only a constant 0 copies the input's size. |
+| A size that `Reshape` computes from dimensions turns out to be 0 | It is 0, and does not copy the input's size. |
+
+**Control flow** runs on the host, between kernels, on every device. Subgraphs nest at most 32 deep.
+
+| Case | What happens |
+|---|---|
+| A condition or a count is a constant, or follows from `--dim` | `If` is replaced by its branch. |
+| It depends on dimensions and loop counters alone | The host tests it without reading anything back. |
+| Branches give different shapes, or a carried value grows | The shape follows the run. The rank must not change. |
+| A branch cannot take the shapes at hand | The run fails only if that branch is taken. |
+| Branches differ in rank, as PyTorch exports `squeeze` | Refused unless the condition is known: fix or bound the size with `--dim`. |
+| A `Loop` has a count and no condition input | The body's condition is ignored, as the specification says. |
+| No iteration runs | Scan outputs are empty. A size that only the body would have found is 0. |
+| A recurrent op is given a sequence of length 0 in `sequence_lens` | Its last states are 0, as in ONNX Runtime. |
 
 **External data** is read from the model's folder or below it. Symbolic links there are followed.
 """

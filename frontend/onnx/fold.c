@@ -1,7 +1,6 @@
 #include "frontend/onnx/fold.h"
 
 #include "frontend/onnx/sizes.h"
-#include "frontend/onnx/symbolic.h"
 #include "midend/interpreter/interpreter.h"
 #include "support/half.h"
 
@@ -117,8 +116,14 @@ static void fold_map(node *n, const ir_op *map) {
   e.n = n;
   e.count = 0;
   symbolic elements[MAX_FOLDED_ELEMENTS];
-  for (int64_t i = 0; i < count; i++)
-    if (!(elements[i] = evaluate_point(&e, map, i)).is_known) return;
+  bool is_list = map->results[0]->type->rank == 1 && count <= 2 * (int64_t)ONNX_MAX_RANK,
+       is_any_known = false;
+  for (int64_t i = 0; i < count; i++) {
+    elements[i] = evaluate_point(&e, map, i);
+    if (!elements[i].is_known && !is_list) return;
+    is_any_known |= elements[i].is_known;
+  }
+  if (!is_any_known) return;
   map_put(&n->importer->folded, map->results[0],
           arena_copy(n->pool, elements, (size_t)count * sizeof *elements));
 }
@@ -160,6 +165,8 @@ static void make_known(node *n, value *v) {
   const symbolic *elements =
       value_is_known(v) || value_is_wide(v) ? NULL : map_get(&n->importer->folded, v->tensor);
   if (!elements) return;
+  for (int64_t i = 0; i < value_count(n, v); i++)
+    if (!elements[i].is_known) return;
   if (dtype_is_float(v->dtype)) {
     set_reals(n, v, elements);
   } else {
@@ -173,7 +180,8 @@ static void make_known(node *n, value *v) {
 void fold_outputs(node *n, ir_op *last_before) {
   ir_block *body = n->b->block;
   for (ir_op *op = last_before ? last_before->next : body->first; op; op = op->next)
-    if (op->opcode == OP_MAP && !core_updates(op) && !map_get(&n->importer->folded, op->results[0]))
+    if (op->opcode == OP_MAP && !core_updates(op) && op->result_count == 1 &&
+        !map_get(&n->importer->folded, op->results[0]))
       fold_map(n, op);
   bool are_all_known = true;
   for (int i = 0; i < n->output_count; i++) {
@@ -184,41 +192,52 @@ void fold_outputs(node *n, ir_op *last_before) {
   if (!are_all_known) return;
   IR_FOR_EACH_OP_REVERSE (op, body) {
     if (op == last_before) break;
-    if (op->result_count && !op->results[0]->uses) ir_erase(op);
+    if (op->result_count == 1 && !op->results[0]->uses) ir_erase(op);
   }
 }
 
-const expr *fold_converted_size(node *n, const value *v) {
-  const symbolic *known =
-      v->tensor && value_count(n, v) == 1 ? map_get(&n->importer->folded, v->tensor) : NULL;
-  return known && known->denominator == 1 ? known->numerator : NULL;
+symbolic fold_element(node *n, const value *v, int position) {
+  if (v->elements) return symbolic_int(v->elements[position]);
+  if (v->data && dtype_is_float(v->dtype))
+    return symbolic_real(stored_real(v->dtype, v->data, (size_t)position));
+  if (v->data) return symbolic_int(size_of(n, stored_int(v->dtype, v->data, (size_t)position)));
+  const symbolic *elements = map_get(&n->importer->folded, v->tensor);
+  return elements ? elements[position] : (symbolic){0};
 }
 
-/* Marks the ops of the function's body that `tensor` is computed by. False if it depends on an input. */
+/* Marks the ops that `tensor` is computed by. False if it depends on an input or on what the host did. */
 static bool mark_producers(node *n, ir_value *tensor, hash_map *marked) {
-  const ir_block *body = ir_value_block(tensor);
   ir_value_list pending = {0};
   VEC_PUSH(n->pool, &pending, tensor);
   while (pending.count) {
     const ir_op *producer = pending.items[--pending.count]->op;
-    if (!producer) return false;
+    if (!producer || producer->opcode == OP_FETCH) return false;
     if (map_get(marked, producer)) continue;
     map_put(marked, producer, producer);
     IR_WALK (op, producer)
       for (int i = 0; i < op->operand_count; i++)
-        if (ir_value_block(ir_operand(op, i)) == body) VEC_PUSH(n->pool, &pending, ir_operand(op, i));
+        if (ir_operand(op, i)->type->kind == TYPE_TENSOR) VEC_PUSH(n->pool, &pending, ir_operand(op, i));
   }
+  return true;
+}
+
+/* Runs the marked ops of a block, after those of the blocks around it. */
+static bool interpret_marked(interpreter *machine, const ir_block *block, const hash_map *marked) {
+  if (block->parent->opcode != OP_FUNC && !interpret_marked(machine, block->parent->block, marked))
+    return false;
+  IR_FOR_EACH_OP (op, block)
+    if (ir_has_trait(op, TRAIT_CORE) && map_get(marked, op) && interpret(machine, op, NULL) != TW_OK)
+      return false;
   return true;
 }
 
 bool fold_with_interpreter(node *n, value *v) {
   hash_map marked = {.pool = n->pool};
-  if (v->elements || value_is_wide(v) || !mark_producers(n, v->tensor, &marked)) return false;
+  if (v->data) return true;
+  if (v->elements || value_is_wide(v) || value_count(n, v) < 0 || !mark_producers(n, v->tensor, &marked))
+    return false;
   interpreter *machine = interpreter_create(n->b->context, NULL, MAX_INTERPRETED_ITERATIONS);
-  IR_FOR_EACH_OP (op, v->tensor->op->block) {
-    if (!ir_has_trait(op, TRAIT_CORE) || !map_get(&marked, op)) continue;
-    if (interpret(machine, op, NULL) != TW_OK) return false;
-  }
+  if (!interpret_marked(machine, v->tensor->op->block, &marked)) return false;
   v->data = interpreter_data(machine, v->tensor);
   return true;
 }

@@ -6,7 +6,7 @@
 #ifndef FRONTEND_ONNX_FOLD_H
 #define FRONTEND_ONNX_FOLD_H
 
-#include "frontend/onnx/node.h"
+#include "frontend/onnx/symbolic.h"
 
 /* Makes the node's outputs known where it can, and then erases their IR, which follows `last_before`. */
 void fold_outputs(node *n, ir_op *last_before);
@@ -16,8 +16,8 @@ void fold_set_elements(node *n, value *v, const expr *const *elements);
 /* Records that an IR tensor holds these integers. */
 void fold_note_elements(node *n, ir_value *tensor, const expr *const *elements);
 
-/* The size that a float scalar was converted from, or NULL. */
-const expr *fold_converted_size(node *n, const value *v);
+/* One element, in row-major order. Some of a short list may be known where others are not. */
+symbolic fold_element(node *n, const value *v, int position);
 
 /* The slow path, for a value that any ops compute from constants alone. Returns whether it now has data. */
 bool fold_with_interpreter(node *n, value *v);

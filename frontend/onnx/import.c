@@ -111,7 +111,7 @@ static void bind_attributes(node *n, const scope *names, const onnx_node *proto)
 static void check_inputs(node *n, const op_entry *entry) {
   if (n->input_count > entry->max_inputs)
     node_fail(n, "it has %d inputs, and takes at most %d", n->input_count, entry->max_inputs);
-  if (!entry->max_inputs) return;
+  if (!entry->max_inputs || n->kind == KIND_Loop || n->kind == KIND_Scan) return; /* input 0 is optional */
   onnx_dtype dtype = node_input(n, 0)->dtype;
   if (!(entry->takes & (dtype == ONNX_BOOL      ? TAKES_BOOL
                         : dtype_is_float(dtype) ? TAKES_FLOAT
@@ -126,14 +126,25 @@ static const char *source_of(const node *n) {
   return NULL;
 }
 
+/* The runtime would also refuse such sizes, but could not say which node asked for them. */
+static void limit_sizes_read_back(node *n) {
+  for (int i = 0; i < n->output_count; i++)
+    if (n->outputs[i])
+      size_require(
+          n, expr_sub(size_of(n, INT64_C(1) << 56), dim_list_product(n->b->context, &n->outputs[i]->shape)),
+          "its result is too large");
+}
+
 static void import_op(node *n) {
   ir_op *last_before = n->b->block->last;
+  size_t symbol_count = n->b->context->symbols.count;
   check_inputs(n, &onnx_op_table[n->kind]);
   onnx_op_table[n->kind].import(n);
   for (size_t i = 0; i < n->attributes.count; i++)
     if (!n->is_attribute_read[i])
       node_refuse(n, "the attribute '%s' is not supported at opset %lld", n->attributes.items[i].name,
                   (long long)n->opset);
+  if (n->b->context->symbols.count > symbol_count) limit_sizes_read_back(n);
   fold_outputs(n, last_before);
   for (int i = 0; i < n->output_count; i++)
     if (n->outputs[i] && !n->outputs[i]->source) n->outputs[i]->source = source_of(n);
@@ -250,13 +261,9 @@ static void return_outputs(graph_walk *walk, scope *names, ir_op *entry) {
   VEC_FOR_EACH (name, &names->graph->outputs) {
     value *output = find_value(walk, names, *name);
     if (!output) node_fail(&n, "an output of the graph has no name");
-    if (value_is_wide(output)) {
-      n.b->location = output->tensor->op->location;
-      dim_list point = begin_tensor(&n, &output->shape);
-      output = end_tensor(&n, output->dtype, value_load(&n, output, &point));
-    }
+    n.b->location = value_is_wide(output) ? output->tensor->op->location : NULL;
+    VEC_PUSH(n.pool, &results, value_stored_tensor(&n, output));
     n.b->location = NULL;
-    VEC_PUSH(n.pool, &results, value_tensor(&n, output));
     add_to_signature(walk->context, &list, *name, output->dtype);
   }
   set_signature(entry, &list, "tw.output_names", "tw.output_dtypes");

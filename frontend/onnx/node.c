@@ -1,7 +1,7 @@
 #include "frontend/onnx/fold.h"
+#include "frontend/onnx/read_back.h"
 #include "frontend/onnx/sizes.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { MAX_LIST_LENGTH = 1 << 16 };
@@ -101,69 +101,80 @@ onnx_dtype node_dtype(node *n, const char *name, onnx_dtype if_absent) {
   return (onnx_dtype)dtype;
 }
 
-static _Noreturn void refuse_unknown(node *n, const value *v) {
-  if (v->source)
-    node_refuse(n, "a shape or a mode depends on the values in the input '%s'; fix them with --const %s=FILE",
+const onnx_graph *node_graph(node *n, const char *name, int input_count) {
+  const onnx_attribute *attribute = node_attribute(n, name, ATTRIBUTE_GRAPH);
+  if (!attribute || !attribute->graph) node_fail(n, "the attribute '%s' is missing", name);
+  const onnx_graph *graph = attribute->graph;
+  size_t given = (size_t)input_count;
+  if (graph->inputs.count < given || graph->inputs.count > given + graph->initializers.count)
+    node_fail(n, "its %s takes %zu inputs, not %d", name, graph->inputs.count, input_count);
+  return graph;
+}
+
+/* Callers of the compiler find the input's name at the end of the first message. */
+void node_refuse_unknown(node *n, const value *v, const char *what) {
+  if (v->source && !v->elements)
+    node_refuse(n, "%s depends on the values in the input '%s'; fix them with --const %s=FILE", what,
                 v->source, v->source);
-  node_refuse(n, "an operand that must be known when compiling depends on dynamic sizes; fix them with --dim "
-                 "or --shape");
+  node_refuse(
+      n,
+      "%s depends on sizes or values that only the run knows; fix or bound the sizes with --dim or --shape",
+      what);
 }
 
 void node_require_constant(node *n, value *v) {
-  if (!v->data && !fold_with_interpreter(n, v)) refuse_unknown(n, v);
+  if (!fold_with_interpreter(n, v)) node_refuse_unknown(n, v, "a rank or an axis");
 }
 
-static int list_length(node *n, const value *v) {
+int node_list_length(node *n, value *v) {
   node_expect_integers(n, v);
+  if (value_count(n, v) < 0) node_refuse_unknown(n, v, "a rank or an axis");
   if (value_count(n, v) > MAX_LIST_LENGTH) node_refuse(n, "a list of sizes or axes is too long");
   return (int)value_count(n, v);
 }
 
+value *node_list(node *n, value *v, int count) {
+  if (value_count(n, v) == count) return v;
+  const expr *length = dim_list_product(n->b->context, &v->shape);
+  dim_list shape = dims_of(size_require_equal(n, length, size_of(n, count),
+                                              "the length of an input and the length that it needs"));
+  return value_reshaped(n, v, &shape);
+}
+
 int_list node_constant_ints(node *n, value *v) {
   node_require_constant(n, v);
-  int count = list_length(n, v);
+  int count = node_list_length(n, v);
   int64_t *items = ARENA_NEW(n->pool, int64_t, (size_t)count);
   for (int i = 0; i < count; i++) items[i] = stored_int(v->dtype, v->data, (size_t)i);
   return (int_list){count, items};
 }
 
-static size_list sizes_of_ints(node *n, int_list ints) {
-  if (!ints.at) return (size_list){0};
-  const expr **items = ARENA_NEW(n->pool, const expr *, (size_t)ints.count);
-  for (int i = 0; i < ints.count; i++) items[i] = size_of(n, ints.at[i]);
-  return (size_list){ints.count, items};
-}
-
 size_list node_sizes(node *n, value *v) {
-  return v->elements ? (size_list){list_length(n, v), v->elements}
-                     : sizes_of_ints(n, node_constant_ints(n, v));
+  node_list_length(n, v);
+  return read_back_list(n, v, 0, INT64_MAX);
 }
 
-const expr *node_size(node *n, value *v) {
-  size_list sizes = node_sizes(n, v);
-  if (sizes.count != 1)
-    node_fail(n, "an input has the shape %s, but must be a scalar", shape_text(n, &v->shape));
-  return sizes.at[0];
+size_list node_offsets(node *n, value *v) {
+  node_list_length(n, v);
+  return read_back_list(n, v, INT64_MIN, INT64_MAX);
+}
+
+const expr *node_size(node *n, value *v) { return node_sizes(n, node_list(n, v, 1)).at[0]; }
+
+const expr *node_condition(node *n, value *v) {
+  if (v->dtype != ONNX_BOOL) node_fail(n, "a condition is %s, not bool", onnx_dtype_name(v->dtype));
+  const expr *condition = read_back_list(n, node_list(n, v, 1), 0, 1).at[0];
+  return expr_is_constant(condition) ? size_of(n, condition->constant != 0) : condition;
 }
 
 int64_t node_constant_int(node *n, value *v) {
   node_require_constant(n, v);
-  return node_size(n, v)->constant;
+  return node_constant_ints(n, node_list(n, v, 1)).at[0];
 }
 
 double node_constant_real(node *n, value *v) {
   node_require_constant(n, v);
-  size_require_equal(n, size_of(n, value_count(n, v)), size_of(n, 1), "the size of a scalar operand and 1");
-  return stored_real(v->dtype, v->data, 0);
-}
-
-const expr *node_whole_number(node *n, value *v) {
-  if (!dtype_is_float(v->dtype)) return node_size(n, v);
-  const expr *size = fold_converted_size(n, v);
-  if (size) return size;
-  double real = node_constant_real(n, v);
-  if (!(fabs(real) < 0x1p62) || real != floor(real)) node_refuse(n, "%g is not a whole number", real);
-  return size_of(n, (int64_t)real);
+  return stored_real(v->dtype, node_list(n, v, 1)->data, 0);
 }
 
 int_list node_moved_ints(node *n, const char *name, int position, int since) {
@@ -172,10 +183,11 @@ int_list node_moved_ints(node *n, const char *name, int position, int since) {
   return n->opset < since ? node_ints(n, name) : v ? node_constant_ints(n, v) : (int_list){0};
 }
 
-size_list node_moved_sizes(node *n, const char *name, int position, int since) {
-  value *v = node_optional_input(n, position);
-  return v && n->opset >= since ? node_sizes(n, v)
-                                : sizes_of_ints(n, node_moved_ints(n, name, position, since));
+value *node_moved_list(node *n, const char *name, int position, int since) {
+  if (n->opset >= since) return node_optional_input(n, position);
+  int_list ints = node_moved_ints(n, name, position, since);
+  byte_span data = {(const uint8_t *)ints.at, (size_t)ints.count * sizeof *ints.at};
+  return ints.at ? value_of_constant(n, &(onnx_tensor){"", ONNX_INT64, 1, {ints.count}, data}) : NULL;
 }
 
 int node_axis(node *n, int64_t axis, int rank) {

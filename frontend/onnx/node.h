@@ -14,7 +14,7 @@ typedef struct importer {
   hash_map sizes;      /* the expressions that are some tensor's dimension, and so never negative */
   hash_map broadcasts; /* from a broadcast size to the sizes that it was made from */
   hash_map aliases;    /* from a region and a broadcast size to a plainer size that it must equal there */
-  hash_map reads;      /* from an IR tensor to the symbols that its elements were read into */
+  hash_map reads;      /* from a value to the symbols that its elements were read into */
   size_t input_symbol_count; /* later symbols are bound while the model runs */
   struct region *region;     /* the innermost branch or loop body, or NULL */
   const onnx_node *current;  /* for errors */
@@ -71,21 +71,32 @@ int_list node_ints(node *n, const char *name);
 int node_choice(node *n, const char *name, const char *const *choices);
 onnx_dtype node_dtype(node *n, const char *name, onnx_dtype if_absent);
 
+/* A subgraph that takes this many inputs, besides any that have an initializer. */
+const onnx_graph *node_graph(node *n, const char *name, int input_count);
 /* Imports a subgraph of the node at the cursor, given all its inputs. Returns its outputs. */
 value **node_import_graph(node *n, const onnx_graph *graph, value *const *arguments, int count);
 
-/* These read operands that decide a shape, and ask for --const where the elements are not known. */
+/* Asks for --const or --dim. `what` completes "... depends on". */
+_Noreturn void node_refuse_unknown(node *n, const value *v, const char *what);
+/* These read operands that decide a rank or an axis, and refuse where the elements are not known. */
 void node_require_constant(node *n, value *v);
 int_list node_constant_ints(node *n, value *v);
 int64_t node_constant_int(node *n, value *v);
 double node_constant_real(node *n, value *v);
+/* `v` with a fixed shape, where it must have `count` elements. */
+value *node_list(node *n, value *v, int count);
+/* The length of a list of integers, which must be fixed. */
+int node_list_length(node *n, value *v);
+/* These read back the elements that are not known, and must be called outside any kernel. A size that is read
+ * back fails the run if it is negative, and an offset does not. */
 size_list node_sizes(node *n, value *v);
+size_list node_offsets(node *n, value *v);
 const expr *node_size(node *n, value *v);
-/* A scalar of any type. A float must be a whole constant or a converted size. */
-const expr *node_whole_number(node *n, value *v);
+/* 0 or 1, from a bool tensor of one element. */
+const expr *node_condition(node *n, value *v);
 /* A list that was an attribute until opset `since`, and is an optional input from then on. */
 int_list node_moved_ints(node *n, const char *name, int position, int since);
-size_list node_moved_sizes(node *n, const char *name, int position, int since);
+value *node_moved_list(node *n, const char *name, int position, int since); /* or NULL */
 
 /* Counts a negative axis from the end. */
 int node_axis(node *n, int64_t axis, int rank);

@@ -1,9 +1,10 @@
 #include "frontend/onnx/sizes.h"
 
+#include "frontend/onnx/region.h"
 #include "midend/ir/expr_terms.h"
 
 void size_note(node *n, const expr *size) {
-  if (size->min < 0) map_put(&n->importer->sizes, size, size);
+  if (size->min < 0) region_learn(n, &n->importer->sizes, size, size);
 }
 
 const expr *size_less(node *n, const expr *a, const expr *b) {
@@ -38,9 +39,8 @@ const expr *size_select(const expr *condition, const expr *if_true, const expr *
 
 void size_require(node *n, const expr *condition, const char *message) {
   if (condition->max < 0) node_fail(n, "%s", message);
-  ir_builder top = *n->b;
-  while (top.block->parent->opcode != OP_FUNC) top = builder_before(top.block->parent);
-  build_assert(&top, condition, message);
+  ir_builder host = host_cursor(n);
+  build_assert(&host, condition, message);
 }
 
 const expr *size_require_valid(node *n, const expr *size) {
@@ -82,8 +82,7 @@ const expr *size_require_equal(node *n, const expr *a, const expr *b, const char
       n, equality(a, b),
       arena_format(n->pool, "%s must be equal: %s and %s", what, expr_describe(a), expr_describe(b)));
   const expr *plainer = complexity(b) < complexity(a) ? b : a, *other = plainer == a ? b : a;
-  if (map_get(&n->importer->broadcasts, other) && !map_get(&n->importer->aliases, other))
-    map_put(&n->importer->aliases, other, plainer);
+  if (map_get(&n->importer->broadcasts, other)) region_add_alias(n, other, plainer);
   return plainer;
 }
 
@@ -149,7 +148,7 @@ static const expr *broadcast_either_way(node *n, const expr *a, const expr *b) {
   VEC_FOR_EACH (origin, &origins)
     if (*origin == size) return size;
   map_put(&n->importer->broadcasts, size, arena_copy(n->pool, &origins, sizeof origins));
-  const expr *alias = map_get(&n->importer->aliases, size);
+  const expr *alias = region_find_alias(n, size);
   if (!alias) return size;
   size_require(n, equality(size, alias),
                arena_format(n->pool, "sizes of %s and %s must broadcast to %s", expr_describe(a),

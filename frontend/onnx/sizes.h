@@ -1,5 +1,5 @@
 /* Symbolic sizes: the checks between them, and broadcasting. What cannot be proved when compiling is
- * asserted, and checked before each run. */
+ * asserted, and checked when the run gets there. */
 #ifndef FRONTEND_ONNX_SIZES_H
 #define FRONTEND_ONNX_SIZES_H
 

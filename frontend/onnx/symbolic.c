@@ -10,8 +10,7 @@ static const symbolic unknown = {0};
 
 static bool is_constant(symbolic x) { return !x.numerator || expr_is_constant(x.numerator); }
 
-/* Small enough that the product of two has no overflowing coefficient and few terms. */
-static bool is_modest(const expr *e) {
+bool symbolic_is_modest(const expr *e) {
   const int64_t bound = INT64_C(1) << 30;
   if (e->count > 8) return false;
   for (int i = 0; i < e->count; i++)
@@ -70,7 +69,7 @@ static symbolic integer_binary(node *n, ir_opcode opcode, ir_element element, co
     return constant_integer_binary(n, opcode, element, a->constant, b->constant);
   if (opcode == OP_MINSI || opcode == OP_MAXSI)
     return symbolic_int((opcode == OP_MINSI ? expr_min : expr_max)(a, b));
-  if (!is_modest(a) || !is_modest(b)) return unknown;
+  if (!symbolic_is_modest(a) || !symbolic_is_modest(b)) return unknown;
   const expr *result = NULL;
   if (opcode == OP_ADDI) result = expr_add(a, b);
   if (opcode == OP_SUBI) result = expr_sub(a, b);
@@ -90,7 +89,7 @@ static symbolic integer_binary(node *n, ir_opcode opcode, ir_element element, co
 
 /* Only constants of a few bits qualify, whose products with a size round in no float type. */
 static symbolic as_fraction(node *n, symbolic x) {
-  if (x.numerator) return is_modest(x.numerator) ? x : unknown;
+  if (x.numerator) return symbolic_is_modest(x.numerator) ? x : unknown;
   for (int64_t denominator = 1; denominator <= 256; denominator *= 2) {
     double numerator = x.real * (double)denominator;
     if (fabs(numerator) <= 4096 && numerator == floor(numerator))
@@ -134,7 +133,7 @@ symbolic symbolic_binary(node *n, ir_opcode opcode, ir_element element, symbolic
 
 static symbolic compare(node *n, int64_t predicate, const expr *a, const expr *b) {
   bool is_decided = a->max < b->min || b->max < a->min || a == b;
-  if (!is_decided && (!is_modest(a) || !is_modest(b))) return unknown;
+  if (!is_decided && (!symbolic_is_modest(a) || !symbolic_is_modest(b))) return unknown;
   const expr *less = size_less(n, a, b), *greater = size_less(n, b, a), *one = size_of(n, 1);
   switch (predicate) {
   case CMPI_EQ: return symbolic_int(expr_sub(one, expr_max(less, greater)));
@@ -147,7 +146,8 @@ static symbolic compare(node *n, int64_t predicate, const expr *a, const expr *b
 
 static symbolic choose(const expr *condition, symbolic x, symbolic y, ir_element element) {
   if (expr_is_constant(condition)) return condition->constant ? x : y;
-  if (element_is_float(element) || !is_modest(x.numerator) || !is_modest(y.numerator)) return unknown;
+  if (element_is_float(element) || !symbolic_is_modest(x.numerator) || !symbolic_is_modest(y.numerator))
+    return unknown;
   return symbolic_int(size_select(condition, x.numerator, y.numerator));
 }
 
@@ -189,7 +189,7 @@ static symbolic float_unary(ir_opcode opcode, ir_element element, symbolic x) {
 static symbolic evaluate_index(const ir_op *op, const symbolic *operands) {
   const expr *indices[2 * IR_MAX_RANK];
   for (int i = 0; i < op->operand_count; i++) {
-    if (!is_modest(operands[i].numerator)) return unknown;
+    if (!symbolic_is_modest(operands[i].numerator)) return unknown;
     indices[i] = operands[i].numerator;
   }
   return symbolic_int(index_expr_with(op, indices));

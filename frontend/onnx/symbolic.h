@@ -16,6 +16,9 @@ typedef struct symbolic {
 static inline symbolic symbolic_int(const expr *integer) { return (symbolic){true, integer, 1, 0}; }
 static inline symbolic symbolic_real(double real) { return (symbolic){true, NULL, 1, real}; }
 
+/* Small enough that the product of two has no overflowing coefficient and few terms. */
+bool symbolic_is_modest(const expr *e);
+
 /* The operands are known. The result is unknown where it has no exact form. */
 symbolic symbolic_binary(node *n, ir_opcode opcode, ir_element element, symbolic x, symbolic y);
 symbolic symbolic_apply(node *n, const ir_op *op, const symbolic *operands);

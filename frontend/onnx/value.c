@@ -1,4 +1,5 @@
 #include "frontend/onnx/fold.h"
+#include "frontend/onnx/region.h"
 #include "frontend/onnx/scalar.h"
 #include "support/half.h"
 
@@ -83,8 +84,8 @@ value *value_of_tensor(node *n, onnx_dtype dtype, ir_value *tensor) {
   return v;
 }
 
-value *value_of_sizes(node *n, const dim_list *shape, const expr *const *elements) {
-  value *v = new_value(n, ONNX_INT64, shape->at, shape->count);
+value *value_of_integers(node *n, onnx_dtype dtype, const dim_list *shape, const expr *const *elements) {
+  value *v = new_value(n, dtype, shape->at, shape->count);
   fold_set_elements(n, v, elements);
   return v;
 }
@@ -118,13 +119,32 @@ static ir_value *build_known_tensor(node *n, const value *v) {
   return tensor;
 }
 
+static bool is_visible(const ir_builder *b, const ir_value *tensor) {
+  if (!tensor || !tensor->op || tensor->op->is_erased) return tensor && !tensor->op;
+  const ir_op *user =
+      b->block == tensor->op->block ? b->before : ir_ancestor_in(b->block->parent, tensor->op->block);
+  if (!user) return b->block == tensor->op->block;
+  /* The cursor is near the end of its block, so few ops follow it. */
+  while (user && user != tensor->op) user = user->next;
+  return !user;
+}
+
+/* A known tensor is built again where its IR is out of reach, as from another branch. */
 ir_value *value_tensor(node *n, value *v) {
-  if (v->tensor && !(v->tensor->op && v->tensor->op->is_erased)) return v->tensor;
+  if (!value_is_known(v) || is_visible(n->b, v->tensor)) return v->tensor;
   ir_builder resume = *n->b;
-  while (n->b->block->parent->opcode != OP_FUNC) *n->b = builder_before(n->b->block->parent);
+  *n->b = host_cursor(n);
+  if (v->data && value_count(n, v) > 0)
+    while (n->b->block->parent->opcode != OP_FUNC) *n->b = builder_before(n->b->block->parent);
   v->tensor = build_known_tensor(n, v);
   *n->b = resume;
   return v->tensor;
+}
+
+ir_value *value_stored_tensor(node *n, value *v) {
+  if (!value_is_wide(v)) return value_tensor(n, v);
+  dim_list point = begin_tensor(n, &v->shape);
+  return end_tensor(n, v->dtype, value_load(n, v, &point))->tensor;
 }
 
 static ir_value *load_as_held(node *n, value *v, const dim_list *point) {

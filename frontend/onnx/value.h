@@ -35,7 +35,10 @@ double stored_real(onnx_dtype dtype, const uint8_t *data, size_t position);
 
 value *value_of_constant(node *n, const onnx_tensor *tensor);
 value *value_of_tensor(node *n, onnx_dtype dtype, ir_value *tensor);
-value *value_of_sizes(node *n, const dim_list *shape, const expr *const *elements);
+value *value_of_integers(node *n, onnx_dtype dtype, const dim_list *shape, const expr *const *elements);
+static inline value *value_of_sizes(node *n, const dim_list *shape, const expr *const *elements) {
+  return value_of_integers(n, ONNX_INT64, shape, elements);
+}
 
 /* The number of elements, or -1 where it is dynamic. */
 int64_t value_count(node *n, const value *v);
@@ -45,6 +48,8 @@ static inline bool value_is_wide(const value *v) {
 }
 /* May be called from within a region. */
 ir_value *value_tensor(node *n, value *v);
+/* The same in the type that its dtype names, never wider. */
+ir_value *value_stored_tensor(node *n, value *v);
 
 /* An element as it is stored, and widened for arithmetic. */
 ir_value *value_load_stored(node *n, value *v, const dim_list *point);

@@ -61,7 +61,8 @@ static int64_t absolute(int64_t x) { return x < 0 ? -x : x; }
 static const expr *compute_magnitude(sizing *s, const expr *e) {
   if (!has_narrow_terms(e)) return give_up(s);
   if (is_within(e, small_limit)) return ir_int(s->context, e->max > -e->min ? e->max : -e->min);
-  if (e->kind == EXPR_VARIABLE) return index_value_of(e) ? value_magnitude(s, e) : e;
+  if (e->kind == EXPR_VARIABLE && index_value_of(e)) return value_magnitude(s, e);
+  if (e->kind == EXPR_VARIABLE) return expr_max(e, expr_mul_int(e, -1));
   if (e->kind == EXPR_MOD) return magnitude(s, e->operands[1]);
   if (e->kind == EXPR_DIV) {
     const expr *dividend = magnitude(s, e->operands[0]), *divisor = e->operands[1];

@@ -75,6 +75,9 @@ static bool absorbs(const ir_op *op, const ir_value *operand) {
 static void mark_reader(narrowing *n, const ir_op *op, const ir_value *operand) {
   if (absorbs(op, operand)) return;
   if (op->opcode == OP_WRITE) mark_huge(n, core_result_of(op));
+  if (op->opcode == OP_KEEP)
+    IR_FOR_EACH_USE (use, ir_operand(op, 0))
+      if (use->op->opcode == OP_FETCH) mark_huge(n, use->op->results[0]);
   if (ir_has_trait(op, TRAIT_TERMINATOR)) {
     const ir_block *region = op->block;
     op = region->parent;
@@ -109,8 +112,10 @@ static bool is_named(const narrowing *n, const ir_op *core) {
 }
 
 static bool feeds_integers(const narrowing *n, const ir_op *core) {
-  for (int i = 0; i < core->result_count; i++)
-    if (map_get(&n->kept, core->results[i])) return true;
+  for (int i = 0; i < core->result_count; i++) {
+    ir_element element = core->results[i]->type->element;
+    if (map_get(&n->kept, core->results[i]) || element == ELEMENT_I32 || element == ELEMENT_I64) return true;
+  }
   IR_WALK (op, core)
     if (op->opcode == OP_FPTOSI || op->opcode == OP_FPTOUI) return true;
   return false;
@@ -120,6 +125,9 @@ static bool feeds_integers(const narrowing *n, const ir_op *core) {
 static void find_kept_ops(narrowing *n, ir_op_list ops) {
   for (size_t i = ops.count; i-- > 0;) {
     const ir_op *core = ops.items[i];
+    if (core->opcode == OP_FETCH && map_get(&n->kept, core->results[0]))
+      IR_FOR_EACH_USE (use, ir_operand(core, 0))
+        if (use->op->opcode == OP_KEEP) map_put(&n->kept, ir_operand(use->op, 1), core);
     if (!ir_has_trait(core, TRAIT_CORE)) continue;
     bool is_exact = feeds_integers(n, core);
     if (is_exact || is_named(n, core)) map_put(&n->kept, core, core);

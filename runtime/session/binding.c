@@ -65,9 +65,9 @@ static tw_status fail_at_dims(plan_binding *binding, const char *message, tw_err
   for (uint32_t i = 0; i < binding->interface->dim_count && length < sizeof dims; i++)
     length += (size_t)snprintf(dims + length, sizeof dims - length, "%s%s = %" PRId64, i ? ", " : " (where ",
                                binding->interface->dims[i].name, binding->values.dims[i]);
-  if (binding->values.gave_overflow) message = "the inputs are too large: a size overflows";
+  const char *cause = binding->values.gave_overflow ? "the inputs are too large: a size overflows; " : "";
   binding->values.gave_overflow = false;
-  return error_set(out_error, TW_BAD_INPUT, "%s%s%s", message, dims, length ? ")" : "");
+  return error_set(out_error, TW_BAD_INPUT, "%s%s%s%s", cause, message, dims, length ? ")" : "");
 }
 
 static tw_status check_size(plan_binding *binding, bool is_valid, tw_error *out_error) {

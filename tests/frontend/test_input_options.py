@@ -41,12 +41,14 @@ def test_an_input_without_a_rank_needs_shape(cpu_compiler):
     cpu_compiler.check(g, {"x": coordinates(4, 2)}, flags=("--shape", "x=n,2"))
 
 
-def test_values_that_decide_a_shape_need_const(cpu_compiler, tmp_path):
+def test_values_that_decide_a_rank_need_const(cpu_compiler, tmp_path):
     g = Graph()
-    g.output(g.op("Reshape", g.input("x", [6]), g.op("Abs", g.input("sizes", [2], np.int64)), name="y"))
-    assert "--const sizes=" in cpu_compiler.error(g)
-    path = tmp_path / "sizes.npy"
-    np.save(path, np.int64([3, -2]))
-    cpu_compiler.compile(g, "--const", f"sizes={path}").check({"x": coordinates(6)}, {"y": coordinates(3, 2)})
+    g.output(g.op("Unsqueeze", g.input("x", [6]), g.op("Abs", g.input("axes", [2], np.int64)), name="y"))
+    assert "--const axes=" in cpu_compiler.error(g)
+    path = tmp_path / "axes.npy"
+    np.save(path, np.int64([0, -2]))
+    cpu_compiler.compile(g, "--const", f"axes={path}").check(
+        {"x": coordinates(6)}, {"y": coordinates(1, 6, 1)}
+    )
     np.save(path, np.int64([1, 2, 3]))
-    assert "has size 2, not 3" in cpu_compiler.error(g, "--const", f"sizes={path}")
+    assert "has size 2, not 3" in cpu_compiler.error(g, "--const", f"axes={path}")

@@ -2,7 +2,7 @@
 
 from .arrays import assert_matches, coordinates, normal, small_integers
 from .command import BUILD, DEVICE_KINDS, ROOT, Compiler, Device, Module, find_device, tilewright
-from .graph import Graph
+from .graph import Graph, PeerGraph
 
 __all__ = [
     "BUILD",
@@ -12,6 +12,7 @@ __all__ = [
     "Device",
     "Graph",
     "Module",
+    "PeerGraph",
     "assert_matches",
     "coordinates",
     "find_device",

@@ -1,6 +1,7 @@
 """A short way to write ONNX models."""
 
 import numpy as np
+import pytest
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
@@ -13,7 +14,7 @@ class Graph:
     """
 
     def __init__(self, opset=20):
-        self.opset = opset
+        self.opset, self.prefix, self.subgraph_count = opset, "", 0
         self.nodes, self.inputs, self.initializers, self.outputs = [], [], [], []
         self.feeds, self.expected = {}, {}
 
@@ -34,13 +35,13 @@ class Graph:
         array = np.asarray(value)
         if not isinstance(value, (np.ndarray, np.generic)) and array.dtype == np.float64:
             array = array.astype(np.float32)
-        name = f"constant{len(self.initializers)}"
+        name = f"{self.prefix}constant{len(self.initializers)}"
         self.initializers.append(numpy_helper.from_array(array, name))
         return name
 
     def op(self, op_type, *inputs, outputs=1, name=None, **attributes):
         """An input is a name, a constant, or None where it is left out. Several outputs come as a list."""
-        name = name or f"{op_type}{len(self.nodes)}"
+        name = name or f"{self.prefix}{op_type}{len(self.nodes)}"
         operands = ["" if x is None else x if isinstance(x, str) else self.constant(x) for x in inputs]
         results = [name if outputs == 1 else f"{name}_{i}" for i in range(outputs)]
         self.nodes.append(helper.make_node(op_type, operands, results, name, **attributes))
@@ -54,10 +55,31 @@ class Graph:
         self.output(name)
         self.expected[name] = np.asarray(array)
 
-    def model(self):
+    def subgraph(self, build, *dtypes, scalars=0):
+        """A branch or a body. `build` takes a new graph and one input per dtype, and returns the outputs.
+
+        Only the first `scalars` inputs have a declared shape.
+        """
+        self.subgraph_count += 1
+        inner = Graph(self.opset)
+        inner.prefix = f"{self.prefix}graph{self.subgraph_count}/"
+        inputs = [
+            inner.input(f"{inner.prefix}input{i}", [] if i < scalars else None, dtype)
+            for i, dtype in enumerate(dtypes)
+        ]
+        results = build(inner, *inputs)
+        inner.output(
+            *(inner.op("Identity", x) for x in (results if isinstance(results, tuple) else [results]))
+        )
+        return inner.graph()
+
+    def graph(self):
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.outputs]
-        graph = helper.make_graph(self.nodes, "test", self.inputs, outputs, self.initializers)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+        return helper.make_graph(self.nodes, "test", self.inputs, outputs, self.initializers)
+
+    def model(self):
+        opsets = [helper.make_opsetid("", self.opset)]
+        return helper.make_model(self.graph(), opset_imports=opsets, ir_version=10)
 
     def reference(self, feeds):
         """The outputs by name, from onnx's evaluator where none was stated."""
@@ -71,3 +93,16 @@ class Graph:
         with np.errstate(all="ignore"):
             evaluated = ReferenceEvaluator(model).run(wanted, feeds)
         return dict(zip(wanted, evaluated, strict=True)) | self.expected
+
+
+class PeerGraph(Graph):
+    """Checked against ONNX Runtime, for what onnx's evaluator leaves out."""
+
+    def reference(self, feeds):
+        onnxruntime = pytest.importorskip("onnxruntime")
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 3, 1
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = onnxruntime.InferenceSession(self.model().SerializeToString(), options)
+        results = session.run(self.outputs, {name: np.asarray(array) for name, array in feeds.items()})
+        return dict(zip(self.outputs, results, strict=True)) | self.expected

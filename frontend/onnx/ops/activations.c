@@ -3,6 +3,7 @@
 #include "frontend/onnx/ops/elementwise.h"
 
 #include <math.h>
+#include <strings.h>
 
 static ir_value *sigmoid(node *n, ir_value *x) {
   return reciprocal(n, shifted(n, apply(n, OP_EXP, apply(n, OP_NEGF, x)), 1));
@@ -27,6 +28,12 @@ static ir_value *elu(node *n, ir_value *x, double alpha, double rate) {
 
 static ir_value *hard_sigmoid(node *n, ir_value *x, double slope, double offset) {
   return clamped(n, shifted(n, scaled(n, x, slope), offset), 0, 1);
+}
+
+static ir_value *softsign(node *n, ir_value *x) { return over(n, x, shifted(n, apply(n, OP_ABSF, x), 1)); }
+
+static ir_value *thresholded_relu(node *n, ir_value *x, double threshold) {
+  return build_select(n->b, is_above(n, x, threshold), x, scalar_like(n, x, 0));
 }
 
 static ir_value *gelu(node *n, ir_value *x) {
@@ -62,10 +69,9 @@ static ir_value *activation_formula(node *n, ir_value *const *inputs) {
   case KIND_Shrink: return shrink(n, x);
   case KIND_Sigmoid: return sigmoid(n, x);
   case KIND_Softplus: return softplus(n, x);
-  case KIND_Softsign: return over(n, x, shifted(n, apply(n, OP_ABSF, x), 1));
+  case KIND_Softsign: return softsign(n, x);
   case KIND_Swish: return times(n, x, sigmoid(n, scaled(n, x, node_real(n, "alpha", 1))));
-  case KIND_ThresholdedRelu:
-    return build_select(n->b, is_above(n, x, node_real(n, "alpha", 1)), x, scalar_like(n, x, 0));
+  case KIND_ThresholdedRelu: return thresholded_relu(n, x, node_real(n, "alpha", 1));
   default: return relu(n, x);
   }
 }
@@ -75,6 +81,57 @@ void import_activation(node *n) {
 }
 
 void import_real_activation(node *n) { import_through_floats(n, import_activation); }
+
+enum {
+  RELU,
+  TANH,
+  SIGMOID,
+  AFFINE,
+  LEAKY_RELU,
+  THRESHOLDED_RELU,
+  SCALED_TANH,
+  HARD_SIGMOID,
+  ELU,
+  SOFTSIGN,
+  SOFTPLUS
+};
+
+named_activation find_named_activation(node *n, const char *name) {
+  static const struct {
+    const char *name;
+    named_activation defaults;
+  } known[] = {{"Relu", {RELU, 0, {0}}},
+               {"Tanh", {TANH, 0, {0}}},
+               {"Sigmoid", {SIGMOID, 0, {0}}},
+               {"Affine", {AFFINE, 2, {1, 0}}},
+               {"LeakyRelu", {LEAKY_RELU, 1, {0.01F}}},
+               {"ThresholdedRelu", {THRESHOLDED_RELU, 1, {1}}},
+               {"ScaledTanh", {SCALED_TANH, 2, {1, 1}}},
+               {"HardSigmoid", {HARD_SIGMOID, 2, {0.2F, 0.5}}},
+               {"Elu", {ELU, 1, {1}}},
+               {"Softsign", {SOFTSIGN, 0, {0}}},
+               {"Softplus", {SOFTPLUS, 0, {0}}}};
+  for (size_t i = 0; i < COUNT_OF(known); i++)
+    if (strcasecmp(known[i].name, name) == 0) return known[i].defaults;
+  node_refuse(n, "the activation '%s' is not supported", name);
+}
+
+ir_value *apply_named_activation(node *n, const named_activation *a, ir_value *x) {
+  double alpha = a->parameters[0], beta = a->parameters[1];
+  switch (a->function) {
+  case TANH: return apply(n, OP_TANH, x);
+  case SIGMOID: return sigmoid(n, x);
+  case AFFINE: return shifted(n, scaled(n, x, alpha), beta);
+  case LEAKY_RELU: return if_negative(n, x, scaled(n, x, alpha));
+  case THRESHOLDED_RELU: return thresholded_relu(n, x, alpha);
+  case SCALED_TANH: return scaled(n, apply(n, OP_TANH, scaled(n, x, beta)), alpha);
+  case HARD_SIGMOID: return hard_sigmoid(n, x, alpha, beta);
+  case ELU: return elu(n, x, alpha, 1);
+  case SOFTSIGN: return softsign(n, x);
+  case SOFTPLUS: return softplus(n, x);
+  default: return relu(n, x);
+  }
+}
 
 static ir_value *clip_side(node *n, ir_value *x, combination how, const char *name, int position) {
   ir_value *bound = NULL;

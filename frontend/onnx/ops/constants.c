@@ -1,4 +1,6 @@
 /* Ops that make a tensor from attributes and sizes alone. */
+#include "frontend/onnx/fold.h"
+#include "frontend/onnx/read_back.h"
 #include "frontend/onnx/scalar.h"
 
 #include <math.h>
@@ -73,8 +75,16 @@ void import_size(node *n) {
   n->outputs[0] = value_of_sizes(n, &(dim_list){0}, &count);
 }
 
-static const expr *range_length(node *n) {
-  value *start = n->inputs[0], *limit = node_input_alike(n, 1), *delta = node_input_alike(n, 2);
+/* An integer, a whole constant or a size that was converted to a float. Otherwise NULL. */
+static const expr *known_whole_number(node *n, value *v) {
+  symbolic x = fold_element(n, v, 0);
+  if (!x.is_known || x.numerator) return x.denominator == 1 ? x.numerator : NULL;
+  return fabs(x.real) < 0x1p53 && x.real == floor(x.real) ? size_of(n, (int64_t)x.real) : NULL;
+}
+
+/* NULL where only the run knows it. */
+static const expr *known_range_length(node *n, value *start, value *limit, value *delta) {
+  if (!delta->data) return NULL;
   double step = node_constant_real(n, delta);
   if (!(fabs(step) > 0)) node_fail(n, "its step is 0");
   if (dtype_is_float(start->dtype) && start->data && limit->data) {
@@ -82,10 +92,58 @@ static const expr *range_length(node *n) {
     if (!(length < 0x1p62)) node_fail(n, "its length overflows");
     return size_of(n, length > 0 ? (int64_t)length : 0);
   }
-  if (step != floor(step) || fabs(step) > 0x1p53) node_refuse(n, "a dynamic range needs a whole step");
-  const expr *span = expr_sub(node_whole_number(n, limit), node_whole_number(n, start));
-  const expr *length = expr_ceil_div_int(expr_mul_int(span, step < 0 ? -1 : 1), (int64_t)fabs(step));
-  return size_max(n, length, size_of(n, 0));
+  const expr *first = known_whole_number(n, start), *end = known_whole_number(n, limit);
+  if (!first || !end || step != floor(step) || fabs(step) > 0x1p53) return NULL;
+  const expr *span = expr_mul_int(expr_sub(end, first), step < 0 ? -1 : 1);
+  return size_max(n, expr_ceil_div_int(span, (int64_t)fabs(step)), size_of(n, 0));
+}
+
+/* ceil(span / step) for a positive step. In f32 a quotient may round across a whole number, which the sign of
+ * an exact remainder shows. */
+static ir_value *count_steps(node *n, onnx_dtype dtype, ir_value *span, ir_value *step) {
+  if (!dtype_is_float(dtype)) {
+    ir_value *whole = build_binary(n->b, OP_DIVSI, span, step),
+             *rest = build_binary(n->b, OP_REMSI, span, step);
+    ir_value *has_rest = scalar_less(n, dtype, scalar_like(n, rest, 0), rest);
+    return build_binary(n->b, OP_ADDI, whole, scalar_convert(n, has_rest, ONNX_BOOL, dtype));
+  }
+  ir_value *count = apply(n, OP_CEIL, over(n, span, step));
+  if (dtype == ONNX_DOUBLE) return count;
+  count = shifted(n, count, -1);
+  for (int i = 0; i < 2; i++) {
+    ir_value *falls_short = is_above(n, build_fma(n->b, apply(n, OP_NEGF, count), step, span), 0);
+    count = build_select(n->b, falls_short, shifted(n, count, 1), count);
+  }
+  return count;
+}
+
+static const expr *read_range_length(node *n, value *const *operands) {
+  onnx_dtype dtype = dtype_is_float(operands[0]->dtype) ? dtype_widened(operands[0]->dtype) : ONNX_INT64;
+  size_reader r = begin_sizes(n, 2);
+  ir_value *x[3];
+  for (int i = 0; i < 3; i++)
+    x[i] = scalar_convert(n, list_load(n, operands[i], 0), operands[i]->dtype, dtype);
+  ir_value *zero = scalar_like(n, x[0], 0), *is_falling = scalar_less(n, dtype, x[2], zero);
+  ir_value *span = scalar_combine(n, COMBINE_SUB, dtype, x[1], x[0]), *step = scalar_abs(n, dtype, x[2]);
+  span = build_select(n->b, is_falling, scalar_combine(n, COMBINE_SUB, dtype, zero, span), span);
+  ir_value *moves = scalar_convert(n, scalar_less(n, dtype, zero, step), ONNX_BOOL, ONNX_INT64);
+  ir_value *count = scalar_convert(n, count_steps(n, dtype, span, step), dtype, ONNX_INT64);
+  count = build_binary(n->b, OP_MULI, build_binary(n->b, OP_MAXSI, count, scalar_like(n, count, 0)), moves);
+  const expr *length = add_size(&r, count, "its length", 0, INT64_MAX),
+             *has_step = add_size(&r, moves, "its step", 0, 1);
+  end_sizes(&r);
+  size_require(n, expr_add_int(has_step, -1), "its step is 0");
+  return length;
+}
+
+static const expr *range_length(node *n) {
+  value *operands[3];
+  for (int i = 0; i < 3; i++) {
+    operands[i] = node_list(n, node_input_alike(n, i), 1);
+    fold_with_interpreter(n, operands[i]);
+  }
+  const expr *length = known_range_length(n, operands[0], operands[1], operands[2]);
+  return length ? length : read_range_length(n, operands);
 }
 
 void import_range(node *n) {

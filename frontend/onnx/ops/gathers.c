@@ -1,6 +1,11 @@
 /* Ops that read at positions which a tensor gives. */
 #include "frontend/onnx/ops/gathers.h"
 
+#include "frontend/onnx/fold.h"
+#include "frontend/onnx/read_back.h"
+
+#include <math.h>
+
 /* Counts a negative index from the end. */
 static ir_value *load_position(node *n, value *indices, const dim_list *point, const expr *size) {
   ir_value *index = scalar_convert(n, value_load(n, indices, point), indices->dtype, ONNX_INT64);
@@ -83,9 +88,19 @@ void import_gather_nd(node *n) {
   n->outputs[0] = end_view(n, x, &source);
 }
 
+/* A float is truncated. */
+static const expr *one_hot_depth(node *n, value *depth) {
+  if (!dtype_is_float(depth->dtype)) return node_size(n, depth);
+  depth = node_list(n, depth, 1);
+  symbolic known = fold_element(n, depth, 0);
+  if (known.numerator) return expr_div_int(known.numerator, known.denominator);
+  if (known.is_known && fabs(known.real) < 0x1p62) return size_of(n, (int64_t)known.real);
+  return read_back_list(n, depth, 0, INT64_MAX).at[0];
+}
+
 void import_one_hot(node *n) {
   value *indices = n->inputs[0], *given_depth = node_input(n, 1), *values = node_input(n, 2);
-  const expr *depth = size_require_valid(n, node_whole_number(n, given_depth));
+  const expr *depth = size_require_valid(n, one_hot_depth(n, given_depth));
   node_expect_rank(n, values, 1, 1);
   size_require_equal(n, values->shape.at[0], size_of(n, 2), "the number of values and 2");
   int rank = indices->shape.count + 1, axis = node_axis(n, node_int(n, "axis", -1), rank);

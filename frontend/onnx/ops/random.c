@@ -126,8 +126,7 @@ static ir_value *load_ratio(node *n, onnx_dtype real) {
   return build_select(n->b, trains, ratio, scalar_like(n, ratio, 0));
 }
 
-op_importer import_random_dropout;
-void import_random_dropout(node *n) {
+void import_dropout(node *n) {
   value *x = n->inputs[0], *training = node_optional_input(n, 2);
   if (!training || (training->data && node_constant_real(n, training) == 0)) {
     node_real(n, "ratio", 0);

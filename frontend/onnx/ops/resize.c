@@ -1,9 +1,13 @@
 /* Resize and Upsample, one axis at a time. A small map gives each output position its place on the input's
  * axis and another its weights, so the large map only gathers and sums. */
+#include "frontend/onnx/fold.h"
 #include "frontend/onnx/ops/filters.h"
 #include "frontend/onnx/ops/statistics.h"
+#include "frontend/onnx/read_back.h"
 
 #include <math.h>
+
+enum { MAX_SCALE = 1 << 20 };
 
 typedef enum { MODE_NEAREST, MODE_LINEAR, MODE_CUBIC } resize_mode;
 typedef enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, ROUND_FLOOR, ROUND_CEIL } nearest_mode;
@@ -30,21 +34,32 @@ typedef struct resize {
 typedef struct resized_axis {
   int axis, position; /* in the tensor, and among the resized axes */
   const expr *from, *to;
-  double scale; /* 0 where it is to / from */
+  double scale;  /* 0 where it is to / from, or in `scales` */
+  value *scales; /* where only the run knows it: one for each position, or a scalar for all */
+  bool is_read_back;
 } resized_axis;
 
 static ir_value *real_size(node *n, const expr *size) { return scalar_of_index(n, size, ONNX_FLOAT); }
 
+/* NULL where it is to / from. */
+static ir_value *load_scale(node *n, const resized_axis *a) {
+  if (!a->scales) return a->scale ? scalar_constant(n, ONNX_FLOAT, a->scale) : NULL;
+  return scalar_convert(n, list_load(n, a->scales, a->scales->shape.count ? a->position : 0),
+                        a->scales->dtype, ONNX_FLOAT);
+}
+
 /* x / scale. Multiplying first keeps a place that lies exactly on or between two inputs exact. */
 static ir_value *unscaled(node *n, const resized_axis *a, ir_value *x) {
-  if (a->scale) return over(n, x, scalar_like(n, x, a->scale));
+  ir_value *scale = load_scale(n, a);
+  if (scale) return over(n, x, scale);
   x = times(n, x, real_size(n, a->from));
   return over(n, x, real_size(n, a->to));
 }
 
 /* It has a fraction where a scale does not give a whole size. */
 static ir_value *target_length(node *n, const resized_axis *a) {
-  return a->scale ? scaled(n, real_size(n, a->from), a->scale) : real_size(n, a->to);
+  ir_value *scale = load_scale(n, a);
+  return scale ? times(n, real_size(n, a->from), scale) : real_size(n, a->to);
 }
 
 static ir_value *unless_single(node *n, const resized_axis *a, ir_value *place, ir_value *single) {
@@ -85,7 +100,10 @@ static ir_value *round_place(node *n, const resize *r, const resized_axis *a, ir
   if (r->mode != MODE_NEAREST) return apply(n, OP_FLOOR, place);
   if (r->rounding == ROUND_PREFER_FLOOR) return apply(n, OP_CEIL, shifted(n, place, -0.5));
   if (r->rounding == ROUND_PREFER_CEIL) return apply(n, OP_FLOOR, shifted(n, place, 0.5));
-  return apply(n, r->rounding == ROUND_CEIL || (n->opset < 11 && a->scale < 1) ? OP_CEIL : OP_FLOOR, place);
+  ir_value *rounded = apply(n, r->rounding == ROUND_CEIL ? OP_CEIL : OP_FLOOR, place);
+  if (n->opset >= 11) return rounded;
+  ir_value *shrinks = is_below(n, load_scale(n, a), 1);
+  return build_select(n->b, shrinks, apply(n, OP_CEIL, place), rounded);
 }
 
 /* How many inputs on each side of a place have a weight. Antialiasing widens the filter as it shrinks. */
@@ -93,7 +111,9 @@ static const expr *filter_radius(node *n, const resize *r, const resized_axis *a
   int64_t radius = r->mode == MODE_CUBIC ? 2 : 1;
   if (!r->antialiases || a->scale >= 1) return size_of(n, radius);
   if (a->scale) return size_of(n, (int64_t)fmin(ceil((double)radius / a->scale), INT32_MAX));
-  return expr_max_int(expr_ceil_div(expr_mul_int(a->from, radius), expr_max_int(a->to, 1)), radius);
+  /* The size may have been rounded up from its scale, by a half at most. */
+  const expr *halves = expr_add_int(expr_mul_int(a->to, 2), a->scales ? -1 : 0);
+  return expr_max_int(expr_ceil_div(expr_mul_int(a->from, 2 * radius), expr_max_int(halves, 1)), radius);
 }
 
 static value *compute_weights(node *n, const resize *r, const resized_axis *a, value *places) {
@@ -140,6 +160,21 @@ static ir_value *interpolate(node *n, value *x, const resized_axis *a, const dim
   return is_unrolled ? sum : end_region_yielding(n->b, sum);
 }
 
+static ir_value *is_unchanged(node *n, const resized_axis *a) {
+  ir_value *scale = load_scale(n, a);
+  if (scale) return scalar_equal(n, scale, scalar_like(n, scale, 1));
+  return build_less(n->b, expr_max(expr_sub(a->to, a->from), expr_sub(a->from, a->to)), size_of(n, 1));
+}
+
+/* Most axes whose size is read back turn out unchanged, and must not mix in a neighbour's NaN. */
+static ir_value *interpolate_if_changed(node *n, value *x, const resized_axis *a, const dim_list *point,
+                                        const expr *below, value *weights) {
+  begin_if(n->b, is_unchanged(n, a));
+  ir_value *same = load_tap(n, x, a, point, point->at[a->axis]);
+  begin_else(n->b, &same, 1);
+  return end_region_yielding(n->b, interpolate(n, x, a, point, below, weights));
+}
+
 static value *resize_axis(node *n, const resize *r, const resized_axis *a, value *x) {
   dim_list shape = x->shape, length = dims_of(a->to);
   shape.at[a->axis] = a->to;
@@ -147,7 +182,7 @@ static value *resize_axis(node *n, const resize *r, const resized_axis *a, value
   const expr *factor = expr_div(a->to, a->from);
   bool repeats = r->mode == MODE_NEAREST && r->rounding == ROUND_FLOOR && r->placement == PLACE_ASYMMETRIC &&
                  expr_is_constant(factor) && expr_mul(factor, a->from) == a->to &&
-                 a->scale == floor(a->scale);
+                 a->scale == floor(a->scale) && !a->scales;
   if (repeats) {
     dim_list source = begin_tensor(n, &shape);
     source.at[a->axis] = expr_div(source.at[a->axis], factor);
@@ -163,7 +198,10 @@ static value *resize_axis(node *n, const resize *r, const resized_axis *a, value
   dim_list point = begin_tensor(n, &shape);
   position = dims_of(point.at[a->axis]);
   const expr *anchor = scalar_to_index(n, value_load(n, anchors, &position));
-  ir_value *y = weights ? interpolate(n, x, a, &point, anchor, weights) : load_tap(n, x, a, &point, anchor);
+  ir_value *y = !weights ? load_tap(n, x, a, &point, anchor)
+                : a->is_read_back && r->placement != PLACE_CROP && r->placement != PLACE_TF_NEAREST
+                    ? interpolate_if_changed(n, x, a, &point, anchor, weights)
+                    : interpolate(n, x, a, &point, anchor, weights);
   if (r->placement == PLACE_CROP) {
     ir_value *place = value_load(n, places, &position), *is_before = is_below(n, place, 0);
     ir_value *is_after = scalar_less(n, ONNX_FLOAT, real_size(n, expr_add_int(a->from, -1)), place);
@@ -173,24 +211,63 @@ static value *resize_axis(node *n, const resize *r, const resized_axis *a, value
   return end_tensor(n, x->dtype, y);
 }
 
-/* floor(size * scale). With a dynamic size, the scale stands for the simple fraction that rounds to it. */
+/* floor(size * scale). With a dynamic size, the scale stands for the simple fraction that rounds to it. NULL
+ * if there is none. */
 static const expr *scaled_size(node *n, const expr *size, double scale) {
-  if (!(scale > 0 && scale < 0x1p20)) node_fail(n, "a scale of %g is out of range", scale);
+  if (!(scale > 0 && scale < MAX_SCALE)) node_fail(n, "a scale of %g is out of range", scale);
   for (int64_t denominator = 1; denominator <= 4096; denominator++) {
     double numerator = round(scale * (double)denominator);
     if ((float)(numerator / (double)denominator) == (float)scale)
       return expr_div_int(expr_mul_int(size, (int64_t)numerator), denominator);
   }
-  if (size->max > INT32_MAX || !expr_is_constant(size))
-    node_refuse(n, "a scale of %g is not supported on a dynamic size", scale);
+  if (size->max > INT32_MAX || !expr_is_constant(size)) return NULL;
   return size_of(n, (int64_t)((float)size->constant * (float)scale));
+}
+
+/* Reads back each size that is NULL, as floor(from * scale + offset). */
+static void read_scaled_sizes(node *n, resized_axis *axes, int count, double offset) {
+  int unknown_count = 0;
+  for (int i = 0; i < count; i++) unknown_count += !axes[i].to;
+  if (!unknown_count) return;
+  size_reader r = begin_sizes(n, unknown_count + 1);
+  ir_value *are_valid = NULL;
+  for (resized_axis *a = axes; a < axes + count; a++) {
+    if (a->to) continue;
+    ir_value *scale = load_scale(n, a);
+    ir_value *is_valid = build_and(n->b, is_above(n, scale, offset ? -1 : 0), is_below(n, scale, MAX_SCALE));
+    ir_value *size = shifted(n, target_length(n, a), offset);
+    size = scalar_convert(n, build_select(n->b, is_valid, size, scalar_like(n, size, 0)), ONNX_FLOAT,
+                          ONNX_INT64);
+    a->to = add_size(&r, size, arena_format(n->pool, "the new size of axis %d", a->axis), 0, INT64_MAX);
+    a->is_read_back = true;
+    are_valid = build_and(n->b, are_valid, is_valid);
+  }
+  const expr *is_valid =
+      add_size(&r, scalar_convert(n, are_valid, ONNX_BOOL, ONNX_INT64), "its scales", 0, 1);
+  end_sizes(&r);
+  size_require(n, expr_add_int(is_valid, -1), "a scale is out of range");
+}
+
+static void keep_dynamic_aspect_ratio(node *n, resized_axis *axes, int count, bool is_not_smaller) {
+  begin_tensor(n, &(dim_list){0});
+  ir_value *scale = NULL;
+  for (int i = 0; i < count; i++) {
+    ir_value *to = real_size(n, axes[i].to),
+             *ratio = over(n, to, real_size(n, expr_max_int(axes[i].from, 1)));
+    scale = scale ? build_binary(n->b, is_not_smaller ? OP_MAXIMUMF : OP_MINIMUMF, scale, ratio) : ratio;
+  }
+  value *common = end_tensor(n, ONNX_FLOAT, scale);
+  for (int i = 0; i < count; i++) axes[i].to = NULL, axes[i].scales = common;
+  read_scaled_sizes(n, axes, count, 0.5);
 }
 
 static void keep_aspect_ratio(node *n, resized_axis *axes, int count, bool is_not_smaller) {
   double scale = is_not_smaller ? 0 : INFINITY;
   for (int i = 0; i < count; i++) {
-    if (!expr_is_constant(axes[i].from) || !expr_is_constant(axes[i].to) || expr_is(axes[i].from, 0))
-      node_refuse(n, "keep_aspect_ratio_policy is not supported on dynamic or empty sizes");
+    if (!expr_is_constant(axes[i].from) || !expr_is_constant(axes[i].to) || expr_is(axes[i].from, 0)) {
+      keep_dynamic_aspect_ratio(n, axes, count, is_not_smaller);
+      return;
+    }
     scale =
         (is_not_smaller ? fmax : fmin)(scale, (double)axes[i].to->constant / (double)axes[i].from->constant);
   }
@@ -218,20 +295,29 @@ static value *read_scales(node *n) {
 static int read_axes(node *n, resized_axis *out_axes) {
   const dim_list *shape = &n->inputs[0]->shape;
   value *scales = read_scales(n), *sizes = nonempty_input(n, 3);
-  if (!scales == !sizes) node_fail(n, "it needs either scales or sizes");
+  if (scales && sizes && value_count(n, scales) < 0) scales = NULL; /* it is empty in any valid run */
+  if (scales && sizes && value_count(n, sizes) < 0) sizes = NULL;
+  if (!scales == !sizes || (sizes && n->opset < 11)) node_fail(n, "it needs either scales or sizes");
   int_list listed = node_ints(n, "axes");
   node_axis_set(n, listed, shape->count);
   int count = listed.at ? listed.count : shape->count;
-  if (scales) node_require_constant(n, scales);
-  size_list wanted = sizes ? node_sizes(n, sizes) : (size_list){0};
-  if ((sizes ? wanted.count : value_count(n, scales)) != count)
-    node_fail(n, "it needs one scale or size per axis");
+  value *list = node_list(n, scales ? scales : sizes, count);
+  fold_with_interpreter(n, list);
+  size_list wanted = sizes ? node_sizes(n, list) : (size_list){0};
   for (int i = 0; i < count; i++) {
     int axis = listed.at ? node_axis(n, listed.at[i], shape->count) : i;
-    double scale = scales ? stored_real(scales->dtype, scales->data, (size_t)i) : 0;
-    const expr *to = sizes ? size_require_valid(n, wanted.at[i]) : scaled_size(n, shape->at[axis], scale);
-    out_axes[i] = (resized_axis){axis, i, shape->at[axis], to, scale};
+    resized_axis *a = &out_axes[i];
+    symbolic given = fold_element(n, list, i);
+    *a =
+        (resized_axis){.axis = axis, .position = i, .from = shape->at[axis], .is_read_back = !given.is_known};
+    if (sizes)
+      a->to = size_require_valid(n, wanted.at[i]);
+    else if (given.is_known && !given.numerator)
+      a->to = scaled_size(n, a->from, a->scale = given.real);
+    else
+      a->scales = list;
   }
+  read_scaled_sizes(n, out_axes, count, 0);
   int policy = node_choice(n, "keep_aspect_ratio_policy",
                            (const char *const[]){"stretch", "not_larger", "not_smaller", NULL});
   if (policy && sizes) keep_aspect_ratio(n, out_axes, count, policy == 2);
@@ -270,8 +356,8 @@ void import_resize(node *n) {
                        "the size of roi and twice the axes");
   }
   for (int i = r.axis_count - 1; i >= 0; i--) {
-    bool is_unchanged = axes[i].from == axes[i].to && (axes[i].scale == 0 || axes[i].scale == 1);
-    if (!is_unchanged || r.placement == PLACE_CROP) x = resize_axis(n, &r, &axes[i], x);
+    bool stays = axes[i].from == axes[i].to && (axes[i].scale == 0 || axes[i].scale == 1);
+    if (!stays || r.placement == PLACE_CROP) x = resize_axis(n, &r, &axes[i], x);
   }
   n->outputs[0] = x;
 }

@@ -1,5 +1,7 @@
 /* Ops that cut tensors apart, join them or surround them. */
+#include "frontend/onnx/fold.h"
 #include "frontend/onnx/ops/views.h"
+#include "frontend/onnx/read_back.h"
 
 /* No axis is this long, so exporters' "to the end" markers need no symbolic clamp. */
 static const int64_t beyond_any_size = INT64_C(1) << 48;
@@ -35,26 +37,101 @@ static void slice_axis(node *n, const expr *start, const expr *end, int64_t step
   *size = is_single_step(step) ? expr_min_int(span, 1) : expr_ceil_div_int(span, step > 0 ? step : -step);
 }
 
+/* The start and the end of each sliced axis, and its step or NULL for 1. */
+typedef struct slice_lists {
+  value *starts, *ends, *steps;
+} slice_lists;
+
+typedef struct sliced_axis {
+  int axis;
+  const expr *first, *step, *length; /* NULL until they are read back */
+} sliced_axis;
+
+static ir_value *load_clamped_position(node *n, value *list, int position, ir_value *size, ir_value *low,
+                                       ir_value *high) {
+  ir_value *given = list_load_integer(n, list, position);
+  ir_value *is_from_end = scalar_less(n, ONNX_INT64, given, scalar_like(n, given, 0));
+  given = build_select(n->b, is_from_end, build_binary(n->b, OP_ADDI, given, size), given);
+  return build_binary(n->b, OP_MINSI, build_binary(n->b, OP_MAXSI, given, low), high);
+}
+
+/* What slice_axis does, on numbers that only the run knows. */
+static void read_sliced_axis(size_reader *r, const slice_lists *lists, int position, sliced_axis *a) {
+  node *n = r->n;
+  const expr *axis_size = n->inputs[0]->shape.at[a->axis];
+  ir_value *size = scalar_of_index(n, axis_size, ONNX_INT64), *zero = scalar_like(n, size, 0),
+           *one = scalar_like(n, size, 1);
+  ir_value *step = lists->steps ? list_load_integer(n, lists->steps, position) : one;
+  ir_value *longest = build_binary(n->b, OP_ADDI, size, one);
+  step = build_binary(n->b, OP_MAXSI, build_binary(n->b, OP_MINSI, step, longest),
+                      build_binary(n->b, OP_SUBI, zero, longest));
+  ir_value *is_backward = scalar_less(n, ONNX_INT64, step, zero);
+  ir_value *low = build_select(n->b, is_backward, scalar_like(n, size, -1), zero),
+           *high = build_binary(n->b, OP_ADDI, size, low);
+  ir_value *first = load_clamped_position(n, lists->starts, position, size, zero, high);
+  ir_value *span =
+      build_binary(n->b, OP_SUBI, load_clamped_position(n, lists->ends, position, size, low, high), first);
+  ir_value *overhang = build_binary(n->b, OP_SUBI, step, build_select(n->b, is_backward, low, one));
+  ir_value *length = build_binary(n->b, OP_DIVSI, build_binary(n->b, OP_ADDI, span, overhang), step);
+  const char *of_axis = arena_format(n->pool, "of its slice of axis %d", a->axis);
+  a->length = add_size(r, build_binary(n->b, OP_MAXSI, length, zero),
+                       arena_format(n->pool, "the length %s", of_axis), 0, axis_size->max);
+  if (!a->first)
+    a->first = add_size(r, build_binary(n->b, OP_MAXSI, first, zero),
+                        arena_format(n->pool, "the start %s", of_axis), 0, axis_size->max);
+  if (!a->step) a->step = add_size(r, step, list_label(n, lists->steps, position), INT64_MIN, INT64_MAX);
+}
+
+/* Fills in what is known when compiling. */
+static void plan_sliced_axis(node *n, const slice_lists *lists, int position, sliced_axis *a) {
+  const expr *start = list_known_size(n, lists->starts, position),
+             *end = list_known_size(n, lists->ends, position);
+  const expr *step = lists->steps ? list_known_size(n, lists->steps, position) : size_of(n, 1);
+  if (!step || !expr_is_constant(step)) return;
+  if (!step->constant) node_fail(n, "a step is 0");
+  a->step = is_single_step(step->constant) ? size_of(n, 1) : step;
+  const expr *size = n->inputs[0]->shape.at[a->axis];
+  if (start) slice_axis(n, start, end ? end : start, step->constant, &size, &a->first);
+  if (start && end) a->length = size;
+}
+
+static value *slice_list(node *n, value *given, int count) {
+  if (!given) return NULL;
+  node_expect_integers(n, given);
+  fold_with_interpreter(n, given);
+  return node_list(n, given, count);
+}
+
 void import_slice(node *n) {
-  value *x = n->inputs[0];
-  size_list starts = node_moved_sizes(n, "starts", 1, 10), ends = node_moved_sizes(n, "ends", 2, 10);
-  int_list axes = node_moved_ints(n, "axes", 3, 10), steps = node_moved_ints(n, "steps", 4, 10);
-  if (!starts.at || ends.count != starts.count || (axes.at && axes.count != starts.count) ||
-      (steps.at && steps.count != starts.count))
-    node_fail(n, "its starts, ends, axes and steps must be equally many");
+  value *x = n->inputs[0], *starts = node_moved_list(n, "starts", 1, 10),
+        *ends = node_moved_list(n, "ends", 2, 10);
+  if (!starts || !ends) node_fail(n, "its starts or ends are missing");
+  int_list axes = node_moved_ints(n, "axes", 3, 10);
+  int count = axes.at ? axes.count : node_list_length(n, starts), unknown_count = 0;
   node_axis_set(n, axes, x->shape.count);
-  dim_list shape = x->shape, first = {0};
-  int64_t strides[ONNX_MAX_RANK] = {0};
-  for (int i = 0; i < starts.count; i++) {
-    int axis = node_axis(n, axes.at ? axes.at[i] : i, shape.count);
-    int64_t step = steps.at ? steps.at[i] : 1;
-    if (!step) node_fail(n, "a step is 0");
-    strides[axis] = is_single_step(step) ? 1 : step;
-    slice_axis(n, starts.at[i], ends.at[i], step, &shape.at[axis], &first.at[axis]);
+  slice_lists lists = {slice_list(n, starts, count), slice_list(n, ends, count),
+                       slice_list(n, node_moved_list(n, "steps", 4, 10), count)};
+  sliced_axis sliced[ONNX_MAX_RANK];
+  for (int i = 0; i < count; i++) {
+    int axis = node_axis(n, axes.at ? axes.at[i] : i, x->shape.count);
+    sliced[i] = (sliced_axis){.axis = axis};
+    plan_sliced_axis(n, &lists, i, &sliced[i]);
+    unknown_count += !sliced[i].first + !sliced[i].step + !sliced[i].length;
+  }
+  if (unknown_count) {
+    size_reader r = begin_sizes(n, unknown_count);
+    for (int i = 0; i < count; i++)
+      if (!sliced[i].length) read_sliced_axis(&r, &lists, i, &sliced[i]);
+    end_sizes(&r);
+  }
+  dim_list shape = x->shape;
+  for (const sliced_axis *a = sliced; a < sliced + count; a++) {
+    size_require(n, expr_add_int(expr_max(a->step, expr_mul_int(a->step, -1)), -1), "a step is 0");
+    shape.at[a->axis] = a->length;
   }
   dim_list point = begin_tensor(n, &shape);
-  for (int i = 0; i < shape.count; i++)
-    if (strides[i]) point.at[i] = expr_add(first.at[i], expr_mul_int(point.at[i], strides[i]));
+  for (const sliced_axis *a = sliced; a < sliced + count; a++)
+    point.at[a->axis] = expr_add(a->first, expr_mul(point.at[a->axis], a->step));
   n->outputs[0] = end_view(n, x, &point);
 }
 
@@ -68,11 +145,15 @@ static const expr *even_part(node *n, const expr *total, const expr *offset, int
 void import_split(node *n) {
   value *x = n->inputs[0];
   int axis = node_axis(n, node_int(n, "axis", 0), x->shape.count);
-  size_list sizes = node_moved_sizes(n, "split", 1, 13);
-  if ((sizes.count && sizes.count != n->output_count) ||
+  value *listed = node_moved_list(n, "split", 1, 13);
+  int64_t listed_count = listed ? value_count(n, listed) : 0;
+  if ((listed_count > 0 && listed_count != n->output_count) ||
       node_int(n, "num_outputs", n->output_count) != n->output_count)
     node_fail(n, "it has %d outputs, which is not the number of its parts", n->output_count);
-  const expr *total = x->shape.at[axis], *offset = size_of(n, 0);
+  size_list sizes = listed_count ? node_sizes(n, node_list(n, listed, n->output_count)) : (size_list){0};
+  const expr *total = x->shape.at[axis], *offset = size_of(n, 0), *sum = offset;
+  for (int i = 0; i < sizes.count; i++) sum = expr_add(sum, sizes.at[i]);
+  if (sizes.count) size_require_equal(n, sum, total, "the sum of the parts and the axis");
   for (int i = 0; i < n->output_count; i++) {
     dim_list shape = x->shape;
     shape.at[axis] = size_require_valid(n, sizes.count ? sizes.at[i] : even_part(n, total, offset, i));
@@ -81,7 +162,6 @@ void import_split(node *n) {
     n->outputs[i] = end_view(n, x, &point);
     offset = expr_add(offset, shape.at[axis]);
   }
-  if (sizes.count) size_require_equal(n, offset, total, "the sum of the parts and the axis");
 }
 
 /* A binary search. Part i starts at offsets[i]. */
@@ -176,10 +256,11 @@ static value *pad_tensor(node *n, value *x, const dim_list *before, const dim_li
 void import_pad(node *n) {
   value *x = n->inputs[0], *fill = node_optional_input_alike(n, 2);
   pad_mode mode = node_choice(n, "mode", (const char *const[]){"constant", "reflect", "edge", "wrap", NULL});
-  size_list pads = node_moved_sizes(n, "pads", 1, 11);
+  value *listed = node_moved_list(n, "pads", 1, 11);
+  if (!listed) node_fail(n, "its pads are missing");
   int_list axes =
       node_optional_input(n, 3) ? node_constant_ints(n, n->inputs[3]) : (int_list){x->shape.count, NULL};
-  if (pads.count != 2 * axes.count) node_fail(n, "it has %d pads for %d axes", pads.count, axes.count);
+  size_list pads = node_offsets(n, node_list(n, listed, 2 * axes.count));
   dim_list before = dims_repeat(size_of(n, 0), x->shape.count), after = before;
   for (int i = 0; i < axes.count; i++) {
     int axis = node_axis(n, axes.at ? axes.at[i] : i, x->shape.count);
@@ -191,9 +272,8 @@ void import_pad(node *n) {
 
 void import_center_crop_pad(node *n) {
   value *x = n->inputs[0];
-  size_list sizes = node_sizes(n, node_input(n, 1));
   int_list axes = node_ints(n, "axes");
-  if (sizes.count != (axes.at ? axes.count : x->shape.count)) node_fail(n, "it needs one size per axis");
+  size_list sizes = node_sizes(n, node_list(n, node_input(n, 1), axes.at ? axes.count : x->shape.count));
   dim_list before = dims_repeat(size_of(n, 0), x->shape.count), after = before;
   for (int i = 0; i < sizes.count; i++) {
     int axis = node_axis(n, axes.at ? axes.at[i] : i, x->shape.count);

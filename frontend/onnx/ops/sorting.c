@@ -154,7 +154,7 @@ typedef struct key_order {
   bool is_descending;
 } key_order;
 
-static ir_value *is_smaller_key(node *n, onnx_dtype dtype, ir_value *x, ir_value *y) {
+ir_value *is_smaller_key(node *n, onnx_dtype dtype, ir_value *x, ir_value *y) {
   if (!dtype_is_float(dtype)) return scalar_less(n, dtype, x, y);
   return build_and(n->b, build_cmpf(n->b, CMPF_ULT, x, y), build_cmpf(n->b, CMPF_ORD, x, x));
 }

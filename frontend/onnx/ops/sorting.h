@@ -8,6 +8,9 @@
  * Of two distinct items exactly one goes first, so a tie must be decided by position. */
 typedef ir_value *item_order(node *n, const dim_list *a, const dim_list *b, void *state);
 
+/* NaN is the largest. */
+ir_value *is_smaller_key(node *n, onnx_dtype dtype, ir_value *x, ir_value *y);
+
 /* The int64 positions along `axis` of the first `count` items of each row of `shape`, in order. `count` is at
  * most the length of a row. */
 value *positions_in_order(node *n, const dim_list *shape, int axis, const expr *count,

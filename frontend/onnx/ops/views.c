@@ -1,25 +1,61 @@
 /* Ops that only rearrange or repeat elements: each is a map that loads at a computed point. */
 #include "frontend/onnx/ops/views.h"
 
+#include "frontend/onnx/fold.h"
+#include "frontend/onnx/read_back.h"
+
 void import_identity(node *n) { n->outputs[0] = n->inputs[0]; }
 
-void import_dropout(node *n) {
-  value *x = n->inputs[0], *training = node_optional_input(n, 2);
-  node_real(n, "ratio", 0);
-  node_int(n, "seed", 0);
-  if (training && node_constant_real(n, training) != 0) node_refuse(n, "training mode is not supported");
-  n->outputs[0] = x;
-  if (!node_wants_output(n, 1)) return;
-  onnx_dtype dtype = n->opset < 10 ? x->dtype : ONNX_BOOL;
-  begin_tensor(n, &x->shape);
-  n->outputs[1] = end_tensor(n, dtype, scalar_constant(n, dtype, 1));
+/* A size of Reshape's list with a 0 replaced by the size that it copies. */
+static ir_value *load_new_size(node *n, value *list, int axis, bool allows_zero) {
+  const dim_list *old = &n->inputs[0]->shape;
+  ir_value *size = list_load_integer(n, list, axis);
+  if (allows_zero) return size;
+  /* Copying an axis that the input lacks gives a size that is out of range. */
+  ir_value *copied =
+      axis < old->count ? scalar_of_index(n, old->at[axis], ONNX_INT64) : scalar_like(n, size, -2);
+  return build_select(n->b, scalar_equal(n, size, scalar_like(n, size, 0)), copied, size);
+}
+
+/* Gives a symbol to each size that is NULL. The kernel resolves their zeros and the first -1, so that later
+ * shapes are made of plain symbols. */
+static void read_new_sizes(node *n, value *list, bool allows_zero, dim_list *sizes, int unknown_count) {
+  size_reader r = begin_sizes(n, unknown_count);
+  ir_value *given[IR_MAX_RANK], *is_inferred[IR_MAX_RANK];
+  ir_value *one = scalar_constant(n, ONNX_INT64, 1), *others = one, *may_infer = build_bool(n->b, true);
+  for (int i = 0; i < sizes->count; i++)
+    if (sizes->at[i] && expr_is(sizes->at[i], -1)) may_infer = build_bool(n->b, false);
+  for (int i = 0; i < sizes->count; i++) {
+    given[i] = load_new_size(n, list, i, allows_zero);
+    is_inferred[i] = build_and(n->b, may_infer, scalar_equal(n, given[i], scalar_like(n, one, -1)));
+    may_infer = build_binary(n->b, OP_XORI, may_infer, is_inferred[i]);
+    others = build_binary(n->b, OP_MULI, others, build_binary(n->b, OP_MAXSI, given[i], one));
+  }
+  ir_value *count = scalar_of_index(n, dim_list_product(n->b->context, &n->inputs[0]->shape), ONNX_INT64);
+  ir_value *inferred = build_binary(n->b, OP_DIVSI, count, others);
+  for (int i = 0; i < sizes->count; i++)
+    if (!sizes->at[i])
+      sizes->at[i] = add_size(&r, build_select(n->b, is_inferred[i], inferred, given[i]),
+                              list_label(n, list, i), 0, INT64_MAX);
+  end_sizes(&r);
+}
+
+static dim_list new_sizes(node *n, value *list, bool allows_zero) {
+  int count = node_list_length(n, list), unknown_count = 0;
+  dim_list sizes = {0};
+  fold_with_interpreter(n, list);
+  for (int i = 0; i < count; i++) {
+    dims_append(n, &sizes, list_known_size(n, list, i));
+    unknown_count += !sizes.at[i];
+  }
+  if (unknown_count) read_new_sizes(n, list, allows_zero, &sizes, unknown_count);
+  return sizes;
 }
 
 void import_reshape(node *n) {
   value *x = n->inputs[0];
-  size_list sizes = node_sizes(n, node_input(n, 1));
   bool allows_zero = node_int(n, "allowzero", 0);
-  dim_list shape = {0};
+  dim_list sizes = new_sizes(n, node_input(n, 1), allows_zero), shape = {0};
   int inferred = -1;
   for (int i = 0; i < sizes.count; i++) {
     const expr *size = sizes.at[i];
@@ -91,6 +127,13 @@ value *value_transposed(node *n, value *x, const int *order) {
   return end_view(n, x, &source);
 }
 
+value *value_at(node *n, value *x, int axis, const expr *position) {
+  uint32_t others = ~axis_range(axis, axis + 1);
+  dim_list shape = dims_pick(&x->shape, others), point = begin_tensor(n, &shape);
+  point = dims_replace(dims_repeat(position, x->shape.count), others, &point);
+  return end_view(n, x, &point);
+}
+
 void import_transpose(node *n) {
   int rank = n->inputs[0]->shape.count, order[ONNX_MAX_RANK];
   int_list listed = node_ints(n, "perm");
@@ -110,8 +153,7 @@ void import_expand(node *n) {
 
 void import_tile(node *n) {
   value *x = n->inputs[0];
-  dim_list shape = shape_of_sizes(n, node_sizes(n, node_input(n, 1)));
-  if (shape.count != x->shape.count) node_fail(n, "it needs one repeat count per axis");
+  dim_list shape = shape_of_sizes(n, node_sizes(n, node_list(n, node_input(n, 1), x->shape.count)));
   for (int i = 0; i < shape.count; i++) shape.at[i] = expr_mul(shape.at[i], x->shape.at[i]);
   dim_list point = begin_tensor(n, &shape);
   for (int i = 0; i < shape.count; i++) point.at[i] = expr_mod(point.at[i], x->shape.at[i]);

@@ -1,0 +1,28 @@
+/* A branch or a loop body while it is imported. What is learnt inside one holds only there, since it may
+ * never run. */
+#ifndef FRONTEND_ONNX_REGION_H
+#define FRONTEND_ONNX_REGION_H
+
+#include "frontend/onnx/node.h"
+
+typedef struct region region;
+
+/* `branch` is NULL for a loop body. */
+region *region_enter(node *n, const onnx_graph *branch);
+/* Also leaves the regions inside it that an error left open. */
+void region_leave(node *n, region *left);
+int region_depth(const node *n);
+/* Whether `e` means something outside the region: none of its symbols is bound inside. */
+bool region_exports(const region *inner, const expr *e);
+
+/* Puts an entry in one of the importer's maps until the current region is left. */
+void region_learn(node *n, hash_map *facts, const void *key, const void *fact);
+
+/* Aliases outlast an attempt at the import, so that the next one knows them from the start of the region. */
+void region_add_alias(node *n, const expr *size, const expr *plainer);
+const expr *region_find_alias(node *n, const expr *size);
+
+/* The cursor, moved out of any core op to where the host runs. */
+ir_builder host_cursor(const node *n);
+
+#endif

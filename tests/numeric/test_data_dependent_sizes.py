@@ -1,0 +1,106 @@
+"""NonZero, Compress, Unique and NonMaxSuppression."""
+
+import numpy as np
+import pytest
+from harness import Graph, PeerGraph, coordinates, normal, small_integers
+
+I64, F32 = np.int64, np.float32
+
+
+def test_non_zero_feeds_further_ops(compiler):
+    g = Graph()
+    x = g.input("x", ["m", "n"])
+    found = g.op("NonZero", x)
+    values = g.op("GatherND", x, g.op("Transpose", found))
+    g.output(
+        found,
+        g.op("Mul", values, g.op("Unsqueeze", g.op("Slice", values, [0], [2]), [1])),
+        g.op("Shape", found),
+    )
+    odd = F32([[np.nan, -0.0], [0, -np.inf]])
+    compiler.check(
+        g, *({"x": x} for x in (small_integers(3, 5), small_integers(71, 131), odd, np.zeros((2, 3), F32)))
+    )
+
+
+def test_non_zero_of_nothing_and_of_other_types(compiler):
+    g = Graph()
+    g.expect(g.op("NonZero", g.given(normal(0, 3), ["n", 3])), np.zeros((2, 0), I64))
+    g.expect(g.op("NonZero", g.given(normal(2, 0))), np.zeros((2, 0), I64))
+    g.expect(g.op("NonZero", g.given(F32(2))), np.zeros((0, 1), I64))
+    g.output(
+        *(g.op("NonZero", g.given(small_integers(2, 3, 4, dtype=dtype))) for dtype in (np.bool_, np.int8))
+    )
+    g.output(g.op("NonZero", [0, 3, 0, 1]))
+    compiler.check(g)
+
+
+def test_a_bounded_input_bounds_the_result(cpu_compiler):
+    g = Graph()
+    g.output(g.op("NonZero", g.input("x", ["n", 4])))
+    module = cpu_compiler.check(g, {"x": small_integers(10, 4)}, flags=["--dim", "n=0..10"])
+    assert module.descriptor()["outputs"][0]["max_bytes"] == 2 * 40 * 8
+
+
+def test_compress(compiler):
+    g = Graph()
+    x, keep = g.given(coordinates(5, 7), ["m", "n"]), g.input("keep", ["k"], np.bool_)
+    g.output(g.op("Compress", x, keep), g.op("Compress", x, keep, axis=0), g.op("Compress", x, keep, axis=-1))
+    compiler.check(g, *({"keep": np.array(keep, bool)} for keep in ([1, 0, 0, 1, 1], [0, 1], [0, 0], [])))
+
+
+def unique(x, axis, is_sorted):
+    _, firsts, runs, counts = np.unique(x, True, True, True, axis)
+    order = np.arange(len(firsts)) if is_sorted else np.argsort(firsts)
+    return np.take(x, firsts[order], axis), firsts[order], np.argsort(order)[runs.ravel()], counts[order]
+
+
+@pytest.mark.parametrize(("axis", "is_sorted"), [(None, 1), (None, 0), (0, 0), (-1, 1)])
+def test_unique(compiler, axis, is_sorted):
+    g = Graph()
+    options = {} if axis is None else {"axis": axis}
+    g.output(*g.op("Unique", g.input("x", ["m", 2, "n"]), sorted=is_sorted, outputs=4, **options))
+    module = compiler.compile(g)
+    inputs = [small_integers(*shape) // 5 for shape in [(37, 2, 1), (1, 2, 37), (1, 2, 1)]]
+    if axis is None:
+        inputs += [small_integers(9, 2, 31), normal(0, 2, 3), F32([[[np.nan, 1, np.nan], [np.inf, 1, -3]]])]
+    for x in inputs:
+        module.check({"x": x}, dict(zip(g.outputs, unique(x, axis, is_sorted), strict=True)))
+
+
+def detections(batch, classes, count):
+    """Boxes on a grid of whole numbers, with corners in either order, and scores that tie."""
+    random = np.random.default_rng(count)
+    corners = random.integers(0, 60, (batch, count, 2))
+    boxes = np.concatenate([corners, corners + random.integers(-20, 21, corners.shape)], -1)
+    return {"boxes": F32(boxes), "scores": F32(random.integers(-8, 200, (batch, classes, count)) / 200)}
+
+
+@pytest.mark.parametrize("is_centered", [0, 1])
+def test_non_max_suppression(compiler, is_centered):
+    g = PeerGraph()
+    boxes, scores = g.input("boxes", ["batch", "n", 4]), g.input("scores", ["batch", "classes", "n"])
+    limits = g.input("most", [1], I64), g.input("overlap", [1]), g.input("least", [1])
+    selected = g.op("NonMaxSuppression", boxes, scores, *limits, center_point_box=is_centered)
+    g.output(selected, g.op("GatherND", scores, selected))
+    runs = [
+        ((2, 3, 41), 2**31, 0.25, 0.5),
+        ((1, 2, 3000), 20, 0.5, 0.9),
+        ((1, 1, 9), 0, 0.5, 0),
+        ((2, 1, 9), 5, 0, 2),
+    ]
+    compiler.check(
+        g,
+        *(
+            detections(*shape) | {"most": I64([most]), "overlap": F32([overlap]), "least": F32([least])}
+            for shape, most, overlap, least in runs
+        ),
+    )
+
+
+def test_non_max_suppression_with_inputs_left_out(cpu_compiler):
+    g = PeerGraph()
+    boxes, scores = g.input("boxes", [1, "n", 4]), g.input("scores", [1, 1, "n"])
+    g.output(g.op("NonMaxSuppression", boxes, scores), g.op("NonMaxSuppression", boxes, scores, [2**63 - 1]))
+    g.output(g.op("NonMaxSuppression", boxes, scores, [2**63 - 1], [0.5]))
+    cpu_compiler.check(g, *(detections(1, 1, count) for count in (0, 1, 2000)))
