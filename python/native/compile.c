@@ -91,7 +91,7 @@ static PyObject *compile_request(request *given, const char *path, const char *o
 PyObject *compile_source(PyObject *self, PyObject *arguments, PyObject *keywords) {
   static char *names[] = {"path",        "data",     "output", "targets", "precision", "entry",
                           "dump_folder", "keep_f32", "dims",   "shapes",  "consts",    "disabled_passes",
-                          "plugins",     "no_cache", NULL};
+                          "plugins",     "no_cache", "tuning", NULL};
   request given = {.state = PyModule_GetState(self), .options.size = sizeof given.options};
   tw_compile_options *options = &given.options;
   const char *path, *output;
@@ -100,10 +100,10 @@ PyObject *compile_source(PyObject *self, PyObject *arguments, PyObject *keywords
   int no_cache;
   PyTypeObject *tuple = &PyTuple_Type;
   if (!PyArg_ParseTupleAndKeywords(
-          arguments, keywords, "yz*z#zzzz#O!O!O!O!O!O!p", names, &path, &data, &output, &output_length,
+          arguments, keywords, "yz*z#zzzz#O!O!O!O!O!O!pz", names, &path, &data, &output, &output_length,
           &options->targets, &options->precision, &options->entry, &options->dump_folder, &folder_length,
           tuple, &given.keep_f32, tuple, &given.dims, tuple, &given.shapes, tuple, &given.consts, tuple,
-          &given.disabled_passes, tuple, &given.plugins, &no_cache))
+          &given.disabled_passes, tuple, &given.plugins, &no_cache, &options->tuning))
     return NULL;
   options->no_cache = no_cache;
   options->model_data = data.buf;

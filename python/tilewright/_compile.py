@@ -33,6 +33,7 @@ class CompileOptions(TypedDict, total=False):
     entry: str
     disabled_passes: str | Sequence[str]
     plugins: Sequence[Path]
+    tuning: Path
     dump_ir: Path
     no_cache: bool
 
@@ -82,7 +83,7 @@ def invoke_compiler(
     """`later_shapes` edit what the options' own shapes leave."""
     consts = {name: to_array(name, value, None) for name, value in options.get("consts", {}).items()}
     shapes = [(name, shape_text(shape)) for name, shape in options.get("shapes", {}).items()]
-    dump_folder = options.get("dump_ir")
+    dump_folder, tuning = options.get("dump_ir"), options.get("tuning")
     return _native.compile(
         path=path,
         data=data,
@@ -98,6 +99,7 @@ def invoke_compiler(
         disabled_passes=strings(options.get("disabled_passes", ())),
         plugins=tuple(os.fspath(plugin) for plugin in options.get("plugins", ())),
         no_cache=options.get("no_cache", False),
+        tuning=None if tuning is None else os.fspath(tuning),
     )
 
 

@@ -36,6 +36,7 @@ def compile(
     disabled_passes: tuple[str, ...],
     plugins: tuple[str, ...],
     no_cache: bool,
+    tuning: str | None,
 ) -> Module:
     """Returns a module only where there is no `output`."""
 

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import pathlib
 import stat
 import weakref
 
@@ -23,7 +24,7 @@ class Source:
             self.is_module = self.data.startswith(MODULE_MAGIC)
             return
         try:
-            self.path = os.path.join(os.getcwdb(), encode_path(model))
+            self.path = encode_path(pathlib.Path(model).absolute())
             self._open()
         except OSError as error:
             raise Error(f"cannot read {os.fspath(model)}: {error.strerror}", Status.IO_ERROR) from error

@@ -67,6 +67,8 @@ def test_keywords_reach_the_compiler(tmp_path):
         assert session.run(None, {"x": [[1, 2]]})[0].tolist() == [[6, 7]]
         with pytest.raises(tw.Error, match="dimension 'rows'"):
             session.run(None, {"x": np.ones((5, 2), np.float32)})
+    with pytest.raises(tw.Error, match=r"absent\.json"):
+        tw.InferenceSession(g.model(), device="cpu", tuning=tmp_path / "absent.json")
     with pytest.raises(TypeError, match="'dim'"):
         tw.compile(g.model(), tmp_path / "m.twm", dim={"rows": 1})
     with pytest.raises(tw.Error, match="already compiled"):
