@@ -5,10 +5,12 @@
  *   batch = [], rows = [s0, s1], columns = [384]
  *
  * One with nothing to reuse, such as a depthwise convolution or a matrix times a vector, becomes a map
- * around a tw.reduce. So does one that sums anything but f32. */
+ * around a tw.reduce. So does one that sums anything but f32, unless its operands are integers so small
+ * that f32 is exact. */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
+#include "midend/tensor/exact_products.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
@@ -45,7 +47,7 @@ static bool suits_matrix_kernel(const ir_op *op) {
   core_space space = core_space_of(op);
   const expr *columns = dim_list_product(op->context, &space.groups[GROUP_COLUMNS]);
   const expr *depth = dim_list_product(op->context, &space.groups[GROUP_DEPTH]);
-  if (sum_type(op)->element != ELEMENT_F32 || columns->max <= 1 || depth->max <= 1) return false;
+  if (columns->max <= 1 || depth->max <= 1) return false;
   if (dim_list_product(op->context, &space.groups[GROUP_ROWS])->max == 0) return false;
   if (space.groups[GROUP_BATCH].count && columns->max < MIN_BATCHED_COLUMNS) return false;
   return space.groups[GROUP_ROWS].count || region_facts_of(op->regions[CONTRACT_RHS]).is_constant;
@@ -106,6 +108,9 @@ void simplify_contractions(ir_op *module, const pass_options *options) {
   VEC_FOR_EACH (op, &ops) {
     if ((*op)->is_erased || (*op)->opcode != OP_CONTRACT) continue;
     ir_op *contraction = regroup_contraction(*op);
-    if (!suits_matrix_kernel(contraction)) convert_to_map(contraction);
+    ir_element sum = sum_type(contraction)->element;
+    bool stays = suits_matrix_kernel(contraction) &&
+                 (sum == ELEMENT_F32 || (sum == ELEMENT_I32 && multiply_as_floats(contraction)));
+    if (!stays) convert_to_map(contraction);
   }
 }

@@ -7,6 +7,8 @@
  *
  * So is a long reduction in a map of few points. The parts are combined in a kernel of their own and not by
  * atomics, so every run gives the same bits. */
+#include "midend/tensor/split_depth.h"
+
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
@@ -95,13 +97,18 @@ static void inline_operand(const ir_op *op, const ir_op *partial, int region, co
   end_region_with(&b, &element, 1);
 }
 
+static ir_element sum_element(const ir_op *op) {
+  const ir_block *epilogue = core_epilogue(op);
+  return epilogue->arguments[epilogue->argument_count - 1]->type->element;
+}
+
 static ir_value *build_parts(ir_op *op, const dim_list *cuts) {
   core_space whole = core_space_of(op), space = whole;
   space.groups[GROUP_BATCH] = (dim_list){1, {dim_list_product(op->context, cuts)}};
   append(&space.groups[GROUP_BATCH], &whole.groups[GROUP_BATCH]);
   space.groups[GROUP_DEPTH] = part_extents(&whole.groups[GROUP_DEPTH], cuts);
   ir_builder b = builder_before(op);
-  ir_op *partial = build_core_op(&b, OP_CONTRACT, &space, ELEMENT_F32);
+  ir_op *partial = build_core_op(&b, OP_CONTRACT, &space, sum_element(op));
   ir_set_attr(partial, "precision", ir_get_attr(op, "precision"));
   inline_operand(op, partial, CONTRACT_LHS, cuts);
   inline_operand(op, partial, CONTRACT_RHS, cuts);
@@ -110,36 +117,50 @@ static ir_value *build_parts(ir_op *op, const dim_list *cuts) {
   core_space point = core_point_of(epilogue);
   dim_list dims = result_list(&space), indices = result_list(&point);
   ir_value *destination =
-      core_add_result(partial, ir_tensor_type(op->context, ELEMENT_F32, dims.at, dims.count));
+      core_add_result(partial, ir_tensor_type(op->context, sum_element(op), dims.at, dims.count));
   b = builder_at_end(epilogue);
   build_store(&b, epilogue->arguments[epilogue->argument_count - 1], destination, indices.at);
   return end_region(&b)->results[0];
 }
 
-static void split_contraction(ir_op *op, const target *machine) {
-  const ir_block *epilogue = core_epilogue(op);
-  if (epilogue->arguments[epilogue->argument_count - 1]->type->element != ELEMENT_F32) return;
+static ir_op *cut_contraction(ir_op *op, const dim_list *cuts) {
   core_space point = core_space_of(op);
-  int64_t wanted = chosen_or(op, CHOICE_SPLIT_K, wanted_parts(op, &point, machine));
-  if (wanted < 2 || !expr_is_constant(group_size(op, &point, GROUP_DEPTH))) return;
-  dim_list cuts = choose_cuts(op->context, &point.groups[GROUP_DEPTH], wanted, DEPTH_STEP);
-  if (expr_is(dim_list_product(op->context, &cuts), 1)) return;
-
-  ir_value *parts = build_parts(op, &cuts);
+  ir_value *parts = build_parts(op, cuts);
 
   const expr *indices[IR_MAX_RANK], **next = indices + 1;
   ir_builder b = builder_before(op);
   begin_map(&b, parts->type->dims + 1, parts->type->rank - 1, next);
   for (dim_group group = GROUP_BATCH; group <= GROUP_COLUMNS; group++)
     for (int i = 0; i < point.groups[group].count; i++) point.groups[group].at[i] = *next++;
-  begin_reduce(&b, OP_ADDF, parts->type->dims, 1, indices);
+  begin_reduce(&b, element_is_float(sum_element(op)) ? OP_ADDF : OP_ADDI, parts->type->dims, 1, indices);
   ir_value *sum = end_region_yielding(&b, build_load(&b, parts, indices));
-  core_inline_region(&b, epilogue, &point, sum);
+  core_inline_region(&b, core_epilogue(op), &point, sum);
   ir_set_attr(op, "precision", NULL);
   ir_op *total = end_region(&b);
   inherit_schedule(parts->op, op);
   inherit_schedule(total, op);
   core_hand_over(op, total);
+  return parts->op;
+}
+
+ir_op *split_to_depth(ir_op *op, int64_t most) {
+  const core_space space = core_space_of(op);
+  int64_t depth = group_size(op, &space, GROUP_DEPTH)->constant, fewest = (depth + most - 1) / most;
+  for (int64_t parts = fewest; parts <= 4 * fewest; parts++) {
+    dim_list cuts = choose_cuts(op->context, &space.groups[GROUP_DEPTH], parts, 1);
+    if (dim_list_product(op->context, &cuts)->constant >= fewest) return cut_contraction(op, &cuts);
+  }
+  return NULL;
+}
+
+static void split_contraction(ir_op *op, const target *machine) {
+  if (sum_element(op) != ELEMENT_F32) return;
+  core_space point = core_space_of(op);
+  int64_t wanted = chosen_or(op, CHOICE_SPLIT_K, wanted_parts(op, &point, machine));
+  if (wanted < 2 || !expr_is_constant(group_size(op, &point, GROUP_DEPTH))) return;
+  dim_list cuts = choose_cuts(op->context, &point.groups[GROUP_DEPTH], wanted, DEPTH_STEP);
+  if (expr_is(dim_list_product(op->context, &cuts), 1)) return;
+  cut_contraction(op, &cuts);
 }
 
 /* The map's first reduction, if the ops before it only compute values. */

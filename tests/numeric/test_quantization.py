@@ -1,6 +1,7 @@
 """Quantized ops."""
 
 import numpy as np
+import pytest
 from harness import Graph, coordinates, normal
 
 
@@ -47,4 +48,15 @@ def test_integer_convolution_pads_with_the_zero_point(compiler):
     g = Graph()
     x, weights, zero = g.given(random_bytes(1, 3, 6, 5)), random_bytes(4, 3, 3, 3), np.uint8(120)
     g.output(g.op("ConvInteger", x, weights, zero, np.uint8(7), pads=[1] * 4))
+    compiler.check(g)
+
+
+@pytest.mark.parametrize("depth", [258, 259, 1031, 1536])
+def test_sums_past_the_integers_that_a_float_holds(compiler, depth):
+    """Nearly every product is 255 * 255, and the sums are odd as often as even."""
+    generator = np.random.default_rng(depth)
+    x, w = (255 - np.uint8(generator.random(shape) < 0.01) for shape in [(7, depth), (depth, 19)])
+    g = Graph()
+    g.expect(g.op("MatMulInteger", g.given(x), w), np.int32(x) @ np.int32(w))
+    g.expect(g.op("MatMulInteger", "input0", g.given(255 - w), None, np.uint8(255)), np.int32(x) @ -np.int32(w))
     compiler.check(g)
