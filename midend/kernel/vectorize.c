@@ -19,6 +19,7 @@ typedef struct vectorizer {
   ir_builder builder;
   ir_mapping mapping; /* a varying tw.index has no entry: each use expands it as it needs */
   ir_value *mask;     /* NULL where all lanes run */
+  const expr *active; /* how many run, where the mask says no more than that; otherwise NULL */
 } vectorizer;
 
 static const ir_type *vector_type(const vectorizer *v, ir_element element) {
@@ -158,7 +159,7 @@ static ir_value *access_each_lane(vectorizer *v, ir_value *buffer, const expr *o
   ir_builder *b = &v->builder;
   ir_value *offsets = expr_has_varying_data(&v->lanes, offset) ? index_vector(v, offset) : NULL;
   ir_value *loaded = stored ? NULL : build_zero(b, vector_type(v, buffer->type->element));
-  for (int number = 0; number < v->lanes.width; number++) {
+  for (int number = 0; number < (v->mask ? v->active->constant : v->lanes.width); number++) {
     const expr *lane = ir_int(b->context, number);
     const expr *at = offsets ? index_expr(build_extract_lane(b, offsets, lane))
                              : uniform_expr(v, expr_in_lane(&v->lanes, offset, number));
@@ -170,6 +171,43 @@ static ir_value *access_each_lane(vectorizer *v, ir_value *buffer, const expr *o
   return loaded;
 }
 
+/* Lanes that lie close together, as at a stride of two, are picked from two whole vectors. Those stay
+ * between the lowest lane and the highest, and so within the buffer. NULL where they do not hold all. */
+static ir_value *load_and_shuffle(vectorizer *v, ir_value *buffer, const expr *offset) {
+  ir_builder *b = &v->builder;
+  int width = v->lanes.width;
+  if (v->target->aligns_vectors || expr_has_varying_data(&v->lanes, offset)) return NULL;
+  int64_t *places = ARENA_NEW(b->context->arena, int64_t, 2 * (size_t)width), *picks = places + width;
+  const expr *first = expr_in_lane(&v->lanes, offset, 0);
+  int64_t highest = 0;
+  for (int lane = 0; lane < width; lane++) {
+    const expr *place = expr_sub(expr_in_lane(&v->lanes, offset, lane), first);
+    if (!expr_is_constant(place) || place->constant < 0) return NULL;
+    places[lane] = place->constant;
+    if (places[lane] > highest) highest = places[lane];
+  }
+  int64_t starts[] = {0, highest + 1 - width};
+  for (int lane = 0; lane < width; lane++) {
+    picks[lane] = places[lane] < width ? places[lane] : places[lane] - starts[1] + width;
+    if (starts[1] < 0 || (places[lane] >= width && places[lane] < starts[1])) return NULL;
+  }
+  ir_value *ends[2];
+  for (int i = 0; i < 2; i++) {
+    const expr *start = uniform_expr(v, expr_add_int(first, starts[i]));
+    ends[i] = access_contiguous(v, buffer, start, NULL, vector_alignment(v, buffer, start));
+  }
+  ir_value *picked = build_value(b, OP_SHUFFLE_LANES, ends[0]->type, ends, 2);
+  ir_set_attr(picked->op, "mask", attr_ints(b->context, picks, width));
+  return picked;
+}
+
+static ir_value *access_apart(vectorizer *v, ir_value *buffer, const expr *offset, ir_value *stored) {
+  if (v->mask && !(v->active && expr_is_constant(v->active)))
+    return access_scattered(v, buffer, offset, stored);
+  ir_value *picked = v->mask || stored ? NULL : load_and_shuffle(v, buffer, offset);
+  return picked ? picked : access_each_lane(v, buffer, offset, stored);
+}
+
 static void widen_access(vectorizer *v, const ir_op *op) {
   ir_value *buffer = access_target(op),
            *stored = op->opcode == OP_STORE ? as_vector(v, ir_operand(op, 0)) : NULL;
@@ -178,8 +216,7 @@ static void widen_access(vectorizer *v, const ir_op *op) {
   const expr *first = is_contiguous(v, offset) ? uniform_expr(v, expr_in_lane(&v->lanes, offset, 0)) : NULL;
   int64_t alignment = first ? vector_alignment(v, buffer, first) : 0;
   ir_value *loaded = alignment ? access_contiguous(v, buffer, first, stored, alignment)
-                     : v->mask ? access_scattered(v, buffer, offset, stored)
-                               : access_each_lane(v, buffer, offset, stored);
+                               : access_apart(v, buffer, offset, stored);
   if (loaded) map_put(&v->mapping, op->results[0], loaded);
 }
 
@@ -249,11 +286,22 @@ static const ir_op *padded_load(const vectorizer *v, const ir_op *branch) {
   return load;
 }
 
+/* Known from its type, or from another read that runs whenever `op` does. */
+static bool holds_a_vector(const vectorizer *v, const ir_value *buffer, const ir_op *op) {
+  if (buffer->type->dims[0]->min >= v->lanes.width) return true;
+  for (; op != v->lanes.op; op = ir_parent(op))
+    IR_FOR_EACH_OP (other, op->block)
+      if (other->opcode == OP_LOAD && access_target(other) == buffer &&
+          is_contiguous(v, access_offset(other)))
+        return true;
+  return false;
+}
+
 /* Reads the buffer's start where the branch is not taken. The code stays in one block, so a window's many
  * loads can be scheduled between their uses. Masked loads would too, but are slow when they load nothing. */
 static bool widen_without_branching(vectorizer *v, const ir_op *branch) {
   const ir_op *load = v->target->aligns_vectors || v->mask ? NULL : padded_load(v, branch);
-  if (!load || access_target(load)->type->dims[0]->min < v->lanes.width) return false;
+  if (!load || !holds_a_vector(v, access_target(load), branch)) return false;
   ir_builder *b = &v->builder;
   ir_value *condition = ir_mapped(&v->mapping, ir_operand(branch, 0)), *buffer = access_target(load);
   ir_value *wanted = build_index(b, uniform_expr(v, expr_in_lane(&v->lanes, access_offset(load), 0)));
@@ -275,8 +323,11 @@ static void widen_branch(vectorizer *v, const ir_op *op) {
     return;
   }
   ir_value *condition = as_vector(v, ir_operand(op, 0));
+  const expr *active = v->active;
+  v->active = NULL;
   ir_value **taken = widen_under_mask(v, op->regions[0], condition, NULL);
   ir_value **otherwise = widen_under_mask(v, op->regions[1], build_not(b, condition), NULL);
+  v->active = active;
   for (int i = 0; i < op->result_count; i++) taken[i] = build_select(b, condition, taken[i], otherwise[i]);
   map_results(v, op, taken);
 }
@@ -324,12 +375,13 @@ static void widen_block(vectorizer *v, const ir_block *block) {
 }
 
 static void vectorize_lanes(ir_op *op, const target *machine) {
-  vectorizer v = {analyze_lanes(op), machine, builder_before(op), {.pool = op->context->arena}, NULL};
+  vectorizer v = {analyze_lanes(op), machine, builder_before(op), {.pool = op->context->arena}, NULL, NULL};
   if (!v.lanes.is_vectorizable || (v.lanes.needs_masks && !machine->has_masks)) return;
   const expr *active = op->operand_count ? index_expr(ir_operand(op, 0)) : NULL;
   ir_value **vectors = NULL;
   if (active && !expr_is_at_most(ir_int(op->context, v.lanes.width), active)) {
     ir_value *runs = build_less(&v.builder, ir_int(op->context, 0), active);
+    v.active = active;
     vectors = widen_under_mask(&v, op->regions[0], first_lanes(&v, active), runs);
   } else {
     vectors = widen_yields(&v, op->regions[0]);

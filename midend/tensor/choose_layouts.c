@@ -79,6 +79,15 @@ static bool moves_with_every_index(const ir_op *access, const ir_block *body) {
   return true;
 }
 
+/* Whether the access takes turns between two contiguous runs, as a shuffle of channels does. */
+static bool interleaves(const ir_op *access, ir_value *index) {
+  const expr *offset = access_offset(access), *at = index_expr(index);
+  if (expr_is_constant(at)) return false;
+  const expr *third = expr_replace(offset, at, ir_int(access->context, 2));
+  return expr_is(expr_sub(third, expr_replace(offset, at, ir_int(access->context, 0))), 1) &&
+         !expr_is(expr_sub(third, expr_replace(offset, at, ir_int(access->context, 1))), 1);
+}
+
 /* The elements that the map would access contiguously with this index innermost. */
 static int64_t count_contiguous(const ir_op *map, ir_value *index) {
   int64_t elements = 0;
@@ -86,7 +95,7 @@ static int64_t count_contiguous(const ir_op *map, ir_value *index) {
     bool is_fixed_write = op->opcode == OP_WRITE && has_fixed_layout(core_result_of(op));
     if (!is_fixed_write && (op->opcode != OP_EXTRACT || ir_defined_by(access_target(op), OP_CONSTANT)))
       continue;
-    if (access_along(op, index, PROBED_RUN).kind != ACCESS_CONTIGUOUS ||
+    if ((access_along(op, index, PROBED_RUN).kind != ACCESS_CONTIGUOUS && !interleaves(op, index)) ||
         !moves_with_every_index(op, map->regions[0]))
       continue;
     elements += expr_estimate(ir_type_element_count(access_target(op)->type)) * (is_fixed_write ? 2 : 1);

@@ -123,3 +123,15 @@ def test_rotary_embedding(compiler):
     tables = normal(2, 5, 3), normal(2, 5, 3, seed=1)
     g.output(g.op("RotaryEmbedding", x, *tables, interleaved=1, rotary_embedding_dim=6))
     compiler.check(g)
+
+
+def test_few_rows_over_keys_and_values_that_are_stored_transposed(compiler):
+    g = Graph()
+    stored = [g.input(name, [1, 2, 24, "keys"]) for name in "kv"]
+    key, value = (g.op("Transpose", x, perm=[0, 1, 3, 2]) for x in stored)
+    g.output(attention(g, g.input("q", [1, 2, "rows", 24]), key, value, 24))
+    runs = [
+        {"q": normal(1, 2, rows, 24), "k": normal(1, 2, 24, keys), "v": normal(1, 2, 24, keys, seed=1)}
+        for rows, keys in [(1, 1), (3, 37), (4, 37), (1, 531)]
+    ]
+    compiler.check(g, *runs)

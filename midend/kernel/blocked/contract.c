@@ -12,10 +12,12 @@
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/blocked/contract_schedule.h"
+#include "midend/kernel/blocked/map_schedule.h"
 #include "midend/kernel/blocked/panel.h"
 #include "midend/kernel/blocked/sweep.h"
 
 enum { PREFETCH_TO_L2 = 2 };
+enum { SHALLOW_DEPTH = 320 }; /* beyond this, finding a tile's rows is a small part of its work */
 
 typedef struct contraction {
   const generator *g;
@@ -34,14 +36,18 @@ typedef struct contraction {
   const expr *panel, *next_panel_offset;
   const expr *tile_number, *tile_row;
   const expr *run; /* of the block, where the lhs is read in place; otherwise 0, and the block is one run */
-  const expr *overlap; /* rows at the tile's top that the tile before it has done */
+  const expr *overlap;  /* rows at the tile's top that the tile before it has done */
+  const expr *line_row; /* the tile's first row, where all its rows are known to lie in one line */
 } contraction;
 
 static const expr *constant(const contraction *c, int64_t value) { return ir_int(c->g->context, value); }
 
 static core_space point_at(const contraction *c, const expr *row, const expr *column) {
   core_space point = {.groups[GROUP_BATCH] = c->batch};
-  if (row) point.groups[GROUP_ROWS] = dim_list_delinearize(&c->g->space.groups[GROUP_ROWS], row);
+  dim_list *rows = &point.groups[GROUP_ROWS];
+  if (row) *rows = dim_list_delinearize(&c->g->space.groups[GROUP_ROWS], c->line_row ? c->line_row : row);
+  if (row && c->line_row)
+    rows->at[rows->count - 1] = expr_add(rows->at[rows->count - 1], expr_sub(row, c->line_row));
   if (column) point.groups[GROUP_COLUMNS] = dim_list_delinearize(&c->g->space.groups[GROUP_COLUMNS], column);
   return point;
 }
@@ -75,12 +81,16 @@ static void pack_run(ir_builder *b, const contraction *c, const expr *slot, cons
   const expr *row = expr_min(expr_add(c->rows.first, slot), expr_add_int(c->sizes.rows, -1));
   const expr *count = c->within_run.count;
   int width = lanes_dividing(c->g->target, count, 8);
-  const expr *at = begin_for(b, constant(c, 0), count, width);
-  const expr *lane = begin_lanes(b, width, expr_is_multiple(count, width) ? NULL : expr_sub(count, at));
-  register_tile piece = {{1, 1, width},
-                         {end_region_yielding(b, emit_lhs(b, c, row, run, expr_add(at, lane)))}};
-  store_tile(b, &piece, c->packed_lhs, slot, expr_add(expr_mul(run, count), at));
-  end_region(b);
+  const expr *whole =
+      expr_is_multiple(count, width) ? count : expr_mul_int(expr_div_int(count, width), width);
+  for (int is_rest = 0; is_rest <= (whole != count); is_rest++) {
+    const expr *at = begin_for(b, is_rest ? whole : constant(c, 0), is_rest ? count : whole, width);
+    const expr *lane = begin_lanes(b, width, is_rest ? expr_mod_int(count, width) : NULL);
+    register_tile piece = {{1, 1, width},
+                           {end_region_yielding(b, emit_lhs(b, c, row, run, expr_add(at, lane)))}};
+    store_tile(b, &piece, c->packed_lhs, slot, expr_add(expr_mul(run, count), at));
+    end_region(b);
+  }
 }
 
 static void pack_lhs(ir_builder *b, const contraction *c) {
@@ -231,8 +241,10 @@ static void emit_tile(ir_builder *b, contraction *c, int height) {
   tile_shape shape = {height, c->s.tile.vectors, c->s.tile.lanes};
   const expr *rows = expr_min_int(expr_sub(c->rows.count, c->tile_row), height),
              *columns = constant(c, tile_columns(shape));
-  if (!c->s.short_rows) rows = constant(c, height);
-  if (!expr_is_multiple(c->sizes.columns, columns->constant))
+  if (!c->s.short_rows || c->line_row) rows = constant(c, height);
+  if (c->sizes.columns->max <= columns->constant)
+    columns = c->sizes.columns;
+  else if (!expr_is_multiple(c->sizes.columns, columns->constant))
     columns = expr_min(columns, expr_sub(c->columns.count, c->panel));
   c->overlap = c->s.packs_lhs ? constant(c, 0) : expr_sub(constant(c, height), rows);
 
@@ -262,6 +274,42 @@ static void emit_tile(ir_builder *b, contraction *c, int height) {
   if (c->s.unrolls_epilogue) end_region(b);
 }
 
+/* Whether an access in the region jumps from the end of one line of rows to the start of the next. */
+static bool jumps_between_lines(const generator *g, const ir_block *region) {
+  const dim_list *rows = &g->space.groups[GROUP_ROWS];
+  ir_value *const *end = region->arguments + g->space.groups[GROUP_BATCH].count + rows->count;
+  for (int i = 1; i < rows->count; i++)
+    IR_FOR_EACH_OP (op, region)
+      if (!can_merge(op, end[-1 - i], end[-i], rows->at[rows->count - i])) return true;
+  return false;
+}
+
+/* Tiles within one line of an image then get code of their own, in which one address serves all rows. */
+static bool should_follow_lines(const generator *g, const contract_schedule *s, const contract_sizes *sizes) {
+  const dim_list *rows = &g->space.groups[GROUP_ROWS];
+  if (s->tile.rows == 1 || rows->count < 2 || sizes->depth->max > SHALLOW_DEPTH ||
+      expr_estimate(rows->at[rows->count - 1]) < 2 * (int64_t)s->tile.rows)
+    return false;
+  return jumps_between_lines(g, core_epilogue(g->op)) ||
+         (!s->packs_lhs && jumps_between_lines(g, g->op->regions[CONTRACT_LHS]));
+}
+
+static void emit_tall_tile(ir_builder *b, contraction *c) {
+  bool follows_lines = should_follow_lines(c->g, &c->s, &c->sizes);
+  int height = c->s.tile.rows;
+  if (follows_lines) {
+    const dim_list *extents = &c->g->space.groups[GROUP_ROWS];
+    const expr *line = extents->at[extents->count - 1], *first = expr_add(c->rows.first, c->tile_row);
+    begin_if(b, build_less(b, expr_add_int(expr_mod(first, line), height - 1), line));
+    c->line_row = first;
+    emit_tile(b, c, height);
+    c->line_row = NULL;
+    begin_else(b, NULL, 0);
+  }
+  emit_tile(b, c, height);
+  if (follows_lines) end_region(b);
+}
+
 /* Rows for tall tiles: all but a remainder that one or two short tiles cover with less waste. */
 static const expr *count_tall_rows(ir_builder *b, const contraction *c) {
   int tall = c->s.tile.rows, low = c->s.short_rows;
@@ -288,7 +336,7 @@ static void emit_panels(ir_builder *b, contraction *c) {
 
   c->tile_row = begin_for(b, constant(c, 0), tall_rows, c->s.tile.rows);
   c->tile_number = expr_div_int(c->tile_row, c->s.tile.rows);
-  emit_tile(b, c, c->s.tile.rows);
+  emit_tall_tile(b, c);
   end_region(b);
   if (c->s.short_rows) {
     c->tile_row = begin_for(b, expr_max_int(tall_rows, 0), c->rows.count, c->s.short_rows);

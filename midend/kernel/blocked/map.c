@@ -18,6 +18,9 @@ typedef struct map_emitter {
   const ir_op *map;
   hash_map *mapping;
   const expr *row, *first_in_line;
+  const expr *begin, *end; /* the workgroup's piece of the vector dimensions */
+  int points_together;
+  int64_t seam; /* positions count from here */
 } map_emitter;
 
 static void map_indices(ir_builder *b, const map_emitter *e, const dim_run *run, const expr *linear) {
@@ -46,19 +49,19 @@ static ir_value *emit_points_across(ir_builder *b, const expr *position, const v
   map_emitter e = *(const map_emitter *)state;
   const map_schedule *s = e.schedule;
   hash_map scopes[MAX_WINDOWS];
-  for (int i = 0; i < s->points_together; i++) {
+  for (int i = 0; i < e.points_together; i++) {
     e.mapping = &scopes[i];
     begin_row(b, &e, i);
-    map_indices(b, &e, &s->vector, position);
+    map_indices(b, &e, &s->vector, expr_add_int(position, e.seam));
   }
   IR_FOR_EACH_OP (op, e.map->regions[0]) {
     if (op->opcode != OP_REDUCE) continue;
     if (s->line.extents.count)
-      emit_windows(b, op, e.map->regions[0]->arguments[s->line.positions[0]], scopes, s->points_together);
+      emit_windows(b, op, e.map->regions[0]->arguments[s->line.positions[0]], scopes, e.points_together);
     else
       emit_slice(b, op->results[0], e.map, scopes);
   }
-  for (int i = 0; i < s->points_together; i++) {
+  for (int i = 0; i < e.points_together; i++) {
     e.mapping = &scopes[i];
     begin_inner_loop(b, &e);
     emit_rest(b, e.map, e.mapping);
@@ -129,17 +132,28 @@ static void emit_row(ir_builder *b, const target *machine, const map_emitter *e)
   end_region(b);
 }
 
+static void emit_points(ir_builder *b, map_emitter e, const expr *first, const expr *limit) {
+  if (expr_is_at_most(limit, first)) return;
+  e.first_in_line = begin_for(b, first, limit, e.points_together);
+  const element_emitter points = {emit_points_across, &e};
+  if (!e.schedule->seam_count) emit_sweep(b, e.begin, e.end, e.schedule->width, points);
+  for (int i = 0; i < e.schedule->seam_count; e.seam = e.schedule->seams[i++])
+    emit_sweep(b, ir_int(b->context, 0), ir_int(b->context, e.schedule->seams[i] - e.seam), e.schedule->width,
+               points);
+  end_region(b);
+}
+
 /* The ends of a line get loops of their own, so that bounds decide the tests for padding in each. */
-static void emit_line(ir_builder *b, map_emitter *e, const expr *begin, const expr *end) {
-  const map_schedule *s = e->schedule;
-  int64_t length = dim_list_product(b->context, &s->line.extents)->constant, step = s->points_together;
-  int64_t cuts[] = {0, step, length - step > step ? length - step : step, length};
-  for (int part = 0; part < 3; part++) {
-    if (cuts[part] == cuts[part + 1]) continue;
-    e->first_in_line = begin_for(b, ir_int(b->context, cuts[part]), ir_int(b->context, cuts[part + 1]), step);
-    emit_sweep(b, begin, end, s->width, (element_emitter){emit_points_across, e});
-    end_region(b);
-  }
+static void emit_line(ir_builder *b, map_emitter e) {
+  int step = e.points_together;
+  const expr *length = dim_list_product(b->context, &e.schedule->line.extents),
+             *second = ir_int(b->context, step);
+  const expr *whole = expr_mul_int(expr_div_int(length, step), step), *limit = expr_add_int(length, 1 - step);
+  emit_points(b, e, ir_int(b->context, 0), expr_min_int(limit, 1));
+  emit_points(b, e, second, expr_add_int(limit, -step));
+  emit_points(b, e, expr_max(expr_add_int(whole, -step), second), limit);
+  e.points_together = 1;
+  emit_points(b, e, whole, length);
 }
 
 void generate_blocked_map(generator *g) {
@@ -157,10 +171,11 @@ void generate_blocked_map(generator *g) {
   const expr *first = expr_mul(expr_div(v.workgroup, pieces), rows_each);
   const expr *begin = expr_mul_int(expr_mod(v.workgroup, pieces), s.piece);
   const expr *row = begin_for(b, first, expr_min(expr_add(first, rows_each), rows), 1);
-  map_emitter e = {&s, v.op, &(hash_map){0}, row, ir_int(g->context, 0)};
+  const expr *end = expr_min(expr_add_int(begin, s.piece), length);
+  map_emitter e = {&s, v.op, &(hash_map){0}, row, ir_int(g->context, 0), begin, end, s.points_together, 0};
   if (s.is_along_rows)
     emit_row(b, g->target, &e);
   else
-    emit_line(b, &e, begin, expr_min(expr_add_int(begin, s.piece), length));
+    emit_line(b, e);
   end_region(b);
 }

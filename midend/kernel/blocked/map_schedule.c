@@ -18,8 +18,7 @@ static void append_dim(dim_run *run, int position, const expr *extent) {
   run->extents.at[run->extents.count++] = extent;
 }
 
-/* Whether every access moves along `outer` by a whole run of `inner`, so that the two are one dimension. */
-static bool can_merge(const ir_op *op, ir_value *outer, ir_value *inner, const expr *inner_extent) {
+bool can_merge(const ir_op *op, ir_value *outer, ir_value *inner, const expr *inner_extent) {
   IR_WALK (nested, op) {
     if (ir_has_trait(nested, TRAIT_INDEXED)) {
       const expr *slow = access_along(nested, outer, 0).stride, *fast = access_along(nested, inner, 0).stride;
@@ -106,7 +105,7 @@ static int64_t estimate_work(const generator *g, const map_schedule *s) {
     double length = (double)expr_estimate(dim_list_product(g->context, &reduced.extents));
     if (length > points) points = length;
   }
-  double work = points * (double)dim_list_product(g->context, &s->line.extents)->constant *
+  double work = points * (double)expr_estimate(dim_list_product(g->context, &s->line.extents)) *
                 (facts.arithmetic + facts.reads + 1);
   return work < 1 ? 1 : work > WORKGROUP_WORK ? WORKGROUP_WORK : (int64_t)work;
 }
@@ -116,14 +115,30 @@ static void choose_line(const generator *g, map_schedule *s) {
   s->points_together = 1;
   if (s->is_along_rows || last < 0 || s->rows.reductions.count != 1 || s->inner.extents.count) return;
   const expr *extent = s->outer.extents.at[last];
-  if (!expr_is_constant(extent) || extent->constant < 1 ||
+  if (extent->max < 1 ||
       !window_slides(s->rows.reductions.items[0], g->op->regions[0]->arguments[s->outer.positions[last]]))
     return;
   append_dim(&s->line, s->outer.positions[last], extent);
   s->outer.extents.count--;
   /* Four points leave registers for two vectors each, so that whole cache lines are read. */
-  s->points_together = expr_is_multiple(extent, 4) ? 4 : MAX_WINDOWS;
-  while (extent->constant % s->points_together) s->points_together--;
+  s->points_together = expr_is_multiple(extent, 4) || !expr_is_constant(extent) ? 4 : MAX_WINDOWS;
+  while (expr_is_constant(extent) && extent->constant % s->points_together) s->points_together--;
+}
+
+static void find_seams(const generator *g, map_schedule *s) {
+  const expr *length = s->vector.extents.at[0];
+  if (s->is_along_rows || s->vector.extents.count != 1 || !expr_is_constant(length) ||
+      length->constant > s->piece)
+    return;
+  const ir_value *index = g->op->regions[0]->arguments[s->vector.positions[0]];
+  int64_t seam = 0, previous = 0;
+  IR_WALK (op, g->op) {
+    const ir_op *test = op->opcode == OP_IF ? ir_defined_by(ir_operand(op, 0), OP_CMPI) : NULL;
+    if (test && ir_operand(test, 0) == index && ir_match_int(ir_operand(test, 1), &seam) && seam > previous &&
+        seam < length->constant && seam % s->width && s->seam_count < MAX_SEAMS)
+      s->seams[s->seam_count++] = previous = seam;
+  }
+  if (s->seam_count) s->seams[s->seam_count++] = length->constant;
 }
 
 map_schedule choose_map_schedule(const generator *g) {
@@ -147,5 +162,6 @@ map_schedule choose_map_schedule(const generator *g) {
   if (s.line.extents.count && s.piece < MIN_LINE_PIECE)
     s.piece = expr_estimate(length) < MIN_LINE_PIECE ? expr_estimate(length) + 1 : MIN_LINE_PIECE;
   s.piece = (s.piece + s.width - 1) / s.width * s.width;
+  find_seams(g, &s);
   return s;
 }

@@ -10,16 +10,21 @@ typedef struct dim_run {
   int positions[IR_MAX_RANK];
 } dim_run;
 
+enum { MAX_SEAMS = 4 };
+
 typedef struct map_schedule {
   map_rows rows;
   bool is_along_rows;
   dim_run outer;       /* shared out among workgroups */
   dim_run vector;      /* swept with vectors */
   dim_run inner;       /* looped over after the reductions */
-  dim_run line;        /* the one that a window slides along, if its extent is constant */
-  int points_together; /* consecutive points of the line; divides its extent */
+  dim_run line;        /* the one that a window slides along */
+  int points_together; /* consecutive points of the line; divides a constant extent */
   int width;           /* lanes, when sweeping across points */
   int64_t piece;       /* points of `vector` in a workgroup */
+  /* Where a concatenation changes its source in the middle of a vector, and last the end of `vector`. */
+  int64_t seams[MAX_SEAMS + 1];
+  int seam_count;
 } map_schedule;
 
 map_schedule choose_map_schedule(const generator *g);
@@ -27,6 +32,8 @@ map_schedule choose_map_schedule(const generator *g);
 /* The dimensions of a map or a reduction whose flag is as wanted, or all with no flags; never those of
  * size 1. */
 dim_run dims_where(const ir_op *op, const bool *flags, bool wanted);
+/* Whether every access moves along `outer` by a whole run of `inner`, so that the two are one dimension. */
+bool can_merge(const ir_op *op, ir_value *outer, ir_value *inner, const expr *inner_extent);
 /* Moves the last dimension of `from`, with those before it that merge with it, into a run of their own. */
 dim_run split_last(const ir_op *op, dim_run *from);
 
