@@ -183,7 +183,20 @@ static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *ope
   return translate_from_table(t, op, operands);
 }
 
+static void translate_whole_fma(translator *t, const ir_op *op) {
+  spirv_id x[3];
+  for (int i = 0; i < 3; i++) x[i] = whole_of(t, ir_operand(op, i));
+  spirv_module *m = t->module;
+  define_whole(t, op->results[0],
+               spirv_value(m, SpvOpExtInst, whole_type(t),
+                           WORDS(m->opencl_instructions, OpenCLstd_Fma, x[0], x[1], x[2])));
+}
+
 void translate_elementwise(translator *t, const ir_op *op) {
+  if (op->opcode == OP_FMA && stays_whole(op->results[0]->type)) {
+    translate_whole_fma(t, op);
+    return;
+  }
   spirv_id *lanes = define_lanes(t, op->results[0]);
   for (int lane = 0; lane < op->results[0]->type->lanes; lane++) {
     spirv_id operands[3] = {0};

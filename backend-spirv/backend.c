@@ -14,9 +14,10 @@ static const target baseline = {.name = "opencl",
                                     40, /* of 16 bytes each, and 1024 bytes of arguments are assured */
                                 .compute_units = 32,
                                 .vector_bytes = 16,
-                                .vector_registers = 128,
+                                .vector_registers = 96, /* of Intel's 128, which also hold addresses */
                                 .aligns_vectors = true,
                                 .has_fma = true,
+                                .has_vector_fma = true,
                                 .has_rounding = true,
                                 .has_f16_conversion = true,
                                 .gains_by_f16_storage = true,

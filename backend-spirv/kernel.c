@@ -7,6 +7,21 @@ spirv_id *define_lanes(translator *t, const ir_value *value) {
   return lanes;
 }
 
+spirv_id whole_type(translator *t) { return spirv_vector_type(t->module, register_type(t, ELEMENT_F32), 4); }
+
+spirv_id whole_of(translator *t, const ir_value *value) {
+  const spirv_id *whole = map_get(&t->wholes, value);
+  return whole ? *whole
+               : spirv_value(t->module, SpvOpCompositeConstruct, whole_type(t), lanes_of(t, value), 4);
+}
+
+void define_whole(translator *t, const ir_value *value, spirv_id whole) {
+  map_put(&t->wholes, value, arena_copy(t->module->pool, &whole, sizeof whole));
+  spirv_id type = register_type(t, ELEMENT_F32), *lanes = define_lanes(t, value);
+  for (int i = 0; i < value->type->lanes; i++)
+    lanes[i] = spirv_value(t->module, SpvOpCompositeExtract, type, WORDS(whole, i));
+}
+
 static void translate_block(translator *t, const ir_block *block);
 
 static void begin_block(translator *t, spirv_id label) {
@@ -18,49 +33,61 @@ static void jump(translator *t, spirv_id label) {
   spirv_emit(t->module, SECTION_CODE, SpvOpBranch, WORDS(label));
 }
 
-/* One phi per lane of `value`. Its second source is left for close_phis, at the returned position. */
-static size_t open_phis(translator *t, const ir_value *value, const spirv_id *first, spirv_id first_block) {
-  size_t position = t->module->sections[SECTION_CODE].count;
-  spirv_id type = register_type(t, value->type->element), *lanes = define_lanes(t, value);
-  for (int i = 0; i < value->type->lanes; i++)
-    lanes[i] = spirv_value(t->module, SpvOpPhi, type, WORDS(first[i], first_block, 0, 0));
-  return position;
-}
+/* A value passes from block to block in pieces, with a phi for each: whole, or else lane by lane. */
+typedef VEC(spirv_id) piece_list;
 
-/* Returns the position of the phis that follow. */
-static size_t close_phis(translator *t, size_t position, const spirv_id *second, int count,
-                         spirv_id second_block) {
-  uint32_t *words = t->module->sections[SECTION_CODE].items;
-  for (int i = 0; i < count; i++) {
-    position += words[position] >> SpvWordCountShift;
-    words[position - 2] = second[i];
-    words[position - 1] = second_block;
+static int piece_count(const ir_type *type) { return stays_whole(type) ? 1 : type->lanes; }
+
+static void add_pieces(translator *t, piece_list *pieces, const ir_op *op, int first_operand) {
+  for (int i = first_operand; i < op->operand_count; i++) {
+    const ir_value *value = ir_operand(op, i);
+    for (int lane = 0; lane < piece_count(value->type); lane++) {
+      spirv_id piece = stays_whole(value->type) ? whole_of(t, value) : lanes_of(t, value)[lane];
+      VEC_PUSH(t->module->pool, pieces, piece);
+    }
   }
+}
+
+/* Their second sources are left for close_phis, at the returned position. */
+static size_t open_phis(translator *t, ir_value *const *values, int count, piece_list first, spirv_id from) {
+  size_t position = t->module->sections[SECTION_CODE].count, next = 0;
+  for (int i = 0; i < count; i++) {
+    const ir_type *type = values[i]->type;
+    spirv_id piece_type = stays_whole(type) ? whole_type(t) : register_type(t, type->element);
+    spirv_id *phis = define_lanes(t, values[i]);
+    for (int lane = 0; lane < piece_count(type); lane++, next++)
+      phis[lane] = spirv_value(t->module, SpvOpPhi, piece_type, WORDS(first.items[next], from, 0, 0));
+  }
+  for (int i = 0; i < count; i++)
+    if (stays_whole(values[i]->type)) define_whole(t, values[i], *lanes_of(t, values[i]));
   return position;
 }
 
-static void close_yielded_phis(translator *t, size_t position, const ir_op *yield, spirv_id from) {
-  for (int i = 0; i < yield->operand_count; i++)
-    position = close_phis(t, position, operand_lanes(t, yield, i), ir_operand(yield, i)->type->lanes, from);
+static void close_phis(translator *t, size_t position, piece_list second, spirv_id from) {
+  uint32_t *words = t->module->sections[SECTION_CODE].items;
+  VEC_FOR_EACH (piece, &second) {
+    position += words[position] >> SpvWordCountShift;
+    words[position - 2] = *piece;
+    words[position - 1] = from;
+  }
 }
 
 static void translate_if(translator *t, const ir_op *op) {
   spirv_module *m = t->module;
   spirv_id starts[2], ends[2];
+  piece_list yielded[2] = {0};
   for (int i = 0; i < 2; i++) starts[i] = spirv_new_id(m);
   spirv_id join = spirv_new_id(m);
   spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(*operand_lanes(t, op, 0), starts[0], starts[1]));
   for (int i = 0; i < 2; i++) {
     begin_block(t, starts[i]);
     translate_block(t, op->regions[i]);
+    if (op->result_count) add_pieces(t, &yielded[i], op->regions[i]->last, 0);
     ends[i] = t->block;
     jump(t, join);
   }
   begin_block(t, join);
-  size_t phis = m->sections[SECTION_CODE].count;
-  for (int i = 0; i < op->result_count; i++)
-    open_phis(t, op->results[i], operand_lanes(t, op->regions[0]->last, i), ends[0]);
-  if (op->result_count) close_yielded_phis(t, phis, op->regions[1]->last, ends[1]);
+  close_phis(t, open_phis(t, op->results, op->result_count, yielded[0], ends[0]), yielded[1], ends[1]);
 }
 
 static void translate_for(translator *t, const ir_op *op) {
@@ -68,13 +95,14 @@ static void translate_for(translator *t, const ir_op *op) {
   spirv_module *m = t->module;
   const ir_block *body = op->regions[0];
   spirv_id entry = t->block, header = spirv_new_id(m), inside = spirv_new_id(m), after = spirv_new_id(m);
+  piece_list first = {0}, later = {0};
+  VEC_PUSH(m->pool, &first, *operand_lanes(t, op, LOWER));
+  add_pieces(t, &first, op, FIRST_CARRIED);
   jump(t, header);
   begin_block(t, header);
-  size_t phis = open_phis(t, body->arguments[0], operand_lanes(t, op, LOWER), entry);
-  for (int i = 0; i < op->result_count; i++) {
-    open_phis(t, body->arguments[i + 1], operand_lanes(t, op, FIRST_CARRIED + i), entry);
+  size_t phis = open_phis(t, body->arguments, body->argument_count, first, entry);
+  for (int i = 0; i < op->result_count; i++)
     map_put(&t->lanes, op->results[i], lanes_of(t, body->arguments[i + 1]));
-  }
   spirv_id induction = *lanes_of(t, body->arguments[0]);
   spirv_id goes_on =
       spirv_value(m, SpvOpSLessThan, spirv_int_type(m, 1), WORDS(induction, *operand_lanes(t, op, UPPER)));
@@ -87,7 +115,9 @@ static void translate_for(translator *t, const ir_op *op) {
   translate_block(t, body);
   spirv_id type = register_type(t, body->arguments[0]->type->element);
   spirv_id next = spirv_value(m, SpvOpIAdd, type, WORDS(induction, *operand_lanes(t, op, STEP)));
-  close_yielded_phis(t, close_phis(t, phis, &next, 1, t->block), body->last, t->block);
+  VEC_PUSH(m->pool, &later, next);
+  add_pieces(t, &later, body->last, 0);
+  close_phis(t, phis, later, t->block);
   jump(t, header);
   begin_block(t, after);
 }
@@ -204,6 +234,7 @@ static void define_allocations(translator *t, const ir_op *kernel) {
 void translate_kernel(spirv_module *module, const ir_op *kernel, const char *name) {
   translator t = {.module = module,
                   .lanes = {.pool = module->pool},
+                  .wholes = {.pool = module->pool},
                   .index_bits = (int)ir_get_int(kernel, "index_bits", 64)};
   const spirv_id *parameters = begin_entry_point(module, kernel, name);
   begin_block(&t, spirv_new_id(module));

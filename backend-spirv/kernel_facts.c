@@ -30,6 +30,16 @@ const ir_value *accessed_buffer(const ir_op *access) {
   return buffer;
 }
 
+/* The bound keeps the base from wrapping where indices have 32 bits. */
+const ir_value *access_base(const ir_op *access, int64_t *out_constant) {
+  const ir_value *index = ir_operand(access, ir_op_table[access->opcode].target + 1);
+  const ir_op *sum = ir_defined_by(index, OP_ADDI);
+  if (sum && ir_match_int(ir_operand(sum, 1), out_constant) && *out_constant > 0 && *out_constant < 1 << 30)
+    return ir_operand(sum, 0);
+  *out_constant = 0;
+  return index;
+}
+
 int aligned_lanes(const ir_op *access, int first_lane, int total_lanes) {
   int size = element_bytes(accessed_buffer(access)->type->element), lanes = 1;
   int64_t alignment = ir_get_int(access, "alignment", size);

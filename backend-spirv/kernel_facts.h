@@ -13,11 +13,18 @@ ir_element stored_element(ir_element element);
 /* The elements of a memref.alloc, at least 1. */
 int64_t allocation_length(const ir_value *buffer);
 uint64_t shared_bytes_of(const ir_op *kernel);
-/* The buffer of a load or a store. Its index is the next operand. */
+/* The buffer of a load or a store. */
 const ir_value *accessed_buffer(const ir_op *access);
+/* Its index is what this returns plus `*out_constant`, which can be a part of the instruction. Otherwise a
+ * driver keeps each such sum that a loop uses in a register of its own. */
+const ir_value *access_base(const ir_op *access, int64_t *out_constant);
 /* How many lanes of an access, from `first_lane` on, one aligned instruction can move. */
 int aligned_lanes(const ir_op *access, int first_lane, int total_lanes);
 
+/* Whether multiply-adds and loops keep this type in one piece, for the devices that have such registers. */
+static inline bool stays_whole(const ir_type *type) {
+  return type->element == ELEMENT_F32 && type->lanes == 4;
+}
 /* A lane of a vector.shuffle is lane `*out_lane` of the operand that this returns. */
 const ir_value *shuffle_source(const ir_op *shuffle, int lane, int *out_lane);
 /* Whether the op is an arith.extf from f16 or an arith.truncf to it. */

@@ -50,17 +50,16 @@ typedef struct piece {
 
 static piece piece_at(translator *t, const ir_op *op, int first_lane, int total_lanes) {
   spirv_module *m = t->module;
-  int position = ir_op_table[op->opcode].target;
   const ir_value *buffer = accessed_buffer(op);
   int size = element_bytes(buffer->type->element), lanes = aligned_lanes(op, first_lane, total_lanes);
 
   spirv_id to_element = pointer_type(t, buffer, 1);
-  spirv_id index = resize_integer(t, *operand_lanes(t, op, position + 1), t->index_bits, 64, true);
-  spirv_id pointer =
-      spirv_value(m, SpvOpInBoundsPtrAccessChain, to_element, WORDS(*lanes_of(t, buffer), index));
-  if (first_lane) {
-    spirv_id skipped = spirv_int(m, 64, first_lane);
-    pointer = spirv_value(m, SpvOpInBoundsPtrAccessChain, to_element, WORDS(pointer, skipped));
+  int64_t constant = 0;
+  spirv_id index = resize_integer(t, *lanes_of(t, access_base(op, &constant)), t->index_bits, 64, true);
+  spirv_id pointer = spirv_value(m, SpvOpPtrAccessChain, to_element, WORDS(*lanes_of(t, buffer), index));
+  if (constant + first_lane) {
+    spirv_id skipped = spirv_int(m, 64, constant + first_lane);
+    pointer = spirv_value(m, SpvOpPtrAccessChain, to_element, WORDS(pointer, skipped));
   }
   if (lanes > 1) pointer = spirv_value(m, SpvOpBitcast, pointer_type(t, buffer, lanes), WORDS(pointer));
   return (piece){pointer, stored_type(t, buffer, lanes), lanes, (uint32_t)(lanes * size)};

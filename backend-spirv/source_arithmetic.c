@@ -165,6 +165,12 @@ static c_value source_one_lane(source_writer *w, const ir_op *op, const char *pa
 }
 
 void source_elementwise(source_writer *w, const ir_op *op) {
+  if (op->opcode == OP_FMA && stays_whole(op->results[0]->type)) {
+    source_define_whole(w, op->results[0],
+                        FORMAT(w, "fma(%s, %s, %s)", source_whole(w, ir_operand(op, 0)),
+                               source_whole(w, ir_operand(op, 1)), source_whole(w, ir_operand(op, 2))));
+    return;
+  }
   const char *pattern = pattern_of(op);
   c_value *lanes = source_define(w, op->results[0]);
   for (int lane = 0; lane < op->results[0]->type->lanes; lane++)

@@ -23,6 +23,19 @@ c_value source_variable(source_writer *w, const char *type, const char *expressi
   return name;
 }
 
+const char *source_whole(const source_writer *w, const ir_value *value) {
+  const char *whole = map_get(&w->wholes, value);
+  const c_value *lanes = source_lanes(w, value);
+  if (ir_defined_by(value, OP_BROADCAST)) return FORMAT(w, "(float4)%s", lanes[0]);
+  return whole ? whole : FORMAT(w, "(float4)(%s, %s, %s, %s)", lanes[0], lanes[1], lanes[2], lanes[3]);
+}
+
+void source_define_whole(source_writer *w, const ir_value *value, const char *expression) {
+  c_value name = source_variable(w, "float4", expression), *lanes = source_define(w, value);
+  map_put(&w->wholes, value, name);
+  for (int i = 0; i < value->type->lanes; i++) lanes[i] = FORMAT(w, "%s.s%d", name, i);
+}
+
 static void source_block(source_writer *w, const ir_block *block);
 
 static void open_brace(source_writer *w, const char *head) {
@@ -36,17 +49,27 @@ static void close_brace(source_writer *w) {
 }
 
 /* Gives `value` variables of its own, which start as copies of `first` unless that is NULL. */
-static void declare_lanes(source_writer *w, const ir_value *value, const c_value *first) {
+static void declare_lanes(source_writer *w, const ir_value *value, const ir_value *first) {
+  if (stays_whole(value->type)) {
+    source_define_whole(w, value, first ? source_whole(w, first) : "0");
+    return;
+  }
   c_value *lanes = source_define(w, value);
   for (int i = 0; i < value->type->lanes; i++)
-    lanes[i] = source_variable(w, c_type(w, value->type->element), first ? first[i] : "0");
+    lanes[i] = source_variable(w, c_type(w, value->type->element), first ? source_lanes(w, first)[i] : "0");
+}
+
+static void assign(source_writer *w, const ir_value *to, const ir_value *from) {
+  if (stays_whole(to->type)) {
+    source_line(w, FORMAT(w, "%s = %s;", source_whole(w, to), source_whole(w, from)));
+    return;
+  }
+  for (int lane = 0; lane < to->type->lanes; lane++)
+    source_line(w, FORMAT(w, "%s = %s;", source_lanes(w, to)[lane], source_lanes(w, from)[lane]));
 }
 
 static void assign_results(source_writer *w, const ir_op *op, const ir_op *yield) {
-  for (int i = 0; i < op->result_count; i++)
-    for (int lane = 0; lane < op->results[i]->type->lanes; lane++)
-      source_line(
-          w, FORMAT(w, "%s = %s;", source_lanes(w, op->results[i])[lane], source_operand(w, yield, i)[lane]));
+  for (int i = 0; i < op->result_count; i++) assign(w, op->results[i], ir_operand(yield, i));
 }
 
 static void source_if(source_writer *w, const ir_op *op) {
@@ -65,7 +88,7 @@ static void source_for(source_writer *w, const ir_op *op) {
   enum { LOWER, UPPER, STEP, FIRST_CARRIED };
   const ir_block *body = op->regions[0];
   for (int i = 0; i < op->result_count; i++)
-    declare_lanes(w, op->results[i], source_operand(w, op, FIRST_CARRIED + i));
+    declare_lanes(w, op->results[i], ir_operand(op, FIRST_CARRIED + i));
   ir_element element = body->arguments[0]->type->element;
   c_value counter = *source_define(w, body->arguments[0]) = source_name(w);
   const char *goes_on = FORMAT(w, "%s < %s", c_signed(w, counter, element),
@@ -73,8 +96,7 @@ static void source_for(source_writer *w, const ir_op *op) {
   if (ir_get_attr(op, "tw.stops")) goes_on = FORMAT(w, "%s && %s", goes_on, *source_lanes(w, op->results[0]));
   open_brace(w, FORMAT(w, "for (%s %s = %s; %s; %s += %s)", c_type(w, element), counter,
                        *source_operand(w, op, LOWER), goes_on, counter, *source_operand(w, op, STEP)));
-  for (int i = 0; i < op->result_count; i++)
-    declare_lanes(w, body->arguments[i + 1], source_lanes(w, op->results[i]));
+  for (int i = 0; i < op->result_count; i++) declare_lanes(w, body->arguments[i + 1], op->results[i]);
   source_block(w, body);
   assign_results(w, op, body->last);
   close_brace(w);
@@ -132,8 +154,10 @@ static void source_signature(source_writer *w, const ir_op *kernel, const char *
 byte_span write_source(const ir_op *kernel, const char *name, unsigned needs) {
   arena *pool = kernel->context->arena;
   const ir_block *body = kernel->regions[0];
-  source_writer w = {
-      .out.pool = pool, .lanes.pool = pool, .index_bits = (int)ir_get_int(kernel, "index_bits", 64)};
+  source_writer w = {.out.pool = pool,
+                     .lanes.pool = pool,
+                     .wholes.pool = pool,
+                     .index_bits = (int)ir_get_int(kernel, "index_bits", 64)};
   source_line(&w, "#pragma OPENCL FP_CONTRACT OFF");
   if (needs & NEEDS_F64) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable");
   if (needs & NEEDS_SUBGROUPS) source_line(&w, shuffle_definition);

@@ -32,11 +32,12 @@ void source_allocation(source_writer *w, const ir_value *buffer) {
 /* The place of `lanes` lanes of an access. Unlike vloadn, a cast tells the driver that they are aligned. */
 static const char *place_of(const source_writer *w, const ir_op *op, int first_lane, int lanes) {
   const ir_value *buffer = accessed_buffer(op);
-  c_value start = *source_lanes(w, buffer);
-  const char *index = c_signed(w, *source_operand(w, op, ir_op_table[op->opcode].target + 1), ELEMENT_INDEX);
-  if (first_lane) index = FORMAT(w, "%s + %d", index, first_lane);
-  if (lanes == 1) return FORMAT(w, "%s[%s]", start, index);
-  return FORMAT(w, "*(%s)(%s + %s)", pointer_type(w, buffer, lanes), start, index);
+  int64_t constant = 0;
+  const char *address = FORMAT(w, "%s + %s", *source_lanes(w, buffer),
+                               c_signed(w, *source_lanes(w, access_base(op, &constant)), ELEMENT_INDEX));
+  if (constant + first_lane) address = FORMAT(w, "%s + %lld", address, (long long)constant + first_lane);
+  return lanes == 1 ? FORMAT(w, "*(%s)", address)
+                    : FORMAT(w, "*(%s)(%s)", pointer_type(w, buffer, lanes), address);
 }
 
 /* C's own conversions make any byte but zero true, and narrow an index. */

@@ -15,7 +15,8 @@ typedef const char *c_value;
 
 typedef struct source_writer {
   text out;
-  hash_map lanes; /* from an ir_value to its c_values. A memref has one: a pointer to its first element */
+  hash_map lanes;  /* from an ir_value to its c_values. A memref has one: a pointer to its first element */
+  hash_map wholes; /* for some vectors, the variable of which those are components */
   int index_bits, depth, name_count;
 } source_writer;
 
@@ -34,6 +35,9 @@ c_value source_name(source_writer *w);
 void source_line(source_writer *w, const char *line);
 /* Prints `TYPE NAME = EXPRESSION;` and returns the name. */
 c_value source_variable(source_writer *w, const char *type, const char *expression);
+/* For a type that stays whole: the value as one expression, and a new variable that holds it. */
+const char *source_whole(const source_writer *w, const ir_value *value);
+void source_define_whole(source_writer *w, const ir_value *value, const char *expression);
 
 /* source_arithmetic.c */
 const char *c_type(const source_writer *w, ir_element element);

@@ -1,8 +1,8 @@
 /* From one gpu.func to one SPIR-V entry point.
  *
- * A vector is held as one SPIR-V scalar per lane, and is whole only where it meets memory. The threads of a
- * GPU are scalar anyway, and so every width works, not only the few that SPIR-V has. f16 and bf16 are held
- * as their bits, which needs no optional capability. */
+ * A vector is held as one SPIR-V scalar per lane, and is whole only in memory and as stays_whole says. The
+ * threads of a GPU are scalar anyway, and so every width works, not only the few that SPIR-V has. f16 and
+ * bf16 are held as their bits, which needs no optional capability. */
 #ifndef BACKEND_SPIRV_TRANSLATOR_H
 #define BACKEND_SPIRV_TRANSLATOR_H
 
@@ -13,7 +13,8 @@ void translate_kernel(spirv_module *module, const ir_op *kernel, const char *nam
 
 typedef struct translator {
   spirv_module *module;
-  hash_map lanes; /* from an ir_value to its ids. A memref has one: a pointer to its first element */
+  hash_map lanes;  /* from an ir_value to its ids. A memref has one: a pointer to its first element */
+  hash_map wholes; /* for some vectors, the one id that those were taken from */
   int index_bits;
   spirv_id block;     /* the label of the one being written */
   spirv_id half_bits; /* a private i16, where the kernel converts f16 */
@@ -27,6 +28,10 @@ static inline const spirv_id *operand_lanes(const translator *t, const ir_op *op
 }
 /* For the caller to fill in. */
 spirv_id *define_lanes(translator *t, const ir_value *value);
+/* For a type that stays whole. */
+spirv_id whole_of(translator *t, const ir_value *value);
+void define_whole(translator *t, const ir_value *value, spirv_id whole);
+spirv_id whole_type(translator *t);
 
 /* arithmetic.c */
 int register_bits(const translator *t, ir_element element);

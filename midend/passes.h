@@ -29,7 +29,7 @@ pass_function convert_linalg_to_loops, fuse_linalg_ops, deallocate_buffers;
 /* Tensor level */
 pass_function inline_views, fold_constants, simplify_contractions, fuse_elementwise, fuse_epilogues,
     fold_scales, fuse_producers, fuse_attention, lower_precision, choose_layouts, apply_tuning,
-    apply_winograd, stage_padding, pack_weights, split_depth, choose_destinations;
+    apply_winograd, stage_padding, pack_weights, split_depth, limit_operands, choose_destinations;
 
 /* Buffer level */
 pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, outline_kernels,

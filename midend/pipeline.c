@@ -38,6 +38,7 @@ const pass_info pass_table[] = {
     {"lower-precision", "Narrow operands and storage as --precision allows", lower_precision, OPTIONAL},
     {"pack-weights", "Lay constant operands out in the order that kernels read them", pack_weights, OPTIONAL},
     {"split-depth", "Split deep sums that have too few results to fill the device", split_depth, OPTIONAL},
+    {"limit-operands", "Join tensors where a kernel would take too many arguments", limit_operands, REQUIRED},
     {"choose-destinations", "Offer an elementwise input as a result's destination", choose_destinations,
      OPTIONAL},
     {"one-shot-bufferize", "Give tensors buffers, in place where no old value is needed", bufferize,
@@ -79,7 +80,7 @@ const char *const shared_pipeline[] = {
 const char *const target_pipeline[] = {
     /* Tensors */
     "choose-layouts", "apply-tuning", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
-    "pack-weights", "split-depth", "canonicalize", "dce", "fold-constants", "dce",
+    "pack-weights", "split-depth", "canonicalize", "dce", "fold-constants", "dce", "limit-operands",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "forward-slots", "buffer-results-to-out-params",
     "group-scalar-code", "outline-kernels", "plan-memory", "place-buffers",

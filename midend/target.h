@@ -39,6 +39,7 @@ typedef struct target {
   bool has_prefetch;
 
   bool has_fma;
+  bool has_vector_fma;       /* in a workgroup of many threads: some devices do a vector of them as one */
   bool has_rounding;         /* floor, ceil and roundeven */
   bool has_f16_conversion;   /* between f16 and f32 */
   bool gains_by_f16_storage; /* even where no matrix instruction multiplies f16 */

@@ -28,6 +28,10 @@ static const product_schedule matrix_tiles[] = {
 static const product_schedule scalar_tiles[] = {
     {{128, 128}, {16, 16}}, {{128, 64}, {16, 16}}, {{64, 64}, {16, 16}}, {{128, 32}, {32, 8}},
     {{32, 64}, {8, 16}},    {{16, 64}, {8, 16}},   {{32, 32}, {8, 8}}};
+/* With vectors of sums, which run along the columns. */
+static const product_schedule vector_tiles[] = {
+    {{64, 128}, {16, 16}}, {{128, 64}, {32, 8}}, {{64, 64}, {16, 16}}, {{128, 32}, {32, 8}},
+    {{32, 64}, {8, 16}},   {{16, 64}, {8, 16}},  {{32, 32}, {8, 8}}};
 
 typedef struct contract_schedule {
   product_schedule tile;
@@ -64,18 +68,31 @@ static contraction describe_contraction(generator *g) {
 
 /* Schedules */
 
+static bool has_vector_sums(const contraction *c) { return !c->matrix && c->g->target->has_vector_fma; }
+
+/* Those of a thread's sums, and of the operands on their way to shared memory. */
+static int held_registers(const contraction *c, const contract_schedule *s) {
+  int threads = product_threads(c->g->target, c->matrix, s->tile);
+  int registers = s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads;
+  for (int side = 0; side < 2; side++)
+    registers += tile_registers(&c->operands[side], s->tile.size[side], s->depth, threads);
+  return registers;
+}
+
 static bool fits_target(const contraction *c, const contract_schedule *s) {
   const target *machine = c->g->target;
-  int threads = product_threads(machine, c->matrix, s->tile);
-  int registers = s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads;
   int64_t bytes = 0;
-  for (int side = 0; side < 2; side++) {
-    registers += tile_registers(&c->operands[side], s->tile.size[side], s->depth, threads);
+  for (int side = 0; side < 2; side++)
     bytes += tile_bytes(&c->operands[side], s->tile.size[side], s->depth, s->stages);
-  }
   /* The other registers hold fragments and indices. */
-  return threads <= machine->max_threads && bytes <= machine->shared_bytes &&
-         registers <= machine->vector_registers * 2 / 3;
+  return product_threads(machine, c->matrix, s->tile) <= machine->max_threads &&
+         bytes <= machine->shared_bytes && held_registers(c, s) <= machine->vector_registers * 2 / 3;
+}
+
+/* Multiply-adds hold their factors in registers too, which may leave no room for the next step's operands. */
+static bool fetches_ahead(const contraction *c, const contract_schedule *s) {
+  return c->depth->max > s->depth &&
+         (c->matrix || held_registers(c, s) <= c->g->target->vector_registers / 2);
 }
 
 static contract_schedule schedule_for(const contraction *c, product_schedule tile) {
@@ -83,7 +100,7 @@ static contract_schedule schedule_for(const contraction *c, product_schedule til
   const dim_list *depths = &c->g->space.groups[GROUP_DEPTH];
   /* Small tiles take longer steps, to do as much between barriers, if no step then straddles a window. */
   contract_schedule longer = {tile, 2 * s.depth, MAX_STAGES};
-  if (tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] <= 128 && depths->count &&
+  if (tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] <= (has_vector_sums(c) ? 192 : 128) && depths->count &&
       expr_is_multiple(depths->at[depths->count - 1], longer.depth) &&
       large_size(c->depth) >= MAX_STAGES * longer.depth && fits_target(c, &longer))
     return longer;
@@ -116,8 +133,10 @@ static contract_schedule choose_schedule(const contraction *c, bool is_large) {
   int64_t (*size)(const expr *) = is_large ? large_size : small_size;
   int64_t sizes[] = {size(c->sizes[SIDE_ROWS]), size(c->sizes[SIDE_COLUMNS])};
   int64_t batch = is_large ? large_size(c->batch) : c->batch->divisor;
-  const product_schedule *tiles = c->matrix ? matrix_tiles : scalar_tiles;
-  size_t count = c->matrix ? COUNT_OF(matrix_tiles) : COUNT_OF(scalar_tiles);
+  const product_schedule *tiles = c->matrix ? matrix_tiles : has_vector_sums(c) ? vector_tiles : scalar_tiles;
+  size_t count = c->matrix            ? COUNT_OF(matrix_tiles)
+                 : has_vector_sums(c) ? COUNT_OF(vector_tiles)
+                                      : COUNT_OF(scalar_tiles);
   contract_schedule best = schedule_for(c, tiles[count - 1]);
   for (size_t i = count - 1; i-- > 0;) {
     contract_schedule s = schedule_for(c, tiles[i]);
@@ -173,11 +192,15 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
                 .stages = s->stages,
                 .steps = expr_ceil_div_int(c->depth, s->depth),
                 .tiles = {&tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]},
-                .fetches_ahead = c->depth->max > s->depth};
+                .fetches_ahead = fetches_ahead(c, s)};
   start_pipeline(&p);
-  begin_steps(&p, sums.sums, sums.sum_count);
+  ir_value_list carried = pack_sums(&sums);
+  begin_steps(&p, carried.items, (int)carried.count);
+  unpack_sums(&sums, carried);
   multiply_tiles(&sums, &tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]);
-  end_steps(&p, sums.sums, sums.sum_count);
+  carried = pack_sums(&sums);
+  end_steps(&p, carried.items, (int)carried.count);
+  unpack_sums(&sums, carried);
   emit_epilogue(g, &sums, &batch, c->groups, origins);
 }
 

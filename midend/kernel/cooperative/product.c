@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { UNROLLED_DEPTH = 16, SECTOR_BYTES = 32 };
+enum { UNROLLED_DEPTH = 16, UNROLLED_VECTORS = 32, SECTOR_BYTES = 32 };
 
 const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, int count) {
   ir_element element = yielded_element(g->op, regions[0]);
@@ -85,18 +85,61 @@ static ir_value **read_lines(const product *p, int side, const shared_tile *tile
   return elements;
 }
 
-static void multiply_scalars(product *p, const shared_tile *rows, const shared_tile *columns,
-                             const expr *depth, int count) {
+static int sum_width(const product *p) {
+  if (p->matrix || !p->target->has_vector_fma) return 1;
+  return dividing_run(p->lines[SIDE_COLUMNS].count, widest_run(p->target, ELEMENT_F32));
+}
+
+static ir_value *gather_vector(ir_builder *b, ir_value *const *elements, int count, int stride) {
+  if (count == 1) return *elements;
+  ir_value *vector = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, count));
+  for (int i = 0; i < count; i++)
+    vector = build_insert_lane(b, elements[i * stride], vector, ir_int(b->context, i));
+  return vector;
+}
+
+ir_value_list pack_sums(const product *p) {
+  ir_builder *b = &p->variant->builder;
+  ir_value_list packed = {0};
+  for (int i = 0, width = sum_width(p); i < p->sum_count; i += width)
+    VEC_PUSH(b->context->arena, &packed, gather_vector(b, p->sums + i, width, 1));
+  return packed;
+}
+
+void unpack_sums(product *p, ir_value_list packed) {
+  ir_builder *b = &p->variant->builder;
+  for (int i = 0, width = sum_width(p); i < p->sum_count; i++)
+    p->sums[i] = build_extract_lane(b, packed.items[i / width], ir_int(b->context, i % width));
+}
+
+static void multiply_lines(const product *p, ir_value **packed, const shared_tile *rows,
+                           const shared_tile *columns, const expr *depth, int count) {
   ir_builder *b = &p->variant->builder;
   ir_value **left = read_lines(p, SIDE_ROWS, rows, depth, count);
   ir_value **right = read_lines(p, SIDE_COLUMNS, columns, depth, count);
-  for (int k = 0; k < count; k++)
-    for (int row = 0; row < p->lines[SIDE_ROWS].count; row++)
-      for (int column = 0; column < p->lines[SIDE_COLUMNS].count; column++) {
-        ir_value **sum = sum_at(p, row, column), *x = left[row * count + k], *y = right[column * count + k];
+  int width = sum_width(p), vectors = p->lines[SIDE_COLUMNS].count / width;
+  ir_value **factors = ARENA_NEW(b->context->arena, ir_value *, (size_t)vectors);
+  for (int k = 0; k < count; k++) {
+    for (int j = 0; j < vectors; j++)
+      factors[j] = gather_vector(b, &right[j * width * count + k], width, count);
+    for (int row = 0; row < p->lines[SIDE_ROWS].count; row++) {
+      ir_value *x = build_broadcast(b, left[row * count + k], width);
+      for (int j = 0; j < vectors; j++) {
+        ir_value **sum = &packed[row * vectors + j], *y = factors[j];
         *sum = p->target->has_fma ? build_fma(b, x, y, *sum)
                                   : build_binary(b, OP_ADDF, build_binary(b, OP_MULF, x, y), *sum);
       }
+    }
+  }
+}
+
+/* The compilers of targets with vectors move the reads of a longer body to its top, and then spill them. */
+static int unrolled_depth(const product *p, int depth, int vectors) {
+  int unrolled = UNROLLED_DEPTH;
+  while (sum_width(p) > 1 && unrolled > widest_run(p->target, ELEMENT_F32) &&
+         unrolled * vectors > UNROLLED_VECTORS)
+    unrolled /= 2;
+  return dividing_run(depth, unrolled);
 }
 
 /* Either engine */
@@ -148,21 +191,20 @@ void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *colu
     }
     return;
   }
-  int unrolled = dividing_run(rows->depth, UNROLLED_DEPTH);
+  ir_value_list packed = pack_sums(p);
+  int unrolled = unrolled_depth(p, rows->depth, (int)packed.count);
   int count = dividing_run(unrolled, widest_run(p->target, ELEMENT_F32));
   const expr *start = ir_int(b->context, 0);
   if (unrolled < rows->depth)
-    start = begin_loop(b, start, ir_int(b->context, rows->depth), unrolled, p->sums, p->sum_count);
-  for (int k = 0; k < unrolled; k += count) multiply_scalars(p, rows, columns, expr_add_int(start, k), count);
-  if (unrolled < rows->depth) end_loop(b, p->sums, p->sum_count);
+    start = begin_loop(b, start, ir_int(b->context, rows->depth), unrolled, packed.items, (int)packed.count);
+  for (int k = 0; k < unrolled; k += count)
+    multiply_lines(p, packed.items, rows, columns, expr_add_int(start, k), count);
+  if (unrolled < rows->depth) end_loop(b, packed.items, (int)packed.count);
+  unpack_sums(p, packed);
 }
 
 ir_value *sum_vector(const product *p, int row, int column, int count) {
-  ir_builder *b = &p->variant->builder;
-  ir_value *vector = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, count));
-  for (int i = 0; i < count; i++)
-    vector = build_insert_lane(b, *sum_at(p, row, column + i), vector, ir_int(b->context, i));
-  return vector;
+  return gather_vector(&p->variant->builder, sum_at(p, row, column), count, 1);
 }
 
 /* Epilogues */

@@ -45,6 +45,9 @@ void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *colu
 static inline ir_value **sum_at(const product *p, int row, int column) {
   return &p->sums[row * p->lines[SIDE_COLUMNS].count + column];
 }
+/* The sums as few values, for a loop to carry: vectors where the target multiplies those. */
+ir_value_list pack_sums(const product *p);
+void unpack_sums(product *p, ir_value_list packed);
 /* `count` neighbouring sums as a vector. */
 ir_value *sum_vector(const product *p, int row, int column, int count);
 

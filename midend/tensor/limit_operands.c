@@ -1,0 +1,122 @@
+/* A GPU kernel takes only so many arguments. Where an op reads more tensors than that, as a Sum or a Concat
+ * of hundreds does, the smallest are first copied end to end into one.
+ *
+ *   %y = tw.map (%i) { a[%i] + b[%i] + c[%i] + ... }
+ * becomes
+ *   %p = tw.map (%i) { if (%i < 16) a[%i] else b[%i - 16] }
+ *   %y = tw.map (%i) { p[%i] + p[%i + 16] + c[%i] + ... }
+ */
+#include "midend/ir/access.h"
+#include "midend/ir/core_ops.h"
+#include "midend/passes.h"
+
+#include <stdlib.h>
+
+enum { PART_ALIGNMENT = 16 }; /* in elements, so that reads can still be vectors */
+
+typedef struct part {
+  ir_value *tensor;
+  const expr *count, *start;
+} part;
+
+typedef VEC(part) part_list;
+
+static int compare_parts(const void *left, const void *right) {
+  const part *a = left, *b = right;
+  int64_t a_size = expr_estimate(a->count), b_size = expr_estimate(b->count);
+  if (a_size != b_size) return a_size < b_size ? -1 : 1;
+  return (a->tensor->id > b->tensor->id) - (a->tensor->id < b->tensor->id);
+}
+
+/* Smallest first. */
+static part_list tensors_read_by(const ir_op *core) {
+  arena *pool = core->context->arena;
+  hash_map seen = {.pool = pool};
+  part_list parts = {0};
+  IR_WALK (op, core) {
+    ir_value *tensor = op->opcode == OP_EXTRACT ? access_target(op) : NULL;
+    if (!tensor || ir_is_inside(tensor, core) || map_get(&seen, tensor)) continue;
+    map_put(&seen, tensor, tensor);
+    VEC_PUSH(pool, &parts, (part){tensor, ir_type_element_count(tensor->type), NULL});
+  }
+  if (parts.count) qsort(parts.items, parts.count, sizeof(part), compare_parts);
+  return parts;
+}
+
+/* Up to `most` parts of whichever element type is the commonest. */
+static part_list choose_group(arena *pool, part_list parts, size_t most) {
+  size_t counts[ELEMENT_COUNT] = {0};
+  ir_element commonest = 0;
+  VEC_FOR_EACH (each, &parts)
+    if (++counts[each->tensor->type->element] > counts[commonest]) commonest = each->tensor->type->element;
+  part_list group = {0};
+  VEC_FOR_EACH (each, &parts)
+    if (each->tensor->type->element == commonest && group.count < most) VEC_PUSH(pool, &group, *each);
+  return group;
+}
+
+static dim_list shape_of(const ir_value *tensor) {
+  dim_list shape = {.count = tensor->type->rank};
+  for (int i = 0; i < shape.count; i++) shape.at[i] = tensor->type->dims[i];
+  return shape;
+}
+
+/* The padding after a part repeats its last element. An empty part has no position, and so is never read. */
+static ir_value *load_from_parts(ir_builder *b, const part *parts, size_t count, const expr *position) {
+  if (count == 1) {
+    if (expr_is(parts->count, 0))
+      return build_zero(b, ir_scalar_type(b->context, parts->tensor->type->element));
+    const expr *within = expr_min(expr_sub(position, parts->start), expr_add_int(parts->count, -1));
+    dim_list shape = shape_of(parts->tensor), point = dim_list_delinearize(&shape, expr_max_int(within, 0));
+    return build_load(b, parts->tensor, point.at);
+  }
+  size_t half = count / 2;
+  begin_if(b, build_less(b, position, parts[half].start));
+  ir_value *early = load_from_parts(b, parts, half, position);
+  begin_else(b, &early, 1);
+  return end_region_yielding(b, load_from_parts(b, parts + half, count - half, position));
+}
+
+static void read_joined(ir_op *read, ir_value *joined, const expr *start) {
+  const ir_type *type = access_target(read)->type;
+  const expr *indices[IR_MAX_RANK], *position = ir_int(read->context, 0);
+  for (int i = 0, rank = access_indices(read, indices); i < rank; i++)
+    position = expr_add(expr_mul(position, type->dims[i]), indices[i]);
+  access_retarget(read, joined, (const expr *[]){expr_add(start, position)});
+}
+
+static void join(ir_op *core, part_list group) {
+  ir_builder b = builder_before(core);
+  hash_map starts = {.pool = b.context->arena};
+  const expr *total = ir_int(b.context, 0), *position = NULL;
+  VEC_FOR_EACH (each, &group) {
+    map_put(&starts, each->tensor, each->start = total);
+    total = expr_add(total, expr_mul_int(expr_ceil_div_int(each->count, PART_ALIGNMENT), PART_ALIGNMENT));
+  }
+  begin_map(&b, &total, 1, &position);
+  ir_value *joined = end_map(&b, load_from_parts(&b, group.items, group.count, position));
+  ir_op_list nested = ir_collect(core);
+  VEC_FOR_EACH (read, &nested) {
+    const expr *start = (*read)->opcode == OP_EXTRACT ? map_get(&starts, access_target(*read)) : NULL;
+    if (start) read_joined(*read, joined, start);
+  }
+}
+
+static void limit_op(ir_op *core, size_t limit) {
+  for (;;) {
+    part_list parts = tensors_read_by(core);
+    size_t used = parts.count + (size_t)core->result_count;
+    if (used <= limit) return;
+    size_t wanted = used - limit + 1;
+    part_list group = choose_group(core->context->arena, parts, wanted < limit ? wanted : limit - 1);
+    if (group.count < 2) return;
+    join(core, group);
+  }
+}
+
+void limit_operands(ir_op *module, const pass_options *options) {
+  if (!options->target || !options->target->max_buffers) return;
+  ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops)
+    if (ir_has_trait(*op, TRAIT_CORE)) limit_op(*op, (size_t)options->target->max_buffers);
+}
