@@ -47,6 +47,16 @@ def cache_stays_on_the_card():
     np.testing.assert_array_equal(early.numpy(), tokens[:3], strict=True)
 
 
+def sizes_depend_on_data():
+    g = Graph()
+    g.output(g.op("NonZero", g.input("x", [50])))
+    session, counts = tw.InferenceSession(g.model(), device="cuda"), (2, 0, 50, 7)
+    feeds = [{"x": (np.arange(50) < count).astype(np.float32)} for count in counts]
+    for place in ("cuda", "cpu", "cuda"):
+        results = [session.run(None, feed, output_device=place)[0] for feed in feeds]
+        assert [np.asarray(each).tolist() for each in results] == [[[*range(count)]] for count in counts]
+
+
 class ManagedTensor(ctypes.Structure):
     _fields_ = [
         ("data", ctypes.c_uint64),

@@ -52,7 +52,9 @@ def test_pytorch_tensors(session):
 
 
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
-@pytest.mark.parametrize("case", ["cache_stays_on_the_card", "consumer_owns_an_export"])
+@pytest.mark.parametrize(
+    "case", ["cache_stays_on_the_card", "sizes_depend_on_data", "consumer_owns_an_export"]
+)
 def test_on_a_card(python, device, case):
     """In a process of its own, since the driver is chosen when a process starts."""
     python(Path(__file__).with_name("on_card.py"), case, environment=device.environment)

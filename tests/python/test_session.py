@@ -193,6 +193,20 @@ def test_results_outlive_later_runs_and_the_session():
         view += 1
 
 
+def test_outputs_whose_sizes_depend_on_data():
+    g = Graph()
+    x = g.input("x", ["n"])
+    g.output(g.op("NonZero", x), x, g.op("Neg", x))
+    session = tw.InferenceSession(g.model(), device="cpu")
+    inputs = [(np.arange(100_000) < count).astype(np.float32) for count in (3, 0, 90_000, 5, 100_000, 1)]
+    for _ in range(2):
+        results = [session.run(None, {"x": x}) for x in inputs]
+        for (indices, same, negated), x in zip(results, inputs, strict=True):
+            np.testing.assert_array_equal(indices, np.array(x.nonzero()), strict=True)
+            np.testing.assert_array_equal([same, negated], [x, -x])
+        del results
+
+
 def test_a_loop_that_feeds_its_output_back_settles_on_two_buffers(session):
     x, addresses = X, []
     for _ in range(10):
