@@ -31,17 +31,19 @@ static const char *label_if_missing(arena *pool, const onnx_node *node, int64_t 
   return arena_format(pool, "%s before opset %d", node->op_type, onnx_op_table[kind].first_opset);
 }
 
-static void note_missing(survey *s, const char *label, const onnx_node *node) {
+static void note_missing(survey *s, const char *label, const char *prefix, const onnx_node *node) {
   missing_op *op = map_get_string(&s->by_label, label);
   if (!op) {
-    op = arena_copy(s->pool, &(missing_op){label, node->name, 0}, sizeof *op);
+    const char *example = arena_format(s->pool, "%s%s", prefix, node->name);
+    op = arena_copy(s->pool, &(missing_op){label, example, 0}, sizeof *op);
     map_put_string(&s->by_label, label, op);
     VEC_PUSH(s->pool, &s->missing, op);
   }
   op->count++;
 }
 
-static void survey_graph(survey *s, const onnx_graph *graph, int64_t opset, int depth) {
+/* `prefix` names the calls that led here. */
+static void survey_graph(survey *s, const onnx_graph *graph, int64_t opset, const char *prefix, int depth) {
   VEC_FOR_EACH (node, &graph->nodes) {
     if (++s->node_count > MAX_NODES)
       arena_fail(s->pool, TW_UNSUPPORTED, "the graph has more nodes than the limit of %d", MAX_NODES);
@@ -51,16 +53,18 @@ static void survey_graph(survey *s, const onnx_graph *graph, int64_t opset, int 
                  "node '%s': functions are recursive, or nested deeper than the limit of %d", node->name,
                  MAX_CALL_DEPTH);
     const char *label = function ? NULL : label_if_missing(s->pool, node, opset);
-    if (function) survey_graph(s, function, function->opset, depth + 1);
-    if (label) note_missing(s, label, node);
+    if (function)
+      survey_graph(s, function, function->opset, arena_format(s->pool, "%s%s/", prefix, node->name),
+                   depth + 1);
+    if (label) note_missing(s, label, prefix, node);
     VEC_FOR_EACH (attribute, &node->attributes)
-      if (attribute->graph) survey_graph(s, attribute->graph, opset, depth + 1);
+      if (attribute->graph) survey_graph(s, attribute->graph, opset, prefix, depth + 1);
   }
 }
 
 void onnx_check_coverage(arena *pool, const onnx_model *model) {
   survey s = {.pool = pool, .model = model, .by_label.pool = pool};
-  survey_graph(&s, &model->graph, model->graph.opset, 0);
+  survey_graph(&s, &model->graph, model->graph.opset, "", 0);
   if (!s.missing.count) return;
   text list = {.pool = pool};
   VEC_FOR_EACH (op, &s.missing) {

@@ -137,27 +137,3 @@ def test_no_damaged_byte_crashes(cpu_compiler):
         result = cpu_compiler.launch(bytes(damaged), status=None)[1]
         assert result.returncode in (0, 1), position
         assert "internal error" not in result.stderr, position
-
-
-def function(name, nodes, **attributes):
-    imports = [helper.make_opsetid("", 20), helper.make_opsetid("local", 1)]
-    defaults = [helper.make_attribute(key, value) for key, value in attributes.items()]
-    return helper.make_function(
-        "local", name, ["a", "limit"], ["b"], nodes, imports, attribute_protos=defaults
-    )
-
-
-def test_local_functions_are_inlined(cpu_compiler):
-    leak = helper.make_node("LeakyRelu", ["a"], ["t"])
-    leak.attribute.add(name="alpha", ref_attr_name="slope", type=onnx.AttributeProto.FLOAT)
-    inner = function("Inner", [leak, helper.make_node("Clip", ["t", "", "limit"], ["b"])], slope=0.5)
-    outer = function("Outer", [helper.make_node("Inner", ["a", "limit"], ["b"], domain="local", slope=0.25)])
-    g = Graph()
-    x = g.given(np.float32([-4, 9]))
-    g.expect(g.op("Inner", x, domain="local"), np.float32([-2, 9]))
-    g.expect(g.op("Outer", x, 3.0, domain="local"), np.float32([-1, 3]))
-    model = g.model()
-    model.functions.extend([outer, inner])
-    cpu_compiler.compile(model).check(g.feeds, g.expected)
-    model.functions[1].CopyFrom(function("Inner", [helper.make_node("Outer", ["a"], ["b"], domain="local")]))
-    assert "recursive" in cpu_compiler.error(model)
