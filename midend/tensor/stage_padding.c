@@ -1,5 +1,6 @@
 /* A window over a padded tensor with short rows, such as an image's first convolution, would test its edges
- * for every few elements that it reads. One padded copy is cheaper.
+ * for every few elements that it reads. With few columns, gathering the windows costs as much as the
+ * products. Either way one padded copy is cheaper.
  *
  *   lhs { if (0 <= %y + %i - 1 < 224 and ...) x[%c, %y + %i - 1, ...] else 0 }
  * becomes
@@ -13,7 +14,7 @@
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
-enum { SHORT_RUN = 16, MIN_REUSE = 2, MIN_READS = 1 << 16 };
+enum { SHORT_RUN = 16, FEW_COLUMNS = 32, MIN_REUSE = 2, MIN_READS = 1 << 16 };
 
 typedef struct padded_read {
   const ir_type *type;
@@ -75,7 +76,9 @@ static void stage(ir_op *op) {
   const expr *extents[IR_MAX_RANK], *firsts[IR_MAX_RANK], *dims[IR_MAX_RANK];
   int count = core_extents(lhs, extents);
   double fill = 0;
-  if (!extract || branch->result_count != 1 || extents[count - 1]->max >= SHORT_RUN ||
+  core_space space = core_space_of(op);
+  bool has_few_columns = dim_list_product(op->context, &space.groups[GROUP_COLUMNS])->max <= FEW_COLUMNS;
+  if (!extract || branch->result_count != 1 || (extents[count - 1]->max >= SHORT_RUN && !has_few_columns) ||
       region_facts_of(lhs).reads != 1 || !ir_match_float(ir_operand(branch->regions[1]->last, 0), &fill))
     return;
   padded_read read = {.type = access_target(extract)->type};

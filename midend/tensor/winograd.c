@@ -19,6 +19,7 @@
 
 #include <math.h>
 
+enum { TYPICAL_SIDE = 224 };
 enum { WINDOW = 3, MAX_SIDE = 6, MAX_EPILOGUE_ARITHMETIC = 40, MIN_CHARGED_CHANNELS = 32 };
 
 /* In one dimension: outputs = output * ((weight * window) .* (input * inputs)). */
@@ -100,6 +101,17 @@ static dim_list tiles_of(const core_space *space, int tile) {
   return tiles;
 }
 
+/* One image of a usual size. A general estimate would take the batch for large, and the weights for free. */
+static int64_t typical_batch(const expr_variable *size, void *state) {
+  (void)state;
+  return size->min > 1 ? size->min : 1;
+}
+
+static int64_t typical_side(const expr_variable *size, void *state) {
+  (void)state;
+  return size->min > TYPICAL_SIDE ? size->min : size->max < TYPICAL_SIDE ? size->max : TYPICAL_SIDE;
+}
+
 /* In cycles of one core, for a tile of 1 meaning no transform. The weights stream from memory while the
  * products run, and each transformed element is stored and loaded once. The figures are those of a
  * typical core and not of the target, so that a family's variants agree and share their weights. */
@@ -107,7 +119,9 @@ static double estimate_cycles(const convolution *c, int tile) {
   const double products_per_cycle = 16, memory_bytes_per_cycle = 5;
   const double cycles_per_transformed_element = 0.6, spare_rows = 1;
   dim_list tiles = tiles_of(&c->space, tile);
-  double count = (double)expr_estimate(dim_list_product(c->op->context, &tiles));
+  double count = 1;
+  for (int i = 0; i < tiles.count; i++)
+    count *= (double)expr_evaluate(tiles.at[i], i < tiles.count - 2 ? typical_batch : typical_side, NULL);
   double channels = (double)expr_estimate(c->channels),
          columns = (double)expr_estimate(c->space.groups[GROUP_COLUMNS].at[0]);
   double positions = (tile + WINDOW - 1) * (tile + WINDOW - 1), weights = positions * channels * columns;

@@ -139,6 +139,13 @@ static ir_value *packed_weights(const contraction *c) {
   return access_target(ir_operand(c->op->regions[CONTRACT_RHS]->last, 0)->op);
 }
 
+static void prefetch(ir_builder *b, ir_value *buffer, const expr *offset) {
+  const expr *indices[IR_MAX_RANK];
+  for (int i = 0; i < buffer->type->rank; i++)
+    indices[i] = i == buffer->type->rank - 1 ? offset : ir_int(b->context, 0);
+  ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), "locality", PREFETCH_TO_L2);
+}
+
 /* The tiles of a panel share out the fetching of the next one, so that memory is read at an even pace. */
 static void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
   const contraction *c = state;
@@ -154,14 +161,10 @@ static void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
       floats_per_step->max * TILE_UNROLL > CACHE_LINE_FLOATS ? TILE_UNROLL / 2 : TILE_UNROLL;
   const expr *progress =
       expr_add(expr_mul(c->tile_number, c->depth.count), expr_add(expr_mul(c->run, c->within_run.count), k));
-  const expr *indices[IR_MAX_RANK];
-  for (int i = 0; i < weights->type->rank; i++) indices[i] = constant(c, 0);
   for (int64_t column = 0; column < tile_columns(c->s.tile); column += panel_width)
     for (int64_t step = 0; step < TILE_UNROLL; step += steps_per_line) {
       const expr *panel = expr_add(c->next_panel_offset, expr_mul_int(c->sizes.depth, column));
-      indices[weights->type->rank - 1] =
-          expr_add(panel, expr_mul(expr_add_int(progress, step), floats_per_step));
-      ir_set_int(build_access(b, OP_PREFETCH, NULL, weights, indices), "locality", PREFETCH_TO_L2);
+      prefetch(b, weights, expr_add(panel, expr_mul(expr_add_int(progress, step), floats_per_step)));
     }
 }
 
@@ -237,6 +240,20 @@ static register_tile start_tile(ir_builder *b, const contraction *c, tile_shape 
   return tile;
 }
 
+/* The panels share out the fetching of what the next batch has in the tile's rows of [row, batch, run]. */
+static void prefetch_next_batch(ir_builder *b, const contraction *c, const ir_op *access, int64_t run,
+                                int height) {
+  int64_t width = tile_columns(c->s.tile), panels = (c->sizes.columns->constant + width - 1) / width;
+  int64_t share = (run + panels - 1) / panels;
+  for (int row = 0; row < height; row++) {
+    const expr *place = expr_mul(expr_add_int(first_row_of_tile(c), row), c->sizes.batch);
+    place = expr_mul_int(expr_add(place, expr_add_int(c->batch.at[0], 1)), run);
+    place = expr_add(place, expr_mul_int(expr_div_int(expr_add(c->columns.first, c->panel), width), share));
+    for (int64_t line = 0; line < share; line += CACHE_LINE_FLOATS)
+      prefetch(b, access_target(access), expr_add_int(place, line));
+  }
+}
+
 static void emit_tile(ir_builder *b, contraction *c, int height) {
   tile_shape shape = {height, c->s.tile.vectors, c->s.tile.lanes};
   const expr *rows = expr_min_int(expr_sub(c->rows.count, c->tile_row), height),
@@ -248,6 +265,11 @@ static void emit_tile(ir_builder *b, contraction *c, int height) {
     columns = expr_min(columns, expr_sub(c->columns.count, c->panel));
   c->overlap = c->s.packs_lhs ? constant(c, 0) : expr_sub(constant(c, height), rows);
 
+  if (c->s.prefetches_next_batch) {
+    prefetch_next_batch(b, c, ir_operand(c->op->regions[CONTRACT_LHS]->last, 0)->op, c->sizes.depth->constant,
+                        height);
+    prefetch_next_batch(b, c, core_epilogue(c->op)->last->previous, c->sizes.columns->constant, height);
+  }
   register_tile tile = start_tile(b, c, shape);
   c->run = begin_loop(b, constant(c, 0), c->s.packs_lhs ? constant(c, 1) : c->runs.count, 1, tile.sums,
                       tile_sum_count(shape));

@@ -1,6 +1,7 @@
 #include "midend/kernel/blocked/contract_schedule.h"
 
 #include "midend/ir/access.h"
+#include "midend/ir/index.h"
 #include "midend/schedule.h"
 #include "midend/tensor/region_facts.h"
 
@@ -9,6 +10,7 @@ enum {
   MIN_BLOCK_ROWS = 48,        /* each block of rows streams the weights once more */
   MAX_BLOCK_ROWS = 192,
   FEW_DYNAMIC_ROWS = 128,
+  SHORT_ROW = 128,           /* elements: too few for the processor to see a stream in them */
   MIN_PACKING_COLUMNS = 256, /* each block of columns packs the lhs once more */
   MIN_WORKGROUP_PRODUCTS = 1 << 17
 };
@@ -54,6 +56,28 @@ static int count_run_dims(const generator *g) {
   return load ? depth->count : 0;
 }
 
+/* Whether the access is to [row, batch, a short run], as in a Winograd convolution of few channels. */
+static bool interleaves_batches(const ir_op *access, const ir_block *region, const expr *run) {
+  const expr *extents[IR_MAX_RANK];
+  if (!access || core_extents(region, extents) != 3 || run->max > SHORT_ROW || run->min < 1 ||
+      !expr_is_constant(run))
+    return false;
+  const expr *indices[] = {index_expr(region->arguments[1]), index_expr(region->arguments[0]),
+                           index_expr(region->arguments[2])};
+  return access_offset(access) ==
+         expr_linearize(run->pool, indices, (const expr *[]){extents[1], extents[0], run}, 3);
+}
+
+static bool should_prefetch_next_batch(const generator *g, const contract_schedule *s,
+                                       const contract_sizes *sizes) {
+  const ir_block *lhs = g->op->regions[CONTRACT_LHS], *epilogue = core_epilogue(g->op);
+  const ir_op *store = epilogue->last->previous;
+  return g->target->has_prefetch && !s->packs_lhs && !s->packs_rhs &&
+         g->space.groups[GROUP_BATCH].count == 1 && g->space.groups[GROUP_ROWS].count == 1 && store &&
+         store->opcode == OP_STORE && interleaves_batches(plain_load_of(lhs), lhs, sizes->depth) &&
+         interleaves_batches(store, epilogue, sizes->columns);
+}
+
 static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes,
                                 bool is_tuned) {
   /* A tile's panel of the rhs stays in L1 while the rows pass it. With one tile of rows nothing is reused. */
@@ -87,6 +111,7 @@ static void choose_workgroups(const generator *g, contract_schedule *s, const co
   int64_t most_rows = at_most(at_least(quarter * 7 / 4 / block_depth, s->tile.rows), MAX_BLOCK_ROWS);
   /* Neighbouring workgroups have the same rows, which they find in L2 if the whole depth fits. */
   if (!s->packs_lhs) most_rows = at_most(most_rows, at_least(2 * quarter / depth, MIN_BLOCK_ROWS));
+  if (s->prefetches_next_batch) most_rows = MIN_BLOCK_ROWS;
   if (s->tile.rows == 1) most_rows = MAX_TILE_SUMS;
   int64_t row_blocks = ceil_div(rows, most_rows);
   int64_t most_columns = sizes->depth->max > block_depth ? quarter / at_most(most_rows, rows) : 1024;
@@ -135,7 +160,9 @@ contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows
   s.packs_rhs = !ir_get_attr(g->op, "packed");
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;
-  s.batch_varies_fastest = !s.packs_rhs && sizes.columns->max <= g->target->panel_width;
+  s.prefetches_next_batch = should_prefetch_next_batch(g, &s, &sizes);
+  s.batch_varies_fastest =
+      s.prefetches_next_batch || (!s.packs_rhs && sizes.columns->max <= g->target->panel_width);
   choose_depth_blocks(g, &s, &sizes, !for_few_rows);
   choose_workgroups(g, &s, &sizes);
   if (!for_few_rows) take_chosen_blocks(g, &s);

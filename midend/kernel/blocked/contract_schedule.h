@@ -14,7 +14,8 @@ typedef struct contract_schedule {
   int run_dims, block_runs, block_run_length;
   bool packs_lhs, packs_rhs; /* into scratch, a block at a time; otherwise tiles read them in place */
 
-  bool batch_varies_fastest; /* between workgroups: narrow groups of a convolution share cache lines */
+  bool batch_varies_fastest;  /* between workgroups: narrow groups of a convolution share cache lines */
+  bool prefetches_next_batch; /* its rows are short, and lie right after this one's */
   bool unrolls_epilogue;
 } contract_schedule;
 
