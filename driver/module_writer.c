@@ -1,6 +1,5 @@
 #include "driver/module_writer.h"
 
-#include "driver/notes.h"
 #include "support/vec.h"
 
 #include <stdlib.h>

@@ -6,8 +6,6 @@
 #include "midend/ir/ir.h"
 #include "support/file.h"
 
-#define SECTION_NOTES (TAG_OPTIONAL | 6U)
-
 /* The section, from a module that is lowered for one target. */
 byte_span write_notes(const ir_op *module);
 

@@ -253,6 +253,15 @@ static void print_tensors(const char *role, const cJSON *tensors) {
   }
 }
 
+/* With their variants. */
+static uint32_t count_kernels(const model *opened, size_t target) {
+  const module_code *code = NULL;
+  tw_error error;
+  if (target >= module_target_count(opened->module)) return 0;
+  check_status(opened->pool, module_target_code(opened->module, target, &code, &error), &error);
+  return code->kernel_count;
+}
+
 void model_print(const model *opened) {
   print_tensors("input", opened->inputs);
   print_tensors("output", opened->outputs);
@@ -264,13 +273,18 @@ void model_print(const model *opened) {
     else
       printf(" or more\n");
   }
+  size_t position = 0;
   cJSON_ArrayForEach (item, opened->targets) {
+    const uint32_t kernels = count_kernels(opened, position++);
     double dispatches = descriptor_number(item, "dispatches"),
            arena_bytes = descriptor_number(item, "arena_bytes");
-    printf("  target %s: %s, %.0f dispatch%s, %s of weights", descriptor_string(item, "name"),
-           descriptor_string(item, "precision"), dispatches, dispatches == 1 ? "" : "es",
+    printf("  target %s: %s, %u kernel%s in %.0f dispatch%s, %s of weights", descriptor_string(item, "name"),
+           descriptor_string(item, "precision"), kernels, kernels == 1 ? "" : "s", dispatches,
+           dispatches == 1 ? "" : "es",
            describe_bytes(opened->pool, descriptor_number(item, "weight_bytes")));
-    if (arena_bytes >= 0) printf(", %s of arena", describe_bytes(opened->pool, arena_bytes));
-    printf("\n");
+    if (arena_bytes >= 0)
+      printf(", %s of arena\n", describe_bytes(opened->pool, arena_bytes));
+    else
+      printf(", an arena sized by each run\n");
   }
 }

@@ -1,7 +1,6 @@
 #include "driver/cli/module_notes.h"
 
 #include "driver/json_writer.h"
-#include "driver/notes.h"
 #include "runtime/module/module.h"
 
 #include <string.h>

@@ -113,7 +113,7 @@ static const expr *bytes_moved(const ir_op *op, ir_value_list *buffers) {
   }
   VEC_FOR_EACH (buffer, buffers) {
     const expr *count = ir_type_element_count((*buffer)->type), *accesses = map_get(&touched, *buffer);
-    if (accesses && expr_estimate(accesses) < expr_estimate(count)) count = accesses;
+    if (accesses) count = expr_min(count, accesses);
     total = expr_add(total, expr_mul_int(count, element_bytes((*buffer)->type->element)));
   }
   return total;

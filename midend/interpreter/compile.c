@@ -173,7 +173,7 @@ static lane *add_access(compiler *c, const lane *stored, const void *data, ir_el
 }
 
 static lane *compile_access(compiler *c, const ir_op *op, const lane *stored, const ir_value *tensor) {
-  int64_t size = evaluate_product(c->machine, op, tensor->type->dims, tensor->type->rank);
+  int64_t size = evaluate_storage(c->machine, op, tensor->type);
   return add_access(c, stored, data_of(c, tensor), tensor->type->element, size,
                     form_of(c, access_offset(op)));
 }
@@ -260,6 +260,8 @@ static lane *compile_by_opcode(compiler *c, const ir_op *op) {
   switch (op->opcode) {
   case OP_INDEX: return NULL;
   case OP_CONSTANT: return ir_type_is_shaped(op->results[0]->type) ? NULL : splat(c, lane_of_constant(op));
+  case OP_STORE: compile_access(c, op, register_of(c, ir_operand(op, 0)), access_target(op)); return NULL;
+  case OP_LOAD:
   case OP_EXTRACT: return compile_access(c, op, NULL, access_target(op));
   case OP_READ: return compile_access(c, op, NULL, core_result_of(op));
   case OP_WRITE: compile_access(c, op, register_of(c, ir_operand(op, 0)), core_result_of(op)); return NULL;

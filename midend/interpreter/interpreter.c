@@ -13,7 +13,10 @@ static void release_scratch(void *resource) {
 
 interpreter *interpreter_create(ir_context *context, const int64_t *symbols, int64_t max_iterations) {
   interpreter *machine = ARENA_NEW(context->arena, interpreter, 1);
-  *machine = (interpreter){.context = context, .data.pool = context->arena, .max_iterations = max_iterations};
+  *machine = (interpreter){.context = context,
+                           .data.pool = context->arena,
+                           .unshared.pool = context->arena,
+                           .max_iterations = max_iterations};
   if (symbols)
     machine->symbols = arena_copy(context->arena, symbols, context->symbols.count * sizeof *symbols);
   arena_defer(context->arena, release_scratch, machine);
@@ -72,6 +75,12 @@ int64_t evaluate_product(interpreter *machine, const ir_op *op, const expr *cons
   return product;
 }
 
+int64_t evaluate_storage(interpreter *machine, const ir_op *op, const ir_type *type) {
+  if (type->kind != TYPE_MEMREF || ir_type_is_dense(type))
+    return evaluate_product(machine, op, type->dims, type->rank);
+  return evaluate_product(machine, op, (const expr *[]){ir_type_span(type)}, 1);
+}
+
 /* Faulting a large result in 4 KB at a time takes longer than computing it. This is only advice. */
 static void prefer_huge_pages(char *data, size_t bytes) {
   const size_t huge_page = (size_t)2 << 20, skipped = -(uintptr_t)data % huge_page;
@@ -79,11 +88,37 @@ static void prefer_huge_pages(char *data, size_t bytes) {
     madvise(data + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
+/* Whether `user` may take the data of `value` for its own, since nothing else will read it. */
+static bool can_take(const interpreter *machine, const ir_value *value, const ir_op *user) {
+  if (!map_get(&machine->unshared, value) || ir_value_block(value) != user->block) return false;
+  int own_uses = 0;
+  IR_FOR_EACH_USE (use, value) {
+    own_uses += use->op == user;
+    if (use->op == user) continue;
+    const ir_op *later = ir_ancestor_in(use->op, user->block)->next;
+    while (later && later != user) later = later->next;
+    if (use->op->opcode != OP_EXTRACT || !later) return false;
+  }
+  return own_uses == 1;
+}
+
+/* To pass a value on is to pass its address. A NULL `user` is a loop that hands on its own results. */
+static void pass_on(interpreter *machine, const ir_value *from, const ir_value *to, const ir_op *user) {
+  const bool is_taken = user ? can_take(machine, from, user) : map_get(&machine->unshared, from) != NULL;
+  map_put(&machine->unshared, to, is_taken ? to : NULL);
+  interpreter_bind(machine, to, interpreter_data(machine, from));
+}
+
 static void allocate_results(interpreter *machine, const ir_op *op) {
+  /* Or a loop that fills a tensor would copy it once per element. */
+  if (op->opcode == OP_INSERT && can_take(machine, access_target(op), op)) {
+    pass_on(machine, access_target(op), op->results[0], NULL);
+    return;
+  }
+  if (op->opcode == OP_INSERT) map_put(&machine->unshared, op->results[0], op);
   for (int i = 0; i < op->result_count; i++) {
     const ir_type *type = op->results[i]->type;
-    size_t count = (size_t)evaluate_product(machine, op, type->dims, type->rank),
-           size = (size_t)element_bytes(type->element);
+    size_t count = (size_t)evaluate_storage(machine, op, type), size = (size_t)element_bytes(type->element);
     void *data = arena_alloc(machine->context->arena, count, size);
     prefer_huge_pages(data, count * size);
     if (op->opcode == OP_INSERT) memcpy(data, interpreter_data(machine, access_target(op)), count * size);
@@ -96,7 +131,8 @@ static void run_leaf(void *state) {
   const ir_op *op = ((evaluation *)state)->op;
   allocate_results(machine, op);
   switch (op->opcode) {
-  case OP_EMPTY: break;
+  case OP_EMPTY:
+  case OP_ALLOC: break;
   case OP_MAP: run_program(compile_region(machine, op->regions[0], NULL, NULL)); break;
   case OP_CONTRACT: run_contract(machine, op); break;
   case OP_ATTENTION: run_attention(machine, op); break;
@@ -125,17 +161,12 @@ static lane scalar_of(const interpreter *machine, const ir_value *value) {
   return bits;
 }
 
-/* Data never changes once it is made, so to pass a value on is to pass its address. */
-static void pass_on(interpreter *machine, const ir_value *from, const ir_value *to) {
-  interpreter_bind(machine, to, interpreter_data(machine, from));
-}
-
 tw_status run_region(interpreter *machine, const ir_block *region, tw_error *out_error) {
   tw_status status = TW_OK;
   for (const ir_op *op = region->first; op != region->last && !status; op = op->next)
     status = run_op(machine, op, out_error);
   for (int i = 0; i < region->parent->result_count; i++)
-    pass_on(machine, ir_operand(region->last, i), region->parent->results[i]);
+    pass_on(machine, ir_operand(region->last, i), region->parent->results[i], region->last);
   return status;
 }
 
@@ -148,12 +179,14 @@ static tw_status run_loop(interpreter *machine, const ir_op *loop, tw_error *out
   const ir_block *body = loop->regions[0];
   int64_t induction = scalar_of(machine, ir_operand(loop, 0)),
           upper = scalar_of(machine, ir_operand(loop, 1));
-  for (int i = 0; i < loop->result_count; i++) pass_on(machine, ir_operand(loop, 3 + i), loop->results[i]);
+  for (int i = 0; i < loop->result_count; i++)
+    pass_on(machine, ir_operand(loop, 3 + i), loop->results[i], loop);
   tw_status status = TW_OK;
   while (induction < upper && !status) {
     interpreter_bind(machine, body->arguments[0],
                      arena_copy(machine->context->arena, &induction, sizeof induction));
-    for (int i = 0; i < loop->result_count; i++) pass_on(machine, loop->results[i], body->arguments[1 + i]);
+    for (int i = 0; i < loop->result_count; i++)
+      pass_on(machine, loop->results[i], body->arguments[1 + i], NULL);
     status = run_in_scratch(begin_iteration, &(evaluation){.machine = machine, .op = loop}, out_error);
     if (!status) status = run_region(machine, body, out_error);
     if (status == TW_OK && ir_get_attr(loop, "tw.stops") && !scalar_of(machine, loop->results[0])) break;

@@ -14,7 +14,8 @@ struct interpreter {
   ir_context *context;
   int64_t *symbols;
   hash_map data;
-  arena *scratch; /* lasts for one op, and is what its failures go through */
+  hash_map unshared; /* values whose data came from a tensor.insert, and is no other live value's */
+  arena *scratch;    /* lasts for one op, and is what its failures go through */
   int64_t max_iterations, iterations;
   interpreter_observer *observe;
   void *observer;
@@ -120,6 +121,8 @@ void run_attention(interpreter *machine, const ir_op *op);
 /* These evaluate expressions over symbols for `op`, and fail in its name. */
 int64_t evaluate_expr(interpreter *machine, const ir_op *op, const expr *e);
 int64_t evaluate_product(interpreter *machine, const ir_op *op, const expr *const *extents, int count);
+/* In elements, with the gaps of a strided buffer. */
+int64_t evaluate_storage(interpreter *machine, const ir_op *op, const ir_type *type);
 /* Fails where a loop might never end. */
 void count_iteration(interpreter *machine, const ir_op *loop, int64_t stride);
 _Noreturn void interpreter_fail(interpreter *machine, const ir_op *op, tw_status status, const char *message);

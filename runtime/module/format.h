@@ -38,6 +38,9 @@ typedef enum {
   SECTION_WEIGHT = 5
 } section_kind;
 
+/* Optional kinds, which are too large for an enum. */
+#define SECTION_NOTES (TAG_OPTIONAL | 6U)
+
 /* Its fields follow, as 64-bit words. A list is a count and that many words. A string is a length and its
  * bytes, padded with at least one NUL to whole words. Readers ignore fields past those that they know. */
 typedef struct record_header {

@@ -31,7 +31,8 @@ def test_compile_and_inspect_summarize_the_module(built):
     assert summary == tilewright("inspect", built / "m.twm").stdout.splitlines()[1:]
     assert "  input  ids: int64 [batch, seq]" in summary
     assert "  dim    seq: 1..64" in summary
-    assert any(line.startswith("  target cuda:sm_80: f32") for line in summary)
+    figures = r"\d+ kernels? in \d+ dispatch(es)?, \d+ \w+ of weights, .*arena.*"
+    assert any(re.fullmatch(f"  target cuda:sm_80: f32, {figures}", line) for line in summary)
 
 
 def test_inspect_extracts_each_target(built, tmp_path):
@@ -40,7 +41,7 @@ def test_inspect_extracts_each_target(built, tmp_path):
     )
     assert descriptor["inputs"] == [{"name": "ids", "dtype": "int64", "shape": ["batch", "seq"]}]
     files = {path.suffix: path.read_bytes() for path in (tmp_path / "code").iterdir()}
-    assert sorted(files) == [".o", ".ptx", ".spv"]
+    assert sorted(files) == [".cl", ".o", ".ptx", ".spv"]
     assert files[".o"].startswith(b"\x7fELF")
     assert b".target sm_80" in files[".ptx"]
     assert b"\0" not in files[".ptx"]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 from harness import ROOT, Graph, normal, tilewright
 
@@ -153,3 +154,14 @@ def test_a_module_without_notes_shows_what_it_has(tmp_path):
     page = render(report(OLD_MODULE, tmp_path))
     assert any(re.match(r"\d+(map|contract)_\d", row["text"]) for row in page.find("kernels", "tr"))
     assert "hidden" in next(each for each in page.elements if each.get("id") == "profile")
+
+
+def test_a_lookup_moves_only_the_rows_that_it_reads(tmp_path):
+    g = Graph()
+    g.output(g.op("Gather", normal(2000, 16), g.input("ids", ["batch", "seq"], np.int64)))
+    (tmp_path / "m.onnx").write_bytes(g.model().SerializeToString())
+    tilewright("compile", tmp_path / "m.onnx", "-o", tmp_path / "m.twm", "--target", "cpu:native")
+    flags = ["--device", "cpu", "--dim", "seq=3", "--runs", 1, "--trace", tmp_path / "trace.json"]
+    tilewright("bench", tmp_path / "m.twm", *flags)
+    lookup = json.loads((tmp_path / "trace.json").read_text())["traceEvents"][-1]
+    assert lookup["args"]["bytes"] == 3 * (8 + 2 * 16 * 4)

@@ -122,7 +122,7 @@ def cancellation():
 @pytest.mark.parametrize("make", [convolutions, attention, special_values, integers, halves, cancellation])
 def test_a_right_model_passes_and_so_does_each_kernel(compiler, make):
     report = verify(compiler, make(), "--kernels")
-    assert " right " in report
+    assert re.search(r"\d +(right|rounded) ", report)
     assert "WRONG" not in report
 
 
@@ -258,3 +258,74 @@ def test_an_overflow_is_named_and_keep_f32_cures_it(compiler):
 
 def test_overflows_are_named_on_a_device_that_stays_in_f32(cpu_compiler):
     assert "'damp[0]' takes values" in verify(cpu_compiler, overflowing(), "--precision", "f16")
+
+
+def subgraph(nodes, inputs, outputs, **constants):
+    typed = [helper.make_tensor_value_info(name, element, None) for name, element in inputs]
+    results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+    held = [numpy_helper.from_array(array, name) for name, array in constants.items()]
+    return helper.make_graph(
+        [helper.make_node(*node, node[2][0]) for node in nodes], "body", typed, results, held
+    )
+
+
+def control_flow():
+    g = Graph()
+    x = g.given(normal(6, 8), name="x")
+    rows = g.op("Squeeze", g.op("NonZero", g.op("Greater", g.op("ReduceSum", x, [1], keepdims=0), 0.0)), [0])
+    chosen = g.op("Gather", x, rows, name="chosen")
+    body = subgraph(
+        [("MatMul", ["state", "w"], ["step"]), ("Tanh", ["step"], ["next"]), ("Exp", ["next"], ["seen"])],
+        [("i", TensorProto.INT64), ("go", TensorProto.BOOL), ("state", TensorProto.FLOAT)],
+        ["go", "next", "seen"],
+        w=normal(8, 8) / 3,
+    )
+    last, seen = g.op("Loop", g.given(np.int64(4)), True, chosen, body=body, outputs=2)
+    arms = {
+        "then_branch": subgraph([("Sin", [last], ["sine"])], [], ["sine"]),
+        "else_branch": subgraph([("Cos", [last], ["cosine"])], [], ["cosine"]),
+    }
+    g.output(g.op("If", g.given(np.bool_(False)), **arms), seen)
+    return g
+
+
+def test_control_flow_and_sizes_from_data_are_followed(compiler):
+    report = verify(compiler, control_flow(), "--kernels")
+    assert len(re.findall(r" right +next\n", report)) == 4
+    assert "WRONG" not in report
+
+
+@pytest.mark.parametrize(("node", "op"), [("next", "math.tanh"), ("cosine", "math.cos")])
+def test_a_fault_is_found_in_a_loop_or_a_branch(cpu_compiler, node, op):
+    flags = plant(cpu_compiler.folder, "fuse-epilogues", node, op)
+    assert node in blamed_nodes(verify(cpu_compiler, control_flow(), *flags, status=1))
+
+
+SCALAR_LOOPS = """func.func @main(%x: tensor<4000xf32>) -> (tensor<4000xf32>, tensor<4000xf32>, f32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 4000 : index
+  %zero = arith.constant 0.0 : f32
+  %total = memref.alloc() : memref<f32>
+  memref.store %zero, %total[] : memref<f32>
+  %start = tensor.insert %zero into %x[%c0] : tensor<4000xf32>
+  %y = scf.for %i = %c1 to %n step %c1 iter_args(%t = %start) -> tensor<4000xf32> {
+    %v = tensor.extract %t[%i] : tensor<4000xf32>
+    %before = memref.load %total[] : memref<f32>
+    %sum = arith.addf %before, %v : f32 loc("sum")
+    memref.store %sum, %total[] : memref<f32>
+    %u = tensor.insert %sum into %t[%i] : tensor<4000xf32>
+    scf.yield %u : tensor<4000xf32>
+  }
+  %last = memref.load %total[] : memref<f32>
+  return %y, %start, %last : tensor<4000xf32>, tensor<4000xf32>, f32
+}"""
+
+
+def test_sequential_mlir_is_checked_too(cpu_compiler):
+    source = cpu_compiler.folder / "m.mlir"
+    source.write_text(SCALAR_LOOPS)
+    assert verify(cpu_compiler, source).count(", right") == 3
+    report = verify(cpu_compiler, source, *plant(cpu_compiler.folder, "import", "sum", factor=0.5), status=1)
+    assert "writes a buffer that is no tensor of the graph" in report
+    assert "--disable-pass miscompile" in report

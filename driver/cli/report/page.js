@@ -3,11 +3,19 @@
 const data = JSON.parse(byId("data").textContent);
 const view = { target: null, sizes: [], steps: [], order: "#" };
 
+// Names such as /encoder/layer.0/Add give their folder only where it changes.
+function drawNodes({ nodes }) {
+  const folderOf = (node = "") => node.slice(0, node.lastIndexOf("/") + 1);
+  return nodes.map((node, i) => html("span", { class: "node", title: node },
+    html("span", { class: "soft", ...(folderOf(node) === folderOf(nodes[i - 1]) && { hidden: "" }) }, folderOf(node)),
+    node.slice(folderOf(node).length)));
+}
+
 const COLUMNS = [
   { title: "#", key: (step) => -step.number, cell: (step) => step.label, style: "number soft" },
   { title: "Kernel", cell: (step) => html("span", { class: "dot" }, step.kernel), style: "code" },
-  { title: "Nodes", cell: (step) => step.nodes.map((node) => html("span", { class: "node" }, node)), style: "" },
-  { title: "Writes", cell: (step) => step.results.join("\n"), style: "code soft", needs: (step) => step.results.length },
+  { title: "Nodes", cell: drawNodes, style: "" },
+  { title: "Writes", cell: (step) => step.results.join("\n"), style: "code soft wraps", needs: (step) => step.results.length },
   { title: "Work", key: (step) => step.flops, cell: (step) => asFlops(step.flops) },
   { title: "Traffic", key: (step) => step.bytes, cell: (step) => asBytes(step.bytes) },
   ...[["Time", "ms", asTime], ["GFLOP/s", "gflops", digits], ["GB/s", "gbps", digits]].map(([title, field, format]) => ({
@@ -72,6 +80,9 @@ function memoryHint({ blocks, peak, bytes }) {
 
 function draw() {
   const values = evaluate(view.target, view.sizes), steps = (view.steps = stepsOf(view.target, values));
+  // The times hold only for the sizes at which they were taken.
+  const isProfiledSize = String(view.sizes) === String(startingSizes(data, view.target));
+  for (const step of isProfiledSize ? [] : steps) step.ms = step.gflops = step.gbps = undefined;
   const memory = blocksOf(view.target, values, steps), timed = steps.filter((step) => step.ms !== undefined);
   drawFigures(memory, timed.length);
   show("timeline-hint", timed.length ? "The dispatches in order, each as wide as its time."

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { NOISE_MARGIN = 2 };
+enum { NOISE_MARGIN = 2, LUCK_MARGIN = 14 };
 static const double mask_magnitude = 1e30; /* such values stand for infinity, and would swamp a mean */
 
 static double scale_of(const tw_tensor *tensor) {
@@ -76,8 +76,11 @@ difference compare_tensors(const tw_tensor *actual, const tw_tensor *expected, d
 }
 
 bool is_within_noise(const difference *found, const difference *noise) {
-  return !found->has_other_shape && !noise->has_other_shape && found->not_finite <= noise->not_finite &&
-         found->most <= NOISE_MARGIN * noise->most && found->typical <= NOISE_MARGIN * noise->typical;
+  if (found->has_other_shape || noise->has_other_shape) return false;
+  const double margin =
+      NOISE_MARGIN + LUCK_MARGIN / (double)found->count; /* the noise of a few may be small by luck */
+  return found->not_finite <= noise->not_finite && found->most <= margin * noise->most &&
+         found->typical <= margin * noise->typical;
 }
 
 static void index_of(const tw_tensor *tensor, size_t position, size_t *out_index) {

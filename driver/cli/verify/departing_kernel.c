@@ -41,6 +41,7 @@ typedef struct tracker {
   const target_notes *notes;
   bool lists_all;
   history *buffers;
+  bool *is_in_doubt;    /* per dispatch: no kernel that is right has read its interim result */
   size_t *turns;        /* how often each dispatch has run */
   const char **kernels; /* the variant that each ran */
   VEC(departure *) departures;
@@ -80,6 +81,10 @@ static bool could_hold(const tw_tensor *written, size_t bytes, const tw_tensor *
          tensor_element_count(tensor) * tensor_dtype_bytes(written->dtype) == bytes;
 }
 
+static bool is_closer(const difference *found, const difference *other) {
+  return found->wrong != other->wrong ? found->wrong < other->wrong : found->typical < other->typical;
+}
+
 /* Of the node's tensors, the one that the buffer fits best; later ones first. NULL if none has its size. */
 static const node_result *find_counterpart(tracker *t, const dispatch_note *note, const store_note *store,
                                            verdict *out_verdict) {
@@ -100,7 +105,7 @@ static const node_result *find_counterpart(tracker *t, const dispatch_note *note
     int64_t strides[TW_MAX_RANK];
     find_layout(&written, &candidate->tensor, strides);
     const verdict weighed = judge_result(t->owner, &written, candidate);
-    if (best && weighed.is_wrong && weighed.found.wrong >= out_verdict->found.wrong) continue;
+    if (best && weighed.is_wrong && !is_closer(&weighed.found, &out_verdict->found)) continue;
     best = candidate;
     *out_verdict = weighed;
   }
@@ -112,9 +117,10 @@ static void list_result(const tracker *t, const store_note *store, const verdict
          !weighed                    ? "-"
          : weighed->found.not_finite ? "inf"
                                      : arena_format(t->pool, "%.1e", weighed->found.most),
-         !weighed            ? "interim"
-         : weighed->is_wrong ? "WRONG"
-                             : "right",
+         !weighed                ? "interim"
+         : weighed->is_wrong     ? "WRONG"
+         : weighed->is_sensitive ? "rounded"
+                                 : "right",
          store->node);
 }
 
@@ -124,8 +130,11 @@ static history check_store(tracker *t, const dispatch_note *note, const store_no
   if (t->lists_all) list_result(t, store, expected ? &weighed : NULL);
   if (!expected) {
     add_unchecked(&read.before, t->step->dispatch);
+    t->is_in_doubt[t->step->dispatch] = true;
     return read;
   }
+  for (int i = 0; !weighed.is_wrong && i < read.before.count; i++)
+    t->is_in_doubt[read.before.dispatches[i]] = false;
   if (read.fault) *(weighed.is_wrong ? &read.fault->spreads : &read.fault->is_absorbed) = true;
   if (!weighed.is_wrong || read.fault) return (history){.fault = weighed.is_wrong ? read.fault : NULL};
   departure *fault = ARENA_NEW(t->pool, departure, 1);
@@ -172,7 +181,18 @@ static void print_departure(const tracker *t, const departure *fault) {
   if (fault->before.count) printf(".\n");
 }
 
-void find_departing_kernel(judge *j, model *built, bool lists_all) {
+static void print_doubts(const tracker *t, bool has_finished) {
+  printf("\nNo kernel that can be compared departs from the interpreter%s.\n",
+         has_finished ? "" : " before the run fails");
+  for (size_t i = 0, shown = 0; i < t->notes->dispatches.count && shown < MAX_UNCHECKED; i++) {
+    if (!t->is_in_doubt[i]) continue;
+    printf("  %s in dispatch %zu, of '%s', writes a buffer that is no tensor of the graph\n", t->kernels[i],
+           i, t->notes->dispatches.items[i].stores.items[0].node);
+    shown++;
+  }
+}
+
+void find_departing_kernel(judge *j, model *built, bool lists_all, bool is_wrong) {
   const target_notes *notes = read_notes(j->pool, built->module, session_target(built->session));
   if (!notes) {
     printf("\nThe module has no notes on its kernels; compile it again to have them compared.\n");
@@ -183,6 +203,7 @@ void find_departing_kernel(judge *j, model *built, bool lists_all) {
                .notes = notes,
                .lists_all = lists_all,
                .buffers = ARENA_NEW(j->pool, history, notes->buffer_types.count),
+               .is_in_doubt = ARENA_NEW(j->pool, bool, notes->dispatches.count),
                .turns = ARENA_NEW(j->pool, size_t, notes->dispatches.count),
                .kernels = ARENA_NEW(j->pool, const char *, notes->dispatches.count)};
   if (lists_all) printf("\n    #  %-16s %-9s %-7s  result of\n", "kernel", "error", "");
@@ -190,11 +211,11 @@ void find_departing_kernel(judge *j, model *built, bool lists_all) {
   const bool has_finished = model_try_run(built, &j->inputs) == TW_OK;
   session_observe(built->session, NULL, NULL);
   progress_clear();
+  if (!is_wrong) return;
   VEC_FOR_EACH (fault, &t.departures) {
     if ((*fault)->is_absorbed && !(*fault)->spreads) continue; /* it is not why the outputs are wrong */
     print_departure(&t, *fault);
     return;
   }
-  if (!lists_all)
-    printf("\nNo kernel departs from the interpreter%s.\n", has_finished ? "" : " before the run fails");
+  print_doubts(&t, has_finished);
 }

@@ -7,9 +7,8 @@
 #include "driver/targets.h"
 #include "runtime/introspect.h"
 
-#include <string.h>
-
 #include <math.h>
+#include <string.h>
 
 static const struct {
   double tolerance;

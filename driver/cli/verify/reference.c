@@ -82,12 +82,13 @@ static tw_tensor tensor_of(interpreter *machine, const ir_type *type, int32_t dt
 
 static void record(recorder *r, const ir_value *value, const char *node, void *data) {
   reference *run = r->run;
+  const tw_tensor tensor = tensor_of(r->machine, value->type, dtype_of_element(value->type->element), data);
+  if (!tensor_element_count(&tensor)) return; /* it takes no turn, as no kernel is launched for it */
   node_results *turns = map_get(&run->by_value, value), *of_node = map_get_string(&run->by_node, node);
   if (!turns) map_put(&run->by_value, value, turns = ARENA_NEW(run->pool, node_results, 1));
   if (!of_node) map_put_string(&run->by_node, node, of_node = ARENA_NEW(run->pool, node_results, 1));
   node_result *result = ARENA_NEW(run->pool, node_result, 1);
-  *result = (node_result){value, node, turns->count,
-                          tensor_of(r->machine, value->type, dtype_of_element(value->type->element), data)};
+  *result = (node_result){value, node, turns->count, tensor};
   if (r->kept_bits) round_tensor(&result->tensor, r->kept_bits);
   run->narrowest = coarser(run->narrowest, result->tensor.dtype);
   VEC_PUSH(run->pool, turns, result);

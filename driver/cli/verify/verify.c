@@ -130,7 +130,7 @@ static size_t count_wrong(judge *j, const tensor_list *actual, const tensor_list
 }
 
 static void explain_mismatch(judge *j, model *built, bool lists_kernels) {
-  find_departing_kernel(j, built, lists_kernels);
+  find_departing_kernel(j, built, lists_kernels, true);
   fflush(stdout);
   const bool can_rebuild = !built->is_precompiled || !is_right_with(j, j->options, "compiling afresh");
   if (precision_in_use(built) == PRECISION_F16) find_overflows(j, can_rebuild);
@@ -173,7 +173,8 @@ static void run_verify(arguments *given) {
                     "model's, or an operator is imported wrongly.\n"
                   : "\nTo find the kernel at fault, give --source MODEL.\n");
   }
-  if (lists_kernels && !is_compiled_wrongly && exact_reference(&j)) find_departing_kernel(&j, &built, true);
+  if (lists_kernels && !is_compiled_wrongly && exact_reference(&j))
+    find_departing_kernel(&j, &built, true, false);
   if (source && j.options.precision && strcmp(j.options.precision, "f16") == 0 &&
       precision_in_use(&built) != PRECISION_F16) {
     printf("\n%s computes in f32, whatever --precision allows.\n", session_target(built.session));
