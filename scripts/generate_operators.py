@@ -17,8 +17,9 @@ inlines model-local functions. `python scripts/generate_operators.py` writes thi
 `frontend/onnx/ops.def`.
 
 Anything else is refused when compiling, in one message that lists each missing op with a count and an example
-node. That includes strings, sequences, optionals and other domains. An unknown attribute or mode is refused
-too. Nodes that no output needs are ignored.
+node. The list looks into subgraphs and functions. It covers the ops on strings, sequences and optionals,
+`ImageDecoder`, and other domains such as `ai.onnx.ml` and the training ops. An unknown attribute or mode is
+refused too, and so is a function that calls itself.
 
 **Element types** are float16, bfloat16, float32, float64, bool, and integers of 8 to 64 bits with or without
 sign. The tables give the types of each op's first input. A tensor has at most 12 axes.
@@ -49,7 +50,25 @@ sign. The tables give the types of each op's first input. A tensor has at most 1
 | No iteration runs | Scan outputs are empty. A size that only the body would have found is 0. |
 | A recurrent op is given a sequence of length 0 in `sequence_lens` | Its last states are 0, as in ONNX Runtime. |
 
+**Indices** that are out of range fail the run with the node's name, and never reach memory. A node that no
+output needs is not run, so its indices are not checked; nor are those of a node whose result only gives its
+shape. A scatter applies its updates in row-major order: of repeated indices the last one stays, and a sum has
+the same bits in every run.
+
+**Random ops** keep no state, so every run draws the same numbers. Those depend on the node's `seed`, or else
+on its name, and differ between the iterations of a loop. For fresh noise in each run, make it an input.
+
 **External data** is read from the model's folder or below it. Symbolic links there are followed.
+
+**ONNX's node tests** run through `tilewright.backend`, at ONNX's tolerances, with
+`pytest --full tests/conformance`. In onnx 1.21, 1,448 of them are in the default domain and take and give
+tensors of the types above. All pass but those in three lists in that folder:
+
+| List | Cases | Why |
+|---|---|---|
+| `refused.txt` | {refused} | They decode images or use optionals. |
+| `random.txt` | {random} | They expect NumPy's random numbers. |
+| `disputed.txt` | {disputed} | Their data is wrong: int8 `QLinearMatMul` wraps, and a `DFT` that is 0 is not. |
 """
 
 
@@ -63,7 +82,9 @@ def render() -> str:
         else:
             lines.append(f"| {name} | {first} | {TYPES[takes]} | {json.loads(limits)} |")
             count += 1
-    return INTRODUCTION.format(count=count, newest=newest) + "\n".join(lines) + "\n"
+    lists = (ROOT / "tests" / "conformance").glob("*.txt")
+    cases = {path.stem: len(re.findall(r"^test_", path.read_text(), re.MULTILINE)) for path in lists}
+    return INTRODUCTION.format(count=count, newest=newest, **cases) + "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":

@@ -135,3 +135,12 @@ def test_few_rows_over_keys_and_values_that_are_stored_transposed(compiler):
         for rows, keys in [(1, 1), (3, 37), (4, 37), (1, 531)]
     ]
     compiler.check(g, *runs)
+
+
+def test_values_may_have_a_type_of_their_own(cpu_compiler):
+    g = Graph(23)
+    query, key, values = normal(1, 2, 3, 4), normal(1, 2, 5, 4), normal(1, 2, 5, 6, dtype=np.float16)
+    weights = np.exp(query @ key.swapaxes(2, 3) / 2)
+    y = g.op("Attention", g.given(query), g.given(key), g.given(values), softmax_precision=11)
+    g.expect(y, weights / weights.sum(-1, keepdims=True) @ values)
+    cpu_compiler.check(g)

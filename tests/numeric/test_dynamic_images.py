@@ -32,7 +32,9 @@ def test_padding_around_an_image_without_rows(cpu_compiler):
     cpu_compiler.check(g, {"x": np.zeros((1, 0, 17, 16), np.float32)})
 
 
-@pytest.mark.parametrize(("channels", "filters", "size", "stride"), [(3, 24, 3, 2), (16, 8, 3, 1), (8, 2, 1, 1)])
+@pytest.mark.parametrize(
+    ("channels", "filters", "size", "stride"), [(3, 24, 3, 2), (16, 8, 3, 1), (8, 2, 1, 1)]
+)
 def test_shallow_convolutions(cpu_compiler, channels, filters, size, stride):
     g = Graph()
     weights = small_integers(filters, channels, size, size)

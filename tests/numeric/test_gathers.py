@@ -85,3 +85,12 @@ def test_a_bad_index_along_a_broadcast_axis_fails_the_run(compiler):
     rows = g.op("Expand", g.given(coordinates(1, 6)), [4, 6])
     g.output(g.op("Gather", rows, g.given([0, 3]), name="lookup"))
     assert "'lookup'" in compiler.check(g).error(g.feeds | {"input1": np.array([0, 4])})
+
+
+def test_indices_that_no_output_depends_on_are_not_checked(cpu_compiler):
+    g = Graph()
+    x, bad = g.given(np.float32([1, 2])), g.given(np.array([7]))
+    g.op("Gather", x, bad)
+    g.expect(g.op("Shape", g.op("Gather", x, bad)), [1])
+    g.expect(g.op("Neg", x), np.float32([-1, -2]))
+    cpu_compiler.check(g)

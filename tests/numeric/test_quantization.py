@@ -58,5 +58,7 @@ def test_sums_past_the_integers_that_a_float_holds(compiler, depth):
     x, w = (255 - np.uint8(generator.random(shape) < 0.01) for shape in [(7, depth), (depth, 19)])
     g = Graph()
     g.expect(g.op("MatMulInteger", g.given(x), w), np.int32(x) @ np.int32(w))
-    g.expect(g.op("MatMulInteger", "input0", g.given(255 - w), None, np.uint8(255)), np.int32(x) @ -np.int32(w))
+    g.expect(
+        g.op("MatMulInteger", "input0", g.given(255 - w), None, np.uint8(255)), np.int32(x) @ -np.int32(w)
+    )
     compiler.check(g)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from harness import Graph, assert_matches
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 COUNT = 20000
 ERROR = 5 / COUNT**0.5  # five standard errors, for a deviation of 1
@@ -56,3 +56,16 @@ def test_dropout_trains_only_when_told_to(compiler):
     y = module.run(g.feeds | {"trains": np.array(True)})
     assert abs(y["y_1"].mean() - 0.75) < ERROR / 2
     assert_matches(y["y_0"], y["y_1"] * np.float32(4))
+
+
+def test_each_iteration_draws_its_own_numbers(compiler):
+    inputs = [helper.make_empty_tensor_value_info(name) for name in ("i", "goes_on")]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in ("goes_on", "noise")]
+    body = helper.make_graph(
+        [helper.make_node("RandomUniform", [], ["noise"], shape=[3])], "body", inputs, outputs
+    )
+    g = Graph()
+    g.output(g.op("Loop", 4, None, body=body, name="fixed"))
+    g.output(g.op("Loop", g.given(np.array(4)), np.array(True), body=body, name="given"))
+    for noise in compiler.compile(g).run(g.feeds).values():
+        assert len(np.unique(noise)) == 12

@@ -101,3 +101,11 @@ def test_sampling_on_an_affine_grid(compiler, mode):
         grid = g.op("AffineGrid", g.given(normal(2, 2, 3)), [2, 3, 3, 7], align_corners=aligned % 2)
         g.output(g.op("GridSample", x, grid, mode=mode, padding_mode=padding, align_corners=aligned % 2))
     compiler.check(g)
+
+
+def test_interpolated_integers_round_and_saturate(compiler):
+    g = Graph()
+    x = np.array([[0, 255, 255, 0, 7], [3, 100, 31, 250, 1]])
+    for dtype, mode in [(np.uint8, "cubic"), (np.uint8, "linear"), (np.int32, "linear")]:
+        g.output(g.op("Resize", g.given(x.astype(dtype)), None, None, [2, 15], mode=mode))
+    compiler.check(g)

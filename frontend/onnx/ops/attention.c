@@ -30,9 +30,11 @@ static value *join_heads(node *n, value *x) {
 }
 
 static value *with_past(node *n, int position, int past_position) {
-  value *parts[] = {node_optional_input_alike(n, past_position),
-                    split_heads(n, node_input_alike(n, position), "kv_num_heads")};
+  value *parts[] = {node_optional_input(n, past_position),
+                    split_heads(n, node_input(n, position), "kv_num_heads")};
   if (!parts[0]) return parts[1];
+  if (parts[0]->dtype != parts[1]->dtype)
+    node_fail(n, "inputs %d and %d have different element types", position, past_position);
   node_expect_rank(n, parts[0], 4, 4);
   return value_concatenated(n, parts, 2, LENGTH);
 }
@@ -115,6 +117,8 @@ void import_attention(node *n) {
   value *query = split_heads(n, n->inputs[QUERY], "q_num_heads");
   value *key = n->outputs[1] = with_past(n, KEY, PAST_KEY),
         *values = n->outputs[2] = with_past(n, VALUE, PAST_VALUE);
+  node_input_alike(n, KEY);
+  values = value_converted(n, values, query->dtype);
   bool wants_doubles = node_dtype(n, "softmax_precision", query->dtype) == ONNX_DOUBLE;
   key = value_transposed(n, repeat_heads(n, key, query), (int[]){BATCH, HEADS, WIDTH, LENGTH});
   value *stages[4];

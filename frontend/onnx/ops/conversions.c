@@ -1,6 +1,10 @@
 /* Changes of element type. */
 #include "frontend/onnx/ops/conversions.h"
 
+onnx_dtype dtype_for_reals(onnx_dtype dtype) {
+  return dtype_is_float(dtype) ? dtype : onnx_dtype_bytes(dtype) < 4 ? ONNX_FLOAT : ONNX_DOUBLE;
+}
+
 value *value_converted(node *n, value *x, onnx_dtype to) {
   if (to == x->dtype) return x;
   dim_list point = begin_tensor(n, &x->shape);
@@ -9,9 +13,7 @@ value *value_converted(node *n, value *x, onnx_dtype to) {
 
 void import_through_floats(node *n, op_importer *import) {
   value *x = n->inputs[0];
-  bool is_integer = !dtype_is_float(x->dtype);
-  if (is_integer)
-    n->inputs[0] = value_converted(n, x, onnx_dtype_bytes(x->dtype) < 4 ? ONNX_FLOAT : ONNX_DOUBLE);
+  n->inputs[0] = value_converted(n, x, dtype_for_reals(x->dtype));
   import(n);
   n->outputs[0] = value_converted(n, n->outputs[0], x->dtype);
   n->inputs[0] = x;

@@ -4,6 +4,8 @@
 
 #include "frontend/onnx/scalar.h"
 
+/* A float type stays. An integer type gives a float that holds its values, as far as one can. */
+onnx_dtype dtype_for_reals(onnx_dtype dtype);
 /* As Cast does. */
 value *value_converted(node *n, value *x, onnx_dtype to);
 /* For an op that is defined on reals but also takes integers: imports the node with its first input as

@@ -57,7 +57,8 @@ void import_gather_elements(node *n) {
   n->outputs[0] = end_view(n, x, &source);
 }
 
-int64_t index_width(node *n, const value *indices) {
+/* How many axes an index names. */
+static int64_t index_width(node *n, const value *indices) {
   node_expect_rank(n, indices, 1, ONNX_MAX_RANK);
   const expr *width = indices->shape.at[indices->shape.count - 1];
   if (!expr_is_constant(width))

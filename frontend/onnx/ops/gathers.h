@@ -8,8 +8,6 @@
  * end, and a bad one fails the run. `accesses` is a shape that is empty only where no index is used. */
 const expr *load_index(node *n, value *indices, const dim_list *point, const expr *size,
                        const dim_list *accesses);
-/* How many axes an index of GatherND or ScatterND names. */
-int64_t index_width(node *n, const value *indices);
 /* Checks the shape of the indices of GatherElements or ScatterElements. */
 void require_element_indices(node *n, const value *x, const value *indices, int axis);
 

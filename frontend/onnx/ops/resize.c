@@ -1,6 +1,7 @@
 /* Resize and Upsample, one axis at a time. A small map gives each output position its place on the input's
  * axis and another its weights, so the large map only gathers and sums. */
 #include "frontend/onnx/fold.h"
+#include "frontend/onnx/ops/conversions.h"
 #include "frontend/onnx/ops/filters.h"
 #include "frontend/onnx/ops/statistics.h"
 #include "frontend/onnx/read_back.h"
@@ -345,8 +346,8 @@ static resize read_modes(node *n) {
 void import_resize(node *n) {
   value *x = n->inputs[0];
   resize r = read_modes(n);
-  if (r.mode != MODE_NEAREST && !dtype_is_float(x->dtype))
-    node_refuse(n, "interpolating integers is not supported");
+  onnx_dtype dtype = x->dtype;
+  if (r.mode != MODE_NEAREST) x = value_converted(n, x, dtype_for_reals(dtype));
   resized_axis axes[ONNX_MAX_RANK];
   r.axis_count = read_axes(n, axes);
   if (r.placement == PLACE_CROP) {
@@ -360,4 +361,8 @@ void import_resize(node *n) {
     if (!stays || r.placement == PLACE_CROP) x = resize_axis(n, &r, &axes[i], x);
   }
   n->outputs[0] = x;
+  if (x->dtype == dtype) return;
+  dim_list point = begin_tensor(n, &x->shape);
+  ir_value *rounded = apply(n, OP_ROUNDEVEN, value_load(n, x, &point));
+  n->outputs[0] = end_tensor(n, dtype, scalar_convert(n, rounded, x->dtype, dtype));
 }

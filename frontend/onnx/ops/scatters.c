@@ -48,11 +48,15 @@ void import_scatter_elements(node *n) {
 
 void import_scatter_nd(node *n) {
   value *x = n->inputs[0], *indices = node_input(n, 1), *updates = node_input_alike(n, 2);
-  int64_t width = index_width(n, indices);
-  if (width > x->shape.count) node_fail(n, "its indices name more axes than the data has");
+  node_expect_rank(n, indices, 1, ONNX_MAX_RANK);
+  int last = indices->shape.count - 1;
+  node_expect_rank(n, updates, last, last + x->shape.count);
+  int width = last + x->shape.count - updates->shape.count;
+  size_require_equal(n, indices->shape.at[last], size_of(n, width),
+                     "the length of an index and the axes that it must name");
   int reduction = read_reduction(n);
-  dim_list tuples = dims_slice(&indices->shape, 0, indices->shape.count - 1);
-  dim_list slice = dims_slice(&x->shape, (int)width, x->shape.count), shape = dims_concat(n, tuples, &slice);
+  dim_list tuples = dims_slice(&indices->shape, 0, last);
+  dim_list slice = dims_slice(&x->shape, width, x->shape.count), shape = dims_concat(n, tuples, &slice);
   require_shape(n, updates, &shape);
   dim_list within = begin_update(n, &slice), tuple = tuples, to = {0};
   update_target y = update_existing(n, x);
