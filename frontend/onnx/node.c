@@ -138,7 +138,9 @@ value *node_list(node *n, value *v, int count) {
   const expr *length = dim_list_product(n->b->context, &v->shape);
   dim_list shape = dims_of(size_require_equal(n, length, size_of(n, count),
                                               "the length of an input and the length that it needs"));
-  return value_reshaped(n, v, &shape);
+  value *list = value_reshaped(n, v, &shape);
+  list->source = v->source;
+  return list;
 }
 
 int_list node_constant_ints(node *n, value *v) {

@@ -48,7 +48,7 @@ const expr *list_known_size(node *n, value *list, int position) {
 
 const char *list_label(node *n, const value *list, int position) {
   const name_list *names = &n->importer->current->inputs;
-  const char *name = "input";
+  const char *name = list->source ? list->source : "input";
   for (int i = 0; i < n->input_count && (size_t)i < names->count; i++)
     if (n->inputs[i] == list) name = names->items[i];
   return list->shape.count ? arena_format(n->pool, "%s[%d]", name, position) : name;
