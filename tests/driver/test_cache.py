@@ -213,6 +213,7 @@ def test_running_a_source_goes_through_the_cache(work):
     assert len(work.entries("modules")) == 1
     assert tilewright("run", *given).stdout == first
     tilewright("bench", *given, "--runs", "1")
+    tilewright("verify", *given)
     assert work.entries() == before
 
 

@@ -91,6 +91,9 @@ def check_installation(folder):
         folder=folder,
     )
     assert run(folder / "venv/bin/python", "-c", CALLER, folder=folder).splitlines() == [str([*range(8)])] * 2
+    run(folder / "venv/bin/tilewright", "compile", "digits.onnx", "-o", "libdigits.so", folder=folder)
+    run("cc", ROOT / "examples/c/classify.c", "-I.", "./libdigits.so", "-Wl,-rpath,$ORIGIN", folder=folder)
+    assert "is a 3 " in run(folder / "a.out", folder=folder)
 
 
 def test_a_wheel(repository, build_variables, tmp_path):
