@@ -1,5 +1,6 @@
 /* A plugin that plants a fault after the pass AFTER, in each op named OP that came from the node NODE: the
- * op's first operand is multiplied by FACTOR. */
+ * op's first operand is multiplied by FACTOR. Where that is 0, its last two operands change places instead.
+ */
 #include <string.h>
 #include <tilewright/plugin.h>
 
@@ -8,6 +9,14 @@
 #endif
 
 static void plant(tw_ir *ir, tw_op *op) {
+  if (FACTOR == 0) {
+    int last = 0;
+    while (ir->operand(op, last + 1)) last++;
+    tw_value *moved = ir->operand(op, last);
+    ir->set_operand(ir, op, last, ir->operand(op, last - 1));
+    ir->set_operand(ir, op, last - 1, moved);
+    return;
+  }
   tw_value *operand = ir->operand(op, 0);
   const tw_type *type = ir->type(operand);
   if (!strstr(ir->type_name(ir, type), "f32")) return;

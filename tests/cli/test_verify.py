@@ -181,7 +181,17 @@ def test_a_fault_in_an_interim_step_is_traced_to_its_node(cpu_compiler):
     flags = plant(cpu_compiler.folder, "winograd", "conv1", "math.fma")
     report = verify(cpu_compiler, convolutions(64, 28), *flags, status=1)
     assert "conv1" in blamed_nodes(report)
-    assert "interim step" in report
+    assert "result is interim" in report
+
+
+def test_a_transposed_result_does_not_pass_for_a_layout(cpu_compiler):
+    g = Graph()
+    x = g.op("Tanh", g.op("MatMul", g.given(normal(16, 16)), normal(16, 16) / 4), name="first")
+    g.output(g.op("Tanh", g.op("MatMul", x, normal(16, 16, seed=1) / 4), name="last"))
+    flags = plant(cpu_compiler.folder, "import", "last", "tw.write", factor=0)
+    assert "last" in blamed_nodes(verify(cpu_compiler, g, *flags, status=1))
+    flags = plant(cpu_compiler.folder, "choose-destinations", "first", "tw.write", factor=0)
+    assert re.search(r"transposed: \w+ in dispatch 0\.", verify(cpu_compiler, g, *flags, status=1))
 
 
 def test_a_fault_that_fails_the_run_is_found(cpu_compiler):

@@ -39,6 +39,14 @@ def test_resnet50(compiler):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("name", ["minilm", "resnet50"])
+def test_verify_finds_every_kernel_right(cpu_compiler, name):
+    report = tilewright("verify", model_path(name), "--device", cpu_compiler.device.kind, "--kernels").stdout
+    assert report.count(" right ") > 40
+    assert "WRONG" not in report
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in ("minilm", "resnet50")])
 def test_other_model_on_the_cpu(cpu_compiler, name):
     assert_agrees(cpu_compiler, name, example_inputs(name))

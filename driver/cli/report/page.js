@@ -52,8 +52,10 @@ function drawCopies() {
     { kind: "copy", type: asBytes(step.operands[0].size), reason: "this module does not record why" }));
   const copies = view.target.notes?.copies ?? unexplained;
   show("copies-hint", copies.length ? "Each copy, and each buffer that a conflict forced, with the reason." : "None: bufferization needed no copy.");
-  show("copies", copies.map(({ kind, type, reason }) =>
-    html("li", {}, html("span", { class: "dot copy" }, kind), html("code", {}, type), reason)));
+  const alike = new Map();
+  for (const copy of copies) alike.set(JSON.stringify(copy), { ...copy, count: (alike.get(JSON.stringify(copy))?.count ?? 0) + 1 });
+  show("copies", [...alike.values()].map(({ kind, type, reason, count }) =>
+    html("li", {}, html("span", { class: "dot copy" }, count > 1 ? `${count} × ${kind}` : kind), html("code", {}, type), reason)));
 }
 
 function drawFigures(memory, isTimed) {
@@ -114,7 +116,7 @@ function chooseTarget(target) {
     button.onclick = () => chooseTarget(each);
     return button;
   }));
-  show("sizes", target.dims.map(sizeControl).slice(0, 12));
+  show("sizes", target.dims.slice(0, Object.keys(data.descriptor.dims).length).map(sizeControl));
   draw();
 }
 

@@ -52,8 +52,12 @@ function stepsOf(target, values) {
 // Each buffer of the arenas, from its first step to its last. The arenas are stacked. A buffer that the notes
 // do not identify is shown only for the step that uses it.
 function blocksOf(target, values, steps) {
-  const starts = [0];
-  for (const size of target.arenas) starts.push(starts.at(-1) + values[size]);
+  // What a loop carries has an arena that grows as it runs.
+  const sizes = target.arenas.map((size) => values[size]), starts = [0];
+  for (const { space, arena, offset, size } of steps.flatMap((step) => step.operands)) {
+    if (space === ARENA) sizes[arena] = Math.max(sizes[arena], offset + size);
+  }
+  for (const size of sizes) starts.push(starts.at(-1) + size);
   const blocks = new Map();
   for (const step of steps) {
     for (const operand of step.operands.filter(({ space, size }) => space === ARENA && size > 0)) {

@@ -15,7 +15,7 @@
 
 enum { MAX_UNCHECKED = 8 };
 
-/* Dispatches whose results had no counterpart, since the last that had one. */
+/* Dispatches whose results could not be vouched for, since the last that could. */
 typedef struct unchecked {
   int count;
   int64_t dispatches[MAX_UNCHECKED];
@@ -85,9 +85,24 @@ static bool is_closer(const difference *found, const difference *other) {
   return found->wrong != other->wrong ? found->wrong < other->wrong : found->typical < other->typical;
 }
 
+static bool is_output(const ir_value *value) {
+  IR_FOR_EACH_USE (use, value)
+    if (use->op->opcode == OP_RETURN) return true;
+  return false;
+}
+
+/* A layout may exchange two axes of one size, but so may a fault, and the values cannot tell which. */
+static bool exchanges_equal_axes(const tw_tensor *tensor) {
+  for (int inner = 0; inner < tensor->rank; inner++)
+    for (int outer = 0; outer < inner; outer++)
+      if (tensor->shape[outer] == tensor->shape[inner] && tensor->strides[outer] < tensor->strides[inner])
+        return true;
+  return false;
+}
+
 /* Of the node's tensors, the one that the buffer fits best; later ones first. NULL if none has its size. */
 static const node_result *find_counterpart(tracker *t, const dispatch_note *note, const store_note *store,
-                                           verdict *out_verdict) {
+                                           verdict *out_verdict, bool *out_is_ambiguous) {
   const node_results *results = results_of_node(t->owner->exact, store->node);
   const size_t bytes = observed_buffer_bytes(t->session, store->argument);
   VEC_RESERVE(t->pool, &t->bytes, bytes + 1);
@@ -104,10 +119,12 @@ static const node_result *find_counterpart(tracker *t, const dispatch_note *note
       continue;
     int64_t strides[TW_MAX_RANK];
     find_layout(&written, &candidate->tensor, strides);
+    if (is_output(candidate->value)) written.strides = NULL;
     const verdict weighed = judge_result(t->owner, &written, candidate);
     if (best && weighed.is_wrong && !is_closer(&weighed.found, &out_verdict->found)) continue;
     best = candidate;
     *out_verdict = weighed;
+    *out_is_ambiguous = written.strides && exchanges_equal_axes(&written);
   }
   return best;
 }
@@ -126,7 +143,8 @@ static void list_result(const tracker *t, const store_note *store, const verdict
 
 static history check_store(tracker *t, const dispatch_note *note, const store_note *store, history read) {
   verdict weighed = {0};
-  const node_result *expected = find_counterpart(t, note, store, &weighed);
+  bool is_ambiguous = false;
+  const node_result *expected = find_counterpart(t, note, store, &weighed, &is_ambiguous);
   if (t->lists_all) list_result(t, store, expected ? &weighed : NULL);
   if (!expected) {
     add_unchecked(&read.before, t->step->dispatch);
@@ -136,7 +154,8 @@ static history check_store(tracker *t, const dispatch_note *note, const store_no
   for (int i = 0; !weighed.is_wrong && i < read.before.count; i++)
     t->is_in_doubt[read.before.dispatches[i]] = false;
   if (read.fault) *(weighed.is_wrong ? &read.fault->spreads : &read.fault->is_absorbed) = true;
-  if (!weighed.is_wrong || read.fault) return (history){.fault = weighed.is_wrong ? read.fault : NULL};
+  if (!weighed.is_wrong) return (history){.before = {is_ambiguous, {t->step->dispatch}}};
+  if (read.fault) return (history){.fault = read.fault};
   departure *fault = ARENA_NEW(t->pool, departure, 1);
   *fault = (departure){.step = *t->step, .expected = expected, .found = weighed.found, .before = read.before};
   VEC_PUSH(t->pool, &t->departures, fault);
@@ -176,7 +195,8 @@ static void print_departure(const tracker *t, const departure *fault) {
   if (expected->turn) printf(", after %zu right iteration%s", expected->turn, expected->turn == 1 ? "" : "s");
   printf("\n  %s\n", describe_difference(t->pool, &fault->found, &expected->tensor));
   for (int i = 0; i < fault->before.count; i++)
-    printf("%s%s in dispatch %" PRId64, i ? ", " : "  It may be passing on a fault from an interim step: ",
+    printf("%s%s in dispatch %" PRId64,
+           i ? ", " : "  It may be passing on a fault from a step whose result is interim or transposed: ",
            t->kernels[fault->before.dispatches[i]], fault->before.dispatches[i]);
   if (fault->before.count) printf(".\n");
 }
