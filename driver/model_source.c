@@ -1,6 +1,7 @@
 #include "driver/model_source.h"
 
 #include "driver/signature.h"
+#include "frontend/mlir/arguments.h"
 #include "frontend/mlir/import.h"
 #include "frontend/onnx/import.h"
 #include "midend/text/text_form.h"
@@ -29,10 +30,7 @@ static onnx_tensor convert_constant(arena *pool, const tw_const_option *option) 
   return tensor;
 }
 
-static ir_op *read_onnx(ir_context *context, const char *path, byte_span bytes,
-                        const tw_compile_options *options) {
-  arena *pool = context->arena;
-  if (options->entry) arena_fail(pool, TW_BAD_INPUT, "%s: --entry is only for .mlir models", path);
+static onnx_options convert_options(arena *pool, const tw_compile_options *options) {
   onnx_dim_option *dims = ARENA_NEW(pool, onnx_dim_option, options->dim_count);
   onnx_shape_option *shapes = ARENA_NEW(pool, onnx_shape_option, options->shape_count);
   onnx_tensor *constants = ARENA_NEW(pool, onnx_tensor, options->const_count);
@@ -46,12 +44,18 @@ static ir_op *read_onnx(ir_context *context, const char *path, byte_span bytes,
   }
   for (size_t i = 0; i < options->const_count; i++)
     constants[i] = convert_constant(pool, &options->consts[i]);
-  const onnx_options converted = {.dims = dims,
-                                  .dim_count = options->dim_count,
-                                  .shapes = shapes,
-                                  .shape_count = options->shape_count,
-                                  .constants = constants,
-                                  .constant_count = options->const_count};
+  return (onnx_options){.dims = dims,
+                        .dim_count = options->dim_count,
+                        .shapes = shapes,
+                        .shape_count = options->shape_count,
+                        .constants = constants,
+                        .constant_count = options->const_count};
+}
+
+static ir_op *read_onnx(ir_context *context, const char *path, byte_span bytes,
+                        const tw_compile_options *options) {
+  if (options->entry) arena_fail(context->arena, TW_BAD_INPUT, "%s: --entry is only for .mlir models", path);
+  const onnx_options converted = convert_options(context->arena, options);
   return onnx_import(context, path, bytes, &converted);
 }
 
@@ -76,16 +80,17 @@ static ir_op *find_entry(ir_op *module, const char *path, const char *name) {
 
 static ir_op *read_mlir(ir_context *context, const char *path, byte_span bytes,
                         const tw_compile_options *options) {
-  if (options->dim_count || options->shape_count || options->const_count)
-    arena_fail(context->arena, TW_UNSUPPORTED,
-               "%s: --dim, --shape and --const are only for ONNX models; edit the types in the file", path);
   ir_op *module = ir_parse(context, path, bytes);
   ir_op *entry = find_entry(module, path, options->entry);
-  IR_FOR_EACH_OP (function, module->regions[0])
-    if (function->opcode == OP_FUNC && function != entry) ir_erase(function);
+  model_input_list inputs = {0};
+  if (options->dim_count || options->shape_count || options->const_count) {
+    const onnx_options converted = convert_options(context->arena, options);
+    inputs = mlir_bind_arguments(entry, &converted, default_dtypes);
+  }
   bool is_source = !ir_get_attr(entry, "tw.input_names") && !ir_get_attr(module, "tw.target");
-  if (is_source) mlir_import(entry);
+  (is_source ? mlir_import : mlir_flatten)(entry);
   give_default_names(entry);
+  mlir_drop_constant_arguments(entry, &inputs);
   return module;
 }
 

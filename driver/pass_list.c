@@ -10,7 +10,17 @@
 
 #define SPACES " \t\r\n"
 
-static const char *const anchors[] = {"builtin.module", "func.func", "gpu.module", "gpu.func", "any"};
+typedef struct anchor {
+  const char *name;
+  ir_opcode opcode;
+  bool is_innermost;
+} anchor;
+
+static const anchor anchors[] = {{"builtin.module", OP_MODULE, false},
+                                 {"any", OP_MODULE, false},
+                                 {"gpu.module", OP_KERNEL, false},
+                                 {"func.func", OP_FUNC, true},
+                                 {"gpu.func", OP_KERNEL, true}};
 
 static const char *known_switch(const pass_info *pass, const char *name) {
   for (const pass_switch *each = pass_switches; each->name; each++)
@@ -65,25 +75,31 @@ static bool take(const char **at, char wanted) {
   return true;
 }
 
-static bool is_anchor(const char *name) {
-  for (size_t i = 0; i < COUNT_OF(anchors); i++)
-    if (strcmp(anchors[i], name) == 0) return true;
-  return false;
+static anchor nested_anchor(pass_list *list, const char *pipeline, const char *at, const char *name,
+                            anchor outer) {
+  size_t i = 0;
+  while (i < COUNT_OF(anchors) && strcmp(anchors[i].name, name) != 0) i++;
+  if (i == COUNT_OF(anchors))
+    expected(list, pipeline, at, "builtin.module, func.func, gpu.module, gpu.func or any");
+  if (outer.is_innermost || (outer.opcode == OP_KERNEL && anchors[i].opcode == OP_FUNC))
+    expected(list, pipeline, at, arena_format(list->pool, "a pass, since %s holds no %s", outer.name, name));
+  return anchors[i].opcode == OP_MODULE ? outer : anchors[i];
 }
 
-/* Every pass takes the whole module, so nesting only has to balance. */
 void pass_list_add_pipeline(pass_list *list, const char *pipeline) {
   const char *at = pipeline;
-  for (size_t depth = 0;;) {
+  VEC(anchor) open = {0};
+  for (;;) {
+    anchor outer = open.count ? open.items[open.count - 1] : anchors[0];
+    size_t before = list->passes.count;
     const char *start = at + strspn(at, SPACES);
     at = start + strcspn(start, SPACES "(){},");
     if (at == start) expected(list, pipeline, at, "the name of a pass");
     const char *name = arena_string(list->pool, start, (size_t)(at - start));
     if (take(&at, '(')) {
-      if (!is_anchor(name))
-        expected(list, pipeline, start, "builtin.module, func.func, gpu.module, gpu.func or any");
+      anchor inner = nested_anchor(list, pipeline, start, name, outer);
       if (!take(&at, ')')) {
-        depth++;
+        VEC_PUSH(list->pool, &open, inner);
         continue;
       }
     } else if (take(&at, '{')) {
@@ -94,10 +110,11 @@ void pass_list_add_pipeline(pass_list *list, const char *pipeline) {
     } else {
       pass_list_add(list, name, "");
     }
-    while (depth && take(&at, ')')) depth--;
+    if (list->passes.count > before) list->passes.items[before].anchor = outer.opcode;
+    while (open.count && take(&at, ')')) open.count--;
     if (take(&at, ',')) continue;
-    if (!depth && !*at) return;
-    expected(list, pipeline, at, depth ? "',' or ')'" : "',' or the end");
+    if (!open.count && !*at) return;
+    expected(list, pipeline, at, open.count ? "',' or ')'" : "',' or the end");
   }
 }
 
@@ -110,5 +127,6 @@ void run_chosen_pass(pass_manager *manager, const chosen_pass *chosen, ir_op *mo
   manager->disabled_count = 0;
   manager->options.switches = chosen->switches.items;
   manager->options.switch_count = chosen->switches.count;
+  manager->options.anchor = chosen->anchor;
   run_pass(manager, chosen->pass, module);
 }

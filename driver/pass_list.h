@@ -7,6 +7,7 @@
 typedef struct chosen_pass {
   const pass_info *pass;
   VEC(const char *) switches;
+  ir_opcode anchor; /* as in pass_options */
 } chosen_pass;
 
 /* Start one as `pass_list list = {.pool = pool, .manager = manager}`. */

@@ -2,7 +2,7 @@
  * under an arena_try of its own, so that no longjmp crosses a plugin's frames. */
 #include "driver/plugin_host.h"
 
-#include "midend/ir/builder.h"
+#include "midend/ir/linalg.h"
 #include "midend/text/text_form.h"
 
 #include <string.h>
@@ -18,7 +18,7 @@ typedef struct host {
 
 /* Queries */
 
-static const char *name_of(const tw_op *op) { return op ? ir_op_name(OP(op)) : NULL; }
+static const char *name_of(const tw_op *op) { return op ? written_name(OP(op)) : NULL; }
 static const char *location_of(const tw_op *op) { return op ? OP(op)->location : NULL; }
 
 static unsigned effects_of(const tw_op *op) {

@@ -1,6 +1,7 @@
 #include "driver/plugin_loader.h"
 
 #include "driver/plugin_host.h"
+#include "midend/passes.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -42,6 +43,14 @@ static bool is_pass_name(const char *name) {
 
 static void run_added(const added_pass *self, ir_op *module) { run_plugin_pass(self->state, module); }
 
+/* Version 1 promised scf.for for every loop, and linalg.generic for all arithmetic on tensors. */
+static void run_added_of_version_1(const added_pass *self, ir_op *module) {
+  lower_affine(module, NULL);
+  convert_elementwise_to_linalg(module, NULL);
+  generalize_named_ops(module, NULL);
+  run_added(self, module);
+}
+
 void load_plugin(arena *pool, const char *path, pass_manager *manager) {
   const tw_plugin *plugin = open_plugin(pool, path);
   for (int i = 0; i < plugin->pass_count; i++) {
@@ -55,7 +64,7 @@ void load_plugin(arena *pool, const char *path, pass_manager *manager) {
     added_pass *added = ARENA_NEW(pool, added_pass, 1);
     *added = (added_pass){.info = {.name = pass->name, .description = pass->description, .is_optional = true},
                           .after = pass->after,
-                          .run = run_added,
+                          .run = plugin->version == 1 ? run_added_of_version_1 : run_added,
                           .state = pass};
     VEC_PUSH(pool, &manager->added, added);
   }

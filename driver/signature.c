@@ -3,7 +3,7 @@
 #include "driver/record_writer.h"
 #include "runtime/dtype.h"
 
-static const int32_t default_dtypes[ELEMENT_COUNT] = {
+const int32_t default_dtypes[ELEMENT_COUNT] = {
     [ELEMENT_I1] = TW_BOOL,     [ELEMENT_I8] = TW_INT8,       [ELEMENT_I16] = TW_INT16,
     [ELEMENT_I32] = TW_INT32,   [ELEMENT_I64] = TW_INT64,     [ELEMENT_INDEX] = TW_INT64,
     [ELEMENT_F16] = TW_FLOAT16, [ELEMENT_BF16] = TW_BFLOAT16, [ELEMENT_F32] = TW_FLOAT32,

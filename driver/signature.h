@@ -24,6 +24,8 @@ typedef struct model_signature {
   hash_map dims_by_symbol;
 } model_signature;
 
+/* The tw_dtype of an input or output that names none. */
+extern const int32_t default_dtypes[ELEMENT_COUNT];
 /* Names an entry's inputs arg0, arg1, ... and its outputs result0, result1, ..., unless it has names. */
 void give_default_names(ir_op *entry);
 model_signature read_signature(const ir_op *entry);

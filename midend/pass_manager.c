@@ -122,6 +122,17 @@ static void set_target(ir_op *module, const target *machine) {
   ir_set_string(module, "tw.target", machine->name);
 }
 
+static void run_own_pass(const pass_info *pass, ir_op *module, const pass_options *options) {
+  bool is_local = pass->run == canonicalize_module || pass->run == eliminate_common_subexpressions ||
+                  pass->run == eliminate_dead_code || pass->run == hoist_loop_invariants;
+  if (!is_local || options->anchor == OP_MODULE) {
+    pass->run(module, options);
+    return;
+  }
+  IR_FOR_EACH_OP (function, module->regions[0])
+    if (function->opcode == options->anchor) pass->run(function, options);
+}
+
 void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module) {
   size_t step = next_step(manager, module);
   if (step < manager->steps.count && manager->steps.items[step].pass == pass) {
@@ -131,7 +142,7 @@ void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module) {
   if (is_disabled(manager, pass)) return;
   ir_renumber(module);
   if (pass->run) {
-    pass->run(module, &manager->options);
+    run_own_pass(pass, module, &manager->options);
     dump(manager, pass->name, module); /* first, so that what went wrong can be read */
     verify_after(pass->name, module, true);
   } else {

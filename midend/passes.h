@@ -13,18 +13,20 @@ typedef struct pass_options {
   const struct tuning *tuning; /* or NULL */
   const char *const *switches; /* those of pass_switches that are on for this run of the pass */
   size_t switch_count;
+  ir_opcode anchor; /* OP_MODULE, or the kind of function that a pass of any level is to keep to */
 } pass_options;
 
 bool has_switch(const pass_options *options, const char *name);
 
 typedef void pass_function(ir_op *module, const pass_options *options);
 
-/* Any level */
+/* Any level. These also take one function for the module. */
 pass_function canonicalize_module, eliminate_common_subexpressions, eliminate_dead_code,
     hoist_loop_invariants;
 
 /* MLIR's own ops */
-pass_function convert_linalg_to_loops, fuse_linalg_ops, deallocate_buffers;
+pass_function lower_affine, convert_elementwise_to_linalg, generalize_named_ops, convert_linalg_to_loops,
+    fuse_linalg_ops, deallocate_buffers;
 
 /* Tensor level */
 pass_function inline_views, fold_constants, simplify_contractions, fuse_elementwise, fuse_epilogues,
@@ -32,7 +34,7 @@ pass_function inline_views, fold_constants, simplify_contractions, fuse_elementw
     apply_winograd, stage_padding, pack_weights, split_depth, limit_operands, choose_destinations;
 
 /* Buffer level */
-pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, outline_kernels,
+pass_function bufferize, forward_slots, results_to_out_params, fold_views, group_scalar_code, outline_kernels,
     plan_memory, place_buffers;
 
 /* Kernel level */

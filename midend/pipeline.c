@@ -10,11 +10,11 @@ const pass_info pass_table[] = {
     {"dce", "Remove ops, results and kernels that nothing uses", eliminate_dead_code, REQUIRED},
     {"loop-invariant-code-motion", "Hoist invariant ops out of loops", hoist_loop_invariants, OPTIONAL},
     {"affine-licm", "Another name for loop-invariant-code-motion", hoist_loop_invariants, REQUIRED},
-    {"convert-elementwise-to-linalg",
-     "Drop unused ops; arithmetic on tensors is already read as linalg.generic", eliminate_dead_code,
+    {"lower-affine", "Turn affine ops into scf, memref and arith ops", lower_affine, REQUIRED},
+    {"convert-elementwise-to-linalg", "Turn arith and math ops on tensors into linalg.generic",
+     convert_elementwise_to_linalg, REQUIRED},
+    {"linalg-generalize-named-ops", "Turn named linalg ops into linalg.generic", generalize_named_ops,
      REQUIRED},
-    {"linalg-generalize-named-ops", "Drop unused ops; named ops are already read as linalg.generic",
-     eliminate_dead_code, REQUIRED},
     {"linalg-fuse-elementwise-ops", "Compute a parallel linalg op inside its only reader", fuse_linalg_ops,
      REQUIRED},
     {"convert-linalg-to-loops", "Turn linalg ops on buffers into scf.for loops", convert_linalg_to_loops,
@@ -44,8 +44,10 @@ const pass_info pass_table[] = {
     {"one-shot-bufferize", "Give tensors buffers, in place where no old value is needed", bufferize,
      REQUIRED},
     {"forward-slots", "Compute in place what a loop carries or a branch gives", forward_slots, OPTIONAL},
-    {"buffer-results-to-out-params", "Make the entry's results arguments", results_to_out_params, REQUIRED},
+    {"buffer-results-to-out-params", "Make functions' results arguments", results_to_out_params, REQUIRED},
     {"buffer-deallocation", "Free each buffer after its last use", deallocate_buffers, REQUIRED},
+    {"fold-views", "Make an imported entry reach each buffer directly, not through views", fold_views,
+     REQUIRED},
     {"group-scalar-code", "Make each run of sequential code one op of one thread", group_scalar_code,
      REQUIRED},
     {"outline-kernels", "Move each core op into a kernel, sharing equal ones", outline_kernels, REQUIRED},
@@ -67,7 +69,12 @@ const pass_info pass_table[] = {
 const size_t pass_count = COUNT_OF(pass_table);
 
 const pass_switch pass_switches[] = {
-    {"one-shot-bufferize", "bufferize-function-boundaries", "Make arguments and results memrefs too"}, {0}};
+    {"one-shot-bufferize", "bufferize-function-boundaries", "Make arguments and results memrefs too"},
+    {"one-shot-bufferize", "function-boundary-type-conversion=identity-layout-map",
+     "Give called functions dense arguments"},
+    {"one-shot-bufferize", "allow-return-allocs-from-loops",
+     "Let a loop yield any tensor, which it always may"},
+    {0}};
 
 /* clang-format off */
 const char *const shared_pipeline[] = {
@@ -83,7 +90,7 @@ const char *const target_pipeline[] = {
     "pack-weights", "split-depth", "canonicalize", "dce", "fold-constants", "dce", "limit-operands",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "forward-slots", "buffer-results-to-out-params",
-    "group-scalar-code", "outline-kernels", "plan-memory", "place-buffers",
+    "fold-views", "group-scalar-code", "outline-kernels", "plan-memory", "place-buffers",
     /* Kernels */
     "generate-kernels", "lower-checks", "canonicalize", "dce",
     "assign-memory-spaces", "pad-shared-memory", "place-barriers", "flatten-memrefs", "dce", "narrow-indices",

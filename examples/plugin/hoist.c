@@ -5,7 +5,7 @@
  *   %s = %x * %x; affine.for %i { affine.for %j { %r = %s * a[%i]; use(%r, %j) } }
  *
  * Only ops without effects move. Such an op is safe to run even where the loop would not have run.
- * The parser reads affine.for as scf.for, so that is the name to look for. */
+ * `opt` shows the program as it is written. `compile` has made each affine.for an scf.for by now. */
 #include <string.h>
 #include <tilewright/plugin.h>
 
@@ -28,7 +28,7 @@ static void hoist_out_of(tw_ir *ir, tw_op *loop) {
 static void hoist_within(tw_ir *ir, tw_op *op) {
   for (int region = 0; region < ir->region_count(op); region++)
     for (tw_op *nested = ir->first(op, region); nested; nested = ir->next(nested)) hoist_within(ir, nested);
-  if (strcmp(ir->name(op), "scf.for") == 0) hoist_out_of(ir, op);
+  if (strcmp(ir->name(op), "affine.for") == 0 || strcmp(ir->name(op), "scf.for") == 0) hoist_out_of(ir, op);
 }
 
 static const char *run(tw_ir *ir, tw_op *module) {

@@ -5,7 +5,10 @@
 
 #include "midend/ir/ir.h"
 
-/* Afterwards its inputs and outputs are dense and shaped, it holds no views, and every index is checked. */
+/* Afterwards its inputs and outputs are dense and shaped, every size is known, and every index is checked. */
 void mlir_import(ir_op *entry);
+/* The part of that which a function in Tilewright's own ops may need too: it leaves one function, with no
+ * calls, affine ops, while loops or derived math. */
+void mlir_flatten(ir_op *entry);
 
 #endif

@@ -1,8 +1,10 @@
-/* Chooses what a linalg op becomes: a contraction, a map with or without a reduction, or sequential loops. */
+/* Chooses what a linalg op becomes: a contraction, a map with or without a reduction, or nothing yet. */
 #include "frontend/mlir/lower.h"
 #include "midend/ir/access.h"
+#include "midend/ir/carried.h"
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
+#include "midend/ir/views.h"
 
 typedef struct lowering {
   ir_op *op;
@@ -11,18 +13,6 @@ typedef struct lowering {
   dim_group groups[IR_MAX_RANK]; /* of each loop */
   int inputs;
 } lowering;
-
-static void require_matching_sizes(const lowering *l) {
-  ir_builder b = builder_at_start(ir_enclosing(l->op, OP_FUNC)->regions[0]);
-  b.location = l->op->location;
-  for (int i = 0; i < l->op->operand_count; i++)
-    for (int axis = 0; axis < linalg_map(l->op, i)->count; axis++) {
-      int loop = linalg_loop_of(linalg_map(l->op, i)->items[axis]);
-      if (loop < 0) continue;
-      const expr *excess = expr_sub(ir_operand(l->op, i)->type->dims[axis], l->extents.at[loop]);
-      build_assert(&b, expr_min(excess, expr_mul_int(excess, -1)), "the sizes of its operands do not match");
-    }
-}
 
 static bool stays_in_range(const lowering *l, int operand) {
   dim_list point = {.count = l->extents.count};
@@ -81,18 +71,27 @@ static bool has_reduction(const ir_op *op) {
   return linalg_map(op, op->operand_count - 1)->count != linalg_rank(op);
 }
 
+/* Whether each element of a view is another of its source. */
+static bool keeps_elements_apart(const ir_op *view) {
+  if (view->opcode != OP_SUBVIEW && view->opcode != OP_REINTERPRET) return true;
+  dim_list steps = mixed_exprs(view, LIST_STRIDES), sizes = mixed_exprs(view, LIST_SIZES);
+  const expr *span = ir_int(view->context, 1);
+  for (int axis = steps.count - 1; axis >= 0; axis--) {
+    if (!expr_is_at_most(span, steps.at[axis])) return false;
+    if (view->opcode == OP_REINTERPRET) span = expr_mul(steps.at[axis], sizes.at[axis]);
+  }
+  return true;
+}
+
 static bool may_write_in_parallel(const ir_op *op, int output) {
-  ir_value *buffer = ir_operand(op, output);
-  for (const ir_value *view = buffer; view->op && ir_has_trait(view->op, TRAIT_VIEW);
-       view = ir_operand(view->op, 0))
-    for (int axis = 0; axis < view->type->rank; axis++)
-      if (view->op->opcode == OP_REINTERPRET ? !ir_type_is_dense(view->type)
-                                             : view->type->strides[axis]->max < 1)
-        return false;
+  ir_value *buffer = ir_operand(op, output), *view = buffer;
+  for (; view->op && ir_has_trait(view->op, TRAIT_VIEW); view = ir_operand(view->op, 0))
+    if (!keeps_elements_apart(view->op)) return false;
+  if (!possible_storages(view).is_whole) return false;
   for (int i = 0; i < op->operand_count; i++) {
     bool is_same_element =
         ir_operand(op, i) == buffer && linalg_map(op, i) == linalg_map(op, output) && !has_reduction(op);
-    if (i != output && storage_of(ir_operand(op, i)) == storage_of(buffer) && !is_same_element) return false;
+    if (i != output && !is_same_element && may_share_storage(ir_operand(op, i), buffer)) return false;
   }
   return true;
 }
@@ -102,14 +101,12 @@ static bool is_parallel(const lowering *l) {
   if (ir_parent(op)->opcode != OP_FUNC) return false;
   IR_WALK (nested, op) {
     if (ir_get_attr(nested, "tw.stops")) return false;
-    if (nested != op && (ir_traits(nested) & (TRAIT_READS | TRAIT_WRITES) ||
-                         (nested->opcode == OP_EXTRACT && !op->result_count)))
-      return false;
+    if (nested != op && ir_traits(nested) & (TRAIT_READS | TRAIT_WRITES)) return false;
     for (int i = 0; nested != op && i < nested->result_count; i++)
       if (ir_type_is_shaped(nested->results[i]->type)) return false;
   }
   for (int i = 0; i < op->operand_count; i++) {
-    if (ir_operand(op, i)->type->kind == (op->result_count ? TYPE_MEMREF : TYPE_TENSOR)) return false;
+    if (op->result_count && ir_operand(op, i)->type->kind == TYPE_MEMREF) return false;
     if (i >= l->inputs &&
         !(linalg_covers_output(op, i) && (op->result_count || may_write_in_parallel(op, i))))
       return false;
@@ -231,11 +228,7 @@ static void bring_constants_inside(ir_op *core) {
 void lower_linalg_op(ir_op *op, hash_map *trusted) {
   lowering l = {
       .op = op, .trusted = trusted, .extents = linalg_extents(op), .inputs = linalg_input_count(op)};
-  require_matching_sizes(&l);
-  if (!is_parallel(&l)) {
-    linalg_to_loops(op);
-    return;
-  }
+  if (!is_parallel(&l)) return;
   bool contracts = is_contraction(&l);
   core_space space = group_loops(&l, contracts);
   ir_builder b = builder_before(op);

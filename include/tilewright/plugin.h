@@ -15,8 +15,9 @@
 extern "C" {
 #endif
 
-/* Rises when tw_ir gains functions, at its end. A release loads plugins of its own version or older. */
-#define TW_PLUGIN_VERSION 1
+/* Rises when tw_ir gains functions, at its end, or a pass sees other ops. A release loads plugins of its own
+ * version or older, and shows each the ops that it was written for. */
+#define TW_PLUGIN_VERSION 2
 
 /* Handles and strings stay valid until the pass returns. Equal types are equal pointers. */
 typedef struct tw_op tw_op;

@@ -5,9 +5,9 @@
  *   tw.map { ... %x ... }             =>   }
  *                                          tw.map { ... load %s[] ... }
  */
+#include "midend/ir/core_ops.h"
 #include "midend/ir/fingerprint.h"
 #include "midend/ir/host_flow.h"
-#include "midend/ir/linalg.h"
 #include "midend/passes.h"
 
 static bool is_host_copy(const ir_op *op) {
@@ -25,25 +25,12 @@ static bool stays_outside(const ir_op *op, const hash_map *outside) {
   return ir_is_recomputable(op->results[0]);
 }
 
-/* No buffer outlives the iteration that makes it, so one serves them all. */
-static void remove_buffer_ops(ir_op *group) {
-  ir_op_list ops = ir_collect(group);
-  for (size_t i = 1; i < ops.count; i++) {
-    ir_op *op = ops.items[i];
-    ir_builder b = builder_before(op->opcode == OP_COPY ? op : group);
-    if (ir_has_trait(op, TRAIT_CORE | TRAIT_HOST) || op->opcode == OP_DISPATCH || op->opcode == OP_ASSERT)
+/* fold-views has taken the allocations and the copies out of it. */
+static void refuse_host_ops(const ir_op *group) {
+  IR_WALK (op, group)
+    if (op != group && (ir_has_trait(op, TRAIT_CORE | TRAIT_HOST) || op->opcode == OP_DISPATCH ||
+                        op->opcode == OP_ASSERT || op->opcode == OP_ALLOC || op->opcode == OP_COPY))
       ir_fail(op, TW_UNSUPPORTED, "'%s' cannot stand in a loop or a branch", ir_op_name(op));
-    if (op->opcode == OP_WEIGHT) ir_insert(op, group->block, group);
-    if (op->opcode == OP_ALLOC) {
-      ir_value *buffer = build_allocation(&b, op->results[0]->type);
-      ir_set_attr(buffer->op, "reason", ir_get_attr(op, "reason"));
-      ir_replace_op(op, buffer);
-    }
-    if (op->opcode != OP_COPY) continue;
-    build_pointwise_copy(&b, ir_operand(op, 0), ir_operand(op, 1));
-    linalg_to_loops(op->previous);
-    ir_erase(op);
-  }
 }
 
 static void pass_through_memory(ir_op *group, ir_value *scalar) {
@@ -70,7 +57,7 @@ static void make_group(ir_op_list *members, ir_op *before) {
   VEC_FOR_EACH (member, members) ir_insert(*member, b.block, NULL);
   ir_op *group = end_region(&b);
   ir_set_int(group, "sequential", 1);
-  remove_buffer_ops(group);
+  refuse_host_ops(group);
   VEC_FOR_EACH (member, members)
     for (int i = 0; i < (*member)->result_count; i++) pass_through_memory(group, (*member)->results[i]);
   members->count = 0;

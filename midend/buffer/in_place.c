@@ -1,66 +1,37 @@
-/* The tensors that share a buffer form a chain, each written over the one before. Only the newest, the
- * buffer's occupant, can still be read, so a write conflicts exactly when the occupant is needed later.
- * Ops are visited in program order, and the first to qualify takes the buffer. */
+/* Tensors that may share a buffer form an alias set, with all the reads of them and all the writes in place. At
+ * first only branches and while loops join sets. Then each destination, each view and each argument of a call
+ * is visited, last to first, and joins its result's set unless a write would then spoil a read
+ * (interference.c). Going backwards lets a slice be written in place, and copies the slice, not the whole. */
 #include "midend/buffer/in_place.h"
 
+#include "midend/buffer/interference.h"
 #include "midend/ir/access.h"
-#include "midend/ir/core_ops.h"
-#include "midend/ir/host_flow.h"
+#include "midend/ir/functions.h"
 #include "midend/ir/linalg.h"
+#include "midend/ir/views.h"
 
-typedef struct storage {
-  const ir_value *occupant;
-  const char *read_only_as; /* what it is, if it must not be written */
-} storage;
+typedef VEC(tensor_access) access_list;
 
-typedef struct takeover {
-  storage *place;
-  const ir_value *previous;
-} takeover;
+typedef struct alias_set {
+  struct alias_set *merged_into;
+  access_list reads, writes;
+  const char *read_only_as; /* what one of them is, if it must not be written */
+} alias_set;
+
+typedef struct tensor_facts {
+  alias_set set;
+  size_t defined;
+  bool is_read, is_undefined;
+} tensor_facts;
 
 typedef struct analysis {
   arena *pool;
-  hash_map storages, steps, conflicts;
-  size_t step_count;
-  VEC(takeover) history; /* so that the second side of a branch starts as the first did */
+  hash_map tensors, steps, conflicts;
+  const hash_map *callees;
+  ir_op_list ops; /* by step */
+  const ir_op *function;
+  ir_value **returned;
 } analysis;
-
-int destination_position(const ir_value *result) {
-  const ir_op *op = result->op;
-  if (ir_has_trait(op, TRAIT_UPDATES)) return ir_op_table[op->opcode].target;
-  bool are_last = ir_has_trait(op, TRAIT_CORE) || op->opcode == OP_FOR || op->opcode == OP_GENERIC;
-  return are_last ? op->operand_count - op->result_count + result->position : -1;
-}
-
-ir_value *destination_of(const ir_value *result) {
-  int position = destination_position(result);
-  return position < 0 ? NULL : ir_operand(result->op, position);
-}
-
-bool use_is_read(const ir_use *use) {
-  if (use->op->opcode == OP_GENERIC) return linalg_reads_operand(use->op, (int)(use - use->op->operands));
-  if (ir_has_trait(use->op, TRAIT_CORE)) return core_updates(use->op);
-  return use->op->opcode != OP_WRITE;
-}
-
-static bool comes_before(const ir_op *op, const ir_op *other) {
-  while (op && op != other) op = op->next;
-  return op != NULL;
-}
-
-bool reads_only_where_it_writes(const ir_value *result, const ir_value *tensor) {
-  const ir_op *op = result->op, *write = core_only_write(result);
-  IR_WALK (read, op) {
-    if (read->opcode != OP_EXTRACT || access_target(read) != tensor) continue;
-    /* Under a condition or in a loop, the point that writes an element need not be the only one to read it.
-     */
-    if (!write || write->block != core_epilogue(op) || core_updates(op)) return false;
-    if (ir_enclosing(read, OP_REDUCE) || !comes_before(ir_ancestor_in(read, write->block), write))
-      return false;
-    if (access_offset(read) != access_offset(write)) return false;
-  }
-  return true;
-}
 
 hash_map find_last_readers(const ir_op *function) {
   hash_map readers = {.pool = function->context->arena};
@@ -74,184 +45,289 @@ hash_map find_last_readers(const ir_op *function) {
 
 static const char *describe(const ir_op *op) {
   arena *pool = op->context->arena;
-  if (op->location) return arena_format(pool, "%s '%s'", ir_op_name(op), op->location);
-  return op->line ? arena_format(pool, "%s at %d:%d", ir_op_name(op), op->line, op->column) : ir_op_name(op);
+  if (op->location) return arena_format(pool, "%s '%s'", written_name(op), op->location);
+  return op->line ? arena_format(pool, "%s at %d:%d", written_name(op), op->line, op->column) : written_name(op);
 }
 
-static void add_storage(analysis *a, const ir_value *value, const char *read_only_as) {
-  map_put(&a->storages, value, arena_copy(a->pool, &(storage){value, read_only_as}, sizeof(storage)));
+static bool is_tensor(const ir_value *value) { return value->type->kind == TYPE_TENSOR; }
+static tensor_facts *facts_of(const analysis *a, const ir_value *tensor) { return map_get(&a->tensors, tensor); }
+
+/* NULL for what is no tensor. */
+static alias_set *set_of(const analysis *a, const ir_value *tensor) {
+  alias_set *set = facts_of(a, tensor) ? &facts_of(a, tensor)->set : NULL;
+  while (set && set->merged_into) set = set->merged_into;
+  return set;
 }
 
-static void occupy(analysis *a, storage *place, const ir_value *value) {
-  VEC_PUSH(a->pool, &a->history, (takeover){place, place->occupant});
-  place->occupant = value;
-  map_put(&a->storages, value, place);
-}
-
-static bool is_control_flow(const ir_op *op) {
-  return op->opcode == OP_FOR || op->opcode == OP_IF || is_host_flow(op);
-}
-
-/* A read inside a core op or a linalg op counts as that op's. */
-static void number_ops(analysis *a, const ir_block *block) {
-  IR_FOR_EACH_OP (op, block) {
-    map_put(&a->steps, op, arena_copy(a->pool, &a->step_count, sizeof a->step_count));
-    a->step_count++;
-    for (int r = 0; is_control_flow(op) && r < op->region_count; r++) number_ops(a, op->regions[r]);
+static void join(analysis *a, const ir_value *tensor, const ir_value *other) {
+  alias_set *small = set_of(a, tensor), *large = set_of(a, other);
+  if (small == large) return;
+  if (small->reads.count + small->writes.count > large->reads.count + large->writes.count) {
+    large = small;
+    small = set_of(a, other);
   }
+  VEC_FOR_EACH (read, &small->reads) VEC_PUSH(a->pool, &large->reads, *read);
+  VEC_FOR_EACH (write, &small->writes) VEC_PUSH(a->pool, &large->writes, *write);
+  if (!large->read_only_as) large->read_only_as = small->read_only_as;
+  small->merged_into = large;
+}
+
+static const analysis *callee_facts(const analysis *a, const ir_op *op) {
+  return op->opcode == OP_CALL && a->callees ? map_get(a->callees, callee_of(op)) : NULL;
+}
+
+static const ir_value *parameter_for(const analysis *callee, const ir_use *use) {
+  return callee->function->regions[0]->arguments[use - use->op->operands];
 }
 
 static size_t step_of(const analysis *a, const ir_op *op) { return *(size_t *)map_get(&a->steps, op); }
 
-static bool is_within(const ir_op *op, const ir_op *outer) {
-  return ir_ancestor_in(op, outer->block) == outer;
+static tensor_access access_at(const analysis *a, const ir_use *use, const ir_op *at) {
+  while (!map_get(&a->steps, at)) at = ir_parent(at);
+  return (tensor_access){use, at, step_of(a, at), facts_of(a, use->value)->defined};
 }
 
-static bool is_in_other_branch(const ir_op *reader, const ir_op *op) {
-  for (; ir_parent(op); op = ir_parent(op))
-    if (ir_parent(op)->opcode == OP_IF && op->block == ir_parent(op)->regions[0] &&
-        ir_ancestor_in(reader, ir_parent(op)->regions[1]))
-      return true;
-  return false;
+/* What holds before any choice is made */
+
+static void add_tensors(analysis *a, ir_value *const *values, int count, size_t step) {
+  for (int i = 0; i < count; i++)
+    if (is_tensor(values[i]))
+      map_put(&a->tensors, values[i], arena_copy(a->pool, &(tensor_facts){.defined = step}, sizeof(tensor_facts)));
 }
 
-static const ir_op *last_reader_after(const analysis *a, const ir_value *tensor, const ir_op *op) {
-  const ir_op *last = op;
-  IR_FOR_EACH_USE (use, tensor) {
-    const ir_op *reader = use->op;
-    while (!map_get(&a->steps, reader)) reader = ir_parent(reader);
-    if (use_is_read(use) && step_of(a, reader) > step_of(a, last) && !is_within(reader, op) &&
-        !is_in_other_branch(reader, op))
-      last = reader;
+static const char *what_is_read_only(const analysis *a, const ir_op *op) {
+  if (op->opcode == OP_CONSTANT) return "a constant";
+  if (op->opcode == OP_CALL && !a->callees) return "the result of a call that keeps its tensors";
+  if (op->opcode != OP_TO_TENSOR) return NULL;
+  storage_set storages = possible_storages(ir_operand(op, 0));
+  VEC_FOR_EACH (storage, &storages.buffers) {
+    if ((*storage)->block && ir_get_attr(a->function, "tw.input_names")) return "an input of the model";
+    if ((*storage)->op && ir_get_int((*storage)->op, "read_only", 0)) return "a memref that is read-only";
   }
-  return last == op ? NULL : last;
+  return ir_get_int(op, "writable", 0) ? NULL : "a memref that is not marked writable";
 }
 
-/* Whether the op that gives `result` needs elements of `tensor` after it has written them. */
-static bool reads_behind_itself(const ir_value *result, const ir_value *tensor) {
+static void note_result(analysis *a, const ir_value *result) {
   const ir_op *op = result->op;
-  if (ir_has_trait(op, TRAIT_CORE)) return !reads_only_where_it_writes(result, tensor);
-  int own = destination_position(result);
-  IR_FOR_EACH_USE (use, tensor) {
-    if (!use_is_read(use) || !is_within(use->op, op) || use == &op->operands[own]) continue;
-    int other = use->op == op ? (int)(use - op->operands) : -1;
-    if (op->opcode != OP_GENERIC || other < 0 || linalg_map(op, other) != linalg_map(op, own) ||
-        linalg_map(op, own)->count != linalg_rank(op) || !linalg_covers_output(op, own))
-      return true;
+  tensor_facts *facts = facts_of(a, result);
+  facts->set.read_only_as = what_is_read_only(a, op);
+  facts->is_undefined = op->opcode == OP_EMPTY || op->opcode == OP_IF ||
+                        (ir_has_trait(op, TRAIT_VIEW) && facts_of(a, ir_operand(op, 0))->is_undefined);
+  ir_value *incoming[2];
+  int count = op->opcode == OP_IF || op->opcode == OP_WHILE ? incoming_values(result, incoming) : 0;
+  for (int i = 0; i < count; i++) {
+    facts->is_undefined &= facts_of(a, incoming[i])->is_undefined;
+    join(a, incoming[i], result);
   }
-  return false;
+  if (op->opcode == OP_WHILE) join(a, result, op->regions[1]->arguments[result->position]);
+  const analysis *callee = callee_facts(a, op);
+  const alias_set *returned = callee ? set_of(callee, callee->returned[result->position]) : NULL;
+  if (returned) facts->set.read_only_as = returned->read_only_as;
+  for (int i = 0; returned && i < result->position; i++)
+    if (set_of(callee, callee->returned[i]) == returned) join(a, op->results[i], result);
 }
 
-/* Why `op` cannot take over the buffer of `tensor` for good, or NULL. */
-static const char *lasting_conflict(const analysis *a, const ir_op *op, const ir_value *tensor) {
-  const storage *wanted = map_get(&a->storages, tensor);
-  if (wanted->read_only_as)
-    return arena_format(a->pool, "%s would overwrite %s", describe(op), wanted->read_only_as);
-  const ir_op *reader = last_reader_after(a, tensor, op), *loop = ir_enclosing(ir_parent(op), OP_FOR);
-  if (!loop) loop = ir_enclosing(op, OP_LOOP);
-  if (reader)
-    return arena_format(a->pool, "%s would overwrite a value that %s reads later", describe(op),
-                        describe(reader));
-  if (loop && !ir_is_inside(tensor, loop))
-    return arena_format(a->pool, "%s would overwrite a value that the next iteration of %s reads",
-                        describe(op), describe(loop));
+static void note_nested_tensors(analysis *a, const ir_op *op) {
+  IR_WALK (nested, op)
+    for (int i = 0; nested != op && i < nested->result_count; i++) {
+      if (!is_tensor(nested->results[i])) continue;
+      if (nested->opcode != OP_CONSTANT)
+        ir_fail(nested, TW_UNSUPPORTED, "cannot bufferize a tensor that is made inside '%s'", written_name(op));
+      add_tensors(a, nested->results, 1, step_of(a, op));
+    }
+}
+
+static void number_block(analysis *a, const ir_block *block) {
+  IR_FOR_EACH_OP (op, block) {
+    size_t step = a->ops.count;
+    map_put(&a->steps, op, arena_copy(a->pool, &step, sizeof step));
+    VEC_PUSH(a->pool, &a->ops, op);
+    for (int r = 0; is_control_flow(op) && r < op->region_count; r++) {
+      add_tensors(a, op->regions[r]->arguments, op->regions[r]->argument_count, step);
+      number_block(a, op->regions[r]);
+    }
+    if (!is_control_flow(op)) note_nested_tensors(a, op);
+    add_tensors(a, op->results, op->result_count, step);
+    for (int i = 0; i < op->result_count; i++)
+      if (is_tensor(op->results[i])) note_result(a, op->results[i]);
+  }
+}
+
+static bool overwrites_whole(const ir_op *insertion) {
+  dim_list sizes = mixed_exprs(insertion, LIST_SIZES), steps = mixed_exprs(insertion, LIST_STRIDES);
+  for (int i = 0; i < sizes.count; i++)
+    if (sizes.at[i] != slice_whole(insertion)->type->dims[i] || !expr_is(steps.at[i], 1)) return false;
+  return true;
+}
+
+/* The argument of a loop that `use` starts, or NULL. */
+static ir_value *carried_by(const ir_use *use) {
+  int i = is_loop(use->op) ? (int)(use - use->op->operands) - carried_initial_position(use->op, 0) : -1;
+  return i < 0 ? NULL : carried_argument(use->op, i);
+}
+
+/* A view, a loop or a call needs the elements only if something behind it does. */
+static bool needs_elements(const analysis *a, const ir_use *use) {
+  const ir_op *op = use->op;
+  const analysis *callee = callee_facts(a, op);
+  if (callee) return facts_of(callee, parameter_for(callee, use))->is_read;
+  if (ir_has_trait(op, TRAIT_VIEW)) return facts_of(a, op->results[0])->is_read;
+  if (carried_by(use)) return !loop_is_known_to_run(op) || facts_of(a, carried_by(use))->is_read;
+  if (op->opcode == OP_INSERT_SLICE && use != op->operands) return !overwrites_whole(op);
+  return use_is_read(use) && op->opcode != OP_READ;
+}
+
+/* A read-only memref stands for its tensor wherever it is used. */
+static void note_reads_through(analysis *a, const ir_use *tensor_use, const ir_value *buffer) {
+  IR_FOR_EACH_USE (use, buffer) {
+    bool escapes = is_loop(use->op) || ir_has_trait(use->op, TRAIT_TERMINATOR) || use->op->opcode == OP_TO_TENSOR;
+    if (ir_has_trait(use->op, TRAIT_VIEW)) note_reads_through(a, tensor_use, use->op->results[0]);
+    VEC_PUSH(a->pool, &set_of(a, tensor_use->value)->reads,
+             access_at(a, tensor_use, escapes ? a->function->regions[0]->last : use->op));
+  }
+}
+
+static void note_reads(analysis *a) {
+  ir_op_list ops = ir_collect((ir_op *)a->function);
+  for (size_t i = ops.count; i-- > 1;)
+    for (const ir_use *use = ops.items[i]->operands; use < ops.items[i]->operands + ops.items[i]->operand_count; use++) {
+      if (!is_tensor(use->value) || !needs_elements(a, use)) continue;
+      facts_of(a, use->value)->is_read = true;
+      if (facts_of(a, use->value)->is_undefined) continue;
+      VEC_PUSH(a->pool, &set_of(a, use->value)->reads, access_at(a, use, use->op));
+      if (use->op->opcode == OP_TO_MEMREF && ir_get_int(use->op, "read_only", 0))
+        note_reads_through(a, use, use->op->results[0]);
+    }
+}
+
+/* The choices */
+
+/* Whether `result` is in the buffer of `use`, if that is in place. */
+static bool becomes(const analysis *a, const ir_use *use, const ir_value *result) {
+  const ir_op *op = use->op;
+  if (result->op != op || !is_tensor(result)) return false;
+  const analysis *callee = callee_facts(a, op);
+  if (callee) return set_of(callee, parameter_for(callee, use)) == set_of(callee, callee->returned[result->position]);
+  if (op->opcode == OP_WHILE) return set_of(a, result) == set_of(a, carried_by(use));
+  return ir_has_trait(op, TRAIT_VIEW) || destination_position(result) == use - op->operands;
+}
+
+static bool is_write(const analysis *a, const ir_use *use, bool has_result) {
+  const ir_op *op = use->op;
+  const analysis *callee = callee_facts(a, op);
+  if (callee) return set_of(callee, parameter_for(callee, use))->writes.count > 0;
+  if (op->opcode == OP_TO_MEMREF) return !ir_get_int(op, "read_only", 0);
+  return has_result && !ir_has_trait(op, TRAIT_VIEW);
+}
+
+static const char *explain(const analysis *a, clash kind, const tensor_access *read, const tensor_access *write) {
+  if (kind == READS_MEANWHILE)
+    return arena_format(a->pool, "%s would overwrite elements that it has yet to read", describe(write->at));
+  if (kind == READS_LATER)
+    return arena_format(a->pool, "%s would overwrite a value that %s reads later", describe(write->at), describe(read->at));
+  return arena_format(a->pool, "%s would overwrite a value that %s reads in the next iteration of %s",
+                      describe(write->at), describe(read->at),
+                      describe(loop_repeating(read->at, write->at, read->use->value)));
+}
+
+static const char *first_clash(const analysis *a, const access_list *reads, const access_list *writes) {
+  VEC_FOR_EACH (write, writes)
+    VEC_FOR_EACH (read, reads) {
+      clash kind = clash_of(read, write, write->step == read->defined && becomes(a, write->use, read->use->value));
+      if (kind != NO_CLASH) return explain(a, kind, read, write);
+    }
   return NULL;
 }
 
-static const char *conflict_of(const analysis *a, const ir_value *result, const ir_value *destination) {
-  const ir_op *op = result->op;
-  const ir_value *occupant = ((const storage *)map_get(&a->storages, destination))->occupant;
-  if (occupant != destination)
-    return arena_format(a->pool, "%s would overwrite the result of %s", describe(op),
-                        describe(occupant->op ? occupant->op : occupant->block->parent));
-  const char *conflict = lasting_conflict(a, op, destination);
-  if (conflict || !reads_behind_itself(result, destination)) return conflict;
-  return arena_format(a->pool, "%s would overwrite elements that it has yet to read", describe(op));
-}
-
-static void settle(analysis *a, const ir_value *result, const ir_value *host, const char *conflict) {
-  map_put(&a->conflicts, result, conflict);
-  if (conflict)
-    add_storage(a, result, NULL);
-  else
-    occupy(a, map_get(&a->storages, host), result);
-}
-
-static void place_result(analysis *a, const ir_value *result) {
-  const ir_value *destination = destination_of(result);
-  ir_opcode opcode = result->op->opcode;
-  if (!destination && opcode != OP_CONSTANT && opcode != OP_TO_TENSOR && opcode != OP_EMPTY &&
-      opcode != OP_FETCH)
-    ir_fail(result->op, TW_UNSUPPORTED, "cannot bufferize a tensor that '%s' gives", ir_op_name(result->op));
-  /* An empty tensor holds nothing, so each op that writes to one gets a buffer of its own. */
-  if (!destination || ir_defined_by(destination, OP_EMPTY))
-    add_storage(a, result, opcode == OP_CONSTANT ? "a constant" : opcode == OP_TO_TENSOR ? "a memref" : NULL);
-  else
-    settle(a, result, destination, conflict_of(a, result, destination));
-}
-
-/* A branch's result stays where both sides leave it, if that is one buffer. */
-static void place_branch_result(analysis *a, const ir_value *result) {
-  const ir_op *branch = result->op;
-  const ir_value *first = ir_operand(branch->regions[0]->last, result->position);
-  const ir_value *second = ir_operand(branch->regions[1]->last, result->position);
-  const storage *place = map_get(&a->storages, first);
-  const char *conflict = NULL;
-  if (place != map_get(&a->storages, second) || place->occupant->op == branch ||
-      ir_defined_by(first, OP_EMPTY))
-    conflict =
-        arena_format(a->pool, "the sides of %s leave a result in no one buffer of its own", describe(branch));
-  if (!conflict) conflict = lasting_conflict(a, branch, first);
-  if (!conflict) conflict = lasting_conflict(a, branch, second);
-  settle(a, result, first, conflict);
-}
-
-static void refuse_nested_tensors(const ir_op *op) {
-  IR_WALK (nested, op)
-    for (int i = 0; nested != op && i < nested->result_count; i++)
-      if (nested->results[i]->type->kind == TYPE_TENSOR && nested->opcode != OP_CONSTANT)
-        ir_fail(nested, TW_UNSUPPORTED, "cannot bufferize a tensor that is made inside '%s'", ir_op_name(op));
-}
-
-static void analyse_block(analysis *a, const ir_block *block);
-
-static void analyse_loop(analysis *a, const ir_op *loop) {
-  for (int i = 0; i < loop->result_count; i++)
-    if (loop->results[i]->type->kind == TYPE_TENSOR)
-      occupy(a, map_get(&a->storages, loop->results[i]), loop->regions[0]->arguments[1 + i]);
-  analyse_block(a, loop->regions[0]);
-  for (int i = 0; i < loop->result_count; i++)
-    if (loop->results[i]->type->kind == TYPE_TENSOR)
-      occupy(a, map_get(&a->storages, loop->results[i]), loop->results[i]);
-}
-
-static void analyse_sides(analysis *a, const ir_op *branch) {
-  size_t start = a->history.count;
-  analyse_block(a, branch->regions[0]);
-  while (a->history.count > start) {
-    const takeover *undone = &a->history.items[--a->history.count];
-    undone->place->occupant = undone->previous;
+/* `values` are the operand and then all that would share its buffer. `own` is the op's write, if it has one. */
+static const char *reason_against(const analysis *a, const ir_value_list *values, const access_list *own) {
+  const char *read_only_as = set_of(a, values->items[0])->read_only_as, *reason = NULL;
+  for (size_t i = 0; i < values->count && !reason; i++) {
+    const alias_set *set = set_of(a, values->items[i]);
+    const access_list *writes = i ? &set->writes : own;
+    if (read_only_as && writes->count)
+      return arena_format(a->pool, "%s would overwrite %s", describe(writes->items[0].at), read_only_as);
+    reason = first_clash(a, &set->reads, own);
+    for (size_t j = 0; j < values->count && !reason; j++)
+      if (set_of(a, values->items[j]) != set) reason = first_clash(a, &set->reads, &set_of(a, values->items[j])->writes);
   }
-  analyse_block(a, branch->regions[1]);
+  return reason;
 }
 
-static void analyse_block(analysis *a, const ir_block *block) {
-  IR_FOR_EACH_OP (op, block) {
-    if (op->opcode == OP_IF || op->opcode == OP_BRANCH) analyse_sides(a, op);
-    for (int i = 0; i < op->result_count; i++)
-      if (op->results[i]->type->kind == TYPE_TENSOR)
-        (op->opcode == OP_IF ? place_branch_result : place_result)(a, op->results[i]);
-    if (op->opcode == OP_FOR || op->opcode == OP_LOOP) analyse_loop(a, op);
-    if (!is_control_flow(op)) refuse_nested_tensors(op);
+static void note_conflict(analysis *a, const ir_use *use, const char *reason, bool needs_copy) {
+  map_put(&a->conflicts, use, arena_copy(a->pool, &(conflict){reason, needs_copy}, sizeof(conflict)));
+}
+
+static void choose(analysis *a, const ir_use *use) {
+  const ir_op *op = use->op;
+  /* An empty tensor holds nothing, and a buffer per core op leaves the memory plan the most freedom. */
+  if (ir_has_trait(op, TRAIT_CORE) && ir_defined_by(use->value, OP_EMPTY)) return;
+  ir_value_list values = {0};
+  VEC_PUSH(a->pool, &values, use->value);
+  for (int i = 0; i < op->result_count; i++)
+    if (becomes(a, use, op->results[i])) VEC_PUSH(a->pool, &values, op->results[i]);
+  if (carried_by(use)) VEC_PUSH(a->pool, &values, carried_by(use));
+  tensor_access write = access_at(a, use, op);
+  access_list own = {&write, is_write(a, use, values.count > 1), 1};
+  if (values.count == 1 && !own.count) return;
+  const char *reason = reason_against(a, &values, &own);
+  if (reason) note_conflict(a, use, reason, needs_elements(a, use) && !facts_of(a, use->value)->is_undefined);
+  for (size_t i = reason ? 2 : 1; i < values.count; i++) join(a, values.items[i - 1], values.items[i]);
+  if (!reason && own.count) VEC_PUSH(a->pool, &set_of(a, use->value)->writes, write);
+}
+
+static bool writes_to(const ir_op *op, ir_value *buffer) {
+  IR_WALK (nested, op) {
+    int target = ir_op_table[nested->opcode].target;
+    int first = nested->opcode == OP_GENERIC ? linalg_input_count(nested) : target < 0 ? 0 : target;
+    for (int i = first; ir_traits(nested) & TRAIT_WRITES && i < nested->operand_count; i++)
+      if (ir_operand(nested, i)->type->kind == TYPE_MEMREF && may_share_storage(ir_operand(nested, i), buffer))
+        return true;
+  }
+  return false;
+}
+
+/* A tensor keeps the value that its memref had, whatever is stored there afterwards. */
+static void choose_for_memref(analysis *a, const ir_op *op) {
+  const alias_set *set = set_of(a, op->results[0]);
+  for (size_t step = step_of(a, op) + 1; step < a->ops.count; step++) {
+    const ir_op *writer = a->ops.items[step];
+    if (is_control_flow(writer) || !writes_to(writer, ir_operand(op, 0))) continue;
+    VEC_FOR_EACH (read, &set->reads) {
+      bool is_copy_back = read->at == writer && writer->opcode == OP_MATERIALIZE;
+      if (is_copy_back || (read->step < step && !loop_repeating(read->at, writer, op->results[0]))) continue;
+      note_conflict(a, op->operands, explain(a, READS_LATER, read, &(tensor_access){.at = writer}), true);
+      return;
+    }
   }
 }
 
-hash_map find_conflicts(const ir_op *function, const char *arguments_are) {
-  analysis a = {.pool = function->context->arena};
-  a.storages.pool = a.steps.pool = a.conflicts.pool = a.pool;
+/* A loop's body comes before its operands, as it is later in the order of steps. */
+static void choose_all(analysis *a) {
+  for (size_t step = a->ops.count; step-- > 0;) {
+    const ir_op *op = a->ops.items[step];
+    if (op->opcode == OP_TO_TENSOR) choose_for_memref(a, op);
+    for (int i = 0; i < op->operand_count; i++)
+      if (is_tensor(ir_operand(op, i))) choose(a, &op->operands[i]);
+  }
+}
+
+hash_map find_conflicts(const ir_op *function, const char *arguments_are, hash_map *callees) {
+  arena *pool = function->context->arena;
+  analysis *a = ARENA_NEW(pool, analysis, 1);
+  *a = (analysis){.pool = pool, .callees = callees, .function = function};
+  a->tensors.pool = a->steps.pool = a->conflicts.pool = pool;
   const ir_block *body = function->regions[0];
-  for (int i = 0; i < body->argument_count; i++) add_storage(&a, body->arguments[i], arguments_are);
-  number_ops(&a, body);
-  analyse_block(&a, body);
-  return a.conflicts;
+  add_tensors(a, body->arguments, body->argument_count, 0);
+  for (int i = 0; i < body->argument_count; i++)
+    if (is_tensor(body->arguments[i]))
+      set_of(a, body->arguments[i])->read_only_as =
+          is_unwritable_argument(body->arguments[i]) ? "an argument that is not writable" : arguments_are;
+  number_block(a, body);
+  note_reads(a);
+  choose_all(a);
+  a->returned = ARENA_NEW(pool, ir_value *, (size_t)body->last->operand_count);
+  for (int i = 0; i < body->last->operand_count; i++) a->returned[i] = ir_operand(body->last, i);
+  if (callees) map_put(callees, function, a);
+  return a->conflicts;
 }

@@ -1,12 +1,14 @@
-/* Makes the entry's results arguments, so that kernels write straight into the caller's memory.
+/* Makes a function's results arguments, so that kernels write straight into the caller's memory.
  *
  *   func @main(%x) {                     func @main(%x, %out0, %out1) {
  *     %y = memref.alloc()                  ... stores to %out0
  *     ... stores to %y            =>       memref.copy %x, %out1
  *     return %y, %x                        return
  *   }                                    }
- */
-#include "midend/ir/builder.h"
+ *
+ * A function that is called keeps its results if the caller could not know their sizes. */
+#include "midend/ir/functions.h"
+#include "midend/ir/views.h"
 #include "midend/passes.h"
 
 static const char *reason_to_copy(const ir_value *value, int input_count) {
@@ -15,22 +17,23 @@ static const char *reason_to_copy(const ir_value *value, int input_count) {
   return value->position < input_count ? "the result is an input" : "the value is returned more than once";
 }
 
-void results_to_out_params(ir_op *module, const pass_options *options) {
-  (void)options;
-  ir_op *entry = ir_entry_function(module);
-  if (!entry) return;
-  ir_block *body = entry->regions[0];
+static const ir_type *dense_type(ir_context *context, const ir_type *type) {
+  return ir_memref_type(context, type->element, type->dims, type->rank, type->space);
+}
+
+static void convert_function(ir_op *function) {
+  ir_block *body = function->regions[0];
   ir_op *end = body->last;
   int input_count = body->argument_count;
   ir_value_list kept = {0};
   for (int i = 0; i < end->operand_count; i++) {
     ir_value *value = ir_operand(end, i);
     if (value->type->kind != TYPE_MEMREF) {
-      VEC_PUSH(module->context->arena, &kept, value);
+      VEC_PUSH(function->context->arena, &kept, value);
       continue;
     }
-    ir_value *output = ir_add_argument(body, value->type);
-    if (ir_defined_by(value, OP_ALLOC)) {
+    ir_value *output = ir_add_argument(body, dense_type(function->context, value->type));
+    if (ir_defined_by(value, OP_ALLOC) && value->type == output->type) {
       ir_replace_op(value->op, output);
     } else {
       ir_builder b = builder_before(end);
@@ -39,4 +42,43 @@ void results_to_out_params(ir_op *module, const pass_options *options) {
     }
   }
   ir_splice_operands(end, 0, end->operand_count, kept.items, (int)kept.count);
+}
+
+static void convert_call(ir_op *call) {
+  ir_builder b = builder_before(call);
+  for (int i = 0; i < call->result_count;) {
+    ir_value *result = call->results[i];
+    if (result->type->kind != TYPE_MEMREF) {
+      i++;
+      continue;
+    }
+    ir_value *buffer = build_allocation(&b, dense_type(b.context, result->type));
+    ir_add_operand(call, buffer);
+    ir_replace_uses(result, build_shape_cast(&b, buffer, result->type));
+    ir_remove_result(call, i);
+  }
+}
+
+/* Whether a new dense buffer can stand for each memref that it returns. */
+static bool can_caller_allocate(const ir_op *function) {
+  const ir_op *end = function->regions[0]->last;
+  for (int i = 0; i < end->operand_count; i++) {
+    const ir_type *type = ir_operand(end, i)->type;
+    bool has_any_layout = type->kind == TYPE_MEMREF && !expr_is_constant(type->offset);
+    for (int axis = 0; axis < type->rank; axis++) has_any_layout &= !expr_is_constant(type->strides[axis]);
+    if (type->kind == TYPE_MEMREF && !(ir_type_is_static(type) && (has_any_layout || ir_type_is_dense(type))))
+      return false;
+  }
+  return true;
+}
+
+void results_to_out_params(ir_op *module, const pass_options *options) {
+  (void)options;
+  IR_FOR_EACH_OP (function, module->regions[0]) {
+    if (function->opcode != OP_FUNC) continue;
+    ir_op_list calls = calls_of(function);
+    if (calls.count && !can_caller_allocate(function)) continue;
+    convert_function(function);
+    VEC_FOR_EACH (call, &calls) convert_call(*call);
+  }
 }

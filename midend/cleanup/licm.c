@@ -7,14 +7,13 @@
  * An op that can fault leaves only a loop that is known to run, and a load only a loop that cannot write
  * what it reads. */
 #include "midend/ir/access.h"
-#include "midend/ir/index.h"
+#include "midend/ir/carried.h"
 #include "midend/passes.h"
 
 enum { PINNED = TRAIT_WRITES | TRAIT_EFFECT | TRAIT_CONVERGENT | TRAIT_ALLOCATES | TRAIT_UPDATES };
 
 typedef struct loop_facts {
   ir_op *loop;
-  bool is_known_to_run;
   bool writes_anything; /* through an op that names no buffer, such as a barrier */
   ir_value_list written;
 } loop_facts;
@@ -26,7 +25,7 @@ static ir_value *accessed_storage(const ir_op *op) {
 
 static bool is_own_storage(const ir_value *buffer) {
   return buffer->op ? !buffer->op->region_count && buffer->op->opcode != OP_SELECT &&
-                          buffer->op->opcode != OP_TO_MEMREF
+                          buffer->op->opcode != OP_TO_MEMREF && buffer->op->opcode != OP_CALL
                     : ir_has_trait(buffer->block->parent, TRAIT_ISOLATED);
 }
 
@@ -76,8 +75,7 @@ static void hoist_from(const loop_facts *facts, ir_block *block, bool always_run
 }
 
 static void hoist_out_of(ir_op *loop) {
-  loop_facts facts = {
-      loop, expr_is_less(index_expr(ir_operand(loop, 0)), index_expr(ir_operand(loop, 1))), false, {0}};
+  loop_facts facts = {.loop = loop};
   hash_map seen = {.pool = loop->context->arena};
   IR_WALK (op, loop) {
     if (!(ir_traits(op) & TRAIT_WRITES)) continue;
@@ -87,13 +85,14 @@ static void hoist_out_of(ir_op *loop) {
     map_put(&seen, storage, storage);
     VEC_PUSH(loop->context->arena, &facts.written, storage);
   }
-  hoist_from(&facts, loop->regions[0], facts.is_known_to_run);
+  for (int i = 0; i < loop->region_count; i++)
+    hoist_from(&facts, loop->regions[i], loop_is_known_to_run(loop));
 }
 
 static void hoist_within(ir_op *op) {
   for (int i = 0; i < op->region_count; i++)
     IR_FOR_EACH_OP (nested, op->regions[i]) hoist_within(nested);
-  if (op->opcode == OP_FOR) hoist_out_of(op);
+  if (is_loop(op)) hoist_out_of(op);
 }
 
 void hoist_loop_invariants(ir_op *module, const pass_options *options) {

@@ -185,7 +185,8 @@ void ir_set_exprs(ir_op *op, const char *name, const expr *const *values, int co
 
 unsigned ir_traits(const ir_op *op) {
   unsigned traits = ir_op_table[op->opcode].traits;
-  for (int i = 0; op->opcode == OP_GENERIC && i < op->operand_count; i++)
+  bool is_on_either = op->opcode == OP_GENERIC || op->opcode == OP_MATERIALIZE;
+  for (int i = 0; is_on_either && i < op->operand_count; i++)
     if (ir_operand(op, i)->type->kind == TYPE_MEMREF) traits |= TRAIT_READS | TRAIT_WRITES | TRAIT_MAY_FAULT;
   return traits;
 }

@@ -3,8 +3,14 @@
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
 #include "midend/ir/plain_index.h"
+#include "midend/ir/sizes.h"
 
 #include <string.h>
+
+const char *written_name(const ir_op *op) {
+  const char *name = op->opcode == OP_GENERIC ? ir_get_string(op, LINALG_NAME) : NULL;
+  return name ? name : ir_op_name(op);
+}
 
 int linalg_rank(const ir_op *op) { return ir_get_attr(op, "iterator_types")->count; }
 int linalg_input_count(const ir_op *op) { return op->operand_count - op->regions[0]->last->operand_count; }
@@ -71,28 +77,26 @@ const ir_attr *linalg_identity_map(ir_context *context, int rank) {
   return attr_exprs(context, loops, rank);
 }
 
-ir_op *begin_generic(ir_builder *b, ir_value *const *operands, const ir_attr *const *maps, int count,
-                     int outputs, int rank, uint64_t reductions) {
-  ir_op *op = build_op(b, OP_GENERIC, operands, count);
+void linalg_set_loops(ir_op *op, const ir_attr *const *maps, int rank, uint64_t reductions) {
   const ir_attr *iterators[IR_MAX_RANK];
   for (int i = 0; i < rank; i++)
-    iterators[i] = attr_string(b->context, reductions >> i & 1 ? "reduction" : "parallel");
-  ir_set_attr(op, "iterator_types", attr_array(b->context, iterators, rank));
-  ir_set_attr(op, "indexing_maps", attr_array(b->context, maps, count));
-  for (int i = 0; i < count; i++) {
-    ir_add_argument(op->regions[0], ir_scalar_type(b->context, operands[i]->type->element));
-    if (i >= count - outputs && operands[i]->type->kind == TYPE_TENSOR) ir_add_result(op, operands[i]->type);
-  }
-  *b = builder_at_end(op->regions[0]);
-  return op;
+    iterators[i] = attr_string(op->context, reductions >> i & 1 ? "reduction" : "parallel");
+  ir_set_attr(op, "iterator_types", attr_array(op->context, iterators, rank));
+  ir_set_attr(op, "indexing_maps", attr_array(op->context, maps, op->operand_count));
 }
 
 ir_op *begin_pointwise(ir_builder *b, ir_value *const *operands, int count) {
+  ir_op *op = build_op(b, OP_GENERIC, operands, count);
+  const ir_type *output = operands[count - 1]->type;
   const ir_attr **maps = ARENA_NEW(b->context->arena, const ir_attr *, (size_t)count);
-  int rank = operands[count - 1]->type->rank;
-  for (int i = 0; i < count; i++)
-    maps[i] = linalg_identity_map(b->context, ir_type_is_shaped(operands[i]->type) ? rank : 0);
-  return begin_generic(b, operands, maps, count, 1, rank, 0);
+  for (int i = 0; i < count; i++) {
+    maps[i] = linalg_identity_map(b->context, ir_type_is_shaped(operands[i]->type) ? output->rank : 0);
+    ir_add_argument(op->regions[0], ir_scalar_type(b->context, operands[i]->type->element));
+  }
+  linalg_set_loops(op, maps, output->rank, 0);
+  if (output->kind == TYPE_TENSOR) ir_add_result(op, output);
+  *b = builder_at_end(op->regions[0]);
+  return op;
 }
 
 ir_value *build_pointwise_copy(ir_builder *b, ir_value *from, ir_value *to) {
@@ -125,32 +129,28 @@ void linalg_inline_body(ir_builder *b, const ir_op *op, const dim_list *point, i
   }
 }
 
-static void emit_point(ir_builder *b, const ir_op *op, const dim_list *point, ir_value **operands) {
+static void emit_point(ir_builder *b, const ir_op *op, const dim_list *point) {
   ir_value **values = ARENA_NEW(b->context->arena, ir_value *, (size_t)op->operand_count);
   for (int i = 0; i < op->operand_count; i++) {
+    ir_value *operand = ir_operand(op, i);
     if (!op->regions[0]->arguments[i]->uses) continue;
-    dim_list at = linalg_indices(op, i, point);
-    values[i] = ir_type_is_shaped(operands[i]->type) ? build_load(b, operands[i], at.at) : operands[i];
+    values[i] = ir_type_is_shaped(operand->type) ? build_load(b, operand, linalg_indices(op, i, point).at) : operand;
   }
   linalg_inline_body(b, op, point, values);
-  for (int inputs = linalg_input_count(op), i = inputs; i < op->operand_count; i++) {
-    dim_list at = linalg_indices(op, i, point);
-    ir_op *write =
-        build_access(b, op->result_count ? OP_INSERT : OP_STORE, values[i - inputs], operands[i], at.at);
-    if (op->result_count) operands[i] = ir_add_result(write, operands[i]->type);
-  }
+  for (int inputs = linalg_input_count(op), i = inputs; i < op->operand_count; i++)
+    build_store(b, values[i - inputs], ir_operand(op, i), linalg_indices(op, i, point).at);
 }
 
 void linalg_to_loops(ir_op *op) {
   ir_builder b = builder_before(op);
-  dim_list extents = linalg_extents(op), point = {.count = extents.count};
-  ir_value **operands = ARENA_NEW(b.context->arena, ir_value *, (size_t)op->operand_count);
-  for (int i = 0; i < op->operand_count; i++) operands[i] = ir_operand(op, i);
-  ir_value **carried = operands + linalg_input_count(op);
-  for (int i = 0; i < extents.count; i++)
-    point.at[i] = begin_loop(&b, ir_int(b.context, 0), extents.at[i], 1, carried, op->result_count);
-  emit_point(&b, op, &point, operands);
-  for (int i = 0; i < extents.count; i++) end_loop(&b, carried, op->result_count);
-  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], carried[i]);
+  dim_list extents = {.count = linalg_rank(op)}, point = extents;
+  for (int i = op->operand_count - 1; i >= 0; i--)
+    for (int axis = 0; axis < linalg_map(op, i)->count; axis++) {
+      int loop = linalg_loop_of(linalg_map(op, i)->items[axis]);
+      if (loop >= 0 && !extents.at[loop]) extents.at[loop] = build_size(&b, ir_operand(op, i), axis);
+    }
+  for (int i = 0; i < extents.count; i++) point.at[i] = begin_for(&b, ir_int(b.context, 0), extents.at[i], 1);
+  emit_point(&b, op, &point);
+  for (int i = 0; i < extents.count; i++) end_region(&b);
   ir_erase(op);
 }

@@ -1,10 +1,14 @@
-/* linalg.generic, which every linalg op is read as. Its operands are its inputs and then its outputs, each
- * with an indexing map: an array of expressions in which placeholder i is loop i. */
+/* Linalg ops. The operands of each are its inputs and then its outputs, each with an indexing map: an array
+ * of expressions in which placeholder i is loop i. A named op is a linalg.generic that also has its name. */
 #ifndef MIDEND_IR_LINALG_H
 #define MIDEND_IR_LINALG_H
 
 #include "midend/ir/core_ops.h"
 
+#define LINALG_NAME "tw.name"
+
+/* The name that an op of any kind is written with. */
+const char *written_name(const ir_op *op);
 int linalg_rank(const ir_op *op);
 int linalg_input_count(const ir_op *op);
 bool linalg_is_reduction(const ir_op *op, int loop);
@@ -20,11 +24,10 @@ bool linalg_covers_output(const ir_op *op, int operand);
 bool linalg_reads_operand(const ir_op *op, int operand);
 
 const ir_attr *linalg_identity_map(ir_context *context, int rank);
-/* Leaves the cursor in the body, which has an argument per operand. Loop i is a reduction where bit i of
- * `reductions` is set. */
-ir_op *begin_generic(ir_builder *b, ir_value *const *operands, const ir_attr *const *maps, int count,
-                     int outputs, int rank, uint64_t reductions);
-/* The same with parallel loops and one output, the last operand, whose shape all shaped operands have. */
+/* Gives an op that has its operands a map for each. Loop i is a reduction where bit i of `reductions` is set. */
+void linalg_set_loops(ir_op *op, const ir_attr *const *maps, int rank, uint64_t reductions);
+/* An op with parallel loops and one output, the last operand, whose shape all shaped operands have. Leaves the
+ * cursor in the body, which has an argument per operand. */
 ir_op *begin_pointwise(ir_builder *b, ir_value *const *operands, int count);
 /* Returns the result, or NULL where the output is a buffer. */
 ir_value *build_pointwise_copy(ir_builder *b, ir_value *from, ir_value *to);
@@ -32,7 +35,7 @@ ir_value *build_linalg_index(ir_builder *b, int loop);
 
 /* Emits the body at `point` with `arguments`, which it replaces by the yielded values from the start. */
 void linalg_inline_body(ir_builder *b, const ir_op *op, const dim_list *point, ir_value **arguments);
-/* Replaces the op by scf.for loops, which carry the outputs that are tensors. */
+/* Replaces an op on buffers by scf.for loops. */
 void linalg_to_loops(ir_op *op);
 
 #endif

@@ -16,6 +16,12 @@ bool expr_has_values(const expr *e) {
   return is_found;
 }
 
+bool expr_is_defined_outside(const expr *e, const ir_op *op) {
+  for (int i = 0; i < e->count; i++)
+    if (!expr_is_defined_outside(e->operands[i], op)) return false;
+  return !index_value_of(e) || !ir_is_inside(index_value_of(e), op);
+}
+
 /* Arithmetic on data or on huge numbers may wrap, which an expression assumes that it does not. */
 static bool is_tame(const expr *e) {
   if (e->constant > INT32_MAX || e->constant < INT32_MIN) return false;
@@ -62,20 +68,6 @@ static const expr *read_through(ir_value *value, int depth) {
 
 const expr *plain_index_expr(ir_value *value) { return read_through(value, 0); }
 
-static ir_value *build_symbol(ir_builder *b, const expr *symbol) {
-  const ir_op *function = ir_enclosing(b->block->parent, OP_FUNC);
-  for (int i = 0; function && i < function->regions[0]->argument_count; i++) {
-    ir_value *argument = function->regions[0]->arguments[i];
-    for (int axis = 0; axis < argument->type->rank; axis++) {
-      if (argument->type->dims[axis] != symbol) continue;
-      ir_value *position = build_index(b, ir_int(b->context, axis));
-      return build_value(b, argument->type->kind == TYPE_TENSOR ? OP_TENSOR_DIM : OP_MEMREF_DIM,
-                         position->type, (ir_value *[]){argument, position}, 2);
-    }
-  }
-  return build_index(b, symbol);
-}
-
 static ir_value *build_division(ir_builder *b, const expr *e) {
   ir_value *x = build_plain_index(b, e->operands[0]), *y = build_plain_index(b, e->operands[1]);
   if (expr_is_nonnegative(e->operands[0]))
@@ -87,8 +79,7 @@ static ir_value *build_division(ir_builder *b, const expr *e) {
 ir_value *build_plain_index(ir_builder *b, const expr *e) {
   static const ir_opcode joints[] = {
       [EXPR_MIN] = OP_MINSI, [EXPR_MAX] = OP_MAXSI, [EXPR_PRODUCT] = OP_MULI, [EXPR_SUM] = OP_ADDI};
-  if (expr_is_constant(e) || index_value_of(e)) return build_index(b, e);
-  if (e->kind == EXPR_VARIABLE) return build_symbol(b, e);
+  if (expr_is_constant(e) || e->kind == EXPR_VARIABLE) return build_index(b, e);
   if (e->kind == EXPR_DIV || e->kind == EXPR_MOD) return build_division(b, e);
   ir_value *total = NULL;
   for (int i = 0; i < e->count; i++) {
@@ -104,13 +95,6 @@ ir_value *build_plain_index(ir_builder *b, const expr *e) {
 static void spell_out(ir_op *index) {
   ir_builder b = builder_before(index);
   ir_replace_op(index, build_plain_index(&b, index_expr(index->results[0])));
-}
-
-ir_value *build_plain_allocation(ir_builder *b, const ir_type *type) {
-  ir_value *allocation = build_allocation(b, type);
-  for (int i = 0; i < allocation->op->operand_count; i++)
-    if (ir_defined_by(ir_operand(allocation->op, i), OP_INDEX)) spell_out(ir_operand(allocation->op, i)->op);
-  return allocation;
 }
 
 bool is_plain_function(const ir_op *function) {

@@ -1,4 +1,4 @@
-/* Index arithmetic as MLIR spells it, with arith ops and dim ops in place of tw.index and symbols. */
+/* Index arithmetic as MLIR spells it, with arith ops in place of tw.index. */
 #ifndef MIDEND_IR_PLAIN_INDEX_H
 #define MIDEND_IR_PLAIN_INDEX_H
 
@@ -7,11 +7,9 @@
 /* Like index_expr, but it also reads through dim ops and the arithmetic of sizes and loop variables. */
 const expr *plain_index_expr(ir_value *value);
 bool expr_has_values(const expr *e);
+bool expr_is_defined_outside(const expr *e, const ir_op *op);
 
-/* A symbol is read from the function's argument that has it as a dimension. */
 ir_value *build_plain_index(ir_builder *b, const expr *e);
-/* tensor.empty or memref.alloc, by the type. */
-ir_value *build_plain_allocation(ir_builder *b, const ir_type *type);
 
 /* Whether a function holds none of Tilewright's own ops and attributes. */
 bool is_plain_function(const ir_op *function);

@@ -117,6 +117,8 @@ static const char *verify_block(verifier *v, const ir_block *block, const ir_blo
     if (!problem) problem = ir_verify_op(op);
     if (!problem) problem = verify_place(op, core_region);
     if (!problem && op->opcode == OP_DISPATCH) problem = verify_dispatch(v, op);
+    if (!problem && op->opcode == OP_CALL)
+      problem = ir_verify_call(op, map_get_string(&v->functions, ir_get_string(op, "callee")));
     if (!problem && op->region_count) problem = verify_regions(v, op, core_region);
     for (int i = 0; i < op->result_count && !problem; i++) {
       ir_value *result = op->results[i];

@@ -1,11 +1,18 @@
 /* What holds of the ops that only MLIR input has. */
+#include "midend/ir/affine.h"
 #include "midend/ir/linalg.h"
+#include "midend/ir/sizes.h"
 #include "midend/ir/verify.h"
+#include "midend/ir/views.h"
 
 #include <string.h>
 
 static bool is_index(const ir_value *value) {
   return value->type->kind == TYPE_SCALAR && value->type->element == ELEMENT_INDEX;
+}
+
+bool types_agree(const ir_op *op, const ir_type *type, const ir_type *other) {
+  return type == other || (types_look_alike(type, other) && is_in_source_function(op));
 }
 
 static const char *verify_operand(const ir_op *op, int position) {
@@ -21,7 +28,7 @@ static const char *verify_operand(const ir_op *op, int position) {
   int output = position - linalg_input_count(op);
   if (output < 0) return NULL;
   if (ir_operand(body->last, output)->type != element) return "its body must yield an element of each output";
-  bool matches = op->result_count ? type->kind == TYPE_TENSOR && op->results[output]->type == type
+  bool matches = op->result_count ? type->kind == TYPE_TENSOR && types_agree(op, op->results[output]->type, type)
                                   : type->kind == TYPE_MEMREF;
   return matches ? NULL : "its outputs must all be memrefs, or all be tensors with the types of its results";
 }
@@ -59,33 +66,127 @@ static const char *verify_generic(const ir_op *op) {
   return problem ? problem : verify_extents(op);
 }
 
-static const char *verify_view(const ir_op *op) {
-  const ir_type *result = op->results[0]->type, *source = op->operand_count ? ir_operand(op, 0)->type : NULL;
-  if (!source || source->kind != TYPE_MEMREF || result->kind != TYPE_MEMREF ||
-      source->element != result->element)
-    return "it takes and gives memrefs of one element type";
-  bool fits = op->opcode == OP_SUBVIEW
-                  ? op->operand_count == 1 + 3 * source->rank && result->rank <= source->rank
-                  : op->operand_count == 2 + 2 * result->rank;
-  for (int i = 1; i < op->operand_count; i++) fits &= is_index(ir_operand(op, i));
-  return fits ? NULL : "it needs its offsets, sizes and strides as indices";
+static bool have_one_shape(const ir_op *op, const ir_type *type, const ir_type *other) {
+  return ir_type_is_shaped(type) && ir_type_is_shaped(other) &&
+         types_agree(op, ir_tensor_type(op->context, type->element, type->dims, type->rank),
+                     ir_tensor_type(op->context, other->element, other->dims, other->rank));
 }
 
-static const char *verify_conversion(const ir_type *tensor, const ir_type *buffer) {
-  bool matches = tensor->kind == TYPE_TENSOR && buffer->kind == TYPE_MEMREF &&
-                 tensor->element == buffer->element && tensor->rank == buffer->rank;
-  for (int i = 0; matches && i < tensor->rank; i++) matches = tensor->dims[i] == buffer->dims[i];
-  return matches ? NULL : "it converts between a tensor and a memref of one shape and element type";
+static const char *verify_conversion(const ir_op *op, const ir_type *tensor, const ir_type *buffer) {
+  return tensor->kind == TYPE_TENSOR && buffer->kind == TYPE_MEMREF && have_one_shape(op, tensor, buffer)
+             ? NULL
+             : "it converts between a tensor and a memref of one shape and element type";
+}
+
+static const char *verify_materialization(const ir_op *op) {
+  const ir_type *source = ir_operand(op, 0)->type, *destination = ir_operand(op, 1)->type;
+  bool matches = source->kind == TYPE_TENSOR && ir_type_is_shaped(destination) &&
+                 source->element == destination->element && source->rank == destination->rank &&
+                 op->result_count == (destination->kind == TYPE_TENSOR) &&
+                 (!op->result_count || types_agree(op, op->results[0]->type, destination));
+  for (int i = 0; matches && i < source->rank; i++)
+    matches = source->dims[i] == destination->dims[i] || !expr_is_constant(source->dims[i]) ||
+              !expr_is_constant(destination->dims[i]);
+  return matches ? NULL : "it needs a tensor and a destination of its shape, and gives that if it is a tensor";
+}
+
+/* Whether the operands of `giver` from `first` on can become `values`. */
+static bool hands_on(const ir_op *giver, int first, ir_value *const *values, int count) {
+  bool matches = giver->operand_count - first == count;
+  for (int i = 0; matches && i < count; i++)
+    matches = types_agree(giver, ir_operand(giver, first + i)->type, values[i]->type);
+  return matches;
+}
+
+static const char *verify_while(const ir_op *op) {
+  const ir_block *test = op->regions[0], *body = op->regions[1];
+  if (!test->last->operand_count || ir_operand(test->last, 0)->type != ir_scalar_type(op->context, ELEMENT_I1))
+    return "its condition must be an i1";
+  return hands_on(op, 0, test->arguments, test->argument_count) &&
+                 hands_on(body->last, 0, test->arguments, test->argument_count) &&
+                 hands_on(test->last, 1, body->arguments, body->argument_count) &&
+                 hands_on(test->last, 1, op->results, op->result_count)
+             ? NULL
+             : "each region must give the types that the other takes";
+}
+
+static const char *verify_affine_loop(const ir_op *op, int first) {
+  const ir_block *body = op->regions[0];
+  if (ir_get_int(op, "step", 0) < 1) return "its step must be positive";
+  if (!body->argument_count || !is_index(body->arguments[0])) return "its body must take an index";
+  return hands_on(op, first, body->arguments + 1, body->argument_count - 1) &&
+                 hands_on(op, first, op->results, op->result_count) &&
+                 hands_on(body->last, 0, op->results, op->result_count)
+             ? NULL
+             : "its body must take and yield the types of its results";
+}
+
+static const char *verify_affine(const ir_op *op) {
+  int target = ir_op_table[op->opcode].target, end = 0;
+  for (int which = 0; affine_map_names(op->opcode)[which]; which++) {
+    const char *name = affine_map_names(op->opcode)[which];
+    if (!attr_is_affine_map(ir_get_attr(op, name)))
+      return arena_format(op->context->arena, "it needs the affine map '%s'", name);
+    affine_map map = affine_map_of(op, which);
+    end = map.first_operand + map.variables;
+    bool takes_indices = end <= op->operand_count;
+    for (int i = map.first_operand; takes_indices && i < end; i++) takes_indices = is_index(ir_operand(op, i));
+    if (!takes_indices) return arena_format(op->context->arena, "its map takes %d indices", map.variables);
+    if (target < 0 && (!map.results->count || (op->opcode == OP_AFFINE_APPLY && map.results->count > 1)))
+      return "its map must give one result";
+  }
+  if (op->opcode == OP_AFFINE_FOR) return verify_affine_loop(op, end);
+  if (end != op->operand_count) return "it has more operands than its map takes";
+  if (target < 0) return is_index(op->results[0]) ? NULL : "its result must be an index";
+  const ir_type *buffer = ir_operand(op, target)->type;
+  return buffer->kind == TYPE_MEMREF && affine_map_of(op, 0).results->count == buffer->rank &&
+                 (target ? ir_operand(op, 0) : op->results[0])->type == ir_scalar_type(op->context, buffer->element)
+             ? NULL
+             : "it accesses one element of a memref, with an index per dimension";
+}
+
+const char *ir_verify_call(const ir_op *call, const ir_op *callee) {
+  arena *pool = call->context->arena;
+  const char *name = ir_get_string(call, "callee");
+  if (!callee || callee->opcode != OP_FUNC) return arena_format(pool, "the function @%s is not defined", name);
+  const ir_block *body = callee->regions[0];
+  return hands_on(call, 0, body->arguments, body->argument_count) && body->last &&
+                 hands_on(body->last, 0, call->results, call->result_count)
+             ? NULL
+             : arena_format(pool, "its operands and results must have the types of @%s", name);
+}
+
+const char *ir_verify_on_tensors(const ir_op *op) {
+  const ir_type *result = op->results[0]->type;
+  ir_value lanes[4] = {{.type = ir_scalar_type(op->context, result->element)}}, *results[] = {lanes};
+  ir_use uses[3];
+  bool chooses_whole = op->opcode == OP_SELECT && ir_operand(op, 0)->type->kind == TYPE_SCALAR;
+  for (int i = 0; i < op->operand_count; i++) {
+    const ir_type *type = ir_operand(op, i)->type;
+    lanes[1 + i].type = ir_scalar_type(op->context, type->element);
+    uses[i].value = &lanes[1 + i];
+    if (!(chooses_whole && i == 0) &&
+        !((chooses_whole || type->kind == TYPE_TENSOR) && is_in_source_function(op) &&
+          types_look_alike(ir_type_with_element(op->context, type, result->element), result)))
+      return "it works on scalars, on vectors, or in MLIR input on tensors of one shape";
+  }
+  ir_op on_scalars = *op;
+  on_scalars.operands = uses;
+  on_scalars.results = results;
+  return ir_verify_op(&on_scalars);
 }
 
 const char *ir_verify_mlir_op(const ir_op *op) {
   int64_t axis = 0;
+  if (*affine_map_names(op->opcode)) return verify_affine(op);
+  if (*mixed_list_names(op->opcode) || ir_has_trait(op, TRAIT_VIEW)) return ir_verify_view(op);
   switch (op->opcode) {
   case OP_GENERIC: return verify_generic(op);
-  case OP_SUBVIEW:
-  case OP_REINTERPRET: return verify_view(op);
-  case OP_TO_TENSOR: return verify_conversion(op->results[0]->type, ir_operand(op, 0)->type);
-  case OP_TO_MEMREF: return verify_conversion(ir_operand(op, 0)->type, op->results[0]->type);
+  case OP_WHILE: return verify_while(op);
+  case OP_CALL: return ir_get_string(op, "callee") ? NULL : "it needs the attribute 'callee'";
+  case OP_TO_TENSOR: return verify_conversion(op, op->results[0]->type, ir_operand(op, 0)->type);
+  case OP_TO_MEMREF: return verify_conversion(op, ir_operand(op, 0)->type, op->results[0]->type);
+  case OP_MATERIALIZE: return verify_materialization(op);
   case OP_DEALLOC: return ir_operand(op, 0)->type->kind == TYPE_MEMREF ? NULL : "it takes a memref";
   case OP_LINALG_INDEX: {
     const ir_op *owner = ir_enclosing(op, OP_GENERIC);
@@ -94,10 +195,12 @@ const char *ir_verify_mlir_op(const ir_op *op) {
                ? NULL
                : "it must give the index of a loop of the linalg op around it";
   }
-  default:
+  case OP_TENSOR_DIM:
+  case OP_MEMREF_DIM:
     return is_index(op->results[0]) && ir_match_int(ir_operand(op, 1), &axis) && axis >= 0 &&
                    axis < ir_operand(op, 0)->type->rank
                ? NULL
                : "its axis must be a constant below the rank";
+  default: return NULL;
   }
 }

@@ -1,4 +1,5 @@
 /* What holds of one op alone: counts, attributes, types and the signatures of its regions. */
+#include "midend/ir/affine.h"
 #include "midend/ir/attr_rules.h"
 #include "midend/ir/core_ops.h"
 #include "midend/ir/host_flow.h"
@@ -85,7 +86,7 @@ static const char *verify_attrs(const ir_op *op) {
     const char *problem = verify_attr(op, rule);
     if (problem) return problem;
   }
-  for (int i = 0; i < op->attr_count; i++)
+  for (int i = 0; i < op->attr_count && !*affine_map_names(op->opcode); i++)
     REQUIRE(is_closed_attr(op->attrs[i].value, op->opcode == OP_INDEX     ? op->operand_count
                                                : op->opcode == OP_GENERIC ? linalg_rank(op)
                                                                           : 0),
@@ -96,7 +97,7 @@ static const char *verify_attrs(const ir_op *op) {
 static bool is_legal_cast(ir_opcode opcode, ir_element from, ir_element to) {
   bool from_float = element_is_float(from), to_float = element_is_float(to);
   int growth = element_bits(to) - element_bits(from);
-  if (opcode == OP_INDEX_CAST)
+  if (opcode == OP_INDEX_CAST || opcode == OP_INDEX_CASTUI)
     return !from_float && !to_float && (from == ELEMENT_INDEX) != (to == ELEMENT_INDEX);
   if (from == ELEMENT_INDEX || to == ELEMENT_INDEX) return false;
   switch (opcode) {
@@ -116,7 +117,7 @@ static bool is_legal_cast(ir_opcode opcode, ir_element from, ir_element to) {
 
 static const char *verify_elementwise(const ir_op *op) {
   const ir_type *result = op->results[0]->type, *first = operand_type(op, 0);
-  REQUIRE(!ir_type_is_shaped(result) && !ir_type_is_shaped(first), "it works on scalars and vectors only");
+  if (ir_type_is_shaped(result) || ir_type_is_shaped(first)) return ir_verify_on_tensors(op);
   if (ir_has_trait(op, TRAIT_SAME_TYPE)) {
     for (int i = 0; i < op->operand_count; i++)
       REQUIRE(operand_type(op, i) == result, "operand %d must have the type of the result", i);
@@ -163,10 +164,11 @@ static const char *access_pattern(ir_opcode opcode) {
   }
 }
 
-static const char *verify_access_part(char letter, const ir_type *type, const ir_type *target, int lanes) {
+static const char *verify_access_part(const ir_op *op, char letter, const ir_type *type,
+                                      const ir_type *target, int lanes) {
   bool holds_elements = !ir_type_is_shaped(type) && type->element == target->element;
   switch (letter) {
-  case 'T': return type->kind == TYPE_TENSOR && type == target ? NULL : "a tensor";
+  case 'T': return type->kind == TYPE_TENSOR && types_agree(op, type, target) ? NULL : "a tensor";
   case 'M': return type->kind == TYPE_MEMREF && type->element == target->element ? NULL : "a memref";
   case 'e': return holds_elements && type->lanes == 1 ? NULL : "an element";
   case 'v': return holds_elements && type->kind == TYPE_VECTOR && type->lanes == lanes ? NULL : "a vector";
@@ -199,7 +201,7 @@ static const char *verify_access(const ir_op *op) {
     if (pattern[expected] == 'v' && expected < count) lanes = parts[expected]->lanes;
   REQUIRE(count == expected, "it has too %s operands or indices", count > expected ? "many" : "few");
   for (int i = 0; i < count; i++) {
-    const char *wanted = verify_access_part(pattern[i], parts[i], target, lanes);
+    const char *wanted = verify_access_part(op, pattern[i], parts[i], target, lanes);
     REQUIRE(!wanted, "it needs %s of a type that matches its other operands", wanted);
   }
   return NULL;
@@ -246,9 +248,9 @@ static const char *verify_sizes(const ir_op *op, int first, ir_type_kind kind) {
 static const char *verify_copy(const ir_op *op) {
   const ir_type *from = operand_type(op, 0), *to = operand_type(op, 1);
   REQUIRE(from->kind == TYPE_MEMREF && to->kind == TYPE_MEMREF, "its operands must be memrefs");
-  bool matches = from->element == to->element && from->rank == to->rank;
-  for (int i = 0; matches && i < from->rank; i++) matches = from->dims[i] == to->dims[i];
-  REQUIRE(matches, "its operands must have one shape and element type");
+  REQUIRE(types_agree(op, ir_tensor_type(op->context, from->element, from->dims, from->rank),
+                      ir_tensor_type(op->context, to->element, to->dims, to->rank)),
+          "its operands must have one shape and element type");
   return NULL;
 }
 
@@ -305,12 +307,20 @@ static const char *verify_matrix_op(const ir_op *op) {
   return NULL;
 }
 
+static ir_opcode terminator_of(const ir_op *op, const ir_block *region) {
+  switch (op->opcode) {
+  case OP_FUNC: return OP_RETURN;
+  case OP_KERNEL: return OP_KERNEL_RETURN;
+  case OP_GENERIC: return OP_LINALG_YIELD;
+  case OP_AFFINE_FOR: return OP_AFFINE_YIELD;
+  case OP_PAD: return OP_TENSOR_YIELD;
+  case OP_WHILE: return region == op->regions[0] ? OP_CONDITION : OP_SCF_YIELD;
+  default: return op->opcode == OP_FOR || op->opcode == OP_IF ? OP_SCF_YIELD : OP_YIELD;
+  }
+}
+
 static const char *verify_terminator(const ir_op *op, const ir_block *region) {
-  ir_opcode expected = op->opcode == OP_FUNC                         ? OP_RETURN
-                       : op->opcode == OP_GENERIC                    ? OP_LINALG_YIELD
-                       : op->opcode == OP_KERNEL                     ? OP_KERNEL_RETURN
-                       : op->opcode == OP_FOR || op->opcode == OP_IF ? OP_SCF_YIELD
-                                                                     : OP_YIELD;
+  ir_opcode expected = terminator_of(op, region);
   REQUIRE(region->last && region->last->opcode == expected, "its region must end with '%s'",
           ir_op_table[expected].name);
   return NULL;
@@ -319,7 +329,7 @@ static const char *verify_terminator(const ir_op *op, const ir_block *region) {
 static bool yields_results(const ir_op *op, const ir_block *region) {
   if (region->last->operand_count != op->result_count) return false;
   for (int i = 0; i < op->result_count; i++)
-    if (operand_type(region->last, i) != op->results[i]->type) return false;
+    if (!types_agree(op, operand_type(region->last, i), op->results[i]->type)) return false;
   return true;
 }
 
@@ -332,8 +342,8 @@ static const char *verify_loop(const ir_op *op) {
               is_index(body->arguments[0]->type),
           "it needs an index argument, and an initial value and an argument for each result");
   for (int i = 0; i < op->result_count; i++)
-    REQUIRE(operand_type(op, 3 + i) == op->results[i]->type &&
-                body->arguments[1 + i]->type == op->results[i]->type,
+    REQUIRE(types_agree(op, operand_type(op, 3 + i), op->results[i]->type) &&
+                types_agree(op, body->arguments[1 + i]->type, op->results[i]->type),
             "carried value %d changes its type", i);
   REQUIRE(!ir_get_attr(op, "tw.stops") ||
               (op->result_count && is_scalar_of(op->results[0]->type, ELEMENT_I1)),
@@ -480,17 +490,14 @@ static const char *verify_types(const ir_op *op) {
   case OP_CONSTANT:
   case OP_WEIGHT: return verify_constant(op);
   case OP_EMPTY: return verify_sizes(op, 0, TYPE_TENSOR);
+  case OP_ALLOC_TENSOR:
+    return op->operand_count == 1 && result->kind == TYPE_TENSOR &&
+                   types_agree(op, operand_type(op, 0), result)
+               ? NULL
+               : verify_sizes(op, 0, TYPE_TENSOR);
+  case OP_ALLOCA:
   case OP_ALLOC: return verify_sizes(op, 0, TYPE_MEMREF);
   case OP_COPY: return verify_copy(op);
-  case OP_GENERIC:
-  case OP_LINALG_INDEX:
-  case OP_TENSOR_DIM:
-  case OP_MEMREF_DIM:
-  case OP_DEALLOC:
-  case OP_SUBVIEW:
-  case OP_REINTERPRET:
-  case OP_TO_TENSOR:
-  case OP_TO_MEMREF: return ir_verify_mlir_op(op);
   case OP_BROADCAST:
   case OP_STEP:
   case OP_EXTRACT_LANE:
@@ -520,6 +527,7 @@ static const char *verify_types(const ir_op *op) {
       REQUIRE(operand_type(op, i)->kind == TYPE_MEMREF, "operand %d must be a memref", i);
     return NULL;
   default:
+    if (ir_is_mlir_only(op)) return ir_verify_mlir_op(op);
     if (ir_has_trait(op, TRAIT_HOST)) return ir_verify_host_op(op);
     return ir_has_trait(op, TRAIT_CORE) ? verify_core_op(op) : NULL;
   }

@@ -1,7 +1,7 @@
-/* Computes a parallel linalg op inside the one that is its only reader.
+/* Computes a parallel linalg.generic inside the one that is its only reader. Named ops stay as they are.
  *
- *   %t = generic ins(%a, %b) { add };  %y = generic ins(%t) { exp }    =>    %y = generic ins(%a, %b) { add;
- * exp }
+ *   %t = generic ins(%a, %b) { add }
+ *   %y = generic ins(%t) { exp }        =>    %y = generic ins(%a, %b) { add; exp }
  */
 #include "midend/ir/linalg.h"
 #include "midend/passes.h"
@@ -11,6 +11,7 @@ static bool can_fuse(const ir_op *reader, int position) {
   const ir_op *producer = ir_defined_by(tensor, OP_GENERIC);
   if (!producer || producer->result_count != 1 || !ir_has_one_use(tensor) || producer->block != reader->block)
     return false;
+  if (ir_get_attr(producer, LINALG_NAME) || ir_get_attr(reader, LINALG_NAME)) return false;
   if (ir_nested_traits(producer) & (TRAIT_READS | TRAIT_WRITES | TRAIT_ALLOCATES)) return false;
   /* With a reduction, a loop might run along no operand but the one that goes. */
   return !linalg_reads_operand(producer, producer->operand_count - 1) &&

@@ -1,4 +1,6 @@
 /* Reads modules, blocks and the names of values. */
+#include "midend/ir/functions.h"
+#include "midend/ir/linalg.h"
 #include "midend/ir/verify.h"
 #include "midend/text/parser.h"
 #include "midend/text/syntax.h"
@@ -24,10 +26,6 @@ static void bind_name(parser *p, token name, ir_value *const *values, int count)
   }
   *bound = (binding){values, count};
   VEC_PUSH(p->pool, &p->scope, bound);
-}
-
-void bind_value(parser *p, token name, ir_value *value) {
-  bind_name(p, name, arena_copy(p->pool, &value, sizeof(ir_value *)), 1);
 }
 
 ir_value *parse_operand(parser *p) {
@@ -64,10 +62,22 @@ static const char *parse_location(parser *p) {
 static const ir_type *parse_block_argument_type(parser *p, const ir_block *block) {
   const ir_op *op = block->parent;
   int initial = 2 + block->argument_count;
-  if (ir_has_trait(op, TRAIT_ISOLATED)) return parse_argument_type(p);
+  if (ir_has_trait(op, TRAIT_ISOLATED) || op->opcode == OP_WHILE || op->opcode == OP_AFFINE_FOR)
+    return parse_argument_type(p);
   if (op->opcode != OP_FOR || initial >= op->operand_count) return parse_type(p);
   parse_type_of(p, ir_operand(op, initial));
   return ir_operand(op, initial)->type;
+}
+
+void parse_argument_attrs(parser *p, ir_op *function, int position) {
+  scanner *in = &p->in, end = *in;
+  scan_skip_brackets(&end);
+  while (in->at < end.token_end) {
+    if (scan_accept_word(in, "bufferization.writable") && scan_accept(in, '=') && scan_accept_word(in, "false"))
+      mark_argument_unwritable(function, position);
+    scan_advance(in, 1);
+  }
+  *in = end;
 }
 
 void parse_arguments(parser *p, ir_block *block) {
@@ -80,7 +90,7 @@ void parse_arguments(parser *p, ir_block *block) {
       scan_expect(in, ':');
       type = parse_block_argument_type(p, block);
     }
-    if (is_function && *in->at == '{') scan_skip_brackets(in);
+    if (is_function && *in->at == '{') parse_argument_attrs(p, block->parent, block->argument_count);
     declare_argument(p, block, name, type);
   }
 }
@@ -90,122 +100,24 @@ void parse_operand_list(parser *p, char opener, char closer, ir_value_list *valu
   for (size_t i = 0; scan_list_continues(&p->in, closer, i); i++) VEC_PUSH(p->pool, values, parse_operand(p));
 }
 
-int parse_integers(parser *p, int64_t *out_values) {
-  int count = 0;
-  for (scan_expect(&p->in, '['); scan_list_continues(&p->in, ']', (size_t)count); count++) {
-    if (count == IR_MAX_RANK) scan_fail(&p->in, p->in.at, "this list has over %d items", IR_MAX_RANK);
-    out_values[count] = scan_integer(&p->in);
-  }
-  return count;
+static token parse_op_name(parser *p) {
+  if (*p->in.at != '"') return scan_word(&p->in, "an op");
+  const char *name = scan_string(&p->in);
+  return (token){name, (int)strnlen(name, UINT16_MAX)};
 }
 
-typedef struct reader_entry {
-  const char *name;
-  op_reader *read;
-} reader_entry;
-
-static const reader_entry readers[] = {{"linalg.generic", read_generic},
-                                       {"linalg.fill", read_named_linalg},
-                                       {"linalg.copy", read_named_linalg},
-                                       {"linalg.matmul", read_named_linalg},
-                                       {"linalg.batch_matmul", read_named_linalg},
-                                       {"linalg.matvec", read_named_linalg},
-                                       {"linalg.dot", read_named_linalg},
-                                       {"linalg.conv_2d_nchw_fchw", read_named_linalg},
-                                       {"linalg.conv_2d_nhwc_hwcf", read_named_linalg},
-                                       {"linalg.map", read_map},
-                                       {"linalg.reduce", read_reduce},
-                                       {"linalg.transpose", read_transpose},
-                                       {"linalg.broadcast", read_transpose},
-                                       {"affine.for", read_affine_for},
-                                       {"affine.apply", read_affine_apply},
-                                       {"affine.load", read_affine_access},
-                                       {"affine.store", read_affine_access},
-                                       {"scf.while", read_while},
-                                       {"scf.condition", read_condition},
-                                       {"func.call", read_call},
-                                       {"call", read_call},
-                                       {"tensor.extract_slice", read_extract_slice},
-                                       {"tensor.insert_slice", read_insert_slice},
-                                       {"tensor.pad", read_pad},
-                                       {"tensor.expand_shape", read_reshape},
-                                       {"tensor.collapse_shape", read_reshape},
-                                       {"memref.expand_shape", read_reshape},
-                                       {"memref.collapse_shape", read_reshape},
-                                       {"tensor.cast", read_cast},
-                                       {"memref.cast", read_cast},
-                                       {"memref.subview", read_view},
-                                       {"memref.reinterpret_cast", read_view},
-                                       {"linalg.init_tensor", read_init_tensor},
-                                       {"bufferization.alloc_tensor", read_alloc_tensor},
-                                       {"bufferization.materialize_in_destination", read_materialize},
-                                       {"arith.maxnumf", read_derived_math},
-                                       {"arith.minnumf", read_derived_math},
-                                       {"arith.floordivsi", read_derived_math},
-                                       {"arith.ceildivsi", read_derived_math},
-                                       {"math.rsqrt", read_derived_math},
-                                       {"math.absi", read_derived_math},
-                                       {"math.log2", read_derived_math},
-                                       {"math.log10", read_derived_math},
-                                       {"math.tan", read_derived_math}};
-
-static op_reader *generic_form_of(op_reader *read) {
-  if (read == read_named_linalg || read == read_map || read == read_reduce || read == read_transpose)
-    return read_quoted_linalg;
-  if (read == read_affine_for || read == read_affine_apply || read == read_affine_access)
-    return read_quoted_affine;
-  return read == read_view ? read_quoted_view : NULL;
-}
-
-static const reader_entry *accept_reader(parser *p) {
-  if (*p->in.at == '"') {
-    size_t length = scan_word_length(p->in.at + 1);
-    const reader_entry *quoted = map_get_bytes(&p->readers, p->in.at + 1, length);
-    if (!quoted || p->in.at[1 + length] != '"' || !generic_form_of(quoted->read)) return NULL;
-    scan_string(&p->in);
-    return quoted;
-  }
-  const reader_entry *entry = map_get_bytes(&p->readers, p->in.at, scan_word_length(p->in.at));
-  if (entry) scan_advance(&p->in, strlen(entry->name));
-  return entry;
-}
-
-static ir_opcode parse_op_name(parser *p) {
-  scanner *in = &p->in;
-  const char *at = in->at;
-  token name = {0};
-  if (*at == '"') {
-    name.start = scan_string(in);
-    name.length = (int)strnlen(name.start, UINT16_MAX);
-  } else {
-    name = scan_word(in, "an op");
-  }
-  const ir_op_info *info = map_get_bytes(&p->opcodes, name.start, (size_t)name.length);
-  if (!info && map_get_bytes(&p->readers, name.start, (size_t)name.length))
-    scan_fail(in, at, "'%.*s' is read in its custom form only", name.length, name.start);
-  if (!info) scan_fail(in, at, "the op '%.*s' is not supported", name.length, name.start);
-  return (ir_opcode)(info - ir_op_table);
-}
-
-static void bind_results(parser *p, const char *op_name, ir_value_list results, const result_name *names,
-                         size_t count) {
+static void bind_results(parser *p, const ir_op *op, const result_name *names, size_t count) {
   int64_t named = 0;
   for (size_t i = 0; i < count; i++) named += names[i].count;
-  if (count && named != (int64_t)results.count)
-    scan_fail(&p->in, names[0].name.start, "'%s' has %zu results here, but %jd are named", op_name,
-              results.count, (intmax_t)named);
+  if (count && named != op->result_count)
+    scan_fail(&p->in, names[0].name.start, "'%s' has %d results here, but %jd are named", written_name(op),
+              op->result_count, (intmax_t)named);
   for (size_t i = 0, first = 0; i < count; first += (size_t)names[i++].count)
-    bind_name(p, names[i].name, results.items + first, (int)names[i].count);
+    bind_name(p, names[i].name, op->results + first, (int)names[i].count);
 }
 
-/* Lines are counted on from the op before, except where a call has gone back. */
 static void note_position(parser *p, ir_op *op, const char *at) {
   if (!p->line_start) p->line_start = p->in.start;
-  while (p->line_start > at) {
-    for (p->line_start--, p->line--; p->line_start > p->in.start && p->line_start[-1] != '\n';)
-      p->line_start--;
-    p->counted = p->line_start;
-  }
   for (p->counted = p->counted ? p->counted : p->line_start; p->counted < at; p->counted++)
     if (*p->counted == '\n') p->line++, p->line_start = p->counted + 1;
   op->line = p->line + 1;
@@ -228,33 +140,21 @@ static void parse_op(parser *p, ir_block *block) {
     scan_expect(in, '=');
   }
   const char *at = in->at;
-  const reader_entry *reader = accept_reader(p);
-  if (reader) {
-    if (!ir_enclosing(block->parent, OP_FUNC))
-      scan_fail(in, at, "'%s' must stand in a function", reader->name);
-    ir_builder b = {p->context, block, NULL, NULL};
-    ir_op *before = block->last;
-    ir_value_list results = (*at == '"' ? generic_form_of(reader->read) : reader->read)(p, &b, reader->name);
-    const char *location = parse_location(p);
-    for (ir_op *op = before ? before->next : block->first; op; op = op->next) {
-      if (!op->line) note_position(p, op, at);
-      if (location) op->location = location;
-    }
-    bind_results(p, reader->name, results, names.items, names.count);
-    return;
-  }
-  ir_op *op = ir_create_op(p->context, parse_op_name(p), NULL);
+  token name = parse_op_name(p);
+  const ir_op_info *info = map_get_bytes(&p->opcodes, name.start, (size_t)name.length);
+  if (!info) scan_fail(in, at, "the op '%.*s' is not supported", name.length, name.start);
+  ir_op *op = ir_create_op(p->context, (ir_opcode)(info - ir_op_table), NULL);
   ir_insert(op, block, NULL);
   note_position(p, op, at);
-  (*at == '"' ? parse_generic_form : parse_custom_form)(p, op);
+  bool is_renamed = strncmp(info->name, name.start, (size_t)name.length) != 0;
+  if (is_renamed && op->opcode == OP_GENERIC)
+    ir_set_string(op, LINALG_NAME, arena_string(p->pool, name.start, (size_t)name.length));
+  if (*at == '"')
+    (is_renamed && op->opcode == OP_GENERIC ? read_quoted_linalg : parse_generic_form)(p, op);
+  else
+    (is_renamed && op->opcode == OP_EMPTY ? read_init_tensor : parse_custom_form)(p, op);
   op->location = parse_location(p);
-  const char *name = ir_op_name(op);
-  if (ir_has_trait(op, TRAIT_ELEMENTWISE) && op->operand_count &&
-      ir_operand(op, op->operand_count - 1)->type->kind == TYPE_TENSOR) {
-    op = map_over_tensors(p, at, op);
-    note_position(p, op, at);
-  }
-  bind_results(p, name, all_results(op), names.items, names.count);
+  bind_results(p, op, names.items, names.count);
 }
 
 /* The text is only stepped over here, and read wherever the alias is used. */
@@ -269,7 +169,6 @@ static void parse_alias(parser *p) {
 
 static void parse_item(parser *p, ir_block *block) {
   scanner *in = &p->in;
-  if (block->parent->opcode == OP_MODULE && skip_callee(p)) return;
   if (block->parent->opcode != OP_MODULE || !scan_accept_word(in, "gpu.module")) {
     parse_op(p, block);
     return;
@@ -288,11 +187,6 @@ void parse_block(parser *p, ir_block *block) {
     if (*in->at == '(') parse_arguments(p, block);
     scan_expect(in, ':');
   }
-  parse_block_ops(p, block, outer_names);
-}
-
-void parse_block_ops(parser *p, ir_block *block, size_t outer_names) {
-  scanner *in = &p->in;
   scan_enter(in);
   while (!scan_accept(in, '}')) {
     if (in->at == in->end) scan_fail_expected(in, "'}'");
@@ -310,7 +204,6 @@ void parse_block_ops(parser *p, ir_block *block, size_t outer_names) {
 static ir_op *parse_file(parser *p) {
   ir_op *module = ir_create_op(p->context, OP_MODULE, NULL);
   ir_block *body = module->regions[0];
-  find_callees(p);
   while (p->in.at != p->in.end) {
     if (*p->in.at == '#' || *p->in.at == '!')
       parse_alias(p);
@@ -349,10 +242,10 @@ static void run_job(void *argument) {
 ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
   arena *pool = context->arena;
   parser p = {.in = scan_begin(pool, path, source), .context = context, .pool = pool};
-  p.opcodes.pool = p.symbols.pool = p.names.pool = p.aliases.pool = p.callees.pool = p.readers.pool = pool;
+  p.opcodes.pool = p.symbols.pool = p.names.pool = p.aliases.pool = pool;
   context->source_path = path;
-  for (size_t i = 0; i < COUNT_OF(readers); i++)
-    map_put_bytes(&p.readers, readers[i].name, strlen(readers[i].name), &readers[i]);
+  for (const char *const *name = named_linalg_ops; *name; name++)
+    map_put_bytes(&p.opcodes, *name, strlen(*name), &ir_op_table[OP_GENERIC]);
   for (int element = 0; element < ELEMENT_COUNT; element++)
     p.scalars[element] = ir_scalar_type(context, (ir_element)element);
   for (int opcode = 0; opcode < OP_COUNT; opcode++) {
@@ -363,8 +256,7 @@ ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
     const char *name;
     ir_opcode opcode;
   } synonyms[] = {{"module", OP_MODULE},          {"return", OP_RETURN},
-                  {"affine.yield", OP_SCF_YIELD}, {"tensor.yield", OP_SCF_YIELD},
-                  {"memref.alloca", OP_ALLOC},    {"bufferization.to_buffer", OP_TO_MEMREF}};
+                  {"call", OP_CALL}, {"linalg.init_tensor", OP_EMPTY}, {"bufferization.to_buffer", OP_TO_MEMREF}};
   for (size_t i = 0; i < COUNT_OF(synonyms); i++)
     map_put_bytes(&p.opcodes, synonyms[i].name, strlen(synonyms[i].name), &ir_op_table[synonyms[i].opcode]);
 
@@ -379,6 +271,6 @@ ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
   }
   const ir_op *at_fault = NULL;
   const char *problem = ir_verify(job.module, &at_fault);
-  if (problem) scan_fail(&p.in, position_of(&p, at_fault), "invalid '%s': %s", ir_op_name(at_fault), problem);
+  if (problem) scan_fail(&p.in, position_of(&p, at_fault), "invalid '%s': %s", written_name(at_fault), problem);
   return job.module;
 }

@@ -185,13 +185,12 @@ static const ir_attr *parse_array(parser *p, char closer, bool expects_expr) {
 static const ir_attr *parse_value(parser *p, bool expects_expr) {
   scanner *in = &p->in;
   scanner after;
-  int variables = 0;
   if (enter_alias(p, &after)) {
     const ir_attr *value = parse_value(p, expects_expr);
     *in = after;
     return value;
   }
-  if (strncmp(in->at, "affine_map", strlen("affine_map")) == 0) return parse_affine_map(p, &variables);
+  if (strncmp(in->at, "affine_map", strlen("affine_map")) == 0) return parse_affine_map(p).results;
   if (scan_accept_word(in, "#linalg.iterator_type")) {
     scan_expect(in, '<');
     const char *kind = parse_identifier(p, "an iterator type");
@@ -223,6 +222,12 @@ static const ir_attr *parse_value(parser *p, bool expects_expr) {
 }
 
 void parse_attr(parser *p, ir_op *op, const char *name) {
+  for (const char *const *key = affine_map_names(op->opcode); *key; key++) {
+    if (strcmp(*key, name) != 0) continue;
+    affine_map map = parse_affine_map(p);
+    ir_set_attr(op, name, attr_affine_map(p->context, &map));
+    return;
+  }
   const attr_rule *rule = attr_rule_for(op->opcode, name);
   ir_set_attr(op, name, parse_value(p, rule && rule->kind == ATTR_EXPR));
 }
@@ -272,7 +277,7 @@ static bool skip_redundant_attr(parser *p, const char *name) {
     scan_skip_brackets(in);
     return true;
   }
-  if (strcmp(name, "arg_attrs") == 0 || strcmp(name, "res_attrs") == 0) {
+  if (strcmp(name, "linalg.memoized_indexing_maps") == 0 || strcmp(name, "res_attrs") == 0) {
     scan_skip_brackets(in);
     return true;
   }
@@ -300,6 +305,9 @@ void parse_attr_dict(parser *p, ir_op *op) {
     } else if (op->opcode == OP_MODULE && strcmp(name, "tw.symbols") == 0) {
       scan_expect(in, '[');
       for (size_t symbols = 0; scan_list_continues(in, ']', symbols); symbols++) parse_symbol(p);
+    } else if (strcmp(name, "arg_attrs") == 0) {
+      scan_expect(in, '[');
+      for (int i = 0; scan_list_continues(in, ']', (size_t)i); i++) parse_argument_attrs(p, op, i);
     } else if (!skip_redundant_attr(p, name)) {
       parse_attr(p, op, name);
     }

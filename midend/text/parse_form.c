@@ -1,6 +1,8 @@
 /* Reads what follows an op's name. */
 #include "midend/ir/attr_rules.h"
 #include "midend/ir/plain_index.h"
+#include "midend/ir/sizes.h"
+#include "midend/ir/verify.h"
 #include "midend/text/parser.h"
 #include "midend/text/syntax.h"
 
@@ -46,34 +48,28 @@ static void parse_typed_operands(parser *p, ir_op *op) {
   parse_operand_types(p, op, 0);
 }
 
-const expr *size_of_value(parser *p, const char *at, ir_value *value) {
+/* A size that is more than a question mark if it follows from the dimensions of other values. */
+static const expr *size_of_value(parser *p, ir_value *value) {
   const expr *size = value->type == p->scalars[ELEMENT_INDEX] ? plain_index_expr(value) : NULL;
-  if (!size || expr_has_values(size))
-    scan_fail(&p->in, at, "a size must be an index that follows from constants and the inputs' dimensions");
-  if (size->max < 0) scan_fail(&p->in, at, "a size is negative");
-  return size;
+  return size && !expr_has_values(size) && !expr_is_constant(size) && size->max >= 0 ? size : new_unknown_size(p->context);
 }
 
-/* The operands say what the bare question marks in a result's type are. */
+/* The operands say what the bare question marks in a result's type are, or else importing will. */
 static const ir_type *parse_result_type(parser *p, ir_op *op) {
   written_type type;
   parse_written_type(p, &type);
-  bool takes_sizes = op->opcode == OP_EMPTY || op->opcode == OP_ALLOC;
+  bool takes_sizes = op->opcode == OP_EMPTY || op->opcode == OP_ALLOC || op->opcode == OP_ALLOCA;
+  if (ir_is_mlir_only(op) && !takes_sizes && op->opcode != OP_TO_MEMREF && op->opcode != OP_TO_TENSOR)
+    return resolve_open_type(p, &type);
   const ir_type *like = op->operand_count ? ir_operand(op, op->operand_count - 1)->type : NULL;
   for (int i = 0, next = 0; i < type.rank; i++) {
     if (type.dims[i]) continue;
-    if (takes_sizes && next < op->operand_count) {
-      type.dims[i] = size_of_value(p, type.at, ir_operand(op, next));
-      if (expr_is_constant(type.dims[i]))
-        ir_splice_operands(op, next, 1, NULL, 0);
-      else
-        next++;
-    } else if (like && like->rank == type.rank) {
+    if (takes_sizes && next < op->operand_count)
+      type.dims[i] = size_of_value(p, ir_operand(op, next++));
+    else if (like && like->rank == type.rank)
       type.dims[i] = like->dims[i];
-    }
   }
-  if (op->opcode == OP_TO_MEMREF && type.has_layout && !type.offset) type.has_layout = false;
-  return resolve_type(p, &type);
+  return op->opcode == OP_TO_MEMREF ? resolve_open_type(p, &type) : resolve_type(p, &type);
 }
 
 static void parse_result_types(parser *p, ir_op *op) {
@@ -119,7 +115,7 @@ static const ir_type *derive_result(parser *p, const ir_op *op, op_syntax syntax
   if (syntax.result == RESULT_INDEX) return p->scalars[ELEMENT_INDEX];
   const ir_type *first = ir_operand(op, 0)->type;
   switch (syntax.result) {
-  case RESULT_MASK: return ir_vector_type(p->context, ELEMENT_I1, first->lanes);
+  case RESULT_MASK: return ir_type_with_element(p->context, first, ELEMENT_I1);
   case RESULT_ELEMENT: return p->scalars[first->element];
   case RESULT_TENSOR: return ir_tensor_type(p->context, first->element, first->dims, first->rank);
   case RESULT_SECOND: return ir_operand(op, 1)->type;
@@ -144,12 +140,10 @@ static const char *parse_literal(parser *p, const char *format) {
   return format;
 }
 
-/* Promises and permissions that the compiler never relies on. */
-static void skip_permissions(parser *p, const ir_op *op) {
-  static const char *const promises[] = {"restrict", "writable", "read_only"};
-  for (size_t i = 0; (op->opcode == OP_TO_TENSOR || op->opcode == OP_TO_MEMREF) && i < COUNT_OF(promises);
-       i++)
-    scan_accept_word(&p->in, promises[i]);
+/* Permissions that the compiler never takes are dropped. */
+void parse_flags(parser *p, ir_op *op) {
+  for (const char *const *flag = syntax_flags(op->opcode); *flag; flag++)
+    if (scan_accept_word(&p->in, *flag)) ir_set_int(op, *flag, 1);
   if (ir_has_trait(op, TRAIT_ELEMENTWISE) &&
       (scan_accept_word(&p->in, "fastmath") || scan_accept_word(&p->in, "overflow")))
     scan_skip_brackets(&p->in);
@@ -174,7 +168,7 @@ static void parse_formatted(parser *p, ir_op *op, op_syntax syntax) {
       scan_expect(&p->in, ')');
       break;
     case 'a':
-      skip_permissions(p, op);
+      parse_flags(p, op);
       parse_attr_dict(p, op);
       break;
     case 'n':
@@ -225,7 +219,7 @@ static void parse_plain(parser *p, ir_op *op) {
     scan_expect(in, ')');
     for (int i = 0; i < op->operand_count; i++) ir_add_result(op, ir_operand(op, i)->type);
   }
-  skip_permissions(p, op);
+  parse_flags(p, op);
   parse_attr_dict(p, op);
   for (int r = 0; r < op->region_count; r++) {
     const char *label = syntax_region_label(op->opcode, r);
@@ -305,10 +299,21 @@ static void parse_terminator(parser *p, ir_op *op) {
   if (!scan_is_on_new_line(&p->in)) parse_typed_operands(p, op);
 }
 
+static op_reader *const readers[OP_COUNT] = {
+    [OP_GENERIC] = read_linalg, [OP_AFFINE_FOR] = read_affine_for, [OP_AFFINE_APPLY] = read_affine_apply,
+    [OP_AFFINE_MIN] = read_affine_apply, [OP_AFFINE_MAX] = read_affine_apply, [OP_AFFINE_LOAD] = read_affine_access,
+    [OP_AFFINE_STORE] = read_affine_access, [OP_WHILE] = read_while, [OP_CONDITION] = read_condition,
+    [OP_CALL] = read_call, [OP_EXTRACT_SLICE] = read_slice, [OP_INSERT_SLICE] = read_slice, [OP_SUBVIEW] = read_slice,
+    [OP_REINTERPRET] = read_slice, [OP_PAD] = read_pad, [OP_TENSOR_EXPAND] = read_reshape,
+    [OP_TENSOR_COLLAPSE] = read_reshape, [OP_MEMREF_EXPAND] = read_reshape, [OP_MEMREF_COLLAPSE] = read_reshape,
+    [OP_ALLOC_TENSOR] = read_alloc_tensor, [OP_MATERIALIZE] = read_materialize};
+
 void parse_custom_form(parser *p, ir_op *op) {
   op_syntax syntax = syntax_of(op->opcode);
   if (syntax.format)
     parse_formatted(p, op, syntax);
+  else if (readers[op->opcode])
+    readers[op->opcode](p, op);
   else if (op->opcode == OP_MODULE)
     parse_module(p, op);
   else if (op->opcode == OP_FUNC || op->opcode == OP_KERNEL)
@@ -324,10 +329,11 @@ void parse_custom_form(parser *p, ir_op *op) {
 }
 
 /* A result that has the type of another value may be written with bare question marks. */
-static void parse_generic_result(parser *p, ir_op *op) {
+void parse_generic_result(parser *p, ir_op *op) {
   const ir_op *source = op->opcode == OP_FOR || op->opcode == OP_IF ? op->regions[0]->last : NULL;
   int position = op->result_count;
-  if (op->opcode == OP_INSERT) source = op, position = 1;
+  if (op->opcode == OP_INSERT || op->opcode == OP_INSERT_SLICE || op->opcode == OP_MATERIALIZE)
+    source = op, position = 1;
   if (op->opcode == OP_GENERIC && op->regions[0]->last &&
       op->regions[0]->last->operand_count <= op->operand_count)
     source = op, position += op->operand_count - op->regions[0]->last->operand_count;
@@ -338,7 +344,7 @@ static void parse_generic_result(parser *p, ir_op *op) {
   parse_type_of(p, ir_add_result(op, ir_operand(source, position)->type));
 }
 
-static void parse_operands_and_properties(parser *p, ir_op *op) {
+void parse_generic_head(parser *p, ir_op *op) {
   scanner *in = &p->in;
   scan_expect(in, '(');
   push_operands(p);
@@ -350,13 +356,7 @@ static void parse_operands_and_properties(parser *p, ir_op *op) {
   }
 }
 
-ir_op *parse_generic_head(parser *p, ir_builder *b, ir_opcode opcode) {
-  ir_op *op = build_op(b, opcode, NULL, 0);
-  parse_operands_and_properties(p, op);
-  return op;
-}
-
-void skip_generic_operand_types(parser *p, ir_op *op) {
+void parse_generic_operand_types(parser *p, ir_op *op) {
   parse_attr_dict(p, op);
   scan_expect(&p->in, ':');
   scan_expect(&p->in, '(');
@@ -365,25 +365,21 @@ void skip_generic_operand_types(parser *p, ir_op *op) {
   scan_expect_word(&p->in, "->");
 }
 
-void skip_types(parser *p) {
-  written_type type;
-  if (*p->in.at == '(')
-    scan_skip_brackets(&p->in);
+void parse_generic_results(parser *p, ir_op *op) {
+  if (!scan_accept(&p->in, '('))
+    parse_generic_result(p, op);
   else
-    parse_written_type(p, &type);
+    while (scan_list_continues(&p->in, ')', (size_t)op->result_count)) parse_generic_result(p, op);
 }
 
 void parse_generic_form(parser *p, ir_op *op) {
   scanner *in = &p->in;
-  parse_operands_and_properties(p, op);
+  parse_generic_head(p, op);
   for (int r = 0; r < op->region_count; r++) {
     scan_expect(in, r ? ',' : '(');
     parse_block(p, op->regions[r]);
   }
   if (op->region_count) scan_expect(in, ')');
-  skip_generic_operand_types(p, op);
-  if (!scan_accept(in, '('))
-    parse_generic_result(p, op);
-  else
-    while (scan_list_continues(in, ')', (size_t)op->result_count)) parse_generic_result(p, op);
+  parse_generic_operand_types(p, op);
+  parse_generic_results(p, op);
 }

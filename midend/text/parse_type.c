@@ -1,7 +1,7 @@
 /* Reads expressions and types. */
 #include "midend/ir/attr_rules.h"
 #include "midend/ir/linalg.h"
-#include "midend/ir/plain_index.h"
+#include "midend/ir/sizes.h"
 #include "midend/text/parser.h"
 #include "midend/text/text_form.h"
 
@@ -41,6 +41,23 @@ static const expr *parse_extremum(parser *p, const expr *(*combine)(const expr *
   return combine(first, second);
 }
 
+static const expr *parse_subscript_value(parser *p) {
+  subscript_values *named = p->subscripts;
+  bool is_symbol = scan_accept_word(&p->in, "symbol");
+  if (is_symbol) scan_expect(&p->in, '(');
+  const char *at = p->in.at;
+  ir_value *value = parse_operand(p);
+  if (is_symbol) scan_expect(&p->in, ')');
+  int position = 0;
+  while (position < named->count && (named->values[position] != value || named->is_symbol[position] != is_symbol))
+    position++;
+  if (position == IR_MAX_RANK) scan_fail(&p->in, at, "a map has at most %d variables", IR_MAX_RANK);
+  named->values[position] = value;
+  named->is_symbol[position] = is_symbol;
+  named->count += position == named->count;
+  return ir_placeholder(p->context, position);
+}
+
 static const expr *parse_factor(parser *p) {
   scanner *in = &p->in;
   if (scan_is_digit(in->at[*in->at == '-'])) return ir_int(p->context, scan_integer(in));
@@ -51,13 +68,8 @@ static const expr *parse_factor(parser *p) {
   } else if (scan_accept(in, '(')) {
     factor = parse_expr(p);
     scan_expect(in, ')');
-  } else if (p->takes_values && scan_accept_word(in, "symbol")) {
-    factor = parse_factor(p);
-  } else if (p->takes_values && *in->at == '%') {
-    const char *at = in->at;
-    ir_value *value = parse_operand(p);
-    if (value->type != p->scalars[ELEMENT_INDEX]) scan_fail(in, at, "expected an index");
-    factor = plain_index_expr(value);
+  } else if (p->subscripts) {
+    factor = parse_subscript_value(p);
   } else if (scan_accept_word(in, "min")) {
     factor = parse_extremum(p, expr_min);
   } else if (scan_accept_word(in, "max")) {
@@ -123,16 +135,17 @@ static void parse_map_variables(parser *p, char closer, hash_map *variables, int
   }
 }
 
-const ir_attr *parse_affine_map(parser *p, int *out_variables) {
+affine_map parse_affine_map(parser *p) {
   scanner *in = &p->in, after;
   bool is_alias = enter_alias(p, &after);
   hash_map *variables = arena_copy(p->pool, &(hash_map){.pool = p->pool}, sizeof(hash_map));
-  *out_variables = 0;
+  affine_map map = {0};
   scan_expect_word(in, "affine_map");
   scan_expect(in, '<');
   scan_expect(in, '(');
-  parse_map_variables(p, ')', variables, out_variables);
-  if (scan_accept(in, '[')) parse_map_variables(p, ']', variables, out_variables);
+  parse_map_variables(p, ')', variables, &map.variables);
+  map.dimensions = map.variables;
+  if (scan_accept(in, '[')) parse_map_variables(p, ']', variables, &map.variables);
   scan_expect_word(in, "->");
   VEC(const expr *) results = {0};
   p->map_variables = variables;
@@ -141,14 +154,16 @@ const ir_attr *parse_affine_map(parser *p, int *out_variables) {
   p->map_variables = NULL;
   scan_expect(in, '>');
   if (is_alias) *in = after;
-  return attr_exprs(p->context, results.items, (int)results.count);
+  map.results = attr_exprs(p->context, results.items, (int)results.count);
+  return map;
 }
 
 /* A layout written as a map must be the identity, or say what strided<> can. */
 static void parse_map_layout(parser *p, written_type *type) {
   const char *at = p->in.at;
-  int variables = 0;
-  const ir_attr *map = parse_affine_map(p, &variables);
+  affine_map written = parse_affine_map(p);
+  const ir_attr *map = written.results;
+  int variables = written.variables;
   if (variables == type->rank && map == linalg_identity_map(p->context, type->rank)) return;
   const expr *rest = map->count == 1 && variables >= type->rank ? map->items[0]->expr : NULL;
   for (int i = 0; rest && i < type->rank; i++) {
@@ -314,18 +329,22 @@ const ir_type *parse_type(parser *p) {
 
 static void make_up_symbols(parser *p, const expr **sizes, int count) {
   for (int i = 0; i < count; i++)
-    if (!sizes[i]) sizes[i] = ir_new_symbol(p->context, "", 0, INT64_MAX, 1);
+    if (!sizes[i]) sizes[i] = new_unknown_size(p->context);
+}
+
+const ir_type *resolve_open_type(parser *p, written_type *type) {
+  make_up_symbols(p, type->dims, type->rank);
+  if (type->has_layout) {
+    make_up_symbols(p, type->strides, type->rank);
+    make_up_symbols(p, &type->offset, 1);
+  }
+  return resolve_type(p, type);
 }
 
 const ir_type *parse_argument_type(parser *p) {
   written_type type;
   parse_written_type(p, &type);
-  make_up_symbols(p, type.dims, type.rank);
-  if (type.has_layout) {
-    make_up_symbols(p, type.strides, type.rank);
-    make_up_symbols(p, &type.offset, 1);
-  }
-  return resolve_type(p, &type);
+  return resolve_open_type(p, &type);
 }
 
 static bool sizes_match(const expr *const *written, const expr *const *actual, int count) {
@@ -344,18 +363,12 @@ static bool describes(const written_type *written, const ir_type *type) {
          sizes_match(&written->offset, &type->offset, 1);
 }
 
-void check_written_type(parser *p, const written_type *written, const ir_type *type) {
-  if (describes(written, type)) return;
-  text actual = {.pool = p->pool};
-  ir_print_type(&actual, type);
-  scan_fail(&p->in, written->at, "this says %.*s, but the value has type %s",
-            (int)(p->in.token_end - written->at), written->at, text_string(&actual));
-}
-
-void parse_type_like(parser *p, const ir_type *type) {
+void parse_type_of(parser *p, const ir_value *value) {
   written_type written;
   parse_written_type(p, &written);
-  check_written_type(p, &written, type);
+  if (describes(&written, value->type)) return;
+  text actual = {.pool = p->pool};
+  ir_print_type(&actual, value->type);
+  scan_fail(&p->in, written.at, "this says %.*s, but the value has type %s", (int)(p->in.token_end - written.at),
+            written.at, text_string(&actual));
 }
-
-void parse_type_of(parser *p, const ir_value *value) { parse_type_like(p, value->type); }

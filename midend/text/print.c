@@ -1,4 +1,5 @@
 /* Prints ops. One that fails the verifier is printed in the generic form, which assumes nothing. */
+#include "midend/ir/functions.h"
 #include "midend/ir/linalg.h"
 #include "midend/ir/plain_index.h"
 #include "midend/ir/verify.h"
@@ -25,7 +26,7 @@ static void print_number_of(printer *p, const void *key, uintptr_t *counter) {
   number_print_integer(p->out, (int64_t)number - 1);
 }
 
-static void print_value(printer *p, const ir_value *value) {
+void print_value(printer *p, const ir_value *value) {
   add(p, value->op ? "%" : "%arg");
   if (value->op)
     print_number_of(p, value->op, &p->result_count);
@@ -34,14 +35,14 @@ static void print_value(printer *p, const ir_value *value) {
   if (value->op && value->op->result_count > 1) text_format(p->out, "#%d", value->position);
 }
 
-static void print_operands(printer *p, const ir_op *op, int first, int end) {
+void print_operands(printer *p, const ir_op *op, int first, int end) {
   for (int i = first; i < end; i++) {
     if (i > first) add(p, ", ");
     print_value(p, ir_operand(op, i));
   }
 }
 
-static void print_operand_types(printer *p, const ir_op *op) {
+void print_operand_types(printer *p, const ir_op *op) {
   for (int i = 0; i < op->operand_count; i++) {
     if (i) add(p, ", ");
     print_type(p, ir_operand(op, i)->type);
@@ -54,7 +55,7 @@ static void print_typed_operands(printer *p, const ir_op *op) {
   print_operand_types(p, op);
 }
 
-static void print_result_types(printer *p, const ir_op *op, const char *before, const char *after) {
+void print_result_types(printer *p, const ir_op *op, const char *before, const char *after) {
   for (int i = 0; i < op->result_count; i++) {
     add(p, i ? ", " : before);
     print_type(p, op->results[i]->type);
@@ -62,7 +63,7 @@ static void print_result_types(printer *p, const ir_op *op, const char *before, 
   if (op->result_count) add(p, after);
 }
 
-static void print_arguments(printer *p, const ir_block *block, bool hides_index_type) {
+void print_arguments(printer *p, const ir_block *block, bool hides_index_type) {
   add(p, "(");
   for (int i = 0; i < block->argument_count; i++) {
     const ir_type *type = block->arguments[i]->type;
@@ -71,6 +72,7 @@ static void print_arguments(printer *p, const ir_block *block, bool hides_index_
     if (hides_index_type && type->kind == TYPE_SCALAR && type->element == ELEMENT_INDEX) continue;
     add(p, ": ");
     print_type(p, type);
+    if (is_unwritable_argument(block->arguments[i])) add(p, " {bufferization.writable = false}");
   }
   add(p, ")");
 }
@@ -93,13 +95,36 @@ static void close_brace(printer *p) {
   add(p, "}");
 }
 
-static void print_region(printer *p, const ir_block *block) {
+void print_region(printer *p, const ir_block *block) {
   open_brace(p);
   for (const ir_op *op = block->first; op && !is_implicit(op); op = op->next) {
     new_line(p);
     print_op(p, op);
   }
   close_brace(p);
+}
+
+static void print_labelled_block(printer *p, const ir_block *block) {
+  new_line(p);
+  add(p, "^bb0");
+  print_arguments(p, block, false);
+  add(p, ":");
+  p->depth++;
+  IR_FOR_EACH_OP (nested, block) {
+    new_line(p);
+    print_op(p, nested);
+  }
+  close_brace(p);
+}
+
+void print_labelled_region(printer *p, const ir_block *block) {
+  add(p, " {");
+  print_labelled_block(p, block);
+}
+
+void print_flags(printer *p, const ir_op *op) {
+  for (const char *const *flag = syntax_flags(op->opcode); *flag; flag++)
+    if (ir_get_int(op, *flag, 0)) text_format(p->out, " %s", *flag);
 }
 
 static void print_generic(printer *p, const ir_op *op) {
@@ -109,24 +134,11 @@ static void print_generic(printer *p, const ir_op *op) {
   add(p, ")");
   for (int r = 0; r < op->region_count; r++) {
     add(p, r ? ", {" : " ({");
-    new_line(p);
-    add(p, "^bb0");
-    print_arguments(p, op->regions[r], false);
-    add(p, ":");
-    p->depth++;
-    IR_FOR_EACH_OP (nested, op->regions[r]) {
-      new_line(p);
-      print_op(p, nested);
-    }
-    close_brace(p);
+    print_labelled_block(p, op->regions[r]);
   }
   if (op->region_count) add(p, ")");
   print_attr_dict(p, op, " ", NULL);
-  add(p, " : (");
-  print_operand_types(p, op);
-  add(p, ") -> (");
-  print_result_types(p, op, "", "");
-  add(p, ")");
+  print_signature(p, op);
 }
 
 static void print_formatted(printer *p, const ir_op *op, op_syntax syntax) {
@@ -154,13 +166,16 @@ static void print_formatted(printer *p, const ir_op *op, op_syntax syntax) {
       print_operands(p, op, next, op->operand_count);
       add(p, ")");
       break;
-    case 'a': print_attr_dict(p, op, " ", (const char *[]){syntax.inline_attr, NULL}); break;
+    case 'a':
+      print_flags(p, op);
+      print_attr_dict(p, op, " ", syntax.inline_attr ? (const char *[]){syntax.inline_attr, NULL} : syntax_flags(op->opcode));
+      break;
     case 'n': print_attr(p, attr, true); break;
     case 'p': add(p, syntax_predicates(op->opcode)[ir_get_int(op, syntax.inline_attr, 0)]); break;
     case 'k': print_constant(p, attr, op->results[0]->type); break;
     case 'r': print_type(p, op->results[0]->type); break;
     case 'c':
-      if (ir_operand(op, 0)->type->kind != TYPE_VECTOR) break;
+      if (ir_operand(op, 0)->type->kind == TYPE_SCALAR) break;
       print_type(p, ir_operand(op, 0)->type);
       add(p, ", ");
       break;
@@ -217,13 +232,8 @@ static void print_loop(printer *p, const ir_op *op) {
     add(p, joints[i]);
     print_value(p, ir_operand(op, i));
   }
-  for (int i = 0; i < op->result_count; i++) {
-    add(p, i ? ", " : " iter_args(");
-    print_value(p, body->arguments[1 + i]);
-    add(p, " = ");
-    print_value(p, ir_operand(op, 3 + i));
-  }
-  print_result_types(p, op, ") -> (", ")");
+  print_carried(p, op, " iter_args(");
+  print_result_types(p, op, " -> (", ")");
   print_region(p, body);
   print_attr_dict(p, op, " ", NULL);
 }
@@ -239,74 +249,6 @@ static void print_branch(printer *p, const ir_op *op) {
   print_attr_dict(p, op, " ", NULL);
 }
 
-static void print_operand_group(printer *p, const ir_op *op, const char *lead, int first, int end) {
-  if (first == end) return;
-  add(p, lead);
-  print_operands(p, op, first, end);
-  for (int i = first; i < end; i++) {
-    add(p, i > first ? ", " : " : ");
-    print_type(p, ir_operand(op, i)->type);
-  }
-  add(p, ")");
-}
-
-static void print_linalg(printer *p, const ir_op *op) {
-  add(p, " {indexing_maps = [");
-  for (int i = 0; i < op->operand_count; i++) {
-    add(p, i ? ", affine_map<(" : "affine_map<(");
-    for (int loop = 0; loop < linalg_rank(op); loop++) text_format(p->out, "%sd%d", loop ? ", " : "", loop);
-    add(p, ") -> (");
-    for (int axis = 0; axis < linalg_map(op, i)->count; axis++) {
-      if (axis) add(p, ", ");
-      expr_print(p->out, linalg_map(op, i)->items[axis]->expr);
-    }
-    add(p, ")>");
-  }
-  add(p, "], iterator_types = ");
-  print_attr(p, ir_get_attr(op, "iterator_types"), false);
-  add(p, "}");
-  print_operand_group(p, op, " ins(", 0, linalg_input_count(op));
-  print_operand_group(p, op, " outs(", linalg_input_count(op), op->operand_count);
-  add(p, " {");
-  new_line(p);
-  add(p, "^bb0");
-  print_arguments(p, op->regions[0], false);
-  add(p, ":");
-  p->depth++;
-  IR_FOR_EACH_OP (nested, op->regions[0]) {
-    new_line(p);
-    print_op(p, nested);
-  }
-  close_brace(p);
-  print_result_types(p, op, " -> (", ")");
-}
-
-static void print_mixed_list(printer *p, const ir_op *op, const char *lead, int first, int count) {
-  add(p, lead);
-  for (int i = first; i < first + count; i++) {
-    int64_t constant = 0;
-    if (i > first) add(p, ", ");
-    if (ir_match_int(ir_operand(op, i), &constant))
-      number_print_integer(p->out, constant);
-    else
-      print_value(p, ir_operand(op, i));
-  }
-  add(p, "]");
-}
-
-static void print_view(printer *p, const ir_op *op) {
-  bool is_subview = op->opcode == OP_SUBVIEW;
-  int rank = (is_subview ? ir_operand(op, 0) : op->results[0])->type->rank, offsets = is_subview ? rank : 1;
-  add(p, " ");
-  print_value(p, ir_operand(op, 0));
-  print_mixed_list(p, op, is_subview ? "[" : " to offset: [", 1, offsets);
-  print_mixed_list(p, op, is_subview ? " [" : ", sizes: [", 1 + offsets, rank);
-  print_mixed_list(p, op, is_subview ? " [" : ", strides: [", 1 + offsets + rank, rank);
-  add(p, " : ");
-  print_type(p, ir_operand(op, 0)->type);
-  print_result_types(p, op, " to ", "");
-}
-
 static void print_function(printer *p, const ir_op *op) {
   const ir_op *returned = op->regions[0]->last;
   const char *visibility = ir_get_string(op, "sym_visibility");
@@ -319,7 +261,7 @@ static void print_function(printer *p, const ir_op *op) {
   if (returned->operand_count > 1) add(p, ")");
   if (op->opcode == OP_KERNEL) add(p, " kernel");
   print_attr_dict(p, op, " attributes ",
-                  (const char *[]){"sym_name", is_private ? "sym_visibility" : NULL, NULL});
+                  (const char *[]){"sym_name", UNWRITABLE_ARGUMENTS, is_private ? "sym_visibility" : NULL, NULL});
   print_region(p, op->regions[0]);
 }
 
@@ -345,15 +287,13 @@ static void print_module(printer *p, const ir_op *module, const ir_op *const *fu
 
 static void print_custom(printer *p, const ir_op *op) {
   op_syntax syntax = syntax_of(op->opcode);
-  add(p, op->opcode == OP_RETURN ? "return" : ir_op_name(op));
+  add(p, op->opcode == OP_RETURN ? "return" : written_name(op));
   if (syntax.format)
     print_formatted(p, op, syntax);
   else if (op->opcode == OP_FUNC || op->opcode == OP_KERNEL)
     print_function(p, op);
-  else if (op->opcode == OP_GENERIC)
-    print_linalg(p, op);
-  else if (op->opcode == OP_SUBVIEW || op->opcode == OP_REINTERPRET)
-    print_view(p, op);
+  else if (mlir_printer_of(op))
+    mlir_printer_of(op)(p, op);
   else if (op->opcode == OP_FOR)
     print_loop(p, op);
   else if (op->opcode == OP_IF)
@@ -415,13 +355,17 @@ static bool has_static_layout(const ir_type *type) {
   return !type->offset || expr_is_constant(type->offset);
 }
 
+static bool is_bare_symbol(const expr *symbol) {
+  return !*symbol->variable->name && symbol->min == 0 && symbol->max == INT64_MAX && symbol->divisor == 1;
+}
+
 /* Whether each dynamic dimension of `type` is the symbol that a bare question mark would make next. */
 static bool takes_fresh_symbols(const ir_context *context, const ir_type *type, size_t *next) {
   for (int i = 0; i < type->rank; i++) {
     const expr *dim = type->dims[i];
     if (expr_is_constant(dim)) continue;
     if (*next == context->symbols.count || dim != context->symbols.items[(*next)++]) return false;
-    if (*dim->variable->name || dim->min != 0 || dim->max != INT64_MAX || dim->divisor != 1) return false;
+    if (!is_bare_symbol(dim)) return false;
   }
   return has_static_layout(type) || ir_type_is_dense(type);
 }
@@ -432,8 +376,6 @@ static bool derives_its_shapes(const ir_op *op) {
   case OP_IF:
   case OP_INSERT:
   case OP_GENERIC:
-  case OP_SUBVIEW:
-  case OP_REINTERPRET:
   case OP_TO_TENSOR:
   case OP_TO_MEMREF: return true;
   case OP_EMPTY:
@@ -450,16 +392,33 @@ static bool derives_its_shapes(const ir_op *op) {
   }
 }
 
+/* In MLIR's own ops a symbol is a question mark and no more, unless it has a range or ties two arguments. */
+static bool has_only_question_marks(const ir_op *module) {
+  VEC_FOR_EACH (symbol, &module->context->symbols)
+    if (!is_bare_symbol(*symbol)) return false;
+  IR_FOR_EACH_OP (function, module->regions[0]) {
+    if (!is_plain_function(function)) return false;
+    hash_map seen = {.pool = module->context->arena};
+    for (int i = 0; i < function->regions[0]->argument_count; i++) {
+      const ir_type *type = function->regions[0]->arguments[i]->type;
+      for (int axis = 0; axis < type->rank; axis++) {
+        const expr *size = type->dims[axis];
+        if (!expr_is_constant(size) && (size->kind != EXPR_VARIABLE || map_get(&seen, size))) return false;
+        map_put(&seen, size, size);
+      }
+    }
+  }
+  return true;
+}
+
 static bool shapes_say_nothing(const ir_op *module) {
+  if (has_only_question_marks(module)) return true;
   size_t next = 0;
   IR_WALK (op, module) {
     for (int i = 0; i < op->attr_count; i++)
       if (names_symbol(op->attrs[i].value)) return false;
     for (int i = 0; ir_has_trait(op, TRAIT_ISOLATED) && i < op->regions[0]->argument_count; i++)
       if (!takes_fresh_symbols(module->context, op->regions[0]->arguments[i]->type, &next)) return false;
-    if (ir_has_trait(op, TRAIT_VIEW) && next < module->context->symbols.count && op->result_count &&
-        op->results[0]->type->offset == module->context->symbols.items[next])
-      next++;
     if (derives_its_shapes(op)) continue;
     for (int i = 0; i < op->result_count; i++) {
       const ir_type *type = op->results[i]->type;

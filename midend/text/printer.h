@@ -25,4 +25,23 @@ void print_attr_dict(printer *p, const ir_op *op, const char *lead, const char *
 /* The same for a module, with the context's symbols. `module` may be NULL. */
 void print_module_attrs(printer *p, const ir_op *module, const char *lead);
 
+void print_value(printer *p, const ir_value *value);
+void print_operands(printer *p, const ir_op *op, int first, int end);
+void print_operand_types(printer *p, const ir_op *op);
+/* Nothing at all where there are no results. */
+void print_result_types(printer *p, const ir_op *op, const char *before, const char *after);
+/* ` : (operand types) -> result types` */
+void print_signature(printer *p, const ir_op *op);
+void print_flags(printer *p, const ir_op *op);
+void print_arguments(printer *p, const ir_block *block, bool hides_index_type);
+/* `lead` and then `%a = %x, ...)`, if the loop carries anything. */
+void print_carried(printer *p, const ir_op *loop, const char *lead);
+void print_region(printer *p, const ir_block *block);
+/* The same, with a label that lists its arguments. */
+void print_labelled_region(printer *p, const ir_block *block);
+
+/* Prints what follows the op's name. NULL unless it is one of MLIR's with a form of its own. */
+typedef void op_printer(printer *p, const ir_op *op);
+op_printer *mlir_printer_of(const ir_op *op);
+
 #endif

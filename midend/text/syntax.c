@@ -11,6 +11,9 @@ static const op_syntax formats[OP_COUNT] = {
     [OP_EXTRACT] = {" $v[$i]$a : $0", RESULT_ELEMENT, NULL},
     [OP_INSERT] = {" $v into $v[$i]$a : $1", RESULT_SECOND, NULL},
     [OP_ALLOC] = {.format = "($*)$a : $r"},
+    [OP_ALLOCA] = {.format = "($*)$a : $r"},
+    [OP_TENSOR_CAST] = {.format = " $v$a : $0 to $r"},
+    [OP_MEMREF_CAST] = {.format = " $v$a : $0 to $r"},
     [OP_LOAD] = {" $v[$i]$a : $0", RESULT_ELEMENT, NULL},
     [OP_STORE] = {.format = " $v, $v[$i]$a : $1"},
     [OP_PREFETCH] = {" $v[$i], read, locality<$n>, data$a : $0", RESULT_WRITTEN, "locality"},
@@ -49,6 +52,13 @@ const char *const *syntax_predicates(ir_opcode opcode) {
   return opcode == OP_CMPI ? integer : real;
 }
 
+const char *const *syntax_flags(ir_opcode opcode) {
+  static const char *const of_tensor[] = {"restrict", "writable", NULL}, *const of_memref[] = {"read_only", NULL},
+                           *const of_pad[] = {"nofold", NULL};
+  if (opcode == OP_TO_TENSOR || opcode == OP_MATERIALIZE) return of_tensor;
+  return opcode == OP_TO_MEMREF ? of_memref : opcode == OP_PAD ? of_pad : of_pad + 1;
+}
+
 const char *syntax_region_label(ir_opcode opcode, int region) {
   static const char *const contract[] = {"lhs", "rhs", "epilogue"};
   static const char *const attention[] = {"query", "key", "score", "value", "epilogue"};
@@ -56,7 +66,8 @@ const char *syntax_region_label(ir_opcode opcode, int region) {
 }
 
 ir_opcode syntax_implicit_terminator(ir_opcode opcode) {
-  if (ir_op_table[opcode].traits & TRAIT_ISOLATED || opcode == OP_GENERIC) return OP_COUNT;
+  if (ir_op_table[opcode].traits & TRAIT_ISOLATED || opcode == OP_GENERIC || opcode == OP_WHILE || opcode == OP_PAD) return OP_COUNT;
+  if (opcode == OP_AFFINE_FOR) return OP_AFFINE_YIELD;
   return opcode == OP_FOR || opcode == OP_IF ? OP_SCF_YIELD : OP_YIELD;
 }
 

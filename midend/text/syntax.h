@@ -4,7 +4,7 @@
  *   $i  the indices of the operand before    $r        the result's type
  *   $*  all other operands                   $c        the type of $0 and a comma, if it is a vector
  *   $o  the same in parentheses, if any      $n        the value of the op's inline attribute
- *   $a  all other attributes, if any         $p        that attribute as a comparison's predicate
+ *   $a  flags and all other attributes       $p        that attribute as a comparison's predicate
  *                                            $k        that attribute as a constant, with the result's type
  *
  * Anything else stands for itself. An op with no format has a form of its own if it holds control flow, and
@@ -39,6 +39,8 @@ typedef struct op_syntax {
 op_syntax syntax_of(ir_opcode opcode);
 /* The predicates of arith.cmpi or arith.cmpf by number, ending in NULL. */
 const char *const *syntax_predicates(ir_opcode opcode);
+/* The attributes that the custom form writes as bare words, ending in NULL. */
+const char *const *syntax_flags(ir_opcode opcode);
 /* The label of a region of an op that has several, or NULL. */
 const char *syntax_region_label(ir_opcode opcode, int region);
 /* The terminator that goes unwritten in the op's regions when it has no operands, or OP_COUNT. */

@@ -26,7 +26,11 @@ def test_every_dump_parses_and_prints_back_the_same(cpu_compiler, tmp_path, targ
     dumps = sorted((tmp_path / "ir").glob("*.mlir"))
     assert [int(dump.name[:3]) for dump in dumps] == list(range(len(dumps)))
     unused = [name for name, _ in passes() if not any(dump.stem.endswith(name) for dump in dumps)]
-    assert [name for name in unused if "linalg" not in name] == ["affine-licm", "buffer-deallocation"]
+    assert [name for name in unused if "linalg" not in name] == [
+        "affine-licm",
+        "lower-affine",
+        "buffer-deallocation",
+    ]
     assert "dense_resource<" in dumps[0].read_text()
     for dump in dumps:
         assert tilewright("opt", dump).stdout == dump.read_text(), dump.name

@@ -43,11 +43,22 @@ def test_passes_run_and_are_timed_in_order(opt, flags):
         ("--pass-pipeline=tosa.graph(cse)", "expected builtin.module"),
         ("--pass-pipeline=any(canonicalise)", "'canonicalize'"),
         ("--pass-pipeline=cse{deep=1}", "the pass 'cse' has no option 'deep=1'"),
+        ("--pass-pipeline=func.func(func.func(cse))", "func.func holds no func.func"),
         ("--cse=deep", "the pass 'cse' has no option 'deep'"),
     ],
 )
 def test_a_bad_pipeline_is_bad_usage(opt, flag, message):
     assert message in opt(flag, status=2).stderr
+
+
+def test_a_nested_pass_keeps_to_its_kind_of_function(opt, tmp_path):
+    (tmp_path / "m.mlir").write_text(
+        "gpu.func @k() kernel {\n  %0 = arith.constant 1 : i32\n  gpu.return\n}\n"
+        "func.func @f() {\n  tw.dispatch {variants = [@k]}\n  %0 = arith.constant 2 : i32\n  return\n}\n"
+    )
+    for pipeline, left in (("func.func(dce)", ["1"]), ("gpu.module(gpu.func(dce))", ["2"]), ("any(dce)", [])):
+        printed = opt(f"--pass-pipeline=builtin.module({pipeline})").stdout
+        assert re.findall(r"constant (\d)", printed) == left
 
 
 def test_an_option_is_on_or_off(opt, tmp_path):

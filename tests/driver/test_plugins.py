@@ -66,6 +66,13 @@ def test_compile_runs_it_at_its_place(compiler):
     assert "need a plugin" in compiler.error(before)
 
 
+@pytest.mark.parametrize(("version", "loop"), [(1, "scf.for"), (2, "affine.for")])
+def test_a_plugin_sees_the_loops_of_its_version(tmp_path, version, loop):
+    plugin = build(tmp_path, VERSION=version, BODY='ir->set_string(ir, op, "in", ir->name(ir->parent(op)))')
+    source = ROOT / "examples" / "plugin" / "loops.mlir"
+    assert f'in = "{loop}"' in tilewright("opt", source, "--load-pass-plugin", plugin, "--rewrite").stdout
+
+
 def test_queries(tmp_path):
     body = """
       int64_t count = 0; double ratio = 0; tw_value *sum = ir->result(op, 0);

@@ -217,3 +217,147 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %y = linalg.map { arith.addf } ins(%x, %back : tensor<2xf32>, tensor<2xf32>) outs(%empty : tensor<2xf32>)
   return %y : tensor<2xf32>
 }
+// case tiles_updated_in_place
+// input int32 [[1, 2], [3, 4], [5, 6], [7, 8], [9, 10]]
+// output int32 [[1, 4], [9, 16], [25, 36], [49, 64], [81, 100]]
+// dispatches 1
+// buffers 0 0
+func.func @main(%x: tensor<?x2xi32>) -> tensor<?x2xi32> {
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %n = tensor.dim %x, %c0 : tensor<?x2xi32>
+  %y = scf.for %i = %c0 to %n step %c2 iter_args(%t = %x) -> tensor<?x2xi32> {
+    %rows = affine.min affine_map<(i)[n] -> (2, n - i)>(%i)[%n]
+    %tile = tensor.extract_slice %t[%i, 0] [%rows, 2] [1, 1] : tensor<?x2xi32> to tensor<?x2xi32>
+    %squares = linalg.map { arith.muli } ins(%tile, %tile : tensor<?x2xi32>, tensor<?x2xi32>) outs(%tile : tensor<?x2xi32>)
+    %next = tensor.insert_slice %squares into %t[%i, 0] [%rows, 2] [1, 1] : tensor<?x2xi32> into tensor<?x2xi32>
+    scf.yield %next : tensor<?x2xi32>
+  }
+  return %y : tensor<?x2xi32>
+}
+// case tiles_with_a_temporary_and_a_call
+// input int32 [1, 2, 3, 4, 5]
+// output int32 [2, 6, 12, 20, 30]
+// buffers 1 0
+func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
+  %c0 = arith.constant 0 : index
+  %c3 = arith.constant 3 : index
+  %n = tensor.dim %x, %c0 : tensor<?xi32>
+  %y = scf.for %i = %c0 to %n step %c3 iter_args(%t = %x) -> tensor<?xi32> {
+    %left = arith.subi %n, %i : index
+    %size = arith.minsi %left, %c3 : index
+    %tile = tensor.extract_slice %t[%i] [%size] [1] : tensor<?xi32> to tensor<?xi32>
+    %done = func.call @add_squares(%tile) : (tensor<?xi32>) -> tensor<?xi32>
+    %next = tensor.insert_slice %done into %t[%i] [%size] [1] : tensor<?xi32> into tensor<?xi32>
+    scf.yield %next : tensor<?xi32>
+  }
+  return %y : tensor<?xi32>
+}
+func.func private @add_squares(%v: tensor<?xi32>) -> tensor<?xi32> {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %v, %c0 : tensor<?xi32>
+  %e = bufferization.alloc_tensor(%n) : tensor<?xi32>
+  %squares = linalg.map { arith.muli } ins(%v, %v : tensor<?xi32>, tensor<?xi32>) outs(%e : tensor<?xi32>)
+  %sums = linalg.map { arith.addi } ins(%v, %squares : tensor<?xi32>, tensor<?xi32>) outs(%v : tensor<?xi32>)
+  return %sums : tensor<?xi32>
+}
+// case sizes_from_values
+// input float32 [1, 2, 3, 4]
+// input int64 3
+// output float32 [0.5, 0.5, 0.5]
+// output float32 [2, 3, 4]
+// output float32 [0.5, 0.5, 0.5, 1, 2, 3, 4]
+func.func @main(%x: tensor<4xf32>, %n: index) -> (tensor<?xf32>, tensor<?xf32>, tensor<?xf32>) {
+  %half = arith.constant 0.5 : f32
+  %e = tensor.empty(%n) : tensor<?xf32>
+  %filled = linalg.fill ins(%half : f32) outs(%e : tensor<?xf32>) -> tensor<?xf32>
+  %tail = tensor.extract_slice %x[1] [%n] [1] : tensor<4xf32> to tensor<?xf32>
+  %padded = tensor.pad %x low[%n] high[0] {
+  ^bb0(%i: index):
+    tensor.yield %half : f32
+  } : tensor<4xf32> to tensor<?xf32>
+  return %filled, %tail, %padded : tensor<?xf32>, tensor<?xf32>, tensor<?xf32>
+}
+// case a_branch_between_buffers
+// input int32 [1, 2]
+// input int32 [3, 4]
+// input bool false
+// output int32 [6, 8]
+// buffers 0 0
+func.func @main(%a: tensor<2xi32>, %b: tensor<2xi32>, %first: i1) -> tensor<2xi32> {
+  %t = scf.if %first -> tensor<2xi32> {
+    scf.yield %a : tensor<2xi32>
+  } else {
+    scf.yield %b : tensor<2xi32>
+  }
+  %y = arith.addi %t, %t : tensor<2xi32>
+  return %y : tensor<2xi32>
+}
+// case buffers_that_swap_places
+// input int32 [1, 0, 0, 0]
+// input int64 3
+// output int32 [1, 3, 3, 1]
+// dispatches 4
+func.func @main(%x: memref<4xi32>, %steps: index) -> memref<4xi32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %a = memref.alloc() : memref<4xi32>
+  %b = memref.alloca() : memref<4xi32>
+  memref.copy %x, %a : memref<4xi32> to memref<4xi32>
+  %last:2 = scf.for %k = %c0 to %steps step %c1 iter_args(%from = %a, %to = %b) -> (memref<4xi32>, memref<4xi32>) {
+    memref.copy %from, %to : memref<4xi32> to memref<4xi32>
+    affine.for %i = 1 to 4 {
+      %left = affine.load %from[%i - 1] : memref<4xi32>
+      %own = affine.load %from[%i] : memref<4xi32>
+      %sum = arith.addi %left, %own : i32
+      affine.store %sum, %to[%i] : memref<4xi32>
+    }
+    scf.yield %to, %from : memref<4xi32>, memref<4xi32>
+  }
+  %y = memref.alloc() : memref<4xi32>
+  memref.copy %last#0, %y : memref<4xi32> to memref<4xi32>
+  return %y : memref<4xi32>
+}
+// case reshapes_of_a_strided_buffer
+// input int32 [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]]
+// output int32 [[5, 7], [9, 11]]
+func.func @main(%x: memref<3x4xi32>) -> memref<2x2xi32> {
+  %rows = memref.subview %x[1, 1] [2, 2] [1, 2] : memref<3x4xi32> to memref<2x2xi32, strided<[4, 2], offset: 5>>
+  %flat = memref.collapse_shape %rows [[0, 1]] : memref<2x2xi32, strided<[4, 2], offset: 5>> into memref<4xi32, strided<[2], offset: 5>>
+  %square = memref.expand_shape %flat [[0, 1]] output_shape [2, 2]
+      : memref<4xi32, strided<[2], offset: 5>> into memref<2x2xi32, strided<[4, 2], offset: 5>>
+  %y = memref.alloc() : memref<2x2xi32>
+  memref.copy %square, %y : memref<2x2xi32, strided<[4, 2], offset: 5>> to memref<2x2xi32>
+  return %y : memref<2x2xi32>
+}
+// case a_tensor_outlives_a_store_to_its_buffer
+// input int32 [1, 2]
+// output int32 [1, 2]
+// output int32 [9, 2]
+func.func @main(%x: tensor<2xi32>) -> (tensor<2xi32>, tensor<2xi32>) {
+  %nine = arith.constant 9 : i32
+  %m = bufferization.to_memref %x : memref<2xi32>
+  %before = bufferization.to_tensor %m restrict : memref<2xi32>
+  affine.store %nine, %m[0] : memref<2xi32>
+  %after = bufferization.to_tensor %m restrict : memref<2xi32>
+  return %before, %after : tensor<2xi32>, tensor<2xi32>
+}
+// case roundings_and_signs
+// input float32 [-2.5, -0.25, 0.49999997, 1.5]
+// input int32 [-1, 7]
+// output float32 [-3, 0, 0, 2]
+// output float32 [-2, 0, 0, 1]
+// output float32 [-3, -3, 3, 3]
+// output int32 [-2147483648, 4]
+// output int64 [4294967295, 7]
+func.func @main(%x: tensor<4xf32>, %n: tensor<2xi32>) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>, tensor<2xi32>, tensor<2xi64>) {
+  %nearest = math.round %x : tensor<4xf32>
+  %whole = math.trunc %x : tensor<4xf32>
+  %three = arith.constant dense<3.0> : tensor<4xf32>
+  %signed = math.copysign %three, %x : tensor<4xf32>
+  %two = arith.constant dense<2> : tensor<2xi32>
+  %halves = arith.ceildivui %n, %two : tensor<2xi32>
+  %index = arith.index_castui %n : tensor<2xi32> to tensor<2xindex>
+  %wide = arith.index_cast %index : tensor<2xindex> to tensor<2xi64>
+  return %nearest, %whole, %signed, %halves, %wide : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>, tensor<2xi32>, tensor<2xi64>
+}

@@ -2,36 +2,23 @@
 
 import json
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import Graph, tilewright
+from mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved
 
 SOURCE = (Path(__file__).parent / "programs.mlir").read_text()
 CASES = dict(case.split("\n", 1) for case in SOURCE.split("// case ")[1:])
-MLIR_OPT = shutil.which("mlir-opt-19")
-BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries"
+MLIR_CASES = [name for name in CASES if name != "older_spellings"]
+# MLIR cannot bufferize the first, and lets the store in the second show in the older tensor.
+NOT_COMPARABLE = ("while_loop_over_a_tensor", "a_tensor_outlives_a_store_to_its_buffer")
 
 
 def arrays(text, kind, prefix):
     found = re.findall(rf"// {kind} (\w+) (.*)", text)
     return {f"{prefix}{i}": np.array(json.loads(values), dtype) for i, (dtype, values) in enumerate(found)}
-
-
-def saved(folder, text):
-    (folder / "program.mlir").write_text(text)
-    return folder / "program.mlir"
-
-
-def mlir_opt(text, *flags):
-    if not MLIR_OPT:
-        pytest.skip("mlir-opt-19 is not installed")
-    done = subprocess.run([MLIR_OPT, *flags], input=text, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -42,10 +29,11 @@ def test_results(compiler, tmp_path, name):
         assert module.dispatches() <= int(count)
 
 
-@pytest.mark.parametrize("name", ["product_and_relu", "views_of_a_buffer", "nested_scalar_loops", "batches"])
-def test_the_generic_form_gives_the_same(cpu_compiler, tmp_path, name):
-    module = cpu_compiler.compile(saved(tmp_path, mlir_opt(CASES[name], "--mlir-print-op-generic")))
-    module.check(arrays(CASES[name], "input", "arg"), arrays(CASES[name], "output", "result"))
+@pytest.mark.parametrize("name", MLIR_CASES)
+def test_opt_prints_the_program_that_it_reads_in_either_form(tmp_path, name):
+    expected = mlir_opt(CASES[name]).replace(" {bufferization.writable = true}", "")
+    for text in (CASES[name], mlir_opt(CASES[name], "--mlir-print-op-generic")):
+        assert mlir_opt(tilewright("opt", saved(tmp_path, text)).stdout) == expected
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -76,12 +64,54 @@ def test_mlir_reads_what_opt_prints(tmp_path, name):
         mlir_opt(printed)
 
 
-@pytest.mark.parametrize("name", ["product_and_relu", "running_maximum_beside_the_old_tensor"])
+@pytest.mark.parametrize("name", [name for name in MLIR_CASES if name not in NOT_COMPARABLE])
 def test_no_more_buffers_than_mlir(tmp_path, name):
-    ours = tilewright("opt", saved(tmp_path, CASES[name]), BUFFERIZE).stdout
-    theirs = mlir_opt(CASES[name], BUFFERIZE)
-    assert ours.count("memref.copy") <= theirs.count("memref.copy")
-    assert ours.count("memref.alloc") <= theirs.count("memref.alloc")
+    text = mlir_opt(CASES[name], "--convert-elementwise-to-linalg")
+    for flag in (BUFFERIZE, "--one-shot-bufferize"):
+        ours = count_buffers(tilewright("opt", saved(tmp_path, text), flag).stdout)
+        assert all(np.array(ours) <= count_buffers(mlir_opt(text, flag)))
+        for counts in re.findall(r"// buffers (\d+) (\d+)", CASES[name]) * (flag == BUFFERIZE):
+            assert ours == tuple(map(int, counts))
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "op"),
+    [
+        ("--linalg-generalize-named-ops", "product_and_relu", "linalg.matmul"),
+        ("--convert-elementwise-to-linalg", "dynamic_arithmetic", "math.sqrt %arg0 : tensor"),
+        ("--lower-affine", "buffers_that_swap_places", "affine."),
+    ],
+)
+def test_an_op_stays_until_its_pass(tmp_path, flag, name, op):
+    assert op in tilewright("opt", saved(tmp_path, CASES[name]), "--canonicalize", "--cse").stdout
+    assert op not in mlir_opt(tilewright("opt", saved(tmp_path, CASES[name]), flag).stdout)
+
+
+def test_an_inserted_slice_is_a_grid(cpu_compiler, tmp_path):
+    flags = ("--dump-ir", tmp_path / "ir", "--target", "cpu:sse2")
+    cpu_compiler.compile(saved(tmp_path, CASES["slices_and_reshapes"]), *flags)
+    (grouped,) = (tmp_path / "ir").glob("*group-scalar-code.mlir")
+    assert "scf.for" not in grouped.read_text()
+
+
+def test_options_fix_sizes_and_values(cpu_compiler, tmp_path):
+    text = CASES["sizes_from_values"]
+    np.save(tmp_path / "n.npy", np.array(3, np.int64))
+    module = cpu_compiler.compile(saved(tmp_path, text), "--const", f"arg1={tmp_path / 'n.npy'}")
+    assert [output["shape"] for output in module.descriptor()["outputs"]] == [[3], [3], [7]]
+    module.check({"arg0": arrays(text, "input", "arg")["arg0"]}, arrays(text, "output", "result"))
+    text = CASES["tiles_with_a_temporary_and_a_call"]
+    for flags in (("--shape", "arg0=5"), ("--dim", "arg0_0=5"), ("--shape", "*=n", "--dim", "n=5")):
+        module = cpu_compiler.compile(saved(tmp_path, text), *flags)
+        assert module.descriptor()["outputs"][0]["shape"] == [5]
+        module.check(arrays(text, "input", "arg"), arrays(text, "output", "result"))
+
+
+def test_a_bad_size_fails_the_run(cpu_compiler, tmp_path):
+    text = CASES["sizes_from_values"]
+    module = cpu_compiler.compile(saved(tmp_path, text))
+    for size, message in ((-1, "a size is -1"), (4, "index out of range")):
+        assert message in module.error(arrays(text, "input", "arg") | {"arg1": np.array(size, np.int64)})
 
 
 @pytest.mark.parametrize("name", ["slices_and_reshapes", "views_of_a_buffer"])
@@ -104,8 +134,10 @@ def test_sizes_that_differ_fail_the_run(cpu_compiler, tmp_path):
         ("memref.store %v, %m[%i] : memref<4xf32>", "must not store to its argument"),
         ("affine.for %j = 0 to 4 step %i {}", "use scf.for"),
         ("%a = tosa.abs %v : (f32) -> f32", "'tosa.abs' is not supported"),
-        ("%a = memref.alloc(%i) : memref<?xf32>", "a size must be"),
-        ("%a = memref.cast %m : memref<4xf32> to memref<4xf32, strided<[2]>>", "strided<[2]>>, but"),
+        (
+            "%a = memref.cast %m : memref<4xf32> to memref<4xf32, strided<[2]>>",
+            "strided<[2]>, but the data lies as strided<[1]>",
+        ),
         ("%a = memref.subview %m[3] [2] [1] : memref<4xf32> to memref<2xf32>", "runs outside"),
         ("call @main(%m, %i, %v) : (memref<4xf32>, index, f32) -> ()", "recursive"),
     ],

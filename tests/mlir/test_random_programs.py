@@ -1,110 +1,61 @@
-"""Seeded programs of loops, branches, slices and reads of old values, against the same steps in numpy."""
+"""Seeded programs of views, loops, branches, calls and reads of old values, against numpy and mlir-opt."""
 
-import random
+import itertools
+import re
 
 import numpy as np
 import pytest
+from harness import tilewright
+from mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved
+from random_programs import SHAPE, MemrefProgram, TensorProgram
 
-SIZE = 4
-T = f"tensor<{SIZE}xi32>"
-
-
-class Program:
-    """Each method appends an op's text, and returns the names that it defines and a function that runs it."""
-
-    def __init__(self, seed):
-        self.random, self.lines, self.count = random.Random(seed), [], 0
-
-    def name(self):
-        self.count += 1
-        return f"%v{self.count}"
-
-    def pick(self, tensors, count):
-        return [
-            self.random.choice(tensors[-4:] if self.random.random() < 0.8 else tensors) for _ in range(count)
-        ]
-
-    def insert(self, tensors, _depth):
-        (a, b), x, y = self.pick(tensors, 2), self.name(), self.name()
-        i, j = self.random.randrange(SIZE), self.random.randrange(SIZE)
-        self.lines += [
-            f"{x} = tensor.extract {a}[%c{i}] : {T}",
-            f"{y} = tensor.insert {x} into {b}[%c{j}] : {T}",
-        ]
-        return [y], lambda v: [np.where(np.arange(SIZE) == j, v[a][i], v[b])]
-
-    def add(self, tensors, _depth):
-        (a, b, c), y = self.pick(tensors, 3), self.name()
-        self.lines.append(f"{y} = linalg.map {{ arith.addi }} ins({a}, {b} : {T}, {T}) outs({c} : {T})")
-        return [y], lambda v: [v[a] + v[b]]
-
-    def shift(self, tensors, _depth):
-        (a, b), x, y = self.pick(tensors, 2), self.name(), self.name()
-        self.lines.append(f"{x} = tensor.extract_slice {a}[0] [2] [2] : {T} to tensor<2xi32>")
-        self.lines.append(f"{y} = tensor.insert_slice {x} into {b}[1] [2] [1] : tensor<2xi32> into {T}")
-        return [y], lambda v: [np.array([v[b][0], v[a][0], v[a][2], v[b][3]])]
-
-    def loop(self, tensors, depth):
-        initial, carried, results = (
-            self.pick(tensors, 2),
-            [self.name(), self.name()],
-            [self.name(), self.name()],
-        )
-        trips = self.random.randrange(SIZE)
-        self.lines.append(
-            f"{', '.join(results)} = scf.for {self.name()} = %c0 to %c{trips} step %c1 "
-            f"iter_args({carried[0]} = {initial[0]}, {carried[1]} = {initial[1]}) -> ({T}, {T}) {{"
-        )
-        body = self.block(tensors + carried, depth + 1, "scf.yield")
-
-        def run(v):
-            state = [v[name] for name in initial]
-            for _ in range(trips):
-                state = body(v | dict(zip(carried, state, strict=True)))
-            return state
-
-        return results, run
-
-    def branch(self, tensors, depth):
-        (a,), x, condition, results = (
-            self.pick(tensors, 1),
-            self.name(),
-            self.name(),
-            [self.name(), self.name()],
-        )
-        self.lines += [f"{x} = tensor.extract {a}[%c1] : {T}", f"{condition} = arith.trunci {x} : i32 to i1"]
-        self.lines.append(f"{', '.join(results)} = scf.if {condition} -> ({T}, {T}) {{")
-        odd = self.block(tensors, depth + 1, "scf.yield")
-        self.lines.append("else {")
-        even = self.block(tensors, depth + 1, "scf.yield")
-        return results, lambda v: (odd if v[a][1] & 1 else even)(dict(v))
-
-    def block(self, tensors, depth, terminator):
-        kinds = [self.insert, self.insert, self.add, self.shift] + [self.loop, self.branch] * (depth < 2)
-        steps = []
-        for _ in range(self.random.randrange(4) if depth else 8):
-            steps.append(self.random.choice(kinds)(tensors, depth))
-            tensors = tensors + steps[-1][0]
-        given = self.pick(tensors, 2)
-        self.lines += [f"{terminator} {', '.join(given)} : {T}, {T}", "}"]
-
-        def run(v):
-            for names, step in steps:
-                v.update(zip(names, step(v), strict=True))
-            return [v[name] for name in given]
-
-        return run
+LOWERING = ["--convert-linalg-to-loops", "--canonicalize", "--cse", "--affine-licm", "--buffer-deallocation"]
 
 
-@pytest.mark.parametrize("seed", [pytest.param(i, marks=[pytest.mark.full] * (i >= 8)) for i in range(100)])
-def test_in_place_matches_value_semantics(compiler, tmp_path, seed):
-    program = Program(seed)
-    program.lines.append(f"func.func @main(%arg0: {T}, %arg1: {T}) -> ({T}, {T}) {{")
-    program.lines += [f"%c{i} = arith.constant {i} : index" for i in range(SIZE)]
-    run = program.block(["%arg0", "%arg1"], 0, "return")
-    (tmp_path / "program.mlir").write_text("\n".join(program.lines))
-    module = compiler.compile(tmp_path / "program.mlir")
-    for values in np.random.default_rng(seed).integers(0, 1000, (2, 2, SIZE), np.int32):
-        expected = run({f"%arg{i}": array for i, array in enumerate(values)})
-        feeds = {f"arg{i}": array for i, array in enumerate(values)}
-        module.check(feeds, {f"result{i}": array for i, array in enumerate(expected)})
+def seeds(quick, full):
+    return pytest.mark.parametrize(
+        "seed", [pytest.param(i, marks=[pytest.mark.full] * (i >= quick)) for i in range(full)]
+    )
+
+
+def check(compiler, folder, text, run):
+    module, result = compiler.launch(saved(folder, text), "--explain-memory")
+    found = re.findall(r"\[(\d+), (\d+)\) +(\d+) +(\d+) +global", result.stdout.split("Memory plan")[1])
+    buffers = [(range(a, b), range(at, at + size)) for a, b, at, size in (map(int, row) for row in found)]
+    for first, second in itertools.combinations(buffers, 2):
+        assert any(a.stop <= b.start or b.stop <= a.start for a, b in zip(first, second, strict=True))
+    for flag, (x, y) in enumerate(np.random.default_rng(0).integers(0, 1000, (2, 2, *SHAPE), np.int32)):
+        expected = {f"result{i}": array for i, array in enumerate(run(x, y, flag))}
+        module.check({"arg0": x, "arg1": y, "arg2": np.array(flag, np.int64)}, expected)
+
+
+@seeds(3, 20)
+@pytest.mark.parametrize("kind", [TensorProgram, MemrefProgram])
+def test_compiled_programs_match_numpy(compiler, tmp_path, kind, seed):
+    check(compiler, tmp_path, *kind(seed).write())
+
+
+@seeds(6, 60)
+def test_in_place_matches_value_semantics(cpu_compiler, tmp_path, seed):
+    text, run = TensorProgram(seed).write()
+    flags = [BUFFERIZE if seed % 3 else "--one-shot-bufferize", *LOWERING[: seed % 2 * len(LOWERING)]]
+    check(cpu_compiler, tmp_path, tilewright("opt", saved(tmp_path, text), *flags).stdout, run)
+
+
+@seeds(10, 100)
+def test_mlir_reads_the_buffers(tmp_path, seed):
+    ours = tilewright("opt", saved(tmp_path, TensorProgram(seed).write()[0]), BUFFERIZE).stdout
+    mlir_opt(ours)
+    mlir_opt(tilewright("opt", saved(tmp_path, ours), *LOWERING).stdout)
+
+
+@seeds(10, 100)
+@pytest.mark.parametrize("flag", [BUFFERIZE, "--one-shot-bufferize"])
+def test_no_more_buffers_than_mlir(tmp_path, flag, seed):
+    """MLIR refuses many of these programs, as when a loop yields a tensor in another buffer."""
+    for attempt in itertools.count():
+        text, _ = TensorProgram(1000 * seed + attempt).write()
+        if theirs := mlir_opt(text, flag, may_fail=True):
+            break
+    ours = tilewright("opt", saved(tmp_path, text), flag).stdout
+    assert all(np.array(count_buffers(ours)) <= count_buffers(theirs))

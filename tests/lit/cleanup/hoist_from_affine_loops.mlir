@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: @only_what_is_safe
 // CHECK: arith.muli
-// CHECK: scf.for
+// CHECK: affine.for
 // CHECK-NEXT: arith.divsi
 // CHECK-NEXT: memref.load %arg3[]
 // CHECK-NEXT: scf.for

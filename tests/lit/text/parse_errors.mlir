@@ -64,10 +64,10 @@ func.func @f(%m: memref<4x4xf32>, %i: index) {
 
 //--- bare-size
 func.func @f(%n: index) {
-  %0 = tensor.empty(%n) : tensor<?xf32>
+  %0 = tensor.empty() : tensor<?xf32>
   return
 }
-// CHECK: bare-size:2:27: a size must be an index that follows from constants
+// CHECK: bare-size:2:25: this type needs a #tw.shape<>
 
 //--- undeclared-symbol
 func.func @f() {

@@ -89,7 +89,7 @@ static void every_float_op_has_its_meaning(void **state) {
       [OP_ERF] = erf(x),     [OP_TANH] = tanh(x), [OP_SIN] = sin(x),     [OP_COS] = cos(x),
       [OP_ATAN] = atan(x),   [OP_ROUND_TF32] = x};
   for (int opcode = 0; opcode < OP_COUNT; opcode++)
-    if (ir_op_table[opcode].traits & TRAIT_FLOAT)
+    if (ir_op_table[opcode].traits & TRAIT_FLOAT && (opcode < OP_GENERIC || opcode > OP_TO_MEMREF))
       assert_int_equal(binary((ir_opcode)opcode, ELEMENT_F32, f32((float)x), f32((float)y)),
                        f32((float)expected[opcode]));
 }

@@ -1,0 +1,54 @@
+/* Kernels have neither calls nor while loops. */
+#include "frontend/mlir/lower.h"
+#include "midend/ir/clone.h"
+#include "midend/ir/functions.h"
+
+enum { MAX_INLINED_OPS = 1 << 18 };
+
+/* Returns what the copy of `block` gives. */
+static ir_value **inline_with(ir_builder *b, const ir_block *block, const ir_op *giver) {
+  ir_mapping mapping = {.pool = b->context->arena};
+  for (int i = 0; i < block->argument_count; i++) map_put(&mapping, block->arguments[i], ir_operand(giver, i));
+  ir_inline_block(b, block, &mapping);
+  ir_value **given = ARENA_NEW(mapping.pool, ir_value *, (size_t)block->last->operand_count);
+  for (int i = 0; i < block->last->operand_count; i++) given[i] = ir_mapped(&mapping, ir_operand(block->last, i));
+  return given;
+}
+
+static void replace_results(ir_op *op, ir_value *const *values) {
+  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], values[i]);
+  ir_erase(op);
+}
+
+void inline_calls(ir_op *entry) {
+  ir_op_list functions = functions_callees_first(entry);
+  size_t inlined = 0;
+  VEC_FOR_EACH (function, &functions) {
+    ir_op_list ops = ir_collect(*function);
+    VEC_FOR_EACH (call, &ops) {
+      if ((*call)->opcode != OP_CALL) continue;
+      IR_WALK (op, callee_of(*call)) inlined++;
+      if (inlined > MAX_INLINED_OPS) ir_fail(*call, TW_UNSUPPORTED, "inlining the calls gives over %d ops", MAX_INLINED_OPS);
+      ir_builder b = builder_before(*call);
+      replace_results(*call, inline_with(&b, callee_of(*call)->regions[0], *call));
+    }
+  }
+}
+
+/* test; for ever { if (goes_on) { body; test } }, where `tw.stops` lets a backend leave. */
+void lower_while(ir_op *loop) {
+  ir_block *test = loop->regions[0], *body = loop->regions[1];
+  size_t size = 0;
+  IR_WALK (op, loop) size++;
+  if (size > MAX_INLINED_OPS) ir_fail(loop, TW_UNSUPPORTED, "the conditions of these loops nest too deeply");
+  ir_builder b = builder_before(loop);
+  int count = test->last->operand_count;
+  ir_value **state = inline_with(&b, test, loop);
+  begin_loop(&b, ir_int(b.context, 0), ir_int(b.context, INT64_MAX), 1, state, count);
+  ir_set_int(b.block->parent, "tw.stops", 1);
+  begin_if(&b, state[0]);
+  for (int i = 0; i < body->argument_count; i++) ir_replace_uses(body->arguments[i], state[1 + i]);
+  while (body->first != body->last) ir_insert(body->first, b.block, NULL);
+  begin_else(&b, inline_with(&b, test, body->last), count);
+  replace_results(loop, end_region_with(&b, end_region_with(&b, state, count)->results, count)->results + 1);
+}

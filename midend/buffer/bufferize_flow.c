@@ -1,0 +1,193 @@
+/* Bufferizes loops, branches and calls.
+ *
+ *   %r = scf.for ... iter_args(%t = %a) { yield f(%t) }    =>    scf.for ... { f(%a) }
+ *   %r = scf.if %c { yield %a } else { yield %b }          =>    the same, on memrefs
+ *
+ * A carried tensor stays in one buffer, and is copied back there if the body leaves it elsewhere. */
+#include "midend/buffer/rewriter.h"
+#include "midend/ir/functions.h"
+#include "midend/ir/sizes.h"
+#include "midend/ir/views.h"
+
+/* For a tensor that stays where it is defined, as its own buffer. */
+static void become_memref(rewriter *r, ir_value *tensor, const ir_type *type) {
+  tensor->type = type;
+  map_put(&r->buffers, tensor, tensor);
+}
+
+/* Whether `from` is either `to` itself or apart from it. */
+static bool is_same_or_apart(ir_value *from, ir_value *to, int depth) {
+  enum { MAX_DEPTH = 12 };
+  while (from != to && ir_defined_by(from, OP_MEMREF_CAST)) from = ir_operand(from->op, 0);
+  ir_value *sides[2];
+  if (from == to) return true;
+  if (!ir_defined_by(from, OP_IF) || depth == MAX_DEPTH) return !may_share_storage(from, to);
+  incoming_values(from, sides);
+  return is_same_or_apart(sides[0], to, depth + 1) && is_same_or_apart(sides[1], to, depth + 1);
+}
+
+/* Carried tensors may swap places, so one that an earlier copy would overwrite is set aside first. */
+static void copy_back(ir_op *yield, ir_value *const *homes) {
+  for (int i = 0; i < yield->operand_count; i++) {
+    ir_value *from = ir_operand(yield, i);
+    if (!homes[i] || from == homes[i]) continue;
+    bool is_safe = is_same_or_apart(from, homes[i], 0);
+    for (int j = 0; is_safe && j < i; j++)
+      is_safe = !homes[j] || ir_operand(yield, j) == homes[j] || !may_share_storage(from, homes[j]);
+    if (!is_safe)
+      ir_set_operand(yield, i,
+                     dense_copy_before(yield, from,
+                                       "the yield would overwrite a carried value that it has yet to read"));
+  }
+  for (int i = 0; i < yield->operand_count; i++)
+    if (homes[i] && ir_operand(yield, i) != homes[i])
+      copy_before(yield, ir_operand(yield, i), homes[i],
+                  "the loop yields a tensor that is not in the carried buffer");
+}
+
+/* The operand of which a result is the new value, or NULL. A callee has been bufferized already. */
+static const ir_value *updated_by(const ir_value *result) {
+  if (result->op->opcode == OP_CALL) return operand_returned_as(result, false);
+  return is_loop(result->op) ? NULL : destination_of(result);
+}
+
+static bool has_size_of(const ir_value *tensor, const ir_value *argument, hash_map *seen) {
+  while (tensor != argument && tensor->op && updated_by(tensor)) tensor = updated_by(tensor);
+  if (tensor == argument || map_get(seen, tensor)) return true;
+  map_put(seen, tensor, tensor);
+  ir_value *incoming[2];
+  int count = incoming_values(tensor, incoming);
+  for (int i = 0; i < count; i++)
+    if (!has_size_of(incoming[i], argument, seen)) return false;
+  return count > 0;
+}
+
+/* Importing makes sure that no size changes, but in a source function any question mark may. */
+static bool may_change_size(const ir_op *loop, int i) {
+  const ir_value *argument = carried_argument(loop, i);
+  return !ir_type_is_static(argument->type) && is_in_source_function(loop) &&
+         !has_size_of(ir_operand(carried_yield(loop), i), argument,
+                      &(hash_map){.pool = loop->context->arena});
+}
+
+/* The next iteration may write it, so it must be the loop's own. */
+static void yield_own_buffer(ir_op *yield, int position) {
+  ir_value *buffer = ir_operand(yield, position);
+  bool is_own =
+      ir_defined_by(buffer, OP_ALLOC) && buffer->op->block == yield->block && ir_type_is_dense(buffer->type);
+  for (int i = 0; is_own && i < position; i++) is_own = ir_operand(yield, i) != buffer;
+  if (!is_own)
+    ir_set_operand(yield, position,
+                   dense_copy_before(yield, buffer, "the loop yields a tensor whose size may change"));
+}
+
+/* What the condition passes on needs no operand if it is in a buffer from outside the loop. */
+static void rewrite_condition(rewriter *r, ir_op *loop) {
+  ir_op *condition = loop->regions[0]->last;
+  for (int i = loop->result_count - 1; i >= 0; i--) {
+    ir_value *buffer = ir_operand(condition, 1 + i), *argument = loop->regions[1]->arguments[i];
+    if (!is_tensor(argument)) continue;
+    if (ir_is_inside(buffer, loop)) {
+      become_memref(r, argument, buffer->type);
+      become_memref(r, loop->results[i], buffer->type);
+      continue;
+    }
+    map_put(&r->buffers, argument, buffer);
+    map_put(&r->buffers, loop->results[i], buffer);
+    ir_splice_operands(condition, 1 + i, 1, NULL, 0);
+    ir_remove_argument(loop->regions[1], i);
+    ir_remove_result(loop, i);
+  }
+}
+
+void rewrite_loop(rewriter *r, ir_op *loop) {
+  int count = carried_count(loop);
+  bool has_own_results = loop->opcode == OP_WHILE;
+  ir_value **homes = ARENA_NEW(r->buffers.pool, ir_value *, (size_t)count);
+  bool *moves = ARENA_NEW(r->buffers.pool, bool, (size_t)count);
+  for (int i = 0; i < count; i++) moves[i] = is_tensor(carried_argument(loop, i)) && may_change_size(loop, i);
+  for (int i = 0; i < count; i++) {
+    ir_value *argument = carried_argument(loop, i);
+    if (!is_tensor(argument)) continue;
+    int position = carried_initial_position(loop, i);
+    ir_value *buffer = buffer_for_operand(r, loop, position);
+    if (moves[i]) {
+      become_memref(r, argument, buffer_type(loop->context, argument->type));
+      if (!has_own_results) become_memref(r, loop->results[i], argument->type);
+      buffer = convert_layout(loop, buffer, argument->type);
+    } else {
+      map_put(&r->buffers, argument, homes[i] = buffer);
+      if (!has_own_results) map_put(&r->buffers, loop->results[i], buffer);
+    }
+    ir_set_operand(loop, position, buffer);
+  }
+  rewrite_block(r, loop->regions[0]);
+  if (has_own_results) {
+    rewrite_condition(r, loop);
+    rewrite_block(r, loop->regions[1]);
+  }
+  for (int i = 0; i < count; i++)
+    if (moves[i]) yield_own_buffer(carried_yield(loop), i);
+  copy_back(carried_yield(loop), homes);
+  for (int i = count - 1; i >= 0; i--)
+    if (homes[i]) remove_carried(loop, i);
+}
+
+void rewrite_branch(rewriter *r, ir_op *branch) {
+  for (int side = 0; side < branch->region_count; side++) rewrite_block(r, branch->regions[side]);
+  for (int i = branch->result_count - 1; i >= 0; i--) {
+    ir_value *result = branch->results[i], *sides[2];
+    if (!is_tensor(result)) continue;
+    incoming_values(result, sides);
+    if (sides[0] == sides[1]) {
+      map_put(&r->buffers, result, sides[0]);
+      remove_branch_result(branch, i);
+      continue;
+    }
+    bool are_alike = types_look_alike(sides[0]->type, sides[1]->type);
+    become_memref(r, result,
+                  are_alike ? sides[0]->type : buffer_type_of_any_layout(branch->context, sides[0]->type));
+    for (int side = 0; side < 2; side++)
+      ir_set_operand(branch->regions[side]->last, i,
+                     convert_layout(branch->regions[side]->last, sides[side], result->type));
+  }
+}
+
+void pass_tensors(rewriter *r, ir_op *op) {
+  ir_builder b = builder_before(op);
+  for (int i = 0; i < op->operand_count; i++) {
+    ir_value *tensor = ir_operand(op, i), *buffer = buffer_of(r, tensor, op);
+    bool is_unchanged = ir_defined_by(buffer, OP_TO_MEMREF) && ir_operand(buffer->op, 0) == tensor;
+    if (is_unchanged || !map_get(&r->buffers, tensor)) continue;
+    const ir_type *type =
+        ir_tensor_type(b.context, tensor->type->element, tensor->type->dims, tensor->type->rank);
+    ir_set_operand(op, i, build_value(&b, OP_TO_TENSOR, type, &buffer, 1));
+  }
+}
+
+void rewrite_call(rewriter *r, ir_op *call) {
+  if (r->keeps_boundaries) {
+    pass_tensors(r, call);
+    for (int i = call->result_count - 1; i >= 0; i--)
+      if (is_tensor(call->results[i])) view_as_buffer(r, builder_after(call), call->results[i]);
+    return;
+  }
+  const ir_block *callee = callee_of(call)->regions[0];
+  ir_value **passed = ARENA_NEW(r->buffers.pool, ir_value *, (size_t)call->operand_count);
+  for (int i = 0; i < call->operand_count; i++) {
+    if (!ir_type_is_shaped(ir_operand(call, i)->type)) continue;
+    ir_value *buffer = buffer_for_operand(r, call, i),
+             *converted = convert_layout(call, buffer, callee->arguments[i]->type);
+    passed[i] = ir_defined_by(converted, OP_MEMREF_CAST) && converted != buffer ? ir_operand(converted->op, 0)
+                                                                                : converted;
+    ir_set_operand(call, i, converted);
+  }
+  for (int i = 0; i < call->result_count; i++) {
+    ir_value *result = call->results[i];
+    const ir_value *returned = ir_operand(callee->last, i);
+    if (!is_tensor(result)) continue;
+    result->type = returned->type;
+    if (returned->block == callee && passed[returned->position])
+      map_put(&r->buffers, result, passed[returned->position]);
+  }
+}

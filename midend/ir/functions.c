@@ -1,0 +1,71 @@
+#include "midend/ir/functions.h"
+
+#include "midend/ir/access.h"
+
+#include <string.h>
+
+enum { MAX_CALL_DEPTH = 200 };
+
+void mark_argument_unwritable(ir_op *function, int position) {
+  const ir_attr *before = ir_get_attr(function, UNWRITABLE_ARGUMENTS);
+  int count = before && before->kind == ATTR_ARRAY ? before->count : 0;
+  const ir_attr **items = ARENA_NEW(function->context->arena, const ir_attr *, (size_t)count + 1);
+  for (int i = 0; i < count; i++) items[i] = before->items[i];
+  items[count] = attr_int(function->context, position);
+  ir_set_attr(function, UNWRITABLE_ARGUMENTS, attr_array(function->context, items, count + 1));
+}
+
+bool is_unwritable_argument(const ir_value *argument) {
+  const ir_op *function = argument->block->parent;
+  const ir_attr *listed = ir_get_attr(function, UNWRITABLE_ARGUMENTS);
+  for (int i = 0; listed && listed->kind == ATTR_ARRAY && i < listed->count; i++)
+    if (listed->items[i] == attr_int(function->context, argument->position)) return true;
+  return false;
+}
+
+ir_op *callee_of(const ir_op *call) {
+  return ir_find_function(ir_enclosing(call, OP_MODULE), ir_get_string(call, "callee"));
+}
+
+ir_value *operand_returned_as(const ir_value *result, bool may_be_view) {
+  const ir_block *callee = callee_of(result->op)->regions[0];
+  ir_value *returned = ir_operand(callee->last, result->position);
+  if (may_be_view) returned = storage_of(returned);
+  return returned->block == callee ? ir_operand(result->op, returned->position) : NULL;
+}
+
+ir_op_list calls_of(const ir_op *function) {
+  ir_op_list calls = {0};
+  IR_WALK (op, ir_parent(function))
+    if (op->opcode == OP_CALL && strcmp(ir_get_string(op, "callee"), ir_get_string(function, "sym_name")) == 0)
+      VEC_PUSH(function->context->arena, &calls, op);
+  return calls;
+}
+
+typedef struct ordering {
+  hash_map begun, finished;
+  ir_op_list functions;
+} ordering;
+
+static void add_after_callees(ordering *o, ir_op *function, int depth) {
+  if (map_get(&o->finished, function)) return;
+  map_put(&o->begun, function, function);
+  IR_WALK (call, function) {
+    ir_op *callee = call->opcode == OP_CALL ? callee_of(call) : NULL;
+    if (!callee) continue;
+    if (map_get(&o->begun, callee) && !map_get(&o->finished, callee))
+      ir_fail(call, TW_UNSUPPORTED, "recursive calls are not supported");
+    if (depth == MAX_CALL_DEPTH) ir_fail(call, TW_UNSUPPORTED, "calls nest deeper than the limit of %d", depth);
+    add_after_callees(o, callee, depth + 1);
+  }
+  map_put(&o->finished, function, function);
+  VEC_PUSH(o->begun.pool, &o->functions, function);
+}
+
+ir_op_list functions_callees_first(ir_op *root) {
+  ordering o = {.begun.pool = root->context->arena, .finished.pool = root->context->arena};
+  if (root->opcode == OP_FUNC) add_after_callees(&o, root, 0);
+  IR_FOR_EACH_OP (function, root->regions[0])
+    if (function->opcode == OP_FUNC) add_after_callees(&o, function, 0);
+  return o.functions;
+}

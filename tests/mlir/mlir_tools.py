@@ -1,0 +1,27 @@
+"""MLIR's own optimizer, as the reference for what `opt` prints."""
+
+import shutil
+import subprocess
+
+import pytest
+
+MLIR_OPT = shutil.which("mlir-opt-19")
+BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries"
+
+
+def saved(folder, text):
+    (folder / "program.mlir").write_text(text)
+    return folder / "program.mlir"
+
+
+def mlir_opt(text, *flags, may_fail=False):
+    if not MLIR_OPT:
+        pytest.skip("mlir-opt-19 is not installed")
+    done = subprocess.run([MLIR_OPT, *flags], input=text, capture_output=True, text=True)
+    assert may_fail or done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def count_buffers(text):
+    """Allocations, and copies."""
+    return text.count("memref.alloc"), text.count("memref.copy")
