@@ -98,8 +98,8 @@ static void share_with_lookups(const ir_op_list *lookups, const ir_block *rhs, i
     /* The packing needs only its constant, its destination and itself, which all go to the top. */
     ir_op *moved[] = {packed->op, ir_operand(packed->op, 0)->op,
                       access_target(ir_operand(rhs->last, 0)->op)->op};
-    for (size_t i = 0; i < COUNT_OF(moved); i++)
-      ir_insert(moved[i], packed->op->block, packed->op->block->first);
+    ir_block *body = ir_enclosing(packed->op, OP_FUNC)->regions[0];
+    for (size_t i = 0; i < COUNT_OF(moved); i++) ir_insert(moved[i], body, body->first);
   }
 }
 

@@ -161,6 +161,18 @@ def test_a_merged_decoder(compiler):
     assert all(target["weight_bytes"] < 2 * 64 * 64 * 4 for target in module.descriptor()["targets"])
 
 
+def test_a_tied_embedding_in_both_branches_is_stored_once(cpu_compiler):
+    g = PeerGraph()
+    ids, table = g.input("ids", ["n"], I64), g.constant(normal(4096, 64) / 8)
+
+    def logits(activation):
+        return lambda b: b.op("Gemm", b.op(activation, b.op("Gather", table, ids)), table, transB=1)
+
+    g.output(choose(g, g.input("flag", [], BOOL), logits("Relu"), logits("Tanh")))
+    module = cpu_compiler.check(g, *({"ids": I64([7, 4095]), "flag": flag} for flag in (YES, NO)))
+    assert module.descriptor()["targets"][0]["weight_bytes"] == 4096 * 64 * 4
+
+
 def test_subgraphs_are_sorted_and_have_their_own_initializers(cpu_compiler):
     g = Graph()
     x = g.input("x", [3])
