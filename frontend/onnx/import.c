@@ -303,7 +303,7 @@ ir_op *onnx_import(ir_context *context, const char *path, byte_span model, const
   static const onnx_options defaults = {0};
   arena *pool = context->arena;
   hash_map empty = {.pool = pool};
-  graph_walk walk = {.importer = {path, empty, empty, empty, empty, empty, .reads = empty},
+  graph_walk walk = {.importer = {path, empty, empty, empty, empty, empty, .reads = empty, .origins = empty},
                      .context = context,
                      .file = model,
                      .options = options ? options : &defaults,

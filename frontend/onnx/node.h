@@ -15,6 +15,7 @@ typedef struct importer {
   hash_map broadcasts; /* from a broadcast size to the sizes that it was made from */
   hash_map aliases;    /* from a region and a broadcast size to a plainer size that it must equal there */
   hash_map reads;      /* from a value to the symbols that its elements were read into */
+  hash_map origins;    /* from such a symbol back to the value */
   size_t input_symbol_count; /* later symbols are bound while the model runs */
   struct region *region;     /* the innermost branch or loop body, or NULL */
   const onnx_node *current;  /* for errors */

@@ -77,6 +77,16 @@ size_list read_back_list(node *n, value *list, int64_t min, int64_t max) {
       if (!sizes[i]) sizes[i] = add_size(&r, list_load_integer(n, list, i), list_label(n, list, i), min, max);
     end_sizes(&r);
   }
+  for (int i = 0; i < count; i++)
+    if (!list_known_size(n, list, i)) map_put(&n->importer->origins, sizes[i], list);
   region_learn(n, &n->importer->reads, list, sizes);
   return (size_list){count, sizes};
 }
+
+static void refuse_symbol(const expr *symbol, void *state) {
+  node *n = state;
+  const value *list = map_get(&n->importer->origins, symbol);
+  if (list) node_refuse_unknown(n, list, "its rank");
+}
+
+void refuse_if_read_back(node *n, const expr *size) { expr_visit_variables(size, refuse_symbol, n); }

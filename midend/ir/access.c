@@ -35,6 +35,9 @@ static bool depends(ir_value *value, const ir_value *source, hash_map *visited) 
   const ir_op *owner = value->op ? value->op : value->block->parent;
   if (!value->op && owner->opcode != OP_FOR) return false;
   if (map_get(visited, owner) || !ir_is_inside(value, ir_value_block(source)->parent)) return false;
+  if (!value->op && value->position == 0) /* a loop's counter takes nothing from its body */
+    return depends(ir_operand(owner, 0), source, visited) || depends(ir_operand(owner, 1), source, visited) ||
+           depends(ir_operand(owner, 2), source, visited);
   map_put(visited, owner, owner);
   IR_WALK (op, owner)
     for (int i = 0; i < op->operand_count; i++)

@@ -82,7 +82,7 @@ def check_case(name, device):
 def saturated_product(a, a_scale, a_zero, b, b_scale, b_zero, scale, zero, published):
     """QLinearMatMul as specified. The published data differs from it only where the result overflows."""
     sums = (a.astype(int) - a_zero) @ (b.astype(int) - b_zero)
-    exact = np.rint(sums * (a_scale.astype(float) * b_scale / scale)).astype(int) + zero
+    exact = np.rint(sums * (a_scale * b_scale / scale)).astype(int) + zero
     np.testing.assert_array_equal(exact.astype(np.int8), published)
     return [exact.clip(-128, 127).astype(np.int8)]
 

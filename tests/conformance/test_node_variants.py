@@ -80,6 +80,7 @@ def test_sizes_may_be_dynamic():
         assert_all_match(run(model, inputs), expected, op_type)
 
 
+@pytest.mark.filterwarnings("ignore:Mean of empty slice", "ignore:Degrees of freedom")
 def test_tensors_may_be_empty():
     """Where ONNX's reference has an answer, and no other input repeats the first size."""
     checked = 0

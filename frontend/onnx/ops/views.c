@@ -95,6 +95,7 @@ void import_squeeze(node *n) {
   for (int i = 0; i < x->shape.count; i++) {
     const expr *size = x->shape.at[i];
     if (!listed.count && size->min <= 1 && size->max >= 1) {
+      refuse_if_read_back(n, size);
       if (!expr_is(size, 1))
         node_refuse(n, "without axes, its rank depends on whether %s is 1; bound that with --dim",
                     expr_describe(size));

@@ -155,6 +155,7 @@ map_schedule choose_map_schedule(const generator *g) {
   int vectors = s.points_together > 4                                           ? 1
                 : s.points_together <= 2 && is_short && s.rows.reductions.count ? 4
                                                                                 : 2;
+  if (core_updates(g->op) && is_short) vectors = 8; /* each step of its loops then uses several cache lines */
   s.width = s.is_along_rows || expr_is(length, 1) || updates_apart(g, &s.vector)
                 ? 1
                 : lanes_dividing(g->target, length, vectors);
