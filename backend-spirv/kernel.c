@@ -38,11 +38,19 @@ typedef VEC(spirv_id) piece_list;
 
 static int piece_count(const ir_type *type) { return stays_whole(type) ? 1 : type->lanes; }
 
+/* Where a phi names a later OpCompositeConstruct, Debian 12's compiler for Intel GPUs moves that up to the
+ * phi, ahead of its own operands. A copy stays in its place. */
+static spirv_id whole_for_phi(translator *t, const ir_value *value) {
+  spirv_id whole = whole_of(t, value);
+  return map_get(&t->wholes, value) ? whole
+                                    : spirv_value(t->module, SpvOpCopyObject, whole_type(t), WORDS(whole));
+}
+
 static void add_pieces(translator *t, piece_list *pieces, const ir_op *op, int first_operand) {
   for (int i = first_operand; i < op->operand_count; i++) {
     const ir_value *value = ir_operand(op, i);
     for (int lane = 0; lane < piece_count(value->type); lane++) {
-      spirv_id piece = stays_whole(value->type) ? whole_of(t, value) : lanes_of(t, value)[lane];
+      spirv_id piece = stays_whole(value->type) ? whole_for_phi(t, value) : lanes_of(t, value)[lane];
       VEC_PUSH(t->module->pool, pieces, piece);
     }
   }
@@ -58,9 +66,13 @@ static size_t open_phis(translator *t, ir_value *const *values, int count, piece
     for (int lane = 0; lane < piece_count(type); lane++, next++)
       phis[lane] = spirv_value(t->module, SpvOpPhi, piece_type, WORDS(first.items[next], from, 0, 0));
   }
+  return position;
+}
+
+/* Until this, a whole value has its phi in place of its first lane. */
+static void take_apart(translator *t, ir_value *const *values, int count) {
   for (int i = 0; i < count; i++)
     if (stays_whole(values[i]->type)) define_whole(t, values[i], *lanes_of(t, values[i]));
-  return position;
 }
 
 static void close_phis(translator *t, size_t position, piece_list second, spirv_id from) {
@@ -88,13 +100,15 @@ static void translate_if(translator *t, const ir_op *op) {
   }
   begin_block(t, join);
   close_phis(t, open_phis(t, op->results, op->result_count, yielded[0], ends[0]), yielded[1], ends[1]);
+  take_apart(t, op->results, op->result_count);
 }
 
 static void translate_for(translator *t, const ir_op *op) {
   enum { LOWER, UPPER, STEP, FIRST_CARRIED };
   spirv_module *m = t->module;
   const ir_block *body = op->regions[0];
-  spirv_id entry = t->block, header = spirv_new_id(m), inside = spirv_new_id(m), after = spirv_new_id(m);
+  spirv_id entry = t->block, header = spirv_new_id(m), inside = spirv_new_id(m);
+  spirv_id latch = spirv_new_id(m), after = spirv_new_id(m);
   piece_list first = {0}, later = {0};
   VEC_PUSH(m->pool, &first, *operand_lanes(t, op, LOWER));
   add_pieces(t, &first, op, FIRST_CARRIED);
@@ -109,10 +123,15 @@ static void translate_for(translator *t, const ir_op *op) {
   if (ir_get_attr(op, "tw.stops"))
     goes_on = spirv_value(m, SpvOpLogicalAnd, spirv_int_type(m, 1),
                           WORDS(goes_on, *lanes_of(t, body->arguments[1])));
+  if (is_unrolled_already(op))
+    spirv_emit(m, SECTION_CODE, SpvOpLoopMerge, WORDS(after, latch, SpvLoopControlDontUnrollMask));
   spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(goes_on, inside, after));
 
   begin_block(t, inside);
+  take_apart(t, body->arguments, body->argument_count);
   translate_block(t, body);
+  jump(t, latch);
+  begin_block(t, latch);
   spirv_id type = register_type(t, body->arguments[0]->type->element);
   spirv_id next = spirv_value(m, SpvOpIAdd, type, WORDS(induction, *operand_lanes(t, op, STEP)));
   VEC_PUSH(m->pool, &later, next);
@@ -120,6 +139,7 @@ static void translate_for(translator *t, const ir_op *op) {
   close_phis(t, phis, later, t->block);
   jump(t, header);
   begin_block(t, after);
+  take_apart(t, op->results, op->result_count);
 }
 
 static void translate_id(translator *t, const ir_op *op, spirv_id built_in) {

@@ -49,6 +49,12 @@ int aligned_lanes(const ir_op *access, int first_lane, int total_lanes) {
   return lanes;
 }
 
+bool is_unrolled_already(const ir_op *loop) {
+  for (int i = 0; i < loop->result_count; i++)
+    if (stays_whole(loop->results[i]->type)) return true;
+  return false;
+}
+
 const ir_value *shuffle_source(const ir_op *shuffle, int lane, int *out_lane) {
   int source = (int)ir_get_attr(shuffle, "mask")->items[lane]->integer;
   int first_count = ir_operand(shuffle, 0)->type->lanes;

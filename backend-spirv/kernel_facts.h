@@ -25,6 +25,9 @@ int aligned_lanes(const ir_op *access, int first_lane, int total_lanes);
 static inline bool stays_whole(const ir_type *type) {
   return type->element == ELEMENT_F32 && type->lanes == 4;
 }
+/* Whether a loop carries such a type, and so is one that a generator has unrolled as far as registers allow.
+ */
+bool is_unrolled_already(const ir_op *loop);
 /* A lane of a vector.shuffle is lane `*out_lane` of the operand that this returns. */
 const ir_value *shuffle_source(const ir_op *shuffle, int lane, int *out_lane);
 /* Whether the op is an arith.extf from f16 or an arith.truncf to it. */

@@ -89,6 +89,7 @@ static void source_for(source_writer *w, const ir_op *op) {
   const ir_block *body = op->regions[0];
   for (int i = 0; i < op->result_count; i++)
     declare_lanes(w, op->results[i], ir_operand(op, FIRST_CARRIED + i));
+  if (is_unrolled_already(op)) source_line(w, "#pragma unroll 1");
   ir_element element = body->arguments[0]->type->element;
   c_value counter = *source_define(w, body->arguments[0]) = source_name(w);
   const char *goes_on = FORMAT(w, "%s < %s", c_signed(w, counter, element),
