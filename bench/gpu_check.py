@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Checks and times Tilewright on an NVIDIA card, within 8 minutes and with no network.
+"""Checks and times Tilewright on an NVIDIA card and on each OpenCL GPU, within 8 minutes and with no network.
 
-Runs the numeric tests, then f16 matmuls against cuBLAS, then four models against PyTorch eager and
-torch.compile, and writes the tables. What overruns its part's budget is stopped and reported as such. On the
-PTX simulator it checks results at tiny sizes and reports no times. Needs torch, numpy, onnx and pytest."""
+Runs the numeric tests, then f16 matmuls, then four models, and writes the tables. On CUDA the peers are cuBLAS,
+PyTorch eager and torch.compile. What overruns its part's budget is stopped and reported as such. On the PTX
+simulator it checks results at tiny sizes and reports no times. Needs torch, numpy, onnx and pytest."""
 
 import argparse
 import json
@@ -30,6 +30,7 @@ CORES = len(os.sched_getaffinity(0))
 
 # Each part's share of the time. What one leaves over goes to the later ones.
 SHARES = {"tests": 0.3, "matmul": 0.15, "models": 0.55}
+CUDA_SHARE = 3  # against 1 for any other device, which has no peers to prepare
 SECONDS_TO_MEASURE = 3
 MATMULS = [
     [4096] * 3,
@@ -57,8 +58,17 @@ class Job:
     torch_compile: bool = False
 
     @property
+    def is_opencl(self) -> bool:
+        return self.device.startswith("opencl")
+
+    @property
+    def has_peers(self) -> bool:
+        """PyTorch cannot run on an OpenCL device."""
+        return self.timed and not self.is_opencl
+
+    @property
     def torch_device(self) -> str:
-        return self.device if self.timed else "cpu"
+        return self.device if self.has_peers else "cpu"
 
 
 @dataclass
@@ -74,7 +84,7 @@ class Section:
 
 
 @contextmanager
-def child(command: list[str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
+def child(command: list[str], log: Path, **settings: str) -> Iterator["subprocess.Popen[bytes]"]:
     """A process that ends, with all that it has started, when the block does."""
     # The bundle carries pytest in python/.
     search_path = filter(None, [os.environ.get("PYTHONPATH"), str(ROOT / "python")])
@@ -87,7 +97,7 @@ def child(command: list[str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
-            env=environment,
+            env=environment | settings,
             start_new_session=True,
         ) as process,
     ):
@@ -130,9 +140,11 @@ def run_test_file(path: Path, device: str, deadline: float, logs: Path) -> list[
             "--basetemp",
             scratch,
             "--devices",
-            device,
+            device.split(":")[0],
         ]
-        with child([sys.executable, "-u", "-m", "pytest", str(path), *flags], log) as process:
+        with child(
+            [sys.executable, "-u", "-m", "pytest", str(path), *flags], log, TILEWRIGHT_TEST_DEVICE=device
+        ) as process:
             while line := read_line(process, deadline):
                 transcript.write(line)
                 if found := re.match(r"(\S*::.*?) (PASSED|FAILED|ERROR|SKIPPED)\b", line):
@@ -221,10 +233,13 @@ def speed_against(figures: dict[str, float], peer: str, layout: str) -> str:
 
 
 def run_matmuls(base: Job, deadline: float, logs: Path) -> Section:
-    jobs = [replace(base, name="matmul", sizes=sizes) for sizes in (TINY_MATMULS if base.tiny else MATMULS)]
+    # An OpenCL GPU is often an integrated one, and there no matrix instructions are used.
+    chosen = [sizes for sizes in MATMULS if not base.is_opencl or max(sizes) <= 4096]
+    jobs = [replace(base, name="matmul", sizes=sizes) for sizes in (TINY_MATMULS if base.tiny else chosen)]
     outcomes = run_jobs(jobs, deadline, logs)
     peer = "cuBLAS" if base.device == "cuda" else "PyTorch"
-    header = ["M x N x K", "Check", "Error"] + ["ms", f"{peer} ms", f"Share of {peer}'s speed"] * base.timed
+    header = ["M x N x K", "Check", "Error"] + ["ms"] * base.timed
+    header += [f"{peer} ms", f"Share of {peer}'s speed"] * base.has_peers
     rows = []
     for job, outcome in zip(jobs, outcomes, strict=True):
         figures = outcome.figures
@@ -234,7 +249,7 @@ def run_matmuls(base: Job, deadline: float, logs: Path) -> Section:
             cell(figures, "eager", ".3f"),
             speed_against(figures, "eager", ".0%"),
         ]
-        rows.append(row + times * base.timed)
+        rows.append((row + times)[: len(header)])
     return Section(
         ["## Matmul in f16", "", *table(header, rows)], all(verdict(each) == "ok" for each in outcomes)
     )
@@ -242,14 +257,16 @@ def run_matmuls(base: Job, deadline: float, logs: Path) -> Section:
 
 def run_models(base: Job, names: list[str], deadline: float, logs: Path) -> Section:
     jobs = [
-        replace(base, name=name, sizes=[batch]) for batch in ([2] if base.tiny else [1, 32]) for name in names
+        replace(base, name=name, sizes=[batch])
+        for batch in ([2] if base.tiny else [1, 8] if base.is_opencl else [1, 32])
+        for name in names
     ]
     outcomes = run_jobs(
-        jobs + [replace(job, torch_compile=True) for job in jobs if job.timed], deadline, logs
+        jobs + [replace(job, torch_compile=True) for job in jobs if job.has_peers], deadline, logs
     )
     ours, peers = outcomes[: len(jobs)], outcomes[len(jobs) :] or [Outcome()] * len(jobs)
-    header = ["Model", "Batch", "Check", "Error"]
-    header += ["ms", "Eager ms", "Speed-up", "torch.compile ms", "Speed-up"] * base.timed
+    header = ["Model", "Batch", "Check", "Error"] + ["ms"] * base.timed
+    header += ["Eager ms", "Speed-up", "torch.compile ms", "Speed-up"] * base.has_peers
     rows = []
     for job, outcome, peer in zip(jobs, ours, peers, strict=True):
         figures = outcome.figures | peer.figures
@@ -260,20 +277,32 @@ def run_models(base: Job, names: list[str], deadline: float, logs: Path) -> Sect
             speed_against(figures, "eager", ".2f"),
         ]
         times += [peer.problem or cell(figures, "compiled", ".3f"), speed_against(figures, "compiled", ".2f")]
-        rows.append(row + times * base.timed)
+        rows.append((row + times)[: len(header)])
     return Section(
         ["## Models in f16", "", *table(header, rows)], all(verdict(each) == "ok" for each in ours)
     )
 
 
-def device_line(device: str) -> str:
+def list_devices() -> str:
     command = BUILD / "bin" / "tilewright"
     if not command.exists():
         sys.exit(f"{command} is missing: build it, or set TILEWRIGHT_BUILD")
-    listing = subprocess.run([command, "devices"], capture_output=True, text=True, check=False).stdout
-    if found := re.search(r"^cuda:0\b.*" if device == "cuda" else r"^cpu\b.*", listing, re.MULTILINE):
+    return subprocess.run([command, "devices"], capture_output=True, text=True, check=False).stdout
+
+
+def device_line(device: str) -> str:
+    listing, name = list_devices(), "cuda:0" if device == "cuda" else device
+    if found := re.search(rf"^{re.escape(name)} .*", listing, re.MULTILINE):
         return " ".join(found[0].split())
     sys.exit(f"there is no {device} device:\n{listing.rstrip()}")
+
+
+def find_gpus() -> list[str]:
+    listing = list_devices()
+    cards = ["cuda"] if re.search(r"^cuda:0 ", listing, re.MULTILINE) else []
+    if gpus := cards + re.findall(r"^(opencl:\d+) .*, a GPU,", listing, re.MULTILINE):
+        return gpus
+    sys.exit(f"there is no cuda device, and no OpenCL GPU:\n{listing.rstrip()}")
 
 
 def introduction(description: str, base: Job) -> list[str]:
@@ -307,37 +336,48 @@ def parse_arguments() -> argparse.Namespace:
         "--tests", nargs="+", type=Path, metavar="FILE", help="instead of all of tests/numeric"
     )
     parser.add_argument("--tiny", action="store_true", help="shrink the matmuls and the models")
-    parser.add_argument(
-        "--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses without a card"
-    )
+    parser.add_argument("--device", help="cuda or opencl:N instead of every GPU; cpu rehearses without one")
     return parser.parse_args()
+
+
+def deadlines(shares: dict[str, float], end: float) -> Iterator[tuple[str, float]]:
+    """Each name in turn, with the end of its share of the time that is then left."""
+    remaining = dict(shares)
+    for name, share in shares.items():
+        yield name, end - (end - time.monotonic()) * (1 - share / sum(remaining.values()))
+        del remaining[name]
+
+
+def check_device(device: str, arguments: argparse.Namespace, end: float) -> Iterator[Section]:
+    description = device_line(device)
+    simulated = "simulator" in description
+    base = Job(device, timed=not simulated, tiny=arguments.tiny or simulated)
+    logs = arguments.output / "logs" / device.replace(":", "-")
+    logs.mkdir(parents=True, exist_ok=True)
+    yield Section(introduction(description, base), passed=True)
+    for part, deadline in deadlines({part: SHARES[part] for part in SHARES if part in arguments.parts}, end):
+        if part == "tests":
+            files = arguments.tests or sorted((ROOT / "tests" / "numeric").glob("test_*.py"))
+            yield run_tests(files, device, deadline, logs)
+        elif part == "matmul":
+            yield run_matmuls(base, deadline, logs)
+        else:
+            yield run_models(base, arguments.models, deadline, logs)
 
 
 def main() -> int:
     arguments = parse_arguments()
-    end = time.monotonic() + arguments.seconds
-    description = device_line(arguments.device)
-    simulated = "simulator" in description
-    base = Job(arguments.device, timed=not simulated, tiny=arguments.tiny or simulated)
-    logs = arguments.output / "logs"
-    logs.mkdir(parents=True, exist_ok=True)
-    report, passed = introduction(description, base), True
-    print("\n".join(report), flush=True)
-    remaining = {part: share for part, share in SHARES.items() if part in arguments.parts}
-    for part in list(remaining):
-        deadline = end - (end - time.monotonic()) * (1 - remaining[part] / sum(remaining.values()))
-        del remaining[part]
-        if part == "tests":
-            files = arguments.tests or sorted((ROOT / "tests" / "numeric").glob("test_*.py"))
-            section = run_tests(files, base.device, deadline, logs)
-        elif part == "matmul":
-            section = run_matmuls(base, deadline, logs)
-        else:
-            section = run_models(base, arguments.models, deadline, logs)
-        print("\n".join(["", *section.lines]), flush=True)
-        report += ["", *section.lines]
-        passed &= section.passed
-        (arguments.output / "report.md").write_text("\n".join([*report, ""]))
+    devices = [arguments.device] if arguments.device else find_gpus()
+    shares = {device: CUDA_SHARE if device == "cuda" else 1.0 for device in devices}
+    report: list[str] = []
+    passed = True
+    for device, end in deadlines(shares, time.monotonic() + arguments.seconds):
+        for section in check_device(device, arguments, end):
+            lines = [""] * bool(report) + section.lines
+            print("\n".join(lines), flush=True)
+            report += lines
+            passed &= section.passed
+            (arguments.output / "report.md").write_text("\n".join([*report, ""]))
     return 0 if passed else 1
 
 

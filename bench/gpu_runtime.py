@@ -34,7 +34,7 @@ class Error(ctypes.Structure):
 
 
 def open_session(
-    build: Path, path: Path, device: str, threads: int = 0
+    build: Path, path: Path, device: str, threads: int = 0, opencl_queue: int | None = None
 ) -> tuple[ctypes.CDLL, ctypes.c_void_p, ctypes.c_void_p]:
     """Returns the library, the module and the session."""
     library = ctypes.CDLL(str(build / "lib" / "libtilewright_rt.so"))
@@ -42,7 +42,7 @@ def open_session(
     tensors, count = ctypes.POINTER(Tensor), ctypes.c_size_t
     library.tw_session_run.argtypes = [ctypes.c_void_p, tensors, count, tensors, count]
     module, session, error = ctypes.c_void_p(), ctypes.c_void_p(), Error()
-    options = SessionOptions(ctypes.sizeof(SessionOptions), device.encode(), threads)
+    options = SessionOptions(ctypes.sizeof(SessionOptions), device.encode(), threads, None, opencl_queue)
     if library.tw_module_open(bytes(path), ctypes.byref(module), ctypes.byref(error)):
         raise RuntimeError(error.message.decode())
     if library.tw_session_create(module, ctypes.byref(options), ctypes.byref(session), ctypes.byref(error)):

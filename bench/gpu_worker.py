@@ -19,6 +19,7 @@ import gpu_runtime
 import torch
 from gpu_check import BUILD, Job
 from gpu_models import Workload, build
+from gpu_opencl import Queue
 from torch import Tensor
 
 ONNX_TYPES = {torch.float32: 1, torch.int64: 7, torch.float16: 10}
@@ -27,33 +28,38 @@ WARM_UP_RUNS, MIN_RUNS, MEASURE_SECONDS = 5, 10, 0.3
 Runners = dict[str, Callable[[], object]]
 
 
-def describe(tensor: Tensor) -> gpu_runtime.Tensor:
+def describe(tensor: Tensor, opencl_buffer: ctypes.c_void_p | None) -> gpu_runtime.Tensor:
     return gpu_runtime.Tensor(
-        data=tensor.data_ptr(),
+        data=opencl_buffer or tensor.data_ptr(),
         capacity=tensor.nbytes,
         dtype=ONNX_TYPES[tensor.dtype],
-        memory=tensor.is_cuda,
+        memory=tensor.is_cuda or opencl_buffer is not None,
         rank=tensor.ndim,
         shape=(ctypes.c_int64 * 12)(*tensor.shape),
     )
 
 
 class Session:
-    """Runs a module on the memory of PyTorch's tensors."""
+    """Runs a module on the memory of PyTorch's tensors, or on copies of them on an OpenCL device."""
 
-    def __init__(self, path: Path, device: str, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        self.library, _, self.handle = gpu_runtime.open_session(BUILD, path, device)
+    def __init__(self, path: Path, job: Job, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        self.queue = Queue(int(job.device.split(":")[1])) if job.is_opencl else None
+        handle = self.queue.handle.value if self.queue else None
+        self.library, _, self.handle = gpu_runtime.open_session(BUILD, path, job.device, opencl_queue=handle)
         self.tensors = (*inputs, output)
-        self.arguments = (
-            (gpu_runtime.Tensor * len(inputs))(*map(describe, inputs)),
-            len(inputs),
-            ctypes.pointer(describe(output)),
-            1,
-        )
+        self.buffers = [self.queue.upload(each.numpy()) if self.queue else None for each in self.tensors]
+        *given, wanted = map(describe, self.tensors, self.buffers)
+        self.arguments = ((gpu_runtime.Tensor * len(given))(*given), len(given), ctypes.pointer(wanted), 1)
 
     def run(self) -> None:
         if self.library.tw_session_run(self.handle, *self.arguments):
             raise RuntimeError(self.library.tw_session_error(self.handle).decode())
+
+    def result(self) -> Tensor:
+        output, buffer = self.tensors[-1], self.buffers[-1]
+        return (
+            torch.from_numpy(self.queue.download(buffer, output.numpy())) if self.queue and buffer else output
+        )
 
 
 def finish(job: Job) -> None:
@@ -65,7 +71,7 @@ def compile_module(job: Job, workload: Workload, folder: Path) -> Path:
     source, module = folder / "model.onnx", folder / "model.twm"
     has_current_exporter = importlib.util.find_spec("onnxscript") is not None
     torch.onnx.export(workload.model, workload.inputs, source, opset_version=18, dynamo=has_current_exporter)
-    target = "cpu:native" if job.device == "cpu" else "cuda"
+    target = "cpu:native" if job.device == "cpu" else job.device.split(":")[0]
     flags = ["--target", target, "--precision", "f16", "--no-cache"]
     command = [str(BUILD / "bin" / "tilewright"), "compile", str(source), "-o", str(module), *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -97,15 +103,18 @@ def torch_runner(job: Job, workload: Workload, compiled: bool) -> Callable[[], N
 def prepare_tilewright(job: Job, workload: Workload, folder: Path) -> tuple[Runners, dict[str, float]]:
     exact = in_precision(workload, torch.float32)
     expected = exact.model(*exact.inputs)
-    output = torch.empty_like(expected, dtype=torch.float16 if job.name == "matmul" else torch.float32)
-    session = Session(compile_module(job, workload, folder), job.device, workload.inputs, output)
+    output = torch.full_like(
+        expected, torch.nan, dtype=torch.float16 if job.name == "matmul" else torch.float32
+    )
+    session = Session(compile_module(job, workload, folder), job, workload.inputs, output)
     # The later runs replay a graph, so check what those compute.
     for _ in range(3):
         output.fill_(torch.nan)
         finish(job)
         session.run()
-    error = float((output - expected).norm() / expected.norm())
-    return {"tilewright": session.run, "eager": torch_runner(job, workload, compiled=False)}, {"error": error}
+    error = float((session.result() - expected).norm() / expected.norm())
+    peers = {"eager": torch_runner(job, workload, compiled=False)} if job.has_peers else {}
+    return {"tilewright": session.run, **peers}, {"error": error}
 
 
 def median_milliseconds(run: Callable[[], object]) -> float:

@@ -3,13 +3,17 @@
 
 enum { MAX_DEVICES = 256 };
 
+static void print_device(const device_info *device) {
+  printf("%-9s %s (--target %s)", device->id, device->name, device->target);
+  if (*device->kernel_form) printf("%s, kernels as %s", device->is_gpu ? ", a GPU" : "", device->kernel_form);
+  putchar('\n');
+}
+
 static void run_devices(arguments *given) {
   device_info *devices = ARENA_NEW(given->pool, device_info, MAX_DEVICES);
   size_t count = list_devices(devices, MAX_DEVICES);
   for (const device_info *device = devices; device < devices + count; device++)
-    if (!*device->problem)
-      printf("%-9s %s (--target %s)%s%s\n", device->id, device->name, device->target,
-             *device->kernel_form ? ", kernels as " : "", device->kernel_form);
+    if (!*device->problem) print_device(device);
   for (const device_info *device = devices; device < devices + count; device++)
     if (*device->problem) printf("unavailable: %s: %s\n", device->id, device->problem);
 }

@@ -15,6 +15,7 @@ needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="
 
 def gpu_check(folder, *flags, **settings):
     environment = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "tests" / "cuda-sim")} | settings
+    environment["OCL_ICD_VENDORS"] = str(folder)  # so that no OpenCL GPU is found
     command = [sys.executable, SCRIPT, "--output", folder, *flags]
     return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
 

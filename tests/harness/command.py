@@ -42,6 +42,12 @@ class Device:
     is_simulated: bool = False
     missing: str = ""  # why it cannot be used
 
+    @property
+    def name(self):
+        """As --device takes it. TILEWRIGHT_TEST_DEVICE chooses among those of a kind."""
+        chosen = os.environ.get("TILEWRIGHT_TEST_DEVICE", "")
+        return chosen if chosen.startswith(f"{self.kind}:") else self.kind
+
 
 def is_listed(kind, environment=None):
     listing = tilewright("devices", environment=environment).stdout
@@ -75,6 +81,7 @@ def save_arrays(path, arrays):
 class Module:
     path: Path
     device: Device
+    printed: str = ""  # on stderr, by the latest run
 
     def descriptor(self):
         return json.loads(tilewright("inspect", self.path, "--json").stdout)
@@ -86,12 +93,12 @@ class Module:
         if feeds:
             save_arrays(self.path.with_suffix(".in.npz"), feeds)
             flags += ("--input", self.path.with_suffix(".in.npz"))
-        flags += ("--device", self.device.kind, "--output", self.path.with_suffix(".out.npz"))
+        flags += ("--device", self.device.name, "--output", self.path.with_suffix(".out.npz"))
         return tilewright("run", self.path, *flags, environment=self.device.environment, status=status)
 
     def run(self, feeds, *flags):
         """The outputs by name."""
-        self.launch(feeds, *flags)
+        self.printed = self.launch(feeds, *flags).stderr
         with np.load(self.path.with_suffix(".out.npz")) as outputs:
             return dict(outputs)
 

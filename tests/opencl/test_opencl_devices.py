@@ -1,6 +1,5 @@
 """Finding OpenCL devices, and going on without them."""
 
-import dataclasses
 import json
 import re
 import shutil
@@ -56,21 +55,6 @@ def test_each_dispatch_is_profiled(compiler):
     result = tilewright("bench", path, "--device", "opencl", "--profile", "--json")
     assert "median_ms" in json.loads(result.stdout)
     assert "Relu0" in result.stdout
-
-
-@on_opencl
-def test_weights_are_split_at_the_largest_allocation(compiler):
-    if "Intel(R) OpenCL)" not in tilewright("devices").stdout:
-        pytest.skip("only Intel's CPU runtime can be given a smaller limit")
-    g = Graph()
-    rows = g.given(np.int64([0, 499, 17]))
-    for seed in range(5):
-        g.output(g.op("Gather", small_integers(500, 256, seed=seed), rows))
-    module = compiler.compile(g)
-    module.device = dataclasses.replace(
-        module.device, environment={"CL_CONFIG_CPU_FORCE_MAX_MEM_ALLOC_SIZE": "1MB"}
-    )
-    module.check(g.feeds, g.reference(g.feeds))
 
 
 @pytest.fixture(scope="module")

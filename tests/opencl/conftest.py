@@ -1,0 +1,45 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import find_device
+from opencl_drivers import Watched, debian_pocl
+
+
+@pytest.fixture(scope="session")
+def layer(tmp_path_factory):
+    if not (shutil.which("cc") and Path("/usr/include/CL/cl_layer.h").exists()):
+        pytest.skip("there is no C compiler, or opencl-c-headers is not installed")
+    library, source = (
+        tmp_path_factory.mktemp("layer") / "imitation.so",
+        Path(__file__).with_name("imitation_layer.c"),
+    )
+    subprocess.run(["cc", "-shared", "-fPIC", "-Wl,-Bsymbolic", source, "-o", library], check=True)
+    return library
+
+
+@pytest.fixture
+def watch(pytestconfig, layer, tmp_path):
+    if "opencl" not in pytestconfig.getoption("--devices").split(","):
+        pytest.skip("--devices leaves out opencl")
+    return lambda device: Watched(device, layer, tmp_path)
+
+
+@pytest.fixture
+def driver(watch):
+    """The tests' usual driver."""
+    device = find_device("opencl")
+    return pytest.skip(device.missing) if device.missing else watch(device)
+
+
+@pytest.fixture
+def spirv_driver(driver):
+    if "kernels as SPIR-V" not in driver.listing():
+        pytest.skip("the OpenCL driver takes no SPIR-V")
+    return driver
+
+
+@pytest.fixture
+def pocl(watch, tmp_path):
+    return watch(debian_pocl(tmp_path))
