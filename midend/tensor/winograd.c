@@ -67,8 +67,9 @@ static bool slides(const ir_block *lhs, ir_value *position, ir_value *tap) {
     IR_WALK (op, top)
       for (int i = 0; op->opcode != OP_INDEX && i < op->operand_count; i++) {
         if (ir_operand(op, i)->type->element != ELEMENT_INDEX) continue;
-        const expr *e = index_expr(ir_operand(op, i)), *stride = expr_stride(e, index_expr(position));
-        if (!stride || stride != expr_stride(e, index_expr(tap))) return false;
+        const expr *e = index_expr(ir_operand(op, i)), *at = index_expr(position), *step = index_expr(tap);
+        if (e != expr_replace(expr_replace(e, step, ir_int(op->context, 0)), at, expr_add(at, step)))
+          return false;
       }
   return true;
 }

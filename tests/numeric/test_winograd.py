@@ -50,3 +50,13 @@ def test_it_can_be_disabled(cpu_compiler):
     g = two_convolutions((1, 4, 16, 16), 64, pads=[1] * 4)
     module = cpu_compiler.check(g, {"x": normal(1, 4, 16, 16)}, flags=("--disable-pass", "winograd"))
     assert module.dispatches() == 2
+
+
+def test_an_input_that_is_enlarged_in_passing(cpu_compiler):
+    g = Graph()
+    x = g.op("Conv", g.input("x", [1, 4, "height", "width"]), normal(64, 4, 1, 1) / 2)
+    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    enlarged = g.op("Resize", x, None, [1.0, 1.0, 2.0, 2.0], **settings)
+    g.output(g.op("Conv", enlarged, normal(64, 64, 3, 3) / 24, pads=[1] * 4))
+    runs = [{"x": normal(1, 4, h, w)} for h, w in [(1, 1), (5, 6)]]
+    assert cpu_compiler.check(g, *runs, **TOLERANCE).dispatches() == 4
