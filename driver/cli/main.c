@@ -24,9 +24,10 @@ static void print_overview(FILE *stream) {
     fprintf(stream, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
   fprintf(stream,
           "\nEnvironment:\n"
-          "  TILEWRIGHT_DEVICE      The devices to try when --device is not given\n"
-          "  TILEWRIGHT_CACHE_SIZE  The compile cache's limit: 5G by default, and 0 for no cache\n"
-          "  XDG_CACHE_HOME         The cache is in its tilewright folder; by default it is ~/.cache\n");
+          "  TILEWRIGHT_DEVICE       The devices to try when --device is not given\n"
+          "  TILEWRIGHT_OPENCL_FORM  Forces OpenCL kernels to be spirv or source\n"
+          "  TILEWRIGHT_CACHE_SIZE   The compile cache's limit: 5G by default, and 0 for no cache\n"
+          "  XDG_CACHE_HOME          The cache is in its tilewright folder; by default it is ~/.cache\n");
   fprintf(stream, "\nExamples:\n"
                   "  tilewright compile model.onnx -o model.twm --target cpu,cuda,opencl\n"
                   "  tilewright run model.twm --input x=image.npy --output out.npz\n\n"

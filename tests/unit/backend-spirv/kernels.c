@@ -11,11 +11,19 @@
 
 enum { THREADS = 8, WORDS = 64 };
 
+/* The name is taken in OpenCL C. */
 #define KERNEL(element, body)                                                                                \
-  "gpu.func @test(%m: memref<64x" element ", 1>, %n: index) kernel attributes {grid = 1, threads = 8, "      \
+  "gpu.func @max(%m: memref<64x" element ", 1>, %n: index) kernel attributes {grid = 1, threads = 8, "       \
   "index_bits = 32, scalars = [5]} {\n%t = gpu.thread_id x\n" body "gpu.return\n}\n"
 
 static int create_pool(void **state) { return !(*state = arena_create()); }
+
+static int create_pool_for_source(void **state) {
+  int count = 0;
+  opencl_count_devices(&count, &(tw_error){0});
+  for (int i = 0; i < count; i++) opencl_device_at(i)->create_from_spirv = NULL;
+  return create_pool(state);
+}
 
 static int destroy_pool(void **state) {
   arena_destroy(*state);
@@ -38,13 +46,13 @@ static int usable_device(void) {
   opencl_count_devices(&count, &error);
   for (int i = 0; i < count; i++)
     if (!*opencl_device_at(i)->info.problem) return i;
-  print_message("no OpenCL device takes SPIR-V\n");
+  print_message("there is no usable OpenCL device\n");
   skip();
   return -1;
 }
 
 typedef struct launch {
-  const char *kernel;
+  const char *kernel; /* NULL for the one that was emitted */
   cl_handle queue;
   double *milliseconds;
   tw_error error;
@@ -54,9 +62,14 @@ typedef struct launch {
 static tw_status run_with(arena *pool, const char *source, void *data, launch *how) {
   const device_driver *driver = &opencl_driver;
   target_code emitted = emit(pool, source);
-  module_unit unit = {UNIT_SPIRV, 0, emitted.units.items[0].bytes.data, emitted.units.items[0].bytes.size};
-  module_kernel kernel = {.name = how->kernel, .threads = THREADS, .buffer_count = 1, .scalar_count = 1};
-  module_code code = {"opencl", &unit, &kernel, 1, 1};
+  const byte_span spirv = emitted.units.items[0].bytes, printed = emitted.units.items[1].bytes;
+  module_unit units[] = {{UNIT_SPIRV, 0, spirv.data, spirv.size},
+                         {UNIT_OPENCL_C, 0, printed.data, printed.size}};
+  module_kernel kernel = {.name = how->kernel ? how->kernel : emitted.kernels.items[0].name,
+                          .threads = THREADS,
+                          .buffer_count = 1,
+                          .scalar_count = 1};
+  module_code code = {"opencl", units, &kernel, 2, 1};
   tw_session_options options = {.size = sizeof options, .opencl_queue = how->queue};
   device_queue *queue = NULL;
   device_program *program = NULL;
@@ -78,7 +91,7 @@ static tw_status run_with(arena *pool, const char *source, void *data, launch *h
 }
 
 static void run(arena *pool, const char *source, void *data) {
-  launch how = {.kernel = "test"};
+  launch how = {0};
   if (run_with(pool, source, data, &how) != TW_OK) fail_msg("%s", how.error.message);
 }
 
@@ -169,7 +182,8 @@ static void a_missing_kernel_is_named(void **state) {
   int32_t words[WORDS] = {0};
   launch how = {.kernel = "absent"};
   assert_int_not_equal(run_with(*state, reverse, words, &how), TW_OK);
-  assert_non_null(strstr(how.error.message, "kernel 'absent': clCreateKernel"));
+  assert_non_null(strstr(how.error.message, "kernel 'absent': "));
+  assert_non_null(strstr(how.error.message, "clCreateKernel"));
 }
 
 static tw_status run_on_own_queue(arena *pool, cl_ulong properties, int32_t *words, launch *how) {
@@ -189,7 +203,7 @@ static void a_callers_queue_can_be_profiled(void **state) {
   int32_t words[WORDS];
   number_words(words);
   double milliseconds = -1;
-  launch how = {.kernel = "test", .milliseconds = &milliseconds};
+  launch how = {.milliseconds = &milliseconds};
   assert_int_equal(run_on_own_queue(*state, 0, words, &how), TW_OK);
   assert_int_equal(words[0], 7);
   assert_true(milliseconds >= 0);
@@ -197,7 +211,7 @@ static void a_callers_queue_can_be_profiled(void **state) {
 
 static void an_unordered_queue_is_refused(void **state) {
   int32_t words[WORDS] = {0};
-  launch how = {.kernel = "test"};
+  launch how = {0};
   assert_int_equal(run_on_own_queue(*state, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, words, &how),
                    TW_BAD_INPUT);
   assert_non_null(strstr(how.error.message, "in order"));
@@ -211,5 +225,6 @@ int main(void) {
                                      cmocka_unit_test(a_missing_kernel_is_named),
                                      cmocka_unit_test(a_callers_queue_can_be_profiled),
                                      cmocka_unit_test(an_unordered_queue_is_refused)};
-  return cmocka_run_group_tests(tests, create_pool, destroy_pool);
+  int failures = cmocka_run_group_tests_name("as the device prefers", tests, create_pool, destroy_pool);
+  return failures + cmocka_run_group_tests_name("as source", tests, create_pool_for_source, destroy_pool);
 }
