@@ -113,6 +113,7 @@ const onnx_graph *node_graph(node *n, const char *name, int input_count) {
 
 /* Callers of the compiler find the input's name at the end of the first message. */
 void node_refuse_unknown(node *n, const value *v, const char *what) {
+  for (int64_t i = 0; v->elements && i < value_count(n, v); i++) refuse_if_read_back(n, v->elements[i]);
   if (v->source && !v->elements)
     node_refuse(n, "%s depends on the values in the input '%s'; fix them with --const %s=FILE", what,
                 v->source, v->source);

@@ -10,6 +10,14 @@ const expr *new_size(node *n, const char *label, int64_t min, int64_t max) {
   return ir_new_symbol(n->b->context, label, min, max > min ? max : min + 1, 1);
 }
 
+/* Operands that give sizes follow the data, so the last one that is not known is taken to decide it. */
+static const expr *new_computed_size(node *n, const char *label, int64_t min, int64_t max) {
+  const expr *symbol = new_size(n, label, min, max);
+  for (int i = 0; i < n->input_count; i++)
+    if (n->inputs[i] && !value_is_known(n->inputs[i])) map_put(&n->importer->origins, symbol, n->inputs[i]);
+  return symbol;
+}
+
 size_reader begin_sizes(node *n, int count) {
   dim_list shape = dims_of(size_of(n, count));
   return (size_reader){.n = n, .position = begin_tensor(n, &shape).at[0]};
@@ -22,7 +30,7 @@ const expr *add_size(size_reader *r, ir_value *scalar, const char *label, int64_
     scalar = build_select(n->b, is_earlier, r->element, scalar);
   }
   r->element = scalar;
-  VEC_PUSH(n->pool, &r->symbols, new_size(n, label, min, max));
+  VEC_PUSH(n->pool, &r->symbols, new_computed_size(n, label, min, max));
   return r->symbols.items[r->symbols.count - 1];
 }
 
@@ -81,6 +89,13 @@ size_list read_back_list(node *n, value *list, int64_t min, int64_t max) {
     if (!list_known_size(n, list, i)) map_put(&n->importer->origins, sizes[i], list);
   region_learn(n, &n->importer->reads, list, sizes);
   return (size_list){count, sizes};
+}
+
+const expr *read_back_count(node *n, value *count, const char *label, int64_t max) {
+  if (fold_with_interpreter(n, count)) return list_known_size(n, count, 0);
+  const expr *symbol = new_computed_size(n, label, 0, max);
+  build_read_sizes(n->b, count->tensor, &symbol, 1);
+  return symbol;
 }
 
 static void refuse_symbol(const expr *symbol, void *state) {

@@ -35,6 +35,8 @@ const char *list_label(node *n, const value *list, int position);
 
 /* The elements of a tensor whose shape is fixed. Those that are not known are read back, once. */
 size_list read_back_list(node *n, value *list, int64_t min, int64_t max);
+/* The same for a scalar int64 that the node has computed, in [0, max]. */
+const expr *read_back_count(node *n, value *count, const char *label, int64_t max);
 /* For a rank that `size` decides: asks for --const if the size was read from an input's values, and otherwise
  * returns. */
 void refuse_if_read_back(node *n, const expr *size);

@@ -2,6 +2,7 @@
 
 from .arrays import assert_matches, coordinates, normal, small_integers
 from .command import BUILD, DEVICE_KINDS, ROOT, Compiler, Device, Module, find_device, tilewright
+from .devices import gpus_when_full
 from .graph import Graph, PeerGraph
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "assert_matches",
     "coordinates",
     "find_device",
+    "gpus_when_full",
     "normal",
     "small_integers",
     "tilewright",

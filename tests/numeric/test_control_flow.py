@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Graph, PeerGraph, coordinates, normal
+from harness import Graph, PeerGraph, coordinates, gpus_when_full, normal
 from onnx import TensorProto
 
 F32, I64, BOOL = np.float32, np.int64, np.bool_
@@ -102,6 +102,7 @@ def test_what_a_branch_learns_stays_inside(cpu_compiler):
     )
 
 
+@gpus_when_full
 def test_buffers_of_a_branch_that_is_not_taken_may_have_any_size(compiler):
     g = PeerGraph()
     x = g.input("x", ["n", 8])
@@ -136,6 +137,7 @@ def test_branches_of_different_rank(cpu_compiler):
     assert cpu_compiler.error(squeezing(["n", 1], by_input=True)).endswith(" --const flag=FILE\n")
 
 
+@gpus_when_full
 def test_a_merged_decoder(compiler):
     """One If on whether there is a cache, whose branches share the weights."""
     g = PeerGraph()
@@ -218,6 +220,7 @@ def test_the_limit_on_nesting(cpu_compiler, depth):
         cpu_compiler.compile(model).check({x: coordinates(2), flag: YES}, {"y32": -coordinates(2)})
 
 
+@gpus_when_full
 def test_a_counted_loop(compiler):
     g = PeerGraph()
     x, weights = g.input("x", ["n", 4]), g.constant(normal(4, 4) / 2)
@@ -376,6 +379,7 @@ def test_scan_along_any_axis_in_any_direction(compiler, dtype):
     module.check(feeds(0, 3), dict(zip(results, empty, strict=True)))
 
 
+@gpus_when_full
 def test_the_batched_scan_of_opset_8(compiler):
     g = Graph(8)
     body = g.subgraph(lambda b, total, item: (b.op("Add", total, item),) * 2, F32, F32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Graph, PeerGraph, coordinates, normal, small_integers
+from harness import Graph, PeerGraph, coordinates, gpus_when_full, normal, small_integers
 
 I64, F32 = np.int64, np.float32
 
@@ -23,6 +23,7 @@ def test_non_zero_feeds_further_ops(compiler):
     )
 
 
+@gpus_when_full
 def test_non_zero_of_nothing_and_of_other_types(compiler):
     g = Graph()
     g.expect(g.op("NonZero", g.given(normal(0, 3), ["n", 3])), np.zeros((2, 0), I64))
@@ -40,8 +41,19 @@ def test_a_bounded_input_bounds_the_result(cpu_compiler):
     g.output(g.op("NonZero", g.input("x", ["n", 4])))
     module = cpu_compiler.check(g, {"x": small_integers(10, 4)}, flags=["--dim", "n=0..10"])
     assert module.descriptor()["outputs"][0]["max_bytes"] == 2 * 40 * 8
+    assert module.descriptor()["targets"][0]["arena_bytes"] > 0
+    assert "'n'" in module.error({"x": small_integers(11, 4)})
 
 
+def test_constants_give_a_fixed_size(cpu_compiler):
+    g = Graph()
+    g.output(g.op("Squeeze", g.op("NonZero", np.arange(100) % 3)), g.op("Unique", np.arange(100) % 7))
+    g.output(g.op("Compress", g.given(coordinates(3, 2)), [True, False, True], axis=0))
+    module = cpu_compiler.check(g)
+    assert [output["shape"] for output in module.descriptor()["outputs"]] == [[66], [7], [2, 2]]
+
+
+@gpus_when_full
 def test_compress(compiler):
     g = Graph()
     x, keep = g.given(coordinates(5, 7), ["m", "n"]), g.input("keep", ["k"], np.bool_)
@@ -56,6 +68,7 @@ def unique(x, axis, is_sorted):
 
 
 @pytest.mark.parametrize(("axis", "is_sorted"), [(None, 1), (None, 0), (0, 0), (-1, 1)])
+@gpus_when_full
 def test_unique(compiler, axis, is_sorted):
     g = Graph()
     options = {} if axis is None else {"axis": axis}
@@ -96,6 +109,19 @@ def test_non_max_suppression(compiler, is_centered):
             for shape, most, overlap, least in runs
         ),
     )
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+def test_scores_that_decide_indices_stay_f32(compiler):
+    """They differ by less than f16 can tell, and leave a branch on their way."""
+    g = PeerGraph()
+    features = g.given(1 + coordinates(1, 64, 64) / 2**23)
+    product = g.subgraph(lambda b: b.op("MatMul", features, np.eye(64, dtype=F32)))
+    scores = g.op(
+        "If", g.given(np.bool_(True)), then_branch=product, else_branch=g.subgraph(lambda b: features)
+    )
+    g.output(g.op("NonMaxSuppression", detections(1, 1, 64)["boxes"], scores, [2]))
+    compiler.check(g, flags=["--precision", "f16"])
 
 
 def test_non_max_suppression_with_inputs_left_out(cpu_compiler):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Graph, PeerGraph, normal
+from harness import Graph, PeerGraph, gpus_when_full, normal
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 LAYERS = [("RNN", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {})]
@@ -21,6 +21,7 @@ def add_layer(g, kind, x, *more, hidden=19, width=5, dtype=np.float32, has_bias=
 
 
 @each_layer
+@gpus_when_full
 def test_every_input_in_both_directions(compiler, kind, options):
     g = PeerGraph()
     x, lengths = g.input("x", ["steps", "batch", 5]), g.input("lengths", ["batch"], np.int32)
@@ -39,6 +40,12 @@ def test_every_input_in_both_directions(compiler, kind, options):
     module = compiler.check(g, feeds(7, [7, 0, 3, 1, 6]), feeds(1, [1]))
     assert "'layer'" in module.error(feeds(2, [3]))
     assert "'layer'" in module.error(feeds(2, [-1]))
+
+
+def test_a_plain_lstm(compiler):
+    g = PeerGraph()
+    add_layer(g, "LSTM", g.given(normal(6, 3, 5), ["steps", 3, 5]))
+    compiler.check(g)
 
 
 @each_layer

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from harness import Graph, PeerGraph, coordinates, normal
+from harness import Graph, PeerGraph, coordinates, gpus_when_full, normal
 from onnx import TensorProto
 
 I64, F32 = np.int64, np.float32
@@ -77,6 +77,7 @@ def test_slice(compiler):
     assert "a step is 0" in module.error({"x": coordinates(5), "cases": I64([[0, 5, 0]])})
 
 
+@gpus_when_full
 def test_slice_of_several_axes(compiler):
     g = Graph()
     x, starts, ends = g.given(coordinates(4, 5, 6)), *(g.input(name, [2], np.int32) for name in "se")
@@ -99,6 +100,7 @@ def test_expand_tile_and_fill(compiler):
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+@gpus_when_full
 def test_pad(compiler, mode):
     g = one_op("Pad", {"x": ([4, "n"], F32), "pads": (["count"], I64)}, PeerGraph, mode=mode)
     x = coordinates(4, 5)
@@ -108,6 +110,7 @@ def test_pad(compiler, mode):
 
 
 @pytest.mark.parametrize("dtype", [np.int32, I64, F32])
+@gpus_when_full
 def test_range(compiler, dtype):
     g = one_op("Range", dict.fromkeys("abc", ([], dtype)), PeerGraph)
     cases = [(2, 11, 3), (2, 12, 3), (5, -4, -2), (3, 3, 1), (4, 1, 2)]
@@ -116,6 +119,7 @@ def test_range(compiler, dtype):
     assert "its step is 0" in module.error(dict(zip("abc", dtype([0, 5, 0]), strict=True)))
 
 
+@gpus_when_full
 def test_split_one_hot_and_top_k(compiler):
     g = one_op("Split", {"x": (["n"], F32), "parts": ([2], I64)}, PeerGraph, outputs=2)
     values, indices = g.op("TopK", "x", g.op("Slice", "parts", [0], [1]), outputs=2)
@@ -127,6 +131,7 @@ def test_split_one_hot_and_top_k(compiler):
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@gpus_when_full
 def test_resize(compiler, mode):
     g = one_op("Resize", {"x": ([2, "h", "w"], F32), "roi": None, "scales": ([3], F32)}, mode=mode)
     g.output(g.op("Resize", "x", None, None, g.input("sizes", [3], I64), mode=mode))
@@ -165,3 +170,10 @@ def test_a_rank_or_an_axis_needs_a_constant(cpu_compiler, op_type, shape):
     g = Graph()
     g.output(g.op(op_type, g.input("x", [1, 3]), g.op("Abs", g.input("which one", shape, I64))))
     assert cpu_compiler.error(g).endswith(" --const which one=FILE\n")
+
+
+@pytest.mark.parametrize("op_type", ["Expand", "Reshape"])
+def test_a_size_that_decides_a_rank_needs_a_constant(cpu_compiler, op_type):
+    g = Graph()
+    g.output(g.op("Squeeze", g.op(op_type, g.input("x", [1, 3]), g.input("sizes", [2], I64))))
+    assert cpu_compiler.error(g).endswith(" --const sizes=FILE\n")

@@ -62,6 +62,7 @@ static int64_t index_width(node *n, const value *indices) {
   node_expect_rank(n, indices, 1, ONNX_MAX_RANK);
   const expr *width = indices->shape.at[indices->shape.count - 1];
   refuse_if_read_back(n, width);
+  refuse_if_read_back(n, width);
   if (!expr_is_constant(width))
     node_refuse(n, "its rank depends on %s; fix that with --dim", expr_describe(width));
   return width->constant;

@@ -32,9 +32,8 @@ static bool is_handed_on(const onnx_graph *graph, const char *input, const char 
 /* The states are the node's inputs from `first` on. */
 static void find_states(node *n, body *b, int first) {
   b->graph = node_graph(n, "body", b->input_count);
-  if (b->graph->outputs.count < (size_t)(b->first_output + b->state_count) ||
-      b->graph->outputs.count < (size_t)(b->first_output + n->output_count))
-    node_fail(n, "its body has too few outputs");
+  int available = (int)b->graph->outputs.count - b->first_output;
+  if (available < b->state_count || available < n->output_count) node_fail(n, "its body has too few outputs");
   b->initial = ARENA_NEW(n->pool, value *, (size_t)b->state_count);
   b->is_carried = ARENA_NEW(n->pool, bool, (size_t)b->state_count);
   for (int i = 0; i < b->state_count; i++) {

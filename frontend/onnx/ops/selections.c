@@ -26,14 +26,12 @@ static ir_value *count_before(node *n, value *counts, dim_list point, const expr
 static const expr *read_fullest_row(node *n, value *counts, const char *label) {
   const expr *length = counts->shape.at[counts->shape.count - 1];
   dim_list rows = dims_slice(&counts->shape, 0, counts->shape.count - 1), point = {0};
-  size_reader r = begin_sizes(n, 1);
+  begin_tensor(n, &point);
   if (rows.count) point = begin_reduction(n, OP_MAXUI, &rows);
   point.count++;
   ir_value *count = count_before(n, counts, point, length);
-  const expr *size =
-      add_size(&r, rows.count ? end_region_yielding(n->b, count) : count, label, 0, length->max);
-  end_sizes(&r);
-  return size;
+  if (rows.count) count = end_region_yielding(n->b, count);
+  return read_back_count(n, end_tensor(n, ONNX_INT64, count), label, length->max);
 }
 
 static value *positions_by_counts(node *n, value *counts, const char *label) {
