@@ -53,10 +53,17 @@ def test_it_can_be_disabled(cpu_compiler):
 
 
 def test_an_input_that_is_enlarged_in_passing(cpu_compiler):
-    g = Graph()
-    x = g.op("Conv", g.input("x", [1, 4, "height", "width"]), normal(64, 4, 1, 1) / 2)
-    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    enlarged = g.op("Resize", x, None, [1.0, 1.0, 2.0, 2.0], **settings)
-    g.output(g.op("Conv", enlarged, normal(64, 64, 3, 3) / 24, pads=[1] * 4))
-    runs = [{"x": normal(1, 4, h, w)} for h, w in [(1, 1), (5, 6)]]
-    assert cpu_compiler.check(g, *runs, **TOLERANCE).dispatches() == 4
+    """The reference gets its input enlarged already, since its own Resize takes minutes."""
+
+    def network(scale):
+        g = Graph()
+        x = g.op("Conv", g.input("x", [1, 4, "height", "width"]), normal(64, 4, 1, 1) / 2)
+        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        x = g.op("Resize", x, None, [1.0, 1.0, scale, scale], **settings) if scale > 1 else x
+        g.output(g.op("Conv", x, normal(64, 64, 3, 3) / 24, pads=[1] * 4, name="y"))
+        return g
+
+    module = cpu_compiler.compile(network(2.0))
+    assert module.dispatches() == 4
+    for x in (normal(1, 4, 1, 1), normal(1, 4, 5, 6)):
+        module.check({"x": x}, network(1).reference({"x": x.repeat(2, 2).repeat(2, 3)}), **TOLERANCE)
