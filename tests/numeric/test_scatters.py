@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from harness import Graph, coordinates, normal, small_integers
+from onnx import helper
 
 REDUCTIONS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 
@@ -74,6 +75,38 @@ def test_the_old_value_survives_for_its_other_readers(compiler):
     second = g.op("ScatterND", g.op("Transpose", old), indices, first, reduction="add")
     third = g.op("ScatterND", coordinates(4, 4), [[1]], g.op("ReduceSum", old, [0]))
     g.output(first, second, third, g.op("ScatterND", x, [[0, 0]], [9.0]), g.op("Neg", x))
+    compiler.check(g)
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_updates_between_fused_products(compiler, precision):
+    g = Graph()
+    weights, rows = small_integers(16, 16), g.given(np.array([[5], [0], [5]]))
+    product = g.op("MatMul", g.given(small_integers(8, 16)), weights)
+    updated = g.op("ScatterND", product, rows, g.given(small_integers(3, 16)), reduction="add")
+    late = g.op("Add", product, updated)
+    totals = g.op("CumSum", g.op("Transpose", g.op("Relu", product)), 0)
+    g.output(late, g.op("MatMul", updated, weights), g.op("MatMul", product, weights), totals)
+    compiler.check(g, flags=("--precision", precision))
+
+
+def test_a_loop_updates_its_own_cache_and_not_what_it_captures(compiler):
+    nodes = [
+        helper.make_node("Reshape", ["i", "one_by_one"], ["row"]),
+        helper.make_node("ScatterND", ["start", "row", "new"], ["fresh"], reduction="add"),
+        helper.make_node("ScatterND", ["cache", "row", "new"], ["next"], reduction="add"),
+    ]
+    inputs = map(helper.make_empty_tensor_value_info, ["i", "goes_on", "cache"])
+    outputs = map(helper.make_empty_tensor_value_info, ["goes_on", "next", "fresh"])
+    g, x, new = Graph(), coordinates(3, 5), coordinates(1, 5)
+    g.given(np.array([1, 1]), name="one_by_one")
+    g.given(new, name="new")
+    start = g.op("Relu", g.given(x), name="start")
+    cache, steps = g.op(
+        "Loop", 3, None, start, outputs=2, body=helper.make_graph(nodes, "body", inputs, outputs)
+    )
+    g.expect(cache, x + new)
+    g.expect(steps, x + np.eye(3, dtype=np.float32)[:, :, None] * new)
     compiler.check(g)
 
 

@@ -27,7 +27,7 @@ value *end_contraction(node *n, contraction *c, ir_value *element, const dim_lis
 value *compute_matmul(node *n, value *lhs, value *rhs);
 /* As Conv, with the node's attributes. `bias` may be NULL. */
 value *compute_convolution(node *n, value *x, value *weights, value *bias);
-/* Ends an epilogue that adds `bias`, which may be NULL, along axis 1. */
-value *end_convolution(node *n, contraction *c, value *bias, const dim_list *shape, const dim_list *point);
+/* `sum` is the element at `point` of a convolution's result, of that `shape`. `bias` may be NULL. */
+ir_value *add_channel_bias(node *n, ir_value *sum, value *bias, const dim_list *shape, const dim_list *point);
 
 #endif

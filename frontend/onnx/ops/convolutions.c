@@ -34,12 +34,13 @@ static const expr *output_channel(const convolution *v, const contraction *c) {
   return expr_add(expr_mul(c->batch.at[0], v->outputs), c->columns.at[0]);
 }
 
-value *end_convolution(node *n, contraction *c, value *bias, const dim_list *shape, const dim_list *point) {
-  if (!bias) return end_contraction(n, c, c->sum, shape, point);
+ir_value *add_channel_bias(node *n, ir_value *sum, value *bias, const dim_list *shape,
+                           const dim_list *point) {
+  if (!bias) return sum;
   node_expect_rank(n, bias, 1, 1);
   size_require_equal(n, bias->shape.at[0], shape->at[1], "the size of the bias and the output channels");
-  ir_value *offset = value_load(n, bias, &(dim_list){1, {point->at[1]}});
-  return end_contraction(n, c, scalar_combine(n, COMBINE_ADD, c->dtype, c->sum, offset), shape, point);
+  return scalar_combine(n, COMBINE_ADD, bias->dtype, sum,
+                        value_load(n, bias, &(dim_list){1, {point->at[1]}}));
 }
 
 /* Writes the regions after the lhs. */
@@ -51,7 +52,7 @@ static value *apply_weights(node *n, const convolution *v, contraction *c, value
   dim_list shape =
       dims_concat(n, (dim_list){2, {v->images, expr_mul(v->groups, v->outputs)}}, &v->window.output);
   point = dims_concat(n, (dim_list){2, {c->rows.at[0], output_channel(v, c)}}, &position);
-  return end_convolution(n, c, bias, &shape, &point);
+  return end_contraction(n, c, add_channel_bias(n, c->sum, bias, &shape, &point), &shape, &point);
 }
 
 static convolution read_convolution(node *n, const value *x, const value *weights) {

@@ -6,6 +6,9 @@
  *
  *   batch = [groups, phases...]       rows = [images, output positions / s...]
  *   columns = [outputs per group]     depth = [taps / s..., inputs per group]
+ *
+ * Where the phases have very unequal numbers of taps, it multiplies each input by the whole kernel instead,
+ * and then adds the overlapping windows.
  */
 #include "frontend/onnx/ops/contraction.h"
 #include "frontend/onnx/ops/window.h"
@@ -106,6 +109,64 @@ static void yield_operands(node *n, const phased_window *p, contraction *c, valu
   contraction_yield(n, c, value_load_if(n, is_hit, weights, &source, scalar_constant(n, x->dtype, 0)));
 }
 
+/* Whether rounding each phase's taps up to the most adds over half to the work, as for 3 x 3 by 2. */
+static bool has_uneven_phases(const window *w) {
+  double work = 1;
+  for (int i = 0; i < w->kernel.count; i++) {
+    const expr *taps = w->kernel.at[i], *stride = w->strides.at[i];
+    if (!expr_is_constant(taps) || taps->constant < 1 || !expr_is(w->dilations.at[i], 1)) return false;
+    work *= (double)expr_ceil_div(taps, stride)->constant * (double)stride->constant / (double)taps->constant;
+  }
+  return work > 1.5;
+}
+
+/* [images, input positions..., groups, taps..., outputs per group], in the type of the sums. */
+static value *multiply_windows(node *n, const phased_window *p, value *x, value *weights,
+                               const expr *groups) {
+  core_space space = {0};
+  dim_list *rows = &space.groups[GROUP_ROWS], *columns = &space.groups[GROUP_COLUMNS];
+  space.groups[GROUP_BATCH] = dims_of(groups);
+  *rows = dims_concat(n, dims_of(x->shape.at[0]), &p->window.input);
+  *columns = p->window.kernel;
+  dims_append(n, columns, p->outputs);
+  space.groups[GROUP_DEPTH] = dims_of(p->inputs);
+  contraction c = begin_contraction(n, &space, dtype_widened(x->dtype));
+  dim_list spatial = dims_slice(&c.rows, 1, c.rows.count);
+  dim_list point =
+      dims_concat(n, (dim_list){2, {c.rows.at[0], channel_of(&c, &c.depth, p->inputs)}}, &spatial);
+  contraction_yield(n, &c, value_load_stored(n, x, &point));
+  spatial = dims_slice(&c.columns, 0, spatial.count);
+  point = (dim_list){2, {channel_of(&c, &c.depth, p->inputs), c.columns.at[spatial.count]}};
+  point = dims_concat(n, point, &spatial);
+  contraction_yield(n, &c, value_load_stored(n, weights, &point));
+  dim_list shape = dims_concat(n, dims_concat(n, *rows, &space.groups[GROUP_BATCH]), columns);
+  point = dims_concat(n, dims_concat(n, c.rows, &c.batch), &c.columns);
+  return end_contraction(n, &c, c.sum, &shape, &point);
+}
+
+static value *add_windows(node *n, const phased_window *p, value *products, value *bias,
+                          const dim_list *shape) {
+  const window *w = &p->window;
+  dim_list steps = w->kernel, taps = w->kernel;
+  for (int i = 0; i < steps.count; i++) steps.at[i] = expr_ceil_div(steps.at[i], w->strides.at[i]);
+  dim_list point = begin_tensor(n, shape), step = begin_reduction(n, OP_ADDF, &steps);
+  dim_list source = dims_of(point.at[0]);
+  ir_value *is_hit = NULL;
+  for (int i = 0; i < steps.count; i++) {
+    const expr *padded = expr_add(point.at[2 + i], w->before.at[i]), *stride = w->strides.at[i];
+    dims_append(n, &source, expr_sub(expr_div(padded, stride), step.at[i]));
+    taps.at[i] = expr_add(expr_mod(padded, stride), expr_mul(step.at[i], stride));
+    is_hit = scalar_is_within(n, is_hit, source.at[1 + i], w->input.at[i]);
+    is_hit = build_and(n->b, is_hit, build_less(n->b, taps.at[i], w->kernel.at[i]));
+  }
+  dims_append(n, &source, expr_div(point.at[1], p->outputs));
+  source = dims_concat(n, source, &taps);
+  dims_append(n, &source, expr_mod(point.at[1], p->outputs));
+  ir_value *term = value_load_if(n, is_hit, products, &source, scalar_constant(n, products->dtype, 0));
+  ir_value *sum = end_region_yielding(n->b, term);
+  return end_tensor(n, n->inputs[0]->dtype, add_channel_bias(n, sum, bias, shape, &point));
+}
+
 void import_conv_transpose(node *n) {
   value *x = n->inputs[0], *weights = node_input_alike(n, 1), *bias = node_optional_input_alike(n, 2);
   phased_window p = {.window = window_read(n, x, weights), .outputs = weights->shape.at[1]};
@@ -116,6 +177,10 @@ void import_conv_transpose(node *n) {
   size_transposed_output(n, &p.window);
   dim_list shape =
       dims_concat(n, (dim_list){2, {x->shape.at[0], expr_mul(groups, p.outputs)}}, &p.window.output);
+  if (has_uneven_phases(&p.window)) {
+    n->outputs[0] = add_windows(n, &p, multiply_windows(n, &p, x, weights, groups), bias, &shape);
+    return;
+  }
 
   contraction c = begin_phases(n, &p, x, groups);
   yield_operands(n, &p, &c, x, weights);
@@ -124,7 +189,8 @@ void import_conv_transpose(node *n) {
     dims_append(n, &point, expr_add(expr_mul(c.rows.at[1 + i], p.phases.at[i]), c.batch.at[1 + i]));
     rounded.at[2 + i] = expr_mul(expr_ceil_div(shape.at[2 + i], p.phases.at[i]), p.phases.at[i]);
   }
-  n->outputs[0] = end_convolution(n, &c, bias, &rounded, &point);
+  n->outputs[0] =
+      end_contraction(n, &c, add_channel_bias(n, c.sum, bias, &rounded, &point), &rounded, &point);
   if (shapes_are_equal(&rounded, &shape)) return;
   point = begin_tensor(n, &shape);
   n->outputs[0] = end_view(n, n->outputs[0], &point);
