@@ -35,6 +35,10 @@ static ir_value *allocate_like(ir_op *op, ir_value *like) {
   return build_allocation_like(&b, buffer_type(op->context, like->type), like);
 }
 
+bool is_same_buffer(ir_value *buffer, ir_value *other) {
+  return without_reshapes(buffer) == without_reshapes(other) && have_same_dims(buffer->type, other->type);
+}
+
 void view_as_buffer(rewriter *r, ir_builder b, ir_value *tensor) {
   ir_value *buffer = build_value(&b, OP_TO_MEMREF, buffer_type(b.context, tensor->type), &tensor, 1);
   ir_set_int(buffer->op, "read_only", 1);
@@ -92,7 +96,8 @@ ir_value *convert_layout(ir_op *op, ir_value *buffer, const ir_type *type) {
   if (!is_sure_to_have(buffer->type, type)) {
     const ir_type *dense = ir_memref_type(b.context, type->element, type->dims, type->rank, type->space);
     ir_value *copy = build_allocation_like(&b, is_sure_to_have(dense, type) ? dense : type, buffer);
-    copy_before(op, buffer, copy, arena_format(b.context->arena, "%s needs another layout or memory space", ir_op_name(op)));
+    copy_before(op, buffer, copy,
+                arena_format(b.context->arena, "%s needs another layout or memory space", ir_op_name(op)));
     buffer = copy;
   }
   bool is_same = is_in_source_function(op) && types_look_alike(buffer->type, type);
@@ -103,7 +108,8 @@ ir_value *convert_layout(ir_op *op, ir_value *buffer, const ir_type *type) {
 static ir_value *build_view(ir_op *op, ir_opcode opcode, ir_value *source, const ir_type *shape) {
   ir_builder b = builder_before(op);
   view_layout layout = layout_of_view(op, source->type);
-  ir_value *view = build_value(&b, opcode, memref_with_layout(b.context, shape, &layout, source->type->space), &source, 1);
+  ir_value *view =
+      build_value(&b, opcode, memref_with_layout(b.context, shape, &layout, source->type->space), &source, 1);
   ir_set_attr(view->op, "reassociation", ir_get_attr(op, "reassociation"));
   for (int list = 0; mixed_list_names(opcode)[list]; list++) {
     mixed_list items = mixed_list_of(op, list);
@@ -121,9 +127,9 @@ static ir_value *rewrite_extract_slice(rewriter *r, ir_op *op) {
 static ir_value *rewrite_insert_slice(rewriter *r, ir_op *op) {
   ir_value *whole = buffer_for_operand(r, op, 1), *source = ir_operand(op, 0);
   if (ir_defined_by(source, OP_EMPTY)) return whole;
-  ir_value *from = buffer_of(r, source, op), *uncast = from;
-  while (ir_defined_by(uncast, OP_MEMREF_CAST)) uncast = ir_operand(uncast->op, 0);
-  if (!ir_defined_by(uncast, OP_SUBVIEW) || slice_whole(uncast->op) != whole || !slices_match(uncast->op, op))
+  ir_value *from = buffer_of(r, source, op), *uncast = without_reshapes(from);
+  if (!ir_defined_by(uncast, OP_SUBVIEW) || !is_same_buffer(slice_whole(uncast->op), whole) ||
+      !slices_match(uncast->op, op))
     copy_before(op, from, build_view(op, OP_SUBVIEW, whole, slice_part(op)),
                 "tensor.insert_slice inserts a tensor that was not computed in its place");
   return whole;
@@ -134,7 +140,8 @@ static ir_value *rewrite_insert_slice(rewriter *r, ir_op *op) {
 static ir_value *loosen_layout(ir_op *op, ir_value *source) {
   const ir_type *type = source->type;
   view_layout layout = {0};
-  for (int i = 0; i < type->rank; i++) layout.strides[i] = expr_is(type->dims[i], 1) ? NULL : type->strides[i];
+  for (int i = 0; i < type->rank; i++)
+    layout.strides[i] = expr_is(type->dims[i], 1) ? NULL : type->strides[i];
   return convert_layout(op, source, memref_with_layout(op->context, type, &layout, type->space));
 }
 
@@ -142,10 +149,13 @@ static ir_value *rewrite_reshape(rewriter *r, ir_op *op) {
   ir_value *source = buffer_for_operand(r, op, 0);
   if (!layout_of_view(op, source->type).is_possible)
     source = dense_copy_before(op, source, "tensor.collapse_shape joins axes that are not contiguous");
-  ir_opcode opcode = is_expansion(op) ? OP_MEMREF_EXPAND : is_collapse(op) ? OP_MEMREF_COLLAPSE : OP_MEMREF_CAST;
+  ir_opcode opcode = is_expansion(op)  ? OP_MEMREF_EXPAND
+                     : is_collapse(op) ? OP_MEMREF_COLLAPSE
+                                       : OP_MEMREF_CAST;
   bool has_unit_axis = false;
   for (int i = 0; i < source->type->rank; i++) has_unit_axis |= expr_is(source->type->dims[i], 1);
-  if (opcode != OP_MEMREF_CAST && has_unit_axis && !ir_type_is_dense(source->type)) source = loosen_layout(op, source);
+  if (opcode != OP_MEMREF_CAST && has_unit_axis && !ir_type_is_dense(source->type))
+    source = loosen_layout(op, source);
   return build_view(op, opcode, source, op->results[0]->type);
 }
 
@@ -155,7 +165,8 @@ static ir_value *rewrite_materialization(rewriter *r, ir_op *op) {
   view_layout layout = {ir_type_is_dense(from->type), true, from->type->offset, {0}};
   for (int i = 0; i < from->type->rank; i++) layout.strides[i] = from->type->strides[i];
   const ir_type *type = memref_with_layout(b.context, to->type, &layout, from->type->space);
-  if (from != to) copy_before(op, types_look_alike(from->type, type) ? from : build_shape_cast(&b, from, type), to, NULL);
+  if (!is_same_buffer(from, to))
+    copy_before(op, types_look_alike(from->type, type) ? from : build_shape_cast(&b, from, type), to, NULL);
   return to;
 }
 
@@ -175,9 +186,10 @@ static ir_value *rewrite_to_memref(rewriter *r, ir_op *op) {
 /* These ops leave nothing of themselves. Each function returns the buffer of the result. */
 static ir_value *(*const replacers[OP_COUNT])(rewriter *, ir_op *) = {
     [OP_EXTRACT_SLICE] = rewrite_extract_slice, [OP_INSERT_SLICE] = rewrite_insert_slice,
-    [OP_TENSOR_EXPAND] = rewrite_reshape, [OP_TENSOR_COLLAPSE] = rewrite_reshape, [OP_TENSOR_CAST] = rewrite_reshape,
-    [OP_MATERIALIZE] = rewrite_materialization, [OP_TO_TENSOR] = rewrite_to_tensor,
-    [OP_ALLOC_TENSOR] = rewrite_tensor_copy, [OP_TO_MEMREF] = rewrite_to_memref};
+    [OP_TENSOR_EXPAND] = rewrite_reshape,       [OP_TENSOR_COLLAPSE] = rewrite_reshape,
+    [OP_TENSOR_CAST] = rewrite_reshape,         [OP_MATERIALIZE] = rewrite_materialization,
+    [OP_TO_TENSOR] = rewrite_to_tensor,         [OP_ALLOC_TENSOR] = rewrite_tensor_copy,
+    [OP_TO_MEMREF] = rewrite_to_memref};
 
 static void replace(rewriter *r, ir_op *op) {
   ir_value *buffer = replacers[op->opcode](r, op);
@@ -200,7 +212,8 @@ static void rewrite_constant(rewriter *r, ir_op *op, ir_op *top) {
 
 static void rewrite_nested(rewriter *r, ir_op *op, ir_op *top) {
   int64_t axis = 0;
-  if (op->opcode == OP_TENSOR_DIM && ir_defined_by(ir_operand(op, 0), OP_EMPTY) && ir_match_int(ir_operand(op, 1), &axis)) {
+  if (op->opcode == OP_TENSOR_DIM && ir_defined_by(ir_operand(op, 0), OP_EMPTY) &&
+      ir_match_int(ir_operand(op, 1), &axis)) {
     ir_builder b = builder_before(op);
     ir_replace_op(op, build_index(&b, build_size(&b, ir_operand(op, 0), (int)axis)));
     return;
@@ -224,7 +237,8 @@ static void rewrite_nested(rewriter *r, ir_op *op, ir_op *top) {
   for (int i = 0; op->opcode == OP_GENERIC && i < op->result_count; i++)
     ir_set_operand(op, destination_position(op->results[i]), map_get(&r->buffers, op->results[i]));
   for (int i = 0; !ir_has_trait(op, TRAIT_CORE) && i < op->operand_count; i++)
-    if (ir_type_is_shaped(ir_operand(op, i)->type)) ir_set_operand(op, i, buffer_of(r, ir_operand(op, i), top));
+    if (ir_type_is_shaped(ir_operand(op, i)->type))
+      ir_set_operand(op, i, buffer_of(r, ir_operand(op, i), top));
 }
 
 static void rewrite_computation(rewriter *r, ir_op *op) {
@@ -287,16 +301,21 @@ static void rewrite_arguments(rewriter *r, ir_op *function, const pass_options *
     if (r->keeps_boundaries)
       view_as_buffer(r, builder_at_start(body), argument);
     else
-      argument->type = (takes_any_layout ? buffer_type_of_any_layout : buffer_type)(function->context, argument->type);
+      argument->type =
+          (takes_any_layout ? buffer_type_of_any_layout : buffer_type)(function->context, argument->type);
   }
   if (!r->keeps_boundaries) ir_set_attr(function, UNWRITABLE_ARGUMENTS, NULL);
 }
 
-static void bufferize_function(ir_op *function, const pass_options *options, bool keeps_boundaries, hash_map *callees) {
-  rewriter r = {.buffers.pool = callees->pool, .is_plain = is_plain_function(function), .keeps_boundaries = keeps_boundaries};
+static void bufferize_function(ir_op *function, const pass_options *options, bool keeps_boundaries,
+                               hash_map *callees) {
+  rewriter r = {.buffers.pool = callees->pool,
+                .is_plain = is_plain_function(function),
+                .keeps_boundaries = keeps_boundaries};
   reduce_tensor_ops(function);
   const char *arguments_are = !is_in_source_function(function) ? "an input of the model"
-                              : keeps_boundaries ? "an argument that stays a tensor" : NULL;
+                              : keeps_boundaries               ? "an argument that stays a tensor"
+                                                               : NULL;
   r.conflicts = find_conflicts(function, arguments_are, keeps_boundaries ? NULL : callees);
   rewrite_arguments(&r, function, options);
   rewrite_block(&r, function->regions[0]);
@@ -305,7 +324,8 @@ static void bufferize_function(ir_op *function, const pass_options *options, boo
 
 static bool takes_part_in_calls(const ir_op *function) {
   IR_WALK (op, ir_parent(function))
-    if (op->opcode == OP_CALL && (ir_enclosing(op, OP_FUNC) == function || callee_of(op) == function)) return true;
+    if (op->opcode == OP_CALL && (ir_enclosing(op, OP_FUNC) == function || callee_of(op) == function))
+      return true;
   return false;
 }
 
@@ -315,5 +335,6 @@ void bufferize(ir_op *module, const pass_options *options) {
   bool converts_all = has_switch(options, "bufferize-function-boundaries");
   VEC_FOR_EACH (function, &functions)
     bufferize_function(*function, options,
-                       !converts_all && (is_plain_function(*function) || takes_part_in_calls(*function)), &callees);
+                       !converts_all && (is_plain_function(*function) || takes_part_in_calls(*function)),
+                       &callees);
 }

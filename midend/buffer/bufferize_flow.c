@@ -18,9 +18,8 @@ static void become_memref(rewriter *r, ir_value *tensor, const ir_type *type) {
 /* Whether `from` is either `to` itself or apart from it. */
 static bool is_same_or_apart(ir_value *from, ir_value *to, int depth) {
   enum { MAX_DEPTH = 12 };
-  while (from != to && ir_defined_by(from, OP_MEMREF_CAST)) from = ir_operand(from->op, 0);
   ir_value *sides[2];
-  if (from == to) return true;
+  if (is_same_buffer(from, to)) return true;
   if (!ir_defined_by(from, OP_IF) || depth == MAX_DEPTH) return !may_share_storage(from, to);
   incoming_values(from, sides);
   return is_same_or_apart(sides[0], to, depth + 1) && is_same_or_apart(sides[1], to, depth + 1);
@@ -28,6 +27,8 @@ static bool is_same_or_apart(ir_value *from, ir_value *to, int depth) {
 
 /* Carried tensors may swap places, so one that an earlier copy would overwrite is set aside first. */
 static void copy_back(ir_op *yield, ir_value *const *homes) {
+  for (int i = 0; i < yield->operand_count; i++)
+    if (homes[i] && is_same_buffer(ir_operand(yield, i), homes[i])) ir_set_operand(yield, i, homes[i]);
   for (int i = 0; i < yield->operand_count; i++) {
     ir_value *from = ir_operand(yield, i);
     if (!homes[i] || from == homes[i]) continue;
@@ -139,8 +140,10 @@ void rewrite_branch(rewriter *r, ir_op *branch) {
     ir_value *result = branch->results[i], *sides[2];
     if (!is_tensor(result)) continue;
     incoming_values(result, sides);
-    if (sides[0] == sides[1]) {
-      map_put(&r->buffers, result, sides[0]);
+    ir_value *outer = sides[0];
+    while (ir_is_inside(outer, branch) && outer != without_reshapes(outer)) outer = ir_operand(outer->op, 0);
+    if (is_same_buffer(outer, sides[0]) && is_same_buffer(outer, sides[1]) && !ir_is_inside(outer, branch)) {
+      map_put(&r->buffers, result, outer);
       remove_branch_result(branch, i);
       continue;
     }
@@ -184,10 +187,10 @@ void rewrite_call(rewriter *r, ir_op *call) {
   }
   for (int i = 0; i < call->result_count; i++) {
     ir_value *result = call->results[i];
-    const ir_value *returned = ir_operand(callee->last, i);
+    ir_value *returned = ir_operand(callee->last, i), *whole = without_reshapes(returned);
     if (!is_tensor(result)) continue;
     result->type = returned->type;
-    if (returned->block == callee && passed[returned->position])
-      map_put(&r->buffers, result, passed[returned->position]);
+    if (whole->block == callee && is_same_buffer(whole, returned))
+      map_put(&r->buffers, result, passed[whole->position]);
   }
 }

@@ -1,5 +1,5 @@
-/* A write spoils a read if it can run between the definition of the tensor and that read, and touch an element
- * that the read needs. Two kinds of pair never touch each other's elements:
+/* A write spoils a read if it can run between the definition of the tensor and that read, and touch an
+ * element that the read needs. Two kinds of pair never touch each other's elements:
  *
  *   linalg.generic ins(%t) outs(%t), by one map      each point reads the element that it then writes
  *
@@ -53,7 +53,8 @@ static bool is_within(const ir_op *op, const ir_op *outer) {
 const ir_op *loop_repeating(const ir_op *op, const ir_op *other, const ir_value *value) {
   const ir_op *found = NULL;
   for (const ir_op *outer = ir_parent(op); outer->opcode != OP_FUNC; outer = ir_parent(outer))
-    if ((is_loop(outer) || outer->opcode == OP_LOOP) && is_within(other, outer) && !ir_is_inside(value, outer))
+    if ((is_loop(outer) || outer->opcode == OP_LOOP) && is_within(other, outer) &&
+        !ir_is_inside(value, outer))
       found = outer;
   return found;
 }
@@ -76,18 +77,22 @@ static const ir_value *predecessor(const ir_value *tensor) {
 }
 
 /* Whether two tensors lie element for element in one place, if they overlap at all. */
-static bool share_place(const ir_value *tensor, const ir_value *other) {
-  while (tensor != other) {
-    while (predecessor(tensor)) tensor = predecessor(tensor);
-    while (predecessor(other)) other = predecessor(other);
-    if (tensor == other) break;
-    if (!ir_defined_by(tensor, OP_EXTRACT_SLICE) || !ir_defined_by(other, OP_EXTRACT_SLICE) ||
-        tensor->type->rank != other->type->rank || !slices_match(tensor->op, other->op))
-      return false;
-    tensor = ir_operand(tensor->op, 0);
-    other = ir_operand(other->op, 0);
+static bool share_place(const ir_value *tensor, const ir_value *other, int depth) {
+  if (tensor == other) return true;
+  while (predecessor(tensor)) tensor = predecessor(tensor);
+  while (predecessor(other)) other = predecessor(other);
+  if (tensor == other || depth == MAX_BRANCH_DEPTH) return tensor == other;
+  ir_value *sides[2];
+  bool is_chosen = ir_defined_by(tensor, OP_IF) && (!ir_defined_by(other, OP_IF) || tensor->id > other->id);
+  if (is_chosen || ir_defined_by(other, OP_IF)) {
+    incoming_values(is_chosen ? tensor : other, sides);
+    return share_place(sides[0], is_chosen ? other : tensor, depth + 1) &&
+           share_place(sides[1], is_chosen ? other : tensor, depth + 1);
   }
-  return true;
+  if (ir_defined_by(tensor, OP_EMPTY) && ir_defined_by(other, OP_EMPTY)) return true;
+  return ir_defined_by(tensor, OP_EXTRACT_SLICE) && ir_defined_by(other, OP_EXTRACT_SLICE) &&
+         tensor->type->rank == other->type->rank && slices_match(tensor->op, other->op) &&
+         share_place(ir_operand(tensor->op, 0), ir_operand(other->op, 0), depth + 1);
 }
 
 /* Whether `tensor` lies in the part that `insertion` overwrites, if it is in that buffer at all. */
@@ -95,7 +100,7 @@ static bool lies_in_part(const ir_value *tensor, const ir_op *insertion, int dep
   for (;;) {
     const ir_op *op = tensor->op;
     if (op && op->opcode == OP_EXTRACT_SLICE && slices_match(op, insertion) &&
-        share_place(slice_whole(op), slice_whole(insertion)))
+        share_place(slice_whole(op), slice_whole(insertion), 0))
       return true;
     if (op && op->opcode == OP_IF)
       return depth < MAX_BRANCH_DEPTH &&
@@ -127,8 +132,9 @@ static bool is_point_for_point(const ir_use *read, const ir_use *write) {
   const ir_op *op = write->op;
   int own = (int)(write - op->operands);
   if (ir_has_trait(op, TRAIT_CORE))
-    return read->op != op && read->value == write->value && reads_only_where_it_writes(op->results[own], read->value);
-  if (read->op != op || !share_place(read->value, write->value)) return false;
+    return read->op != op && read->value == write->value &&
+           reads_only_where_it_writes(op->results[own], read->value);
+  if (read->op != op || !share_place(read->value, write->value, 0)) return false;
   if (op->opcode != OP_GENERIC) return op->opcode == OP_MATERIALIZE;
   return linalg_map(op, (int)(read - op->operands)) == linalg_map(op, own) &&
          linalg_map(op, own)->count == linalg_rank(op) && linalg_covers_output(op, own);
@@ -143,9 +149,11 @@ static bool follows_definition(const tensor_access *read, const tensor_access *w
 clash clash_of(const tensor_access *read, const tensor_access *write, bool gives_it) {
   if (write->step < read->defined) return NO_CLASH;
   const ir_op *loop = loop_repeating(read->at, write->at, read->use->value);
-  if (!loop && (read->step < write->step || read->use == write->use || are_on_different_sides(write->at, read->at) ||
-                (read->at == write->at && is_point_for_point(read->use, write->use))))
+  if (!loop &&
+      (read->step < write->step || read->use == write->use || are_on_different_sides(write->at, read->at) ||
+       (read->at == write->at && is_point_for_point(read->use, write->use))))
     return NO_CLASH;
-  if (!follows_definition(read, write, gives_it) || keep_to_their_parts(read->use, write->use, loop)) return NO_CLASH;
+  if (!follows_definition(read, write, gives_it) || keep_to_their_parts(read->use, write->use, loop))
+    return NO_CLASH;
   return read->step > write->step ? READS_LATER : loop ? READS_NEXT_ITERATION : READS_MEANWHILE;
 }

@@ -17,6 +17,8 @@ const ir_type *buffer_type(ir_context *context, const ir_type *tensor);
 /* With question marks for its offset and all its strides. */
 const ir_type *buffer_type_of_any_layout(ir_context *context, const ir_type *shape);
 
+/* Whether two memrefs are known to have each element in one place. */
+bool is_same_buffer(ir_value *buffer, ir_value *other);
 /* Where a tensor is; any other value is its own. */
 ir_value *buffer_of(rewriter *r, ir_value *tensor, ir_op *user);
 /* The same for an operand that the op writes or hands on: a new buffer if there is a conflict. */

@@ -1,6 +1,7 @@
 #include "midend/ir/functions.h"
 
 #include "midend/ir/access.h"
+#include "midend/ir/views.h"
 
 #include <string.h>
 
@@ -30,14 +31,16 @@ ir_op *callee_of(const ir_op *call) {
 ir_value *operand_returned_as(const ir_value *result, bool may_be_view) {
   const ir_block *callee = callee_of(result->op)->regions[0];
   ir_value *returned = ir_operand(callee->last, result->position);
-  if (may_be_view) returned = storage_of(returned);
+  ir_value *whole = may_be_view ? storage_of(returned) : without_reshapes(returned);
+  if (may_be_view || have_same_dims(whole->type, returned->type)) returned = whole;
   return returned->block == callee ? ir_operand(result->op, returned->position) : NULL;
 }
 
 ir_op_list calls_of(const ir_op *function) {
   ir_op_list calls = {0};
   IR_WALK (op, ir_parent(function))
-    if (op->opcode == OP_CALL && strcmp(ir_get_string(op, "callee"), ir_get_string(function, "sym_name")) == 0)
+    if (op->opcode == OP_CALL &&
+        strcmp(ir_get_string(op, "callee"), ir_get_string(function, "sym_name")) == 0)
       VEC_PUSH(function->context->arena, &calls, op);
   return calls;
 }
@@ -55,7 +58,8 @@ static void add_after_callees(ordering *o, ir_op *function, int depth) {
     if (!callee) continue;
     if (map_get(&o->begun, callee) && !map_get(&o->finished, callee))
       ir_fail(call, TW_UNSUPPORTED, "recursive calls are not supported");
-    if (depth == MAX_CALL_DEPTH) ir_fail(call, TW_UNSUPPORTED, "calls nest deeper than the limit of %d", depth);
+    if (depth == MAX_CALL_DEPTH)
+      ir_fail(call, TW_UNSUPPORTED, "calls nest deeper than the limit of %d", depth);
     add_after_callees(o, callee, depth + 1);
   }
   map_put(&o->finished, function, function);

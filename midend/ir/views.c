@@ -100,7 +100,9 @@ bool slices_match(const ir_op *op, const ir_op *other) {
   return true;
 }
 
-bool is_expansion(const ir_op *op) { return op->opcode == OP_TENSOR_EXPAND || op->opcode == OP_MEMREF_EXPAND; }
+bool is_expansion(const ir_op *op) {
+  return op->opcode == OP_TENSOR_EXPAND || op->opcode == OP_MEMREF_EXPAND;
+}
 
 bool is_collapse(const ir_op *op) {
   return op->opcode == OP_TENSOR_COLLAPSE || op->opcode == OP_MEMREF_COLLAPSE;
@@ -195,7 +197,8 @@ static void collapse_strides(const ir_op *view, const ir_type *source, view_layo
     const expr *span = layout->strides[group] = may_be_one ? NULL : if_constant(source->strides[last]);
     for (int axis = last; axis > first; axis--) {
       span = times(span, if_constant(source->dims[axis]));
-      layout->is_possible &= expr_is(source->dims[axis - 1], 1) || (span && span == source->strides[axis - 1]);
+      layout->is_possible &=
+          expr_is(source->dims[axis - 1], 1) || (span && span == source->strides[axis - 1]);
     }
   }
 }
@@ -241,4 +244,16 @@ bool types_look_alike(const ir_type *type, const ir_type *other) {
 ir_value *build_shape_cast(ir_builder *b, ir_value *value, const ir_type *type) {
   if (value->type == type) return value;
   return build_value(b, type->kind == TYPE_TENSOR ? OP_TENSOR_CAST : OP_MEMREF_CAST, type, &value, 1);
+}
+
+ir_value *without_reshapes(ir_value *value) {
+  while (value->op && (is_shape_cast(value->op) || is_expansion(value->op) || is_collapse(value->op)))
+    value = ir_operand(value->op, 0);
+  return value;
+}
+
+bool have_same_dims(const ir_type *type, const ir_type *other) {
+  bool are_same = type->rank == other->rank;
+  for (int i = 0; are_same && i < type->rank; i++) are_same = type->dims[i] == other->dims[i];
+  return are_same;
 }

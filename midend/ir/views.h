@@ -44,6 +44,10 @@ bool is_shape_cast(const ir_op *op);
 /* The axes of the higher rank that make up axis `group` of the lower: returns how many. */
 int reshape_group(const ir_op *op, int group, int *out_first);
 
+/* What `value` is a cast or a reshape of, or itself: the same elements in the same order. */
+ir_value *without_reshapes(ir_value *value);
+bool have_same_dims(const ir_type *type, const ir_type *other);
+
 /* The element of its source that a slice, a reshape or a cast gives at `point`. */
 dim_list view_source_point(const ir_op *view, const dim_list *point);
 
