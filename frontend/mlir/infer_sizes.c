@@ -53,7 +53,8 @@ static const expr *read_back(inference *f, ir_op *op, const expr *size) {
   /* Under a condition it may be negative where it is not used. */
   if (b.before != op) value = build_binary(&b, OP_MAXSI, value, build_zero(&b, value->type));
   ir_value *empty = build_allocation(&b, ir_tensor_type(b.context, ELEMENT_I64, NULL, 0));
-  build_read_sizes(&b, ir_add_result(build_access(&b, OP_INSERT, value, empty, NULL), empty->type), &symbol, 1);
+  build_read_sizes(&b, ir_add_result(build_access(&b, OP_INSERT, value, empty, NULL), empty->type), &symbol,
+                   1);
   map_put(&f->read_back, size, symbol);
   return symbol;
 }
@@ -67,7 +68,8 @@ static const expr *settle_size(inference *f, ir_op *op, const expr **size, const
     return *size;
   }
   if (map_get(&f->read_back, *size)) return *size = map_get(&f->read_back, *size);
-  if (expr_is_defined_outside(*size, host_level_ancestor(op)) && (!is_repeated(op) || !(limit || size_bound(*size))))
+  if (expr_is_defined_outside(*size, host_level_ancestor(op)) &&
+      (!is_repeated(op) || !(limit || size_bound(*size))))
     return *size = read_back(f, op, *size);
   if (!map_get(&f->varying, *size)) map_put(&f->varying, *size, new_unknown_size(op->context));
   const expr *symbol = map_get(&f->varying, *size);
@@ -171,14 +173,52 @@ static void infer_linalg(ir_op *op) {
     }
 }
 
-static void infer_branch(ir_op *op) {
+/* The whole of what a yield gives, as a slice that has `sizes` for its own. */
+static void restate_sizes(ir_op *yield, int position, const ir_type *type, const dim_list *sizes) {
+  ir_builder b = builder_before(yield);
+  ir_value *whole = ir_operand(yield, position);
+  ir_value *slice =
+      build_value(&b, type->kind == TYPE_TENSOR ? OP_EXTRACT_SLICE : OP_SUBVIEW, type, &whole, 1);
+  for (int list = LIST_OFFSETS; list <= LIST_STRIDES; list++) {
+    dim_list items = *sizes;
+    for (int i = 0; list != LIST_SIZES && i < items.count; i++)
+      items.at[i] = ir_int(b.context, list == LIST_STRIDES);
+    set_mixed_exprs(slice->op, list, &items);
+  }
+  ir_set_operand(yield, position, slice);
+}
+
+/* Where the host can know the condition, each side may have sizes of its own. Returns whether they do. */
+static bool choose_sizes(inference *f, ir_op *op, dim_list *sizes, const dim_list *others) {
+  ir_value *condition = ir_operand(op, 0);
+  bool can_choose = !is_repeated(op) && !ir_is_inside(condition, host_level_ancestor(op)), differ = false;
+  for (int axis = 0; axis < sizes->count; axis++)
+    can_choose &= !expr_has_values(sizes->at[axis]) && !expr_has_values(others->at[axis]);
+  for (int axis = 0; can_choose && axis < sizes->count; axis++) {
+    if (sizes->at[axis] == others->at[axis]) continue;
+    ir_builder b = builder_for_host(op);
+    ir_value *first = build_index(&b, sizes->at[axis]), *second = build_index(&b, others->at[axis]);
+    sizes->at[axis] = read_back(f, op, index_expr(build_select(&b, condition, first, second)));
+    differ = true;
+  }
+  return differ;
+}
+
+static void infer_branch(inference *f, ir_op *op) {
   for (int i = 0; i < op->result_count; i++) {
-    const ir_value *first = ir_operand(op->regions[0]->last, i);
-    dim_list sizes = known_sizes(first);
+    ir_value *sides[2];
+    incoming_values(op->results[i], sides);
+    dim_list sizes = known_sizes(sides[0]), others = known_sizes(sides[1]);
+    if (choose_sizes(f, op, &sizes, &others)) {
+      op->results[i]->type = resized(op->results[i]->type, op->context, sizes.at);
+      for (int side = 0; side < 2; side++)
+        restate_sizes(op->regions[side]->last, i, op->results[i]->type, &sizes);
+      continue;
+    }
     for (int axis = 0; axis < sizes.count; axis++)
       if (!expr_is_defined_outside(sizes.at[axis], op))
         ir_fail(op, TW_UNSUPPORTED, "the sizes of its results must be computed before it");
-    conform(op->regions[1]->last, i, op->results[i]->type = first->type, &sizes);
+    conform(op->regions[1]->last, i, op->results[i]->type = sides[0]->type, &sizes);
   }
 }
 
@@ -208,7 +248,7 @@ static void infer_op(inference *f, ir_op *op) {
   case OP_TO_TENSOR:
   case OP_TO_MEMREF: resize_result(op, ir_operand(op, 0)->type->dims); break;
   case OP_GENERIC: infer_linalg(op); break;
-  case OP_IF: infer_branch(op); break;
+  case OP_IF: infer_branch(f, op); break;
   case OP_FOR: infer_loop(op); break;
   case OP_TENSOR_DIM:
   case OP_MEMREF_DIM: infer_index(op); break;
@@ -225,11 +265,14 @@ static void infer_block(inference *f, ir_block *block) {
   IR_FOR_EACH_OP (op, block) {
     for (int i = 0; i < op->result_count; i++)
       if (destination_of(op->results[i])) op->results[i]->type = destination_of(op->results[i])->type;
-    for (int i = 0; op->opcode == OP_FOR && i < op->result_count; i++) carried_argument(op, i)->type = op->results[i]->type;
+    for (int i = 0; op->opcode == OP_FOR && i < op->result_count; i++)
+      carried_argument(op, i)->type = op->results[i]->type;
     for (int r = 0; r < op->region_count; r++) infer_block(f, op->regions[r]);
     infer_op(f, op);
-    const char *problem = !op->is_erased && (ir_is_mlir_only(op) || op->opcode == OP_FOR) ? ir_verify_op(op) : NULL;
-    if (problem) ir_fail(op, TW_BAD_INPUT, "invalid '%s', now that its sizes are known: %s", written_name(op), problem);
+    const char *problem =
+        !op->is_erased && (ir_is_mlir_only(op) || op->opcode == OP_FOR) ? ir_verify_op(op) : NULL;
+    if (problem)
+      ir_fail(op, TW_BAD_INPUT, "invalid '%s', now that its sizes are known: %s", written_name(op), problem);
   }
 }
 

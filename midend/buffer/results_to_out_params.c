@@ -8,6 +8,8 @@
  *
  * A function that is called keeps its results if the caller could not know their sizes. */
 #include "midend/ir/functions.h"
+#include "midend/ir/plain_index.h"
+#include "midend/ir/sizes.h"
 #include "midend/ir/views.h"
 #include "midend/passes.h"
 
@@ -21,19 +23,29 @@ static const ir_type *dense_type(ir_context *context, const ir_type *type) {
   return ir_memref_type(context, type->element, type->dims, type->rank, type->space);
 }
 
+/* MLIR's types cannot say that a result's size is an argument's. */
+static const ir_type *with_own_question_marks(ir_context *context, const ir_type *type) {
+  const expr *dims[IR_MAX_RANK];
+  for (int i = 0; i < type->rank; i++)
+    dims[i] = expr_is_constant(type->dims[i]) ? type->dims[i] : new_unknown_size(context);
+  return ir_memref_type(context, type->element, dims, type->rank, type->space);
+}
+
 static void convert_function(ir_op *function) {
   ir_block *body = function->regions[0];
   ir_op *end = body->last;
   int input_count = body->argument_count;
   ir_value_list kept = {0};
+  bool is_plain = is_plain_function(function);
   for (int i = 0; i < end->operand_count; i++) {
     ir_value *value = ir_operand(end, i);
     if (value->type->kind != TYPE_MEMREF) {
       VEC_PUSH(function->context->arena, &kept, value);
       continue;
     }
-    ir_value *output = ir_add_argument(body, dense_type(function->context, value->type));
-    if (ir_defined_by(value, OP_ALLOC) && value->type == output->type) {
+    ir_value *output = ir_add_argument(
+        body, (is_plain ? with_own_question_marks : dense_type)(function->context, value->type));
+    if (ir_defined_by(value, OP_ALLOC) && ir_type_is_dense(value->type)) {
       ir_replace_op(value->op, output);
     } else {
       ir_builder b = builder_before(end);

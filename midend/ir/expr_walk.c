@@ -132,7 +132,7 @@ static void print(text *out, const expr *e, bool use_labels) {
   case EXPR_CONSTANT: text_format(out, "%" PRId64, e->constant); break;
   case EXPR_VARIABLE:
     if (use_labels && e->variable->name)
-      text_add(out, e->variable->name);
+      text_add(out, *e->variable->name ? e->variable->name : "?");
     else
       text_format(out, "%c%" PRId64, prefixes[e->variable->kind], e->variable->ordinal);
     break;

@@ -79,8 +79,14 @@ void print_arguments(printer *p, const ir_block *block, bool hides_index_type) {
 
 static void print_op(printer *p, const ir_op *op);
 
+static bool has_parents_location(const ir_op *op) {
+  const char *inherited = ir_parent(op) ? ir_parent(op)->location : NULL;
+  return op->location == inherited || (op->location && inherited && strcmp(op->location, inherited) == 0);
+}
+
 static bool is_implicit(const ir_op *op) {
-  return !op->next && !op->operand_count && !op->result_count && !op->attr_count &&
+  return (!op->location || has_parents_location(op)) && !op->next && !op->operand_count &&
+         !op->result_count && !op->attr_count &&
          op->opcode == syntax_implicit_terminator(ir_parent(op)->opcode);
 }
 
@@ -168,7 +174,9 @@ static void print_formatted(printer *p, const ir_op *op, op_syntax syntax) {
       break;
     case 'a':
       print_flags(p, op);
-      print_attr_dict(p, op, " ", syntax.inline_attr ? (const char *[]){syntax.inline_attr, NULL} : syntax_flags(op->opcode));
+      print_attr_dict(p, op, " ",
+                      syntax.inline_attr ? (const char *[]){syntax.inline_attr, NULL}
+                                         : syntax_flags(op->opcode));
       break;
     case 'n': print_attr(p, attr, true); break;
     case 'p': add(p, syntax_predicates(op->opcode)[ir_get_int(op, syntax.inline_attr, 0)]); break;
@@ -260,8 +268,9 @@ static void print_function(printer *p, const ir_op *op) {
   print_operand_types(p, returned);
   if (returned->operand_count > 1) add(p, ")");
   if (op->opcode == OP_KERNEL) add(p, " kernel");
-  print_attr_dict(p, op, " attributes ",
-                  (const char *[]){"sym_name", UNWRITABLE_ARGUMENTS, is_private ? "sym_visibility" : NULL, NULL});
+  print_attr_dict(
+      p, op, " attributes ",
+      (const char *[]){"sym_name", UNWRITABLE_ARGUMENTS, is_private ? "sym_visibility" : NULL, NULL});
   print_region(p, op->regions[0]);
 }
 
@@ -306,9 +315,7 @@ static void print_custom(printer *p, const ir_op *op) {
 
 /* An op with no location written has that of its parent. */
 static void print_location(printer *p, const ir_op *op) {
-  const char *inherited = ir_parent(op) ? ir_parent(op)->location : NULL;
-  if (op->location == inherited || (op->location && inherited && strcmp(op->location, inherited) == 0))
-    return;
+  if (has_parents_location(op)) return;
   add(p, " loc(");
   if (op->location)
     print_string(p, op->location);

@@ -361,3 +361,13 @@ func.func @main(%x: tensor<4xf32>, %n: tensor<2xi32>) -> (tensor<4xf32>, tensor<
   %wide = arith.index_cast %index : tensor<2xindex> to tensor<2xi64>
   return %nearest, %whole, %signed, %halves, %wide : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>, tensor<2xi32>, tensor<2xi64>
 }
+// case sides_of_different_sizes
+// input int32 [1, 2]
+// input int32 [3, 4, 5]
+// input bool false
+// output int32 [6, 8, 10]
+func.func @main(%a: tensor<?xi32>, %b: tensor<?xi32>, %first: i1) -> tensor<?xi32> {
+  %t = arith.select %first, %a, %b : tensor<?xi32>
+  %y = arith.addi %t, %t : tensor<?xi32>
+  return %y : tensor<?xi32>
+}

@@ -58,6 +58,7 @@ def test_mlir_reads_what_opt_prints(tmp_path, name):
         [],
         ["--one-shot-bufferize"],
         [*passes[:1], BUFFERIZE, "--convert-linalg-to-loops", *passes[1:]],
+        [BUFFERIZE, "--buffer-results-to-out-params", "--buffer-deallocation"],
     ):
         printed = tilewright("opt", saved(tmp_path, CASES[name]), *flags).stdout
         tilewright("opt", saved(tmp_path, printed))
@@ -163,3 +164,15 @@ def test_fill_matmul_and_relu_give_the_kernel_that_onnx_does(cpu_compiler, tmp_p
         code.append([path.read_text() for path in sorted((tmp_path / name).rglob("*.ptx"))])
     assert code[0] != []
     assert code[0] == code[1]
+
+
+@pytest.mark.parametrize(
+    "name", ["tiles_with_a_temporary_and_a_call", "sizes_from_values", "buffers_that_swap_places"]
+)
+def test_dumps_with_views_print_back_and_compile_onward(cpu_compiler, tmp_path, name):
+    flags = ("--target", "cpu:sse2", "--dump-ir", tmp_path / "ir")
+    expected = cpu_compiler.compile(saved(tmp_path, CASES[name]), *flags).path.read_bytes()
+    for stage in ("import", "one-shot-bufferize", "fold-views"):
+        (dump,) = (tmp_path / "ir").glob(f"*-{stage}.mlir")
+        assert tilewright("opt", dump).stdout == dump.read_text()
+        assert cpu_compiler.compile(dump, *flags[:2]).path.read_bytes() == expected
