@@ -112,9 +112,21 @@ class Simulator:
         self.call("cuMemcpyDtoH_v2", array, pointer, array.nbytes)
         return array
 
+    def tensor_map(self, pointer, shape, itemsize, box, swizzle=0):
+        """Of a dense array. Sizes go outermost first; `swizzle` is 0, or 1 to 3 for 32 to 128 bytes."""
+        storage = np.zeros(256, np.uint8)
+        tensor_map = storage[-storage.ctypes.data % 64 :][:128]
+        dims, steps = np.array(shape[::-1], np.uint64), np.ones(len(shape), np.uint32)
+        strides = np.cumprod(dims) * np.uint64(itemsize)
+        sizes = (len(shape), pointer, dims, strides, np.array(box[::-1], np.uint32), steps)
+        self.call("cuTensorMapEncodeTiled", tensor_map, itemsize // 2, *sizes, 0, swizzle, 0, 0)
+        return tensor_map
+
     def launch(self, function, grid, block, arguments, shared=0, stream=0):
-        """Queues a launch. Each argument is an integer of at most 64 bits."""
-        values = [ctypes.c_uint64(argument) for argument in arguments]
+        """Queues a launch. Each argument is an integer of at most 64 bits, or a tensor map."""
+        values = [
+            np.ctypeslib.as_ctypes(x) if isinstance(x, np.ndarray) else ctypes.c_uint64(x) for x in arguments
+        ]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
         extents = [*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3]]
         self.call("cuLaunchKernel", function, *extents, shared, stream, pointers, None)

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from cuda_simulator import main_loop
+from cuda_simulator import Simulator, main_loop
 from ml_dtypes import bfloat16
 
 pytest.importorskip("triton", reason="Triton is not installed")
 triton_kernels = pytest.importorskip("triton_kernels")
+triton_hopper_kernels = pytest.importorskip("triton_hopper_kernels")
 
 
 def softmax(x):
@@ -68,3 +69,58 @@ def test_attention(gpu, dtype, tolerance):
         result.astype(np.float64), softmax(q @ k.swapaxes(1, 2) / 8) @ v, atol=tolerance
     )
     assert counts["tensor_core_instructions"] == 2 * 2 * 256 * 256 * 64 // (16 * 8 * 16)
+
+
+@pytest.fixture
+def hopper():
+    """With a driver that takes the PTX of Triton's own toolkit, however new."""
+    with Simulator(capability=90, driver_version=99000) as simulator:
+        yield simulator
+
+
+def integer_matrices(dtype, rows, depth, columns):
+    random = np.random.default_rng(4)
+    return [random.integers(-50, 50, shape).astype(dtype) for shape in [(rows, depth), (depth, columns)]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tile", "transposed"),
+    [
+        (np.float16, (128, 256, 64), (False, False)),
+        (bfloat16, (128, 128, 64), (True, True)),
+        (np.float16, (128, 32, 32), (False, False)),
+        (np.float16, (128, 64, 32), (False, True)),
+        (bfloat16, (128, 16, 16), (False, False)),
+    ],
+)
+def test_wgmma_on_tensor_copies_is_exact_on_small_integers(hopper, dtype, tile, transposed):
+    """The tiles take swizzles of 128, 64 and 32 bytes, and the last step's box overhangs the depth."""
+    a, b = integer_matrices(dtype, 256, 296, 256)
+    result, counts = triton_hopper_kernels.matmul(
+        hopper, a, b, tile, transposed=transposed, result_dtype=np.float32
+    )
+    np.testing.assert_array_equal(result, a.astype(np.float32) @ b.astype(np.float32))
+    assert counts["tensor_copies"] > 0
+    assert main_loop(counts)["warpgroup_products"] == counts["tensor_core_instructions"] > 0
+
+
+@pytest.mark.parametrize("b_transposed", [False, True])
+def test_wgmma_on_thread_copies_is_exact_on_small_integers(hopper, b_transposed):
+    a, b = integer_matrices(np.float16, 128, 160, 128)
+    result, counts = triton_kernels.matmul(
+        hopper, a, b, (64, 64, 32), b_transposed=b_transposed, result_dtype=np.float32
+    )
+    np.testing.assert_array_equal(result, a.astype(np.float32) @ b.astype(np.float32))
+    assert counts["warpgroup_products"] == 128 * 160 * 128 // (16 * 64 * 16)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 1e-3), (bfloat16, 8e-3)])
+def test_attention_with_wgmma(hopper, dtype, tolerance):
+    random = np.random.default_rng(5)
+    inputs = [random.standard_normal((2, 256, 64)).astype(dtype) for _ in range(3)]
+    result, counts = triton_hopper_kernels.attention(hopper, *inputs, tile=(128, 64))
+    q, k, v = (each.astype(np.float64) for each in inputs)
+    np.testing.assert_allclose(
+        result.astype(np.float64), softmax(q @ k.swapaxes(1, 2) / 8) @ v, atol=tolerance
+    )
+    assert counts["warpgroup_products"] == 2 * 2 * 256 * 256 * 64 // (16 * 64 * 16)

@@ -25,11 +25,14 @@ static CUresult read_settings(void) {
                         : capability == 80 ? 163
                         : capability == 90 ? 227
                                            : 99;
-  device = (device_facts){.count = atoi(setting("CUDA_SIM_DEVICES", "1")) > 0,
-                          .capability = capability,
-                          .multiprocessors = capability < 80 ? 40 : 108,
-                          .shared_limit = 1024 * shared_kib,
-                          .memory_bytes = strtoull(setting("CUDA_SIM_MEMORY", "17179869184"), NULL, 0)};
+  device =
+      (device_facts){.count = atoi(setting("CUDA_SIM_DEVICES", "1")) > 0,
+                     .capability = capability,
+                     .multiprocessors = atoi(setting("CUDA_SIM_MULTIPROCESSORS", capability < 80   ? "40"
+                                                                                 : capability < 90 ? "108"
+                                                                                                   : "132")),
+                     .shared_limit = 1024 * shared_kib,
+                     .memory_bytes = strtoull(setting("CUDA_SIM_MEMORY", "17179869184"), NULL, 0)};
   device.initialized = device.count > 0;
   return device.count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }

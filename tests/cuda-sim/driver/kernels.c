@@ -57,9 +57,9 @@ static CUresult prepare_module(module *code, const char *source, char message[ME
              code->version % 10);
     return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   }
-  if (code->target > device.capability) {
-    snprintf(message, MESSAGE_SIZE, "the module is for sm_%d, but the device is sm_%d", code->target,
-             device.capability);
+  if (code->target > device.capability || (code->is_specific && code->target != device.capability)) {
+    snprintf(message, MESSAGE_SIZE, "the module is for sm_%d%s, but the device is sm_%d", code->target,
+             code->is_specific ? "a" : "", device.capability);
     return CUDA_ERROR_INVALID_PTX;
   }
   return place_variables(code);

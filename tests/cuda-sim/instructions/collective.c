@@ -1,4 +1,4 @@
-/* Instructions between threads: shuffles, votes, barriers and fences; and trap. */
+/* Instructions between threads: shuffles, votes, elections, barriers and fences; and trap. */
 #include "machine/spaces.h"
 #include "ptx/decoder.h"
 
@@ -59,6 +59,15 @@ static void run_active_mask(warp *self, instruction *op, uint32_t mask) {
   ACTIVE_LANES(lane, mask) write_lane(self, op, 0, lane, mask);
 }
 
+static void run_election(warp *self, instruction *op, uint32_t mask) {
+  check_members(self, op, mask);
+  const uint32_t leader = (uint32_t)__builtin_ctz(mask);
+  ACTIVE_LANES(lane, mask) {
+    write_lane(self, op, 0, lane, leader);
+    write_lane(self, op, 1, lane, truth(lane == leader));
+  }
+}
+
 static void run_fence(warp *self, instruction *op, uint32_t mask) { (void)self, (void)op, (void)mask; }
 
 static void run_trap(warp *self, instruction *op, uint32_t mask) {
@@ -113,6 +122,12 @@ bool decode_collective(decoder *state) {
   text opcode = state->opcode;
   if (text_is(opcode, "shfl")) {
     decode_shuffle(state);
+  } else if (text_is(opcode, "elect")) {
+    decode_require(state, 90, 80);
+    read_destination(state, B32);
+    lexer_expect(&state->input, "|");
+    read_destination(state, PRED);
+    read_members(state, run_election);
   } else if (text_is(opcode, "vote")) {
     decode_vote(state);
   } else if (text_is(opcode, "bar") || text_is(opcode, "barrier")) {

@@ -66,8 +66,8 @@ static void decode_select(decoder *state) {
 }
 
 static void decode_address_conversion(decoder *state) {
-  static const uint64_t windows[] = {0, 0, SHARED_WINDOW, LOCAL_WINDOW};
-  int space = take_choice(state, "global const shared local");
+  static const uint64_t windows[] = {0, 0, SHARED_WINDOW, LOCAL_WINDOW, PARAMETER_WINDOW};
+  int space = take_choice(state, "global const shared local param");
   if (space == NO_INDEX || !take_modifier(state, "u64")) decode_unknown(state);
   read_destination(state, U64);
   read_source(state, U64);

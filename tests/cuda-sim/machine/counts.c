@@ -7,8 +7,8 @@
 
 static void write_totals(FILE *file, const kernel *function, int lowest_rank, int highest_rank) {
   static const char *const names[COUNTERS] = {
-      "instructions",  "tensor_core_instructions", "barriers",      "shared_loads",
-      "shared_stores", "bank_conflicts",           "global_sectors"};
+      "instructions",   "tensor_core_instructions", "barriers",           "shared_loads", "shared_stores",
+      "bank_conflicts", "global_sectors",           "warpgroup_products", "tensor_copies"};
   uint64_t totals[COUNTERS] = {0};
   for (const basic_block *block = function->blocks; block < function->blocks + function->block_count;
        block++) {

@@ -1,4 +1,4 @@
-#include "machine/spaces.h"
+#include "machine/asynchrony.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -90,24 +90,36 @@ static void start_warp(warp *self) {
   self->live = self->launched;
   self->groups[0] = (lane_group){.mask = self->launched};
   self->group_count = 1;
+  self->product_count = self->register_limit = 0;
 }
 
 /* Hardware lets exited threads count as arrived, and warps meet at different barriers. Here they may not. */
+static const instruction *common_barrier(thread_block *block) {
+  for (warp *each = block->warps; each < block->warps + block->warp_count; each++)
+    if (!each->barrier && each->group_count) warp_fail_stuck(each);
+  const instruction *first = block->warps[0].barrier;
+  for (int index = 1; index < block->warp_count; index++) {
+    const instruction *other = block->warps[index].barrier;
+    if (other == first) continue;
+    warp_fault(&block->warps[first ? 0 : index], first ? first : other, 0, FAULT_OTHER,
+               "divergent barrier: warp %d %s", first ? index : 0,
+               first && other ? "waits at another one" : "exits without reaching it");
+  }
+  return first;
+}
+
 static void run_block(thread_block *block) {
   shared_reset(block);
   for (int index = 0; index < block->warp_count; index++) start_warp(&block->warps[index]);
   for (;;) {
-    const instruction *first = warp_run(&block->warps[0]);
-    for (int index = 1; index < block->warp_count; index++) {
-      const instruction *other = warp_run(&block->warps[index]);
-      if (other == first) continue;
-      warp_fault(&block->warps[first ? 0 : index], first ? first : other, 0, FAULT_OTHER,
-                 "divergent barrier: warp %d %s", first ? index : 0,
-                 first && other ? "waits at another one" : "exits without reaching it");
-    }
-    if (!first) return;
+    bool has_moved = false;
+    for (int index = 0; index < block->warp_count; index++) has_moved |= warp_run(&block->warps[index]);
+    if (has_moved) continue;
+    if (!common_barrier(block)) break;
+    for (int index = 0; index < block->warp_count; index++) block->warps[index].barrier = NULL;
     shared_barrier(block);
   }
+  if (block->plan->function->is_asynchronous) check_block_end(block);
 }
 
 static void run_grid(thread_block *block) {

@@ -1,4 +1,4 @@
-/* Runs a launch: one thread block after another, and in a block one warp at a time up to the next barrier. */
+/* Runs a launch: one thread block after another, and in a block one warp at a time until it must wait. */
 #ifndef MACHINE_MACHINE_H
 #define MACHINE_MACHINE_H
 
@@ -45,7 +45,10 @@ struct warp {
   uint32_t launched, live; /* masks */
   lane_group groups[LANES];
   int group_count;
-  uint8_t *local, *local_written; /* the kernel's local_bytes for each lane */
+  uint8_t *local, *local_written;         /* the kernel's local_bytes for each lane */
+  const instruction *barrier;             /* where it waits for the block, or NULL */
+  struct product_queue *products;         /* its wgmma state, or NULL */
+  uint32_t product_count, register_limit; /* the wgmma that it has issued; what setmaxnreg set, or 0 */
 };
 
 /* Prints the cause of a fault. */
@@ -53,8 +56,10 @@ fault_kind machine_run(const launch *plan);
 /* Appends the counts of the launch that has just run to a file, as a line of JSON. */
 bool machine_write_counts(const launch *plan, const char *path);
 
-/* Runs until the warp is at a barrier, which it returns, or has exited. */
-const instruction *warp_run(warp *self);
+/* Runs until the warp is at a barrier, waits for an mbarrier or has exited. False if it could not move. */
+bool warp_run(warp *self);
+/* Of a warp that cannot move and is at no barrier. */
+_Noreturn void warp_fail_stuck(warp *self);
 _Noreturn void warp_fault(warp *self, const instruction *op, uint32_t lane, fault_kind kind,
                           const char *format, ...) PRINTF_LIKE(5);
 

@@ -5,9 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Where cvta puts shared and local memory among the generic addresses. */
+/* Where cvta puts shared, local and parameter memory among the generic addresses. */
 #define SHARED_WINDOW (UINT64_C(1) << 56)
 #define LOCAL_WINDOW (UINT64_C(2) << 56)
+#define PARAMETER_WINDOW (UINT64_C(3) << 56)
 
 typedef struct allocation {
   uint64_t address, size;

@@ -4,51 +4,12 @@
  * reads. A stamp is a time and a thread, and time advances at barriers. Two threads race when they touch a
  * cell with no barrier in between and one of them writes, unless both write the same value. Lanes of one
  * warp race like any other threads. Reads far outnumber writes, so they are only logged, and are stamped
- * when a write comes near one of them before the next barrier. */
-#include "machine/spaces.h"
+ * when a write comes near one of them before the next barrier. ordering.c adds the order that mbarriers give.
+ */
+#include "machine/shared_state.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-enum {
-  THREAD_BITS = 0x3ff,
-  WARP_BITS = 0x3e0,
-  SEVERAL_LANES = 0x400,
-  SEVERAL_WARPS = 0x800, /* others than the stamp's own thread took part */
-  TICK = 0x1000,
-  UNWRITTEN = 0,
-  LATEST_TIME = 0x7f000000,
-  IN_FLIGHT = 0x7ffffffe,
-  OUTSIDE = 0x7fffffff,
-  LOG_CAPACITY = 2048
-};
-
-typedef struct logged_read {
-  uint32_t address[LANES], mask, size, first_stamp, warp_time;
-} logged_read;
-
-typedef struct pending_copy {
-  uint32_t address[LANES], group[LANES], mask, size;
-} pending_copy;
-
-typedef struct warp_state {
-  uint32_t barrier_time; /* of its last bar.warp.sync */
-  uint32_t committed[LANES];
-  pending_copy *copies;
-  int copy_count, copy_capacity;
-} warp_state;
-
-typedef struct shared_memory {
-  uint8_t *data;
-  uint32_t size, cell_shift;
-  uint32_t *writes, *reads;
-  uint32_t now, barrier_time;
-  uint8_t *maybe_read; /* since the barrier, for every 16 bytes */
-  logged_read *log;
-  int log_count, log_capacity;
-  warp_state warps[LANES];
-  bank_pattern patterns[BANK_PATTERNS];
-} shared_memory;
 
 shared_memory *shared_create(thread_block *block) {
   const kernel *function = block->plan->function;
@@ -61,6 +22,11 @@ shared_memory *shared_create(thread_block *block) {
   shared->reads = POOL_NEW(&block->memory, uint32_t, shared->size >> shared->cell_shift);
   shared->maybe_read = pool_allocate(&block->memory, shared->size / WIDEST_ACCESS);
   for (uint32_t cell = 0; cell < shared->size >> shared->cell_shift; cell++) shared->writes[cell] = OUTSIDE;
+  shared->is_asynchronous = function->is_asynchronous;
+  for (int index = 0; shared->is_asynchronous && index < block->warp_count; index++) {
+    shared->warps[index].read_times = POOL_NEW(&block->memory, uint32_t, shared->size / CHUNK);
+    shared->warps[index].matrix_reads = POOL_NEW(&block->memory, uint32_t, shared->size / CHUNK);
+  }
   return shared;
 }
 
@@ -78,12 +44,13 @@ void shared_reset(thread_block *block) {
   clear_array(shared, function->dynamic_address, block->plan->dynamic_shared);
   for (int index = 0; index < block->warp_count; index++) shared->warps[index].copy_count = 0;
   shared->now = 0;
+  if (shared->is_asynchronous) ordering_reset(block);
   shared_barrier(block);
 }
 
 void shared_barrier(thread_block *block) {
   shared_memory *shared = block->shared;
-  if (shared->now > LATEST_TIME / 2) {
+  if (shared->now > LATEST_TIME / 2 && !shared->is_asynchronous) {
     for (uint32_t cell = 0; cell < shared->size >> shared->cell_shift; cell++) {
       shared->reads[cell] = 0;
       if (shared->writes[cell] != UNWRITTEN && shared->writes[cell] < IN_FLIGHT) shared->writes[cell] = TICK;
@@ -94,18 +61,18 @@ void shared_barrier(thread_block *block) {
   for (int index = 0; index < block->warp_count; index++) shared->warps[index].barrier_time = shared->now;
   shared->log_count = 0;
   memset(shared->maybe_read, 0, shared->size / WIDEST_ACCESS);
+  if (shared->is_asynchronous) ordering_barrier(block);
 }
 
-static warp_state *state_of(const warp *self) {
-  return &self->block->shared->warps[self->first_thread / LANES];
+uint32_t shared_tick(warp *self, const instruction *op) {
+  shared_memory *shared = self->block->shared;
+  if (shared->now >= LATEST_TIME)
+    warp_fault(self, op, 0, FAULT_OTHER, "more synchronization in one block than the simulator can follow");
+  return shared->now += TICK;
 }
 
 void shared_warp_barrier(warp *self, const instruction *op) {
-  shared_memory *shared = self->block->shared;
-  if (shared->now >= LATEST_TIME)
-    warp_fault(self, op, 0, FAULT_OTHER,
-               "more warp barriers between two block barriers than the simulator can follow");
-  state_of(self)->barrier_time = shared->now += TICK;
+  state_of(self)->barrier_time = shared_tick(self, op);
 }
 
 static bool same_warp(uint32_t earlier, uint32_t own) {
@@ -114,7 +81,16 @@ static bool same_warp(uint32_t earlier, uint32_t own) {
 
 static bool ordered(const shared_memory *shared, uint32_t earlier, uint32_t own, uint32_t warp_time) {
   return earlier < shared->barrier_time || !((earlier ^ own) % TICK) ||
-         (same_warp(earlier, own) && earlier < warp_time);
+         (same_warp(earlier, own) && earlier < warp_time) ||
+         (!(earlier & SEVERAL_WARPS) && earlier < shared->warps[warp_of(own)].clock.known[warp_of(earlier)]);
+}
+
+/* A cell's stamp names only the last of several warps that read it. */
+static bool follows_all_readers(const shared_memory *shared, uint32_t address, uint32_t own) {
+  for (uint32_t index = 0; index < LANES && shared->warps[index].read_times; index++)
+    if (index != warp_of(own) && !ordered(shared, shared->warps[index].read_times[address / CHUNK], own, 0))
+      return false;
+  return true;
 }
 
 static uint32_t merge(const shared_memory *shared, uint32_t earlier, uint32_t own, uint32_t warp_time) {
@@ -125,6 +101,9 @@ static uint32_t merge(const shared_memory *shared, uint32_t earlier, uint32_t ow
 static void stamp_logged_reads(shared_memory *shared) {
   for (const logged_read *read = shared->log; shared->log_count; shared->log_count--, read++) {
     ACTIVE_LANES(lane, read->mask) {
+      if (shared->is_asynchronous)
+        shared->warps[warp_of(read->first_stamp)].read_times[read->address[lane] / CHUNK] =
+            read->first_stamp + lane;
       uint32_t *cells = shared->reads + (read->address[lane] >> shared->cell_shift);
       for (uint32_t cell = 0; cell < read->size >> shared->cell_shift; cell++)
         cells[cell] = merge(shared, cells[cell], read->first_stamp + lane, read->warp_time);
@@ -243,6 +222,7 @@ static void stamp_contested_write(const access *request, uint32_t lane, const ui
            warp_time = state_of(request->self)->barrier_time;
   uint32_t address = (uint32_t)request->address[lane], width = 1u << shared->cell_shift;
   if (shared->maybe_read[address / WIDEST_ACCESS]) stamp_logged_reads(shared);
+  if (shared->is_asynchronous) check_matrix_readers(request->self, request->op, lane, address);
   for (uint32_t byte = 0; byte < request->size; byte += width) {
     uint32_t cell = (address + byte) >> shared->cell_shift, stamp = shared->writes[cell];
     if (stamp == OUTSIDE) fail_bounds(request, lane);
@@ -251,7 +231,9 @@ static void stamp_contested_write(const access *request, uint32_t lane, const ui
       warp_fault(request->self, request->op, lane, FAULT_OTHER,
                  "write to a cp.async target before its wait at 0x%x", address);
     if (!same && !ordered(shared, stamp, own, warp_time)) fail_race(request, lane, "write", "write", stamp);
-    if (!ordered(shared, shared->reads[cell], own, warp_time))
+    if (!ordered(shared, shared->reads[cell], own, warp_time) &&
+        !(shared->is_asynchronous && shared->reads[cell] & SEVERAL_WARPS &&
+          follows_all_readers(shared, address, own)))
       fail_race(request, lane, "write", "read", shared->reads[cell]);
     shared->writes[cell] = asynchronous ? IN_FLIGHT : merge(shared, stamp, own, warp_time);
   }
@@ -263,7 +245,7 @@ INLINE void store_lanes(const access *request, const uint32_t *address, lane_dat
   uint32_t first_stamp = shared->now + request->self->first_thread, cells = size >> shared->cell_shift;
   ACTIVE_LANES(lane, request->mask) {
     uint32_t *stamps = shared->writes + (address[lane] >> shared->cell_shift);
-    bool contested = shared->maybe_read[address[lane] / WIDEST_ACCESS];
+    bool contested = shared->is_asynchronous || shared->maybe_read[address[lane] / WIDEST_ACCESS];
     for (uint32_t cell = 0; cell < cells; cell++) contested |= stamps[cell] >= shared->barrier_time;
     if (contested)
       stamp_contested_write(request, lane, data[lane], asynchronous);
@@ -292,6 +274,35 @@ void shared_store(access *request, lane_data data, bool asynchronous) {
   memcpy(copy->group, state->committed, sizeof copy->group);
   copy->mask = request->mask;
   copy->size = request->size;
+  copy->serial = state->copy_serial++;
+}
+
+void shared_start_write(warp *self, instruction *op, uint32_t lane, uint32_t address, const uint8_t *data) {
+  shared_memory *shared = self->block->shared;
+  access request;
+  request.self = self;
+  request.op = op;
+  request.size = CHUNK;
+  request.address[lane] = address;
+  if (address >= shared->size) fail_bounds(&request, lane);
+  stamp_contested_write(&request, lane, data, true);
+  memcpy(shared->data + address, data, CHUNK);
+}
+
+void shared_land_copies(warp *self, uint32_t mask, uint32_t serial) {
+  const shared_memory *shared = self->block->shared;
+  warp_state *state = state_of(self);
+  int kept = 0;
+  for (int index = 0; index < state->copy_count; index++) {
+    pending_copy *copy = &state->copies[index];
+    const uint32_t done = copy->serial < serial ? copy->mask & mask : 0;
+    ACTIVE_LANES(lane, done)
+    for (uint32_t cell = 0; cell < copy->size >> shared->cell_shift; cell++)
+      shared->writes[(copy->address[lane] >> shared->cell_shift) + cell] = shared->now + BY_THREAD_COPY;
+    copy->mask &= ~done;
+    if (copy->mask) state->copies[kept++] = *copy;
+  }
+  state->copy_count = kept;
 }
 
 void shared_commit_copies(warp *self, uint32_t mask) {

@@ -2,8 +2,9 @@
  *
  * A divergent branch splits the lanes into groups. The group at the block of lowest rank runs first, and
  * groups that meet join, so lanes reconverge after an if and at the end of each loop iteration. A group
- * that reaches a collective instruction without its partners is parked there while the others run. */
-#include "machine/machine.h"
+ * that reaches a collective instruction without its partners is parked there while the others run, as
+ * is one that waits for an mbarrier. */
+#include "machine/asynchrony.h"
 
 #include <limits.h>
 #include <string.h>
@@ -40,19 +41,42 @@ static _Noreturn void fail_divergent(warp *self, const instruction *op, uint32_t
              op->kind == KIND_BARRIER ? "barrier" : "warp-wide instruction", mask);
 }
 
-static lane_group take_group(warp *self) {
+INLINE uint32_t guard_mask(const warp *self, const instruction *op) {
+  if (!op->guarded) return ALL_LANES;
+  return predicate_mask(lanes_of(self, op, op->operand_count)) ^ truth(op->guard_negated);
+}
+
+static bool must_wait(warp *self, const instruction *op, uint32_t mask) {
+  if (op->kind != KIND_WAIT) return missing_partners(self, op, mask);
+  ACTIVE_LANES(lane, mask & guard_mask(self, op))
+  if (!mbarrier_has_passed(self, op, lane, shared_address(self, op, 1, lane, op->offset),
+                           (uint32_t)read_lane(self, op, 2, lane)))
+    return true;
+  return false;
+}
+
+/* False if every group must wait. */
+static bool take_group(warp *self, lane_group *out_group) {
   const instruction *instructions = self->block->plan->function->instructions;
   int best = NO_INDEX;
   for (int index = 0; index < self->group_count; index++) {
     const lane_group *group = &self->groups[index];
-    if (group->priority == PARKED && missing_partners(self, &instructions[group->position], group->mask))
-      continue;
+    if (group->priority == PARKED && must_wait(self, &instructions[group->position], group->mask)) continue;
     if (best == NO_INDEX || group->priority < self->groups[best].priority) best = index;
   }
-  if (best == NO_INDEX) fail_divergent(self, &instructions[self->groups[0].position], self->groups[0].mask);
-  lane_group taken = self->groups[best];
+  if (best == NO_INDEX) return false;
+  *out_group = self->groups[best];
   self->groups[best] = self->groups[--self->group_count];
-  return taken;
+  return true;
+}
+
+void warp_fail_stuck(warp *self) {
+  const instruction *instructions = self->block->plan->function->instructions;
+  for (const lane_group *group = self->groups; group < self->groups + self->group_count; group++)
+    if (instructions[group->position].kind == KIND_WAIT)
+      warp_fault(self, &instructions[group->position], (uint32_t)__builtin_ctz(group->mask), FAULT_OTHER,
+                 "deadlock: the mbarrier's phase can never complete");
+  fail_divergent(self, &instructions[self->groups[0].position], self->groups[0].mask);
 }
 
 INLINE void compute(uint8_t *registers, lane_function *function, const uint32_t *at) {
@@ -88,11 +112,6 @@ VECTORIZED static void run_partially(warp *self, instruction *op, const step *qu
   }
 }
 
-INLINE uint32_t guard_mask(const warp *self, const instruction *op) {
-  if (!op->guarded) return ALL_LANES;
-  return predicate_mask(lanes_of(self, op, op->operand_count)) ^ truth(op->guard_negated);
-}
-
 static void leave_block(warp *self, const basic_block *block, const instruction *last, uint32_t mask,
                         uint32_t taken) {
   if (last->kind == KIND_EXIT)
@@ -123,6 +142,10 @@ VECTORIZED static const instruction *run_group(warp *self, lane_group group) {
       return NULL;
     }
     if (!mask) continue;
+    if (op->kind == KIND_WAIT && must_wait(self, op, mask)) {
+      add_group(self, position, PARKED, group.mask);
+      return NULL;
+    }
     if (op->kind >= KIND_COLLECTIVE && missing_partners(self, op, mask)) {
       if (mask != group.mask) fail_divergent(self, op, mask);
       add_group(self, position, PARKED, mask);
@@ -145,8 +168,9 @@ VECTORIZED static const instruction *run_group(warp *self, lane_group group) {
   return NULL;
 }
 
-const instruction *warp_run(warp *self) {
-  const instruction *barrier = NULL;
-  while (self->group_count && !barrier) barrier = run_group(self, take_group(self));
-  return barrier;
+bool warp_run(warp *self) {
+  bool has_moved = false;
+  for (lane_group group; !self->barrier && take_group(self, &group); has_moved = true)
+    self->barrier = run_group(self, group);
+  return has_moved;
 }

@@ -42,7 +42,7 @@ static bool decode_control(decoder *state) {
     take_modifier(state, "uni");
     state->op->kind = KIND_BRANCH;
     *POOL_APPEND(&state->scratch, state->branches, state->branch_count) =
-        (label){lexer_next(&state->input), state->function->instruction_count - 1};
+        (label){lexer_next(&state->input), state->scope, state->function->instruction_count - 1};
     return true;
   }
   if (!text_is(state->opcode, "ret") && !text_is(state->opcode, "exit")) return false;
@@ -62,9 +62,9 @@ static void split_mnemonic(decoder *state) {
 }
 
 static void decode_instruction(decoder *state, text first, int line) {
-  static bool (*const families[])(decoder *) = {decode_move,       decode_floating,   decode_access,
-                                                decode_integer,    decode_conversion, decode_matrix,
-                                                decode_collective, decode_control};
+  static bool (*const families[])(decoder *) = {
+      decode_move,    decode_floating,   decode_transaction, decode_warpgroup,  decode_access,
+      decode_integer, decode_conversion, decode_matrix,      decode_collective, decode_control};
   kernel *function = state->function;
   instruction *op = state->op =
       POOL_APPEND(&state->scratch, function->instructions, function->instruction_count);
@@ -89,6 +89,8 @@ static void decode_scope(decoder *state, int depth) {
   lexer *input = &state->input;
   if (depth == MAX_NESTING) lexer_fail(input, "braces nest too deeply");
   int outer_ranges = state->range_count;
+  *POOL_APPEND(&state->scratch, state->outer_scopes, state->scope_count) = depth ? state->scope : NO_INDEX;
+  state->scope = state->scope_count - 1;
   while (!lexer_accept(input, "}")) {
     int line = input->line;
     text word = lexer_next(input);
@@ -106,22 +108,29 @@ static void decode_scope(decoder *state, int depth) {
       lexer_skip_past(input, ";");
     else if (lexer_accept(input, ":"))
       *POOL_APPEND(&state->scratch, state->labels, state->label_count) =
-          (label){word, state->function->instruction_count};
+          (label){word, state->scope, state->function->instruction_count};
     else
       decode_instruction(state, word, line);
   }
   state->range_count = outer_ranges;
+  state->scope = state->outer_scopes[state->scope];
+}
+
+static int find_label(const decoder *state, label use) {
+  for (int scope = use.scope; scope != NO_INDEX; scope = state->outer_scopes[scope])
+    for (int index = 0; index < state->label_count; index++)
+      if (state->labels[index].scope == scope && text_equal(state->labels[index].name, use.name))
+        return index;
+  return NO_INDEX;
 }
 
 static void resolve_branches(decoder *state) {
   for (int index = 0; index < state->branch_count; index++) {
     label use = state->branches[index];
     instruction *branch = &state->function->instructions[use.position];
-    int found = 0;
-    while (found < state->label_count && !text_equal(state->labels[found].name, use.name)) found++;
+    int found = find_label(state, use);
     state->input.line = branch->line;
-    if (found == state->label_count)
-      lexer_fail(&state->input, "unknown label '%.*s'", use.name.length, use.name.start);
+    if (found == NO_INDEX) lexer_fail(&state->input, "unknown label '%.*s'", use.name.length, use.name.start);
     branch->offset = state->labels[found].position;
   }
 }

@@ -5,7 +5,7 @@
 
 #include "ptx/lexer.h"
 
-enum { MAX_MODIFIERS = 16, MAX_OPERANDS = 32 };
+enum { MAX_MODIFIERS = 16, MAX_OPERANDS = 144 };
 
 /* Shared arrays lie this far apart, and from address 0, so that an overrun reaches no neighbour. */
 enum { SHARED_GAP = 1024 };
@@ -18,6 +18,7 @@ typedef struct register_range {
 
 typedef struct label {
   text name;
+  int scope;    /* the braces that hold it */
   int position; /* of the label, or of the branch that uses it */
 } label;
 
@@ -32,6 +33,8 @@ typedef struct decoder {
   label *labels, *branches;
   operand *operands; /* of all instructions, in order */
   int value_count, constant_count, range_count, variable_count, label_count, branch_count, operand_count;
+
+  int *outer_scopes, scope_count, scope;
 
   instruction *op;
   text opcode, modifiers[MAX_MODIFIERS];
@@ -82,6 +85,8 @@ bool decode_conversion(decoder *state);
 bool decode_access(decoder *state);
 bool decode_matrix(decoder *state);
 bool decode_collective(decoder *state);
+bool decode_transaction(decoder *state);
+bool decode_warpgroup(decoder *state);
 
 /* Splits the kernel into ranked basic blocks. */
 void find_blocks(kernel *function, pool *scratch);

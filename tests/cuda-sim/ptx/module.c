@@ -15,6 +15,7 @@ static void parse_header(lexer *input, module *out) {
   token = lexer_next(input);
   snprintf(word, sizeof word, "%.*s", token.length, token.start);
   if (sscanf(word, "sm_%3d", &out->target) != 1) lexer_fail(input, "malformed .target");
+  out->is_specific = token.start[token.length - 1] == 'a';
   while (lexer_accept(input, ",")) lexer_next(input);
   lexer_expect(input, ".address_size");
   lexer_expect(input, "64");

@@ -99,6 +99,8 @@ typedef enum counter {
   COUNT_SHARED_STORES,
   COUNT_BANK_CONFLICTS,
   COUNT_GLOBAL_SECTORS,
+  COUNT_WARPGROUP_PRODUCTS,
+  COUNT_TENSOR_COPIES,
   COUNTERS
 } counter;
 
@@ -114,6 +116,7 @@ typedef void warp_function(warp *self, instruction *op, uint32_t mask);
 typedef enum instruction_kind {
   KIND_PURE,       /* writes every lane of its destinations; the machine restores the inactive ones */
   KIND_MASKED,     /* touches only the active lanes */
+  KIND_WAIT,       /* masked, and waits for an mbarrier */
   KIND_COLLECTIVE, /* masked, and waits for the lanes that it names */
   KIND_BARRIER,
   KIND_BRANCH,
@@ -178,11 +181,13 @@ typedef struct kernel {
   uint32_t shared_bytes;    /* their total size */
   uint32_t dynamic_address; /* past them and the gaps between them */
   unsigned narrowest_shared_access;
+  bool is_asynchronous; /* it has mbarriers or wgmma */
 } kernel;
 
 typedef struct module {
   pool memory;
   int version, target; /* 70 for PTX 7.0, 80 for sm_80 */
+  bool is_specific;    /* as sm_90a is: for that capability alone */
   variable *variables;
   int variable_count;
   kernel *kernels;

@@ -1,0 +1,205 @@
+/* mbarriers, and the order that they give to accesses.
+ *
+ * Each warp has a vector clock. An arrival adds the warp's clock to the barrier's, and a wait takes that of
+ * the phase that it saw complete. So a race is found whichever way the warps happened to be scheduled. */
+#include "machine/shared_state.h"
+
+#include <string.h>
+
+enum { MAX_COUNT = (1 << 20) - 1, REGISTER_FILE = 65536 };
+
+/* A tensor copy, or a thread's cp.async up to `serial`. */
+typedef struct landing {
+  warp *owner;
+  const instruction *op;
+  uint32_t lane, target, bytes, serial;
+} landing;
+
+typedef struct mbarrier {
+  uint32_t address, parity; /* of the current phase */
+  bool is_valid;
+  int64_t count, pending, bytes;
+  vector_clock gathered, released;
+  landing *landings;
+  int landing_count, landing_capacity;
+} mbarrier;
+
+static void join(vector_clock *into, const vector_clock *from) {
+  EACH_LANE(index) {
+    if (from->known[index] > into->known[index]) into->known[index] = from->known[index];
+    if (from->fenced[index] > into->fenced[index]) into->fenced[index] = from->fenced[index];
+  }
+}
+
+void ordering_reset(thread_block *block) {
+  shared_memory *shared = block->shared;
+  shared->mbarrier_count = 0;
+  for (warp_state *state = shared->warps; state < shared->warps + block->warp_count; state++) {
+    state->clock = (vector_clock){0};
+    state->retired_count = 0;
+    memset(state->read_times, 0, shared->size / CHUNK * sizeof(uint32_t));
+    memset(state->matrix_reads, 0, shared->size / CHUNK * sizeof(uint32_t));
+  }
+}
+
+void ordering_barrier(thread_block *block) {
+  vector_clock all = {0};
+  EACH_LANE(index) all.known[index] = block->shared->barrier_time;
+  for (int index = 0; index < block->warp_count; index++) join(&all, &block->shared->warps[index].clock);
+  for (int index = 0; index < block->warp_count; index++) block->shared->warps[index].clock = all;
+}
+
+static vector_clock clock_now(warp *self, const instruction *op) {
+  vector_clock clock = state_of(self)->clock;
+  clock.known[self->first_thread / LANES] = shared_tick(self, op);
+  return clock;
+}
+
+void fence_async_proxy(warp *self, const instruction *op) {
+  const vector_clock clock = clock_now(self, op);
+  memcpy(state_of(self)->clock.fenced, clock.known, sizeof clock.known);
+}
+
+static mbarrier *barrier_at(const shared_memory *shared, uint32_t address) {
+  for (int index = 0; index < shared->mbarrier_count; index++)
+    if (shared->mbarriers[index].address == address) return &shared->mbarriers[index];
+  return NULL;
+}
+
+static mbarrier *find_barrier(warp *self, const instruction *op, uint32_t lane, uint32_t address) {
+  const shared_memory *shared = self->block->shared;
+  mbarrier *barrier = barrier_at(shared, address);
+  if (!barrier || !barrier->is_valid)
+    warp_fault(self, op, lane, FAULT_OTHER, "there is no initialized mbarrier at 0x%x", address);
+  const uint32_t made = shared->writes[address >> shared->cell_shift];
+  if (warp_of(made) != self->first_thread / LANES && made >= state_of(self)->clock.known[warp_of(made)])
+    warp_fault(self, op, lane, FAULT_OTHER,
+               "the mbarrier at 0x%x is used with no barrier since it was written", address);
+  return barrier;
+}
+
+void mbarrier_initialize(warp *self, instruction *op, uint32_t lane, uint32_t address, uint32_t count) {
+  shared_memory *shared = self->block->shared;
+  if (!count || count > MAX_COUNT)
+    warp_fault(self, op, lane, FAULT_INSTRUCTION, "an mbarrier cannot count %u", count);
+  access request = {.self = self, .op = op, .mask = lane_bits[lane], .size = sizeof(uint64_t)};
+  lane_data opaque = {{0}};
+  request.address[lane] = address;
+  shared_store(&request, opaque, false);
+  mbarrier *barrier = barrier_at(shared, address);
+  if (!barrier && shared->mbarrier_count == shared->mbarrier_capacity)
+    *POOL_APPEND(&self->block->memory, shared->mbarriers, shared->mbarrier_capacity) = (mbarrier){0};
+  if (!barrier) barrier = &shared->mbarriers[shared->mbarrier_count++];
+  *barrier = (mbarrier){.address = address,
+                        .is_valid = true,
+                        .count = count,
+                        .pending = count,
+                        .landings = barrier->landings,
+                        .landing_capacity = barrier->landing_capacity};
+}
+
+static void require_landed(const mbarrier *barrier, const char *event) {
+  for (int index = 0; index < barrier->landing_count; index++) {
+    const landing *copy = &barrier->landings[index];
+    if (copy->bytes)
+      warp_fault(copy->owner, copy->op, copy->lane, FAULT_OTHER, "%s before this copy was waited for", event);
+  }
+}
+
+void mbarrier_invalidate(warp *self, const instruction *op, uint32_t lane, uint32_t address) {
+  mbarrier *barrier = find_barrier(self, op, lane, address);
+  require_landed(barrier, "its mbarrier was invalidated");
+  barrier->is_valid = false;
+}
+
+static void count_off(mbarrier *barrier, int64_t arrivals, int64_t bytes, const landing *cause) {
+  barrier->pending -= arrivals;
+  barrier->bytes -= bytes;
+  if (barrier->pending < 0)
+    warp_fault(cause->owner, cause->op, cause->lane, FAULT_OTHER,
+               "more arrivals than the mbarrier's phase expects");
+  if (barrier->bytes > MAX_COUNT || barrier->bytes < -MAX_COUNT)
+    warp_fault(cause->owner, cause->op, cause->lane, FAULT_OTHER, "an mbarrier cannot count so many bytes");
+  if (barrier->pending || barrier->bytes) return;
+  barrier->parity ^= 1;
+  barrier->pending = barrier->count;
+  barrier->released = barrier->gathered;
+}
+
+void mbarrier_arrive(warp *self, const instruction *op, uint32_t lane, uint32_t address, uint32_t count,
+                     uint32_t expected_bytes) {
+  mbarrier *barrier = find_barrier(self, op, lane, address);
+  const vector_clock clock = clock_now(self, op);
+  join(&barrier->gathered, &clock);
+  count_off(barrier, count, -(int64_t)expected_bytes, &(landing){self, op, lane, 0, 0, 0});
+}
+
+static void add_landing(mbarrier *barrier, landing copy) {
+  if (barrier->landing_count == barrier->landing_capacity)
+    POOL_APPEND(&copy.owner->block->memory, barrier->landings, barrier->landing_capacity);
+  barrier->landings[barrier->landing_count++] = copy;
+}
+
+void mbarrier_arrive_after_copies(warp *self, const instruction *op, uint32_t lane, uint32_t address,
+                                  bool is_extra) {
+  mbarrier *barrier = find_barrier(self, op, lane, address);
+  barrier->pending += is_extra;
+  add_landing(barrier, (landing){self, op, lane, 0, 0, state_of(self)->copy_serial});
+}
+
+void mbarrier_track_bytes(warp *self, const instruction *op, uint32_t lane, uint32_t address, uint32_t target,
+                          uint32_t bytes) {
+  add_landing(find_barrier(self, op, lane, address), (landing){self, op, lane, target, bytes, 0});
+}
+
+static void land(mbarrier *barrier, const landing *copy) {
+  shared_memory *shared = copy->owner->block->shared;
+  if (!copy->bytes) shared_land_copies(copy->owner, lane_bits[copy->lane], copy->serial);
+  for (uint32_t byte = 0; byte < copy->bytes; byte += 1u << shared->cell_shift)
+    shared->writes[(copy->target + byte) >> shared->cell_shift] = shared->now + BY_TENSOR_COPY;
+  barrier->gathered.known[ENGINE_WARP] = shared->now + TICK;
+  count_off(barrier, !copy->bytes, copy->bytes, copy);
+}
+
+/* As few land as complete the phase, so a barrier that expects too few bytes leaves the rest in flight. */
+bool mbarrier_has_passed(warp *self, const instruction *op, uint32_t lane, uint32_t address,
+                         uint32_t parity) {
+  mbarrier *barrier = find_barrier(self, op, lane, address);
+  int landed = 0;
+  while (barrier->parity == (parity & 1) && landed < barrier->landing_count)
+    land(barrier, &barrier->landings[landed++]);
+  if (landed) {
+    barrier->landing_count -= landed;
+    memmove(barrier->landings, barrier->landings + landed, (size_t)barrier->landing_count * sizeof(landing));
+    shared_tick(self, op);
+  }
+  return barrier->parity != (parity & 1);
+}
+
+void mbarrier_acquire(warp *self, const instruction *op, uint32_t lane, uint32_t address) {
+  join(&state_of(self)->clock, &find_barrier(self, op, lane, address)->released);
+}
+
+/* setmaxnreg only trades the registers that the block was launched with, and waits for ever for any more. */
+static void check_warpgroups(thread_block *block) {
+  const kernel *function = block->plan->function;
+  const instruction *end = &function->instructions[function->instruction_count - 1];
+  const uint32_t share = REGISTER_FILE / LANES / (uint32_t)block->warp_count / 8 * 8;
+  uint32_t total = 0;
+  for (int index = 0; index < block->warp_count; index++) {
+    warp *self = &block->warps[index];
+    const warp *first = self - index % WARPGROUP_WARPS;
+    if (self->product_count != first->product_count || self->register_limit != first->register_limit)
+      warp_fault(self, end, 0, FAULT_INSTRUCTION, "the warps of a warpgroup differ in wgmma or setmaxnreg");
+    total += self->register_limit ? self->register_limit : share;
+  }
+  if (total > share * (uint32_t)block->warp_count)
+    warp_fault(block->warps, end, 0, FAULT_OTHER,
+               "setmaxnreg asks for more registers than the block can have");
+}
+
+void check_block_end(thread_block *block) {
+  for (int index = 0; index < block->shared->mbarrier_count; index++)
+    require_landed(&block->shared->mbarriers[index], "the block ended");
+  check_warpgroups(block);
+}

@@ -1,0 +1,124 @@
+"""Triton's kernels for sm_90a whose operands come by TMA, and their launcher on the simulator.
+
+gpu = cuda_simulator.Simulator(capability=90)
+result, counts = triton_hopper_kernels.matmul(gpu, a, b, tile=(128, 256, 64))
+result, counts = triton_hopper_kernels.attention(gpu, q, k, v, tile=(128, 128))
+"""
+
+import re
+
+import numpy as np
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton_kernels import POINTER_TYPES
+
+
+@triton.jit
+def matmul_kernel(
+    a,
+    b,
+    c,
+    depth: tl.constexpr,
+    columns: tl.constexpr,
+    tile_m: tl.constexpr,
+    tile_n: tl.constexpr,
+    tile_k: tl.constexpr,
+    a_transposed: tl.constexpr,
+    b_transposed: tl.constexpr,
+):
+    row, column = tl.program_id(1) * tile_m, tl.program_id(0) * tile_n
+    total = tl.zeros((tile_m, tile_n), tl.float32)
+    for k in range(0, depth, tile_k):
+        left = a.load([k, row]).T if a_transposed else a.load([row, k])
+        right = b.load([column, k]).T if b_transposed else b.load([k, column])
+        total = tl.dot(left, right, total)
+    m, n = row + tl.arange(0, tile_m), column + tl.arange(0, tile_n)
+    tl.store(c + m[:, None] * columns + n[None, :], total.to(c.dtype.element_ty))
+
+
+@triton.jit
+def attention_kernel(
+    q,
+    k,
+    v,
+    out,
+    length: tl.constexpr,
+    width: tl.constexpr,
+    scale: tl.constexpr,
+    tile_m: tl.constexpr,
+    tile_n: tl.constexpr,
+):
+    head = tl.program_id(1) * length
+    row = head + tl.program_id(0) * tile_m
+    queries = q.load([row, 0])
+    peak = tl.full((tile_m,), -float("inf"), tl.float32)
+    mass = tl.zeros((tile_m,), tl.float32)
+    total = tl.zeros((tile_m, width), tl.float32)
+    for key in range(0, length, tile_n):
+        scores = tl.dot(queries, k.load([head + key, 0]).T)
+        new_peak = tl.maximum(peak, tl.max(scores, 1) * scale)
+        weights = tl.exp2(scores * scale - new_peak[:, None])
+        decay = tl.exp2(peak - new_peak)
+        mass = mass * decay + tl.sum(weights, 1)
+        total = tl.dot(weights.to(queries.dtype), v.load([head + key, 0]), total * decay[:, None])
+        peak = new_peak
+    at = (row + tl.arange(0, tile_m))[:, None] * width + tl.arange(0, width)[None, :]
+    tl.store(out + at, (total / mass[:, None]).to(out.dtype.element_ty))
+
+
+def compile_kernel(kernel, tiled, output, constants, warps, stages):
+    """Its arguments are a descriptor for each matrix and box of `tiled`, a pointer, then `constants`."""
+    types = [f"tensordesc<{POINTER_TYPES[x.dtype.name][1:]}[{box[0]}, {box[1]}]>" for x, box in tiled]
+    signature = dict(zip(kernel.arg_names, [*types, POINTER_TYPES[output.dtype.name]], strict=False))
+    signature |= dict.fromkeys(constants, "constexpr")
+    return triton.compile(
+        ASTSource(kernel, signature, constants, {(len(tiled),): [["tt.divisibility", 16]]}),
+        target=GPUTarget("cuda", 90, 32),
+        options={"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True},
+    )
+
+
+def launch(gpu, kernel, grid, tiled, output, constants, warps, stages):
+    """Returns the output and the launch's counts."""
+    compiled = compile_kernel(kernel, tiled, output, constants, warps, stages)
+    function = gpu.load(compiled.asm["ptx"], compiled.metadata.name)
+    gpu.allow_shared(function, compiled.metadata.shared)
+    pointers, arguments = [gpu.upload(x) for x, _ in tiled], []
+    for (x, _), pointer, facts in zip(tiled, pointers, compiled.metadata.tensordesc_meta, strict=True):
+        tensor_map = gpu.tensor_map(pointer, x.shape, x.itemsize, facts["block_size"], facts["swizzle"])
+        arguments += [tensor_map, *x.shape, x.shape[1], 1]
+    pointers.append(gpu.allocate(output.nbytes))
+    arguments.append(pointers[-1])
+    # Triton appends pointers to scratch memory, which these kernels do not use.
+    arguments += [0] * (len(re.findall(r"^\s*\.param ", compiled.asm["ptx"], re.MULTILINE)) - len(arguments))
+    gpu.launch(function, grid, (32 * warps,), arguments, shared=compiled.metadata.shared)
+    result = gpu.download(pointers[-1], output.shape, output.dtype)
+    for pointer in pointers:
+        gpu.free(pointer)
+    return result, gpu.counts()[-1]
+
+
+def matmul(gpu, a, b, tile=(128, 256, 64), warps=8, stages=3, transposed=(False, False), result_dtype=None):
+    """a @ b, in whole tiles of the result. `transposed` stores a, or b, column by column."""
+    (rows, depth), columns = a.shape, b.shape[1]
+    names = ("tile_m", "tile_n", "tile_k", "a_transposed", "b_transposed")
+    constants = {"depth": depth, "columns": columns} | dict(zip(names, (*tile, *transposed), strict=True))
+    operands = [(a, (tile[0], tile[2])), (b, (tile[2], tile[1]))]
+    tiled = [
+        (x.T, box[::-1]) if flip else (x, box) for (x, box), flip in zip(operands, transposed, strict=True)
+    ]
+    output = np.empty((rows, columns), result_dtype or a.dtype)
+    grid = (columns // tile[1], rows // tile[0])
+    return launch(gpu, matmul_kernel, grid, tiled, output, constants, warps, stages)
+
+
+def attention(gpu, q, k, v, tile=(128, 128), warps=8, stages=2):
+    """softmax(q k' / sqrt(width)) v on arrays of (heads, length, width), in whole tiles."""
+    heads, length, width = q.shape
+    constants = {"length": length, "width": width, "scale": float(np.log2(np.e) / np.sqrt(width))}
+    constants |= {"tile_m": tile[0], "tile_n": tile[1]}
+    tiled = [(x.reshape(-1, width), (rows, width)) for x, rows in ((q, tile[0]), (k, tile[1]), (v, tile[1]))]
+    grid = (length // tile[0], heads)
+    return launch(gpu, attention_kernel, grid, tiled, np.empty_like(q), constants, warps, stages)
