@@ -22,6 +22,14 @@ typedef struct matrix_shape {
   matrix_fragment a, b, c;
 } matrix_shape;
 
+/* One matrix instruction of several subgroups, for 16-bit inputs. It stacks their matrix_shapes, takes any
+ * number of those side by side, and reads swizzled tiles that tensor maps can fill. */
+typedef struct matrix_group {
+  int subgroups;
+  int swizzle_bytes; /* the longest line of such a tile */
+  int registers;     /* of a workgroup, which its groups may share out unevenly */
+} matrix_group;
+
 typedef struct target {
   const char *name;   /* as in --target: "cpu:avx2" */
   const char *device; /* the kind of device that runs it: "cpu", "cuda" or "opencl" */
@@ -55,6 +63,7 @@ typedef struct target {
   bool has_async_copy;
   const matrix_shape *matrix_shapes;
   int matrix_shape_count;
+  const matrix_group *matrix_group; /* or NULL */
 } target;
 
 /* A precision is a permission, which a target takes up only where it gains by it. */

@@ -44,7 +44,7 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_GENERIC] =
         RULES(LIST("indexing_maps", REQUIRED, ATTR_ARRAY), LIST("iterator_types", REQUIRED, ATTR_STRING)),
     [OP_LINALG_INDEX] = RULES(INT("dim", REQUIRED, 0, IR_MAX_RANK - 1)),
-    [OP_ALLOC] = RULES(INT("per_thread", OPTIONAL, 0, 1)),
+    [OP_ALLOC] = RULES(INT("per_thread", OPTIONAL, 0, 1), INT("swizzle", OPTIONAL, 32, 128)),
     [OP_PREFETCH] = RULES(INT("locality", REQUIRED, 0, 3)),
     [OP_ARENA] = RULES(ONE("peak_live", OPTIONAL, ATTR_EXPR)),
     [OP_STATUS] = RULES(LIST("messages", OPTIONAL, ATTR_STRING)),
@@ -59,7 +59,8 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_KERNEL] = RULES(ONE("sym_name", REQUIRED, ATTR_STRING), ONE("grid", OPTIONAL, ATTR_EXPR),
                         INT("threads", OPTIONAL, 1, 1 << 16), ONE("guard", OPTIONAL, ATTR_EXPR),
                         INT("index_bits", OPTIONAL, 32, 64), LIST("scalars", OPTIONAL, ATTR_EXPR),
-                        INTS("read_only", OPTIONAL, 0, 1), INT("optional", OPTIONAL, 0, 1)),
+                        INTS("read_only", OPTIONAL, 0, 1), INT("optional", OPTIONAL, 0, 1),
+                        INT("persistent", OPTIONAL, 0, 1)),
     [OP_LANES] = RULES(INT("width", REQUIRED, 1, IR_MAX_LANES)),
     [OP_SHUFFLE_LANES] = RULES(INTS("mask", REQUIRED, 0, 2 * IR_MAX_LANES)),
     [OP_VECTOR_LOAD] = RULES(INT("alignment", OPTIONAL, 1, 1 << 16)),
@@ -69,6 +70,15 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_MMA] = RULES(INTS("shape", REQUIRED, 1, 256)),
     [OP_ASYNC_COPY] = RULES(INT("elements", REQUIRED, 1, 16)),
     [OP_ASYNC_WAIT] = RULES(INT("pending", REQUIRED, 0, 64)),
+    [OP_SUBGROUP_ID] = RULES(INT("upper_bound", REQUIRED, 1, 1 << 16)),
+    [OP_SET_REGISTERS] = RULES(INT("from", REQUIRED, 24, 256), INT("to", REQUIRED, 24, 256)),
+    [OP_BARRIER_INIT] = RULES(INT("arrivals", REQUIRED, 1, (1 << 20) - 1)),
+    [OP_BARRIER_ARRIVE] = RULES(INT("bytes", OPTIONAL, 1, (1 << 20) - 1)),
+    [OP_TENSOR_MAP] = RULES(INT("argument", REQUIRED, 0, INT32_MAX), ONE("offset", REQUIRED, ATTR_EXPR),
+                            LIST("extents", REQUIRED, ATTR_EXPR), LIST("strides", REQUIRED, ATTR_EXPR),
+                            INTS("box", REQUIRED, 1, 256), INT("swizzle", REQUIRED, 32, 128)),
+    [OP_GROUP_MMA] = RULES(INTS("shape", REQUIRED, 1, 256), INTS("panels", REQUIRED, 0, 1 << 16)),
+    [OP_GROUP_WAIT] = RULES(INT("pending", REQUIRED, 0, 64)),
 };
 
 const attr_rule *attr_rules_of(ir_opcode opcode) {

@@ -3,7 +3,7 @@
 #include "midend/ir/core_ops.h"
 #include "midend/ir/expr_terms.h"
 
-enum { MAX_INDEX_OPERANDS = 2 * IR_MAX_RANK };
+enum { MAX_INDEX_OPERANDS = 2 * IR_MAX_RANK, MAX_PERSISTENT_WORKGROUPS = 1 << 12 };
 
 static void bound_by(expr_variable *variable, int64_t min, const expr *limit) {
   variable->min = min;
@@ -33,6 +33,9 @@ static void bound_argument(expr_variable *variable, const ir_value *value) {
 static void bound_result(expr_variable *variable, const ir_op *op) {
   const ir_op *kernel =
       op->opcode == OP_BLOCK_ID || op->opcode == OP_THREAD_ID ? ir_enclosing(op, OP_KERNEL) : NULL;
+  if (op->opcode == OP_SUBGROUP_ID)
+    bound_by(variable, 0, ir_int(op->context, ir_get_int(op, "upper_bound", 1)));
+  if (op->opcode == OP_GRID_DIM) bound_by(variable, 1, ir_int(op->context, MAX_PERSISTENT_WORKGROUPS + 1));
   if (op->opcode == OP_CHECKED_INDEX) bound_by(variable, 0, ir_get_expr(op, "limit"));
   if (!kernel) return;
   variable->min = 0;

@@ -13,6 +13,8 @@ static inline bool ir_is_mlir_only(const ir_op *op) {
 }
 /* The parts of that for those ops, for their views, for arithmetic on tensors, and for a call. */
 const char *ir_verify_mlir_op(const ir_op *op);
+/* And for those from tw.set_registers on. */
+const char *ir_verify_crew_op(const ir_op *op);
 const char *ir_verify_view(const ir_op *op);
 const char *ir_verify_on_tensors(const ir_op *op);
 const char *ir_verify_call(const ir_op *call, const ir_op *callee);

@@ -513,6 +513,8 @@ static const char *verify_types(const ir_op *op) {
   case OP_CHECKED_INDEX:
     return is_integer(operand_type(op, 0)) && is_index(result) ? NULL
                                                                : "it takes an integer and gives an index";
+  case OP_GRID_DIM:
+  case OP_SUBGROUP_ID:
   case OP_BLOCK_ID:
   case OP_THREAD_ID: return is_index(result) ? NULL : "its result must be an index";
   case OP_VIEW:
@@ -546,6 +548,7 @@ const char *ir_verify_op(const ir_op *op) {
     problem = verify_terminator(op, op->regions[r]);
     if (!problem) problem = verify_shapes(op->regions[r]->arguments, op->regions[r]->argument_count);
   }
+  if (!problem && op->opcode >= OP_SET_REGISTERS && op->opcode <= OP_GROUP_WAIT) return ir_verify_crew_op(op);
   if (!problem && ir_has_trait(op, TRAIT_ELEMENTWISE)) problem = verify_elementwise(op);
   if (!problem && ir_has_trait(op, TRAIT_INDEXED)) problem = verify_access(op);
   return problem ? problem : verify_types(op);
