@@ -275,9 +275,7 @@ static void print_function(printer *p, const ir_op *op) {
 }
 
 /* MLIR wants kernels inside a gpu.module, so each run of them gets one. The parser drops it. */
-static void print_module(printer *p, const ir_op *module, const ir_op *const *functions, size_t count) {
-  add(p, "module");
-  print_module_attrs(p, module, " attributes ");
+static void print_functions(printer *p, const ir_op *const *functions, size_t count) {
   open_brace(p);
   for (size_t i = 0, groups = 0; i < count; i++) {
     bool is_kernel = functions[i]->opcode == OP_KERNEL;
@@ -335,7 +333,9 @@ static void print_op(printer *p, const ir_op *op) {
   if (op->opcode == OP_MODULE) {
     VEC(const ir_op *) functions = {0};
     IR_FOR_EACH_OP (function, op->regions[0]) VEC_PUSH(p->context->arena, &functions, function);
-    print_module(p, op, functions.items, functions.count);
+    add(p, "module");
+    print_module_attrs(p, op, " attributes ");
+    print_functions(p, functions.items, functions.count);
   } else if (ir_verify_op(op)) {
     print_generic(p, op);
   } else {
@@ -447,8 +447,15 @@ void ir_print_kernels(text *out, const ir_op *const *kernels, size_t count) {
     text_add(out, "module {\n}\n");
     return;
   }
-  printer p = {.out = out, .context = kernels[0]->context, .numbers.pool = out->pool};
-  print_module(&p, NULL, kernels, count);
+  text body = {.pool = out->pool};
+  hash_map mentioned = {.pool = out->pool};
+  printer p = {
+      .out = &body, .context = kernels[0]->context, .mentioned = &mentioned, .numbers.pool = out->pool};
+  print_functions(&p, kernels, count);
+  p.out = out;
+  add(&p, "module");
+  print_mentioned_symbols(&p, " attributes ");
+  text_append(out, body.data, body.length);
   add(&p, "\n");
 }
 

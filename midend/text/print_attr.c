@@ -6,10 +6,23 @@
 #include "midend/text/syntax.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { MAX_LISTED_ELEMENTS = 256 };
+
+static void note_symbol(const expr *variable, void *state) {
+  printer *p = state;
+  if (variable->variable->kind != VARIABLE_SYMBOL || map_get(p->mentioned, variable)) return;
+  map_put(p->mentioned, variable, variable);
+  VEC_PUSH(p->out->pool, &p->symbols, variable);
+}
+
+static void print_expr(printer *p, const expr *e) {
+  if (p->mentioned) expr_visit_variables(e, note_symbol, p);
+  expr_print(p->out, e);
+}
 
 static void print_size(printer *p, const expr *size) {
   if (expr_is_constant(size))
@@ -21,7 +34,7 @@ static void print_size(printer *p, const expr *size) {
 static void print_exprs(printer *p, const expr *const *list, int count) {
   for (int i = 0; i < count; i++) {
     if (i) text_add(p->out, ", ");
-    expr_print(p->out, list[i]);
+    print_expr(p, list[i]);
   }
 }
 
@@ -50,7 +63,7 @@ static void print_shape(printer *p, const ir_type *type, bool with_layout) {
     text_add(p->out, type->rank ? ", strides: [" : "strides: [");
     print_exprs(p, type->strides, type->rank);
     text_add(p->out, "], offset: ");
-    expr_print(p->out, type->offset);
+    print_expr(p, type->offset);
   }
   text_add(p->out, ">");
 }
@@ -176,7 +189,7 @@ void print_attr(printer *p, const ir_attr *attr, bool is_bare) {
   case ATTR_NAME: print_symbol_name(p, attr->string); break;
   case ATTR_EXPR:
     if (!is_bare) text_add(p->out, "#tw.expr<");
-    expr_print(p->out, attr->expr);
+    print_expr(p, attr->expr);
     if (!is_bare) text_add(p->out, ">");
     break;
   case ATTR_BLOB: {
@@ -234,20 +247,37 @@ static void print_symbol(printer *p, const expr_variable *symbol) {
   text_add(p->out, ">");
 }
 
-void print_module_attrs(printer *p, const ir_op *module, const char *lead) {
-  if (p->hides_shapes || !p->context->symbols.count) {
-    if (module) print_attr_dict(p, module, lead, NULL);
-    return;
-  }
+static void print_symbols(printer *p, const char *lead, const expr *const *symbols, size_t count) {
   text_format(p->out, "%s{tw.symbols = [", lead);
-  for (size_t i = 0; i < p->context->symbols.count; i++) {
+  for (size_t i = 0; i < count; i++) {
     if (i) text_add(p->out, ", ");
-    print_symbol(p, p->context->symbols.items[i]->variable);
+    print_symbol(p, symbols[i]->variable);
   }
   text_add(p->out, "]");
-  for (int i = 0; module && i < module->attr_count; i++) {
+}
+
+void print_module_attrs(printer *p, const ir_op *module, const char *lead) {
+  if (p->hides_shapes || !p->context->symbols.count) {
+    print_attr_dict(p, module, lead, NULL);
+    return;
+  }
+  print_symbols(p, lead, p->context->symbols.items, p->context->symbols.count);
+  for (int i = 0; i < module->attr_count; i++) {
     text_add(p->out, ", ");
     print_entry(p, module, &module->attrs[i]);
   }
+  text_add(p->out, "}");
+}
+
+static int by_ordinal(const void *left, const void *right) {
+  const int64_t a = (*(const expr *const *)left)->variable->ordinal,
+                b = (*(const expr *const *)right)->variable->ordinal;
+  return (a > b) - (a < b);
+}
+
+void print_mentioned_symbols(printer *p, const char *lead) {
+  if (!p->symbols.count) return;
+  qsort(p->symbols.items, p->symbols.count, sizeof(const expr *), by_ordinal);
+  print_symbols(p, lead, p->symbols.items, p->symbols.count);
   text_add(p->out, "}");
 }

@@ -7,8 +7,10 @@
 typedef struct printer {
   text *out;
   ir_context *context;
-  const char *folder; /* for large constants, or NULL */
-  bool hides_shapes;  /* the parser would work the same ones out from bare question marks */
+  const char *folder;  /* for large constants, or NULL */
+  bool hides_shapes;   /* the parser would work the same ones out from bare question marks */
+  hash_map *mentioned; /* if not NULL, the symbols printed so far, which are also listed in `symbols` */
+  VEC(const expr *) symbols;
   int depth;
   hash_map numbers; /* of an op with results or of an argument, plus one */
   uintptr_t result_count, argument_count;
@@ -22,8 +24,10 @@ void print_attr(printer *p, const ir_attr *attr, bool is_bare);
 void print_constant(printer *p, const ir_attr *value, const ir_type *type);
 /* Prints `lead` and a dictionary of the attributes that `hidden` does not list, if there are any. */
 void print_attr_dict(printer *p, const ir_op *op, const char *lead, const char *const *hidden);
-/* The same for a module, with the context's symbols. `module` may be NULL. */
+/* The same for a module, with the context's symbols. */
 void print_module_attrs(printer *p, const ir_op *module, const char *lead);
+/* The attributes of a module that declares only the symbols which have been mentioned. */
+void print_mentioned_symbols(printer *p, const char *lead);
 
 void print_value(printer *p, const ir_value *value);
 void print_operands(printer *p, const ir_op *op, int first, int end);

@@ -7,7 +7,7 @@
 /* Large constants are printed as references to files under `folder`, which are written if they are not
  * there yet. With a NULL folder the references are printed and nothing is written. */
 void ir_print(text *out, const ir_op *op, const char *folder);
-/* A module that holds the symbols of the kernels' context and these kernels alone. */
+/* A module that holds these kernels alone, and declares the symbols that they mention. */
 void ir_print_kernels(text *out, const ir_op *const *kernels, size_t count);
 void ir_print_type(text *out, const ir_type *type);
 
