@@ -108,6 +108,13 @@ static bool is_same_file(const char *path, const char *other_path) {
          file.st_dev == other.st_dev && file.st_ino == other.st_ino;
 }
 
+/* Such as the model's external data, or a tuning file with the name of a library's descriptor. */
+static void protect_inputs(arena *pool, const char *output_path) {
+  if (output_path && file_is_mapped(pool, output_path))
+    arena_fail(pool, TW_BAD_INPUT, "%s: the output would replace a file that the compilation reads",
+               output_path);
+}
+
 static void run_job(void *argument) {
   compile_job *job = argument;
   if (job->module_path && is_same_file(job->model_path, job->module_path))
@@ -115,6 +122,9 @@ static void run_job(void *argument) {
   const bool is_library = job->module_path && is_library_path(job->module_path);
   const library_names names = is_library ? name_library(job->pool, job->module_path) : (library_names){0};
   module_writer *writer = compile_model(job->pool, job->model_path, &job->options, NULL);
+  protect_inputs(job->pool, job->module_path);
+  protect_inputs(job->pool, names.descriptor_path);
+  protect_inputs(job->pool, names.header_path);
   if (is_library)
     write_library(job->pool, &names, writer);
   else if (job->module_path)

@@ -15,6 +15,9 @@ void json_add_integer(arena *pool, cJSON *parent, const char *key, int64_t value
 void json_add_string(arena *pool, cJSON *parent, const char *key, const char *value);
 /* Without spaces. A NUL follows the bytes. */
 byte_span json_print(arena *pool, const cJSON *root);
+/* JSON is UTF-8, and a name in a model need not be. A stray byte is read as Latin-1, which keeps names apart.
+ * json_print does this itself. */
+const char *json_as_utf8(arena *pool, const char *string);
 /* NULL unless the bytes are JSON. The result is deleted with the arena. */
 cJSON *json_parse(arena *pool, byte_span bytes);
 

@@ -165,5 +165,5 @@ void write_library(arena *pool, const library_names *names, module_writer *write
   const byte_span front = library_front(pool, names->file, symbol_prefix(names), module_size(&module));
   file_append(files[2], front.data, front.size);
   VEC_FOR_EACH (piece, &module) file_append(files[2], piece->data, piece->size);
-  for (size_t i = 0; i < COUNT_OF(files); i++) file_commit(files[i]);
+  file_commit_all(files, COUNT_OF(files));
 }

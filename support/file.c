@@ -9,23 +9,32 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define OPEN_FILES "/proc/thread-self/fd"
+
 struct file_writer {
   arena *pool;
   const char *path, *destination, *temporary;
   int descriptor;
+  bool is_direct, replaces;
 };
+
+typedef struct mapped_file {
+  byte_span bytes;
+  dev_t device;
+  ino_t inode;
+} mapped_file;
 
 static _Noreturn void fail_with(arena *pool, const char *action, const char *path, int cause) {
   arena_fail(pool, TW_IO_ERROR, "%s: cannot %s: %s", path, action, strerror(cause));
 }
 
 static void unmap(void *resource) {
-  byte_span *mapping = resource;
+  const byte_span *mapping = &((mapped_file *)resource)->bytes;
   if (mapping->size) munmap((void *)mapping->data, mapping->size);
 }
 
 byte_span file_map(arena *pool, const char *path) {
-  byte_span *mapping = ARENA_NEW(pool, byte_span, 1);
+  mapped_file *mapping = ARENA_NEW(pool, mapped_file, 1);
   arena_defer(pool, unmap, mapping);
   struct stat status;
   if (stat(path, &status)) fail_with(pool, "open", path, errno);
@@ -38,13 +47,13 @@ byte_span file_map(arena *pool, const char *path) {
   int cause = errno;
   close(descriptor);
   if (data == MAP_FAILED) fail_with(pool, "read", path, cause);
-  *mapping = (byte_span){data, (size_t)status.st_size};
-  return *mapping;
+  *mapping = (mapped_file){{data, (size_t)status.st_size}, status.st_dev, status.st_ino};
+  return mapping->bytes;
 }
 
 static void drop_pages(void *resource, void *state) {
   (void)state;
-  byte_span *mapping = resource;
+  const byte_span *mapping = &((mapped_file *)resource)->bytes;
   if (mapping->size) madvise((void *)mapping->data, mapping->size, MADV_DONTNEED);
 }
 
@@ -57,7 +66,7 @@ typedef struct mapping_list {
 
 static void add_mapping(void *resource, void *state) {
   mapping_list *list = state;
-  VEC_PUSH(list->pool, &list->files, *(const byte_span *)resource);
+  VEC_PUSH(list->pool, &list->files, ((const mapped_file *)resource)->bytes);
 }
 
 byte_spans file_list_mapped(arena *pool) {
@@ -66,20 +75,50 @@ byte_spans file_list_mapped(arena *pool) {
   return list.files;
 }
 
+typedef struct file_search {
+  struct stat wanted;
+  bool is_found;
+} file_search;
+
+static void compare_mapping(void *resource, void *state) {
+  const mapped_file *file = resource;
+  file_search *search = state;
+  search->is_found |= file->device == search->wanted.st_dev && file->inode == search->wanted.st_ino;
+}
+
+bool file_is_mapped(arena *pool, const char *path) {
+  file_search search = {.is_found = false};
+  if (stat(path, &search.wanted) == 0) arena_visit_deferred(pool, unmap, compare_mapping, &search);
+  return search.is_found;
+}
+
 static void discard(void *resource) {
   file_writer *writer = resource;
   if (writer->descriptor >= 0) close(writer->descriptor);
   if (writer->temporary) unlink(writer->temporary);
 }
 
-static void open_temporary(file_writer *writer) {
-  for (int attempt = 0; writer->descriptor < 0; attempt++) {
+/* Creates the temporary file, or names the one that is open. */
+static void name_temporary(file_writer *writer) {
+  const bool is_open = writer->descriptor >= 0;
+  const char *open_file = arena_format(writer->pool, OPEN_FILES "/%d", writer->descriptor);
+  for (int attempt = 0; !writer->temporary; attempt++) {
     const char *name = arena_format(writer->pool, "%s/" FILE_TEMPORARY_PREFIX "%d-%d.tmp",
                                     file_folder(writer->pool, writer->destination), (int)getpid(), attempt);
-    writer->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (writer->descriptor >= 0) writer->temporary = name;
-    if (writer->descriptor < 0 && errno != EEXIST) fail_with(writer->pool, "write", writer->path, errno);
+    if (!is_open) writer->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (is_open ? linkat(AT_FDCWD, open_file, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0
+                : writer->descriptor >= 0)
+      writer->temporary = name;
+    else if (errno != EEXIST)
+      fail_with(writer->pool, "write", writer->path, errno);
   }
+}
+
+static void open_temporary(file_writer *writer) {
+  if (access(OPEN_FILES, X_OK) == 0)
+    writer->descriptor =
+        open(file_folder(writer->pool, writer->destination), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  if (writer->descriptor < 0) name_temporary(writer);
 }
 
 file_writer *file_begin(arena *pool, const char *path) {
@@ -88,7 +127,9 @@ file_writer *file_begin(arena *pool, const char *path) {
   arena_defer(pool, discard, writer);
   struct stat status;
   bool exists = stat(path, &status) == 0;
-  if (exists && !S_ISREG(status.st_mode)) {
+  writer->is_direct = exists && !S_ISREG(status.st_mode);
+  writer->replaces = exists && !writer->is_direct;
+  if (writer->is_direct) {
     writer->descriptor = open(path, O_WRONLY | O_CLOEXEC);
     if (writer->descriptor < 0) fail_with(pool, "write", path, errno);
     return writer;
@@ -111,13 +152,33 @@ void file_append(file_writer *writer, const void *data, size_t size) {
   }
 }
 
-void file_commit(file_writer *writer) {
+/* An old file gives way only to bytes that have reached the disk. Some file systems learn only then that they
+ * are full, and a power cut must not leave neither version. */
+static void settle(file_writer *writer) {
+  if (writer->replaces && fdatasync(writer->descriptor) && errno != EINVAL)
+    fail_with(writer->pool, "write", writer->path, errno);
+}
+
+static void close_temporary(file_writer *writer) {
+  if (!writer->is_direct) name_temporary(writer);
   int descriptor = writer->descriptor;
   writer->descriptor = -1;
-  if (close(descriptor) || (writer->temporary && rename(writer->temporary, writer->destination)))
+  if (close(descriptor)) fail_with(writer->pool, "write", writer->path, errno);
+}
+
+static void move_into_place(file_writer *writer) {
+  if (writer->temporary && rename(writer->temporary, writer->destination))
     fail_with(writer->pool, "write", writer->path, errno);
   writer->temporary = NULL;
 }
+
+void file_commit_all(file_writer *const *writers, size_t count) {
+  for (size_t i = 0; i < count; i++) settle(writers[i]);
+  for (size_t i = 0; i < count; i++) close_temporary(writers[i]);
+  for (size_t i = 0; i < count; i++) move_into_place(writers[i]);
+}
+
+void file_commit(file_writer *writer) { file_commit_all(&writer, 1); }
 
 void file_write(arena *pool, const char *path, const void *data, size_t size) {
   file_writer *writer = file_begin(pool, path);

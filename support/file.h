@@ -15,6 +15,8 @@ typedef VEC(byte_span) byte_spans;
 byte_span file_map(arena *pool, const char *path);
 /* Takes what has been read of the arena's mapped files out of the process's memory. They stay readable. */
 void file_drop_pages(arena *pool);
+/* Whether `path` is, under any name, a file that the arena has mapped. */
+bool file_is_mapped(arena *pool, const char *path);
 /* Every file that the arena has mapped, the latest first. */
 byte_spans file_list_mapped(arena *pool);
 
@@ -22,11 +24,14 @@ byte_spans file_list_mapped(arena *pool);
 
 /* Writes go to a temporary file beside `path`, which replaces it only on commit: a failure leaves the
  * old file whole, and a process that has it mapped keeps the old bytes. A path that is no regular file,
- * such as a pipe, is written directly. */
+ * such as a pipe, is written directly. Where the file system allows, the temporary has no name until the
+ * commit, so that a kill leaves nothing behind. */
 typedef struct file_writer file_writer;
 file_writer *file_begin(arena *pool, const char *path);
 void file_append(file_writer *writer, const void *data, size_t size);
 void file_commit(file_writer *writer);
+/* Replaces no file until all of them are complete. */
+void file_commit_all(file_writer *const *writers, size_t count);
 void file_write(arena *pool, const char *path, const void *data, size_t size);
 
 /* Creates the folder and any missing parents. */

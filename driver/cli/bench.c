@@ -3,6 +3,7 @@
 #include "driver/cli/inputs.h"
 #include "driver/cli/statistics.h"
 #include "driver/cli/trace.h"
+#include "driver/json_writer.h"
 
 #include <stdlib.h>
 
@@ -113,8 +114,8 @@ static void print_json(const model *started, const tensor_list *inputs, const me
   char *printed = is_whole ? cJSON_Print(root) : NULL;
   cJSON_Delete(root);
   if (!printed) arena_fail(started->pool, TW_OUT_OF_MEMORY, "out of memory");
-  puts(printed);
-  cJSON_free(printed);
+  arena_defer(started->pool, cJSON_free, printed);
+  puts(json_as_utf8(started->pool, printed));
 }
 
 static void run_bench(arguments *given) {
