@@ -3,7 +3,7 @@
 #include "frontend/onnx/op_table.h"
 #include "support/text.h"
 
-enum { MAX_CALL_DEPTH = 64, MAX_NODES = 1000000 };
+enum { MAX_CALL_DEPTH = 64 };
 
 typedef struct missing_op {
   const char *label, *example;
@@ -45,8 +45,7 @@ static void note_missing(survey *s, const char *label, const char *prefix, const
 /* `prefix` names the calls that led here. */
 static void survey_graph(survey *s, const onnx_graph *graph, int64_t opset, const char *prefix, int depth) {
   VEC_FOR_EACH (node, &graph->nodes) {
-    if (++s->node_count > MAX_NODES)
-      arena_fail(s->pool, TW_UNSUPPORTED, "the graph has more nodes than the limit of %d", MAX_NODES);
+    onnx_count_node(s->pool, &s->node_count);
     const onnx_graph *function = onnx_called_function(s->model, node);
     if (function && depth >= MAX_CALL_DEPTH)
       arena_fail(s->pool, TW_UNSUPPORTED,
@@ -62,10 +61,10 @@ static void survey_graph(survey *s, const onnx_graph *graph, int64_t opset, cons
   }
 }
 
-void onnx_check_coverage(arena *pool, const onnx_model *model) {
+size_t onnx_check_coverage(arena *pool, const onnx_model *model) {
   survey s = {.pool = pool, .model = model, .by_label.pool = pool};
   survey_graph(&s, &model->graph, model->graph.opset, "", 0);
-  if (!s.missing.count) return;
+  if (!s.missing.count) return s.node_count;
   text list = {.pool = pool};
   VEC_FOR_EACH (op, &s.missing) {
     text_format(&list, "%s%s ", list.length ? ", " : "", (*op)->label);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Loop bodies are imported until their shapes settle, so nested loops multiply the nodes. */
-enum { MAX_ATTEMPTS = 3, MAX_IMPORTED_NODES = 4000000, MAX_SCOPE_DEPTH = 128 };
+enum { MAX_ATTEMPTS = 3, FREE_IMPORTS = 50000, IMPORTS_PER_NODE = 16, MAX_SCOPE_DEPTH = 128 };
 
 typedef struct graph_walk {
   importer importer;
@@ -20,7 +20,7 @@ typedef struct graph_walk {
   model_input_list inputs;
   hash_map weights; /* by initializer, those that have been read */
   ir_builder builder;
-  size_t node_count;
+  size_t node_count, node_limit;
   ir_op *module;
 } graph_walk;
 
@@ -188,8 +188,8 @@ static void import_node(graph_walk *walk, scope *names, const onnx_node *proto) 
   const scope *owner = outermost(names);
   walk->importer.current = proto;
   n.b->location = owner->call ? arena_format(n.pool, "%s%s", owner->prefix, proto->name) : proto->name;
-  if (++walk->node_count > MAX_IMPORTED_NODES)
-    node_refuse(&n, "its loops expand to more nodes than the limit of %d", MAX_IMPORTED_NODES);
+  if (++walk->node_count > walk->node_limit)
+    node_refuse(&n, "its loops expand to more nodes than the limit of %zu", walk->node_limit);
   n.scope = names;
   n.kind = onnx_find_op(proto->op_type);
   n.opset = owner->graph->opset;
@@ -287,7 +287,7 @@ static void import_model(void *state) {
   graph_walk *walk = state;
   arena *pool = walk->context->arena;
   walk->model = onnx_read_model(pool, walk->file);
-  onnx_check_coverage(pool, &walk->model);
+  walk->node_limit = FREE_IMPORTS + IMPORTS_PER_NODE * onnx_check_coverage(pool, &walk->model);
   walk->inputs = onnx_resolve_inputs(walk->context, &walk->model.graph, walk->options);
   walk->importer.input_symbol_count = walk->context->symbols.count;
   /* A later node can pin down a size that an earlier one had to leave open, as a matmul does for the scores

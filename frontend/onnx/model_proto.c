@@ -18,19 +18,25 @@ static void read_ints(proto_reader *in, onnx_attribute *attribute) {
     VEC_PUSH(in->pool, &attribute->ints, (int64_t)bits);
 }
 
-static void read_graph(proto_reader in, onnx_graph *graph, int nesting);
+/* Where in the file a message stands. */
+typedef struct place {
+  int nesting;
+  size_t *node_count; /* of the whole file so far */
+} place;
 
-static const onnx_graph *read_subgraph(proto_reader in, int nesting) {
-  if (nesting > MAX_GRAPH_NESTING)
+static void read_graph(proto_reader in, onnx_graph *graph, place at);
+
+static const onnx_graph *read_subgraph(proto_reader in, place at) {
+  if (++at.nesting > MAX_GRAPH_NESTING)
     arena_fail(in.pool, TW_UNSUPPORTED, "subgraphs are nested deeper than the limit of %d",
                MAX_GRAPH_NESTING);
   onnx_graph *graph = ARENA_NEW(in.pool, onnx_graph, 1);
-  read_graph(in, graph, nesting);
+  read_graph(in, graph, at);
   onnx_sort_nodes(in.pool, graph);
   return graph;
 }
 
-static onnx_attribute read_attribute(proto_reader in, int nesting) {
+static onnx_attribute read_attribute(proto_reader in, place at) {
   onnx_attribute attribute = {.name = ""};
   int64_t implied_type = 0; /* the oldest files do not state one */
   while (proto_next(&in)) switch (in.field) {
@@ -39,9 +45,7 @@ static onnx_attribute read_attribute(proto_reader in, int nesting) {
     case 3: read_ints(&in, &attribute), implied_type = ATTRIBUTE_INT; break;
     case 4: attribute.bytes = proto_bytes(&in), implied_type = ATTRIBUTE_STRING; break;
     case 5: attribute.bytes = proto_bytes(&in), implied_type = ATTRIBUTE_TENSOR; break;
-    case 6:
-      attribute.graph = read_subgraph(proto_enter(&in), nesting + 1), implied_type = ATTRIBUTE_GRAPH;
-      break;
+    case 6: attribute.graph = read_subgraph(proto_enter(&in), at), implied_type = ATTRIBUTE_GRAPH; break;
     case 7: read_floats(&in, &attribute), implied_type = ATTRIBUTE_FLOATS; break;
     case 8: read_ints(&in, &attribute), implied_type = ATTRIBUTE_INTS; break;
     case 9:
@@ -64,14 +68,20 @@ static const char *read_domain(const proto_reader *in) {
   return strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
-static onnx_node read_node(proto_reader in, size_t position, int nesting) {
+void onnx_count_node(arena *pool, size_t *count) {
+  if (++*count > MAX_NODES)
+    arena_fail(pool, TW_UNSUPPORTED, "the graph has more nodes than the limit of %d", MAX_NODES);
+}
+
+static onnx_node read_node(proto_reader in, size_t position, place at) {
+  onnx_count_node(in.pool, at.node_count);
   onnx_node node = {.name = "", .op_type = "", .domain = "", .overload = ""};
   while (proto_next(&in)) switch (in.field) {
     case 1: VEC_PUSH(in.pool, &node.inputs, proto_string(&in)); break;
     case 2: VEC_PUSH(in.pool, &node.outputs, proto_string(&in)); break;
     case 3: node.name = proto_string(&in); break;
     case 4: node.op_type = proto_string(&in); break;
-    case 5: VEC_PUSH(in.pool, &node.attributes, read_attribute(proto_enter(&in), nesting)); break;
+    case 5: VEC_PUSH(in.pool, &node.attributes, read_attribute(proto_enter(&in), at)); break;
     case 7: node.domain = read_domain(&in); break;
     case 8: node.overload = proto_string(&in); break;
     default: break;
@@ -121,9 +131,9 @@ static onnx_input read_input(proto_reader in) {
   return input;
 }
 
-static void read_graph(proto_reader in, onnx_graph *graph, int nesting) {
+static void read_graph(proto_reader in, onnx_graph *graph, place at) {
   while (proto_next(&in)) switch (in.field) {
-    case 1: VEC_PUSH(in.pool, &graph->nodes, read_node(proto_enter(&in), graph->nodes.count, nesting)); break;
+    case 1: VEC_PUSH(in.pool, &graph->nodes, read_node(proto_enter(&in), graph->nodes.count, at)); break;
     case 5:
       VEC_PUSH(in.pool, &graph->initializers, (onnx_initializer){read_name(proto_enter(&in), 8), in.bytes});
       break;
@@ -148,17 +158,17 @@ static const char *function_key(arena *pool, const onnx_node *call) {
   return arena_format(pool, "%s\n%s\n%s", call->domain, call->op_type, call->overload);
 }
 
-static void read_function(proto_reader in, onnx_model *model) {
+static void read_function(proto_reader in, onnx_model *model, place at) {
   onnx_graph *body = ARENA_NEW(in.pool, onnx_graph, 1);
   onnx_node call = {.op_type = "", .domain = "", .overload = ""};
   while (proto_next(&in)) switch (in.field) {
     case 1: call.op_type = proto_string(&in); break;
     case 4: VEC_PUSH(in.pool, &body->inputs, (onnx_input){.name = proto_string(&in)}); break;
     case 5: VEC_PUSH(in.pool, &body->outputs, proto_string(&in)); break;
-    case 7: VEC_PUSH(in.pool, &body->nodes, read_node(proto_enter(&in), body->nodes.count, 0)); break;
+    case 7: VEC_PUSH(in.pool, &body->nodes, read_node(proto_enter(&in), body->nodes.count, at)); break;
     case 9: read_opset(proto_enter(&in), body); break;
     case 10: call.domain = read_domain(&in); break;
-    case 11: VEC_PUSH(in.pool, &body->defaults, read_attribute(proto_enter(&in), 0)); break;
+    case 11: VEC_PUSH(in.pool, &body->defaults, read_attribute(proto_enter(&in), at)); break;
     case 13: call.overload = proto_string(&in); break;
     default: break;
     }
@@ -196,11 +206,12 @@ onnx_model onnx_read_model(arena *pool, byte_span file) {
   const char *other = describe_other_format(file);
   if (other) arena_fail(pool, TW_BAD_INPUT, "not an ONNX model: the file is %s", other);
   onnx_model model = {.functions.pool = pool};
+  const place top = {.node_count = &(size_t){0}};
   bool has_graph = false, has_opset = false;
   for (proto_reader in = {.pool = pool, .rest = file}; proto_next(&in);) switch (in.field) {
-    case 7: read_graph(proto_enter(&in), &model.graph, 0), has_graph = true; break;
+    case 7: read_graph(proto_enter(&in), &model.graph, top), has_graph = true; break;
     case 8: read_opset(proto_enter(&in), &model.graph), has_opset = true; break;
-    case 25: read_function(proto_enter(&in), &model); break;
+    case 25: read_function(proto_enter(&in), &model, top); break;
     default: break;
     }
   if (!has_graph || !has_opset)

@@ -5,7 +5,7 @@
 #include "frontend/onnx/tensor_proto.h"
 #include "support/vec.h"
 
-enum { MAX_GRAPH_NESTING = 32 };
+enum { MAX_GRAPH_NESTING = 32, MAX_NODES = 1000000 };
 
 typedef VEC(const char *) name_list;
 
@@ -77,6 +77,8 @@ typedef struct onnx_model {
 } onnx_model;
 
 onnx_model onnx_read_model(arena *pool, byte_span file);
+/* Adds one, and fails past the limit. */
+void onnx_count_node(arena *pool, size_t *count);
 /* The model-local function that a node calls, or NULL. */
 const onnx_graph *onnx_called_function(const onnx_model *model, const onnx_node *call);
 

@@ -19,6 +19,7 @@ typedef struct ir_context {
   hash_map resources;             /* byte_spans by name, which the parser takes in place of files */
   struct cache *cache;            /* for the code of single kernels, or NULL */
   const char *source_path;        /* of the text that was parsed, or NULL */
+  double folding_allowance;       /* bytes that a run of fold-constants may make; 0 before the first */
   int64_t next_value_id;
   uint32_t last_scope;
 } ir_context;

@@ -4,7 +4,8 @@
  *   %y = tw.map { write %w[%i] * 3.0 }        =>    %y = arith.constant dense<[3.0, 6.0]>
  *
  * An op stays if its result would bloat the module or take long to compute, unless it has `fold = 1`. One
- * that fails, on a bad index say, always stays, so that it fails the run and not the compilation. */
+ * that fails, on a bad index say, always stays, so that it fails the run and not the compilation. So does one
+ * that would take the pass over its allowance, which keeps memory in proportion to the model's size. */
 #include "midend/interpreter/interpreter.h"
 #include "midend/ir/builder.h"
 #include "midend/ir/fingerprint.h"
@@ -13,10 +14,12 @@
 #include "support/file.h"
 
 enum { FREE_BYTES = 1 << 20, MAX_GROWTH = 4, MAX_WORK = 1 << 30, MAX_ITERATIONS = 1 << 26 };
+enum { BASE_ALLOWANCE = 128 << 20, ALLOWANCE_PER_BYTE = 32 };
 
 typedef struct folder {
   interpreter *machine;
   ir_fingerprinter printer; /* its captures are the current op's inputs */
+  double bytes_left;
 } folder;
 
 static bool is_constant_tensor(const ir_value *value) {
@@ -52,6 +55,7 @@ static const ir_attr *results_of(folder *f, const ir_op *op) {
   byte_span key = ir_fingerprint(&f->printer, op);
   VEC_FOR_EACH (input, &f->printer.captures)
     if (!is_constant_tensor(*input)) return NULL;
+  if (total_bytes(op->results, (size_t)op->result_count) > f->bytes_left) return NULL;
   const ir_attr *results = map_get_bytes(&context->folded, key.data, key.size);
   if (results) return results;
   if (!is_worth_folding(op, &f->printer.captures) || interpret(f->machine, op, NULL) != TW_OK) return NULL;
@@ -73,6 +77,7 @@ static void erase_if_unused(ir_value *value) {
 static void fold(folder *f, ir_op *op) {
   const ir_attr *results = results_of(f, op);
   if (!results) return;
+  f->bytes_left -= total_bytes(op->results, (size_t)op->result_count);
   ir_builder b = builder_before(op);
   for (int i = 0; i < op->result_count; i++) {
     ir_value *result = op->results[i];
@@ -84,10 +89,22 @@ static void fold(folder *f, ir_op *op) {
     if (ir_defined_by(ir_operand(op, i), OP_EMPTY)) erase_if_unused(ir_operand(op, i));
 }
 
+static double allowance_for(const ir_op_list *ops) {
+  double bytes = 0;
+  VEC_FOR_EACH (op, ops)
+    if ((*op)->opcode == OP_CONSTANT && is_constant_tensor((*op)->results[0]))
+      bytes += total_bytes((*op)->results, 1);
+  return BASE_ALLOWANCE + ALLOWANCE_PER_BYTE * bytes;
+}
+
 void fold_constants(ir_op *module, const pass_options *options) {
   (void)options;
-  folder f = {interpreter_create(module->context, NULL, MAX_ITERATIONS), {.rule = CAPTURE_BY_CONTENT}};
+  ir_context *context = module->context;
   ir_op_list ops = ir_collect(module);
+  if (context->folding_allowance == 0) context->folding_allowance = allowance_for(&ops);
+  folder f = {interpreter_create(context, NULL, MAX_ITERATIONS),
+              {.rule = CAPTURE_BY_CONTENT},
+              context->folding_allowance};
   VEC_FOR_EACH (op, &ops)
     if (ir_has_trait(*op, TRAIT_CORE) && could_be_constant(*op)) fold(&f, *op);
 }
