@@ -47,6 +47,7 @@ static const char *describe_code(cl_int code) {
                {-45, "CL_INVALID_PROGRAM_EXECUTABLE"},
                {-46, "CL_INVALID_KERNEL_NAME"},
                {-54, "CL_INVALID_WORK_GROUP_SIZE"},
+               {-55, "CL_INVALID_WORK_ITEM_SIZE"},
                {-59, "CL_INVALID_OPERATION"},
                {-61, "CL_INVALID_BUFFER_SIZE"},
                {-63, "CL_INVALID_GLOBAL_WORK_SIZE"}};
@@ -55,10 +56,24 @@ static const char *describe_code(cl_int code) {
   return "error";
 }
 
+static tw_status status_of(cl_int code) {
+  switch (code) {
+  case CL_MEM_OBJECT_ALLOCATION_FAILURE:
+  case CL_OUT_OF_HOST_MEMORY:
+  case CL_INVALID_BUFFER_SIZE: return TW_OUT_OF_MEMORY;
+  /* Only a caller's tensor can be no buffer or one of another context, and only its size can overflow a grid.
+   */
+  case CL_INVALID_MEM_OBJECT:
+  case CL_INVALID_CONTEXT:
+  case CL_INVALID_GLOBAL_WORK_SIZE: return TW_BAD_INPUT;
+  /* A kernel that needs many registers may be allowed fewer threads than the device is. */
+  case CL_INVALID_WORK_GROUP_SIZE:
+  case CL_INVALID_WORK_ITEM_SIZE: return TW_UNSUPPORTED;
+  default: return TW_DEVICE_LOST;
+  }
+}
+
 tw_status opencl_check(cl_int code, const char *function, tw_error *out_error) {
   if (code == CL_SUCCESS) return TW_OK;
-  tw_status status = TW_DEVICE_LOST;
-  if (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY) status = TW_OUT_OF_MEMORY;
-  if (code == CL_INVALID_MEM_OBJECT) status = TW_BAD_INPUT; /* only a caller's tensor can be one */
-  return error_set(out_error, status, "%s failed with %s (%d)", function, describe_code(code), code);
+  return error_set(out_error, status_of(code), "%s failed with %s (%d)", function, describe_code(code), code);
 }

@@ -113,10 +113,11 @@ static tw_status build_form(build_job *job, const module_unit *unit, built_kerne
   const opencl_device *device = job->device;
   const bool needs_newer_c = unit->format == UNIT_OPENCL_C && unit->needs & FEATURE_SUBGROUPS &&
                              device->shuffles == SHUFFLES_KHRONOS;
+  const char *newer_c = device->is_opencl_2 ? " -cl-std=CL2.0" : " -cl-std=CL3.0";
   job->unit = unit;
   snprintf(job->options, sizeof job->options, "%s%s",
            device->rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "",
-           needs_newer_c ? " -cl-std=CL3.0" : "");
+           needs_newer_c ? newer_c : "");
   if (load_binary(job, built)) return TW_OK;
   tw_status status = create_program(job, built, out_error);
   if (status == TW_OK) status = create_kernel(job, built, out_error);

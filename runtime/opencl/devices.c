@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64, AMD_VENDOR_ID = 0x1002 };
+enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64, MAX_DIMENSIONS = 16, AMD_VENDOR_ID = 0x1002 };
 
 static struct {
   pthread_once_t once;
@@ -108,6 +108,14 @@ static const char *problem_of(const opencl_device *device) {
   return "";
 }
 
+/* Workgroups have one dimension, whose own limit may be the lower. */
+static uint32_t most_threads(cl_handle device) {
+  size_t sizes[MAX_DIMENSIONS] = {0};
+  const uint64_t total = query_number(device, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof(size_t));
+  cl.GetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sizes, sizes, NULL);
+  return (uint32_t)(sizes[0] && sizes[0] < total ? sizes[0] : total);
+}
+
 static void examine(opencl_device *device) {
   cl_handle handle = device->handle;
   device_info *info = &device->info;
@@ -125,7 +133,8 @@ static void examine(opencl_device *device) {
   if (has_extension(device, "cl_khr_fp16")) info->features |= FEATURE_F16;
   if (has_extension(device, "cl_khr_fp64")) info->features |= FEATURE_F64;
   if (device->query_subgroups) info->features |= FEATURE_SUBGROUPS;
-  info->max_threads = (uint32_t)query_number(handle, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof(size_t));
+  info->max_threads = most_threads(handle);
+  device->is_opencl_2 = lists(handle, CL_DEVICE_VERSION, "OpenCL 2.");
   info->shared_bytes = query_number(handle, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong));
   info->max_allocation = query_number(handle, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong));
   device->max_argument_bytes = query_number(handle, CL_DEVICE_MAX_PARAMETER_SIZE, sizeof(size_t));

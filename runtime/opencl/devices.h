@@ -17,6 +17,7 @@ typedef struct opencl_device {
   cl_subgroup_query *query_subgroups;
   shuffle_kind shuffles;
   bool takes_source, rounds_correctly;
+  bool is_opencl_2;            /* and so refuses OpenCL C 3.0 */
   uint64_t max_argument_bytes; /* of one kernel; 0 for no limit */
   uint64_t identity;           /* a checksum of the names and versions of the device and its driver */
 
