@@ -46,6 +46,7 @@ test_packages=(dpkg-dev file groff-base libcmocka-dev llvm-19-tools mlir-19-tool
 # A driver without SPIR-V, a race checker, and the compilers for AMD's and Intel's GPUs.
 test_packages+=(pocl-opencl-icd oclgrind clang-19 rocm-device-libs)
 [[ $machine != x86_64 ]] || test_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user intel-opencl-icd)
+test_packages+=(strace) # fails and interrupts system calls
 lint_packages=(clang-format-14 clang-tidy-14)
 bundle_packages=(patchelf xz-utils)
 

@@ -1,11 +1,15 @@
-/* Counts and fails the runtime's own allocations, which the linker routes through the wrappers below. */
-#include "fixture.h"
+/* Counts and fails the runtime's own allocations, which the linker routes through the wrappers below.
+ * The argument names the device. SHAPE_CHANGES shortens the long test. */
+#include "workload.h"
 
+#include <dlfcn.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static const char *device;
 static compiled_model model;
-static long allocations, failing = -1, live;
+static long allocations, failing = -1, live, long_runs;
 
 #define WRAP(name, failure, parameters, arguments, is_counted)                                               \
   void *__real_##name parameters, *__wrap_##name parameters;                                                 \
@@ -42,41 +46,70 @@ TEST(a_steady_run_allocates_nothing) {
   tw_module_close(module);
 }
 
-static tw_status open_and_run(model_call *call) {
-  const tw_session_options options = {.size = sizeof options, .device = device, .threads = 2};
-  tw_module *module = NULL;
-  tw_session *session = NULL;
-  tw_status status = tw_module_open_memory(model.data, model.size, &module, NULL);
-  if (status == TW_OK) status = tw_session_create(module, &options, &session, NULL);
-  if (status == TW_OK) status = run_call(session, call);
-  if (session && status != TW_OK) assert_runs(session, call);
-  if (session) assert_true(has_right_outputs(call));
-  tw_session_close(session);
-  tw_module_close(module);
-  return status;
+static bool was_reached;
+
+static void stop_failing(void) {
+  was_reached = allocations > failing;
+  failing = -1;
 }
 
 TEST(any_allocation_may_fail) {
-  model_call call = make_call(50, 7);
-  const long live_before = live;
-  long refusals = 0;
-  for (long nth = 0; nth == 0 || allocations > failing; nth++) {
-    failing = allocations + nth;
-    tw_status status = open_and_run(&call);
-    assert_true(status == TW_OK || status == TW_OUT_OF_MEMORY);
-    assert_int_equal(live, live_before);
-    refusals += status != TW_OK;
+  for (const workload *work = workloads; work < workloads + WORKLOAD_COUNT; work++) {
+    const lifetime life = {work, compile_test_file(work->path, device), device, stop_failing};
+    const long live_before = live;
+    long refusals = 0;
+    for (long nth = 0; nth == 0 || was_reached; nth++) {
+      failing = allocations + nth;
+      const tw_status status = live_through_failure(&life);
+      assert_true(status == TW_OK || status == TW_OUT_OF_MEMORY);
+      assert_int_equal(live, live_before);
+      refusals += status != TW_OK;
+    }
+    assert_true(refusals > 30);
+    free(life.model.data);
   }
-  failing = -1;
-  assert_true(refusals > 30);
-  free_call(&call);
+}
+
+static long resident_bytes(void) {
+  char line[128] = "";
+  FILE *file = fopen("/proc/self/statm", "r");
+  assert_true(file && fgets(line, sizeof line, file));
+  fclose(file);
+  return strtol(line + strcspn(line, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+/* Resident memory also counts what a driver keeps. A sanitizer holds on to freed blocks, and so hides that.
+ */
+TEST(changing_shapes_do_not_grow_memory) {
+  enum { WARM_RUNS = 2000, SLACK_BYTES = 1 << 20 };
+  const bool is_sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace");
+  for (const workload *work = workloads; work < workloads + WORKLOAD_COUNT; work++) {
+    const compiled_model compiled = compile_test_file(work->path, device);
+    tw_module *module = open_module(compiled);
+    tw_session *session = open_session(module, device, 1);
+    long resident = 0, allocated = 0;
+    uint32_t seed = 1;
+    for (long run = -WARM_RUNS; run < long_runs; run++) {
+      if (run == 0) resident = resident_bytes(), allocated = allocations;
+      seed = seed * 1664525 + 1013904223;
+      assert_int_equal(work->run(session, (seed >> 16) % MAX_WORKLOAD_SIZE), TW_OK);
+    }
+    assert_int_equal(allocations, allocated);
+    if (!is_sanitized) assert_in_range(resident_bytes(), 0, resident + SLACK_BYTES);
+    tw_session_close(session);
+    tw_module_close(module);
+    free(compiled.data);
+  }
 }
 
 int main(int argument_count, char **arguments) {
   device = argument_count > 1 ? arguments[1] : "cpu";
+  long_runs = getenv("SHAPE_CHANGES") ? strtol(getenv("SHAPE_CHANGES"), NULL, 10) : 100000;
+  require_device(device);
   model = compile_test_model(device);
   const struct CMUnitTest tests[] = {cmocka_unit_test(a_steady_run_allocates_nothing),
-                                     cmocka_unit_test(any_allocation_may_fail)};
+                                     cmocka_unit_test(any_allocation_may_fail),
+                                     cmocka_unit_test(changing_shapes_do_not_grow_memory)};
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   free(model.data);
   return failures;

@@ -1,7 +1,7 @@
 /* What is particular to CUDA, on the simulator. An argument gives the variant that a session must choose, or
  * the message that it must fail with, under the simulator's settings in the environment. */
-#include "fixture.h"
 #include "runtime/cuda/api.h"
+#include "workload.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -154,43 +154,43 @@ static int check_outcome(const char *expected) {
   return !is_right;
 }
 
-/* Three runs, so that a graph is captured and replayed. Returns whether the Nth call was reached. */
-static bool survives_failure(uint64_t nth, CUresult error, int *refusals) {
-  const tw_session_options options = {.size = sizeof options, .device = "cuda"};
-  tw_module *module = open_module(model);
-  tw_session *session = NULL;
-  model_call call = make_call(9, 3);
-  tw_error failure = {0};
-  fail_call(nth, error);
-  tw_status status = tw_session_create(module, &options, &session, &failure);
-  for (int run = 0; run < 3 && status == TW_OK; run++) {
-    status = run_call(session, &call);
-    if (status == TW_OK) assert_true(has_right_outputs(&call));
+static bool was_reached;
+
+static void stop_failing(void) { was_reached = fail_call(0, CUDA_SUCCESS) == 0; }
+
+static uint64_t unmatched_pushes(void) {
+  return call_count("cuCtxPushCurrent_v2") - call_count("cuCtxPopCurrent_v2");
+}
+
+/* The test holds the context, so that its end does not tidy up for the runtime. Only where the context cannot
+ * be entered can nothing be freed before then. */
+static void fail_each_call(const workload *work, CUresult error) {
+  const lifetime life = {work, compile_test_file(work->path, "cuda"), "cuda", stop_failing};
+  int refusals = 0;
+  for (uint64_t nth = 1; nth == 1 || was_reached; nth++) {
+    CUcontext context;
+    assert_int_equal(cuda.context_retain(&context, 0), CUDA_SUCCESS);
+    const uint64_t pushes = unmatched_pushes();
+    fail_call(nth, error);
+    const tw_status status = live_through_failure(&life);
+    assert_true(status == TW_OK || was_reached);
+    refusals += status != TW_OK;
+    assert_int_equal(current_context(&context), CUDA_SUCCESS);
+    assert_null(context);
+    if (live_objects() && unmatched_pushes() == pushes)
+      fail_msg("failing call %d leaks on the card", (int)nth);
+    assert_int_equal(cuda.context_release(0), CUDA_SUCCESS);
+    assert_int_equal(live_objects(), 0);
   }
-  const bool was_reached = fail_call(0, CUDA_SUCCESS) == 0;
-  *refusals += status != TW_OK;
-  if (status != TW_OK) assert_true(was_reached && *(session ? tw_session_error(session) : failure.message));
-  if (session && status != TW_DEVICE_LOST && !runs_correctly(session, 9, 3))
-    fail_msg("after call %d failed, the next run is wrong: %s", (int)nth, tw_session_error(session));
-  free_call(&call);
-  tw_session_close(session);
-  tw_module_close(module);
-  return was_reached;
+  assert_true(refusals > 30);
+  free(life.model.data);
 }
 
 TEST(any_driver_call_may_fail) {
   enum { LAUNCH_FAILED = 719 };
-  const CUresult errors[] = {CUDA_ERROR_OUT_OF_MEMORY, LAUNCH_FAILED};
-  const uint64_t objects = live_objects();
-  for (int i = 0; i < 2; i++) {
-    int refusals = 0;
-    for (uint64_t nth = 1; survives_failure(nth, errors[i], &refusals); nth++) {
-      CUcontext context;
-      assert_int_equal(current_context(&context), CUDA_SUCCESS);
-      assert_null(context);
-      if (live_objects() != objects) fail_msg("failing call %d leaks on the card", (int)nth);
-    }
-    assert_true(refusals > 30);
+  for (int i = 0; i < WORKLOAD_COUNT; i++) {
+    fail_each_call(&workloads[i], CUDA_ERROR_OUT_OF_MEMORY);
+    fail_each_call(&workloads[i], LAUNCH_FAILED);
   }
 }
 

@@ -2,16 +2,26 @@
 
 #include <stdio.h>
 
-compiled_model compile_test_model(const char *targets) {
+void require_device(const char *device) {
+  device_info found;
+  tw_error error;
+  if (find_device(device, &found, NULL, &error) == TW_OK) return;
+  fprintf(stderr, "%s\n", error.message);
+  exit(strstr(device, "opencl") ? SKIPPED : EXIT_FAILURE);
+}
+
+compiled_model compile_test_file(const char *path, const char *targets) {
   const tw_compile_options options = {.size = sizeof options, .targets = targets};
   void *data = NULL;
   size_t size = 0;
   tw_error error;
-  if (tw_compile_to_memory(MODEL_PATH, &options, &data, &size, &error) == TW_OK)
+  if (tw_compile_to_memory(path, &options, &data, &size, &error) == TW_OK)
     return (compiled_model){data, size};
   fprintf(stderr, "%s\n", error.message);
   exit(strstr(error.message, "unknown target") ? SKIPPED : EXIT_FAILURE);
 }
+
+compiled_model compile_test_model(const char *targets) { return compile_test_file(MODEL_PATH, targets); }
 
 tw_module *open_module(compiled_model model) {
   tw_module *module = NULL;
@@ -34,13 +44,18 @@ model_call make_call(int64_t rows, int64_t picks) {
   call.y = calloc((size_t)rows + 1, sizeof *call.y);
   call.ids = calloc((size_t)picks + 1, sizeof *call.ids);
   if (!call.x || !call.y || !call.ids) abort();
-  for (int64_t i = 0; i < rows * COLUMNS; i++) call.x[i] = (float)i;
-  for (int64_t i = 0; i < rows; i++) call.y[i] = (float)(7 * i + 1);
-  for (int64_t i = 0; rows && i < picks; i++) call.ids[i] = (5 * i + 2) % rows;
-  call.inputs[X] = (tw_tensor){.data = call.x, .dtype = TW_FLOAT32, .rank = 2, .shape = {rows, COLUMNS}};
-  call.inputs[Y] = (tw_tensor){.data = call.y, .dtype = TW_FLOAT32, .rank = 1, .shape = {rows}};
-  call.inputs[IDS] = (tw_tensor){.data = call.ids, .dtype = TW_INT64, .rank = 1, .shape = {picks}};
+  fill_call(&call);
   return call;
+}
+
+void fill_call(model_call *call) {
+  const int64_t rows = call->rows, picks = call->picks;
+  for (int64_t i = 0; i < rows * COLUMNS; i++) call->x[i] = (float)i;
+  for (int64_t i = 0; i < rows; i++) call->y[i] = (float)(7 * i + 1);
+  for (int64_t i = 0; rows && i < picks; i++) call->ids[i] = (5 * i + 2) % rows;
+  call->inputs[X] = (tw_tensor){.data = call->x, .dtype = TW_FLOAT32, .rank = 2, .shape = {rows, COLUMNS}};
+  call->inputs[Y] = (tw_tensor){.data = call->y, .dtype = TW_FLOAT32, .rank = 1, .shape = {rows}};
+  call->inputs[IDS] = (tw_tensor){.data = call->ids, .dtype = TW_INT64, .rank = 1, .shape = {picks}};
 }
 
 void free_call(model_call *call) {

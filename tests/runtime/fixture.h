@@ -20,7 +20,10 @@ typedef struct compiled_model {
   size_t size;
 } compiled_model;
 
-/* Exits with SKIPPED if the build lacks the target. */
+/* Exits with SKIPPED if the device is OpenCL's, and there is none. */
+void require_device(const char *device);
+/* These exit with SKIPPED if the build lacks the target. */
+compiled_model compile_test_file(const char *path, const char *targets);
 compiled_model compile_test_model(const char *targets);
 tw_module *open_module(compiled_model model);
 tw_session *open_session(tw_module *module, const char *device, int threads);
@@ -34,6 +37,8 @@ typedef struct model_call {
 } model_call;
 
 model_call make_call(int64_t rows, int64_t picks);
+/* For a call that has its sizes and arrays. */
+void fill_call(model_call *call);
 void free_call(model_call *call);
 tw_status run_call(tw_session *session, model_call *call);
 /* These two do not assert, so any thread may use them. */

@@ -1,15 +1,15 @@
 /* Damaged modules, modules from later releases, and the choice of a device. */
 #include "driver/compile.h"
-#include "fixture.h"
 #include "runtime/cpu/processor.h"
 #include "runtime/module/module.h"
+#include "workload.h"
 
 static compiled_model model;
 static tw_error error;
 
-static compiled_model copy_of_model(void) {
-  return (compiled_model){memcpy(aligned_alloc(SECTION_ALIGNMENT, model.size), model.data, model.size),
-                          model.size};
+static compiled_model copy_of(compiled_model whole) {
+  return (compiled_model){memcpy(aligned_alloc(SECTION_ALIGNMENT, whole.size), whole.data, whole.size),
+                          whole.size};
 }
 
 static tw_status open_and_verify(const uint8_t *data, size_t size) {
@@ -66,7 +66,7 @@ TEST(the_descriptor_gives_shapes_and_bounds) {
 }
 
 TEST(every_truncation_and_flipped_byte_is_caught) {
-  compiled_model copy = copy_of_model();
+  compiled_model copy = copy_of(model);
   assert_int_equal(open_and_verify(copy.data, copy.size), TW_OK);
   for (size_t i = 0; i < copy.size; i++) {
     assert_int_equal(open_and_verify(copy.data, i), TW_BAD_INPUT);
@@ -79,7 +79,7 @@ TEST(every_truncation_and_flipped_byte_is_caught) {
 
 TEST(code_and_weights_are_verified_before_use) {
   for (section_kind kind = SECTION_CODE; kind <= SECTION_WEIGHT; kind++) {
-    compiled_model copy = copy_of_model();
+    compiled_model copy = copy_of(model);
     copy.data[find_section(copy, kind)->offset] ^= 1;
     assert_int_equal(create_on(copy, "cpu"), TW_BAD_INPUT);
     assert_contains(error.message, "checksum");
@@ -87,26 +87,52 @@ TEST(code_and_weights_are_verified_before_use) {
   }
 }
 
-TEST(records_are_checked_even_under_a_right_checksum) {
+static void damage_each_word(compiled_model whole, section_kind kind) {
   const int64_t values[] = {-2, 0, 77, INT64_MAX};
-  for (section_kind kind = SECTION_INTERFACE; kind <= SECTION_PLAN; kind++) {
-    const section_entry section = *find_section(model, kind);
-    int refused = 0;
-    for (uint64_t i = 0; i < section.size / 8 * 4; i++) {
-      compiled_model copy = copy_of_model();
-      ((int64_t *)(copy.data + section.offset))[i / 4] = values[i % 4];
-      renew_checksums(copy);
-      tw_status status = open_and_verify(copy.data, copy.size);
-      assert_true(status == TW_OK || status == TW_BAD_INPUT || status == TW_UNSUPPORTED);
-      refused += status != TW_OK;
-      free(copy.data);
+  const section_entry section = *find_section(whole, kind);
+  int refused = 0;
+  for (uint64_t i = 0; i < section.size / 8 * 4; i++) {
+    compiled_model copy = copy_of(whole);
+    ((int64_t *)(copy.data + section.offset))[i / 4] = values[i % 4];
+    renew_checksums(copy);
+    tw_status status = open_and_verify(copy.data, copy.size);
+    assert_true(status == TW_OK || status == TW_BAD_INPUT || status == TW_UNSUPPORTED);
+    refused += status != TW_OK;
+    free(copy.data);
+  }
+  assert_true(refused > 0);
+}
+
+TEST(records_are_checked_even_under_a_right_checksum) {
+  const compiled_model flow = compile_test_file(FLOW_PATH, "cpu:native");
+  damage_each_word(model, SECTION_INTERFACE);
+  damage_each_word(model, SECTION_PLAN);
+  damage_each_word(flow, SECTION_PLAN);
+  free(flow.data);
+}
+
+/* A session checks only what it uses, so damage elsewhere must leave its results right. */
+TEST(no_flipped_byte_reaches_a_run) {
+  for (const workload *work = workloads; work < workloads + WORKLOAD_COUNT; work++) {
+    const compiled_model whole = compile_test_file(work->path, "cpu:native");
+    const tw_session_options options = {.size = sizeof options, .device = "cpu", .threads = 1};
+    for (size_t i = 0; i < whole.size; i++) {
+      tw_module *module = NULL;
+      tw_session *session = NULL;
+      whole.data[i] ^= (uint8_t)(1 << i % 8);
+      if (tw_module_open_memory(whole.data, whole.size, &module, NULL) == TW_OK &&
+          tw_session_create(module, &options, &session, NULL) == TW_OK)
+        assert_int_equal(work->run(session, 21), TW_OK);
+      tw_session_close(session);
+      tw_module_close(module);
+      whole.data[i] ^= (uint8_t)(1 << i % 8);
     }
-    assert_true(refused > 0);
+    free(whole.data);
   }
 }
 
 TEST(a_newer_format_is_refused_with_both_versions) {
-  compiled_model copy = copy_of_model();
+  compiled_model copy = copy_of(model);
   ((file_header *)copy.data)->format_version = 9;
   assert_int_equal(open_and_verify(copy.data, copy.size), TW_UNSUPPORTED);
   assert_contains(error.message, "format version 9, and this release reads up to version 1");
@@ -114,7 +140,7 @@ TEST(a_newer_format_is_refused_with_both_versions) {
 }
 
 TEST(only_optional_records_are_skipped) {
-  compiled_model copy = copy_of_model();
+  compiled_model copy = copy_of(model);
   record_header *record = (record_header *)(copy.data + find_section(copy, SECTION_PLAN)->offset);
   while (record->tag != RECORD_ASSERT) record += 1 + record->words;
   record->tag = 1000;
@@ -223,6 +249,7 @@ int main(void) {
       cmocka_unit_test(every_truncation_and_flipped_byte_is_caught),
       cmocka_unit_test(code_and_weights_are_verified_before_use),
       cmocka_unit_test(records_are_checked_even_under_a_right_checksum),
+      cmocka_unit_test(no_flipped_byte_reaches_a_run),
       cmocka_unit_test(a_newer_format_is_refused_with_both_versions),
       cmocka_unit_test(only_optional_records_are_skipped),
       cmocka_unit_test(targets_share_weights_and_only_optional_sections_are_skipped),
