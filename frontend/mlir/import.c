@@ -159,6 +159,7 @@ void mlir_flatten(ir_op *entry) {
   ir_op_list ops = ir_collect(module);
   for (size_t i = ops.count; i-- > 0;) {
     expand_derived_math(ops.items[i]);
+    if (ops.items[i]->opcode == OP_FOR) count_in_indices(ops.items[i]);
     if (ops.items[i]->opcode == OP_WHILE) lower_while(ops.items[i]);
   }
 }

@@ -1,4 +1,4 @@
-/* Kernels have neither calls nor while loops. */
+/* Kernels have no calls, and one kind of loop. */
 #include "frontend/mlir/lower.h"
 #include "midend/ir/clone.h"
 #include "midend/ir/functions.h"
@@ -8,10 +8,12 @@ enum { MAX_INLINED_OPS = 1 << 18 };
 /* Returns what the copy of `block` gives. */
 static ir_value **inline_with(ir_builder *b, const ir_block *block, const ir_op *giver) {
   ir_mapping mapping = {.pool = b->context->arena};
-  for (int i = 0; i < block->argument_count; i++) map_put(&mapping, block->arguments[i], ir_operand(giver, i));
+  for (int i = 0; i < block->argument_count; i++)
+    map_put(&mapping, block->arguments[i], ir_operand(giver, i));
   ir_inline_block(b, block, &mapping);
   ir_value **given = ARENA_NEW(mapping.pool, ir_value *, (size_t)block->last->operand_count);
-  for (int i = 0; i < block->last->operand_count; i++) given[i] = ir_mapped(&mapping, ir_operand(block->last, i));
+  for (int i = 0; i < block->last->operand_count; i++)
+    given[i] = ir_mapped(&mapping, ir_operand(block->last, i));
   return given;
 }
 
@@ -28,7 +30,8 @@ void inline_calls(ir_op *entry) {
     VEC_FOR_EACH (call, &ops) {
       if ((*call)->opcode != OP_CALL) continue;
       IR_WALK (op, callee_of(*call)) inlined++;
-      if (inlined > MAX_INLINED_OPS) ir_fail(*call, TW_UNSUPPORTED, "inlining the calls gives over %d ops", MAX_INLINED_OPS);
+      if (inlined > MAX_INLINED_OPS)
+        ir_fail(*call, TW_UNSUPPORTED, "inlining the calls gives over %d ops", MAX_INLINED_OPS);
       ir_builder b = builder_before(*call);
       replace_results(*call, inline_with(&b, callee_of(*call)->regions[0], *call));
     }
@@ -51,4 +54,23 @@ void lower_while(ir_op *loop) {
   while (body->first != body->last) ir_insert(body->first, b.block, NULL);
   begin_else(&b, inline_with(&b, test, body->last), count);
   replace_results(loop, end_region_with(&b, end_region_with(&b, state, count)->results, count)->results + 1);
+}
+
+void count_in_indices(ir_op *loop) {
+  ir_value *counter = loop->regions[0]->arguments[0];
+  ir_element element = counter->type->element;
+  if (element == ELEMENT_INDEX) return;
+  ir_builder b = builder_before(loop);
+  counter->type = ir_scalar_type(b.context, ELEMENT_INDEX);
+  for (int i = 0; i < 3; i++) {
+    int64_t constant = 0;
+    ir_value *bound = ir_operand(loop, i);
+    ir_set_operand(loop, i,
+                   ir_match_int(bound, &constant) ? build_int(&b, counter->type, constant)
+                                                  : build_cast(&b, OP_INDEX_CAST, bound, ELEMENT_INDEX));
+  }
+  b = builder_at_start(loop->regions[0]);
+  ir_value *narrow = build_cast(&b, OP_INDEX_CAST, counter, element);
+  ir_replace_uses(counter, narrow);
+  ir_set_operand(narrow->op, 0, counter);
 }

@@ -8,6 +8,7 @@
  */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
+#include "midend/mlir/fold_plain.h"
 #include "midend/passes.h"
 #include "support/half.h"
 
@@ -226,8 +227,10 @@ void canonicalize_module(ir_op *module, const pass_options *options) {
     } else if (op->opcode == OP_IF && ir_match_int(ir_operand(op, 0), &condition)) {
       replace_by_region(op, op->regions[condition ? 0 : 1]);
     } else {
-      ir_value *simpler = simplify(&b, op);
+      ir_value *simpler = fold_plain_op(&b, op);
+      if (!simpler) simpler = simplify(&b, op);
       if (simpler) ir_replace_op(op, simpler);
     }
   }
+  drop_unused_plain_ops(module);
 }

@@ -4,6 +4,7 @@
 #include "midend/ir/core_ops.h"
 #include "midend/ir/host_flow.h"
 #include "midend/ir/linalg.h"
+#include "midend/ir/sizes.h"
 #include "midend/ir/verify.h"
 
 #include <inttypes.h>
@@ -336,11 +337,14 @@ static bool yields_results(const ir_op *op, const ir_block *region) {
 static const char *verify_loop(const ir_op *op) {
   const ir_block *body = op->regions[0];
   int64_t step = 1;
-  REQUIRE(are_indices(op, 0, 3), "its bounds and its step must be indices");
+  const ir_type *counter = body->argument_count ? body->arguments[0]->type : NULL;
+  bool counts = counter && (is_index(counter) || (is_integer(counter) && is_in_source_function(op)));
+  for (int i = 0; counts && i < 3; i++) counts = i < op->operand_count && operand_type(op, i) == counter;
+  REQUIRE(counts,
+          "its variable, its bounds and its step must be indices, or in MLIR input integers of one type");
   REQUIRE(!ir_match_int(ir_operand(op, 2), &step) || step > 0, "its step must be positive");
-  REQUIRE(op->operand_count == 3 + op->result_count && body->argument_count == 1 + op->result_count &&
-              is_index(body->arguments[0]->type),
-          "it needs an index argument, and an initial value and an argument for each result");
+  REQUIRE(op->operand_count == 3 + op->result_count && body->argument_count == 1 + op->result_count,
+          "it needs an initial value and an argument for each result");
   for (int i = 0; i < op->result_count; i++)
     REQUIRE(types_agree(op, operand_type(op, 3 + i), op->results[i]->type) &&
                 types_agree(op, body->arguments[1 + i]->type, op->results[i]->type),

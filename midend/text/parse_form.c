@@ -51,7 +51,9 @@ static void parse_typed_operands(parser *p, ir_op *op) {
 /* A size that is more than a question mark if it follows from the dimensions of other values. */
 static const expr *size_of_value(parser *p, ir_value *value) {
   const expr *size = value->type == p->scalars[ELEMENT_INDEX] ? plain_index_expr(value) : NULL;
-  return size && !expr_has_values(size) && !expr_is_constant(size) && size->max >= 0 ? size : new_unknown_size(p->context);
+  return size && !expr_has_values(size) && !expr_is_constant(size) && size->max >= 0
+             ? size
+             : new_unknown_size(p->context);
 }
 
 /* The operands say what the bare question marks in a result's type are, or else importing will. */
@@ -193,6 +195,10 @@ static void parse_formatted(parser *p, ir_op *op, op_syntax syntax) {
   }
   take_operands(p, op);
   if (syntax.result != RESULT_WRITTEN) result = derive_result(p, op, syntax);
+  /* Later releases of MLIR write both types of a conversion. */
+  bool has_both =
+      (op->opcode == OP_TO_MEMREF || op->opcode == OP_TO_TENSOR) && scan_accept_word(&p->in, "to");
+  if (has_both) result = parse_result_type(p, op);
   if (result) ir_add_result(op, result);
 }
 
@@ -250,7 +256,8 @@ static void parse_loop(parser *p, ir_op *op) {
   }
   take_operands(p, op);
   check_arrow_types(p, skip_arrow_types(p), op, 3);
-  declare_argument(p, op->regions[0], names.items[0], p->scalars[ELEMENT_INDEX]);
+  declare_argument(p, op->regions[0], names.items[0],
+                   scan_accept(in, ':') ? parse_type(p) : p->scalars[ELEMENT_INDEX]);
   for (int i = 3; i < op->operand_count; i++)
     declare_argument(p, op->regions[0], names.items[i - 2], ir_add_result(op, ir_operand(op, i)->type)->type);
   parse_block(p, op->regions[0]);
@@ -299,14 +306,27 @@ static void parse_terminator(parser *p, ir_op *op) {
   if (!scan_is_on_new_line(&p->in)) parse_typed_operands(p, op);
 }
 
-static op_reader *const readers[OP_COUNT] = {
-    [OP_GENERIC] = read_linalg, [OP_AFFINE_FOR] = read_affine_for, [OP_AFFINE_APPLY] = read_affine_apply,
-    [OP_AFFINE_MIN] = read_affine_apply, [OP_AFFINE_MAX] = read_affine_apply, [OP_AFFINE_LOAD] = read_affine_access,
-    [OP_AFFINE_STORE] = read_affine_access, [OP_WHILE] = read_while, [OP_CONDITION] = read_condition,
-    [OP_CALL] = read_call, [OP_EXTRACT_SLICE] = read_slice, [OP_INSERT_SLICE] = read_slice, [OP_SUBVIEW] = read_slice,
-    [OP_REINTERPRET] = read_slice, [OP_PAD] = read_pad, [OP_TENSOR_EXPAND] = read_reshape,
-    [OP_TENSOR_COLLAPSE] = read_reshape, [OP_MEMREF_EXPAND] = read_reshape, [OP_MEMREF_COLLAPSE] = read_reshape,
-    [OP_ALLOC_TENSOR] = read_alloc_tensor, [OP_MATERIALIZE] = read_materialize};
+static op_reader *const readers[OP_COUNT] = {[OP_GENERIC] = read_linalg,
+                                             [OP_AFFINE_FOR] = read_affine_for,
+                                             [OP_AFFINE_APPLY] = read_affine_apply,
+                                             [OP_AFFINE_MIN] = read_affine_apply,
+                                             [OP_AFFINE_MAX] = read_affine_apply,
+                                             [OP_AFFINE_LOAD] = read_affine_access,
+                                             [OP_AFFINE_STORE] = read_affine_access,
+                                             [OP_WHILE] = read_while,
+                                             [OP_CONDITION] = read_condition,
+                                             [OP_CALL] = read_call,
+                                             [OP_EXTRACT_SLICE] = read_slice,
+                                             [OP_INSERT_SLICE] = read_slice,
+                                             [OP_SUBVIEW] = read_slice,
+                                             [OP_REINTERPRET] = read_slice,
+                                             [OP_PAD] = read_pad,
+                                             [OP_TENSOR_EXPAND] = read_reshape,
+                                             [OP_TENSOR_COLLAPSE] = read_reshape,
+                                             [OP_MEMREF_EXPAND] = read_reshape,
+                                             [OP_MEMREF_COLLAPSE] = read_reshape,
+                                             [OP_ALLOC_TENSOR] = read_alloc_tensor,
+                                             [OP_MATERIALIZE] = read_materialize};
 
 void parse_custom_form(parser *p, ir_op *op) {
   op_syntax syntax = syntax_of(op->opcode);

@@ -242,6 +242,10 @@ static void print_loop(printer *p, const ir_op *op) {
   }
   print_carried(p, op, " iter_args(");
   print_result_types(p, op, " -> (", ")");
+  if (body->arguments[0]->type->element != ELEMENT_INDEX) {
+    add(p, " : ");
+    print_type(p, body->arguments[0]->type);
+  }
   print_region(p, body);
   print_attr_dict(p, op, " ", NULL);
 }

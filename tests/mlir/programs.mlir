@@ -371,3 +371,33 @@ func.func @main(%a: tensor<?xi32>, %b: tensor<?xi32>, %first: i1) -> tensor<?xi3
   %y = arith.addi %t, %t : tensor<?xi32>
   return %y : tensor<?xi32>
 }
+// case constants_and_a_narrow_counter
+// input float32 [0, 0, 0]
+// input int32 5
+// output int64 7
+// output float32 0.75
+// output int32 8
+func.func @main(%x: tensor<3xf32>, %end: i32) -> (index, f32, i32) {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %x, %c0 : tensor<3xf32>
+  %twice = arith.addi %n, %n : index
+  %odd = affine.apply affine_map<(d) -> (d + 1)>(%twice)
+  %half = arith.constant 0.5 : f32
+  %quarter = arith.mulf %half, %half : f32
+  %sum = arith.addf %half, %quarter : f32
+  %start = arith.constant -2 : i32
+  %step = arith.constant 3 : i32
+  %total = scf.for %i = %start to %end step %step iter_args(%t = %end) -> (i32) : i32 {
+    %next = arith.addi %t, %i : i32
+    scf.yield %next : i32
+  }
+  return %odd, %sum, %total : index, f32, i32
+}
+// case later_spellings
+// input int32 [1, 2]
+// output int32 [1, 2]
+func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
+  %m = bufferization.to_buffer %x read_only : tensor<?xi32> to memref<?xi32>
+  %y = bufferization.to_tensor %m restrict : memref<?xi32> to tensor<?xi32>
+  return %y : tensor<?xi32>
+}

@@ -11,7 +11,7 @@ from mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved
 
 SOURCE = (Path(__file__).parent / "programs.mlir").read_text()
 CASES = dict(case.split("\n", 1) for case in SOURCE.split("// case ")[1:])
-MLIR_CASES = [name for name in CASES if name != "older_spellings"]
+MLIR_CASES = [name for name in CASES if name not in ("older_spellings", "later_spellings")]
 # MLIR cannot bufferize the first, and lets the store in the second show in the older tensor.
 NOT_COMPARABLE = ("while_loop_over_a_tensor", "a_tensor_outlives_a_store_to_its_buffer")
 
@@ -86,6 +86,14 @@ def test_no_more_buffers_than_mlir(tmp_path, name):
 def test_an_op_stays_until_its_pass(tmp_path, flag, name, op):
     assert op in tilewright("opt", saved(tmp_path, CASES[name]), "--canonicalize", "--cse").stdout
     assert op not in mlir_opt(tilewright("opt", saved(tmp_path, CASES[name]), flag).stdout)
+
+
+def test_canonicalize_folds_constants_and_drops_what_is_unused(tmp_path):
+    printed = tilewright(
+        "opt", saved(tmp_path, CASES["constants_and_a_narrow_counter"]), "--canonicalize"
+    ).stdout
+    assert re.findall(r"constant (\S+)", printed) == ["7", "7.500000e-01", "-2", "3"]
+    assert "tensor.dim" not in printed
 
 
 def test_an_inserted_slice_is_a_grid(cpu_compiler, tmp_path):
