@@ -2,11 +2,13 @@
 
 #include "frontend/onnx/sizes.h"
 #include "midend/interpreter/interpreter.h"
+#include "midend/ir/work.h"
 #include "support/half.h"
 
 #include <string.h>
 
 enum { MAX_INTERPRETED_ITERATIONS = 1 << 20, MAX_FOLDED_ELEMENTS = 64, MAX_SCALARS = 512 };
+enum { MAX_INTERPRETED_BYTES = 128 << 20, MAX_INTERPRETED_WORK = 1 << 30 };
 
 /* The scalars computed so far for one element. There are few, so a list serves. */
 typedef struct evaluator {
@@ -205,19 +207,31 @@ symbolic fold_element(node *n, const value *v, int position) {
   return elements ? elements[position] : (symbolic){0};
 }
 
-/* Marks the ops that `tensor` is computed by. False if it depends on an input or on what the host did. */
+static bool is_affordable(const ir_op *op, double *total_bytes) {
+  if (!ir_has_trait(op, TRAIT_CORE)) return true;
+  for (int i = 0; i < op->result_count; i++)
+    *total_bytes += (double)expr_estimate(ir_type_bytes(op->results[i]->type));
+  return *total_bytes <= MAX_INTERPRETED_BYTES &&
+         expr_estimate(core_op_work(op, TRAIT_ELEMENTWISE | TRAIT_INDEXED)) <= MAX_INTERPRETED_WORK;
+}
+
+/* Marks the ops that `tensor` is computed by. False if it depends on an input or on what the host did, or
+ * would take too much memory or time. */
 static bool mark_producers(node *n, ir_value *tensor, hash_map *marked) {
+  double total_bytes = n->importer->interpreted_bytes;
   ir_value_list pending = {0};
   VEC_PUSH(n->pool, &pending, tensor);
   while (pending.count) {
     const ir_op *producer = pending.items[--pending.count]->op;
     if (!producer || producer->opcode == OP_FETCH) return false;
     if (map_get(marked, producer)) continue;
+    if (!is_affordable(producer, &total_bytes)) return false;
     map_put(marked, producer, producer);
     IR_WALK (op, producer)
       for (int i = 0; i < op->operand_count; i++)
         if (ir_operand(op, i)->type->kind == TYPE_TENSOR) VEC_PUSH(n->pool, &pending, ir_operand(op, i));
   }
+  n->importer->interpreted_bytes = total_bytes;
   return true;
 }
 

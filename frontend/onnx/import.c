@@ -276,6 +276,7 @@ static void build_module(graph_walk *walk) {
   ir_op *entry = begin_function(&walk->builder, OP_FUNC, "main");
   walk->context->symbols.count = walk->importer.input_symbol_count;
   walk->node_count = 0;
+  walk->importer.interpreted_bytes = 0;
   scope names = open_scope(walk, &walk->model.graph, NULL);
   add_arguments(walk, &names, entry);
   import_nodes(walk, &names);

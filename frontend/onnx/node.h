@@ -17,6 +17,7 @@ typedef struct importer {
   hash_map reads;      /* from a value to the symbols that its elements were read into */
   hash_map origins;    /* from such a symbol back to the value */
   size_t input_symbol_count; /* later symbols are bound while the model runs */
+  double interpreted_bytes;  /* of the tensors that the slow path of folding has made */
   struct region *region;     /* the innermost branch or loop body, or NULL */
   const onnx_node *current;  /* for errors */
 } importer;
