@@ -1,16 +1,23 @@
-"""Today's runtime runs every released module, for a caller of the same release."""
+"""Today's build takes every released module and tuning file, for callers of the same release."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
+import onnx
 import pytest
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, normal, tilewright
+from onnx.reference import ReferenceEvaluator
 
-pytestmark = pytest.mark.parametrize(
-    "release", sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name
-)
+
+def each(pattern):
+    """Each folder that holds such a file."""
+    folders = sorted(path.parent for path in Path(__file__).parent.glob(pattern))
+    return pytest.mark.parametrize("release", folders, ids=lambda folder: folder.name)
 
 
 def run(*command, environment=None):
@@ -19,12 +26,58 @@ def run(*command, environment=None):
     assert result.returncode == 0, result.stderr
 
 
+def build_caller(release, library, folder):
+    library = BUILD / "lib" / library
+    run("cc", release / "caller.c", library, f"-Wl,-rpath,{library.parent}", "-o", folder / "caller")
+    return folder / "caller"
+
+
+@each("format-*/caller.c")
 def test_on_each_device(release, device, tmp_path):
-    library = BUILD / "lib" / "libtilewright_rt.so.0"
-    run("cc", release / "caller.c", library, f"-Wl,-rpath,{library.parent}", "-o", tmp_path / "caller")
-    run(tmp_path / "caller", release / "model.twm", device.kind, environment=device.environment)
+    caller = build_caller(release, "libtilewright_rt.so.0", tmp_path)
+    run(caller, release / "model.twm", device.kind, environment=device.environment)
 
 
+@each("format-*/caller.py")
+def test_from_python(release, device, tmp_path):
+    if not (BUILD / "python" / "tilewright").exists():
+        pytest.skip("the Python package is not built: it needs Python's headers")
+    environment = device.environment | {"PYTHONPATH": str(BUILD / "python")}
+    run(sys.executable, release / "caller.py", device.kind, tmp_path, environment=environment)
+
+
+@each("format-*/model.twm")
+def test_the_command_describes_it(release, tmp_path):
+    flags = "--extract", tmp_path / "code", "--report", tmp_path / "report.html"
+    assert "cuda:sm_80" in tilewright("inspect", release / "model.twm", *flags).stdout
+
+
+@each("tuning-*/tuning.json")
+def test_each_entry_of_a_tuning_file_still_applies(release, tmp_path):
+    kernels = json.loads((release / "tuning.json").read_text())["kernels"]
+    targets = ",".join(sorted({kernel["target"] for kernel in kernels}))
+    caller = build_caller(release, "libtilewright.so.0", tmp_path)
+    run(caller, release / "model.onnx", release / "tuning.json", targets, tmp_path / "ir", tmp_path / "m.twm")
+    for kernel in kernels:
+        (dump,) = (tmp_path / "ir").glob(f"*{kernel['target'].replace(':', '-')}-apply-tuning.mlir")
+        (line,) = [line for line in dump.read_text().splitlines() if f'"{kernel["shape"]}"' in line]
+        for choice, value in kernel["schedule"].items():
+            assert re.search(rf"\b{choice} = {value}\b", line), (kernel, line)
+
+
+@each("tuning-*/tuning.json")
+def test_a_tuning_file_keeps_the_results(release, compiler):
+    module = compiler.compile(release / "model.onnx", "--tuning", release / "tuning.json")
+    model = onnx.load(release / "model.onnx")
+    shapes = {
+        x.name: [size.dim_value or 7 for size in x.type.tensor_type.shape.dim] for x in model.graph.input
+    }
+    feeds = {name: normal(*shape) for name, shape in shapes.items()}
+    evaluator = ReferenceEvaluator(model)
+    module.check(feeds, dict(zip(evaluator.output_names, evaluator.run(None, feeds), strict=True)), atol=1e-4)
+
+
+@each("format-*/caller.c")
 @pytest.mark.full
 def test_on_emulated_arm(release, tmp_path):
     emulator, compiler = "qemu-aarch64", "aarch64-linux-gnu-gcc"
