@@ -13,17 +13,20 @@
 static const struct {
   const target *record;
   llvm_machine instructions;
+  bool is_named_only; /* "cuda" leaves it out */
 } variants[] = {
-    {&ptx_sm_80, {.triple = TRIPLE, .processor = "sm_80", .tuning = "sm_80", .features = "+ptx70"}},
-    {&ptx_sm_75, {.triple = TRIPLE, .processor = "sm_75", .tuning = "sm_75", .features = "+ptx65"}},
+    {&ptx_sm_90a, {.triple = TRIPLE, .processor = "sm_90a", .tuning = "sm_90a", .features = "+ptx80"}, true},
+    {&ptx_sm_80, {.triple = TRIPLE, .processor = "sm_80", .tuning = "sm_80", .features = "+ptx70"}, false},
+    {&ptx_sm_75, {.triple = TRIPLE, .processor = "sm_75", .tuning = "sm_75", .features = "+ptx65"}, false},
 };
 
-static const char *const names[] = {"cuda", "cuda:sm_80", "cuda:sm_75", NULL};
+static const char *const names[] = {"cuda", "cuda:sm_90a", "cuda:sm_80", "cuda:sm_75", NULL};
 
 static bool resolve(arena *pool, const char *name, target_list *out_targets) {
   size_t before = out_targets->count;
   for (size_t i = 0; i < COUNT_OF(variants); i++)
-    if (strcmp(name, "cuda") == 0 || strcmp(name, variants[i].record->name) == 0)
+    if ((strcmp(name, "cuda") == 0 && !variants[i].is_named_only) ||
+        strcmp(name, variants[i].record->name) == 0)
       VEC_PUSH(pool, out_targets, variants[i].record);
   return out_targets->count > before;
 }

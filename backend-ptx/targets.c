@@ -42,3 +42,16 @@ const target ptx_sm_80 = {.name = "cuda:sm_80",
                           .has_async_copy = true,
                           .matrix_shapes = ampere_shapes,
                           .matrix_shape_count = COUNT_OF(ampere_shapes)};
+
+/* wgmma */
+static const matrix_group warpgroup = {.subgroups = 4, .swizzle_bytes = 128, .registers = 64 * 1024};
+
+const target ptx_sm_90a = {.name = "cuda:sm_90a",
+                           EVERY_CARD,
+                           .compute_units = 132,
+                           .has_nan_min_max = true,
+                           .shared_bytes = 227 * 1024,
+                           .has_async_copy = true,
+                           .matrix_shapes = ampere_shapes,
+                           .matrix_shape_count = COUNT_OF(ampere_shapes),
+                           .matrix_group = &warpgroup};

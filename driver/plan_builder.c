@@ -38,6 +38,34 @@ static void index_kernels(plan_builder *b, const ir_op *module, const target_cod
   }
 }
 
+static int64_t mapped_element_bytes(const ir_op *map) {
+  return element_bytes(map->block->arguments[ir_get_int(map, "argument", 0)]->type->element);
+}
+
+static void add_map_scalars(plan_builder *b, const ir_op *map, word_vec *scalars) {
+  const ir_attr *extents = ir_get_attr(map, "extents"), *strides = ir_get_attr(map, "strides");
+  const int64_t bytes = mapped_element_bytes(map);
+  VEC_PUSH(b->pool, scalars, value_of(b, expr_mul_int(ir_get_expr(map, "offset"), bytes)));
+  for (int i = 0; i < extents->count; i++) VEC_PUSH(b->pool, scalars, value_of(b, extents->items[i]->expr));
+  for (int i = 0; i < strides->count; i++)
+    VEC_PUSH(b->pool, scalars, value_of(b, expr_mul_int(strides->items[i]->expr, bytes)));
+}
+
+static void add_tensor_maps(plan_builder *b, const ir_op *kernel, int64_t first_scalar) {
+  IR_FOR_EACH_OP (map, kernel->regions[0]) {
+    if (map->opcode != OP_TENSOR_MAP) continue;
+    const ir_attr *box = ir_get_attr(map, "box");
+    begin_record(&b->out, RECORD_TENSOR_MAP);
+    add_word(&b->out, ir_get_int(map, "argument", 0));
+    add_word(&b->out, first_scalar);
+    add_word(&b->out, mapped_element_bytes(map));
+    add_word(&b->out, ir_get_int(map, "swizzle", 0));
+    add_word(&b->out, box->count);
+    for (int i = 0; i < box->count; i++) add_word(&b->out, box->items[i]->integer);
+    first_scalar += (int64_t)2 * box->count;
+  }
+}
+
 static int64_t kernel_record(plan_builder *b, const char *name) {
   kernel_source *source = map_get_string(&b->kernels, name);
   if (source->record >= 0) return source->record;
@@ -46,6 +74,9 @@ static int64_t kernel_record(plan_builder *b, const char *name) {
   word_vec scalars = {0};
   for (int i = 0; expressions && i < expressions->count; i++)
     VEC_PUSH(b->pool, &scalars, value_of(b, expressions->items[i]->expr));
+  const int64_t own_scalars = (int64_t)scalars.count;
+  IR_FOR_EACH_OP (op, function->regions[0])
+    if (op->opcode == OP_TENSOR_MAP) add_map_scalars(b, op, &scalars);
   const int64_t grid = attribute_value(b, function, "grid", 1);
   const expr *condition = ir_get_attr(function, "guard") ? ir_get_expr(function, "guard") : NULL;
   const int64_t guard = condition && !expr_is_nonnegative(condition) ? value_of(b, condition) : -1;
@@ -55,10 +86,12 @@ static int64_t kernel_record(plan_builder *b, const char *name) {
   add_word(&b->out, (int64_t)source->entry->offset);
   add_word(&b->out, (int64_t)source->entry->shared_bytes);
   add_word(&b->out, ir_get_int(function, "threads", 1));
-  add_word(&b->out, function->regions[0]->argument_count - (int64_t)scalars.count);
+  add_word(&b->out, function->regions[0]->argument_count - own_scalars);
   add_word(&b->out, grid);
   add_word(&b->out, guard);
   add_list(&b->out, &scalars);
+  if (ir_get_int(function, "persistent", 0)) add_word(&b->out, 1);
+  add_tensor_maps(b, function, own_scalars);
   return source->record;
 }
 

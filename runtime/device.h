@@ -34,6 +34,17 @@ typedef struct module_unit {
   size_t size;
 } module_unit;
 
+enum { MAX_TENSOR_MAP_RANK = 5 };
+
+/* Tells a kernel's copies how one of its buffers is laid out. From `first_scalar` on, the kernel's scalars
+ * give the offset, then each axis's extent, then the stride of each but the first. Offsets and strides are
+ * bytes. */
+typedef struct module_tensor_map {
+  uint32_t buffer, first_scalar;
+  uint32_t element_bytes, swizzle_bytes;
+  uint32_t rank, box[MAX_TENSOR_MAP_RANK];
+} module_tensor_map;
+
 typedef struct module_kernel {
   const char *name;
   uint32_t unit;
@@ -41,6 +52,9 @@ typedef struct module_kernel {
   uint32_t buffer_count, scalar_count; /* its arguments, in this order */
   uint64_t offset;                     /* within an image */
   uint64_t shared_bytes;               /* per workgroup */
+  bool is_persistent;                  /* it does all its work with any number of workgroups up to its grid */
+  uint32_t tensor_map_count;           /* it takes these in place of their scalars, which come last */
+  const module_tensor_map *tensor_maps;
 } module_kernel;
 
 /* One target's code. It outlives any program loaded from it. */

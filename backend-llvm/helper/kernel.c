@@ -3,7 +3,13 @@
 
 #include <string.h>
 
-enum { SCRATCH_ALIGNMENT = 64, GPU_SHARED_ALIGNMENT = 128, CPU_CODE_ALIGNMENT = 64 };
+enum {
+  SCRATCH_ALIGNMENT = 64,
+  GPU_SHARED_ALIGNMENT = 128,
+  CPU_CODE_ALIGNMENT = 64,
+  TENSOR_MAP_BYTES = 128,
+  TENSOR_MAP_ALIGNMENT = 64
+};
 
 static LLVMValueRef add_function(const translator *t, const char *name, LLVMTypeRef *parameters, int count) {
   LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(t->context), parameters, (unsigned)count, false);
@@ -105,14 +111,30 @@ static void add_directive(const translator *t, const char *name, const char *axi
 #endif
 }
 
+/* Each tensor map is a parameter, passed by value. */
+static void begin_gpu_body(translator *t, const char *name) {
+  VEC(LLVMTypeRef) maps = {0};
+  IR_FOR_EACH_OP (op, t->kernel->regions[0])
+    if (op->opcode == OP_TENSOR_MAP) VEC_PUSH(t->pool, &maps, LLVMPointerTypeInContext(t->context, 0));
+  begin_body(t, name, maps.items, (int)maps.count);
+  const unsigned by_value = LLVMGetEnumAttributeKindForName("byval", strlen("byval"));
+  for (unsigned i = 0, last = LLVMCountParams(t->function); i < maps.count; i++) {
+    LLVMTypeRef type = LLVMArrayType2(int_type(t, 8), TENSOR_MAP_BYTES);
+    LLVMAddAttributeAtIndex(t->function, last - i, LLVMCreateTypeAttribute(t->context, by_value, type));
+    add_attribute(t, t->function, last - i, "align", TENSOR_MAP_ALIGNMENT);
+  }
+}
+
 static void translate_for_gpu(translator *t, const char *name) {
   if (!t->shared_memory) {
     t->shared_memory =
         LLVMAddGlobalInAddressSpace(t->module, LLVMArrayType2(int_type(t, 8), 0), "tw_shared", SPACE_SHARED);
-    LLVMSetAlignment(t->shared_memory, GPU_SHARED_ALIGNMENT);
+    /* All of a target's kernels share this declaration. */
+    LLVMSetAlignment(t->shared_memory,
+                     compute_capability(t) == 90 ? SWIZZLE_LINES * WIDEST_SWIZZLE : GPU_SHARED_ALIGNMENT);
   }
   t->shared_alignment = GPU_SHARED_ALIGNMENT;
-  begin_body(t, name, NULL, 0);
+  begin_gpu_body(t, name);
   LLVMSetFunctionCallConv(t->function, LLVMPTXKernelCallConv);
   add_attribute(t, t->function, LLVMAttributeFunctionIndex, "convergent", 0);
   end_body(t);
@@ -126,6 +148,7 @@ uint64_t translate_kernel(translator *t, const ir_op *kernel) {
   t->index_type = int_type(t, (unsigned)ir_get_int(kernel, "index_bits", 64));
   t->values = (hash_map){.pool = t->pool};
   t->shared_bytes = 0;
+  t->tensor_maps = 0;
   (t->is_gpu ? translate_for_gpu : translate_for_cpu)(t, ir_get_string(kernel, "sym_name"));
   return t->shared_bytes;
 }

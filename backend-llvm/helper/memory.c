@@ -77,7 +77,7 @@ static LLVMValueRef element_address(const translator *t, const ir_value *buffer,
 
 /* The base is not marked as in bounds: without the displacement it may lie outside the buffer, as may the
  * whole address of a prefetch or of a masked access. */
-split_address split_address_of(const translator *t, const ir_op *op, int position) {
+split_address tile_address_of(const translator *t, const ir_op *op, int position) {
   const ir_type *buffer = ir_operand(op, position)->type;
   if (buffer->rank != 1)
     ir_fail(op, TW_INTERNAL_ERROR, "%s has a buffer of rank %d", ir_op_name(op), buffer->rank);
@@ -85,6 +85,27 @@ split_address split_address_of(const translator *t, const ir_op *op, int positio
   const ir_value *index = strip_constant(ir_operand(op, position + 1), &elements);
   return (split_address){element_address(t, ir_operand(op, position), index),
                          elements * element_bytes(buffer->element)};
+}
+
+int swizzle_of(const ir_value *buffer) { return buffer->op ? (int)ir_get_int(buffer->op, "swizzle", 0) : 0; }
+
+/* A swizzle takes the bits of an offset from 7 up, and flips those from 4 up with them. Whole periods of
+ * it can stay in the displacement. */
+split_address split_address_of(const translator *t, const ir_op *op, int position) {
+  const ir_value *buffer = ir_operand(op, position);
+  const int swizzle = swizzle_of(buffer), bytes = element_bytes(buffer->type->element);
+  if (!swizzle) return tile_address_of(t, op, position);
+  int64_t elements;
+  LLVMValueRef offset = value_of(t, strip_constant(ir_operand(op, position + 1), &elements));
+  const int64_t within = elements % (SWIZZLE_LINES * swizzle / bytes);
+  offset = LLVMBuildAdd(t->builder, LLVMBuildTruncOrBitCast(t->builder, offset, int_type(t, 32), ""),
+                        int_constant(t, 32, within), "");
+  LLVMValueRef flips =
+      LLVMBuildUDiv(t->builder, offset, int_constant(t, 32, WIDEST_SWIZZLE / SWIZZLE_PIECE), "");
+  flips = LLVMBuildAnd(t->builder, flips, int_constant(t, 32, (swizzle - SWIZZLE_PIECE) / bytes), "");
+  return (split_address){
+      advance(t, value_of(t, buffer), buffer->type->element, LLVMBuildXor(t->builder, offset, flips, "")),
+      (elements - within) * bytes};
 }
 
 LLVMValueRef address_of(const translator *t, const ir_op *op, int position) {
@@ -104,7 +125,9 @@ static LLVMValueRef allocate(translator *t, const ir_op *op) {
     LLVMSetAlignment(array, t->is_gpu ? GPU_PRIVATE_ALIGNMENT : CPU_PRIVATE_ALIGNMENT);
     return array;
   }
-  uint64_t offset = (t->shared_bytes + t->shared_alignment - 1) / t->shared_alignment * t->shared_alignment;
+  const uint64_t alignment =
+      swizzle_of(op->results[0]) ? (uint64_t)SWIZZLE_LINES * WIDEST_SWIZZLE : t->shared_alignment;
+  uint64_t offset = (t->shared_bytes + alignment - 1) / alignment * alignment;
   t->shared_bytes = offset + bytes;
   return advance(t, t->shared_memory, ELEMENT_I8, int_constant(t, 64, (int64_t)offset));
 }

@@ -18,12 +18,11 @@
 
 enum { WARP_SIZE = 32 };
 
-static bool has_packed_conversion(const translator *t) {
-  return strtol(t->machine->processor + strlen("sm_"), NULL, 10) >= 80;
+int compute_capability(const translator *t) {
+  return (int)strtol(t->machine->processor + strlen("sm_"), NULL, 10);
 }
 
-/* The results are the call's value, or the fields of it. */
-static void define_results(translator *t, const ir_op *op, LLVMValueRef call) {
+void define_results(translator *t, const ir_op *op, LLVMValueRef call) {
   for (int i = 0; i < op->result_count; i++) {
     LLVMValueRef result =
         op->result_count == 1 ? call : LLVMBuildExtractValue(t->builder, call, (unsigned)i, "");
@@ -38,10 +37,32 @@ static LLVMValueRef convergent(const translator *t, LLVMValueRef call) {
   return call;
 }
 
+LLVMValueRef call_assembly(const translator *t, LLVMTypeRef result, const char *code, const char *constraints,
+                           LLVMValueRef *arguments, int count) {
+  LLVMTypeRef *types = ARENA_NEW(t->pool, LLVMTypeRef, (size_t)count + 1);
+  for (int i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
+  LLVMTypeRef type =
+      LLVMFunctionType(result ? result : LLVMVoidTypeInContext(t->context), types, (unsigned)count, false);
+  constraints = arena_format(t->pool, "%s%s~{memory}", constraints, *constraints ? "," : "");
+  LLVMValueRef assembly = LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints), true,
+                                           false, LLVMInlineAsmDialectATT, false);
+  return convergent(t, LLVMBuildCall2(t->builder, type, assembly, arguments, (unsigned)count, ""));
+}
+
 static LLVMValueRef read_index(const translator *t, const char *intrinsic, int64_t limit) {
   LLVMValueRef id = call_intrinsic(t, intrinsic, NULL, NULL, 0);
   add_metadata(t, id, "range", (LLVMValueRef[]){int_constant(t, 32, 0), int_constant(t, 32, limit)}, 2);
   return LLVMBuildZExtOrBitCast(t->builder, id, t->index_type, "");
+}
+
+/* The shuffle tells ptxas that a warp's threads agree, so it keeps what follows in uniform registers. */
+static LLVMValueRef subgroup_id(const translator *t) {
+  LLVMValueRef thread = call_intrinsic(t, "llvm.nvvm.read.ptx.sreg.tid.x", NULL, NULL, 0);
+  LLVMValueRef arguments[] = {int_constant(t, 32, -1),
+                              LLVMBuildUDiv(t->builder, thread, int_constant(t, 32, WARP_SIZE), ""),
+                              int_constant(t, 32, 0), int_constant(t, 32, WARP_SIZE - 1)};
+  return LLVMBuildZExtOrBitCast(
+      t->builder, call_intrinsic(t, "llvm.nvvm.shfl.sync.idx.i32", NULL, arguments, 4), t->index_type, "");
 }
 
 static LLVMValueRef shuffle_xor(const translator *t, const ir_op *op) {
@@ -82,16 +103,10 @@ static void async_copy(const translator *t, const ir_op *op) {
   if (!always_copies)
     arguments[2] = LLVMBuildSelect(t->builder, operand_of(t, op, CONDITION), int_constant(t, 32, bytes),
                                    int_constant(t, 32, 0), "");
-  LLVMTypeRef types[] = {LLVMTypeOf(to.base), LLVMTypeOf(from.base), int_type(t, 32)};
-  unsigned count = always_copies ? 2 : 3;
   const char *code = arena_format(t->pool, "cp.async.%s.shared.global [$0+%lld], [$1+%lld], %d%s;",
                                   bytes == 16 ? "cg" : "ca", (long long)to.displacement,
                                   (long long)from.displacement, bytes, always_copies ? "" : ", $2");
-  const char *constraints = always_copies ? "r,l,~{memory}" : "r,l,r,~{memory}";
-  LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(t->context), types, count, false);
-  LLVMValueRef assembly = LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints), true,
-                                           false, LLVMInlineAsmDialectATT, false);
-  LLVMBuildCall2(t->builder, type, assembly, arguments, count, "");
+  call_assembly(t, NULL, code, always_copies ? "r,l" : "r,l,r", arguments, always_copies ? 2 : 3);
 }
 
 static LLVMValueRef lane_of(const translator *t, LLVMValueRef vector, int lane) {
@@ -117,7 +132,7 @@ static LLVMValueRef each_lane(const translator *t, const ir_op *op, const char *
 
 static bool narrows_pairs(const translator *t, const ir_op *op) {
   const ir_type *from = ir_operand(op, 0)->type;
-  return from->element == ELEMENT_F32 && from->lanes % 2 == 0 && has_packed_conversion(t);
+  return from->element == ELEMENT_F32 && from->lanes % 2 == 0 && compute_capability(t) >= 80;
 }
 
 static LLVMValueRef narrow_pairs(const translator *t, const ir_op *op) {
@@ -145,6 +160,8 @@ bool translate_nvptx(translator *t, const ir_op *op) {
   case OP_THREAD_ID:
     results = read_index(t, "llvm.nvvm.read.ptx.sreg.tid.x", ir_get_int(t->kernel, "threads", 1));
     break;
+  case OP_GRID_DIM: results = read_index(t, "llvm.nvvm.read.ptx.sreg.nctaid.x", INT32_MAX); break;
+  case OP_SUBGROUP_ID: results = subgroup_id(t); break;
   case OP_BARRIER: call_with_constant(t, BARRIER, 0); break;
   case OP_SHUFFLE_XOR: results = shuffle_xor(t, op); break;
   case OP_LOAD_MATRIX: results = load_matrix(t, op); break;
@@ -165,7 +182,7 @@ bool translate_nvptx(translator *t, const ir_op *op) {
     if (!narrows_pairs(t, op)) return false;
     results = narrow_pairs(t, op);
     break;
-  default: return false;
+  default: return compute_capability(t) == 90 && translate_hopper(t, op);
   }
   define_results(t, op, results);
   return true;

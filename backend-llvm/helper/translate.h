@@ -27,6 +27,7 @@ typedef struct translator {
   LLVMTypeRef index_type;
   LLVMValueRef workgroup, shared_memory;
   uint64_t shared_alignment, shared_bytes;
+  int tensor_maps; /* translated so far */
   hash_map values;
   const ir_op *innermost_loop; /* while in a loop that holds no other, and otherwise NULL */
   LLVMValueRef before_loop;    /* the branch that enters it */
@@ -37,6 +38,9 @@ typedef struct split_address {
   LLVMValueRef base;
   int64_t displacement;
 } split_address;
+
+/* A swizzle repeats after so many lines, and exchanges pieces of so many bytes. */
+enum { SWIZZLE_LINES = 8, SWIZZLE_PIECE = 16, WIDEST_SWIZZLE = 128 };
 
 /* values.c */
 LLVMTypeRef int_type(const translator *t, unsigned bits);
@@ -68,9 +72,22 @@ void translate_block(translator *t, const ir_block *block);
 bool translate_arithmetic(translator *t, const ir_op *op);
 bool translate_memory(translator *t, const ir_op *op);
 bool translate_nvptx(translator *t, const ir_op *op);
+bool translate_hopper(translator *t, const ir_op *op);
+
+/* nvptx.c */
+int compute_capability(const translator *t);
+/* The results are the call's value, or the fields of it. */
+void define_results(translator *t, const ir_op *op, LLVMValueRef call);
+/* A call of PTX text that keeps its place among others, and that a warp does not part around. */
+LLVMValueRef call_assembly(const translator *t, LLVMTypeRef result, const char *code, const char *constraints,
+                           LLVMValueRef *arguments, int count);
 
 /* memory.c. Of the buffer that is operand `position`, at the index that follows it. */
 split_address split_address_of(const translator *t, const ir_op *op, int position);
+/* The same for the start of a tile, where a swizzle moves nothing. */
+split_address tile_address_of(const translator *t, const ir_op *op, int position);
+/* Of a shared buffer's lines in bytes, or 0. */
+int swizzle_of(const ir_value *buffer);
 LLVMValueRef address_of(const translator *t, const ir_op *op, int position);
 /* Whether it is an argument that the kernel never writes. */
 bool is_read_only(const translator *t, const ir_value *buffer);

@@ -14,8 +14,16 @@ static int own_run(const ir_op *op) {
   }
 }
 
+/* A ring's swizzled tiles and its barriers have their layout and their order already. */
+static bool belongs_to_ring(const ir_op *op) {
+  const ir_op *allocation = access_target(op)->op;
+  return ir_has_trait(op, TRAIT_EFFECT) || (allocation && ir_get_attr(allocation, "swizzle"));
+}
+
 bool describe_shared_access(const ir_op *op, shared_access *out_access) {
-  if (!ir_has_trait(op, TRAIT_INDEXED) || access_target(op)->type->space != SPACE_SHARED) return false;
+  if (!ir_has_trait(op, TRAIT_INDEXED) || access_target(op)->type->space != SPACE_SHARED ||
+      belongs_to_ring(op))
+    return false;
   *out_access = (shared_access){.op = op, .buffer = access_target(op), .run = own_run(op)};
   int rank = access_indices(op, out_access->indices);
   const ir_op *lanes = ir_enclosing(op, OP_LANES);

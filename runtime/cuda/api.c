@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { OLDEST_DRIVER = 11040 }; /* the first with every call in api.def */
+enum { OLDEST_DRIVER = 11040 }; /* the first with every call that api.def requires */
 
 cuda_api cuda;
 static tw_error opening;
@@ -24,7 +24,8 @@ static const char *load_symbols(void *library) {
   for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
     void *address = dlsym(library, symbols[i].symbol);
     memcpy((char *)&cuda + symbols[i].offset, &address, sizeof address);
-    if (!address && !missing) missing = symbols[i].symbol;
+    if (!address && !missing && symbols[i].offset < offsetof(cuda_api, encode_tensor_map))
+      missing = symbols[i].symbol;
   }
   return missing;
 }

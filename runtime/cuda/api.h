@@ -5,10 +5,16 @@
 #include "runtime/error.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* A test includes cuda.h first, and the compiler then holds these declarations to the real ones. */
 #ifndef CUDA_VERSION
 typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUstreamCaptureMode;
+typedef unsigned CUtensorMapDataType, CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion,
+    CUtensorMapFloatOOBfill;
+typedef struct CUtensorMap_st {
+  _Alignas(128) uint64_t opaque[16];
+} CUtensorMap;
 enum {
 #define CUDA_CONSTANT(name, value) name = (value),
 #include "runtime/cuda/constants.def"

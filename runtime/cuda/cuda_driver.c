@@ -14,7 +14,8 @@ typedef struct cuda_queue {
   cuda_transfers transfers;
   graph_cache graphs;
   uint64_t *arguments;
-  void **parameters; /* the address of each argument */
+  CUtensorMap *tensor_maps;
+  void **parameters; /* the address of each argument, and then of each tensor map */
   CUevent *events;
   size_t event_count;
 } cuda_queue;
@@ -31,6 +32,7 @@ static void close_queue(device_queue *base) {
   }
   cuda_context_release(&queue->context);
   free(queue->arguments);
+  free(queue->tensor_maps);
   free(queue->parameters);
   free(queue->events);
   free(queue);
@@ -100,6 +102,39 @@ static tw_status finish(device_queue *base, tw_error *out_error) {
   return cuda_leave(transfer_finish(&queue->transfers, out_error));
 }
 
+static tw_status encode_tensor_map(const module_tensor_map *map, const device_command *command,
+                                   CUtensorMap *out_map, tw_error *out_error) {
+  static const uint32_t every_element[MAX_TENSOR_MAP_RANK] = {1, 1, 1, 1, 1};
+  const uint64_t *offset = (const uint64_t *)command->scalars + map->first_scalar, *extents = offset + 1;
+  void *start = (void *)(uintptr_t)(cuda_address(command->buffers[map->buffer]) + *offset);
+  const CUtensorMapSwizzle swizzle = map->swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : map->swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                                : CU_TENSOR_MAP_SWIZZLE_32B;
+  return cuda_check(
+      cuda.encode_tensor_map(out_map, CU_TENSOR_MAP_DATA_TYPE_UINT16, map->rank, start, extents,
+                             extents + map->rank, map->box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                             swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+      "describe a tensor to the card", out_error);
+}
+
+/* A launch copies its tensor maps, into a graph too. They follow from its buffers and scalars, by which
+ * graphs are looked up, so a graph never replays a stale one. */
+static tw_status set_parameters(cuda_queue *queue, const module_kernel *kernel, const device_command *command,
+                                tw_error *out_error) {
+  const uint32_t scalars =
+      kernel->tensor_map_count ? kernel->tensor_maps->first_scalar : kernel->scalar_count;
+  uint64_t *argument = queue->arguments;
+  void **parameter = queue->parameters;
+  for (uint32_t i = 0; i < kernel->buffer_count; i++) *argument++ = cuda_address(command->buffers[i]);
+  for (uint32_t i = 0; i < scalars; i++) *argument++ = (uint64_t)command->scalars[i];
+  for (uint64_t *each = queue->arguments; each < argument; each++) *parameter++ = each;
+  for (uint32_t i = 0; i < kernel->tensor_map_count; i++) {
+    RETURN_IF_FAILED(encode_tensor_map(&kernel->tensor_maps[i], command, &queue->tensor_maps[i], out_error));
+    *parameter++ = &queue->tensor_maps[i];
+  }
+  return TW_OK;
+}
+
 static tw_status enqueue(cuda_queue *queue, const cuda_program *program, const device_command *command,
                          CUstream stream, tw_error *out_error) {
   if (command->kind == COMMAND_COPY)
@@ -109,12 +144,13 @@ static tw_status enqueue(cuda_queue *queue, const cuda_program *program, const d
     return error_set(out_error, TW_BAD_INPUT,
                      "the inputs are too large: %s would need %" PRIu64 " workgroups", kernel->name,
                      command->count);
-  uint64_t *argument = queue->arguments;
-  for (uint32_t i = 0; i < kernel->buffer_count; i++) *argument++ = cuda_address(command->buffers[i]);
-  for (uint32_t i = 0; i < kernel->scalar_count; i++) *argument++ = (uint64_t)command->scalars[i];
-  const CUresult result =
-      cuda.launch(program->functions[command->kernel], (unsigned)command->count, 1, 1, kernel->threads, 1, 1,
-                  (unsigned)kernel->shared_bytes, stream, queue->parameters, NULL);
+  RETURN_IF_FAILED(
+      error_add_context(out_error, set_parameters(queue, kernel, command, out_error), "%s", kernel->name));
+  unsigned workgroups = (unsigned)command->count;
+  if (kernel->is_persistent && workgroups > (unsigned)program->multiprocessors)
+    workgroups = (unsigned)program->multiprocessors;
+  const CUresult result = cuda.launch(program->functions[command->kernel], workgroups, 1, 1, kernel->threads,
+                                      1, 1, (unsigned)kernel->shared_bytes, stream, queue->parameters, NULL);
   return error_add_context(out_error, cuda_check(result, "launch", out_error), "%s", kernel->name);
 }
 
@@ -175,11 +211,15 @@ static tw_status run_timed(cuda_queue *queue, const cuda_program *program, const
   return TW_OK;
 }
 
-static tw_status reserve_arguments(cuda_queue *queue, size_t count, tw_error *out_error) {
+static tw_status reserve_arguments(cuda_queue *queue, const cuda_program *program, tw_error *out_error) {
   if (queue->parameters) return TW_OK;
-  if ((!queue->arguments && !NEW_ARRAY(queue->arguments, count)) || !NEW_ARRAY(queue->parameters, count))
+  const size_t count = program->max_arguments, maps = program->max_tensor_maps;
+  if (maps && !queue->tensor_maps &&
+      !(queue->tensor_maps = aligned_alloc(_Alignof(CUtensorMap), maps * sizeof(CUtensorMap))))
     return error_out_of_memory(out_error);
-  for (size_t i = 0; i < count; i++) queue->parameters[i] = &queue->arguments[i];
+  if ((!queue->arguments && !NEW_ARRAY(queue->arguments, count)) ||
+      !NEW_ARRAY(queue->parameters, count + maps))
+    return error_out_of_memory(out_error);
   return TW_OK;
 }
 
@@ -187,7 +227,7 @@ static tw_status run(device_queue *base, device_program *handle, const command_l
                      double *out_milliseconds, tw_error *out_error) {
   cuda_queue *queue = (cuda_queue *)base;
   const cuda_program *program = (const cuda_program *)handle;
-  RETURN_IF_FAILED(reserve_arguments(queue, program->max_arguments, out_error));
+  RETURN_IF_FAILED(reserve_arguments(queue, program, out_error));
   RETURN_IF_FAILED(cuda_enter(&queue->context, out_error));
   return cuda_leave(out_milliseconds ? run_timed(queue, program, list, out_milliseconds, out_error)
                                      : replay(queue, program, list, out_error));

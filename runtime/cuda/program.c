@@ -5,7 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { OLDEST_CARD = 75, AMPERE = 80, DEFAULT_SHARED_BYTES = 48 << 10, MEBIBYTE = 1 << 20 };
+enum {
+  OLDEST_CARD = 75,
+  AMPERE = 80,
+  HOPPER_DRIVER = 12000,
+  DEFAULT_SHARED_BYTES = 48 << 10,
+  MEBIBYTE = 1 << 20
+};
 
 tw_status cuda_context_retain(int index, cuda_context *out_context, tw_error *out_error) {
   CUcontext handle = NULL;
@@ -68,6 +74,11 @@ void cuda_describe(int index, device_info *out_info) {
              out_info->level < AMPERE ? OLDEST_CARD : AMPERE);
 }
 
+static bool has_tensor_maps(void) {
+  int version = 0;
+  return cuda.encode_tensor_map && cuda.driver_version(&version) == CUDA_SUCCESS && version >= HOPPER_DRIVER;
+}
+
 /* PTX for sm_80 also runs on any later card, but PTX for sm_90a only on 9.0. */
 int cuda_rate_target(const device_info *info, const char *target, tw_error *out_error) {
   static const char prefix[] = "cuda:sm_";
@@ -76,6 +87,13 @@ int cuda_rate_target(const device_info *info, const char *target, tw_error *out_
       strncmp(target, prefix, strlen(prefix)) == 0 ? strtol(target + strlen(prefix), &suffix, 10) : 0;
   if (level <= 0 || (*suffix && strcmp(suffix, "a") != 0)) {
     error_set(out_error, TW_NO_DEVICE, "the module's %s code needs a newer release of Tilewright", target);
+    return 0;
+  }
+  if (*suffix && info->level == level && !has_tensor_maps()) {
+    error_set(out_error, TW_NO_DEVICE,
+              "the module's %s code needs CUDA 12; upgrade the NVIDIA driver to version 525 or later, or "
+              "compile with --target cuda",
+              target);
     return 0;
   }
   if (*suffix ? info->level == level : info->level >= level) return (int)level * 2 + (*suffix != '\0');
@@ -111,6 +129,10 @@ static tw_status load_kernel(cuda_program *program, uint32_t index, tw_error *ou
       cuda_check(cuda.module_function(function, *module, kernel->name), "find a kernel", out_error));
   const size_t arguments = (size_t)kernel->buffer_count + kernel->scalar_count;
   if (arguments > program->max_arguments) program->max_arguments = arguments;
+  if (kernel->tensor_map_count > program->max_tensor_maps)
+    program->max_tensor_maps = kernel->tensor_map_count;
+  if (kernel->tensor_map_count && !cuda.encode_tensor_map)
+    return error_set(out_error, TW_NO_DEVICE, "the NVIDIA driver has no tensor maps; upgrade it");
   if (kernel->shared_bytes <= DEFAULT_SHARED_BYTES) return TW_OK;
   return cuda_check(cuda.function_set_attribute(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                                 (int)kernel->shared_bytes),
@@ -124,6 +146,10 @@ static tw_status load_kernels(cuda_program *program, int index, tw_error *out_er
   device_info card = {0};
   RETURN_IF_FAILED(cuda_check(query_card(index, &card), "query the card", out_error));
   RETURN_IF_FAILED(cuda_context_retain(index, &program->context, out_error));
+  RETURN_IF_FAILED(
+      cuda_check(cuda.device_attribute(&program->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                                       program->context.device),
+                 "query the card", out_error));
   RETURN_IF_FAILED(cuda_enter(&program->context, out_error));
   tw_status status = TW_OK;
   for (uint32_t i = 0; status == TW_OK && i < code->kernel_count; i++)

@@ -23,7 +23,8 @@ typedef struct cuda_program {
   const module_code *code;
   CUmodule *modules;     /* per unit */
   CUfunction *functions; /* per kernel; NULL where the card has too little shared memory */
-  size_t max_arguments;
+  size_t max_arguments, max_tensor_maps;
+  int multiprocessors;
 } cuda_program;
 
 static inline CUdeviceptr cuda_address(device_buffer buffer) {

@@ -58,7 +58,8 @@ typedef enum {
   RECORD_TARGET = 4,   /* name, kind of device */
   RECORD_VALUE = 5,    /* value_op, left, right */
   RECORD_UNIT = 6,     /* section, format, needs */
-  RECORD_KERNEL = 7,   /* name, unit, offset, shared bytes, threads, buffers, grid, guard or -1, scalars */
+  RECORD_KERNEL = 7,   /* name, unit, offset, shared bytes, threads, buffers, grid, guard or -1, scalars, and
+                          optionally whether it is persistent */
   RECORD_WEIGHT = 8,   /* section */
   RECORD_ARENA = 9,    /* size, the most bytes that it can take or -1 */
   RECORD_MESSAGE = 10, /* text */
@@ -74,11 +75,13 @@ typedef enum {
   RECORD_ASSIGN = 18,   /* variable, value */
   RECORD_RESERVE = 19,  /* buffer_space, index, bytes to keep */
   RECORD_JUMP = 20,     /* condition, step */
+  /* Of the kernel before it */
+  RECORD_TENSOR_MAP = 21, /* buffer, first scalar, element bytes, swizzle bytes, box */
   RECORD_TAG_COUNT
 } record_tag;
 
 static inline bool is_step(uint32_t tag) {
-  return tag >= RECORD_ASSERT && tag < RECORD_TAG_COUNT && tag != RECORD_VARIABLE;
+  return tag >= RECORD_ASSERT && tag < RECORD_TAG_COUNT && tag != RECORD_VARIABLE && tag != RECORD_TENSOR_MAP;
 }
 
 typedef enum {

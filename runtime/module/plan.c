@@ -101,6 +101,26 @@ static void read_kernel(record_reader *fields, launch_plan *plan) {
   launch->guard = read_word(fields, -1, (int64_t)plan->value_count - 1);
   launch->scalars = read_indices(fields, plan->value_count);
   kernel->scalar_count = launch->scalars.count;
+  kernel->is_persistent = fields->at < fields->end && read_word(fields, 0, 1);
+  kernel->tensor_maps = plan->tensor_maps + plan->tensor_map_count;
+}
+
+static void read_tensor_map(record_reader *fields, launch_plan *plan) {
+  fields->is_bad |= !plan->code.kernel_count;
+  if (fields->is_bad) return;
+  module_kernel *kernel = &plan->kernels[plan->code.kernel_count - 1];
+  module_tensor_map *map = &plan->tensor_maps[plan->tensor_map_count++];
+  kernel->tensor_map_count++;
+  map->buffer = read_index(fields, kernel->buffer_count);
+  map->first_scalar = read_index(fields, kernel->scalar_count);
+  map->element_bytes = (uint32_t)read_word(fields, 2, 2);
+  map->swizzle_bytes = (uint32_t)read_word(fields, 32, 128);
+  const word_list box = read_list(fields, 1, 256);
+  fields->is_bad |= box.count < 1 || box.count > MAX_TENSOR_MAP_RANK ||
+                    (map->swizzle_bytes & (map->swizzle_bytes - 1)) ||
+                    2 * box.count > kernel->scalar_count - map->first_scalar;
+  for (; !fields->is_bad && map->rank < box.count; map->rank++)
+    map->box[map->rank] = (uint32_t)box.at[map->rank];
 }
 
 static void read_arena(record_reader *fields, launch_plan *plan) {
@@ -195,6 +215,7 @@ static void read_plan_record(record_reader *fields, uint32_t tag, const tw_modul
   case RECORD_VALUE: read_value(fields, module, plan); break;
   case RECORD_UNIT: read_unit(fields, module, plan); break;
   case RECORD_KERNEL: read_kernel(fields, plan); break;
+  case RECORD_TENSOR_MAP: read_tensor_map(fields, plan); break;
   case RECORD_WEIGHT:
     plan->weight_sections[plan->weight_count++] = read_section(fields, module, SECTION_WEIGHT);
     break;
@@ -213,6 +234,7 @@ static bool allocate_plan(launch_plan *plan, const uint32_t *counts) {
   for (uint32_t tag = 0; tag < RECORD_TAG_COUNT; tag++) steps += is_step(tag) ? counts[tag] : 0;
   return NEW_ARRAY(plan->units, counts[RECORD_UNIT]) && NEW_ARRAY(plan->unit_sections, counts[RECORD_UNIT]) &&
          NEW_ARRAY(plan->kernels, counts[RECORD_KERNEL]) &&
+         NEW_ARRAY(plan->tensor_maps, counts[RECORD_TENSOR_MAP]) &&
          NEW_ARRAY(plan->launches, counts[RECORD_KERNEL]) &&
          NEW_ARRAY(plan->weight_sections, counts[RECORD_WEIGHT]) &&
          NEW_ARRAY(plan->values, counts[RECORD_VALUE]) && NEW_ARRAY(plan->buffers, counts[RECORD_BUFFER]) &&
@@ -246,6 +268,7 @@ void free_plan(launch_plan *plan) {
   free(plan->units);
   free(plan->unit_sections);
   free(plan->kernels);
+  free(plan->tensor_maps);
   free(plan->launches);
   free(plan->weight_sections);
   free(plan->values);

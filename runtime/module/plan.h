@@ -72,6 +72,7 @@ typedef struct launch_plan {
   module_code code;
   module_unit *units;
   module_kernel *kernels;
+  module_tensor_map *tensor_maps;
   uint32_t *unit_sections, *weight_sections;
   plan_launch *launches; /* one per kernel */
   plan_value *values;
@@ -82,7 +83,7 @@ typedef struct launch_plan {
   model_dim *variables;
   plan_step *steps;
   uint32_t weight_count, value_count, buffer_count, arena_count, message_count, output_count, step_count;
-  uint32_t variable_count, dispatch_count;
+  uint32_t variable_count, dispatch_count, tensor_map_count;
   bool has_flow;
 } launch_plan;
 

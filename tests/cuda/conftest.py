@@ -1,3 +1,4 @@
+import ctypes
 import sys
 from dataclasses import replace
 
@@ -10,7 +11,16 @@ sys.path.append(str(ROOT / "tests" / "cuda-sim"))
 from cuda_simulator import LIBRARY, read_counts
 
 TOLERANCES = {"f32": 1e-5, "tf32": 1e-3, "f16": 1e-3, "bf16": 8e-3}
-CAPABILITIES = {"cuda:sm_75": "7.5", "cuda:sm_80": "8.0"}
+CAPABILITIES = {"cuda:sm_75": "7.5", "cuda:sm_80": "8.0", "cuda:sm_90a": "9.0"}
+CAPABILITY_ATTRIBUTES = (75, 76)
+
+
+def card_capability():
+    driver, digits = ctypes.CDLL("libcuda.so.1"), (ctypes.c_int(), ctypes.c_int())
+    driver.cuInit(0)
+    for digit, attribute in zip(digits, CAPABILITY_ATTRIBUTES, strict=True):
+        driver.cuDeviceGetAttribute(ctypes.byref(digit), attribute, 0)
+    return ".".join(str(digit.value) for digit in digits)
 
 
 @pytest.fixture
@@ -26,6 +36,9 @@ def compiler_for(pytestconfig, tmp_path):
             pytest.skip(device.missing)
         if target in CAPABILITIES:
             environment["CUDA_SIM_CAPABILITY"] = CAPABILITIES[target]
+        is_simulated = device.is_simulated or "LD_LIBRARY_PATH" in environment
+        if target == "cuda:sm_90a" and not is_simulated and card_capability() != "9.0":
+            pytest.skip("the card's compute capability is not 9.0")
         return Compiler(
             replace(device, target=target, environment=device.environment | environment), tmp_path
         )
@@ -48,17 +61,29 @@ def check(compiler_for):
 
 
 @pytest.fixture
+def simulated_compiler(compiler_for):
+    """For a simulated card of any capability, even where there is a real one."""
+    if not LIBRARY.exists():
+        pytest.skip("the simulator is not built: configure with -DTW_TESTS=ON")
+
+    def make(capability, driver="13000"):
+        settings = {"CUDA_SIM_CAPABILITY": capability, "CUDA_SIM_DRIVER_VERSION": driver}
+        return compiler_for("cuda", LD_LIBRARY_PATH=str(LIBRARY.parent), **settings)
+
+    return make
+
+
+@pytest.fixture
 def count(check, tmp_path):
     """The same on the simulator, even where there is a card. Returns the counts of each launch."""
     if not LIBRARY.exists():
         pytest.skip("the simulator is not built: configure with -DTW_TESTS=ON")
     counts = tmp_path / "counts.jsonl"
 
-    def run(graph, target="cuda:sm_80", precision="f32", flags=()):
+    def run(graph, target="cuda:sm_80", precision="f32", flags=(), **environment):
         counts.write_text("")
-        check(
-            graph, target, precision, flags, LD_LIBRARY_PATH=str(LIBRARY.parent), CUDA_SIM_COUNTS=str(counts)
-        )
+        environment |= {"LD_LIBRARY_PATH": str(LIBRARY.parent), "CUDA_SIM_COUNTS": str(counts)}
+        check(graph, target, precision, flags, **environment)
         return read_counts(counts)
 
     return run

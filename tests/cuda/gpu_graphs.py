@@ -31,6 +31,34 @@ def matmul(rows, columns, depth, dtype=np.float32, transposed="", weights=False,
     return g
 
 
+def feed_forward(rows, width, hidden):
+    """Two linear layers, with biases, a relu and a residual sum."""
+    x, up, down = normal(rows, width), normal(width, hidden) / 8, normal(hidden, width) / 16
+    biases = normal(hidden), normal(width)
+    g = Graph()
+    given = g.given(x)
+    inner = g.op("Relu", g.op("Gemm", given, up, biases[0]))
+    expected = np.maximum(x.astype(float) @ up + biases[0], 0) @ down + biases[1] + x
+    g.expect(g.op("Add", g.op("Gemm", inner, down, biases[1]), given), expected)
+    return g
+
+
+def repeated_product(rows, width, times):
+    """A loop that multiplies by an orthogonal matrix, and asks the device each time whether to go on."""
+    x = normal(rows, width, dtype=np.float16)
+    w = np.linalg.qr(normal(width, width, seed=1))[0].astype(np.float16)
+
+    def body(b, _, goes_on, carried):
+        product = b.op("MatMul", carried, w)
+        return b.op("Greater", b.op("ReduceMax", product, keepdims=0), np.float16(0)), product
+
+    g = Graph()
+    step = g.subgraph(body, np.int64, bool, np.float16, scalars=2)
+    y = g.op("Loop", np.int64(times), np.True_, g.given(x), body=step)
+    g.expect(y, x @ np.linalg.matrix_power(w.astype(float), times))
+    return g
+
+
 def convolve(x, w, stride):
     pad = w.shape[2] // 2
     padded = np.pad(x.astype(float), [(0, 0), (0, 0), (pad, pad), (pad, pad)])

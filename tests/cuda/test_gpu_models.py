@@ -6,11 +6,13 @@ import subprocess
 
 import models
 import pytest
+from cuda_simulator import read_counts
 from harness import Compiler, Device, tilewright
 
 pytestmark = pytest.mark.full
 
 ENGINES = [(target, precision) for target in ("cuda:sm_75", "cuda:sm_80") for precision in ("f32", "f16")]
+ENGINES.append(("cuda:sm_90a", "f16"))
 every_engine = pytest.mark.parametrize(("target", "precision"), ENGINES)
 
 
@@ -23,14 +25,25 @@ def fetch(name):
 
 @every_engine
 @pytest.mark.parametrize("name", ["resnet18", "minilm"])
-def test_model_matches_onnx_runtime(compiler_for, name, target, precision):
+def test_model_matches_onnx_runtime(compiler_for, tmp_path, name, target, precision):
     onnxruntime = pytest.importorskip("onnxruntime")
     path, feeds = fetch(name), models.example_inputs(name, batch=2 if name == "minilm" else 1, length=77)
     (expected,) = onnxruntime.InferenceSession(path).run(None, feeds)
-    (actual,) = compiler_for(target).compile(path, "--precision", precision).run(feeds).values()
+    counts = tmp_path / "counts.jsonl"
+    (actual,) = (
+        compiler_for(target, CUDA_SIM_COUNTS=str(counts))
+        .compile(path, "--precision", precision)
+        .run(feeds)
+        .values()
+    )
     error = models.relative_error(actual, expected)
     print(f"{name} on {target} in {precision}: relative error {error:.1e}")
     assert error <= {"f32": 1e-4, "f16": 5e-3}[precision]
+    if target == "cuda:sm_90a" and counts.exists():
+        launches = read_counts(counts)
+        plain = [each for each in launches if each["tensor_core_instructions"] > each["warpgroup_products"]]
+        assert len(plain) == {"minilm": 0, "resnet18": 1}[name]  # the image has three channels
+        assert sum(each["tensor_copies"] > 0 for each in launches) >= 19
 
 
 @every_engine
@@ -46,6 +59,7 @@ def test_no_kernel_spills(tmp_path, name, target, precision):
     for ptx in (tmp_path / "code").glob("*.ptx"):
         command = [ptxas, "-v", "-arch", target.removeprefix("cuda:"), ptx, "-o", ptx.with_suffix(".cubin")]
         report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        assert "Performance Loss" not in report  # as where wgmma is serialized
         spills |= re.findall(
             r"properties for (\w+)\s+\d+ bytes stack frame, (\d+) bytes spill stores", report
         )

@@ -7,20 +7,31 @@
  *   total  += the weights of each row
  *   result += weights * values of this step
  *
- * and hands result / total to the epilogue. Both products give a thread the same rows. */
+ * and hands result / total to the epilogue. Both products give a thread the same rows. Where the target has a
+ * matrix_group, a producer does the staging (crew.h) for shapes that suit it. */
 #include "midend/kernel/cooperative/coalescing.h"
+#include "midend/kernel/cooperative/crew.h"
 #include "midend/kernel/cooperative/product.h"
 #include "midend/kernel/cooperative/team.h"
+#include "midend/schedule.h"
 
 #include <float.h>
 #include <math.h>
 #include <string.h>
 
-enum { STAGES = 2, MAX_HEAD_SIZE = 256 };
+enum {
+  STAGES = 2,
+  MAX_HEAD_SIZE = 256,
+  MAX_RING_STAGES = 3,
+  CREW_HEAD_STEP = 32, /* the shortest swizzled line */
+  MIN_CREW_SIZE = 33   /* of the rows and of the keys: over half of the smallest tile */
+};
 
 /* Tiles of scores, largest first. */
 static const product_schedule matrix_tiles[] = {
     {{128, 64}, {4, 1}}, {{64, 64}, {4, 1}}, {{64, 32}, {4, 1}}, {{64, 16}, {4, 1}}, {{16, 16}, {1, 1}}};
+static const product_schedule crew_tiles[] = {
+    {{128, 128}, {8, 1}}, {{128, 64}, {8, 1}}, {{64, 128}, {4, 1}}, {{64, 64}, {4, 1}}};
 static const product_schedule scalar_tiles[] = {
     {{64, 32}, {16, 8}}, {{32, 32}, {16, 8}}, {{32, 16}, {16, 8}}, {{16, 16}, {16, 8}}, {{8, 8}, {8, 8}}};
 
@@ -295,22 +306,39 @@ static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
   end_steps(p, s->result.sums, count);
 }
 
+/* For the tile of rows with this number. */
+static softmax place_softmax(const attention *a, variant *v, product_schedule tile, const expr *number) {
+  const generator *g = a->g;
+  const int rows = tile.size[SIDE_ROWS], threads = product_threads(g->target, a->matrix, tile);
+  const int holders = a->matrix ? matrix_holders(a->matrix) : tile.parts[SIDE_COLUMNS];
+  dim_list at = dim_list_delinearize(&(dim_list){2, {a->batch, expr_ceil_div_int(a->rows, rows)}}, number);
+  return (softmax){.a = a,
+                   .v = v,
+                   .batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], at.at[0]),
+                   .first_row = expr_mul_int(at.at[1], rows),
+                   .row_holders = make_team(v, g->target, (team_schedule){threads, holders, 1}),
+                   .scale = pure_scale(g->op)};
+}
+
+static void place_tiles(const softmax *s, shared_tile *query, shared_tile *key, shared_tile *value) {
+  query->batch = key->batch = value->batch = s->batch;
+  query->outer_origin = s->first_row;
+  query->depth_origin = key->depth_origin = value->outer_origin = ir_int(s->a->g->context, 0);
+}
+
+static void write_result(softmax *s) {
+  divide_by_totals(s);
+  emit_epilogue(s->a->g, &s->result, &s->batch, (dim_group[]){GROUP_ROWS, GROUP_COLUMNS},
+                (const expr *[]){s->first_row, ir_int(s->a->g->context, 0)});
+}
+
 static void generate_tiled(const attention *a, product_schedule tile, const expr *guard) {
   generator *g = a->g;
   int rows = tile.size[SIDE_ROWS], keys = tile.size[SIDE_COLUMNS],
       threads = product_threads(g->target, a->matrix, tile);
   variant v = begin_variant(g, arena_format(g->context->arena, "%dx%d", rows, keys), guard, grid_for(a, tile),
                             threads);
-  const expr *zero = ir_int(g->context, 0);
-  dim_list at =
-      dim_list_delinearize(&(dim_list){2, {a->batch, expr_ceil_div_int(a->rows, rows)}}, v.workgroup);
-  int holders = a->matrix ? matrix_holders(a->matrix) : tile.parts[SIDE_COLUMNS];
-  softmax s = {.a = a,
-               .v = &v,
-               .batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], at.at[0]),
-               .first_row = expr_mul_int(at.at[1], rows),
-               .row_holders = make_team(&v, g->target, (team_schedule){threads, holders, 1}),
-               .scale = pure_scale(g->op)};
+  softmax s = place_softmax(a, &v, tile, v.workgroup);
 
   shared_tile query = make_tile(&v, &a->query, rows, a->depth, 1);
   shared_tile key = make_tile(&v, &a->key, keys, a->depth, STAGES);
@@ -319,9 +347,7 @@ static void generate_tiled(const attention *a, product_schedule tile, const expr
     key.order = fragment_order(a->matrix);
   else
     weights = make_tile(&v, &a->weights, rows, keys, 1);
-  query.batch = key.batch = value.batch = s.batch;
-  query.outer_origin = s.first_row;
-  query.depth_origin = key.depth_origin = value.outer_origin = zero;
+  place_tiles(&s, &query, &key, &value);
 
   int key_run = a->matrix ? 1 : widest_run(g->target, ELEMENT_F32);
   s.scores = make_product(&v, g->target, a->matrix, tile, &query, &key, key_run);
@@ -335,14 +361,147 @@ static void generate_tiled(const attention *a, product_schedule tile, const expr
                 .fixed = &query,
                 .tiles = {&key, &value}};
   walk_keys(&s, &p, &weights);
-  divide_by_totals(&s);
-  emit_epilogue(g, &s.result, &s.batch, (dim_group[]){GROUP_ROWS, GROUP_COLUMNS},
-                (const expr *[]){s.first_row, zero});
+  write_result(&s);
+}
+
+/* Crews */
+
+enum { QUERY_RING, KEY_RING, VALUE_RING, RING_COUNT };
+
+typedef struct crew_attention {
+  attention a;
+  operand operands[RING_COUNT];
+  tensor_map maps[RING_COUNT];
+} crew_attention;
+
+static int spare_stages(const attention *a, product_schedule tile, int query_stages) {
+  const int bytes = element_bytes(a->query.element);
+  const int spare = a->g->target->shared_bytes - RING_BARRIER_BYTES -
+                    query_stages * tile.size[SIDE_ROWS] * a->depth * bytes;
+  return spare / (tile.size[SIDE_COLUMNS] * (a->depth + a->columns) * bytes);
+}
+
+static bool fits_crew(const crew_attention *c, product_schedule tile) {
+  const attention *a = &c->a;
+  const target *machine = a->g->target;
+  const int keys = tile.size[SIDE_COLUMNS];
+  const int sizes[RING_COUNT][2] = {{tile.size[SIDE_ROWS], a->depth}, {keys, a->depth}, {a->columns, keys}};
+  int staging = 0;
+  for (int i = 0; i < RING_COUNT; i++) {
+    const int registers =
+        c->maps[i].rank ? 0 : producer_staging(machine, &c->operands[i], sizes[i][0], sizes[i][1]);
+    if (registers > staging) staging = registers;
+  }
+  const int registers = consumer_registers(machine, product_threads(machine, a->matrix, tile), !staging);
+  return fits_producer(2 * staging) && spare_stages(a, tile, 1) >= STAGES &&
+         sum_registers(a, tile) <= registers * 7 / 10;
+}
+
+static void produce_tile(const softmax *s, crew *workers) {
+  ir_builder *b = &workers->variant.builder;
+  ring *rings = workers->rings;
+  place_tiles(s, rings[QUERY_RING].tiles, rings[KEY_RING].tiles, rings[VALUE_RING].tiles);
+  fill_stage(workers, &rings[QUERY_RING], ir_int(b->context, 0));
+  const expr *step = begin_for(b, ir_int(b->context, 0), rings[KEY_RING].steps, 1);
+  fill_stage(workers, &rings[KEY_RING], step);
+  fill_stage(workers, &rings[VALUE_RING], step);
+  end_region(b);
+}
+
+/* A step's scores are started right behind the last step's weighted values, and one wait finishes both.
+ * While one group takes its exponentials, the other's products run. */
+static void consume_tile(softmax *s, crew *workers, product_schedule tile) {
+  const attention *a = s->a;
+  ir_builder *b = &workers->variant.builder;
+  ring *query = &workers->rings[QUERY_RING], *key = &workers->rings[KEY_RING],
+       *value = &workers->rings[VALUE_RING];
+  s->scores = make_product(s->v, a->g->target, a->matrix, tile, query->tiles, key->tiles, 1);
+  tile.size[SIDE_COLUMNS] = a->columns;
+  s->result = make_product(s->v, a->g->target, a->matrix, tile, query->tiles, value->tiles, 1);
+  const int count = start_softmax(s);
+  await_stage(workers, query, ir_int(b->context, 0));
+
+  const expr *step = begin_loop(b, ir_int(b->context, 0), key->steps, 1, s->result.sums, count);
+  await_stage(workers, key, step);
+  start_group_product(&s->scores, workers->subgroup, query->tiles, key->tiles, false);
+  finish_group_products(b, 0, (product *[]){&s->scores, &s->result}, 2);
+  free_stage_before(workers, key, expr_add_int(step, 1));
+  free_stage_before(workers, value, step);
+  emit_scores(s, step);
+  scores_to_weights(s);
+  await_stage(workers, value, step);
+  start_group_product_of_sums(&s->result, &s->scores, value->tiles);
+  end_loop(b, s->result.sums, count);
+
+  free_stage_before(workers, query, query->steps);
+  finish_group_products(b, 0, (product *[]){&s->result}, 1);
+  free_stage_before(workers, value, value->steps);
+  write_result(s);
+}
+
+static void generate_crew(const crew_attention *c, product_schedule tile, const expr *guard) {
+  const attention *a = &c->a;
+  const int keys = tile.size[SIDE_COLUMNS], query_stages = spare_stages(a, tile, 2) >= STAGES ? 2 : 1;
+  int stages = (int)chosen_or(a->g->op, CHOICE_STAGES, MAX_RING_STAGES);
+  if (stages > spare_stages(a, tile, query_stages)) stages = spare_stages(a, tile, query_stages);
+  const expr *steps = expr_ceil_div_int(a->keys, keys);
+  crew workers;
+  begin_crew(&workers, a->g, tile.size, guard, grid_for(a, tile),
+             product_threads(a->g->target, a->matrix, tile));
+  add_ring_tile(&workers, add_ring(&workers, query_stages, ir_int(a->g->context, 1)), &a->query,
+                &c->maps[QUERY_RING], tile.size[SIDE_ROWS], a->depth);
+  add_ring_tile(&workers, add_ring(&workers, stages, steps), &a->key, &c->maps[KEY_RING], keys, a->depth);
+  add_ring_tile(&workers, add_ring(&workers, stages, steps), &a->value, &c->maps[VALUE_RING], a->columns,
+                keys);
+  softmax s = place_softmax(a, &workers.variant, tile, begin_producer(&workers));
+  produce_tile(&s, &workers);
+  s = place_softmax(a, &workers.variant, tile, begin_consumers(&workers));
+  consume_tile(&s, &workers, tile);
+  end_crew(&workers);
+}
+
+/* Of the two tiles from `first` on, which have the same rows. NULL if neither fits. */
+static const product_schedule *choose_crew_tile(const crew_attention *c, const product_schedule *first) {
+  const product_schedule *narrow = first + 1;
+  const int nearer = distance_from_chosen(c->a.g->op, *narrow) - distance_from_chosen(c->a.g->op, *first);
+  if (fits_crew(c, *first) && (nearer ? nearer > 0 : c->a.keys->max > narrow->size[SIDE_COLUMNS]))
+    return first;
+  return fits_crew(c, *narrow) ? narrow : NULL;
+}
+
+/* One group has nothing to do during its exponentials, so a short tile pays only on a device that is not
+ * full. Returns whether these variants take every size. */
+static bool generate_crews(const attention *plain) {
+  generator *g = plain->g;
+  crew_attention c = {.a = *plain, .operands = {plain->query, plain->key, plain->value}};
+  c.a.depth = padded_extent(g, GROUP_DEPTH, CREW_HEAD_STEP);
+  c.a.columns = padded_extent(g, GROUP_COLUMNS, CREW_HEAD_STEP);
+  const expr *suits =
+      both_hold(expr_add_int(c.a.rows, -MIN_CREW_SIZE), expr_add_int(c.a.keys, -MIN_CREW_SIZE));
+  for (int i = 0; i < RING_COUNT; i++) {
+    c.maps[i] = describe_tensor_map(g, &c.operands[i]);
+    if (!suits_crew(g, &c.operands[i], &c.maps[i])) return false;
+    suits = both_hold(suits, c.maps[i].guard);
+  }
+  const int units = g->target->compute_units, short_rows = crew_tiles[2].size[SIDE_ROWS];
+  const int64_t chosen_rows = chosen_or(g->op, CHOICE_TILE_ROWS, 0);
+  const expr *guards[] = {both_hold(expr_add_int(grid_for(&c.a, crew_tiles[0]), -(units + 1) / 2),
+                                    expr_add_int(c.a.rows, -short_rows - 1)),
+                          expr_sub(ir_int(g->context, units), grid_for(&c.a, crew_tiles[2]))};
+  for (int i = 0; i < 2; i++) {
+    const product_schedule *tile = choose_crew_tile(&c, &crew_tiles[2 * i]);
+    if (!tile || (chosen_rows && chosen_rows < tile->size[SIDE_ROWS])) continue;
+    const expr *guard = chosen_rows ? suits : both_hold(suits, guards[i]);
+    if (guard->max >= 0) generate_crew(&c, *tile, expr_is_nonnegative(guard) ? NULL : guard);
+    if (expr_is_nonnegative(guard) || chosen_rows) return expr_is_nonnegative(guard);
+  }
+  return false;
 }
 
 /* The tallest tile reads the keys least often, but it takes enough rows to fill the device. */
 void generate_cooperative_attention(generator *g) {
   attention a = describe_attention(g);
+  if (has_group_product(g->target, a.matrix) && generate_crews(&a)) return;
   const product_schedule *tiles = a.matrix ? matrix_tiles : scalar_tiles;
   size_t count = a.matrix ? COUNT_OF(matrix_tiles) : COUNT_OF(scalar_tiles), usual = 1;
   while (usual < count - 1 && !fits_target(&a, tiles[usual])) usual++;

@@ -5,9 +5,12 @@
  *     sums += this step's tiles, multiplied           product.h
  *   run the epilogue on the sums
  *
+ * Where the target has a matrix_group, a producer does the staging (crew.h) for shapes that suit it.
+ *
  * A convolution is the same loop: its operand's region works out each element's place in the image. A single
  * row has nothing to reuse, so there teams of threads stream the other operand once. */
 #include "midend/kernel/cooperative/coalescing.h"
+#include "midend/kernel/cooperative/crew.h"
 #include "midend/kernel/cooperative/product.h"
 #include "midend/kernel/cooperative/team.h"
 #include "midend/schedule.h"
@@ -19,12 +22,16 @@ enum {
   STEP_BYTES = 64,   /* of each line of a tile, in one step */
   MAX_STAGES = 4,    /* of asynchronous copies */
   STAGING_COST = 64, /* of one element, in multiply-adds by a matrix instruction */
-  BAND_TILES = 8     /* rows of tiles that run together, so that they share columns in the cache */
+  MAX_RING_STAGES = 6,
+  MIN_CREW_SIZE = 33, /* of each side and of the depth: over half of the smallest tile */
+  BAND_TILES = 8      /* rows of tiles that run together, so that they share columns in the cache */
 };
 
 static const product_schedule matrix_tiles[] = {
     {{128, 128}, {2, 2}}, {{128, 64}, {2, 2}}, {{64, 128}, {2, 2}}, {{64, 64}, {2, 2}},
     {{128, 32}, {4, 1}},  {{32, 64}, {2, 2}},  {{16, 64}, {1, 4}},  {{32, 32}, {2, 2}}};
+static const product_schedule crew_tiles[] = {
+    {{128, 256}, {8, 1}}, {{128, 128}, {8, 1}}, {{128, 64}, {8, 1}}, {{64, 128}, {4, 1}}, {{64, 64}, {4, 1}}};
 static const product_schedule scalar_tiles[] = {
     {{128, 128}, {16, 16}}, {{128, 64}, {16, 16}}, {{64, 64}, {16, 16}}, {{128, 32}, {32, 8}},
     {{32, 64}, {8, 16}},    {{16, 64}, {8, 16}},   {{32, 32}, {8, 8}}};
@@ -43,6 +50,7 @@ typedef struct contraction {
   generator *g;
   const matrix_shape *matrix;
   operand operands[2];
+  tensor_map maps[2]; /* with a matrix_group */
   dim_group groups[2];
   const expr *batch, *sizes[2], *depth;
 } contraction;
@@ -62,6 +70,7 @@ static contraction describe_contraction(generator *g) {
     c.sizes[side] = dim_list_product(g->context, &g->space.groups[c.groups[side]]);
     c.operands[side] = describe_operand(g, is_lhs ? CONTRACT_LHS : CONTRACT_RHS, c.groups[side], GROUP_DEPTH,
                                         product_element(c.matrix), true);
+    if (has_group_product(g->target, c.matrix)) c.maps[side] = describe_tensor_map(g, &c.operands[side]);
   }
   return c;
 }
@@ -129,10 +138,15 @@ static double schedule_cost(const contraction *c, product_schedule tile, int64_t
          (rows * columns + (c->matrix ? STAGING_COST : STAGING_COST / 4) * (rows + columns));
 }
 
-static contract_schedule choose_schedule(const contraction *c, bool is_large) {
+static bool is_no_worse(const contraction *c, product_schedule tile, product_schedule other, bool is_large) {
   int64_t (*size)(const expr *) = is_large ? large_size : small_size;
   int64_t sizes[] = {size(c->sizes[SIDE_ROWS]), size(c->sizes[SIDE_COLUMNS])};
   int64_t batch = is_large ? large_size(c->batch) : c->batch->divisor;
+  int nearer = distance_from_chosen(c->g->op, other) - distance_from_chosen(c->g->op, tile);
+  return nearer ? nearer > 0 : schedule_cost(c, tile, batch, sizes) <= schedule_cost(c, other, batch, sizes);
+}
+
+static contract_schedule choose_schedule(const contraction *c, bool is_large) {
   const product_schedule *tiles = c->matrix ? matrix_tiles : has_vector_sums(c) ? vector_tiles : scalar_tiles;
   size_t count = c->matrix            ? COUNT_OF(matrix_tiles)
                  : has_vector_sums(c) ? COUNT_OF(vector_tiles)
@@ -140,9 +154,7 @@ static contract_schedule choose_schedule(const contraction *c, bool is_large) {
   contract_schedule best = schedule_for(c, tiles[count - 1]);
   for (size_t i = count - 1; i-- > 0;) {
     contract_schedule s = schedule_for(c, tiles[i]);
-    int nearer = distance_from_chosen(c->g->op, best.tile) - distance_from_chosen(c->g->op, s.tile);
-    bool is_cheaper = schedule_cost(c, s.tile, batch, sizes) <= schedule_cost(c, best.tile, batch, sizes);
-    if (fits_target(c, &s) && (nearer ? nearer > 0 : is_cheaper)) best = s;
+    if (fits_target(c, &s) && is_no_worse(c, s.tile, best.tile, is_large)) best = s;
   }
   return with_chosen_steps(c, best);
 }
@@ -204,6 +216,85 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
   emit_epilogue(g, &sums, &batch, c->groups, origins);
 }
 
+/* Crews */
+
+/* A step is one swizzled line deep, and the ring takes what shared memory there is. */
+static contract_schedule choose_crew_schedule(const contraction *c, bool is_large) {
+  const target *machine = c->g->target;
+  const int bytes = element_bytes(product_element(c->matrix));
+  contract_schedule s = {crew_tiles[COUNT_OF(crew_tiles) - 1], machine->matrix_group->swizzle_bytes / bytes,
+                         0};
+  for (size_t i = COUNT_OF(crew_tiles) - 1; i-- > 0;) {
+    int registers = 0;
+    for (int side = 0; side < 2; side++)
+      if (!c->maps[side].rank)
+        registers += producer_staging(machine, &c->operands[side], crew_tiles[i].size[side], s.depth);
+    if (fits_producer(registers) && is_no_worse(c, crew_tiles[i], s.tile, is_large)) s.tile = crew_tiles[i];
+  }
+  const int most = (machine->shared_bytes - RING_BARRIER_BYTES) /
+                   ((s.tile.size[SIDE_ROWS] + s.tile.size[SIDE_COLUMNS]) * s.depth * bytes);
+  s.stages = (int)chosen_or(c->g->op, CHOICE_STAGES, MAX_RING_STAGES);
+  if (s.stages > most) s.stages = most;
+  return s;
+}
+
+static void produce_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile) {
+  ring *r = workers->rings;
+  const expr *origins[2];
+  const dim_list batch = locate_tile(c, s, tile, origins);
+  for (int side = 0; side < 2; side++) {
+    r->tiles[side].batch = batch;
+    r->tiles[side].outer_origin = origins[side];
+  }
+  fill_stage(workers, r, begin_for(&workers->variant.builder, ir_int(c->g->context, 0), r->steps, 1));
+  end_region(&workers->variant.builder);
+}
+
+/* Each step's product is started before the last one's is waited for, so that one is always running. */
+static void consume_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile) {
+  ir_builder *b = &workers->variant.builder;
+  ring *r = workers->rings;
+  shared_tile *rows = &r->tiles[SIDE_ROWS], *columns = &r->tiles[SIDE_COLUMNS];
+  product sums = make_product(&workers->variant, c->g->target, c->matrix, s->tile, rows, columns, 1);
+  const expr *step = begin_loop(b, ir_int(b->context, 0), r->steps, 1, sums.sums, sums.sum_count);
+  await_stage(workers, r, step);
+  start_group_product(&sums, workers->subgroup, rows, columns, true);
+  finish_group_products(b, 1, NULL, 0);
+  free_stage_before(workers, r, step);
+  end_loop(b, sums.sums, sums.sum_count);
+  finish_group_products(b, 0, (product *[]){&sums}, 1);
+  free_stage_before(workers, r, r->steps);
+  const expr *origins[2];
+  const dim_list batch = locate_tile(c, s, tile, origins);
+  emit_epilogue(c->g, &sums, &batch, c->groups, origins);
+}
+
+static void generate_crew(const contraction *c, const contract_schedule *s, const expr *guard) {
+  crew workers;
+  begin_crew(&workers, c->g, s->tile.size, guard, tiled_grid(c, s),
+             product_threads(c->g->target, c->matrix, s->tile));
+  ring *r = add_ring(&workers, s->stages, expr_ceil_div_int(c->depth, s->depth));
+  for (int side = 0; side < 2; side++)
+    add_ring_tile(&workers, r, &c->operands[side], &c->maps[side], s->tile.size[side], s->depth);
+  produce_tile(c, s, &workers, begin_producer(&workers));
+  consume_tile(c, s, &workers, begin_consumers(&workers));
+  end_crew(&workers);
+}
+
+/* Where the shapes suit a crew. It is negative if they never do, or if tuning chose a tile that none has. */
+static const expr *crew_guard(const contraction *c) {
+  const expr *never = ir_int(c->g->context, -1), *guard = expr_add_int(c->depth, -MIN_CREW_SIZE);
+  if (!has_group_product(c->g->target, c->matrix)) return never;
+  /* A producer could not keep up with computing both. */
+  if (!c->operands[SIDE_ROWS].is_loaded && !c->operands[SIDE_COLUMNS].is_loaded) return never;
+  for (int side = 0; side < 2; side++) {
+    if (!suits_crew(c->g, &c->operands[side], &c->maps[side])) return never;
+    guard = both_hold(both_hold(guard, c->maps[side].guard), expr_add_int(c->sizes[side], -MIN_CREW_SIZE));
+  }
+  const int distance = distance_from_chosen(c->g->op, choose_crew_schedule(c, false).tile);
+  return distance_from_chosen(c->g->op, choose_schedule(c, false).tile) < distance ? never : guard;
+}
+
 /* A single row */
 
 typedef struct dot_product {
@@ -251,6 +342,17 @@ static void generate_single_row(const contraction *c, int single, const expr *gu
   end_region(b);
 }
 
+/* One variant, after another with a larger tile where some sizes would fill the device with that. */
+static void generate_sizes(const contraction *c, contract_schedule (*choose)(const contraction *, bool),
+                           void (*generate)(const contraction *, const contract_schedule *, const expr *),
+                           const expr *guard) {
+  contract_schedule large = choose(c, true), small = choose(c, false);
+  const expr *fills_device = expr_add_int(tiled_grid(c, &large), -(c->g->target->compute_units + 1) / 2);
+  if (memcmp(&large, &small, sizeof large) != 0 && fills_device->max >= 0)
+    generate(c, &large, guard ? both_hold(fills_device, guard) : fills_device);
+  generate(c, &small, guard);
+}
+
 void generate_cooperative_contract(generator *g) {
   contraction c = describe_contraction(g);
   for (int side = 0; side < 2; side++)
@@ -262,9 +364,8 @@ void generate_cooperative_contract(generator *g) {
   if (c.sizes[rows]->min <= 1 && c.sizes[rows]->divisor == 1)
     generate_single_row(&c, rows, expr_sub(ir_int(g->context, 1), c.sizes[rows]));
 
-  contract_schedule large = choose_schedule(&c, true), small = choose_schedule(&c, false);
-  const expr *fills_device = expr_add_int(tiled_grid(&c, &large), -(g->target->compute_units + 1) / 2);
-  if (memcmp(&large, &small, sizeof large) != 0 && fills_device->max >= 0)
-    generate_tiled(&c, &large, fills_device);
-  generate_tiled(&c, &small, NULL);
+  const expr *suits = crew_guard(&c);
+  const bool always_suits = expr_is_nonnegative(suits);
+  if (suits->max >= 0) generate_sizes(&c, choose_crew_schedule, generate_crew, always_suits ? NULL : suits);
+  if (!always_suits) generate_sizes(&c, choose_schedule, generate_tiled, NULL);
 }

@@ -159,6 +159,12 @@ ir_value **sums_as_fragments(const product *p, int depth) {
   return registers;
 }
 
+ir_value **fragment_sum(const product *p, int row, int column, int i) {
+  const matrix_shape *matrix = p->matrix;
+  return sum_at(p, held_line(matrix, SIDE_ROWS, row + matrix->c.rows[i]),
+                held_line(matrix, SIDE_COLUMNS, column + matrix->c.columns[i]));
+}
+
 static void multiply_once(product *p, ir_value *const *rows, ir_value *const *columns, int row, int column) {
   ir_builder *b = &p->variant->builder;
   const matrix_shape *matrix = p->matrix;
@@ -169,8 +175,7 @@ static void multiply_once(product *p, ir_value *const *rows, ir_value *const *co
   for (int i = 0; i < matrix->b.count / packed; i++)
     operands[count++] = columns[column / matrix->n * matrix->b.count / packed + i];
   for (int i = 0; i < matrix->c.count; i++) {
-    sums[i] = sum_at(p, held_line(matrix, SIDE_ROWS, row + matrix->c.rows[i]),
-                     held_line(matrix, SIDE_COLUMNS, column + matrix->c.columns[i]));
+    sums[i] = fragment_sum(p, row, column, i);
     operands[count++] = *sums[i];
   }
   ir_op *mma = build_op(b, OP_MMA, operands, count);
@@ -186,13 +191,13 @@ void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *colu
 
 /* Of each two tiles, the even thread of a pair takes both threads' part of the first, and the odd one of
  * the second. */
-void double_matrix_run(product *p) {
+void double_matrix_run(product *p, int start, int end) {
   ir_builder *b = &p->variant->builder;
   held_lines *columns = &p->lines[SIDE_COLUMNS];
   int run = columns->run;
   const expr *parity = expr_mod_int(p->variant->thread, 2);
   ir_value *is_even = build_less(b, parity, ir_int(b->context, 1));
-  for (int first = 0; first < columns->count; first += 2 * run) {
+  for (int first = start; first < end; first += 2 * run) {
     for (int row = 0; row < p->lines[SIDE_ROWS].count; row++)
       for (int i = first; i < first + run; i++) {
         ir_value **low = sum_at(p, row, i), **high = sum_at(p, row, i + run);
@@ -202,10 +207,9 @@ void double_matrix_run(product *p) {
         *high = build_select(b, is_even, traded, *high);
       }
     const expr *pair = expr_mul_int(expr_div_int(own_position(p), 2), 2 * run);
-    const expr *start =
+    const expr *own =
         expr_add(block_start(p, SIDE_COLUMNS), expr_add(pair, expr_mul_int(parity, p->matrix->n)));
     for (int i = 0; i < 2 * run; i++)
-      columns->at[first + i] = expr_add_int(start, first / run * p->matrix->n + i);
+      columns->at[first + i] = expr_add_int(own, first / run * p->matrix->n + i);
   }
-  columns->run *= 2;
 }

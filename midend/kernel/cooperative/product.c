@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { UNROLLED_DEPTH = 16, UNROLLED_VECTORS = 32, SECTOR_BYTES = 32 };
+enum { UNROLLED_DEPTH = 16, UNROLLED_VECTORS = 32, SECTOR_BYTES = 32, EPILOGUE_BAND = 32 };
 
 const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, int count) {
   ir_element element = yielded_element(g->op, regions[0]);
@@ -21,6 +21,10 @@ const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, 
   for (int i = 0; i < g->target->matrix_shape_count; i++)
     if (g->target->matrix_shapes[i].inputs == inputs) return &g->target->matrix_shapes[i];
   return NULL;
+}
+
+bool has_group_product(const target *machine, const matrix_shape *matrix) {
+  return machine->matrix_group && product_element(matrix) != ELEMENT_F32;
 }
 
 ir_element product_element(const matrix_shape *matrix) {
@@ -230,22 +234,25 @@ static ir_value *is_within(const generator *g, const product *p, int side, dim_g
   return expr_is_multiple(extent, p->schedule.size[side]) ? build_bool(b, true) : build_less(b, line, extent);
 }
 
-void emit_epilogue(const generator *g, product *p, const dim_list *batch, const dim_group *groups,
-                   const expr *const *origins) {
+/* Where a product's tile lies among the op's results. */
+typedef struct tile_place {
+  const dim_list *batch;
+  const dim_group *groups;
+  const expr *const *origins;
+} tile_place;
+
+static void write_columns(const generator *g, product *p, const tile_place *place, int first, int end,
+                          int width) {
   ir_builder *b = &p->variant->builder;
   const held_lines *rows = &p->lines[SIDE_ROWS], *columns = &p->lines[SIDE_COLUMNS];
-  dim_group row_group = groups[SIDE_ROWS], column_group = groups[SIDE_COLUMNS];
-  int width = epilogue_width(g, column_group);
-  if (writes_partial_sectors(g, p, width)) double_matrix_run(p);
-  if (width > columns->run) width = columns->run;
-
-  core_space point = {.groups[GROUP_BATCH] = *batch};
+  dim_group row_group = place->groups[SIDE_ROWS], column_group = place->groups[SIDE_COLUMNS];
+  core_space point = {.groups[GROUP_BATCH] = *place->batch};
   for (int i = 0; i < rows->count; i++) {
-    const expr *row = expr_add(origins[SIDE_ROWS], rows->at[i]);
+    const expr *row = expr_add(place->origins[SIDE_ROWS], rows->at[i]);
     point.groups[row_group] = dim_list_delinearize(&g->space.groups[row_group], row);
     begin_if(b, is_within(g, p, SIDE_ROWS, row_group, row));
-    for (int j = 0; j < columns->count; j += width) {
-      const expr *column = expr_add(origins[SIDE_COLUMNS], columns->at[j]);
+    for (int j = first; j < end; j += width) {
+      const expr *column = expr_add(place->origins[SIDE_COLUMNS], columns->at[j]);
       begin_if(b, is_within(g, p, SIDE_COLUMNS, column_group, column));
       ir_value *sums = sum_vector(p, i, j, width);
       const expr *lane = begin_run(b, width);
@@ -256,5 +263,21 @@ void emit_epilogue(const generator *g, product *p, const dim_list *batch, const 
       end_region(b);
     }
     end_region(b);
+  }
+}
+
+/* What the rows share of a column, such as its bias, stays in registers until the last row. So a wide tile
+ * is written a band of columns at a time. */
+void emit_epilogue(const generator *g, product *p, const dim_list *batch, const dim_group *groups,
+                   const expr *const *origins) {
+  const held_lines *columns = &p->lines[SIDE_COLUMNS];
+  int width = epilogue_width(g, groups[SIDE_COLUMNS]);
+  const bool doubles = writes_partial_sectors(g, p, width);
+  const int run = doubles ? 2 * columns->run : columns->run;
+  if (width > run) width = run;
+  for (int first = 0, end; first < columns->count; first = end) {
+    end = first + EPILOGUE_BAND < columns->count ? first + EPILOGUE_BAND : columns->count;
+    if (doubles) double_matrix_run(p, first, end);
+    write_columns(g, p, &(tile_place){batch, groups, origins}, first, end, width);
   }
 }

@@ -33,6 +33,8 @@ typedef struct product {
 
 /* The matrix instruction that may multiply these regions of the kernel's op, or NULL. */
 const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, int count);
+/* Whether the target's matrix_group can take its place. */
+bool has_group_product(const target *machine, const matrix_shape *matrix);
 ir_element product_element(const matrix_shape *matrix);
 /* How far a tile is from the size that tuning chose for the op; 0 for every tile if it chose none. */
 int distance_from_chosen(const ir_op *op, product_schedule tile);
@@ -67,7 +69,18 @@ ir_value **load_fragments(const product *p, int side, const shared_tile *tile, i
 ir_value **sums_as_fragments(const product *p, int depth);
 interleaving fragment_order(const matrix_shape *matrix);
 void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns);
-/* Doubles the run of columns, by trading sums between neighbouring threads. */
-void double_matrix_run(product *p);
+/* The place of element `i` of the fragment of sums at that row and column of the subgroup's block. */
+ir_value **fragment_sum(const product *p, int row, int column, int i);
+/* Doubles the run of these held columns, by trading sums between neighbouring threads. */
+void double_matrix_run(product *p, int start, int end);
+
+/* With a matrix_group only, for a schedule that gives each subgroup one instruction's rows. Sums and tiles
+ * must be left alone from the start of their product until it is finished. Unless it `adds`, it replaces
+ * them. */
+void start_group_product(product *p, const expr *subgroup, const shared_tile *rows,
+                         const shared_tile *columns, bool adds);
+void start_group_product_of_sums(product *p, const product *rows, const shared_tile *columns);
+/* Waits for all but the latest `pending` products, after which the sums of these can be used. */
+void finish_group_products(ir_builder *b, int pending, product *const *finished, int count);
 
 #endif

@@ -47,9 +47,9 @@ operand describe_operand(const generator *g, int region, dim_group outer, dim_gr
   o.width = access_width(g->target, load, index);
   if (o.width > widest_run(g->target, element)) o.width = widest_run(g->target, element);
   o.loaded_bytes = element_bytes(load ? access_target(load)->type->element : element);
-  o.is_copied = g->target->has_async_copy && yielded_element(g->op, region) == element &&
-                o.width * element_bytes(element) >= MIN_COPY_BYTES &&
-                is_plain_load(block, o.width > 1 ? index : NULL);
+  o.is_loaded = yielded_element(g->op, region) == element && is_plain_load(block, o.width > 1 ? index : NULL);
+  o.is_copied =
+      o.is_loaded && g->target->has_async_copy && o.width * element_bytes(element) >= MIN_COPY_BYTES;
   return o;
 }
 
@@ -75,6 +75,19 @@ shared_tile make_tile(variant *v, const operand *source, int outer, int depth, i
   return tile;
 }
 
+shared_tile make_swizzled_tile(variant *v, const target *machine, const operand *source, int outer, int depth,
+                               int stages) {
+  shared_tile tile = {.source = *source, .outer = outer, .depth = depth, .stages = stages};
+  const int length = source->is_transposed ? outer : depth, bytes = element_bytes(source->element);
+  tile.panel = machine->matrix_group->swizzle_bytes / bytes;
+  while (length % tile.panel) tile.panel /= 2;
+  int64_t dims[] = {stages, length / tile.panel, tile_lines(&tile), tile.panel};
+  tile.buffer = variant_buffer(v, source->element, dims, 4, false);
+  ir_set_int(tile.buffer->op, "swizzle", (int64_t)tile.panel * bytes);
+  tile.stage = ir_int(v->builder.context, 0);
+  return tile;
+}
+
 int64_t tile_bytes(const operand *source, int outer, int depth, int stages) {
   int64_t padding =
       source->is_transposed ? (int64_t)depth * MAX_PADDING_BYTES : (int64_t)outer * VECTOR_BYTES;
@@ -89,10 +102,31 @@ int tile_registers(const operand *source, int outer, int depth, int threads) {
   return runs * (addresses + (source->is_copied ? 0 : (bytes + 3) / 4));
 }
 
+/* Returns the index that runs along the line. */
+static const expr **line_indices(const shared_tile *tile, const expr *stage, const expr *line,
+                                 const expr *start, const expr **out_indices) {
+  *out_indices++ = stage;
+  if (tile->panel) *out_indices++ = expr_div_int(start, tile->panel);
+  *out_indices++ = line;
+  *out_indices = tile->panel ? expr_mod_int(start, tile->panel) : start;
+  return out_indices;
+}
+
 void tile_indices(const shared_tile *tile, const expr *outer, const expr *depth, const expr **out_indices) {
-  out_indices[0] = tile->stage;
-  out_indices[1] = tile->source.is_transposed ? depth : outer;
-  out_indices[2] = tile->source.is_transposed ? outer : depth;
+  const bool is_transposed = tile->source.is_transposed;
+  line_indices(tile, tile->stage, is_transposed ? depth : outer, is_transposed ? outer : depth, out_indices);
+}
+
+int tile_lines(const shared_tile *tile) { return tile->source.is_transposed ? tile->depth : tile->outer; }
+
+const expr *tile_origin(const shared_tile *tile, dim_group group, const expr *step) {
+  if (group == tile->source.outer)
+    return tile->outer_origin ? tile->outer_origin : expr_mul_int(step, tile->outer);
+  return tile->depth_origin ? tile->depth_origin : expr_mul_int(step, tile->depth);
+}
+
+const expr *both_hold(const expr *guard, const expr *other) {
+  return expr_is_nonnegative(other) ? guard : expr_is_nonnegative(guard) ? other : expr_min(guard, other);
 }
 
 /* Transfers: each thread moves a few runs of each tile. */
@@ -102,9 +136,6 @@ typedef struct transfer {
   const expr *outer, *depth; /* in the operand, perhaps past its end */
 } transfer;
 
-static int tile_lines(const shared_tile *tile) {
-  return tile->source.is_transposed ? tile->depth : tile->outer;
-}
 static int runs_per_line(const shared_tile *tile) {
   return (tile->source.is_transposed ? tile->outer : tile->depth) / tile->source.width;
 }
@@ -117,7 +148,7 @@ static int transfer_count(const pipeline *p, const shared_tile *tile) {
 static const expr *spread_line(const pipeline *p, const shared_tile *tile, const expr *line) {
   int span = p->generator->target->shared_banks * BANK_BYTES / VECTOR_BYTES;
   int vectors = runs_per_line(tile) * tile->source.width * element_bytes(tile->source.element) / VECTOR_BYTES;
-  if (vectors < 2 || vectors >= span || span % vectors || tile_lines(tile) % span) return line;
+  if (tile->panel || vectors < 2 || vectors >= span || span % vectors || tile_lines(tile) % span) return line;
   return interleaved_line((interleaving){.unit = 1, .holders = span / vectors, .run = vectors}, line);
 }
 
@@ -126,10 +157,9 @@ static transfer transfer_at(const pipeline *p, const shared_tile *tile, const ex
   transfer t = {.line = spread_line(p, tile, expr_div_int(run, runs_per_line(tile))),
                 .start = expr_mul_int(expr_mod_int(run, runs_per_line(tile)), tile->source.width)};
   bool is_transposed = tile->source.is_transposed;
-  t.outer = expr_add(tile->outer_origin ? tile->outer_origin : expr_mul_int(step, tile->outer),
+  t.outer = expr_add(tile_origin(tile, tile->source.outer, step),
                      is_transposed ? t.start : interleaved_line(tile->order, t.line));
-  t.depth = expr_add(tile->depth_origin ? tile->depth_origin : expr_mul_int(step, tile->depth),
-                     is_transposed ? t.line : t.start);
+  t.depth = expr_add(tile_origin(tile, tile->source.depth, step), is_transposed ? t.line : t.start);
   return t;
 }
 
@@ -190,15 +220,16 @@ static void replace_by_copy(ir_builder *b, ir_value *value, ir_value *is_read, c
   ir_erase(source);
 }
 
-static void copy_tile(const pipeline *p, const shared_tile *tile, const expr *step) {
+static void copy_tile(const pipeline *p, const shared_tile *tile, const expr *step, const expr *stage) {
   ir_builder *b = &p->variant->builder;
   for (int i = 0; i < transfer_count(p, tile); i++) {
     transfer t = transfer_at(p, tile, step, i);
     bool is_guarded = begin_if_in_tile(b, tile, &t);
     core_space point = operand_point(p, tile, clamped(p, tile, tile->source.outer, t.outer), t.depth);
     ir_value *value = core_inline_region(b, p->variant->op->regions[tile->source.region], &point, NULL);
-    replace_by_copy(b, value, is_within_depth(p, tile, &t), tile,
-                    (const expr *[]){expr_mod_int(step, tile->stages), t.line, t.start});
+    const expr *at[MAX_TILE_RANK];
+    line_indices(tile, stage, t.line, t.start, at);
+    replace_by_copy(b, value, is_within_depth(p, tile, &t), tile, at);
     if (is_guarded) end_region(b);
   }
 }
@@ -238,9 +269,10 @@ static ir_value **store_tile(const pipeline *p, const shared_tile *tile, ir_valu
   for (int i = 0; i < transfer_count(p, tile); i++) {
     transfer t = transfer_at(p, tile, zero, i);
     bool is_guarded = begin_if_in_tile(b, tile, &t);
-    const expr *lane = begin_run(b, tile->source.width);
-    build_store(b, build_extract_lane(b, *runs++, lane), tile->buffer,
-                (const expr *[]){zero, t.line, expr_add(t.start, lane)});
+    const expr *lane = begin_run(b, tile->source.width), *at[MAX_TILE_RANK];
+    const expr **along = line_indices(tile, tile->stage, t.line, t.start, at);
+    *along = expr_add(*along, lane);
+    build_store(b, build_extract_lane(b, *runs++, lane), tile->buffer, at);
     end_run(b, tile->source.width, NULL);
     if (is_guarded) end_region(b);
   }
@@ -251,6 +283,13 @@ static void stage_through_registers(pipeline *p, const shared_tile *tile, const 
   fetch_tile(p, tile, step);
   store_tile(p, tile, p->fetched.items);
   p->fetched.count = 0;
+}
+
+void transfer_tile(pipeline *p, const shared_tile *tile, const expr *step) {
+  if (tile->source.is_copied)
+    copy_tile(p, tile, step, tile->stage);
+  else
+    stage_through_registers(p, tile, step);
 }
 
 /* The pipeline */
@@ -264,7 +303,7 @@ static void copy_step(const pipeline *p, const expr *step) {
   ir_builder *b = &p->variant->builder;
   begin_if(b, build_less(b, step, p->steps));
   for (int i = 0; i < 2; i++)
-    if (p->tiles[i]->source.is_copied) copy_tile(p, p->tiles[i], step);
+    if (p->tiles[i]->source.is_copied) copy_tile(p, p->tiles[i], step, expr_mod_int(step, p->stages));
   end_region(b);
   build_op(b, OP_ASYNC_COMMIT, NULL, 0);
 }
@@ -299,7 +338,7 @@ void start_pipeline(pipeline *p) {
   ir_builder *b = &p->variant->builder;
   bool copies_fixed = p->fixed && p->fixed->source.is_copied;
   if (copies_fixed) {
-    copy_tile(p, p->fixed, ir_int(b->context, 0));
+    transfer_tile(p, p->fixed, ir_int(b->context, 0));
     build_op(b, OP_ASYNC_COMMIT, NULL, 0);
   }
   int started = has_copies(p) ? p->stages - 1 : 0;

@@ -17,6 +17,7 @@ typedef struct operand {
   bool is_transposed; /* it runs along `outer`, and its tile is [depth, outer] */
   int width;          /* elements that a thread moves at once */
   int loaded_bytes;   /* of one element in global memory */
+  bool is_loaded;     /* as it is, or zero where it is padding */
   bool is_copied;     /* asynchronously */
 } operand;
 
@@ -38,9 +39,12 @@ typedef struct interleaving {
 
 const expr *interleaved_line(interleaving order, const expr *line);
 
+enum { MAX_TILE_RANK = 4 };
+
 typedef struct shared_tile {
   operand source;
   int outer, depth, stages;
+  int panel; /* elements in each piece of a swizzled tile's lines; otherwise 0 */
   interleaving order;
   ir_value *buffer;
   const expr *stage; /* the one to read */
@@ -51,11 +55,20 @@ typedef struct shared_tile {
 
 /* An operand that is not copied has one stage, whatever is asked. */
 shared_tile make_tile(variant *v, const operand *source, int outer, int depth, int stages);
+/* One that a matrix_group reads, as [stage, panel, line, element]. It has no padding. */
+shared_tile make_swizzled_tile(variant *v, const target *machine, const operand *source, int outer, int depth,
+                               int stages);
 /* What make_tile takes, with room for padding. */
 int64_t tile_bytes(const operand *source, int outer, int depth, int stages);
 /* Registers that each thread spends on staging. */
 int tile_registers(const operand *source, int outer, int depth, int threads);
 void tile_indices(const shared_tile *tile, const expr *outer, const expr *depth, const expr **out_indices);
+int tile_lines(const shared_tile *tile);
+/* Where that step's tile starts along one of its operand's two groups. */
+const expr *tile_origin(const shared_tile *tile, dim_group group, const expr *step);
+
+/* A guard that holds where both of these do. */
+const expr *both_hold(const expr *guard, const expr *other);
 
 /* Past the operand's depth a tile holds zeros, and past its outer extent some other line's values. */
 typedef struct pipeline {
@@ -68,6 +81,9 @@ typedef struct pipeline {
   bool fetches_ahead; /* registers can be spared to hold the next step */
   ir_value_list fetched;
 } pipeline;
+
+/* This thread's share of moving that step's tile into `tile->stage`. It needs no steps or tiles of `p`. */
+void transfer_tile(pipeline *p, const shared_tile *tile, const expr *step);
 
 /* Starts the first steps' transfers. After this the fixed tile can be read. */
 void start_pipeline(pipeline *p);

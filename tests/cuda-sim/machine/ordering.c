@@ -37,6 +37,7 @@ void ordering_reset(thread_block *block) {
   for (warp_state *state = shared->warps; state < shared->warps + block->warp_count; state++) {
     state->clock = (vector_clock){0};
     state->retired_count = 0;
+    state->waited_at = 0;
     memset(state->read_times, 0, shared->size / CHUNK * sizeof(uint32_t));
     memset(state->matrix_reads, 0, shared->size / CHUNK * sizeof(uint32_t));
   }
@@ -152,9 +153,17 @@ void mbarrier_track_bytes(warp *self, const instruction *op, uint32_t lane, uint
   add_landing(find_barrier(self, op, lane, address), (landing){self, op, lane, target, bytes, 0});
 }
 
+/* The arrival also stands for the copies before it that their own thread has waited for since. */
+static void land_thread_copies(mbarrier *barrier, const landing *copy) {
+  const warp_state *state = state_of(copy->owner);
+  uint32_t *known = &barrier->gathered.known[copy->owner->first_thread / LANES];
+  shared_land_copies(copy->owner, lane_bits[copy->lane], copy->serial);
+  if (copy->serial <= state->waited_serial && *known < state->waited_at) *known = state->waited_at;
+}
+
 static void land(mbarrier *barrier, const landing *copy) {
   shared_memory *shared = copy->owner->block->shared;
-  if (!copy->bytes) shared_land_copies(copy->owner, lane_bits[copy->lane], copy->serial);
+  if (!copy->bytes) land_thread_copies(barrier, copy);
   for (uint32_t byte = 0; byte < copy->bytes; byte += 1u << shared->cell_shift)
     shared->writes[(copy->target + byte) >> shared->cell_shift] = shared->now + BY_TENSOR_COPY;
   barrier->gathered.known[ENGINE_WARP] = shared->now + TICK;

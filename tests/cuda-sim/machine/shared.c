@@ -321,7 +321,7 @@ INLINE void stamp_copy(const warp *self, const pending_copy *copy, uint32_t mask
 }
 
 void shared_wait_for_copies(warp *self, uint32_t mask, uint32_t allowed) {
-  const shared_memory *shared = self->block->shared;
+  shared_memory *shared = self->block->shared;
   warp_state *state = state_of(self);
   int kept = 0;
   for (int index = 0; index < state->copy_count; index++) {
@@ -335,4 +335,7 @@ void shared_wait_for_copies(warp *self, uint32_t mask, uint32_t allowed) {
     if (copy->mask) state->copies[kept++] = *copy;
   }
   state->copy_count = kept;
+  if (!shared->is_asynchronous) return;
+  state->waited_at = shared->now += TICK;
+  state->waited_serial = state->copy_serial;
 }

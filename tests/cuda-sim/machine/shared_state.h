@@ -42,6 +42,7 @@ typedef struct warp_state {
   pending_copy *copies;
   int copy_count, copy_capacity;
   uint32_t copy_serial;
+  uint32_t waited_at, waited_serial; /* the time and the copy_serial of its latest cp.async.wait */
   vector_clock clock;
   uint32_t *read_times;   /* per chunk, the stamp of its last read by this warp */
   uint32_t *matrix_reads; /* per chunk, the last wgmma group that read it, from 1 */

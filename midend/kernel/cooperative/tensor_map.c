@@ -1,0 +1,126 @@
+#include "midend/kernel/cooperative/tensor_map.h"
+
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+
+/* Coordinates are 32-bit and signed, and a tile may overhang. */
+enum { ALIGNMENT_BYTES = 16, MAX_EXTENT = 1 << 30 };
+static const int64_t max_stride = INT64_C(1) << 36;
+
+static void note_value(const expr *variable, void *has_value) {
+  *(bool *)has_value |= index_value_of(variable) != NULL;
+}
+
+static bool is_of_symbols(const expr *e) {
+  bool has_value = false;
+  expr_visit_variables(e, note_value, &has_value);
+  return !has_value;
+}
+
+/* Takes the group's indices out of the map's offset. A batch that the operand ignores needs no axis. */
+static bool add_axes(tensor_map *map, const generator *g, const ir_block *region, dim_group group) {
+  const dim_list indices = core_point_of(region).groups[group], *extents = &g->space.groups[group];
+  const int before = map->rank;
+  map_axis *open = NULL;
+  for (int i = indices.count - 1; i >= 0; i--) {
+    if (expr_is_constant(indices.at[i])) continue;
+    const expr *stride = expr_stride(map->offset, indices.at[i]);
+    if (!stride || !is_of_symbols(stride)) return false;
+    map->offset = expr_sub(map->offset, expr_mul(stride, indices.at[i]));
+    if (group == GROUP_BATCH && expr_is(stride, 0)) {
+      open = NULL;
+    } else if (open && stride == expr_mul(open->stride, open->extent)) {
+      *open = (map_axis){group, i, open->first + open->count - i, expr_mul(open->extent, extents->at[i]),
+                         open->stride};
+    } else {
+      if (map->rank == MAX_MAP_RANK) return false;
+      open = &map->axes[map->rank++];
+      *open = (map_axis){group, i, 1, extents->at[i], stride};
+    }
+  }
+  return group == GROUP_BATCH || map->rank == before + 1;
+}
+
+static void sort_by_stride(tensor_map *map) {
+  for (int i = 2; i < map->rank; i++) {
+    const map_axis axis = map->axes[i];
+    int at = i;
+    for (; at > 1 && expr_estimate(map->axes[at - 1].stride) > expr_estimate(axis.stride); at--)
+      map->axes[at] = map->axes[at - 1];
+    map->axes[at] = axis;
+  }
+}
+
+static const expr *within(const expr *guard, const expr *e, int64_t least, int64_t most) {
+  guard = both_hold(guard, expr_add_int(e, -least));
+  return e->max <= most ? guard : both_hold(guard, expr_add_int(expr_mul_int(e, -1), most));
+}
+
+static const expr *guard_of(const tensor_map *map, int alignment) {
+  const expr *guard = expr_mul_int(expr_mod_int(map->offset, alignment), -1);
+  for (int i = 0; i < map->rank; i++) {
+    const map_axis *axis = &map->axes[i];
+    guard = within(guard, axis->extent, 1, MAX_EXTENT);
+    if (i == 0) continue;
+    guard = within(guard, axis->stride, 1, max_stride);
+    guard = within(guard, expr_mod_int(axis->stride, alignment), 0, 0);
+  }
+  return guard;
+}
+
+tensor_map describe_tensor_map(const generator *g, const operand *source) {
+  const tensor_map none = {.guard = ir_int(g->context, 0)};
+  const ir_block *region = g->op->regions[source->region];
+  const ir_op *load = ir_defined_by(ir_operand(region->last, 0), OP_LOAD);
+  if (!source->is_loaded || !load || !is_read_only_argument(access_target(load))) return none;
+  tensor_map map = {.argument = access_target(load)->position, .offset = access_offset(load)};
+  const dim_group sides[] = {source->depth, source->outer};
+  if (!add_axes(&map, g, region, sides[source->is_transposed]) ||
+      !add_axes(&map, g, region, sides[!source->is_transposed]) || !add_axes(&map, g, region, GROUP_BATCH) ||
+      !expr_is(map.axes[0].stride, 1) || !is_of_symbols(map.offset))
+    return none;
+  sort_by_stride(&map);
+  map.guard = guard_of(&map, ALIGNMENT_BYTES / element_bytes(source->element));
+  return map.guard->max < 0 ? none : map;
+}
+
+ir_value *build_tensor_map(ir_builder *b, const tensor_map *map, const shared_tile *tile) {
+  const expr *extents[MAX_MAP_RANK], *strides[MAX_MAP_RANK];
+  int64_t box[MAX_MAP_RANK];
+  for (int i = 0; i < map->rank; i++) {
+    extents[i] = map->axes[i].extent;
+    strides[i] = map->axes[i].stride;
+    box[i] = i == 0 ? tile->panel : map->axes[i].group == GROUP_BATCH ? 1 : tile_lines(tile);
+  }
+  ir_value *handle = build_value(b, OP_TENSOR_MAP, ir_scalar_type(b->context, ELEMENT_I64), NULL, 0);
+  ir_set_int(handle->op, "argument", map->argument);
+  ir_set_expr(handle->op, "offset", map->offset);
+  ir_set_exprs(handle->op, "extents", extents, map->rank);
+  ir_set_exprs(handle->op, "strides", strides + 1, map->rank - 1);
+  ir_set_attr(handle->op, "box", attr_ints(b->context, box, map->rank));
+  ir_set_attr(handle->op, "swizzle", ir_get_attr(tile->buffer->op, "swizzle"));
+  return handle;
+}
+
+static const expr *coordinate(const generator *g, const map_axis *axis, const shared_tile *tile,
+                              const expr *step) {
+  if (axis->group == GROUP_BATCH)
+    return expr_linearize(step->pool, tile->batch.at + axis->first,
+                          g->space.groups[GROUP_BATCH].at + axis->first, axis->count);
+  return tile_origin(tile, axis->group, step);
+}
+
+void copy_mapped_tile(const pipeline *p, const tensor_map *map, ir_value *handle, const shared_tile *tile,
+                      const expr *step, ir_value *barriers) {
+  ir_builder *b = &p->variant->builder;
+  const expr *zero = ir_int(b->context, 0);
+  for (int panel = 0; panel < tile->buffer->type->dims[1]->constant; panel++) {
+    ir_value *operands[3 + MAX_MAP_RANK] = {barriers, build_index(b, tile->stage), handle};
+    for (int i = 0; i < map->rank; i++)
+      operands[3 + i] = build_index(b, expr_add_int(coordinate(p->generator, &map->axes[i], tile, step),
+                                                    i == 0 ? (int64_t)panel * tile->panel : 0));
+    ir_op *copy = build_access(b, OP_TENSOR_COPY, NULL, tile->buffer,
+                               (const expr *[]){tile->stage, ir_int(b->context, panel), zero, zero});
+    ir_splice_operands(copy, copy->operand_count, 0, operands, 3 + map->rank);
+  }
+}

@@ -1,0 +1,39 @@
+/* An operand as a box of evenly spaced elements, from which one instruction copies a tile.
+ *
+ *   key (%b, %h, %n, %k) { qkv[%b, %n, 1, %h, %k] } : memref<s0 x s1 x 3 x 12 x 64>
+ * is, from offset 768,
+ *   extent   64   12   s1     s0
+ *   stride    1   64   2304   2304 * s1
+ *   index    %k   %h   %n     %b
+ *
+ * A tile may reach past the extents, and holds zeros there. */
+#ifndef MIDEND_KERNEL_COOPERATIVE_TENSOR_MAP_H
+#define MIDEND_KERNEL_COOPERATIVE_TENSOR_MAP_H
+
+#include "midend/kernel/cooperative/staging.h"
+
+enum { MAX_MAP_RANK = 5 };
+
+/* Neighbouring dimensions of one group that are evenly spaced as a whole. */
+typedef struct map_axis {
+  dim_group group;
+  int first, count;
+  const expr *extent, *stride;
+} map_axis;
+
+typedef struct tensor_map {
+  int rank; /* 0 where the operand is no such box */
+  int argument;
+  const expr *offset;
+  map_axis axes[MAX_MAP_RANK]; /* the contiguous one first */
+  const expr *guard;           /* at least 0 where the sizes of a run allow it */
+} tensor_map;
+
+tensor_map describe_tensor_map(const generator *g, const operand *source);
+/* The tw.tensor_map whose box is one panel of `tile`. */
+ir_value *build_tensor_map(ir_builder *b, const tensor_map *map, const shared_tile *tile);
+/* Starts the copy of that step's tile into `tile->stage`. Its bytes count towards barriers[tile->stage]. */
+void copy_mapped_tile(const pipeline *p, const tensor_map *map, ir_value *handle, const shared_tile *tile,
+                      const expr *step, ir_value *barriers);
+
+#endif
