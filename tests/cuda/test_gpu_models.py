@@ -43,7 +43,8 @@ def test_model_matches_onnx_runtime(compiler_for, tmp_path, name, target, precis
         launches = read_counts(counts)
         plain = [each for each in launches if each["tensor_core_instructions"] > each["warpgroup_products"]]
         assert len(plain) == {"minilm": 0, "resnet18": 1}[name]  # the image has three channels
-        assert sum(each["tensor_copies"] > 0 for each in launches) >= 19
+        mapped = [each["tensor_copies"] > 0 for each in launches if each["warpgroup_products"]]
+        assert sum(mapped) >= {"minilm": len(mapped), "resnet18": 16}[name]
 
 
 @every_engine
