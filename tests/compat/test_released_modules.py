@@ -50,6 +50,7 @@ def test_from_python(release, device, tmp_path):
 def test_the_command_describes_it(release, tmp_path):
     flags = "--extract", tmp_path / "code", "--report", tmp_path / "report.html"
     assert "cuda:sm_80" in tilewright("inspect", release / "model.twm", *flags).stdout
+    assert ('"node":"sign"' in (tmp_path / "report.html").read_text()) == (release.name == "format-1-flow")
 
 
 @each("tuning-*/tuning.json")

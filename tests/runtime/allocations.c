@@ -104,7 +104,8 @@ TEST(changing_shapes_do_not_grow_memory) {
 
 int main(int argument_count, char **arguments) {
   device = argument_count > 1 ? arguments[1] : "cpu";
-  long_runs = getenv("SHAPE_CHANGES") ? strtol(getenv("SHAPE_CHANGES"), NULL, 10) : 100000;
+  const char *runs = getenv("SHAPE_CHANGES");
+  long_runs = runs ? strtol(runs, NULL, 10) : 100000;
   require_device(device);
   model = compile_test_model(device);
   const struct CMUnitTest tests[] = {cmocka_unit_test(a_steady_run_allocates_nothing),
