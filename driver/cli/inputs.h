@@ -9,7 +9,7 @@ tensor_list read_inputs(arguments *given, const model *opened);
 /* Fails if any input is left out. */
 void require_inputs(const model *opened, const tensor_list *inputs);
 /* Fills those inputs with seeded values, sized by --dim and --shape or by a guess. */
-void make_up_inputs(arguments *given, const model *opened, tensor_list *inputs);
+void make_up_inputs(arguments *given, model *opened, tensor_list *inputs);
 
 /* The element type of an input in the descriptor. */
 int32_t described_dtype(const model *opened, const cJSON *input);

@@ -5,9 +5,11 @@
 #include "driver/library.h"
 #include "driver/library_image.h"
 #include "runtime/introspect.h"
+#include "support/spelling.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 const flag compile_flags[] = {
@@ -185,7 +187,27 @@ static void refuse_compile_flags(arguments *given, bool allows_sizes) {
   }
 }
 
+/* The runtime refuses any other unknown device, and lists those that it knows. */
+static void refuse_mistyped_device(arena *pool, const char *list) {
+  static const char *const kinds[] = {"cpu", "cuda", "opencl", "opencl:gpu", "auto"};
+  for (char *rest = arena_format(pool, "%s", list), *item; (item = strsep(&rest, ","));) {
+    item += strspn(item, " ");
+    const char *colon = strrchr(item, ':');
+    const bool has_number = colon && !colon[1 + strspn(colon + 1, "0123456789")];
+    const char *kind = has_number ? arena_string(pool, item, (size_t)(colon - item)) : item;
+    bool is_known = false;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) is_known |= strcmp(kind, kinds[i]) == 0;
+    if (is_known) continue;
+    /* "gpu" is a letter away from "cpu", and means anything but that. */
+    const char *suggestion =
+        suggest_name(pool, strcasecmp(kind, "gpu") ? kind : "cuda", kinds, COUNT_OF(kinds));
+    if (*suggestion) arena_fail(pool, TW_BAD_INPUT, "unknown device '%s'%s", item, suggestion);
+  }
+}
+
 tw_session_options session_options_from(arguments *given) {
+  if (argument_value(given, "--device"))
+    refuse_mistyped_device(given->pool, argument_value(given, "--device"));
   return (tw_session_options){.size = sizeof(tw_session_options),
                               .device = argument_value(given, "--device"),
                               .threads = argument_count(given, "--threads")};
@@ -224,9 +246,17 @@ tw_status model_try_run(model *started, const tensor_list *inputs) {
   return tw_session_run(started->session, started->fed, inputs->count, started->results, result_count);
 }
 
+_Noreturn void model_fail_run(const model *started, tw_status status) {
+  const bool may_be_a_bad_guess = started->has_seeded_inputs && status == TW_BAD_INPUT;
+  arena_fail(started->pool, status, "%s%s", tw_session_error(started->session),
+             may_be_a_bad_guess ? "; the inputs were made up, so give ones that suit the model with --input, "
+                                  "or their sizes with --dim or --shape"
+                                : "");
+}
+
 void model_run(model *started, const tensor_list *inputs) {
   const tw_status status = model_try_run(started, inputs);
-  if (status != TW_OK) arena_fail(started->pool, status, "%s", tw_session_error(started->session));
+  if (status != TW_OK) model_fail_run(started, status);
 }
 
 tensor_list model_outputs(const model *started) {

@@ -17,7 +17,7 @@ typedef struct model {
   const cJSON *inputs, *outputs, *dims, *targets; /* from the descriptor */
   tw_session *session;
   tw_tensor *fed, *results; /* one per input, and one per output */
-  bool is_precompiled;
+  bool is_precompiled, has_seeded_inputs;
 } model;
 
 /* Fails with the error, unless its status is TW_OK. */
@@ -41,8 +41,9 @@ void model_begin_session(model *opened, const tw_session_options *options);
 model model_start(arguments *given, flag_rule rule);
 /* Runs once. The outputs stay valid until the next run. */
 void model_run(model *started, const tensor_list *inputs);
-/* The same, but a failure is left for tw_session_error. */
+/* The same, but a failure is left for tw_session_error or model_fail_run. */
 tw_status model_try_run(model *started, const tensor_list *inputs);
+_Noreturn void model_fail_run(const model *started, tw_status status);
 /* Of the latest run. */
 tensor_list model_outputs(const model *started);
 /* Lists the inputs, outputs, dimensions and targets. */

@@ -69,8 +69,25 @@ static void bind_shape_option(const model *opened, hash_map *sizes, tw_shape_opt
                shape.input, suggest_from(opened->pool, shape.input, opened->inputs));
 }
 
-static int64_t guess_size(const model *opened, const cJSON *dim, int axis, int rank) {
-  double size = axis == 0 ? TYPICAL_BATCH : rank == 4 && axis >= 2 ? TYPICAL_IMAGE_SIDE : TYPICAL_LENGTH;
+static bool is_mask(const named_tensor *input) { return strcasestr(input->name, "mask") != NULL; }
+
+/* A decoder's mask covers its cached tokens and its new ones. Returns 0 for a model without a cache. */
+static int64_t count_attended_tokens(const tensor_list *inputs) {
+  const tw_tensor *cached = NULL, *fresh = NULL;
+  VEC_FOR_EACH (input, inputs) {
+    const bool is_cache = strcasestr(input->name, "past") || strcasestr(input->name, "cache");
+    if (!cached && is_cache && input->tensor.rank >= 3) cached = &input->tensor;
+    if (!fresh && !is_cache && !is_mask(input) && input->tensor.rank >= 2) fresh = &input->tensor;
+  }
+  return cached && fresh ? cached->shape[cached->rank - 2] + fresh->shape[1] : 0;
+}
+
+static int64_t typical_size(int axis, int rank) {
+  return axis == 0 ? TYPICAL_BATCH : rank == 4 && axis >= 2 ? TYPICAL_IMAGE_SIDE : TYPICAL_LENGTH;
+}
+
+static int64_t keep_in_bounds(const model *opened, const cJSON *dim, int64_t guess) {
+  const double size = (double)guess;
   const cJSON *range =
       cJSON_IsString(dim) ? cJSON_GetObjectItemCaseSensitive(opened->dims, dim->valuestring) : NULL;
   double min = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(range, "min"));
@@ -78,12 +95,15 @@ static int64_t guess_size(const model *opened, const cJSON *dim, int axis, int r
   return (int64_t)(size < min ? min : size > max ? max : size);
 }
 
-static void choose_shape(const model *opened, hash_map *sizes, const cJSON *input, tw_tensor *tensor) {
+/* `last_size` is the guess for the last axis, unless it is 0. */
+static void choose_shape(const model *opened, hash_map *sizes, const cJSON *input, int64_t last_size,
+                         tw_tensor *tensor) {
   int rank = cJSON_GetArraySize(shape_of(input));
   for (; tensor->rank < rank && tensor->rank < TW_MAX_RANK; tensor->rank++) {
     const cJSON *dim = cJSON_GetArrayItem(shape_of(input), tensor->rank);
-    int64_t size =
-        cJSON_IsNumber(dim) ? (int64_t)dim->valuedouble : guess_size(opened, dim, tensor->rank, rank);
+    const int64_t guess =
+        last_size && tensor->rank == rank - 1 ? last_size : typical_size(tensor->rank, rank);
+    int64_t size = cJSON_IsNumber(dim) ? (int64_t)dim->valuedouble : keep_in_bounds(opened, dim, guess);
     bind_size(sizes, dim, size);
     tensor->shape[tensor->rank] =
         cJSON_IsString(dim) ? *(int64_t *)map_get_string(sizes, dim->valuestring) : size;
@@ -93,11 +113,11 @@ static void choose_shape(const model *opened, hash_map *sizes, const cJSON *inpu
 /* Floats lie in [-1, 1). Integers are 0 or 1, which nearly any table can look up. A mask hides nothing. */
 static void fill(named_tensor *input, uint64_t state) {
   tw_tensor *tensor = &input->tensor;
-  bool is_mask = strcasestr(input->name, "mask") != NULL;
+  const bool is_all_ones = is_mask(input);
   size_t width = tensor_dtype_bytes(tensor->dtype), count = tensor_element_count(tensor);
   for (size_t i = 0; i < count; i++) {
     state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    double real = is_mask ? 1 : (double)(state >> 40) / (1 << 23) - 1;
+    double real = is_all_ones ? 1 : (double)(state >> 40) / (1 << 23) - 1;
     if (tensor_is_float(tensor))
       tensor_set_float(tensor, i, real);
     else
@@ -105,7 +125,22 @@ static void fill(named_tensor *input, uint64_t state) {
   }
 }
 
-void make_up_inputs(arguments *given, const model *opened, tensor_list *inputs) {
+static void make_up_each(model *opened, hash_map *sizes, tensor_list *inputs, bool takes_masks) {
+  const int64_t attended = takes_masks ? count_attended_tokens(inputs) : 0;
+  for (size_t i = 0; i < inputs->count; i++) {
+    named_tensor *input = &inputs->items[i];
+    if (input->tensor.dtype || is_mask(input) != takes_masks) continue;
+    const cJSON *described = cJSON_GetArrayItem(opened->inputs, (int)i);
+    input->tensor.dtype = described_dtype(opened, described);
+    choose_shape(opened, sizes, described, attended, &input->tensor);
+    input->tensor.data =
+        arena_alloc(opened->pool, tensor_checked_size(opened->pool, input->name, &input->tensor), 1);
+    fill(input, i + 1);
+    opened->has_seeded_inputs = true;
+  }
+}
+
+void make_up_inputs(arguments *given, model *opened, tensor_list *inputs) {
   hash_map sizes = {.pool = opened->pool};
   if (opened->is_precompiled) { /* otherwise these flags have shaped the module itself */
     tw_compile_options options = compile_options_from(given);
@@ -118,14 +153,6 @@ void make_up_inputs(arguments *given, const model *opened, tensor_list *inputs) 
     for (int axis = 0; axis < tensor->rank; axis++)
       bind_size(&sizes, cJSON_GetArrayItem(shape, axis), tensor->shape[axis]);
   }
-  for (size_t i = 0; i < inputs->count; i++) {
-    named_tensor *input = &inputs->items[i];
-    if (input->tensor.dtype) continue;
-    const cJSON *described = cJSON_GetArrayItem(opened->inputs, (int)i);
-    input->tensor.dtype = described_dtype(opened, described);
-    choose_shape(opened, &sizes, described, &input->tensor);
-    input->tensor.data =
-        arena_alloc(opened->pool, tensor_checked_size(opened->pool, input->name, &input->tensor), 1);
-    fill(input, i + 1);
-  }
+  make_up_each(opened, &sizes, inputs, false);
+  make_up_each(opened, &sizes, inputs, true); /* a mask takes its sizes from the rest */
 }

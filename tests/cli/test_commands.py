@@ -65,6 +65,34 @@ def test_bench_refuses_sizes_that_do_not_fit(built, flags):
     )
 
 
+def test_a_decoders_mask_covers_its_cache_and_its_new_tokens(tmp_path):
+    g = Graph()
+    mask = g.input("attention_mask", ["batch", "past + 1"])
+    new = g.op("Unsqueeze", g.input("tokens", ["batch", "length"]), [1, 3])
+    keys = g.op("Concat", g.input("past_key", ["batch", 1, "past", 1]), new, axis=2)
+    g.output(g.op("Mul", g.op("Squeeze", keys, [1, 3]), mask, name="masked"))
+    model = tmp_path / "m.onnx"
+    model.write_bytes(g.model().SerializeToString())
+    assert bench(model)["shapes"]["attention_mask"] == [1, 224 + 128]
+    assert bench(model, "--dim", "past=7", "--dim", "length=2")["shapes"]["attention_mask"] == [1, 9]
+
+
+@pytest.mark.parametrize("command", ["bench", "verify", "tune"])
+def test_a_failure_on_made_up_inputs_says_so(tmp_path, command):
+    g = Graph()
+    g.output(g.op("Gather", small_integers(2, 4), g.op("Add", g.input("ids", ["n"], np.int64), 5)))
+    (tmp_path / "m.onnx").write_bytes(g.model().SerializeToString())
+    flags = ["-o", tmp_path / "tuning.json"] if command == "tune" else []
+    result = tilewright(command, tmp_path / "m.onnx", "--device", "cpu", *flags, status=1)
+    assert re.search("index out of range.*made up.*--input", result.stderr)
+
+
+def test_verify_names_an_input_of_the_wrong_shape(built, tmp_path):
+    np.save(tmp_path / "ids.npy", np.zeros(3, np.int64))
+    flags = ["--device", "cpu", "--input", tmp_path / "ids.npy"]
+    assert "'ids' has rank 1" in tilewright("verify", built / "m.onnx", *flags, status=1).stderr
+
+
 def test_a_profile_names_the_nodes(built):
     profile = bench(built / "m.onnx", "--profile", "--dim", "seq=5")["profile"]
     assert [entry["gflops"] > 0 for entry in profile if "project" in entry["nodes"]] == [True]

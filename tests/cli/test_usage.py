@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from harness import BUILD, Graph, normal, tilewright
 
-COMMANDS = ["compile", "run", "bench", "verify", "inspect", "devices", "opt"]
+COMMANDS = ["compile", "run", "bench", "verify", "tune", "inspect", "devices", "cache", "opt"]
 
 
 def test_help_and_version():
@@ -73,6 +73,10 @@ def folder(tmp_path_factory):
         ("compile m.onnx -o x.twm --shape pixles=2,3", "pixels"),
         ("run m.twm --device cpu --input pixel=x.npy", "pixels"),
         ("bench m.twm --device cpu --dim bach=2", "batch"),
+        ("bench m.twm --device cdua:1,cpu", "cuda"),
+        ("verify m.onnx --device cuda:0,opencl:gup", "opencl:gpu"),
+        ("tune m.onnx -o t.json --device CPU", "cpu"),
+        ("run m.twm --device gpu", "cuda"),
         ("bench m.twm --device cpu --shape Pixels=2,3", "pixels"),
     ],
 )

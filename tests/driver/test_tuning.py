@@ -224,3 +224,16 @@ def test_without_a_memory_plan_no_buffer_is_shared(cpu_compiler):
         assert_matches(module.run(g.feeds)[x], expected.astype(np.float32))
         sizes.append(module.descriptor()["targets"][0]["arena_bytes"])
     assert sizes == [2 * 1024, 5 * 1024]
+
+
+def test_tune_says_when_there_is_nothing_to_try(model):
+    flags = ["--device", "cpu", "-o", model.with_name("out.json")]
+    for_a_gpu = write(model.with_name("lists.json"), {"stages": [2]})
+    assert "no candidate applies" in tilewright("tune", model, *flags, "--candidates", for_a_gpu).stdout
+    g = Graph()
+    g.output(g.op("Relu", g.input("x", ["rows", 4])))
+    model.write_bytes(g.model().SerializeToString())
+    result = tilewright("tune", model, *flags)
+    assert "no matrix product" in result.stdout
+    assert "input x: float32 [1, 4]" in result.stderr
+    assert json.loads(model.with_name("out.json").read_text()) == EMPTY

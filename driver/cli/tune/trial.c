@@ -73,6 +73,8 @@ test_bench open_bench(arguments *given) {
   fprintf(stderr, "device: %s (%s), running %s code\n", device.id, device.name, bench.options.targets);
   bench.inputs = read_inputs(given, &bench.usual.built);
   make_up_inputs(given, &bench.usual.built, &bench.inputs);
+  VEC_FOR_EACH (input, &bench.inputs)
+    fprintf(stderr, "input %s: %s\n", input->name, tensor_describe(pool, &input->tensor));
   for (int run = 0; run < 3; run++) model_run(&bench.usual.built, &bench.inputs);
   bench.expected = model_outputs(&bench.usual.built);
   judge accuracy = {.accuracy = precision_in_use(&bench.usual.built), .given_tolerance = -1};

@@ -166,6 +166,12 @@ static double confirm(tuner *t) {
   return keeps_all ? timings[best.kernels.count].ratio : 0;
 }
 
+static bool has_candidates(const tuner *t) {
+  VEC_FOR_EACH (search, &t->searches)
+    if (search->candidates.count || search->given) return true;
+  return false;
+}
+
 static void print_results(const tuner *t, double whole_ratio) {
   size_t improved = 0;
   VEC_FOR_EACH (search, &t->searches) {
@@ -177,10 +183,15 @@ static void print_results(const tuner *t, double whole_ratio) {
       if (search->best.choices[i]) printf(" %s=%d", choice_table[i].name, search->best.choices[i]);
     printf("\n");
   }
-  printf(
-      "%s%zu of %zu shapes improved; %zu schedules tried in %.0f s, %zu rejected as wrong or unbuildable\n",
-      is_interrupted ? "interrupted: " : "", improved, t->searches.count, t->tried,
-      (clock_milliseconds() - t->start) / 1000, t->rejected);
+  if (!t->searches.count)
+    printf("nothing to tune: the run has no matrix product, convolution or attention with a schedule\n");
+  else if (!has_candidates(t))
+    printf("nothing to tune: no candidate applies to this model's kernels on %s\n", t->target);
+  else
+    printf(
+        "%s%zu of %zu shapes improved; %zu schedules tried in %.0f s, %zu rejected as wrong or unbuildable\n",
+        is_interrupted ? "interrupted: " : "", improved, t->searches.count, t->tried,
+        (clock_milliseconds() - t->start) / 1000, t->rejected);
   if (whole_ratio > 0) printf("the model takes %.1f%% of its default time\n", 100 * whole_ratio);
   printf("wrote %s, for compile --tuning\n", t->output);
 }

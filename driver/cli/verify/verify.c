@@ -99,10 +99,19 @@ static judge create_judge(arguments *given, model *built, const char *source, do
   if (folder) read_data(given, built, folder, &j);
   j.inputs = read_inputs(given, built);
   if (!folder) make_up_inputs(given, built, &j.inputs);
-  if (!folder) j.expected = exact_reference(&j)->outputs;
   VEC_FOR_EACH (each, &j.inputs) j.accuracy = coarser(j.accuracy, each->tensor.dtype);
-  VEC_FOR_EACH (each, &j.expected) j.accuracy = coarser(j.accuracy, each->tensor.dtype);
   return j;
+}
+
+static void interpret_source(void *state) { exact_reference(state); }
+
+/* Returns false for a failure that the compiler is to blame for. If the inputs are, the interpreter fails
+ * too. */
+static bool run_on_device(judge *j, model *built) {
+  const tw_status status = model_try_run(built, &j->inputs);
+  if (status == TW_OK) return true;
+  if (!j->source || arena_try(j->pool, interpret_source, j, NULL) != TW_OK) model_fail_run(built, status);
+  return false;
 }
 
 /* Returns how many of the expected outputs are wrong. */
@@ -152,9 +161,9 @@ static void run_verify(arguments *given) {
   model built = model_start(given, source ? ALLOWS_ALL_FLAGS : ALLOWS_NO_FLAGS);
   judge j = create_judge(given, &built, source, tolerance);
 
-  const bool has_run = model_try_run(&built, &j.inputs) == TW_OK;
-  if (!has_run && !source) arena_fail(j.pool, TW_BAD_INPUT, "%s", tw_session_error(built.session));
-  if (!has_run) exact_reference(&j); /* which fails too, if the inputs are at fault */
+  const bool has_run = run_on_device(&j, &built);
+  if (!folder) j.expected = exact_reference(&j)->outputs;
+  VEC_FOR_EACH (each, &j.expected) j.accuracy = coarser(j.accuracy, each->tensor.dtype);
   printf("Compared with %s%s, to a tolerance of %g:\n", folder ? "" : "the interpreter on ",
          folder ? folder : source, judge_tolerance(&j));
   if (!has_run) printf("  The run fails: %s\n", tw_session_error(built.session));
