@@ -1,8 +1,9 @@
 """Compiling a model from a path, bytes or a ModelProto."""
 
 import os
+import pathlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypedDict, Unpack
+from typing import Any, Protocol, TypedDict, Unpack, cast
 
 import numpy as np
 
@@ -32,16 +33,25 @@ class CompileOptions(TypedDict, total=False):
     consts: Mapping[str, Any]
     entry: str
     disabled_passes: str | Sequence[str]
-    plugins: Sequence[Path]
+    plugins: Path | Sequence[Path]
     tuning: Path
     dump_ir: Path
     no_cache: bool
 
 
-def check_keywords(options: CompileOptions) -> None:
+def read_keywords(options: CompileOptions) -> CompileOptions:
+    """None means the default. Paths become absolute, since a session may compile again from another folder."""
     for keyword in options:
         if keyword not in CompileOptions.__annotations__:
             raise TypeError(f"unexpected keyword argument '{keyword}'")
+    given = cast(CompileOptions, {key: value for key, value in options.items() if value is not None})
+    if "plugins" in given:
+        given["plugins"] = [pathlib.Path(path).absolute() for path in paths(given["plugins"])]
+    if "tuning" in given:
+        given["tuning"] = pathlib.Path(given["tuning"]).absolute()
+    if "dump_ir" in given:
+        given["dump_ir"] = pathlib.Path(given["dump_ir"]).absolute()
+    return given
 
 
 def model_bytes(model: bytes | bytearray | memoryview | Serializable) -> bytes:
@@ -61,6 +71,10 @@ def encode_path(path: Path) -> bytes:
 
 def strings(value: str | Sequence[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
+
+
+def paths(value: Path | Sequence[Path]) -> Sequence[Path]:
+    return [value] if isinstance(value, str | os.PathLike) else value
 
 
 def bounds(value: int | tuple[int, int | None]) -> tuple[int, int]:
@@ -97,7 +111,7 @@ def invoke_compiler(
         shapes=(*shapes, *later_shapes),
         consts=tuple((name, TYPE_NUMBERS[x.dtype], np.asarray(x, order="C")) for name, x in consts.items()),
         disabled_passes=strings(options.get("disabled_passes", ())),
-        plugins=tuple(os.fspath(plugin) for plugin in options.get("plugins", ())),
+        plugins=tuple(os.fspath(plugin) for plugin in paths(options.get("plugins", ()))),
         no_cache=options.get("no_cache", False),
         tuning=None if tuning is None else os.fspath(tuning),
     )
@@ -107,7 +121,7 @@ def compile(
     model: Model, output: Path, *, targets: str | Sequence[str] = "cpu", **options: Unpack[CompileOptions]
 ) -> None:
     """Writes a module, as `tilewright compile` does. The file at `output` is replaced whole, or not at all."""
-    check_keywords(options)
+    options = read_keywords(options)
     if isinstance(model, str | os.PathLike):
         path, data = encode_path(model), None
     else:

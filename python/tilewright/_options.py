@@ -101,8 +101,9 @@ def get_device() -> str:
     return "GPU" if is_usable("cuda,opencl:gpu") else "CPU"
 
 
-def devices_for(providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None) -> str:
+def devices_for(providers: str | Sequence[Provider], options: Sequence[Mapping[str, Any]] | None) -> str:
     """As in ONNX Runtime, the CPU comes last even if it is not named."""
+    providers = [providers] if isinstance(providers, str) else providers
     if options and len(options) != len(providers):
         raise Error("'providers' and 'provider_options' differ in length")
     devices = []
@@ -113,7 +114,7 @@ def devices_for(providers: Sequence[Provider], options: Sequence[Mapping[str, An
         device = PROVIDER_DEVICES.get(name)
         if device is None:
             warnings.warn(f"there is no provider '{name}', so it is skipped", stacklevel=3)
-        elif device != "cpu" and "device_id" in settings:
+        elif device != "cpu" and settings and "device_id" in settings:
             devices.append(f"{device}:{settings['device_id']}")
         else:
             devices.append(device)

@@ -5,11 +5,11 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, NoReturn, Unpack
 
 from . import _native
-from ._compile import CompileOptions, Model, check_keywords, invoke_compiler
-from ._error import Error
+from ._compile import CompileOptions, Model, invoke_compiler, read_keywords, strings
+from ._error import Error, Status
 from ._metadata import Interface, ModelMetadata, NodeArg, read_interface
 from ._options import CPU_PROVIDER, PROVIDERS, Provider, RunOptions, SessionOptions, devices_for
 from ._program import Feed, Program
@@ -48,14 +48,17 @@ class InferenceSession:
         self,
         path_or_bytes: Model,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[Provider] | None = None,
+        providers: str | Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         device: str | Sequence[str] | None = None,
         threads: int | None = None,
         **options: Unpack[CompileOptions],
     ) -> None:
-        check_keywords(options)
+        options = read_keywords(options)
+        if sess_options is not None and not isinstance(sess_options, SessionOptions):
+            kind = f"{type(sess_options).__module__}.{type(sess_options).__name__}"
+            raise TypeError(f"sess_options must be a tilewright.SessionOptions, not {kind}")
         self._options = sess_options or SessionOptions()
         threads = self._options.intra_op_num_threads if threads is None else threads
         has_providers = device is None and bool(providers)
@@ -140,9 +143,20 @@ class InferenceSession:
     def get_session_options(self) -> SessionOptions:
         return self._options
 
+    def io_binding(self) -> NoReturn:
+        """Fails, and says what takes its place."""
+        raise Error(
+            "there is no io_binding: give run() DLPack tensors, such as PyTorch's on the card, "
+            "and output_device='cuda' to keep its outputs there",
+            Status.UNSUPPORTED,
+        )
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a session cannot be pickled or copied: open the model or its module in each process")
+
     def run(
         self,
-        output_names: Sequence[str] | None,
+        output_names: str | Sequence[str] | None,
         input_feed: Feed,
         run_options: RunOptions | None = None,
         *,
@@ -152,9 +166,11 @@ class InferenceSession:
 
         Any number of threads may call it at once.
         """
+        if not hasattr(input_feed, "keys"):
+            raise TypeError(f"input_feed must map names to tensors, and is a {type(input_feed).__name__}")
         stays_on_device = output_device is not None and self._is_own_card(output_device)
         try:
-            positions = [self._output_positions[name] for name in output_names] if output_names else None
+            positions = [self._output_positions[name] for name in strings(output_names or ())]
         except KeyError as error:
             raise Error(
                 f"there is no output {error}; the model has {quoted(self._output_positions)}"
@@ -168,7 +184,7 @@ class InferenceSession:
                     raise
         if outputs is None:
             outputs = self._run_specialized(input_feed, stays_on_device)
-        return outputs if positions is None else [outputs[position] for position in positions]
+        return [outputs[position] for position in positions] if positions else outputs
 
     def _is_own_card(self, output_device: str) -> bool:
         if output_device == "cpu":

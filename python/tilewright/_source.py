@@ -10,6 +10,7 @@ from ._compile import IN_MEMORY, Model, encode_path, model_bytes
 from ._error import Error, Status
 
 MODULE_MAGIC = b"\x89TWM\r\n\x1a\n"
+ELF_MAGIC = b"\x7fELF"
 LARGEST_COPY = 16 << 20
 
 
@@ -33,6 +34,8 @@ class Source:
         with open(self.path, "rb") as file:
             head = file.read(len(MODULE_MAGIC))
             self.is_module = head == MODULE_MAGIC or self.path.lower().endswith(b".twm")
+            if head.startswith(ELF_MAGIC):
+                raise Error(f"{os.fsdecode(self.path)} is a shared library; a session opens a .twm module")
             self._opened = os.fstat(file.fileno())
             if self.is_module:
                 return

@@ -284,3 +284,40 @@ def test_a_child_forked_during_a_run_can_run(session):
         stop.set()
         busy.result()
     assert statuses == [0, 0, 0]
+
+
+def test_one_name_or_path_stands_for_a_list_of_one(session, tmp_path):
+    np.testing.assert_array_equal(session.run("negated", {"x": X}), [-X])
+    assert tw.InferenceSession(product_model(), providers="CPUExecutionProvider").device == "cpu"
+    for plugin in tmp_path / "absent.so", str(tmp_path / "absent.so"):
+        with pytest.raises(tw.Error, match=r"absent\.so: cannot open"):
+            tw.InferenceSession(product_model(), device="cpu", plugins=plugin)
+
+
+def test_a_keyword_of_none_is_left_out(tmp_path):
+    defaults = dict.fromkeys(tw.CompileOptions.__annotations__)
+    tw.compile(product_model(), tmp_path / "m.twm", targets="cpu:native", **defaults)
+    check(tw.InferenceSession(tmp_path / "m.twm", device="cpu", **defaults), X)
+
+
+def test_a_later_compilation_finds_files_from_another_folder(tmp_path, monkeypatch):
+    g = Graph()
+    g.output(g.op("Neg", g.input("x", None)))
+    (tmp_path / "tuning.json").write_text('{"format_version": 1, "kernels": []}')
+    monkeypatch.chdir(tmp_path)
+    session = tw.InferenceSession(g.model(), device="cpu", tuning="tuning.json")
+    monkeypatch.chdir(tmp_path.parent)
+    np.testing.assert_array_equal(session.run(None, {"x": X}), [-X])
+
+
+def test_what_a_session_cannot_do_is_explained(session, tmp_path):
+    tw.compile(product_model(), tmp_path / "libm.so", targets="cpu:native")
+    for attempt, kind, words in [
+        (session.io_binding, tw.Error, "output_device"),
+        (lambda: pickle.dumps(session), TypeError, "in each process"),
+        (lambda: session.run(None, [X]), TypeError, "map names to tensors"),
+        (lambda: tw.InferenceSession(product_model(), object()), TypeError, "tilewright.SessionOptions"),
+        (lambda: tw.InferenceSession(tmp_path / "libm.so"), tw.Error, "shared library"),
+    ]:
+        with pytest.raises(kind, match=words):
+            attempt()
