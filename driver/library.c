@@ -11,10 +11,17 @@
 
 static const char extension[] = ".so";
 
-bool is_library_path(const char *path) {
-  const char *dot = strrchr(path, '.');
-  return dot && strcasecmp(dot, extension) == 0;
+/* Where ".so" ends the path, or only a version such as ".1.2" follows it. Otherwise NULL. */
+static const char *find_extension(const char *path) {
+  for (const char *dot = path; (dot = strchr(dot, '.')); dot++) {
+    if (strncasecmp(dot, extension, strlen(extension)) != 0) continue;
+    const char *version = dot + strlen(extension);
+    if (!*version || (*version == '.' && !version[strspn(version, ".0123456789")])) return dot;
+  }
+  return NULL;
 }
+
+bool is_library_path(const char *path) { return find_extension(path) != NULL; }
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
@@ -35,14 +42,14 @@ static const char *identifier_from(arena *pool, const char *name, size_t length)
 library_names name_library(arena *pool, const char *path) {
   const char *slash = strrchr(path, '/'), *file = slash ? slash + 1 : path;
   const char *name = strncmp(file, "lib", strlen("lib")) == 0 ? file + strlen("lib") : file;
-  const char *prefix = identifier_from(pool, name, strlen(name) - strlen(extension));
+  const char *prefix = identifier_from(pool, name, (size_t)(find_extension(file) - name));
   if (!*prefix || strlen(prefix) > strlen(TEMPLATE_PREFIX))
     arena_fail(pool, TW_BAD_INPUT, "%s: in libNAME.so, NAME needs from 1 to %zu ASCII letters and digits",
                path, strlen(TEMPLATE_PREFIX));
   if (strcmp(prefix, "tw") == 0 || strncmp(prefix, "tw_", strlen("tw_")) == 0)
     arena_fail(pool, TW_BAD_INPUT,
                "%s: functions that start with tw_ are Tilewright's own; choose another name", path);
-  const int stem = (int)(strlen(path) - strlen(extension));
+  const int stem = (int)(find_extension(path) - path);
   return (library_names){path, arena_format(pool, "%.*s.h", stem, path),
                          arena_format(pool, "%.*s.json", stem, path), file, prefix};
 }

@@ -134,6 +134,12 @@ def test_names_stay_text(tmp_path, file, prefix):
     assert json.loads(describe())["inputs"][0]["name"] == name
 
 
+def test_a_version_may_follow_the_extension(folder, tmp_path):
+    tilewright("compile", folder / "left.onnx", "-o", tmp_path / "libleft.so.1.2", "--target", "cpu:native")
+    assert {path.name for path in tmp_path.iterdir()} == {"libleft.so.1.2", "libleft.h", "libleft.json"}
+    assert ctypes.CDLL(str(tmp_path / "libleft.so.1.2")).left_init(None) == 0
+
+
 def test_refusals(folder, tmp_path):
     foreign = "cpu:avx2" if platform.machine() == "aarch64" else "cpu:neon"
     for file, flags, message in [
