@@ -23,7 +23,7 @@ typedef struct entry_trailer {
 
 static bool locate(char *out_path, const char *name) {
   const char *limit = getenv("TILEWRIGHT_CACHE_SIZE"), *root = getenv("XDG_CACHE_HOME"), *below = "";
-  if (limit && strcmp(limit, "0") == 0) return false;
+  if (limit && *limit == '0' && strtoull(limit, NULL, 10) == 0) return false;
   if (!root || *root != '/') root = getenv("HOME"), below = "/.cache";
   return root && *root == '/' &&
          snprintf(out_path, PATH_MAX, "%s%s/tilewright/programs/%s", root, below, name) < PATH_MAX;

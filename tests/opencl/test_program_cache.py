@@ -27,7 +27,8 @@ def built_and_loaded(driver, module, **settings):
 
 def test_a_second_process_builds_nothing(driver, module):
     assert built_and_loaded(driver, module) == (0, 2)
-    assert built_and_loaded(driver, module, TILEWRIGHT_CACHE_SIZE="0") == (2, 0)
+    for nothing in "0", "0G":
+        assert built_and_loaded(driver, module, TILEWRIGHT_CACHE_SIZE=nothing) == (2, 0)
 
 
 def test_another_driver_version_builds_again(driver, module):
