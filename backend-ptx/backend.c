@@ -37,7 +37,19 @@ static const llvm_machine *instructions_of(arena *pool, const target *machine) {
   arena_fail(pool, TW_INTERNAL_ERROR, "%s is not a CUDA target", machine->name);
 }
 
+/* A driver would refuse the whole of the target's PTX for one such kernel. */
+static void check_arguments(const ir_op *module) {
+  enum { MAX_ARGUMENTS = 4096 / sizeof(uint64_t) };
+  IR_FOR_EACH_OP (kernel, module->regions[0])
+    if (kernel->opcode == OP_KERNEL && kernel->regions[0]->argument_count > MAX_ARGUMENTS)
+      ir_fail(
+          kernel, TW_UNSUPPORTED,
+          "its kernel takes %d tensors and sizes, over CUDA's limit of %d; fix some dimensions with --dim",
+          kernel->regions[0]->argument_count, MAX_ARGUMENTS);
+}
+
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {
+  check_arguments(module);
   llvm_generate(module, instructions_of(module->context->arena, machine), CODE_PTX, out_code);
   join_ptx_units(module->context->arena, out_code);
 }

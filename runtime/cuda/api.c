@@ -63,6 +63,20 @@ tw_status cuda_open(tw_error *out_error) {
   return opening.status == TW_OK ? TW_OK : error_set(out_error, TW_NO_DEVICE, "%s", opening.message);
 }
 
+/* For the errors after which the card is sound, but is not to be had. NULL for the others. */
+static const char *why_unusable(CUresult result) {
+  switch (result) {
+  case CUDA_ERROR_DEVICE_UNAVAILABLE:
+    return "its compute mode forbids that, or reserves it for another process";
+  case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+    return "the NVIDIA driver's libnvidia-ptxjitcompiler.so.1 is missing";
+  case CUDA_ERROR_UNSUPPORTED_PTX_VERSION: return "the NVIDIA driver is too old for its PTX; upgrade it";
+  case CUDA_ERROR_JIT_COMPILATION_DISABLED:
+    return "the driver may not compile PTX; unset CUDA_DISABLE_PTX_JIT";
+  default: return NULL;
+  }
+}
+
 tw_status cuda_check(CUresult result, const char *action, tw_error *out_error) {
   if (result == CUDA_SUCCESS) return TW_OK;
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
@@ -71,9 +85,8 @@ tw_status cuda_check(CUresult result, const char *action, tw_error *out_error) {
         "cannot %s: out of memory; use smaller inputs or --precision f16, or stop other programs "
         "that use the card",
         action);
-  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-    return error_set(out_error, TW_NO_DEVICE,
-                     "cannot %s: the NVIDIA driver is too old for its PTX; upgrade it", action);
+  if (why_unusable(result))
+    return error_set(out_error, TW_NO_DEVICE, "cannot %s: %s", action, why_unusable(result));
   const char *name = NULL, *meaning = NULL;
   cuda.error_name(result, &name);
   cuda.error_string(result, &meaning);

@@ -297,3 +297,12 @@ def test_a_cycle_through_a_subgraph(attempt):
     branches = {key: g.subgraph(lambda b: b.op("Neg", "y")) for key in ("then_branch", "else_branch")}
     g.output(g.op("If", g.input("flag", [], bool), name="y", **branches))
     assert_refused(attempt(g), "cycle")
+
+
+def test_arguments_of_a_cuda_kernel(cpu_compiler):
+    g = Graph()
+    sizes = [g.op("Size", g.input(f"x{i}", [f"{axis}{i}" for axis in "abcdefghijkl"])) for i in range(43)]
+    g.output(
+        g.op("Cast", g.op("Concat", *(g.op("Unsqueeze", n, [0]) for n in sizes), axis=0), to=1, name="y")
+    )
+    assert "over CUDA's limit of 512" in cpu_compiler.error(g, "--target", "cuda:sm_80")

@@ -194,6 +194,16 @@ TEST(any_driver_call_may_fail) {
   }
 }
 
+TEST(a_card_that_is_not_to_be_had_is_not_lost) {
+  const CUresult errors[] = {CUDA_ERROR_DEVICE_UNAVAILABLE, CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
+                             CUDA_ERROR_UNSUPPORTED_PTX_VERSION, CUDA_ERROR_JIT_COMPILATION_DISABLED};
+  const lifetime life = {&workloads[STRAIGHT], model, "cuda", stop_failing};
+  for (size_t i = 0; i < sizeof errors / sizeof *errors; i++) {
+    fail_call(9, errors[i]); /* opens the card */
+    assert_int_equal(live_through_failure(&life), TW_NO_DEVICE);
+  }
+}
+
 static int run_simulator_tests(void) {
   void *simulator = dlopen("libcuda.so.1", RTLD_NOW);
   if (!simulator || cuda_open(NULL) != TW_OK) return EXIT_FAILURE;
@@ -207,7 +217,8 @@ static int run_simulator_tests(void) {
                                      cmocka_unit_test(sessions_share_code_and_weights),
                                      cmocka_unit_test(device_pointers_follow_the_callers_stream),
                                      cmocka_unit_test(a_run_recovers_from_a_full_card),
-                                     cmocka_unit_test(any_driver_call_may_fail)};
+                                     cmocka_unit_test(any_driver_call_may_fail),
+                                     cmocka_unit_test(a_card_that_is_not_to_be_had_is_not_lost)};
   return call_count ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_FAILURE;
 }
 
