@@ -116,3 +116,22 @@ def test_a_scale_that_widens_the_result(compiler):
     g.output(g.op("Mul", normalized, normal(3, 4, 5)))
     g.output(g.op("Add", g.op("Softmax", g.given(normal(4, 1, 9))), g.given(normal(3, 1))))
     compiler.check(g)
+
+
+def test_a_vector_is_a_batch_with_one_channel(cpu_compiler):
+    g = Graph()
+    x = normal(5)
+    y = g.op("BatchNormalization", g.given(x), [3.0], [1.0], [0.5], [4.0], epsilon=0.0)
+    g.expect(y, (x - 0.5) * 1.5 + 1)
+    cpu_compiler.check(g)
+
+
+def test_a_16_bit_variance_keeps_its_range_beside_run_time_scalars(compiler):
+    g = Graph()
+    x = g.given(np.float16([[300, -300, 300, -300]]), ["rows", "width"])
+    width = g.op("Cast", g.op("Shape", x, start=1), to=10)
+    variance = g.op("Div", g.op("ReduceSum", g.op("Mul", x, x), [1]), width)
+    padded = g.op("Add", variance, g.given(np.float16(1e-3)))
+    g.expect(padded, np.float16([[np.inf]]))
+    g.expect(g.op("Div", x, g.op("Sqrt", padded)), np.float16([[1, -1, 1, -1]]))
+    compiler.check(g)

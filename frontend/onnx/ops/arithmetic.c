@@ -1,13 +1,14 @@
 /* Ops that combine several broadcast inputs point by point. */
 #include "frontend/onnx/ops/elementwise.h"
 
-/* A square and whatever is computed from statistics alone stay f32, so that a 16-bit norm that is written out
- * as separate nodes does not overflow. */
+/* A square and whatever is computed from statistics, constants and scalars stay f32, so that a 16-bit norm
+ * that is written out as separate nodes does not overflow. */
 static bool stays_wide(node *n, int count) {
   if (n->kind == KIND_Pow || (n->kind == KIND_Mul && n->inputs[0] == n->inputs[1])) return true;
   bool any_is_wide = false;
   for (int i = 0; i < count; i++) {
-    if (!value_is_wide(n->inputs[i]) && !n->inputs[i]->data) return false;
+    if (!value_is_wide(n->inputs[i]) && !n->inputs[i]->data && value_count(n, n->inputs[i]) != 1)
+      return false;
     any_is_wide |= value_is_wide(n->inputs[i]);
   }
   return any_is_wide;

@@ -172,9 +172,8 @@ static dim_list batch_parameter_shape(node *n) {
   return channels;
 }
 
-void import_batch_normalization(node *n) {
+static void normalize_batch(node *n) {
   value *x = n->inputs[0];
-  node_expect_rank(n, x, 2, ONNX_MAX_RANK);
   node_real(n, "momentum", 0);
   dim_list channels = batch_parameter_shape(n);
   value *means = n->inputs[3], *variances = n->inputs[4];
@@ -195,6 +194,17 @@ void import_batch_normalization(node *n) {
   ir_value *y = value_load(n, x, &point);
   y = times(n, y, value_load(n, scale, &channel));
   n->outputs[0] = end_tensor(n, x->dtype, plus(n, y, value_load(n, shift, &channel)));
+}
+
+/* A vector is a batch with one channel. */
+void import_batch_normalization(node *n) {
+  value *x = n->inputs[0];
+  node_expect_rank(n, x, 1, ONNX_MAX_RANK);
+  if (x->shape.count == 1)
+    n->inputs[0] = value_reshaped(n, x, &(dim_list){2, {x->shape.at[0], size_of(n, 1)}});
+  normalize_batch(n);
+  n->outputs[0] = value_reshaped(n, n->outputs[0], &x->shape);
+  n->inputs[0] = x;
 }
 
 void import_mean_variance_normalization(node *n) {
