@@ -218,6 +218,9 @@ static ir_value **finish_body(loop_import *l) {
 }
 
 value **compute_loop(node *n, const loop *plan) {
+  bool never_runs = (plan->count && expr_is(plan->count, 0)) || (plan->enters && expr_is(plan->enters, 0));
+  if (never_runs && !plan->stacked_count)
+    return arena_copy(n->pool, plan->initial, (size_t)plan->carried_count * sizeof(value *));
   loop_import l = {
       .n = n, .plan = plan, .carried = ARENA_NEW(n->pool, carried_value, (size_t)plan->carried_count)};
   for (int i = 0; i < plan->carried_count; i++) {

@@ -25,7 +25,7 @@ region *region_enter(node *n, const onnx_graph *branch) {
   uint64_t place = hash_combine((uintptr_t)branch, hash_bytes(n->b->location, strlen(n->b->location)));
   *inner = (region){.outer = outer,
                     .depth = region_depth(n) + 1,
-                    .is_in_loop = !branch || (outer && outer->is_in_loop),
+                    .is_in_loop = !branch || region_is_in_loop(n),
                     .identity = hash_combine(identity_of(outer), place),
                     .first_symbol = n->b->context->symbols.count};
   return n->importer->region = inner;
@@ -39,6 +39,8 @@ void region_leave(node *n, region *left) {
 }
 
 int region_depth(const node *n) { return n->importer->region ? n->importer->region->depth : 0; }
+
+bool region_is_in_loop(const node *n) { return n->importer->region && n->importer->region->is_in_loop; }
 
 static void note_symbol(const expr *variable, void *count) {
   size_t needed = (size_t)variable->variable->ordinal + 1;
@@ -75,7 +77,7 @@ const expr *region_find_alias(node *n, const expr *size) {
 void region_add_alias(node *n, const expr *size, const expr *plainer) {
   const region *r = n->importer->region;
   size_t lasting = n->importer->input_symbol_count;
-  if ((r && r->is_in_loop) || symbols_needed_by(size) > lasting || symbols_needed_by(plainer) > lasting ||
+  if (region_is_in_loop(n) || symbols_needed_by(size) > lasting || symbols_needed_by(plainer) > lasting ||
       region_find_alias(n, size))
     return;
   uint64_t key[] = {identity_of(r), (uintptr_t)size};

@@ -12,6 +12,7 @@ region *region_enter(node *n, const onnx_graph *branch);
 /* Also leaves the regions inside it that an error left open. */
 void region_leave(node *n, region *left);
 int region_depth(const node *n);
+bool region_is_in_loop(const node *n);
 /* Whether `e` means something outside the region: none of its symbols is bound inside. */
 bool region_exports(const region *inner, const expr *e);
 

@@ -10,22 +10,27 @@ static const symbolic unknown = {0};
 
 static bool is_constant(symbolic x) { return !x.numerator || expr_is_constant(x.numerator); }
 
-bool symbolic_is_modest(const expr *e) {
-  const int64_t bound = INT64_C(1) << 30;
-  if (e->count > 8) return false;
+static bool has_numbers_within(const expr *e, int64_t bound) {
   for (int i = 0; i < e->count; i++)
     if (e->kind == EXPR_SUM && (e->coefficients[i] > bound || e->coefficients[i] < -bound)) return false;
   return e->constant <= bound && e->constant >= -bound;
 }
 
-/* Constants wrap. A dimension is taken to fit 32 bits, as the model's author took it to. */
+bool symbolic_is_modest(const expr *e) { return e->count <= 8 && has_numbers_within(e, INT64_C(1) << 30); }
+
+/* Constants wrap. A dimension is taken to fit 32 bits, as the model's author took it to, unless it meets a
+ * large number: a hash of a counter is meant to wrap. */
 static symbolic integer_of(ir_element element, const expr *e) {
   int bits = element_bits(element);
   if (expr_is_constant(e)) {
     int64_t wrapped = (int64_t)((uint64_t)e->constant << (64 - bits)) >> (64 - bits);
     return symbolic_int(expr_constant(e->pool, bits == 1 ? wrapped & 1 : wrapped));
   }
-  bool fits = bits >= 32 || (e->min >= 0 && e->max <= (bits == 1 ? 1 : INT8_MAX));
+  bool fits = bits > 32 ||
+              (e->min >= 0 && e->max <= (bits == 1   ? 1
+                                         : bits < 32 ? INT8_MAX
+                                                     : INT32_MAX)) ||
+              (bits == 32 && has_numbers_within(e, 1 << 16));
   return fits ? symbolic_int(e) : unknown;
 }
 

@@ -397,3 +397,37 @@ def test_the_batched_scan_of_opset_8(compiler):
     ]
     g.expect(totals, np.stack(backward))
     compiler.check(g)
+
+
+def test_32_bit_arithmetic_on_a_counter_wraps(cpu_compiler):
+    def body(b, i, condition, state):
+        hashed = b.op("Mul", b.op("Cast", i, to=TensorProto.INT32), np.int32(214013 * 4099))
+        shown = (b.op("Mod", state, np.int32(1000)), b.op("Cast", hashed, to=TensorProto.INT64))
+        return condition, b.op("Add", state, np.int32(2**29)), *shown
+
+    g = PeerGraph()
+    count = g.given(I64(9))
+    g.output(*g.op("Loop", count, YES, np.int32(7), body=loop_body(g, body, np.int32), outputs=3))
+    cpu_compiler.check(g)
+
+
+def test_a_body_that_indexes_an_empty_tensor_fails_only_if_it_runs(compiler):
+    def body(b, i, condition, total):
+        picked = b.op("Gather", rows, b.op("Cast", total, to=TensorProto.INT64))
+        return condition, b.op("Neg", total), b.op("Add", b.op("Gather", rows, i), picked)
+
+    g = Graph()
+    rows, count = g.given(normal(0, 3)), g.given(I64(0), name="count")
+    total, stack = g.op("Loop", count, YES, F32(2), body=loop_body(g, body, F32), outputs=2)
+    g.expect(total, F32(2))
+    g.expect(stack, normal(0, 3))
+    assert "out of range" in compiler.check(g).error(g.feeds | {"count": I64(1)})
+
+
+def test_a_body_that_cannot_run_need_not_fit(cpu_compiler):
+    g = Graph()
+    x = g.given(normal(2, 3))
+    body = loop_body(g, lambda b, i, condition, state: (condition, b.op("MatMul", state, state)), F32)
+    g.expect(g.op("Loop", 0, YES, x, body=body), g.feeds[x])
+    g.expect(g.op("Loop", 5, NO, x, body=body), g.feeds[x])
+    cpu_compiler.check(g)

@@ -3,8 +3,11 @@
 
 #include "frontend/onnx/fold.h"
 #include "frontend/onnx/read_back.h"
+#include "frontend/onnx/region.h"
 
 #include <math.h>
+
+static const char empty_axis_message[] = "an index is out of range: the axis is empty";
 
 /* Counts a negative index from the end. */
 static ir_value *load_position(node *n, value *indices, const dim_list *point, const expr *size) {
@@ -13,12 +16,20 @@ static ir_value *load_position(node *n, value *indices, const dim_list *point, c
   return build_select(n->b, scalar_less(n, ONNX_INT64, index, scalar_like(n, index, 0)), wrapped, index);
 }
 
+/* A loop over an empty tensor is right as long as no iteration runs, so only the run may fail. */
+static const expr *index_into_nothing(node *n, const dim_list *accesses) {
+  ir_builder host = host_cursor(n);
+  build_assert(&host, expr_mul_int(dim_list_product(n->b->context, accesses), -1), empty_axis_message);
+  return size_of(n, 0);
+}
+
 /* One known index needs no check in the kernel, which makes the gather a view. */
 const expr *load_index(node *n, value *indices, const dim_list *point, const expr *size,
                        const dim_list *accesses) {
   node_expect_integers(n, indices);
+  if (expr_is(size, 0) && region_is_in_loop(n)) return index_into_nothing(n, accesses);
   if (!value_is_known(indices) || value_count(n, indices) != 1) {
-    size_require_elements(n, size, accesses, "an index is out of range: the axis is empty");
+    size_require_elements(n, size, accesses, empty_axis_message);
     return build_checked_index(n->b, load_position(n, indices, point, size), size);
   }
   const expr *given = node_size(n, indices);
@@ -61,7 +72,6 @@ void import_gather_elements(node *n) {
 static int64_t index_width(node *n, const value *indices) {
   node_expect_rank(n, indices, 1, ONNX_MAX_RANK);
   const expr *width = indices->shape.at[indices->shape.count - 1];
-  refuse_if_read_back(n, width);
   refuse_if_read_back(n, width);
   if (!expr_is_constant(width))
     node_refuse(n, "its rank depends on %s; fix that with --dim", expr_describe(width));
