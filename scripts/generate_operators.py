@@ -48,6 +48,7 @@ sign. The tables give the types of each op's first input. A tensor has at most 1
 | Branches differ in rank, as PyTorch exports `squeeze` | Refused unless the condition is known: fix or bound the size with `--dim`. |
 | A `Loop` has a count and no condition input | The body's condition is ignored, as the specification says. |
 | No iteration runs | Scan outputs are empty. A size that only the body would have found is 0. |
+| A body cannot take the shapes at hand | Refused, unless it only indexes an empty axis, or never runs and has no scan outputs. |
 | A recurrent op is given a sequence of length 0 in `sequence_lens` | Its last states are 0, as in ONNX Runtime. |
 
 **Indices** that are out of range fail the run with the node's name, and never reach memory. A node that no

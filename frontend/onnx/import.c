@@ -63,8 +63,8 @@ static value *read_initializer(graph_walk *walk, const scope *names, const char 
   node n = blank_node(walk);
   const onnx_tensor *tensor = map_get(&walk->weights, initializer);
   if (!tensor) {
-    onnx_tensor read =
-        onnx_read_tensor(n.pool, walk->importer.path, initializer->message, &walk->importer.mapped_files);
+    onnx_tensor read = (initializer->is_sparse ? onnx_read_sparse_tensor : onnx_read_tensor)(
+        n.pool, walk->importer.path, initializer->message, &walk->importer.mapped_files);
     tensor = arena_copy(n.pool, &read, sizeof read);
     map_put(&walk->weights, initializer, tensor);
   }

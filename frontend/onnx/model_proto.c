@@ -54,6 +54,7 @@ static onnx_attribute read_attribute(proto_reader in, place at) {
       break;
     case 20: attribute.type = proto_int(&in); break;
     case 21: attribute.reference = proto_bytes(&in).size ? proto_string(&in) : NULL; break;
+    case 22: attribute.bytes = proto_bytes(&in), implied_type = ATTRIBUTE_SPARSE_TENSOR; break;
     default: break;
     }
   if (!attribute.type) attribute.type = implied_type;
@@ -131,15 +132,23 @@ static onnx_input read_input(proto_reader in) {
   return input;
 }
 
+/* A sparse tensor has the name of its values. */
+static onnx_initializer read_initializer(proto_reader in, bool is_sparse) {
+  onnx_initializer initializer = {is_sparse ? "" : read_name(in, 8), in.rest, is_sparse};
+  while (is_sparse && proto_next(&in))
+    if (in.field == 1) initializer.name = read_name(proto_enter(&in), 8);
+  return initializer;
+}
+
 static void read_graph(proto_reader in, onnx_graph *graph, place at) {
   while (proto_next(&in)) switch (in.field) {
     case 1: VEC_PUSH(in.pool, &graph->nodes, read_node(proto_enter(&in), graph->nodes.count, at)); break;
     case 5:
-      VEC_PUSH(in.pool, &graph->initializers, (onnx_initializer){read_name(proto_enter(&in), 8), in.bytes});
+    case 15:
+      VEC_PUSH(in.pool, &graph->initializers, read_initializer(proto_enter(&in), in.field == 15));
       break;
     case 11: VEC_PUSH(in.pool, &graph->inputs, read_input(proto_enter(&in))); break;
     case 12: VEC_PUSH(in.pool, &graph->outputs, read_name(proto_enter(&in), 1)); break;
-    case 15: arena_fail(in.pool, TW_UNSUPPORTED, "sparse initializers are not supported");
     default: break;
     }
 }

@@ -17,7 +17,8 @@ typedef enum {
   ATTRIBUTE_GRAPH = 5,
   ATTRIBUTE_FLOATS = 6,
   ATTRIBUTE_INTS = 7,
-  ATTRIBUTE_STRINGS = 8
+  ATTRIBUTE_STRINGS = 8,
+  ATTRIBUTE_SPARSE_TENSOR = 11
 } attribute_type;
 
 typedef struct onnx_attribute {
@@ -27,7 +28,7 @@ typedef struct onnx_attribute {
   VEC(int64_t) ints;
   VEC(float) floats;
   name_list strings;
-  byte_span bytes; /* of a string or a TensorProto */
+  byte_span bytes; /* of a string, a TensorProto or a SparseTensorProto */
   const struct onnx_graph *graph;
 } onnx_attribute;
 
@@ -58,6 +59,7 @@ typedef struct onnx_input {
 typedef struct onnx_initializer {
   const char *name;
   byte_span message;
+  bool is_sparse;
 } onnx_initializer;
 
 /* A graph, a subgraph, or the body of a model-local function. */

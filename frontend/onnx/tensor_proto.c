@@ -20,6 +20,8 @@ enum {
   FIELD_DATA_LOCATION = 14
 };
 
+enum { FIELD_SPARSE_VALUES = 1, FIELD_SPARSE_INDICES = 2, FIELD_SPARSE_DIMS = 3 };
+
 static const struct {
   const char *name;
   int bytes;
@@ -79,16 +81,19 @@ static void read_external_entry(tensor_reader *reader, proto_reader in) {
   if (strcmp(key, "length") == 0) reader->length = value;
 }
 
+static void read_dims(proto_reader *in, onnx_tensor *tensor) {
+  for (uint64_t size = 0; proto_next_number(in, WIRE_VARINT, &size);) {
+    if (tensor->rank == ONNX_MAX_RANK)
+      arena_fail(in->pool, TW_UNSUPPORTED, "its rank is over the limit of %d", ONNX_MAX_RANK);
+    tensor->dims[tensor->rank++] = (int64_t)size;
+  }
+}
+
 static void read_header(tensor_reader *reader) {
   onnx_tensor *tensor = &reader->tensor;
   int64_t dtype = 0;
   for (proto_reader in = {.pool = reader->pool, .rest = reader->message}; proto_next(&in);) {
-    uint64_t size = 0;
-    while (in.field == FIELD_DIMS && proto_next_number(&in, WIRE_VARINT, &size)) {
-      if (tensor->rank == ONNX_MAX_RANK)
-        arena_fail(reader->pool, TW_UNSUPPORTED, "its rank is over the limit of %d", ONNX_MAX_RANK);
-      tensor->dims[tensor->rank++] = (int64_t)size;
-    }
+    if (in.field == FIELD_DIMS) read_dims(&in, tensor);
     if (in.field == FIELD_DATA_TYPE) dtype = proto_int(&in);
     if (in.field == FIELD_NAME) tensor->name = proto_string(&in);
     if (in.field == FIELD_RAW_DATA) tensor->data = proto_bytes(&in);
@@ -199,7 +204,46 @@ static void read_tensor(void *state) {
   if (tensor->dtype == ONNX_BOOL) tensor->data = normalize_booleans(reader->pool, tensor->data);
 }
 
-onnx_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files) {
+/* Of element `i`. Indices are either that, or a row of coordinates. Negative where it is outside. */
+static int64_t dense_position(const onnx_tensor *dense, const onnx_tensor *indices, int64_t i) {
+  int64_t position = 0, width = indices->rank == 2 ? dense->rank : 1;
+  for (int64_t axis = 0, index = 0; axis < width; axis++) {
+    memcpy(&index, indices->data.data + (size_t)(i * width + axis) * sizeof index, sizeof index);
+    if (indices->rank == 1) return index;
+    if (index < 0 || index >= dense->dims[axis]) return -1;
+    position = position * dense->dims[axis] + index;
+  }
+  return position;
+}
+
+static void read_sparse_tensor(void *state) {
+  tensor_reader *reader = state;
+  onnx_tensor *dense = &reader->tensor, values = {.name = ""},
+              indices = {"", ONNX_INT64, 1, {0}, {reader->message.data, 0}};
+  for (proto_reader in = {.pool = reader->pool, .rest = reader->message}; proto_next(&in);) {
+    if (in.field == FIELD_SPARSE_VALUES || in.field == FIELD_SPARSE_INDICES)
+      *(in.field == FIELD_SPARSE_VALUES ? &values : &indices) =
+          onnx_read_tensor(reader->pool, reader->path, proto_bytes(&in), reader->mapped_files);
+    if (in.field == FIELD_SPARSE_DIMS) read_dims(&in, dense);
+  }
+  dense->name = values.name;
+  dense->dtype = values.dtype;
+  if (values.rank != 1 || indices.dtype != ONNX_INT64 || indices.dims[0] != values.dims[0] ||
+      (indices.rank != 1 && (indices.rank != 2 || indices.dims[1] != dense->rank)))
+    arena_fail(reader->pool, TW_BAD_INPUT, "its sparse values and indices do not go together");
+  size_t size = size_in_bytes(reader), width = (size_t)onnx_dtype_bytes(dense->dtype);
+  uint8_t *data = arena_alloc(reader->pool, size, 1);
+  for (int64_t i = 0; i < values.dims[0]; i++) {
+    size_t position = (size_t)dense_position(dense, &indices, i);
+    if (position >= size || position * width >= size)
+      arena_fail(reader->pool, TW_BAD_INPUT, "a sparse index is out of range");
+    memcpy(data + position * width, values.data.data + (size_t)i * width, width);
+  }
+  dense->data = (byte_span){data, size};
+}
+
+static onnx_tensor read_with(void (*read)(void *), arena *pool, const char *path, byte_span message,
+                             hash_map *mapped_files) {
   hash_map own_files = {.pool = pool};
   tensor_reader reader = {.pool = pool,
                           .path = path,
@@ -207,7 +251,16 @@ onnx_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, h
                           .mapped_files = mapped_files ? mapped_files : &own_files,
                           .tensor.name = ""};
   tw_error error;
-  if (arena_try(pool, read_tensor, &reader, &error))
+  if (arena_try(pool, read, &reader, &error))
     arena_fail(pool, error.status, "%s: tensor '%s': %s", path, reader.tensor.name, error.message);
   return reader.tensor;
+}
+
+onnx_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files) {
+  return read_with(read_tensor, pool, path, message, mapped_files);
+}
+
+onnx_tensor onnx_read_sparse_tensor(arena *pool, const char *path, byte_span message,
+                                    hash_map *mapped_files) {
+  return read_with(read_sparse_tensor, pool, path, message, mapped_files);
 }

@@ -42,5 +42,7 @@ typedef struct onnx_tensor {
  * found. Raw and external data are not copied. `mapped_files` may be NULL; if not, it keeps each external
  * file mapped once over many calls. */
 onnx_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);
+/* The same for a SparseTensorProto, which it makes dense. */
+onnx_tensor onnx_read_sparse_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);
 
 #endif

@@ -93,6 +93,7 @@ def read_interface(data: memoryview) -> Interface:
     model = Message(data)
     graph = model.child(7)
     initialized = {tensor.text(8) for tensor in graph.children(5)}
+    initialized |= {sparse.child(1).text(8) for sparse in graph.children(15)}
     inputs = [read_declaration(each) for each in graph.children(11)]
     return Interface(
         inputs=[each for each in inputs if each.name not in initialized],

@@ -137,3 +137,24 @@ def test_no_damaged_byte_crashes(cpu_compiler):
         result = cpu_compiler.launch(bytes(damaged), status=None)[1]
         assert result.returncode in (0, 1), position
         assert "internal error" not in result.stderr, position
+
+
+def sparse_sum(indices):
+    """Adds a sparse initializer to a sparse constant."""
+    values = onnx.numpy_helper.from_array(np.float32([5, 7]), "weights")
+    sparse = helper.make_sparse_tensor(values, onnx.numpy_helper.from_array(np.int64(indices)), [2, 3])
+    g = Graph()
+    g.output(g.op("Add", "weights", g.op("Constant", sparse_value=sparse), name="y"))
+    model = g.model()
+    model.graph.sparse_initializer.append(sparse)
+    return model
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_sparse_tensors(cpu_compiler, indices):
+    cpu_compiler.compile(sparse_sum(indices)).check({}, {"y": np.float32([[0, 10, 0], [0, 0, 14]])})
+
+
+@pytest.mark.parametrize("indices", [[1, 6], [-1, 2], [[0, 3], [1, 0]], [1], [[0], [1]]])
+def test_sparse_indices_that_do_not_fit(cpu_compiler, indices):
+    assert "sparse" in cpu_compiler.error(sparse_sum(indices)).partition("tensor 'weights': ")[2]

@@ -144,3 +144,30 @@ def test_values_may_have_a_type_of_their_own(cpu_compiler):
     y = g.op("Attention", g.given(query), g.given(key), g.given(values), softmax_precision=11)
     g.expect(y, weights / weights.sum(-1, keepdims=True) @ values)
     cpu_compiler.check(g)
+
+
+def test_a_softcap_leaves_hidden_keys_hidden(compiler):
+    g = Graph(24)
+    query, key, values = (normal(1, 2, 5, 4, seed=seed) for seed in range(3))
+    inputs = [g.given(array) for array in (query, key, values)]
+    capped = 1.5 * np.tanh(query @ key.swapaxes(2, 3) / 2 / 1.5)
+    lower, bias = np.tri(5, dtype=bool), normal(5, 5, seed=3)
+    for scores, more, options in [
+        (np.where(lower, capped, -np.inf), [], {"is_causal": 1}),
+        (np.where(lower, capped + bias, -np.inf), [bias], {"is_causal": 1}),
+        (np.where(lower.T, capped, -np.inf), [lower.T], {}),
+        (np.where(lower, capped, -np.inf), [np.where(lower, 0, -np.inf).astype(np.float32)], {}),
+        (np.where(np.arange(5) < 3, capped, -np.inf), [None, None, None, [3]], {}),
+    ]:
+        weights = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True)
+        g.expect(g.op("Attention", *inputs, *more, softcap=1.5, **options), weights @ values)
+    compiler.check(g)
+
+
+@pytest.mark.parametrize("depth", [0, "depth"])
+def test_empty_heads_weigh_all_keys_alike(cpu_compiler, depth):
+    g = Graph(23)
+    query, key = (g.given(normal(1, 1, length, 0), [1, 1, length, depth]) for length in (1, 3))
+    values = normal(1, 1, 3, 4)
+    g.expect(g.op("Attention", query, key, g.given(values)), values.mean(2, keepdims=True))
+    cpu_compiler.check(g)

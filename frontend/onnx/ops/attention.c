@@ -94,6 +94,7 @@ static value *mask_scores(node *n, value *scores) {
 static value *scale_scores(node *n, value *products, const expr *width) {
   dim_list point = begin_tensor(n, &products->shape);
   ir_value *score = value_load(n, products, &point);
+  width = expr_max_int(width, 1); /* an empty sum stays 0 */
   if (node_attribute(n, "scale", ATTRIBUTE_FLOAT) || expr_is_constant(width))
     score = scaled(n, score, node_real(n, "scale", 1 / sqrt((double)width->constant)));
   else
@@ -101,16 +102,23 @@ static value *scale_scores(node *n, value *products, const expr *width) {
   return end_tensor(n, products->dtype, score);
 }
 
-/* The op caps after it masks, which would let hidden keys be seen again. */
+/* A hidden key stays hidden. */
 static value *cap_scores(node *n, value *scores) {
   double cap = node_real(n, "softcap", 0);
-  value *mask = node_optional_input(n, MASK);
   if (!(cap > 0)) return scores;
-  if (node_int(n, "is_causal", 0) || node_optional_input(n, KEY_COUNTS) || (mask && mask->dtype == ONNX_BOOL))
-    node_refuse(n, "softcap together with hidden keys is not supported");
   dim_list point = begin_tensor(n, &scores->shape);
-  return end_tensor(n, scores->dtype,
-                    scaled(n, apply(n, OP_TANH, scaled(n, value_load(n, scores, &point), 1 / cap)), cap));
+  ir_value *score = value_load(n, scores, &point);
+  ir_value *capped = scaled(n, apply(n, OP_TANH, scaled(n, score, 1 / cap)), cap);
+  ir_value *is_hidden = scalar_equal(n, score, scalar_like(n, score, -INFINITY));
+  return end_tensor(n, scores->dtype, build_select(n->b, is_hidden, score, capped));
+}
+
+/* ONNX caps before it masks, but did so after until 1.21, whose tests show that for a float mask alone. */
+static bool caps_first(node *n) {
+  const value *mask = node_optional_input(n, MASK);
+  return node_real(n, "softcap", 0) > 0 &&
+         (node_int(n, "is_causal", 0) || node_optional_input(n, KEY_COUNTS) ||
+          (mask && mask->dtype == ONNX_BOOL));
 }
 
 void import_attention(node *n) {
@@ -123,8 +131,8 @@ void import_attention(node *n) {
   key = value_transposed(n, repeat_heads(n, key, query), (int[]){BATCH, HEADS, WIDTH, LENGTH});
   value *stages[4];
   stages[0] = scale_scores(n, compute_matmul(n, query, key), query->shape.at[WIDTH]);
-  stages[1] = mask_scores(n, stages[0]);
-  stages[2] = cap_scores(n, stages[1]);
+  stages[1] = (caps_first(n) ? cap_scores : mask_scores)(n, stages[0]);
+  stages[2] = (caps_first(n) ? mask_scores : cap_scores)(n, stages[1]);
   value *scores = wants_doubles ? value_converted(n, stages[2], ONNX_DOUBLE) : stages[2];
   stages[3] = value_converted(n, compute_softmax(n, scores, axis_range(3, 4)), query->dtype);
   n->outputs[0] = join_heads(n, compute_matmul(n, stages[3], repeat_heads(n, values, query)));

@@ -7,11 +7,11 @@
 #include <string.h>
 
 /* NULL if absent. */
-static value *tensor_attribute(node *n, const char *name) {
-  const onnx_attribute *attribute = node_attribute(n, name, ATTRIBUTE_TENSOR);
+static value *tensor_attribute(node *n, const char *name, attribute_type type) {
+  const onnx_attribute *attribute = node_attribute(n, name, type);
   if (!attribute) return NULL;
-  onnx_tensor tensor =
-      onnx_read_tensor(n->pool, n->importer->path, attribute->bytes, &n->importer->mapped_files);
+  onnx_tensor tensor = (type == ATTRIBUTE_TENSOR ? onnx_read_tensor : onnx_read_sparse_tensor)(
+      n->pool, n->importer->path, attribute->bytes, &n->importer->mapped_files);
   return value_of_constant(n, &tensor);
 }
 
@@ -25,7 +25,8 @@ void import_constant(node *n) {
                {"value_floats", ATTRIBUTE_FLOATS, ONNX_FLOAT, 1},
                {"value_int", ATTRIBUTE_INT, ONNX_INT64, 0},
                {"value_ints", ATTRIBUTE_INTS, ONNX_INT64, 1}};
-  n->outputs[0] = tensor_attribute(n, "value");
+  n->outputs[0] = tensor_attribute(n, "value", ATTRIBUTE_TENSOR);
+  if (!n->outputs[0]) n->outputs[0] = tensor_attribute(n, "sparse_value", ATTRIBUTE_SPARSE_TENSOR);
   for (size_t i = 0; i < COUNT_OF(forms) && !n->outputs[0]; i++) {
     const onnx_attribute *given = node_attribute(n, forms[i].name, forms[i].type);
     if (!given) continue;
@@ -41,7 +42,7 @@ void import_constant(node *n) {
 void import_constant_of_shape(node *n) {
   size_list sizes = node_sizes(n, n->inputs[0]);
   dim_list shape = shape_of_sizes(n, sizes);
-  value *fill = tensor_attribute(n, "value");
+  value *fill = tensor_attribute(n, "value", ATTRIBUTE_TENSOR);
   begin_tensor(n, &shape);
   n->outputs[0] = fill ? end_tensor(n, fill->dtype, value_load_single(n, fill))
                        : end_tensor(n, ONNX_FLOAT, scalar_constant(n, ONNX_FLOAT, 0));
