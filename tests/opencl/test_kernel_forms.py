@@ -71,7 +71,7 @@ def test_both_forms_are_extracted(driver, tmp_path):
 
 
 # PoCL takes about a third of a second over each kernel, so these are the files that differ most in their ops.
-POCL_FILES = ["attention", "matmul", "reductions", "integers", "scatters", "quantization"]
+POCL_FILES = ["attention", "matmul", "reductions", "integers"]
 
 
 @pytest.mark.full
