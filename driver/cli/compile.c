@@ -1,13 +1,43 @@
 #include "driver/cli/clock.h"
 #include "driver/cli/model.h"
+#include "driver/cli/module_notes.h"
 #include "driver/cli/progress.h"
 #include "driver/cli/wording.h"
+#include "driver/targets.h"
+#include "driver/tuning_file.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 static void print_explanation(const char *explanation, void *stream) {
   progress_clear();
   fputs(explanation, stream);
+}
+
+static bool has_shape(const target_notes *notes, const char *shape) {
+  const cJSON *dispatch = NULL;
+  cJSON_ArrayForEach (dispatch, cJSON_GetObjectItemCaseSensitive(notes->json, "dispatches"))
+    if (strcmp(descriptor_string(dispatch, "tuned_as"), shape) == 0) return true;
+  return false;
+}
+
+/* A file that was tuned with other flags would otherwise do nothing, unnoticed. */
+static void print_tuning_use(const model *compiled, const char *path) {
+  const tuning tuned = parse_tuning(compiled->pool, path, file_map(compiled->pool, path));
+  size_t used = 0;
+  const cJSON *variant = NULL;
+  cJSON_ArrayForEach (variant, compiled->targets) {
+    const char *name = descriptor_string(variant, "name");
+    const target_notes *notes = read_notes(compiled->pool, compiled->module, name);
+    VEC_FOR_EACH (kernel, &tuned.kernels)
+      used += notes && strcmp(kernel->target, name) == 0 &&
+              strcmp(precision_name(kernel->used), descriptor_string(variant, "precision")) == 0 &&
+              has_shape(notes, kernel->shape);
+  }
+  printf("  tuning %s: %zu of %zu entries apply%s\n", path, used, tuned.kernels.count,
+         used || !tuned.kernels.count
+             ? ""
+             : "; give the --precision, --dim and --shape that it was tuned with, and its target");
 }
 
 static void run_compile(arguments *given) {
@@ -32,6 +62,7 @@ static void run_compile(arguments *given) {
   printf("%s: %s, compiled in %.1f s\n", output, describe_bytes(given->pool, (double)written.st_size),
          seconds);
   model_print(&compiled);
+  if (options.tuning) print_tuning_use(&compiled, options.tuning);
 }
 
 static const flag flags[] = {

@@ -95,6 +95,15 @@ def test_an_entry_is_for_one_target_and_precision(cpu_compiler, model):
     assert modules[0].path.read_bytes() == modules[1].path.read_bytes()
 
 
+def test_the_summary_counts_the_entries_that_apply(model):
+    kernels = entries(model, "cpu:native", SLOW)
+    stray = [kernels[0] | {"precision": "f16"}, kernels[0] | {"shape": "linear f32 rows=? columns=1 depth=1"}]
+    for listed, words in (kernels + stray, "4 of 6 entries apply\n"), (stray, "0 of 2 entries apply; give"):
+        tuning = write(model.with_name("tuning.json"), EMPTY | {"kernels": listed})
+        flags = ["-o", model.with_suffix(".twm"), "--target", "cpu:native", "--tuning", tuning]
+        assert words in tilewright("compile", model, *flags).stdout
+
+
 def test_the_cache_sees_a_changed_tuning_file(model):
     tuning, module = model.with_name("tuning.json"), model.with_name("cached.twm")
     built = []

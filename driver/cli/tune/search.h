@@ -21,6 +21,7 @@ typedef struct shape_search {
   tuned_schedule best;
   double best_ratio;           /* of its time to the default's */
   const tuned_schedule *given; /* to be tried first, or NULL */
+  bool is_measured;            /* whether any schedule has had its turn */
   candidate_list candidates;
   size_t next; /* counts on through the candidates, round and round */
   VEC(tuned_schedule) tried;

@@ -84,7 +84,7 @@ static void save(const tuner *t) {
   tuning all = best_so_far(t);
   VEC_FOR_EACH (kernel, &t->given.kernels) {
     const shape_search *search = search_for_kernel(t, kernel);
-    if (!search || !t->tried) VEC_PUSH(t->pool, &all.kernels, *kernel);
+    if (!search || !search->is_measured) VEC_PUSH(t->pool, &all.kernels, *kernel);
   }
   write_tuning(t->pool, t->output, &all);
 }
@@ -124,9 +124,10 @@ static void try_schedules(tuner *t, tuned_kernel *kernels, size_t count) {
   }
   t->tried += count;
   t->rejected += !timings;
-  for (size_t i = 0; timings && i < count; i++) {
+  for (size_t i = 0; i < count; i++) {
     shape_search *search = search_for(t, kernels[i].shape);
-    if (!beats(&timings[i], search->best_ratio)) continue;
+    search->is_measured = true;
+    if (!timings || !beats(&timings[i], search->best_ratio)) continue;
     search->best = kernels[i].chosen;
     search->best_ratio = timings[i].ratio;
   }
