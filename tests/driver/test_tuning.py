@@ -176,6 +176,14 @@ def test_a_schedule_that_gives_wrong_results_is_rejected(model):
     assert not [kernel for kernel in kernels if "columns=70" in kernel["shape"]]
 
 
+def test_tune_overwrites_only_json(model):
+    weights = model.with_name("model.onnx.data")
+    weights.write_bytes(bytes(range(256)))
+    for path in (model, weights):
+        assert "would overwrite" in tilewright("tune", model, "-o", path, status=2).stderr
+    assert weights.read_bytes() == bytes(range(256))
+
+
 def test_an_interrupt_keeps_what_was_found(cpu_compiler, model):
     output = model.with_name("tuned.json")
     command = [BUILD / "bin/tilewright", "tune", model, "-o", output, "--device", "cpu", "--budget", "9999"]

@@ -1,4 +1,4 @@
-"""The code of docs/python.md runs."""
+"""The Python code of the README and of docs/python.md runs."""
 
 import re
 import shutil
@@ -13,3 +13,9 @@ def test_the_code_blocks_run_in_order(python, tmp_path):
     assert "cpu [0 1 2 3 4 5 6 7]" in printed
     assert "CPUExecutionProvider" in printed
     assert (tmp_path / "ir" / "02-dce.mlir").read_text().count("arith.addf") == 1
+
+
+def test_the_readme_runs(python, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert "[0 1 2 3 4 5 6 7]" in python(code=code, environment={"TILEWRIGHT_DEVICE": "cpu"})

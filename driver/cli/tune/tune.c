@@ -4,12 +4,14 @@
 #include "driver/cli/tune/search.h"
 #include "driver/cli/tune/trial.h"
 #include "driver/cli/verify/judge.h"
+#include "driver/json_writer.h"
 #include "driver/targets.h"
 #include "driver/tuning_file.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { DEFAULT_SECONDS = 60, SHAPES_PER_ROUND = 16 };
 
@@ -197,6 +199,13 @@ static void print_results(const tuner *t, double whole_ratio) {
   printf("wrote %s, for compile --tuning\n", t->output);
 }
 
+/* Such as the model, or its external data. */
+static bool holds_other_data(arena *pool, const char *path) {
+  struct stat file;
+  if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || !file.st_size) return false;
+  return !cJSON_IsObject(json_parse(pool, file_map(pool, path)));
+}
+
 static void run_tune(arguments *given) {
   arena *pool = given->pool;
   const char *start = argument_value(given, "--tuning"), *lists = argument_value(given, "--candidates");
@@ -206,8 +215,8 @@ static void run_tune(arguments *given) {
   if (is_module(argument_file(given)))
     usage_fail(given, "%s is compiled already; tune its source", given->file);
   if (!t.output) usage_fail(given, "tune needs -o TUNING.json");
-  if (is_same_file(t.output, given->file) || (lists && is_same_file(t.output, lists)))
-    usage_fail(given, "%s: the output would replace an input", t.output);
+  if (holds_other_data(pool, t.output) || (lists && is_same_file(t.output, lists)))
+    usage_fail(given, "-o %s would overwrite something other than a tuning file", t.output);
   if (start) t.given = parse_tuning(pool, start, file_map(pool, start));
   const candidate_list configured = lists ? read_candidates(pool, lists) : (candidate_list){0};
   t.bench = open_bench(given);
