@@ -1,7 +1,17 @@
 """Builds ONNX models and drives the `tilewright` command. Needs only numpy and onnx."""
 
 from .arrays import assert_matches, coordinates, normal, small_integers
-from .command import BUILD, DEVICE_KINDS, ROOT, Compiler, Device, Module, find_device, tilewright
+from .command import (
+    BUILD,
+    DEVICE_KINDS,
+    ROOT,
+    Compiler,
+    Device,
+    Module,
+    find_device,
+    optional_passes,
+    tilewright,
+)
 from .devices import gpus_when_full
 from .graph import Graph, PeerGraph
 
@@ -19,6 +29,7 @@ __all__ = [
     "find_device",
     "gpus_when_full",
     "normal",
+    "optional_passes",
     "small_integers",
     "tilewright",
 ]

@@ -34,6 +34,11 @@ def tilewright(*arguments, environment=None, status=0):
     return result
 
 
+@functools.cache
+def optional_passes():
+    return re.findall(r"^--(\S+) .*\(optional\)$", tilewright("opt", "--list-passes").stdout, re.MULTILINE)
+
+
 @dataclass
 class Device:
     kind: str

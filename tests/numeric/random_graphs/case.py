@@ -1,0 +1,75 @@
+"""A graph with the value of every tensor in it, so that any part of it is a test too."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from harness import assert_matches
+from onnx import helper, numpy_helper
+
+OPSET = 23
+TOLERANCE = 1e-4  # of a tensor's largest element, or of 1
+RUNS = range(2)  # a graph is compiled once, and run at two sets of sizes
+
+
+def scale_of(array):
+    return max(1.0, float(np.abs(array).max(initial=0)))
+
+
+def declare(name, dtype, shape=None):
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+
+
+def make_model(nodes, inputs, outputs, initializers=()):
+    graph = helper.make_graph(nodes, "random", inputs, outputs, initializers)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=11)
+
+
+@dataclass
+class Case:
+    nodes: list = field(default_factory=list)
+    values: dict = field(default_factory=dict)  # an array per run
+    constants: set = field(default_factory=set)
+    outputs: list = field(default_factory=list)
+
+    def shape(self, name):
+        """A size that differs between the runs is a pair."""
+        first, second = (array.shape for array in self.values[name])
+        return [a if a == b else (a, b) for a, b in zip(first, second, strict=True)]
+
+    def dtype(self, name):
+        return self.values[name][0].dtype
+
+    def part(self, outputs, without=None):
+        """What these outputs need. The results of the node `without` become inputs."""
+        needed, nodes = set(outputs), []
+        for node in reversed(self.nodes):
+            if node is not without and needed.intersection(node.output):
+                nodes.insert(0, node)
+                needed.update(node.input)
+        return replace(self, nodes=nodes, outputs=list(outputs))
+
+    def leaves(self):
+        made = {"", *(name for node in self.nodes for name in node.output)}
+        read = [name for node in self.nodes for name in node.input] + self.outputs
+        return [name for name in dict.fromkeys(read) if name not in made]
+
+    def feeds(self, run):
+        return {name: self.values[name][run] for name in self.leaves() if name not in self.constants}
+
+    def model(self):
+        def axes(name):
+            return ["n{}_{}".format(*size) if isinstance(size, tuple) else size for size in self.shape(name)]
+
+        return make_model(
+            self.nodes,
+            [declare(name, self.dtype(name), axes(name)) for name in self.feeds(0)],
+            [declare(name, self.dtype(name)) for name in self.outputs],
+            [numpy_helper.from_array(self.values[x][0], x) for x in self.leaves() if x in self.constants],
+        )
+
+    def check(self, run, actual, expected=None):
+        """Both hold the outputs by name."""
+        for name in self.outputs:
+            wanted = np.asarray(expected[name] if expected else self.values[name][run])
+            limit = TOLERANCE * scale_of(wanted.astype(np.float64))
+            assert_matches(np.asarray(actual[name]), wanted, f"{name} in run {run}", rtol=0, atol=limit)
