@@ -49,6 +49,7 @@ test_packages+=(pocl-opencl-icd oclgrind clang-19 rocm-device-libs)
 test_packages+=(strace) # fails and interrupts system calls
 lint_packages=(clang-format-14 clang-tidy-14)
 bundle_packages=(patchelf xz-utils)
+sanitizer_packages=(clang-19 libclang-rt-19-dev libcmocka-dev)
 
 # need_python REQUIREMENTS... A copy of each file in the environment records that it has been installed.
 need_python() {
@@ -132,4 +133,10 @@ build() {
   else
     cmake --build "$folder" -j "$(nproc)" | sed '/^\[[0-9/ %]*\] /d'
   fi
+}
+
+# Under ASan and UBSan, for tests and fuzzers alike. A finding must not exit with 1, as a refused input does.
+build_sanitized() {
+  CC=clang-19 build build/sanitized -DTW_TESTS=ON -DTW_SANITIZE=ON
+  export ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
 }

@@ -6,6 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
+/* AddressSanitizer knows the bounds of what malloc gave, so under it every allocation is a chunk. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { SHARES_CHUNKS = false };
+#else
+enum { SHARES_CHUNKS = true };
+#endif
+
 enum { CHUNK_BYTES = 1 << 18, ALIGNMENT = 16 };
 
 typedef struct chunk {
@@ -49,6 +60,7 @@ static void *add_chunk(arena *pool, size_t bytes) {
 }
 
 static void *take(arena *pool, size_t bytes) {
+  if (!SHARES_CHUNKS) return add_chunk(pool, bytes);
   bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
   if (bytes > CHUNK_BYTES / 8) return add_chunk(pool, bytes);
   if (bytes > pool->room || !pool->cursor) {

@@ -84,8 +84,7 @@ static named_tensor read_proto(arena *pool, const char *path, byte_span bytes) {
   return read;
 }
 
-tensor_list read_tensor_file(arena *pool, const char *path) {
-  byte_span bytes = file_map(pool, path);
+tensor_list parse_tensor_file(arena *pool, const char *path, byte_span bytes) {
   if (is_npz(bytes)) return npz_read(pool, path, bytes);
   if (!bytes.size) arena_fail(pool, TW_BAD_INPUT, "%s: the file is empty", path);
   if (!is_npy(bytes) && !has_extension(path, ".pb"))
@@ -94,6 +93,10 @@ tensor_list read_tensor_file(arena *pool, const char *path) {
   VEC_PUSH(pool, &tensors,
            is_npy(bytes) ? (named_tensor){"", npy_read(pool, path, bytes)} : read_proto(pool, path, bytes));
   return tensors;
+}
+
+tensor_list read_tensor_file(arena *pool, const char *path) {
+  return parse_tensor_file(pool, path, file_map(pool, path));
 }
 
 tw_tensor read_one_tensor(arena *pool, const char *path, const char *name) {

@@ -31,6 +31,7 @@ size_t tensor_checked_size(arena *pool, const char *source, const tw_tensor *ten
 /* "float32 [2, 3]" */
 const char *tensor_describe(arena *pool, const tw_tensor *tensor);
 
+tensor_list parse_tensor_file(arena *pool, const char *path, byte_span bytes);
 tensor_list read_tensor_file(arena *pool, const char *path);
 /* The file's tensor of that name, or its only one. */
 tw_tensor read_one_tensor(arena *pool, const char *path, const char *name);

@@ -1,0 +1,45 @@
+/* Changes a number, or replaces a word or a line by another of the text, so that most mutants get past the
+ * scanner to the ops' readers and the verifier. */
+#include "fuzzer.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+typedef struct stretch {
+  size_t start, size;
+} stretch;
+
+static bool is_digit(uint8_t byte) { return isdigit(byte); }
+static bool is_in_word(uint8_t byte) { return isalnum(byte) || byte == '_' || byte == '.' || byte == '%'; }
+static bool is_in_item(uint8_t byte) { return !strchr(",()[]{}<>\n", byte); }
+static bool is_in_line(uint8_t byte) { return byte != '\n'; }
+
+static stretch choose_stretch(const uint8_t *data, size_t size, bool (*belongs)(uint8_t), unsigned *seed) {
+  size_t start = draw(seed, size);
+  while (start < size && !belongs(data[start])) start++;
+  size_t end = start;
+  while (start && belongs(data[start - 1])) start--;
+  while (end < size && belongs(data[end])) end++;
+  return (stretch){start, end - start};
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
+  static bool (*const kinds[])(uint8_t) = {is_digit,   is_digit,   is_in_word,
+                                           is_in_word, is_in_item, is_in_line};
+  if (!size || !draw(&seed, 6)) return LLVMFuzzerMutate(data, size, capacity);
+  bool (*const belongs)(uint8_t) = kinds[draw(&seed, COUNT_OF(kinds))];
+  const stretch old = choose_stretch(data, size, belongs, &seed);
+  stretch other = choose_stretch(data, size, belongs, &seed);
+  /* A value for a value, and a type for a type, is likelier to parse. */
+  for (int tries = (int)draw(&seed, 32);
+       tries && old.size && (!other.size || data[other.start] != data[old.start]); tries--)
+    other = choose_stretch(data, size, belongs, &seed);
+  char bytes[512];
+  if (belongs == is_digit)
+    other.size = (size_t)snprintf(bytes, sizeof bytes, "%" PRId64, draw_number(&seed));
+  else if (other.size > sizeof bytes || !draw(&seed, 6))
+    other.size = 0;
+  else
+    memcpy(bytes, data + other.start, other.size);
+  return splice_bytes(data, size, capacity, old.start, old.size, (byte_span){(uint8_t *)bytes, other.size});
+}

@@ -1,0 +1,77 @@
+"""seeds.py CORPUS [FOLDER...] fills a folder per fuzzer with small files that the tests use or generate.
+
+Each FOLDER is searched for more, such as those that pytest leaves under --basetemp.
+"""
+
+import hashlib
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+TESTS = Path(__file__).resolve().parents[1]
+sys.path[:1] = [str(TESTS), str(TESTS / "numeric")]
+
+from harness import coordinates, tilewright  # noqa: E402
+from random_graphs.steps import generate  # noqa: E402
+
+MAX_BYTES = 1 << 15
+READERS = {".onnx": "onnx", ".mlir": "ir", ".twm": "module", ".json": "tuning"}
+READERS |= {".npy": "tensor", ".npz": "tensor", ".pb": "tensor"}
+NODE_CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+
+
+def write_models(folder):
+    for seed in range(40):
+        onnx.save(generate(seed).model(), folder / f"random{seed}.onnx")
+    for model in sorted((TESTS / "runtime").glob("*.mlir")):
+        for target in ("cpu:native", "cuda:sm_80", "opencl"):
+            stem = folder / f"{model.stem}-{target.partition(':')[0]}"
+            tilewright("compile", model, "-o", f"{stem}.twm", "--target", target, "--no-cache")
+        tilewright("compile", model, "-o", f"{stem}.twm", "--target", "opencl", "--dump-ir", stem)
+
+
+def write_tensors(folder):
+    for i, dtype in enumerate(["<f2", ">f4", "<f8", "?", "u1", ">i2", "<i4", "<u8"]):
+        array = coordinates(*[2, 3, 1][: i % 4], dtype=dtype)
+        np.save(folder / f"{i}.npy", array.T)
+        (np.savez if i % 2 else np.savez_compressed)(folder / f"{i}.npz", x=array, y=array.T)
+        array = array.astype(array.dtype.newbyteorder("="))
+        onnx.save_tensor(onnx.numpy_helper.from_array(array, "x"), folder / f"raw{i}.pb")
+        element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        onnx.save_tensor(
+            onnx.helper.make_tensor("x", element, array.shape, array.ravel()), folder / f"{i}.pb"
+        )
+
+
+def write_tuning(folder):
+    entry = {"target": "cpu:avx2", "precision": "f32", "shape": "linear f32 rows=? columns=8 depth=8"}
+    entry |= {"schedule": {"block_depth": 256, "winograd": 4}, "speedup": 1.5}
+    (folder / "tuning.json").write_text(json.dumps({"format_version": 1, "kernels": [entry]}))
+
+
+def add(corpus, path):
+    if path.suffix not in READERS or not path.is_file() or path.stat().st_size > MAX_BYTES:
+        return
+    data, folder = path.read_bytes(), corpus / READERS[path.suffix]
+    folder.mkdir(parents=True, exist_ok=True)
+    for part in data.split(b"\n// -----\n") if path.suffix == ".mlir" else [data]:
+        (folder / hashlib.sha1(part).hexdigest()).write_bytes(part)
+
+
+def main(corpus, *folders):
+    with tempfile.TemporaryDirectory() as made:
+        for write in (write_models, write_tensors, write_tuning):
+            write(Path(made))
+        for path in [
+            *NODE_CASES.glob("*/model.onnx"),
+            *(x for f in (made, TESTS, *folders) for x in Path(f).rglob("*")),
+        ]:
+            add(Path(corpus), path)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
