@@ -29,13 +29,14 @@ void source_allocation(source_writer *w, const ir_value *buffer) {
                         MAX_ACCESS_BYTES));
 }
 
-/* The place of `lanes` lanes of an access. Unlike vloadn, a cast tells the driver that they are aligned. */
+/* The place of `lanes` lanes of an access. Unlike vloadn, a cast tells the driver that they are aligned. The
+ * index is summed first: its base alone may be negative, and C allows no pointer outside of its buffer. */
 static const char *place_of(const source_writer *w, const ir_op *op, int first_lane, int lanes) {
   const ir_value *buffer = accessed_buffer(op);
   int64_t constant = 0;
-  const char *address = FORMAT(w, "%s + %s", *source_lanes(w, buffer),
-                               c_signed(w, *source_lanes(w, access_base(op, &constant)), ELEMENT_INDEX));
-  if (constant + first_lane) address = FORMAT(w, "%s + %lld", address, (long long)constant + first_lane);
+  const char *index = c_signed(w, *source_lanes(w, access_base(op, &constant)), ELEMENT_INDEX);
+  if (constant + first_lane) index = FORMAT(w, "(%s + %lldl)", index, (long long)constant + first_lane);
+  const char *address = FORMAT(w, "%s + %s", *source_lanes(w, buffer), index);
   return lanes == 1 ? FORMAT(w, "*(%s)", address)
                     : FORMAT(w, "*(%s)(%s)", pointer_type(w, buffer, lanes), address);
 }

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import Compiler, Device, tilewright
-from kernel_kinds import KINDS, product
+from harness import Compiler, Device, normal, tilewright
+from kernel_kinds import KINDS, one_op, product
 from models import MODELS, UnavailableError, fetch
 
 INTEL_GPUS, AMD_GPUS = ["tgllp", "dg2", "pvc"], ["gfx90a", "gfx1030"]
@@ -85,6 +85,15 @@ def test_shuffles_compile_for_each_family(tmp_path):
     ]
     assert "@_Z21sub_group_shuffle_xor" in run("clang-19", *khronos, source, "-o", "-")
     assert not intel_spills(source, "dg2")
+
+
+def test_no_address_passes_through_one_outside_its_buffer(tmp_path):
+    """A reversal reads element 999 - i. Adding -i to the pointer first would be undefined in C."""
+    (source,) = kernels_of(one_op("Slice", normal(1000), [-1], [-2000], [0], [-1]), tmp_path).values()
+    code = run("clang-19", "-target", "spir64", "-cl-std=CL1.2", "-O0", "-S", "-emit-llvm", source, "-o", "-")
+    steps = dict(re.findall(r"(%[\w.]+) = getelementptr inbounds float, ptr addrspace\(1\) (%[\w.]+)", code))
+    assert steps
+    assert not steps.keys() & steps.values()
 
 
 def test_f16_is_converted_in_registers(tmp_path):
