@@ -47,6 +47,17 @@ def test_model_matches_onnx_runtime(compiler_for, tmp_path, name, target, precis
         assert sum(mapped) >= {"minilm": len(mapped), "resnet18": 16}[name]
 
 
+def check_register_trades(code, report):
+    """Consumers wait for ever if they ask for more than the launch holds, which ptxas decides."""
+    used = dict(re.findall(r"properties for (\w+)\n.*\n.*Used (\d+) registers", report))
+    for entry in code.split(".entry ")[1:]:
+        kept = dict(re.findall(r"setmaxnreg\.(dec|inc)\S+ (\d+);", entry))
+        if kept:
+            name, threads = entry.split("(")[0], int(re.search(r"\.reqntid (\d+)", entry)[1])
+            wanted = 128 * int(kept["dec"]) + (threads - 128) * int(kept["inc"])
+            assert wanted <= threads * int(used[name]), name
+
+
 @every_engine
 @pytest.mark.parametrize("name", ["resnet50", "minilm", "bert", "gpt2", "vit"])
 def test_no_kernel_spills(tmp_path, name, target, precision):
@@ -61,6 +72,7 @@ def test_no_kernel_spills(tmp_path, name, target, precision):
         command = [ptxas, "-v", "-arch", target.removeprefix("cuda:"), ptx, "-o", ptx.with_suffix(".cubin")]
         report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         assert "Performance Loss" not in report  # as where wgmma is serialized
+        check_register_trades(ptx.read_text(), report)
         spills |= re.findall(
             r"properties for (\w+)\s+\d+ bytes stack frame, (\d+) bytes spill stores", report
         )
