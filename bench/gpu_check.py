@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
 """Checks and times Tilewright on an NVIDIA card and on each OpenCL GPU, within 8 minutes and with no network.
 
-Runs the numeric tests, then f16 matmuls, then four models, and writes the tables. On CUDA the peers are cuBLAS,
-PyTorch eager and torch.compile. What overruns its part's budget is stopped and reported as such. On the PTX
-simulator it checks results at tiny sizes and reports no times. Needs torch, numpy, onnx and pytest."""
+Runs the numeric tests, f16 matmuls, attention and four models, and writes the tables. On CUDA the peers are
+cuBLAS, PyTorch eager and torch.compile. On Hopper, the code of cuda:sm_90a is checked and timed beside that of cuda.
+What overruns its part's budget is stopped and reported as such. On the PTX simulator it checks results at tiny
+sizes and reports no times. Needs torch, numpy, onnx and pytest."""
 
 import argparse
+import ctypes
 import json
 import os
 import re
@@ -29,7 +31,7 @@ BUILD = Path(
 CORES = len(os.sched_getaffinity(0))
 
 # Each part's share of the time. What one leaves over goes to the later ones.
-SHARES = {"tests": 0.3, "matmul": 0.15, "models": 0.55}
+SHARES = {"tests": 0.3, "matmul": 0.15, "attention": 0.07, "models": 0.48}
 CUDA_SHARE = 3  # against 1 for any other device, which has no peers to prepare
 SECONDS_TO_MEASURE = 3
 MATMULS = [
@@ -41,9 +43,13 @@ MATMULS = [
     [1, 4096, 4096],
     [1000, 1001, 1003],
 ]
-TINY_MATMULS = [[33, 65, 40]]
+TINY_MATMULS = [[33, 72, 40]]
+ATTENTIONS = [[4, 16, 4096, 128], [4, 32, 4096, 64], [32, 12, 512, 64]]
+TINY_ATTENTIONS = [[1, 2, 40, 32]]
 MODELS = ["ResNet-50", "BERT-base", "ViT-B/16", "GPT-2"]
 TOLERANCE = 5e-3
+HOPPER = "sm_90a"
+CAPABILITY_ATTRIBUTES = (75, 76)
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,7 @@ class Job:
     name: str = ""
     sizes: list[int] = field(default_factory=list)
     torch_compile: bool = False
+    is_hopper: bool = False
 
     @property
     def is_opencl(self) -> bool:
@@ -217,28 +224,38 @@ def table(header: list[str], rows: list[list[str]]) -> list[str]:
 
 
 def verdict(outcome: Outcome) -> str:
-    return outcome.problem or ("ok" if outcome.figures["error"] <= TOLERANCE else "wrong result")
+    errors = (value for name, value in outcome.figures.items() if name.endswith("error"))
+    return outcome.problem or ("ok" if all(error <= TOLERANCE for error in errors) else "wrong result")
 
 
 def cell(figures: dict[str, float], name: str, layout: str) -> str:
     return format(figures[name], layout) if name in figures else "-"
 
 
-def speed_against(figures: dict[str, float], peer: str, layout: str) -> str:
-    return (
-        format(figures[peer] / figures["tilewright"], layout)
-        if {peer, "tilewright"} <= figures.keys()
-        else "-"
-    )
+def speed_against(figures: dict[str, float], peer: str, layout: str, own: str = "tilewright") -> str:
+    return format(figures[peer] / figures[own], layout) if {peer, own} <= figures.keys() else "-"
 
 
-def run_matmuls(base: Job, deadline: float, logs: Path) -> Section:
+def hopper_cells(job: Job, figures: dict[str, float], peer: str, peer_name: str) -> dict[str, str]:
+    """The further columns for cuda:sm_90a, by heading."""
+    cells = {f"{HOPPER} error": cell(figures, f"{HOPPER} error", ".1e")}
+    if job.timed:
+        cells[f"{HOPPER} ms"] = cell(figures, HOPPER, ".3f")
+        cells[f"{HOPPER} share of {peer_name}'s speed"] = speed_against(figures, peer, ".0%", HOPPER)
+    return cells if job.is_hopper else {}
+
+
+def run_kernels(base: Job, name: str, deadline: float, logs: Path) -> Section:
     # An OpenCL GPU is often an integrated one, and there no matrix instructions are used.
-    chosen = [sizes for sizes in MATMULS if not base.is_opencl or max(sizes) <= 4096]
-    jobs = [replace(base, name="matmul", sizes=sizes) for sizes in (TINY_MATMULS if base.tiny else chosen)]
+    if name == "matmul":
+        heading, tiny, largest, chosen = "M x N x K", TINY_MATMULS, 4096, MATMULS
+    else:
+        heading, tiny, largest, chosen = "Batch x heads x length x width", TINY_ATTENTIONS, 512, ATTENTIONS
+    chosen = [sizes for sizes in chosen if not base.is_opencl or max(sizes) <= largest]
+    jobs = [replace(base, name=name, sizes=sizes) for sizes in (tiny if base.tiny else chosen)]
     outcomes = run_jobs(jobs, deadline, logs)
-    peer = "cuBLAS" if base.device == "cuda" else "PyTorch"
-    header = ["M x N x K", "Check", "Error"] + ["ms"] * base.timed
+    peer = "cuBLAS" if base.device == "cuda" and name == "matmul" else "PyTorch"
+    header = [heading, "Check", "Error"] + ["ms"] * base.timed
     header += [f"{peer} ms", f"Share of {peer}'s speed"] * base.has_peers
     rows = []
     for job, outcome in zip(jobs, outcomes, strict=True):
@@ -249,9 +266,11 @@ def run_matmuls(base: Job, deadline: float, logs: Path) -> Section:
             cell(figures, "eager", ".3f"),
             speed_against(figures, "eager", ".0%"),
         ]
-        rows.append((row + times)[: len(header)])
+        rows.append([*(row + times)[: len(header)], *hopper_cells(job, figures, "eager", peer).values()])
+    header += hopper_cells(base, {}, "eager", peer)
     return Section(
-        ["## Matmul in f16", "", *table(header, rows)], all(verdict(each) == "ok" for each in outcomes)
+        [f"## {name.capitalize()} in f16", "", *table(header, rows)],
+        all(verdict(each) == "ok" for each in outcomes),
     )
 
 
@@ -277,7 +296,9 @@ def run_models(base: Job, names: list[str], deadline: float, logs: Path) -> Sect
             speed_against(figures, "eager", ".2f"),
         ]
         times += [peer.problem or cell(figures, "compiled", ".3f"), speed_against(figures, "compiled", ".2f")]
-        rows.append((row + times)[: len(header)])
+        hopper = hopper_cells(job, figures, "compiled", "torch.compile")
+        rows.append([*(row + times)[: len(header)], *hopper.values()])
+    header += hopper_cells(base, {}, "compiled", "torch.compile")
     return Section(
         ["## Models in f16", "", *table(header, rows)], all(verdict(each) == "ok" for each in ours)
     )
@@ -295,6 +316,14 @@ def device_line(device: str) -> str:
     if found := re.search(rf"^{re.escape(name)} .*", listing, re.MULTILINE):
         return " ".join(found[0].split())
     sys.exit(f"there is no {device} device:\n{listing.rstrip()}")
+
+
+def card_capability() -> tuple[int, ...]:
+    driver, digits = ctypes.CDLL("libcuda.so.1"), (ctypes.c_int(), ctypes.c_int())
+    driver.cuInit(0)
+    for digit, attribute in zip(digits, CAPABILITY_ATTRIBUTES, strict=True):
+        driver.cuDeviceGetAttribute(ctypes.byref(digit), attribute, 0)
+    return tuple(digit.value for digit in digits)
 
 
 def find_gpus() -> list[str]:
@@ -335,7 +364,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--tests", nargs="+", type=Path, metavar="FILE", help="instead of all of tests/numeric"
     )
-    parser.add_argument("--tiny", action="store_true", help="shrink the matmuls and the models")
+    parser.add_argument("--tiny", action="store_true", help="shrink the kernels and the models")
     parser.add_argument("--device", help="cuda or opencl:N instead of every GPU; cpu rehearses without one")
     return parser.parse_args()
 
@@ -351,18 +380,20 @@ def deadlines(shares: dict[str, float], end: float) -> Iterator[tuple[str, float
 def check_device(device: str, arguments: argparse.Namespace, end: float) -> Iterator[Section]:
     description = device_line(device)
     simulated = "simulator" in description
-    base = Job(device, timed=not simulated, tiny=arguments.tiny or simulated)
+    is_hopper = device == "cuda" and card_capability() == (9, 0)
+    base = Job(device, timed=not simulated, tiny=arguments.tiny or simulated, is_hopper=is_hopper)
     logs = arguments.output / "logs" / device.replace(":", "-")
     logs.mkdir(parents=True, exist_ok=True)
     yield Section(introduction(description, base), passed=True)
     for part, deadline in deadlines({part: SHARES[part] for part in SHARES if part in arguments.parts}, end):
         if part == "tests":
-            files = arguments.tests or sorted((ROOT / "tests" / "numeric").glob("test_*.py"))
-            yield run_tests(files, device, deadline, logs)
-        elif part == "matmul":
-            yield run_matmuls(base, deadline, logs)
-        else:
+            files = [ROOT / "tests" / "cuda" / "test_hopper_kernels.py"] * is_hopper
+            files += sorted((ROOT / "tests" / "numeric").glob("test_*.py"))
+            yield run_tests(arguments.tests or files, device, deadline, logs)
+        elif part == "models":
             yield run_models(base, arguments.models, deadline, logs)
+        else:
+            yield run_kernels(base, part, deadline, logs)
 
 
 def main() -> int:

@@ -118,6 +118,12 @@ class VisionTransformer(nn.Module):
         return scores
 
 
+class FusedAttention(nn.Module):
+    def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        # The exporter would write any other scale as two further passes over the operands.
+        return nn.functional.scaled_dot_product_attention(query, key, value, scale=1.0)
+
+
 def language_model(name: str, size: TransformerSize, vocabulary: int, length: int) -> nn.Module:
     embedding = [nn.Embedding(vocabulary, size.width), Positions(length, size.width)]
     if name == "BERT-base":
@@ -127,12 +133,15 @@ def language_model(name: str, size: TransformerSize, vocabulary: int, length: in
 
 
 def build(name: str, sizes: list[int], tiny: bool) -> Workload:
-    """`sizes` is a matmul's rows, columns and depth, or a model's batch."""
+    """`sizes` is a matmul's rows, columns and depth, the shape of attention's operands, or a model's batch."""
     torch.manual_seed(0)
     if name == "matmul":
         rows, columns, depth = sizes
         return Workload(Matmul(), (torch.randn(rows, depth).half(), torch.randn(depth, columns).half()))
-    size, side, length = (TransformerSize(64, 2, 1), 32, 16) if tiny else (TransformerSize(), 224, 128)
+    if name == "attention":
+        query, key, value = (torch.randn(sizes).half() for _ in range(3))
+        return Workload(FusedAttention(), (query * sizes[-1] ** -0.5, key, value))
+    size, side, length = (TransformerSize(64, 2, 1), 32, 40) if tiny else (TransformerSize(), 224, 128)
     if name in ("BERT-base", "GPT-2"):
         vocabulary = 100 if tiny else 30522 if name == "BERT-base" else 50257
         tokens = torch.randint(vocabulary, (*sizes, length))

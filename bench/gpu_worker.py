@@ -17,7 +17,7 @@ from pathlib import Path
 
 import gpu_runtime
 import torch
-from gpu_check import BUILD, Job
+from gpu_check import BUILD, HOPPER, MODELS, Job
 from gpu_models import Workload, build
 from gpu_opencl import Queue
 from torch import Tensor
@@ -67,11 +67,15 @@ def finish(job: Job) -> None:
         torch.cuda.synchronize()
 
 
-def compile_module(job: Job, workload: Workload, folder: Path) -> Path:
-    source, module = folder / "model.onnx", folder / "model.twm"
+def export(workload: Workload, folder: Path) -> Path:
+    source = folder / "model.onnx"
     has_current_exporter = importlib.util.find_spec("onnxscript") is not None
     torch.onnx.export(workload.model, workload.inputs, source, opset_version=18, dynamo=has_current_exporter)
-    target = "cpu:native" if job.device == "cpu" else job.device.split(":")[0]
+    return source
+
+
+def compile_module(source: Path, target: str) -> Path:
+    module = source.with_name(f"{target.replace(':', '-')}.twm")
     flags = ["--target", target, "--precision", "f16", "--no-cache"]
     command = [str(BUILD / "bin" / "tilewright"), "compile", str(source), "-o", str(module), *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -100,21 +104,32 @@ def torch_runner(job: Job, workload: Workload, compiled: bool) -> Callable[[], N
     return run
 
 
+def measure_error(job: Job, session: Session, expected: Tensor) -> float:
+    # The later runs replay a graph, so check what those compute.
+    for _ in range(3):
+        session.tensors[-1].fill_(torch.nan)
+        finish(job)
+        session.run()
+    return float((session.result() - expected).norm() / expected.norm())
+
+
 def prepare_tilewright(job: Job, workload: Workload, folder: Path) -> tuple[Runners, dict[str, float]]:
     exact = in_precision(workload, torch.float32)
     expected = exact.model(*exact.inputs)
     output = torch.full_like(
-        expected, torch.nan, dtype=torch.float16 if job.name == "matmul" else torch.float32
+        expected, torch.nan, dtype=torch.float32 if job.name in MODELS else torch.float16
     )
-    session = Session(compile_module(job, workload, folder), job, workload.inputs, output)
-    # The later runs replay a graph, so check what those compute.
-    for _ in range(3):
-        output.fill_(torch.nan)
-        finish(job)
-        session.run()
-    error = float((session.result() - expected).norm() / expected.norm())
-    peers = {"eager": torch_runner(job, workload, compiled=False)} if job.has_peers else {}
-    return {"tilewright": session.run, **peers}, {"error": error}
+    source = export(workload, folder)
+    target = "cpu:native" if job.device == "cpu" else job.device.split(":")[0]
+    session = Session(compile_module(source, target), job, workload.inputs, output)
+    runners: Runners = {"tilewright": session.run}
+    errors = {"error": measure_error(job, session, expected)}
+    if job.is_hopper:
+        session = Session(compile_module(source, f"cuda:{HOPPER}"), job, workload.inputs, output)
+        runners[HOPPER], errors[f"{HOPPER} error"] = session.run, measure_error(job, session, expected)
+    if job.has_peers:
+        runners["eager"] = torch_runner(job, workload, compiled=False)
+    return runners, errors
 
 
 def median_milliseconds(run: Callable[[], object]) -> float:

@@ -60,10 +60,23 @@ def test_simulator_checks_results_and_gives_no_times(tmp_path, part, rows):
 
 @needs_torch
 @pytest.mark.full
+def test_hopper_has_columns_for_both_paths(tmp_path):
+    counts = tmp_path / "counts.jsonl"
+    flags = ["--parts", "matmul", "attention", "models", "--models", "BERT-base"]
+    result = gpu_check(tmp_path, *flags, CUDA_SIM_CAPABILITY="9.0", CUDA_SIM_COUNTS=str(counts))
+    assert result.returncode == 0, result.stdout
+    assert result.stdout.count("| Error | sm_90a error |") == 3
+    assert len(re.findall(r"\| ok \| \S+e-0\d \| \S+e-0\d \|$", result.stdout, re.MULTILINE)) == 3
+    kernels = re.findall(r'"(contract|attention)_\d+_(crew|)', counts.read_text())
+    assert set(kernels) == {(op, path) for op in ("contract", "attention") for path in ("crew", "")}
+
+
+@needs_torch
+@pytest.mark.full
 def test_rehearsal_on_the_cpu_fills_every_column(tmp_path):
     result = gpu_check(
         tmp_path, "--device", "cpu", "--tiny", "--parts", "matmul", "models", "--models", "GPT-2"
     )
     assert result.returncode == 0, result.stdout
-    assert re.search(r"\| 33 x 65 x 40 \| ok( \| [-+.e\d]+){3} \| \d+% \|", result.stdout)
+    assert re.search(r"\| 33 x 72 x 40 \| ok( \| [-+.e\d]+){3} \| \d+% \|", result.stdout)
     assert re.search(r"\| GPT-2 \| 2 \| ok \| \S+( \| \d+\.\d+){5} \|", result.stdout)

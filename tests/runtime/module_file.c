@@ -4,6 +4,8 @@
 #include "runtime/module/module.h"
 #include "workload.h"
 
+#include <stdio.h>
+
 static compiled_model model;
 static tw_error error;
 
@@ -109,6 +111,35 @@ TEST(records_are_checked_even_under_a_right_checksum) {
   damage_each_word(model, SECTION_PLAN);
   damage_each_word(flow, SECTION_PLAN);
   free(flow.data);
+}
+
+static const char product_source[] =
+    "func.func @main(%x: tensor<64x64xf16>) -> tensor<64x64xf32> {\n"
+    "  %e = tensor.empty() : tensor<64x64xf32>\n"
+    "  %y = tw.contract outs(%e : tensor<64x64xf32>) {batch = [], rows = [64], columns = [64], depth = "
+    "[64]}\n"
+    "    lhs(%m, %k) { %a = tensor.extract %x[%m, %k] : tensor<64x64xf16>  tw.yield %a : f16 }\n"
+    "    rhs(%n, %k) { %b = tensor.extract %x[%k, %n] : tensor<64x64xf16>  tw.yield %b : f16 }\n"
+    "    epilogue(%m, %n, %sum: f32) { tw.write %sum, %e[%m, %n] }\n"
+    "  return %y : tensor<64x64xf32>\n"
+    "}\n";
+
+TEST(tensor_maps_are_checked_too) {
+  char path[] = "/tmp/tilewright-product-XXXXXX.mlir";
+  FILE *file = fdopen(mkstemps(path, (int)strlen(".mlir")), "w");
+  assert_non_null(file);
+  fputs(product_source, file);
+  fclose(file);
+  const tw_compile_options options = {.size = sizeof options, .targets = "cuda:sm_90a"};
+  void *data = NULL;
+  size_t size = 0;
+  const tw_status status = tw_compile_to_memory(path, &options, &data, &size, &error);
+  remove(path);
+  if (status != TW_OK && strstr(error.message, "unknown target")) skip();
+  if (status != TW_OK) fail_msg("%s", error.message);
+  assert_non_null(memmem(data, size, "cp.async.bulk.tensor", strlen("cp.async.bulk.tensor")));
+  damage_each_word((compiled_model){data, size}, SECTION_PLAN);
+  free(data);
 }
 
 /* A session checks only what it uses, so damage elsewhere must leave its results right. */
@@ -249,6 +280,7 @@ int main(void) {
       cmocka_unit_test(every_truncation_and_flipped_byte_is_caught),
       cmocka_unit_test(code_and_weights_are_verified_before_use),
       cmocka_unit_test(records_are_checked_even_under_a_right_checksum),
+      cmocka_unit_test(tensor_maps_are_checked_too),
       cmocka_unit_test(no_flipped_byte_reaches_a_run),
       cmocka_unit_test(a_newer_format_is_refused_with_both_versions),
       cmocka_unit_test(only_optional_records_are_skipped),

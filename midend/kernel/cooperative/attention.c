@@ -307,17 +307,18 @@ static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
 }
 
 /* For the tile of rows with this number. */
-static softmax place_softmax(const attention *a, variant *v, product_schedule tile, const expr *number) {
+static void place_softmax(softmax *s, const attention *a, variant *v, product_schedule tile,
+                          const expr *number) {
   const generator *g = a->g;
   const int rows = tile.size[SIDE_ROWS], threads = product_threads(g->target, a->matrix, tile);
   const int holders = a->matrix ? matrix_holders(a->matrix) : tile.parts[SIDE_COLUMNS];
   dim_list at = dim_list_delinearize(&(dim_list){2, {a->batch, expr_ceil_div_int(a->rows, rows)}}, number);
-  return (softmax){.a = a,
-                   .v = v,
-                   .batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], at.at[0]),
-                   .first_row = expr_mul_int(at.at[1], rows),
-                   .row_holders = make_team(v, g->target, (team_schedule){threads, holders, 1}),
-                   .scale = pure_scale(g->op)};
+  *s = (softmax){.a = a,
+                 .v = v,
+                 .batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], at.at[0]),
+                 .first_row = expr_mul_int(at.at[1], rows),
+                 .row_holders = make_team(v, g->target, (team_schedule){threads, holders, 1}),
+                 .scale = pure_scale(g->op)};
 }
 
 static void place_tiles(const softmax *s, shared_tile *query, shared_tile *key, shared_tile *value) {
@@ -338,7 +339,8 @@ static void generate_tiled(const attention *a, product_schedule tile, const expr
       threads = product_threads(g->target, a->matrix, tile);
   variant v = begin_variant(g, arena_format(g->context->arena, "%dx%d", rows, keys), guard, grid_for(a, tile),
                             threads);
-  softmax s = place_softmax(a, &v, tile, v.workgroup);
+  softmax s;
+  place_softmax(&s, a, &v, tile, v.workgroup);
 
   shared_tile query = make_tile(&v, &a->query, rows, a->depth, 1);
   shared_tile key = make_tile(&v, &a->key, keys, a->depth, STAGES);
@@ -453,9 +455,10 @@ static void generate_crew(const crew_attention *c, product_schedule tile, const 
   add_ring_tile(&workers, add_ring(&workers, stages, steps), &a->key, &c->maps[KEY_RING], keys, a->depth);
   add_ring_tile(&workers, add_ring(&workers, stages, steps), &a->value, &c->maps[VALUE_RING], a->columns,
                 keys);
-  softmax s = place_softmax(a, &workers.variant, tile, begin_producer(&workers));
+  softmax s;
+  place_softmax(&s, a, &workers.variant, tile, begin_producer(&workers));
   produce_tile(&s, &workers);
-  s = place_softmax(a, &workers.variant, tile, begin_consumers(&workers));
+  place_softmax(&s, a, &workers.variant, tile, begin_consumers(&workers));
   consume_tile(&s, &workers, tile);
   end_crew(&workers);
 }

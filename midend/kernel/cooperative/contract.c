@@ -173,7 +173,7 @@ static dim_list locate_tile(const contraction *c, const contract_schedule *s, co
                             const expr **out_origins) {
   const expr *row_tiles = tile_count(c, s, SIDE_ROWS), *column_tiles = tile_count(c, s, SIDE_COLUMNS);
   int band = column_tiles->max > BAND_TILES ? BAND_TILES : 1;
-  while (!expr_is_multiple(row_tiles, band)) band /= 2;
+  while (band > 1 && !expr_is_multiple(row_tiles, band)) band /= 2;
   dim_list counts = {4, {c->batch, expr_div_int(row_tiles, band), column_tiles, ir_int(c->g->context, band)}};
   dim_list at = dim_list_delinearize(&counts, workgroup);
   out_origins[SIDE_ROWS] =
