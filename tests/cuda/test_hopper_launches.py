@@ -6,7 +6,7 @@ import re
 import gpu_graphs as graphs
 import numpy as np
 import pytest
-from cuda_simulator import Simulator
+from cuda_simulator import LIBRARY, Simulator
 from harness import tilewright
 
 TARGET = "cuda:sm_90a"
@@ -78,8 +78,14 @@ def test_other_cards_refuse_it(simulated_compiler, capability):
     assert f"needs compute capability 9.0, and the card has {capability}" in message
 
 
-def test_old_driver_takes_the_other_code(simulated_compiler):
-    graph, compiler = graphs.matmul(64, 64, 64, np.float16), simulated_compiler("9.0", driver="11080")
+@pytest.mark.parametrize("lacks_symbol", [False, True])
+def test_old_driver_takes_the_other_code(simulated_compiler, tmp_path, lacks_symbol):
+    graph = graphs.matmul(64, 64, 64, np.float16)
+    compiler = simulated_compiler("9.0", driver="13000" if lacks_symbol else "11080")
+    if lacks_symbol:
+        renamed = LIBRARY.read_bytes().replace(b"cuTensorMapEncodeTiled", b"cuTensorMapEncodeOther")
+        (tmp_path / LIBRARY.name).write_bytes(renamed)
+        compiler.device.environment["LD_LIBRARY_PATH"] = str(tmp_path)
     assert "needs CUDA 12" in compiler.compile(graph, "--target", TARGET).error(graph.feeds)
     module = compiler.compile(graph, "--target", f"cuda,{TARGET}")
     module.run(graph.feeds)

@@ -103,6 +103,7 @@ typedef struct softmax {
   variant *v;
   dim_list batch;
   const expr *first_row;
+  int step_keys;
   team row_holders;
   product scores, result;
   ir_value **highest, **total; /* by held row; each thread totals its own columns until the end */
@@ -161,7 +162,7 @@ static void score_tile(softmax *s, const expr *first_key, bool is_ragged) {
 static void emit_scores(softmax *s, const expr *step) {
   ir_builder *b = &s->v->builder;
   product *scores = &s->scores;
-  int keys = scores->schedule.size[SIDE_COLUMNS];
+  int keys = s->step_keys;
   const expr *first_key = expr_mul_int(step, keys);
   bool is_ragged = !expr_is_multiple(s->a->keys, keys);
   if (!is_ragged || s->a->keys->max < keys) {
@@ -317,6 +318,7 @@ static void place_softmax(softmax *s, const attention *a, variant *v, product_sc
                  .v = v,
                  .batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], at.at[0]),
                  .first_row = expr_mul_int(at.at[1], rows),
+                 .step_keys = tile.size[SIDE_COLUMNS],
                  .row_holders = make_team(v, g->target, (team_schedule){threads, holders, 1}),
                  .scale = pure_scale(g->op)};
 }
