@@ -78,9 +78,8 @@ static ir_op *find_entry(ir_op *module, const char *path, const char *name) {
              name ? name : "main", text_string(&names));
 }
 
-static ir_op *read_mlir(ir_context *context, const char *path, byte_span bytes,
-                        const tw_compile_options *options) {
-  ir_op *module = ir_parse(context, path, bytes);
+ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_options *options) {
+  ir_context *context = module->context;
   ir_op *entry = find_entry(module, path, options->entry);
   model_input_list inputs = {0};
   if (options->dim_count || options->shape_count || options->const_count) {
@@ -100,6 +99,7 @@ ir_op *read_model(ir_context *context, const char *path, const tw_compile_option
   if (bytes.size >= strlen(MODULE_MAGIC) && memcmp(bytes.data, MODULE_MAGIC, strlen(MODULE_MAGIC)) == 0)
     arena_fail(context->arena, TW_BAD_INPUT, "%s: this is a compiled module, not a model", path);
   const char *extension = strrchr(path, '.');
-  return extension && strcasecmp(extension, ".mlir") == 0 ? read_mlir(context, path, bytes, options)
-                                                          : read_onnx(context, path, bytes, options);
+  return extension && strcasecmp(extension, ".mlir") == 0
+             ? import_parsed_mlir(ir_parse(context, path, bytes), path, options)
+             : read_onnx(context, path, bytes, options);
 }

@@ -9,4 +9,7 @@
 /* Returns a module whose only func.func is the entry, with its inputs and outputs named. */
 ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options);
 
+/* The same, in place, for MLIR text that is parsed already. */
+ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_options *options);
+
 #endif

@@ -162,6 +162,20 @@ static void run_steps_before(pass_manager *manager, size_t end, ir_op *module) {
   }
 }
 
+void run_steps_up_to(pass_manager *manager, const pass_info *pass, ir_op *module) {
+  if (!ir_get_attr(module, "tw.next_pass")) set_next_step(manager, module, 0);
+  size_t end = next_step(manager, module);
+  while (end < manager->steps.count && manager->steps.items[end].pass != pass) end++;
+  if (end >= manager->steps.count) return;
+  const target *machine = manager->options.target;
+  manager->options.target = NULL;
+  manager->options.switch_count = 0;
+  manager->options.anchor = OP_MODULE;
+  run_steps_before(manager, end < manager->shared_count ? end : manager->shared_count, module);
+  manager->options.target = machine;
+  run_steps_before(manager, end, module);
+}
+
 static void check_place(const pass_manager *manager, const ir_op *module, const char *path) {
   const char *label = ir_get_string(module, "tw.next_pass");
   size_t step = find_step(manager, label);

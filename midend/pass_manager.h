@@ -48,6 +48,9 @@ const pass_info *find_known_pass(const pass_manager *manager, const char *name);
 /* If `module` is a dump and this is its next pass, its place moves on by one step. */
 void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module);
 
+/* Runs the steps between the module's place, or the start, and the next run of `pass`, if one is left. */
+void run_steps_up_to(pass_manager *manager, const pass_info *pass, ir_op *module);
+
 /* Runs once, on the module from a frontend, or on a dump. `path` is for messages. */
 void run_shared_pipeline(pass_manager *manager, ir_op *module, const char *path);
 /* Returns that module lowered for `machine`, as far as backends and the launch plan need. It is a copy,

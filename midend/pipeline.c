@@ -73,7 +73,7 @@ const pass_switch pass_switches[] = {
     {"one-shot-bufferize", "function-boundary-type-conversion=identity-layout-map",
      "Give called functions dense arguments"},
     {"one-shot-bufferize", "allow-return-allocs-from-loops",
-     "Let a loop yield any tensor, which it always may"},
+     "Let a loop carry a new buffer on, in place of a copy"},
     {0}};
 
 /* clang-format off */

@@ -1,6 +1,7 @@
 #include "driver/cli/clock.h"
 #include "driver/cli/command.h"
 #include "driver/explain.h"
+#include "driver/model_source.h"
 #include "driver/pass_list.h"
 #include "driver/recorded_options.h"
 #include "midend/text/text_form.h"
@@ -100,6 +101,21 @@ static void write_module(const arguments *given, const ir_op *module) {
   file_write(given->pool, output, printed, strlen(printed));
 }
 
+static void compile_up_to(const arguments *given, pass_manager *manager, const pass_info *pass,
+                          ir_op *module) {
+  if (!ir_get_attr(module, "tw.next_pass")) {
+    const char *path = module->context->source_path;
+    import_parsed_mlir(module, path, &(tw_compile_options){.entry = argument_value(given, "--entry")});
+    const resolved_targets targets = targets_for(module, argument_value(given, "--target"), path);
+    record_options(module, manager, &targets);
+    fprintf(stderr,
+            "note: from --%s on, the program is in Tilewright's own ops, and compile's steps run between the "
+            "passes that are named\n",
+            pass->name);
+  }
+  run_steps_up_to(manager, pass, module);
+}
+
 static void run_chosen_passes(arguments *given, ir_op *module, stopwatch *watch) {
   pass_manager manager = manager_for(given, module);
   copy_notes copies = {0};
@@ -107,7 +123,10 @@ static void run_chosen_passes(arguments *given, ir_op *module, stopwatch *watch)
   const pass_list list = read_pass_list(given, &manager);
   if (list.passes.count)
     manager.options.target = target_for_passes(given->pool, argument_value(given, "--target"), module);
+  const bool imports = needs_import(&list, module);
   VEC_FOR_EACH (chosen, &list.passes) {
+    if (imports && is_stage_of_compilation(chosen->pass))
+      compile_up_to(given, &manager, chosen->pass, module);
     watch->start = clock_milliseconds();
     run_chosen_pass(&manager, chosen, module);
     end_lap(given->pool, watch, chosen->pass->name);
@@ -141,6 +160,7 @@ static void run_opt(arguments *given) {
 static const flag flags[] = {
     {"-o", "FILE", "Write here, with large constants in constants/ beside it", false},
     {"--target", "NAME", "What the passes compile for; by default the file's tw.target, or cpu", false},
+    {"--entry", "NAME", "The function to keep, if a pass needs the program imported", false},
     {"--precision", "P", "f32 (the default), tf32, f16 or bf16", false},
     {"--keep-f32", "PATTERN", "Keep the nodes that match this glob in f32", true},
     {"--pass-pipeline", "TEXT", "Passes in MLIR's syntax: builtin.module(func.func(cse),dce)", true},

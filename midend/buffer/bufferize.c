@@ -312,6 +312,7 @@ static void bufferize_function(ir_op *function, const pass_options *options, boo
   rewriter r = {.buffers.pool = callees->pool,
                 .is_plain = is_plain_function(function),
                 .keeps_boundaries = keeps_boundaries};
+  r.loops_yield_allocations = r.is_plain && has_switch(options, "allow-return-allocs-from-loops");
   reduce_tensor_ops(function);
   const char *arguments_are = !is_in_source_function(function) ? "an input of the model"
                               : keeps_boundaries               ? "an argument that stays a tensor"

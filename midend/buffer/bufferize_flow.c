@@ -71,6 +71,17 @@ static bool may_change_size(const ir_op *loop, int i) {
                       &(hash_map){.pool = loop->context->arena});
 }
 
+/* Whether the body computes a carried tensor's next value in a buffer that it allocates. */
+static bool yields_allocation(const rewriter *r, const ir_op *loop, int i) {
+  const ir_value *tensor = ir_operand(carried_yield(loop), i);
+  for (; tensor->op && tensor->op->block == carried_yield(loop)->block; tensor = destination_of(tensor)) {
+    int position = destination_position(tensor);
+    if (position < 0) return tensor->op->opcode == OP_EMPTY;
+    if (map_get(&r->conflicts, &tensor->op->operands[position])) return true;
+  }
+  return false;
+}
+
 /* The next iteration may write it, so it must be the loop's own. */
 static void yield_own_buffer(ir_op *yield, int position) {
   ir_value *buffer = ir_operand(yield, position);
@@ -79,7 +90,7 @@ static void yield_own_buffer(ir_op *yield, int position) {
   for (int i = 0; is_own && i < position; i++) is_own = ir_operand(yield, i) != buffer;
   if (!is_own)
     ir_set_operand(yield, position,
-                   dense_copy_before(yield, buffer, "the loop yields a tensor whose size may change"));
+                   dense_copy_before(yield, buffer, "the loop must own the buffer that it yields"));
 }
 
 /* What the condition passes on needs no operand if it is in a buffer from outside the loop. */
@@ -112,6 +123,8 @@ void rewrite_loop(rewriter *r, ir_op *loop) {
     if (!is_tensor(argument)) continue;
     int position = carried_initial_position(loop, i);
     ir_value *buffer = buffer_for_operand(r, loop, position);
+    moves[i] |= r->loops_yield_allocations && ir_type_is_dense(buffer->type) &&
+                buffer->type->space == SPACE_UNASSIGNED && yields_allocation(r, loop, i);
     if (moves[i]) {
       become_memref(r, argument, buffer_type(loop->context, argument->type));
       if (!has_own_results) become_memref(r, loop->results[i], argument->type);

@@ -10,6 +10,7 @@ typedef struct rewriter {
   hash_map buffers; /* from a tensor to its memref */
   bool is_plain;    /* the result is to hold only ops that MLIR has */
   bool keeps_boundaries;
+  bool loops_yield_allocations; /* where they would otherwise copy into the carried buffer */
 } rewriter;
 
 static inline bool is_tensor(const ir_value *value) { return value->type->kind == TYPE_TENSOR; }

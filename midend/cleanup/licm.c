@@ -7,6 +7,7 @@
  * An op that can fault leaves only a loop that is known to run, and a load only a loop that cannot write
  * what it reads. */
 #include "midend/ir/access.h"
+#include "midend/ir/affine.h"
 #include "midend/ir/carried.h"
 #include "midend/passes.h"
 
@@ -44,8 +45,25 @@ static bool reads_stable_memory(const loop_facts *facts, const ir_op *op) {
   return !facts->writes_anything;
 }
 
+static bool divides_by_value(const expr *e) {
+  if ((e->kind == EXPR_DIV || e->kind == EXPR_MOD) && !expr_is_constant(e->operands[1])) return true;
+  for (int i = 0; i < e->count; i++)
+    if (divides_by_value(e->operands[i])) return true;
+  return false;
+}
+
+static bool has_map_that_divides(const ir_op *op) {
+  for (int which = 0; affine_map_names(op->opcode)[which]; which++) {
+    const ir_attr *results = affine_map_of(op, which).results;
+    for (int i = 0; i < results->count; i++)
+      if (divides_by_value(results->items[i]->expr)) return true;
+  }
+  return false;
+}
+
 /* Here division is total, but MLIR, which may read the result, leaves division by zero undefined. */
 static bool may_fault(const ir_op *op) {
+  if (has_map_that_divides(op)) return true;
   if (!ir_has_trait(op, TRAIT_INTEGER) || !ir_has_trait(op, TRAIT_COSTLY))
     return ir_has_trait(op, TRAIT_MAY_FAULT);
   int64_t divisor = 0;

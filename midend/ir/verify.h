@@ -18,6 +18,10 @@ const char *ir_verify_crew_op(const ir_op *op);
 const char *ir_verify_view(const ir_op *op);
 const char *ir_verify_on_tensors(const ir_op *op);
 const char *ir_verify_call(const ir_op *call, const ir_op *callee);
+/* `problem`, with both layouts if an operand of `giver`, from `first` on, lies otherwise than its value must.
+ */
+const char *with_layouts(const char *problem, const ir_op *giver, int first, ir_value *const *values,
+                         int count);
 /* Whether `op` may take one type for the other: they are equal, or in a source function look alike. */
 bool types_agree(const ir_op *op, const ir_type *type, const ir_type *other);
 

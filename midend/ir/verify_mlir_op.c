@@ -28,8 +28,9 @@ static const char *verify_operand(const ir_op *op, int position) {
   int output = position - linalg_input_count(op);
   if (output < 0) return NULL;
   if (ir_operand(body->last, output)->type != element) return "its body must yield an element of each output";
-  bool matches = op->result_count ? type->kind == TYPE_TENSOR && types_agree(op, op->results[output]->type, type)
-                                  : type->kind == TYPE_MEMREF;
+  bool matches = op->result_count
+                     ? type->kind == TYPE_TENSOR && types_agree(op, op->results[output]->type, type)
+                     : type->kind == TYPE_MEMREF;
   return matches ? NULL : "its outputs must all be memrefs, or all be tensors with the types of its results";
 }
 
@@ -87,7 +88,8 @@ static const char *verify_materialization(const ir_op *op) {
   for (int i = 0; matches && i < source->rank; i++)
     matches = source->dims[i] == destination->dims[i] || !expr_is_constant(source->dims[i]) ||
               !expr_is_constant(destination->dims[i]);
-  return matches ? NULL : "it needs a tensor and a destination of its shape, and gives that if it is a tensor";
+  return matches ? NULL
+                 : "it needs a tensor and a destination of its shape, and gives that if it is a tensor";
 }
 
 /* Whether the operands of `giver` from `first` on can become `values`. */
@@ -100,7 +102,8 @@ static bool hands_on(const ir_op *giver, int first, ir_value *const *values, int
 
 static const char *verify_while(const ir_op *op) {
   const ir_block *test = op->regions[0], *body = op->regions[1];
-  if (!test->last->operand_count || ir_operand(test->last, 0)->type != ir_scalar_type(op->context, ELEMENT_I1))
+  if (!test->last->operand_count ||
+      ir_operand(test->last, 0)->type != ir_scalar_type(op->context, ELEMENT_I1))
     return "its condition must be an i1";
   return hands_on(op, 0, test->arguments, test->argument_count) &&
                  hands_on(body->last, 0, test->arguments, test->argument_count) &&
@@ -118,7 +121,8 @@ static const char *verify_affine_loop(const ir_op *op, int first) {
                  hands_on(op, first, op->results, op->result_count) &&
                  hands_on(body->last, 0, op->results, op->result_count)
              ? NULL
-             : "its body must take and yield the types of its results";
+             : with_layouts("its body must take and yield the types of its results", body->last, 0,
+                            op->results, op->result_count);
 }
 
 static const char *verify_affine(const ir_op *op) {
@@ -130,7 +134,8 @@ static const char *verify_affine(const ir_op *op) {
     affine_map map = affine_map_of(op, which);
     end = map.first_operand + map.variables;
     bool takes_indices = end <= op->operand_count;
-    for (int i = map.first_operand; takes_indices && i < end; i++) takes_indices = is_index(ir_operand(op, i));
+    for (int i = map.first_operand; takes_indices && i < end; i++)
+      takes_indices = is_index(ir_operand(op, i));
     if (!takes_indices) return arena_format(op->context->arena, "its map takes %d indices", map.variables);
     if (target < 0 && (!map.results->count || (op->opcode == OP_AFFINE_APPLY && map.results->count > 1)))
       return "its map must give one result";
@@ -140,7 +145,8 @@ static const char *verify_affine(const ir_op *op) {
   if (target < 0) return is_index(op->results[0]) ? NULL : "its result must be an index";
   const ir_type *buffer = ir_operand(op, target)->type;
   return buffer->kind == TYPE_MEMREF && affine_map_of(op, 0).results->count == buffer->rank &&
-                 (target ? ir_operand(op, 0) : op->results[0])->type == ir_scalar_type(op->context, buffer->element)
+                 (target ? ir_operand(op, 0) : op->results[0])->type ==
+                     ir_scalar_type(op->context, buffer->element)
              ? NULL
              : "it accesses one element of a memref, with an index per dimension";
 }
@@ -148,12 +154,14 @@ static const char *verify_affine(const ir_op *op) {
 const char *ir_verify_call(const ir_op *call, const ir_op *callee) {
   arena *pool = call->context->arena;
   const char *name = ir_get_string(call, "callee");
-  if (!callee || callee->opcode != OP_FUNC) return arena_format(pool, "the function @%s is not defined", name);
+  if (!callee || callee->opcode != OP_FUNC)
+    return arena_format(pool, "the function @%s is not defined", name);
   const ir_block *body = callee->regions[0];
   return hands_on(call, 0, body->arguments, body->argument_count) && body->last &&
                  hands_on(body->last, 0, call->results, call->result_count)
              ? NULL
-             : arena_format(pool, "its operands and results must have the types of @%s", name);
+             : with_layouts(arena_format(pool, "its operands and results must have the types of @%s", name),
+                            call, 0, body->arguments, body->argument_count);
 }
 
 const char *ir_verify_on_tensors(const ir_op *op) {

@@ -352,14 +352,18 @@ static const char *verify_loop(const ir_op *op) {
   REQUIRE(!ir_get_attr(op, "tw.stops") ||
               (op->result_count && is_scalar_of(op->results[0]->type, ELEMENT_I1)),
           "with 'tw.stops' it must carry an i1 first");
-  return yields_results(op, body) ? NULL : "its body must yield the types of its results";
+  return yields_results(op, body) ? NULL
+                                  : with_layouts("its body must yield the types of its results", body->last,
+                                                 0, op->results, op->result_count);
 }
 
 static const char *verify_branch(const ir_op *op) {
   REQUIRE(is_scalar_of(operand_type(op, 0), ELEMENT_I1), "its condition must be an i1");
   for (int r = 0; r < op->region_count; r++) {
     REQUIRE(!op->regions[r]->argument_count, "its regions take no arguments");
-    REQUIRE(yields_results(op, op->regions[r]), "both branches must yield the types of its results");
+    if (!yields_results(op, op->regions[r]))
+      return with_layouts("both branches must yield the types of its results", op->regions[r]->last, 0,
+                          op->results, op->result_count);
   }
   return NULL;
 }

@@ -50,7 +50,8 @@ static const char *verify_slice(const ir_op *op) {
   }
   if (!slice_kept_axes(op, axes)) return "only dimensions of size 1 can be dropped";
   for (int i = 0; i < part->rank; i++)
-    if (!fits(part->dims[i], number_at(op, &sizes, axes[i]))) return "its sizes do not match the type of the slice";
+    if (!fits(part->dims[i], number_at(op, &sizes, axes[i])))
+      return "its sizes do not match the type of the slice";
   return op->opcode != OP_INSERT_SLICE || op->results[0]->type == whole ||
                  types_look_alike(op->results[0]->type, whole)
              ? NULL
@@ -94,7 +95,8 @@ static const char *verify_reshape(const ir_op *op) {
     next += axes->count;
   }
   for (; next < high->rank; next++)
-    if (low->rank || !fits(high->dims[next], ir_int(op->context, 1))) return "the groups must list every axis";
+    if (low->rank || !fits(high->dims[next], ir_int(op->context, 1)))
+      return "the groups must list every axis";
   if (!is_expansion(op)) return NULL;
   mixed_list shape = mixed_list_of(op, LIST_OUTPUT_SHAPE);
   bool matches = shape.count == high->rank;
@@ -121,11 +123,26 @@ static const char *describe_layout(arena *pool, const expr *offset, const expr *
   return arena_format(pool, "%s>", out.data);
 }
 
+const char *with_layouts(const char *problem, const ir_op *giver, int first, ir_value *const *values,
+                         int count) {
+  arena *pool = giver->context->arena;
+  for (int i = 0; i < count && first + i < giver->operand_count; i++) {
+    const ir_type *given = ir_operand(giver, first + i)->type, *needed = values[i]->type;
+    if (given->kind != TYPE_MEMREF || needed->kind != TYPE_MEMREF) continue;
+    const char *has = describe_layout(pool, given->offset, given->strides, given->rank),
+               *needs = describe_layout(pool, needed->offset, needed->strides, needed->rank);
+    if (strcmp(has, needs) != 0)
+      return arena_format(pool, "%s; %s is given where %s is needed", problem, has, needs);
+  }
+  return problem;
+}
+
 static const char *verify_layout(const ir_op *op) {
   const ir_type *source = ir_operand(op, 0)->type, *result = op->results[0]->type;
   view_layout layout = layout_of_view(op, source);
-  const ir_type *dense = is_shape_cast(op) ? source : ir_memref_type(op->context, result->element, result->dims,
-                                                                     result->rank, SPACE_UNASSIGNED);
+  const ir_type *dense = is_shape_cast(op) ? source
+                                           : ir_memref_type(op->context, result->element, result->dims,
+                                                            result->rank, SPACE_UNASSIGNED);
   const expr *const *strides = layout.is_dense ? dense->strides : layout.strides;
   bool matches = fits(layout.offset, result->offset), is_known = true;
   /* Where several dimensions have size 1, any of them may be the one that is left. */
@@ -150,7 +167,8 @@ const char *ir_verify_view(const ir_op *op) {
   ir_type_kind kind = ir_op_name(op)[0] == 'm' ? TYPE_MEMREF : TYPE_TENSOR;
   for (int i = 0; i < mixed_first_operand(op); i++) {
     const ir_type *type = ir_operand(op, i)->type;
-    if (type->kind != kind || result->kind != kind || type->element != result->element || type->space != result->space)
+    if (type->kind != kind || result->kind != kind || type->element != result->element ||
+        type->space != result->space)
       return kind == TYPE_MEMREF ? "it takes and gives memrefs of one element type and memory space"
                                  : "it takes and gives tensors of one element type";
   }

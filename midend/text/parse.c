@@ -73,7 +73,8 @@ void parse_argument_attrs(parser *p, ir_op *function, int position) {
   scanner *in = &p->in, end = *in;
   scan_skip_brackets(&end);
   while (in->at < end.token_end) {
-    if (scan_accept_word(in, "bufferization.writable") && scan_accept(in, '=') && scan_accept_word(in, "false"))
+    if (scan_accept_word(in, "bufferization.writable") && scan_accept(in, '=') &&
+        scan_accept_word(in, "false"))
       mark_argument_unwritable(function, position);
     scan_advance(in, 1);
   }
@@ -125,6 +126,10 @@ static void note_position(parser *p, ir_op *op, const char *at) {
   VEC_PUSH(p->pool, &p->positions, (op_position){op, at});
 }
 
+static bool is_spelled(token name, const char *word) {
+  return strlen(word) == (size_t)name.length && memcmp(name.start, word, (size_t)name.length) == 0;
+}
+
 static void parse_op(parser *p, ir_block *block) {
   scanner *in = &p->in;
   result_name first_name;
@@ -141,6 +146,11 @@ static void parse_op(parser *p, ir_block *block) {
   }
   const char *at = in->at;
   token name = parse_op_name(p);
+  if (is_spelled(name, "memref.global") && !names.count) {
+    read_global(p, *at == '"');
+    parse_location(p);
+    return;
+  }
   const ir_op_info *info = map_get_bytes(&p->opcodes, name.start, (size_t)name.length);
   if (!info) scan_fail(in, at, "the op '%.*s' is not supported", name.length, name.start);
   ir_op *op = ir_create_op(p->context, (ir_opcode)(info - ir_op_table), NULL);
@@ -149,7 +159,9 @@ static void parse_op(parser *p, ir_block *block) {
   bool is_renamed = strncmp(info->name, name.start, (size_t)name.length) != 0;
   if (is_renamed && op->opcode == OP_GENERIC)
     ir_set_string(op, LINALG_NAME, arena_string(p->pool, name.start, (size_t)name.length));
-  if (*at == '"')
+  if (is_spelled(name, "memref.get_global"))
+    read_get_global(p, op, *at == '"');
+  else if (*at == '"')
     (is_renamed && op->opcode == OP_GENERIC ? read_quoted_linalg : parse_generic_form)(p, op);
   else
     (is_renamed && op->opcode == OP_EMPTY ? read_init_tensor : parse_custom_form)(p, op);
@@ -242,7 +254,7 @@ static void run_job(void *argument) {
 ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
   arena *pool = context->arena;
   parser p = {.in = scan_begin(pool, path, source), .context = context, .pool = pool};
-  p.opcodes.pool = p.symbols.pool = p.names.pool = p.aliases.pool = pool;
+  p.opcodes.pool = p.symbols.pool = p.names.pool = p.aliases.pool = p.globals.pool = pool;
   context->source_path = path;
   for (const char *const *name = named_linalg_ops; *name; name++)
     map_put_bytes(&p.opcodes, *name, strlen(*name), &ir_op_table[OP_GENERIC]);
@@ -255,8 +267,12 @@ ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
   static const struct {
     const char *name;
     ir_opcode opcode;
-  } synonyms[] = {{"module", OP_MODULE},          {"return", OP_RETURN},
-                  {"call", OP_CALL}, {"linalg.init_tensor", OP_EMPTY}, {"bufferization.to_buffer", OP_TO_MEMREF}};
+  } synonyms[] = {{"module", OP_MODULE},
+                  {"return", OP_RETURN},
+                  {"call", OP_CALL},
+                  {"linalg.init_tensor", OP_EMPTY},
+                  {"bufferization.to_buffer", OP_TO_MEMREF},
+                  {"memref.get_global", OP_TO_MEMREF}};
   for (size_t i = 0; i < COUNT_OF(synonyms); i++)
     map_put_bytes(&p.opcodes, synonyms[i].name, strlen(synonyms[i].name), &ir_op_table[synonyms[i].opcode]);
 
@@ -271,6 +287,7 @@ ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
   }
   const ir_op *at_fault = NULL;
   const char *problem = ir_verify(job.module, &at_fault);
-  if (problem) scan_fail(&p.in, position_of(&p, at_fault), "invalid '%s': %s", written_name(at_fault), problem);
+  if (problem)
+    scan_fail(&p.in, position_of(&p, at_fault), "invalid '%s': %s", written_name(at_fault), problem);
   return job.module;
 }

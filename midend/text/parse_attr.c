@@ -110,7 +110,7 @@ static const ir_attr *parse_resource(parser *p, size_t size) {
   return attr_blob(p->context, blob.data, blob.size);
 }
 
-static const ir_attr *parse_bracketed_constant(parser *p, const ir_type *type) {
+const ir_attr *parse_bracketed_constant(parser *p, const ir_type *type) {
   scanner *in = &p->in;
   const char *at = in->at;
   bool is_resource = scan_accept_word(in, "dense_resource");
@@ -191,9 +191,9 @@ static const ir_attr *parse_value(parser *p, bool expects_expr) {
     return value;
   }
   if (strncmp(in->at, "affine_map", strlen("affine_map")) == 0) return parse_affine_map(p).results;
-  if (scan_accept_word(in, "#linalg.iterator_type")) {
+  if (scan_accept_word(in, "#linalg.iterator_type") || scan_accept_word(in, "#linalg.type_fn")) {
     scan_expect(in, '<');
-    const char *kind = parse_identifier(p, "an iterator type");
+    const char *kind = parse_identifier(p, "a name");
     scan_expect(in, '>');
     return attr_string(p->context, kind);
   }
@@ -221,7 +221,25 @@ static const ir_attr *parse_value(parser *p, bool expects_expr) {
   return parse_constant(p, &type);
 }
 
+/* A linalg op's strides may be written as a tensor or as a vector. */
+static const ir_attr *parse_vector_as_tensor(parser *p) {
+  scanner start = p->in;
+  const ir_type *type = parse_constant_type(p);
+  scanner end = p->in;
+  p->in = start;
+  if (type->kind == TYPE_VECTOR)
+    type = ir_tensor_type(p->context, type->element, (const expr *[]){ir_int(p->context, type->lanes)}, 1);
+  if (!ir_type_is_shaped(type)) scan_fail(&p->in, start.at, "expected a tensor or a vector");
+  const ir_attr *value = parse_bracketed_constant(p, type);
+  p->in = end;
+  return value;
+}
+
 void parse_attr(parser *p, ir_op *op, const char *name) {
+  if (op->opcode == OP_GENERIC && strncmp(p->in.at, "dense<", strlen("dense<")) == 0) {
+    ir_set_attr(op, name, parse_vector_as_tensor(p));
+    return;
+  }
   for (const char *const *key = affine_map_names(op->opcode); *key; key++) {
     if (strcmp(*key, name) != 0) continue;
     affine_map map = parse_affine_map(p);

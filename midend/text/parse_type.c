@@ -49,7 +49,8 @@ static const expr *parse_subscript_value(parser *p) {
   ir_value *value = parse_operand(p);
   if (is_symbol) scan_expect(&p->in, ')');
   int position = 0;
-  while (position < named->count && (named->values[position] != value || named->is_symbol[position] != is_symbol))
+  while (position < named->count &&
+         (named->values[position] != value || named->is_symbol[position] != is_symbol))
     position++;
   if (position == IR_MAX_RANK) scan_fail(&p->in, at, "a map has at most %d variables", IR_MAX_RANK);
   named->values[position] = value;
@@ -158,20 +159,41 @@ affine_map parse_affine_map(parser *p) {
   return map;
 }
 
-/* A layout written as a map must be the identity, or say what strided<> can. */
+/* A map that permutes the axes of a static shape lists them from the outermost to the innermost. */
+static bool take_permutation(parser *p, const ir_attr *map, written_type *type) {
+  const expr *stride = ir_int(p->context, 1);
+  uint64_t seen = 0;
+  if (map->count != type->rank) return false;
+  for (int i = map->count - 1; i >= 0; i--) {
+    int axis = linalg_loop_of(map->items[i]);
+    if (axis < 0 || axis >= type->rank || seen >> axis & 1 || !type->dims[axis]) return false;
+    seen |= UINT64_C(1) << axis;
+    type->strides[axis] = stride;
+    stride = expr_mul(stride, type->dims[axis]);
+  }
+  type->has_layout = true;
+  type->offset = ir_int(p->context, 0);
+  return true;
+}
+
+/* A layout written as a map must say what strided<> can. */
 static void parse_map_layout(parser *p, written_type *type) {
   const char *at = p->in.at;
   affine_map written = parse_affine_map(p);
   const ir_attr *map = written.results;
   int variables = written.variables;
   if (variables == type->rank && map == linalg_identity_map(p->context, type->rank)) return;
+  if (variables == type->rank && take_permutation(p, map, type)) return;
   const expr *rest = map->count == 1 && variables >= type->rank ? map->items[0]->expr : NULL;
   for (int i = 0; rest && i < type->rank; i++) {
     const expr *index = ir_placeholder(p->context, i), *stride = expr_stride(rest, index);
     rest = stride ? expr_sub(rest, expr_mul(stride, index)) : NULL;
     type->strides[i] = stride && expr_is_constant(stride) ? stride : NULL;
   }
-  if (!rest) scan_fail(&p->in, at, "a layout must be the identity, or one sum of indices times strides");
+  if (!rest)
+    scan_fail(
+        &p->in, at,
+        "a layout must be the identity, a permutation of static axes, or one sum of indices times strides");
   type->has_layout = true;
   type->offset = expr_is_constant(rest) ? rest : NULL;
 }
@@ -184,6 +206,8 @@ static ir_element parse_element(parser *p) {
 
 static void parse_dims(parser *p, written_type *type) {
   scanner *in = &p->in;
+  if (*in->at == '*')
+    scan_fail(in, in->at, "a type needs a rank; write a '?' for each size that is not known");
   while (*in->at == '?' || scan_is_digit(*in->at)) {
     const char *at = in->at;
     if (type->rank == IR_MAX_RANK) scan_fail(in, at, "the rank is over the limit of %d", IR_MAX_RANK);
@@ -369,6 +393,6 @@ void parse_type_of(parser *p, const ir_value *value) {
   if (describes(&written, value->type)) return;
   text actual = {.pool = p->pool};
   ir_print_type(&actual, value->type);
-  scan_fail(&p->in, written.at, "this says %.*s, but the value has type %s", (int)(p->in.token_end - written.at),
-            written.at, text_string(&actual));
+  scan_fail(&p->in, written.at, "this says %.*s, but the value has type %s",
+            (int)(p->in.token_end - written.at), written.at, text_string(&actual));
 }

@@ -32,6 +32,7 @@ typedef struct parser {
   hash_map symbols;                 /* declared ones, by name */
   hash_map names;                   /* bindings */
   hash_map aliases;                 /* from #name or !name to the text that it stands for */
+  hash_map globals;                 /* constant ones, by name */
   const hash_map *map_variables;    /* by name, within an affine map */
   subscript_values *subscripts;     /* within an affine access */
   const char *counted, *line_start; /* how far lines have been counted, and where that line starts */
@@ -69,6 +70,8 @@ void parse_attr(parser *p, ir_op *op, const char *name);
 /* Does nothing unless a brace follows. */
 void parse_attr_dict(parser *p, ir_op *op);
 const ir_attr *parse_constant(parser *p, const ir_type **out_type);
+/* `dense<...>`, with no type after it. */
+const ir_attr *parse_bracketed_constant(parser *p, const ir_type *type);
 
 ir_value *parse_operand(parser *p);
 /* Adds an argument to a block, under a name that lasts until the block has been read. */
@@ -103,6 +106,9 @@ typedef void op_reader(parser *p, ir_op *op);
 op_reader read_linalg, read_quoted_linalg;
 op_reader read_affine_for, read_affine_apply, read_affine_access, read_call, read_while, read_condition;
 op_reader read_slice, read_pad, read_reshape, read_init_tensor, read_alloc_tensor, read_materialize;
+/* Both start after the name, in either form. The second makes `op` a bufferization.to_memref. */
+void read_global(parser *p, bool is_generic);
+void read_get_global(parser *p, ir_op *op, bool is_generic);
 /* Those that read_linalg knows besides linalg.generic, ending in NULL. */
 extern const char *const named_linalg_ops[];
 

@@ -4,9 +4,19 @@
 
 #include <string.h>
 
-const char *const named_linalg_ops[] = {"linalg.fill", "linalg.copy", "linalg.map", "linalg.reduce", "linalg.transpose",
-  "linalg.broadcast", "linalg.dot", "linalg.matvec", "linalg.matmul", "linalg.batch_matmul", "linalg.conv_2d_nchw_fchw",
-  "linalg.conv_2d_nhwc_hwcf", NULL};
+const char *const named_linalg_ops[] = {"linalg.fill",
+                                        "linalg.copy",
+                                        "linalg.map",
+                                        "linalg.reduce",
+                                        "linalg.transpose",
+                                        "linalg.broadcast",
+                                        "linalg.dot",
+                                        "linalg.matvec",
+                                        "linalg.matmul",
+                                        "linalg.batch_matmul",
+                                        "linalg.conv_2d_nchw_fchw",
+                                        "linalg.conv_2d_nhwc_hwcf",
+                                        NULL};
 
 static bool is_named(const ir_op *op, const char *name) { return strcmp(written_name(op), name) == 0; }
 
@@ -67,15 +77,32 @@ static void read_generic(parser *p, ir_op *op) {
   read_results(p, op, outputs);
 }
 
-/* With sign, as named linalg ops convert. */
+static bool casts_unsigned(const ir_op *op) {
+  return ir_get_attr(op, "cast") == attr_string(op->context, "cast_unsigned");
+}
+
+/* Such an op is kept as the linalg.generic that it stands for. */
+static void drop_name_if_unsigned(ir_op *op) {
+  if (!casts_unsigned(op)) return;
+  ir_set_attr(op, "cast", NULL);
+  ir_set_attr(op, LINALG_NAME, NULL);
+}
+
+/* As the named op whose body is being built converts. */
 static ir_value *convert(ir_builder *b, ir_value *x, ir_element to) {
   ir_element from = x->type->element;
+  bool is_unsigned = casts_unsigned(b->block->parent);
   if (from == to) return x;
   if (element_is_float(from))
-    return element_is_float(to) ? build_float_cast(b, x, to) : build_cast(b, OP_FPTOSI, x, to);
-  if (element_is_float(to)) return build_cast(b, OP_SITOFP, x, to);
+    return element_is_float(to) ? build_float_cast(b, x, to)
+                                : build_cast(b, is_unsigned ? OP_FPTOUI : OP_FPTOSI, x, to);
+  if (element_is_float(to)) return build_cast(b, is_unsigned ? OP_UITOFP : OP_SITOFP, x, to);
   if (from == ELEMENT_INDEX || to == ELEMENT_INDEX) return build_cast(b, OP_INDEX_CAST, x, to);
-  return build_cast(b, element_bits(from) < element_bits(to) ? OP_EXTSI : OP_TRUNCI, x, to);
+  return build_cast(b,
+                    element_bits(from) > element_bits(to) ? OP_TRUNCI
+                    : is_unsigned                         ? OP_EXTUI
+                                                          : OP_EXTSI,
+                    x, to);
 }
 
 /* A digit names a loop, and Y and X the two coordinates of a window. The output's loops come first. */
@@ -121,9 +148,9 @@ static void set_product_maps(parser *p, const char *at, ir_op *op, const ir_attr
       int axis = *letter == 'X';
       const expr *output = ir_placeholder(p->context, product->window[axis][0]),
                  *tap = ir_placeholder(p->context, product->window[axis][1]);
-      indices.at[indices.count++] =
-          scan_is_digit(*letter) ? ir_placeholder(p->context, *letter - '0')
-                                 : expr_add(expr_mul_int(output, strides[axis]), expr_mul_int(tap, dilations[axis]));
+      indices.at[indices.count++] = scan_is_digit(*letter) ? ir_placeholder(p->context, *letter - '0')
+                                                           : expr_add(expr_mul_int(output, strides[axis]),
+                                                                      expr_mul_int(tap, dilations[axis]));
     }
     out_maps[operand] = attr_exprs(p->context, indices.at, indices.count);
   }
@@ -162,7 +189,10 @@ static const ir_attr *map_without(ir_context *context, int rank, uint64_t left_o
 static void set_named_maps(parser *p, const char *at, ir_op *op, int outputs) {
   const named_product *product = product_of(op);
   bool reduces = is_named(op, "linalg.reduce");
-  int count = op->operand_count, inputs = reduces ? outputs : is_named(op, "linalg.map") ? count - 1 : product ? 2 : 1;
+  int count = op->operand_count, inputs = reduces                      ? outputs
+                                          : is_named(op, "linalg.map") ? count - 1
+                                          : product                    ? 2
+                                                                       : 1;
   if (!count || count != inputs + outputs || (outputs != 1 && !reduces))
     scan_fail(&p->in, at, "'%s' has the wrong number of inputs or outputs", written_name(op));
   int rank = product ? product->rank : ir_operand(op, reduces ? 0 : count - 1)->type->rank;
@@ -171,26 +201,28 @@ static void set_named_maps(parser *p, const char *at, ir_op *op, int outputs) {
   uint64_t reductions = product ? UINT64_MAX << strlen(product->maps[2]) : reduces ? axes : 0;
   const ir_attr **maps = ARENA_NEW(p->pool, const ir_attr *, (size_t)count);
   for (int i = 0; i < count; i++)
-    maps[i] = map_without(p->context, ir_type_is_shaped(ir_operand(op, i)->type) ? rank : 0, i < inputs ? 0 : reductions);
+    maps[i] = map_without(p->context, ir_type_is_shaped(ir_operand(op, i)->type) ? rank : 0,
+                          i < inputs ? 0 : reductions);
   if (product) set_product_maps(p, at, op, maps);
   if (is_named(op, "linalg.broadcast")) maps[0] = map_without(p->context, rank, axes);
   if (is_named(op, "linalg.transpose")) maps[0] = attr_exprs(p->context, loops, rank);
   linalg_set_loops(op, maps, rank, reductions);
 }
 
-/* The `{ arith.addf }` of the short form, or NULL. */
-static const ir_op_info *read_payload(parser *p) {
+/* The `{ arith.addf }` of the short form, as an op that has only its attributes yet; or NULL. */
+static ir_op *read_payload(parser *p) {
   if (!scan_accept(&p->in, '{')) return NULL;
   token name = scan_word(&p->in, "an op");
   const ir_op_info *info = map_get_bytes(&p->opcodes, name.start, (size_t)name.length);
   if (!info || !(info->traits & TRAIT_ELEMENTWISE))
     scan_fail(&p->in, name.start, "'%.*s' cannot stand here; write the body out", name.length, name.start);
-  if (*p->in.at == '{') scan_skip_brackets(&p->in);
+  ir_op *payload = ir_create_op(p->context, (ir_opcode)(info - ir_op_table), NULL);
+  parse_attr_dict(p, payload);
   scan_expect(&p->in, '}');
-  return info;
+  return payload;
 }
 
-static void build_named_body(ir_op *op, const ir_op_info *payload) {
+static void build_named_body(ir_op *op, const ir_op *payload) {
   ir_block *body = op->regions[0];
   for (int i = 0; i < op->operand_count; i++)
     ir_add_argument(body, ir_scalar_type(op->context, ir_operand(op, i)->type->element));
@@ -200,8 +232,10 @@ static void build_named_body(ir_op *op, const ir_op_info *payload) {
   ir_value *value = payload ? NULL : convert(&b, arguments[0], element);
   if (payload) {
     bool reduces = is_named(op, "linalg.reduce");
-    value = build_value(&b, (ir_opcode)(payload - ir_op_table), output->type,
-                        reduces ? (ir_value *[]){output, arguments[0]} : arguments, reduces ? 2 : op->operand_count - 1);
+    value = build_value(&b, payload->opcode, output->type,
+                        reduces ? (ir_value *[]){output, arguments[0]} : arguments,
+                        reduces ? 2 : op->operand_count - 1);
+    ir_set_attr(value->op, "predicate", ir_get_attr(payload, "predicate"));
   } else if (product_of(op)) {
     bool is_float = element_is_float(element);
     value = build_binary(&b, is_float ? OP_MULF : OP_MULI, value, convert(&b, arguments[1], element));
@@ -212,7 +246,7 @@ static void build_named_body(ir_op *op, const ir_op_info *payload) {
 
 static void read_named(parser *p, ir_op *op) {
   bool has_body = is_named(op, "linalg.map") || is_named(op, "linalg.reduce");
-  const ir_op_info *payload = has_body ? read_payload(p) : NULL;
+  const ir_op *payload = has_body ? read_payload(p) : NULL;
   parse_attr_dict(p, op);
   const char *at = p->in.at;
   int outputs = read_operands(p, op);
@@ -229,6 +263,7 @@ static void read_named(parser *p, ir_op *op) {
     build_named_body(op, payload);
   }
   read_results(p, op, outputs);
+  drop_name_if_unsigned(op);
 }
 
 void read_linalg(parser *p, ir_op *op) { (ir_get_attr(op, LINALG_NAME) ? read_named : read_generic)(p, op); }
@@ -244,4 +279,5 @@ void read_quoted_linalg(parser *p, ir_op *op) {
   scan_expect(&p->in, ')');
   parse_generic_operand_types(p, op);
   parse_generic_results(p, op);
+  drop_name_if_unsigned(op);
 }

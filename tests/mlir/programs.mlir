@@ -401,3 +401,80 @@ func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
   %y = bufferization.to_tensor %m restrict : memref<?xi32> to tensor<?xi32>
   return %y : tensor<?xi32>
 }
+// case buffers_that_outlive_their_iteration
+// input int64 2
+// output int32 [21, 13]
+!pair = memref<2xi32>
+func.func @main(%n: index) -> !pair {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %one = arith.constant 1 : i32
+  %ones = memref.alloc() : !pair
+  linalg.fill ins(%one : i32) outs(%ones : !pair)
+  %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%a = %ones, %b = %ones) -> (!pair, !pair) {
+    %q:2 = affine.for %j = 0 to 3 iter_args(%last = %a, %before = %b) -> (!pair, !pair) {
+      %next = memref.alloc() : !pair
+      %x = affine.load %last[0] : !pair
+      affine.store %x, %next[0] : !pair
+      affine.store %x, %next[1] : !pair
+      %y = affine.load %before[0] : !pair
+      %sum = arith.addi %x, %y : i32
+      affine.store %sum, %next[0] : !pair
+      affine.yield %next, %last : !pair, !pair
+    }
+    scf.yield %q#0, %q#1 : !pair, !pair
+  }
+  return %r#0 : !pair
+}
+// case a_new_tensor_in_each_iteration
+// input float32 [1, 2, 4]
+// input int64 3
+// output float32 13
+!row = tensor<3xf32>
+#same = affine_map<(i) -> (i)>
+func.func @main(%x: !row, %n: index) -> f32 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %k = arith.constant dense<[1.0, 2.0, 7.0]> : !row
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%t = %x) -> !row {
+    %e = tensor.empty() : !row
+    %y = linalg.generic {indexing_maps = [affine_map<(i) -> (2 - i)>, #same, #same], iterator_types = ["parallel"]}
+        ins(%t, %k : !row, !row) outs(%e : !row) {
+    ^bb0(%v: f32, %w: f32, %o: f32):
+      %s = arith.addf %v, %w : f32
+      linalg.yield %s : f32
+    } -> !row
+    scf.yield %y : !row
+  }
+  %first = tensor.extract %r[%c0] : !row
+  return %first : f32
+}
+// case attributes_of_named_ops
+// input float32 [[[[1, 2, 3, 4]]]]
+// input float32 [[[[1, 10]]]]
+// output float32 [[[[21, 43]]]]
+// output bool [[[[false, true]]]]
+!image = tensor<1x1x1x4xf32>
+!two = tensor<1x1x1x2xf32>
+func.func @main(%x: !image, %w: !two) -> (!two, tensor<1x1x1x2xi1>) {
+  %zeros = arith.constant dense<0.0> : !two
+  %limit = arith.constant dense<30.0> : !two
+  %y = linalg.conv_2d_nchw_fchw {dilations = dense<1> : tensor<2xi64>, strides = dense<[1, 2]> : tensor<2xi64>}
+      ins(%x, %w : !image, !two) outs(%zeros : !two) -> !two
+  %e = tensor.empty() : tensor<1x1x1x2xi1>
+  %over = linalg.map { arith.cmpf {predicate = 2 : i64} } ins(%y, %limit : !two, !two) outs(%e : tensor<1x1x1x2xi1>)
+  return %y, %over : !two, tensor<1x1x1x2xi1>
+}
+// case spellings_that_print_back_otherwise
+// input int8 [[1, -1, 2], [3, 4, 5]]
+// output float32 [1, 3, 255, 4, 2, 5]
+!columns = memref<2x3xf32, affine_map<(i, j) -> (j, i)>>
+func.func @main(%x: memref<2x3xi8>) -> memref<6xf32> {
+  %m = memref.alloc() : !columns
+  linalg.copy {cast = #linalg.type_fn<cast_unsigned>} ins(%x : memref<2x3xi8>) outs(%m : !columns)
+  %y = memref.alloc() : memref<6xf32>
+  %rows = memref.reinterpret_cast %y to offset: [0], sizes: [2, 3], strides: [1, 2]
+      : memref<6xf32> to memref<2x3xf32, strided<[1, 2]>>
+  memref.copy %m, %rows : !columns to memref<2x3xf32, strided<[1, 2]>>
+  return %y : memref<6xf32>
+}

@@ -11,9 +11,13 @@ from mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved
 
 SOURCE = (Path(__file__).parent / "programs.mlir").read_text()
 CASES = dict(case.split("\n", 1) for case in SOURCE.split("// case ")[1:])
-MLIR_CASES = [name for name in CASES if name not in ("older_spellings", "later_spellings")]
-# MLIR cannot bufferize the first, and lets the store in the second show in the older tensor.
-NOT_COMPARABLE = ("while_loop_over_a_tensor", "a_tensor_outlives_a_store_to_its_buffer")
+MLIR_CASES = [name for name in CASES if "spellings" not in name]
+# By default MLIR cannot bufferize the first two. It lets the store in the last show in the older tensor.
+NOT_COMPARABLE = (
+    "while_loop_over_a_tensor",
+    "a_new_tensor_in_each_iteration",
+    "a_tensor_outlives_a_store_to_its_buffer",
+)
 
 
 def arrays(text, kind, prefix):
@@ -88,6 +92,53 @@ def test_an_op_stays_until_its_pass(tmp_path, flag, name, op):
     assert op not in mlir_opt(tilewright("opt", saved(tmp_path, CASES[name]), flag).stdout)
 
 
+@pytest.mark.parametrize("form", [[], ["--mlir-print-op-generic"]])
+def test_what_mlir_bufferizes_compiles(cpu_compiler, tmp_path, form):
+    text = CASES["a_new_tensor_in_each_iteration"]
+    printed = mlir_opt(text, "--one-shot-bufferize=allow-return-allocs-from-loops", *form)
+    assert "memref.get_global" in printed
+    module = cpu_compiler.compile(saved(tmp_path, printed))
+    module.check(arrays(text, "input", "arg"), arrays(text, "output", "result"))
+
+
+def test_strides_may_be_a_vector(tmp_path):
+    text = CASES["attributes_of_named_ops"]
+    expected = tilewright("opt", saved(tmp_path, text)).stdout
+    assert (
+        tilewright("opt", saved(tmp_path, text.replace("tensor<2xi64>", "vector<2xi64>"))).stdout == expected
+    )
+
+
+def test_a_loop_carries_new_buffers_and_frees_the_old(cpu_compiler, tmp_path):
+    text = CASES["a_new_tensor_in_each_iteration"]
+    flags = ("--one-shot-bufferize=allow-return-allocs-from-loops", "--buffer-deallocation")
+    printed = tilewright("opt", saved(tmp_path, text), *flags).stdout
+    assert all(np.array(count_buffers(printed)) <= count_buffers(mlir_opt(text, flags[0])))
+    freed = re.findall(r"scf.if (\S+) {\s+memref.dealloc (\S+)", mlir_opt(printed))
+    assert freed == [("%arg4", "%arg3"), ("%2#1", "%2#0")]
+    module = cpu_compiler.compile(saved(tmp_path, printed))
+    module.check(arrays(text, "input", "arg"), arrays(text, "output", "result"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown"),
+    [
+        (["--target", "cpu:sse2", "--fuse-epilogues"], "tw.contract"),
+        (["--target", "cpu:sse2", BUFFERIZE, "--buffer-deallocation", "--plan-memory"], "tw.dispatch"),
+        (["--target", "cuda:sm_80", "--generate-kernels", "--pad-shared-memory"], "gpu.thread_id"),
+        (["--target", "cpu:sse2", "--vectorize"], "vector<"),
+    ],
+)
+def test_own_passes_take_linalg_and_compile_onward(cpu_compiler, tmp_path, flags, shown):
+    source = saved(tmp_path, CASES["product_and_relu"])
+    done = tilewright("opt", source, *flags)
+    assert shown in done.stdout
+    assert "Tilewright's own ops" in done.stderr
+    target = flags[:2]
+    expected = cpu_compiler.compile(source, *target).path.read_bytes()
+    assert cpu_compiler.compile(saved(tmp_path, done.stdout), *target).path.read_bytes() == expected
+
+
 def test_canonicalize_folds_constants_and_drops_what_is_unused(tmp_path):
     printed = tilewright(
         "opt", saved(tmp_path, CASES["constants_and_a_narrow_counter"]), "--canonicalize"
@@ -148,6 +199,19 @@ def test_sizes_that_differ_fail_the_run(cpu_compiler, tmp_path):
             "strided<[2]>, but the data lies as strided<[1]>",
         ),
         ("%a = memref.subview %m[3] [2] [1] : memref<4xf32> to memref<2xf32>", "runs outside"),
+        ("%a = memref.cast %m : memref<4xf32> to memref<*xf32>", "needs a rank"),
+        ("%a = memref.get_global @k : memref<4xf32>", "no 'memref.global'"),
+        (
+            "%a = memref.cast %m : memref<4xf32> to memref<4xf32, strided<[?]>> "
+            "call @main(%a, %i, %v) : (memref<4xf32, strided<[?]>>, index, f32) -> ()",
+            "strided<[?]> is given where strided<[1]> is needed",
+        ),
+        (
+            "%a = memref.cast %m : memref<4xf32> to memref<4xf32, strided<[?]>> "
+            "%r = scf.for %j = %i to %i step %i iter_args(%t = %m) -> memref<4xf32> "
+            "{ scf.yield %a : memref<4xf32, strided<[?]>> }",
+            "strided<[?]> is given where strided<[1]> is needed",
+        ),
         ("call @main(%m, %i, %v) : (memref<4xf32>, index, f32) -> ()", "recursive"),
     ],
 )

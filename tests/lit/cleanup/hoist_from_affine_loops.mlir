@@ -26,3 +26,18 @@ func.func @only_what_is_safe(%x: i32, %y: i32, %n: index, %read: memref<i32>) {
   }
   return
 }
+
+// CHECK-LABEL: @maps_that_divide
+// CHECK: floordiv 2
+// CHECK-NEXT: affine.for
+// CHECK-NEXT: floordiv s0
+// CHECK-NEXT: affine.min
+func.func @maps_that_divide(%n: index, %m: memref<?x?xindex>) {
+  affine.for %i = 0 to %n {
+    %a = affine.apply affine_map<()[s] -> (7 floordiv s)>()[%n]
+    %b = affine.min affine_map<()[s] -> (3, 7 mod s)>()[%n]
+    %c = affine.apply affine_map<()[s] -> (s floordiv 2)>()[%n]
+    memref.store %c, %m[%a, %b] : memref<?x?xindex>
+  }
+  return
+}
