@@ -42,6 +42,15 @@ def test_in_place_matches_value_semantics(cpu_compiler, tmp_path, seed):
     check(cpu_compiler, tmp_path, tilewright("opt", saved(tmp_path, text), *flags).stdout, run)
 
 
+@seeds(2, 30)
+def test_loops_that_carry_new_buffers_match_value_semantics(cpu_compiler, tmp_path, seed):
+    text, run = TensorProgram(seed).write()
+    flags = (f"{BUFFERIZE} allow-return-allocs-from-loops", "--buffer-deallocation")
+    printed = tilewright("opt", saved(tmp_path, text), *flags).stdout
+    mlir_opt(printed)
+    check(cpu_compiler, tmp_path, printed, run)
+
+
 @seeds(10, 100)
 def test_mlir_reads_the_buffers(tmp_path, seed):
     ours = tilewright("opt", saved(tmp_path, TensorProgram(seed).write()[0]), BUFFERIZE).stdout
