@@ -6,7 +6,6 @@
  */
 #include "midend/ir/access.h"
 #include "midend/ir/fingerprint.h"
-#include "midend/mlir/fold_plain.h"
 #include "midend/passes.h"
 
 enum {
@@ -75,5 +74,4 @@ void eliminate_common_subexpressions(ir_op *module, const pass_options *options)
   (void)options;
   merger m = {.seen.pool = module->context->arena, .printer.rule = CAPTURE_BY_IDENTITY};
   merge_within(&m, module->regions[0]);
-  drop_unused_plain_ops(module);
 }
