@@ -121,15 +121,20 @@ static bool names_loop(const ir_op *op, int operand, int loop) {
   return false;
 }
 
+/* A contraction widens its operands itself. */
+static const ir_op *only_user(const ir_value *factor) {
+  if (!ir_has_one_use(factor)) return NULL;
+  const ir_op *user = factor->uses->op;
+  return user->opcode == OP_EXTF ? only_user(user->results[0]) : user;
+}
+
 static bool is_contraction(const lowering *l) {
   const ir_block *body = l->op->regions[0];
   const ir_op *sum = has_reduction(l->op) && l->inputs == 2 && l->op->result_count ? combiner_of(l) : NULL;
   const ir_op *product = sum && sum->opcode == OP_ADDF ? ir_defined_by(term_of(l, sum), OP_MULF) : NULL;
   if (!product || product->results[0]->type->element != ELEMENT_F32) return false;
   for (int i = 0; i < 2; i++)
-    if (!ir_has_one_use(body->arguments[i]) || body->arguments[i]->uses->op != product ||
-        !stays_in_range(l, i))
-      return false;
+    if (only_user(body->arguments[i]) != product || !stays_in_range(l, i)) return false;
   return true;
 }
 
