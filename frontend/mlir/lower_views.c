@@ -2,7 +2,7 @@
  * The others become views when they are bufferized.
  *
  *   %s = tensor.extract_slice %t[2] [4] [3]       =>    %s = tw.map (%i) { write %t[2 + 3 * %i], %s[%i] }
- *   %u = tensor.insert_slice %s into %t[2] ...    =>    %u = tw.map {updates} (%i) { write %s[%i], %t[2 + %i] }
+ *   %u = tensor.insert_slice %s into %t[2] ...    =>    %u = tw.map {updates} (%i) { %t[2 + %i] = %s[%i] }
  */
 #include "frontend/mlir/lower.h"
 #include "midend/ir/carried.h"
@@ -15,13 +15,12 @@ static bool is_only_read(const ir_value *tensor) {
 }
 
 /* Fusing the source into the map must not make it read the destination, or all of that would be copied. */
-static bool should_update(const ir_op *insertion) {
-  return ir_has_one_use(slice_whole(insertion));
-}
+static bool should_update(const ir_op *insertion) { return ir_has_one_use(slice_whole(insertion)); }
 
 void lower_tensor_view(ir_op *op, hash_map *trusted) {
   bool inserts = op->opcode == OP_INSERT_SLICE;
-  if (ir_parent(op)->opcode != OP_FUNC || !(inserts ? should_update(op) : is_only_read(op->results[0]))) return;
+  if (ir_parent(op)->opcode != OP_FUNC || !(inserts ? should_update(op) : is_only_read(op->results[0])))
+    return;
   ir_builder b = builder_before(op);
   const ir_type *part = slice_part(op);
   dim_list point = {.count = part->rank};

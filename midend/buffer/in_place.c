@@ -1,6 +1,6 @@
-/* Tensors that may share a buffer form an alias set, with all the reads of them and all the writes in place. At
- * first only branches and while loops join sets. Then each destination, each view and each argument of a call
- * is visited, last to first, and joins its result's set unless a write would then spoil a read
+/* Tensors that may share a buffer form an alias set, with all the reads of them and all the writes in place.
+ * At first only branches and while loops join sets. Then each destination, each view and each argument of a
+ * call is visited, last to first, and joins its result's set unless a write would then spoil a read
  * (interference.c). Going backwards lets a slice be written in place, and copies the slice, not the whole. */
 #include "midend/buffer/in_place.h"
 
@@ -46,11 +46,14 @@ hash_map find_last_readers(const ir_op *function) {
 static const char *describe(const ir_op *op) {
   arena *pool = op->context->arena;
   if (op->location) return arena_format(pool, "%s '%s'", written_name(op), op->location);
-  return op->line ? arena_format(pool, "%s at %d:%d", written_name(op), op->line, op->column) : written_name(op);
+  return op->line ? arena_format(pool, "%s at %d:%d", written_name(op), op->line, op->column)
+                  : written_name(op);
 }
 
 static bool is_tensor(const ir_value *value) { return value->type->kind == TYPE_TENSOR; }
-static tensor_facts *facts_of(const analysis *a, const ir_value *tensor) { return map_get(&a->tensors, tensor); }
+static tensor_facts *facts_of(const analysis *a, const ir_value *tensor) {
+  return map_get(&a->tensors, tensor);
+}
 
 /* NULL for what is no tensor. */
 static alias_set *set_of(const analysis *a, const ir_value *tensor) {
@@ -92,7 +95,8 @@ static tensor_access access_at(const analysis *a, const ir_use *use, const ir_op
 static void add_tensors(analysis *a, ir_value *const *values, int count, size_t step) {
   for (int i = 0; i < count; i++)
     if (is_tensor(values[i]))
-      map_put(&a->tensors, values[i], arena_copy(a->pool, &(tensor_facts){.defined = step}, sizeof(tensor_facts)));
+      map_put(&a->tensors, values[i],
+              arena_copy(a->pool, &(tensor_facts){.defined = step}, sizeof(tensor_facts)));
 }
 
 static const char *what_is_read_only(const analysis *a, const ir_op *op) {
@@ -132,7 +136,8 @@ static void note_nested_tensors(analysis *a, const ir_op *op) {
     for (int i = 0; nested != op && i < nested->result_count; i++) {
       if (!is_tensor(nested->results[i])) continue;
       if (nested->opcode != OP_CONSTANT)
-        ir_fail(nested, TW_UNSUPPORTED, "cannot bufferize a tensor that is made inside '%s'", written_name(op));
+        ir_fail(nested, TW_UNSUPPORTED, "cannot bufferize a tensor that is made inside '%s'",
+                written_name(op));
       add_tensors(a, nested->results, 1, step_of(a, op));
     }
 }
@@ -180,7 +185,8 @@ static bool needs_elements(const analysis *a, const ir_use *use) {
 /* A read-only memref stands for its tensor wherever it is used. */
 static void note_reads_through(analysis *a, const ir_use *tensor_use, const ir_value *buffer) {
   IR_FOR_EACH_USE (use, buffer) {
-    bool escapes = is_loop(use->op) || ir_has_trait(use->op, TRAIT_TERMINATOR) || use->op->opcode == OP_TO_TENSOR;
+    bool escapes =
+        is_loop(use->op) || ir_has_trait(use->op, TRAIT_TERMINATOR) || use->op->opcode == OP_TO_TENSOR;
     if (ir_has_trait(use->op, TRAIT_VIEW)) note_reads_through(a, tensor_use, use->op->results[0]);
     VEC_PUSH(a->pool, &set_of(a, tensor_use->value)->reads,
              access_at(a, tensor_use, escapes ? a->function->regions[0]->last : use->op));
@@ -190,7 +196,8 @@ static void note_reads_through(analysis *a, const ir_use *tensor_use, const ir_v
 static void note_reads(analysis *a) {
   ir_op_list ops = ir_collect((ir_op *)a->function);
   for (size_t i = ops.count; i-- > 1;)
-    for (const ir_use *use = ops.items[i]->operands; use < ops.items[i]->operands + ops.items[i]->operand_count; use++) {
+    for (const ir_use *use = ops.items[i]->operands;
+         use < ops.items[i]->operands + ops.items[i]->operand_count; use++) {
       if (!is_tensor(use->value) || !needs_elements(a, use)) continue;
       facts_of(a, use->value)->is_read = true;
       if (facts_of(a, use->value)->is_undefined) continue;
@@ -207,7 +214,8 @@ static bool becomes(const analysis *a, const ir_use *use, const ir_value *result
   const ir_op *op = use->op;
   if (result->op != op || !is_tensor(result)) return false;
   const analysis *callee = callee_facts(a, op);
-  if (callee) return set_of(callee, parameter_for(callee, use)) == set_of(callee, callee->returned[result->position]);
+  if (callee)
+    return set_of(callee, parameter_for(callee, use)) == set_of(callee, callee->returned[result->position]);
   if (op->opcode == OP_WHILE) return set_of(a, result) == set_of(a, carried_by(use));
   return ir_has_trait(op, TRAIT_VIEW) || destination_position(result) == use - op->operands;
 }
@@ -220,11 +228,13 @@ static bool is_write(const analysis *a, const ir_use *use, bool has_result) {
   return has_result && !ir_has_trait(op, TRAIT_VIEW);
 }
 
-static const char *explain(const analysis *a, clash kind, const tensor_access *read, const tensor_access *write) {
+static const char *explain(const analysis *a, clash kind, const tensor_access *read,
+                           const tensor_access *write) {
   if (kind == READS_MEANWHILE)
     return arena_format(a->pool, "%s would overwrite elements that it has yet to read", describe(write->at));
   if (kind == READS_LATER)
-    return arena_format(a->pool, "%s would overwrite a value that %s reads later", describe(write->at), describe(read->at));
+    return arena_format(a->pool, "%s would overwrite a value that %s reads later", describe(write->at),
+                        describe(read->at));
   return arena_format(a->pool, "%s would overwrite a value that %s reads in the next iteration of %s",
                       describe(write->at), describe(read->at),
                       describe(loop_repeating(read->at, write->at, read->use->value)));
@@ -233,13 +243,15 @@ static const char *explain(const analysis *a, clash kind, const tensor_access *r
 static const char *first_clash(const analysis *a, const access_list *reads, const access_list *writes) {
   VEC_FOR_EACH (write, writes)
     VEC_FOR_EACH (read, reads) {
-      clash kind = clash_of(read, write, write->step == read->defined && becomes(a, write->use, read->use->value));
+      clash kind =
+          clash_of(read, write, write->step == read->defined && becomes(a, write->use, read->use->value));
       if (kind != NO_CLASH) return explain(a, kind, read, write);
     }
   return NULL;
 }
 
-/* `values` are the operand and then all that would share its buffer. `own` is the op's write, if it has one. */
+/* `values` are the operand and then all that would share its buffer. `own` is the op's write, if it has one.
+ */
 static const char *reason_against(const analysis *a, const ir_value_list *values, const access_list *own) {
   const char *read_only_as = set_of(a, values->items[0])->read_only_as, *reason = NULL;
   for (size_t i = 0; i < values->count && !reason; i++) {
@@ -249,7 +261,8 @@ static const char *reason_against(const analysis *a, const ir_value_list *values
       return arena_format(a->pool, "%s would overwrite %s", describe(writes->items[0].at), read_only_as);
     reason = first_clash(a, &set->reads, own);
     for (size_t j = 0; j < values->count && !reason; j++)
-      if (set_of(a, values->items[j]) != set) reason = first_clash(a, &set->reads, &set_of(a, values->items[j])->writes);
+      if (set_of(a, values->items[j]) != set)
+        reason = first_clash(a, &set->reads, &set_of(a, values->items[j])->writes);
   }
   return reason;
 }
@@ -281,7 +294,8 @@ static bool writes_to(const ir_op *op, ir_value *buffer) {
     int target = ir_op_table[nested->opcode].target;
     int first = nested->opcode == OP_GENERIC ? linalg_input_count(nested) : target < 0 ? 0 : target;
     for (int i = first; ir_traits(nested) & TRAIT_WRITES && i < nested->operand_count; i++)
-      if (ir_operand(nested, i)->type->kind == TYPE_MEMREF && may_share_storage(ir_operand(nested, i), buffer))
+      if (ir_operand(nested, i)->type->kind == TYPE_MEMREF &&
+          may_share_storage(ir_operand(nested, i), buffer))
         return true;
   }
   return false;

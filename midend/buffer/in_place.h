@@ -21,8 +21,8 @@ typedef struct conflict {
 } conflict;
 
 /* From each ir_use that cannot be in place to its conflict. `arguments_are` says what the arguments are if
- * they must not be written, and is otherwise NULL. `callees` is NULL if calls keep their tensors. Otherwise it
- * holds what earlier calls found out about the functions that this one calls, and gains this one. */
+ * they must not be written, and is otherwise NULL. `callees` is NULL if calls keep their tensors. Otherwise
+ * it holds what earlier calls found out about the functions that this one calls, and gains this one. */
 hash_map find_conflicts(const ir_op *function, const char *arguments_are, hash_map *callees);
 
 #endif

@@ -18,12 +18,14 @@ const char *const *affine_map_names(ir_opcode opcode) {
 }
 
 const ir_attr *attr_affine_map(ir_context *context, const affine_map *map) {
-  const ir_attr *fields[] = {attr_int(context, map->dimensions), attr_int(context, map->variables), map->results};
+  const ir_attr *fields[] = {attr_int(context, map->dimensions), attr_int(context, map->variables),
+                             map->results};
   return attr_array(context, fields, FIELD_COUNT);
 }
 
 static bool names_only_variables(const expr *e, int64_t count) {
-  if (e->kind == EXPR_VARIABLE) return e->variable->kind == VARIABLE_PLACEHOLDER && e->variable->ordinal < count;
+  if (e->kind == EXPR_VARIABLE)
+    return e->variable->kind == VARIABLE_PLACEHOLDER && e->variable->ordinal < count;
   for (int i = 0; i < e->count; i++)
     if (!names_only_variables(e->operands[i], count)) return false;
   return true;
@@ -58,7 +60,8 @@ dim_list affine_results(const ir_op *op, int which) {
   dim_list results = {.count = map.results->count};
   for (int i = 0; i < results.count; i++) {
     results.at[i] = map.results->items[i]->expr;
-    if (map.variables) results.at[i] = expr_substitute(results.at[i], operand_for, op->operands + map.first_operand);
+    if (map.variables)
+      results.at[i] = expr_substitute(results.at[i], operand_for, op->operands + map.first_operand);
   }
   return results;
 }

@@ -28,7 +28,9 @@ ir_value *carried_argument(const ir_op *loop, int i) {
   return loop->regions[0]->arguments[i + (loop->opcode != OP_WHILE)];
 }
 
-int carried_initial_position(const ir_op *loop, int i) { return loop->operand_count - carried_count(loop) + i; }
+int carried_initial_position(const ir_op *loop, int i) {
+  return loop->operand_count - carried_count(loop) + i;
+}
 
 /* Which of its loop's carried values an argument is, or -1. */
 static int carried_number(const ir_value *value) {

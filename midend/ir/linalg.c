@@ -134,7 +134,8 @@ static void emit_point(ir_builder *b, const ir_op *op, const dim_list *point) {
   for (int i = 0; i < op->operand_count; i++) {
     ir_value *operand = ir_operand(op, i);
     if (!op->regions[0]->arguments[i]->uses) continue;
-    values[i] = ir_type_is_shaped(operand->type) ? build_load(b, operand, linalg_indices(op, i, point).at) : operand;
+    values[i] =
+        ir_type_is_shaped(operand->type) ? build_load(b, operand, linalg_indices(op, i, point).at) : operand;
   }
   linalg_inline_body(b, op, point, values);
   for (int inputs = linalg_input_count(op), i = inputs; i < op->operand_count; i++)

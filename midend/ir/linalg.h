@@ -24,10 +24,11 @@ bool linalg_covers_output(const ir_op *op, int operand);
 bool linalg_reads_operand(const ir_op *op, int operand);
 
 const ir_attr *linalg_identity_map(ir_context *context, int rank);
-/* Gives an op that has its operands a map for each. Loop i is a reduction where bit i of `reductions` is set. */
+/* Gives an op that has its operands a map for each. Loop i is a reduction where bit i of `reductions` is set.
+ */
 void linalg_set_loops(ir_op *op, const ir_attr *const *maps, int rank, uint64_t reductions);
-/* An op with parallel loops and one output, the last operand, whose shape all shaped operands have. Leaves the
- * cursor in the body, which has an argument per operand. */
+/* An op with parallel loops and one output, the last operand, whose shape all shaped operands have. Leaves
+ * the cursor in the body, which has an argument per operand. */
 ir_op *begin_pointwise(ir_builder *b, ir_value *const *operands, int count);
 /* Returns the result, or NULL where the output is a buffer. */
 ir_value *build_pointwise_copy(ir_builder *b, ir_value *from, ir_value *to);

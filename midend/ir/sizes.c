@@ -58,7 +58,8 @@ dim_list known_sizes(const ir_value *shaped) {
 const expr *build_size(ir_builder *b, ir_value *shaped, int axis) {
   if (expr_is_constant(shaped->type->dims[axis]) || !is_in_source_function(b->block->parent))
     return known_size(shaped, axis);
-  if (ir_defined_by(shaped, OP_EMPTY) || ir_defined_by(shaped, OP_ALLOC)) return size_operand(shaped->op, axis);
+  if (ir_defined_by(shaped, OP_EMPTY) || ir_defined_by(shaped, OP_ALLOC))
+    return size_operand(shaped->op, axis);
   ir_value *position = build_index(b, ir_int(b->context, axis));
   return index_expr(build_value(b, shaped->type->kind == TYPE_TENSOR ? OP_TENSOR_DIM : OP_MEMREF_DIM,
                                 position->type, (ir_value *[]){shaped, position}, 2));
@@ -93,7 +94,9 @@ static const expr *bound_of_operands(const expr *size) {
     if (!bound && size->kind == EXPR_MIN) continue;
     if (!bound || (size->kind == EXPR_PRODUCT && size->operands[i]->min < 0)) return NULL;
     total = !total ? bound
-                   : (size->kind == EXPR_MIN ? expr_min : size->kind == EXPR_MAX ? expr_max : expr_mul)(total, bound);
+                   : (size->kind == EXPR_MIN   ? expr_min
+                      : size->kind == EXPR_MAX ? expr_max
+                                               : expr_mul)(total, bound);
   }
   return total;
 }

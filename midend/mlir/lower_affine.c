@@ -10,7 +10,8 @@
 /* Replaces the maps, and their operands, by `values`. */
 static void become(ir_op *op, ir_opcode opcode, ir_value *const *values, int count) {
   affine_map first = affine_map_of(op, 0), last = affine_map_of(op, op->opcode == OP_AFFINE_FOR);
-  ir_splice_operands(op, first.first_operand, last.first_operand + last.variables - first.first_operand, values, count);
+  ir_splice_operands(op, first.first_operand, last.first_operand + last.variables - first.first_operand,
+                     values, count);
   for (const char *const *name = affine_map_names(op->opcode); *name; name++) ir_set_attr(op, *name, NULL);
   op->opcode = opcode;
 }

@@ -64,7 +64,8 @@ static void convert_pad(ir_op *pad) {
   ir_builder b = builder_before(pad);
   ir_value *source = ir_operand(pad, 0), *sizes[IR_MAX_RANK], *indices[1 + IR_MAX_RANK] = {source};
   const ir_type *type = pad->results[0]->type;
-  dim_list low = mixed_exprs(pad, LIST_LOW), high = mixed_exprs(pad, LIST_HIGH), inner = {.count = type->rank};
+  dim_list low = mixed_exprs(pad, LIST_LOW), high = mixed_exprs(pad, LIST_HIGH),
+           inner = {.count = type->rank};
   int count = 0;
   for (int i = 0; i < type->rank; i++) {
     inner.at[i] = build_size(&b, source, i);
@@ -79,10 +80,12 @@ static void convert_pad(ir_op *pad) {
     ir_replace_uses(padding->arguments[i], index);
     indices[1 + i] = build_plain_index(&b, expr_sub(index_expr(index), low.at[i]));
     if (expr_is(low.at[i], 0) && expr_is(high.at[i], 0)) continue;
-    is_inside = build_and(&b, is_inside, build_cmpi(&b, CMPI_ULT, indices[1 + i], build_plain_index(&b, inner.at[i])));
+    is_inside = build_and(&b, is_inside,
+                          build_cmpi(&b, CMPI_ULT, indices[1 + i], build_plain_index(&b, inner.at[i])));
   }
   begin_if(&b, is_inside ? is_inside : build_bool(&b, true));
-  ir_value *element = build_value(&b, OP_EXTRACT, ir_scalar_type(b.context, type->element), indices, 1 + type->rank);
+  ir_value *element =
+      build_value(&b, OP_EXTRACT, ir_scalar_type(b.context, type->element), indices, 1 + type->rank);
   begin_else(&b, &element, 1);
   while (padding->first != padding->last) ir_insert(padding->first, b.block, NULL);
   element = end_region_yielding(&b, ir_operand(padding->last, 0));

@@ -90,7 +90,8 @@ static void print_affine_for(printer *p, const ir_op *loop) {
   print_bound(p, loop, false);
   add(p, " to ");
   print_bound(p, loop, true);
-  if (ir_get_int(loop, "step", 1) != 1) text_format(p->out, " step %jd", (intmax_t)ir_get_int(loop, "step", 1));
+  if (ir_get_int(loop, "step", 1) != 1)
+    text_format(p->out, " step %jd", (intmax_t)ir_get_int(loop, "step", 1));
   print_carried(p, loop, " iter_args(");
   print_result_types(p, loop, " -> (", ")");
   print_region(p, loop->regions[0]);
@@ -157,7 +158,8 @@ static const ir_op *payload_of(const ir_block *body, bool reduces) {
 }
 
 static void print_named_linalg(printer *p, const ir_op *op) {
-  static const char *const window_keys[] = {"dilations", "strides"}, *const axis_keys[] = {"dimensions", "permutation"};
+  static const char *const window_keys[] = {"dilations", "strides"}, *const axis_keys[] = {"dimensions",
+                                                                                           "permutation"};
   const char *name = written_name(op);
   bool reduces = strcmp(name, "linalg.reduce") == 0, has_body = reduces || strcmp(name, "linalg.map") == 0;
   ir_block body = *op->regions[0];
@@ -198,12 +200,17 @@ static void print_mixed(printer *p, const ir_op *op, const char *lead, int list)
 }
 
 static void print_view(printer *p, const ir_op *op) {
-  static const char *const hidden[] = {"static_offsets", "static_sizes", "static_strides", "static_low", "static_high", "static_output_shape", "reassociation", "nofold", NULL};
+  static const char *const hidden[] = {"static_offsets", "static_sizes", "static_strides",
+                                       "static_low",     "static_high",  "static_output_shape",
+                                       "reassociation",  "nofold",       NULL};
   static const char *const cut[] = {"[", " [", " ["}, *const pad[] = {" low[", " high["},
                            *const reinterpretation[] = {" to offset: [", ", sizes: [", ", strides: ["},
                            *const expansion[] = {" output_shape ["};
   bool reshapes = is_expansion(op) || is_collapse(op);
-  const char *const *leads = reshapes ? expansion : op->opcode == OP_PAD ? pad : op->opcode == OP_REINTERPRET ? reinterpretation : cut;
+  const char *const *leads = reshapes                       ? expansion
+                             : op->opcode == OP_PAD         ? pad
+                             : op->opcode == OP_REINTERPRET ? reinterpretation
+                                                            : cut;
   for (int i = 0; i < mixed_first_operand(op); i++) {
     add(p, i ? " into " : " ");
     print_value(p, ir_operand(op, i));

@@ -18,7 +18,8 @@ static void read_application(parser *p, ir_op *op, int which) {
   ir_value_list operands = {0};
   parse_operand_list(p, '(', ')', &operands);
   if (*p->in.at == '[') parse_operand_list(p, '[', ']', &operands);
-  if (operands.count != (size_t)map.variables) scan_fail(&p->in, at, "this map takes %d indices", map.variables);
+  if (operands.count != (size_t)map.variables)
+    scan_fail(&p->in, at, "this map takes %d indices", map.variables);
   set_map(op, which, &map, &operands);
 }
 
@@ -35,7 +36,8 @@ static void read_bound(parser *p, ir_op *loop, bool is_upper) {
     return;
   }
   ir_value_list operands = one_result(p, *p->in.at == '%' ? parse_operand(p) : NULL);
-  const expr *bound = operands.count ? ir_placeholder(p->context, 0) : ir_int(p->context, scan_integer(&p->in));
+  const expr *bound =
+      operands.count ? ir_placeholder(p->context, 0) : ir_int(p->context, scan_integer(&p->in));
   affine_map map = {.variables = (int)operands.count, .results = attr_exprs(p->context, &bound, 1)};
   set_map(loop, is_upper, &map, &operands);
 }
@@ -75,8 +77,9 @@ void read_affine_for(parser *p, ir_op *loop) {
 }
 
 static const expr *renumbered(const expr *variable, void *variables) {
-  return variable->variable->kind == VARIABLE_PLACEHOLDER ? ((const expr **)variables)[variable->variable->ordinal]
-                                                          : NULL;
+  return variable->variable->kind == VARIABLE_PLACEHOLDER
+             ? ((const expr **)variables)[variable->variable->ordinal]
+             : NULL;
 }
 
 /* `[%i + 1, symbol(%n)]`. Values are numbered as they come, and then the dimensions are put first. */

@@ -53,8 +53,8 @@ const char *const *syntax_predicates(ir_opcode opcode) {
 }
 
 const char *const *syntax_flags(ir_opcode opcode) {
-  static const char *const of_tensor[] = {"restrict", "writable", NULL}, *const of_memref[] = {"read_only", NULL},
-                           *const of_pad[] = {"nofold", NULL};
+  static const char *const of_tensor[] = {"restrict", "writable", NULL},
+                           *const of_memref[] = {"read_only", NULL}, *const of_pad[] = {"nofold", NULL};
   if (opcode == OP_TO_TENSOR || opcode == OP_MATERIALIZE) return of_tensor;
   return opcode == OP_TO_MEMREF ? of_memref : opcode == OP_PAD ? of_pad : of_pad + 1;
 }
@@ -66,7 +66,9 @@ const char *syntax_region_label(ir_opcode opcode, int region) {
 }
 
 ir_opcode syntax_implicit_terminator(ir_opcode opcode) {
-  if (ir_op_table[opcode].traits & TRAIT_ISOLATED || opcode == OP_GENERIC || opcode == OP_WHILE || opcode == OP_PAD) return OP_COUNT;
+  if (ir_op_table[opcode].traits & TRAIT_ISOLATED || opcode == OP_GENERIC || opcode == OP_WHILE ||
+      opcode == OP_PAD)
+    return OP_COUNT;
   if (opcode == OP_AFFINE_FOR) return OP_AFFINE_YIELD;
   return opcode == OP_FOR || opcode == OP_IF ? OP_SCF_YIELD : OP_YIELD;
 }
