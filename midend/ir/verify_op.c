@@ -213,8 +213,10 @@ static const char *verify_blob(const ir_op *op, const ir_type *type, const ir_at
   REQUIRE(ir_type_is_static(type) && ir_type_is_dense(type), "its shape must be static and dense");
   size_t bytes = (size_t)element_bytes(type->element);
   bool overflows = false;
-  for (int i = 0; i < type->rank; i++)
+  for (int i = 0; i < type->rank; i++) {
     overflows |= __builtin_mul_overflow(bytes, type->dims[i]->constant, &bytes);
+    if (!type->dims[i]->constant) overflows = false; /* empty, however long its other axes are */
+  }
   REQUIRE(!overflows && bytes == value->blob.size, "its value has %zu bytes, which does not fit its type",
           value->blob.size);
   return NULL;

@@ -223,6 +223,17 @@ def test_a_size_that_overflows(attempt, build):
     assert "overflows" in result.stderr or "too large" in result.stderr, result.stderr
 
 
+@pytest.mark.parametrize("op_type", ["Trilu", "Neg"])
+@pytest.mark.parametrize("shape", [[2**63 - 1, 0, 5], [0, 2**63 - 1, 5], [HUGE, HUGE, 0]])
+def test_an_empty_tensor_with_huge_axes(attempt, op_type, shape):
+    g = Graph()
+    g.output(g.op(op_type, g.input("x", shape)))
+    result = attempt(g)
+    assert result.returncode == 0 or "overflows" in result.stderr or "too large" in result.stderr, (
+        result.stderr
+    )
+
+
 def test_a_weight_that_claims_more_than_it_has(attempt):
     for dims, cause in ([HUGE], "its shape needs"), ([HUGE, HUGE], "overflows"), ([-1], "negative"):
         g = Graph()
