@@ -267,6 +267,19 @@ static const char *reason_against(const analysis *a, const ir_value_list *values
   return reason;
 }
 
+/* An op that overwrites a view which it alone reads, where the view's source must survive, would have the
+ * view copied. A new buffer for its result takes as much room, and no copy. */
+static const char *reason_to_spare_view(const analysis *a, const ir_use *use, const access_list *own) {
+  const ir_op *view = use->value->op;
+  if (!view || !ir_has_trait(view, TRAIT_VIEW) || !own->count || needs_elements(a, use) ||
+      !facts_of(a, use->value)->is_read)
+    return NULL;
+  IR_FOR_EACH_USE (other, use->value)
+    if (other->op != use->op) return NULL;
+  ir_value *source = ir_operand(view, 0);
+  return reason_against(a, &(ir_value_list){&source, 1, 1}, own);
+}
+
 static void note_conflict(analysis *a, const ir_use *use, const char *reason, bool needs_copy) {
   map_put(&a->conflicts, use, arena_copy(a->pool, &(conflict){reason, needs_copy}, sizeof(conflict)));
 }
@@ -284,6 +297,7 @@ static void choose(analysis *a, const ir_use *use) {
   access_list own = {&write, is_write(a, use, values.count > 1), 1};
   if (values.count == 1 && !own.count) return;
   const char *reason = reason_against(a, &values, &own);
+  if (!reason) reason = reason_to_spare_view(a, use, &own);
   if (reason) note_conflict(a, use, reason, needs_elements(a, use) && !facts_of(a, use->value)->is_undefined);
   for (size_t i = reason ? 2 : 1; i < values.count; i++) join(a, values.items[i - 1], values.items[i]);
   if (!reason && own.count) VEC_PUSH(a->pool, &set_of(a, use->value)->writes, write);

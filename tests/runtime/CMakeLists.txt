@@ -53,6 +53,7 @@ if(TW_SANITIZE OR NOT TW_HAS_THREAD_SANITIZER)
 endif()
 get_target_property(sources runtime SOURCES)
 list(FILTER sources EXCLUDE REGEX "checksum_avx2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS OFF) # clang-tidy sees these sources once already
 add_library(runtime-watched OBJECT ${sources})
 target_link_libraries(runtime-watched PUBLIC runtime-fixture)
 target_compile_options(runtime-watched PUBLIC -fsanitize=thread -O1 -g1)
