@@ -38,6 +38,14 @@ def test_on_each_device(release, device, tmp_path):
     run(caller, release / "model.twm", device.kind, environment=device.environment)
 
 
+@pytest.mark.parametrize("device", ["opencl"], indirect=True)
+def test_control_flow_as_opencl_c(device, tmp_path):
+    release = Path(__file__).with_name("format-1-flow")
+    caller = build_caller(release, "libtilewright_rt.so.0", tmp_path)
+    environment = device.environment | {"TILEWRIGHT_OPENCL_FORM": "source"}
+    run(caller, release / "model.twm", device.kind, environment=environment)
+
+
 @each("format-*/caller.py")
 def test_from_python(release, device, tmp_path):
     if not (BUILD / "python" / "tilewright").exists():
@@ -49,7 +57,8 @@ def test_from_python(release, device, tmp_path):
 @each("format-*/model.twm")
 def test_the_command_describes_it(release, tmp_path):
     flags = "--extract", tmp_path / "code", "--report", tmp_path / "report.html"
-    assert "cuda:sm_80" in tilewright("inspect", release / "model.twm", *flags).stdout
+    target = "cuda:sm_90a" if release.name == "format-1-gpu" else "cuda:sm_80"
+    assert target in tilewright("inspect", release / "model.twm", *flags).stdout
     assert ('"node":"sign"' in (tmp_path / "report.html").read_text()) == (release.name == "format-1-flow")
 
 
