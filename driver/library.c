@@ -1,11 +1,12 @@
 #include "driver/library.h"
 
+#include "driver/json_writer.h"
 #include "driver/library_image.h"
 #include "driver/library_template.h"
 #include "runtime/standalone/template.h"
 #include "support/text.h"
 
-#include <cjson/cJSON.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -79,7 +80,7 @@ static void list_tensors(text *out, const cJSON *descriptor, const char *key) {
     add_to_comment(out, cJSON_GetStringValue(member(tensor, "name")));
     text_format(out, ": %s [", cJSON_GetStringValue(member(tensor, "dtype")));
     cJSON_ArrayForEach (size, member(tensor, "shape")) {
-      if (cJSON_IsNumber(size)) text_format(out, "%.0f", size->valuedouble);
+      if (cJSON_IsNumber(size)) text_format(out, "%" PRId64, json_integer(size));
       if (cJSON_IsNull(size)) text_add(out, "?");
       add_to_comment(out, cJSON_GetStringValue(size));
       if (size->next) text_add(out, ", ");
@@ -154,14 +155,11 @@ static void check_architecture(arena *pool, const library_names *names, const cJ
                names->path, foreign);
 }
 
-static void delete_json(void *json) { cJSON_Delete(json); }
-
 void write_library(arena *pool, const library_names *names, module_writer *writer) {
   const byte_spans module = module_pieces(writer);
   const byte_span json = module_descriptor_bytes(&module);
-  cJSON *descriptor = cJSON_ParseWithLength((const char *)json.data, json.size);
+  const cJSON *descriptor = json_parse_exactly(pool, arena_format(pool, "%.*s", (int)json.size, json.data));
   if (!descriptor) arena_fail(pool, TW_OUT_OF_MEMORY, "out of memory");
-  arena_defer(pool, delete_json, descriptor);
   check_architecture(pool, names, descriptor);
   const text header = write_header(pool, names, descriptor);
   file_writer *files[] = {file_begin(pool, names->header_path), file_begin(pool, names->descriptor_path),

@@ -2,11 +2,13 @@
 
 #include "driver/cli/progress.h"
 #include "driver/cli/wording.h"
+#include "driver/json_writer.h"
 #include "driver/library.h"
 #include "driver/library_image.h"
 #include "runtime/introspect.h"
 #include "support/spelling.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -113,13 +115,11 @@ tw_compile_options compile_options_from(arguments *given) {
 
 static void close_module(void *module) { tw_module_close(module); }
 static void close_session(void *session) { tw_session_close(session); }
-static void delete_json(void *json) { cJSON_Delete(json); }
 
 static model adopt(arena *pool, const char *path, tw_module *module) {
   arena_defer(pool, close_module, module);
-  cJSON *descriptor = cJSON_Parse(tw_module_descriptor(module));
+  const cJSON *descriptor = json_parse_exactly(pool, tw_module_descriptor(module));
   if (!descriptor) arena_fail(pool, TW_BAD_INPUT, "%s: its descriptor is not valid JSON", path);
-  arena_defer(pool, delete_json, descriptor);
   return (model){.pool = pool,
                  .module = module,
                  .inputs = cJSON_GetObjectItemCaseSensitive(descriptor, "inputs"),
@@ -274,7 +274,7 @@ static void print_tensors(const char *role, const cJSON *tensors) {
     printf("  %-6s %s: %s [", role, descriptor_string(tensor, "name"), descriptor_string(tensor, "dtype"));
     cJSON_ArrayForEach (size, cJSON_GetObjectItemCaseSensitive(tensor, "shape")) {
       if (cJSON_IsNumber(size))
-        printf("%.0f", size->valuedouble);
+        printf("%" PRId64, json_integer(size));
       else
         printf("%s", cJSON_IsString(size) ? size->valuestring : "?");
       if (size->next) printf(", ");
@@ -297,9 +297,11 @@ void model_print(const model *opened) {
   print_tensors("output", opened->outputs);
   const cJSON *item = NULL;
   cJSON_ArrayForEach (item, opened->dims) {
-    printf("  dim    %s: %.0f", item->string ? item->string : "", descriptor_number(item, "min"));
-    if (descriptor_number(item, "max") >= 0)
-      printf("..%.0f\n", descriptor_number(item, "max"));
+    const cJSON *min = cJSON_GetObjectItemCaseSensitive(item, "min");
+    const cJSON *max = cJSON_GetObjectItemCaseSensitive(item, "max");
+    printf("  dim    %s: %" PRId64, item->string ? item->string : "", json_integer(min));
+    if (cJSON_IsNumber(max))
+      printf("..%" PRId64 "\n", json_integer(max));
     else
       printf(" or more\n");
   }

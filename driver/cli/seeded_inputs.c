@@ -1,5 +1,6 @@
 /* Makes up the inputs that `bench` or `verify` was not given. */
 #include "driver/cli/inputs.h"
+#include "driver/json_writer.h"
 #include "runtime/dtype.h"
 #include "support/hash_map.h"
 #include "support/spelling.h"
@@ -47,7 +48,7 @@ static void bind_shape_items(const model *opened, hash_map *sizes, const cJSON *
     if (!item || !read_size(item, &size)) continue;
     bind_size(sizes, dim, size);
     const int64_t *bound = cJSON_IsString(dim) ? map_get_string(sizes, dim->valuestring) : NULL;
-    fits = fits && (bound ? *bound == size : dim->valuedouble == (double)size);
+    fits = fits && (bound ? *bound == size : json_integer(dim) == size);
   }
   if (!fits || (rest && *rest))
     arena_fail(opened->pool, TW_BAD_INPUT,
@@ -87,12 +88,11 @@ static int64_t typical_size(int axis, int rank) {
 }
 
 static int64_t keep_in_bounds(const model *opened, const cJSON *dim, int64_t guess) {
-  const double size = (double)guess;
   const cJSON *range =
       cJSON_IsString(dim) ? cJSON_GetObjectItemCaseSensitive(opened->dims, dim->valuestring) : NULL;
-  double min = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(range, "min"));
-  double max = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(range, "max"));
-  return (int64_t)(size < min ? min : size > max ? max : size);
+  const int64_t min = json_integer(cJSON_GetObjectItemCaseSensitive(range, "min"));
+  const cJSON *max = cJSON_GetObjectItemCaseSensitive(range, "max");
+  return guess < min ? min : cJSON_IsNumber(max) && guess > json_integer(max) ? json_integer(max) : guess;
 }
 
 /* `last_size` is the guess for the last axis, unless it is 0. */
@@ -103,7 +103,7 @@ static void choose_shape(const model *opened, hash_map *sizes, const cJSON *inpu
     const cJSON *dim = cJSON_GetArrayItem(shape_of(input), tensor->rank);
     const int64_t guess =
         last_size && tensor->rank == rank - 1 ? last_size : typical_size(tensor->rank, rank);
-    int64_t size = cJSON_IsNumber(dim) ? (int64_t)dim->valuedouble : keep_in_bounds(opened, dim, guess);
+    int64_t size = cJSON_IsNumber(dim) ? json_integer(dim) : keep_in_bounds(opened, dim, guess);
     bind_size(sizes, dim, size);
     tensor->shape[tensor->rank] =
         cJSON_IsString(dim) ? *(int64_t *)map_get_string(sizes, dim->valuestring) : size;

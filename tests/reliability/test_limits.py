@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BUILD, Graph, coordinates
+from harness import BUILD, Graph, coordinates, tilewright
 from onnx import TensorProto, helper
 
 MEMORY_CAP, PROCESSOR_SECONDS = 1 << 30, 60
@@ -232,6 +232,19 @@ def test_an_empty_tensor_with_huge_axes(attempt, op_type, shape):
     assert result.returncode == 0 or "overflows" in result.stderr or "too large" in result.stderr, (
         result.stderr
     )
+
+
+def test_sizes_beyond_a_double_are_printed_and_seeded_exactly(cpu_compiler, tmp_path):
+    g, largest, odd = Graph(), 2**63 - 1, 2**53 + 1
+    g.output(g.op("Neg", g.input('-1 "2" \\', [0, largest])), g.op("Neg", g.input("y", ["n"], np.int8)))
+    flags = "--dim", f"n=3..{odd}"
+    module, result = cpu_compiler.launch(g, *flags)
+    assert f"float32 [0, {largest}]" in result.stdout
+    assert f"n: 3..{odd}" in result.stdout
+    tilewright("bench", module.path, "--device", "cpu")
+    tilewright("compile", module.path.with_suffix(".onnx"), "-o", tmp_path / "libhuge.so", *flags)
+    (header,) = tmp_path.glob("*.h")
+    assert f"float32 [0, {largest}]" in header.read_text()
 
 
 def test_a_weight_that_claims_more_than_it_has(attempt):
