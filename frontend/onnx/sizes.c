@@ -174,6 +174,8 @@ const expr *index_broadcast(const expr *size, const expr *extent, const expr *in
 }
 
 dim_list shape_of_sizes(node *n, size_list sizes) {
+  if (sizes.count > ONNX_MAX_RANK)
+    node_refuse(n, "a rank of %d is over the limit of %d", sizes.count, ONNX_MAX_RANK);
   dim_list shape = {0};
   for (int i = 0; i < sizes.count; i++) dims_append(n, &shape, size_require_valid(n, sizes.at[i]));
   return shape;

@@ -67,6 +67,20 @@ def test_rank(attempt):
     assert_refused(attempt(g), "limit of 12")
 
 
+@pytest.mark.parametrize("rank", [13, 18, 33])
+def test_rank_from_a_list_of_sizes(attempt, rank):
+    ones = [1] * rank
+    for op_type, operands in (
+        ("Col2Im", ("x", ones, ones)),
+        ("Expand", ("x", ones)),
+        ("ConstantOfShape", (ones,)),
+    ):
+        g = Graph()
+        g.input("x", [1, 1, 1])
+        g.output(g.op(op_type, *operands))
+        assert_refused(attempt(g), f"a rank of {rank} is over the limit of 12")
+
+
 def identity_text(tensor):
     return f"func.func @main(%x: {tensor}) -> {tensor} {{\n return %x : {tensor}\n}}"
 
