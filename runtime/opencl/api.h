@@ -52,11 +52,16 @@ enum {
   CL_PROGRAM_BINARY_SIZES = 0x1165,
   CL_PROGRAM_BINARIES = 0x1166,
   CL_PROGRAM_BUILD_LOG = 0x1183,
+  CL_KERNEL_WORK_GROUP_SIZE = 0x11b0,
+  CL_KERNEL_LOCAL_MEM_SIZE = 0x11b2,
+  CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11d3,
   CL_PROFILING_COMMAND_START = 0x1282,
   CL_PROFILING_COMMAND_END = 0x1283,
   CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE = 0x2033,
 
   CL_DEVICE_TYPE_GPU = 1 << 2,
+  CL_FP_INF_NAN = 1 << 1,
+  CL_FP_ROUND_TO_NEAREST = 1 << 2,
   CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 7,
   CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1 << 0,
   CL_QUEUE_PROFILING_ENABLE = 1 << 1,
@@ -97,6 +102,7 @@ enum {
   F(cl_int, GetProgramBuildInfo, cl_handle program, cl_handle device, CL_QUERY)                              \
   F(cl_int, ReleaseProgram, cl_handle program)                                                               \
   F(cl_handle, CreateKernel, cl_handle program, const char *name, cl_int *out_code)                          \
+  F(cl_int, GetKernelWorkGroupInfo, cl_handle kernel, cl_handle device, CL_QUERY)                            \
   F(cl_int, SetKernelArg, cl_handle kernel, cl_uint position, size_t size, const void *value)                \
   F(cl_int, ReleaseKernel, cl_handle kernel)                                                                 \
   F(cl_int, EnqueueWriteBuffer, cl_handle queue, cl_handle to, cl_uint blocks, size_t offset, size_t size,   \
@@ -107,6 +113,7 @@ enum {
     size_t to_offset, size_t size, CL_EVENTS)                                                                \
   F(cl_int, EnqueueNDRangeKernel, cl_handle queue, cl_handle kernel, cl_uint rank, const size_t *offset,     \
     const size_t *global_size, const size_t *local_size, CL_EVENTS)                                          \
+  F(cl_int, GetEventInfo, cl_handle event, CL_QUERY)                                                         \
   F(cl_int, GetEventProfilingInfo, cl_handle event, CL_QUERY)                                                \
   F(cl_int, ReleaseEvent, cl_handle event)
 

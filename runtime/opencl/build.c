@@ -60,6 +60,10 @@ static tw_status create_kernel(const build_job *job, built_kernel *built, tw_err
   cl_handle kernel = cl.CreateKernel(built->program, job->kernel->name, &code);
   RETURN_IF_FAILED(opencl_check(code, "clCreateKernel", out_error));
   built->kernel = kernel;
+  cl.GetKernelWorkGroupInfo(kernel, job->device->handle, CL_KERNEL_WORK_GROUP_SIZE, sizeof built->max_threads,
+                            &built->max_threads, NULL);
+  cl.GetKernelWorkGroupInfo(kernel, job->device->handle, CL_KERNEL_LOCAL_MEM_SIZE, sizeof built->shared_bytes,
+                            &built->shared_bytes, NULL);
   return check_subgroups(job, kernel, out_error);
 }
 
@@ -113,7 +117,7 @@ static tw_status build_form(build_job *job, const module_unit *unit, built_kerne
   const opencl_device *device = job->device;
   const bool needs_newer_c = unit->format == UNIT_OPENCL_C && unit->needs & FEATURE_SUBGROUPS &&
                              device->shuffles == SHUFFLES_KHRONOS;
-  const char *newer_c = device->is_opencl_2 ? " -cl-std=CL2.0" : " -cl-std=CL3.0";
+  const char *newer_c = device->version < 30 ? " -cl-std=CL2.0" : " -cl-std=CL3.0";
   job->unit = unit;
   snprintf(job->options, sizeof job->options, "%s%s",
            device->rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "",
@@ -136,7 +140,7 @@ static const module_unit *source_of(const module_code *code, uint32_t unit) {
 
 static bool takes_spirv(const opencl_device *device, const module_unit *unit) {
   return unit->format == UNIT_SPIRV && device->create_from_spirv &&
-         (!(unit->needs & FEATURE_SUBGROUPS) || device->shuffles == SHUFFLES_INTEL);
+         (!(unit->needs & FEATURE_SUBGROUPS) || device->shuffles_in_spirv);
 }
 
 tw_status opencl_check_forms(const opencl_device *device, const module_code *code, tw_error *out_error) {
@@ -156,12 +160,25 @@ static tw_status check_arguments(const opencl_device *device, const module_kerne
                    device->max_argument_bytes);
 }
 
+tw_status opencl_check_resources(const opencl_device *device, const module_kernel *kernel,
+                                 const built_kernel *built, tw_error *out_error) {
+  if (built->max_threads && kernel->threads > built->max_threads)
+    return error_set(out_error, TW_UNSUPPORTED,
+                     "it needs %u threads in a workgroup, and the driver allows it %zu", kernel->threads,
+                     built->max_threads);
+  if (device->info.shared_bytes && built->shared_bytes > device->info.shared_bytes)
+    return error_set(out_error, TW_UNSUPPORTED,
+                     "the driver gives it %" PRIu64 " bytes of local memory, and the device has %" PRIu64,
+                     built->shared_bytes, device->info.shared_bytes);
+  return TW_OK;
+}
+
 tw_status opencl_build_kernel(opencl_device *device, cl_handle context, const module_code *code,
                               const module_kernel *kernel, built_kernel *out_built, tw_error *out_error) {
   build_job job = {.device = device, .context = context, .kernel = kernel};
   const module_unit *spirv = &code->units[kernel->unit];
   const module_unit *source = device->takes_source ? source_of(code, kernel->unit) : NULL;
-  tw_error spirv_failure = {TW_OK};
+  tw_error spirv_failure = {.status = TW_OK};
   RETURN_IF_FAILED(check_arguments(device, kernel, out_error));
   if (takes_spirv(device, spirv) && !(source && opencl_spirv_is_hopeless(device))) {
     if (build_form(&job, spirv, out_built, &spirv_failure) == TW_OK) {

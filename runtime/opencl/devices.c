@@ -64,8 +64,26 @@ static uint64_t identify(const opencl_device *device) {
   return module_checksum(checksums, sizeof checksums);
 }
 
+/* One extension's name may begin with another's. */
 static bool has_extension(const opencl_device *device, const char *name) {
-  return lists(device->handle, CL_DEVICE_EXTENSIONS, name);
+  char *text = query_text(cl.GetDeviceInfo, device->handle, CL_DEVICE_EXTENSIONS), *rest = text;
+  bool is_listed = false;
+  while (rest && !is_listed) is_listed = strcmp(strsep(&rest, " "), name) == 0;
+  free(text);
+  return is_listed;
+}
+
+/* From "OpenCL MAJOR.MINOR", which the vendor's own words follow. 0 for any other text. */
+static long version_of(cl_handle device) {
+  static const char prefix[] = "OpenCL ";
+  char *text = query_text(cl.GetDeviceInfo, device, CL_DEVICE_VERSION), *rest = NULL;
+  long version = 0;
+  if (text && strncmp(text, prefix, strlen(prefix)) == 0) {
+    const long major = strtol(text + strlen(prefix), &rest, 10);
+    if (*rest == '.' && rest[1] >= '0' && rest[1] <= '9' && major < 100) version = major * 10 + rest[1] - '0';
+  }
+  free(text);
+  return version;
 }
 
 /* Before OpenCL 2.1 a driver has SPIR-V only as an extension, and its slot for the core call is empty. */
@@ -76,16 +94,18 @@ static cl_program_from_il *find_spirv_entry(const opencl_device *device) {
   void *extension = NULL;
   if (has_extension(device, "cl_khr_il_program"))
     extension = cl.GetExtensionFunctionAddressForPlatform(device->platform, "clCreateProgramWithILKHR");
-  return extension ? (cl_program_from_il *)extension : cl.CreateProgramWithIL;
+  if (extension) return (cl_program_from_il *)extension;
+  return device->version >= 21 ? cl.CreateProgramWithIL : NULL;
 }
 
-/* Likewise for the size of subgroups. */
+/* Likewise for the size of subgroups. A loader gives an extension's address even where the driver lacks it.
+ */
 static cl_subgroup_query *find_subgroup_query(const opencl_device *device) {
-  void *extension = cl.GetExtensionFunctionAddressForPlatform(device->platform, "clGetKernelSubGroupInfoKHR");
+  void *extension = NULL;
+  if (has_extension(device, "cl_khr_subgroups") || has_extension(device, "cl_intel_subgroups"))
+    extension = cl.GetExtensionFunctionAddressForPlatform(device->platform, "clGetKernelSubGroupInfoKHR");
   if (extension) return (cl_subgroup_query *)extension;
-  bool is_old = lists(device->handle, CL_DEVICE_VERSION, "OpenCL 1.") ||
-                lists(device->handle, CL_DEVICE_VERSION, "OpenCL 2.0");
-  return is_old ? NULL : cl.GetKernelSubGroupInfo;
+  return device->version >= 21 ? cl.GetKernelSubGroupInfo : NULL;
 }
 
 static shuffle_kind find_shuffles(const opencl_device *device) {
@@ -95,6 +115,14 @@ static shuffle_kind find_shuffles(const opencl_device *device) {
   return is_amd && has_extension(device, "cl_khr_subgroups") ? SHUFFLES_AMD : SHUFFLES_NONE;
 }
 
+/* What a full profile assures, and an embedded one may leave out. */
+static const char *problem_of_embedded(const opencl_device *device) {
+  const uint64_t floats = query_number(device->handle, CL_DEVICE_SINGLE_FP_CONFIG, sizeof(cl_ulong));
+  if (!has_extension(device, "cles_khr_int64")) return "it lacks 64-bit integers (cles_khr_int64)";
+  if (!(floats & CL_FP_INF_NAN)) return "its floats have no infinities and NaNs";
+  return floats & CL_FP_ROUND_TO_NEAREST ? "" : "its floats do not round to the nearest";
+}
+
 static const char *problem_of(const opencl_device *device) {
   if (!query_number(device->handle, CL_DEVICE_AVAILABLE, sizeof(cl_uint)))
     return "the device is not available";
@@ -102,10 +130,8 @@ static const char *problem_of(const opencl_device *device) {
     return "its driver has no compiler";
   if (!device->create_from_spirv && !device->takes_source)
     return "its driver does not take SPIR-V, and TILEWRIGHT_OPENCL_FORM allows nothing else";
-  if (lists(device->handle, CL_DEVICE_PROFILE, "EMBEDDED") && !has_extension(device, "cles_khr_int64"))
-    return "it lacks 64-bit integers (cles_khr_int64)";
   if (!query_number(device->handle, CL_DEVICE_ENDIAN_LITTLE, sizeof(cl_uint))) return "it is big-endian";
-  return "";
+  return lists(device->handle, CL_DEVICE_PROFILE, "EMBEDDED") ? problem_of_embedded(device) : "";
 }
 
 /* Workgroups have one dimension, whose own limit may be the lower. */
@@ -120,21 +146,26 @@ static void examine(opencl_device *device) {
   cl_handle handle = device->handle;
   device_info *info = &device->info;
   name_device(device);
+  snprintf(info->target, sizeof info->target, "opencl");
+  info->is_gpu = query_number(handle, CL_DEVICE_TYPE, sizeof(cl_ulong)) & CL_DEVICE_TYPE_GPU;
+  device->version = version_of(handle);
+  if (device->version < 12) { /* so it may lack the calls that follow */
+    snprintf(info->problem, sizeof info->problem, "it does not support OpenCL 1.2");
+    return;
+  }
   device->identity = identify(device);
   device->create_from_spirv = find_spirv_entry(device);
   device->takes_source = listing.allows_source;
   device->shuffles = find_shuffles(device);
+  device->shuffles_in_spirv = has_extension(device, "cl_intel_spirv_subgroups");
   device->query_subgroups = device->shuffles ? find_subgroup_query(device) : NULL;
   device->rounds_correctly = query_number(handle, CL_DEVICE_SINGLE_FP_CONFIG, sizeof(cl_ulong)) &
                              CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-  snprintf(info->target, sizeof info->target, "opencl");
   snprintf(info->problem, sizeof info->problem, "%s", problem_of(device));
-  info->is_gpu = query_number(handle, CL_DEVICE_TYPE, sizeof(cl_ulong)) & CL_DEVICE_TYPE_GPU;
   if (has_extension(device, "cl_khr_fp16")) info->features |= FEATURE_F16;
   if (has_extension(device, "cl_khr_fp64")) info->features |= FEATURE_F64;
   if (device->query_subgroups) info->features |= FEATURE_SUBGROUPS;
   info->max_threads = most_threads(handle);
-  device->is_opencl_2 = lists(handle, CL_DEVICE_VERSION, "OpenCL 2.");
   info->shared_bytes = query_number(handle, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong));
   info->max_allocation = query_number(handle, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong));
   device->max_argument_bytes = query_number(handle, CL_DEVICE_MAX_PARAMETER_SIZE, sizeof(size_t));

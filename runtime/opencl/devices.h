@@ -7,7 +7,7 @@
 
 /* A kernel that needs subgroups shuffles among this many neighbouring threads. */
 enum { SHUFFLED_THREADS = 8 };
-/* Only Intel's have a form in SPIR-V 1.0. */
+/* Only Intel's have a form in SPIR-V 1.0, which takes an extension of its own. */
 typedef enum { SHUFFLES_NONE, SHUFFLES_INTEL, SHUFFLES_KHRONOS, SHUFFLES_AMD } shuffle_kind;
 
 typedef struct opencl_device {
@@ -17,7 +17,8 @@ typedef struct opencl_device {
   cl_subgroup_query *query_subgroups;
   shuffle_kind shuffles;
   bool takes_source, rounds_correctly;
-  bool is_opencl_2;            /* and so refuses OpenCL C 3.0 */
+  bool shuffles_in_spirv;
+  long version;                /* 12 for OpenCL 1.2 */
   uint64_t max_argument_bytes; /* of one kernel; 0 for no limit */
   uint64_t identity;           /* a checksum of the names and versions of the device and its driver */
 

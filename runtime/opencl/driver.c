@@ -4,10 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_PENDING_COMMANDS = 4096 };
+
 typedef struct opencl_queue {
   device_queue base;
   opencl_device *device;
   cl_handle context, handle;
+  /* One for each command since the last wait. Only its event tells that a command failed as it ran: clFinish
+   * need not. */
+  cl_handle events[MAX_PENDING_COMMANDS];
+  size_t event_count;
 } opencl_queue;
 
 static opencl_queue *queue_of(device_queue *queue) { return (opencl_queue *)queue; }
@@ -21,6 +27,7 @@ static int rate_target(const device_info *info, const char *target, tw_error *ou
 
 static void close_queue(device_queue *base) {
   opencl_queue *queue = queue_of(base);
+  while (queue->event_count) cl.ReleaseEvent(queue->events[--queue->event_count]);
   if (queue->handle) cl.ReleaseCommandQueue(queue->handle);
   if (queue->context) opencl_release_context(queue->device, queue->context);
   free(queue);
@@ -111,16 +118,49 @@ static void release(device_program *program, void *handle, uint64_t size) {
   cl.ReleaseMemObject(handle);
 }
 
+/* After such a failure the specification promises nothing of the context. */
+static tw_status check_outcome(cl_handle event, tw_error *out_error) {
+  cl_int outcome = CL_SUCCESS;
+  RETURN_IF_FAILED(OPENCL_CALL(out_error, GetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS,
+                               sizeof outcome, &outcome, NULL));
+  if (outcome >= 0) return TW_OK;
+  opencl_check(outcome, "a command on the device", out_error);
+  return out_error->status = TW_DEVICE_LOST;
+}
+
+static tw_status finish(device_queue *base, tw_error *out_error) {
+  opencl_queue *queue = queue_of(base);
+  tw_status status = OPENCL_CALL(out_error, Finish, queue->handle);
+  for (size_t i = 0; i < queue->event_count; i++) {
+    if (status == TW_OK) status = check_outcome(queue->events[i], out_error);
+    cl.ReleaseEvent(queue->events[i]);
+  }
+  queue->event_count = 0;
+  return status;
+}
+
+static cl_handle *next_event(device_queue *queue) {
+  return &queue_of(queue)->events[queue_of(queue)->event_count];
+}
+
+/* `status` is that of the call which was given next_event. */
+static tw_status keep_event(device_queue *queue, tw_status status, tw_error *out_error) {
+  RETURN_IF_FAILED(status);
+  return ++queue_of(queue)->event_count < MAX_PENDING_COMMANDS ? TW_OK : finish(queue, out_error);
+}
+
 static tw_status write_buffer(device_queue *queue, device_buffer to, const void *from, uint64_t size,
                               tw_error *out_error) {
-  return OPENCL_CALL(out_error, EnqueueWriteBuffer, queue_of(queue)->handle, to.handle, false, to.offset,
-                     size, from, 0, NULL, NULL);
+  const tw_status status = OPENCL_CALL(out_error, EnqueueWriteBuffer, queue_of(queue)->handle, to.handle,
+                                       false, to.offset, size, from, 0, NULL, next_event(queue));
+  return keep_event(queue, status, out_error);
 }
 
 static tw_status read_buffer(device_queue *queue, void *to, device_buffer from, uint64_t size,
                              tw_error *out_error) {
-  return OPENCL_CALL(out_error, EnqueueReadBuffer, queue_of(queue)->handle, from.handle, false, from.offset,
-                     size, to, 0, NULL, NULL);
+  const tw_status status = OPENCL_CALL(out_error, EnqueueReadBuffer, queue_of(queue)->handle, from.handle,
+                                       false, from.offset, size, to, 0, NULL, next_event(queue));
+  return keep_event(queue, status, out_error);
 }
 
 static tw_status enqueue_copy(cl_handle queue, device_buffer to, device_buffer from, uint64_t size,
@@ -131,11 +171,9 @@ static tw_status enqueue_copy(cl_handle queue, device_buffer to, device_buffer f
 
 static tw_status copy_buffer(device_queue *queue, device_buffer to, device_buffer from, uint64_t size,
                              tw_error *out_error) {
-  return enqueue_copy(queue_of(queue)->handle, to, from, size, NULL, out_error);
-}
-
-static tw_status finish(device_queue *queue, tw_error *out_error) {
-  return OPENCL_CALL(out_error, Finish, queue_of(queue)->handle);
+  const tw_status status =
+      enqueue_copy(queue_of(queue)->handle, to, from, size, next_event(queue), out_error);
+  return keep_event(queue, status, out_error);
 }
 
 static tw_status enqueue(cl_handle queue, device_program *program, const device_command *command,
@@ -148,6 +186,7 @@ static tw_status enqueue(cl_handle queue, device_program *program, const device_
 static tw_status measure(cl_handle queue, cl_handle event, double *out_milliseconds, tw_error *out_error) {
   cl_ulong start = 0, end = 0;
   RETURN_IF_FAILED(OPENCL_CALL(out_error, Finish, queue));
+  RETURN_IF_FAILED(check_outcome(event, out_error));
   RETURN_IF_FAILED(OPENCL_CALL(out_error, GetEventProfilingInfo, event, CL_PROFILING_COMMAND_START,
                                sizeof start, &start, NULL));
   RETURN_IF_FAILED(
@@ -177,8 +216,11 @@ static tw_status run_timed(device_queue *queue, device_program *program, const c
 static tw_status run(device_queue *queue, device_program *program, const command_list *list,
                      double *out_milliseconds, tw_error *out_error) {
   if (out_milliseconds) return run_timed(queue, program, list, out_milliseconds, out_error);
-  for (size_t i = 0; i < list->count; i++)
-    RETURN_IF_FAILED(enqueue(queue_of(queue)->handle, program, &list->commands[i], NULL, out_error));
+  for (size_t i = 0; i < list->count; i++) {
+    const tw_status status =
+        enqueue(queue_of(queue)->handle, program, &list->commands[i], next_event(queue), out_error);
+    RETURN_IF_FAILED(keep_event(queue, status, out_error));
+  }
   return TW_OK;
 }
 

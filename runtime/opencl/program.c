@@ -53,12 +53,21 @@ static tw_status prepare_kernel(opencl_program *program, uint32_t number, tw_err
                              &program->code->kernels[number], &program->kernels[number], out_error);
 }
 
-bool opencl_accepts_kernel(opencl_program *program, uint32_t kernel) {
-  const module_code *code = program->code;
-  if (!(code->units[code->kernels[kernel].unit].needs & FEATURE_SUBGROUPS)) return true;
+/* Any other failure is left for the launch to report. A passing lack of memory must not choose another
+ * variant, whose results have other bits. */
+static bool is_unfit(opencl_program *program, uint32_t number) {
+  const module_kernel *kernel = &program->code->kernels[number];
+  const bool has_subgroups = program->code->units[kernel->unit].needs & FEATURE_SUBGROUPS;
   tw_error ignored;
+  tw_status status = prepare_kernel(program, number, &ignored);
+  if (status == TW_OK)
+    status = opencl_check_resources(program->device, kernel, &program->kernels[number], &ignored);
+  return status == TW_UNSUPPORTED || (has_subgroups && status == TW_DEVICE_LOST);
+}
+
+bool opencl_accepts_kernel(opencl_program *program, uint32_t kernel) {
   pthread_mutex_lock(&program->lock);
-  bool is_refused = program->is_refused[kernel] || prepare_kernel(program, kernel, &ignored) != TW_OK;
+  bool is_refused = program->is_refused[kernel] || is_unfit(program, kernel);
   program->is_refused[kernel] = is_refused;
   pthread_mutex_unlock(&program->lock);
   return !is_refused;
@@ -83,8 +92,13 @@ static tw_status launch_while_locked(opencl_program *program, cl_handle queue, c
   size_t local_size = kernel->threads, global_size = 0;
   if (__builtin_mul_overflow(command->count, local_size, &global_size))
     return error_set(out_error, TW_BAD_INPUT, "the grid is too large");
-  return OPENCL_CALL(out_error, EnqueueNDRangeKernel, queue, handle, 1, NULL, &global_size, &local_size, 0,
-                     NULL, out_event);
+  const tw_status status = OPENCL_CALL(out_error, EnqueueNDRangeKernel, queue, handle, 1, NULL, &global_size,
+                                       &local_size, 0, NULL, out_event);
+  /* A last variant is tried whatever the driver says of it. Its refusal may be a bare CL_OUT_OF_RESOURCES. */
+  if (status != TW_OK)
+    RETURN_IF_FAILED(
+        opencl_check_resources(program->device, kernel, &program->kernels[command->kernel], out_error));
+  return status;
 }
 
 tw_status opencl_launch(opencl_program *program, cl_handle queue, const device_command *command,

@@ -44,7 +44,7 @@ int clGetDeviceInfo(void *device, uint32_t name, size_t size, void *out_value, s
   switch (name) {
   case DEVICE_NAME: return answer_text(device == &gpu ? "Fussy GPU" : "Old CPU", out_value, out_size);
   case IL_VERSION: return device == &gpu ? answer_text("SPIR-V_1.0", out_value, out_size) : FAILED;
-  case VERSION:
+  case VERSION: return answer_text(device == &gpu ? "OpenCL 2.1" : "OpenCL 1.2", out_value, out_size);
   case DRIVER_VERSION:
   case PROFILE:
   case EXTENSIONS: return answer_text("", out_value, out_size);

@@ -1,10 +1,20 @@
 /* An OpenCL layer that makes a real driver act like another, and logs what it is asked to do.
  *
  *   IMITATE                 any of: gpu, false-success, failed-build, no-subgroups, narrow-subgroups,
- * bad-binaries IMITATE_DRIVER_VERSION  the text of CL_DRIVER_VERSION IMITATE_ALLOCATION      the largest, in
- * bytes; a larger one fails IMITATE_ARGUMENTS       CL_DEVICE_MAX_PARAMETER_SIZE IMITATE_LOST_BARRIER which
- * barrier of each source to leave out, from 0 IMITATE_LOG             a file that gets a line for each call
- * of interest */
+ *                           bad-binaries, and scarce-memory, which fails the first build
+ *   IMITATE_VERSION         the text of CL_DEVICE_VERSION
+ *   IMITATE_DRIVER_VERSION  the text of CL_DRIVER_VERSION
+ *   IMITATE_PROFILE         the text of CL_DEVICE_PROFILE
+ *   IMITATE_EXTENSIONS      the text of CL_DEVICE_EXTENSIONS
+ *   IMITATE_FLOATS          CL_DEVICE_SINGLE_FP_CONFIG
+ *   IMITATE_ITEMS           the first of CL_DEVICE_MAX_WORK_ITEM_SIZES
+ *   IMITATE_ALLOCATION      the largest, in bytes; a larger one fails
+ *   IMITATE_ARGUMENTS       CL_DEVICE_MAX_PARAMETER_SIZE
+ *   IMITATE_THREADS         CL_KERNEL_WORK_GROUP_SIZE; a launch with more fails
+ *   IMITATE_HOARDER         a part of the names of kernels that take too much local memory
+ *   IMITATE_ABORTED         which launch ends in an error that only its event tells of, from 0
+ *   IMITATE_LOST_BARRIER    which barrier of each source to leave out, from 0
+ *   IMITATE_LOG             a file that gets a line for each call of interest */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 #include <stdbool.h>
@@ -46,12 +56,17 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t s
   const char *text = NULL;
   long number = -1;
   if (name == CL_DRIVER_VERSION) text = getenv("IMITATE_DRIVER_VERSION");
+  if (name == CL_DEVICE_VERSION) text = getenv("IMITATE_VERSION");
+  if (name == CL_DEVICE_PROFILE) text = getenv("IMITATE_PROFILE");
+  if (name == CL_DEVICE_EXTENSIONS) text = getenv("IMITATE_EXTENSIONS");
   if (name == CL_DEVICE_IL_VERSION && (imitates("false-success") || imitates("failed-build")))
     text = "SPIR-V_1.0";
   if (name == CL_DEVICE_EXTENSIONS && imitates("no-subgroups")) text = "cl_khr_fp64";
   if (name == CL_DEVICE_TYPE && imitates("gpu")) number = CL_DEVICE_TYPE_GPU;
   if (name == CL_DEVICE_MAX_MEM_ALLOC_SIZE) number = setting("IMITATE_ALLOCATION");
   if (name == CL_DEVICE_MAX_PARAMETER_SIZE) number = setting("IMITATE_ARGUMENTS");
+  if (name == CL_DEVICE_SINGLE_FP_CONFIG) number = setting("IMITATE_FLOATS");
+  if (name == CL_DEVICE_MAX_WORK_ITEM_SIZES) number = setting("IMITATE_ITEMS");
   if (text) return answer(text, strlen(text) + 1, out_value, out_size);
   if (number >= 0) return answer(&number, sizeof number, out_value, out_size);
   return real->clGetDeviceInfo(device, name, size, out_value, out_size);
@@ -90,6 +105,27 @@ static cl_program create_from_binary(cl_context context, cl_uint count, const cl
   return real->clCreateProgramWithBinary(context, count, devices, sizes, binaries, out_codes, out_code);
 }
 
+static cl_int build(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
+                    void (*notify)(cl_program, void *), void *state) {
+  static int builds;
+  const char *language = strstr(options, "-cl-std=");
+  note("build", language ? language : "plain", 0);
+  if (imitates("scarce-memory") && !builds++) return CL_OUT_OF_HOST_MEMORY;
+  return real->clBuildProgram(program, count, devices, options, notify, state);
+}
+
+static cl_int query_workgroups(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name,
+                               size_t size, void *out_value, size_t *out_size) {
+  char called[256] = "";
+  real->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof called, called, NULL);
+  const char *hoarder = getenv("IMITATE_HOARDER");
+  long number = -1;
+  if (name == CL_KERNEL_WORK_GROUP_SIZE) number = setting("IMITATE_THREADS");
+  if (name == CL_KERNEL_LOCAL_MEM_SIZE && hoarder && strstr(called, hoarder)) number = 1L << 40;
+  if (number >= 0) return answer(&number, sizeof number, out_value, out_size);
+  return real->clGetKernelWorkGroupInfo(kernel, device, name, size, out_value, out_size);
+}
+
 static cl_int query_subgroups(cl_kernel kernel, cl_device_id device, cl_kernel_sub_group_info name,
                               size_t input_size, const void *input, size_t size, void *out_value,
                               size_t *out_size) {
@@ -98,6 +134,7 @@ static cl_int query_subgroups(cl_kernel kernel, cl_device_id device, cl_kernel_s
 }
 
 static void *find_extension(cl_platform_id platform, const char *name) {
+  note("extension", name, 0);
   void *function = real->clGetExtensionFunctionAddressForPlatform(platform, name);
   if (function && strcmp(name, "clCreateProgramWithILKHR") == 0) return (void *)create_from_spirv;
   if (function && strcmp(name, "clGetKernelSubGroupInfoKHR") == 0) return (void *)query_subgroups;
@@ -125,14 +162,27 @@ static cl_int read_buffer(cl_command_queue queue, cl_mem from, cl_bool blocks, s
   return real->clEnqueueReadBuffer(queue, from, blocks, offset, size, to, wait_count, waits, out_event);
 }
 
+static cl_event aborted;
+
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
                      const size_t *global_size, const size_t *local_size, cl_uint wait_count,
                      const cl_event *waits, cl_event *out_event) {
+  static long launches;
+  if (*local_size > (size_t)setting("IMITATE_THREADS")) return CL_OUT_OF_RESOURCES;
   char name[256] = "";
   real->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
   note("launch", name, 0);
-  return real->clEnqueueNDRangeKernel(queue, kernel, rank, offset, global_size, local_size, wait_count, waits,
-                                      out_event);
+  const cl_int code = real->clEnqueueNDRangeKernel(queue, kernel, rank, offset, global_size, local_size,
+                                                   wait_count, waits, out_event);
+  if (launches++ == setting("IMITATE_ABORTED") && out_event) aborted = *out_event;
+  return code;
+}
+
+static cl_int query_event(cl_event event, cl_event_info name, size_t size, void *out_value,
+                          size_t *out_size) {
+  if (event == aborted && name == CL_EVENT_COMMAND_EXECUTION_STATUS)
+    return answer(&(cl_int){CL_MEM_OBJECT_ALLOCATION_FAILURE}, sizeof(cl_int), out_value, out_size);
+  return real->clGetEventInfo(event, name, size, out_value, out_size);
 }
 
 static cl_int finish(cl_command_queue queue) {
@@ -154,6 +204,9 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch, 
                                       .clCreateProgramWithIL = create_from_spirv,
                                       .clCreateProgramWithSource = create_from_source,
                                       .clCreateProgramWithBinary = create_from_binary,
+                                      .clBuildProgram = build,
+                                      .clGetKernelWorkGroupInfo = query_workgroups,
+                                      .clGetEventInfo = query_event,
                                       .clGetKernelSubGroupInfo = query_subgroups,
                                       .clGetExtensionFunctionAddressForPlatform = find_extension,
                                       .clCreateBuffer = create_buffer,

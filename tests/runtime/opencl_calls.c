@@ -19,6 +19,12 @@ static cl_int failure;
     objects += created != NULL;                                                                              \
     return created;                                                                                          \
   }
+#define ENQUEUE(name, parameters, arguments)                                                                 \
+  static cl_int wrap_##name parameters {                                                                     \
+    const cl_int code = calls++ == failing ? failure : real.name arguments;                                  \
+    objects += code == CL_SUCCESS && out_event;                                                              \
+    return code;                                                                                             \
+  }
 #define RELEASE(name)                                                                                        \
   static cl_int wrap_##name(cl_handle object) {                                                              \
     objects--;                                                                                               \
@@ -45,24 +51,27 @@ CALL(BuildProgram, (cl_handle a, cl_uint b, const cl_handle *c, const char *d, v
      (a, b, c, d, e, f))
 CALL(GetProgramInfo, (cl_handle a, CL_QUERY), (a, name, size, out_value, out_size))
 CALL(SetKernelArg, (cl_handle a, cl_uint b, size_t c, const void *d), (a, b, c, d))
-CALL(EnqueueWriteBuffer, (cl_handle a, cl_handle b, cl_uint c, size_t d, size_t e, const void *f, CL_EVENTS),
+ENQUEUE(EnqueueWriteBuffer,
+     (cl_handle a, cl_handle b, cl_uint c, size_t d, size_t e, const void *f, CL_EVENTS),
      (a, b, c, d, e, f, wait_count, waits, out_event))
-CALL(EnqueueReadBuffer, (cl_handle a, cl_handle b, cl_uint c, size_t d, size_t e, void *f, CL_EVENTS),
+ENQUEUE(EnqueueReadBuffer, (cl_handle a, cl_handle b, cl_uint c, size_t d, size_t e, void *f, CL_EVENTS),
      (a, b, c, d, e, f, wait_count, waits, out_event))
-CALL(EnqueueCopyBuffer, (cl_handle a, cl_handle b, cl_handle c, size_t d, size_t e, size_t f, CL_EVENTS),
+ENQUEUE(EnqueueCopyBuffer, (cl_handle a, cl_handle b, cl_handle c, size_t d, size_t e, size_t f, CL_EVENTS),
      (a, b, c, d, e, f, wait_count, waits, out_event))
-CALL(EnqueueNDRangeKernel,
+ENQUEUE(EnqueueNDRangeKernel,
      (cl_handle a, cl_handle b, cl_uint c, const size_t *d, const size_t *e, const size_t *f, CL_EVENTS),
      (a, b, c, d, e, f, wait_count, waits, out_event))
+CALL(GetEventInfo, (cl_handle a, CL_QUERY), (a, name, size, out_value, out_size))
 CALL(Finish, (cl_handle a), (a))
 RELEASE(ReleaseContext) RELEASE(ReleaseCommandQueue) RELEASE(ReleaseMemObject) RELEASE(ReleaseProgram)
-RELEASE(ReleaseKernel)
+RELEASE(ReleaseKernel) RELEASE(ReleaseEvent)
 
 #define WRAPPED(F)                                                                                           \
   F(CreateContext) F(CreateCommandQueue) F(CreateBuffer) F(CreateProgramWithSource)                          \
   F(CreateProgramWithBinary) F(CreateKernel) F(BuildProgram) F(GetProgramInfo) F(SetKernelArg)               \
   F(EnqueueWriteBuffer) F(EnqueueReadBuffer) F(EnqueueCopyBuffer) F(EnqueueNDRangeKernel) F(Finish)          \
-  F(ReleaseContext) F(ReleaseCommandQueue) F(ReleaseMemObject) F(ReleaseProgram) F(ReleaseKernel)
+  F(ReleaseContext) F(ReleaseCommandQueue) F(ReleaseMemObject) F(ReleaseProgram) F(ReleaseKernel)                 \
+  F(GetEventInfo) F(ReleaseEvent)
     /* clang-format on */
 
     static void wrap_driver(opencl_device *device) {
