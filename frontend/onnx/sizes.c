@@ -19,6 +19,7 @@ const expr *size_min(node *n, const expr *a, const expr *b) {
 
 /* max(max(x, c) + k, b) is max(x + k, b) where c + k <= b. This keeps a chain of slices flat. */
 static const expr *without_lower_clamp(const expr *a, const expr *b) {
+  if (a->constant == INT64_MIN) return a;
   const expr *clamp = expr_add_int(a, -a->constant);
   for (int i = 0; clamp->kind == EXPR_MAX && i < 2; i++)
     if (expr_is_constant(clamp->operands[i]) &&

@@ -19,7 +19,7 @@ static const expr *rejoin_divisions(const expr *e) {
       const expr *atom = expr_atom_at(term.monomial, at);
       if (is_undone_division(term, atom))
         return expr_add(
-            expr_add_scaled(e, term.monomial, -term.coefficient),
+            expr_add_scaled(e, expr_of_term(term), -1),
             expr_mul(expr_term_without_atom(
                          (expr_term){term.coefficient / atom->operands[1]->constant, term.monomial}, at),
                      atom->operands[0]));
@@ -40,7 +40,8 @@ const expr *expr_mul(const expr *a, const expr *b) { return expr_multiply_out(a,
 
 /* term / by, or NULL if that leaves a fraction. */
 static const expr *divide_term(expr_term term, expr_term by) {
-  if (term.coefficient % by.coefficient) return NULL;
+  if ((term.coefficient == INT64_MIN && by.coefficient == -1) || term.coefficient % by.coefficient)
+    return NULL;
   const expr *quotient = constant_like(term.monomial, term.coefficient / by.coefficient);
   int matched = 0, wanted = by.monomial ? expr_atom_count(by.monomial) : 0;
   for (int i = 0; i < expr_atom_count(term.monomial); i++) {
@@ -82,7 +83,7 @@ static const expr *low_part(const expr *a, const expr *b) {
   for (int i = 0; i < expr_term_count(a); i++) {
     int64_t step = integer_gcd(expr_of_term(expr_term_at(a, i))->divisor, b->divisor);
     if (step <= best_step) continue;
-    const expr *low = constant_like(a, a->constant - integer_floor_div(a->constant, step) * step);
+    const expr *low = constant_like(a, a->constant % step + (a->constant % step < 0 ? step : 0));
     for (int j = 0; j < expr_term_count(a); j++) {
       const expr *term = expr_of_term(expr_term_at(a, j));
       if (!expr_is_multiple(term, step)) low = expr_add_scaled(low, term, 1);
@@ -108,7 +109,7 @@ static const expr *divide_rest(const expr *a, const expr *b) {
   if (!expr_is(low, 0)) return expr_div(expr_add_scaled(a, low, -1), b);
   const expr *common = constant_like(a, common_coefficient(a, common_coefficient(b, 0)));
   if (common->constant > 1) return expr_div(exact_quotient(a, common), exact_quotient(b, common));
-  const expr *variable_part = expr_add_int(a, -a->constant);
+  const expr *variable_part = expr_add_scaled(a, constant_like(a, a->constant), -1);
   if (variable_part->kind == EXPR_DIV) {
     const expr *inner = variable_part->operands[1];
     return expr_div(expr_add_scaled(variable_part->operands[0], inner, a->constant), expr_mul(inner, b));
@@ -136,7 +137,7 @@ const expr *expr_mod(const expr *a, const expr *b) {
     return expr_mul(expr_mod(exact_quotient(a, common), exact_quotient(b, common)), common);
   if (a->kind == EXPR_MOD && exact_quotient(a->operands[1], b)) return expr_mod(a->operands[0], b);
   const expr *quotient = divide_rest(a, b);
-  if (expr_is_constant(quotient)) return expr_add_scaled(a, b, -quotient->constant);
+  if (expr_is_constant(quotient)) return expr_add_scaled(a, expr_multiply_out(quotient, b), -1);
   return expr_intern_pair(EXPR_MOD, a, b);
 }
 

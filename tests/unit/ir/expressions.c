@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { POINTS = 160, NODES = 48, ROUNDS = 300, LARGEST_VALUE = 1 << 20, MOST_TERMS = 10 };
 enum { ROWS, WIDTH, MAYBE_EMPTY, ROW, TILE, LANE, SIGNED, WITHIN_EMPTY, VARIABLE_COUNT };
@@ -241,12 +242,60 @@ static void reshapes_cancel(ir_context *context) {
   assert_ptr_equal(expr_min(row, rows), row);
 }
 
+/* (terms[0] * x + terms[1]) divided by (terms[2] * x + terms[3]), for x from 0 to 2. */
+typedef struct edge_case {
+  const expr *x;
+  int64_t terms[4];
+  bool takes_modulus;
+  int checked;
+} edge_case;
+
+static int64_t given_value(const expr_variable *variable, void *value) {
+  (void)variable;
+  return *(int64_t *)value;
+}
+
+static void check_edge_case(void *argument) {
+  edge_case *c = argument;
+  const expr *a = expr_add_int(expr_mul_int(c->x, c->terms[0]), c->terms[1]);
+  const expr *b = expr_add_int(expr_mul_int(c->x, c->terms[2]), c->terms[3]);
+  const expr *result = c->takes_modulus ? expr_mod(a, b) : expr_div(a, b);
+  for (int64_t x = 0; x <= 2; x++) {
+    const __int128 dividend = (__int128)c->terms[0] * x + c->terms[1];
+    const __int128 divisor = (__int128)c->terms[2] * x + c->terms[3];
+    if (dividend != (int64_t)dividend || divisor < 1 || divisor > INT64_MAX) continue;
+    /* The constant becomes a residue of the divisor, for which the other term must leave room. */
+    if (c->terms[0] * (__int128)x + divisor > INT64_MAX || c->terms[0] * (__int128)x < INT64_MIN) continue;
+    const __int128 quotient = dividend / divisor - (dividend % divisor < 0);
+    if (expr_evaluate(result, given_value, &x) !=
+        (c->takes_modulus ? dividend - quotient * divisor : quotient))
+      fail_msg("%s and %s give %s, at %" PRId64, expr_describe(a), expr_describe(b), expr_describe(result),
+               x);
+    c->checked++;
+  }
+}
+
+static void numbers_at_the_edge_are_divided_exactly_or_refused(ir_context *context) {
+  static const int64_t edges[] = {INT64_MIN, INT64_MIN + 1, -3, -1, 0, 1, 3, 6, INT64_C(1) << 62, INT64_MAX};
+  const size_t count = COUNT_OF(edges);
+  edge_case c = {.x = expr_new_variable(&context->exprs, &(expr_variable){.max = 2, .divisor = 1})};
+  for (size_t number = 0; number < 2 * count * count * count * count; number++) {
+    c.takes_modulus = number % 2;
+    for (size_t i = 0, rest = number / 2; i < 4; i++, rest /= count) c.terms[i] = edges[rest % count];
+    tw_error error;
+    if (arena_try(context->arena, check_edge_case, &c, &error) != TW_OK)
+      assert_non_null(strstr(error.message, "overflows"));
+  }
+  assert_true(c.checked > 10000);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {CONTEXT_TEST(simplifying_keeps_values_bounds_and_divisors),
                                      CONTEXT_TEST(what_is_proved_holds),
                                      CONTEXT_TEST(a_stride_is_what_one_step_adds),
                                      CONTEXT_TEST(substitution_keeps_values),
                                      CONTEXT_TEST(an_envelope_covers_both),
-                                     CONTEXT_TEST(reshapes_cancel)};
+                                     CONTEXT_TEST(reshapes_cancel),
+                                     CONTEXT_TEST(numbers_at_the_edge_are_divided_exactly_or_refused)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
