@@ -150,8 +150,8 @@ static void translate_id(translator *t, const ir_op *op, spirv_id built_in) {
   *define_lanes(t, op->results[0]) = resize_integer(t, first, 64, t->index_bits, false);
 }
 
-static void translate_barrier(spirv_module *m) {
-  spirv_id scope = spirv_int(m, 32, SpvScopeWorkgroup);
+static void translate_barrier(spirv_module *m, SpvScope among) {
+  spirv_id scope = spirv_int(m, 32, among);
   spirv_id order =
       spirv_int(m, 32, SpvMemorySemanticsSequentiallyConsistentMask | SpvMemorySemanticsWorkgroupMemoryMask);
   spirv_emit(m, SECTION_CODE, SpvOpControlBarrier, WORDS(scope, scope, order));
@@ -164,7 +164,7 @@ static void translate_op(translator *t, const ir_op *op) {
   case OP_FOR: translate_for(t, op); break;
   case OP_BLOCK_ID: translate_id(t, op, t->module->workgroup_id); break;
   case OP_THREAD_ID: translate_id(t, op, t->module->local_id); break;
-  case OP_BARRIER: translate_barrier(t->module); break;
+  case OP_BARRIER: translate_barrier(t->module, SpvScopeWorkgroup); break;
   case OP_SHUFFLE_XOR: translate_shuffle(t, op); break;
   case OP_LOAD:
   case OP_VECTOR_LOAD: translate_load(t, op); break;
@@ -251,6 +251,16 @@ static void define_allocations(translator *t, const ir_op *kernel) {
     if (op->opcode == OP_ALLOC) define_allocation(t, op->results[0], *lanes_of(t, op->results[0]));
 }
 
+/* Intel's CPU runtime does not start work-items that it finds to store nothing, although their neighbours
+ * shuffle values from them. It does start all that must reach a barrier. */
+static void keep_subgroups_whole(spirv_module *m, const ir_op *kernel) {
+  IR_WALK (op, kernel) {
+    if (op->opcode != OP_SHUFFLE_XOR) continue;
+    translate_barrier(m, SpvScopeSubgroup);
+    return;
+  }
+}
+
 void translate_kernel(spirv_module *module, const ir_op *kernel, const char *name) {
   translator t = {.module = module,
                   .lanes = {.pool = module->pool},
@@ -260,6 +270,7 @@ void translate_kernel(spirv_module *module, const ir_op *kernel, const char *nam
   begin_block(&t, spirv_new_id(module));
   define_allocations(&t, kernel);
   define_arguments(&t, kernel->regions[0], parameters);
+  keep_subgroups_whole(module, kernel);
   translate_block(&t, kernel->regions[0]);
   spirv_emit(module, SECTION_CODE, SpvOpReturn, NULL, 0);
   spirv_emit(module, SECTION_CODE, SpvOpFunctionEnd, NULL, 0);
