@@ -181,7 +181,7 @@ ir_value *build_identity(ir_builder *b, ir_opcode combiner, const ir_type *type)
   }
 }
 
-ir_value *core_inline_region(ir_builder *b, const ir_block *region, const core_space *point, ir_value *sum) {
+hash_map core_bind_point(ir_builder *b, const ir_block *region, const core_space *point) {
   core_signature signature = core_signature_of(region);
   ir_mapping mapping = {.pool = b->context->arena};
   int position = 0;
@@ -191,6 +191,12 @@ ir_value *core_inline_region(ir_builder *b, const ir_block *region, const core_s
       if (region->arguments[position]->uses)
         map_put(&mapping, region->arguments[position], build_index(b, list->at[j]));
   }
-  if (signature.takes_sum) map_put(&mapping, region->arguments[position], sum);
+  return mapping;
+}
+
+ir_value *core_inline_region(ir_builder *b, const ir_block *region, const core_space *point, ir_value *sum) {
+  ir_mapping mapping = core_bind_point(b, region, point);
+  if (core_signature_of(region).takes_sum)
+    map_put(&mapping, region->arguments[region->argument_count - 1], sum);
   return ir_inline_block(b, region, &mapping);
 }

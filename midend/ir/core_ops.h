@@ -84,6 +84,8 @@ ir_opcode reduce_combiner(const ir_op *reduce);
 /* What a reduction over nothing gives. NULL if `combiner` is not one. */
 ir_value *build_identity(ir_builder *b, ir_opcode combiner, const ir_type *type);
 
+/* A mapping from the region's indices to `point`. */
+hash_map core_bind_point(ir_builder *b, const ir_block *region, const core_space *point);
 /* Emits a copy of a region at `point`, with `sum` as its last argument if it takes one. Returns what it
  * yields, or NULL. */
 ir_value *core_inline_region(ir_builder *b, const ir_block *region, const core_space *point, ir_value *sum);

@@ -38,12 +38,12 @@ typedef struct map_rows {
 } map_rows;
 
 map_rows map_rows_of(const ir_op *map);
-/* Emits `value` of a map's body with what it is computed from, except what is mapped already, and maps
- * those. A generator maps the row indices, then for each reduction emits what its region uses
- * (emit_captures), computes it and maps its result, and last emits the body with emit_rest. */
-ir_value *emit_slice(ir_builder *b, ir_value *value, const ir_op *map, hash_map *mapping);
-void emit_captures(ir_builder *b, const ir_op *reduce, const ir_op *map, hash_map *mapping);
-void emit_rest(ir_builder *b, const ir_op *map, const hash_map *mapping);
+/* Emits `value` of a map's body, or of an epilogue, with what it is computed from, except what is mapped
+ * already, and maps those. A generator maps the row indices, then for each reduction emits what its region
+ * uses (emit_captures), computes it and maps its result, and last emits the body with emit_rest. */
+ir_value *emit_slice(ir_builder *b, ir_value *value, const ir_block *body, hash_map *mapping);
+void emit_captures(ir_builder *b, const ir_op *reduce, const ir_block *body, hash_map *mapping);
+void emit_rest(ir_builder *b, const ir_block *body, const hash_map *mapping);
 /* What a reduction's region yields at `point`. */
 ir_value *emit_reduced_element(ir_builder *b, const ir_op *reduce, const dim_list *point,
                                const hash_map *mapping);

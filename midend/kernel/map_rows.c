@@ -19,24 +19,22 @@ map_rows map_rows_of(const ir_op *map) {
   return rows;
 }
 
-void emit_captures(ir_builder *b, const ir_op *reduce, const ir_op *map, hash_map *mapping) {
+void emit_captures(ir_builder *b, const ir_op *reduce, const ir_block *body, hash_map *mapping) {
   IR_WALK (op, reduce)
     for (int i = 0; i < op->operand_count; i++)
-      if (ir_value_block(ir_operand(op, i)) == map->regions[0])
-        emit_slice(b, ir_operand(op, i), map, mapping);
+      if (ir_value_block(ir_operand(op, i)) == body) emit_slice(b, ir_operand(op, i), body, mapping);
 }
 
-ir_value *emit_slice(ir_builder *b, ir_value *value, const ir_op *map, hash_map *mapping) {
-  if (!map_get(mapping, value) && value->op && value->op->block == map->regions[0]) {
-    emit_captures(b, value->op, map, mapping);
+ir_value *emit_slice(ir_builder *b, ir_value *value, const ir_block *body, hash_map *mapping) {
+  if (!map_get(mapping, value) && value->op && value->op->block == body) {
+    emit_captures(b, value->op, body, mapping);
     ir_clone(b, value->op, mapping);
   }
   return ir_mapped(mapping, value);
 }
 
 /* A copy of what `mapping` says of the map's body, so that what a nested scope adds does not outlive it. */
-static ir_mapping scope_of(const ir_op *map, const hash_map *mapping) {
-  const ir_block *body = map->regions[0];
+static ir_mapping scope_of(const ir_block *body, const hash_map *mapping) {
   ir_mapping scope = {.pool = mapping->pool};
   for (int i = 0; i < body->argument_count; i++)
     map_put(&scope, body->arguments[i], map_get(mapping, body->arguments[i]));
@@ -46,9 +44,8 @@ static ir_mapping scope_of(const ir_op *map, const hash_map *mapping) {
   return scope;
 }
 
-void emit_rest(ir_builder *b, const ir_op *map, const hash_map *mapping) {
-  const ir_block *body = map->regions[0];
-  ir_mapping scope = scope_of(map, mapping);
+void emit_rest(ir_builder *b, const ir_block *body, const hash_map *mapping) {
+  ir_mapping scope = scope_of(body, mapping);
   for (const ir_op *op = body->first; op != body->last; op = op->next)
     if (!op->result_count || !map_get(&scope, op->results[0])) ir_clone(b, op, &scope);
 }
@@ -61,7 +58,7 @@ static ir_value *emit_at(ir_builder *b, const ir_op *reduce, const dim_list *poi
 
 ir_value *emit_reduced_element(ir_builder *b, const ir_op *reduce, const dim_list *point,
                                const hash_map *mapping) {
-  ir_mapping scope = scope_of(ir_parent(reduce), mapping);
+  ir_mapping scope = scope_of(reduce->block, mapping);
   return emit_at(b, reduce, point, &scope);
 }
 

@@ -4,17 +4,20 @@
  *   tw.contract lhs { %h[%m, %k] }               =>    tw.contract lhs { %h[%m, %k] }
  *               rhs { %w[%k, %n] }                                 rhs { truncf(%w[%k, %n]) }
  *
- * Sums and epilogues stay f32. Only a tensor that is itself an operand is stored narrow, so statistics and
- * residual sums keep their range. A reader that must see all of its bits keeps an f32 copy. Operands that
- * are 16 bits wide already are left that narrow under any precision. */
+ * Sums and epilogues stay f32. Only a tensor that is an operand, or is only on its way to one, is stored
+ * narrow, so statistics and a transformer's residual sums keep their range. A reader that must see all of its
+ * bits keeps an f32 copy. Operands that are 16 bits wide already are left that narrow under any precision. */
 #include "midend/ir/access.h"
 #include "midend/passes.h"
+#include "midend/tensor/activations.h"
 #include "midend/tensor/region_facts.h"
 #include "support/half.h"
 
 #include <fnmatch.h>
 #include <math.h>
 #include <string.h>
+
+#define MIN_SCALE 0x1p-6 /* a smaller one may be there to keep its operand in range */
 
 typedef struct narrowing {
   arena *pool;
@@ -23,6 +26,7 @@ typedef struct narrowing {
   hash_map huge;      /* values that can hold a finite constant which the element would make infinite */
   hash_map kept;      /* core ops, and their results, that stay in f32 */
   hash_map narrow;    /* from a tensor to its narrow twin */
+  hash_map lowered;   /* products whose operands the precision narrowed */
   ir_value_list worklist;
 } narrowing;
 
@@ -190,6 +194,28 @@ static void move_other_readers(const narrowing *n, ir_op_list ops) {
   }
 }
 
+/* Whether the read is in an epilogue or a map that sums nothing, and whose results are read only narrow. */
+static bool ends_narrow(const narrowing *n, const ir_op *read) {
+  const ir_op *reader = read->opcode == OP_EXTRACT ? enclosing_core_op(read) : NULL;
+  if (!reader || map_get(&n->kept, reader) || !ir_ancestor_in(read, core_epilogue(reader))) return false;
+  IR_WALK (op, reader)
+    if (op->opcode == OP_REDUCE && reduce_combiner(op) != OP_MAXIMUMF) return false;
+  for (int i = 0; i < reader->result_count; i++) {
+    const ir_value *result = reader->results[i];
+    if (result->type->element != n->element && result->uses) return false;
+  }
+  return true;
+}
+
+/* For a result that is only on its way to an operand, as through a shortcut's sum or a maximum pooling. */
+static void make_passing_twins(narrowing *n, const ir_op *product) {
+  ir_value *tensor = product->result_count == 1 ? product->results[0] : NULL;
+  if (!tensor || tensor->type->element != ELEMENT_F32 || map_get(&n->huge, tensor)) return;
+  IR_FOR_EACH_USE (use, tensor)
+    if (!ends_narrow(n, use->op)) return;
+  make_twin(n, tensor);
+}
+
 /* Operands */
 
 /* Whether what the block yields loses nothing as an `element`. */
@@ -239,23 +265,48 @@ static void narrow_operands(ir_op *op, ir_element element) {
     if (is_operand(op->regions[r])) narrow_yield(op->regions[r], element);
 }
 
-/* A division is many instructions, and its last bit is far below what narrowing the operands has lost. */
-static void multiply_by_reciprocals(const ir_block *region) {
-  IR_FOR_EACH_OP (op, region) {
-    double divisor = 0;
-    if (op->opcode != OP_DIVF || op->results[0]->type->element != ELEMENT_F32) continue;
-    if (!ir_match_float(ir_operand(op, 1), &divisor) || !isnormal((float)(1 / divisor))) continue;
-    ir_builder b = builder_before(op);
-    ir_value *dividend = ir_operand(op, 0);
-    ir_replace_op(op, build_binary(&b, OP_MULF, dividend, build_float(&b, dividend->type, 1 / divisor)));
+/* The x of x * c, for a positive c of at most 1, which goes into `*scale`. Otherwise NULL. */
+static ir_value *unscaled(ir_value *value, double *scale) {
+  if (ir_defined_by(value, OP_TRUNCF) && ir_get_int(value->op, "storage", 0))
+    value = ir_operand(value->op, 0);
+  const ir_op *product = ir_defined_by(value, OP_MULF);
+  for (int i = 0; product && i < 2; i++) {
+    double factor = 0;
+    if (!ir_match_float(ir_operand(product, 1 - i), &factor) || !(factor >= MIN_SCALE && factor <= 1))
+      continue;
+    *scale *= factor;
+    return ir_operand(product, i);
   }
+  return NULL;
+}
+
+/* PyTorch scales the queries and the keys. With the scores scaled instead, both are copied as they are. */
+static void scale_scores(ir_op *attention) {
+  double scale = 1;
+  for (int r = ATTENTION_QUERY; r <= ATTENTION_KEY; r++) {
+    ir_op *yield = attention->regions[r]->last;
+    ir_value *scaled = ir_operand(yield, 0), *plain = unscaled(scaled, &scale);
+    ir_builder b = builder_before(yield);
+    if (!plain) continue;
+    if (ir_defined_by(plain, OP_EXTF) && ir_operand(plain->op, 0)->type == scaled->type)
+      plain = ir_operand(plain->op, 0);
+    ir_set_operand(yield, 0, build_float_cast(&b, plain, scaled->type->element));
+  }
+  if (scale == 1) return;
+  ir_value *sum = sum_of(attention->regions[ATTENTION_SCORE]);
+  ir_builder b = builder_at_start(attention->regions[ATTENTION_SCORE]);
+  ir_value *factor = build_float(&b, sum->type, scale), *scaled = build_binary(&b, OP_MULF, factor, factor);
+  ir_replace_uses(sum, scaled);
+  ir_set_operand(scaled->op, 0, sum);
 }
 
 static void lower_product(narrowing *n, ir_op *op) {
   const target *machine = n->options->target;
   if (takes_precision(machine, PRECISION_F16) && are_operands_exactly(op, ELEMENT_F16)) {
+    if (op->opcode == OP_ATTENTION) scale_scores(op);
     narrow_operands(op, ELEMENT_F16);
   } else if (takes_precision(machine, PRECISION_BF16) && are_operands_exactly(op, ELEMENT_BF16)) {
+    if (op->opcode == OP_ATTENTION) scale_scores(op);
     narrow_operands(op, ELEMENT_BF16);
   } else if (!takes_precision(machine, n->options->precision) || map_get(&n->kept, op) ||
              has_huge_operand(n, op)) {
@@ -263,12 +314,14 @@ static void lower_product(narrowing *n, ir_op *op) {
   } else if (n->options->precision == PRECISION_TF32) {
     ir_set_string(op, "precision", "tf32");
   } else {
+    map_put(&n->lowered, op, op);
+    if (op->opcode == OP_ATTENTION) scale_scores(op);
     for (int r = 0; r < op->region_count; r++)
       if (is_operand(op->regions[r])) read_twins(n, op->regions[r]);
     narrow_operands(op, n->element);
   }
   for (int r = 0; r < op->region_count; r++)
-    if (!is_operand(op->regions[r])) multiply_by_reciprocals(op->regions[r]);
+    if (!is_operand(op->regions[r])) shorten_activations(op->regions[r], machine);
 }
 
 void lower_precision(ir_op *module, const pass_options *options) {
@@ -280,7 +333,8 @@ void lower_precision(ir_op *module, const pass_options *options) {
                  .element = options->precision == PRECISION_F16 ? ELEMENT_F16 : ELEMENT_BF16,
                  .huge.pool = pool,
                  .kept.pool = pool,
-                 .narrow.pool = pool};
+                 .narrow.pool = pool,
+                 .lowered.pool = pool};
   ir_op_list ops = ir_collect(module);
   if (takes_precision(options->target, options->precision)) {
     find_huge_values(&n, module);
@@ -290,5 +344,8 @@ void lower_precision(ir_op *module, const pass_options *options) {
     if (((*op)->opcode == OP_CONTRACT || (*op)->opcode == OP_ATTENTION) &&
         sum_of(core_epilogue(*op))->type->element == ELEMENT_F32)
       lower_product(&n, *op);
+  move_other_readers(&n, ops);
+  VEC_FOR_EACH (op, &ops)
+    if (map_get(&n.lowered, *op)) make_passing_twins(&n, *op);
   move_other_readers(&n, ops);
 }

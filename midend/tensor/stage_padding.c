@@ -13,6 +13,7 @@
 #include "midend/schedule.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
+#include "midend/tensor/stage_windows.h"
 
 enum { SHORT_RUN = 16, FEW_COLUMNS = 32, MIN_REUSE = 2, MIN_READS = 1 << 16 };
 
@@ -103,8 +104,12 @@ static void stage(ir_op *op) {
 }
 
 void stage_padding(ir_op *module, const pass_options *options) {
-  if (options->target->max_threads > 1) return;
   ir_op_list ops = ir_collect(module);
-  VEC_FOR_EACH (op, &ops)
-    if ((*op)->opcode == OP_CONTRACT) stage(*op);
+  VEC_FOR_EACH (op, &ops) {
+    if ((*op)->opcode != OP_CONTRACT) continue;
+    if (options->target->max_threads > 1)
+      stage_windows(*op, options);
+    else
+      stage(*op);
+  }
 }

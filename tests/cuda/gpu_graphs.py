@@ -43,6 +43,17 @@ def feed_forward(rows, width, hidden):
     return g
 
 
+def residual_layer(rows, columns, depth):
+    sizes = (rows, depth), (depth, columns), (columns,), (rows, columns)
+    x, w, bias, residual = (normal(*each, dtype=np.float16) for each in sizes)
+    g = Graph()
+    g.expect(
+        g.op("Add", g.op("Gemm", g.given(x), w, bias), g.given(residual)),
+        x.astype(float) @ w + bias + residual,
+    )
+    return g
+
+
 def repeated_product(rows, width, times):
     """A loop that multiplies by an orthogonal matrix, and asks the device each time whether to go on."""
     x = normal(rows, width, dtype=np.float16)

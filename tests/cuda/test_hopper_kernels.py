@@ -1,5 +1,7 @@
 """cuda:sm_90a gives numpy's results through wgmma and TMA, on the simulator or on a Hopper card."""
 
+import json
+
 import gpu_graphs as graphs
 import numpy as np
 import pytest
@@ -32,6 +34,25 @@ def test_matmul(instructions, sizes, transposed):
 def test_widest_tile(check, transposed):
     module = check(graphs.matmul(2040, 2040, 136, np.float16, transposed), TARGET, **FEW)
     assert b"m64n256k16" in module.path.read_bytes()
+
+
+@pytest.mark.parametrize("tile", [(128, 256), (256, 128), (192, 192), (128, 192), (128, 64), (64, 128)])
+def test_each_tile_with_an_epilogue(check, tmp_path, tile):
+    shape, schedule = (
+        "linear f16 rows=700 columns=416 depth=200",
+        {"tile_rows": tile[0], "tile_columns": tile[1]},
+    )
+    entry = {"target": TARGET, "precision": "f16", "shape": shape, "schedule": schedule}
+    (tmp_path / "tuning.json").write_text(json.dumps({"format_version": 1, "kernels": [entry]}))
+    module = check(
+        graphs.residual_layer(700, 416, 200), TARGET, "f16", ("--tuning", tmp_path / "tuning.json"), **FEW
+    )
+    assert "_crew_{}x{}".format(*tile).encode() in module.path.read_bytes()
+
+
+def test_two_teams_take_alternate_tiles(check):
+    module = check(graphs.residual_layer(9000, 1024, 136), TARGET, "f16", **FEW)
+    assert b"_alternating" in module.path.read_bytes()
 
 
 def test_rows_and_columns_of_any_number(instructions):

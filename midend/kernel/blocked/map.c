@@ -59,12 +59,12 @@ static ir_value *emit_points_across(ir_builder *b, const expr *position, const v
     if (s->line.extents.count)
       emit_windows(b, op, e.map->regions[0]->arguments[s->line.positions[0]], scopes, e.points_together);
     else
-      emit_slice(b, op->results[0], e.map, scopes);
+      emit_slice(b, op->results[0], e.map->regions[0], scopes);
   }
   for (int i = 0; i < e.points_together; i++) {
     e.mapping = &scopes[i];
     begin_inner_loop(b, &e);
-    emit_rest(b, e.map, e.mapping);
+    emit_rest(b, e.map->regions[0], e.mapping);
     end_region(b);
   }
   return NULL;
@@ -73,7 +73,7 @@ static ir_value *emit_points_across(ir_builder *b, const expr *position, const v
 static ir_value *emit_point_along(ir_builder *b, const expr *position, const void *state) {
   const map_emitter *e = state;
   map_indices(b, e, &e->schedule->vector, position);
-  emit_rest(b, e->map, e->mapping);
+  emit_rest(b, e->map->regions[0], e->mapping);
   return NULL;
 }
 
@@ -122,7 +122,7 @@ static void emit_row(ir_builder *b, const target *machine, const map_emitter *e)
   begin_row(b, e, 0);
   IR_FOR_EACH_OP (op, e->map->regions[0]) {
     if (op->opcode != OP_REDUCE) continue;
-    emit_captures(b, op, e->map, e->mapping);
+    emit_captures(b, op, e->map->regions[0], e->mapping);
     map_put(e->mapping, op->results[0], emit_row_reduction(b, machine, op, e->mapping));
   }
   begin_inner_loop(b, e);

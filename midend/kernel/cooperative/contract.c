@@ -5,13 +5,12 @@
  *     sums += this step's tiles, multiplied           product.h
  *   run the epilogue on the sums
  *
- * Where the target has a matrix_group, a producer does the staging (crew.h) for shapes that suit it.
+ * Where the target has a matrix_group, a producer does the staging (crew_contract.c) for shapes that suit it.
  *
  * A convolution is the same loop: its operand's region works out each element's place in the image. A single
  * row has nothing to reuse, so there teams of threads stream the other operand once. */
 #include "midend/kernel/cooperative/coalescing.h"
-#include "midend/kernel/cooperative/crew.h"
-#include "midend/kernel/cooperative/product.h"
+#include "midend/kernel/cooperative/contraction.h"
 #include "midend/kernel/cooperative/team.h"
 #include "midend/schedule.h"
 
@@ -22,16 +21,14 @@ enum {
   STEP_BYTES = 64,   /* of each line of a tile, in one step */
   MAX_STAGES = 4,    /* of asynchronous copies */
   STAGING_COST = 64, /* of one element, in multiply-adds by a matrix instruction */
-  MAX_RING_STAGES = 6,
-  MIN_CREW_SIZE = 33, /* of each side and of the depth: over half of the smallest tile */
-  BAND_TILES = 8      /* rows of tiles that run together, so that they share columns in the cache */
+  FEW_SUMS = 32,     /* of a thread, which leave it registers to load for the epilogue before the product */
+
+  BAND_TILES = 8 /* rows of tiles that run together, so that they share columns in the cache */
 };
 
 static const product_schedule matrix_tiles[] = {
     {{128, 128}, {2, 2}}, {{128, 64}, {2, 2}}, {{64, 128}, {2, 2}}, {{64, 64}, {2, 2}},
     {{128, 32}, {4, 1}},  {{32, 64}, {2, 2}},  {{16, 64}, {1, 4}},  {{32, 32}, {2, 2}}};
-static const product_schedule crew_tiles[] = {
-    {{128, 256}, {8, 1}}, {{128, 128}, {8, 1}}, {{128, 64}, {8, 1}}, {{64, 128}, {4, 1}}, {{64, 64}, {4, 1}}};
 static const product_schedule scalar_tiles[] = {
     {{128, 128}, {16, 16}}, {{128, 64}, {16, 16}}, {{64, 64}, {16, 16}}, {{128, 32}, {32, 8}},
     {{32, 64}, {8, 16}},    {{16, 64}, {8, 16}},   {{32, 32}, {8, 8}}};
@@ -40,30 +37,21 @@ static const product_schedule vector_tiles[] = {
     {{64, 128}, {16, 16}}, {{128, 64}, {32, 8}}, {{64, 64}, {16, 16}}, {{128, 32}, {32, 8}},
     {{32, 64}, {8, 16}},   {{16, 64}, {8, 16}},  {{32, 32}, {8, 8}}};
 
-typedef struct contract_schedule {
-  product_schedule tile;
-  int depth, stages;
-} contract_schedule;
-
-/* By side. The columns of a product are whichever side the result is contiguous along. */
-typedef struct contraction {
-  generator *g;
-  const matrix_shape *matrix;
-  operand operands[2];
-  tensor_map maps[2]; /* with a matrix_group */
-  dim_group groups[2];
-  const expr *batch, *sizes[2], *depth;
-} contraction;
-
 static contraction describe_contraction(generator *g) {
-  const ir_block *epilogue = core_epilogue(g->op);
-  const ir_op *store = main_access(epilogue, OP_STORE);
-  bool is_swapped = access_step(store, innermost_index(epilogue, GROUP_ROWS)) <
-                    access_step(store, innermost_index(epilogue, GROUP_COLUMNS));
+  const ir_block *ending = core_epilogue(g->op);
+  const ir_op *store = main_access(ending, OP_STORE);
+  bool is_swapped = access_step(store, innermost_index(ending, GROUP_ROWS)) <
+                    access_step(store, innermost_index(ending, GROUP_COLUMNS));
   contraction c = {.g = g,
                    .matrix = choose_matrix_shape(g, (int[]){CONTRACT_LHS, CONTRACT_RHS}, 2),
                    .batch = dim_list_product(g->context, &g->space.groups[GROUP_BATCH]),
                    .depth = dim_list_product(g->context, &g->space.groups[GROUP_DEPTH])};
+  /* A matrix instruction gives neighbouring rows to neighbouring threads, so where each writes single
+   * elements, those fill more sectors along its rows. */
+  const dim_group contiguous = is_swapped ? GROUP_ROWS : GROUP_COLUMNS;
+  if (c.matrix && epilogue_width(g, contiguous) == 1 &&
+      access_step(store, innermost_index(ending, contiguous)) == 1)
+    is_swapped = !is_swapped;
   for (int side = 0; side < 2; side++) {
     bool is_lhs = (side == SIDE_ROWS) != is_swapped;
     c.groups[side] = is_lhs ? GROUP_ROWS : GROUP_COLUMNS;
@@ -105,10 +93,10 @@ static bool fetches_ahead(const contraction *c, const contract_schedule *s) {
 }
 
 static contract_schedule schedule_for(const contraction *c, product_schedule tile) {
-  contract_schedule s = {tile, STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES};
+  contract_schedule s = {tile, STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES, 1};
   const dim_list *depths = &c->g->space.groups[GROUP_DEPTH];
   /* Small tiles take longer steps, to do as much between barriers, if no step then straddles a window. */
-  contract_schedule longer = {tile, 2 * s.depth, MAX_STAGES};
+  contract_schedule longer = {tile, 2 * s.depth, MAX_STAGES, 1};
   if (tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] <= (has_vector_sums(c) ? 192 : 128) && depths->count &&
       expr_is_multiple(depths->at[depths->count - 1], longer.depth) &&
       large_size(c->depth) >= MAX_STAGES * longer.depth && fits_target(c, &longer))
@@ -129,21 +117,23 @@ static contract_schedule with_chosen_steps(const contraction *c, contract_schedu
   return fits_target(c, &s) ? s : usual;
 }
 
+double tiles_per_unit(const contraction *c, product_schedule tile, bool is_large) {
+  double tiles = (double)(is_large ? large_size(c->batch) : c->batch->divisor);
+  for (int side = 0; side < 2; side++)
+    tiles *= ceil((double)(is_large ? large_size : small_size)(c->sizes[side]) / tile.size[side]);
+  return ceil(tiles / c->g->target->compute_units);
+}
+
 /* The work of the busiest compute unit, per unit of depth. */
-static double schedule_cost(const contraction *c, product_schedule tile, int64_t batch,
-                            const int64_t *sizes) {
-  int rows = tile.size[SIDE_ROWS], columns = tile.size[SIDE_COLUMNS], units = c->g->target->compute_units;
-  double tiles = ceil((double)sizes[SIDE_ROWS] / rows) * ceil((double)sizes[SIDE_COLUMNS] / columns);
-  return ceil((double)batch * tiles / units) *
+static double schedule_cost(const contraction *c, product_schedule tile, bool is_large) {
+  const int rows = tile.size[SIDE_ROWS], columns = tile.size[SIDE_COLUMNS];
+  return tiles_per_unit(c, tile, is_large) *
          (rows * columns + (c->matrix ? STAGING_COST : STAGING_COST / 4) * (rows + columns));
 }
 
 static bool is_no_worse(const contraction *c, product_schedule tile, product_schedule other, bool is_large) {
-  int64_t (*size)(const expr *) = is_large ? large_size : small_size;
-  int64_t sizes[] = {size(c->sizes[SIDE_ROWS]), size(c->sizes[SIDE_COLUMNS])};
-  int64_t batch = is_large ? large_size(c->batch) : c->batch->divisor;
   int nearer = distance_from_chosen(c->g->op, other) - distance_from_chosen(c->g->op, tile);
-  return nearer ? nearer > 0 : schedule_cost(c, tile, batch, sizes) <= schedule_cost(c, other, batch, sizes);
+  return nearer ? nearer > 0 : schedule_cost(c, tile, is_large) <= schedule_cost(c, other, is_large);
 }
 
 static contract_schedule choose_schedule(const contraction *c, bool is_large) {
@@ -151,6 +141,7 @@ static contract_schedule choose_schedule(const contraction *c, bool is_large) {
   size_t count = c->matrix            ? COUNT_OF(matrix_tiles)
                  : has_vector_sums(c) ? COUNT_OF(vector_tiles)
                                       : COUNT_OF(scalar_tiles);
+
   contract_schedule best = schedule_for(c, tiles[count - 1]);
   for (size_t i = count - 1; i-- > 0;) {
     contract_schedule s = schedule_for(c, tiles[i]);
@@ -165,21 +156,21 @@ static const expr *tile_count(const contraction *c, const contract_schedule *s, 
   return expr_ceil_div_int(c->sizes[side], s->tile.size[side]);
 }
 
-static const expr *tiled_grid(const contraction *c, const contract_schedule *s) {
+const expr *tiled_grid(const contraction *c, const contract_schedule *s) {
   return expr_mul(c->batch, expr_mul(tile_count(c, s, SIDE_ROWS), tile_count(c, s, SIDE_COLUMNS)));
 }
 
-static dim_list locate_tile(const contraction *c, const contract_schedule *s, const expr *workgroup,
-                            const expr **out_origins) {
+tile_place locate_tile(const contraction *c, const contract_schedule *s, const expr *workgroup) {
   const expr *row_tiles = tile_count(c, s, SIDE_ROWS), *column_tiles = tile_count(c, s, SIDE_COLUMNS);
   int band = column_tiles->max > BAND_TILES ? BAND_TILES : 1;
   while (band > 1 && !expr_is_multiple(row_tiles, band)) band /= 2;
   dim_list counts = {4, {c->batch, expr_div_int(row_tiles, band), column_tiles, ir_int(c->g->context, band)}};
   dim_list at = dim_list_delinearize(&counts, workgroup);
-  out_origins[SIDE_ROWS] =
-      expr_mul_int(expr_add(expr_mul_int(at.at[1], band), at.at[3]), s->tile.size[SIDE_ROWS]);
-  out_origins[SIDE_COLUMNS] = expr_mul_int(at.at[2], s->tile.size[SIDE_COLUMNS]);
-  return dim_list_delinearize(&c->g->space.groups[GROUP_BATCH], at.at[0]);
+  const expr *row = expr_add(expr_mul_int(at.at[1], band), at.at[3]);
+  return (tile_place){
+      dim_list_delinearize(&c->g->space.groups[GROUP_BATCH], at.at[0]),
+      {c->groups[SIDE_ROWS], c->groups[SIDE_COLUMNS]},
+      {expr_mul_int(row, s->tile.size[SIDE_ROWS]), expr_mul_int(at.at[2], s->tile.size[SIDE_COLUMNS])}};
 }
 
 static void generate_tiled(const contraction *c, const contract_schedule *s, const expr *guard) {
@@ -188,13 +179,12 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
   const char *suffix =
       arena_format(g->context->arena, "%dx%d", s->tile.size[SIDE_ROWS], s->tile.size[SIDE_COLUMNS]);
   variant v = begin_variant(g, suffix, guard, tiled_grid(c, s), threads);
-  const expr *origins[2];
-  dim_list batch = locate_tile(c, s, v.workgroup, origins);
+  const tile_place place = locate_tile(c, s, v.workgroup);
   shared_tile tiles[2];
   for (int side = 0; side < 2; side++) {
     tiles[side] = make_tile(&v, &c->operands[side], s->tile.size[side], s->depth, s->stages);
-    tiles[side].batch = batch;
-    tiles[side].outer_origin = origins[side];
+    tiles[side].batch = place.batch;
+    tiles[side].outer_origin = place.origins[side];
   }
   product sums = make_product(&v, g->target, c->matrix, s->tile, &tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS],
                               epilogue_width(g, c->groups[SIDE_COLUMNS]));
@@ -205,7 +195,9 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
                 .steps = expr_ceil_div_int(c->depth, s->depth),
                 .tiles = {&tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]},
                 .fetches_ahead = fetches_ahead(c, s)};
+  epilogue e = plan_epilogue(g, &sums, &place, g->target->vector_registers / 4);
   start_pipeline(&p);
+  if (sums.sum_count <= FEW_SUMS) fetch_first_bands(&e);
   ir_value_list carried = pack_sums(&sums);
   begin_steps(&p, carried.items, (int)carried.count);
   unpack_sums(&sums, carried);
@@ -213,86 +205,7 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
   carried = pack_sums(&sums);
   end_steps(&p, carried.items, (int)carried.count);
   unpack_sums(&sums, carried);
-  emit_epilogue(g, &sums, &batch, c->groups, origins);
-}
-
-/* Crews */
-
-/* A step is one swizzled line deep, and the ring takes what shared memory there is. */
-static contract_schedule choose_crew_schedule(const contraction *c, bool is_large) {
-  const target *machine = c->g->target;
-  const int bytes = element_bytes(product_element(c->matrix));
-  contract_schedule s = {crew_tiles[COUNT_OF(crew_tiles) - 1], machine->matrix_group->swizzle_bytes / bytes,
-                         0};
-  for (size_t i = COUNT_OF(crew_tiles) - 1; i-- > 0;) {
-    int registers = 0;
-    for (int side = 0; side < 2; side++)
-      if (!c->maps[side].rank)
-        registers += producer_staging(machine, &c->operands[side], crew_tiles[i].size[side], s.depth);
-    if (fits_producer(registers) && is_no_worse(c, crew_tiles[i], s.tile, is_large)) s.tile = crew_tiles[i];
-  }
-  const int most = (machine->shared_bytes - RING_BARRIER_BYTES) /
-                   ((s.tile.size[SIDE_ROWS] + s.tile.size[SIDE_COLUMNS]) * s.depth * bytes);
-  s.stages = (int)chosen_or(c->g->op, CHOICE_STAGES, MAX_RING_STAGES);
-  if (s.stages > most) s.stages = most;
-  return s;
-}
-
-static void produce_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile) {
-  ring *r = workers->rings;
-  const expr *origins[2];
-  const dim_list batch = locate_tile(c, s, tile, origins);
-  for (int side = 0; side < 2; side++) {
-    r->tiles[side].batch = batch;
-    r->tiles[side].outer_origin = origins[side];
-  }
-  fill_stage(workers, r, begin_for(&workers->variant.builder, ir_int(c->g->context, 0), r->steps, 1));
-  end_region(&workers->variant.builder);
-}
-
-/* Each step's product is started before the last one's is waited for, so that one is always running. */
-static void consume_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile) {
-  ir_builder *b = &workers->variant.builder;
-  ring *r = workers->rings;
-  shared_tile *rows = &r->tiles[SIDE_ROWS], *columns = &r->tiles[SIDE_COLUMNS];
-  product sums = make_product(&workers->variant, c->g->target, c->matrix, s->tile, rows, columns, 1);
-  const expr *step = begin_loop(b, ir_int(b->context, 0), r->steps, 1, sums.sums, sums.sum_count);
-  await_stage(workers, r, step);
-  start_group_product(&sums, workers->subgroup, rows, columns, true);
-  finish_group_products(b, 1, NULL, 0);
-  free_stage_before(workers, r, step);
-  end_loop(b, sums.sums, sums.sum_count);
-  finish_group_products(b, 0, (product *[]){&sums}, 1);
-  free_stage_before(workers, r, r->steps);
-  const expr *origins[2];
-  const dim_list batch = locate_tile(c, s, tile, origins);
-  emit_epilogue(c->g, &sums, &batch, c->groups, origins);
-}
-
-static void generate_crew(const contraction *c, const contract_schedule *s, const expr *guard) {
-  crew workers;
-  begin_crew(&workers, c->g, s->tile.size, guard, tiled_grid(c, s),
-             product_threads(c->g->target, c->matrix, s->tile));
-  ring *r = add_ring(&workers, s->stages, expr_ceil_div_int(c->depth, s->depth));
-  for (int side = 0; side < 2; side++)
-    add_ring_tile(&workers, r, &c->operands[side], &c->maps[side], s->tile.size[side], s->depth);
-  produce_tile(c, s, &workers, begin_producer(&workers));
-  consume_tile(c, s, &workers, begin_consumers(&workers));
-  end_crew(&workers);
-}
-
-/* Where the shapes suit a crew. It is negative if they never do, or if tuning chose a tile that none has. */
-static const expr *crew_guard(const contraction *c) {
-  const expr *never = ir_int(c->g->context, -1), *guard = expr_add_int(c->depth, -MIN_CREW_SIZE);
-  if (!has_group_product(c->g->target, c->matrix)) return never;
-  /* A producer could not keep up with computing both. */
-  if (!c->operands[SIDE_ROWS].is_loaded && !c->operands[SIDE_COLUMNS].is_loaded) return never;
-  for (int side = 0; side < 2; side++) {
-    if (!suits_crew(c->g, &c->operands[side], &c->maps[side])) return never;
-    guard = both_hold(both_hold(guard, c->maps[side].guard), expr_add_int(c->sizes[side], -MIN_CREW_SIZE));
-  }
-  const int distance = distance_from_chosen(c->g->op, choose_crew_schedule(c, false).tile);
-  return distance_from_chosen(c->g->op, choose_schedule(c, false).tile) < distance ? never : guard;
+  emit_epilogue(&e);
 }
 
 /* A single row */
@@ -353,6 +266,11 @@ static void generate_sizes(const contraction *c, contract_schedule (*choose)(con
   generate(c, &small, guard);
 }
 
+static bool is_tuned_away_from_crews(const contraction *c) {
+  return distance_from_chosen(c->g->op, choose_schedule(c, false).tile) <
+         distance_from_chosen(c->g->op, choose_crew_schedule(c, false).tile);
+}
+
 void generate_cooperative_contract(generator *g) {
   contraction c = describe_contraction(g);
   for (int side = 0; side < 2; side++)
@@ -365,7 +283,9 @@ void generate_cooperative_contract(generator *g) {
     generate_single_row(&c, rows, expr_sub(ir_int(g->context, 1), c.sizes[rows]));
 
   const expr *suits = crew_guard(&c);
+  if (suits->max >= 0 && is_tuned_away_from_crews(&c)) suits = ir_int(g->context, -1);
   const bool always_suits = expr_is_nonnegative(suits);
-  if (suits->max >= 0) generate_sizes(&c, choose_crew_schedule, generate_crew, always_suits ? NULL : suits);
+  if (suits->max >= 0)
+    generate_sizes(&c, choose_crew_schedule, generate_crew_contract, always_suits ? NULL : suits);
   if (!always_suits) generate_sizes(&c, choose_schedule, generate_tiled, NULL);
 }

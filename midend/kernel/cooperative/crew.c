@@ -4,7 +4,7 @@
 
 enum {
   REGISTER_STEP = 8,
-  LEADER_REGISTERS = 40, /* of a producer that only has tensor maps */
+  LEADER_REGISTERS = 24, /* of a producer that only has tensor maps */
   MOVER_REGISTERS = 104,
   INDEX_REGISTERS = 32,
   COPY_REGISTERS = 4
@@ -96,12 +96,16 @@ static ir_op *build_barrier_op(crew *c, ir_opcode opcode, ir_value *barriers, co
   return op;
 }
 
+void turn_to_stage(const crew *c, ring *r, const expr *step) {
+  for (int i = 0; i < r->count; i++) r->tiles[i].stage = expr_mod_int(turn_of(c, r, step), r->stages);
+}
+
 /* Waits for the end of this turn's phase, or of the one before it. That of the first turn has ended. */
 static void wait_for_turn(crew *c, ring *r, ir_value *barriers, const expr *step, bool is_previous) {
   const expr *turn = turn_of(c, r, step), *stage = expr_mod_int(turn, r->stages);
   const expr *parity = expr_mod_int(expr_add_int(expr_div_int(turn, r->stages), is_previous), 2);
   build_barrier_op(c, OP_BARRIER_WAIT, barriers, stage, build_index(&c->variant.builder, parity));
-  for (int i = 0; i < r->count; i++) r->tiles[i].stage = stage;
+  turn_to_stage(c, r, step);
 }
 
 static ir_value *is_first(crew *c, const expr *thread) {
@@ -143,10 +147,27 @@ void await_stage(crew *c, ring *r, const expr *step) {
   if (transfers_of(r, 1).has_copies) build_op(&c->variant.builder, OP_ASYNC_FENCE, NULL, 0);
 }
 
+static ir_value *leads_subgroup(crew *c) {
+  return is_first(c, expr_mod_int(c->thread, c->generator->target->subgroup_size));
+}
+
+/* For the round before this one. Counting from a whole period earlier lets the first pass. */
+void await_turn(crew *c) {
+  if (c->teams == 1) return;
+  const expr *previous = expr_add_int(c->round, 2 * c->teams - 1);
+  ir_value *parity = build_index(&c->variant.builder, expr_mod_int(expr_div_int(previous, c->teams), 2));
+  build_barrier_op(c, OP_BARRIER_WAIT, c->multiplied, expr_mod_int(previous, c->teams), parity);
+}
+
+void pass_turn(crew *c) {
+  if (c->teams > 1)
+    build_barrier_op(c, OP_BARRIER_ARRIVE, c->multiplied, expr_mod_int(c->round, c->teams),
+                     leads_subgroup(c));
+}
+
 void free_stage_before(crew *c, const ring *r, const expr *step) {
   ir_builder *b = &c->variant.builder;
-  ir_value *leads = is_first(c, expr_mod_int(c->thread, c->generator->target->subgroup_size));
-  ir_value *arrives = build_and(b, leads, build_less(b, ir_int(b->context, 0), step));
+  ir_value *arrives = build_and(b, leads_subgroup(c), build_less(b, ir_int(b->context, 0), step));
   const expr *stage = expr_mod_int(expr_add_int(turn_of(c, r, step), r->stages - 1), r->stages);
   build_barrier_op(c, OP_BARRIER_ARRIVE, r->freed, stage, arrives);
 }
@@ -159,6 +180,10 @@ static ir_value *make_barriers(crew *c, int stages, int arrivals) {
   return barriers;
 }
 
+static int team_subgroups(const crew *c) {
+  return c->consumers / c->teams / c->generator->target->subgroup_size;
+}
+
 static void start_rings(crew *c) {
   ir_builder *b = &c->variant.builder;
   const target *machine = c->generator->target;
@@ -167,8 +192,9 @@ static void start_rings(crew *c) {
     const transfers all = transfers_of(r, 1);
     r->filled = make_barriers(
         c, r->stages, (all.mapped_bytes > 0) + (all.has_copies + all.has_stores) * group_threads(machine));
-    r->freed = make_barriers(c, r->stages, c->consumers / machine->subgroup_size);
+    r->freed = make_barriers(c, r->stages, team_subgroups(c));
   }
+  if (c->teams > 1) c->multiplied = make_barriers(c, c->teams, team_subgroups(c));
   build_op(b, OP_ASYNC_FENCE, NULL, 0);
   end_region(b);
   build_op(b, OP_BARRIER, NULL, 0);
@@ -176,11 +202,15 @@ static void start_rings(crew *c) {
 
 /* The two sides */
 
-void begin_crew(crew *c, generator *g, const int *size, const expr *guard, const expr *tiles, int consumers) {
-  const int threads = consumers + group_threads(g->target);
+void begin_crew(crew *c, generator *g, const int *size, const expr *guard, const expr *tiles,
+                int team_threads, int teams) {
+  const int consumers = team_threads * teams, threads = consumers + group_threads(g->target);
   *c = (crew){.generator = g,
-              .variant = begin_variant(g, arena_format(g->context->arena, "crew_%dx%d", size[0], size[1]),
+              .variant = begin_variant(g,
+                                       arena_format(g->context->arena, "crew_%dx%d%s", size[0], size[1],
+                                                    teams > 1 ? "_alternating" : ""),
                                        guard, tiles, threads),
+              .teams = teams,
               .consumers = consumers,
               .tiles = tiles};
   ir_builder *b = &c->variant.builder;
@@ -203,10 +233,10 @@ static void set_registers(crew *c, int count) {
   ir_set_int(op, "to", count);
 }
 
-static const expr *begin_tiles(crew *c) {
+static const expr *begin_tiles(crew *c, const expr *team, int teams) {
   ir_builder *b = &c->variant.builder;
-  ir_value *stride = build_index(b, c->workgroups);
-  const expr *tile = begin_for(b, c->variant.workgroup, c->tiles, 1);
+  ir_value *stride = build_index(b, expr_mul_int(c->workgroups, teams));
+  const expr *tile = begin_for(b, expr_add(c->variant.workgroup, expr_mul(team, c->workgroups)), c->tiles, 1);
   ir_set_operand(b->block->parent, 2, stride);
   c->round = expr_div(tile, c->workgroups);
   return tile;
@@ -222,7 +252,7 @@ const expr *begin_producer(crew *c) {
   c->variant.thread = expr_mod_int(c->thread, group_threads(machine));
   begin_if(b, has_one_thread ? is_first(c, c->variant.thread) : build_bool(b, true));
   if (has_one_thread) c->variant.thread = ir_int(b->context, 0);
-  return begin_tiles(c);
+  return begin_tiles(c, ir_int(b->context, 0), 1);
 }
 
 const expr *begin_consumers(crew *c) {
@@ -237,9 +267,10 @@ const expr *begin_consumers(crew *c) {
   end_region(b);
   begin_else(b, NULL, 0);
   set_registers(c, consumer_registers(machine, c->consumers, is_all_mapped(all)));
-  c->variant.thread = expr_mod_int(c->thread, c->consumers);
-  c->subgroup = expr_mod_int(c->subgroup, c->consumers / machine->subgroup_size);
-  return begin_tiles(c);
+  const expr *team = expr_mod_int(expr_div_int(c->subgroup, team_subgroups(c)), c->teams);
+  c->variant.thread = expr_mod_int(c->thread, c->consumers / c->teams);
+  c->subgroup = expr_mod_int(c->subgroup, team_subgroups(c));
+  return begin_tiles(c, team, c->teams);
 }
 
 void end_crew(crew *c) {

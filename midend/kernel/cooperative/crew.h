@@ -9,6 +9,9 @@
  *   start the transfers, which then arrive     multiply
  *   at filled[turn mod stages]                 arrive at freed[turn mod stages]
  *
+ * The consumers may be two teams, which take alternate tiles. One then multiplies during the other's
+ * epilogue.
+ *
  * One thread copies the operands that have a tensor map. All of the producer's threads move the others. */
 #ifndef MIDEND_KERNEL_COOPERATIVE_CREW_H
 #define MIDEND_KERNEL_COOPERATIVE_CREW_H
@@ -27,8 +30,9 @@ typedef struct ring {
 
 typedef struct crew {
   const generator *generator;
-  variant variant; /* its thread counts from the first of the side that is being written */
-  int consumers;   /* threads */
+  variant variant;      /* its thread counts from the first of the side that is being written */
+  int teams, consumers; /* the threads of them all */
+  ir_value *multiplied; /* a barrier for each team */
   const expr *thread, *subgroup, *tiles, *workgroups;
   const expr *round; /* how many tiles of the result this workgroup has done */
   ring rings[MAX_RINGS];
@@ -46,7 +50,8 @@ int producer_staging(const target *machine, const operand *source, int outer, in
 bool fits_producer(int registers);
 
 /* A variant for so many tiles of the result, each of this size. */
-void begin_crew(crew *c, generator *g, const int *size, const expr *guard, const expr *tiles, int consumers);
+void begin_crew(crew *c, generator *g, const int *size, const expr *guard, const expr *tiles,
+                int team_threads, int teams);
 ring *add_ring(crew *c, int stages, const expr *steps);
 shared_tile *add_ring_tile(crew *c, ring *r, const operand *source, const tensor_map *map, int outer,
                            int depth);
@@ -56,9 +61,15 @@ const expr *begin_producer(crew *c);
 const expr *begin_consumers(crew *c);
 void end_crew(crew *c);
 
+/* A team reads the rings only between these two. */
+void await_turn(crew *c);
+void pass_turn(crew *c);
+
 void fill_stage(crew *c, ring *r, const expr *step);
 /* After this the ring's tiles can be read. */
 void await_stage(crew *c, ring *r, const expr *step);
+/* Makes the tiles those of a step that has been awaited. */
+void turn_to_stage(const crew *c, ring *r, const expr *step);
 /* Frees the stage of the step before this one, if there is one. The subgroup has finished reading it. */
 void free_stage_before(crew *c, const ring *r, const expr *step);
 

@@ -58,7 +58,7 @@ typedef struct map_walk {
 static ir_value *emit_point(ir_builder *b, const expr *position, void *state) {
   map_walk *walk = state;
   bind_axes(b, walk->map, walk->axes, position, &walk->mapping);
-  emit_rest(b, walk->map, &walk->mapping);
+  emit_rest(b, walk->map->regions[0], &walk->mapping);
   return NULL;
 }
 
@@ -148,7 +148,7 @@ static void generate_rows(generator *g, team_schedule schedule, const map_axes *
   VEC_FOR_EACH (reduce, &split.reductions) {
     ir_value *result = (*reduce)->results[0];
     walk.reduce = *reduce;
-    emit_captures(b, *reduce, v.op, &walk.mapping);
+    emit_captures(b, *reduce, v.op->regions[0], &walk.mapping);
     map_put(&walk.mapping, result,
             team_reduce(&t, reduce_combiner(*reduce), result->type, reduced_points(*reduce),
                         reduced_width(g, *reduce), emit_reduced, &walk));
@@ -225,7 +225,8 @@ static void generate_transposed(generator *g, transposition sides) {
     const expr *slow = expr_add_int(expr_div_int(v.thread, TILE_SIDE), line);
     hash_map mapping = begin_tile_point(g, &v, &tile, sides, slow, fast);
     for (int i = 0; i < count; i++)
-      build_store(b, emit_slice(b, loaded[i], v.op, &mapping), buffers[i], (const expr *[]){slow, fast});
+      build_store(b, emit_slice(b, loaded[i], v.op->regions[0], &mapping), buffers[i],
+                  (const expr *[]){slow, fast});
     end_region(b);
   }
   for (int line = 0; line < TILE_SIDE; line += threads / TILE_SIDE) {
@@ -233,7 +234,7 @@ static void generate_transposed(generator *g, transposition sides) {
     hash_map mapping = begin_tile_point(g, &v, &tile, sides, fast, slow);
     for (int i = 0; i < count; i++)
       map_put(&mapping, loaded[i], build_load(b, buffers[i], (const expr *[]){fast, slow}));
-    emit_rest(b, v.op, &mapping);
+    emit_rest(b, v.op->regions[0], &mapping);
     end_region(b);
   }
 }

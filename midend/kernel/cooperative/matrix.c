@@ -191,13 +191,23 @@ void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *colu
 
 /* Of each two tiles, the even thread of a pair takes both threads' part of the first, and the odd one of
  * the second. */
-void double_matrix_run(product *p, int start, int end) {
-  ir_builder *b = &p->variant->builder;
+void double_matrix_run(product *p) {
   held_lines *columns = &p->lines[SIDE_COLUMNS];
-  int run = columns->run;
-  const expr *parity = expr_mod_int(p->variant->thread, 2);
-  ir_value *is_even = build_less(b, parity, ir_int(b->context, 1));
-  for (int first = start; first < end; first += 2 * run) {
+  const int run = columns->run;
+  const expr *pair = expr_mul_int(expr_div_int(own_position(p), 2), 2 * run);
+  const expr *tile = expr_mul_int(expr_mod_int(p->variant->thread, 2), p->matrix->n);
+  const expr *own = expr_add(block_start(p, SIDE_COLUMNS), expr_add(pair, tile));
+  for (int first = 0; first < columns->count; first += 2 * run)
+    for (int i = 0; i < 2 * run; i++)
+      columns->at[first + i] = expr_add_int(own, first / run * p->matrix->n + i);
+  columns->run = 2 * run;
+}
+
+void trade_sums(product *p, int start, int end) {
+  ir_builder *b = &p->variant->builder;
+  const int run = matrix_run(p->matrix);
+  ir_value *is_even = build_less(b, expr_mod_int(p->variant->thread, 2), ir_int(b->context, 1));
+  for (int first = start; first < end; first += 2 * run)
     for (int row = 0; row < p->lines[SIDE_ROWS].count; row++)
       for (int i = first; i < first + run; i++) {
         ir_value **low = sum_at(p, row, i), **high = sum_at(p, row, i + run);
@@ -206,10 +216,4 @@ void double_matrix_run(product *p, int start, int end) {
         *low = build_select(b, is_even, *low, traded);
         *high = build_select(b, is_even, traded, *high);
       }
-    const expr *pair = expr_mul_int(expr_div_int(own_position(p), 2), 2 * run);
-    const expr *own =
-        expr_add(block_start(p, SIDE_COLUMNS), expr_add(pair, expr_mul_int(parity, p->matrix->n)));
-    for (int i = 0; i < 2 * run; i++)
-      columns->at[first + i] = expr_add_int(own, first / run * p->matrix->n + i);
-  }
 }

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { UNROLLED_DEPTH = 16, UNROLLED_VECTORS = 32, SECTOR_BYTES = 32, EPILOGUE_BAND = 32 };
+enum { UNROLLED_DEPTH = 16, UNROLLED_VECTORS = 32 };
 
 const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, int count) {
   ir_element element = yielded_element(g->op, regions[0]);
@@ -157,6 +157,13 @@ static void hold_lines(product *p, int side, const shared_tile *tile) {
     hold_scalar_lines(p, side, tile);
 }
 
+interleaving column_order(const matrix_shape *matrix, product_schedule schedule, int wanted_run) {
+  const int parts = schedule.parts[SIDE_COLUMNS], holders = matrix ? matrix_holders(matrix) : parts;
+  const int count = schedule.size[SIDE_COLUMNS] / (matrix ? parts * holders : parts);
+  const interleaving order = {matrix ? matrix_run(matrix) : 1, holders, dividing_run(count, wanted_run)};
+  return order.run > order.unit ? order : (interleaving){0};
+}
+
 product make_product(variant *v, const target *machine, const matrix_shape *matrix, product_schedule schedule,
                      const shared_tile *rows, shared_tile *columns, int wanted_run) {
   ir_builder *b = &v->builder;
@@ -172,10 +179,8 @@ product make_product(variant *v, const target *machine, const matrix_shape *matr
   for (int side = 0; side < 2; side++)
     p.lines[side].count = schedule.size[side] / schedule.parts[side] / holders[side];
 
-  interleaving order = {.unit = matrix ? matrix_run(matrix) : 1,
-                        .holders = matrix ? holders[SIDE_COLUMNS] : schedule.parts[SIDE_COLUMNS],
-                        .run = dividing_run(p.lines[SIDE_COLUMNS].count, wanted_run)};
-  if (!columns->source.is_transposed && order.run > order.unit) columns->order = order;
+  const interleaving order = column_order(matrix, schedule, wanted_run);
+  if (!columns->source.is_transposed && order.run) columns->order = order;
   hold_lines(&p, SIDE_ROWS, rows);
   hold_lines(&p, SIDE_COLUMNS, columns);
 
@@ -209,75 +214,4 @@ void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *colu
 
 ir_value *sum_vector(const product *p, int row, int column, int count) {
   return gather_vector(&p->variant->builder, sum_at(p, row, column), count, 1);
-}
-
-/* Epilogues */
-
-int epilogue_width(const generator *g, dim_group columns) {
-  const ir_block *epilogue = core_epilogue(g->op);
-  return access_width(g->target, main_access(epilogue, OP_STORE), innermost_index(epilogue, columns));
-}
-
-/* Whether the threads that share a row would write less than a sector of it between them. */
-static bool writes_partial_sectors(const generator *g, const product *p, int wanted_run) {
-  const held_lines *columns = &p->lines[SIDE_COLUMNS];
-  if (!p->matrix || columns->run != matrix_run(p->matrix)) return false;
-  if (wanted_run <= columns->run || columns->count % (2 * columns->run)) return false;
-  int bytes = element_bytes(access_target(main_access(core_epilogue(g->op), OP_STORE))->type->element);
-  return columns->run * matrix_holders(p->matrix) * bytes < SECTOR_BYTES;
-}
-
-static ir_value *is_within(const generator *g, const product *p, int side, dim_group group,
-                           const expr *line) {
-  ir_builder *b = &p->variant->builder;
-  const expr *extent = dim_list_product(g->context, &g->space.groups[group]);
-  return expr_is_multiple(extent, p->schedule.size[side]) ? build_bool(b, true) : build_less(b, line, extent);
-}
-
-/* Where a product's tile lies among the op's results. */
-typedef struct tile_place {
-  const dim_list *batch;
-  const dim_group *groups;
-  const expr *const *origins;
-} tile_place;
-
-static void write_columns(const generator *g, product *p, const tile_place *place, int first, int end,
-                          int width) {
-  ir_builder *b = &p->variant->builder;
-  const held_lines *rows = &p->lines[SIDE_ROWS], *columns = &p->lines[SIDE_COLUMNS];
-  dim_group row_group = place->groups[SIDE_ROWS], column_group = place->groups[SIDE_COLUMNS];
-  core_space point = {.groups[GROUP_BATCH] = *place->batch};
-  for (int i = 0; i < rows->count; i++) {
-    const expr *row = expr_add(place->origins[SIDE_ROWS], rows->at[i]);
-    point.groups[row_group] = dim_list_delinearize(&g->space.groups[row_group], row);
-    begin_if(b, is_within(g, p, SIDE_ROWS, row_group, row));
-    for (int j = first; j < end; j += width) {
-      const expr *column = expr_add(place->origins[SIDE_COLUMNS], columns->at[j]);
-      begin_if(b, is_within(g, p, SIDE_COLUMNS, column_group, column));
-      ir_value *sums = sum_vector(p, i, j, width);
-      const expr *lane = begin_run(b, width);
-      point.groups[column_group] =
-          dim_list_delinearize(&g->space.groups[column_group], expr_add(column, lane));
-      core_inline_region(b, core_epilogue(p->variant->op), &point, build_extract_lane(b, sums, lane));
-      end_run(b, width, NULL);
-      end_region(b);
-    }
-    end_region(b);
-  }
-}
-
-/* What the rows share of a column, such as its bias, stays in registers until the last row. So a wide tile
- * is written a band of columns at a time. */
-void emit_epilogue(const generator *g, product *p, const dim_list *batch, const dim_group *groups,
-                   const expr *const *origins) {
-  const held_lines *columns = &p->lines[SIDE_COLUMNS];
-  int width = epilogue_width(g, groups[SIDE_COLUMNS]);
-  const bool doubles = writes_partial_sectors(g, p, width);
-  const int run = doubles ? 2 * columns->run : columns->run;
-  if (width > run) width = run;
-  for (int first = 0, end; first < columns->count; first = end) {
-    end = first + EPILOGUE_BAND < columns->count ? first + EPILOGUE_BAND : columns->count;
-    if (doubles) double_matrix_run(p, first, end);
-    write_columns(g, p, &(tile_place){batch, groups, origins}, first, end, width);
-  }
 }

@@ -40,6 +40,8 @@ ir_element product_element(const matrix_shape *matrix);
 int distance_from_chosen(const ir_op *op, product_schedule tile);
 int product_threads(const target *machine, const matrix_shape *matrix, product_schedule schedule);
 
+/* The order of columns that gives each thread runs of up to `wanted_run`. */
+interleaving column_order(const matrix_shape *matrix, product_schedule schedule, int wanted_run);
 /* Sums of zero, for tiles laid out as these. It may interleave `columns` for runs of up to `wanted_run`. */
 product make_product(variant *v, const target *machine, const matrix_shape *matrix, product_schedule schedule,
                      const shared_tile *rows, shared_tile *columns, int wanted_run);
@@ -53,12 +55,6 @@ void unpack_sums(product *p, ir_value_list packed);
 /* `count` neighbouring sums as a vector. */
 ir_value *sum_vector(const product *p, int row, int column, int count);
 
-/* Runs the op's epilogue on each sum that lies within its extents. `groups` and `origins` are by side. */
-void emit_epilogue(const generator *g, product *p, const dim_list *batch, const dim_group *groups,
-                   const expr *const *origins);
-/* The run of columns that the epilogue writes as one vector. */
-int epilogue_width(const generator *g, dim_group columns);
-
 /* With a matrix shape only. Fragments are a thread's registers of one side, for one instruction's depth. */
 void hold_matrix_lines(product *p, int side, interleaving order);
 int matrix_holders(const matrix_shape *matrix); /* threads that share a row of sums */
@@ -71,15 +67,20 @@ interleaving fragment_order(const matrix_shape *matrix);
 void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns);
 /* The place of element `i` of the fragment of sums at that row and column of the subgroup's block. */
 ir_value **fragment_sum(const product *p, int row, int column, int i);
-/* Doubles the run of these held columns, by trading sums between neighbouring threads. */
-void double_matrix_run(product *p, int start, int end);
+/* Doubles the run of the held columns. Neighbouring threads must then trade the sums of each column. */
+void double_matrix_run(product *p);
+void trade_sums(product *p, int start, int end);
 
-/* With a matrix_group only, for a schedule that gives each subgroup one instruction's rows. Sums and tiles
+/* With a matrix_group only, for a schedule that cuts only the rows. Sums and tiles
  * must be left alone from the start of their product until it is finished. Unless it `adds`, it replaces
  * them. */
+product make_group_product(variant *v, const target *machine, const matrix_shape *matrix,
+                           product_schedule schedule, const shared_tile *rows, shared_tile *columns);
 void start_group_product(product *p, const expr *subgroup, const shared_tile *rows,
                          const shared_tile *columns, bool adds);
-void start_group_product_of_sums(product *p, const product *rows, const shared_tile *columns);
+/* All of the sums as row fragments, and a product that takes those from registers. */
+ir_value_list all_sums_as_fragments(const product *p);
+void start_group_product_of_fragments(product *p, ir_value_list rows, const shared_tile *columns);
 /* Waits for all but the latest `pending` products, after which the sums of these can be used. */
 void finish_group_products(ir_builder *b, int pending, product *const *finished, int count);
 

@@ -30,12 +30,13 @@ static bool add_axes(tensor_map *map, const generator *g, const ir_block *region
     if (group == GROUP_BATCH && expr_is(stride, 0)) {
       open = NULL;
     } else if (open && stride == expr_mul(open->stride, open->extent)) {
-      *open = (map_axis){group, i, open->first + open->count - i, expr_mul(open->extent, extents->at[i]),
-                         open->stride};
+      *open = (map_axis){
+          group, i,    open->first + open->count - i, expr_mul(open->extent, extents->at[i]), open->stride,
+          1,     false};
     } else {
       if (map->rank == MAX_MAP_RANK) return false;
       open = &map->axes[map->rank++];
-      *open = (map_axis){group, i, 1, extents->at[i], stride};
+      *open = (map_axis){group, i, 1, extents->at[i], stride, 1, false};
     }
   }
   return group == GROUP_BATCH || map->rank == before + 1;
@@ -84,13 +85,39 @@ tensor_map describe_tensor_map(const generator *g, const operand *source) {
   return map.guard->max < 0 ? none : map;
 }
 
+bool interleave_tensor_map(tensor_map *map, interleaving order) {
+  const map_axis lines = map->axes[1];
+  const int period = order.holders * order.run;
+  if (map->rank != 2 || !expr_is_multiple(lines.extent, period)) return false;
+  const int extents[] = {order.unit, order.holders, order.run / order.unit},
+            steps[] = {1, order.run, order.unit};
+  for (int i = 0; i < 3; i++)
+    map->axes[1 + i] = (map_axis){.extent = expr_constant(lines.extent->pool, extents[i]),
+                                  .stride = expr_mul_int(lines.stride, steps[i]),
+                                  .is_inner = true};
+  map->axes[4] = (map_axis){lines.group,
+                            lines.first,
+                            lines.count,
+                            expr_div_int(lines.extent, period),
+                            expr_mul_int(lines.stride, period),
+                            period,
+                            false};
+  map->rank = 5;
+  return true;
+}
+
+static int64_t box_side(const map_axis *axis, const shared_tile *tile) {
+  if (axis->is_inner) return axis->extent->constant;
+  return axis->group == GROUP_BATCH ? 1 : tile_lines(tile) / axis->unit;
+}
+
 ir_value *build_tensor_map(ir_builder *b, const tensor_map *map, const shared_tile *tile) {
   const expr *extents[MAX_MAP_RANK], *strides[MAX_MAP_RANK];
   int64_t box[MAX_MAP_RANK];
   for (int i = 0; i < map->rank; i++) {
     extents[i] = map->axes[i].extent;
     strides[i] = map->axes[i].stride;
-    box[i] = i == 0 ? tile->panel : map->axes[i].group == GROUP_BATCH ? 1 : tile_lines(tile);
+    box[i] = i == 0 ? tile->panel : box_side(&map->axes[i], tile);
   }
   ir_value *handle = build_value(b, OP_TENSOR_MAP, ir_scalar_type(b->context, ELEMENT_I64), NULL, 0);
   ir_set_int(handle->op, "argument", map->argument);
@@ -104,10 +131,11 @@ ir_value *build_tensor_map(ir_builder *b, const tensor_map *map, const shared_ti
 
 static const expr *coordinate(const generator *g, const map_axis *axis, const shared_tile *tile,
                               const expr *step) {
+  if (axis->is_inner) return ir_int(g->context, 0);
   if (axis->group == GROUP_BATCH)
     return expr_linearize(step->pool, tile->batch.at + axis->first,
                           g->space.groups[GROUP_BATCH].at + axis->first, axis->count);
-  return tile_origin(tile, axis->group, step);
+  return expr_div_int(tile_origin(tile, axis->group, step), axis->unit);
 }
 
 void copy_mapped_tile(const pipeline *p, const tensor_map *map, ir_value *handle, const shared_tile *tile,

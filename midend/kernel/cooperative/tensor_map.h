@@ -19,6 +19,8 @@ typedef struct map_axis {
   dim_group group;
   int first, count;
   const expr *extent, *stride;
+  int unit; /* where the group is cut into several axes: the lines that one step along the outermost takes */
+  bool is_inner; /* and any other of those, which a box covers wholly */
 } map_axis;
 
 typedef struct tensor_map {
@@ -30,6 +32,8 @@ typedef struct tensor_map {
 } tensor_map;
 
 tensor_map describe_tensor_map(const generator *g, const operand *source);
+/* Makes a tile's lines arrive in that order. False if the map has no room for the axes that it takes. */
+bool interleave_tensor_map(tensor_map *map, interleaving order);
 /* The tw.tensor_map whose box is one panel of `tile`. */
 ir_value *build_tensor_map(ir_builder *b, const tensor_map *map, const shared_tile *tile);
 /* Starts the copy of that step's tile into `tile->stage`. Its bytes count towards barriers[tile->stage]. */

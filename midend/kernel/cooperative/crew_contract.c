@@ -1,0 +1,145 @@
+/* tw.contract by a crew (crew.h), and the choice of its tile. */
+#include "midend/kernel/cooperative/coalescing.h"
+#include "midend/kernel/cooperative/contraction.h"
+#include "midend/kernel/cooperative/crew.h"
+#include "midend/schedule.h"
+
+#include <math.h>
+
+enum {
+  MAX_RING_STAGES = 6,
+  MIN_CREW_SIZE = 33,   /* of each side and of the depth: over half of the smallest tile */
+  INDEX_REGISTERS = 56, /* and those that an epilogue computes in */
+  MOST_FETCHED_REGISTERS = 96
+};
+
+typedef struct crew_tile {
+  product_schedule tile;
+  int teams;
+} crew_tile;
+
+static const crew_tile crew_tiles[] = {{{{128, 256}, {8, 1}}, 1},  {{{256, 128}, {8, 1}}, 1},
+                                       {{{192, 192}, {12, 1}}, 1}, {{{128, 192}, {8, 1}}, 1},
+                                       {{{128, 128}, {8, 1}}, 1},  {{{128, 128}, {4, 1}}, 2},
+                                       {{{128, 64}, {8, 1}}, 1},   {{{128, 64}, {4, 1}}, 2},
+                                       {{{64, 128}, {4, 1}}, 1},   {{{64, 64}, {4, 1}}, 1}};
+
+static bool is_all_mapped(const contraction *c) {
+  return c->maps[SIDE_ROWS].rank && c->maps[SIDE_COLUMNS].rank;
+}
+
+/* Those that a consumer has left beside its sums. */
+static int spare_registers(const contraction *c, const contract_schedule *s) {
+  const int threads = product_threads(c->g->target, c->matrix, s->tile);
+  return consumer_registers(c->g->target, threads * s->teams, is_all_mapped(c)) -
+         s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads - INDEX_REGISTERS;
+}
+
+static bool fits_crew(const contraction *c, const contract_schedule *s) {
+  int registers = 0;
+  for (int side = 0; side < 2; side++)
+    if (!c->maps[side].rank)
+      registers += producer_staging(c->g->target, &c->operands[side], s->tile.size[side], s->depth);
+  return fits_producer(registers) && spare_registers(c, s) >= 0;
+}
+
+/* In cycles of the busiest compute unit. A step waits for its products or for its tiles. */
+static double crew_cost(const contraction *c, const contract_schedule *s, bool is_large) {
+  const double rows = s->tile.size[SIDE_ROWS], columns = s->tile.size[SIDE_COLUMNS];
+  const double steps = ceil((double)(is_large ? large_size(c->depth) : small_size(c->depth)) / s->depth);
+  const double summing = steps * fmax(rows * columns / 32, 2.4 * (rows + columns));
+  const double ending = 600 + rows * columns / 8, tiles = tiles_per_unit(c, s->tile, is_large);
+  if (s->teams == 1) return tiles * (summing + ending);
+  return (tiles - 1) * fmax(summing, (summing + 1.3 * ending) / 2) + summing + 1.3 * ending;
+}
+
+/* A step is one swizzled line deep, and the ring takes what shared memory there is. */
+contract_schedule choose_crew_schedule(const contraction *c, bool is_large) {
+  const target *machine = c->g->target;
+  const int bytes = element_bytes(product_element(c->matrix));
+  contract_schedule best = {0};
+  for (size_t i = COUNT_OF(crew_tiles); i-- > 0;) {
+    const contract_schedule s = {crew_tiles[i].tile, machine->matrix_group->swizzle_bytes / bytes, 0,
+                                 crew_tiles[i].teams};
+    if (!best.teams) best = s;
+    const int nearer = distance_from_chosen(c->g->op, best.tile) - distance_from_chosen(c->g->op, s.tile);
+    if (fits_crew(c, &s) &&
+        (nearer ? nearer > 0 : crew_cost(c, &s, is_large) <= crew_cost(c, &best, is_large)))
+      best = s;
+  }
+  const int most = (machine->shared_bytes - RING_BARRIER_BYTES) /
+                   ((best.tile.size[SIDE_ROWS] + best.tile.size[SIDE_COLUMNS]) * best.depth * bytes);
+  best.stages = (int)chosen_or(c->g->op, CHOICE_STAGES, MAX_RING_STAGES);
+  if (best.stages > most) best.stages = most;
+  return best;
+}
+
+static void produce_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile) {
+  ring *r = workers->rings;
+  const tile_place place = locate_tile(c, s, tile);
+  for (int side = 0; side < 2; side++) {
+    r->tiles[side].batch = place.batch;
+    r->tiles[side].outer_origin = place.origins[side];
+  }
+  fill_stage(workers, r, begin_for(&workers->variant.builder, ir_int(c->g->context, 0), r->steps, 1));
+  end_region(&workers->variant.builder);
+}
+
+/* Each step's product is started before the last one's is waited for, so that one is always running. */
+static void consume_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile) {
+  ir_builder *b = &workers->variant.builder;
+  ring *r = workers->rings;
+  shared_tile *rows = &r->tiles[SIDE_ROWS], *columns = &r->tiles[SIDE_COLUMNS];
+  product sums = make_group_product(&workers->variant, c->g->target, c->matrix, s->tile, rows, columns);
+  const tile_place place = locate_tile(c, s, tile);
+  const int spare = spare_registers(c, s);
+  epilogue e =
+      plan_epilogue(c->g, &sums, &place, spare < MOST_FETCHED_REGISTERS ? spare : MOST_FETCHED_REGISTERS);
+  fetch_first_bands(&e);
+  await_turn(workers);
+  const expr *step = begin_loop(b, ir_int(b->context, 0), r->steps, 1, sums.sums, sums.sum_count);
+  await_stage(workers, r, step);
+  start_group_product(&sums, workers->subgroup, rows, columns, true);
+  finish_group_products(b, 1, NULL, 0);
+  free_stage_before(workers, r, step);
+  end_loop(b, sums.sums, sums.sum_count);
+  pass_turn(workers);
+  finish_group_products(b, 0, (product *[]){&sums}, 1);
+  free_stage_before(workers, r, r->steps);
+  emit_epilogue(&e);
+}
+
+/* Staging the columns in another order gives a thread longer runs to write, at no cost. */
+static interleaving weave_columns(const contraction *c, const contract_schedule *s, tensor_map *map) {
+  const interleaving order = column_order(c->matrix, s->tile, epilogue_width(c->g, c->groups[SIDE_COLUMNS]));
+  const bool can_weave = order.run && !c->operands[SIDE_COLUMNS].is_transposed &&
+                         (!map->rank || interleave_tensor_map(map, order));
+  return can_weave ? order : (interleaving){0};
+}
+
+void generate_crew_contract(const contraction *c, const contract_schedule *s, const expr *guard) {
+  crew workers;
+  begin_crew(&workers, c->g, s->tile.size, guard, tiled_grid(c, s),
+             product_threads(c->g->target, c->matrix, s->tile), s->teams);
+  ring *r = add_ring(&workers, s->stages, expr_ceil_div_int(c->depth, s->depth));
+  tensor_map maps[] = {c->maps[SIDE_ROWS], c->maps[SIDE_COLUMNS]};
+  const interleaving order = weave_columns(c, s, &maps[SIDE_COLUMNS]);
+  for (int side = 0; side < 2; side++)
+    add_ring_tile(&workers, r, &c->operands[side], &maps[side], s->tile.size[side], s->depth);
+  r->tiles[SIDE_COLUMNS].order = order;
+  produce_tile(c, s, &workers, begin_producer(&workers));
+  consume_tile(c, s, &workers, begin_consumers(&workers));
+  end_crew(&workers);
+}
+
+const expr *crew_guard(const contraction *c) {
+  const expr *never = ir_int(c->g->context, -1), *guard = expr_add_int(c->depth, -MIN_CREW_SIZE);
+  if (!has_group_product(c->g->target, c->matrix)) return never;
+  /* A producer could not keep up with computing both. */
+  if (!c->operands[SIDE_ROWS].is_loaded && !c->operands[SIDE_COLUMNS].is_loaded) return never;
+  for (int side = 0; side < 2; side++) {
+    if (!suits_crew(c->g, &c->operands[side], &c->maps[side])) return never;
+    guard = both_hold(both_hold(guard, c->maps[side].guard), expr_add_int(c->sizes[side], -MIN_CREW_SIZE));
+  }
+  return guard;
+}

@@ -1,0 +1,69 @@
+/*   x / c               x * (1 / c)
+ *   1 + erf x           2 - t, or t where x < 0, with t = 2^(-|x| P(|x|))
+ *   1 + tanh x          2 / (1 + 2^(-2 x log2 e))
+ *   y / (1 + exp x)     y / (1 + 2^(x log2 e))
+ *
+ * The last three are GELU, its tanh form, and the logistic function. */
+#include "midend/tensor/activations.h"
+
+#include "midend/kernel/math/formula.h"
+
+#include <math.h>
+
+/* -log2(erfc x) / x, fitted for an error of 6e-7 in erfc. It has no real root, so no clamp is needed. */
+static const polynomial erfc_exponent = {5, {-1.627889, -0.91850937, -0.14866563, 0.02959004, -0.0029441572}};
+
+static ir_value *power_of_two(formula *f, ir_value *x) {
+  ir_value *power = build_unary(f->b, OP_EXP2, x);
+  ir_set_int(power->op, "flushes", 1);
+  return power;
+}
+
+static ir_value *over_one_plus_exp(formula *f, ir_value *dividend, ir_value *x, double factor) {
+  ir_value *power = power_of_two(f, times(f, x, number(f, factor * M_LOG2E)));
+  ir_value *quotient = over(f, dividend, plus(f, power, number(f, 1)));
+  ir_set_int(quotient->op, "approximate", 1);
+  return quotient;
+}
+
+static ir_value *one_plus_erf(formula *f, ir_value *x) {
+  ir_value *size = magnitude(f, x);
+  ir_value *tail = power_of_two(f, times(f, size, evaluate_polynomial(f, &erfc_exponent, size)));
+  return choose(f, compare(f, x, CMPF_OLT, 0), tail, minus(f, number(f, 2), tail));
+}
+
+/* The x of 1 + function(x), or NULL. */
+static ir_value *argument_after_one(const ir_value *value, ir_opcode function) {
+  const ir_op *sum = ir_defined_by(value, OP_ADDF);
+  for (int i = 0; sum && i < 2; i++) {
+    double one = 0;
+    const ir_op *call = ir_defined_by(ir_operand(sum, i), function);
+    if (call && ir_match_float(ir_operand(sum, 1 - i), &one) && one == 1) return ir_operand(call, 0);
+  }
+  return NULL;
+}
+
+static ir_value *shorter_form(formula *f, const ir_op *op) {
+  const bool divides = op->opcode == OP_DIVF;
+  double divisor = 0;
+  if (divides && ir_match_float(ir_operand(op, 1), &divisor) && isnormal((float)(1 / divisor)))
+    return times(f, ir_operand(op, 0), number(f, 1 / divisor));
+  if (!f->machine->has_exp2) return NULL;
+  ir_value *x = divides ? argument_after_one(ir_operand(op, 1), OP_EXP) : NULL;
+  if (x) return over_one_plus_exp(f, ir_operand(op, 0), x, 1);
+  x = argument_after_one(op->results[0], OP_TANH);
+  if (x) return over_one_plus_exp(f, number(f, 2), x, -2);
+  x = argument_after_one(op->results[0], OP_ERF);
+  return x ? one_plus_erf(f, x) : NULL;
+}
+
+void shorten_activations(const ir_block *region, const target *machine) {
+  IR_FOR_EACH_OP (op, region) {
+    if ((op->opcode != OP_DIVF && op->opcode != OP_ADDF) || op->results[0]->type->element != ELEMENT_F32)
+      continue;
+    ir_builder b = builder_before(op);
+    formula f = begin_formula(&b, machine, op->results[0]->type);
+    ir_value *shorter = shorter_form(&f, op);
+    if (shorter) ir_replace_op(op, shorter);
+  }
+}

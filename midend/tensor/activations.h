@@ -1,0 +1,11 @@
+/* Cheaper arithmetic for the scores and epilogues of a product whose operands are narrow. Each form errs by
+ * about 1e-6, which is far below what narrowing has lost. */
+#ifndef MIDEND_TENSOR_ACTIVATIONS_H
+#define MIDEND_TENSOR_ACTIVATIONS_H
+
+#include "midend/ir/ir.h"
+#include "midend/target.h"
+
+void shorten_activations(const ir_block *region, const target *machine);
+
+#endif

@@ -1,0 +1,149 @@
+/* Matrix instructions need their tiles moved in whole vectors, which the windows of an image with three
+ * channels are not. So each row of a window is gathered once, and shared by the windows above and below.
+ *
+ *   tw.contract rows = [112, 112], depth = [3, 7, 7]
+ *     lhs (%y, %x, %c, %i, %j) { padded x[%c, 2 * %y + %i, 2 * %x + %j] }
+ * becomes
+ *   %r : tensor<229x112x24> = tw.map (%row, %x, %k) { padded x[%k / 7, %row, 2 * %x + %k mod 7], or 0 from 21
+ * } tw.contract rows = [112, 112], depth = [7, 24] lhs (%y, %x, %i, %k) { r[2 * %y + %i, %x, %k] }
+ */
+#include "midend/tensor/stage_windows.h"
+
+#include "midend/ir/index.h"
+#include "midend/schedule.h"
+#include "midend/tensor/region_facts.h"
+#include "midend/tensor/regroup.h"
+
+enum { VECTOR = 8, MAX_RUN = 64, MIN_RESULTS = 1 << 12 };
+
+typedef struct window {
+  int row, depth; /* the positions of the two indices that slide, in their groups */
+  int64_t stride;
+  dim_list run; /* the other depths */
+  int64_t length;
+} window;
+
+/* The s for which the region depends on the two only through s * row + offset, or else 0. */
+static int64_t sliding_stride(const ir_value *row, const ir_value *offset) {
+  int64_t stride = 0;
+  const ir_value *both[] = {row, offset};
+  for (int i = 0; i < 2; i++)
+    IR_FOR_EACH_USE (use, both[i]) {
+      if (use->op->opcode != OP_INDEX) return 0;
+      const expr *e = index_expr(use->op->results[0]);
+      const expr *step = expr_stride(e, index_expr((ir_value *)row)),
+                 *unit = expr_stride(e, index_expr((ir_value *)offset));
+      if (!step || !unit || !expr_is(unit, 1) || !expr_is_constant(step) || step->constant < 1) return 0;
+      if (stride && stride != step->constant) return 0;
+      stride = step->constant;
+    }
+  return stride;
+}
+
+static bool find_window(const ir_op *op, window *out) {
+  const core_space space = core_space_of(op), point = core_point_of(op->regions[CONTRACT_LHS]);
+  const dim_list *depths = &space.groups[GROUP_DEPTH];
+  for (out->row = 0; out->row < space.groups[GROUP_ROWS].count; out->row++)
+    for (out->depth = 0; out->depth < depths->count; out->depth++) {
+      const ir_value *row = index_value_of(point.groups[GROUP_ROWS].at[out->row]),
+                     *offset = index_value_of(point.groups[GROUP_DEPTH].at[out->depth]);
+      out->stride = row && offset ? sliding_stride(row, offset) : 0;
+      if (!out->stride || out->stride > depths->at[out->depth]->constant ||
+          space.groups[GROUP_ROWS].at[out->row]->min < 1)
+        continue;
+      for (int i = 0; i < depths->count; i++)
+        if (i != out->depth) out->run.at[out->run.count++] = depths->at[i];
+      out->length = dim_list_product(op->context, &out->run)->constant;
+      return true;
+    }
+  return false;
+}
+
+/* The region at `point`, whose depth is an offset and a place in the run. Past the run's end it is zero. */
+static ir_value *build_element(ir_builder *b, const ir_block *region, const window *w, core_space point) {
+  dim_list *depth = &point.groups[GROUP_DEPTH];
+  const expr *offset = depth->at[0], *place = depth->at[1];
+  const dim_list others = dim_list_delinearize(&w->run, expr_min_int(place, w->length - 1));
+  depth->count = others.count + 1;
+  for (int i = 0; i < depth->count; i++)
+    depth->at[i] = i == w->depth ? offset : others.at[i - (i > w->depth)];
+  ir_value *element = core_inline_region(b, region, &point, NULL);
+  return build_select(b, build_less(b, place, ir_int(b->context, w->length)), element,
+                      build_zero(b, element->type));
+}
+
+/* The batch, the rows with `slid` for the one that slides, and the place in the run. */
+static dim_list staged_list(const core_space *space, const window *w, const expr *slid) {
+  dim_list list = space->groups[GROUP_BATCH];
+  for (int i = 0; i < space->groups[GROUP_ROWS].count; i++)
+    list.at[list.count++] = i == w->row ? slid : space->groups[GROUP_ROWS].at[i];
+  list.at[list.count++] = space->groups[GROUP_DEPTH].at[1];
+  return list;
+}
+
+static const expr *slid_index(const core_space *space, const window *w) {
+  return expr_add(expr_mul_int(space->groups[GROUP_ROWS].at[w->row], w->stride),
+                  space->groups[GROUP_DEPTH].at[0]);
+}
+
+static ir_value *build_staged(ir_op *op, const core_space *space, const window *w) {
+  const dim_list extents = staged_list(space, w, expr_add_int(slid_index(space, w), -w->stride));
+  const expr *indices[IR_MAX_RANK], **next = indices;
+  ir_builder b = builder_before(op);
+  begin_map(&b, extents.at, extents.count, indices);
+  core_space point = *space;
+  for (dim_group group = GROUP_BATCH; group <= GROUP_ROWS; group++)
+    for (int i = 0; i < point.groups[group].count; i++) point.groups[group].at[i] = *next++;
+  point.groups[GROUP_DEPTH] = (dim_list){2, {point.groups[GROUP_ROWS].at[w->row], *next}};
+  point.groups[GROUP_ROWS].at[w->row] = ir_int(op->context, 0);
+  ir_value *staged = end_map(&b, build_element(&b, op->regions[CONTRACT_LHS], w, point));
+  inherit_schedule(staged->op, op);
+  return staged;
+}
+
+static void rebuild(ir_op *op, const window *w) {
+  core_space space = core_space_of(op);
+  space.groups[GROUP_DEPTH] = (dim_list){2,
+                                         {space.groups[GROUP_DEPTH].at[w->depth],
+                                          ir_int(op->context, (w->length + VECTOR - 1) / VECTOR * VECTOR)}};
+  ir_value *staged = build_staged(op, &space, w);
+  ir_builder b = builder_before(op);
+  ir_op *heir = build_core_op(&b, OP_CONTRACT, &space, ELEMENT_F32);
+  for (int r = 0; r < heir->region_count; r++) {
+    ir_block *region = heir->regions[r];
+    const core_space point = core_point_of(region);
+    b = builder_at_end(region);
+    ir_value *element = NULL;
+    if (r == CONTRACT_LHS)
+      element = build_load(&b, staged, staged_list(&point, w, slid_index(&point, w)).at);
+    else if (r == CONTRACT_RHS)
+      element = build_element(&b, op->regions[r], w, point);
+    else
+      core_inline_region(&b, op->regions[r], &point, region->arguments[region->argument_count - 1]);
+    end_region_with(&b, &element, element != NULL);
+  }
+  core_hand_over(op, heir);
+}
+
+static bool multiplies_16_bits(const ir_op *op, const pass_options *options) {
+  const ir_element element = ir_operand(op->regions[CONTRACT_LHS]->last, 0)->type->element;
+  const precision inputs = element == ELEMENT_F16    ? PRECISION_F16
+                           : element == ELEMENT_BF16 ? PRECISION_BF16
+                           : element == ELEMENT_F32  ? options->precision
+                                                     : PRECISION_F32;
+  return inputs >= PRECISION_F16 && options->target->matrix_shape_count &&
+         takes_precision(options->target, inputs);
+}
+
+void stage_windows(ir_op *op, const pass_options *options) {
+  const core_space space = core_space_of(op);
+  const dim_list *depths = &space.groups[GROUP_DEPTH];
+  const expr *rows = dim_list_product(op->context, &space.groups[GROUP_ROWS]);
+  window w = {0};
+  if (!multiplies_16_bits(op, options) || depths->count < 2 || rows->max < MIN_RESULTS ||
+      !expr_is_constant(dim_list_product(op->context, depths)) ||
+      expr_is_multiple(depths->at[depths->count - 1], VECTOR) ||
+      !region_facts_of(op->regions[CONTRACT_RHS]).is_constant)
+    return;
+  if (find_window(op, &w) && w.length > 1 && w.length <= MAX_RUN) rebuild(op, &w);
+}
