@@ -40,6 +40,7 @@ const target ptx_sm_80 = {.name = "cuda:sm_80",
                           .has_nan_min_max = true,
                           .shared_bytes = 99 * 1024, /* the limit of sm_86 and sm_89 */
                           .has_async_copy = true,
+                          .overlaps_launches = true,
                           .matrix_shapes = ampere_shapes,
                           .matrix_shape_count = COUNT_OF(ampere_shapes)};
 
@@ -52,6 +53,7 @@ const target ptx_sm_90a = {.name = "cuda:sm_90a",
                            .has_nan_min_max = true,
                            .shared_bytes = 227 * 1024,
                            .has_async_copy = true,
+                           .overlaps_launches = true,
                            .matrix_shapes = ampere_shapes,
                            .matrix_shape_count = COUNT_OF(ampere_shapes),
                            .matrix_group = &warpgroup};

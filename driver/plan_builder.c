@@ -66,6 +66,12 @@ static void add_tensor_maps(plan_builder *b, const ir_op *kernel, int64_t first_
   }
 }
 
+static bool awaits_previous(const ir_op *function) {
+  IR_FOR_EACH_OP (op, function->regions[0])
+    if (op->opcode == OP_AWAIT_PREVIOUS) return true;
+  return false;
+}
+
 static int64_t kernel_record(plan_builder *b, const char *name) {
   kernel_source *source = map_get_string(&b->kernels, name);
   if (source->record >= 0) return source->record;
@@ -90,7 +96,8 @@ static int64_t kernel_record(plan_builder *b, const char *name) {
   add_word(&b->out, grid);
   add_word(&b->out, guard);
   add_list(&b->out, &scalars);
-  if (ir_get_int(function, "persistent", 0)) add_word(&b->out, 1);
+  add_word(&b->out, ir_get_int(function, "persistent", 0));
+  add_word(&b->out, awaits_previous(function));
   add_tensor_maps(b, function, own_scalars);
   return source->record;
 }

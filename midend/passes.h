@@ -39,6 +39,6 @@ pass_function bufferize, forward_slots, results_to_out_params, fold_views, group
 
 /* Kernel level */
 pass_function generate_kernels, assign_memory_spaces, pad_shared_memory, place_barriers, lower_checks,
-    narrow_indices, flatten_memrefs, vectorize, lower_lanes, expand_math, lower_index;
+    overlap_launches, narrow_indices, flatten_memrefs, vectorize, lower_lanes, expand_math, lower_index;
 
 #endif

@@ -59,6 +59,8 @@ const pass_info pass_table[] = {
      REQUIRED},
     {"pad-shared-memory", "Pad shared rows against bank conflicts", pad_shared_memory, OPTIONAL},
     {"place-barriers", "Separate conflicting accesses to shared memory", place_barriers, REQUIRED},
+    {"overlap-launches", "Start each kernel, and fetch its weights, during the one before", overlap_launches,
+     OPTIONAL},
     {"narrow-indices", "Use 32-bit indices where tensors are small enough", narrow_indices, OPTIONAL},
     {"flatten-memrefs", "Address each buffer by one offset", flatten_memrefs, REQUIRED},
     {"vectorize", "Turn lanes of scalar code into vector ops", vectorize, OPTIONAL},
@@ -93,8 +95,8 @@ const char *const target_pipeline[] = {
     "fold-views", "group-scalar-code", "outline-kernels", "plan-memory", "place-buffers",
     /* Kernels */
     "generate-kernels", "lower-checks", "canonicalize", "dce",
-    "assign-memory-spaces", "pad-shared-memory", "place-barriers", "flatten-memrefs", "dce", "narrow-indices",
-    "vectorize", "lower-lanes", "canonicalize", "cse", "dce", "expand-math", "lower-index",
+    "assign-memory-spaces", "pad-shared-memory", "place-barriers", "flatten-memrefs", "dce", "overlap-launches",
+    "narrow-indices", "vectorize", "lower-lanes", "canonicalize", "cse", "dce", "expand-math", "lower-index",
     "loop-invariant-code-motion", "cse", "dce",
     NULL};
 /* clang-format on */

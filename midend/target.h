@@ -61,6 +61,7 @@ typedef struct target {
   int shared_bytes; /* per workgroup */
   int shared_banks; /* of 4 bytes each; 0 where there are no conflicts to avoid */
   bool has_async_copy;
+  bool overlaps_launches; /* on some devices a kernel can start before the last has ended */
   const matrix_shape *matrix_shapes;
   int matrix_shape_count;
   const matrix_group *matrix_group; /* or NULL */

@@ -53,6 +53,7 @@ typedef struct module_kernel {
   uint64_t offset;                     /* within an image */
   uint64_t shared_bytes;               /* per workgroup */
   bool is_persistent;                  /* it does all its work with any number of workgroups up to its grid */
+  bool may_start_early;                /* it waits for the kernel before it by itself */
   uint32_t tensor_map_count;           /* it takes these in place of their scalars, which come last */
   const module_tensor_map *tensor_maps;
 } module_kernel;

@@ -103,7 +103,7 @@ static void wait_for_phase(assembly *a, const ir_op *op) {
 static void address_map(assembly *a, int parameter) {
   add_constraint(a, "=l");
   VEC_PUSH(a->t->pool, &a->outputs, int_type(a->t, 64));
-  text_format(&a->code, "mov.u64 $0, %s_param_%d;\n\tcvta.param.u64 $0, $0;",
+  text_format(&a->code, "mov.u64 $0, %s_param_%d;\n\tcvta.param.u64 $0, $0;\n\tprefetch.tensormap [$0];",
               ir_get_string(a->t->kernel, "sym_name"), parameter);
 }
 

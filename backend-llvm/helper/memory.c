@@ -139,7 +139,8 @@ static unsigned alignment_of(const ir_op *op) {
 }
 
 bool is_read_only(const translator *t, const ir_value *buffer) {
-  const ir_attr *flags = ir_get_attr(t->kernel, "read_only");
+  const ir_attr *flags = ir_get_attr(t->kernel, "constant");
+  if (!flags) flags = ir_get_attr(t->kernel, "read_only");
   return flags && buffer->block == t->kernel->regions[0] && buffer->position < flags->count &&
          flags->items[buffer->position]->integer;
 }

@@ -114,10 +114,10 @@ static LLVMValueRef lane_of(const translator *t, LLVMValueRef vector, int lane) 
 }
 
 /* For an intrinsic that takes one f32, and gives an f32 or its bits. */
-static LLVMValueRef each_lane(const translator *t, const ir_op *op, const char *intrinsic) {
+static LLVMValueRef each_lane(const translator *t, const ir_op *op, int position, const char *intrinsic) {
   LLVMTypeRef real = LLVMFloatTypeInContext(t->context);
   bool is_overloaded = LLVMIntrinsicIsOverloaded(LLVMLookupIntrinsicID(intrinsic, strlen(intrinsic)));
-  LLVMValueRef x = operand_of(t, op, 0), results = x;
+  LLVMValueRef x = operand_of(t, op, position), results = x;
   int lanes = op->results[0]->type->lanes;
   for (int i = 0; i < lanes; i++) {
     LLVMValueRef argument = lanes == 1 ? x : lane_of(t, x, i);
@@ -149,6 +149,17 @@ static LLVMValueRef narrow_pairs(const translator *t, const ir_op *op) {
   return words;
 }
 
+static LLVMValueRef divide_roughly(const translator *t, const ir_op *op) {
+  LLVMValueRef reciprocal = each_lane(t, op, 1, "llvm.nvvm.rcp.approx.ftz.f");
+  return LLVMBuildFMul(t->builder, operand_of(t, op, 0), reciprocal, "");
+}
+
+/* Before sm_90 it is a comment, which the runtime takes the mark off on a card that has the instruction. */
+static void control_launches(const translator *t, const char *action) {
+  const char *mark = compute_capability(t) < 90 ? "//sm_90 " : "";
+  call_assembly(t, NULL, arena_format(t->pool, "%sgriddepcontrol.%s;", mark, action), "", NULL, 0);
+}
+
 static void call_with_constant(const translator *t, const char *intrinsic, int64_t value) {
   call_intrinsic(t, intrinsic, NULL, (LLVMValueRef[]){int_constant(t, 32, value)}, 1);
 }
@@ -166,15 +177,24 @@ bool translate_nvptx(translator *t, const ir_op *op) {
   case OP_SHUFFLE_XOR: results = shuffle_xor(t, op); break;
   case OP_LOAD_MATRIX: results = load_matrix(t, op); break;
   case OP_MMA: results = mma(t, op); break;
-  case OP_ROUND_TF32: results = each_lane(t, op, "llvm.nvvm.f2tf32.rna"); break;
+  case OP_ROUND_TF32: results = each_lane(t, op, 0, "llvm.nvvm.f2tf32.rna"); break;
   case OP_ASYNC_COPY: async_copy(t, op); break;
   case OP_ASYNC_COMMIT: call_intrinsic(t, "llvm.nvvm.cp.async.commit.group", NULL, NULL, 0); break;
   case OP_ASYNC_WAIT:
     call_with_constant(t, "llvm.nvvm.cp.async.wait.group", ir_get_int(op, "pending", 0));
     break;
+  case OP_AWAIT_PREVIOUS: control_launches(t, "wait"); break;
+  case OP_RELEASE_NEXT: control_launches(t, "launch_dependents"); break;
+  case OP_PREFETCH:
+    call_assembly(t, NULL, "prefetch.global.L2 [$0];", "l", (LLVMValueRef[]){address_of(t, op, 0)}, 1);
+    break;
+  case OP_DIVF:
+    if (op->results[0]->type->element != ELEMENT_F32 || !ir_get_int(op, "approximate", 0)) return false;
+    results = divide_roughly(t, op);
+    break;
   case OP_EXP2:
     if (op->results[0]->type->element != ELEMENT_F32) return false;
-    results = each_lane(t, op,
+    results = each_lane(t, op, 0,
                         ir_get_int(op, "flushes", 0) ? "llvm.nvvm.ex2.approx.ftz" OF_F32
                                                      : "llvm.nvvm.ex2.approx" OF_F32);
     break;

@@ -89,7 +89,7 @@ split_address tile_address_of(const translator *t, const ir_op *op, int position
 /* Of a shared buffer's lines in bytes, or 0. */
 int swizzle_of(const ir_value *buffer);
 LLVMValueRef address_of(const translator *t, const ir_op *op, int position);
-/* Whether it is an argument that the kernel never writes. */
+/* Whether it is an argument that nothing writes while the kernel runs, not even a kernel that it overlaps. */
 bool is_read_only(const translator *t, const ir_value *buffer);
 
 #endif

@@ -15,6 +15,19 @@ typedef unsigned CUtensorMapDataType, CUtensorMapInterleave, CUtensorMapSwizzle,
 typedef struct CUtensorMap_st {
   _Alignas(128) uint64_t opaque[16];
 } CUtensorMap;
+typedef struct CUlaunchAttribute_st {
+  unsigned id;
+  union {
+    _Alignas(8) char pad[64];
+    int programmaticStreamSerializationAllowed;
+  } value;
+} CUlaunchAttribute;
+typedef struct CUlaunchConfig_st {
+  unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+  struct CUstream_st *hStream;
+  CUlaunchAttribute *attrs;
+  unsigned numAttrs;
+} CUlaunchConfig;
 enum {
 #define CUDA_CONSTANT(name, value) name = (value),
 #include "runtime/cuda/constants.def"

@@ -135,8 +135,20 @@ static tw_status set_parameters(cuda_queue *queue, const module_kernel *kernel, 
   return TW_OK;
 }
 
+static CUresult launch(CUfunction function, const module_kernel *kernel, unsigned workgroups,
+                       bool starts_early, CUstream stream, void **parameters) {
+  const unsigned shared_bytes = (unsigned)kernel->shared_bytes;
+  if (!starts_early)
+    return cuda.launch(function, workgroups, 1, 1, kernel->threads, 1, 1, shared_bytes, stream, parameters,
+                       NULL);
+  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  early.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config = {workgroups, 1, 1, kernel->threads, 1, 1, shared_bytes, stream, &early, 1};
+  return cuda.launch_with(&config, function, parameters, NULL);
+}
+
 static tw_status enqueue(cuda_queue *queue, const cuda_program *program, const device_command *command,
-                         CUstream stream, tw_error *out_error) {
+                         bool follows_launch, CUstream stream, tw_error *out_error) {
   if (command->kind == COMMAND_COPY)
     return enqueue_copy(stream, command->buffers[1], command->buffers[0], command->count, out_error);
   const module_kernel *kernel = &program->code->kernels[command->kernel];
@@ -149,15 +161,18 @@ static tw_status enqueue(cuda_queue *queue, const cuda_program *program, const d
   unsigned workgroups = (unsigned)command->count;
   if (kernel->is_persistent && workgroups > (unsigned)program->multiprocessors)
     workgroups = (unsigned)program->multiprocessors;
-  const CUresult result = cuda.launch(program->functions[command->kernel], workgroups, 1, 1, kernel->threads,
-                                      1, 1, (unsigned)kernel->shared_bytes, stream, queue->parameters, NULL);
+  const bool starts_early = follows_launch && kernel->may_start_early && program->overlaps_launches;
+  const CUresult result = launch(program->functions[command->kernel], kernel, workgroups, starts_early,
+                                 stream, queue->parameters);
   return error_add_context(out_error, cuda_check(result, "launch", out_error), "%s", kernel->name);
 }
 
 static tw_status enqueue_all(cuda_queue *queue, const cuda_program *program, const command_list *list,
                              CUstream stream, tw_error *out_error) {
-  for (size_t i = 0; i < list->count; i++)
-    RETURN_IF_FAILED(enqueue(queue, program, &list->commands[i], stream, out_error));
+  for (size_t i = 0; i < list->count; i++) {
+    const bool follows_launch = i > 0 && list->commands[i - 1].kind == COMMAND_LAUNCH;
+    RETURN_IF_FAILED(enqueue(queue, program, &list->commands[i], follows_launch, stream, out_error));
+  }
   return TW_OK;
 }
 
@@ -199,7 +214,7 @@ static tw_status run_timed(cuda_queue *queue, const cuda_program *program, const
     RETURN_IF_FAILED(
         cuda_check(cuda.event_record(queue->events[i], queue->stream), "time a kernel", out_error));
     if (i < list->count)
-      RETURN_IF_FAILED(enqueue(queue, program, &list->commands[i], queue->stream, out_error));
+      RETURN_IF_FAILED(enqueue(queue, program, &list->commands[i], false, queue->stream, out_error));
   }
   RETURN_IF_FAILED(transfer_finish(&queue->transfers, out_error));
   for (size_t i = 0; i < list->count; i++) {

@@ -8,7 +8,10 @@
 enum {
   OLDEST_CARD = 75,
   AMPERE = 80,
+  HOPPER = 90,
   HOPPER_DRIVER = 12000,
+  OVERLAPPING_DRIVER = 12030, /* the first whose graphs can hold such launches */
+
   DEFAULT_SHARED_BYTES = 48 << 10,
   MEBIBYTE = 1 << 20
 };
@@ -74,10 +77,12 @@ void cuda_describe(int index, device_info *out_info) {
              out_info->level < AMPERE ? OLDEST_CARD : AMPERE);
 }
 
-static bool has_tensor_maps(void) {
+static bool driver_is_at_least(int wanted) {
   int version = 0;
-  return cuda.encode_tensor_map && cuda.driver_version(&version) == CUDA_SUCCESS && version >= HOPPER_DRIVER;
+  return cuda.driver_version(&version) == CUDA_SUCCESS && version >= wanted;
 }
+
+static bool has_tensor_maps(void) { return cuda.encode_tensor_map && driver_is_at_least(HOPPER_DRIVER); }
 
 /* PTX for sm_80 also runs on any later card, but PTX for sm_90a only on 9.0. */
 int cuda_rate_target(const device_info *info, const char *target, tw_error *out_error) {
@@ -104,17 +109,39 @@ int cuda_rate_target(const device_info *info, const char *target, tw_error *out_
   return 0;
 }
 
-static tw_status load_unit(const module_unit *unit, CUmodule *out_module, tw_error *out_error) {
+static tw_status load_text(const void *text, CUmodule *out_module, tw_error *out_error) {
   char log[512] = "";
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1)};
   CUmodule module = NULL;
   tw_error cause;
   tw_status status =
-      cuda_check(cuda.module_load(&module, unit->data, 2, options, values), "load the module's code", &cause);
+      cuda_check(cuda.module_load(&module, text, 2, options, values), "load the module's code", &cause);
   if (status != TW_OK) return error_set(out_error, status, "%s%s%s", cause.message, *log ? ": " : "", log);
   *out_module = module;
   return TW_OK;
+}
+
+static void overwrite(char *text, const char *old, const char *replacement) {
+  for (char *at = strstr(text, old); at; at = strstr(at + 1, old)) memcpy(at, replacement, strlen(old));
+}
+
+/* PTX for sm_80 holds the instructions that overlap launches as comments, for the cards that have them. */
+static tw_status load_unit(const cuda_program *program, const module_unit *unit, CUmodule *out_module,
+                           tw_error *out_error) {
+  static const char mark[] = "//sm_90 ";
+  if (!program->overlaps_launches || !strstr((const char *)unit->data, mark))
+    return load_text(unit->data, out_module, out_error);
+  char *text = malloc(unit->size + 1);
+  if (!text) return error_out_of_memory(out_error);
+  memcpy(text, unit->data, unit->size);
+  text[unit->size] = '\0';
+  overwrite(text, ".version 7.0", ".version 7.8");
+  overwrite(text, ".target sm_80", ".target sm_90");
+  overwrite(text, mark, "        ");
+  const tw_status status = load_text(text, out_module, out_error);
+  free(text);
+  return status;
 }
 
 static tw_status load_kernel(cuda_program *program, uint32_t index, tw_error *out_error) {
@@ -123,7 +150,7 @@ static tw_status load_kernel(cuda_program *program, uint32_t index, tw_error *ou
   if (unit->format != UNIT_PTX)
     return error_set(out_error, TW_BAD_INPUT, "the module is damaged: a kernel has no PTX");
   CUmodule *module = &program->modules[kernel->unit];
-  if (!*module) RETURN_IF_FAILED(load_unit(unit, module, out_error));
+  if (!*module) RETURN_IF_FAILED(load_unit(program, unit, module, out_error));
   CUfunction *function = &program->functions[index];
   RETURN_IF_FAILED(
       cuda_check(cuda.module_function(function, *module, kernel->name), "find a kernel", out_error));
@@ -145,6 +172,8 @@ static tw_status load_kernels(cuda_program *program, int index, tw_error *out_er
     return error_out_of_memory(out_error);
   device_info card = {0};
   RETURN_IF_FAILED(cuda_check(query_card(index, &card), "query the card", out_error));
+  program->overlaps_launches =
+      card.level >= HOPPER && cuda.launch_with && driver_is_at_least(OVERLAPPING_DRIVER);
   RETURN_IF_FAILED(cuda_context_retain(index, &program->context, out_error));
   RETURN_IF_FAILED(
       cuda_check(cuda.device_attribute(&program->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,

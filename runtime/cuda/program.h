@@ -25,6 +25,7 @@ typedef struct cuda_program {
   CUfunction *functions; /* per kernel; NULL where the card has too little shared memory */
   size_t max_arguments, max_tensor_maps;
   int multiprocessors;
+  bool overlaps_launches;
 } cuda_program;
 
 static inline CUdeviceptr cuda_address(device_buffer buffer) {

@@ -102,6 +102,7 @@ static void read_kernel(record_reader *fields, launch_plan *plan) {
   launch->scalars = read_indices(fields, plan->value_count);
   kernel->scalar_count = launch->scalars.count;
   kernel->is_persistent = fields->at < fields->end && read_word(fields, 0, 1);
+  kernel->may_start_early = fields->at < fields->end && read_word(fields, 0, 1);
   kernel->tensor_maps = plan->tensor_maps + plan->tensor_map_count;
 }
 

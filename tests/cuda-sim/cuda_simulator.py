@@ -36,6 +36,9 @@ def main_loop(launch):
     return dict(total)
 
 
+PROGRAMMATIC_SERIALIZATION = 6
+
+
 class DriverError(Exception):
     """Its text is the error's name, such as CUDA_ERROR_ILLEGAL_ADDRESS."""
 
@@ -122,14 +125,20 @@ class Simulator:
         self.call("cuTensorMapEncodeTiled", tensor_map, itemsize // 2, *sizes, 0, swizzle, 0, 0)
         return tensor_map
 
-    def launch(self, function, grid, block, arguments, shared=0, stream=0):
+    def launch(self, function, grid, block, arguments, shared=0, stream=0, starts_early=False):
         """Queues a launch. Each argument is an integer of at most 64 bits, or a tensor map."""
         values = [
             np.ctypeslib.as_ctypes(x) if isinstance(x, np.ndarray) else ctypes.c_uint64(x) for x in arguments
         ]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
         extents = [*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3]]
-        self.call("cuLaunchKernel", function, *extents, shared, stream, pointers, None)
+        if not starts_early:
+            self.call("cuLaunchKernel", function, *extents, shared, stream, pointers, None)
+            return
+        attribute = np.array([PROGRAMMATIC_SERIALIZATION, 1, *[0] * 7], np.uint64)
+        sizes = np.array([*extents, shared, 0], np.uint32).view(np.uint64)
+        config = np.concatenate([sizes, np.array([stream, attribute.ctypes.data, 1], np.uint64)])
+        self.call("cuLaunchKernelEx", config, function, pointers, None)
 
     def synchronize(self):
         self.call("cuCtxSynchronize")

@@ -76,6 +76,17 @@ CUresult cuModuleUnload(CUmodule module);
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name);
 CUresult cuFuncGetAttribute(int *result, int attribute, CUfunction function);
 CUresult cuFuncSetAttribute(CUfunction function, int attribute, int setting);
+typedef struct CUlaunchAttribute {
+  int id;
+  _Alignas(8) int value[16];
+} CUlaunchAttribute;
+typedef struct CUlaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  CUstream stream;
+  const CUlaunchAttribute *attributes;
+  unsigned attribute_count;
+} CUlaunchConfig;
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra);
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra);

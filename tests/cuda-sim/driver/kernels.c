@@ -180,21 +180,19 @@ static const char *broken_limit(const launch *plan) {
              : NULL;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void **parameters, void **extra) {
-  ENTER(NEEDS_SOUND_CONTEXT);
+static CUresult submit_launch(launch plan, CUstream stream, void **parameters, void **extra) {
+  CUfunction function = plan.function;
   TRY(check_function(function));
   if (extra) return refuse(CUDA_ERROR_NOT_SUPPORTED, "parameters must come as an array of pointers");
   if (function->parameter_count && !parameters)
     return refuse(CUDA_ERROR_INVALID_VALUE, "the parameters are missing");
-  launch plan = {function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, NULL};
+
   const char *broken = broken_limit(&plan);
   if (broken)
     return refuse(CUDA_ERROR_INVALID_VALUE,
                   "kernel %.*s, grid (%u,%u,%u), block (%u,%u,%u), %u shared bytes: %s",
-                  function->name.length, function->name.start, grid_x, grid_y, grid_z, block_x, block_y,
-                  block_z, shared_bytes, broken);
+                  function->name.length, function->name.start, plan.grid[0], plan.grid[1], plan.grid[2],
+                  plan.block[0], plan.block[1], plan.block[2], plan.dynamic_shared, broken);
   work *item = work_create(function->parameter_bytes);
   item->kind = WORK_LAUNCH;
   item->plan = plan;
@@ -203,6 +201,30 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     memcpy(item->payload + function->parameters[index].address, parameters[index],
            function->parameters[index].size);
   return stream_submit(stream, item);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **parameters, void **extra) {
+  ENTER(NEEDS_SOUND_CONTEXT);
+  const launch plan = {function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, NULL,
+                       false};
+  return submit_launch(plan, stream, parameters, extra);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                          void **extra) {
+  enum { PROGRAMMATIC_SERIALIZATION = 6 };
+  ENTER(NEEDS_SOUND_CONTEXT);
+  launch plan = {.function = function, .dynamic_shared = config->shared_bytes};
+  memcpy(plan.grid, config->grid, sizeof plan.grid);
+  memcpy(plan.block, config->block, sizeof plan.block);
+  for (unsigned index = 0; index < config->attribute_count; index++) {
+    if (config->attributes[index].id != PROGRAMMATIC_SERIALIZATION || device.capability < 90)
+      return refuse(CUDA_ERROR_NOT_SUPPORTED, "launch attribute %d", config->attributes[index].id);
+    plan.starts_early = config->attributes[index].value[0];
+  }
+  return submit_launch(plan, config->stream, parameters, extra);
 }
 
 CUresult run_launch(work *item) {

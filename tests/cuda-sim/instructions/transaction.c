@@ -59,6 +59,7 @@ static void run_prefetch(warp *self, instruction *op, uint32_t mask) {
 static void run_tensor_copy(warp *self, instruction *op, uint32_t mask) {
   ACTIVE_LANES(lane, mask) {
     const tensor_map map = read_map(self, op, lane, read_lane(self, op, 2, lane));
+    check_launch_order(self, op, lane, map.address, false);
     if (map.rank != op->count)
       warp_fault(self, op, lane, FAULT_INSTRUCTION, "the tensor map has rank %d", map.rank);
     int64_t origin[MAX_TENSOR_RANK] = {0};

@@ -61,6 +61,7 @@ bool machine_write_counts(const launch *plan, const char *path) {
           "{\"kernel\": \"%.*s\", \"grid\": [%u, %u, %u], \"block\": [%u, %u, %u], \"shared_bytes\": %u",
           function->name.length, function->name.start, plan->grid[0], plan->grid[1], plan->grid[2],
           plan->block[0], plan->block[1], plan->block[2], function->shared_bytes + plan->dynamic_shared);
+  fprintf(file, ", \"starts_early\": %s", plan->starts_early ? "true" : "false");
   write_totals(file, function, 0, INT_MAX);
   write_loops(file, function, 0, INT_MAX);
   write_conflicts(file, function);

@@ -80,13 +80,29 @@ VECTORIZED static bool locate_quickly(access *request, bool store) {
   return WITH_CONSTANT_SIZE(request->size, locate_together, request, store);
 }
 
+void check_launch_order(warp *self, const instruction *op, uint32_t lane, uint64_t address, bool store) {
+  allocation *block = memory_find(address, 1);
+  if (self->early >> lane & 1 && (store || (block && block->is_computed)))
+    warp_fault(self, op, lane, FAULT_OTHER, "%s before griddepcontrol.wait races with the launch before",
+               store ? "a write" : "a read of computed memory");
+  if (store && block) block->is_computed = true;
+}
+
+static void check_first_lane(const access *request, bool store) {
+  const uint32_t early = request->mask & request->self->early;
+  const uint32_t lane = (uint32_t)__builtin_ctz(early ? early : request->mask);
+  if (early || store) check_launch_order(request->self, request->op, lane, request->address[lane], store);
+}
+
 void global_locate(access *request, bool store) {
+  check_first_lane(request, store);
   if (locate_quickly(request, store)) return;
   check_alignment(request, "global");
   ACTIVE_LANES(lane, request->mask) locate_lane(request, lane, request->size, store);
 }
 
 void global_locate_prefixes(access *request, const uint32_t *lengths) {
+  check_first_lane(request, false);
   if (locate_quickly(request, false)) return;
   check_alignment(request, "global");
   ACTIVE_LANES(lane, request->mask) locate_lane(request, lane, lengths[lane], false);

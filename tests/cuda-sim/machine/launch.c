@@ -88,6 +88,7 @@ static void start_warp(warp *self) {
     if (varies_by_block(&function->constants[index])) set_constant(self, &function->constants[index]);
   memset(self->local_written, 0, (size_t)LANES * function->local_bytes);
   self->live = self->launched;
+  self->early = self->block->plan->starts_early ? self->launched : 0;
   self->groups[0] = (lane_group){.mask = self->launched};
   self->group_count = 1;
   self->product_count = self->register_limit = 0;

@@ -19,6 +19,7 @@ typedef struct launch {
   kernel *function;
   uint32_t grid[3], block[3], dynamic_shared;
   const uint8_t *parameters;
+  bool starts_early; /* the launch before it may still be running */
 } launch;
 
 typedef struct thread_block {
@@ -43,6 +44,7 @@ struct warp {
   thread_block *block;
   uint32_t first_thread;
   uint32_t launched, live; /* masks */
+  uint32_t early;          /* the lanes that have yet to wait for the launch before */
   lane_group groups[LANES];
   int group_count;
   uint8_t *local, *local_written;         /* the kernel's local_bytes for each lane */
@@ -58,6 +60,8 @@ bool machine_write_counts(const launch *plan, const char *path);
 
 /* Runs until the warp is at a barrier, waits for an mbarrier or has exited. False if it could not move. */
 bool warp_run(warp *self);
+/* Faults if a lane that has not waited for the launch before writes, or reads what a kernel may write. */
+void check_launch_order(warp *self, const instruction *op, uint32_t lane, uint64_t address, bool store);
 /* Of a warp that cannot move and is at no barrier. */
 _Noreturn void warp_fail_stuck(warp *self);
 _Noreturn void warp_fault(warp *self, const instruction *op, uint32_t lane, fault_kind kind,

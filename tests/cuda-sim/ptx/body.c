@@ -62,9 +62,10 @@ static void split_mnemonic(decoder *state) {
 }
 
 static void decode_instruction(decoder *state, text first, int line) {
-  static bool (*const families[])(decoder *) = {
-      decode_move,    decode_floating,   decode_transaction, decode_warpgroup,  decode_access,
-      decode_integer, decode_conversion, decode_matrix,      decode_collective, decode_control};
+  static bool (*const families[])(decoder *) = {decode_move,       decode_floating,   decode_transaction,
+                                                decode_overlap,    decode_warpgroup,  decode_access,
+                                                decode_integer,    decode_conversion, decode_matrix,
+                                                decode_collective, decode_control};
   kernel *function = state->function;
   instruction *op = state->op =
       POOL_APPEND(&state->scratch, function->instructions, function->instruction_count);

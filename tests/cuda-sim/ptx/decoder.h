@@ -86,6 +86,7 @@ bool decode_access(decoder *state);
 bool decode_matrix(decoder *state);
 bool decode_collective(decoder *state);
 bool decode_transaction(decoder *state);
+bool decode_overlap(decoder *state);
 bool decode_warpgroup(decoder *state);
 
 /* Splits the kernel into ranked basic blocks. */
