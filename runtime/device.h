@@ -85,6 +85,14 @@ typedef struct device_buffer {
   uint64_t offset;
 } device_buffer;
 
+/* What stands behind a handle. */
+typedef struct buffer_facts {
+  const void *owner; /* the allocation that it is a part of; NULL where `start` is an address */
+  uint64_t start;    /* within that; it counts towards alignment */
+  uint64_t size;     /* 0 where it is not known */
+  bool is_read_only, is_write_only; /* to kernels; a copy may still do either */
+} buffer_facts;
+
 typedef enum { COMMAND_LAUNCH, COMMAND_COPY } command_kind;
 
 typedef struct device_command {
@@ -138,6 +146,8 @@ typedef struct device_driver {
   /* Memory in the program's context. `size` is neither 0 nor over max_allocation. */
   tw_status (*allocate)(device_program *program, uint64_t size, void **out_handle, tw_error *out_error);
   void (*release)(device_program *program, void *handle, uint64_t size);
+  /* May be NULL. Fails with TW_BAD_INPUT where the queue cannot use a caller's handle. */
+  tw_status (*examine)(device_queue *queue, void *handle, buffer_facts *out_facts, tw_error *out_error);
 
   /* These four only enqueue, in order. Host memory stays valid until `finish`, and no size is 0. */
   tw_status (*write)(device_queue *queue, device_buffer to, const void *from, uint64_t size,

@@ -49,6 +49,12 @@ enum {
   CL_QUEUE_CONTEXT = 0x1090,
   CL_QUEUE_DEVICE = 0x1091,
   CL_QUEUE_PROPERTIES = 0x1093,
+  CL_MEM_FLAGS = 0x1101,
+  CL_MEM_SIZE = 0x1102,
+  CL_MEM_HOST_PTR = 0x1103,
+  CL_MEM_CONTEXT = 0x1106,
+  CL_MEM_ASSOCIATED_MEMOBJECT = 0x1107,
+  CL_MEM_OFFSET = 0x1108,
   CL_PROGRAM_BINARY_SIZES = 0x1165,
   CL_PROGRAM_BINARIES = 0x1166,
   CL_PROGRAM_BUILD_LOG = 0x1183,
@@ -65,7 +71,10 @@ enum {
   CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT = 1 << 7,
   CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1 << 0,
   CL_QUEUE_PROFILING_ENABLE = 1 << 1,
-  CL_MEM_READ_WRITE = 1 << 0
+  CL_MEM_READ_WRITE = 1 << 0,
+  CL_MEM_WRITE_ONLY = 1 << 1,
+  CL_MEM_READ_ONLY = 1 << 2,
+  CL_MEM_USE_HOST_PTR = 1 << 3
 };
 #define CL_DEVICE_TYPE_ALL UINT32_MAX
 
@@ -91,6 +100,7 @@ enum {
   F(cl_int, ReleaseCommandQueue, cl_handle queue)                                                            \
   F(cl_int, Finish, cl_handle queue)                                                                         \
   F(cl_handle, CreateBuffer, cl_handle context, cl_ulong flags, size_t size, void *host, cl_int *out_code)   \
+  F(cl_int, GetMemObjectInfo, cl_handle buffer, CL_QUERY)                                                    \
   F(cl_int, ReleaseMemObject, cl_handle buffer)                                                              \
   F(cl_handle, CreateProgramWithSource, cl_handle context, cl_uint count, const char **texts,                \
     const size_t *sizes, cl_int *out_code)                                                                   \

@@ -118,6 +118,31 @@ static void release(device_program *program, void *handle, uint64_t size) {
   cl.ReleaseMemObject(handle);
 }
 
+#define QUERY_BUFFER(name, value)                                                                            \
+  RETURN_IF_FAILED(OPENCL_CALL(out_error, GetMemObjectInfo, handle, name, sizeof(value), &(value), NULL))
+
+static tw_status examine(device_queue *queue, void *handle, buffer_facts *out_facts, tw_error *out_error) {
+  cl_handle context = NULL, whole = NULL, host = NULL;
+  cl_ulong flags = 0;
+  size_t start = 0, size = 0;
+  QUERY_BUFFER(CL_MEM_CONTEXT, context);
+  if (context != queue_of(queue)->context)
+    return error_set(out_error, TW_BAD_INPUT, "its cl_mem is of another context than the session's");
+  QUERY_BUFFER(CL_MEM_FLAGS, flags);
+  QUERY_BUFFER(CL_MEM_SIZE, size);
+  QUERY_BUFFER(CL_MEM_ASSOCIATED_MEMOBJECT, whole);
+  QUERY_BUFFER(CL_MEM_OFFSET, start);
+  if (flags & CL_MEM_USE_HOST_PTR) QUERY_BUFFER(CL_MEM_HOST_PTR, host);
+  *out_facts = (buffer_facts){.owner = host    ? NULL
+                                       : whole ? whole
+                                               : handle,
+                              .start = host ? (uintptr_t)host : start,
+                              .size = size,
+                              .is_read_only = flags & CL_MEM_READ_ONLY,
+                              .is_write_only = flags & CL_MEM_WRITE_ONLY};
+  return TW_OK;
+}
+
 /* After such a failure the specification promises nothing of the context. */
 static tw_status check_outcome(cl_handle event, tw_error *out_error) {
   cl_int outcome = CL_SUCCESS;
@@ -236,6 +261,7 @@ const device_driver opencl_driver = {.kind = "opencl",
                                      .accepts_kernel = accepts_kernel,
                                      .allocate = allocate,
                                      .release = release,
+                                     .examine = examine,
                                      .write = write_buffer,
                                      .read = read_buffer,
                                      .copy = copy_buffer,

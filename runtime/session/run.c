@@ -22,6 +22,7 @@ static tw_status accept_inputs(tw_session *session, const tw_tensor *inputs) {
   for (uint32_t i = 0; i < interface->input_count; i++) {
     session->given[i] = inputs[i];
     tw_status status = check_memory(session, &inputs[i], session->binding.spaces[BUFFER_INPUT][i].size != 0);
+    if (status == TW_OK) status = examine_input(session, i);
     RETURN_IF_FAILED(error_add_context(&session->error, status, "input '%s'", interface->inputs[i].name));
   }
   return TW_OK;

@@ -23,6 +23,7 @@ typedef struct split_arena {
 typedef struct input_memory {
   session_block staged; /* on the device */
   session_block packed; /* on the host, for a strided input on its way there */
+  buffer_facts facts;   /* of the caller's memory */
 } input_memory;
 
 typedef struct output_memory {
@@ -71,6 +72,8 @@ bool must_split_arena(const tw_session *session, uint32_t index);
 tw_status place_split_arena(tw_session *session, uint32_t index);
 void release_split_arena(tw_session *session, uint32_t index);
 
+/* Comes before any output is staged. */
+tw_status examine_input(tw_session *session, uint32_t index);
 /* Each gives the tensor a place that kernels can use, enqueuing any copy that this takes. */
 tw_status stage_input(tw_session *session, uint32_t index);
 tw_status stage_output(tw_session *session, uint32_t index);

@@ -54,14 +54,34 @@ static bool is_on_device(const tw_session *session, const tw_tensor *tensor) {
   return tensor->memory == TW_MEMORY_DEVICE || session->driver->uses_host_memory;
 }
 
-/* Comparable between two tensors in the same memory, if handles are addresses or are equal. */
-static uint64_t position_of(const tw_session *session, const tw_tensor *tensor) {
-  return tensor->byte_offset + (session->driver->handles_are_addresses ? (uintptr_t)tensor->data : 0);
+/* `range` is the tensor's bytes, counted from its first element. */
+static tw_status examine(tw_session *session, const tw_tensor *tensor, byte_range range,
+                         buffer_facts *out_facts) {
+  const device_driver *driver = session->driver;
+  *out_facts = driver->handles_are_addresses ? (buffer_facts){.start = (uintptr_t)tensor->data}
+                                             : (buffer_facts){.owner = tensor->data};
+  if (!driver->examine || tensor->memory != TW_MEMORY_DEVICE || range.begin == range.end) return TW_OK;
+  RETURN_IF_FAILED(driver->examine(session->queue, tensor->data, out_facts, &session->error));
+  const uint64_t first = tensor->byte_offset, size = out_facts->size;
+  if (!size || (first <= size && -(uint64_t)range.begin <= first && (uint64_t)range.end <= size - first))
+    return TW_OK;
+  return error_set(&session->error, TW_BAD_INPUT, "it reaches outside its buffer of %" PRIu64 " bytes", size);
 }
 
-static bool is_usable_in_place(const tw_session *session, const tw_tensor *tensor) {
+tw_status examine_input(tw_session *session, uint32_t index) {
+  const tw_tensor *tensor = &session->given[index];
+  byte_range range = {0};
+  if (session->binding.spaces[BUFFER_INPUT][index].size && !tensor_range(tensor, &range))
+    return error_set(&session->error, TW_BAD_INPUT, "its strides overflow");
+  return examine(session, tensor, range, &session->inputs[index].facts);
+}
+
+/* A kernel may read what it has written, so an output must be readable too. */
+static bool is_usable_in_place(const tw_session *session, const tw_tensor *tensor,
+                               const buffer_facts *facts) {
   uint64_t mask = (session->driver->alignment - 1) | (tensor_dtype_bytes(tensor->dtype) - 1);
-  return is_on_device(session, tensor) && !(position_of(session, tensor) & mask);
+  return is_on_device(session, tensor) && !facts->is_write_only &&
+         !((facts->start + tensor->byte_offset) & mask);
 }
 
 /* The runtime has no kernels of its own, so a strided tensor on a device is packed by way of the host. */
@@ -89,7 +109,7 @@ tw_status stage_input(tw_session *session, uint32_t index) {
   const tw_tensor *tensor = &session->given[index];
   input_memory *memory = &session->inputs[index];
   const uint64_t size = session->binding.spaces[BUFFER_INPUT][index].size;
-  if (size && tensor_is_dense(tensor) && is_usable_in_place(session, tensor)) {
+  if (size && tensor_is_dense(tensor) && is_usable_in_place(session, tensor, &memory->facts)) {
     binding_place(&session->binding, BUFFER_INPUT, index, buffer_of(tensor));
     return TW_OK;
   }
@@ -107,14 +127,23 @@ tw_status stage_input(tw_session *session, uint32_t index) {
              : driver->write(session->queue, staged, host_address(tensor), size, &session->error);
 }
 
-static bool overlaps_an_input(const tw_session *session, const tw_tensor *output, uint64_t size) {
-  const uint64_t begin = position_of(session, output);
+static bool intersect(uint64_t start, uint64_t size, uint64_t other_start, uint64_t other_size) {
+  return other_start < start + size && start < other_start + other_size;
+}
+
+/* OpenCL forbids writing through one handle what another in use covers, whether or not that is read. */
+static bool overlaps_an_input(const tw_session *session, const tw_tensor *output, const buffer_facts *facts,
+                              uint64_t size) {
   for (uint32_t i = 0; i < session->module->interface.input_count; i++) {
     const tw_tensor *input = &session->given[i];
-    if (input->memory != output->memory) continue;
-    if (!session->driver->handles_are_addresses && input->data != output->data) continue;
-    const uint64_t other = position_of(session, input);
-    if (other < begin + size && begin < other + session->binding.spaces[BUFFER_INPUT][i].size) return true;
+    const buffer_facts *other = &session->inputs[i].facts;
+    if (input->memory != output->memory || other->owner != facts->owner) continue;
+    if (intersect(facts->start + output->byte_offset, size, other->start + input->byte_offset,
+                  session->binding.spaces[BUFFER_INPUT][i].size))
+      return true;
+    if (!session->driver->handles_are_addresses && input->data != output->data &&
+        intersect(facts->start, facts->size, other->start, other->size))
+      return true;
   }
   return false;
 }
@@ -137,8 +166,12 @@ tw_status stage_output(tw_session *session, uint32_t index) {
   const tw_tensor *result = &memory->result;
   const uint64_t size = session->binding.spaces[BUFFER_OUTPUT][index].size;
   if (result->flags & TW_TENSOR_SESSION_OWNED) RETURN_IF_FAILED(take_owned_memory(session, memory, size));
-  memory->is_staged = !size || memory->is_too_small || !is_usable_in_place(session, result) ||
-                      overlaps_an_input(session, result, size);
+  buffer_facts facts;
+  RETURN_IF_FAILED(
+      examine(session, result, (byte_range){0, memory->is_too_small ? 0 : (int64_t)size}, &facts));
+  memory->is_staged = !size || memory->is_too_small || facts.is_read_only ||
+                      !is_usable_in_place(session, result, &facts) ||
+                      overlaps_an_input(session, result, &facts, size);
   if (memory->is_staged) RETURN_IF_FAILED(reserve_block(session, &memory->staged, false, size));
   binding_place(&session->binding, BUFFER_OUTPUT, index,
                 memory->is_staged ? (device_buffer){.handle = memory->staged.handle} : buffer_of(result));
