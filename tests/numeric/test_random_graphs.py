@@ -8,6 +8,7 @@ import pytest
 pytest.importorskip("onnxruntime")
 
 from harness import optional_passes
+from random_graphs.builder import Builder, Unfit
 from random_graphs.case import RUNS
 from random_graphs.shrink import shrink
 from random_graphs.steps import generate
@@ -53,3 +54,14 @@ def test_one_wrong_element_is_noticed():
     actual[case.outputs[-1]].flat[-1] += 1
     with pytest.raises(AssertionError):
         case.check(0, actual)
+
+
+@pytest.mark.parametrize(("op_type", "attributes"), [("Unique", {}), ("ArgMax", {"axis": 0})])
+def test_no_result_hangs_on_a_near_tie(op_type, attributes):
+    for seed in range(20):
+        b = Builder(seed)
+        exact = b.constant([0.25, 1.0, 1.0 + 2**-20])
+        b.op(op_type, exact, **attributes)
+        b.op(op_type, b.op("Sqrt", [0.25, 1.0, 1.001]), **attributes)
+        with pytest.raises(Unfit):
+            b.op(op_type, b.op("Sqrt", exact), **attributes)

@@ -21,6 +21,8 @@ EXACT = set(
     Sign Slice SpaceToDepth Split Squeeze Tile TopK Transpose Trilu Unique Unsqueeze Where""".split()  # noqa: SIM905
 )
 EXACT_IF_SHORT = {"Add", "Cast", "CumSum", "MatMul", "Mul", "ReduceSum", "Sub", "Sum"}
+# The gaps between sorted elements that decide these results.
+DECIDING_GAPS = {"ArgMax": slice(-1, None), "ArgMin": slice(1), "TopK": slice(None), "Unique": slice(None)}
 
 
 class Unfit(Exception):
@@ -45,6 +47,19 @@ def agree(copy, array):
     if array.dtype.kind != "f" or copy.shape != array.shape:
         return np.array_equal(copy, array)
     return np.allclose(copy, array, rtol=0, atol=TOLERANCE / 2 * scale_of(array))
+
+
+def has_near_tie(node, arrays):
+    """Whether rounding could swap or merge two elements. The copies alone seldom show it, as they may move
+    both alike. `arrays` holds the operand and its copies."""
+    axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), None)
+    if node.op_type not in DECIDING_GAPS or arrays[0].dtype.kind != "f":
+        return False
+    arrays = np.float64([array.ravel() if axis is None else np.moveaxis(array, axis, -1) for array in arrays])
+    arrays = np.take_along_axis(arrays, np.argsort(arrays[:1]), -1)
+    drifts, gaps = np.abs(arrays - arrays[0]).max(0), np.diff(arrays)
+    is_near = gaps.any(0) & (gaps[0] <= drifts[..., :-1] + drifts[..., 1:])
+    return is_near[..., DECIDING_GAPS[node.op_type]].any()
 
 
 def size_in(size, run):
@@ -127,6 +142,8 @@ class Builder:
         read = [name for name in dict.fromkeys(names) if name]
         values, copies = [], []
         for run, (feeds, evaluated) in zip(RUNS, self.evaluate(node, read), strict=True):
+            if has_near_tie(node, [feed[read[0]] for feed in feeds]):
+                raise Unfit
             values.append(evaluated[0])
             operands = [array for feed in feeds for array in feed.values()]
             copies.append([self.with_noise(node, operands, each) for each in zip(*evaluated, strict=True)])
