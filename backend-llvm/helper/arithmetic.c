@@ -5,12 +5,12 @@
 #include "support/half.h"
 
 static const LLVMOpcode instructions[OP_COUNT] = {
-    [OP_ADDF] = LLVMFAdd,     [OP_SUBF] = LLVMFSub,     [OP_MULF] = LLVMFMul,      [OP_DIVF] = LLVMFDiv,
-    [OP_ADDI] = LLVMAdd,      [OP_SUBI] = LLVMSub,      [OP_MULI] = LLVMMul,       [OP_DIVSI] = LLVMSDiv,
-    [OP_DIVUI] = LLVMUDiv,    [OP_REMSI] = LLVMSRem,    [OP_REMUI] = LLVMURem,     [OP_ANDI] = LLVMAnd,
-    [OP_ORI] = LLVMOr,        [OP_XORI] = LLVMXor,      [OP_SHLI] = LLVMShl,       [OP_SHRSI] = LLVMAShr,
-    [OP_SHRUI] = LLVMLShr,    [OP_EXTF] = LLVMFPExt,    [OP_TRUNCF] = LLVMFPTrunc, [OP_SITOFP] = LLVMSIToFP,
-    [OP_UITOFP] = LLVMUIToFP, [OP_FPTOSI] = LLVMFPToSI, [OP_FPTOUI] = LLVMFPToUI};
+    [OP_ADDF] = LLVMFAdd,     [OP_SUBF] = LLVMFSub,      [OP_MULF] = LLVMFMul,     [OP_ADDI] = LLVMAdd,
+    [OP_SUBI] = LLVMSub,      [OP_MULI] = LLVMMul,       [OP_DIVSI] = LLVMSDiv,    [OP_DIVUI] = LLVMUDiv,
+    [OP_REMSI] = LLVMSRem,    [OP_REMUI] = LLVMURem,     [OP_ANDI] = LLVMAnd,      [OP_ORI] = LLVMOr,
+    [OP_XORI] = LLVMXor,      [OP_SHLI] = LLVMShl,       [OP_SHRSI] = LLVMAShr,    [OP_SHRUI] = LLVMLShr,
+    [OP_EXTF] = LLVMFPExt,    [OP_TRUNCF] = LLVMFPTrunc, [OP_SITOFP] = LLVMSIToFP, [OP_UITOFP] = LLVMUIToFP,
+    [OP_FPTOSI] = LLVMFPToSI, [OP_FPTOUI] = LLVMFPToUI};
 
 static const char *const intrinsics[OP_COUNT] = {
     [OP_MAXIMUMF] = "llvm.maximum", [OP_MINIMUMF] = "llvm.minimum",    [OP_MAXSI] = "llvm.smax",
@@ -108,6 +108,15 @@ static LLVMValueRef binary(const translator *t, const ir_op *op, LLVMValueRef x,
   return LLVMBuildBinOp(t->builder, instructions[op->opcode], x, y, "");
 }
 
+/* LLVM 19 takes a lane of a vector quotient for 0 where it knows both operands to be 0, and drops a later
+ * select of 0 there, which leaves the NaN. A fence hides the dividend's lanes, and is no instruction. */
+static LLVMValueRef divide(const translator *t, LLVMValueRef x, LLVMValueRef y) {
+  LLVMTypeRef type = LLVMTypeOf(x);
+  if (!t->is_gpu && LLVMGetTypeKind(type) == LLVMVectorTypeKind)
+    x = call_intrinsic(t, "llvm.arithmetic.fence", (LLVMTypeRef[]){type, NULL}, &x, 1);
+  return LLVMBuildFDiv(t->builder, x, y, "");
+}
+
 /* NULL for an op of another family. */
 static LLVMValueRef compute(const translator *t, const ir_op *op, LLVMValueRef *in) {
   LLVMBuilderRef builder = t->builder;
@@ -115,6 +124,7 @@ static LLVMValueRef compute(const translator *t, const ir_op *op, LLVMValueRef *
   LLVMTypeRef type = value_type(t, result);
   if (intrinsics[op->opcode])
     return call_intrinsic(t, intrinsics[op->opcode], (LLVMTypeRef[]){type, NULL}, in, op->operand_count);
+  if (op->opcode == OP_DIVF) return divide(t, in[0], in[1]);
   if (instructions[op->opcode])
     return ir_has_trait(op, TRAIT_CAST) ? convert(t, op, in[0]) : binary(t, op, in[0], in[1]);
   switch (op->opcode) {

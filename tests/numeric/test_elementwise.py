@@ -175,3 +175,13 @@ def test_a_dynamic_size_against_a_fixed_one(compiler):
     g.output(g.op("Min", g.input("x", ["n", 4]), coordinates(2, 4)[::-1]))
     module = compiler.check(g, {"x": coordinates(1, 4) * 2}, {"x": coordinates(2, 4)})
     assert "broadcast" in module.error({"x": coordinates(3, 4)})
+
+
+def test_a_quotient_of_padding_is_left_out(compiler):
+    """Lanes that a mask turns off hold 0 / 0."""
+    g = Graph()
+    for length, stride in (8, 3), (5, 2), (11, 3):
+        quotient = g.op("Div", g.given(normal(3, 1, length)), g.given(coordinates(3, 1, length) + 1))
+        window = {"kernel_shape": [3], "pads": [1, 1], "strides": [stride], "count_include_pad": 1}
+        g.output(g.op("AveragePool", quotient, **window))
+    compiler.check(g)
