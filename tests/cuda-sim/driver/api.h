@@ -41,6 +41,7 @@ typedef struct kernel *CUfunction;
 typedef struct stream *CUstream;
 typedef struct event *CUevent;
 typedef struct graph *CUgraph, *CUgraphExec;
+typedef struct work *CUgraphNode;
 
 #pragma GCC visibility push(default)
 
@@ -68,6 +69,8 @@ CUresult cuCtxPushCurrent_v2(CUcontext context);
 CUresult cuCtxPopCurrent_v2(CUcontext *context);
 CUresult cuCtxSetCurrent(CUcontext context);
 CUresult cuCtxGetCurrent(CUcontext *context);
+CUresult cuCtxGetDevice(CUdevice *device);
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags);
 CUresult cuCtxSynchronize(void);
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image);
@@ -101,6 +104,8 @@ CUresult cuMemFree_v2(CUdeviceptr pointer);
 CUresult cuMemAllocHost_v2(void **pointer, size_t size);
 CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags);
 CUresult cuMemFreeHost(void *pointer);
+CUresult cuPointerGetAttribute(void *result, int attribute, CUdeviceptr pointer);
+CUresult cuPointerGetAttributes(unsigned count, const int *attributes, void **results, CUdeviceptr pointer);
 CUresult cuMemcpyHtoD_v2(CUdeviceptr target, const void *source, size_t size);
 CUresult cuMemcpyDtoH_v2(void *target, CUdeviceptr source, size_t size);
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr target, const void *source, size_t size, CUstream stream);
@@ -112,6 +117,7 @@ CUresult cuMemsetD32Async(CUdeviceptr target, unsigned pattern, size_t count, CU
 CUresult cuStreamCreate(CUstream *stream, unsigned flags);
 CUresult cuStreamDestroy_v2(CUstream stream);
 CUresult cuStreamSynchronize(CUstream stream);
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context);
 CUresult cuStreamQuery(CUstream stream);
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags);
 CUresult cuEventCreate(CUevent *event, unsigned flags);
@@ -123,6 +129,35 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 CUresult cuStreamBeginCapture_v2(CUstream stream, int mode);
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph);
 CUresult cuStreamIsCapturing(CUstream stream, int *status);
+CUresult cuThreadExchangeStreamCaptureMode(int *mode);
+
+typedef struct CUDA_KERNEL_NODE_PARAMS_v1 {
+  CUfunction function;
+  unsigned grid[3], block[3], shared_bytes;
+  void **parameters, **extra;
+} CUDA_KERNEL_NODE_PARAMS_v1;
+typedef struct copy_side {
+  size_t origin[3], level;
+  int memory_type;
+  void *host;
+  CUdeviceptr address;
+  void *array, *reserved;
+  size_t pitch, height;
+} copy_side;
+typedef struct CUDA_MEMCPY3D {
+  copy_side source, target;
+  size_t width, height, depth;
+} CUDA_MEMCPY3D;
+typedef struct CUgraphEdgeData {
+  unsigned char from_port, to_port, type, reserved[5];
+} CUgraphEdgeData;
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags);
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies, size_t count,
+                              const CUDA_KERNEL_NODE_PARAMS_v1 *call);
+CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies, size_t count,
+                              const CUDA_MEMCPY3D *copy, CUcontext context);
+CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                   const CUgraphEdgeData *edges, size_t count);
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags);
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream);
 CUresult cuGraphDestroy(CUgraph graph);

@@ -20,8 +20,8 @@ static uint64_t calls_until_failure;
 static CUresult planned_failure;
 
 static bool is_planned_to_fail(const char *name) {
-  static const char *const spared[] = {"cuda_sim", "Destroy", "Free",       "Release",
-                                       "Unload",   "Pop",     "EndCapture", "GetError"};
+  static const char *const spared[] = {"cuda_sim", "Destroy",    "Free",     "Release",    "Unload",
+                                       "Pop",      "EndCapture", "GetError", "CaptureMode"};
   if (!calls_until_failure) return false;
   for (size_t i = 0; i < COUNT_OF(spared); i++)
     if (strstr(name, spared[i])) return false;

@@ -14,6 +14,10 @@ static const char *setting(const char *name, const char *fallback) {
 
 int driver_version(void) { return atoi(setting("CUDA_SIM_DRIVER_VERSION", "13000")); }
 
+CUresult device_check(CUdevice handle) {
+  return handle >= 0 && handle < device.count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
 static CUresult read_settings(void) {
   int major, minor;
   if (sscanf(setting("CUDA_SIM_CAPABILITY", "8.0"), "%2d.%1d", &major, &minor) != 2)
@@ -26,13 +30,14 @@ static CUresult read_settings(void) {
                         : capability == 90 ? 227
                                            : 99;
   device =
-      (device_facts){.count = atoi(setting("CUDA_SIM_DEVICES", "1")) > 0,
+      (device_facts){.count = atoi(setting("CUDA_SIM_DEVICES", "1")),
                      .capability = capability,
                      .multiprocessors = atoi(setting("CUDA_SIM_MULTIPROCESSORS", capability < 80   ? "40"
                                                                                  : capability < 90 ? "108"
                                                                                                    : "132")),
                      .shared_limit = 1024 * shared_kib,
                      .memory_bytes = strtoull(setting("CUDA_SIM_MEMORY", "17179869184"), NULL, 0)};
+  if (device.count > MAX_CARDS) device.count = MAX_CARDS;
   device.initialized = device.count > 0;
   return device.count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
@@ -57,13 +62,13 @@ CUresult cuDeviceGetCount(int *count) {
 
 CUresult cuDeviceGet(CUdevice *handle, int ordinal) {
   ENTER(NEEDS_INIT);
-  *handle = 0;
-  return ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+  *handle = ordinal;
+  return device_check(ordinal);
 }
 
 CUresult cuDeviceGetName(char *name, int capacity, CUdevice handle) {
   ENTER(NEEDS_INIT);
-  if (handle) return CUDA_ERROR_INVALID_DEVICE;
+  TRY(device_check(handle));
   if (capacity <= 0) return CUDA_ERROR_INVALID_VALUE;
   snprintf(name, (size_t)capacity, "PTX simulator (sm_%d)", device.capability);
   return CUDA_SUCCESS;
@@ -72,7 +77,7 @@ CUresult cuDeviceGetName(char *name, int capacity, CUdevice handle) {
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice handle) {
   ENTER(NEEDS_INIT);
   *bytes = device.memory_bytes;
-  return handle ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+  return device_check(handle);
 }
 
 CUresult cuDeviceGetAttribute(int *result, int attribute, CUdevice handle) {
@@ -90,10 +95,11 @@ CUresult cuDeviceGetAttribute(int *result, int attribute, CUdevice handle) {
     UNIFIED_ADDRESSING = 41,
     MAJOR = 75,
     MINOR,
+    PAGEABLE_ACCESS = 88,
     SHARED_OPT_IN = 97
   };
   ENTER(NEEDS_INIT);
-  if (handle) return CUDA_ERROR_INVALID_DEVICE;
+  TRY(device_check(handle));
   switch (attribute) {
   case THREADS: *result = MAX_BLOCK_THREADS; break;
   case BLOCK_X:
@@ -106,6 +112,7 @@ CUresult cuDeviceGetAttribute(int *result, int attribute, CUdevice handle) {
   case WARP_SIZE: *result = LANES; break;
   case MULTIPROCESSORS: *result = device.multiprocessors; break;
   case UNIFIED_ADDRESSING: *result = 1; break;
+  case PAGEABLE_ACCESS: *result = 0; break;
   case MAJOR: *result = device.capability / 10; break;
   case MINOR: *result = device.capability % 10; break;
   case SHARED_OPT_IN: *result = (int)device.shared_limit; break;

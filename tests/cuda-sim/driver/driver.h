@@ -1,4 +1,4 @@
-/* What the entry points share: one lock, one device, its primary context, and that context's objects. */
+/* What the entry points share: one lock, the cards, their primary contexts, and the contexts' objects. */
 #ifndef DRIVER_DRIVER_H
 #define DRIVER_DRIVER_H
 
@@ -14,10 +14,11 @@ typedef struct device_facts {
   uint64_t memory_bytes;
 } device_facts;
 
-enum { MAX_BLOCK_THREADS = 1024, DEFAULT_SHARED_LIMIT = 48 * 1024 };
+enum { MAX_CARDS = 2, MAX_BLOCK_THREADS = 1024, DEFAULT_SHARED_LIMIT = 48 * 1024 };
 extern const uint32_t max_block[3], max_grid[3];
 extern device_facts device;
 int driver_version(void);
+CUresult device_check(CUdevice handle);
 
 /* Every entry point opens with ENTER, which counts the call, holds the lock until the function returns, and
  * returns early if what the function needs is missing. */
@@ -37,6 +38,10 @@ void call_end(const CUresult *entry);
 CUresult refuse(CUresult error, const char *format, ...) PRINTF_LIKE(2);
 
 bool context_exists(void);
+CUcontext context_of(CUdevice card);
+/* These two speak of the current context. */
+CUdevice context_card(void);
+bool context_reaches(CUdevice card);
 CUresult context_check(requirement needed);
 /* After a fault, every call fails with its error until the context's last release. */
 CUresult context_fault(void);
@@ -72,6 +77,7 @@ typedef struct work {
   void *pageable_target;         /* instead of `target` */
   uint32_t pattern;              /* of a fill */
   uint64_t awaited;              /* the serial of the work to wait for */
+  const struct work *follows;    /* the node of a graph that this one depends on */
   size_t payload_size;
   uint8_t payload[]; /* a launch's parameters, or a copy's source if that was pageable */
 } work;
@@ -84,11 +90,14 @@ work *work_create(size_t payload_size);
 work *work_clone(const work *item);
 void work_append(work_list *list, work *item);
 void work_release_all(work_list *list);
+CUresult create_launch(launch plan, void **parameters, void **extra, work **out_item);
+CUresult create_device_copy(uint64_t target, uint64_t source, uint64_t size, work **out_item);
 CUresult run_launch(work *item);
 CUresult run_transfer(const work *item);
 
 struct stream {
   object head;
+  CUdevice card;
   bool blocking; /* ordered with the default stream */
   work_list queue;
   enum { CAPTURE_NONE, CAPTURE_ACTIVE, CAPTURE_INVALID } capture; /* as cuStreamIsCapturing reports it */
@@ -104,8 +113,8 @@ CUresult stream_submit(CUstream stream, work *item);
 CUresult stream_synchronize(CUstream stream);
 CUresult streams_synchronize_all(void);
 void streams_reset(void);
-/* Fails, and invalidates the capture, if a capture forbids this thread to allocate or free. */
-CUresult captures_allow_allocation(void);
+/* Fails, and invalidates the capture, if a capture forbids this thread to allocate, free or wait. */
+CUresult captures_allow_unsafe_call(void);
 CUresult capture_invalidate(CUstream stream);
 
 #endif

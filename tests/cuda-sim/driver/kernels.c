@@ -180,7 +180,7 @@ static const char *broken_limit(const launch *plan) {
              : NULL;
 }
 
-static CUresult submit_launch(launch plan, CUstream stream, void **parameters, void **extra) {
+CUresult create_launch(launch plan, void **parameters, void **extra, work **out_item) {
   CUfunction function = plan.function;
   TRY(check_function(function));
   if (extra) return refuse(CUDA_ERROR_NOT_SUPPORTED, "parameters must come as an array of pointers");
@@ -200,6 +200,16 @@ static CUresult submit_launch(launch plan, CUstream stream, void **parameters, v
   for (int index = 0; index < function->parameter_count; index++)
     memcpy(item->payload + function->parameters[index].address, parameters[index],
            function->parameters[index].size);
+  *out_item = item;
+  return CUDA_SUCCESS;
+}
+
+static CUresult submit_launch(launch plan, CUstream stream, void **parameters, void **extra) {
+  TRY(stream_resolve(&stream));
+  if (stream->card != context_card())
+    return refuse(CUDA_ERROR_INVALID_HANDLE, "the stream is another card's");
+  work *item = NULL;
+  TRY(create_launch(plan, parameters, extra, &item));
   return stream_submit(stream, item);
 }
 

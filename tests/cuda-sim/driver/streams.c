@@ -78,6 +78,7 @@ static void drain(CUstream stream, uint64_t last) {
 }
 
 CUresult stream_resolve(CUstream *stream) {
+  default_stream.card = context_card(); /* the cards share it */
   if ((uintptr_t)*stream <= LEGACY_STREAM_HANDLE) *stream = &default_stream;
   return *stream == &default_stream ? CUDA_SUCCESS : object_check(OBJECT_STREAM, *stream);
 }
@@ -119,6 +120,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   if (flags > STREAM_NON_BLOCKING) return refuse(CUDA_ERROR_INVALID_VALUE, "unknown flags");
   *stream = object_create(OBJECT_STREAM, sizeof **stream, release_stream);
   (*stream)->blocking = !flags;
+  (*stream)->card = context_card();
   return CUDA_SUCCESS;
 }
 
@@ -132,7 +134,15 @@ CUresult cuStreamDestroy_v2(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   ENTER(NEEDS_SOUND_CONTEXT);
+  TRY(captures_allow_unsafe_call());
   return stream_synchronize(stream);
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+  ENTER(NEEDS_CONTEXT);
+  TRY(stream_resolve(&stream));
+  *context = context_of(stream->card);
+  return CUDA_SUCCESS;
 }
 
 /* Polling is a way of waiting, but the first answer is always that the work has not finished. */

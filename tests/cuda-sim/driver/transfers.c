@@ -13,12 +13,13 @@ CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
 }
 
 static CUresult allocate(size_t size, bool pinned, uint64_t *address) {
-  TRY(captures_allow_allocation());
+  TRY(captures_allow_unsafe_call());
   if (!size) return refuse(CUDA_ERROR_INVALID_VALUE, "the size is 0");
   if (!pinned && (size > device.memory_bytes || memory_device_bytes() > device.memory_bytes - size))
     return CUDA_ERROR_OUT_OF_MEMORY;
   allocation *block = memory_allocate(size, pinned);
   if (!block) return CUDA_ERROR_OUT_OF_MEMORY;
+  block->card = context_card();
   *address = block->address;
   return CUDA_SUCCESS;
 }
@@ -51,7 +52,7 @@ CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags) {
 /* Freeing waits for the device, as it does in NVIDIA's driver. */
 static CUresult release(uint64_t address, bool pinned) {
   if (!address) return CUDA_SUCCESS;
-  TRY(captures_allow_allocation());
+  TRY(captures_allow_unsafe_call());
   allocation *block = memory_find(address, 1);
   if (!block || block->address != address || block->pinned != pinned)
     return refuse(CUDA_ERROR_INVALID_VALUE, "0x%" PRIx64 " is not such an allocation", address);
@@ -87,13 +88,20 @@ static work *create_copy(uint64_t target, uint64_t source, uint64_t size, size_t
   return item;
 }
 
-static CUresult copy_on_device(uint64_t target, uint64_t source, uint64_t size, CUstream stream) {
-  if (!size) return CUDA_SUCCESS;
+CUresult create_device_copy(uint64_t target, uint64_t source, uint64_t size, work **out_item) {
   TRY(check_range(target, size));
   TRY(check_range(source, size));
   if (target < source + size && source < target + size)
     return refuse(CUDA_ERROR_INVALID_VALUE, "the ranges overlap");
-  return stream_submit(stream, create_copy(target, source, size, 0));
+  *out_item = create_copy(target, source, size, 0);
+  return CUDA_SUCCESS;
+}
+
+static CUresult copy_on_device(uint64_t target, uint64_t source, uint64_t size, CUstream stream) {
+  if (!size) return CUDA_SUCCESS;
+  work *item = NULL;
+  TRY(create_device_copy(target, source, size, &item));
+  return stream_submit(stream, item);
 }
 
 static CUresult refuse_pageable_capture(CUstream stream) {

@@ -16,6 +16,7 @@ typedef struct allocation {
   uint8_t *written; /* 1 or 0 for each byte of data */
   bool pinned;      /* host memory, which the device sees at the host's own address */
   bool is_computed; /* a kernel has written some of it */
+  int card;
 } allocation;
 
 /* Device addresses are never reused, lie far apart, and are not mapped on the host. Returns NULL when the
