@@ -148,6 +148,10 @@ typedef struct device_driver {
   void (*release)(device_program *program, void *handle, uint64_t size);
   /* May be NULL. Fails with TW_BAD_INPUT where the queue cannot use a caller's handle. */
   tw_status (*examine)(device_queue *queue, void *handle, buffer_facts *out_facts, tw_error *out_error);
+  /* May be NULL. The same for a range of addresses, but asked only when a tensor's range is new. */
+  tw_status (*check_addresses)(device_queue *queue, device_buffer first, uint64_t size, tw_error *out_error);
+  /* May be NULL. A word of host memory that kernels reach at the same address, so it is read with no copy. */
+  int32_t *(*status_word)(device_queue *queue);
 
   /* These four only enqueue, in order. Host memory stays valid until `finish`, and no size is 0. */
   tw_status (*write)(device_queue *queue, device_buffer to, const void *from, uint64_t size,

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <string.h>
 
 enum { OLDEST_DRIVER = 11040 }; /* the first with every call that api.def requires */
@@ -77,6 +78,20 @@ static const char *why_unusable(CUresult result) {
   }
 }
 
+/* These refuse one call, and leave the session sound. */
+static tw_status status_of(CUresult result) {
+  if (result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_NO_BINARY_FOR_GPU) return TW_NO_DEVICE;
+  if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES)
+    return TW_UNSUPPORTED;
+  return TW_DEVICE_LOST;
+}
+
+/* After a kernel's fault, all further work on the card gives the same error. */
+static bool outlasts_the_session(CUresult result) {
+  return result == CUDA_ERROR_ILLEGAL_ADDRESS || result == CUDA_ERROR_LAUNCH_TIMEOUT ||
+         (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
+}
+
 tw_status cuda_check(CUresult result, const char *action, tw_error *out_error) {
   if (result == CUDA_SUCCESS) return TW_OK;
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
@@ -90,6 +105,7 @@ tw_status cuda_check(CUresult result, const char *action, tw_error *out_error) {
   const char *name = NULL, *meaning = NULL;
   cuda.error_name(result, &name);
   cuda.error_string(result, &meaning);
-  return error_set(out_error, TW_DEVICE_LOST, "cannot %s: %s (%s, %u)", action,
-                   meaning ? meaning : "unknown error", name ? name : "CUDA error", result);
+  return error_set(out_error, status_of(result), "cannot %s: %s (%s, %u)%s", action,
+                   meaning ? meaning : "unknown error", name ? name : "CUDA error", result,
+                   outlasts_the_session(result) ? "; restart the process to use the card again" : "");
 }

@@ -7,9 +7,21 @@
 #include <stddef.h>
 #include <stdint.h>
 
+typedef int CUdevice;
+typedef unsigned long long CUdeviceptr;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphExec_st *CUgraphExec;
+typedef struct CUgraphNode_st *CUgraphNode;
+
 /* A test includes cuda.h first, and the compiler then holds these declarations to the real ones. */
 #ifndef CUDA_VERSION
 typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUstreamCaptureMode;
+typedef unsigned CUstreamCaptureStatus, CUpointer_attribute, CUmemorytype;
 typedef unsigned CUtensorMapDataType, CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion,
     CUtensorMapFloatOOBfill;
 typedef struct CUtensorMap_st {
@@ -24,25 +36,43 @@ typedef struct CUlaunchAttribute_st {
 } CUlaunchAttribute;
 typedef struct CUlaunchConfig_st {
   unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
-  struct CUstream_st *hStream;
+  CUstream hStream;
   CUlaunchAttribute *attrs;
   unsigned numAttrs;
 } CUlaunchConfig;
+/* The first version, which the symbol with no suffix takes. Later ones only add members. */
+typedef struct CUDA_KERNEL_NODE_PARAMS_st {
+  CUfunction func;
+  unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+  void **kernelParams, **extra;
+} CUDA_KERNEL_NODE_PARAMS;
+typedef struct CUDA_MEMCPY3D_st {
+  size_t source_origin[4];
+  CUmemorytype srcMemoryType;
+  const void *srcHost;
+  CUdeviceptr srcDevice;
+  size_t source_layout[4], destination_origin[4];
+  CUmemorytype dstMemoryType;
+  void *dstHost;
+  CUdeviceptr dstDevice;
+  size_t destination_layout[4], WidthInBytes, Height, Depth;
+} CUDA_MEMCPY3D;
+typedef struct CUgraphEdgeData_st {
+  unsigned char from_port, to_port, type, reserved[5];
+} CUgraphEdgeData;
 enum {
 #define CUDA_CONSTANT(name, value) name = (value),
 #include "runtime/cuda/constants.def"
 #undef CUDA_CONSTANT
 };
 #endif
-typedef int CUdevice;
-typedef unsigned long long CUdeviceptr;
-typedef struct CUctx_st *CUcontext;
-typedef struct CUmod_st *CUmodule;
-typedef struct CUfunc_st *CUfunction;
-typedef struct CUstream_st *CUstream;
-typedef struct CUevent_st *CUevent;
-typedef struct CUgraph_st *CUgraph;
-typedef struct CUgraphExec_st *CUgraphExec;
+/* This holds for both sets of declarations. */
+_Static_assert(offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams) == 40 &&
+                   offsetof(CUDA_MEMCPY3D, srcDevice) == 48 &&
+                   offsetof(CUDA_MEMCPY3D, dstMemoryType) == 120 &&
+                   offsetof(CUDA_MEMCPY3D, dstDevice) == 136 && sizeof(CUDA_MEMCPY3D) == 200 &&
+                   offsetof(CUgraphEdgeData, type) == 2 && sizeof(CUgraphEdgeData) == 8,
+               "the layout of a graph's parts");
 
 typedef struct cuda_api {
 #define CUDA_CALL(member, symbol, ...) CUresult (*member)(__VA_ARGS__);

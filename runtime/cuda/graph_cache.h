@@ -1,7 +1,7 @@
 /* The CUDA graphs of a session's most recent command lists.
  *
  * A graph holds every grid, scalar and address, so a list is known by all of its contents: a new shape or a
- * new pointer is a new list. One is captured when it comes a second time. Lists that never repeat, as when a
+ * new pointer is a new list. One is built when it comes a second time. Lists that never repeat, as when a
  * cache grows with each token, so cost only their launches. */
 #ifndef RUNTIME_CUDA_GRAPH_CACHE_H
 #define RUNTIME_CUDA_GRAPH_CACHE_H

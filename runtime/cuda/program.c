@@ -29,11 +29,15 @@ void cuda_context_release(cuda_context *context) {
   context->handle = NULL;
 }
 
-tw_status cuda_enter(const cuda_context *context, tw_error *out_error) {
-  return cuda_check(cuda.context_push(context->handle), "use the card", out_error);
+tw_status cuda_enter(const cuda_context *context, CUstreamCaptureMode *out_mode, tw_error *out_error) {
+  *out_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  RETURN_IF_FAILED(cuda_check(cuda.context_push(context->handle), "use the card", out_error));
+  cuda.exchange_capture_mode(out_mode);
+  return TW_OK;
 }
 
-tw_status cuda_leave(tw_status status) {
+tw_status cuda_leave(CUstreamCaptureMode mode, tw_status status) {
+  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) cuda.exchange_capture_mode(&mode);
   CUcontext ours;
   cuda.context_pop(&ours);
   return status;
@@ -172,18 +176,19 @@ static tw_status load_kernels(cuda_program *program, int index, tw_error *out_er
     return error_out_of_memory(out_error);
   device_info card = {0};
   RETURN_IF_FAILED(cuda_check(query_card(index, &card), "query the card", out_error));
-  program->overlaps_launches =
-      card.level >= HOPPER && cuda.launch_with && driver_is_at_least(OVERLAPPING_DRIVER);
+  program->overlaps_launches = card.level >= HOPPER && cuda.launch_with && cuda.graph_add_edges &&
+                               driver_is_at_least(OVERLAPPING_DRIVER);
   RETURN_IF_FAILED(cuda_context_retain(index, &program->context, out_error));
   RETURN_IF_FAILED(
       cuda_check(cuda.device_attribute(&program->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                                        program->context.device),
                  "query the card", out_error));
-  RETURN_IF_FAILED(cuda_enter(&program->context, out_error));
+  CUstreamCaptureMode mode;
+  RETURN_IF_FAILED(cuda_enter(&program->context, &mode, out_error));
   tw_status status = TW_OK;
   for (uint32_t i = 0; status == TW_OK && i < code->kernel_count; i++)
     if (code->kernels[i].shared_bytes <= card.shared_bytes) status = load_kernel(program, i, out_error);
-  return cuda_leave(status);
+  return cuda_leave(mode, status);
 }
 
 tw_status cuda_load_program(device_queue *queue, const module_code *code, device_program **out_program,
@@ -201,10 +206,11 @@ tw_status cuda_load_program(device_queue *queue, const module_code *code, device
 
 void cuda_unload_program(device_program *handle) {
   cuda_program *program = (cuda_program *)handle;
-  if (program->context.handle && cuda_enter(&program->context, NULL) == TW_OK) {
+  CUstreamCaptureMode mode;
+  if (program->context.handle && cuda_enter(&program->context, &mode, NULL) == TW_OK) {
     for (uint32_t i = 0; i < program->code->unit_count; i++)
       if (program->modules[i]) cuda.module_unload(program->modules[i]);
-    cuda_leave(TW_OK);
+    cuda_leave(mode, TW_OK);
   }
   cuda_context_release(&program->context);
   free(program->modules);
@@ -213,7 +219,8 @@ void cuda_unload_program(device_program *handle) {
 }
 
 tw_status cuda_allocate(device_program *handle, uint64_t size, void **out_handle, tw_error *out_error) {
-  RETURN_IF_FAILED(cuda_enter(&((cuda_program *)handle)->context, out_error));
+  CUstreamCaptureMode mode;
+  RETURN_IF_FAILED(cuda_enter(&((cuda_program *)handle)->context, &mode, out_error));
   CUdeviceptr address = 0;
   const CUresult result = cuda.allocate(&address, size);
   *out_handle = (void *)(uintptr_t)address;
@@ -222,12 +229,13 @@ tw_status cuda_allocate(device_program *handle, uint64_t size, void **out_handle
   if (result == CUDA_ERROR_OUT_OF_MEMORY && cuda.memory_info(&free_bytes, &total_bytes) == CUDA_SUCCESS)
     snprintf(action, sizeof action, "allocate %zu MiB on the card, which has %zu of %zu MiB free",
              (size_t)(size - 1) / MEBIBYTE + 1, free_bytes / MEBIBYTE, total_bytes / MEBIBYTE);
-  return cuda_leave(cuda_check(result, action, out_error));
+  return cuda_leave(mode, cuda_check(result, action, out_error));
 }
 
 void cuda_release(device_program *handle, void *memory, uint64_t size) {
   (void)size;
-  if (cuda_enter(&((cuda_program *)handle)->context, NULL) != TW_OK) return;
+  CUstreamCaptureMode mode;
+  if (cuda_enter(&((cuda_program *)handle)->context, &mode, NULL) != TW_OK) return;
   cuda.release((uintptr_t)memory);
-  cuda_leave(TW_OK);
+  cuda_leave(mode, TW_OK);
 }

@@ -13,10 +13,12 @@ typedef struct cuda_context {
 
 tw_status cuda_context_retain(int index, cuda_context *out_context, tw_error *out_error);
 void cuda_context_release(cuda_context *context);
-/* Every call into the driver stands between these two, which leave the thread's own context as it was. */
-tw_status cuda_enter(const cuda_context *context, tw_error *out_error);
+/* Every call into the driver stands between these two, which leave the thread's own context and capture mode
+ * as they were. Meanwhile the mode is relaxed: otherwise, while any thread captures a graph, allocating or
+ * waiting would fail and spoil that capture. */
+tw_status cuda_enter(const cuda_context *context, CUstreamCaptureMode *out_mode, tw_error *out_error);
 /* Returns `status`. */
-tw_status cuda_leave(tw_status status);
+tw_status cuda_leave(CUstreamCaptureMode mode, tw_status status);
 
 typedef struct cuda_program {
   cuda_context context;

@@ -96,6 +96,12 @@ static tw_status place_arena(tw_session *session, uint32_t index) {
 
 static tw_status place_status_word(tw_session *session) {
   static const int32_t zero = 0;
+  int32_t *shared = session->shared_status_word;
+  if (shared) {
+    *shared = 0;
+    binding_place(&session->binding, BUFFER_STATUS, 0, (device_buffer){.handle = shared});
+    return TW_OK;
+  }
   RETURN_IF_FAILED(reserve_block(session, &session->status_block, false, sizeof zero));
   const device_buffer place = {.handle = session->status_block.handle};
   binding_place(&session->binding, BUFFER_STATUS, 0, place);

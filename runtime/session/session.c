@@ -5,6 +5,8 @@
 #include "runtime/options.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef struct session_request {
@@ -19,30 +21,49 @@ static tw_status has_target_of_kind(void *state, const char *kind, tw_error *out
   return error_set(out_error, TW_NO_DEVICE, "the module has no code for it; compile with --target %s", kind);
 }
 
+/* The best plan that rates below `*rating`, which becomes its own. */
 static const launch_plan *choose_plan(const tw_module *module, const device_driver *driver,
-                                      const device_info *info, tw_error *out_error) {
+                                      const device_info *info, int *rating, tw_error *out_error) {
   const launch_plan *best = NULL;
-  int best_rating = 0;
+  const int ceiling = *rating;
+  *rating = 0;
   for (const launch_plan *plan = module->plans; plan < module->plans + module->plan_count; plan++) {
-    int rating =
+    const int own =
         strcmp(plan->device, driver->kind) == 0 ? driver->rate_target(info, plan->code.target, out_error) : 0;
-    if (rating <= best_rating) continue;
+    if (own <= *rating || own >= ceiling) continue;
     best = plan;
-    best_rating = rating;
+    *rating = own;
   }
   return best;
+}
+
+static void note_refused_plan(tw_session *session, const device_info *info, const launch_plan *plan,
+                              tw_error *cause) {
+  char *lines = session->skipped.message;
+  const size_t length = strlen(lines);
+  for (char *newline = cause->message; (newline = strchr(newline, '\n'));) *newline = ' ';
+  snprintf(lines + length, TW_MAX_MESSAGE - length, "%s: its %.24s code: %.300s\n", info->id,
+           plan->code.target, cause->message);
 }
 
 static tw_status attach_device(void *state, const device_driver *driver, int index, const device_info *info,
                                tw_error *out_error) {
   const session_request *request = state;
   tw_session *session = request->session;
-  const launch_plan *plan = choose_plan(session->module, driver, info, out_error);
+  int rating = INT_MAX;
+  const launch_plan *plan = choose_plan(session->module, driver, info, &rating, out_error);
   if (!plan) return TW_NO_DEVICE;
   device_queue *queue = NULL;
   RETURN_IF_FAILED(driver->open_queue(index, &request->options, &queue, out_error));
-  tw_status status =
-      find_or_load_program(session->module, plan, driver, info, queue, &session->loaded, out_error);
+  tw_status status;
+  while ((status = find_or_load_program(session->module, plan, driver, info, queue, &session->loaded,
+                                        out_error)) == TW_NO_DEVICE) {
+    tw_error unrated;
+    const launch_plan *next = choose_plan(session->module, driver, info, &rating, &unrated);
+    if (!next) break;
+    note_refused_plan(session, info, plan, out_error);
+    plan = next;
+  }
   if (status != TW_OK) {
     driver->close_queue(queue);
     return status;
@@ -69,6 +90,8 @@ static tw_status set_up(tw_session *session, const tw_session_options *options, 
       !NEW_ARRAY(session->split_arenas, session->loaded->plan->arena_count))
     return error_out_of_memory(out_error);
   session->status_word = -1;
+  if (session->driver->status_word)
+    session->shared_status_word = session->driver->status_word(session->queue);
   return binding_create(session->module, session->loaded, &session->binding, out_error);
 }
 

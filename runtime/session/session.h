@@ -20,16 +20,23 @@ typedef struct split_arena {
   arena_part *parts;
 } split_arena;
 
+/* The caller's device addresses that a tensor last passed the check with. */
+typedef struct checked_range {
+  uint64_t first, size;
+} checked_range;
+
 typedef struct input_memory {
   session_block staged; /* on the device */
   session_block packed; /* on the host, for a strided input on its way there */
   buffer_facts facts;   /* of the caller's memory */
+  checked_range checked;
 } input_memory;
 
 typedef struct output_memory {
   session_block staged;
   session_block owned[2]; /* used in turn, so that one run's output can be the next one's input */
   int turn;
+  checked_range checked;
   tw_tensor result; /* what the caller's tensor becomes if the run succeeds */
   bool is_staged, is_placed;
   bool is_too_small; /* the caller's buffer; the run may go on, to find the shapes of the other outputs */
@@ -50,7 +57,8 @@ struct tw_session {
   session_block *arenas;
   split_arena *split_arenas; /* each stands in for its arena while that is too large for the device */
   session_block status_block, read_block;
-  int32_t status_word; /* on the device it is known to be 0 only where it is 0 here */
+  int32_t status_word;         /* on the device it is known to be 0 only where it is 0 here */
+  int32_t *shared_status_word; /* the driver's, in place of status_block; or NULL */
 
   bool is_profiling;
   double *milliseconds;

@@ -54,6 +54,17 @@ static bool is_on_device(const tw_session *session, const tw_tensor *tensor) {
   return tensor->memory == TW_MEMORY_DEVICE || session->driver->uses_host_memory;
 }
 
+static tw_status check_addresses(tw_session *session, const tw_tensor *tensor, byte_range range,
+                                 checked_range *checked) {
+  if (!session->driver->check_addresses || tensor->memory != TW_MEMORY_DEVICE) return TW_OK;
+  const device_buffer first = {tensor->data, tensor->byte_offset + (uint64_t)range.begin};
+  const checked_range wanted = {(uintptr_t)first.handle + first.offset, (uint64_t)(range.end - range.begin)};
+  if (!wanted.size || (wanted.first == checked->first && wanted.size == checked->size)) return TW_OK;
+  RETURN_IF_FAILED(session->driver->check_addresses(session->queue, first, wanted.size, &session->error));
+  *checked = wanted;
+  return TW_OK;
+}
+
 /* `range` is the tensor's bytes, counted from its first element. */
 static tw_status examine(tw_session *session, const tw_tensor *tensor, byte_range range,
                          buffer_facts *out_facts) {
@@ -73,6 +84,7 @@ tw_status examine_input(tw_session *session, uint32_t index) {
   byte_range range = {0};
   if (session->binding.spaces[BUFFER_INPUT][index].size && !tensor_range(tensor, &range))
     return error_set(&session->error, TW_BAD_INPUT, "its strides overflow");
+  RETURN_IF_FAILED(check_addresses(session, tensor, range, &session->inputs[index].checked));
   return examine(session, tensor, range, &session->inputs[index].facts);
 }
 
@@ -165,10 +177,12 @@ tw_status stage_output(tw_session *session, uint32_t index) {
   output_memory *memory = &session->outputs[index];
   const tw_tensor *result = &memory->result;
   const uint64_t size = session->binding.spaces[BUFFER_OUTPUT][index].size;
-  if (result->flags & TW_TENSOR_SESSION_OWNED) RETURN_IF_FAILED(take_owned_memory(session, memory, size));
+  const byte_range range = {0, memory->is_too_small ? 0 : (int64_t)size};
+  RETURN_IF_FAILED(result->flags & TW_TENSOR_SESSION_OWNED
+                       ? take_owned_memory(session, memory, size)
+                       : check_addresses(session, result, range, &memory->checked));
   buffer_facts facts;
-  RETURN_IF_FAILED(
-      examine(session, result, (byte_range){0, memory->is_too_small ? 0 : (int64_t)size}, &facts));
+  RETURN_IF_FAILED(examine(session, result, range, &facts));
   memory->is_staged = !size || memory->is_too_small || facts.is_read_only ||
                       !is_usable_in_place(session, result, &facts) ||
                       overlaps_an_input(session, result, &facts, size);

@@ -22,12 +22,14 @@ static tw_status flush(tw_session *session) {
 
 tw_status wait_for_kernels(tw_session *session) {
   const launch_plan *plan = session->loaded->plan;
+  const int32_t *shared = session->shared_status_word;
   session->status_word = 0;
-  if (plan->message_count)
+  if (plan->message_count && !shared)
     RETURN_IF_FAILED(session->driver->read(session->queue, &session->status_word,
                                            session->binding.spaces[BUFFER_STATUS]->place,
                                            sizeof session->status_word, &session->error));
   RETURN_IF_FAILED(session->driver->finish(session->queue, &session->error));
+  if (shared) session->status_word = *shared;
   if (!session->status_word) return TW_OK;
   const uint32_t message = (uint32_t)session->status_word - 1;
   return error_set(&session->error, TW_BAD_INPUT, "%s",

@@ -7,7 +7,8 @@ add_library(runtime-fixture STATIC fixture.c workload.c)
 target_link_libraries(runtime-fixture PUBLIC driver ${CMOCKA_LIBRARY})
 target_compile_definitions(runtime-fixture PUBLIC MODEL_PATH="${CMAKE_CURRENT_SOURCE_DIR}/model.mlir"
                                                   FLOW_PATH="${CMAKE_CURRENT_SOURCE_DIR}/flow.mlir")
-foreach(program allocations cuda_session late_sizes module_file opencl_buffers opencl_calls tensor_rules thread_pool)
+foreach(program allocations cuda_callers cuda_refusals cuda_session late_sizes module_file opencl_buffers
+                opencl_calls tensor_rules thread_pool)
   add_executable(runtime-${program} ${program}.c)
   target_link_libraries(runtime-${program} PRIVATE runtime-fixture)
   # From there they find the code generator, in ../bin.
@@ -38,6 +39,8 @@ runtime_test(allocations-opencl allocations opencl SHAPE_CHANGES=5000)
 runtime_test(opencl-buffers opencl_buffers)
 runtime_test(opencl-calls opencl_calls)
 runtime_test(opencl-calls-source opencl_calls "" TILEWRIGHT_OPENCL_FORM=source)
+runtime_test(cuda-callers cuda_callers "" CUDA_SIM_DEVICES=2)
+runtime_test(cuda-refusals cuda_refusals "" CUDA_SIM_CAPABILITY=9.0)
 runtime_test(cuda-session cuda_session)
 runtime_test(cuda-turing cuda_session "cuda:sm_75" CUDA_SIM_CAPABILITY=7.5)
 runtime_test(cuda-old-card cuda_session "the card is too old" CUDA_SIM_CAPABILITY=6.1)

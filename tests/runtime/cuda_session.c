@@ -52,6 +52,58 @@ TEST(repeated_shapes_replay_as_graphs_and_allocate_nothing) {
   tw_module_close(module);
 }
 
+static int count_early_launches(tw_session *session) {
+  char path[] = "/tmp/tilewright-counts-XXXXXX", line[4096];
+  FILE *counts = fdopen(mkstemp(path), "r");
+  assert_non_null(counts);
+  setenv("CUDA_SIM_COUNTS", path, 1);
+  assert_true(runs_correctly(session, 9, 2));
+  unsetenv("CUDA_SIM_COUNTS");
+  int count = 0;
+  while (fgets(line, sizeof line, counts)) count += strstr(line, "\"starts_early\": true") != NULL;
+  fclose(counts);
+  remove(path);
+  return count;
+}
+
+/* During a capture, the host program's other threads could not wait for the context. */
+TEST(graphs_keep_early_starts_and_need_no_capture) {
+  setenv("CUDA_SIM_CAPABILITY", "9.0", 1);
+  for (int is_new = 0; is_new < 2; is_new++) {
+    setenv("CUDA_SIM_DRIVER_VERSION", is_new ? "12030" : "11040", 1);
+    assert_int_equal(cuda.init(0), CUDA_SUCCESS);
+    tw_module *module = open_module(model);
+    tw_session *session = open_session(module, "cuda", 0);
+    const uint64_t graphs = call_count("cuGraphLaunch"), copies = call_count("cuGraphAddMemcpyNode");
+    for (int run = 0; run < 3; run++) assert_int_equal(count_early_launches(session), is_new);
+    assert_int_equal(call_count("cuGraphLaunch"), graphs + 2);
+    assert_int_equal(call_count("cuGraphAddMemcpyNode"), copies + 1);
+    assert_int_equal(call_count("cuStreamBeginCapture_v2"), 0);
+    tw_session_close(session);
+    tw_module_close(module);
+  }
+  unsetenv("CUDA_SIM_CAPABILITY");
+  unsetenv("CUDA_SIM_DRIVER_VERSION");
+  assert_int_equal(cuda.init(0), CUDA_SUCCESS);
+}
+
+TEST(a_bad_index_is_reported_without_a_copy) {
+  tw_module *module = open_module(model);
+  tw_session *session = open_session(module, "cuda", 0);
+  model_call call = make_call(9, 2);
+  const uint64_t uploads = call_count("cuMemcpyHtoDAsync_v2"), downloads = call_count("cuMemcpyDtoHAsync_v2");
+  for (int run = 0; run < 4; run++) {
+    call.ids[1] = run % 2 ? 8 : 9;
+    assert_int_equal(run_call(session, &call), run % 2 ? TW_OK : TW_BAD_INPUT);
+    if (run % 2 == 0) assert_contains(tw_session_error(session), "node 'pick': index out of range");
+  }
+  assert_int_equal(call_count("cuMemcpyHtoDAsync_v2") - uploads, 4 * TENSOR_COUNT);
+  assert_int_equal(call_count("cuMemcpyDtoHAsync_v2") - downloads, 4 * TENSOR_COUNT);
+  free_call(&call);
+  tw_session_close(session);
+  tw_module_close(module);
+}
+
 TEST(graphs_are_bounded_and_all_is_released) {
   tw_module *module = open_module(model);
   tw_session *session = open_session(module, "cuda", 0);
@@ -187,10 +239,9 @@ static void fail_each_call(const workload *work, CUresult error) {
 }
 
 TEST(any_driver_call_may_fail) {
-  enum { LAUNCH_FAILED = 719 };
   for (int i = 0; i < WORKLOAD_COUNT; i++) {
     fail_each_call(&workloads[i], CUDA_ERROR_OUT_OF_MEMORY);
-    fail_each_call(&workloads[i], LAUNCH_FAILED);
+    fail_each_call(&workloads[i], CUDA_ERROR_LAUNCH_FAILED);
   }
 }
 
@@ -213,6 +264,8 @@ static int run_simulator_tests(void) {
   *(void **)&download = dlsym(simulator, "cuMemcpyDtoH_v2");
   *(void **)&current_context = dlsym(simulator, "cuCtxGetCurrent");
   const struct CMUnitTest tests[] = {cmocka_unit_test(repeated_shapes_replay_as_graphs_and_allocate_nothing),
+                                     cmocka_unit_test(graphs_keep_early_starts_and_need_no_capture),
+                                     cmocka_unit_test(a_bad_index_is_reported_without_a_copy),
                                      cmocka_unit_test(graphs_are_bounded_and_all_is_released),
                                      cmocka_unit_test(sessions_share_code_and_weights),
                                      cmocka_unit_test(device_pointers_follow_the_callers_stream),
