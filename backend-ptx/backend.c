@@ -37,15 +37,22 @@ static const llvm_machine *instructions_of(arena *pool, const target *machine) {
   arena_fail(pool, TW_INTERNAL_ERROR, "%s is not a CUDA target", machine->name);
 }
 
-/* A driver would refuse the whole of the target's PTX for one such kernel. */
+/* A driver would refuse the whole of the target's PTX for one such kernel. Tensor maps follow the arguments,
+ * and leave them a multiple of their own alignment. */
 static void check_arguments(const ir_op *module) {
-  enum { MAX_ARGUMENTS = 4096 / sizeof(uint64_t) };
-  IR_FOR_EACH_OP (kernel, module->regions[0])
-    if (kernel->opcode == OP_KERNEL && kernel->regions[0]->argument_count > MAX_ARGUMENTS)
+  enum { PARAMETER_BYTES = 4096, TENSOR_MAP_BYTES = 128 };
+  IR_FOR_EACH_OP (kernel, module->regions[0]) {
+    if (kernel->opcode != OP_KERNEL) continue;
+    int room = PARAMETER_BYTES;
+    IR_FOR_EACH_OP (op, kernel->regions[0])
+      if (op->opcode == OP_TENSOR_MAP) room -= TENSOR_MAP_BYTES;
+    const int limit = room / (int)sizeof(uint64_t);
+    if (kernel->regions[0]->argument_count > limit)
       ir_fail(
           kernel, TW_UNSUPPORTED,
           "its kernel takes %d tensors and sizes, over CUDA's limit of %d; fix some dimensions with --dim",
-          kernel->regions[0]->argument_count, MAX_ARGUMENTS);
+          kernel->regions[0]->argument_count, limit);
+  }
 }
 
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {

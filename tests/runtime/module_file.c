@@ -124,6 +124,19 @@ static const char product_source[] =
     "  return %y : tensor<64x64xf32>\n"
     "}\n";
 
+static void assert_odd_swizzle_is_refused(compiled_model whole) {
+  enum { SWIZZLE_FIELD = 3 };
+  const compiled_model copy = copy_of(whole);
+  uint64_t *record = (uint64_t *)(copy.data + find_section(copy, SECTION_PLAN)->offset);
+  while ((uint32_t)*record != RECORD_TENSOR_MAP) record += 1 + (*record >> 32);
+  for (uint64_t swizzle = 32; swizzle <= 128; swizzle += 16) {
+    record[1 + SWIZZLE_FIELD] = swizzle;
+    renew_checksums(copy);
+    assert_int_equal(open_and_verify(copy.data, copy.size), swizzle & (swizzle - 1) ? TW_BAD_INPUT : TW_OK);
+  }
+  free(copy.data);
+}
+
 TEST(tensor_maps_are_checked_too) {
   char path[] = "/tmp/tilewright-product-XXXXXX.mlir";
   FILE *file = fdopen(mkstemps(path, (int)strlen(".mlir")), "w");
@@ -138,6 +151,7 @@ TEST(tensor_maps_are_checked_too) {
   if (status != TW_OK && strstr(error.message, "unknown target")) skip();
   if (status != TW_OK) fail_msg("%s", error.message);
   assert_non_null(memmem(data, size, "cp.async.bulk.tensor", strlen("cp.async.bulk.tensor")));
+  assert_odd_swizzle_is_refused((compiled_model){data, size});
   damage_each_word((compiled_model){data, size}, SECTION_PLAN);
   free(data);
 }
