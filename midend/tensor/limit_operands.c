@@ -17,6 +17,7 @@ enum { PART_ALIGNMENT = 16 }; /* in elements, so that reads can still be vectors
 typedef struct part {
   ir_value *tensor;
   const expr *count, *start;
+  ir_value *joined;
 } part;
 
 typedef VEC(part) part_list;
@@ -37,21 +38,26 @@ static part_list tensors_read_by(const ir_op *core) {
     ir_value *tensor = op->opcode == OP_EXTRACT ? access_target(op) : NULL;
     if (!tensor || ir_is_inside(tensor, core) || map_get(&seen, tensor)) continue;
     map_put(&seen, tensor, tensor);
-    VEC_PUSH(pool, &parts, (part){tensor, ir_type_element_count(tensor->type), NULL});
+    VEC_PUSH(pool, &parts, (part){tensor, ir_type_element_count(tensor->type), NULL, NULL});
   }
   if (parts.count) qsort(parts.items, parts.count, sizeof(part), compare_parts);
   return parts;
 }
 
-/* Up to `most` parts of whichever element type is the commonest. */
-static part_list choose_group(arena *pool, part_list parts, size_t most) {
-  size_t counts[ELEMENT_COUNT] = {0};
+/* Takes out up to `most` parts, of whichever element type is the commonest. */
+static part_list take_group(arena *pool, part_list *parts, size_t most) {
+  size_t counts[ELEMENT_COUNT] = {0}, left = 0;
   ir_element commonest = 0;
-  VEC_FOR_EACH (each, &parts)
+  VEC_FOR_EACH (each, parts)
     if (++counts[each->tensor->type->element] > counts[commonest]) commonest = each->tensor->type->element;
   part_list group = {0};
-  VEC_FOR_EACH (each, &parts)
-    if (each->tensor->type->element == commonest && group.count < most) VEC_PUSH(pool, &group, *each);
+  VEC_FOR_EACH (each, parts) {
+    if (each->tensor->type->element == commonest && group.count < most)
+      VEC_PUSH(pool, &group, *each);
+    else
+      parts->items[left++] = *each;
+  }
+  parts->count = left;
   return group;
 }
 
@@ -85,38 +91,46 @@ static void read_joined(ir_op *read, ir_value *joined, const expr *start) {
   access_retarget(read, joined, (const expr *[]){expr_add(start, position)});
 }
 
-static void join(ir_op *core, part_list group) {
+static void join(ir_op *core, part_list group, hash_map *moved) {
   ir_builder b = builder_before(core);
-  hash_map starts = {.pool = b.context->arena};
   const expr *total = ir_int(b.context, 0), *position = NULL;
   VEC_FOR_EACH (each, &group) {
-    map_put(&starts, each->tensor, each->start = total);
+    each->start = total;
     total = expr_add(total, expr_mul_int(expr_ceil_div_int(each->count, PART_ALIGNMENT), PART_ALIGNMENT));
   }
   begin_map(&b, &total, 1, &position);
   ir_value *joined = end_map(&b, load_from_parts(&b, group.items, group.count, position));
-  ir_op_list nested = ir_collect(core);
-  VEC_FOR_EACH (read, &nested) {
-    const expr *start = (*read)->opcode == OP_EXTRACT ? map_get(&starts, access_target(*read)) : NULL;
-    if (start) read_joined(*read, joined, start);
+  VEC_FOR_EACH (each, &group) {
+    each->joined = joined;
+    map_put(moved, each->tensor, each);
   }
 }
 
-static void limit_op(ir_op *core, size_t limit) {
-  for (;;) {
-    part_list parts = tensors_read_by(core);
-    size_t used = parts.count + (size_t)core->result_count;
-    if (used <= limit) return;
-    size_t wanted = used - limit + 1;
-    part_list group = choose_group(core->context->arena, parts, wanted < limit ? wanted : limit - 1);
-    if (group.count < 2) return;
-    join(core, group);
+/* Joins each tensor at most once. Returns whether it joined any. */
+static bool join_round(ir_op *core, size_t limit) {
+  part_list parts = tensors_read_by(core);
+  hash_map moved = {.pool = core->context->arena};
+  const size_t before = parts.count + (size_t)core->result_count;
+  size_t used = before;
+  while (used > limit) {
+    const size_t wanted = used - limit + 1;
+    part_list group = take_group(moved.pool, &parts, wanted < limit ? wanted : limit - 1);
+    if (group.count < 2) break;
+    join(core, group, &moved);
+    used -= group.count - 1;
   }
+  if (used == before) return false;
+  ir_op_list nested = ir_collect(core);
+  VEC_FOR_EACH (read, &nested) {
+    const part *place = (*read)->opcode == OP_EXTRACT ? map_get(&moved, access_target(*read)) : NULL;
+    if (place) read_joined(*read, place->joined, place->start);
+  }
+  return true;
 }
 
 void limit_operands(ir_op *module, const pass_options *options) {
   if (!options->target || !options->target->max_buffers) return;
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops)
-    if (ir_has_trait(*op, TRAIT_CORE)) limit_op(*op, (size_t)options->target->max_buffers);
+    while (ir_has_trait(*op, TRAIT_CORE) && join_round(*op, (size_t)options->target->max_buffers)) continue;
 }
