@@ -45,7 +45,12 @@ const target ptx_sm_80 = {.name = "cuda:sm_80",
                           .matrix_shape_count = COUNT_OF(ampere_shapes)};
 
 /* wgmma */
-static const matrix_group warpgroup = {.subgroups = 4, .swizzle_bytes = 128, .registers = 64 * 1024};
+static const matrix_group warpgroup = {.subgroups = 4,
+                                       .swizzle_bytes = 128,
+                                       .registers = 64 * 1024,
+                                       .multiply_adds = 2048,
+                                       .loaded_bytes = 53,
+                                       .written_results = 8};
 
 const target ptx_sm_90a = {.name = "cuda:sm_90a",
                            EVERY_CARD,

@@ -28,6 +28,8 @@ typedef struct matrix_group {
   int subgroups;
   int swizzle_bytes; /* the longest line of such a tile */
   int registers;     /* of a workgroup, which its groups may share out unevenly */
+  /* For cost models, per cycle of a compute unit on a busy device */
+  int multiply_adds, loaded_bytes, written_results;
 } matrix_group;
 
 typedef struct target {

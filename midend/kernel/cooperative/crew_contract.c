@@ -10,7 +10,9 @@ enum {
   MAX_RING_STAGES = 6,
   MIN_CREW_SIZE = 33,   /* of each side and of the depth: over half of the smallest tile */
   INDEX_REGISTERS = 56, /* and those that an epilogue computes in */
-  MOST_FETCHED_REGISTERS = 96
+  MOST_FETCHED_REGISTERS = 96,
+  TILE_CYCLES = 600 /* that draining the products and starting again takes */
+
 };
 
 typedef struct crew_tile {
@@ -45,12 +47,17 @@ static bool fits_crew(const contraction *c, const contract_schedule *s) {
 
 /* In cycles of the busiest compute unit. A step waits for its products or for its tiles. */
 static double crew_cost(const contraction *c, const contract_schedule *s, bool is_large) {
+  const matrix_group *rates = c->g->target->matrix_group;
   const double rows = s->tile.size[SIDE_ROWS], columns = s->tile.size[SIDE_COLUMNS];
   const double steps = ceil((double)(is_large ? large_size(c->depth) : small_size(c->depth)) / s->depth);
-  const double summing = steps * fmax(rows * columns / 32, 2.4 * (rows + columns));
-  const double ending = 600 + rows * columns / 8, tiles = tiles_per_unit(c, s->tile, is_large);
+  const double bytes = (rows + columns) * element_bytes(product_element(c->matrix));
+  const double summing =
+      steps * s->depth * fmax(rows * columns / rates->multiply_adds, bytes / rates->loaded_bytes);
+  const double ending = TILE_CYCLES + rows * columns / rates->written_results;
+  const double tiles = tiles_per_unit(c, s->tile, is_large);
   if (s->teams == 1) return tiles * (summing + ending);
-  return (tiles - 1) * fmax(summing, (summing + 1.3 * ending) / 2) + summing + 1.3 * ending;
+  const double turn = summing + 1.3 * ending; /* one team has half the threads to hide its latencies */
+  return (tiles - 1) * fmax(summing, turn / 2) + turn;
 }
 
 /* A step is one swizzled line deep, and the ring takes what shared memory there is. */
