@@ -124,7 +124,7 @@ static ir_op *exp_of_logistic(const ir_op *op) {
 
 static void expand_if_logistic(ir_op *op, const target *machine) {
   ir_op *power = exp_of_logistic(op);
-  if (!power || machine->has_exp2 || op->results[0]->type->element != ELEMENT_F32) return;
+  if (!power || op->results[0]->type->element != ELEMENT_F32) return;
   ir_op *sum = ir_operand(op, 1)->op, *negation = ir_defined_by(ir_operand(power, 0), OP_NEGF);
   ir_builder b = builder_before(op);
   formula f = begin_formula(&b, machine, op->results[0]->type);

@@ -30,20 +30,11 @@ static ir_value *subtract_ln2s(formula *f, ir_value *x, ir_value *n, int count) 
 
 static double overflow_bound(const formula *f) { return (f->bias + 2) * M_LN2; }
 
-/* The instruction's argument is rounded, so what that dropped goes back in to first order. */
-static ir_value *exp_from_exp2(formula *f, ir_value *x) {
-  const double last_finite = 0x1.62e42ep+6;
-  x = extremum(f, OP_MAXIMUMF, number(f, -128), x);
-  ir_value *doublings = times(f, x, number(f, M_LOG2E)), *power = build_unary(f->b, OP_EXP2, doublings);
-  ir_value *result = multiply_add(f, power, subtract_ln2s(f, x, doublings, 1), power);
-  ir_value *overflows = compare(f, x, CMPF_OGT, last_finite);
-  return choose(f, overflows, number(f, INFINITY), result);
-}
-
 /* e^x = e^r * 2^n * 2^n. The square covers the whole range with one shift, and at the lower clamp 2^n is
- * zero, so a masked score never passes through the subnormals, where some processors are slow. */
+ * zero, so a masked score never passes through the subnormals, where some processors are slow.
+ * A target's own exp2 is not used: on an H100 that made the error 2.2 ulp. */
 ir_value *expand_exp(formula *f, ir_value *x) {
-  if (f->is_f32 && f->machine->has_exp2 && f->machine->has_fma) return exp_from_exp2(f, x);
+
   x = clamp(f, x, -2 * f->bias * M_LN2, overflow_bound(f));
   exponent n = nearest_exponent(f, x, M_LOG2E / 2);
   ir_value *r = subtract_ln2s(f, x, n.value, 2), *square = times(f, r, r);

@@ -5,6 +5,7 @@
 #include "ptx/decoder.h"
 
 #include <fenv.h>
+#include <float.h>
 #include <math.h>
 
 #define MATH(name, x) _Generic(x, float : name##f, default : name)
@@ -36,7 +37,13 @@ BOTH(maximum_nan, ((a != a) | (b != b)) ? NAN : GREATER)
 BOTH(reciprocal, 1 / a)
 BOTH(root, MATH(sqrt, a)(a))
 BOTH(reciprocal_root, 1 / MATH(sqrt, a)(a))
-BOTH(power_of_2, MATH(exp2, a)(a))
+/* A card may be 2 ulp off. This moves an inexact result by one, either way, so that nothing relies on less. */
+static float rough_exp2(float x) {
+  const float power = exp2f(x);
+  if (!isnormal(power) || x == floorf(x)) return power;
+  return nextafterf(power, fmodf(fabsf(x) * 4096, 2) < 1 ? 0 : FLT_MAX);
+}
+BOTH(power_of_2, rough_exp2((float)a))
 BOTH(hyperbolic_tangent, MATH(tanh, a)(a))
 UNIFORM_FUNCTION(logarithm, float, log2f(a))
 UNIFORM_FUNCTION(sine, float, sinf(a))
