@@ -1,7 +1,7 @@
 /*   x / c               x * (1 / c)
  *   1 + erf x           2 - t, or t where x < 0, with t = 2^(-|x| P(|x|))
  *   1 + tanh x          2 / (1 + 2^(-2 x log2 e))
- *   y / (1 + exp x)     y / (1 + 2^(x log2 e))
+ *   1 / (1 + exp x)     1 / (1 + 2^(x log2 e))
  *
  * The last three are GELU, its tanh form, and the logistic function. */
 #include "midend/tensor/activations.h"
@@ -49,7 +49,9 @@ static ir_value *shorter_form(formula *f, const ir_op *op) {
   if (divides && ir_match_float(ir_operand(op, 1), &divisor) && isnormal((float)(1 / divisor)))
     return times(f, ir_operand(op, 0), number(f, 1 / divisor));
   if (!f->machine->has_exp2) return NULL;
-  ir_value *x = divides ? argument_after_one(ir_operand(op, 1), OP_EXP) : NULL;
+  double dividend = 0;
+  const bool inverts = divides && ir_match_float(ir_operand(op, 0), &dividend) && dividend == 1;
+  ir_value *x = inverts ? argument_after_one(ir_operand(op, 1), OP_EXP) : NULL;
   if (x) return over_one_plus_exp(f, ir_operand(op, 0), x, 1);
   x = argument_after_one(op->results[0], OP_TANH);
   if (x) return over_one_plus_exp(f, number(f, 2), x, -2);
@@ -57,7 +59,21 @@ static ir_value *shorter_form(formula *f, const ir_op *op) {
   return x ? one_plus_erf(f, x) : NULL;
 }
 
-void shorten_activations(const ir_block *region, const target *machine) {
+/* Whether a last bit could show: in a step, such as a rounding or a comparison, or in an f32 result. */
+static bool shows_last_bits(const ir_block *region, bool is_permitted) {
+  IR_FOR_EACH_OP (top, region)
+    IR_WALK (op, top) {
+      const ir_opcode code = op->opcode;
+      if (code == OP_FLOOR || code == OP_CEIL || code == OP_ROUNDEVEN || code == OP_REMF || code == OP_CMPF)
+        return true;
+      if (!is_permitted && code == OP_WRITE && element_bits(ir_operand(op, 0)->type->element) != 16)
+        return true;
+    }
+  return false;
+}
+
+void shorten_activations(const ir_block *region, const target *machine, bool is_permitted) {
+  if (shows_last_bits(region, is_permitted)) return;
   IR_FOR_EACH_OP (op, region) {
     if ((op->opcode != OP_DIVF && op->opcode != OP_ADDF) || op->results[0]->type->element != ELEMENT_F32)
       continue;

@@ -6,6 +6,7 @@
 #include "midend/ir/ir.h"
 #include "midend/target.h"
 
-void shorten_activations(const ir_block *region, const target *machine);
+/* Unless --precision permits it, only a region that writes nothing but 16-bit floats is changed. */
+void shorten_activations(const ir_block *region, const target *machine, bool is_permitted);
 
 #endif

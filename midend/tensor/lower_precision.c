@@ -17,7 +17,8 @@
 #include <math.h>
 #include <string.h>
 
-#define MIN_SCALE 0x1p-6 /* a smaller one may be there to keep its operand in range */
+#define MIN_SCALE 0.0625 /* a smaller one may be there to keep its operand in range */
+enum { MAX_PASSING_STEPS = 6 };
 
 typedef struct narrowing {
   arena *pool;
@@ -194,15 +195,20 @@ static void move_other_readers(const narrowing *n, ir_op_list ops) {
   }
 }
 
-/* Whether the read is in an epilogue or a map that sums nothing, and whose results are read only narrow. */
-static bool ends_narrow(const narrowing *n, const ir_op *read) {
-  const ir_op *reader = read->opcode == OP_EXTRACT ? enclosing_core_op(read) : NULL;
-  if (!reader || map_get(&n->kept, reader) || !ir_ancestor_in(read, core_epilogue(reader))) return false;
-  IR_WALK (op, reader)
-    if (op->opcode == OP_REDUCE && reduce_combiner(op) != OP_MAXIMUMF) return false;
-  for (int i = 0; i < reader->result_count; i++) {
-    const ir_value *result = reader->results[i];
-    if (result->type->element != n->element && result->uses) return false;
+/* Whether the value is written narrow after nothing but sums and extrema, which magnify no rounding error. */
+static bool ends_narrow(const narrowing *n, const ir_value *value, int steps) {
+  IR_FOR_EACH_USE (use, value) {
+    const ir_op *op = use->op;
+    if (op->opcode == OP_WRITE) {
+      if (value->type->element != n->element && core_result_of(op)->uses) return false;
+      continue;
+    }
+    if (ir_has_trait(op, TRAIT_TERMINATOR)) op = op->block->parent;
+    const ir_opcode step = op->opcode == OP_REDUCE ? reduce_combiner(op) : op->opcode;
+    const bool passes = step == OP_MAXIMUMF || step == OP_MINIMUMF || op->opcode == OP_ADDF ||
+                        op->opcode == OP_TRUNCF || op->opcode == OP_IF;
+    if (!passes || !steps || op->result_count != 1 || !ends_narrow(n, op->results[0], steps - 1))
+      return false;
   }
   return true;
 }
@@ -212,7 +218,10 @@ static void make_passing_twins(narrowing *n, const ir_op *product) {
   ir_value *tensor = product->result_count == 1 ? product->results[0] : NULL;
   if (!tensor || tensor->type->element != ELEMENT_F32 || map_get(&n->huge, tensor)) return;
   IR_FOR_EACH_USE (use, tensor)
-    if (!ends_narrow(n, use->op)) return;
+    if (use->op->opcode != OP_EXTRACT || !enclosing_core_op(use->op) ||
+        map_get(&n->kept, enclosing_core_op(use->op)) ||
+        !ends_narrow(n, use->op->results[0], MAX_PASSING_STEPS))
+      return;
   make_twin(n, tensor);
 }
 
@@ -320,8 +329,10 @@ static void lower_product(narrowing *n, ir_op *op) {
       if (is_operand(op->regions[r])) read_twins(n, op->regions[r]);
     narrow_operands(op, n->element);
   }
+  if (map_get(&n->kept, op)) return;
   for (int r = 0; r < op->region_count; r++)
-    if (!is_operand(op->regions[r])) shorten_activations(op->regions[r], machine);
+    if (!is_operand(op->regions[r]))
+      shorten_activations(op->regions[r], machine, takes_precision(machine, n->options->precision));
 }
 
 void lower_precision(ir_op *module, const pass_options *options) {
@@ -336,10 +347,8 @@ void lower_precision(ir_op *module, const pass_options *options) {
                  .narrow.pool = pool,
                  .lowered.pool = pool};
   ir_op_list ops = ir_collect(module);
-  if (takes_precision(options->target, options->precision)) {
-    find_huge_values(&n, module);
-    find_kept_ops(&n, ops);
-  }
+  if (takes_precision(options->target, options->precision)) find_huge_values(&n, module);
+  find_kept_ops(&n, ops);
   VEC_FOR_EACH (op, &ops)
     if (((*op)->opcode == OP_CONTRACT || (*op)->opcode == OP_ATTENTION) &&
         sum_of(core_epilogue(*op))->type->element == ELEMENT_F32)

@@ -99,3 +99,37 @@ def test_epilogue_loads_at_ragged_edges(check, target, columns, dtype):
     scaled = g.op("Mul", g.op("Gemm", g.given(x), w, bias), g.given(scale))
     g.expect(g.op("Add", scaled, g.given(residual)), (x.astype(float) @ w + bias) * scale + residual)
     assert check(g, target, "f16").dispatches() == 1
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+@pytest.mark.parametrize("ending", ["Cast", "Floor"])
+def test_a_quotient_that_is_rounded_down_stays_exact(compiler_for, target, ending, precision):
+    x, w = np.zeros((2, 64, 64), np.float16)
+    x[:, 0], w[0] = 41, np.arange(1, 65)
+    g = Graph()
+    product = g.op("MatMul", *(g.op("Cast", g.given(each), to=1) for each in (x, w)))
+    quotient = g.op("Div", product, np.float32(41))
+    g.expect(g.op("Cast", quotient, to=7) if ending == "Cast" else g.op("Floor", quotient), w[:1])
+    (result,) = compiler_for(target).compile(g, "--precision", precision).run(g.feeds).values()
+    assert (result == w[0]).all()
+
+
+def test_logits_are_not_rounded_on_their_way_to_a_product(check, target):
+    x, (first, second) = np.sign(normal(64, 64)), np.sign(normal(2, 64, 64, seed=1)) / 8
+    g = Graph()
+    logits = g.op("Gemm", g.given(x), first, np.full(64, 300, np.float32))
+    weights = g.op("Exp", g.op("Sub", logits, g.op("ReduceMax", logits, [-1])))
+    exact = x.astype(float) @ first
+    g.expect(g.op("MatMul", weights, second), np.exp(exact - exact.max(-1, keepdims=True)) @ second)
+    check(g, target, "bf16")
+
+
+def test_a_result_that_is_scaled_down_keeps_its_range(check, target):
+    x, (first, second, third) = np.sign(normal(64, 64)), np.sign(normal(3, 64, 64, seed=1))
+    for order in 1, -1:
+        g = Graph()
+        given = g.given(x)
+        large, small = [g.op("MatMul", given, each) for each in (first * 8192, second)[::order]][::order]
+        scaled = g.op("Mul", g.op("Sub", large, small), np.float32(1e-3))
+        g.expect(g.op("MatMul", scaled, third), x.astype(float) @ (first * 8192 - second) * 1e-3 @ third)
+        check(g, target, "f16")
