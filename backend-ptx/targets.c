@@ -44,12 +44,13 @@ const target ptx_sm_80 = {.name = "cuda:sm_80",
                           .matrix_shapes = ampere_shapes,
                           .matrix_shape_count = COUNT_OF(ampere_shapes)};
 
-/* wgmma */
+/* wgmma, with rates fitted to an H100 */
 static const matrix_group warpgroup = {.subgroups = 4,
                                        .swizzle_bytes = 128,
                                        .registers = 64 * 1024,
                                        .multiply_adds = 2048,
-                                       .loaded_bytes = 53,
+                                       .loaded_bytes = 70,
+                                       .copied_bytes = 24,
                                        .written_results = 8};
 
 const target ptx_sm_90a = {.name = "cuda:sm_90a",

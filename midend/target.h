@@ -29,7 +29,7 @@ typedef struct matrix_group {
   int swizzle_bytes; /* the longest line of such a tile */
   int registers;     /* of a workgroup, which its groups may share out unevenly */
   /* For cost models, per cycle of a compute unit on a busy device */
-  int multiply_adds, loaded_bytes, written_results;
+  int multiply_adds, loaded_bytes, copied_bytes, written_results;
 } matrix_group;
 
 typedef struct target {

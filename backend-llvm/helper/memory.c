@@ -89,8 +89,8 @@ split_address tile_address_of(const translator *t, const ir_op *op, int position
 
 int swizzle_of(const ir_value *buffer) { return buffer->op ? (int)ir_get_int(buffer->op, "swizzle", 0) : 0; }
 
-/* A swizzle takes the bits of an offset from 7 up, and flips those from 4 up with them. Whole periods of
- * it can stay in the displacement. */
+/* A swizzle takes the bits of an offset from 7 up, or those of a longer line's number, and flips those from 4
+ * up with them. Whole periods of it can stay in the displacement. */
 split_address split_address_of(const translator *t, const ir_op *op, int position) {
   const ir_value *buffer = ir_operand(op, position);
   const int swizzle = swizzle_of(buffer), bytes = element_bytes(buffer->type->element);
@@ -100,9 +100,13 @@ split_address split_address_of(const translator *t, const ir_op *op, int positio
   const int64_t within = elements % (SWIZZLE_LINES * swizzle / bytes);
   offset = LLVMBuildAdd(t->builder, LLVMBuildTruncOrBitCast(t->builder, offset, int_type(t, 32), ""),
                         int_constant(t, 32, within), "");
-  LLVMValueRef flips =
-      LLVMBuildUDiv(t->builder, offset, int_constant(t, 32, WIDEST_SWIZZLE / SWIZZLE_PIECE), "");
-  flips = LLVMBuildAnd(t->builder, flips, int_constant(t, 32, (swizzle - SWIZZLE_PIECE) / bytes), "");
+  LLVMValueRef flips = LLVMBuildUDiv(
+      t->builder, offset,
+      int_constant(t, 32, (swizzle > WIDEST_SWIZZLE ? swizzle : WIDEST_SWIZZLE) / SWIZZLE_PIECE), "");
+  flips = LLVMBuildAnd(
+      t->builder, flips,
+      int_constant(t, 32, ((swizzle < WIDEST_SWIZZLE ? swizzle : WIDEST_SWIZZLE) - SWIZZLE_PIECE) / bytes),
+      "");
   return (split_address){
       advance(t, value_of(t, buffer), buffer->type->element, LLVMBuildXor(t->builder, offset, flips, "")),
       (elements - within) * bytes};
@@ -125,8 +129,9 @@ static LLVMValueRef allocate(translator *t, const ir_op *op) {
     LLVMSetAlignment(array, t->is_gpu ? GPU_PRIVATE_ALIGNMENT : CPU_PRIVATE_ALIGNMENT);
     return array;
   }
-  const uint64_t alignment =
-      swizzle_of(op->results[0]) ? (uint64_t)SWIZZLE_LINES * WIDEST_SWIZZLE : t->shared_alignment;
+  const uint64_t alignment = swizzle_of(op->results[0]) && ir_get_attr(t->kernel, "persistent")
+                                 ? (uint64_t)SWIZZLE_LINES * WIDEST_SWIZZLE
+                                 : t->shared_alignment;
   uint64_t offset = (t->shared_bytes + alignment - 1) / alignment * alignment;
   t->shared_bytes = offset + bytes;
   return advance(t, t->shared_memory, ELEMENT_I8, int_constant(t, 64, (int64_t)offset));

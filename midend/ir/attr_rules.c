@@ -45,7 +45,7 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_GENERIC] =
         RULES(LIST("indexing_maps", REQUIRED, ATTR_ARRAY), LIST("iterator_types", REQUIRED, ATTR_STRING)),
     [OP_LINALG_INDEX] = RULES(INT("dim", REQUIRED, 0, IR_MAX_RANK - 1)),
-    [OP_ALLOC] = RULES(INT("per_thread", OPTIONAL, 0, 1), INT("swizzle", OPTIONAL, 32, 128)),
+    [OP_ALLOC] = RULES(INT("per_thread", OPTIONAL, 0, 1), INT("swizzle", OPTIONAL, 32, 512)),
     [OP_PREFETCH] = RULES(INT("locality", REQUIRED, 0, 3)),
     [OP_ARENA] = RULES(ONE("peak_live", OPTIONAL, ATTR_EXPR)),
     [OP_STATUS] = RULES(LIST("messages", OPTIONAL, ATTR_STRING)),

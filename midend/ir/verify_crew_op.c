@@ -37,7 +37,7 @@ static const ir_op *take_buffer(cursor *c, ir_element element) {
 static int64_t take_tile(cursor *c, ir_element element) {
   const ir_op *allocation = element_bits(element) == 16 ? take_buffer(c, element) : NULL;
   const int64_t swizzle = allocation ? ir_get_int(allocation, "swizzle", 0) : 0;
-  return swizzle & (swizzle - 1) ? 0 : swizzle;
+  return swizzle & (swizzle - 1) || swizzle > 128 ? 0 : swizzle;
 }
 
 static bool is_register(const ir_type *type) {

@@ -4,11 +4,14 @@
  *   memref.load %tile[%thread, 0]
  *
  * Each padding that keeps the accesses aligned is tried on the addresses that the first threads really use,
- * and the least one with the fewest conflicts wins, as far as the target's shared memory allows. */
+ * and the least one with the fewest conflicts wins, as far as the target's shared memory allows.
+ * A tile that goes from asynchronous copies to matrix loads is swizzled instead, which keeps each copied line
+ * of the cache in one piece. */
 #include "midend/kernel/shared_access.h"
 #include "midend/passes.h"
 
 enum { BANK_BYTES = 4, MAX_BANKS = 64, LOOP_WEIGHT = 16, MAX_PADDING_BYTES = 32, BUFFER_ALIGNMENT = 16 };
+enum { SWIZZLED_PIECE = 16, SWIZZLED_LINES = 8, SHORTEST_SWIZZLE = 32, LONGEST_SWIZZLE = 512 };
 
 /* The threads that the banks serve at once, each as a row of the buffer and an element within that. */
 typedef struct wave {
@@ -85,6 +88,20 @@ static void pad_buffer(ir_value *buffer, int banks, int threads, int64_t *spare_
   *spare_bytes -= allocated_bytes(buffer->type) - allocated_bytes(type);
 }
 
+static bool swizzle_buffer(ir_value *buffer) {
+  const ir_type *type = buffer->type;
+  const int64_t bytes = element_bytes(type->element), line = type->dims[type->rank - 1]->constant * bytes;
+  if (bytes != 2 || line & (line - 1) || line < SHORTEST_SWIZZLE || line > LONGEST_SWIZZLE ||
+      !expr_is_multiple(type->dims[type->rank - 2], SWIZZLED_LINES))
+    return false;
+  IR_FOR_EACH_USE (use, buffer)
+    if (use->op->opcode != OP_LOAD_MATRIX &&
+        (use->op->opcode != OP_ASYNC_COPY || ir_get_int(use->op, "elements", 0) * bytes != SWIZZLED_PIECE))
+      return false;
+  ir_set_int(buffer->op, "swizzle", line);
+  return true;
+}
+
 static bool is_shared_buffer(const ir_op *op) {
   return op->opcode == OP_ALLOC && op->results[0]->type->space == SPACE_SHARED &&
          ir_type_is_static(op->results[0]->type);
@@ -95,7 +112,8 @@ static void pad_kernel(const ir_op *kernel, const target *machine) {
   IR_FOR_EACH_OP (op, kernel->regions[0])
     if (is_shared_buffer(op)) spare_bytes -= allocated_bytes(op->results[0]->type);
   IR_FOR_EACH_OP (op, kernel->regions[0])
-    if (is_shared_buffer(op) && op->results[0]->type->rank >= 2 && ir_type_is_dense(op->results[0]->type))
+    if (is_shared_buffer(op) && op->results[0]->type->rank >= 2 && ir_type_is_dense(op->results[0]->type) &&
+        !ir_get_attr(op, "swizzle") && !swizzle_buffer(op->results[0]))
       pad_buffer(op->results[0], machine->shared_banks, (int)ir_get_int(kernel, "threads", 1), &spare_bytes);
 }
 

@@ -17,7 +17,8 @@ static int own_run(const ir_op *op) {
 /* A ring's swizzled tiles and its barriers have their layout and their order already. */
 static bool belongs_to_ring(const ir_op *op) {
   const ir_op *allocation = access_target(op)->op;
-  return ir_has_trait(op, TRAIT_EFFECT) || (allocation && ir_get_attr(allocation, "swizzle"));
+  return ir_has_trait(op, TRAIT_EFFECT) || (allocation && ir_get_attr(allocation, "swizzle") &&
+                                            ir_get_attr(ir_enclosing(op, OP_KERNEL), "persistent"));
 }
 
 bool describe_shared_access(const ir_op *op, shared_access *out_access) {

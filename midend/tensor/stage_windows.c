@@ -4,8 +4,9 @@
  *   tw.contract rows = [112, 112], depth = [3, 7, 7]
  *     lhs (%y, %x, %c, %i, %j) { padded x[%c, 2 * %y + %i, 2 * %x + %j] }
  * becomes
- *   %r : tensor<229x112x24> = tw.map (%row, %x, %k) { padded x[%k / 7, %row, 2 * %x + %k mod 7], or 0 from 21
- * } tw.contract rows = [112, 112], depth = [7, 24] lhs (%y, %x, %i, %k) { r[2 * %y + %i, %x, %k] }
+ *   %r : tensor<229x112x32> = tw.map (%row, %x, %k) { padded x[%k / 8, %row, 2 * %x + %k mod 8], or 0 }
+ *   tw.contract rows = [112, 112], depth = [7, 32]
+ *     lhs (%y, %x, %i, %k) { r[2 * %y + %i, %x, %k] }
  */
 #include "midend/tensor/stage_windows.h"
 
@@ -14,13 +15,13 @@
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
-enum { VECTOR = 8, MAX_RUN = 64, MIN_RESULTS = 1 << 12 };
+enum { VECTOR = 8, SECTOR = 16, MAX_RUN = 64, MIN_RESULTS = 1 << 12 };
 
 typedef struct window {
   int row, depth; /* the positions of the two indices that slide, in their groups */
   int64_t stride;
-  dim_list run; /* the other depths */
-  int64_t length;
+  dim_list run;         /* the other depths */
+  int64_t line, length; /* the last of those rounded up to a power of two, and the whole run with that */
 } window;
 
 /* The s for which the region depends on the two only through s * row + offset, or else 0. */
@@ -53,23 +54,32 @@ static bool find_window(const ir_op *op, window *out) {
         continue;
       for (int i = 0; i < depths->count; i++)
         if (i != out->depth) out->run.at[out->run.count++] = depths->at[i];
-      out->length = dim_list_product(op->context, &out->run)->constant;
+      const int64_t last = out->run.at[out->run.count - 1]->constant;
+      if (last < 1 || last > MAX_RUN) return false;
+      for (out->line = 1; out->line < last;) out->line *= 2;
+      out->length = dim_list_product(op->context, &out->run)->constant / last * out->line;
       return true;
     }
   return false;
 }
 
-/* The region at `point`, whose depth is an offset and a place in the run. Past the run's end it is zero. */
+/* The region at `point`, whose depth is an offset and a place in the run. In the run's padding it is zero. */
 static ir_value *build_element(ir_builder *b, const ir_block *region, const window *w, core_space point) {
   dim_list *depth = &point.groups[GROUP_DEPTH];
   const expr *offset = depth->at[0], *place = depth->at[1];
-  const dim_list others = dim_list_delinearize(&w->run, expr_min_int(place, w->length - 1));
+  const expr *last = w->run.at[w->run.count - 1], *within = expr_mod_int(place, w->line);
+  const expr *line = expr_min_int(expr_div_int(place, w->line), w->length / w->line - 1);
+  dim_list outer = w->run;
+  outer.count--;
+  dim_list others = dim_list_delinearize(&outer, line);
+  others.at[others.count++] = expr_min(within, expr_add_int(last, -1));
   depth->count = others.count + 1;
   for (int i = 0; i < depth->count; i++)
     depth->at[i] = i == w->depth ? offset : others.at[i - (i > w->depth)];
   ir_value *element = core_inline_region(b, region, &point, NULL);
-  return build_select(b, build_less(b, place, ir_int(b->context, w->length)), element,
-                      build_zero(b, element->type));
+  ir_value *exists =
+      build_and(b, build_less(b, place, ir_int(b->context, w->length)), build_less(b, within, last));
+  return build_select(b, exists, element, build_zero(b, element->type));
 }
 
 /* The batch, the rows with `slid` for the one that slides, and the place in the run. */
@@ -105,7 +115,7 @@ static void rebuild(ir_op *op, const window *w) {
   core_space space = core_space_of(op);
   space.groups[GROUP_DEPTH] = (dim_list){2,
                                          {space.groups[GROUP_DEPTH].at[w->depth],
-                                          ir_int(op->context, (w->length + VECTOR - 1) / VECTOR * VECTOR)}};
+                                          ir_int(op->context, (w->length + SECTOR - 1) / SECTOR * SECTOR)}};
   ir_value *staged = build_staged(op, &space, w);
   ir_builder b = builder_before(op);
   ir_op *heir = build_core_op(&b, OP_CONTRACT, &space, ELEMENT_F32);

@@ -42,7 +42,7 @@ def test_model_matches_onnx_runtime(compiler_for, tmp_path, name, target, precis
     if target == "cuda:sm_90a" and counts.exists():
         launches = read_counts(counts)
         plain = [each for each in launches if each["tensor_core_instructions"] > each["warpgroup_products"]]
-        assert len(plain) == {"minilm": 0, "resnet18": 1}[name]  # the image has three channels
+        assert not plain
         mapped = [each["tensor_copies"] > 0 for each in launches if each["warpgroup_products"]]
         assert sum(mapped) >= {"minilm": len(mapped), "resnet18": 16}[name]
 

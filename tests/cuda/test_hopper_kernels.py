@@ -30,23 +30,25 @@ def test_matmul(instructions, sizes, transposed):
     assert instructions(graphs.matmul(*sizes, np.float16, transposed)) == {WGMMA, TMA}
 
 
-@pytest.mark.parametrize("transposed", ["", "ab"])
-def test_widest_tile(check, transposed):
-    module = check(graphs.matmul(2040, 2040, 136, np.float16, transposed), TARGET, **FEW)
-    assert b"m64n256k16" in module.path.read_bytes()
-
-
-@pytest.mark.parametrize("tile", [(128, 256), (256, 128), (192, 192), (128, 192), (128, 64), (64, 128)])
-def test_each_tile_with_an_epilogue(check, tmp_path, tile):
-    shape, schedule = (
-        "linear f16 rows=700 columns=416 depth=200",
-        {"tile_rows": tile[0], "tile_columns": tile[1]},
-    )
+def tuned_to(tile, shape, folder):
+    schedule = {"tile_rows": tile[0], "tile_columns": tile[1]}
     entry = {"target": TARGET, "precision": "f16", "shape": shape, "schedule": schedule}
-    (tmp_path / "tuning.json").write_text(json.dumps({"format_version": 1, "kernels": [entry]}))
-    module = check(
-        graphs.residual_layer(700, 416, 200), TARGET, "f16", ("--tuning", tmp_path / "tuning.json"), **FEW
-    )
+    (folder / "tuning.json").write_text(json.dumps({"format_version": 1, "kernels": [entry]}))
+    return "--tuning", folder / "tuning.json"
+
+
+@pytest.mark.parametrize("transposed", ["", "ab"])
+@pytest.mark.parametrize("tile", [(128, 256), (192, 192)])
+def test_widest_tiles(check, tmp_path, tile, transposed):
+    flags = tuned_to(tile, "matmul f16 rows=1000 columns=1000 depth=136", tmp_path)
+    module = check(graphs.matmul(1000, 1000, 136, np.float16, transposed), TARGET, "f16", flags, **FEW)
+    assert f"m64n{tile[1]}k16".encode() in module.path.read_bytes()
+
+
+@pytest.mark.parametrize("tile", [(128, 256), (64, 256), (192, 192), (128, 192), (128, 64), (64, 128)])
+def test_each_tile_with_an_epilogue(check, tmp_path, tile):
+    flags = tuned_to(tile, "linear f16 rows=700 columns=416 depth=200", tmp_path)
+    module = check(graphs.residual_layer(700, 416, 200), TARGET, "f16", flags, **FEW)
     assert "_crew_{}x{}".format(*tile).encode() in module.path.read_bytes()
 
 
@@ -151,6 +153,11 @@ def test_masked_tiles_and_rows(instructions, masked, zero_masked):
 @pytest.mark.parametrize("sizes", [(2, 1, 200), (2, 50, 0), (2, 37, 71), (40, 150, 129), (140, 40, 40)])
 def test_attention_of_any_lengths(instructions, sizes):
     assert instructions(graphs.attention(*sizes, 64, np.float16, dynamic=True)) == {WGMMA, TMA, MMA}
+
+
+def test_narrow_heads_take_three_groups(check):
+    module = check(graphs.attention(66, 380, 200, 32, np.float16), TARGET, **FEW)
+    assert b"_crew_192x128" in module.path.read_bytes()
 
 
 def test_kernels_with_64_bit_indices(instructions):

@@ -97,6 +97,7 @@ static contract_schedule schedule_for(const contraction *c, product_schedule til
   const dim_list *depths = &c->g->space.groups[GROUP_DEPTH];
   /* Small tiles take longer steps, to do as much between barriers, if no step then straddles a window. */
   contract_schedule longer = {tile, 2 * s.depth, MAX_STAGES, 1};
+
   if (tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] <= (has_vector_sums(c) ? 192 : 128) && depths->count &&
       expr_is_multiple(depths->at[depths->count - 1], longer.depth) &&
       large_size(c->depth) >= MAX_STAGES * longer.depth && fits_target(c, &longer))

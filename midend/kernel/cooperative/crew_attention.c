@@ -14,6 +14,8 @@ enum {
 static const product_schedule crew_tiles[] = {
     {{128, 128}, {8, 1}}, {{128, 64}, {8, 1}}, {{64, 128}, {4, 1}}, {{64, 64}, {4, 1}}};
 
+static const product_schedule tallest_tile = {{192, 128}, {12, 1}};
+
 enum { QUERY_RING, KEY_RING, VALUE_RING, RING_COUNT };
 
 typedef struct crew_attention {
@@ -147,6 +149,17 @@ static const product_schedule *choose_crew_tile(const crew_attention *c, const p
   return fits_crew(c, *narrow) ? narrow : NULL;
 }
 
+/* Where the heads are so narrow that the exponentials take as long as the products, a third group fills the
+ * gaps, and a row takes about a sixth less time. */
+static bool gains_by_third_group(const crew_attention *c) {
+  const int64_t rows = c->a.rows->constant, tall = tallest_tile.size[SIDE_ROWS],
+                usual = crew_tiles[0].size[SIDE_ROWS];
+  if (!expr_is_constant(c->a.rows) || chosen_or(c->a.g->op, CHOICE_TILE_ROWS, tall) < tall) return false;
+  return fits_crew(c, tallest_tile) &&
+         attention_grid(&c->a, tallest_tile)->min >= c->a.g->target->compute_units &&
+         5 * ((rows + tall - 1) / tall * tall) < 6 * ((rows + usual - 1) / usual * usual);
+}
+
 /* One group has nothing to do during its exponentials, so a short tile pays only on a device that is not
  * full. */
 bool generate_crew_attention(const attention *plain) {
@@ -168,6 +181,7 @@ bool generate_crew_attention(const attention *plain) {
                           expr_sub(ir_int(g->context, units), attention_grid(&c.a, crew_tiles[2]))};
   for (int i = 0; i < 2; i++) {
     const product_schedule *tile = choose_crew_tile(&c, &crew_tiles[2 * i]);
+    if (tile == crew_tiles && gains_by_third_group(&c)) tile = &tallest_tile;
     if (!tile || (chosen_rows && chosen_rows < tile->size[SIDE_ROWS])) continue;
     const expr *guard = chosen_rows ? suits : both_hold(suits, guards[i]);
     if (guard->max >= 0) generate_crew(&c, *tile, expr_is_nonnegative(guard) ? NULL : guard);

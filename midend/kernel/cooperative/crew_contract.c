@@ -7,9 +7,10 @@
 #include <math.h>
 
 enum {
-  MAX_RING_STAGES = 6,
-  MIN_CREW_SIZE = 33,   /* of each side and of the depth: over half of the smallest tile */
-  INDEX_REGISTERS = 56, /* and those that an epilogue computes in */
+  MAX_RING_STAGES = 12,
+  MIN_CREW_SIZE = 33,     /* of each side and of the depth: over half of the smallest tile */
+  INDEX_REGISTERS = 56,   /* and those that an epilogue computes in */
+  RESIDUAL_REGISTERS = 8, /* those of them that only a residual needs */
   MOST_FETCHED_REGISTERS = 96,
   TILE_CYCLES = 600 /* that draining the products and starting again takes */
 
@@ -20,11 +21,11 @@ typedef struct crew_tile {
   int teams;
 } crew_tile;
 
-static const crew_tile crew_tiles[] = {{{{128, 256}, {8, 1}}, 1},  {{{256, 128}, {8, 1}}, 1},
-                                       {{{192, 192}, {12, 1}}, 1}, {{{128, 192}, {8, 1}}, 1},
-                                       {{{128, 128}, {8, 1}}, 1},  {{{128, 128}, {4, 1}}, 2},
-                                       {{{128, 64}, {8, 1}}, 1},   {{{128, 64}, {4, 1}}, 2},
-                                       {{{64, 128}, {4, 1}}, 1},   {{{64, 64}, {4, 1}}, 1}};
+static const crew_tile crew_tiles[] = {
+    {{{128, 256}, {8, 1}}, 1}, {{{192, 192}, {12, 1}}, 1}, {{{128, 192}, {8, 1}}, 1},
+    {{{128, 192}, {4, 1}}, 2}, {{{128, 128}, {8, 1}}, 1},  {{{128, 128}, {4, 1}}, 2},
+    {{{64, 256}, {4, 1}}, 2},  {{{128, 64}, {8, 1}}, 1},   {{{64, 128}, {4, 1}}, 2},
+    {{{64, 128}, {4, 1}}, 1},  {{{64, 64}, {4, 1}}, 1}};
 
 static bool is_all_mapped(const contraction *c) {
   return c->maps[SIDE_ROWS].rank && c->maps[SIDE_COLUMNS].rank;
@@ -37,27 +38,54 @@ static int spare_registers(const contraction *c, const contract_schedule *s) {
          s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads - INDEX_REGISTERS;
 }
 
+/* What the epilogue loads anew for each result, as of a residual. */
+static int residual_bytes(const contraction *c) {
+  const ir_block *region = core_epilogue(c->g->op);
+  int bytes = 0;
+  IR_FOR_EACH_OP (op, region)
+    if (op->opcode == OP_LOAD && access_step(op, innermost_index(region, GROUP_ROWS)) != STEP_INVARIANT &&
+        access_step(op, innermost_index(region, GROUP_COLUMNS)) != STEP_INVARIANT)
+      bytes += element_bytes(op->results[0]->type->element);
+  return bytes;
+}
+
 static bool fits_crew(const contraction *c, const contract_schedule *s) {
   int registers = 0;
   for (int side = 0; side < 2; side++)
     if (!c->maps[side].rank)
       registers += producer_staging(c->g->target, &c->operands[side], s->tile.size[side], s->depth);
-  return fits_producer(registers) && spare_registers(c, s) >= 0;
+  return fits_producer(registers) && spare_registers(c, s) >= (residual_bytes(c) ? 0 : -RESIDUAL_REGISTERS);
 }
 
-/* In cycles of the busiest compute unit. A step waits for its products or for its tiles. */
+/* For each unit of depth. A tensor map moves the most, and the producer's registers the least. */
+static double staging_cycles(const contraction *c, const contract_schedule *s) {
+  const matrix_group *rates = c->g->target->matrix_group;
+  double all = 0, moved = 0;
+  for (int side = 0; side < 2; side++) {
+    const operand *source = &c->operands[side];
+    const double bytes = (double)s->tile.size[side] * source->loaded_bytes;
+    all += bytes / rates->loaded_bytes;
+    if (!c->maps[side].rank) moved += bytes / rates->copied_bytes * (source->is_copied ? 1 : 2);
+  }
+  return fmax(all, moved);
+}
+
+/* In cycles of the busiest compute unit. A step waits for its products or for its tiles. An epilogue also
+ * waits for memory each time that it has used up what its registers hold of a residual. */
 static double crew_cost(const contraction *c, const contract_schedule *s, bool is_large) {
   const matrix_group *rates = c->g->target->matrix_group;
-  const double rows = s->tile.size[SIDE_ROWS], columns = s->tile.size[SIDE_COLUMNS];
+  const double results = (double)s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS];
   const double steps = ceil((double)(is_large ? large_size(c->depth) : small_size(c->depth)) / s->depth);
-  const double bytes = (rows + columns) * element_bytes(product_element(c->matrix));
-  const double summing =
-      steps * s->depth * fmax(rows * columns / rates->multiply_adds, bytes / rates->loaded_bytes);
-  const double ending = TILE_CYCLES + rows * columns / rates->written_results;
+  const double staging = staging_cycles(c, s); /* even where it is hidden, it takes power */
+  const double summing = steps * s->depth * (fmax(results / rates->multiply_adds, staging) + 0.3 * staging);
+  const double residual_registers =
+      results / product_threads(c->g->target, c->matrix, s->tile) * residual_bytes(c) / 4;
+  const double waits = floor(residual_registers / fmax(spare_registers(c, s), RESIDUAL_REGISTERS));
+  const double ending = TILE_CYCLES * (1 + waits) + results / rates->written_results;
   const double tiles = tiles_per_unit(c, s->tile, is_large);
   if (s->teams == 1) return tiles * (summing + ending);
   const double turn = summing + 1.3 * ending; /* one team has half the threads to hide its latencies */
-  return (tiles - 1) * fmax(summing, turn / 2) + turn;
+  return (tiles - 1) * fmax(summing * 1.05, turn / 2) + turn;
 }
 
 /* A step is one swizzled line deep, and the ring takes what shared memory there is. */
@@ -99,7 +127,8 @@ static void consume_tile(const contraction *c, const contract_schedule *s, crew 
   shared_tile *rows = &r->tiles[SIDE_ROWS], *columns = &r->tiles[SIDE_COLUMNS];
   product sums = make_group_product(&workers->variant, c->g->target, c->matrix, s->tile, rows, columns);
   const tile_place place = locate_tile(c, s, tile);
-  const int spare = spare_registers(c, s);
+  /* A bias alone is in the cache, and not worth many registers. */
+  const int spare = residual_bytes(c) ? spare_registers(c, s) : spare_registers(c, s) / 2;
   epilogue e =
       plan_epilogue(c->g, &sums, &place, spare < MOST_FETCHED_REGISTERS ? spare : MOST_FETCHED_REGISTERS);
   fetch_first_bands(&e);

@@ -63,6 +63,7 @@ epilogue plan_epilogue(const generator *g, product *p, const tile_place *place, 
     VEC_PUSH(g->context->arena, &e.loads, op);
   }
   e.band = bytes && bytes * WIDEST_BAND > room ? room / bytes / columns->run * columns->run : WIDEST_BAND;
+  if (room <= 0) e.band = columns->run; /* what its rows share of a column takes registers too */
   e.fetched =
       ARENA_NEW(g->context->arena, ir_value *, e.loads.count * (size_t)(rows->count * columns->count));
   return e;

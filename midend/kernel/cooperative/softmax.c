@@ -1,4 +1,5 @@
 /* The online softmax of tw.attention, on the registers that hold a tile of scores. */
+
 #include "midend/kernel/cooperative/attention.h"
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/cooperative/epilogue.h"
@@ -6,8 +7,6 @@
 #include <float.h>
 #include <math.h>
 #include <string.h>
-
-enum { MAX_OFFSET = 1024 };
 
 /* The factor, if the score region only multiplies by a positive constant, and otherwise 0. */
 static double pure_scale(const ir_op *op) {
@@ -86,48 +85,16 @@ static ir_value *build_higher(const softmax *s, ir_value *x, ir_value *highest) 
   return build_select(b, build_cmpf(b, CMPF_OGT, x, highest), x, highest);
 }
 
-/* What a score is multiplied by on its way into build_power. */
-static double exponent_factor(const softmax *s) {
-  return (s->scale == 0 ? 1 : s->scale) * (s->a->g->target->has_exp2 ? M_LOG2E : 1);
-}
-
-static ir_value *build_power(const softmax *s, ir_value *exponent) {
-  bool has_exp2 = s->a->g->target->has_exp2;
-  ir_value *power = build_unary(&s->v->builder, has_exp2 ? OP_EXP2 : OP_EXP, exponent);
-  if (has_exp2) ir_set_int(power->op, "flushes", 1); /* the total of a row is at least 1 */
-  return power;
-}
-
 /* It subtracts before it scales: a mask of -3.4e38 would overflow the other way round. */
-static ir_value *build_exponent(const softmax *s, ir_value *score, ir_value *highest) {
+static ir_value *build_weight(const softmax *s, ir_value *score, ir_value *highest) {
   ir_builder *b = &s->v->builder;
+  bool has_exp2 = s->a->g->target->has_exp2;
+  double factor = (s->scale == 0 ? 1 : s->scale) * (has_exp2 ? M_LOG2E : 1);
   ir_value *below = build_binary(b, OP_SUBF, score, highest);
-  return exponent_factor(s) == 1 ? below : build_binary(b, OP_MULF, below, build_f32(b, exponent_factor(s)));
-}
-
-/* An exponent can be one multiply-add, score * factor + offset, if the offset is so small that its rounding
- * hides in that of a 16-bit weight. A rare row that would need a larger one has its maximum subtracted here.
- * Returns the offset of each row. */
-static ir_value **find_offsets(softmax *s) {
-  ir_builder *b = &s->v->builder;
-  product *scores = &s->scores;
-  const int rows = scores->lines[SIDE_ROWS].count, keys = scores->lines[SIDE_COLUMNS].count;
-  ir_value **bases = ARENA_NEW(b->context->arena, ir_value *, 2 * (size_t)rows), **offsets = bases + rows;
-  ir_value *has_large = NULL, *limit = build_f32(b, MAX_OFFSET / exponent_factor(s));
-  for (int i = 0; i < rows; i++) {
-    ir_value *is_large = build_cmpf(b, CMPF_OGT, build_unary(b, OP_ABSF, s->highest[i]), limit);
-    bases[i] = build_select(b, is_large, s->highest[i], build_f32(b, 0));
-    offsets[i] = build_exponent(s, bases[i], s->highest[i]);
-    has_large = has_large ? build_binary(b, OP_ORI, has_large, is_large) : is_large;
-  }
-  ir_value **lowered = ARENA_NEW(b->context->arena, ir_value *, (size_t)scores->sum_count);
-  begin_if(b, has_large);
-  for (int i = 0; i < scores->sum_count; i++)
-    lowered[i] = build_binary(b, OP_SUBF, scores->sums[i], bases[i / keys]);
-  begin_else(b, lowered, scores->sum_count);
-  const ir_op *branch = end_region_with(b, scores->sums, scores->sum_count);
-  memcpy(scores->sums, branch->results, (size_t)scores->sum_count * sizeof(ir_value *));
-  return offsets;
+  if (factor != 1) below = build_binary(b, OP_MULF, below, build_f32(b, factor));
+  ir_value *weight = build_unary(b, has_exp2 ? OP_EXP2 : OP_EXP, below);
+  if (has_exp2) ir_set_int(weight->op, "flushes", 1); /* the total of a row is at least 1 */
+  return weight;
 }
 
 /* As a tree, so that a thread does not wait for each step of one long chain. */
@@ -145,14 +112,10 @@ void scores_to_weights(softmax *s) {
   for (int i = 0; i < rows; i++)
     s->highest[i] = build_higher(s, combine_row(s, false, sum_at(&s->scores, i, 0), keys), s->highest[i]);
   team_combine(&s->row_holders, OP_MAXIMUMF, s->highest, rows);
-  ir_value **offsets = product_element(s->a->matrix) == ELEMENT_F32 ? NULL : find_offsets(s);
-  ir_value *factor = build_f32(b, exponent_factor(s));
   for (int i = 0; i < rows; i++) {
     ir_value **row = sum_at(&s->scores, i, 0);
-    s->rescale[i] = build_power(s, build_exponent(s, s->rescale[i], s->highest[i]));
-    for (int j = 0; j < keys; j++)
-      row[j] = build_power(s, offsets ? build_fma(b, row[j], factor, offsets[i])
-                                      : build_exponent(s, row[j], s->highest[i]));
+    s->rescale[i] = build_weight(s, s->rescale[i], s->highest[i]);
+    for (int j = 0; j < keys; j++) row[j] = build_weight(s, row[j], s->highest[i]);
     s->total[i] = build_fma(b, s->total[i], s->rescale[i], combine_row(s, true, row, keys));
   }
 }

@@ -55,6 +55,11 @@ operand describe_operand(const generator *g, int region, dim_group outer, dim_gr
 
 /* Tiles */
 
+/* pad-shared-memory swizzles such a tile, and does not pad it. */
+static bool is_swizzled_later(const operand *source) {
+  return source->is_copied && element_bytes(source->element) == 2 && source->width * 2 == VECTOR_BYTES;
+}
+
 const expr *interleaved_line(interleaving order, const expr *line) {
   if (order.run <= order.unit) return line;
   int period = order.holders * order.run;
@@ -91,6 +96,8 @@ shared_tile make_swizzled_tile(variant *v, const target *machine, const operand 
 int64_t tile_bytes(const operand *source, int outer, int depth, int stages) {
   int64_t padding =
       source->is_transposed ? (int64_t)depth * MAX_PADDING_BYTES : (int64_t)outer * VECTOR_BYTES;
+  const int line = source->is_transposed ? outer : depth;
+  if (is_swizzled_later(source) && !(line & (line - 1))) padding = 0;
   return (source->is_copied ? stages : 1) *
          ((int64_t)outer * depth * element_bytes(source->element) + padding);
 }
@@ -148,7 +155,9 @@ static int transfer_count(const pipeline *p, const shared_tile *tile) {
 static const expr *spread_line(const pipeline *p, const shared_tile *tile, const expr *line) {
   int span = p->generator->target->shared_banks * BANK_BYTES / VECTOR_BYTES;
   int vectors = runs_per_line(tile) * tile->source.width * element_bytes(tile->source.element) / VECTOR_BYTES;
-  if (tile->panel || vectors < 2 || vectors >= span || span % vectors || tile_lines(tile) % span) return line;
+  if (tile->panel || is_swizzled_later(&tile->source) || vectors < 2 || vectors >= span || span % vectors ||
+      tile_lines(tile) % span)
+    return line;
   return interleaved_line((interleaving){.unit = 1, .holders = span / vectors, .run = vectors}, line);
 }
 
@@ -229,7 +238,11 @@ static void copy_tile(const pipeline *p, const shared_tile *tile, const expr *st
     ir_value *value = core_inline_region(b, p->variant->op->regions[tile->source.region], &point, NULL);
     const expr *at[MAX_TILE_RANK];
     line_indices(tile, stage, t.line, t.start, at);
-    replace_by_copy(b, value, is_within_depth(p, tile, &t), tile, at);
+    ir_value *is_read = is_within_depth(p, tile, &t);
+    /* Many copies of the one last line would queue for it. */
+    if (overhangs(p, tile, tile->source.outer))
+      is_read = build_and(b, is_read, build_less(b, t.outer, group_size(p, tile->source.outer)));
+    replace_by_copy(b, value, is_read, tile, at);
     if (is_guarded) end_region(b);
   }
 }

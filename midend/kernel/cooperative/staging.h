@@ -70,7 +70,8 @@ const expr *tile_origin(const shared_tile *tile, dim_group group, const expr *st
 /* A guard that holds where both of these do. */
 const expr *both_hold(const expr *guard, const expr *other);
 
-/* Past the operand's depth a tile holds zeros, and past its outer extent some other line's values. */
+/* Past the operand's depth a tile holds zeros, and past its outer extent those or some other line's values.
+ */
 typedef struct pipeline {
   const generator *generator;
   variant *variant;
