@@ -28,3 +28,10 @@ target_include_directories(tilewright-codegen PRIVATE "${PROJECT_BINARY_DIR}/lay
 target_link_libraries(tilewright-codegen PRIVATE midend "${llvm_library}")
 set_target_properties(tilewright-codegen PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 add_dependencies(backend-llvm tilewright-codegen)
+
+# dpkg-shlibdeps now and then finds the link that the -dev package owns, and leaves LLVM out of the package's needs.
+file(REAL_PATH "${llvm_library}" llvm_file)
+execute_process(COMMAND dpkg-query --search "${llvm_file}" OUTPUT_VARIABLE llvm_owner ERROR_QUIET)
+if(llvm_owner MATCHES "^([a-z0-9.+-]+):")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "${CMAKE_MATCH_1}" PARENT_SCOPE)
+endif()
