@@ -116,9 +116,9 @@ def measure_error(job: Job, session: Session, expected: Tensor) -> float:
 def prepare_tilewright(job: Job, workload: Workload, folder: Path) -> tuple[Runners, dict[str, float]]:
     exact = in_precision(workload, torch.float32)
     expected = exact.model(*exact.inputs)
-    output = torch.full_like(
-        expected, torch.nan, dtype=torch.float32 if job.name in MODELS else torch.float16
-    )
+    # Row-major, which PyTorch's own result of attention is not.
+    dtype = torch.float32 if job.name in MODELS else torch.float16
+    output = torch.full(expected.shape, torch.nan, dtype=dtype, device=expected.device)
     source = export(workload, folder)
     target = "cpu:native" if job.device == "cpu" else job.device.split(":")[0]
     session = Session(compile_module(source, target), job, workload.inputs, output)

@@ -24,7 +24,7 @@ def test_gpu_check_finds_an_opencl_gpu_and_runs_the_tests_on_it(driver, tmp_path
     flags = ["--output", tmp_path, "--parts", "tests", "--tests", tests]
     report = run_script(driver, "gpu_check.py", *flags, IMITATE="gpu")
     assert re.search(r"# Tilewright on opencl:0 .*, a GPU,", report)
-    assert "1 passed." in report
+    assert re.search(r"^[1-9]\d* passed\.$", report, re.MULTILINE)
     assert driver.calls("launch")
 
 
