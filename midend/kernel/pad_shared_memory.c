@@ -94,12 +94,15 @@ static bool swizzle_buffer(ir_value *buffer) {
   if (bytes != 2 || line & (line - 1) || line < SHORTEST_SWIZZLE || line > LONGEST_SWIZZLE ||
       !expr_is_multiple(type->dims[type->rank - 2], SWIZZLED_LINES))
     return false;
-  IR_FOR_EACH_USE (use, buffer)
-    if (use->op->opcode != OP_LOAD_MATRIX &&
-        (use->op->opcode != OP_ASYNC_COPY || ir_get_int(use->op, "elements", 0) * bytes != SWIZZLED_PIECE))
-      return false;
-  ir_set_int(buffer->op, "swizzle", line);
-  return true;
+  bool is_copied = false;
+  IR_FOR_EACH_USE (use, buffer) {
+    if (use->op->opcode == OP_LOAD_MATRIX) continue;
+    is_copied =
+        use->op->opcode == OP_ASYNC_COPY && ir_get_int(use->op, "elements", 0) * bytes == SWIZZLED_PIECE;
+    if (!is_copied) return false;
+  }
+  if (is_copied) ir_set_int(buffer->op, "swizzle", line);
+  return is_copied;
 }
 
 static bool is_shared_buffer(const ir_op *op) {

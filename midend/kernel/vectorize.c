@@ -374,9 +374,35 @@ static void widen_block(vectorizer *v, const ir_block *block) {
   }
 }
 
+static void note_inner_variable(const expr *variable, void *lanes) {
+  const ir_op **op = lanes;
+  if (*op && index_value_of(variable) && ir_is_inside(index_value_of(variable), *op)) *op = NULL;
+}
+
+/* Lanes that must run one by one can still share their last store. No load then waits for the lane before. */
+static void widen_last_store(vectorizer *v, ir_op *op) {
+  ir_op *yield = op->regions[0]->last, *store = yield->previous;
+  if (op->operand_count || !store || store->opcode != OP_STORE || access_target(store)->type->rank != 1 ||
+      !is_contiguous(v, access_offset(store)))
+    return;
+  const expr *first = expr_in_lane(&v->lanes, access_offset(store), 0);
+  const ir_op *unused = op;
+  expr_visit_variables(first, note_inner_variable, &unused);
+  const int64_t alignment = unused ? vector_alignment(v, access_target(store), first) : 0;
+  if (!alignment) return;
+  ir_add_operand(yield, ir_operand(store, 0));
+  ir_value *vector = ir_add_result(op, vector_type(v, ir_operand(store, 0)->type->element));
+  v->builder = builder_after(op);
+  access_contiguous(v, access_target(store), first, vector, alignment);
+  ir_erase(store);
+}
+
 static void vectorize_lanes(ir_op *op, const target *machine) {
   vectorizer v = {analyze_lanes(op), machine, builder_before(op), {.pool = op->context->arena}, NULL, NULL};
-  if (!v.lanes.is_vectorizable || (v.lanes.needs_masks && !machine->has_masks)) return;
+  if (!v.lanes.is_vectorizable || (v.lanes.needs_masks && !machine->has_masks)) {
+    if (machine->max_threads > 1 && v.lanes.width > 1) widen_last_store(&v, op);
+    return;
+  }
   const expr *active = op->operand_count ? index_expr(ir_operand(op, 0)) : NULL;
   ir_value **vectors = NULL;
   if (active && !expr_is_at_most(ir_int(op->context, v.lanes.width), active)) {

@@ -156,7 +156,7 @@ def test_attention_of_any_lengths(instructions, sizes):
 
 
 def test_narrow_heads_take_three_groups(check):
-    module = check(graphs.attention(66, 380, 200, 32, np.float16), TARGET, **FEW)
+    module = check(graphs.attention(132, 180, 1030, 32, np.float16), TARGET, **FEW)
     assert b"_crew_192x128" in module.path.read_bytes()
 
 

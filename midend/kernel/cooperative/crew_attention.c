@@ -7,6 +7,7 @@
 
 enum {
   MAX_RING_STAGES = 3,
+  MANY_KEYS = 1024,
   CREW_HEAD_STEP = 32, /* the shortest swizzled line */
   MIN_CREW_SIZE = 33   /* of the rows and of the keys: over half of the smallest tile */
 };
@@ -150,11 +151,13 @@ static const product_schedule *choose_crew_tile(const crew_attention *c, const p
 }
 
 /* Where the heads are so narrow that the exponentials take as long as the products, a third group fills the
- * gaps, and a row takes about a sixth less time. */
+ * gaps, and over many keys a row takes about a sixth less time. */
 static bool gains_by_third_group(const crew_attention *c) {
   const int64_t rows = c->a.rows->constant, tall = tallest_tile.size[SIDE_ROWS],
                 usual = crew_tiles[0].size[SIDE_ROWS];
-  if (!expr_is_constant(c->a.rows) || chosen_or(c->a.g->op, CHOICE_TILE_ROWS, tall) < tall) return false;
+  if (!expr_is_constant(c->a.rows) || c->a.keys->min < MANY_KEYS ||
+      chosen_or(c->a.g->op, CHOICE_TILE_ROWS, tall) < tall)
+    return false;
   return fits_crew(c, tallest_tile) &&
          attention_grid(&c->a, tallest_tile)->min >= c->a.g->target->compute_units &&
          5 * ((rows + tall - 1) / tall * tall) < 6 * ((rows + usual - 1) / usual * usual);

@@ -83,6 +83,8 @@ static double crew_cost(const contraction *c, const contract_schedule *s, bool i
   const double waits = floor(residual_registers / fmax(spare_registers(c, s), RESIDUAL_REGISTERS));
   const double ending = TILE_CYCLES * (1 + waits) + results / rates->written_results;
   const double tiles = tiles_per_unit(c, s->tile, is_large);
+  /* A tensor map is slow to fill in what lies past its edge. */
+  if (2 * large_size(c->sizes[SIDE_COLUMNS]) <= s->tile.size[SIDE_COLUMNS]) return INFINITY;
   if (s->teams == 1) return tiles * (summing + ending);
   const double turn = summing + 1.3 * ending; /* one team has half the threads to hide its latencies */
   return (tiles - 1) * fmax(summing * 1.05, turn / 2) + turn;

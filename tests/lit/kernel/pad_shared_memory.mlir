@@ -22,6 +22,17 @@ module {
       %x = tw.load_matrix %tile[%c0, %t, %c0] : vector<2xf16>
       gpu.return
     }
+    // CHECK-LABEL: @copied_matrix_rows_are_swizzled
+    // CHECK-NEXT: memref.alloc() {swizzle = 128} : memref<32x64xf16, 3>
+    gpu.func @copied_matrix_rows_are_swizzled(%source: memref<256xf16>) kernel attributes {threads = 32} {
+      %tile = memref.alloc() : memref<32x64xf16, 3>
+      %t = gpu.thread_id x
+      %c0 = arith.constant 0 : index
+      %true = arith.constant true
+      "tw.async_copy"(%tile, %t, %c0, %source, %c0, %true) {elements = 8} : (memref<32x64xf16, 3>, index, index, memref<256xf16>, index, i1) -> ()
+      %x = tw.load_matrix %tile[%t, %c0] : vector<2xf16>
+      gpu.return
+    }
     // CHECK-LABEL: @no_room_to_pad
     // CHECK-NEXT: memref.alloc() : memref<512x32xf32, 3>
     gpu.func @no_room_to_pad() kernel attributes {threads = 32} {
