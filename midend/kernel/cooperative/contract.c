@@ -97,12 +97,8 @@ static contract_schedule schedule_for(const contraction *c, product_schedule til
   const dim_list *depths = &c->g->space.groups[GROUP_DEPTH];
   /* Small tiles take longer steps, to do as much between barriers, if no step then straddles a window. */
   contract_schedule longer = {tile, 2 * s.depth, MAX_STAGES, 1};
-  const operand *rows = &c->operands[SIDE_ROWS], *columns = &c->operands[SIDE_COLUMNS];
-  /* So do copied tiles of 16 bits, whose lines are then whole lines of the cache. */
-  const bool copies_halves = rows->is_copied && columns->is_copied && element_bytes(rows->element) == 2;
-  if (copies_halves && !fits_target(c, &longer)) longer.stages--;
-  const bool is_small = tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] <= (has_vector_sums(c) ? 192 : 128);
-  if ((is_small || copies_halves) && depths->count &&
+
+  if (tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] <= (has_vector_sums(c) ? 192 : 128) && depths->count &&
       expr_is_multiple(depths->at[depths->count - 1], longer.depth) &&
       large_size(c->depth) >= MAX_STAGES * longer.depth && fits_target(c, &longer))
     return longer;
