@@ -220,10 +220,13 @@ static void add_block(plan_builder *b, const ir_block *block) {
 static void add_arguments(plan_builder *b) {
   const ir_block *body = b->entry->regions[0];
   const int inputs = (int)b->signature->inputs.count, outputs = (int)b->signature->outputs.count;
-  if (body->argument_count != inputs + outputs)
+  const int first_output = inputs + b->signature->takes_run_key;
+  if (body->argument_count != first_output + outputs)
     ir_fail(b->entry, TW_INTERNAL_ERROR, "internal error: an output did not become an argument");
   for (int i = 0; i < inputs; i++) set_place(b, body->arguments[i], BUFFER_INPUT, i, NULL);
-  for (int i = 0; i < outputs; i++) set_place(b, body->arguments[inputs + i], BUFFER_OUTPUT, i, NULL);
+  for (int i = 0; i < outputs; i++) set_place(b, body->arguments[first_output + i], BUFFER_OUTPUT, i, NULL);
+  if (b->signature->takes_run_key)
+    set_place(b, body->arguments[inputs], BUFFER_RUN_KEY, begin_record(&b->out, RECORD_RUN_KEY), NULL);
 }
 
 static void add_output_shapes(plan_builder *b) {

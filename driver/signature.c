@@ -81,6 +81,13 @@ model_signature read_signature(const ir_op *entry) {
   model_signature signature = {.dims_by_symbol = {.pool = pool}};
   signature.inputs = read_tensors(entry, 0, "tw.input_names", "tw.input_dtypes");
   signature.outputs = read_tensors(entry, (int)signature.inputs.count, "tw.output_names", "tw.output_dtypes");
+  signature.takes_run_key = ir_get_int(entry, "tw.takes_run_key", 0);
+  if (signature.takes_run_key) {
+    const signature_tensor *key =
+        signature.inputs.count ? &signature.inputs.items[--signature.inputs.count] : NULL;
+    if (!key || key->type->rank || key->type->element != ELEMENT_I64)
+      ir_fail(entry, TW_BAD_INPUT, "with tw.takes_run_key, the last input must be an i64 tensor of rank 0");
+  }
   hash_map names = {.pool = pool};
   VEC_FOR_EACH (input, &signature.inputs)
     for (int axis = 0; axis < input->type->rank; axis++) {

@@ -20,6 +20,7 @@ typedef VEC(signature_tensor) signature_tensors;
 
 typedef struct model_signature {
   signature_tensors inputs, outputs;
+  bool takes_run_key; /* as an argument between the inputs and the outputs, which callers do not see */
   VEC(const signature_dim *) dims;
   hash_map dims_by_symbol;
 } model_signature;

@@ -22,6 +22,13 @@ const device_info *session_device_info(const tw_session *session);
 /* The variant in use, such as "cpu:avx2". */
 const char *session_target(const tw_session *session);
 
+/* A number that a user gave as a seed, where 0 is one like any other. It is not negative. */
+static inline uint64_t seed_option(int64_t given) { return given ? (uint64_t)given : UINT64_MAX; }
+/* What a session with this seed gives its kernels in that run. */
+uint64_t seeded_run_key(uint64_t seed, uint64_t run_number);
+/* Makes the next run the one of this number, counting from 0. */
+void session_set_run_number(tw_session *session, uint64_t run_number);
+
 /* The scratch memory that the latest run needed. */
 uint64_t session_arena_bytes(const tw_session *session);
 

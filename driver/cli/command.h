@@ -23,6 +23,7 @@ typedef struct command {
   const char *summary, *examples;
   const flag *flags[MAX_FLAG_GROUPS]; /* each group ends with a flag that has no name */
   bool takes_passes;                  /* as --NAME[=OPTIONS] */
+  bool draws_afresh; /* without --seed; the other commands compare runs, so they take seed 0 */
   void (*run)(arguments *given);
 } command;
 

@@ -33,6 +33,7 @@ const flag session_flags[] = {
     {"--input", "NAME=FILE|ALL.npz", "An input from a .npy or .pb file, or several from a .npz file", true},
     {"--device", "LIST", "auto (the default), or cpu, cuda[:N], opencl[:N], opencl:gpu[:N] in order", false},
     {"--threads", "N", "CPU threads; by default one per available core", false},
+    {"--seed", "N", "Make the random ops that have no seed of their own repeatable", false},
     {0}};
 
 void check_status(arena *pool, tw_status status, const tw_error *error) {
@@ -205,12 +206,21 @@ static void refuse_mistyped_device(arena *pool, const char *list) {
   }
 }
 
+static uint64_t read_seed(arguments *given) {
+  const char *digits = argument_value(given, "--seed");
+  int64_t seed = 0;
+  if (digits && !read_size(digits, &seed))
+    usage_fail(given, "--seed needs a number from 0 to %" PRId64 ", not '%s'", INT64_MAX, digits);
+  return digits || !given->command->draws_afresh ? seed_option(seed) : 0;
+}
+
 tw_session_options session_options_from(arguments *given) {
   if (argument_value(given, "--device"))
     refuse_mistyped_device(given->pool, argument_value(given, "--device"));
   return (tw_session_options){.size = sizeof(tw_session_options),
                               .device = argument_value(given, "--device"),
-                              .threads = argument_count(given, "--threads")};
+                              .threads = argument_count(given, "--threads"),
+                              .seed = read_seed(given)};
 }
 
 void model_begin_session(model *opened, const tw_session_options *options) {
@@ -243,6 +253,7 @@ tw_status model_try_run(model *started, const tensor_list *inputs) {
     started->results = ARENA_NEW(started->pool, tw_tensor, result_count);
   }
   for (size_t i = 0; i < inputs->count; i++) started->fed[i] = inputs->items[i].tensor;
+  session_set_run_number(started->session, 0);
   return tw_session_run(started->session, started->fed, inputs->count, started->results, result_count);
 }
 

@@ -39,7 +39,7 @@ model model_compile(arena *pool, const char *path, const tw_compile_options *opt
 void model_begin_session(model *opened, const tw_session_options *options);
 /* Opens the command's file, compiling it first if it is a source, and starts a session. */
 model model_start(arguments *given, flag_rule rule);
-/* Runs once. The outputs stay valid until the next run. */
+/* Runs once, with the random numbers of the seed's first run. The outputs stay valid until the next run. */
 void model_run(model *started, const tensor_list *inputs);
 /* The same, but a failure is left for tw_session_error or model_fail_run. */
 tw_status model_try_run(model *started, const tensor_list *inputs);

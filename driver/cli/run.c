@@ -90,4 +90,5 @@ const command run_command = {.name = "run",
                                  "  tilewright run resnet50.twm --input x=image.npy --output out.npz\n"
                                  "  tilewright run bert.onnx --device opencl --input tokens.npz\n",
                              .flags = {flags, session_flags, compile_flags},
+                             .draws_afresh = true,
                              .run = run_model};

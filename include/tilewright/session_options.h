@@ -15,6 +15,9 @@ typedef struct tw_session_options {
   int64_t threads;
   void *cuda_stream;  /* a CUstream of the primary context, on which the session's work is ordered */
   void *opencl_queue; /* a cl_command_queue, likewise; it also decides the context and the device */
+  /* For the random ops that have no seed of their own. With 0 every run draws afresh. With any other, each
+   * run still draws new numbers, but the Nth runs of all sessions with this seed draw the same. */
+  uint64_t seed;
 } tw_session_options;
 
 #endif

@@ -26,7 +26,7 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_FUNC] =
         RULES(ONE("sym_name", REQUIRED, ATTR_STRING), LIST("tw.input_names", OPTIONAL, ATTR_STRING),
               LIST("tw.input_dtypes", OPTIONAL, ATTR_INT), LIST("tw.output_names", OPTIONAL, ATTR_STRING),
-              LIST("tw.output_dtypes", OPTIONAL, ATTR_INT)),
+              LIST("tw.output_dtypes", OPTIONAL, ATTR_INT), INT("tw.takes_run_key", OPTIONAL, 1, 1)),
     [OP_FOR] = RULES(INT("tw.stops", OPTIONAL, 1, 1)),
     [OP_INDEX] = RULES(ONE("value", REQUIRED, ATTR_EXPR)),
     [OP_CHECKED_INDEX] = RULES(ONE("limit", REQUIRED, ATTR_EXPR)),

@@ -4,6 +4,7 @@
 
 #include "runtime/dtype.h"
 #include "runtime/host_memory.h"
+#include "runtime/introspect.h"
 #include "runtime/module/module.h"
 
 /* In a decoding loop one run's output is the next one's input, so it is free again for the run after. */
@@ -24,6 +25,8 @@ typedef struct runner_object {
   const model_interface *interface;
   char device[sizeof((device_info *)0)->id];
   int64_t threads;
+  uint64_t seed;
+  PyObject *run_numbers; /* an iterator, which all the programs of a Python session share */
   tw_error skipped;
   worker *idle;
 } runner_object;
@@ -48,7 +51,8 @@ static worker *open_worker(const runner_object *runner, const char *device) {
   if (NEW_ARRAY(own->inputs, input_count) && NEW_ARRAY(own->borrowed, input_count) &&
       NEW_ARRAY(own->outputs, output_count) &&
       (own->lent = calloc(output_count * RUNS_REMEMBERED + 1, sizeof(PyObject *)))) {
-    const tw_session_options options = {.size = sizeof options, .device = device, .threads = runner->threads};
+    const tw_session_options options = {
+        .size = sizeof options, .device = device, .threads = runner->threads, .seed = runner->seed};
     tw_module *module = unwrap_module(runner->module);
     PyThreadState *thread = PyEval_SaveThread();
     status = tw_session_create(module, &options, &own->session, &error);
@@ -137,6 +141,15 @@ static bool borrow_inputs(const runner_object *runner, worker *own, PyObject *in
   return true;
 }
 
+static bool number_run(const runner_object *runner, worker *own) {
+  if (!runner->seed) return true;
+  PyObject *number = PyObject_CallMethod(runner->run_numbers, "__next__", NULL);
+  if (!number) return false;
+  session_set_run_number(own->session, PyLong_AsUnsignedLongLongMask(number));
+  Py_DECREF(number);
+  return true;
+}
+
 static PyObject *runner_run(PyObject *self, PyObject *arguments) {
   runner_object *runner = (runner_object *)self;
   const size_t input_count = runner->interface->input_count, output_count = runner->interface->output_count;
@@ -145,7 +158,7 @@ static PyObject *runner_run(PyObject *self, PyObject *arguments) {
   worker *own = take_worker(runner);
   if (!own) return NULL;
   tw_status status = TW_BAD_INPUT;
-  if (borrow_inputs(runner, own, inputs)) {
+  if (borrow_inputs(runner, own, inputs) && number_run(runner, own)) {
     for (size_t i = 0; i < output_count; i++) prepare_output(own, i, wrap != NULL);
     PyThreadState *thread = PyEval_SaveThread();
     status = tw_session_run(own->session, own->inputs, input_count, own->outputs, output_count);
@@ -190,10 +203,12 @@ static PyObject *runner_device(PyObject *self, PyObject *unused) {
 
 static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
   (void)keywords;
-  PyObject *module, *dtypes;
+  PyObject *module, *run_numbers, *dtypes;
   const char *device;
-  long long threads;
-  if (!PyArg_ParseTuple(arguments, "OsLO!", &module, &device, &threads, &PyTuple_Type, &dtypes)) return NULL;
+  long long threads, seed;
+  if (!PyArg_ParseTuple(arguments, "OsLLOO!", &module, &device, &threads, &seed, &run_numbers, &PyTuple_Type,
+                        &dtypes))
+    return NULL;
   const tw_module *opened = unwrap_module(module);
   runner_object *runner = opened ? (runner_object *)PyType_GenericAlloc(type, 0) : NULL;
   if (!runner) return NULL;
@@ -202,6 +217,8 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *k
   runner->dtypes = Py_NewRef(dtypes);
   runner->interface = &opened->interface;
   runner->threads = threads;
+  runner->seed = seed < 0 ? 0 : seed_option(seed);
+  runner->run_numbers = Py_NewRef(run_numbers);
   runner->idle = open_worker(runner, device);
   if (!runner->idle) {
     Py_DECREF((PyObject *)runner);
@@ -217,6 +234,7 @@ static void runner_free(PyObject *self) {
   while (runner->idle) close_worker(runner, take_worker(runner));
   Py_DECREF(runner->module);
   Py_DECREF(runner->dtypes);
+  Py_DECREF(runner->run_numbers);
   free_instance(self);
 }
 

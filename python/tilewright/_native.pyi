@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NewType
 
 import numpy as np
@@ -12,7 +12,17 @@ class Block:
     def to_dlpack(self, shape: tuple[int, ...], dtype: int, device_index: int, /) -> object: ...
 
 class Runner:
-    def __init__(self, module: Module, device: str, threads: int, dtypes: tuple[np.dtype[Any], ...], /): ...
+    def __init__(
+        self,
+        module: Module,
+        device: str,
+        threads: int,
+        seed: int,
+        run_numbers: Iterator[int],
+        dtypes: tuple[np.dtype[Any], ...],
+        /,
+    ):
+        """A negative seed is none."""
     def run(
         self, inputs: list[Any], wrap: Callable[[tuple[int, ...], np.dtype[Any], Block], Any] = ..., /
     ) -> list[Any]:

@@ -36,7 +36,7 @@ class ExecutionMode(enum.IntEnum):
 
 @dataclass(slots=True)
 class SessionOptions:
-    """Only `intra_op_num_threads` and the dimension overrides have an effect."""
+    """Only `intra_op_num_threads`, `seed` and the dimension overrides have an effect."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
@@ -52,6 +52,7 @@ class SessionOptions:
     logid: str = ""
     optimized_model_filepath: str = ""
     profile_file_prefix: str = "onnxruntime_profile_"
+    seed: int | None = None
     _dims: dict[str, int] = field(default_factory=dict, init=False)
     _entries: dict[str, str] = field(default_factory=dict, init=False)
 

@@ -1,8 +1,10 @@
 """One compiled module on one device."""
 
 import functools
+import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,24 @@ from ._tensors import TYPE_NUMBERS, DeviceTensor, to_input
 Feed = Mapping[str, Any]
 
 
+@dataclass(frozen=True)
+class Settings:
+    """What all the programs of a session share."""
+
+    threads: int
+    seed: int | None
+    run_numbers: Iterator[int] = field(default_factory=itertools.count)
+
+
 class Program:
-    def __init__(self, module: "_native.Module", devices: str, threads: int) -> None:
+    def __init__(self, module: "_native.Module", devices: str, settings: Settings) -> None:
         self.descriptor: dict[str, Any] = json.loads(_native.descriptor(module))
         self.inputs = [(each["name"], np.dtype(each["dtype"])) for each in self.descriptor["inputs"]]
         output_types = tuple(np.dtype(each["dtype"]) for each in self.descriptor["outputs"])
-        self.runner = _native.Runner(module, devices, threads, output_types)
+        seed = -1 if settings.seed is None else settings.seed
+        self.runner = _native.Runner(
+            module, devices, settings.threads, seed, settings.run_numbers, output_types
+        )
         self.device, self.skipped = self.runner.device()
 
     def interface(self) -> Interface:

@@ -12,7 +12,7 @@ from ._compile import CompileOptions, Model, invoke_compiler, read_keywords, str
 from ._error import Error, Status
 from ._metadata import Interface, ModelMetadata, NodeArg, read_interface
 from ._options import CPU_PROVIDER, PROVIDERS, Provider, RunOptions, SessionOptions, devices_for
-from ._program import Feed, Program
+from ._program import Feed, Program, Settings
 from ._source import Source
 from ._specializer import Specializer, names_a_shared_dimension
 
@@ -41,7 +41,8 @@ class InferenceSession:
     """Runs a module, or a model that it first compiles for the device at hand.
 
     `device` is "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]" or a list of these, and takes the place of
-    `providers`, as `threads` does of `sess_options.intra_op_num_threads`. Other keywords go to the compiler.
+    `providers`, as `threads` does of `sess_options.intra_op_num_threads` and `seed` of `sess_options.seed`.
+    Other keywords go to the compiler.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class InferenceSession:
         *,
         device: str | Sequence[str] | None = None,
         threads: int | None = None,
+        seed: int | None = None,
         **options: Unpack[CompileOptions],
     ) -> None:
         options = read_keywords(options)
@@ -61,6 +63,10 @@ class InferenceSession:
             raise TypeError(f"sess_options must be a tilewright.SessionOptions, not {kind}")
         self._options = sess_options or SessionOptions()
         threads = self._options.intra_op_num_threads if threads is None else threads
+        seed = self._options.seed if seed is None else seed
+        if seed is not None and not 0 <= seed < 2**63:
+            raise Error(f"the seed is {seed}, but must be from 0 to {2**63 - 1}")
+        settings = Settings(threads, seed)
         has_providers = device is None and bool(providers)
         if device is None:
             device = devices_for(providers, provider_options) if providers else "auto"
@@ -70,9 +76,9 @@ class InferenceSession:
         self._specializer: Specializer | None = None
         self._program: Program | None = None
         if source.is_module:
-            self._open_module(source, devices, threads, options)
+            self._open_module(source, devices, settings, options)
         else:
-            self._compile(source, devices, threads, options)
+            self._compile(source, devices, settings, options)
         if has_providers and self._skipped:
             warnings.warn(f"running on {self._device}, after skipping {self._skipped.strip()}", stacklevel=2)
         self._input_names = frozenset(each.name for each in self._interface.inputs)
@@ -80,19 +86,19 @@ class InferenceSession:
             each.name: position for position, each in enumerate(self._interface.outputs)
         }
 
-    def _open_module(self, source: Source, devices: str, threads: int, options: CompileOptions) -> None:
+    def _open_module(self, source: Source, devices: str, settings: Settings, options: CompileOptions) -> None:
         if options:
             raise Error(f"{os.fsdecode(source.path)} is already compiled, so it takes no {quoted(options)}")
         module = _native.open_module(source.path) if source.data is None else _native.load_module(source.data)
-        self._program = Program(module, devices, threads)
+        self._program = Program(module, devices, settings)
         self._interface = self._program.interface()
         self._device, self._skipped = self._program.device, self._program.skipped
 
-    def _compile(self, source: Source, devices: str, threads: int, options: CompileOptions) -> None:
+    def _compile(self, source: Source, devices: str, settings: Settings, options: CompileOptions) -> None:
         self._device, target, self._skipped = _native.first_device(devices)
         if not source.is_onnx:
             module = invoke_compiler(source.path, source.contents(), None, target, options)
-            self._program = Program(module, self._device, threads)
+            self._program = Program(module, self._device, settings)
             self._interface = self._program.interface()
             return
         try:
@@ -104,7 +110,7 @@ class InferenceSession:
         named = {axis for each in interface.inputs for axis in each.shape or ()}
         overrides = {name: size for name, size in self._options._dims.items() if name in named}
         options["dims"] = {**overrides, **options.get("dims", {})}
-        self._specializer = Specializer(source, interface, target, self._device, threads, options)
+        self._specializer = Specializer(source, interface, target, self._device, settings, options)
         self._program = self._specializer.general
         self._interface = (
             with_inferred_shapes(interface, self._program.interface()) if self._program else interface

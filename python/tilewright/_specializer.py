@@ -18,7 +18,7 @@ from typing import Any
 from ._compile import CompileOptions, invoke_compiler, shape_text
 from ._error import Error, Status
 from ._metadata import Interface
-from ._program import Feed, Program
+from ._program import Feed, Program, Settings
 from ._source import Source
 from ._tensors import shape_of, to_array
 
@@ -83,14 +83,14 @@ class Specializer:
         interface: Interface,
         target: str,
         device: str,
-        threads: int,
+        settings: Settings,
         options: CompileOptions,
     ) -> None:
-        self.source, self.target, self.device, self.threads, self.options = (
+        self.source, self.target, self.device, self.settings, self.options = (
             source,
             target,
             device,
-            threads,
+            settings,
             options,
         )
         self.inputs = {each.name: each for each in interface.inputs}
@@ -150,7 +150,7 @@ class Specializer:
         options["dims"] = {**options.get("dims", {}), **{each.name: each.bounds for each in separations}}
         shapes = shapes + [each.shape_option() for each in separations]
         module = invoke_compiler(self.source.path, self.source.contents(), None, self.target, options, shapes)
-        return Program(module, self.device, self.threads)
+        return Program(module, self.device, self.settings)
 
     def remember(self, key: Hashable, program: Program, separations: tuple[Separation, ...]) -> None:
         self.programs.pop(key, None)

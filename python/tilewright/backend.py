@@ -48,7 +48,7 @@ class TilewrightBackend(Backend):
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> TilewrightRep:
         """Keywords that a session takes go to it. ONNX's test runner adds others, such as `rtol`."""
-        known = {"threads", *CompileOptions.__annotations__}
+        known = {"threads", "seed", *CompileOptions.__annotations__}
         options = {key: value for key, value in kwargs.items() if key in known}
         return TilewrightRep(InferenceSession(model, device=device.lower(), **options))
 

@@ -77,11 +77,13 @@ typedef enum {
   RECORD_JUMP = 20,     /* condition, step */
   /* Of the kernel before it */
   RECORD_TENSOR_MAP = 21, /* buffer, first scalar, element bytes, swizzle bytes, box */
+  /* In a plan whose kernels draw random numbers */
+  RECORD_RUN_KEY = 22, /* no fields */
   RECORD_TAG_COUNT
 } record_tag;
 
 static inline bool is_step(uint32_t tag) {
-  return tag >= RECORD_ASSERT && tag < RECORD_TAG_COUNT && tag != RECORD_VARIABLE && tag != RECORD_TENSOR_MAP;
+  return tag >= RECORD_ASSERT && tag <= RECORD_JUMP && tag != RECORD_VARIABLE;
 }
 
 typedef enum {
@@ -102,6 +104,7 @@ typedef enum {
   BUFFER_WEIGHT = 2,
   BUFFER_ARENA = 3,
   BUFFER_STATUS = 4,
+  BUFFER_RUN_KEY = 5,
   BUFFER_SPACE_COUNT
 } buffer_space;
 

@@ -135,7 +135,8 @@ static void read_buffer(record_reader *fields, const tw_module *module, launch_p
                                                [BUFFER_OUTPUT] = module->interface.output_count,
                                                [BUFFER_WEIGHT] = plan->weight_count,
                                                [BUFFER_ARENA] = plan->arena_count,
-                                               [BUFFER_STATUS] = 1};
+                                               [BUFFER_STATUS] = 1,
+                                               [BUFFER_RUN_KEY] = plan->takes_run_key};
   plan_buffer *buffer = &plan->buffers[plan->buffer_count++];
   buffer->space = read_index(fields, BUFFER_SPACE_COUNT);
   buffer->index = read_index(fields, counts[buffer->space]);
@@ -220,6 +221,7 @@ static void read_plan_record(record_reader *fields, uint32_t tag, const tw_modul
   case RECORD_WEIGHT:
     plan->weight_sections[plan->weight_count++] = read_section(fields, module, SECTION_WEIGHT);
     break;
+  case RECORD_RUN_KEY: plan->takes_run_key = true; break;
   case RECORD_ARENA: read_arena(fields, plan); break;
   case RECORD_MESSAGE: plan->messages[plan->message_count++] = read_string(fields); break;
   case RECORD_BUFFER: read_buffer(fields, module, plan); break;

@@ -41,12 +41,14 @@ tw_status binding_create(const tw_module *module, const loaded_program *loaded, 
       !NEW_ARRAY(spaces[BUFFER_INPUT], interface->input_count) ||
       !NEW_ARRAY(spaces[BUFFER_OUTPUT], interface->output_count) ||
       !NEW_ARRAY(spaces[BUFFER_WEIGHT], plan->weight_count) ||
-      !NEW_ARRAY(spaces[BUFFER_ARENA], plan->arena_count) || !NEW_ARRAY(spaces[BUFFER_STATUS], 1))
+      !NEW_ARRAY(spaces[BUFFER_ARENA], plan->arena_count) || !NEW_ARRAY(spaces[BUFFER_STATUS], 1) ||
+      !NEW_ARRAY(spaces[BUFFER_RUN_KEY], 1))
     return error_out_of_memory(out_error);
   for (uint32_t i = 0; i < plan->weight_count; i++)
     spaces[BUFFER_WEIGHT][i] = (bound_space){.place = loaded->weights[i],
                                              .size = module->sections[plan->weight_sections[i]].entry.size};
   spaces[BUFFER_STATUS]->size = sizeof(int32_t);
+  spaces[BUFFER_RUN_KEY]->size = sizeof(uint64_t);
   return TW_OK;
 }
 

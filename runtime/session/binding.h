@@ -12,7 +12,7 @@ typedef struct arena_part {
   void *handle;
 } arena_part;
 
-/* An input, an output, a weight, an arena or the status word. */
+/* An input, an output, a weight, an arena, the status word or the run's key. */
 typedef struct bound_space {
   device_buffer place;
   uint64_t size;

@@ -125,6 +125,7 @@ static tw_status run_plan(tw_session *session) {
     RETURN_IF_FAILED(
         error_add_context(error, stage_input(session, i), "input '%s'", interface->inputs[i].name));
   RETURN_IF_FAILED(place_status_word(session));
+  if (plan->takes_run_key) RETURN_IF_FAILED(place_run_key(session));
   RETURN_IF_FAILED(follow_steps(session));
   RETURN_IF_FAILED(check_capacities(session));
   for (uint32_t i = 0; i < interface->output_count; i++) RETURN_IF_FAILED(deliver_output(session, i));
@@ -133,6 +134,8 @@ static tw_status run_plan(tw_session *session) {
 
 static tw_status execute(tw_session *session, tw_tensor *outputs) {
   const tw_status status = run_plan(session);
+  /* A caller tries these again, and sizes may depend on what is drawn. */
+  if (status != TW_BUFFER_TOO_SMALL) session->run_number++;
   if (status == TW_OK) return TW_OK;
   tw_error later;
   session->driver->finish(session->queue, &later);

@@ -90,6 +90,7 @@ static tw_status set_up(tw_session *session, const tw_session_options *options, 
       !NEW_ARRAY(session->split_arenas, session->loaded->plan->arena_count))
     return error_out_of_memory(out_error);
   session->status_word = -1;
+  session->seed = request.options.seed;
   if (session->driver->status_word)
     session->shared_status_word = session->driver->status_word(session->queue);
   return binding_create(session->module, session->loaded, &session->binding, out_error);
@@ -129,6 +130,7 @@ static void release_memory(tw_session *session) {
     release_split_arena(session, i);
   release_block(session, &session->status_block);
   release_block(session, &session->read_block);
+  release_block(session, &session->key_block);
 }
 
 void tw_session_close(tw_session *session) {

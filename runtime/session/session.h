@@ -1,5 +1,6 @@
 /* A session's state, shared by session.c (its life), run.c (a run's inputs and outputs), steps.c (what lies
- * between them), staging.c and split_arena.c (its memory), and observation.c. */
+ * between them), staging.c and split_arena.c (its memory), run_key.c (its random numbers) and observation.c.
+ */
 #ifndef RUNTIME_SESSION_SESSION_H
 #define RUNTIME_SESSION_SESSION_H
 
@@ -56,9 +57,10 @@ struct tw_session {
   output_memory *outputs;
   session_block *arenas;
   split_arena *split_arenas; /* each stands in for its arena while that is too large for the device */
-  session_block status_block, read_block;
+  session_block status_block, read_block, key_block;
   int32_t status_word;         /* on the device it is known to be 0 only where it is 0 here */
   int32_t *shared_status_word; /* the driver's, in place of status_block; or NULL */
+  uint64_t seed, run_number, run_key;
 
   bool is_profiling;
   double *milliseconds;
@@ -87,6 +89,9 @@ tw_status stage_input(tw_session *session, uint32_t index);
 tw_status stage_output(tw_session *session, uint32_t index);
 /* Enqueues the copy from that place to where the output is wanted. */
 tw_status deliver_output(tw_session *session, uint32_t index);
+
+/* Draws the run's key, and gives it to the kernels. */
+tw_status place_run_key(tw_session *session);
 
 /* Gives an output, whose size is now known, its shape and its place. */
 tw_status place_output(tw_session *session, uint32_t index);

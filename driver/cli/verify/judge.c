@@ -27,7 +27,7 @@ double judge_tolerance(const judge *j) {
 const reference *exact_reference(judge *j) {
   if (j->exact) return j->exact;
   j->graph = import_graph(j->pool, j->source, &j->options);
-  j->exact = run_reference(j->graph, &j->inputs, 0);
+  j->exact = run_reference(j->graph, &j->inputs, j->session.seed, 0);
   if (j->exact->narrowest > j->accuracy) j->accuracy = j->exact->narrowest;
   return j->exact;
 }
@@ -35,7 +35,7 @@ const reference *exact_reference(judge *j) {
 static void run_coarsely(void *state) {
   judge *j = state;
   exact_reference(j);
-  j->coarse = run_reference(j->graph, &j->inputs, accuracies[j->accuracy].coarse_bits);
+  j->coarse = run_reference(j->graph, &j->inputs, j->session.seed, accuracies[j->accuracy].coarse_bits);
 }
 
 /* NULL where a tolerance was given, which then decides alone. Empty if the run fails. */

@@ -6,6 +6,7 @@
 #include "midend/interpreter/interpreter.h"
 #include "midend/ir/host_flow.h"
 #include "runtime/dtype.h"
+#include "runtime/introspect.h"
 #include "support/half.h"
 
 #include <float.h>
@@ -125,7 +126,7 @@ ir_op *import_graph(arena *pool, const char *path, const tw_compile_options *opt
   return ir_entry_function(read_model(ir_context_create(pool), path, options));
 }
 
-reference *run_reference(const ir_op *graph, const tensor_list *inputs, int kept_bits) {
+reference *run_reference(const ir_op *graph, const tensor_list *inputs, uint64_t seed, int kept_bits) {
   ir_context *context = graph->context;
   arena *pool = context->arena;
   const model_signature signature = read_signature(graph);
@@ -146,6 +147,9 @@ reference *run_reference(const ir_op *graph, const tensor_list *inputs, int kept
     record(&r, body->arguments[i], name, copy);
     interpreter_bind(r.machine, body->arguments[i], copy);
   }
+  const uint64_t key = seeded_run_key(seed, 0);
+  if (signature.takes_run_key)
+    interpreter_bind(r.machine, body->arguments[signature.inputs.count], arena_copy(pool, &key, sizeof key));
   interpreter_observe(r.machine, record_result, &r);
   tw_error error;
   const tw_status status = interpret(r.machine, graph, &error);

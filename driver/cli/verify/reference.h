@@ -27,7 +27,7 @@ typedef struct reference {
 
 ir_op *import_graph(arena *pool, const char *path, const tw_compile_options *options);
 /* Keeps every result. Unless `kept_bits` is 0, each float is rounded to a fraction of so many bits. */
-reference *run_reference(const ir_op *graph, const tensor_list *inputs, int kept_bits);
+reference *run_reference(const ir_op *graph, const tensor_list *inputs, uint64_t seed, int kept_bits);
 
 /* NULL where there is none. */
 const node_results *results_of_node(const reference *run, const char *node);

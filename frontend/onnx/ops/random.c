@@ -1,5 +1,6 @@
-/* Random ops keep no state. A number is a hash of the node's seed, the iteration of each loop around the
- * node, and the element's position, so every device and every run draws the same. */
+/* Random ops keep no state. A number is a hash of the node's key, the iteration of each loop around the node,
+ * and the element's position, so every device draws the same. The key is the node's seed, or else comes from
+ * the run's key: one more input, which the runtime fills. */
 #include "frontend/onnx/ops/conversions.h"
 #include "frontend/onnx/ops/scans.h"
 #include "frontend/onnx/ops/statistics.h"
@@ -31,21 +32,44 @@ static uint64_t mix_name(uint64_t hash, const char *name) {
   return hash;
 }
 
+static void append_item(ir_op *entry, const char *list, const ir_attr *item) {
+  const ir_attr *old = ir_get_attr(entry, list);
+  VEC(const ir_attr *) items = {0};
+  for (int i = 0; i < old->count; i++) VEC_PUSH(entry->context->arena, &items, old->items[i]);
+  VEC_PUSH(entry->context->arena, &items, item);
+  ir_set_attr(entry, list, attr_array(entry->context, items.items, (int)items.count));
+}
+
+static ir_value *load_run_key(node *n) {
+  ir_context *context = n->b->context;
+  ir_op *entry = ir_enclosing(n->b->block->parent, OP_FUNC);
+  ir_block *body = entry->regions[0];
+  if (!ir_get_int(entry, "tw.takes_run_key", 0)) {
+    ir_set_int(entry, "tw.takes_run_key", 1);
+    ir_add_argument(body, ir_tensor_type(context, ELEMENT_I64, NULL, 0));
+    append_item(entry, "tw.input_names", attr_string(context, "the run's key"));
+    append_item(entry, "tw.input_dtypes", attr_int(context, ONNX_INT64));
+  }
+  return value_load_single(n, value_of_tensor(n, ONNX_INT64, body->arguments[body->argument_count - 1]));
+}
+
 /* Without a seed, nodes differ by their names and those of their results. */
-static uint64_t read_seed(node *n) {
+static ir_value *node_key(node *n) {
   bool is_integer = n->kind == KIND_Dropout;
-  if (!node_attribute(n, "seed", is_integer ? ATTRIBUTE_INT : ATTRIBUTE_FLOAT))
-    return mix_name(mix_name(0, n->b->location), n->output_count ? n->output_names->items[0] : "");
-  if (is_integer) return (uint64_t)node_int(n, "seed", 0);
+  if (!node_attribute(n, "seed", is_integer ? ATTRIBUTE_INT : ATTRIBUTE_FLOAT)) {
+    uint64_t name = mix_name(mix_name(0, n->b->location), n->output_count ? n->output_names->items[0] : "");
+    return build_binary(n->b, OP_XORI, load_run_key(n), word(n, name));
+  }
+  if (is_integer) return word(n, (uint64_t)node_int(n, "seed", 0));
   double real = node_real(n, "seed", 0);
   uint64_t bits = 0;
   memcpy(&bits, &real, sizeof bits);
-  return bits;
+  return word(n, bits);
 }
 
 /* Uniform in [0, 1). `dtype` is float32 or float64, and each `stream` is independent of the others. */
 static ir_value *draw(node *n, const dim_list *shape, const dim_list *point, int stream, onnx_dtype dtype) {
-  ir_value *key = split_mix(n, word(n, read_seed(n)), size_of(n, stream));
+  ir_value *key = split_mix(n, node_key(n), size_of(n, stream));
   for (const ir_op *op = n->b->block->parent; op; op = ir_parent(op)) {
     const ir_attr *counter = op->opcode == OP_LOOP ? symbols_bound_by(op) : NULL;
     if (counter && counter->count) key = split_mix(n, key, counter->items[0]->expr);
