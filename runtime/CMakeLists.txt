@@ -1,4 +1,4 @@
-tw_layer(runtime EXCLUDE "/runtime/standalone/")
+tw_layer(runtime USES support EXCLUDE "/runtime/standalone/")
 target_compile_options(runtime PRIVATE -ffunction-sections -fdata-sections)
 include(CheckCCompilerFlag)
 check_c_compiler_flag("-Werror -mavx2" TW_COMPILER_HAS_AVX2)
@@ -10,7 +10,7 @@ target_link_libraries(runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(tilewright_rt SHARED $<TARGET_OBJECTS:runtime>)
 target_include_directories(tilewright_rt INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
-target_link_libraries(tilewright_rt PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(tilewright_rt PRIVATE support Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_options(tilewright_rt PRIVATE -Wl,--gc-sections -Wl,--as-needed)
 set_target_properties(tilewright_rt PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE C)
 

@@ -1,5 +1,6 @@
 #include "support/cache.h"
 
+#include "support/private_folder.h"
 #include "support/vec.h"
 
 #define XXH_INLINE_ALL
@@ -63,6 +64,15 @@ static uint64_t read_limit(arena *pool) {
   return number << shift;
 }
 
+const char *cache_grain_name(cache_grain grain) {
+  static const char *const names[CACHE_GRAIN_COUNT] = {"modules", "ir", "kernels", "programs"};
+  return names[grain];
+}
+
+static const char *grain_folder(const cache *store, cache_grain grain) {
+  return arena_format(store->pool, "%s/%s", store->folder, cache_grain_name(grain));
+}
+
 cache *cache_open(arena *pool) {
   const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
   cache *store = ARENA_NEW(pool, cache, 1);
@@ -71,16 +81,11 @@ cache *cache_open(arena *pool) {
     store->folder = arena_format(pool, "%s/tilewright", base);
   else if (home && *home == '/')
     store->folder = arena_format(pool, "%s/.cache/tilewright", home);
+  if (!store->folder) return store;
+  keep_folder_private(store->folder, false);
+  for (cache_grain grain = 0; grain < CACHE_GRAIN_COUNT; grain++)
+    keep_folder_private(grain_folder(store, grain), true);
   return store;
-}
-
-const char *cache_grain_name(cache_grain grain) {
-  static const char *const names[CACHE_GRAIN_COUNT] = {"modules", "ir", "kernels", "programs"};
-  return names[grain];
-}
-
-static const char *grain_folder(const cache *store, cache_grain grain) {
-  return arena_format(store->pool, "%s/%s", store->folder, cache_grain_name(grain));
 }
 
 typedef struct transfer {
@@ -130,10 +135,10 @@ byte_span cache_find(cache *store, cache_grain grain, cache_key key) {
 static void write_entry(void *argument) {
   const transfer *entry = argument;
   arena *pool = entry->store->pool;
-  file_make_folder(pool, grain_folder(entry->store, entry->grain));
+  make_private_folder(grain_folder(entry->store, entry->grain));
   const char *path = entry_path(entry);
   unlink(path); /* whatever is there was no hit, and the writer would follow a link or wait for a pipe */
-  file_writer *file = file_begin(pool, path);
+  file_writer *file = file_begin_private(pool, path);
   for (size_t i = 0; i < entry->count; i++) file_append(file, entry->pieces[i].data, entry->pieces[i].size);
   const uint64_t checksum = checksum_of(entry->key, entry->pieces, entry->count);
   file_append(file, &checksum, sizeof checksum);

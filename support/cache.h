@@ -33,7 +33,7 @@ typedef struct cache {
   bool has_grown;
 } cache;
 
-/* Creates nothing. Fails if TILEWRIGHT_CACHE_SIZE is malformed. */
+/* Creates nothing, and closes what exists to other users. Fails if TILEWRIGHT_CACHE_SIZE is malformed. */
 cache *cache_open(arena *pool);
 const char *cache_grain_name(cache_grain grain);
 

@@ -15,6 +15,7 @@ struct file_writer {
   arena *pool;
   const char *path, *destination, *temporary;
   int descriptor;
+  mode_t mode;
   bool is_direct, replaces;
 };
 
@@ -105,7 +106,7 @@ static void name_temporary(file_writer *writer) {
   for (int attempt = 0; !writer->temporary; attempt++) {
     const char *name = arena_format(writer->pool, "%s/" FILE_TEMPORARY_PREFIX "%d-%d.tmp",
                                     file_folder(writer->pool, writer->destination), (int)getpid(), attempt);
-    if (!is_open) writer->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (!is_open) writer->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, writer->mode);
     if (is_open ? linkat(AT_FDCWD, open_file, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0
                 : writer->descriptor >= 0)
       writer->temporary = name;
@@ -117,13 +118,13 @@ static void name_temporary(file_writer *writer) {
 static void open_temporary(file_writer *writer) {
   if (access(OPEN_FILES, X_OK) == 0)
     writer->descriptor =
-        open(file_folder(writer->pool, writer->destination), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+        open(file_folder(writer->pool, writer->destination), O_WRONLY | O_TMPFILE | O_CLOEXEC, writer->mode);
   if (writer->descriptor < 0) name_temporary(writer);
 }
 
-file_writer *file_begin(arena *pool, const char *path) {
+static file_writer *begin(arena *pool, const char *path, mode_t mode) {
   file_writer *writer = ARENA_NEW(pool, file_writer, 1);
-  *writer = (file_writer){.pool = pool, .path = path, .destination = path, .descriptor = -1};
+  *writer = (file_writer){.pool = pool, .path = path, .destination = path, .descriptor = -1, .mode = mode};
   arena_defer(pool, discard, writer);
   struct stat status;
   bool exists = stat(path, &status) == 0;
@@ -143,6 +144,10 @@ file_writer *file_begin(arena *pool, const char *path) {
   if (exists) fchmod(writer->descriptor, status.st_mode & 0777);
   return writer;
 }
+
+file_writer *file_begin(arena *pool, const char *path) { return begin(pool, path, 0666); }
+
+file_writer *file_begin_private(arena *pool, const char *path) { return begin(pool, path, 0600); }
 
 void file_append(file_writer *writer, const void *data, size_t size) {
   for (size_t done = 0; done < size;) {

@@ -28,6 +28,8 @@ byte_spans file_list_mapped(arena *pool);
  * commit, so that a kill leaves nothing behind. */
 typedef struct file_writer file_writer;
 file_writer *file_begin(arena *pool, const char *path);
+/* A file that this creates is its owner's alone. */
+file_writer *file_begin_private(arena *pool, const char *path);
 void file_append(file_writer *writer, const void *data, size_t size);
 void file_commit(file_writer *writer);
 /* Replaces no file until all of them are complete. */

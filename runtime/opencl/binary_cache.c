@@ -1,6 +1,7 @@
 #include "runtime/opencl/binary_cache.h"
 
 #include "runtime/module/format.h"
+#include "support/private_folder.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -38,11 +39,7 @@ static bool locate_entry(char *out_path, binary_key key, const char *suffix) {
 bool binary_cache_is_writable(void) {
   char folder[PATH_MAX];
   if (!locate(folder, "")) return false;
-  for (char *slash = folder; access(folder, F_OK) != 0 && (slash = strchr(slash + 1, '/'));) {
-    *slash = '\0';
-    mkdir(folder, S_IRWXU);
-    *slash = '/';
-  }
+  make_private_folder(folder);
   return access(folder, W_OK) == 0;
 }
 
@@ -62,7 +59,16 @@ static void *read_entry(int file, binary_key key, size_t *out_size) {
   return NULL;
 }
 
+static void close_to_others(void) {
+  char folder[PATH_MAX];
+  if (!locate(folder, "")) return;
+  keep_folder_private(folder, true);
+  folder[strlen(folder) - strlen("/programs/")] = '\0';
+  keep_folder_private(folder, false);
+}
+
 void *binary_cache_read(binary_key key, size_t *out_size) {
+  close_to_others();
   char path[PATH_MAX];
   int file = locate_entry(path, key, "") ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
   if (file < 0) return NULL;

@@ -279,6 +279,19 @@ def test_a_read_only_cache_still_hits_and_misses(work):
         (work.cache / grain).chmod(0o755)
 
 
+def test_the_cache_is_its_owners_alone(work):
+    def open_to_others():
+        return [path for path in (work.cache, *work.cache.rglob("*")) if path.stat().st_mode & 0o077]
+
+    subprocess.run([COMMAND, *work.arguments()], check=True, capture_output=True, umask=0)
+    assert all(work.entries(grain) for grain in GRAINS)
+    assert not open_to_others()
+    assert (work.folder / "out.twm").stat().st_mode & 0o777 == 0o666
+    subprocess.run(["chmod", "-R", "go+rwX", work.cache], check=True)
+    work.compile()
+    assert not open_to_others()
+
+
 def test_no_usable_folder(work):
     expected = work.compile("--no-cache")
     assert work.compile(environment={"XDG_CACHE_HOME": str(work.model)}) == expected

@@ -31,6 +31,15 @@ def test_a_second_process_builds_nothing(driver, module):
         assert built_and_loaded(driver, module, TILEWRIGHT_CACHE_SIZE=nothing) == (2, 0)
 
 
+def test_it_is_its_owners_alone(driver, module):
+    paths = [driver.cache.parent, driver.cache, *driver.cache.iterdir()]
+    for _ in range(2):
+        assert not [path for path in paths if path.stat().st_mode & 0o077]
+        for path in paths:
+            path.chmod(path.stat().st_mode | 0o055)
+        assert built_and_loaded(driver, module) == (0, 2)
+
+
 def test_another_driver_version_builds_again(driver, module):
     assert built_and_loaded(driver, module, IMITATE_DRIVER_VERSION="99.1") == (2, 0)
     assert built_and_loaded(driver, module) == (0, 2)
