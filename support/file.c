@@ -52,6 +52,28 @@ byte_span file_map(arena *pool, const char *path) {
   return mapping->bytes;
 }
 
+/* NULL, with errno set, if it does not exist. */
+static const char *resolve(arena *pool, const char *path) {
+  char *resolved = realpath(path, NULL);
+  if (resolved) arena_defer(pool, free, resolved);
+  return resolved;
+}
+
+static bool lies_in(const char *path, const char *folder) {
+  const size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+  return strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+byte_span file_map_within(arena *pool, const char *path, const char *model_path) {
+  const char *file = resolve(pool, path);
+  if (!file) fail_with(pool, "open", path, errno);
+  const char *folder = resolve(pool, file_folder(pool, model_path)), *model = resolve(pool, model_path);
+  if (!(folder && lies_in(file, folder)) && !(model && lies_in(file, file_folder(pool, model))))
+    arena_fail(pool, TW_BAD_INPUT, "%s: it leads outside the model's folder; put the file itself there",
+               path);
+  return file_map(pool, file);
+}
+
 static void drop_pages(void *resource, void *state) {
   (void)state;
   const byte_span *mapping = &((mapped_file *)resource)->bytes;
@@ -135,11 +157,8 @@ static file_writer *begin(arena *pool, const char *path, mode_t mode) {
     if (writer->descriptor < 0) fail_with(pool, "write", path, errno);
     return writer;
   }
-  char *resolved = exists ? realpath(path, NULL) : NULL; /* a symbolic link keeps pointing at the file */
-  if (resolved) {
-    arena_defer(pool, free, resolved);
-    writer->destination = resolved;
-  }
+  const char *resolved = exists ? resolve(pool, path) : NULL; /* a symbolic link keeps pointing at the file */
+  if (resolved) writer->destination = resolved;
   open_temporary(writer);
   if (exists) fchmod(writer->descriptor, status.st_mode & 0777);
   return writer;

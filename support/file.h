@@ -13,6 +13,9 @@ typedef VEC(byte_span) byte_spans;
 
 /* Maps a regular file read-only until the arena is destroyed. */
 byte_span file_map(arena *pool, const char *path);
+/* The same for a file that a model names. With links followed, it must lie in the model's folder, or in the
+ * one that the model's own link leads to, as in a download cache. */
+byte_span file_map_within(arena *pool, const char *path, const char *model_path);
 /* Takes what has been read of the arena's mapped files out of the process's memory. They stay readable. */
 void file_drop_pages(arena *pool);
 /* Whether `path` is, under any name, a file that the arena has mapped. */

@@ -114,7 +114,6 @@ static size_t size_in_bytes(const tensor_reader *reader) {
   return (size_t)bytes;
 }
 
-/* Judged by the text alone, so that the links in a download cache are followed. */
 static bool leaves_folder(const char *location) {
   for (const char *part = location; *part; part += strspn(part, "/")) {
     size_t length = strcspn(part, "/");
@@ -141,8 +140,14 @@ static byte_span map_beside_model(tensor_reader *reader) {
     arena_fail(pool, TW_BAD_INPUT, "its external data '%s' is outside the model's folder", reader->location);
   const byte_span *known = map_get_string(reader->mapped_files, reader->location);
   if (known) return *known;
-  byte_span file =
-      file_map(pool, arena_format(pool, "%s/%s", file_folder(pool, reader->path), reader->location));
+  /* The working folder may hold another model's weights under the same name. */
+  if (!strchr(reader->path, '/') && !file_is_mapped(pool, reader->path))
+    arena_fail(pool, TW_BAD_INPUT,
+               "its data is in the file '%s', but a model in memory has no folder; give the model's path, or "
+               "in Python the session's entry session.model_external_initializers_file_folder_path",
+               reader->location);
+  const char *path = arena_format(pool, "%s/%s", file_folder(pool, reader->path), reader->location);
+  byte_span file = file_map_within(pool, path, reader->path);
   static const char pointer[] = "version https://git-lfs";
   if (file.size >= strlen(pointer) && memcmp(file.data, pointer, strlen(pointer)) == 0)
     arena_fail(pool, TW_BAD_INPUT, "its external data '%s' is a Git LFS pointer; run 'git lfs pull'",
@@ -258,6 +263,13 @@ static onnx_tensor read_with(void (*read)(void *), arena *pool, const char *path
 
 onnx_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files) {
   return read_with(read_tensor, pool, path, message, mapped_files);
+}
+
+const char *onnx_external_location(arena *pool, byte_span message) {
+  tensor_reader reader = {.pool = pool};
+  for (proto_reader in = {.pool = pool, .rest = message}; proto_next(&in);)
+    if (in.field == FIELD_EXTERNAL_DATA) read_external_entry(&reader, proto_enter(&in));
+  return reader.location;
 }
 
 onnx_tensor onnx_read_sparse_tensor(arena *pool, const char *path, byte_span message,

@@ -44,5 +44,7 @@ typedef struct onnx_tensor {
 onnx_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);
 /* The same for a SparseTensorProto, which it makes dense. */
 onnx_tensor onnx_read_sparse_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);
+/* The file that a TensorProto names for its data, or NULL. */
+const char *onnx_external_location(arena *pool, byte_span message);
 
 #endif

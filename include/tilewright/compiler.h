@@ -46,7 +46,7 @@ typedef struct tw_compile_options {
   const char *dump_folder; /* gets the IR after each pass */
   const char *entry;       /* of a .mlir model; by default `main`, or its only function */
   /* The model's bytes, if it is in memory. Its path then only gives its format, its name in messages and
-   * the folder of its external data. */
+   * the folder of its external data, which a bare name does not give: the working folder is "./NAME". */
   const void *model_data;
   size_t model_size;
   const char *const *plugins; /* the paths of pass plugins; see plugin.h */

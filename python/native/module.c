@@ -1,6 +1,7 @@
 /* The extension's entry point, and its small functions. */
 #include "native.h"
 
+#include "frontend/onnx/external_files.h"
 #include "frontend/onnx/protobuf.h"
 #include "runtime/host_memory.h"
 #include "runtime/introspect.h"
@@ -85,40 +86,58 @@ static PyObject *first_device(PyObject *self, PyObject *arguments) {
   return Py_BuildValue("ssN", device.id, device.target, decode_text(skipped.message));
 }
 
-typedef struct field_listing {
+typedef struct message_listing {
   proto_reader in;
-  PyObject *fields;
-} field_listing;
+  PyObject *items;
+} message_listing;
 
 static void list_fields(void *argument) {
-  field_listing *listing = argument;
+  message_listing *listing = argument;
   proto_reader *in = &listing->in;
   const uint8_t *start = in->rest.data;
-  while (listing->fields && proto_next(in)) {
+  while (listing->items && proto_next(in)) {
     const unsigned long long number = in->field;
     PyObject *field =
         in->wire == WIRE_BYTES
             ? Py_BuildValue("Knn", number, (Py_ssize_t)(in->bytes.data - start), (Py_ssize_t)in->bytes.size)
             : Py_BuildValue("KLO", number, (long long)in->bits, Py_None);
-    if (!field || PyList_Append(listing->fields, field) < 0) Py_CLEAR(listing->fields);
+    if (!field || PyList_Append(listing->items, field) < 0) Py_CLEAR(listing->items);
     Py_XDECREF(field);
   }
 }
 
-static PyObject *protobuf_fields(PyObject *self, PyObject *message) {
+static void list_files(void *argument) {
+  message_listing *listing = argument;
+  const name_list files = onnx_list_external_files(listing->in.pool, listing->in.rest);
+  for (size_t i = 0; listing->items && i < files.count; i++) {
+    PyObject *name = PyBytes_FromString(files.items[i]);
+    if (!name || PyList_Append(listing->items, name) < 0) Py_CLEAR(listing->items);
+    Py_XDECREF(name);
+  }
+}
+
+static PyObject *list_from(PyObject *self, PyObject *message, void (*fill)(void *)) {
   Py_buffer view;
   if (PyObject_GetBuffer(message, &view, PyBUF_SIMPLE) < 0) return NULL;
   arena *pool = arena_create();
-  field_listing listing = {{.pool = pool, .rest = {view.buf, (size_t)view.len}},
-                           pool ? PyList_New(0) : PyErr_NoMemory()};
+  message_listing listing = {{.pool = pool, .rest = {view.buf, (size_t)view.len}},
+                             pool ? PyList_New(0) : PyErr_NoMemory()};
   tw_error error;
-  if (listing.fields && arena_try(pool, list_fields, &listing, &error) != TW_OK) {
-    Py_CLEAR(listing.fields);
+  if (listing.items && arena_try(pool, fill, &listing, &error) != TW_OK) {
+    Py_CLEAR(listing.items);
     raise_error(PyModule_GetState(self), error.status, error.message);
   }
   if (pool) arena_destroy(pool);
   PyBuffer_Release(&view);
-  return listing.fields;
+  return listing.items;
+}
+
+static PyObject *protobuf_fields(PyObject *self, PyObject *message) {
+  return list_from(self, message, list_fields);
+}
+
+static PyObject *external_files(PyObject *self, PyObject *model) {
+  return list_from(self, model, list_files);
 }
 
 static PyObject *import_name(const char *module_name, const char *name) {
@@ -158,6 +177,7 @@ static PyMethodDef functions[] = {
     {"print_ir", print_ir, METH_VARARGS, NULL},
     {"run_passes", run_passes, METH_VARARGS, NULL},
     {"protobuf_fields", protobuf_fields, METH_O, NULL},
+    {"external_files", external_files, METH_O, NULL},
     {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT,

@@ -59,6 +59,9 @@ def first_device(devices: str, /) -> tuple[str, str, str]:
 def protobuf_fields(message: memoryview, /) -> list[tuple[int, int, int | None]]:
     """Each field's number, then its offset and size, or its integer and None."""
 
+def external_files(model: memoryview, /) -> list[bytes]:
+    """The locations of an ONNX model's external data."""
+
 def parse_ir(text: str | bytes, path: bytes, /) -> Ir: ...
 def print_ir(module: Ir, path: bytes = ..., /) -> str: ...
 def run_passes(

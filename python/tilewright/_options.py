@@ -36,7 +36,7 @@ class ExecutionMode(enum.IntEnum):
 
 @dataclass(slots=True)
 class SessionOptions:
-    """Only `intra_op_num_threads`, `seed` and the dimension overrides have an effect."""
+    """Only `intra_op_num_threads`, `seed`, the dimension overrides and the folder of external data have an effect."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0

@@ -16,6 +16,8 @@ from ._program import Feed, Program, Settings
 from ._source import Source
 from ._specializer import Specializer, names_a_shared_dimension
 
+DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+
 
 def quoted(names: Any) -> str:
     return ", ".join(f"'{name}'" for name in names) or "none"
@@ -72,7 +74,7 @@ class InferenceSession:
             device = devices_for(providers, provider_options) if providers else "auto"
         devices = device if isinstance(device, str) else ",".join(device)
 
-        source = Source(path_or_bytes)
+        source = Source(path_or_bytes, self._options._entries.get(DATA_FOLDER_ENTRY))
         self._specializer: Specializer | None = None
         self._program: Program | None = None
         if source.is_module:

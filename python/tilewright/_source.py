@@ -5,8 +5,10 @@ import os
 import pathlib
 import stat
 import weakref
+from collections.abc import Iterable
 
-from ._compile import IN_MEMORY, Model, encode_path, model_bytes
+from . import _native
+from ._compile import IN_MEMORY, Model, Path, encode_path, model_bytes
 from ._error import Error, Status
 
 MODULE_MAGIC = b"\x89TWM\r\n\x1a\n"
@@ -14,11 +16,29 @@ ELF_MAGIC = b"\x7fELF"
 LARGEST_COPY = 16 << 20
 
 
+def version_of(path: bytes) -> tuple[int, ...] | None:
+    """A copy can keep a file's size and time of modification, but not its time of change."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def changed(path: bytes) -> Error:
+    message = "has changed since the session opened it, and this run needs the model compiled again"
+    return Error(f"{os.fsdecode(path)} {message}", Status.IO_ERROR)
+
+
 class Source:
     """A small file is copied. A large one is held open, so that it may be deleted but costs no memory."""
 
-    def __init__(self, model: Model) -> None:
-        self.path = IN_MEMORY
+    def __init__(self, model: Model, data_folder: str | None) -> None:
+        """`data_folder` holds the external data of a model that has no path."""
+        self.path = (
+            encode_path(pathlib.Path(data_folder).absolute()) + b"/" + IN_MEMORY if data_folder else IN_MEMORY
+        )
+        self._versions: dict[bytes, tuple[int, ...] | None] = {}
         self.data: bytes | None = None
         if not isinstance(model, str | os.PathLike):
             self.data = model_bytes(model)
@@ -52,7 +72,24 @@ class Source:
     def contents(self) -> memoryview:
         if self.data is not None:
             return memoryview(self.data)
-        now = os.fstat(self._file)
-        if (now.st_size, now.st_mtime_ns) != (self._opened.st_size, self._opened.st_mtime_ns):
-            raise Error(f"{os.fsdecode(self.path)} has changed since the session opened it", Status.IO_ERROR)
         return memoryview(mmap.mmap(self._file, 0, access=mmap.ACCESS_READ))
+
+    def watch(self, others: Iterable[Path]) -> None:
+        """Notes the state of the model's external data, and of other files that compiling reads."""
+        folder = os.path.dirname(self.path)
+        files = [os.path.join(folder, name) for name in _native.external_files(self.contents()) if folder]
+        self._versions = {path: version_of(path) for path in (*files, *map(encode_path, others))}
+
+    def check_unchanged(self) -> None:
+        for path, version in self._versions.items():
+            if version_of(path) != version:
+                raise changed(path)
+        if self.data is not None:
+            return
+        then, now, named = self._opened, os.fstat(self._file), version_of(self.path)
+        # Renaming or deleting the file sets its time of change too, and does no harm.
+        is_in_place = named is not None and named[:2] == (now.st_dev, now.st_ino)
+        if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns) or (
+            is_in_place and now.st_ctime_ns != then.st_ctime_ns
+        ):
+            raise changed(self.path)

@@ -15,7 +15,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from ._compile import CompileOptions, invoke_compiler, shape_text
+from ._compile import CompileOptions, invoke_compiler, paths, shape_text
 from ._error import Error, Status
 from ._metadata import Interface
 from ._program import Feed, Program, Settings
@@ -93,6 +93,9 @@ class Specializer:
             settings,
             options,
         )
+        source.watch([*paths(options.get("plugins", ())), *paths(options.get("tuning", ()))])
+        given = options.get("consts", {})
+        options["consts"] = {name: to_array(name, value, None).copy() for name, value in given.items()}
         self.inputs = {each.name: each for each in interface.inputs}
         self.overridable = {each.name: each for each in interface.overridable}
         self.needs = Needs()
@@ -149,7 +152,9 @@ class Specializer:
         options["consts"] = {**options.get("consts", {}), **consts}
         options["dims"] = {**options.get("dims", {}), **{each.name: each.bounds for each in separations}}
         shapes = shapes + [each.shape_option() for each in separations]
+        self.source.check_unchanged()
         module = invoke_compiler(self.source.path, self.source.contents(), None, self.target, options, shapes)
+        self.source.check_unchanged()
         return Program(module, self.device, self.settings)
 
     def remember(self, key: Hashable, program: Program, separations: tuple[Separation, ...]) -> None:

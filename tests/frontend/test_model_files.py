@@ -94,6 +94,31 @@ def test_external_data_stays_in_the_folder(cpu_compiler, tmp_path):
         assert "outside the model's folder" in cpu_compiler.error(path)
 
 
+@pytest.mark.parametrize("link", ["weights", "sub"])
+def test_a_link_cannot_lead_out_of_the_folder(cpu_compiler, tmp_path, link):
+    path = save_with_external_data(tmp_path / "model")
+    model = onnx.load(path, load_external_data=False)
+    for tensor in model.graph.initializer:
+        tensor.external_data[0].value = "weights" if link == "weights" else "sub/weights"
+    path.write_bytes(model.SerializeToString())
+    store = path.parent / "store"
+    store.mkdir()
+    path.with_name("weights").rename(store / "weights")
+    path.with_name(link).symlink_to(store / "weights" if link == "weights" else store)
+    cpu_compiler.compile(path).check({"x": X}, RESULT)
+    store.symlink_to(store.rename(tmp_path / "model-private"))
+    assert "leads outside the model's folder" in cpu_compiler.error(path)
+
+
+def test_nor_can_a_link_among_the_constants_of_a_dump(cpu_compiler, tmp_path):
+    g = Graph()
+    g.output(g.op("Add", g.input("x", [300]), coordinates(300)))
+    cpu_compiler.compile(g, "--dump-ir", tmp_path / "ir")
+    for constant in list((tmp_path / "ir" / "constants").iterdir()):
+        constant.symlink_to(constant.rename(tmp_path / constant.name))
+    assert "leads outside the model's folder" in cpu_compiler.error(min((tmp_path / "ir").glob("*.mlir")))
+
+
 def test_external_data_that_is_short_or_missing(cpu_compiler, tmp_path):
     path = save_with_external_data(tmp_path / "model")
     path.with_name("weights").write_bytes(b"short")
