@@ -3,6 +3,7 @@
 #include "backend-llvm/locate.h"
 #include "backend-llvm/process.h"
 #include "midend/text/text_form.h"
+#include "support/cores.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -87,7 +88,7 @@ static job_list look_up(cache *store, const llvm_machine *machine, const job_lis
 static size_t count_parts(const job_list *jobs) {
   size_t ops = 0, count = 1;
   VEC_FOR_EACH (job, jobs) ops += (*job)->ops;
-  const size_t cores = count_cores();
+  const size_t cores = (size_t)usable_cores().logical;
   while (count < MAX_PARTS && count < cores && count < jobs->count && (count + 1) * MIN_OPS_PER_PART <= ops)
     count++;
   return count;

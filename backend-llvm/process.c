@@ -2,10 +2,11 @@
  * SIGPIPE, and a library must not change its host's signal handling. */
 #include "backend-llvm/process.h"
 
+#include "support/cores.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
@@ -128,16 +129,9 @@ static bool serve(const process_group *group, child *process) {
   return true;
 }
 
-size_t count_cores(void) {
-  cpu_set_t allowed;
-  long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                                   : sysconf(_SC_NPROCESSORS_ONLN);
-  return cores > 1 ? (size_t)cores : 1;
-}
-
 static void run_group(void *argument) {
   const process_group *group = argument;
-  size_t cores = count_cores(), started = 0, finished = 0;
+  size_t cores = (size_t)usable_cores().logical, started = 0, finished = 0;
   while (finished < group->count) {
     while (started < group->count && started - finished < cores) start(group, &group->children[started++]);
     if (poll(group->ends, started * CHANNEL_COUNT, -1) < 0) {

@@ -10,7 +10,4 @@
  * no child or descriptor is left behind. */
 const text *run_processes(arena *pool, const char *const *arguments, const byte_span *inputs, size_t count);
 
-/* Those that this process may use. */
-size_t count_cores(void);
-
 #endif

@@ -32,7 +32,7 @@ const flag compile_flags[] = {
 const flag session_flags[] = {
     {"--input", "NAME=FILE|ALL.npz", "An input from a .npy or .pb file, or several from a .npz file", true},
     {"--device", "LIST", "auto (the default), or cpu, cuda[:N], opencl[:N], opencl:gpu[:N] in order", false},
-    {"--threads", "N", "CPU threads; by default one per available core", false},
+    {"--threads", "N", "CPU threads; by default one per available physical core", false},
     {"--seed", "N", "Make the random ops that have no seed of their own repeatable", false},
     {0}};
 

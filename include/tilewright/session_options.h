@@ -11,7 +11,8 @@ typedef struct tw_session_options {
   /* "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]", or a comma list of these in order of preference.
    * NULL or "auto" means TILEWRIGHT_DEVICE where that is set, and otherwise "cuda,opencl:gpu,cpu". */
   const char *device;
-  /* On the CPU, counting the caller. 0 follows the affinity mask and the cgroup's limit. */
+  /* On the CPU, counting the caller. 0 is one per physical core that the affinity mask and the cgroup's limit
+   * allow. */
   int64_t threads;
   void *cuda_stream;  /* a CUstream of the primary context, on which the session's work is ordered */
   void *opencl_queue; /* a cl_command_queue, likewise; it also decides the context and the device */

@@ -1,10 +1,7 @@
 #include "runtime/cpu/processor.h"
 
-#include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -77,49 +74,4 @@ int rate_processor_target(const device_info *info, const char *target, tw_error 
   error_set(out_error, TW_NO_DEVICE, "the module's %s code needs %s; compile with --target %s", target, needs,
             info->target);
   return 0;
-}
-
-/* Reads up to two numbers. Those that are missing, or are "max", are 0. */
-static void read_numbers(const char *folder, const char *name, long long out_numbers[2]) {
-  char path[1200], line[64] = "", *rest = NULL;
-  snprintf(path, sizeof path, "%s/%s", folder, name);
-  FILE *file = fopen(path, "re");
-  if (file && !fgets(line, sizeof line, file)) line[0] = '\0';
-  if (file) fclose(file);
-  out_numbers[0] = strtoll(line, &rest, 10);
-  out_numbers[1] = strtoll(rest, NULL, 10);
-}
-
-/* The tightest quota from a cgroup up to the root of its hierarchy, rounded up to whole cores. */
-static int limit_by_cgroup(int cores, const char *group, bool is_unified) {
-  const char *root = is_unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
-  char folder[1100];
-  snprintf(folder, sizeof folder, "%s%s", root, strcmp(group, "/") == 0 ? "" : group);
-  for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0') {
-    long long quota[2], period[2] = {0};
-    read_numbers(folder, is_unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
-    if (quota[0] <= 0) continue;
-    if (!is_unified) read_numbers(folder, "cpu.cfs_period_us", period);
-    long long length = is_unified ? quota[1] : period[0];
-    if (length > 0 && (quota[0] - 1) / length + 1 < cores) cores = (int)((quota[0] - 1) / length + 1);
-  }
-  return cores;
-}
-
-int usable_cores(void) {
-  cpu_set_t mask;
-  int cores =
-      sched_getaffinity(0, sizeof mask, &mask) ? (int)sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&mask);
-  FILE *groups = fopen("/proc/self/cgroup", "re");
-  for (char line[1024]; groups && fgets(line, sizeof line, groups);) { /* NUMBER:CONTROLLERS:PATH */
-    line[strcspn(line, "\n")] = '\0';
-    char *controllers = strchr(line, ':'), *group = controllers ? strchr(++controllers, ':') : NULL;
-    if (!group) continue;
-    *group++ = '\0';
-    if (!*controllers) cores = limit_by_cgroup(cores, group, true);
-    for (char *name; (name = strsep(&controllers, ","));)
-      if (strcmp(name, "cpu") == 0) cores = limit_by_cgroup(cores, group, false);
-  }
-  if (groups) fclose(groups);
-  return cores < 1 ? 1 : cores;
 }

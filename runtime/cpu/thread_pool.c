@@ -1,8 +1,8 @@
 #include "runtime/cpu/thread_pool.h"
 
-#include "runtime/cpu/processor.h"
 #include "runtime/host_memory.h"
 #include "runtime/lock.h"
+#include "support/cores.h"
 
 #include <fenv.h>
 #include <linux/futex.h>
@@ -60,7 +60,7 @@ struct thread_pool {
   process_lock lock;
   _Atomic pid_t process; /* in which the workers exist */
   uint64_t scratch_bytes;
-  int cores;
+  core_count cores;
   thread_team *teams;
   atomic_int wanted_workers, worker_count;
   worker *workers[MAX_THREADS];
@@ -234,7 +234,7 @@ static thread_team *add_team(thread_pool *pool, int threads) {
 
 /* Enough for every team at once, but past the machine's cores only what one team asks for. */
 static int count_wanted_workers(const thread_pool *pool) {
-  int total = 0, limit = pool->cores - 1;
+  int total = 0, limit = pool->cores.logical - 1;
   for (const thread_team *team = pool->teams; team; team = team->next) {
     if (!team->is_taken) continue;
     total += team->threads - 1;
@@ -245,7 +245,7 @@ static int count_wanted_workers(const thread_pool *pool) {
 }
 
 thread_team *team_acquire(thread_pool *pool, int threads) {
-  if (!threads) threads = pool->cores < MAX_THREADS ? pool->cores : MAX_THREADS;
+  if (!threads) threads = pool->cores.physical < MAX_THREADS ? pool->cores.physical : MAX_THREADS;
   lock_acquire(&pool->lock);
   thread_team *team = pool->teams;
   while (team && (team->is_taken || team->threads != threads)) team = team->next;

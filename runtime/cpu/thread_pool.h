@@ -21,7 +21,7 @@ thread_pool *thread_pool_create(uint64_t scratch_bytes);
 /* Joins the threads, once every team has been released. */
 void thread_pool_destroy(thread_pool *pool);
 
-/* `threads` counts the caller, and 0 is one per usable core. NULL when out of memory. */
+/* `threads` counts the caller, and 0 is one per usable physical core. NULL when out of memory. */
 thread_team *team_acquire(thread_pool *pool, int threads);
 void team_release(thread_team *team);
 
