@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 typedef struct cpu_program {
   const module_code *code;
@@ -58,6 +59,19 @@ static void unload_program(device_program *handle) {
   free(program);
 }
 
+/* Under PR_SET_MDWE, memory cannot become executable, but a file can be mapped so from the start. */
+static bool map_through_file(const module_unit *unit, char *image) {
+  const int file = memfd_create("tilewright-kernels", MFD_CLOEXEC);
+  if (file < 0) return false;
+  const bool is_mapped =
+      write(file, unit->data, unit->size) == (ssize_t)unit->size &&
+      mmap(image, unit->size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, file, 0) != MAP_FAILED;
+  const int cause = errno;
+  close(file);
+  errno = cause;
+  return is_mapped;
+}
+
 /* A copy, so that a module may come from memory or from a file system that forbids execution. */
 static tw_status map_image(const module_unit *unit, char **out_image, tw_error *out_error) {
   char *image =
@@ -65,7 +79,7 @@ static tw_status map_image(const module_unit *unit, char **out_image, tw_error *
   if (image == MAP_FAILED) return error_out_of_memory(out_error);
   *out_image = memcpy(image, unit->data, unit->size);
   __builtin___clear_cache(image, image + unit->size);
-  if (mprotect(image, unit->size, PROT_READ | PROT_EXEC))
+  if (mprotect(image, unit->size, PROT_READ | PROT_EXEC) && !map_through_file(unit, image))
     return error_set(out_error, TW_NO_DEVICE, "cannot make the module's code executable: %s",
                      strerror(errno));
   return TW_OK;
