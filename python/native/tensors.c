@@ -29,13 +29,23 @@ static void borrow_dlpack(const dlpack_tensor *source, tw_tensor *out_tensor) {
       out_tensor->dtype = type_codes[i].dtype;
 }
 
+static bool borrow_capsule(const native_state *state, PyObject *capsule, tw_tensor *out_tensor) {
+  if (!PyCapsule_IsValid(capsule, DLPACK_VERSIONED_CAPSULE)) {
+    const dlpack_unversioned *given = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
+    if (given) borrow_dlpack(&given->tensor, out_tensor);
+    return given != NULL;
+  }
+  const dlpack_versioned *given = PyCapsule_GetPointer(capsule, DLPACK_VERSIONED_CAPSULE);
+  if (given->major == 1)
+    borrow_dlpack(&given->tensor, out_tensor);
+  else
+    raise_error(state, TW_UNSUPPORTED, "an input is of another version of DLPack than 1");
+  return given->major == 1;
+}
+
 bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, borrowed_tensor *borrowed,
                    tw_tensor *out_tensor) {
-  if (PyCapsule_CheckExact(source)) {
-    const dlpack_tensor *tensor = PyCapsule_GetPointer(source, DLPACK_CAPSULE);
-    if (tensor) borrow_dlpack(tensor, out_tensor);
-    return tensor != NULL;
-  }
+  if (PyCapsule_CheckExact(source)) return borrow_capsule(state, source, out_tensor);
   const Py_buffer *view = &borrowed->view;
   /* The format is not asked for, since bfloat16 has none. */
   if (PyObject_GetBuffer(source, &borrowed->view, PyBUF_STRIDES) < 0) return false;
@@ -53,12 +63,12 @@ bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, b
 }
 
 typedef struct exported_tensor {
-  dlpack_tensor tensor;
+  dlpack_unversioned managed;
   int64_t shape[TW_MAX_RANK], strides[TW_MAX_RANK];
 } exported_tensor;
 
 /* A consumer may call this from any thread, and after Python has ended. */
-static void release_export(dlpack_tensor *tensor) {
+static void release_export(dlpack_unversioned *tensor) {
   if (Py_IsInitialized()) {
     const PyGILState_STATE lock = PyGILState_Ensure();
     Py_DECREF((PyObject *)tensor->owner);
@@ -70,7 +80,7 @@ static void release_export(dlpack_tensor *tensor) {
 /* A consumer that takes the tensor renames the capsule. */
 static void drop_capsule(PyObject *capsule) {
   if (!PyCapsule_IsValid(capsule, DLPACK_CAPSULE)) return;
-  dlpack_tensor *tensor = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
+  dlpack_unversioned *tensor = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
   Py_DECREF((PyObject *)tensor->owner);
   free(tensor);
 }
@@ -82,7 +92,8 @@ static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
   if (PyTuple_Size(shape) > TW_MAX_RANK) return PyErr_Format(PyExc_BufferError, "the rank is too high");
   exported_tensor *exported = malloc(sizeof *exported);
   if (!exported) return PyErr_NoMemory();
-  dlpack_tensor *tensor = &exported->tensor;
+  exported->managed = (dlpack_unversioned){.owner = self, .release = release_export};
+  dlpack_tensor *tensor = &exported->managed.tensor;
   *tensor = (dlpack_tensor){.data = ((block_object *)self)->memory.handle,
                             .device_type = DLPACK_CUDA,
                             .device_index = device_index,
@@ -90,9 +101,7 @@ static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
                             .type_bits = (uint8_t)(tensor_dtype_bytes(dtype) * 8),
                             .type_lanes = 1,
                             .shape = exported->shape,
-                            .strides = exported->strides,
-                            .owner = self,
-                            .release = release_export};
+                            .strides = exported->strides};
   for (int i = 0; i < TYPE_COUNT; i++)
     if (type_codes[i].dtype == dtype) tensor->type_code = type_codes[i].code;
   uint64_t stride = 1;
@@ -100,7 +109,8 @@ static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
     exported->shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
     exported->strides[axis] = (int64_t)stride;
   }
-  PyObject *capsule = PyErr_Occurred() ? NULL : PyCapsule_New(tensor, DLPACK_CAPSULE, drop_capsule);
+  PyObject *capsule =
+      PyErr_Occurred() ? NULL : PyCapsule_New(&exported->managed, DLPACK_CAPSULE, drop_capsule);
   if (capsule)
     Py_INCREF(self);
   else

@@ -113,7 +113,11 @@ def to_input(name: str, value: Any, dtype: np.dtype[Any], device: str) -> object
         if getattr(value, "requires_grad", False):
             value = value.detach()
         # Stream 1 is CUDA's default stream, which the session's own waits for.
-        return value.__dlpack__(stream=1) if kind == DLPACK_CUDA else value.__dlpack__()
+        stream = {"stream": 1} if kind == DLPACK_CUDA else {}
+        try:
+            return value.__dlpack__(max_version=(1, 0), **stream)
+        except TypeError:  # the protocol's way to tell a producer from before version 1
+            return value.__dlpack__(**stream)
     except (BufferError, RuntimeError, ValueError) as error:
         raise Error(f"input '{name}' cannot be shared through DLPack: {error}") from error
 

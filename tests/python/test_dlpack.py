@@ -29,6 +29,14 @@ def test_a_host_tensor_with_strides(session):
         np.testing.assert_array_equal(session.run(None, {"x": Foreign(view)})[0], -view)
 
 
+def test_a_read_only_tensor_and_a_producer_without_versions(session):
+    x = coordinates(4, 6)
+    old = Foreign(x)
+    old.__dlpack__ = lambda stream=None: x.__dlpack__()
+    for tensor in (Foreign(np.frombuffer(x.tobytes(), x.dtype).reshape(x.shape)), old):
+        np.testing.assert_array_equal(session.run(None, {"x": tensor})[0], -x)
+
+
 def test_the_wrong_type_or_device_is_named(session):
     x = coordinates(2, 2)
     with pytest.raises(tw.Error, match="input 'x' has dtype int32"):
