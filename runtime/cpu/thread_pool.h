@@ -8,6 +8,7 @@
 #ifndef RUNTIME_CPU_THREAD_POOL_H
 #define RUNTIME_CPU_THREAD_POOL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { MAX_THREADS = 1024 };
