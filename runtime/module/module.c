@@ -4,12 +4,8 @@
 #include "runtime/introspect.h"
 #include "runtime/module/program.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 static tw_status name_module(const tw_module *module, tw_status status, tw_error *error) {
   return module->path ? error_add_context(error, status, "%s", module->path) : status;
@@ -19,37 +15,25 @@ static tw_status fail_damaged(tw_error *out_error, const char *cause) {
   return error_set(out_error, TW_BAD_INPUT, "the module is damaged: %s", cause);
 }
 
-/* One call maps all the pages, which is far cheaper than a fault for every few. */
-static void prefault(const uint8_t *data, uint64_t size) {
-#ifdef MADV_POPULATE_READ
-  size_t head = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-  if (size >= 1 << 18) madvise((void *)(data - head), head + size, MADV_POPULATE_READ);
-#else
-  (void)data, (void)size;
-#endif
-}
-
 static tw_status verify_section(tw_module *module, uint32_t index, tw_error *out_error) {
   static const char *const names[] = {"a section",     "the descriptor", "the interface",
                                       "a launch plan", "its code",       "a weight"};
   module_section *section = &module->sections[index];
   if (atomic_load(&section->is_verified)) return TW_OK;
   uint64_t extent = section_extent(section->entry.size);
-  if (module->mapping) prefault(section_data(module, index), extent);
+  RETURN_IF_FAILED(module_file_fetch(module->file, section->entry.offset, extent, out_error));
   if (module_checksum(section_data(module, index), extent) != section->entry.checksum)
     return error_set(out_error, TW_BAD_INPUT, "the module is damaged: the checksum of %s does not match",
                      names[section->entry.kind <= SECTION_WEIGHT ? section->entry.kind : 0]);
+  const bool is_text = section->entry.kind == SECTION_DESCRIPTOR || section->entry.kind == SECTION_CODE;
+  if (is_text && section_data(module, index)[section->entry.size])
+    return fail_damaged(out_error, "a section lacks its padding");
   atomic_store(&section->is_verified, true);
   return TW_OK;
 }
 
-void expect_sparse_reads(const tw_module *module, uint32_t section) {
-  if (!module->mapping) return;
-  const uint8_t *data = section_data(module, section);
-  size_t head = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE),
-         size = head + module->sections[section].entry.size;
-  madvise((void *)(data - head), size, MADV_NOHUGEPAGE);
-  madvise((void *)(data - head), size, MADV_DONTNEED);
+tw_status secure_module(tw_module *module, tw_error *out_error) {
+  return name_module(module, module_file_secure(module->file, out_error), out_error);
 }
 
 tw_status verify_sections(tw_module *module, const uint32_t *sections, uint32_t count, tw_error *out_error) {
@@ -61,6 +45,7 @@ tw_status verify_sections(tw_module *module, const uint32_t *sections, uint32_t 
 static tw_status read_header(const tw_module *module, file_header *header, tw_error *out_error) {
   size_t magic_size = module->size < sizeof header->magic ? module->size : sizeof header->magic;
   if (!module->size) return error_set(out_error, TW_BAD_INPUT, "not a Tilewright module: it is empty");
+  RETURN_IF_FAILED(module_file_fetch(module->file, 0, sizeof *header, out_error));
   if (memcmp(module->data, MODULE_MAGIC, magic_size) != 0)
     return error_set(out_error, TW_BAD_INPUT, "not a Tilewright module; `tilewright compile` makes one");
   if (module->size < sizeof *header) return error_set(out_error, TW_BAD_INPUT, "the module is truncated");
@@ -74,6 +59,8 @@ static tw_status read_header(const tw_module *module, file_header *header, tw_er
     return error_set(out_error, TW_BAD_INPUT, "the module is truncated: it has %zu of %" PRIu64 " bytes",
                      module->size, header->file_size);
   const size_t covered = offsetof(file_header, file_size);
+  if (header->header_size <= header->file_size)
+    RETURN_IF_FAILED(module_file_fetch(module->file, 0, header->header_size, out_error));
   if (!header->format_version || header->header_size > header->file_size ||
       header->entry_size < sizeof(section_entry) ||
       sizeof *header + (uint64_t)header->section_count * header->entry_size > header->header_size ||
@@ -96,9 +83,6 @@ static tw_status read_section_table(tw_module *module, tw_error *out_error) {
     if (!(entry->kind & TAG_OPTIONAL) && (!entry->kind || entry->kind > SECTION_WEIGHT))
       return error_set(out_error, TW_UNSUPPORTED,
                        "the module needs a newer release: it has a section of kind %" PRIu64, entry->kind);
-    bool is_text = entry->kind == SECTION_DESCRIPTOR || entry->kind == SECTION_CODE;
-    if (is_text && module->data[entry->offset + entry->size])
-      return fail_damaged(out_error, "a section lacks its padding");
   }
   return TW_OK;
 }
@@ -139,31 +123,10 @@ static tw_status read_module(tw_module *module, tw_error *out_error) {
   return TW_OK;
 }
 
-static tw_status map_descriptor(tw_module *module, int descriptor, tw_error *out_error) {
-  struct stat status;
-  if (fstat(descriptor, &status))
-    return error_set(out_error, TW_IO_ERROR, "cannot open: %s", strerror(errno));
-  if (!S_ISREG(status.st_mode))
-    return error_set(out_error, TW_IO_ERROR, "cannot open: %s",
-                     S_ISDIR(status.st_mode) ? strerror(EISDIR) : "not a regular file");
-  if (!status.st_size) return TW_OK;
-  void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (mapping == MAP_FAILED)
-    return error_set(out_error, errno == ENOMEM ? TW_OUT_OF_MEMORY : TW_IO_ERROR, "cannot read: %s",
-                     strerror(errno));
-  module->data = module->mapping = mapping;
-  module->size = (size_t)status.st_size;
-  return TW_OK;
-}
-
-static tw_status map_file(tw_module *module, const char *path, tw_error *out_error) {
+static tw_status open_file(tw_module *module, const char *path, tw_error *out_error) {
   module->path = strdup(path);
   if (!module->path) return error_out_of_memory(out_error);
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* opening a pipe must not hang */
-  if (descriptor < 0) return error_set(out_error, TW_IO_ERROR, "cannot open: %s", strerror(errno));
-  tw_status status = map_descriptor(module, descriptor, out_error);
-  close(descriptor);
-  return status;
+  return module_file_open(path, &module->file, &module->data, &module->size, out_error);
 }
 
 static tw_status borrow_memory(tw_module *module, const void *data, size_t size, tw_error *out_error) {
@@ -184,7 +147,7 @@ static tw_status open_module(const char *path, const void *data, size_t size, tw
   tw_module *module = calloc(1, sizeof *module);
   if (!module) return error_out_of_memory(out_error);
   atomic_init(&module->references, 1);
-  tw_status status = path ? map_file(module, path, out_error) : borrow_memory(module, data, size, out_error);
+  tw_status status = path ? open_file(module, path, out_error) : borrow_memory(module, data, size, out_error);
   if (status == TW_OK) status = read_module(module, out_error);
   if (name_module(module, status, out_error) == TW_OK)
     *out_module = module;
@@ -201,7 +164,9 @@ tw_status tw_module_open_memory(const void *data, size_t size, tw_module **out_m
   return open_module(NULL, data, size, out_module, out_error);
 }
 
-const char *tw_module_descriptor(const tw_module *module) { return module ? module->descriptor : ""; }
+const char *tw_module_descriptor(const tw_module *module) {
+  return module && module_file_secure(module->file, NULL) == TW_OK ? module->descriptor : "";
+}
 
 void tw_module_close(tw_module *module) {
   if (!module || atomic_fetch_sub(&module->references, 1) != 1) return;
@@ -210,7 +175,7 @@ void tw_module_close(tw_module *module) {
   free(module->plans);
   free_interface(&module->interface);
   free(module->sections);
-  if (module->mapping) munmap(module->mapping, module->size);
+  module_file_close(module->file);
   host_release(module->copy, module->size);
   free(module->path);
   free(module);

@@ -4,6 +4,7 @@
 #define RUNTIME_MODULE_MODULE_H
 
 #include "runtime/lock.h"
+#include "runtime/module/file.h"
 #include "runtime/module/plan.h"
 
 typedef struct module_section {
@@ -16,7 +17,8 @@ struct tw_module {
   char *path;            /* NULL for a module in memory */
   const uint8_t *data;
   size_t size;
-  void *mapping, *copy; /* whichever of them holds `data`, if the module owns it */
+  module_file *file; /* this or `copy` holds `data`, if the module owns it */
+  void *copy;
 
   module_section *sections;
   uint32_t section_count;
@@ -34,7 +36,7 @@ static inline const uint8_t *section_data(const tw_module *module, uint32_t sect
 }
 
 tw_status verify_sections(tw_module *module, const uint32_t *sections, uint32_t count, tw_error *out_error);
-/* Unmaps a section of a file. It stays in the page cache, and comes back as it is read. */
-void expect_sparse_reads(const tw_module *module, uint32_t section);
+/* Comes before a session is created or run. */
+tw_status secure_module(tw_module *module, tw_error *out_error);
 
 #endif

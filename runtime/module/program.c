@@ -105,7 +105,8 @@ static tw_status verify_tables(tw_module *module, const launch_plan *plan, tw_er
     uint32_t section = plan->weight_sections[i];
     if (module->sections[section].entry.size < LARGE_TABLE_BYTES || !is_only_looked_up(plan, i)) continue;
     RETURN_IF_FAILED(verify_sections(module, &section, 1, out_error));
-    expect_sparse_reads(module, section);
+    const section_entry *entry = &module->sections[section].entry;
+    module_file_expect_sparse_reads(module->file, entry->offset, entry->size);
   }
   return TW_OK;
 }

@@ -161,6 +161,7 @@ tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t in
                      interface->input_count, interface->output_count, input_count, output_count);
   if ((input_count && !inputs) || (output_count && !outputs))
     return error_set(&session->error, TW_BAD_INPUT, "the array of inputs or of outputs is NULL");
+  RETURN_IF_FAILED(secure_module(session->module, &session->error));
   RETURN_IF_FAILED(accept_inputs(session, inputs));
   for (uint32_t i = 0; i < output_count; i++)
     RETURN_IF_FAILED(name_output(session, i, accept_output(session, i, &outputs[i])));

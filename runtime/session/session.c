@@ -80,6 +80,7 @@ static tw_status set_up(tw_session *session, const tw_session_options *options, 
   if (request.options.threads < 0)
     return error_set(out_error, TW_BAD_INPUT, "the thread count is %" PRId64 ": it cannot be negative",
                      request.options.threads);
+  RETURN_IF_FAILED(secure_module(session->module, out_error));
   const device_visitor visitor = {has_target_of_kind, attach_device, &request};
   RETURN_IF_FAILED(choose_device(&request.options, &visitor, &session->skipped, out_error));
   const model_interface *interface = &session->module->interface;
