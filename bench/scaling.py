@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 WIDTH = 16
+END = 2**63 - 1
 
 
 class Graph:
@@ -34,6 +35,12 @@ class Graph:
 
     def weight(self, *shape: int) -> str:
         return self.constant(self.random.standard_normal(shape, np.float32))
+
+    def integers(self, *values: int) -> str:
+        return self.constant(np.array(values))
+
+    def rows(self, x: str, start: int, end: int) -> str:
+        return self.op("Slice", x, self.integers(start), self.integers(end))
 
     def op(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         name = f"n{len(self.nodes)}"
@@ -98,7 +105,112 @@ def outputs(count: int) -> bytes:
     return g.serialize(results)
 
 
-SHAPES: dict[str, Callable[[int], bytes]] = {f.__name__: f for f in (chain, fan, layers, dynamic, outputs)}
+def shifted_layers(count: int, shift: Callable[[Graph, str], str]) -> bytes:
+    """Layers of x + Linear(shift(x)), where the shift moves a dynamic number of rows down by one."""
+    g = Graph("rows")
+    y = g.x
+    while len(g.nodes) < count:
+        y = g.op("Add", y, g.op("MatMul", shift(g, y), g.weight(WIDTH, WIDTH)))
+    return g.serialize([y])
+
+
+def rolls(count: int) -> bytes:
+    return shifted_layers(count, lambda g, x: g.op("Concat", g.rows(x, -1, END), g.rows(x, 0, -1), axis=0))
+
+
+def pads(count: int) -> bytes:
+    return shifted_layers(count, lambda g, x: g.op("Pad", g.rows(x, 0, -1), g.integers(1, 0, 0, 0)))
+
+
+def cats(count: int) -> bytes:
+    return shifted_layers(count, lambda g, x: g.op("Concat", g.rows(x, 0, 1), g.rows(x, 0, -1), axis=0))
+
+
+def crops(count: int) -> bytes:
+    """As in WaveNet, each layer loses rows, and its shortcut is cropped to match."""
+    g = Graph("rows")
+    y = g.x
+    while len(g.nodes) < count:
+        hidden = g.op("MatMul", g.op("Pad", y, g.integers(-2, 0, 0, 0)), g.weight(WIDTH, WIDTH))
+        start = g.op("Neg", g.op("Shape", hidden, end=1))
+        y = g.op("Add", hidden, g.op("Slice", y, start, g.integers(END)))
+    return g.serialize([y])
+
+
+def windows(count: int) -> bytes:
+    """As in Swin, each layer pads its rows to whole windows, works on those, and crops them again."""
+    g = Graph("rows")
+    y, window = g.x, g.integers(7)
+    while len(g.nodes) < count:
+        rows = g.op("Shape", y, end=1)
+        missing = g.op("Mod", g.op("Sub", window, g.op("Mod", rows, window)), window)
+        padded = g.op("Pad", y, g.op("Concat", g.integers(0, 0), missing, g.integers(0), axis=0))
+        rolled = g.op("Concat", g.rows(padded, 3, END), g.rows(padded, 0, 3), axis=0)
+        mixed = g.op("MatMul", g.weight(7, 7), g.op("Reshape", rolled, g.integers(-1, 7, WIDTH)))
+        y = g.op("Add", y, g.op("Slice", g.op("Reshape", mixed, g.integers(-1, WIDTH)), g.integers(0), rows))
+    return g.serialize([y])
+
+
+def ragged(count: int) -> bytes:
+    """Inputs that each have a number of rows of their own, in one Concat."""
+    g = Graph("rows")
+    return g.serialize([g.op("Concat", g.x, *(g.input(f"rows{i}") for i in range(count)), axis=0)])
+
+
+def waves(count: int) -> bytes:
+    """A chain of costly elementwise ops, each of whose results is read twice."""
+    g = Graph()
+    y = g.x
+    while len(g.nodes) < count:
+        y = g.op("Mul", g.op("Sin", y), g.op("Cos", y))
+    return g.serialize([y])
+
+
+def branches(count: int) -> bytes:
+    """Ifs in a row, each of which tests what the one before it gave."""
+    g = Graph()
+    y, zero = g.x, g.constant(np.zeros((), np.float32))
+
+    def branch(op_type: str) -> GraphProto:
+        name = f"{op_type}{len(g.nodes)}"
+        results = [helper.make_empty_tensor_value_info(name)]
+        return helper.make_graph([helper.make_node(op_type, [y], [name])], name, [], results)
+
+    while len(g.nodes) < count:
+        is_positive = g.op("Greater", g.op("ReduceSum", y, keepdims=0), zero)
+        y = g.op("If", is_positive, then_branch=branch("Neg"), else_branch=branch("Relu"))
+    return g.serialize([y])
+
+
+def unrolled(count: int) -> bytes:
+    """The steps of a recurrent layer, written out, with every state kept for one Concat."""
+    g = Graph("rows")
+    state, states, recurrent = g.x, [], g.weight(WIDTH, WIDTH)
+    steps = g.op("MatMul", g.x, g.weight(count // 5, WIDTH, WIDTH))
+    for step in range(count // 5):
+        given = g.op("Gather", steps, g.constant(np.array(step)))
+        state = g.op("Tanh", g.op("Add", given, g.op("MatMul", state, recurrent)))
+        states.append(g.op("Unsqueeze", state, g.integers(1)))
+    return g.serialize([g.op("Concat", *states, axis=1)])
+
+
+GRAPHS = (
+    chain,
+    fan,
+    layers,
+    dynamic,
+    outputs,
+    rolls,
+    pads,
+    cats,
+    crops,
+    windows,
+    ragged,
+    waves,
+    branches,
+    unrolled,
+)
+SHAPES: dict[str, Callable[[int], bytes]] = {f.__name__: f for f in GRAPHS}
 
 
 def save(shape: str, count: int, path: Path) -> None:

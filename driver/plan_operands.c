@@ -51,6 +51,7 @@ static int64_t compute_value(plan_builder *b, const expr *e) {
   static const value_op ops[] = {[EXPR_DIV] = VALUE_DIV, [EXPR_MOD] = VALUE_MOD,     [EXPR_MIN] = VALUE_MIN,
                                  [EXPR_MAX] = VALUE_MAX, [EXPR_PRODUCT] = VALUE_MUL, [EXPR_SUM] = VALUE_ADD};
   if (e->kind == EXPR_CONSTANT) return constant_value(b, e->constant);
+  if (e->kind == EXPR_NAMED) return *(const int64_t *)map_get(&b->values, e->variable);
   if (e->kind == EXPR_VARIABLE) {
     const signature_dim *dim = signature_dim_of(b->signature, e);
     if (dim) return value_record(b, VALUE_DIM, dim->number, 0);
@@ -67,8 +68,15 @@ static int64_t compute_value(plan_builder *b, const expr *e) {
   return value;
 }
 
+static const void *named_value(const expr_variable *name, void *builder) {
+  return boxed(builder, value_of(builder, name->definition));
+}
+
 int64_t value_of(plan_builder *b, const expr *e) {
-  if (!map_get(&b->values, e)) map_put(&b->values, e, boxed(b, compute_value(b, e)));
+  if (!map_get(&b->values, e)) {
+    expr_resolve_names(e, &b->values, named_value, b);
+    map_put(&b->values, e, boxed(b, compute_value(b, e)));
+  }
   return *(const int64_t *)map_get(&b->values, e);
 }
 

@@ -4,6 +4,7 @@
 #include "frontend/onnx/coverage.h"
 #include "frontend/onnx/fold.h"
 #include "frontend/onnx/inputs.h"
+#include "frontend/onnx/plain_sizes.h"
 #include "frontend/onnx/sizes.h"
 
 #include <string.h>
@@ -139,6 +140,8 @@ static void import_op(node *n) {
   ir_op *last_before = n->b->block->last;
   size_t symbol_count = n->b->context->symbols.count;
   check_inputs(n, &onnx_op_table[n->kind]);
+  for (int i = 0; i < n->input_count; i++)
+    if (n->inputs[i]) n->inputs[i] = value_with_short_sizes(n, n->inputs[i]);
   onnx_op_table[n->kind].import(n);
   for (size_t i = 0; i < n->attributes.count; i++)
     if (!n->is_attribute_read[i])

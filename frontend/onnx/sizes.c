@@ -1,5 +1,6 @@
 #include "frontend/onnx/sizes.h"
 
+#include "frontend/onnx/plain_sizes.h"
 #include "frontend/onnx/region.h"
 #include "midend/ir/expr_terms.h"
 
@@ -70,8 +71,10 @@ const expr *size_divide_evenly(node *n, const expr *size, const expr *parts, con
 /* At least 0 exactly where a and b are equal. */
 static const expr *equality(const expr *a, const expr *b) { return expr_min(expr_sub(a, b), expr_sub(b, a)); }
 
+/* A name hides more than anything that goes without one. */
 static int complexity(const expr *e) {
-  int total = e->kind != EXPR_CONSTANT;
+  enum { OF_A_NAME = 64 };
+  int total = e->kind == EXPR_NAMED ? OF_A_NAME : e->kind != EXPR_CONSTANT;
   for (int i = 0; i < e->count; i++)
     total += complexity(e->operands[i]) + (e->kind >= EXPR_MIN && e->kind <= EXPR_MAX);
   return total;
@@ -120,9 +123,13 @@ static void require_stretch(node *n, const expr *size, const expr *extent) {
 
 typedef VEC(const expr *) size_set;
 
+/* A size that was made from more counts as an origin of its own. */
+enum { MAX_ORIGINS = 8 };
+
 /* Keeps the set sorted, so that equal sets give equal expressions. */
 static void add_origins(node *n, size_set *set, const expr *size) {
   const size_set *origins = map_get(&n->importer->broadcasts, size);
+  if (origins && origins->count > MAX_ORIGINS) origins = NULL;
   for (size_t i = 0; i < (origins ? origins->count : 1); i++) {
     const expr *origin = origins ? origins->items[i] : size;
     size_t at = 0;
@@ -162,7 +169,11 @@ const expr *size_broadcast(node *n, const expr *a, const expr *b) {
   if (expr_is(a, 1)) return b;
   bool a_stretches = may_stretch(a, b), b_stretches = may_stretch(b, a);
   if (!a_stretches && !b_stretches) return size_require_equal(n, a, b, "sizes that are broadcast together");
-  const expr *extent = !a_stretches ? a : !b_stretches ? b : broadcast_either_way(n, a, b);
+  const expr *extent = !a_stretches                     ? a
+                       : !b_stretches                   ? b
+                       : size_equals_unless_empty(b, a) ? a
+                       : size_equals_unless_empty(a, b) ? b
+                                                        : broadcast_either_way(n, a, b);
   require_stretch(n, a, extent);
   require_stretch(n, b, extent);
   return extent;
@@ -170,7 +181,7 @@ const expr *size_broadcast(node *n, const expr *a, const expr *b) {
 
 const expr *index_broadcast(const expr *size, const expr *extent, const expr *index) {
   if (expr_is(size, 1)) return expr_constant(size->pool, 0);
-  if (size == extent || !may_stretch(size, extent)) return index;
+  if (size == extent || !may_stretch(size, extent) || size_equals_unless_empty(size, extent)) return index;
   return expr_mul(index, expr_min_int(expr_max_int(expr_add_int(size, -1), 0), 1));
 }
 

@@ -1,5 +1,6 @@
 #include "frontend/onnx/symbolic.h"
 
+#include "frontend/onnx/plain_sizes.h"
 #include "frontend/onnx/sizes.h"
 #include "midend/ir/expr_terms.h"
 #include "support/half.h"
@@ -76,7 +77,7 @@ static symbolic integer_binary(node *n, ir_opcode opcode, ir_element element, co
     return symbolic_int((opcode == OP_MINSI ? expr_min : expr_max)(a, b));
   if (!symbolic_is_modest(a) || !symbolic_is_modest(b)) return unknown;
   const expr *result = NULL;
-  if (opcode == OP_ADDI) result = expr_add(a, b);
+  if (opcode == OP_ADDI) result = size_sum(a, b);
   if (opcode == OP_SUBI) result = expr_sub(a, b);
   if (opcode == OP_MULI) result = expr_mul(a, b);
   if (opcode == OP_DIVSI) result = truncated_quotient(n, a, b);
@@ -89,7 +90,7 @@ static symbolic integer_binary(node *n, ir_opcode opcode, ir_element element, co
   if (element == ELEMENT_I1 && opcode == OP_ORI) result = expr_max(a, b);
   if (element == ELEMENT_I1 && opcode == OP_XORI)
     return symbolic_int(expr_max(expr_sub(a, b), expr_sub(b, a)));
-  return result ? integer_of(element, result) : unknown;
+  return result ? integer_of(element, expr_shortened(result)) : unknown;
 }
 
 /* Only constants of a few bits qualify, whose products with a size round in no float type. */

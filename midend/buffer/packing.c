@@ -4,6 +4,7 @@
 
 #include "midend/buffer/placement.h"
 #include "midend/ir/expr_envelope.h"
+#include "midend/ir/expr_terms.h"
 
 enum { MAX_OFFSET_CHOICES = 3, MAX_PEAK_CHOICES = 8, SIZE_CLASSES_PER_DOUBLING = 16 };
 
@@ -32,12 +33,20 @@ static const expr *take_smallest(maximum *m) {
   return smallest;
 }
 
+/* An envelope can be compared with later choices, as a name cannot. But that of two unrelated sizes is their
+ * sum, and a model whose every layer has a size of its own would then reuse no memory. */
+static const expr *merged(const expr *a, const expr *b) {
+  const expr *envelope = expr_envelope(a, b);
+  const int terms = expr_term_count(envelope);
+  return terms > expr_term_count(a) && terms > expr_term_count(b) ? expr_named(expr_max(a, b)) : envelope;
+}
+
 /* An offset may be too high but never too low, so surplus choices are merged upwards. */
 static void raise_to(maximum *m, const expr *e) {
   add_choice(m, e);
   if (m->count <= MAX_OFFSET_CHOICES) return;
   const expr *smallest = take_smallest(m);
-  add_choice(m, expr_envelope(smallest, take_smallest(m)));
+  add_choice(m, merged(smallest, take_smallest(m)));
 }
 
 static const expr *expression_of(const maximum *m) {
@@ -100,7 +109,7 @@ static const expr *pack_tightly(ir_context *context, live_range *ranges, const i
     }
     ranges[range].offset = expression_of(&offset);
     for (int i = 0; i < offset.count; i++) {
-      const expr *end = expr_add(offset.choices[i], padded[range]);
+      const expr *end = expr_shortened(expr_add(offset.choices[i], padded[range]));
       ends[range].choices[ends[range].count++] = end;
       raise_to(&total, end);
     }
@@ -138,7 +147,7 @@ static const expr *pack_in_slots(ir_context *context, live_range *ranges, int co
     if (reused)
       map_put(&free_slots, bytes, reused->next_free);
     else
-      total = expr_add(total, bytes);
+      total = expr_shortened(expr_add(total, bytes));
   }
   return total;
 }

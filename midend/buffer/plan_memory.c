@@ -123,7 +123,8 @@ static packing lay_end_to_end(ir_context *context, live_range *ranges, int count
   packing plan = {.bytes = ir_int(context, 0)};
   for (int i = 0; i < count; i++) {
     ranges[i].offset = plan.bytes;
-    plan.bytes = expr_add(plan.bytes, expr_mul_int(expr_ceil_div_int(ranges[i].bytes, alignment), alignment));
+    plan.bytes = expr_shortened(
+        expr_add(plan.bytes, expr_mul_int(expr_ceil_div_int(ranges[i].bytes, alignment), alignment)));
   }
   return plan;
 }

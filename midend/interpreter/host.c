@@ -23,6 +23,7 @@ static void bind_symbol(interpreter *machine, const ir_op *op, int position, int
                      arena_format(machine->scratch, "%s cannot be %" PRId64,
                                   symbol->name ? symbol->name : "a size", value));
   machine->symbols[symbol->ordinal] = value;
+  machine->named = (hash_map){.pool = machine->named.pool};
 }
 
 static void read_sizes(interpreter *machine, const ir_op *op) {

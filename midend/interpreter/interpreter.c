@@ -14,6 +14,7 @@ static void release_scratch(void *resource) {
 interpreter *interpreter_create(ir_context *context, const int64_t *symbols, int64_t max_iterations) {
   interpreter *machine = ARENA_NEW(context->arena, interpreter, 1);
   *machine = (interpreter){.context = context,
+                           .named.pool = context->arena,
                            .data.pool = context->arena,
                            .unshared.pool = context->arena,
                            .max_iterations = max_iterations};
@@ -52,13 +53,21 @@ void count_iteration(interpreter *machine, const ir_op *loop, int64_t stride) {
 
 static int64_t symbol_value(const expr_variable *symbol, void *state) {
   const evaluation *e = state;
+  if (symbol->definition) return *(const int64_t *)map_get(&e->machine->named, symbol);
   if (!e->machine->symbols)
     interpreter_fail(e->machine, e->op, TW_UNSUPPORTED, "it depends on a dimension that is not known");
   return e->machine->symbols[symbol->ordinal];
 }
 
+static const void *named_value(const expr_variable *name, void *state) {
+  const int64_t value = expr_evaluate(name->definition, symbol_value, state);
+  return arena_copy(((evaluation *)state)->machine->named.pool, &value, sizeof value);
+}
+
 int64_t evaluate_expr(interpreter *machine, const ir_op *op, const expr *e) {
-  return expr_evaluate(e, symbol_value, &(evaluation){.machine = machine, .op = op});
+  evaluation at = {.machine = machine, .op = op};
+  expr_resolve_names(e, &machine->named, named_value, &at);
+  return expr_evaluate(e, symbol_value, &at);
 }
 
 int64_t interpreter_size(interpreter *machine, const expr *size) {

@@ -13,6 +13,7 @@
 struct interpreter {
   ir_context *context;
   int64_t *symbols;
+  hash_map named; /* the values of names, since a symbol was last bound */
   hash_map data;
   hash_map unshared; /* values whose data came from a tensor.insert, and is no other live value's */
   arena *scratch;    /* lasts for one op, and is what its failures go through */

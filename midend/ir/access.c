@@ -69,7 +69,7 @@ access_pattern access_along(const ir_op *op, ir_value *index, int run) {
   if (search.is_found) return (access_pattern){.kind = ACCESS_ARBITRARY, .alignment = 1};
   if (run > 1 && step->kind == EXPR_VARIABLE) {
     expr_variable start = *step->variable,
-                  lane = {VARIABLE_VALUE, INT64_MAX, 0, run - 1, 1, NULL, NULL, NULL};
+                  lane = {.kind = VARIABLE_VALUE, .ordinal = INT64_MAX, .max = run - 1, .divisor = 1};
     start.divisor = run;
     start.max -= start.max == INT64_MAX ? 0 : start.max % run;
     const expr *whole = step, *first = expr_new_variable(step->pool, &start);

@@ -11,7 +11,10 @@
  *   n <= 512                    min(n, 512)                n
  *
  * A divisor is taken to be positive. Where it is zero at run time the space being indexed is empty, and
- * the result is some value that nothing uses. */
+ * the result is some value that nothing uses.
+ *
+ * A size is an expression over symbols alone. An atom of a size that grows large is replaced by a name,
+ * which keeps its bounds and its divisor and hides the rest. */
 #ifndef MIDEND_IR_EXPR_H
 #define MIDEND_IR_EXPR_H
 
@@ -34,11 +37,17 @@ typedef struct expr_variable {
   const expr *limit; /* an exclusive symbolic upper bound, or NULL */
   const char *name;  /* a symbol's label in the model */
   void *value;       /* the ir_value of a VARIABLE_VALUE */
+  /* Of an EXPR_NAMED: what it stands for, and the latest symbol in that. Symbols are numbered in the order in
+   * which a run binds them, so a name has a value wherever that one has. */
+  const expr *definition, *latest;
+  int64_t estimate;
+  uint64_t hash;
 } expr_variable;
 
 typedef enum {
   EXPR_CONSTANT,
   EXPR_VARIABLE,
+  EXPR_NAMED,
   EXPR_DIV,
   EXPR_MOD,
   EXPR_MIN,
@@ -50,11 +59,15 @@ typedef enum {
 typedef struct expr_pool {
   arena *arena;
   hash_map interned;
+  hash_map names; /* by definition */
 } expr_pool;
 
 struct expr {
   expr_kind kind;
   int count;
+  int nodes;      /* as a tree, in which a name is a leaf */
+  int name_depth; /* the longest chain of names below and in it */
+  bool is_size;   /* whether its variables are all symbols */
   const expr *const *operands;
   const int64_t *coefficients;
   int64_t constant;
@@ -86,6 +99,15 @@ const expr *expr_min_int(const expr *a, int64_t b);
 const expr *expr_max_int(const expr *a, int64_t b);
 const expr *expr_ceil_div_int(const expr *a, int64_t b);
 
+/* A name for a size. Anything else, and a size that is a leaf already, is returned as it is. */
+const expr *expr_named(const expr *size);
+/* The same, but only for a size of many terms or factors. A sum that grows with the model needs this. */
+const expr *expr_shortened(const expr *size);
+/* Adds each name below `e` that `known` lacks, with its expr_variable as the key and what `resolve` returns
+ * as the value. The names in a definition are added before it. */
+void expr_resolve_names(const expr *e, hash_map *known,
+                        const void *(*resolve)(const expr_variable *name, void *state), void *state);
+
 const expr *expr_product(expr_pool *pool, const expr *const *factors, int count);
 /* Row-major conversions between a position in a box and its number. */
 const expr *expr_linearize(expr_pool *pool, const expr *const *indices, const expr *const *extents,
@@ -103,23 +125,28 @@ bool expr_is_nonnegative(const expr *e);
 bool expr_is_less(const expr *a, const expr *b);
 bool expr_is_at_most(const expr *a, const expr *b);
 
-/* `replace` is called with each EXPR_VARIABLE, and returns what stands in for it, or NULL to keep it. */
+/* `replace` is called with each EXPR_VARIABLE, and returns what stands in for it, or NULL to keep it.
+ * Names stay as they are. */
 const expr *expr_substitute(const expr *e, const expr *(*replace)(const expr *variable, void *state),
                             void *state);
 const expr *expr_replace(const expr *e, const expr *variable, const expr *replacement);
-/* Visits each occurrence of a variable. */
+/* Replaces any atom, also within the names that were made from it most directly, but not within later ones.
+ */
+const expr *expr_replace_atom(const expr *e, const expr *atom, const expr *replacement);
+/* Visits each occurrence of a variable. A name counts as its latest symbol. */
 void expr_visit_variables(const expr *e, void (*visit)(const expr *variable, void *state), void *state);
+/* A name is taken to depend on every symbol up to its latest. */
 bool expr_depends_on(const expr *e, const expr *variable);
 /* What one step of `variable` adds to `e`, or NULL where that is not the same for every step. */
 const expr *expr_stride(const expr *e, const expr *variable);
-/* Arithmetic wraps, and a divisor below 1 counts as 1. */
+/* Arithmetic wraps, and a divisor below 1 counts as 1. `lookup` is also asked for the values of names. */
 int64_t expr_evaluate(const expr *e, int64_t (*lookup)(const expr_variable *variable, void *state),
                       void *state);
 /* For cost models: the value with each variable at a typical size within its bounds. */
 int64_t expr_estimate(const expr *e);
 
-/* MLIR's affine syntax, plus min(a, b) and max(a, b). */
-void expr_print(text *out, const expr *e);
+/* MLIR's affine syntax, plus min(a, b) and max(a, b). `spellings` has a string for each name in `e`. */
+void expr_print(text *out, const expr *e, const hash_map *spellings);
 /* For messages: symbols go by their labels. */
 const char *expr_describe(const expr *e);
 

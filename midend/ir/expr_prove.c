@@ -40,6 +40,7 @@ static const expr *without_division(const expr *e, expr_term term) {
 
 static bool is_small(const expr *e) {
   const int64_t small = INT64_C(1) << 40; /* leaves room, so that a proof does not overflow */
+  if (e->count > EXPR_MAX_SIZE_TERMS) return false;
   for (int i = 0; i < expr_term_count(e); i++)
     if (expr_term_at(e, i).coefficient > small || expr_term_at(e, i).coefficient < -small) return false;
   return e->constant <= small && e->constant >= -small;

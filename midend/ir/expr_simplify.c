@@ -34,9 +34,18 @@ static const expr *rejoin_divisions(const expr *e) {
   return e;
 }
 
-const expr *expr_add(const expr *a, const expr *b) { return rejoin_divisions(expr_add_scaled(a, b, 1)); }
-const expr *expr_sub(const expr *a, const expr *b) { return rejoin_divisions(expr_add_scaled(a, b, -1)); }
-const expr *expr_mul(const expr *a, const expr *b) { return expr_multiply_out(a, b); }
+static const expr *add_or_subtract(const expr *a, const expr *b, int64_t sign) {
+  if (a->count + b->count < EXPR_MAX_SIZE_TERMS) return rejoin_divisions(expr_add_scaled(a, b, sign));
+  return expr_add_scaled(expr_shortened(a), expr_shortened(b), sign);
+}
+
+const expr *expr_add(const expr *a, const expr *b) { return add_or_subtract(a, b, 1); }
+const expr *expr_sub(const expr *a, const expr *b) { return add_or_subtract(a, b, -1); }
+
+const expr *expr_mul(const expr *a, const expr *b) {
+  if ((a->count + 1) * (b->count + 1) <= EXPR_MAX_SIZE_TERMS) return expr_multiply_out(a, b);
+  return expr_multiply_out(expr_shortened(a), expr_shortened(b));
+}
 
 /* term / by, or NULL if that leaves a fraction. */
 static const expr *divide_term(expr_term term, expr_term by) {

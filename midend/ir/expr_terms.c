@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MAX_OPERANDS = 256 };
+enum { MAX_OPERANDS = 2 * EXPR_MAX_SIZE_TERMS, MAX_ATOM_NODES = 32, MAX_COUNTED_NODES = 1 << 28 };
 
 int64_t integer_gcd(int64_t a, int64_t b) {
   uint64_t x = a < 0 ? -(uint64_t)a : (uint64_t)a, y = b < 0 ? -(uint64_t)b : (uint64_t)b;
@@ -82,6 +82,17 @@ static void bound_as_pair(expr *e) {
   }
 }
 
+static void measure(expr *e) {
+  e->nodes = 1;
+  e->is_size = true;
+  for (int i = 0; i < e->count; i++) {
+    const expr *operand = e->operands[i];
+    e->nodes = (int)lesser(e->nodes + operand->nodes, MAX_COUNTED_NODES);
+    e->name_depth = (int)greater(e->name_depth, operand->name_depth);
+    e->is_size &= operand->is_size;
+  }
+}
+
 const expr *expr_intern(expr_pool *pool, expr node) {
   int64_t key[2 + 2 * MAX_OPERANDS];
   size_t size = 0;
@@ -104,6 +115,7 @@ const expr *expr_intern(expr_pool *pool, expr node) {
     bound_as_sum(&node);
   else
     bound_as_pair(&node);
+  measure(&node);
   bool is_pinned = node.kind != EXPR_CONSTANT && node.min == node.max && !is_unbounded(node.min);
   const expr *made = is_pinned ? expr_constant(pool, node.min) : arena_copy(pool->arena, &node, sizeof node);
   map_put_bytes(&pool->interned, key, size * sizeof *key, made);
@@ -111,7 +123,9 @@ const expr *expr_intern(expr_pool *pool, expr node) {
 }
 
 const expr *expr_intern_pair(expr_kind kind, const expr *a, const expr *b) {
-  return expr_intern(a->pool, (expr){.kind = kind, .count = 2, .operands = (const expr *[]){a, b}});
+  const expr *atom =
+      expr_intern(a->pool, (expr){.kind = kind, .count = 2, .operands = (const expr *[]){a, b}});
+  return atom->nodes > MAX_ATOM_NODES ? expr_named(atom) : atom;
 }
 
 const expr *expr_constant(expr_pool *pool, int64_t value) {
@@ -121,6 +135,8 @@ const expr *expr_constant(expr_pool *pool, int64_t value) {
 const expr *expr_new_variable(expr_pool *pool, const expr_variable *variable) {
   expr *e = ARENA_NEW(pool->arena, expr, 1);
   *e = (expr){.kind = EXPR_VARIABLE,
+              .nodes = 1,
+              .is_size = variable->kind == VARIABLE_SYMBOL,
               .variable = arena_copy(pool->arena, variable, sizeof *variable),
               .min = variable->min,
               .max = variable->max,
@@ -137,6 +153,11 @@ int expr_compare(const expr *a, const expr *b) {
   if (a->kind == EXPR_VARIABLE) {
     if (a->variable->kind != b->variable->kind) return order(a->variable->kind, b->variable->kind);
     return order(a->variable->ordinal, b->variable->ordinal);
+  }
+  if (a->kind == EXPR_NAMED) {
+    if (a->name_depth != b->name_depth) return order(a->name_depth, b->name_depth);
+    if (a->variable->hash != b->variable->hash) return a->variable->hash < b->variable->hash ? -1 : 1;
+    return expr_compare(a->variable->definition, b->variable->definition);
   }
   if (a->count != b->count) return order(a->count, b->count);
   for (int i = 0; i < a->count; i++) {

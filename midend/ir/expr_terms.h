@@ -4,6 +4,9 @@
 
 #include "midend/ir/expr.h"
 
+/* Arithmetic on sizes names its operands rather than pass this. */
+enum { EXPR_MAX_SIZE_TERMS = 128 };
+
 /* Any expression can be read as a constant plus terms, and a term's monomial as a list of atoms. */
 typedef struct expr_term {
   int64_t coefficient;

@@ -3,26 +3,25 @@
 
 #include <inttypes.h>
 
-enum { TYPICAL_SIZE = 128 };
+enum { TYPICAL_SIZE = 128, MAX_NAMES_OPENED = 2 };
 
-const expr *expr_substitute(const expr *e, const expr *(*replace)(const expr *, void *), void *state) {
-  if (e->kind == EXPR_CONSTANT) return e;
-  if (e->kind == EXPR_VARIABLE) {
-    const expr *replacement = replace(e, state);
-    return replacement ? replacement : e;
-  }
+typedef struct substitution {
+  const expr *(*replace)(const expr *, void *);
+  void *state;
+  bool takes_any_part; /* and not variables alone */
+} substitution;
+
+static const expr *substitute(const expr *e, const substitution *s) {
+  const expr *replacement = e->kind == EXPR_VARIABLE || s->takes_any_part ? s->replace(e, s->state) : NULL;
+  if (replacement) return replacement;
   /* What stays the same is not simplified again: a dimension can be large, and occurs in every index. */
   int kept = 0;
   const expr *changed = NULL;
-  while (kept < e->count &&
-         (changed = expr_substitute(e->operands[kept], replace, state)) == e->operands[kept])
-    kept++;
+  while (kept < e->count && (changed = substitute(e->operands[kept], s)) == e->operands[kept]) kept++;
   if (kept == e->count) return e;
   const expr *result = e->kind == EXPR_SUM ? expr_constant(e->pool, e->constant) : NULL;
   for (int i = 0; i < e->count; i++) {
-    const expr *operand = i < kept    ? e->operands[i]
-                          : i == kept ? changed
-                                      : expr_substitute(e->operands[i], replace, state);
+    const expr *operand = i < kept ? e->operands[i] : i == kept ? changed : substitute(e->operands[i], s);
     if (!result) {
       result = operand;
       continue;
@@ -39,9 +38,21 @@ const expr *expr_substitute(const expr *e, const expr *(*replace)(const expr *, 
   return result;
 }
 
-static const expr *replace_one(const expr *variable, void *state) {
+const expr *expr_substitute(const expr *e, const expr *(*replace)(const expr *, void *), void *state) {
+  return substitute(e, &(substitution){replace, state, false});
+}
+
+static const expr *replace_one(const expr *part, void *state) {
   const expr **pair = state;
-  return variable == pair[0] ? pair[1] : NULL;
+  if (part == pair[0]) return pair[1];
+  const int names_above = part->name_depth - pair[0]->name_depth;
+  if (part->kind != EXPR_NAMED || names_above < 1 || names_above > MAX_NAMES_OPENED) return NULL;
+  const expr *opened = expr_replace_atom(part->variable->definition, pair[0], pair[1]);
+  return opened == part->variable->definition ? NULL : opened;
+}
+
+const expr *expr_replace_atom(const expr *e, const expr *atom, const expr *replacement) {
+  return substitute(e, &(substitution){replace_one, (const expr *[]){atom, replacement}, true});
 }
 
 const expr *expr_replace(const expr *e, const expr *variable, const expr *replacement) {
@@ -51,13 +62,16 @@ const expr *expr_replace(const expr *e, const expr *variable, const expr *replac
 
 void expr_visit_variables(const expr *e, void (*visit)(const expr *, void *), void *state) {
   if (e->kind == EXPR_VARIABLE) visit(e, state);
+  if (e->kind == EXPR_NAMED) visit(e->variable->latest, state);
   for (int i = 0; i < e->count; i++) expr_visit_variables(e->operands[i], visit, state);
 }
 
 bool expr_depends_on(const expr *e, const expr *variable) {
+  if (variable->kind != EXPR_VARIABLE || (e->is_size && !variable->is_size)) return false;
+  if (e->kind == EXPR_NAMED) return expr_compare(variable, e->variable->latest) <= 0;
   for (int i = 0; i < e->count; i++)
     if (expr_depends_on(e->operands[i], variable)) return true;
-  return e == variable && e->kind == EXPR_VARIABLE;
+  return e == variable;
 }
 
 const expr *expr_stride(const expr *e, const expr *variable) {
@@ -76,7 +90,7 @@ const expr *expr_stride(const expr *e, const expr *variable) {
 }
 
 int64_t expr_evaluate(const expr *e, int64_t (*lookup)(const expr_variable *, void *), void *state) {
-  if (e->kind == EXPR_VARIABLE) return lookup(e->variable, state);
+  if (e->variable) return lookup(e->variable, state);
   if (e->kind == EXPR_CONSTANT || e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT) {
     uint64_t total = e->kind == EXPR_PRODUCT ? 1 : (uint64_t)e->constant;
     for (int i = 0; i < e->count; i++) {
@@ -94,29 +108,31 @@ int64_t expr_evaluate(const expr *e, int64_t (*lookup)(const expr_variable *, vo
 
 static int64_t typical_size(const expr_variable *variable, void *state) {
   (void)state;
+  if (variable->definition) return variable->estimate;
   if (variable->min > TYPICAL_SIZE) return variable->min;
   return variable->max < TYPICAL_SIZE ? variable->max : TYPICAL_SIZE;
 }
 
 int64_t expr_estimate(const expr *e) { return expr_evaluate(e, typical_size, NULL); }
 
-static void print(text *out, const expr *e, bool use_labels);
+/* Without `spellings`, symbols go by their labels. */
+static void print(text *out, const expr *e, const hash_map *spellings);
 
-static void print_factor(text *out, const expr *e, bool use_labels) {
-  bool is_bare = e->kind <= EXPR_VARIABLE || e->kind == EXPR_MIN || e->kind == EXPR_MAX;
+static void print_factor(text *out, const expr *e, const hash_map *spellings) {
+  bool is_bare = !e->count || e->kind == EXPR_MIN || e->kind == EXPR_MAX;
   text_add(out, is_bare ? "" : "(");
-  print(out, e, use_labels);
+  print(out, e, spellings);
   text_add(out, is_bare ? "" : ")");
 }
 
-static void print_sum(text *out, const expr *e, bool use_labels) {
+static void print_sum(text *out, const expr *e, const hash_map *spellings) {
   for (int i = 0; i < e->count; i++) {
     int64_t coefficient = e->coefficients[i];
     bool subtracts = i > 0 && coefficient < 0 && coefficient != INT64_MIN;
     if (i > 0) text_add(out, subtracts ? " - " : " + ");
     if (subtracts) coefficient = -coefficient;
     bool is_bare = coefficient == 1 || e->operands[i]->kind == EXPR_PRODUCT;
-    (is_bare ? print : print_factor)(out, e->operands[i], use_labels);
+    (is_bare ? print : print_factor)(out, e->operands[i], spellings);
     if (coefficient != 1) text_format(out, " * %" PRId64, coefficient);
   }
   if (e->constant < 0 && e->constant != INT64_MIN)
@@ -125,38 +141,44 @@ static void print_sum(text *out, const expr *e, bool use_labels) {
     text_format(out, " + %" PRId64, e->constant);
 }
 
-static void print(text *out, const expr *e, bool use_labels) {
+static void print(text *out, const expr *e, const hash_map *spellings) {
   static const char prefixes[] = {
       [VARIABLE_SYMBOL] = 's', [VARIABLE_PLACEHOLDER] = 'd', [VARIABLE_VALUE] = 'v'};
   switch (e->kind) {
   case EXPR_CONSTANT: text_format(out, "%" PRId64, e->constant); break;
   case EXPR_VARIABLE:
-    if (use_labels && e->variable->name)
+    if (!spellings && e->variable->name)
       text_add(out, *e->variable->name ? e->variable->name : "?");
     else
       text_format(out, "%c%" PRId64, prefixes[e->variable->kind], e->variable->ordinal);
     break;
-  case EXPR_SUM: print_sum(out, e, use_labels); break;
+  case EXPR_NAMED:
+    if (spellings)
+      text_add(out, map_get(spellings, e->variable));
+    else
+      text_format(out, "(a size computed from %s)", expr_describe(e->variable->latest));
+    break;
+  case EXPR_SUM: print_sum(out, e, spellings); break;
   case EXPR_MIN:
   case EXPR_MAX:
     text_add(out, e->kind == EXPR_MIN ? "min(" : "max(");
-    print(out, e->operands[0], use_labels);
+    print(out, e->operands[0], spellings);
     text_add(out, ", ");
-    print(out, e->operands[1], use_labels);
+    print(out, e->operands[1], spellings);
     text_add(out, ")");
     break;
   default:
     for (int i = 0; i < e->count; i++) {
       if (i) text_add(out, e->kind == EXPR_PRODUCT ? " * " : e->kind == EXPR_DIV ? " floordiv " : " mod ");
-      print_factor(out, e->operands[i], use_labels);
+      print_factor(out, e->operands[i], spellings);
     }
   }
 }
 
-void expr_print(text *out, const expr *e) { print(out, e, false); }
+void expr_print(text *out, const expr *e, const hash_map *spellings) { print(out, e, spellings); }
 
 const char *expr_describe(const expr *e) {
   text out = {.pool = e->pool->arena};
-  print(&out, e, true);
+  print(&out, e, NULL);
   return text_string(&out);
 }

@@ -79,7 +79,7 @@ static ir_value *build_division(ir_builder *b, const expr *e) {
 ir_value *build_plain_index(ir_builder *b, const expr *e) {
   static const ir_opcode joints[] = {
       [EXPR_MIN] = OP_MINSI, [EXPR_MAX] = OP_MAXSI, [EXPR_PRODUCT] = OP_MULI, [EXPR_SUM] = OP_ADDI};
-  if (expr_is_constant(e) || e->kind == EXPR_VARIABLE) return build_index(b, e);
+  if (!e->count) return build_index(b, e);
   if (e->kind == EXPR_DIV || e->kind == EXPR_MOD) return build_division(b, e);
   ir_value *total = NULL;
   for (int i = 0; i < e->count; i++) {

@@ -62,7 +62,7 @@ static const expr *compute_magnitude(sizing *s, const expr *e) {
   if (!has_narrow_terms(e)) return give_up(s);
   if (is_within(e, small_limit)) return ir_int(s->context, e->max > -e->min ? e->max : -e->min);
   if (e->kind == EXPR_VARIABLE && index_value_of(e)) return value_magnitude(s, e);
-  if (e->kind == EXPR_VARIABLE) return expr_max(e, expr_mul_int(e, -1));
+  if (e->variable) return expr_max(e, expr_mul_int(e, -1));
   if (e->kind == EXPR_MOD) return magnitude(s, e->operands[1]);
   if (e->kind == EXPR_DIV) {
     const expr *dividend = magnitude(s, e->operands[0]), *divisor = e->operands[1];

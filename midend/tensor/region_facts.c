@@ -6,12 +6,6 @@
 
 enum { COSTLY_INSTRUCTIONS = 12, MAX_COMPOSED_INDEX_SIZE = 512 };
 
-static int count_nodes(const expr *e) {
-  int count = 1;
-  for (int i = 0; i < e->count; i++) count += count_nodes(e->operands[i]);
-  return count;
-}
-
 static void count_index_use(const expr *variable, void *count) {
   *(int *)count += variable->variable->kind != VARIABLE_SYMBOL;
 }
@@ -32,7 +26,7 @@ static void note_op(region_facts *facts, const ir_op *op) {
   facts->has_check |= op->opcode == OP_CHECKED_INDEX;
   if (op->opcode == OP_INDEX) {
     const expr *e = ir_get_expr(op, "value");
-    if (count_nodes(e) > facts->index_size) facts->index_size = count_nodes(e);
+    if (e->nodes > facts->index_size) facts->index_size = e->nodes;
     int uses = 0;
     expr_visit_variables(e, count_index_use, &uses);
     if (uses > facts->index_uses) facts->index_uses = uses;
@@ -54,7 +48,7 @@ region_facts region_facts_of(const ir_block *region) {
 
 bool indices_stay_small(const region_facts *facts, const expr *const *indices, int count) {
   for (int i = 0; i < count; i++) {
-    int64_t growth = (int64_t)facts->index_uses * (count_nodes(indices[i]) - 1);
+    int64_t growth = (int64_t)facts->index_uses * (indices[i]->nodes - 1);
     if (growth && facts->index_size + growth > MAX_COMPOSED_INDEX_SIZE) return false;
   }
   return true;

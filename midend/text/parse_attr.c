@@ -250,6 +250,23 @@ void parse_attr(parser *p, ir_op *op, const char *name) {
   ir_set_attr(op, name, parse_value(p, rule && rule->kind == ATTR_EXPR));
 }
 
+static void declare_size(parser *p, token name, const expr *size) {
+  if (map_get_bytes(&p->symbols, name.start, (size_t)name.length))
+    scan_fail(&p->in, name.start, "'%.*s' is declared twice", name.length, name.start);
+  map_put_bytes(&p->symbols, name.start, (size_t)name.length, size);
+}
+
+static void parse_named_size(parser *p) {
+  scanner *in = &p->in;
+  scan_expect(in, '<');
+  token name = scan_word(in, "a name such as n0");
+  scan_expect(in, '=');
+  const expr *size = parse_expr(p);
+  if (!size->is_size) scan_fail(in, name.start, "a named size may hold only symbols and earlier names");
+  scan_expect(in, '>');
+  declare_size(p, name, expr_named(size));
+}
+
 static void parse_symbol(parser *p) {
   scanner *in = &p->in;
   scan_expect_word(in, "#tw.symbol");
@@ -271,10 +288,7 @@ static void parse_symbol(parser *p) {
     *field = scan_integer(in);
   }
   if (min > max || divisor < 1) scan_fail(in, name.start, "a symbol needs min <= max and a positive divisor");
-  if (map_get_bytes(&p->symbols, name.start, (size_t)name.length))
-    scan_fail(in, name.start, "'%.*s' is declared twice", name.length, name.start);
-  map_put_bytes(&p->symbols, name.start, (size_t)name.length,
-                ir_new_symbol(p->context, label, min, max, divisor));
+  declare_size(p, name, ir_new_symbol(p->context, label, min, max, divisor));
 }
 
 /* The generic form spells out what the IR derives, and permissions that it never takes. */
@@ -322,7 +336,8 @@ void parse_attr_dict(parser *p, ir_op *op) {
       ir_set_int(op, name, 1);
     } else if (op->opcode == OP_MODULE && strcmp(name, "tw.symbols") == 0) {
       scan_expect(in, '[');
-      for (size_t symbols = 0; scan_list_continues(in, ']', symbols); symbols++) parse_symbol(p);
+      for (size_t symbols = 0; scan_list_continues(in, ']', symbols); symbols++)
+        (scan_accept_word(in, "#tw.size") ? parse_named_size : parse_symbol)(p);
     } else if (strcmp(name, "arg_attrs") == 0) {
       scan_expect(in, '[');
       for (int i = 0; scan_list_continues(in, ']', (size_t)i); i++) parse_argument_attrs(p, op, i);

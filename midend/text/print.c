@@ -351,7 +351,7 @@ static void print_op(printer *p, const ir_op *op) {
 static bool expr_names_symbol(const expr *e) {
   for (int i = 0; i < e->count; i++)
     if (expr_names_symbol(e->operands[i])) return true;
-  return e->kind == EXPR_VARIABLE && e->variable->kind == VARIABLE_SYMBOL;
+  return e->variable && e->variable->kind == VARIABLE_SYMBOL;
 }
 
 static bool names_symbol(const ir_attr *attr) {
@@ -443,6 +443,7 @@ void ir_print(text *out, const ir_op *op, const char *folder) {
   printer p = {.out = out, .context = op->context, .folder = folder, .numbers.pool = out->pool};
   p.hides_shapes = op->opcode == OP_MODULE && op->context->symbols.count && shapes_say_nothing(op);
   print_op(&p, op);
+  insert_declared_names(&p);
   add(&p, "\n");
 }
 

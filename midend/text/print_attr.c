@@ -19,9 +19,41 @@ static void note_symbol(const expr *variable, void *state) {
   VEC_PUSH(p->out->pool, &p->symbols, variable);
 }
 
+static void print_range(text *out, const expr_variable *size) {
+  if (size->min != 0) text_format(out, ", min = %" PRId64, size->min);
+  if (size->max != INT64_MAX) text_format(out, ", max = %" PRId64, size->max);
+  if (size->divisor != 1) text_format(out, ", divisor = %" PRId64, size->divisor);
+}
+
+static const void *define_name(const expr_variable *name, void *state) {
+  printer *p = state;
+  const char *spelling = arena_format(p->out->pool, "n%zu", p->names.count);
+  text_format(&p->declared_names, ",\n  #tw.size<%s = ", spelling);
+  expr_print(&p->declared_names, name->definition, &p->names);
+  text_add(&p->declared_names, ">");
+  return spelling;
+}
+
+/* A kernel is given the value of a name, so on its own it needs no more than a symbol for each. */
+static void declare_names_as_symbols(printer *p, const expr *e) {
+  for (int i = 0; e->name_depth && i < e->count; i++) declare_names_as_symbols(p, e->operands[i]);
+  if (e->kind != EXPR_NAMED || map_get(&p->names, e->variable)) return;
+  const char *spelling = arena_format(p->out->pool, "n%zu", p->names.count);
+  map_put(&p->names, e->variable, spelling);
+  text_format(&p->declared_names, ", #tw.symbol<%s", spelling);
+  print_range(&p->declared_names, e->variable);
+  text_add(&p->declared_names, ">");
+}
+
 static void print_expr(printer *p, const expr *e) {
-  if (p->mentioned) expr_visit_variables(e, note_symbol, p);
-  expr_print(p->out, e);
+  p->names.pool = p->declared_names.pool = p->out->pool;
+  if (p->mentioned) {
+    expr_visit_variables(e, note_symbol, p);
+    declare_names_as_symbols(p, e);
+  } else {
+    expr_resolve_names(e, &p->names, define_name, p);
+  }
+  expr_print(p->out, e, &p->names);
 }
 
 static void print_size(printer *p, const expr *size) {
@@ -241,9 +273,7 @@ static void print_symbol(printer *p, const expr_variable *symbol) {
     text_add(p->out, ", ");
     print_string(p, symbol->name);
   }
-  if (symbol->min != 0) text_format(p->out, ", min = %" PRId64, symbol->min);
-  if (symbol->max != INT64_MAX) text_format(p->out, ", max = %" PRId64, symbol->max);
-  if (symbol->divisor != 1) text_format(p->out, ", divisor = %" PRId64, symbol->divisor);
+  print_range(p->out, symbol);
   text_add(p->out, ">");
 }
 
@@ -253,7 +283,16 @@ static void print_symbols(printer *p, const char *lead, const expr *const *symbo
     if (i) text_add(p->out, ", ");
     print_symbol(p, symbols[i]->variable);
   }
+  p->end_of_symbols = p->out->length;
   text_add(p->out, "]");
+}
+
+void insert_declared_names(printer *p) {
+  const size_t at = p->end_of_symbols, length = p->declared_names.length, rest = p->out->length - at;
+  if (!at || !length) return;
+  text_append(p->out, p->declared_names.data, length);
+  memmove(p->out->data + at + length, p->out->data + at, rest);
+  memcpy(p->out->data + at, p->declared_names.data, length);
 }
 
 void print_module_attrs(printer *p, const ir_op *module, const char *lead) {
@@ -279,5 +318,6 @@ void print_mentioned_symbols(printer *p, const char *lead) {
   if (!p->symbols.count) return;
   qsort(p->symbols.items, p->symbols.count, sizeof(const expr *), by_ordinal);
   print_symbols(p, lead, p->symbols.items, p->symbols.count);
+  insert_declared_names(p);
   text_add(p->out, "}");
 }

@@ -17,7 +17,7 @@ static void print_map_results(printer *p, const affine_map *map, const ir_op *op
   text plain = {.pool = p->context->arena};
   for (int i = 0; i < map->results->count; i++) {
     if (i) text_add(&plain, ", ");
-    expr_print(&plain, map->results->items[i]->expr);
+    expr_print(&plain, map->results->items[i]->expr, &p->names);
   }
   for (const char *at = text_string(&plain); *at;) {
     if (at[0] != 'd' || !scan_is_digit(at[1])) {

@@ -11,6 +11,9 @@ typedef struct printer {
   bool hides_shapes;   /* the parser would work the same ones out from bare question marks */
   hash_map *mentioned; /* if not NULL, the symbols printed so far, which are also listed in `symbols` */
   VEC(const expr *) symbols;
+  hash_map names;        /* the spellings of the named sizes printed so far */
+  text declared_names;   /* their items of tw.symbols */
+  size_t end_of_symbols; /* where those belong in `out` */
   int depth;
   hash_map numbers; /* of an op with results or of an argument, plus one */
   uintptr_t result_count, argument_count;
@@ -26,6 +29,8 @@ void print_constant(printer *p, const ir_attr *value, const ir_type *type);
 void print_attr_dict(printer *p, const ir_op *op, const char *lead, const char *const *hidden);
 /* The same for a module, with the context's symbols. */
 void print_module_attrs(printer *p, const ir_op *module, const char *lead);
+/* Completes those with the named sizes, which are known only once the body is printed. */
+void insert_declared_names(printer *p);
 /* The attributes of a module that declares only the symbols which have been mentioned. */
 void print_mentioned_symbols(printer *p, const char *lead);
 

@@ -1,6 +1,7 @@
 /* Ops that cut tensors apart, join them or surround them. */
 #include "frontend/onnx/fold.h"
 #include "frontend/onnx/ops/views.h"
+#include "frontend/onnx/plain_sizes.h"
 #include "frontend/onnx/read_back.h"
 
 /* No axis is this long, so exporters' "to the end" markers need no symbolic clamp. */
@@ -152,7 +153,7 @@ void import_split(node *n) {
     node_fail(n, "it has %d outputs, which is not the number of its parts", n->output_count);
   size_list sizes = listed_count ? node_sizes(n, node_list(n, listed, n->output_count)) : (size_list){0};
   const expr *total = x->shape.at[axis], *offset = size_of(n, 0), *sum = offset;
-  for (int i = 0; i < sizes.count; i++) sum = expr_add(sum, sizes.at[i]);
+  for (int i = 0; i < sizes.count; i++) sum = size_sum(sum, sizes.at[i]);
   if (sizes.count) size_require_equal(n, sum, total, "the sum of the parts and the axis");
   for (int i = 0; i < n->output_count; i++) {
     dim_list shape = x->shape;
@@ -160,7 +161,7 @@ void import_split(node *n) {
     dim_list point = begin_tensor(n, &shape);
     point.at[axis] = expr_add(point.at[axis], offset);
     n->outputs[i] = end_view(n, x, &point);
-    offset = expr_add(offset, shape.at[axis]);
+    offset = size_sum(offset, shape.at[axis]);
   }
 }
 
@@ -202,7 +203,7 @@ value *value_concatenated(node *n, value *const *parts, int count, int64_t liste
     if (expr_is(parts[i]->shape.at[axis], 0)) continue;
     kept[kept_count] = parts[i];
     offsets[kept_count++] = total;
-    total = expr_add(total, parts[i]->shape.at[axis]);
+    total = size_sum(total, parts[i]->shape.at[axis]);
   }
   if (!kept_count) return parts[0];
   shape.at[axis] = total;
@@ -233,7 +234,7 @@ static value *pad_tensor(node *n, value *x, const dim_list *before, const dim_li
   const expr *zero = size_of(n, 0);
   dim_list shape = x->shape;
   for (int i = 0; i < shape.count; i++)
-    shape.at[i] = size_require_valid(n, expr_add(shape.at[i], expr_add(before->at[i], after->at[i])));
+    shape.at[i] = size_require_valid(n, size_sum(shape.at[i], expr_add(before->at[i], after->at[i])));
   dim_list point = begin_tensor(n, &shape);
   ir_value *is_inside = NULL;
   for (int i = 0; i < shape.count; i++) {

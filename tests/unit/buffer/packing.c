@@ -26,6 +26,7 @@ static packing pack(graph *g) {
 }
 
 static int64_t look_up(const expr_variable *symbol, void *values) {
+  if (symbol->definition) return expr_evaluate(symbol->definition, look_up, values);
   return ((int64_t *)values)[symbol->ordinal];
 }
 static int64_t at(const expr *e, int64_t *symbols) { return expr_evaluate(e, look_up, symbols); }
@@ -124,10 +125,22 @@ static void a_transformer_is_packed_tightly_with_short_offsets(ir_context *conte
   check_is_tight(&g, (int64_t[]){1, 128});
   check_is_tight(&g, (int64_t[]){5, 7});
   VEC_FOR_EACH (range, &g.ranges) {
-    text printed = {.pool = context->arena};
-    expr_print(&printed, range->offset);
-    assert_in_range(printed.length, 1, 100);
+    assert_int_equal(range->offset->name_depth, 0);
+    assert_in_range(range->offset->nodes, 1, 32);
   }
+}
+
+static void layers_of_unrelated_sizes_still_share(ir_context *context) {
+  enum { LAYERS = 300 };
+  int64_t symbols[LAYERS];
+  graph g = {.context = context};
+  for (int step = 0; step < LAYERS; step++) {
+    symbols[step] = 1000 + step % 7;
+    add_step(&g, expr_mul_int(ir_new_symbol(context, "rows", 0, INT64_MAX, 1), 256), step - 1, -1);
+  }
+  packing plan = pack(&g);
+  const int64_t peak = check_plan(&g, plan, symbols);
+  assert_in_range(at(plan.bytes, symbols), peak, 3 * peak);
 }
 
 static void a_very_long_chain_is_packed_tightly(ir_context *context) {
@@ -149,6 +162,7 @@ int main(void) {
       CONTEXT_TEST(random_symbolic_buffers_never_overlap_at_any_size),
       CONTEXT_TEST(a_residual_network_is_packed_tightly),
       CONTEXT_TEST(a_transformer_is_packed_tightly_with_short_offsets),
+      CONTEXT_TEST(layers_of_unrelated_sizes_still_share),
       CONTEXT_TEST(a_very_long_chain_is_packed_tightly),
       CONTEXT_TEST(thousands_of_buffers_live_at_once_still_share),
   };

@@ -41,7 +41,7 @@ static int64_t draw(sample *s, const expr_variable *variable, int point) {
 }
 
 static const expr *add_variable(sample *s, int64_t min, int64_t max, int64_t divisor, const expr *limit) {
-  expr_variable variable = {VARIABLE_VALUE, s->count, min, max, divisor, limit, NULL, NULL};
+  expr_variable variable = {VARIABLE_VALUE, s->count, min, max, divisor, .limit = limit};
   node *added = &s->nodes[s->count];
   added->simplified = expr_new_variable(&s->context->exprs, &variable);
   added->written = expr_describe(added->simplified);
