@@ -18,8 +18,8 @@ inlines model-local functions. `python scripts/generate_operators.py` writes thi
 
 Anything else is refused when compiling, in one message that lists each missing op with a count and an example
 node. The list looks into subgraphs and functions. It covers the ops on strings, sequences and optionals,
-`ImageDecoder`, and other domains such as `ai.onnx.ml` and the training ops. An unknown attribute or mode is
-refused too, and so is a function that calls itself.
+`ImageDecoder`, most ops that are new since opset 27, and other domains such as `ai.onnx.ml` and the training
+ops. An unknown attribute or mode is refused too, and so is a function that calls itself.
 
 **Element types** are float16, bfloat16, float32, float64, bool, and integers of 8 to 64 bits with or without
 sign. The tables give the types of each op's first input. A tensor has at most 12 axes.
@@ -62,14 +62,14 @@ on its name, and differ between the iterations of a loop. For fresh noise in eac
 **External data** is read from the model's folder or below it. Symbolic links there are followed.
 
 **ONNX's node tests** run through `tilewright.backend`, at ONNX's tolerances, with
-`pytest --full tests/conformance`. In onnx 1.21, 1,448 of them are in the default domain and take and give
-tensors of the types above. All pass but those in three lists in that folder:
+`pytest --full tests/conformance`. In onnx 1.24, 1,890 of them are in the default domain, need no missing op
+newer than opset 26, and take and give tensors of the types above. All pass but those in three lists in that folder:
 
 | List | Cases | Why |
 |---|---|---|
-| `refused.txt` | {refused} | They decode images or use optionals. |
+| `refused.txt` | {refused} | They decode images, use optionals or scatter a mean. |
 | `random.txt` | {random} | They expect NumPy's random numbers. |
-| `disputed.txt` | {disputed} | Their data is wrong: int8 `QLinearMatMul` wraps, and a `DFT` that is 0 is not. |
+| `disputed.txt` | {disputed} | Their data is not what their graph specifies, so they are compared with that. The list gives each reason. |
 """
 
 

@@ -4,7 +4,7 @@
 
 #include "frontend/onnx/tensor_proto.h"
 
-enum { NEWEST_OPSET = 26, OP_MAX_FIXED_OUTPUTS = 4 };
+enum { NEWEST_OPSET = 29, OP_MAX_FIXED_OUTPUTS = 4 };
 
 typedef enum {
 #define ONNX_OP(name, ...) KIND_##name,

@@ -72,11 +72,13 @@ void run_contract(interpreter *machine, const ir_op *op) {
   finish(machine, op, lhs, tabulate(machine, op->regions[CONTRACT_RHS], NULL), GROUP_DEPTH);
 }
 
-static void softmax(double *row, size_t count, bool zeroes_nan) {
+static void softmax(double *row, size_t count, zeroed_rows zeroed) {
   double greatest = -INFINITY, sum = 0;
-  for (size_t i = 0; i < count; i++) greatest = fmax(greatest, row[i]);
+  for (size_t i = 0; i < count; i++)
+    if (row[i] > greatest || isnan(row[i])) greatest = row[i];
   for (size_t i = 0; i < count; i++) sum += row[i] = exp(row[i] - greatest);
-  for (size_t i = 0; i < count; i++) row[i] = zeroes_nan && isnan(sum) ? 0 : row[i] / sum;
+  bool is_zero = zeroed == ZERO_NAN_ROWS ? isnan(sum) : zeroed == ZERO_HIDDEN_ROWS && greatest == -INFINITY;
+  for (size_t i = 0; i < count; i++) row[i] = is_zero ? 0 : row[i] / sum;
 }
 
 void run_attention(interpreter *machine, const ir_op *op) {
@@ -87,6 +89,6 @@ void run_attention(interpreter *machine, const ir_op *op) {
   size_t rows = group_size(machine, op, GROUP_BATCH) * group_size(machine, op, GROUP_ROWS);
   size_t keys = group_size(machine, op, GROUP_KEYS);
   for (size_t row = 0; keys && row < rows; row++)
-    softmax(weights + row * keys, keys, ir_get_int(op, "zero_masked_rows", 0));
+    softmax(weights + row * keys, keys, ir_get_int(op, "zero_masked_rows", ZERO_NO_ROWS));
   finish(machine, op, weights, tabulate(machine, op->regions[ATTENTION_VALUE], NULL), GROUP_KEYS);
 }

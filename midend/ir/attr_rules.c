@@ -40,7 +40,7 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_CONTRACT] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"),
                           ONE("precision", OPTIONAL, ATTR_STRING)),
     [OP_ATTENTION] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"), GROUP("keys"),
-                           ONE("precision", OPTIONAL, ATTR_STRING), INT("zero_masked_rows", OPTIONAL, 0, 1)),
+                           ONE("precision", OPTIONAL, ATTR_STRING), INT("zero_masked_rows", OPTIONAL, 0, 2)),
     [OP_REDUCE] = RULES(GROUP("extents"), ONE("combiner", REQUIRED, ATTR_STRING)),
     [OP_GENERIC] =
         RULES(LIST("indexing_maps", REQUIRED, ATTR_ARRAY), LIST("iterator_types", REQUIRED, ATTR_STRING)),

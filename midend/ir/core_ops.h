@@ -12,6 +12,8 @@
 
 enum { CONTRACT_LHS, CONTRACT_RHS, CONTRACT_EPILOGUE };
 enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_SCORE, ATTENTION_VALUE, ATTENTION_EPILOGUE };
+/* The values of tw.attention's zero_masked_rows. */
+typedef enum { ZERO_NO_ROWS, ZERO_NAN_ROWS, ZERO_HIDDEN_ROWS } zeroed_rows;
 
 /* The dimensions of an iteration space come in groups, each an attribute of the op. */
 typedef enum {

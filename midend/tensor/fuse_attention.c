@@ -14,6 +14,8 @@
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
+#include <math.h>
+
 enum { MAX_HEAD_SIZE = 256 };
 
 typedef struct attention_match {
@@ -21,7 +23,7 @@ typedef struct attention_match {
   ir_op *score_read;       /* in the softmax's body */
   ir_op *probability_read; /* in the second contraction's lhs */
   int key_dim;             /* of the softmax */
-  bool zeroes_masked_rows;
+  zeroed_rows zeroed;
 } attention_match;
 
 /* Looks through the conversions that only store a value in a narrow tensor. */
@@ -35,17 +37,27 @@ static ir_value *unrounded(ir_value *value) {
 static ir_op *source(ir_value *value, ir_opcode opcode) { return ir_defined_by(unrounded(value), opcode); }
 static ir_value *yielded(const ir_block *region) { return ir_operand(region->last, 0); }
 
-/* select(x is NaN, 0, x) gives x. */
-static ir_value *without_nan_guard(ir_value *value) {
-  const ir_op *select = source(value, OP_SELECT),
-              *test = select ? ir_defined_by(ir_operand(select, 0), OP_CMPF) : NULL;
-  double replacement = 1;
-  if (!test || !ir_match_float(unrounded(ir_operand(select, 1)), &replacement) || replacement != 0)
-    return NULL;
-  ir_value *x = unrounded(ir_operand(select, 2));
+static bool is_number(ir_value *value, double wanted) {
+  double number = 0;
+  return ir_match_float(unrounded(value), &number) && number == wanted;
+}
+
+/* select(test, 0, x) gives x and the test. Any other value gives itself. */
+static ir_value *without_guard(ir_value *value, const ir_op **out_test) {
+  const ir_op *select = source(value, OP_SELECT);
+  if (!select || !is_number(ir_operand(select, 1), 0)) return value;
+  *out_test = ir_defined_by(ir_operand(select, 0), OP_CMPF);
+  return *out_test ? ir_operand(select, 2) : value;
+}
+
+/* The test is that the weight is NaN, or that the row's maximum is minus infinity. */
+static zeroed_rows rows_zeroed_by(const ir_op *test, const ir_op *weight, const ir_op *maximum) {
   int64_t predicate = ir_get_int(test, "predicate", CMPF_FALSE);
-  bool tests_x = unrounded(ir_operand(test, 0)) == x && unrounded(ir_operand(test, 1)) == x;
-  return tests_x && (predicate == CMPF_UNO || predicate == CMPF_UNE) ? x : NULL;
+  ir_value *left = unrounded(ir_operand(test, 0)), *right = unrounded(ir_operand(test, 1));
+  if (left->op == weight && right == left && (predicate == CMPF_UNO || predicate == CMPF_UNE))
+    return ZERO_NAN_ROWS;
+  bool is_hidden = left->op == maximum && predicate == CMPF_OEQ && is_number(right, -INFINITY);
+  return is_hidden ? ZERO_HIDDEN_ROWS : ZERO_NO_ROWS;
 }
 
 /* exp(read - maximum) gives the read. */
@@ -72,13 +84,13 @@ static bool reduces_the_row(const attention_match *m, const ir_op *reduce, ir_op
 static bool match_softmax(attention_match *m) {
   const ir_op *write = pointwise_write(m->softmax);
   if (!write) return false;
-  ir_value *guarded = without_nan_guard(ir_operand(write, 0));
-  m->zeroes_masked_rows = guarded != NULL;
-  const ir_op *quotient = source(guarded ? guarded : ir_operand(write, 0), OP_DIVF);
+  const ir_op *test = NULL, *quotient = source(without_guard(ir_operand(write, 0), &test), OP_DIVF);
   const ir_op *total = quotient ? source(ir_operand(quotient, 1), OP_REDUCE) : NULL;
   ir_op *maximum = NULL, *same_maximum = NULL;
   m->score_read = total ? match_exponential(ir_operand(quotient, 0), &maximum) : NULL;
   if (!m->score_read) return false;
+  m->zeroed = test ? rows_zeroed_by(test, quotient, maximum) : ZERO_NO_ROWS;
+  if (test && !m->zeroed) return false;
   const ir_op *summed = match_exponential(yielded(total->regions[0]), &same_maximum);
   return maximum == same_maximum && reduces_the_row(m, total, OP_ADDF, summed) &&
          reduces_the_row(m, maximum, OP_MAXIMUMF, source(yielded(maximum->regions[0]), OP_EXTRACT));
@@ -239,7 +251,7 @@ static void fuse(const attention_match *m) {
   ir_builder b = builder_before(m->weighted_sum);
   b.location = m->softmax->location;
   ir_op *attention = build_core_op(&b, OP_ATTENTION, &space, ELEMENT_F32);
-  if (m->zeroes_masked_rows) ir_set_int(attention, "zero_masked_rows", 1);
+  if (m->zeroed) ir_set_int(attention, "zero_masked_rows", m->zeroed);
   if (fill_regions(m, attention))
     core_hand_over(m->weighted_sum, attention);
   else

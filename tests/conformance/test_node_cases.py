@@ -2,8 +2,8 @@
 
 import ctypes
 import functools
-import json
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +12,15 @@ import pytest
 import tilewright
 from harness import BUILD
 from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
 from tilewright import backend
 
-CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
-NAMES = sorted(path.name for path in CASES.iterdir())
 BATCHES = 29
 TYPES = {TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.BOOL}
 TYPES |= {getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)}
+NEWER_OPS = {"CausalConvWithState", "DequantizePacked", "GeGLU", "GroupedMatMul", "LinearAttention"}
+NEWER_OPS |= {"LogCumSumExp", "Pack", "SwiGLU", "Unpack"}
 
 
 def read_list(name):
@@ -29,69 +31,96 @@ def read_list(name):
 REFUSED, RANDOM, DISPUTED = map(read_list, ["refused.txt", "random.txt", "disputed.txt"])
 
 
+@functools.cache
+def cases():
+    """By name. Making them takes seconds, so that waits until a test needs one."""
+    with warnings.catch_warnings(action="ignore"):
+        return {case.name: case for case in collect_testcases()}
+
+
 def load(name):
-    return onnx.load(CASES / name / "model.onnx")
+    return onnx.ModelProto.FromString(cases()[name].model.SerializeToString())
 
 
 def is_eligible(name):
-    """In the default domain, and with tensors of supported types for all inputs and outputs."""
+    """In the default domain, without NEWER_OPS, and with tensors of supported types for inputs and outputs."""
     graph = load(name).graph
     values = [*graph.input, *graph.output]
-    is_default = all(node.domain in ("", "ai.onnx") for node in graph.node)
-    return is_default and all(value.type.tensor_type.elem_type in TYPES for value in values)
+    has_known_ops = all(
+        node.domain in ("", "ai.onnx") and node.op_type not in NEWER_OPS for node in graph.node
+    )
+    return has_known_ops and all(value.type.tensor_type.elem_type in TYPES for value in values)
 
 
 @functools.cache
 def eligible_names():
-    return list(filter(is_eligible, NAMES))
+    return list(filter(is_eligible, sorted(cases())))
 
 
-def read_tensors(name, stem, values):
-    files = (CASES / name / "test_data_set_0" / f"{stem}_{i}.pb" for i in range(len(values)))
-    return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+def as_array(tensor):
+    return numpy_helper.to_array(tensor) if isinstance(tensor, TensorProto) else np.asarray(tensor)
+
+
+def read_tensors(name):
+    """The inputs, and the expected outputs."""
+    return [list(map(as_array, tensors)) for tensors in cases()[name].data_sets[0]]
 
 
 def assert_close(name, actual, expected):
-    settings = CASES / name / "data.json"
-    tolerance = {"rtol": 1e-3, "atol": 1e-7} | (json.loads(settings.read_text()) if settings.exists() else {})
+    case = cases()[name]
     if expected.dtype.kind in "biu":
         np.testing.assert_array_equal(actual, expected)
         return
-    rtol = max(tolerance["rtol"], 2**-6 if expected.dtype.name == "bfloat16" else 0)
-    np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, tolerance["atol"])
+    rtol = max(case.rtol, 2**-6 if expected.dtype.name == "bfloat16" else 0)
+    np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, case.atol)
 
 
 def check_case(name, device):
     model = load(name)
-    inputs = read_tensors(name, "input", model.graph.input)
+    inputs, expected = read_tensors(name)
     if name in REFUSED:
         with pytest.raises(tilewright.Error, match=REFUSED[name]) as refusal:
             backend.prepare(model, device, threads=1).run(inputs)
         assert refusal.value.status == tilewright.Status.UNSUPPORTED
         return
     results = backend.prepare(model, device, threads=1).run(inputs)
-    expected = read_tensors(name, "output", model.graph.output)
     if name in DISPUTED:
-        expected = (inverse_transform if "dft" in name else saturated_product)(*inputs, published=expected[0])
+        expected = [SPECIFIED[name.split("_")[1]](model, *inputs).astype(expected[0].dtype)]
     for actual, wanted in zip(results, expected, strict=True):
         assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype)
         if name not in RANDOM:
             assert_close(name, actual, wanted)
 
 
-def saturated_product(a, a_scale, a_zero, b, b_scale, b_zero, scale, zero, published):
-    """QLinearMatMul as specified. The published data differs from it only where the result overflows."""
-    sums = (a.astype(int) - a_zero) @ (b.astype(int) - b_zero)
-    exact = np.rint(sums * (a_scale * b_scale / scale)).astype(int) + zero
-    np.testing.assert_array_equal(exact.astype(np.int8), published)
-    return [exact.clip(-128, 127).astype(np.int8)]
-
-
-def inverse_transform(x, axis=1, *, published):
+def inverse_transform(_, x, axis=1):
     signal = np.fft.ifft(x.astype(float) @ [1, 1j], axis=int(axis))
-    exact = np.stack([signal.real, signal.imag], -1).astype(np.float32)
-    np.testing.assert_allclose(published, exact, rtol=1e-6, atol=1e-6)
-    return [exact]
+    return np.stack([signal.real, signal.imag], -1)
+
+
+def causal_attention(_, *operands):
+    query, key, value = (x.astype(float) for x in operands)
+    weights = np.tril(np.exp(query @ key.swapaxes(2, 3) / np.sqrt(query.shape[3])))
+    return weights / weights.sum(3, keepdims=True) @ value
+
+
+def mean_of_taps_inside(_, x):
+    """Five taps a side, two apart, in windows three apart."""
+    windows = np.empty((1, 1, 9, 9, 9))
+    for at in np.ndindex(9, 9, 9):
+        windows[0, 0, *at] = x[0, 0, *(slice(3 * i, 3 * i + 9, 2) for i in at)].mean(dtype=float)
+    return windows
+
+
+def as_written(model, x):
+    return ReferenceEvaluator(model).run(None, {"x": x})[0]
+
+
+SPECIFIED = {
+    "attention": causal_attention,
+    "averagepool": mean_of_taps_inside,
+    "dft": inverse_transform,
+    "logsoftmax": as_written,
+}
 
 
 @pytest.fixture
@@ -120,13 +149,13 @@ def test_cases(device_name, batch):
 def test_the_lists_keep_the_count_honest():
     eligible = set(eligible_names())
     listed = [*REFUSED, *RANDOM, *DISPUTED]
-    assert len(eligible) == 1448
+    assert len(eligible) == 1890
     assert eligible >= set(listed)
     assert len(listed) <= 0.05 * len(eligible)
 
 
 def test_every_other_case_is_refused():
-    for name in sorted(set(NAMES) - set(eligible_names())):
+    for name in sorted(set(cases()) - set(eligible_names())):
         with pytest.raises(tilewright.Error) as refusal:
             backend.prepare(load(name))
         assert refusal.value.status == tilewright.Status.UNSUPPORTED, f"{name}: {refusal.value}"

@@ -25,12 +25,7 @@ def cases_by_op():
 
 
 def read_case(name):
-    model = load(name)
-    return (
-        model,
-        read_tensors(name, "input", model.graph.input),
-        read_tensors(name, "output", model.graph.output),
-    )
+    return load(name), *read_tensors(name)
 
 
 def run(model, inputs):

@@ -171,3 +171,65 @@ def test_empty_heads_weigh_all_keys_alike(cpu_compiler, depth):
     values = normal(1, 1, 3, 4)
     g.expect(g.op("Attention", query, key, g.given(values)), values.mean(2, keepdims=True))
     cpu_compiler.check(g)
+
+
+def attention_op(*optional, dtype=np.float32, **attributes):
+    g = Graph(25)
+    operands = [g.input(name, ["batch", 2, "rows" if name == "q" else "keys", 16], dtype) for name in "qkv"]
+    g.output(g.op("Attention", *operands, *(each and g.input(*each) for each in optional), **attributes))
+    return g
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"is_causal": 1},
+        {"is_causal": 1, "left_window_size": 2},
+        {"left_window_size": 0, "right_window_size": 3},
+    ],
+    ids=["causal", "behind", "ahead"],
+)
+def test_queries_are_the_last_keys_of_a_static_cache(compiler, attributes):
+    g = attention_op(None, None, None, ("counts", ["batch"], np.int64), **attributes)
+    runs = [heads(3, rows, 70, 16) | {"counts": np.int64([70, 4, 0])} for rows in (1, 9)]
+    assert compiler.check(g, *runs).dispatches() == 1
+
+
+def test_windows_follow_the_past_keys(compiler):
+    g = Graph(25)
+    operands = [g.given(array) for array in heads(1, 5, 5, 8).values()]
+    past = [g.given(normal(1, 2, 7, 8, seed=seed)) for seed in (3, 4)]
+    for left, right in [(2, 1), (-1, 0), (3, -1), (2**31 + 1, 2**63 - 1)]:
+        sides = {"left_window_size": left, "right_window_size": right}
+        g.output(g.op("Attention", *operands, None, *past, outputs=3, **sides)[0])
+    g.output(g.op("Attention", *operands, left_window_size=1, right_window_size=2, is_causal=1))
+    compiler.check(g)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float16, 4e-3)])
+@pytest.mark.parametrize("is_bias", [False, True], ids=["flags", "bias"])
+def test_a_query_that_sees_no_key_gives_zeros_and_a_nan_stays(compiler, dtype, tolerance, is_bias):
+    g = attention_op(
+        ("mask", ["batch", 1, "rows", "keys"], dtype if is_bias else bool), dtype=dtype, is_causal=1
+    )
+    runs = []
+    for length in (3, 37):
+        feeds = {name: array.astype(dtype) for name, array in heads(2, length, length, 16).items()}
+        feeds["q"][:, 0, [0, -1]] = np.nan
+        is_token = np.arange(length) >= np.reshape([0, length - 1], (2, 1, 1, 1)).repeat(length, 2)
+        runs.append(feeds | {"mask": np.where(is_token, 0, -np.inf).astype(dtype) if is_bias else is_token})
+    with np.errstate(invalid="ignore"):
+        assert compiler.check(g, *runs, atol=tolerance).dispatches() == 1
+
+
+@pytest.mark.parametrize("stage", range(4))
+def test_scores_are_capped_before_they_are_masked(compiler, stage):
+    g = Graph(23)
+    bias = normal(3, 5) * 4
+    bias[1] = bias[2, :2] = -np.inf
+    operands = [g.given(array) for array in (*heads(1, 3, 5, 8).values(), bias)]
+    g.output(*g.op("Attention", *operands, outputs=4, softcap=1.5, qk_matmul_output_mode=stage))
+    if stage == 0:  # onnx's evaluator caps these too, against its specification
+        query, key = list(g.feeds.values())[:2]
+        g.expected[g.outputs[3]] = query @ key.swapaxes(2, 3) / np.float32(8**0.5)
+    compiler.check(g)

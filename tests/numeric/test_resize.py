@@ -109,3 +109,29 @@ def test_interpolated_integers_round_and_saturate(compiler):
     for dtype, mode in [(np.uint8, "cubic"), (np.uint8, "linear"), (np.int32, "linear")]:
         g.output(g.op("Resize", g.given(x.astype(dtype)), None, None, [2, 15], mode=mode))
     compiler.check(g)
+
+
+@pytest.mark.parametrize("placement", ["align_corners", "tf_crop_and_resize"])
+def test_corners_meet_where_a_scale_leaves_a_fraction(compiler, placement):
+    g = Graph()
+    x, scale = g.given(np.arange(7, dtype=np.float32)), np.float32([0.5])
+    for scales in (scale, g.given(scale)):
+        y = g.op("Resize", x, [0.0, 1.0], scales, mode="linear", coordinate_transformation_mode=placement)
+        g.expect(y, np.float32([0, 3, 6]))
+    compiler.check(g)
+
+
+def test_a_size_is_the_exact_product_rounded_down(compiler):
+    g = Graph()
+    scales = np.float32([[1.3], [0.7], [1 / 3], [1.1], [1e-30]])
+    fixed, dynamic = g.given(normal(90)), g.input("x", ["length"])
+    results = [
+        g.op("Resize", x, None, given)
+        for scale in scales
+        for x, given in [(fixed, scale), (dynamic, scale), (dynamic, g.given(scale))]
+    ]
+    g.output(g.op("Concat", *(g.op("Shape", y) for y in results), axis=0))
+    module = compiler.compile(g)
+    for length in (10, 90, 1000):
+        sizes = np.int64(scales.astype(float) * [90, length, length]).ravel()
+        module.check(g.feeds | {"x": normal(length)}, {g.outputs[0]: sizes})

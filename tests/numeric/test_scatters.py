@@ -167,3 +167,10 @@ def test_unpooling_puts_each_maximum_back(compiler):
     y = g.op("MaxUnpool", *g.op("MaxPool", g.given(x), outputs=2, **window), **window)
     g.expect(y, np.where(x == maxima, x, 0))
     compiler.check(g)
+
+
+def test_unpooled_maxima_return_to_their_places_in_an_odd_size(compiler):
+    g = Graph()
+    x, window = g.input("x", [2, 3, "height", "width"]), {"kernel_shape": [2, 2], "strides": [2, 2]}
+    g.output(g.op("MaxUnpool", *g.op("MaxPool", x, outputs=2, **window), g.op("Shape", x), **window))
+    compiler.check(g, {"x": normal(2, 3, 5, 7)}, {"x": normal(2, 3, 4, 3)})

@@ -2,6 +2,7 @@
 #include "frontend/onnx/ops/conversions.h"
 #include "frontend/onnx/ops/elementwise.h"
 
+#include <float.h>
 #include <math.h>
 #include <strings.h>
 
@@ -36,14 +37,13 @@ static ir_value *thresholded_relu(node *n, ir_value *x, double threshold) {
   return build_select(n->b, is_above(n, x, threshold), x, scalar_like(n, x, 0));
 }
 
+/* (1 + tanh u) / 2 is sigmoid 2u, which does not cancel where u is negative. */
 static ir_value *gelu(node *n, ir_value *x) {
-  ir_value *gate = NULL;
   if (node_choice(n, "approximate", (const char *const[]){"none", "tanh", NULL})) {
     ir_value *cubic = plus(n, x, scaled(n, times(n, times(n, x, x), x), 0.044715));
-    gate = apply(n, OP_TANH, scaled(n, cubic, sqrt(M_2_PI)));
-  } else {
-    gate = apply(n, OP_ERF, scaled(n, x, M_SQRT1_2));
+    return times(n, x, sigmoid(n, scaled(n, cubic, 2 * sqrt(M_2_PI))));
   }
+  ir_value *gate = apply(n, OP_ERF, scaled(n, x, M_SQRT1_2));
   return times(n, scaled(n, x, 0.5), shifted(n, gate, 1));
 }
 
@@ -135,8 +135,8 @@ ir_value *apply_named_activation(node *n, const named_activation *a, ir_value *x
 
 static ir_value *clip_side(node *n, ir_value *x, combination how, const char *name, int position) {
   ir_value *bound = NULL;
-  if (n->opset < 11 && node_attribute(n, name, ATTRIBUTE_FLOAT))
-    bound = scalar_like(n, x, node_real(n, name, 0));
+  if (n->opset < 11 && (node_attribute(n, name, ATTRIBUTE_FLOAT) || n->inputs[0]->dtype == ONNX_FLOAT))
+    bound = scalar_like(n, x, node_real(n, name, how == COMBINE_MAX ? -FLT_MAX : FLT_MAX));
   if (node_optional_input_alike(n, position)) bound = value_load_single(n, n->inputs[position]);
   return bound ? scalar_combine(n, how, n->inputs[0]->dtype, x, bound) : x;
 }

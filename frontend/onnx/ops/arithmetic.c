@@ -33,13 +33,20 @@ static ir_value *modulus(node *n, onnx_dtype dtype, ir_value *x, ir_value *y) {
   /* The result takes the divisor's sign. */
   ir_value *is_wrong = build_select(n->b, scalar_less(n, dtype, y, zero), scalar_less(n, dtype, zero, rest),
                                     scalar_less(n, dtype, rest, zero));
-  return build_select(n->b, is_wrong, scalar_combine(n, COMBINE_ADD, dtype, rest, y), rest);
+  rest = build_select(n->b, is_wrong, scalar_combine(n, COMBINE_ADD, dtype, rest, y), rest);
+  if (!dtype_is_float(dtype)) return rest;
+  ir_value *size = apply(n, OP_ABSF, rest); /* so does a zero */
+  return build_select(n->b, is_below(n, y, 0), apply(n, OP_NEGF, size), size);
 }
 
-static ir_value *shift(node *n, ir_value *x, ir_value *by) {
-  int direction = node_choice(n, "direction", (const char *const[]){"LEFT", "RIGHT", NULL});
-  ir_value *fits = build_cmpi(n->b, CMPI_ULT, by, scalar_like(n, by, element_bits(x->type->element)));
-  ir_value *moved = build_binary(n->b, direction ? OP_SHRUI : OP_SHLI, x, by);
+/* A shift that is negative or too long leaves only what extending the sign gives. */
+static ir_value *shift(node *n, onnx_dtype dtype, ir_value *x, ir_value *by) {
+  bool is_right = node_choice(n, "direction", (const char *const[]){"LEFT", "RIGHT", NULL});
+  ir_value *longest = scalar_like(n, by, element_bits(x->type->element) - 1);
+  if (is_right && !dtype_is_unsigned(dtype))
+    return build_binary(n->b, OP_SHRSI, x, build_binary(n->b, OP_MINUI, by, longest));
+  ir_value *fits = build_cmpi(n->b, CMPI_ULE, by, longest);
+  ir_value *moved = build_binary(n->b, is_right ? OP_SHRUI : OP_SHLI, x, by);
   return build_select(n->b, fits, moved, scalar_like(n, x, 0));
 }
 
@@ -51,7 +58,7 @@ static ir_value *binary_formula(node *n, ir_value *const *x) {
   case KIND_Mul: return scalar_combine(n, COMBINE_MUL, dtype, x[0], x[1]);
   case KIND_Div: return scalar_combine(n, COMBINE_DIV, dtype, x[0], x[1]);
   case KIND_Mod: return modulus(n, dtype, x[0], x[1]);
-  case KIND_BitShift: return shift(n, x[0], x[1]);
+  case KIND_BitShift: return shift(n, dtype, x[0], x[1]);
   case KIND_And:
   case KIND_BitwiseAnd: return build_binary(n->b, OP_ANDI, x[0], x[1]);
   case KIND_Or:

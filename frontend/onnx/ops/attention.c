@@ -8,6 +8,7 @@
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
 enum { BATCH, HEADS, LENGTH, WIDTH };
+enum { UNBOUNDED = -1 };
 
 static const int swap_heads_and_length[] = {BATCH, LENGTH, HEADS, WIDTH};
 
@@ -67,27 +68,47 @@ static ir_value *apply_mask(node *n, value *mask, const dim_list *shape, const d
   ir_value *is_covered = build_less(n->b, point->at[3], covered.at[3]);
   ir_value *element = value_load_if(n, is_covered, mask, &source, scalar_constant(n, mask->dtype, 0));
   if (mask->dtype == ONNX_BOOL) return hide_unless(n, element, score);
-  score = plus(n, score, scalar_convert(n, element, mask->dtype, dtype_widened(n->inputs[QUERY]->dtype)));
+  ir_value *bias = scalar_convert(n, element, mask->dtype, dtype_widened(n->inputs[QUERY]->dtype));
+  /* Minus infinity also hides a score that is infinite or NaN. */
+  ir_value *is_visible = build_cmpf(n->b, CMPF_UNE, bias, scalar_like(n, bias, -INFINITY));
+  score = hide_unless(n, is_visible, plus(n, score, bias));
   return covered.at[3] == shape->at[3] ? score : hide_unless(n, is_covered, score);
 }
 
+/* How many keys a query sees on one side of its own. */
+static int64_t read_window(node *n, const char *name) {
+  const int64_t beyond_any_length = INT64_C(1) << 48;
+  int64_t size = n->opset < 25 ? UNBOUNDED : node_int(n, name, UNBOUNDED);
+  if (size < UNBOUNDED) node_fail(n, "%s must be -1 or more", name);
+  return size < beyond_any_length ? size : UNBOUNDED;
+}
+
+/* The keys of this batch item that are not padding, or NULL for all. */
+static const expr *load_key_count(node *n, const dim_list *shape, const dim_list *point) {
+  value *counts = node_optional_input(n, KEY_COUNTS);
+  if (!counts) return NULL;
+  dim_list batch = dims_of(shape->at[BATCH]);
+  shape_require_broadcast(n, &counts->shape, &batch);
+  ir_value *count = value_load_broadcast(n, counts, &batch, point);
+  return scalar_to_index(n, scalar_convert(n, count, counts->dtype, ONNX_INT64));
+}
+
+/* Among the keys, the queries stand after the past ones, or are the last that are not padding. */
 static value *mask_scores(node *n, value *scores) {
-  value *mask = node_optional_input(n, MASK), *past = node_optional_input(n, PAST_KEY),
-        *counts = node_optional_input(n, KEY_COUNTS);
-  dim_list point = begin_tensor(n, &scores->shape), batch = dims_of(scores->shape.at[BATCH]);
+  value *mask = node_optional_input(n, MASK), *past = node_optional_input(n, PAST_KEY);
+  int64_t left = read_window(n, "left_window_size"), right = read_window(n, "right_window_size");
+  if (node_int(n, "is_causal", 0)) right = 0;
+  dim_list point = begin_tensor(n, &scores->shape);
   ir_value *score = value_load(n, scores, &point);
   if (mask) score = apply_mask(n, mask, &scores->shape, &point, score);
-  if (node_int(n, "is_causal", 0)) {
-    const expr *own = past ? expr_add(point.at[2], past->shape.at[LENGTH]) : point.at[2];
-    score = hide_unless(n, build_less(n->b, point.at[3], expr_add_int(own, 1)), score);
-  }
-  if (counts) {
-    shape_require_broadcast(n, &counts->shape, &batch);
-    ir_value *count =
-        scalar_convert(n, value_load_broadcast(n, counts, &batch, &point), counts->dtype, ONNX_INT64);
-    score =
-        hide_unless(n, scalar_less(n, ONNX_INT64, scalar_of_index(n, point.at[3], ONNX_INT64), count), score);
-  }
+  const expr *count = load_key_count(n, &scores->shape, &point), *key = point.at[3], *own = point.at[2];
+  if (past)
+    own = expr_add(own, past->shape.at[LENGTH]);
+  else if (count)
+    own = expr_add(own, expr_sub(count, scores->shape.at[2]));
+  if (right != UNBOUNDED) score = hide_unless(n, build_less(n->b, key, expr_add_int(own, right + 1)), score);
+  if (left != UNBOUNDED) score = hide_unless(n, build_less(n->b, expr_add_int(own, -left - 1), key), score);
+  if (count) score = hide_unless(n, build_less(n->b, key, count), score);
   return end_tensor(n, scores->dtype, score);
 }
 
@@ -102,23 +123,12 @@ static value *scale_scores(node *n, value *products, const expr *width) {
   return end_tensor(n, products->dtype, score);
 }
 
-/* A hidden key stays hidden. */
 static value *cap_scores(node *n, value *scores) {
   double cap = node_real(n, "softcap", 0);
   if (!(cap > 0)) return scores;
   dim_list point = begin_tensor(n, &scores->shape);
   ir_value *score = value_load(n, scores, &point);
-  ir_value *capped = scaled(n, apply(n, OP_TANH, scaled(n, score, 1 / cap)), cap);
-  ir_value *is_hidden = scalar_equal(n, score, scalar_like(n, score, -INFINITY));
-  return end_tensor(n, scores->dtype, build_select(n->b, is_hidden, score, capped));
-}
-
-/* ONNX caps before it masks, but did so after until 1.21, whose tests show that for a float mask alone. */
-static bool caps_first(node *n) {
-  const value *mask = node_optional_input(n, MASK);
-  return node_real(n, "softcap", 0) > 0 &&
-         (node_int(n, "is_causal", 0) || node_optional_input(n, KEY_COUNTS) ||
-          (mask && mask->dtype == ONNX_BOOL));
+  return end_tensor(n, scores->dtype, scaled(n, apply(n, OP_TANH, scaled(n, score, 1 / cap)), cap));
 }
 
 void import_attention(node *n) {
@@ -131,10 +141,10 @@ void import_attention(node *n) {
   key = value_transposed(n, repeat_heads(n, key, query), (int[]){BATCH, HEADS, WIDTH, LENGTH});
   value *stages[4];
   stages[0] = scale_scores(n, compute_matmul(n, query, key), query->shape.at[WIDTH]);
-  stages[1] = (caps_first(n) ? cap_scores : mask_scores)(n, stages[0]);
-  stages[2] = (caps_first(n) ? mask_scores : cap_scores)(n, stages[1]);
+  stages[1] = cap_scores(n, stages[0]);
+  stages[2] = mask_scores(n, stages[1]);
   value *scores = wants_doubles ? value_converted(n, stages[2], ONNX_DOUBLE) : stages[2];
-  stages[3] = value_converted(n, compute_softmax(n, scores, axis_range(3, 4)), query->dtype);
+  stages[3] = value_converted(n, compute_masked_softmax(n, scores, axis_range(3, 4)), query->dtype);
   n->outputs[0] = join_heads(n, compute_matmul(n, stages[3], repeat_heads(n, values, query)));
   int64_t shown = node_int(n, "qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) node_fail(n, "qk_matmul_output_mode must be from 0 to 3");

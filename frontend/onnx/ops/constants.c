@@ -149,6 +149,8 @@ static const expr *range_length(node *n) {
 
 void import_range(node *n) {
   onnx_dtype dtype = n->inputs[0]->dtype;
+  if (n->opset >= 27 && node_int(n, "stash_type", ONNX_FLOAT) != ONNX_FLOAT && dtype != dtype_widened(dtype))
+    node_refuse(n, "a stash_type other than float32 is not supported");
   dim_list shape = dims_of(range_length(n)), point = begin_tensor(n, &shape);
   ir_value *steps = scalar_of_index(n, point.at[0], dtype_widened(dtype));
   ir_value *offset = scalar_combine(n, COMBINE_MUL, dtype, steps, value_load_single(n, n->inputs[2]));

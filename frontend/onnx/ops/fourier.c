@@ -192,12 +192,20 @@ void import_stft(node *n) {
   n->outputs[0] = value_converted(n, y, x->dtype);
 }
 
+typedef struct cosine_sum {
+  double weights[3];
+} cosine_sum;
+
+static cosine_sum read_window(node *n) {
+  if (n->kind == KIND_HannWindow) return (cosine_sum){{0.5, -0.5}};
+  if (n->kind == KIND_BlackmanWindow) return (cosine_sum){{0.42, -0.5, 0.08}};
+  if (n->opset < 29) return (cosine_sum){{25.0 / 46, -21.0 / 46}};
+  return (cosine_sum){{node_real(n, "alpha", 0.54F), -node_real(n, "beta", 0.46F)}};
+}
+
 void import_window(node *n) {
-  static const double hann[] = {0.5, -0.5, 0}, hamming[] = {25.0 / 46, -21.0 / 46, 0},
-                      blackman[] = {0.42, -0.5, 0.08};
-  const double *weights = n->kind == KIND_HannWindow      ? hann
-                          : n->kind == KIND_HammingWindow ? hamming
-                                                          : blackman;
+  const cosine_sum window = read_window(n);
+  const double *weights = window.weights;
   dim_list shape = dims_of(size_require_valid(n, node_size(n, n->inputs[0])));
   const expr *period = expr_max_int(expr_add_int(shape.at[0], node_int(n, "periodic", 1) ? 0 : -1), 1);
   onnx_dtype dtype = node_dtype(n, "output_datatype", ONNX_FLOAT);

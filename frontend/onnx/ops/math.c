@@ -70,10 +70,12 @@ static ir_value *math_formula(node *n, ir_value *const *inputs) {
   case KIND_Cosh: return hyperbolic_cosine(n, x);
   case KIND_Erf: return apply(n, OP_ERF, x);
   case KIND_Exp: return apply(n, OP_EXP, x);
+  case KIND_Expm1: return apply(n, OP_EXPM1, x);
   case KIND_Floor: return apply(n, OP_FLOOR, x);
   case KIND_IsInf: return is_infinite(n, x);
   case KIND_IsNaN: return build_cmpf(n->b, CMPF_UNO, x, x);
   case KIND_Log: return apply(n, OP_LOG, x);
+  case KIND_Log1p: return apply(n, OP_LOG1P, x);
   case KIND_Neg:
     return dtype_is_float(dtype) ? apply(n, OP_NEGF, x)
                                  : build_binary(n->b, OP_SUBI, scalar_like(n, x, 0), x);

@@ -39,12 +39,6 @@ value *compute_matmul(node *n, value *lhs, value *rhs) {
 
 void import_matmul(node *n) { n->outputs[0] = compute_matmul(n, n->inputs[0], node_input_alike(n, 1)); }
 
-static ir_value *load_matrix(node *n, value *matrix, bool is_transposed, const expr *row,
-                             const expr *column) {
-  return value_load_stored(n, matrix,
-                           &(dim_list){2, {is_transposed ? column : row, is_transposed ? row : column}});
-}
-
 /* `y` may be NULL. Integers stay exact unless a weight is a fraction. */
 static ir_value *weighted_sum(node *n, ir_value *x, double x_weight, ir_value *y, double y_weight) {
   onnx_dtype dtype = dtype_widened(n->inputs[0]->dtype);
@@ -61,24 +55,29 @@ static ir_value *weighted_sum(node *n, ir_value *x, double x_weight, ir_value *y
                         working, dtype);
 }
 
+/* From opset 29 on, the lhs may have any number of axes that count rows. */
 void import_gemm(node *n) {
   value *lhs = n->inputs[0], *rhs = node_input_alike(n, 1), *addend = node_optional_input_alike(n, 2);
-  node_expect_rank(n, lhs, 2, 2);
+  node_expect_rank(n, lhs, n->opset < 29 ? 2 : 1, n->opset < 29 ? 2 : ONNX_MAX_RANK);
   node_expect_rank(n, rhs, 2, 2);
-  bool flips_lhs = node_int(n, "transA", 0), flips_rhs = node_int(n, "transB", 0);
+  bool flips_lhs = node_int(n, "transA", 0) && lhs->shape.count > 1, flips_rhs = node_int(n, "transB", 0);
   double alpha = node_real(n, "alpha", 1), beta = node_real(n, "beta", 1);
-  dim_list shape = {2, {lhs->shape.at[flips_lhs], rhs->shape.at[!flips_rhs]}};
-  if (addend) shape_require_broadcast(n, &addend->shape, &shape);
+  int summed = lhs->shape.count - 1 - flips_lhs;
+  uint32_t row_axes = ~axis_range(summed, summed + 1);
   core_space space = {0};
-  space.groups[GROUP_ROWS] = dims_of(shape.at[0]);
-  space.groups[GROUP_COLUMNS] = dims_of(shape.at[1]);
+  space.groups[GROUP_ROWS] = dims_pick(&lhs->shape, row_axes);
+  space.groups[GROUP_COLUMNS] = dims_of(rhs->shape.at[!flips_rhs]);
   space.groups[GROUP_DEPTH] =
-      dims_of(size_require_equal(n, lhs->shape.at[!flips_lhs], rhs->shape.at[flips_rhs], "the inner sizes"));
+      dims_of(size_require_equal(n, lhs->shape.at[summed], rhs->shape.at[flips_rhs], "the inner sizes"));
+  dim_list shape = dims_concat(n, space.groups[GROUP_ROWS], &space.groups[GROUP_COLUMNS]);
+  if (addend) shape_require_broadcast(n, &addend->shape, &shape);
 
   contraction c = begin_contraction(n, &space, lhs->dtype);
-  contraction_yield(n, &c, load_matrix(n, lhs, flips_lhs, c.rows.at[0], c.depth.at[0]));
-  contraction_yield(n, &c, load_matrix(n, rhs, flips_rhs, c.depth.at[0], c.columns.at[0]));
-  dim_list point = {2, {c.rows.at[0], c.columns.at[0]}};
+  dim_list point = dims_replace(dims_repeat(c.depth.at[0], lhs->shape.count), row_axes, &c.rows);
+  contraction_yield(n, &c, value_load_stored(n, lhs, &point));
+  point = flips_rhs ? dims_concat(n, c.columns, &c.depth) : dims_concat(n, c.depth, &c.columns);
+  contraction_yield(n, &c, value_load_stored(n, rhs, &point));
+  point = dims_concat(n, c.rows, &c.columns);
   ir_value *term = addend && beta != 0 ? value_load_broadcast(n, addend, &shape, &point) : NULL;
   n->outputs[0] = end_contraction(n, &c, weighted_sum(n, c.sum, alpha, term, beta), &shape, &point);
 }

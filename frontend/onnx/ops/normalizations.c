@@ -1,6 +1,8 @@
 /* Softmax and the norms: a map for each statistic, and one that applies them. */
 #include "frontend/onnx/ops/statistics.h"
 
+#include <math.h>
+
 uint32_t softmax_axes(node *n) {
   int rank = n->inputs[0]->shape.count,
       axis = node_axis(n, node_int(n, "axis", n->opset < 13 ? 1 : -1), rank);
@@ -12,21 +14,33 @@ static ir_value *load_centered(node *n, value *x, value *center, const dim_list 
   return center ? minus(n, element, load_statistic(n, center, point)) : element;
 }
 
-value *compute_softmax(node *n, value *x, uint32_t axes) {
+static value *softmax(node *n, value *x, uint32_t axes, bool zeroes_masked_rows) {
   value *peak = compute_statistic(n, x, (statistic){.axes = axes, .combine = COMBINE_MAX});
   dim_list point = begin_tensor(n, &x->shape);
   value *weights = end_wide_tensor(n, x->dtype, apply(n, OP_EXP, load_centered(n, x, peak, &point)));
   value *total = compute_statistic(n, weights, (statistic){.axes = axes});
   point = begin_tensor(n, &x->shape);
   ir_value *weight = value_load(n, weights, &point);
-  return end_tensor(n, x->dtype, over(n, weight, load_statistic(n, total, &point)));
+  weight = over(n, weight, load_statistic(n, total, &point));
+  if (!zeroes_masked_rows) return end_tensor(n, x->dtype, weight);
+  ir_value *highest = load_statistic(n, peak, &point);
+  ir_value *is_masked = scalar_equal(n, highest, scalar_like(n, highest, -INFINITY));
+  return end_tensor(n, x->dtype, build_select(n->b, is_masked, scalar_like(n, weight, 0), weight));
 }
 
+value *compute_softmax(node *n, value *x, uint32_t axes) { return softmax(n, x, axes, false); }
+value *compute_masked_softmax(node *n, value *x, uint32_t axes) { return softmax(n, x, axes, true); }
+
+/* One maximum's weight of 1 is left out of the total, so that a nearly certain class keeps its digits. */
 value *compute_log_softmax(node *n, value *x, uint32_t axes) {
   value *peak = compute_statistic(n, x, (statistic){.axes = axes, .combine = COMBINE_MAX});
-  value *total = compute_statistic(
-      n, x, (statistic){.axes = axes, .center = peak, .term = TERM_EXPONENTIAL, .finish = FINISH_LOG});
-  dim_list point = begin_tensor(n, &x->shape);
+  value *peaks = compute_statistic(n, x, (statistic){.axes = axes, .center = peak, .term = TERM_AT_CENTER});
+  value *rest =
+      compute_statistic(n, x, (statistic){.axes = axes, .center = peak, .term = TERM_EXPONENTIAL_OFF_CENTER});
+  dim_list point = begin_tensor(n, &peak->shape);
+  ir_value *ties = shifted(n, value_load(n, peaks, &point), -1);
+  value *total = end_wide_tensor(n, x->dtype, apply(n, OP_LOG1P, plus(n, ties, value_load(n, rest, &point))));
+  point = begin_tensor(n, &x->shape);
   ir_value *centered = load_centered(n, x, peak, &point);
   return end_tensor(n, x->dtype, minus(n, centered, load_statistic(n, total, &point)));
 }
@@ -211,11 +225,13 @@ void import_mean_variance_normalization(node *n) {
   value *x = n->inputs[0];
   int_list listed = node_ints(n, "axes");
   uint32_t axes = node_axis_set(n, listed.at ? listed : (int_list){3, (int64_t[]){0, 2, 3}}, x->shape.count);
+  if (!axes) axes = axis_range(0, x->shape.count);
+  double epsilon = n->opset < 29 ? 1e-9 : node_real(n, "epsilon", 1e-9F);
   value *mean = compute_statistic(n, x, (statistic){.axes = axes, .finish = FINISH_MEAN});
   value *variance = compute_statistic(
       n, x, (statistic){.axes = axes, .center = mean, .term = TERM_SQUARE, .finish = FINISH_MEAN});
   dim_list point = begin_tensor(n, &x->shape);
-  ir_value *deviation = shifted(n, apply(n, OP_SQRT, load_statistic(n, variance, &point)), 1e-9);
+  ir_value *deviation = shifted(n, apply(n, OP_SQRT, load_statistic(n, variance, &point)), epsilon);
   n->outputs[0] = end_tensor(n, x->dtype, over(n, load_centered(n, x, mean, &point), deviation));
 }
 

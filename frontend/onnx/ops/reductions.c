@@ -12,12 +12,17 @@ ir_value *load_statistic(node *n, value *result, const dim_list *point) {
 }
 
 static ir_value *build_term(node *n, value *x, const statistic *recipe, const dim_list *point) {
-  ir_value *term = value_load(n, x, point);
-  if (recipe->center) term = minus(n, term, load_statistic(n, recipe->center, point));
+  ir_value *element = value_load(n, x, point);
+  ir_value *center = recipe->center ? load_statistic(n, recipe->center, point) : NULL;
+  ir_value *term = center ? minus(n, element, center) : element;
   switch (recipe->term) {
   case TERM_ABSOLUTE: return scalar_abs(n, x->dtype, term);
   case TERM_SQUARE: return scalar_combine(n, COMBINE_MUL, x->dtype, term, term);
   case TERM_EXPONENTIAL: return apply(n, OP_EXP, term);
+  case TERM_AT_CENTER:
+    return build_select(n->b, scalar_equal(n, element, center), scalar_like(n, term, 1), scalar_like(n, term, 0));
+  case TERM_EXPONENTIAL_OFF_CENTER:
+    return build_select(n->b, scalar_equal(n, element, center), term, apply(n, OP_EXP, term));
   default: return term;
   }
 }

@@ -6,9 +6,10 @@
 #include "frontend/onnx/ops/statistics.h"
 #include "frontend/onnx/read_back.h"
 
+#include <float.h>
 #include <math.h>
 
-enum { MAX_SCALE = 1 << 20 };
+enum { MAX_SCALE = 1 << 20, FRACTION_BITS = FLT_MANT_DIG - 1 };
 
 typedef enum { MODE_NEAREST, MODE_LINEAR, MODE_CUBIC } resize_mode;
 typedef enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, ROUND_FLOOR, ROUND_CEIL } nearest_mode;
@@ -57,12 +58,6 @@ static ir_value *unscaled(node *n, const resized_axis *a, ir_value *x) {
   return over(n, x, real_size(n, a->to));
 }
 
-/* It has a fraction where a scale does not give a whole size. */
-static ir_value *target_length(node *n, const resized_axis *a) {
-  ir_value *scale = load_scale(n, a);
-  return scale ? times(n, real_size(n, a->from), scale) : real_size(n, a->to);
-}
-
 static ir_value *unless_single(node *n, const resized_axis *a, ir_value *place, ir_value *single) {
   return build_select(n->b, build_less(n->b, size_of(n, 1), a->to), place, single);
 }
@@ -70,7 +65,7 @@ static ir_value *unless_single(node *n, const resized_axis *a, ir_value *place, 
 /* Spreads the output's positions evenly from 0 to `span`. */
 static ir_value *spread_over(node *n, const resized_axis *a, ir_value *position, ir_value *span) {
   ir_value *product = times(n, position, span);
-  return over(n, product, shifted(n, target_length(n, a), -1));
+  return over(n, product, real_size(n, expr_add_int(a->to, -1)));
 }
 
 static ir_value *load_roi(node *n, const resize *r, int position) {
@@ -212,21 +207,33 @@ static value *resize_axis(node *n, const resize *r, const resized_axis *a, value
   return end_tensor(n, x->dtype, y);
 }
 
-/* floor(size * scale). With a dynamic size, the scale stands for the simple fraction that rounds to it. NULL
- * if there is none. */
+/* floor(size * scale), with no rounding: a float is a whole number over a power of two. */
 static const expr *scaled_size(node *n, const expr *size, double scale) {
   if (!(scale > 0 && scale < MAX_SCALE)) node_fail(n, "a scale of %g is out of range", scale);
-  for (int64_t denominator = 1; denominator <= 4096; denominator++) {
-    double numerator = round(scale * (double)denominator);
-    if ((float)(numerator / (double)denominator) == (float)scale)
-      return expr_div_int(expr_mul_int(size, (int64_t)numerator), denominator);
-  }
-  if (size->max > INT32_MAX || !expr_is_constant(size)) return NULL;
-  return size_of(n, (int64_t)((float)size->constant * (float)scale));
+  int shift = 0;
+  for (scale = (float)scale; scale != floor(scale) && shift < 62; shift++) scale *= 2;
+  return expr_div_int(expr_mul_int(size, (int64_t)scale), INT64_C(1) << shift);
 }
 
-/* Reads back each size that is NULL, as floor(from * scale + offset). */
-static void read_scaled_sizes(node *n, resized_axis *axes, int count, double offset) {
+/* The same in a kernel, from the bits of the scale, since not every device has doubles. */
+static ir_value *floor_product(node *n, const expr *size, ir_value *scale) {
+  ir_value *bits =
+      scalar_convert(n, build_cast(n->b, OP_BITCAST, scale, ELEMENT_I32), ONNX_INT32, ONNX_INT64);
+  ir_value *digits = build_binary(n->b, OP_ANDI, bits, scalar_like(n, bits, (1 << FRACTION_BITS) - 1));
+  digits = build_binary(n->b, OP_ORI, digits, scalar_like(n, bits, 1 << FRACTION_BITS));
+  ir_value *exponent = build_binary(n->b, OP_SHRUI, bits, scalar_like(n, bits, FRACTION_BITS));
+  ir_value *shift =
+      build_binary(n->b, OP_SUBI, scalar_like(n, bits, FLT_MAX_EXP - 1 + FRACTION_BITS), exponent);
+  ir_value *product = build_binary(n->b, OP_MULI, scalar_of_index(n, size, ONNX_INT64), digits);
+  return build_binary(n->b, OP_SHRUI, product, build_binary(n->b, OP_MINSI, shift, scalar_like(n, bits, 63)));
+}
+
+static ir_value *round_product(node *n, const expr *size, ir_value *scale) {
+  return scalar_convert(n, shifted(n, times(n, real_size(n, size), scale), 0.5), ONNX_FLOAT, ONNX_INT64);
+}
+
+/* Reads back each size that is NULL: from * scale, rounded down or to the nearest. */
+static void read_scaled_sizes(node *n, resized_axis *axes, int count, bool rounds) {
   int unknown_count = 0;
   for (int i = 0; i < count; i++) unknown_count += !axes[i].to;
   if (!unknown_count) return;
@@ -235,10 +242,9 @@ static void read_scaled_sizes(node *n, resized_axis *axes, int count, double off
   for (resized_axis *a = axes; a < axes + count; a++) {
     if (a->to) continue;
     ir_value *scale = load_scale(n, a);
-    ir_value *is_valid = build_and(n->b, is_above(n, scale, offset ? -1 : 0), is_below(n, scale, MAX_SCALE));
-    ir_value *size = shifted(n, target_length(n, a), offset);
-    size = scalar_convert(n, build_select(n->b, is_valid, size, scalar_like(n, size, 0)), ONNX_FLOAT,
-                          ONNX_INT64);
+    ir_value *is_valid = build_and(n->b, is_above(n, scale, rounds ? -1 : 0), is_below(n, scale, MAX_SCALE));
+    scale = build_select(n->b, is_valid, scale, scalar_like(n, scale, 0));
+    ir_value *size = (rounds ? round_product : floor_product)(n, a->from, scale);
     a->to = add_size(&r, size, arena_format(n->pool, "the new size of axis %d", a->axis), 0, INT64_MAX);
     a->is_read_back = true;
     are_valid = build_and(n->b, are_valid, is_valid);
@@ -259,7 +265,7 @@ static void keep_dynamic_aspect_ratio(node *n, resized_axis *axes, int count, bo
   }
   value *common = end_tensor(n, ONNX_FLOAT, scale);
   for (int i = 0; i < count; i++) axes[i].to = NULL, axes[i].scales = common;
-  read_scaled_sizes(n, axes, count, 0.5);
+  read_scaled_sizes(n, axes, count, true);
 }
 
 static void keep_aspect_ratio(node *n, resized_axis *axes, int count, bool is_not_smaller) {
@@ -318,7 +324,7 @@ static int read_axes(node *n, resized_axis *out_axes) {
     else
       a->scales = list;
   }
-  read_scaled_sizes(n, out_axes, count, 0);
+  read_scaled_sizes(n, out_axes, count, false);
   int policy = node_choice(n, "keep_aspect_ratio_policy",
                            (const char *const[]){"stretch", "not_larger", "not_smaller", NULL});
   if (policy && sizes) keep_aspect_ratio(n, out_axes, count, policy == 2);

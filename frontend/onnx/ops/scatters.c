@@ -100,16 +100,14 @@ void import_tensor_scatter(node *n) {
   n->outputs[0] = y.result;
 }
 
-/* Indices count through the whole tensor, as those of MaxPool do. */
-void import_max_unpool(node *n) {
-  value *x = n->inputs[0], *indices = node_input(n, 1), *given_shape = node_optional_input(n, 2);
-  node_expect_rank(n, x, 3, ONNX_MAX_RANK);
-  require_shape(n, indices, &x->shape);
+static dim_list unpooled_shape(node *n, const value *x) {
   int rank = x->shape.count - 2;
   int_list kernel = node_ints(n, "kernel_shape"), strides = node_ints(n, "strides"),
            pads = node_ints(n, "pads");
   if (kernel.count != rank || (strides.at && strides.count != rank) || (pads.at && pads.count != 2 * rank))
     node_fail(n, "its kernel_shape, strides or pads do not fit a rank of %d", x->shape.count);
+  value *given = node_optional_input(n, 2);
+  if (given) return shape_of_sizes(n, node_sizes(n, node_list(n, given, x->shape.count)));
   dim_list shape = x->shape;
   for (int i = 0; i < rank; i++) {
     const expr *span = expr_mul_int(expr_add_int(shape.at[2 + i], -1), strides.at ? strides.at[i] : 1);
@@ -117,7 +115,15 @@ void import_max_unpool(node *n) {
     if (pads.at) span = expr_sub(span, expr_add_int(size_of(n, pads.at[i]), pads.at[rank + i]));
     shape.at[2 + i] = size_require_valid(n, span);
   }
-  dim_list flat = dims_of(dim_list_product(n->b->context, &shape));
+  return shape;
+}
+
+/* Indices count through the whole result, as those of MaxPool do through its input. */
+void import_max_unpool(node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1);
+  node_expect_rank(n, x, 3, ONNX_MAX_RANK);
+  require_shape(n, indices, &x->shape);
+  dim_list shape = unpooled_shape(n, x), flat = dims_of(dim_list_product(n->b->context, &shape));
   value *zeros = value_filled(n, x->dtype, &flat, 0);
   dim_list from = x->shape;
   begin_update(n, &(dim_list){0});
@@ -126,14 +132,5 @@ void import_max_unpool(node *n) {
   dim_list to = dims_of(load_index(n, indices, &from, flat.at[0], &x->shape));
   apply_update(n, NO_REDUCTION, y, &to, x, &from);
   for (int i = 0; i <= from.count; i++) end_region(n->b);
-  value *unpooled = n->outputs[0] = value_reshaped(n, y.result, &shape);
-  if (!given_shape) return;
-
-  dim_list larger = shape_of_sizes(n, node_sizes(n, given_shape));
-  if (larger.count != shape.count) node_fail(n, "its output_shape must have %d sizes", shape.count);
-  dim_list point = begin_tensor(n, &larger);
-  ir_value *is_inside = NULL;
-  for (int i = 0; i < shape.count; i++) is_inside = scalar_is_within(n, is_inside, point.at[i], shape.at[i]);
-  n->outputs[0] =
-      end_tensor(n, x->dtype, value_load_if(n, is_inside, unpooled, &point, scalar_constant(n, x->dtype, 0)));
+  n->outputs[0] = value_reshaped(n, y.result, &shape);
 }

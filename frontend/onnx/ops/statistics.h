@@ -4,7 +4,14 @@
 
 #include "frontend/onnx/scalar.h"
 
-typedef enum { TERM_PLAIN, TERM_ABSOLUTE, TERM_SQUARE, TERM_EXPONENTIAL } term_kind;
+typedef enum {
+  TERM_PLAIN,
+  TERM_ABSOLUTE,
+  TERM_SQUARE,
+  TERM_EXPONENTIAL,
+  TERM_AT_CENTER, /* 1 there, and 0 elsewhere */
+  TERM_EXPONENTIAL_OFF_CENTER /* 0 there */
+} term_kind;
 typedef enum { FINISH_NONE, FINISH_MEAN, FINISH_ROOT, FINISH_LOG } finish_kind;
 
 /* finish(combine over the axes of term(x - center)) */
@@ -23,6 +30,8 @@ value *compute_statistic(node *n, value *x, statistic recipe);
 ir_value *load_statistic(node *n, value *result, const dim_list *point);
 
 value *compute_softmax(node *n, value *x, uint32_t axes);
+/* The same, but a row that is all minus infinity gives zeros. */
+value *compute_masked_softmax(node *n, value *x, uint32_t axes);
 value *compute_log_softmax(node *n, value *x, uint32_t axes);
 /* The axes that Softmax, LogSoftmax and Hardmax work along. */
 uint32_t softmax_axes(node *n);

@@ -168,6 +168,10 @@ static const expr *block_size(node *n) {
   return size_of(n, block);
 }
 
+static bool orders_by_channel(node *n) {
+  return node_choice(n, "mode", (const char *const[]){"DCR", "CRD", NULL});
+}
+
 static value *shuffle_blocks(node *n, const dim_list *split, const int *order, const dim_list *joined) {
   return value_reshaped(n, value_transposed(n, value_reshaped(n, n->inputs[0], split), order), joined);
 }
@@ -176,7 +180,7 @@ void import_depth_to_space(node *n) {
   const expr *block = block_size(n), *const *size = n->inputs[0]->shape.at;
   const expr *channels = size_divide_evenly(n, size[1], expr_mul(block, block), "the channels");
   dim_list joined = {4, {size[0], channels, expr_mul(size[2], block), expr_mul(size[3], block)}};
-  if (node_choice(n, "mode", (const char *const[]){"DCR", "CRD", NULL}))
+  if (orders_by_channel(n))
     n->outputs[0] = shuffle_blocks(n, &(dim_list){6, {size[0], channels, block, block, size[2], size[3]}},
                                    (int[]){0, 1, 4, 2, 5, 3}, &joined);
   else
@@ -190,5 +194,7 @@ void import_space_to_depth(node *n) {
   const expr *width = size_divide_evenly(n, size[3], block, "the width");
   dim_list split = {6, {size[0], size[1], height, block, width, block}};
   dim_list joined = {4, {size[0], expr_mul(size[1], expr_mul(block, block)), height, width}};
-  n->outputs[0] = shuffle_blocks(n, &split, (int[]){0, 3, 5, 1, 2, 4}, &joined);
+  bool is_channel_first = n->opset >= 28 && orders_by_channel(n);
+  n->outputs[0] = shuffle_blocks(
+      n, &split, is_channel_first ? (int[]){0, 1, 3, 5, 2, 4} : (int[]){0, 3, 5, 1, 2, 4}, &joined);
 }

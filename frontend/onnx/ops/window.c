@@ -17,8 +17,8 @@ window window_over(node *n, const dim_list *input, dim_list kernel) {
   window w = {.input = *input, .kernel = kernel, .output.count = rank};
   w.strides = window_attribute(n, "strides", rank, 1);
   w.dilations = window_attribute(n, "dilations", rank, 1);
-  w.padding =
-      node_choice(n, "auto_pad", (const char *const[]){"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL});
+  static const char *const paddings[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
+  w.padding = *node_string(n, "auto_pad", "") ? node_choice(n, "auto_pad", paddings) : PADDING_EXPLICIT;
   dim_list pads = window_attribute(n, "pads", 2 * rank, 0);
   if (w.padding != PADDING_EXPLICIT) pads = dims_repeat(size_of(n, 0), 2 * rank);
   w.before = dims_slice(&pads, 0, rank);

@@ -132,11 +132,12 @@ void rescale_result(softmax *s) {
 static void divide_by_totals(softmax *s) {
   ir_builder *b = &s->v->builder;
   int rows = s->result.lines[SIDE_ROWS].count;
-  bool zeroes_masked = ir_get_int(s->v->op, "zero_masked_rows", 0);
+  zeroed_rows zeroed = ir_get_int(s->v->op, "zero_masked_rows", ZERO_NO_ROWS);
+  cmpf_predicate keeps = zeroed == ZERO_NAN_ROWS ? CMPF_OGT : CMPF_UNE;
   ir_value *zero = build_f32(b, 0), *has_keys = build_less(b, ir_int(b->context, 0), s->a->keys);
   team_combine(&s->row_holders, OP_ADDF, s->total, rows);
   for (int i = 0; i < rows; i++) {
-    ir_value *is_kept = zeroes_masked ? build_cmpf(b, CMPF_OGT, s->total[i], zero) : has_keys;
+    ir_value *is_kept = zeroed ? build_cmpf(b, keeps, s->total[i], zero) : has_keys;
     ir_value *inverse = build_binary(b, OP_DIVF, build_f32(b, 1), s->total[i]);
     for (int j = 0; j < s->result.lines[SIDE_COLUMNS].count; j++) {
       ir_value **sum = sum_at(&s->result, i, j);
