@@ -8,7 +8,7 @@
 typedef struct kernel_source {
   const ir_op *function;
   const kernel_entry *entry;
-  int64_t record; /* -1 until a dispatch needs it */
+  hash_map records; /* by the offset values of the dispatches that have needed it */
 } kernel_source;
 
 static void add_units(plan_builder *b, const target_code *code) {
@@ -32,7 +32,7 @@ static void index_kernels(plan_builder *b, const ir_op *module, const target_cod
     if (function->opcode != OP_KERNEL) continue;
     if (position == code->kernels.count)
       ir_fail(function, TW_INTERNAL_ERROR, "internal error: the backend left a kernel out");
-    kernel_source source = {function, &code->kernels.items[position++], -1};
+    kernel_source source = {function, &code->kernels.items[position++], {.pool = b->pool}};
     map_put_string(&b->kernels, ir_get_string(function, "sym_name"),
                    arena_copy(b->pool, &source, sizeof source));
   }
@@ -72,9 +72,7 @@ static bool awaits_previous(const ir_op *function) {
   return false;
 }
 
-static int64_t kernel_record(plan_builder *b, const char *name) {
-  kernel_source *source = map_get_string(&b->kernels, name);
-  if (source->record >= 0) return source->record;
+static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   const ir_op *function = source->function;
   const ir_attr *expressions = ir_get_attr(function, "scalars");
   word_vec scalars = {0};
@@ -86,7 +84,7 @@ static int64_t kernel_record(plan_builder *b, const char *name) {
   const int64_t grid = attribute_value(b, function, "grid", 1);
   const expr *condition = ir_get_attr(function, "guard") ? ir_get_expr(function, "guard") : NULL;
   const int64_t guard = condition && !expr_is_nonnegative(condition) ? value_of(b, condition) : -1;
-  source->record = begin_record(&b->out, RECORD_KERNEL);
+  const int64_t record = begin_record(&b->out, RECORD_KERNEL);
   add_string(&b->out, source->entry->name);
   add_word(&b->out, (int64_t)source->entry->unit);
   add_word(&b->out, (int64_t)source->entry->offset);
@@ -99,14 +97,27 @@ static int64_t kernel_record(plan_builder *b, const char *name) {
   add_word(&b->out, ir_get_int(function, "persistent", 0));
   add_word(&b->out, awaits_previous(function));
   add_tensor_maps(b, function, own_scalars);
-  return source->record;
+  return record;
+}
+
+/* Dispatches with different offsets share a kernel's code, but each has a record for its own scalars. */
+static int64_t kernel_record(plan_builder *b, const ir_op *dispatch, const char *name) {
+  kernel_source *source = map_get_string(&b->kernels, name);
+  const ir_attr *key[] = {ir_get_attr(dispatch, "offsets"), ir_get_attr(dispatch, "offset_values")};
+  const int64_t *known = map_get_bytes(&source->records, key, sizeof key);
+  if (known) return *known;
+  b->dispatch = dispatch;
+  const int64_t record = add_kernel(b, source);
+  b->dispatch = NULL;
+  map_put_bytes(&source->records, key, sizeof key, arena_copy(b->pool, &record, sizeof record));
+  return record;
 }
 
 static void add_dispatch(plan_builder *b, const ir_op *op) {
   const ir_attr *variants = ir_get_attr(op, "variants"), *nodes = ir_get_attr(op, "nodes");
   word_vec kernels = {0}, buffers = {0};
   for (int i = 0; i < variants->count; i++)
-    VEC_PUSH(b->pool, &kernels, kernel_record(b, variants->items[i]->string));
+    VEC_PUSH(b->pool, &kernels, kernel_record(b, op, variants->items[i]->string));
   for (int i = 0; i < op->operand_count; i++) VEC_PUSH(b->pool, &buffers, buffer_record(b, op, i));
   text names = {.pool = b->pool};
   for (int i = 0; nodes && i < nodes->count; i++)
@@ -173,15 +184,29 @@ static void add_view(plan_builder *b, const ir_op *op) {
             expr_add(whole->offset, index_expr(ir_operand(op, 1))));
 }
 
-/* Adds the assertions from `first` on that can be checked already, so that the runtime checks them before it
- * sizes anything. Those after a tw.leave may never be reached. */
-static void add_ready_asserts(plan_builder *b, const ir_op *first, hash_map *added) {
-  for (const ir_op *op = first; op && op->opcode != OP_LEAVE; op = op->next) {
-    if (op->opcode != OP_ASSERT || map_get(added, op) || !is_known_by_now(b, ir_get_expr(op, "condition")))
-      continue;
-    add_assert(b, op);
-    map_put(added, op, op);
-  }
+static waiting_list waiting_for(const hash_map *waiting, const ir_op *binder) {
+  const waiting_list *list = map_get(waiting, binder);
+  return list ? *list : (waiting_list){0};
+}
+
+static void add_when_ready(plan_builder *b, const ir_op *assertion, hash_map *added) {
+  if (wait_for_symbols(b, &b->waiting_asserts, assertion,
+                       &(const expr *){ir_get_expr(assertion, "condition")}, 1))
+    return;
+  add_assert(b, assertion);
+  map_put(added, assertion, assertion);
+}
+
+/* Each assertion from `first` on is added as soon as it can be checked, so that the runtime checks it before
+ * it sizes anything. Those after a tw.leave may never be reached. */
+static void add_early_asserts(plan_builder *b, const ir_op *first, hash_map *added) {
+  for (const ir_op *op = first; op && op->opcode != OP_LEAVE; op = op->next)
+    if (op->opcode == OP_ASSERT) add_when_ready(b, op, added);
+}
+
+static void reserve_when_sized(plan_builder *b, const signature_tensor *output) {
+  if (!wait_for_symbols(b, &b->waiting_outputs, output, output->type->dims, output->type->rank))
+    reserve_output(b, output);
 }
 
 static void add_block(plan_builder *b, const ir_block *block);
@@ -209,11 +234,14 @@ static void add_op(plan_builder *b, const ir_op *op) {
 
 static void add_block(plan_builder *b, const ir_block *block) {
   hash_map added = {.pool = b->pool};
-  add_ready_asserts(b, block->first, &added);
+  add_early_asserts(b, block->first, &added);
   IR_FOR_EACH_OP (op, block) {
     if (!map_get(&added, op)) add_op(b, op);
-    if (symbols_bound_by(op) || op->opcode == OP_LEAVE) add_ready_asserts(b, op->next, &added);
-    if (block->parent == b->entry && symbols_bound_by(op)) reserve_sized_outputs(b);
+    if (op->opcode == OP_LEAVE) add_early_asserts(b, op->next, &added);
+    const waiting_list asserts = waiting_for(&b->waiting_asserts, op),
+                       outputs = waiting_for(&b->waiting_outputs, op);
+    VEC_FOR_EACH (assertion, &asserts) add_when_ready(b, *assertion, &added);
+    VEC_FOR_EACH (output, &outputs) reserve_when_sized(b, *output);
   }
 }
 
@@ -248,13 +276,16 @@ plan_summary add_plan(module_writer *writer, const model_signature *signature, c
                     .writer = writer,
                     .summary = {.target = machine->name}};
   b.out.pool = b.records.pool = b.values.pool = b.places.pool = b.kernels.pool = pool;
-  b.variables.pool = b.slots.pool = b.reserved_outputs.pool = pool;
+  b.variables.pool = b.slots.pool = b.binders.pool = b.waiting_asserts.pool = b.waiting_outputs.pool = pool;
   begin_record(&b.out, RECORD_TARGET);
   add_string(&b.out, machine->name);
   add_string(&b.out, machine->device);
   add_units(&b, code);
   index_kernels(&b, module, code);
   add_arguments(&b);
+  find_binders(&b);
+  VEC_FOR_EACH (output, &signature->outputs)
+    wait_for_symbols(&b, &b.waiting_outputs, output, output->type->dims, output->type->rank);
   add_block(&b, b.entry->regions[0]);
   add_output_shapes(&b);
   add_section(writer, SECTION_PLAN, record_bytes(&b.out));

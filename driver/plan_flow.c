@@ -10,25 +10,40 @@ typedef struct slot_variables {
 
 typedef struct symbol_census {
   const plan_builder *b;
-  bool has_bound, has_unbound;
+  bool has_bound;
+  const expr *latest_unbound;
 } symbol_census;
 
 static void count_symbol(const expr *symbol, void *state) {
   symbol_census *census = state;
   if (signature_dim_of(census->b->signature, symbol)) return;
-  *(map_get(&census->b->variables, symbol) ? &census->has_bound : &census->has_unbound) = true;
+  if (map_get(&census->b->variables, symbol))
+    census->has_bound = true;
+  else if (!census->latest_unbound || symbol->variable->ordinal > census->latest_unbound->variable->ordinal)
+    census->latest_unbound = symbol;
 }
 
 bool is_known_from_inputs(const plan_builder *b, const expr *size) {
   symbol_census census = {.b = b};
   expr_visit_variables(size, count_symbol, &census);
-  return !census.has_bound && !census.has_unbound;
+  return !census.has_bound && !census.latest_unbound;
 }
 
-bool is_known_by_now(const plan_builder *b, const expr *size) {
+void find_binders(plan_builder *b) {
+  IR_WALK (op, b->entry) {
+    const ir_attr *symbols = symbols_bound_by(op);
+    for (int i = 0; symbols && i < symbols->count; i++) map_put(&b->binders, symbols->items[i]->expr, op);
+  }
+}
+
+bool wait_for_symbols(plan_builder *b, hash_map *waiting, const void *item, const expr *const *sizes,
+                      int count) {
   symbol_census census = {.b = b};
-  expr_visit_variables(size, count_symbol, &census);
-  return !census.has_unbound;
+  for (int i = 0; i < count; i++) expr_visit_variables(sizes[i], count_symbol, &census);
+  const ir_op *binder = census.latest_unbound ? map_get(&b->binders, census.latest_unbound) : NULL;
+  if (binder && !map_get(waiting, binder)) map_put(waiting, binder, ARENA_NEW(b->pool, waiting_list, 1));
+  if (binder) VEC_PUSH(b->pool, (waiting_list *)map_get(waiting, binder), item);
+  return census.latest_unbound;
 }
 
 static const char *in_node(const plan_builder *b, const ir_op *op, const char *message) {
@@ -45,16 +60,9 @@ void add_reservation(plan_builder *b, buffer_space space, int64_t index, int64_t
   add_record(&b->out, RECORD_RESERVE, (int64_t[]){space, index, kept_bytes}, 3);
 }
 
-void reserve_sized_outputs(plan_builder *b) {
-  VEC_FOR_EACH (output, &b->signature->outputs) {
-    symbol_census census = {.b = b};
-    for (int axis = 0; axis < output->type->rank; axis++)
-      expr_visit_variables(output->type->dims[axis], count_symbol, &census);
-    if (!census.has_bound || census.has_unbound || map_get(&b->reserved_outputs, output)) continue;
-    map_put(&b->reserved_outputs, output, output);
-    for (int axis = 0; axis < output->type->rank; axis++) value_of(b, output->type->dims[axis]);
-    add_reservation(b, BUFFER_OUTPUT, output - b->signature->outputs.items, constant_value(b, 0));
-  }
+void reserve_output(plan_builder *b, const signature_tensor *output) {
+  for (int axis = 0; axis < output->type->rank; axis++) value_of(b, output->type->dims[axis]);
+  add_reservation(b, BUFFER_OUTPUT, output - b->signature->outputs.items, constant_value(b, 0));
 }
 
 static void assign(plan_builder *b, int64_t variable, int64_t value) {

@@ -51,8 +51,15 @@ static int64_t compute_value(plan_builder *b, const expr *e) {
   static const value_op ops[] = {[EXPR_DIV] = VALUE_DIV, [EXPR_MOD] = VALUE_MOD,     [EXPR_MIN] = VALUE_MIN,
                                  [EXPR_MAX] = VALUE_MAX, [EXPR_PRODUCT] = VALUE_MUL, [EXPR_SUM] = VALUE_ADD};
   if (e->kind == EXPR_CONSTANT) return constant_value(b, e->constant);
-  if (e->kind == EXPR_NAMED) return *(const int64_t *)map_get(&b->values, e->variable);
+  if (e->kind == EXPR_NAMED) {
+    const int64_t *resolved = map_get(&b->values, e->variable);
+    return resolved ? *resolved : value_of(b, e->variable->definition);
+  }
   if (e->kind == EXPR_VARIABLE) {
+    const ir_attr *offsets = b->dispatch ? ir_get_attr(b->dispatch, "offsets") : NULL;
+    for (int i = 0; offsets && i < offsets->count; i++)
+      if (offsets->items[i]->expr == e)
+        return constant_value(b, ir_get_attr(b->dispatch, "offset_values")->items[i]->integer);
     const signature_dim *dim = signature_dim_of(b->signature, e);
     if (dim) return value_record(b, VALUE_DIM, dim->number, 0);
     const int64_t *variable = map_get(&b->variables, e);
@@ -72,7 +79,15 @@ static const void *named_value(const expr_variable *name, void *builder) {
   return boxed(builder, value_of(builder, name->definition));
 }
 
+static bool holds_offset(const plan_builder *b, const expr *e) {
+  const ir_attr *offsets = b->dispatch ? ir_get_attr(b->dispatch, "offsets") : NULL;
+  for (int i = 0; offsets && i < offsets->count; i++)
+    if (expr_depends_on(e, offsets->items[i]->expr)) return true;
+  return false;
+}
+
 int64_t value_of(plan_builder *b, const expr *e) {
+  if (holds_offset(b, e)) return compute_value(b, e); /* it is not the same for the next dispatch */
   if (!map_get(&b->values, e)) {
     expr_resolve_names(e, &b->values, named_value, b);
     map_put(&b->values, e, boxed(b, compute_value(b, e)));

@@ -19,14 +19,16 @@ typedef struct plan_builder {
   const model_signature *signature;
   module_writer *writer;
   record_writer out;
-  hash_map records;   /* the position of each plain record, by its words */
-  hash_map values;    /* by expression */
-  hash_map variables; /* by symbol */
-  hash_map places;    /* by IR value */
-  hash_map kernels;   /* by name */
-  hash_map slots;     /* by IR value */
-  hash_map reserved_outputs;
-  word_vec *exits; /* of the innermost loop: where its jumps hold their targets */
+  hash_map records;                          /* the position of each plain record, by its words */
+  hash_map values;                           /* by expression */
+  hash_map variables;                        /* by symbol */
+  hash_map places;                           /* by IR value */
+  hash_map kernels;                          /* by name */
+  hash_map slots;                            /* by IR value */
+  hash_map binders;                          /* by symbol: the op that binds it */
+  hash_map waiting_asserts, waiting_outputs; /* by such an op: what needs its symbols, and no later ones */
+  const ir_op *dispatch;                     /* whose offsets have their values now, or NULL */
+  word_vec *exits;                           /* of the innermost loop: where its jumps hold their targets */
   const ir_attr *messages;
   plan_summary summary;
 } plan_builder;

@@ -50,6 +50,8 @@ const pass_info pass_table[] = {
      REQUIRED},
     {"group-scalar-code", "Make each run of sequential code one op of one thread", group_scalar_code,
      REQUIRED},
+    {"share-kernels", "Give one kernel to many ops that differ only in their offsets", share_kernels,
+     OPTIONAL},
     {"outline-kernels", "Move each core op into a kernel, sharing equal ones", outline_kernels, REQUIRED},
     {"plan-memory", "Pack the buffers' live ranges into one arena", plan_memory, OPTIONAL},
     {"place-buffers", "Give each buffer that is not planned yet bytes of its own", place_buffers, REQUIRED},
@@ -92,7 +94,7 @@ const char *const target_pipeline[] = {
     "pack-weights", "split-depth", "canonicalize", "dce", "fold-constants", "dce", "limit-operands",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "forward-slots", "buffer-results-to-out-params",
-    "fold-views", "group-scalar-code", "outline-kernels", "plan-memory", "place-buffers",
+    "fold-views", "group-scalar-code", "share-kernels", "outline-kernels", "plan-memory", "place-buffers",
     /* Kernels */
     "generate-kernels", "lower-checks", "canonicalize", "dce",
     "assign-memory-spaces", "pad-shared-memory", "place-barriers", "flatten-memrefs", "dce", "overlap-launches",

@@ -294,13 +294,15 @@ static void print_tensors(const char *role, const cJSON *tensors) {
   }
 }
 
-/* With their variants. */
+/* With their variants. Records that differ only in their scalars are of one kernel. */
 static uint32_t count_kernels(const model *opened, size_t target) {
   const module_code *code = NULL;
   tw_error error;
   if (target >= module_target_count(opened->module)) return 0;
   check_status(opened->pool, module_target_code(opened->module, target, &code, &error), &error);
-  return code->kernel_count;
+  hash_map names = {.pool = opened->pool};
+  for (uint32_t i = 0; i < code->kernel_count; i++) map_put_string(&names, code->kernels[i].name, code);
+  return (uint32_t)names.count;
 }
 
 void model_print(const model *opened) {

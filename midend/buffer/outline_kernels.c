@@ -120,8 +120,12 @@ static const expr *bytes_moved(const ir_op *op, ir_value_list *buffers) {
 }
 
 static void outline(outliner *o, ir_op *op) {
-  const ir_attr *tuned_as = ir_get_attr(op, "tuned_as");
-  ir_set_attr(op, "tuned_as", NULL);
+  static const char *const of_dispatch[] = {"tuned_as", "offsets", "offset_values"};
+  const ir_attr *moved[COUNT_OF(of_dispatch)];
+  for (size_t i = 0; i < COUNT_OF(of_dispatch); i++) {
+    moved[i] = ir_get_attr(op, of_dispatch[i]);
+    ir_set_attr(op, of_dispatch[i], NULL);
+  }
   byte_span key = ir_fingerprint(&o->printer, op);
   ir_value_list *buffers = &o->printer.captures;
   if (op->result_count)
@@ -133,7 +137,7 @@ static void outline(outliner *o, ir_op *op) {
               ir_op_name(op));
   ir_builder b = builder_before(op);
   ir_op *dispatch = build_op(&b, OP_DISPATCH, buffers->items, (int)buffers->count);
-  ir_set_attr(dispatch, "tuned_as", tuned_as);
+  for (size_t i = 0; i < COUNT_OF(of_dispatch); i++) ir_set_attr(dispatch, of_dispatch[i], moved[i]);
   ir_set_attr(dispatch, "nodes", nodes_in(op));
   note_stores(dispatch, op);
   ir_set_expr(dispatch, "flops", core_op_work(op, TRAIT_FLOAT));

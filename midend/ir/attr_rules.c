@@ -13,6 +13,7 @@ enum { OPTIONAL = false, REQUIRED = true };
 #define INTS(name, presence, min, max)                                                                       \
   { name, presence, true, ATTR_INT, min, max }
 #define GROUP(name) LIST(name, REQUIRED, ATTR_EXPR)
+#define OFFSETS LIST("offsets", OPTIONAL, ATTR_EXPR), LIST("offset_values", OPTIONAL, ATTR_INT)
 #define RULES(...)                                                                                           \
   (const attr_rule[]) {                                                                                      \
     __VA_ARGS__, { 0 }                                                                                       \
@@ -36,11 +37,12 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_DIVF] = RULES(INT("approximate", OPTIONAL, 0, 1)),
     [OP_EXP2] = RULES(INT("flushes", OPTIONAL, 0, 1)),
     [OP_TRUNCF] = RULES(INT("storage", OPTIONAL, 0, 1)),
-    [OP_MAP] = RULES(GROUP("extents"), INT("updates", OPTIONAL, 1, 1)),
+    [OP_MAP] = RULES(GROUP("extents"), INT("updates", OPTIONAL, 1, 1), OFFSETS),
     [OP_CONTRACT] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"),
-                          ONE("precision", OPTIONAL, ATTR_STRING)),
-    [OP_ATTENTION] = RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"), GROUP("keys"),
-                           ONE("precision", OPTIONAL, ATTR_STRING), INT("zero_masked_rows", OPTIONAL, 0, 2)),
+                          ONE("precision", OPTIONAL, ATTR_STRING), OFFSETS),
+    [OP_ATTENTION] =
+        RULES(GROUP("batch"), GROUP("rows"), GROUP("columns"), GROUP("depth"), GROUP("keys"),
+              ONE("precision", OPTIONAL, ATTR_STRING), INT("zero_masked_rows", OPTIONAL, 0, 2), OFFSETS),
     [OP_REDUCE] = RULES(GROUP("extents"), ONE("combiner", REQUIRED, ATTR_STRING)),
     [OP_GENERIC] =
         RULES(LIST("indexing_maps", REQUIRED, ATTR_ARRAY), LIST("iterator_types", REQUIRED, ATTR_STRING)),
@@ -50,7 +52,7 @@ static const attr_rule *const rules[OP_COUNT] = {
     [OP_ARENA] = RULES(ONE("peak_live", OPTIONAL, ATTR_EXPR)),
     [OP_STATUS] = RULES(LIST("messages", OPTIONAL, ATTR_STRING)),
     [OP_DISPATCH] = RULES(LIST("variants", REQUIRED, ATTR_NAME), LIST("nodes", OPTIONAL, ATTR_STRING),
-                          ONE("flops", OPTIONAL, ATTR_EXPR), ONE("bytes", OPTIONAL, ATTR_EXPR)),
+                          ONE("flops", OPTIONAL, ATTR_EXPR), ONE("bytes", OPTIONAL, ATTR_EXPR), OFFSETS),
     [OP_READ_SIZES] = RULES(LIST("symbols", REQUIRED, ATTR_EXPR)),
     [OP_BRANCH] = RULES(ONE("condition", REQUIRED, ATTR_EXPR)),
     [OP_LOOP] = RULES(ONE("count", OPTIONAL, ATTR_EXPR), LIST("symbols", OPTIONAL, ATTR_EXPR)),

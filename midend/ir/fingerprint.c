@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-typedef enum { TAG_SEEN, TAG_CONSTANT, TAG_COMPUTED, TAG_CAPTURED, TAG_DESTINATION } value_tag;
+typedef enum { TAG_SEEN, TAG_CONSTANT, TAG_COMPUTED, TAG_CAPTURED, TAG_DESTINATION, TAG_MOVABLE } value_tag;
 
 static void add_op(ir_fingerprinter *printer, const ir_op *op, const ir_op *root);
 
@@ -12,6 +12,24 @@ bool ir_is_recomputable(const ir_value *value) {
   const ir_op *op = value->op;
   if (!op || ir_type_is_shaped(value->type)) return false;
   return op->opcode == OP_CONSTANT || op->opcode == OP_INDEX || ir_has_trait(op, TRAIT_ELEMENTWISE);
+}
+
+static bool is_address(const ir_use *use) {
+  const ir_op *op = use->op;
+  return (op->opcode == OP_LOAD || op->opcode == OP_STORE) &&
+         use - op->operands > ir_op_table[op->opcode].target;
+}
+
+static bool only_gives_addresses(const ir_op *op) {
+  if (op->opcode != OP_INDEX) return false;
+  IR_FOR_EACH_USE (use, op->results[0])
+    if (!is_address(use)) return false;
+  return true;
+}
+
+bool ir_is_movable_index(const ir_use *use) {
+  const ir_op *source = use->value->op;
+  return source && is_address(use) && (source->opcode == OP_CONSTANT || only_gives_addresses(source));
 }
 
 static void add_number(ir_fingerprinter *printer, size_t number) {
@@ -59,6 +77,18 @@ static void add_operand(ir_fingerprinter *printer, ir_value *value, const ir_op 
   }
 }
 
+static void add_movable_index(ir_fingerprinter *printer, const ir_op *index, const ir_op *root) {
+  const expr *e = index->opcode == OP_INDEX ? ir_get_expr(index, "value") : NULL;
+  add_number(printer, TAG_MOVABLE);
+  add_address(printer, e ? expr_sub(e, ir_int(root->context, e->constant)) : NULL);
+  for (int i = 0; i < index->operand_count; i++) add_operand(printer, ir_operand(index, i), root);
+}
+
+static bool is_spelled_where_used(const ir_fingerprinter *printer, const ir_op *op) {
+  if (op->opcode == OP_CONSTANT) return !ir_type_is_shaped(op->results[0]->type);
+  return printer->omits_offsets && only_gives_addresses(op);
+}
+
 static void add_operands(ir_fingerprinter *printer, const ir_op *op, const ir_op *root) {
   if (ir_has_trait(op, TRAIT_CORE)) {
     for (int i = 0; core_updates(op) && i < op->operand_count; i++)
@@ -75,6 +105,8 @@ static void add_operands(ir_fingerprinter *printer, const ir_op *op, const ir_op
     if (written && i == ir_op_table[op->opcode].target) {
       add_number(printer, TAG_DESTINATION);
       add_number(printer, (size_t)written->position);
+    } else if (printer->omits_offsets && ir_is_movable_index(&op->operands[i])) {
+      add_movable_index(printer, ir_operand(op, i)->op, root);
     } else {
       add_operand(printer, ir_operand(op, i), root);
     }
@@ -95,10 +127,8 @@ static void add_op(ir_fingerprinter *printer, const ir_op *op, const ir_op *root
     const ir_block *region = op->regions[r];
     add_number(printer, (size_t)region->argument_count);
     for (int i = 0; i < region->argument_count; i++) define(printer, region->arguments[i]);
-    /* A scalar constant is spelled out where it is used, so it does not matter where it stands. */
     IR_FOR_EACH_OP (nested, region)
-      if (nested->opcode != OP_CONSTANT || ir_type_is_shaped(nested->results[0]->type))
-        add_op(printer, nested, root);
+      if (!is_spelled_where_used(printer, nested)) add_op(printer, nested, root);
     add_number(printer, OP_COUNT);
   }
   add_number(printer, (size_t)op->result_count);

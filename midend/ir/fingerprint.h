@@ -17,6 +17,7 @@ typedef enum {
 /* Start one as `ir_fingerprinter printer = {.rule = rule}`, and reuse it: it keeps its storage. */
 typedef struct ir_fingerprinter {
   capture_rule rule;
+  bool omits_offsets; /* the constant term of each movable index does not count */
   /* What the last op read from outside, in order of first use. Scalar constants are left out and, except by
    * identity, so is every recomputable scalar, for which its own operands stand. */
   ir_value_list captures;
@@ -27,6 +28,9 @@ typedef struct ir_fingerprinter {
 
 /* The bytes last until the next call. */
 byte_span ir_fingerprint(ir_fingerprinter *printer, const ir_op *op);
+
+/* An index of a load or a store that is a constant, or a tw.index which serves only as such an index. */
+bool ir_is_movable_index(const ir_use *use);
 
 /* A scalar from an op with no regions and no effects, so a copy of that op anywhere gives the same. */
 bool ir_is_recomputable(const ir_value *value);

@@ -488,6 +488,20 @@ static const char *verify_kernel(const ir_op *op) {
   return NULL;
 }
 
+static const char *verify_offsets(const ir_op *op) {
+  const ir_attr *symbols = ir_get_attr(op, "offsets"), *values = ir_get_attr(op, "offset_values");
+  REQUIRE((symbols ? symbols->count : 0) == (values ? values->count : 0),
+          "it needs one value for each offset");
+  for (int i = 0; symbols && i < symbols->count; i++) {
+    const expr *symbol = symbols->items[i]->expr;
+    const int64_t value = values->items[i]->integer;
+    REQUIRE(symbol->kind == EXPR_VARIABLE && value >= symbol->min && value <= symbol->max &&
+                value % symbol->divisor == 0,
+            "offset %d must be a symbol with a value that it can take", i);
+  }
+  return NULL;
+}
+
 static const char *verify_types(const ir_op *op) {
   const ir_type *result = op->result_count ? op->results[0]->type : NULL;
   switch (op->opcode) {
@@ -537,7 +551,7 @@ static const char *verify_types(const ir_op *op) {
   case OP_DISPATCH:
     for (int i = 0; i < op->operand_count; i++)
       REQUIRE(operand_type(op, i)->kind == TYPE_MEMREF, "operand %d must be a memref", i);
-    return NULL;
+    return verify_offsets(op);
   default:
     if (ir_is_mlir_only(op)) return ir_verify_mlir_op(op);
     if (ir_has_trait(op, TRAIT_HOST)) return ir_verify_host_op(op);

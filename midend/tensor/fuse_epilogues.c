@@ -123,10 +123,9 @@ static void absorb(ir_op *producer, ir_op *map, const dim_list *point) {
 
 static bool try_fusing(ir_op *map, ir_op *producer) {
   dim_list point = {.count = map->regions[0]->argument_count};
-  if (region_facts_of(core_epilogue(producer)).size > MAX_EPILOGUE_SIZE || !find_point(map, producer, &point))
-    return false;
-  if (producer->result_count >= MAX_RESULTS) return false;
   region_facts facts = region_facts_of(map->regions[0]);
+  if (region_facts_of(core_epilogue(producer)).size + facts.size > MAX_EPILOGUE_SIZE) return false;
+  if (producer->result_count >= MAX_RESULTS || !find_point(map, producer, &point)) return false;
   if (!facts.index_uses) facts.index_uses = 1; /* the point is where the map's result will be written */
   if (!indices_stay_small(&facts, point.at, point.count)) return false;
   other_readers others = find_other_readers(map, producer);

@@ -99,7 +99,7 @@ static bool gather_reads(fusion *f) {
   if (!f->reader || core_updates(f->reader)) return false;
   int size = 0;
   IR_WALK (read, f->reader) {
-    size++;
+    size += op_code_size(read);
     if (read->opcode != OP_EXTRACT || access_target(read) != f->producer->results[0]) continue;
     VEC_PUSH(pool, &f->reads, read);
     if (group_for(f, read)) continue;

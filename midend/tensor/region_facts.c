@@ -4,7 +4,7 @@
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
 
-enum { COSTLY_INSTRUCTIONS = 12, MAX_COMPOSED_INDEX_SIZE = 512 };
+enum { COSTLY_INSTRUCTIONS = 12, COSTLY_CODE_SIZE = 24, MAX_COMPOSED_INDEX_SIZE = 512 };
 
 static void count_index_use(const expr *variable, void *count) {
   *(int *)count += variable->variable->kind != VARIABLE_SYMBOL;
@@ -19,8 +19,10 @@ static bool is_index_logic(const ir_op *op) {
   return operand == ELEMENT_INDEX || (operand == ELEMENT_I1 && op->opcode == OP_ANDI);
 }
 
+int op_code_size(const ir_op *op) { return ir_has_trait(op, TRAIT_COSTLY) ? COSTLY_CODE_SIZE : 1; }
+
 static void note_op(region_facts *facts, const ir_op *op) {
-  facts->size++;
+  facts->size += op_code_size(op);
   facts->has_branch |= op->opcode == OP_IF;
   facts->has_reduction |= op->opcode == OP_REDUCE || op->opcode == OP_FOR;
   facts->has_check |= op->opcode == OP_CHECKED_INDEX;

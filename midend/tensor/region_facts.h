@@ -5,7 +5,7 @@
 #include "midend/ir/core_ops.h"
 
 typedef struct region_facts {
-  int size;       /* ops */
+  int size;       /* the sum of op_code_size */
   int arithmetic; /* instructions per point, leaving out loads, indices and conditions on indices */
   int reads;
   int index_size; /* nodes in the largest index expression */
@@ -14,6 +14,9 @@ typedef struct region_facts {
   bool is_constant; /* it reads no symbol, and no tensor but constants */
 } region_facts;
 
+/* What an op adds to a kernel, in plain ops. LLVM's time grows with the square of a kernel's size, and a math
+ * function counts for the polynomial that it becomes. */
+int op_code_size(const ir_op *op);
 region_facts region_facts_of(const ir_block *region);
 /* Whether a region's index expressions stay small with these in place of its own indices. Along a chain of
  * reshapes they would otherwise double at each step. */
