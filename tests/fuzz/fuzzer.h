@@ -2,6 +2,7 @@
 #ifndef TESTS_FUZZ_FUZZER_H
 #define TESTS_FUZZ_FUZZER_H
 
+#include "midend/ir/verify.h"
 #include "support/file.h"
 
 #include <stdio.h>
@@ -42,6 +43,13 @@ static inline void check_refusal(tw_status status, const tw_error *error) {
   if (status == TW_OK || (status != TW_INTERNAL_ERROR && error->message[0])) return;
   fprintf(stderr, "ERROR: not a proper refusal: %s\n", error->message);
   abort();
+}
+
+static inline void check_imported(const ir_op *module) {
+  const ir_op *at_fault = NULL;
+  const char *problem = ir_verify(module, &at_fault);
+  if (problem)
+    arena_fail(module->context->arena, TW_INTERNAL_ERROR, "the importer made invalid IR: %s", problem);
 }
 
 /* Gives `reader` a fuzz_input. */

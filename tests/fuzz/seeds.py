@@ -5,23 +5,32 @@ Each FOLDER is searched for more, such as those that pytest leaves under --baset
 
 import hashlib
 import json
+import re
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx.backend.test.case.node import collect_testcases
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path[:1] = [str(TESTS), str(TESTS / "numeric")]
+sys.path[:1] = [str(TESTS), str(TESTS / "numeric"), str(TESTS / "mlir")]
 
 from harness import coordinates, tilewright  # noqa: E402
 from random_graphs.steps import generate  # noqa: E402
+from random_programs import MemrefProgram, TensorProgram  # noqa: E402
 
 MAX_BYTES = 1 << 15
 READERS = {".onnx": "onnx", ".mlir": "ir", ".twm": "module", ".json": "tuning"}
 READERS |= {".npy": "tensor", ".npz": "tensor", ".pb": "tensor"}
-NODE_CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+
+
+def write_node_cases(folder):
+    with warnings.catch_warnings(action="ignore"):  # some overflow on purpose
+        for case in collect_testcases():
+            onnx.save(case.model, folder / f"{case.name}.onnx")
 
 
 def write_models(folder):
@@ -32,6 +41,12 @@ def write_models(folder):
             stem = folder / f"{model.stem}-{target.partition(':')[0]}"
             tilewright("compile", model, "-o", f"{stem}.twm", "--target", target, "--no-cache")
         tilewright("compile", model, "-o", f"{stem}.twm", "--target", "opencl", "--dump-ir", stem)
+
+
+def write_programs(folder):
+    for seed in range(20):
+        for kind in (TensorProgram, MemrefProgram):
+            (folder / f"{kind.__name__}{seed}.mlir").write_text(kind(seed).write()[0])
 
 
 def write_tensors(folder):
@@ -58,18 +73,15 @@ def add(corpus, path):
         return
     data, folder = path.read_bytes(), corpus / READERS[path.suffix]
     folder.mkdir(parents=True, exist_ok=True)
-    for part in data.split(b"\n// -----\n") if path.suffix == ".mlir" else [data]:
+    for part in re.split(rb"\n// (?:-----|case .*)\n", data) if path.suffix == ".mlir" else [data]:
         (folder / hashlib.sha1(part).hexdigest()).write_bytes(part)
 
 
 def main(corpus, *folders):
     with tempfile.TemporaryDirectory() as made:
-        for write in (write_models, write_tensors, write_tuning):
+        for write in (write_node_cases, write_models, write_programs, write_tensors, write_tuning):
             write(Path(made))
-        for path in [
-            *NODE_CASES.glob("*/model.onnx"),
-            *(x for f in (made, TESTS, *folders) for x in Path(f).rglob("*")),
-        ]:
+        for path in (x for folder in (made, TESTS, *folders) for x in Path(folder).rglob("*")):
             add(Path(corpus), path)
 
 
