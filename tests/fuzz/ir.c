@@ -1,4 +1,5 @@
-/* The IR parser with its verifier, then the printer and the lowering of MLIR's ops on whatever they accept. */
+/* The IR parser with its verifier, then the printer and the lowering of MLIR's ops on whatever they accept.
+ */
 #include "driver/model_source.h"
 #include "driver/signature.h"
 #include "fuzzer.h"

@@ -19,7 +19,7 @@ TESTS = Path(__file__).resolve().parents[1]
 sys.path[:1] = [str(TESTS), str(TESTS / "numeric"), str(TESTS / "mlir")]
 
 from harness import coordinates, tilewright  # noqa: E402
-from random_graphs.steps import generate  # noqa: E402
+from random_graphs.generator import generate  # noqa: E402
 from random_programs import MemrefProgram, TensorProgram  # noqa: E402
 
 MAX_BYTES = 1 << 15

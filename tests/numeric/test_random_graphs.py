@@ -3,22 +3,24 @@
 `python tests/numeric/random_graphs SEED SEED+1` shrinks one that fails.
 """
 
+import numpy as np
 import pytest
 
 pytest.importorskip("onnxruntime")
 
 from harness import optional_passes
-from random_graphs.builder import Builder, Unfit
+from random_graphs.builder import Builder
 from random_graphs.case import RUNS
+from random_graphs.generator import generate
+from random_graphs.oracle import Unfit
 from random_graphs.shrink import shrink
-from random_graphs.steps import generate
 
 
 def check(compiler, seed, *flags):
     case = generate(seed)
-    module = compiler.compile(case.model(), *flags)
+    module = compiler.compile(case.model(), "--precision", case.precision or "f32", *flags)
     for run in RUNS:
-        case.check(run, module.run(case.feeds(run)))
+        case.check(run, module.run(case.feeds(run)), compiler.device.kind)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -44,16 +46,40 @@ def test_a_failure_shrinks_to_the_node_at_fault(cpu_compiler, seed):
     small = shrink(case, lambda part: guilty in part.nodes)
     assert guilty in small.nodes
     assert len(small.nodes) <= 3 < len(case.nodes)
-    small.check(1, cpu_compiler.compile(small.model()).run(small.feeds(1)))
+    small.check(1, cpu_compiler.compile(small.model()).run(small.feeds(1)), "cpu")
 
 
-def test_one_wrong_element_is_noticed():
-    case = generate(0)
-    actual = {name: case.values[name][0].copy() for name in case.outputs}
-    case.check(0, actual)
-    actual[case.outputs[-1]].flat[-1] += 1
+@pytest.mark.parametrize(("position", "wrong"), [(0, 0.501), (0, np.nan), (1, 0), (2, -np.inf), (2, 3e38)])
+def test_one_wrong_element_is_noticed(position, wrong):
+    b = Builder(0)
+    name = b.op("Sqrt", [0.25, np.nan, np.inf, 4])
+    case, actual = b.case.part([name]), {name: np.float32([0.5, np.nan, np.inf, 2])}
+    case.check(0, actual, "cpu")
+    actual[name][position] = wrong
     with pytest.raises(AssertionError):
-        case.check(0, actual)
+        case.check(0, actual, "cpu")
+
+
+def test_a_cpu_gets_no_allowance_for_precision():
+    b = Builder(0)
+    b.case.precision = "f16"
+    name = b.op("Sqrt", [0.25])
+    case, actual = b.case.part([name]), {name: np.float32([0.501])}
+    case.check(0, actual, "cuda")
+    with pytest.raises(AssertionError):
+        case.check(0, actual, "cpu")
+
+
+def test_the_seeds_draw_every_kind_of_number_and_mask():
+    cases = [generate(seed) for seed in range(100)]
+    results = [case.values[name][0] for case in cases for name in case.outputs]
+    assert all(any(test(array).any() for array in results) for test in (np.isnan, np.isposinf, np.isneginf))
+    assert any("float16" in case.roundings.get(name, ()) for case in cases for name in case.outputs)
+    assert any(case.precision for case in cases)
+    nodes = [node for case in cases for node in case.nodes]
+    assert any(node.op_type == "Attention" and node.input[3] for node in nodes)
+    assert any(node.op_type == "Softmax" and node.input[0].startswith("Where") for node in nodes)
+    assert any(case.is_dynamic() and [x.op_type for x in case.nodes].count("Slice") > 8 for case in cases)
 
 
 @pytest.mark.parametrize(("op_type", "attributes"), [("Unique", {}), ("ArgMax", {"axis": 0})])

@@ -1,1 +1,1 @@
-"""Seeded ONNX graphs with ONNX Runtime's results. `python tests/numeric/random_graphs --help` runs many."""
+"""Seeded ONNX graphs with their results. `python tests/numeric/random_graphs --help` runs many."""

@@ -9,14 +9,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx
 import tilewright as tw
 from harness import BUILD, DEVICE_KINDS, find_device, optional_passes
 from onnx.reference import ReferenceEvaluator
 
 from .case import RUNS
+from .generator import generate
 from .shrink import shrink
-from .steps import generate
 
 TIMEOUT_SECONDS = 600
 
@@ -31,10 +32,11 @@ class Setting:
         return "-without-".join([self.device, *self.disabled])
 
 
-def evaluator_agrees(case, run, actual):
+def evaluator_agrees(case, run, actual, device):
     try:
-        results = ReferenceEvaluator(case.model()).run(None, case.feeds(run))
-        case.check(run, actual, dict(zip(case.outputs, results, strict=True)))
+        with np.errstate(all="ignore"):
+            results = ReferenceEvaluator(case.model()).run(None, case.feeds(run))
+        case.check(run, actual, device, dict(zip(case.outputs, results, strict=True)))
     except Exception:  # it fails in every way that numpy can
         return False
     return True
@@ -45,7 +47,7 @@ def judge(case, setting):
     try:
         with tempfile.NamedTemporaryFile(suffix=".twm") as module:
             options = {"targets": [setting.target], "disabled_passes": setting.disabled, "no_cache": True}
-            tw.compile(case.model(), module.name, **options)
+            tw.compile(case.model(), module.name, precision=case.precision, **options)
             session = tw.InferenceSession(module.name, device=setting.device, threads=2)
         results = [
             dict(zip(case.outputs, session.run(case.outputs, case.feeds(r)), strict=True)) for r in RUNS
@@ -55,10 +57,10 @@ def judge(case, setting):
     verdict = "passed", ""
     for run, actual in enumerate(results):
         try:
-            case.check(run, actual)
+            case.check(run, actual, setting.device)
         except AssertionError as error:
             verdict = (
-                "disputed" if evaluator_agrees(case, run, actual) else "wrong",
+                "disputed" if evaluator_agrees(case, run, actual, setting.device) else "wrong",
                 " ".join(str(error).split()),
             )
         if verdict[0] == "wrong":
@@ -123,10 +125,9 @@ def check(worker, case, setting, folder):
         case = shrink(case, lambda part: worker.judge(part, setting)[0] == verdict)
         verdict, reason = worker.judge(case, setting)
         save(case, folder)
-        print(
-            f"{folder}: {verdict}: {' '.join(node.op_type for node in case.nodes)}: {reason[:400]}",
-            flush=True,
-        )
+        flags = f" with --precision {case.precision}" if case.precision else ""
+        op_types = " ".join(node.op_type for node in case.nodes)
+        print(f"{folder}: {verdict}{flags}: {op_types}: {reason[:400]}", flush=True)
     return verdict
 
 
@@ -159,6 +160,7 @@ def main():
         if device.missing:
             raise SystemExit(device.missing)
         os.environ.update(device.environment)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # in the worker, where numpy's idle threads would spin
     worker, passes, counts = Worker(), optional_passes(), collections.Counter()
     seed = arguments.first
     try:
@@ -174,6 +176,8 @@ def main():
                     counts[verdict] += 1
                     settled.update([setting.device] if verdict != "passed" and not setting.disabled else [])
             seed += 1
+            if seed % 500 == 0:
+                print(f"before seed {seed}: {dict(counts)}", flush=True)
     except KeyboardInterrupt:
         print(f"interrupted: resume from seed {seed}")
     print(f"{seed - arguments.first} graphs from seed {arguments.first}: {dict(counts)}")

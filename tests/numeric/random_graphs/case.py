@@ -1,18 +1,33 @@
 """A graph with the value of every tensor in it, so that any part of it is a test too."""
 
+import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from harness import assert_matches
 from onnx import helper, numpy_helper
 
-OPSET = 23
-TOLERANCE = 1e-4  # of a tensor's largest element, or of 1
+OPSET = 25
 RUNS = range(2)  # a graph is compiled once, and run at two sets of sizes
 
 
+class Rounding(NamedTuple):
+    """Both are fractions of a tensor's scale."""
+
+    noise: float  # more than one node's error
+    tolerance: float
+
+
+# By arithmetic in float32 or wider, by float16 tensors, and by each --precision.
+ROUNDING = {"f32": Rounding(2e-6, 1e-4), "bf16": Rounding(2**-7, 0.16)}
+ROUNDING |= dict.fromkeys(["float16", "f16", "tf32"], Rounding(2**-10, 0.02))
+
+
 def scale_of(array):
-    return max(1.0, float(np.abs(array).max(initial=0)))
+    """Its largest finite magnitude, or 1."""
+    scale = max(float(array.max(initial=1)), -float(array.min(initial=0)))
+    return scale if math.isfinite(scale) else scale_of(array[np.isfinite(array)])
 
 
 def declare(name, dtype, shape=None):
@@ -30,11 +45,16 @@ class Case:
     values: dict = field(default_factory=dict)  # an array per run
     constants: set = field(default_factory=set)
     outputs: list = field(default_factory=list)
+    roundings: dict = field(default_factory=dict)  # the keys of ROUNDING on the way to a tensor
+    precision: str | None = None
 
     def shape(self, name):
         """A size that differs between the runs is a pair."""
         first, second = (array.shape for array in self.values[name])
         return [a if a == b else (a, b) for a, b in zip(first, second, strict=True)]
+
+    def is_dynamic(self):
+        return any(first.shape != second.shape for first, second in self.values.values())
 
     def dtype(self, name):
         return self.values[name][0].dtype
@@ -67,9 +87,11 @@ class Case:
             [numpy_helper.from_array(self.values[x][0], x) for x in self.leaves() if x in self.constants],
         )
 
-    def check(self, run, actual, expected=None):
-        """Both hold the outputs by name."""
+    def check(self, run, actual, device, expected=None):
+        """Both hold the outputs by name. A CPU makes no use of --precision, so it gets no allowance for it."""
+        unused = {self.precision} if device == "cpu" else set()
         for name in self.outputs:
             wanted = np.asarray(expected[name] if expected else self.values[name][run])
-            limit = TOLERANCE * scale_of(wanted.astype(np.float64))
+            roundings = {"f32"} | self.roundings.get(name, set()) - unused
+            limit = max(ROUNDING[kind].tolerance for kind in roundings) * scale_of(wanted)
             assert_matches(np.asarray(actual[name]), wanted, f"{name} in run {run}", rtol=0, atol=limit)

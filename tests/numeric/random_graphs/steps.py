@@ -3,8 +3,10 @@
 import numpy as np
 from onnx import helper
 
-from .builder import MAX_ELEMENTS, SIZES, Builder, Unfit, size_in
+from .builder import SIZES, size_in
+from .oracle import require
 
+NARROW_FLOATS = (np.float32, np.float16)
 FLOATS = [np.float32] * 8 + [np.float64, np.float16]
 TYPES = [*FLOATS, np.int64, np.int64, np.int32, np.int32, np.int16, np.int8, np.uint8, np.uint32, np.bool_]
 UNARY = {
@@ -20,11 +22,6 @@ BINARY = {
     "u": "Add Mul Sub Max Min BitwiseAnd BitwiseXor",
     "b": "And Or Xor Equal",
 }
-
-
-def require(condition):
-    if not condition:
-        raise Unfit
 
 
 def is_static(*sizes):
@@ -249,21 +246,6 @@ def product(b, x, shape, dtype):
     )
 
 
-def attention(b, x, shape, dtype):
-    require(len(shape) > 1 and dtype == np.float32 and least(shape[-1]))
-    batch, length = (
-        broadcast(b, shape[:-2]) if b.chance(0.3) else shape[:-2],
-        b.pick([*SIZES, *[shape[-2]] * 9]),
-    )
-    keys = b.operand([*batch, length, shape[-1]], dtype, constant_chance=0.1)
-    swapped = [*range(len(batch)), len(batch) + 1, len(batch)]
-    scores = b.op("Mul", b.op("MatMul", x, b.op("Transpose", keys, perm=swapped)), scale_for(shape[-1]) / 2)
-    if b.chance(0.3):
-        scores = b.op("Add", scores, b.operand(broadcast(b, b.case.shape(scores)), dtype))
-    values = b.operand([*batch, length, b.pick([shape[-1], b.pick(SIZES)])], dtype, constant_chance=0.1)
-    return b.op("MatMul", b.op("Softmax", scores), values)
-
-
 def any_window(b, sizes):
     kernel = [b.pick([1, 2, 3, 3, 5]) for _ in sizes] if b.chance(0.4) else [b.pick([1, 3, 3])] * len(sizes)
     pads = [size // 2 if b.chance(0.8) else b.between(0, size - 1) for size in kernel * 2]
@@ -274,9 +256,8 @@ def any_window(b, sizes):
 
 
 def convolve(b, x, shape, dtype):
-    require(
-        3 <= len(shape) <= 5 and dtype == np.float32 and is_static(shape[1]) and all(map(least, shape[1:]))
-    )
+    require(3 <= len(shape) <= 5 and dtype in NARROW_FLOATS)
+    require(is_static(shape[1]) and all(map(least, shape[1:])))
     window = any_window(b, shape[2:])
     groups = b.pick([1, 1, *[count for count in (2, shape[1]) if shape[1] % count == 0]])
     columns, depth = b.pick(SIZES if groups <= 2 else [1, 1, 2]), shape[1] // groups
@@ -299,7 +280,7 @@ def pool(b, x, shape, dtype):
 
 
 def resize(b, x, shape, dtype):
-    require(len(shape) in (2, 4) and all(map(least, shape)) and dtype == np.float32)
+    require(len(shape) in (2, 4) and all(map(least, shape)) and dtype in NARROW_FLOATS)
     scales = [1.0] * (len(shape) - 2) + [
         b.pick([0.5, 2.0] if least(size) > 3 else [2.0, 4.0]) for size in shape[-2:]
     ]
@@ -331,51 +312,17 @@ def from_data(b, x, shape, dtype):
     return b.op("Compress", x, b.operand([shape[at]], np.bool_), axis=at)
 
 
-STEPS = [unary, binary] * 5 + [product, convolve] * 4 + [reduce, normalize, transpose, reshape, enlarge] * 3
-STEPS += [cut, gather, select, cast, pool, order, scatter] * 2
-STEPS += [quantize, attention, resize, from_sizes, from_data]
-# Steps, ranks and types to start from. The later two meet the fusions and layouts far more often.
-THEMES = [
-    (STEPS, [1, 2, 2, 3, 3, 4, 4, 4, 5], FLOATS + TYPES),
-    (STEPS + [convolve, convolve, unary, binary, pool] * 20, [3, 4, 4, 4, 4], [np.float32]),
-    (STEPS + [product, unary, binary, normalize, attention, reduce, transpose] * 12, [2, 3, 4], [np.float32]),
-]
-
-
-def first_shape(b, rank, is_dynamic):
-    shape = [b.pick(SIZES) for _ in range(rank)]
-    while np.prod(shape) > MAX_ELEMENTS / 4:
-        shape[np.argmax(shape)] //= 2
-    if b.chance(0.15):  # large enough for several tiles, Winograd or a split sum
-        shape = list(
-            b.pick([[1, 64, 14, 15], [2, 32, 17, 16], [130, 100], [3, 2049], [2, 2, 70, 64], [4099]])
+def beyond_finite(b, x, shape, dtype):
+    """Makes NaNs and infinities, finds them, or replaces them."""
+    require(dtype.kind == "f")
+    kind = b.between(0, 3)
+    if kind == 0:
+        return b.op(b.pick(["Log", "Sqrt"]), b.op("Add", x, dtype.type(b.between(1, 2))))
+    if kind == 1:
+        return b.op(
+            "Where", b.op("Less", x, dtype.type(-1)), dtype.type(b.pick([np.nan, np.inf, -np.inf])), x
         )
-    for axis, size in enumerate(shape):
-        other = b.pick([1, size + 1, size + 2, max(size // 2, 1), 0 if b.chance(0.5) else 3])
-        if is_dynamic and other != size and b.chance(0.4):
-            shape[axis] = (size, other)
-    return shape
-
-
-def generate(seed):
-    """Odd seeds have dynamic sizes."""
-    b = Builder(seed)
-    steps, ranks, dtypes = b.pick([THEMES[0], *THEMES])
-    steps = steps + [b.pick(STEPS), b.pick(STEPS)] * 15  # so that rare steps also meet each other
-    b.live.append(b.operand(first_shape(b, b.pick(ranks), seed % 2), b.pick(dtypes), constant_chance=0))
-    wanted = b.between(5, 16)
-    for _ in range(200):
-        x = b.live[-1] if b.chance(0.75) else b.pick(b.live)
-        try:
-            with np.errstate(all="ignore"):
-                y = b.pick(steps)(b, x, b.case.shape(x), b.case.dtype(x))
-        except Unfit:
-            continue
-        if len(b.case.shape(y)) <= 6 and (b.case.values[y][0].size > 1 or b.chance(0.2)):
-            b.live.append(y)
-        if len(b.live) > wanted:
-            break
-    read = {name for node in b.case.part(b.live).nodes for name in node.input}
-    return b.case.part(
-        [name for name in b.live if b.chance(0.1 if name in read else 0.7) or name == b.live[-1]]
-    )
+    signs = b.pick([{}, {}, {"detect_negative": 0}, {"detect_positive": 0}])
+    found = b.pick([("IsNaN", {}), ("IsInf", signs)])
+    found = b.op(found[0], x, **found[1])
+    return found if b.chance(0.2) else b.op("Where", found, b.operand(broadcast(b, shape), dtype), x)
