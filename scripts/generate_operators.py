@@ -35,7 +35,6 @@ sign. The tables give the types of each op's first input. A tensor has at most 1
 | A dynamic size turns out to be 1 | It broadcasts. |
 | Sizes cannot be proved to fit | Each run checks them, and a failure names the node. |
 | A fixed table, such as 512 position ids, is sliced to an input's length | A longer input is an error. |
-| A size that `Reshape` computes from dimensions turns out to be 0 | It is 0, and does not copy the input's size. |
 
 **Control flow** runs on the host, between kernels, on every device. Subgraphs nest at most 32 deep.
 

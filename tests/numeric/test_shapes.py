@@ -142,3 +142,24 @@ def test_a_long_chain_of_slices(cpu_compiler):
         x = g.op("Slice", g.op("Slice", x, [1], [2**63 - 1]), [0], [-1])
     g.output(x)
     cpu_compiler.check(g, {"x": coordinates(47)}, {"x": coordinates(9)})
+
+
+def test_a_zero_that_is_computed_from_dimensions_copies_a_size(compiler):
+    g = Graph()
+    x, other = g.input("x", ["rows", 3, 4]), g.op("Shape", g.input("other", ["length"]))
+    rows = g.op("Shape", x, end=1)
+    for size in (other, g.op("Mod", rows, [3]), g.op("Div", rows, [4]), g.op("Mul", rows, other)):
+        g.output(g.op("Reshape", x, g.op("Concat", size, [-1], axis=0)))
+    g.output(g.op("Reshape", x, g.op("Concat", [-1], other, [2], axis=0)))
+    sizes = [(2, 0), (3, 2), (4, 0)]
+    compiler.check(g, *({"x": coordinates(rows, 3, 4), "other": coordinates(n)} for rows, n in sizes))
+
+
+def test_sizes_that_split_and_join_the_inputs_own_stay_plain(cpu_compiler):
+    g = Graph()
+    x = g.input("x", ["batch", "seq", 8])
+    batch, seq = (g.op("Shape", x, start=i, end=i + 1) for i in range(2))
+    for sizes in ([seq, batch, [-1]], [g.op("Mul", batch, seq), [8]], [[2], batch, seq, [4]]):
+        x = g.op("Reshape", x, g.op("Concat", *sizes, axis=0))
+    g.output(x)
+    assert cpu_compiler.compile(g).descriptor()["outputs"][0]["shape"] == [2, "batch", "seq", 4]

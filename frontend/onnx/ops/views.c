@@ -1,81 +1,10 @@
 /* Ops that only rearrange or repeat elements: each is a map that loads at a computed point. */
 #include "frontend/onnx/ops/views.h"
 
-#include "frontend/onnx/fold.h"
 #include "frontend/onnx/read_back.h"
+#include "frontend/onnx/sizes.h"
 
 void import_identity(node *n) { n->outputs[0] = n->inputs[0]; }
-
-/* A size of Reshape's list with a 0 replaced by the size that it copies. */
-static ir_value *load_new_size(node *n, value *list, int axis, bool allows_zero) {
-  const dim_list *old = &n->inputs[0]->shape;
-  ir_value *size = list_load_integer(n, list, axis);
-  if (allows_zero) return size;
-  /* Copying an axis that the input lacks gives a size that is out of range. */
-  ir_value *copied =
-      axis < old->count ? scalar_of_index(n, old->at[axis], ONNX_INT64) : scalar_like(n, size, -2);
-  return build_select(n->b, scalar_equal(n, size, scalar_like(n, size, 0)), copied, size);
-}
-
-/* Gives a symbol to each size that is NULL. The kernel resolves their zeros and the first -1, so that later
- * shapes are made of plain symbols. */
-static void read_new_sizes(node *n, value *list, bool allows_zero, dim_list *sizes, int unknown_count) {
-  size_reader r = begin_sizes(n, unknown_count);
-  ir_value *given[IR_MAX_RANK], *is_inferred[IR_MAX_RANK];
-  ir_value *one = scalar_constant(n, ONNX_INT64, 1), *others = one, *may_infer = build_bool(n->b, true);
-  for (int i = 0; i < sizes->count; i++)
-    if (sizes->at[i] && expr_is(sizes->at[i], -1)) may_infer = build_bool(n->b, false);
-  for (int i = 0; i < sizes->count; i++) {
-    given[i] = load_new_size(n, list, i, allows_zero);
-    is_inferred[i] = build_and(n->b, may_infer, scalar_equal(n, given[i], scalar_like(n, one, -1)));
-    may_infer = build_binary(n->b, OP_XORI, may_infer, is_inferred[i]);
-    others = build_binary(n->b, OP_MULI, others, build_binary(n->b, OP_MAXSI, given[i], one));
-  }
-  ir_value *count = scalar_of_index(n, dim_list_product(n->b->context, &n->inputs[0]->shape), ONNX_INT64);
-  ir_value *inferred = build_binary(n->b, OP_DIVSI, count, others);
-  for (int i = 0; i < sizes->count; i++)
-    if (!sizes->at[i])
-      sizes->at[i] = add_size(&r, build_select(n->b, is_inferred[i], inferred, given[i]),
-                              list_label(n, list, i), 0, INT64_MAX);
-  end_sizes(&r);
-}
-
-static dim_list new_sizes(node *n, value *list, bool allows_zero) {
-  int count = node_list_length(n, list), unknown_count = 0;
-  dim_list sizes = {0};
-  fold_with_interpreter(n, list);
-  for (int i = 0; i < count; i++) {
-    dims_append(n, &sizes, list_known_size(n, list, i));
-    unknown_count += !sizes.at[i];
-  }
-  if (unknown_count) read_new_sizes(n, list, allows_zero, &sizes, unknown_count);
-  return sizes;
-}
-
-void import_reshape(node *n) {
-  value *x = n->inputs[0];
-  bool allows_zero = node_int(n, "allowzero", 0);
-  dim_list sizes = new_sizes(n, node_input(n, 1), allows_zero), shape = {0};
-  int inferred = -1;
-  for (int i = 0; i < sizes.count; i++) {
-    const expr *size = sizes.at[i];
-    if (expr_is(size, -1) && inferred < 0) {
-      inferred = i;
-      size = size_of(n, 1);
-    } else if (expr_is(size, 0) && !allows_zero) {
-      if (i >= x->shape.count) node_fail(n, "a 0 copies axis %d, which the input lacks", i);
-      size = x->shape.at[i];
-    }
-    dims_append(n, &shape, size_require_valid(n, size));
-  }
-  const expr *count = dim_list_product(n->b->context, &x->shape),
-             *others = dim_list_product(n->b->context, &shape);
-  if (inferred >= 0 && expr_is(others, 0)) node_fail(n, "a -1 beside a size of 0 has no one value");
-  if (inferred >= 0) shape.at[inferred] = expr_div(count, others);
-  size_require_equal(n, count, dim_list_product(n->b->context, &shape),
-                     arena_format(n->pool, "the sizes of %s and its new shape", shape_text(n, &x->shape)));
-  n->outputs[0] = value_reshaped(n, x, &shape);
-}
 
 void import_flatten(node *n) {
   value *x = n->inputs[0];
