@@ -16,6 +16,7 @@
 #include "midend/schedule.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
+#include "midend/tensor/winograd_exactness.h"
 
 #include <math.h>
 
@@ -288,14 +289,17 @@ static ir_op *transform_outputs(ir_builder *b, const convolution *c, ir_value *p
   return end_region(b);
 }
 
-static void consider(ir_op *op) {
+static void consider(ir_op *op, const hash_map *before_steps) {
   convolution c = {.op = op, .space = core_space_of(op)};
   if (!is_sliding_window(op, &c.space)) return;
   c.channels = c.space.groups[GROUP_DEPTH].at[2];
   int tile = estimate_cycles(&c, 4) < estimate_cycles(&c, 2) ? 4 : 2;
   if (estimate_cycles(&c, tile) > 0.85 * estimate_cycles(&c, 1)) tile = 1;
   tile = (int)chosen_or(op, CHOICE_WINOGRAD, tile) / 2 * 2;
-  if (!tile) return;
+  const ir_block *epilogue = core_epilogue(op);
+  if (!tile || map_get(before_steps, epilogue->arguments[epilogue->argument_count - 1]) ||
+      has_whole_filter(op))
+    return;
   c.t = make_transforms(tile);
   c.tiles = tiles_of(&c.space, tile);
   ir_builder b = builder_before(op);
@@ -307,7 +311,8 @@ static void consider(ir_op *op) {
 
 void apply_winograd(ir_op *module, const pass_options *options) {
   if (options->target->max_threads > 1) return;
+  const hash_map before_steps = values_before_steps(module);
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops)
-    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT) consider(*op);
+    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT) consider(*op, &before_steps);
 }

@@ -67,3 +67,69 @@ def test_an_input_that_is_enlarged_in_passing(cpu_compiler):
     assert module.dispatches() == 4
     for x in (normal(1, 4, 1, 1), normal(1, 4, 5, 6)):
         module.check({"x": x}, network(1).reference({"x": x.repeat(2, 2).repeat(2, 3)}), **TOLERANCE)
+
+
+def filter_a_mask(weights):
+    g = Graph()
+    mask = np.float32(normal(1, 64, 16, 16) > 3)
+    mask[..., :4, :4] = 1
+    x = g.op("Conv", g.given(mask), np.eye(64, dtype=np.float32).reshape(64, 64, 1, 1))
+    return g, g.op("Conv", x, np.float32(weights), pads=[1] * 4)
+
+
+@pytest.mark.parametrize("kind", ["ones", "eighths", "large", "one filter"])
+def test_sums_of_whole_numbers_stay_exact(cpu_compiler, kind):
+    trained = normal(64, 64, 3, 3)
+    weights = {
+        "ones": np.ones_like(trained),
+        "eighths": np.round(trained * 4) / 8,
+        "large": np.round(trained * 3000),
+        "one filter": np.concatenate([trained[1:], np.ones_like(trained[:1])]),
+    }
+    g, y = filter_a_mask(weights[kind])
+    g.output(y)
+    actual, expected = cpu_compiler.compile(g).run(g.feeds)[y], g.reference(g.feeds)[y]
+    exact = slice(-1 if kind == "one filter" else 0, None)
+    np.testing.assert_array_equal(actual[:, exact], expected[:, exact])
+
+
+def through_views_and_pools(g, y):
+    pooled = g.op("MaxPool", g.op("Relu", y), kernel_shape=[2, 2])
+    return g.op("Greater", g.op("Transpose", g.op("Concat", pooled, pooled, axis=1)), 0.0)
+
+
+def through_a_branch(g, y):
+    branches = {
+        f"{side}_branch": g.subgraph(lambda inner, name=name: inner.op(name, y))
+        for side, name in [("then", "Abs"), ("else", "Neg")]
+    }
+    return g.op("Equal", g.op("If", g.given(True), **branches), 0.0)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        through_views_and_pools,
+        through_a_branch,
+        lambda g, y: g.op("Ceil", g.op("Min", y, 1.0)),
+        lambda g, y: g.op("Sign", y),
+        lambda g, y: g.op("Cast", g.op("Min", g.op("Mul", y, 1e30), 1.0), to=6),
+        lambda g, y: g.op("Where", g.op("Greater", y, 0.0), 1.0, y),
+    ],
+)
+def test_a_window_of_zeros_is_zero_where_a_step_follows(cpu_compiler, step):
+    g, y = filter_a_mask(abs(normal(64, 64, 3, 3)) + 0.1)
+    g.output(step(g, g.op("Slice", y, [0], [63], [1])))
+    g.feeds["input0"][..., 4:, :] = 0
+    cpu_compiler.check(g, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("activation", ["LeakyRelu", "Elu", "Selu"])
+def test_trained_weights_and_smooth_readers_keep_it(cpu_compiler, activation):
+    """Even weights that were once 16-bit floats or have a dead filter, and with a step after the next layer."""
+    weights = normal(64, 64, 3, 3, dtype=np.float16)
+    weights[7] = 0
+    g, y = filter_a_mask(weights)
+    g.output(g.op("Floor", g.op("Conv", g.op(activation, y), normal(8, 64, 1, 1))))
+    direct = cpu_compiler.compile(g, "--disable-pass", "winograd")
+    assert cpu_compiler.compile(g).dispatches() == direct.dispatches() + 2
