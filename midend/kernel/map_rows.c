@@ -3,6 +3,7 @@
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/generator.h"
+#include "midend/kernel/reducing_loop.h"
 
 /* Windows up to this size are unrolled, so that their offsets and edge tests become invariants. */
 enum { MAX_UNROLLED_POINTS = 25 };
@@ -68,6 +69,15 @@ ir_value *build_accumulation(ir_builder *b, ir_opcode combiner, ir_value *total,
   return build_binary(b, combiner, total, element);
 }
 
+static reducing_loop loop_along(const ir_op *reduce, const dim_list *extents, int dim) {
+  reducing_loop loop = {reduce_combiner(reduce), ir_int(reduce->context, 0), extents->at[dim], 1,
+                        .additions = 1};
+  if (dim + 1 == extents->count) return loop;
+  const reducing_loop inner = loop_along(reduce, extents, dim + 1);
+  loop.additions = chained_additions(&inner);
+  return loop;
+}
+
 static ir_value *accumulate(ir_builder *b, const ir_op *reduce, const dim_list *extents, dim_list *point,
                             ir_value *total) {
   if (point->count == extents->count) {
@@ -82,9 +92,10 @@ static ir_value *accumulate(ir_builder *b, const ir_op *reduce, const dim_list *
       total = accumulate(b, reduce, extents, point, total);
     }
   } else {
-    point->at[dim] = begin_loop(b, ir_int(b->context, 0), extents->at[dim], 1, &total, 1);
+    reducing_loop loop = loop_along(reduce, extents, dim);
+    point->at[dim] = begin_reducing_loop(b, &loop, &total);
     total = accumulate(b, reduce, extents, point, total);
-    end_loop(b, &total, 1);
+    end_reducing_loop(b, &loop, &total);
   }
   point->count--;
   return total;

@@ -20,8 +20,9 @@ enum {
   MIN_DEPTH = 1024, /* below this the second launch costs more than it saves */
   MIN_PART_DEPTH = 256,
   MAX_PARTS = 16,
-  DEPTH_STEP = 32,   /* what a part of the innermost dimension stays a multiple of */
-  MIN_LENGTH = 8192, /* of a reduction */
+  MAX_PART_DEPTH = 32768, /* a longer chain of additions rounds too much, however full the device is */
+  DEPTH_STEP = 32,        /* what a part of the innermost dimension stays a multiple of */
+  MIN_LENGTH = 8192,      /* of a reduction */
   MIN_PART_LENGTH = 512,
   RUN_STEP = 4
 
@@ -41,7 +42,9 @@ static int64_t wanted_parts(const ir_op *op, const core_space *space, const targ
   }
   int64_t parts = tiles->max > 0 ? machine->compute_units / tiles->max : 1;
   if (parts > depth->constant / MIN_PART_DEPTH) parts = depth->constant / MIN_PART_DEPTH;
-  return parts < MAX_PARTS ? parts : MAX_PARTS;
+  if (parts > MAX_PARTS) parts = MAX_PARTS;
+  int64_t fewest = depth->constant / MAX_PART_DEPTH;
+  return parts > fewest ? parts : fewest;
 }
 
 /* How many ways each dimension is cut. Outer ones go first, which keeps the contiguous runs long. */

@@ -159,13 +159,14 @@ static void emit_row_tile(ir_builder *b, attention *a) {
   emit_online_softmax(b, a);
 
   a->panel = begin_for(b, zero(a), a->columns, tile_columns(a->tile));
-  tile = load_tile(b, a->tile, a->outputs, a->tile_row, a->panel);
+  tile = build_zero_tile(b, a->tile);
+  multiply_into_tile(b, &tile, a->block.count, &(tile_operands){read_score, read_value, NULL, a});
+  register_tile earlier = load_tile(b, a->tile, a->outputs, a->tile_row, a->panel);
   for (int i = 0; i < tile_sum_count(a->tile); i++) {
     ir_value *correction =
         load_statistic(b, a, STATISTIC_CORRECTION, expr_add_int(a->tile_row, i / a->tile.vectors));
-    tile.sums[i] = build_binary(b, OP_MULF, tile.sums[i], build_broadcast(b, correction, a->tile.lanes));
+    tile.sums[i] = build_fma(b, earlier.sums[i], build_broadcast(b, correction, a->tile.lanes), tile.sums[i]);
   }
-  multiply_into_tile(b, &tile, a->block.count, &(tile_operands){read_score, read_value, NULL, a});
   store_tile(b, &tile, a->outputs, a->tile_row, a->panel);
   end_region(b);
 }

@@ -230,14 +230,14 @@ static void finish_from_scratch(ir_builder *b, const contraction *c, const expr 
   end_region(b);
 }
 
-static register_tile start_tile(ir_builder *b, const contraction *c, tile_shape shape) {
-  register_tile tile = build_zero_tile(b, shape);
-  if (!c->has_depth_blocks) return tile;
+/* Each block of the depth is summed from zero, so that no chain of additions is as long as the whole. */
+static void add_earlier_blocks(ir_builder *b, const contraction *c, register_tile *tile) {
+  int count = tile_sum_count(tile->shape);
   begin_if(b, c->is_first_block);
-  begin_else(b, tile.sums, tile_sum_count(shape));
-  tile = load_tile(b, shape, c->partial_sums, c->tile_row, c->panel);
-  end_loop(b, tile.sums, tile_sum_count(shape));
-  return tile;
+  begin_else(b, tile->sums, count);
+  register_tile earlier = load_tile(b, tile->shape, c->partial_sums, c->tile_row, c->panel);
+  for (int i = 0; i < count; i++) tile->sums[i] = build_binary(b, OP_ADDF, earlier.sums[i], tile->sums[i]);
+  end_loop(b, tile->sums, count);
 }
 
 /* The panels share out the fetching of what the next batch has in the tile's rows of [row, batch, run]. */
@@ -270,12 +270,13 @@ static void emit_tile(ir_builder *b, contraction *c, int height) {
                         height);
     prefetch_next_batch(b, c, core_epilogue(c->op)->last->previous, c->sizes.columns->constant, height);
   }
-  register_tile tile = start_tile(b, c, shape);
+  register_tile tile = build_zero_tile(b, shape);
   c->run = begin_loop(b, constant(c, 0), c->s.packs_lhs ? constant(c, 1) : c->runs.count, 1, tile.sums,
                       tile_sum_count(shape));
   multiply_into_tile(b, &tile, c->s.packs_lhs ? c->depth.count : c->within_run.count,
                      &(tile_operands){read_lhs, read_rhs, c->next_panel_offset ? prefetch_weights : NULL, c});
   end_loop(b, tile.sums, tile_sum_count(shape));
+  if (c->has_depth_blocks) add_earlier_blocks(b, c, &tile);
 
   if (c->s.unrolls_epilogue) {
     ir_value *is_whole = build_less(b, constant(c, height - 1), rows);

@@ -12,6 +12,7 @@
 #include "midend/kernel/blocked/map_schedule.h"
 #include "midend/kernel/blocked/sweep.h"
 #include "midend/kernel/blocked/window.h"
+#include "midend/kernel/reducing_loop.h"
 
 typedef struct map_emitter {
   const map_schedule *schedule;
@@ -110,11 +111,12 @@ static ir_value *emit_row_reduction(ir_builder *b, const target *machine, const 
   ir_opcode combiner = reduce_combiner(reduce);
   ir_value *totals =
       build_identity(b, combiner, ir_vector_type(b->context, reduce->results[0]->type->element, width));
-  set_point(
-      &e.point, &looped,
-      begin_loop(b, ir_int(b->context, 0), dim_list_product(b->context, &looped.extents), 1, &totals, 1));
+  int64_t additions = chained_additions(&(reducing_loop){.end = length, .step = width, .additions = 1});
+  reducing_loop loop = {combiner, ir_int(b->context, 0), dim_list_product(b->context, &looped.extents), 1,
+                        .additions = additions};
+  set_point(&e.point, &looped, begin_reducing_loop(b, &loop, &totals));
   totals = emit_reducing_sweep(b, length, combiner, totals, (element_emitter){emit_reduced, &e});
-  end_loop(b, &totals, 1);
+  end_reducing_loop(b, &loop, &totals);
   return build_lane_reduction(b, combiner, totals);
 }
 

@@ -1,5 +1,7 @@
 #include "midend/kernel/blocked/sweep.h"
 
+#include "midend/kernel/reducing_loop.h"
+
 int lanes_dividing(const target *machine, const expr *extent, int most) {
   int lanes = native_lanes(machine);
   for (; most > 1 && expr_is_multiple(extent, 2 * (int64_t)lanes); most /= 2) lanes *= 2;
@@ -38,9 +40,10 @@ ir_value *emit_reducing_sweep(ir_builder *b, const expr *end, ir_opcode combiner
                               element_emitter body) {
   int width = totals->type->lanes;
   const expr *whole = round_down(end, width);
-  const expr *position = begin_loop(b, ir_int(b->context, 0), whole, width, &totals, 1);
+  reducing_loop loop = {combiner, ir_int(b->context, 0), whole, width, .additions = 1};
+  const expr *position = begin_reducing_loop(b, &loop, &totals);
   totals = accumulate_vector(b, position, NULL, combiner, totals, body);
-  end_loop(b, &totals, 1);
+  end_reducing_loop(b, &loop, &totals);
   if (whole == end) return totals;
   begin_if(b, build_less(b, whole, end));
   ir_value *with_tail = accumulate_vector(b, whole, expr_mod_int(end, width), combiner, totals, body);

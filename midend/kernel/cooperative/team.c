@@ -1,6 +1,7 @@
 #include "midend/kernel/cooperative/team.h"
 
 #include "midend/kernel/cooperative/coalescing.h"
+#include "midend/kernel/reducing_loop.h"
 
 enum {
   USUAL_THREADS = 128,
@@ -105,9 +106,14 @@ static void emit_sweep(const team *t, const expr *extent, sweep *s) {
       emit_run(b, s, expr_add_int(first, start));
     return;
   }
-  int carried = s->total != NULL;
-  emit_run(b, s, begin_loop(b, first, extent, step, &s->total, carried));
-  end_loop(b, &s->total, carried);
+  if (!s->total) {
+    emit_run(b, s, begin_for(b, first, extent, step));
+    end_region(b);
+    return;
+  }
+  reducing_loop loop = {s->combiner, first, extent, step, .additions = s->width};
+  emit_run(b, s, begin_reducing_loop(b, &loop, &s->total));
+  end_reducing_loop(b, &loop, &s->total);
 }
 
 void team_for_each(const team *t, const expr *extent, int width, position_emitter *emit, void *state) {
