@@ -7,6 +7,16 @@ from harness import Graph, small_integers
 COUNT = 520  # CUDA has room for 512
 
 
+@pytest.mark.parametrize(("op_type", "dtype"), [("Mean", np.float16), ("Max", np.uint8), ("Min", np.int64)])
+def test_other_combinations_of_hundreds(cpu_compiler, op_type, dtype):
+    """The sum passes the largest float16 on its way."""
+    g = Graph()
+    parts = [(small_integers(7, seed=i) + 200 + i % 50).astype(dtype) for i in range(COUNT)]
+    exact = {"Mean": np.mean, "Max": np.max, "Min": np.min}[op_type](np.float64(parts), 0)
+    g.expect(g.op(op_type, *map(g.given, parts)), exact.astype(dtype))
+    cpu_compiler.check(g)
+
+
 def test_a_sum_of_hundreds(compiler):
     g = Graph()
     shapes = [(3, 5), (5,), (3, 1), ()]

@@ -77,16 +77,41 @@ void import_binary(node *n) {
   n->outputs[0] = map_elements(n, 2, node_input_alike(n, 1)->dtype, binary_formula);
 }
 
-static ir_value *variadic_formula(node *n, ir_value *const *x) {
+/* LLVM's time grows with the square of a kernel's size, so more inputs than this are combined in halves. */
+enum { MAX_COMBINED_INPUTS = 200 };
+
+static ir_value *combine_all(node *n, ir_value *const *x, int count) {
   combination how = n->kind == KIND_Min ? COMBINE_MIN : n->kind == KIND_Max ? COMBINE_MAX : COMBINE_ADD;
   ir_value *result = x[0];
-  for (int i = 1; i < n->input_count; i++)
-    result = scalar_combine(n, how, node_input_alike(n, i)->dtype, result, x[i]);
+  for (int i = 1; i < count; i++) result = scalar_combine(n, how, n->inputs[0]->dtype, result, x[i]);
+  return result;
+}
+
+static value *combine_part(node *n, value *const *inputs, int count) {
+  if (count > MAX_COMBINED_INPUTS) {
+    value *early = combine_part(n, inputs, count / 2);
+    return combine_part(n, (value *[]){early, combine_part(n, inputs + count / 2, count - count / 2)}, 2);
+  }
+  dim_list shape = {0};
+  for (int i = 0; i < count; i++) shape = shape_broadcast(n, &shape, &inputs[i]->shape);
+  ir_value *elements[MAX_COMBINED_INPUTS];
+  dim_list point = begin_tensor(n, &shape);
+  for (int i = 0; i < count; i++) elements[i] = value_load_broadcast(n, inputs[i], &shape, &point);
+  return end_wide_tensor(n, inputs[0]->dtype, combine_all(n, elements, count));
+}
+
+static ir_value *variadic_formula(node *n, ir_value *const *x) {
+  ir_value *result = combine_all(n, x, n->input_count > MAX_COMBINED_INPUTS ? 1 : n->input_count);
   return n->kind == KIND_Mean ? over(n, result, scalar_like(n, result, n->input_count)) : result;
 }
 
 void import_variadic(node *n) {
-  n->outputs[0] = map_elements(n, n->input_count, n->inputs[0]->dtype, variadic_formula);
+  for (int i = 0; i < n->input_count; i++) node_input_alike(n, i);
+  node last = *n;
+  const bool is_long = n->input_count > MAX_COMBINED_INPUTS;
+  value *combined = is_long ? combine_part(n, n->inputs, n->input_count) : NULL;
+  if (is_long) last.inputs = &combined;
+  n->outputs[0] = map_elements(&last, is_long ? 1 : n->input_count, n->inputs[0]->dtype, variadic_formula);
 }
 
 static ir_value *where_formula(node *n, ir_value *const *x) { return build_select(n->b, x[0], x[1], x[2]); }
