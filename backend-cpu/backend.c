@@ -50,6 +50,7 @@ static void emit(const ir_op *module, const target *machine, target_code *out_co
       (byte_span){(const uint8_t *)text_string(&image.bytes), image.bytes.length};
   VEC_FOR_EACH (kernel, &out_code->kernels) {
     kernel->unit = 0;
+    kernel->takes_stop_flag = true;
     kernel->offset = link_find_symbol(&image, kernel->name);
   }
 }

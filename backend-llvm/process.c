@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 enum { CHANNEL_DATA, CHANNEL_ERRORS, CHANNEL_COUNT };
+enum { STOP_CHECK_MS = 50 };
 
 typedef struct child {
   pid_t id;                 /* 0 unless it is still to be waited for */
@@ -134,7 +135,8 @@ static void run_group(void *argument) {
   size_t cores = (size_t)usable_cores().logical, started = 0, finished = 0;
   while (finished < group->count) {
     while (started < group->count && started - finished < cores) start(group, &group->children[started++]);
-    if (poll(group->ends, started * CHANNEL_COUNT, -1) < 0) {
+    arena_check_stop(group->pool);
+    if (poll(group->ends, started * CHANNEL_COUNT, STOP_CHECK_MS) < 0) {
       if (should_retry()) continue;
       fail_system(group, errno);
     }

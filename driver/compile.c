@@ -16,6 +16,7 @@ typedef struct compile_job {
   arena *pool;
   const char *model_path, *module_path; /* the second is NULL for a module in memory */
   tw_compile_options options;
+  const atomic_uchar *stop;
   void *data;
   size_t size;
 } compile_job;
@@ -150,11 +151,22 @@ static tw_status compile(compile_job *job, const tw_compile_options *given, tw_e
                      "cannot compile: a list in the options has a count, but is NULL");
   job->pool = arena_create();
   if (!job->pool) return error_out_of_memory(out_error);
+  arena_watch(job->pool, job->stop);
   tw_status status = arena_try(job->pool, run_job, job, out_error);
   arena_destroy(job->pool);
   if (status == TW_OK || !out_error || strncmp(out_error->message, "node '", strlen("node '")) != 0)
     return status;
   return error_add_context(out_error, status, "%s", job->model_path); /* passes know nodes, but not files */
+}
+
+tw_status compile_until(const atomic_uchar *stop, const char *model_path, const char *module_path,
+                        const tw_compile_options *options, void **out_data, size_t *out_size,
+                        tw_error *out_error) {
+  compile_job job = {.model_path = model_path, .module_path = module_path, .stop = stop};
+  const tw_status status = compile(&job, options, out_error);
+  *out_data = job.data;
+  *out_size = job.size;
+  return status;
 }
 
 tw_status tw_compile(const char *model_path, const char *module_path, const tw_compile_options *options,
@@ -168,9 +180,5 @@ tw_status tw_compile_to_memory(const char *model_path, const tw_compile_options 
                                size_t *out_size, tw_error *out_error) {
   if (!model_path || !out_data || !out_size)
     return error_set(out_error, TW_BAD_INPUT, "cannot compile: an argument is NULL");
-  compile_job job = {.model_path = model_path};
-  tw_status status = compile(&job, options, out_error);
-  *out_data = job.data;
-  *out_size = job.size;
-  return status;
+  return compile_until(NULL, model_path, NULL, options, out_data, out_size, out_error);
 }

@@ -12,4 +12,9 @@
 module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
                              const resolved_targets *given_targets);
 
+/* tw_compile, or without a `module_path` tw_compile_to_memory, under a flag as in arena_watch. */
+tw_status compile_until(const atomic_uchar *stop, const char *model_path, const char *module_path,
+                        const tw_compile_options *options, void **out_data, size_t *out_size,
+                        tw_error *out_error);
+
 #endif

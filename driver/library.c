@@ -100,6 +100,8 @@ static const struct {
      "memory,\n"
      " * which lasts until this thread's next run returns or the thread ends.",
      "int ", "infer", "const tw_tensor *inputs, size_t input_count, tw_tensor *outputs, size_t output_count"},
+    {"Makes the runs in progress, on every thread, fail soon with TW_CANCELLED. It does not wait.", "void ",
+     "cancel", "void"},
     {"The device that this thread runs on, such as \"cpu\" or \"cuda:0\". Empty if none can be used.",
      "const char *", "device", "void"},
     {"The inputs, outputs, dimensions and targets, as JSON.", "const char *", "descriptor", "void"},

@@ -81,6 +81,8 @@ static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   const int64_t own_scalars = (int64_t)scalars.count;
   IR_FOR_EACH_OP (op, function->regions[0])
     if (op->opcode == OP_TENSOR_MAP) add_map_scalars(b, op, &scalars);
+  /* A runtime that does not know the flag passes this 0, which then serves as a flag that is never set. */
+  if (source->entry->takes_stop_flag) VEC_PUSH(b->pool, &scalars, constant_value(b, 0));
   const int64_t grid = attribute_value(b, function, "grid", 1);
   const expr *condition = ir_get_attr(function, "guard") ? ir_get_expr(function, "guard") : NULL;
   const int64_t guard = condition && !expr_is_nonnegative(condition) ? value_of(b, condition) : -1;
@@ -96,6 +98,7 @@ static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   add_list(&b->out, &scalars);
   add_word(&b->out, ir_get_int(function, "persistent", 0));
   add_word(&b->out, awaits_previous(function));
+  add_word(&b->out, source->entry->takes_stop_flag);
   add_tensor_maps(b, function, own_scalars);
   return record;
 }

@@ -25,15 +25,17 @@ typedef struct code_unit {
 /* A kernel takes one argument per argument of its gpu.func, and each scalar is 64 bits wide.
  *
  *   image   void kernel(const uint64_t *arguments, uint64_t workgroup, void *scratch), where a buffer is its
- *           address and scratch is aligned to 64 bytes
- *   PTX     a buffer is a global address; shared memory is dynamic
- *   SPIR-V  a buffer is two arguments, a global pointer and a 64-bit offset in bytes; shared memory is static
+ *           address and scratch is aligned to 64 bytes. One more argument is the distance in bytes from
+ * itself to a byte that is set when the run is cancelled, at which a long loop returns. PTX     a buffer is a
+ * global address; shared memory is dynamic SPIR-V  a buffer is two arguments, a global pointer and a 64-bit
+ * offset in bytes; shared memory is static
  */
 typedef struct kernel_entry {
   const char *name;
   size_t unit;
   uint64_t offset;       /* within an image */
   uint64_t shared_bytes; /* per workgroup */
+  bool takes_stop_flag;
 } kernel_entry;
 
 typedef struct target_code {

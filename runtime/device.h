@@ -14,6 +14,7 @@
 
 #include "runtime/error.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <tilewright/runtime.h>
 
@@ -54,7 +55,8 @@ typedef struct module_kernel {
   uint64_t shared_bytes;               /* per workgroup */
   bool is_persistent;                  /* it does all its work with any number of workgroups up to its grid */
   bool may_start_early;                /* it waits for the kernel before it by itself */
-  uint32_t tensor_map_count;           /* it takes these in place of their scalars, which come last */
+  bool takes_stop_flag;      /* its last scalar becomes the distance in bytes from itself to the run's flag */
+  uint32_t tensor_map_count; /* it takes these in place of their scalars, which come last */
   const module_tensor_map *tensor_maps;
 } module_kernel;
 
@@ -108,6 +110,7 @@ typedef struct command_list {
   const device_command *commands;
   size_t count;
   uint64_t version; /* the same as in the queue's previous run only if all the contents are; never 0 */
+  const atomic_uchar *stop; /* once this is nonzero, commands may be left out or cut short */
 } command_list;
 
 /* A driver's own queue struct begins with this one. */

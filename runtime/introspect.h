@@ -22,6 +22,10 @@ const device_info *session_device_info(const tw_session *session);
 /* The variant in use, such as "cpu:avx2". */
 const char *session_target(const tw_session *session);
 
+/* tw_session_run, cancelled by the caller's flag, which may be set beforehand and must then stay set. */
+tw_status session_run_until(tw_session *session, const atomic_uchar *stop, const tw_tensor *inputs,
+                            size_t input_count, tw_tensor *outputs, size_t output_count);
+
 /* A number that a user gave as a seed, where 0 is one like any other. It is not negative. */
 static inline uint64_t seed_option(int64_t given) { return given ? (uint64_t)given : UINT64_MAX; }
 /* What a session with this seed gives its kernels in that run. */

@@ -35,6 +35,7 @@ struct arena {
   size_t room;
   deferred *deferred;
   jmp_buf *handler;
+  const atomic_uchar *stop;
   tw_error error;
 };
 
@@ -75,7 +76,15 @@ static void *take(arena *pool, size_t bytes) {
   return taken;
 }
 
+void arena_watch(arena *pool, const atomic_uchar *stop) { pool->stop = stop; }
+
+void arena_check_stop(arena *pool) {
+  if (pool->stop && *pool->stop && pool->handler)
+    arena_fail(pool, TW_CANCELLED, "the compilation was cancelled");
+}
+
 void *arena_alloc(arena *pool, size_t count, size_t size) {
+  arena_check_stop(pool);
   size_t bytes = 0;
   bool fits = !__builtin_mul_overflow(count, size, &bytes) && bytes < SIZE_MAX / 2;
   void *taken = fits ? take(pool, bytes) : NULL;

@@ -5,6 +5,7 @@
 #ifndef SUPPORT_ARENA_H
 #define SUPPORT_ARENA_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -35,5 +36,11 @@ void arena_visit_deferred(arena *pool, void (*release)(void *), void (*visit)(vo
 /* Runs `body`, and catches its failure. Calls nest. `out_error` may be NULL. */
 tw_status arena_try(arena *pool, void (*body)(void *), void *argument, tw_error *out_error);
 _Noreturn void arena_fail(arena *pool, tw_status status, const char *format, ...) PRINTF_LIKE(3);
+
+/* Once `*stop` is set, which it must then stay, every allocation fails with TW_CANCELLED. So catching the
+ * failure only puts it off. NULL watches nothing. */
+void arena_watch(arena *pool, const atomic_uchar *stop);
+/* Fails likewise, for a long loop that allocates nothing. */
+void arena_check_stop(arena *pool);
 
 #endif

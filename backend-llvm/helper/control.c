@@ -27,7 +27,15 @@ static bool holds_loop(const ir_op *loop) {
   return false;
 }
 
-enum { FOR_LOWER, FOR_UPPER, FOR_STEP, FOR_CARRIED };
+static void return_if_stopped(const translator *t) {
+  LLVMBasicBlockRef stopped = new_block(t), goes_on = new_block(t);
+  LLVMValueRef flag = LLVMBuildLoad2(t->builder, int_type(t, 8), t->stop_flag, "");
+  LLVMSetVolatile(flag, true);
+  LLVMBuildCondBr(t->builder, LLVMBuildIsNull(t->builder, flag, ""), goes_on, stopped);
+  enter_block(t, stopped);
+  LLVMBuildRetVoid(t->builder);
+  enter_block(t, goes_on);
+}
 
 /* The test stands before the loop and at its end, which is the form that the code generator expects. */
 static void translate_for(translator *t, const ir_op *op) {
@@ -45,6 +53,7 @@ static void translate_for(translator *t, const ir_op *op) {
   t->innermost_loop = holds_loop(op) ? NULL : op;
   translate_block(t, region);
   t->innermost_loop = NULL;
+  if (t->stop_flag && map_get(&t->long_loops, op)) return_if_stopped(t);
   LLVMBasicBlockRef latch = LLVMGetInsertBlock(t->builder);
   LLVMValueRef next = LLVMBuildNSWAdd(t->builder, index, operand_of(t, op, FOR_STEP), "");
   add_incoming(index, next, latch);

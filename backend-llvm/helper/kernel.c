@@ -59,6 +59,11 @@ static void tune_for_cpu(const translator *t, LLVMValueRef function) {
   add_string_attribute(t, function, "min-legal-vector-width", "512");
 }
 
+static LLVMValueRef argument_slot(const translator *t, LLVMValueRef entry, unsigned position) {
+  LLVMValueRef index = int_constant(t, 64, position);
+  return LLVMBuildInBoundsGEP2(t->builder, int_type(t, 64), LLVMGetParam(entry, 0), &index, 1, "");
+}
+
 /* Only a parameter can promise that it aliases nothing, so the entry unpacks the arguments and calls the
  * body. Inlining it would turn that promise into metadata, which is slower to compile and no more use. */
 static void add_cpu_entry(const translator *t, const char *name) {
@@ -66,24 +71,25 @@ static void add_cpu_entry(const translator *t, const char *name) {
   LLVMValueRef entry = add_function(t, name, (LLVMTypeRef[]){pointer, word, pointer}, 3);
   tune_for_cpu(t, entry);
   unsigned count = (unsigned)t->kernel->regions[0]->argument_count;
-  LLVMValueRef *arguments = ARENA_NEW(t->pool, LLVMValueRef, count + 2);
-  for (unsigned i = 0; i < count; i++) {
-    LLVMValueRef index = int_constant(t, 64, i);
-    LLVMValueRef slot = LLVMBuildInBoundsGEP2(t->builder, word, LLVMGetParam(entry, 0), &index, 1, "");
-    arguments[i] = LLVMBuildLoad2(t->builder, LLVMTypeOf(LLVMGetParam(t->function, i)), slot, "");
-  }
+  LLVMValueRef *arguments = ARENA_NEW(t->pool, LLVMValueRef, count + 3);
+  for (unsigned i = 0; i < count; i++)
+    arguments[i] =
+        LLVMBuildLoad2(t->builder, LLVMTypeOf(LLVMGetParam(t->function, i)), argument_slot(t, entry, i), "");
+  LLVMValueRef last = argument_slot(t, entry, count), distance = LLVMBuildLoad2(t->builder, word, last, "");
+  arguments[count + 2] = LLVMBuildGEP2(t->builder, int_type(t, 8), last, &distance, 1, "");
   arguments[count] = LLVMGetParam(entry, 1);
   arguments[count + 1] = LLVMGetParam(entry, 2);
   LLVMSetTailCall(
-      LLVMBuildCall2(t->builder, LLVMGlobalGetValueType(t->function), t->function, arguments, count + 2, ""),
+      LLVMBuildCall2(t->builder, LLVMGlobalGetValueType(t->function), t->function, arguments, count + 3, ""),
       true);
   LLVMBuildRetVoid(t->builder);
 }
 
 static void translate_for_cpu(translator *t, const char *name) {
   unsigned count = (unsigned)t->kernel->regions[0]->argument_count;
-  LLVMTypeRef extra[] = {int_type(t, 64), LLVMPointerTypeInContext(t->context, 0)};
-  begin_body(t, arena_format(t->pool, "%s.body", name), extra, 2);
+  LLVMTypeRef pointer = LLVMPointerTypeInContext(t->context, 0),
+              extra[] = {int_type(t, 64), pointer, pointer};
+  begin_body(t, arena_format(t->pool, "%s.body", name), extra, COUNT_OF(extra));
   LLVMSetLinkage(t->function, LLVMInternalLinkage);
   LLVMSetAlignment(t->function, CPU_CODE_ALIGNMENT);
   tune_for_cpu(t, t->function);
@@ -92,6 +98,8 @@ static void translate_for_cpu(translator *t, const char *name) {
   t->workgroup = LLVMBuildTruncOrBitCast(t->builder, LLVMGetParam(t->function, count), t->index_type, "");
   t->shared_memory = LLVMGetParam(t->function, count + 1);
   t->shared_alignment = SCRATCH_ALIGNMENT;
+  t->stop_flag = LLVMGetParam(t->function, count + 2);
+  t->long_loops = find_long_loops(t->pool, t->kernel);
   end_body(t);
   add_cpu_entry(t, name);
 }

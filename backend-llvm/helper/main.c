@@ -7,9 +7,11 @@
 #include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 /* The midend has vectorized, unrolled and hoisted. What is left is to put private arrays in registers and
  * to tidy what translation itself repeats. */
@@ -114,6 +116,7 @@ static int run(int count, char **arguments) {
           stderr);
     return EXIT_FAILURE;
   }
+  prctl(PR_SET_PDEATHSIG, SIGKILL); /* a compiler that is ended, as by --timeout, leaves nothing running */
   request asked = {.pool = arena_create(),
                    .machine = {.triple = arguments[2],
                                .processor = arguments[3],

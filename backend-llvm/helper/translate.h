@@ -26,6 +26,8 @@ typedef struct translator {
   LLVMValueRef function;
   LLVMTypeRef index_type;
   LLVMValueRef workgroup, shared_memory;
+  LLVMValueRef stop_flag; /* on a CPU */
+  hash_map long_loops;    /* those that watch it */
   uint64_t shared_alignment, shared_bytes;
   int tensor_maps; /* translated so far */
   hash_map values;
@@ -38,6 +40,8 @@ typedef struct split_address {
   LLVMValueRef base;
   int64_t displacement;
 } split_address;
+
+enum { FOR_LOWER, FOR_UPPER, FOR_STEP, FOR_CARRIED };
 
 /* A swizzle repeats after so many lines, and exchanges pieces of so many bytes. */
 enum { SWIZZLE_LINES = 8, SWIZZLE_PIECE = 16, WIDEST_SWIZZLE = 128 };
@@ -64,6 +68,9 @@ void add_metadata(const translator *t, LLVMValueRef instruction, const char *nam
 
 /* kernel.c. Adds the kernel to the module, and returns the shared bytes that it needs. */
 uint64_t translate_kernel(translator *t, const ir_op *kernel);
+
+/* long_loops.c. The loops of a CPU kernel that must watch for the run being cancelled. */
+hash_map find_long_loops(arena *pool, const ir_op *kernel);
 
 /* control.c. Translates all but the terminator. */
 void translate_block(translator *t, const ir_block *block);

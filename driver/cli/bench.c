@@ -2,6 +2,7 @@
 #include "driver/cli/clock.h"
 #include "driver/cli/inputs.h"
 #include "driver/cli/statistics.h"
+#include "driver/cli/timeout.h"
 #include "driver/cli/trace.h"
 #include "driver/json_writer.h"
 
@@ -160,5 +161,5 @@ const command bench_command = {.name = "bench",
                                .examples = "  tilewright bench resnet50.twm --threads 1 --profile\n"
                                            "  tilewright bench bert.twm --dim seq=256 --json\n"
                                            "  tilewright bench resnet50.onnx --ablate\n",
-                               .flags = {flags, session_flags, compile_flags},
+                               .flags = {flags, session_flags, timeout_flags, compile_flags},
                                .run = run_bench};

@@ -15,7 +15,7 @@ typedef struct flag {
 
 typedef struct arguments arguments;
 
-enum { MAX_FLAG_GROUPS = 3 };
+enum { MAX_FLAG_GROUPS = 4 };
 
 typedef struct command {
   const char *name;

@@ -1,4 +1,5 @@
 #include "driver/cli/command.h"
+#include "driver/cli/timeout.h"
 #include "support/spelling.h"
 
 #include <errno.h>
@@ -63,6 +64,7 @@ static void dispatch(void *argument) {
   } else {
     given->command = find_command(given, call->words[0]);
     arguments_parse(given, call->words + 1, call->count - 1);
+    start_timeout(given);
     given->command->run(given);
   }
   if (fflush(stdout) || ferror(stdout))

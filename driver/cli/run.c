@@ -1,4 +1,5 @@
 #include "driver/cli/inputs.h"
+#include "driver/cli/timeout.h"
 #include "runtime/introspect.h"
 
 #include <inttypes.h>
@@ -89,6 +90,6 @@ const command run_command = {.name = "run",
                              .examples =
                                  "  tilewright run resnet50.twm --input x=image.npy --output out.npz\n"
                                  "  tilewright run bert.onnx --device opencl --input tokens.npz\n",
-                             .flags = {flags, session_flags, compile_flags},
+                             .flags = {flags, session_flags, timeout_flags, compile_flags},
                              .draws_afresh = true,
                              .run = run_model};

@@ -42,6 +42,9 @@ TW_API const char *tw_session_skipped_devices(const tw_session *session);
  * Inputs are never written. The session stays usable after any failure but TW_DEVICE_LOST. */
 TW_API tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t input_count,
                                 tw_tensor *outputs, size_t output_count);
+/* Makes the run in progress, if there is one, fail soon with TW_CANCELLED. It does not wait, and any thread
+ * or signal handler may call it while the session is open. Accepts NULL. */
+TW_API void tw_session_cancel(tw_session *session);
 /* Why the latest run failed. Empty if it did not. */
 TW_API const char *tw_session_error(const tw_session *session);
 /* Accepts NULL. */

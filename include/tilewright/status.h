@@ -17,7 +17,8 @@ typedef enum tw_status {
   TW_DEVICE_LOST = 5, /* a driver call failed; close the session */
   TW_UNSUPPORTED = 6, /* valid input that this release cannot handle */
   TW_IO_ERROR = 7,
-  TW_INTERNAL_ERROR = 8
+  TW_INTERNAL_ERROR = 8,
+  TW_CANCELLED = 9
 } tw_status;
 
 #define TW_MAX_MESSAGE 2044

@@ -51,6 +51,7 @@ static void *multiply(interpreter *machine, const ir_block *user, const void *lh
   void *sums = allocate_table(machine, user);
   for (size_t row = 0; columns && row < batch * rows; row++)
     for (size_t column = 0; column < columns; column++) {
+      arena_check_stop(machine->context->arena);
       size_t left = row * depth, right = (row / rows * columns + column) * depth, at = row * columns + column;
       if (is_float)
         ((double *)sums)[at] = dot_floats((const double *)lhs + left, (const double *)rhs + right, depth);

@@ -161,6 +161,7 @@ static void run_reduce(const step *s, block b) {
 }
 
 static void run_steps(const step_list *steps, block b) {
+  arena_check_stop(b.machine->context->arena);
   for (size_t i = 0; i < steps->count; i++) {
     const step *s = steps->items[i];
     switch (s->kind) {

@@ -1,16 +1,18 @@
 /* tw_compile, with its options read from Python's tuples. */
 #include "native.h"
 
-#include "support/arena.h"
-
-#include <tilewright/compiler.h>
+#include "driver/compile.h"
 
 /* The options point into the caller's tuples, which cannot change while the GIL is released. */
 typedef struct request {
   const native_state *state;
   arena *pool;
-  PyObject *keep_f32, *dims, *shapes, *consts, *disabled_passes, *plugins;
+  PyObject *keep_f32, *dims, *shapes, *consts, *disabled_passes, *plugins, *stop;
   tw_compile_options options;
+  const char *path, *output;
+  void *data;
+  tw_module *module;
+  tw_error error;
 } request;
 
 /* Python's own exception is set, and says more. */
@@ -71,45 +73,46 @@ static void read_lists(void *argument) {
   options->consts = consts;
 }
 
-static PyObject *compile_request(request *given, const char *path, const char *output) {
-  tw_error error;
-  tw_status status = arena_try(given->pool, read_lists, given, &error);
-  if (status != TW_OK) return PyErr_Occurred() ? NULL : raise_error(given->state, status, error.message);
-  void *data = NULL;
+static tw_status compile_and_open(void *argument, const atomic_uchar *stop) {
+  request *given = argument;
   size_t size = 0;
-  tw_module *module = NULL;
-  PyThreadState *thread = PyEval_SaveThread();
-  status = output ? tw_compile(path, output, &given->options, &error)
-                  : tw_compile_to_memory(path, &given->options, &data, &size, &error);
-  if (status == TW_OK && !output) status = tw_module_open_memory(data, size, &module, &error);
-  PyEval_RestoreThread(thread);
-  if (status == TW_OK) return output ? Py_NewRef(Py_None) : wrap_module(module, data);
-  free(data);
-  return raise_error(given->state, status, error.message);
+  RETURN_IF_FAILED(
+      compile_until(stop, given->path, given->output, &given->options, &given->data, &size, &given->error));
+  if (given->output) return TW_OK;
+  const tw_status status = tw_module_open_memory(given->data, size, &given->module, &given->error);
+  if (status != TW_OK) free(given->data);
+  return status;
+}
+
+static PyObject *compile_request(request *given) {
+  tw_status status = arena_try(given->pool, read_lists, given, &given->error);
+  if (status == TW_OK) status = call_stoppably(compile_and_open, given, given->stop);
+  if (status != TW_OK) return raise_error(given->state, status, given->error.message);
+  return given->output ? Py_NewRef(Py_None) : wrap_module(given->module, given->data);
 }
 
 PyObject *compile_source(PyObject *self, PyObject *arguments, PyObject *keywords) {
   static char *names[] = {"path",        "data",     "output", "targets", "precision", "entry",
                           "dump_folder", "keep_f32", "dims",   "shapes",  "consts",    "disabled_passes",
-                          "plugins",     "no_cache", "tuning", NULL};
+                          "plugins",     "no_cache", "tuning", "stop",    NULL};
   request given = {.state = PyModule_GetState(self), .options.size = sizeof given.options};
   tw_compile_options *options = &given.options;
-  const char *path, *output;
   Py_ssize_t output_length, folder_length;
   Py_buffer data;
   int no_cache;
   PyTypeObject *tuple = &PyTuple_Type;
-  if (!PyArg_ParseTupleAndKeywords(
-          arguments, keywords, "yz*z#zzzz#O!O!O!O!O!O!pz", names, &path, &data, &output, &output_length,
-          &options->targets, &options->precision, &options->entry, &options->dump_folder, &folder_length,
-          tuple, &given.keep_f32, tuple, &given.dims, tuple, &given.shapes, tuple, &given.consts, tuple,
-          &given.disabled_passes, tuple, &given.plugins, &no_cache, &options->tuning))
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "yz*z#zzzz#O!O!O!O!O!O!pzO", names, &given.path,
+                                   &data, &given.output, &output_length, &options->targets,
+                                   &options->precision, &options->entry, &options->dump_folder,
+                                   &folder_length, tuple, &given.keep_f32, tuple, &given.dims, tuple,
+                                   &given.shapes, tuple, &given.consts, tuple, &given.disabled_passes, tuple,
+                                   &given.plugins, &no_cache, &options->tuning, &given.stop))
     return NULL;
   options->no_cache = no_cache;
   options->model_data = data.buf;
   options->model_size = (size_t)data.len;
   given.pool = arena_create();
-  PyObject *result = given.pool ? compile_request(&given, path, output) : PyErr_NoMemory();
+  PyObject *result = given.pool ? compile_request(&given) : PyErr_NoMemory();
   if (given.pool) arena_destroy(given.pool);
   PyBuffer_Release(&data);
   return result;

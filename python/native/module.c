@@ -13,6 +13,7 @@ PyObject *decode_text(const char *text) {
 }
 
 PyObject *raise_error(const native_state *state, tw_status status, const char *message) {
+  if (PyErr_Occurred()) return NULL;
   PyObject *error = PyObject_CallFunction(state->error, "Ni", decode_text(message), (int)status);
   if (error) PyErr_SetObject(state->error, error);
   Py_XDECREF(error);
@@ -151,7 +152,7 @@ static int set_up(PyObject *self) {
   native_state *state = PyModule_GetState(self);
   state->error = import_name("tilewright._error", "Error");
   state->ndarray = state->error ? import_name("numpy", "ndarray") : NULL;
-  if (!state->ndarray) return -1;
+  if (!state->ndarray || !find_main_thread()) return -1;
   state->block_type = (PyTypeObject *)PyType_FromSpec(&block_spec);
   if (!state->block_type || PyModule_AddType(self, state->block_type) < 0) return -1;
   PyObject *runner_type = PyType_FromModuleAndSpec(self, &runner_spec, NULL);

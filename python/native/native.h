@@ -16,7 +16,7 @@ typedef struct native_state {
   PyTypeObject *block_type;
 } native_state;
 
-/* Raises tilewright.Error, and returns NULL. */
+/* Raises tilewright.Error, unless an exception is set already, and returns NULL. */
 PyObject *raise_error(const native_state *state, tw_status status, const char *message);
 /* Names from a model need not be UTF-8. */
 PyObject *decode_text(const char *text);
@@ -40,6 +40,14 @@ typedef struct borrowed_tensor {
  * False, with an exception set, if it cannot be used. */
 bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, borrowed_tensor *borrowed,
                    tw_tensor *out_tensor);
+
+/* Calls `work` without the GIL. Its flag is `stop`, a bytearray of one byte, unless that is None. Ctrl-C
+ * stops it on the main thread: if Python's handler raises, the exception is set, and otherwise the work
+ * starts over. */
+typedef tw_status stoppable_work(void *argument, const atomic_uchar *flag);
+tw_status call_stoppably(stoppable_work *work, void *argument, PyObject *stop);
+/* Comes first. False with an exception set. */
+bool find_main_thread(void);
 
 extern PyType_Spec block_spec, runner_spec;
 

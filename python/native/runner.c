@@ -9,10 +9,14 @@
 
 /* In a decoding loop one run's output is the next one's input, so it is free again for the run after. */
 enum { RUNS_REMEMBERED = 2 };
+/* After a burst of threads, the sessions that so many runs have not needed are closed. */
+enum { MOST_IDLE_RUNS = 256 };
 
 typedef struct worker {
   struct worker *next;
+  const model_interface *interface;
   tw_session *session;
+  uint64_t idle_since; /* a count of runs */
   tw_tensor *inputs, *outputs;
   borrowed_tensor *borrowed;
   PyObject **lent; /* per output, its latest blocks: one that nothing else refers to is used again */
@@ -28,7 +32,8 @@ typedef struct runner_object {
   uint64_t seed;
   PyObject *run_numbers; /* an iterator, which all the programs of a Python session share */
   tw_error skipped;
-  worker *idle;
+  worker *idle; /* the latest used first */
+  uint64_t runs;
 } runner_object;
 
 static void close_worker(const runner_object *runner, worker *own) {
@@ -46,6 +51,7 @@ static worker *open_worker(const runner_object *runner, const char *device) {
   const size_t input_count = runner->interface->input_count, output_count = runner->interface->output_count;
   worker *own = calloc(1, sizeof *own);
   if (!own) return (worker *)PyErr_NoMemory();
+  own->interface = runner->interface;
   tw_error error;
   tw_status status = error_out_of_memory(&error);
   if (NEW_ARRAY(own->inputs, input_count) && NEW_ARRAY(own->borrowed, input_count) &&
@@ -58,7 +64,10 @@ static worker *open_worker(const runner_object *runner, const char *device) {
     status = tw_session_create(module, &options, &own->session, &error);
     PyEval_RestoreThread(thread);
   }
-  if (status == TW_OK) return own;
+  if (status == TW_OK) {
+    lend_outputs(own->session);
+    return own;
+  }
   close_worker(runner, own);
   return (worker *)raise_error(runner->state, status, error.message);
 }
@@ -77,6 +86,11 @@ static void return_worker(runner_object *runner, worker *own, tw_status status) 
   }
   own->next = runner->idle;
   runner->idle = own;
+  own->idle_since = ++runner->runs;
+  worker *stale = own->next;
+  if (!stale || runner->runs - stale->idle_since <= MOST_IDLE_RUNS) return;
+  own->next = stale->next;
+  close_worker(runner, stale);
 }
 
 static void prepare_output(worker *own, size_t index, bool on_device) {
@@ -150,19 +164,24 @@ static bool number_run(const runner_object *runner, worker *own) {
   return true;
 }
 
+static tw_status run_worker(void *argument, const atomic_uchar *stop) {
+  worker *own = argument;
+  const model_interface *interface = own->interface;
+  return session_run_until(own->session, stop, own->inputs, interface->input_count, own->outputs,
+                           interface->output_count);
+}
+
 static PyObject *runner_run(PyObject *self, PyObject *arguments) {
   runner_object *runner = (runner_object *)self;
   const size_t input_count = runner->interface->input_count, output_count = runner->interface->output_count;
-  PyObject *inputs, *wrap = NULL, *results = NULL;
-  if (!PyArg_UnpackTuple(arguments, "run", 1, 2, &inputs, &wrap)) return NULL;
+  PyObject *inputs, *stop, *wrap = NULL, *results = NULL;
+  if (!PyArg_UnpackTuple(arguments, "run", 2, 3, &inputs, &stop, &wrap)) return NULL;
   worker *own = take_worker(runner);
   if (!own) return NULL;
   tw_status status = TW_BAD_INPUT;
   if (borrow_inputs(runner, own, inputs) && number_run(runner, own)) {
     for (size_t i = 0; i < output_count; i++) prepare_output(own, i, wrap != NULL);
-    PyThreadState *thread = PyEval_SaveThread();
-    status = tw_session_run(own->session, own->inputs, input_count, own->outputs, output_count);
-    PyEval_RestoreThread(thread);
+    status = call_stoppably(run_worker, own, stop);
     results = status == TW_OK ? collect_outputs(runner, own, wrap ? wrap : runner->state->ndarray)
                               : raise_error(runner->state, status, tw_session_error(own->session));
   }

@@ -93,6 +93,7 @@ def invoke_compiler(
     targets: str,
     options: CompileOptions,
     later_shapes: Sequence[tuple[str, str]] = (),
+    stop: bytearray | None = None,
 ) -> "_native.Module":
     """`later_shapes` edit what the options' own shapes leave."""
     consts = {name: to_array(name, value, None) for name, value in options.get("consts", {}).items()}
@@ -114,6 +115,7 @@ def invoke_compiler(
         plugins=tuple(os.fspath(plugin) for plugin in paths(options.get("plugins", ()))),
         no_cache=options.get("no_cache", False),
         tuning=None if tuning is None else os.fspath(tuning),
+        stop=stop,
     )
 
 

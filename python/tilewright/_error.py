@@ -14,6 +14,7 @@ class Status(enum.IntEnum):
     UNSUPPORTED = 6
     IO_ERROR = 7
     INTERNAL_ERROR = 8
+    CANCELLED = 9
 
 
 class Error(Exception):

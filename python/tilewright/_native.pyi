@@ -24,7 +24,11 @@ class Runner:
     ):
         """A negative seed is none."""
     def run(
-        self, inputs: list[Any], wrap: Callable[[tuple[int, ...], np.dtype[Any], Block], Any] = ..., /
+        self,
+        inputs: list[Any],
+        stop: bytearray | None,
+        wrap: Callable[[tuple[int, ...], np.dtype[Any], Block], Any] = ...,
+        /,
     ) -> list[Any]:
         """Takes arrays of the model's types, and DLPack capsules. With `wrap`, outputs stay on the device."""
     def download(self, block: Block, /) -> bytearray: ...
@@ -47,8 +51,9 @@ def compile(
     plugins: tuple[str, ...],
     no_cache: bool,
     tuning: str | None,
+    stop: bytearray | None,
 ) -> Module:
-    """Returns a module only where there is no `output`."""
+    """Returns a module only where there is no `output`. Setting the one byte of `stop` to 1 cancels it, as it does a run."""
 
 def open_module(path: bytes, /) -> Module: ...
 def load_module(data: bytes, /) -> Module: ...

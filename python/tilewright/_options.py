@@ -70,12 +70,36 @@ class SessionOptions:
 
 @dataclass(slots=True)
 class RunOptions:
-    """Accepted by `run`, with no effect."""
+    """Only `terminate` has an effect."""
 
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
     only_execute_path_to_fetches: bool = False
+    _terminate: bool = field(default=False, init=False)
+    _stop_flags: dict[int, bytearray] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def terminate(self) -> bool:
+        """While it is true, the runs that are given these options fail, those in progress too."""
+        return self._terminate
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._terminate = bool(value)
+        for flag in self._stop_flags.copy().values() if value else ():
+            flag[0] = 1
+
+    def _begin_run(self) -> bytearray:
+        """Each run has a flag of its own, since one that is set must stay so until its run has ended."""
+        flag = bytearray(1)
+        self._stop_flags[id(flag)] = flag
+        if self._terminate:
+            flag[0] = 1
+        return flag
+
+    def _end_run(self, flag: bytearray) -> None:
+        del self._stop_flags[id(flag)]
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         """No entry means anything here."""

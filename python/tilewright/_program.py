@@ -46,12 +46,12 @@ class Program:
         )
         return Interface(inputs, outputs)
 
-    def run(self, feed: Feed, stays_on_device: bool) -> list[Any]:
+    def run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
         values = []
         for name, dtype in self.inputs:
             value = feed[name]
             is_ready = type(value) is np.ndarray and value.dtype is dtype and value.flags.aligned
             values.append(value if is_ready else to_input(name, value, dtype, self.device))
         if stays_on_device:
-            return self.runner.run(values, functools.partial(DeviceTensor, self.runner, self.device))
-        return self.runner.run(values)
+            return self.runner.run(values, stop, functools.partial(DeviceTensor, self.runner, self.device))
+        return self.runner.run(values, stop)

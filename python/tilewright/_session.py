@@ -183,16 +183,25 @@ class InferenceSession:
             raise Error(
                 f"there is no output {error}; the model has {quoted(self._output_positions)}"
             ) from None
-        program, outputs = self._program, None
-        if program and input_feed.keys() == self._input_names:
+        if isinstance(run_options, RunOptions):
+            stop = run_options._begin_run()
             try:
-                outputs = program.run(input_feed, stays_on_device)
+                outputs = self._run(input_feed, stays_on_device, stop)
+            finally:
+                run_options._end_run(stop)
+        else:
+            outputs = self._run(input_feed, stays_on_device, None)
+        return [outputs[position] for position in positions] if positions else outputs
+
+    def _run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
+        program = self._program
+        if program and feed.keys() == self._input_names:
+            try:
+                return program.run(feed, stays_on_device, stop)
             except Error as error:
                 if not self._specializer or not names_a_shared_dimension(error):
                     raise
-        if outputs is None:
-            outputs = self._run_specialized(input_feed, stays_on_device)
-        return [outputs[position] for position in positions] if positions else outputs
+        return self._run_specialized(feed, stays_on_device, stop)
 
     def _is_own_card(self, output_device: str) -> bool:
         if output_device == "cpu":
@@ -201,7 +210,7 @@ class InferenceSession:
             return True
         raise Error(f"outputs cannot be put on '{output_device}' by a session that runs on {self._device}")
 
-    def _run_specialized(self, feed: Feed, stays_on_device: bool) -> list[Any]:
+    def _run_specialized(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
         names = [each.name for each in self._interface.inputs]
         known = self._input_names.union(each.name for each in self._interface.overridable)
         if unknown := [name for name in feed if name not in known]:
@@ -209,6 +218,6 @@ class InferenceSession:
         if missing := [name for name in names if name not in feed]:
             raise Error(f"no value was given for the input {quoted(missing)}")
         assert self._specializer, "any other session's inputs are exactly its program's"
-        outputs = self._specializer.run(feed, stays_on_device)
+        outputs = self._specializer.run(feed, stays_on_device, stop)
         self._program = self._specializer.general
         return outputs

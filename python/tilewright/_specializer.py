@@ -102,7 +102,7 @@ class Specializer:
         self.programs: OrderedDict[Hashable, tuple[Program, tuple[Separation, ...]]] = OrderedDict()
         self.general: Program | None = None  # for all runs, where the model allows that
         try:
-            self.general = self.compile({}, [], ())
+            self.general = self.compile({}, [], (), None)
             self.programs[self.key({}, [])] = self.general, ()
         except Error as error:
             self.learn(error, self.needs)
@@ -146,14 +146,20 @@ class Specializer:
         return frozenset((name, x.shape, x.tobytes()) for name, x in consts.items()), tuple(shapes)
 
     def compile(
-        self, consts: dict[str, Any], shapes: list[tuple[str, str]], separations: tuple[Separation, ...]
+        self,
+        consts: dict[str, Any],
+        shapes: list[tuple[str, str]],
+        separations: tuple[Separation, ...],
+        stop: bytearray | None,
     ) -> Program:
         options = self.options.copy()
         options["consts"] = {**options.get("consts", {}), **consts}
         options["dims"] = {**options.get("dims", {}), **{each.name: each.bounds for each in separations}}
         shapes = shapes + [each.shape_option() for each in separations]
         self.source.check_unchanged()
-        module = invoke_compiler(self.source.path, self.source.contents(), None, self.target, options, shapes)
+        module = invoke_compiler(
+            self.source.path, self.source.contents(), None, self.target, options, shapes, stop
+        )
         self.source.check_unchanged()
         return Program(module, self.device, self.settings)
 
@@ -165,21 +171,21 @@ class Specializer:
         if len(self.programs) > MAX_PROGRAMS:
             self.programs.popitem(last=False)
 
-    def run(self, feed: Feed, stays_on_device: bool) -> list[Any]:
+    def run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
         while True:
             needs = self.needs
             consts, shapes = self.facts(feed, needs)
             key = self.key(consts, shapes)
             try:
-                program, separations = self.programs.get(key) or (self.compile(consts, shapes, ()), ())
+                program, separations = self.programs.get(key) or (self.compile(consts, shapes, (), stop), ())
                 break
             except Error as error:
                 self.learn(error, needs)
         self.remember(key, program, separations)
         more = separations_for(program, feed)
         if not more:
-            return program.run(feed, stays_on_device)
-        program = self.compile(consts, shapes, separations + more)
-        outputs = program.run(feed, stays_on_device)
+            return program.run(feed, stays_on_device, stop)
+        program = self.compile(consts, shapes, separations + more, stop)
+        outputs = program.run(feed, stays_on_device, stop)
         self.remember(key, program, separations + more)  # only now is it known that the sizes may differ
         return outputs

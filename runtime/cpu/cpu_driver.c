@@ -1,4 +1,5 @@
 /* The processor as a device. Its code is mapped from the module, and its commands run as they are given. */
+#include "runtime/clock.h"
 #include "runtime/cpu/processor.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/host_memory.h"
@@ -136,7 +137,8 @@ static tw_status copy_buffer(device_queue *queue, device_buffer to, device_buffe
   return write_buffer(queue, to, address_of(from), size, out_error);
 }
 
-static void run_command(cpu_queue *queue, const cpu_program *program, const device_command *command) {
+static void run_command(cpu_queue *queue, const cpu_program *program, const device_command *command,
+                        const atomic_uchar *stop) {
   if (command->kind == COMMAND_COPY) {
     memmove(address_of(command->buffers[1]), address_of(command->buffers[0]), command->count);
     return;
@@ -146,8 +148,9 @@ static void run_command(cpu_queue *queue, const cpu_program *program, const devi
   for (uint32_t i = 0; i < kernel->buffer_count; i++)
     *argument++ = (uintptr_t)address_of(command->buffers[i]);
   for (uint32_t i = 0; i < kernel->scalar_count; i++) *argument++ = (uint64_t)command->scalars[i];
+  if (kernel->takes_stop_flag) argument[-1] = (uintptr_t)stop - (uintptr_t)&argument[-1];
   cpu_kernel *entry = (cpu_kernel *)(void *)(program->images[kernel->unit] + kernel->offset);
-  team_launch(queue->team, entry, queue->arguments, command->count);
+  team_launch(queue->team, entry, queue->arguments, command->count, stop);
 }
 
 static tw_status run(device_queue *base, device_program *handle, const command_list *list,
@@ -162,9 +165,9 @@ static tw_status run(device_queue *base, device_program *handle, const command_l
   fegetenv(&callers);
   fesetenv(FE_DFL_ENV);
   team_begin_run(queue->team);
-  for (size_t i = 0; i < list->count; i++) {
+  for (size_t i = 0; i < list->count && !*list->stop; i++) {
     const uint64_t start = out_milliseconds ? monotonic_nanoseconds() : 0;
-    run_command(queue, program, &list->commands[i]);
+    run_command(queue, program, &list->commands[i], list->stop);
     if (out_milliseconds) out_milliseconds[i] = (double)(monotonic_nanoseconds() - start) / 1e6;
   }
   team_end_run(queue->team);

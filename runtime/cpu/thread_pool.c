@@ -1,5 +1,6 @@
 #include "runtime/cpu/thread_pool.h"
 
+#include "runtime/clock.h"
 #include "runtime/host_memory.h"
 #include "runtime/lock.h"
 #include "support/cores.h"
@@ -51,6 +52,7 @@ struct thread_team {
   /* The launch. A member reads it only while it holds a claim, which keeps the launch from ending. */
   alignas(APART) cpu_kernel *kernel;
   const uint64_t *arguments;
+  const atomic_uchar *stop;
   uint64_t base;
   atomic_int seats;
   alignas(APART) _Atomic uint64_t unfinished;
@@ -65,12 +67,6 @@ struct thread_pool {
   atomic_int wanted_workers, worker_count;
   worker *workers[MAX_THREADS];
 };
-
-uint64_t monotonic_nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 /* One turn of a wait. Past the first few it offers the core to other threads, and then returns true. */
 static bool spin(uint64_t turn) {
@@ -96,7 +92,7 @@ static uint64_t drain(thread_team *team, share *from, bool is_own, void *scratch
                                                memory_order_relaxed))
       continue;
     const uint64_t start = team->base + (is_own ? first : end - count);
-    for (uint64_t i = 0; i < count; i++) team->kernel(team->arguments, start + i, scratch);
+    for (uint64_t i = 0; i < count && !*team->stop; i++) team->kernel(team->arguments, start + i, scratch);
     done += count;
     range = atomic_load_explicit(&from->range, memory_order_relaxed);
   }
@@ -298,14 +294,16 @@ static void launch_shared(thread_team *team, uint64_t count) {
   for (uint64_t turn = 0; atomic_load_explicit(&team->unfinished, memory_order_acquire); turn++) spin(turn);
 }
 
-void team_launch(thread_team *team, cpu_kernel *kernel, const uint64_t *arguments, uint64_t workgroups) {
+void team_launch(thread_team *team, cpu_kernel *kernel, const uint64_t *arguments, uint64_t workgroups,
+                 const atomic_uchar *stop) {
   if (workgroups > 1) borrow_workers(team);
   if (workgroups == 1 || !team->helper_count) {
-    for (uint64_t i = 0; i < workgroups; i++) kernel(arguments, i, team->scratch);
+    for (uint64_t i = 0; i < workgroups && !*stop; i++) kernel(arguments, i, team->scratch);
     return;
   }
   team->kernel = kernel;
   team->arguments = arguments;
-  for (team->base = 0; team->base < workgroups; team->base += UINT32_MAX)
+  team->stop = stop;
+  for (team->base = 0; team->base < workgroups && !*stop; team->base += UINT32_MAX)
     launch_shared(team, workgroups - team->base < UINT32_MAX ? workgroups - team->base : UINT32_MAX);
 }

@@ -8,6 +8,7 @@
 #ifndef RUNTIME_CPU_THREAD_POOL_H
 #define RUNTIME_CPU_THREAD_POOL_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -29,9 +30,8 @@ void team_release(thread_team *team);
 /* These bracket a run's launches. While other teams hold the workers, this one makes do with fewer. */
 void team_begin_run(thread_team *team);
 void team_end_run(thread_team *team);
-/* Returns when every workgroup is done. */
-void team_launch(thread_team *team, cpu_kernel *kernel, const uint64_t *arguments, uint64_t workgroups);
-
-uint64_t monotonic_nanoseconds(void);
+/* Returns when every workgroup is done, or, once `*stop` is set, those that had begun. */
+void team_launch(thread_team *team, cpu_kernel *kernel, const uint64_t *arguments, uint64_t workgroups,
+                 const atomic_uchar *stop);
 
 #endif

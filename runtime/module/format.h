@@ -59,7 +59,7 @@ typedef enum {
   RECORD_VALUE = 5,    /* value_op, left, right */
   RECORD_UNIT = 6,     /* section, format, needs */
   RECORD_KERNEL = 7,   /* name, unit, offset, shared bytes, threads, buffers, grid, guard or -1, scalars, and
-                          optionally whether it is persistent, and whether it may start early */
+                          optionally whether it is persistent, may start early, and takes the stop flag */
   RECORD_WEIGHT = 8,   /* section */
   RECORD_ARENA = 9,    /* size, the most bytes that it can take or -1 */
   RECORD_MESSAGE = 10, /* text */

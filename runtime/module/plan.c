@@ -103,6 +103,7 @@ static void read_kernel(record_reader *fields, launch_plan *plan) {
   kernel->scalar_count = launch->scalars.count;
   kernel->is_persistent = fields->at < fields->end && read_word(fields, 0, 1);
   kernel->may_start_early = fields->at < fields->end && read_word(fields, 0, 1);
+  kernel->takes_stop_flag = fields->at < fields->end && read_word(fields, 0, kernel->scalar_count > 0);
   kernel->tensor_maps = plan->tensor_maps + plan->tensor_map_count;
 }
 

@@ -1,10 +1,11 @@
 /* OpenCL behind the device table: queues, memory and runs. */
+#include "runtime/clock.h"
 #include "runtime/opencl/program.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PENDING_COMMANDS = 4096 };
+enum { MAX_PENDING_COMMANDS = 4096, FIRST_STRIDE = 8, STRIDE_GROWTH = 8, STRIDE_NS = 250000000 };
 
 typedef struct opencl_queue {
   device_queue base;
@@ -14,6 +15,7 @@ typedef struct opencl_queue {
    * need not. */
   cl_handle events[MAX_PENDING_COMMANDS];
   size_t event_count;
+  uint64_t stride; /* how many commands a run enqueues before it waits */
 } opencl_queue;
 
 static opencl_queue *queue_of(device_queue *queue) { return (opencl_queue *)queue; }
@@ -80,6 +82,7 @@ static tw_status open_queue(int index, const tw_session_options *options, device
                             tw_error *out_error) {
   opencl_queue *queue = calloc(1, sizeof *queue);
   if (!queue) return error_out_of_memory(out_error);
+  queue->stride = FIRST_STRIDE;
   tw_status status = options->opencl_queue ? adopt_queue(queue, options->opencl_queue, out_error)
                                            : create_queue(queue, index, out_error);
   if (status == TW_OK)
@@ -238,10 +241,23 @@ static tw_status run_timed(device_queue *queue, device_program *program, const c
   return status;
 }
 
+/* A command cannot be taken back, so a run that may be cancelled enqueues about STRIDE_NS of work at a time.
+ * The stride soon outgrows a short run, which then waits only at its end. */
+static tw_status pace(opencl_queue *queue, tw_error *out_error) {
+  if (queue->event_count < queue->stride) return TW_OK;
+  const uint64_t start = monotonic_nanoseconds();
+  RETURN_IF_FAILED(finish(&queue->base, out_error));
+  const uint64_t waited = monotonic_nanoseconds() - start;
+  queue->stride = 1 + queue->stride * STRIDE_NS / (waited + STRIDE_NS / STRIDE_GROWTH);
+  return TW_OK;
+}
+
 static tw_status run(device_queue *queue, device_program *program, const command_list *list,
                      double *out_milliseconds, tw_error *out_error) {
   if (out_milliseconds) return run_timed(queue, program, list, out_milliseconds, out_error);
   for (size_t i = 0; i < list->count; i++) {
+    RETURN_IF_FAILED(pace(queue_of(queue), out_error));
+    if (*list->stop) break;
     const tw_status status =
         enqueue(queue_of(queue)->handle, program, &list->commands[i], next_event(queue), out_error);
     RETURN_IF_FAILED(keep_event(queue, status, out_error));

@@ -3,20 +3,21 @@
 #include "runtime/host_memory.h"
 #include "runtime/session/session.h"
 
+void lend_outputs(tw_session *session) { session->lends_outputs = true; }
+
 detached_memory detach_output(tw_session *session, size_t index) {
   output_memory *output = &session->outputs[index];
-  /* The next run takes the same turn again, so memory that comes back is used at once. */
-  output->turn = output->owned[1].handle == output->result.data;
-  const session_block block = output->owned[output->turn];
-  output->owned[output->turn] = (session_block){0};
+  session_block *place = &output->owned[output->owned[1].handle == output->result.data];
+  const session_block block = *place;
+  *place = (session_block){0};
   return (detached_memory){block.handle, block.size, block.is_on_host ? NULL : session->driver,
                            session->loaded->program};
 }
 
 void reattach_output(tw_session *session, size_t index, detached_memory *memory) {
-  output_memory *output = &session->outputs[index];
-  if (output->owned[output->turn].handle) return;
-  output->owned[output->turn] = (session_block){memory->handle, memory->size, !memory->driver};
+  session_block *owned = session->outputs[index].owned, *place = owned->handle ? owned + 1 : owned;
+  if (place->handle) return;
+  *place = (session_block){memory->handle, memory->size, !memory->driver};
   memory->handle = NULL;
 }
 

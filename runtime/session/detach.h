@@ -13,9 +13,11 @@ typedef struct detached_memory {
   device_program *program;
 } detached_memory;
 
+/* Says that every output will be detached, so each must come in a block of about its own size. */
+void lend_outputs(tw_session *session);
 /* Takes the memory of a session-owned output of the latest run, which succeeded. */
 detached_memory detach_output(tw_session *session, size_t index);
-/* Offers such memory for that output of the next run. The session takes it if it has none. */
+/* Offers such memory for that output of the next run. The session takes it if it has room. */
 void reattach_output(tw_session *session, size_t index, detached_memory *memory);
 /* Copies from device memory of the session's own module and device, and waits. */
 tw_status download_detached(tw_session *session, const detached_memory *memory, void *to, uint64_t size);

@@ -88,7 +88,7 @@ static tw_status place_arena(tw_session *session, uint32_t index) {
   session_block *block = &session->arenas[index];
   const int64_t max_bytes = session->loaded->plan->arenas[index].max_bytes;
   /* Bounded dimensions let it be reserved once. If that much is not to be had, it grows as needed. */
-  if (!block->handle && max_bytes > 0) reserve_block(session, block, false, (uint64_t)max_bytes);
+  if (!block->handle && max_bytes > 0) reserve_bound(session, block, (uint64_t)max_bytes);
   RETURN_IF_FAILED(reserve_block(session, block, false, session->binding.spaces[BUFFER_ARENA][index].size));
   binding_place(&session->binding, BUFFER_ARENA, index, (device_buffer){.handle = block->handle});
   return TW_OK;
@@ -135,7 +135,7 @@ static tw_status run_plan(tw_session *session) {
 static tw_status execute(tw_session *session, tw_tensor *outputs) {
   const tw_status status = run_plan(session);
   /* A caller tries these again, and sizes may depend on what is drawn. */
-  if (status != TW_BUFFER_TOO_SMALL) session->run_number++;
+  if (status != TW_BUFFER_TOO_SMALL && status != TW_CANCELLED) session->run_number++;
   if (status == TW_OK) return TW_OK;
   tw_error later;
   session->driver->finish(session->queue, &later);
@@ -150,9 +150,9 @@ static tw_status execute(tw_session *session, tw_tensor *outputs) {
   return status;
 }
 
-tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t input_count, tw_tensor *outputs,
-                         size_t output_count) {
-  if (!session) return TW_BAD_INPUT;
+tw_status session_run_until(tw_session *session, const atomic_uchar *stop, const tw_tensor *inputs,
+                            size_t input_count, tw_tensor *outputs, size_t output_count) {
+  session->binding.list.stop = stop;
   const model_interface *interface = &session->module->interface;
   clear_profile(session);
   if (input_count != interface->input_count || output_count != interface->output_count)
@@ -165,7 +165,9 @@ tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t in
   RETURN_IF_FAILED(accept_inputs(session, inputs));
   for (uint32_t i = 0; i < output_count; i++)
     RETURN_IF_FAILED(name_output(session, i, accept_output(session, i, &outputs[i])));
-  RETURN_IF_FAILED(execute(session, outputs));
+  const tw_status status = execute(session, outputs);
+  review_blocks(session, status == TW_OK);
+  RETURN_IF_FAILED(status);
   for (size_t i = 0; i < output_count; i++) {
     outputs[i] = session->outputs[i].result;
     session->outputs[i].turn ^= 1;
@@ -173,4 +175,15 @@ tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t in
 
   session->error.message[0] = '\0';
   return TW_OK;
+}
+
+tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t input_count, tw_tensor *outputs,
+                         size_t output_count) {
+  if (!session) return TW_BAD_INPUT;
+  atomic_store_explicit(&session->is_cancelled, 0, memory_order_relaxed);
+  return session_run_until(session, &session->is_cancelled, inputs, input_count, outputs, output_count);
+}
+
+void tw_session_cancel(tw_session *session) {
+  if (session) session->is_cancelled = 1;
 }

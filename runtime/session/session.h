@@ -1,5 +1,6 @@
 /* A session's state, shared by session.c (its life), run.c (a run's inputs and outputs), steps.c (what lies
- * between them), staging.c and split_arena.c (its memory), run_key.c (its random numbers) and observation.c.
+ * between them), blocks.c, staging.c and split_arena.c (its memory), run_key.c (its random numbers) and
+ * observation.c.
  */
 #ifndef RUNTIME_SESSION_SESSION_H
 #define RUNTIME_SESSION_SESSION_H
@@ -9,12 +10,19 @@
 
 enum { BLOCK_GRAIN = 256 };
 
-/* Memory that only grows, so that a steady run allocates nothing. */
 typedef struct session_block {
   void *handle;
   uint64_t size;
   bool is_on_host;
 } session_block;
+
+/* A run's need is the largest block that it asks for. */
+typedef struct block_demand {
+  uint64_t now, most; /* of this run, and of any since the session last shrank */
+  uint64_t given_up;  /* what `most` was then, until a run comes near it again */
+  int small_runs, setbacks;
+  bool has_just_shrunk;
+} block_demand;
 
 typedef struct split_arena {
   session_block *blocks;
@@ -58,8 +66,11 @@ struct tw_session {
   session_block *arenas;
   split_arena *split_arenas; /* each stands in for its arena while that is too large for the device */
   session_block status_block, read_block, key_block;
+  block_demand demand;
+  bool lends_outputs;
   int32_t status_word;         /* on the device it is known to be 0 only where it is 0 here */
   int32_t *shared_status_word; /* the driver's, in place of status_block; or NULL */
+  atomic_uchar is_cancelled;
   uint64_t seed, run_number, run_key;
 
   bool is_profiling;
@@ -75,7 +86,13 @@ struct tw_session {
 
 /* Keeps the block if it is large enough. Otherwise its contents are lost. */
 tw_status reserve_block(tw_session *session, session_block *block, bool on_host, uint64_t size);
+/* Tries to give an empty block the most that any run can need. */
+void reserve_bound(tw_session *session, session_block *block, uint64_t size);
 void release_block(tw_session *session, session_block *block);
+/* For a block that is used without being reserved again. */
+void note_need(tw_session *session, uint64_t size);
+/* Ends each run, once the device is idle. It may release any large block but those of the run's outputs. */
+void review_blocks(tw_session *session, bool has_succeeded);
 
 /* These follow the sizing of the arena. Placing it loses its contents, so nothing may still be using them. */
 bool must_split_arena(const tw_session *session, uint32_t index);

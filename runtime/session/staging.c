@@ -1,48 +1,10 @@
 /* Kernels take dense, aligned buffers on the device that overlap nothing they write. A caller's tensor is
  * used in place when it is one of those, and goes through session memory when it is not. */
 #include "runtime/dtype.h"
-#include "runtime/host_memory.h"
 #include "runtime/session/inputs.h"
 #include "runtime/session/session.h"
 
 #include <inttypes.h>
-
-void release_block(tw_session *session, session_block *block) {
-  if (block->handle && block->is_on_host)
-    host_release(block->handle, block->size);
-  else if (block->handle)
-    session->driver->release(session->loaded->program, block->handle, block->size);
-  *block = (session_block){0};
-}
-
-static tw_status allocate_block(tw_session *session, session_block *block, bool on_host, uint64_t size) {
-  const uint64_t limit = session->info.max_allocation;
-  void *handle = NULL;
-  if (on_host) {
-    handle = host_allocate(size);
-    if (!handle)
-      return error_set(&session->error, TW_OUT_OF_MEMORY, "out of host memory for %" PRIu64 " bytes", size);
-  } else if (limit && size > limit) {
-    return error_set(&session->error, TW_OUT_OF_MEMORY,
-                     "%" PRIu64 " bytes are over the device's largest allocation, %" PRIu64
-                     "; use smaller inputs or --precision f16",
-                     size, limit);
-  } else {
-    RETURN_IF_FAILED(session->driver->allocate(session->loaded->program, size, &handle, &session->error));
-  }
-  *block = (session_block){handle, size, on_host};
-  return TW_OK;
-}
-
-tw_status reserve_block(tw_session *session, session_block *block, bool on_host, uint64_t size) {
-  on_host |= session->driver->uses_host_memory;
-  if (block->handle && block->is_on_host == on_host && block->size >= size) return TW_OK;
-  /* Growing by half keeps a cache that gains a token a run from allocating each time. */
-  const uint64_t roomy = round_up(block->size + block->size / 2, BLOCK_GRAIN);
-  release_block(session, block);
-  if (roomy > size && allocate_block(session, block, on_host, roomy) == TW_OK) return TW_OK;
-  return allocate_block(session, block, on_host, round_up(size ? size : 1, BLOCK_GRAIN));
-}
 
 static device_buffer buffer_of(const tw_tensor *tensor) {
   return (device_buffer){tensor->data, tensor->byte_offset};
@@ -160,13 +122,28 @@ static bool overlaps_an_input(const tw_session *session, const tw_tensor *output
   return false;
 }
 
+static bool is_too_roomy(const session_block *block, uint64_t size) {
+  return block->size / 4 > size + BLOCK_GRAIN;
+}
+
+/* Whoever keeps a lent output keeps its whole block. So a small one leaves the larger block for a later run.
+ */
+static int choose_block_to_lend(tw_session *session, output_memory *memory, uint64_t size) {
+  const int larger = memory->owned[1].size > memory->owned[0].size;
+  if (!is_too_roomy(&memory->owned[larger], size)) return larger;
+  if (is_too_roomy(&memory->owned[!larger], size)) release_block(session, &memory->owned[!larger]);
+  return !larger;
+}
+
 static tw_status take_owned_memory(tw_session *session, output_memory *memory, uint64_t size) {
   tw_tensor *result = &memory->result;
   if (session->driver->uses_host_memory) result->memory = TW_MEMORY_HOST;
   const bool on_host = result->memory == TW_MEMORY_HOST;
+  if (session->lends_outputs) memory->turn = choose_block_to_lend(session, memory, size);
   session_block *block = &memory->owned[memory->turn], *other = &memory->owned[!memory->turn];
   RETURN_IF_FAILED(reserve_block(session, block, on_host, size));
-  if (!other->handle) RETURN_IF_FAILED(reserve_block(session, other, on_host, size));
+  if (!other->handle && !session->lends_outputs)
+    RETURN_IF_FAILED(reserve_block(session, other, on_host, size));
   result->data = block->handle;
   result->byte_offset = 0;
   result->capacity = size;

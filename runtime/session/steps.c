@@ -4,14 +4,20 @@
 
 #include <inttypes.h>
 
+static tw_status check_stop(tw_session *session) {
+  return *session->binding.list.stop ? error_set(&session->error, TW_CANCELLED, "the run was cancelled")
+                                     : TW_OK;
+}
+
 static tw_status submit(tw_session *session) {
   const plan_binding *binding = &session->binding;
+  RETURN_IF_FAILED(check_stop(session));
   if (!binding->list.count) return TW_OK;
   RETURN_IF_FAILED(session->driver->run(session->queue, session->loaded->program, &binding->list,
                                         session->is_profiling ? session->milliseconds : NULL,
                                         &session->error));
   if (session->is_profiling) record_profile(session);
-  return TW_OK;
+  return check_stop(session);
 }
 
 static tw_status flush(tw_session *session) {
@@ -93,6 +99,7 @@ static tw_status reserve_arena(tw_session *session, uint32_t index, uint64_t kep
   }
   session_block *block = &session->arenas[index];
   const uint64_t size = session->binding.spaces[BUFFER_ARENA][index].size;
+  note_need(session, size);
   if (!block->handle || block->size < size) RETURN_IF_FAILED(grow_arena(session, block, size, kept));
   binding_place(&session->binding, BUFFER_ARENA, index, (device_buffer){.handle = block->handle});
   return TW_OK;
@@ -111,7 +118,11 @@ static tw_status reserve_space(tw_session *session, const plan_step *step) {
 
 static tw_status add_command(tw_session *session, const plan_step *step) {
   plan_binding *binding = &session->binding;
-  if (!binding_has_room(binding, step)) RETURN_IF_FAILED(flush(session));
+  if (!binding_has_room(binding, step)) {
+    /* What a device has been given cannot be taken back, so a long loop keeps only one list ahead of it. */
+    RETURN_IF_FAILED(session->driver->finish(session->queue, &session->error));
+    RETURN_IF_FAILED(flush(session));
+  }
   RETURN_IF_FAILED(binding_add_command(binding, step, &session->error));
   if (!session->observer || !binding->list.count) return TW_OK;
   const device_command command = binding->commands[0];
@@ -133,6 +144,7 @@ static tw_status take_step(tw_session *session, const plan_step *step, uint32_t 
     return set_variable(session, step, step->index, number);
   }
   case RECORD_JUMP:
+    RETURN_IF_FAILED(check_stop(session));
     if (value_of(&binding->values, step->value) >= 0) *next = step->index;
     return binding_check_overflow(binding, &session->error);
   default: return add_command(session, step);

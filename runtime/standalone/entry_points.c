@@ -1,6 +1,7 @@
 /* The functions of a model's own library. Linked with the runtime, they are the template that the compiler
  * copies for `-o libNAME.so`. All of their state is hidden, so each library in a process has its own. */
 #include "runtime/error.h"
+#include "runtime/introspect.h"
 #include "runtime/lock.h"
 #include "runtime/options.h"
 #include "runtime/standalone/template.h"
@@ -21,12 +22,14 @@ extern const uint64_t embedded[] __attribute__((visibility("hidden")));
 typedef struct caller {
   process_lock lock; /* held during a run */
   tw_session *session;
+  atomic_uchar is_cancelled;
   tw_error error;
   struct caller *next;
 } caller;
 
 static struct {
   process_lock lock;
+  process_lock list_lock; /* taken as well to change `callers`, and never held for long */
   pthread_key_t key;
   bool has_key, is_started, watches_exit;
   atomic_bool is_exiting;
@@ -40,7 +43,9 @@ static void forget_caller(void *argument) {
   lock_acquire(&library.lock);
   caller **link = &library.callers;
   while (*link != self) link = &(*link)->next;
+  lock_acquire(&library.list_lock);
   *link = self->next;
+  lock_release(&library.list_lock);
   tw_session_close(self->session);
   lock_release(&library.lock);
   free(self);
@@ -61,7 +66,9 @@ static caller *this_caller(void) {
   lock_acquire(&library.lock);
   if (self && prepare() && pthread_setspecific(library.key, self) == 0) {
     self->next = library.callers;
+    lock_acquire(&library.list_lock);
     library.callers = self;
+    lock_release(&library.list_lock);
   } else {
     free(self);
     self = NULL;
@@ -125,11 +132,20 @@ static tw_status take_session(caller *self) {
 static int infer(const tw_tensor *inputs, size_t input_count, tw_tensor *outputs, size_t output_count) {
   caller *self = this_caller();
   if (!self) return TW_OUT_OF_MEMORY;
+  atomic_store_explicit(&self->is_cancelled, 0, memory_order_relaxed);
   RETURN_IF_FAILED(take_session(self));
-  const tw_status status = tw_session_run(self->session, inputs, input_count, outputs, output_count);
+  const tw_status status =
+      session_run_until(self->session, &self->is_cancelled, inputs, input_count, outputs, output_count);
   if (status != TW_OK) error_set(&self->error, status, "%s", tw_session_error(self->session));
   lock_release(&self->lock);
   return (int)status;
+}
+
+/* Without the library's lock, which a shutdown holds while it waits for these very runs. */
+static void cancel(void) {
+  lock_acquire(&library.list_lock);
+  for (caller *each = library.callers; each; each = each->next) each->is_cancelled = 1;
+  lock_release(&library.list_lock);
 }
 
 static const char *device(void) {
@@ -195,6 +211,7 @@ __attribute__((destructor)) static void unload(void) {
 
 EXPORT(init, init);
 EXPORT(infer, infer);
+EXPORT(cancel, cancel);
 EXPORT(device, device);
 EXPORT(descriptor, descriptor);
 EXPORT(error, last_error);

@@ -42,7 +42,10 @@ def emulated_runner(tmp_path_factory):
     settings = ["SYSTEM_NAME=Linux", "SYSTEM_PROCESSOR=aarch64", f"C_COMPILER={compiler}", "BUILD_TYPE=Debug"]
     run(cmake, "-S", ROOT, "-B", folder, "-DTW_COMPILER=OFF", *(f"-DCMAKE_{each}" for each in settings))
     run(cmake, "--build", folder, "--target", "runtime")
-    sources = HERE / "programs" / "run_module.c", folder / "runtime" / "libruntime.a"
+    sources = (
+        HERE / "programs" / "run_module.c",
+        *(folder / layer / f"lib{layer}.a" for layer in ("runtime", "support")),
+    )
     run(
         compiler,
         "-static",

@@ -15,7 +15,7 @@ import pytest
 from harness import BUILD, ROOT, Graph, tilewright
 
 STRICT = "-Wall", "-Wextra", "-Werror"
-FUNCTIONS = "init", "infer", "device", "descriptor", "error", "shutdown"
+FUNCTIONS = "init", "infer", "cancel", "device", "descriptor", "error", "shutdown"
 
 
 def run(*command, status=0, **options):

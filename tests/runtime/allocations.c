@@ -1,5 +1,6 @@
 /* Counts and fails the runtime's own allocations, which the linker routes through the wrappers below.
  * The argument names the device. SHAPE_CHANGES shortens the long test. */
+#include "runtime/session/session.h"
 #include "workload.h"
 
 #include <dlfcn.h>
@@ -40,6 +41,40 @@ TEST(a_steady_run_allocates_nothing) {
   for (int run = 0; run < 12; run++) assert_runs(session, run % 3 ? &large : &small);
   assert_int_equal(allocations, before);
   assert_true(has_right_outputs(&large));
+  free_call(&large);
+  free_call(&small);
+  tw_session_close(session);
+  tw_module_close(module);
+}
+
+static uint64_t bytes_held(const tw_session *session) {
+  uint64_t total = 0;
+  for (int i = 0; i < TENSOR_COUNT; i++) {
+    const output_memory *output = &session->outputs[i];
+    total +=
+        session->inputs[i].staged.size + output->staged.size + output->owned[0].size + output->owned[1].size;
+  }
+  return total;
+}
+
+TEST(memory_shrinks_after_a_large_run_unless_such_runs_return) {
+  enum { PERIOD = 7 };
+  tw_module *module = open_module(model);
+  tw_session *session = open_session(module, device, 2);
+  model_call large = make_call(MAX_ROWS, 1), small = make_call(17, 3);
+  assert_runs(session, &large);
+  const uint64_t most = bytes_held(session);
+  for (int run = 1; run < PERIOD; run++) {
+    assert_runs(session, &small);
+    assert_true(has_right_outputs(&small));
+  }
+  assert_in_range(bytes_held(session), 1, most / 100);
+  long before = 0;
+  for (int run = 0; run < 4 * PERIOD; run++) {
+    if (run == 2 * PERIOD) before = allocations;
+    assert_runs(session, run % PERIOD ? &small : &large);
+  }
+  assert_int_equal(allocations, before);
   free_call(&large);
   free_call(&small);
   tw_session_close(session);
@@ -108,9 +143,10 @@ int main(int argument_count, char **arguments) {
   long_runs = runs ? strtol(runs, NULL, 10) : 100000;
   require_device(device);
   model = compile_test_model(device);
-  const struct CMUnitTest tests[] = {cmocka_unit_test(a_steady_run_allocates_nothing),
-                                     cmocka_unit_test(any_allocation_may_fail),
-                                     cmocka_unit_test(changing_shapes_do_not_grow_memory)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_steady_run_allocates_nothing),
+      cmocka_unit_test(memory_shrinks_after_a_large_run_unless_such_runs_return),
+      cmocka_unit_test(any_allocation_may_fail), cmocka_unit_test(changing_shapes_do_not_grow_memory)};
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   free(model.data);
   return failures;

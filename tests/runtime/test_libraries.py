@@ -35,7 +35,9 @@ def test_the_runtime_needs_only_the_c_library():
 
 def test_only_the_public_names_are_exported():
     modules = {f"tw_module_{name}" for name in ("open", "open_memory", "descriptor", "close")}
-    sessions = {f"tw_session_{n}" for n in ("create", "device", "skipped_devices", "run", "error", "close")}
+    sessions = {
+        f"tw_session_{n}" for n in ("create", "device", "skipped_devices", "run", "cancel", "error", "close")
+    }
     assert exported(RUNTIME) == modules | sessions
     assert exported(COMPILER) == {"tw_compile", "tw_compile_to_memory"}
 

@@ -10,6 +10,7 @@
 enum { MOST_WORKGROUPS = 300, SCRATCH_BYTES = 1000 };
 
 static thread_pool *pool;
+static atomic_uchar never;
 
 /* Its plain additions come out right only if each workgroup runs once, with scratch to itself. */
 static void count_visit(const uint64_t *arguments, uint64_t workgroup, void *scratch) {
@@ -32,7 +33,7 @@ static void *visit_all(void *threads) {
   const uint64_t arguments[] = {(uintptr_t)visits};
   for (uint64_t count = 1; count <= MOST_WORKGROUPS; count += 3) {
     team_begin_run(team);
-    for (uint64_t i = 0; i < 3; i++) team_launch(team, count_visit, arguments, count + i);
+    for (uint64_t i = 0; i < 3; i++) team_launch(team, count_visit, arguments, count + i, &never);
     team_end_run(team);
   }
   team_release(team);
@@ -44,13 +45,30 @@ static void *visit_all(void *threads) {
 static bool two_threads_meet(thread_team *team) {
   atomic_int arrivals = 0;
   team_begin_run(team);
-  team_launch(team, meet, (uint64_t[]){(uintptr_t)&arrivals}, 2);
+  team_launch(team, meet, (uint64_t[]){(uintptr_t)&arrivals}, 2, &never);
   team_end_run(team);
   return arrivals == 2;
 }
 
 TEST(each_workgroup_runs_once) {
   for (int threads = 0; threads <= 5; threads++) assert_non_null(visit_all(&threads));
+}
+
+static void stop_launch(const uint64_t *arguments, uint64_t workgroup, void *scratch) {
+  (void)workgroup, (void)scratch;
+  ++*(atomic_uchar *)(uintptr_t)arguments[0];
+}
+
+TEST(no_workgroup_begins_after_a_stop) {
+  for (int threads = 1; threads <= 3; threads++) {
+    thread_team *team = team_acquire(pool, threads);
+    atomic_uchar begun = 0;
+    team_begin_run(team);
+    team_launch(team, stop_launch, (uint64_t[]){(uintptr_t)&begun}, UINT64_C(1) << 60, &begun);
+    team_end_run(team);
+    team_release(team);
+    assert_in_range(begun, 1, threads);
+  }
 }
 
 TEST(teams_share_the_pool) {
@@ -90,6 +108,7 @@ TEST(workers_wake_from_sleep_and_return_after_a_fork) {
 int main(void) {
   pool = thread_pool_create(SCRATCH_BYTES);
   const struct CMUnitTest tests[] = {cmocka_unit_test(each_workgroup_runs_once),
+                                     cmocka_unit_test(no_workgroup_begins_after_a_stop),
                                      cmocka_unit_test(teams_share_the_pool),
                                      cmocka_unit_test(workers_wake_from_sleep_and_return_after_a_fork)};
   int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
 #include "driver/cli/inputs.h"
+#include "driver/cli/timeout.h"
 #include "driver/cli/verify/searches.h"
 #include "driver/targets.h"
 #include "runtime/dtype.h"
@@ -210,5 +211,5 @@ const command verify_command = {
     .summary = "Check a model's outputs on a device, and find the kernel and the pass at fault",
     .examples = "  tilewright verify resnet50.onnx --device cuda --precision f16\n"
                 "  tilewright verify bert.twm --source bert.onnx --data test_data_set_0\n",
-    .flags = {flags, session_flags, compile_flags},
+    .flags = {flags, session_flags, timeout_flags, compile_flags},
     .run = run_verify};
