@@ -1,5 +1,6 @@
 #include "driver/compile.h"
 
+#include "driver/callbacks.h"
 #include "driver/compile_cache.h"
 #include "driver/descriptor.h"
 #include "driver/explain.h"
@@ -16,6 +17,7 @@ typedef struct compile_job {
   arena *pool;
   const char *model_path, *module_path; /* the second is NULL for a module in memory */
   tw_compile_options options;
+  callback_relay relay;
   const atomic_uchar *stop;
   void *data;
   size_t size;
@@ -152,7 +154,8 @@ static tw_status compile(compile_job *job, const tw_compile_options *given, tw_e
   job->pool = arena_create();
   if (!job->pool) return error_out_of_memory(out_error);
   arena_watch(job->pool, job->stop);
-  tw_status status = arena_try(job->pool, run_job, job, out_error);
+  relay_callbacks(options, &job->relay);
+  tw_status status = try_on_deep_stack(job->pool, run_job, job, &job->relay.stack, out_error);
   arena_destroy(job->pool);
   if (status == TW_OK || !out_error || strncmp(out_error->message, "node '", strlen("node '")) != 0)
     return status;

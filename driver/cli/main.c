@@ -1,5 +1,6 @@
 #include "driver/cli/command.h"
 #include "driver/cli/timeout.h"
+#include "support/deep_stack.h"
 #include "support/spelling.h"
 
 #include <errno.h>
@@ -79,7 +80,8 @@ int main(int argc, char **argv) {
   signal(SIGXFSZ, SIG_IGN); /* so that a file size limit fails a write, which then cleans up */
   invocation call = {.given.pool = arena_create(), .words = argv + 1, .count = argc - 1};
   tw_error error = {TW_OUT_OF_MEMORY, "out of memory"};
-  bool succeeded = call.given.pool && arena_try(call.given.pool, dispatch, &call, &error) == TW_OK;
+  bool succeeded =
+      call.given.pool && try_on_deep_stack(call.given.pool, dispatch, &call, NULL, &error) == TW_OK;
   if (!succeeded) fprintf(stderr, "tilewright: error: %s\n", error.message);
   if (call.given.is_misused)
     fprintf(stderr, "See 'tilewright %s%s--help'.\n", call.given.command ? call.given.command->name : "",

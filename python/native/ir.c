@@ -6,6 +6,7 @@
 #include "driver/recorded_options.h"
 #include "midend/ir/clone.h"
 #include "midend/text/text_form.h"
+#include "support/deep_stack.h"
 
 #define IR_CAPSULE "tilewright.ir"
 #define ARENA_CAPSULE "tilewright.arena"
@@ -49,7 +50,7 @@ static PyObject *perform(PyObject *self, ir_job *job, PyObject *module, void (*w
                          PyObject *(*result_of)(const ir_job *)) {
   if (!begin(job, module)) return NULL;
   tw_error error;
-  const tw_status status = arena_try(job->pool, work, job, &error);
+  const tw_status status = try_on_deep_stack(job->pool, work, job, NULL, &error);
   PyObject *result =
       status == TW_OK ? result_of(job) : raise_error(PyModule_GetState(self), status, error.message);
   Py_DECREF(job->owner);
