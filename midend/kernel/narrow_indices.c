@@ -91,8 +91,9 @@ static void require_fit(sizing *s, const expr *e) {
   if (bound->max > narrow_limit) s->needed = s->needed ? expr_envelope(s->needed, bound) : bound;
 }
 
+/* The host computes the parts of a size, in 64 bits. */
 static void require_exact_parts(sizing *s, const expr *e) {
-  for (int i = 0; i < e->count; i++) {
+  for (int i = 0; !e->is_size && i < e->count; i++) {
     if (e->kind != EXPR_SUM && e->kind != EXPR_PRODUCT) require_fit(s, e->operands[i]);
     require_exact_parts(s, e->operands[i]);
   }

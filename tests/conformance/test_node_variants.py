@@ -80,7 +80,8 @@ def test_tensors_may_be_empty():
     """Where ONNX's reference has an answer, and no other input repeats the first size."""
     checked = 0
     for op_type, model, inputs, _ in middle_cases():
-        if not inputs or not inputs[0].ndim or op_type in ("AffineGrid", "NonMaxSuppression", "Split"):
+        repeats_size = op_type in ("AffineGrid", "NonMaxSuppression", "ScatterND", "Split")
+        if not inputs or not inputs[0].ndim or repeats_size:
             continue
         shape = inputs[0].shape
         for i, value in enumerate(model.graph.input):

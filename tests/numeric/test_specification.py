@@ -50,3 +50,24 @@ def test_an_empty_auto_pad_means_none(cpu_compiler):
         g.output(*(g.op(name, x, **window) for name in ("MaxPool", "AveragePool", "LpPool")))
         models.append(g)
     cpu_compiler.compile(models[0]).check(g.feeds, g.reference(g.feeds))
+
+
+def test_an_empty_list_of_axes_squeezes_none(cpu_compiler):
+    g = Graph()
+    g.output(g.op("Squeeze", g.given(normal(1, 2, 1)), np.int64([])))
+    cpu_compiler.check(g)
+
+
+def test_a_mean_of_integers_does_not_overflow(compiler):
+    g = Graph()
+    x = np.int32([[2**31 - 1, 2**31 - 3], [-(2**31), -3]])
+    g.expect(g.op("ReduceMean", g.given(x), [1], keepdims=0), np.int32([2**31 - 2, -(2**30) - 1]))
+    compiler.check(g)
+
+
+def test_the_nearest_sample_is_found_before_it_is_reflected(compiler):
+    g = Graph()
+    x, grid = np.float32([[[1, 2, 3, 4]]]), np.float32([1.5, 2, -1.5, -2]).reshape(1, 4, 1)
+    y = g.op("GridSample", g.given(x), g.given(grid), mode="nearest", padding_mode="reflection")
+    g.expect(y, np.float32([[[4, 2, 2, 2]]]))
+    compiler.check(g)

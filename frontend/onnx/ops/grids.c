@@ -45,7 +45,7 @@ static ir_value *place_tap(node *n, const sampler *s, ir_value *coordinate, cons
   ir_value *place = scaled(n, shifted(n, coordinate, 1), 0.5);
   place = times(n, place, axis_span(n, s->aligns_corners, size));
   if (!s->aligns_corners) place = shifted(n, place, -0.5);
-  if (s->taps != 4) place = pad_place(n, s, place, size);
+  if (s->taps == 2) place = pad_place(n, s, place, size);
   ir_value *sample = apply(n, s->taps == 1 ? OP_ROUNDEVEN : OP_FLOOR, place);
   sample = plus(n, sample, scalar_of_index(n, expr_add_int(tap, s->taps == 4 ? -1 : 0), dtype));
   ir_value *distance = apply(n, OP_ABSF, minus(n, sample, place));

@@ -20,7 +20,8 @@ static ir_value *build_term(node *n, value *x, const statistic *recipe, const di
   case TERM_SQUARE: return scalar_combine(n, COMBINE_MUL, x->dtype, term, term);
   case TERM_EXPONENTIAL: return apply(n, OP_EXP, term);
   case TERM_AT_CENTER:
-    return build_select(n->b, scalar_equal(n, element, center), scalar_like(n, term, 1), scalar_like(n, term, 0));
+    return build_select(n->b, scalar_equal(n, element, center), scalar_like(n, term, 1),
+                        scalar_like(n, term, 0));
   case TERM_EXPONENTIAL_OFF_CENTER:
     return build_select(n->b, scalar_equal(n, element, center), term, apply(n, OP_EXP, term));
   default: return term;
@@ -93,7 +94,11 @@ void import_reduce(node *n) {
   recipe.axes =
       axes.count || none_means_none ? node_axis_set(n, axes, x->shape.count) : axis_range(0, x->shape.count);
   recipe.drops_axes = !node_int(n, "keepdims", 1);
-  n->outputs[0] = (n->kind == KIND_ReduceLogSumExp ? log_sum_exp : compute_statistic)(n, x, recipe);
+  /* A mean fits its type even where the sum does not. */
+  if (recipe.finish == FINISH_MEAN && !dtype_is_float(x->dtype) && onnx_dtype_bytes(x->dtype) < 8)
+    x = value_converted(n, x, ONNX_INT64);
+  value *result = (n->kind == KIND_ReduceLogSumExp ? log_sum_exp : compute_statistic)(n, x, recipe);
+  n->outputs[0] = value_converted(n, result, n->inputs[0]->dtype);
 }
 
 void import_real_reduce(node *n) { import_through_floats(n, import_reduce); }

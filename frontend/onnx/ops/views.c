@@ -20,10 +20,11 @@ void import_squeeze(node *n) {
   value *x = n->inputs[0];
   int_list listed = node_moved_ints(n, "axes", 1, 13);
   uint32_t axes = node_axis_set(n, listed, x->shape.count);
+  bool has_axes = listed.count || node_optional_input(n, 1);
   dim_list source = x->shape;
   for (int i = 0; i < x->shape.count; i++) {
     const expr *size = x->shape.at[i];
-    if (!listed.count && size->min <= 1 && size->max >= 1) {
+    if (!has_axes && size->min <= 1 && size->max >= 1) {
       refuse_if_read_back(n, size);
       if (!expr_is(size, 1))
         node_refuse(n, "without axes, its rank depends on whether %s is 1; bound that with --dim",
