@@ -38,10 +38,16 @@ struct deep_stack {
   tw_status status;
 };
 
+/* As swapcontext, of which AddressSanitizer warns on stderr. */
 static void switch_sides(side *from, side *to) {
   void *frames = NULL;
   BEGIN_SWITCH(&frames, to->bottom, to->size);
-  swapcontext(&from->context, &to->context);
+  volatile bool is_back = false;
+  getcontext(&from->context);
+  if (!is_back) {
+    is_back = true;
+    setcontext(&to->context);
+  }
   END_SWITCH(frames, NULL, NULL);
 }
 
