@@ -33,6 +33,8 @@ uint64_t seeded_run_key(uint64_t seed, uint64_t run_number);
 /* Makes the next run the one of this number, counting from 0. */
 void session_set_run_number(tw_session *session, uint64_t run_number);
 
+/* Whether data decides which steps a run takes, or their sizes. */
+bool session_has_flow(const tw_session *session);
 /* The scratch memory that the latest run needed. */
 uint64_t session_arena_bytes(const tw_session *session);
 

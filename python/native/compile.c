@@ -86,7 +86,7 @@ static tw_status compile_and_open(void *argument, const atomic_uchar *stop) {
 
 static PyObject *compile_request(request *given) {
   tw_status status = arena_try(given->pool, read_lists, given, &given->error);
-  if (status == TW_OK) status = call_stoppably(compile_and_open, given, given->stop);
+  if (status == TW_OK) status = call_stoppably(compile_and_open, given, given->stop, false);
   if (status != TW_OK) return raise_error(given->state, status, given->error.message);
   return given->output ? Py_NewRef(Py_None) : wrap_module(given->module, given->data);
 }

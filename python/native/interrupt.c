@@ -65,13 +65,13 @@ static tw_status call_without_gil(stoppable_work *work, void *argument, const at
   return status;
 }
 
-tw_status call_stoppably(stoppable_work *work, void *argument, PyObject *stop) {
+tw_status call_stoppably(stoppable_work *work, void *argument, PyObject *stop, bool seems_brief) {
   atomic_uchar own = 0, *flag = stop == Py_None ? &own : (atomic_uchar *)PyByteArray_AsString(stop);
   if (PyThread_get_thread_ident() != main_thread) return call_without_gil(work, argument, flag);
   atomic_uchar *outer = atomic_exchange(&main_flag, flag); /* a Python handler may run a model itself */
   tw_status status;
   do {
-    install_handler();
+    if (!seems_brief) install_handler(); /* its system call would show in a run of microseconds */
     status = PyErr_CheckSignals() < 0 ? TW_CANCELLED : call_without_gil(work, argument, flag);
   } while (status != TW_OK && !PyErr_Occurred() && atomic_fetch_and(flag, ~INTERRUPTED) == INTERRUPTED);
   main_flag = outer;

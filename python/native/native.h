@@ -45,7 +45,7 @@ bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, b
  * stops it on the main thread: if Python's handler raises, the exception is set, and otherwise the work
  * starts over. */
 typedef tw_status stoppable_work(void *argument, const atomic_uchar *flag);
-tw_status call_stoppably(stoppable_work *work, void *argument, PyObject *stop);
+tw_status call_stoppably(stoppable_work *work, void *argument, PyObject *stop, bool seems_brief);
 /* Comes first. False with an exception set. */
 bool find_main_thread(void);
 

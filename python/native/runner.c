@@ -16,6 +16,7 @@ typedef struct worker {
   struct worker *next;
   const model_interface *interface;
   tw_session *session;
+  uint64_t latest_digest;
   uint64_t idle_since; /* a count of runs */
   tw_tensor *inputs, *outputs;
   borrowed_tensor *borrowed;
@@ -164,6 +165,20 @@ static bool number_run(const runner_object *runner, worker *own) {
   return true;
 }
 
+/* Whether the run has the shapes and the steps of one that began within this tick of the clock, and so was
+ * brief. */
+static bool repeats_a_brief_run(worker *own) {
+  struct timespec tick;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
+  uint64_t digest = (uint64_t)tick.tv_sec << 32 | (uint64_t)tick.tv_nsec;
+  for (const tw_tensor *input = own->inputs; input < own->inputs + own->interface->input_count; input++)
+    for (int axis = 0; axis < input->rank && axis < TW_MAX_RANK; axis++)
+      digest = digest * 0x100000001b3 + (uint64_t)input->shape[axis];
+  const bool repeats = digest == own->latest_digest;
+  own->latest_digest = digest;
+  return repeats && !session_has_flow(own->session);
+}
+
 static tw_status run_worker(void *argument, const atomic_uchar *stop) {
   worker *own = argument;
   const model_interface *interface = own->interface;
@@ -181,7 +196,7 @@ static PyObject *runner_run(PyObject *self, PyObject *arguments) {
   tw_status status = TW_BAD_INPUT;
   if (borrow_inputs(runner, own, inputs) && number_run(runner, own)) {
     for (size_t i = 0; i < output_count; i++) prepare_output(own, i, wrap != NULL);
-    status = call_stoppably(run_worker, own, stop);
+    status = call_stoppably(run_worker, own, stop, repeats_a_brief_run(own));
     results = status == TW_OK ? collect_outputs(runner, own, wrap ? wrap : runner->state->ndarray)
                               : raise_error(runner->state, status, tw_session_error(own->session));
   }

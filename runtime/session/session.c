@@ -165,3 +165,5 @@ const char *tw_session_error(const tw_session *session) {
 const device_info *session_device_info(const tw_session *session) { return &session->info; }
 
 const char *session_target(const tw_session *session) { return session->loaded->plan->code.target; }
+
+bool session_has_flow(const tw_session *session) { return session->loaded->plan->has_flow; }

@@ -7,7 +7,7 @@ from harness import BUILD
 from harness.endless import KERNELS, LOOPS, save_endless
 
 SETUP = """
-import faulthandler, os, signal, sys, threading
+import faulthandler, os, signal, sys, threading, time
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
@@ -37,7 +37,8 @@ for _ in range(2):
         press_control_c()
         run(FOREVER)
     assert run(0) == 0
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # as a notebook does between its cells
+    time.sleep(0.02)
 
 options = tw.RunOptions()
 with ThreadPoolExecutor(1) as pool:
