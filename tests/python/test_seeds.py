@@ -50,3 +50,18 @@ def test_a_forked_child_draws_its_own(model):
     assert os.read(reader, 32) != draws(session)[0]
     os.close(reader)
     os.close(writer)
+
+
+def test_each_device_draws_the_same_sequence(python, device, model):
+    """From its second run on, a card replays a graph."""
+    code = """
+        import sys
+        import numpy as np
+        import tilewright as tw
+        session = tw.InferenceSession(sys.argv[1], device=sys.argv[2], seed=9)
+        for _ in range(4):
+            print(session.run(None, {"x": np.zeros(8, np.float32)})[0].tobytes().hex())
+    """
+    expected = draws(tw.InferenceSession(model, device="cpu", seed=9), [(8,)] * 4)
+    printed = python(model, device.name, code=code, environment=device.environment)
+    assert [bytes.fromhex(line) for line in printed.split()] == expected
