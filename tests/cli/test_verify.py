@@ -139,8 +139,13 @@ def test_winograd_is_no_fault(cpu_compiler):
 
 
 def test_a_given_tolerance_decides_alone(cpu_compiler):
-    assert "within what rounding does" in verify(cpu_compiler, cancellation())
-    assert "WRONG" in verify(cpu_compiler, cancellation(), "--tolerance", "1e-3", status=1)
+    """A planted error in the last bits is the same on any processor, which that of a long sum is not."""
+    g = Graph()
+    x, offset = g.given(normal(3, 101)), g.given(np.float32([2**14]))
+    g.output(g.op("Sub", g.op("Add", offset, x, name="shifted"), offset))
+    flags = plant(cpu_compiler.folder, "import", "shifted", factor=1 + 2**-20)
+    assert "within what rounding does" in verify(cpu_compiler, g, *flags)
+    assert "WRONG" in verify(cpu_compiler, g, *flags, "--tolerance", "1e-3", status=1)
 
 
 @pytest.mark.parametrize(

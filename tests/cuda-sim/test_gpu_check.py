@@ -36,7 +36,10 @@ def test_failed_tests_are_named(tmp_path):
 
 def test_parts_that_overrun_are_stopped_and_reported(tmp_path):
     tests = write_tests(tmp_path, "import threading\ndef test_hangs(): threading.Event().wait()\n")
-    result = gpu_check(tmp_path, "--seconds", "0.5", "--tests", tests)
+    (tmp_path / "torch.py").write_text(
+        "import threading\nthreading.Event().wait()\n"
+    )  # so every worker hangs
+    result = gpu_check(tmp_path, "--seconds", "0.5", "--tests", tests, PYTHONPATH=str(tmp_path))
     assert result.returncode == 1
     assert "- out of time: test_some.py" in result.stdout
     assert "| GPT-2 | 2 | out of time | - |" in result.stdout

@@ -148,8 +148,9 @@ def test_a_bad_file_is_refused(cpu_compiler, model, content, message):
 
 
 def tune(model, *flags, **options):
+    """It ends when the candidates do, however slow the machine."""
     output = model.with_name("tuned.json")
-    result = tilewright("tune", model, "-o", output, "--threads", "1", *flags, **options)
+    result = tilewright("tune", model, "-o", output, "--threads", "1", "--budget", "9999", *flags, **options)
     return result, json.loads(output.read_text())["kernels"] if output.exists() else None
 
 
