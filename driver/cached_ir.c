@@ -25,6 +25,7 @@ typedef struct entry_writer {
   arena *pool;
   const byte_spans *sources;
   hash_map numbers; /* plus one, by attribute */
+  hash_map names;
   VEC(blob_place) places;
   VEC(uint64_t) uses;
   byte_spans stored;
@@ -50,9 +51,9 @@ static blob_place place_blob(entry_writer *w, byte_span blob) {
   return place;
 }
 
-static void add_use(entry_writer *w, ir_context *context, const ir_attr *blob) {
+static void add_use(entry_writer *w, const ir_attr *blob) {
   if (!map_get(&w->numbers, blob)) {
-    map_put(&context->blob_names, blob, blob_name(w->pool, w->places.count));
+    map_put(&w->names, blob, blob_name(w->pool, w->places.count));
     VEC_PUSH(w->pool, &w->places, place_blob(w, blob->blob));
     map_put(&w->numbers, blob, (const void *)(uintptr_t)w->places.count);
   }
@@ -60,17 +61,13 @@ static void add_use(entry_writer *w, ir_context *context, const ir_attr *blob) {
 }
 
 void put_cached_ir(cache *store, cache_key key, const byte_spans *sources, const ir_op *module) {
-  ir_context *context = module->context;
-  arena *pool = context->arena;
-  entry_writer w = {.pool = pool, .sources = sources, .numbers.pool = pool};
-  const hash_map usual_names = context->blob_names;
-  context->blob_names = (hash_map){.pool = pool};
+  arena *pool = module->context->arena;
+  entry_writer w = {.pool = pool, .sources = sources, .numbers.pool = pool, .names.pool = pool};
   IR_WALK (op, module)
     for (int i = 0; i < op->attr_count; i++)
-      if (op->attrs[i].value->kind == ATTR_BLOB) add_use(&w, context, op->attrs[i].value);
+      if (op->attrs[i].value->kind == ATTR_BLOB) add_use(&w, op->attrs[i].value);
   text printed = {.pool = pool};
-  ir_print(&printed, module, NULL);
-  context->blob_names = usual_names;
+  ir_print_with_references(&printed, module, &w.names);
 
   const entry_header header = {w.places.count, w.uses.count, printed.length};
   text front = {.pool = pool};

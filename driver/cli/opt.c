@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static byte_span read_standard_input(arena *pool) {
   text source = {.pool = pool};
@@ -97,7 +98,10 @@ static void write_module(const arguments *given, const ir_op *module) {
     fputs(module_text(module, NULL), stdout);
     return;
   }
-  const char *printed = module_text(module, file_folder(given->pool, output));
+  /* What reads /dev/stdout or a pipe would not find a folder beside it. */
+  struct stat file;
+  const bool is_plain = lstat(output, &file) != 0 || S_ISREG(file.st_mode);
+  const char *printed = module_text(module, is_plain ? file_folder(given->pool, output) : NULL);
   file_write(given->pool, output, printed, strlen(printed));
 }
 

@@ -439,12 +439,21 @@ static bool shapes_say_nothing(const ir_op *module) {
   return next == module->context->symbols.count;
 }
 
-void ir_print(text *out, const ir_op *op, const char *folder) {
-  printer p = {.out = out, .context = op->context, .folder = folder, .numbers.pool = out->pool};
+static void print_whole(printer p, const ir_op *op) {
+  p.context = op->context;
+  p.numbers.pool = p.out->pool;
   p.hides_shapes = op->opcode == OP_MODULE && op->context->symbols.count && shapes_say_nothing(op);
   print_op(&p, op);
   insert_declared_names(&p);
   add(&p, "\n");
+}
+
+void ir_print(text *out, const ir_op *op, const char *folder) {
+  print_whole((printer){.out = out, .folder = folder}, op);
+}
+
+void ir_print_with_references(text *out, const ir_op *op, const hash_map *names) {
+  print_whole((printer){.out = out, .references = names}, op);
 }
 
 void ir_print_kernels(text *out, const ir_op *const *kernels, size_t count) {

@@ -155,18 +155,27 @@ static bool is_splat(byte_span blob, size_t element_size) {
          memcmp(blob.data, blob.data + element_size, blob.size - element_size) == 0;
 }
 
-static void print_resource(printer *p, const ir_attr *value) {
+/* Returns its name. */
+static const char *save_resource(printer *p, const ir_attr *value) {
   arena *pool = p->context->arena;
   const char *name = map_get(&p->context->blob_names, value);
   if (!name) {
     name = arena_format(pool, "blob_%016" PRIx64, hash_bytes(value->blob.data, value->blob.size));
     map_put(&p->context->blob_names, value, name);
   }
-  text_format(p->out, "dense_resource<%s>", name);
-  const char *path = p->folder ? syntax_resource_path(pool, p->folder, name) : NULL;
-  if (!path || access(path, F_OK) == 0) return;
+  const char *path = syntax_resource_path(pool, p->folder, name);
+  if (access(path, F_OK) == 0) return name;
   file_make_folder(pool, file_folder(pool, path));
   file_write(pool, path, value->blob.data, value->blob.size);
+  return name;
+}
+
+static void print_hex(printer *p, byte_span bytes) {
+  static const char digits[] = "0123456789ABCDEF";
+  text_add(p->out, "\"0x");
+  for (size_t i = 0; i < bytes.size; i++)
+    text_append(p->out, (const char[]){digits[bytes.data[i] >> 4], digits[bytes.data[i] & 15]}, 2);
+  text_add(p->out, "\"");
 }
 
 /* Prints the elements along dimensions `axis` and up, and returns where the next ones start. */
@@ -189,12 +198,18 @@ static const uint8_t *print_elements(printer *p, const uint8_t *data, const ir_t
 static void print_blob(printer *p, const ir_attr *value, const ir_type *type) {
   size_t element_size = (size_t)element_bytes(type->element), count = value->blob.size / element_size;
   bool repeats = count && is_splat(value->blob, element_size);
-  if (count > MAX_LISTED_ELEMENTS && !repeats) {
-    print_resource(p, value);
+  bool is_large = count > MAX_LISTED_ELEMENTS && !repeats;
+  const char *name = is_large && p->references ? map_get(p->references, value) : NULL;
+  if (is_large && p->folder) name = save_resource(p, value);
+  if (name) {
+    text_format(p->out, "dense_resource<%s>", name);
     return;
   }
   text_add(p->out, "dense<");
-  if (count) print_elements(p, value->blob.data, type, repeats ? type->rank : 0);
+  if (is_large && type->element != ELEMENT_I1) /* MLIR would take eight of those from a byte */
+    print_hex(p, value->blob);
+  else if (count)
+    print_elements(p, value->blob.data, type, repeats ? type->rank : 0);
   text_add(p->out, ">");
 }
 

@@ -7,8 +7,9 @@
 typedef struct printer {
   text *out;
   ir_context *context;
-  const char *folder;  /* for large constants, or NULL */
-  bool hides_shapes;   /* the parser would work the same ones out from bare question marks */
+  const char *folder;         /* for large constants, or NULL */
+  const hash_map *references; /* or their names, if the caller keeps them */
+  bool hides_shapes;          /* the parser would work the same ones out from bare question marks */
   hash_map *mentioned; /* if not NULL, the symbols printed so far, which are also listed in `symbols` */
   VEC(const expr *) symbols;
   hash_map names;        /* the spellings of the named sizes printed so far */

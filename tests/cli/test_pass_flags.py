@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import Graph, normal, tilewright
+from harness import Graph, normal, opt_beside, tilewright
 
 
 def layer():
@@ -33,7 +33,7 @@ def test_every_dump_parses_and_prints_back_the_same(cpu_compiler, tmp_path, targ
     ]
     assert "dense_resource<" in dumps[0].read_text()
     for dump in dumps:
-        assert tilewright("opt", dump).stdout == dump.read_text(), dump.name
+        assert opt_beside(dump) == dump.read_text(), dump.name
 
 
 def test_the_first_dump_compiles_to_the_same_module(cpu_compiler, tmp_path):

@@ -7,7 +7,7 @@ import gpu_graphs as graphs
 import numpy as np
 import pytest
 from cuda_simulator import LIBRARY, Simulator
-from harness import tilewright
+from harness import opt_beside
 
 TARGET = "cuda:sm_90a"
 
@@ -114,7 +114,7 @@ def test_each_level_prints_and_parses_back(simulated_compiler, tmp_path):
         compiler.compile(graph, "--target", TARGET, "--precision", "f16", "--dump-ir", folder)
         dumps = [path for path in sorted(folder.rglob("*.mlir")) if "tw.group_mma" in path.read_text()]
         for dump in dumps[0], dumps[-1]:
-            assert tilewright("opt", dump).stdout == dump.read_text()
+            assert opt_beside(dump) == dump.read_text()
 
 
 @pytest.mark.parametrize(

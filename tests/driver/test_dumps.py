@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import Graph, normal, tilewright
+from harness import Graph, normal, opt_beside, tilewright
 from models import UnavailableError, fetch
 
 FAMILIES = [("cpu:avx2", "f32"), ("cuda:sm_80", "f16"), ("opencl", "f32")]
@@ -38,7 +38,7 @@ def assert_each_leads_to_the_next(dumps):
         # Starting on a target also copies the module, which opt does not.
         if "tw.targets" in text and "tw.targets" not in following:
             continue
-        is_same = tilewright("opt", path, f"--{name}").stdout == following
+        is_same = opt_beside(path, f"--{name}") == following
         assert is_same, f"{path.name} and {name}"
 
 
@@ -73,7 +73,7 @@ def test_the_dumps_of_a_real_model(cpu_compiler, name, target, precision):
         pytest.skip(str(error))
     module, dumps = dump(cpu_compiler, model, "--target", target, "--precision", precision)
     for path in dumps:
-        is_same = tilewright("opt", path).stdout == path.read_text()
+        is_same = opt_beside(path) == path.read_text()
         assert is_same, path.name
     assert_each_leads_to_the_next(dumps)
     for path in [*dumps[::15], dumps[-1]]:

@@ -9,6 +9,7 @@ from .command import (
     Device,
     Module,
     find_device,
+    opt_beside,
     optional_passes,
     tilewright,
 )
@@ -29,6 +30,7 @@ __all__ = [
     "find_device",
     "gpus_when_full",
     "normal",
+    "opt_beside",
     "optional_passes",
     "small_integers",
     "tilewright",

@@ -34,6 +34,13 @@ def tilewright(*arguments, environment=None, status=0):
     return result
 
 
+def opt_beside(path, *flags):
+    """What `opt` writes next to its input, where it refers to the same files of constants."""
+    output = path.with_name("opt-output.txt")
+    tilewright("opt", path, *flags, "-o", output)
+    return output.read_text()
+
+
 @functools.cache
 def optional_passes():
     return re.findall(r"^--(\S+) .*\(optional\)$", tilewright("opt", "--list-passes").stdout, re.MULTILINE)
