@@ -1,40 +1,15 @@
 /* Kernels have no calls, and one kind of loop. */
 #include "frontend/mlir/lower.h"
-#include "midend/ir/clone.h"
 #include "midend/ir/functions.h"
-
-enum { MAX_INLINED_OPS = 1 << 18 };
-
-/* Returns what the copy of `block` gives. */
-static ir_value **inline_with(ir_builder *b, const ir_block *block, const ir_op *giver) {
-  ir_mapping mapping = {.pool = b->context->arena};
-  for (int i = 0; i < block->argument_count; i++)
-    map_put(&mapping, block->arguments[i], ir_operand(giver, i));
-  ir_inline_block(b, block, &mapping);
-  ir_value **given = ARENA_NEW(mapping.pool, ir_value *, (size_t)block->last->operand_count);
-  for (int i = 0; i < block->last->operand_count; i++)
-    given[i] = ir_mapped(&mapping, ir_operand(block->last, i));
-  return given;
-}
-
-static void replace_results(ir_op *op, ir_value *const *values) {
-  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], values[i]);
-  ir_erase(op);
-}
+#include "midend/mlir/inline.h"
 
 void inline_calls(ir_op *entry) {
   ir_op_list functions = functions_callees_first(entry);
   size_t inlined = 0;
   VEC_FOR_EACH (function, &functions) {
     ir_op_list ops = ir_collect(*function);
-    VEC_FOR_EACH (call, &ops) {
-      if ((*call)->opcode != OP_CALL) continue;
-      IR_WALK (op, callee_of(*call)) inlined++;
-      if (inlined > MAX_INLINED_OPS)
-        ir_fail(*call, TW_UNSUPPORTED, "inlining the calls gives over %d ops", MAX_INLINED_OPS);
-      ir_builder b = builder_before(*call);
-      replace_results(*call, inline_with(&b, callee_of(*call)->regions[0], *call));
-    }
+    VEC_FOR_EACH (call, &ops)
+      if ((*call)->opcode == OP_CALL) inline_call(*call, &inlined);
   }
 }
 

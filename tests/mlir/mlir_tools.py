@@ -9,6 +9,12 @@ MLIR_OPT = shutil.which("mlir-opt-19")
 BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries"
 
 
+def seeds(quick, full):
+    return pytest.mark.parametrize(
+        "seed", [pytest.param(i, marks=[pytest.mark.full] * (i >= quick)) for i in range(full)]
+    )
+
+
 def saved(folder, text):
     (folder / "program.mlir").write_text(text)
     return folder / "program.mlir"

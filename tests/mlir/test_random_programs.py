@@ -6,16 +6,10 @@ import re
 import numpy as np
 import pytest
 from harness import tilewright
-from mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved
+from mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved, seeds
 from random_programs import SHAPE, MemrefProgram, TensorProgram
 
 LOWERING = ["--convert-linalg-to-loops", "--canonicalize", "--cse", "--affine-licm", "--buffer-deallocation"]
-
-
-def seeds(quick, full):
-    return pytest.mark.parametrize(
-        "seed", [pytest.param(i, marks=[pytest.mark.full] * (i >= quick)) for i in range(full)]
-    )
 
 
 def check(compiler, folder, text, run):
