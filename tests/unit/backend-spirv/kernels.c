@@ -80,8 +80,9 @@ static tw_status run_with(arena *pool, const char *source, void *data, launch *h
   assert_int_equal(driver->allocate(program, buffer.offset + size, &buffer.handle, &how->error), TW_OK);
   assert_int_equal(driver->write(queue, buffer, data, size, &how->error), TW_OK);
   device_command command = {COMMAND_LAUNCH, 0, 1, &buffer, (const int64_t[]){5}};
-  tw_status status = driver->run(queue, program, &(command_list){&command, 1, 1, &(atomic_uchar){0}},
-                                 how->milliseconds, &how->error);
+  static atomic_uchar never;
+  tw_status status =
+      driver->run(queue, program, &(command_list){&command, 1, 1, &never}, how->milliseconds, &how->error);
   assert_int_equal(driver->read(queue, data, buffer, size, &how->error), TW_OK);
   assert_int_equal(driver->finish(queue, &how->error), TW_OK);
   driver->close_queue(queue);
