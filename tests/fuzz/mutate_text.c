@@ -1,9 +1,12 @@
 /* Changes a number, or replaces a word or a line by another of the text, so that most mutants get past the
- * scanner to the ops' readers and the verifier. */
+ * scanner to the ops' readers and the verifier. A change made everywhere at once often gets past those too.
+ */
 #include "fuzzer.h"
 
 #include <ctype.h>
 #include <inttypes.h>
+
+enum { MAX_STRETCH = 512 };
 
 typedef struct stretch {
   size_t start, size;
@@ -23,6 +26,20 @@ static stretch choose_stretch(const uint8_t *data, size_t size, bool (*belongs)(
   return (stretch){start, end - start};
 }
 
+static size_t replace_all(uint8_t *data, size_t size, size_t capacity, bool (*belongs)(uint8_t), stretch old,
+                          byte_span with) {
+  char sought[MAX_STRETCH];
+  memcpy(sought, data + old.start, old.size);
+  for (size_t end = size; end;) {
+    size_t start = end;
+    while (start && belongs(data[start - 1])) start--;
+    if (end - start == old.size && memcmp(data + start, sought, old.size) == 0)
+      size = splice_bytes(data, size, capacity, start, old.size, with);
+    end = start < end ? start : end - 1;
+  }
+  return size;
+}
+
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
   static bool (*const kinds[])(uint8_t) = {is_digit,   is_digit,   is_in_word,
                                            is_in_word, is_in_item, is_in_line};
@@ -34,12 +51,17 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
   for (int tries = (int)draw(&seed, 32);
        tries && old.size && (!other.size || data[other.start] != data[old.start]); tries--)
     other = choose_stretch(data, size, belongs, &seed);
-  char bytes[512];
-  if (belongs == is_digit)
+  char bytes[MAX_STRETCH];
+  if (belongs == is_digit && !draw(&seed, 6))
+    other.size = (size_t)snprintf(bytes, sizeof bytes, "?");
+  else if (belongs == is_digit)
     other.size = (size_t)snprintf(bytes, sizeof bytes, "%" PRId64, draw_number(&seed));
   else if (other.size > sizeof bytes || !draw(&seed, 6))
     other.size = 0;
   else
     memcpy(bytes, data + other.start, other.size);
-  return splice_bytes(data, size, capacity, old.start, old.size, (byte_span){(uint8_t *)bytes, other.size});
+  const byte_span with = {(uint8_t *)bytes, other.size};
+  if (old.size && old.size <= MAX_STRETCH && !draw(&seed, 3))
+    return replace_all(data, size, capacity, belongs, old, with);
+  return splice_bytes(data, size, capacity, old.start, old.size, with);
 }
