@@ -64,6 +64,10 @@ static bool lies_in(const char *path, const char *folder) {
   return strncmp(path, folder, length) == 0 && path[length] == '/';
 }
 
+bool file_has_folder(arena *pool, const char *path) {
+  return strchr(path, '/') || file_is_mapped(pool, path);
+}
+
 byte_span file_map_within(arena *pool, const char *path, const char *model_path) {
   const char *file = resolve(pool, path);
   if (!file) fail_with(pool, "open", path, errno);

@@ -13,7 +13,10 @@ typedef VEC(byte_span) byte_spans;
 
 /* Maps a regular file read-only until the arena is destroyed. */
 byte_span file_map(arena *pool, const char *path);
-/* The same for a file that a model names. With links followed, it must lie in the model's folder, or in the
+/* Whether `path` stands for a file, or for a place in a folder, and is not only the label of data in memory.
+ * The working folder may hold another model's weights under the same names. */
+bool file_has_folder(arena *pool, const char *path);
+/* Maps a file that a model names. With links followed, it must lie in the model's folder, or in the
  * one that the model's own link leads to, as in a download cache. */
 byte_span file_map_within(arena *pool, const char *path, const char *model_path);
 /* Takes what has been read of the arena's mapped files out of the process's memory. They stay readable. */

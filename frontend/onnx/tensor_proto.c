@@ -140,8 +140,7 @@ static byte_span map_beside_model(tensor_reader *reader) {
     arena_fail(pool, TW_BAD_INPUT, "its external data '%s' is outside the model's folder", reader->location);
   const byte_span *known = map_get_string(reader->mapped_files, reader->location);
   if (known) return *known;
-  /* The working folder may hold another model's weights under the same name. */
-  if (!strchr(reader->path, '/') && !file_is_mapped(pool, reader->path))
+  if (!file_has_folder(pool, reader->path))
     arena_fail(pool, TW_BAD_INPUT,
                "its data is in the file '%s', but a model in memory has no folder; give the model's path, or "
                "in Python the session's entry session.model_external_initializers_file_folder_path",

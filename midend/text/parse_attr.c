@@ -104,6 +104,8 @@ static const ir_attr *parse_resource(parser *p, size_t size) {
   const char *path = syntax_resource_path(p->pool, file_folder(p->pool, p->in.path),
                                           arena_string(p->pool, name.start, (size_t)name.length));
   const byte_span *given = map_get_bytes(&p->context->resources, name.start, (size_t)name.length);
+  if (!given && !file_has_folder(p->pool, p->in.path))
+    scan_fail(&p->in, name.start, "this constant is in a file beside the text, so give the text's path");
   byte_span blob = given ? *given : file_map_within(p->pool, path, p->in.path);
   if (blob.size != size)
     scan_fail(&p->in, name.start, "%s has %zu bytes, but the type needs %zu", path, blob.size, size);

@@ -29,7 +29,7 @@ class Module:
             text = pathlib.Path(path).read_bytes()
         except OSError as error:
             raise Error(f"cannot read {os.fspath(path)}: {error.strerror}", Status.IO_ERROR) from error
-        return cls(_native.parse_ir(text, encode_path(path)))
+        return cls(_native.parse_ir(text, encode_path(os.path.join(os.curdir, path))))
 
     def save(self, path: Path) -> None:
         """Writes a file that `load` and `compile` take."""

@@ -47,3 +47,13 @@ def test_the_text_of_a_python_module_parses_back():
     printed = str(ir.Module.parse(text))
     assert array.tobytes().hex().upper() in printed
     assert str(ir.Module.parse(printed)) == printed
+
+
+def test_text_in_memory_takes_no_constant_from_the_working_folder(tmp_path, monkeypatch):
+    ir = pytest.importorskip("tilewright.ir")
+    source = saved(tmp_path, program("f32")[0])
+    monkeypatch.chdir(tmp_path)
+    tilewright("opt", source, "-o", "kept.mlir")
+    assert str(ir.Module.load("kept.mlir")) == tilewright("opt", "kept.mlir").stdout
+    with pytest.raises(ir.Error, match="give the text's path"):
+        ir.Module.parse((tmp_path / "kept.mlir").read_text())
