@@ -8,6 +8,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { FEW_KEYS = 32 };
+
 /* The factor, if the score region only multiplies by a positive constant, and otherwise 0. */
 static double pure_scale(const ir_op *op) {
   const ir_block *region = op->regions[ATTENTION_SCORE];
@@ -97,6 +99,14 @@ static ir_value *build_weight(const softmax *s, ir_value *score, ir_value *highe
   return weight;
 }
 
+/* Matrix instructions take rounded weights. Over a few keys those errors do not average out, but they mostly
+ * cancel if the total is of the same rounded weights. */
+static ir_value *as_multiplied(const softmax *s, ir_value *weight) {
+  ir_builder *b = &s->v->builder;
+  if (s->a->keys->max > FEW_KEYS) return weight;
+  return build_float_cast(b, build_float_cast(b, weight, s->a->weights.element), ELEMENT_F32);
+}
+
 /* As a tree, so that a thread does not wait for each step of one long chain. */
 static ir_value *combine_row(const softmax *s, bool adds, ir_value *const *values, int count) {
   if (count == 1) return *values;
@@ -115,7 +125,7 @@ void scores_to_weights(softmax *s) {
   for (int i = 0; i < rows; i++) {
     ir_value **row = sum_at(&s->scores, i, 0);
     s->rescale[i] = build_weight(s, s->rescale[i], s->highest[i]);
-    for (int j = 0; j < keys; j++) row[j] = build_weight(s, row[j], s->highest[i]);
+    for (int j = 0; j < keys; j++) row[j] = as_multiplied(s, build_weight(s, row[j], s->highest[i]));
     s->total[i] = build_fma(b, s->total[i], s->rescale[i], combine_row(s, true, row, keys));
   }
 }
