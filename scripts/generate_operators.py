@@ -55,14 +55,16 @@ output needs is not run, so its indices are not checked; nor are those of a node
 shape. A scatter applies its updates in row-major order: of repeated indices the last one stays, and a sum has
 the same bits in every run.
 
-**Random ops** keep no state, so every run draws the same numbers. Those depend on the node's `seed`, or else
-on its name, and differ between the iterations of a loop. For fresh noise in each run, make it an input.
+**Random ops** with a `seed` attribute draw the same numbers in every run. The others draw afresh, unless the session
+has a [seed](runtime.md#random-numbers). The numbers differ between the iterations of a loop.
 
-**External data** is read from the model's folder or below it. Symbolic links there are followed.
+**External data** must lie in the model's folder or below it, once symbolic links are followed. It may also lie in the
+folder that the model file itself resolves to, as it does in a Hugging Face cache.
 
 **ONNX's node tests** run through `tilewright.backend`, at ONNX's tolerances, with
 `pytest --full tests/conformance`. In onnx 1.24, 1,890 of them are in the default domain, need no missing op
-newer than opset 26, and take and give tensors of the types above. All pass but those in three lists in that folder:
+newer than opset 26, and take and give tensors of the types above. All pass but those in three lists in that
+folder:
 
 | List | Cases | Why |
 |---|---|---|

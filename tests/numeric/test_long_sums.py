@@ -64,3 +64,11 @@ def test_deep_products_on_a_cpu(cpu_compiler, is_dynamic):
     g.expect(g.op("MatMul", x, values), exact * TENTH * depth)
     g.expect(g.op("Attention", g.given(exact), values, values), exact)
     cpu_compiler.check(g, rtol=2e-5, atol=0)
+
+
+@pytest.mark.parametrize("device", ["cuda", "opencl"], indirect=True)
+def test_a_very_deep_product_is_cut_even_where_it_fills_a_gpu(compiler):
+    for depth, dispatches in [(1 << 14, 1), (1 << 17, 2)]:
+        g = Graph()
+        g.output(g.op("MatMul", g.input("x", [2048, depth]), g.input("y", [depth, 2048])))
+        assert compiler.compile(g).dispatches() == dispatches
