@@ -211,6 +211,8 @@ GRAPHS = (
     unrolled,
 )
 SHAPES: dict[str, Callable[[int], bytes]] = {f.__name__: f for f in GRAPHS}
+# Each layer of these has a size of its own, and so kernels of its own, which cost far more than nodes do.
+FEWER_NODES = {"crops": 20}
 
 
 def save(shape: str, count: int, path: Path) -> None:
@@ -238,23 +240,21 @@ def main() -> None:
     )
     parser.add_argument("--target", default="cpu:native")
     options = parser.parse_args()
-    sizes = options.nodes, 10 * options.nodes
-    print(
-        f"| Graph | {sizes[0]:,} nodes | {sizes[1]:,} nodes | Time grows | Memory grows |\n|---|---|---|---|---|"
-    )
+    print("| Graph | Nodes | Cost | With ten times as many | Time grows | Memory grows |")
+    print("|---|---:|---|---|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
         model, module = Path(folder) / "model.onnx", Path(folder) / "model.twm"
         command = [str(build / "bin" / "tilewright"), "compile", str(model), "-o", str(module), "--no-cache"]
         for shape in options.shapes.split(","):
-            costs = []
-            for count in sizes:
+            costs, nodes = [], options.nodes // FEWER_NODES.get(shape, 1)
+            for count in (nodes, 10 * nodes):
                 # A child starts with its parent's peak memory, so the graph is built in another process.
                 with ProcessPoolExecutor(1) as builder:
                     builder.submit(save, shape, count, model).result()
                 costs.append(measure([*command, "--target", options.target]))
             cells = [f"{seconds:.1f} s, {mebibytes:.0f} MiB" for seconds, mebibytes in costs]
             cells += [f"{large / small:.1f}x" for small, large in zip(*costs, strict=True)]
-            print(f"| {shape} | {' | '.join(cells)} |", flush=True)
+            print(f"| {shape} | {nodes:,} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
