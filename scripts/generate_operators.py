@@ -50,6 +50,10 @@ sign. The tables give the types of each op's first input. A tensor has at most 1
 | A body cannot take the shapes at hand | Refused, unless it only indexes an empty axis, or never runs and has no scan outputs. |
 | A recurrent op is given a sequence of length 0 in `sequence_lens` | Its last states are 0, as in ONNX Runtime. |
 
+**Reshape** copies the input's size for a 0, also for one that is computed from dimensions. Three such cases fail the
+run unless `--dim` fixes the sizes: a 0 that would copy a positive size of an empty input, a 0 among sizes that cut
+an axis into blocks, and a computed -1.
+
 **Indices** that are out of range fail the run with the node's name, and never reach memory. A node that no
 output needs is not run, so its indices are not checked; nor are those of a node whose result only gives its
 shape. A scatter applies its updates in row-major order: of repeated indices the last one stays, and a sum has

@@ -38,7 +38,7 @@ static bool joins_branches(const ir_op *test) {
 
 static bool is_step(const ir_op *op) {
   switch (op->opcode) {
-  case OP_CMPF: return !joins_branches(op);
+  case OP_CMPF: return !ir_get_int(op, "continuous", 0) && !joins_branches(op);
   case OP_FLOOR:
   case OP_CEIL:
   case OP_ROUND:
@@ -133,9 +133,11 @@ static const float *read_filters(interpreter *machine, ir_op *op, int64_t first,
   return data;
 }
 
-static bool is_all_zeros(const float *weights, int64_t count) {
+/* Pruning leaves such a filter: all zeros, but for at most one fraction, which is its own unit. */
+static bool is_pruned(const float *weights, int64_t count) {
+  int kept = 0;
   for (int64_t i = 0; i < count; i++)
-    if (fabsf(weights[i]) >= FLT_MIN) return false;
+    if (fabsf(weights[i]) >= FLT_MIN && (kept++ || weights[i] == floorf(weights[i]))) return false;
   return true;
 }
 
@@ -151,7 +153,7 @@ bool has_whole_filter(ir_op *convolution) {
   for (int64_t i = 0; samples && i < filters->constant; i++) {
     if (!is_whole_filter(samples + i * taps * sampled, taps * sampled)) continue;
     const float *weights = read_filters(machine, convolution, i, 1, channels);
-    if (!weights || (is_whole_filter(weights, taps * channels) && !is_all_zeros(weights, taps * channels)))
+    if (!weights || (is_whole_filter(weights, taps * channels) && !is_pruned(weights, taps * channels)))
       return true;
   }
   return !samples;

@@ -19,6 +19,7 @@ enum {
 
 typedef struct file_part {
   uint64_t offset, size;
+  const uint64_t *checksum; /* or NULL */
 } file_part;
 
 struct module_file {
@@ -57,13 +58,22 @@ static bool read_part(const module_file *file, void *to, file_part part) {
   return true;
 }
 
-static bool is_unchanged(const module_file *file) {
+static bool is_same_module(const module_file *file) {
   struct stat now;
   file_header header;
   return fstat(file->descriptor, &now) == 0 && now.st_size == file->opened.st_size &&
-         memcmp(&now.st_mtim, &file->opened.st_mtim, sizeof now.st_mtim) == 0 &&
-         read_part(file, &header, (file_part){0, sizeof header}) &&
+         read_part(file, &header, (file_part){.size = sizeof header}) &&
          memcmp(&header, &file->header, sizeof header) == 0;
+}
+
+/* Whether `data` holds the parts as they were fetched. A new time alone, as from touch, changes nothing. */
+static bool is_intact(const module_file *file, const uint8_t *data) {
+  struct stat now;
+  if (!is_same_module(file) || fstat(file->descriptor, &now)) return false;
+  if (memcmp(&now.st_mtim, &file->opened.st_mtim, sizeof now.st_mtim) == 0) return true;
+  for (const file_part *part = file->parts; file->parts && part < file->parts + file->part_count; part++)
+    if (part->checksum && module_checksum(data + part->offset, part->size) != *part->checksum) return false;
+  return true;
 }
 
 static void advise(uint8_t *data, file_part part, int advice) {
@@ -85,7 +95,7 @@ static void make_private(module_file *file) {
   bool is_whole = copy != NULL;
   for (size_t i = 0; is_whole && i < file->part_count; i++)
     is_whole = read_part(file, copy + file->parts[i].offset, file->parts[i]);
-  is_whole = is_whole && is_unchanged(file) &&
+  is_whole = is_whole && is_intact(file, copy) &&
              mremap(copy, file->size, file->size, MREMAP_MAYMOVE | MREMAP_FIXED, file->data) != MAP_FAILED;
   if (copy && !is_whole) munmap(copy, file->size);
   file->is_lost = !is_whole;
@@ -115,7 +125,7 @@ static void guard_mapping(module_file *file) {
     make_private(file);
     return;
   }
-  file->is_lost = !is_unchanged(file);
+  file->is_lost = !is_intact(file, file->data);
   file->sharer = getpid();
 }
 
@@ -140,14 +150,15 @@ tw_status module_file_secure(module_file *file, tw_error *out_error) {
 
 static tw_status read_whole(module_file *file, tw_error *out_error) {
   if (file->size && !(file->data = reserve(file->size))) return error_out_of_memory(out_error);
-  if (!read_part(file, file->data, (file_part){0, file->size})) return fail_to("read", out_error);
+  if (!read_part(file, file->data, (file_part){.size = file->size})) return fail_to("read", out_error);
   close(file->descriptor);
   file->descriptor = -1;
   return TW_OK;
 }
 
 static tw_status map_whole(module_file *file, tw_error *out_error) {
-  if (!read_part(file, &file->header, (file_part){0, sizeof file->header})) return fail_to("read", out_error);
+  if (!read_part(file, &file->header, (file_part){.size = sizeof file->header}))
+    return fail_to("read", out_error);
   void *mapping = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
   if (mapping == MAP_FAILED) return fail_to("read", out_error);
   file->data = mapping;
@@ -155,7 +166,7 @@ static tw_status map_whole(module_file *file, tw_error *out_error) {
   guard_mapping(file);
   lock_release(&file->lock);
   if (!file->is_lost) return TW_OK;
-  return is_unchanged(file) ? error_out_of_memory(out_error) : fail_changed(out_error);
+  return is_same_module(file) ? error_out_of_memory(out_error) : fail_changed(out_error);
 }
 
 tw_status module_file_open(const char *path, module_file **out_file, const uint8_t **out_data,
@@ -185,7 +196,7 @@ void module_file_close(module_file *file) {
 
 static tw_status fetch_locked(module_file *file, file_part part, tw_error *out_error) {
   if (!file->sharer) {
-    if (file->is_lost || !is_unchanged(file)) return fail_changed(out_error);
+    if (file->is_lost || !is_same_module(file)) return fail_changed(out_error);
     return read_part(file, file->data + part.offset, part) ? TW_OK : fail_to("read", out_error);
   }
   file_part *parts = realloc(file->parts, (file->part_count + 1) * sizeof *parts);
@@ -199,10 +210,11 @@ static tw_status fetch_locked(module_file *file, file_part part, tw_error *out_e
   return TW_OK;
 }
 
-tw_status module_file_fetch(module_file *file, uint64_t offset, uint64_t size, tw_error *out_error) {
+tw_status module_file_fetch(module_file *file, uint64_t offset, uint64_t size, const uint64_t *checksum,
+                            tw_error *out_error) {
   if (!file || file->size <= SMALL_FILE) return TW_OK;
   lock_acquire(&file->lock);
-  const tw_status status = fetch_locked(file, (file_part){offset, size}, out_error);
+  const tw_status status = fetch_locked(file, (file_part){offset, size, checksum}, out_error);
   lock_release(&file->lock);
   return status;
 }
@@ -211,8 +223,8 @@ void module_file_expect_sparse_reads(module_file *file, uint64_t offset, uint64_
   if (!file) return;
   lock_acquire(&file->lock);
   if (file->sharer) {
-    advise(file->data, (file_part){offset, size}, MADV_NOHUGEPAGE);
-    advise(file->data, (file_part){offset, size}, MADV_DONTNEED);
+    advise(file->data, (file_part){offset, size, NULL}, MADV_NOHUGEPAGE);
+    advise(file->data, (file_part){offset, size, NULL}, MADV_DONTNEED);
   }
   lock_release(&file->lock);
 }

@@ -19,8 +19,10 @@ tw_status module_file_open(const char *path, module_file **out_file, const uint8
 
 /* The rest accept NULL for a module in memory. */
 void module_file_close(module_file *file);
-/* Makes a part readable from now on. Fails if the file has changed before the part was first asked for. */
-tw_status module_file_fetch(module_file *file, uint64_t offset, uint64_t size, tw_error *out_error);
+/* Makes a part readable from now on. Fails if the file has changed before the part was first asked for.
+ * The caller checks the part against `checksum`, which is NULL or lasts as long as the file is open. */
+tw_status module_file_fetch(module_file *file, uint64_t offset, uint64_t size, const uint64_t *checksum,
+                            tw_error *out_error);
 /* Takes a part out of the process's memory where it can come back as it is read. */
 void module_file_expect_sparse_reads(module_file *file, uint64_t offset, uint64_t size);
 /* Comes before each use. A forked child has no lease until then, and so may find that it is too late. */

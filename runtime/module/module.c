@@ -21,7 +21,8 @@ static tw_status verify_section(tw_module *module, uint32_t index, tw_error *out
   module_section *section = &module->sections[index];
   if (atomic_load(&section->is_verified)) return TW_OK;
   uint64_t extent = section_extent(section->entry.size);
-  RETURN_IF_FAILED(module_file_fetch(module->file, section->entry.offset, extent, out_error));
+  RETURN_IF_FAILED(
+      module_file_fetch(module->file, section->entry.offset, extent, &section->entry.checksum, out_error));
   if (module_checksum(section_data(module, index), extent) != section->entry.checksum)
     return error_set(out_error, TW_BAD_INPUT, "the module is damaged: the checksum of %s does not match",
                      names[section->entry.kind <= SECTION_WEIGHT ? section->entry.kind : 0]);
@@ -45,7 +46,7 @@ tw_status verify_sections(tw_module *module, const uint32_t *sections, uint32_t 
 static tw_status read_header(const tw_module *module, file_header *header, tw_error *out_error) {
   size_t magic_size = module->size < sizeof header->magic ? module->size : sizeof header->magic;
   if (!module->size) return error_set(out_error, TW_BAD_INPUT, "not a Tilewright module: it is empty");
-  RETURN_IF_FAILED(module_file_fetch(module->file, 0, sizeof *header, out_error));
+  RETURN_IF_FAILED(module_file_fetch(module->file, 0, sizeof *header, NULL, out_error));
   if (memcmp(module->data, MODULE_MAGIC, magic_size) != 0)
     return error_set(out_error, TW_BAD_INPUT, "not a Tilewright module; `tilewright compile` makes one");
   if (module->size < sizeof *header) return error_set(out_error, TW_BAD_INPUT, "the module is truncated");
@@ -60,7 +61,7 @@ static tw_status read_header(const tw_module *module, file_header *header, tw_er
                      module->size, header->file_size);
   const size_t covered = offsetof(file_header, file_size);
   if (header->header_size <= header->file_size)
-    RETURN_IF_FAILED(module_file_fetch(module->file, 0, header->header_size, out_error));
+    RETURN_IF_FAILED(module_file_fetch(module->file, 0, header->header_size, NULL, out_error));
   if (!header->format_version || header->header_size > header->file_size ||
       header->entry_size < sizeof(section_entry) ||
       sizeof *header + (uint64_t)header->section_count * header->entry_size > header->header_size ||
@@ -174,8 +175,8 @@ void tw_module_close(tw_module *module) {
   for (uint32_t i = 0; i < module->plan_count; i++) free_plan(&module->plans[i]);
   free(module->plans);
   free_interface(&module->interface);
+  module_file_close(module->file); /* its thread reads the sections' checksums */
   free(module->sections);
-  module_file_close(module->file);
   host_release(module->copy, module->size);
   free(module->path);
   free(module);

@@ -168,6 +168,7 @@ tw_status session_run_until(tw_session *session, const atomic_uchar *stop, const
   const tw_status status = execute(session, outputs);
   review_blocks(session, status == TW_OK);
   RETURN_IF_FAILED(status);
+  RETURN_IF_FAILED(secure_module(session->module, &session->error)); /* it may have been lost meanwhile */
   for (size_t i = 0; i < output_count; i++) {
     outputs[i] = session->outputs[i].result;
     session->outputs[i].turn ^= 1;

@@ -155,6 +155,19 @@ def test_a_zero_that_is_computed_from_dimensions_copies_a_size(compiler):
     compiler.check(g, *({"x": coordinates(rows, 3, 4), "other": coordinates(n)} for rows, n in sizes))
 
 
+def test_an_empty_input_gets_the_specified_shape_or_an_error(cpu_compiler):
+    def reshaped(*flags):
+        g = Graph()
+        x = g.input("x", ["rows", "length", 2])
+        g.output(g.op("Reshape", x, g.op("Concat", g.op("Shape", x, start=1, end=2), [-1], axis=0), name="y"))
+        return cpu_compiler.compile(g, *flags)
+
+    empty = {"x": coordinates(3, 0, 2)}
+    assert "a computed size of 0 would copy" in reshaped().error(empty)
+    assert reshaped("--dim", "length=0").run(empty)["y"].shape == (3, 0)
+    assert reshaped().run({"x": coordinates(0, 3, 2)})["y"].shape == (3, 0)
+
+
 def test_sizes_that_split_and_join_the_inputs_own_stay_plain(cpu_compiler):
     g = Graph()
     x = g.input("x", ["batch", "seq", 8])

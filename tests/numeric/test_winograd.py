@@ -124,11 +124,12 @@ def test_a_window_of_zeros_is_zero_where_a_step_follows(cpu_compiler, step):
     cpu_compiler.check(g, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("activation", ["LeakyRelu", "Elu", "Selu"])
+@pytest.mark.parametrize("activation", ["LeakyRelu", "Elu", "Selu", "LogSoftmax"])
 def test_trained_weights_and_smooth_readers_keep_it(cpu_compiler, activation):
-    """Even weights that were once 16-bit floats or have a dead filter, and with a step after the next layer."""
+    """Even weights that were once 16-bit floats or have pruned filters, and with a step after the next layer."""
     weights = normal(64, 64, 3, 3, dtype=np.float16)
-    weights[7] = 0
+    weights[7:9] = 0
+    weights[8, 3, 1, 1] = 0.37
     g, y = filter_a_mask(weights)
     g.output(g.op("Floor", g.op("Conv", g.op(activation, y), normal(8, 64, 1, 1))))
     direct = cpu_compiler.compile(g, "--disable-pass", "winograd")

@@ -37,6 +37,11 @@ def serve():
 server = threading.Thread(target=serve, daemon=True)
 server.start()
 assert started.wait(60)
+if sys.argv[2] == "new time":
+    os.utime("1.twm", (1, 1))
+if sys.argv[2] == "touched":
+    subprocess.run(["touch", "1.twm"], check=True)
+    assert is_old(session)
 subprocess.run(["cp", "2.twm", "1.twm"], check=True)
 assert is_old(session) and not is_old(tw.InferenceSession("1.twm", device="cpu"))
 os.truncate("1.twm", 0)
@@ -49,6 +54,7 @@ assert all(answers)
 FORK = """
 session = tw.InferenceSession("1.twm", device="cpu")
 was_mapped = is_mapped()
+os.utime("1.twm", (1, 1))
 
 def start_child(runs_first):
     (from_child, to_parent), (from_parent, to_child) = os.pipe(), os.pipe()
@@ -73,7 +79,9 @@ for (child, pipe), expected in zip(children, (0, 2 if was_mapped else 0)):
 """
 
 
-@pytest.mark.parametrize(("size", "lease"), [(5000, ""), (1 << 21, ""), (1 << 21, "no lease")])
+@pytest.mark.parametrize(
+    ("size", "lease"), [(5000, ""), *((1 << 21, how) for how in ("", "no lease", "new time", "touched"))]
+)
 def test_runs_keep_the_old_answer(python, size, lease):
     python(size, lease, code=SETUP + OVERWRITE)
 

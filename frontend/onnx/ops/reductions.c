@@ -11,6 +11,13 @@ ir_value *load_statistic(node *n, value *result, const dim_list *point) {
   return value_load(n, result, &source);
 }
 
+/* The two terms that use this are added together again, so their sum has no step. */
+static ir_value *is_at_center(node *n, ir_value *element, ir_value *center) {
+  ir_value *test = scalar_equal(n, element, center);
+  if (ir_defined_by(test, OP_CMPF)) ir_set_int(test->op, "continuous", 1);
+  return test;
+}
+
 static ir_value *build_term(node *n, value *x, const statistic *recipe, const dim_list *point) {
   ir_value *element = value_load(n, x, point);
   ir_value *center = recipe->center ? load_statistic(n, recipe->center, point) : NULL;
@@ -20,10 +27,10 @@ static ir_value *build_term(node *n, value *x, const statistic *recipe, const di
   case TERM_SQUARE: return scalar_combine(n, COMBINE_MUL, x->dtype, term, term);
   case TERM_EXPONENTIAL: return apply(n, OP_EXP, term);
   case TERM_AT_CENTER:
-    return build_select(n->b, scalar_equal(n, element, center), scalar_like(n, term, 1),
+    return build_select(n->b, is_at_center(n, element, center), scalar_like(n, term, 1),
                         scalar_like(n, term, 0));
   case TERM_EXPONENTIAL_OFF_CENTER:
-    return build_select(n->b, scalar_equal(n, element, center), term, apply(n, OP_EXP, term));
+    return build_select(n->b, is_at_center(n, element, center), term, apply(n, OP_EXP, term));
   default: return term;
   }
 }

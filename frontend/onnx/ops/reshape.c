@@ -128,6 +128,30 @@ static bool keeps_count(node *n, const dim_list *sizes) {
   return dim_list_product(n->b->context, sizes) == dim_list_product(n->b->context, &n->inputs[0]->shape);
 }
 
+/* Where the input is empty, a 0 that was left as it is gives another shape than a copy would. That matters
+ * only if the copy's shape is valid, since an author who meant the 0 is otherwise served better. */
+static void refuse_other_empty_shapes(node *n, const dim_list *sizes) {
+  const dim_list *old = &n->inputs[0]->shape;
+  const expr *one = size_of(n, 1), *least_copied = one, *agrees = size_of(n, 0);
+  for (int i = 0; i < sizes->count; i++) {
+    const expr *size = sizes->at[i], *source = i < old->count ? old->at[i] : NULL;
+    if (!size) return;
+    if (expr_is(size, -1)) {
+      least_copied = size_of(n, 0);
+    } else if (!source || size->min > 0 || size == source) {
+      least_copied = expr_min(least_copied, size);
+    } else {
+      least_copied = expr_min(least_copied, expr_max(size, source));
+      if (!is_zero_with(source, size))
+        agrees = expr_min(agrees, expr_max(expr_add_int(size, -1), expr_mul_int(source, -1)));
+    }
+  }
+  size_require(
+      n, expr_max(agrees, expr_sub(least_copied, one)),
+      "its input is empty, and a computed size of 0 would copy one that is not; set allowzero, or fix "
+      "the sizes when compiling");
+}
+
 /* With no zero left to copy. */
 static dim_list new_sizes(node *n, value *list, bool allows_zero) {
   int count = node_list_length(n, list), unknown_count = 0;
@@ -141,6 +165,7 @@ static dim_list new_sizes(node *n, value *list, bool allows_zero) {
   bool may_copy = !allows_zero && !keeps_count(n, &given);
   for (int i = 0; may_copy && i < count; i++)
     if (given.at[i]) sizes.at[i] = copying_at_zero(n, &given, i);
+  if (!allows_zero) refuse_other_empty_shapes(n, &sizes);
   if (unknown_count) read_new_sizes(n, list, allows_zero, &sizes, unknown_count);
   return sizes;
 }
