@@ -25,22 +25,41 @@ static packing pack(graph *g) {
   return pack_live_ranges(g->context, g->ranges.items, (int)g->ranges.count, ALIGNMENT);
 }
 
-static int64_t look_up(const expr_variable *symbol, void *values) {
-  if (symbol->definition) return expr_evaluate(symbol->definition, look_up, values);
-  return ((int64_t *)values)[symbol->ordinal];
+typedef struct bindings {
+  const int64_t *symbols;
+  hash_map names;
+} bindings;
+
+static int64_t look_up(const expr_variable *symbol, void *state) {
+  const bindings *given = state;
+  return symbol->definition ? *(int64_t *)map_get(&given->names, symbol) : given->symbols[symbol->ordinal];
 }
-static int64_t at(const expr *e, int64_t *symbols) { return expr_evaluate(e, look_up, symbols); }
+
+static const void *evaluate_name(const expr_variable *name, void *given) {
+  const int64_t value = expr_evaluate(name->definition, look_up, given);
+  return arena_copy(name->definition->pool->arena, &value, sizeof value);
+}
+
+static int64_t value_with(const expr *e, bindings *given) {
+  expr_resolve_names(e, &given->names, evaluate_name, given);
+  return expr_evaluate(e, look_up, given);
+}
+
+static int64_t at(const expr *e, const int64_t *symbols) {
+  return value_with(e, &(bindings){symbols, {.pool = e->pool->arena}});
+}
 
 /* Returns the peak of live bytes. */
 static int64_t check_plan(const graph *g, packing plan, int64_t *symbols) {
+  bindings given = {symbols, {.pool = g->context->arena}};
   const live_range *ranges = g->ranges.items;
   int64_t *live = ARENA_NEW(g->context->arena, int64_t, g->ranges.count), peak = 0;
   for (size_t i = 0; i < g->ranges.count; i++) {
-    int64_t offset = at(ranges[i].offset, symbols), bytes = at(ranges[i].bytes, symbols);
-    assert_true(offset >= 0 && offset % ALIGNMENT == 0 && offset + bytes <= at(plan.bytes, symbols));
+    int64_t offset = value_with(ranges[i].offset, &given), bytes = value_with(ranges[i].bytes, &given);
+    assert_true(offset >= 0 && offset % ALIGNMENT == 0 && offset + bytes <= value_with(plan.bytes, &given));
     for (size_t j = i + 1; j < g->ranges.count && ranges[j].start < ranges[i].end; j++) {
-      int64_t other = at(ranges[j].offset, symbols);
-      assert_true(offset + bytes <= other || other + at(ranges[j].bytes, symbols) <= offset);
+      int64_t other = value_with(ranges[j].offset, &given);
+      assert_true(offset + bytes <= other || other + value_with(ranges[j].bytes, &given) <= offset);
       live[j] += bytes;
     }
     if (live[i] + bytes > peak) peak = live[i] + bytes;
