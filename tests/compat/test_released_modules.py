@@ -96,6 +96,6 @@ def test_on_emulated_arm(release, tmp_path):
     settings = ["SYSTEM_NAME=Linux", f"C_COMPILER={compiler}", "BUILD_TYPE=Debug"]
     run("cmake", "-S", ROOT, "-B", tmp_path, "-DTW_COMPILER=OFF", *(f"-DCMAKE_{each}" for each in settings))
     run("cmake", "--build", tmp_path, "--target", "runtime")
-    sources = release / "caller.c", tmp_path / "runtime" / "libruntime.a"
+    sources = release / "caller.c", *(tmp_path / layer / f"lib{layer}.a" for layer in ("runtime", "support"))
     run(compiler, "-static", "-pthread", *sources, "-ldl", "-lm", "-o", tmp_path / "caller")
     run(emulator, tmp_path / "caller", release / "model.twm", "cpu")

@@ -91,3 +91,11 @@ def test_no_result_hangs_on_a_near_tie(op_type, attributes):
         b.op(op_type, b.op("Sqrt", [0.25, 1.0, 1.001]), **attributes)
         with pytest.raises(Unfit):
             b.op(op_type, b.op("Sqrt", exact), **attributes)
+
+
+def test_no_result_hangs_on_a_sum_that_cancels():
+    b = Builder(0)
+    root = b.op("Sqrt", [2.0] * 40)
+    b.op("NonZero", root)
+    with pytest.raises(Unfit):
+        b.op("NonZero", b.op("Sub", b.op("Mul", root, root), 2.0))

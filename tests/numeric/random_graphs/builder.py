@@ -9,7 +9,7 @@ import itertools
 import math
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from .case import ROUNDING, RUNS, Case, scale_of
 from .oracle import Oracle, is_float, require
@@ -53,6 +53,16 @@ def has_near_tie(op_type, axis, arrays):
     drifts, gaps = np.abs(arrays - arrays[0]).max(0), np.diff(arrays)
     is_near = gaps.any(0) & (gaps[0] <= drifts[..., :-1] + drifts[..., 1:])
     return is_near[..., DECIDING_GAPS[op_type]].any()
+
+
+def straddles_equality(op_type, attributes, feeds):
+    """Whether rounding could make two elements equal, or one zero. Its copies then lie on either side of that,
+    and so agree with each other."""
+    tests_zero = op_type == "NonZero" or (op_type == "Cast" and attributes["to"] == TensorProto.BOOL)
+    if not (tests_zero or op_type == "Equal") or feeds[0][0].dtype.kind != "f":
+        return False
+    sides = [feed[0] > (0 if tests_zero else feed[1]) for feed in feeds]
+    return any(not np.array_equal(side, sides[0]) for side in sides)
 
 
 def size_in(size, run):
@@ -186,6 +196,7 @@ class Builder:
         for run in RUNS:
             feeds, results = self.evaluate(oracle, names, run)
             require(not has_near_tie(op_type, attributes.get("axis"), [feed[0] for feed in feeds]))
+            require(not straddles_equality(op_type, attributes, feeds))
             values.append([each[0] for each in results])
             settled.append([self.settle(oracle, names, feeds, each, is_masking) for each in results])
         require(all(a.ndim == b.ndim for a, b in zip(*values, strict=True)))
