@@ -236,7 +236,7 @@ def main() -> None:
     build = Path(os.environ.get("TILEWRIGHT_BUILD", Path(__file__).resolve().parents[1] / "build"))
     parser.add_argument("--shapes", default=",".join(SHAPES), help="the graphs, between commas")
     parser.add_argument(
-        "--nodes", type=int, default=10_000, help="the smaller size; the other is ten times it"
+        "--nodes", type=int, default=3_000, help="the smaller size; the other is ten times it"
     )
     parser.add_argument("--target", default="cpu:native")
     options = parser.parse_args()
