@@ -51,11 +51,12 @@ static bool takes_stand_in(const char *name) { return strlen(name) <= strlen(sta
 static kernel_job *create_job(const ir_op *kernel, size_t position) {
   arena *pool = kernel->context->arena;
   kernel_job *job = ARENA_NEW(pool, kernel_job, 1);
-  *job = (kernel_job){.name = ir_get_string(kernel, "sym_name"), .position = position, .request.pool = pool};
+  *job =
+      (kernel_job){.name = ir_get_string(kernel, KEY_SYM_NAME), .position = position, .request.pool = pool};
   IR_WALK (nested, kernel) job->ops++;
   ir_op renamed = *kernel;
   renamed.attrs = arena_copy(pool, kernel->attrs, (size_t)kernel->attr_count * sizeof *kernel->attrs);
-  if (takes_stand_in(job->name)) ir_set_string(&renamed, "sym_name", stand_in);
+  if (takes_stand_in(job->name)) ir_set_string(&renamed, KEY_SYM_NAME, stand_in);
   ir_print_kernels(&job->request, (const ir_op *[]){&renamed}, 1);
   return job;
 }

@@ -109,7 +109,7 @@ static void widen_booleans(translator *t, const ir_op *op, bool is_signed, spirv
 }
 
 static spirv_id translate_comparison(translator *t, const ir_op *op, spirv_id *operands) {
-  int64_t predicate = ir_get_int(op, "predicate", 0);
+  int64_t predicate = ir_get_int(op, KEY_PREDICATE, 0);
   if (op->opcode == OP_CMPF && (predicate == CMPF_FALSE || predicate == CMPF_TRUE))
     return spirv_int(t->module, 1, predicate == CMPF_TRUE);
   widen_booleans(t, op, true, operands);
@@ -253,7 +253,7 @@ void translate_shuffle(translator *t, const ir_op *op) {
   spirv_module *m = t->module;
   spirv_require_extension(m, SpvCapabilitySubgroupShuffleINTEL, "SPV_INTEL_subgroups");
   spirv_id type = register_type(t, op->results[0]->type->element);
-  spirv_id mask = spirv_int(m, 32, ir_get_int(op, "mask", 0));
+  spirv_id mask = spirv_int(m, 32, ir_get_int(op, KEY_MASK, 0));
   *define_lanes(t, op->results[0]) =
       spirv_value(m, SpvOpSubgroupShuffleXorINTEL, type, WORDS(*operand_lanes(t, op, 0), mask));
 }

@@ -47,7 +47,7 @@ static unsigned needs_of(const ir_op *kernel) {
 /* Generated names are like map_0_rows. One from edited IR could be a word of OpenCL C, or no name at all. */
 static const char *entry_name(const ir_op *kernel) {
   static const char letters[] = "abcdefghijklmnopqrstuvwxyz", digits[] = "0123456789";
-  const char *name = ir_get_string(kernel, "sym_name"), *rest = name + strspn(name, letters);
+  const char *name = ir_get_string(kernel, KEY_SYM_NAME), *rest = name + strspn(name, letters);
   bool is_plain = rest > name && *rest == '_' && strspn(rest + 1, digits);
   for (; is_plain && *rest; rest++)
     is_plain = *rest == '_' || strchr(letters, *rest) || strchr(digits, *rest);

@@ -120,7 +120,7 @@ static void translate_for(translator *t, const ir_op *op) {
   spirv_id induction = *lanes_of(t, body->arguments[0]);
   spirv_id goes_on =
       spirv_value(m, SpvOpSLessThan, spirv_int_type(m, 1), WORDS(induction, *operand_lanes(t, op, UPPER)));
-  if (ir_get_attr(op, "tw.stops"))
+  if (ir_get_attr(op, KEY_STOPS))
     goes_on = spirv_value(m, SpvOpLogicalAnd, spirv_int_type(m, 1),
                           WORDS(goes_on, *lanes_of(t, body->arguments[1])));
   if (is_unrolled_already(op))
@@ -210,7 +210,7 @@ static const spirv_id *begin_entry_point(spirv_module *m, const ir_op *kernel, c
   spirv_emit(m, SECTION_ENTRY_POINTS, SpvOpEntryPoint, WORDS(SpvExecutionModelKernel, function));
   spirv_append_string(m, name);
   spirv_append(m, WORDS(m->workgroup_id, m->local_id));
-  uint32_t threads = (uint32_t)ir_get_int(kernel, "threads", 1);
+  uint32_t threads = (uint32_t)ir_get_int(kernel, KEY_THREADS, 1);
   spirv_emit(m, SECTION_EXECUTION_MODES, SpvOpExecutionMode,
              WORDS(function, SpvExecutionModeLocalSize, threads, 1, 1));
   spirv_emit(m, SECTION_EXECUTION_MODES, SpvOpExecutionMode, WORDS(function, SpvExecutionModeContractionOff));
@@ -265,7 +265,7 @@ void translate_kernel(spirv_module *module, const ir_op *kernel, const char *nam
   translator t = {.module = module,
                   .lanes = {.pool = module->pool},
                   .wholes = {.pool = module->pool},
-                  .index_bits = (int)ir_get_int(kernel, "index_bits", 64)};
+                  .index_bits = (int)ir_get_int(kernel, KEY_INDEX_BITS, 64)};
   const spirv_id *parameters = begin_entry_point(module, kernel, name);
   begin_block(&t, spirv_new_id(module));
   define_allocations(&t, kernel);

@@ -42,7 +42,7 @@ const ir_value *access_base(const ir_op *access, int64_t *out_constant) {
 
 int aligned_lanes(const ir_op *access, int first_lane, int total_lanes) {
   int size = element_bytes(accessed_buffer(access)->type->element), lanes = 1;
-  int64_t alignment = ir_get_int(access, "alignment", size);
+  int64_t alignment = ir_get_int(access, KEY_ALIGNMENT, size);
   while (first_lane + 2 * lanes <= total_lanes && 2 * lanes * size <= MAX_ACCESS_BYTES &&
          alignment % (2 * lanes * size) == 0)
     lanes *= 2;
@@ -56,7 +56,7 @@ bool is_unrolled_already(const ir_op *loop) {
 }
 
 const ir_value *shuffle_source(const ir_op *shuffle, int lane, int *out_lane) {
-  int source = (int)ir_get_attr(shuffle, "mask")->items[lane]->integer;
+  int source = (int)ir_get_attr(shuffle, KEY_MASK)->items[lane]->integer;
   int first_count = ir_operand(shuffle, 0)->type->lanes;
   *out_lane = source >= first_count ? source - first_count : source < 0 ? 0 : source;
   return ir_operand(shuffle, source >= first_count);
@@ -69,7 +69,7 @@ bool converts_half(const ir_op *op) {
 
 uint64_t constant_bits(const ir_op *constant) {
   const ir_type *type = constant->results[0]->type;
-  const ir_attr *value = ir_get_attr(constant, "value");
+  const ir_attr *value = ir_get_attr(constant, KEY_VALUE);
   if (ir_type_is_shaped(type) || (value->kind != ATTR_INT && value->kind != ATTR_FLOAT))
     ir_fail(constant, TW_UNSUPPORTED, "a constant in a kernel must be a scalar or a splat");
   if (value->kind == ATTR_INT) return (uint64_t)value->integer;

@@ -114,8 +114,8 @@ static const char *const float_comparisons[] = {[CMPF_FALSE] = "false",
                                                 [CMPF_TRUE] = "true"};
 
 static const char *pattern_of(const ir_op *op) {
-  if (op->opcode == OP_CMPI) return integer_comparisons[ir_get_int(op, "predicate", 0)];
-  if (op->opcode == OP_CMPF) return float_comparisons[ir_get_int(op, "predicate", 0)];
+  if (op->opcode == OP_CMPI) return integer_comparisons[ir_get_int(op, KEY_PREDICATE, 0)];
+  if (op->opcode == OP_CMPF) return float_comparisons[ir_get_int(op, KEY_PREDICATE, 0)];
   if (!patterns[op->opcode]) ir_fail(op, TW_UNSUPPORTED, "'%s' has no OpenCL C form", ir_op_name(op));
   return patterns[op->opcode];
 }
@@ -230,5 +230,5 @@ void source_shuffle(source_writer *w, const ir_op *op) {
   *source_define(w, op->results[0]) =
       source_variable(w, type,
                       FORMAT(w, "as_%s(SHUFFLE_XOR(as_uint(%s), %du))", type, *source_operand(w, op, 0),
-                             (int)ir_get_int(op, "mask", 0)));
+                             (int)ir_get_int(op, KEY_MASK, 0)));
 }

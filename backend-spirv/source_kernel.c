@@ -94,7 +94,7 @@ static void source_for(source_writer *w, const ir_op *op) {
   c_value counter = *source_define(w, body->arguments[0]) = source_name(w);
   const char *goes_on = FORMAT(w, "%s < %s", c_signed(w, counter, element),
                                c_signed(w, *source_operand(w, op, UPPER), element));
-  if (ir_get_attr(op, "tw.stops")) goes_on = FORMAT(w, "%s && %s", goes_on, *source_lanes(w, op->results[0]));
+  if (ir_get_attr(op, KEY_STOPS)) goes_on = FORMAT(w, "%s && %s", goes_on, *source_lanes(w, op->results[0]));
   open_brace(w, FORMAT(w, "for (%s %s = %s; %s; %s += %s)", c_type(w, element), counter,
                        *source_operand(w, op, LOWER), goes_on, counter, *source_operand(w, op, STEP)));
   for (int i = 0; i < op->result_count; i++) declare_lanes(w, body->arguments[i + 1], op->results[i]);
@@ -140,7 +140,7 @@ static void source_block(source_writer *w, const ir_block *block) {
 static void source_signature(source_writer *w, const ir_op *kernel, const char *name) {
   const ir_block *body = kernel->regions[0];
   text_format(&w->out, "__kernel __attribute__((reqd_work_group_size(%d, 1, 1)))\nvoid %s(",
-              (int)ir_get_int(kernel, "threads", 1), name);
+              (int)ir_get_int(kernel, KEY_THREADS, 1), name);
   for (int i = 0; i < body->argument_count; i++) {
     text_add(&w->out, i ? ",\n    " : "\n    ");
     if (is_buffer(body->arguments[i]))
@@ -158,7 +158,7 @@ byte_span write_source(const ir_op *kernel, const char *name, unsigned needs) {
   source_writer w = {.out.pool = pool,
                      .lanes.pool = pool,
                      .wholes.pool = pool,
-                     .index_bits = (int)ir_get_int(kernel, "index_bits", 64)};
+                     .index_bits = (int)ir_get_int(kernel, KEY_INDEX_BITS, 64)};
   source_line(&w, "#pragma OPENCL FP_CONTRACT OFF");
   if (needs & NEEDS_F64) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable");
   if (needs & NEEDS_SUBGROUPS) source_line(&w, shuffle_definition);

@@ -25,14 +25,14 @@ module_writer *find_cached_module(const compile_cache *cached) {
 }
 
 ir_op *find_shared_ir(const compile_cache *cached, const ir_op *imported) {
-  if (!cached->has_keys || cached->shows_passes || ir_get_attr(imported, "tw.next_pass")) return NULL;
+  if (!cached->has_keys || cached->shows_passes || ir_get_attr(imported, KEY_NEXT_PASS)) return NULL;
   ir_op *module = find_cached_ir(cached->store, cached->keys.shared_ir, &cached->sources);
   if (module) module->context->source_path = imported->context->source_path;
   return module;
 }
 
 void keep_shared_ir(const compile_cache *cached, const ir_op *module) {
-  if (cached->has_keys && !ir_get_attr(module, "tw.target"))
+  if (cached->has_keys && !ir_get_attr(module, KEY_TARGET))
     put_cached_ir(cached->store, cached->keys.shared_ir, &cached->sources, module);
 }
 

@@ -87,7 +87,7 @@ bool make_compile_keys(const ir_op *imported, const byte_spans *sources, const t
   cache_key key = {0};
   key_add_bytes(&key, build.data, build.size);
   key_add_string(&key, imported->context->source_path); /* a text's path is in its ops' locations */
-  key_add_string(&key, ir_get_string(imported, "tw.precision"));
+  key_add_string(&key, ir_get_string(imported, KEY_PERMITTED_PRECISION));
   key_add_integer(&key, (int64_t)sources->count);
   VEC_FOR_EACH (file, sources) key_add_bytes(&key, file->data, file->size);
   add_options(&key, options);

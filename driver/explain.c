@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const char *for_target(const ir_op *module) {
-  const char *name = ir_get_string(module, "tw.target");
+  const char *name = ir_get_string(module, KEY_TARGET);
   return name ? arena_format(module->context->arena, " for %s", name) : "";
 }
 
@@ -19,7 +19,7 @@ const char *describe_type(arena *pool, const ir_type *type) {
 }
 
 const char *reason_for_copy(const ir_op *op, const ir_value **out_buffer) {
-  const ir_attr *reason = ir_get_attr(op, "reason");
+  const ir_attr *reason = ir_get_attr(op, KEY_REASON);
   bool is_copy = op->opcode == OP_COPY, has_reason = reason && reason->kind == ATTR_STRING;
   if (!is_copy && !(has_reason && op->result_count)) return NULL;
   *out_buffer = is_copy ? ir_operand(op, 1) : op->results[0];
@@ -71,7 +71,7 @@ static const char *space_name(const ir_op *op) {
 
 /* NULL unless `op` is a buffer that the planner has placed. */
 static const char *live_range_of(const ir_op *op) {
-  const ir_attr *range = op->opcode == OP_VIEW ? ir_get_attr(op, "live_range") : NULL;
+  const ir_attr *range = op->opcode == OP_VIEW ? ir_get_attr(op, KEY_LIVE_RANGE) : NULL;
   if (!range || range->kind != ATTR_ARRAY || range->count != 2) return NULL;
   return arena_format(op->context->arena, "[%" PRId64 ", %" PRId64 ")", range->items[0]->integer,
                       range->items[1]->integer);
@@ -90,7 +90,7 @@ static void add_buffer(text *out, const ir_op *op) {
   text buffer = {.pool = out->pool};
   text_add(&buffer, describe_type(out->pool, type));
   if (kernel)
-    text_format(&buffer, " in @%s", ir_get_string(kernel, "sym_name"));
+    text_format(&buffer, " in @%s", ir_get_string(kernel, KEY_SYM_NAME));
   else if (op->location)
     text_format(&buffer, " of '%s'", op->location);
   add_row(out,
@@ -102,7 +102,7 @@ static void add_buffer(text *out, const ir_op *op) {
 }
 
 static void add_totals(text *out, const ir_op *scratch) {
-  const expr *size = ir_type_bytes(scratch->results[0]->type), *peak = ir_get_expr(scratch, "peak_live");
+  const expr *size = ir_type_bytes(scratch->results[0]->type), *peak = ir_get_expr(scratch, KEY_PEAK_LIVE);
   text_format(out, "  arena: %s bytes", expr_describe(size));
   if (peak) text_format(out, "; peak of live bytes: %s", expr_describe(peak));
   if (peak && expr_is_constant(size) && expr_is_constant(peak) && peak->constant > 0)

@@ -66,11 +66,11 @@ static ir_op *find_entry(ir_op *module, const char *path, const char *name) {
   ir_op *only = NULL;
   IR_FOR_EACH_OP (function, module->regions[0]) {
     if (function->opcode != OP_FUNC) continue;
-    if (strcmp(ir_get_string(function, "sym_name"), name ? name : "main") == 0) return function;
-    const char *visibility = ir_get_string(function, "sym_visibility");
+    if (strcmp(ir_get_string(function, KEY_SYM_NAME), name ? name : "main") == 0) return function;
+    const char *visibility = ir_get_string(function, KEY_SYM_VISIBILITY);
     if (visibility && strcmp(visibility, "private") == 0) continue;
     only = function;
-    text_format(&names, "%s%s", count++ ? ", " : "", ir_get_string(function, "sym_name"));
+    text_format(&names, "%s%s", count++ ? ", " : "", ir_get_string(function, KEY_SYM_NAME));
   }
   if (!count) arena_fail(pool, TW_BAD_INPUT, "%s: there is no func.func to compile", path);
   if (count == 1 && !name) return only;
@@ -86,7 +86,7 @@ ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_opti
     const onnx_options converted = convert_options(context->arena, options);
     inputs = mlir_bind_arguments(entry, &converted, default_dtypes);
   }
-  bool is_source = !ir_get_attr(entry, "tw.input_names") && !ir_get_attr(module, "tw.target");
+  bool is_source = !ir_get_attr(entry, KEY_INPUT_NAMES) && !ir_get_attr(module, KEY_TARGET);
   (is_source ? mlir_import : mlir_flatten)(entry);
   give_default_names(entry);
   mlir_drop_constant_arguments(entry, &inputs);

@@ -23,9 +23,9 @@ static void add_dispatch(note_writer *w, const ir_op *op) {
   cJSON *buffers = json_add(w->pool, note, "buffers", cJSON_CreateArray());
   for (int i = 0; i < op->operand_count; i++)
     json_add_integer(w->pool, buffers, NULL, buffer_number(w, ir_operand(op, i)));
-  const ir_attr *shape = ir_get_attr(op, "tuned_as");
+  const ir_attr *shape = ir_get_attr(op, KEY_TUNED_AS);
   if (shape && shape->kind == ATTR_STRING) json_add_string(w->pool, note, "tuned_as", shape->string);
-  const ir_attr *positions = ir_get_attr(op, "stored"), *nodes = ir_get_attr(op, "stored_by");
+  const ir_attr *positions = ir_get_attr(op, KEY_STORED), *nodes = ir_get_attr(op, KEY_STORED_BY);
   cJSON *stores = json_add(w->pool, note, "stores", cJSON_CreateArray());
   if (!positions || !nodes || positions->kind != ATTR_ARRAY || nodes->kind != ATTR_ARRAY) return;
   for (int i = 0; i < positions->count && i < nodes->count; i++) {
@@ -49,7 +49,7 @@ static void add_copy(note_writer *w, const ir_op *op) {
 byte_span write_notes(const ir_op *module) {
   arena *pool = module->context->arena;
   cJSON *root = json_create(pool);
-  json_add_string(pool, root, "target", ir_get_string(module, "tw.target"));
+  json_add_string(pool, root, "target", ir_get_string(module, KEY_TARGET));
   note_writer w = {.pool = pool, .numbers.pool = pool};
   w.buffers = json_add(pool, root, "buffers", cJSON_CreateArray());
   w.dispatches = json_add(pool, root, "dispatches", cJSON_CreateArray());

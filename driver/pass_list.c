@@ -121,8 +121,8 @@ void pass_list_add_pipeline(pass_list *list, const char *pipeline) {
 }
 
 const target *target_for_passes(arena *pool, const char *name, const ir_op *module) {
-  if (!name) name = ir_get_string(module, "tw.target");
-  return resolve_targets(pool, name ? name : ir_get_string(module, "tw.targets")).items[0].machine;
+  if (!name) name = ir_get_string(module, KEY_TARGET);
+  return resolve_targets(pool, name ? name : ir_get_string(module, KEY_TARGETS)).items[0].machine;
 }
 
 static bool is_among(const char *name, const char *const *names) {
@@ -140,7 +140,7 @@ bool needs_import(const pass_list *list, const ir_op *module) {
   static const char *const bufferizers[] = {"one-shot-bufferize", "buffer-results-to-out-params", NULL};
   const char *const *kernel_passes = target_pipeline;
   while (strcmp(*kernel_passes++, "generate-kernels") != 0) continue;
-  if (ir_get_attr(module, "tw.next_pass") || !module->regions[0]->first) return false;
+  if (ir_get_attr(module, KEY_NEXT_PASS) || !module->regions[0]->first) return false;
   IR_FOR_EACH_OP (function, module->regions[0])
     if (!is_plain_function(function)) return false;
   /* The passes for kernels take a function of scalar code as it is. */

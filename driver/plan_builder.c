@@ -33,19 +33,19 @@ static void index_kernels(plan_builder *b, const ir_op *module, const target_cod
     if (position == code->kernels.count)
       ir_fail(function, TW_INTERNAL_ERROR, "internal error: the backend left a kernel out");
     kernel_source source = {function, &code->kernels.items[position++], {.pool = b->pool}};
-    map_put_string(&b->kernels, ir_get_string(function, "sym_name"),
+    map_put_string(&b->kernels, ir_get_string(function, KEY_SYM_NAME),
                    arena_copy(b->pool, &source, sizeof source));
   }
 }
 
 static int64_t mapped_element_bytes(const ir_op *map) {
-  return element_bytes(map->block->arguments[ir_get_int(map, "argument", 0)]->type->element);
+  return element_bytes(map->block->arguments[ir_get_int(map, KEY_ARGUMENT, 0)]->type->element);
 }
 
 static void add_map_scalars(plan_builder *b, const ir_op *map, word_vec *scalars) {
-  const ir_attr *extents = ir_get_attr(map, "extents"), *strides = ir_get_attr(map, "strides");
+  const ir_attr *extents = ir_get_attr(map, KEY_EXTENTS), *strides = ir_get_attr(map, KEY_STRIDES);
   const int64_t bytes = mapped_element_bytes(map);
-  VEC_PUSH(b->pool, scalars, value_of(b, expr_mul_int(ir_get_expr(map, "offset"), bytes)));
+  VEC_PUSH(b->pool, scalars, value_of(b, expr_mul_int(ir_get_expr(map, KEY_OFFSET), bytes)));
   for (int i = 0; i < extents->count; i++) VEC_PUSH(b->pool, scalars, value_of(b, extents->items[i]->expr));
   for (int i = 0; i < strides->count; i++)
     VEC_PUSH(b->pool, scalars, value_of(b, expr_mul_int(strides->items[i]->expr, bytes)));
@@ -54,12 +54,12 @@ static void add_map_scalars(plan_builder *b, const ir_op *map, word_vec *scalars
 static void add_tensor_maps(plan_builder *b, const ir_op *kernel, int64_t first_scalar) {
   IR_FOR_EACH_OP (map, kernel->regions[0]) {
     if (map->opcode != OP_TENSOR_MAP) continue;
-    const ir_attr *box = ir_get_attr(map, "box");
+    const ir_attr *box = ir_get_attr(map, KEY_BOX);
     begin_record(&b->out, RECORD_TENSOR_MAP);
-    add_word(&b->out, ir_get_int(map, "argument", 0));
+    add_word(&b->out, ir_get_int(map, KEY_ARGUMENT, 0));
     add_word(&b->out, first_scalar);
     add_word(&b->out, mapped_element_bytes(map));
-    add_word(&b->out, ir_get_int(map, "swizzle", 0));
+    add_word(&b->out, ir_get_int(map, KEY_SWIZZLE, 0));
     add_word(&b->out, box->count);
     for (int i = 0; i < box->count; i++) add_word(&b->out, box->items[i]->integer);
     first_scalar += (int64_t)2 * box->count;
@@ -74,7 +74,7 @@ static bool awaits_previous(const ir_op *function) {
 
 static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   const ir_op *function = source->function;
-  const ir_attr *expressions = ir_get_attr(function, "scalars");
+  const ir_attr *expressions = ir_get_attr(function, KEY_SCALARS);
   word_vec scalars = {0};
   for (int i = 0; expressions && i < expressions->count; i++)
     VEC_PUSH(b->pool, &scalars, value_of(b, expressions->items[i]->expr));
@@ -83,20 +83,20 @@ static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
     if (op->opcode == OP_TENSOR_MAP) add_map_scalars(b, op, &scalars);
   /* A runtime that does not know the flag passes this 0, which then serves as a flag that is never set. */
   if (source->entry->takes_stop_flag) VEC_PUSH(b->pool, &scalars, constant_value(b, 0));
-  const int64_t grid = attribute_value(b, function, "grid", 1);
-  const expr *condition = ir_get_attr(function, "guard") ? ir_get_expr(function, "guard") : NULL;
+  const int64_t grid = attribute_value(b, function, KEY_GRID, 1);
+  const expr *condition = ir_get_attr(function, KEY_GUARD) ? ir_get_expr(function, KEY_GUARD) : NULL;
   const int64_t guard = condition && !expr_is_nonnegative(condition) ? value_of(b, condition) : -1;
   const int64_t record = begin_record(&b->out, RECORD_KERNEL);
   add_string(&b->out, source->entry->name);
   add_word(&b->out, (int64_t)source->entry->unit);
   add_word(&b->out, (int64_t)source->entry->offset);
   add_word(&b->out, (int64_t)source->entry->shared_bytes);
-  add_word(&b->out, ir_get_int(function, "threads", 1));
+  add_word(&b->out, ir_get_int(function, KEY_THREADS, 1));
   add_word(&b->out, function->regions[0]->argument_count - own_scalars);
   add_word(&b->out, grid);
   add_word(&b->out, guard);
   add_list(&b->out, &scalars);
-  add_word(&b->out, ir_get_int(function, "persistent", 0));
+  add_word(&b->out, ir_get_int(function, KEY_PERSISTENT, 0));
   add_word(&b->out, awaits_previous(function));
   add_word(&b->out, source->entry->takes_stop_flag);
   add_tensor_maps(b, function, own_scalars);
@@ -106,7 +106,7 @@ static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
 /* Dispatches with different offsets share a kernel's code, but each has a record for its own scalars. */
 static int64_t kernel_record(plan_builder *b, const ir_op *dispatch, const char *name) {
   kernel_source *source = map_get_string(&b->kernels, name);
-  const ir_attr *key[] = {ir_get_attr(dispatch, "offsets"), ir_get_attr(dispatch, "offset_values")};
+  const ir_attr *key[] = {ir_get_attr(dispatch, KEY_OFFSETS), ir_get_attr(dispatch, KEY_OFFSET_VALUES)};
   const int64_t *known = map_get_bytes(&source->records, key, sizeof key);
   if (known) return *known;
   b->dispatch = dispatch;
@@ -117,7 +117,7 @@ static int64_t kernel_record(plan_builder *b, const ir_op *dispatch, const char 
 }
 
 static void add_dispatch(plan_builder *b, const ir_op *op) {
-  const ir_attr *variants = ir_get_attr(op, "variants"), *nodes = ir_get_attr(op, "nodes");
+  const ir_attr *variants = ir_get_attr(op, KEY_VARIANTS), *nodes = ir_get_attr(op, KEY_NODES);
   word_vec kernels = {0}, buffers = {0};
   for (int i = 0; i < variants->count; i++)
     VEC_PUSH(b->pool, &kernels, kernel_record(b, op, variants->items[i]->string));
@@ -125,7 +125,7 @@ static void add_dispatch(plan_builder *b, const ir_op *op) {
   text names = {.pool = b->pool};
   for (int i = 0; nodes && i < nodes->count; i++)
     text_format(&names, "%s%s", i ? ", " : "", nodes->items[i]->string);
-  const int64_t flops = attribute_value(b, op, "flops", 0), bytes = attribute_value(b, op, "bytes", 0);
+  const int64_t flops = attribute_value(b, op, KEY_FLOPS, 0), bytes = attribute_value(b, op, KEY_BYTES, 0);
   begin_record(&b->out, RECORD_DISPATCH);
   add_list(&b->out, &kernels);
   add_list(&b->out, &buffers);
@@ -143,11 +143,11 @@ static void add_copy(plan_builder *b, const ir_op *op) {
 }
 
 static void add_assert(plan_builder *b, const ir_op *op) {
-  add_assertion(b, op, attribute_value(b, op, "condition", 0), ir_get_string(op, "message"));
+  add_assertion(b, op, attribute_value(b, op, KEY_CONDITION, 0), ir_get_string(op, KEY_MESSAGE));
 }
 
 static void add_weight(plan_builder *b, const ir_op *op) {
-  const byte_span bytes = ir_get_attr(op, "value")->blob;
+  const byte_span bytes = ir_get_attr(op, KEY_VALUE)->blob;
   const int64_t known = b->out.counts[RECORD_WEIGHT], section = add_section(b->writer, SECTION_WEIGHT, bytes);
   const int64_t weight = intern_record(b, RECORD_WEIGHT, &section, 1);
   if (weight == known) b->summary.weight_bytes += (int64_t)bytes.size;
@@ -166,11 +166,11 @@ static void add_arena(plan_builder *b, const ir_op *op) {
   if (!is_known_from_inputs(b, size)) add_reservation(b, BUFFER_ARENA, index, constant_value(b, 0));
   add_to_total(&b->summary.arena_bytes, largest_size(size));
   add_to_total(&b->summary.peak_live_bytes,
-               largest_size(ir_get_attr(op, "peak_live") ? ir_get_expr(op, "peak_live") : size));
+               largest_size(ir_get_attr(op, KEY_PEAK_LIVE) ? ir_get_expr(op, KEY_PEAK_LIVE) : size));
 }
 
 static void add_status(plan_builder *b, const ir_op *op) {
-  const ir_attr *messages = ir_get_attr(op, "messages");
+  const ir_attr *messages = ir_get_attr(op, KEY_MESSAGES);
   set_place(b, op->results[0], BUFFER_STATUS, 0, NULL);
   if (!messages || messages == b->messages) return;
   if (b->messages) ir_fail(op, TW_UNSUPPORTED, "an entry has one list of status messages");
@@ -194,7 +194,7 @@ static waiting_list waiting_for(const hash_map *waiting, const ir_op *binder) {
 
 static void add_when_ready(plan_builder *b, const ir_op *assertion, hash_map *added) {
   if (wait_for_symbols(b, &b->waiting_asserts, assertion,
-                       &(const expr *){ir_get_expr(assertion, "condition")}, 1))
+                       &(const expr *){ir_get_expr(assertion, KEY_CONDITION)}, 1))
     return;
   add_assert(b, assertion);
   map_put(added, assertion, assertion);

@@ -90,7 +90,7 @@ static void land_here(plan_builder *b, int64_t jump) { b->out.words.items[jump] 
 
 static void add_branch(plan_builder *b, const ir_op *op,
                        void (*add_block)(plan_builder *, const ir_block *)) {
-  const int64_t condition = attribute_value(b, op, "condition", 0);
+  const int64_t condition = attribute_value(b, op, KEY_CONDITION, 0);
   const int64_t to_second = jump_if(b, difference(b, constant_value(b, -1), condition), 0);
   add_block(b, op->regions[0]);
   const int64_t to_end = jump_if(b, constant_value(b, 0), 0);
@@ -103,7 +103,7 @@ static void add_branch(plan_builder *b, const ir_op *op,
 static void add_loop(plan_builder *b, const ir_op *op, void (*add_block)(plan_builder *, const ir_block *)) {
   word_vec exits = {0}, *outer_exits = b->exits;
   const ir_attr *counter = symbols_bound_by(op);
-  const int64_t count = attribute_value(b, op, "count", INT64_MAX), turn = add_variable(b, NULL);
+  const int64_t count = attribute_value(b, op, KEY_COUNT, INT64_MAX), turn = add_variable(b, NULL);
   assign(b, turn, constant_value(b, 0));
   const int64_t top = next_step(b), now = variable_value(b, turn);
   const int64_t limit = value_record(b, VALUE_MAX, count, constant_value(b, 0));
@@ -140,7 +140,7 @@ static void add_slot(plan_builder *b, const ir_op *op) {
 static slot_variables *slot_of(plan_builder *b, const ir_op *op) {
   slot_variables *slot = map_get(&b->slots, ir_operand(op, 0));
   const int rank = op->operand_count > 1 ? ir_operand(op, 1)->type->rank : slot->rank;
-  if (slot->rank < 0 && op->opcode == OP_KEEP && !ir_get_int(op, "appends", 0))
+  if (slot->rank < 0 && op->opcode == OP_KEEP && !ir_get_int(op, KEY_APPENDS, 0))
     for (slot->rank = 0; slot->rank < rank; slot->rank++) slot->dims[slot->rank] = add_variable(b, NULL);
   if (slot->rank < 0 || slot->rank != rank)
     ir_fail(op, TW_BAD_INPUT, "'%s' needs a slot that holds a tensor of its rank", ir_op_name(op));
@@ -169,7 +169,7 @@ static void check_rows_match(plan_builder *b, const ir_op *op, const slot_variab
 static void add_keep(plan_builder *b, const ir_op *op) {
   const slot_variables *slot = slot_of(b, op);
   const ir_type *type = ir_operand(op, 1)->type;
-  const bool appends = ir_get_int(op, "appends", 0);
+  const bool appends = ir_get_int(op, KEY_APPENDS, 0);
   int64_t offset = constant_value(b, 0);
   if (appends) {
     check_rows_match(b, op, slot);
@@ -189,7 +189,7 @@ static void add_keep(plan_builder *b, const ir_op *op) {
 
 static void add_slot_sizes(plan_builder *b, const ir_op *op) {
   const slot_variables *slot = slot_of(b, op);
-  const ir_attr *symbols = symbols_bound_by(op), *axes = ir_get_attr(op, "axes");
+  const ir_attr *symbols = symbols_bound_by(op), *axes = ir_get_attr(op, KEY_AXES);
   for (int i = 0; i < symbols->count; i++) {
     if (axes->items[i]->integer >= slot->rank)
       ir_fail(op, TW_BAD_INPUT, "the slot's tensor has no such axis");
@@ -203,7 +203,7 @@ void add_host_op(plan_builder *b, const ir_op *op, void (*add_block)(plan_builde
   case OP_READ_SIZES: add_read(b, op); break;
   case OP_BRANCH: add_branch(b, op, add_block); break;
   case OP_LOOP: add_loop(b, op, add_block); break;
-  case OP_LEAVE: VEC_PUSH(b->pool, b->exits, jump_if(b, attribute_value(b, op, "condition", 0), 0)); break;
+  case OP_LEAVE: VEC_PUSH(b->pool, b->exits, jump_if(b, attribute_value(b, op, KEY_CONDITION, 0), 0)); break;
   case OP_SLOT: add_slot(b, op); break;
   case OP_KEEP: add_keep(b, op); break;
   case OP_SLOT_SIZES: add_slot_sizes(b, op); break;

@@ -56,10 +56,10 @@ static int64_t compute_value(plan_builder *b, const expr *e) {
     return resolved ? *resolved : value_of(b, e->variable->definition);
   }
   if (e->kind == EXPR_VARIABLE) {
-    const ir_attr *offsets = b->dispatch ? ir_get_attr(b->dispatch, "offsets") : NULL;
+    const ir_attr *offsets = b->dispatch ? ir_get_attr(b->dispatch, KEY_OFFSETS) : NULL;
     for (int i = 0; offsets && i < offsets->count; i++)
       if (offsets->items[i]->expr == e)
-        return constant_value(b, ir_get_attr(b->dispatch, "offset_values")->items[i]->integer);
+        return constant_value(b, ir_get_attr(b->dispatch, KEY_OFFSET_VALUES)->items[i]->integer);
     const signature_dim *dim = signature_dim_of(b->signature, e);
     if (dim) return value_record(b, VALUE_DIM, dim->number, 0);
     const int64_t *variable = map_get(&b->variables, e);
@@ -80,7 +80,7 @@ static const void *named_value(const expr_variable *name, void *builder) {
 }
 
 static bool holds_offset(const plan_builder *b, const expr *e) {
-  const ir_attr *offsets = b->dispatch ? ir_get_attr(b->dispatch, "offsets") : NULL;
+  const ir_attr *offsets = b->dispatch ? ir_get_attr(b->dispatch, KEY_OFFSETS) : NULL;
   for (int i = 0; offsets && i < offsets->count; i++)
     if (expr_depends_on(e, offsets->items[i]->expr)) return true;
   return false;
@@ -95,8 +95,8 @@ int64_t value_of(plan_builder *b, const expr *e) {
   return *(const int64_t *)map_get(&b->values, e);
 }
 
-int64_t attribute_value(plan_builder *b, const ir_op *op, const char *name, int64_t if_absent) {
-  return ir_get_attr(op, name) ? value_of(b, ir_get_expr(op, name)) : constant_value(b, if_absent);
+int64_t attribute_value(plan_builder *b, const ir_op *op, ir_key key, int64_t if_absent) {
+  return ir_get_attr(op, key) ? value_of(b, ir_get_expr(op, key)) : constant_value(b, if_absent);
 }
 
 void set_place(plan_builder *b, const ir_value *value, buffer_space space, int64_t index,

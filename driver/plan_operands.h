@@ -38,7 +38,7 @@ int64_t intern_record(plan_builder *b, record_tag tag, const int64_t *words, siz
 int64_t value_record(plan_builder *b, value_op op, int64_t left, int64_t right);
 int64_t constant_value(plan_builder *b, int64_t constant);
 int64_t value_of(plan_builder *b, const expr *e);
-int64_t attribute_value(plan_builder *b, const ir_op *op, const char *name, int64_t if_absent);
+int64_t attribute_value(plan_builder *b, const ir_op *op, ir_key key, int64_t if_absent);
 /* For a symbol that an op binds, or with NULL for the plan's own use. */
 int64_t add_variable(plan_builder *b, const expr *symbol);
 int64_t variable_value(plan_builder *b, int64_t variable);

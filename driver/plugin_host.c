@@ -69,7 +69,7 @@ static const tw_type *type_of(const tw_value *value) {
 }
 
 static const ir_attr *attr_of(const tw_op *op, const char *name, ir_attr_kind kind) {
-  const ir_attr *attr = op && name ? ir_get_attr(OP(op), name) : NULL;
+  const ir_attr *attr = op && name ? ir_get_named_attr(OP(op), name) : NULL;
   return attr && attr->kind == kind ? attr : NULL;
 }
 
@@ -193,7 +193,7 @@ static void do_set_attr(void *argument) {
   const ir_attr *value = c->attr.kind == ATTR_INT     ? attr_int(c->context, c->attr.integer)
                          : c->attr.kind == ATTR_FLOAT ? attr_float(c->context, c->attr.real)
                                                       : attr_string(c->context, c->attr.string);
-  ir_set_attr(c->op, arena_format(c->context->arena, "%s", c->name), value);
+  ir_set_named_attr(c->op, arena_format(c->context->arena, "%s", c->name), value);
 }
 
 static const char *type_name(tw_ir *ir, const tw_type *type) {

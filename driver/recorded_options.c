@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static const char *const *with_recorded(const ir_op *module, const char *key, const char *const *given,
+static const char *const *with_recorded(const ir_op *module, ir_key key, const char *const *given,
                                         size_t *count) {
   const ir_attr *recorded = module ? ir_get_attr(module, key) : NULL;
   if (!recorded) return given;
@@ -18,13 +18,13 @@ static const char *const *with_recorded(const ir_op *module, const char *key, co
 }
 
 static precision precision_for(arena *pool, const ir_op *module, const char *given) {
-  const char *recorded = module ? ir_get_string(module, "tw.precision") : NULL;
+  const char *recorded = module ? ir_get_string(module, KEY_PERMITTED_PRECISION) : NULL;
   const char *name = given ? given : recorded;
   precision chosen;
   if (!find_precision(name, &chosen))
     arena_fail(pool, TW_BAD_INPUT, "unknown precision '%s'; use f32, tf32, f16 or bf16%s", name,
                suggest_precision(pool, name));
-  if (recorded && ir_get_attr(module, "tw.target") && strcmp(recorded, name) != 0)
+  if (recorded && ir_get_attr(module, KEY_TARGET) && strcmp(recorded, name) != 0)
     arena_fail(pool, TW_BAD_INPUT, "the dump was lowered with precision %s, and cannot change to %s",
                recorded, name);
   return chosen;
@@ -35,10 +35,10 @@ void configure_passes(arena *pool, pass_manager *manager, const tw_compile_optio
   manager->options.precision = precision_for(pool, module, options->precision);
   manager->options.keep_f32_count = options->keep_f32_count;
   manager->options.keep_f32 =
-      with_recorded(module, "tw.keep_f32", options->keep_f32, &manager->options.keep_f32_count);
+      with_recorded(module, KEY_KEEP_F32, options->keep_f32, &manager->options.keep_f32_count);
   manager->disabled_count = options->disabled_pass_count;
   manager->disabled =
-      with_recorded(module, "tw.disabled_passes", options->disabled_passes, &manager->disabled_count);
+      with_recorded(module, KEY_DISABLED_PASSES, options->disabled_passes, &manager->disabled_count);
   if (options->tuning) {
     const tuning tuned = parse_tuning(pool, options->tuning, file_map(pool, options->tuning));
     manager->options.tuning = arena_copy(pool, &tuned, sizeof tuned);
@@ -50,10 +50,10 @@ void configure_passes(arena *pool, pass_manager *manager, const tw_compile_optio
 
 resolved_targets targets_for(const ir_op *module, const char *names, const char *path) {
   arena *pool = module->context->arena;
-  const char *own = ir_get_attr(module, "tw.next_pass") ? ir_get_string(module, "tw.target") : NULL;
+  const char *own = ir_get_attr(module, KEY_NEXT_PASS) ? ir_get_string(module, KEY_TARGET) : NULL;
   resolved_targets targets = resolve_targets(pool, names ? names
                                                    : own ? own
-                                                         : ir_get_string(module, "tw.targets"));
+                                                         : ir_get_string(module, KEY_TARGETS));
   if (!own) return targets;
   VEC_FOR_EACH (each, &targets)
     if (strcmp(each->machine->name, own) == 0) return (resolved_targets){each, 1, 1};
@@ -61,7 +61,7 @@ resolved_targets targets_for(const ir_op *module, const char *names, const char 
              names ? names : own);
 }
 
-static void set_strings(ir_op *module, const char *key, const char *const *strings, size_t count) {
+static void set_strings(ir_op *module, ir_key key, const char *const *strings, size_t count) {
   ir_context *context = module->context;
   const ir_attr **items = ARENA_NEW(context->arena, const ir_attr *, count);
   for (size_t i = 0; i < count; i++) items[i] = attr_string(context, strings[i]);
@@ -71,9 +71,9 @@ static void set_strings(ir_op *module, const char *key, const char *const *strin
 void record_options(ir_op *module, const pass_manager *manager, const resolved_targets *targets) {
   text names = {.pool = module->context->arena};
   VEC_FOR_EACH (each, targets) text_format(&names, "%s%s", names.length ? "," : "", each->machine->name);
-  if (!ir_get_attr(module, "tw.next_pass")) ir_set_attr(module, "tw.target", NULL);
-  if (!ir_get_attr(module, "tw.target")) ir_set_string(module, "tw.targets", text_string(&names));
-  ir_set_string(module, "tw.precision", precision_name(manager->options.precision));
-  set_strings(module, "tw.keep_f32", manager->options.keep_f32, manager->options.keep_f32_count);
-  set_strings(module, "tw.disabled_passes", manager->disabled, manager->disabled_count);
+  if (!ir_get_attr(module, KEY_NEXT_PASS)) ir_set_attr(module, KEY_TARGET, NULL);
+  if (!ir_get_attr(module, KEY_TARGET)) ir_set_string(module, KEY_TARGETS, text_string(&names));
+  ir_set_string(module, KEY_PERMITTED_PRECISION, precision_name(manager->options.precision));
+  set_strings(module, KEY_KEEP_F32, manager->options.keep_f32, manager->options.keep_f32_count);
+  set_strings(module, KEY_DISABLED_PASSES, manager->disabled, manager->disabled_count);
 }

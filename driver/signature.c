@@ -16,8 +16,8 @@ static const ir_type *entry_type(const ir_op *entry, int position) {
                                          : ir_operand(body->last, position - body->argument_count)->type;
 }
 
-static void name_tensors(ir_op *entry, int first, int count, const char *prefix, const char *names_key,
-                         const char *dtypes_key) {
+static void name_tensors(ir_op *entry, int first, int count, const char *prefix, ir_key names_key,
+                         ir_key dtypes_key) {
   ir_context *context = entry->context;
   const ir_attr **names = ARENA_NEW(context->arena, const ir_attr *, (size_t)count);
   int64_t *dtypes = ARENA_NEW(context->arena, int64_t, (size_t)count);
@@ -31,18 +31,17 @@ static void name_tensors(ir_op *entry, int first, int count, const char *prefix,
 
 void give_default_names(ir_op *entry) {
   const ir_block *body = entry->regions[0];
-  const ir_attr *outputs = ir_get_attr(entry, "tw.output_names");
+  const ir_attr *outputs = ir_get_attr(entry, KEY_OUTPUT_NAMES);
   const int total = body->argument_count + body->last->operand_count;
-  if (!ir_get_attr(entry, "tw.input_names")) {
+  if (!ir_get_attr(entry, KEY_INPUT_NAMES)) {
     int count = outputs && outputs->count <= total ? total - outputs->count : body->argument_count;
-    name_tensors(entry, 0, count, "arg", "tw.input_names", "tw.input_dtypes");
+    name_tensors(entry, 0, count, "arg", KEY_INPUT_NAMES, KEY_INPUT_DTYPES);
   }
-  const int inputs = ir_get_attr(entry, "tw.input_names")->count;
-  if (!outputs) name_tensors(entry, inputs, total - inputs, "result", "tw.output_names", "tw.output_dtypes");
+  const int inputs = ir_get_attr(entry, KEY_INPUT_NAMES)->count;
+  if (!outputs) name_tensors(entry, inputs, total - inputs, "result", KEY_OUTPUT_NAMES, KEY_OUTPUT_DTYPES);
 }
 
-static signature_tensors read_tensors(const ir_op *entry, int first, const char *names_key,
-                                      const char *dtypes_key) {
+static signature_tensors read_tensors(const ir_op *entry, int first, ir_key names_key, ir_key dtypes_key) {
   const ir_attr *names = ir_get_attr(entry, names_key), *dtypes = ir_get_attr(entry, dtypes_key);
   signature_tensors tensors = {0};
   for (int i = 0; i < names->count; i++) {
@@ -79,9 +78,9 @@ static void add_dim(arena *pool, model_signature *signature, hash_map *names, co
 model_signature read_signature(const ir_op *entry) {
   arena *pool = entry->context->arena;
   model_signature signature = {.dims_by_symbol = {.pool = pool}};
-  signature.inputs = read_tensors(entry, 0, "tw.input_names", "tw.input_dtypes");
-  signature.outputs = read_tensors(entry, (int)signature.inputs.count, "tw.output_names", "tw.output_dtypes");
-  signature.takes_run_key = ir_get_int(entry, "tw.takes_run_key", 0);
+  signature.inputs = read_tensors(entry, 0, KEY_INPUT_NAMES, KEY_INPUT_DTYPES);
+  signature.outputs = read_tensors(entry, (int)signature.inputs.count, KEY_OUTPUT_NAMES, KEY_OUTPUT_DTYPES);
+  signature.takes_run_key = ir_get_int(entry, KEY_TAKES_RUN_KEY, 0);
   if (signature.takes_run_key) {
     const signature_tensor *key =
         signature.inputs.count ? &signature.inputs.items[--signature.inputs.count] : NULL;

@@ -26,7 +26,7 @@ const cJSON *parse_json_object(arena *pool, const char *path, byte_span bytes) {
 schedule_choice read_choice(arena *pool, const char *where, const char *name) {
   if (choice_named(name) != CHOICE_COUNT) return choice_named(name);
   const char *names[CHOICE_COUNT];
-  for (int i = 0; i < CHOICE_COUNT; i++) names[i] = choice_table[i].name;
+  for (int i = 0; i < CHOICE_COUNT; i++) names[i] = ir_key_names[choice_table[i].key];
   arena_fail(pool, TW_BAD_INPUT, "%s: a schedule has no '%s'%s", where, name,
              suggest_name(pool, name, names, CHOICE_COUNT));
 }
@@ -35,8 +35,8 @@ int read_choice_value(arena *pool, const char *where, schedule_choice choice, co
   const choice_info *info = &choice_table[choice];
   const double number = cJSON_GetNumberValue(value);
   if (!(number >= info->least && number <= info->most) || number != floor(number))
-    arena_fail(pool, TW_BAD_INPUT, "%s: '%s' must be a whole number from %d to %d", where, info->name,
-               info->least, info->most);
+    arena_fail(pool, TW_BAD_INPUT, "%s: '%s' must be a whole number from %d to %d", where,
+               ir_key_names[info->key], info->least, info->most);
   return (int)number;
 }
 
@@ -90,7 +90,7 @@ static byte_span print_kernel(arena *pool, const tuned_kernel *kernel) {
   cJSON *choices = json_add(pool, entry, "schedule", cJSON_CreateObject());
   for (int i = 0; i < CHOICE_COUNT; i++)
     if (kernel->chosen.choices[i])
-      json_add_integer(pool, choices, choice_table[i].name, kernel->chosen.choices[i]);
+      json_add_integer(pool, choices, ir_key_names[choice_table[i].key], kernel->chosen.choices[i]);
   if (kernel->speedup > 0)
     json_add(pool, entry, "speedup", cJSON_CreateNumber(round(kernel->speedup * 100) / 100));
   return json_print(pool, entry);

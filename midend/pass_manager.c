@@ -109,17 +109,17 @@ static bool is_disabled(const pass_manager *manager, const pass_info *pass) {
 }
 
 static size_t next_step(const pass_manager *manager, const ir_op *module) {
-  const char *label = ir_get_string(module, "tw.next_pass");
+  const char *label = ir_get_string(module, KEY_NEXT_PASS);
   return label ? find_step(manager, label) : SIZE_MAX;
 }
 
 static void set_next_step(const pass_manager *manager, ir_op *module, size_t step) {
-  ir_set_string(module, "tw.next_pass", label_of(manager, step));
+  ir_set_string(module, KEY_NEXT_PASS, label_of(manager, step));
 }
 
 static void set_target(ir_op *module, const target *machine) {
-  ir_set_attr(module, "tw.targets", NULL);
-  ir_set_string(module, "tw.target", machine->name);
+  ir_set_attr(module, KEY_TARGETS, NULL);
+  ir_set_string(module, KEY_TARGET, machine->name);
 }
 
 static void run_own_pass(const pass_info *pass, ir_op *module, const pass_options *options) {
@@ -163,7 +163,7 @@ static void run_steps_before(pass_manager *manager, size_t end, ir_op *module) {
 }
 
 void run_steps_up_to(pass_manager *manager, const pass_info *pass, ir_op *module) {
-  if (!ir_get_attr(module, "tw.next_pass")) set_next_step(manager, module, 0);
+  if (!ir_get_attr(module, KEY_NEXT_PASS)) set_next_step(manager, module, 0);
   size_t end = next_step(manager, module);
   while (end < manager->steps.count && manager->steps.items[end].pass != pass) end++;
   if (end >= manager->steps.count) return;
@@ -177,21 +177,21 @@ void run_steps_up_to(pass_manager *manager, const pass_info *pass, ir_op *module
 }
 
 static void check_place(const pass_manager *manager, const ir_op *module, const char *path) {
-  const char *label = ir_get_string(module, "tw.next_pass");
+  const char *label = ir_get_string(module, KEY_NEXT_PASS);
   size_t step = find_step(manager, label);
   if (step == SIZE_MAX)
     arena_fail(module->context->arena, TW_BAD_INPUT,
                "%s: tw.next_pass is '%s', which is no step of the pipeline; the dump may come from another "
                "release, or need a plugin",
                path, label);
-  if (step > manager->shared_count && !ir_get_attr(module, "tw.target"))
+  if (step > manager->shared_count && !ir_get_attr(module, KEY_TARGET))
     arena_fail(module->context->arena, TW_BAD_INPUT, "%s: a dump that resumes at '%s' needs a tw.target",
                path, label);
 }
 
 void run_shared_pipeline(pass_manager *manager, ir_op *module, const char *path) {
   manager->options.target = NULL;
-  if (!ir_get_attr(module, "tw.next_pass")) set_next_step(manager, module, 0);
+  if (!ir_get_attr(module, KEY_NEXT_PASS)) set_next_step(manager, module, 0);
   check_place(manager, module, path);
   dump(manager, import_label, module);
   verify_after(import_label, module, true);

@@ -21,7 +21,7 @@ typedef enum {
 } schedule_choice;
 
 typedef struct choice_info {
-  const char *name;
+  ir_key key;
   int least, most;
 } choice_info;
 

@@ -50,7 +50,7 @@ static LLVMValueRef scalar_constant(const translator *t, ir_element element, con
 
 static LLVMValueRef constant(const translator *t, const ir_op *op) {
   const ir_type *type = op->results[0]->type;
-  const ir_attr *value = ir_get_attr(op, "value");
+  const ir_attr *value = ir_get_attr(op, KEY_VALUE);
   if (value->kind != ATTR_INT && value->kind != ATTR_FLOAT) return NULL;
   return splat(t, scalar_constant(t, type->element, value), type->lanes);
 }
@@ -74,7 +74,7 @@ static LLVMValueRef lengthen(const translator *t, const ir_value *vector, int la
 static LLVMValueRef shuffle_lanes(const translator *t, const ir_op *op) {
   const ir_value *x = ir_operand(op, 0), *y = ir_operand(op, 1);
   int lanes = x->type->lanes > y->type->lanes ? x->type->lanes : y->type->lanes;
-  const ir_attr *picks = ir_get_attr(op, "mask");
+  const ir_attr *picks = ir_get_attr(op, KEY_MASK);
   LLVMValueRef *mask = ARENA_NEW(t->pool, LLVMValueRef, (size_t)picks->count);
   for (int i = 0; i < picks->count; i++) {
     int64_t pick = picks->items[i]->integer;
@@ -131,9 +131,9 @@ static LLVMValueRef compute(const translator *t, const ir_op *op, LLVMValueRef *
   case OP_CONSTANT: return constant(t, op);
   case OP_NEGF: return LLVMBuildFNeg(builder, in[0], "");
   case OP_CMPI:
-    return LLVMBuildICmp(builder, int_predicates[ir_get_int(op, "predicate", 0)], in[0], in[1], "");
+    return LLVMBuildICmp(builder, int_predicates[ir_get_int(op, KEY_PREDICATE, 0)], in[0], in[1], "");
   case OP_CMPF:
-    return LLVMBuildFCmp(builder, real_predicates[ir_get_int(op, "predicate", 0)], in[0], in[1], "");
+    return LLVMBuildFCmp(builder, real_predicates[ir_get_int(op, KEY_PREDICATE, 0)], in[0], in[1], "");
   case OP_SELECT: return LLVMBuildSelect(builder, in[0], in[1], in[2], "");
   case OP_EXTSI:
   case OP_TRUNCI:

@@ -58,7 +58,7 @@ static void translate_for(translator *t, const ir_op *op) {
   LLVMValueRef next = LLVMBuildNSWAdd(t->builder, index, operand_of(t, op, FOR_STEP), "");
   add_incoming(index, next, latch);
   LLVMValueRef goes_on = LLVMBuildICmp(t->builder, LLVMIntSLT, next, upper, "");
-  if (ir_get_attr(op, "tw.stops"))
+  if (ir_get_attr(op, KEY_STOPS))
     goes_on = LLVMBuildAnd(t->builder, goes_on, operand_of(t, region->last, 0), "");
   LLVMBuildCondBr(t->builder, goes_on, body, after);
 
@@ -113,6 +113,6 @@ void translate_block(translator *t, const ir_block *block) {
   IR_FOR_EACH_OP (op, block) {
     if (!ir_has_trait(op, TRAIT_TERMINATOR) && !translate_op(t, op))
       ir_fail(op, TW_INTERNAL_ERROR, "%s in kernel %s cannot be translated for %s", ir_op_name(op),
-              ir_get_string(t->kernel, "sym_name"), t->machine->triple);
+              ir_get_string(t->kernel, KEY_SYM_NAME), t->machine->triple);
   }
 }

@@ -76,7 +76,7 @@ static LLVMValueRef end_assembly(assembly *a) {
 
 static void arrive(assembly *a, const ir_op *op) {
   const char *barrier = add_address(a, op, 0);
-  const long long bytes = ir_get_int(op, "bytes", 0);
+  const long long bytes = ir_get_int(op, KEY_BYTES, 0);
   const char *arrival =
       bytes
           ? arena_format(a->t->pool, "mbarrier.arrive.expect_tx.shared::cta.b64 _, %s, %lld;", barrier, bytes)
@@ -104,7 +104,7 @@ static void address_map(assembly *a, int parameter) {
   add_constraint(a, "=l");
   VEC_PUSH(a->t->pool, &a->outputs, int_type(a->t, 64));
   text_format(&a->code, "mov.u64 $0, %s_param_%d;\n\tcvta.param.u64 $0, $0;\n\tprefetch.tensormap [$0];",
-              ir_get_string(a->t->kernel, "sym_name"), parameter);
+              ir_get_string(a->t->kernel, KEY_SYM_NAME), parameter);
 }
 
 static void copy_tensor(assembly *a, const ir_op *op) {
@@ -138,8 +138,8 @@ static LLVMValueRef descriptor(const translator *t, const ir_op *op, int positio
 
 static void multiply(assembly *a, const ir_op *op) {
   enum { COLUMNS = 0, ROWS = 2, FRAGMENT_REGISTERS = 4 };
-  const ir_attr *const *shape = ir_get_attr(op, "shape")->items, *const *panels =
-                                                                     ir_get_attr(op, "panels")->items;
+  const ir_attr *const *shape = ir_get_attr(op, KEY_SHAPE)->items, *const *panels =
+                                                                       ir_get_attr(op, KEY_PANELS)->items;
   const bool has_row_tile = ir_operand(op, ROWS)->type->kind == TYPE_MEMREF;
   const int sums = ROWS + (has_row_tile ? 2 : FRAGMENT_REGISTERS);
   const char *inputs = element_name(ir_operand(op, COLUMNS)->type->element);
@@ -165,12 +165,12 @@ bool translate_hopper(translator *t, const ir_op *op) {
   switch (op->opcode) {
   case OP_SET_REGISTERS:
     text_format(&a.code, "setmaxnreg.%s.sync.aligned.u32 %d;",
-                ir_get_int(op, "to", 0) < ir_get_int(op, "from", 0) ? "dec" : "inc",
-                (int)ir_get_int(op, "to", 0));
+                ir_get_int(op, KEY_TO, 0) < ir_get_int(op, KEY_FROM, 0) ? "dec" : "inc",
+                (int)ir_get_int(op, KEY_TO, 0));
     break;
   case OP_BARRIER_INIT:
     text_format(&a.code, "mbarrier.init.shared::cta.b64 %s, %d;", add_address(&a, op, 0),
-                (int)ir_get_int(op, "arrivals", 1));
+                (int)ir_get_int(op, KEY_ARRIVALS, 1));
     break;
   case OP_BARRIER_ARRIVE: arrive(&a, op); break;
   case OP_BARRIER_WAIT: wait_for_phase(&a, op); break;
@@ -188,7 +188,7 @@ bool translate_hopper(translator *t, const ir_op *op) {
   case OP_GROUP_COMMIT: text_format(&a.code, "wgmma.commit_group.sync.aligned;"); break;
   case OP_GROUP_WAIT:
     add_results(&a, op, 0);
-    text_format(&a.code, "wgmma.wait_group.sync.aligned %d;", (int)ir_get_int(op, "pending", 0));
+    text_format(&a.code, "wgmma.wait_group.sync.aligned %d;", (int)ir_get_int(op, KEY_PENDING, 0));
     break;
   default: return false;
   }

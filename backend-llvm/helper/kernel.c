@@ -146,17 +146,17 @@ static void translate_for_gpu(translator *t, const char *name) {
   LLVMSetFunctionCallConv(t->function, LLVMPTXKernelCallConv);
   add_attribute(t, t->function, LLVMAttributeFunctionIndex, "convergent", 0);
   end_body(t);
-  add_directive(t, "reqntid", "x", ir_get_int(t->kernel, "threads", 1));
+  add_directive(t, "reqntid", "x", ir_get_int(t->kernel, KEY_THREADS, 1));
   /* ptxas cannot see dynamic shared memory, and would spill to reach an occupancy that it rules out. */
   if (t->shared_bytes) add_directive(t, "minctasm", "", 1);
 }
 
 uint64_t translate_kernel(translator *t, const ir_op *kernel) {
   t->kernel = kernel;
-  t->index_type = int_type(t, (unsigned)ir_get_int(kernel, "index_bits", 64));
+  t->index_type = int_type(t, (unsigned)ir_get_int(kernel, KEY_INDEX_BITS, 64));
   t->values = (hash_map){.pool = t->pool};
   t->shared_bytes = 0;
   t->tensor_maps = 0;
-  (t->is_gpu ? translate_for_gpu : translate_for_cpu)(t, ir_get_string(kernel, "sym_name"));
+  (t->is_gpu ? translate_for_gpu : translate_for_cpu)(t, ir_get_string(kernel, KEY_SYM_NAME));
   return t->shared_bytes;
 }

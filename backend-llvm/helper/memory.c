@@ -87,7 +87,9 @@ split_address tile_address_of(const translator *t, const ir_op *op, int position
                          elements * element_bytes(buffer->element)};
 }
 
-int swizzle_of(const ir_value *buffer) { return buffer->op ? (int)ir_get_int(buffer->op, "swizzle", 0) : 0; }
+int swizzle_of(const ir_value *buffer) {
+  return buffer->op ? (int)ir_get_int(buffer->op, KEY_SWIZZLE, 0) : 0;
+}
 
 /* A swizzle takes the bits of an offset from 7 up, or those of a longer line's number, and flips those from 4
  * up with them. Whole periods of it can stay in the displacement. */
@@ -122,14 +124,14 @@ static LLVMValueRef allocate(translator *t, const ir_op *op) {
   const ir_type *type = op->results[0]->type;
   if (!ir_type_is_static(type)) ir_fail(op, TW_INTERNAL_ERROR, "a kernel's allocation has no constant size");
   uint64_t bytes = (uint64_t)ir_type_bytes(type)->constant;
-  if (type->space == SPACE_PRIVATE || ir_get_int(op, "per_thread", 0)) {
+  if (type->space == SPACE_PRIVATE || ir_get_int(op, KEY_PER_THREAD, 0)) {
     uint64_t count = bytes / (uint64_t)element_bytes(type->element);
     LLVMValueRef array =
         LLVMBuildAlloca(t->builder, LLVMArrayType2(memory_type(t, type->element, 1), count), "");
     LLVMSetAlignment(array, t->is_gpu ? GPU_PRIVATE_ALIGNMENT : CPU_PRIVATE_ALIGNMENT);
     return array;
   }
-  const uint64_t alignment = swizzle_of(op->results[0]) && ir_get_attr(t->kernel, "persistent")
+  const uint64_t alignment = swizzle_of(op->results[0]) && ir_get_attr(t->kernel, KEY_PERSISTENT)
                                  ? (uint64_t)SWIZZLE_LINES * WIDEST_SWIZZLE
                                  : t->shared_alignment;
   uint64_t offset = (t->shared_bytes + alignment - 1) / alignment * alignment;
@@ -140,12 +142,12 @@ static LLVMValueRef allocate(translator *t, const ir_op *op) {
 static const ir_value *buffer_of(const ir_op *op) { return ir_operand(op, ir_op_table[op->opcode].target); }
 
 static unsigned alignment_of(const ir_op *op) {
-  return (unsigned)ir_get_int(op, "alignment", element_bytes(buffer_of(op)->type->element));
+  return (unsigned)ir_get_int(op, KEY_ALIGNMENT, element_bytes(buffer_of(op)->type->element));
 }
 
 bool is_read_only(const translator *t, const ir_value *buffer) {
-  const ir_attr *flags = ir_get_attr(t->kernel, "constant");
-  if (!flags) flags = ir_get_attr(t->kernel, "read_only");
+  const ir_attr *flags = ir_get_attr(t->kernel, KEY_CONSTANT);
+  if (!flags) flags = ir_get_attr(t->kernel, KEY_READ_ONLY);
   return flags && buffer->block == t->kernel->regions[0] && buffer->position < flags->count &&
          flags->items[buffer->position]->integer;
 }
@@ -201,7 +203,7 @@ static LLVMValueRef masked_access(const translator *t, const ir_op *op, const ch
 static void prefetch(const translator *t, const ir_op *op) {
   enum { FOR_READING = 0, INTO_DATA_CACHE = 1 };
   LLVMValueRef arguments[] = {address_of(t, op, 0), int_constant(t, 32, FOR_READING),
-                              int_constant(t, 32, ir_get_int(op, "locality", 3)),
+                              int_constant(t, 32, ir_get_int(op, KEY_LOCALITY, 3)),
                               int_constant(t, 32, INTO_DATA_CACHE)};
   call_intrinsic(t, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(arguments[0]), NULL}, arguments, 4);
 }

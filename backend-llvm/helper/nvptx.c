@@ -68,7 +68,8 @@ static LLVMValueRef subgroup_id(const translator *t) {
 static LLVMValueRef shuffle_xor(const translator *t, const ir_op *op) {
   bool is_float = ir_operand(op, 0)->type->element == ELEMENT_F32;
   LLVMValueRef value = operand_of(t, op, 0);
-  LLVMValueRef arguments[] = {int_constant(t, 32, -1), value, int_constant(t, 32, ir_get_int(op, "mask", 0)),
+  LLVMValueRef arguments[] = {int_constant(t, 32, -1), value,
+                              int_constant(t, 32, ir_get_int(op, KEY_MASK, 0)),
                               int_constant(t, 32, WARP_SIZE - 1)};
   return call_intrinsic(t, is_float ? "llvm.nvvm.shfl.sync.bfly.f32" : "llvm.nvvm.shfl.sync.bfly.i32", NULL,
                         arguments, 4);
@@ -76,13 +77,13 @@ static LLVMValueRef shuffle_xor(const translator *t, const ir_op *op) {
 
 static LLVMValueRef load_matrix(const translator *t, const ir_op *op) {
   const char *name = arena_format(t->pool, "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x%d%s.b16", op->result_count,
-                                  ir_get_int(op, "transpose", 0) ? ".trans" : "");
+                                  ir_get_int(op, KEY_TRANSPOSE, 0) ? ".trans" : "");
   LLVMValueRef address = address_of(t, op, 0);
   return convergent(t, call_intrinsic(t, name, (LLVMTypeRef[]){LLVMTypeOf(address), NULL}, &address, 1));
 }
 
 static LLVMValueRef mma(const translator *t, const ir_op *op) {
-  const ir_attr *const *shape = ir_get_attr(op, "shape")->items;
+  const ir_attr *const *shape = ir_get_attr(op, KEY_SHAPE)->items;
   ir_element inputs = ir_operand(op, 0)->type->element;
   const char *types = inputs == ELEMENT_F16 ? "f32.f32" : inputs == ELEMENT_BF16 ? "bf16" : "tf32";
   const char *name = arena_format(t->pool, "llvm.nvvm.mma.m%dn%dk%d.row.col.%s", (int)shape[0]->integer,
@@ -95,7 +96,7 @@ static LLVMValueRef mma(const translator *t, const ir_op *op) {
 /* As assembly, because LLVM 19's intrinsic cannot pair a 32-bit shared address with a 64-bit global one. */
 static void async_copy(const translator *t, const ir_op *op) {
   enum { DESTINATION = 0, SOURCE = 2, CONDITION = 4 };
-  int bytes = (int)ir_get_int(op, "elements", 0) * element_bytes(ir_operand(op, SOURCE)->type->element);
+  int bytes = (int)ir_get_int(op, KEY_ELEMENTS, 0) * element_bytes(ir_operand(op, SOURCE)->type->element);
   split_address to = split_address_of(t, op, DESTINATION), from = split_address_of(t, op, SOURCE);
   int64_t condition;
   bool always_copies = ir_match_int(ir_operand(op, CONDITION), &condition) && condition;
@@ -169,7 +170,7 @@ bool translate_nvptx(translator *t, const ir_op *op) {
   switch (op->opcode) {
   case OP_BLOCK_ID: results = read_index(t, "llvm.nvvm.read.ptx.sreg.ctaid.x", INT32_MAX); break;
   case OP_THREAD_ID:
-    results = read_index(t, "llvm.nvvm.read.ptx.sreg.tid.x", ir_get_int(t->kernel, "threads", 1));
+    results = read_index(t, "llvm.nvvm.read.ptx.sreg.tid.x", ir_get_int(t->kernel, KEY_THREADS, 1));
     break;
   case OP_GRID_DIM: results = read_index(t, "llvm.nvvm.read.ptx.sreg.nctaid.x", INT32_MAX); break;
   case OP_SUBGROUP_ID: results = subgroup_id(t); break;
@@ -181,7 +182,7 @@ bool translate_nvptx(translator *t, const ir_op *op) {
   case OP_ASYNC_COPY: async_copy(t, op); break;
   case OP_ASYNC_COMMIT: call_intrinsic(t, "llvm.nvvm.cp.async.commit.group", NULL, NULL, 0); break;
   case OP_ASYNC_WAIT:
-    call_with_constant(t, "llvm.nvvm.cp.async.wait.group", ir_get_int(op, "pending", 0));
+    call_with_constant(t, "llvm.nvvm.cp.async.wait.group", ir_get_int(op, KEY_PENDING, 0));
     break;
   case OP_AWAIT_PREVIOUS: control_launches(t, "wait"); break;
   case OP_RELEASE_NEXT: control_launches(t, "launch_dependents"); break;
@@ -189,14 +190,14 @@ bool translate_nvptx(translator *t, const ir_op *op) {
     call_assembly(t, NULL, "prefetch.global.L2 [$0];", "l", (LLVMValueRef[]){address_of(t, op, 0)}, 1);
     break;
   case OP_DIVF:
-    if (op->results[0]->type->element != ELEMENT_F32 || !ir_get_int(op, "approximate", 0)) return false;
+    if (op->results[0]->type->element != ELEMENT_F32 || !ir_get_int(op, KEY_APPROXIMATE, 0)) return false;
     results = divide_roughly(t, op);
     break;
   case OP_EXP2:
     if (op->results[0]->type->element != ELEMENT_F32) return false;
     results = each_lane(t, op, 0,
-                        ir_get_int(op, "flushes", 0) ? "llvm.nvvm.ex2.approx.ftz" OF_F32
-                                                     : "llvm.nvvm.ex2.approx" OF_F32);
+                        ir_get_int(op, KEY_FLUSHES, 0) ? "llvm.nvvm.ex2.approx.ftz" OF_F32
+                                                       : "llvm.nvvm.ex2.approx" OF_F32);
     break;
   case OP_TRUNCF:
     if (!narrows_pairs(t, op)) return false;

@@ -107,7 +107,7 @@ static void write_module(const arguments *given, const ir_op *module) {
 
 static void compile_up_to(const arguments *given, pass_manager *manager, const pass_info *pass,
                           ir_op *module) {
-  if (!ir_get_attr(module, "tw.next_pass")) {
+  if (!ir_get_attr(module, KEY_NEXT_PASS)) {
     const char *path = module->context->source_path;
     import_parsed_mlir(module, path, &(tw_compile_options){.entry = argument_value(given, "--entry")});
     const resolved_targets targets = targets_for(module, argument_value(given, "--target"), path);

@@ -44,7 +44,7 @@ static ir_value *build_value_of(ir_builder *b, const ir_type *type, byte_span da
       build_tensor_constant(b, ir_tensor_type(b->context, type->element, type->dims, type->rank), data.data);
   if (type->kind != TYPE_MEMREF) return type->kind == TYPE_TENSOR ? tensor : build_load(b, tensor, NULL);
   ir_value *buffer = build_value(b, OP_TO_MEMREF, type, &tensor, 1);
-  ir_set_int(buffer->op, "read_only", 1);
+  ir_set_int(buffer->op, KEY_READ_ONLY, 1);
   return buffer;
 }
 
@@ -69,7 +69,7 @@ model_input_list mlir_bind_arguments(ir_op *entry, const onnx_options *options, 
   return inputs;
 }
 
-static void remove_item(ir_op *entry, const char *key, int position) {
+static void remove_item(ir_op *entry, ir_key key, int position) {
   const ir_attr *list = ir_get_attr(entry, key);
   const ir_attr **items = ARENA_NEW(entry->context->arena, const ir_attr *, (size_t)list->count);
   for (int i = 0; i + 1 < list->count; i++) items[i] = list->items[i + (i >= position)];
@@ -80,7 +80,7 @@ void mlir_drop_constant_arguments(ir_op *entry, const model_input_list *inputs) 
   for (int i = (int)inputs->count - 1; i >= 0; i--) {
     if (!inputs->items[i].constant) continue;
     ir_remove_argument(entry->regions[0], i);
-    remove_item(entry, "tw.input_names", i);
-    remove_item(entry, "tw.input_dtypes", i);
+    remove_item(entry, KEY_INPUT_NAMES, i);
+    remove_item(entry, KEY_INPUT_DTYPES, i);
   }
 }

@@ -93,7 +93,7 @@ static void refuse_stores_to_inputs(const ir_op *op) {
     VEC_FOR_EACH (storage, &storages.buffers) {
       if ((*storage)->block)
         ir_fail(op, TW_UNSUPPORTED, "the entry must not store to its argument %d", (*storage)->position);
-      if (ir_get_int((*storage)->op, "read_only", 0))
+      if (ir_get_int((*storage)->op, KEY_READ_ONLY, 0))
         ir_fail(op, TW_BAD_INPUT, "it stores to a memref that is read-only");
     }
   }
@@ -167,7 +167,7 @@ void mlir_flatten(ir_op *entry) {
 void mlir_import(ir_op *entry) {
   name_by_lines(ir_parent(entry));
   mlir_flatten(entry);
-  ir_set_attr(entry, UNWRITABLE_ARGUMENTS, NULL);
+  ir_set_attr(entry, KEY_UNWRITABLE, NULL);
   hash_map trusted = {.pool = entry->context->arena}, own = find_own_ops(entry);
   ir_op_list ops = ir_collect(entry);
   VEC_FOR_EACH (op, &ops) rewrite_buffer_op(*op);

@@ -23,7 +23,7 @@ void lower_while(ir_op *loop) {
   int count = test->last->operand_count;
   ir_value **state = inline_with(&b, test, loop);
   begin_loop(&b, ir_int(b.context, 0), ir_int(b.context, INT64_MAX), 1, state, count);
-  ir_set_int(b.block->parent, "tw.stops", 1);
+  ir_set_int(b.block->parent, KEY_STOPS, 1);
   begin_if(&b, state[0]);
   for (int i = 0; i < body->argument_count; i++) ir_replace_uses(body->arguments[i], state[1 + i]);
   while (body->first != body->last) ir_insert(body->first, b.block, NULL);

@@ -100,7 +100,7 @@ static bool is_parallel(const lowering *l) {
   const ir_op *op = l->op;
   if (ir_parent(op)->opcode != OP_FUNC) return false;
   IR_WALK (nested, op) {
-    if (ir_get_attr(nested, "tw.stops")) return false;
+    if (ir_get_attr(nested, KEY_STOPS)) return false;
     if (nested != op && ir_traits(nested) & (TRAIT_READS | TRAIT_WRITES)) return false;
     for (int i = 0; nested != op && i < nested->result_count; i++)
       if (ir_type_is_shaped(nested->results[i]->type)) return false;

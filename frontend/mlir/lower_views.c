@@ -30,7 +30,7 @@ void lower_tensor_view(ir_op *op, hash_map *trusted) {
   ir_value *element = build_load(&b, ir_operand(op, 0), inserts ? point.at : outer.at);
   if (op->opcode != OP_EXTRACT_SLICE) map_put(trusted, element->op, element);
   if (inserts) {
-    ir_set_int(map, "updates", 1);
+    ir_set_int(map, KEY_UPDATES, 1);
     ir_add_operand(map, slice_whole(op));
     ir_add_result(map, slice_whole(op)->type);
     build_store(&b, element, slice_whole(op), outer.at);

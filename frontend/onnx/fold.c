@@ -37,7 +37,7 @@ static symbolic constant_element(node *n, const ir_value *tensor, size_t positio
       [ELEMENT_I32] = ONNX_INT32,     [ELEMENT_I64] = ONNX_INT64, [ELEMENT_F16] = ONNX_FLOAT16,
       [ELEMENT_BF16] = ONNX_BFLOAT16, [ELEMENT_F32] = ONNX_FLOAT, [ELEMENT_F64] = ONNX_DOUBLE};
   onnx_dtype dtype = signed_dtypes[tensor->type->element];
-  const uint8_t *data = ir_get_attr(tensor->op, "value")->blob.data;
+  const uint8_t *data = ir_get_attr(tensor->op, KEY_VALUE)->blob.data;
   if (dtype_is_float(dtype)) return symbolic_real(stored_real(dtype, data, position));
   return symbolic_int(size_of(n, stored_int(dtype, data, position)));
 }

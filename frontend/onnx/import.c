@@ -233,8 +233,7 @@ static void add_to_signature(ir_context *context, signature *list, const char *n
   VEC_PUSH(context->arena, &list->dtypes, dtype);
 }
 
-static void set_signature(ir_op *entry, const signature *list, const char *names_key,
-                          const char *dtypes_key) {
+static void set_signature(ir_op *entry, const signature *list, ir_key names_key, ir_key dtypes_key) {
   ir_set_attr(entry, names_key, attr_array(entry->context, list->names.items, (int)list->names.count));
   ir_set_attr(entry, dtypes_key, attr_ints(entry->context, list->dtypes.items, (int)list->dtypes.count));
 }
@@ -254,7 +253,7 @@ static void add_arguments(graph_walk *walk, scope *names, ir_op *entry) {
     map_put_string(&names->values, input->name, argument);
     add_to_signature(walk->context, &list, input->name, input->dtype);
   }
-  set_signature(entry, &list, "tw.input_names", "tw.input_dtypes");
+  set_signature(entry, &list, KEY_INPUT_NAMES, KEY_INPUT_DTYPES);
 }
 
 static void return_outputs(graph_walk *walk, scope *names, ir_op *entry) {
@@ -269,7 +268,7 @@ static void return_outputs(graph_walk *walk, scope *names, ir_op *entry) {
     n.b->location = NULL;
     add_to_signature(walk->context, &list, *name, output->dtype);
   }
-  set_signature(entry, &list, "tw.output_names", "tw.output_dtypes");
+  set_signature(entry, &list, KEY_OUTPUT_NAMES, KEY_OUTPUT_DTYPES);
   end_region_with(n.b, results.items, (int)results.count);
 }
 

@@ -68,7 +68,7 @@ ir_value *scalar_widen(node *n, ir_value *x) {
 ir_value *scalar_narrow(node *n, ir_value *x, onnx_dtype dtype) {
   if (x->type->element == dtype_element(dtype)) return x;
   x = build_float_cast(n->b, x, dtype_element(dtype));
-  if (dtype != dtype_widened(dtype)) ir_set_int(x->op, "storage", 1);
+  if (dtype != dtype_widened(dtype)) ir_set_int(x->op, KEY_STORAGE, 1);
   return x;
 }
 

@@ -206,14 +206,14 @@ symbolic symbolic_apply(node *n, const ir_op *op, const symbolic *operands) {
   const expr *first = operands[0].numerator;
   switch (op->opcode) {
   case OP_CONSTANT: {
-    const ir_attr *constant = ir_get_attr(op, "value");
+    const ir_attr *constant = ir_get_attr(op, KEY_VALUE);
     return constant->kind == ATTR_FLOAT ? symbolic_real(constant->real)
                                         : symbolic_int(size_of(n, constant->integer));
   }
   case OP_INDEX: return evaluate_index(op, operands);
   case OP_CHECKED_INDEX:
-    return first->min >= 0 && expr_is_less(first, ir_get_expr(op, "limit")) ? operands[0] : unknown;
-  case OP_CMPI: return compare(n, ir_get_int(op, "predicate", 0), first, operands[1].numerator);
+    return first->min >= 0 && expr_is_less(first, ir_get_expr(op, KEY_LIMIT)) ? operands[0] : unknown;
+  case OP_CMPI: return compare(n, ir_get_int(op, KEY_PREDICATE, 0), first, operands[1].numerator);
   case OP_SELECT: return choose(first, operands[1], operands[2], element);
   default: break;
   }

@@ -41,7 +41,7 @@ bool is_same_buffer(ir_value *buffer, ir_value *other) {
 
 void view_as_buffer(rewriter *r, ir_builder b, ir_value *tensor) {
   ir_value *buffer = build_value(&b, OP_TO_MEMREF, buffer_type(b.context, tensor->type), &tensor, 1);
-  ir_set_int(buffer->op, "read_only", 1);
+  ir_set_int(buffer->op, KEY_READ_ONLY, 1);
   map_put(&r->buffers, tensor, buffer);
 }
 
@@ -58,7 +58,7 @@ ir_value *buffer_of(rewriter *r, ir_value *tensor, ir_op *user) {
 void copy_before(ir_op *op, ir_value *from, ir_value *to, const char *reason) {
   ir_builder b = builder_before(op);
   ir_op *copy = build_op(&b, OP_COPY, (ir_value *[]){from, to}, 2);
-  if (reason) ir_set_string(copy, "reason", reason);
+  if (reason) ir_set_string(copy, KEY_REASON, reason);
 }
 
 ir_value *dense_copy_before(ir_op *op, ir_value *from, const char *reason) {
@@ -70,7 +70,7 @@ ir_value *dense_copy_before(ir_op *op, ir_value *from, const char *reason) {
 static ir_value *replacement_for(ir_op *op, ir_value *old, const conflict *found) {
   if (found->needs_copy) return dense_copy_before(op, old, found->reason);
   ir_value *buffer = allocate_like(op, old);
-  ir_set_string(buffer->op, "reason", found->reason);
+  ir_set_string(buffer->op, KEY_REASON, found->reason);
   return buffer;
 }
 
@@ -110,8 +110,8 @@ static ir_value *build_view(ir_op *op, ir_opcode opcode, ir_value *source, const
   view_layout layout = layout_of_view(op, source->type);
   ir_value *view =
       build_value(&b, opcode, memref_with_layout(b.context, shape, &layout, source->type->space), &source, 1);
-  ir_set_attr(view->op, "reassociation", ir_get_attr(op, "reassociation"));
-  for (int list = 0; mixed_list_names(opcode)[list]; list++) {
+  ir_set_attr(view->op, KEY_REASSOCIATION, ir_get_attr(op, KEY_REASSOCIATION));
+  for (int list = 0; mixed_list_keys(opcode)[list]; list++) {
     mixed_list items = mixed_list_of(op, list);
     add_mixed_list(view->op, list, &items);
   }
@@ -304,7 +304,7 @@ static void rewrite_arguments(rewriter *r, ir_op *function, const pass_options *
       argument->type =
           (takes_any_layout ? buffer_type_of_any_layout : buffer_type)(function->context, argument->type);
   }
-  if (!r->keeps_boundaries) ir_set_attr(function, UNWRITABLE_ARGUMENTS, NULL);
+  if (!r->keeps_boundaries) ir_set_attr(function, KEY_UNWRITABLE, NULL);
 }
 
 static void bufferize_function(ir_op *function, const pass_options *options, bool keeps_boundaries,

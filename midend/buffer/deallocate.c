@@ -179,7 +179,7 @@ static void release(releaser *r, ir_value *value) {
   if (condition) begin_if(&b, condition);
   if (value->type->kind == TYPE_TENSOR) {
     value = build_value(&b, OP_TO_MEMREF, buffer_type_of_any_layout(b.context, value->type), &value, 1);
-    ir_set_int(value->op, "read_only", 1);
+    ir_set_int(value->op, KEY_READ_ONLY, 1);
   }
   build_op(&b, OP_DEALLOC, &value, 1);
   if (condition) end_region(&b);

@@ -112,7 +112,7 @@ static void hoist_allocation(ir_op *op, ir_op *before) {
   }
   ir_value *buffer = build_allocation(
       &outside, varies ? ir_memref_type(op->context, type->element, &capacity, 1, type->space) : type);
-  ir_set_attr(buffer->op, "reason", ir_get_attr(op, "reason"));
+  ir_set_attr(buffer->op, KEY_REASON, ir_get_attr(op, KEY_REASON));
   if (varies) {
     buffer = build_value(&here, OP_REINTERPRET, type, &buffer, 1);
     set_mixed_exprs(buffer->op, LIST_OFFSETS, &(dim_list){1, {ir_int(op->context, 0)}});

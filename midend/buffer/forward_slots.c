@@ -106,7 +106,7 @@ static const ir_type *fixed_type(const ir_value *slot) {
   IR_FOR_EACH_USE (use, slot) {
     const ir_op *op = use->op;
     if ((op->opcode != OP_KEEP && op->opcode != OP_FETCH) || op->operand_count != 2 ||
-        ir_get_int(op, "appends", 0) || (type && ir_operand(op, 1)->type != type))
+        ir_get_int(op, KEY_APPENDS, 0) || (type && ir_operand(op, 1)->type != type))
       return NULL;
     type = ir_operand(op, 1)->type;
   }
@@ -129,7 +129,7 @@ static void make_buffer(forwarder *f, ir_op *slot, hash_map *homes) {
     op->opcode = OP_COPY;
     ir_set_operand(op, keeps, home);
     ir_set_operand(op, !keeps, other);
-    ir_set_string(op, "reason",
+    ir_set_string(op, KEY_REASON,
                   keeps ? "a loop or a branch passes on a value that it could not compute in place"
                         : "what a loop or a branch passes on is replaced while it is still read");
   }

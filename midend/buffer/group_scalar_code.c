@@ -56,7 +56,7 @@ static void make_group(ir_op_list *members, ir_op *before) {
   begin_map(&b, NULL, 0, NULL);
   VEC_FOR_EACH (member, members) ir_insert(*member, b.block, NULL);
   ir_op *group = end_region(&b);
-  ir_set_int(group, "sequential", 1);
+  ir_set_int(group, KEY_SEQUENTIAL, 1);
   refuse_host_ops(group);
   VEC_FOR_EACH (member, members)
     for (int i = 0; i < (*member)->result_count; i++) pass_through_memory(group, (*member)->results[i]);

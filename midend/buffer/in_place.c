@@ -105,10 +105,10 @@ static const char *what_is_read_only(const analysis *a, const ir_op *op) {
   if (op->opcode != OP_TO_TENSOR) return NULL;
   storage_set storages = possible_storages(ir_operand(op, 0));
   VEC_FOR_EACH (storage, &storages.buffers) {
-    if ((*storage)->block && ir_get_attr(a->function, "tw.input_names")) return "an input of the model";
-    if ((*storage)->op && ir_get_int((*storage)->op, "read_only", 0)) return "a memref that is read-only";
+    if ((*storage)->block && ir_get_attr(a->function, KEY_INPUT_NAMES)) return "an input of the model";
+    if ((*storage)->op && ir_get_int((*storage)->op, KEY_READ_ONLY, 0)) return "a memref that is read-only";
   }
-  return ir_get_int(op, "writable", 0) ? NULL : "a memref that is not marked writable";
+  return ir_get_int(op, KEY_WRITABLE, 0) ? NULL : "a memref that is not marked writable";
 }
 
 static void note_result(analysis *a, const ir_value *result) {
@@ -202,7 +202,7 @@ static void note_reads(analysis *a) {
       facts_of(a, use->value)->is_read = true;
       if (facts_of(a, use->value)->is_undefined) continue;
       VEC_PUSH(a->pool, &set_of(a, use->value)->reads, access_at(a, use, use->op));
-      if (use->op->opcode == OP_TO_MEMREF && ir_get_int(use->op, "read_only", 0))
+      if (use->op->opcode == OP_TO_MEMREF && ir_get_int(use->op, KEY_READ_ONLY, 0))
         note_reads_through(a, use, use->op->results[0]);
     }
 }
@@ -224,7 +224,7 @@ static bool is_write(const analysis *a, const ir_use *use, bool has_result) {
   const ir_op *op = use->op;
   const analysis *callee = callee_facts(a, op);
   if (callee) return set_of(callee, parameter_for(callee, use))->writes.count > 0;
-  if (op->opcode == OP_TO_MEMREF) return !ir_get_int(op, "read_only", 0);
+  if (op->opcode == OP_TO_MEMREF) return !ir_get_int(op, KEY_READ_ONLY, 0);
   return has_result && !ir_has_trait(op, TRAIT_VIEW);
 }
 

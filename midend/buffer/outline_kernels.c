@@ -56,16 +56,16 @@ static void move_to_kernel(outliner *o, ir_op *op, const char *name) {
       if (!ir_is_inside(ir_operand(nested, i), op))
         ir_set_operand(nested, i, bring_inside(&b, ir_operand(nested, i), &mapping));
   ir_insert(op, body, NULL);
-  if (ir_get_int(op, "sequential", 0)) {
+  if (ir_get_int(op, KEY_SEQUENTIAL, 0)) {
     while (op->regions[0]->first != op->regions[0]->last) ir_insert(op->regions[0]->first, body, op);
     ir_erase(op);
-    ir_set_expr(kernel, "grid", ir_int(op->context, 1));
-    ir_set_int(kernel, "threads", 1);
+    ir_set_expr(kernel, KEY_GRID, ir_int(op->context, 1));
+    ir_set_int(kernel, KEY_THREADS, 1);
   }
   end_region(&b);
   int64_t *read_only = ARENA_NEW(pool, int64_t, buffers->count);
   for (int i = 0; i < body->argument_count; i++) read_only[i] = !is_written(body->arguments[i]);
-  ir_set_attr(kernel, "read_only", attr_ints(op->context, read_only, body->argument_count));
+  ir_set_attr(kernel, KEY_READ_ONLY, attr_ints(op->context, read_only, body->argument_count));
 }
 
 static const ir_attr *nodes_in(const ir_op *op) {
@@ -97,8 +97,8 @@ static void note_stores(ir_op *dispatch, const ir_op *op) {
     positions[count] = i;
     names[count++] = attr_string(op->context, node);
   }
-  ir_set_attr(dispatch, "stored", attr_ints(op->context, positions, count));
-  ir_set_attr(dispatch, "stored_by", attr_array(op->context, names, count));
+  ir_set_attr(dispatch, KEY_STORED, attr_ints(op->context, positions, count));
+  ir_set_attr(dispatch, KEY_STORED_BY, attr_array(op->context, names, count));
 }
 
 /* Each buffer counts once, and for no more than its accesses can touch, as when rows are gathered. */
@@ -120,7 +120,7 @@ static const expr *bytes_moved(const ir_op *op, ir_value_list *buffers) {
 }
 
 static void outline(outliner *o, ir_op *op) {
-  static const char *const of_dispatch[] = {"tuned_as", "offsets", "offset_values"};
+  static const ir_key of_dispatch[] = {KEY_TUNED_AS, KEY_OFFSETS, KEY_OFFSET_VALUES};
   const ir_attr *moved[COUNT_OF(of_dispatch)];
   for (size_t i = 0; i < COUNT_OF(of_dispatch); i++) {
     moved[i] = ir_get_attr(op, of_dispatch[i]);
@@ -138,10 +138,10 @@ static void outline(outliner *o, ir_op *op) {
   ir_builder b = builder_before(op);
   ir_op *dispatch = build_op(&b, OP_DISPATCH, buffers->items, (int)buffers->count);
   for (size_t i = 0; i < COUNT_OF(of_dispatch); i++) ir_set_attr(dispatch, of_dispatch[i], moved[i]);
-  ir_set_attr(dispatch, "nodes", nodes_in(op));
+  ir_set_attr(dispatch, KEY_NODES, nodes_in(op));
   note_stores(dispatch, op);
-  ir_set_expr(dispatch, "flops", core_op_work(op, TRAIT_FLOAT));
-  ir_set_expr(dispatch, "bytes", bytes_moved(op, buffers));
+  ir_set_expr(dispatch, KEY_FLOPS, core_op_work(op, TRAIT_FLOAT));
+  ir_set_expr(dispatch, KEY_BYTES, bytes_moved(op, buffers));
   const ir_attr *name = map_get_bytes(&o->kernels, key.data, key.size);
   if (name) {
     ir_erase(op);
@@ -150,7 +150,7 @@ static void outline(outliner *o, ir_op *op) {
     map_put_bytes(&o->kernels, key.data, key.size, name);
     move_to_kernel(o, op, name->string);
   }
-  ir_set_attr(dispatch, "variants", attr_array(op->context, &name, 1));
+  ir_set_attr(dispatch, KEY_VARIANTS, attr_array(op->context, &name, 1));
 }
 
 void outline_kernels(ir_op *module, const pass_options *options) {
@@ -159,7 +159,7 @@ void outline_kernels(ir_op *module, const pass_options *options) {
   outliner o = {module, {.rule = CAPTURE_BY_POSITION}, {.pool = pool}, {.pool = pool}, 0};
   ir_op_list core_ops = {0};
   IR_FOR_EACH_OP (function, module->regions[0]) {
-    const char *name = ir_get_string(function, "sym_name");
+    const char *name = ir_get_string(function, KEY_SYM_NAME);
     if (name) map_put_string(&o.taken_names, name, function);
     if (function->opcode != OP_FUNC) continue;
     IR_WALK (op, function)

@@ -112,8 +112,8 @@ static void replace_by_view(ir_op *allocation, ir_value *scratch, const live_ran
   for (int i = 0; i < allocation->operand_count; i++) operands[2 + i] = ir_operand(allocation, i);
   ir_value *view =
       build_value(&b, OP_VIEW, allocation->results[0]->type, operands, 2 + allocation->operand_count);
-  ir_set_attr(view->op, "live_range", attr_ints(b.context, (int64_t[]){range->start, range->end}, 2));
-  ir_set_attr(view->op, "reason", ir_get_attr(allocation, "reason"));
+  ir_set_attr(view->op, KEY_LIVE_RANGE, attr_ints(b.context, (int64_t[]){range->start, range->end}, 2));
+  ir_set_attr(view->op, KEY_REASON, ir_get_attr(allocation, KEY_REASON));
   ir_replace_op(allocation, view);
 }
 
@@ -145,7 +145,7 @@ static void plan_arena(ir_builder b, planned_buffer *const *buffers, size_t coun
   packing plan = pack(context, ranges, (int)allocations.count, alignment);
   const ir_type *type = ir_memref_type(context, ELEMENT_I8, &plan.bytes, 1, SPACE_UNASSIGNED);
   ir_value *scratch = build_value(&b, OP_ARENA, type, NULL, 0);
-  ir_set_expr(scratch->op, "peak_live", plan.peak_live);
+  ir_set_expr(scratch->op, KEY_PEAK_LIVE, plan.peak_live);
   for (size_t i = 0; i < allocations.count; i++) replace_by_view(allocations.items[i], scratch, &ranges[i]);
 }
 

@@ -49,7 +49,7 @@ static void convert_function(ir_op *function) {
       ir_replace_op(value->op, output);
     } else {
       ir_builder b = builder_before(end);
-      ir_set_string(build_op(&b, OP_COPY, (ir_value *[]){value, output}, 2), "reason",
+      ir_set_string(build_op(&b, OP_COPY, (ir_value *[]){value, output}, 2), KEY_REASON,
                     reason_to_copy(value, input_count));
     }
   }

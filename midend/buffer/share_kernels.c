@@ -95,8 +95,8 @@ static void share(ir_context *context, const family *members) {
       symbols[j] = used[j]->symbol;
       values[j] = used[j]->values[i];
     }
-    ir_set_exprs(each->op, "offsets", symbols, count);
-    ir_set_attr(each->op, "offset_values", attr_ints(context, values, count));
+    ir_set_exprs(each->op, KEY_OFFSETS, symbols, count);
+    ir_set_attr(each->op, KEY_OFFSET_VALUES, attr_ints(context, values, count));
   }
 }
 
@@ -109,7 +109,7 @@ void share_kernels(ir_op *module, const pass_options *options) {
   hash_map by_fingerprint = {.pool = pool};
   VEC(family *) families = {0};
   IR_WALK (op, entry) {
-    if (!ir_has_trait(op, TRAIT_CORE) || op->result_count || ir_get_attr(op, "offsets")) continue;
+    if (!ir_has_trait(op, TRAIT_CORE) || op->result_count || ir_get_attr(op, KEY_OFFSETS)) continue;
     const byte_span key = ir_fingerprint(&printer, op);
     family *members = map_get_bytes(&by_fingerprint, key.data, key.size);
     if (!members) {

@@ -32,7 +32,7 @@ static ir_value *simplify_index(ir_builder *b, ir_op *op) {
   ir_value *rebuilt = build_index(b, index_expr(op->results[0]));
   ir_op *twin = ir_defined_by(rebuilt, OP_INDEX);
   if (!twin || twin->operand_count != op->operand_count ||
-      ir_get_expr(twin, "value") != ir_get_expr(op, "value"))
+      ir_get_expr(twin, KEY_VALUE) != ir_get_expr(op, KEY_VALUE))
     return rebuilt;
   for (int i = 0; i < op->operand_count; i++)
     if (ir_operand(twin, i) != ir_operand(op, i)) return rebuilt;
@@ -44,7 +44,7 @@ static ir_value *simplify_comparison(ir_builder *b, const ir_op *op) {
   const expr *x = integer_expr(b->context, ir_operand(op, 0)),
              *y = integer_expr(b->context, ir_operand(op, 1));
   if (!x || !y) return NULL;
-  int64_t predicate = ir_get_int(op, "predicate", CMPI_EQ);
+  int64_t predicate = ir_get_int(op, KEY_PREDICATE, CMPI_EQ);
   if (predicate >= CMPI_ULT) {
     if (x->min < 0 || y->min < 0) return NULL;
     predicate -= CMPI_ULT - CMPI_SLT;
@@ -61,7 +61,7 @@ static ir_value *simplify_comparison(ir_builder *b, const ir_op *op) {
 
 static ir_value *simplify_checked_index(ir_builder *b, const ir_op *op) {
   const expr *index = integer_expr(b->context, ir_operand(op, 0));
-  bool is_safe = index && expr_is_nonnegative(index) && expr_is_less(index, ir_get_expr(op, "limit"));
+  bool is_safe = index && expr_is_nonnegative(index) && expr_is_less(index, ir_get_expr(op, KEY_LIMIT));
   return is_safe ? build_index(b, index) : NULL;
 }
 
@@ -107,10 +107,10 @@ static ir_value *simplify_float_cast(ir_builder *b, const ir_op *op) {
   ir_value *x = ir_operand(op, 0);
   const ir_type *type = op->results[0]->type;
   double constant = 0;
-  if (ir_match_float(x, &constant) && !ir_get_int(op, "storage", 0)) return build_float(b, type, constant);
+  if (ir_match_float(x, &constant) && !ir_get_int(op, KEY_STORAGE, 0)) return build_float(b, type, constant);
   const ir_op *inner = ir_defined_by(x, op->opcode == OP_EXTF ? OP_TRUNCF : OP_EXTF);
   if (!inner || ir_operand(inner, 0)->type != type) return NULL;
-  return op->opcode == OP_TRUNCF || ir_get_int(inner, "storage", 0) ? ir_operand(inner, 0) : NULL;
+  return op->opcode == OP_TRUNCF || ir_get_int(inner, KEY_STORAGE, 0) ? ir_operand(inner, 0) : NULL;
 }
 
 static ir_value *build_stored_element(ir_builder *b, const ir_type *type, const uint8_t *stored) {
@@ -133,7 +133,7 @@ static ir_value *build_stored_element(ir_builder *b, const ir_type *type, const 
 
 static ir_value *simplify_extract(ir_builder *b, const ir_op *op) {
   const ir_op *constant = ir_defined_by(access_target(op), OP_CONSTANT);
-  const ir_attr *data = constant ? ir_get_attr(constant, "value") : NULL;
+  const ir_attr *data = constant ? ir_get_attr(constant, KEY_VALUE) : NULL;
   if (!data || data->kind != ATTR_BLOB) return NULL;
   const expr *offset = access_offset(op);
   const ir_type *type = op->results[0]->type;

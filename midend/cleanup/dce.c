@@ -53,12 +53,12 @@ static void sweep_kernels(ir_op *module) {
   if (!entry) return;
   hash_map named = {.pool = module->context->arena};
   IR_WALK (op, entry) {
-    const ir_attr *variants = op->opcode == OP_DISPATCH ? ir_get_attr(op, "variants") : NULL;
+    const ir_attr *variants = op->opcode == OP_DISPATCH ? ir_get_attr(op, KEY_VARIANTS) : NULL;
     for (int i = 0; variants && i < variants->count; i++)
       map_put_string(&named, variants->items[i]->string, op);
   }
   IR_FOR_EACH_OP (kernel, module->regions[0])
-    if (kernel->opcode == OP_KERNEL && !map_get_string(&named, ir_get_string(kernel, "sym_name")))
+    if (kernel->opcode == OP_KERNEL && !map_get_string(&named, ir_get_string(kernel, KEY_SYM_NAME)))
       ir_erase(kernel);
 }
 

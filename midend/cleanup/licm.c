@@ -53,7 +53,7 @@ static bool divides_by_value(const expr *e) {
 }
 
 static bool has_map_that_divides(const ir_op *op) {
-  for (int which = 0; affine_map_names(op->opcode)[which]; which++) {
+  for (int which = 0; affine_map_keys(op->opcode)[which]; which++) {
     const ir_attr *results = affine_map_of(op, which).results;
     for (int i = 0; i < results->count; i++)
       if (divides_by_value(results->items[i]->expr)) return true;

@@ -248,7 +248,7 @@ static lane *compile_reduce(compiler *c, const ir_op *op) {
 static lane *compile_elementwise(compiler *c, const ir_op *op) {
   step fields = {.kind = STEP_COMPUTE,
                  .compute = {op->opcode, ir_operand(op, 0)->type->element, op->results[0]->type->element,
-                             (int)ir_get_int(op, "predicate", 0)}};
+                             (int)ir_get_int(op, KEY_PREDICATE, 0)}};
   for (int i = 0; i < op->operand_count; i++) fields.operands[i] = register_of(c, ir_operand(op, i));
   return add_step(c, fields)->result;
 }
@@ -270,7 +270,7 @@ static lane *compile_by_opcode(compiler *c, const ir_op *op) {
   case OP_IF:
   case OP_FOR: compile_control_flow(c, op); return NULL;
   case OP_CHECKED_INDEX: {
-    int64_t limit = evaluate_expr(c->machine, op, ir_get_expr(op, "limit"));
+    int64_t limit = evaluate_expr(c->machine, op, ir_get_expr(op, KEY_LIMIT));
     return add_step(
                c, (step){.kind = STEP_CHECK, .operands = {register_of(c, ir_operand(op, 0))}, .size = limit})
         ->result;

@@ -7,7 +7,7 @@
 
 static size_t group_size(interpreter *machine, const ir_op *op, dim_group group) {
   const expr *extents[IR_MAX_RANK];
-  int count = ir_get_exprs(op, dim_group_name(group), extents);
+  int count = ir_get_exprs(op, dim_group_key(group), extents);
   return (size_t)evaluate_product(machine, op, extents, count);
 }
 
@@ -90,6 +90,6 @@ void run_attention(interpreter *machine, const ir_op *op) {
   size_t rows = group_size(machine, op, GROUP_BATCH) * group_size(machine, op, GROUP_ROWS);
   size_t keys = group_size(machine, op, GROUP_KEYS);
   for (size_t row = 0; keys && row < rows; row++)
-    softmax(weights + row * keys, keys, ir_get_int(op, "zero_masked_rows", ZERO_NO_ROWS));
+    softmax(weights + row * keys, keys, ir_get_int(op, KEY_ZERO_MASKED_ROWS, ZERO_NO_ROWS));
   finish(machine, op, weights, tabulate(machine, op->regions[ATTENTION_VALUE], NULL), GROUP_KEYS);
 }

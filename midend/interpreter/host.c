@@ -38,7 +38,7 @@ static void read_sizes(interpreter *machine, const ir_op *op) {
 static void keep(interpreter *machine, const ir_op *op) {
   const ir_type *type = ir_operand(op, 1)->type;
   slot *held = slot_of(machine, op);
-  const int64_t length = ir_get_int(op, "appends", 0) ? held->dims[0] : 0;
+  const int64_t length = ir_get_int(op, KEY_APPENDS, 0) ? held->dims[0] : 0;
   if (!length) held->bytes = (text){.pool = machine->context->arena};
   for (int axis = 0; axis < type->rank; axis++) {
     const int64_t size = evaluate_expr(machine, op, type->dims[axis]);
@@ -61,7 +61,7 @@ static void fetch(interpreter *machine, const ir_op *op) {
 }
 
 static bool holds(interpreter *machine, const ir_op *op) {
-  return evaluate_expr(machine, op, ir_get_expr(op, "condition")) >= 0;
+  return evaluate_expr(machine, op, ir_get_expr(op, KEY_CONDITION)) >= 0;
 }
 
 static void run_host_leaf(void *state) {
@@ -75,11 +75,11 @@ static void run_host_leaf(void *state) {
   case OP_FETCH: fetch(machine, op); break;
   case OP_SLOT_SIZES:
     for (int i = 0; i < symbols_bound_by(op)->count; i++)
-      bind_symbol(machine, op, i, slot_of(machine, op)->dims[ir_get_attr(op, "axes")->items[i]->integer]);
+      bind_symbol(machine, op, i, slot_of(machine, op)->dims[ir_get_attr(op, KEY_AXES)->items[i]->integer]);
     break;
   case OP_LOOP: /* the start of one iteration */
     e->is_taken =
-        !ir_get_attr(op, "count") || e->counter < evaluate_expr(machine, op, ir_get_expr(op, "count"));
+        !ir_get_attr(op, KEY_COUNT) || e->counter < evaluate_expr(machine, op, ir_get_expr(op, KEY_COUNT));
     if (e->is_taken) count_iteration(machine, op, 1);
     if (e->is_taken && symbols_bound_by(op)) bind_symbol(machine, op, 0, e->counter);
     break;

@@ -37,7 +37,7 @@ void interpreter_bind(interpreter *machine, const ir_value *value, const void *d
 const void *interpreter_data(const interpreter *machine, const ir_value *value) {
   if (!ir_defined_by(value, OP_CONSTANT) || !ir_type_is_shaped(value->type))
     return map_get(&machine->data, value);
-  return ir_get_attr(value->op, "value")->blob.data;
+  return ir_get_attr(value->op, KEY_VALUE)->blob.data;
 }
 
 void interpreter_fail(interpreter *machine, const ir_op *op, tw_status status, const char *message) {
@@ -146,8 +146,8 @@ static void run_leaf(void *state) {
   case OP_CONTRACT: run_contract(machine, op); break;
   case OP_ATTENTION: run_attention(machine, op); break;
   case OP_ASSERT:
-    if (evaluate_expr(machine, op, ir_get_expr(op, "condition")) < 0)
-      interpreter_fail(machine, op, TW_BAD_INPUT, ir_get_string(op, "message"));
+    if (evaluate_expr(machine, op, ir_get_expr(op, KEY_CONDITION)) < 0)
+      interpreter_fail(machine, op, TW_BAD_INPUT, ir_get_string(op, KEY_MESSAGE));
     break;
   default: run_program(compile_single_op(machine, op));
   }
@@ -198,7 +198,7 @@ static tw_status run_loop(interpreter *machine, const ir_op *loop, tw_error *out
       pass_on(machine, loop->results[i], body->arguments[1 + i], NULL);
     status = run_in_scratch(begin_iteration, &(evaluation){.machine = machine, .op = loop}, out_error);
     if (!status) status = run_region(machine, body, out_error);
-    if (status == TW_OK && ir_get_attr(loop, "tw.stops") && !scalar_of(machine, loop->results[0])) break;
+    if (status == TW_OK && ir_get_attr(loop, KEY_STOPS) && !scalar_of(machine, loop->results[0])) break;
     if (__builtin_add_overflow(induction, scalar_of(machine, ir_operand(loop, 2)), &induction)) break;
   }
   return status;

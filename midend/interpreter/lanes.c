@@ -41,7 +41,7 @@ static void encode(lane *out, const double *in, ir_element element, int count) {
 }
 
 lane lane_of_constant(const ir_op *constant) {
-  const ir_attr *value = ir_get_attr(constant, "value");
+  const ir_attr *value = ir_get_attr(constant, KEY_VALUE);
   ir_element element = constant->results[0]->type->element;
   if (value->kind == ATTR_INT) return wrap((uint64_t)value->integer, element_bits(element));
   lane bits = 0;

@@ -91,6 +91,6 @@ ir_value *storage_of(ir_value *buffer) {
 }
 
 bool is_read_only_argument(const ir_value *buffer) {
-  const ir_attr *flags = buffer->block ? ir_get_attr(buffer->block->parent, "read_only") : NULL;
+  const ir_attr *flags = buffer->block ? ir_get_attr(buffer->block->parent, KEY_READ_ONLY) : NULL;
   return flags && buffer->position < flags->count && flags->items[buffer->position]->integer;
 }

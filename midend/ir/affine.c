@@ -4,8 +4,9 @@
 
 enum { FIELD_DIMENSIONS, FIELD_VARIABLES, FIELD_RESULTS, FIELD_COUNT };
 
-const char *const *affine_map_names(ir_opcode opcode) {
-  static const char *const bounds[] = {"lowerBoundMap", "upperBoundMap", NULL}, *const one[] = {"map", NULL};
+const ir_key *affine_map_keys(ir_opcode opcode) {
+  static const ir_key bounds[] = {KEY_LOWER_BOUND_MAP, KEY_UPPER_BOUND_MAP, KEY_NONE},
+                      one[] = {KEY_MAP, KEY_NONE};
   switch (opcode) {
   case OP_AFFINE_FOR: return bounds;
   case OP_AFFINE_APPLY:
@@ -45,7 +46,7 @@ bool attr_is_affine_map(const ir_attr *attr) {
 }
 
 affine_map affine_map_of(const ir_op *op, int which) {
-  const ir_attr *const *fields = ir_get_attr(op, affine_map_names(op->opcode)[which])->items;
+  const ir_attr *const *fields = ir_get_attr(op, affine_map_keys(op->opcode)[which])->items;
   int first = which ? affine_map_of(op, 0).variables : ir_op_table[op->opcode].target + 1;
   return (affine_map){(int)fields[FIELD_DIMENSIONS]->integer, (int)fields[FIELD_VARIABLES]->integer,
                       fields[FIELD_RESULTS], first};

@@ -17,7 +17,7 @@ typedef struct affine_map {
 } affine_map;
 
 /* The attributes that hold an op's maps, ending in NULL. */
-const char *const *affine_map_names(ir_opcode opcode);
+const ir_key *affine_map_keys(ir_opcode opcode);
 const ir_attr *attr_affine_map(ir_context *context, const affine_map *map);
 /* Whether an attribute is one that attr_affine_map could have made. */
 bool attr_is_affine_map(const ir_attr *attr);

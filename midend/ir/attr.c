@@ -4,6 +4,18 @@
 
 enum { SMALL_BLOB_BYTES = 256 };
 
+const char *const ir_key_names[IR_KEY_LIMIT] = {
+#define KEY(key, name) [KEY_##key] = (name),
+#include "midend/ir/keys.def"
+#undef KEY
+};
+
+ir_key ir_key_named(const char *name) {
+  ir_key key = IR_KEY_LIMIT - 1;
+  while (key && strcmp(ir_key_names[key], name) != 0) key--;
+  return key;
+}
+
 /* `*out_fresh` is set when the attribute is new and the caller has to fill it in. */
 static const ir_attr *intern(ir_context *context, ir_attr_kind kind, char tag, const void *identity,
                              size_t size, ir_attr **out_fresh) {

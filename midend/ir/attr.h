@@ -5,6 +5,18 @@
 #include "midend/ir/type.h"
 #include "support/file.h"
 
+/* Code names an attribute by its key, so that a misspelling fails the build. */
+typedef enum {
+  KEY_NONE, /* ends a list of keys, and stands for any name that the table lacks */
+#define KEY(key, name) KEY_##key,
+#include "midend/ir/keys.def"
+#undef KEY
+  IR_KEY_LIMIT
+} ir_key;
+
+extern const char *const ir_key_names[IR_KEY_LIMIT];
+ir_key ir_key_named(const char *name);
+
 typedef enum {
   ATTR_INT, /* sign-extended from its type; an i1 is 0 or 1 */
   ATTR_FLOAT,

@@ -30,7 +30,7 @@ ir_value *build_value(ir_builder *b, ir_opcode opcode, const ir_type *type, ir_v
 
 static ir_value *build_constant(ir_builder *b, const ir_type *type, const ir_attr *value) {
   ir_value *constant = build_value(b, OP_CONSTANT, type, NULL, 0);
-  ir_set_attr(constant->op, "value", value);
+  ir_set_attr(constant->op, KEY_VALUE, value);
   return constant;
 }
 
@@ -60,7 +60,7 @@ ir_value *build_tensor_constant(ir_builder *b, const ir_type *type, const void *
 }
 
 static const ir_attr *constant_of(const ir_value *value, ir_attr_kind kind) {
-  const ir_attr *attr = ir_defined_by(value, OP_CONSTANT) ? ir_get_attr(value->op, "value") : NULL;
+  const ir_attr *attr = ir_defined_by(value, OP_CONSTANT) ? ir_get_attr(value->op, KEY_VALUE) : NULL;
   return attr && attr->kind == kind ? attr : NULL;
 }
 
@@ -91,7 +91,7 @@ ir_value *build_fma(ir_builder *b, ir_value *x, ir_value *y, ir_value *addend) {
 static ir_value *build_comparison(ir_builder *b, ir_opcode opcode, int predicate, ir_value *x, ir_value *y) {
   const ir_type *type = ir_vector_type(b->context, ELEMENT_I1, x->type->lanes);
   ir_value *result = build_value(b, opcode, type, (ir_value *[]){x, y}, 2);
-  ir_set_int(result->op, "predicate", predicate);
+  ir_set_int(result->op, KEY_PREDICATE, predicate);
   return result;
 }
 
@@ -135,7 +135,7 @@ ir_value *build_less(ir_builder *b, const expr *x, const expr *y) {
 ir_value *build_broadcast(ir_builder *b, ir_value *x, int lanes) {
   if (x->type->lanes == lanes) return x;
   const ir_type *type = ir_vector_type(b->context, x->type->element, lanes);
-  if (ir_defined_by(x, OP_CONSTANT)) return build_constant(b, type, ir_get_attr(x->op, "value"));
+  if (ir_defined_by(x, OP_CONSTANT)) return build_constant(b, type, ir_get_attr(x->op, KEY_VALUE));
   return build_value(b, OP_BROADCAST, type, &x, 1);
 }
 
@@ -187,7 +187,7 @@ ir_op *ir_create_module(ir_context *context) { return ir_create_op(context, OP_M
 
 ir_op *begin_function(ir_builder *b, ir_opcode opcode, const char *name) {
   ir_op *function = build_op(b, opcode, NULL, 0);
-  ir_set_string(function, "sym_name", name);
+  ir_set_string(function, KEY_SYM_NAME, name);
   enter(b, function->regions[0]);
   return function;
 }
@@ -235,7 +235,7 @@ const expr *begin_lanes(ir_builder *b, int width, const expr *active) {
   bool is_partial = active && !expr_is_at_most(ir_int(b->context, width), active);
   ir_value *count = is_partial ? build_index(b, active) : NULL;
   ir_op *lanes = build_op(b, OP_LANES, &count, is_partial);
-  ir_set_int(lanes, "width", width);
+  ir_set_int(lanes, KEY_WIDTH, width);
   enter(b, lanes->regions[0]);
   return index_expr(ir_add_argument(b->block, ir_scalar_type(b->context, ELEMENT_INDEX)));
 }
@@ -256,7 +256,7 @@ ir_op *end_region_with(ir_builder *b, ir_value *const *values, int count) {
   if (op->opcode == OP_IF && b->block == op->regions[0]) begin_else(b, NULL, 0);
   build_op(b, terminator_of(op), values, count);
   if (op->opcode == OP_LANES || op->opcode == OP_REDUCE) {
-    int lanes = (int)ir_get_int(op, "width", 1);
+    int lanes = (int)ir_get_int(op, KEY_WIDTH, 1);
     for (int i = 0; i < count; i++)
       ir_add_result(op, ir_vector_type(b->context, values[i]->type->element, lanes));
   }

@@ -8,7 +8,7 @@ ir_value *ir_mapped(const ir_mapping *mapping, ir_value *value) {
 }
 
 static void copy_attrs(ir_op *copy, const ir_op *op) {
-  for (int i = 0; i < op->attr_count; i++) ir_set_attr(copy, op->attrs[i].name, op->attrs[i].value);
+  for (int i = 0; i < op->attr_count; i++) ir_copy_attr(copy, op->attrs[i]);
 }
 
 ir_op *ir_clone_head(ir_builder *b, const ir_op *op, const ir_mapping *mapping) {

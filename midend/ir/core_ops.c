@@ -19,8 +19,9 @@ static const core_signature attention_signatures[] = {
     [ATTENTION_VALUE] = {3, {GROUP_BATCH, GROUP_COLUMNS, GROUP_KEYS}, false},
     [ATTENTION_EPILOGUE] = {3, {GROUP_BATCH, GROUP_ROWS, GROUP_COLUMNS}, true}};
 
-const char *dim_group_name(dim_group group) {
-  static const char *const names[GROUP_COUNT] = {"batch", "rows", "columns", "depth", "keys", "extents"};
+ir_key dim_group_key(dim_group group) {
+  static const ir_key names[GROUP_COUNT] = {KEY_BATCH, KEY_ROWS, KEY_COLUMNS,
+                                            KEY_DEPTH, KEY_KEYS, KEY_EXTENTS};
   return names[group];
 }
 
@@ -40,7 +41,7 @@ core_signature core_signature_of(const ir_block *region) {
 core_space core_space_of(const ir_op *op) {
   core_space space = {0};
   for (int group = 0; group < GROUP_COUNT; group++)
-    space.groups[group].count = ir_get_exprs(op, dim_group_name((dim_group)group), space.groups[group].at);
+    space.groups[group].count = ir_get_exprs(op, dim_group_key((dim_group)group), space.groups[group].at);
   return space;
 }
 
@@ -48,7 +49,7 @@ int core_extents(const ir_block *region, const expr **out_extents) {
   core_signature signature = core_signature_of(region);
   int count = 0;
   for (int i = 0; i < signature.group_count; i++)
-    count += ir_get_exprs(region->parent, dim_group_name(signature.groups[i]), out_extents + count);
+    count += ir_get_exprs(region->parent, dim_group_key(signature.groups[i]), out_extents + count);
   return count;
 }
 
@@ -57,7 +58,7 @@ core_space core_point_of(const ir_block *region) {
   core_space point = {0};
   for (int i = 0, position = 0; i < signature.group_count; i++) {
     dim_list *list = &point.groups[signature.groups[i]];
-    list->count = ir_get_attr(region->parent, dim_group_name(signature.groups[i]))->count;
+    list->count = ir_get_attr(region->parent, dim_group_key(signature.groups[i]))->count;
     for (int j = 0; j < list->count; j++) list->at[j] = index_expr(region->arguments[position++]);
   }
   return point;
@@ -81,7 +82,7 @@ ir_op *build_core_op(ir_builder *b, ir_opcode opcode, const core_space *space, i
     core_signature signature = core_signature_of(region);
     for (int i = 0; i < signature.group_count; i++) {
       const dim_list *extents = &space->groups[signature.groups[i]];
-      ir_set_exprs(op, dim_group_name(signature.groups[i]), extents->at, extents->count);
+      ir_set_exprs(op, dim_group_key(signature.groups[i]), extents->at, extents->count);
       for (int j = 0; j < extents->count; j++) ir_add_argument(region, index);
     }
     if (region->argument_count > IR_MAX_RANK)
@@ -155,11 +156,13 @@ ir_value *end_map(ir_builder *b, ir_value *element) {
 
 void begin_reduce(ir_builder *b, ir_opcode combiner, const expr *const *extents, int rank,
                   const expr **out_indices) {
-  ir_set_string(begin_points(b, OP_REDUCE, extents, rank, out_indices), "combiner",
+  ir_set_string(begin_points(b, OP_REDUCE, extents, rank, out_indices), KEY_COMBINER,
                 ir_op_table[combiner].name);
 }
 
-ir_opcode reduce_combiner(const ir_op *reduce) { return ir_opcode_named(ir_get_string(reduce, "combiner")); }
+ir_opcode reduce_combiner(const ir_op *reduce) {
+  return ir_opcode_named(ir_get_string(reduce, KEY_COMBINER));
+}
 
 ir_value *build_identity(ir_builder *b, ir_opcode combiner, const ir_type *type) {
   int64_t greatest = (int64_t)((UINT64_C(1) << (element_bits(type->element) - 1)) - 1);

@@ -44,7 +44,7 @@ typedef struct core_signature {
   bool takes_sum;
 } core_signature;
 
-const char *dim_group_name(dim_group group);
+ir_key dim_group_key(dim_group group);
 /* Has no groups for the regions of other ops. */
 core_signature core_signature_of(const ir_block *region);
 core_space core_space_of(const ir_op *op);
@@ -67,7 +67,7 @@ ir_value *core_add_result(ir_op *op, const ir_type *type);
 void core_remove_result(ir_op *op, int position);
 /* Whether it is a tw.map whose results start as their destinations, and may be read back with tw.read. */
 static inline bool core_updates(const ir_op *op) {
-  return op->opcode == OP_MAP && ir_get_attr(op, "updates");
+  return op->opcode == OP_MAP && ir_get_attr(op, KEY_UPDATES);
 }
 /* The result that a tw.write or a tw.read names, and the only write of a result (NULL if there are several).
  */

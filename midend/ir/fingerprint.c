@@ -61,7 +61,7 @@ static void add_operand(ir_fingerprinter *printer, ir_value *value, const ir_op 
     add_number(printer, *number - printer->first_number);
   } else if (ir_defined_by(value, OP_CONSTANT)) {
     add_number(printer, TAG_CONSTANT);
-    add_address(printer, ir_get_attr(value->op, "value"));
+    add_address(printer, ir_get_attr(value->op, KEY_VALUE));
     add_address(printer, value->type);
     if (!ir_type_is_shaped(value->type)) return;
     define(printer, value);
@@ -78,7 +78,7 @@ static void add_operand(ir_fingerprinter *printer, ir_value *value, const ir_op 
 }
 
 static void add_movable_index(ir_fingerprinter *printer, const ir_op *index, const ir_op *root) {
-  const expr *e = index->opcode == OP_INDEX ? ir_get_expr(index, "value") : NULL;
+  const expr *e = index->opcode == OP_INDEX ? ir_get_expr(index, KEY_VALUE) : NULL;
   add_number(printer, TAG_MOVABLE);
   add_address(printer, e ? expr_sub(e, ir_int(root->context, e->constant)) : NULL);
   for (int i = 0; i < index->operand_count; i++) add_operand(printer, ir_operand(index, i), root);

@@ -8,24 +8,24 @@
 enum { MAX_CALL_DEPTH = 200 };
 
 void mark_argument_unwritable(ir_op *function, int position) {
-  const ir_attr *before = ir_get_attr(function, UNWRITABLE_ARGUMENTS);
+  const ir_attr *before = ir_get_attr(function, KEY_UNWRITABLE);
   int count = before && before->kind == ATTR_ARRAY ? before->count : 0;
   const ir_attr **items = ARENA_NEW(function->context->arena, const ir_attr *, (size_t)count + 1);
   for (int i = 0; i < count; i++) items[i] = before->items[i];
   items[count] = attr_int(function->context, position);
-  ir_set_attr(function, UNWRITABLE_ARGUMENTS, attr_array(function->context, items, count + 1));
+  ir_set_attr(function, KEY_UNWRITABLE, attr_array(function->context, items, count + 1));
 }
 
 bool is_unwritable_argument(const ir_value *argument) {
   const ir_op *function = argument->block->parent;
-  const ir_attr *listed = ir_get_attr(function, UNWRITABLE_ARGUMENTS);
+  const ir_attr *listed = ir_get_attr(function, KEY_UNWRITABLE);
   for (int i = 0; listed && listed->kind == ATTR_ARRAY && i < listed->count; i++)
     if (listed->items[i] == attr_int(function->context, argument->position)) return true;
   return false;
 }
 
 ir_op *callee_of(const ir_op *call) {
-  return ir_find_function(ir_enclosing(call, OP_MODULE), ir_get_string(call, "callee"));
+  return ir_find_function(ir_enclosing(call, OP_MODULE), ir_get_string(call, KEY_CALLEE));
 }
 
 ir_value *operand_returned_as(const ir_value *result, bool may_be_view) {
@@ -40,7 +40,7 @@ ir_op_list calls_of(const ir_op *function) {
   ir_op_list calls = {0};
   IR_WALK (op, ir_parent(function))
     if (op->opcode == OP_CALL &&
-        strcmp(ir_get_string(op, "callee"), ir_get_string(function, "sym_name")) == 0)
+        strcmp(ir_get_string(op, KEY_CALLEE), ir_get_string(function, KEY_SYM_NAME)) == 0)
       VEC_PUSH(function->context->arena, &calls, op);
   return calls;
 }

@@ -5,7 +5,6 @@
 #include "midend/ir/builder.h"
 
 /* The attribute of a function that lists the arguments marked `bufferization.writable = false`. */
-#define UNWRITABLE_ARGUMENTS "tw.unwritable"
 
 void mark_argument_unwritable(ir_op *function, int position);
 bool is_unwritable_argument(const ir_value *argument);

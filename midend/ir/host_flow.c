@@ -1,7 +1,7 @@
 #include "midend/ir/host_flow.h"
 
 void build_read_sizes(ir_builder *b, ir_value *tensor, const expr *const *symbols, int count) {
-  ir_set_exprs(build_op(b, OP_READ_SIZES, &tensor, 1), "symbols", symbols, count);
+  ir_set_exprs(build_op(b, OP_READ_SIZES, &tensor, 1), KEY_SYMBOLS, symbols, count);
 }
 
 ir_value *build_slot(ir_builder *b) {
@@ -14,7 +14,7 @@ void build_keep(ir_builder *b, ir_value *slot, ir_value *tensor) {
 }
 
 void build_append(ir_builder *b, ir_value *slot, ir_value *tensor) {
-  ir_set_int(build_op(b, OP_KEEP, (ir_value *[]){slot, tensor}, 2), "appends", 1);
+  ir_set_int(build_op(b, OP_KEEP, (ir_value *[]){slot, tensor}, 2), KEY_APPENDS, 1);
 }
 
 void build_slot_sizes(ir_builder *b, ir_value *slot, const expr *const *symbols, int rank) {
@@ -28,8 +28,8 @@ void build_slot_sizes(ir_builder *b, ir_value *slot, const expr *const *symbols,
   }
   if (!count) return;
   ir_op *op = build_op(b, OP_SLOT_SIZES, &slot, 1);
-  ir_set_exprs(op, "symbols", bound, count);
-  ir_set_attr(op, "axes", attr_ints(b->context, axes, count));
+  ir_set_exprs(op, KEY_SYMBOLS, bound, count);
+  ir_set_attr(op, KEY_AXES, attr_ints(b->context, axes, count));
 }
 
 ir_value *build_fetch(ir_builder *b, ir_value *slot, const ir_type *type) {
@@ -43,7 +43,7 @@ static void enter(ir_builder *b, ir_block *region) {
 
 void begin_host_branch(ir_builder *b, const expr *condition) {
   ir_op *op = build_op(b, OP_BRANCH, NULL, 0);
-  ir_set_expr(op, "condition", condition);
+  ir_set_expr(op, KEY_CONDITION, condition);
   enter(b, op->regions[0]);
 }
 
@@ -54,13 +54,13 @@ void begin_host_else(ir_builder *b) {
 
 void begin_host_loop(ir_builder *b, const expr *count, const expr *counter) {
   ir_op *op = build_op(b, OP_LOOP, NULL, 0);
-  if (count) ir_set_expr(op, "count", count);
-  if (counter) ir_set_exprs(op, "symbols", &counter, 1);
+  if (count) ir_set_expr(op, KEY_COUNT, count);
+  if (counter) ir_set_exprs(op, KEY_SYMBOLS, &counter, 1);
   enter(b, op->regions[0]);
 }
 
 void build_leave(ir_builder *b, const expr *condition) {
-  ir_set_expr(build_op(b, OP_LEAVE, NULL, 0), "condition", condition);
+  ir_set_expr(build_op(b, OP_LEAVE, NULL, 0), KEY_CONDITION, condition);
 }
 
 static void collect_block(const ir_block *block, ir_op_list *ops) {
@@ -88,7 +88,7 @@ static const char *verify_transfer(const ir_op *op) {
   if (!is_dense_data(data)) return "it moves a tensor or a dense buffer";
   if (op->opcode == OP_FETCH && (data->type->kind == TYPE_TENSOR) != (op->result_count == 1))
     return "it gives a tensor, or fills a buffer";
-  return ir_get_int(op, "appends", 0) && !data->type->rank ? "a scalar has no axis to append along" : NULL;
+  return ir_get_int(op, KEY_APPENDS, 0) && !data->type->rank ? "a scalar has no axis to append along" : NULL;
 }
 
 static const char *verify_regions(const ir_op *op, const ir_attr *symbols) {
@@ -118,7 +118,7 @@ const char *ir_verify_host_op(const ir_op *op) {
   }
   case OP_SLOT: return op->results[0]->type->kind == TYPE_MEMREF ? NULL : "its result must be a memref";
   case OP_SLOT_SIZES:
-    return ir_defined_by(ir_operand(op, 0), OP_SLOT) && ir_get_attr(op, "axes")->count == symbols->count
+    return ir_defined_by(ir_operand(op, 0), OP_SLOT) && ir_get_attr(op, KEY_AXES)->count == symbols->count
                ? NULL
                : "it takes a slot, and has one axis per symbol";
   case OP_KEEP:

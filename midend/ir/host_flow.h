@@ -45,7 +45,7 @@ void build_leave(ir_builder *b, const expr *condition);
 static inline bool is_host_flow(const ir_op *op) { return op->opcode == OP_BRANCH || op->opcode == OP_LOOP; }
 /* The symbols that an op binds, as an array of expressions, or NULL. */
 static inline const ir_attr *symbols_bound_by(const ir_op *op) {
-  return ir_has_trait(op, TRAIT_HOST) ? ir_get_attr(op, "symbols") : NULL;
+  return ir_has_trait(op, TRAIT_HOST) ? ir_get_attr(op, KEY_SYMBOLS) : NULL;
 }
 /* The ops of a function's body and of the host regions in it, parents first. */
 ir_op_list collect_host_level(const ir_op *function);

@@ -22,7 +22,7 @@ static void bound_argument(expr_variable *variable, const ir_value *value) {
     variable->divisor = divisor ? divisor : 1;
     bound_by(variable, lower->min, index_expr(ir_operand(owner, 1)));
   } else if (owner->opcode == OP_LANES) {
-    bound_by(variable, 0, ir_int(owner->context, ir_get_int(owner, "width", 1)));
+    bound_by(variable, 0, ir_int(owner->context, ir_get_int(owner, KEY_WIDTH, 1)));
   } else {
     const expr *extents[IR_MAX_RANK];
     if (value->position < core_extents(value->block, extents))
@@ -34,13 +34,13 @@ static void bound_result(expr_variable *variable, const ir_op *op) {
   const ir_op *kernel =
       op->opcode == OP_BLOCK_ID || op->opcode == OP_THREAD_ID ? ir_enclosing(op, OP_KERNEL) : NULL;
   if (op->opcode == OP_SUBGROUP_ID)
-    bound_by(variable, 0, ir_int(op->context, ir_get_int(op, "upper_bound", 1)));
+    bound_by(variable, 0, ir_int(op->context, ir_get_int(op, KEY_UPPER_BOUND, 1)));
   if (op->opcode == OP_GRID_DIM) bound_by(variable, 1, ir_int(op->context, MAX_PERSISTENT_WORKGROUPS + 1));
-  if (op->opcode == OP_CHECKED_INDEX) bound_by(variable, 0, ir_get_expr(op, "limit"));
+  if (op->opcode == OP_CHECKED_INDEX) bound_by(variable, 0, ir_get_expr(op, KEY_LIMIT));
   if (!kernel) return;
   variable->min = 0;
-  const expr *count = ir_get_expr(kernel, "grid");
-  if (op->opcode == OP_THREAD_ID) count = ir_int(op->context, ir_get_int(kernel, "threads", 1));
+  const expr *count = ir_get_expr(kernel, KEY_GRID);
+  if (op->opcode == OP_THREAD_ID) count = ir_int(op->context, ir_get_int(kernel, KEY_THREADS, 1));
   if (count) bound_by(variable, 0, count);
 }
 
@@ -69,7 +69,7 @@ static const expr *fill_placeholder(const expr *variable, void *operands) {
 }
 
 const expr *index_expr_with(const ir_op *op, const expr *const *operands) {
-  const expr *e = ir_get_expr(op, "value");
+  const expr *e = ir_get_expr(op, KEY_VALUE);
   return op->operand_count ? expr_substitute(e, fill_placeholder, (void *)operands) : e;
 }
 
@@ -127,19 +127,19 @@ ir_value *build_index(ir_builder *b, const expr *e) {
   ir_value *operands[MAX_INDEX_OPERANDS];
   for (int i = 0; i < set.count; i++) operands[i] = index_value_of(set.variables[i]);
   ir_value *index = build_value(b, OP_INDEX, type, operands, set.count);
-  ir_set_expr(index->op, "value", set.count ? expr_substitute(e, to_placeholder, &set) : e);
+  ir_set_expr(index->op, KEY_VALUE, set.count ? expr_substitute(e, to_placeholder, &set) : e);
   return index;
 }
 
 const expr *build_checked_index(ir_builder *b, ir_value *index, const expr *limit) {
   ir_value *checked = build_value(b, OP_CHECKED_INDEX, ir_scalar_type(b->context, ELEMENT_INDEX), &index, 1);
-  ir_set_expr(checked->op, "limit", limit);
+  ir_set_expr(checked->op, KEY_LIMIT, limit);
   return index_expr(checked);
 }
 
 void build_assert(ir_builder *b, const expr *condition, const char *message) {
   if (expr_is_nonnegative(condition)) return;
   ir_op *check = build_op(b, OP_ASSERT, NULL, 0);
-  ir_set_expr(check, "condition", condition);
-  ir_set_string(check, "message", message);
+  ir_set_expr(check, KEY_CONDITION, condition);
+  ir_set_string(check, KEY_MESSAGE, message);
 }

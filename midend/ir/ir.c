@@ -124,13 +124,15 @@ void ir_replace_op(ir_op *op, ir_value *replacement) {
   ir_erase(op);
 }
 
-const ir_attr *ir_get_attr(const ir_op *op, const char *name) {
+const ir_attr *ir_get_named_attr(const ir_op *op, const char *name) {
   for (int i = 0; i < op->attr_count; i++)
     if (strcmp(op->attrs[i].name, name) == 0) return op->attrs[i].value;
   return NULL;
 }
 
-void ir_set_attr(ir_op *op, const char *name, const ir_attr *value) {
+void ir_copy_attr(ir_op *op, ir_named_attr attr) {
+  const char *name = attr.name;
+  const ir_attr *value = attr.value;
   int at = 0;
   while (at < op->attr_count && strcmp(op->attrs[at].name, name) < 0) at++;
   bool is_present = at < op->attr_count && strcmp(op->attrs[at].name, name) == 0;
@@ -142,45 +144,57 @@ void ir_set_attr(ir_op *op, const char *name, const ir_attr *value) {
     memmove(op->attrs + at + 1, op->attrs + at, (size_t)(op->attr_count - at) * sizeof(ir_named_attr));
     op->attr_count++;
   }
-  if (value) op->attrs[at] = (ir_named_attr){name, value};
+  if (value) op->attrs[at] = attr;
 }
 
-int64_t ir_get_int(const ir_op *op, const char *name, int64_t if_absent) {
-  const ir_attr *attr = ir_get_attr(op, name);
+void ir_set_named_attr(ir_op *op, const char *name, const ir_attr *value) {
+  ir_copy_attr(op, (ir_named_attr){ir_key_named(name), name, value});
+}
+
+const ir_attr *ir_get_attr(const ir_op *op, ir_key key) {
+  for (int i = 0; i < op->attr_count; i++)
+    if (op->attrs[i].key == key) return op->attrs[i].value;
+  return NULL;
+}
+
+void ir_set_attr(ir_op *op, ir_key key, const ir_attr *value) {
+  ir_copy_attr(op, (ir_named_attr){key, ir_key_names[key], value});
+}
+
+int64_t ir_get_int(const ir_op *op, ir_key key, int64_t if_absent) {
+  const ir_attr *attr = ir_get_attr(op, key);
   return attr && attr->kind == ATTR_INT ? attr->integer : if_absent;
 }
 
-void ir_set_int(ir_op *op, const char *name, int64_t value) {
-  ir_set_attr(op, name, attr_int(op->context, value));
-}
+void ir_set_int(ir_op *op, ir_key key, int64_t value) { ir_set_attr(op, key, attr_int(op->context, value)); }
 
-const expr *ir_get_expr(const ir_op *op, const char *name) {
-  const ir_attr *attr = ir_get_attr(op, name);
+const expr *ir_get_expr(const ir_op *op, ir_key key) {
+  const ir_attr *attr = ir_get_attr(op, key);
   return attr && attr->kind == ATTR_EXPR ? attr->expr : NULL;
 }
 
-void ir_set_expr(ir_op *op, const char *name, const expr *value) {
-  ir_set_attr(op, name, value ? attr_expr(op->context, value) : NULL);
+void ir_set_expr(ir_op *op, ir_key key, const expr *value) {
+  ir_set_attr(op, key, value ? attr_expr(op->context, value) : NULL);
 }
 
-const char *ir_get_string(const ir_op *op, const char *name) {
-  const ir_attr *attr = ir_get_attr(op, name);
+const char *ir_get_string(const ir_op *op, ir_key key) {
+  const ir_attr *attr = ir_get_attr(op, key);
   return attr && (attr->kind == ATTR_STRING || attr->kind == ATTR_NAME) ? attr->string : NULL;
 }
 
-void ir_set_string(ir_op *op, const char *name, const char *value) {
-  ir_set_attr(op, name, attr_string(op->context, value));
+void ir_set_string(ir_op *op, ir_key key, const char *value) {
+  ir_set_attr(op, key, attr_string(op->context, value));
 }
 
-int ir_get_exprs(const ir_op *op, const char *name, const expr **out_values) {
-  const ir_attr *array = ir_get_attr(op, name);
+int ir_get_exprs(const ir_op *op, ir_key key, const expr **out_values) {
+  const ir_attr *array = ir_get_attr(op, key);
   if (!array) return 0;
   for (int i = 0; i < array->count; i++) out_values[i] = array->items[i]->expr;
   return array->count;
 }
 
-void ir_set_exprs(ir_op *op, const char *name, const expr *const *values, int count) {
-  ir_set_attr(op, name, attr_exprs(op->context, values, count));
+void ir_set_exprs(ir_op *op, ir_key key, const expr *const *values, int count) {
+  ir_set_attr(op, key, attr_exprs(op->context, values, count));
 }
 
 unsigned ir_traits(const ir_op *op) {
@@ -222,7 +236,7 @@ ir_op *ir_entry_function(const ir_op *module) {
 
 ir_op *ir_find_function(const ir_op *module, const char *name) {
   IR_FOR_EACH_OP (function, module->regions[0]) {
-    const char *own = ir_get_string(function, "sym_name");
+    const char *own = ir_get_string(function, KEY_SYM_NAME);
     if (own && strcmp(own, name) == 0) return function;
   }
   return NULL;

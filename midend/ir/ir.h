@@ -27,6 +27,7 @@ struct ir_use {
 };
 
 typedef struct ir_named_attr {
+  ir_key key;
   const char *name;
   const ir_attr *value;
 } ir_named_attr;
@@ -78,18 +79,24 @@ void ir_erase(ir_op *op);
 /* Gives the uses of its one result to `replacement`, and erases it. */
 void ir_replace_op(ir_op *op, ir_value *replacement);
 
-/* NULL if absent. Setting NULL removes it. `name` must last as long as the arena. */
-const ir_attr *ir_get_attr(const ir_op *op, const char *name);
-void ir_set_attr(ir_op *op, const char *name, const ir_attr *value);
-int64_t ir_get_int(const ir_op *op, const char *name, int64_t if_absent);
-void ir_set_int(ir_op *op, const char *name, int64_t value);
-const expr *ir_get_expr(const ir_op *op, const char *name);
-void ir_set_expr(ir_op *op, const char *name, const expr *value);
-const char *ir_get_string(const ir_op *op, const char *name);
-void ir_set_string(ir_op *op, const char *name, const char *value);
+/* For names from a text or a plugin, which may have no key. `name` must last as long as the arena. */
+const ir_attr *ir_get_named_attr(const ir_op *op, const char *name);
+void ir_set_named_attr(ir_op *op, const char *name, const ir_attr *value);
+/* Gives `op` an attribute that another op has. */
+void ir_copy_attr(ir_op *op, ir_named_attr attr);
+
+/* NULL if absent. Setting NULL removes it. */
+const ir_attr *ir_get_attr(const ir_op *op, ir_key key);
+void ir_set_attr(ir_op *op, ir_key key, const ir_attr *value);
+int64_t ir_get_int(const ir_op *op, ir_key key, int64_t if_absent);
+void ir_set_int(ir_op *op, ir_key key, int64_t value);
+const expr *ir_get_expr(const ir_op *op, ir_key key);
+void ir_set_expr(ir_op *op, ir_key key, const expr *value);
+const char *ir_get_string(const ir_op *op, ir_key key);
+void ir_set_string(ir_op *op, ir_key key, const char *value);
 /* Reads an array of expressions and returns how many, 0 if absent. */
-int ir_get_exprs(const ir_op *op, const char *name, const expr **out_values);
-void ir_set_exprs(ir_op *op, const char *name, const expr *const *values, int count);
+int ir_get_exprs(const ir_op *op, ir_key key, const expr **out_values);
+void ir_set_exprs(ir_op *op, ir_key key, const expr *const *values, int count);
 
 static inline const char *ir_op_name(const ir_op *op) { return ir_op_table[op->opcode].name; }
 /* Whether the op's table entry has any of `traits`. */

@@ -8,19 +8,19 @@
 #include <string.h>
 
 const char *written_name(const ir_op *op) {
-  const char *name = op->opcode == OP_GENERIC ? ir_get_string(op, LINALG_NAME) : NULL;
+  const char *name = op->opcode == OP_GENERIC ? ir_get_string(op, KEY_NAME) : NULL;
   return name ? name : ir_op_name(op);
 }
 
-int linalg_rank(const ir_op *op) { return ir_get_attr(op, "iterator_types")->count; }
+int linalg_rank(const ir_op *op) { return ir_get_attr(op, KEY_ITERATOR_TYPES)->count; }
 int linalg_input_count(const ir_op *op) { return op->operand_count - op->regions[0]->last->operand_count; }
 
 bool linalg_is_reduction(const ir_op *op, int loop) {
-  return strcmp(ir_get_attr(op, "iterator_types")->items[loop]->string, "reduction") == 0;
+  return strcmp(ir_get_attr(op, KEY_ITERATOR_TYPES)->items[loop]->string, "reduction") == 0;
 }
 
 const ir_attr *linalg_map(const ir_op *op, int operand) {
-  return ir_get_attr(op, "indexing_maps")->items[operand];
+  return ir_get_attr(op, KEY_INDEXING_MAPS)->items[operand];
 }
 
 int linalg_loop_of(const ir_attr *item) {
@@ -81,8 +81,8 @@ void linalg_set_loops(ir_op *op, const ir_attr *const *maps, int rank, uint64_t 
   const ir_attr *iterators[IR_MAX_RANK];
   for (int i = 0; i < rank; i++)
     iterators[i] = attr_string(op->context, reductions >> i & 1 ? "reduction" : "parallel");
-  ir_set_attr(op, "iterator_types", attr_array(op->context, iterators, rank));
-  ir_set_attr(op, "indexing_maps", attr_array(op->context, maps, op->operand_count));
+  ir_set_attr(op, KEY_ITERATOR_TYPES, attr_array(op->context, iterators, rank));
+  ir_set_attr(op, KEY_INDEXING_MAPS, attr_array(op->context, maps, op->operand_count));
 }
 
 ir_op *begin_pointwise(ir_builder *b, ir_value *const *operands, int count) {
@@ -107,7 +107,7 @@ ir_value *build_pointwise_copy(ir_builder *b, ir_value *from, ir_value *to) {
 
 ir_value *build_linalg_index(ir_builder *b, int loop) {
   ir_value *index = build_value(b, OP_LINALG_INDEX, ir_scalar_type(b->context, ELEMENT_INDEX), NULL, 0);
-  ir_set_int(index->op, "dim", loop);
+  ir_set_int(index->op, KEY_DIM, loop);
   return index;
 }
 
@@ -122,7 +122,7 @@ void linalg_inline_body(ir_builder *b, const ir_op *op, const dim_list *point, i
     if (index->opcode != OP_LINALG_INDEX || ir_enclosing(index, OP_GENERIC) != op) continue;
     ir_op *copy = ir_mapped(&mapping, index->results[0])->op;
     ir_builder here = builder_before(copy);
-    ir_value *value = build_plain_index(&here, point->at[ir_get_int(index, "dim", 0)]);
+    ir_value *value = build_plain_index(&here, point->at[ir_get_int(index, KEY_DIM, 0)]);
     for (int i = 0; i < body->last->operand_count; i++)
       if (arguments[i] == copy->results[0]) arguments[i] = value;
     ir_replace_op(copy, value);

@@ -5,8 +5,6 @@
 
 #include "midend/ir/core_ops.h"
 
-#define LINALG_NAME "tw.name"
-
 /* The name that an op of any kind is written with. */
 const char *written_name(const ir_op *op);
 int linalg_rank(const ir_op *op);

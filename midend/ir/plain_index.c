@@ -100,7 +100,7 @@ static void spell_out(ir_op *index) {
 bool is_plain_function(const ir_op *function) {
   IR_WALK (op, function)
     if (strncmp(ir_op_name(op), "tw.", 3) == 0) return false;
-  return function->opcode == OP_FUNC && !ir_get_attr(function, "tw.input_names");
+  return function->opcode == OP_FUNC && !ir_get_attr(function, KEY_INPUT_NAMES);
 }
 
 void spell_out_indices(ir_op *function) {

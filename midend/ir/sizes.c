@@ -8,7 +8,7 @@
 
 bool is_in_source_function(const ir_op *op) {
   const ir_op *function = ir_enclosing(op, OP_FUNC);
-  return function && !ir_get_attr(function, "tw.input_names");
+  return function && !ir_get_attr(function, KEY_INPUT_NAMES);
 }
 
 const expr *new_unknown_size(ir_context *context) { return ir_new_symbol(context, "", 0, INT64_MAX, 1); }
@@ -46,7 +46,7 @@ const expr *known_size(const ir_value *shaped, int axis) {
   const ir_op *op = shaped->op;
   if (!op || expr_is_constant(shaped->type->dims[axis])) return shaped->type->dims[axis];
   if (op->opcode == OP_EMPTY || op->opcode == OP_ALLOC) return size_operand(op, axis);
-  return is_collapse(op) || *mixed_list_names(op->opcode) ? size_of_view(op, axis) : shaped->type->dims[axis];
+  return is_collapse(op) || *mixed_list_keys(op->opcode) ? size_of_view(op, axis) : shaped->type->dims[axis];
 }
 
 dim_list known_sizes(const ir_value *shaped) {

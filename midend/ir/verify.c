@@ -35,7 +35,7 @@ static const char *verify_operands(verifier *v, const ir_op *op) {
 
 static const char *verify_variant(verifier *v, const ir_op *dispatch, const ir_op *kernel) {
   const ir_block *body = kernel->regions[0];
-  const ir_attr *scalars = ir_get_attr(kernel, "scalars");
+  const ir_attr *scalars = ir_get_attr(kernel, KEY_SCALARS);
   int given = dispatch->operand_count + (scalars && scalars->kind == ATTR_ARRAY ? scalars->count : 0);
   if (body->argument_count != given)
     return arena_format(v->context->arena, "takes %d arguments, but gets %d", body->argument_count, given);
@@ -50,14 +50,14 @@ static const char *verify_variant(verifier *v, const ir_op *dispatch, const ir_o
 }
 
 static const char *verify_dispatch(verifier *v, const ir_op *dispatch) {
-  const ir_attr *variants = ir_get_attr(dispatch, "variants");
+  const ir_attr *variants = ir_get_attr(dispatch, KEY_VARIANTS);
   if (!variants->count) return "it needs at least one variant";
   for (int i = 0; i < variants->count; i++) {
     const char *name = variants->items[i]->string;
     const ir_op *kernel = map_get_string(&v->functions, name);
     const char *problem =
         kernel && kernel->opcode == OP_KERNEL ? verify_variant(v, dispatch, kernel) : "does not exist";
-    if (!problem && i == variants->count - 1 && ir_get_attr(kernel, "guard"))
+    if (!problem && i == variants->count - 1 && ir_get_attr(kernel, KEY_GUARD))
       problem = "is the last variant, so it cannot have a guard";
     if (problem) return arena_format(v->context->arena, "kernel @%s %s", name, problem);
   }
@@ -118,7 +118,7 @@ static const char *verify_block(verifier *v, const ir_block *block, const ir_blo
     if (!problem) problem = verify_place(op, core_region);
     if (!problem && op->opcode == OP_DISPATCH) problem = verify_dispatch(v, op);
     if (!problem && op->opcode == OP_CALL)
-      problem = ir_verify_call(op, map_get_string(&v->functions, ir_get_string(op, "callee")));
+      problem = ir_verify_call(op, map_get_string(&v->functions, ir_get_string(op, KEY_CALLEE)));
     if (!problem && op->region_count) problem = verify_regions(v, op, core_region);
     for (int i = 0; i < op->result_count && !problem; i++) {
       ir_value *result = op->results[i];
@@ -134,7 +134,7 @@ static const char *verify_module(verifier *v, const ir_op *module) {
   const char *problem = ir_verify_op(module);
   if (problem) return problem;
   IR_FOR_EACH_OP (function, module->regions[0]) {
-    const char *name = ir_get_string(function, "sym_name");
+    const char *name = ir_get_string(function, KEY_SYM_NAME);
     if (!name) continue;
     v->at_fault = function;
     if (map_get_string(&v->functions, name))

@@ -36,7 +36,7 @@ static const ir_op *take_buffer(cursor *c, ir_element element) {
 
 static int64_t take_tile(cursor *c, ir_element element) {
   const ir_op *allocation = element_bits(element) == 16 ? take_buffer(c, element) : NULL;
-  const int64_t swizzle = allocation ? ir_get_int(allocation, "swizzle", 0) : 0;
+  const int64_t swizzle = allocation ? ir_get_int(allocation, KEY_SWIZZLE, 0) : 0;
   return swizzle & (swizzle - 1) || swizzle > 128 ? 0 : swizzle;
 }
 
@@ -58,13 +58,13 @@ static const char *verify_map(const ir_op *op) {
   const ir_op *kernel = ir_parent(op);
   if (!kernel || kernel->opcode != OP_KERNEL) return "it must stand directly in a kernel";
   const ir_block *body = kernel->regions[0];
-  const int64_t argument = ir_get_int(op, "argument", 0), swizzle = ir_get_int(op, "swizzle", 0);
+  const int64_t argument = ir_get_int(op, KEY_ARGUMENT, 0), swizzle = ir_get_int(op, KEY_SWIZZLE, 0);
   const ir_type *buffer = argument < body->argument_count ? body->arguments[argument]->type : NULL;
   if (!buffer || buffer->kind != TYPE_MEMREF || element_bits(buffer->element) != 16)
     return "'argument' must be a buffer of 16-bit elements";
-  const ir_attr *box = ir_get_attr(op, "box");
-  if (box->count < 1 || box->count > MAX_MAP_RANK || ir_get_attr(op, "extents")->count != box->count ||
-      ir_get_attr(op, "strides")->count != box->count - 1)
+  const ir_attr *box = ir_get_attr(op, KEY_BOX);
+  if (box->count < 1 || box->count > MAX_MAP_RANK || ir_get_attr(op, KEY_EXTENTS)->count != box->count ||
+      ir_get_attr(op, KEY_STRIDES)->count != box->count - 1)
     return "it needs 1 to 5 sizes in 'box', as many 'extents', and one fewer 'strides'";
   if (swizzle & (swizzle - 1) || box->items[0]->integer * element_bytes(buffer->element) != swizzle)
     return "a line of its box must be as long as 'swizzle', which is 32, 64 or 128 bytes";
@@ -78,9 +78,9 @@ static const char *verify_tensor_copy(const ir_op *op) {
   if (!swizzle || !take_buffer(&c, ELEMENT_I64))
     return "it needs a swizzled tile and a barrier, with their indices";
   const ir_op *map = next_type(&c) ? ir_defined_by(ir_operand(op, c.at++), OP_TENSOR_MAP) : NULL;
-  if (!map || ir_get_int(map, "swizzle", 0) != swizzle)
+  if (!map || ir_get_int(map, KEY_SWIZZLE, 0) != swizzle)
     return "it needs a tw.tensor_map with its tile's swizzle";
-  const ir_attr *box = ir_get_attr(map, "box");
+  const ir_attr *box = ir_get_attr(map, KEY_BOX);
   return box && take_indices(&c, box->count) && !next_type(&c) ? NULL
                                                                : "it needs one index per axis of its map";
 }
@@ -92,8 +92,8 @@ static bool take_fragment(cursor *c, ir_element element) {
 }
 
 static const char *verify_product(const ir_op *op) {
-  const ir_attr *shape = ir_get_attr(op, "shape");
-  if (shape->count != 3 || ir_get_attr(op, "panels")->count != 2)
+  const ir_attr *shape = ir_get_attr(op, KEY_SHAPE);
+  if (shape->count != 3 || ir_get_attr(op, KEY_PANELS)->count != 2)
     return "'shape' must be [m, n, k], and 'panels' [A, B]";
   cursor c = {op, 0};
   const ir_element element = next_type(&c) ? next_type(&c)->element : ELEMENT_F32;
@@ -126,7 +126,7 @@ const char *ir_verify_crew_op(const ir_op *op) {
   case OP_GROUP_MMA: return verify_product(op);
   case OP_GROUP_FENCE:
   case OP_GROUP_WAIT: return verify_passage(op);
-  case OP_SET_REGISTERS: return ir_get_int(op, "to", 0) % 8 ? "'to' must be a multiple of 8" : NULL;
+  case OP_SET_REGISTERS: return ir_get_int(op, KEY_TO, 0) % 8 ? "'to' must be a multiple of 8" : NULL;
   default: return NULL;
   }
 }

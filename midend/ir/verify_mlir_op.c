@@ -37,7 +37,7 @@ static const char *verify_operand(const ir_op *op, int position) {
 static const char *verify_extents(const ir_op *op) {
   dim_list extents = linalg_extents(op);
   for (int loop = 0; loop < extents.count; loop++) {
-    const char *kind = ir_get_attr(op, "iterator_types")->items[loop]->string;
+    const char *kind = ir_get_attr(op, KEY_ITERATOR_TYPES)->items[loop]->string;
     if (strcmp(kind, "parallel") != 0 && !linalg_is_reduction(op, loop))
       return "an iterator is \"parallel\" or \"reduction\"";
     if (!extents.at[loop]) return "each loop must run along a dimension of some operand";
@@ -57,7 +57,7 @@ static const char *verify_extents(const ir_op *op) {
 static const char *verify_generic(const ir_op *op) {
   int outputs = op->regions[0]->last->operand_count;
   if (linalg_rank(op) > IR_MAX_RANK) return "it has too many loops";
-  if (ir_get_attr(op, "indexing_maps")->count != op->operand_count ||
+  if (ir_get_attr(op, KEY_INDEXING_MAPS)->count != op->operand_count ||
       op->regions[0]->argument_count != op->operand_count)
     return "it needs an indexing map and an argument for each operand";
   if (!outputs || outputs > op->operand_count || (op->result_count && op->result_count != outputs))
@@ -115,7 +115,7 @@ static const char *verify_while(const ir_op *op) {
 
 static const char *verify_affine_loop(const ir_op *op, int first) {
   const ir_block *body = op->regions[0];
-  if (ir_get_int(op, "step", 0) < 1) return "its step must be positive";
+  if (ir_get_int(op, KEY_STEP, 0) < 1) return "its step must be positive";
   if (!body->argument_count || !is_index(body->arguments[0])) return "its body must take an index";
   return hands_on(op, first, body->arguments + 1, body->argument_count - 1) &&
                  hands_on(op, first, op->results, op->result_count) &&
@@ -127,9 +127,9 @@ static const char *verify_affine_loop(const ir_op *op, int first) {
 
 static const char *verify_affine(const ir_op *op) {
   int target = ir_op_table[op->opcode].target, end = 0;
-  for (int which = 0; affine_map_names(op->opcode)[which]; which++) {
-    const char *name = affine_map_names(op->opcode)[which];
-    if (!attr_is_affine_map(ir_get_attr(op, name)))
+  for (int which = 0; affine_map_keys(op->opcode)[which]; which++) {
+    const char *name = ir_key_names[affine_map_keys(op->opcode)[which]];
+    if (!attr_is_affine_map(ir_get_attr(op, affine_map_keys(op->opcode)[which])))
       return arena_format(op->context->arena, "it needs the affine map '%s'", name);
     affine_map map = affine_map_of(op, which);
     end = map.first_operand + map.variables;
@@ -153,7 +153,7 @@ static const char *verify_affine(const ir_op *op) {
 
 const char *ir_verify_call(const ir_op *call, const ir_op *callee) {
   arena *pool = call->context->arena;
-  const char *name = ir_get_string(call, "callee");
+  const char *name = ir_get_string(call, KEY_CALLEE);
   if (!callee || callee->opcode != OP_FUNC)
     return arena_format(pool, "the function @%s is not defined", name);
   const ir_block *body = callee->regions[0];
@@ -186,20 +186,20 @@ const char *ir_verify_on_tensors(const ir_op *op) {
 
 const char *ir_verify_mlir_op(const ir_op *op) {
   int64_t axis = 0;
-  if (*affine_map_names(op->opcode)) return verify_affine(op);
-  if (*mixed_list_names(op->opcode) || ir_has_trait(op, TRAIT_VIEW)) return ir_verify_view(op);
+  if (*affine_map_keys(op->opcode)) return verify_affine(op);
+  if (*mixed_list_keys(op->opcode) || ir_has_trait(op, TRAIT_VIEW)) return ir_verify_view(op);
   switch (op->opcode) {
   case OP_GENERIC: return verify_generic(op);
   case OP_WHILE: return verify_while(op);
-  case OP_CALL: return ir_get_string(op, "callee") ? NULL : "it needs the attribute 'callee'";
+  case OP_CALL: return ir_get_string(op, KEY_CALLEE) ? NULL : "it needs the attribute 'callee'";
   case OP_TO_TENSOR: return verify_conversion(op, op->results[0]->type, ir_operand(op, 0)->type);
   case OP_TO_MEMREF: return verify_conversion(op, ir_operand(op, 0)->type, op->results[0]->type);
   case OP_MATERIALIZE: return verify_materialization(op);
   case OP_DEALLOC: return ir_operand(op, 0)->type->kind == TYPE_MEMREF ? NULL : "it takes a memref";
   case OP_LINALG_INDEX: {
     const ir_op *owner = ir_enclosing(op, OP_GENERIC);
-    const ir_attr *loops = owner ? ir_get_attr(owner, "iterator_types") : NULL;
-    return loops && ir_get_int(op, "dim", 0) < loops->count && is_index(op->results[0])
+    const ir_attr *loops = owner ? ir_get_attr(owner, KEY_ITERATOR_TYPES) : NULL;
+    return loops && ir_get_int(op, KEY_DIM, 0) < loops->count && is_index(op->results[0])
                ? NULL
                : "it must give the index of a loop of the linalg op around it";
   }

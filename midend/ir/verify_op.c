@@ -68,26 +68,27 @@ static const char *verify_attr(const ir_op *op, const attr_rule *rule) {
   static const char *const kinds[] = {
       [ATTR_INT] = "integer",     [ATTR_FLOAT] = "float", [ATTR_STRING] = "string", [ATTR_NAME] = "@name",
       [ATTR_EXPR] = "expression", [ATTR_BLOB] = "tensor", [ATTR_ARRAY] = "array"};
-  const ir_attr *attr = ir_get_attr(op, rule->name);
-  REQUIRE(attr || !rule->is_required, "it needs the attribute '%s'", rule->name);
+  const ir_attr *attr = ir_get_attr(op, rule->key);
+  const char *name = ir_key_names[rule->key];
+  REQUIRE(attr || !rule->is_required, "it needs the attribute '%s'", name);
   if (!attr) return NULL;
-  REQUIRE(!rule->is_list || attr->kind == ATTR_ARRAY, "'%s' must be an array", rule->name);
+  REQUIRE(!rule->is_list || attr->kind == ATTR_ARRAY, "'%s' must be an array", name);
   for (int i = 0; i < (rule->is_list ? attr->count : 1); i++) {
     const ir_attr *item = rule->is_list ? attr->items[i] : attr;
-    REQUIRE(item->kind == rule->kind, "'%s' holds the wrong kind of value: expected %s, found %s", rule->name,
+    REQUIRE(item->kind == rule->kind, "'%s' holds the wrong kind of value: expected %s, found %s", name,
             kinds[rule->kind], kinds[item->kind]);
     REQUIRE(item->kind != ATTR_INT || (item->integer >= rule->min && item->integer <= rule->max),
-            "'%s' must lie between %" PRId64 " and %" PRId64, rule->name, rule->min, rule->max);
+            "'%s' must lie between %" PRId64 " and %" PRId64, name, rule->min, rule->max);
   }
   return NULL;
 }
 
 static const char *verify_attrs(const ir_op *op) {
-  for (const attr_rule *rule = attr_rules_of(op->opcode); rule->name; rule++) {
+  for (const attr_rule *rule = attr_rules_of(op->opcode); rule->key; rule++) {
     const char *problem = verify_attr(op, rule);
     if (problem) return problem;
   }
-  for (int i = 0; i < op->attr_count && !*affine_map_names(op->opcode); i++)
+  for (int i = 0; i < op->attr_count && !*affine_map_keys(op->opcode); i++)
     REQUIRE(is_closed_attr(op->attrs[i].value, op->opcode == OP_INDEX     ? op->operand_count
                                                : op->opcode == OP_GENERIC ? linalg_rank(op)
                                                                           : 0),
@@ -224,7 +225,7 @@ static const char *verify_blob(const ir_op *op, const ir_type *type, const ir_at
 
 static const char *verify_constant(const ir_op *op) {
   const ir_type *type = op->results[0]->type;
-  const ir_attr *value = ir_get_attr(op, "value");
+  const ir_attr *value = ir_get_attr(op, KEY_VALUE);
   REQUIRE(value, "it needs the attribute 'value'");
   REQUIRE((type->kind == TYPE_MEMREF) == (op->opcode == OP_WEIGHT), "its result must %sbe a memref",
           op->opcode == OP_WEIGHT ? "" : "not ");
@@ -280,7 +281,7 @@ static const char *verify_lane_op(const ir_op *op) {
     return NULL;
   default: break;
   }
-  const ir_attr *mask = ir_get_attr(op, "mask");
+  const ir_attr *mask = ir_get_attr(op, KEY_MASK);
   REQUIRE(!ir_type_is_shaped(last) && last->element == first->element,
           "its operands must have one element type");
   REQUIRE(mask->count == result->lanes, "its mask must have one entry per lane of the result");
@@ -302,7 +303,7 @@ static const char *verify_matrix_op(const ir_op *op) {
     return op->result_count == 1 || op->result_count == 2 || op->result_count == 4
                ? NULL
                : "it loads 1, 2 or 4 matrices";
-  REQUIRE(ir_get_attr(op, "shape")->count == 3, "'shape' must be [m, n, k]");
+  REQUIRE(ir_get_attr(op, KEY_SHAPE)->count == 3, "'shape' must be [m, n, k]");
   REQUIRE(op->result_count > 0 && op->operand_count >= op->result_count + 2,
           "it needs registers of A, B and C");
   for (int i = 0; i < op->operand_count; i++)
@@ -351,8 +352,7 @@ static const char *verify_loop(const ir_op *op) {
     REQUIRE(types_agree(op, operand_type(op, 3 + i), op->results[i]->type) &&
                 types_agree(op, body->arguments[1 + i]->type, op->results[i]->type),
             "carried value %d changes its type", i);
-  REQUIRE(!ir_get_attr(op, "tw.stops") ||
-              (op->result_count && is_scalar_of(op->results[0]->type, ELEMENT_I1)),
+  REQUIRE(!ir_get_attr(op, KEY_STOPS) || (op->result_count && is_scalar_of(op->results[0]->type, ELEMENT_I1)),
           "with 'tw.stops' it must carry an i1 first");
   return yields_results(op, body) ? NULL
                                   : with_layouts("its body must yield the types of its results", body->last,
@@ -378,7 +378,7 @@ static const char *verify_lanes(const ir_op *op) {
   for (int i = 0; i < op->result_count; i++) {
     const ir_type *result = op->results[i]->type;
     REQUIRE(is_scalar_of(operand_type(body->last, i), result->element) && !ir_type_is_shaped(result) &&
-                result->lanes == ir_get_int(op, "width", 1),
+                result->lanes == ir_get_int(op, KEY_WIDTH, 1),
             "result %d must hold what is yielded, once per lane", i);
   }
   return NULL;
@@ -389,8 +389,8 @@ static const char *verify_points(const ir_op *op, int position) {
   core_signature signature = core_signature_of(region);
   int rank = 0;
   for (int i = 0; i < signature.group_count; i++) {
-    const char *name = dim_group_name(signature.groups[i]);
-    const ir_attr *extents = ir_get_attr(op, name);
+    const char *name = ir_key_names[dim_group_key(signature.groups[i])];
+    const ir_attr *extents = ir_get_attr(op, dim_group_key(signature.groups[i]));
     REQUIRE(op->opcode != OP_ATTENTION || signature.groups[i] == GROUP_BATCH || extents->count == 1,
             "'%s' must have one dimension", name);
     for (int j = 0; j < extents->count; j++)
@@ -413,8 +413,9 @@ static const char *verify_points(const ir_op *op, int position) {
 
 static const char *verify_iteration_space(const ir_op *op) {
   for (int group = 0; group < GROUP_COUNT; group++) {
-    const char *name = dim_group_name((dim_group)group);
-    REQUIRE(!ir_get_attr(op, name) || attr_rule_for(op->opcode, name), "it has no group '%s'", name);
+    ir_key key = dim_group_key((dim_group)group);
+    REQUIRE(!ir_get_attr(op, key) || attr_rule_for(op->opcode, key), "it has no group '%s'",
+            ir_key_names[key]);
   }
   const char *problem = NULL;
   for (int r = 0; r < op->region_count && !problem; r++) problem = verify_points(op, r);
@@ -429,7 +430,7 @@ static const char *verify_reduction(const ir_op *op) {
   ir_element element = op->results[0]->type->element;
   unsigned needed = TRAIT_COMMUTATIVE | (element_is_float(element) ? TRAIT_FLOAT : TRAIT_INTEGER);
   REQUIRE(combiner != OP_COUNT && (ir_op_table[combiner].traits & needed) == needed,
-          "'%s' cannot combine values of type %s", ir_get_string(op, "combiner"), element_name(element));
+          "'%s' cannot combine values of type %s", ir_get_string(op, KEY_COMBINER), element_name(element));
   return NULL;
 }
 
@@ -458,15 +459,15 @@ static const char *verify_core_op(const ir_op *op) {
   return NULL;
 }
 
-static int array_length(const ir_op *op, const char *name) {
-  const ir_attr *array = ir_get_attr(op, name);
+static int array_length(const ir_op *op, ir_key key) {
+  const ir_attr *array = ir_get_attr(op, key);
   return array ? array->count : -1;
 }
 
 static const char *verify_function(const ir_op *op) {
   const ir_block *body = op->regions[0];
-  int inputs = array_length(op, "tw.input_names"), outputs = array_length(op, "tw.output_names");
-  REQUIRE(inputs == array_length(op, "tw.input_dtypes") && outputs == array_length(op, "tw.output_dtypes"),
+  int inputs = array_length(op, KEY_INPUT_NAMES), outputs = array_length(op, KEY_OUTPUT_NAMES);
+  REQUIRE(inputs == array_length(op, KEY_INPUT_DTYPES) && outputs == array_length(op, KEY_OUTPUT_DTYPES),
           "it needs one dtype per name of an input or output");
   REQUIRE(inputs <= body->argument_count, "it names more inputs than it has arguments");
   REQUIRE(inputs < 0 || outputs < 0 || inputs + outputs == body->argument_count + body->last->operand_count,
@@ -480,16 +481,16 @@ static const char *verify_kernel(const ir_op *op) {
   while (buffers < body->argument_count && body->arguments[buffers]->type->kind == TYPE_MEMREF) buffers++;
   for (int i = buffers; i < body->argument_count; i++)
     REQUIRE(is_index(body->arguments[i]->type), "it takes memrefs and then indices");
-  int flags = array_length(op, "read_only"), scalars = array_length(op, "scalars");
+  int flags = array_length(op, KEY_READ_ONLY), scalars = array_length(op, KEY_SCALARS);
   REQUIRE(flags < 0 || flags == buffers, "'read_only' needs one entry per buffer");
   REQUIRE(scalars < 0 || scalars == body->argument_count - buffers,
           "'scalars' needs one entry per index argument");
-  REQUIRE(ir_get_int(op, "index_bits", 64) % 32 == 0, "'index_bits' must be 32 or 64");
+  REQUIRE(ir_get_int(op, KEY_INDEX_BITS, 64) % 32 == 0, "'index_bits' must be 32 or 64");
   return NULL;
 }
 
 static const char *verify_offsets(const ir_op *op) {
-  const ir_attr *symbols = ir_get_attr(op, "offsets"), *values = ir_get_attr(op, "offset_values");
+  const ir_attr *symbols = ir_get_attr(op, KEY_OFFSETS), *values = ir_get_attr(op, KEY_OFFSET_VALUES);
   REQUIRE((symbols ? symbols->count : 0) == (values ? values->count : 0),
           "it needs one value for each offset");
   for (int i = 0; symbols && i < symbols->count; i++) {

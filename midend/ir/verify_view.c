@@ -14,17 +14,18 @@ static const expr *number_at(const ir_op *op, const mixed_list *list, int i) {
 
 static const char *verify_lists(const ir_op *op) {
   int operands = mixed_first_operand(op);
-  for (const char *const *name = mixed_list_names(op->opcode); *name; name++) {
-    const ir_attr *numbers = ir_get_attr(op, *name);
+  for (const ir_key *key = mixed_list_keys(op->opcode); *key; key++) {
+    const ir_attr *numbers = ir_get_attr(op, *key);
     bool is_list = numbers && numbers->kind == ATTR_ARRAY && numbers->count <= IR_MAX_RANK;
     for (int i = 0; is_list && i < numbers->count; i++) {
       is_list = numbers->items[i]->kind == ATTR_INT;
       if (is_list && numbers->items[i]->integer == MIXED_OPERAND)
         operands++;
-      else if (is_list && numbers->items[i]->integer < 0 && strcmp(*name, "static_strides") != 0)
+      else if (is_list && numbers->items[i]->integer < 0 && *key != KEY_STATIC_STRIDES)
         return "offsets, sizes and pads must not be negative";
     }
-    if (!is_list) return arena_format(op->context->arena, "it needs the list of integers '%s'", *name);
+    if (!is_list)
+      return arena_format(op->context->arena, "it needs the list of integers '%s'", ir_key_names[*key]);
   }
   bool has_indices = op->operand_count == operands;
   for (int i = mixed_first_operand(op); i < op->operand_count; i++)
@@ -80,7 +81,7 @@ static const char *verify_pad(const ir_op *op) {
 static const char *verify_reshape(const ir_op *op) {
   const ir_type *source = ir_operand(op, 0)->type, *result = op->results[0]->type;
   const ir_type *low = is_expansion(op) ? source : result, *high = is_expansion(op) ? result : source;
-  const ir_attr *groups = ir_get_attr(op, "reassociation");
+  const ir_attr *groups = ir_get_attr(op, KEY_REASSOCIATION);
   if (!groups || groups->kind != ATTR_ARRAY || groups->count != low->rank)
     return "it needs a group of axes for each axis of the lower rank";
   int next = 0;

@@ -3,10 +3,10 @@
 #include "midend/ir/index.h"
 #include "midend/ir/sizes.h"
 
-const char *const *mixed_list_names(ir_opcode opcode) {
-  static const char *const slice[] = {"static_offsets", "static_sizes", "static_strides", NULL};
-  static const char *const pad[] = {"static_low", "static_high", NULL};
-  static const char *const expansion[] = {"static_output_shape", NULL};
+const ir_key *mixed_list_keys(ir_opcode opcode) {
+  static const ir_key slice[] = {KEY_STATIC_OFFSETS, KEY_STATIC_SIZES, KEY_STATIC_STRIDES, KEY_NONE};
+  static const ir_key pad[] = {KEY_STATIC_LOW, KEY_STATIC_HIGH, KEY_NONE};
+  static const ir_key expansion[] = {KEY_STATIC_OUTPUT_SHAPE, KEY_NONE};
   switch (opcode) {
   case OP_EXTRACT_SLICE:
   case OP_INSERT_SLICE:
@@ -24,14 +24,14 @@ int mixed_first_operand(const ir_op *op) { return op->opcode == OP_INSERT_SLICE 
 static int first_operand_of(const ir_op *op, int list) {
   int first = mixed_first_operand(op);
   for (int earlier = 0; earlier < list; earlier++) {
-    const ir_attr *numbers = ir_get_attr(op, mixed_list_names(op->opcode)[earlier]);
+    const ir_attr *numbers = ir_get_attr(op, mixed_list_keys(op->opcode)[earlier]);
     for (int i = 0; i < numbers->count; i++) first += numbers->items[i]->integer == MIXED_OPERAND;
   }
   return first;
 }
 
 mixed_list mixed_list_of(const ir_op *op, int list) {
-  const ir_attr *numbers = ir_get_attr(op, mixed_list_names(op->opcode)[list]);
+  const ir_attr *numbers = ir_get_attr(op, mixed_list_keys(op->opcode)[list]);
   mixed_list items = {.count = numbers->count};
   for (int i = 0, next = first_operand_of(op, list); i < items.count; i++) {
     items.numbers[i] = numbers->items[i]->integer;
@@ -54,7 +54,7 @@ void add_mixed_list(ir_op *op, int list, const mixed_list *items) {
     numbers[i] = items->values[i] ? MIXED_OPERAND : items->numbers[i];
     if (items->values[i]) ir_splice_operands(op, next++, 0, &items->values[i], 1);
   }
-  ir_set_attr(op, mixed_list_names(op->opcode)[list], attr_ints(op->context, numbers, items->count));
+  ir_set_attr(op, mixed_list_keys(op->opcode)[list], attr_ints(op->context, numbers, items->count));
 }
 
 void set_mixed_exprs(ir_op *op, int list, const dim_list *items) {
@@ -66,7 +66,7 @@ void set_mixed_exprs(ir_op *op, int list, const dim_list *items) {
       mixed.values[i] = build_index(&b, items->at[i]);
   }
   int first = first_operand_of(op, list);
-  if (ir_get_attr(op, mixed_list_names(op->opcode)[list]))
+  if (ir_get_attr(op, mixed_list_keys(op->opcode)[list]))
     ir_splice_operands(op, first, first_operand_of(op, list + 1) - first, NULL, 0);
   add_mixed_list(op, list, &mixed);
 }
@@ -111,7 +111,7 @@ bool is_collapse(const ir_op *op) {
 bool is_shape_cast(const ir_op *op) { return op->opcode == OP_TENSOR_CAST || op->opcode == OP_MEMREF_CAST; }
 
 int reshape_group(const ir_op *op, int group, int *out_first) {
-  const ir_attr *axes = ir_get_attr(op, "reassociation")->items[group];
+  const ir_attr *axes = ir_get_attr(op, KEY_REASSOCIATION)->items[group];
   *out_first = (int)axes->items[0]->integer;
   return axes->count;
 }
@@ -121,7 +121,7 @@ static dim_list reshape_source_point(const ir_op *view, const dim_list *point) {
   dim_list outer = {.count = source->type->rank},
            sizes = known_sizes(is_expansion(view) ? view->results[0] : source);
   for (int axis = 0; axis < outer.count; axis++) outer.at[axis] = ir_int(view->context, 0);
-  for (int group = 0; group < ir_get_attr(view, "reassociation")->count; group++) {
+  for (int group = 0; group < ir_get_attr(view, KEY_REASSOCIATION)->count; group++) {
     int first = 0, count = reshape_group(view, group, &first);
     if (is_expansion(view))
       outer.at[group] = expr_linearize(&view->context->exprs, point->at + first, sizes.at + first, count);

@@ -22,7 +22,7 @@ typedef struct mixed_list {
 } mixed_list;
 
 /* The attributes that hold an op's lists, ending in NULL; and the operand at which their values start. */
-const char *const *mixed_list_names(ir_opcode opcode);
+const ir_key *mixed_list_keys(ir_opcode opcode);
 int mixed_first_operand(const ir_op *op);
 mixed_list mixed_list_of(const ir_op *op, int list);
 dim_list mixed_exprs(const ir_op *op, int list);

@@ -9,7 +9,7 @@ static void find_value(const expr *variable, void *is_found) {
 }
 
 static const expr *trip_count(const ir_op *loop) {
-  if (ir_get_attr(loop, "tw.stops")) return ir_int(loop->context, 1);
+  if (ir_get_attr(loop, KEY_STOPS)) return ir_int(loop->context, 1);
   const expr *lower = index_expr(ir_operand(loop, 0)), *upper = index_expr(ir_operand(loop, 1));
   const expr *trips = expr_ceil_div(expr_sub(upper, lower), index_expr(ir_operand(loop, 2)));
   bool varies = false;

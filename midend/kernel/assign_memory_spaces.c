@@ -11,7 +11,7 @@
 static ir_space space_of_result(const ir_op *op) {
   if (ir_has_trait(op, TRAIT_VIEW)) return access_target(op)->type->space;
   if (op->opcode != OP_ALLOC || !ir_enclosing(op, OP_KERNEL)) return SPACE_GLOBAL;
-  return ir_get_int(op, "per_thread", 0) ? SPACE_PRIVATE : SPACE_SHARED;
+  return ir_get_int(op, KEY_PER_THREAD, 0) ? SPACE_PRIVATE : SPACE_SHARED;
 }
 
 static void assign(ir_context *context, ir_value *value, ir_space space) {

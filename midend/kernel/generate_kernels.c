@@ -24,11 +24,11 @@ variant begin_variant(generator *g, const char *suffix, const expr *guard, const
   ir_builder beside = builder_before(g->kernel);
   ir_mapping mapping = {.pool = pool};
   ir_op *kernel = ir_clone(&beside, g->kernel, &mapping);
-  ir_set_string(kernel, "sym_name",
-                arena_format(pool, "%s_%s", ir_get_string(g->kernel, "sym_name"), suffix));
-  ir_set_expr(kernel, "guard", guard);
-  ir_set_expr(kernel, "grid", grid);
-  ir_set_int(kernel, "threads", threads);
+  ir_set_string(kernel, KEY_SYM_NAME,
+                arena_format(pool, "%s_%s", ir_get_string(g->kernel, KEY_SYM_NAME), suffix));
+  ir_set_expr(kernel, KEY_GUARD, guard);
+  ir_set_expr(kernel, KEY_GRID, grid);
+  ir_set_int(kernel, KEY_THREADS, threads);
   VEC_PUSH(pool, &g->variants, kernel);
 
   variant v = {.builder = builder_before(core_op_of(kernel)), .op = core_op_of(kernel)};
@@ -45,7 +45,7 @@ ir_value *variant_buffer(variant *v, ir_element element, const int64_t *dims, in
   for (int i = 0; i < rank; i++) extents[i] = ir_int(b.context, dims[i]);
   ir_value *buffer =
       build_allocation(&b, ir_memref_type(b.context, element, extents, rank, SPACE_UNASSIGNED));
-  if (is_per_thread) ir_set_int(buffer->op, "per_thread", 1);
+  if (is_per_thread) ir_set_int(buffer->op, KEY_PER_THREAD, 1);
   return buffer;
 }
 
@@ -75,9 +75,9 @@ static bool keep_subgroup_variants(generator *g) {
   if (!kept.count) return false;
   VEC_FOR_EACH (kernel, &others) ir_erase(*kernel);
   VEC_FOR_EACH (kernel, &kept) {
-    const char *name = ir_get_string(*kernel, "sym_name");
-    ir_set_string(*kernel, "sym_name", arena_format(g->context->arena, "%s_subgroups", name));
-    ir_set_int(*kernel, "optional", 1);
+    const char *name = ir_get_string(*kernel, KEY_SYM_NAME);
+    ir_set_string(*kernel, KEY_SYM_NAME, arena_format(g->context->arena, "%s_subgroups", name));
+    ir_set_int(*kernel, KEY_OPTIONAL, 1);
   }
   g->variants = kept;
   return true;
@@ -104,7 +104,7 @@ static const ir_attr *finish_variants(generator *g) {
     ir_op *kernel = g->variants.items[i];
     ir_erase(core_op_of(kernel));
     lower_reductions(kernel);
-    names[i] = attr_name(g->context, ir_get_string(kernel, "sym_name"));
+    names[i] = attr_name(g->context, ir_get_string(kernel, KEY_SYM_NAME));
   }
   return attr_array(g->context, names, (int)g->variants.count);
 }
@@ -116,12 +116,12 @@ void generate_kernels(ir_op *module, const pass_options *options) {
     if (!op) continue;
     generator g = {module->context, options->target, options->precision, kernel, op, core_space_of(op), {0}};
     generate(&g);
-    map_put_string(&variants_of, ir_get_string(kernel, "sym_name"), finish_variants(&g));
+    map_put_string(&variants_of, ir_get_string(kernel, KEY_SYM_NAME), finish_variants(&g));
     ir_erase(kernel);
   }
   IR_WALK (op, module) {
     if (op->opcode != OP_DISPATCH) continue;
-    const ir_attr *variants = map_get_string(&variants_of, ir_get_attr(op, "variants")->items[0]->string);
-    if (variants) ir_set_attr(op, "variants", variants);
+    const ir_attr *variants = map_get_string(&variants_of, ir_get_attr(op, KEY_VARIANTS)->items[0]->string);
+    if (variants) ir_set_attr(op, KEY_VARIANTS, variants);
   }
 }

@@ -29,7 +29,7 @@ static bool sign_is_uniform(const lane_analysis *analysis, const expr *e) {
 }
 
 static void restate_uniform_comparison(const lane_analysis *analysis, ir_op *op) {
-  int64_t predicate = ir_get_int(op, "predicate", CMPI_EQ);
+  int64_t predicate = ir_get_int(op, KEY_PREDICATE, CMPI_EQ);
   if (ir_operand(op, 0)->type != ir_scalar_type(op->context, ELEMENT_INDEX) || predicate < CMPI_SLT ||
       predicate > CMPI_SGE)
     return;
@@ -113,7 +113,7 @@ static void analyze_block(lane_analysis *analysis, ir_block *block) {
 lane_analysis analyze_lanes(ir_op *op) {
   ir_block *body = op->regions[0];
   lane_analysis analysis = {.op = op,
-                            .width = (int)ir_get_int(op, "width", 1),
+                            .width = (int)ir_get_int(op, KEY_WIDTH, 1),
                             .lane = index_expr(body->arguments[0]),
                             .varying.pool = op->context->arena};
   analysis.needs_masks = op->operand_count &&

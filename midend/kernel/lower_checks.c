@@ -68,7 +68,7 @@ static ir_value *widen(ir_builder *b, ir_value *x) {
 }
 
 static void lower_check(lowering *l, ir_op *check, ir_value *status) {
-  const expr *limit = ir_get_expr(check, "limit"), *zero = ir_int(l->context, 0);
+  const expr *limit = ir_get_expr(check, KEY_LIMIT), *zero = ir_int(l->context, 0);
   if (limit->min <= 0) guard_accesses(check, limit);
   ir_builder b = builder_before(check);
   ir_value *x = widen(&b, ir_operand(check, 0));
@@ -81,20 +81,21 @@ static void lower_check(lowering *l, ir_op *check, ir_value *status) {
   end_region(&b);
   ir_value *safe = build_select(&b, is_bad, build_zero(&b, x->type), x);
   ir_value *index = build_cast(&b, OP_INDEX_CAST, safe, ELEMENT_INDEX);
-  ir_set_expr(index->op, "limit", limit); /* for narrow-indices */
+  ir_set_expr(index->op, KEY_LIMIT, limit); /* for narrow-indices */
   ir_replace_op(check, index);
 }
 
 static void lower_kernel(lowering *l, ir_op *kernel) {
   if (map_get(&l->statuses, kernel)) return;
-  if (ir_get_attr(kernel, "scalars")) ir_fail(kernel, TW_BAD_INPUT, "checks must be lowered before indices");
+  if (ir_get_attr(kernel, KEY_SCALARS))
+    ir_fail(kernel, TW_BAD_INPUT, "checks must be lowered before indices");
   ir_value *status = ir_add_argument(kernel->regions[0], l->status_type);
   map_put(&l->statuses, kernel, status);
-  const ir_attr *before = ir_get_attr(kernel, "read_only");
+  const ir_attr *before = ir_get_attr(kernel, KEY_READ_ONLY);
   int64_t *read_only = ARENA_NEW(l->context->arena, int64_t, (size_t)status->position + 1);
   for (int i = 0; before && i < before->count && i < status->position; i++)
     read_only[i] = before->items[i]->integer;
-  ir_set_attr(kernel, "read_only", attr_ints(l->context, read_only, status->position + 1));
+  ir_set_attr(kernel, KEY_READ_ONLY, attr_ints(l->context, read_only, status->position + 1));
   ir_op_list ops = ir_collect(kernel);
   VEC_FOR_EACH (op, &ops)
     if ((*op)->opcode == OP_CHECKED_INDEX) lower_check(l, *op, status);
@@ -120,10 +121,10 @@ void lower_checks(ir_op *module, const pass_options *options) {
                 .status_type = ir_memref_type(context, ELEMENT_I32, &one, 1, SPACE_UNASSIGNED)};
   l.kernels.pool = l.statuses.pool = l.numbers.pool = context->arena;
   IR_FOR_EACH_OP (kernel, module->regions[0])
-    if (kernel->opcode == OP_KERNEL) map_put_string(&l.kernels, ir_get_string(kernel, "sym_name"), kernel);
+    if (kernel->opcode == OP_KERNEL) map_put_string(&l.kernels, ir_get_string(kernel, KEY_SYM_NAME), kernel);
   ir_value *status = NULL;
   IR_WALK (dispatch, entry) {
-    const ir_attr *variants = dispatch->opcode == OP_DISPATCH ? ir_get_attr(dispatch, "variants") : NULL;
+    const ir_attr *variants = dispatch->opcode == OP_DISPATCH ? ir_get_attr(dispatch, KEY_VARIANTS) : NULL;
     if (!variants || !needs_status(&l, variants)) continue;
     ir_builder b = builder_at_start(entry->regions[0]);
     if (!status) status = build_value(&b, OP_STATUS, l.status_type, NULL, 0);
@@ -132,5 +133,5 @@ void lower_checks(ir_op *module, const pass_options *options) {
       lower_kernel(&l, map_get_string(&l.kernels, variants->items[i]->string));
   }
   if (status)
-    ir_set_attr(status->op, "messages", attr_array(context, l.messages.items, (int)l.messages.count));
+    ir_set_attr(status->op, KEY_MESSAGES, attr_array(context, l.messages.items, (int)l.messages.count));
 }

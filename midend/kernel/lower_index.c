@@ -34,7 +34,7 @@ static ir_value *value_or_argument(const index_expander *expander, const expr *e
 static void lower_kernel(ir_op *kernel) {
   ir_context *context = kernel->context;
   kernel_scalars scalars = {.kernel = kernel, .arguments.pool = context->arena};
-  const ir_attr *existing = ir_get_attr(kernel, "scalars");
+  const ir_attr *existing = ir_get_attr(kernel, KEY_SCALARS);
   for (int i = 0; existing && i < existing->count; i++)
     VEC_PUSH(context->arena, &scalars.exprs, existing->items[i]->expr);
 
@@ -47,7 +47,7 @@ static void lower_kernel(ir_op *kernel) {
     index_expander expander = {&b, op->results[0]->type, value_or_argument, &scalars};
     ir_replace_op(op, expand_index(&expander, index_expr(op->results[0])));
   }
-  ir_set_exprs(kernel, "scalars", scalars.exprs.items, (int)scalars.exprs.count);
+  ir_set_exprs(kernel, KEY_SCALARS, scalars.exprs.items, (int)scalars.exprs.count);
 }
 
 void lower_index(ir_op *module, const pass_options *options) {

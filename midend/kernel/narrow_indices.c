@@ -40,7 +40,8 @@ static const expr *value_magnitude(sizing *s, const expr *variable) {
   if (op->opcode == OP_FOR && !value->op && value->position == 0)
     return larger_of(s, ir_operand(op, 0), ir_operand(op, 1));
   if (variable->min >= 0 && variable->variable->limit) return magnitude(s, variable->variable->limit);
-  if (op->opcode == OP_INDEX_CAST && ir_get_expr(op, "limit")) return magnitude(s, ir_get_expr(op, "limit"));
+  if (op->opcode == OP_INDEX_CAST && ir_get_expr(op, KEY_LIMIT))
+    return magnitude(s, ir_get_expr(op, KEY_LIMIT));
   if (op->opcode == OP_SELECT) return larger_of(s, ir_operand(op, 1), ir_operand(op, 2));
   if (op->opcode != OP_IF) return give_up(s);
   return larger_of(s, ir_operand(op->regions[0]->last, value->position),
@@ -117,9 +118,9 @@ static void size_operands(sizing *s, const ir_op *op) {
 /* At least 0 where 32 bits are enough, or NULL if they never provably are. */
 static const expr *narrow_guard(const ir_op *kernel) {
   sizing s = {.context = kernel->context, .magnitudes = {.pool = kernel->context->arena}};
-  const expr *grid = ir_get_expr(kernel, "grid");
+  const expr *grid = ir_get_expr(kernel, KEY_GRID);
   if (!grid) return NULL;
-  require_fit(&s, expr_mul_int(grid, ir_get_int(kernel, "threads", 1)));
+  require_fit(&s, expr_mul_int(grid, ir_get_int(kernel, KEY_THREADS, 1)));
   IR_WALK (op, kernel)
     if (op->opcode != OP_INDEX) size_operands(&s, op);
   if (s.is_hopeless) return NULL;
@@ -128,32 +129,32 @@ static const expr *narrow_guard(const ir_op *kernel) {
 }
 
 static void add_guard(ir_op *kernel, const expr *guard) {
-  const expr *own_guard = ir_get_expr(kernel, "guard");
-  ir_set_expr(kernel, "guard", own_guard ? expr_min(own_guard, guard) : guard);
+  const expr *own_guard = ir_get_expr(kernel, KEY_GUARD);
+  ir_set_expr(kernel, KEY_GUARD, own_guard ? expr_min(own_guard, guard) : guard);
 }
 
 /* Returns the name of the guarded copy, where one is needed. An optional variant needs no 64-bit form. */
 static const ir_attr *narrow_kernel(ir_op *kernel) {
-  const expr *guard = ir_get_attr(kernel, "index_bits") ? NULL : narrow_guard(kernel);
+  const expr *guard = ir_get_attr(kernel, KEY_INDEX_BITS) ? NULL : narrow_guard(kernel);
   if (!guard) return NULL;
-  if (expr_is_nonnegative(guard) || ir_get_int(kernel, "optional", 0)) {
+  if (expr_is_nonnegative(guard) || ir_get_int(kernel, KEY_OPTIONAL, 0)) {
     if (!expr_is_nonnegative(guard)) add_guard(kernel, guard);
-    ir_set_int(kernel, "index_bits", 32);
+    ir_set_int(kernel, KEY_INDEX_BITS, 32);
     return NULL;
   }
   ir_builder b = builder_before(kernel);
   ir_mapping mapping = {.pool = b.context->arena};
   ir_op *copy = ir_clone(&b, kernel, &mapping);
-  const char *name = arena_format(b.context->arena, "%s_i32", ir_get_string(kernel, "sym_name"));
-  ir_set_string(copy, "sym_name", name);
+  const char *name = arena_format(b.context->arena, "%s_i32", ir_get_string(kernel, KEY_SYM_NAME));
+  ir_set_string(copy, KEY_SYM_NAME, name);
   add_guard(copy, guard);
-  ir_set_int(copy, "index_bits", 32);
-  ir_set_int(kernel, "index_bits", 64);
+  ir_set_int(copy, KEY_INDEX_BITS, 32);
+  ir_set_int(kernel, KEY_INDEX_BITS, 64);
   return attr_name(b.context, name);
 }
 
 static void add_variants(ir_op *dispatch, const hash_map *copies) {
-  const ir_attr *variants = ir_get_attr(dispatch, "variants");
+  const ir_attr *variants = ir_get_attr(dispatch, KEY_VARIANTS);
   const ir_attr **names = ARENA_NEW(dispatch->context->arena, const ir_attr *, 2 * (size_t)variants->count);
   int count = 0;
   for (int i = 0; i < variants->count; i++) {
@@ -161,7 +162,7 @@ static void add_variants(ir_op *dispatch, const hash_map *copies) {
     if (copy) names[count++] = copy;
     names[count++] = variants->items[i];
   }
-  ir_set_attr(dispatch, "variants", attr_array(dispatch->context, names, count));
+  ir_set_attr(dispatch, KEY_VARIANTS, attr_array(dispatch->context, names, count));
 }
 
 void narrow_indices(ir_op *module, const pass_options *options) {
@@ -169,7 +170,7 @@ void narrow_indices(ir_op *module, const pass_options *options) {
   hash_map copies = {.pool = module->context->arena};
   IR_FOR_EACH_OP (kernel, module->regions[0])
     if (kernel->opcode == OP_KERNEL)
-      map_put_string(&copies, ir_get_string(kernel, "sym_name"), narrow_kernel(kernel));
+      map_put_string(&copies, ir_get_string(kernel, KEY_SYM_NAME), narrow_kernel(kernel));
   IR_WALK (op, module)
     if (op->opcode == OP_DISPATCH) add_variants(op, &copies);
 }

@@ -21,7 +21,7 @@ enum { MAX_PREFETCHES = 8, PREFETCH_TO_L2 = 2, LINE_BYTES = 128 };
 static hash_map find_constants(const ir_op *module) {
   hash_map flags_of = {.pool = module->context->arena};
   IR_WALK (op, module) {
-    const ir_attr *variants = op->opcode == OP_DISPATCH ? ir_get_attr(op, "variants") : NULL;
+    const ir_attr *variants = op->opcode == OP_DISPATCH ? ir_get_attr(op, KEY_VARIANTS) : NULL;
     for (int v = 0; variants && v < variants->count; v++) {
       const int64_t *before = map_get_string(&flags_of, variants->items[v]->string);
       int64_t *flags = ARENA_NEW(flags_of.pool, int64_t, (size_t)op->operand_count + 1);
@@ -52,8 +52,9 @@ static const expr *build_position(ir_builder *b, ir_opcode opcode) {
 
 /* The workgroups that start first share it out. */
 static void prefetch_weight(ir_op *kernel, ir_value *weight, const target *machine) {
-  const int64_t threads = ir_get_int(kernel, "threads", 1), grid = small_size(ir_get_expr(kernel, "grid"));
-  if (!weight->uses && !ir_get_attr(kernel, "persistent")) return;
+  const int64_t threads = ir_get_int(kernel, KEY_THREADS, 1),
+                grid = small_size(ir_get_expr(kernel, KEY_GRID));
+  if (!weight->uses && !ir_get_attr(kernel, KEY_PERSISTENT)) return;
   if (weight->type->rank != 1 || !ir_type_is_static(weight->type) || grid < 1) return;
   const int64_t step = LINE_BYTES / element_bytes(weight->type->element);
   const int64_t lines = (weight->type->dims[0]->constant + step - 1) / step;
@@ -66,7 +67,7 @@ static void prefetch_weight(ir_op *kernel, ir_value *weight, const target *machi
   for (int64_t first = 0; first < lines; first += sharers) {
     begin_if(&b, build_less(&b, own, ir_int(b.context, lines - first < sharers ? lines - first : sharers)));
     const expr *start = expr_mul_int(expr_add_int(own, first), step);
-    ir_set_int(build_access(&b, OP_PREFETCH, NULL, weight, &start), "locality", PREFETCH_TO_L2);
+    ir_set_int(build_access(&b, OP_PREFETCH, NULL, weight, &start), KEY_LOCALITY, PREFETCH_TO_L2);
     end_region(&b);
   }
 }
@@ -80,7 +81,7 @@ static void overlap(ir_op *kernel, const int64_t *is_constant, const target *mac
   build_op(&b, OP_AWAIT_PREVIOUS, NULL, 0);
 
   build_op(&b, OP_RELEASE_NEXT, NULL, 0);
-  ir_set_attr(kernel, "constant", attr_ints(kernel->context, is_constant, body->argument_count));
+  ir_set_attr(kernel, KEY_CONSTANT, attr_ints(kernel->context, is_constant, body->argument_count));
   for (int i = 0; i < body->argument_count; i++)
     if (is_constant[i]) prefetch_weight(kernel, body->arguments[i], machine);
 }
@@ -89,10 +90,10 @@ void overlap_launches(ir_op *module, const pass_options *options) {
   if (!options->target || !options->target->overlaps_launches) return;
   const hash_map flags_of = find_constants(module);
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
-    if (kernel->opcode != OP_KERNEL || ir_get_attr(kernel, "constant") || ir_get_attr(kernel, "scalars") ||
-        !ir_get_attr(kernel, "grid"))
+    if (kernel->opcode != OP_KERNEL || ir_get_attr(kernel, KEY_CONSTANT) ||
+        ir_get_attr(kernel, KEY_SCALARS) || !ir_get_attr(kernel, KEY_GRID))
       continue;
-    const int64_t *is_constant = map_get_string(&flags_of, ir_get_string(kernel, "sym_name"));
+    const int64_t *is_constant = map_get_string(&flags_of, ir_get_string(kernel, KEY_SYM_NAME));
     if (is_constant) overlap(kernel, is_constant, options->target);
   }
 }

@@ -98,10 +98,10 @@ static bool swizzle_buffer(ir_value *buffer) {
   IR_FOR_EACH_USE (use, buffer) {
     if (use->op->opcode == OP_LOAD_MATRIX) continue;
     is_copied =
-        use->op->opcode == OP_ASYNC_COPY && ir_get_int(use->op, "elements", 0) * bytes == SWIZZLED_PIECE;
+        use->op->opcode == OP_ASYNC_COPY && ir_get_int(use->op, KEY_ELEMENTS, 0) * bytes == SWIZZLED_PIECE;
     if (!is_copied) return false;
   }
-  if (is_copied) ir_set_int(buffer->op, "swizzle", line);
+  if (is_copied) ir_set_int(buffer->op, KEY_SWIZZLE, line);
   return is_copied;
 }
 
@@ -116,8 +116,9 @@ static void pad_kernel(const ir_op *kernel, const target *machine) {
     if (is_shared_buffer(op)) spare_bytes -= allocated_bytes(op->results[0]->type);
   IR_FOR_EACH_OP (op, kernel->regions[0])
     if (is_shared_buffer(op) && op->results[0]->type->rank >= 2 && ir_type_is_dense(op->results[0]->type) &&
-        !ir_get_attr(op, "swizzle") && !swizzle_buffer(op->results[0]))
-      pad_buffer(op->results[0], machine->shared_banks, (int)ir_get_int(kernel, "threads", 1), &spare_bytes);
+        !ir_get_attr(op, KEY_SWIZZLE) && !swizzle_buffer(op->results[0]))
+      pad_buffer(op->results[0], machine->shared_banks, (int)ir_get_int(kernel, KEY_THREADS, 1),
+                 &spare_bytes);
 }
 
 void pad_shared_memory(ir_op *module, const pass_options *options) {

@@ -183,7 +183,7 @@ static void place_in_block(placement *p, const ir_block *block, footprint_list *
 
 static void place_in_kernel(const ir_op *kernel) {
   arena *pool = kernel->context->arena;
-  placement p = {pool, (int)ir_get_int(kernel, "threads", 1), {.pool = pool}, {.pool = pool}, {0}};
+  placement p = {pool, (int)ir_get_int(kernel, KEY_THREADS, 1), {.pool = pool}, {.pool = pool}, {0}};
   if (p.threads == 1) return;
   IR_WALK (op, kernel) {
     if (op->opcode != OP_ASYNC_COPY || map_get(&p.footprints, access_target(op))) continue;

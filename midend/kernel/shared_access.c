@@ -7,7 +7,7 @@ enum { MATRIX_ROW_BYTES = 16 };
 static int own_run(const ir_op *op) {
   switch (op->opcode) {
   case OP_LOAD_MATRIX: return MATRIX_ROW_BYTES / element_bytes(access_target(op)->type->element);
-  case OP_ASYNC_COPY: return (int)ir_get_int(op, "elements", 1);
+  case OP_ASYNC_COPY: return (int)ir_get_int(op, KEY_ELEMENTS, 1);
   case OP_VECTOR_LOAD: return op->results[0]->type->lanes;
   case OP_VECTOR_STORE: return ir_operand(op, 0)->type->lanes;
   default: return 1;
@@ -17,8 +17,8 @@ static int own_run(const ir_op *op) {
 /* A ring's swizzled tiles and its barriers have their layout and their order already. */
 static bool belongs_to_ring(const ir_op *op) {
   const ir_op *allocation = access_target(op)->op;
-  return ir_has_trait(op, TRAIT_EFFECT) || (allocation && ir_get_attr(allocation, "swizzle") &&
-                                            ir_get_attr(ir_enclosing(op, OP_KERNEL), "persistent"));
+  return ir_has_trait(op, TRAIT_EFFECT) || (allocation && ir_get_attr(allocation, KEY_SWIZZLE) &&
+                                            ir_get_attr(ir_enclosing(op, OP_KERNEL), KEY_PERSISTENT));
 }
 
 bool describe_shared_access(const ir_op *op, shared_access *out_access) {

@@ -75,7 +75,7 @@ static ir_value *build_not(ir_builder *b, ir_value *x) {
 
 /* x < y between indices, as a run of lanes where their difference moves by one per lane. NULL otherwise. */
 static ir_value *compare_as_run(vectorizer *v, const ir_op *op) {
-  if (op->opcode != OP_CMPI || ir_get_int(op, "predicate", CMPI_EQ) != CMPI_SLT ||
+  if (op->opcode != OP_CMPI || ir_get_int(op, KEY_PREDICATE, CMPI_EQ) != CMPI_SLT ||
       ir_operand(op, 0)->type->element != ELEMENT_INDEX)
     return NULL;
   const expr *room = expr_sub(index_expr(ir_operand(op, 1)), index_expr(ir_operand(op, 0)));
@@ -110,7 +110,7 @@ static void widen_extract_lane(vectorizer *v, const ir_op *op) {
   if (!is_whole) {
     const ir_type *type = vector_type(v, source->type->element);
     source = build_value(&v->builder, OP_SHUFFLE_LANES, type, (ir_value *[]){source, source}, 2);
-    ir_set_attr(source->op, "mask", attr_ints(v->builder.context, picked, v->lanes.width));
+    ir_set_attr(source->op, KEY_MASK, attr_ints(v->builder.context, picked, v->lanes.width));
   }
   map_put(&v->mapping, op->results[0], source);
 }
@@ -140,7 +140,7 @@ static ir_value *access_contiguous(vectorizer *v, ir_value *buffer, const expr *
     access = build_op(b, stored ? OP_MASKED_STORE : OP_MASKED_LOAD, operands, 4);
   } else {
     access = build_access(b, stored ? OP_VECTOR_STORE : OP_VECTOR_LOAD, stored, buffer, &first);
-    ir_set_int(access, "alignment", alignment);
+    ir_set_int(access, KEY_ALIGNMENT, alignment);
   }
   return stored ? NULL : ir_add_result(access, type);
 }
@@ -197,7 +197,7 @@ static ir_value *load_and_shuffle(vectorizer *v, ir_value *buffer, const expr *o
     ends[i] = access_contiguous(v, buffer, start, NULL, vector_alignment(v, buffer, start));
   }
   ir_value *picked = build_value(b, OP_SHUFFLE_LANES, ends[0]->type, ends, 2);
-  ir_set_attr(picked->op, "mask", attr_ints(b->context, picks, width));
+  ir_set_attr(picked->op, KEY_MASK, attr_ints(b->context, picks, width));
   return picked;
 }
 

@@ -12,7 +12,7 @@ static void become(ir_op *op, ir_opcode opcode, ir_value *const *values, int cou
   affine_map first = affine_map_of(op, 0), last = affine_map_of(op, op->opcode == OP_AFFINE_FOR);
   ir_splice_operands(op, first.first_operand, last.first_operand + last.variables - first.first_operand,
                      values, count);
-  for (const char *const *name = affine_map_names(op->opcode); *name; name++) ir_set_attr(op, *name, NULL);
+  for (const ir_key *key = affine_map_keys(op->opcode); *key; key++) ir_set_attr(op, *key, NULL);
   op->opcode = opcode;
 }
 
@@ -22,8 +22,8 @@ static void lower(ir_op *op) {
   if (op->opcode == OP_AFFINE_FOR) {
     values[0] = build_plain_index(&b, affine_bound(op, false));
     values[1] = build_plain_index(&b, affine_bound(op, true));
-    values[2] = build_int(&b, values[0]->type, ir_get_int(op, "step", 1));
-    ir_set_attr(op, "step", NULL);
+    values[2] = build_int(&b, values[0]->type, ir_get_int(op, KEY_STEP, 1));
+    ir_set_attr(op, KEY_STEP, NULL);
     op->regions[0]->last->opcode = OP_SCF_YIELD;
     op->regions[0]->arguments[0]->variable = NULL; /* it now has bounds */
     become(op, OP_FOR, values, 3);
@@ -40,5 +40,5 @@ void lower_affine(ir_op *module, const pass_options *options) {
   (void)options;
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops)
-    if (*affine_map_names((*op)->opcode)) lower(*op);
+    if (*affine_map_keys((*op)->opcode)) lower(*op);
 }

@@ -13,7 +13,7 @@
 
 void generalize_named_ops(ir_op *module, const pass_options *options) {
   (void)options;
-  static const char *const keys[] = {LINALG_NAME, "strides", "dilations", "dimensions", "permutation"};
+  static const ir_key keys[] = {KEY_NAME, KEY_STRIDES, KEY_DILATIONS, KEY_DIMENSIONS, KEY_PERMUTATION};
   IR_WALK (op, module)
     for (size_t i = 0; op->opcode == OP_GENERIC && i < COUNT_OF(keys); i++) ir_set_attr(op, keys[i], NULL);
 }

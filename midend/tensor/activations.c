@@ -15,14 +15,14 @@ static const polynomial erfc_exponent = {5, {-1.627889, -0.91850937, -0.14866563
 
 static ir_value *power_of_two(formula *f, ir_value *x) {
   ir_value *power = build_unary(f->b, OP_EXP2, x);
-  ir_set_int(power->op, "flushes", 1);
+  ir_set_int(power->op, KEY_FLUSHES, 1);
   return power;
 }
 
 static ir_value *over_one_plus_exp(formula *f, ir_value *dividend, ir_value *x, double factor) {
   ir_value *power = power_of_two(f, times(f, x, number(f, factor * M_LOG2E)));
   ir_value *quotient = over(f, dividend, plus(f, power, number(f, 1)));
-  ir_set_int(quotient->op, "approximate", 1);
+  ir_set_int(quotient->op, KEY_APPROXIMATE, 1);
   return quotient;
 }
 

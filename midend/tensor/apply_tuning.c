@@ -31,7 +31,7 @@ static const char *shape_of(const ir_op *op) {
       if (i)
         text_add(&out, "x");
       else
-        text_format(&out, " %s=", dim_group_name(group));
+        text_format(&out, " %s=", ir_key_names[dim_group_key(group)]);
       if (expr_is_constant(size))
         text_format(&out, "%" PRId64, size->constant);
       else
@@ -52,9 +52,9 @@ void apply_tuning(ir_op *module, const pass_options *options) {
     if (op->opcode != OP_CONTRACT && op->opcode != OP_ATTENTION) continue;
     const char *shape = shape_of(op);
     const tuned_kernel *kernel = map_get_string(&by_shape, shape);
-    ir_set_string(op, "tuned_as", shape);
+    ir_set_string(op, KEY_TUNED_AS, shape);
     for (schedule_choice choice = 0; kernel && choice < CHOICE_COUNT; choice++)
       if (kernel->chosen.choices[choice])
-        ir_set_int(op, choice_table[choice].name, kernel->chosen.choices[choice]);
+        ir_set_int(op, choice_table[choice].key, kernel->chosen.choices[choice]);
   }
 }

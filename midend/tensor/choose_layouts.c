@@ -54,7 +54,7 @@ static const ir_op *largest_read(const ir_block *region) {
 static ir_op *order_depth(ir_op *op) {
   const ir_block *lhs = op->regions[CONTRACT_LHS];
   const ir_op *read = largest_read(lhs);
-  int count = ir_get_attr(op, "depth")->count;
+  int count = ir_get_attr(op, KEY_DEPTH)->count;
   int64_t keys[IR_MAX_RANK] = {0};
   for (int i = 0; read && i < count; i++) {
     access_pattern pattern = access_along(read, lhs->arguments[lhs->argument_count - count + i], 0);

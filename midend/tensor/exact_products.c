@@ -26,7 +26,7 @@ static interval joined(interval a, interval b) {
 }
 
 static interval range_of_constant(const ir_op *constant) {
-  byte_span data = ir_get_attr(constant, "value")->blob;
+  byte_span data = ir_get_attr(constant, KEY_VALUE)->blob;
   interval range = {0, 0};
   for (size_t at = 0; at < data.size; at += sizeof(int32_t)) {
     int32_t element = 0;

@@ -42,7 +42,7 @@ static double total_bytes(ir_value *const *values, size_t count) {
 }
 
 static bool is_worth_folding(const ir_op *op, const ir_value_list *inputs) {
-  if (ir_get_int(op, "fold", 0)) return true;
+  if (ir_get_int(op, KEY_FOLD, 0)) return true;
   double bytes = total_bytes(op->results, (size_t)op->result_count);
   if (bytes > FREE_BYTES && bytes > MAX_GROWTH * total_bytes(inputs->items, inputs->count)) return false;
   const expr *work = core_op_work(op, TRAIT_ELEMENTWISE | TRAIT_INDEXED);

@@ -29,7 +29,7 @@ static double largest_magnitude(const ir_value *value) {
   if (ir_match_float(value, &scalar)) return isnan(scalar) ? INFINITY : fabs(scalar);
   if (!ir_defined_by(value, OP_EXTRACT) || value->type->element != ELEMENT_F32) return INFINITY;
   const ir_value *tensor = access_target(value->op);
-  const ir_attr *data = ir_defined_by(tensor, OP_CONSTANT) ? ir_get_attr(tensor->op, "value") : NULL;
+  const ir_attr *data = ir_defined_by(tensor, OP_CONSTANT) ? ir_get_attr(tensor->op, KEY_VALUE) : NULL;
   if (!data || data->kind != ATTR_BLOB) return INFINITY;
   float largest = 0;
   for (size_t at = 0; at < data->blob.size; at += sizeof(float)) {

@@ -29,7 +29,7 @@ typedef struct attention_match {
 /* Looks through the conversions that only store a value in a narrow tensor. */
 static ir_value *unrounded(ir_value *value) {
   while (ir_defined_by(value, OP_EXTF) ||
-         (ir_defined_by(value, OP_TRUNCF) && ir_get_int(value->op, "storage", 0)))
+         (ir_defined_by(value, OP_TRUNCF) && ir_get_int(value->op, KEY_STORAGE, 0)))
     value = ir_operand(value->op, 0);
   return value;
 }
@@ -52,7 +52,7 @@ static ir_value *without_guard(ir_value *value, const ir_op **out_test) {
 
 /* The test is that the weight is NaN, or that the row's maximum is minus infinity. */
 static zeroed_rows rows_zeroed_by(const ir_op *test, const ir_op *weight, const ir_op *maximum) {
-  int64_t predicate = ir_get_int(test, "predicate", CMPF_FALSE);
+  int64_t predicate = ir_get_int(test, KEY_PREDICATE, CMPF_FALSE);
   ir_value *left = unrounded(ir_operand(test, 0)), *right = unrounded(ir_operand(test, 1));
   if (left->op == weight && right == left && (predicate == CMPF_UNO || predicate == CMPF_UNE))
     return ZERO_NAN_ROWS;
@@ -168,7 +168,7 @@ static core_space attention_point(const ir_block *region) {
 
 /* The attention's batch is the second contraction's, followed by all its rows but the last. */
 static core_space weighted_sum_point(const attention_match *m, const core_space *at) {
-  int batch_count = ir_get_attr(m->weighted_sum, "batch")->count;
+  int batch_count = ir_get_attr(m->weighted_sum, KEY_BATCH)->count;
   core_space point = *at;
   dim_list *rows = &point.groups[GROUP_ROWS];
   point.groups[GROUP_BATCH].count = batch_count;
@@ -246,12 +246,12 @@ static void fuse(const attention_match *m) {
   for (int i = 0; i < rows->count - 1; i++) batch->at[batch->count++] = rows->at[i];
   *rows = (dim_list){1, {rows->at[rows->count - 1]}};
   space.groups[GROUP_KEYS] = space.groups[GROUP_DEPTH];
-  ir_get_exprs(m->scores, "depth", space.groups[GROUP_DEPTH].at);
+  ir_get_exprs(m->scores, KEY_DEPTH, space.groups[GROUP_DEPTH].at);
 
   ir_builder b = builder_before(m->weighted_sum);
   b.location = m->softmax->location;
   ir_op *attention = build_core_op(&b, OP_ATTENTION, &space, ELEMENT_F32);
-  if (m->zeroed) ir_set_int(attention, "zero_masked_rows", m->zeroed);
+  if (m->zeroed) ir_set_int(attention, KEY_ZERO_MASKED_ROWS, m->zeroed);
   if (fill_regions(m, attention))
     core_hand_over(m->weighted_sum, attention);
   else

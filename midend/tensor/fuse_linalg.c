@@ -11,7 +11,7 @@ static bool can_fuse(const ir_op *reader, int position) {
   const ir_op *producer = ir_defined_by(tensor, OP_GENERIC);
   if (!producer || producer->result_count != 1 || !ir_has_one_use(tensor) || producer->block != reader->block)
     return false;
-  if (ir_get_attr(producer, LINALG_NAME) || ir_get_attr(reader, LINALG_NAME)) return false;
+  if (ir_get_attr(producer, KEY_NAME) || ir_get_attr(reader, KEY_NAME)) return false;
   if (ir_nested_traits(producer) & (TRAIT_READS | TRAIT_WRITES | TRAIT_ALLOCATES)) return false;
   /* With a reduction, a loop might run along no operand but the one that goes. */
   return !linalg_reads_operand(producer, producer->operand_count - 1) &&
@@ -50,7 +50,7 @@ static void fuse(ir_op *reader, int position) {
   linalg_inline_body(&b, producer, &point, values);
   ir_replace_uses(old[position], values[0]);
   ir_splice_operands(reader, 0, reader->operand_count, operands, count);
-  ir_set_attr(reader, "indexing_maps", attr_array(context, maps, count));
+  ir_set_attr(reader, KEY_INDEXING_MAPS, attr_array(context, maps, count));
   ir_erase(producer);
 }
 

@@ -47,7 +47,7 @@ static bool overflows(const narrowing *n, double value) {
 }
 
 static bool is_huge_constant(const narrowing *n, const ir_op *op) {
-  const ir_attr *value = ir_get_attr(op, "value");
+  const ir_attr *value = ir_get_attr(op, KEY_VALUE);
   if (value->kind == ATTR_FLOAT) return overflows(n, value->real);
   if (value->kind != ATTR_BLOB || op->results[0]->type->element != ELEMENT_F32) return false;
   for (size_t at = 0; at < value->blob.size; at += sizeof(float)) {
@@ -276,7 +276,7 @@ static void narrow_operands(ir_op *op, ir_element element) {
 
 /* The x of x * c, for a positive c of at most 1, which goes into `*scale`. Otherwise NULL. */
 static ir_value *unscaled(ir_value *value, double *scale) {
-  if (ir_defined_by(value, OP_TRUNCF) && ir_get_int(value->op, "storage", 0))
+  if (ir_defined_by(value, OP_TRUNCF) && ir_get_int(value->op, KEY_STORAGE, 0))
     value = ir_operand(value->op, 0);
   const ir_op *product = ir_defined_by(value, OP_MULF);
   for (int i = 0; product && i < 2; i++) {
@@ -321,7 +321,7 @@ static void lower_product(narrowing *n, ir_op *op) {
              has_huge_operand(n, op)) {
     return;
   } else if (n->options->precision == PRECISION_TF32) {
-    ir_set_string(op, "precision", "tf32");
+    ir_set_string(op, KEY_PRECISION, "tf32");
   } else {
     map_put(&n->lowered, op, op);
     if (op->opcode == OP_ATTENTION) scale_scores(op);

@@ -50,11 +50,11 @@ static ir_value *build_packed(ir_op *op, const core_space *space, const expr *co
     element = end_region_yielding(&b, build_zero(&b, element->type));
   }
   ir_value *packed = end_map(&b, element);
-  ir_set_int(packed->op, "fold", 1);
+  ir_set_int(packed->op, KEY_FOLD, 1);
   return packed;
 }
 
-static byte_span bytes_of(const ir_value *constant) { return ir_get_attr(constant->op, "value")->blob; }
+static byte_span bytes_of(const ir_value *constant) { return ir_get_attr(constant->op, KEY_VALUE)->blob; }
 
 /* Whether table[column, k] is what the rhs yields, for a rhs that is one evenly spaced read. */
 static bool equals_rhs(const ir_value *table, const ir_block *rhs) {
@@ -125,7 +125,7 @@ static void pack(ir_op *op, int width, const ir_op_list *lookups) {
   ir_builder b = core_reopen_region(rhs);
   ir_value *element = build_load(&b, packed, indices.at);
   end_region_with(&b, &element, 1);
-  if (width) ir_set_int(op, "packed", width);
+  if (width) ir_set_int(op, KEY_PACKED, width);
 }
 
 void pack_weights(ir_op *module, const pass_options *options) {
@@ -137,6 +137,6 @@ void pack_weights(ir_op *module, const pass_options *options) {
       VEC_PUSH(module->context->arena, &lookups, *op);
   }
   VEC_FOR_EACH (op, &ops)
-    if ((*op)->opcode == OP_CONTRACT && !ir_get_attr(*op, "packed"))
+    if ((*op)->opcode == OP_CONTRACT && !ir_get_attr(*op, KEY_PACKED))
       pack(*op, options->target->panel_width, &lookups);
 }

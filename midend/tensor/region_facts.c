@@ -27,7 +27,7 @@ static void note_op(region_facts *facts, const ir_op *op) {
   facts->has_reduction |= op->opcode == OP_REDUCE || op->opcode == OP_FOR;
   facts->has_check |= op->opcode == OP_CHECKED_INDEX;
   if (op->opcode == OP_INDEX) {
-    const expr *e = ir_get_expr(op, "value");
+    const expr *e = ir_get_expr(op, KEY_VALUE);
     if (e->nodes > facts->index_size) facts->index_size = e->nodes;
     int uses = 0;
     expr_visit_variables(e, count_index_use, &uses);

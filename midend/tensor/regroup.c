@@ -15,7 +15,7 @@ void core_hand_over(ir_op *op, ir_op *heir) {
     ir_replace_uses(op->results[i], ir_add_result(heir, op->results[i]->type));
   }
   for (int i = 0; op->opcode == heir->opcode && i < op->attr_count; i++)
-    if (!ir_get_attr(heir, op->attrs[i].name)) ir_set_attr(heir, op->attrs[i].name, op->attrs[i].value);
+    if (!ir_get_named_attr(heir, op->attrs[i].name)) ir_copy_attr(heir, op->attrs[i]);
   ir_erase(op);
 }
 

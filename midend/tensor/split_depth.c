@@ -112,7 +112,7 @@ static ir_value *build_parts(ir_op *op, const dim_list *cuts) {
   space.groups[GROUP_DEPTH] = part_extents(&whole.groups[GROUP_DEPTH], cuts);
   ir_builder b = builder_before(op);
   ir_op *partial = build_core_op(&b, OP_CONTRACT, &space, sum_element(op));
-  ir_set_attr(partial, "precision", ir_get_attr(op, "precision"));
+  ir_set_attr(partial, KEY_PRECISION, ir_get_attr(op, KEY_PRECISION));
   inline_operand(op, partial, CONTRACT_LHS, cuts);
   inline_operand(op, partial, CONTRACT_RHS, cuts);
 
@@ -138,7 +138,7 @@ static ir_op *cut_contraction(ir_op *op, const dim_list *cuts) {
   begin_reduce(&b, element_is_float(sum_element(op)) ? OP_ADDF : OP_ADDI, parts->type->dims, 1, indices);
   ir_value *sum = end_region_yielding(&b, build_load(&b, parts, indices));
   core_inline_region(&b, core_epilogue(op), &point, sum);
-  ir_set_attr(op, "precision", NULL);
+  ir_set_attr(op, KEY_PRECISION, NULL);
   ir_op *total = end_region(&b);
   inherit_schedule(parts->op, op);
   inherit_schedule(total, op);
@@ -199,7 +199,7 @@ static ir_value *build_reduced_parts(ir_op *map, const ir_op *reduce, const dim_
 
 static void split_reduction(ir_op *map, const target *machine) {
   ir_op *reduce = leading_reduction(map);
-  if (!reduce || ir_get_attr(map, "fold") || map->regions[0]->argument_count == IR_MAX_RANK) return;
+  if (!reduce || ir_get_attr(map, KEY_FOLD) || map->regions[0]->argument_count == IR_MAX_RANK) return;
   core_space space = core_space_of(map), reduced = core_space_of(reduce);
   const expr *length = group_size(map, &reduced, GROUP_EXTENTS),
              *points = group_size(map, &space, GROUP_EXTENTS);

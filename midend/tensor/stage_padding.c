@@ -28,7 +28,7 @@ static bool tests_bounds(const padded_read *read, ir_value *condition) {
   const ir_op *op = condition->op;
   if (ir_defined_by(condition, OP_ANDI))
     return tests_bounds(read, ir_operand(op, 0)) && tests_bounds(read, ir_operand(op, 1));
-  if (!ir_defined_by(condition, OP_CMPI) || ir_get_int(op, "predicate", CMPI_EQ) != CMPI_SLT ||
+  if (!ir_defined_by(condition, OP_CMPI) || ir_get_int(op, KEY_PREDICATE, CMPI_EQ) != CMPI_SLT ||
       ir_operand(op, 0)->type->element != ELEMENT_INDEX)
     return false;
   const expr *room = expr_sub(index_expr(ir_operand(op, 1)), index_expr(ir_operand(op, 0)));

@@ -220,7 +220,7 @@ static ir_value *transform_weights(ir_builder *b, const convolution *c) {
                         c->space.groups[GROUP_COLUMNS].at[0]},
              *at[3];
   begin_map(b, dims + 1, 2, at + 1);
-  ir_set_int(b->block->parent, "fold", 1);
+  ir_set_int(b->block->parent, KEY_FOLD, 1);
   ir_value *destination = core_add_result(b->block->parent, ir_tensor_type(b->context, ELEMENT_F32, dims, 3));
   ir_value *row[WINDOW], *half[MAX_SIDE][WINDOW];
   for (int y = 0; y < WINDOW; y++) {

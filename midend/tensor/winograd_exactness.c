@@ -38,7 +38,7 @@ static bool joins_branches(const ir_op *test) {
 
 static bool is_step(const ir_op *op) {
   switch (op->opcode) {
-  case OP_CMPF: return !ir_get_int(op, "continuous", 0) && !joins_branches(op);
+  case OP_CMPF: return !ir_get_int(op, KEY_CONTINUOUS, 0) && !joins_branches(op);
   case OP_FLOOR:
   case OP_CEIL:
   case OP_ROUND:

@@ -158,7 +158,7 @@ static void parse_op(parser *p, ir_block *block) {
   note_position(p, op, at);
   bool is_renamed = strncmp(info->name, name.start, (size_t)name.length) != 0;
   if (is_renamed && op->opcode == OP_GENERIC)
-    ir_set_string(op, LINALG_NAME, arena_string(p->pool, name.start, (size_t)name.length));
+    ir_set_string(op, KEY_NAME, arena_string(p->pool, name.start, (size_t)name.length));
   if (is_spelled(name, "memref.get_global"))
     read_get_global(p, op, *at == '"');
   else if (*at == '"')

@@ -239,17 +239,17 @@ static const ir_attr *parse_vector_as_tensor(parser *p) {
 
 void parse_attr(parser *p, ir_op *op, const char *name) {
   if (op->opcode == OP_GENERIC && strncmp(p->in.at, "dense<", strlen("dense<")) == 0) {
-    ir_set_attr(op, name, parse_vector_as_tensor(p));
+    ir_set_named_attr(op, name, parse_vector_as_tensor(p));
     return;
   }
-  for (const char *const *key = affine_map_names(op->opcode); *key; key++) {
-    if (strcmp(*key, name) != 0) continue;
+  for (const ir_key *key = affine_map_keys(op->opcode); *key; key++) {
+    if (*key != ir_key_named(name)) continue;
     affine_map map = parse_affine_map(p);
-    ir_set_attr(op, name, attr_affine_map(p->context, &map));
+    ir_set_named_attr(op, name, attr_affine_map(p->context, &map));
     return;
   }
-  const attr_rule *rule = attr_rule_for(op->opcode, name);
-  ir_set_attr(op, name, parse_value(p, rule && rule->kind == ATTR_EXPR));
+  const attr_rule *rule = attr_rule_for(op->opcode, ir_key_named(name));
+  ir_set_named_attr(op, name, parse_value(p, rule && rule->kind == ATTR_EXPR));
 }
 
 static void declare_size(parser *p, token name, const expr *size) {
@@ -332,10 +332,10 @@ void parse_attr_dict(parser *p, ir_op *op) {
   if (!scan_accept(in, '{')) return;
   for (size_t count = 0; scan_list_continues(in, '}', count); count++) {
     const char *at = in->at, *name = parse_identifier(p, "the name of an attribute");
-    if (ir_get_attr(op, name)) scan_fail(in, at, "'%s' is given twice", name);
+    if (ir_get_named_attr(op, name)) scan_fail(in, at, "'%s' is given twice", name);
     if (count == MAX_ATTRS) scan_fail(in, at, "an op has at most %d attributes", MAX_ATTRS);
     if (!scan_accept(in, '=')) {
-      ir_set_int(op, name, 1);
+      ir_set_named_attr(op, name, attr_int(p->context, 1));
     } else if (op->opcode == OP_MODULE && strcmp(name, "tw.symbols") == 0) {
       scan_expect(in, '[');
       for (size_t symbols = 0; scan_list_continues(in, ']', symbols); symbols++)

@@ -125,7 +125,8 @@ static const ir_type *derive_result(parser *p, const ir_op *op, op_syntax syntax
   }
   int lanes = ir_get_attr(op, syntax.inline_attr)->count;
   if (lanes < 1 || lanes > IR_MAX_LANES)
-    scan_fail(&p->in, p->in.token_end, "'%s' must list 1 to %d lanes", syntax.inline_attr, IR_MAX_LANES);
+    scan_fail(&p->in, p->in.token_end, "'%s' must list 1 to %d lanes", ir_key_names[syntax.inline_attr],
+              IR_MAX_LANES);
   return ir_vector_type(p->context, first->element, lanes);
 }
 
@@ -144,8 +145,8 @@ static const char *parse_literal(parser *p, const char *format) {
 
 /* Permissions that the compiler never takes are dropped. */
 void parse_flags(parser *p, ir_op *op) {
-  for (const char *const *flag = syntax_flags(op->opcode); *flag; flag++)
-    if (scan_accept_word(&p->in, *flag)) ir_set_int(op, *flag, 1);
+  for (const ir_key *flag = syntax_flags(op->opcode); *flag; flag++)
+    if (scan_accept_word(&p->in, ir_key_names[*flag])) ir_set_int(op, *flag, 1);
   if (ir_has_trait(op, TRAIT_ELEMENTWISE) &&
       (scan_accept_word(&p->in, "fastmath") || scan_accept_word(&p->in, "overflow")))
     scan_skip_brackets(&p->in);
@@ -177,7 +178,7 @@ static void parse_formatted(parser *p, ir_op *op, op_syntax syntax) {
       if (op->opcode == OP_LINALG_INDEX)
         ir_set_int(op, syntax.inline_attr, scan_integer(&p->in)); /* its type is the result's */
       else
-        parse_attr(p, op, syntax.inline_attr);
+        parse_attr(p, op, ir_key_names[syntax.inline_attr]);
       break;
     case 'p': ir_set_int(op, syntax.inline_attr, parse_predicate(p, op->opcode)); break;
     case 'k': ir_set_attr(op, syntax.inline_attr, parse_constant(p, &result)); break;
@@ -282,10 +283,10 @@ static void parse_function(parser *p, ir_op *op) {
   scanner *in = &p->in;
   ir_block *body = op->regions[0];
   if (scan_accept_word(in, "private"))
-    ir_set_string(op, "sym_visibility", "private");
+    ir_set_string(op, KEY_SYM_VISIBILITY, "private");
   else
     scan_accept_word(in, "public");
-  ir_set_string(op, "sym_name", parse_symbol_name(p));
+  ir_set_string(op, KEY_SYM_NAME, parse_symbol_name(p));
   parse_arguments(p, body);
   scanner arrow = skip_arrow_types(p);
   if (op->opcode == OP_KERNEL) scan_accept_word(in, "kernel");

@@ -129,8 +129,8 @@ void print_labelled_region(printer *p, const ir_block *block) {
 }
 
 void print_flags(printer *p, const ir_op *op) {
-  for (const char *const *flag = syntax_flags(op->opcode); *flag; flag++)
-    if (ir_get_int(op, *flag, 0)) text_format(p->out, " %s", *flag);
+  for (const ir_key *flag = syntax_flags(op->opcode); *flag; flag++)
+    if (ir_get_int(op, *flag, 0)) text_format(p->out, " %s", ir_key_names[*flag]);
 }
 
 static void print_generic(printer *p, const ir_op *op) {
@@ -175,7 +175,7 @@ static void print_formatted(printer *p, const ir_op *op, op_syntax syntax) {
     case 'a':
       print_flags(p, op);
       print_attr_dict(p, op, " ",
-                      syntax.inline_attr ? (const char *[]){syntax.inline_attr, NULL}
+                      syntax.inline_attr ? (ir_key[]){syntax.inline_attr, KEY_NONE}
                                          : syntax_flags(op->opcode));
       break;
     case 'n': print_attr(p, attr, true); break;
@@ -263,10 +263,10 @@ static void print_branch(printer *p, const ir_op *op) {
 
 static void print_function(printer *p, const ir_op *op) {
   const ir_op *returned = op->regions[0]->last;
-  const char *visibility = ir_get_string(op, "sym_visibility");
+  const char *visibility = ir_get_string(op, KEY_SYM_VISIBILITY);
   bool is_private = visibility && strcmp(visibility, "private") == 0;
   add(p, is_private ? " private " : " ");
-  print_symbol_name(p, ir_get_string(op, "sym_name"));
+  print_symbol_name(p, ir_get_string(op, KEY_SYM_NAME));
   print_arguments(p, op->regions[0], false);
   if (returned->operand_count) add(p, returned->operand_count > 1 ? " -> (" : " -> ");
   print_operand_types(p, returned);
@@ -274,7 +274,7 @@ static void print_function(printer *p, const ir_op *op) {
   if (op->opcode == OP_KERNEL) add(p, " kernel");
   print_attr_dict(
       p, op, " attributes ",
-      (const char *[]){"sym_name", UNWRITABLE_ARGUMENTS, is_private ? "sym_visibility" : NULL, NULL});
+      (ir_key[]){KEY_SYM_NAME, KEY_UNWRITABLE, is_private ? KEY_SYM_VISIBILITY : KEY_NONE, KEY_NONE});
   print_region(p, op->regions[0]);
 }
 

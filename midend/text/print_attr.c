@@ -255,7 +255,7 @@ void print_attr(printer *p, const ir_attr *attr, bool is_bare) {
 }
 
 static void print_entry(printer *p, const ir_op *op, const ir_named_attr *entry) {
-  const attr_rule *rule = attr_rule_for(op->opcode, entry->name);
+  const attr_rule *rule = attr_rule_for(op->opcode, entry->key);
   /* MLIR must be able to read its own ops, and it takes a bare expression only if that is a number. */
   bool is_number = entry->value->kind == ATTR_EXPR && expr_is_constant(entry->value->expr);
   bool is_bare = rule && rule->kind == ATTR_EXPR && (is_number || strncmp(ir_op_name(op), "tw.", 3) == 0);
@@ -264,16 +264,16 @@ static void print_entry(printer *p, const ir_op *op, const ir_named_attr *entry)
   print_attr(p, entry->value, is_bare);
 }
 
-static bool is_listed(const char *const *names, const char *name) {
-  for (; names && *names; names++)
-    if (strcmp(*names, name) == 0) return true;
+static bool is_listed(const ir_key *keys, ir_key key) {
+  for (; keys && *keys; keys++)
+    if (*keys == key) return true;
   return false;
 }
 
-void print_attr_dict(printer *p, const ir_op *op, const char *lead, const char *const *hidden) {
+void print_attr_dict(printer *p, const ir_op *op, const char *lead, const ir_key *hidden) {
   bool is_open = false;
   for (int i = 0; i < op->attr_count; i++) {
-    if (is_listed(hidden, op->attrs[i].name)) continue;
+    if (is_listed(hidden, op->attrs[i].key)) continue;
     text_add(p->out, is_open ? ", " : lead);
     if (!is_open) text_add(p->out, "{");
     is_open = true;

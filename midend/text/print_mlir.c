@@ -90,12 +90,12 @@ static void print_affine_for(printer *p, const ir_op *loop) {
   print_bound(p, loop, false);
   add(p, " to ");
   print_bound(p, loop, true);
-  if (ir_get_int(loop, "step", 1) != 1)
-    text_format(p->out, " step %jd", (intmax_t)ir_get_int(loop, "step", 1));
+  if (ir_get_int(loop, KEY_STEP, 1) != 1)
+    text_format(p->out, " step %jd", (intmax_t)ir_get_int(loop, KEY_STEP, 1));
   print_carried(p, loop, " iter_args(");
   print_result_types(p, loop, " -> (", ")");
   print_region(p, loop->regions[0]);
-  print_attr_dict(p, loop, " ", (const char *[]){"lowerBoundMap", "upperBoundMap", "step", NULL});
+  print_attr_dict(p, loop, " ", (ir_key[]){KEY_LOWER_BOUND_MAP, KEY_UPPER_BOUND_MAP, KEY_STEP, KEY_NONE});
 }
 
 static void print_affine(printer *p, const ir_op *op) {
@@ -109,7 +109,7 @@ static void print_affine(printer *p, const ir_op *op) {
   } else {
     print_application(p, op, &map);
   }
-  print_attr_dict(p, op, " ", affine_map_names(op->opcode));
+  print_attr_dict(p, op, " ", affine_map_keys(op->opcode));
   if (!map.first_operand) return;
   add(p, " : ");
   print_type(p, ir_operand(op, map.first_operand - 1)->type);
@@ -139,7 +139,7 @@ static void print_generic_linalg(printer *p, const ir_op *op) {
     print_map(p, &(affine_map){linalg_rank(op), linalg_rank(op), linalg_map(op, i), 0});
   }
   add(p, "], iterator_types = ");
-  print_attr(p, ir_get_attr(op, "iterator_types"), false);
+  print_attr(p, ir_get_attr(op, KEY_ITERATOR_TYPES), false);
   add(p, "}");
   print_ins_and_outs(p, op);
   print_labelled_region(p, op->regions[0]);
@@ -158,8 +158,8 @@ static const ir_op *payload_of(const ir_block *body, bool reduces) {
 }
 
 static void print_named_linalg(printer *p, const ir_op *op) {
-  static const char *const window_keys[] = {"dilations", "strides"}, *const axis_keys[] = {"dimensions",
-                                                                                           "permutation"};
+  static const ir_key window_keys[] = {KEY_DILATIONS, KEY_STRIDES},
+                      axis_keys[] = {KEY_DIMENSIONS, KEY_PERMUTATION};
   const char *name = written_name(op);
   bool reduces = strcmp(name, "linalg.reduce") == 0, has_body = reduces || strcmp(name, "linalg.map") == 0;
   ir_block body = *op->regions[0];
@@ -167,7 +167,7 @@ static void print_named_linalg(printer *p, const ir_op *op) {
   const ir_op *payload = has_body ? payload_of(&body, reduces) : NULL;
   if (payload) text_format(p->out, " { %s }", ir_op_name(payload));
   for (int i = 0; i < 2 && ir_get_attr(op, window_keys[i]); i++) {
-    text_format(p->out, "%s%s = dense<", i ? ", " : " {", window_keys[i]);
+    text_format(p->out, "%s%s = dense<", i ? ", " : " {", ir_key_names[window_keys[i]]);
     print_attr(p, ir_get_attr(op, window_keys[i]), false);
     add(p, i ? "> : tensor<2xi64>}" : "> : tensor<2xi64>");
   }
@@ -175,7 +175,7 @@ static void print_named_linalg(printer *p, const ir_op *op) {
   bool writes_results = !has_body;
   for (int i = 0; i < 2; i++) {
     if (!ir_get_attr(op, axis_keys[i])) continue;
-    text_format(p->out, " %s = ", axis_keys[i]);
+    text_format(p->out, " %s = ", ir_key_names[axis_keys[i]]);
     print_attr(p, ir_get_attr(op, axis_keys[i]), false);
     writes_results = false;
   }
@@ -200,9 +200,9 @@ static void print_mixed(printer *p, const ir_op *op, const char *lead, int list)
 }
 
 static void print_view(printer *p, const ir_op *op) {
-  static const char *const hidden[] = {"static_offsets", "static_sizes", "static_strides",
-                                       "static_low",     "static_high",  "static_output_shape",
-                                       "reassociation",  "nofold",       NULL};
+  static const ir_key hidden[] = {KEY_STATIC_OFFSETS, KEY_STATIC_SIZES, KEY_STATIC_STRIDES,
+                                  KEY_STATIC_LOW,     KEY_STATIC_HIGH,  KEY_STATIC_OUTPUT_SHAPE,
+                                  KEY_REASSOCIATION,  KEY_NOFOLD,       KEY_NONE};
   static const char *const cut[] = {"[", " [", " ["}, *const pad[] = {" low[", " high["},
                            *const reinterpretation[] = {" to offset: [", ", sizes: [", ", strides: ["},
                            *const expansion[] = {" output_shape ["};
@@ -218,9 +218,9 @@ static void print_view(printer *p, const ir_op *op) {
   print_flags(p, op);
   if (reshapes) {
     add(p, " ");
-    print_attr(p, ir_get_attr(op, "reassociation"), false);
+    print_attr(p, ir_get_attr(op, KEY_REASSOCIATION), false);
   }
-  for (int list = 0; mixed_list_names(op->opcode)[list]; list++) print_mixed(p, op, leads[list], list);
+  for (int list = 0; mixed_list_keys(op->opcode)[list]; list++) print_mixed(p, op, leads[list], list);
   if (op->region_count) print_labelled_region(p, op->regions[0]);
   print_attr_dict(p, op, " ", hidden);
   add(p, " : ");
@@ -254,11 +254,11 @@ static void print_condition(printer *p, const ir_op *op) {
 
 static void print_call(printer *p, const ir_op *call) {
   add(p, " ");
-  print_symbol_name(p, ir_get_string(call, "callee"));
+  print_symbol_name(p, ir_get_string(call, KEY_CALLEE));
   add(p, "(");
   print_operands(p, call, 0, call->operand_count);
   add(p, ")");
-  print_attr_dict(p, call, " ", (const char *[]){"callee", NULL});
+  print_attr_dict(p, call, " ", (ir_key[]){KEY_CALLEE, KEY_NONE});
   print_signature(p, call);
 }
 
@@ -282,7 +282,7 @@ static void print_materialize(printer *p, const ir_op *op) {
 
 op_printer *mlir_printer_of(const ir_op *op) {
   switch (op->opcode) {
-  case OP_GENERIC: return ir_get_string(op, LINALG_NAME) ? print_named_linalg : print_generic_linalg;
+  case OP_GENERIC: return ir_get_string(op, KEY_NAME) ? print_named_linalg : print_generic_linalg;
   case OP_AFFINE_FOR: return print_affine_for;
   case OP_WHILE: return print_while;
   case OP_CONDITION: return print_condition;
@@ -290,7 +290,7 @@ op_printer *mlir_printer_of(const ir_op *op) {
   case OP_ALLOC_TENSOR: return print_alloc_tensor;
   case OP_MATERIALIZE: return print_materialize;
   default:
-    if (*affine_map_names(op->opcode)) return print_affine;
-    return *mixed_list_names(op->opcode) || is_collapse(op) ? print_view : NULL;
+    if (*affine_map_keys(op->opcode)) return print_affine;
+    return *mixed_list_keys(op->opcode) || is_collapse(op) ? print_view : NULL;
   }
 }

@@ -27,7 +27,7 @@ void print_symbol_name(printer *p, const char *name);
 void print_attr(printer *p, const ir_attr *attr, bool is_bare);
 void print_constant(printer *p, const ir_attr *value, const ir_type *type);
 /* Prints `lead` and a dictionary of the attributes that `hidden` does not list, if there are any. */
-void print_attr_dict(printer *p, const ir_op *op, const char *lead, const char *const *hidden);
+void print_attr_dict(printer *p, const ir_op *op, const char *lead, const ir_key *hidden);
 /* The same for a module, with the context's symbols. */
 void print_module_attrs(printer *p, const ir_op *module, const char *lead);
 /* Completes those with the named sizes, which are known only once the body is printed. */

@@ -7,7 +7,7 @@ static void add_operands(ir_op *op, const ir_value_list *values) {
 }
 
 static void set_map(ir_op *op, int which, const affine_map *map, const ir_value_list *operands) {
-  ir_set_attr(op, affine_map_names(op->opcode)[which], attr_affine_map(op->context, map));
+  ir_set_attr(op, affine_map_keys(op->opcode)[which], attr_affine_map(op->context, map));
   add_operands(op, operands);
 }
 
@@ -69,7 +69,7 @@ void read_affine_for(parser *p, ir_op *loop) {
   bool has_step = scan_accept_word(in, "step");
   if (has_step && *in->at == '%')
     scan_fail(in, in->at, "the step of 'affine.for' must be a number; use scf.for to step by a value");
-  ir_set_int(loop, "step", has_step ? scan_integer(in) : 1);
+  ir_set_int(loop, KEY_STEP, has_step ? scan_integer(in) : 1);
   read_carried(p, loop, &induction, scan_accept_word(in, "iter_args"));
   if (scan_accept_word(in, "->")) parse_generic_results(p, loop);
   parse_block(p, loop->regions[0]);
@@ -144,7 +144,7 @@ void read_while(parser *p, ir_op *loop) {
 }
 
 void read_call(parser *p, ir_op *call) {
-  ir_set_attr(call, "callee", attr_name(p->context, parse_symbol_name(p)));
+  ir_set_attr(call, KEY_CALLEE, attr_name(p->context, parse_symbol_name(p)));
   ir_value_list arguments = {0};
   parse_operand_list(p, '(', ')', &arguments);
   add_operands(call, &arguments);

@@ -84,8 +84,8 @@ void read_get_global(parser *p, ir_op *op, bool is_generic) {
   if (is_generic) scan_expect_word(in, "->");
   ir_builder b = builder_before(op);
   ir_value *tensor = build_value(&b, OP_CONSTANT, found->tensor, NULL, 0);
-  ir_set_attr(tensor->op, "value", found->value);
+  ir_set_attr(tensor->op, KEY_VALUE, found->value);
   ir_add_operand(op, tensor);
-  ir_set_int(op, "read_only", 1);
+  ir_set_int(op, KEY_READ_ONLY, 1);
   ir_add_result(op, parse_type(p));
 }

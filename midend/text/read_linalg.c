@@ -72,20 +72,20 @@ static void read_generic(parser *p, ir_op *op) {
   const char *at = p->in.at;
   int outputs = read_operands(p, op);
   if (scan_accept_word(&p->in, "attrs") && scan_accept(&p->in, '=')) parse_attr_dict(p, op);
-  ir_set_attr(op, LINALG_NAME, NULL);
+  ir_set_attr(op, KEY_NAME, NULL);
   read_body(p, at, op, outputs);
   read_results(p, op, outputs);
 }
 
 static bool casts_unsigned(const ir_op *op) {
-  return ir_get_attr(op, "cast") == attr_string(op->context, "cast_unsigned");
+  return ir_get_attr(op, KEY_CAST) == attr_string(op->context, "cast_unsigned");
 }
 
 /* Such an op is kept as the linalg.generic that it stands for. */
 static void drop_name_if_unsigned(ir_op *op) {
   if (!casts_unsigned(op)) return;
-  ir_set_attr(op, "cast", NULL);
-  ir_set_attr(op, LINALG_NAME, NULL);
+  ir_set_attr(op, KEY_CAST, NULL);
+  ir_set_attr(op, KEY_NAME, NULL);
 }
 
 /* As the named op whose body is being built converts. */
@@ -126,12 +126,13 @@ static const named_product *product_of(const ir_op *op) {
 }
 
 /* Turns a tensor of two numbers, by default ones, into a list. */
-static void take_steps(parser *p, const char *at, ir_op *op, const char *key, int64_t *out_steps) {
+static void take_steps(parser *p, const char *at, ir_op *op, ir_key key, int64_t *out_steps) {
   const ir_attr *pair = ir_get_attr(op, key);
   bool is_pair = pair && pair->kind == ATTR_BLOB && pair->blob.size == 2 * sizeof *out_steps;
   out_steps[0] = out_steps[1] = !pair;
   if (is_pair) memcpy(out_steps, pair->blob.data, pair->blob.size);
-  if (out_steps[0] < 1 || out_steps[1] < 1) scan_fail(&p->in, at, "'%s' must be two positive i64", key);
+  if (out_steps[0] < 1 || out_steps[1] < 1)
+    scan_fail(&p->in, at, "'%s' must be two positive i64", ir_key_names[key]);
   ir_set_attr(op, key, attr_ints(p->context, out_steps, 2));
 }
 
@@ -139,8 +140,8 @@ static void set_product_maps(parser *p, const char *at, ir_op *op, const ir_attr
   const named_product *product = product_of(op);
   int64_t strides[2] = {1, 1}, dilations[2] = {1, 1};
   if (product->window[0][0]) {
-    take_steps(p, at, op, "strides", strides);
-    take_steps(p, at, op, "dilations", dilations);
+    take_steps(p, at, op, KEY_STRIDES, strides);
+    take_steps(p, at, op, KEY_DILATIONS, dilations);
   }
   for (int operand = 0; operand < 3; operand++) {
     dim_list indices = {0};
@@ -156,20 +157,21 @@ static void set_product_maps(parser *p, const char *at, ir_op *op, const ir_attr
   }
 }
 
-static const char *axes_key(const ir_op *op) {
-  if (is_named(op, "linalg.transpose")) return "permutation";
-  return is_named(op, "linalg.reduce") || is_named(op, "linalg.broadcast") ? "dimensions" : NULL;
+static ir_key axes_key(const ir_op *op) {
+  if (is_named(op, "linalg.transpose")) return KEY_PERMUTATION;
+  return is_named(op, "linalg.reduce") || is_named(op, "linalg.broadcast") ? KEY_DIMENSIONS : KEY_NONE;
 }
 
 /* The axes that the op lists, as a set. The i-th of them gets loop i in `out_loops`. */
 static uint64_t listed_axes(parser *p, const char *at, const ir_op *op, int rank, const expr **out_loops) {
   const ir_attr *axes = ir_get_attr(op, axes_key(op));
   uint64_t set = 0;
-  if (!axes || axes->kind != ATTR_ARRAY) scan_fail(&p->in, at, "it needs the attribute '%s'", axes_key(op));
+  if (!axes || axes->kind != ATTR_ARRAY)
+    scan_fail(&p->in, at, "it needs the attribute '%s'", ir_key_names[axes_key(op)]);
   for (int i = 0; i < axes->count; i++) {
     int64_t axis = axes->items[i]->kind == ATTR_INT ? axes->items[i]->integer : -1;
     if (axis < 0 || axis >= rank || set >> axis & 1)
-      scan_fail(&p->in, at, "'%s' must list different axes below %d", axes_key(op), rank);
+      scan_fail(&p->in, at, "'%s' must list different axes below %d", ir_key_names[axes_key(op)], rank);
     set |= UINT64_C(1) << axis;
     out_loops[axis] = ir_placeholder(p->context, i);
   }
@@ -235,7 +237,7 @@ static void build_named_body(ir_op *op, const ir_op *payload) {
     value = build_value(&b, payload->opcode, output->type,
                         reduces ? (ir_value *[]){output, arguments[0]} : arguments,
                         reduces ? 2 : op->operand_count - 1);
-    ir_set_attr(value->op, "predicate", ir_get_attr(payload, "predicate"));
+    ir_set_attr(value->op, KEY_PREDICATE, ir_get_attr(payload, KEY_PREDICATE));
   } else if (product_of(op)) {
     bool is_float = element_is_float(element);
     value = build_binary(&b, is_float ? OP_MULF : OP_MULI, value, convert(&b, arguments[1], element));
@@ -251,9 +253,9 @@ static void read_named(parser *p, ir_op *op) {
   const char *at = p->in.at;
   int outputs = read_operands(p, op);
   if (axes_key(op)) {
-    scan_expect_word(&p->in, axes_key(op));
+    scan_expect_word(&p->in, ir_key_names[axes_key(op)]);
     scan_expect(&p->in, '=');
-    parse_attr(p, op, axes_key(op));
+    parse_attr(p, op, ir_key_names[axes_key(op)]);
   }
   set_named_maps(p, at, op, outputs);
   if (has_body && !payload) {
@@ -266,7 +268,7 @@ static void read_named(parser *p, ir_op *op) {
   drop_name_if_unsigned(op);
 }
 
-void read_linalg(parser *p, ir_op *op) { (ir_get_attr(op, LINALG_NAME) ? read_named : read_generic)(p, op); }
+void read_linalg(parser *p, ir_op *op) { (ir_get_attr(op, KEY_NAME) ? read_named : read_generic)(p, op); }
 
 /* The generic form spells the body out, and leaves only the maps to the name. */
 void read_quoted_linalg(parser *p, ir_op *op) {

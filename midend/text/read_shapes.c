@@ -50,7 +50,7 @@ void read_slice(parser *p, ir_op *op) {
 
 void read_pad(parser *p, ir_op *op) {
   ir_add_operand(op, parse_operand(p));
-  if (scan_accept_word(&p->in, "nofold")) ir_set_int(op, "nofold", 1);
+  if (scan_accept_word(&p->in, "nofold")) ir_set_int(op, KEY_NOFOLD, 1);
   scan_expect_word(&p->in, "low");
   read_list(p, op, LIST_LOW);
   scan_expect_word(&p->in, "high");

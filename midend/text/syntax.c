@@ -1,36 +1,36 @@
 #include "midend/text/syntax.h"
 
 static const op_syntax formats[OP_COUNT] = {
-    [OP_INDEX] = {" $n$o$a", RESULT_INDEX, "value"},
-    [OP_CONSTANT] = {"$a $k", RESULT_WRITTEN, "value"},
-    [OP_WEIGHT] = {"$a $k", RESULT_WRITTEN, "value"},
-    [OP_CMPF] = {" $p, $v, $v$a : $0", RESULT_MASK, "predicate"},
-    [OP_CMPI] = {" $p, $v, $v$a : $0", RESULT_MASK, "predicate"},
-    [OP_SELECT] = {" $v, $v, $v$a : $c$1", RESULT_SECOND, NULL},
+    [OP_INDEX] = {" $n$o$a", RESULT_INDEX, KEY_VALUE},
+    [OP_CONSTANT] = {"$a $k", RESULT_WRITTEN, KEY_VALUE},
+    [OP_WEIGHT] = {"$a $k", RESULT_WRITTEN, KEY_VALUE},
+    [OP_CMPF] = {" $p, $v, $v$a : $0", RESULT_MASK, KEY_PREDICATE},
+    [OP_CMPI] = {" $p, $v, $v$a : $0", RESULT_MASK, KEY_PREDICATE},
+    [OP_SELECT] = {" $v, $v, $v$a : $c$1", RESULT_SECOND, KEY_NONE},
     [OP_EMPTY] = {.format = "($*)$a : $r"},
-    [OP_EXTRACT] = {" $v[$i]$a : $0", RESULT_ELEMENT, NULL},
-    [OP_INSERT] = {" $v into $v[$i]$a : $1", RESULT_SECOND, NULL},
+    [OP_EXTRACT] = {" $v[$i]$a : $0", RESULT_ELEMENT, KEY_NONE},
+    [OP_INSERT] = {" $v into $v[$i]$a : $1", RESULT_SECOND, KEY_NONE},
     [OP_ALLOC] = {.format = "($*)$a : $r"},
     [OP_ALLOCA] = {.format = "($*)$a : $r"},
     [OP_TENSOR_CAST] = {.format = " $v$a : $0 to $r"},
     [OP_MEMREF_CAST] = {.format = " $v$a : $0 to $r"},
-    [OP_LOAD] = {" $v[$i]$a : $0", RESULT_ELEMENT, NULL},
+    [OP_LOAD] = {" $v[$i]$a : $0", RESULT_ELEMENT, KEY_NONE},
     [OP_STORE] = {.format = " $v, $v[$i]$a : $1"},
-    [OP_PREFETCH] = {" $v[$i], read, locality<$n>, data$a : $0", RESULT_WRITTEN, "locality"},
+    [OP_PREFETCH] = {" $v[$i], read, locality<$n>, data$a : $0", RESULT_WRITTEN, KEY_LOCALITY},
     [OP_COPY] = {.format = " $v, $v$a : $0 to $1"},
     [OP_VIEW] = {.format = " $v[$v][$*]$a : $0 to $r"},
-    [OP_TENSOR_DIM] = {"$a $v, $v : $0", RESULT_INDEX, NULL},
-    [OP_MEMREF_DIM] = {"$a $v, $v : $0", RESULT_INDEX, NULL},
-    [OP_LINALG_INDEX] = {" $n$a : $r", RESULT_WRITTEN, "dim"},
+    [OP_TENSOR_DIM] = {"$a $v, $v : $0", RESULT_INDEX, KEY_NONE},
+    [OP_MEMREF_DIM] = {"$a $v, $v : $0", RESULT_INDEX, KEY_NONE},
+    [OP_LINALG_INDEX] = {" $n$a : $r", RESULT_WRITTEN, KEY_DIM},
     [OP_DEALLOC] = {.format = " $v$a : $0"},
-    [OP_TO_TENSOR] = {" $v$a : $0", RESULT_TENSOR, NULL},
+    [OP_TO_TENSOR] = {" $v$a : $0", RESULT_TENSOR, KEY_NONE},
     [OP_TO_MEMREF] = {.format = " $v$a : $r"},
-    [OP_BLOCK_ID] = {" x$a", RESULT_INDEX, NULL},
-    [OP_THREAD_ID] = {" x$a", RESULT_INDEX, NULL},
+    [OP_BLOCK_ID] = {" x$a", RESULT_INDEX, KEY_NONE},
+    [OP_THREAD_ID] = {" x$a", RESULT_INDEX, KEY_NONE},
     [OP_BROADCAST] = {.format = " $v$a : $0 to $r"},
-    [OP_EXTRACT_LANE] = {" $v[$v : $1]$a : $0", RESULT_ELEMENT, NULL},
-    [OP_INSERT_LANE] = {" $v, $v[$v : $2]$a : $1", RESULT_SECOND, NULL},
-    [OP_SHUFFLE_LANES] = {" $v, $v $n$a : $0, $1", RESULT_SHUFFLED, "mask"},
+    [OP_EXTRACT_LANE] = {" $v[$v : $1]$a : $0", RESULT_ELEMENT, KEY_NONE},
+    [OP_INSERT_LANE] = {" $v, $v[$v : $2]$a : $1", RESULT_SECOND, KEY_NONE},
+    [OP_SHUFFLE_LANES] = {" $v, $v $n$a : $0, $1", RESULT_SHUFFLED, KEY_MASK},
     [OP_VECTOR_LOAD] = {.format = " $v[$i]$a : $0, $r"},
     [OP_VECTOR_STORE] = {.format = " $v, $v[$i]$a : $1, $0"},
     [OP_MASKED_LOAD] = {.format = " $v[$i], $v, $v$a : $0, $1, $2 into $r"},
@@ -52,9 +52,9 @@ const char *const *syntax_predicates(ir_opcode opcode) {
   return opcode == OP_CMPI ? integer : real;
 }
 
-const char *const *syntax_flags(ir_opcode opcode) {
-  static const char *const of_tensor[] = {"restrict", "writable", NULL},
-                           *const of_memref[] = {"read_only", NULL}, *const of_pad[] = {"nofold", NULL};
+const ir_key *syntax_flags(ir_opcode opcode) {
+  static const ir_key of_tensor[] = {KEY_RESTRICT, KEY_WRITABLE, KEY_NONE},
+                      of_memref[] = {KEY_READ_ONLY, KEY_NONE}, of_pad[] = {KEY_NOFOLD, KEY_NONE};
   if (opcode == OP_TO_TENSOR || opcode == OP_MATERIALIZE) return of_tensor;
   return opcode == OP_TO_MEMREF ? of_memref : opcode == OP_PAD ? of_pad : of_pad + 1;
 }

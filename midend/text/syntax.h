@@ -33,14 +33,14 @@ typedef enum {
 typedef struct op_syntax {
   const char *format;
   result_rule result;
-  const char *inline_attr;
+  ir_key inline_attr;
 } op_syntax;
 
 op_syntax syntax_of(ir_opcode opcode);
 /* The predicates of arith.cmpi or arith.cmpf by number, ending in NULL. */
 const char *const *syntax_predicates(ir_opcode opcode);
-/* The attributes that the custom form writes as bare words, ending in NULL. */
-const char *const *syntax_flags(ir_opcode opcode);
+/* The attributes that the custom form writes as bare words, ending in KEY_NONE. */
+const ir_key *syntax_flags(ir_opcode opcode);
 /* The label of a region of an op that has several, or NULL. */
 const char *syntax_region_label(ir_opcode opcode, int region);
 /* The terminator that goes unwritten in the op's regions when it has no operands, or OP_COUNT. */

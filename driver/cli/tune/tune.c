@@ -183,7 +183,8 @@ static void print_results(const tuner *t, double whole_ratio) {
     printf("%12.3f %10.3f  %s:", search->milliseconds, search->milliseconds * search->best_ratio,
            search->shape);
     for (int i = 0; i < CHOICE_COUNT; i++)
-      if (search->best.choices[i]) printf(" %s=%d", choice_table[i].name, search->best.choices[i]);
+      if (search->best.choices[i])
+        printf(" %s=%d", ir_key_names[choice_table[i].key], search->best.choices[i]);
     printf("\n");
   }
   if (!t->searches.count)

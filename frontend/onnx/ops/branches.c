@@ -56,7 +56,7 @@ static void keep_only(node *n, ir_op *op, const branch *sides, int kept) {
     n->importer->current = wrong->failed_node;
     node_fail(n, "%s", wrong->failure);
   }
-  const expr *takes_first = ir_get_expr(op, "condition");
+  const expr *takes_first = ir_get_expr(op, KEY_CONDITION);
   ir_builder before = builder_before(op);
   before.location = wrong->failed_location;
   build_assert(&before, kept ? expr_add_int(expr_mul_int(takes_first, -1), -1) : takes_first, wrong->failure);

@@ -32,7 +32,7 @@ static uint64_t mix_name(uint64_t hash, const char *name) {
   return hash;
 }
 
-static void append_item(ir_op *entry, const char *list, const ir_attr *item) {
+static void append_item(ir_op *entry, ir_key list, const ir_attr *item) {
   const ir_attr *old = ir_get_attr(entry, list);
   VEC(const ir_attr *) items = {0};
   for (int i = 0; i < old->count; i++) VEC_PUSH(entry->context->arena, &items, old->items[i]);
@@ -44,11 +44,11 @@ static ir_value *load_run_key(node *n) {
   ir_context *context = n->b->context;
   ir_op *entry = ir_enclosing(n->b->block->parent, OP_FUNC);
   ir_block *body = entry->regions[0];
-  if (!ir_get_int(entry, "tw.takes_run_key", 0)) {
-    ir_set_int(entry, "tw.takes_run_key", 1);
+  if (!ir_get_int(entry, KEY_TAKES_RUN_KEY, 0)) {
+    ir_set_int(entry, KEY_TAKES_RUN_KEY, 1);
     ir_add_argument(body, ir_tensor_type(context, ELEMENT_I64, NULL, 0));
-    append_item(entry, "tw.input_names", attr_string(context, "the run's key"));
-    append_item(entry, "tw.input_dtypes", attr_int(context, ONNX_INT64));
+    append_item(entry, KEY_INPUT_NAMES, attr_string(context, "the run's key"));
+    append_item(entry, KEY_INPUT_DTYPES, attr_int(context, ONNX_INT64));
   }
   return value_load_single(n, value_of_tensor(n, ONNX_INT64, body->arguments[body->argument_count - 1]));
 }

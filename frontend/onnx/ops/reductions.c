@@ -14,7 +14,7 @@ ir_value *load_statistic(node *n, value *result, const dim_list *point) {
 /* The two terms that use this are added together again, so their sum has no step. */
 static ir_value *is_at_center(node *n, ir_value *element, ir_value *center) {
   ir_value *test = scalar_equal(n, element, center);
-  if (ir_defined_by(test, OP_CMPF)) ir_set_int(test->op, "continuous", 1);
+  if (ir_defined_by(test, OP_CMPF)) ir_set_int(test->op, KEY_CONTINUOUS, 1);
   return test;
 }
 

@@ -2,7 +2,7 @@
 
 dim_list begin_update(node *n, const dim_list *extents) {
   dim_list point = begin_tensor(n, extents);
-  ir_set_int(n->b->block->parent, "updates", 1);
+  ir_set_int(n->b->block->parent, KEY_UPDATES, 1);
   return point;
 }
 

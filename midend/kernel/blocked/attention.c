@@ -263,7 +263,7 @@ static void finish_rows(ir_builder *b, attention *a) {
   a->row = begin_for(b, zero(a), a->own_rows.count, 1);
   ir_value *total = load_statistic(b, a, STATISTIC_TOTAL, a->row);
   a->scalar = build_binary(b, OP_DIVF, build_float(b, total->type, 1), total);
-  zeroed_rows zeroed = ir_get_int(a->op, "zero_masked_rows", ZERO_NO_ROWS);
+  zeroed_rows zeroed = ir_get_int(a->op, KEY_ZERO_MASKED_ROWS, ZERO_NO_ROWS);
   a->is_zero_row =
       zeroed ? build_cmpf(b, zeroed == ZERO_NAN_ROWS ? CMPF_UEQ : CMPF_OEQ, total, build_zero(b, total->type))
              : build_less(b, a->key_count, ir_int(b->context, 1));

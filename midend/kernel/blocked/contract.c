@@ -130,7 +130,7 @@ static ir_value *read_rhs(ir_builder *b, int vector, const expr *lane, const exp
     return load_from_panel(b, c->packed_rhs, c->panel, k, expr_add_int(lane, (int64_t)vector * lanes));
   /* A tile wider than the weights' last panels reads those panels again. */
   const expr *column = expr_add_int(expr_add(c->columns.first, c->panel), (int64_t)vector * lanes);
-  const expr *padded = expr_round_up(c->sizes.columns, ir_get_int(c->op, "packed", 1));
+  const expr *padded = expr_round_up(c->sizes.columns, ir_get_int(c->op, KEY_PACKED, 1));
   if (!expr_is_multiple(padded, width)) column = expr_min(column, expr_add_int(padded, -lanes));
   return rhs_element(b, expr_add(column, lane), k, c);
 }
@@ -143,14 +143,14 @@ static void prefetch(ir_builder *b, ir_value *buffer, const expr *offset) {
   const expr *indices[IR_MAX_RANK];
   for (int i = 0; i < buffer->type->rank; i++)
     indices[i] = i == buffer->type->rank - 1 ? offset : ir_int(b->context, 0);
-  ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), "locality", PREFETCH_TO_L2);
+  ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), KEY_LOCALITY, PREFETCH_TO_L2);
 }
 
 /* The tiles of a panel share out the fetching of the next one, so that memory is read at an even pace. */
 static void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
   const contraction *c = state;
   ir_value *weights = packed_weights(c);
-  int64_t panel_width = ir_get_int(c->op, "packed", 1);
+  int64_t panel_width = ir_get_int(c->op, KEY_PACKED, 1);
   const expr *tiles = expr_is_constant(c->sizes.rows) ? constant(c, c->s.block_tiles)
                                                       : expr_div_int(c->rows.count, c->s.tile.rows);
   const expr *floats_per_step = expr_ceil_div(constant(c, panel_width), expr_max_int(tiles, 2));

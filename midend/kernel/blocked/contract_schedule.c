@@ -157,7 +157,7 @@ contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows
       s.tile.rows == 1 || (expr_is_constant(sizes.rows) && expr_is_multiple(sizes.rows, s.tile.rows));
   s.short_rows = is_whole ? 0 : (2 * s.tile.rows + 2) / 3;
   s.packs_lhs = !run_dims;
-  s.packs_rhs = !ir_get_attr(g->op, "packed");
+  s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED);
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;
   s.prefetches_next_batch = should_prefetch_next_batch(g, &s, &sizes);

@@ -57,7 +57,7 @@ bool is_depth_contiguous(const ir_block *region) {
 static ir_value *build_shuffle(ir_builder *b, ir_value *x, ir_value *y, const int64_t *picks, int count) {
   ir_value *shuffled = build_value(b, OP_SHUFFLE_LANES, ir_vector_type(b->context, ELEMENT_F32, count),
                                    (ir_value *[]){x, y}, 2);
-  ir_set_attr(shuffled->op, "mask", attr_ints(b->context, picks, count));
+  ir_set_attr(shuffled->op, KEY_MASK, attr_ints(b->context, picks, count));
   return shuffled;
 }
 

@@ -19,7 +19,7 @@ const ir_op *main_access(const ir_block *region, ir_opcode opcode) {
 ir_value *innermost_index(const ir_block *region, dim_group group) {
   core_signature signature = core_signature_of(region);
   for (int i = 0, end = 0; i < signature.group_count; i++) {
-    int count = ir_get_attr(region->parent, dim_group_name(signature.groups[i]))->count;
+    int count = ir_get_attr(region->parent, dim_group_key(signature.groups[i]))->count;
     end += count;
     if (signature.groups[i] == group && count) return region->arguments[end - 1];
   }

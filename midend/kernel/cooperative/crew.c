@@ -114,7 +114,7 @@ static ir_value *is_first(crew *c, const expr *thread) {
 
 static void copy_mapped_tiles(crew *c, const ring *r, const pipeline *p, const expr *step) {
   ir_value *always = build_bool(&c->variant.builder, true);
-  ir_set_int(build_barrier_op(c, OP_BARRIER_ARRIVE, r->filled, r->tiles[0].stage, always), "bytes",
+  ir_set_int(build_barrier_op(c, OP_BARRIER_ARRIVE, r->filled, r->tiles[0].stage, always), KEY_BYTES,
              transfers_of(r, 1).mapped_bytes);
   for (int i = 0; i < r->count; i++)
     if (r->maps[i]->rank) copy_mapped_tile(p, r->maps[i], r->handles[i], &r->tiles[i], step, r->filled);
@@ -176,7 +176,7 @@ static ir_value *make_barriers(crew *c, int stages, int arrivals) {
   ir_value *barriers = variant_buffer(&c->variant, ELEMENT_I64, (int64_t[]){stages}, 1, false);
   for (int stage = 0; stage < stages; stage++)
     ir_set_int(build_barrier_op(c, OP_BARRIER_INIT, barriers, ir_int(c->generator->context, stage), NULL),
-               "arrivals", arrivals);
+               KEY_ARRIVALS, arrivals);
   return barriers;
 }
 
@@ -216,10 +216,10 @@ void begin_crew(crew *c, generator *g, const int *size, const expr *guard, const
   ir_builder *b = &c->variant.builder;
   const ir_type *index = ir_scalar_type(g->context, ELEMENT_INDEX);
   ir_op *kernel = ir_enclosing(c->variant.op, OP_KERNEL);
-  ir_set_int(kernel, "persistent", 1);
-  if (guard) ir_set_int(kernel, "optional", 1);
+  ir_set_int(kernel, KEY_PERSISTENT, 1);
+  if (guard) ir_set_int(kernel, KEY_OPTIONAL, 1);
   ir_value *subgroup = build_value(b, OP_SUBGROUP_ID, index, NULL, 0);
-  ir_set_int(subgroup->op, "upper_bound", threads / g->target->subgroup_size);
+  ir_set_int(subgroup->op, KEY_UPPER_BOUND, threads / g->target->subgroup_size);
   c->subgroup = index_expr(subgroup);
   c->thread = c->variant.thread;
   c->workgroups = index_expr(build_value(b, OP_GRID_DIM, index, NULL, 0));
@@ -229,8 +229,8 @@ static void set_registers(crew *c, int count) {
   const int share = even_share(c->generator->target, c->consumers);
   if (share >= c->generator->target->vector_registers) return;
   ir_op *op = build_op(&c->variant.builder, OP_SET_REGISTERS, NULL, 0);
-  ir_set_int(op, "from", share);
-  ir_set_int(op, "to", count);
+  ir_set_int(op, KEY_FROM, share);
+  ir_set_int(op, KEY_TO, count);
 }
 
 static const expr *begin_tiles(crew *c, const expr *team, int teams) {
@@ -262,7 +262,7 @@ const expr *begin_consumers(crew *c) {
   end_region(b);
   if (all.has_copies) { /* a thread outlives its copies */
     build_op(b, OP_ASYNC_COMMIT, NULL, 0);
-    ir_set_int(build_op(b, OP_ASYNC_WAIT, NULL, 0), "pending", 0);
+    ir_set_int(build_op(b, OP_ASYNC_WAIT, NULL, 0), KEY_PENDING, 0);
   }
   end_region(b);
   begin_else(b, NULL, 0);

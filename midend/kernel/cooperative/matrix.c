@@ -99,7 +99,7 @@ static void load_matrices(const product *p, int side, const shared_tile *tile, i
                expr_add_int(chosen_offset(&layout, register_depth, first, count, which), depth), at);
   at[1] = expr_add(at[1], expr_mod_int(p->variant->thread, MATRIX_LINES));
   ir_op *load = build_access(b, OP_LOAD_MATRIX, NULL, tile->buffer, at);
-  ir_set_int(load, "transpose", tile->source.is_transposed);
+  ir_set_int(load, KEY_TRANSPOSE, tile->source.is_transposed);
   for (int i = 0; i < count; i++)
     out_registers[i] =
         ir_add_result(load, ir_vector_type(b->context, tile->source.element, layout.per_register));
@@ -179,7 +179,7 @@ static void multiply_once(product *p, ir_value *const *rows, ir_value *const *co
     operands[count++] = *sums[i];
   }
   ir_op *mma = build_op(b, OP_MMA, operands, count);
-  ir_set_attr(mma, "shape", attr_ints(b->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
+  ir_set_attr(mma, KEY_SHAPE, attr_ints(b->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
   for (int i = 0; i < matrix->c.count; i++) *sums[i] = ir_add_result(mma, (*sums[i])->type);
 }
 
@@ -212,7 +212,7 @@ void trade_sums(product *p, int start, int end) {
       for (int i = first; i < first + run; i++) {
         ir_value **low = sum_at(p, row, i), **high = sum_at(p, row, i + run);
         ir_value *traded = build_unary(b, OP_SHUFFLE_XOR, build_select(b, is_even, *high, *low));
-        ir_set_int(traded->op, "mask", 1);
+        ir_set_int(traded->op, KEY_MASK, 1);
         *low = build_select(b, is_even, *low, traded);
         *high = build_select(b, is_even, traded, *high);
       }

@@ -69,8 +69,8 @@ static void multiply_once(product *p, int block, ir_value_list operands, const s
   for (size_t i = 0; adds && i < sums.count; i++) VEC_PUSH(b->context->arena, &operands, *sums.items[i]);
   ir_op *mma = build_op(b, OP_GROUP_MMA, operands.items, (int)operands.count);
   const int64_t shape[] = {block_rows(p), columns->outer, p->matrix->k};
-  ir_set_attr(mma, "shape", attr_ints(b->context, shape, 3));
-  ir_set_attr(mma, "panels",
+  ir_set_attr(mma, KEY_SHAPE, attr_ints(b->context, shape, 3));
+  ir_set_attr(mma, KEY_PANELS,
               attr_ints(b->context, (int64_t[]){panel_stride(rows), panel_stride(columns)}, 2));
   VEC_FOR_EACH (sum, &sums) **sum = ir_add_result(mma, (**sum)->type);
 }
@@ -127,5 +127,5 @@ void start_group_product_of_fragments(product *p, ir_value_list rows, const shar
 void finish_group_products(ir_builder *b, int pending, product *const *finished, int count) {
   place_list sums = {0};
   for (int i = 0; i < count; i++) add_sums(&sums, finished[i]);
-  ir_set_int(build_passage(b, OP_GROUP_WAIT, &sums), "pending", pending);
+  ir_set_int(build_passage(b, OP_GROUP_WAIT, &sums), KEY_PENDING, pending);
 }

@@ -13,7 +13,7 @@ const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, 
   ir_element element = yielded_element(g->op, regions[0]);
   for (int i = 1; i < count; i++)
     if (yielded_element(g->op, regions[i]) != element) element = ELEMENT_F32;
-  const char *allowed = ir_get_string(g->op, "precision");
+  const char *allowed = ir_get_string(g->op, KEY_PRECISION);
   precision inputs = element == ELEMENT_F16                    ? PRECISION_F16
                      : element == ELEMENT_BF16                 ? PRECISION_BF16
                      : allowed && strcmp(allowed, "tf32") == 0 ? PRECISION_TF32

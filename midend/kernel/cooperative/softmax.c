@@ -95,7 +95,7 @@ static ir_value *build_weight(const softmax *s, ir_value *score, ir_value *highe
   ir_value *below = build_binary(b, OP_SUBF, score, highest);
   if (factor != 1) below = build_binary(b, OP_MULF, below, build_f32(b, factor));
   ir_value *weight = build_unary(b, has_exp2 ? OP_EXP2 : OP_EXP, below);
-  if (has_exp2) ir_set_int(weight->op, "flushes", 1); /* the total of a row is at least 1 */
+  if (has_exp2) ir_set_int(weight->op, KEY_FLUSHES, 1); /* the total of a row is at least 1 */
   return weight;
 }
 
@@ -142,7 +142,7 @@ void rescale_result(softmax *s) {
 static void divide_by_totals(softmax *s) {
   ir_builder *b = &s->v->builder;
   int rows = s->result.lines[SIDE_ROWS].count;
-  zeroed_rows zeroed = ir_get_int(s->v->op, "zero_masked_rows", ZERO_NO_ROWS);
+  zeroed_rows zeroed = ir_get_int(s->v->op, KEY_ZERO_MASKED_ROWS, ZERO_NO_ROWS);
   cmpf_predicate keeps = zeroed == ZERO_NAN_ROWS ? CMPF_OGT : CMPF_UNE;
   ir_value *zero = build_f32(b, 0), *has_keys = build_less(b, ir_int(b->context, 0), s->a->keys);
   team_combine(&s->row_holders, OP_ADDF, s->total, rows);

@@ -88,7 +88,7 @@ shared_tile make_swizzled_tile(variant *v, const target *machine, const operand 
   while (length % tile.panel) tile.panel /= 2;
   int64_t dims[] = {stages, length / tile.panel, tile_lines(&tile), tile.panel};
   tile.buffer = variant_buffer(v, source->element, dims, 4, false);
-  ir_set_int(tile.buffer->op, "swizzle", (int64_t)tile.panel * bytes);
+  ir_set_int(tile.buffer->op, KEY_SWIZZLE, (int64_t)tile.panel * bytes);
   tile.stage = ir_int(v->builder.context, 0);
   return tile;
 }
@@ -224,7 +224,7 @@ static void replace_by_copy(ir_builder *b, ir_value *value, ir_value *is_read, c
     ir_op *copy = build_access(b, OP_ASYNC_COPY, NULL, tile->buffer, destination);
     for (int i = 0; i < source->operand_count; i++) ir_add_operand(copy, ir_operand(source, i));
     ir_add_operand(copy, is_read);
-    ir_set_int(copy, "elements", tile->source.width);
+    ir_set_int(copy, KEY_ELEMENTS, tile->source.width);
   }
   ir_erase(source);
 }
@@ -322,7 +322,7 @@ static void copy_step(const pipeline *p, const expr *step) {
 }
 
 static void wait_for_copies(ir_builder *b, int pending) {
-  ir_set_int(build_op(b, OP_ASYNC_WAIT, NULL, 0), "pending", pending);
+  ir_set_int(build_op(b, OP_ASYNC_WAIT, NULL, 0), KEY_PENDING, pending);
 }
 
 static void fetch_step(pipeline *p, const expr *step) {

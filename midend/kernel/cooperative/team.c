@@ -73,7 +73,7 @@ void team_combine(const team *t, ir_opcode combiner, ir_value **values, int coun
   for (; distance < at_most(span, shuffled); distance *= 2)
     for (int i = 0; i < count; i++) {
       ir_value *other = build_unary(b, OP_SHUFFLE_XOR, values[i]);
-      ir_set_int(other->op, "mask", distance);
+      ir_set_int(other->op, KEY_MASK, distance);
       values[i] = build_binary(b, combiner, values[i], other);
     }
   for (; distance < span; distance *= MAX_FAN_IN)

@@ -120,12 +120,12 @@ ir_value *build_tensor_map(ir_builder *b, const tensor_map *map, const shared_ti
     box[i] = i == 0 ? tile->panel : box_side(&map->axes[i], tile);
   }
   ir_value *handle = build_value(b, OP_TENSOR_MAP, ir_scalar_type(b->context, ELEMENT_I64), NULL, 0);
-  ir_set_int(handle->op, "argument", map->argument);
-  ir_set_expr(handle->op, "offset", map->offset);
-  ir_set_exprs(handle->op, "extents", extents, map->rank);
-  ir_set_exprs(handle->op, "strides", strides + 1, map->rank - 1);
-  ir_set_attr(handle->op, "box", attr_ints(b->context, box, map->rank));
-  ir_set_attr(handle->op, "swizzle", ir_get_attr(tile->buffer->op, "swizzle"));
+  ir_set_int(handle->op, KEY_ARGUMENT, map->argument);
+  ir_set_expr(handle->op, KEY_OFFSET, map->offset);
+  ir_set_exprs(handle->op, KEY_EXTENTS, extents, map->rank);
+  ir_set_exprs(handle->op, KEY_STRIDES, strides + 1, map->rank - 1);
+  ir_set_attr(handle->op, KEY_BOX, attr_ints(b->context, box, map->rank));
+  ir_set_attr(handle->op, KEY_SWIZZLE, ir_get_attr(tile->buffer->op, KEY_SWIZZLE));
   return handle;
 }
 

@@ -63,8 +63,8 @@ static ir_op *random_module(ir_context *context, uint64_t seed) {
       builder_at_end(module->regions[0]), seed, ir_tensor_type(context, ELEMENT_I64, &length, 1), {0}};
   ir_op *entry = begin_function(&g.b, OP_FUNC, "main");
   const ir_attr *names[INPUTS] = {attr_string(context, "x"), attr_string(context, "y")};
-  ir_set_attr(entry, "tw.input_names", attr_array(context, names, INPUTS));
-  ir_set_attr(entry, "tw.input_dtypes", attr_ints(context, (int64_t[]){ONNX_INT64, ONNX_INT64}, INPUTS));
+  ir_set_attr(entry, KEY_INPUT_NAMES, attr_array(context, names, INPUTS));
+  ir_set_attr(entry, KEY_INPUT_DTYPES, attr_ints(context, (int64_t[]){ONNX_INT64, ONNX_INT64}, INPUTS));
   for (int i = 0; i < INPUTS; i++) VEC_PUSH(context->arena, &g.tensors, ir_add_argument(g.b.block, g.type));
   VEC_PUSH(context->arena, &g.tensors, build_tensor_constant(&g.b, g.type, weight));
   for (int count = 1 + random_below(&g.seed, 14); count > 0; count--)
@@ -91,7 +91,7 @@ static int64_t *address_of(const ir_op *access, hash_map *cells) {
 
 static void execute_dispatch(const ir_op *op, hash_map *cells) {
   const ir_op *kernel =
-      ir_find_function(ir_enclosing(op, OP_MODULE), ir_get_attr(op, "variants")->items[0]->string);
+      ir_find_function(ir_enclosing(op, OP_MODULE), ir_get_attr(op, KEY_VARIANTS)->items[0]->string);
   for (int i = 0; i < op->operand_count; i++)
     map_put(cells, kernel->regions[0]->arguments[i], cell(cells, ir_operand(op, i)));
   execute(kernel->regions[0], cells);
@@ -102,7 +102,7 @@ static void execute(const ir_block *block, hash_map *cells) {
     int64_t *x = op->operand_count ? cell(cells, ir_operand(op, 0)) : NULL;
     ir_value *result = op->result_count ? op->results[0] : NULL;
     switch (op->opcode) {
-    case OP_WEIGHT: map_put(cells, result, ir_get_attr(op, "value")->blob.data); break;
+    case OP_WEIGHT: map_put(cells, result, ir_get_attr(op, KEY_VALUE)->blob.data); break;
     case OP_ARENA:
       map_put(cells, result, arena_alloc(cells->pool, 1, (size_t)result->type->dims[0]->constant));
       break;

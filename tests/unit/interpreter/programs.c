@@ -224,7 +224,7 @@ static void copies_of_a_module_fold_to_the_same_storage(ir_context *context) {
   const ir_attr *values[2];
   for (int i = 0; i < 2; i++) {
     fold_constants(modules[i], &(pass_options){0});
-    values[i] = ir_get_attr(ir_entry_function(modules[i])->regions[0]->first, "value");
+    values[i] = ir_get_attr(ir_entry_function(modules[i])->regions[0]->first, KEY_VALUE);
   }
   assert_int_equal(((const int32_t *)values[0]->blob.data)[999], 999);
   assert_ptr_equal(values[0]->blob.data, values[1]->blob.data);

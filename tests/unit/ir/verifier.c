@@ -68,7 +68,7 @@ static void an_op_in_no_block_holds_no_use(ir_context *context) {
 
 static void an_attribute_holds_no_index_value(ir_context *context) {
   program p = make_program(context);
-  ir_set_expr(p.loop, "trips", index_expr(p.loop->regions[0]->arguments[0]));
+  ir_set_expr(p.loop, KEY_TRIPS, index_expr(p.loop->regions[0]->arguments[0]));
   expect_problem(p.module, p.loop, "neither a symbol nor an operand");
 }
 
