@@ -1,8 +1,8 @@
 #include "driver/model_source.h"
 
 #include "driver/signature.h"
-#include "frontend/mlir/arguments.h"
-#include "frontend/mlir/import.h"
+#include "frontend/linalg/arguments.h"
+#include "frontend/linalg/import.h"
 #include "frontend/onnx/import.h"
 #include "midend/text/text_form.h"
 #include "runtime/dtype.h"

@@ -1,5 +1,5 @@
 /* Chooses what a linalg op becomes: a contraction, a map with or without a reduction, or nothing yet. */
-#include "frontend/mlir/lower.h"
+#include "frontend/linalg/lower.h"
 #include "midend/ir/access.h"
 #include "midend/ir/carried.h"
 #include "midend/ir/clone.h"

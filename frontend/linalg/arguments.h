@@ -1,6 +1,6 @@
 /* --dim, --shape and --const, for the arguments of an MLIR function. */
-#ifndef FRONTEND_MLIR_ARGUMENTS_H
-#define FRONTEND_MLIR_ARGUMENTS_H
+#ifndef FRONTEND_LINALG_ARGUMENTS_H
+#define FRONTEND_LINALG_ARGUMENTS_H
 
 #include "frontend/onnx/inputs.h"
 

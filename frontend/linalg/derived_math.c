@@ -1,5 +1,5 @@
 /* The ops of arith and math that are short formulas in others. */
-#include "frontend/mlir/lower.h"
+#include "frontend/linalg/lower.h"
 #include "midend/ir/verify.h"
 
 static ir_value *build_rounded_quotient(ir_builder *b, ir_opcode opcode, ir_value *x, ir_value *y) {

@@ -4,7 +4,7 @@
  *   %s = tensor.extract_slice %t[2] [4] [3]       =>    %s = tw.map (%i) { write %t[2 + 3 * %i], %s[%i] }
  *   %u = tensor.insert_slice %s into %t[2] ...    =>    %u = tw.map {updates} (%i) { %t[2 + %i] = %s[%i] }
  */
-#include "frontend/mlir/lower.h"
+#include "frontend/linalg/lower.h"
 #include "midend/ir/carried.h"
 #include "midend/ir/views.h"
 

@@ -1,6 +1,6 @@
-#include "frontend/mlir/import.h"
+#include "frontend/linalg/import.h"
 
-#include "frontend/mlir/lower.h"
+#include "frontend/linalg/lower.h"
 #include "midend/ir/access.h"
 #include "midend/ir/carried.h"
 #include "midend/ir/functions.h"

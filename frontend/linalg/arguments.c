@@ -1,4 +1,4 @@
-#include "frontend/mlir/arguments.h"
+#include "frontend/linalg/arguments.h"
 
 #include "midend/ir/plain_index.h"
 

@@ -1,7 +1,7 @@
 /* The MLIR frontend: from a parsed function in MLIR's own ops to the ops that ONNX models are compiled from.
  */
-#ifndef FRONTEND_MLIR_IMPORT_H
-#define FRONTEND_MLIR_IMPORT_H
+#ifndef FRONTEND_LINALG_IMPORT_H
+#define FRONTEND_LINALG_IMPORT_H
 
 #include "midend/ir/ir.h"
 

@@ -1,5 +1,5 @@
 /* Kernels have no calls, and one kind of loop. */
-#include "frontend/mlir/lower.h"
+#include "frontend/linalg/lower.h"
 #include "midend/ir/functions.h"
 #include "midend/mlir/inline.h"
 

@@ -4,7 +4,7 @@
  *   constants and dimensions             an expression over symbols
  *   data, outside any loop               a symbol that the host reads back
  *   data or a loop's variable, within    a symbol that nothing binds; see midend/ir/sizes.h */
-#include "frontend/mlir/lower.h"
+#include "frontend/linalg/lower.h"
 #include "midend/ir/carried.h"
 #include "midend/ir/host_flow.h"
 #include "midend/ir/index.h"

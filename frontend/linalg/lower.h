@@ -1,6 +1,6 @@
 /* The steps of importing, in their order. */
-#ifndef FRONTEND_MLIR_LOWER_H
-#define FRONTEND_MLIR_LOWER_H
+#ifndef FRONTEND_LINALG_LOWER_H
+#define FRONTEND_LINALG_LOWER_H
 
 #include "midend/ir/linalg.h"
 
