@@ -6,23 +6,30 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "operators.md"
-ENTRY = re.compile(r'^/\* ([\w ,]+) \*/$|^ONNX_OP\((\w+), (\d+), \w+, (\w+), \w+,\s+(".*")\)$', re.MULTILINE)
+ENTRY = re.compile(r'^/\* ([\w ,.]+) \*/$|^\w+_OP\((\w+), (\d+), \w+, (\w+), \w+,\s+(".*")\)$', re.MULTILINE)
 TYPES = {"ANY": "any", "NUMBER": "numbers", "FLOAT": "floats", "INTEGER": "integers", "BOOL": "bool"}
+TYPES |= {f"{name}_OR_NARROW": f"{words}, narrow" for name, words in TYPES.items()}
 
 INTRODUCTION = """\
 # ONNX operators
 
-Tilewright imports the {count} `ai.onnx` ops below, each from its first listed opset up to opset {newest}, and
-inlines model-local functions. `python scripts/generate_operators.py` writes this page from
+Tilewright imports the {count} ops below, and inlines model-local functions. An `ai.onnx` op is taken from its
+first listed opset up to opset {newest}. The last table has the `com.microsoft` ops that ONNX Runtime's quantizers
+write. `python scripts/generate_operators.py` writes this page from
 `frontend/onnx/ops.def`.
 
 Anything else is refused when compiling, in one message that lists each missing op with a count and an example
 node. The list looks into subgraphs and functions. It covers the ops on strings, sequences and optionals,
-`ImageDecoder`, most ops that are new since opset 27, and other domains such as `ai.onnx.ml` and the training
-ops. An unknown attribute or mode is refused too, and so is a function that calls itself.
+`ImageDecoder`, most ops that are new since opset 27, the rest of `com.microsoft`, and other domains such as
+`ai.onnx.ml` and the training ops. An unknown attribute or mode is refused too, and so is a function that calls itself.
 
 **Element types** are float16, bfloat16, float32, float64, bool, and integers of 8 to 64 bits with or without
 sign. The tables give the types of each op's first input. A tensor has at most 12 axes.
+
+**Narrow types** are int4, uint4, int2, uint2, float4_e2m1fn and the five 8-bit floats. Initializers, constants and
+intermediate tensors may have them, but the model's inputs and outputs may not. The ops marked "narrow" move or convert
+them, and any other op refuses them. QuantizeLinear saturates. A Cast to a narrow integer keeps the low bits of an
+integer, and gives 0 for a float that is out of range, as ONNX's node tests expect. float4_e2m1fn has no NaN, and takes -0 for one.
 
 **Shapes** are inferred from the inputs; those declared on outputs and intermediates are ignored.
 

@@ -20,15 +20,15 @@ typedef struct survey {
 
 /* NULL if the op is supported. */
 static const char *label_if_missing(arena *pool, const onnx_node *node, int64_t opset) {
-  if (*node->domain) return arena_format(pool, "%s.%s", node->domain, node->op_type);
-  op_kind kind = onnx_find_op(node->op_type);
-  if (kind == KIND_COUNT) return node->op_type;
-  if (opset > NEWEST_OPSET)
+  const char *name = *node->domain ? arena_format(pool, "%s.%s", node->domain, node->op_type) : node->op_type;
+  op_kind newest = onnx_find_op(node->domain, node->op_type, INT64_MAX);
+  if (newest == KIND_COUNT) return name;
+  if (!*node->domain && opset > NEWEST_OPSET)
     arena_fail(pool, TW_UNSUPPORTED,
                "opset %lld is newer than %d, the newest that is supported; export with an older one",
                (long long)opset, NEWEST_OPSET);
-  if (opset >= onnx_op_table[kind].first_opset) return NULL;
-  return arena_format(pool, "%s before opset %d", node->op_type, onnx_op_table[kind].first_opset);
+  if (onnx_find_op(node->domain, node->op_type, opset) != KIND_COUNT) return NULL;
+  return arena_format(pool, "%s before opset %d", name, onnx_op_table[newest].first_opset);
 }
 
 static void note_missing(survey *s, const char *label, const char *prefix, const onnx_node *node) {
@@ -42,8 +42,9 @@ static void note_missing(survey *s, const char *label, const char *prefix, const
   op->count++;
 }
 
-/* `prefix` names the calls that led here. */
-static void survey_graph(survey *s, const onnx_graph *graph, int64_t opset, const char *prefix, int depth) {
+/* `prefix` names the calls that led here, and `owner` is the graph or the function that has the opsets. */
+static void survey_graph(survey *s, const onnx_graph *graph, const onnx_graph *owner, const char *prefix,
+                         int depth) {
   VEC_FOR_EACH (node, &graph->nodes) {
     onnx_count_node(s->pool, &s->node_count);
     const onnx_graph *function = onnx_called_function(s->model, node);
@@ -51,19 +52,18 @@ static void survey_graph(survey *s, const onnx_graph *graph, int64_t opset, cons
       arena_fail(s->pool, TW_UNSUPPORTED,
                  "node '%s': functions are recursive, or nested deeper than the limit of %d", node->name,
                  MAX_CALL_DEPTH);
-    const char *label = function ? NULL : label_if_missing(s->pool, node, opset);
+    const char *label = function ? NULL : label_if_missing(s->pool, node, onnx_opset_of(owner, node));
     if (function)
-      survey_graph(s, function, function->opset, arena_format(s->pool, "%s%s/", prefix, node->name),
-                   depth + 1);
+      survey_graph(s, function, function, arena_format(s->pool, "%s%s/", prefix, node->name), depth + 1);
     if (label) note_missing(s, label, prefix, node);
     VEC_FOR_EACH (attribute, &node->attributes)
-      if (attribute->graph) survey_graph(s, attribute->graph, opset, prefix, depth + 1);
+      if (attribute->graph) survey_graph(s, attribute->graph, owner, prefix, depth + 1);
   }
 }
 
 size_t onnx_check_coverage(arena *pool, const onnx_model *model) {
   survey s = {.pool = pool, .model = model, .by_label.pool = pool};
-  survey_graph(&s, &model->graph, model->graph.opset, "", 0);
+  survey_graph(&s, &model->graph, &model->graph, "", 0);
   if (!s.missing.count) return s.node_count;
   text list = {.pool = pool};
   VEC_FOR_EACH (op, &s.missing) {

@@ -112,6 +112,9 @@ static void bind_attributes(node *n, const scope *names, const onnx_node *proto)
 static void check_inputs(node *n, const op_entry *entry) {
   if (n->input_count > entry->max_inputs)
     node_fail(n, "it has %d inputs, and takes at most %d", n->input_count, entry->max_inputs);
+  for (int i = 0; i < n->input_count; i++)
+    if (n->inputs[i] && dtype_is_narrow(n->inputs[i]->dtype) && !(entry->takes & TAKES_NARROW))
+      node_refuse(n, "it does not take %s", onnx_dtype_name(n->inputs[i]->dtype));
   if (!entry->max_inputs || n->kind == KIND_Loop || n->kind == KIND_Scan) return; /* input 0 is optional */
   onnx_dtype dtype = node_input(n, 0)->dtype;
   if (!(entry->takes & (dtype == ONNX_BOOL      ? TAKES_BOOL
@@ -194,8 +197,8 @@ static void import_node(graph_walk *walk, scope *names, const onnx_node *proto) 
   if (++walk->node_count > walk->node_limit)
     node_refuse(&n, "its loops expand to more nodes than the limit of %zu", walk->node_limit);
   n.scope = names;
-  n.kind = onnx_find_op(proto->op_type);
-  n.opset = owner->graph->opset;
+  n.opset = onnx_opset_of(owner->graph, proto);
+  n.kind = onnx_find_op(proto->domain, proto->op_type, n.opset);
   n.input_count = (int)proto->inputs.count;
   n.output_count = (int)proto->outputs.count;
   n.output_names = &proto->outputs;
@@ -263,6 +266,9 @@ static void return_outputs(graph_walk *walk, scope *names, ir_op *entry) {
   VEC_FOR_EACH (name, &names->graph->outputs) {
     value *output = find_value(walk, names, *name);
     if (!output) node_fail(&n, "an output of the graph has no name");
+    if (dtype_is_narrow(output->dtype))
+      node_refuse(&n, "output '%s': the element type %s is not supported", *name,
+                  onnx_dtype_name(output->dtype));
     n.b->location = value_is_wide(output) ? output->tensor->op->location : NULL;
     VEC_PUSH(n.pool, &results, value_stored_tensor(&n, output));
     n.b->location = NULL;
@@ -306,7 +312,8 @@ ir_op *onnx_import(ir_context *context, const char *path, byte_span model, const
   static const onnx_options defaults = {0};
   arena *pool = context->arena;
   hash_map empty = {.pool = pool};
-  graph_walk walk = {.importer = {path, empty, empty, empty, empty, empty, .reads = empty, .origins = empty},
+  graph_walk walk = {.importer = {path, empty, empty, empty, empty, empty, .reads = empty, .origins = empty,
+                                  .unpacked = empty},
                      .context = context,
                      .file = model,
                      .options = options ? options : &defaults,

@@ -51,7 +51,7 @@ static void collect_inputs(resolver *r, const onnx_graph *graph) {
     if (!input->is_tensor)
       arena_fail(r->pool, TW_UNSUPPORTED,
                  "input '%s' is not a tensor: sequences, maps and optionals are not supported", input->name);
-    if (!onnx_dtype_bytes(input->dtype))
+    if (!dtype_bits(input->dtype) || dtype_is_narrow(input->dtype))
       arena_fail(r->pool, TW_UNSUPPORTED, "input '%s': the element type %s is not supported", input->name,
                  onnx_dtype_name(input->dtype));
     VEC_PUSH(r->pool, &r->inputs, *input);

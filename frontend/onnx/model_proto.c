@@ -160,7 +160,13 @@ static void read_opset(proto_reader in, onnx_graph *graph) {
     if (in.field == 1) domain = read_domain(&in);
     if (in.field == 2) version = proto_int(&in);
   }
-  if (!*domain) graph->opset = version;
+  VEC_PUSH(in.pool, &graph->opsets, (onnx_opset){domain, version});
+}
+
+int64_t onnx_opset_of(const onnx_graph *graph, const onnx_node *node) {
+  for (size_t i = graph->opsets.count; i-- > 0;)
+    if (strcmp(graph->opsets.items[i].domain, node->domain) == 0) return graph->opsets.items[i].version;
+  return *node->domain ? 1 : 0;
 }
 
 static const char *function_key(arena *pool, const onnx_node *call) {

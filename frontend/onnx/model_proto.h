@@ -62,6 +62,11 @@ typedef struct onnx_initializer {
   bool is_sparse;
 } onnx_initializer;
 
+typedef struct onnx_opset {
+  const char *domain;
+  int64_t version;
+} onnx_opset;
+
 /* A graph, a subgraph, or the body of a model-local function. */
 typedef struct onnx_graph {
   VEC(onnx_node) nodes; /* those that the outputs need, each after its producers */
@@ -70,7 +75,7 @@ typedef struct onnx_graph {
   name_list outputs;
   name_list captures;      /* the names that it reads and does not define */
   attribute_list defaults; /* of a function */
-  int64_t opset;           /* of ai.onnx; 0 if it is not imported, and in a subgraph */
+  VEC(onnx_opset) opsets;  /* none in a subgraph */
 } onnx_graph;
 
 typedef struct onnx_model {
@@ -81,6 +86,8 @@ typedef struct onnx_model {
 onnx_model onnx_read_model(arena *pool, byte_span file);
 /* Adds one, and fails past the limit. */
 void onnx_count_node(arena *pool, size_t *count);
+/* The version of the node's domain. Where the graph does not import it, 0 for ai.onnx and otherwise 1. */
+int64_t onnx_opset_of(const onnx_graph *graph, const onnx_node *node);
 /* The model-local function that a node calls, or NULL. */
 const onnx_graph *onnx_called_function(const onnx_model *model, const onnx_node *call);
 

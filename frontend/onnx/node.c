@@ -42,7 +42,7 @@ void node_expect_rank(node *n, const value *v, int min, int max) {
 }
 
 void node_expect_integers(node *n, const value *v) {
-  if (dtype_is_float(v->dtype) || v->dtype == ONNX_BOOL)
+  if (dtype_is_float(v->dtype) || dtype_is_coded(v->dtype) || v->dtype == ONNX_BOOL)
     node_fail(n, "an input is %s where integers are needed", onnx_dtype_name(v->dtype));
 }
 
@@ -96,7 +96,7 @@ int node_choice(node *n, const char *name, const char *const *choices) {
 onnx_dtype node_dtype(node *n, const char *name, onnx_dtype if_absent) {
   int64_t dtype = node_int(n, name, ONNX_UNDEFINED);
   if (dtype == ONNX_UNDEFINED) dtype = if_absent;
-  if (!onnx_dtype_bytes(dtype))
+  if (!dtype_bits(dtype) || (dtype_is_narrow(dtype) && !(onnx_op_table[n->kind].takes & TAKES_NARROW)))
     node_refuse(n, "the element type %s is not supported", onnx_dtype_name(dtype));
   return (onnx_dtype)dtype;
 }

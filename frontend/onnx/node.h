@@ -16,6 +16,7 @@ typedef struct importer {
   hash_map aliases;    /* from a region and a broadcast size to a plainer size that it must equal there */
   hash_map reads;      /* from a value to the symbols that its elements were read into */
   hash_map origins;    /* from such a symbol back to the value */
+  hash_map unpacked;   /* from packed constant data and its layout to the value with a byte per element */
   size_t input_symbol_count; /* later symbols are bound while the model runs */
   double interpreted_bytes;  /* of the tensors that the slow path of folding has made */
   struct region *region;     /* the innermost branch or loop body, or NULL */

@@ -6,14 +6,14 @@
 enum { MANY = INT_MAX };
 
 const op_entry onnx_op_table[KIND_COUNT] = {
-#define ONNX_OP(name, first_opset, max_inputs, takes, importer, limits)                                      \
-  {#name, first_opset, max_inputs, TAKES_##takes, import_##importer},
+#define OP(kind, domain, name, first_opset, max_inputs, takes, importer, limits)                             \
+  {domain, name, first_opset, max_inputs, TAKES_##takes, import_##importer},
 #include "frontend/onnx/ops.def"
-#undef ONNX_OP
 };
 
-op_kind onnx_find_op(const char *name) {
-  int kind = 0;
-  while (kind < KIND_COUNT && strcmp(onnx_op_table[kind].name, name) != 0) kind++;
-  return (op_kind)kind;
+op_kind onnx_find_op(const char *domain, const char *name, int64_t version) {
+  for (const op_entry *op = onnx_op_table; op < onnx_op_table + KIND_COUNT; op++)
+    if (strcmp(op->name, name) == 0 && strcmp(op->domain, domain) == 0 && op->first_opset <= version)
+      return (op_kind)(op - onnx_op_table);
+  return KIND_COUNT;
 }

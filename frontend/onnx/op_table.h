@@ -1,4 +1,4 @@
-/* The supported ops of the ai.onnx domain, from ops.def. */
+/* The supported ops, from ops.def. */
 #ifndef FRONTEND_ONNX_OP_TABLE_H
 #define FRONTEND_ONNX_OP_TABLE_H
 
@@ -7,9 +7,8 @@
 enum { NEWEST_OPSET = 29, OP_MAX_FIXED_OUTPUTS = 4 };
 
 typedef enum {
-#define ONNX_OP(name, ...) KIND_##name,
+#define OP(kind, ...) kind,
 #include "frontend/onnx/ops.def"
-#undef ONNX_OP
   KIND_COUNT
 } op_kind;
 
@@ -17,8 +16,12 @@ typedef enum {
   TAKES_BOOL = 1 << 0,
   TAKES_INTEGER = 1 << 1,
   TAKES_FLOAT = 1 << 2,
+  TAKES_NARROW = 1 << 3,
   TAKES_NUMBER = TAKES_INTEGER | TAKES_FLOAT,
-  TAKES_ANY = TAKES_BOOL | TAKES_NUMBER
+  TAKES_ANY = TAKES_BOOL | TAKES_NUMBER,
+  TAKES_INTEGER_OR_NARROW = TAKES_INTEGER | TAKES_NARROW,
+  TAKES_NUMBER_OR_NARROW = TAKES_NUMBER | TAKES_NARROW,
+  TAKES_ANY_OR_NARROW = TAKES_ANY | TAKES_NARROW
 } type_class;
 
 struct node;
@@ -26,18 +29,18 @@ struct node;
 typedef void op_importer(struct node *n);
 
 typedef struct op_entry {
-  const char *name;
+  const char *domain, *name;
   int first_opset, max_inputs;
   type_class takes;
   op_importer *import;
 } op_entry;
 
 extern const op_entry onnx_op_table[KIND_COUNT];
-/* KIND_COUNT for an unknown name. */
-op_kind onnx_find_op(const char *name);
+/* KIND_COUNT where that version of the domain has no such op that is supported. */
+op_kind onnx_find_op(const char *domain, const char *name, int64_t version);
 
-#define ONNX_OP(name, first_opset, max_inputs, takes, importer, limits) op_importer import_##importer;
+#define OP(kind, domain, name, first_opset, max_inputs, takes, importer, limits)                             \
+  op_importer import_##importer;
 #include "frontend/onnx/ops.def"
-#undef ONNX_OP
 
 #endif

@@ -1,5 +1,7 @@
 #include "frontend/onnx/scalar.h"
 
+#include "frontend/onnx/float_codes.h"
+
 #include <math.h>
 
 ir_opcode combination_opcode(combination how, onnx_dtype dtype) {
@@ -72,7 +74,22 @@ ir_value *scalar_narrow(node *n, ir_value *x, onnx_dtype dtype) {
   return x;
 }
 
+/* An integer keeps its low bits, and a float that is out of range gives 0. */
+static ir_value *convert_to_narrow(node *n, ir_value *x, onnx_dtype from, onnx_dtype to) {
+  if (dtype_is_coded(to))
+    return encode_float(n, scalar_convert(n, x, from, from == ONNX_DOUBLE ? from : ONNX_FLOAT), to,
+                        (float_rounding){0});
+  x = scalar_convert(n, x, from, ONNX_INT8);
+  ir_value *unused = scalar_like(n, x, 8 - dtype_bits(to)), *low = build_binary(n->b, OP_SHLI, x, unused);
+  low = build_binary(n->b, dtype_is_unsigned(to) ? OP_SHRUI : OP_SHRSI, low, unused);
+  if (!dtype_is_float(from)) return low;
+  ir_value *fits = scalar_equal(n, low, x);
+  return build_select(n->b, fits, x, scalar_like(n, x, 0));
+}
+
 ir_value *scalar_convert(node *n, ir_value *x, onnx_dtype from, onnx_dtype to) {
+  if (from != to && dtype_is_coded(from)) return scalar_convert(n, decode_float(n, x, from), ONNX_FLOAT, to);
+  if (from != to && dtype_is_narrow(to)) return convert_to_narrow(n, x, from, to);
   ir_element target = dtype_element(to);
   x = scalar_widen(n, x);
   if (x->type->element == target) return x;

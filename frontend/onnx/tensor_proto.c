@@ -22,42 +22,15 @@ enum {
 
 enum { FIELD_SPARSE_VALUES = 1, FIELD_SPARSE_INDICES = 2, FIELD_SPARSE_DIMS = 3 };
 
-static const struct {
-  const char *name;
-  int bytes;
-  unsigned typed_field;
-} dtypes[] = {{"undefined", 0, 0},
-              {"float32", 4, FIELD_FLOAT_DATA},
-              {"uint8", 1, FIELD_INT32_DATA},
-              {"int8", 1, FIELD_INT32_DATA},
-              {"uint16", 2, FIELD_INT32_DATA},
-              {"int16", 2, FIELD_INT32_DATA},
-              {"int32", 4, FIELD_INT32_DATA},
-              {"int64", 8, FIELD_INT64_DATA},
-              {"string", 0, 0},
-              {"bool", 1, FIELD_INT32_DATA},
-              {"float16", 2, FIELD_INT32_DATA},
-              {"float64", 8, FIELD_DOUBLE_DATA},
-              {"uint32", 4, FIELD_UINT64_DATA},
-              {"uint64", 8, FIELD_UINT64_DATA},
-              {"complex64", 0, 0},
-              {"complex128", 0, 0},
-              {"bfloat16", 2, FIELD_INT32_DATA},
-              {"float8_e4m3fn", 0, 0},
-              {"float8_e4m3fnuz", 0, 0},
-              {"float8_e5m2", 0, 0},
-              {"float8_e5m2fnuz", 0, 0},
-              {"uint4", 0, 0},
-              {"int4", 0, 0},
-              {"float4_e2m1fn", 0, 0},
-              {"float8_e8m0fnu", 0, 0},
-              {"uint2", 0, 0},
-              {"int2", 0, 0}};
-
-int onnx_dtype_bytes(int64_t dtype) { return (uint64_t)dtype < COUNT_OF(dtypes) ? dtypes[dtype].bytes : 0; }
-
-const char *onnx_dtype_name(int64_t dtype) {
-  return (uint64_t)dtype < COUNT_OF(dtypes) ? dtypes[dtype].name : "unknown";
+static unsigned typed_field_of(onnx_dtype dtype) {
+  switch (dtype) {
+  case ONNX_FLOAT: return FIELD_FLOAT_DATA;
+  case ONNX_DOUBLE: return FIELD_DOUBLE_DATA;
+  case ONNX_INT64: return FIELD_INT64_DATA;
+  case ONNX_UINT32:
+  case ONNX_UINT64: return FIELD_UINT64_DATA;
+  default: return FIELD_INT32_DATA;
+  }
 }
 
 typedef struct tensor_reader {
@@ -66,7 +39,7 @@ typedef struct tensor_reader {
   byte_span message;
   hash_map *mapped_files;
   onnx_tensor tensor;
-  bool is_external;
+  bool is_in_model, is_external;
   const char *location, *offset, *length;
 } tensor_reader;
 
@@ -100,7 +73,7 @@ static void read_header(tensor_reader *reader) {
     if (in.field == FIELD_EXTERNAL_DATA) read_external_entry(reader, proto_enter(&in));
     if (in.field == FIELD_DATA_LOCATION) reader->is_external = proto_int(&in) == 1;
   }
-  if (!onnx_dtype_bytes(dtype))
+  if (!dtype_bits(dtype) || (dtype_is_narrow(dtype) && !reader->is_in_model))
     arena_fail(reader->pool, dtype ? TW_UNSUPPORTED : TW_BAD_INPUT, "the element type %s is not supported",
                onnx_dtype_name(dtype));
   tensor->dtype = (onnx_dtype)dtype;
@@ -167,7 +140,7 @@ static byte_span read_external_data(tensor_reader *reader, size_t size) {
 
 /* Returns the size of the elements, and stores them unless `out_data` is NULL. */
 static size_t unpack_typed_field(const tensor_reader *reader, uint8_t *out_data) {
-  unsigned field = dtypes[reader->tensor.dtype].typed_field;
+  unsigned field = typed_field_of(reader->tensor.dtype);
   wire_type wire = field == FIELD_FLOAT_DATA    ? WIRE_FIXED32
                    : field == FIELD_DOUBLE_DATA ? WIRE_FIXED64
                                                 : WIRE_VARINT;
@@ -197,7 +170,8 @@ static void read_tensor(void *state) {
   tensor_reader *reader = state;
   onnx_tensor *tensor = &reader->tensor;
   read_header(reader);
-  size_t size = size_in_bytes(reader);
+  size_t unpacked_size = size_in_bytes(reader), bits = (size_t)dtype_bits(tensor->dtype);
+  size_t size = bits < 8 ? (unpacked_size + 8 / bits - 1) / (8 / bits) : unpacked_size;
   if (reader->is_external)
     tensor->data = read_external_data(reader, size);
   else if (!tensor->data.size)
@@ -206,6 +180,10 @@ static void read_tensor(void *state) {
     arena_fail(reader->pool, TW_BAD_INPUT, "it has %zu bytes of data, and its shape needs %zu",
                tensor->data.size, size);
   if (tensor->dtype == ONNX_BOOL) tensor->data = normalize_booleans(reader->pool, tensor->data);
+  if (bits >= 8) return;
+  uint8_t *bytes = arena_alloc(reader->pool, unpacked_size, 1);
+  unpack_elements(tensor->dtype, tensor->data.data, unpacked_size, bytes);
+  tensor->data = (byte_span){bytes, unpacked_size};
 }
 
 /* Of element `i`. Indices are either that, or a row of coordinates. Negative where it is outside. */
@@ -253,6 +231,7 @@ static onnx_tensor read_with(void (*read)(void *), arena *pool, const char *path
                           .path = path,
                           .message = message,
                           .mapped_files = mapped_files ? mapped_files : &own_files,
+                          .is_in_model = mapped_files,
                           .tensor.name = ""};
   tw_error error;
   if (arena_try(pool, read, &reader, &error))

@@ -5,34 +5,6 @@
 
 #include <string.h>
 
-bool dtype_is_float(onnx_dtype dtype) { return element_is_float(dtype_element(dtype)); }
-
-bool dtype_is_unsigned(onnx_dtype dtype) {
-  return dtype == ONNX_BOOL || dtype == ONNX_UINT8 || dtype == ONNX_UINT16 || dtype == ONNX_UINT32 ||
-         dtype == ONNX_UINT64;
-}
-
-ir_element dtype_element(onnx_dtype dtype) {
-  switch (dtype) {
-  case ONNX_BOOL: return ELEMENT_I1;
-  case ONNX_INT8:
-  case ONNX_UINT8: return ELEMENT_I8;
-  case ONNX_INT16:
-  case ONNX_UINT16: return ELEMENT_I16;
-  case ONNX_INT32:
-  case ONNX_UINT32: return ELEMENT_I32;
-  case ONNX_FLOAT16: return ELEMENT_F16;
-  case ONNX_BFLOAT16: return ELEMENT_BF16;
-  case ONNX_FLOAT: return ELEMENT_F32;
-  case ONNX_DOUBLE: return ELEMENT_F64;
-  default: return ELEMENT_I64;
-  }
-}
-
-onnx_dtype dtype_widened(onnx_dtype dtype) {
-  return dtype == ONNX_FLOAT16 || dtype == ONNX_BFLOAT16 ? ONNX_FLOAT : dtype;
-}
-
 int64_t stored_int(onnx_dtype dtype, const uint8_t *data, size_t position) {
   size_t width = (size_t)onnx_dtype_bytes(dtype), unused_bits = 64 - 8 * width;
   uint64_t bits = 0;

@@ -23,12 +23,6 @@ typedef struct value {
   const char *source; /* an input of the model that the elements depend on, if they are not known */
 } value;
 
-bool dtype_is_float(onnx_dtype dtype);
-bool dtype_is_unsigned(onnx_dtype dtype); /* bool is */
-ir_element dtype_element(onnx_dtype dtype);
-/* The type that arithmetic is done in. */
-onnx_dtype dtype_widened(onnx_dtype dtype);
-
 /* An element of constant data. An integer is extended as its sign says. */
 int64_t stored_int(onnx_dtype dtype, const uint8_t *data, size_t position);
 double stored_real(onnx_dtype dtype, const uint8_t *data, size_t position);

@@ -8,8 +8,8 @@
 
 #define MODULE_CAPSULE "tilewright.module"
 
-PyObject *decode_text(const char *text) {
-  return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+PyObject *decode_text(const char *message) {
+  return PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
 }
 
 PyObject *raise_error(const native_state *state, tw_status status, const char *message) {

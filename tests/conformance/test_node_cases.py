@@ -42,14 +42,14 @@ def load(name):
     return onnx.ModelProto.FromString(cases()[name].model.SerializeToString())
 
 
-def is_eligible(name):
-    """In the default domain, without NEWER_OPS, and with tensors of supported types for inputs and outputs."""
+def is_eligible(name, types=TYPES):
+    """In the default domain, without NEWER_OPS, and with tensors of these types for inputs and outputs."""
     graph = load(name).graph
     values = [*graph.input, *graph.output]
     has_known_ops = all(
         node.domain in ("", "ai.onnx") and node.op_type not in NEWER_OPS for node in graph.node
     )
-    return has_known_ops and all(value.type.tensor_type.elem_type in TYPES for value in values)
+    return has_known_ops and all(value.type.tensor_type.elem_type in types for value in values)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ import re
 import runpy
 
 import onnx
+import pytest
 from harness import ROOT
 
 TABLE = (ROOT / "frontend" / "onnx" / "ops.def").read_text()
@@ -27,3 +28,13 @@ def test_each_op_takes_all_of_its_inputs():
     for name, _, most in OPS:
         allowed = onnx.defs.get_schema(name).max_input
         assert most == (str(allowed) if allowed < 100 else "MANY"), name
+
+
+def test_each_op_of_onnx_runtime_takes_all_of_its_inputs():
+    peer = pytest.importorskip("onnxruntime.capi.onnxruntime_pybind11_state")
+    schemas = {s.name: s for s in peer.get_all_operator_schema() if s.domain == "com.microsoft"}
+    listed = re.findall(r"^MICROSOFT_OP\((\w+), (\d+), (\w+),", TABLE, re.MULTILINE)
+    assert listed
+    for name, first, most in listed:
+        allowed = schemas[name].max_input
+        assert (int(first), most) == (schemas[name].since_version, str(allowed) if allowed < 100 else "MANY")

@@ -11,12 +11,8 @@ from onnx import numpy_helper
 EXTRA_CASES = Path(os.environ.get("TILEWRIGHT_CASES", ROOT.parent / "shared" / "cases"))
 # These need what is not imported, and must be refused with these words.
 REFUSED = {
-    "float8_round_trip": "float8_e4m3fn is not supported",
     "if_squeeze_dynamic_axis": "a rank depends on",
-    "int4_blocked_weights": "int4 is not supported",
-    "matmul_4_bits": "unsupported op",
     "optional_bound_given": "unsupported op",
-    "qlinear_add": "unsupported op",
     "simplified_layer_norm": "unsupported op",
     "squeeze_all_dynamic_batch": "its rank depends on",
     "stack_through_sequence": "unsupported op",

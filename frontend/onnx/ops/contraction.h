@@ -25,6 +25,14 @@ value *end_contraction(node *n, contraction *c, ir_value *element, const dim_lis
 
 /* As numpy.matmul. */
 value *compute_matmul(node *n, value *lhs, value *rhs);
+/* alpha * lhs * rhs + beta * addend, where an operand may be transposed first. */
+typedef struct gemm {
+  bool flips_lhs, flips_rhs;
+  double alpha, beta;
+} gemm;
+
+/* The rhs is a matrix, and the lhs may have any number of axes that count rows. `addend` may be NULL. */
+value *compute_gemm(node *n, value *lhs, value *rhs, value *addend, gemm form);
 /* As Conv, with the node's attributes. `bias` may be NULL. */
 value *compute_convolution(node *n, value *x, value *weights, value *bias);
 /* `sum` is the element at `point` of a convolution's result, of that `shape`. `bias` may be NULL. */

@@ -1,6 +1,8 @@
 /* Changes of element type. */
 #include "frontend/onnx/ops/conversions.h"
 
+#include "frontend/onnx/float_codes.h"
+
 onnx_dtype dtype_for_reals(onnx_dtype dtype) {
   return dtype_is_float(dtype) ? dtype : onnx_dtype_bytes(dtype) < 4 ? ONNX_FLOAT : ONNX_DOUBLE;
 }
@@ -22,23 +24,28 @@ void import_through_floats(node *n, op_importer *import) {
 void import_cast(node *n) {
   value *x = n->inputs[0];
   onnx_dtype to = n->kind == KIND_Cast ? node_dtype(n, "to", ONNX_UNDEFINED) : node_input(n, 1)->dtype;
-  /* These concern only the 8-bit floats. */
-  node_int(n, "saturate", 1);
-  node_string(n, "round_mode", NULL);
-  n->outputs[0] = value_converted(n, x, to);
+  float_rounding rounding = {
+      !node_int(n, "saturate", 1),
+      node_choice(n, "round_mode", (const char *const[]){"up", "down", "nearest", NULL})};
+  if (!dtype_is_coded(to) || to == x->dtype) {
+    n->outputs[0] = value_converted(n, x, to);
+    return;
+  }
+  dim_list point = begin_tensor(n, &x->shape);
+  ir_value *real = scalar_convert(n, value_load(n, x, &point), x->dtype,
+                                  x->dtype == ONNX_DOUBLE ? ONNX_DOUBLE : ONNX_FLOAT);
+  n->outputs[0] = end_tensor(n, to, encode_float(n, real, to, rounding));
 }
 
 void import_bit_cast(node *n) {
   value *x = n->inputs[0];
   onnx_dtype to = node_dtype(n, "to", ONNX_UNDEFINED);
-  if (onnx_dtype_bytes(to) != onnx_dtype_bytes(x->dtype))
+  if (dtype_bits(to) != dtype_bits(x->dtype))
     node_fail(n, "%s and %s differ in width", onnx_dtype_name(x->dtype), onnx_dtype_name(to));
-  if (to == ONNX_BOOL) {
-    n->outputs[0] = value_converted(n, x, to);
-    return;
-  }
   dim_list point = begin_tensor(n, &x->shape);
   ir_value *bits = value_load_stored(n, x, &point);
+  if (to == ONNX_BOOL || dtype_bits(to) < 8)
+    bits = scalar_convert(n, bits, ONNX_UINT8, to == ONNX_E2M1 ? ONNX_UINT4 : to);
   if (bits->type->element != dtype_element(to))
     bits = build_cast(n->b, x->dtype == ONNX_BOOL ? OP_EXTUI : OP_BITCAST, bits, dtype_element(to));
   n->outputs[0] = end_tensor(n, to, bits);

@@ -40,16 +40,20 @@ const expr *load_index(node *n, value *indices, const dim_list *point, const exp
   return index;
 }
 
-void import_gather(node *n) {
-  value *x = n->inputs[0], *indices = node_input(n, 1);
-  int axis = node_axis(n, node_int(n, "axis", 0), x->shape.count), after = axis + indices->shape.count;
+value *value_gathered(node *n, value *x, value *indices, int axis) {
+  int after = axis + indices->shape.count;
   dim_list trailing = dims_slice(&x->shape, axis + 1, x->shape.count);
   dim_list shape = dims_concat(n, dims_concat(n, dims_slice(&x->shape, 0, axis), &indices->shape), &trailing);
   dim_list point = begin_tensor(n, &shape), which = dims_slice(&point, axis, after);
   dim_list source = dims_slice(&point, 0, axis), rest = dims_slice(&point, after, point.count);
   dims_append(n, &source, load_index(n, indices, &which, x->shape.at[axis], &shape));
   source = dims_concat(n, source, &rest);
-  n->outputs[0] = end_view(n, x, &source);
+  return end_view(n, x, &source);
+}
+
+void import_gather(node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1);
+  n->outputs[0] = value_gathered(n, x, indices, node_axis(n, node_int(n, "axis", 0), x->shape.count));
 }
 
 void require_element_indices(node *n, const value *x, const value *indices, int axis) {

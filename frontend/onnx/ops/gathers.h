@@ -8,6 +8,8 @@
  * end, and a bad one fails the run. `accesses` is a shape that is empty only where no index is used. */
 const expr *load_index(node *n, value *indices, const dim_list *point, const expr *size,
                        const dim_list *accesses);
+/* The slices of `x` that the indices name along an axis, whose place their own axes take. */
+value *value_gathered(node *n, value *x, value *indices, int axis);
 /* Checks the shape of the indices of GatherElements or ScatterElements. */
 void require_element_indices(node *n, const value *x, const value *indices, int axis);
 

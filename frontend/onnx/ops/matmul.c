@@ -40,8 +40,8 @@ value *compute_matmul(node *n, value *lhs, value *rhs) {
 void import_matmul(node *n) { n->outputs[0] = compute_matmul(n, n->inputs[0], node_input_alike(n, 1)); }
 
 /* `y` may be NULL. Integers stay exact unless a weight is a fraction. */
-static ir_value *weighted_sum(node *n, ir_value *x, double x_weight, ir_value *y, double y_weight) {
-  onnx_dtype dtype = dtype_widened(n->inputs[0]->dtype);
+static ir_value *weighted_sum(node *n, onnx_dtype dtype, ir_value *x, double x_weight, ir_value *y,
+                              double y_weight) {
   bool is_exact = dtype_is_float(dtype) || (x_weight == trunc(x_weight) && y_weight == trunc(y_weight));
   onnx_dtype working = is_exact ? dtype : ONNX_DOUBLE;
   ir_value *terms[] = {x, y};
@@ -55,13 +55,9 @@ static ir_value *weighted_sum(node *n, ir_value *x, double x_weight, ir_value *y
                         working, dtype);
 }
 
-/* From opset 29 on, the lhs may have any number of axes that count rows. */
-void import_gemm(node *n) {
-  value *lhs = n->inputs[0], *rhs = node_input_alike(n, 1), *addend = node_optional_input_alike(n, 2);
-  node_expect_rank(n, lhs, n->opset < 29 ? 2 : 1, n->opset < 29 ? 2 : ONNX_MAX_RANK);
+value *compute_gemm(node *n, value *lhs, value *rhs, value *addend, gemm form) {
   node_expect_rank(n, rhs, 2, 2);
-  bool flips_lhs = node_int(n, "transA", 0) && lhs->shape.count > 1, flips_rhs = node_int(n, "transB", 0);
-  double alpha = node_real(n, "alpha", 1), beta = node_real(n, "beta", 1);
+  bool flips_lhs = form.flips_lhs && lhs->shape.count > 1, flips_rhs = form.flips_rhs;
   int summed = lhs->shape.count - 1 - flips_lhs;
   uint32_t row_axes = ~axis_range(summed, summed + 1);
   core_space space = {0};
@@ -78,6 +74,15 @@ void import_gemm(node *n) {
   point = flips_rhs ? dims_concat(n, c.columns, &c.depth) : dims_concat(n, c.depth, &c.columns);
   contraction_yield(n, &c, value_load_stored(n, rhs, &point));
   point = dims_concat(n, c.rows, &c.columns);
-  ir_value *term = addend && beta != 0 ? value_load_broadcast(n, addend, &shape, &point) : NULL;
-  n->outputs[0] = end_contraction(n, &c, weighted_sum(n, c.sum, alpha, term, beta), &shape, &point);
+  ir_value *term = addend && form.beta != 0 ? value_load_broadcast(n, addend, &shape, &point) : NULL;
+  ir_value *element = weighted_sum(n, dtype_widened(lhs->dtype), c.sum, form.alpha, term, form.beta);
+  return end_contraction(n, &c, element, &shape, &point);
+}
+
+void import_gemm(node *n) {
+  value *lhs = n->inputs[0], *rhs = node_input_alike(n, 1), *addend = node_optional_input_alike(n, 2);
+  node_expect_rank(n, lhs, n->opset < 29 ? 2 : 1, n->opset < 29 ? 2 : ONNX_MAX_RANK);
+  gemm form = {node_int(n, "transA", 0), node_int(n, "transB", 0), node_real(n, "alpha", 1),
+               node_real(n, "beta", 1)};
+  n->outputs[0] = compute_gemm(n, lhs, rhs, addend, form);
 }
