@@ -12,10 +12,10 @@
 #include <string.h>
 #include <strings.h>
 
-static onnx_tensor convert_constant(arena *pool, const tw_const_option *option) {
+static host_tensor convert_constant(arena *pool, const tw_const_option *option) {
   const tw_tensor *value = &option->value;
   if (!option->input) arena_fail(pool, TW_BAD_INPUT, "--const: an input's name is NULL");
-  onnx_tensor tensor = {.name = option->input, .dtype = (onnx_dtype)value->dtype, .rank = value->rank};
+  host_tensor tensor = {.name = option->input, .dtype = (data_type)value->dtype, .rank = value->rank};
   int64_t bytes = tensor_dtype_bytes(value->dtype);
   bool is_valid = bytes && value->rank >= 0 && value->rank <= TW_MAX_RANK && value->memory == TW_MEMORY_HOST;
   for (int axis = 0; is_valid && axis < value->rank; axis++) {
@@ -30,32 +30,32 @@ static onnx_tensor convert_constant(arena *pool, const tw_const_option *option) 
   return tensor;
 }
 
-static onnx_options convert_options(arena *pool, const tw_compile_options *options) {
-  onnx_dim_option *dims = ARENA_NEW(pool, onnx_dim_option, options->dim_count);
-  onnx_shape_option *shapes = ARENA_NEW(pool, onnx_shape_option, options->shape_count);
-  onnx_tensor *constants = ARENA_NEW(pool, onnx_tensor, options->const_count);
+static input_options convert_options(arena *pool, const tw_compile_options *options) {
+  tw_dim_option *dims = ARENA_NEW(pool, tw_dim_option, options->dim_count);
+  tw_shape_option *shapes = ARENA_NEW(pool, tw_shape_option, options->shape_count);
+  host_tensor *constants = ARENA_NEW(pool, host_tensor, options->const_count);
   for (size_t i = 0; i < options->dim_count; i++) {
-    dims[i] = (onnx_dim_option){options->dims[i].name, options->dims[i].min, options->dims[i].max};
+    dims[i] = (tw_dim_option){options->dims[i].name, options->dims[i].min, options->dims[i].max};
     if (!dims[i].name) arena_fail(pool, TW_BAD_INPUT, "--dim: a name is NULL");
   }
   for (size_t i = 0; i < options->shape_count; i++) {
-    shapes[i] = (onnx_shape_option){options->shapes[i].input, options->shapes[i].shape};
+    shapes[i] = (tw_shape_option){options->shapes[i].input, options->shapes[i].shape};
     if (!shapes[i].input || !shapes[i].shape) arena_fail(pool, TW_BAD_INPUT, "--shape: a string is NULL");
   }
   for (size_t i = 0; i < options->const_count; i++)
     constants[i] = convert_constant(pool, &options->consts[i]);
-  return (onnx_options){.dims = dims,
-                        .dim_count = options->dim_count,
-                        .shapes = shapes,
-                        .shape_count = options->shape_count,
-                        .constants = constants,
-                        .constant_count = options->const_count};
+  return (input_options){.dims = dims,
+                         .dim_count = options->dim_count,
+                         .shapes = shapes,
+                         .shape_count = options->shape_count,
+                         .constants = constants,
+                         .constant_count = options->const_count};
 }
 
 static ir_op *read_onnx(ir_context *context, const char *path, byte_span bytes,
                         const tw_compile_options *options) {
   if (options->entry) arena_fail(context->arena, TW_BAD_INPUT, "%s: --entry is only for .mlir models", path);
-  const onnx_options converted = convert_options(context->arena, options);
+  const input_options converted = convert_options(context->arena, options);
   return onnx_import(context, path, bytes, &converted);
 }
 
@@ -83,7 +83,7 @@ ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_opti
   ir_op *entry = find_entry(module, path, options->entry);
   model_input_list inputs = {0};
   if (options->dim_count || options->shape_count || options->const_count) {
-    const onnx_options converted = convert_options(context->arena, options);
+    const input_options converted = convert_options(context->arena, options);
     inputs = mlir_bind_arguments(entry, &converted, default_dtypes);
   }
   bool is_source = !ir_get_attr(entry, KEY_INPUT_NAMES) && !ir_get_attr(module, KEY_TARGET);

@@ -1,1 +1,5 @@
-tw_layer(frontend USES midend)
+tw_layer(frontend/tensor USES midend)
+tw_layer(frontend/onnx USES frontend-tensor)
+tw_layer(frontend/linalg USES frontend-tensor)
+add_library(frontend INTERFACE)
+target_link_libraries(frontend INTERFACE frontend-onnx frontend-linalg)

@@ -77,7 +77,7 @@ const char *tensor_describe(arena *pool, const tw_tensor *tensor) {
 }
 
 static named_tensor read_proto(arena *pool, const char *path, byte_span bytes) {
-  onnx_tensor proto = onnx_read_tensor(pool, path, bytes, NULL);
+  host_tensor proto = onnx_read_tensor(pool, path, bytes, NULL);
   named_tensor read = {proto.name ? proto.name : "", {.dtype = (int32_t)proto.dtype, .rank = proto.rank}};
   memcpy(read.tensor.shape, proto.dims, (size_t)proto.rank * sizeof *proto.dims);
   read.tensor.data = arena_copy(pool, proto.data.data, proto.data.size);

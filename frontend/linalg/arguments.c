@@ -4,15 +4,15 @@
 
 #include <string.h>
 
-static onnx_input describe_argument(arena *pool, const ir_value *argument, const int32_t *dtypes) {
+static declared_input describe_argument(arena *pool, const ir_value *argument, const int32_t *dtypes) {
   const ir_type *type = argument->type;
-  onnx_input input = {.name = arena_format(pool, "arg%d", argument->position),
-                      .is_tensor = true,
-                      .has_shape = true,
-                      .dtype = dtypes[type->element]};
+  declared_input input = {.name = arena_format(pool, "arg%d", argument->position),
+                          .is_tensor = true,
+                          .has_shape = true,
+                          .dtype = dtypes[type->element]};
   for (int axis = 0; axis < type->rank; axis++)
     VEC_PUSH(pool, &input.dims,
-             (onnx_dim){expr_is_constant(type->dims[axis]) ? type->dims[axis]->constant : -1, NULL});
+             (declared_dim){expr_is_constant(type->dims[axis]) ? type->dims[axis]->constant : -1, NULL});
   return input;
 }
 
@@ -48,17 +48,17 @@ static ir_value *build_value_of(ir_builder *b, const ir_type *type, byte_span da
   return buffer;
 }
 
-model_input_list mlir_bind_arguments(ir_op *entry, const onnx_options *options, const int32_t *dtypes) {
+model_input_list mlir_bind_arguments(ir_op *entry, const input_options *options, const int32_t *dtypes) {
   arena *pool = entry->context->arena;
   ir_block *body = entry->regions[0];
   if (!is_plain_function(entry))
     arena_fail(pool, TW_UNSUPPORTED,
                "%s: --dim, --shape and --const need a program of MLIR's own ops; edit the types in the file",
                entry->context->source_path);
-  onnx_graph graph = {0};
+  declared_input_list declared = {0};
   for (int i = 0; i < body->argument_count; i++)
-    VEC_PUSH(pool, &graph.inputs, describe_argument(pool, body->arguments[i], dtypes));
-  model_input_list inputs = onnx_resolve_inputs(entry->context, &graph, options);
+    VEC_PUSH(pool, &declared, describe_argument(pool, body->arguments[i], dtypes));
+  model_input_list inputs = resolve_inputs(entry->context, &declared, options);
   ir_builder b = builder_at_start(body);
   for (int i = 0; i < body->argument_count; i++) {
     ir_value *argument = body->arguments[i];

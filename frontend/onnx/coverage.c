@@ -1,5 +1,4 @@
-#include "frontend/onnx/coverage.h"
-
+#include "frontend/onnx/model_proto.h"
 #include "frontend/onnx/op_table.h"
 #include "support/text.h"
 

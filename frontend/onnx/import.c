@@ -1,11 +1,7 @@
 /* Walks the graph, inlining model-local functions, and hands each node to its op's importer. */
 #include "frontend/onnx/import.h"
 
-#include "frontend/onnx/coverage.h"
-#include "frontend/onnx/fold.h"
-#include "frontend/onnx/inputs.h"
-#include "frontend/onnx/plain_sizes.h"
-#include "frontend/onnx/sizes.h"
+#include "frontend/onnx/node.h"
 
 #include <string.h>
 
@@ -14,13 +10,15 @@ enum { MAX_ATTEMPTS = 3, FREE_IMPORTS = 50000, IMPORTS_PER_NODE = 16, MAX_SCOPE_
 
 typedef struct graph_walk {
   importer importer;
+  build_facts facts;
   ir_context *context;
   byte_span file;
-  const onnx_options *options;
+  const input_options *options;
   onnx_model model;
   model_input_list inputs;
   hash_map weights; /* by initializer, those that have been read */
-  ir_builder builder;
+  ir_builder cursor;
+  builder between; /* for what belongs to no node */
   size_t node_count, node_limit;
   ir_op *module;
 } graph_walk;
@@ -54,22 +52,18 @@ static const scope *outermost(const scope *names) {
   return names;
 }
 
-static node blank_node(graph_walk *walk) {
-  return (node){.importer = &walk->importer, .pool = walk->context->arena, .b = &walk->builder};
-}
-
 static value *read_initializer(graph_walk *walk, const scope *names, const char *name) {
   const onnx_initializer *initializer = map_get_string(&names->initializers, name);
   if (!initializer) return NULL;
-  node n = blank_node(walk);
-  const onnx_tensor *tensor = map_get(&walk->weights, initializer);
+  builder *t = &walk->between;
+  const host_tensor *tensor = map_get(&walk->weights, initializer);
   if (!tensor) {
-    onnx_tensor read = (initializer->is_sparse ? onnx_read_sparse_tensor : onnx_read_tensor)(
-        n.pool, walk->importer.path, initializer->message, &walk->importer.mapped_files);
-    tensor = arena_copy(n.pool, &read, sizeof read);
+    host_tensor read = (initializer->is_sparse ? onnx_read_sparse_tensor : onnx_read_tensor)(
+        t->pool, walk->importer.path, initializer->message, &walk->importer.mapped_files);
+    tensor = arena_copy(t->pool, &read, sizeof read);
     map_put(&walk->weights, initializer, tensor);
   }
-  return value_of_constant(&n, tensor);
+  return value_of_constant(t, tensor);
 }
 
 /* NULL for an input that is left out. */
@@ -103,24 +97,24 @@ static void bind_attributes(node *n, const scope *names, const onnx_node *proto)
       if (!given) given = find_attribute(&names->graph->defaults, attribute->reference);
       if (!given) continue;
     }
-    VEC_PUSH(n->pool, &n->attributes, *given);
+    VEC_PUSH(n->t->pool, &n->attributes, *given);
     n->attributes.items[n->attributes.count - 1].name = attribute->name;
   }
-  n->is_attribute_read = ARENA_NEW(n->pool, bool, n->attributes.count);
+  n->is_attribute_read = ARENA_NEW(n->t->pool, bool, n->attributes.count);
 }
 
 static void check_inputs(node *n, const op_entry *entry) {
   if (n->input_count > entry->max_inputs)
-    node_fail(n, "it has %d inputs, and takes at most %d", n->input_count, entry->max_inputs);
+    op_fail(n->t, "it has %d inputs, and takes at most %d", n->input_count, entry->max_inputs);
   for (int i = 0; i < n->input_count; i++)
     if (n->inputs[i] && dtype_is_narrow(n->inputs[i]->dtype) && !(entry->takes & TAKES_NARROW))
-      node_refuse(n, "it does not take %s", onnx_dtype_name(n->inputs[i]->dtype));
+      op_refuse(n->t, "it does not take %s", dtype_name(n->inputs[i]->dtype));
   if (!entry->max_inputs || n->kind == KIND_Loop || n->kind == KIND_Scan) return; /* input 0 is optional */
-  onnx_dtype dtype = node_input(n, 0)->dtype;
-  if (!(entry->takes & (dtype == ONNX_BOOL      ? TAKES_BOOL
+  data_type dtype = node_input(n, 0)->dtype;
+  if (!(entry->takes & (dtype == DTYPE_BOOL     ? TAKES_BOOL
                         : dtype_is_float(dtype) ? TAKES_FLOAT
                                                 : TAKES_INTEGER)))
-    node_refuse(n, "it does not take %s", onnx_dtype_name(dtype));
+    op_refuse(n->t, "it does not take %s", dtype_name(dtype));
 }
 
 /* The input of the model to suggest for --const: the one behind the node's first unknown operand. */
@@ -134,24 +128,23 @@ static const char *source_of(const node *n) {
 static void limit_sizes_read_back(node *n) {
   for (int i = 0; i < n->output_count; i++)
     if (n->outputs[i])
-      size_require(
-          n, expr_sub(size_of(n, INT64_C(1) << 56), dim_list_product(n->b->context, &n->outputs[i]->shape)),
-          "its result is too large");
+      size_require(n->t, expr_sub(size_of(n->t, INT64_C(1) << 56), size_product(n->t, &n->outputs[i]->shape)),
+                   "its result is too large");
 }
 
 static void import_op(node *n) {
-  ir_op *last_before = n->b->block->last;
-  size_t symbol_count = n->b->context->symbols.count;
+  ir_op *last_before = n->t->b->block->last;
+  size_t symbol_count = n->t->b->context->symbols.count;
   check_inputs(n, &onnx_op_table[n->kind]);
   for (int i = 0; i < n->input_count; i++)
-    if (n->inputs[i]) n->inputs[i] = value_with_short_sizes(n, n->inputs[i]);
-  onnx_op_table[n->kind].import(n);
+    if (n->inputs[i]) n->inputs[i] = value_with_short_sizes(n->t, n->inputs[i]);
+  n->outputs[0] = onnx_op_table[n->kind].import(n->t, n);
   for (size_t i = 0; i < n->attributes.count; i++)
     if (!n->is_attribute_read[i])
-      node_refuse(n, "the attribute '%s' is not supported at opset %lld", n->attributes.items[i].name,
-                  (long long)n->opset);
-  if (n->b->context->symbols.count > symbol_count) limit_sizes_read_back(n);
-  fold_outputs(n, last_before);
+      op_refuse(n->t, "the attribute '%s' is not supported at opset %lld", n->attributes.items[i].name,
+                (long long)n->opset);
+  if (n->t->b->context->symbols.count > symbol_count) limit_sizes_read_back(n);
+  fold_results(n->t, n->outputs, n->output_count, last_before);
   for (int i = 0; i < n->output_count; i++)
     if (n->outputs[i] && !n->outputs[i]->source) n->outputs[i]->source = source_of(n);
 }
@@ -161,10 +154,10 @@ static void import_nodes(graph_walk *walk, scope *names);
 static void inline_function(graph_walk *walk, node *call, const onnx_graph *function) {
   scope names = open_scope(walk, function, call->scope);
   names.call = call;
-  names.prefix = arena_format(call->pool, "%s/", call->b->location);
+  names.prefix = arena_format(call->t->pool, "%s/", call->t->b->location);
   if ((size_t)call->input_count > function->inputs.count ||
       (size_t)call->output_count > function->outputs.count)
-    node_fail(call, "it has more inputs or outputs than its function");
+    op_fail(call->t, "it has more inputs or outputs than its function");
   for (int i = 0; i < call->input_count; i++)
     map_put_string(&names.values, function->inputs.items[i].name, call->inputs[i]);
   import_nodes(walk, &names);
@@ -175,36 +168,40 @@ static void inline_function(graph_walk *walk, node *call, const onnx_graph *func
 value **node_import_graph(node *n, const onnx_graph *graph, value *const *arguments, int count) {
   graph_walk *walk = n->scope->walk;
   const onnx_node *current = n->importer->current;
-  const char *location = n->b->location;
+  const char *location = n->t->b->location;
   scope names = open_scope(walk, graph, n->scope);
   names.outer = n->scope;
   for (int i = 0; i < count; i++) map_put_string(&names.values, graph->inputs.items[i].name, arguments[i]);
   import_nodes(walk, &names);
   n->importer->current = current;
-  n->b->location = location;
-  value **results = ARENA_NEW(n->pool, value *, graph->outputs.count);
+  n->t->b->location = location;
+  value **results = ARENA_NEW(n->t->pool, value *, graph->outputs.count);
   for (size_t i = 0; i < graph->outputs.count; i++)
     if (!(results[i] = find_value(walk, &names, graph->outputs.items[i])))
-      node_fail(n, "output %zu of its subgraph is missing", i);
+      op_fail(n->t, "output %zu of its subgraph is missing", i);
   return results;
 }
 
 static void import_node(graph_walk *walk, scope *names, const onnx_node *proto) {
-  node n = blank_node(walk);
+  builder own = walk->between, *t = &own;
+  node n = {.importer = &walk->importer, .t = t};
   const scope *owner = outermost(names);
   walk->importer.current = proto;
-  n.b->location = owner->call ? arena_format(n.pool, "%s%s", owner->prefix, proto->name) : proto->name;
+  t->b->location = owner->call ? arena_format(t->pool, "%s%s", owner->prefix, proto->name) : proto->name;
   if (++walk->node_count > walk->node_limit)
-    node_refuse(&n, "its loops expand to more nodes than the limit of %zu", walk->node_limit);
+    op_refuse(t, "its loops expand to more nodes than the limit of %zu", walk->node_limit);
   n.scope = names;
   n.opset = onnx_opset_of(owner->graph, proto);
   n.kind = onnx_find_op(proto->domain, proto->op_type, n.opset);
   n.input_count = (int)proto->inputs.count;
   n.output_count = (int)proto->outputs.count;
   n.output_names = &proto->outputs;
-  n.inputs = ARENA_NEW(n.pool, value *, proto->inputs.count);
-  n.outputs = ARENA_NEW(n.pool, value *, proto->outputs.count + OP_MAX_FIXED_OUTPUTS);
+  n.inputs = ARENA_NEW(t->pool, value *, proto->inputs.count);
+  n.outputs = ARENA_NEW(t->pool, value *, proto->outputs.count + OP_MAX_FIXED_OUTPUTS);
   for (int i = 0; i < n.input_count; i++) n.inputs[i] = find_value(walk, names, proto->inputs.items[i]);
+  own.operand_count = n.input_count;
+  own.operands = n.inputs;
+  own.operand_names = proto->inputs.items;
   VEC_FOR_EACH (name, &proto->captures) find_value(walk, names, *name);
   bind_attributes(&n, owner, proto);
   const onnx_graph *function = onnx_called_function(&walk->model, proto);
@@ -214,9 +211,9 @@ static void import_node(graph_walk *walk, scope *names, const onnx_node *proto) 
     import_op(&n);
   for (int i = 0; i < n.output_count; i++) {
     if (!node_wants_output(&n, i)) continue;
-    if (!n.outputs[i]) node_refuse(&n, "its output %d is not supported", i);
-    if (n.outputs[i]->shape.count > ONNX_MAX_RANK)
-      node_refuse(&n, "a rank of %d is over the limit of %d", n.outputs[i]->shape.count, ONNX_MAX_RANK);
+    if (!n.outputs[i]) op_refuse(t, "its output %d is not supported", i);
+    if (n.outputs[i]->shape.count > MAX_RANK)
+      op_refuse(t, "a rank of %d is over the limit of %d", n.outputs[i]->shape.count, MAX_RANK);
     map_put_string(&names->values, proto->outputs.items[i], n.outputs[i]);
   }
 }
@@ -231,7 +228,7 @@ typedef struct signature {
   VEC(int64_t) dtypes;
 } signature;
 
-static void add_to_signature(ir_context *context, signature *list, const char *name, onnx_dtype dtype) {
+static void add_to_signature(ir_context *context, signature *list, const char *name, data_type dtype) {
   VEC_PUSH(context->arena, &list->names, attr_string(context, name));
   VEC_PUSH(context->arena, &list->dtypes, dtype);
 }
@@ -242,16 +239,15 @@ static void set_signature(ir_op *entry, const signature *list, ir_key names_key,
 }
 
 static void add_arguments(graph_walk *walk, scope *names, ir_op *entry) {
-  node n = blank_node(walk);
+  builder *t = &walk->between;
   signature list = {0};
   VEC_FOR_EACH (input, &walk->inputs) {
     if (input->constant) {
-      map_put_string(&names->values, input->name, value_of_constant(&n, input->constant));
+      map_put_string(&names->values, input->name, value_of_constant(t, input->constant));
       continue;
     }
-    const ir_type *type =
-        ir_tensor_type(walk->context, dtype_element(input->dtype), input->shape.at, input->shape.count);
-    value *argument = value_of_tensor(&n, input->dtype, ir_add_argument(entry->regions[0], type));
+    ir_value *tensor = ir_add_argument(entry->regions[0], tensor_type(t, input->dtype, &input->shape));
+    value *argument = value_of_tensor(t, input->dtype, tensor);
     argument->source = input->name;
     map_put_string(&names->values, input->name, argument);
     add_to_signature(walk->context, &list, input->name, input->dtype);
@@ -260,31 +256,30 @@ static void add_arguments(graph_walk *walk, scope *names, ir_op *entry) {
 }
 
 static void return_outputs(graph_walk *walk, scope *names, ir_op *entry) {
-  node n = blank_node(walk);
+  builder *t = &walk->between;
   signature list = {0};
   ir_value_list results = {0};
   VEC_FOR_EACH (name, &names->graph->outputs) {
     value *output = find_value(walk, names, *name);
-    if (!output) node_fail(&n, "an output of the graph has no name");
+    if (!output) op_fail(t, "an output of the graph has no name");
     if (dtype_is_narrow(output->dtype))
-      node_refuse(&n, "output '%s': the element type %s is not supported", *name,
-                  onnx_dtype_name(output->dtype));
-    n.b->location = value_is_wide(output) ? output->tensor->op->location : NULL;
-    VEC_PUSH(n.pool, &results, value_stored_tensor(&n, output));
-    n.b->location = NULL;
+      op_refuse(t, "output '%s': the element type %s is not supported", *name, dtype_name(output->dtype));
+    t->b->location = value_is_wide(output) ? output->tensor->op->location : NULL;
+    VEC_PUSH(t->pool, &results, value_stored_tensor(t, output));
+    t->b->location = NULL;
     add_to_signature(walk->context, &list, *name, output->dtype);
   }
   set_signature(entry, &list, KEY_OUTPUT_NAMES, KEY_OUTPUT_DTYPES);
-  end_region_with(n.b, results.items, (int)results.count);
+  end_region_with(t->b, results.items, (int)results.count);
 }
 
 static void build_module(graph_walk *walk) {
   walk->module = ir_create_module(walk->context);
-  walk->builder = builder_at_end(walk->module->regions[0]);
-  ir_op *entry = begin_function(&walk->builder, OP_FUNC, "main");
-  walk->context->symbols.count = walk->importer.input_symbol_count;
+  walk->cursor = builder_at_end(walk->module->regions[0]);
+  ir_op *entry = begin_function(&walk->cursor, OP_FUNC, "main");
+  walk->context->symbols.count = walk->facts.input_symbol_count;
   walk->node_count = 0;
-  walk->importer.interpreted_bytes = 0;
+  walk->facts.interpreted_bytes = 0;
   scope names = open_scope(walk, &walk->model.graph, NULL);
   add_arguments(walk, &names, entry);
   import_nodes(walk, &names);
@@ -297,32 +292,36 @@ static void import_model(void *state) {
   arena *pool = walk->context->arena;
   walk->model = onnx_read_model(pool, walk->file);
   walk->node_limit = FREE_IMPORTS + IMPORTS_PER_NODE * onnx_check_coverage(pool, &walk->model);
-  walk->inputs = onnx_resolve_inputs(walk->context, &walk->model.graph, walk->options);
-  walk->importer.input_symbol_count = walk->context->symbols.count;
+  const scope names = open_scope(walk, &walk->model.graph, NULL);
+  VEC_FOR_EACH (input, &walk->model.graph.inputs)
+    input->has_default = map_get_string(&names.initializers, input->name);
+  walk->inputs = resolve_inputs(walk->context, &walk->model.graph.inputs, walk->options);
+  walk->facts.input_symbol_count = walk->context->symbols.count;
   /* A later node can pin down a size that an earlier one had to leave open, as a matmul does for the scores
    * that a mask was broadcast to. Starting over with that knowledge gives the earlier node plain sizes. */
   for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-    size_t alias_count = walk->importer.aliases.count;
+    size_t alias_count = walk->facts.aliases.count;
     build_module(walk);
-    if (walk->importer.aliases.count == alias_count) break;
+    if (walk->facts.aliases.count == alias_count) break;
   }
 }
 
-ir_op *onnx_import(ir_context *context, const char *path, byte_span model, const onnx_options *options) {
-  static const onnx_options defaults = {0};
+ir_op *onnx_import(ir_context *context, const char *path, byte_span model, const input_options *options) {
+  static const input_options defaults = {0};
   arena *pool = context->arena;
   hash_map empty = {.pool = pool};
-  graph_walk walk = {.importer = {path, empty, empty, empty, empty, empty, .reads = empty, .origins = empty,
-                                  .unpacked = empty},
+  graph_walk walk = {.importer = {path, empty, NULL},
+                     .facts = no_build_facts(pool),
                      .context = context,
                      .file = model,
                      .options = options ? options : &defaults,
                      .weights = empty};
+  walk.between = (builder){.pool = pool, .b = &walk.cursor, .facts = &walk.facts};
   tw_error error;
   if (arena_try(pool, import_model, &walk, &error) == TW_OK) return walk.module;
   const char *cause = error.message, *prefix = arena_format(pool, "%s: ", path);
   if (strncmp(cause, prefix, strlen(prefix)) == 0) cause += strlen(prefix);
   if (!walk.importer.current) arena_fail(pool, error.status, "%s%s", prefix, cause);
-  arena_fail(pool, error.status, "%snode '%s' (%s): %s", prefix, walk.builder.location,
+  arena_fail(pool, error.status, "%snode '%s' (%s): %s", prefix, walk.cursor.location,
              walk.importer.current->op_type, cause);
 }

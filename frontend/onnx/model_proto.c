@@ -101,8 +101,8 @@ static const char *read_name(proto_reader in, unsigned field) {
   return name;
 }
 
-static onnx_dim read_dim(proto_reader in) {
-  onnx_dim dim = {.size = -1};
+static declared_dim read_dim(proto_reader in) {
+  declared_dim dim = {.size = -1};
   while (proto_next(&in)) {
     if (in.field == 1) dim.size = proto_int(&in);
     if (in.field == 2 && proto_bytes(&in).size) dim.name = proto_string(&in);
@@ -112,7 +112,7 @@ static onnx_dim read_dim(proto_reader in) {
   return dim;
 }
 
-static void read_tensor_type(proto_reader in, onnx_input *input) {
+static void read_tensor_type(proto_reader in, declared_input *input) {
   input->is_tensor = true;
   while (proto_next(&in)) {
     if (in.field == 1) input->dtype = proto_int(&in);
@@ -123,8 +123,8 @@ static void read_tensor_type(proto_reader in, onnx_input *input) {
   }
 }
 
-static onnx_input read_input(proto_reader in) {
-  onnx_input input = {.name = read_name(in, 1)};
+static declared_input read_input(proto_reader in) {
+  declared_input input = {.name = read_name(in, 1)};
   while (proto_next(&in))
     if (in.field == 2)
       for (proto_reader type = proto_enter(&in); proto_next(&type);)
@@ -178,7 +178,7 @@ static void read_function(proto_reader in, onnx_model *model, place at) {
   onnx_node call = {.op_type = "", .domain = "", .overload = ""};
   while (proto_next(&in)) switch (in.field) {
     case 1: call.op_type = proto_string(&in); break;
-    case 4: VEC_PUSH(in.pool, &body->inputs, (onnx_input){.name = proto_string(&in)}); break;
+    case 4: VEC_PUSH(in.pool, &body->inputs, (declared_input){.name = proto_string(&in)}); break;
     case 5: VEC_PUSH(in.pool, &body->outputs, proto_string(&in)); break;
     case 7: VEC_PUSH(in.pool, &body->nodes, read_node(proto_enter(&in), body->nodes.count, at)); break;
     case 9: read_opset(proto_enter(&in), body); break;

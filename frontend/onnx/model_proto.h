@@ -3,7 +3,7 @@
 #define FRONTEND_ONNX_MODEL_PROTO_H
 
 #include "frontend/onnx/tensor_proto.h"
-#include "support/vec.h"
+#include "frontend/tensor/inputs.h"
 
 enum { MAX_GRAPH_NESTING = 32, MAX_NODES = 1000000 };
 
@@ -44,18 +44,6 @@ typedef struct onnx_node {
   attribute_list attributes;
 } onnx_node;
 
-typedef struct onnx_dim {
-  int64_t size;     /* negative where it is dynamic */
-  const char *name; /* or NULL */
-} onnx_dim;
-
-typedef struct onnx_input {
-  const char *name;
-  bool is_tensor, has_shape;
-  int64_t dtype;
-  VEC(onnx_dim) dims;
-} onnx_input;
-
 typedef struct onnx_initializer {
   const char *name;
   byte_span message;
@@ -70,7 +58,7 @@ typedef struct onnx_opset {
 /* A graph, a subgraph, or the body of a model-local function. */
 typedef struct onnx_graph {
   VEC(onnx_node) nodes; /* those that the outputs need, each after its producers */
-  VEC(onnx_input) inputs;
+  declared_input_list inputs;
   VEC(onnx_initializer) initializers;
   name_list outputs;
   name_list captures;      /* the names that it reads and does not define */
@@ -94,5 +82,10 @@ const onnx_graph *onnx_called_function(const onnx_model *model, const onnx_node 
 /* Puts producers first, keeping the file's order where it can, drops what no output needs, and lists the
  * captures. Fails on a cycle and on a name with two producers. */
 void onnx_sort_nodes(arena *pool, onnx_graph *graph);
+
+/* Fails with one message that lists every unsupported op in the graph and in the functions that it calls.
+ * Also fails on recursion, and on more nodes or nesting than the limits allow. Returns the number of nodes,
+ * counting a function's once for each call. */
+size_t onnx_check_coverage(arena *pool, const onnx_model *model);
 
 #endif

@@ -1,33 +1,26 @@
-/* What an op's importer sees of its node: inputs, attributes and a builder. */
+/* What an op's importer sees of its node: inputs, attributes, and the tensor builder with its usual calls. */
 #ifndef FRONTEND_ONNX_NODE_H
 #define FRONTEND_ONNX_NODE_H
 
 #include "frontend/onnx/model_proto.h"
 #include "frontend/onnx/op_table.h"
-#include "frontend/onnx/value.h"
+#include "frontend/tensor/fold.h"
+#include "frontend/tensor/movement.h"
+#include "frontend/tensor/products.h"
+#include "frontend/tensor/read_back.h"
+#include "frontend/tensor/reductions.h"
 
 /* What all the nodes of one import share. */
 typedef struct importer {
   const char *path;
   hash_map mapped_files;
-  hash_map folded;     /* from an IR tensor to its known elements */
-  hash_map sizes;      /* the expressions that are some tensor's dimension, and so never negative */
-  hash_map broadcasts; /* from a broadcast size to the sizes that it was made from */
-  hash_map aliases;    /* from a region and a broadcast size to a plainer size that it must equal there */
-  hash_map reads;      /* from a value to the symbols that its elements were read into */
-  hash_map origins;    /* from such a symbol back to the value */
-  hash_map unpacked;   /* from packed constant data and its layout to the value with a byte per element */
-  size_t input_symbol_count; /* later symbols are bound while the model runs */
-  double interpreted_bytes;  /* of the tensors that the slow path of folding has made */
-  struct region *region;     /* the innermost branch or loop body, or NULL */
-  const onnx_node *current;  /* for errors */
+  const onnx_node *current; /* for errors */
 } importer;
 
-struct node {
+typedef struct node {
   importer *importer;
   struct scope *scope;
-  arena *pool;
-  ir_builder *b;
+  builder *t;
   op_kind kind;
   int64_t opset;
   attribute_list attributes;
@@ -36,22 +29,12 @@ struct node {
   value **inputs;  /* NULL where one is left out */
   value **outputs; /* has room for OP_MAX_FIXED_OUTPUTS at least */
   const name_list *output_names;
-};
+} node;
 
 typedef struct int_list {
   int count;
   const int64_t *at;
 } int_list;
-
-typedef struct size_list {
-  int count;
-  const expr *const *at;
-} size_list;
-
-/* The first is for a model that is wrong, and the second for one that cannot be handled. The file and the
- * node are named on the way up. */
-#define node_fail(n, ...) arena_fail((n)->pool, TW_BAD_INPUT, __VA_ARGS__)
-#define node_refuse(n, ...) arena_fail((n)->pool, TW_UNSUPPORTED, __VA_ARGS__)
 
 value *node_input(node *n, int position);
 value *node_optional_input(node *n, int position);
@@ -59,8 +42,6 @@ value *node_optional_input(node *n, int position);
 value *node_input_alike(node *n, int position);
 value *node_optional_input_alike(node *n, int position);
 bool node_wants_output(const node *n, int position);
-void node_expect_rank(node *n, const value *v, int min, int max);
-void node_expect_integers(node *n, const value *v);
 
 /* NULL if absent. */
 const onnx_attribute *node_attribute(node *n, const char *name, attribute_type type);
@@ -72,17 +53,23 @@ const char *node_string(node *n, const char *name, const char *if_absent);
 int_list node_ints(node *n, const char *name);
 /* The position of a string attribute among `choices`, which end in NULL; the first is the default. */
 int node_choice(node *n, const char *name, const char *const *choices);
-onnx_dtype node_dtype(node *n, const char *name, onnx_dtype if_absent);
+#define NODE_CHOICE(n, name, ...) node_choice(n, name, (const char *const[]){__VA_ARGS__, NULL})
+data_type node_dtype(node *n, const char *name, data_type if_absent);
+
+/* The axes that Softmax, LogSoftmax and Hardmax work along. */
+uint32_t node_softmax_axes(node *n);
+/* As Conv, with the node's attributes. `bias` may be NULL. */
+value *node_convolve(builder *t, node *n, value *x, value *weights, value *bias);
+/* For an op that is defined on reals but also takes integers: imports the node with its first input as
+ * floats, and converts the result back. */
+value *import_through_floats(builder *t, node *n, op_importer *import);
 
 /* A subgraph that takes this many inputs, besides any that have an initializer. */
 const onnx_graph *node_graph(node *n, const char *name, int input_count);
 /* Imports a subgraph of the node at the cursor, given all its inputs. Returns its outputs. */
 value **node_import_graph(node *n, const onnx_graph *graph, value *const *arguments, int count);
 
-/* Asks for --const or --dim. `what` completes "... depends on". */
-_Noreturn void node_refuse_unknown(node *n, const value *v, const char *what);
 /* These read operands that decide a rank or an axis, and refuse where the elements are not known. */
-void node_require_constant(node *n, value *v);
 int_list node_constant_ints(node *n, value *v);
 int64_t node_constant_int(node *n, value *v);
 double node_constant_real(node *n, value *v);
@@ -101,8 +88,8 @@ const expr *node_condition(node *n, value *v);
 int_list node_moved_ints(node *n, const char *name, int position, int since);
 value *node_moved_list(node *n, const char *name, int position, int since); /* or NULL */
 
-/* Counts a negative axis from the end. */
-int node_axis(node *n, int64_t axis, int rank);
+/* The attribute "axis", which counts from the end if it is negative. */
+int node_axis_of(node *n, const value *v, int64_t if_absent);
 /* One bit per axis. */
 uint32_t node_axis_set(node *n, int_list axes, int rank);
 

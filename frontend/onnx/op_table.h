@@ -2,7 +2,7 @@
 #ifndef FRONTEND_ONNX_OP_TABLE_H
 #define FRONTEND_ONNX_OP_TABLE_H
 
-#include "frontend/onnx/tensor_proto.h"
+#include "frontend/tensor/value.h"
 
 enum { NEWEST_OPSET = 29, OP_MAX_FIXED_OUTPUTS = 4 };
 
@@ -25,8 +25,8 @@ typedef enum {
 } type_class;
 
 struct node;
-/* Sets the node's outputs. */
-typedef void op_importer(struct node *n);
+/* Returns the node's first output, and sets any others. */
+typedef value *op_importer(builder *t, struct node *n);
 
 typedef struct op_entry {
   const char *domain, *name;

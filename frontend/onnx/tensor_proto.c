@@ -22,15 +22,11 @@ enum {
 
 enum { FIELD_SPARSE_VALUES = 1, FIELD_SPARSE_INDICES = 2, FIELD_SPARSE_DIMS = 3 };
 
-static unsigned typed_field_of(onnx_dtype dtype) {
-  switch (dtype) {
-  case ONNX_FLOAT: return FIELD_FLOAT_DATA;
-  case ONNX_DOUBLE: return FIELD_DOUBLE_DATA;
-  case ONNX_INT64: return FIELD_INT64_DATA;
-  case ONNX_UINT32:
-  case ONNX_UINT64: return FIELD_UINT64_DATA;
-  default: return FIELD_INT32_DATA;
-  }
+static unsigned typed_field_of(data_type dtype) {
+  if (dtype == DTYPE_F32 || dtype == DTYPE_F64)
+    return dtype == DTYPE_F32 ? FIELD_FLOAT_DATA : FIELD_DOUBLE_DATA;
+  if (dtype == DTYPE_U32 || dtype == DTYPE_U64) return FIELD_UINT64_DATA;
+  return dtype == DTYPE_I64 ? FIELD_INT64_DATA : FIELD_INT32_DATA;
 }
 
 typedef struct tensor_reader {
@@ -38,32 +34,32 @@ typedef struct tensor_reader {
   const char *path;
   byte_span message;
   hash_map *mapped_files;
-  onnx_tensor tensor;
+  host_tensor tensor;
   bool is_in_model, is_external;
   const char *location, *offset, *length;
 } tensor_reader;
 
 static void read_external_entry(tensor_reader *reader, proto_reader in) {
-  const char *key = "", *value = "";
+  const char *key = "", *setting = "";
   while (proto_next(&in)) {
     if (in.field == 1) key = proto_string(&in);
-    if (in.field == 2) value = proto_string(&in);
+    if (in.field == 2) setting = proto_string(&in);
   }
-  if (strcmp(key, "location") == 0) reader->location = value;
-  if (strcmp(key, "offset") == 0) reader->offset = value;
-  if (strcmp(key, "length") == 0) reader->length = value;
+  if (strcmp(key, "location") == 0) reader->location = setting;
+  if (strcmp(key, "offset") == 0) reader->offset = setting;
+  if (strcmp(key, "length") == 0) reader->length = setting;
 }
 
-static void read_dims(proto_reader *in, onnx_tensor *tensor) {
+static void read_dims(proto_reader *in, host_tensor *tensor) {
   for (uint64_t size = 0; proto_next_number(in, WIRE_VARINT, &size);) {
-    if (tensor->rank == ONNX_MAX_RANK)
-      arena_fail(in->pool, TW_UNSUPPORTED, "its rank is over the limit of %d", ONNX_MAX_RANK);
+    if (tensor->rank == MAX_RANK)
+      arena_fail(in->pool, TW_UNSUPPORTED, "its rank is over the limit of %d", MAX_RANK);
     tensor->dims[tensor->rank++] = (int64_t)size;
   }
 }
 
 static void read_header(tensor_reader *reader) {
-  onnx_tensor *tensor = &reader->tensor;
+  host_tensor *tensor = &reader->tensor;
   int64_t dtype = 0;
   for (proto_reader in = {.pool = reader->pool, .rest = reader->message}; proto_next(&in);) {
     if (in.field == FIELD_DIMS) read_dims(&in, tensor);
@@ -75,12 +71,12 @@ static void read_header(tensor_reader *reader) {
   }
   if (!dtype_bits(dtype) || (dtype_is_narrow(dtype) && !reader->is_in_model))
     arena_fail(reader->pool, dtype ? TW_UNSUPPORTED : TW_BAD_INPUT, "the element type %s is not supported",
-               onnx_dtype_name(dtype));
-  tensor->dtype = (onnx_dtype)dtype;
+               dtype_name(dtype));
+  tensor->dtype = (data_type)dtype;
 }
 
 static size_t size_in_bytes(const tensor_reader *reader) {
-  int64_t bytes = onnx_dtype_bytes(reader->tensor.dtype);
+  int64_t bytes = dtype_bytes(reader->tensor.dtype);
   for (int i = 0; i < reader->tensor.rank; i++)
     if (reader->tensor.dims[i] < 0 || __builtin_mul_overflow(bytes, reader->tensor.dims[i], &bytes))
       arena_fail(reader->pool, TW_BAD_INPUT, "its size is negative or overflows 64 bits");
@@ -144,7 +140,7 @@ static size_t unpack_typed_field(const tensor_reader *reader, uint8_t *out_data)
   wire_type wire = field == FIELD_FLOAT_DATA    ? WIRE_FIXED32
                    : field == FIELD_DOUBLE_DATA ? WIRE_FIXED64
                                                 : WIRE_VARINT;
-  size_t size = 0, width = (size_t)onnx_dtype_bytes(reader->tensor.dtype);
+  size_t size = 0, width = (size_t)dtype_bytes(reader->tensor.dtype);
   for (proto_reader in = {.pool = reader->pool, .rest = reader->message}; proto_next(&in);)
     for (uint64_t bits = 0; in.field == field && proto_next_number(&in, wire, &bits); size += width)
       if (out_data) memcpy(out_data + size, &bits, width);
@@ -168,7 +164,7 @@ static byte_span normalize_booleans(arena *pool, byte_span data) {
 
 static void read_tensor(void *state) {
   tensor_reader *reader = state;
-  onnx_tensor *tensor = &reader->tensor;
+  host_tensor *tensor = &reader->tensor;
   read_header(reader);
   size_t unpacked_size = size_in_bytes(reader), bits = (size_t)dtype_bits(tensor->dtype);
   size_t size = bits < 8 ? (unpacked_size + 8 / bits - 1) / (8 / bits) : unpacked_size;
@@ -179,7 +175,7 @@ static void read_tensor(void *state) {
   if (tensor->data.size != size)
     arena_fail(reader->pool, TW_BAD_INPUT, "it has %zu bytes of data, and its shape needs %zu",
                tensor->data.size, size);
-  if (tensor->dtype == ONNX_BOOL) tensor->data = normalize_booleans(reader->pool, tensor->data);
+  if (tensor->dtype == DTYPE_BOOL) tensor->data = normalize_booleans(reader->pool, tensor->data);
   if (bits >= 8) return;
   uint8_t *bytes = arena_alloc(reader->pool, unpacked_size, 1);
   unpack_elements(tensor->dtype, tensor->data.data, unpacked_size, bytes);
@@ -187,7 +183,7 @@ static void read_tensor(void *state) {
 }
 
 /* Of element `i`. Indices are either that, or a row of coordinates. Negative where it is outside. */
-static int64_t dense_position(const onnx_tensor *dense, const onnx_tensor *indices, int64_t i) {
+static int64_t dense_position(const host_tensor *dense, const host_tensor *indices, int64_t i) {
   int64_t position = 0, width = indices->rank == 2 ? dense->rank : 1;
   for (int64_t axis = 0, index = 0; axis < width; axis++) {
     memcpy(&index, indices->data.data + (size_t)(i * width + axis) * sizeof index, sizeof index);
@@ -200,8 +196,8 @@ static int64_t dense_position(const onnx_tensor *dense, const onnx_tensor *indic
 
 static void read_sparse_tensor(void *state) {
   tensor_reader *reader = state;
-  onnx_tensor *dense = &reader->tensor, values = {.name = ""},
-              indices = {"", ONNX_INT64, 1, {0}, {reader->message.data, 0}};
+  host_tensor *dense = &reader->tensor, values = {.name = ""},
+              indices = {"", DTYPE_I64, 1, {0}, {reader->message.data, 0}};
   for (proto_reader in = {.pool = reader->pool, .rest = reader->message}; proto_next(&in);) {
     if (in.field == FIELD_SPARSE_VALUES || in.field == FIELD_SPARSE_INDICES)
       *(in.field == FIELD_SPARSE_VALUES ? &values : &indices) =
@@ -210,10 +206,10 @@ static void read_sparse_tensor(void *state) {
   }
   dense->name = values.name;
   dense->dtype = values.dtype;
-  if (values.rank != 1 || indices.dtype != ONNX_INT64 || indices.dims[0] != values.dims[0] ||
+  if (values.rank != 1 || indices.dtype != DTYPE_I64 || indices.dims[0] != values.dims[0] ||
       (indices.rank != 1 && (indices.rank != 2 || indices.dims[1] != dense->rank)))
     arena_fail(reader->pool, TW_BAD_INPUT, "its sparse values and indices do not go together");
-  size_t size = size_in_bytes(reader), width = (size_t)onnx_dtype_bytes(dense->dtype);
+  size_t size = size_in_bytes(reader), width = (size_t)dtype_bytes(dense->dtype);
   uint8_t *data = arena_alloc(reader->pool, size, 1);
   for (int64_t i = 0; i < values.dims[0]; i++) {
     size_t position = (size_t)dense_position(dense, &indices, i);
@@ -224,7 +220,7 @@ static void read_sparse_tensor(void *state) {
   dense->data = (byte_span){data, size};
 }
 
-static onnx_tensor read_with(void (*read)(void *), arena *pool, const char *path, byte_span message,
+static host_tensor read_with(void (*read)(void *), arena *pool, const char *path, byte_span message,
                              hash_map *mapped_files) {
   hash_map own_files = {.pool = pool};
   tensor_reader reader = {.pool = pool,
@@ -239,7 +235,7 @@ static onnx_tensor read_with(void (*read)(void *), arena *pool, const char *path
   return reader.tensor;
 }
 
-onnx_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files) {
+host_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files) {
   return read_with(read_tensor, pool, path, message, mapped_files);
 }
 
@@ -250,7 +246,7 @@ const char *onnx_external_location(arena *pool, byte_span message) {
   return reader.location;
 }
 
-onnx_tensor onnx_read_sparse_tensor(arena *pool, const char *path, byte_span message,
+host_tensor onnx_read_sparse_tensor(arena *pool, const char *path, byte_span message,
                                     hash_map *mapped_files) {
   return read_with(read_sparse_tensor, pool, path, message, mapped_files);
 }

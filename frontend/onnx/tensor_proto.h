@@ -2,26 +2,14 @@
 #ifndef FRONTEND_ONNX_TENSOR_PROTO_H
 #define FRONTEND_ONNX_TENSOR_PROTO_H
 
-#include "frontend/onnx/dtype.h"
-#include "support/file.h"
-#include "support/hash_map.h"
-
-enum { ONNX_MAX_RANK = 12 };
-
-typedef struct onnx_tensor {
-  const char *name;
-  onnx_dtype dtype;
-  int rank;
-  int64_t dims[ONNX_MAX_RANK];
-  byte_span data; /* row-major and little-endian, at any alignment; lasts as long as the arena */
-} onnx_tensor;
+#include "frontend/tensor/dtype.h"
 
 /* `message` is a TensorProto from the file at `path`, which errors name and beside which external data is
  * found. Raw and external data are copied only to unpack them. `mapped_files` keeps each external file of a
  * model mapped once over many calls. It is NULL for a `.pb` file, which cannot have a narrow type. */
-onnx_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);
+host_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);
 /* The same for a SparseTensorProto, which it makes dense. */
-onnx_tensor onnx_read_sparse_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);
+host_tensor onnx_read_sparse_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);
 /* The file that a TensorProto names for its data, or NULL. */
 const char *onnx_external_location(arena *pool, byte_span message);
 

@@ -3,163 +3,167 @@
 
 /* A square and whatever is computed from statistics, constants and scalars stay f32, so that a 16-bit norm
  * that is written out as separate nodes does not overflow. */
-static bool stays_wide(node *n, int count) {
+static bool stays_wide(builder *t, node *n, int count) {
   if (n->kind == KIND_Pow || (n->kind == KIND_Mul && n->inputs[0] == n->inputs[1])) return true;
   bool any_is_wide = false;
   for (int i = 0; i < count; i++) {
-    if (!value_is_wide(n->inputs[i]) && !n->inputs[i]->data && value_count(n, n->inputs[i]) != 1)
+    if (!value_is_wide(n->inputs[i]) && !n->inputs[i]->data && value_count(t, n->inputs[i]) != 1)
       return false;
     any_is_wide |= value_is_wide(n->inputs[i]);
   }
   return any_is_wide;
 }
 
-value *map_elements(node *n, int count, onnx_dtype dtype, element_formula *formula) {
+value *map_elements(builder *t, node *n, int count, data_type dtype, element_formula *formula) {
   dim_list shape = {0};
-  for (int i = 0; i < count; i++) shape = shape_broadcast(n, &shape, &node_input(n, i)->shape);
-  ir_value **elements = ARENA_NEW(n->pool, ir_value *, (size_t)count);
-  dim_list point = begin_tensor(n, &shape);
+  for (int i = 0; i < count; i++) shape = shape_broadcast(t, &shape, &node_input(n, i)->shape);
+  ir_value **elements = ARENA_NEW(t->pool, ir_value *, (size_t)count);
+  dim_list point = begin_tensor(t, &shape);
   for (int i = 0; i < count; i++)
     elements[i] = i && n->inputs[i] == n->inputs[0] ? elements[0]
-                                                    : value_load_broadcast(n, n->inputs[i], &shape, &point);
-  ir_value *result = formula(n, elements);
-  if (result->type->element == ELEMENT_I1) return end_tensor(n, ONNX_BOOL, result);
-  return (stays_wide(n, count) ? end_wide_tensor : end_tensor)(n, dtype, result);
+                                                    : value_load_broadcast(t, n->inputs[i], &shape, &point);
+  ir_value *result = formula(t, n, elements);
+  if (result->type->element == ELEMENT_I1) return end_tensor(t, DTYPE_BOOL, result);
+  return (stays_wide(t, n, count) ? end_wide_tensor : end_tensor)(t, dtype, result);
 }
 
-static ir_value *modulus(node *n, onnx_dtype dtype, ir_value *x, ir_value *y) {
-  ir_value *rest = scalar_combine(n, COMBINE_REM, dtype, x, y), *zero = scalar_like(n, x, 0);
+static ir_value *modulus(builder *t, node *n, data_type dtype, ir_value *x, ir_value *y) {
+  ir_value *rest = scalar_combine(t, COMBINE_REM, dtype, x, y), *zero = scalar_like(t, x, 0);
   if (node_int(n, "fmod", 0) || dtype_is_unsigned(dtype)) return rest;
   /* The result takes the divisor's sign. */
-  ir_value *is_wrong = build_select(n->b, scalar_less(n, dtype, y, zero), scalar_less(n, dtype, zero, rest),
-                                    scalar_less(n, dtype, rest, zero));
-  rest = build_select(n->b, is_wrong, scalar_combine(n, COMBINE_ADD, dtype, rest, y), rest);
+  ir_value *is_wrong = build_select(t->b, scalar_less(t, dtype, y, zero), scalar_less(t, dtype, zero, rest),
+                                    scalar_less(t, dtype, rest, zero));
+  rest = build_select(t->b, is_wrong, scalar_combine(t, COMBINE_ADD, dtype, rest, y), rest);
   if (!dtype_is_float(dtype)) return rest;
-  ir_value *size = apply(n, OP_ABSF, rest); /* so does a zero */
-  return build_select(n->b, is_below(n, y, 0), apply(n, OP_NEGF, size), size);
+  ir_value *size = apply(t, OP_ABSF, rest); /* so does a zero */
+  return build_select(t->b, is_below(t, y, 0), apply(t, OP_NEGF, size), size);
 }
 
 /* A shift that is negative or too long leaves only what extending the sign gives. */
-static ir_value *shift(node *n, onnx_dtype dtype, ir_value *x, ir_value *by) {
-  bool is_right = node_choice(n, "direction", (const char *const[]){"LEFT", "RIGHT", NULL});
-  ir_value *longest = scalar_like(n, by, element_bits(x->type->element) - 1);
+static ir_value *shift(builder *t, node *n, data_type dtype, ir_value *x, ir_value *by) {
+  bool is_right = NODE_CHOICE(n, "direction", "LEFT", "RIGHT");
+  ir_value *longest = scalar_like(t, by, element_bits(x->type->element) - 1);
   if (is_right && !dtype_is_unsigned(dtype))
-    return build_binary(n->b, OP_SHRSI, x, build_binary(n->b, OP_MINUI, by, longest));
-  ir_value *fits = build_cmpi(n->b, CMPI_ULE, by, longest);
-  ir_value *moved = build_binary(n->b, is_right ? OP_SHRUI : OP_SHLI, x, by);
-  return build_select(n->b, fits, moved, scalar_like(n, x, 0));
+    return build_binary(t->b, OP_SHRSI, x, build_binary(t->b, OP_MINUI, by, longest));
+  ir_value *fits = build_cmpi(t->b, CMPI_ULE, by, longest);
+  ir_value *moved = build_binary(t->b, is_right ? OP_SHRUI : OP_SHLI, x, by);
+  return build_select(t->b, fits, moved, scalar_like(t, x, 0));
 }
 
-static ir_value *binary_formula(node *n, ir_value *const *x) {
-  onnx_dtype dtype = n->inputs[0]->dtype;
+static ir_value *binary_formula(builder *t, node *n, ir_value *const *x) {
+  data_type dtype = n->inputs[0]->dtype;
   switch (n->kind) {
-  case KIND_Add: return scalar_combine(n, COMBINE_ADD, dtype, x[0], x[1]);
-  case KIND_Sub: return scalar_combine(n, COMBINE_SUB, dtype, x[0], x[1]);
-  case KIND_Mul: return scalar_combine(n, COMBINE_MUL, dtype, x[0], x[1]);
-  case KIND_Div: return scalar_combine(n, COMBINE_DIV, dtype, x[0], x[1]);
-  case KIND_Mod: return modulus(n, dtype, x[0], x[1]);
-  case KIND_BitShift: return shift(n, dtype, x[0], x[1]);
+  case KIND_Add: return scalar_combine(t, COMBINE_ADD, dtype, x[0], x[1]);
+  case KIND_Sub: return scalar_combine(t, COMBINE_SUB, dtype, x[0], x[1]);
+  case KIND_Mul: return scalar_combine(t, COMBINE_MUL, dtype, x[0], x[1]);
+  case KIND_Div: return scalar_combine(t, COMBINE_DIV, dtype, x[0], x[1]);
+  case KIND_Mod: return modulus(t, n, dtype, x[0], x[1]);
+  case KIND_BitShift: return shift(t, n, dtype, x[0], x[1]);
   case KIND_And:
-  case KIND_BitwiseAnd: return build_binary(n->b, OP_ANDI, x[0], x[1]);
+  case KIND_BitwiseAnd: return build_binary(t->b, OP_ANDI, x[0], x[1]);
   case KIND_Or:
-  case KIND_BitwiseOr: return build_binary(n->b, OP_ORI, x[0], x[1]);
+  case KIND_BitwiseOr: return build_binary(t->b, OP_ORI, x[0], x[1]);
   case KIND_Xor:
-  case KIND_BitwiseXor: return build_binary(n->b, OP_XORI, x[0], x[1]);
-  case KIND_Less: return scalar_less(n, dtype, x[0], x[1]);
-  case KIND_Greater: return scalar_less(n, dtype, x[1], x[0]);
-  case KIND_LessOrEqual: return scalar_at_most(n, dtype, x[0], x[1]);
-  case KIND_GreaterOrEqual: return scalar_at_most(n, dtype, x[1], x[0]);
-  default: return scalar_equal(n, x[0], x[1]);
+  case KIND_BitwiseXor: return build_binary(t->b, OP_XORI, x[0], x[1]);
+  case KIND_Less: return scalar_less(t, dtype, x[0], x[1]);
+  case KIND_Greater: return scalar_less(t, dtype, x[1], x[0]);
+  case KIND_LessOrEqual: return scalar_at_most(t, dtype, x[0], x[1]);
+  case KIND_GreaterOrEqual: return scalar_at_most(t, dtype, x[1], x[0]);
+  default: return scalar_equal(t, x[0], x[1]);
   }
 }
 
-void import_binary(node *n) {
-  n->outputs[0] = map_elements(n, 2, node_input_alike(n, 1)->dtype, binary_formula);
+value *import_binary(builder *t, node *n) {
+  return map_elements(t, n, 2, node_input_alike(n, 1)->dtype, binary_formula);
 }
 
 /* LLVM's time grows with the square of a kernel's size, so more inputs than this are combined in halves. */
 enum { MAX_COMBINED_INPUTS = 200 };
 
-static ir_value *combine_all(node *n, ir_value *const *x, int count) {
+static ir_value *combine_all(builder *t, node *n, ir_value *const *x, int count) {
   combination how = n->kind == KIND_Min ? COMBINE_MIN : n->kind == KIND_Max ? COMBINE_MAX : COMBINE_ADD;
   ir_value *result = x[0];
-  for (int i = 1; i < count; i++) result = scalar_combine(n, how, n->inputs[0]->dtype, result, x[i]);
+  for (int i = 1; i < count; i++) result = scalar_combine(t, how, n->inputs[0]->dtype, result, x[i]);
   return result;
 }
 
-static value *combine_part(node *n, value *const *inputs, int count) {
+static value *combine_part(builder *t, node *n, value *const *inputs, int count) {
   if (count > MAX_COMBINED_INPUTS) {
-    value *early = combine_part(n, inputs, count / 2);
-    return combine_part(n, (value *[]){early, combine_part(n, inputs + count / 2, count - count / 2)}, 2);
+    value *early = combine_part(t, n, inputs, count / 2);
+    return combine_part(t, n, (value *[]){early, combine_part(t, n, inputs + count / 2, count - count / 2)},
+                        2);
   }
   dim_list shape = {0};
-  for (int i = 0; i < count; i++) shape = shape_broadcast(n, &shape, &inputs[i]->shape);
+  for (int i = 0; i < count; i++) shape = shape_broadcast(t, &shape, &inputs[i]->shape);
   ir_value *elements[MAX_COMBINED_INPUTS];
-  dim_list point = begin_tensor(n, &shape);
-  for (int i = 0; i < count; i++) elements[i] = value_load_broadcast(n, inputs[i], &shape, &point);
-  return end_wide_tensor(n, inputs[0]->dtype, combine_all(n, elements, count));
+  dim_list point = begin_tensor(t, &shape);
+  for (int i = 0; i < count; i++) elements[i] = value_load_broadcast(t, inputs[i], &shape, &point);
+  return end_wide_tensor(t, inputs[0]->dtype, combine_all(t, n, elements, count));
 }
 
-static ir_value *variadic_formula(node *n, ir_value *const *x) {
-  ir_value *result = combine_all(n, x, n->input_count > MAX_COMBINED_INPUTS ? 1 : n->input_count);
-  return n->kind == KIND_Mean ? over(n, result, scalar_like(n, result, n->input_count)) : result;
+static ir_value *variadic_formula(builder *t, node *n, ir_value *const *x) {
+  ir_value *result = combine_all(t, n, x, n->input_count > MAX_COMBINED_INPUTS ? 1 : n->input_count);
+  return n->kind == KIND_Mean ? over(t, result, scalar_like(t, result, n->input_count)) : result;
 }
 
-void import_variadic(node *n) {
+value *import_variadic(builder *t, node *n) {
   for (int i = 0; i < n->input_count; i++) node_input_alike(n, i);
   node last = *n;
   const bool is_long = n->input_count > MAX_COMBINED_INPUTS;
-  value *combined = is_long ? combine_part(n, n->inputs, n->input_count) : NULL;
+  value *combined = is_long ? combine_part(t, n, n->inputs, n->input_count) : NULL;
   if (is_long) last.inputs = &combined;
-  n->outputs[0] = map_elements(&last, is_long ? 1 : n->input_count, n->inputs[0]->dtype, variadic_formula);
+  return map_elements(t, &last, is_long ? 1 : n->input_count, n->inputs[0]->dtype, variadic_formula);
 }
 
-static ir_value *where_formula(node *n, ir_value *const *x) { return build_select(n->b, x[0], x[1], x[2]); }
+static ir_value *where_formula(builder *t, node *n, ir_value *const *x) {
+  (void)n;
+  return build_select(t->b, x[0], x[1], x[2]);
+}
 
-void import_where(node *n) {
+value *import_where(builder *t, node *n) {
   if (node_input(n, 1)->dtype != node_input(n, 2)->dtype)
-    node_fail(n, "inputs 1 and 2 have different element types");
-  n->outputs[0] = map_elements(n, 3, n->inputs[1]->dtype, where_formula);
+    op_fail(t, "inputs 1 and 2 have different element types");
+  return map_elements(t, n, 3, n->inputs[1]->dtype, where_formula);
 }
 
 /* By squaring. A negative power truncates to 0, unless the base is 1 or -1. */
-static ir_value *integer_power(node *n, ir_value *base, ir_value *exponent) {
-  onnx_dtype exponent_dtype = n->inputs[1]->dtype;
-  ir_value *one = scalar_like(n, base, 1), *zero = scalar_like(n, exponent, 0), *power = one, *square = base;
+static ir_value *integer_power(builder *t, node *n, ir_value *base, ir_value *exponent) {
+  data_type exponent_dtype = n->inputs[1]->dtype;
+  ir_value *one = scalar_like(t, base, 1), *zero = scalar_like(t, exponent, 0), *power = one, *square = base;
   for (int bit = 0; bit < element_bits(base->type->element) && bit < element_bits(exponent->type->element);
        bit++) {
-    ir_value *mask = build_int(n->b, exponent->type, (int64_t)(UINT64_C(1) << bit));
-    ir_value *is_clear = scalar_equal(n, build_binary(n->b, OP_ANDI, exponent, mask), zero);
-    power = build_select(n->b, is_clear, power, build_binary(n->b, OP_MULI, power, square));
-    square = build_binary(n->b, OP_MULI, square, square);
+    ir_value *mask = build_int(t->b, exponent->type, (int64_t)(UINT64_C(1) << bit));
+    ir_value *is_clear = scalar_equal(t, build_binary(t->b, OP_ANDI, exponent, mask), zero);
+    power = build_select(t->b, is_clear, power, build_binary(t->b, OP_MULI, power, square));
+    square = build_binary(t->b, OP_MULI, square, square);
   }
-  ir_value *is_unit = scalar_equal(n, scalar_abs(n, n->inputs[0]->dtype, base), one);
-  ir_value *inverse = build_select(n->b, is_unit, power, scalar_like(n, base, 0));
-  return build_select(n->b, scalar_less(n, exponent_dtype, exponent, zero), inverse, power);
+  ir_value *is_unit = scalar_equal(t, scalar_abs(t, n->inputs[0]->dtype, base), one);
+  ir_value *inverse = build_select(t->b, is_unit, power, scalar_like(t, base, 0));
+  return build_select(t->b, scalar_less(t, exponent_dtype, exponent, zero), inverse, power);
 }
 
 /* NULL unless the exponent is one of a few constants. */
-static ir_value *simple_power(node *n, ir_value *x) {
+static ir_value *simple_power(builder *t, node *n, ir_value *x) {
   const value *exponent = n->inputs[1];
-  onnx_dtype dtype = n->inputs[0]->dtype;
-  if (!exponent->data || value_count(n, exponent) != 1) return NULL;
+  data_type dtype = n->inputs[0]->dtype;
+  if (!exponent->data || value_count(t, exponent) != 1) return NULL;
   double power = stored_real(exponent->dtype, exponent->data, 0);
   if (power == 1) return x;
-  if (power == 2) return scalar_combine(n, COMBINE_MUL, dtype, x, x);
+  if (power == 2) return scalar_combine(t, COMBINE_MUL, dtype, x, x);
   if (power == 3)
-    return scalar_combine(n, COMBINE_MUL, dtype, scalar_combine(n, COMBINE_MUL, dtype, x, x), x);
+    return scalar_combine(t, COMBINE_MUL, dtype, scalar_combine(t, COMBINE_MUL, dtype, x, x), x);
   if (!dtype_is_float(dtype)) return NULL;
-  return power == 0.5 ? apply(n, OP_SQRT, x) : power == -1 ? reciprocal(n, x) : NULL;
+  return power == 0.5 ? apply(t, OP_SQRT, x) : power == -1 ? reciprocal(t, x) : NULL;
 }
 
-static ir_value *pow_formula(node *n, ir_value *const *x) {
-  onnx_dtype base = dtype_widened(n->inputs[0]->dtype), exponent = n->inputs[1]->dtype;
-  ir_value *simple = simple_power(n, x[0]);
+static ir_value *pow_formula(builder *t, node *n, ir_value *const *x) {
+  data_type base = dtype_widened(n->inputs[0]->dtype), exponent = n->inputs[1]->dtype;
+  ir_value *simple = simple_power(t, n, x[0]);
   if (simple) return simple;
-  if (!dtype_is_float(base) && !dtype_is_float(exponent)) return integer_power(n, x[0], x[1]);
-  onnx_dtype real = dtype_is_float(base) ? base : ONNX_DOUBLE;
-  ir_value *left = scalar_convert(n, x[0], base, real), *right = scalar_convert(n, x[1], exponent, real);
-  return scalar_convert(n, build_binary(n->b, OP_POWF, left, right), real, base);
+  if (!dtype_is_float(base) && !dtype_is_float(exponent)) return integer_power(t, n, x[0], x[1]);
+  data_type real = dtype_is_float(base) ? base : DTYPE_F64;
+  ir_value *left = scalar_convert(t, x[0], base, real), *right = scalar_convert(t, x[1], exponent, real);
+  return scalar_convert(t, build_binary(t->b, OP_POWF, left, right), real, base);
 }
 
-void import_pow(node *n) { n->outputs[0] = map_elements(n, 2, n->inputs[0]->dtype, pow_formula); }
+value *import_pow(builder *t, node *n) { return map_elements(t, n, 2, n->inputs[0]->dtype, pow_formula); }

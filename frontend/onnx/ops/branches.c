@@ -1,9 +1,7 @@
 /* If. A condition that is known picks its branch here, and any other is tested by the host. */
-#include "frontend/onnx/fold.h"
-#include "frontend/onnx/loop.h"
-#include "frontend/onnx/read_back.h"
-#include "frontend/onnx/region.h"
-#include "frontend/onnx/sizes.h"
+#include "frontend/onnx/node.h"
+#include "frontend/tensor/loop.h"
+#include "frontend/tensor/region.h"
 #include "midend/ir/host_flow.h"
 
 enum { MAX_CHOSEN_ELEMENTS = 64 };
@@ -17,10 +15,10 @@ typedef struct branch {
   const onnx_node *failed_node;
 } branch;
 
-static const onnx_graph *branch_graph(node *n, const char *name) {
+static const onnx_graph *branch_graph(builder *t, node *n, const char *name) {
   const onnx_graph *graph = node_graph(n, name, 0);
   if (graph->outputs.count != (size_t)n->output_count)
-    node_fail(n, "it has %d outputs, but its %s has %zu", n->output_count, name, graph->outputs.count);
+    op_fail(t, "it has %d outputs, but its %s has %zu", n->output_count, name, graph->outputs.count);
   return graph;
 }
 
@@ -30,31 +28,31 @@ static void import_branch(void *state) {
 }
 
 /* A branch that is wrong is left empty, since the model may be right never to take it. */
-static branch try_branch(node *n, const onnx_graph *graph) {
-  ir_builder start = *n->b;
+static branch try_branch(builder *t, node *n, const onnx_graph *graph) {
+  ir_builder start = *t->b;
   const onnx_node *current = n->importer->current;
-  branch b = {.n = n, .graph = graph, .inside = region_enter(n, graph)};
-  tw_error *error = ARENA_NEW(n->pool, tw_error, 1);
-  tw_status status = arena_try(n->pool, import_branch, &b, error);
-  region_leave(n, b.inside);
+  branch b = {.n = n, .graph = graph, .inside = region_enter(t, graph)};
+  tw_error *error = ARENA_NEW(t->pool, tw_error, 1);
+  tw_status status = arena_try(t->pool, import_branch, &b, error);
+  region_leave(t, b.inside);
   if (status == TW_OK) return b;
-  if (status != TW_BAD_INPUT) arena_fail(n->pool, status, "%s", error->message);
+  if (status != TW_BAD_INPUT) arena_fail(t->pool, status, "%s", error->message);
   b.failure = error->message;
-  b.failed_location = n->b->location;
+  b.failed_location = t->b->location;
   b.failed_node = n->importer->current;
-  *n->b = start;
+  *t->b = start;
   n->importer->current = current;
   IR_FOR_EACH_OP_REVERSE (op, start.block) ir_erase(op);
   return b;
 }
 
 /* The one branch that is right always runs, after a check that it was the one to take. */
-static void keep_only(node *n, ir_op *op, const branch *sides, int kept) {
+static void keep_only(builder *t, node *n, ir_op *op, const branch *sides, int kept) {
   const branch *wrong = &sides[!kept];
   if (!sides[kept].results) {
-    n->b->location = wrong->failed_location;
+    t->b->location = wrong->failed_location;
     n->importer->current = wrong->failed_node;
-    node_fail(n, "%s", wrong->failure);
+    op_fail(t, "%s", wrong->failure);
   }
   const expr *takes_first = ir_get_expr(op, KEY_CONDITION);
   ir_builder before = builder_before(op);
@@ -66,91 +64,92 @@ static void keep_only(node *n, ir_op *op, const branch *sides, int kept) {
   for (int i = 0; i < n->output_count; i++) n->outputs[i] = sides[kept].results[i];
 }
 
-static void check_alike(node *n, const value *a, const value *b) {
+static void check_alike(builder *t, node *n, const value *a, const value *b) {
   if (a->dtype != b->dtype)
-    node_fail(n, "one branch gives %s and the other %s", onnx_dtype_name(a->dtype),
-              onnx_dtype_name(b->dtype));
+    op_fail(t, "one branch gives %s and the other %s", dtype_name(a->dtype), dtype_name(b->dtype));
   if (a->shape.count == b->shape.count) return;
-  node_refuse_unknown(n, n->inputs[0],
-                      arena_format(n->pool, "its branches give %s and %s, so a rank",
-                                   shape_text(n, &a->shape), shape_text(n, &b->shape)));
+  value_refuse_unknown(t, n->inputs[0],
+                       arena_format(t->pool, "its branches give %s and %s, so a rank",
+                                    shape_text(t, &a->shape), shape_text(t, &b->shape)));
 }
 
 /* Reshape gives 0 and -1 a meaning, and sees them only as constants or as data. */
 static bool is_plain_size(const expr *e) { return e->min >= 0 && e->max > 0 && symbolic_is_modest(e); }
 
 /* Sizes and flags that both branches know stay known. NULL for other results. */
-static value *choose_known(node *n, const expr *condition, const branch *sides, int position) {
+static value *choose_known(builder *t, const expr *condition, const branch *sides, int position) {
   value *a = sides[0].results[position], *b = sides[1].results[position];
-  int64_t count = value_count(n, a);
+  int64_t count = value_count(t, a);
   if (count < 1 || count > MAX_CHOSEN_ELEMENTS || !shapes_are_equal(&a->shape, &b->shape)) return NULL;
-  if (a->dtype != ONNX_BOOL && a->dtype != ONNX_INT32 && a->dtype != ONNX_INT64) return NULL;
+  if (a->dtype != DTYPE_BOOL && a->dtype != DTYPE_I32 && a->dtype != DTYPE_I64) return NULL;
   const expr *elements[MAX_CHOSEN_ELEMENTS];
   for (int i = 0; i < count; i++) {
-    const expr *x = list_known_size(n, a, i), *y = list_known_size(n, b, i);
+    const expr *x = list_known_size(t, a, i), *y = list_known_size(t, b, i);
     if (!x || !y || !region_exports(sides[0].inside, x) || !region_exports(sides[0].inside, y)) return NULL;
-    if (x != y && a->dtype != ONNX_BOOL && !(is_plain_size(x) && is_plain_size(y))) return NULL;
+    if (x != y && a->dtype != DTYPE_BOOL && !(is_plain_size(x) && is_plain_size(y))) return NULL;
     elements[i] = size_select(condition, x, y);
   }
-  return value_of_integers(n, a->dtype, &a->shape, elements);
+  return value_of_integers(t, a->dtype, &a->shape, elements);
 }
 
-static void keep_result(node *n, ir_block *block, const branch *side, ir_value *slot, int position) {
-  ir_builder resume = *n->b;
-  *n->b = builder_before(block->last);
-  region *inside = region_enter(n, side->graph);
-  value_keep(n, slot, side->results[position]);
-  region_leave(n, inside);
-  *n->b = resume;
+static void keep_result(builder *t, ir_block *block, const branch *side, ir_value *slot, int position) {
+  ir_builder resume = *t->b;
+  *t->b = builder_before(block->last);
+  region *inside = region_enter(t, side->graph);
+  value_keep(t, slot, side->results[position]);
+  region_leave(t, inside);
+  *t->b = resume;
 }
 
 /* `merged` has the symbol of each pair of sizes, so that what is equal in both branches stays equal. */
-static value *merge_results(node *n, ir_op *op, const branch *sides, int position, hash_map *merged) {
+static value *merge_results(builder *t, node *n, ir_op *op, const branch *sides, int position,
+                            hash_map *merged) {
   value *a = sides[0].results[position], *b = sides[1].results[position];
   ir_builder before = builder_before(op);
   ir_value *slot = build_slot(&before);
-  for (int i = 0; i < 2; i++) keep_result(n, op->regions[i], &sides[i], slot, position);
+  for (int i = 0; i < 2; i++) keep_result(t, op->regions[i], &sides[i], slot, position);
   dim_list shape = a->shape, bound = {0};
   for (int axis = 0; axis < shape.count; axis++) {
     const expr *pair[] = {a->shape.at[axis], b->shape.at[axis]};
     if (pair[0] == pair[1] && region_exports(sides[0].inside, pair[0])) continue;
     if ((shape.at[axis] = map_get_bytes(merged, pair, sizeof pair))) continue;
-    const char *label = arena_format(n->pool, "axis %d of %s", axis, n->output_names->items[position]);
+    const char *label = arena_format(t->pool, "axis %d of %s", axis, n->output_names->items[position]);
     int64_t least = pair[0]->min < pair[1]->min ? pair[0]->min : pair[1]->min;
     int64_t most = pair[0]->max > pair[1]->max ? pair[0]->max : pair[1]->max;
-    shape.at[axis] = bound.at[axis] = new_size(n, label, least > 0 ? least : 0, most);
+    shape.at[axis] = bound.at[axis] = new_size(t, label, least > 0 ? least : 0, most);
     map_put_bytes(merged, pair, sizeof pair, shape.at[axis]);
   }
-  build_slot_sizes(n->b, slot, bound.at, shape.count);
-  value *result = value_fetch(n, slot, a->dtype, &shape);
+  build_slot_sizes(t->b, slot, bound.at, shape.count);
+  value *result = value_fetch(t, slot, a->dtype, &shape);
   result->source = a->source ? a->source : b->source;
   return result;
 }
 
-void import_if(node *n) {
-  const onnx_graph *graphs[] = {branch_graph(n, "then_branch"), branch_graph(n, "else_branch")};
+value *import_if(builder *t, node *n) {
+  const onnx_graph *graphs[] = {branch_graph(t, n, "then_branch"), branch_graph(t, n, "else_branch")};
   const expr *condition = node_condition(n, n->inputs[0]);
   if (expr_is_constant(condition)) {
     value **results = node_import_graph(n, graphs[!condition->constant], NULL, 0);
     for (int i = 0; i < n->output_count; i++) n->outputs[i] = results[i];
-    return;
+    return n->outputs[0];
   }
   branch sides[2];
-  begin_host_branch(n->b, expr_add_int(condition, -1));
-  sides[0] = try_branch(n, graphs[0]);
-  begin_host_else(n->b);
-  sides[1] = try_branch(n, graphs[1]);
-  ir_op *op = end_region(n->b);
+  begin_host_branch(t->b, expr_add_int(condition, -1));
+  sides[0] = try_branch(t, n, graphs[0]);
+  begin_host_else(t->b);
+  sides[1] = try_branch(t, n, graphs[1]);
+  ir_op *op = end_region(t->b);
   if (!sides[0].results || !sides[1].results) {
-    keep_only(n, op, sides, !sides[0].results);
-    return;
+    keep_only(t, n, op, sides, !sides[0].results);
+    return n->outputs[0];
   }
-  hash_map merged = {.pool = n->pool};
+  hash_map merged = {.pool = t->pool};
   for (int i = 0; i < n->output_count; i++) {
     if (!node_wants_output(n, i)) continue;
     value *a = sides[0].results[i], *b = sides[1].results[i];
-    check_alike(n, a, b);
-    n->outputs[i] = a == b ? a : choose_known(n, condition, sides, i);
-    if (!n->outputs[i]) n->outputs[i] = merge_results(n, op, sides, i, &merged);
+    check_alike(t, n, a, b);
+    n->outputs[i] = a == b ? a : choose_known(t, condition, sides, i);
+    if (!n->outputs[i]) n->outputs[i] = merge_results(t, n, op, sides, i, &merged);
   }
+  return n->outputs[0];
 }

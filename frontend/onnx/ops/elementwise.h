@@ -1,22 +1,23 @@
 #ifndef FRONTEND_ONNX_OPS_ELEMENTWISE_H
 #define FRONTEND_ONNX_OPS_ELEMENTWISE_H
 
-#include "frontend/onnx/scalar.h"
+#include "frontend/onnx/node.h"
 
 /* From the widened elements of the inputs at one point to the result's. */
-typedef ir_value *element_formula(node *n, ir_value *const *x);
+typedef ir_value *element_formula(builder *t, node *n, ir_value *const *x);
 
 /* Broadcasts the first `count` inputs together and applies `formula`, whose result is an i1 or a `dtype`. */
-value *map_elements(node *n, int count, onnx_dtype dtype, element_formula *formula);
+value *map_elements(builder *t, node *n, int count, data_type dtype, element_formula *formula);
 
 /* An activation function as the recurrent ops name it. The parameters are alpha and beta. */
 typedef struct named_activation {
+  const char *name;
   int function, parameter_count;
   double parameters[2];
 } named_activation;
 
 /* With its default parameters. */
-named_activation find_named_activation(node *n, const char *name);
-ir_value *apply_named_activation(node *n, const named_activation *a, ir_value *x);
+named_activation find_named_activation(builder *t, const char *name);
+ir_value *apply_named_activation(builder *t, const named_activation *a, ir_value *x);
 
 #endif

@@ -1,150 +1,149 @@
-/* Ops that read at positions which a tensor gives. */
-#include "frontend/onnx/ops/gathers.h"
-
-#include "frontend/onnx/fold.h"
-#include "frontend/onnx/read_back.h"
-#include "frontend/onnx/region.h"
+/* Ops that read or write at positions which a tensor gives. */
+#include "frontend/onnx/node.h"
 
 #include <math.h>
 
-static const char empty_axis_message[] = "an index is out of range: the axis is empty";
-
-/* Counts a negative index from the end. */
-static ir_value *load_position(node *n, value *indices, const dim_list *point, const expr *size) {
-  ir_value *index = scalar_convert(n, value_load(n, indices, point), indices->dtype, ONNX_INT64);
-  ir_value *wrapped = build_binary(n->b, OP_ADDI, index, scalar_of_index(n, size, ONNX_INT64));
-  return build_select(n->b, scalar_less(n, ONNX_INT64, index, scalar_like(n, index, 0)), wrapped, index);
-}
-
-/* A loop over an empty tensor is right as long as no iteration runs, so only the run may fail. */
-static const expr *index_into_nothing(node *n, const dim_list *accesses) {
-  ir_builder host = host_cursor(n);
-  build_assert(&host, expr_mul_int(dim_list_product(n->b->context, accesses), -1), empty_axis_message);
-  return size_of(n, 0);
-}
-
-/* One known index needs no check in the kernel, which makes the gather a view. */
-const expr *load_index(node *n, value *indices, const dim_list *point, const expr *size,
-                       const dim_list *accesses) {
-  node_expect_integers(n, indices);
-  if (expr_is(size, 0) && region_is_in_loop(n)) return index_into_nothing(n, accesses);
-  if (!value_is_known(indices) || value_count(n, indices) != 1) {
-    size_require_elements(n, size, accesses, empty_axis_message);
-    return build_checked_index(n->b, load_position(n, indices, point, size), size);
-  }
-  const expr *given = node_size(n, indices);
-  const expr *index = expr_add(given, expr_mul(size, size_less(n, given, size_of(n, 0))));
-  size_require(n, expr_min(index, expr_add_int(expr_sub(size, index), -1)),
-               arena_format(n->pool, "index %s is out of range for a size of %s", expr_describe(given),
-                            expr_describe(size)));
-  return index;
-}
-
-value *value_gathered(node *n, value *x, value *indices, int axis) {
-  int after = axis + indices->shape.count;
-  dim_list trailing = dims_slice(&x->shape, axis + 1, x->shape.count);
-  dim_list shape = dims_concat(n, dims_concat(n, dims_slice(&x->shape, 0, axis), &indices->shape), &trailing);
-  dim_list point = begin_tensor(n, &shape), which = dims_slice(&point, axis, after);
-  dim_list source = dims_slice(&point, 0, axis), rest = dims_slice(&point, after, point.count);
-  dims_append(n, &source, load_index(n, indices, &which, x->shape.at[axis], &shape));
-  source = dims_concat(n, source, &rest);
-  return end_view(n, x, &source);
-}
-
-void import_gather(node *n) {
+value *import_gather(builder *t, node *n) {
   value *x = n->inputs[0], *indices = node_input(n, 1);
-  n->outputs[0] = value_gathered(n, x, indices, node_axis(n, node_int(n, "axis", 0), x->shape.count));
+  return value_gathered(t, x, indices, node_axis_of(n, x, 0));
 }
 
-void require_element_indices(node *n, const value *x, const value *indices, int axis) {
-  node_expect_rank(n, indices, x->shape.count, x->shape.count);
-  for (int i = 0; i < x->shape.count; i++)
-    if (i != axis)
-      size_require(n, expr_sub(x->shape.at[i], indices->shape.at[i]), "the indices are larger than the data");
-}
-
-void import_gather_elements(node *n) {
+value *import_gather_elements(builder *t, node *n) {
   value *x = n->inputs[0], *indices = node_input(n, 1);
-  int axis = node_axis(n, node_int(n, "axis", 0), x->shape.count);
-  require_element_indices(n, x, indices, axis);
-  dim_list point = begin_tensor(n, &indices->shape), source = point;
-  source.at[axis] = load_index(n, indices, &point, x->shape.at[axis], &indices->shape);
-  n->outputs[0] = end_view(n, x, &source);
+  return value_gathered_elements(t, x, indices, node_axis_of(n, x, 0));
 }
 
 /* How many axes an index names. */
-static int64_t index_width(node *n, const value *indices) {
-  node_expect_rank(n, indices, 1, ONNX_MAX_RANK);
+static int64_t index_width(builder *t, const value *indices) {
+  value_expect_ranks(t, indices, 1, MAX_RANK);
   const expr *width = indices->shape.at[indices->shape.count - 1];
-  refuse_if_read_back(n, width);
+  refuse_if_read_back(t, width);
   if (!expr_is_constant(width))
-    node_refuse(n, "its rank depends on %s; fix that with --dim", expr_describe(width));
+    op_refuse(t, "its rank depends on %s; fix that with --dim", expr_describe(width));
   return width->constant;
 }
 
-void import_gather_nd(node *n) {
+value *import_gather_nd(builder *t, node *n) {
   value *x = n->inputs[0], *indices = node_input(n, 1);
-  int64_t width = index_width(n, indices), batch = node_int(n, "batch_dims", 0);
-  int lead = indices->shape.count - 1;
-  if (batch < 0 || batch > lead || width > x->shape.count - batch)
-    node_fail(n, "its indices name more axes than the data has");
-  int indexed = (int)(batch + width);
-  dim_list shape = dims_slice(&indices->shape, 0, lead),
-           trailing = dims_slice(&x->shape, indexed, x->shape.count);
-  for (int i = 0; i < batch; i++)
-    shape.at[i] = size_require_equal(n, shape.at[i], x->shape.at[i], "the batch sizes");
-  shape = dims_concat(n, shape, &trailing);
-  dim_list point = begin_tensor(n, &shape), source = dims_slice(&point, 0, (int)batch);
-  for (int i = (int)batch; i < indexed; i++) {
-    dim_list which = dims_slice(&point, 0, lead);
-    dims_append(n, &which, size_of(n, i - batch));
-    dims_append(n, &source, load_index(n, indices, &which, x->shape.at[i], &shape));
-  }
-  trailing = dims_slice(&point, lead, point.count);
-  source = dims_concat(n, source, &trailing);
-  n->outputs[0] = end_view(n, x, &source);
+  return value_gathered_slices(t, x, indices, index_width(t, indices), node_int(n, "batch_dims", 0));
 }
 
 /* A float is truncated. */
-static const expr *one_hot_depth(node *n, value *depth) {
+static const expr *one_hot_depth(builder *t, node *n, value *depth) {
   if (!dtype_is_float(depth->dtype)) return node_size(n, depth);
   depth = node_list(n, depth, 1);
-  symbolic known = fold_element(n, depth, 0);
+  symbolic known = fold_element(t, depth, 0);
   if (known.numerator) return expr_div_int(known.numerator, known.denominator);
-  if (known.is_known && fabs(known.real) < 0x1p62) return size_of(n, (int64_t)known.real);
-  return read_back_list(n, depth, 0, INT64_MAX).at[0];
+  if (known.is_known && fabs(known.real) < 0x1p62) return size_of(t, (int64_t)known.real);
+  return read_back_list(t, depth, 0, INT64_MAX).at[0];
 }
 
-void import_one_hot(node *n) {
+value *import_one_hot(builder *t, node *n) {
   value *indices = n->inputs[0], *given_depth = node_input(n, 1), *values = node_input(n, 2);
-  const expr *depth = size_require_valid(n, one_hot_depth(n, given_depth));
-  node_expect_rank(n, values, 1, 1);
-  size_require_equal(n, values->shape.at[0], size_of(n, 2), "the number of values and 2");
-  int rank = indices->shape.count + 1, axis = node_axis(n, node_int(n, "axis", -1), rank);
-  uint32_t others = ~axis_range(axis, axis + 1);
+  const expr *depth = size_require_valid(t, one_hot_depth(t, n, given_depth));
+  value_expect_rank(t, values, 1);
+  size_require_equal(t, values->shape.at[0], size_of(t, 2), "the number of values and 2");
+  int rank = indices->shape.count + 1, axis = checked_axis(t, node_int(n, "axis", -1), rank);
+  uint32_t others = ~axis_bit(axis);
   dim_list shape = dims_replace(dims_repeat(depth, rank), others, &indices->shape);
-  dim_list point = begin_tensor(n, &shape), which = dims_pick(&point, others);
-  dim_list off = dims_of(size_of(n, 0)), on = dims_of(size_of(n, 1));
-  ir_value *hot = load_position(n, indices, &which, n->opset < 11 ? off.at[0] : depth);
-  ir_value *is_hot = scalar_equal(n, hot, scalar_of_index(n, point.at[axis], ONNX_INT64));
+  dim_list point = begin_tensor(t, &shape), which = dims_pick(&point, others);
+  dim_list off = dims_of(size_of(t, 0)), on = dims_of(size_of(t, 1));
+  ir_value *hot = load_position(t, indices, &which, n->opset < 11 ? off.at[0] : depth);
+  ir_value *is_hot = scalar_equal(t, hot, scalar_i64(t, point.at[axis]));
   ir_value *element =
-      build_select(n->b, is_hot, value_load_stored(n, values, &on), value_load_stored(n, values, &off));
-  n->outputs[0] = end_tensor(n, values->dtype, element);
+      build_select(t->b, is_hot, value_load_stored(t, values, &on), value_load_stored(t, values, &off));
+  return end_tensor(t, values->dtype, element);
 }
 
-void import_reverse_sequence(node *n) {
+value *import_reverse_sequence(builder *t, node *n) {
   value *x = n->inputs[0], *lengths = node_input(n, 1);
-  int time = node_axis(n, node_int(n, "time_axis", 0), x->shape.count);
-  int batch = node_axis(n, node_int(n, "batch_axis", 1), x->shape.count);
-  node_expect_integers(n, lengths);
-  node_expect_rank(n, lengths, 1, 1);
-  size_require_equal(n, lengths->shape.at[0], x->shape.at[batch], "the number of lengths and the batch size");
-  dim_list point = begin_tensor(n, &x->shape), which = dims_of(point.at[batch]);
-  ir_value *length = scalar_convert(n, value_load(n, lengths, &which), lengths->dtype, ONNX_INT64);
-  ir_value *own = scalar_of_index(n, point.at[time], ONNX_INT64);
-  ir_value *mirrored =
-      build_binary(n->b, OP_SUBI, length, scalar_of_index(n, expr_add_int(point.at[time], 1), ONNX_INT64));
-  ir_value *source = build_select(n->b, scalar_less(n, ONNX_INT64, own, length), mirrored, own);
-  point.at[time] = build_checked_index(n->b, source, x->shape.at[time]);
-  n->outputs[0] = end_view(n, x, &point);
+  int time = checked_axis(t, node_int(n, "time_axis", 0), x->shape.count);
+  int batch = checked_axis(t, node_int(n, "batch_axis", 1), x->shape.count);
+  value_expect_integers(t, lengths);
+  value_expect_rank(t, lengths, 1);
+  size_require_equal(t, lengths->shape.at[0], x->shape.at[batch], "the number of lengths and the batch size");
+  dim_list point = begin_tensor(t, &x->shape), which = dims_of(point.at[batch]);
+  ir_value *length = value_load_as(t, lengths, &which, DTYPE_I64);
+  ir_value *own = scalar_i64(t, point.at[time]);
+  ir_value *mirrored = build_binary(t->b, OP_SUBI, length, scalar_i64(t, expr_add_int(point.at[time], 1)));
+  ir_value *source = build_select(t->b, scalar_less(t, DTYPE_I64, own, length), mirrored, own);
+  point.at[time] = build_checked_index(t->b, source, x->shape.at[time]);
+  return end_view(t, x, &point);
+}
+
+static scatter_kind read_reduction(node *n) {
+  if (n->opset < 16 || n->kind == KIND_Scatter) return SCATTER_REPLACE;
+  return NODE_CHOICE(n, "reduction", "none", "add", "mul", "min", "max");
+}
+
+value *import_scatter_elements(builder *t, node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1), *updates = node_input_alike(n, 2);
+  return value_scattered_elements(t, x, indices, updates, node_axis_of(n, x, 0), read_reduction(n));
+}
+
+value *import_scatter_nd(builder *t, node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1), *updates = node_input_alike(n, 2);
+  return value_scattered_slices(t, x, indices, updates, read_reduction(n));
+}
+
+value *import_tensor_scatter(builder *t, node *n) {
+  value *cache = n->inputs[0], *updates = node_input_alike(n, 1), *starts = node_optional_input(n, 2);
+  int axis = node_axis_of(n, cache, -2);
+  bool wraps = NODE_CHOICE(n, "mode", "linear", "circular");
+  if (axis == 0) op_fail(t, "its axis cannot be the batch");
+  value_expect_rank(t, updates, cache->shape.count);
+  const expr *capacity = cache->shape.at[axis];
+  dim_list shape = cache->shape;
+  shape.at[axis] = updates->shape.at[axis];
+  require_update_shape(t, updates, &shape);
+  size_require(t, expr_sub(capacity, shape.at[axis]), "the update is longer than the cache");
+  dim_list from = begin_update(t, &shape), to = from, batch = dims_of(from.at[0]);
+  update_target y = update_existing(t, cache);
+  if (starts) {
+    value_expect_integers(t, starts);
+    value_expect_rank(t, starts, 1);
+    size_require_equal(t, starts->shape.at[0], shape.at[0], "the number of write indices and the batch size");
+    ir_value *start = value_load_as(t, starts, &batch, DTYPE_I64);
+    const expr *position = expr_add(scalar_to_index(t, start), from.at[axis]);
+    to.at[axis] =
+        wraps ? expr_mod(position, capacity) : build_checked_index(t->b, scalar_i64(t, position), capacity);
+  }
+  update_store(t, y, &to, value_load_stored(t, updates, &from));
+  end_region(t->b);
+  return y.result;
+}
+
+static dim_list unpooled_shape(builder *t, node *n, const value *x) {
+  int rank = x->shape.count - 2;
+  int_list kernel = node_ints(n, "kernel_shape"), strides = node_ints(n, "strides"),
+           pads = node_ints(n, "pads");
+  if (kernel.count != rank || (strides.at && strides.count != rank) || (pads.at && pads.count != 2 * rank))
+    op_fail(t, "its kernel_shape, strides or pads do not fit a rank of %d", x->shape.count);
+  value *given = node_optional_input(n, 2);
+  if (given) return shape_of_sizes(t, node_sizes(n, node_list(n, given, x->shape.count)));
+  dim_list shape = x->shape;
+  for (int i = 0; i < rank; i++) {
+    const expr *span = expr_mul_int(expr_add_int(shape.at[2 + i], -1), strides.at ? strides.at[i] : 1);
+    span = expr_add_int(span, kernel.at[i]);
+    if (pads.at) span = expr_sub(span, expr_add_int(size_of(t, pads.at[i]), pads.at[rank + i]));
+    shape.at[2 + i] = size_require_valid(t, span);
+  }
+  return shape;
+}
+
+/* Indices count through the whole result, as those of MaxPool do through its input. */
+value *import_max_unpool(builder *t, node *n) {
+  value *x = n->inputs[0], *indices = node_input(n, 1);
+  value_expect_ranks(t, x, 3, MAX_RANK);
+  require_update_shape(t, indices, &x->shape);
+  dim_list shape = unpooled_shape(t, n, x), flat = dims_of(size_product(t, &shape));
+  value *zeros = value_filled(t, x->dtype, &flat, 0);
+  dim_list from = x->shape;
+  begin_update(t, &(dim_list){0});
+  update_target y = update_existing(t, zeros);
+  for (int i = 0; i < from.count; i++) from.at[i] = begin_for(t->b, size_of(t, 0), x->shape.at[i], 1);
+  dim_list to = dims_of(load_index(t, indices, &from, flat.at[0], &x->shape));
+  update_store(t, y, &to, value_load_stored(t, x, &from));
+  for (int i = 0; i <= from.count; i++) end_region(t->b);
+  return value_reshaped(t, y.result, &shape);
 }

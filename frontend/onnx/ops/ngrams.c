@@ -1,5 +1,5 @@
 /* TfIdfVectorizer on integer tokens: each row is searched for each n-gram of the pool. */
-#include "frontend/onnx/ops/update.h"
+#include "frontend/onnx/node.h"
 
 enum { MODE_COUNT, MODE_PRESENCE, MODE_WEIGHTED_COUNT, MAX_GRAM_LENGTH = 32 };
 
@@ -10,92 +10,92 @@ typedef struct gram_search {
   int64_t most_skipped;
 } gram_search;
 
-static value *list_constant(node *n, onnx_dtype dtype, const void *items, size_t count) {
-  byte_span data = {items, count * (size_t)onnx_dtype_bytes(dtype)};
-  return value_of_constant(n, &(onnx_tensor){"", dtype, 1, {(int64_t)count}, data});
+static value *list_constant(builder *t, data_type dtype, const void *items, size_t count) {
+  byte_span data = {items, count * (size_t)dtype_bytes(dtype)};
+  return value_of_constant(t, &(host_tensor){"", dtype, 1, {(int64_t)count}, data});
 }
 
-static dim_list point_in_row(node *n, const gram_search *s, const expr *position) {
-  return dims_concat(n, s->row, &(dim_list){1, {position}});
+static dim_list point_in_row(builder *t, const gram_search *s, const expr *position) {
+  return dims_concat(t, s->row, &(dim_list){1, {position}});
 }
 
 /* The pool holds `grams` of this length from `offset` on, and the first of them is number `first`. */
-static void count_grams(node *n, const gram_search *s, int length, int64_t offset, int64_t first,
+static void count_grams(builder *t, const gram_search *s, int length, int64_t offset, int64_t first,
                         int64_t grams) {
-  const expr *zero = size_of(n, 0), *size = s->tokens->shape.at[s->row.count];
-  const expr *gram = begin_for(n->b, zero, size_of(n, grams), 1);
+  const expr *zero = size_of(t, 0), *size = s->tokens->shape.at[s->row.count];
+  const expr *gram = begin_for(t->b, zero, size_of(t, grams), 1);
   dim_list number = dims_of(expr_add_int(gram, first));
-  dim_list column = point_in_row(n, s, scalar_to_index(n, value_load(n, s->columns, &number)));
-  ir_value *count = update_load(n, s->counts, &column);
-  const expr *gaps = expr_min(size_of(n, length > 1 ? s->most_skipped : 0), size);
-  const expr *pace = expr_add_int(begin_loop(n->b, zero, expr_add_int(gaps, 1), 1, &count, 1), 1);
-  const expr *start = begin_loop(n->b, zero, expr_sub(size, expr_mul_int(pace, length - 1)), 1, &count, 1);
+  dim_list column = point_in_row(t, s, scalar_to_index(t, value_load(t, s->columns, &number)));
+  ir_value *count = update_load(t, s->counts, &column);
+  const expr *gaps = expr_min(size_of(t, length > 1 ? s->most_skipped : 0), size);
+  const expr *pace = expr_add_int(begin_loop(t->b, zero, expr_add_int(gaps, 1), 1, &count, 1), 1);
+  const expr *start = begin_loop(t->b, zero, expr_sub(size, expr_mul_int(pace, length - 1)), 1, &count, 1);
   ir_value *matches = NULL;
   for (int i = 0; i < length; i++) {
-    dim_list position = point_in_row(n, s, expr_add(start, expr_mul_int(pace, i)));
+    dim_list position = point_in_row(t, s, expr_add(start, expr_mul_int(pace, i)));
     dim_list wanted = dims_of(expr_add_int(expr_mul_int(gram, length), offset + i));
-    ir_value *token = scalar_convert(n, value_load(n, s->tokens, &position), s->tokens->dtype, ONNX_INT64);
-    matches = build_and(n->b, matches, scalar_equal(n, token, value_load(n, s->pool, &wanted)));
+    ir_value *token = value_load_as(t, s->tokens, &position, DTYPE_I64);
+    matches = build_and(t->b, matches, scalar_equal(t, token, value_load(t, s->pool, &wanted)));
   }
-  count = plus(n, count, scalar_convert(n, matches, ONNX_BOOL, ONNX_FLOAT));
-  end_loop(n->b, &count, 1);
-  end_loop(n->b, &count, 1);
-  update_store(n, s->counts, &column, count);
-  end_region(n->b);
+  count = plus(t, count, scalar_convert(t, matches, DTYPE_BOOL, DTYPE_F32));
+  end_loop(t->b, &count, 1);
+  end_loop(t->b, &count, 1);
+  update_store(t, s->counts, &column, count);
+  end_region(t->b);
 }
 
-static void count_each_length(node *n, const gram_search *s) {
+static void count_each_length(builder *t, node *n, const gram_search *s) {
   int64_t shortest = node_required_int(n, "min_gram_length"),
           longest = node_required_int(n, "max_gram_length");
   int_list starts = node_ints(n, "ngram_counts");
   if (starts.count > MAX_GRAM_LENGTH)
-    node_refuse(n, "n-grams longer than %d are not supported", MAX_GRAM_LENGTH);
-  int64_t first = 0, pool_size = value_count(n, s->pool);
+    op_refuse(t, "n-grams longer than %d are not supported", MAX_GRAM_LENGTH);
+  int64_t first = 0, pool_size = value_count(t, s->pool);
   for (int length = 1; length <= starts.count; length++) {
     int64_t begin = starts.at[length - 1], end = length < starts.count ? starts.at[length] : pool_size;
-    if (begin < 0 || end < begin || end > pool_size) node_fail(n, "ngram_counts does not fit the pool");
+    if (begin < 0 || end < begin || end > pool_size) op_fail(t, "ngram_counts does not fit the pool");
     int64_t grams = (end - begin) / length;
-    if (first + grams > value_count(n, s->columns)) node_fail(n, "ngram_indexes is shorter than the pool");
-    if (grams && length >= shortest && length <= longest) count_grams(n, s, length, begin, first, grams);
+    if (first + grams > value_count(t, s->columns)) op_fail(t, "ngram_indexes is shorter than the pool");
+    if (grams && length >= shortest && length <= longest) count_grams(t, s, length, begin, first, grams);
     first += grams;
   }
 }
 
-static value *weigh_counts(node *n, value *counts, int64_t width) {
-  int mode = node_choice(n, "mode", (const char *const[]){"TF", "IDF", "TFIDF", NULL});
+static value *weigh_counts(builder *t, node *n, value *counts, int64_t width) {
+  int mode = NODE_CHOICE(n, "mode", "TF", "IDF", "TFIDF");
   const onnx_attribute *weights = node_attribute(n, "weights", ATTRIBUTE_FLOATS);
   if (mode == MODE_COUNT) return counts;
-  dim_list point = begin_tensor(n, &counts->shape), column = dims_of(point.at[point.count - 1]);
-  ir_value *count = value_load(n, counts, &point);
-  if (mode == MODE_PRESENCE) count = clamped(n, count, 0, 1);
-  if (!weights || !weights->floats.count) return end_tensor(n, ONNX_FLOAT, count);
-  if ((int64_t)weights->floats.count < width) node_fail(n, "it has fewer weights than results");
-  value *table = list_constant(n, ONNX_FLOAT, weights->floats.items, weights->floats.count);
-  return end_tensor(n, ONNX_FLOAT, times(n, count, value_load(n, table, &column)));
+  dim_list point = begin_tensor(t, &counts->shape), column = dims_of(point.at[point.count - 1]);
+  ir_value *count = value_load(t, counts, &point);
+  if (mode == MODE_PRESENCE) count = clamped(t, count, 0, 1);
+  if (!weights || !weights->floats.count) return end_tensor(t, DTYPE_F32, count);
+  if ((int64_t)weights->floats.count < width) op_fail(t, "it has fewer weights than results");
+  value *table = list_constant(t, DTYPE_F32, weights->floats.items, weights->floats.count);
+  return end_tensor(t, DTYPE_F32, times(t, count, value_load(t, table, &column)));
 }
 
-void import_tf_idf_vectorizer(node *n) {
+value *import_tf_idf_vectorizer(builder *t, node *n) {
   value *tokens = n->inputs[0];
-  node_expect_rank(n, tokens, 1, 2);
+  value_expect_ranks(t, tokens, 1, 2);
   int_list pool = node_ints(n, "pool_int64s"), columns = node_ints(n, "ngram_indexes");
-  if (!pool.count) node_refuse(n, "a pool of strings is not supported");
+  if (!pool.count) op_refuse(t, "a pool of strings is not supported");
   int64_t width = 0;
   for (int i = 0; i < columns.count; i++) {
     if (columns.at[i] < 0 || columns.at[i] > INT32_MAX)
-      node_fail(n, "an item of ngram_indexes is out of range");
+      op_fail(t, "an item of ngram_indexes is out of range");
     if (columns.at[i] >= width) width = columns.at[i] + 1;
   }
   gram_search s = {.tokens = tokens,
-                   .pool = list_constant(n, ONNX_INT64, pool.at, (size_t)pool.count),
-                   .columns = list_constant(n, ONNX_INT64, columns.at, (size_t)columns.count),
+                   .pool = list_constant(t, DTYPE_I64, pool.at, (size_t)pool.count),
+                   .columns = list_constant(t, DTYPE_I64, columns.at, (size_t)columns.count),
                    .most_skipped = node_required_int(n, "max_skip_count")};
-  if (s.most_skipped < 0) node_fail(n, "max_skip_count is negative");
+  if (s.most_skipped < 0) op_fail(t, "max_skip_count is negative");
   dim_list rows = dims_slice(&tokens->shape, 0, tokens->shape.count - 1), shape = rows;
-  dims_append(n, &shape, size_of(n, width));
-  value *zeros = value_filled(n, ONNX_FLOAT, &shape, 0);
-  s.row = begin_update(n, &rows);
-  s.counts = update_existing(n, zeros);
-  count_each_length(n, &s);
-  end_region(n->b);
-  n->outputs[0] = weigh_counts(n, s.counts.result, width);
+  dims_append(t, &shape, size_of(t, width));
+  value *zeros = value_filled(t, DTYPE_F32, &shape, 0);
+  s.row = begin_update(t, &rows);
+  s.counts = update_existing(t, zeros);
+  count_each_length(t, n, &s);
+  end_region(t->b);
+  return weigh_counts(t, n, s.counts.result, width);
 }

@@ -1,7 +1,8 @@
 /* The ops on tensors that are quantized to whole elements. Their products are summed in int32. */
-#include "frontend/onnx/ops/contraction.h"
-#include "frontend/onnx/ops/views.h"
-#include "frontend/onnx/quantize.h"
+#include "frontend/onnx/node.h"
+#include "frontend/tensor/quantize.h"
+
+#include <string.h>
 
 static const float_rounding saturating = {0};
 
@@ -17,141 +18,132 @@ static quantization read_blocked_quantization(node *n) {
 }
 
 /* A scale that is a power of two names no type to compute in. */
-static onnx_dtype real_dtype(const quantization *q) {
-  return q->scale->dtype == ONNX_E8M0 ? ONNX_FLOAT : q->scale->dtype;
+static data_type real_dtype(const quantization *q) {
+  return q->scale->dtype == DTYPE_E8M0 ? DTYPE_F32 : q->scale->dtype;
 }
 
-void import_quantize(node *n) {
+value *import_quantize(builder *t, node *n) {
   quantization q = read_blocked_quantization(n);
-  onnx_dtype dtype = node_dtype(n, "output_dtype", q.zero ? q.zero->dtype : ONNX_UINT8);
-  onnx_dtype precision = node_dtype(n, "precision", real_dtype(&q));
-  if (dtype_widened(precision) != ONNX_FLOAT)
-    node_refuse(n, "dividing in %s is not supported", onnx_dtype_name(precision));
+  data_type dtype = node_dtype(n, "output_dtype", q.zero ? q.zero->dtype : DTYPE_U8);
+  data_type precision = node_dtype(n, "precision", real_dtype(&q));
+  if (dtype_widened(precision) != DTYPE_F32)
+    op_refuse(t, "dividing in %s is not supported", dtype_name(precision));
   float_rounding rounding = {.overflows = !node_int(n, "saturate", 1)};
-  n->outputs[0] = value_quantized(n, n->inputs[0], q, dtype, precision, rounding);
+  return value_quantized(t, n->inputs[0], q, dtype, precision, rounding);
 }
 
-void import_dequantize(node *n) {
+value *import_dequantize(builder *t, node *n) {
   quantization q = read_blocked_quantization(n);
   node_optional_input_alike(n, 2);
-  n->outputs[0] = value_dequantized(n, n->inputs[0], q, node_dtype(n, "output_dtype", real_dtype(&q)));
+  return value_dequantized(t, n->inputs[0], q, node_dtype(n, "output_dtype", real_dtype(&q)));
 }
 
-static value *quantize_over_range(node *n, quantization *out_quantization) {
+static value *quantize_over_range(builder *t, node *n, quantization *out_quantization) {
   value *x = n->inputs[0];
-  if (x->dtype != ONNX_FLOAT) node_refuse(n, "it does not take %s", onnx_dtype_name(x->dtype));
-  *out_quantization = quantization_of_range(n, x);
-  return value_quantized(n, x, *out_quantization, ONNX_UINT8, ONNX_FLOAT, saturating);
+  if (x->dtype != DTYPE_F32) op_refuse(t, "it does not take %s", dtype_name(x->dtype));
+  *out_quantization = quantization_of_range(t, x);
+  return value_quantized(t, x, *out_quantization, DTYPE_U8, DTYPE_F32, saturating);
 }
 
-void import_dynamic_quantize(node *n) {
+value *import_dynamic_quantize(builder *t, node *n) {
   quantization q;
-  n->outputs[0] = quantize_over_range(n, &q);
+  value *y = quantize_over_range(t, n, &q);
   n->outputs[1] = q.scale;
   n->outputs[2] = q.zero;
+  return y;
 }
 
 static bool is_convolution(const node *n) {
   return n->kind == KIND_ConvInteger || n->kind == KIND_QLinearConv;
 }
 
-static value *integer_bias(node *n, int position) {
+static value *integer_bias(builder *t, node *n, int position) {
   value *bias = node_optional_input(n, position);
-  if (bias && bias->dtype != ONNX_INT32) node_fail(n, "its bias must be int32");
+  if (bias && bias->dtype != DTYPE_I32) op_fail(t, "its bias must be int32");
   return bias;
 }
 
 /* The zero points of a matrix product go with its rows and columns, and a convolution's with its filters. */
-static value *integer_product(node *n, value *lhs, value *lhs_zero, value *rhs, value *rhs_zero,
+static value *integer_product(builder *t, node *n, value *lhs, value *lhs_zero, value *rhs, value *rhs_zero,
                               value *bias) {
-  lhs = value_less_zero_points(n, lhs, (quantization){.zero = lhs_zero, .axis = is_convolution(n) ? 1 : -2});
-  rhs = value_less_zero_points(n, rhs, (quantization){.zero = rhs_zero, .axis = is_convolution(n) ? 0 : -1});
-  return is_convolution(n) ? compute_convolution(n, lhs, rhs, bias) : compute_matmul(n, lhs, rhs);
+  lhs = value_less_zero_points(t, lhs, (quantization){.zero = lhs_zero, .axis = is_convolution(n) ? 1 : -2});
+  rhs = value_less_zero_points(t, rhs, (quantization){.zero = rhs_zero, .axis = is_convolution(n) ? 0 : -1});
+  return is_convolution(n) ? node_convolve(t, n, lhs, rhs, bias) : compute_matmul(t, lhs, rhs);
 }
 
-void import_integer_product(node *n) {
-  n->outputs[0] = integer_product(n, n->inputs[0], node_optional_input(n, 2), node_input(n, 1),
-                                  node_optional_input(n, 3), NULL);
+value *import_integer_product(builder *t, node *n) {
+  return integer_product(t, n, n->inputs[0], node_optional_input(n, 2), node_input(n, 1),
+                         node_optional_input(n, 3), NULL);
 }
 
-void import_quantized_product(node *n) {
+value *import_quantized_product(builder *t, node *n) {
   for (int i = 0; i < 8; i++) node_input(n, i);
   value *sums =
-      integer_product(n, n->inputs[0], n->inputs[2], n->inputs[3], n->inputs[5], integer_bias(n, 8));
+      integer_product(t, n, n->inputs[0], n->inputs[2], n->inputs[3], n->inputs[5], integer_bias(t, n, 8));
   int rows = is_convolution(n) ? 1 : -2, columns = is_convolution(n) ? 1 : -1;
-  n->outputs[0] = value_rescaled(n, sums, 1, read_quantization(n, 1, rows), read_quantization(n, 4, columns),
-                                 read_quantization(n, 6, rows), n->inputs[7]->dtype);
+  return value_rescaled(t, sums, 1, read_quantization(n, 1, rows), read_quantization(n, 4, columns),
+                        read_quantization(n, 6, rows), n->inputs[7]->dtype);
 }
 
-void import_quantized_gemm(node *n) {
+value *import_quantized_gemm(builder *t, node *n) {
   gemm form = {node_int(n, "transA", 0), node_int(n, "transB", 0), 1, 1};
-  node_expect_rank(n, n->inputs[0], 2, 2);
+  value_expect_rank(t, n->inputs[0], 2);
   quantization lhs = read_quantization(n, 1, form.flips_lhs), rhs = read_quantization(n, 4, !form.flips_rhs);
-  value *rows = value_less_zero_points(n, n->inputs[0], lhs),
-        *columns = value_less_zero_points(n, node_input(n, 3), rhs);
-  value *sums = compute_gemm(n, rows, columns, integer_bias(n, 6), form);
+  value *rows = value_less_zero_points(t, n->inputs[0], lhs),
+        *columns = value_less_zero_points(t, node_input(n, 3), rhs);
+  value *sums = compute_gemm(t, rows, columns, integer_bias(t, n, 6), form);
   lhs.axis = 0;
   rhs.axis = 1;
   quantization result = node_optional_input(n, 7) ? read_quantization(n, 7, 0) : (quantization){0};
-  onnx_dtype dtype = !result.scale ? ONNX_FLOAT : result.zero ? result.zero->dtype : n->inputs[0]->dtype;
-  n->outputs[0] = value_rescaled(n, sums, node_real(n, "alpha", 1), lhs, rhs, result, dtype);
+  data_type dtype = !result.scale ? DTYPE_F32 : result.zero ? result.zero->dtype : n->inputs[0]->dtype;
+  return value_rescaled(t, sums, node_real(n, "alpha", 1), lhs, rhs, result, dtype);
 }
 
 /* Both scales broadcast to the result. */
-static value *real_product(node *n, value *x, quantization lhs, quantization rhs, value *bias) {
-  onnx_dtype dtype = rhs.scale->dtype;
-  if (dtype_widened(dtype) != ONNX_FLOAT || (bias && bias->dtype != dtype))
-    node_fail(n, "its scales and its bias must be float32 or float16");
-  value *sums = integer_product(n, x, lhs.zero, node_input(n, 1), rhs.zero, NULL);
-  value *y = value_rescaled(n, sums, 1, lhs, rhs, (quantization){0}, dtype);
+static value *real_product(builder *t, node *n, value *x, quantization lhs, quantization rhs, value *bias) {
+  data_type dtype = rhs.scale->dtype;
+  if (dtype_widened(dtype) != DTYPE_F32 || (bias && bias->dtype != dtype))
+    op_fail(t, "its scales and its bias must be float32 or float16");
+  value *sums = integer_product(t, n, x, lhs.zero, node_input(n, 1), rhs.zero, NULL);
+  value *y = value_rescaled(t, sums, 1, lhs, rhs, (quantization){0}, dtype);
   if (!bias) return y;
-  shape_require_broadcast(n, &bias->shape, &y->shape);
-  dim_list point = begin_tensor(n, &y->shape);
-  ir_value *element = value_load(n, y, &point);
-  return end_tensor(n, dtype, plus(n, element, value_load_broadcast(n, bias, &y->shape, &point)));
+  shape_require_broadcast(t, &bias->shape, &y->shape);
+  dim_list point = begin_tensor(t, &y->shape);
+  ir_value *element = value_load(t, y, &point);
+  return end_tensor(t, dtype, plus(t, element, value_load_broadcast(t, bias, &y->shape, &point)));
 }
 
-void import_matmul_integer_to_float(node *n) {
+value *import_matmul_integer_to_float(builder *t, node *n) {
   quantization lhs = {node_input(n, 2), node_optional_input(n, 4), .axis = -1};
   quantization rhs = {node_input(n, 3), node_optional_input(n, 5), .axis = -1};
-  n->outputs[0] = real_product(n, n->inputs[0], lhs, rhs, node_optional_input(n, 6));
+  return real_product(t, n, n->inputs[0], lhs, rhs, node_optional_input(n, 6));
 }
 
-void import_dynamic_quantize_matmul(node *n) {
+value *import_dynamic_quantize_matmul(builder *t, node *n) {
   quantization lhs;
-  value *x = quantize_over_range(n, &lhs);
-  n->outputs[0] = real_product(n, x, lhs, read_quantization(n, 2, -1), node_optional_input(n, 4));
+  value *x = quantize_over_range(t, n, &lhs);
+  return real_product(t, n, x, lhs, read_quantization(n, 2, -1), node_optional_input(n, 4));
 }
 
 /* The op on floats that a QLinear op stands for, and its opset. */
 static void become_float_op(node *n) {
-  static const op_kind kinds[KIND_COUNT] = {[KIND_MicrosoftQLinearAdd] = KIND_Add,
-                                            [KIND_MicrosoftQLinearAveragePool] = KIND_AveragePool,
-                                            [KIND_MicrosoftQLinearConcat] = KIND_Concat,
-                                            [KIND_MicrosoftQLinearGlobalAveragePool] = KIND_GlobalAveragePool,
-                                            [KIND_MicrosoftQLinearLeakyRelu] = KIND_LeakyRelu,
-                                            [KIND_MicrosoftQLinearMul] = KIND_Mul,
-                                            [KIND_MicrosoftQLinearReduceMean] = KIND_ReduceMean,
-                                            [KIND_MicrosoftQLinearSigmoid] = KIND_Sigmoid,
-                                            [KIND_MicrosoftQLinearSoftmax] = KIND_Softmax,
-                                            [KIND_MicrosoftQLinearWhere] = KIND_Where};
-  n->kind = kinds[n->kind];
+  n->kind = onnx_find_op("", onnx_op_table[n->kind].name + strlen("QLinear"), NEWEST_OPSET);
   n->opset = n->kind == KIND_Softmax ? node_required_int(n, "opset") : 13;
   if (!node_attribute(n, "axis", ATTRIBUTE_INT)) n->opset = 13; /* whose Softmax takes the last axis */
 }
 
-static value *with_axis_moved(node *n, value *x, int from, int to) {
-  node_expect_rank(n, x, 2, ONNX_MAX_RANK);
-  int order[ONNX_MAX_RANK];
+static value *with_axis_moved(builder *t, value *x, int from, int to) {
+  value_expect_ranks(t, x, 2, MAX_RANK);
+  int order[MAX_RANK];
   for (int i = 0, next = 0; i < x->shape.count; i++) {
     next += next == from;
     order[i] = i == to ? from : next++;
   }
-  return value_transposed(n, x, order);
+  return value_transposed(t, x, order);
 }
 
 /* Each operand is followed by its scale and its zero point. The result's come last, or for Concat first. */
-void import_through_dequantizing(node *n) {
+value *import_through_dequantizing(builder *t, node *n) {
   node real = *n;
   become_float_op(&real);
   bool is_concat = real.kind == KIND_Concat,
@@ -159,19 +151,17 @@ void import_through_dequantizing(node *n) {
   bool has_channels_last = is_pool && node_int(n, "channels_last", 0);
   int first = is_concat ? 2 : real.kind == KIND_Where,
       end = is_concat ? n->input_count : onnx_op_table[n->kind].max_inputs - 2;
-  onnx_dtype dtype = node_input(n, first)->dtype;
-  real.inputs = ARENA_NEW(n->pool, value *, (size_t)end);
+  data_type dtype = node_input(n, first)->dtype;
+  real.inputs = ARENA_NEW(t->pool, value *, (size_t)end);
   real.input_count = 0;
   if (real.kind == KIND_Where) real.inputs[real.input_count++] = n->inputs[0];
   for (int i = first; i < end; i += 3) {
     value *x = node_input(n, i);
-    node_expect_integers(n, x);
-    x = value_dequantized(n, x, read_quantization(n, i + 1, -1), ONNX_FLOAT);
-    real.inputs[real.input_count++] = has_channels_last ? with_axis_moved(n, x, x->shape.count - 1, 1) : x;
+    value_expect_integers(t, x);
+    x = value_dequantized(t, x, read_quantization(n, i + 1, -1), DTYPE_F32);
+    real.inputs[real.input_count++] = has_channels_last ? with_axis_moved(t, x, x->shape.count - 1, 1) : x;
   }
-  onnx_op_table[real.kind].import(&real);
-  value *y = has_channels_last ? with_axis_moved(n, real.outputs[0], 1, real.outputs[0]->shape.count - 1)
-                               : real.outputs[0];
-  n->outputs[0] =
-      value_quantized(n, y, read_quantization(n, is_concat ? 0 : end, -1), dtype, ONNX_FLOAT, saturating);
+  value *y = onnx_op_table[real.kind].import(t, &real);
+  if (has_channels_last) y = with_axis_moved(t, y, 1, y->shape.count - 1);
+  return value_quantized(t, y, read_quantization(n, is_concat ? 0 : end, -1), dtype, DTYPE_F32, saturating);
 }

@@ -1,40 +1,38 @@
 /* Reshape. Its list of sizes may hold a -1, which is inferred, and zeros, which copy the input's sizes. */
-#include "frontend/onnx/fold.h"
-#include "frontend/onnx/read_back.h"
-#include "frontend/onnx/scalar.h"
+#include "frontend/onnx/node.h"
 #include "midend/ir/expr_terms.h"
 
 /* A size of Reshape's list with a 0 replaced by the size that it copies. */
-static ir_value *load_new_size(node *n, value *list, int axis, bool allows_zero) {
+static ir_value *load_new_size(builder *t, node *n, value *list, int axis, bool allows_zero) {
   const dim_list *old = &n->inputs[0]->shape;
-  ir_value *size = list_load_integer(n, list, axis);
+  ir_value *size = list_load_integer(t, list, axis);
   if (allows_zero) return size;
   /* Copying an axis that the input lacks gives a size that is out of range. */
-  ir_value *copied =
-      axis < old->count ? scalar_of_index(n, old->at[axis], ONNX_INT64) : scalar_like(n, size, -2);
-  return build_select(n->b, scalar_equal(n, size, scalar_like(n, size, 0)), copied, size);
+  ir_value *copied = axis < old->count ? scalar_i64(t, old->at[axis]) : scalar_like(t, size, -2);
+  return build_select(t->b, scalar_equal(t, size, scalar_like(t, size, 0)), copied, size);
 }
 
 /* Gives a symbol to each size that is NULL. The kernel resolves their zeros and the first -1, so that later
  * shapes are made of plain symbols. */
-static void read_new_sizes(node *n, value *list, bool allows_zero, dim_list *sizes, int unknown_count) {
-  size_reader r = begin_sizes(n, unknown_count);
+static void read_new_sizes(builder *t, node *n, value *list, bool allows_zero, dim_list *sizes,
+                           int unknown_count) {
+  size_reader r = begin_sizes(t, unknown_count);
   ir_value *given[IR_MAX_RANK], *is_inferred[IR_MAX_RANK];
-  ir_value *one = scalar_constant(n, ONNX_INT64, 1), *others = one, *may_infer = build_bool(n->b, true);
+  ir_value *one = scalar_constant(t, DTYPE_I64, 1), *others = one, *may_infer = build_bool(t->b, true);
   for (int i = 0; i < sizes->count; i++)
-    if (sizes->at[i] && expr_is(sizes->at[i], -1)) may_infer = build_bool(n->b, false);
+    if (sizes->at[i] && expr_is(sizes->at[i], -1)) may_infer = build_bool(t->b, false);
   for (int i = 0; i < sizes->count; i++) {
-    given[i] = load_new_size(n, list, i, allows_zero);
-    is_inferred[i] = build_and(n->b, may_infer, scalar_equal(n, given[i], scalar_like(n, one, -1)));
-    may_infer = build_binary(n->b, OP_XORI, may_infer, is_inferred[i]);
-    others = build_binary(n->b, OP_MULI, others, build_binary(n->b, OP_MAXSI, given[i], one));
+    given[i] = load_new_size(t, n, list, i, allows_zero);
+    is_inferred[i] = build_and(t->b, may_infer, scalar_equal(t, given[i], scalar_like(t, one, -1)));
+    may_infer = build_binary(t->b, OP_XORI, may_infer, is_inferred[i]);
+    others = build_binary(t->b, OP_MULI, others, build_binary(t->b, OP_MAXSI, given[i], one));
   }
-  ir_value *count = scalar_of_index(n, dim_list_product(n->b->context, &n->inputs[0]->shape), ONNX_INT64);
-  ir_value *inferred = build_binary(n->b, OP_DIVSI, count, others);
+  ir_value *count = scalar_i64(t, size_product(t, &n->inputs[0]->shape));
+  ir_value *inferred = build_binary(t->b, OP_DIVSI, count, others);
   for (int i = 0; i < sizes->count; i++)
     if (!sizes->at[i])
-      sizes->at[i] = add_size(&r, build_select(n->b, is_inferred[i], inferred, given[i]),
-                              list_label(n, list, i), 0, INT64_MAX);
+      sizes->at[i] = add_size(&r, build_select(t->b, is_inferred[i], inferred, given[i]),
+                              list_label(t, list, i), 0, INT64_MAX);
   end_sizes(&r);
 }
 
@@ -108,36 +106,36 @@ static bool counts_blocks(node *n, const dim_list *sizes, int axis) {
 
 /* A size that is computed from dimensions copies too where it turns out to be 0. Nearly always it is 0 only
  * when there are no elements to place, and then it stays as it is, so that it still equals its source. */
-static const expr *copying_at_zero(node *n, const dim_list *sizes, int axis) {
+static const expr *copying_at_zero(builder *t, node *n, const dim_list *sizes, int axis) {
   const dim_list *old = &n->inputs[0]->shape;
   const expr *size = sizes->at[axis];
-  if (expr_is(size, 0) && axis >= old->count) node_fail(n, "a 0 copies axis %d, which the input lacks", axis);
+  if (expr_is(size, 0) && axis >= old->count) op_fail(t, "a 0 copies axis %d, which the input lacks", axis);
   if (expr_is(size, 0)) return old->at[axis];
   if (expr_is_constant(size) || axis >= old->count || counts_blocks(n, sizes, axis)) return size;
   factors input = factors_of(old);
-  add_factor(&input, dim_list_product(n->b->context, old));
+  add_factor(&input, size_product(t, old));
   if (empties(size, &input, &(int){MAX_PROOF_STEPS})) return size;
-  size_require_valid(n, size);
-  return expr_max(size, expr_mul(old->at[axis], size_less(n, size, size_of(n, 1))));
+  size_require_valid(t, size);
+  return expr_max(size, expr_mul(old->at[axis], size_less(t, size, size_of(t, 1))));
 }
 
 /* Whether the sizes are all known, and multiply to the input's count whatever the dimensions. */
-static bool keeps_count(node *n, const dim_list *sizes) {
+static bool keeps_count(builder *t, node *n, const dim_list *sizes) {
   for (int i = 0; i < sizes->count; i++)
     if (!sizes->at[i] || expr_is(sizes->at[i], 0)) return false;
-  return dim_list_product(n->b->context, sizes) == dim_list_product(n->b->context, &n->inputs[0]->shape);
+  return size_product(t, sizes) == size_product(t, &n->inputs[0]->shape);
 }
 
 /* Where the input is empty, a 0 that was left as it is gives another shape than a copy would. That matters
  * only if the copy's shape is valid, since an author who meant the 0 is otherwise served better. */
-static void refuse_other_empty_shapes(node *n, const dim_list *sizes) {
+static void refuse_other_empty_shapes(builder *t, node *n, const dim_list *sizes) {
   const dim_list *old = &n->inputs[0]->shape;
-  const expr *one = size_of(n, 1), *least_copied = one, *agrees = size_of(n, 0);
+  const expr *one = size_of(t, 1), *least_copied = one, *agrees = size_of(t, 0);
   for (int i = 0; i < sizes->count; i++) {
     const expr *size = sizes->at[i], *source = i < old->count ? old->at[i] : NULL;
     if (!size) return;
     if (expr_is(size, -1)) {
-      least_copied = size_of(n, 0);
+      least_copied = size_of(t, 0);
     } else if (!source || size->min > 0 || size == source) {
       least_copied = expr_min(least_copied, size);
     } else {
@@ -147,46 +145,45 @@ static void refuse_other_empty_shapes(node *n, const dim_list *sizes) {
     }
   }
   size_require(
-      n, expr_max(agrees, expr_sub(least_copied, one)),
+      t, expr_max(agrees, expr_sub(least_copied, one)),
       "its input is empty, and a computed size of 0 would copy one that is not; set allowzero, or fix "
       "the sizes when compiling");
 }
 
 /* With no zero left to copy. */
-static dim_list new_sizes(node *n, value *list, bool allows_zero) {
+static dim_list new_sizes(builder *t, node *n, value *list, bool allows_zero) {
   int count = node_list_length(n, list), unknown_count = 0;
   dim_list given = {0};
-  fold_with_interpreter(n, list);
+  fold_with_interpreter(t, list);
   for (int i = 0; i < count; i++) {
-    dims_append(n, &given, list_known_size(n, list, i));
+    dims_append(t, &given, list_known_size(t, list, i));
     unknown_count += !given.at[i];
   }
   dim_list sizes = given;
-  bool may_copy = !allows_zero && !keeps_count(n, &given);
+  bool may_copy = !allows_zero && !keeps_count(t, n, &given);
   for (int i = 0; may_copy && i < count; i++)
-    if (given.at[i]) sizes.at[i] = copying_at_zero(n, &given, i);
-  if (!allows_zero) refuse_other_empty_shapes(n, &sizes);
-  if (unknown_count) read_new_sizes(n, list, allows_zero, &sizes, unknown_count);
+    if (given.at[i]) sizes.at[i] = copying_at_zero(t, n, &given, i);
+  if (!allows_zero) refuse_other_empty_shapes(t, n, &sizes);
+  if (unknown_count) read_new_sizes(t, n, list, allows_zero, &sizes, unknown_count);
   return sizes;
 }
 
-void import_reshape(node *n) {
+value *import_reshape(builder *t, node *n) {
   value *x = n->inputs[0];
-  dim_list sizes = new_sizes(n, node_input(n, 1), node_int(n, "allowzero", 0)), shape = {0};
+  dim_list sizes = new_sizes(t, n, node_input(n, 1), node_int(n, "allowzero", 0)), shape = {0};
   int inferred = -1;
   for (int i = 0; i < sizes.count; i++) {
     const expr *size = sizes.at[i];
     if (expr_is(size, -1) && inferred < 0) {
       inferred = i;
-      size = size_of(n, 1);
+      size = size_of(t, 1);
     }
-    dims_append(n, &shape, size_require_valid(n, size));
+    dims_append(t, &shape, size_require_valid(t, size));
   }
-  const expr *count = dim_list_product(n->b->context, &x->shape),
-             *others = dim_list_product(n->b->context, &shape);
-  if (inferred >= 0 && expr_is(others, 0)) node_fail(n, "a -1 beside a size of 0 has no one value");
+  const expr *count = size_product(t, &x->shape), *others = size_product(t, &shape);
+  if (inferred >= 0 && expr_is(others, 0)) op_fail(t, "a -1 beside a size of 0 has no one value");
   if (inferred >= 0) shape.at[inferred] = expr_div(count, others);
-  size_require_equal(n, count, dim_list_product(n->b->context, &shape),
-                     arena_format(n->pool, "the sizes of %s and its new shape", shape_text(n, &x->shape)));
-  n->outputs[0] = value_reshaped(n, x, &shape);
+  size_require_equal(t, count, size_product(t, &shape),
+                     arena_format(t->pool, "the sizes of %s and its new shape", shape_text(t, &x->shape)));
+  return value_reshaped(t, x, &shape);
 }

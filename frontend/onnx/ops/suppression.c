@@ -1,9 +1,8 @@
 /* NonMaxSuppression. Each batch and class is a row of candidates: the boxes whose score passes the threshold.
  * In each iteration of a host loop every row picks its best candidate and drops those that overlap it, so
  * nothing is sorted, and every kernel is parallel over the candidates. */
-#include "frontend/onnx/loop.h"
-#include "frontend/onnx/ops/selections.h"
-#include "frontend/onnx/read_back.h"
+#include "frontend/onnx/node.h"
+#include "frontend/tensor/loop.h"
 
 #include <float.h>
 #include <math.h>
@@ -12,124 +11,127 @@ enum { LOW_Y, LOW_X, HIGH_Y, HIGH_X, EDGE_COUNT };
 enum { CARRIED_SCORES, CARRIED_PICKS, CARRIED_COUNT };
 
 typedef struct suppression {
+  node *n;
   value *candidates; /* [batch, class, candidate]: the box, or -1 */
   value *edges;      /* [batch, class, edge, candidate] */
   value *overlap_limit;
 } suppression;
 
 /* An empty tensor stands for an input that is left out. */
-static value *scalar_input(node *n, int position, onnx_dtype dtype) {
+static value *scalar_input(builder *t, node *n, int position, data_type dtype) {
   value *v = node_optional_input(n, position);
-  if (!v || !value_count(n, v)) return NULL;
+  if (!v || !value_count(t, v)) return NULL;
   if (v->dtype != dtype)
-    node_fail(n, "input %d is %s, not %s", position, onnx_dtype_name(v->dtype), onnx_dtype_name(dtype));
+    op_fail(t, "input %d is %s, not %s", position, dtype_name(v->dtype), dtype_name(dtype));
   return node_list(n, v, 1);
 }
 
-static value *find_candidates(node *n, value *scores, value *threshold) {
-  dim_list point = begin_tensor(n, &scores->shape);
-  ir_value *score = value_load(n, scores, &point);
-  ir_value *passes = threshold ? build_cmpf(n->b, CMPF_OGT, score, value_load_single(n, threshold))
-                               : build_cmpf(n->b, CMPF_ORD, score, score);
-  return positions_of_true(n, end_tensor(n, ONNX_BOOL, passes), "the candidate boxes");
+static value *find_candidates(builder *t, value *scores, value *threshold) {
+  dim_list point = begin_tensor(t, &scores->shape);
+  ir_value *score = value_load(t, scores, &point);
+  ir_value *passes = threshold ? build_cmpf(t->b, CMPF_OGT, score, value_load_single(t, threshold))
+                               : build_cmpf(t->b, CMPF_ORD, score, score);
+  return positions_of_true(t, end_tensor(t, DTYPE_BOOL, passes), "the candidate boxes");
 }
 
 /* Where there is none, any box or candidate serves. */
-static const expr *index_or_first(node *n, ir_value *position) {
-  return expr_max_int(scalar_to_index(n, position), 0);
+static const expr *index_or_first(builder *t, ir_value *position) {
+  return expr_max_int(scalar_to_index(t, position), 0);
 }
 
-static ir_value *is_present(node *n, onnx_dtype dtype, ir_value *position) {
-  return scalar_at_most(n, dtype, scalar_like(n, position, 0), position);
+static ir_value *is_present(builder *t, data_type dtype, ir_value *position) {
+  return scalar_at_most(t, dtype, scalar_like(t, position, 0), position);
 }
 
 /* A score of minus infinity marks a candidate that is gone. */
-static value *gather_scores(node *n, value *scores, value *candidates) {
-  dim_list point = begin_tensor(n, &candidates->shape);
-  ir_value *box = value_load(n, candidates, &point);
-  point.at[2] = index_or_first(n, box);
-  ir_value *score = clamped(n, value_load(n, scores, &point), -FLT_MAX, INFINITY);
+static value *gather_scores(builder *t, value *scores, value *candidates) {
+  dim_list point = begin_tensor(t, &candidates->shape);
+  ir_value *box = value_load(t, candidates, &point);
+  point.at[2] = index_or_first(t, box);
+  ir_value *score = clamped(t, value_load(t, scores, &point), -FLT_MAX, INFINITY);
   return end_tensor(
-      n, ONNX_FLOAT,
-      build_select(n->b, is_present(n, ONNX_INT64, box), score, scalar_like(n, score, -INFINITY)));
+      t, DTYPE_F32,
+      build_select(t->b, is_present(t, DTYPE_I64, box), score, scalar_like(t, score, -INFINITY)));
 }
 
-static value *gather_edges(node *n, value *boxes, value *candidates, bool is_centered) {
+static value *gather_edges(builder *t, value *boxes, value *candidates, bool is_centered) {
   const expr *const *size = candidates->shape.at;
-  dim_list point = begin_tensor(n, &(dim_list){4, {size[0], size[1], size_of(n, EDGE_COUNT), size[2]}});
+  dim_list point = begin_tensor(t, &(dim_list){4, {size[0], size[1], size_of(t, EDGE_COUNT), size[2]}});
   const expr *box =
-      index_or_first(n, value_load(n, candidates, &(dim_list){3, {point.at[0], point.at[1], point.at[3]}}));
+      index_or_first(t, value_load(t, candidates, &(dim_list){3, {point.at[0], point.at[1], point.at[3]}}));
   const expr *axis = expr_mod_int(point.at[2], 2);
-  ir_value *a = value_load(n, boxes, &(dim_list){3, {point.at[0], box, axis}});
-  ir_value *b = value_load(n, boxes, &(dim_list){3, {point.at[0], box, expr_add_int(axis, 2)}});
-  ir_value *low = is_centered ? minus(n, a, scaled(n, b, 0.5)) : build_binary(n->b, OP_MINIMUMF, a, b);
-  ir_value *high = is_centered ? plus(n, a, scaled(n, b, 0.5)) : build_binary(n->b, OP_MAXIMUMF, a, b);
-  return end_tensor(n, ONNX_FLOAT,
-                    build_select(n->b, build_less(n->b, point.at[2], size_of(n, HIGH_Y)), low, high));
+  ir_value *a = value_load(t, boxes, &(dim_list){3, {point.at[0], box, axis}});
+  ir_value *b = value_load(t, boxes, &(dim_list){3, {point.at[0], box, expr_add_int(axis, 2)}});
+  ir_value *low = is_centered ? minus(t, a, scaled(t, b, 0.5)) : build_binary(t->b, OP_MINIMUMF, a, b);
+  ir_value *high = is_centered ? plus(t, a, scaled(t, b, 0.5)) : build_binary(t->b, OP_MAXIMUMF, a, b);
+  return end_tensor(t, DTYPE_F32,
+                    build_select(t->b, build_less(t->b, point.at[2], size_of(t, HIGH_Y)), low, high));
 }
 
 /* The first of each row's best candidates, or -1. */
-static value *pick_best(node *n, value *scores) {
+static value *pick_best(builder *t, value *scores) {
   dim_list rows = dims_slice(&scores->shape, 0, 2), length = dims_of(scores->shape.at[2]);
-  dim_list row = begin_tensor(n, &rows), each = begin_reduction(n, OP_MAXIMUMF, &length);
-  dim_list point = dims_concat(n, row, &each);
-  ir_value *best = end_region_yielding(n->b, value_load(n, scores, &point));
-  point.at[2] = begin_reduction(n, OP_MINUI, &length).at[0];
-  ir_value *none = scalar_constant(n, ONNX_INT32, -1);
+  dim_list row = begin_tensor(t, &rows), each = begin_reduction(t, OP_MAXIMUMF, &length);
+  dim_list point = dims_concat(t, row, &each);
+  ir_value *best = end_region_yielding(t->b, value_load(t, scores, &point));
+  point.at[2] = begin_reduction(t, OP_MINUI, &length).at[0];
+  ir_value *none = scalar_constant(t, DTYPE_I32, -1);
   ir_value *is_best =
-      build_and(n->b, scalar_equal(n, value_load(n, scores, &point), best), is_above(n, best, -INFINITY));
-  ir_value *own = build_select(n->b, is_best, scalar_of_index(n, point.at[2], ONNX_INT32), none);
-  return end_tensor(n, ONNX_INT32, end_region_yielding(n->b, own));
+      build_and(t->b, scalar_equal(t, value_load(t, scores, &point), best), is_above(t, best, -INFINITY));
+  ir_value *own = build_select(t->b, is_best, scalar_of_index(t, point.at[2], DTYPE_I32), none);
+  return end_tensor(t, DTYPE_I32, end_region_yielding(t->b, own));
 }
 
-static void load_edges(node *n, const suppression *s, const dim_list *row, const expr *candidate,
+static void load_edges(builder *t, const suppression *s, const dim_list *row, const expr *candidate,
                        ir_value **out_edges) {
   for (int i = 0; i < EDGE_COUNT; i++)
     out_edges[i] =
-        value_load(n, s->edges, &(dim_list){4, {row->at[0], row->at[1], size_of(n, i), candidate}});
+        value_load(t, s->edges, &(dim_list){4, {row->at[0], row->at[1], size_of(t, i), candidate}});
 }
 
-static ir_value *area_of(node *n, ir_value *const *edges) {
-  ir_value *height = minus(n, edges[HIGH_Y], edges[LOW_Y]), *width = minus(n, edges[HIGH_X], edges[LOW_X]);
-  height = build_select(n->b, is_above(n, height, 0), height, scalar_like(n, height, 0));
-  width = build_select(n->b, is_above(n, width, 0), width, scalar_like(n, width, 0));
-  ir_value *area = times(n, height, width);
+static ir_value *area_of(builder *t, ir_value *const *edges) {
+  ir_value *height = minus(t, edges[HIGH_Y], edges[LOW_Y]), *width = minus(t, edges[HIGH_X], edges[LOW_X]);
+  height = build_select(t->b, is_above(t, height, 0), height, scalar_like(t, height, 0));
+  width = build_select(t->b, is_above(t, width, 0), width, scalar_like(t, width, 0));
+  ir_value *area = times(t, height, width);
   /* The select also keeps the product out of a fused multiply-add, which would move ties with the limit. */
-  return build_select(n->b, is_above(n, area, 0), area, scalar_like(n, area, 0));
+  return build_select(t->b, is_above(t, area, 0), area, scalar_like(t, area, 0));
 }
 
-static ir_value *overlap_of(node *n, ir_value *const *a, ir_value *const *b) {
+static ir_value *overlap_of(builder *t, ir_value *const *a, ir_value *const *b) {
   ir_value *common[EDGE_COUNT];
   for (int i = 0; i < EDGE_COUNT; i++)
     common[i] =
-        build_select(n->b, build_cmpf(n->b, i < HIGH_Y ? CMPF_OGT : CMPF_OLT, a[i], b[i]), a[i], b[i]);
-  ir_value *shared = area_of(n, common), *first = area_of(n, a), *second = area_of(n, b);
-  return over(n, shared, minus(n, plus(n, first, second), shared));
+        build_select(t->b, build_cmpf(t->b, i < HIGH_Y ? CMPF_OGT : CMPF_OLT, a[i], b[i]), a[i], b[i]);
+  ir_value *shared = area_of(t, common), *first = area_of(t, a), *second = area_of(t, b);
+  return over(t, shared, minus(t, plus(t, first, second), shared));
 }
 
-static value *drop_overlapping(node *n, const suppression *s, value *scores, value *picks) {
-  dim_list point = begin_tensor(n, &scores->shape), row = dims_slice(&point, 0, 2);
-  ir_value *pick = value_load(n, picks, &row), *own[EDGE_COUNT], *picked[EDGE_COUNT];
-  load_edges(n, s, &row, point.at[2], own);
-  load_edges(n, s, &row, index_or_first(n, pick), picked);
+static value *drop_overlapping(builder *t, const suppression *s, value *scores, value *picks) {
+  dim_list point = begin_tensor(t, &scores->shape), row = dims_slice(&point, 0, 2);
+  ir_value *pick = value_load(t, picks, &row), *own[EDGE_COUNT], *picked[EDGE_COUNT];
+  load_edges(t, s, &row, point.at[2], own);
+  load_edges(t, s, &row, index_or_first(t, pick), picked);
   ir_value *limit =
-      s->overlap_limit ? value_load_single(n, s->overlap_limit) : scalar_constant(n, ONNX_FLOAT, 0);
-  ir_value *overlaps = build_cmpf(n->b, CMPF_OGT, overlap_of(n, own, picked), limit);
-  ir_value *is_picked = scalar_equal(n, pick, scalar_of_index(n, point.at[2], ONNX_INT32));
-  ir_value *score = value_load(n, scores, &point);
-  return end_tensor(n, ONNX_FLOAT,
-                    build_select(n->b, build_binary(n->b, OP_ORI, overlaps, is_picked),
-                                 scalar_like(n, score, -INFINITY), score));
+      s->overlap_limit ? value_load_single(t, s->overlap_limit) : scalar_constant(t, DTYPE_F32, 0);
+  ir_value *overlaps = build_cmpf(t->b, CMPF_OGT, overlap_of(t, own, picked), limit);
+  ir_value *is_picked = scalar_equal(t, pick, scalar_of_index(t, point.at[2], DTYPE_I32));
+  ir_value *score = value_load(t, scores, &point);
+  return end_tensor(t, DTYPE_F32,
+                    build_select(t->b, build_binary(t->b, OP_ORI, overlaps, is_picked),
+                                 scalar_like(t, score, -INFINITY), score));
 }
 
-static void pick_once(node *n, iteration *step, void *state) {
-  value *scores = drop_overlapping(n, state, step->carried[CARRIED_SCORES], step->carried[CARRIED_PICKS]);
-  value *picks = pick_best(n, scores);
-  size_reader r = begin_sizes(n, 1);
-  dim_list row = begin_reduction(n, OP_MAXUI, &picks->shape);
+static void pick_once(iteration *step, void *state) {
+  node *n = ((const suppression *)state)->n;
+  builder *t = n->t;
+  value *scores = drop_overlapping(t, state, step->carried[CARRIED_SCORES], step->carried[CARRIED_PICKS]);
+  value *picks = pick_best(t, scores);
+  size_reader r = begin_sizes(t, 1);
+  dim_list row = begin_reduction(t, OP_MAXUI, &picks->shape);
   ir_value *has_pick =
-      scalar_convert(n, is_present(n, ONNX_INT32, value_load(n, picks, &row)), ONNX_BOOL, ONNX_INT64);
-  step->continues = add_size(&r, end_region_yielding(n->b, has_pick), "whether boxes remain", 0, 1);
+      scalar_convert(t, is_present(t, DTYPE_I32, value_load(t, picks, &row)), DTYPE_BOOL, DTYPE_I64);
+  step->continues = add_size(&r, end_region_yielding(t->b, has_pick), "whether boxes remain", 0, 1);
   end_sizes(&r);
   step->results[CARRIED_SCORES] = scores;
   step->results[CARRIED_PICKS] = picks;
@@ -137,45 +139,46 @@ static void pick_once(node *n, iteration *step, void *state) {
 }
 
 /* `picks` is [iteration, batch, class]. */
-static value *list_picks(node *n, const suppression *s, value *picks) {
+static value *list_picks(builder *t, const suppression *s, value *picks) {
   dim_list order = {3, {picks->shape.at[1], picks->shape.at[2], picks->shape.at[0]}};
-  dim_list length = dims_of(dim_list_product(n->b->context, &order));
-  dim_list at = dim_list_delinearize(&order, begin_tensor(n, &length).at[0]);
-  ir_value *pick = value_load(n, picks, &(dim_list){3, {at.at[2], at.at[0], at.at[1]}});
+  dim_list length = dims_of(size_product(t, &order));
+  dim_list at = dim_list_delinearize(&order, begin_tensor(t, &length).at[0]);
+  ir_value *pick = value_load(t, picks, &(dim_list){3, {at.at[2], at.at[0], at.at[1]}});
   value *found =
-      positions_of_true(n, end_tensor(n, ONNX_BOOL, is_present(n, ONNX_INT32, pick)), "the selected boxes");
+      positions_of_true(t, end_tensor(t, DTYPE_BOOL, is_present(t, DTYPE_I32, pick)), "the selected boxes");
 
-  dim_list point = begin_tensor(n, &(dim_list){2, {found->shape.at[0], size_of(n, 3)}}),
+  dim_list point = begin_tensor(t, &(dim_list){2, {found->shape.at[0], size_of(t, 3)}}),
            which = dims_of(point.at[0]);
-  at = dim_list_delinearize(&order, index_or_first(n, value_load(n, found, &which)));
-  at.at[2] = index_or_first(n, value_load(n, picks, &(dim_list){3, {at.at[2], at.at[0], at.at[1]}}));
-  ir_value *element = value_load(n, s->candidates, &at);
+  at = dim_list_delinearize(&order, index_or_first(t, value_load(t, found, &which)));
+  at.at[2] = index_or_first(t, value_load(t, picks, &(dim_list){3, {at.at[2], at.at[0], at.at[1]}}));
+  ir_value *element = value_load(t, s->candidates, &at);
   for (int i = 1; i >= 0; i--)
-    element = build_select(n->b, build_less(n->b, size_of(n, i), point.at[1]), element,
-                           scalar_of_index(n, at.at[i], ONNX_INT64));
-  return end_tensor(n, ONNX_INT64, element);
+    element =
+        build_select(t->b, build_less(t->b, size_of(t, i), point.at[1]), element, scalar_i64(t, at.at[i]));
+  return end_tensor(t, DTYPE_I64, element);
 }
 
-void import_non_max_suppression(node *n) {
-  value *boxes = n->inputs[0], *scores = node_input_alike(n, 1), *most = scalar_input(n, 2, ONNX_INT64);
-  if (boxes->dtype != ONNX_FLOAT) node_refuse(n, "it does not take %s", onnx_dtype_name(boxes->dtype));
-  node_expect_rank(n, boxes, 3, 3);
-  node_expect_rank(n, scores, 3, 3);
-  size_require_equal(n, boxes->shape.at[0], scores->shape.at[0], "the batch sizes");
-  size_require_equal(n, boxes->shape.at[1], scores->shape.at[2], "the numbers of boxes and of scores");
-  size_require_equal(n, boxes->shape.at[2], size_of(n, EDGE_COUNT), "the size of a box and 4");
-  size_require(n, expr_sub(size_of(n, INT32_MAX), scores->shape.at[2]), "there are too many boxes");
-  const expr *limit = most ? size_max(n, node_offsets(n, most).at[0], size_of(n, 0)) : size_of(n, 0);
-  suppression s = {.candidates = find_candidates(n, scores, scalar_input(n, 4, ONNX_FLOAT)),
-                   .overlap_limit = scalar_input(n, 3, ONNX_FLOAT)};
-  s.edges = gather_edges(n, boxes, s.candidates, node_int(n, "center_point_box", 0));
-  value *initial[CARRIED_COUNT] = {gather_scores(n, scores, s.candidates)};
-  initial[CARRIED_PICKS] = pick_best(n, initial[CARRIED_SCORES]);
+value *import_non_max_suppression(builder *t, node *n) {
+  value *boxes = n->inputs[0], *scores = node_input_alike(n, 1), *most = scalar_input(t, n, 2, DTYPE_I64);
+  if (boxes->dtype != DTYPE_F32) op_refuse(t, "it does not take %s", dtype_name(boxes->dtype));
+  value_expect_rank(t, boxes, 3);
+  value_expect_rank(t, scores, 3);
+  size_require_equal(t, boxes->shape.at[0], scores->shape.at[0], "the batch sizes");
+  size_require_equal(t, boxes->shape.at[1], scores->shape.at[2], "the numbers of boxes and of scores");
+  size_require_equal(t, boxes->shape.at[2], size_of(t, EDGE_COUNT), "the size of a box and 4");
+  size_require(t, expr_sub(size_of(t, INT32_MAX), scores->shape.at[2]), "there are too many boxes");
+  const expr *limit = most ? size_max(t, node_offsets(n, most).at[0], size_of(t, 0)) : size_of(t, 0);
+  suppression s = {.n = n,
+                   .candidates = find_candidates(t, scores, scalar_input(t, n, 4, DTYPE_F32)),
+                   .overlap_limit = scalar_input(t, n, 3, DTYPE_F32)};
+  s.edges = gather_edges(t, boxes, s.candidates, node_int(n, "center_point_box", 0));
+  value *initial[CARRIED_COUNT] = {gather_scores(t, scores, s.candidates)};
+  initial[CARRIED_PICKS] = pick_best(t, initial[CARRIED_SCORES]);
   loop plan = {.count = expr_min(expr_min_int(limit, INT32_MAX), s.candidates->shape.at[2]),
                .initial = initial,
                .carried_count = CARRIED_COUNT,
                .stacked_count = 1,
                .body = pick_once,
                .state = &s};
-  n->outputs[0] = list_picks(n, &s, compute_loop(n, &plan)[CARRIED_COUNT]);
+  return list_picks(t, &s, compute_loop(t, &plan)[CARRIED_COUNT]);
 }

@@ -1,0 +1,144 @@
+/* Reads and writes at positions which a tensor gives. Updates that could meet in one element are applied by
+ * one point, in their order, so the last one stays and a sum has the same bits in every run. */
+#include "frontend/tensor/movement.h"
+#include "frontend/tensor/read_back.h"
+#include "frontend/tensor/region.h"
+
+static const char empty_axis_message[] = "an index is out of range: the axis is empty";
+
+ir_value *load_position(builder *t, value *indices, const dim_list *point, const expr *size) {
+  ir_value *index = value_load_as(t, indices, point, DTYPE_I64);
+  ir_value *wrapped = build_binary(t->b, OP_ADDI, index, scalar_i64(t, size));
+  return build_select(t->b, scalar_less(t, DTYPE_I64, index, scalar_like(t, index, 0)), wrapped, index);
+}
+
+/* A loop over an empty tensor is right as long as no iteration runs, so only the run may fail. */
+static const expr *index_into_nothing(builder *t, const dim_list *accesses) {
+  ir_builder host = host_cursor(t);
+  build_assert(&host, expr_mul_int(size_product(t, accesses), -1), empty_axis_message);
+  return size_of(t, 0);
+}
+
+/* One known index needs no check in the kernel, which makes the gather a view. */
+const expr *load_index(builder *t, value *indices, const dim_list *point, const expr *size,
+                       const dim_list *accesses) {
+  value_expect_integers(t, indices);
+  if (expr_is(size, 0) && region_is_in_loop(t)) return index_into_nothing(t, accesses);
+  if (!value_is_known(indices) || value_count(t, indices) != 1) {
+    size_require_elements(t, size, accesses, empty_axis_message);
+    return build_checked_index(t->b, load_position(t, indices, point, size), size);
+  }
+  const expr *given = list_known_size(t, indices, 0);
+  const expr *index = expr_add(given, expr_mul(size, size_less(t, given, size_of(t, 0))));
+  size_require(t, expr_min(index, expr_add_int(expr_sub(size, index), -1)),
+               arena_format(t->pool, "index %s is out of range for a size of %s", expr_describe(given),
+                            expr_describe(size)));
+  return index;
+}
+
+value *value_gathered(builder *t, value *x, value *indices, int axis) {
+  int after = axis + indices->shape.count;
+  dim_list trailing = dims_slice(&x->shape, axis + 1, x->shape.count);
+  dim_list shape = dims_concat(t, dims_concat(t, dims_slice(&x->shape, 0, axis), &indices->shape), &trailing);
+  dim_list point = begin_tensor(t, &shape), which = dims_slice(&point, axis, after);
+  dim_list source = dims_slice(&point, 0, axis), rest = dims_slice(&point, after, point.count);
+  dims_append(t, &source, load_index(t, indices, &which, x->shape.at[axis], &shape));
+  source = dims_concat(t, source, &rest);
+  return end_view(t, x, &source);
+}
+
+/* Such indices have an element for each one that is read or written. */
+static void require_element_indices(builder *t, const value *x, const value *indices, int axis) {
+  value_expect_rank(t, indices, x->shape.count);
+  for (int i = 0; i < x->shape.count; i++)
+    if (i != axis)
+      size_require(t, expr_sub(x->shape.at[i], indices->shape.at[i]), "the indices are larger than the data");
+}
+
+value *value_gathered_elements(builder *t, value *x, value *indices, int axis) {
+  require_element_indices(t, x, indices, axis);
+  dim_list point = begin_tensor(t, &indices->shape), source = point;
+  source.at[axis] = load_index(t, indices, &point, x->shape.at[axis], &indices->shape);
+  return end_view(t, x, &source);
+}
+
+value *value_gathered_slices(builder *t, value *x, value *indices, int64_t width, int64_t batch) {
+  int lead = indices->shape.count - 1;
+  if (batch < 0 || batch > lead || width > x->shape.count - batch)
+    op_fail(t, "its indices name more axes than the data has");
+  int indexed = (int)(batch + width);
+  dim_list shape = dims_slice(&indices->shape, 0, lead),
+           trailing = dims_slice(&x->shape, indexed, x->shape.count);
+  for (int i = 0; i < batch; i++)
+    shape.at[i] = size_require_equal(t, shape.at[i], x->shape.at[i], "the batch sizes");
+  shape = dims_concat(t, shape, &trailing);
+  dim_list point = begin_tensor(t, &shape), source = dims_slice(&point, 0, (int)batch);
+  for (int i = (int)batch; i < indexed; i++) {
+    dim_list which = dims_slice(&point, 0, lead);
+    dims_append(t, &which, size_of(t, i - batch));
+    dims_append(t, &source, load_index(t, indices, &which, x->shape.at[i], &shape));
+  }
+  trailing = dims_slice(&point, lead, point.count);
+  source = dims_concat(t, source, &trailing);
+  return end_view(t, x, &source);
+}
+
+static void apply_update(builder *t, scatter_kind kind, update_target y, const dim_list *to, value *updates,
+                         const dim_list *from) {
+  static const combination numbers[] = {COMBINE_ADD, COMBINE_MUL, COMBINE_MIN, COMBINE_MAX};
+  static const combination truths[] = {COMBINE_MAX, COMBINE_MIN, COMBINE_MIN, COMBINE_MAX};
+  if (kind == SCATTER_REPLACE) {
+    update_store(t, y, to, value_load_stored(t, updates, from));
+    return;
+  }
+  combination how = (updates->dtype == DTYPE_BOOL ? truths : numbers)[kind - 1];
+  update_store(t, y, to,
+               scalar_combine(t, how, updates->dtype, update_load(t, y, to), value_load(t, updates, from)));
+}
+
+void require_update_shape(builder *t, const value *updates, const dim_list *shape) {
+  value_expect_rank(t, updates, shape->count);
+  for (int i = 0; i < shape->count; i++)
+    size_require_equal(t, updates->shape.at[i], shape->at[i], "the sizes of the updates and of their places");
+}
+
+value *value_scattered_elements(builder *t, value *x, value *indices, value *updates, int axis,
+                                scatter_kind kind) {
+  require_element_indices(t, x, indices, axis);
+  require_update_shape(t, updates, &indices->shape);
+  dim_list rows = indices->shape;
+  rows.at[axis] = size_of(t, 1);
+  dim_list from = begin_update(t, &rows), to = from;
+  update_target y = update_existing(t, x);
+  from.at[axis] = begin_for(t->b, size_of(t, 0), indices->shape.at[axis], 1);
+  to.at[axis] = load_index(t, indices, &from, x->shape.at[axis], &indices->shape);
+  apply_update(t, kind, y, &to, updates, &from);
+  end_region(t->b);
+  end_region(t->b);
+  return y.result;
+}
+
+value *value_scattered_slices(builder *t, value *x, value *indices, value *updates, scatter_kind kind) {
+  value_expect_ranks(t, indices, 1, MAX_RANK);
+  int last = indices->shape.count - 1;
+  value_expect_ranks(t, updates, last, last + x->shape.count);
+  int width = last + x->shape.count - updates->shape.count;
+  size_require_equal(t, indices->shape.at[last], size_of(t, width),
+                     "the length of an index and the axes that it must name");
+  dim_list tuples = dims_slice(&indices->shape, 0, last);
+  dim_list slice = dims_slice(&x->shape, width, x->shape.count), shape = dims_concat(t, tuples, &slice);
+  require_update_shape(t, updates, &shape);
+  dim_list within = begin_update(t, &slice), tuple = tuples, to = {0};
+  update_target y = update_existing(t, x);
+  for (int i = 0; i < tuples.count; i++) tuple.at[i] = begin_for(t->b, size_of(t, 0), tuples.at[i], 1);
+  for (int i = 0; i < width; i++) {
+    dim_list which = tuple;
+    dims_append(t, &which, size_of(t, i));
+    dims_append(t, &to, load_index(t, indices, &which, x->shape.at[i], &shape));
+  }
+  dim_list from = dims_concat(t, tuple, &within);
+  to = dims_concat(t, to, &within);
+  apply_update(t, kind, y, &to, updates, &from);
+  for (int i = 0; i <= tuples.count; i++) end_region(t->b);
+  return y.result;
+}

@@ -1,0 +1,45 @@
+/* The model's inputs, after --shape, --dim and --const. */
+#ifndef FRONTEND_TENSOR_INPUTS_H
+#define FRONTEND_TENSOR_INPUTS_H
+
+#include "frontend/tensor/dtype.h"
+#include "midend/ir/core_ops.h"
+#include "tilewright/compiler.h"
+
+typedef struct input_options {
+  const tw_dim_option *dims;
+  size_t dim_count;
+  const tw_shape_option *shapes;
+  size_t shape_count;
+  const host_tensor *constants; /* --const: each replaces the input of its name */
+  size_t constant_count;
+} input_options;
+
+typedef struct declared_dim {
+  int64_t size;     /* negative where it is dynamic */
+  const char *name; /* or NULL */
+} declared_dim;
+
+typedef struct declared_input {
+  const char *name;
+  bool is_tensor, has_shape, has_default;
+  int64_t dtype;
+  VEC(declared_dim) dims;
+} declared_input;
+
+typedef VEC(declared_input) declared_input_list;
+
+typedef struct model_input {
+  const char *name;
+  data_type dtype;
+  dim_list shape;              /* constants and bare symbols */
+  const host_tensor *constant; /* from --const, or NULL */
+} model_input;
+
+typedef VEC(model_input) model_input_list;
+
+/* Declares the symbols. An input that has a default is left out, unless --const replaces it. */
+model_input_list resolve_inputs(ir_context *context, const declared_input_list *declared,
+                                const input_options *options);
+
+#endif
