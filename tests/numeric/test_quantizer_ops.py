@@ -1,12 +1,14 @@
 """The com.microsoft ops that ONNX Runtime's quantizers write, and the search for a tensor's range."""
 
 import re
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from harness import Graph, PeerGraph, normal, small_integers
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 
 def contrib(g, op_type, *inputs, **attributes):
@@ -258,3 +260,30 @@ def test_the_range_of_a_tensor_is_found_wherever_it_lies(compiler, declared, sha
             x = normal(*shape)
             x.reshape(-1)[:1], x.reshape(-1)[-1:] = 9 * sign, -7 * sign
             module.check({"x": x}, expected_range(x), rtol=0, atol=0)
+
+
+def test_a_network_as_the_quantizer_writes_it(cpu_compiler, tmp_path):
+    quantization = pytest.importorskip("onnxruntime.quantization")
+    g = Graph(17)
+    x = g.op(
+        "LeakyRelu", g.op("Conv", g.input("x", [2, 3, 8, 8]), normal(4, 3, 3, 3) / 5, normal(4), pads=[1] * 4)
+    )
+    x = g.op("Concat", g.op("Mul", x, g.op("Sigmoid", x)), g.op("Add", x, normal(4, 1, 1)), axis=1)
+    x = g.op("GlobalAveragePool", g.op("AveragePool", x, kernel_shape=[2, 2], strides=[2, 2]))
+    g.output(g.op("Softmax", g.op("Gemm", g.op("Flatten", x), normal(5, 8), normal(5), transB=1), name="y"))
+    model, feeds = g.model(), {"x": normal(2, 3, 8, 8)}
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", TensorProto.FLOAT, [2, 5]))
+    batches = iter([feeds])
+    path = tmp_path / "quantized.onnx"
+    quantization.quantize_static(
+        model,
+        path,
+        SimpleNamespace(get_next=lambda: next(batches, None)),
+        quantization.QuantFormat.QOperator,
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QUInt8,
+    )
+    assert sum(node.domain == "com.microsoft" for node in onnx.load(path).graph.node) == 9
+    (expected,) = pytest.importorskip("onnxruntime").InferenceSession(path).run(None, feeds)
+    cpu_compiler.compile(path).check(feeds, {"y": expected}, atol=1 / 256)
