@@ -6,21 +6,21 @@
 
 #include <string.h>
 
-static const char *const names[] = {"cpu",      "cpu:native", "cpu:avx512", "cpu:avx2",
-                                    "cpu:sse2", "cpu:neon",   NULL};
+static const char *const names[] = {"cpu",           "cpu:native",       "cpu:avx512_bf16", "cpu:avx512_vnni",
+                                    "cpu:avx512",    "cpu:avx_vnni",     "cpu:avx2",        "cpu:sse2",
+                                    "cpu:neon_i8mm", "cpu:neon_dotprod", "cpu:neon",        NULL};
 
 static const cpu_variant *variant_named(const char *name) {
-  for (int i = 0; i < CPU_VARIANT_COUNT; i++)
-    if (strcmp(cpu_variants[i].record.name, name) == 0) return &cpu_variants[i];
-  return NULL;
+  const cpu_variant_id id = cpu_variant_named(name);
+  return id < CPU_VARIANT_COUNT ? &cpu_variants[id] : NULL;
 }
 
 static const cpu_variant *host_variant(arena *pool) {
-  const cpu_variant *host = cpu_native_variant();
-  if (!host)
+  const cpu_variant_id host = best_cpu_variant(processor_variants());
+  if (host == CPU_VARIANT_COUNT)
     arena_fail(pool, TW_UNSUPPORTED,
                "this processor is neither x86-64 nor AArch64: name a variant, such as cpu:avx2");
-  return host;
+  return &cpu_variants[host];
 }
 
 static bool resolve(arena *pool, const char *name, target_list *out_targets) {

@@ -4,9 +4,7 @@
 
 #include "backend-llvm/protocol.h"
 #include "midend/target.h"
-
-/* Best first within an architecture. */
-typedef enum { CPU_AVX512, CPU_AVX2, CPU_SSE2, CPU_NEON, CPU_VARIANT_COUNT } cpu_variant_id;
+#include "support/processor.h"
 
 typedef struct cpu_variant {
   target record;
@@ -14,8 +12,5 @@ typedef struct cpu_variant {
 } cpu_variant;
 
 extern const cpu_variant cpu_variants[CPU_VARIANT_COUNT];
-
-/* The best variant that this processor runs, or NULL if it is of another architecture. */
-const cpu_variant *cpu_native_variant(void);
 
 #endif

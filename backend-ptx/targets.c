@@ -12,27 +12,30 @@
 #define UPRIGHT_PAIRS_16X8 .count = 4, .row_per_position = 2, .column_per_group = 1, .rows = {0, 1, 8, 9}
 #define UPRIGHT_SINGLES_8X8 .count = 2, .row_per_position = 1, .column_per_group = 1, .rows = {0, 4}
 
-static const matrix_shape turing_shapes[] = {
-    {PRECISION_F16, 16, 8, 8, {PAIRS_16X8}, {UPRIGHT_PAIRS_8X8}, {PAIRS_16X8}},
+static const product_row turing_products[] = {
+    {"mma.sync", OPERAND_F16, OPERAND_F16, 16, 8, 8, .rate = 800, .a = {PAIRS_16X8}, .b = {UPRIGHT_PAIRS_8X8},
+     .c = {PAIRS_16X8}},
 };
 
-static const matrix_shape ampere_shapes[] = {
-    {PRECISION_F16, 16, 8, 16, {PAIRS_16X16}, {UPRIGHT_PAIRS_16X8}, {PAIRS_16X8}},
-    {PRECISION_BF16, 16, 8, 16, {PAIRS_16X16}, {UPRIGHT_PAIRS_16X8}, {PAIRS_16X8}},
-    {PRECISION_TF32, 16, 8, 8, {SINGLES_16X8}, {UPRIGHT_SINGLES_8X8}, {PAIRS_16X8}},
+static const product_row ampere_products[] = {
+    {"mma.sync", OPERAND_F16, OPERAND_F16, 16, 8, 16, .rate = 800, .a = {PAIRS_16X16},
+     .b = {UPRIGHT_PAIRS_16X8}, .c = {PAIRS_16X8}},
+    {"mma.sync", OPERAND_BF16, OPERAND_BF16, 16, 8, 16, .rate = 800, .a = {PAIRS_16X16},
+     .b = {UPRIGHT_PAIRS_16X8}, .c = {PAIRS_16X8}},
+    {"mma.sync", OPERAND_TF32, OPERAND_TF32, 16, 8, 8, .rate = 400, .a = {SINGLES_16X8},
+     .b = {UPRIGHT_SINGLES_8X8}, .c = {PAIRS_16X8}},
 };
 
 #define EVERY_CARD                                                                                           \
-  .device = "cuda", .max_threads = 1024, .subgroup_size = 32, .vector_bytes = 16, .vector_registers = 255,   \
-  .aligns_vectors = true, .has_fma = true, .has_rounding = true, .has_f16_conversion = true,                 \
-  .has_exp2 = true, .index_bits = 32, .max_buffers = 256, .shared_banks = 32
+  .device = "cuda", .is_cooperative = true, .max_threads = 1024, .subgroup_size = 32, .vector_bytes = 16,    \
+  .vector_registers = 255, .aligns_vectors = true, .has_fma = true, .has_rounding = true,                    \
+  .has_f16_conversion = true, .has_exp2 = true, .index_bits = 32, .max_buffers = 256, .shared_banks = 32
 
 const target ptx_sm_75 = {.name = "cuda:sm_75",
                           EVERY_CARD,
                           .compute_units = 40,
                           .shared_bytes = 64 * 1024,
-                          .matrix_shapes = turing_shapes,
-                          .matrix_shape_count = COUNT_OF(turing_shapes)};
+                          PRODUCTS(turing_products)};
 
 const target ptx_sm_80 = {.name = "cuda:sm_80",
                           EVERY_CARD,
@@ -41,8 +44,7 @@ const target ptx_sm_80 = {.name = "cuda:sm_80",
                           .shared_bytes = 99 * 1024, /* the limit of sm_86 and sm_89 */
                           .has_async_copy = true,
                           .overlaps_launches = true,
-                          .matrix_shapes = ampere_shapes,
-                          .matrix_shape_count = COUNT_OF(ampere_shapes)};
+                          PRODUCTS(ampere_products)};
 
 /* wgmma, with rates fitted to an H100 */
 static const matrix_group warpgroup = {.subgroups = 4,
@@ -60,6 +62,5 @@ const target ptx_sm_90a = {.name = "cuda:sm_90a",
                            .shared_bytes = 227 * 1024,
                            .has_async_copy = true,
                            .overlaps_launches = true,
-                           .matrix_shapes = ampere_shapes,
-                           .matrix_shape_count = COUNT_OF(ampere_shapes),
+                           PRODUCTS(ampere_products),
                            .matrix_group = &warpgroup};

@@ -8,6 +8,7 @@
 /* What every OpenCL GPU in use offers. Subgroups are of 8 threads or more wherever they exist. */
 static const target baseline = {.name = "opencl",
                                 .device = "opencl",
+                                .is_cooperative = true,
                                 .max_threads = 256,
                                 .optional_subgroup_size = 8,
                                 .max_buffers =

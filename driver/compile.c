@@ -66,8 +66,10 @@ static module_writer *build_targets(ir_op *module, pass_manager *manager, const 
     target_code code = {0};
     targets->items[i].emitter->emit(lowered, machine, &code);
     summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
-    summaries[i].precision = precision_name(
-        takes_precision(machine, manager->options.precision) ? manager->options.precision : PRECISION_F32);
+    const precision_set permitted = manager->options.permitted;
+    summaries[i].precision = precision_name(fastest_precision(machine, permitted));
+    for (precision each = 0; each < PRECISION_COUNT; each++)
+      if (permitted >> each & 1) summaries[i].unused[each] = why_unused(lowered, machine, permitted, each);
     add_section(writer, SECTION_NOTES, write_notes(lowered));
   }
   add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets->count));
@@ -100,7 +102,9 @@ module_writer *compile_model(arena *pool, const char *model_path, const tw_compi
     keep_shared_ir(&cached, module);
   }
   module->context->cache = cached.store;
-  writer = build_targets(module, &manager, &targets, &meter);
+  const resolved_targets useful = useful_targets(module, &targets, manager.options.permitted);
+  meter.target_count = useful.count;
+  writer = build_targets(module, &manager, &useful, &meter);
   keep_module(&cached, writer);
   return writer;
 }

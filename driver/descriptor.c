@@ -1,6 +1,7 @@
 #include "driver/descriptor.h"
 
 #include "driver/json_writer.h"
+#include "driver/targets.h"
 #include "runtime/dtype.h"
 
 static void add_if_bounded(arena *pool, cJSON *parent, const char *key, int64_t bytes) {
@@ -37,6 +38,12 @@ static void add_target(arena *pool, cJSON *list, const plan_summary *summary) {
   cJSON *object = json_add(pool, list, NULL, cJSON_CreateObject());
   json_add(pool, object, "name", cJSON_CreateString(summary->target));
   json_add(pool, object, "precision", cJSON_CreateString(summary->precision));
+  cJSON *unused = NULL;
+  for (precision each = 0; each < PRECISION_COUNT; each++) {
+    if (!summary->unused[each]) continue;
+    if (!unused) unused = json_add(pool, object, "unused_precisions", cJSON_CreateObject());
+    json_add_string(pool, unused, precision_name(each), summary->unused[each]);
+  }
   json_add_integer(pool, object, "dispatches", summary->dispatches);
   json_add_integer(pool, object, "weight_bytes", summary->weight_bytes);
   add_if_bounded(pool, object, "arena_bytes", summary->arena_bytes);

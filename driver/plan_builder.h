@@ -9,11 +9,12 @@
 /* What the descriptor says of a target. */
 typedef struct plan_summary {
   const char *target, *precision;
+  const char *unused[PRECISION_COUNT]; /* why, for each permitted precision that went unused */
   int64_t dispatches, weight_bytes;
   int64_t arena_bytes, peak_live_bytes; /* -1 where unbounded */
 } plan_summary;
 
-/* Adds the plan, the code and the weights as sections. The caller sets the summary's precision. */
+/* Adds the plan, the code and the weights as sections. The caller sets the summary's precisions. */
 plan_summary add_plan(module_writer *writer, const model_signature *signature, const ir_op *module,
                       const target *machine, const target_code *code);
 

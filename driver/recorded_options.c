@@ -17,22 +17,18 @@ static const char *const *with_recorded(const ir_op *module, ir_key key, const c
   return all.items;
 }
 
-static precision precision_for(arena *pool, const ir_op *module, const char *given) {
+static precision_set precisions_for(arena *pool, const ir_op *module, const char *given) {
   const char *recorded = module ? ir_get_string(module, KEY_PERMITTED_PRECISION) : NULL;
-  const char *name = given ? given : recorded;
-  precision chosen;
-  if (!find_precision(name, &chosen))
-    arena_fail(pool, TW_BAD_INPUT, "unknown precision '%s'; use f32, tf32, f16 or bf16%s", name,
-               suggest_precision(pool, name));
-  if (recorded && ir_get_attr(module, KEY_TARGET) && strcmp(recorded, name) != 0)
+  const precision_set permitted = parse_precisions(pool, given ? given : recorded);
+  if (recorded && ir_get_attr(module, KEY_TARGET) && parse_precisions(pool, recorded) != permitted)
     arena_fail(pool, TW_BAD_INPUT, "the dump was lowered with precision %s, and cannot change to %s",
-               recorded, name);
-  return chosen;
+               recorded, given);
+  return permitted;
 }
 
 void configure_passes(arena *pool, pass_manager *manager, const tw_compile_options *options,
                       const ir_op *module) {
-  manager->options.precision = precision_for(pool, module, options->precision);
+  manager->options.permitted = precisions_for(pool, module, options->precision);
   manager->options.keep_f32_count = options->keep_f32_count;
   manager->options.keep_f32 =
       with_recorded(module, KEY_KEEP_F32, options->keep_f32, &manager->options.keep_f32_count);
@@ -56,7 +52,8 @@ resolved_targets targets_for(const ir_op *module, const char *names, const char 
                                                          : ir_get_string(module, KEY_TARGETS));
   if (!own) return targets;
   VEC_FOR_EACH (each, &targets)
-    if (strcmp(each->machine->name, own) == 0) return (resolved_targets){each, 1, 1};
+    for (; each->machine; each->machine = each->machine->extends)
+      if (strcmp(each->machine->name, own) == 0) return (resolved_targets){each, 1, 1};
   arena_fail(pool, TW_BAD_INPUT, "%s: the dump was lowered for %s, which is not a variant of '%s'", path, own,
              names ? names : own);
 }
@@ -73,7 +70,7 @@ void record_options(ir_op *module, const pass_manager *manager, const resolved_t
   VEC_FOR_EACH (each, targets) text_format(&names, "%s%s", names.length ? "," : "", each->machine->name);
   if (!ir_get_attr(module, KEY_NEXT_PASS)) ir_set_attr(module, KEY_TARGET, NULL);
   if (!ir_get_attr(module, KEY_TARGET)) ir_set_string(module, KEY_TARGETS, text_string(&names));
-  ir_set_string(module, KEY_PERMITTED_PRECISION, precision_name(manager->options.precision));
+  ir_set_string(module, KEY_PERMITTED_PRECISION, describe_precisions(names.pool, manager->options.permitted));
   set_strings(module, KEY_KEEP_F32, manager->options.keep_f32, manager->options.keep_f32_count);
   set_strings(module, KEY_DISABLED_PASSES, manager->disabled, manager->disabled_count);
 }

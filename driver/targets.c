@@ -1,5 +1,6 @@
 #include "driver/targets.h"
 
+#include "midend/tensor/narrow/choose_products.h"
 #include "support/spelling.h"
 
 #ifdef TW_HAS_BACKEND_CPU
@@ -60,8 +61,23 @@ resolved_targets resolve_targets(arena *pool, const char *names) {
   }
 }
 
-static const char *const precision_names[] = {
-    [PRECISION_F32] = "f32", [PRECISION_TF32] = "tf32", [PRECISION_F16] = "f16", [PRECISION_BF16] = "bf16"};
+resolved_targets useful_targets(const ir_op *module, const resolved_targets *targets,
+                                precision_set permitted) {
+  resolved_targets useful = {0};
+  const bool is_lowered = ir_get_attr(module, KEY_TARGET);
+  VEC_FOR_EACH (each, targets)
+    add_once(
+        module->context->arena, &useful,
+        (resolved_target){is_lowered ? each->machine : plainest_variant(module, each->machine, permitted),
+                          each->emitter});
+  return useful;
+}
+
+static const char *const precision_names[] = {[PRECISION_F32] = "f32",
+                                              [PRECISION_TF32] = "tf32",
+                                              [PRECISION_INT16] = "int16",
+                                              [PRECISION_F16] = "f16",
+                                              [PRECISION_BF16] = "bf16"};
 
 bool find_precision(const char *name, precision *out_precision) {
   for (*out_precision = PRECISION_F32; *out_precision < COUNT_OF(precision_names); ++*out_precision)
@@ -69,8 +85,34 @@ bool find_precision(const char *name, precision *out_precision) {
   return false;
 }
 
-const char *suggest_precision(arena *pool, const char *name) {
-  return suggest_name(pool, name, precision_names, COUNT_OF(precision_names));
+precision_set parse_precisions(arena *pool, const char *names) {
+  precision_set permitted = 0;
+  for (const char *at = names; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL) {
+    const char *name = arena_string(pool, at, strcspn(at, ","));
+    precision found;
+    if (!find_precision(name, &found))
+      arena_fail(pool, TW_BAD_INPUT,
+                 "unknown precision '%s'; use f32, tf32, f16, bf16 or int16, or a list of them%s", name,
+                 suggest_name(pool, name, precision_names, COUNT_OF(precision_names)));
+    if (found != PRECISION_F32) permitted |= 1u << found;
+  }
+  return permitted;
+}
+
+const char *describe_precisions(arena *pool, precision_set permitted) {
+  text names = {.pool = pool};
+  for (precision each = 0; each < PRECISION_COUNT; each++)
+    if (permitted >> each & 1) text_format(&names, "%s%s", names.length ? "," : "", precision_names[each]);
+  return permitted ? text_string(&names) : precision_names[PRECISION_F32];
+}
+
+const char *why_unused(const ir_op *lowered, const target *machine, precision_set permitted,
+                       precision unused) {
+  const precision taken = fastest_precision(machine, permitted);
+  if (taken == unused)
+    return ir_get_attr(lowered, KEY_NARROWED) ? NULL : "no product in the model can take it";
+  if (!takes_precision(machine, unused)) return "the target has no faster instructions for it";
+  return arena_format(lowered->context->arena, "%s is at least as fast there", precision_names[taken]);
 }
 
 const char *precision_name(precision of) { return precision_names[of]; }

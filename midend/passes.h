@@ -7,7 +7,7 @@
 
 typedef struct pass_options {
   const target *target; /* NULL before the targets part ways */
-  precision precision;
+  precision_set permitted;
   const char *const *keep_f32; /* globs over node names */
   size_t keep_f32_count;
   const struct tuning *tuning; /* or NULL */
@@ -15,6 +15,10 @@ typedef struct pass_options {
   size_t switch_count;
   ir_opcode anchor; /* OP_MODULE, or the kind of function that a pass of any level is to keep to */
 } pass_options;
+
+static inline precision taken_precision(const pass_options *options) {
+  return fastest_precision(options->target, options->permitted);
+}
 
 bool has_switch(const pass_options *options, const char *name);
 
@@ -29,9 +33,10 @@ pass_function lower_affine, convert_elementwise_to_linalg, generalize_named_ops,
     fuse_linalg_ops, deallocate_buffers;
 
 /* Tensor level */
-pass_function inline_views, fold_constants, simplify_contractions, fuse_elementwise, fuse_epilogues,
-    fold_scales, fuse_producers, fuse_attention, lower_precision, choose_layouts, apply_tuning,
-    apply_winograd, stage_padding, pack_weights, split_depth, limit_operands, choose_destinations;
+pass_function inline_decoding, find_integer_products, choose_products, shorten_quantizing, pack_bits,
+    inline_views, fold_constants, simplify_contractions, fuse_elementwise, fuse_epilogues, fold_scales,
+    fuse_producers, fuse_attention, lower_precision, choose_layouts, apply_tuning, apply_winograd,
+    stage_padding, pack_weights, split_depth, limit_operands, choose_destinations;
 
 /* Buffer level */
 pass_function bufferize, forward_slots, results_to_out_params, fold_views, group_scalar_code, share_kernels,

@@ -21,6 +21,9 @@ const pass_info pass_table[] = {
      REQUIRED},
     {"inline-views", "Turn transposes, reshapes, slices and pads into their readers' indices", inline_views,
      OPTIONAL},
+    {"inline-decoding", "Widen quantized numbers in each op that reads them", inline_decoding, OPTIONAL},
+    {"integer-products", "Sum dequantized bytes as integers, and scale the sums", find_integer_products,
+     OPTIONAL},
     {"fold-constants", "Compute tensors that depend on constants alone", fold_constants, OPTIONAL},
     {"simplify-contractions", "Regroup a contraction's dimensions, or make it a reduction",
      simplify_contractions, REQUIRED},
@@ -36,6 +39,11 @@ const pass_info pass_table[] = {
     {"winograd", "Do 3x3 convolutions with fewer multiplications", apply_winograd, OPTIONAL},
     {"stage-padding", "Copy a padded input whose rows are short", stage_padding, OPTIONAL},
     {"lower-precision", "Narrow operands and storage as --precision allows", lower_precision, OPTIONAL},
+    {"choose-products", "Give narrow operands the target's fastest exact instruction", choose_products,
+     REQUIRED},
+    {"shorten-quantizing", "Move a quantization's division into the scales before it", shorten_quantizing,
+     OPTIONAL},
+    {"pack-bits", "Store 4-bit and 2-bit constants several to a byte", pack_bits, OPTIONAL},
     {"pack-weights", "Lay constant operands out in the order that kernels read them", pack_weights, OPTIONAL},
     {"split-depth", "Split deep sums that have too few results to fill the device", split_depth, OPTIONAL},
     {"limit-operands", "Join tensors where a kernel would take too many arguments", limit_operands, REQUIRED},
@@ -82,8 +90,8 @@ const pass_switch pass_switches[] = {
 
 /* clang-format off */
 const char *const shared_pipeline[] = {
-    "dce", "inline-views", "canonicalize", "dce", "cse", "fold-constants", "canonicalize", "dce",
-    "simplify-contractions", "dce",
+    "dce", "inline-views", "canonicalize", "dce", "cse", "inline-decoding", "dce", "fold-constants",
+    "canonicalize", "dce", "integer-products", "dce", "simplify-contractions", "dce",
     "fuse-elementwise", "fuse-epilogues", "fuse-producers", "canonicalize", "cse", "dce",
     "fold-scales", "fuse-attention", "dce",
     NULL};
@@ -91,7 +99,8 @@ const char *const shared_pipeline[] = {
 const char *const target_pipeline[] = {
     /* Tensors */
     "choose-layouts", "apply-tuning", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
-    "pack-weights", "split-depth", "canonicalize", "dce", "fold-constants", "dce", "limit-operands",
+    "choose-products", "dce", "shorten-quantizing", "dce", "cse", "fold-constants", "pack-weights", "split-depth",
+    "canonicalize", "dce", "fold-constants", "pack-bits", "fold-constants", "canonicalize", "dce", "limit-operands",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "forward-slots", "buffer-results-to-out-params",
     "fold-views", "group-scalar-code", "share-kernels", "outline-kernels", "plan-memory", "place-buffers",

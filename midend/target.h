@@ -5,7 +5,27 @@
 
 #include "midend/ir/type.h"
 
-typedef enum { PRECISION_F32, PRECISION_TF32, PRECISION_F16, PRECISION_BF16 } precision;
+/* From the finest to the coarsest. */
+typedef enum {
+  PRECISION_F32,
+  PRECISION_TF32,
+  PRECISION_INT16,
+  PRECISION_F16,
+  PRECISION_BF16,
+  PRECISION_COUNT
+} precision;
+/* What --precision permits, with bit 1 << p for each. */
+typedef unsigned precision_set;
+
+typedef enum {
+  OPERAND_U8,
+  OPERAND_S8,
+  OPERAND_S16,
+  OPERAND_F16,
+  OPERAND_BF16,
+  OPERAND_TF32,
+  OPERAND_F32
+} operand_type;
 
 /* Where element `i` of a lane's fragment lies in a tile, for a lane = 4 * group + position:
  *   row = group * row_per_group + position * row_per_position + rows[i], and likewise its column. */
@@ -15,14 +35,23 @@ typedef struct matrix_fragment {
   int rows[8], columns[8];
 } matrix_fragment;
 
-/* One matrix instruction of a subgroup: C[m, n] += A[m, k] * B[k, n], with C in f32. */
-typedef struct matrix_shape {
-  precision inputs;
-  int m, n, k;
-  matrix_fragment a, b, c;
-} matrix_shape;
+/* One way to multiply: sums[m, n] += left[m, k] * right[k, n]. Integers are summed in i32, and floats in f32.
+ * Every target can also multiply f32 with plain multiply-adds, which have no row. */
+typedef struct product_row {
+  const char *instruction; /* the backend lowers the row by this name */
+  operand_type left, right;
+  int m, n, k; /* a vector instruction repeats this shape along its lanes */
+  int rate;    /* in percent of the target's f32 multiply-adds */
 
-/* One matrix instruction of several subgroups, for 16-bit inputs. It stacks their matrix_shapes, takes any
+  /* Of a vector instruction */
+  int right_limit;     /* it is exact only where no right operand is larger in size; 0 for no limit */
+  int right_registers; /* that a vector's worth of right operands takes */
+  int spare_registers; /* for a left operand and for partial results */
+
+  matrix_fragment a, b, c; /* of a subgroup's instruction */
+} product_row;
+
+/* One matrix instruction of several subgroups, for 16-bit inputs. It stacks their products, takes any
  * number of those side by side, and reads swizzled tiles that tensor maps can fill. */
 typedef struct matrix_group {
   int subgroups;
@@ -36,8 +65,13 @@ typedef struct target {
   const char *name;   /* as in --target: "cpu:avx2" */
   const char *device; /* the kind of device that runs it: "cpu", "cuda" or "opencl" */
 
-  int max_threads;   /* in a workgroup. 1 selects the cache-blocked generators, more the cooperative ones */
-  int subgroup_size; /* threads that can shuffle; 0 for none */
+  /* The variant that serves as well wherever this one's further products go unused, or NULL. */
+  const struct target *extends;
+
+  bool is_cooperative; /* the threads of a workgroup work together. Otherwise it is one, and blocks for caches
+                        */
+  int max_threads;     /* in a workgroup */
+  int subgroup_size;   /* threads that can shuffle; 0 for none */
   int optional_subgroup_size; /* the same on some devices only, which get variants of their own */
   int max_buffers;            /* that a kernel may take, leaving room for its scalars; 0 for any number */
   int compute_units;          /* workgroups needed to fill a typical device */
@@ -52,6 +86,7 @@ typedef struct target {
   bool has_vector_fma;       /* in a workgroup of many threads: some devices do a vector of them as one */
   bool has_rounding;         /* floor, ceil and roundeven */
   bool has_f16_conversion;   /* between f16 and f32 */
+  bool has_bf16_rounding;    /* from f32, flushing subnormal numbers */
   bool gains_by_f16_storage; /* even where no matrix instruction multiplies f16 */
   bool has_nan_min_max;      /* NaN-propagating minimum and maximum at full speed */
   bool has_exp2;             /* on f32, within 2 ulp */
@@ -64,16 +99,22 @@ typedef struct target {
   int shared_banks; /* of 4 bytes each; 0 where there are no conflicts to avoid */
   bool has_async_copy;
   bool overlaps_launches; /* on some devices a kernel can start before the last has ended */
-  const matrix_shape *matrix_shapes;
-  int matrix_shape_count;
+
+  const product_row *products;
+  int product_count;
   const matrix_group *matrix_group; /* or NULL */
 } target;
 
+#define PRODUCTS(rows) .products = (rows), .product_count = COUNT_OF(rows)
+
+/* In memory and in registers. */
+ir_element operand_element(operand_type type);
+/* The fastest row with that right operand, or NULL. */
+const product_row *find_product(const target *machine, operand_type right);
+
 /* A precision is a permission, which a target takes up only where it gains by it. */
-static inline bool takes_precision(const target *machine, precision allowed) {
-  for (int i = 0; i < machine->matrix_shape_count; i++)
-    if (machine->matrix_shapes[i].inputs == allowed) return true;
-  return allowed == PRECISION_F16 && machine->gains_by_f16_storage;
-}
+bool takes_precision(const target *machine, precision allowed);
+/* The fastest of those that it takes, the finer of two that are equally fast, or else f32. */
+precision fastest_precision(const target *machine, precision_set permitted);
 
 #endif

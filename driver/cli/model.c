@@ -16,7 +16,8 @@
 
 const flag compile_flags[] = {
     {"--target", "LIST", "cpu, cpu:native, cuda, opencl or variants such as cpu:avx2, between commas", false},
-    {"--precision", "P", "f32 (the default), or allow tf32, f16 or bf16 where that is faster", false},
+    {"--precision", "LIST", "f32 (the default), or allow tf32, f16, bf16 or int16 where that is faster",
+     false},
     {"--keep-f32", "PATTERN", "Keep the nodes that match this glob in f32", true},
     {"--dim", "NAME=N|NAME=LO..HI", "Fix or bound a dynamic dimension", true},
     {"--shape", "INPUT=ITEMS", "Give an input's shape as sizes, names or ?, between commas", true},
@@ -331,5 +332,8 @@ void model_print(const model *opened) {
       printf(", %s of arena\n", describe_bytes(opened->pool, arena_bytes));
     else
       printf(", an arena sized by each run\n");
+    const cJSON *reason = NULL;
+    cJSON_ArrayForEach (reason, cJSON_GetObjectItem(item, "unused_precisions"))
+      printf("    %s went unused: %s\n", reason->string, cJSON_GetStringValue(reason));
   }
 }

@@ -143,9 +143,7 @@ static void run_chosen_passes(arguments *given, ir_op *module, stopwatch *watch)
 }
 
 static void run_opt(arguments *given) {
-  const char *precision_given = argument_value(given, "--precision");
-  if (!find_precision(precision_given, &(precision){PRECISION_F32}))
-    usage_fail(given, "--precision is f32, tf32, f16 or bf16, not '%s'", precision_given);
+  parse_precisions(given->pool, argument_value(given, "--precision"));
   if (argument_value(given, "--list-passes")) {
     const pass_manager manager = manager_for(given, NULL);
     print_known_passes(&manager);
@@ -165,7 +163,7 @@ static const flag flags[] = {
     {"-o", "FILE", "Write here, with large constants in constants/ beside it", false},
     {"--target", "NAME", "What the passes compile for; by default the file's tw.target, or cpu", false},
     {"--entry", "NAME", "The function to keep, if a pass needs the program imported", false},
-    {"--precision", "P", "f32 (the default), tf32, f16 or bf16", false},
+    {"--precision", "LIST", "f32 (the default), or any of tf32, f16, bf16 and int16", false},
     {"--keep-f32", "PATTERN", "Keep the nodes that match this glob in f32", true},
     {"--pass-pipeline", "TEXT", "Passes in MLIR's syntax: builtin.module(func.func(cse),dce)", true},
     {"--load-pass-plugin", "FILE.so", "Add the passes of a plugin", true},

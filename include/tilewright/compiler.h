@@ -32,7 +32,7 @@ typedef struct tw_const_option {
 typedef struct tw_compile_options {
   size_t size;
   const char *targets;         /* a comma list, such as "cpu,cuda,opencl"; "cpu" by default */
-  const char *precision;       /* "f32" (the default), "tf32", "f16" or "bf16" */
+  const char *precision;       /* "f32" (the default), or a comma list of "tf32", "f16", "bf16" and "int16" */
   const char *const *keep_f32; /* globs over the names of nodes that `precision` leaves alone */
   size_t keep_f32_count;
   const tw_dim_option *dims;

@@ -162,7 +162,7 @@ static void plan_arenas(ir_op *module, const pass_options *options, packer *pack
   number_steps(&p, entry->regions[0]);
   buffer_list buffers = find_live_ranges(&p);
   if (buffers.count) qsort(buffers.items, buffers.count, sizeof(planned_buffer *), by_arena_then_start);
-  bool has_many_threads = options->target && options->target->max_threads > 1;
+  bool has_many_threads = options->target && options->target->is_cooperative;
   for (size_t first = 0, end = 0; first < buffers.count; first = end) {
     const size_t binder = buffers.items[first]->binder;
     while (end < buffers.count && buffers.items[end]->binder == binder) end++;

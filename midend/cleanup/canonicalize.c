@@ -113,6 +113,14 @@ static ir_value *simplify_float_cast(ir_builder *b, const ir_op *op) {
   return op->opcode == OP_TRUNCF || ir_get_int(inner, KEY_STORAGE, 0) ? ir_operand(inner, 0) : NULL;
 }
 
+static ir_value *simplify_integer_cast(ir_builder *b, const ir_op *op) {
+  const ir_type *from = ir_operand(op, 0)->type, *to = op->results[0]->type;
+  int64_t constant = 0;
+  if (from->element != ELEMENT_I8 || !ir_match_int(ir_operand(op, 0), &constant)) return NULL;
+  if (op->opcode == OP_EXTUI || op->opcode == OP_UITOFP) constant &= UINT8_MAX;
+  return element_is_float(to->element) ? build_float(b, to, (double)constant) : build_int(b, to, constant);
+}
+
 static ir_value *build_stored_element(ir_builder *b, const ir_type *type, const uint8_t *stored) {
   union {
     int64_t integer;
@@ -165,18 +173,25 @@ static ir_value *simplify(ir_builder *b, ir_op *op) {
   case OP_MULI:
   case OP_ANDI:
   case OP_ORI:
-  case OP_XORI: return simplify_integer(op);
+  case OP_XORI:
+  case OP_SHRUI: return simplify_integer(op);
   case OP_MULF:
   case OP_DIVF: return simplify_scaling(b, op);
   case OP_SUBF: return simplify_difference(b, op);
   case OP_EXTF:
   case OP_TRUNCF: return simplify_float_cast(b, op);
+  case OP_EXTSI:
+  case OP_EXTUI:
+  case OP_SITOFP:
+  case OP_UITOFP: return simplify_integer_cast(b, op);
   case OP_EXTRACT: return simplify_extract(b, op);
   case OP_EXTRACT_LANE: return simplify_extract_lane(op);
   case OP_SELECT:
     if (ir_match_int(ir_operand(op, 0), &known)) return ir_operand(op, known ? 1 : 2);
     return ir_operand(op, 1) == ir_operand(op, 2) ? ir_operand(op, 1) : NULL;
   case OP_INDEX_CAST: {
+    if (op->results[0]->type->element == ELEMENT_I8 && ir_match_int(ir_operand(op, 0), &known))
+      return build_int(b, op->results[0]->type, known);
     const expr *index = is_index(op->results[0]) ? integer_expr(b->context, ir_operand(op, 0)) : NULL;
     return index ? build_index(b, index) : NULL;
   }

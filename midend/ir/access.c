@@ -84,6 +84,21 @@ access_pattern access_along(const ir_op *op, ir_value *index, int run) {
   return (access_pattern){kind, stride, expr_replace(offset, step, ir_int(op->context, 0))->divisor};
 }
 
+/* A constant that `e` divides `step` itself by, or 1. */
+static int64_t find_divisor(const expr *e, const expr *step) {
+  if (e->kind == EXPR_DIV && e->operands[0] == step && expr_is_constant(e->operands[1]))
+    return e->operands[1]->constant;
+  int64_t found = 1;
+  for (int i = 0; i < e->count && found == 1; i++) found = find_divisor(e->operands[i], step);
+  return found;
+}
+
+int64_t access_period(const ir_op *op, ir_value *index) {
+  if (access_along(op, index, 0).kind == ACCESS_INVARIANT) return 0;
+  const int64_t run = find_divisor(access_offset(op), index_expr(index));
+  return run > 1 && run <= INT32_MAX && access_along(op, index, (int)run).kind == ACCESS_INVARIANT ? run : 1;
+}
+
 ir_value *storage_of(ir_value *buffer) {
   while (buffer->op && ir_has_trait(buffer->op, TRAIT_VIEW))
     buffer = ir_operand(buffer->op, ir_op_table[buffer->op->opcode].target);

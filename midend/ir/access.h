@@ -34,6 +34,10 @@ const expr *access_offset_of(const ir_op *op, int position);
  * is 0, over all its values. */
 access_pattern access_along(const ir_op *op, ir_value *index, int run);
 
+/* The length of the aligned runs of `index` within which the access stays where it is: 32 for %k floordiv 32,
+ * and 0 if it never moves. */
+int64_t access_period(const ir_op *op, ir_value *index);
+
 /* The buffer that `buffer` is a view of, through any number of views, or itself. */
 ir_value *storage_of(ir_value *buffer);
 /* Whether it is an argument that its kernel never writes. */

@@ -150,6 +150,22 @@ ir_value *build_insert_lane(ir_builder *b, ir_value *x, ir_value *vector, const 
   return build_value(b, OP_INSERT_LANE, vector->type, (ir_value *[]){x, vector, build_index(b, lane)}, 3);
 }
 
+ir_value *build_shuffle(ir_builder *b, ir_value *x, ir_value *y, const int64_t *picks, int count) {
+  ir_value *shuffled = build_value(b, OP_SHUFFLE_LANES, ir_vector_type(b->context, x->type->element, count),
+                                   (ir_value *[]){x, y}, 2);
+  ir_set_attr(shuffled->op, KEY_MASK, attr_ints(b->context, picks, count));
+  return shuffled;
+}
+
+ir_value *build_concatenation(ir_builder *b, ir_value *const *parts, int count, int step) {
+  if (count == 1) return parts[0];
+  ir_value *low = build_concatenation(b, parts, count / 2, step),
+           *high = build_concatenation(b, &parts[count / 2 * step], count / 2, step);
+  int64_t *picks = ARENA_NEW(b->context->arena, int64_t, 2 * (size_t)low->type->lanes);
+  for (int i = 0; i < 2 * low->type->lanes; i++) picks[i] = i;
+  return build_shuffle(b, low, high, picks, 2 * low->type->lanes);
+}
+
 ir_value *build_allocation(ir_builder *b, const ir_type *type) {
   ir_value *sizes[IR_MAX_RANK];
   int count = 0;

@@ -58,6 +58,10 @@ ir_value *build_broadcast(ir_builder *b, ir_value *x, int lanes);
 /* On a scalar these read and replace the scalar itself. */
 ir_value *build_extract_lane(ir_builder *b, ir_value *vector, const expr *lane);
 ir_value *build_insert_lane(ir_builder *b, ir_value *x, ir_value *vector, const expr *lane);
+/* Lane i is lane `picks[i]` of `x` followed by `y`. */
+ir_value *build_shuffle(ir_builder *b, ir_value *x, ir_value *y, const int64_t *picks, int count);
+/* `count` vectors of one type, a power of two of them and `step` apart, end to end. */
+ir_value *build_concatenation(ir_builder *b, ir_value *const *parts, int count, int step);
 
 /* tensor.empty or memref.alloc, by the type. */
 ir_value *build_allocation(ir_builder *b, const ir_type *type);

@@ -54,6 +54,20 @@ ir_value *ir_inline_block(ir_builder *b, const ir_block *block, ir_mapping *mapp
   return block->last->operand_count ? ir_mapped(mapping, ir_operand(block->last, 0)) : NULL;
 }
 
+void ir_clone_captures(ir_builder *b, const ir_op *op, const ir_block *block, ir_mapping *mapping) {
+  IR_WALK (user, op)
+    for (int i = 0; i < user->operand_count; i++)
+      if (!ir_is_inside(ir_operand(user, i), op)) ir_clone_slice(b, ir_operand(user, i), block, mapping);
+}
+
+ir_value *ir_clone_slice(ir_builder *b, ir_value *value, const ir_block *block, ir_mapping *mapping) {
+  if (!map_get(mapping, value) && value->op && ir_ancestor_in(value->op, block)) {
+    ir_clone_captures(b, value->op, block, mapping);
+    ir_clone(b, value->op, mapping);
+  }
+  return ir_mapped(mapping, value);
+}
+
 ir_op *ir_clone_module(const ir_op *module) {
   ir_mapping mapping = {.pool = module->context->arena};
   ir_op *copy = ir_create_module(module->context);

@@ -19,6 +19,11 @@ ir_op *ir_clone_head(ir_builder *b, const ir_op *op, const ir_mapping *mapping);
 /* Copies all but the terminator; the caller has mapped the arguments. Returns the copy of the first value
  * that the block yields, or NULL. */
 ir_value *ir_inline_block(ir_builder *b, const ir_block *block, ir_mapping *mapping);
+/* Copies `value`, which lies at any depth of `block`, with what it is computed from there. It leaves out what
+ * is mapped already, and maps the rest. ir_clone_captures does that for each value that `op` uses from
+ * outside itself. */
+ir_value *ir_clone_slice(ir_builder *b, ir_value *value, const ir_block *block, ir_mapping *mapping);
+void ir_clone_captures(ir_builder *b, const ir_op *op, const ir_block *block, ir_mapping *mapping);
 ir_op *ir_clone_module(const ir_op *module);
 
 #endif

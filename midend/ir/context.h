@@ -13,6 +13,7 @@ typedef struct ir_context {
   expr_pool exprs;
   hash_map types, attrs;
   hash_map folded;                /* constants by the computation that made them, shared by all targets */
+  hash_map byte_ranges;           /* of constants, by attribute */
   VEC(const expr *) symbols;      /* symbol i prints as s<i> */
   VEC(const expr *) placeholders; /* placeholder i prints as d<i> */
   hash_map blob_names;            /* the printer's memo, by attribute */

@@ -291,6 +291,22 @@ static const char *verify_lane_op(const ir_op *op) {
   return NULL;
 }
 
+static const char *verify_dot(const ir_op *op) {
+  const ir_type *left = operand_type(op, 0), *right = operand_type(op, 1), *sums = op->results[0]->type;
+  const int rows = (int)ir_get_int(op, KEY_ROWS, 1), depth = left->lanes / rows;
+  REQUIRE(left->kind == TYPE_VECTOR && right->kind == TYPE_VECTOR && sums->kind == TYPE_VECTOR &&
+              operand_type(op, 2) == sums,
+          "it takes two vectors and the sums, and gives the sums");
+  const bool takes_integers = left->element == ELEMENT_I8 || left->element == ELEMENT_I16;
+  REQUIRE(left->element == right->element &&
+              (takes_integers ? sums->element == ELEMENT_I32
+                              : left->element == ELEMENT_BF16 && sums->element == ELEMENT_F32),
+          "it sums products of i8 or i16 in i32, or of bf16 in f32");
+  REQUIRE(left->lanes % rows == 0 && sums->lanes % rows == 0 && right->lanes == sums->lanes / rows * depth,
+          "it needs one sum for each row of its left operand and each column of its right one");
+  return NULL;
+}
+
 static bool is_matrix_register(const ir_type *type) {
   return !ir_type_is_shaped(type) && element_is_float(type->element) &&
          element_bits(type->element) * type->lanes == 32;
@@ -529,6 +545,7 @@ static const char *verify_types(const ir_op *op) {
   case OP_INSERT_LANE:
   case OP_SHUFFLE_LANES:
   case OP_SHUFFLE_XOR: return verify_lane_op(op);
+  case OP_DOT: return verify_dot(op);
   case OP_LOAD_MATRIX:
   case OP_MMA: return verify_matrix_op(op);
   case OP_ROUND_TF32: return result->element == ELEMENT_F32 ? NULL : "it works on f32 only";

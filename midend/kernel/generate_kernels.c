@@ -50,7 +50,7 @@ ir_value *variant_buffer(variant *v, ir_element element, const int64_t *dims, in
 }
 
 static void run_generator(generator *g) {
-  bool is_cooperative = g->target->max_threads > 1;
+  bool is_cooperative = g->target->is_cooperative;
   if (g->op->opcode == OP_CONTRACT)
     (is_cooperative ? generate_cooperative_contract : generate_blocked_contract)(g);
   else if (g->op->opcode == OP_ATTENTION)
@@ -114,7 +114,7 @@ void generate_kernels(ir_op *module, const pass_options *options) {
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
     const ir_op *op = kernel->opcode == OP_KERNEL ? core_op_of(kernel) : NULL;
     if (!op) continue;
-    generator g = {module->context, options->target, options->precision, kernel, op, core_space_of(op), {0}};
+    generator g = {module->context, options->target, kernel, op, core_space_of(op), {0}};
     generate(&g);
     map_put_string(&variants_of, ir_get_string(kernel, KEY_SYM_NAME), finish_variants(&g));
     ir_erase(kernel);

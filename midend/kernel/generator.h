@@ -6,13 +6,13 @@
 #ifndef MIDEND_KERNEL_GENERATOR_H
 #define MIDEND_KERNEL_GENERATOR_H
 
+#include "midend/ir/clone.h"
 #include "midend/ir/core_ops.h"
 #include "midend/passes.h"
 
 typedef struct generator {
   ir_context *context;
   const target *target;
-  precision precision;
   ir_op *kernel;
   const ir_op *op;  /* the kernel's core op; choose schedules from this one */
   core_space space; /* its extents */
@@ -38,11 +38,8 @@ typedef struct map_rows {
 } map_rows;
 
 map_rows map_rows_of(const ir_op *map);
-/* Emits `value` of a map's body, or of an epilogue, with what it is computed from, except what is mapped
- * already, and maps those. A generator maps the row indices, then for each reduction emits what its region
- * uses (emit_captures), computes it and maps its result, and last emits the body with emit_rest. */
-ir_value *emit_slice(ir_builder *b, ir_value *value, const ir_block *body, hash_map *mapping);
-void emit_captures(ir_builder *b, const ir_op *reduce, const ir_block *body, hash_map *mapping);
+/* A generator maps the row indices, then for each reduction copies what its region uses (ir_clone_captures),
+ * computes it and maps its result. Last this emits the rest of the map's body. */
 void emit_rest(ir_builder *b, const ir_block *body, const hash_map *mapping);
 /* What a reduction's region yields at `point`. */
 ir_value *emit_reduced_element(ir_builder *b, const ir_op *reduce, const dim_list *point,

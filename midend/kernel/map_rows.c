@@ -20,20 +20,6 @@ map_rows map_rows_of(const ir_op *map) {
   return rows;
 }
 
-void emit_captures(ir_builder *b, const ir_op *reduce, const ir_block *body, hash_map *mapping) {
-  IR_WALK (op, reduce)
-    for (int i = 0; i < op->operand_count; i++)
-      if (ir_value_block(ir_operand(op, i)) == body) emit_slice(b, ir_operand(op, i), body, mapping);
-}
-
-ir_value *emit_slice(ir_builder *b, ir_value *value, const ir_block *body, hash_map *mapping) {
-  if (!map_get(mapping, value) && value->op && value->op->block == body) {
-    emit_captures(b, value->op, body, mapping);
-    ir_clone(b, value->op, mapping);
-  }
-  return ir_mapped(mapping, value);
-}
-
 /* A copy of what `mapping` says of the map's body, so that what a nested scope adds does not outlive it. */
 static ir_mapping scope_of(const ir_block *body, const hash_map *mapping) {
   ir_mapping scope = {.pool = mapping->pool};

@@ -107,11 +107,7 @@ static void widen_extract_lane(vectorizer *v, const ir_op *op) {
     picked[lane] = expr_in_lane(&v->lanes, index_expr(ir_operand(op, 1)), lane)->constant;
     is_whole &= picked[lane] == lane;
   }
-  if (!is_whole) {
-    const ir_type *type = vector_type(v, source->type->element);
-    source = build_value(&v->builder, OP_SHUFFLE_LANES, type, (ir_value *[]){source, source}, 2);
-    ir_set_attr(source->op, KEY_MASK, attr_ints(v->builder.context, picked, v->lanes.width));
-  }
+  if (!is_whole) source = build_shuffle(&v->builder, source, source, picked, v->lanes.width);
   map_put(&v->mapping, op->results[0], source);
 }
 
@@ -186,6 +182,14 @@ static ir_value *load_and_shuffle(vectorizer *v, ir_value *buffer, const expr *o
     places[lane] = place->constant;
     if (places[lane] > highest) highest = places[lane];
   }
+  if (highest && highest + 1 < width &&
+      !(highest & (highest + 1))) { /* repeated elements, from one shorter vector */
+    vectorizer shorter = *v;
+    shorter.lanes.width = (int)highest + 1;
+    ir_value *all = access_contiguous(&shorter, buffer, uniform_expr(v, first), NULL,
+                                      element_bytes(buffer->type->element));
+    return build_shuffle(b, all, all, places, width);
+  }
   int64_t starts[] = {0, highest + 1 - width};
   for (int lane = 0; lane < width; lane++) {
     picks[lane] = places[lane] < width ? places[lane] : places[lane] - starts[1] + width;
@@ -196,9 +200,7 @@ static ir_value *load_and_shuffle(vectorizer *v, ir_value *buffer, const expr *o
     const expr *start = uniform_expr(v, expr_add_int(first, starts[i]));
     ends[i] = access_contiguous(v, buffer, start, NULL, vector_alignment(v, buffer, start));
   }
-  ir_value *picked = build_value(b, OP_SHUFFLE_LANES, ends[0]->type, ends, 2);
-  ir_set_attr(picked->op, KEY_MASK, attr_ints(b->context, picks, width));
-  return picked;
+  return build_shuffle(b, ends[0], ends[1], picks, width);
 }
 
 static ir_value *access_apart(vectorizer *v, ir_value *buffer, const expr *offset, ir_value *stored) {
@@ -400,7 +402,7 @@ static void widen_last_store(vectorizer *v, ir_op *op) {
 static void vectorize_lanes(ir_op *op, const target *machine) {
   vectorizer v = {analyze_lanes(op), machine, builder_before(op), {.pool = op->context->arena}, NULL, NULL};
   if (!v.lanes.is_vectorizable || (v.lanes.needs_masks && !machine->has_masks)) {
-    if (machine->max_threads > 1 && v.lanes.width > 1) widen_last_store(&v, op);
+    if (machine->is_cooperative && v.lanes.width > 1) widen_last_store(&v, op);
     return;
   }
   const expr *active = op->operand_count ? index_expr(ir_operand(op, 0)) : NULL;

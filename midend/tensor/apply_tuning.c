@@ -43,8 +43,7 @@ static const char *shape_of(const ir_op *op) {
 void apply_tuning(ir_op *module, const pass_options *options) {
   if (!options->tuning || !options->target) return;
   hash_map by_shape = {.pool = module->context->arena};
-  const precision used =
-      takes_precision(options->target, options->precision) ? options->precision : PRECISION_F32;
+  const precision used = taken_precision(options);
   VEC_FOR_EACH (kernel, &options->tuning->kernels)
     if (strcmp(kernel->target, options->target->name) == 0 && kernel->used == used)
       map_put_string(&by_shape, kernel->shape, kernel);

@@ -37,20 +37,6 @@ static ir_op *apply_order(ir_op *op, dim_group group, const int64_t *keys) {
   return is_changed ? regroup(op, &plan) : op;
 }
 
-static const ir_op *largest_read(const ir_block *region) {
-  const ir_op *largest = NULL;
-  int64_t most = -1;
-  IR_FOR_EACH_OP (top, region)
-    IR_WALK (op, top) {
-      int64_t size =
-          op->opcode == OP_EXTRACT ? expr_estimate(ir_type_element_count(access_target(op)->type)) : -1;
-      if (size <= most) continue;
-      most = size;
-      largest = op;
-    }
-  return largest;
-}
-
 static ir_op *order_depth(ir_op *op) {
   const ir_block *lhs = op->regions[CONTRACT_LHS];
   const ir_op *read = largest_read(lhs);

@@ -8,11 +8,12 @@
  * pack-weights and fold-constants then do the multiplications. */
 #include "midend/ir/access.h"
 #include "midend/passes.h"
+#include "midend/tensor/narrow/decoding.h"
 #include "midend/tensor/region_facts.h"
+#include "midend/tensor/value_range.h"
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 enum { MAX_STEPS = 8 };
 
@@ -22,24 +23,6 @@ typedef struct affine_chain {
   ir_op *steps[MAX_STEPS];
   ir_value *constants[MAX_STEPS];
 } affine_chain;
-
-/* Of a float or of any element that a read of a constant can give. Infinite where that is not known. */
-static double largest_magnitude(const ir_value *value) {
-  double scalar = 0;
-  if (ir_match_float(value, &scalar)) return isnan(scalar) ? INFINITY : fabs(scalar);
-  if (!ir_defined_by(value, OP_EXTRACT) || value->type->element != ELEMENT_F32) return INFINITY;
-  const ir_value *tensor = access_target(value->op);
-  const ir_attr *data = ir_defined_by(tensor, OP_CONSTANT) ? ir_get_attr(tensor->op, KEY_VALUE) : NULL;
-  if (!data || data->kind != ATTR_BLOB) return INFINITY;
-  float largest = 0;
-  for (size_t at = 0; at < data->blob.size; at += sizeof(float)) {
-    float element;
-    memcpy(&element, data->blob.data + at, sizeof element);
-    if (!isfinite(element)) return INFINITY;
-    if (fabsf(element) > largest) largest = fabsf(element);
-  }
-  return largest;
-}
 
 static void note_non_column(const expr *variable, void *state) {
   const core_space **point = state;
@@ -164,7 +147,9 @@ void fold_scales(ir_op *module, const pass_options *options) {
   VEC_FOR_EACH (op, &ops) {
     if ((*op)->opcode != OP_CONTRACT) continue;
     const ir_block *rhs = (*op)->regions[CONTRACT_RHS];
-    if (ir_operand(rhs->last, 0)->type->element != ELEMENT_F32 || !region_facts_of(rhs).is_constant) continue;
+    if (ir_operand(rhs->last, 0)->type->element != ELEMENT_F32 || !region_facts_of(rhs).is_constant ||
+        decodes_constants(rhs))
+      continue;
     affine_chain chain = find_chain(core_epilogue(*op));
     if (chain.count && stays_finite(rhs, &chain)) fold_chain(*op, &chain);
   }

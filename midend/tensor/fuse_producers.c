@@ -11,6 +11,7 @@
 #include "midend/ir/index.h"
 #include "midend/passes.h"
 #include "midend/tensor/region_facts.h"
+#include "midend/tensor/region_values.h"
 
 enum {
   MAX_KERNEL_SIZE = 800,
@@ -44,15 +45,6 @@ static double count_points(const ir_block *region, dim_set dims) {
   for (int i = core_extents(region, extents) - 1; i >= 0; i--)
     if (dims >> i & 1) points *= (double)expr_estimate(extents[i]);
   return points;
-}
-
-static dim_set dims_behind(ir_value *value, const ir_block *region) {
-  dim_set dims = 0;
-  for (int i = 0; i < region->argument_count; i++)
-    if (region->arguments[i]->type->element == ELEMENT_INDEX &&
-        !expr_is_constant(index_expr(region->arguments[i])) && value_depends_on(value, region->arguments[i]))
-      dims |= (dim_set)1 << i;
-  return dims;
 }
 
 static ir_block *region_of(const ir_op *read, const ir_op *reader) {
@@ -126,7 +118,7 @@ static bool reads_every_element(const fusion *f, const ir_op *read) {
   double visited = 1;
   for (const ir_op *op = read; op != f->reader; op = ir_parent(op)) {
     if (ir_parent(op) != f->reader && ir_parent(op)->opcode != OP_REDUCE) return false;
-    visited *= count_points(op->block, dims_behind(read->results[0], op->block));
+    visited *= count_points(op->block, indices_behind(read->results[0], op->block));
   }
   return !is_lookup && visited >= count_points(f->producer->regions[0], ~(dim_set)0);
 }
@@ -145,10 +137,10 @@ static double count_runs(const fusion *f, const read_group *group) {
   ir_op *top = ir_ancestor_in(group->anchor, region);
   dim_set dims = ~(dim_set)0;
   if (f->reader->opcode == OP_MAP && top == group->anchor) {
-    dims = dims_behind(group->first->results[0], region);
+    dims = indices_behind(group->first->results[0], region);
     for (int shift = 1; shift < 64; shift *= 2) dims |= dims >> shift;
   } else if (top->opcode == OP_REDUCE) {
-    dims = dims_behind(top->results[0], region);
+    dims = indices_behind(top->results[0], region);
   }
   double runs = count_points(region, dims);
   for (const ir_op *parent = ir_parent(group->anchor); parent != f->reader; parent = ir_parent(parent))
@@ -162,11 +154,11 @@ static bool reduction_fits(const fusion *f) {
   if (f->reader->opcode != OP_MAP || f->groups.count != 1 || !can_lift(read, f->reader)) return false;
   double own_points = count_points(own, ~(dim_set)0);
   IR_FOR_EACH_OP (op, own)
-    if (op->opcode == OP_REDUCE && count_points(own, dims_behind(op->results[0], own)) != own_points)
+    if (op->opcode == OP_REDUCE && count_points(own, indices_behind(op->results[0], own)) != own_points)
       return false;
-  dim_set rows = dims_behind(read->results[0], body);
+  dim_set rows = indices_behind(read->results[0], body);
   IR_FOR_EACH_OP (op, body)
-    if (op->opcode == OP_REDUCE && dims_behind(op->results[0], body) != rows) return false;
+    if (op->opcode == OP_REDUCE && indices_behind(op->results[0], body) != rows) return false;
   double row_count = count_points(body, rows);
   if (row_count > own_points) return false;
   return row_count >= MIN_ROWS || count_points(body, ~(dim_set)0) <= SMALL_KERNEL_POINTS;

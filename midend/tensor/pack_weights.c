@@ -5,46 +5,85 @@
  *   %p : tensor<3x9x16> = tw.map {fold = 1} (%panel, %k, %lane) { the same, or 0 past column 40 }
  *   tw.contract {packed = 16} rhs (%n, %k) { p[%n floordiv 16, %k, %n mod 16] }
  *
- * `packed` tells the generator that whole panels can be read. With no panels, the depth goes innermost.
- * A lookup table with the same elements, such as a tied embedding, is read from the panels too. */
+ * `packed` tells the generator that whole panels can be read. With no panels, the depth goes innermost. For a
+ * dot product, each lane holds a word of neighbouring steps. A rhs that decodes narrow weights stays as it
+ * is, and each tensor that it reads is packed instead. A lookup table with the same elements, such as a tied
+ * embedding, is read from the panels too. */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
+#include "midend/tensor/narrow/decoding.h"
 #include "midend/tensor/region_facts.h"
+#include "midend/tensor/region_values.h"
 #include "midend/tensor/regroup.h"
 
 #include <string.h>
 
-/* Smaller tables are not worth reading against the grain. */
-enum { MIN_SHARED_TABLE_BYTES = 1 << 20 };
+/* Smaller tables of floats are not worth reading against the grain. */
+enum { MIN_SHARED_TABLE_BYTES = 1 << 20, WORD_BYTES = 4 };
+
+typedef struct packing {
+  ir_block *rhs;
+  core_space space;
+  const expr *columns;
+  int width;      /* of a panel, or 0 */
+  int word_steps; /* that a dot product takes at once, or 1 */
+  /* Of the value at hand */
+  int steps; /* of the depth's last index in a lane */
+  int64_t
+      periods[IR_MAX_RANK]; /* one element serves so many steps of each index of the depth, or all for 0 */
+  dim_list depth;           /* the elements along each */
+} packing;
 
 /* batch..., panel or column, depth..., and then the lane where there are panels. */
-static dim_list packed_list(const core_space *space, const expr *panel, const expr *lane) {
-  dim_list list = space->groups[GROUP_BATCH];
-  list.at[list.count++] = panel;
-  for (int i = 0; i < space->groups[GROUP_DEPTH].count; i++)
-    list.at[list.count++] = space->groups[GROUP_DEPTH].at[i];
-  if (lane) list.at[list.count++] = lane;
+static dim_list packed_indices(const packing *p, const dim_list *batch, const expr *column,
+                               const dim_list *depth) {
+  dim_list list = *batch;
+  list.at[list.count++] = p->width ? expr_div_int(column, p->width) : column;
+  for (int i = 0; i < depth->count; i++) list.at[list.count++] = depth->at[i];
+  if (!p->width) return list;
+  const expr *last = list.at[list.count - 1];
+  list.at[list.count - 1] = expr_div_int(last, p->steps);
+  list.at[list.count++] =
+      expr_add(expr_mul_int(expr_mod_int(column, p->width), p->steps), expr_mod_int(last, p->steps));
   return list;
 }
 
-static ir_value *build_packed(ir_op *op, const core_space *space, const expr *columns, int width) {
-  dim_list extents = packed_list(space, expr_ceil_div_int(columns, width ? width : 1),
-                                 width ? ir_int(op->context, width) : NULL);
+/* A read may have stood in a branch, and padding may lie beyond its tensor. */
+static void clamp_read(ir_op *read) {
+  const expr *indices[IR_MAX_RANK];
+  for (int i = access_indices(read, indices) - 1; i >= 0; i--)
+    indices[i] = expr_max_int(expr_min(indices[i], expr_add_int(access_target(read)->type->dims[i], -1)), 0);
+  access_retarget(read, access_target(read), indices);
+}
+
+static ir_value *build_packed(const packing *p, ir_value *value) {
+  dim_list extents = p->space.groups[GROUP_BATCH];
+  extents.at[extents.count++] = expr_ceil_div_int(p->columns, p->width ? p->width : 1);
+  for (int i = 0; i < p->depth.count; i++)
+    extents.at[extents.count++] = expr_div_int(p->depth.at[i], i == p->depth.count - 1 ? p->steps : 1);
+  if (p->width) extents.at[extents.count++] = ir_int(p->rhs->parent->context, (int64_t)p->width * p->steps);
   const expr *indices[IR_MAX_RANK], **next = indices;
-  ir_builder b = builder_before(op);
+  ir_builder b = builder_before(p->rhs->parent);
   begin_map(&b, extents.at, extents.count, indices);
 
-  core_space point = *space;
+  core_space point = p->space;
+  dim_list *depth = &point.groups[GROUP_DEPTH];
   for (int i = 0; i < point.groups[GROUP_BATCH].count; i++) point.groups[GROUP_BATCH].at[i] = *next++;
   const expr *column = *next++;
-  for (int i = 0; i < point.groups[GROUP_DEPTH].count; i++) point.groups[GROUP_DEPTH].at[i] = *next++;
-  if (width) column = expr_add(expr_mul_int(column, width), *next);
-  point.groups[GROUP_COLUMNS] = dim_list_delinearize(&space->groups[GROUP_COLUMNS], column);
+  for (int i = 0; i < depth->count; i++) depth->at[i] = expr_mul_int(*next++, p->periods[i]);
+  if (p->width) column = expr_add(expr_mul_int(column, p->width), expr_div_int(*next, p->steps));
+  if (p->steps > 1)
+    depth->at[depth->count - 1] =
+        expr_add(expr_mul_int(depth->at[depth->count - 1], p->steps), expr_mod_int(*next, p->steps));
+  point.groups[GROUP_COLUMNS] = dim_list_delinearize(&p->space.groups[GROUP_COLUMNS], column);
 
-  bool is_ragged = !expr_is_less(column, columns);
-  if (is_ragged) begin_if(&b, build_less(&b, column, columns));
-  ir_value *element = core_inline_region(&b, op->regions[CONTRACT_RHS], &point, NULL);
+  /* Past the last column a read repeats an element, so that its values keep their range. */
+  const bool is_part = value != region_yield(p->rhs) && value->op->opcode == OP_EXTRACT;
+  const bool is_ragged = !is_part && !expr_is_less(column, p->columns);
+  if (is_ragged) begin_if(&b, build_less(&b, column, p->columns));
+  ir_value *element = emit_value_at(&b, value, p->rhs, &point);
+  if (is_part) clamp_read(element->op);
   if (is_ragged) {
     begin_else(&b, &element, 1);
     element = end_region_yielding(&b, build_zero(&b, element->type));
@@ -54,88 +93,150 @@ static ir_value *build_packed(ir_op *op, const core_space *space, const expr *co
   return packed;
 }
 
+static const expr *column_of(const packing *p, const core_space *point) {
+  const dim_list *extents = &p->space.groups[GROUP_COLUMNS];
+  return expr_linearize(p->columns->pool, point->groups[GROUP_COLUMNS].at, extents->at, extents->count);
+}
+
+/* Which of the elements along each index of the depth the region's point needs. */
+static dim_list own_depth(const packing *p) {
+  dim_list depth = core_point_of(p->rhs).groups[GROUP_DEPTH];
+  for (int i = 0; i < depth.count; i++)
+    depth.at[i] =
+        p->periods[i] ? expr_div_int(depth.at[i], p->periods[i]) : ir_int(p->rhs->parent->context, 0);
+  return depth;
+}
+
+/* Tied weights */
+
 static byte_span bytes_of(const ir_value *constant) { return ir_get_attr(constant->op, KEY_VALUE)->blob; }
 
-/* Whether table[column, k] is what the rhs yields, for a rhs that is one evenly spaced read. */
-static bool equals_rhs(const ir_value *table, const ir_block *rhs) {
-  const ir_op *read = ir_defined_by(ir_operand(rhs->last, 0), OP_EXTRACT);
-  const expr *extents[IR_MAX_RANK];
-  if (!read || core_extents(rhs, extents) != 2 ||
-      table->type != ir_tensor_type(read->context, read->results[0]->type->element, extents, 2))
+/* Whether table[column, k] is what the read gives, for a read that is evenly spaced along both. */
+static bool equals_read(const packing *p, const ir_value *table, const ir_op *read) {
+  const expr *extents[] = {p->columns, dim_list_product(read->context, &p->depth)};
+  if (table->type != ir_tensor_type(read->context, read->results[0]->type->element, extents, 2)) return false;
+  const dim_list own_point = own_depth(p);
+  const expr *column = index_expr(p->rhs->arguments[0]),
+             *column_step = expr_stride(access_offset(read), column);
+  const expr *k = expr_linearize(column->pool, own_point.at, p->depth.at, p->depth.count);
+  const int64_t size = element_bytes(table->type->element), columns = extents[0]->constant,
+                depth = extents[1]->constant;
+  const bool is_transposed = access_offset(read) == expr_add(expr_mul_int(k, columns), column);
+  if (!column_step || !(is_transposed || access_offset(read) == expr_add(expr_mul_int(column, depth), k)))
     return false;
-  const expr *column_step = access_along(read, rhs->arguments[0], 0).stride,
-             *depth_step = access_along(read, rhs->arguments[1], 0).stride;
-  if (!column_step || !depth_step ||
-      access_offset(read) != expr_add(expr_mul(column_step, index_expr(rhs->arguments[0])),
-                                      expr_mul(depth_step, index_expr(rhs->arguments[1]))))
-    return false;
-  int64_t size = element_bytes(table->type->element), columns = extents[0]->constant,
-          depth = extents[1]->constant;
-  byte_span own = bytes_of(access_target(read)), other = bytes_of(table);
-  if (column_step->constant < 0 || depth_step->constant < 0 ||
-      (size_t)(((columns - 1) * column_step->constant + (depth - 1) * depth_step->constant) * size) >=
-          own.size)
-    return false;
-  if (own.data == other.data && expr_is(depth_step, 1) && expr_is(column_step, depth)) return true;
-  for (int64_t column = 0; column < columns; column++)
-    for (int64_t k = 0; k < depth; k++)
-      if (memcmp(other.data + (column * depth + k) * size,
-                 own.data + (column * column_step->constant + k * depth_step->constant) * size,
-                 (size_t)size) != 0)
+  const byte_span own = bytes_of(access_target(read)), other = bytes_of(table);
+  if (own.size < other.size) return false;
+  if (!is_transposed) return own.data == other.data || memcmp(own.data, other.data, other.size) == 0;
+  for (int64_t n = 0; n < columns; n++)
+    for (int64_t i = 0; i < depth; i++)
+      if (memcmp(other.data + (n * depth + i) * size, own.data + (i * columns + n) * size, (size_t)size) != 0)
         return false;
   return true;
 }
 
-static void share_with_lookups(const ir_op_list *lookups, const ir_block *rhs, ir_value *packed, int width) {
+static void share_with_lookups(const packing *p, const ir_op_list *lookups, const ir_op *read,
+                               ir_value *packed) {
   VEC_FOR_EACH (lookup, lookups) {
     if ((*lookup)->is_erased || !ir_defined_by(access_target(*lookup), OP_CONSTANT) ||
-        !equals_rhs(access_target(*lookup), rhs))
+        !equals_read(p, access_target(*lookup), read))
       continue;
     const expr *at[IR_MAX_RANK];
     access_indices(*lookup, at);
-    access_retarget(*lookup, packed,
-                    (const expr *[]){expr_div_int(at[0], width), at[1], expr_mod_int(at[0], width)});
+    const dim_list depth = dim_list_delinearize(&p->depth, at[1]);
+    access_retarget(*lookup, packed, packed_indices(p, &(dim_list){0}, at[0], &depth).at);
     /* The packing needs only its constant, its destination and itself, which all go to the top. */
-    ir_op *moved[] = {packed->op, ir_operand(packed->op, 0)->op,
-                      access_target(ir_operand(rhs->last, 0)->op)->op};
+    ir_op *moved[] = {packed->op, ir_operand(packed->op, 0)->op, access_target(read)->op};
     ir_block *body = ir_enclosing(packed->op, OP_FUNC)->regions[0];
     for (size_t i = 0; i < COUNT_OF(moved); i++) ir_insert(moved[i], body, body->first);
   }
 }
 
+static ir_op_list find_lookups(const ir_op_list *ops) {
+  ir_op_list lookups = {0};
+  VEC_FOR_EACH (op, ops) {
+    const ir_value *table = (*op)->opcode == OP_EXTRACT ? access_target(*op) : NULL;
+    if (!table || !ir_defined_by(table, OP_CONSTANT) || table->type->rank != 2 ||
+        !ir_enclosing(*op, OP_MAP) || !ir_defined_by(ir_operand(*op, 1), OP_CHECKED_INDEX))
+      continue;
+    if (bytes_of(table).size >= MIN_SHARED_TABLE_BYTES ||
+        stored_bits(access_target(largest_read((*op)->block))) < 32)
+      VEC_PUSH((*op)->context->arena, &lookups, *op);
+  }
+  return lookups;
+}
+
+/* Packing */
+
+static void pack_value(packing *p, ir_value *value, bool is_whole, const ir_op_list *lookups) {
+  p->depth = p->space.groups[GROUP_DEPTH];
+  for (int i = 0, first = p->rhs->argument_count - p->depth.count; i < p->depth.count; i++) {
+    p->periods[i] = is_whole ? 1 : access_period(value->op, p->rhs->arguments[first + i]);
+    p->depth.at[i] =
+        p->periods[i] ? expr_ceil_div_int(p->depth.at[i], p->periods[i]) : ir_int(value->op->context, 1);
+  }
+  p->steps = p->periods[p->depth.count - 1] == 1 ? p->word_steps : 1;
+
+  ir_value *packed = build_packed(p, value);
+  if (p->width && !p->space.groups[GROUP_BATCH].count && p->space.groups[GROUP_COLUMNS].count == 1 &&
+      value->op->opcode == OP_EXTRACT)
+    share_with_lookups(p, lookups, value->op, packed);
+  const core_space point = core_point_of(p->rhs);
+  const dim_list depth = own_depth(p);
+  ir_builder b = builder_after(value->op);
+  ir_replace_uses(
+      value,
+      build_load(&b, packed, packed_indices(p, &point.groups[GROUP_BATCH], column_of(p, &point), &depth).at));
+}
+
+static void note_lookup(const expr *variable, void *is_lookup) {
+  const ir_value *value = index_value_of(variable);
+  *(bool *)is_lookup |= value && value->op;
+}
+
+static void pack_each_read(packing *p, const ir_op_list *lookups) {
+  const ir_op_list ops = ir_collect(p->rhs->parent);
+  VEC_FOR_EACH (read, &ops) {
+    if ((*read)->opcode != OP_EXTRACT || !ir_ancestor_in(*read, p->rhs) ||
+        !(indices_behind((*read)->results[0], p->rhs) & indices_of_group(p->rhs, GROUP_COLUMNS)))
+      continue;
+    bool is_lookup = false;
+    expr_visit_variables(access_offset(*read), note_lookup, &is_lookup);
+    if (is_lookup)
+      clamp_read(*read);
+    else
+      pack_value(p, (*read)->results[0], false, lookups);
+  }
+}
+
 static void pack(ir_op *op, int width, const ir_op_list *lookups) {
-  core_space space = core_space_of(op);
-  const dim_list *column_extents = &space.groups[GROUP_COLUMNS];
-  const expr *columns = dim_list_product(op->context, column_extents);
-  ir_block *rhs = op->regions[CONTRACT_RHS];
-  region_facts facts = region_facts_of(rhs);
-  if (!facts.is_constant || facts.has_check || rhs->argument_count + 2 > IR_MAX_RANK) return;
+  packing p = {.rhs = op->regions[CONTRACT_RHS], .space = core_space_of(op), .width = width};
+  p.columns = dim_list_product(op->context, &p.space.groups[GROUP_COLUMNS]);
+  const region_facts facts = region_facts_of(p.rhs);
+  if (!facts.is_constant || facts.has_check || p.rhs->argument_count + 2 > IR_MAX_RANK ||
+      !p.space.groups[GROUP_DEPTH].count)
+    return;
   const expr *extents[IR_MAX_RANK];
-  for (int i = core_extents(rhs, extents) - 1; i >= 0; i--)
+  for (int i = core_extents(p.rhs, extents) - 1; i >= 0; i--)
     if (!expr_is_constant(extents[i])) return;
 
-  ir_value *packed = build_packed(op, &space, columns, width);
-  if (width && !space.groups[GROUP_BATCH].count && column_extents->count == 1)
-    share_with_lookups(lookups, rhs, packed, width);
-  core_space point = core_point_of(rhs);
-  const expr *column = expr_linearize(columns->pool, point.groups[GROUP_COLUMNS].at, column_extents->at,
-                                      column_extents->count);
-  dim_list indices = width ? packed_list(&point, expr_div_int(column, width), expr_mod_int(column, width))
-                           : packed_list(&point, column, NULL);
-  ir_builder b = core_reopen_region(rhs);
-  ir_value *element = build_load(&b, packed, indices.at);
-  end_region_with(&b, &element, 1);
+  ir_value *value = region_yield(p.rhs);
+  const bool has_scales = ir_get_attr(op, KEY_SCALED_RUNS);
+  if (has_scales && ir_defined_by(value, OP_SITOFP)) value = ir_operand(value->op, 0);
+  const bool has_blocks =
+      has_scales && element_is_float(value->type->element); /* of bytes, each with a scale */
+  p.word_steps =
+      ir_get_attr(op, KEY_PRODUCT) ? WORD_BYTES / (has_blocks ? 1 : element_bytes(value->type->element)) : 1;
+  if (has_blocks || widens_constants(p.rhs, value->type->element)) {
+    pack_each_read(&p, lookups);
+  } else {
+    if (!ir_is_inside(value, op)) return;
+    pack_value(&p, value, true, lookups);
+  }
   if (width) ir_set_int(op, KEY_PACKED, width);
 }
 
 void pack_weights(ir_op *module, const pass_options *options) {
-  ir_op_list ops = ir_collect(module), lookups = {0};
-  VEC_FOR_EACH (op, &ops) {
-    const ir_value *table = (*op)->opcode == OP_EXTRACT ? access_target(*op) : NULL;
-    if (table && ir_defined_by(table, OP_CONSTANT) && bytes_of(table).size >= MIN_SHARED_TABLE_BYTES &&
-        ir_enclosing(*op, OP_MAP) && ir_defined_by(ir_operand(*op, 1), OP_CHECKED_INDEX))
-      VEC_PUSH(module->context->arena, &lookups, *op);
-  }
+  const ir_op_list ops = ir_collect(module), lookups = find_lookups(&ops);
   VEC_FOR_EACH (op, &ops)
     if ((*op)->opcode == OP_CONTRACT && !ir_get_attr(*op, KEY_PACKED))
       pack(*op, options->target->panel_width, &lookups);

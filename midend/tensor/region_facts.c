@@ -48,6 +48,21 @@ region_facts region_facts_of(const ir_block *region) {
   return facts;
 }
 
+const ir_op *largest_read(const ir_block *region) {
+  const ir_op *largest = NULL;
+  int64_t most = -1;
+  IR_FOR_EACH_OP (top, region)
+    IR_WALK (op, top) {
+      int64_t size = op->opcode == OP_EXTRACT || op->opcode == OP_LOAD
+                         ? expr_estimate(ir_type_element_count(access_target(op)->type))
+                         : -1;
+      if (size <= most) continue;
+      most = size;
+      largest = op;
+    }
+  return largest;
+}
+
 bool indices_stay_small(const region_facts *facts, const expr *const *indices, int count) {
   for (int i = 0; i < count; i++) {
     int64_t growth = (int64_t)facts->index_uses * (indices[i]->nodes - 1);

@@ -18,6 +18,8 @@ typedef struct region_facts {
  * function counts for the polynomial that it becomes. */
 int op_code_size(const ir_op *op);
 region_facts region_facts_of(const ir_block *region);
+/* The first read of the largest tensor or buffer, or NULL. */
+const ir_op *largest_read(const ir_block *region);
 /* Whether a region's index expressions stay small with these in place of its own indices. Along a chain of
  * reshapes they would otherwise double at each step. */
 bool indices_stay_small(const region_facts *facts, const expr *const *indices, int count);

@@ -1,5 +1,7 @@
 #include "midend/tensor/regroup.h"
 
+#include "midend/tensor/region_values.h"
+
 regrouping regrouping_identity(const ir_op *op) {
   core_space space = core_space_of(op);
   regrouping plan = {0};
@@ -59,4 +61,47 @@ ir_op *regroup(ir_op *op, const regrouping *plan) {
   for (int i = 0; i < op->region_count; i++) copy_region(op->regions[i], heir->regions[i], &old_space, plan);
   core_hand_over(op, heir);
   return heir;
+}
+
+/* `limits` has the old last extent for each operand that must not be read beyond it, and NULL for another. */
+static ir_op *with_depth(ir_op *op, const core_space *space, const expr *const *limits) {
+  const dim_list old = core_space_of(op).groups[GROUP_DEPTH], *depth = &space->groups[GROUP_DEPTH];
+  ir_builder b = builder_before(op);
+  ir_op *heir = build_core_op(&b, OP_CONTRACT, space, region_sum(core_epilogue(op))->type->element);
+  for (int r = 0; r < op->region_count; r++) {
+    core_space point = core_point_of(heir->regions[r]);
+    dim_list *k = &point.groups[GROUP_DEPTH];
+    b = builder_at_end(heir->regions[r]);
+    const bool is_operand = r != CONTRACT_EPILOGUE, is_guarded = is_operand && limits[r];
+    if (is_operand) {
+      k->at[old.count - 1] = expr_linearize(&b.context->exprs, k->at + old.count - 1,
+                                            depth->at + old.count - 1, depth->count - old.count + 1);
+      k->count = old.count;
+    }
+    if (is_guarded) begin_if(&b, build_less(&b, k->at[k->count - 1], limits[r]));
+    ir_value *element =
+        core_inline_region(&b, op->regions[r], &point, is_operand ? NULL : region_sum(heir->regions[r]));
+    if (is_guarded) {
+      begin_else(&b, &element, 1);
+      element = end_region_yielding(&b, build_zero(&b, element->type));
+    }
+    end_region_with(&b, &element, is_operand);
+  }
+  core_hand_over(op, heir);
+  return heir;
+}
+
+ir_op *lengthen_depth(ir_op *op, const expr *last, bool is_guarded) {
+  core_space space = core_space_of(op);
+  const expr **extent = &space.groups[GROUP_DEPTH].at[space.groups[GROUP_DEPTH].count - 1], *old = *extent;
+  *extent = last;
+  return last == old ? op : with_depth(op, &space, (const expr *[]){is_guarded ? old : NULL, old});
+}
+
+ir_op *split_last_depth(ir_op *op, int64_t run) {
+  core_space space = core_space_of(op);
+  dim_list *depth = &space.groups[GROUP_DEPTH];
+  depth->at[depth->count - 1] = expr_div_int(depth->at[depth->count - 1], run);
+  depth->at[depth->count++] = ir_int(op->context, run);
+  return with_depth(op, &space, (const expr *[]){NULL, NULL});
 }

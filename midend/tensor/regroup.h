@@ -25,6 +25,12 @@ regrouping regrouping_identity(const ir_op *op);
 /* Returns the op that replaces `op`. */
 ir_op *regroup(ir_op *op, const regrouping *plan);
 
+/* Each returns the op that replaces a contraction. The first makes the last extent of its depth `last`. The
+ * rhs is 0 beyond the old one, and so is the lhs if it is `guarded`. The second cuts that extent into runs of
+ * `run`. */
+ir_op *lengthen_depth(ir_op *op, const expr *last, bool is_guarded);
+ir_op *split_last_depth(ir_op *op, int64_t run);
+
 /* Gives the destinations, results and other attributes of `op` to `heir`, and erases `op`. */
 void core_hand_over(ir_op *op, ir_op *heir);
 /* Empties a region and returns a builder in it. */

@@ -5,12 +5,14 @@
  *   batch = [], rows = [s0, s1], columns = [384]
  *
  * One with nothing to reuse, such as a depthwise convolution or a matrix times a vector, becomes a map
- * around a tw.reduce. So does one that sums anything but f32, unless its operands are integers so small
- * that f32 is exact. */
+ * around a tw.reduce. So does one that sums anything but f32, unless its operands are bytes less their
+ * zero points. */
+#include "midend/tensor/simplify_contractions.h"
+
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
-#include "midend/tensor/exact_products.h"
+#include "midend/tensor/narrow/exact_products.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
@@ -79,7 +81,7 @@ static void build_point(ir_builder *b, const ir_op *op, const expr *const *indic
 }
 
 /* The map runs over its result where it can, so that readers can fuse with it. */
-static void convert_to_map(ir_op *op) {
+void contraction_to_map(ir_op *op) {
   ir_builder b = builder_before(op);
   const ir_op *write = op->result_count == 1 ? core_only_write(op->results[0]) : NULL;
   const expr *own[IR_MAX_RANK], *indices[IR_MAX_RANK];
@@ -110,7 +112,7 @@ void simplify_contractions(ir_op *module, const pass_options *options) {
     ir_op *contraction = regroup_contraction(*op);
     ir_element sum = sum_type(contraction)->element;
     bool stays = suits_matrix_kernel(contraction) &&
-                 (sum == ELEMENT_F32 || (sum == ELEMENT_I32 && multiply_as_floats(contraction)));
-    if (!stays) convert_to_map(contraction);
+                 (sum == ELEMENT_F32 || (sum == ELEMENT_I32 && has_small_operands(contraction)));
+    if (!stays) contraction_to_map(contraction);
   }
 }

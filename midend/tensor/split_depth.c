@@ -220,7 +220,7 @@ static void split_reduction(ir_op *map, const target *machine) {
 }
 
 void split_depth(ir_op *module, const pass_options *options) {
-  if (!options->target || options->target->max_threads == 1) return;
+  if (!options->target || !options->target->is_cooperative) return;
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops) {
     if ((*op)->opcode == OP_CONTRACT) split_contraction(*op, options->target);

@@ -139,9 +139,9 @@ static bool multiplies_16_bits(const ir_op *op, const pass_options *options) {
   const ir_element element = ir_operand(op->regions[CONTRACT_LHS]->last, 0)->type->element;
   const precision inputs = element == ELEMENT_F16    ? PRECISION_F16
                            : element == ELEMENT_BF16 ? PRECISION_BF16
-                           : element == ELEMENT_F32  ? options->precision
+                           : element == ELEMENT_F32  ? taken_precision(options)
                                                      : PRECISION_F32;
-  return inputs >= PRECISION_F16 && options->target->matrix_shape_count &&
+  return inputs >= PRECISION_F16 && options->target->product_count &&
          takes_precision(options->target, inputs);
 }
 

@@ -14,6 +14,8 @@
 #include "midend/ir/index.h"
 #include "midend/passes.h"
 #include "midend/schedule.h"
+#include "midend/tensor/narrow/choose_products.h"
+#include "midend/tensor/narrow/decoding.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 #include "midend/tensor/winograd_exactness.h"
@@ -92,7 +94,7 @@ bool is_sliding_window(const ir_op *op, const core_space *space) {
   ir_value *const *taps = lhs->arguments + rows->count;
   region_facts input = region_facts_of(lhs);
   return region_facts_of(rhs).is_constant && ir_operand(rhs->last, 0)->type->element == ELEMENT_F32 &&
-         !input.has_check && !input.arithmetic &&
+         !decodes_constants(rhs) && !input.has_check && !input.arithmetic &&
          region_facts_of(core_epilogue(op)).arithmetic <= MAX_EPILOGUE_ARITHMETIC &&
          slides(lhs, taps[-2], taps[0]) && slides(lhs, taps[-1], taps[1]) && reads_along_last_index(lhs);
 }
@@ -310,9 +312,10 @@ static void consider(ir_op *op, const hash_map *before_steps) {
 }
 
 void apply_winograd(ir_op *module, const pass_options *options) {
-  if (options->target->max_threads > 1) return;
+  if (options->target->is_cooperative) return;
   const hash_map before_steps = values_before_steps(module);
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops)
-    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT) consider(*op, &before_steps);
+    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT && !may_multiply_narrow(*op, options))
+      consider(*op, &before_steps);
 }

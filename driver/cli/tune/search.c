@@ -50,8 +50,7 @@ shape_search start_search(arena *pool, const char *shape, const target *machine,
   shape_search search = {.shape = shape, .best_ratio = 1};
   VEC_PUSH(pool, &search.tried, search.best);
   for (const built_in *list = built_ins; list < built_ins + COUNT_OF(built_ins); list++) {
-    if (list->is_cooperative != (machine->max_threads > 1) ||
-        list->is_attention != is_kind(shape, "attention"))
+    if (list->is_cooperative != machine->is_cooperative || list->is_attention != is_kind(shape, "attention"))
       continue;
     if (list->choice == CHOICE_WINOGRAD && !is_kind(shape, "conv3x3")) continue;
     for (const int *value = list->values; !configured && *value; value++)

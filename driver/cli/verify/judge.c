@@ -15,6 +15,7 @@ static const struct {
   int coarse_bits;
 } accuracies[] = {[PRECISION_F32] = {2e-4, 17},
                   [PRECISION_TF32] = {1e-2, 8},
+                  [PRECISION_INT16] = {1e-2, 8},
                   [PRECISION_F16] = {1e-2, 8},
                   [PRECISION_BF16] = {5e-2, 6}};
 static const double least_without_graph = 1e-3; /* since there is then no second run */

@@ -151,16 +151,18 @@ static void emit_online_softmax(ir_builder *b, attention *a) {
 
 static void emit_row_tile(ir_builder *b, attention *a) {
   a->panel = begin_for(b, zero(a), a->block.count, tile_columns(a->tile));
-  register_tile tile = build_zero_tile(b, a->tile);
-  multiply_into_tile(b, &tile, a->depth, &(tile_operands){read_query, read_key, NULL, a});
+  product_sums sums = start_tile(b, a->tile);
+  multiply_into_tile(b, &sums, a->depth, &(tile_operands){read_query, read_key, NULL, a});
+  register_tile tile = finish_tile(b, &sums);
   store_tile(b, &tile, a->scores, zero(a), a->panel);
   end_region(b);
 
   emit_online_softmax(b, a);
 
   a->panel = begin_for(b, zero(a), a->columns, tile_columns(a->tile));
-  tile = build_zero_tile(b, a->tile);
-  multiply_into_tile(b, &tile, a->block.count, &(tile_operands){read_score, read_value, NULL, a});
+  sums = start_tile(b, a->tile);
+  multiply_into_tile(b, &sums, a->block.count, &(tile_operands){read_score, read_value, NULL, a});
+  tile = finish_tile(b, &sums);
   register_tile earlier = load_tile(b, a->tile, a->outputs, a->tile_row, a->panel);
   for (int i = 0; i < tile_sum_count(a->tile); i++) {
     ir_value *correction =
@@ -218,11 +220,20 @@ static void multiply_row(ir_builder *b, const attention *a, row_product p) {
 }
 
 static void emit_block(ir_builder *b, attention *a) {
-  const panel_source keys = {key_element,  a,        a->block,
-                             a->key_count, a->depth, is_depth_contiguous(a->op->regions[ATTENTION_KEY])};
-  const panel_source values = {value_element,         a,
-                               {zero(a), a->columns}, a->columns,
-                               a->block.count,        is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
+  const panel_source keys = {key_element,
+                             a,
+                             a->block,
+                             a->key_count,
+                             a->depth,
+                             false,
+                             is_depth_contiguous(a->op->regions[ATTENTION_KEY])};
+  const panel_source values = {value_element,
+                               a,
+                               {zero(a), a->columns},
+                               a->columns,
+                               a->block.count,
+                               false,
+                               is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
   if (a->tile.rows > 1) {
     pack_panels(b, a->keys, a->tile, &keys);
     pack_panels(b, a->values, a->tile, &values);
@@ -245,7 +256,7 @@ static void start_rows(ir_builder *b, attention *a) {
              (element_emitter){pack_query, a});
   store_statistic(b, a, STATISTIC_MAXIMUM, a->row, build_float(b, real, -INFINITY));
   store_statistic(b, a, STATISTIC_TOTAL, a->row, build_zero(b, real));
-  register_tile zeros = build_zero_tile(b, (tile_shape){1, a->tile.vectors, a->tile.lanes});
+  register_tile zeros = build_zero_tile(b, (tile_shape){1, a->tile.vectors, a->tile.lanes, NULL});
   store_tile(b, &zeros, a->outputs, a->row, begin_for(b, zero(a), a->columns, tile_columns(a->tile)));
   end_region(b);
   end_region(b);
@@ -274,14 +285,14 @@ static void finish_rows(ir_builder *b, attention *a) {
 
 static void allocate_scratch(variant *v, attention *a) {
   int64_t width = tile_columns(a->tile), columns = expr_round_up(a->columns, width)->constant;
-  a->queries = scratch_rows(v, a->block_rows, a->depth->constant);
+  a->queries = scratch_rows(v, ELEMENT_F32, a->block_rows, a->depth->constant);
   if (a->tile.rows > 1) {
     a->keys = scratch_panels(v, a->block_keys, a->depth->constant, a->tile);
     a->values = scratch_panels(v, columns, a->block_keys, a->tile);
   }
-  a->scores = scratch_rows(v, a->tile.rows, a->block_keys);
-  a->outputs = scratch_rows(v, a->block_rows, columns);
-  a->statistics = scratch_rows(v, STATISTIC_COUNT, a->block_rows);
+  a->scores = scratch_rows(v, ELEMENT_F32, a->tile.rows, a->block_keys);
+  a->outputs = scratch_rows(v, ELEMENT_F32, a->block_rows, columns);
+  a->statistics = scratch_rows(v, ELEMENT_F32, STATISTIC_COUNT, a->block_rows);
 }
 
 /* Each block of rows packs the keys and values again, so rows are split only as far as the device needs. */
@@ -330,7 +341,8 @@ void generate_blocked_attention(generator *g) {
                  .columns = groups[GROUP_COLUMNS].at[0]};
   if (!expr_is_constant(a.depth) || !expr_is_constant(a.columns))
     ir_fail(g->op, TW_UNSUPPORTED, "tw.attention needs a constant depth and constant columns");
-  a.tile = choose_tile(g->target, ir_int(g->context, MAX_BLOCK_ROWS), ir_int(g->context, MAX_BLOCK_KEYS));
+  a.tile =
+      choose_tile(g->target, NULL, ir_int(g->context, MAX_BLOCK_ROWS), ir_int(g->context, MAX_BLOCK_KEYS));
   bool has_many_rows = a.row_count->max > FEW_ROWS;
   if (a.row_count->min <= FEW_ROWS) {
     attention few = a;

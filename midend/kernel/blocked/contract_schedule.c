@@ -36,17 +36,43 @@ contract_sizes contract_sizes_of(const generator *g, int run_dims) {
                           expr_product(pool, depth->at + depth->count - run_dims, run_dims)};
 }
 
-static const ir_op *plain_load_of(const ir_block *region) {
-  const ir_value *element = ir_operand(region->last, 0);
-  bool is_plain = element->type->element == ELEMENT_F32 && region_facts_of(region).reads == 1;
-  return is_plain ? ir_defined_by(element, OP_LOAD) : NULL;
+scaled_operand split_scaled_operand(ir_value *element) {
+  scaled_operand parts = {element, NULL, 0};
+  if (ir_defined_by(element, OP_MULF))
+    parts = (scaled_operand){ir_operand(element->op, 0), ir_operand(element->op, 1), 0};
+  if (!ir_defined_by(parts.whole, OP_SITOFP))
+    ir_fail(element->op, TW_BAD_INPUT, "with 'scaled_runs', each operand must be an integer times a scale");
+  parts.whole = ir_operand(parts.whole->op, 0);
+  if (ir_defined_by(parts.whole, OP_SUBI) && parts.whole->type->element == ELEMENT_I32 &&
+      ir_match_int(ir_operand(parts.whole->op, 1), &parts.zero))
+    parts.whole = ir_operand(parts.whole->op, 0);
+  return parts;
+}
+
+/* The load that gives the lhs as the product takes it, or NULL. */
+static const ir_op *plain_lhs_load(const generator *g) {
+  const ir_block *lhs = g->op->regions[CONTRACT_LHS];
+  const product_row *product = named_product(g);
+  const ir_value *element = ir_operand(lhs->last, 0);
+  if (ir_get_attr(g->op, KEY_SCALED_RUNS))
+    element = split_scaled_operand(ir_operand(lhs->last, 0)).whole;
+  else if (region_facts_of(lhs).reads != 1)
+    return NULL;
+  if (ir_defined_by(element, OP_EXTSI) || ir_defined_by(element, OP_EXTUI))
+    element = ir_operand(element->op, 0);
+  const ir_op *load =
+      element->type->element == product_element(product) ? ir_defined_by(element, OP_LOAD) : NULL;
+  return load && (!product ||
+                  access_along(load, lhs->arguments[lhs->argument_count - 1], 0).kind == ACCESS_CONTIGUOUS)
+             ? load
+             : NULL;
 }
 
 /* How many of the last depth dimensions the lhs reads as one evenly spaced run. 0 if it is no plain load. */
 static int count_run_dims(const generator *g) {
   const ir_block *lhs = g->op->regions[CONTRACT_LHS];
   const dim_list *depth = &g->space.groups[GROUP_DEPTH];
-  const ir_op *load = plain_load_of(lhs);
+  const ir_op *load = plain_lhs_load(g);
   const expr *expected = NULL;
   for (int count = 0; load && count < depth->count; count++) {
     const expr *stride = access_along(load, lhs->arguments[lhs->argument_count - 1 - count], 0).stride;
@@ -72,26 +98,27 @@ static bool should_prefetch_next_batch(const generator *g, const contract_schedu
                                        const contract_sizes *sizes) {
   const ir_block *lhs = g->op->regions[CONTRACT_LHS], *epilogue = core_epilogue(g->op);
   const ir_op *store = epilogue->last->previous;
-  return g->target->has_prefetch && !s->packs_lhs && !s->packs_rhs &&
+  return g->target->has_prefetch && !s->tile.product && !s->packs_lhs && !s->packs_rhs &&
          g->space.groups[GROUP_BATCH].count == 1 && g->space.groups[GROUP_ROWS].count == 1 && store &&
-         store->opcode == OP_STORE && interleaves_batches(plain_load_of(lhs), lhs, sizes->depth) &&
+         store->opcode == OP_STORE && interleaves_batches(plain_lhs_load(g), lhs, sizes->depth) &&
          interleaves_batches(store, epilogue, sizes->columns);
 }
 
 static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes,
                                 bool is_tuned) {
   /* A tile's panel of the rhs stays in L1 while the rows pass it. With one tile of rows nothing is reused. */
-  int64_t most = (int64_t)g->target->l1_bytes * 3 / 4 / (tile_columns(s->tile) * (int64_t)sizeof(float));
+  const int64_t bytes = element_bytes(product_element(s->tile.product)),
+                unit = s->tile.lanes * (int64_t)sizeof(float) / bytes;
+  int64_t most = (int64_t)g->target->l1_bytes * 3 / 4 / (tile_columns(s->tile) * bytes);
   if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows))
-    most = g->target->l1_bytes / 4;
+    most = g->target->l1_bytes / bytes;
 
   if (is_tuned) most = chosen_or(g->op, CHOICE_BLOCK_DEPTH, most);
-  most = at_least(most / s->tile.lanes, 1) * s->tile.lanes;
+  most = at_least(most / unit, 1) * unit;
   s->block_runs = 1;
   if (sizes->run_length->max > most) {
     bool is_known = expr_is_constant(sizes->run_length);
-    s->block_run_length =
-        (int)(is_known ? even_piece(sizes->run_length->constant, most, s->tile.lanes) : most);
+    s->block_run_length = (int)(is_known ? even_piece(sizes->run_length->constant, most, unit) : most);
     return;
   }
   s->block_run_length = (int)at_least(sizes->run_length->max, 1);
@@ -108,14 +135,15 @@ static void choose_workgroups(const generator *g, contract_schedule *s, const co
   int64_t block_depth = (int64_t)s->block_runs * s->block_run_length, width = tile_columns(s->tile);
   /* The lhs block takes under half of L2, and partial sums or a packed rhs a quarter each. */
   int64_t quarter = g->target->l2_bytes / 4 / (int64_t)sizeof(float);
-  int64_t most_rows = at_most(at_least(quarter * 7 / 4 / block_depth, s->tile.rows), MAX_BLOCK_ROWS);
+  int64_t operands = g->target->l2_bytes / 4 / element_bytes(product_element(s->tile.product));
+  int64_t most_rows = at_most(at_least(operands * 7 / 4 / block_depth, s->tile.rows), MAX_BLOCK_ROWS);
   /* Neighbouring workgroups have the same rows, which they find in L2 if the whole depth fits. */
-  if (!s->packs_lhs) most_rows = at_most(most_rows, at_least(2 * quarter / depth, MIN_BLOCK_ROWS));
+  if (!s->packs_lhs) most_rows = at_most(most_rows, at_least(2 * operands / depth, MIN_BLOCK_ROWS));
   if (s->prefetches_next_batch) most_rows = MIN_BLOCK_ROWS;
   if (s->tile.rows == 1) most_rows = MAX_TILE_SUMS;
   int64_t row_blocks = ceil_div(rows, most_rows);
   int64_t most_columns = sizes->depth->max > block_depth ? quarter / at_most(most_rows, rows) : 1024;
-  if (s->packs_rhs) most_columns = at_most(most_columns, quarter / block_depth);
+  if (s->packs_rhs) most_columns = at_most(most_columns, operands / block_depth);
   int64_t column_blocks = ceil_div(columns, at_least(most_columns, width));
 
   double products = (double)batch * (double)rows * (double)columns * (double)depth;
@@ -147,17 +175,29 @@ static void take_chosen_blocks(const generator *g, contract_schedule *s) {
 
 /* What was tuned for many rows says nothing about few. */
 contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows) {
+  const ir_block *rhs = g->op->regions[CONTRACT_RHS];
+  const bool scales_runs = ir_get_attr(g->op, KEY_SCALED_RUNS);
   int run_dims = count_run_dims(g);
-  contract_schedule s = {.run_dims = run_dims ? run_dims : 1};
+  contract_schedule s = {.run_dims = run_dims && !scales_runs ? run_dims : 1, .scales_runs = scales_runs};
+  if (scales_runs && !run_dims)
+    ir_fail(g->op, TW_BAD_INPUT, "with 'scaled_runs', the lhs must be read along the depth");
+  s.has_zero_row =
+      scales_runs && split_scaled_operand(ir_operand(g->op->regions[CONTRACT_LHS]->last, 0)).zero;
   contract_sizes sizes = contract_sizes_of(g, s.run_dims);
-  s.tile = choose_tile(g->target, for_few_rows ? ir_int(g->context, 1) : sizes.rows, sizes.columns);
+  s.tile = choose_tile(g->target, named_product(g),
+                       expr_add_int(for_few_rows ? ir_int(g->context, 1) : sizes.rows, s.has_zero_row),
+                       sizes.columns);
+  s.tile.rows -= s.has_zero_row;
   if (s.tile.rows > 2)
     s.tile.rows = (int)at_most(at_least(chosen_or(g->op, CHOICE_TILE_ROWS, s.tile.rows), 2), s.tile.rows);
   bool is_whole =
       s.tile.rows == 1 || (expr_is_constant(sizes.rows) && expr_is_multiple(sizes.rows, s.tile.rows));
   s.short_rows = is_whole ? 0 : (2 * s.tile.rows + 2) / 3;
   s.packs_lhs = !run_dims;
-  s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED);
+  /* Weights that become floats are decoded once for all of a block's tiles. */
+  s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED) ||
+                (element_is_float(product_element(s.tile.product)) && region_facts_of(rhs).arithmetic &&
+                 !for_few_rows && sizes.rows->max > 2 * (int64_t)s.tile.rows);
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;
   s.prefetches_next_batch = should_prefetch_next_batch(g, &s, &sizes);

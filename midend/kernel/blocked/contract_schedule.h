@@ -14,6 +14,9 @@ typedef struct contract_schedule {
   int run_dims, block_runs, block_run_length;
   bool packs_lhs, packs_rhs; /* into scratch, a block at a time; otherwise tiles read them in place */
 
+  bool scales_runs;  /* each run is summed in integers, and scaled by itself */
+  bool has_zero_row; /* one more row of the tile then sums the lhs's zero point times the rhs */
+
   bool batch_varies_fastest;  /* between workgroups: narrow groups of a convolution share cache lines */
   bool prefetches_next_batch; /* its rows are short, and lie right after this one's */
   bool unrolls_epilogue;
@@ -25,6 +28,13 @@ typedef struct contract_sizes {
   const expr *runs, *run_length;
 } contract_sizes;
 
+/* Of an operand with scaled runs: sitofp(whole - zero) * scale. */
+typedef struct scaled_operand {
+  ir_value *whole, *scale; /* the second is NULL for 1 */
+  int64_t zero;
+} scaled_operand;
+
+scaled_operand split_scaled_operand(ir_value *element);
 contract_sizes contract_sizes_of(const generator *g, int run_dims);
 /* `for_few_rows` asks for tiles of one row, whatever the number of rows. */
 contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows);

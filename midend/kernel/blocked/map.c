@@ -60,7 +60,7 @@ static ir_value *emit_points_across(ir_builder *b, const expr *position, const v
     if (s->line.extents.count)
       emit_windows(b, op, e.map->regions[0]->arguments[s->line.positions[0]], scopes, e.points_together);
     else
-      emit_slice(b, op->results[0], e.map->regions[0], scopes);
+      ir_clone_slice(b, op->results[0], e.map->regions[0], scopes);
   }
   for (int i = 0; i < e.points_together; i++) {
     e.mapping = &scopes[i];
@@ -124,7 +124,7 @@ static void emit_row(ir_builder *b, const target *machine, const map_emitter *e)
   begin_row(b, e, 0);
   IR_FOR_EACH_OP (op, e->map->regions[0]) {
     if (op->opcode != OP_REDUCE) continue;
-    emit_captures(b, op, e->map->regions[0], e->mapping);
+    ir_clone_captures(b, op, e->map->regions[0], e->mapping);
     map_put(e->mapping, op->results[0], emit_row_reduction(b, machine, op, e->mapping));
   }
   begin_inner_loop(b, e);

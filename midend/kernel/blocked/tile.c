@@ -2,23 +2,45 @@
 
 #include "midend/kernel/blocked/sweep.h"
 
+#include <string.h>
+
 /* Beyond these a tile gains nothing: the rows' addresses, or the streams of weights, cost more. */
 enum { MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 8 };
 enum { MAX_STRAIGHT_STEPS = 9, MIN_LANES = 4 };
 
-tile_shape choose_tile(const target *machine, const expr *rows, const expr *columns) {
-  int lanes = native_lanes(machine), spare = machine->has_fma ? 2 : 3;
+const product_row *named_product(const generator *g) {
+  const char *name = ir_get_string(g->op, KEY_PRODUCT);
+  for (int i = 0; name && i < g->target->product_count; i++)
+    if (strcmp(g->target->products[i].instruction, name) == 0) return &g->target->products[i];
+  if (name) ir_fail(g->op, TW_UNSUPPORTED, "%s has no product '%s'", g->target->name, name);
+  return NULL;
+}
+
+ir_value *as_operand(ir_builder *b, const product_row *product, ir_value *element) {
+  const ir_element wanted = product_element(product);
+  if (element_is_float(wanted)) return build_float_cast(b, element, wanted);
+  if (ir_defined_by(element, OP_EXTSI) || ir_defined_by(element, OP_EXTUI))
+    element = ir_operand(element->op, 0);
+  return element->type->element == wanted ? element : build_cast(b, OP_TRUNCI, element, wanted);
+}
+
+tile_shape choose_tile(const target *machine, const product_row *product, const expr *rows,
+                       const expr *columns) {
+  int lanes = native_lanes(machine), spare = product ? product->spare_registers : machine->has_fma ? 2 : 3;
+  const int right = product ? product->right_registers : 1;
   while (lanes > MIN_LANES && columns->max <= lanes / 2) lanes /= 2;
   int vectors = machine->vector_registers >= 32 && lanes <= 4 ? 4 : 2;
   while (vectors > 1 && columns->max <= (int64_t)vectors / 2 * lanes) vectors /= 2;
   if (columns->max == 3 * (int64_t)lanes) vectors = 3;
-  int most_rows = (machine->vector_registers - vectors - spare) / vectors;
-  tile_shape shape = {most_rows < MAX_TILE_ROWS ? most_rows : MAX_TILE_ROWS, vectors, lanes};
+  int most_rows = (machine->vector_registers - vectors * right - spare) / vectors;
+  if (product) most_rows -= most_rows % product->m;
+  tile_shape shape = {most_rows < MAX_TILE_ROWS ? most_rows : MAX_TILE_ROWS, vectors, lanes, product};
   if (!expr_is_constant(rows) || rows->constant >= shape.rows) return shape;
   /* Too few rows to fill the registers: take more columns instead. */
   shape.rows = rows->constant > 1 ? (int)rows->constant : 1;
   while (shape.vectors < MAX_TILE_VECTORS && columns->max >= 2 * (int64_t)tile_columns(shape) &&
-         2 * shape.vectors * (shape.rows > 1 ? shape.rows + 1 : 1) + spare <= machine->vector_registers)
+         2 * shape.vectors * (shape.rows > 1 || right > 1 ? shape.rows + right : 1) + spare <=
+             machine->vector_registers)
     shape.vectors *= 2;
   return shape;
 }
@@ -57,37 +79,68 @@ void store_tile(ir_builder *b, const register_tile *tile, ir_value *buffer, cons
   }
 }
 
-static void multiply_step(ir_builder *b, register_tile *tile, const expr *k, const tile_operands *operands) {
-  tile_shape shape = tile->shape;
-  ir_value *right[MAX_TILE_SUMS];
-  for (int v = 0; v < shape.vectors; v++) {
-    const expr *lane = begin_lanes(b, shape.lanes, NULL);
-    right[v] = end_region_yielding(b, operands->rhs(b, v, lane, k, operands->state));
+typedef struct tile_step {
+  const product_sums *sums;
+  const tile_operands *operands;
+  const expr *k;
+} tile_step;
+
+/* Where an instruction takes two rows and the tile has one left, it takes that one twice. */
+static ir_value *read_left(ir_builder *b, int first, int count, const void *state) {
+  const tile_step *step = state;
+  if (!step->sums->product) return step->operands->lhs(b, first, step->k, step->operands->state);
+  ir_value *rows[2];
+  for (int i = 0; i < count; i++) {
+    const expr *k = expr_add(step->k, begin_lanes(b, step->sums->product->k, NULL));
+    const int row = first + i < step->sums->rows ? first + i : first;
+    rows[i] = end_region_yielding(b, step->operands->lhs(b, row, k, step->operands->state));
   }
-  for (int row = 0; row < shape.rows; row++) {
-    ir_value *left = build_broadcast(b, operands->lhs(b, row, k, operands->state), shape.lanes);
-    for (int v = 0, i = row * shape.vectors; v < shape.vectors; v++, i++)
-      tile->sums[i] = build_fma(b, left, right[v], tile->sums[i]);
-  }
+  return build_concatenation(b, rows, count, 1);
 }
 
-static void multiply_range(ir_builder *b, register_tile *tile, const expr *begin, const expr *end, int unroll,
+static ir_value *read_right(ir_builder *b, int first, int count, const void *state) {
+  const tile_step *step = state;
+  const int depth = product_depth(step->sums->product), lanes = step->sums->lanes;
+  const expr *lane = begin_lanes(b, count * depth, NULL),
+             *column = expr_add_int(expr_div_int(lane, depth), first % lanes);
+  return end_region_yielding(b, step->operands->rhs(b, first / lanes, column,
+                                                    expr_add(step->k, expr_mod_int(lane, depth)),
+                                                    step->operands->state));
+}
+
+static void multiply_steps(ir_builder *b, product_sums *sums, const expr *k, int64_t count,
                            const tile_operands *operands) {
-  const expr *k = begin_loop(b, begin, end, unroll, tile->sums, tile_sum_count(tile->shape));
-  if (operands->prefetch && unroll == TILE_UNROLL) operands->prefetch(b, k, operands->state);
-  for (int step = 0; step < unroll; step++) multiply_step(b, tile, expr_add_int(k, step), operands);
-  end_loop(b, tile->sums, tile_sum_count(tile->shape));
+  for (int i = 0; i < count; i++) {
+    const tile_step step = {sums, operands, expr_add_int(k, (int64_t)i * product_depth(sums->product))};
+    add_step(b, sums, &(step_operands){read_left, read_right, &step});
+  }
 }
 
-void multiply_into_tile(ir_builder *b, register_tile *tile, const expr *depth,
-                        const tile_operands *operands) {
-  if (expr_is_constant(depth) && depth->constant <= MAX_STRAIGHT_STEPS) {
-    for (int k = 0; k < depth->constant; k++) multiply_step(b, tile, ir_int(b->context, k), operands);
+static void multiply_range(ir_builder *b, product_sums *sums, const expr *begin, const expr *end, int unroll,
+                           const tile_operands *operands) {
+  const expr *k = begin_loop(b, begin, end, (int64_t)unroll * product_depth(sums->product), sums->held.items,
+                             (int)sums->held.count);
+  if (operands->prefetch && unroll == TILE_UNROLL) operands->prefetch(b, k, operands->state);
+  multiply_steps(b, sums, k, unroll, operands);
+  end_loop(b, sums->held.items, (int)sums->held.count);
+}
+
+void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, const tile_operands *operands) {
+  const int64_t step = product_depth(sums->product), stride = TILE_UNROLL * step;
+  const expr *zero = ir_int(b->context, 0);
+  if (expr_is_constant(depth) && depth->constant <= MAX_STRAIGHT_STEPS * step) {
+    multiply_steps(b, sums, zero, depth->constant / step, operands);
     return;
   }
-  const expr *unrolled = expr_is_multiple(depth, TILE_UNROLL)
-                             ? depth
-                             : expr_mul_int(expr_div_int(depth, TILE_UNROLL), TILE_UNROLL);
-  multiply_range(b, tile, ir_int(b->context, 0), unrolled, TILE_UNROLL, operands);
-  if (unrolled != depth) multiply_range(b, tile, unrolled, depth, 1, operands);
+  const expr *unrolled =
+      expr_is_multiple(depth, stride) ? depth : expr_mul_int(expr_div_int(depth, stride), stride);
+  multiply_range(b, sums, zero, unrolled, TILE_UNROLL, operands);
+  if (unrolled != depth) multiply_range(b, sums, unrolled, depth, 1, operands);
+}
+
+register_tile finish_tile(ir_builder *b, const product_sums *sums) {
+  register_tile tile = {.shape = {sums->rows, sums->vectors, sums->lanes, sums->product}};
+  for (int i = 0; i < tile_sum_count(tile.shape); i++)
+    tile.sums[i] = sums_at(b, sums, i / sums->vectors, i % sums->vectors);
+  return tile;
 }

@@ -7,19 +7,22 @@
 #define MIDEND_KERNEL_BLOCKED_TILE_H
 
 #include "midend/kernel/generator.h"
+#include "midend/kernel/product/sums.h"
 
 enum { MAX_TILE_SUMS = 32, TILE_UNROLL = 4 };
 
 typedef struct tile_shape {
   int rows, vectors, lanes;
+  const product_row *product; /* or NULL */
 } tile_shape;
 
+/* The results, once a product is done. */
 typedef struct register_tile {
   tile_shape shape;
   ir_value *sums[MAX_TILE_SUMS]; /* row-major */
 } register_tile;
 
-/* Each emits scalar code for one f32 element. */
+/* Each emits scalar code for one element, of the type that the product takes. */
 typedef struct tile_operands {
   ir_value *(*lhs)(ir_builder *b, int row, const expr *k, const void *state);
   ir_value *(*rhs)(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state);
@@ -29,7 +32,12 @@ typedef struct tile_operands {
 } tile_operands;
 
 /* The tile that fills the target's registers, for a product of about this size. */
-tile_shape choose_tile(const target *machine, const expr *rows, const expr *columns);
+tile_shape choose_tile(const target *machine, const product_row *product, const expr *rows,
+                       const expr *columns);
+/* The row of the target's products that the op names, or NULL if it names none. */
+const product_row *named_product(const generator *g);
+/* An operand as the type that the product takes. */
+ir_value *as_operand(ir_builder *b, const product_row *product, ir_value *element);
 static inline int tile_columns(tile_shape shape) { return shape.vectors * shape.lanes; }
 static inline int tile_sum_count(tile_shape shape) { return shape.rows * shape.vectors; }
 
@@ -39,6 +47,12 @@ register_tile load_tile(ir_builder *b, tile_shape shape, ir_value *buffer, const
                         const expr *column);
 void store_tile(ir_builder *b, const register_tile *tile, ir_value *buffer, const expr *row,
                 const expr *column);
-void multiply_into_tile(ir_builder *b, register_tile *tile, const expr *depth, const tile_operands *operands);
+
+static inline product_sums start_tile(ir_builder *b, tile_shape shape) {
+  return start_sums(b, shape.product, shape.rows, shape.vectors, shape.lanes);
+}
+/* `depth` is a whole number of the product's steps. */
+void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, const tile_operands *operands);
+register_tile finish_tile(ir_builder *b, const product_sums *sums);
 
 #endif

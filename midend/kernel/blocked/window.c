@@ -82,7 +82,7 @@ void emit_windows(ir_builder *b, const ir_op *reduce, const ir_value *index, has
 
   ir_value *totals[MAX_WINDOWS], *inside[MAX_WINDOWS];
   for (int i = 0; i < count; i++) {
-    emit_captures(b, reduce, reduce->block, &scopes[i]);
+    ir_clone_captures(b, reduce, reduce->block, &scopes[i]);
     totals[i] = build_identity(b, reduce_combiner(reduce), reduce->results[0]->type);
   }
   for (int dim = 0; dim < w.extents.count - 1; dim++)

@@ -32,8 +32,8 @@ int padded_head_size(const generator *g, dim_group group, int unit) {
 }
 
 static attention describe_attention(generator *g) {
-  const matrix_shape *matrix =
-      choose_matrix_shape(g, (int[]){ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE}, 3);
+  const product_row *matrix =
+      choose_matrix_product(g, (int[]){ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE}, 3);
   ir_element element = product_element(matrix);
   return (attention){.g = g,
                      .matrix = matrix,

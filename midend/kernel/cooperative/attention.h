@@ -10,7 +10,7 @@ enum { ATTENTION_STAGES = 2 }; /* of keys and of values, at the least */
 
 typedef struct attention {
   generator *g;
-  const matrix_shape *matrix;
+  const product_row *matrix;
   operand query, key, value, weights;
   const expr *batch, *rows, *keys;
   int depth, columns; /* rounded up to what a product takes */

@@ -43,7 +43,7 @@ static contraction describe_contraction(generator *g) {
   bool is_swapped = access_step(store, innermost_index(ending, GROUP_ROWS)) <
                     access_step(store, innermost_index(ending, GROUP_COLUMNS));
   contraction c = {.g = g,
-                   .matrix = choose_matrix_shape(g, (int[]){CONTRACT_LHS, CONTRACT_RHS}, 2),
+                   .matrix = choose_matrix_product(g, (int[]){CONTRACT_LHS, CONTRACT_RHS}, 2),
                    .batch = dim_list_product(g->context, &g->space.groups[GROUP_BATCH]),
                    .depth = dim_list_product(g->context, &g->space.groups[GROUP_DEPTH])};
   /* A matrix instruction gives neighbouring rows to neighbouring threads, so where each writes single

@@ -15,7 +15,7 @@ typedef struct contract_schedule {
 /* By side. The columns of a product are whichever side the result is written in runs along. */
 typedef struct contraction {
   generator *g;
-  const matrix_shape *matrix;
+  const product_row *matrix;
   operand operands[2];
   tensor_map maps[2]; /* with a matrix_group */
   dim_group groups[2];

@@ -109,7 +109,7 @@ static ir_value *fetch_run(const epilogue *e, const ir_op *load, int row, int co
     if (is_ragged(e, side))
       at[side] = clamp_run(at[side], extent_of(e, side), side == SIDE_ROWS ? 1 : e->width);
   ir_mapping mapping = bind_point(e, at[SIDE_ROWS], expr_add(at[SIDE_COLUMNS], begin_run(b, e->width)));
-  return end_run(b, e->width, emit_slice(b, load->results[0], load->block, &mapping));
+  return end_run(b, e->width, ir_clone_slice(b, load->results[0], load->block, &mapping));
 }
 
 static void fetch_until(epilogue *e, int end) {

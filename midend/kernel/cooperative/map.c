@@ -148,7 +148,7 @@ static void generate_rows(generator *g, team_schedule schedule, const map_axes *
   VEC_FOR_EACH (reduce, &split.reductions) {
     ir_value *result = (*reduce)->results[0];
     walk.reduce = *reduce;
-    emit_captures(b, *reduce, v.op->regions[0], &walk.mapping);
+    ir_clone_captures(b, *reduce, v.op->regions[0], &walk.mapping);
     map_put(&walk.mapping, result,
             team_reduce(&t, reduce_combiner(*reduce), result->type, reduced_points(*reduce),
                         reduced_width(g, *reduce), emit_reduced, &walk));
@@ -225,7 +225,7 @@ static void generate_transposed(generator *g, transposition sides) {
     const expr *slow = expr_add_int(expr_div_int(v.thread, TILE_SIDE), line);
     hash_map mapping = begin_tile_point(g, &v, &tile, sides, slow, fast);
     for (int i = 0; i < count; i++)
-      build_store(b, emit_slice(b, loaded[i], v.op->regions[0], &mapping), buffers[i],
+      build_store(b, ir_clone_slice(b, loaded[i], v.op->regions[0], &mapping), buffers[i],
                   (const expr *[]){slow, fast});
     end_region(b);
   }

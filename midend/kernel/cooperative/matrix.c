@@ -1,4 +1,4 @@
-/* Products by a subgroup's matrix instruction, with every layout read from the target's matrix_shape.
+/* Products by a subgroup's matrix instruction, with every layout read from the target's product_row.
  *
  * A subgroup owns one block of the workgroup's tile, made of several instructions' tiles. Its registers of
  * a side are listed tile after tile, so that one tw.load_matrix can fill four of them, whichever tiles they
@@ -14,7 +14,7 @@ typedef struct side_layout {
   const int *lines, *depths;
 } side_layout;
 
-static side_layout layout_of(const matrix_shape *matrix, int side) {
+static side_layout layout_of(const product_row *matrix, int side) {
   int packed = REGISTER_BYTES / element_bytes(product_element(matrix));
   const matrix_fragment *a = &matrix->a, *b = &matrix->b;
   if (side == SIDE_ROWS)
@@ -36,14 +36,14 @@ static int rank_among(const int *offsets, int count, int offset) {
 }
 
 /* The number among a thread's held lines of the one at `offset` in the subgroup's block. */
-static int held_line(const matrix_shape *matrix, int side, int offset) {
+static int held_line(const product_row *matrix, int side, int offset) {
   int size = side == SIDE_ROWS ? matrix->m : matrix->n;
   const int *offsets = side == SIDE_ROWS ? matrix->c.rows : matrix->c.columns, count = matrix->c.count;
   return offset / size * rank_among(offsets, count, size) + rank_among(offsets, count, offset % size);
 }
 
-int matrix_run(const matrix_shape *matrix) { return matrix->c.column_per_position; }
-int matrix_holders(const matrix_shape *matrix) { return matrix->n / matrix_run(matrix); }
+int matrix_run(const product_row *matrix) { return matrix->c.column_per_position; }
+int matrix_holders(const product_row *matrix) { return matrix->n / matrix_run(matrix); }
 
 static int block_size(const product *p, int side) { return p->schedule.size[side] / p->schedule.parts[side]; }
 static const expr *block_start(const product *p, int side) {
@@ -137,7 +137,7 @@ ir_value **load_fragments(const product *p, int side, const shared_tile *tile, i
   return registers;
 }
 
-interleaving fragment_order(const matrix_shape *matrix) {
+interleaving fragment_order(const product_row *matrix) {
   if (matrix->a.column_per_position == matrix_run(matrix)) return (interleaving){0};
   return (interleaving){.unit = 1, .holders = matrix_run(matrix), .run = matrix_holders(matrix)};
 }
@@ -152,22 +152,21 @@ ir_value **sums_as_fragments(const product *p, int depth) {
     int column = held_line(p->matrix, SIDE_COLUMNS, depth) +
                  rank_among(layout.depths, layout.count, register_depth(&layout, i));
     ir_value *sums = sum_vector(p, row, column, layout.per_register);
-    registers[i] = p->matrix->inputs == PRECISION_TF32
-                       ? build_unary(b, OP_ROUND_TF32, sums)
-                       : build_float_cast(b, sums, product_element(p->matrix));
+    registers[i] = p->matrix->left == OPERAND_TF32 ? build_unary(b, OP_ROUND_TF32, sums)
+                                                   : build_float_cast(b, sums, product_element(p->matrix));
   }
   return registers;
 }
 
 ir_value **fragment_sum(const product *p, int row, int column, int i) {
-  const matrix_shape *matrix = p->matrix;
+  const product_row *matrix = p->matrix;
   return sum_at(p, held_line(matrix, SIDE_ROWS, row + matrix->c.rows[i]),
                 held_line(matrix, SIDE_COLUMNS, column + matrix->c.columns[i]));
 }
 
 static void multiply_once(product *p, ir_value *const *rows, ir_value *const *columns, int row, int column) {
   ir_builder *b = &p->variant->builder;
-  const matrix_shape *matrix = p->matrix;
+  const product_row *matrix = p->matrix;
   ir_value *operands[3 * MAX_FRAGMENT], **sums[MAX_FRAGMENT];
   int count = 0, packed = layout_of(matrix, SIDE_ROWS).per_register;
   for (int i = 0; i < matrix->a.count / packed; i++)

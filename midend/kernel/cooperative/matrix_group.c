@@ -15,7 +15,7 @@ static int block_count(const product *p) {
 static int block_rows(const product *p) { return p->target->matrix_group->subgroups * p->matrix->m; }
 
 /* A subgroup's rows are not side by side, but a slice of each of its group's blocks. */
-product make_group_product(variant *v, const target *machine, const matrix_shape *matrix,
+product make_group_product(variant *v, const target *machine, const product_row *matrix,
                            product_schedule schedule, const shared_tile *rows, shared_tile *columns) {
   product p = make_product(v, machine, matrix, schedule, rows, columns, 1);
   held_lines *lines = &p.lines[SIDE_ROWS];

@@ -9,27 +9,19 @@
 
 enum { UNROLLED_DEPTH = 16, UNROLLED_VECTORS = 32 };
 
-const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, int count) {
+const product_row *choose_matrix_product(const generator *g, const int *regions, int count) {
   ir_element element = yielded_element(g->op, regions[0]);
   for (int i = 1; i < count; i++)
     if (yielded_element(g->op, regions[i]) != element) element = ELEMENT_F32;
   const char *allowed = ir_get_string(g->op, KEY_PRECISION);
-  precision inputs = element == ELEMENT_F16                    ? PRECISION_F16
-                     : element == ELEMENT_BF16                 ? PRECISION_BF16
-                     : allowed && strcmp(allowed, "tf32") == 0 ? PRECISION_TF32
-                                                               : PRECISION_F32;
-  for (int i = 0; i < g->target->matrix_shape_count; i++)
-    if (g->target->matrix_shapes[i].inputs == inputs) return &g->target->matrix_shapes[i];
-  return NULL;
+  return find_product(g->target, element == ELEMENT_F16                    ? OPERAND_F16
+                                 : element == ELEMENT_BF16                 ? OPERAND_BF16
+                                 : allowed && strcmp(allowed, "tf32") == 0 ? OPERAND_TF32
+                                                                           : OPERAND_F32);
 }
 
-bool has_group_product(const target *machine, const matrix_shape *matrix) {
+bool has_group_product(const target *machine, const product_row *matrix) {
   return machine->matrix_group && product_element(matrix) != ELEMENT_F32;
-}
-
-ir_element product_element(const matrix_shape *matrix) {
-  if (matrix && matrix->inputs == PRECISION_F16) return ELEMENT_F16;
-  return matrix && matrix->inputs == PRECISION_BF16 ? ELEMENT_BF16 : ELEMENT_F32;
 }
 
 int distance_from_chosen(const ir_op *op, product_schedule tile) {
@@ -38,7 +30,7 @@ int distance_from_chosen(const ir_op *op, product_schedule tile) {
          abs((int)chosen_or(op, CHOICE_TILE_COLUMNS, columns) - columns);
 }
 
-int product_threads(const target *machine, const matrix_shape *matrix, product_schedule schedule) {
+int product_threads(const target *machine, const product_row *matrix, product_schedule schedule) {
   return schedule.parts[SIDE_ROWS] * schedule.parts[SIDE_COLUMNS] * (matrix ? machine->subgroup_size : 1);
 }
 
@@ -157,14 +149,14 @@ static void hold_lines(product *p, int side, const shared_tile *tile) {
     hold_scalar_lines(p, side, tile);
 }
 
-interleaving column_order(const matrix_shape *matrix, product_schedule schedule, int wanted_run) {
+interleaving column_order(const product_row *matrix, product_schedule schedule, int wanted_run) {
   const int parts = schedule.parts[SIDE_COLUMNS], holders = matrix ? matrix_holders(matrix) : parts;
   const int count = schedule.size[SIDE_COLUMNS] / (matrix ? parts * holders : parts);
   const interleaving order = {matrix ? matrix_run(matrix) : 1, holders, dividing_run(count, wanted_run)};
   return order.run > order.unit ? order : (interleaving){0};
 }
 
-product make_product(variant *v, const target *machine, const matrix_shape *matrix, product_schedule schedule,
+product make_product(variant *v, const target *machine, const product_row *matrix, product_schedule schedule,
                      const shared_tile *rows, shared_tile *columns, int wanted_run) {
   ir_builder *b = &v->builder;
   product p = {.variant = v, .target = machine, .matrix = matrix, .schedule = schedule};

@@ -6,6 +6,7 @@
 #define MIDEND_KERNEL_COOPERATIVE_PRODUCT_H
 
 #include "midend/kernel/cooperative/staging.h"
+#include "midend/kernel/product/sums.h"
 
 enum { SIDE_ROWS, SIDE_COLUMNS };
 
@@ -24,7 +25,7 @@ typedef struct held_lines {
 typedef struct product {
   variant *variant;
   const target *target;
-  const matrix_shape *matrix; /* NULL for multiply-adds */
+  const product_row *matrix; /* NULL for multiply-adds */
   product_schedule schedule;
   held_lines lines[2];
   ir_value **sums; /* row by row */
@@ -32,18 +33,17 @@ typedef struct product {
 } product;
 
 /* The matrix instruction that may multiply these regions of the kernel's op, or NULL. */
-const matrix_shape *choose_matrix_shape(const generator *g, const int *regions, int count);
+const product_row *choose_matrix_product(const generator *g, const int *regions, int count);
 /* Whether the target's matrix_group can take its place. */
-bool has_group_product(const target *machine, const matrix_shape *matrix);
-ir_element product_element(const matrix_shape *matrix);
+bool has_group_product(const target *machine, const product_row *matrix);
 /* How far a tile is from the size that tuning chose for the op; 0 for every tile if it chose none. */
 int distance_from_chosen(const ir_op *op, product_schedule tile);
-int product_threads(const target *machine, const matrix_shape *matrix, product_schedule schedule);
+int product_threads(const target *machine, const product_row *matrix, product_schedule schedule);
 
 /* The order of columns that gives each thread runs of up to `wanted_run`. */
-interleaving column_order(const matrix_shape *matrix, product_schedule schedule, int wanted_run);
+interleaving column_order(const product_row *matrix, product_schedule schedule, int wanted_run);
 /* Sums of zero, for tiles laid out as these. It may interleave `columns` for runs of up to `wanted_run`. */
-product make_product(variant *v, const target *machine, const matrix_shape *matrix, product_schedule schedule,
+product make_product(variant *v, const target *machine, const product_row *matrix, product_schedule schedule,
                      const shared_tile *rows, shared_tile *columns, int wanted_run);
 void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *columns);
 static inline ir_value **sum_at(const product *p, int row, int column) {
@@ -57,13 +57,13 @@ ir_value *sum_vector(const product *p, int row, int column, int count);
 
 /* With a matrix shape only. Fragments are a thread's registers of one side, for one instruction's depth. */
 void hold_matrix_lines(product *p, int side, interleaving order);
-int matrix_holders(const matrix_shape *matrix); /* threads that share a row of sums */
-int matrix_run(const matrix_shape *matrix);     /* neighbouring sums that one instruction gives a thread */
+int matrix_holders(const product_row *matrix); /* threads that share a row of sums */
+int matrix_run(const product_row *matrix);     /* neighbouring sums that one instruction gives a thread */
 ir_value **load_fragments(const product *p, int side, const shared_tile *tile, int depth);
 /* The sums of `p`, from column `depth` on, as the row fragments of another product. The tile that gave `p`
  * its columns must be in fragment_order. */
 ir_value **sums_as_fragments(const product *p, int depth);
-interleaving fragment_order(const matrix_shape *matrix);
+interleaving fragment_order(const product_row *matrix);
 void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns);
 /* The place of element `i` of the fragment of sums at that row and column of the subgroup's block. */
 ir_value **fragment_sum(const product *p, int row, int column, int i);
@@ -74,7 +74,7 @@ void trade_sums(product *p, int start, int end);
 /* With a matrix_group only, for a schedule that cuts only the rows. Sums and tiles
  * must be left alone from the start of their product until it is finished. Unless it `adds`, it replaces
  * them. */
-product make_group_product(variant *v, const target *machine, const matrix_shape *matrix,
+product make_group_product(variant *v, const target *machine, const product_row *matrix,
                            product_schedule schedule, const shared_tile *rows, shared_tile *columns);
 void start_group_product(product *p, const expr *subgroup, const shared_tile *rows,
                          const shared_tile *columns, bool adds);

@@ -93,6 +93,9 @@ static ir_value *replacement_of(ir_op *op, const target *machine) {
   ir_builder b = builder_before(op);
   ir_value *x = ir_operand(op, 0);
   if (ir_has_trait(op, TRAIT_INTEGER)) return expand_integer(&b, op);
+  if (op->opcode == OP_TRUNCF && machine->has_bf16_rounding && ir_get_int(op, KEY_FLUSHES, 0) &&
+      x->type->element == ELEMENT_F32)
+    return NULL;
   if (op->opcode == OP_EXTF || op->opcode == OP_TRUNCF)
     return convert_float(&b, machine, x, op->results[0]->type->element);
   if (!element_is_float(x->type->element)) return NULL;

@@ -9,8 +9,11 @@
  * bits keeps an f32 copy. Operands that are 16 bits wide already are left that narrow under any precision. */
 #include "midend/ir/access.h"
 #include "midend/passes.h"
-#include "midend/tensor/activations.h"
+#include "midend/tensor/narrow/activations.h"
+#include "midend/tensor/narrow/choose_products.h"
+#include "midend/tensor/narrow/rounded_products.h"
 #include "midend/tensor/region_facts.h"
+#include "midend/tensor/region_values.h"
 #include "support/half.h"
 
 #include <fnmatch.h>
@@ -23,6 +26,7 @@ enum { MAX_PASSING_STEPS = 6 };
 typedef struct narrowing {
   arena *pool;
   const pass_options *options;
+  precision taken;
   ir_element element; /* bf16 under tf32, whose range is much the same */
   hash_map huge;      /* values that can hold a finite constant which the element would make infinite */
   hash_map kept;      /* core ops, and their results, that stay in f32 */
@@ -31,8 +35,6 @@ typedef struct narrowing {
   ir_value_list worklist;
 } narrowing;
 
-static ir_value *yielded(const ir_block *block) { return ir_operand(block->last, 0); }
-static ir_value *sum_of(const ir_block *region) { return region->arguments[region->argument_count - 1]; }
 static bool is_operand(const ir_block *region) {
   ir_opcode opcode = region->parent->opcode;
   return (opcode == OP_CONTRACT || opcode == OP_ATTENTION) && !core_signature_of(region).takes_sum;
@@ -88,7 +90,7 @@ static void mark_reader(narrowing *n, const ir_op *op, const ir_value *operand) 
     op = region->parent;
     if (is_operand(region)) {
       bool is_scored = op->opcode == OP_ATTENTION && region != op->regions[ATTENTION_VALUE];
-      mark_huge(n, sum_of(is_scored ? op->regions[ATTENTION_SCORE] : core_epilogue(op)));
+      mark_huge(n, region_sum(is_scored ? op->regions[ATTENTION_SCORE] : core_epilogue(op)));
     }
   }
   if (ir_has_trait(op, TRAIT_CORE) && !core_updates(op)) return;
@@ -145,6 +147,13 @@ static void find_kept_ops(narrowing *n, ir_op_list ops) {
 
 /* Storage */
 
+/* The precision permits the fastest rounding, which flushes subnormal numbers on some processors. */
+static ir_value *build_narrowing(ir_builder *b, ir_value *value, ir_element element) {
+  value = build_float_cast(b, value, element);
+  if (element == ELEMENT_BF16 && ir_defined_by(value, OP_TRUNCF)) ir_set_int(value->op, KEY_FLUSHES, 1);
+  return value;
+}
+
 static void read_narrow(ir_op *read, ir_value *twin) {
   const expr *indices[IR_MAX_RANK];
   access_indices(read, indices);
@@ -163,7 +172,7 @@ static ir_value *make_twin(narrowing *n, ir_value *tensor) {
     const expr *indices[IR_MAX_RANK];
     access_indices(*write, indices);
     ir_builder b = builder_before(*write);
-    build_store(&b, build_float_cast(&b, ir_operand(*write, 0), n->element), destination, indices);
+    build_store(&b, build_narrowing(&b, ir_operand(*write, 0), n->element), destination, indices);
   }
   ir_value *twin = writer->results[writer->result_count - 1];
   map_put(&n->narrow, tensor, twin);
@@ -172,7 +181,7 @@ static ir_value *make_twin(narrowing *n, ir_value *tensor) {
 
 /* Where the block yields an element of an intermediate tensor as it is, it reads the narrow twin instead. */
 static void read_twins(narrowing *n, const ir_block *block) {
-  ir_op *source = yielded(block)->op;
+  ir_op *source = region_yield(block)->op;
   if (!source || source->block != block) return;
   for (int r = 0; source->opcode == OP_IF && source->result_count == 1 && r < 2; r++)
     read_twins(n, source->regions[r]);
@@ -229,7 +238,7 @@ static void make_passing_twins(narrowing *n, const ir_op *product) {
 
 /* Whether what the block yields loses nothing as an `element`. */
 static bool is_exactly(const ir_block *block, ir_element element) {
-  const ir_value *value = yielded(block);
+  const ir_value *value = region_yield(block);
   const ir_op *source = value->op;
   double constant = 1;
   if (value->type->element == element || (ir_match_float(value, &constant) && constant == 0)) return true;
@@ -241,11 +250,11 @@ static bool is_exactly(const ir_block *block, ir_element element) {
 static void narrow_yield(ir_block *block, ir_element element) {
   ir_builder b = builder_before(block->last);
   const ir_type *type = ir_scalar_type(b.context, element);
-  ir_value *value = yielded(block);
+  ir_value *value = region_yield(block);
   double zero = 0;
   if (value->type == type) return;
   if (!is_exactly(block, element)) {
-    value = build_float_cast(&b, value, element);
+    value = build_narrowing(&b, value, element);
   } else if (ir_match_float(value, &zero)) {
     value = build_float(&b, type, zero);
   } else if (value->op->opcode == OP_EXTF) {
@@ -265,7 +274,7 @@ static bool are_operands_exactly(const ir_op *op, ir_element element) {
 
 static bool has_huge_operand(const narrowing *n, const ir_op *op) {
   for (int r = 0; r < op->region_count; r++)
-    if (is_operand(op->regions[r]) && map_get(&n->huge, yielded(op->regions[r]))) return true;
+    if (is_operand(op->regions[r]) && map_get(&n->huge, region_yield(op->regions[r]))) return true;
   return false;
 }
 
@@ -302,11 +311,19 @@ static void scale_scores(ir_op *attention) {
     ir_set_operand(yield, 0, build_float_cast(&b, plain, scaled->type->element));
   }
   if (scale == 1) return;
-  ir_value *sum = sum_of(attention->regions[ATTENTION_SCORE]);
+  ir_value *sum = region_sum(attention->regions[ATTENTION_SCORE]);
   ir_builder b = builder_at_start(attention->regions[ATTENTION_SCORE]);
   ir_value *factor = build_float(&b, sum->type, scale), *scaled = build_binary(&b, OP_MULF, factor, factor);
   ir_replace_uses(sum, scaled);
   ir_set_operand(scaled->op, 0, sum);
+}
+
+/* A processor has faster instructions still for the bytes that a model itself permits. */
+static bool may_narrow(const narrowing *n, const ir_op *op) {
+  if (n->taken == PRECISION_F32 || map_get(&n->kept, op) || has_huge_operand(n, op)) return false;
+  if (n->options->target->is_cooperative) return true;
+  if (op->opcode == OP_ATTENTION) return n->taken == PRECISION_BF16;
+  return !find_byte_blocks(op, &(interval){0}) && suits_precision(op, n->taken);
 }
 
 static void lower_product(narrowing *n, ir_op *op) {
@@ -317,11 +334,10 @@ static void lower_product(narrowing *n, ir_op *op) {
   } else if (takes_precision(machine, PRECISION_BF16) && are_operands_exactly(op, ELEMENT_BF16)) {
     if (op->opcode == OP_ATTENTION) scale_scores(op);
     narrow_operands(op, ELEMENT_BF16);
-  } else if (!takes_precision(machine, n->options->precision) || map_get(&n->kept, op) ||
-             has_huge_operand(n, op)) {
+  } else if (!may_narrow(n, op)) {
     return;
-  } else if (n->options->precision == PRECISION_TF32) {
-    ir_set_string(op, KEY_PRECISION, "tf32");
+  } else if (n->taken == PRECISION_TF32 || n->taken == PRECISION_INT16) {
+    ir_set_string(op, KEY_PRECISION, n->taken == PRECISION_TF32 ? "tf32" : "int16");
   } else {
     map_put(&n->lowered, op, op);
     if (op->opcode == OP_ATTENTION) scale_scores(op);
@@ -330,28 +346,32 @@ static void lower_product(narrowing *n, ir_op *op) {
     narrow_operands(op, n->element);
   }
   if (map_get(&n->kept, op)) return;
+  if (n->taken != PRECISION_F32) ir_set_int(ir_enclosing(op, OP_MODULE), KEY_NARROWED, 1);
   for (int r = 0; r < op->region_count; r++)
-    if (!is_operand(op->regions[r]))
-      shorten_activations(op->regions[r], machine, takes_precision(machine, n->options->precision));
+    if (!is_operand(op->regions[r])) shorten_activations(op->regions[r], machine, n->taken != PRECISION_F32);
 }
 
 void lower_precision(ir_op *module, const pass_options *options) {
-  if (!options->target || !(options->target->matrix_shape_count || options->target->gains_by_f16_storage))
+  if (!options->target) return;
+  const precision taken = taken_precision(options);
+  if (taken == PRECISION_F32 && !takes_precision(options->target, PRECISION_F16) &&
+      !takes_precision(options->target, PRECISION_BF16))
     return;
   arena *pool = module->context->arena;
   narrowing n = {.pool = pool,
                  .options = options,
-                 .element = options->precision == PRECISION_F16 ? ELEMENT_F16 : ELEMENT_BF16,
+                 .taken = taken,
+                 .element = taken == PRECISION_F16 ? ELEMENT_F16 : ELEMENT_BF16,
                  .huge.pool = pool,
                  .kept.pool = pool,
                  .narrow.pool = pool,
                  .lowered.pool = pool};
   ir_op_list ops = ir_collect(module);
-  if (takes_precision(options->target, options->precision)) find_huge_values(&n, module);
+  if (taken != PRECISION_F32) find_huge_values(&n, module);
   find_kept_ops(&n, ops);
   VEC_FOR_EACH (op, &ops)
     if (((*op)->opcode == OP_CONTRACT || (*op)->opcode == OP_ATTENTION) &&
-        sum_of(core_epilogue(*op))->type->element == ELEMENT_F32)
+        region_sum(core_epilogue(*op))->type->element == ELEMENT_F32)
       lower_product(&n, *op);
   move_other_readers(&n, ops);
   VEC_FOR_EACH (op, &ops)

@@ -4,7 +4,7 @@
  *   1 / (1 + exp x)     1 / (1 + 2^(x log2 e))
  *
  * The last three are GELU, its tanh form, and the logistic function. */
-#include "midend/tensor/activations.h"
+#include "midend/tensor/narrow/activations.h"
 
 #include "midend/kernel/math/formula.h"
 

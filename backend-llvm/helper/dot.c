@@ -1,0 +1,190 @@
+/* tw.dot, for each row of the CPU targets' products. Where the machine lacks the row's instruction, plain
+ * arithmetic gives the same sums, so that any processor can test any variant's kernels. */
+#include "backend-llvm/helper/translate.h"
+
+#include <string.h>
+
+typedef struct dot {
+  const translator *t;
+  const ir_op *op;
+  LLVMValueRef left, right, sums;
+  int lanes; /* of the sums */
+} dot;
+
+static LLVMValueRef as_lanes(const dot *d, LLVMValueRef vector, unsigned bits) {
+  return LLVMBuildBitCast(d->t->builder, vector, in_lanes(int_type(d->t, bits), d->lanes * 32 / (int)bits),
+                          "");
+}
+
+/* The left operand, which is one word, in each lane. */
+static LLVMValueRef repeated_left(const dot *d) {
+  return splat(d->t, LLVMBuildBitCast(d->t->builder, d->left, int_type(d->t, 32), ""), d->lanes);
+}
+
+static LLVMValueRef add(const dot *d, LLVMValueRef x, LLVMValueRef y) {
+  return LLVMBuildAdd(d->t->builder, x, y, "");
+}
+
+/* Lane i is lane `first + i / each * step + i % each * inner` of `vector`, in `count` lanes. */
+static LLVMValueRef pick(const dot *d, LLVMValueRef vector, int count, int first, int each, int step,
+                         int inner) {
+  LLVMValueRef *mask = ARENA_NEW(d->t->pool, LLVMValueRef, (size_t)count);
+  for (int i = 0; i < count; i++)
+    mask[i] = int_constant(d->t, 32, first + i / each * step + i % each * inner);
+  return LLVMBuildShuffleVector(d->t->builder, vector, vector, LLVMConstVector(mask, (unsigned)count), "");
+}
+
+/* x86 */
+
+/* The intrinsic's name for vectors of 128, 256 and 512 bits. */
+static LLVMValueRef call_sized(const dot *d, const char *const *names, LLVMValueRef *arguments, int count) {
+  return call_intrinsic(d->t, names[d->lanes / 8], NULL, arguments, count);
+}
+
+static LLVMValueRef multiply_words(const dot *d, LLVMValueRef x, LLVMValueRef y) {
+  static const char *const names[] = {"llvm.x86.sse2.pmadd.wd", "llvm.x86.avx2.pmadd.wd",
+                                      "llvm.x86.avx512.pmaddw.d.512"};
+  return call_sized(d, names, (LLVMValueRef[]){x, y}, 2);
+}
+
+static LLVMValueRef word_constant(const dot *d, int64_t value) {
+  return splat(d->t, int_constant(d->t, 16, value), 2 * d->lanes);
+}
+
+static LLVMValueRef lower_pmaddwd(const dot *d) {
+  return add(d, d->sums, multiply_words(d, repeated_left(d), d->right));
+}
+
+static LLVMValueRef lower_widened_bytes(const dot *d) {
+  LLVMBuilderRef b = d->t->builder;
+  LLVMValueRef left = as_lanes(d, repeated_left(d), 16), right = as_lanes(d, d->right, 16),
+               eight = word_constant(d, 8);
+  LLVMValueRef even = multiply_words(d, LLVMBuildAnd(b, left, word_constant(d, UINT8_MAX), ""),
+                                     LLVMBuildAShr(b, LLVMBuildShl(b, right, eight, ""), eight, ""));
+  LLVMValueRef odd = multiply_words(d, LLVMBuildLShr(b, left, eight, ""), LLVMBuildAShr(b, right, eight, ""));
+  return add(d, add(d, d->sums, even), odd);
+}
+
+static LLVMValueRef multiply_bytes(const dot *d, LLVMValueRef unsigned_bytes, LLVMValueRef signed_bytes) {
+  static const char *const names[] = {"llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.avx2.pmadd.ub.sw",
+                                      "llvm.x86.avx512.pmaddubs.w.512"};
+  LLVMValueRef pairs = call_sized(d, names, (LLVMValueRef[]){unsigned_bytes, signed_bytes}, 2);
+  return add(d, d->sums, multiply_words(d, pairs, word_constant(d, 1)));
+}
+
+static LLVMValueRef lower_pmaddubsw(const dot *d) { return multiply_bytes(d, repeated_left(d), d->right); }
+
+static LLVMValueRef lower_psignb(const dot *d) {
+  static const char *const names[] = {"llvm.x86.ssse3.psign.b.128", "llvm.x86.avx2.psign.b"};
+  LLVMValueRef left = as_lanes(d, repeated_left(d), 8);
+  LLVMValueRef size = call_intrinsic(d->t, "llvm.abs", (LLVMTypeRef[]){LLVMTypeOf(left), NULL},
+                                     (LLVMValueRef[]){left, int_constant(d->t, 1, 0)}, 2);
+  return multiply_bytes(d, size, call_sized(d, names, (LLVMValueRef[]){d->right, left}, 2));
+}
+
+static LLVMValueRef accumulate(const dot *d, const char *family) {
+  return call_intrinsic(d->t, arena_format(d->t->pool, "llvm.x86.%s.%d", family, 32 * d->lanes), NULL,
+                        (LLVMValueRef[]){d->sums, repeated_left(d), d->right}, 3);
+}
+
+static LLVMValueRef lower_vpdpbusd(const dot *d) { return accumulate(d, "avx512.vpdpbusd"); }
+static LLVMValueRef lower_vpdpwssd(const dot *d) { return accumulate(d, "avx512.vpdpwssd"); }
+static LLVMValueRef lower_vdpbf16ps(const dot *d) { return accumulate(d, "avx512bf16.dpbf16ps"); }
+
+/* AArch64 */
+
+static LLVMValueRef call_neon(const dot *d, const char *name, LLVMTypeRef result, LLVMTypeRef operand,
+                              LLVMValueRef *arguments, int count) {
+  return call_intrinsic(d->t, arena_format(d->t->pool, "llvm.aarch64.neon.%s", name),
+                        (LLVMTypeRef[]){result, operand, NULL}, arguments, count);
+}
+
+static LLVMValueRef lower_smull(const dot *d) {
+  LLVMValueRef left = as_lanes(d, repeated_left(d), 8), pairs[2];
+  LLVMTypeRef words = in_lanes(int_type(d->t, 16), 8), sums = LLVMTypeOf(d->sums);
+  for (int half = 0; half < 2; half++) {
+    LLVMValueRef factors[] = {pick(d, left, 8, 8 * half, 1, 1, 0), pick(d, d->right, 8, 8 * half, 1, 1, 0)};
+    LLVMValueRef products = call_neon(d, "smull", words, NULL, factors, 2);
+    pairs[half] = call_neon(d, "saddlp", sums, words, &products, 1);
+  }
+  return add(d, d->sums, call_neon(d, "addp", sums, NULL, pairs, 2));
+}
+
+static LLVMValueRef lower_sdot(const dot *d) {
+  return call_neon(d, "sdot", LLVMTypeOf(d->sums), LLVMTypeOf(d->right),
+                   (LLVMValueRef[]){d->sums, d->right, repeated_left(d)}, 3);
+}
+
+static LLVMValueRef lower_smmla(const dot *d) {
+  return call_neon(d, "smmla", LLVMTypeOf(d->sums), LLVMTypeOf(d->right),
+                   (LLVMValueRef[]){d->sums, d->left, d->right}, 3);
+}
+
+static LLVMValueRef lower_bfdot(const dot *d) {
+  return call_neon(d, "bfdot", LLVMTypeOf(d->sums), in_lanes(LLVMBFloatTypeInContext(d->t->context), 8),
+                   (LLVMValueRef[]){d->sums, d->right, repeated_left(d)}, 3);
+}
+
+static LLVMValueRef lower_bfmmla(const dot *d) {
+  return call_neon(d, "bfmmla", NULL, NULL, (LLVMValueRef[]){d->sums, d->left, d->right}, 3);
+}
+
+/* Anywhere */
+
+static LLVMValueRef widen(const dot *d, LLVMValueRef operand, bool is_signed) {
+  LLVMBuilderRef b = d->t->builder;
+  LLVMValueRef wide = LLVMBuildIntCast2(b, operand, in_lanes(int_type(d->t, 32), d->lanes), is_signed, "");
+  if (d->op->results[0]->type->element == ELEMENT_I32) return wide;
+  wide = LLVMBuildShl(b, wide, splat(d->t, int_constant(d->t, 32, 16), d->lanes), "");
+  return LLVMBuildBitCast(b, wide, LLVMTypeOf(d->sums), "");
+}
+
+static LLVMValueRef emulate(const dot *d) {
+  LLVMBuilderRef b = d->t->builder;
+  const int rows = (int)ir_get_int(d->op, KEY_ROWS, 1), columns = d->lanes / rows;
+  const int depth = ir_operand(d->op, 0)->type->lanes / rows;
+  LLVMValueRef sums = d->sums;
+  for (int k = 0; k < depth; k++) {
+    LLVMValueRef x =
+        widen(d, pick(d, d->left, d->lanes, k, columns, depth, 0), !ir_get_attr(d->op, KEY_LEFT_UNSIGNED));
+    LLVMValueRef y = widen(d, pick(d, d->right, d->lanes, k, columns, 0, depth), true);
+    sums = d->op->results[0]->type->element == ELEMENT_I32
+               ? add(d, sums, LLVMBuildMul(b, x, y, ""))
+               : LLVMBuildFAdd(b, sums, LLVMBuildFMul(b, x, y, ""), "");
+  }
+  return sums;
+}
+
+/* A lowering needs a feature whose name holds that text, and vectors no wider than the machine's. */
+static const struct {
+  const char *instruction, *feature;
+  LLVMValueRef (*lower)(const dot *d);
+} lowerings[] = {{"pmaddwd", "sse2", lower_pmaddwd},
+                 {"pmaddwd", "avx2", lower_pmaddwd},
+                 {"pmaddwd.bytes", "sse2", lower_widened_bytes},
+                 {"pmaddwd.bytes", "avx2", lower_widened_bytes},
+                 {"pmaddubsw", "avx2", lower_pmaddubsw},
+                 {"psignb", "avx2", lower_psignb},
+                 {"vpdpbusd", "vnni", lower_vpdpbusd},
+                 {"vpdpwssd", "vnni", lower_vpdpwssd},
+                 {"vdpbf16ps", "avx512bf16", lower_vdpbf16ps},
+                 {"smull", "neon", lower_smull},
+                 {"sdot", "dotprod", lower_sdot},
+                 {"smmla", "i8mm", lower_smmla},
+                 {"bfdot", "+bf16", lower_bfdot},
+                 {"bfmmla", "+bf16", lower_bfmmla}};
+
+bool translate_dot(translator *t, const ir_op *op) {
+  if (op->opcode != OP_DOT) return false;
+  const dot d = {
+      t, op, operand_of(t, op, 0), operand_of(t, op, 1), operand_of(t, op, 2), op->results[0]->type->lanes};
+  const char *features = t->machine->features;
+  const int most_lanes = strstr(features, "avx512") ? 16 : strstr(features, "avx2") ? 8 : 4;
+  LLVMValueRef (*lower)(const dot *) = emulate;
+  for (size_t i = 0; i < COUNT_OF(lowerings) && d.lanes <= most_lanes; i++)
+    if (strcmp(lowerings[i].instruction, ir_get_string(op, KEY_INSTRUCTION)) == 0 &&
+        strstr(features, lowerings[i].feature))
+      lower = lowerings[i].lower;
+  define_value(t, op->results[0], lower(&d));
+  return true;
+}

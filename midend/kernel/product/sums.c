@@ -1,0 +1,46 @@
+#include "midend/kernel/product/sums.h"
+
+enum { MAX_RIGHT_OPERANDS = 64 };
+
+/* An instruction takes this many rows, and so its vector holds that many times fewer columns. */
+static int rows_together(const product_sums *sums) { return sums->product ? sums->product->m : 1; }
+
+product_sums start_sums(ir_builder *b, const product_row *product, int rows, int vectors, int lanes) {
+  product_sums sums = {product, rows, vectors, lanes, {0}};
+  const int m = rows_together(&sums);
+  ir_value *zero = build_zero(b, ir_vector_type(b->context, product_sum_element(product), lanes));
+  for (int i = 0; i < (rows + m - 1) / m * m * vectors; i++) VEC_PUSH(b->context->arena, &sums.held, zero);
+  return sums;
+}
+
+static ir_value *build_dot(ir_builder *b, const product_row *product, ir_value *left, ir_value *right,
+                           ir_value *sum) {
+  sum = build_value(b, OP_DOT, sum->type, (ir_value *[]){left, right, sum}, 3);
+  ir_set_string(sum->op, KEY_INSTRUCTION, product->instruction);
+  ir_set_int(sum->op, KEY_ROWS, product->m);
+  if (product->left == OPERAND_U8) ir_set_int(sum->op, KEY_LEFT_UNSIGNED, 1);
+  return sum;
+}
+
+void add_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
+  const int m = rows_together(sums), columns = sums->lanes / m, count = sums->vectors * m;
+  ir_value *right[MAX_RIGHT_OPERANDS], **sum = sums->held.items;
+  for (int i = 0; i < count; i++) right[i] = operands->right(b, i * columns, columns, operands->state);
+  for (int row = 0; row < sums->rows; row += m) {
+    ir_value *left = operands->left(b, row, m, operands->state);
+    if (!sums->product) left = build_broadcast(b, left, sums->lanes);
+    for (int i = 0; i < count; i++, sum++)
+      *sum = sums->product ? build_dot(b, sums->product, left, right[i], *sum)
+                           : build_fma(b, left, right[i], *sum);
+  }
+}
+
+ir_value *sums_at(ir_builder *b, const product_sums *sums, int row, int vector) {
+  const int m = rows_together(sums), columns = sums->lanes / m;
+  ir_value *const *held = &sums->held.items[(row / m * sums->vectors + vector) * m];
+  if (m == 1) return *held;
+  int64_t picks[MAX_RIGHT_OPERANDS];
+  for (int i = 0; i < sums->lanes; i++)
+    picks[i] = i / columns * sums->lanes + row % m * columns + i % columns;
+  return build_shuffle(b, held[0], held[1], picks, sums->lanes);
+}

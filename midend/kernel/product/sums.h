@@ -1,0 +1,44 @@
+/* The one interface through which generators multiply: start sums, add a step of left times right, and visit
+ * the results. A row of the target's products says which instruction does it, and with no row it is f32
+ * multiply-adds. Only that row knows which register holds which sum.
+ *
+ *   row             a line of left operands        of right operands            a held value
+ *   none            one f32                        a vector of columns          a row's vector of sums
+ *   vpdpbusd        4 bytes of one row             4 bytes of each column       the same
+ *   smmla           8 bytes of two rows            8 bytes of two columns       2 x 2 sums
+ */
+#ifndef MIDEND_KERNEL_PRODUCT_SUMS_H
+#define MIDEND_KERNEL_PRODUCT_SUMS_H
+
+#include "midend/ir/builder.h"
+#include "midend/target.h"
+
+/* One thread's sums: `rows` times `vectors` vectors of `lanes` columns. */
+typedef struct product_sums {
+  const product_row *product;
+  int rows, vectors, lanes;
+  ir_value_list held; /* opaque, but a loop may carry them */
+} product_sums;
+
+/* Each emits the operand of one instruction: for the rows, or the columns, from `first` on. */
+typedef struct step_operands {
+  ir_value *(*left)(ir_builder *b, int first, int count, const void *state);
+  ir_value *(*right)(ir_builder *b, int first, int count, const void *state);
+  const void *state;
+} step_operands;
+
+/* The depth of a step, and the types of its operands and its sums. */
+static inline int product_depth(const product_row *product) { return product ? product->k : 1; }
+static inline ir_element product_element(const product_row *product) {
+  return product ? operand_element(product->left) : ELEMENT_F32;
+}
+static inline ir_element product_sum_element(const product_row *product) {
+  return element_is_float(product_element(product)) ? ELEMENT_F32 : ELEMENT_I32;
+}
+
+product_sums start_sums(ir_builder *b, const product_row *product, int rows, int vectors, int lanes);
+void add_step(ir_builder *b, product_sums *sums, const step_operands *operands);
+/* The sums of one row, for one vector of columns. */
+ir_value *sums_at(ir_builder *b, const product_sums *sums, int row, int vector);
+
+#endif

@@ -1,0 +1,196 @@
+/* Gives each contraction of narrow operands the fastest row of the target's products that is exact for it.
+ *
+ *   tw.contract depth = [3, 3, 30] lhs { if inside { extsi(x[...]) - 5 } else { 0 } } rhs { extsi w[...] }
+ * becomes
+ *   %p = tw.map { x with its top bits flipped, padded with 133 }
+ *   tw.contract {product = "vpdpbusd"} depth = [3, 3, 32] lhs { extui p[...] } rhs { w[...], or 0 past 30 }
+ *
+ * An instruction takes a 32-bit word of each operand, so the last index of the depth is made a whole number
+ * of words, and the lhs is copied unless it lies that way already. Where no row fits, integers are multiplied
+ * as floats. */
+#include "midend/tensor/narrow/choose_products.h"
+
+#include "midend/ir/access.h"
+#include "midend/tensor/narrow/byte_products.h"
+#include "midend/tensor/narrow/byte_signs.h"
+#include "midend/tensor/narrow/exact_products.h"
+#include "midend/tensor/narrow/rounded_products.h"
+#include "midend/tensor/operand_copy.h"
+#include "midend/tensor/region_facts.h"
+#include "midend/tensor/regroup.h"
+
+#include <string.h>
+
+enum { WORD_BYTES = 4, LONG_RUN = 16 };
+
+static int word_steps(operand_type type) { return WORD_BYTES / element_bytes(operand_element(type)); }
+static const expr *round_up(const expr *e, int to) { return expr_mul_int(expr_ceil_div_int(e, to), to); }
+static bool sums_integers(const ir_op *op) {
+  return region_sum(core_epilogue(op))->type->element == ELEMENT_I32;
+}
+
+static const expr *last_depth(const ir_op *op) {
+  const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
+  return depth.at[depth.count - 1];
+}
+
+static bool multiplies(const ir_op *op, ir_element element) {
+  return region_yield(op->regions[0])->type->element == element &&
+         region_yield(op->regions[1])->type->element == element;
+}
+
+/* `run` is what the depth's last extent is a multiple of, before it is padded to whole words. */
+static const product_row *fastest_row(const target *machine, operand_type right, const expr *run,
+                                      int64_t largest) {
+  const product_row *best = NULL;
+  for (const product_row *row = machine->products; row < machine->products + machine->product_count; row++)
+    if (row->right == right && expr_is_multiple(round_up(run, word_steps(right)), row->k) &&
+        (!row->right_limit || largest <= row->right_limit) && (!best || row->rate > best->rate))
+      best = row;
+  return best;
+}
+
+/* A long dimension of whole words goes last, in place of one that would need padding. */
+static ir_op *order_depth_for_words(ir_op *op, int steps) {
+  const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
+  for (int i = depth.count - 2; i >= 0 && !expr_is_multiple(last_depth(op), steps); i--) {
+    if (!expr_is_multiple(depth.at[i], steps) || depth.at[i]->min < LONG_RUN) continue;
+    regrouping plan = regrouping_identity(op);
+    for (int j = i; j < depth.count; j++)
+      plan.sources[GROUP_DEPTH][j].position = j + 1 < depth.count ? j + 1 : i;
+    return regroup(op, &plan);
+  }
+  return op;
+}
+
+/* `value` is the narrow lhs, which the region yields as it is or extended. */
+static ir_op *lay_out_lhs(ir_op *op, ir_value *value, const product_row *row) {
+  ir_block *lhs = op->regions[CONTRACT_LHS];
+  const expr *last = round_up(last_depth(op), word_steps(row->left));
+  const bool is_whole = last == last_depth(op);
+  const ir_op *read = ir_defined_by(value, OP_EXTRACT);
+  if (read && is_whole &&
+      access_along(read, lhs->arguments[lhs->argument_count - 1], 0).kind == ACCESS_CONTIGUOUS)
+    return op;
+  /* A window that is made longer reads its neighbours, which zero weights cancel only if they are finite. */
+  operand_copy copy;
+  if (!(is_whole || sums_integers(op)) || !plan_window_copy(lhs, value, last, &copy) ||
+      !make_depth_contiguous(&copy))
+    return lengthen_depth(op, last, true);
+  const ir_opcode widening = value == region_yield(lhs) ? OP_COUNT : region_yield(lhs)->op->opcode;
+  ir_value *copied = build_operand_copy(&copy);
+  ir_builder b = core_reopen_region(lhs);
+  ir_value *element = build_load(&b, copied, copy.indices.at);
+  if (widening != OP_COUNT) element = build_cast(&b, widening, element, ELEMENT_I32);
+  end_region_with(&b, &element, 1);
+  return lengthen_depth(op, last, false);
+}
+
+static const product_row *byte_row_for(const ir_op *op, const target *machine) {
+  if (machine->is_cooperative || !match_byte_operand(op->regions[CONTRACT_LHS]).byte ||
+      !match_byte_operand(op->regions[CONTRACT_RHS]).byte)
+    return NULL;
+  return fastest_row(machine, OPERAND_S8, last_depth(op), interval_magnitude(right_byte_range(op)));
+}
+
+static void multiply_bytes(ir_op *op, const target *machine) {
+  if (byte_row_for(op, machine)) op = order_depth_for_words(op, WORD_BYTES);
+  const product_row *row = byte_row_for(op, machine);
+  if (!row) {
+    multiply_integers_otherwise(op);
+    return;
+  }
+  op = lay_out_lhs(op, remove_zero_points(op, row->left == OPERAND_S8), row);
+  ir_set_string(op, KEY_PRODUCT, row->instruction);
+}
+
+static bool is_marked(const ir_op *op, const char *name) {
+  const char *mark = ir_get_string(op, KEY_PRECISION);
+  return mark && strcmp(mark, name) == 0;
+}
+
+static void multiply_floats(ir_op *op, const target *machine) {
+  interval range = {0};
+  const int64_t block = find_byte_blocks(op, &range);
+  const product_row *row = NULL;
+  if (block &&
+      (row = fastest_row(machine, OPERAND_S8, ir_int(op->context, block), interval_magnitude(range)))) {
+    op = round_to_bytes(op, block, row->left == OPERAND_S8);
+  } else if (is_marked(op, "int16") && suits_words(op) &&
+             (row = fastest_row(machine, OPERAND_S16, last_depth(op), 0))) {
+    op = round_to_words(op, word_steps(OPERAND_S16));
+  } else if (multiplies(op, ELEMENT_BF16) && find_product(machine, OPERAND_BF16)) {
+    op = order_depth_for_words(op, word_steps(OPERAND_BF16));
+    row = fastest_row(machine, OPERAND_BF16, last_depth(op), 0);
+    op = lay_out_lhs(op, region_yield(op->regions[CONTRACT_LHS]), row);
+  }
+  if (row) ir_set_string(op, KEY_PRODUCT, row->instruction);
+}
+
+static void settle_signs(ir_op *module, const target *machine) {
+  const ir_op_list ops = ir_collect(module);
+  hash_map settled = {.pool = module->context->arena};
+  VEC_FOR_EACH (op, &ops) {
+    const product_row *row =
+        (*op)->opcode == OP_CONTRACT && sums_integers(*op) ? byte_row_for(*op, machine) : NULL;
+    if (!row) continue;
+    const whole_form left = match_byte_operand((*op)->regions[CONTRACT_LHS]);
+    settle_sign(left.byte, left.is_signed != (row->left == OPERAND_S8), &settled);
+  }
+  settle_remaining_signs(module, &settled);
+}
+
+void choose_products(ir_op *module, const pass_options *options) {
+  const target *machine = options->target;
+  if (!machine) return;
+  settle_signs(module, machine);
+  const ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops) {
+    if ((*op)->is_erased || (*op)->opcode != OP_CONTRACT || ir_get_attr(*op, KEY_PRODUCT) ||
+        !ir_get_attr(*op, KEY_DEPTH)->count)
+      continue;
+    if (sums_integers(*op))
+      multiply_bytes(*op, machine);
+    else if (!machine->is_cooperative)
+      multiply_floats(*op, machine);
+  }
+}
+
+bool suits_precision(const ir_op *op, precision taken) {
+  if (taken == PRECISION_INT16) return suits_words(op);
+  const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
+  for (int i = 0; taken == PRECISION_BF16 && i < depth.count; i++)
+    if (depth.at[i]->max >= LONG_RUN || (i == depth.count - 1 && expr_is_multiple(depth.at[i], 2)))
+      return true;
+  return false;
+}
+
+bool may_multiply_narrow(const ir_op *op, const pass_options *options) {
+  return sums_integers(op) || suits_precision(op, taken_precision(options)) ||
+         (multiplies(op, ELEMENT_BF16) && find_product(options->target, OPERAND_BF16));
+}
+
+static int rate_for(const target *machine, operand_type right) {
+  const product_row *row = find_product(machine, right);
+  return row ? row->rate : 0;
+}
+
+static bool gains_over(const ir_op *module, const target *machine, const target *plainer,
+                       precision_set permitted) {
+  const precision taken = fastest_precision(machine, permitted);
+  IR_WALK (op, module) {
+    if (op->opcode != OP_CONTRACT && op->opcode != OP_ATTENTION) continue;
+    const operand_type right = sums_integers(op) || is_marked(op, "int8")                ? OPERAND_S8
+                               : multiplies(op, ELEMENT_BF16) || taken == PRECISION_BF16 ? OPERAND_BF16
+                               : taken == PRECISION_INT16                                ? OPERAND_S16
+                                                                                         : OPERAND_F32;
+    if (rate_for(machine, right) > rate_for(plainer, right)) return true;
+  }
+  return false;
+}
+
+const target *plainest_variant(const ir_op *module, const target *machine, precision_set permitted) {
+  while (machine->extends && !gains_over(module, machine, machine->extends, permitted))
+    machine = machine->extends;
+  return machine;
+}

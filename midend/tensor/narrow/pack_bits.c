@@ -1,0 +1,76 @@
+/* Constant bytes that use 4 bits or 2 are stored two or four to a byte.
+ *
+ *   w[%panel, %k, %lane], of values from -8 to 7
+ * becomes
+ *   (p[%panel, %k floordiv 2, %lane] >> 4 * (%k mod 2) & 15) - 8
+ *
+ * Neighbours along the last dimension but one share a byte, so a vector along the last is still one load and
+ * one shift. */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/passes.h"
+#include "midend/tensor/narrow/decoding.h"
+#include "midend/tensor/region_values.h"
+#include "midend/tensor/value_range.h"
+
+typedef struct bit_packing {
+  int bits, per_byte, axis;
+  int64_t lowest;
+} bit_packing;
+
+static ir_value *with_byte(ir_builder *b, ir_value *x, ir_opcode opcode, int64_t y) {
+  return build_binary(b, opcode, x, build_int(b, x->type, y));
+}
+
+static ir_value *build_packed(ir_value *constant, bit_packing p) {
+  const ir_type *type = constant->type;
+  const expr *dims[IR_MAX_RANK], *indices[IR_MAX_RANK];
+  for (int i = 0; i < type->rank; i++)
+    dims[i] = i == p.axis ? expr_ceil_div_int(type->dims[i], p.per_byte) : type->dims[i];
+  ir_builder b = builder_after(constant->op);
+  begin_map(&b, dims, type->rank, indices);
+  const expr *first = expr_mul_int(indices[p.axis], p.per_byte);
+  ir_value *byte = NULL;
+  for (int i = 0; i < p.per_byte; i++) {
+    indices[p.axis] = expr_min(expr_add_int(first, i), expr_add_int(type->dims[p.axis], -1));
+    ir_value *field = with_byte(&b, build_load(&b, constant, indices), OP_SUBI, p.lowest);
+    byte = i ? build_binary(&b, OP_ORI, byte, with_byte(&b, field, OP_SHLI, (int64_t)i * p.bits)) : field;
+  }
+  ir_value *packed = end_map(&b, byte);
+  ir_set_int(packed->op, KEY_FOLD, 1);
+  return packed;
+}
+
+static void read_packed(ir_op *read, ir_value *packed, bit_packing p) {
+  const expr *indices[IR_MAX_RANK];
+  access_indices(read, indices);
+  const expr *shift = expr_mul_int(expr_mod_int(indices[p.axis], p.per_byte), p.bits);
+  indices[p.axis] = expr_div_int(indices[p.axis], p.per_byte);
+  ir_builder b = builder_before(read);
+  ir_value *byte = build_load(&b, packed, indices);
+  ir_value *field =
+      build_binary(&b, OP_SHRUI, byte, build_cast(&b, OP_INDEX_CAST, build_index(&b, shift), ELEMENT_I8));
+  ir_replace_op(read, with_byte(&b, with_byte(&b, field, OP_ANDI, (1 << p.bits) - 1), OP_ADDI, p.lowest));
+}
+
+static void pack(ir_value *constant) {
+  const int bits = stored_bits(constant), rank = constant->type->rank;
+  const ir_op_list reads = users_of(constant);
+  if (bits >= 8) return;
+  VEC_FOR_EACH (read, &reads)
+    if ((*read)->opcode != OP_EXTRACT) return;
+  bit_packing p = {bits, 8 / bits, rank > 1 ? rank - 2 : 0, byte_range(constant, true).low};
+  while (p.axis > 0 && constant->type->dims[p.axis]->constant < p.per_byte) p.axis--;
+  if (constant->type->dims[p.axis]->constant < p.per_byte) p.axis = rank - 1;
+  ir_value *packed = build_packed(constant, p);
+  VEC_FOR_EACH (read, &reads) read_packed(*read, packed, p);
+}
+
+void pack_bits(ir_op *module, const pass_options *options) {
+  (void)options;
+  const ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops)
+    if ((*op)->opcode == OP_CONSTANT && (*op)->results[0]->type->kind == TYPE_TENSOR &&
+        (*op)->results[0]->uses)
+      pack((*op)->results[0]);
+}

@@ -1,0 +1,265 @@
+/* Shortens the arithmetic that quantizes to a byte, which after an integer product is most of a kernel's
+ * work.
+ *
+ *   fptoui(roundeven(max(sitofp(%sum) * s[%n] + b[%n], 0) / 0.25) + 0)
+ * becomes
+ *   the low byte of clamp(sitofp(%sum) * s4[%n] + b4[%n], 0, 255) + 1.5 * 2^23
+ *
+ * The division moves into the constants only where the value comes from integers and constants alone. Any
+ * other value is divided and rounded exactly as before. No step is fused, so every target gives the same
+ * bytes. */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/passes.h"
+#include "midend/tensor/narrow/quantized.h"
+#include "midend/tensor/region_facts.h"
+#include "midend/tensor/value_range.h"
+
+#include <math.h>
+
+#define MAX_BOUND 1e30
+enum { MAX_STEPS = 10, FLIPPED = INT8_MIN };
+
+typedef struct rewriter {
+  ir_builder b;
+  const ir_block *region; /* of the core op */
+  hash_map wholes;        /* floats that hold a byte less its zero point */
+} rewriter;
+
+/* Constants */
+
+static void note_other_variable(const expr *variable, void *state) {
+  const ir_block **region = state;
+  if (!index_value_of(variable) || index_value_of(variable)->block != *region) *region = NULL;
+}
+
+static bool is_divisor(const ir_value *value, double *out_divisor) {
+  return ir_match_float(value, out_divisor) && *out_divisor > 1e-20 && *out_divisor < 1e8;
+}
+
+/* A bound on a value that can be computed ahead for each point of the region, or else infinity. */
+static double bound_constant(const rewriter *r, const ir_value *value, int steps) {
+  const ir_op *op = value->op;
+  const ir_block *region = r->region;
+  double divisor = 0;
+  if (!op || !steps--) return INFINITY;
+  if (op->opcode == OP_MULF)
+    return bound_constant(r, ir_operand(op, 0), steps) * bound_constant(r, ir_operand(op, 1), steps);
+  if (op->opcode == OP_DIVF && is_divisor(ir_operand(op, 1), &divisor))
+    return bound_constant(r, ir_operand(op, 0), steps) / divisor;
+  if (op->opcode == OP_EXTRACT) expr_visit_variables(access_offset(op), note_other_variable, &region);
+  return op->opcode == OP_CONSTANT || (op->opcode == OP_EXTRACT && op->block == region)
+             ? largest_magnitude(value)
+             : INFINITY;
+}
+
+static bool is_constant(const rewriter *r, const ir_value *value) {
+  return bound_constant(r, value, MAX_STEPS) < MAX_BOUND;
+}
+
+static ir_value *computed_ahead(rewriter *r, ir_value *constant) {
+  const uint64_t indices = indices_behind(constant, r->region);
+  core_space point;
+  ir_builder ahead;
+  begin_table(&ahead, r->region, indices, &point);
+  ir_value *table = end_map(&ahead, emit_value_at(&ahead, constant, r->region, &point));
+  point = core_point_of(r->region);
+  return read_table(&r->b, table, r->region, indices, &point);
+}
+
+/* Values that come from integers */
+
+/* The term of a maximum pool of dequantized bytes with one positive scale. */
+static scaled_form match_pooled(const ir_op *reduce) {
+  const scaled_form form = match_scaled(unpadded(region_yield(reduce->regions[0]), -INFINITY));
+  const whole_form whole = match_whole(form.whole);
+  double scale = 1;
+  int64_t zero = 0;
+  const bool fits = reduce_combiner(reduce) == OP_MAXIMUMF && whole.byte &&
+                    (!whole.zero || ir_match_int(whole.zero, &zero)) &&
+                    (!form.scale || is_divisor(form.scale, &scale));
+  return fits ? form : (scaled_form){0};
+}
+
+/* A bound on a value that constants can be moved into, or else infinity or NaN. */
+static double bound_of(const rewriter *r, const ir_value *value, int steps) {
+  const ir_op *op = value->op;
+  double divisor = 0;
+  if (map_get(&r->wholes, value)) return UINT8_MAX;
+  if (!op || !steps-- || value->type->element != ELEMENT_F32) return INFINITY;
+  if (is_constant(r, value)) return bound_constant(r, value, MAX_STEPS);
+  switch (op->opcode) {
+  case OP_SITOFP: return ir_operand(op, 0)->type->element == ELEMENT_I32 ? 0x1p31 : INFINITY;
+  case OP_REDUCE: return match_pooled(op).whole ? 0x1p31 * 1e8 : INFINITY;
+  case OP_DIVF:
+    return is_divisor(ir_operand(op, 1), &divisor) ? bound_of(r, ir_operand(op, 0), steps) / divisor
+                                                   : INFINITY;
+  case OP_MULF: return bound_of(r, ir_operand(op, 0), steps) * bound_of(r, ir_operand(op, 1), steps);
+  case OP_ADDF:
+  case OP_SUBF:
+  case OP_MAXIMUMF:
+  case OP_MINIMUMF: return bound_of(r, ir_operand(op, 0), steps) + bound_of(r, ir_operand(op, 1), steps);
+  default: return INFINITY;
+  }
+}
+
+/* A window that lies wholly in the padding gives a number so low that it saturates, as minus infinity did. */
+static ir_value *pool_integers(rewriter *r, const ir_op *reduce, scaled_form form) {
+  ir_builder b = builder_before((ir_op *)reduce);
+  const whole_form whole = match_whole(form.whole);
+  ir_op *heir = ir_clone(&b, reduce, &(ir_mapping){.pool = b.context->arena});
+  ir_block *body = heir->regions[0];
+  ir_value *term = match_pooled(heir).whole;
+  if (whole.zero) term = ir_operand(term->op, 0);
+  b = builder_before(body->last);
+  ir_set_operand(body->last, 0,
+                 repad(&b, region_yield(body), body, term, build_int(&b, term->type, INT32_MIN / 2)));
+  ir_set_string(heir, KEY_COMBINER, ir_op_table[OP_MAXSI].name);
+  ir_value *greatest = heir->results[0];
+  greatest->type = term->type;
+  if (whole.zero)
+    greatest = build_binary(&r->b, OP_SUBI, greatest,
+                            emit_value_at(&r->b, whole.zero, reduce->regions[0], &(core_space){0}));
+  return build_cast(&r->b, OP_SITOFP, greatest, ELEMENT_F32);
+}
+
+/* value * factor / divisor, where both of those are constants. */
+static ir_value *emit_scaled(rewriter *r, ir_value *value, ir_value *factor, double divisor) {
+  ir_builder *b = &r->b;
+  const ir_op *op = value->op;
+  double more = 1;
+  if (is_constant(r, value)) {
+    factor = build_binary(b, OP_MULF, value, factor);
+    return computed_ahead(r, build_binary(b, OP_DIVF, factor, build_float(b, value->type, divisor)));
+  }
+  const bool is_whole = map_get(&r->wholes, value);
+  if (!is_whole && op->opcode == OP_DIVF && ir_match_float(ir_operand(op, 1), &more))
+    return emit_scaled(r, ir_operand(op, 0), factor, divisor * more);
+  for (int i = 0; !is_whole && op->opcode == OP_MULF && i < 2; i++)
+    if (is_constant(r, ir_operand(op, i)))
+      return emit_scaled(r, ir_operand(op, 1 - i), build_binary(b, OP_MULF, ir_operand(op, i), factor),
+                         divisor);
+  if (!is_whole && (op->opcode == OP_ADDF || op->opcode == OP_SUBF)) {
+    ir_value *first = emit_scaled(r, ir_operand(op, 0), factor, divisor);
+    return build_binary(b, op->opcode, first, emit_scaled(r, ir_operand(op, 1), factor, divisor));
+  }
+  if (op->opcode == OP_REDUCE) {
+    const scaled_form form = match_pooled(op);
+    if (form.scale && ir_match_float(form.scale, &more))
+      factor = build_binary(b, OP_MULF, build_float(b, value->type, more), factor);
+    value = pool_integers(r, op, form);
+  }
+  factor = build_binary(b, OP_DIVF, factor, build_float(b, value->type, divisor));
+  return build_binary(b, OP_MULF, value, computed_ahead(r, factor));
+}
+
+/* Moves the division into the constants, and a Relu or a Clip before it into `low` and `high`. */
+static ir_value *shorten_steps(rewriter *r, ir_value *steps, double *low, double *high) {
+  double divisor = 1, limit = 0;
+  if (ir_defined_by(steps, OP_DIVF) && is_divisor(ir_operand(steps->op, 1), &divisor)) {
+    steps = ir_operand(steps->op, 0);
+  } else if (ir_defined_by(steps, OP_MULF) && is_divisor(ir_operand(steps->op, 1), &limit) &&
+             (double)(float)(1 / limit) * limit == 1) {
+    divisor = 1 / limit;
+    steps = ir_operand(steps->op, 0);
+  }
+  while ((ir_defined_by(steps, OP_MAXIMUMF) || ir_defined_by(steps, OP_MINIMUMF)) &&
+         ir_match_float(ir_operand(steps->op, 1), &limit)) {
+    *(steps->op->opcode == OP_MAXIMUMF ? low : high) = fmin(fmax((float)limit / (float)divisor, *low), *high);
+    steps = ir_operand(steps->op, 0);
+  }
+  return emit_scaled(r, steps, build_float(&r->b, steps->type, 1), divisor);
+}
+
+/* Quantizing */
+
+/* NaN gives `low`. */
+static ir_value *build_clamp(ir_builder *b, ir_value *x, ir_value *low, ir_value *high) {
+  x = build_select(b, build_cmpf(b, CMPF_OGT, x, low), x, low);
+  return build_select(b, build_cmpf(b, CMPF_OLT, x, high), x, high);
+}
+
+/* The steps, within what the byte can hold. NaN gives those of the byte 0. */
+static ir_value *emit_clamped_steps(rewriter *r, quantized_form form) {
+  ir_builder *b = &r->b;
+  const ir_type *real = form.steps->type;
+  const interval range = byte_interval(form.is_signed);
+  double zero = 0;
+  const bool is_known = !form.zero || ir_match_float(form.zero, &zero);
+  double low = (double)range.low - zero, high = (double)range.high - zero;
+  ir_value *steps = form.steps;
+  if (is_known && bound_of(r, steps, MAX_STEPS) < MAX_BOUND) {
+    steps = shorten_steps(r, steps, &low, &high);
+  } else if (form.is_signed) {
+    ir_value *for_nan = is_known ? build_float(b, real, -zero) : build_unary(b, OP_NEGF, form.zero);
+    steps = build_select(b, build_cmpf(b, CMPF_UNO, steps, steps), for_nan, steps);
+  }
+  ir_value *limits[] = {build_float(b, real, low), build_float(b, real, high)};
+  for (int i = 0; !is_known && i < 2; i++) limits[i] = build_binary(b, OP_SUBF, limits[i], form.zero);
+  return build_clamp(b, steps, limits[0], limits[1]);
+}
+
+/* `added` is even. */
+static ir_value *emit_byte(ir_builder *b, ir_value *clamped, quantized_form form, int added) {
+  double zero = 0;
+  const bool is_known = !form.zero || ir_match_float(form.zero, &zero);
+  const int odd = (int)zero & 1;
+  ir_value *byte = build_rounded_bits(b, clamped, (int)zero - odd + added, ELEMENT_I8);
+  return build_binary(b, OP_ADDI, byte,
+                      is_known ? build_int(b, byte->type, odd) : ir_operand(form.zero->op, 0));
+}
+
+/* A byte that is dequantized at once need not leave the floats. */
+static void bypass_byte(rewriter *r, const ir_op *widening, ir_value *clamped, quantized_form form) {
+  double zero = 0;
+  int64_t own_zero = 0;
+  ir_value *whole = widening->results[0];
+  if (widening->opcode != (form.is_signed ? OP_EXTSI : OP_EXTUI) ||
+      (form.zero && !ir_match_float(form.zero, &zero)))
+    return;
+  if (zero != 0) {
+    const ir_op *difference = ir_has_one_use(whole) ? whole->uses->op : NULL;
+    if (!difference || difference->opcode != OP_SUBI || !ir_match_int(ir_operand(difference, 1), &own_zero) ||
+        (double)own_zero != zero)
+      return;
+    whole = difference->results[0];
+  }
+  const ir_op_list users = users_of(whole);
+  VEC_FOR_EACH (conversion, &users) {
+    if ((*conversion)->opcode != OP_SITOFP || (*conversion)->results[0]->type != clamped->type) continue;
+    ir_value *shift = build_float(&r->b, clamped->type, ROUNDING_SHIFT);
+    ir_value *rounded = build_binary(&r->b, OP_SUBF, build_binary(&r->b, OP_ADDF, clamped, shift), shift);
+    map_put(&r->wholes, rounded, rounded);
+    ir_replace_op(*conversion, rounded);
+  }
+}
+
+static void rewrite(rewriter *r, ir_op *op, quantized_form form) {
+  r->b = builder_before(op);
+  ir_value *clamped = emit_clamped_steps(r, form);
+  const ir_op_list users = users_of(op->results[0]);
+  VEC_FOR_EACH (user, &users) {
+    int64_t flip = 0;
+    if ((*user)->opcode == OP_XORI && ir_match_int(ir_operand(*user, 1), &flip) && flip == FLIPPED)
+      ir_replace_op(*user, emit_byte(&r->b, clamped, form, FLIPPED));
+    else if ((*user)->opcode == OP_EXTSI || (*user)->opcode == OP_EXTUI)
+      bypass_byte(r, *user, clamped, form);
+  }
+  ir_replace_op(op, emit_byte(&r->b, clamped, form, 0));
+}
+
+void shorten_quantizing(ir_op *module, const pass_options *options) {
+  (void)options;
+  rewriter r = {.wholes.pool = module->context->arena};
+  const ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops) {
+    const quantized_form form = (*op)->is_erased || (*op)->result_count != 1
+                                    ? (quantized_form){0}
+                                    : match_quantized((*op)->results[0]);
+    const ir_op *core = form.steps ? enclosing_core_op(*op) : NULL;
+    if (!core) continue;
+    for (int i = 0; i < core->region_count; i++)
+      if (ir_ancestor_in(*op, core->regions[i])) r.region = core->regions[i];
+    rewrite(&r, *op, form);
+  }
+}

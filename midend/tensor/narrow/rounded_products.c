@@ -1,0 +1,235 @@
+/*   tw.contract lhs { x[%m, %k] } rhs { w[%k, %n] }
+ * becomes, for 16-bit words,
+ *   %q, %s = tw.map (%m, %k) { %s = norm(x[%m, :]) / 32000; round(x[%m, %k] / %s) }
+ *   tw.contract lhs { q[%m, %k] } rhs { the same of w } (%sum : i32) { sitofp(%sum) * s[%m] * t[%n] ... }
+ *
+ * The norms of a row and a column multiply to less than 2^31, so by Cauchy and Schwarz no sum overflows. A
+ * NaN or an infinity makes the scale, and so the row's results, not finite. In a window each pixel has a
+ * scale of its own, as has each block of 4-bit weights. Those stay in the operands, and `scaled_runs` tells
+ * the generator to apply them after each run of the depth's last index. */
+#include "midend/tensor/narrow/rounded_products.h"
+
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/schedule.h"
+#include "midend/tensor/narrow/decoding.h"
+#include "midend/tensor/narrow/quantized.h"
+#include "midend/tensor/operand_copy.h"
+#include "midend/tensor/region_facts.h"
+#include "midend/tensor/regroup.h"
+
+#include <float.h>
+#include <string.h>
+
+/* Rounding adds at most half the root of the depth to a norm, which these leave room for. */
+enum { ROW_NORM = 32500, COLUMN_NORM = 65000, MAX_WORD_DEPTH = 1 << 18 };
+/* Below these, rounding the lhs costs more than the products gain. */
+enum { MIN_WORD_COLUMNS = 48, MIN_WORD_DEPTH = 48, MIN_WORD_RUN = 32 };
+enum { MIN_BYTE_BLOCK = 16, MAX_BYTE_BLOCK = 256 };
+
+static ir_value *real(ir_builder *b, double number) {
+  return build_float(b, ir_scalar_type(b->context, ELEMENT_F32), number);
+}
+
+static ir_value *times(ir_builder *b, ir_value *x, ir_value *y) { return build_binary(b, OP_MULF, x, y); }
+
+/* Whole numbers order sizes as floats do, with NaN above all. */
+static ir_value *size_bits(ir_builder *b, ir_value *x) {
+  return build_cast(b, OP_BITCAST, build_unary(b, OP_ABSF, x), ELEMENT_I32);
+}
+
+/* A square that underflows is less than FLT_MIN, so this is never too small. */
+static ir_value *norm_from_squares(ir_builder *b, ir_value *squares, const expr *count) {
+  return build_unary(b, OP_SQRT, build_binary(b, OP_ADDF, squares, real(b, (double)count->max * FLT_MIN)));
+}
+
+typedef struct rounded_copy {
+  ir_value *wholes, *scales;
+} rounded_copy;
+
+/* The last `run_dims` dimensions share a scale. Bytes get `offset` added. */
+static rounded_copy build_rounded_copy(const operand_copy *copy, int run_dims, ir_element element,
+                                       int offset) {
+  ir_builder b = builder_before(copy->region->parent);
+  const int outer = copy->dims.count - run_dims;
+  const bool is_word = element == ELEMENT_I16;
+  const expr *indices[IR_MAX_RANK], *along[IR_MAX_RANK];
+  begin_map(&b, copy->dims.at, copy->dims.count, indices);
+  ir_op *map = b.block->parent;
+  for (int i = 0; i < outer; i++) along[i] = indices[i];
+  begin_reduce(&b, is_word ? OP_ADDF : OP_MAXSI, copy->dims.at + outer, run_dims, along + outer);
+  ir_value *x = build_float_cast(&b, emit_copied_element(&b, copy, along), ELEMENT_F32);
+  ir_value *size = end_region_yielding(&b, is_word ? times(&b, x, x) : size_bits(&b, x));
+  size = is_word
+             ? norm_from_squares(&b, size, expr_product(&b.context->exprs, copy->dims.at + outer, run_dims))
+             : build_cast(&b, OP_BITCAST, size, ELEMENT_F32);
+  const double largest = is_word ? ROW_NORM : INT8_MAX;
+  x = build_float_cast(&b, emit_copied_element(&b, copy, indices), ELEMENT_F32);
+  x = times(&b, x, build_binary(&b, OP_DIVF, real(&b, largest), size));
+  build_store(&b, build_rounded_bits(&b, x, offset, element),
+              core_add_result(map, ir_tensor_type(b.context, element, copy->dims.at, copy->dims.count)),
+              indices);
+  build_store(&b, times(&b, size, real(&b, 1 / largest)),
+              core_add_result(map, ir_tensor_type(b.context, ELEMENT_F32, copy->dims.at, outer)), indices);
+  end_region(&b);
+  inherit_schedule(map, copy->region->parent);
+  return (rounded_copy){map->results[0], map->results[1]};
+}
+
+/* With the scale, if `is_scaled`. */
+static void yield_rounded(ir_block *lhs, const operand_copy *copy, rounded_copy rounded, int offset,
+                          bool is_scaled) {
+  ir_builder b = core_reopen_region(lhs);
+  ir_value *element = build_load(&b, rounded.wholes, copy->indices.at);
+  element = build_cast(&b, offset ? OP_EXTUI : OP_EXTSI, element, ELEMENT_I32);
+  if (offset) element = build_binary(&b, OP_SUBI, element, build_int(&b, element->type, offset));
+  if (is_scaled)
+    element = times(&b, build_cast(&b, OP_SITOFP, element, ELEMENT_F32),
+                    build_load(&b, rounded.scales, copy->indices.at));
+  end_region_with(&b, &element, 1);
+}
+
+/* 16-bit words */
+
+/* A window that reads its elements several times is rounded once for each. */
+static bool plan_rounded_window(const ir_op *op, operand_copy *out_copy) {
+  const ir_block *lhs = op->regions[CONTRACT_LHS];
+  const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
+  const expr *run = depth.at[depth.count - 1];
+  return depth.count > 1 && expr_is_multiple(run, 2) && run->min >= MIN_WORD_RUN &&
+         plan_window_copy(lhs, region_yield(lhs), run, out_copy) && make_depth_contiguous(out_copy) &&
+         out_copy->dims.at[out_copy->dims.count - 1]->max <= MAX_WORD_DEPTH;
+}
+
+static bool reads_elements_once(const ir_block *lhs) {
+  const expr *extents[IR_MAX_RANK];
+  const ir_op *read = largest_read(lhs);
+  const expr *points = expr_product(&lhs->parent->context->exprs, extents, core_extents(lhs, extents));
+  return read && expr_estimate(points) <= expr_estimate(ir_type_element_count(access_target(read)->type));
+}
+
+bool suits_words(const ir_op *op) {
+  const core_space space = core_space_of(op);
+  const ir_block *rhs = op->regions[CONTRACT_RHS];
+  const region_facts weights = region_facts_of(rhs);
+  const expr *depth = dim_list_product(op->context, &space.groups[GROUP_DEPTH]),
+             *columns = dim_list_product(op->context, &space.groups[GROUP_COLUMNS]);
+  operand_copy copy;
+  if (!weights.is_constant || weights.has_check || !expr_is_constant(expr_mul(depth, columns)) ||
+      !largest_read(rhs) || stored_bits(access_target(largest_read(rhs))) < 16 ||
+      region_facts_of(op->regions[CONTRACT_LHS]).has_check)
+    return false;
+  return columns->constant >= MIN_WORD_COLUMNS && depth->constant >= MIN_WORD_DEPTH &&
+         depth->constant <= MAX_WORD_DEPTH &&
+         (plan_rounded_window(op, &copy) || reads_elements_once(op->regions[CONTRACT_LHS]));
+}
+
+typedef struct column_scales {
+  const ir_block *rhs;
+  uint64_t indices;
+  ir_value *table;
+} column_scales;
+
+/* In f64, where no square of a float overflows or underflows. No word may pass 32,767 either. */
+static column_scales build_column_scales(const ir_block *rhs) {
+  column_scales scales = {rhs, ~indices_of_group(rhs, GROUP_DEPTH), NULL};
+  const dim_list depth = core_space_of(rhs->parent).groups[GROUP_DEPTH];
+  core_space point;
+  ir_builder b;
+  begin_table(&b, rhs, scales.indices, &point);
+  ir_value *sizes[2];
+  for (int i = 0; i < 2; i++) {
+    begin_reduce(&b, i ? OP_MAXIMUMF : OP_ADDF, depth.at, depth.count, point.groups[GROUP_DEPTH].at);
+    ir_value *w = build_float_cast(&b, emit_value_at(&b, region_yield(rhs), rhs, &point), ELEMENT_F64);
+    sizes[i] = build_unary(&b, OP_SQRT, end_region_yielding(&b, times(&b, w, w)));
+    sizes[i] = build_binary(&b, OP_DIVF, sizes[i], build_float(&b, w->type, i ? ROW_NORM : COLUMN_NORM));
+  }
+  ir_value *scale = build_float_cast(&b, build_binary(&b, OP_MAXIMUMF, sizes[0], sizes[1]), ELEMENT_F32);
+  scales.table = end_map(&b, build_binary(&b, OP_MAXIMUMF, scale, real(&b, FLT_MIN)));
+  ir_set_int(scales.table->op, KEY_FOLD, 1);
+  return scales;
+}
+
+typedef struct word_scales {
+  column_scales columns;
+  ir_value *rows;
+} word_scales;
+
+static ir_value *emit_column_scale(ir_builder *b, const column_scales *scales, const core_space *point) {
+  return read_table(b, scales->table, scales->rhs, scales->indices, point);
+}
+
+static ir_value *emit_word_scales(ir_builder *b, const core_space *point, const void *state) {
+  const word_scales *scales = state;
+  const ir_block *lhs = scales->columns.rhs->parent->regions[CONTRACT_LHS];
+  ir_value *row = read_table(b, scales->rows, lhs, ~indices_of_group(lhs, GROUP_DEPTH), point);
+  return times(b, row, emit_column_scale(b, &scales->columns, point));
+}
+
+static void round_weights(ir_block *rhs, const column_scales *scales, bool stays_real) {
+  const core_space point = core_point_of(rhs);
+  ir_builder b = builder_before(rhs->last);
+  ir_value *w = build_float_cast(&b, region_yield(rhs), ELEMENT_F32);
+  w = build_rounded_bits(&b, build_binary(&b, OP_DIVF, w, emit_column_scale(&b, scales, &point)), 0,
+                         ELEMENT_I16);
+  ir_set_operand(rhs->last, 0, stays_real ? build_cast(&b, OP_SITOFP, w, ELEMENT_F32) : w);
+}
+
+ir_op *round_to_words(ir_op *op, int step) {
+  ir_block *lhs = op->regions[CONTRACT_LHS], *rhs = op->regions[CONTRACT_RHS];
+  const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
+  const expr *last = expr_mul_int(expr_ceil_div_int(depth.at[depth.count - 1], step), step);
+  operand_copy copy;
+  const bool is_window = plan_rounded_window(op, &copy);
+  if (!is_window) copy = plan_whole_copy(lhs, region_yield(lhs), last);
+  const rounded_copy rounded = build_rounded_copy(&copy, is_window ? 1 : depth.count, ELEMENT_I16, 0);
+  const word_scales scales = {build_column_scales(rhs), rounded.scales};
+  round_weights(rhs, &scales.columns, is_window);
+  yield_rounded(lhs, &copy, rounded, 0, is_window);
+  if (!is_window) {
+    sum_in_integers(core_epilogue(op), emit_word_scales, &scales);
+    return lengthen_depth(op, last, false);
+  }
+  ir_value *sum = region_sum(core_epilogue(op));
+  const ir_op_list users = users_of(sum);
+  const core_space point = core_point_of(core_epilogue(op));
+  ir_builder b = builder_at_start(core_epilogue(op));
+  redirect_users(&users, sum, times(&b, sum, emit_column_scale(&b, &scales.columns, &point)));
+  ir_set_int(op, KEY_SCALED_RUNS, 1);
+  return op;
+}
+
+/* Blocks of bytes */
+
+int64_t find_byte_blocks(const ir_op *op, interval *out_range) {
+  const ir_block *rhs = op->regions[CONTRACT_RHS];
+  const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
+  const scaled_form form = match_scaled(region_yield(rhs));
+  const char *permitted = ir_get_string(op, KEY_PRECISION);
+  if (!permitted || strcmp(permitted, "int8") != 0 || depth.count != 1 || !expr_is_constant(depth.at[0]) ||
+      !form.whole || !form.scale || !region_facts_of(rhs).is_constant ||
+      region_facts_of(op->regions[CONTRACT_LHS]).has_check)
+    return 0;
+  ir_value *scale = ir_defined_by(form.scale, OP_EXTF) ? ir_operand(form.scale->op, 0) : form.scale;
+  *out_range = integer_range(form.whole);
+  if (!ir_defined_by(scale, OP_EXTRACT) || !interval_within(*out_range, byte_interval(true))) return 0;
+  int64_t block = access_period(scale->op, rhs->arguments[rhs->argument_count - 1]);
+  if (!block || block > MAX_BYTE_BLOCK) block = block % MAX_BYTE_BLOCK ? 0 : MAX_BYTE_BLOCK;
+  while (block >= MIN_BYTE_BLOCK && depth.at[0]->constant % block) block = block % 2 ? 0 : block / 2;
+  return block % MIN_BYTE_BLOCK ? 0 : block;
+}
+
+ir_op *round_to_bytes(ir_op *op, int64_t block, bool is_left_signed) {
+  op = split_last_depth(op, block);
+  ir_block *lhs = op->regions[CONTRACT_LHS], *rhs = op->regions[CONTRACT_RHS];
+  const int offset = is_left_signed ? 0 : -INT8_MIN;
+  const operand_copy copy = plan_whole_copy(lhs, region_yield(lhs), ir_int(op->context, block));
+  yield_rounded(lhs, &copy, build_rounded_copy(&copy, 1, ELEMENT_I8, offset), offset, true);
+  const scaled_form form = match_scaled(region_yield(rhs));
+  ir_builder b = builder_before(rhs->last);
+  ir_set_operand(
+      rhs->last, 0,
+      times(&b, build_cast(&b, OP_SITOFP, build_low_byte(&b, form.whole), ELEMENT_F32), form.scale));
+  ir_set_int(op, KEY_SCALED_RUNS, 1);
+  return op;
+}

@@ -1,0 +1,18 @@
+/* Contractions of floats whose lhs is rounded to integers at run time, with a scale for each run of the
+ * depth. */
+#ifndef MIDEND_TENSOR_NARROW_ROUNDED_PRODUCTS_H
+#define MIDEND_TENSOR_NARROW_ROUNDED_PRODUCTS_H
+
+#include "midend/tensor/value_range.h"
+
+/* For --precision int16. */
+bool suits_words(const ir_op *op);
+/* `step` is what the depth is padded to a multiple of. Returns the op that replaces `op`. */
+ir_op *round_to_words(ir_op *op, int step);
+
+/* For a contraction that the model lets round its lhs to bytes. Returns the length of the blocks in which the
+ * rhs has one scale, and the range of its whole numbers; or 0 where it has no such form. */
+int64_t find_byte_blocks(const ir_op *op, interval *out_range);
+ir_op *round_to_bytes(ir_op *op, int64_t block, bool is_left_signed);
+
+#endif
