@@ -1,7 +1,7 @@
 /* tw_compile, with its options read from Python's tuples. */
 #include "native.h"
 
-#include "driver/compile.h"
+#include "driver/compile/compile.h"
 
 /* The options point into the caller's tuples, which cannot change while the GIL is released. */
 typedef struct request {

@@ -2,8 +2,8 @@
  * Passes work on copies, so a failure leaves every module as it was. */
 #include "native.h"
 
-#include "driver/pass_list.h"
-#include "driver/recorded_options.h"
+#include "driver/compile/pass_list.h"
+#include "driver/compile/recorded_options.h"
 #include "midend/ir/clone.h"
 #include "midend/text/text_form.h"
 #include "support/deep_stack.h"

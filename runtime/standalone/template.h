@@ -1,4 +1,5 @@
-/* What the compiler fills in when it makes a model's library from the template; see driver/library.c. */
+/* What the compiler fills in when it makes a model's library from the template; see driver/library/library.c.
+ */
 #ifndef RUNTIME_STANDALONE_TEMPLATE_H
 #define RUNTIME_STANDALONE_TEMPLATE_H
 

@@ -1,7 +1,7 @@
 /* The IR parser with its verifier, then the printer and the lowering of MLIR's ops on whatever they accept.
  */
-#include "driver/model_source.h"
-#include "driver/signature.h"
+#include "driver/compile/model_source.h"
+#include "driver/module/signature.h"
 #include "fuzzer.h"
 #include "midend/text/text_form.h"
 

@@ -1,6 +1,6 @@
 /* The readers of .npy, .npz and .pb files. The first two are known by their bytes. */
-#include "driver/cli/tensor_file.h"
 #include "fuzzer.h"
+#include "tools/tensor_files/tensor_file.h"
 
 static void read_every_element(void *argument) {
   const fuzz_input *input = argument;

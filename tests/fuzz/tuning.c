@@ -1,5 +1,5 @@
 /* The reader of tuning files. */
-#include "driver/tuning_file.h"
+#include "driver/compile/tuning_file.h"
 #include "fuzzer.h"
 
 static void parse(void *argument) {

@@ -1,5 +1,5 @@
 /* Damaged modules, modules from later releases, and the choice of a device. */
-#include "driver/compile.h"
+#include "driver/compile/compile.h"
 #include "runtime/cpu/processor.h"
 #include "runtime/module/module.h"
 #include "workload.h"

@@ -4,7 +4,7 @@
  * tw.dot is emulated. */
 #include "backend-cpu/backend.h"
 #include "backend-cpu/targets.h"
-#include "driver/targets.h"
+#include "driver/module/targets.h"
 
 resolved_targets resolve_for_host(arena *pool, const char *names) __asm__("__wrap_resolve_targets");
 

@@ -1,0 +1,191 @@
+#include "driver/compile/compile.h"
+
+#include "driver/cache/compile_cache.h"
+#include "driver/compile/callbacks.h"
+#include "driver/compile/explain.h"
+#include "driver/compile/model_source.h"
+#include "driver/compile/notes.h"
+#include "driver/compile/recorded_options.h"
+#include "driver/library/library.h"
+#include "driver/module/descriptor.h"
+#include "runtime/options.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct compile_job {
+  arena *pool;
+  const char *model_path, *module_path; /* the second is NULL for a module in memory */
+  tw_compile_options options;
+  callback_relay relay;
+  const atomic_uchar *stop;
+  void *data;
+  size_t size;
+} compile_job;
+
+typedef struct progress_meter {
+  arena *pool;
+  const tw_compile_options *options;
+  const pass_manager *manager;
+  size_t target, target_count;
+} progress_meter;
+
+/* The step after a target's last pass generates its code, which takes about as long as all of them. */
+static void announce_step(void *state, size_t step) {
+  const progress_meter *meter = state;
+  const pass_manager *manager = meter->manager;
+  if (!meter->options->progress) return;
+  const size_t shared = manager->shared_count, per_target = 2 * (manager->steps.count - shared);
+  const char *stage = step < manager->steps.count ? manager->steps.items[step].pass->name : "codegen";
+  if (step >= shared) stage = arena_format(meter->pool, "%s: %s", manager->options.target->name, stage);
+  meter->options->progress(stage,
+                           (double)(step + meter->target * per_target) /
+                               (double)(shared + meter->target_count * per_target),
+                           meter->options->progress_data);
+}
+
+/* From the module that the targets share. */
+static module_writer *build_targets(ir_op *module, pass_manager *manager, const resolved_targets *targets,
+                                    progress_meter *meter) {
+  arena *pool = module->context->arena;
+  const tw_compile_options *options = meter->options;
+  copy_notes *copies = ARENA_NEW(pool, copy_notes, 1);
+  if (options->explain_copies) watch_copies(manager, copies);
+  const model_signature signature = read_signature(ir_entry_function(module));
+  module_writer *writer = module_writer_create(pool);
+  add_section(writer, SECTION_INTERFACE, encode_signature(pool, &signature));
+  plan_summary *summaries = ARENA_NEW(pool, plan_summary, targets->count);
+  for (size_t i = 0; i < targets->count; i++) {
+    const target *machine = targets->items[i].machine;
+    meter->target = i;
+    const ir_op *lowered = run_target_pipeline(manager, module, machine);
+    if (options->explain_copies)
+      options->explain_copies(explain_copies(copies, lowered), options->explain_data);
+    if (options->explain_memory) options->explain_memory(explain_memory(lowered), options->explain_data);
+    announce_step(meter, manager->steps.count);
+    target_code code = {0};
+    targets->items[i].emitter->emit(lowered, machine, &code);
+    summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
+    const precision_set permitted = manager->options.permitted;
+    summaries[i].precision = precision_name(fastest_precision(machine, permitted));
+    for (precision each = 0; each < PRECISION_COUNT; each++)
+      if (permitted >> each & 1) summaries[i].unused[each] = why_unused(lowered, machine, permitted, each);
+    add_section(writer, SECTION_NOTES, write_notes(lowered));
+  }
+  add_section(writer, SECTION_DESCRIPTOR, write_descriptor(pool, &signature, summaries, targets->count));
+  return writer;
+}
+
+module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
+                             const resolved_targets *given_targets) {
+  if (options->progress) options->progress("import", 0, options->progress_data);
+  ir_op *imported = read_model(ir_context_create(pool), model_path, options);
+  const resolved_targets targets =
+      given_targets ? *given_targets : targets_for(imported, options->targets, model_path);
+  pass_manager manager = {0};
+  configure_passes(pool, &manager, options, imported);
+  record_options(imported, &manager, &targets);
+  read_signature(ir_entry_function(imported)); /* so that a bad one is refused before any work */
+  progress_meter meter = {pool, options, &manager, 0, targets.count};
+  manager.announce = announce_step;
+  manager.listener = &meter;
+
+  /* A file that changes the module must be read above this line, with file_map, to be in the keys. */
+  const compile_cache cached =
+      given_targets ? (compile_cache){0} : begin_compile_cache(imported, options, &targets);
+  module_writer *writer = find_cached_module(&cached);
+  if (writer) return writer;
+  ir_op *module = find_shared_ir(&cached, imported);
+  if (!module) {
+    module = imported;
+    run_shared_pipeline(&manager, module, model_path);
+    keep_shared_ir(&cached, module);
+  }
+  module->context->cache = cached.store;
+  const resolved_targets useful = useful_targets(module, &targets, manager.options.permitted);
+  meter.target_count = useful.count;
+  writer = build_targets(module, &manager, &useful, &meter);
+  keep_module(&cached, writer);
+  return writer;
+}
+
+static bool is_same_file(const char *path, const char *other_path) {
+  struct stat file, other;
+  return stat(path, &file) == 0 && stat(other_path, &other) == 0 && S_ISREG(file.st_mode) &&
+         file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+}
+
+/* Such as the model's external data, or a tuning file with the name of a library's descriptor. */
+static void protect_inputs(arena *pool, const char *output_path) {
+  if (output_path && file_is_mapped(pool, output_path))
+    arena_fail(pool, TW_BAD_INPUT, "%s: the output would replace a file that the compilation reads",
+               output_path);
+}
+
+static void run_job(void *argument) {
+  compile_job *job = argument;
+  if (job->module_path && is_same_file(job->model_path, job->module_path))
+    arena_fail(job->pool, TW_BAD_INPUT, "%s: the output would replace the model", job->module_path);
+  const bool is_library = job->module_path && is_library_path(job->module_path);
+  const library_names names = is_library ? name_library(job->pool, job->module_path) : (library_names){0};
+  module_writer *writer = compile_model(job->pool, job->model_path, &job->options, NULL);
+  protect_inputs(job->pool, job->module_path);
+  protect_inputs(job->pool, names.descriptor_path);
+  protect_inputs(job->pool, names.header_path);
+  if (is_library)
+    write_library(job->pool, &names, writer);
+  else if (job->module_path)
+    write_module_file(writer, job->module_path);
+  else
+    job->data = write_module_memory(writer, &job->size);
+}
+
+static bool has_strings(const char *const *strings, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (!strings || !strings[i]) return false;
+  return true;
+}
+
+static tw_status compile(compile_job *job, const tw_compile_options *given, tw_error *out_error) {
+  tw_compile_options *options = &job->options;
+  RETURN_IF_FAILED(copy_options(given, options, sizeof *options, out_error));
+  if (!has_strings(options->keep_f32, options->keep_f32_count) ||
+      !has_strings(options->disabled_passes, options->disabled_pass_count) ||
+      !has_strings(options->plugins, options->plugin_count) || (options->dim_count && !options->dims) ||
+      (options->shape_count && !options->shapes) || (options->const_count && !options->consts))
+    return error_set(out_error, TW_BAD_INPUT,
+                     "cannot compile: a list in the options has a count, but is NULL");
+  job->pool = arena_create();
+  if (!job->pool) return error_out_of_memory(out_error);
+  arena_watch(job->pool, job->stop);
+  relay_callbacks(options, &job->relay);
+  tw_status status = try_on_deep_stack(job->pool, run_job, job, &job->relay.stack, out_error);
+  arena_destroy(job->pool);
+  if (status == TW_OK || !out_error || strncmp(out_error->message, "node '", strlen("node '")) != 0)
+    return status;
+  return error_add_context(out_error, status, "%s", job->model_path); /* passes know nodes, but not files */
+}
+
+tw_status compile_until(const atomic_uchar *stop, const char *model_path, const char *module_path,
+                        const tw_compile_options *options, void **out_data, size_t *out_size,
+                        tw_error *out_error) {
+  compile_job job = {.model_path = model_path, .module_path = module_path, .stop = stop};
+  const tw_status status = compile(&job, options, out_error);
+  *out_data = job.data;
+  *out_size = job.size;
+  return status;
+}
+
+tw_status tw_compile(const char *model_path, const char *module_path, const tw_compile_options *options,
+                     tw_error *out_error) {
+  if (!model_path || !module_path)
+    return error_set(out_error, TW_BAD_INPUT, "cannot compile: a path is NULL");
+  return compile(&(compile_job){.model_path = model_path, .module_path = module_path}, options, out_error);
+}
+
+tw_status tw_compile_to_memory(const char *model_path, const tw_compile_options *options, void **out_data,
+                               size_t *out_size, tw_error *out_error) {
+  if (!model_path || !out_data || !out_size)
+    return error_set(out_error, TW_BAD_INPUT, "cannot compile: an argument is NULL");
+  return compile_until(NULL, model_path, NULL, options, out_data, out_size, out_error);
+}

@@ -1,0 +1,105 @@
+#include "driver/compile/model_source.h"
+
+#include "driver/module/signature.h"
+#include "frontend/linalg/arguments.h"
+#include "frontend/linalg/import.h"
+#include "frontend/onnx/import.h"
+#include "midend/text/text_form.h"
+#include "runtime/dtype.h"
+#include "runtime/module/format.h"
+#include "runtime/session/inputs.h"
+
+#include <string.h>
+#include <strings.h>
+
+static host_tensor convert_constant(arena *pool, const tw_const_option *option) {
+  const tw_tensor *value = &option->value;
+  if (!option->input) arena_fail(pool, TW_BAD_INPUT, "--const: an input's name is NULL");
+  host_tensor tensor = {.name = option->input, .dtype = (data_type)value->dtype, .rank = value->rank};
+  int64_t bytes = tensor_dtype_bytes(value->dtype);
+  bool is_valid = bytes && value->rank >= 0 && value->rank <= TW_MAX_RANK && value->memory == TW_MEMORY_HOST;
+  for (int axis = 0; is_valid && axis < value->rank; axis++) {
+    tensor.dims[axis] = value->shape[axis];
+    is_valid = value->shape[axis] >= 0 && !__builtin_mul_overflow(bytes, value->shape[axis], &bytes);
+  }
+  if (!is_valid || (bytes && (!value->data || !tensor_is_dense(value))))
+    arena_fail(pool, TW_BAD_INPUT, "--const: the value of '%s' must be a dense tensor in host memory",
+               option->input);
+  tensor.data = (byte_span){bytes ? (const uint8_t *)value->data + value->byte_offset : (const uint8_t *)"",
+                            (size_t)bytes};
+  return tensor;
+}
+
+static input_options convert_options(arena *pool, const tw_compile_options *options) {
+  tw_dim_option *dims = ARENA_NEW(pool, tw_dim_option, options->dim_count);
+  tw_shape_option *shapes = ARENA_NEW(pool, tw_shape_option, options->shape_count);
+  host_tensor *constants = ARENA_NEW(pool, host_tensor, options->const_count);
+  for (size_t i = 0; i < options->dim_count; i++) {
+    dims[i] = (tw_dim_option){options->dims[i].name, options->dims[i].min, options->dims[i].max};
+    if (!dims[i].name) arena_fail(pool, TW_BAD_INPUT, "--dim: a name is NULL");
+  }
+  for (size_t i = 0; i < options->shape_count; i++) {
+    shapes[i] = (tw_shape_option){options->shapes[i].input, options->shapes[i].shape};
+    if (!shapes[i].input || !shapes[i].shape) arena_fail(pool, TW_BAD_INPUT, "--shape: a string is NULL");
+  }
+  for (size_t i = 0; i < options->const_count; i++)
+    constants[i] = convert_constant(pool, &options->consts[i]);
+  return (input_options){.dims = dims,
+                         .dim_count = options->dim_count,
+                         .shapes = shapes,
+                         .shape_count = options->shape_count,
+                         .constants = constants,
+                         .constant_count = options->const_count};
+}
+
+static ir_op *read_onnx(ir_context *context, const char *path, byte_span bytes,
+                        const tw_compile_options *options) {
+  if (options->entry) arena_fail(context->arena, TW_BAD_INPUT, "%s: --entry is only for .mlir models", path);
+  const input_options converted = convert_options(context->arena, options);
+  return onnx_import(context, path, bytes, &converted);
+}
+
+static ir_op *find_entry(ir_op *module, const char *path, const char *name) {
+  arena *pool = module->context->arena;
+  text names = {.pool = pool};
+  int count = 0;
+  ir_op *only = NULL;
+  IR_FOR_EACH_OP (function, module->regions[0]) {
+    if (function->opcode != OP_FUNC) continue;
+    if (strcmp(ir_get_string(function, KEY_SYM_NAME), name ? name : "main") == 0) return function;
+    const char *visibility = ir_get_string(function, KEY_SYM_VISIBILITY);
+    if (visibility && strcmp(visibility, "private") == 0) continue;
+    only = function;
+    text_format(&names, "%s%s", count++ ? ", " : "", ir_get_string(function, KEY_SYM_NAME));
+  }
+  if (!count) arena_fail(pool, TW_BAD_INPUT, "%s: there is no func.func to compile", path);
+  if (count == 1 && !name) return only;
+  arena_fail(pool, TW_BAD_INPUT, "%s: there is no function '%s'; --entry can name one of: %s", path,
+             name ? name : "main", text_string(&names));
+}
+
+ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_options *options) {
+  ir_context *context = module->context;
+  ir_op *entry = find_entry(module, path, options->entry);
+  model_input_list inputs = {0};
+  if (options->dim_count || options->shape_count || options->const_count) {
+    const input_options converted = convert_options(context->arena, options);
+    inputs = mlir_bind_arguments(entry, &converted, default_dtypes);
+  }
+  bool is_source = !ir_get_attr(entry, KEY_INPUT_NAMES) && !ir_get_attr(module, KEY_TARGET);
+  (is_source ? mlir_import : mlir_flatten)(entry);
+  give_default_names(entry);
+  mlir_drop_constant_arguments(entry, &inputs);
+  return module;
+}
+
+ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options) {
+  const byte_span bytes = options->model_data ? (byte_span){options->model_data, options->model_size}
+                                              : file_map(context->arena, path);
+  if (bytes.size >= strlen(MODULE_MAGIC) && memcmp(bytes.data, MODULE_MAGIC, strlen(MODULE_MAGIC)) == 0)
+    arena_fail(context->arena, TW_BAD_INPUT, "%s: this is a compiled module, not a model", path);
+  const char *extension = strrchr(path, '.');
+  return extension && strcasecmp(extension, ".mlir") == 0
+             ? import_parsed_mlir(ir_parse(context, path, bytes), path, options)
+             : read_onnx(context, path, bytes, options);
+}

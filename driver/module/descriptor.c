@@ -1,0 +1,68 @@
+#include "driver/module/descriptor.h"
+
+#include "driver/module/json_writer.h"
+#include "driver/module/targets.h"
+#include "runtime/dtype.h"
+
+static void add_if_bounded(arena *pool, cJSON *parent, const char *key, int64_t bytes) {
+  if (bytes >= 0) json_add_integer(pool, parent, key, bytes);
+}
+
+static cJSON *add_tensor(arena *pool, cJSON *list, const model_signature *signature,
+                         const signature_tensor *tensor) {
+  cJSON *object = json_add(pool, list, NULL, cJSON_CreateObject());
+  json_add(pool, object, "name", cJSON_CreateString(tensor->name));
+  json_add(pool, object, "dtype", cJSON_CreateString(tensor_dtype_name(tensor->dtype)));
+  cJSON *shape = json_add(pool, object, "shape", cJSON_CreateArray());
+  for (int axis = 0; axis < tensor->type->rank; axis++) {
+    const expr *size = tensor->type->dims[axis];
+    const signature_dim *dim = signature_dim_of(signature, size);
+    if (expr_is_constant(size))
+      json_add_integer(pool, shape, NULL, size->constant);
+    else
+      json_add(pool, shape, NULL, dim ? cJSON_CreateString(dim->name) : cJSON_CreateNull());
+  }
+  return object;
+}
+
+static void add_dim(arena *pool, cJSON *dims, const signature_dim *dim) {
+  cJSON *range = json_add(pool, dims, dim->name, cJSON_CreateObject());
+  json_add_integer(pool, range, "min", dim->symbol->min < 0 ? 0 : dim->symbol->min);
+  if (dim->symbol->max == INT64_MAX)
+    json_add(pool, range, "max", cJSON_CreateNull());
+  else
+    json_add_integer(pool, range, "max", dim->symbol->max);
+}
+
+static void add_target(arena *pool, cJSON *list, const plan_summary *summary) {
+  cJSON *object = json_add(pool, list, NULL, cJSON_CreateObject());
+  json_add(pool, object, "name", cJSON_CreateString(summary->target));
+  json_add(pool, object, "precision", cJSON_CreateString(summary->precision));
+  cJSON *unused = NULL;
+  for (precision each = 0; each < PRECISION_COUNT; each++) {
+    if (!summary->unused[each]) continue;
+    if (!unused) unused = json_add(pool, object, "unused_precisions", cJSON_CreateObject());
+    json_add_string(pool, unused, precision_name(each), summary->unused[each]);
+  }
+  json_add_integer(pool, object, "dispatches", summary->dispatches);
+  json_add_integer(pool, object, "weight_bytes", summary->weight_bytes);
+  add_if_bounded(pool, object, "arena_bytes", summary->arena_bytes);
+  add_if_bounded(pool, object, "peak_live_bytes", summary->peak_live_bytes);
+}
+
+byte_span write_descriptor(arena *pool, const model_signature *signature, const plan_summary *targets,
+                           size_t target_count) {
+  cJSON *root = json_create(pool);
+  json_add_integer(pool, root, "format_version", MODULE_FORMAT_VERSION);
+  cJSON *inputs = json_add(pool, root, "inputs", cJSON_CreateArray());
+  VEC_FOR_EACH (input, &signature->inputs) add_tensor(pool, inputs, signature, input);
+  cJSON *outputs = json_add(pool, root, "outputs", cJSON_CreateArray());
+  VEC_FOR_EACH (output, &signature->outputs)
+    add_if_bounded(pool, add_tensor(pool, outputs, signature, output), "max_bytes",
+                   largest_size(ir_type_bytes(output->type)));
+  cJSON *dims = json_add(pool, root, "dims", cJSON_CreateObject());
+  VEC_FOR_EACH (dim, &signature->dims) add_dim(pool, dims, *dim);
+  cJSON *variants = json_add(pool, root, "targets", cJSON_CreateArray());
+  for (size_t i = 0; i < target_count; i++) add_target(pool, variants, &targets[i]);
+  return json_print(pool, root);
+}

@@ -1,0 +1,10 @@
+/* The descriptor: the JSON that tells a caller how to use a module. */
+#ifndef DRIVER_DESCRIPTOR_H
+#define DRIVER_DESCRIPTOR_H
+
+#include "driver/module/plan_builder.h"
+
+byte_span write_descriptor(arena *pool, const model_signature *signature, const plan_summary *targets,
+                           size_t target_count);
+
+#endif

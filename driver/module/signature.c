@@ -1,0 +1,128 @@
+#include "driver/module/signature.h"
+
+#include "driver/module/record_writer.h"
+#include "runtime/dtype.h"
+
+const int32_t default_dtypes[ELEMENT_COUNT] = {
+    [ELEMENT_I1] = TW_BOOL,     [ELEMENT_I8] = TW_INT8,       [ELEMENT_I16] = TW_INT16,
+    [ELEMENT_I32] = TW_INT32,   [ELEMENT_I64] = TW_INT64,     [ELEMENT_INDEX] = TW_INT64,
+    [ELEMENT_F16] = TW_FLOAT16, [ELEMENT_BF16] = TW_BFLOAT16, [ELEMENT_F32] = TW_FLOAT32,
+    [ELEMENT_F64] = TW_FLOAT64};
+
+/* The inputs, then the outputs, whether those are returned or have become arguments. */
+static const ir_type *entry_type(const ir_op *entry, int position) {
+  const ir_block *body = entry->regions[0];
+  return position < body->argument_count ? body->arguments[position]->type
+                                         : ir_operand(body->last, position - body->argument_count)->type;
+}
+
+static void name_tensors(ir_op *entry, int first, int count, const char *prefix, ir_key names_key,
+                         ir_key dtypes_key) {
+  ir_context *context = entry->context;
+  const ir_attr **names = ARENA_NEW(context->arena, const ir_attr *, (size_t)count);
+  int64_t *dtypes = ARENA_NEW(context->arena, int64_t, (size_t)count);
+  for (int i = 0; i < count; i++) {
+    names[i] = attr_string(context, arena_format(context->arena, "%s%d", prefix, i));
+    dtypes[i] = default_dtypes[entry_type(entry, first + i)->element];
+  }
+  ir_set_attr(entry, names_key, attr_array(context, names, count));
+  ir_set_attr(entry, dtypes_key, attr_ints(context, dtypes, count));
+}
+
+void give_default_names(ir_op *entry) {
+  const ir_block *body = entry->regions[0];
+  const ir_attr *outputs = ir_get_attr(entry, KEY_OUTPUT_NAMES);
+  const int total = body->argument_count + body->last->operand_count;
+  if (!ir_get_attr(entry, KEY_INPUT_NAMES)) {
+    int count = outputs && outputs->count <= total ? total - outputs->count : body->argument_count;
+    name_tensors(entry, 0, count, "arg", KEY_INPUT_NAMES, KEY_INPUT_DTYPES);
+  }
+  const int inputs = ir_get_attr(entry, KEY_INPUT_NAMES)->count;
+  if (!outputs) name_tensors(entry, inputs, total - inputs, "result", KEY_OUTPUT_NAMES, KEY_OUTPUT_DTYPES);
+}
+
+static signature_tensors read_tensors(const ir_op *entry, int first, ir_key names_key, ir_key dtypes_key) {
+  const ir_attr *names = ir_get_attr(entry, names_key), *dtypes = ir_get_attr(entry, dtypes_key);
+  signature_tensors tensors = {0};
+  for (int i = 0; i < names->count; i++) {
+    signature_tensor tensor = {names->items[i]->string, (int32_t)dtypes->items[i]->integer,
+                               entry_type(entry, first + i)};
+    if (!ir_type_is_shaped(tensor.type) || !ir_type_is_dense(tensor.type))
+      ir_fail(entry, TW_UNSUPPORTED, "'%s' must be a dense tensor; write a scalar as one of rank 0",
+              tensor.name);
+    if (tensor.type->rank > TW_MAX_RANK)
+      ir_fail(entry, TW_UNSUPPORTED, "'%s' has rank %d, and the limit is %d", tensor.name, tensor.type->rank,
+              TW_MAX_RANK);
+    if (tensor_dtype_bytes(tensor.dtype) != (uint32_t)element_bytes(tensor.type->element))
+      ir_fail(entry, TW_BAD_INPUT, "the dtype of '%s' does not match its type", tensor.name);
+    VEC_PUSH(entry->context->arena, &tensors, tensor);
+  }
+  return tensors;
+}
+
+const signature_dim *signature_dim_of(const model_signature *signature, const expr *size) {
+  return size->kind == EXPR_VARIABLE ? map_get(&signature->dims_by_symbol, size->variable) : NULL;
+}
+
+static void add_dim(arena *pool, model_signature *signature, hash_map *names, const char *input, int axis,
+                    const expr_variable *symbol) {
+  const char *name = symbol->name && *symbol->name ? symbol->name : arena_format(pool, "%s_%d", input, axis);
+  while (map_get_string(names, name)) name = arena_format(pool, "%s_", name);
+  signature_dim *dim = ARENA_NEW(pool, signature_dim, 1);
+  *dim = (signature_dim){name, symbol, (int64_t)signature->dims.count};
+  map_put_string(names, name, dim);
+  map_put(&signature->dims_by_symbol, symbol, dim);
+  VEC_PUSH(pool, &signature->dims, dim);
+}
+
+model_signature read_signature(const ir_op *entry) {
+  arena *pool = entry->context->arena;
+  model_signature signature = {.dims_by_symbol = {.pool = pool}};
+  signature.inputs = read_tensors(entry, 0, KEY_INPUT_NAMES, KEY_INPUT_DTYPES);
+  signature.outputs = read_tensors(entry, (int)signature.inputs.count, KEY_OUTPUT_NAMES, KEY_OUTPUT_DTYPES);
+  signature.takes_run_key = ir_get_int(entry, KEY_TAKES_RUN_KEY, 0);
+  if (signature.takes_run_key) {
+    const signature_tensor *key =
+        signature.inputs.count ? &signature.inputs.items[--signature.inputs.count] : NULL;
+    if (!key || key->type->rank || key->type->element != ELEMENT_I64)
+      ir_fail(entry, TW_BAD_INPUT, "with tw.takes_run_key, the last input must be an i64 tensor of rank 0");
+  }
+  hash_map names = {.pool = pool};
+  VEC_FOR_EACH (input, &signature.inputs)
+    for (int axis = 0; axis < input->type->rank; axis++) {
+      const expr *size = input->type->dims[axis];
+      if (expr_is_constant(size) || signature_dim_of(&signature, size)) continue;
+      if (size->kind != EXPR_VARIABLE)
+        ir_fail(entry, TW_UNSUPPORTED, "axis %d of input '%s' is %s, but must be a size or a bare symbol",
+                axis, input->name, expr_describe(size));
+      add_dim(pool, &signature, &names, input->name, axis, size->variable);
+    }
+  return signature;
+}
+
+static void encode_tensor(record_writer *out, record_tag tag, const signature_tensor *tensor) {
+  begin_record(out, tag);
+  add_string(out, tensor->name);
+  add_word(out, tensor->dtype);
+}
+
+byte_span encode_signature(arena *pool, const model_signature *signature) {
+  record_writer out = {.pool = pool};
+  VEC_FOR_EACH (dim, &signature->dims) {
+    begin_record(&out, RECORD_DIM);
+    add_string(&out, (*dim)->name);
+    add_word(&out, (*dim)->symbol->min < 0 ? 0 : (*dim)->symbol->min);
+    add_word(&out, (*dim)->symbol->max);
+    add_word(&out, (*dim)->symbol->divisor);
+  }
+  VEC_FOR_EACH (input, &signature->inputs) {
+    encode_tensor(&out, RECORD_INPUT, input);
+    add_word(&out, input->type->rank);
+    for (int axis = 0; axis < input->type->rank; axis++) {
+      const signature_dim *dim = signature_dim_of(signature, input->type->dims[axis]);
+      add_word(&out, dim ? -1 - dim->number : input->type->dims[axis]->constant);
+    }
+  }
+  VEC_FOR_EACH (output, &signature->outputs) encode_tensor(&out, RECORD_OUTPUT, output);
+  return record_bytes(&out);
+}

@@ -1,0 +1,67 @@
+#include "runtime/introspect.h"
+#include "tools/cli/report/report.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* An image is left out: its objects hold the same code in a form that tools can read. */
+static const char *const extensions[] = {
+    [UNIT_OBJECT] = "o", [UNIT_PTX] = "ptx", [UNIT_SPIRV] = "spv", [UNIT_OPENCL_C] = "cl"};
+
+static void extract_target(arena *pool, const module_code *code, const char *folder, FILE *listing) {
+  char *stem = arena_format(pool, "%s", code->target);
+  for (char *c = stem; *c; c++)
+    if (!isalnum((unsigned char)*c) && *c != '_') *c = '-';
+  uint32_t written[COUNT_OF(extensions)] = {0};
+  for (uint32_t i = 0; i < code->unit_count; i++) {
+    const module_unit *unit = &code->units[i];
+    if (unit->format >= COUNT_OF(extensions) || !extensions[unit->format]) continue;
+    const char *path =
+        arena_format(pool, "%s/%s-%u.%s", folder, stem, written[unit->format]++, extensions[unit->format]);
+    file_write(pool, path, unit->data, unit->size);
+    fprintf(listing, "  wrote  %s\n", path);
+  }
+}
+
+static void run_inspect(arguments *given) {
+  arena *pool = given->pool;
+  const char *path = argument_file(given), *folder = argument_value(given, "--extract");
+  if (has_extension(path, ".onnx") || has_extension(path, ".mlir"))
+    arena_fail(pool, TW_BAD_INPUT, "%s: 'inspect' reads modules; make one with 'tilewright compile'", path);
+  const char *report = argument_value(given, "--report"), *profile = argument_value(given, "--profile");
+  if (profile && !report) usage_fail(given, "--profile goes with --report FILE.html");
+  if (report && (is_same_file(report, path) || (profile && is_same_file(report, profile))))
+    usage_fail(given, "--report %s would overwrite a file that it reads", report);
+  model opened = model_open(pool, path);
+  tw_error error;
+  check_status(pool, module_verify(opened.module, &error), &error);
+  if (report) write_report(&opened, strrchr(path, '/') ? strrchr(path, '/') + 1 : path, profile, report);
+  bool wants_json = argument_value(given, "--json") != NULL;
+  puts(wants_json ? tw_module_descriptor(opened.module) : path);
+  if (!wants_json) model_print(&opened);
+  if (report) fprintf(wants_json ? stderr : stdout, "  wrote  %s\n", report);
+  if (!folder) return;
+  file_make_folder(pool, folder);
+  for (size_t i = 0; i < module_target_count(opened.module); i++) {
+    const module_code *code = NULL;
+    check_status(pool, module_target_code(opened.module, i, &code, &error), &error);
+    extract_target(pool, code, folder, wants_json ? stderr : stdout);
+  }
+}
+
+static const flag flags[] = {
+    {"--json", NULL, "Print the descriptor", false},
+    {"--extract", "DIR", "Write each target's code as .o, .ptx, .spv or .cl files", false},
+    {"--report", "FILE.html", "Write a page that shows the kernels, the memory plan and the copies", false},
+    {"--profile", "FILE.json", "Add times and a roofline to it, from 'bench --profile --json'", false},
+    {0}};
+
+const command inspect_command = {
+    .name = "inspect",
+    .file = "MODULE.twm",
+    .summary = "Check a module and describe it, without running any of it",
+    .examples = "  tilewright inspect resnet50.twm --json\n"
+                "  tilewright inspect resnet50.twm --extract code\n"
+                "  tilewright inspect resnet50.twm --report report.html --profile profile.json\n",
+    .flags = {flags},
+    .run = run_inspect};

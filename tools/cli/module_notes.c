@@ -1,0 +1,48 @@
+#include "tools/cli/module_notes.h"
+
+#include "driver/module/json_writer.h"
+#include "runtime/module/module.h"
+
+#include <string.h>
+
+static const cJSON *member(const cJSON *object, const char *key) {
+  return cJSON_GetObjectItemCaseSensitive(object, key);
+}
+
+static size_t read_position(arena *pool, const cJSON *item, size_t count) {
+  const double number = cJSON_GetNumberValue(item);
+  if (!(number >= 0 && number < (double)count))
+    arena_fail(pool, TW_BAD_INPUT, "the module is damaged: its notes refer to a buffer that it lacks");
+  return (size_t)number;
+}
+
+static const target_notes *read_target(arena *pool, const cJSON *json) {
+  target_notes *notes = ARENA_NEW(pool, target_notes, 1);
+  notes->json = json;
+  const cJSON *item = NULL, *dispatch = NULL;
+  cJSON_ArrayForEach (item, member(json, "buffers"))
+    VEC_PUSH(pool, &notes->buffer_types, cJSON_IsString(item) ? item->valuestring : "");
+  cJSON_ArrayForEach (dispatch, member(json, "dispatches")) {
+    dispatch_note note = {0};
+    cJSON_ArrayForEach (item, member(dispatch, "buffers"))
+      VEC_PUSH(pool, &note.buffers, read_position(pool, item, notes->buffer_types.count));
+    cJSON_ArrayForEach (item, member(dispatch, "stores"))
+      VEC_PUSH(pool, &note.stores,
+               (store_note){read_position(pool, member(item, "argument"), note.buffers.count),
+                            descriptor_string(item, "node")});
+    VEC_PUSH(pool, &notes->dispatches, note);
+  }
+  return notes;
+}
+
+const target_notes *read_notes(arena *pool, tw_module *module, const char *target) {
+  for (uint32_t i = 0; i < module->section_count; i++) {
+    if (module->sections[i].entry.kind != SECTION_NOTES) continue;
+    tw_error error;
+    check_status(pool, verify_sections(module, &i, 1, &error), &error);
+    const cJSON *json =
+        json_parse(pool, (byte_span){section_data(module, i), module->sections[i].entry.size});
+    if (strcmp(descriptor_string(json, "target"), target) == 0) return read_target(pool, json);
+  }
+  return NULL;
+}

@@ -1,0 +1,27 @@
+/* Reading the notes that driver/compile/notes.h writes. Every number in them has been checked against the
+ * others. */
+#ifndef DRIVER_CLI_MODULE_NOTES_H
+#define DRIVER_CLI_MODULE_NOTES_H
+
+#include "tools/cli/model.h"
+
+typedef struct store_note {
+  size_t argument;
+  const char *node;
+} store_note;
+
+typedef struct dispatch_note {
+  VEC(size_t) buffers; /* one per argument */
+  VEC(store_note) stores;
+} dispatch_note;
+
+typedef struct target_notes {
+  const cJSON *json;
+  string_list buffer_types;
+  VEC(dispatch_note) dispatches;
+} target_notes;
+
+/* NULL for a module that has none. */
+const target_notes *read_notes(arena *pool, tw_module *module, const char *target);
+
+#endif

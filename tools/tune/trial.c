@@ -1,0 +1,170 @@
+#include "tools/tune/trial.h"
+
+#include "driver/compile/tuning_file.h"
+#include "driver/module/targets.h"
+#include "runtime/introspect.h"
+#include "runtime/module/module.h"
+#include "tools/cli/clock.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/module_notes.h"
+#include "tools/profile/statistics.h"
+#include "tools/verify/judge.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MIN_PAIRS = 5, MAX_PAIRS = 200, MEASURE_MS = 400 };
+static const double least_gain = 0.02, standard_errors = 2.5;
+
+static void remove_file(void *path) { unlink(path); }
+
+static const char *make_scratch_file(arena *pool) {
+  const char *folder = getenv("TMPDIR");
+  char *path = arena_format(pool, "%s/tilewright-tune-XXXXXX", folder && *folder ? folder : "/tmp");
+  const int descriptor = mkstemp(path);
+  if (descriptor < 0) arena_fail(pool, TW_IO_ERROR, "%s: %s", path, strerror(errno));
+  close(descriptor);
+  arena_defer(pool, remove_file, path);
+  return path;
+}
+
+static timed_build build_with(arena *pool, const test_bench *bench, const tuning *schedules) {
+  write_tuning(pool, bench->scratch_path, schedules);
+  timed_build build = {.built = model_compile(pool, bench->source, &bench->options)};
+  model_begin_session(&build.built, &bench->session);
+  tw_error error;
+  check_status(pool, session_set_profiling(build.built.session, true, &error), &error);
+  const launch_plan *plan = build.built.module->plans;
+  const cJSON *dispatches = cJSON_GetObjectItemCaseSensitive(
+      read_notes(pool, build.built.module, plan->code.target)->json, "dispatches");
+  const cJSON *note = dispatches->child;
+  for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    const bool is_dispatch = step->tag == RECORD_DISPATCH;
+    const char *shape = is_dispatch ? descriptor_string(note, "tuned_as") : "";
+    VEC_PUSH(pool, &build.shape_of_step, *shape ? shape : NULL);
+    if (is_dispatch) note = note->next;
+  }
+  return build;
+}
+
+test_bench open_bench(arguments *given) {
+  arena *pool = given->pool;
+  test_bench bench = {.pool = pool,
+                      .source = argument_file(given),
+                      .options = compile_options_from(given),
+                      .session = session_options_from(given)};
+  device_info device;
+  tw_error error;
+  check_status(pool, find_device(bench.session.device, &device, NULL, &error), &error);
+  if (strstr(device.name, "simulator"))
+    arena_fail(pool, TW_UNSUPPORTED, "%s is a simulator (%s), whose times say nothing of a real device",
+               device.id, device.name);
+  if (!bench.options.targets) bench.options.targets = arena_format(pool, "%s", device.target);
+  if (resolve_targets(pool, bench.options.targets).count != 1)
+    usage_fail(given, "one variant is tuned at a time, such as --target %s", device.target);
+  bench.session.device = arena_format(pool, "%s", device.id);
+  bench.options.tuning = bench.scratch_path = make_scratch_file(pool);
+  bench.options.no_cache = true; /* which a stream of modules that are run once would only empty */
+  bench.options.dump_folder = NULL;
+  bench.usual = build_with(pool, &bench, &(tuning){0});
+  fprintf(stderr, "device: %s (%s), running %s code\n", device.id, device.name, bench.options.targets);
+  bench.inputs = read_inputs(given, &bench.usual.built);
+  make_up_inputs(given, &bench.usual.built, &bench.inputs);
+  VEC_FOR_EACH (input, &bench.inputs)
+    fprintf(stderr, "input %s: %s\n", input->name, tensor_describe(pool, &input->tensor));
+  for (int run = 0; run < 3; run++) model_run(&bench.usual.built, &bench.inputs);
+  bench.expected = model_outputs(&bench.usual.built);
+  judge accuracy = {.accuracy = precision_in_use(&bench.usual.built), .given_tolerance = -1};
+  VEC_FOR_EACH (output, &bench.expected) {
+    const byte_span bytes = tensor_bytes(&output->tensor);
+    output->tensor.data = arena_copy(pool, bytes.data, bytes.size);
+    accuracy.accuracy = coarser(accuracy.accuracy, output->tensor.dtype);
+  }
+  bench.tolerance = judge_tolerance(&accuracy);
+  return bench;
+}
+
+/* NULL stands for the whole run. */
+double time_of_shape(const timed_build *build, const char *shape) {
+  const dispatch_profile *steps = NULL;
+  double total = 0;
+  for (size_t i = session_profile(build->built.session, &steps); i-- > 0;) {
+    const char *own = build->shape_of_step.items[steps[i].step];
+    if (!shape || (own && strcmp(own, shape) == 0)) total += steps[i].milliseconds;
+  }
+  return total;
+}
+
+bool beats(const timing *measured, double ratio) {
+  return measured->ratio < ratio - fmax(least_gain * ratio, standard_errors * measured->noise);
+}
+
+typedef struct attempt {
+  test_bench *bench;
+  const trial *wanted;
+  arena *pool;
+  timed_build build;
+  bool is_right;
+} attempt;
+
+/* The two take turns, so that a drift in the machine's speed touches both. */
+static void time_in_pairs(attempt *a, timing *out_timings) {
+  const size_t count = a->wanted->schedules->kernels.count;
+  double *ratios = ARENA_NEW(a->pool, double, (count + 1) * MAX_PAIRS);
+  const double start = clock_milliseconds();
+  size_t pairs = 0;
+  for (; pairs < MAX_PAIRS && (pairs < MIN_PAIRS || clock_milliseconds() - start < MEASURE_MS); pairs++) {
+    model_run(&a->bench->usual.built, &a->bench->inputs);
+    model_run(&a->build.built, &a->bench->inputs);
+    for (size_t i = 0; i <= count; i++) {
+      const char *shape = i < count ? a->wanted->schedules->kernels.items[i].shape : NULL;
+      const double usual = time_of_shape(&a->bench->usual, shape);
+      ratios[i * MAX_PAIRS + pairs] = usual > 0 ? time_of_shape(&a->build, shape) / usual : 1;
+    }
+  }
+  for (size_t i = 0; i <= count; i++) {
+    out_timings[i].ratio = median_of(ratios + i * MAX_PAIRS, pairs);
+    out_timings[i].noise = error_of_median(ratios + i * MAX_PAIRS, pairs);
+  }
+}
+
+static void run_attempt(void *state) {
+  attempt *a = state;
+  const trial *wanted = a->wanted;
+  a->build = build_with(a->pool, a->bench, wanted->schedules);
+  model_run(&a->build.built, &a->bench->inputs);
+  const tensor_list outputs = model_outputs(&a->build.built);
+  for (size_t i = 0; i < outputs.count; i++) {
+    const difference found =
+        compare_tensors(&outputs.items[i].tensor, &a->bench->expected.items[i].tensor, a->bench->tolerance);
+    if (is_different(&found)) return;
+  }
+  time_in_pairs(a, wanted->timings);
+  const size_t count = wanted->schedules->kernels.count;
+  bool has_winner = false;
+  for (size_t i = 0; i < count; i++) has_winner |= beats(&wanted->timings[i], wanted->ratios_to_beat[i]);
+  /* Among many candidates some win by luck, so a win must repeat. The worse of the two timings stands. */
+  timing *again = ARENA_NEW(a->pool, timing, count + 1);
+  if (has_winner) time_in_pairs(a, again);
+  for (size_t i = 0; has_winner && i < count; i++)
+    if (again[i].ratio + standard_errors * again[i].noise >
+        wanted->timings[i].ratio + standard_errors * wanted->timings[i].noise)
+      wanted->timings[i] = again[i];
+  a->is_right = true;
+}
+
+/* A failure of the default's session would unwind past this arena, so that session borrows it meanwhile. */
+bool run_trial(test_bench *bench, const trial *wanted) {
+  attempt a = {.bench = bench, .wanted = wanted, .pool = arena_create()};
+  if (!a.pool) arena_fail(bench->pool, TW_OUT_OF_MEMORY, "out of memory");
+  bench->usual.built.pool = a.pool;
+  tw_error error;
+  const tw_status status = arena_try(a.pool, run_attempt, &a, &error);
+  bench->usual.built.pool = bench->pool;
+  arena_destroy(a.pool);
+  if (status == TW_DEVICE_LOST) check_status(bench->pool, status, &error);
+  return a.is_right;
+}
