@@ -6,15 +6,14 @@ import os
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx
+from bindings import COMMAND
 from models import fetch
-
-BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", Path(__file__).resolve().parents[1] / "build"))
+from worker import time_ms
 
 
 def change_last_layer(source: Path, changed: Path) -> None:
@@ -42,7 +41,7 @@ class Trial:
         self.cache, self.output = folder / "tilewright", folder / "out.twm"
 
     def compile(self, model: Path, *flags: str) -> None:
-        command = [str(BUILD / "bin" / "tilewright"), "compile", str(model), "-o", str(self.output), *flags]
+        command = [str(COMMAND), "compile", str(model), "-o", str(self.output), *flags]
         environment = os.environ | {"XDG_CACHE_HOME": str(self.folder), "TILEWRIGHT_CACHE_SIZE": "100G"}
         subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
 
@@ -54,9 +53,7 @@ class Trial:
         before, seconds, kernels = self.entries(), [], 0
         for _ in range(self.rounds):
             self.output.unlink(missing_ok=True)
-            start = time.perf_counter()
-            action()
-            seconds.append(time.perf_counter() - start)
+            seconds.append(time_ms(action) / 1e3)
             added = self.entries() - before
             kernels = sum(path.parent.name == "kernels" for path in added)
             for path in added:

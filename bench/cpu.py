@@ -20,12 +20,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from engines import BUILD, COMMAND, ENGINES, EngineError, count_dispatches, dimension_values, execute
+from bindings import BUILD, COMMAND, EngineError, execute
+from cpu_worker import Job, start_worker
+from engines import ENGINES, count_dispatches, dimension_values
 from models import MODELS, UnavailableError, relative_error
 from numpy.typing import NDArray
 from report import Measurement, chart, markdown
 from suites import SUITES, Case, cases, reference
-from worker import Job, Worker
+from worker import Worker
 from zoo import ZOO
 
 SHORT_TURNS = ("matmul", "zoo")  # suites with many cases
@@ -60,11 +62,11 @@ def prepare(suite: str, case: Case, gflop: float, folder: Path) -> list[tuple[Jo
 
 
 def start_and_check(
-    worker: Worker, measurement: Measurement, expected: list[NDArray[Any]], tolerance: float
+    worker: Worker, job: Job, measurement: Measurement, expected: list[NDArray[Any]], tolerance: float
 ) -> None:
-    reply = worker.start()
+    reply = worker.reply()
     measurement.startup_ms, measurement.first_run_ms = reply["startup_ms"], reply["first_run_ms"]
-    with np.load(worker.job.outputs) as outputs:
+    with np.load(job.outputs) as outputs:
         error = max(relative_error(*pair) for pair in zip(outputs.values(), expected, strict=True))
     if error > tolerance:
         raise EngineError(f"wrong outputs: the relative error is {error:.1e}")
@@ -100,11 +102,11 @@ def measure(suite: str, case: Case, options: argparse.Namespace, peak_program: P
                 for (job, _), measurement in zip(prepared, measurements, strict=True):
                     if not measurement.failure:
                         worker = workers.enter_context(
-                            contextlib.closing(Worker(replace(job, threads=threads)))
+                            contextlib.closing(start_worker(replace(job, threads=threads)))
                         )
                         entrants.append((worker, measurement))
                         with noting_failure(measurement):
-                            start_and_check(worker, measurement, expected, case.tolerance)
+                            start_and_check(worker, job, measurement, expected, case.tolerance)
                 take_turns(entrants, options.rounds, options.seconds / (3 if suite in SHORT_TURNS else 1))
             peak = max(peak, float(execute(peak_program, threads)))
             results = (f"{each.engine} {each.failure or f'{each.median_ms:.4g} ms'}" for each in measurements)

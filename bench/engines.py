@@ -5,7 +5,6 @@ import importlib
 import json
 import math
 import os
-import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,13 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gpu_runtime import Tensor, open_session
+from bindings import COMMAND, Session, Tensor, compile_module, describe, execute
 from numpy.typing import NDArray
 from zoo import Arrays
-
-ROOT = Path(__file__).resolve().parents[1]
-BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", ROOT / "build")).resolve()
-COMMAND = BUILD / "bin" / "tilewright"
 
 # The peers would otherwise report their use over the network. OpenVINO runs without this package.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -27,18 +22,6 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 Run = Callable[[], list[NDArray[Any]]]
 Bind = Callable[[Arrays], Run]  # work done once for a set of inputs stays out of the timed call
-
-
-class EngineError(Exception):
-    """An engine could not compile, open or run a model."""
-
-
-def execute(*command: object) -> str:
-    result = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        lines = result.stderr.strip().splitlines() or [f"exit status {result.returncode}"]
-        raise EngineError(next((line for line in lines if "error" in line), lines[-1])[:300])
-    return result.stdout
 
 
 def dimension_values(model: Path, inputs: Arrays) -> dict[str, int]:
@@ -54,22 +37,12 @@ def dimension_values(model: Path, inputs: Arrays) -> dict[str, int]:
 
 
 def compile_tilewright(model: Path, dimensions: dict[str, int], folder: Path) -> Path:
-    module = folder / "model.twm"
     flags = [word for name, size in dimensions.items() for word in ("--dim", f"{name}={size}")]
-    execute(COMMAND, "compile", model, "-o", module, "--target", "cpu:native", "--no-cache", *flags)
-    return module
+    return compile_module(model, folder / "model.twm", "cpu:native", *flags)
 
 
 def count_dispatches(module: Path) -> int:
     return int(json.loads(execute(COMMAND, "inspect", module, "--json"))["targets"][0]["dispatches"])
-
-
-ELEMENT_TYPES = {"float32": 1, "int64": 7}
-
-
-def input_tensor(array: NDArray[Any]) -> Tensor:
-    dtype = ELEMENT_TYPES[array.dtype.name]
-    return Tensor(data=array.ctypes.data, dtype=dtype, rank=array.ndim, shape=array.shape)
 
 
 def output_array(tensor: Tensor, dtype: str) -> NDArray[Any]:
@@ -81,21 +54,17 @@ def output_array(tensor: Tensor, dtype: str) -> NDArray[Any]:
 
 
 def open_tilewright(path: Path, threads: int, _: dict[str, int], device: str = "cpu") -> Bind:
-    library, module, session = open_session(BUILD, path, device, threads)
-    descriptor = json.loads(library.tw_module_descriptor(module))
-    dtypes = [output["dtype"] for output in descriptor["outputs"]]
-    results = (Tensor * len(dtypes))()
+    session = Session(path, device, threads)
+    dtypes = [output["dtype"] for output in session.descriptor["outputs"]]
 
     def bind(inputs: Arrays) -> Run:
-        tensors = (Tensor * len(inputs))(
-            *(input_tensor(inputs[each["name"]]) for each in descriptor["inputs"])
-        )
+        arrays = [inputs[each["name"]] for each in session.descriptor["inputs"]]
+        tensors = [describe(each.ctypes.data, each.dtype.name, each.shape, each.nbytes) for each in arrays]
+        bound = session.bind(tensors, [Tensor() for _ in dtypes])
 
-        def run() -> list[NDArray[Any]]:
-            # The tensors only point into `inputs`, so naming it here keeps the arrays alive.
-            if library.tw_session_run(session, tensors, len(inputs), results, len(results)):
-                raise EngineError(library.tw_session_error(session).decode())
-            return list(map(output_array, results, dtypes))
+        def run(_: object = arrays) -> list[NDArray[Any]]:
+            """The tensors only point into the arrays, which the default argument keeps alive."""
+            return list(map(output_array, bound(), dtypes))
 
         return run
 

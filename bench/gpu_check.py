@@ -11,8 +11,6 @@ import ctypes
 import json
 import os
 import re
-import select
-import signal
 import subprocess
 import sys
 import tempfile
@@ -20,20 +18,20 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-BUILD = Path(
-    os.environ.get("TILEWRIGHT_BUILD", ROOT / "build" if (ROOT / "build").exists() else ROOT)
-).resolve()
+from bindings import BUILD, COMMAND, ROOT, EngineError
+from tables import table
+from worker import Worker
+
 CORES = len(os.sched_getaffinity(0))
 
 # Each part's share of the time. What one leaves over goes to the later ones.
 SHARES = {"tests": 0.3, "matmul": 0.15, "attention": 0.07, "models": 0.48}
 CUDA_SHARE = 3  # against 1 for any other device, which has no peers to prepare
-SECONDS_TO_MEASURE = 3
+SECONDS_TO_MEASURE, TURN_SECONDS = 3, 0.3
 MATMULS = [
     [4096] * 3,
     [8192] * 3,
@@ -90,46 +88,11 @@ class Section:
     passed: bool
 
 
-@contextmanager
-def child(command: list[str], log: Path, **settings: str) -> Iterator["subprocess.Popen[bytes]"]:
-    """A process that ends, with all that it has started, when the block does."""
+def child(arguments: list[str], log: Path, **settings: str) -> "closing[Worker]":
     # The bundle carries pytest in python/.
     search_path = filter(None, [os.environ.get("PYTHONPATH"), str(ROOT / "python")])
     environment = os.environ | {"TILEWRIGHT_BUILD": str(BUILD), "PYTHONPATH": os.pathsep.join(search_path)}
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(
-            command,
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env=environment | settings,
-            start_new_session=True,
-        ) as process,
-    ):
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-
-
-def read_line(process: "subprocess.Popen[bytes]", deadline: float) -> str | None:
-    """The next line; empty once the process has ended, and None if the time runs out first."""
-    assert process.stdout
-    line = b""
-    while not line.endswith(b"\n"):
-        if not select.select([process.stdout], [], [], max(0, deadline - time.monotonic()))[0]:
-            return None
-        if not (byte := process.stdout.read(1)):
-            break
-        line += byte
-    return line.decode(errors="replace")
-
-
-def last_line(log: Path) -> str:
-    return (log.read_text(errors="replace").strip().splitlines() or ["ended without a message"])[-1]
+    return closing(Worker(arguments, environment | settings, log))
 
 
 def run_test_file(path: Path, device: str, deadline: float, logs: Path) -> list[tuple[str, str]]:
@@ -138,27 +101,16 @@ def run_test_file(path: Path, device: str, deadline: float, logs: Path) -> list[
         return [("out of time", path.name)]
     results, log = [], logs / f"{path.stem}.log"
     with tempfile.TemporaryDirectory() as scratch, log.with_suffix(".out").open("w") as transcript:
-        flags = [
-            "-v",
-            "--tb=short",
-            "--color=no",
-            "-p",
-            "no:cacheprovider",
-            "--basetemp",
-            scratch,
-            "--devices",
-            device.split(":")[0],
-        ]
-        with child(
-            [sys.executable, "-u", "-m", "pytest", str(path), *flags], log, TILEWRIGHT_TEST_DEVICE=device
-        ) as process:
-            while line := read_line(process, deadline):
+        flags = ["-v", "--tb=short", "--color=no", "-p", "no:cacheprovider", "--basetemp", scratch]
+        flags += ["--devices", device.split(":")[0]]
+        with child(["-u", "-m", "pytest", str(path), *flags], log, TILEWRIGHT_TEST_DEVICE=device) as worker:
+            while line := worker.read_line(deadline):
                 transcript.write(line)
                 if found := re.match(r"(\S*::.*?) (PASSED|FAILED|ERROR|SKIPPED)\b", line):
                     results.append((found[2].lower(), found[1]))
             if line is None:
                 results.append(("out of time", path.name))
-            elif process.wait() not in (0, 1, 5):  # all passed, some failed, none there
+            elif worker.process.wait() not in (0, 1, 5):  # all passed, some failed, none there
                 results.append(("error", path.name))
     return results
 
@@ -173,13 +125,6 @@ def run_tests(files: list[Path], device: str, deadline: float, logs: Path) -> Se
     return Section(["## Numeric tests", "", f"{summary}.", *problems], totals["passed"] > 0 and not problems)
 
 
-def collect(process: "subprocess.Popen[bytes]", deadline: float, log: Path, outcome: Outcome) -> None:
-    if line := read_line(process, deadline):
-        outcome.figures |= json.loads(line)
-    else:
-        outcome.problem = "out of time" if line is None else last_line(log)
-
-
 def run_together(jobs: list[Job], deadline: float, logs: Path) -> list[Outcome]:
     """The jobs prepare side by side, and then are timed one by one."""
     ready_by = deadline - SECONDS_TO_MEASURE * sum(job.timed for job in jobs)
@@ -191,36 +136,29 @@ def run_together(jobs: list[Job], deadline: float, logs: Path) -> list[Outcome]:
             name = (
                 "-".join([job.name.replace("/", ""), *map(str, job.sizes)]) + "-compiled" * job.torch_compile
             )
-            command = [
-                sys.executable,
-                str(Path(__file__).with_name("gpu_worker.py")),
-                json.dumps(asdict(job)),
-            ]
+            arguments = [str(Path(__file__).with_name("gpu_worker.py")), json.dumps(asdict(job))]
             own, log = everything.enter_context(ExitStack()), logs / f"{name}.log"
             scratch = own.enter_context(tempfile.TemporaryDirectory())
-            workers.append((job, own, own.enter_context(child([*command, scratch], log)), log, Outcome()))
-        for _, own, process, log, outcome in workers:
-            collect(process, ready_by, log, outcome)
-            if outcome.problem:
+            workers.append((job, own, own.enter_context(child([*arguments, scratch], log)), Outcome()))
+        for _, own, worker, outcome in workers:
+            try:
+                outcome.figures |= worker.reply(ready_by)
+            except EngineError as error:
+                outcome.problem = str(error)
                 own.close()
-        for job, _, process, log, outcome in workers:
+        for job, _, worker, outcome in workers:
             if job.timed and not outcome.problem:
-                assert process.stdin
-                with suppress(BrokenPipeError):
-                    process.stdin.write(b"\n")
-                collect(process, deadline, log, outcome)
-                if outcome.problem:
-                    process.kill()
+                try:
+                    outcome.figures |= worker.take_turn(TURN_SECONDS, deadline)
+                except EngineError as error:
+                    outcome.problem = str(error)
+                    worker.process.kill()
     return [outcome for *_, outcome in workers]
 
 
 def run_jobs(jobs: list[Job], deadline: float, logs: Path) -> list[Outcome]:
     waves = (jobs[first : first + CORES] for first in range(0, len(jobs), CORES))
     return [outcome for wave in waves for outcome in run_together(wave, deadline, logs)]
-
-
-def table(header: list[str], rows: list[list[str]]) -> list[str]:
-    return [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
 
 
 def verdict(outcome: Outcome) -> str:
@@ -269,7 +207,7 @@ def run_kernels(base: Job, name: str, deadline: float, logs: Path) -> Section:
         rows.append([*(row + times)[: len(header)], *hopper_cells(job, figures, "eager", peer).values()])
     header += hopper_cells(base, {}, "eager", peer)
     return Section(
-        [f"## {name.capitalize()} in f16", "", *table(header, rows)],
+        [f"## {name.capitalize()} in f16", "", table(header, rows)],
         all(verdict(each) == "ok" for each in outcomes),
     )
 
@@ -299,16 +237,13 @@ def run_models(base: Job, names: list[str], deadline: float, logs: Path) -> Sect
         hopper = hopper_cells(job, figures, "compiled", "torch.compile")
         rows.append([*(row + times)[: len(header)], *hopper.values()])
     header += hopper_cells(base, {}, "compiled", "torch.compile")
-    return Section(
-        ["## Models in f16", "", *table(header, rows)], all(verdict(each) == "ok" for each in ours)
-    )
+    return Section(["## Models in f16", "", table(header, rows)], all(verdict(each) == "ok" for each in ours))
 
 
 def list_devices() -> str:
-    command = BUILD / "bin" / "tilewright"
-    if not command.exists():
-        sys.exit(f"{command} is missing: build it, or set TILEWRIGHT_BUILD")
-    return subprocess.run([command, "devices"], capture_output=True, text=True, check=False).stdout
+    if not COMMAND.exists():
+        sys.exit(f"{COMMAND} is missing: build it, or set TILEWRIGHT_BUILD")
+    return subprocess.run([COMMAND, "devices"], capture_output=True, text=True, check=False).stdout
 
 
 def device_line(device: str) -> str:

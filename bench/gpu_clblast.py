@@ -7,20 +7,21 @@ import argparse
 import ctypes
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from ctypes import byref, c_float, c_size_t, c_void_p
 from pathlib import Path
 
-import gpu_runtime
 import numpy as np
 import onnx
-from gpu_check import BUILD, device_line, table
+from bindings import Session, compile_module, describe
+from gpu_check import device_line
 from gpu_opencl import Queue
+from models import relative_error
 from numpy.typing import NDArray
+from tables import table
+from worker import time_ms
 
 ROW_MAJOR, NOT_TRANSPOSED = 101, 111
 TOLERANCE = 1e-5
@@ -33,25 +34,14 @@ def compile_matmul(size: int, folder: Path) -> Path:
     )
     source, module = folder / f"{size}.onnx", folder / f"{size}.twm"
     onnx.save(onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 20)]), source)
-    command = [BUILD / "bin" / "tilewright", "compile", source, "-o", module, "--target", "opencl"]
-    subprocess.run([str(part) for part in command], check=True, capture_output=True)
-    return module
+    return compile_module(source, module, "opencl")
 
 
-def tilewright_runner(queue: Queue, path: Path, size: int, buffers: list[c_void_p]) -> Callable[[], None]:
-    library, _, session = gpu_runtime.open_session(BUILD, path, "opencl", opencl_queue=queue.handle.value)
-    shape = (ctypes.c_int64 * 12)(size, size)
+def tilewright_runner(queue: Queue, path: Path, size: int, buffers: list[c_void_p]) -> Callable[[], object]:
     a, b, c = (
-        gpu_runtime.Tensor(data=buffer, capacity=4 * size * size, dtype=1, memory=1, rank=2, shape=shape)
-        for buffer in buffers
+        describe(buffer, "float32", (size, size), 4 * size * size, on_device=True) for buffer in buffers
     )
-    inputs = (gpu_runtime.Tensor * 2)(a, b)
-
-    def run() -> None:
-        if library.tw_session_run(session, inputs, 2, byref(c), 1):
-            raise RuntimeError(library.tw_session_error(session).decode())
-
-    return run
+    return Session(path, "opencl", opencl_queue=queue.handle.value).bind([a, b], [c])
 
 
 def clblast_runner(queue: Queue, size: int, buffers: list[c_void_p]) -> Callable[[], None]:
@@ -78,16 +68,10 @@ def compare(queue: Queue, size: int, rounds: int, folder: Path) -> list[str]:
     ]
     for name, run, result in zip(("Tilewright", "CLBlast"), runners, results, strict=True):
         run()
-        error = np.linalg.norm(queue.download(result, expected) - expected) / np.linalg.norm(expected)
-        if not error <= TOLERANCE:
+        if (error := relative_error(queue.download(result, expected), expected)) > TOLERANCE:
             sys.exit(f"{name} is wrong at {size} cubed: the relative error is {error:.1e}")
-    times: list[list[float]] = [[], []]
-    for _ in range(rounds):
-        for run, own in zip(runners, times, strict=True):
-            start = time.perf_counter()
-            run()
-            own.append(time.perf_counter() - start)
-    ours, theirs = (2 * size**3 / statistics.median(own) / 1e9 for own in times)
+    turns = [[time_ms(run) for run in runners] for _ in range(rounds)]
+    ours, theirs = (2 * size**3 / statistics.median(own) / 1e6 for own in zip(*turns, strict=True))
     return [str(size), f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"]
 
 
@@ -104,7 +88,7 @@ def main() -> None:
     queue = Queue(arguments.device)
     with tempfile.TemporaryDirectory() as folder:
         rows = [compare(queue, size, arguments.rounds, Path(folder)) for size in arguments.sizes]
-    print("\n".join(table(["Size, cubed", "Tilewright GFLOP/s", "CLBlast GFLOP/s", "Ratio"], rows)))
+    print(table(["Size, cubed", "Tilewright GFLOP/s", "CLBlast GFLOP/s", "Ratio"], rows))
 
 
 if __name__ == "__main__":

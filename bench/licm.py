@@ -6,6 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from bindings import COMMAND
+
 PROGRAM = """\
 func.func @main(%x: f32) -> f32 {
   %zero = arith.constant 0.0 : f32
@@ -30,8 +32,7 @@ NOISE = 1.15
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    built = Path(__file__).resolve().parents[1] / "build" / "bin" / "tilewright"
-    parser.add_argument("--command", default=str(built), help="the tilewright command")
+    parser.add_argument("--command", default=str(COMMAND), help="the tilewright command")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
 

@@ -5,6 +5,7 @@ python bench/models.py [NAME]... [--batch N] [--exporter dynamo|torchscript]
 
 import argparse
 import fcntl
+import math
 import os
 import shutil
 import subprocess
@@ -15,8 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from zoo import ZOO, Arrays
+from zoo import ZOO, Arrays, seeded_inputs
 
 EXPORTERS = ("dynamo", "torchscript")
 IMAGE_SIZE = 224
@@ -55,24 +55,20 @@ def cache_folder() -> Path:
 
 
 def example_inputs(name: str, batch: int = 1, length: int = TOKENS) -> Arrays:
-    """The same arrays on every call. Each sentence after the first is padded a little more."""
-    generator = np.random.default_rng(0)
-    lengths = length - np.arange(batch) * length // (2 * batch)
-    arrays: Arrays = {
-        "x": generator.standard_normal((batch, 3, IMAGE_SIZE, IMAGE_SIZE), dtype=np.float32),
-        "input_ids": generator.integers(1000, 20000, (batch, length), dtype=np.int64),
-        "attention_mask": (np.arange(length) < lengths[:, None]).astype(np.int64),
-        "token_type_ids": np.zeros((batch, length), np.int64),
-    }
-    return {key: arrays[key] for key in MODELS[name].inputs}
+    image, text = (batch, 3, IMAGE_SIZE, IMAGE_SIZE), (batch, length)
+    return seeded_inputs({key: image if key == "x" else text for key in MODELS[name].inputs})
 
 
-def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
-    """In the L2 norm. Infinite where the shapes differ or a value is not finite."""
-    if actual.shape != expected.shape or not np.isfinite(actual).all():
-        return float("inf")
-    wide = expected.astype(np.float64)
-    return float(np.linalg.norm(actual - wide) / np.linalg.norm(wide))
+def relative_error(actual: Any, expected: Any) -> float:
+    """In the L2 norm, of NumPy's arrays or of PyTorch's tensors, which stay on their device.
+
+    It is infinite where the shapes differ or a value is not finite.
+    """
+    if actual.shape != expected.shape:
+        return math.inf
+    wide = expected.astype(np.float64) if isinstance(expected, np.ndarray) else expected
+    error = math.sqrt(((actual - wide) ** 2).sum() / (wide**2).sum())
+    return error if math.isfinite(error) else math.inf
 
 
 def has_random_weights(path: Path) -> bool:

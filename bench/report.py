@@ -7,6 +7,7 @@ from xml.sax.saxutils import escape
 
 from engines import ENGINES
 from suites import SUITES
+from tables import table
 
 PEERS = ("onnxruntime", "openvino", "openblas")
 COLOURS = {"tilewright": "#d9480f", "onnxruntime": "#4c78a8", "openvino": "#8fb8de", "iree": "#9aa0a6"}
@@ -73,10 +74,9 @@ def per_engine(engines: list[str], unit: str, cell: Callable[[Measurement], str]
     return [column(f"{ENGINES[engine].title}, {unit}", engine, cell) for engine in engines]
 
 
-def table(rows: dict[str, Row], columns: list[Column]) -> str:
-    lines = [["", *(heading for heading, _ in columns)], ["---", *["---:"] * len(columns)]]
-    lines += [[case, *(cell(row) for _, cell in columns)] for case, row in rows.items()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def tabulate(rows: dict[str, Row], columns: list[Column]) -> str:
+    cells = [[case, *(cell(row) for _, cell in columns)] for case, row in rows.items()]
+    return table(["", *(heading for heading, _ in columns)], cells, "---:")
 
 
 def ratio(value: float | None) -> str:
@@ -87,18 +87,18 @@ def time_table(rows: dict[str, Row], engines: list[str]) -> str:
     columns: list[Column] = [("GFLOP", lambda row: figure(row[engines[0]].gflop))]
     columns += per_engine(engines, "ms", lambda each: f"{figure(each.median_ms)} ({each.spread:.0%})")
     if "tilewright" not in engines:
-        return table(rows, columns)
+        return tabulate(rows, columns)
     columns.append(column("Share of FMA peak", "tilewright", lambda each: f"{each.share_of_peak:.0%}"))
     if dynamic := {"tilewright-dynamic"}.intersection(engines):
         columns.append(("Dynamic / fixed", lambda row: ratio(speedup(row, against=tuple(dynamic)))))
         columns.append(column("First run at the length, ms", min(dynamic), lambda m: figure(m.first_run_ms)))
     gains = [gain for row in rows.values() if (gain := speedup(row))]
     if not gains:
-        return table(rows, columns)
+        return tabulate(rows, columns)
     columns.append(("Speed-up", lambda row: ratio(speedup(row))))
     mean = ratio(statistics.geometric_mean(gains))
     summary = f"Geometric mean against the faster peer, over {len(gains)} of {len(rows)} cases: **{mean}**"
-    return f"{table(rows, columns)}\n\n{summary}"
+    return f"{tabulate(rows, columns)}\n\n{summary}"
 
 
 def cost_tables(rows: dict[str, Row], engines: list[str]) -> list[str]:
@@ -109,7 +109,7 @@ def cost_tables(rows: dict[str, Row], engines: list[str]) -> list[str]:
     if "tilewright" in engines:
         compiling.append(column("Dispatches", "tilewright", lambda each: str(each.dispatches)))
     compiling += per_engine(engines, "error", lambda each: f"{each.relative_error:.0e}")
-    return [table(rows, running), table(rows, compiling)]
+    return [tabulate(rows, running), tabulate(rows, compiling)]
 
 
 def markdown(machine: dict[str, str], measurements: list[Measurement]) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from bindings import COMMAND
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 WIDTH = 16
@@ -233,7 +234,6 @@ def measure(command: list[str]) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    build = Path(os.environ.get("TILEWRIGHT_BUILD", Path(__file__).resolve().parents[1] / "build"))
     parser.add_argument("--shapes", default=",".join(SHAPES), help="the graphs, between commas")
     parser.add_argument(
         "--nodes", type=int, default=3_000, help="the smaller size; the other is ten times it"
@@ -244,7 +244,7 @@ def main() -> None:
     print("|---|---:|---|---|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
         model, module = Path(folder) / "model.onnx", Path(folder) / "model.twm"
-        command = [str(build / "bin" / "tilewright"), "compile", str(model), "-o", str(module), "--no-cache"]
+        command = [str(COMMAND), "compile", str(model), "-o", str(module), "--no-cache"]
         for shape in options.shapes.split(","):
             costs, nodes = [], options.nodes // FEWER_NODES.get(shape, 1)
             for count in (nodes, 10 * nodes):

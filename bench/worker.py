@@ -1,128 +1,108 @@
-"""One engine with one model open, in a process of its own that is stopped between its turns.
+"""A workload in a process of its own, so that a fault or a hang costs only that one.
 
-An idle thread pool spins, and would take time from the engine whose turn it is.
+It prepares, and prints a line of JSON. Then each line on its input gives it a turn with the machine to
+itself, which it answers with another line.
 """
 
-import importlib
+import itertools
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
 import time
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from engines import ENGINES, EngineError, Run
+from bindings import EngineError
 
-
-@dataclass(frozen=True)
-class Job:
-    engine: str
-    model: str
-    threads: int
-    dimensions: dict[str, int]
-    inputs: str  # .npz files
-    outputs: str
+Reply = dict[str, Any]
 
 
 class Worker:
-    """The parent's end. It writes a request as a line of JSON, and reads the reply as another."""
+    """The parent's end of a Python process.
 
-    def __init__(self, job: Job) -> None:
-        # A forced core type, as some machines set it, makes a current OpenBLAS slower than it is.
-        forced = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-        environment = {name: value for name, value in os.environ.items() if name not in forced}
-        environment["OPENBLAS_NUM_THREADS"] = str(job.threads if job.engine == "openblas" else 1)
-        self.job = job
-        self.process = subprocess.Popen(
-            [sys.executable, __file__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=environment,
-        )
+    One that `pauses` is stopped between its turns, since an idle thread pool spins. Any other leads a
+    group of processes, which all end when it is closed.
+    """
 
-    def ask(self, request: object) -> dict[str, Any]:
-        assert self.process.stdin and self.process.stdout
-        self.process.send_signal(signal.SIGCONT)
-        print(json.dumps(request), file=self.process.stdin, flush=True)
-        line = self.process.stdout.readline()
+    def __init__(
+        self, arguments: list[str], environment: dict[str, str], log: Path | None = None, pauses: bool = False
+    ) -> None:
+        self.log, self.pauses = log, pauses
+        with log.open("w") if log else nullcontext() as errors:
+            self.process = subprocess.Popen(
+                [sys.executable, *arguments],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=environment,
+                start_new_session=not pauses,
+            )
+        self.unread = b""
+
+    def read_line(self, deadline: float | None) -> str | None:
+        """The next line; empty once the process has ended, and None if the time runs out first."""
+        assert self.process.stdout
+        while b"\n" not in self.unread:
+            seconds = None if deadline is None else max(0, deadline - time.monotonic())
+            if not select.select([self.process.stdout], [], [], seconds)[0]:
+                return None
+            if not (more := self.process.stdout.read(1 << 16)):
+                break
+            self.unread += more
+        line, end, self.unread = self.unread.partition(b"\n")
+        return (line + end).decode(errors="replace")
+
+    def reply(self, deadline: float | None = None) -> Reply:
+        line = self.read_line(deadline)
+        if line is None:
+            raise EngineError("out of time")
         if not line:
-            raise EngineError(f"the process ended with status {self.process.wait()}")
-        self.process.send_signal(signal.SIGSTOP)
-        reply: dict[str, Any] = json.loads(line)
+            said = self.log.read_text(errors="replace").strip().splitlines() if self.log else []
+            raise EngineError(said[-1] if said else f"the process ended with status {self.process.wait()}")
+        if self.pauses:
+            self.process.send_signal(signal.SIGSTOP)
+        reply: Reply = json.loads(line)
         if "failure" in reply:
             raise EngineError(reply["failure"])
         return reply
 
-    def start(self) -> dict[str, Any]:
-        """Opens the model, runs it once and saves the outputs."""
-        return self.ask(asdict(self.job))
-
-    def take_turn(self, seconds: float) -> dict[str, Any]:
-        return self.ask(seconds)
+    def take_turn(self, seconds: float, deadline: float | None = None) -> Reply:
+        assert self.process.stdin
+        self.process.send_signal(signal.SIGCONT)
+        with suppress(BrokenPipeError):
+            self.process.stdin.write(f"{seconds}\n".encode())
+        return self.reply(deadline)
 
     def close(self) -> None:
-        self.process.kill()
-        self.process.communicate()
+        with self.process, suppress(ProcessLookupError):
+            if self.pauses:
+                self.process.kill()
+            else:
+                os.killpg(self.process.pid, signal.SIGKILL)
 
 
-def memory_mib(field: str) -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+def serve(prepared: Reply, take_turn: Callable[[float], Reply], turns: int | None = None) -> None:
+    """The worker's end."""
+    print(json.dumps(prepared), flush=True)
+    for line in itertools.islice(sys.stdin, turns):
+        print(json.dumps(take_turn(float(line))), flush=True)
 
 
-def time_ms(run: Run) -> float:
+def time_ms(run: Callable[[], object]) -> float:
     start = time.perf_counter()
     run()
     return 1e3 * (time.perf_counter() - start)
 
 
-def time_turn(run: Run, seconds: float) -> list[float]:
-    """At least one run. The first refills the caches, so it counts only where it fills the turn."""
+def time_runs(run: Callable[[], object], seconds: float, least: int = 1) -> list[float]:
+    times: list[float] = []
     end = time.perf_counter() + seconds
-    times = [time_ms(run)]
-    while time.perf_counter() < end:
+    while len(times) < least or time.perf_counter() < end:
         times.append(time_ms(run))
-    return times[1:] or times
-
-
-def serve() -> None:
-    job = Job(**json.loads(sys.stdin.readline()))
-    engine = ENGINES[job.engine]
-    importlib.import_module(engine.package)
-    inputs = dict(np.load(job.inputs))
-    resident = memory_mib("VmRSS")
-
-    start = time.perf_counter()
-    bind = engine.open(Path(job.model), job.threads, job.dimensions)
-    open_ms = 1e3 * (time.perf_counter() - start)
-    if job.engine == "tilewright-dynamic":
-        # The first timed run is then the first at a new length, which shows any pause.
-        bind({name: np.ascontiguousarray(array[:, :5]) for name, array in inputs.items()})()
-    start = time.perf_counter()
-    run = bind(inputs)
-    outputs = run()
-    first_run_ms = 1e3 * (time.perf_counter() - start)
-    np.savez(job.outputs, *outputs)
-    del outputs
-    # Timed at once, since the machine's speed drifts by more than a start-up takes.
-    steady_ms = min(time_ms(run) for _ in range(3))
-    print(
-        json.dumps({"startup_ms": open_ms + first_run_ms - steady_ms, "first_run_ms": first_run_ms}),
-        flush=True,
-    )
-
-    for line in sys.stdin:
-        times = time_turn(run, json.loads(line))
-        print(json.dumps({"times": times, "peak_mib": memory_mib("VmHWM") - resident}), flush=True)
-
-
-if __name__ == "__main__":
-    try:
-        serve()
-    except Exception as error:  # every engine has its own kinds
-        print(json.dumps({"failure": " ".join(str(error).split())[:300]}), flush=True)
+    return times

@@ -98,21 +98,28 @@ ZOO = {
 }
 
 
-def zoo_inputs(name: str, values: tuple[int, ...]) -> Arrays:
+def seeded_inputs(shapes: dict[str, tuple[int, ...]]) -> Arrays:
     """The same arrays on every call. Each sentence after the first is padded a little more."""
-    generator, sizes = np.random.default_rng(0), ZOO[name].sizes(values)
+    generator = np.random.default_rng(0)
     arrays: Arrays = {}
-    for key, dimensions in ZOO[name].inputs.items():
-        shape = tuple(sizes[size] if isinstance(size, str) else size for size in dimensions)
+    for key, shape in shapes.items():
         if key.endswith("input_ids"):
             arrays[key] = generator.integers(1000, 20000, shape, dtype=np.int64)
         elif key == "attention_mask":
             lengths = shape[1] - np.arange(shape[0]) * shape[1] // (2 * shape[0])
             arrays[key] = (np.arange(shape[1]) < lengths[:, None]).astype(np.int64)
         elif key == "position_ids":
-            arrays[key] = np.tile(np.arange(sizes["past"], sizes["total"], dtype=np.int64), (shape[0], 1))
+            total = shapes["attention_mask"][1]
+            arrays[key] = np.tile(np.arange(total - shape[1], total, dtype=np.int64), (shape[0], 1))
         elif key == "token_type_ids":
             arrays[key] = np.zeros(shape, np.int64)
         else:
             arrays[key] = generator.standard_normal(shape, dtype=np.float32)
     return arrays
+
+
+def zoo_inputs(name: str, values: tuple[int, ...]) -> Arrays:
+    sizes, inputs = ZOO[name].sizes(values), ZOO[name].inputs
+    return seeded_inputs(
+        {key: tuple(sizes[size] if isinstance(size, str) else size for size in inputs[key]) for key in inputs}
+    )
