@@ -1,4 +1,4 @@
-"""Checks and times Tilewright against other engines on this machine's CPU, all in f32.
+"""Checks and times Tilewright against other engines on this machine's CPU.
 
 Writes results.json, results.md and chart.svg. Exits with 1 if Tilewright fails or is wrong on a case.
 """
@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import importlib.metadata
 import json
+import math
 import os
 import platform
 import re
@@ -22,11 +23,11 @@ from typing import Any
 import numpy as np
 from bindings import BUILD, COMMAND, EngineError, execute
 from cpu_worker import Job, start_worker
-from engines import ENGINES, count_dispatches, dimension_values
-from models import MODELS, UnavailableError, relative_error
+from engines import ENGINES, compile_tilewright, count_dispatches, dimension_values
+from models import MODELS, UnavailableError, model_bytes, relative_error
 from numpy.typing import NDArray
 from report import Measurement, chart, markdown
-from suites import SUITES, Case, cases, reference
+from suites import NARROW_SUITES, QUANTIZED_MARGIN, SUITES, Case, cases, reference
 from worker import Worker
 from zoo import ZOO
 
@@ -50,27 +51,43 @@ def prepare(suite: str, case: Case, gflop: float, folder: Path) -> list[tuple[Jo
     prepared = []
     for name in case.engines:
         (folder / name).mkdir()
-        measurement, model = Measurement(suite, case.name, name, 0, gflop), case.model
+        measurement, model = Measurement(suite, case.name, name, 0, gflop, in_mean=case.in_mean), case.model
         with noting_failure(measurement):
             start = time.perf_counter()
-            model = ENGINES[name].prepare(model, dimensions, folder / name)
+            if name == "tilewright":
+                model = compile_tilewright(model, dimensions, folder / name, case.precision)
+            else:
+                model = ENGINES[name].prepare(model, dimensions, folder / name)
             measurement.compile_s = time.perf_counter() - start if ENGINES[name].compiles else 0
-            measurement.dispatches = count_dispatches(model) if model.suffix == ".twm" else 0
+            if model.suffix == ".twm":
+                measurement.dispatches = count_dispatches(model)
+                measurement.size_ratio = model.stat().st_size / model_bytes(case.model)
         job = Job(name, str(model), 0, dimensions, str(folder / "inputs.npz"), str(folder / "outputs.npz"))
         prepared.append((job, measurement))
     return prepared
 
 
-def start_and_check(
-    worker: Worker, job: Job, measurement: Measurement, expected: list[NDArray[Any]], tolerance: float
-) -> None:
+def await_outputs(worker: Worker, job: Job, measurement: Measurement, expected: list[NDArray[Any]]) -> None:
     reply = worker.reply()
     measurement.startup_ms, measurement.first_run_ms = reply["startup_ms"], reply["first_run_ms"]
     with np.load(job.outputs) as outputs:
-        error = max(relative_error(*pair) for pair in zip(outputs.values(), expected, strict=True))
-    if error > tolerance:
-        raise EngineError(f"wrong outputs: the relative error is {error:.1e}")
-    measurement.relative_error = error
+        pairs = zip(outputs.values(), expected, strict=True)
+        measurement.relative_error = max(relative_error(*pair) for pair in pairs)
+
+
+def fail_wrong_outputs(case: Case, measurements: list[Measurement]) -> None:
+    """With narrow numbers, a peer's error is only shown."""
+    ran = {each.engine: each for each in measurements if not each.failure}
+    limit = case.tolerance
+    if case.original:
+        limit = QUANTIZED_MARGIN * ran["onnxruntime"].relative_error if "onnxruntime" in ran else math.inf
+    for each in ran.values():
+        if each.suite in NARROW_SUITES and each.engine != "tilewright":
+            continue
+        if limit == math.inf:
+            each.failure = "not checked: ONNX Runtime gave no result to compare with"
+        elif each.relative_error > limit:
+            each.failure = f"wrong outputs: the relative error is {each.relative_error:.2e}, over {limit:.2e}"
 
 
 def take_turns(entrants: list[tuple[Worker, Measurement]], rounds: int, seconds: float) -> None:
@@ -90,12 +107,16 @@ def take_turns(entrants: list[tuple[Worker, Measurement]], rounds: int, seconds:
 
 
 def measure(suite: str, case: Case, options: argparse.Namespace, peak_program: Path) -> Iterator[Measurement]:
+    def fma_peak(threads: int) -> float:
+        """The rate of f32 is no limit for narrow numbers."""
+        return 0 if suite in NARROW_SUITES else float(execute(peak_program, threads))
+
     expected, gflop = reference(case)
     with tempfile.TemporaryDirectory() as folder:
         prepared = prepare(suite, case, gflop, Path(folder))
         os.sync()  # or writing the modules back would disturb the first engine
         for threads in options.threads:
-            peak = float(execute(peak_program, threads))
+            peak = fma_peak(threads)
             measurements = [replace(blank, threads=threads, peak_gflops=peak) for _, blank in prepared]
             entrants = []
             with contextlib.ExitStack() as workers:
@@ -106,9 +127,10 @@ def measure(suite: str, case: Case, options: argparse.Namespace, peak_program: P
                         )
                         entrants.append((worker, measurement))
                         with noting_failure(measurement):
-                            start_and_check(worker, job, measurement, expected, case.tolerance)
+                            await_outputs(worker, job, measurement, expected)
+                fail_wrong_outputs(case, measurements)
                 take_turns(entrants, options.rounds, options.seconds / (3 if suite in SHORT_TURNS else 1))
-            peak = max(peak, float(execute(peak_program, threads)))
+            peak = max(peak, fma_peak(threads))
             results = (f"{each.engine} {each.failure or f'{each.median_ms:.4g} ms'}" for each in measurements)
             print(f"{case.name}, threads={threads}: {', '.join(results)}", file=sys.stderr)
             yield from (replace(each, peak_gflops=peak) for each in measurements)
@@ -161,13 +183,18 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--suites", type=list_of(SUITES), default="models", help=f"any of {','.join(SUITES)}")
     models = [*MODELS, *ZOO]
-    add("--models", type=list_of(models), default=",".join(models), help="for models, batch8 and zoo")
+    add(
+        "--models",
+        type=list_of(models),
+        default=",".join(models),
+        help="for all suites but dynamic and matmul",
+    )
     engines = list_of(["tilewright", *PACKAGES])
     add(
         "--engines",
         type=engines,
         default="tilewright,onnxruntime,openvino",
-        help="for models and batch8; iree is another",
+        help="for all suites but dynamic, matmul and zoo; iree is another",
     )
     add("--threads", type=counts, default="1,2", help="thread counts")
     add("--rounds", type=count, default=9, help="turns for each engine")

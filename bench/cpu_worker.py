@@ -9,7 +9,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from engines import ENGINES
+from bindings import EngineError
+from engines import CANNOT_OPEN, ENGINES
 from worker import Reply, Worker, serve, time_ms, time_runs
 
 
@@ -45,7 +46,10 @@ def main() -> None:
     resident = memory_mib("VmRSS")
 
     start = time.perf_counter()
-    bind = engine.open(Path(job.model), job.threads, job.dimensions)
+    try:
+        bind = engine.open(Path(job.model), job.threads, job.dimensions)
+    except Exception as error:
+        raise EngineError(f"{CANNOT_OPEN} the model: {error}") from error
     open_ms = 1e3 * (time.perf_counter() - start)
     if job.engine == "tilewright-dynamic":
         # The first timed run is then the first at a new length, which shows any pause.

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from zoo import Arrays
 # The peers would otherwise report their use over the network. OpenVINO runs without this package.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+CANNOT_OPEN = "cannot open"  # how a failure begins where the engine refused the file
 
 Run = Callable[[], list[NDArray[Any]]]
 Bind = Callable[[Arrays], Run]  # work done once for a set of inputs stays out of the timed call
@@ -36,9 +39,9 @@ def dimension_values(model: Path, inputs: Arrays) -> dict[str, int]:
     }
 
 
-def compile_tilewright(model: Path, dimensions: dict[str, int], folder: Path) -> Path:
+def compile_tilewright(model: Path, dimensions: dict[str, int], folder: Path, precision: str = "f32") -> Path:
     flags = [word for name, size in dimensions.items() for word in ("--dim", f"{name}={size}")]
-    return compile_module(model, folder / "model.twm", "cpu:native", *flags)
+    return compile_module(model, folder / "model.twm", "cpu:native", "--precision", precision, *flags)
 
 
 def count_dispatches(module: Path) -> int:
@@ -96,15 +99,16 @@ def with_fixed_dimensions(model: Path, dimensions: dict[str, int], folder: Path)
     return folder / "fixed.onnx"
 
 
-def open_openvino(path: Path, threads: int, _: dict[str, int]) -> Bind:
+def open_openvino(path: Path, threads: int, _: dict[str, int], holds_to_f32: bool = True) -> Bind:
     import openvino
 
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than the others
     }
+    if holds_to_f32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = openvino.Core().compile_model(str(path), "CPU", settings).create_infer_request()
     return lambda inputs: lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
 
@@ -167,6 +171,12 @@ ENGINES = {
     ),
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", open_onnxruntime),
     "openvino": Engine("OpenVINO", "openvino", open_openvino, with_fixed_dimensions),
+    "openvino-default": Engine(
+        "OpenVINO at its defaults",
+        "openvino",
+        partial(open_openvino, holds_to_f32=False),
+        with_fixed_dimensions,
+    ),
     "iree": Engine("IREE", "iree.runtime", open_iree, compile_iree, compiles=True),
     "openblas": Engine("OpenBLAS", "onnx", open_openblas),
 }

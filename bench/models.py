@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,11 @@ def has_random_weights(path: Path) -> bool:
     return path.with_suffix(RANDOM_WEIGHTS_SUFFIX).exists()
 
 
+def model_bytes(path: Path) -> int:
+    """With the weights, where they lie in a file beside the graph."""
+    return sum(file.stat().st_size for file in path.parent.glob(f"{path.name}*"))
+
+
 def download(repository: str, file: str, path: Path) -> None:
     try:
         from huggingface_hub import hf_hub_download
@@ -115,6 +121,12 @@ def fetch(name: str, batch: int = 1, exporter: str | None = None) -> Path:
     if usual in EXPORTERS:
         stem += f"-batch{batch}" if batch != 1 and name not in ZOO else ""
         stem += f"-{exporter}" if exporter != usual else ""
+        return cached(stem, lambda path: export(name, path, batch, exporter))
+    return cached(stem, lambda path: download(repository, usual, path))
+
+
+def cached(stem: str, make: Callable[[Path], None]) -> Path:
+    """The model of this name in the cache, which `make` writes the first time."""
     path = cache_folder() / f"{stem}.onnx"
     if path.exists():
         return path
@@ -123,12 +135,9 @@ def fetch(name: str, batch: int = 1, exporter: str | None = None) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if path.exists():
             return path
-        print(f"fetching {stem}", file=sys.stderr)
+        print(f"preparing {stem}", file=sys.stderr)
         made = Path(scratch) / path.name
-        if usual in EXPORTERS:
-            export(name, made, batch, exporter)
-        else:
-            download(repository, usual, made)
+        make(made)
         # The graph moves last: once it is there, so are its weights.
         for file in sorted(Path(scratch).iterdir(), key=made.__eq__):
             file.replace(path.parent / file.name)

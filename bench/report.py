@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
-from engines import ENGINES
-from suites import SUITES
+from engines import CANNOT_OPEN, ENGINES
+from suites import NARROW_SUITES, SUITES
 from tables import table
 
-PEERS = ("onnxruntime", "openvino", "openblas")
+PEERS = ("onnxruntime", "openvino", "openvino-default", "openblas")
 COLOURS = {"tilewright": "#d9480f", "onnxruntime": "#4c78a8", "openvino": "#8fb8de", "iree": "#9aa0a6"}
 
 
@@ -31,6 +31,8 @@ class Measurement:
     peak_mib: float = 0  # resident, above what the process held before it opened the model
     compile_s: float = 0
     dispatches: int = 0
+    size_ratio: float = 0  # the module's size over the model's
+    in_mean: bool = True
 
     @property
     def share_of_peak(self) -> float:
@@ -67,7 +69,12 @@ Column = tuple[str, Callable[[Row], str]]
 
 
 def column(heading: str, engine: str, cell: Callable[[Measurement], str]) -> Column:
-    return heading, lambda row: "failed" if row[engine].failure else cell(row[engine])
+    def shown(row: Row) -> str:
+        if failure := row[engine].failure:
+            return CANNOT_OPEN if failure.startswith(CANNOT_OPEN) else "failed"
+        return cell(row[engine])
+
+    return heading, shown
 
 
 def per_engine(engines: list[str], unit: str, cell: Callable[[Measurement], str]) -> list[Column]:
@@ -83,22 +90,31 @@ def ratio(value: float | None) -> str:
     return f"{value:.2f}x" if value else ""
 
 
-def time_table(rows: dict[str, Row], engines: list[str]) -> str:
+def time_table(rows: dict[str, Row], engines: list[str], is_narrow: bool) -> str:
     columns: list[Column] = [("GFLOP", lambda row: figure(row[engines[0]].gflop))]
     columns += per_engine(engines, "ms", lambda each: f"{figure(each.median_ms)} ({each.spread:.0%})")
+    if is_narrow:
+        columns += per_engine(engines, "error", lambda each: f"{each.relative_error:.2e}")
     if "tilewright" not in engines:
         return tabulate(rows, columns)
-    columns.append(column("Share of FMA peak", "tilewright", lambda each: f"{each.share_of_peak:.0%}"))
+    if is_narrow:
+        columns.append(column("Module / model size", "tilewright", lambda each: ratio(each.size_ratio)))
+    else:
+        columns.append(column("Share of FMA peak", "tilewright", lambda each: f"{each.share_of_peak:.0%}"))
     if dynamic := {"tilewright-dynamic"}.intersection(engines):
         columns.append(("Dynamic / fixed", lambda row: ratio(speedup(row, against=tuple(dynamic)))))
         columns.append(column("First run at the length, ms", min(dynamic), lambda m: figure(m.first_run_ms)))
-    gains = [gain for row in rows.values() if (gain := speedup(row))]
+    if any(map(speedup, rows.values())):
+        columns.append(("Speed-up", lambda row: ratio(speedup(row))))
+    included = [row for row in rows.values() if row["tilewright"].in_mean]
+    gains = [gain for row in included if (gain := speedup(row))]
     if not gains:
         return tabulate(rows, columns)
-    columns.append(("Speed-up", lambda row: ratio(speedup(row))))
-    mean = ratio(statistics.geometric_mean(gains))
-    summary = f"Geometric mean against the faster peer, over {len(gains)} of {len(rows)} cases: **{mean}**"
-    return f"{tabulate(rows, columns)}\n\n{summary}"
+    return (
+        f"{tabulate(rows, columns)}\n\n"
+        f"Geometric mean against the faster peer, over {len(gains)} of {len(included)} cases: "
+        f"**{ratio(statistics.geometric_mean(gains))}**. The least is **{ratio(min(gains))}**."
+    )
 
 
 def cost_tables(rows: dict[str, Row], engines: list[str]) -> list[str]:
@@ -117,15 +133,17 @@ def markdown(machine: dict[str, str], measurements: list[Measurement]) -> str:
         "\n".join(f"- {key}: {value}" for key, value in machine.items()),
         "Times are medians, with the interquartile range in brackets. Start-up is opening the model and "
         "the first run, less a steady run. Memory is the peak above the process's size before opening. "
-        "Errors are relative, in the L2 norm, against ONNX Runtime with its graph optimizations off.",
+        "Errors are relative, in the L2 norm, against ONNX Runtime with its graph optimizations off. "
+        "Where a suite quantizes a model, they are against the f32 model.",
     ]
     for suite in dict.fromkeys(each.suite for each in measurements):
         for index, threads in enumerate(dict.fromkeys(each.threads for each in measurements)):
             rows = rows_of(measurements, suite, threads)
             engines = list(next(iter(rows.values())))
             peak = max(each.peak_gflops for row in rows.values() for each in row.values())
-            parts += [f"### {SUITES[suite]}: {counted(threads)}", f"FMA peak: up to {peak:.0f} GFLOP/s"]
-            parts.append(time_table(rows, engines))
+            parts.append(f"### {SUITES[suite]}: {counted(threads)}")
+            parts += [f"FMA peak: up to {peak:.0f} GFLOP/s"] if peak else []
+            parts.append(time_table(rows, engines, suite in NARROW_SUITES))
             if suite in ("models", "zoo") and index == 0:
                 parts += cost_tables(rows, engines)
     failures = [f"- {m.case}, {ENGINES[m.engine].title}: {m.failure}" for m in measurements if m.failure]

@@ -1,27 +1,50 @@
 """What is measured: each suite is a list of cases."""
 
+import itertools
 import json
 import math
+import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
-from models import example_inputs, fetch, has_random_weights
+from models import MODELS, UnavailableError, example_inputs, fetch, has_random_weights
 from numpy.typing import NDArray
+from quantized import ACCURACY_LEVELS, fetch_quantized
 from zoo import ZOO, Arrays, zoo_inputs
 
+# In these the peers run at their defaults, and every error is measured against the f32 model.
+NARROW_SUITES = {
+    "int8": "int8 models",
+    "int8-others": "Six other int8 models",
+    "int4": "MiniLM with 4-bit weights",
+    "bf16": "With --precision bf16",
+    "int16": "With --precision int16",
+}
 SUITES = {
     "models": "Batch 1",
     "batch8": "Batch 8",
     "dynamic": "MiniLM compiled for one length and for any",
     "zoo": "Models of many kinds, compiled for any shape",
     "matmul": "Matmul, M x K x N",
+    **NARROW_SUITES,
 }
+INT8_FORMS = {
+    "int8": {"resnet50": "static", "mobilenet_v2": "static", "bert": "dynamic", "minilm": "dynamic"},
+    "int8-others": dict.fromkeys(("resnet18", "efficientnet_b0", "shufflenet"), "static")
+    | dict.fromkeys(("vit", "gpt2", "distilgpt2"), "dynamic"),
+}
+PUBLISHED_INT8 = "minilm-int8"
+INT4_LENGTHS = (16, 128)
+PRECISION_TOLERANCES = {"bf16": 5e-2, "int16": 2e-3}
+# A quantized model's error may be this many times ONNX Runtime's. One rounding that falls the other way
+# changes many later ones, so two right results differ.
+QUANTIZED_MARGIN = 1.25
 DYNAMIC_LENGTHS = (17, 128, 384)
 CACHED_TOKENS = (16, 512)
 MATMUL_SHAPES = {
@@ -40,6 +63,9 @@ class Case:
     engines: list[str]
     fixes_shapes: bool = True
     tolerance: float = 1e-4
+    precision: str = "f32"
+    original: Path | None = None  # the f32 model, where `model` is quantized; `tolerance` then does not apply
+    in_mean: bool = True
 
 
 def titled(name: str, path: Path) -> str:
@@ -78,9 +104,38 @@ def matmul_case(kind: str, shape: tuple[int, int, int], folder: Path) -> Case:
     return Case(f"{rows} x {depth} x {columns}, {kind}", path, inputs, ["tilewright", "openblas"])
 
 
+def quantized_cases(suite: str, models: list[str], engines: list[str]) -> Iterator[Case]:
+    engines = list(dict.fromkeys([*engines, "onnxruntime"]))  # whose error is the measure of Tilewright's
+    for name, form in INT8_FORMS.get(suite, {}).items():
+        if name in models:
+            inputs = zoo_inputs(name, ZOO[name].timed) if name in ZOO else example_inputs(name)
+            title = f"{titled(name, fetch(name))}, {form}"
+            yield Case(title, fetch_quantized(name, form), inputs, engines, original=fetch(name))
+    if suite == "int8" and PUBLISHED_INT8 in models:
+        try:
+            path, original = fetch(PUBLISHED_INT8), fetch("minilm")
+        except UnavailableError as error:
+            print(f"leaving out {PUBLISHED_INT8}: {error}", file=sys.stderr)
+        else:
+            title = "minilm as published (outside the mean)"
+            yield Case(title, path, example_inputs("minilm"), engines, original=original, in_mean=False)
+    if suite == "int4" and "minilm" in models:
+        for (form, level), length in itertools.product(ACCURACY_LEVELS.items(), INT4_LENGTHS):
+            title = f"{length} tokens, " + (f"accuracy level {level}" if level else "no accuracy level")
+            path, inputs = fetch_quantized("minilm", form), example_inputs("minilm", length=length)
+            yield Case(title, path, inputs, engines, original=fetch("minilm"))
+
+
 def cases(suite: str, models: list[str], engines: list[str], folder: Path) -> Iterator[Case]:
     """A case's files last until the next case is asked for."""
-    if suite == "matmul":
+    if suite in NARROW_SUITES:
+        engines = ["openvino-default" if engine == "openvino" else engine for engine in engines]
+    if suite in PRECISION_TOLERANCES:
+        for case in (model_case(name, 1, engines) for name in models if name in MODELS):
+            yield replace(case, precision=suite, tolerance=PRECISION_TOLERANCES[suite])
+    elif suite in NARROW_SUITES:
+        yield from quantized_cases(suite, models, engines)
+    elif suite == "matmul":
         for kind, shapes in MATMUL_SHAPES.items():
             yield from (matmul_case(kind, shape, folder) for shape in shapes)
     elif suite == "dynamic":
@@ -118,13 +173,14 @@ def node_flops(event: dict[str, Any]) -> int:
 
 
 def reference(case: Case) -> tuple[list[NDArray[Any]], float]:
-    """The outputs of ONNX Runtime on the graph as it is written, and that graph's GFLOP."""
+    """The outputs of ONNX Runtime on the original graph as it is written, and that graph's GFLOP."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "1")
     with tempfile.TemporaryDirectory() as folder:
         options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
-        session = onnxruntime.InferenceSession(case.model, options, providers=["CPUExecutionProvider"])
+        model = case.original or case.model
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         outputs = session.run(None, case.inputs)
         events = json.loads(Path(session.end_profiling()).read_text())
     return outputs, sum(node_flops(event.get("args", {})) for event in events) / 1e9

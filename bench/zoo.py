@@ -98,9 +98,9 @@ ZOO = {
 }
 
 
-def seeded_inputs(shapes: dict[str, tuple[int, ...]]) -> Arrays:
+def seeded_inputs(shapes: dict[str, tuple[int, ...]], seed: int = 0) -> Arrays:
     """The same arrays on every call. Each sentence after the first is padded a little more."""
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(seed)
     arrays: Arrays = {}
     for key, shape in shapes.items():
         if key.endswith("input_ids"):

@@ -4,16 +4,18 @@ import functools
 
 import pytest
 from models import UnavailableError, fetch
+from quantized import fetch_quantized
 
 
 @functools.cache
-def path_or_reason(name):
+def path_or_reason(name, form):
     try:
-        return fetch(name)
+        return fetch_quantized(name, form) if form else fetch(name)
     except UnavailableError as error:
         return str(error)
 
 
-def model_path(name):
-    found = path_or_reason(name)
+def model_path(name, form=None):
+    """`form` is one of those of bench/quantized.py."""
+    found = path_or_reason(name, form)
     return pytest.skip(found) if isinstance(found, str) else found
