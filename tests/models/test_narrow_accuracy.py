@@ -102,10 +102,11 @@ def test_int8_resnet50_is_as_close_to_f32_as_onnxruntime(cpu_compiler, resnet50,
     assert_as_close_as_onnxruntime(cpu_compiler, int8_resnet50, *resnet50[1:])
 
 
-def test_int8_minilm_is_as_close_to_f32_as_onnxruntime(cpu_compiler, tmp_path):
+@pytest.mark.parametrize("model", [("minilm", "dynamic"), ("minilm-int8",)], ids=["dynamic", "published"])
+def test_int8_minilm_is_as_close_to_f32_as_onnxruntime(cpu_compiler, tmp_path, model):
     feeds = sentence_feeds(tmp_path)
     expected = results(open_onnxruntime, model_path("minilm"), feeds)
-    assert_as_close_as_onnxruntime(cpu_compiler, model_path("minilm", "dynamic"), feeds, expected)
+    assert_as_close_as_onnxruntime(cpu_compiler, model_path(*model), feeds, expected)
 
 
 def int16_results(compiler, path, feeds):
