@@ -12,7 +12,7 @@ set(package "${PROJECT_BINARY_DIR}/python/tilewright")
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(tilewright_python MODULE ${sources})
 target_compile_definitions(tilewright_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(tilewright_python PRIVATE driver Python::Module)
+target_link_libraries(tilewright_python PRIVATE tools-tune Python::Module)
 target_link_options(tilewright_python PRIVATE -Wl,--exclude-libs,ALL -Wl,--as-needed)
 set_target_properties(tilewright_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
                                                    LIBRARY_OUTPUT_DIRECTORY "${package}")

@@ -1,5 +1,7 @@
 #include "support/arena.h"
 
+#include "support/refusal.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -37,6 +39,7 @@ struct arena {
   jmp_buf *handler;
   const atomic_uchar *stop;
   tw_error error;
+  refusal why;
 };
 
 arena *arena_create(void) { return calloc(1, sizeof(arena)); }
@@ -144,11 +147,26 @@ tw_status arena_try(arena *pool, void (*body)(void *), void *argument, tw_error 
   return TW_OK;
 }
 
+static void note_failure(arena *pool, tw_status status, refusal why, const char *format, va_list arguments) {
+  vsnprintf(pool->error.message, sizeof pool->error.message, format, arguments);
+  pool->error.status = status;
+  pool->why = why;
+}
+
 void arena_fail(arena *pool, tw_status status, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(pool->error.message, sizeof pool->error.message, format, arguments);
+  note_failure(pool, status, (refusal){0}, format, arguments);
   va_end(arguments);
-  pool->error.status = status;
   longjmp(*pool->handler, 1);
 }
+
+void arena_refuse(arena *pool, tw_status status, refusal why, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  note_failure(pool, status, why, format, arguments);
+  va_end(arguments);
+  longjmp(*pool->handler, 1);
+}
+
+refusal latest_refusal(const arena *pool) { return pool->why; }

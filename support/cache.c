@@ -1,6 +1,5 @@
 #include "support/cache.h"
 
-#include "support/private_folder.h"
 #include "support/vec.h"
 
 #define XXH_INLINE_ALL
@@ -8,6 +7,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -62,6 +63,35 @@ static uint64_t read_limit(arena *pool) {
     arena_fail(pool, TW_BAD_INPUT, "TILEWRIGHT_CACHE_SIZE must be a size such as 500M or 10G, or 0, not '%s'",
                given);
   return number << shift;
+}
+
+/* Creates the folder and any missing parents, if it can. */
+static void make_private_folder(const char *path) {
+  char folder[PATH_MAX];
+  if (access(path, F_OK) == 0 || snprintf(folder, sizeof folder, "%s/", path) >= PATH_MAX) return;
+  for (char *slash = folder; (slash = strchr(slash + 1, '/'));) {
+    *slash = '\0';
+    mkdir(folder, S_IRWXU);
+    *slash = '/';
+  }
+}
+
+static bool is_open_to_others(const struct stat *status) { return status->st_mode & (S_IRWXG | S_IRWXO); }
+
+/* Takes away what other users may do with a folder, and if they could do anything, optionally with its files.
+ */
+static void keep_folder_private(const char *path, bool with_files) {
+  struct stat status;
+  if (stat(path, &status) || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+      !is_open_to_others(&status) || chmod(path, status.st_mode & S_IRWXU))
+    return;
+  DIR *folder = with_files ? opendir(path) : NULL;
+  if (!folder) return;
+  for (const struct dirent *item; (item = readdir(folder));)
+    if (fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode) &&
+        is_open_to_others(&status))
+      fchmodat(dirfd(folder), item->d_name, status.st_mode & S_IRWXU, 0);
+  closedir(folder);
 }
 
 const char *cache_grain_name(cache_grain grain) {
@@ -130,6 +160,12 @@ byte_span cache_find(cache *store, cache_grain grain, cache_key key) {
   transfer entry = {.store = store, .grain = grain, .key = key};
   if (store->folder && store->limit) arena_try(store->pool, read_entry, &entry, NULL);
   return entry.found;
+}
+
+bool cache_is_writable(cache *store, cache_grain grain) {
+  if (!store->folder || !store->limit) return false;
+  make_private_folder(grain_folder(store, grain));
+  return access(grain_folder(store, grain), W_OK) == 0;
 }
 
 static void write_entry(void *argument) {
@@ -205,20 +241,28 @@ static int newest_first(const void *left, const void *right) {
 }
 
 /* An entry that does not fit leaves its room to older and smaller ones, so kernels outlast modules. */
-void cache_trim(cache *store) {
-  if (!store->has_grown) return;
-  store->has_grown = false;
-  cached_files files = list_all_files(store);
+static void trim(cached_files files, uint64_t limit) {
   if (files.count) qsort(files.items, files.count, sizeof *files.items, newest_first);
   const time_t now = time(NULL);
   cache_usage kept = {0};
   VEC_FOR_EACH (file, &files) {
-    const bool fits = kept.entries < MAX_ENTRIES && file->bytes <= store->limit - kept.bytes;
+    const bool fits = kept.entries < MAX_ENTRIES && file->bytes <= limit - kept.bytes;
     if (file->is_temporary ? now - file->used.tv_sec > ABANDONED_SECONDS : !fits)
       unlink(file->path);
     else if (!file->is_temporary)
       kept = (cache_usage){kept.entries + 1, kept.bytes + file->bytes};
   }
+}
+
+void cache_trim(cache *store) {
+  if (store->has_grown) trim(list_all_files(store), store->limit);
+  store->has_grown = false;
+}
+
+void cache_trim_grain(cache *store, cache_grain grain, uint64_t limit) {
+  cached_files files = {0};
+  list_files(store, grain, &files);
+  trim(files, limit);
 }
 
 cache_usage cache_measure(cache *store, cache_grain grain) {

@@ -1,4 +1,4 @@
-/* Results kept between compilations, one file per key, under $XDG_CACHE_HOME/tilewright.
+/* Results kept between processes, one file per key, under $XDG_CACHE_HOME/tilewright.
  *
  * An entry appears whole or not at all and ends with a checksum, so no lock is needed. Trouble with the
  * folder or with an entry is a miss and never an error. */
@@ -39,11 +39,15 @@ const char *cache_grain_name(cache_grain grain);
 
 /* The bytes last as long as the arena, and start a page. Their data is NULL on a miss. */
 byte_span cache_find(cache *store, cache_grain grain, cache_key key);
+/* Makes the grain's folder, and tells whether entries can be put there. */
+bool cache_is_writable(cache *store, cache_grain grain);
 /* The entry is the pieces, end to end. */
 void cache_put(cache *store, cache_grain grain, cache_key key, const byte_span *pieces, size_t count);
 
 /* If anything was put, removes the entries that were used longest ago until the rest fit the limit. */
 void cache_trim(cache *store);
+/* The same for one grain, whether or not anything was put. */
+void cache_trim_grain(cache *store, cache_grain grain, uint64_t limit);
 
 typedef struct cache_usage {
   uint64_t entries, bytes;

@@ -1,6 +1,6 @@
 /* The IR as the targets part ways, in the cache. */
-#ifndef DRIVER_CACHED_IR_H
-#define DRIVER_CACHED_IR_H
+#ifndef DRIVER_CACHE_CACHED_IR_H
+#define DRIVER_CACHE_CACHED_IR_H
 
 #include "midend/ir/ir.h"
 #include "support/cache.h"

@@ -1,7 +1,7 @@
 /* One compilation's use of the cache, at the grains of the whole module and of the IR that targets share.
  * Backends reach the third grain, single kernels, through the module's context. */
-#ifndef DRIVER_COMPILE_CACHE_H
-#define DRIVER_COMPILE_CACHE_H
+#ifndef DRIVER_CACHE_COMPILE_CACHE_H
+#define DRIVER_CACHE_COMPILE_CACHE_H
 
 #include "driver/cache/compile_keys.h"
 #include "driver/module/module_writer.h"

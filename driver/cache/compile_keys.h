@@ -1,6 +1,6 @@
 /* The keys under which a compilation's results are cached. */
-#ifndef DRIVER_COMPILE_KEYS_H
-#define DRIVER_COMPILE_KEYS_H
+#ifndef DRIVER_CACHE_COMPILE_KEYS_H
+#define DRIVER_CACHE_COMPILE_KEYS_H
 
 #include "driver/module/targets.h"
 #include "support/cache.h"

@@ -1,6 +1,6 @@
 /* Makes the callbacks of tw_compile_options run on their caller's own stack. */
-#ifndef DRIVER_CALLBACKS_H
-#define DRIVER_CALLBACKS_H
+#ifndef DRIVER_COMPILE_CALLBACKS_H
+#define DRIVER_COMPILE_CALLBACKS_H
 
 #include "support/deep_stack.h"
 

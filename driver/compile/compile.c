@@ -9,9 +9,8 @@
 #include "driver/library/library.h"
 #include "driver/module/descriptor.h"
 #include "runtime/options.h"
-
-#include <string.h>
-#include <sys/stat.h>
+#include "support/path.h"
+#include "support/refusal.h"
 
 typedef struct compile_job {
   arena *pool;
@@ -76,10 +75,15 @@ static module_writer *build_targets(ir_op *module, pass_manager *manager, const 
   return writer;
 }
 
-module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
-                             const resolved_targets *given_targets) {
+static ir_op *import_model(arena *pool, const char *model_path, const tw_compile_options *options) {
   if (options->progress) options->progress("import", 0, options->progress_data);
-  ir_op *imported = read_model(ir_context_create(pool), model_path, options);
+  return read_model(ir_context_create(pool), model_path, options);
+}
+
+static module_writer *compile_imported(ir_op *imported, const char *model_path,
+                                       const tw_compile_options *options,
+                                       const resolved_targets *given_targets) {
+  arena *pool = imported->context->arena;
   const resolved_targets targets =
       given_targets ? *given_targets : targets_for(imported, options->targets, model_path);
   pass_manager manager = {0};
@@ -109,10 +113,9 @@ module_writer *compile_model(arena *pool, const char *model_path, const tw_compi
   return writer;
 }
 
-static bool is_same_file(const char *path, const char *other_path) {
-  struct stat file, other;
-  return stat(path, &file) == 0 && stat(other_path, &other) == 0 && S_ISREG(file.st_mode) &&
-         file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
+                             const resolved_targets *given_targets) {
+  return compile_imported(import_model(pool, model_path, options), model_path, options, given_targets);
 }
 
 /* Such as the model's external data, or a tuning file with the name of a library's descriptor. */
@@ -128,12 +131,14 @@ static void run_job(void *argument) {
     arena_fail(job->pool, TW_BAD_INPUT, "%s: the output would replace the model", job->module_path);
   const bool is_library = job->module_path && is_library_path(job->module_path);
   const library_names names = is_library ? name_library(job->pool, job->module_path) : (library_names){0};
-  module_writer *writer = compile_model(job->pool, job->model_path, &job->options, NULL);
+  ir_op *imported = import_model(job->pool, job->model_path, &job->options);
+  const model_signature signature = read_signature(ir_entry_function(imported));
+  module_writer *writer = compile_imported(imported, job->model_path, &job->options, NULL);
   protect_inputs(job->pool, job->module_path);
   protect_inputs(job->pool, names.descriptor_path);
   protect_inputs(job->pool, names.header_path);
   if (is_library)
-    write_library(job->pool, &names, writer);
+    write_library(job->pool, &names, &signature, writer);
   else if (job->module_path)
     write_module_file(writer, job->module_path);
   else
@@ -146,6 +151,7 @@ static bool has_strings(const char *const *strings, size_t count) {
   return true;
 }
 
+/* The caller destroys the job's arena. */
 static tw_status compile(compile_job *job, const tw_compile_options *given, tw_error *out_error) {
   tw_compile_options *options = &job->options;
   RETURN_IF_FAILED(copy_options(given, options, sizeof *options, out_error));
@@ -159,33 +165,46 @@ static tw_status compile(compile_job *job, const tw_compile_options *given, tw_e
   if (!job->pool) return error_out_of_memory(out_error);
   arena_watch(job->pool, job->stop);
   relay_callbacks(options, &job->relay);
-  tw_status status = try_on_deep_stack(job->pool, run_job, job, &job->relay.stack, out_error);
-  arena_destroy(job->pool);
-  if (status == TW_OK || !out_error || strncmp(out_error->message, "node '", strlen("node '")) != 0)
-    return status;
+  const tw_status status = try_on_deep_stack(job->pool, run_job, job, &job->relay.stack, out_error);
+  const refusal why = latest_refusal(job->pool);
+  if (!why.node || why.names_file) return status;
   return error_add_context(out_error, status, "%s", job->model_path); /* passes know nodes, but not files */
 }
 
-tw_status compile_until(const atomic_uchar *stop, const char *model_path, const char *module_path,
-                        const tw_compile_options *options, void **out_data, size_t *out_size,
-                        tw_error *out_error) {
+static void destroy_arena(void *pool) { arena_destroy(pool); }
+
+void *compile_within(arena *pool, const atomic_uchar *stop, const char *model_path, const char *module_path,
+                     const tw_compile_options *options, size_t *out_size) {
   compile_job job = {.model_path = model_path, .module_path = module_path, .stop = stop};
-  const tw_status status = compile(&job, options, out_error);
-  *out_data = job.data;
+  tw_error error;
+  const tw_status status = compile(&job, options, &error);
+  if (status != TW_OK) {
+    arena_defer(pool, destroy_arena, job.pool); /* it holds the refusal's strings */
+    arena_refuse(pool, status, job.pool ? latest_refusal(job.pool) : (refusal){0}, "%s", error.message);
+  }
+  arena_destroy(job.pool);
   *out_size = job.size;
-  return status;
+  return job.data;
 }
 
 tw_status tw_compile(const char *model_path, const char *module_path, const tw_compile_options *options,
                      tw_error *out_error) {
   if (!model_path || !module_path)
     return error_set(out_error, TW_BAD_INPUT, "cannot compile: a path is NULL");
-  return compile(&(compile_job){.model_path = model_path, .module_path = module_path}, options, out_error);
+  compile_job job = {.model_path = model_path, .module_path = module_path};
+  const tw_status status = compile(&job, options, out_error);
+  arena_destroy(job.pool);
+  return status;
 }
 
 tw_status tw_compile_to_memory(const char *model_path, const tw_compile_options *options, void **out_data,
                                size_t *out_size, tw_error *out_error) {
   if (!model_path || !out_data || !out_size)
     return error_set(out_error, TW_BAD_INPUT, "cannot compile: an argument is NULL");
-  return compile_until(NULL, model_path, NULL, options, out_data, out_size, out_error);
+  compile_job job = {.model_path = model_path};
+  const tw_status status = compile(&job, options, out_error);
+  arena_destroy(job.pool);
+  *out_data = job.data;
+  *out_size = job.size;
+  return status;
 }

@@ -1,6 +1,6 @@
 /* The whole compiler, under the public API. */
-#ifndef DRIVER_COMPILE_H
-#define DRIVER_COMPILE_H
+#ifndef DRIVER_COMPILE_COMPILE_H
+#define DRIVER_COMPILE_COMPILE_H
 
 #include "driver/module/module_writer.h"
 #include "driver/module/targets.h"
@@ -12,9 +12,9 @@
 module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
                              const resolved_targets *given_targets);
 
-/* tw_compile, or without a `module_path` tw_compile_to_memory, under a flag as in arena_watch. */
-tw_status compile_until(const atomic_uchar *stop, const char *model_path, const char *module_path,
-                        const tw_compile_options *options, void **out_data, size_t *out_size,
-                        tw_error *out_error);
+/* tw_compile, or without a `module_path` tw_compile_to_memory, whose bytes it returns. It watches `stop` as
+ * an arena does, and fails through `pool`, with the refusal. */
+void *compile_within(arena *pool, const atomic_uchar *stop, const char *model_path, const char *module_path,
+                     const tw_compile_options *options, size_t *out_size);
 
 #endif

@@ -1,6 +1,6 @@
 /* Text that tells why a module copies, and where its buffers lie. */
-#ifndef DRIVER_EXPLAIN_H
-#define DRIVER_EXPLAIN_H
+#ifndef DRIVER_COMPILE_EXPLAIN_H
+#define DRIVER_COMPILE_EXPLAIN_H
 
 #include "midend/pass_manager.h"
 

@@ -8,9 +8,7 @@
 #include "runtime/dtype.h"
 #include "runtime/module/format.h"
 #include "runtime/session/inputs.h"
-
-#include <string.h>
-#include <strings.h>
+#include "support/path.h"
 
 static host_tensor convert_constant(arena *pool, const tw_const_option *option) {
   const tw_tensor *value = &option->value;
@@ -98,8 +96,6 @@ ir_op *read_model(ir_context *context, const char *path, const tw_compile_option
                                               : file_map(context->arena, path);
   if (bytes.size >= strlen(MODULE_MAGIC) && memcmp(bytes.data, MODULE_MAGIC, strlen(MODULE_MAGIC)) == 0)
     arena_fail(context->arena, TW_BAD_INPUT, "%s: this is a compiled module, not a model", path);
-  const char *extension = strrchr(path, '.');
-  return extension && strcasecmp(extension, ".mlir") == 0
-             ? import_parsed_mlir(ir_parse(context, path, bytes), path, options)
-             : read_onnx(context, path, bytes, options);
+  return has_extension(path, ".mlir") ? import_parsed_mlir(ir_parse(context, path, bytes), path, options)
+                                      : read_onnx(context, path, bytes, options);
 }

@@ -1,6 +1,6 @@
 /* Reading a model, in whichever format it is. */
-#ifndef DRIVER_MODEL_SOURCE_H
-#define DRIVER_MODEL_SOURCE_H
+#ifndef DRIVER_COMPILE_MODEL_SOURCE_H
+#define DRIVER_COMPILE_MODEL_SOURCE_H
 
 #include "midend/ir/ir.h"
 

@@ -1,6 +1,6 @@
 /* The options that a module carries through the pipeline, so that a dump of it compiles onward alike. */
-#ifndef DRIVER_RECORDED_OPTIONS_H
-#define DRIVER_RECORDED_OPTIONS_H
+#ifndef DRIVER_COMPILE_RECORDED_OPTIONS_H
+#define DRIVER_COMPILE_RECORDED_OPTIONS_H
 
 #include "driver/module/targets.h"
 #include "midend/pass_manager.h"

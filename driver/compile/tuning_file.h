@@ -1,6 +1,6 @@
 /* Tuning files, which are JSON. docs/tuning.md has the format. Failures name the file. */
-#ifndef DRIVER_TUNING_FILE_H
-#define DRIVER_TUNING_FILE_H
+#ifndef DRIVER_COMPILE_TUNING_FILE_H
+#define DRIVER_COMPILE_TUNING_FILE_H
 
 #include "midend/schedule.h"
 

@@ -3,6 +3,7 @@
 #include "driver/library/library_image.h"
 #include "driver/library/library_template.h"
 #include "driver/module/json_writer.h"
+#include "runtime/dtype.h"
 #include "runtime/standalone/template.h"
 #include "support/text.h"
 
@@ -72,18 +73,22 @@ static const cJSON *member(const cJSON *object, const char *key) {
   return cJSON_GetObjectItemCaseSensitive(object, key);
 }
 
-static void list_tensors(text *out, const cJSON *descriptor, const char *key) {
-  const cJSON *tensor = NULL, *size = NULL;
-  int position = 0;
-  cJSON_ArrayForEach (tensor, member(descriptor, key)) {
-    text_format(out, " *   %s[%d]  ", key, position++);
-    add_to_comment(out, cJSON_GetStringValue(member(tensor, "name")));
-    text_format(out, ": %s [", cJSON_GetStringValue(member(tensor, "dtype")));
-    cJSON_ArrayForEach (size, member(tensor, "shape")) {
-      if (cJSON_IsNumber(size)) text_format(out, "%" PRId64, json_integer(size));
-      if (cJSON_IsNull(size)) text_add(out, "?");
-      add_to_comment(out, cJSON_GetStringValue(size));
-      if (size->next) text_add(out, ", ");
+static void list_tensors(text *out, const model_signature *signature, const signature_tensors *tensors,
+                         const char *role) {
+  VEC_FOR_EACH (tensor, tensors) {
+    text_format(out, " *   %s[%td]  ", role, tensor - tensors->items);
+    add_to_comment(out, tensor->name);
+    text_format(out, ": %s [", tensor_dtype_name(tensor->dtype));
+    for (int axis = 0; axis < tensor->type->rank; axis++) {
+      const expr *size = tensor->type->dims[axis];
+      const signature_dim *dim = signature_dim_of(signature, size);
+      if (axis) text_add(out, ", ");
+      if (expr_is_constant(size))
+        text_format(out, "%" PRId64, size->constant);
+      else if (dim)
+        add_to_comment(out, dim->name);
+      else
+        text_add(out, "?");
     }
     text_add(out, "]\n");
   }
@@ -121,13 +126,13 @@ static void declare_functions(text *out, const library_names *names) {
   }
 }
 
-static text write_header(arena *pool, const library_names *names, const cJSON *descriptor) {
+static text write_header(arena *pool, const library_names *names, const model_signature *signature) {
   text out = {.pool = pool};
   text_add(&out, "/* The model in ");
   add_to_comment(&out, names->file);
   text_add(&out, ", compiled by Tilewright " TW_VERSION ".\n *\n");
-  list_tensors(&out, descriptor, "inputs");
-  list_tensors(&out, descriptor, "outputs");
+  list_tensors(&out, signature, &signature->inputs, "inputs");
+  list_tensors(&out, signature, &signature->outputs, "outputs");
   text_format(&out, " */\n#ifndef TILEWRIGHT_MODEL_%s_H\n#define TILEWRIGHT_MODEL_%s_H\n\n%s\n",
               names->prefix, names->prefix, library_declarations());
   text_add(&out, "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n");
@@ -157,13 +162,14 @@ static void check_architecture(arena *pool, const library_names *names, const cJ
                names->path, foreign);
 }
 
-void write_library(arena *pool, const library_names *names, module_writer *writer) {
+void write_library(arena *pool, const library_names *names, const model_signature *signature,
+                   module_writer *writer) {
   const byte_spans module = module_pieces(writer);
   const byte_span json = module_descriptor_bytes(&module);
-  const cJSON *descriptor = json_parse_exactly(pool, arena_format(pool, "%.*s", (int)json.size, json.data));
+  const cJSON *descriptor = json_parse(pool, json);
   if (!descriptor) arena_fail(pool, TW_OUT_OF_MEMORY, "out of memory");
   check_architecture(pool, names, descriptor);
-  const text header = write_header(pool, names, descriptor);
+  const text header = write_header(pool, names, signature);
   file_writer *files[] = {file_begin(pool, names->header_path), file_begin(pool, names->descriptor_path),
                           file_begin(pool, names->path)};
   file_append(files[0], header.data, header.length);

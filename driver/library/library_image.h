@@ -1,7 +1,7 @@
 /* The ELF file of a model's own library. No linker runs: it is the template, with its symbols renamed and
  * with the module added at the end. */
-#ifndef DRIVER_LIBRARY_IMAGE_H
-#define DRIVER_LIBRARY_IMAGE_H
+#ifndef DRIVER_LIBRARY_LIBRARY_IMAGE_H
+#define DRIVER_LIBRARY_LIBRARY_IMAGE_H
 
 #include "support/file.h"
 

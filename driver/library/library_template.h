@@ -1,6 +1,6 @@
 /* Files that are built into the compiler, for a model's own library. */
-#ifndef DRIVER_LIBRARY_TEMPLATE_H
-#define DRIVER_LIBRARY_TEMPLATE_H
+#ifndef DRIVER_LIBRARY_LIBRARY_TEMPLATE_H
+#define DRIVER_LIBRARY_LIBRARY_TEMPLATE_H
 
 #include "support/file.h"
 

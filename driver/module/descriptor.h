@@ -1,6 +1,6 @@
 /* The descriptor: the JSON that tells a caller how to use a module. */
-#ifndef DRIVER_DESCRIPTOR_H
-#define DRIVER_DESCRIPTOR_H
+#ifndef DRIVER_MODULE_DESCRIPTOR_H
+#define DRIVER_MODULE_DESCRIPTOR_H
 
 #include "driver/module/plan_builder.h"
 

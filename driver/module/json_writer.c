@@ -3,7 +3,6 @@
 #include "support/text.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 static _Noreturn void fail_out_of_memory(arena *pool) { arena_fail(pool, TW_OUT_OF_MEMORY, "out of memory"); }
@@ -69,35 +68,4 @@ cJSON *json_parse(arena *pool, byte_span bytes) {
   cJSON *root = cJSON_ParseWithLength((const char *)bytes.data, bytes.size);
   if (root) arena_defer(pool, delete_json, root);
   return root;
-}
-
-/* Moves `*at`, in valid JSON that ends with a NUL, to the start of the next number. */
-static void find_number(const char **at) {
-  for (bool is_quoted = false; is_quoted || !strchr("-0123456789", **at); ++*at)
-    if (**at == '\\')
-      ++*at;
-    else if (**at == '"')
-      is_quoted = !is_quoted;
-}
-
-/* The tree is in the order of the text. A number has no use for its string, which is deleted with it. */
-static void keep_digits(arena *pool, cJSON *item, const char **at) {
-  for (cJSON *child = item->child; child; child = child->next) keep_digits(pool, child, at);
-  if (!cJSON_IsNumber(item)) return;
-  find_number(at);
-  const size_t length = strspn(*at, "+-.0123456789Ee");
-  if (!(item->valuestring = cJSON_malloc(length + 1))) fail_out_of_memory(pool);
-  memcpy(item->valuestring, *at, length);
-  item->valuestring[length] = '\0';
-  *at += length;
-}
-
-cJSON *json_parse_exactly(arena *pool, const char *json) {
-  cJSON *root = json_parse(pool, (byte_span){(const uint8_t *)json, strlen(json)});
-  if (root) keep_digits(pool, root, &json);
-  return root;
-}
-
-int64_t json_integer(const cJSON *item) {
-  return cJSON_IsNumber(item) ? strtoll(item->valuestring, NULL, 10) : 0;
 }

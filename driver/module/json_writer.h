@@ -1,6 +1,6 @@
 /* Building JSON in a way that fails through the arena. `key` is NULL in an array. */
-#ifndef DRIVER_JSON_WRITER_H
-#define DRIVER_JSON_WRITER_H
+#ifndef DRIVER_MODULE_JSON_WRITER_H
+#define DRIVER_MODULE_JSON_WRITER_H
 
 #include "support/file.h"
 
@@ -20,9 +20,5 @@ byte_span json_print(arena *pool, const cJSON *root);
 const char *json_as_utf8(arena *pool, const char *string);
 /* NULL unless the bytes are JSON. The result is deleted with the arena. */
 cJSON *json_parse(arena *pool, byte_span bytes);
-/* The same, for json_integer: a double cannot hold every size. */
-cJSON *json_parse_exactly(arena *pool, const char *json);
-/* Of a number from json_parse_exactly, held to the type's range. 0 for any other item. */
-int64_t json_integer(const cJSON *item);
 
 #endif

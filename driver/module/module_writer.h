@@ -1,6 +1,6 @@
 /* Assembling a module from sections. Their bytes are not copied until the module is written out. */
-#ifndef DRIVER_MODULE_WRITER_H
-#define DRIVER_MODULE_WRITER_H
+#ifndef DRIVER_MODULE_MODULE_WRITER_H
+#define DRIVER_MODULE_MODULE_WRITER_H
 
 #include "runtime/module/format.h"
 #include "support/file.h"

@@ -1,6 +1,6 @@
 /* From a lowered module and its code to the launch plan that the runtime follows. */
-#ifndef DRIVER_PLAN_BUILDER_H
-#define DRIVER_PLAN_BUILDER_H
+#ifndef DRIVER_MODULE_PLAN_BUILDER_H
+#define DRIVER_MODULE_PLAN_BUILDER_H
 
 #include "driver/module/module_writer.h"
 #include "driver/module/signature.h"

@@ -1,6 +1,6 @@
 /* The steps of a launch plan that decide what comes next: assertions, reads, reservations and jumps. */
-#ifndef DRIVER_PLAN_FLOW_H
-#define DRIVER_PLAN_FLOW_H
+#ifndef DRIVER_MODULE_PLAN_FLOW_H
+#define DRIVER_MODULE_PLAN_FLOW_H
 
 #include "driver/module/plan_operands.h"
 

@@ -1,7 +1,7 @@
 /* The state of a launch plan being written, and the records that its steps refer to: values, variables and
  * buffers. Records are written when first needed, so each comes before those that refer to it. */
-#ifndef DRIVER_PLAN_OPERANDS_H
-#define DRIVER_PLAN_OPERANDS_H
+#ifndef DRIVER_MODULE_PLAN_OPERANDS_H
+#define DRIVER_MODULE_PLAN_OPERANDS_H
 
 #include "driver/module/plan_builder.h"
 #include "driver/module/record_writer.h"

@@ -1,6 +1,6 @@
 /* Writing the records of a module's interface and plans. runtime/module/format.h has their fields. */
-#ifndef DRIVER_RECORD_WRITER_H
-#define DRIVER_RECORD_WRITER_H
+#ifndef DRIVER_MODULE_RECORD_WRITER_H
+#define DRIVER_MODULE_RECORD_WRITER_H
 
 #include "runtime/module/format.h"
 #include "support/file.h"

@@ -1,6 +1,6 @@
 /* A model's inputs, outputs and dimensions, read from its entry function. All targets share them. */
-#ifndef DRIVER_SIGNATURE_H
-#define DRIVER_SIGNATURE_H
+#ifndef DRIVER_MODULE_SIGNATURE_H
+#define DRIVER_MODULE_SIGNATURE_H
 
 #include "midend/ir/ir.h"
 

@@ -1,6 +1,6 @@
 /* From --target names to target records and the backends that serve them, and --precision names. */
-#ifndef DRIVER_TARGETS_H
-#define DRIVER_TARGETS_H
+#ifndef DRIVER_MODULE_TARGETS_H
+#define DRIVER_MODULE_TARGETS_H
 
 #include "midend/backend.h"
 

@@ -1,6 +1,6 @@
 /* The functions that a plugin's pass works through. */
-#ifndef DRIVER_PLUGIN_HOST_H
-#define DRIVER_PLUGIN_HOST_H
+#ifndef DRIVER_PLUGIN_PLUGIN_HOST_H
+#define DRIVER_PLUGIN_PLUGIN_HOST_H
 
 #include "midend/ir/ir.h"
 

@@ -1,11 +1,12 @@
 #include "driver/plugin/plugin_loader.h"
 
 #include "driver/plugin/plugin_host.h"
-#include "midend/passes.h"
 
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
+
+enum { OLDEST_VERSION = 2 }; /* whose passes were promised the ops that they see today */
 
 /* The loader maps segments without looking at the file's size, and would fault on one that is cut short. */
 static void check_is_whole(arena *pool, const char *path) {
@@ -28,7 +29,7 @@ static const tw_plugin *open_plugin(arena *pool, const char *path) {
   arena_defer(pool, close_library, library);
   const tw_plugin *plugin = dlsym(library, "tw_pass_plugin");
   if (!plugin) arena_fail(pool, TW_BAD_INPUT, "%s: this is no plugin: it exports no tw_pass_plugin", path);
-  if (plugin->version < 1 || plugin->version > TW_PLUGIN_VERSION)
+  if (plugin->version < OLDEST_VERSION || plugin->version > TW_PLUGIN_VERSION)
     arena_fail(pool, TW_UNSUPPORTED,
                "%s: the plugin is for version %d of plugin.h, and release %s has version %d; rebuild it",
                path, (int)plugin->version, TW_VERSION, TW_PLUGIN_VERSION);
@@ -43,14 +44,6 @@ static bool is_pass_name(const char *name) {
 
 static void run_added(const added_pass *self, ir_op *module) { run_plugin_pass(self->state, module); }
 
-/* Version 1 promised scf.for for every loop, and linalg.generic for all arithmetic on tensors. */
-static void run_added_of_version_1(const added_pass *self, ir_op *module) {
-  lower_affine(module, NULL);
-  convert_elementwise_to_linalg(module, NULL);
-  generalize_named_ops(module, NULL);
-  run_added(self, module);
-}
-
 void load_plugin(arena *pool, const char *path, pass_manager *manager) {
   const tw_plugin *plugin = open_plugin(pool, path);
   for (int i = 0; i < plugin->pass_count; i++) {
@@ -64,7 +57,7 @@ void load_plugin(arena *pool, const char *path, pass_manager *manager) {
     added_pass *added = ARENA_NEW(pool, added_pass, 1);
     *added = (added_pass){.info = {.name = pass->name, .description = pass->description, .is_optional = true},
                           .after = pass->after,
-                          .run = plugin->version == 1 ? run_added_of_version_1 : run_added,
+                          .run = run_added,
                           .state = pass};
     VEC_PUSH(pool, &manager->added, added);
   }

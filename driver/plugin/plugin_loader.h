@@ -1,6 +1,6 @@
 /* Opening a pass plugin. */
-#ifndef DRIVER_PLUGIN_LOADER_H
-#define DRIVER_PLUGIN_LOADER_H
+#ifndef DRIVER_PLUGIN_PLUGIN_LOADER_H
+#define DRIVER_PLUGIN_PLUGIN_LOADER_H
 
 #include "midend/pass_manager.h"
 

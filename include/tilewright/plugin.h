@@ -15,8 +15,8 @@
 extern "C" {
 #endif
 
-/* Rises when tw_ir gains functions, at its end, or a pass sees other ops. A release loads plugins of its own
- * version or older, and shows each the ops that it was written for. */
+/* Rises when tw_ir gains functions, at its end, or a pass sees other ops. A release refuses a plugin of a
+ * newer version than its own, or of one that was written for other ops. */
 #define TW_PLUGIN_VERSION 2
 
 /* Handles and strings stay valid until the pass returns. Equal types are equal pointers. */

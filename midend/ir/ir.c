@@ -1,5 +1,7 @@
 #include "midend/ir/ir.h"
 
+#include "support/refusal.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -293,6 +295,8 @@ void ir_fail(const ir_op *op, tw_status status, const char *format, ...) {
   if (op->line && !op->location)
     arena_fail(op->context->arena, status, "%s:%d:%d: %s", op->context->source_path, op->line, op->column,
                message);
-  if (op->location) arena_fail(op->context->arena, status, "node '%s': %s", op->location, message);
+  if (op->location)
+    arena_refuse(op->context->arena, status, (refusal){.node = op->location}, "node '%s': %s", op->location,
+                 message);
   arena_fail(op->context->arena, status, "%s", message);
 }

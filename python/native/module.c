@@ -9,16 +9,36 @@
 #define MODULE_CAPSULE "tilewright.module"
 
 PyObject *decode_text(const char *message) {
-  return PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
+  return message ? PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace") : Py_NewRef(Py_None);
 }
 
-PyObject *raise_error(const native_state *state, tw_status status, const char *message) {
+static PyObject *raise_with(const native_state *state, tw_status status, const char *message, refusal why) {
   if (PyErr_Occurred()) return NULL;
-  PyObject *error = PyObject_CallFunction(state->error, "Ni", decode_text(message), (int)status);
+  PyObject *error = PyObject_CallFunction(state->error, "NiiNN", decode_text(message), (int)status,
+                                          (int)why.remedy, decode_text(why.subject), decode_text(why.node));
   if (error) PyErr_SetObject(state->error, error);
   Py_XDECREF(error);
   return NULL;
 }
+
+PyObject *raise_error(const native_state *state, tw_status status, const char *message) {
+  return raise_with(state, status, message, (refusal){0});
+}
+
+PyObject *raise_refusal(const native_state *state, const arena *pool, const tw_error *error) {
+  return raise_with(state, error->status, error->message, latest_refusal(pool));
+}
+
+PyObject *list_of(const void *items, size_t count, size_t item_size, converter *convert) {
+  PyObject *list = PyList_New((Py_ssize_t)count);
+  for (size_t i = 0; list && i < count; i++) {
+    PyObject *item = convert((const char *)items + i * item_size);
+    if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0) Py_CLEAR(list);
+  }
+  return list;
+}
+
+PyObject *as_dict(PyObject *pairs) { return PyObject_CallFunction((PyObject *)&PyDict_Type, "(N)", pairs); }
 
 void free_instance(PyObject *self) {
   PyObject *type = (PyObject *)Py_TYPE(self);
@@ -137,9 +157,7 @@ static PyObject *protobuf_fields(PyObject *self, PyObject *message) {
   return list_from(self, message, list_fields);
 }
 
-static PyObject *external_files(PyObject *self, PyObject *model) {
-  return list_from(self, model, list_files);
-}
+static PyObject *external_files(PyObject *self, PyObject *file) { return list_from(self, file, list_files); }
 
 static PyObject *import_name(const char *module_name, const char *name) {
   PyObject *module = PyImport_ImportModule(module_name);
@@ -169,17 +187,13 @@ static void tear_down(void *self) {
 }
 
 static PyMethodDef functions[] = {
-    {"compile", (PyCFunction)(void (*)(void))compile_source, METH_VARARGS | METH_KEYWORDS, NULL},
-    {"open_module", open_module, METH_VARARGS, NULL},
-    {"load_module", load_module, METH_VARARGS, NULL},
-    {"descriptor", descriptor, METH_O, NULL},
-    {"first_device", first_device, METH_VARARGS, NULL},
-    {"parse_ir", parse_ir, METH_VARARGS, NULL},
-    {"print_ir", print_ir, METH_VARARGS, NULL},
-    {"run_passes", run_passes, METH_VARARGS, NULL},
-    {"protobuf_fields", protobuf_fields, METH_O, NULL},
-    {"external_files", external_files, METH_O, NULL},
-    {0}};
+    {"compile", compile_source, METH_VARARGS, NULL},  {"verify", verify_source, METH_VARARGS, NULL},
+    {"profile", profile_source, METH_VARARGS, NULL},  {"tune", tune_source, METH_VARARGS, NULL},
+    {"open_module", open_module, METH_VARARGS, NULL}, {"load_module", load_module, METH_VARARGS, NULL},
+    {"descriptor", descriptor, METH_O, NULL},         {"first_device", first_device, METH_VARARGS, NULL},
+    {"parse_ir", parse_ir, METH_VARARGS, NULL},       {"print_ir", print_ir, METH_VARARGS, NULL},
+    {"run_passes", run_passes, METH_VARARGS, NULL},   {"protobuf_fields", protobuf_fields, METH_O, NULL},
+    {"external_files", external_files, METH_O, NULL}, {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT,
                                  .m_name = "tilewright._native",

@@ -6,6 +6,7 @@
 #include <Python.h>
 
 #include "runtime/session/detach.h"
+#include "tools/model/model.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,8 +19,15 @@ typedef struct native_state {
 
 /* Raises tilewright.Error, unless an exception is set already, and returns NULL. */
 PyObject *raise_error(const native_state *state, tw_status status, const char *message);
-/* Names from a model need not be UTF-8. */
+/* The same, for the arena's latest failure. */
+PyObject *raise_refusal(const native_state *state, const arena *pool, const tw_error *error);
+/* Names from a model need not be UTF-8. NULL becomes None. */
 PyObject *decode_text(const char *text);
+typedef PyObject *converter(const void *item);
+PyObject *list_of(const void *items, size_t count, size_t item_size, converter *convert);
+#define LIST_OF(vec, convert) list_of((vec)->items, (vec)->count, sizeof *(vec)->items, convert)
+/* From a list of pairs, which it releases. */
+PyObject *as_dict(PyObject *pairs);
 void free_instance(PyObject *self);
 
 /* An output's memory. In host memory it is a Python buffer. */
@@ -51,7 +59,26 @@ bool find_main_thread(void);
 
 extern PyType_Spec block_spec, runner_spec;
 
-PyObject *compile_source(PyObject *self, PyObject *arguments, PyObject *keywords);
+typedef VEC(tw_const_option) named_arrays;
+
+/* A request from Python. It points into the caller's tuples, which cannot change while the GIL is released.
+ */
+typedef struct native_job {
+  arena *work; /* of the latest attempt */
+  model_request request;
+  named_arrays inputs, expected;
+  const char *compile_keyword; /* one that was given, and that a module cannot follow */
+} native_job;
+
+/* Reads `tuple` into the job, calls `work` as call_stoppably does, and converts the result. Both get
+ * `out_job`. */
+PyObject *run_job(PyObject *self, native_job *out_job, PyObject *tuple, PyObject *stop, void (*work)(void *),
+                  converter *result_of);
+
+PyObject *compile_source(PyObject *self, PyObject *arguments);
+PyObject *verify_source(PyObject *self, PyObject *arguments);
+PyObject *profile_source(PyObject *self, PyObject *arguments);
+PyObject *tune_source(PyObject *self, PyObject *arguments);
 PyObject *parse_ir(PyObject *self, PyObject *arguments);
 PyObject *print_ir(PyObject *self, PyObject *arguments);
 PyObject *run_passes(PyObject *self, PyObject *arguments);

@@ -1,7 +1,7 @@
 """Compiles ONNX and MLIR models, and runs them through ONNX Runtime's interface."""
 
 from ._compile import CompileOptions, compile
-from ._error import Error, Status
+from ._error import Error, Remedy, Status
 from ._metadata import ModelMetadata, NodeArg
 from ._native import VERSION
 from ._options import (
@@ -15,6 +15,7 @@ from ._options import (
 )
 from ._session import InferenceSession
 from ._tensors import DeviceTensor
+from ._tools import Profile, Tuning, Verification, profile, tune, verify
 
 __version__ = VERSION
 
@@ -27,11 +28,18 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "Profile",
+    "Remedy",
     "RunOptions",
     "SessionOptions",
     "Status",
+    "Tuning",
+    "Verification",
     "compile",
     "get_available_providers",
     "get_device",
+    "profile",
     "set_default_logger_severity",
+    "tune",
+    "verify",
 ]

@@ -86,46 +86,64 @@ def shape_text(shape: str | Sequence[int | str | None]) -> str:
     return shape if isinstance(shape, str) else ",".join("?" if item is None else str(item) for item in shape)
 
 
+def optional_path(path: Path | None) -> bytes | None:
+    return None if path is None else encode_path(path)
+
+
+def locate(model: Model) -> tuple[bytes, memoryview | None]:
+    if isinstance(model, str | os.PathLike):
+        return encode_path(model), None
+    return IN_MEMORY, memoryview(model_bytes(model))
+
+
+def as_tensors(values: Mapping[str, Any]) -> tuple[tuple[str, int, object], ...]:
+    arrays = {name: to_array(name, value, None) for name, value in values.items()}
+    return tuple((name, TYPE_NUMBERS[x.dtype], np.asarray(x, order="C")) for name, x in arrays.items())
+
+
+def encode_request(
+    path: bytes,
+    data: memoryview | None,
+    targets: str | None,
+    options: CompileOptions,
+    later_shapes: Sequence[tuple[str, str]] = (),
+    session: tuple[object, ...] = (None, 0, 0, (), (), None),
+) -> "_native.Request":
+    """In the order of read_request in native/job.c. `later_shapes` edit what the options' own shapes leave."""
+    shapes = [(name, shape_text(shape)) for name, shape in options.get("shapes", {}).items()]
+    return (
+        path,
+        data,
+        targets,
+        options.get("precision"),
+        options.get("entry"),
+        optional_path(options.get("dump_ir")),
+        optional_path(options.get("tuning")),
+        options.get("no_cache", False),
+        strings(options.get("keep_f32", ())),
+        tuple((name, *bounds(value)) for name, value in options.get("dims", {}).items()),
+        (*shapes, *later_shapes),
+        as_tensors(options.get("consts", {})),
+        strings(options.get("disabled_passes", ())),
+        tuple(os.fspath(plugin) for plugin in paths(options.get("plugins", ()))),
+        session,
+    )
+
+
 def invoke_compiler(
     path: bytes,
     data: memoryview | None,
-    output: bytes | None,
     targets: str,
     options: CompileOptions,
     later_shapes: Sequence[tuple[str, str]] = (),
     stop: bytearray | None = None,
 ) -> "_native.Module":
-    """`later_shapes` edit what the options' own shapes leave."""
-    consts = {name: to_array(name, value, None) for name, value in options.get("consts", {}).items()}
-    shapes = [(name, shape_text(shape)) for name, shape in options.get("shapes", {}).items()]
-    dump_folder, tuning = options.get("dump_ir"), options.get("tuning")
-    return _native.compile(
-        path=path,
-        data=data,
-        output=output,
-        targets=targets,
-        precision=options.get("precision"),
-        entry=options.get("entry"),
-        dump_folder=None if dump_folder is None else encode_path(dump_folder),
-        keep_f32=strings(options.get("keep_f32", ())),
-        dims=tuple((name, *bounds(value)) for name, value in options.get("dims", {}).items()),
-        shapes=(*shapes, *later_shapes),
-        consts=tuple((name, TYPE_NUMBERS[x.dtype], np.asarray(x, order="C")) for name, x in consts.items()),
-        disabled_passes=strings(options.get("disabled_passes", ())),
-        plugins=tuple(os.fspath(plugin) for plugin in paths(options.get("plugins", ()))),
-        no_cache=options.get("no_cache", False),
-        tuning=None if tuning is None else os.fspath(tuning),
-        stop=stop,
-    )
+    return _native.compile(encode_request(path, data, targets, options, later_shapes), None, stop)
 
 
 def compile(
     model: Model, output: Path, *, targets: str | Sequence[str] = "cpu", **options: Unpack[CompileOptions]
 ) -> None:
     """Writes a module, as `tilewright compile` does. The file at `output` is replaced whole, or not at all."""
-    options = read_keywords(options)
-    if isinstance(model, str | os.PathLike):
-        path, data = encode_path(model), None
-    else:
-        path, data = IN_MEMORY, memoryview(model_bytes(model))
-    invoke_compiler(path, data, encode_path(output), ",".join(strings(targets)), options)
+    request = encode_request(*locate(model), ",".join(strings(targets)), read_keywords(options))
+    _native.compile(request, encode_path(output), None)

@@ -7,6 +7,7 @@ VERSION: str
 
 Module = NewType("Module", object)
 Ir = NewType("Ir", object)
+Request = tuple[object, ...]
 
 class Block:
     def to_dlpack(self, shape: tuple[int, ...], dtype: int, device_index: int, /) -> object: ...
@@ -35,26 +36,12 @@ class Runner:
     def device(self) -> tuple[str, str]:
         """The device in use, and why earlier ones were skipped."""
 
-def compile(
-    path: bytes,
-    data: memoryview | None,
-    output: bytes | None,
-    targets: str | None,
-    precision: str | None,
-    entry: str | None,
-    dump_folder: bytes | None,
-    keep_f32: tuple[str, ...],
-    dims: tuple[tuple[str, int, int], ...],
-    shapes: tuple[tuple[str, str], ...],
-    consts: tuple[tuple[str, int, object], ...],
-    disabled_passes: tuple[str, ...],
-    plugins: tuple[str, ...],
-    no_cache: bool,
-    tuning: str | None,
-    stop: bytearray | None,
-) -> Module:
+def compile(request: Request, output: bytes | None, stop: bytearray | None, /) -> Module:
     """Returns a module only where there is no `output`. Setting the one byte of `stop` to 1 cancels it, as it does a run."""
 
+def verify(request: Request, source: bytes | None, tolerance: float, kernels: bool, /) -> object: ...
+def profile(request: Request, runs: int, trace: bytes | None, /) -> str: ...
+def tune(request: Request, output: bytes, candidates: bytes | None, seconds: float, /) -> object: ...
 def open_module(path: bytes, /) -> Module: ...
 def load_module(data: bytes, /) -> Module: ...
 def descriptor(module: Module, /) -> str: ...

@@ -10,10 +10,16 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._error import Error
 from ._metadata import Declaration, Interface
 from ._tensors import TYPE_NUMBERS, DeviceTensor, to_input
 
 Feed = Mapping[str, Any]
+
+
+def check_seed(seed: int | None) -> None:
+    if seed is not None and not 0 <= seed < 2**63:
+        raise Error(f"the seed is {seed}, but must be from 0 to {2**63 - 1}")
 
 
 @dataclass(frozen=True)

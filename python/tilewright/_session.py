@@ -12,7 +12,7 @@ from ._compile import CompileOptions, Model, invoke_compiler, read_keywords, str
 from ._error import Error, Status
 from ._metadata import Interface, ModelMetadata, NodeArg, read_interface
 from ._options import CPU_PROVIDER, PROVIDERS, Provider, RunOptions, SessionOptions, devices_for
-from ._program import Feed, Program, Settings
+from ._program import Feed, Program, Settings, check_seed
 from ._source import Source
 from ._specializer import Specializer, names_a_shared_dimension
 
@@ -66,8 +66,7 @@ class InferenceSession:
         self._options = sess_options or SessionOptions()
         threads = self._options.intra_op_num_threads if threads is None else threads
         seed = self._options.seed if seed is None else seed
-        if seed is not None and not 0 <= seed < 2**63:
-            raise Error(f"the seed is {seed}, but must be from 0 to {2**63 - 1}")
+        check_seed(seed)
         settings = Settings(threads, seed)
         has_providers = device is None and bool(providers)
         if device is None:
@@ -99,14 +98,14 @@ class InferenceSession:
     def _compile(self, source: Source, devices: str, settings: Settings, options: CompileOptions) -> None:
         self._device, target, self._skipped = _native.first_device(devices)
         if not source.is_onnx:
-            module = invoke_compiler(source.path, source.contents(), None, target, options)
+            module = invoke_compiler(source.path, source.contents(), target, options)
             self._program = Program(module, self._device, settings)
             self._interface = self._program.interface()
             return
         try:
             interface = read_interface(source.contents())
         except Error:  # the compiler says better what is wrong with the file
-            invoke_compiler(source.path, source.contents(), None, target, options)
+            invoke_compiler(source.path, source.contents(), target, options)
             raise
         interface.inputs = [each for each in interface.inputs if each.name not in options.get("consts", {})]
         named = {axis for each in interface.inputs for axis in each.shape or ()}

@@ -157,9 +157,7 @@ class Specializer:
         options["dims"] = {**options.get("dims", {}), **{each.name: each.bounds for each in separations}}
         shapes = shapes + [each.shape_option() for each in separations]
         self.source.check_unchanged()
-        module = invoke_compiler(
-            self.source.path, self.source.contents(), None, self.target, options, shapes, stop
-        )
+        module = invoke_compiler(self.source.path, self.source.contents(), self.target, options, shapes, stop)
         self.source.check_unchanged()
         return Program(module, self.device, self.settings)
 

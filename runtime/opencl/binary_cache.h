@@ -1,5 +1,5 @@
-/* What drivers have built, kept in $XDG_CACHE_HOME/tilewright/programs. It only ever saves time: any
- * failure is a miss. An entry appears whole or not at all, and a checksum covers it. */
+/* What drivers have built, kept in the `programs` folder of support/cache.h. It only ever saves time: any
+ * failure is a miss. */
 #ifndef RUNTIME_OPENCL_BINARY_CACHE_H
 #define RUNTIME_OPENCL_BINARY_CACHE_H
 

@@ -8,7 +8,6 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 add_executable(emit-kernels programs/emit_kernels.c)
 target_link_libraries(emit-kernels PRIVATE backend-cpu backend-ptx)
 
-find_package(ZLIB REQUIRED)
 add_executable(tilewright-emulated-variant programs/emulated_variant.c $<TARGET_OBJECTS:tilewright>)
 target_link_libraries(tilewright-emulated-variant PRIVATE $<TARGET_PROPERTY:tilewright,LINK_LIBRARIES>)
 target_link_options(tilewright-emulated-variant PRIVATE -Wl,--wrap=resolve_targets)

@@ -87,3 +87,24 @@ def test_every_type_and_a_scalar(cpu_compiler):
     module = cpu_compiler.check(g)
     assert "converted from int32 to int64" in module.launch(g.feeds | {"count": np.int32(-(2**31))}).stderr
     module.check(g.feeds | {"count": np.int32(-(2**31))}, g.reference(g.feeds))
+
+
+def test_an_output_that_is_listed_twice_is_saved_once_and_equal_runs_give_equal_files(tmp_path):
+    g = Graph()
+    y = g.op("Neg", g.input("x", [2, 3, 5]), name="y")
+    g.output(y, y)
+    module = compile_graph(g, tmp_path)
+    np.save(tmp_path / "x.npy", X)
+    for name, zone in ("a.npz", "UTC"), ("b.npz", "XYZ-9"):
+        flags = "--device", "cpu", "--input", tmp_path / "x.npy", "--output", tmp_path / name
+        tilewright("run", module, *flags, environment={"TZ": zone})
+    assert zipfile.ZipFile(tmp_path / "a.npz").namelist() == ["y.npy"]
+    assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
+
+
+def test_a_name_that_numpy_would_misread_is_refused(tmp_path):
+    g = Graph()
+    g.output(g.op("Neg", g.input("x", [2, 3, 5]), name="\x01é"))
+    np.save(tmp_path / "x.npy", X)
+    flags = "--device", "cpu", "--input", tmp_path / "x.npy", "--output", tmp_path / "y.npz"
+    assert "control characters" in tilewright("run", compile_graph(g, tmp_path), *flags, status=1).stderr

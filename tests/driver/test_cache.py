@@ -121,7 +121,9 @@ def test_the_keys_know_every_field_of_the_options():
     fields = {
         re.search(r"\(\*(\w+)\)|(\w+)$", line)[0].strip("(*)") for line in body.split("}")[0].split(";")[:-1]
     }
-    assert fields == set(re.findall(r"FIELD\((\w+)\)[,}]", (ROOT / "driver/cache/compile_keys.c").read_text()))
+    assert fields == set(
+        re.findall(r"FIELD\((\w+)\)[,}]", (ROOT / "driver/cache/compile_keys.c").read_text())
+    )
 
 
 def test_external_data_is_in_the_key(work):

@@ -150,7 +150,7 @@ def unpack_package(built, folder, *flags):
 @pytest.mark.full
 def test_the_debian_package_names_its_dependencies(tmp_path):
     depends = unpack_package(BUILD, tmp_path)[1]["Depends"]
-    assert all(name in depends for name in ("libc6", "libcjson", "libllvm"))
+    assert all(name in depends for name in ("libc6", "libcjson", "libllvm", "libzip"))
     assert "-dev" not in depends
 
 

@@ -66,11 +66,10 @@ def test_compile_runs_it_at_its_place(compiler):
     assert "need a plugin" in compiler.error(before)
 
 
-@pytest.mark.parametrize(("version", "loop"), [(1, "scf.for"), (2, "affine.for")])
-def test_a_plugin_sees_the_loops_of_its_version(tmp_path, version, loop):
-    plugin = build(tmp_path, VERSION=version, BODY='ir->set_string(ir, op, "in", ir->name(ir->parent(op)))')
+def test_a_plugin_sees_the_loops_as_they_are_written(tmp_path):
+    plugin = build(tmp_path, BODY='ir->set_string(ir, op, "in", ir->name(ir->parent(op)))')
     source = ROOT / "examples" / "plugin" / "loops.mlir"
-    assert f'in = "{loop}"' in tilewright("opt", source, "--load-pass-plugin", plugin, "--rewrite").stdout
+    assert 'in = "affine.for"' in tilewright("opt", source, "--load-pass-plugin", plugin, "--rewrite").stdout
 
 
 def test_queries(tmp_path):
@@ -92,6 +91,7 @@ def test_queries(tmp_path):
 @pytest.mark.parametrize(
     ("macros", "message"),
     [
+        ({"VERSION": 1}, "has version 2; rebuild it"),
         ({"VERSION": 99}, "version 99 of plugin.h"),
         ({"tw_pass_plugin": "other"}, "exports no tw_pass_plugin"),
         ({"BODY": "extern void absent(void); absent()"}, "undefined symbol: absent"),

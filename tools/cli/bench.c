@@ -1,66 +1,12 @@
 #include "driver/module/json_writer.h"
-#include "tools/cli/clock.h"
-#include "tools/cli/inputs.h"
+#include "midend/pipeline.h"
+#include "support/path.h"
+#include "tools/cli/model_flags.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/timeout.h"
+#include "tools/cli/wording.h"
 #include "tools/profile/ablation.h"
-#include "tools/profile/statistics.h"
-#include "tools/profile/trace.h"
-
-#include <stdlib.h>
-
-enum { WARM_UP_MS = 200, MEASURE_MS = 1000, MIN_RUNS = 10, MAX_RUNS = 100000, PROFILED_RUNS = 5 };
-
-typedef struct measurement {
-  size_t runs;
-  double median, min, p90; /* in milliseconds */
-  size_t dispatch_count;
-  dispatch_profile *dispatches;
-} measurement;
-
-static measurement measure(model *started, const tensor_list *inputs, size_t wanted_runs) {
-  double start = clock_milliseconds();
-  do model_run(started, inputs);
-  while (!wanted_runs && clock_milliseconds() - start < WARM_UP_MS);
-
-  size_t limit = wanted_runs ? wanted_runs : MAX_RUNS, runs = 0;
-  double *times = ARENA_NEW(started->pool, double, limit), total = 0;
-  for (; runs < limit && (wanted_runs || runs < MIN_RUNS || total < MEASURE_MS); runs++) {
-    start = clock_milliseconds();
-    model_run(started, inputs);
-    total += times[runs] = clock_milliseconds() - start;
-  }
-  double median = median_of(times, runs);
-  return (measurement){.runs = runs, .median = median, .min = times[0], .p90 = times[runs * 9 / 10]};
-}
-
-/* These runs are apart from the measured ones, since timing each dispatch slows a run down. */
-static void profile(model *started, const tensor_list *inputs, profiled_run *out_runs, size_t count) {
-  tw_error error;
-  check_status(started->pool, session_set_profiling(started->session, true, &error), &error);
-  for (profiled_run *run = out_runs; run < out_runs + count; run++) {
-    run->start = clock_milliseconds();
-    model_run(started, inputs);
-    run->end = clock_milliseconds();
-    run->count = session_profile(started->session, &run->dispatches);
-    run->dispatches = arena_copy(started->pool, run->dispatches, run->count * sizeof *run->dispatches);
-  }
-}
-
-/* Equal inputs take equal steps, so the runs line up. */
-static void take_medians(arena *pool, const profiled_run *runs, size_t count, measurement *result) {
-  result->dispatch_count = runs[0].count;
-  result->dispatches = arena_copy(pool, runs[0].dispatches, runs[0].count * sizeof *result->dispatches);
-  for (size_t i = 0; i < result->dispatch_count; i++) {
-    double times[PROFILED_RUNS];
-    for (size_t run = 0; run < count; run++)
-      times[run] = i < runs[run].count ? runs[run].dispatches[i].milliseconds : 0;
-    result->dispatches[i].milliseconds = median_of(times, count);
-  }
-}
-
-static double billions_per_second(int64_t amount, double milliseconds) {
-  return milliseconds > 0 ? (double)amount / milliseconds / 1e6 : 0;
-}
+#include "tools/profile/measure.h"
 
 static void print_table(arena *pool, const tensor_list *inputs, const measurement *result) {
   for (size_t i = 0; i < inputs->count; i++)
@@ -81,42 +27,54 @@ static void print_table(arena *pool, const tensor_list *inputs, const measuremen
          result->p90, result->runs, result->runs == 1 ? "" : "s");
 }
 
-/* cJSON's functions accept NULL, so a failed allocation shows up in the flag and nowhere else. */
-static bool add_dispatch(cJSON *list, const dispatch_profile *dispatch) {
-  cJSON *item = cJSON_CreateObject();
-  double milliseconds = dispatch->milliseconds;
-  return cJSON_AddItemToArray(list, item) && cJSON_AddNumberToObject(item, "step", dispatch->step) &&
-         cJSON_AddStringToObject(item, "kernel", dispatch->kernel) &&
-         cJSON_AddStringToObject(item, "nodes", dispatch->nodes) &&
-         cJSON_AddNumberToObject(item, "median_ms", milliseconds) &&
-         cJSON_AddNumberToObject(item, "gflops", billions_per_second(dispatch->flops, milliseconds)) &&
-         cJSON_AddNumberToObject(item, "gbps", billions_per_second(dispatch->bytes, milliseconds));
+static void print_json(arena *pool, const cJSON *root) {
+  char *printed = cJSON_Print(root);
+  if (!printed) arena_fail(pool, TW_OUT_OF_MEMORY, "out of memory");
+  arena_defer(pool, cJSON_free, printed);
+  puts(json_as_utf8(pool, printed));
 }
 
-static bool add_input(cJSON *shapes, const named_tensor *input) {
-  double sizes[TW_MAX_RANK];
-  for (int i = 0; i < input->tensor.rank; i++) sizes[i] = (double)input->tensor.shape[i];
-  return cJSON_AddItemToObject(shapes, input->name, cJSON_CreateDoubleArray(sizes, input->tensor.rank));
+static void print_row(arena *pool, const ablation *row) {
+  if (!*row->passes) printf("        ms    time        arena      weights  dispatches  without\n");
+  if (row->changes_nothing)
+    printf("%56s  %s\n", "the same module", row->passes);
+  else
+    printf("%10.3f %6.2fx %12s %12s %11.0f  %s\n", row->milliseconds, row->ratio,
+           describe_bytes(pool, row->arena_bytes), describe_bytes(pool, row->weight_bytes), row->dispatches,
+           *row->passes ? row->passes : "(the default)");
+  fflush(stdout);
 }
 
-static void print_json(const model *started, const tensor_list *inputs, const measurement *result) {
-  cJSON *root = cJSON_CreateObject();
-  bool is_whole = cJSON_AddNumberToObject(root, "median_ms", result->median) &&
-                  cJSON_AddNumberToObject(root, "min_ms", result->min) &&
-                  cJSON_AddNumberToObject(root, "p90_ms", result->p90) &&
-                  cJSON_AddNumberToObject(root, "runs", (double)result->runs) &&
-                  cJSON_AddStringToObject(root, "device", tw_session_device(started->session)) &&
-                  cJSON_AddStringToObject(root, "target", session_target(started->session));
-  cJSON *shapes = cJSON_AddObjectToObject(root, "shapes");
-  for (size_t i = 0; i < inputs->count; i++) is_whole = is_whole && add_input(shapes, &inputs->items[i]);
-  cJSON *dispatches = result->dispatches ? cJSON_AddArrayToObject(root, "profile") : NULL;
-  for (size_t i = 0; i < result->dispatch_count; i++)
-    is_whole = is_whole && add_dispatch(dispatches, &result->dispatches[i]);
-  char *printed = is_whole ? cJSON_Print(root) : NULL;
-  cJSON_Delete(root);
-  if (!printed) arena_fail(started->pool, TW_OUT_OF_MEMORY, "out of memory");
-  arena_defer(started->pool, cJSON_free, printed);
-  puts(json_as_utf8(started->pool, printed));
+static void print_rows_as_json(arena *pool, const ablation *rows, size_t count) {
+  cJSON *root = json_create(pool);
+  json_add(pool, root, "median_ms", cJSON_CreateNumber(rows->milliseconds));
+  cJSON *list = json_add(pool, root, "ablations", cJSON_CreateArray());
+  for (const ablation *row = rows; row < rows + count; row++) {
+    cJSON *item = json_add(pool, list, NULL, cJSON_CreateObject());
+    json_add_string(pool, item, "without", row->passes);
+    json_add(pool, item, "same_module", cJSON_CreateBool(row->changes_nothing));
+    json_add(pool, item, "median_ms", cJSON_CreateNumber(row->milliseconds));
+    json_add(pool, item, "ratio", cJSON_CreateNumber(row->ratio));
+    json_add_integer(pool, item, "arena_bytes", (int64_t)row->arena_bytes);
+    json_add_integer(pool, item, "weight_bytes", (int64_t)row->weight_bytes);
+    json_add_integer(pool, item, "dispatches", (int64_t)row->dispatches);
+  }
+  puts((const char *)json_print(pool, root).data);
+}
+
+static void run_ablation(arguments *given, model *usual, const tensor_list *inputs, size_t wanted_runs) {
+  string_list sets = argument_values(given, "--ablate-together");
+  for (size_t i = 0; i < pass_count && argument_value(given, "--ablate"); i++)
+    if (pass_table[i].is_optional) VEC_PUSH(given->pool, &sets, pass_table[i].name);
+  const size_t count = sets.count + 1;
+  ablation *rows = ARENA_NEW(given->pool, ablation, count);
+  for (size_t i = 0; i < count; i++) {
+    if (i) progress_show("ablating", (double)i / (double)count, sets.items[i - 1]);
+    rows[i] = i ? measure_without(usual, inputs, wanted_runs, rows, sets.items[i - 1])
+                : measure_default(usual, inputs, wanted_runs);
+    if (!argument_value(given, "--json")) print_row(given->pool, &rows[i]);
+  }
+  if (argument_value(given, "--json")) print_rows_as_json(given->pool, rows, count);
 }
 
 static void run_bench(arguments *given) {
@@ -127,21 +85,19 @@ static void run_bench(arguments *given) {
   const bool ablates = argument_value(given, "--ablate") || argument_value(given, "--ablate-together");
   if (ablates && (trace || argument_value(given, "--profile")))
     usage_fail(given, "an ablation has no profile and no trace");
-  model started = model_start(given, ALLOWS_SIZES);
-  tensor_list inputs = read_inputs(given, &started);
-  make_up_inputs(given, &started, &inputs);
+  model started = start_model(given, ALLOWS_SIZES);
+  tensor_list inputs = read_inputs(&started, argument_values(given, "--input"));
+  make_up_inputs(&started, &inputs);
   if (ablates) {
-    run_ablation(given, &started, &inputs);
+    run_ablation(given, &started, &inputs, wanted_runs);
     return;
   }
-  measurement result = measure(&started, &inputs, wanted_runs);
-  profiled_run runs[PROFILED_RUNS] = {0};
-  const size_t count = result.runs < PROFILED_RUNS ? result.runs : PROFILED_RUNS;
-  if (trace || argument_value(given, "--profile")) profile(&started, &inputs, runs, count);
-  if (trace) write_trace(&started, runs, count, trace);
-  if (argument_value(given, "--profile")) take_medians(given->pool, runs, count, &result);
+  measurement result = measure_runs(&started, &inputs, wanted_runs), traced = result;
+  if (argument_value(given, "--profile")) profile_runs(&started, &inputs, &result);
+  if (trace && !result.dispatches) profile_runs(&started, &inputs, &traced);
+  if (trace) write_trace(&started, result.dispatches ? &result : &traced, trace);
   if (argument_value(given, "--json"))
-    print_json(&started, &inputs, &result);
+    print_json(given->pool, measurement_as_json(&started, &inputs, &result));
   else
     print_table(given->pool, &inputs, &result);
 }

@@ -3,22 +3,9 @@
 #include "midend/pipeline.h"
 #include "support/spelling.h"
 
-#include <errno.h>
-#include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { HELP_COLUMN = 30, MAX_COUNT = 1 << 24 };
-
-void usage_fail(arguments *given, const char *format, ...) {
-  char message[TW_MAX_MESSAGE];
-  va_list values;
-  va_start(values, format);
-  vsnprintf(message, sizeof message, format, values);
-  va_end(values);
-  given->is_misused = true;
-  arena_fail(given->pool, TW_BAD_INPUT, "%s", message);
-}
 
 /* NULL for a pass. */
 static const flag *find_flag(arguments *given, const char *name) {
@@ -97,12 +84,6 @@ string_list argument_values(const arguments *given, const char *name) {
 const char *argument_file(arguments *given) {
   if (!given->file) usage_fail(given, "'%s' needs a %s", given->command->name, given->command->file);
   return given->file;
-}
-
-bool read_size(const char *digits, int64_t *out_value) {
-  errno = 0;
-  *out_value = strtoll(digits, NULL, 10);
-  return *digits && !digits[strspn(digits, "0123456789")] && !errno;
 }
 
 int64_t argument_count(arguments *given, const char *name) {

@@ -1,8 +1,8 @@
 /* A command's description, and the arguments that it was given. */
-#ifndef DRIVER_CLI_COMMAND_H
-#define DRIVER_CLI_COMMAND_H
+#ifndef TOOLS_CLI_COMMAND_H
+#define TOOLS_CLI_COMMAND_H
 
-#include "support/vec.h"
+#include "tools/model/inputs.h"
 
 #include <stdio.h>
 
@@ -41,10 +41,7 @@ struct arguments {
   const char *file;
   VEC(given_flag) flags; /* in the order typed */
   bool loads_plugins;    /* so a flag that is not known may be a pass of theirs */
-  bool is_misused;       /* the failure is one of usage */
 };
-
-typedef VEC(const char *) string_list;
 
 void arguments_parse(arguments *given, char *const *words, int count);
 /* NULL if the flag was not given; empty for a switch that was. */
@@ -53,9 +50,7 @@ string_list argument_values(const arguments *given, const char *name);
 const char *argument_file(arguments *given);
 /* A positive count, or 0 if the flag was not given. */
 int64_t argument_count(arguments *given, const char *name);
-/* Reads a whole string of decimal digits. */
-bool read_size(const char *digits, int64_t *out_value);
-_Noreturn void usage_fail(arguments *given, const char *format, ...) PRINTF_LIKE(2);
+#define usage_fail(given, ...) fail_usage((given)->pool, __VA_ARGS__)
 
 void print_command_help(const command *described);
 

@@ -1,10 +1,11 @@
 #include "driver/compile/tuning_file.h"
 #include "driver/module/targets.h"
-#include "tools/cli/clock.h"
-#include "tools/cli/model.h"
-#include "tools/cli/module_notes.h"
+#include "support/path.h"
+#include "tools/cli/model_flags.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/wording.h"
+#include "tools/model/clock.h"
+#include "tools/model/module_notes.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -44,16 +45,12 @@ static void run_compile(arguments *given) {
   const char *source = argument_file(given), *output = argument_value(given, "-o");
   if (!output) usage_fail(given, "'compile' needs -o OUT.twm or -o libNAME.so");
   if (is_same_file(source, output)) usage_fail(given, "-o %s would overwrite the model", output);
-  tw_compile_options options = compile_options_from(given);
-  if (argument_value(given, "--explain-copies")) options.explain_copies = print_explanation;
-  if (argument_value(given, "--explain-memory")) options.explain_memory = print_explanation;
-  options.explain_data = stdout;
-  tw_error error;
+  model_request request = request_from(given, ALLOWS_ALL_FLAGS);
+  if (argument_value(given, "--explain-copies")) request.options.explain_copies = print_explanation;
+  if (argument_value(given, "--explain-memory")) request.options.explain_memory = print_explanation;
+  request.options.explain_data = stdout;
   double start = clock_milliseconds();
-  progress_watch(&options, "compiling");
-  const tw_status status = tw_compile(source, output, &options, &error);
-  progress_clear();
-  check_status(given->pool, status, &error);
+  compile_request(given->pool, &request, "compiling", output, &(size_t){0});
   double seconds = (clock_milliseconds() - start) / 1e3;
 
   struct stat written;
@@ -62,7 +59,7 @@ static void run_compile(arguments *given) {
   printf("%s: %s, compiled in %.1f s\n", output, describe_bytes(given->pool, (double)written.st_size),
          seconds);
   model_print(&compiled);
-  if (options.tuning) print_tuning_use(&compiled, options.tuning);
+  if (request.options.tuning) print_tuning_use(&compiled, request.options.tuning);
 }
 
 static const flag flags[] = {

@@ -1,5 +1,8 @@
 #include "runtime/introspect.h"
+#include "support/path.h"
+#include "tools/cli/command.h"
 #include "tools/cli/report/report.h"
+#include "tools/cli/wording.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,6 +1,7 @@
 #include "support/deep_stack.h"
 #include "support/spelling.h"
 #include "tools/cli/command.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/timeout.h"
 
 #include <errno.h>
@@ -82,10 +83,13 @@ int main(int argc, char **argv) {
   tw_error error = {TW_OUT_OF_MEMORY, "out of memory"};
   bool succeeded =
       call.given.pool && try_on_deep_stack(call.given.pool, dispatch, &call, NULL, &error) == TW_OK;
+  const bool is_misused =
+      !succeeded && call.given.pool && latest_refusal(call.given.pool).remedy == REMEDY_MEND_OPTIONS;
+  if (!succeeded) progress_clear();
   if (!succeeded) fprintf(stderr, "tilewright: error: %s\n", error.message);
-  if (call.given.is_misused)
+  if (is_misused)
     fprintf(stderr, "See 'tilewright %s%s--help'.\n", call.given.command ? call.given.command->name : "",
             call.given.command ? " " : "");
   if (call.given.pool) arena_destroy(call.given.pool);
-  return succeeded ? EXIT_OK : call.given.is_misused ? EXIT_MISUSED : EXIT_FAILED;
+  return succeeded ? EXIT_OK : is_misused ? EXIT_MISUSED : EXIT_FAILED;
 }

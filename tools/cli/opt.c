@@ -3,8 +3,8 @@
 #include "driver/compile/pass_list.h"
 #include "driver/compile/recorded_options.h"
 #include "midend/text/text_form.h"
-#include "tools/cli/clock.h"
 #include "tools/cli/command.h"
+#include "tools/model/clock.h"
 
 #include <errno.h>
 #include <string.h>
@@ -57,16 +57,26 @@ static pass_manager manager_for(arguments *given, const ir_op *module) {
   return manager;
 }
 
+typedef struct pass_reader {
+  const arguments *given;
+  pass_list list;
+} pass_reader;
+
+static void add_typed_passes(void *state) {
+  pass_reader *reader = state;
+  VEC_FOR_EACH (each, &reader->given->flags) {
+    if (each->is_pass) pass_list_add(&reader->list, each->name + 2, each->value);
+    if (strcmp(each->name, "--pass-pipeline") == 0) pass_list_add_pipeline(&reader->list, each->value);
+  }
+}
+
 /* In the order typed. */
 static pass_list read_pass_list(arguments *given, pass_manager *manager) {
-  pass_list list = {.pool = given->pool, .manager = manager};
-  given->is_misused = true; /* if any of this fails */
-  VEC_FOR_EACH (each, &given->flags) {
-    if (each->is_pass) pass_list_add(&list, each->name + 2, each->value);
-    if (strcmp(each->name, "--pass-pipeline") == 0) pass_list_add_pipeline(&list, each->value);
-  }
-  given->is_misused = false;
-  return list;
+  pass_reader reader = {given, {.pool = given->pool, .manager = manager}};
+  tw_error error;
+  if (arena_try(given->pool, add_typed_passes, &reader, &error) != TW_OK)
+    usage_fail(given, "%s", error.message);
+  return reader.list;
 }
 
 static void print_known_passes(const pass_manager *manager) {

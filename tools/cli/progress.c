@@ -18,6 +18,10 @@ static bool is_watched(void) {
 
 void progress_show(const char *activity, double done, const char *detail) {
   if (!is_watched()) return;
+  if (!activity) {
+    fputs(erase_line, stderr);
+    return;
+  }
   char bar[BAR_WIDTH + 1] = {0}, line[MAX_LINE];
   for (int i = 0; i < BAR_WIDTH; i++) bar[i] = i + 1 <= done * BAR_WIDTH ? '#' : '.';
   snprintf(line, sizeof line, "%s [%s] %3.0f%%  %s", activity, bar, 100 * done, detail);
@@ -25,17 +29,4 @@ void progress_show(const char *activity, double done, const char *detail) {
   const int columns =
       ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : USUAL_COLUMNS;
   fprintf(stderr, "%s%.*s", erase_line, columns - 1, line); /* a line that wraps could not be erased */
-}
-
-void progress_clear(void) {
-  if (is_watched()) fputs(erase_line, stderr);
-}
-
-static void show_stage(const char *stage, double done, void *activity) {
-  progress_show(activity, done, stage);
-}
-
-void progress_watch(tw_compile_options *options, const char *activity) {
-  options->progress = show_stage;
-  options->progress_data = (void *)activity;
 }

@@ -1,14 +1,12 @@
 /* One line of progress on stderr, which each call redraws. Nothing is shown unless that is a terminal. */
-#ifndef DRIVER_CLI_PROGRESS_H
-#define DRIVER_CLI_PROGRESS_H
+#ifndef TOOLS_CLI_PROGRESS_H
+#define TOOLS_CLI_PROGRESS_H
 
-#include <tilewright/compiler.h>
+#include <stddef.h>
 
-/* `done` is from 0 to 1. */
+/* As in model_request. */
 void progress_show(const char *activity, double done, const char *detail);
 /* Call it before printing anything else. */
-void progress_clear(void);
-/* Shows the stages of a compilation. */
-void progress_watch(tw_compile_options *options, const char *activity);
+static inline void progress_clear(void) { progress_show(NULL, 0, NULL); }
 
 #endif

@@ -1,6 +1,8 @@
 #include "runtime/introspect.h"
-#include "tools/cli/inputs.h"
+#include "support/path.h"
+#include "tools/cli/model_flags.h"
 #include "tools/cli/timeout.h"
+#include "tools/tensor_files/tensor_file.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -62,12 +64,14 @@ static void run_model(arguments *given) {
   if (path && is_same_file(path, argument_file(given)))
     usage_fail(given, "--output %s would overwrite the model", path);
   if (path && has_extension(path, ".pb")) usage_fail(given, "--output writes .npz or .npy files, not .pb");
-  model started = model_start(given, ALLOWS_NO_FLAGS);
-  int output_count = cJSON_GetArraySize(started.outputs);
+  model started = start_model(given, ALLOWS_NO_FLAGS);
+  int output_count = (int)started.interface.output_count;
   if (path && has_extension(path, ".npy") && output_count != 1)
     usage_fail(given, "the model has %d outputs and a .npy file holds one; use a .npz file", output_count);
-  tensor_list inputs = read_inputs(given, &started);
-  require_inputs(&started, &inputs);
+  tensor_list inputs = read_inputs(&started, argument_values(given, "--input"));
+  const char *missing = list_inputs(given->pool, &inputs, true);
+  if (*missing)
+    arena_fail(given->pool, TW_BAD_INPUT, "missing input %s; give each with --input NAME=FILE", missing);
   model_run(&started, &inputs);
   report_kernel_form(started.session);
 

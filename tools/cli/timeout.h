@@ -1,5 +1,5 @@
-#ifndef DRIVER_CLI_TIMEOUT_H
-#define DRIVER_CLI_TIMEOUT_H
+#ifndef TOOLS_CLI_TIMEOUT_H
+#define TOOLS_CLI_TIMEOUT_H
 
 #include "tools/cli/command.h"
 

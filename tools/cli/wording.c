@@ -1,8 +1,70 @@
 #include "tools/cli/wording.h"
 
+#include "runtime/dtype.h"
+#include "runtime/introspect.h"
+#include "support/hash_map.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
 const char *describe_bytes(arena *pool, double bytes) {
   static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
   size_t unit = 0;
   for (; bytes >= 1024 && unit + 1 < COUNT_OF(units); unit++) bytes /= 1024;
   return arena_format(pool, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
+}
+
+static void print_tensors(const model *opened, const char *role, const model_tensor *tensors,
+                          uint32_t count) {
+  for (const model_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
+    printf("  %-6s %s: %s [", role, tensor->name, tensor_dtype_name(tensor->dtype));
+    for (uint32_t i = 0; i < tensor->axes.count; i++) {
+      const int64_t axis = tensor->axes.at[i];
+      if (i) printf(", ");
+      if (axis >= 0)
+        printf("%" PRId64, axis);
+      else
+        printf("%s", axis == AXIS_UNKNOWN ? "?" : opened->interface.dims[-1 - axis].name);
+    }
+    printf("]\n");
+  }
+}
+
+/* With their variants. Records that differ only in their scalars are of one kernel. */
+static uint32_t count_kernels(const model *opened, size_t target) {
+  const module_code *code = NULL;
+  tw_error error;
+  if (target >= module_target_count(opened->module)) return 0;
+  check_status(opened->pool, module_target_code(opened->module, target, &code, &error), &error);
+  hash_map names = {.pool = opened->pool};
+  for (uint32_t i = 0; i < code->kernel_count; i++) map_put_string(&names, code->kernels[i].name, code);
+  return (uint32_t)names.count;
+}
+
+void model_print(const model *opened) {
+  const model_interface *own = &opened->interface;
+  print_tensors(opened, "input", own->inputs, own->input_count);
+  print_tensors(opened, "output", own->outputs, own->output_count);
+  for (const model_dim *dim = own->dims; dim < own->dims + own->dim_count; dim++)
+    printf(dim->max == INT64_MAX ? "  dim    %s: %" PRId64 " or more\n"
+                                 : "  dim    %s: %" PRId64 "..%" PRId64 "\n",
+           dim->name, dim->min, dim->max);
+  const cJSON *item = NULL;
+  size_t position = 0;
+  cJSON_ArrayForEach (item, opened->targets) {
+    const uint32_t kernels = count_kernels(opened, position++);
+    double dispatches = descriptor_number(item, "dispatches"),
+           arena_bytes = descriptor_number(item, "arena_bytes");
+    printf("  target %s: %s, %u kernel%s in %.0f dispatch%s, %s of weights", descriptor_string(item, "name"),
+           descriptor_string(item, "precision"), kernels, kernels == 1 ? "" : "s", dispatches,
+           dispatches == 1 ? "" : "es",
+           describe_bytes(opened->pool, descriptor_number(item, "weight_bytes")));
+    if (arena_bytes >= 0)
+      printf(", %s of arena\n", describe_bytes(opened->pool, arena_bytes));
+    else
+      printf(", an arena sized by each run\n");
+    const cJSON *reason = NULL;
+    cJSON_ArrayForEach (reason, cJSON_GetObjectItem(item, "unused_precisions"))
+      printf("    %s went unused: %s\n", reason->string, cJSON_GetStringValue(reason));
+  }
 }

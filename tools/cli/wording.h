@@ -1,10 +1,12 @@
 /* Pieces of the messages that the commands print. */
-#ifndef DRIVER_CLI_WORDING_H
-#define DRIVER_CLI_WORDING_H
+#ifndef TOOLS_CLI_WORDING_H
+#define TOOLS_CLI_WORDING_H
 
-#include "support/arena.h"
+#include "tools/model/model.h"
 
 /* "97.5 MiB" */
 const char *describe_bytes(arena *pool, double bytes);
+/* Lists the inputs, outputs, dimensions and targets. */
+void model_print(const model *opened);
 
 #endif

@@ -1,10 +1,18 @@
-/* What each optional pass is worth: the model is built without it, and timed beside the default. */
-#ifndef DRIVER_CLI_ABLATION_H
-#define DRIVER_CLI_ABLATION_H
+/* What optional passes are worth: the model is built without them, and timed beside the default. */
+#ifndef TOOLS_PROFILE_ABLATION_H
+#define TOOLS_PROFILE_ABLATION_H
 
-#include "tools/cli/model.h"
+#include "tools/model/model.h"
 
-/* Follows --ablate and --ablate-together, and prints a table, or JSON with --json. */
-void run_ablation(arguments *given, model *usual, const tensor_list *inputs);
+typedef struct ablation {
+  const char *passes; /* between commas; empty for the default */
+  bool changes_nothing;
+  double milliseconds, ratio, arena_bytes, weight_bytes, dispatches;
+} ablation;
+
+/* The first row. `wanted_runs` is 0 for as many as a second and a half allows. */
+ablation measure_default(model *usual, const tensor_list *inputs, size_t wanted_runs);
+ablation measure_without(model *usual, const tensor_list *inputs, size_t wanted_runs, const ablation *first,
+                         const char *passes);
 
 #endif

@@ -1,6 +1,6 @@
 /* Summaries of noisy timings. */
-#ifndef DRIVER_CLI_STATISTICS_H
-#define DRIVER_CLI_STATISTICS_H
+#ifndef TOOLS_PROFILE_STATISTICS_H
+#define TOOLS_PROFILE_STATISTICS_H
 
 #include <stddef.h>
 

@@ -1,6 +1,5 @@
-#include "tools/profile/trace.h"
-
 #include "driver/module/json_writer.h"
+#include "tools/profile/measure.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -43,7 +42,8 @@ static int64_t add_run(arena *pool, cJSON *events, const profiled_run *run, int6
   return start + length;
 }
 
-void write_trace(const model *started, const profiled_run *runs, size_t count, const char *path) {
+void write_trace(const model *started, const measurement *result, const char *path) {
+  const profiled_run *runs = result->profiled;
   arena *pool = started->pool;
   cJSON *root = json_create(pool), *events = json_add(pool, root, "traceEvents", cJSON_CreateArray());
   json_add_string(pool, add_event(pool, events, "process_name", 0, -1), "name",
@@ -51,7 +51,7 @@ void write_trace(const model *started, const profiled_run *runs, size_t count, c
   json_add_string(pool, add_event(pool, events, "thread_name", 0, -1), "name",
                   session_target(started->session));
   int64_t end = 0;
-  for (size_t i = 0; i < count; i++) {
+  for (size_t i = 0; i < result->profiled_count; i++) {
     const int64_t start = nanoseconds(runs[i].start - runs[0].start);
     end = add_run(pool, events, &runs[i], start > end ? start : end);
   }

@@ -1,201 +1,128 @@
-/* NumPy's .npz format: a zip archive with one NAME.npy per array. Offsets are those of the zip records. */
-#include "support/hash_map.h"
-#include "support/text.h"
+/* NumPy's .npz format: a zip archive with one NAME.npy per array. */
+#include "support/path.h"
 #include "tools/tensor_files/tensor_file.h"
 
-#include <limits.h>
-#include <string.h>
+#include <zip.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
-
-enum {
-  LOCAL_HEADER = 0x04034b50,
-  DIRECTORY_ENTRY = 0x02014b50,
-  DIRECTORY_END = 0x06054b50,
-  DIRECTORY_END_64 = 0x06064b50,
-  LOCATOR_64 = 0x07064b50
-};
-enum { LOCAL_HEADER_BYTES = 30, DIRECTORY_ENTRY_BYTES = 46, DIRECTORY_END_BYTES = 22, LOCATOR_64_BYTES = 20 };
-enum { STORED = 0, DEFLATED = 8, MAX_DEFLATE_RATIO = 1032 };
-enum { IS_ENCRYPTED = 1 << 0, NAME_IS_UTF8 = 1 << 11, EXTRA_64 = 1, VERSION_64 = 45, JANUARY_1980 = 0x21 };
+enum { MAX_DEFLATE_RATIO = 1032, JANUARY_1980 = 0x21, CHUNK_BYTES = 1 << 20 };
 
 typedef struct archive {
   arena *pool;
-  const char *path;
-  byte_span bytes;
+  const char *path, *trouble;
+  zip_source_t *memory;
+  zip_t *zip;
+  zip_file_t *member;
+  zip_error_t error;
 } archive;
-
-typedef struct member {
-  char *name;
-  uint64_t flags, method, checksum, size, stored_size, offset;
-} member;
 
 bool is_npz(byte_span bytes) { return bytes.size >= 2 && memcmp(bytes.data, "PK", 2) == 0; }
 
-static _Noreturn void fail_damaged(const archive *zip, const char *cause) {
-  arena_fail(zip->pool, TW_BAD_INPUT, "%s: the archive is truncated or damaged: %s", zip->path, cause);
+static void release(void *state) {
+  archive *a = state;
+  if (a->member) zip_fclose(a->member);
+  if (a->zip) zip_discard(a->zip);
+  zip_source_free(a->memory);
+  zip_error_fini(&a->error);
 }
 
-static const uint8_t *bytes_at(const archive *zip, uint64_t offset, uint64_t size) {
-  if (offset > zip->bytes.size || size > zip->bytes.size - offset)
-    fail_damaged(zip, "a record lies past its end");
-  return zip->bytes.data + offset;
+static _Noreturn void fail_because(const archive *a, const char *cause) {
+  arena_fail(a->pool, TW_BAD_INPUT, "%s: %s: %s", a->path, a->trouble, cause);
 }
 
-static uint64_t field(const archive *zip, uint64_t offset, size_t size) {
-  uint64_t value = 0;
-  memcpy(&value, bytes_at(zip, offset, size), size);
-  return value;
+static _Noreturn void fail_with(const archive *a, zip_error_t *error) {
+  const int code = zip_error_code_zip(error);
+  if (code == ZIP_ER_MEMORY) arena_fail(a->pool, TW_OUT_OF_MEMORY, "out of memory");
+  fail_because(a, code == ZIP_ER_CRC ? "a checksum does not match" : zip_error_strerror(error));
 }
 
-static void expect_record(const archive *zip, uint64_t offset, uint32_t signature) {
-  if (field(zip, offset, 4) != signature) fail_damaged(zip, "a record is not where its directory says");
+/* Archives stay in memory, so that their files are read and replaced as all others are. */
+static archive *open_archive(arena *pool, const char *path, const char *trouble, byte_span bytes, int flags) {
+  archive *a = ARENA_NEW(pool, archive, 1);
+  *a = (archive){.pool = pool, .path = path, .trouble = trouble};
+  zip_error_init(&a->error);
+  arena_defer(pool, release, a);
+  a->memory = zip_source_buffer_create(bytes.data, bytes.size, 0, &a->error);
+  a->zip = a->memory ? zip_open_from_source(a->memory, flags, &a->error) : NULL;
+  if (!a->zip) fail_with(a, &a->error);
+  zip_source_keep(a->memory);
+  return a;
 }
 
-/* Returns the offset of the directory's first entry. */
-static uint64_t find_directory(const archive *zip, uint64_t *out_count) {
-  size_t size = zip->bytes.size;
-  for (size_t back = DIRECTORY_END_BYTES; back <= size && back <= DIRECTORY_END_BYTES + UINT16_MAX; back++) {
-    uint64_t end = size - back;
-    if (field(zip, end, 4) != DIRECTORY_END) continue;
-    if (end < LOCATOR_64_BYTES || field(zip, end - LOCATOR_64_BYTES, 4) != LOCATOR_64) {
-      *out_count = field(zip, end + 10, 2);
-      return field(zip, end + 16, 4);
-    }
-    end = field(zip, end - LOCATOR_64_BYTES + 8, 8);
-    expect_record(zip, end, DIRECTORY_END_64);
-    *out_count = field(zip, end + 32, 8);
-    return field(zip, end + 48, 8);
-  }
-  fail_damaged(zip, "it has no directory");
-}
-
-/* Reads the directory entry at `*at`, and steps over it. */
-static member read_entry(const archive *zip, uint64_t *at) {
-  expect_record(zip, *at, DIRECTORY_ENTRY);
-  member m = {.flags = field(zip, *at + 8, 2),
-              .method = field(zip, *at + 10, 2),
-              .checksum = field(zip, *at + 16, 4),
-              .stored_size = field(zip, *at + 20, 4),
-              .size = field(zip, *at + 24, 4),
-              .offset = field(zip, *at + 42, 4)};
-  uint64_t name = *at + DIRECTORY_ENTRY_BYTES, extra = name + field(zip, *at + 28, 2);
-  uint64_t extras_end = extra + field(zip, *at + 30, 2);
-  m.name = arena_string(zip->pool, (const char *)bytes_at(zip, name, extra - name), extra - name);
-  for (; extra + 4 <= extras_end; extra += 4 + field(zip, extra + 2, 2)) {
-    uint64_t *widened[] = {&m.size, &m.stored_size, &m.offset}, next = extra + 4;
-    for (size_t i = 0; i < COUNT_OF(widened) && field(zip, extra, 2) == EXTRA_64; i++) {
-      if (*widened[i] != UINT32_MAX) continue;
-      *widened[i] = field(zip, next, 8);
-      next += 8;
-    }
-  }
-  *at = extras_end + field(zip, *at + 32, 2);
-  return m;
-}
-
-static uInt at_most_uint(uint64_t size) { return size > UINT_MAX ? UINT_MAX : (uInt)size; }
-
-static const uint8_t *decompress(const archive *zip, const member *m, const uint8_t *stored) {
-  if (m->size / MAX_DEFLATE_RATIO > m->stored_size) fail_damaged(zip, "an array claims an impossible size");
-  uint8_t *data = arena_alloc(zip->pool, m->size, 1);
-  z_stream stream = {.next_in = stored, .next_out = data};
-  int status = inflateInit2(&stream, -MAX_WBITS);
-  while (status == Z_OK) {
-    stream.avail_in = at_most_uint(m->stored_size - stream.total_in);
-    stream.avail_out = at_most_uint(m->size - stream.total_out);
-    status = inflate(&stream, Z_NO_FLUSH);
-  }
-  bool is_whole = status == Z_STREAM_END && stream.total_out == m->size;
-  inflateEnd(&stream);
-  if (status == Z_MEM_ERROR) arena_fail(zip->pool, TW_OUT_OF_MEMORY, "out of memory");
-  if (!is_whole) fail_damaged(zip, "an array does not decompress");
-  return data;
-}
-
-static byte_span read_member(const archive *zip, const member *m) {
-  if ((m->flags & IS_ENCRYPTED) || (m->method != STORED && m->method != DEFLATED))
-    arena_fail(zip->pool, TW_BAD_INPUT, "%s: '%s' is encrypted, or compressed otherwise than NumPy does",
-               zip->path, m->name);
-  expect_record(zip, m->offset, LOCAL_HEADER);
-  uint64_t start =
-      m->offset + LOCAL_HEADER_BYTES + field(zip, m->offset + 26, 2) + field(zip, m->offset + 28, 2);
-  byte_span contents = {bytes_at(zip, start, m->stored_size), m->stored_size};
-  if (m->method == DEFLATED) contents = (byte_span){decompress(zip, m, contents.data), m->size};
-  if (crc32_z(0, contents.data, contents.size) != m->checksum) fail_damaged(zip, "a checksum does not match");
-  return contents;
+/* The checksum is compared when a read reaches the end, so it asks for one byte more. */
+static byte_span read_member(archive *a, const zip_stat_t *entry) {
+  if (entry->size / MAX_DEFLATE_RATIO > entry->comp_size)
+    fail_because(a, "an array claims an impossible size");
+  uint8_t *data = arena_alloc(a->pool, entry->size + 1, 1);
+  a->member = zip_fopen_index(a->zip, entry->index, 0);
+  if (!a->member) fail_with(a, zip_get_error(a->zip));
+  uint64_t size = 0;
+  for (zip_int64_t got; (got = zip_fread(a->member, data + size, entry->size + 1 - size));
+       size += (uint64_t)got)
+    if (got < 0) fail_with(a, zip_file_get_error(a->member));
+  zip_fclose(a->member);
+  a->member = NULL;
+  if (size != entry->size) fail_because(a, "an array has another size than its directory says");
+  return (byte_span){data, size};
 }
 
 tensor_list npz_read(arena *pool, const char *path, byte_span bytes) {
-  archive zip = {pool, path, bytes};
+  archive *a = open_archive(pool, path, "the archive is truncated or damaged", bytes, ZIP_RDONLY);
   tensor_list tensors = {0};
-  uint64_t count = 0, total_stored = 0;
-  for (uint64_t at = find_directory(&zip, &count); count; count--) {
-    member m = read_entry(&zip, &at);
-    byte_span contents = read_member(&zip, &m);
-    if ((total_stored += m.stored_size) > bytes.size) fail_damaged(&zip, "its arrays overlap");
-    tw_tensor tensor = npy_read(pool, arena_format(pool, "%s: '%s'", path, m.name), contents);
-    if (has_extension(m.name, ".npy")) *strrchr(m.name, '.') = '\0';
-    VEC_PUSH(pool, &tensors, (named_tensor){m.name, tensor});
+  uint64_t unclaimed = bytes.size;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(a->zip, 0); i++) {
+    zip_stat_t entry;
+    if (zip_stat_index(a->zip, (zip_uint64_t)i, ZIP_FL_ENC_RAW, &entry)) fail_with(a, zip_get_error(a->zip));
+    if (__builtin_sub_overflow(unclaimed, entry.comp_size, &unclaimed)) fail_because(a, "its arrays overlap");
+    char *name = arena_format(pool, "%s", entry.name);
+    const tw_tensor tensor =
+        npy_read(pool, arena_format(pool, "%s: '%s'", path, name), read_member(a, &entry));
+    if (has_extension(name, ".npy")) *strrchr(name, '.') = '\0';
+    VEC_PUSH(pool, &tensors, (named_tensor){name, tensor});
   }
   return tensors;
 }
 
-/* Appends one little-endian field per digit of `widths`, which counts its bytes. */
-static void put(text *out, const char *widths, const uint64_t *values) {
-  for (; *widths; widths++) text_append(out, values++, (size_t)(*widths - '0'));
+/* libzip calls no name UTF-8 that has a control character, and NumPy would read any other as code page 437.
+ */
+static zip_flags_t encoding_of(arena *pool, const char *name) {
+  bool is_ascii = true, has_control = false;
+  for (const char *at = name; *at; at++) {
+    is_ascii &= (uint8_t)*at < 0x80;
+    has_control |= (uint8_t)*at < ' ' && !strchr("\t\r\n", *at);
+  }
+  if (strlen(name) > UINT16_MAX || (has_control && !is_ascii))
+    arena_fail(pool, TW_UNSUPPORTED, "an output's name %s for a .npz file",
+               strlen(name) > UINT16_MAX ? "is too long"
+                                         : "mixes control characters and non-ASCII ones, and is unfit");
+  return is_ascii ? ZIP_FL_ENC_GUESS : ZIP_FL_ENC_UTF_8;
 }
-#define PUT(out, widths, ...) put(out, widths, (const uint64_t[]){__VA_ARGS__})
 
-/* What a local header and a directory entry share. The sizes always go in a zip64 extra field. */
-static void put_description(text *out, const member *m, uint64_t extra_bytes) {
-  PUT(out, "2222244422", VERSION_64, NAME_IS_UTF8, STORED, 0, JANUARY_1980, m->checksum, UINT32_MAX,
-      UINT32_MAX, strlen(m->name), extra_bytes);
-}
-
-/* Returns how many bytes it wrote. */
-static uint64_t write_member(file_writer *writer, text *directory, const named_tensor *array,
-                             uint64_t offset) {
-  arena *pool = directory->pool;
-  byte_span head = npy_header(pool, &array->tensor), elements = tensor_bytes(&array->tensor);
-  member m = {.name = arena_format(pool, "%s.npy", array->name),
-              .checksum = crc32_z(crc32_z(0, head.data, head.size), elements.data, elements.size),
-              .size = head.size + elements.size};
-  if (strlen(m.name) > UINT16_MAX)
-    arena_fail(pool, TW_UNSUPPORTED, "an output's name is too long for a .npz file");
-  text local = {.pool = pool};
-  PUT(&local, "4", LOCAL_HEADER);
-  put_description(&local, &m, 20);
-  text_add(&local, m.name);
-  PUT(&local, "2288", EXTRA_64, 16, m.size, m.size);
-  text_append(&local, head.data, head.size);
-  file_append(writer, local.data, local.length);
-  file_append(writer, elements.data, elements.size);
-
-  PUT(directory, "42", DIRECTORY_ENTRY, VERSION_64);
-  put_description(directory, &m, 28);
-  PUT(directory, "22244", 0, 0, 0, 0, UINT32_MAX);
-  text_add(directory, m.name);
-  PUT(directory, "22888", EXTRA_64, 24, m.size, m.size, offset);
-  return local.length + elements.size;
+/* A graph may list an output twice. The date is fixed, so that equal outputs give equal files. */
+static void add_member(const archive *a, const named_tensor *array) {
+  const byte_span head = npy_header(a->pool, &array->tensor), elements = tensor_bytes(&array->tensor);
+  const char *name = arena_format(a->pool, "%s.npy", array->name);
+  const zip_flags_t encoding = encoding_of(a->pool, name);
+  const zip_buffer_fragment_t pieces[] = {{(uint8_t *)head.data, head.size},
+                                          {(uint8_t *)elements.data, elements.size}};
+  zip_source_t *source = zip_source_buffer_fragment(a->zip, pieces, elements.size ? 2 : 1, 0);
+  const zip_int64_t index = source ? zip_file_add(a->zip, name, source, ZIP_FL_OVERWRITE | encoding) : -1;
+  if (index < 0) zip_source_free(source);
+  if (index < 0 || zip_set_file_compression(a->zip, (zip_uint64_t)index, ZIP_CM_STORE, 0) ||
+      zip_file_set_dostime(a->zip, (zip_uint64_t)index, 0, JANUARY_1980, 0))
+    fail_with(a, zip_get_error(a->zip));
 }
 
 void npz_write(arena *pool, const char *path, const named_tensor *tensors, size_t count) {
+  archive *a = open_archive(pool, path, "cannot make the archive", (byte_span){0}, ZIP_TRUNCATE);
+  for (size_t i = 0; i < count; i++) add_member(a, &tensors[i]);
+  if (zip_close(a->zip)) fail_with(a, zip_get_error(a->zip));
+  a->zip = NULL;
+  if (zip_source_open(a->memory)) fail_with(a, zip_source_error(a->memory));
   file_writer *writer = file_begin(pool, path);
-  text directory = {.pool = pool};
-  hash_map written = {.pool = pool}; /* a graph may list an output twice */
-  uint64_t offset = 0;
-  for (size_t i = 0; i < count; i++) {
-    if (map_get_string(&written, tensors[i].name)) continue;
-    map_put_string(&written, tensors[i].name, &tensors[i]);
-    offset += write_member(writer, &directory, &tensors[i], offset);
+  void *chunk = arena_alloc(pool, CHUNK_BYTES, 1);
+  for (zip_int64_t got; (got = zip_source_read(a->memory, chunk, CHUNK_BYTES));) {
+    if (got < 0) fail_with(a, zip_source_error(a->memory));
+    file_append(writer, chunk, (size_t)got);
   }
-  uint64_t size = directory.length;
-  PUT(&directory, "4822448888", DIRECTORY_END_64, 44, VERSION_64, VERSION_64, 0, 0, written.count,
-      written.count, size, offset);
-  PUT(&directory, "4484", LOCATOR_64, 0, offset + size, 1);
-  PUT(&directory, "42222442", DIRECTORY_END, 0, 0, UINT16_MAX, UINT16_MAX, UINT32_MAX, UINT32_MAX, 0);
-  file_append(writer, directory.data, directory.length);
   file_commit(writer);
 }

@@ -2,8 +2,8 @@
  *
  * A shape's search tries each candidate value of each choice on top of its best schedule so far, and goes
  * round again for as long as that finds a better one. */
-#ifndef DRIVER_CLI_TUNE_SEARCH_H
-#define DRIVER_CLI_TUNE_SEARCH_H
+#ifndef TOOLS_TUNE_SEARCH_H
+#define TOOLS_TUNE_SEARCH_H
 
 #include "midend/schedule.h"
 #include "midend/target.h"

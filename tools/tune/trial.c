@@ -4,9 +4,8 @@
 #include "driver/module/targets.h"
 #include "runtime/introspect.h"
 #include "runtime/module/module.h"
-#include "tools/cli/clock.h"
-#include "tools/cli/inputs.h"
-#include "tools/cli/module_notes.h"
+#include "tools/model/clock.h"
+#include "tools/model/module_notes.h"
 #include "tools/profile/statistics.h"
 #include "tools/verify/judge.h"
 
@@ -32,9 +31,9 @@ static const char *make_scratch_file(arena *pool) {
 }
 
 static timed_build build_with(arena *pool, const test_bench *bench, const tuning *schedules) {
-  write_tuning(pool, bench->scratch_path, schedules);
-  timed_build build = {.built = model_compile(pool, bench->source, &bench->options)};
-  model_begin_session(&build.built, &bench->session);
+  write_tuning(pool, bench->request.options.tuning, schedules);
+  timed_build build = {.built = model_compile(pool, &bench->request, NULL)};
+  model_begin_session(&build.built);
   tw_error error;
   check_status(pool, session_set_profiling(build.built.session, true, &error), &error);
   const launch_plan *plan = build.built.module->plans;
@@ -50,41 +49,37 @@ static timed_build build_with(arena *pool, const test_bench *bench, const tuning
   return build;
 }
 
-test_bench open_bench(arguments *given) {
-  arena *pool = given->pool;
-  test_bench bench = {.pool = pool,
-                      .source = argument_file(given),
-                      .options = compile_options_from(given),
-                      .session = session_options_from(given)};
+test_bench open_bench(arena *pool, const model_request *request) {
+  test_bench bench = {.pool = pool, .request = *request};
+  tw_compile_options *options = &bench.request.options;
   device_info device;
   tw_error error;
-  check_status(pool, find_device(bench.session.device, &device, NULL, &error), &error);
+  check_status(pool, find_device(request->session.device, &device, NULL, &error), &error);
   if (strstr(device.name, "simulator"))
     arena_fail(pool, TW_UNSUPPORTED, "%s is a simulator (%s), whose times say nothing of a real device",
                device.id, device.name);
-  if (!bench.options.targets) bench.options.targets = arena_format(pool, "%s", device.target);
-  if (resolve_targets(pool, bench.options.targets).count != 1)
-    usage_fail(given, "one variant is tuned at a time, such as --target %s", device.target);
-  bench.session.device = arena_format(pool, "%s", device.id);
-  bench.options.tuning = bench.scratch_path = make_scratch_file(pool);
-  bench.options.no_cache = true; /* which a stream of modules that are run once would only empty */
-  bench.options.dump_folder = NULL;
+  if (!options->targets) options->targets = arena_format(pool, "%s", device.target);
+  if (resolve_targets(pool, options->targets).count != 1)
+    fail_usage(pool, "one variant is tuned at a time, such as --target %s", device.target);
+  bench.request.session.device = arena_format(pool, "%s", device.id);
+  options->tuning = make_scratch_file(pool);
+  options->no_cache = true; /* which a stream of modules that are run once would only empty */
+  options->dump_folder = NULL;
   bench.usual = build_with(pool, &bench, &(tuning){0});
-  fprintf(stderr, "device: %s (%s), running %s code\n", device.id, device.name, bench.options.targets);
-  bench.inputs = read_inputs(given, &bench.usual.built);
-  make_up_inputs(given, &bench.usual.built, &bench.inputs);
-  VEC_FOR_EACH (input, &bench.inputs)
-    fprintf(stderr, "input %s: %s\n", input->name, tensor_describe(pool, &input->tensor));
-  for (int run = 0; run < 3; run++) model_run(&bench.usual.built, &bench.inputs);
-  bench.expected = model_outputs(&bench.usual.built);
-  judge accuracy = {.accuracy = precision_in_use(&bench.usual.built), .given_tolerance = -1};
-  VEC_FOR_EACH (output, &bench.expected) {
+  return bench;
+}
+
+void run_default(test_bench *bench, const tensor_list *inputs) {
+  bench->inputs = *inputs;
+  for (int run = 0; run < 3; run++) model_run(&bench->usual.built, inputs);
+  bench->expected = model_outputs(&bench->usual.built);
+  judge accuracy = {.accuracy = precision_in_use(&bench->usual.built), .given_tolerance = -1};
+  VEC_FOR_EACH (output, &bench->expected) {
     const byte_span bytes = tensor_bytes(&output->tensor);
-    output->tensor.data = arena_copy(pool, bytes.data, bytes.size);
+    output->tensor.data = arena_copy(bench->pool, bytes.data, bytes.size);
     accuracy.accuracy = coarser(accuracy.accuracy, output->tensor.dtype);
   }
-  bench.tolerance = judge_tolerance(&accuracy);
-  return bench;
+  bench->tolerance = judge_tolerance(&accuracy);
 }
 
 /* NULL stands for the whole run. */
@@ -105,7 +100,6 @@ bool beats(const timing *measured, double ratio) {
 typedef struct attempt {
   test_bench *bench;
   const trial *wanted;
-  arena *pool;
   timed_build build;
   bool is_right;
 } attempt;
@@ -113,7 +107,7 @@ typedef struct attempt {
 /* The two take turns, so that a drift in the machine's speed touches both. */
 static void time_in_pairs(attempt *a, timing *out_timings) {
   const size_t count = a->wanted->schedules->kernels.count;
-  double *ratios = ARENA_NEW(a->pool, double, (count + 1) * MAX_PAIRS);
+  double *ratios = ARENA_NEW(a->build.built.pool, double, (count + 1) * MAX_PAIRS);
   const double start = clock_milliseconds();
   size_t pairs = 0;
   for (; pairs < MAX_PAIRS && (pairs < MIN_PAIRS || clock_milliseconds() - start < MEASURE_MS); pairs++) {
@@ -131,10 +125,10 @@ static void time_in_pairs(attempt *a, timing *out_timings) {
   }
 }
 
-static void run_attempt(void *state) {
+static void run_attempt(arena *scratch, void *state) {
   attempt *a = state;
   const trial *wanted = a->wanted;
-  a->build = build_with(a->pool, a->bench, wanted->schedules);
+  a->build = build_with(scratch, a->bench, wanted->schedules);
   model_run(&a->build.built, &a->bench->inputs);
   const tensor_list outputs = model_outputs(&a->build.built);
   for (size_t i = 0; i < outputs.count; i++) {
@@ -147,7 +141,7 @@ static void run_attempt(void *state) {
   bool has_winner = false;
   for (size_t i = 0; i < count; i++) has_winner |= beats(&wanted->timings[i], wanted->ratios_to_beat[i]);
   /* Among many candidates some win by luck, so a win must repeat. The worse of the two timings stands. */
-  timing *again = ARENA_NEW(a->pool, timing, count + 1);
+  timing *again = ARENA_NEW(a->build.built.pool, timing, count + 1);
   if (has_winner) time_in_pairs(a, again);
   for (size_t i = 0; has_winner && i < count; i++)
     if (again[i].ratio + standard_errors * again[i].noise >
@@ -156,15 +150,10 @@ static void run_attempt(void *state) {
   a->is_right = true;
 }
 
-/* A failure of the default's session would unwind past this arena, so that session borrows it meanwhile. */
 bool run_trial(test_bench *bench, const trial *wanted) {
-  attempt a = {.bench = bench, .wanted = wanted, .pool = arena_create()};
-  if (!a.pool) arena_fail(bench->pool, TW_OUT_OF_MEMORY, "out of memory");
-  bench->usual.built.pool = a.pool;
+  attempt a = {.bench = bench, .wanted = wanted};
   tw_error error;
-  const tw_status status = arena_try(a.pool, run_attempt, &a, &error);
-  bench->usual.built.pool = bench->pool;
-  arena_destroy(a.pool);
-  if (status == TW_DEVICE_LOST) check_status(bench->pool, status, &error);
+  if (try_in_scratch(&bench->usual.built, run_attempt, &a, &error) == TW_DEVICE_LOST)
+    check_status(bench->pool, TW_DEVICE_LOST, &error);
   return a.is_right;
 }

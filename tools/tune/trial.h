@@ -1,10 +1,10 @@
 /* Builds the whole model with some schedules, checks its outputs, and times each shape beside the default.
  * Kernels are timed in place, so the caches hold what they would in a real run. */
-#ifndef DRIVER_CLI_TUNE_TRIAL_H
-#define DRIVER_CLI_TUNE_TRIAL_H
+#ifndef TOOLS_TUNE_TRIAL_H
+#define TOOLS_TUNE_TRIAL_H
 
 #include "midend/schedule.h"
-#include "tools/cli/model.h"
+#include "tools/model/model.h"
 
 typedef struct timed_build {
   model built;
@@ -13,9 +13,7 @@ typedef struct timed_build {
 
 typedef struct test_bench {
   arena *pool;
-  const char *source, *scratch_path;
-  tw_compile_options options;
-  tw_session_options session;
+  model_request request; /* its tuning file is rewritten for each build */
   tensor_list inputs, expected;
   double tolerance;
   timed_build usual;
@@ -33,8 +31,10 @@ typedef struct trial {
   timing *timings;              /* per kernel, and then one for the whole run */
 } trial;
 
-/* Builds and runs the default. */
-test_bench open_bench(arguments *given);
+/* Builds the default. */
+test_bench open_bench(arena *pool, const model_request *request);
+/* Runs it, and keeps its outputs as the right ones. */
+void run_default(test_bench *bench, const tensor_list *inputs);
 /* The shapes' times in one run of the default, by shape. */
 double time_of_shape(const timed_build *build, const char *shape);
 /* False if the build fails, or gives other results than the default. */

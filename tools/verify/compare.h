@@ -3,10 +3,10 @@
  * An element's error is |actual - expected| / (|expected| + scale), where the scale is the mean magnitude of
  * the expected tensor, so a sum that happens to cancel is not held to its own small size. Integers, NaNs and
  * infinities must be equal. */
-#ifndef DRIVER_CLI_VERIFY_COMPARE_H
-#define DRIVER_CLI_VERIFY_COMPARE_H
+#ifndef TOOLS_VERIFY_COMPARE_H
+#define TOOLS_VERIFY_COMPARE_H
 
-#include "tools/tensor_files/tensor_file.h"
+#include "tools/model/tensors.h"
 
 typedef struct difference {
   bool has_other_shape; /* so nothing else is set */

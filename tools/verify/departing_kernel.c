@@ -6,11 +6,9 @@
  * judged through the kernel that reads it. */
 #include "runtime/dtype.h"
 #include "runtime/introspect.h"
-#include "tools/cli/module_notes.h"
-#include "tools/cli/progress.h"
+#include "tools/model/module_notes.h"
 #include "tools/verify/searches.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum { MAX_UNCHECKED = 8 };
@@ -22,9 +20,7 @@ typedef struct unchecked {
 } unchecked;
 
 typedef struct departure {
-  observed_step step;
-  const node_result *expected;
-  difference found;
+  kernel_check check;
   unchecked before;
   bool is_absorbed, spreads; /* a kernel that depends on it was right; one was wrong */
 } departure;
@@ -40,10 +36,11 @@ typedef struct tracker {
   arena *pool;
   const target_notes *notes;
   bool lists_all;
+  verification *found;
   history *buffers;
   bool *is_in_doubt;    /* per dispatch: no kernel that is right has read its interim result */
   size_t *turns;        /* how often each dispatch has run */
-  const char **kernels; /* the variant that each ran */
+  kernel_check *latest; /* per dispatch */
   VEC(departure *) departures;
   VEC(uint8_t) bytes;
   tw_session *session;
@@ -60,7 +57,7 @@ static history history_of_operands(const tracker *t, const dispatch_note *note) 
   history joined = {0};
   VEC_FOR_EACH (buffer, &note->buffers) {
     const history *own = &t->buffers[*buffer];
-    if (own->fault && (!joined.fault || own->fault->step.dispatch < joined.fault->step.dispatch))
+    if (own->fault && (!joined.fault || own->fault->check.dispatch < joined.fault->check.dispatch))
       joined.fault = own->fault;
     for (int i = 0; i < own->before.count; i++) add_unchecked(&joined.before, own->before.dispatches[i]);
   }
@@ -129,23 +126,14 @@ static const node_result *find_counterpart(tracker *t, const dispatch_note *note
   return best;
 }
 
-static void list_result(const tracker *t, const store_note *store, const verdict *weighed) {
-  printf("%5" PRId64 "  %-16s %-9s %-7s  %s\n", t->step->dispatch, t->step->kernel,
-         !weighed                    ? "-"
-         : weighed->found.not_finite ? "inf"
-                                     : arena_format(t->pool, "%.1e", weighed->found.most),
-         !weighed                ? "interim"
-         : weighed->is_wrong     ? "WRONG"
-         : weighed->is_sensitive ? "rounded"
-                                 : "right",
-         store->node);
-}
-
 static history check_store(tracker *t, const dispatch_note *note, const store_note *store, history read) {
   verdict weighed = {0};
   bool is_ambiguous = false;
   const node_result *expected = find_counterpart(t, note, store, &weighed, &is_ambiguous);
-  if (t->lists_all) list_result(t, store, expected ? &weighed : NULL);
+  const kernel_check check = {t->step->dispatch, t->step->kernel, t->step->nodes,
+                              store->node,       expected,        weighed};
+  if (t->lists_all) VEC_PUSH(t->pool, &t->found->kernels, check);
+  if (store == note->stores.items) t->latest[check.dispatch] = check;
   if (!expected) {
     add_unchecked(&read.before, t->step->dispatch);
     t->is_in_doubt[t->step->dispatch] = true;
@@ -157,7 +145,7 @@ static history check_store(tracker *t, const dispatch_note *note, const store_no
   if (!weighed.is_wrong) return (history){.before = {is_ambiguous, {t->step->dispatch}}};
   if (read.fault) return (history){.fault = read.fault};
   departure *fault = ARENA_NEW(t->pool, departure, 1);
-  *fault = (departure){.step = *t->step, .expected = expected, .found = weighed.found, .before = read.before};
+  *fault = (departure){.check = check, .before = read.before};
   VEC_PUSH(t->pool, &t->departures, fault);
   return (history){.fault = fault};
 }
@@ -169,9 +157,9 @@ static void check_dispatch(void *state) {
   const history read = history_of_operands(t, note);
   VEC_FOR_EACH (store, &note->stores)
     t->buffers[note->buffers.items[store->argument]] = check_store(t, note, store, read);
-  t->kernels[number] = t->step->kernel;
-  if (!t->turns[number]++ && !t->lists_all)
-    progress_show("comparing kernels", (double)number / (double)t->notes->dispatches.count, "");
+  if (!t->turns[number]++)
+    show_progress(&t->owner->source, "comparing kernels", (double)number / (double)t->notes->dispatches.count,
+                  "");
 }
 
 static tw_status observe(void *state, tw_session *session, const observed_step *step, tw_error *out_error) {
@@ -185,57 +173,37 @@ static tw_status observe(void *state, tw_session *session, const observed_step *
   return arena_try(t->pool, check_dispatch, t, out_error); /* a failure must not unwind through the runtime */
 }
 
-static void print_departure(const tracker *t, const departure *fault) {
-  const node_result *expected = fault->expected;
-  printf("\nThe first kernel that departs from the interpreter is %s, in dispatch %" PRId64 ".\n",
-         fault->step.kernel, fault->step.dispatch);
-  if (*fault->step.nodes) printf("  nodes: %s\n", fault->step.nodes);
-  printf("  result: %s", tensor_describe(t->pool, &expected->tensor));
-  if (*expected->node) printf(" of '%s'", expected->node);
-  if (expected->turn) printf(", after %zu right iteration%s", expected->turn, expected->turn == 1 ? "" : "s");
-  printf("\n  %s\n", describe_difference(t->pool, &fault->found, &expected->tensor));
-  for (int i = 0; i < fault->before.count; i++)
-    printf("%s%s in dispatch %" PRId64,
-           i ? ", " : "  It may be passing on a fault from a step whose result is interim or transposed: ",
-           t->kernels[fault->before.dispatches[i]], fault->before.dispatches[i]);
-  if (fault->before.count) printf(".\n");
-}
-
-static void print_doubts(const tracker *t, bool has_finished) {
-  printf("\nNo kernel that can be compared departs from the interpreter%s.\n",
-         has_finished ? "" : " before the run fails");
-  for (size_t i = 0, shown = 0; i < t->notes->dispatches.count && shown < MAX_UNCHECKED; i++) {
-    if (!t->is_in_doubt[i]) continue;
-    printf("  %s in dispatch %zu, of '%s', writes a buffer that is no tensor of the graph\n", t->kernels[i],
-           i, t->notes->dispatches.items[i].stores.items[0].node);
-    shown++;
-  }
-}
-
-void find_departing_kernel(judge *j, model *built, bool lists_all, bool is_wrong) {
-  const target_notes *notes = read_notes(j->pool, built->module, session_target(built->session));
-  if (!notes) {
-    printf("\nThe module has no notes on its kernels; compile it again to have them compared.\n");
+static void conclude(const tracker *t, verification *found) {
+  VEC_FOR_EACH (each, &t->departures) {
+    const departure *fault = *each;
+    if (fault->is_absorbed && !fault->spreads) continue; /* it is not why the outputs are wrong */
+    found->departure = &fault->check;
+    for (int i = 0; i < fault->before.count; i++)
+      VEC_PUSH(t->pool, &found->suspects, t->latest[fault->before.dispatches[i]]);
     return;
   }
+  for (size_t i = 0; i < t->notes->dispatches.count && found->suspects.count < MAX_UNCHECKED; i++)
+    if (t->is_in_doubt[i]) VEC_PUSH(t->pool, &found->suspects, t->latest[i]);
+}
+
+void find_departing_kernel(judge *j, bool lists_all, verification *found) {
+  exact_reference(j);
+  model *built = j->built;
+  const target_notes *notes = read_notes(j->pool, built->module, session_target(built->session));
+  found->lacks_notes = !notes;
+  if (!notes) return;
   tracker t = {.owner = j,
                .pool = j->pool,
                .notes = notes,
                .lists_all = lists_all,
+               .found = found,
                .buffers = ARENA_NEW(j->pool, history, notes->buffer_types.count),
                .is_in_doubt = ARENA_NEW(j->pool, bool, notes->dispatches.count),
                .turns = ARENA_NEW(j->pool, size_t, notes->dispatches.count),
-               .kernels = ARENA_NEW(j->pool, const char *, notes->dispatches.count)};
-  if (lists_all) printf("\n    #  %-16s %-9s %-7s  result of\n", "kernel", "error", "");
+               .latest = ARENA_NEW(j->pool, kernel_check, notes->dispatches.count)};
   session_observe(built->session, observe, &t);
-  const bool has_finished = model_try_run(built, &j->inputs) == TW_OK;
+  found->is_cut_short = model_try_run(built, &j->inputs) != TW_OK;
   session_observe(built->session, NULL, NULL);
-  progress_clear();
-  if (!is_wrong) return;
-  VEC_FOR_EACH (fault, &t.departures) {
-    if ((*fault)->is_absorbed && !(*fault)->spreads) continue; /* it is not why the outputs are wrong */
-    print_departure(&t, *fault);
-    return;
-  }
-  print_doubts(&t, has_finished);
+  show_progress(&j->source, NULL, 0, NULL);
+  if (found->is_miscompiled) conclude(&t, found);
 }

@@ -3,8 +3,6 @@
 #include "driver/compile/recorded_options.h"
 #include "tools/verify/searches.h"
 
-#include <string.h>
-
 typedef struct pass_range {
   const char *const *names;
   size_t count;
@@ -12,10 +10,10 @@ typedef struct pass_range {
 
 static bool is_right_without(judge *j, pass_range passes) {
   string_list disabled = {0};
-  for (size_t i = 0; i < j->options.disabled_pass_count; i++)
-    VEC_PUSH(j->pool, &disabled, j->options.disabled_passes[i]);
+  for (size_t i = 0; i < j->source.options.disabled_pass_count; i++)
+    VEC_PUSH(j->pool, &disabled, j->source.options.disabled_passes[i]);
   for (size_t i = 0; i < passes.count; i++) VEC_PUSH(j->pool, &disabled, passes.names[i]);
-  tw_compile_options options = j->options;
+  tw_compile_options options = j->source.options;
   options.disabled_passes = disabled.items;
   options.disabled_pass_count = disabled.count;
   return is_right_with(j, options,
@@ -36,9 +34,9 @@ static pass_range bisect(judge *j, pass_range suspects) {
   return suspects.count && enough.count != 1 && is_right_without(j, suspects) ? suspects : enough;
 }
 
-void find_faulty_pass(judge *j) {
+void find_faulty_passes(judge *j, verification *found) {
   pass_manager manager = {0};
-  configure_passes(j->pool, &manager, &j->options, NULL);
+  configure_passes(j->pool, &manager, &j->source.options, NULL);
   hash_map seen = {.pool = j->pool};
   for (size_t i = 0; i < manager.disabled_count; i++) map_put_string(&seen, manager.disabled[i], j);
   string_list added = {0}, built_in = {0};
@@ -47,17 +45,11 @@ void find_faulty_pass(judge *j) {
     map_put_string(&seen, step->pass->name, j);
     VEC_PUSH(j->pool, step->pass->run ? &built_in : &added, step->pass->name);
   }
-  fflush(stdout);
   const pass_range plugins = {added.items, added.count};
-  pass_range found = {0};
-  if (plugins.count && is_right_without(j, plugins)) {
-    if (plugins.count > 1) found = bisect(j, plugins);
-    if (!found.count) found = plugins;
-  } else {
-    found = bisect(j, (pass_range){built_in.items, built_in.count});
-  }
-  printf(found.count ? "\nThe outputs are right with"
-                     : "\nNo optional pass was found that the fault depends on.");
-  for (size_t i = 0; i < found.count; i++) printf(" --disable-pass %s", found.names[i]);
-  printf("\n");
+  const bool blames_plugins = plugins.count && is_right_without(j, plugins);
+  pass_range enough = {0};
+  if (!blames_plugins) enough = bisect(j, (pass_range){built_in.items, built_in.count});
+  if (blames_plugins && plugins.count > 1) enough = bisect(j, plugins);
+  if (blames_plugins && !enough.count) enough = plugins;
+  for (size_t i = 0; i < enough.count; i++) VEC_PUSH(j->pool, &found->faulty_passes, enough.names[i]);
 }

@@ -3,9 +3,9 @@
  * as much as rounding can explain. */
 #include "tools/verify/judge.h"
 
+#include "driver/compile/model_source.h"
 #include "driver/module/targets.h"
 #include "runtime/introspect.h"
-#include "tools/cli/progress.h"
 
 #include <math.h>
 #include <string.h>
@@ -22,13 +22,13 @@ static const double least_without_graph = 1e-3; /* since there is then no second
 
 double judge_tolerance(const judge *j) {
   if (j->given_tolerance >= 0) return j->given_tolerance;
-  return fmax(accuracies[j->accuracy].tolerance, j->source ? 0 : least_without_graph);
+  return fmax(accuracies[j->accuracy].tolerance, j->source.path ? 0 : least_without_graph);
 }
 
 const reference *exact_reference(judge *j) {
   if (j->exact) return j->exact;
-  j->graph = import_graph(j->pool, j->source, &j->options);
-  j->exact = run_reference(j->graph, &j->inputs, j->session.seed, 0);
+  j->graph = ir_entry_function(read_model(ir_context_create(j->pool), j->source.path, &j->source.options));
+  j->exact = run_reference(j->graph, &j->source, &j->inputs, 0);
   if (j->exact->narrowest > j->accuracy) j->accuracy = j->exact->narrowest;
   return j->exact;
 }
@@ -36,12 +36,12 @@ const reference *exact_reference(judge *j) {
 static void run_coarsely(void *state) {
   judge *j = state;
   exact_reference(j);
-  j->coarse = run_reference(j->graph, &j->inputs, j->session.seed, accuracies[j->accuracy].coarse_bits);
+  j->coarse = run_reference(j->graph, &j->source, &j->inputs, accuracies[j->accuracy].coarse_bits);
 }
 
 /* NULL where a tolerance was given, which then decides alone. Empty if the run fails. */
 static const reference *coarse_reference(judge *j) {
-  if (!j->source || j->given_tolerance >= 0) return NULL;
+  if (!j->source.path || j->given_tolerance >= 0) return NULL;
   if (!j->coarse && arena_try(j->pool, run_coarsely, j, NULL) != TW_OK)
     j->coarse = ARENA_NEW(j->pool, reference, 1);
   return j->coarse;
@@ -70,44 +70,34 @@ verdict judge_result(judge *j, const tw_tensor *actual, const node_result *expec
   return weigh(j, found, coarse ? &coarse->tensor : NULL, &expected->tensor);
 }
 
-typedef struct trial {
+typedef struct rebuild {
   judge *owner;
-  arena *pool;
-  tw_compile_options options;
-  model built;
-} trial;
+  model_request request;
+  const char *activity;
+  bool is_right;
+} rebuild;
 
-static void run_trial(void *state) {
-  trial *t = state;
-  t->built = model_compile(t->pool, t->owner->source, &t->options);
-  model_begin_session(&t->built, &t->owner->session);
-  model_run(&t->built, &t->owner->inputs);
-}
-
-static void drop_trial(void *state) {
-  trial *t = state;
-  if (t->pool) arena_destroy(t->pool);
-  t->pool = NULL;
+static void build_and_judge(arena *scratch, void *state) {
+  rebuild *r = state;
+  model built = model_compile(scratch, &r->request, r->activity);
+  model_begin_session(&built);
+  model_run(&built, &r->owner->inputs);
+  const tensor_list outputs = model_outputs(&built);
+  VEC_FOR_EACH (expected, &r->owner->expected) {
+    const tw_tensor *actual = find_tensor(&outputs, expected->name);
+    if (!actual || actual->dtype != expected->tensor.dtype ||
+        judge_output(r->owner, actual, expected).is_wrong)
+      return;
+  }
+  r->is_right = true;
 }
 
 bool is_right_with(judge *j, tw_compile_options options, const char *activity) {
-  options.dump_folder = NULL;
-  options.no_cache = true;
-  progress_watch(&options, activity);
-  trial *t = ARENA_NEW(j->pool, trial, 1);
-  arena_defer(j->pool, drop_trial, t);
-  *t = (trial){.owner = j, .pool = arena_create(), .options = options};
-  if (!t->pool) arena_fail(j->pool, TW_OUT_OF_MEMORY, "out of memory");
-  bool is_right = arena_try(t->pool, run_trial, t, NULL) == TW_OK;
-  const tensor_list outputs = is_right ? model_outputs(&t->built) : (tensor_list){0};
-  VEC_FOR_EACH (expected, &j->expected) {
-    const tw_tensor *actual = find_tensor(&outputs, expected->name);
-    is_right = is_right && actual && actual->dtype == expected->tensor.dtype &&
-               !judge_output(j, actual, expected).is_wrong;
-  }
-  drop_trial(t);
-  progress_clear();
-  return is_right;
+  rebuild r = {.owner = j, .request = j->source, .activity = activity};
+  r.request.options = options;
+  try_in_scratch(j->built, build_and_judge, &r, NULL);
+  show_progress(&j->source, NULL, 0, NULL);
+  return r.is_right;
 }
 
 precision precision_in_use(const model *built) {

@@ -1,19 +1,17 @@
 /* Decides whether a build's results are right, and tries builds with other options. */
-#ifndef DRIVER_CLI_VERIFY_JUDGE_H
-#define DRIVER_CLI_VERIFY_JUDGE_H
+#ifndef TOOLS_VERIFY_JUDGE_H
+#define TOOLS_VERIFY_JUDGE_H
 
-#include "tools/cli/model.h"
 #include "tools/verify/compare.h"
 #include "tools/verify/reference.h"
 
 typedef struct judge {
   arena *pool;
-  const char *source; /* the model's file, or NULL where there is only a module */
-  tw_compile_options options;
-  tw_session_options session;
+  model *built;
+  model_request source; /* builds it again; the path is NULL where there is only a module */
   tensor_list inputs, expected;
   precision accuracy;
-  double given_tolerance; /* or -1 */
+  double given_tolerance; /* or a negative number */
   /* These are made when first needed. */
   const ir_op *graph;
   const reference *exact, *coarse;
@@ -24,6 +22,11 @@ typedef struct verdict {
   bool is_wrong;
   bool is_sensitive; /* beyond the tolerance, but by no more than rounding explains */
 } verdict;
+
+/* "right", "rounded" or "wrong" */
+static inline const char *verdict_name(const verdict *weighed) {
+  return weighed->is_wrong ? "wrong" : weighed->is_sensitive ? "rounded" : "right";
+}
 
 /* Of the target that its session runs. */
 precision precision_in_use(const model *built);

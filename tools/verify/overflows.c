@@ -37,12 +37,6 @@ static const char *pattern_for(arena *pool, const char *name) {
   return text_string(&pattern);
 }
 
-static void print_for_shell(const char *word) {
-  putchar('\'');
-  for (; *word; word++) printf(*word == '\'' ? "'\\''" : "%c", *word);
-  putchar('\'');
-}
-
 static double greatest_in_any_turn(const reference *run, const ir_value *value) {
   double greatest = 0;
   const node_result *result = NULL;
@@ -57,10 +51,11 @@ static bool is_kept(const string_list *patterns, const char *node) {
   return false;
 }
 
-void find_overflows(judge *j, bool tries_flags) {
+void find_overflows(judge *j, bool tries_keeping, verification *found) {
   const reference *run = exact_reference(j);
   string_list kept = {0};
-  for (size_t i = 0; i < j->options.keep_f32_count; i++) VEC_PUSH(j->pool, &kept, j->options.keep_f32[i]);
+  for (size_t i = 0; i < j->source.options.keep_f32_count; i++)
+    VEC_PUSH(j->pool, &kept, j->source.options.keep_f32[i]);
   VEC_FOR_EACH (each, &run->results) {
     const node_result *result = *each;
     const double greatest = result->turn ? 0 : greatest_in_any_turn(run, result->value);
@@ -68,24 +63,14 @@ void find_overflows(judge *j, bool tries_flags) {
     IR_FOR_EACH_USE (use, result->value) {
       const ir_op *product = product_of(use->op);
       if (!product || is_kept(&kept, product->location)) continue;
-      if (kept.count == j->options.keep_f32_count)
-        printf("\nThese nodes overflow f16, whose largest value is 65504:\n");
-      printf("  '%s' takes values of up to %.3g from '%s'\n", product->location, greatest, result->node);
+      VEC_PUSH(j->pool, &found->overflows, (overflow){product->location, result->node, greatest});
       VEC_PUSH(j->pool, &kept, pattern_for(j->pool, product->location));
+      VEC_PUSH(j->pool, &found->keep_f32, kept.items[kept.count - 1]);
     }
   }
-  if (kept.count == j->options.keep_f32_count) return;
-  fflush(stdout);
-  tw_compile_options options = j->options;
+  if (!tries_keeping || !found->overflows.count) return;
+  tw_compile_options options = j->source.options;
   options.keep_f32 = kept.items;
   options.keep_f32_count = kept.count;
-  const bool helps = tries_flags && is_right_with(j, options, "keeping them in f32");
-  printf("%s", helps         ? "The outputs are right with"
-               : tries_flags ? "The outputs are still wrong with"
-                             : "To keep them in f32, compile with");
-  for (size_t i = j->options.keep_f32_count; i < kept.count; i++) {
-    printf(" --keep-f32 ");
-    print_for_shell(kept.items[i]);
-  }
-  printf("\n");
+  found->keeping = is_right_with(j, options, "keeping them in f32") ? CURE_WORKS : CURE_FAILS;
 }

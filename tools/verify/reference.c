@@ -1,13 +1,11 @@
 #include "tools/verify/reference.h"
 
-#include "driver/compile/model_source.h"
 #include "driver/module/signature.h"
 #include "midend/interpreter/interpreter.h"
 #include "midend/ir/host_flow.h"
 #include "runtime/dtype.h"
 #include "runtime/introspect.h"
 #include "support/half.h"
-#include "tools/cli/progress.h"
 
 #include <float.h>
 #include <math.h>
@@ -17,6 +15,7 @@ enum { F64_FRACTION_BITS = 52, RESULTS_PER_REDRAW = 8 };
 
 typedef struct recorder {
   reference *run;
+  const model_request *request;
   interpreter *machine;
   int kept_bits;
   size_t core_ops;
@@ -36,12 +35,6 @@ precision coarser(precision known, int32_t dtype) {
                         : dtype == TW_FLOAT16 ? PRECISION_F16
                                               : PRECISION_F32;
   return own > known ? own : known;
-}
-
-const tw_tensor *find_tensor(const tensor_list *tensors, const char *name) {
-  VEC_FOR_EACH (each, tensors)
-    if (strcmp(each->name, name) == 0) return &each->tensor;
-  return NULL;
 }
 
 const node_results *results_of_node(const reference *run, const char *node) {
@@ -102,7 +95,7 @@ static void record_result(void *state, const ir_value *value, void *data) {
   record(r, value, value->op->location ? value->op->location : "", data);
   const size_t done = r->run->by_value.count;
   if (done % RESULTS_PER_REDRAW == 0 && !result_in_turn(r->run, value, 1))
-    progress_show("interpreting", fmin((double)done / (double)r->core_ops, 1),
+    show_progress(r->request, "interpreting", fmin((double)done / (double)r->core_ops, 1),
                   r->kept_bits ? "with fewer bits" : "");
 }
 
@@ -122,11 +115,8 @@ static void bind_sizes(arena *pool, const signature_tensor *input, const tw_tens
                input->name);
 }
 
-ir_op *import_graph(arena *pool, const char *path, const tw_compile_options *options) {
-  return ir_entry_function(read_model(ir_context_create(pool), path, options));
-}
-
-reference *run_reference(const ir_op *graph, const tensor_list *inputs, uint64_t seed, int kept_bits) {
+reference *run_reference(const ir_op *graph, const model_request *request, const tensor_list *inputs,
+                         int kept_bits) {
   ir_context *context = graph->context;
   arena *pool = context->arena;
   const model_signature signature = read_signature(graph);
@@ -136,7 +126,8 @@ reference *run_reference(const ir_op *graph, const tensor_list *inputs, uint64_t
 
   reference *run = ARENA_NEW(pool, reference, 1);
   *run = (reference){.pool = pool, .by_node.pool = pool, .by_value.pool = pool};
-  recorder r = {run, interpreter_create(context, symbols, INT64_MAX), kept_bits, signature.inputs.count};
+  recorder r = {run, request, interpreter_create(context, symbols, INT64_MAX), kept_bits,
+                signature.inputs.count};
   const ir_op_list ops = collect_host_level(graph);
   VEC_FOR_EACH (op, &ops) r.core_ops += ir_has_trait(*op, TRAIT_CORE);
   const ir_block *body = graph->regions[0];
@@ -147,13 +138,13 @@ reference *run_reference(const ir_op *graph, const tensor_list *inputs, uint64_t
     record(&r, body->arguments[i], name, copy);
     interpreter_bind(r.machine, body->arguments[i], copy);
   }
-  const uint64_t key = seeded_run_key(seed, 0);
+  const uint64_t key = seeded_run_key(request->session.seed, 0);
   if (signature.takes_run_key)
     interpreter_bind(r.machine, body->arguments[signature.inputs.count], arena_copy(pool, &key, sizeof key));
   interpreter_observe(r.machine, record_result, &r);
   tw_error error;
   const tw_status status = interpret(r.machine, graph, &error);
-  progress_clear();
+  show_progress(request, NULL, 0, NULL);
   if (status != TW_OK) arena_fail(pool, status, "%s", error.message);
 
   VEC_FOR_EACH (output, &signature.outputs) {

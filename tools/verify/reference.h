@@ -1,12 +1,10 @@
 /* What a model should compute: the interpreter's run of its graph as imported, before any pass. */
-#ifndef DRIVER_CLI_VERIFY_REFERENCE_H
-#define DRIVER_CLI_VERIFY_REFERENCE_H
+#ifndef TOOLS_VERIFY_REFERENCE_H
+#define TOOLS_VERIFY_REFERENCE_H
 
 #include "midend/ir/ir.h"
 #include "midend/target.h"
-#include "tools/tensor_files/tensor_file.h"
-
-#include <tilewright/compiler.h>
+#include "tools/model/model.h"
 
 typedef struct node_result {
   const ir_value *value;
@@ -25,14 +23,13 @@ typedef struct reference {
   precision narrowest; /* of the types that the graph itself uses */
 } reference;
 
-ir_op *import_graph(arena *pool, const char *path, const tw_compile_options *options);
 /* Keeps every result. Unless `kept_bits` is 0, each float is rounded to a fraction of so many bits. */
-reference *run_reference(const ir_op *graph, const tensor_list *inputs, uint64_t seed, int kept_bits);
+reference *run_reference(const ir_op *graph, const model_request *request, const tensor_list *inputs,
+                         int kept_bits);
 
 /* NULL where there is none. */
 const node_results *results_of_node(const reference *run, const char *node);
 const node_result *result_in_turn(const reference *run, const ir_value *value, size_t turn);
-const tw_tensor *find_tensor(const tensor_list *tensors, const char *name);
 
 /* Integers count as signed. */
 int32_t dtype_of_element(ir_element element);

@@ -3,7 +3,7 @@
 #include "driver/module/json_writer.h"
 #include "runtime/module/module.h"
 #include "support/text.h"
-#include "tools/cli/module_notes.h"
+#include "tools/model/module_notes.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "tools/cli/module_notes.h"
+#include "tools/model/module_notes.h"
 
 #include "driver/module/json_writer.h"
 #include "runtime/module/module.h"

@@ -1,9 +1,9 @@
 /* Reading the notes that driver/compile/notes.h writes. Every number in them has been checked against the
  * others. */
-#ifndef DRIVER_CLI_MODULE_NOTES_H
-#define DRIVER_CLI_MODULE_NOTES_H
+#ifndef TOOLS_MODEL_MODULE_NOTES_H
+#define TOOLS_MODEL_MODULE_NOTES_H
 
-#include "tools/cli/model.h"
+#include "tools/model/model.h"
 
 typedef struct store_note {
   size_t argument;

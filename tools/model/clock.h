@@ -1,5 +1,5 @@
-#ifndef DRIVER_CLI_CLOCK_H
-#define DRIVER_CLI_CLOCK_H
+#ifndef TOOLS_MODEL_CLOCK_H
+#define TOOLS_MODEL_CLOCK_H
 
 #include <time.h>
 

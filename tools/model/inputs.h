@@ -1,0 +1,24 @@
+/* The tensors that a run takes, in the module's order. An input that has no value yet has a dtype of 0. */
+#ifndef TOOLS_MODEL_INPUTS_H
+#define TOOLS_MODEL_INPUTS_H
+
+#include "tools/model/model.h"
+
+tensor_list blank_inputs(const model *opened);
+/* "'x', 'y'" */
+const char *list_inputs(arena *pool, const tensor_list *inputs, bool only_missing);
+/* Fails on an unknown name, with `where` first in the message. */
+size_t find_input(arena *pool, const tensor_list *inputs, const char *name, const char *where);
+/* `source` holds the tensor. Returns whether it had to be converted to the input's type. */
+bool set_input(const model *opened, tensor_list *inputs, size_t position, tw_tensor tensor,
+               const char *source);
+/* Fills those that are left with seeded values, sized by the request's dims and shapes or by a guess. */
+void make_up_inputs(model *opened, tensor_list *inputs);
+/* Adds what an output should be, if it has that name and type. */
+void expect_output(const model *opened, tensor_list *expected, const char *name, tw_tensor tensor,
+                   const char *source);
+
+/* Reads a whole string of decimal digits. */
+bool read_size(const char *digits, int64_t *out_value);
+
+#endif

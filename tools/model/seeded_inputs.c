@@ -1,0 +1,135 @@
+/* Makes up the inputs that a tool was not given. */
+#include "runtime/dtype.h"
+#include "support/spelling.h"
+#include "tools/model/inputs.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+enum { TYPICAL_BATCH = 1, TYPICAL_LENGTH = 128, TYPICAL_IMAGE_SIDE = 224 };
+
+/* `sizes` has one for each dimension, which is negative until it is bound. Returns the size of the axis. */
+static int64_t bind_size(int64_t *sizes, int64_t axis, int64_t size) {
+  if (axis >= 0) return axis;
+  if (sizes[-1 - axis] < 0) sizes[-1 - axis] = size;
+  return sizes[-1 - axis];
+}
+
+static void bind_dim_option(const model *opened, int64_t *sizes, tw_dim_option dim) {
+  string_list names = {0};
+  for (uint32_t i = 0; i < opened->interface.dim_count; i++) {
+    VEC_PUSH(opened->pool, &names, opened->interface.dims[i].name);
+    if (strcmp(names.items[i], dim.name) != 0) continue;
+    if (dim.min != dim.max)
+      fail_usage(opened->pool, "--dim needs one size here, since %s is already compiled",
+                 opened->request.path);
+    sizes[i] = dim.min;
+    return;
+  }
+  arena_fail(opened->pool, TW_BAD_INPUT,
+             "%s has no dynamic dimension '%s'; 'tilewright inspect' lists them%s", opened->request.path,
+             dim.name, suggest_name(opened->pool, dim.name, names.items, names.count));
+}
+
+static void bind_shape_items(arena *pool, int64_t *sizes, const model_tensor *input, const char *shape) {
+  char *rest = arena_format(pool, "%s", shape);
+  bool fits = true;
+  for (uint32_t i = 0; fits && i < input->axes.count; i++) {
+    const char *item = strsep(&rest, ",");
+    int64_t size = 0;
+    fits = item && (!read_size(item, &size) || bind_size(sizes, input->axes.at[i], size) == size);
+  }
+  if (!fits || (rest && *rest))
+    arena_fail(pool, TW_BAD_INPUT, "input '%s' cannot have the shape %s; 'tilewright inspect' shows its own",
+               input->name, shape);
+}
+
+static void bind_shape_option(const model *opened, int64_t *sizes, tw_shape_option shape) {
+  string_list others = {0};
+  for (uint32_t i = 0; i < opened->interface.input_count; i++) {
+    const model_tensor *input = &opened->interface.inputs[i];
+    if (strcmp(shape.input, input->name) == 0 || fnmatch(shape.input, input->name, 0) == 0)
+      bind_shape_items(opened->pool, sizes, input, shape.shape);
+    else
+      VEC_PUSH(opened->pool, &others, input->name);
+  }
+  if (others.count == opened->interface.input_count)
+    arena_fail(opened->pool, TW_BAD_INPUT, "no input matches '%s'; 'tilewright inspect' lists them%s",
+               shape.input, suggest_name(opened->pool, shape.input, others.items, others.count));
+}
+
+static bool is_mask(const named_tensor *input) { return strcasestr(input->name, "mask") != NULL; }
+
+/* A decoder's mask covers its cached tokens and its new ones. Returns 0 for a model without a cache. */
+static int64_t count_attended_tokens(const tensor_list *inputs) {
+  const tw_tensor *cached = NULL, *fresh = NULL;
+  VEC_FOR_EACH (input, inputs) {
+    const bool is_cache = strcasestr(input->name, "past") || strcasestr(input->name, "cache");
+    if (!cached && is_cache && input->tensor.rank >= 3) cached = &input->tensor;
+    if (!fresh && !is_cache && !is_mask(input) && input->tensor.rank >= 2) fresh = &input->tensor;
+  }
+  return cached && fresh ? cached->shape[cached->rank - 2] + fresh->shape[1] : 0;
+}
+
+static int64_t typical_size(int axis, int rank) {
+  return axis == 0 ? TYPICAL_BATCH : rank == 4 && axis >= 2 ? TYPICAL_IMAGE_SIDE : TYPICAL_LENGTH;
+}
+
+/* `last_size` is the guess for the last axis, unless it is 0. */
+static void choose_shape(const model *opened, int64_t *sizes, word_list axes, int64_t last_size,
+                         tw_tensor *tensor) {
+  const int rank = tensor->rank = (int)axes.count;
+  for (int i = 0; i < rank; i++) {
+    int64_t guess = last_size && i == rank - 1 ? last_size : typical_size(i, rank);
+    const model_dim *dim = axes.at[i] < 0 ? &opened->interface.dims[-1 - axes.at[i]] : NULL;
+    if (dim) guess = guess < dim->min ? dim->min : guess > dim->max ? dim->max : guess;
+    tensor->shape[i] = bind_size(sizes, axes.at[i], guess);
+  }
+}
+
+/* Floats lie in [-1, 1). Integers are 0 or 1, which nearly any table can look up. A mask hides nothing. */
+static void fill(named_tensor *input, uint64_t state) {
+  tw_tensor *tensor = &input->tensor;
+  const bool is_all_ones = is_mask(input);
+  size_t width = tensor_dtype_bytes(tensor->dtype), count = tensor_element_count(tensor);
+  for (size_t i = 0; i < count; i++) {
+    state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    double real = is_all_ones ? 1 : (double)(state >> 40) / (1 << 23) - 1;
+    if (tensor_is_float(tensor))
+      tensor_set_float(tensor, i, real);
+    else
+      ((uint8_t *)tensor->data)[i * width] = real >= 0;
+  }
+}
+
+static void make_up_each(model *opened, int64_t *sizes, tensor_list *inputs, bool takes_masks) {
+  const int64_t attended = takes_masks ? count_attended_tokens(inputs) : 0;
+  for (size_t i = 0; i < inputs->count; i++) {
+    named_tensor *input = &inputs->items[i];
+    if (input->tensor.dtype || is_mask(input) != takes_masks) continue;
+    input->tensor.dtype = opened->interface.inputs[i].dtype;
+    choose_shape(opened, sizes, opened->interface.inputs[i].axes, attended, &input->tensor);
+    input->tensor.data =
+        arena_alloc(opened->pool, tensor_checked_size(opened->pool, input->name, &input->tensor), 1);
+    fill(input, i + 1);
+    opened->has_seeded_inputs = true;
+  }
+}
+
+void make_up_inputs(model *opened, tensor_list *inputs) {
+  int64_t *sizes = ARENA_NEW(opened->pool, int64_t, opened->interface.dim_count);
+  for (uint32_t i = 0; i < opened->interface.dim_count; i++) sizes[i] = -1;
+  if (opened->is_precompiled) { /* otherwise these options have shaped the module itself */
+    const tw_compile_options *options = &opened->request.options;
+    for (size_t i = 0; i < options->dim_count; i++) bind_dim_option(opened, sizes, options->dims[i]);
+    for (size_t i = 0; i < options->shape_count; i++) bind_shape_option(opened, sizes, options->shapes[i]);
+  }
+  for (size_t i = 0; i < inputs->count; i++) {
+    const tw_tensor *tensor = &inputs->items[i].tensor;
+    const word_list axes = opened->interface.inputs[i].axes;
+    for (int axis = 0; axis < tensor->rank && axis < (int)axes.count; axis++)
+      bind_size(sizes, axes.at[axis], tensor->shape[axis]);
+  }
+  make_up_each(opened, sizes, inputs, false);
+  make_up_each(opened, sizes, inputs, true); /* a mask takes its sizes from the rest */
+}

@@ -1,0 +1,70 @@
+#include "tools/model/tensors.h"
+
+#include "runtime/dtype.h"
+#include "support/half.h"
+#include "support/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const tw_tensor *find_tensor(const tensor_list *tensors, const char *name) {
+  VEC_FOR_EACH (each, tensors)
+    if (strcmp(each->name, name) == 0) return &each->tensor;
+  return NULL;
+}
+
+size_t tensor_element_count(const tw_tensor *tensor) {
+  size_t count = 1;
+  for (int i = 0; i < tensor->rank; i++) count *= (size_t)tensor->shape[i];
+  return count;
+}
+
+double tensor_element(const tw_tensor *tensor, size_t i) {
+  const void *data = (const char *)tensor->data + tensor->byte_offset;
+  switch (tensor->dtype) {
+  case TW_FLOAT16: return f16_to_float(((const uint16_t *)data)[i]);
+  case TW_BFLOAT16: return bf16_to_float(((const uint16_t *)data)[i]);
+  case TW_FLOAT32: return ((const float *)data)[i];
+  case TW_FLOAT64: return ((const double *)data)[i];
+  case TW_INT8: return ((const int8_t *)data)[i];
+  case TW_INT16: return ((const int16_t *)data)[i];
+  case TW_INT32: return ((const int32_t *)data)[i];
+  case TW_INT64: return (double)((const int64_t *)data)[i];
+  case TW_UINT16: return ((const uint16_t *)data)[i];
+  case TW_UINT32: return ((const uint32_t *)data)[i];
+  case TW_UINT64: return (double)((const uint64_t *)data)[i];
+  default: return ((const uint8_t *)data)[i];
+  }
+}
+
+void tensor_set_float(const tw_tensor *tensor, size_t i, double value) {
+  void *data = (char *)tensor->data + tensor->byte_offset;
+  switch (tensor->dtype) {
+  case TW_FLOAT16: ((uint16_t *)data)[i] = f16_from_double(value); break;
+  case TW_BFLOAT16: ((uint16_t *)data)[i] = bf16_from_double(value); break;
+  case TW_FLOAT32: ((float *)data)[i] = (float)value; break;
+  default: ((double *)data)[i] = value;
+  }
+}
+
+byte_span tensor_bytes(const tw_tensor *tensor) {
+  size_t size = tensor_element_count(tensor) * tensor_dtype_bytes(tensor->dtype);
+  return (byte_span){size ? (const uint8_t *)tensor->data + tensor->byte_offset : (const uint8_t *)"", size};
+}
+
+size_t tensor_checked_size(arena *pool, const char *source, const tw_tensor *tensor) {
+  int64_t size = tensor_dtype_bytes(tensor->dtype);
+  for (int i = 0; i < tensor->rank; i++)
+    if (__builtin_mul_overflow(size, tensor->shape[i], &size))
+      arena_fail(pool, TW_BAD_INPUT, "%s: the size of %s overflows 64 bits", source,
+                 tensor_describe(pool, tensor));
+  return (size_t)size;
+}
+
+const char *tensor_describe(arena *pool, const tw_tensor *tensor) {
+  text out = {.pool = pool};
+  text_format(&out, "%s [", tensor_dtype_name(tensor->dtype));
+  for (int i = 0; i < tensor->rank; i++) text_format(&out, "%s%" PRId64, i ? ", " : "", tensor->shape[i]);
+  text_add(&out, "]");
+  return text_string(&out);
+}
