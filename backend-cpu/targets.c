@@ -48,7 +48,9 @@ static const product_row i8mm_products[] = {
   RECENT_CPU, .vector_bytes = 16, .vector_registers = 32, .has_nan_min_max = true, .l2_bytes = 512 << 10
 #define EXTENDS(id) .extends = &cpu_variants[id].record
 
-/* Features are listed over the baseline processor, so that code uses only what the runtime checks for. */
+/* Features are listed over the baseline processor, so that code uses only what the runtime checks for.
+ * Without fast-dpwssd, LLVM splits that instruction in two to shorten a chain that a tile does not wait for.
+ */
 #define X86(tuned_for, list)                                                                                 \
   { .triple = "x86_64-unknown-linux-gnu", .processor = "x86-64", .tuning = (tuned_for), .features = (list) }
 #define ARM(list)                                                                                            \
@@ -62,13 +64,13 @@ const cpu_variant cpu_variants[CPU_VARIANT_COUNT] = {
                           EXTENDS(CPU_AVX512_VNNI),
                           PRODUCTS(bf16_products),
                           .has_bf16_rounding = true},
-                         X86("x86-64-v4", AVX512_FEATURES ",+avx512vnni,+avx512bf16")},
+                         X86("x86-64-v4", AVX512_FEATURES ",+avx512vnni,+fast-dpwssd,+avx512bf16")},
     [CPU_AVX512_VNNI] = {{.name = "cpu:avx512_vnni", AVX512, EXTENDS(CPU_AVX512), PRODUCTS(vnni_products)},
-                         X86("x86-64-v4", AVX512_FEATURES ",+avx512vnni")},
+                         X86("x86-64-v4", AVX512_FEATURES ",+avx512vnni,+fast-dpwssd")},
     [CPU_AVX512] = {{.name = "cpu:avx512", AVX512, PRODUCTS(avx512_products)},
                     X86("x86-64-v4", AVX512_FEATURES)},
     [CPU_AVX_VNNI] = {{.name = "cpu:avx_vnni", AVX2, EXTENDS(CPU_AVX2), PRODUCTS(vnni_products)},
-                      X86("x86-64-v3", AVX2_FEATURES ",+avxvnni")},
+                      X86("x86-64-v3", AVX2_FEATURES ",+avxvnni,+fast-dpwssd")},
     [CPU_AVX2] = {{.name = "cpu:avx2", AVX2, PRODUCTS(avx2_products)}, X86("x86-64-v3", AVX2_FEATURES)},
     [CPU_SSE2] = {{.name = "cpu:sse2",
                    EVERY_CPU,

@@ -168,8 +168,10 @@ static bool is_worth_fusing(const fusion *f, bool only_elementwise) {
   region_facts facts = region_facts_of(f->producer->regions[0]);
   double points = count_points(f->producer->regions[0], ~(dim_set)0), runs = 0;
   bool into_rows = f->reader->opcode == OP_MAP && region_facts_of(f->reader->regions[0]).has_reduction;
+  /* Bytes are left for the epilogue of whatever computes them, which would otherwise store floats. */
   if (only_elementwise)
-    return f->reader->opcode == OP_MAP && !into_rows && !facts.has_reduction && f->groups.count == 1 &&
+    return f->producer->results[0]->type->element != ELEMENT_I8 && f->reader->opcode == OP_MAP &&
+           !into_rows && !facts.has_reduction && f->groups.count == 1 &&
            f->groups.items[0].anchor->block == f->reader->regions[0] &&
            count_points(f->reader->regions[0], ~(dim_set)0) == points;
   if (facts.has_reduction) return reduction_fits(f);

@@ -59,8 +59,9 @@ static dim_list extents_with_last(const ir_block *region, const expr *last) {
 }
 
 bool plan_window_copy(const ir_block *region, ir_value *value, const expr *last, operand_copy *out_copy) {
+  operand_copy copy = {.region = region, .rounding = ir_defined_by(value, OP_TRUNCF)};
+  copy.inside = value = copy.rounding ? ir_operand(copy.rounding, 0) : value;
   const ir_op *branch = ir_defined_by(value, OP_IF);
-  operand_copy copy = {.region = region, .inside = value};
   if (branch) {
     copy.inside = ir_operand(branch->regions[0]->last, value->position);
     copy.fill = ir_operand(branch->regions[1]->last, value->position);
@@ -128,7 +129,13 @@ static ir_value *emit_window_element(ir_builder *b, const operand_copy *copy, co
 }
 
 ir_value *emit_copied_element(ir_builder *b, const operand_copy *copy, const expr *const *indices) {
-  if (copy->read) return emit_window_element(b, copy, indices);
+  if (copy->read) {
+    ir_value *element = emit_window_element(b, copy, indices);
+    if (!copy->rounding) return element;
+    ir_mapping mapping = {.pool = b->context->arena};
+    map_put(&mapping, ir_operand(copy->rounding, 0), element);
+    return ir_clone(b, copy->rounding, &mapping)->results[0];
+  }
   const expr *extents[IR_MAX_RANK];
   const int last = core_extents(copy->region, extents) - 1;
   begin_if(b, build_less(b, indices[last], extents[last]));

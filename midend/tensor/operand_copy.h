@@ -11,10 +11,10 @@ typedef struct operand_copy {
   dim_list dims;
   dim_list indices; /* of the element that the region's point needs */
   /* Of a window */
-  const ir_op *read;
-  ir_value *inside, *fill; /* the region's value where `read` runs, and elsewhere */
-  dim_list firsts;         /* of the read's indices */
-  int order[IR_MAX_RANK];  /* the read's dimension behind each of the copy's */
+  const ir_op *read, *rounding; /* the second, if there is one, narrows the padded value */
+  ir_value *inside, *fill;      /* the region's value where `read` runs, and elsewhere */
+  dim_list firsts;              /* of the read's indices */
+  int order[IR_MAX_RANK];       /* the read's dimension behind each of the copy's */
 } operand_copy;
 
 /* `value` is the region's yield or a part of it, and `last` is the last extent of the depth, which may be

@@ -37,6 +37,7 @@ typedef struct convolution {
   transforms t;
   dim_list tiles; /* the rows, with the last two counted in tiles */
   const expr *channels;
+  precision taken; /* by its products */
 } convolution;
 
 /* Toom-Cook interpolation at side - 1 points and infinity. Points near 1 in size keep rounding errors low. */
@@ -120,8 +121,9 @@ static int64_t typical_side(const expr_variable *size, void *state) {
  * products run, and each transformed element is stored and loaded once. The figures are those of a
  * typical core and not of the target, so that a family's variants agree and share their weights. */
 static double estimate_cycles(const convolution *c, int tile) {
-  const double products_per_cycle = 16, memory_bytes_per_cycle = 5;
-  const double cycles_per_transformed_element = 0.6, spare_rows = 1;
+  const bool is_narrow = c->taken != PRECISION_F32; /* its figures are those of a core with AVX-512 */
+  const double products_per_cycle = is_narrow ? 72 : 16, memory_bytes_per_cycle = 5;
+  const double cycles_per_transformed_element = is_narrow ? 0.35 : 0.6, spare_rows = 1;
   dim_list tiles = tiles_of(&c->space, tile);
   double count = 1;
   for (int i = 0; i < tiles.count; i++)
@@ -130,7 +132,7 @@ static double estimate_cycles(const convolution *c, int tile) {
          columns = (double)expr_estimate(c->space.groups[GROUP_COLUMNS].at[0]);
   double positions = (tile + WINDOW - 1) * (tile + WINDOW - 1), weights = positions * channels * columns;
   double products = (count + spare_rows) * weights / products_per_cycle;
-  double streaming = weights * sizeof(float) / memory_bytes_per_cycle;
+  double streaming = weights * (is_narrow ? 2 : 4) / memory_bytes_per_cycle;
   double transformed = fmax(channels, MIN_CHARGED_CHANNELS) + fmax(columns, MIN_CHARGED_CHANNELS);
   double transforming = tile == 1 ? 0 : count * positions * transformed * cycles_per_transformed_element;
   return fmax(products, streaming) + transforming;
@@ -291,11 +293,13 @@ static ir_op *transform_outputs(ir_builder *b, const convolution *c, ir_value *p
   return end_region(b);
 }
 
-static void consider(ir_op *op, const hash_map *before_steps) {
+static void consider(ir_op *op, const hash_map *before_steps, precision taken) {
   convolution c = {.op = op, .space = core_space_of(op)};
   if (!is_sliding_window(op, &c.space)) return;
+  c.taken = suits_precision(op, taken) ? taken : PRECISION_F32;
   c.channels = c.space.groups[GROUP_DEPTH].at[2];
-  int tile = estimate_cycles(&c, 4) < estimate_cycles(&c, 2) ? 4 : 2;
+  /* The larger transforms would magnify the errors of bf16 too much. */
+  int tile = c.taken != PRECISION_BF16 && estimate_cycles(&c, 4) < estimate_cycles(&c, 2) ? 4 : 2;
   if (estimate_cycles(&c, tile) > 0.85 * estimate_cycles(&c, 1)) tile = 1;
   tile = (int)chosen_or(op, CHOICE_WINOGRAD, tile) / 2 * 2;
   const ir_block *epilogue = core_epilogue(op);
@@ -316,6 +320,6 @@ void apply_winograd(ir_op *module, const pass_options *options) {
   const hash_map before_steps = values_before_steps(module);
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops)
-    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT && !may_multiply_narrow(*op, options))
-      consider(*op, &before_steps);
+    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT)
+      consider(*op, &before_steps, taken_precision(options));
 }

@@ -10,15 +10,23 @@
  *   run the epilogue on outputs / total
  *
  * A few rows, as when decoding, would not repay the packing. Each then has a workgroup of its own, which
- * reads the keys and the values in place. */
-#include "midend/kernel/blocked/panel.h"
+ * reads the keys and the values in place. Where the op names a product, packing also narrows the operands. */
 #include "midend/kernel/blocked/sweep.h"
+#include "midend/kernel/blocked/word_scales.h"
 #include "midend/schedule.h"
 
 #include <math.h>
 
 enum { MAX_BLOCK_KEYS = 256, MAX_BLOCK_ROWS = 400, MIN_BLOCK_ROWS = 50, FEW_ROWS = 3 };
-enum { STATISTIC_MAXIMUM, STATISTIC_TOTAL, STATISTIC_CORRECTION, STATISTIC_COUNT };
+enum {
+  STATISTIC_MAXIMUM,
+  STATISTIC_TOTAL,
+  STATISTIC_CORRECTION,
+  STATISTIC_BLOCK,
+  STATISTIC_QUERY_STEP,
+  STATISTIC_WEIGHT_STEP,
+  STATISTIC_COUNT
+};
 
 typedef struct attention {
   const generator *g;
@@ -26,7 +34,8 @@ typedef struct attention {
   tile_shape tile;
   int64_t block_rows, block_keys;
   const expr *row_count, *key_count, *depth, *columns;
-  ir_value *queries, *keys, *values, *scores, *outputs, *statistics;
+  ir_value *queries, *scores, *weights, *outputs, *statistics;
+  scaled_panels keys, values;
   dim_list batch;
   span own_rows, block; /* the workgroup's rows, and the block of keys */
   const expr *tile_row, *panel;
@@ -37,6 +46,13 @@ typedef struct attention {
 
 static const expr *zero(const attention *a) { return ir_int(a->g->context, 0); }
 
+static ir_element operand_type_of(const attention *a) { return product_element(a->tile.product); }
+static bool takes_words(const attention *a) { return operand_type_of(a) == ELEMENT_I16; }
+/* The block's keys, and up to a whole step of the product more, whose weights and values are 0. */
+static const expr *padded_keys(const attention *a) {
+  return expr_round_up(a->block.count, product_depth(a->tile.product));
+}
+
 static ir_value *emit_region(ir_builder *b, const attention *a, int region, const expr *first,
                              const expr *second, ir_value *sum) {
   core_signature signature = core_signature_of(a->op->regions[region]);
@@ -44,7 +60,8 @@ static ir_value *emit_region(ir_builder *b, const attention *a, int region, cons
   point.groups[signature.groups[1]] = (dim_list){1, {first}};
   point.groups[signature.groups[2]] = (dim_list){1, {second}};
   ir_value *element = core_inline_region(b, a->op->regions[region], &point, sum);
-  return element ? build_float_cast(b, element, ELEMENT_F32) : NULL;
+  return element ? build_float_cast(b, element, sum || takes_words(a) ? ELEMENT_F32 : operand_type_of(a))
+                 : NULL;
 }
 
 /* Rows past the end repeat the last one, so that whole tiles can be computed. */
@@ -52,9 +69,16 @@ static const expr *row_of_slot(const attention *a, const expr *slot) {
   return expr_min(expr_add(a->own_rows.first, slot), expr_add_int(a->row_count, -1));
 }
 
+static ir_value *square_query(ir_builder *b, const expr *k, const void *state) {
+  const attention *a = state;
+  ir_value *query = emit_region(b, a, ATTENTION_QUERY, row_of_slot(a, a->row), k, NULL);
+  return build_binary(b, OP_MULF, query, query);
+}
+
 static ir_value *pack_query(ir_builder *b, const expr *k, const void *state) {
   const attention *a = state;
-  build_store(b, emit_region(b, a, ATTENTION_QUERY, row_of_slot(a, a->row), k, NULL), a->queries,
+  ir_value *query = emit_region(b, a, ATTENTION_QUERY, row_of_slot(a, a->row), k, NULL);
+  build_store(b, takes_words(a) ? build_word(b, query, a->scalar) : query, a->queries,
               (const expr *[]){a->row, k});
   return NULL;
 }
@@ -65,7 +89,11 @@ static ir_value *key_element(ir_builder *b, const expr *key, const expr *k, cons
 
 static ir_value *value_element(ir_builder *b, const expr *column, const expr *key, const void *state) {
   const attention *a = state;
-  return emit_region(b, a, ATTENTION_VALUE, column, expr_add(a->block.first, key), NULL);
+  if (expr_is_multiple(a->key_count, product_depth(a->tile.product)))
+    return emit_region(b, a, ATTENTION_VALUE, column, expr_add(a->block.first, key), NULL);
+  const expr *existing = expr_min(key, expr_add_int(a->block.count, -1));
+  ir_value *value = emit_region(b, a, ATTENTION_VALUE, column, expr_add(a->block.first, existing), NULL);
+  return build_select(b, build_less(b, key, a->block.count), value, build_zero(b, value->type));
 }
 
 static ir_value *read_query(ir_builder *b, int row, const expr *k, const void *state) {
@@ -75,16 +103,17 @@ static ir_value *read_query(ir_builder *b, int row, const expr *k, const void *s
 
 static ir_value *read_key(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state) {
   const attention *a = state;
-  return load_from_panel(b, a->keys, a->panel, k, expr_add_int(lane, (int64_t)vector * a->tile.lanes));
+  return load_from_panel(b, a->keys.panels, a->panel, k, expr_add_int(lane, (int64_t)vector * a->tile.lanes));
 }
 
-static ir_value *read_score(ir_builder *b, int row, const expr *key, const void *state) {
-  return build_load(b, ((const attention *)state)->scores, (const expr *[]){ir_int(b->context, row), key});
+static ir_value *read_weight(ir_builder *b, int row, const expr *key, const void *state) {
+  return build_load(b, ((const attention *)state)->weights, (const expr *[]){ir_int(b->context, row), key});
 }
 
 static ir_value *read_value(ir_builder *b, int vector, const expr *lane, const expr *key, const void *state) {
   const attention *a = state;
-  return load_from_panel(b, a->values, a->panel, key, expr_add_int(lane, (int64_t)vector * a->tile.lanes));
+  return load_from_panel(b, a->values.panels, a->panel, key,
+                         expr_add_int(lane, (int64_t)vector * a->tile.lanes));
 }
 
 static ir_value *load_statistic(ir_builder *b, const attention *a, int which, const expr *slot) {
@@ -108,15 +137,58 @@ static ir_value *exponentiate_score(ir_builder *b, const expr *key, const void *
   const attention *a = state;
   const expr *at[] = {a->row, key};
   ir_value *weight =
-      build_unary(b, OP_EXP, build_binary(b, OP_SUBF, build_load(b, a->scores, at), a->scalar));
-  build_store(b, weight, a->scores, at);
+               build_unary(b, OP_EXP, build_binary(b, OP_SUBF, build_load(b, a->scores, at), a->scalar)),
+           *stored = weight;
+  if (a->tile.product) ir_set_int(weight->op, KEY_APPROXIMATE, 1);
+  if (operand_type_of(a) == ELEMENT_BF16) {
+    stored = build_cast(b, OP_TRUNCF, weight, ELEMENT_BF16);
+    ir_set_int(stored->op, KEY_FLUSHES, 1);
+  }
+  build_store(b, stored, takes_words(a) ? a->scores : a->weights, at);
   return weight;
+}
+
+static ir_value *round_weight(ir_builder *b, const expr *key, const void *state) {
+  const attention *a = state;
+  const expr *at[] = {a->row, key};
+  build_store(b, build_word(b, build_load(b, a->scores, at), a->scalar), a->weights, at);
+  return NULL;
+}
+
+/* No weight is over 1, so their total bounds their squares. Many small ones may have twice the norm of one
+ * word. */
+static ir_value *scale_weights(ir_builder *b, const expr *row, const void *state) {
+  const attention *a = state;
+  const expr *slot = expr_add(a->tile_row, row);
+  ir_value *total = load_statistic(b, a, STATISTIC_BLOCK, slot);
+  total = build_binary(b, OP_MAXIMUMF, total, build_float(b, total->type, 4));
+  const word_scale scale = build_word_scale(b, total, a->block.count, 2 * WORD_NORM);
+  store_statistic(b, a, STATISTIC_WEIGHT_STEP, slot, scale.step);
+  store_statistic(b, a, STATISTIC_BLOCK, slot, scale.inverse);
+  return NULL;
+}
+
+static void round_weights(ir_builder *b, attention *a) {
+  const expr *height = ir_int(b->context, a->tile.rows);
+  emit_sweep(b, zero(a), height, a->tile.lanes, (element_emitter){scale_weights, a});
+  a->row = begin_for(b, zero(a), height, 1);
+  a->scalar = load_statistic(b, a, STATISTIC_BLOCK, expr_add(a->tile_row, a->row));
+  emit_sweep(b, zero(a), a->block.count, tile_columns(a->tile), (element_emitter){round_weight, a});
+  end_region(b);
+}
+
+/* For a tile of sums of words, which scale_columns has made floats. */
+static void scale_rows(ir_builder *b, const attention *a, register_tile *tile, int statistic) {
+  for (int i = 0; takes_words(a) && i < tile_sum_count(a->tile); i++) {
+    ir_value *step = load_statistic(b, a, statistic, expr_add_int(a->tile_row, i / a->tile.vectors));
+    tile->sums[i] = build_binary(b, OP_MULF, tile->sums[i], build_broadcast(b, step, a->tile.lanes));
+  }
 }
 
 static ir_value *reduce_scores(ir_builder *b, const attention *a, ir_opcode combiner,
                                ir_value *(*emit)(ir_builder *, const expr *, const void *)) {
-  ir_value *totals =
-      build_identity(b, combiner, ir_vector_type(b->context, ELEMENT_F32, tile_columns(a->tile)));
+  ir_value *totals = build_identity(b, combiner == OP_ADDF ? OP_ADDF : OP_MAXIMUMF,
+                                    ir_vector_type(b->context, ELEMENT_F32, tile_columns(a->tile)));
   totals = emit_reducing_sweep(b, a->block.count, combiner, totals, (element_emitter){emit, a});
   return build_lane_reduction(b, combiner, totals);
 }
@@ -127,42 +199,64 @@ static ir_value *finite_or_zero(ir_builder *b, ir_value *maximum) {
   return build_select(b, is_masked, build_zero(b, maximum->type), maximum);
 }
 
-/* Two loops, so that one row's maximum is found while the row before it is still being combined. */
+static ir_value *update_maximum(ir_builder *b, const expr *row, const void *state) {
+  const attention *a = state;
+  const expr *slot = expr_add(a->tile_row, row);
+  ir_value *old = load_statistic(b, a, STATISTIC_MAXIMUM, slot);
+  ir_value *maximum = build_binary(b, OP_MAXIMUMF, old, load_statistic(b, a, STATISTIC_BLOCK, slot));
+  ir_value *subtracted = finite_or_zero(b, maximum);
+  store_statistic(b, a, STATISTIC_MAXIMUM, slot, maximum);
+  store_statistic(b, a, STATISTIC_BLOCK, slot, subtracted);
+  store_statistic(b, a, STATISTIC_CORRECTION, slot,
+                  build_unary(b, OP_EXP, build_binary(b, OP_SUBF, old, subtracted)));
+  return NULL;
+}
+
+/* The maximum may miss a NaN among the scores, but that one's weight and the row's total are NaN all the
+ * same. */
 static void emit_online_softmax(ir_builder *b, attention *a) {
   const expr *height = ir_int(b->context, a->tile.rows);
   a->row = begin_for(b, zero(a), height, 1);
-  const expr *slot = expr_add(a->tile_row, a->row);
-  ir_value *old = load_statistic(b, a, STATISTIC_MAXIMUM, slot);
-  ir_value *maximum = build_binary(b, OP_MAXIMUMF, old, reduce_scores(b, a, OP_MAXIMUMF, modify_score));
-  store_statistic(b, a, STATISTIC_MAXIMUM, slot, maximum);
-  store_statistic(b, a, STATISTIC_CORRECTION, slot,
-                  build_unary(b, OP_EXP, build_binary(b, OP_SUBF, old, finite_or_zero(b, maximum))));
+  ir_value *greatest =
+      reduce_scores(b, a, a->g->target->has_nan_min_max ? OP_MAXIMUMF : LOOSE_MAXIMUM, modify_score);
+  store_statistic(b, a, STATISTIC_BLOCK, expr_add(a->tile_row, a->row), greatest);
   end_region(b);
+  emit_sweep(b, zero(a), height, a->tile.rows == 1 ? 1 : a->tile.lanes, (element_emitter){update_maximum, a});
 
   a->row = begin_for(b, zero(a), height, 1);
-  slot = expr_add(a->tile_row, a->row);
-  a->scalar = finite_or_zero(b, load_statistic(b, a, STATISTIC_MAXIMUM, slot));
+  const expr *slot = expr_add(a->tile_row, a->row);
+  a->scalar = load_statistic(b, a, STATISTIC_BLOCK, slot);
   ir_value *added = reduce_scores(b, a, OP_ADDF, exponentiate_score),
            *total = load_statistic(b, a, STATISTIC_TOTAL, slot);
   store_statistic(b, a, STATISTIC_TOTAL, slot,
                   build_fma(b, total, load_statistic(b, a, STATISTIC_CORRECTION, slot), added));
+  if (takes_words(a)) store_statistic(b, a, STATISTIC_BLOCK, slot, added);
+  for (int i = 0; padded_keys(a) != a->block.count && i < product_depth(a->tile.product) - 1; i++)
+    build_store(b, build_zero(b, ir_scalar_type(b->context, operand_type_of(a))), a->weights,
+                (const expr *[]){a->row, expr_add_int(a->block.count, i)});
   end_region(b);
 }
 
 static void emit_row_tile(ir_builder *b, attention *a) {
   a->panel = begin_for(b, zero(a), a->block.count, tile_columns(a->tile));
   product_sums sums = start_tile(b, a->tile);
-  multiply_into_tile(b, &sums, a->depth, &(tile_operands){read_query, read_key, NULL, a});
+  multiply_into_tile(b, &sums, a->depth, &(tile_operands){.lhs = read_query, .rhs = read_key, .state = a});
   register_tile tile = finish_tile(b, &sums);
+  scale_columns(b, &tile, &a->keys, a->panel);
+  scale_rows(b, a, &tile, STATISTIC_QUERY_STEP);
   store_tile(b, &tile, a->scores, zero(a), a->panel);
   end_region(b);
 
   emit_online_softmax(b, a);
+  if (takes_words(a)) round_weights(b, a);
 
   a->panel = begin_for(b, zero(a), a->columns, tile_columns(a->tile));
   sums = start_tile(b, a->tile);
-  multiply_into_tile(b, &sums, a->block.count, &(tile_operands){read_score, read_value, NULL, a});
+  multiply_into_tile(b, &sums, padded_keys(a),
+                     &(tile_operands){.lhs = read_weight, .rhs = read_value, .state = a});
   tile = finish_tile(b, &sums);
+  scale_columns(b, &tile, &a->values, a->panel);
+  scale_rows(b, a, &tile, STATISTIC_WEIGHT_STEP);
   register_tile earlier = load_tile(b, a->tile, a->outputs, a->tile_row, a->panel);
   for (int i = 0; i < tile_sum_count(a->tile); i++) {
     ir_value *correction =
@@ -231,12 +325,12 @@ static void emit_block(ir_builder *b, attention *a) {
                                a,
                                {zero(a), a->columns},
                                a->columns,
-                               a->block.count,
+                               padded_keys(a),
                                false,
                                is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
   if (a->tile.rows > 1) {
-    pack_panels(b, a->keys, a->tile, &keys);
-    pack_panels(b, a->values, a->tile, &values);
+    pack_scaled_panels(b, &a->keys, &keys);
+    pack_scaled_panels(b, &a->values, &values);
     a->tile_row = begin_for(b, zero(a), a->own_rows.count, a->tile.rows);
     emit_row_tile(b, a);
     end_region(b);
@@ -252,6 +346,14 @@ static void emit_block(ir_builder *b, attention *a) {
 static void start_rows(ir_builder *b, attention *a) {
   const ir_type *real = ir_scalar_type(b->context, ELEMENT_F32);
   a->row = begin_for(b, zero(a), expr_round_up(a->own_rows.count, a->tile.rows), 1);
+  if (takes_words(a)) {
+    ir_value *squares = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, a->tile.lanes));
+    squares = emit_reducing_sweep(b, a->depth, OP_ADDF, squares, (element_emitter){square_query, a});
+    const word_scale scale =
+        build_word_scale(b, build_lane_reduction(b, OP_ADDF, squares), a->depth, WORD_NORM);
+    store_statistic(b, a, STATISTIC_QUERY_STEP, a->row, scale.step);
+    a->scalar = scale.inverse;
+  }
   emit_sweep(b, zero(a), a->depth, lanes_dividing(a->g->target, a->depth, 4),
              (element_emitter){pack_query, a});
   store_statistic(b, a, STATISTIC_MAXIMUM, a->row, build_float(b, real, -INFINITY));
@@ -285,12 +387,15 @@ static void finish_rows(ir_builder *b, attention *a) {
 
 static void allocate_scratch(variant *v, attention *a) {
   int64_t width = tile_columns(a->tile), columns = expr_round_up(a->columns, width)->constant;
-  a->queries = scratch_rows(v, ELEMENT_F32, a->block_rows, a->depth->constant);
+  a->queries = scratch_rows(v, operand_type_of(a), a->block_rows, a->depth->constant);
   if (a->tile.rows > 1) {
-    a->keys = scratch_panels(v, a->block_keys, a->depth->constant, a->tile);
-    a->values = scratch_panels(v, columns, a->block_keys, a->tile);
+    a->keys = scratch_scaled_panels(v, a->block_keys, a->depth->constant, a->tile);
+    a->values = scratch_scaled_panels(v, columns, a->block_keys, a->tile);
   }
   a->scores = scratch_rows(v, ELEMENT_F32, a->tile.rows, a->block_keys);
+  a->weights = a->tile.product
+                   ? scratch_rows(v, operand_type_of(a), a->tile.rows, a->block_keys + a->tile.product->k)
+                   : a->scores;
   a->outputs = scratch_rows(v, ELEMENT_F32, a->block_rows, columns);
   a->statistics = scratch_rows(v, ELEMENT_F32, STATISTIC_COUNT, a->block_rows);
 }
@@ -341,12 +446,13 @@ void generate_blocked_attention(generator *g) {
                  .columns = groups[GROUP_COLUMNS].at[0]};
   if (!expr_is_constant(a.depth) || !expr_is_constant(a.columns))
     ir_fail(g->op, TW_UNSUPPORTED, "tw.attention needs a constant depth and constant columns");
-  a.tile =
-      choose_tile(g->target, NULL, ir_int(g->context, MAX_BLOCK_ROWS), ir_int(g->context, MAX_BLOCK_KEYS));
+  a.tile = choose_tile(g->target, named_product(g), ir_int(g->context, MAX_BLOCK_ROWS),
+                       ir_int(g->context, MAX_BLOCK_KEYS));
   bool has_many_rows = a.row_count->max > FEW_ROWS;
   if (a.row_count->min <= FEW_ROWS) {
     attention few = a;
     few.tile.rows = 1;
+    few.tile.product = NULL;
     generate_variant(g, few, has_many_rows ? expr_sub(ir_int(g->context, FEW_ROWS), a.row_count) : NULL);
   }
   if (has_many_rows) generate_variant(g, a, NULL);

@@ -289,7 +289,8 @@ static void prefetch_next_batch(ir_builder *b, const contraction *c, const ir_op
 
 static void multiply_run(ir_builder *b, const contraction *c, product_sums *sums) {
   multiply_into_tile(b, sums, c->s.packs_lhs ? c->depth.count : c->within_run.count,
-                     &(tile_operands){read_lhs, read_rhs, c->next_panel_offset ? prefetch_weights : NULL, c});
+                     &(tile_operands){read_lhs, read_rhs, c->next_panel_offset ? prefetch_weights : NULL, c,
+                                      c->s.rows_overlap});
 }
 
 static register_tile sum_runs(ir_builder *b, contraction *c, tile_shape shape) {

@@ -12,6 +12,8 @@ enum {
   FEW_DYNAMIC_ROWS = 128,
   SHORT_ROW = 128,           /* elements: too few for the processor to see a stream in them */
   MIN_PACKING_COLUMNS = 256, /* each block of columns packs the lhs once more */
+  MAX_SHARING_ROWS = 6,
+  MAX_SHARED_STEPS = 4,
   MIN_WORKGROUP_PRODUCTS = 1 << 17
 };
 
@@ -102,6 +104,16 @@ static bool should_prefetch_next_batch(const generator *g, const contract_schedu
          g->space.groups[GROUP_BATCH].count == 1 && g->space.groups[GROUP_ROWS].count == 1 && store &&
          store->opcode == OP_STORE && interleaves_batches(plain_lhs_load(g), lhs, sizes->depth) &&
          interleaves_batches(store, epilogue, sizes->columns);
+}
+
+/* As in an image's first convolution, where a window slides along the run that it reads. */
+static bool do_rows_overlap(const generator *g, const contract_schedule *s, const contract_sizes *sizes) {
+  const int last = g->space.groups[GROUP_BATCH].count + g->space.groups[GROUP_ROWS].count - 1;
+  if (s->packs_lhs || s->tile.rows <= MAX_SHARING_ROWS || !g->space.groups[GROUP_ROWS].count) return false;
+  const expr *stride =
+      access_along(plain_lhs_load(g), g->op->regions[CONTRACT_LHS]->arguments[last], 0).stride;
+  return stride && stride->min > 0 && stride->max <= MAX_SHARED_STEPS &&
+         stride->max < sizes->run_length->min && sizes->run_length->min > product_depth(s->tile.product);
 }
 
 static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes,
@@ -200,6 +212,7 @@ contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows
                  !for_few_rows && sizes.rows->max > 2 * (int64_t)s.tile.rows);
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;
+  s.rows_overlap = do_rows_overlap(g, &s, &sizes);
   s.prefetches_next_batch = should_prefetch_next_batch(g, &s, &sizes);
   s.batch_varies_fastest =
       s.prefetches_next_batch || (!s.packs_rhs && sizes.columns->max <= g->target->panel_width);

@@ -20,6 +20,7 @@ typedef struct contract_schedule {
   bool batch_varies_fastest;  /* between workgroups: narrow groups of a convolution share cache lines */
   bool prefetches_next_batch; /* its rows are short, and lie right after this one's */
   bool unrolls_epilogue;
+  bool rows_overlap; /* so closely that sharing their loads would spill the sums */
 } contract_schedule;
 
 /* The extents with each group flattened. */

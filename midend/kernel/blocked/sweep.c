@@ -24,12 +24,17 @@ void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, el
   end_region(b);
 }
 
+static ir_value *combine(ir_builder *b, ir_opcode combiner, ir_value *total, ir_value *element) {
+  if (combiner != LOOSE_MAXIMUM) return build_accumulation(b, combiner, total, element);
+  return build_select(b, build_cmpf(b, CMPF_OGT, element, total), element, total);
+}
+
 static ir_value *accumulate_vector(ir_builder *b, const expr *first, const expr *active, ir_opcode combiner,
                                    ir_value *totals, element_emitter body) {
   const expr *lane = begin_lanes(b, totals->type->lanes, active);
   ir_value *total = build_extract_lane(b, totals, lane);
-  ir_value *updated = end_region_yielding(
-      b, build_accumulation(b, combiner, total, body.emit(b, expr_add(first, lane), body.state)));
+  ir_value *updated =
+      end_region_yielding(b, combine(b, combiner, total, body.emit(b, expr_add(first, lane), body.state)));
   if (!active) return updated;
   lane = begin_lanes(b, totals->type->lanes, NULL);
   ir_value *is_active = build_less(b, lane, active), *kept = build_extract_lane(b, totals, lane);
@@ -57,7 +62,7 @@ ir_value *build_lane_reduction(ir_builder *b, ir_opcode combiner, ir_value *vect
     const expr *lane = begin_lanes(b, half, NULL);
     ir_value *low = build_extract_lane(b, vector, lane);
     vector = end_region_yielding(
-        b, build_binary(b, combiner, low, build_extract_lane(b, vector, expr_add_int(lane, half))));
+        b, combine(b, combiner, low, build_extract_lane(b, vector, expr_add_int(lane, half))));
   }
   return vector;
 }

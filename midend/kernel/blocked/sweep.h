@@ -17,6 +17,9 @@ int lanes_dividing(const target *machine, const expr *extent, int most);
 /* Covers [begin, end) with whole vectors, and what is left with a masked one. `begin` is a multiple of
  * `width`. */
 void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, element_emitter body);
+/* A combiner for floats whose NaN shows by other means: it is one instruction on x86, where a maximum is
+ * three. */
+#define LOOSE_MAXIMUM OP_SELECT
 /* The same, combining each element into its lane of `totals`. Returns the new totals. */
 ir_value *emit_reducing_sweep(ir_builder *b, const expr *end, ir_opcode combiner, ir_value *totals,
                               element_emitter body);

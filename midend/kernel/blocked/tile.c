@@ -128,6 +128,10 @@ static void multiply_range(ir_builder *b, product_sums *sums, const expr *begin,
 void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, const tile_operands *operands) {
   const int64_t step = product_depth(sums->product), stride = TILE_UNROLL * step;
   const expr *zero = ir_int(b->context, 0);
+  if (operands->is_rolled) {
+    multiply_range(b, sums, zero, depth, 1, operands);
+    return;
+  }
   if (expr_is_constant(depth) && depth->constant <= MAX_STRAIGHT_STEPS * step) {
     multiply_steps(b, sums, zero, depth->constant / step, operands);
     return;

@@ -29,6 +29,7 @@ typedef struct tile_operands {
   /* Optional: called once per TILE_UNROLL steps. */
   void (*prefetch)(ir_builder *b, const expr *k, const void *state);
   const void *state;
+  bool is_rolled; /* a loop of single steps, which keeps LLVM from holding one step's operands for the next */
 } tile_operands;
 
 /* The tile that fills the target's registers, for a product of about this size. */

@@ -8,9 +8,9 @@
 #include "midend/passes.h"
 
 static unary_expansion *const unary_expansions[OP_COUNT] = {
-    [OP_EXP] = expand_exp,     [OP_EXP2] = expand_exp2, [OP_EXPM1] = expand_expm1, [OP_LOG] = expand_log,
-    [OP_LOG1P] = expand_log1p, [OP_ERF] = expand_erf,   [OP_TANH] = expand_tanh,   [OP_SIN] = expand_sin,
-    [OP_COS] = expand_cos,     [OP_ATAN] = expand_atan};
+    [OP_EXP2] = expand_exp2,   [OP_EXPM1] = expand_expm1, [OP_LOG] = expand_log,
+    [OP_LOG1P] = expand_log1p, [OP_ERF] = expand_erf,     [OP_TANH] = expand_tanh,
+    [OP_SIN] = expand_sin,     [OP_COS] = expand_cos,     [OP_ATAN] = expand_atan};
 
 static bool is_half(const ir_value *value) {
   return value->type->element == ELEMENT_F16 || value->type->element == ELEMENT_BF16;
@@ -69,6 +69,7 @@ static ir_value *expand_float(formula *f, const ir_op *op) {
   case OP_REMF: return expand_remainder(f, x, ir_operand(op, 1));
   case OP_FPTOSI:
   case OP_FPTOUI: return convert_saturating(f, op->opcode, x, op->results[0]->type->element);
+  case OP_EXP: return (ir_get_attr(op, KEY_APPROXIMATE) && f->is_f32 ? expand_short_exp : expand_exp)(f, x);
   case OP_EXP2: return f->is_f32 && f->machine->has_exp2 ? NULL : expand_exp2(f, x);
   default: return unary_expansions[op->opcode] ? unary_expansions[op->opcode](f, x) : NULL;
   }

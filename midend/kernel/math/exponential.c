@@ -42,6 +42,14 @@ ir_value *expand_exp(formula *f, ir_value *x) {
   return times(f, multiply_add(f, growth, n.power, n.power), n.power);
 }
 
+/* At the clamp 2^n is zero. */
+ir_value *expand_short_exp(formula *f, ir_value *x) {
+  static const polynomial fitted = {5, {1, 0.99996684, 0.50003014, 0.16787474, 0.041513848}};
+  x = extremum(f, OP_MAXIMUMF, number(f, -f->bias * M_LN2), x);
+  exponent n = nearest_exponent(f, x, M_LOG2E);
+  return times(f, evaluate_polynomial(f, &fitted, multiply_add(f, n.value, number(f, -M_LN2), x)), n.power);
+}
+
 /* With the Pade approximant e^r = (Q + r P) / (Q - r P), whose error is 6e-9, the function's own division
  * serves for e^r as well. At the upper clamp 2^n is infinite, and the result exactly 0. */
 ir_value *expand_logistic(formula *f, ir_value *x, int sign) {

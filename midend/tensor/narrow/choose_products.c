@@ -34,6 +34,11 @@ static const expr *last_depth(const ir_op *op) {
   return depth.at[depth.count - 1];
 }
 
+static bool is_marked(const ir_op *op, const char *name) {
+  const char *mark = ir_get_string(op, KEY_PRECISION);
+  return mark && strcmp(mark, name) == 0;
+}
+
 static bool multiplies(const ir_op *op, ir_element element) {
   return region_yield(op->regions[0])->type->element == element &&
          region_yield(op->regions[1])->type->element == element;
@@ -74,8 +79,8 @@ static ir_op *lay_out_lhs(ir_op *op, ir_value *value, const product_row *row) {
     return op;
   /* A window that is made longer reads its neighbours, which zero weights cancel only if they are finite. */
   operand_copy copy;
-  if (!(is_whole || sums_integers(op)) || !plan_window_copy(lhs, value, last, &copy) ||
-      !make_depth_contiguous(&copy))
+  if (!(is_whole || sums_integers(op) || is_marked(op, "bf16")) ||
+      !plan_window_copy(lhs, value, last, &copy) || !make_depth_contiguous(&copy))
     return lengthen_depth(op, last, true);
   const ir_opcode widening = value == region_yield(lhs) ? OP_COUNT : region_yield(lhs)->op->opcode;
   ir_value *copied = build_operand_copy(&copy);
@@ -102,11 +107,6 @@ static void multiply_bytes(ir_op *op, const target *machine) {
   }
   op = lay_out_lhs(op, remove_zero_points(op, row->left == OPERAND_S8), row);
   ir_set_string(op, KEY_PRODUCT, row->instruction);
-}
-
-static bool is_marked(const ir_op *op, const char *name) {
-  const char *mark = ir_get_string(op, KEY_PRECISION);
-  return mark && strcmp(mark, name) == 0;
 }
 
 static void multiply_floats(ir_op *op, const target *machine) {
@@ -140,12 +140,23 @@ static void settle_signs(ir_op *module, const target *machine) {
   settle_remaining_signs(module, &settled);
 }
 
+/* The generator narrows the operands as it packs them. */
+static void choose_for_attention(ir_op *op, const target *machine) {
+  const bool is_bf16 = multiplies(op, ELEMENT_BF16) &&
+                       region_yield(op->regions[ATTENTION_VALUE])->type->element == ELEMENT_BF16;
+  const operand_type type = is_bf16 ? OPERAND_BF16 : OPERAND_S16;
+  if (!(is_bf16 || is_marked(op, "int16")) || !expr_is_multiple(last_depth(op), word_steps(type))) return;
+  const product_row *row = fastest_row(machine, type, last_depth(op), 0);
+  if (row) ir_set_string(op, KEY_PRODUCT, row->instruction);
+}
+
 void choose_products(ir_op *module, const pass_options *options) {
   const target *machine = options->target;
   if (!machine) return;
   settle_signs(module, machine);
   const ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops) {
+    if ((*op)->opcode == OP_ATTENTION && !machine->is_cooperative) choose_for_attention(*op, machine);
     if ((*op)->is_erased || (*op)->opcode != OP_CONTRACT || ir_get_attr(*op, KEY_PRODUCT) ||
         !ir_get_attr(*op, KEY_DEPTH)->count)
       continue;
@@ -157,12 +168,7 @@ void choose_products(ir_op *module, const pass_options *options) {
 }
 
 bool suits_precision(const ir_op *op, precision taken) {
-  if (taken == PRECISION_INT16) return suits_words(op);
-  const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
-  for (int i = 0; taken == PRECISION_BF16 && i < depth.count; i++)
-    if (depth.at[i]->max >= LONG_RUN || (i == depth.count - 1 && expr_is_multiple(depth.at[i], 2)))
-      return true;
-  return false;
+  return taken == PRECISION_BF16 || (taken == PRECISION_INT16 && suits_words(op));
 }
 
 bool may_multiply_narrow(const ir_op *op, const pass_options *options) {

@@ -199,7 +199,9 @@ static void move_other_readers(const narrowing *n, ir_op_list ops) {
     const ir_value *tensor = access_target(*read);
     const ir_op *reader = enclosing_core_op(*read);
     ir_value *twin = map_get(&n->narrow, tensor);
-    if (twin && reader && !map_get(&n->kept, reader) && !map_get(&n->kept, tensor->op))
+    if (!twin || !reader || map_get(&n->kept, reader) || map_get(&n->kept, tensor->op)) continue;
+    /* On a processor it costs little to keep all bits of a norm's result for the residual sum. */
+    if (n->options->target->is_cooperative || !region_facts_of(tensor->op->regions[0]).has_reduction)
       read_narrow(*read, twin);
   }
 }
@@ -321,8 +323,7 @@ static void scale_scores(ir_op *attention) {
 /* A processor has faster instructions still for the bytes that a model itself permits. */
 static bool may_narrow(const narrowing *n, const ir_op *op) {
   if (n->taken == PRECISION_F32 || map_get(&n->kept, op) || has_huge_operand(n, op)) return false;
-  if (n->options->target->is_cooperative) return true;
-  if (op->opcode == OP_ATTENTION) return n->taken == PRECISION_BF16;
+  if (n->options->target->is_cooperative || op->opcode == OP_ATTENTION) return true;
   return !find_byte_blocks(op, &(interval){0}) && suits_precision(op, n->taken);
 }
 
@@ -340,6 +341,7 @@ static void lower_product(narrowing *n, ir_op *op) {
     ir_set_string(op, KEY_PRECISION, n->taken == PRECISION_TF32 ? "tf32" : "int16");
   } else {
     map_put(&n->lowered, op, op);
+    if (!machine->is_cooperative) ir_set_string(op, KEY_PRECISION, "bf16");
     if (op->opcode == OP_ATTENTION) scale_scores(op);
     for (int r = 0; r < op->region_count; r++)
       if (is_operand(op->regions[r])) read_twins(n, op->regions[r]);

@@ -118,5 +118,6 @@ ir_value *build_low_byte(ir_builder *b, ir_value *whole) {
 
 ir_value *build_rounded_bits(ir_builder *b, ir_value *x, int offset, ir_element element) {
   ir_value *shifted = build_binary(b, OP_ADDF, x, build_float(b, x->type, ROUNDING_SHIFT + offset));
-  return build_cast(b, OP_TRUNCI, build_cast(b, OP_BITCAST, shifted, ELEMENT_I32), element);
+  ir_value *bits = build_cast(b, OP_BITCAST, shifted, ELEMENT_I32);
+  return element == ELEMENT_I32 ? bits : build_cast(b, OP_TRUNCI, bits, element);
 }

@@ -16,6 +16,7 @@
 #include "midend/tensor/value_range.h"
 
 #include <math.h>
+#include <string.h>
 
 #define MAX_BOUND 1e30
 enum { MAX_STEPS = 10, FLIPPED = INT8_MIN };
@@ -173,62 +174,79 @@ static ir_value *shorten_steps(rewriter *r, ir_value *steps, double *low, double
 
 /* Quantizing */
 
-/* NaN gives `low`. */
-static ir_value *build_clamp(ir_builder *b, ir_value *x, ir_value *low, ir_value *high) {
-  x = build_select(b, build_cmpf(b, CMPF_OGT, x, low), x, low);
-  return build_select(b, build_cmpf(b, CMPF_OLT, x, high), x, high);
-}
+typedef struct quantization {
+  quantized_form form;
+  bool is_zero_known, is_finite;
+  double zero, low, high; /* the last two bound the steps, if the zero point is known */
+} quantization;
 
-/* The steps, within what the byte can hold. NaN gives those of the byte 0. */
-static ir_value *emit_clamped_steps(rewriter *r, quantized_form form) {
+static quantization prepare(rewriter *r, quantized_form form) {
   ir_builder *b = &r->b;
-  const ir_type *real = form.steps->type;
   const interval range = byte_interval(form.is_signed);
-  double zero = 0;
-  const bool is_known = !form.zero || ir_match_float(form.zero, &zero);
-  double low = (double)range.low - zero, high = (double)range.high - zero;
-  ir_value *steps = form.steps;
-  if (is_known && bound_of(r, steps, MAX_STEPS) < MAX_BOUND) {
-    steps = shorten_steps(r, steps, &low, &high);
-  } else if (form.is_signed) {
-    ir_value *for_nan = is_known ? build_float(b, real, -zero) : build_unary(b, OP_NEGF, form.zero);
-    steps = build_select(b, build_cmpf(b, CMPF_UNO, steps, steps), for_nan, steps);
+  quantization q = {.form = form};
+  q.is_zero_known = !form.zero || ir_match_float(form.zero, &q.zero);
+  q.is_finite = q.is_zero_known && bound_of(r, form.steps, MAX_STEPS) < MAX_BOUND;
+  q.low = (double)range.low - q.zero;
+  q.high = (double)range.high - q.zero;
+  if (q.is_finite) {
+    q.form.steps = shorten_steps(r, form.steps, &q.low, &q.high);
+  } else if (form.is_signed) { /* NaN gives the byte 0 */
+    ir_value *for_nan =
+        q.is_zero_known ? build_float(b, form.steps->type, -q.zero) : build_unary(b, OP_NEGF, form.zero);
+    q.form.steps = build_select(b, build_cmpf(b, CMPF_UNO, form.steps, form.steps), for_nan, form.steps);
   }
-  ir_value *limits[] = {build_float(b, real, low), build_float(b, real, high)};
-  for (int i = 0; !is_known && i < 2; i++) limits[i] = build_binary(b, OP_SUBF, limits[i], form.zero);
-  return build_clamp(b, steps, limits[0], limits[1]);
+  return q;
 }
 
-/* `added` is even. */
-static ir_value *emit_byte(ir_builder *b, ir_value *clamped, quantized_form form, int added) {
-  double zero = 0;
-  const bool is_known = !form.zero || ir_match_float(form.zero, &zero);
-  const int odd = (int)zero & 1;
-  ir_value *byte = build_rounded_bits(b, clamped, (int)zero - odd + added, ELEMENT_I8);
+static ir_value *bits_of_number(ir_builder *b, double number) {
+  const float rounded = (float)number;
+  int32_t bits = 0;
+  memcpy(&bits, &rounded, sizeof bits);
+  return build_int(b, ir_scalar_type(b->context, ELEMENT_I32), bits);
+}
+
+/* The bits of the float ROUNDING_SHIFT + offset + the clamped and rounded steps. Integers order those as
+ * floats do, and processors have more units for them, but only a comparison of floats sends NaN to the lower
+ * end. */
+static ir_value *emit_shifted(ir_builder *b, const quantization *q, int offset) {
+  ir_value *x = q->form.steps;
+  for (int is_high = 0; !q->is_finite && is_high < 2; is_high++) {
+    ir_value *limit = build_float(b, x->type, is_high ? q->high : q->low);
+    if (!q->is_zero_known) limit = build_binary(b, OP_SUBF, limit, q->form.zero);
+    x = build_select(b, build_cmpf(b, is_high ? CMPF_OLT : CMPF_OGT, x, limit), x, limit);
+  }
+  ir_value *bits = build_rounded_bits(b, x, offset, ELEMENT_I32);
+  if (!q->is_finite) return bits;
+  bits = build_binary(b, OP_MAXSI, bits, bits_of_number(b, ROUNDING_SHIFT + offset + q->low));
+  return build_binary(b, OP_MINSI, bits, bits_of_number(b, ROUNDING_SHIFT + offset + q->high));
+}
+
+/* `added` is even. Only an even offset leaves ties rounding as they should. */
+static ir_value *emit_byte(ir_builder *b, const quantization *q, int added) {
+  const int odd = (int)q->zero & 1;
+  ir_value *byte = build_cast(b, OP_TRUNCI, emit_shifted(b, q, (int)q->zero - odd + added), ELEMENT_I8);
   return build_binary(b, OP_ADDI, byte,
-                      is_known ? build_int(b, byte->type, odd) : ir_operand(form.zero->op, 0));
+                      q->is_zero_known ? build_int(b, byte->type, odd) : ir_operand(q->form.zero->op, 0));
 }
 
 /* A byte that is dequantized at once need not leave the floats. */
-static void bypass_byte(rewriter *r, const ir_op *widening, ir_value *clamped, quantized_form form) {
-  double zero = 0;
-  int64_t own_zero = 0;
+static void bypass_byte(rewriter *r, const ir_op *widening, const quantization *q) {
+  int64_t zero = 0;
   ir_value *whole = widening->results[0];
-  if (widening->opcode != (form.is_signed ? OP_EXTSI : OP_EXTUI) ||
-      (form.zero && !ir_match_float(form.zero, &zero)))
-    return;
-  if (zero != 0) {
+  if (widening->opcode != (q->form.is_signed ? OP_EXTSI : OP_EXTUI) || !q->is_zero_known) return;
+  if (q->zero != 0) {
     const ir_op *difference = ir_has_one_use(whole) ? whole->uses->op : NULL;
-    if (!difference || difference->opcode != OP_SUBI || !ir_match_int(ir_operand(difference, 1), &own_zero) ||
-        (double)own_zero != zero)
+    if (!difference || difference->opcode != OP_SUBI || !ir_match_int(ir_operand(difference, 1), &zero) ||
+        (double)zero != q->zero)
       return;
     whole = difference->results[0];
   }
   const ir_op_list users = users_of(whole);
   VEC_FOR_EACH (conversion, &users) {
-    if ((*conversion)->opcode != OP_SITOFP || (*conversion)->results[0]->type != clamped->type) continue;
-    ir_value *shift = build_float(&r->b, clamped->type, ROUNDING_SHIFT);
-    ir_value *rounded = build_binary(&r->b, OP_SUBF, build_binary(&r->b, OP_ADDF, clamped, shift), shift);
+    if ((*conversion)->opcode != OP_SITOFP || (*conversion)->results[0]->type->element != ELEMENT_F32)
+      continue;
+    ir_value *rounded = build_cast(&r->b, OP_BITCAST, emit_shifted(&r->b, q, 0), ELEMENT_F32);
+    rounded = build_binary(&r->b, OP_SUBF, rounded, build_float(&r->b, rounded->type, ROUNDING_SHIFT));
     map_put(&r->wholes, rounded, rounded);
     ir_replace_op(*conversion, rounded);
   }
@@ -236,16 +254,16 @@ static void bypass_byte(rewriter *r, const ir_op *widening, ir_value *clamped, q
 
 static void rewrite(rewriter *r, ir_op *op, quantized_form form) {
   r->b = builder_before(op);
-  ir_value *clamped = emit_clamped_steps(r, form);
+  const quantization q = prepare(r, form);
   const ir_op_list users = users_of(op->results[0]);
   VEC_FOR_EACH (user, &users) {
     int64_t flip = 0;
     if ((*user)->opcode == OP_XORI && ir_match_int(ir_operand(*user, 1), &flip) && flip == FLIPPED)
-      ir_replace_op(*user, emit_byte(&r->b, clamped, form, FLIPPED));
+      ir_replace_op(*user, emit_byte(&r->b, &q, FLIPPED));
     else if ((*user)->opcode == OP_EXTSI || (*user)->opcode == OP_EXTUI)
-      bypass_byte(r, *user, clamped, form);
+      bypass_byte(r, *user, &q);
   }
-  ir_replace_op(op, emit_byte(&r->b, clamped, form, 0));
+  ir_replace_op(op, emit_byte(&r->b, &q, 0));
 }
 
 void shorten_quantizing(ir_op *module, const pass_options *options) {

@@ -22,7 +22,7 @@
 #include <string.h>
 
 /* Rounding adds at most half the root of the depth to a norm, which these leave room for. */
-enum { ROW_NORM = 32500, COLUMN_NORM = 65000, MAX_WORD_DEPTH = 1 << 18 };
+enum { COLUMN_NORM = 65000, MAX_WORD_DEPTH = 1 << 18 };
 /* Below these, rounding the lhs costs more than the products gain. */
 enum { MIN_WORD_COLUMNS = 48, MIN_WORD_DEPTH = 48, MIN_WORD_RUN = 32 };
 enum { MIN_BYTE_BLOCK = 16, MAX_BYTE_BLOCK = 256 };
@@ -38,9 +38,20 @@ static ir_value *size_bits(ir_builder *b, ir_value *x) {
   return build_cast(b, OP_BITCAST, build_unary(b, OP_ABSF, x), ELEMENT_I32);
 }
 
-/* A square that underflows is less than FLT_MIN, so this is never too small. */
-static ir_value *norm_from_squares(ir_builder *b, ir_value *squares, const expr *count) {
-  return build_unary(b, OP_SQRT, build_binary(b, OP_ADDF, squares, real(b, (double)count->max * FLT_MIN)));
+static word_scale scale_to(ir_builder *b, ir_value *size, int largest) {
+  ir_value *step = times(b, size, real(b, 1.0 / largest));
+  return (word_scale){step, build_binary(b, OP_DIVF, real(b, largest), size)};
+}
+
+/* A square that underflows is less than FLT_MIN, so the norm is never taken for too small. */
+word_scale build_word_scale(ir_builder *b, ir_value *squares, const expr *count, int norm) {
+  const double most_lost = FLT_MIN * (double)(count->max < MAX_WORD_DEPTH ? count->max : MAX_WORD_DEPTH);
+  return scale_to(b, build_unary(b, OP_SQRT, build_binary(b, OP_ADDF, squares, real(b, most_lost))), norm);
+}
+
+ir_value *build_word(ir_builder *b, ir_value *x, ir_value *inverse) {
+  ir_value *shifted = build_fma(b, x, inverse, real(b, ROUNDING_SHIFT));
+  return build_cast(b, OP_TRUNCI, build_cast(b, OP_BITCAST, shifted, ELEMENT_I32), ELEMENT_I16);
 }
 
 typedef struct rounded_copy {
@@ -60,16 +71,16 @@ static rounded_copy build_rounded_copy(const operand_copy *copy, int run_dims, i
   begin_reduce(&b, is_word ? OP_ADDF : OP_MAXSI, copy->dims.at + outer, run_dims, along + outer);
   ir_value *x = build_float_cast(&b, emit_copied_element(&b, copy, along), ELEMENT_F32);
   ir_value *size = end_region_yielding(&b, is_word ? times(&b, x, x) : size_bits(&b, x));
-  size = is_word
-             ? norm_from_squares(&b, size, expr_product(&b.context->exprs, copy->dims.at + outer, run_dims))
-             : build_cast(&b, OP_BITCAST, size, ELEMENT_F32);
-  const double largest = is_word ? ROW_NORM : INT8_MAX;
+  const expr *count = expr_product(&b.context->exprs, copy->dims.at + outer, run_dims);
+  const word_scale scale = is_word ? build_word_scale(&b, size, count, WORD_NORM)
+                                   : scale_to(&b, build_cast(&b, OP_BITCAST, size, ELEMENT_F32), INT8_MAX);
   x = build_float_cast(&b, emit_copied_element(&b, copy, indices), ELEMENT_F32);
-  x = times(&b, x, build_binary(&b, OP_DIVF, real(&b, largest), size));
-  build_store(&b, build_rounded_bits(&b, x, offset, element),
+  build_store(&b,
+              is_word ? build_word(&b, x, scale.inverse)
+                      : build_rounded_bits(&b, times(&b, x, scale.inverse), offset, element),
               core_add_result(map, ir_tensor_type(b.context, element, copy->dims.at, copy->dims.count)),
               indices);
-  build_store(&b, times(&b, size, real(&b, 1 / largest)),
+  build_store(&b, scale.step,
               core_add_result(map, ir_tensor_type(b.context, ELEMENT_F32, copy->dims.at, outer)), indices);
   end_region(&b);
   inherit_schedule(map, copy->region->parent);
@@ -142,7 +153,7 @@ static column_scales build_column_scales(const ir_block *rhs) {
     begin_reduce(&b, i ? OP_MAXIMUMF : OP_ADDF, depth.at, depth.count, point.groups[GROUP_DEPTH].at);
     ir_value *w = build_float_cast(&b, emit_value_at(&b, region_yield(rhs), rhs, &point), ELEMENT_F64);
     sizes[i] = build_unary(&b, OP_SQRT, end_region_yielding(&b, times(&b, w, w)));
-    sizes[i] = build_binary(&b, OP_DIVF, sizes[i], build_float(&b, w->type, i ? ROW_NORM : COLUMN_NORM));
+    sizes[i] = build_binary(&b, OP_DIVF, sizes[i], build_float(&b, w->type, i ? WORD_NORM : COLUMN_NORM));
   }
   ir_value *scale = build_float_cast(&b, build_binary(&b, OP_MAXIMUMF, sizes[0], sizes[1]), ELEMENT_F32);
   scales.table = end_map(&b, build_binary(&b, OP_MAXIMUMF, scale, real(&b, FLT_MIN)));

@@ -3,7 +3,19 @@
 #ifndef MIDEND_TENSOR_NARROW_ROUNDED_PRODUCTS_H
 #define MIDEND_TENSOR_NARROW_ROUNDED_PRODUCTS_H
 
+#include "midend/ir/builder.h"
 #include "midend/tensor/value_range.h"
+
+/* Floats that are scaled to this norm fit 16-bit words, and so does what rounding adds. */
+enum { WORD_NORM = 32500 };
+
+typedef struct word_scale {
+  ir_value *step, *inverse; /* what a word's 1 stands for, and 1 over that */
+} word_scale;
+
+/* The scale that gives `count` floats with that sum of squares that norm, or a little less. */
+word_scale build_word_scale(ir_builder *b, ir_value *squares, const expr *count, int norm);
+ir_value *build_word(ir_builder *b, ir_value *x, ir_value *inverse);
 
 /* For --precision int16. */
 bool suits_words(const ir_op *op);
