@@ -2,19 +2,22 @@
 
 #define VECTOR_ROW(name, left, right, depth, percent, spare)                                                 \
   name, OPERAND_##left, OPERAND_##right, 1, 1, depth, .rate = (percent), .spare_registers = (spare)
+/* Either operand may be the unsigned one. */
+#define BOTH_WAYS(name, percent, spare, registers, limit)                                                    \
+  {VECTOR_ROW(name, U8, S8, 4, percent, spare), .right_registers = (registers), .right_limit = (limit)}, {   \
+    VECTOR_ROW(name ".swapped", S8, U8, 4, percent, spare), .right_registers = (registers),                  \
+                                                            .right_limit = 2 * (limit)                       \
+  }
 
 /* pmaddubsw saturates the sum of each two products. That cannot happen with small right operands, nor with a
  * signed left one whose sign psignb has moved to the right one. pmaddwd takes any bytes, once widened. */
-#define SMALL_BYTES                                                                                          \
-  { VECTOR_ROW("pmaddubsw", U8, S8, 4, 190, 3), .right_limit = 64, .right_registers = 1 }
+#define SMALL_BYTES BOTH_WAYS("pmaddubsw", 190, 3, 1, 64)
 #define SIGNED_BYTES                                                                                         \
   { VECTOR_ROW("psignb", S8, S8, 4, 170, 4), .right_limit = 127, .right_registers = 1 }
-#define WIDENED_BYTES                                                                                        \
-  { VECTOR_ROW("pmaddwd.bytes", U8, S8, 4, 130, 4), .right_registers = 2 }
+#define WIDENED_BYTES BOTH_WAYS("pmaddwd.bytes", 130, 4, 2, 0)
 #define WORDS                                                                                                \
   { VECTOR_ROW("pmaddwd", S16, S16, 2, 155, 2), .right_registers = 1 }
-#define VNNI_BYTES                                                                                           \
-  { VECTOR_ROW("vpdpbusd", U8, S8, 4, 400, 2), .right_registers = 1 }
+#define VNNI_BYTES BOTH_WAYS("vpdpbusd", 400, 2, 1, 0)
 /* The instruction is as fast as vdpbf16ps. Rounding the left operand takes a pass of its own. */
 #define VNNI_WORDS                                                                                           \
   { VECTOR_ROW("vpdpwssd", S16, S16, 2, 190, 2), .right_registers = 1 }

@@ -8,7 +8,8 @@ typedef struct dot {
   const translator *t;
   const ir_op *op;
   LLVMValueRef left, right, sums;
-  int lanes; /* of the sums */
+  int lanes;       /* of the sums */
+  bool is_swapped; /* the right operand is the unsigned one */
 } dot;
 
 static LLVMValueRef as_lanes(const dot *d, LLVMValueRef vector, unsigned bits) {
@@ -20,6 +21,10 @@ static LLVMValueRef as_lanes(const dot *d, LLVMValueRef vector, unsigned bits) {
 static LLVMValueRef repeated_left(const dot *d) {
   return splat(d->t, LLVMBuildBitCast(d->t->builder, d->left, int_type(d->t, 32), ""), d->lanes);
 }
+
+/* The operand that an x86 instruction for bytes takes unsigned, and the other. */
+static LLVMValueRef first_operand(const dot *d) { return d->is_swapped ? d->right : repeated_left(d); }
+static LLVMValueRef second_operand(const dot *d) { return d->is_swapped ? repeated_left(d) : d->right; }
 
 static LLVMValueRef add(const dot *d, LLVMValueRef x, LLVMValueRef y) {
   return LLVMBuildAdd(d->t->builder, x, y, "");
@@ -57,7 +62,7 @@ static LLVMValueRef lower_pmaddwd(const dot *d) {
 
 static LLVMValueRef lower_widened_bytes(const dot *d) {
   LLVMBuilderRef b = d->t->builder;
-  LLVMValueRef left = as_lanes(d, repeated_left(d), 16), right = as_lanes(d, d->right, 16),
+  LLVMValueRef left = as_lanes(d, first_operand(d), 16), right = as_lanes(d, second_operand(d), 16),
                eight = word_constant(d, 8);
   LLVMValueRef even = multiply_words(d, LLVMBuildAnd(b, left, word_constant(d, UINT8_MAX), ""),
                                      LLVMBuildAShr(b, LLVMBuildShl(b, right, eight, ""), eight, ""));
@@ -72,7 +77,9 @@ static LLVMValueRef multiply_bytes(const dot *d, LLVMValueRef unsigned_bytes, LL
   return add(d, d->sums, multiply_words(d, pairs, word_constant(d, 1)));
 }
 
-static LLVMValueRef lower_pmaddubsw(const dot *d) { return multiply_bytes(d, repeated_left(d), d->right); }
+static LLVMValueRef lower_pmaddubsw(const dot *d) {
+  return multiply_bytes(d, first_operand(d), second_operand(d));
+}
 
 static LLVMValueRef lower_psignb(const dot *d) {
   static const char *const names[] = {"llvm.x86.ssse3.psign.b.128", "llvm.x86.avx2.psign.b"};
@@ -84,7 +91,7 @@ static LLVMValueRef lower_psignb(const dot *d) {
 
 static LLVMValueRef accumulate(const dot *d, const char *family) {
   return call_intrinsic(d->t, arena_format(d->t->pool, "llvm.x86.%s.%d", family, 32 * d->lanes), NULL,
-                        (LLVMValueRef[]){d->sums, repeated_left(d), d->right}, 3);
+                        (LLVMValueRef[]){d->sums, first_operand(d), second_operand(d)}, 3);
 }
 
 static LLVMValueRef lower_vpdpbusd(const dot *d) { return accumulate(d, "avx512.vpdpbusd"); }
@@ -147,7 +154,7 @@ static LLVMValueRef emulate(const dot *d) {
   for (int k = 0; k < depth; k++) {
     LLVMValueRef x =
         widen(d, pick(d, d->left, d->lanes, k, columns, depth, 0), !ir_get_attr(d->op, KEY_LEFT_UNSIGNED));
-    LLVMValueRef y = widen(d, pick(d, d->right, d->lanes, k, columns, 0, depth), true);
+    LLVMValueRef y = widen(d, pick(d, d->right, d->lanes, k, columns, 0, depth), !d->is_swapped);
     sums = d->op->results[0]->type->element == ELEMENT_I32
                ? add(d, sums, LLVMBuildMul(b, x, y, ""))
                : LLVMBuildFAdd(b, sums, LLVMBuildFMul(b, x, y, ""), "");
@@ -176,14 +183,20 @@ static const struct {
 
 bool translate_dot(translator *t, const ir_op *op) {
   if (op->opcode != OP_DOT) return false;
-  const dot d = {
-      t, op, operand_of(t, op, 0), operand_of(t, op, 1), operand_of(t, op, 2), op->results[0]->type->lanes};
+  const char *name = ir_get_string(op, KEY_INSTRUCTION), *swapped = strstr(name, ".swapped");
+  if (swapped) name = arena_string(t->pool, name, (size_t)(swapped - name));
+  const dot d = {t,
+                 op,
+                 operand_of(t, op, 0),
+                 operand_of(t, op, 1),
+                 operand_of(t, op, 2),
+                 op->results[0]->type->lanes,
+                 swapped != NULL};
   const char *features = t->machine->features;
   const int most_lanes = strstr(features, "avx512") ? 16 : strstr(features, "avx2") ? 8 : 4;
   LLVMValueRef (*lower)(const dot *) = emulate;
   for (size_t i = 0; i < COUNT_OF(lowerings) && d.lanes <= most_lanes; i++)
-    if (strcmp(lowerings[i].instruction, ir_get_string(op, KEY_INSTRUCTION)) == 0 &&
-        strstr(features, lowerings[i].feature))
+    if (strcmp(lowerings[i].instruction, name) == 0 && strstr(features, lowerings[i].feature))
       lower = lowerings[i].lower;
   define_value(t, op->results[0], lower(&d));
   return true;

@@ -222,10 +222,12 @@ static void pack(ir_op *op, int width, const ir_op_list *lookups) {
   ir_value *value = region_yield(p.rhs);
   const bool has_scales = ir_get_attr(op, KEY_SCALED_RUNS);
   if (has_scales && ir_defined_by(value, OP_SITOFP)) value = ir_operand(value->op, 0);
-  const bool has_blocks =
-      has_scales && element_is_float(value->type->element); /* of bytes, each with a scale */
-  p.word_steps =
-      ir_get_attr(op, KEY_PRODUCT) ? WORD_BYTES / (has_blocks ? 1 : element_bytes(value->type->element)) : 1;
+  const bool has_blocks = has_scales && ir_defined_by(value, OP_MULF); /* of integers, each with a scale */
+  const ir_value *operand = has_blocks && ir_defined_by(ir_operand(value->op, 0), OP_SITOFP)
+                                ? ir_operand(ir_operand(value->op, 0)->op, 0)
+                                : value;
+  const int bytes = operand->type->element == ELEMENT_I32 ? 1 : element_bytes(operand->type->element);
+  p.word_steps = ir_get_attr(op, KEY_PRODUCT) ? WORD_BYTES / bytes : 1;
   if (has_blocks || widens_constants(p.rhs, value->type->element)) {
     pack_each_read(&p, lookups);
   } else {

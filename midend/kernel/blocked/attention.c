@@ -314,20 +314,11 @@ static void multiply_row(ir_builder *b, const attention *a, row_product p) {
 }
 
 static void emit_block(ir_builder *b, attention *a) {
-  const panel_source keys = {key_element,
-                             a,
-                             a->block,
-                             a->key_count,
-                             a->depth,
-                             false,
-                             is_depth_contiguous(a->op->regions[ATTENTION_KEY])};
-  const panel_source values = {value_element,
-                               a,
-                               {zero(a), a->columns},
-                               a->columns,
-                               padded_keys(a),
-                               false,
-                               is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
+  const panel_source keys = {key_element,  a,        a->block,
+                             a->key_count, a->depth, is_depth_contiguous(a->op->regions[ATTENTION_KEY])};
+  const panel_source values = {value_element,         a,
+                               {zero(a), a->columns}, a->columns,
+                               padded_keys(a),        is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
   if (a->tile.rows > 1) {
     pack_scaled_panels(b, &a->keys, &keys);
     pack_scaled_panels(b, &a->values, &values);

@@ -12,6 +12,9 @@ enum {
   FEW_DYNAMIC_ROWS = 128,
   SHORT_ROW = 128,           /* elements: too few for the processor to see a stream in them */
   MIN_PACKING_COLUMNS = 256, /* each block of columns packs the lhs once more */
+  SHORT_RUN = 64,
+  MAX_SCALED_SUMS = 12,
+  MAX_SCALE_PERIOD = 256,
   MAX_SHARING_ROWS = 6,
   MAX_SHARED_STEPS = 4,
   MIN_WORKGROUP_PRODUCTS = 1 << 17
@@ -39,15 +42,14 @@ contract_sizes contract_sizes_of(const generator *g, int run_dims) {
 }
 
 scaled_operand split_scaled_operand(ir_value *element) {
-  scaled_operand parts = {element, NULL, 0};
+  scaled_operand parts = {element, NULL, NULL};
   if (ir_defined_by(element, OP_MULF))
-    parts = (scaled_operand){ir_operand(element->op, 0), ir_operand(element->op, 1), 0};
+    parts = (scaled_operand){ir_operand(element->op, 0), NULL, ir_operand(element->op, 1)};
   if (!ir_defined_by(parts.whole, OP_SITOFP))
     ir_fail(element->op, TW_BAD_INPUT, "with 'scaled_runs', each operand must be an integer times a scale");
   parts.whole = ir_operand(parts.whole->op, 0);
-  if (ir_defined_by(parts.whole, OP_SUBI) && parts.whole->type->element == ELEMENT_I32 &&
-      ir_match_int(ir_operand(parts.whole->op, 1), &parts.zero))
-    parts.whole = ir_operand(parts.whole->op, 0);
+  if (ir_defined_by(parts.whole, OP_SUBI) && parts.whole->type->element == ELEMENT_I32)
+    parts = (scaled_operand){ir_operand(parts.whole->op, 0), ir_operand(parts.whole->op, 1), parts.scale};
   return parts;
 }
 
@@ -116,11 +118,25 @@ static bool do_rows_overlap(const generator *g, const contract_schedule *s, cons
          stride->max < sizes->run_length->min && sizes->run_length->min > product_depth(s->tile.product);
 }
 
+/* Only a power of two that divides a depth of one dimension, so that it divides each block of that too. */
+static int find_scale_period(const generator *g) {
+  const ir_block *rhs = g->op->regions[CONTRACT_RHS];
+  const dim_list *depth = &g->space.groups[GROUP_DEPTH];
+  IR_FOR_EACH_OP (op, rhs) {
+    if (op->opcode != OP_LOAD || depth->count != 1 || !ir_get_attr(g->op, KEY_PACKED)) continue;
+    const int64_t period = access_period(op, rhs->arguments[rhs->argument_count - 1]);
+    if (period >= 16 && period <= MAX_SCALE_PERIOD && !(period & (period - 1)) &&
+        expr_is_multiple(depth->at[0], period))
+      return (int)period;
+  }
+  return 0;
+}
+
 static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes,
                                 bool is_tuned) {
   /* A tile's panel of the rhs stays in L1 while the rows pass it. With one tile of rows nothing is reused. */
   const int64_t bytes = element_bytes(product_element(s->tile.product)),
-                unit = s->tile.lanes * (int64_t)sizeof(float) / bytes;
+                unit = at_least(s->tile.lanes * (int64_t)sizeof(float) / bytes, s->scale_period);
   int64_t most = (int64_t)g->target->l1_bytes * 3 / 4 / (tile_columns(s->tile) * bytes);
   if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows))
     most = g->target->l1_bytes / bytes;
@@ -193,23 +209,24 @@ contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows
   contract_schedule s = {.run_dims = run_dims && !scales_runs ? run_dims : 1, .scales_runs = scales_runs};
   if (scales_runs && !run_dims)
     ir_fail(g->op, TW_BAD_INPUT, "with 'scaled_runs', the lhs must be read along the depth");
-  s.has_zero_row =
-      scales_runs && split_scaled_operand(ir_operand(g->op->regions[CONTRACT_LHS]->last, 0)).zero;
   contract_sizes sizes = contract_sizes_of(g, s.run_dims);
-  s.tile = choose_tile(g->target, named_product(g),
-                       expr_add_int(for_few_rows ? ir_int(g->context, 1) : sizes.rows, s.has_zero_row),
-                       sizes.columns);
-  s.tile.rows -= s.has_zero_row;
+  const expr *rows = for_few_rows ? ir_int(g->context, 1) : sizes.rows;
+  s.tile = choose_tile(g->target, named_product(g), rows, sizes.columns);
+  /* Several tiles of rows share the decoding of weights that become wider than bytes. */
+  s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED) ||
+                (product_element(s.tile.product) != ELEMENT_I8 && rows->max > s.tile.rows &&
+                 region_facts_of(rhs).arithmetic > scales_runs);
+  /* With short runs, the registers hold the scaled totals as well as the sums. */
+  if (scales_runs && sizes.run_length->max <= SHORT_RUN && g->target->vector_registers >= 32 &&
+      tile_sum_count(s.tile) > MAX_SCALED_SUMS)
+    s.tile = (tile_shape){(int)at_most(s.tile.rows, MAX_SCALED_SUMS / 2), 2, s.tile.lanes, s.tile.product};
+  s.scale_period = scales_runs ? (int)sizes.run_length->max : find_scale_period(g);
   if (s.tile.rows > 2)
     s.tile.rows = (int)at_most(at_least(chosen_or(g->op, CHOICE_TILE_ROWS, s.tile.rows), 2), s.tile.rows);
   bool is_whole =
       s.tile.rows == 1 || (expr_is_constant(sizes.rows) && expr_is_multiple(sizes.rows, s.tile.rows));
   s.short_rows = is_whole ? 0 : (2 * s.tile.rows + 2) / 3;
   s.packs_lhs = !run_dims;
-  /* Weights that become floats are decoded once for all of a block's tiles. */
-  s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED) ||
-                (element_is_float(product_element(s.tile.product)) && region_facts_of(rhs).arithmetic &&
-                 !for_few_rows && sizes.rows->max > 2 * (int64_t)s.tile.rows);
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;
   s.rows_overlap = do_rows_overlap(g, &s, &sizes);

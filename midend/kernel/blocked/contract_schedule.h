@@ -14,8 +14,8 @@ typedef struct contract_schedule {
   int run_dims, block_runs, block_run_length;
   bool packs_lhs, packs_rhs; /* into scratch, a block at a time; otherwise tiles read them in place */
 
-  bool scales_runs;  /* each run is summed in integers, and scaled by itself */
-  bool has_zero_row; /* one more row of the tile then sums the lhs's zero point times the rhs */
+  int scale_period; /* steps of the depth for which decoded weights have one scale, or 0 */
+  bool scales_runs; /* each run is summed in integers, and scaled by itself */
 
   bool batch_varies_fastest;  /* between workgroups: narrow groups of a convolution share cache lines */
   bool prefetches_next_batch; /* its rows are short, and lie right after this one's */
@@ -31,8 +31,8 @@ typedef struct contract_sizes {
 
 /* Of an operand with scaled runs: sitofp(whole - zero) * scale. */
 typedef struct scaled_operand {
-  ir_value *whole, *scale; /* the second is NULL for 1 */
-  int64_t zero;
+  ir_value *whole;
+  ir_value *zero, *scale; /* NULL for 0 and for 1 */
 } scaled_operand;
 
 scaled_operand split_scaled_operand(ir_value *element);

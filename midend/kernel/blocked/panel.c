@@ -112,9 +112,8 @@ static void pack_steps(ir_builder *b, ir_value *panels, int lanes, const panel_s
 
 void pack_panels(ir_builder *b, ir_value *panels, tile_shape tile, const panel_source *source) {
   const expr *zero = ir_int(b->context, 0), *transposed = zero;
-  int lanes = source->is_depth_contiguous || source->is_packed || tile.vectors % 2 || tile.product
-                  ? tile.lanes
-                  : tile_columns(tile);
+  int lanes =
+      source->is_depth_contiguous || tile.vectors % 2 || tile.product ? tile.lanes : tile_columns(tile);
   const expr *column = begin_for(b, zero, expr_round_up(source->columns.count, tile_columns(tile)), lanes);
   const expr *remaining = expr_sub(source->column_limit, expr_add(source->columns.first, column));
   bool is_ragged = !expr_is_multiple(source->column_limit, tile_columns(tile));
@@ -132,4 +131,29 @@ void pack_panels(ir_builder *b, ir_value *panels, tile_shape tile, const panel_s
     end_region(b);
   }
   end_region(b);
+}
+
+/* Four words at a time, so that the shifts which take them out of their bytes are constants. */
+void decode_panels(ir_builder *b, ir_value *panels, tile_shape tile, const panel_source *source, int period) {
+  const int steps = word_steps(panels->type->element);
+  const int unrolled =
+      expr_is_multiple(period ? ir_int(b->context, period) : source->depth, (int64_t)TILE_UNROLL * steps)
+          ? TILE_UNROLL
+          : 1;
+  const expr *zero = ir_int(b->context, 0);
+  const expr *column =
+      begin_for(b, zero, expr_round_up(source->columns.count, tile_columns(tile)), tile.lanes);
+  const expr *first = expr_add(source->columns.first, column);
+  if (!expr_is_multiple(source->column_limit, tile_columns(tile)))
+    first = expr_min(first, expr_add_int(source->column_limit, -tile.lanes));
+  const expr *k = period ? begin_for(b, zero, source->depth, period) : zero;
+  k = expr_add(
+      k, begin_for(b, zero, period ? ir_int(b->context, period) : source->depth, (int64_t)unrolled * steps));
+  for (int i = 0; i < unrolled; i++, k = expr_add_int(k, steps)) {
+    const expr *lane = begin_lanes(b, tile.lanes * steps, NULL);
+    ir_value *element = source->element(b, expr_add(first, expr_div_int(lane, steps)),
+                                        expr_add(k, expr_mod_int(lane, steps)), source->state);
+    store_to_panel(b, end_region_yielding(b, element), panels, column, k);
+  }
+  for (int loops = period ? 3 : 2; loops > 0; loops--) end_region(b);
 }

@@ -29,7 +29,6 @@ typedef struct panel_source {
   const void *state;
   span columns;
   const expr *column_limit, *depth;
-  bool is_packed;           /* as the module's panels, which a vector must not straddle */
   bool is_depth_contiguous; /* so it is read along the depth and transposed in registers */
 } panel_source;
 
@@ -37,6 +36,9 @@ typedef struct panel_source {
 bool is_depth_contiguous(const ir_block *region);
 /* Columns past the limit get unspecified values. The depth is a whole number of words. */
 void pack_panels(ir_builder *b, ir_value *panels, tile_shape tile, const panel_source *source);
+/* The same for a source that has the module's panels, up to its limit. Its scales change every `period`
+ * steps, which divide the depth; or `period` is 0. */
+void decode_panels(ir_builder *b, ir_value *panels, tile_shape tile, const panel_source *source, int period);
 /* `panel` is the panel's first column within the block, and `column` counts from there. */
 ir_value *load_from_panel(ir_builder *b, ir_value *panels, const expr *panel, const expr *k,
                           const expr *column);

@@ -31,7 +31,10 @@ tile_shape choose_tile(const target *machine, const product_row *product, const 
   while (lanes > MIN_LANES && columns->max <= lanes / 2) lanes /= 2;
   int vectors = machine->vector_registers >= 32 && lanes <= 4 ? 4 : 2;
   while (vectors > 1 && columns->max <= (int64_t)vectors / 2 * lanes) vectors /= 2;
-  if (columns->max == 3 * (int64_t)lanes) vectors = 3;
+  const bool fits_three = expr_is_constant(columns) && expr_is_multiple(columns, 3 * (int64_t)lanes) &&
+                          !expr_is_multiple(columns, 2 * (int64_t)lanes);
+  if (columns->max == 3 * (int64_t)lanes || (fits_three && machine->vector_registers >= 32 && vectors == 2))
+    vectors = 3;
   int most_rows = (machine->vector_registers - vectors * right - spare) / vectors;
   if (product) most_rows -= most_rows % product->m;
   tile_shape shape = {most_rows < MAX_TILE_ROWS ? most_rows : MAX_TILE_ROWS, vectors, lanes, product};

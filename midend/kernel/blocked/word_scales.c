@@ -44,7 +44,7 @@ void pack_scaled_panels(ir_builder *b, const scaled_panels *to, const panel_sour
   end_region(b);
   end_region(b);
   pack_panels(b, to->panels, to->tile,
-              &(panel_source){rounded_element, to, {zero, columns}, columns, source->depth, false, false});
+              &(panel_source){rounded_element, to, {zero, columns}, columns, source->depth, false});
 }
 
 void scale_columns(ir_builder *b, register_tile *tile, const scaled_panels *from, const expr *panel) {

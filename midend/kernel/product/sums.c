@@ -44,3 +44,7 @@ ir_value *sums_at(ir_builder *b, const product_sums *sums, int row, int vector) 
     picks[i] = i / columns * sums->lanes + row % m * columns + i % columns;
   return build_shuffle(b, held[0], held[1], picks, sums->lanes);
 }
+
+void set_sums(product_sums *sums, int row, int vector, ir_value *value) {
+  sums->held.items[row * sums->vectors + vector] = value;
+}

@@ -40,5 +40,7 @@ product_sums start_sums(ir_builder *b, const product_row *product, int rows, int
 void add_step(ir_builder *b, product_sums *sums, const step_operands *operands);
 /* The sums of one row, for one vector of columns. */
 ir_value *sums_at(ir_builder *b, const product_sums *sums, int row, int vector);
+/* Replaces them. The product must take one row at a time. */
+void set_sums(product_sums *sums, int row, int vector, ir_value *value);
 
 #endif

@@ -109,13 +109,41 @@ static void multiply_bytes(ir_op *op, const target *machine) {
   ir_set_string(op, KEY_PRODUCT, row->instruction);
 }
 
-static void multiply_floats(ir_op *op, const target *machine) {
-  interval range = {0};
-  const int64_t block = find_byte_blocks(op, &range);
+/* Whether a zero point, if there is one, stays the same within each block. */
+static bool has_period(const ir_value *zero, const ir_block *rhs, int64_t block) {
+  if (!zero || ir_defined_by(zero, OP_CONSTANT)) return true;
+  const ir_op *read =
+      ir_defined_by(zero, OP_EXTUI) ? ir_defined_by(ir_operand(zero->op, 0), OP_EXTRACT) : NULL;
+  return read && access_period(read, rhs->arguments[rhs->argument_count - 1]) % block == 0;
+}
+
+/* The lhs is rounded to signed integers. An unsigned rhs is read as it is stored, and a signed one less its
+ * zero point. A model that permits bytes permits words too. */
+static const product_row *row_for_blocks(const ir_op *op, const target *machine, int64_t *out_block) {
+  const bool takes_bytes = is_marked(op, "int8");
+  *out_block = takes_bytes || is_marked(op, "int16") ? find_weight_blocks(op) : 0;
+  if (!*out_block) return NULL;
+  const expr *run = ir_int(op->context, *out_block);
+  ir_value *whole = match_scaled(region_yield(op->regions[CONTRACT_RHS])).whole;
+  const whole_form form = match_whole(whole);
+  const ir_block *rhs = op->regions[CONTRACT_RHS];
   const product_row *row = NULL;
-  if (block &&
-      (row = fastest_row(machine, OPERAND_S8, ir_int(op->context, block), interval_magnitude(range)))) {
-    op = round_to_bytes(op, block, row->left == OPERAND_S8);
+  if (takes_bytes && !form.is_signed && has_period(form.zero, rhs, *out_block))
+    row = fastest_row(machine, OPERAND_U8, run, byte_range(form.byte, false).high);
+  if (takes_bytes && !row && interval_within(integer_range(whole), byte_interval(true)))
+    row = fastest_row(machine, OPERAND_S8, run, interval_magnitude(integer_range(whole)));
+  return row && row->left == OPERAND_S8 ? row : fastest_row(machine, OPERAND_S16, run, 0);
+}
+
+bool rounds_to_blocks(const ir_op *op, const target *machine) {
+  return row_for_blocks(op, machine, &(int64_t){0});
+}
+
+static void multiply_floats(ir_op *op, const target *machine) {
+  int64_t block = 0;
+  const product_row *row = row_for_blocks(op, machine, &block);
+  if (row) {
+    op = round_to_blocks(op, block, row);
   } else if (is_marked(op, "int16") && suits_words(op) &&
              (row = fastest_row(machine, OPERAND_S16, last_depth(op), 0))) {
     op = round_to_words(op, word_steps(OPERAND_S16));
@@ -168,7 +196,7 @@ void choose_products(ir_op *module, const pass_options *options) {
 }
 
 bool suits_precision(const ir_op *op, precision taken) {
-  return taken == PRECISION_BF16 || (taken == PRECISION_INT16 && suits_words(op));
+  return taken == PRECISION_BF16 || (taken == PRECISION_INT16 && (suits_words(op) || find_weight_blocks(op)));
 }
 
 bool may_multiply_narrow(const ir_op *op, const pass_options *options) {

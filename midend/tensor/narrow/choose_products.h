@@ -9,6 +9,8 @@
 bool may_multiply_narrow(const ir_op *op, const pass_options *options);
 /* Whether the contraction's shape suits a processor's instructions for that precision. */
 bool suits_precision(const ir_op *op, precision taken);
+/* Whether the contraction will have its lhs rounded to integers, to go with blocks of quantized weights. */
+bool rounds_to_blocks(const ir_op *op, const target *machine);
 /* `machine`, or the plainest of those that it extends which multiplies as fast in this module. */
 const target *plainest_variant(const ir_op *module, const target *machine, precision_set permitted);
 

@@ -11,7 +11,6 @@
 #include "midend/passes.h"
 #include "midend/tensor/narrow/activations.h"
 #include "midend/tensor/narrow/choose_products.h"
-#include "midend/tensor/narrow/rounded_products.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
 #include "support/half.h"
@@ -324,7 +323,7 @@ static void scale_scores(ir_op *attention) {
 static bool may_narrow(const narrowing *n, const ir_op *op) {
   if (n->taken == PRECISION_F32 || map_get(&n->kept, op) || has_huge_operand(n, op)) return false;
   if (n->options->target->is_cooperative || op->opcode == OP_ATTENTION) return true;
-  return !find_byte_blocks(op, &(interval){0}) && suits_precision(op, n->taken);
+  return !rounds_to_blocks(op, n->options->target) && suits_precision(op, n->taken);
 }
 
 static void lower_product(narrowing *n, ir_op *op) {

@@ -59,7 +59,11 @@ static void pack(ir_value *constant) {
   if (bits >= 8) return;
   VEC_FOR_EACH (read, &reads)
     if ((*read)->opcode != OP_EXTRACT) return;
-  bit_packing p = {bits, 8 / bits, rank > 1 ? rank - 2 : 0, byte_range(constant, true).low};
+  /* Counting from the lowest value of a usual type lets equal kernels be shared. */
+  const interval range = byte_range(constant, true);
+  const int64_t count = 1 << bits, usual = range.low < 0 ? -count / 2 : 0;
+  bit_packing p = {bits, 8 / bits, rank > 1 ? rank - 2 : 0,
+                   interval_within(range, (interval){usual, usual + count - 1}) ? usual : range.low};
   while (p.axis > 0 && constant->type->dims[p.axis]->constant < p.per_byte) p.axis--;
   if (constant->type->dims[p.axis]->constant < p.per_byte) p.axis = rank - 1;
   ir_value *packed = build_packed(constant, p);

@@ -116,8 +116,7 @@ ir_value *build_low_byte(ir_builder *b, ir_value *whole) {
   return build_binary(b, OP_SUBI, first, build_low_byte(b, ir_operand(op, 1)));
 }
 
-ir_value *build_rounded_bits(ir_builder *b, ir_value *x, int offset, ir_element element) {
-  ir_value *shifted = build_binary(b, OP_ADDF, x, build_float(b, x->type, ROUNDING_SHIFT + offset));
+ir_value *build_low_bits(ir_builder *b, ir_value *shifted, ir_element element) {
   ir_value *bits = build_cast(b, OP_BITCAST, shifted, ELEMENT_I32);
   return element == ELEMENT_I32 ? bits : build_cast(b, OP_TRUNCI, bits, element);
 }

@@ -44,7 +44,7 @@ quantized_form match_quantized(const ir_value *value);
 ir_value *build_low_byte(ir_builder *b, ir_value *whole);
 /* Adding this to an f32 of under 2^22 rounds it to the nearest whole number, which is then its low bits. */
 #define ROUNDING_SHIFT 0x1.8p23
-/* roundeven(x) + offset, in the low bits of `element`. The offset is even. */
-ir_value *build_rounded_bits(ir_builder *b, ir_value *x, int offset, ir_element element);
+enum { ROUNDING_BITS = 0x4b400000 }; /* of that float */
+ir_value *build_low_bits(ir_builder *b, ir_value *shifted, ir_element element);
 
 #endif

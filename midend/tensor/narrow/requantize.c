@@ -215,7 +215,8 @@ static ir_value *emit_shifted(ir_builder *b, const quantization *q, int offset) 
     if (!q->is_zero_known) limit = build_binary(b, OP_SUBF, limit, q->form.zero);
     x = build_select(b, build_cmpf(b, is_high ? CMPF_OLT : CMPF_OGT, x, limit), x, limit);
   }
-  ir_value *bits = build_rounded_bits(b, x, offset, ELEMENT_I32);
+  ir_value *bits = build_low_bits(
+      b, build_binary(b, OP_ADDF, x, build_float(b, x->type, ROUNDING_SHIFT + offset)), ELEMENT_I32);
   if (!q->is_finite) return bits;
   bits = build_binary(b, OP_MAXSI, bits, bits_of_number(b, ROUNDING_SHIFT + offset + q->low));
   return build_binary(b, OP_MINSI, bits, bits_of_number(b, ROUNDING_SHIFT + offset + q->high));

@@ -19,13 +19,14 @@
 #include "midend/tensor/regroup.h"
 
 #include <float.h>
-#include <string.h>
 
 /* Rounding adds at most half the root of the depth to a norm, which these leave room for. */
 enum { COLUMN_NORM = 65000, MAX_WORD_DEPTH = 1 << 18 };
 /* Below these, rounding the lhs costs more than the products gain. */
 enum { MIN_WORD_COLUMNS = 48, MIN_WORD_DEPTH = 48, MIN_WORD_RUN = 32 };
-enum { MIN_BYTE_BLOCK = 16, MAX_BYTE_BLOCK = 256 };
+/* A deeper row is cut into runs with a scale each, which keeps more of its bits. */
+enum { LONG_WORD_RUN = 384, SHORT_WORD_RUN = 128, WORD_RUN_STEP = 16 };
+enum { MIN_BLOCK = 16, MAX_BLOCK = 256 };
 
 static ir_value *real(ir_builder *b, double number) {
   return build_float(b, ir_scalar_type(b->context, ELEMENT_F32), number);
@@ -49,54 +50,70 @@ word_scale build_word_scale(ir_builder *b, ir_value *squares, const expr *count,
   return scale_to(b, build_unary(b, OP_SQRT, build_binary(b, OP_ADDF, squares, real(b, most_lost))), norm);
 }
 
-ir_value *build_word(ir_builder *b, ir_value *x, ir_value *inverse) {
-  ir_value *shifted = build_fma(b, x, inverse, real(b, ROUNDING_SHIFT));
-  return build_cast(b, OP_TRUNCI, build_cast(b, OP_BITCAST, shifted, ELEMENT_I32), ELEMENT_I16);
+ir_value *build_rounded(ir_builder *b, ir_value *x, ir_value *inverse, ir_element element) {
+  return build_low_bits(b, build_fma(b, x, inverse, real(b, ROUNDING_SHIFT)), element);
 }
 
 typedef struct rounded_copy {
   ir_value *wholes, *scales;
 } rounded_copy;
 
-/* The last `run_dims` dimensions share a scale. Bytes get `offset` added. */
+static ir_value *build_whole(ir_builder *b, const operand_copy *copy, const expr *const *indices,
+                             word_scale scale, ir_element element) {
+  return build_rounded(b, build_float_cast(b, emit_copied_element(b, copy, indices), ELEMENT_F32),
+                       scale.inverse, element);
+}
+
+/* The last `run_dims` dimensions share a scale. If it `has_sums`, each scale is followed by the bits of the
+ * negated sum of its run's integers. */
 static rounded_copy build_rounded_copy(const operand_copy *copy, int run_dims, ir_element element,
-                                       int offset) {
+                                       bool has_sums) {
   ir_builder b = builder_before(copy->region->parent);
   const int outer = copy->dims.count - run_dims;
   const bool is_word = element == ELEMENT_I16;
-  const expr *indices[IR_MAX_RANK], *along[IR_MAX_RANK];
+  const expr *indices[IR_MAX_RANK], *const *run = copy->dims.at + outer;
   begin_map(&b, copy->dims.at, copy->dims.count, indices);
   ir_op *map = b.block->parent;
-  for (int i = 0; i < outer; i++) along[i] = indices[i];
-  begin_reduce(&b, is_word ? OP_ADDF : OP_MAXSI, copy->dims.at + outer, run_dims, along + outer);
-  ir_value *x = build_float_cast(&b, emit_copied_element(&b, copy, along), ELEMENT_F32);
+  dim_list along = {0}, scale_dims = copy->dims;
+  for (int i = 0; i < outer; i++) along.at[i] = indices[i];
+  begin_reduce(&b, is_word ? OP_ADDF : OP_MAXSI, run, run_dims, along.at + outer);
+  ir_value *x = build_float_cast(&b, emit_copied_element(&b, copy, along.at), ELEMENT_F32);
   ir_value *size = end_region_yielding(&b, is_word ? times(&b, x, x) : size_bits(&b, x));
-  const expr *count = expr_product(&b.context->exprs, copy->dims.at + outer, run_dims);
-  const word_scale scale = is_word ? build_word_scale(&b, size, count, WORD_NORM)
-                                   : scale_to(&b, build_cast(&b, OP_BITCAST, size, ELEMENT_F32), INT8_MAX);
-  x = build_float_cast(&b, emit_copied_element(&b, copy, indices), ELEMENT_F32);
-  build_store(&b,
-              is_word ? build_word(&b, x, scale.inverse)
-                      : build_rounded_bits(&b, times(&b, x, scale.inverse), offset, element),
+  const word_scale scale =
+      is_word ? build_word_scale(&b, size, expr_product(&b.context->exprs, run, run_dims), WORD_NORM)
+              : scale_to(&b, build_cast(&b, OP_BITCAST, size, ELEMENT_F32), INT8_MAX);
+  ir_value *parts[] = {scale.step, NULL};
+  if (has_sums) {
+    begin_reduce(&b, OP_ADDI, run, run_dims, along.at + outer);
+    /* Each term is too large by the bits that 0 rounds to. */
+    ir_value *sum = end_region_yielding(&b, build_whole(&b, copy, along.at, scale, ELEMENT_I32));
+    ir_value *excess = build_int(&b, sum->type, (int64_t)ROUNDING_BITS * run[0]->constant);
+    parts[1] = build_cast(&b, OP_BITCAST, build_binary(&b, OP_SUBI, excess, sum), ELEMENT_F32);
+  }
+  build_store(&b, build_whole(&b, copy, indices, scale, element),
               core_add_result(map, ir_tensor_type(b.context, element, copy->dims.at, copy->dims.count)),
               indices);
-  build_store(&b, scale.step,
-              core_add_result(map, ir_tensor_type(b.context, ELEMENT_F32, copy->dims.at, outer)), indices);
+  scale_dims.at[outer] = ir_int(b.context, 2);
+  ir_value *scales =
+      core_add_result(map, ir_tensor_type(b.context, ELEMENT_F32, scale_dims.at, outer + has_sums));
+  for (int i = 0; i <= has_sums; i++) {
+    along.at[outer] = ir_int(b.context, i);
+    build_store(&b, parts[i], scales, along.at);
+  }
   end_region(&b);
   inherit_schedule(map, copy->region->parent);
   return (rounded_copy){map->results[0], map->results[1]};
 }
 
 /* With the scale, if `is_scaled`. */
-static void yield_rounded(ir_block *lhs, const operand_copy *copy, rounded_copy rounded, int offset,
-                          bool is_scaled) {
+static void yield_rounded(ir_block *lhs, const operand_copy *copy, rounded_copy rounded, bool is_scaled) {
   ir_builder b = core_reopen_region(lhs);
-  ir_value *element = build_load(&b, rounded.wholes, copy->indices.at);
-  element = build_cast(&b, offset ? OP_EXTUI : OP_EXTSI, element, ELEMENT_I32);
-  if (offset) element = build_binary(&b, OP_SUBI, element, build_int(&b, element->type, offset));
+  dim_list indices = copy->indices;
+  ir_value *element = build_cast(&b, OP_EXTSI, build_load(&b, rounded.wholes, indices.at), ELEMENT_I32);
+  indices.at[indices.count - 1] = ir_int(b.context, 0);
   if (is_scaled)
     element = times(&b, build_cast(&b, OP_SITOFP, element, ELEMENT_F32),
-                    build_load(&b, rounded.scales, copy->indices.at));
+                    build_load(&b, rounded.scales, indices.at));
   end_region_with(&b, &element, 1);
 }
 
@@ -141,18 +158,23 @@ typedef struct column_scales {
   ir_value *table;
 } column_scales;
 
-/* In f64, where no square of a float overflows or underflows. No word may pass 32,767 either. */
-static column_scales build_column_scales(const ir_block *rhs) {
+/* For the largest norm of any run, which is the depth's last `run_dims` indices. No word may be too large by
+ * itself either. No square of a float overflows or underflows in f64. */
+static column_scales build_column_scales(const ir_block *rhs, int run_dims) {
   column_scales scales = {rhs, ~indices_of_group(rhs, GROUP_DEPTH), NULL};
   const dim_list depth = core_space_of(rhs->parent).groups[GROUP_DEPTH];
+  const int outer = depth.count - run_dims;
   core_space point;
   ir_builder b;
   begin_table(&b, rhs, scales.indices, &point);
   ir_value *sizes[2];
   for (int i = 0; i < 2; i++) {
-    begin_reduce(&b, i ? OP_MAXIMUMF : OP_ADDF, depth.at, depth.count, point.groups[GROUP_DEPTH].at);
+    if (outer) begin_reduce(&b, OP_MAXIMUMF, depth.at, outer, point.groups[GROUP_DEPTH].at);
+    begin_reduce(&b, i ? OP_MAXIMUMF : OP_ADDF, depth.at + outer, run_dims,
+                 point.groups[GROUP_DEPTH].at + outer);
     ir_value *w = build_float_cast(&b, emit_value_at(&b, region_yield(rhs), rhs, &point), ELEMENT_F64);
-    sizes[i] = build_unary(&b, OP_SQRT, end_region_yielding(&b, times(&b, w, w)));
+    ir_value *squares = end_region_yielding(&b, times(&b, w, w));
+    sizes[i] = build_unary(&b, OP_SQRT, outer ? end_region_yielding(&b, squares) : squares);
     sizes[i] = build_binary(&b, OP_DIVF, sizes[i], build_float(&b, w->type, i ? WORD_NORM : COLUMN_NORM));
   }
   ir_value *scale = build_float_cast(&b, build_binary(&b, OP_MAXIMUMF, sizes[0], sizes[1]), ELEMENT_F32);
@@ -181,23 +203,38 @@ static void round_weights(ir_block *rhs, const column_scales *scales, bool stays
   const core_space point = core_point_of(rhs);
   ir_builder b = builder_before(rhs->last);
   ir_value *w = build_float_cast(&b, region_yield(rhs), ELEMENT_F32);
-  w = build_rounded_bits(&b, build_binary(&b, OP_DIVF, w, emit_column_scale(&b, scales, &point)), 0,
-                         ELEMENT_I16);
+  w = build_low_bits(&b,
+                     build_binary(&b, OP_ADDF,
+                                  build_binary(&b, OP_DIVF, w, emit_column_scale(&b, scales, &point)),
+                                  real(&b, ROUNDING_SHIFT)),
+                     ELEMENT_I16);
   ir_set_operand(rhs->last, 0, stays_real ? build_cast(&b, OP_SITOFP, w, ELEMENT_F32) : w);
 }
 
+static ir_op *cut_into_runs(ir_op *op) {
+  const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
+  for (int64_t run = LONG_WORD_RUN;
+       depth.count == 1 && depth.at[0]->constant > LONG_WORD_RUN && run >= SHORT_WORD_RUN;
+       run -= WORD_RUN_STEP)
+    if (depth.at[0]->constant % run == 0) return split_last_depth(op, run);
+  return op;
+}
+
 ir_op *round_to_words(ir_op *op, int step) {
+  const int old_dims = ir_get_attr(op, KEY_DEPTH)->count;
+  op = cut_into_runs(op);
   ir_block *lhs = op->regions[CONTRACT_LHS], *rhs = op->regions[CONTRACT_RHS];
   const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
   const expr *last = expr_mul_int(expr_ceil_div_int(depth.at[depth.count - 1], step), step);
   operand_copy copy;
-  const bool is_window = plan_rounded_window(op, &copy);
+  const bool is_cut = depth.count > old_dims, is_window = !is_cut && plan_rounded_window(op, &copy),
+             has_runs = is_cut || is_window;
   if (!is_window) copy = plan_whole_copy(lhs, region_yield(lhs), last);
-  const rounded_copy rounded = build_rounded_copy(&copy, is_window ? 1 : depth.count, ELEMENT_I16, 0);
-  const word_scales scales = {build_column_scales(rhs), rounded.scales};
-  round_weights(rhs, &scales.columns, is_window);
-  yield_rounded(lhs, &copy, rounded, 0, is_window);
-  if (!is_window) {
+  const rounded_copy rounded = build_rounded_copy(&copy, has_runs ? 1 : depth.count, ELEMENT_I16, false);
+  const word_scales scales = {build_column_scales(rhs, has_runs ? 1 : depth.count), rounded.scales};
+  round_weights(rhs, &scales.columns, has_runs);
+  yield_rounded(lhs, &copy, rounded, has_runs);
+  if (!has_runs) {
     sum_in_integers(core_epilogue(op), emit_word_scales, &scales);
     return lengthen_depth(op, last, false);
   }
@@ -210,37 +247,35 @@ ir_op *round_to_words(ir_op *op, int step) {
   return op;
 }
 
-/* Blocks of bytes */
+/* Quantized weights */
 
-int64_t find_byte_blocks(const ir_op *op, interval *out_range) {
+int64_t find_weight_blocks(const ir_op *op) {
   const ir_block *rhs = op->regions[CONTRACT_RHS];
   const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
   const scaled_form form = match_scaled(region_yield(rhs));
-  const char *permitted = ir_get_string(op, KEY_PRECISION);
-  if (!permitted || strcmp(permitted, "int8") != 0 || depth.count != 1 || !expr_is_constant(depth.at[0]) ||
-      !form.whole || !form.scale || !region_facts_of(rhs).is_constant ||
-      region_facts_of(op->regions[CONTRACT_LHS]).has_check)
+  if (depth.count != 1 || !expr_is_constant(depth.at[0]) || !match_whole(form.whole).byte || !form.scale ||
+      !region_facts_of(rhs).is_constant || region_facts_of(op->regions[CONTRACT_LHS]).has_check)
     return 0;
   ir_value *scale = ir_defined_by(form.scale, OP_EXTF) ? ir_operand(form.scale->op, 0) : form.scale;
-  *out_range = integer_range(form.whole);
-  if (!ir_defined_by(scale, OP_EXTRACT) || !interval_within(*out_range, byte_interval(true))) return 0;
+  if (!ir_defined_by(scale, OP_EXTRACT)) return 0;
   int64_t block = access_period(scale->op, rhs->arguments[rhs->argument_count - 1]);
-  if (!block || block > MAX_BYTE_BLOCK) block = block % MAX_BYTE_BLOCK ? 0 : MAX_BYTE_BLOCK;
-  while (block >= MIN_BYTE_BLOCK && depth.at[0]->constant % block) block = block % 2 ? 0 : block / 2;
-  return block % MIN_BYTE_BLOCK ? 0 : block;
+  if (!block || block > MAX_BLOCK) block = block % MAX_BLOCK ? 0 : MAX_BLOCK;
+  while (block >= MIN_BLOCK && depth.at[0]->constant % block) block = block % 2 ? 0 : block / 2;
+  return block % MIN_BLOCK ? 0 : block;
 }
 
-ir_op *round_to_bytes(ir_op *op, int64_t block, bool is_left_signed) {
+ir_op *round_to_blocks(ir_op *op, int64_t block, const product_row *row) {
   op = split_last_depth(op, block);
   ir_block *lhs = op->regions[CONTRACT_LHS], *rhs = op->regions[CONTRACT_RHS];
-  const int offset = is_left_signed ? 0 : -INT8_MIN;
+  const bool keeps_zero_point = row->right == OPERAND_U8;
   const operand_copy copy = plan_whole_copy(lhs, region_yield(lhs), ir_int(op->context, block));
-  yield_rounded(lhs, &copy, build_rounded_copy(&copy, 1, ELEMENT_I8, offset), offset, true);
+  yield_rounded(lhs, &copy, build_rounded_copy(&copy, 1, operand_element(row->left), keeps_zero_point), true);
   const scaled_form form = match_scaled(region_yield(rhs));
   ir_builder b = builder_before(rhs->last);
-  ir_set_operand(
-      rhs->last, 0,
-      times(&b, build_cast(&b, OP_SITOFP, build_low_byte(&b, form.whole), ELEMENT_F32), form.scale));
+  ir_value *whole = keeps_zero_point           ? form.whole
+                    : row->right == OPERAND_S8 ? build_low_byte(&b, form.whole)
+                                               : build_cast(&b, OP_TRUNCI, form.whole, ELEMENT_I16);
+  ir_set_operand(rhs->last, 0, times(&b, build_cast(&b, OP_SITOFP, whole, ELEMENT_F32), form.scale));
   ir_set_int(op, KEY_SCALED_RUNS, 1);
   return op;
 }

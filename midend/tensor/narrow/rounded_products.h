@@ -4,7 +4,7 @@
 #define MIDEND_TENSOR_NARROW_ROUNDED_PRODUCTS_H
 
 #include "midend/ir/builder.h"
-#include "midend/tensor/value_range.h"
+#include "midend/target.h"
 
 /* Floats that are scaled to this norm fit 16-bit words, and so does what rounding adds. */
 enum { WORD_NORM = 32500 };
@@ -15,16 +15,20 @@ typedef struct word_scale {
 
 /* The scale that gives `count` floats with that sum of squares that norm, or a little less. */
 word_scale build_word_scale(ir_builder *b, ir_value *squares, const expr *count, int norm);
-ir_value *build_word(ir_builder *b, ir_value *x, ir_value *inverse);
+/* x * inverse, which must fit the element, as the nearest integer. */
+ir_value *build_rounded(ir_builder *b, ir_value *x, ir_value *inverse, ir_element element);
+static inline ir_value *build_word(ir_builder *b, ir_value *x, ir_value *inverse) {
+  return build_rounded(b, x, inverse, ELEMENT_I16);
+}
 
 /* For --precision int16. */
 bool suits_words(const ir_op *op);
 /* `step` is what the depth is padded to a multiple of. Returns the op that replaces `op`. */
 ir_op *round_to_words(ir_op *op, int step);
 
-/* For a contraction that the model lets round its lhs to bytes. Returns the length of the blocks in which the
- * rhs has one scale, and the range of its whole numbers; or 0 where it has no such form. */
-int64_t find_byte_blocks(const ir_op *op, interval *out_range);
-ir_op *round_to_bytes(ir_op *op, int64_t block, bool is_left_signed);
+/* For quantized weights. The length of the blocks in which the rhs has one scale, or 0 where it has no such
+ * form. */
+int64_t find_weight_blocks(const ir_op *op);
+ir_op *round_to_blocks(ir_op *op, int64_t block, const product_row *row);
 
 #endif

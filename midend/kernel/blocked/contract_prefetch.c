@@ -1,0 +1,79 @@
+/* Fetching what a contraction's next tiles will read while these ones multiply. */
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/kernel/blocked/contraction.h"
+#include "midend/tensor/region_facts.h"
+
+enum { PREFETCH_TO_L2 = 2 };
+
+static ir_value *packed_weights(const contraction *c) {
+  return access_target(largest_read(c->op->regions[CONTRACT_RHS]));
+}
+
+static void prefetch(ir_builder *b, ir_value *buffer, const expr *offset) {
+  const expr *indices[IR_MAX_RANK];
+  for (int i = 0; i < buffer->type->rank; i++)
+    indices[i] = i == buffer->type->rank - 1 ? offset : ir_int(b->context, 0);
+  ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), KEY_LOCALITY, PREFETCH_TO_L2);
+}
+
+/* The tiles of a panel share out the fetching of the next one, so that memory is read at an even pace. */
+void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
+  const contraction *c = state;
+  ir_value *weights = packed_weights(c);
+  int64_t panel_width = ir_get_int(c->op, KEY_PACKED, 1);
+  const expr *tiles = expr_is_constant(c->sizes.rows) ? constant(c, c->s.block_tiles)
+                                                      : expr_div_int(c->rows.count, c->s.tile.rows);
+  /* Elements of the buffer for one step of a panel: fewer than its width where they hold several weights. */
+  const expr *steps =
+      expr_mul(expr_mul(c->sizes.batch, expr_ceil_div_int(c->sizes.columns, panel_width)), c->sizes.depth);
+  const int64_t step_elements =
+      expr_estimate(expr_div(ir_type_element_count(weights->type), expr_max_int(steps, 1)));
+  const int64_t line = line_elements(weights->type->element),
+                unrolled = (int64_t)TILE_UNROLL * product_depth(c->s.tile.product);
+  const expr *per_step = expr_ceil_div(constant(c, step_elements), expr_max_int(tiles, 2));
+  /* Two prefetches per unrolled step are all that the loop has room for. */
+  if (tile_columns(c->s.tile) > panel_width) per_step = expr_min_int(per_step, line / unrolled);
+  const int64_t steps_per_line = per_step->max * unrolled > line ? unrolled / 2 : unrolled;
+  const expr *progress =
+      expr_add(expr_mul(c->tile_number, c->depth.count),
+               expr_add(expr_mul(c->run, c->within_run.count), expr_add(c->first_step, k)));
+  for (int64_t column = 0; column < tile_columns(c->s.tile); column += panel_width)
+    for (int64_t step = 0; step < unrolled; step += steps_per_line) {
+      const expr *panel =
+          expr_add(c->next_panel_offset, expr_mul_int(c->sizes.depth, column / panel_width * step_elements));
+      prefetch(b, weights, expr_add(panel, expr_mul(expr_add_int(progress, step), per_step)));
+    }
+}
+
+static ir_value *weights_offset(ir_builder *b, const contraction *c, const expr *column, const expr *k) {
+  const ir_block *rhs = c->op->regions[CONTRACT_RHS];
+  core_space point = point_at(c, NULL, column);
+  point.groups[GROUP_DEPTH] = dim_list_delinearize(&c->g->space.groups[GROUP_DEPTH], k);
+  return build_index(b, access_offset(emit_value_at(b, largest_read(rhs)->results[0], rhs, &point)->op));
+}
+
+const expr *find_next_panel(ir_builder *b, const contraction *c) {
+  const expr *following = expr_add_int(c->panel, tile_columns(c->s.tile));
+  const expr *next_column = expr_add(c->columns.first, following),
+             *next_k = expr_add(c->depth.first, c->depth.count);
+  ir_value *in_block = weights_offset(b, c, next_column, c->depth.first);
+  if (!c->has_depth_blocks) return index_expr(in_block);
+  ir_value *next_workgroup = weights_offset(b, c, next_column, constant(c, 0));
+  ir_value *later =
+      build_select(b, c->is_last_block, next_workgroup, weights_offset(b, c, c->columns.first, next_k));
+  return index_expr(build_select(b, build_less(b, following, c->columns.count), in_block, later));
+}
+
+/* The panels share out the fetching of what the next batch has in the tile's rows of [row, batch, run]. */
+void prefetch_next_batch(ir_builder *b, const contraction *c, const ir_op *access, int64_t run, int height) {
+  int64_t width = tile_columns(c->s.tile), panels = (c->sizes.columns->constant + width - 1) / width;
+  int64_t share = (run + panels - 1) / panels;
+  for (int row = 0; row < height; row++) {
+    const expr *place = expr_mul(expr_add_int(first_row_of_tile(c), row), c->sizes.batch);
+    place = expr_mul_int(expr_add(place, expr_add_int(c->batch.at[0], 1)), run);
+    place = expr_add(place, expr_mul_int(expr_div_int(expr_add(c->columns.first, c->panel), width), share));
+    for (int64_t line = 0; line < share; line += line_elements(ELEMENT_F32))
+      prefetch(b, access_target(access), expr_add_int(place, line));
+  }
+}

@@ -1,0 +1,55 @@
+/* Where the generator of tw.contract has got to in its loop nest, and the parts that it is made of. */
+#ifndef MIDEND_KERNEL_BLOCKED_CONTRACTION_H
+#define MIDEND_KERNEL_BLOCKED_CONTRACTION_H
+
+#include "midend/kernel/blocked/contract_schedule.h"
+#include "midend/kernel/blocked/panel.h"
+#include "midend/tensor/region_values.h"
+
+typedef struct contraction {
+  const generator *g;
+  const ir_op *op;
+  contract_schedule s;
+  contract_sizes sizes;
+  ir_value *packed_lhs, *packed_rhs, *partial_sums;
+  bool has_depth_blocks;
+  /* The workgroup */
+  dim_list batch;
+  span rows, columns;
+  /* The block of the depth */
+  span runs, within_run, depth;
+  ir_value *is_first_block, *is_last_block;
+  /* The panel and the tile, counted from the workgroup's first column and row */
+  const expr *panel, *next_panel_offset;
+  const expr *tile_number, *tile_row;
+  const expr *run; /* of the block, where the lhs is read in place; otherwise 0, and the block is one run */
+  const expr *first_step; /* of the piece of the run that is being multiplied */
+  const expr *overlap;    /* rows at the tile's top that the tile before it has done */
+  const expr *line_row;   /* the tile's first row, where all its rows are known to lie in one line */
+} contraction;
+
+static inline const expr *constant(const contraction *c, int64_t value) {
+  return ir_int(c->g->context, value);
+}
+
+/* contract_operands.c. Either of `row` and `column` may be NULL. */
+core_space point_at(const contraction *c, const expr *row, const expr *column);
+const expr *first_row_of_tile(const contraction *c);
+const expr *first_column_of(const contraction *c, int vector);
+/* What the regions yield. */
+ir_value *emit_lhs(ir_builder *b, const contraction *c, const expr *row, const expr *run, const expr *place);
+ir_value *emit_rhs(ir_builder *b, const contraction *c, const expr *column, const expr *k);
+void pack_lhs(ir_builder *b, const contraction *c);
+void pack_rhs(ir_builder *b, const contraction *c);
+/* Adds the tile's products over one run. */
+void multiply_run(ir_builder *b, contraction *c, product_sums *sums);
+
+/* contract_prefetch.c */
+const expr *find_next_panel(ir_builder *b, const contraction *c);
+void prefetch_weights(ir_builder *b, const expr *k, const void *state);
+void prefetch_next_batch(ir_builder *b, const contraction *c, const ir_op *access, int64_t run, int height);
+
+/* scaled_runs.c */
+register_tile sum_scaled_runs(ir_builder *b, contraction *c, tile_shape shape);
+
+#endif
