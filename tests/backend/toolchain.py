@@ -2,7 +2,6 @@
 
 import functools
 import os
-import platform
 import re
 import shutil
 import subprocess
@@ -13,6 +12,16 @@ import pytest
 from harness import BUILD, tilewright
 
 CPU_VARIANTS = ("cpu:avx512", "cpu:avx2", "cpu:sse2", "cpu:neon")
+# Those with further instructions for narrow products, and the plain ones, best first.
+ALL_CPU_VARIANTS = (
+    "cpu:avx512_bf16",
+    "cpu:avx512_vnni",
+    "cpu:avx512",
+    "cpu:avx_vnni",
+    "cpu:avx2",
+    "cpu:sse2",
+)
+ALL_CPU_VARIANTS += ("cpu:neon_i8mm", "cpu:neon_dotprod", "cpu:neon")
 HERE = Path(__file__).parent
 
 
@@ -67,18 +76,23 @@ def extract(module, extension):
 
 
 @functools.cache
-def host_variants():
+def host_variants(among=CPU_VARIANTS):
     """From the kernel's list of features, so that the product's own detection is tested against it."""
-    if platform.machine() == "aarch64":
-        return ["cpu:neon"]
-    flags = set(re.search(r"^flags.*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0].split())
+    flags = set(re.search(r"^(flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0].split())
     avx2 = {"avx2", "fma", "f16c"}
+    avx512 = avx2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}
     needs = {
-        "cpu:avx512": avx2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"},
+        "cpu:avx512_bf16": avx512 | {"avx512_vnni", "avx512_bf16"},
+        "cpu:avx512_vnni": avx512 | {"avx512_vnni"},
+        "cpu:avx512": avx512,
+        "cpu:avx_vnni": avx2 | {"avx_vnni"},
         "cpu:avx2": avx2,
         "cpu:sse2": {"sse2"},
+        "cpu:neon_i8mm": {"asimddp", "i8mm", "bf16"},
+        "cpu:neon_dotprod": {"asimddp"},
+        "cpu:neon": {"asimd"},
     }
-    return [variant for variant, features in needs.items() if features <= flags]
+    return [variant for variant in among if needs[variant] <= flags]
 
 
 def require_host(variant):

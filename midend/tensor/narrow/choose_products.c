@@ -21,7 +21,7 @@
 
 #include <string.h>
 
-enum { WORD_BYTES = 4, LONG_RUN = 16 };
+enum { WORD_BYTES = 4, LONG_RUN = 16, IMAGE_ROWS = 1 << 12 };
 
 static int word_steps(operand_type type) { return WORD_BYTES / element_bytes(operand_element(type)); }
 static const expr *round_up(const expr *e, int to) { return expr_mul_int(expr_ceil_div_int(e, to), to); }
@@ -77,10 +77,17 @@ static ir_op *lay_out_lhs(ir_op *op, ir_value *value, const product_row *row) {
   if (read && is_whole &&
       access_along(read, lhs->arguments[lhs->argument_count - 1], 0).kind == ACCESS_CONTIGUOUS)
     return op;
-  /* A window that is made longer reads its neighbours, which zero weights cancel only if they are finite. */
+  /* A window that is made longer reads its neighbours, which zero weights cancel only if they are finite.
+   * --precision permits that over a whole image, where gathering the windows would cost more than the
+   * products. */
+  const core_space space = core_space_of(op);
+  const bool is_image =
+      is_marked(op, "bf16") &&
+      expr_estimate(dim_list_product(op->context, &space.groups[GROUP_ROWS])) >= IMAGE_ROWS &&
+      last->max < LONG_RUN;
   operand_copy copy;
-  if (!(is_whole || sums_integers(op) || is_marked(op, "bf16")) ||
-      !plan_window_copy(lhs, value, last, &copy) || !make_depth_contiguous(&copy))
+  if (!(is_whole || sums_integers(op) || is_image) || !plan_window_copy(lhs, value, last, &copy) ||
+      !make_depth_contiguous(&copy))
     return lengthen_depth(op, last, true);
   const ir_opcode widening = value == region_yield(lhs) ? OP_COUNT : region_yield(lhs)->op->opcode;
   ir_value *copied = build_operand_copy(&copy);

@@ -2,12 +2,12 @@
  *
  *   run_module MODULE.twm OUTPUT_COUNT < inputs > outputs
  *
- * Every tensor is float32, and travels as its rank and its dimensions, all int64, and then its elements. */
+ * A tensor travels as its type, its rank and its dimensions, all int64, and then its elements. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <tilewright/runtime.h>
 
-enum { MAX_TENSORS = 16 };
+enum { MAX_TENSORS = 64 };
 
 static void require(int condition, const char *message) {
   if (condition) return;
@@ -15,30 +15,32 @@ static void require(int condition, const char *message) {
   exit(EXIT_FAILURE);
 }
 
-static size_t count_elements(const tw_tensor *tensor) {
-  size_t count = 1;
+static size_t count_bytes(const tw_tensor *tensor) {
+  const int is_byte = tensor->dtype == TW_INT8 || tensor->dtype == TW_UINT8;
+  require(is_byte || tensor->dtype == TW_FLOAT32 || tensor->dtype == TW_INT32, "a tensor is of another type");
+  size_t count = is_byte ? 1 : 4;
   for (int i = 0; i < tensor->rank; i++) count *= (size_t)tensor->shape[i];
   return count;
 }
 
 static int read_tensor(tw_tensor *out_tensor) {
-  int64_t rank;
-  if (fread(&rank, sizeof rank, 1, stdin) != 1) return 0;
-  *out_tensor = (tw_tensor){.dtype = TW_FLOAT32, .rank = (int32_t)rank};
+  int64_t dtype, rank;
+  if (fread(&dtype, sizeof dtype, 1, stdin) != 1 || fread(&rank, sizeof rank, 1, stdin) != 1) return 0;
+  *out_tensor = (tw_tensor){.dtype = (int32_t)dtype, .rank = (int32_t)rank};
   require(rank <= TW_MAX_RANK && fread(out_tensor->shape, sizeof rank, (size_t)rank, stdin) == (size_t)rank,
           "bad shape");
-  size_t count = count_elements(out_tensor);
-  out_tensor->data = malloc(count * sizeof(float) + 1);
-  require(out_tensor->data && fread(out_tensor->data, sizeof(float), count, stdin) == count, "bad elements");
+  size_t count = count_bytes(out_tensor);
+  out_tensor->data = malloc(count + 1);
+  require(out_tensor->data && fread(out_tensor->data, 1, count, stdin) == count, "bad elements");
   return 1;
 }
 
 static void write_tensor(const tw_tensor *tensor) {
-  int64_t rank = tensor->rank;
-  require(tensor->dtype == TW_FLOAT32, "an output is not float32");
+  const int64_t dtype = tensor->dtype, rank = tensor->rank;
+  fwrite(&dtype, sizeof dtype, 1, stdout);
   fwrite(&rank, sizeof rank, 1, stdout);
   fwrite(tensor->shape, sizeof rank, (size_t)rank, stdout);
-  fwrite((const char *)tensor->data + tensor->byte_offset, sizeof(float), count_elements(tensor), stdout);
+  fwrite((const char *)tensor->data + tensor->byte_offset, 1, count_bytes(tensor), stdout);
 }
 
 int main(int count, char **arguments) {

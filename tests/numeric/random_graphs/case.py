@@ -88,8 +88,8 @@ class Case:
         )
 
     def check(self, run, actual, device, expected=None):
-        """Both hold the outputs by name. A CPU makes no use of --precision, so it gets no allowance for it."""
-        unused = {self.precision} if device == "cpu" else set()
+        """Both hold the outputs by name. A CPU makes no use of f16 or tf32, so it gets no allowance for them."""
+        unused = {"f16", "tf32"} if device == "cpu" else set()
         for name in self.outputs:
             wanted = np.asarray(expected[name] if expected else self.values[name][run])
             roundings = {"f32"} | self.roundings.get(name, set()) - unused
