@@ -29,22 +29,17 @@ static host_tensor convert_constant(arena *pool, const tw_const_option *option) 
 }
 
 static input_options convert_options(arena *pool, const tw_compile_options *options) {
-  tw_dim_option *dims = ARENA_NEW(pool, tw_dim_option, options->dim_count);
-  tw_shape_option *shapes = ARENA_NEW(pool, tw_shape_option, options->shape_count);
   host_tensor *constants = ARENA_NEW(pool, host_tensor, options->const_count);
-  for (size_t i = 0; i < options->dim_count; i++) {
-    dims[i] = (tw_dim_option){options->dims[i].name, options->dims[i].min, options->dims[i].max};
-    if (!dims[i].name) arena_fail(pool, TW_BAD_INPUT, "--dim: a name is NULL");
-  }
-  for (size_t i = 0; i < options->shape_count; i++) {
-    shapes[i] = (tw_shape_option){options->shapes[i].input, options->shapes[i].shape};
-    if (!shapes[i].input || !shapes[i].shape) arena_fail(pool, TW_BAD_INPUT, "--shape: a string is NULL");
-  }
+  for (size_t i = 0; i < options->dim_count; i++)
+    if (!options->dims[i].name) arena_fail(pool, TW_BAD_INPUT, "--dim: a name is NULL");
+  for (size_t i = 0; i < options->shape_count; i++)
+    if (!options->shapes[i].input || !options->shapes[i].shape)
+      arena_fail(pool, TW_BAD_INPUT, "--shape: a string is NULL");
   for (size_t i = 0; i < options->const_count; i++)
     constants[i] = convert_constant(pool, &options->consts[i]);
-  return (input_options){.dims = dims,
+  return (input_options){.dims = options->dims,
                          .dim_count = options->dim_count,
-                         .shapes = shapes,
+                         .shapes = options->shapes,
                          .shape_count = options->shape_count,
                          .constants = constants,
                          .constant_count = options->const_count};

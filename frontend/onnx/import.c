@@ -321,7 +321,10 @@ ir_op *onnx_import(ir_context *context, const char *path, byte_span model, const
   if (arena_try(pool, import_model, &walk, &error) == TW_OK) return walk.module;
   const char *cause = error.message, *prefix = arena_format(pool, "%s: ", path);
   if (strncmp(cause, prefix, strlen(prefix)) == 0) cause += strlen(prefix);
-  if (!walk.importer.current) arena_fail(pool, error.status, "%s%s", prefix, cause);
-  arena_fail(pool, error.status, "%snode '%s' (%s): %s", prefix, walk.cursor.location,
-             walk.importer.current->op_type, cause);
+  refusal why = latest_refusal(pool);
+  why.names_file = true;
+  if (!walk.importer.current) arena_refuse(pool, error.status, why, "%s%s", prefix, cause);
+  why.node = walk.cursor.location;
+  arena_refuse(pool, error.status, why, "%snode '%s' (%s): %s", prefix, why.node,
+               walk.importer.current->op_type, cause);
 }

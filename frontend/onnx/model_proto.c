@@ -107,8 +107,6 @@ static declared_dim read_dim(proto_reader in) {
     if (in.field == 1) dim.size = proto_int(&in);
     if (in.field == 2 && proto_bytes(&in).size) dim.name = proto_string(&in);
   }
-  /* Some exporters write these for "unknown", which makes no two axes equal. */
-  if (dim.name && (strcmp(dim.name, "?") == 0 || strcmp(dim.name, "-1") == 0)) dim.name = NULL;
   return dim;
 }
 
@@ -132,6 +130,13 @@ static declared_input read_input(proto_reader in) {
   return input;
 }
 
+/* Some exporters write these names for "unknown", which makes no two axes equal. */
+static declared_input without_placeholders(declared_input input) {
+  VEC_FOR_EACH (dim, &input.dims)
+    if (dim->name && (strcmp(dim->name, "?") == 0 || strcmp(dim->name, "-1") == 0)) dim->name = NULL;
+  return input;
+}
+
 /* A sparse tensor has the name of its values. */
 static onnx_initializer read_initializer(proto_reader in, bool is_sparse) {
   onnx_initializer initializer = {is_sparse ? "" : read_name(in, 8), in.rest, is_sparse};
@@ -147,7 +152,7 @@ static void read_graph(proto_reader in, onnx_graph *graph, place at) {
     case 15:
       VEC_PUSH(in.pool, &graph->initializers, read_initializer(proto_enter(&in), in.field == 15));
       break;
-    case 11: VEC_PUSH(in.pool, &graph->inputs, read_input(proto_enter(&in))); break;
+    case 11: VEC_PUSH(in.pool, &graph->inputs, without_placeholders(read_input(proto_enter(&in)))); break;
     case 12: VEC_PUSH(in.pool, &graph->outputs, read_name(proto_enter(&in), 1)); break;
     default: break;
     }
@@ -235,4 +240,41 @@ onnx_model onnx_read_model(arena *pool, byte_span file) {
   if (!model.graph.outputs.count) arena_fail(pool, TW_BAD_INPUT, "the graph has no outputs");
   onnx_sort_nodes(pool, &model.graph);
   return model;
+}
+
+static void read_graph_interface(proto_reader in, onnx_interface *out) {
+  hash_map initialized = {.pool = in.pool};
+  while (proto_next(&in)) switch (in.field) {
+    case 2: out->graph_name = proto_bytes(&in); break;
+    case 5:
+    case 15:
+      map_put_string(&initialized, read_initializer(proto_enter(&in), in.field == 15).name, out);
+      break;
+    case 10: out->graph_description = proto_bytes(&in); break;
+    case 11: VEC_PUSH(in.pool, &out->inputs, read_input(proto_enter(&in))); break;
+    case 12: VEC_PUSH(in.pool, &out->outputs, read_input(proto_enter(&in))); break;
+    default: break;
+    }
+  VEC_FOR_EACH (input, &out->inputs) input->has_default = map_get_string(&initialized, input->name);
+}
+
+static onnx_property read_property(proto_reader in) {
+  onnx_property property = {0};
+  while (proto_next(&in))
+    if (in.field == 1 || in.field == 2) *(in.field == 1 ? &property.key : &property.value) = proto_bytes(&in);
+  return property;
+}
+
+onnx_interface onnx_read_interface(arena *pool, byte_span file) {
+  onnx_interface read = {0};
+  for (proto_reader in = {.pool = pool, .rest = file}; proto_next(&in);) switch (in.field) {
+    case 2: read.producer = proto_bytes(&in); break;
+    case 4: read.domain = proto_bytes(&in); break;
+    case 5: read.version = proto_int(&in); break;
+    case 6: read.description = proto_bytes(&in); break;
+    case 7: read_graph_interface(proto_enter(&in), &read); break;
+    case 14: VEC_PUSH(pool, &read.properties, read_property(proto_enter(&in))); break;
+    default: break;
+    }
+  return read;
 }

@@ -71,7 +71,21 @@ typedef struct onnx_model {
   hash_map functions;
 } onnx_model;
 
+typedef struct onnx_property {
+  byte_span key, value;
+} onnx_property;
+
+/* What a model declares about itself. */
+typedef struct onnx_interface {
+  declared_input_list inputs, outputs;
+  byte_span producer, domain, description, graph_name, graph_description;
+  int64_t version;
+  VEC(onnx_property) properties;
+} onnx_interface;
+
 onnx_model onnx_read_model(arena *pool, byte_span file);
+/* Looks at no node, so it also serves a model that cannot be compiled yet. */
+onnx_interface onnx_read_interface(arena *pool, byte_span file);
 /* Adds one, and fails past the limit. */
 void onnx_count_node(arena *pool, size_t *count);
 /* The version of the node's domain. Where the graph does not import it, 0 for ai.onnx and otherwise 1. */

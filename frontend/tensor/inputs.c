@@ -1,5 +1,6 @@
 #include "frontend/tensor/inputs.h"
 
+#include "support/refusal.h"
 #include "support/spelling.h"
 
 #include <errno.h>
@@ -143,8 +144,8 @@ static model_input resolve_input(resolver *r, const hash_map *taken, const decla
     return resolved;
   }
   if (!input->has_shape)
-    arena_fail(r->pool, TW_UNSUPPORTED, "input '%s' has no declared rank; give its shape with --shape %s=...",
-               input->name, input->name);
+    refuse_until(r->pool, REMEDY_GIVE_RANK, input->name,
+                 arena_format(r->pool, "input '%s' has no declared rank", input->name));
   if (input->dims.count > MAX_RANK)
     arena_fail(r->pool, TW_UNSUPPORTED, "input '%s': its rank is over the limit of %d", input->name,
                MAX_RANK);

@@ -98,22 +98,27 @@ const expr *read_back_count(builder *t, value *count, const char *label, int64_t
   return symbol;
 }
 
-/* Callers of the compiler find the input's name at the end of the first message. */
-void value_refuse_unknown(builder *t, const value *v, const char *what) {
-  for (int64_t i = 0; v->elements && i < value_count(t, v); i++) refuse_if_read_back(t, v->elements[i]);
-  if (v->source && !v->elements)
-    op_refuse(t, "%s depends on the values in the input '%s'; fix them with --const %s=FILE", what, v->source,
-              v->source);
-  op_refuse(
-      t,
-      "%s depends on sizes or values that only the run knows; fix or bound the sizes with --dim or --shape",
-      what);
-}
-
 static void refuse_symbol(const expr *symbol, void *state) {
   builder *t = state;
   const value *list = map_get(&t->facts->origins, symbol);
   if (list) value_refuse_unknown(t, list, "its rank");
 }
 
-void refuse_if_read_back(builder *t, const expr *size) { expr_visit_variables(size, refuse_symbol, t); }
+static void refuse_if_read_back(builder *t, const expr *size) {
+  expr_visit_variables(size, refuse_symbol, t);
+}
+
+void value_refuse_unknown(builder *t, const value *v, const char *what) {
+  for (int64_t i = 0; v->elements && i < value_count(t, v); i++) refuse_if_read_back(t, v->elements[i]);
+  if (v->source && !v->elements)
+    refuse_until(t->pool, REMEDY_BIND_INPUT, v->source,
+                 arena_format(t->pool, "%s depends on the values in the input '%s'", what, v->source));
+  refuse_until(t->pool, REMEDY_FIX_SIZES, NULL,
+               arena_format(t->pool, "%s depends on sizes or values that only the run knows", what));
+}
+
+void refuse_open_size(builder *t, const expr *size, const char *cause) {
+  refuse_if_read_back(t, size);
+  const char *name = expr_describe(size);
+  refuse_until(t->pool, REMEDY_FIX_SIZES, name, arena_format(t->pool, cause, name));
+}

@@ -40,7 +40,8 @@ const expr *read_back_count(builder *t, value *count, const char *label, int64_t
 /* Asks for --const or --dim. `what` completes "... depends on". */
 _Noreturn void value_refuse_unknown(builder *t, const value *v, const char *what);
 /* For a rank that `size` decides: asks for --const if the size was read from an input's values, and otherwise
- * returns. */
-void refuse_if_read_back(builder *t, const expr *size);
+ * for
+ * --dim. `cause` has a %s for the size. */
+_Noreturn void refuse_open_size(builder *t, const expr *size, const char *cause);
 
 #endif

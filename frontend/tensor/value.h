@@ -9,6 +9,7 @@
 #include "frontend/tensor/dtype.h"
 #include "midend/ir/core_ops.h"
 #include "midend/ir/index.h"
+#include "support/refusal.h"
 
 /* What is learnt while one program is built. */
 typedef struct build_facts {

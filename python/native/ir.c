@@ -52,7 +52,7 @@ static PyObject *perform(PyObject *self, ir_job *job, PyObject *module, void (*w
   tw_error error;
   const tw_status status = try_on_deep_stack(job->pool, work, job, NULL, &error);
   PyObject *result =
-      status == TW_OK ? result_of(job) : raise_error(PyModule_GetState(self), status, error.message);
+      status == TW_OK ? result_of(job) : raise_refusal(PyModule_GetState(self), job->pool, &error);
   Py_DECREF(job->owner);
   return result;
 }

@@ -1,8 +1,6 @@
 /* The extension's entry point, and its small functions. */
 #include "native.h"
 
-#include "frontend/onnx/external_files.h"
-#include "frontend/onnx/protobuf.h"
 #include "runtime/host_memory.h"
 #include "runtime/introspect.h"
 
@@ -107,58 +105,6 @@ static PyObject *first_device(PyObject *self, PyObject *arguments) {
   return Py_BuildValue("ssN", device.id, device.target, decode_text(skipped.message));
 }
 
-typedef struct message_listing {
-  proto_reader in;
-  PyObject *items;
-} message_listing;
-
-static void list_fields(void *argument) {
-  message_listing *listing = argument;
-  proto_reader *in = &listing->in;
-  const uint8_t *start = in->rest.data;
-  while (listing->items && proto_next(in)) {
-    const unsigned long long number = in->field;
-    PyObject *field =
-        in->wire == WIRE_BYTES
-            ? Py_BuildValue("Knn", number, (Py_ssize_t)(in->bytes.data - start), (Py_ssize_t)in->bytes.size)
-            : Py_BuildValue("KLO", number, (long long)in->bits, Py_None);
-    if (!field || PyList_Append(listing->items, field) < 0) Py_CLEAR(listing->items);
-    Py_XDECREF(field);
-  }
-}
-
-static void list_files(void *argument) {
-  message_listing *listing = argument;
-  const name_list files = onnx_list_external_files(listing->in.pool, listing->in.rest);
-  for (size_t i = 0; listing->items && i < files.count; i++) {
-    PyObject *name = PyBytes_FromString(files.items[i]);
-    if (!name || PyList_Append(listing->items, name) < 0) Py_CLEAR(listing->items);
-    Py_XDECREF(name);
-  }
-}
-
-static PyObject *list_from(PyObject *self, PyObject *message, void (*fill)(void *)) {
-  Py_buffer view;
-  if (PyObject_GetBuffer(message, &view, PyBUF_SIMPLE) < 0) return NULL;
-  arena *pool = arena_create();
-  message_listing listing = {{.pool = pool, .rest = {view.buf, (size_t)view.len}},
-                             pool ? PyList_New(0) : PyErr_NoMemory()};
-  tw_error error;
-  if (listing.items && arena_try(pool, fill, &listing, &error) != TW_OK) {
-    Py_CLEAR(listing.items);
-    raise_error(PyModule_GetState(self), error.status, error.message);
-  }
-  if (pool) arena_destroy(pool);
-  PyBuffer_Release(&view);
-  return listing.items;
-}
-
-static PyObject *protobuf_fields(PyObject *self, PyObject *message) {
-  return list_from(self, message, list_fields);
-}
-
-static PyObject *external_files(PyObject *self, PyObject *file) { return list_from(self, file, list_files); }
-
 static PyObject *import_name(const char *module_name, const char *name) {
   PyObject *module = PyImport_ImportModule(module_name);
   PyObject *found = module ? PyObject_GetAttrString(module, name) : NULL;
@@ -186,14 +132,19 @@ static void tear_down(void *self) {
   Py_CLEAR(state->block_type);
 }
 
-static PyMethodDef functions[] = {
-    {"compile", compile_source, METH_VARARGS, NULL},  {"verify", verify_source, METH_VARARGS, NULL},
-    {"profile", profile_source, METH_VARARGS, NULL},  {"tune", tune_source, METH_VARARGS, NULL},
-    {"open_module", open_module, METH_VARARGS, NULL}, {"load_module", load_module, METH_VARARGS, NULL},
-    {"descriptor", descriptor, METH_O, NULL},         {"first_device", first_device, METH_VARARGS, NULL},
-    {"parse_ir", parse_ir, METH_VARARGS, NULL},       {"print_ir", print_ir, METH_VARARGS, NULL},
-    {"run_passes", run_passes, METH_VARARGS, NULL},   {"protobuf_fields", protobuf_fields, METH_O, NULL},
-    {"external_files", external_files, METH_O, NULL}, {0}};
+static PyMethodDef functions[] = {{"compile", compile_source, METH_VARARGS, NULL},
+                                  {"verify", verify_source, METH_VARARGS, NULL},
+                                  {"profile", profile_source, METH_VARARGS, NULL},
+                                  {"tune", tune_source, METH_VARARGS, NULL},
+                                  {"open_module", open_module, METH_VARARGS, NULL},
+                                  {"load_module", load_module, METH_VARARGS, NULL},
+                                  {"descriptor", descriptor, METH_O, NULL},
+                                  {"first_device", first_device, METH_VARARGS, NULL},
+                                  {"parse_ir", parse_ir, METH_VARARGS, NULL},
+                                  {"print_ir", print_ir, METH_VARARGS, NULL},
+                                  {"run_passes", run_passes, METH_VARARGS, NULL},
+                                  {"describe_onnx", describe_onnx, METH_O, NULL},
+                                  {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT,
                                  .m_name = "tilewright._native",

@@ -79,6 +79,7 @@ PyObject *compile_source(PyObject *self, PyObject *arguments);
 PyObject *verify_source(PyObject *self, PyObject *arguments);
 PyObject *profile_source(PyObject *self, PyObject *arguments);
 PyObject *tune_source(PyObject *self, PyObject *arguments);
+PyObject *describe_onnx(PyObject *self, PyObject *file);
 PyObject *parse_ir(PyObject *self, PyObject *arguments);
 PyObject *print_ir(PyObject *self, PyObject *arguments);
 PyObject *run_passes(PyObject *self, PyObject *arguments);

@@ -1,6 +1,5 @@
-"""What an ONNX model declares about itself, read without compiling it and without the onnx package."""
+"""What an ONNX model declares about itself, as the importer reads it without compiling it."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,61 +50,23 @@ class Interface:
     outputs: list[Declaration]
     overridable: list[Declaration] = field(default_factory=list)  # inputs that have an initializer
     metadata: ModelMetadata = field(default_factory=ModelMetadata)
-
-
-class Message:
-    """A protobuf message, whose fields are asked for by their numbers in onnx.proto."""
-
-    def __init__(self, data: memoryview) -> None:
-        self.data = data
-        self.integers: dict[int, int] = {}
-        self.spans: defaultdict[int, list[slice]] = defaultdict(list)
-        for number, value, size in _native.protobuf_fields(data):
-            if size is None:
-                self.integers[number] = value
-            else:
-                self.spans[number].append(slice(value, value + size))
-
-    def last(self, number: int) -> memoryview:
-        return self.data[self.spans[number][-1] if self.spans[number] else slice(0)]
-
-    def text(self, number: int) -> str:
-        return str(self.last(number), "utf-8", "replace")
-
-    def child(self, number: int) -> "Message":
-        return Message(self.last(number))
-
-    def children(self, number: int) -> list["Message"]:
-        return [Message(self.data[span]) for span in self.spans[number]]
-
-
-def read_declaration(value_info: Message) -> Declaration:
-    tensor_type = value_info.child(2).child(1)
-    shape = tuple(
-        size if (size := dim.integers.get(1, -1)) >= 0 else dim.text(2) or None
-        for dim in tensor_type.child(2).children(1)
-    )
-    has_shape = bool(tensor_type.spans[2])
-    return Declaration(value_info.text(1), tensor_type.integers.get(1, 0), shape if has_shape else None)
+    external_files: list[bytes] = field(default_factory=list)
 
 
 def read_interface(data: memoryview) -> Interface:
-    model = Message(data)
-    graph = model.child(7)
-    initialized = {tensor.text(8) for tensor in graph.children(5)}
-    initialized |= {sparse.child(1).text(8) for sparse in graph.children(15)}
-    inputs = [read_declaration(each) for each in graph.children(11)]
+    inputs, outputs, metadata, external_files = _native.describe_onnx(data)
+
+    def declarations(tensors: "list[_native.Declared]", initialized: bool = False) -> list[Declaration]:
+        return [
+            Declaration(name, type_number, None if shape is None else tuple(shape))
+            for name, type_number, shape, has_initializer in tensors
+            if has_initializer == initialized
+        ]
+
     return Interface(
-        inputs=[each for each in inputs if each.name not in initialized],
-        outputs=[read_declaration(each) for each in graph.children(12)],
-        overridable=[each for each in inputs if each.name in initialized],
-        metadata=ModelMetadata(
-            producer_name=model.text(2),
-            graph_name=graph.text(2),
-            graph_description=graph.text(10),
-            domain=model.text(4),
-            description=model.text(6),
-            version=model.integers.get(5, 0),
-            custom_metadata_map={entry.text(1): entry.text(2) for entry in model.children(14)},
-        ),
+        declarations(inputs),
+        declarations(outputs),
+        declarations(inputs, True),
+        ModelMetadata(*metadata),
+        external_files,
     )

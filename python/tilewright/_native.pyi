@@ -8,6 +8,7 @@ VERSION: str
 Module = NewType("Module", object)
 Ir = NewType("Ir", object)
 Request = tuple[object, ...]
+Declared = tuple[str, int, list[int | str | None] | None, int]  # name, type, shape, has an initializer
 
 class Block:
     def to_dlpack(self, shape: tuple[int, ...], dtype: int, device_index: int, /) -> object: ...
@@ -48,11 +49,10 @@ def descriptor(module: Module, /) -> str: ...
 def first_device(devices: str, /) -> tuple[str, str, str]:
     """The first usable device of a list, its target, and why earlier ones were skipped."""
 
-def protobuf_fields(message: memoryview, /) -> list[tuple[int, int, int | None]]:
-    """Each field's number, then its offset and size, or its integer and None."""
-
-def external_files(model: memoryview, /) -> list[bytes]:
-    """The locations of an ONNX model's external data."""
+def describe_onnx(
+    model: memoryview, /
+) -> tuple[list[Declared], list[Declared], tuple[Any, ...], list[bytes]]:
+    """The inputs, the outputs, the fields of ModelMetadata, and the locations of external data."""
 
 def parse_ir(text: str | bytes, path: bytes, /) -> Ir: ...
 def print_ir(module: Ir, path: bytes = ..., /) -> str: ...

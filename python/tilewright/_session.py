@@ -14,7 +14,7 @@ from ._metadata import Interface, ModelMetadata, NodeArg, read_interface
 from ._options import CPU_PROVIDER, PROVIDERS, Provider, RunOptions, SessionOptions, devices_for
 from ._program import Feed, Program, Settings, check_seed
 from ._source import Source
-from ._specializer import Specializer, names_a_shared_dimension
+from ._specializer import Specializer, separations_for
 
 DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 
@@ -198,7 +198,9 @@ class InferenceSession:
             try:
                 return program.run(feed, stays_on_device, stop)
             except Error as error:
-                if not self._specializer or not names_a_shared_dimension(error):
+                if not (
+                    self._specializer and error.status == Status.BAD_INPUT and separations_for(program, feed)
+                ):
                     raise
         return self._run_specialized(feed, stays_on_device, stop)
 

@@ -7,7 +7,6 @@ import stat
 import weakref
 from collections.abc import Iterable
 
-from . import _native
 from ._compile import IN_MEMORY, Model, Path, encode_path, model_bytes
 from ._error import Error, Status
 
@@ -74,10 +73,10 @@ class Source:
             return memoryview(self.data)
         return memoryview(mmap.mmap(self._file, 0, access=mmap.ACCESS_READ))
 
-    def watch(self, others: Iterable[Path]) -> None:
+    def watch(self, external_files: Iterable[bytes], others: Iterable[Path]) -> None:
         """Notes the state of the model's external data, and of other files that compiling reads."""
         folder = os.path.dirname(self.path)
-        files = [os.path.join(folder, name) for name in _native.external_files(self.contents()) if folder]
+        files = [os.path.join(folder, name) for name in external_files if folder]
         self._versions = {path: version_of(path) for path in (*files, *map(encode_path, others))}
 
     def check_unchanged(self) -> None:

@@ -1,22 +1,21 @@
 """Compiles an ONNX model again when a run's inputs call for it.
 
-The compiler's refusals name the flag that would help, and a run knows what to give it:
+The compiler's refusals come with a remedy, and a run knows what to give it:
 
-    --const INPUT    the input's value decides a rank or an axis: one program per value
-    no rank          one program per rank
-    --dim or --shape a size must be known when compiling: one program per set of shapes
+    BIND_INPUT  the input's value decides a rank or an axis: one program per value
+    GIVE_RANK   one program per rank
+    FIX_SIZES   a size must be known when compiling: one program per set of shapes
 
 A run whose axes share a name but differ in size gets a program in which they have names of their own.
 """
 
-import re
 from collections import OrderedDict
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ._compile import CompileOptions, invoke_compiler, paths, shape_text
-from ._error import Error, Status
+from ._error import Error, Remedy
 from ._metadata import Interface
 from ._program import Feed, Program, Settings
 from ._source import Source
@@ -46,10 +45,6 @@ class Separation:
 
     def shape_option(self) -> tuple[str, str]:
         return self.input, shape_text([self.name if axis == self.axis else None for axis in range(self.rank)])
-
-
-def names_a_shared_dimension(error: Error) -> bool:
-    return "if they may differ, compile with --shape" in str(error)
 
 
 def separations_for(program: Program, feed: Feed) -> tuple[Separation, ...]:
@@ -93,7 +88,9 @@ class Specializer:
             settings,
             options,
         )
-        source.watch([*paths(options.get("plugins", ())), *paths(options.get("tuning", ()))])
+        source.watch(
+            interface.external_files, [*paths(options.get("plugins", ())), *paths(options.get("tuning", ()))]
+        )
         given = options.get("consts", {})
         options["consts"] = {name: to_array(name, value, None).copy() for name, value in given.items()}
         self.inputs = {each.name: each for each in interface.inputs}
@@ -109,12 +106,12 @@ class Specializer:
 
     def learn(self, error: Error, needs: Needs) -> None:
         """Adds what the refusal asks for, or else raises it."""
-        message = str(error)
-        values = {name for name in self.inputs if message.endswith(f" --const {name}=FILE")}
-        ranks = {name for name in self.inputs if f"input '{name}' has no declared rank" in message}
-        shapes = bool(re.search(r"--dim or\s+--shape", message))
-        grown = Needs(needs.values | values, needs.ranks | ranks, needs.shapes or shapes)
-        if error.status != Status.UNSUPPORTED or grown == needs:
+        grown = replace(needs, shapes=True) if error.remedy == Remedy.FIX_SIZES else needs
+        if error.remedy == Remedy.BIND_INPUT and error.subject in self.inputs:
+            grown = replace(needs, values=needs.values | {error.subject})
+        if error.remedy == Remedy.GIVE_RANK and error.subject in self.inputs:
+            grown = replace(needs, ranks=needs.ranks | {error.subject})
+        if grown == needs:
             raise error
         self.needs = grown
 

@@ -92,10 +92,11 @@ static void run_bench(arguments *given) {
     run_ablation(given, &started, &inputs, wanted_runs);
     return;
   }
-  measurement result = measure_runs(&started, &inputs, wanted_runs), traced = result;
-  if (argument_value(given, "--profile")) profile_runs(&started, &inputs, &result);
-  if (trace && !result.dispatches) profile_runs(&started, &inputs, &traced);
-  if (trace) write_trace(&started, result.dispatches ? &result : &traced, trace);
+  measurement result = measure_runs(&started, &inputs, wanted_runs);
+  const bool shows_profile = argument_value(given, "--profile");
+  if (trace || shows_profile) profile_runs(&started, &inputs, &result);
+  if (trace) write_trace(&started, &result, trace);
+  if (!shows_profile) result.dispatches = NULL, result.dispatch_count = 0;
   if (argument_value(given, "--json"))
     print_json(given->pool, measurement_as_json(&started, &inputs, &result));
   else

@@ -19,7 +19,7 @@ typedef struct model_request {
   tw_compile_options options; /* without targets, a source is compiled for the session's device */
   tw_session_options session;
   /* These two may be NULL. */
-  const atomic_uchar *stop; /* cancels compilations and runs, as in arena_watch */
+  const atomic_uchar *stop; /* cancels compilations and runs; the arena must watch it too */
   /* `done` is from 0 to 1. A NULL activity ends the last one. */
   void (*progress)(const char *activity, double done, const char *detail);
 } model_request;
@@ -66,7 +66,7 @@ _Noreturn void model_fail_run(const model *started, tw_status status);
 tensor_list model_outputs(const model *started);
 
 /* Runs `body` with an arena that is dropped afterwards. Catches a failure of that arena or of the model's,
- * unless the request has been cancelled. */
+ * unless the model's arena has been told to stop. */
 tw_status try_in_scratch(const model *owner, void (*body)(arena *scratch, void *state), void *state,
                          tw_error *out_error);
 

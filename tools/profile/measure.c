@@ -64,7 +64,7 @@ cJSON *measurement_as_json(const model *started, const tensor_list *inputs, cons
     for (int i = 0; i < input->tensor.rank; i++) json_add_integer(pool, shape, NULL, input->tensor.shape[i]);
   }
   cJSON *list = result->dispatches ? json_add(pool, root, "profile", cJSON_CreateArray()) : NULL;
-  for (size_t i = 0; list && i < result->dispatch_count; i++) {
+  for (size_t i = 0; i < result->dispatch_count; i++) {
     const dispatch_profile *each = &result->dispatches[i];
     cJSON *item = json_add(pool, list, NULL, cJSON_CreateObject());
     json_add_integer(pool, item, "step", each->step);

@@ -36,7 +36,7 @@ static branch try_branch(builder *t, node *n, const onnx_graph *graph) {
   tw_status status = arena_try(t->pool, import_branch, &b, error);
   region_leave(t, b.inside);
   if (status == TW_OK) return b;
-  if (status != TW_BAD_INPUT) arena_fail(t->pool, status, "%s", error->message);
+  if (status != TW_BAD_INPUT) arena_refuse(t->pool, status, latest_refusal(t->pool), "%s", error->message);
   b.failure = error->message;
   b.failed_location = t->b->location;
   b.failed_node = n->importer->current;

@@ -17,9 +17,7 @@ value *import_gather_elements(builder *t, node *n) {
 static int64_t index_width(builder *t, const value *indices) {
   value_expect_ranks(t, indices, 1, MAX_RANK);
   const expr *width = indices->shape.at[indices->shape.count - 1];
-  refuse_if_read_back(t, width);
-  if (!expr_is_constant(width))
-    op_refuse(t, "its rank depends on %s; fix that with --dim", expr_describe(width));
+  if (!expr_is_constant(width)) refuse_open_size(t, width, "its rank depends on %s");
   return width->constant;
 }
 

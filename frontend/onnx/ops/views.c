@@ -25,10 +25,7 @@ value *import_squeeze(builder *t, node *n) {
   for (int i = 0; i < x->shape.count; i++) {
     const expr *size = x->shape.at[i];
     if (!has_axes && size->min <= 1 && size->max >= 1) {
-      refuse_if_read_back(t, size);
-      if (!expr_is(size, 1))
-        op_refuse(t, "without axes, its rank depends on whether %s is 1; bound that with --dim",
-                  expr_describe(size));
+      if (!expr_is(size, 1)) refuse_open_size(t, size, "without axes, its rank depends on whether %s is 1");
       axes |= UINT32_C(1) << i;
     }
     if (axes >> i & 1)

@@ -1,0 +1,62 @@
+/* What the importer reads of an ONNX model without compiling it. */
+#include "native.h"
+
+#include "frontend/onnx/external_files.h"
+
+typedef struct description {
+  arena *pool;
+  byte_span file;
+  onnx_interface declared;
+  name_list external_files;
+} description;
+
+static void read_description(void *state) {
+  description *d = state;
+  d->declared = onnx_read_interface(d->pool, d->file);
+  d->external_files = onnx_list_external_files(d->pool, d->file);
+}
+
+static PyObject *from_span(byte_span span) {
+  return PyUnicode_DecodeUTF8(span.size ? (const char *)span.data : "", (Py_ssize_t)span.size, "replace");
+}
+
+static PyObject *from_dim(const void *item) {
+  const declared_dim *dim = item;
+  return dim->size >= 0 ? PyLong_FromLongLong(dim->size) : decode_text(dim->name);
+}
+
+static PyObject *from_declaration(const void *item) {
+  const declared_input *tensor = item;
+  return Py_BuildValue("NLNi", decode_text(tensor->name), (long long)tensor->dtype,
+                       tensor->has_shape ? LIST_OF(&tensor->dims, from_dim) : Py_NewRef(Py_None),
+                       tensor->has_default);
+}
+
+static PyObject *from_property(const void *item) {
+  const onnx_property *property = item;
+  return Py_BuildValue("NN", from_span(property->key), from_span(property->value));
+}
+
+static PyObject *from_path(const void *item) { return PyBytes_FromString(*(const char *const *)item); }
+
+static PyObject *from_description(const description *d) {
+  const onnx_interface *own = &d->declared;
+  return Py_BuildValue(
+      "NN(NNNNNLN)N", LIST_OF(&own->inputs, from_declaration), LIST_OF(&own->outputs, from_declaration),
+      from_span(own->producer), from_span(own->graph_name), from_span(own->graph_description),
+      from_span(own->domain), from_span(own->description), (long long)own->version,
+      as_dict(LIST_OF(&own->properties, from_property)), LIST_OF(&d->external_files, from_path));
+}
+
+PyObject *describe_onnx(PyObject *self, PyObject *file) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(file, &view, PyBUF_SIMPLE) < 0) return NULL;
+  description d = {.pool = arena_create(), .file = {view.buf, (size_t)view.len}};
+  tw_error error = {TW_OUT_OF_MEMORY, "out of memory"};
+  PyObject *result = d.pool && arena_try(d.pool, read_description, &d, &error) == TW_OK
+                         ? from_description(&d)
+                         : raise_error(PyModule_GetState(self), error.status, error.message);
+  arena_destroy(d.pool);
+  PyBuffer_Release(&view);
+  return result;
+}
