@@ -1,12 +1,8 @@
 /* Ops on values in registers. */
 #include "backend-spirv/translator.h"
 
-int register_bits(const translator *t, ir_element element) {
-  return element == ELEMENT_INDEX ? t->index_bits : element_bits(element);
-}
-
 spirv_id register_type(translator *t, ir_element element) {
-  int bits = register_bits(t, element);
+  int bits = register_bits(&t->values, element);
   return element_is_float(element) && bits > 16 ? spirv_float_type(t->module, bits)
                                                 : spirv_int_type(t->module, bits);
 }
@@ -25,13 +21,10 @@ spirv_id resize_integer(translator *t, spirv_id x, int from_bits, int to_bits, b
   return spirv_value(m, SpvOpIEqual, type, WORDS(low_bit, one));
 }
 
-void translate_constant(translator *t, const ir_op *op) {
-  const ir_type *type = op->results[0]->type;
-  uint64_t pattern = constant_bits(op);
-  spirv_id constant =
-      spirv_constant(t->module, register_type(t, type->element), register_bits(t, type->element), pattern);
-  spirv_id *lanes = define_lanes(t, op->results[0]);
-  for (int i = 0; i < type->lanes; i++) lanes[i] = constant;
+scalar translate_constant(void *writer, ir_element element, uint64_t pattern) {
+  translator *t = writer;
+  return (scalar){
+      spirv_constant(t->module, register_type(t, element), register_bits(&t->values, element), pattern)};
 }
 
 typedef struct translation {
@@ -139,7 +132,7 @@ static spirv_id translate_from_table(translator *t, const ir_op *op, spirv_id *o
  * canonicalize has turned into negations by now. */
 static spirv_id flip_sign(translator *t, spirv_id x, ir_element element) {
   spirv_module *m = t->module;
-  spirv_id integer = spirv_int_type(m, register_bits(t, element)), real = register_type(t, element);
+  spirv_id integer = spirv_int_type(m, register_bits(&t->values, element)), real = register_type(t, element);
   spirv_id pattern = spirv_value(m, SpvOpBitcast, integer, WORDS(x));
   spirv_id inverted = spirv_value(m, SpvOpNot, integer, WORDS(pattern));
   spirv_id sign = spirv_value(m, SpvOpBitcast, real, WORDS(inverted));
@@ -173,7 +166,7 @@ static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *ope
   case OP_EXTUI:
   case OP_TRUNCI:
   case OP_INDEX_CAST:
-    return resize_integer(t, operands[0], register_bits(t, from), register_bits(t, to),
+    return resize_integer(t, operands[0], register_bits(&t->values, from), register_bits(&t->values, to),
                           op->opcode != OP_EXTUI);
   case OP_BITCAST:
     if (register_type(t, from) == register_type(t, to)) return operands[0];
@@ -183,7 +176,7 @@ static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *ope
   return translate_from_table(t, op, operands);
 }
 
-static void translate_whole_fma(translator *t, const ir_op *op) {
+void translate_whole_fma(translator *t, const ir_op *op) {
   spirv_id x[3];
   for (int i = 0; i < 3; i++) x[i] = whole_of(t, ir_operand(op, i));
   spirv_module *m = t->module;
@@ -192,59 +185,20 @@ static void translate_whole_fma(translator *t, const ir_op *op) {
                            WORDS(m->opencl_instructions, OpenCLstd_Fma, x[0], x[1], x[2])));
 }
 
-void translate_elementwise(translator *t, const ir_op *op) {
-  if (op->opcode == OP_FMA && stays_whole(op->results[0]->type)) {
-    translate_whole_fma(t, op);
-    return;
-  }
-  spirv_id *lanes = define_lanes(t, op->results[0]);
-  for (int lane = 0; lane < op->results[0]->type->lanes; lane++) {
-    spirv_id operands[3] = {0};
-    for (int i = 0; i < op->operand_count; i++) operands[i] = operand_lanes(t, op, i)[lane];
-    lanes[lane] = translate_one_lane(t, op, operands);
-  }
+scalar translate_elementwise(void *writer, const ir_op *op, const scalar *operands) {
+  return (scalar){
+      translate_one_lane(writer, op, (spirv_id[]){operands[0].id, operands[1].id, operands[2].id})};
 }
 
-/* `if_chosen` where the op's last operand is `lane`. */
-static spirv_id select_lane(translator *t, const ir_op *op, int lane, spirv_id if_chosen,
-                            spirv_id otherwise) {
+scalar translate_choice(void *writer, const ir_op *op, int lane, scalar if_chosen, scalar otherwise) {
+  translator *t = writer;
   const ir_value *position = ir_operand(op, op->operand_count - 1);
-  int64_t known = 0;
-  if (ir_match_int(position, &known)) return known == lane ? if_chosen : otherwise;
   spirv_module *m = t->module;
-  spirv_id number = spirv_int(m, register_bits(t, position->type->element), lane);
+  spirv_id number = spirv_int(m, register_bits(&t->values, position->type->element), lane);
   spirv_id is_chosen =
-      spirv_value(m, SpvOpIEqual, spirv_int_type(m, 1), WORDS(*lanes_of(t, position), number));
+      spirv_value(m, SpvOpIEqual, spirv_int_type(m, 1), WORDS(lanes_of(&t->values, position)->id, number));
   spirv_id type = register_type(t, op->results[0]->type->element);
-  return spirv_value(m, SpvOpSelect, type, WORDS(is_chosen, if_chosen, otherwise));
-}
-
-static spirv_id extracted_lane(translator *t, const ir_op *op) {
-  const spirv_id *source = operand_lanes(t, op, 0);
-  spirv_id result = source[0];
-  for (int i = 1; i < ir_operand(op, 0)->type->lanes; i++) result = select_lane(t, op, i, source[i], result);
-  return result;
-}
-
-static spirv_id shuffled_lane(translator *t, const ir_op *op, int lane) {
-  const ir_value *source = shuffle_source(op, lane, &lane);
-  return lanes_of(t, source)[lane];
-}
-
-static spirv_id moved_lane(translator *t, const ir_op *op, int lane) {
-  switch (op->opcode) {
-  case OP_STEP: return spirv_int(t->module, register_bits(t, op->results[0]->type->element), lane);
-  case OP_EXTRACT_LANE: return extracted_lane(t, op);
-  case OP_INSERT_LANE:
-    return select_lane(t, op, lane, *operand_lanes(t, op, 0), operand_lanes(t, op, 1)[lane]);
-  case OP_SHUFFLE_LANES: return shuffled_lane(t, op, lane);
-  default: return *operand_lanes(t, op, 0);
-  }
-}
-
-void translate_lane_op(translator *t, const ir_op *op) {
-  spirv_id *lanes = define_lanes(t, op->results[0]);
-  for (int lane = 0; lane < op->results[0]->type->lanes; lane++) lanes[lane] = moved_lane(t, op, lane);
+  return (scalar){spirv_value(m, SpvOpSelect, type, WORDS(is_chosen, if_chosen.id, otherwise.id))};
 }
 
 /* The standard shuffle takes SPIR-V 1.3, which few OpenCL drivers accept. Those without Intel's extension get
@@ -254,6 +208,6 @@ void translate_shuffle(translator *t, const ir_op *op) {
   spirv_require_extension(m, SpvCapabilitySubgroupShuffleINTEL, "SPV_INTEL_subgroups");
   spirv_id type = register_type(t, op->results[0]->type->element);
   spirv_id mask = spirv_int(m, 32, ir_get_int(op, KEY_MASK, 0));
-  *define_lanes(t, op->results[0]) =
-      spirv_value(m, SpvOpSubgroupShuffleXorINTEL, type, WORDS(*operand_lanes(t, op, 0), mask));
+  define_lanes(&t->values, op->results[0])->id =
+      spirv_value(m, SpvOpSubgroupShuffleXorINTEL, type, WORDS(operand_lanes(&t->values, op, 0)->id, mask));
 }

@@ -1,7 +1,5 @@
 #include "backend-spirv/kernel_facts.h"
 
-#include "support/half.h"
-
 ir_element stored_element(ir_element element) {
   return element == ELEMENT_I1 ? ELEMENT_I8 : element == ELEMENT_INDEX ? ELEMENT_I64 : element;
 }
@@ -25,28 +23,19 @@ uint64_t shared_bytes_of(const ir_op *kernel) {
 }
 
 const ir_value *accessed_buffer(const ir_op *access) {
-  const ir_value *buffer = ir_operand(access, ir_op_table[access->opcode].target);
+  const ir_value *buffer = ir_operand(access, ir_info(access->opcode)->target);
   if (buffer->type->rank != 1) ir_fail(access, TW_UNSUPPORTED, "a buffer in a kernel must have rank 1");
   return buffer;
 }
 
 /* The bound keeps the base from wrapping where indices have 32 bits. */
 const ir_value *access_base(const ir_op *access, int64_t *out_constant) {
-  const ir_value *index = ir_operand(access, ir_op_table[access->opcode].target + 1);
+  const ir_value *index = ir_operand(access, ir_info(access->opcode)->target + 1);
   const ir_op *sum = ir_defined_by(index, OP_ADDI);
   if (sum && ir_match_int(ir_operand(sum, 1), out_constant) && *out_constant > 0 && *out_constant < 1 << 30)
     return ir_operand(sum, 0);
   *out_constant = 0;
   return index;
-}
-
-int aligned_lanes(const ir_op *access, int first_lane, int total_lanes) {
-  int size = element_bytes(accessed_buffer(access)->type->element), lanes = 1;
-  int64_t alignment = ir_get_int(access, KEY_ALIGNMENT, size);
-  while (first_lane + 2 * lanes <= total_lanes && 2 * lanes * size <= MAX_ACCESS_BYTES &&
-         alignment % (2 * lanes * size) == 0)
-    lanes *= 2;
-  return lanes;
 }
 
 bool is_unrolled_already(const ir_op *loop) {
@@ -55,33 +44,7 @@ bool is_unrolled_already(const ir_op *loop) {
   return false;
 }
 
-const ir_value *shuffle_source(const ir_op *shuffle, int lane, int *out_lane) {
-  int source = (int)ir_get_attr(shuffle, KEY_MASK)->items[lane]->integer;
-  int first_count = ir_operand(shuffle, 0)->type->lanes;
-  *out_lane = source >= first_count ? source - first_count : source < 0 ? 0 : source;
-  return ir_operand(shuffle, source >= first_count);
-}
-
 bool converts_half(const ir_op *op) {
   if (op->opcode == OP_EXTF) return ir_operand(op, 0)->type->element == ELEMENT_F16;
   return op->opcode == OP_TRUNCF && op->results[0]->type->element == ELEMENT_F16;
-}
-
-uint64_t constant_bits(const ir_op *constant) {
-  const ir_type *type = constant->results[0]->type;
-  const ir_attr *value = ir_get_attr(constant, KEY_VALUE);
-  if (ir_type_is_shaped(type) || (value->kind != ATTR_INT && value->kind != ATTR_FLOAT))
-    ir_fail(constant, TW_UNSUPPORTED, "a constant in a kernel must be a scalar or a splat");
-  if (value->kind == ATTR_INT) return (uint64_t)value->integer;
-  if (type->element == ELEMENT_F16) return f16_from_double(value->real);
-  if (type->element == ELEMENT_BF16) return bf16_from_double(value->real);
-  union {
-    float f32;
-    double f64;
-    uint32_t bits32;
-    uint64_t bits64;
-  } number = {.f64 = value->real};
-  if (type->element == ELEMENT_F64) return number.bits64;
-  number.f32 = (float)value->real;
-  return number.bits32;
 }

@@ -18,8 +18,6 @@ const ir_value *accessed_buffer(const ir_op *access);
 /* Its index is what this returns plus `*out_constant`, which can be a part of the instruction. Otherwise a
  * driver keeps each such sum that a loop uses in a register of its own. */
 const ir_value *access_base(const ir_op *access, int64_t *out_constant);
-/* How many lanes of an access, from `first_lane` on, one aligned instruction can move. */
-int aligned_lanes(const ir_op *access, int first_lane, int total_lanes);
 
 /* Whether multiply-adds and loops keep this type in one piece, for the devices that have such registers. */
 static inline bool stays_whole(const ir_type *type) {
@@ -28,11 +26,7 @@ static inline bool stays_whole(const ir_type *type) {
 /* Whether a loop carries such a type, and so is one that a generator has unrolled as far as registers allow.
  */
 bool is_unrolled_already(const ir_op *loop);
-/* A lane of a vector.shuffle is lane `*out_lane` of the operand that this returns. */
-const ir_value *shuffle_source(const ir_op *shuffle, int lane, int *out_lane);
 /* Whether the op is an arith.extf from f16 or an arith.truncf to it. */
 bool converts_half(const ir_op *op);
-/* The bits of an arith.constant, which must be a scalar or a splat. */
-uint64_t constant_bits(const ir_op *constant);
 
 #endif

@@ -1,12 +1,7 @@
 /* Ops on values in registers, in OpenCL C. */
-#include "backend-spirv/kernel_facts.h"
 #include "backend-spirv/source_writer.h"
 
 #include <inttypes.h>
-
-static int bits_of(const source_writer *w, ir_element element) {
-  return element == ELEMENT_INDEX ? w->index_bits : element_bits(element);
-}
 
 static const char *unsigned_type(int bits) {
   return bits == 1 ? "bool" : bits == 8 ? "uchar" : bits == 16 ? "ushort" : bits == 32 ? "uint" : "ulong";
@@ -16,16 +11,17 @@ static const char *signed_type(int bits) { return bits == 1 ? "int" : unsigned_t
 
 const char *c_type(const source_writer *w, ir_element element) {
   if (element == ELEMENT_F32) return "float";
-  return element == ELEMENT_F64 ? "double" : unsigned_type(bits_of(w, element));
+  return element == ELEMENT_F64 ? "double" : unsigned_type(register_bits(&w->values, element));
 }
 
 const char *c_signed(const source_writer *w, c_value x, ir_element element) {
-  return FORMAT(w, element == ELEMENT_I1 ? "-(%s)%s" : "(%s)%s", signed_type(bits_of(w, element)), x);
+  return FORMAT(w, element == ELEMENT_I1 ? "-(%s)%s" : "(%s)%s",
+                signed_type(register_bits(&w->values, element)), x);
 }
 
 /* C would promote a narrow integer to int, whose products can overflow. */
 static const char *c_unsigned(const source_writer *w, c_value x, ir_element element) {
-  return bits_of(w, element) < 32 ? FORMAT(w, "(uint)%s", x) : x;
+  return register_bits(&w->values, element) < 32 ? FORMAT(w, "(uint)%s", x) : x;
 }
 
 static c_value integer_literal(const source_writer *w, uint64_t pattern, int bits) {
@@ -36,14 +32,12 @@ static c_value integer_literal(const source_writer *w, uint64_t pattern, int bit
 }
 
 /* Floats are given by their bits, which no locale and no driver's parser can change. */
-void source_constant(source_writer *w, const ir_op *op) {
-  const ir_type *type = op->results[0]->type;
-  uint64_t pattern = constant_bits(op);
-  c_value constant = type->element == ELEMENT_F32   ? FORMAT(w, "as_float(0x%08" PRIx64 "u)", pattern)
-                     : type->element == ELEMENT_F64 ? FORMAT(w, "as_double(0x%016" PRIx64 "ul)", pattern)
-                                                    : integer_literal(w, pattern, bits_of(w, type->element));
-  c_value *lanes = source_define(w, op->results[0]);
-  for (int i = 0; i < type->lanes; i++) lanes[i] = constant;
+scalar source_constant(void *writer, ir_element element, uint64_t pattern) {
+  const source_writer *w = writer;
+  return (scalar){.text = element == ELEMENT_F32 ? FORMAT(w, "as_float(0x%08" PRIx64 "u)", pattern)
+                          : element == ELEMENT_F64
+                              ? FORMAT(w, "as_double(0x%016" PRIx64 "ul)", pattern)
+                              : integer_literal(w, pattern, register_bits(&w->values, element))};
 }
 
 /* In a pattern, a, b and c after `$` are the operands. After `S` or `U` they are read as signed or unsigned.
@@ -120,22 +114,23 @@ static const char *pattern_of(const ir_op *op) {
   return patterns[op->opcode];
 }
 
-static const char *substitute(const source_writer *w, const ir_op *op, int lane, char kind, char which) {
+static const char *substitute(const source_writer *w, const ir_op *op, const scalar *operands, char kind,
+                              char which) {
   if (which == 't') {
     ir_element element = op->results[0]->type->element;
     if (kind == '$') return c_type(w, element);
-    return (kind == 'S' ? signed_type : unsigned_type)(bits_of(w, element));
+    return (kind == 'S' ? signed_type : unsigned_type)(register_bits(&w->values, element));
   }
   const ir_value *operand = ir_operand(op, which - 'a');
-  c_value x = source_lanes(w, operand)[lane];
+  c_value x = operands[which - 'a'].text;
   return kind == '$' ? x : (kind == 'S' ? c_signed : c_unsigned)(w, x, operand->type->element);
 }
 
-static const char *expand(const source_writer *w, const char *pattern, const ir_op *op, int lane) {
+static const char *expand(const source_writer *w, const ir_op *op, const scalar *operands) {
   text out = {.pool = w->out.pool};
-  for (const char *at = pattern; *at; at++)
+  for (const char *at = pattern_of(op); *at; at++)
     if (*at == '$' || *at == 'S' || *at == 'U') {
-      text_add(&out, substitute(w, op, lane, at[0], at[1]));
+      text_add(&out, substitute(w, op, operands, at[0], at[1]));
       at++;
     } else {
       text_append(&out, at, 1);
@@ -153,65 +148,24 @@ static c_value convert_half(source_writer *w, c_value x, bool widens) {
   return bits;
 }
 
-static c_value source_one_lane(source_writer *w, const ir_op *op, const char *pattern, int lane) {
+scalar source_elementwise(void *writer, const ir_op *op, const scalar *operands) {
+  source_writer *w = writer;
   ir_element to = op->results[0]->type->element;
-  c_value first = source_operand(w, op, 0)[lane];
-  if (converts_half(op)) return convert_half(w, first, op->opcode == OP_EXTF);
-  if (op->opcode == OP_BITCAST && bits_of(w, to) <= 16) return first;
-  const char *expression = expand(w, pattern, op, lane);
+  if (converts_half(op)) return (scalar){.text = convert_half(w, operands[0].text, op->opcode == OP_EXTF)};
+  if (op->opcode == OP_BITCAST && register_bits(&w->values, to) <= 16) return operands[0];
+  const char *expression = expand(w, op, operands);
   /* Converting to bool would test all of the bits. */
   bool wraps = to == ELEMENT_I1 && op->opcode != OP_CMPF && op->opcode != OP_CMPI;
-  return source_variable(w, c_type(w, to), wraps ? FORMAT(w, "(%s) & 1", expression) : expression);
+  return (scalar){
+      .text = source_variable(w, c_type(w, to), wraps ? FORMAT(w, "(%s) & 1", expression) : expression)};
 }
 
-void source_elementwise(source_writer *w, const ir_op *op) {
-  if (op->opcode == OP_FMA && stays_whole(op->results[0]->type)) {
-    source_define_whole(w, op->results[0],
-                        FORMAT(w, "fma(%s, %s, %s)", source_whole(w, ir_operand(op, 0)),
-                               source_whole(w, ir_operand(op, 1)), source_whole(w, ir_operand(op, 2))));
-    return;
-  }
-  const char *pattern = pattern_of(op);
-  c_value *lanes = source_define(w, op->results[0]);
-  for (int lane = 0; lane < op->results[0]->type->lanes; lane++)
-    lanes[lane] = source_one_lane(w, op, pattern, lane);
-}
-
-/* `if_chosen` where the op's last operand is `lane`. */
-static c_value select_lane(source_writer *w, const ir_op *op, int lane, c_value if_chosen,
-                           c_value otherwise) {
-  const ir_value *position = ir_operand(op, op->operand_count - 1);
-  int64_t known = 0;
-  if (ir_match_int(position, &known)) return known == lane ? if_chosen : otherwise;
-  return source_variable(
-      w, c_type(w, op->results[0]->type->element),
-      FORMAT(w, "%s == %d ? %s : %s", *source_lanes(w, position), lane, if_chosen, otherwise));
-}
-
-static c_value extracted_lane(source_writer *w, const ir_op *op) {
-  const c_value *source = source_operand(w, op, 0);
-  c_value result = source[0];
-  for (int i = 1; i < ir_operand(op, 0)->type->lanes; i++) result = select_lane(w, op, i, source[i], result);
-  return result;
-}
-
-static c_value moved_lane(source_writer *w, const ir_op *op, int lane) {
-  switch (op->opcode) {
-  case OP_STEP: return integer_literal(w, (uint64_t)lane, bits_of(w, op->results[0]->type->element));
-  case OP_EXTRACT_LANE: return extracted_lane(w, op);
-  case OP_INSERT_LANE:
-    return select_lane(w, op, lane, *source_operand(w, op, 0), source_operand(w, op, 1)[lane]);
-  case OP_SHUFFLE_LANES: {
-    const ir_value *source = shuffle_source(op, lane, &lane);
-    return source_lanes(w, source)[lane];
-  }
-  default: return *source_operand(w, op, 0);
-  }
-}
-
-void source_lane_op(source_writer *w, const ir_op *op) {
-  c_value *lanes = source_define(w, op->results[0]);
-  for (int lane = 0; lane < op->results[0]->type->lanes; lane++) lanes[lane] = moved_lane(w, op, lane);
+scalar source_choice(void *writer, const ir_op *op, int lane, scalar if_chosen, scalar otherwise) {
+  source_writer *w = writer;
+  const char *choice =
+      FORMAT(w, "%s == %d ? %s : %s", operand_lanes(&w->values, op, op->operand_count - 1)->text, lane,
+             if_chosen.text, otherwise.text);
+  return (scalar){.text = source_variable(w, c_type(w, op->results[0]->type->element), choice)};
 }
 
 /* AMD's drivers have neither extension. Their swizzle takes an and-mask in its low 5 bits, and an xor-mask
@@ -227,8 +181,8 @@ const char shuffle_definition[] =
 
 void source_shuffle(source_writer *w, const ir_op *op) {
   const char *type = c_type(w, op->results[0]->type->element);
-  *source_define(w, op->results[0]) =
+  define_lanes(&w->values, op->results[0])->text =
       source_variable(w, type,
-                      FORMAT(w, "as_%s(SHUFFLE_XOR(as_uint(%s), %du))", type, *source_operand(w, op, 0),
-                             (int)ir_get_int(op, KEY_MASK, 0)));
+                      FORMAT(w, "as_%s(SHUFFLE_XOR(as_uint(%s), %du))", type,
+                             operand_lanes(&w->values, op, 0)->text, (int)ir_get_int(op, KEY_MASK, 0)));
 }

@@ -1,13 +1,6 @@
 /* A kernel's signature and its control flow, in OpenCL C. */
-#include "backend-spirv/kernel_facts.h"
 #include "backend-spirv/source_writer.h"
 #include "midend/backend.h"
-
-c_value *source_define(source_writer *w, const ir_value *value) {
-  c_value *lanes = ARENA_NEW(w->out.pool, c_value, (size_t)value->type->lanes);
-  map_put(&w->lanes, value, lanes);
-  return lanes;
-}
 
 c_value source_name(source_writer *w) { return FORMAT(w, "v%d", w->name_count++); }
 
@@ -23,20 +16,22 @@ c_value source_variable(source_writer *w, const char *type, const char *expressi
   return name;
 }
 
-const char *source_whole(const source_writer *w, const ir_value *value) {
-  const char *whole = map_get(&w->wholes, value);
-  const c_value *lanes = source_lanes(w, value);
-  if (ir_defined_by(value, OP_BROADCAST)) return FORMAT(w, "(float4)%s", lanes[0]);
-  return whole ? whole : FORMAT(w, "(float4)(%s, %s, %s, %s)", lanes[0], lanes[1], lanes[2], lanes[3]);
+/* For a type that stays whole: the value as one expression. */
+static const char *source_whole(const source_writer *w, const ir_value *value) {
+  const char *whole = map_get(&w->values.wholes, value);
+  const scalar *lanes = lanes_of(&w->values, value);
+  if (ir_defined_by(value, OP_BROADCAST)) return FORMAT(w, "(float4)%s", lanes[0].text);
+  return whole ? whole
+               : FORMAT(w, "(float4)(%s, %s, %s, %s)", lanes[0].text, lanes[1].text, lanes[2].text,
+                        lanes[3].text);
 }
 
-void source_define_whole(source_writer *w, const ir_value *value, const char *expression) {
-  c_value name = source_variable(w, "float4", expression), *lanes = source_define(w, value);
-  map_put(&w->wholes, value, name);
-  for (int i = 0; i < value->type->lanes; i++) lanes[i] = FORMAT(w, "%s.s%d", name, i);
+static void source_define_whole(source_writer *w, const ir_value *value, const char *expression) {
+  c_value name = source_variable(w, "float4", expression);
+  scalar *lanes = define_lanes(&w->values, value);
+  map_put(&w->values.wholes, value, name);
+  for (int i = 0; i < value->type->lanes; i++) lanes[i].text = FORMAT(w, "%s.s%d", name, i);
 }
-
-static void source_block(source_writer *w, const ir_block *block);
 
 static void open_brace(source_writer *w, const char *head) {
   source_line(w, FORMAT(w, "%s {", head));
@@ -54,9 +49,10 @@ static void declare_lanes(source_writer *w, const ir_value *value, const ir_valu
     source_define_whole(w, value, first ? source_whole(w, first) : "0");
     return;
   }
-  c_value *lanes = source_define(w, value);
+  scalar *lanes = define_lanes(&w->values, value);
   for (int i = 0; i < value->type->lanes; i++)
-    lanes[i] = source_variable(w, c_type(w, value->type->element), first ? source_lanes(w, first)[i] : "0");
+    lanes[i].text = source_variable(w, c_type(w, value->type->element),
+                                    first ? lanes_of(&w->values, first)[i].text : "0");
 }
 
 static void assign(source_writer *w, const ir_value *to, const ir_value *from) {
@@ -65,7 +61,8 @@ static void assign(source_writer *w, const ir_value *to, const ir_value *from) {
     return;
   }
   for (int lane = 0; lane < to->type->lanes; lane++)
-    source_line(w, FORMAT(w, "%s = %s;", source_lanes(w, to)[lane], source_lanes(w, from)[lane]));
+    source_line(
+        w, FORMAT(w, "%s = %s;", lanes_of(&w->values, to)[lane].text, lanes_of(&w->values, from)[lane].text));
 }
 
 static void assign_results(source_writer *w, const ir_op *op, const ir_op *yield) {
@@ -76,8 +73,8 @@ static void source_if(source_writer *w, const ir_op *op) {
   for (int i = 0; i < op->result_count; i++) declare_lanes(w, op->results[i], NULL);
   bool has_else = op->result_count || op->regions[1]->first != op->regions[1]->last;
   for (int i = 0; i < 1 + has_else; i++) {
-    open_brace(w, i ? "else" : FORMAT(w, "if (%s)", *source_operand(w, op, 0)));
-    source_block(w, op->regions[i]);
+    open_brace(w, i ? "else" : FORMAT(w, "if (%s)", operand_lanes(&w->values, op, 0)->text));
+    scalarize_block(&w->values, op->regions[i]);
     assign_results(w, op, op->regions[i]->last);
     close_brace(w);
   }
@@ -91,50 +88,38 @@ static void source_for(source_writer *w, const ir_op *op) {
     declare_lanes(w, op->results[i], ir_operand(op, FIRST_CARRIED + i));
   if (is_unrolled_already(op)) source_line(w, "#pragma unroll 1");
   ir_element element = body->arguments[0]->type->element;
-  c_value counter = *source_define(w, body->arguments[0]) = source_name(w);
+  c_value counter = define_lanes(&w->values, body->arguments[0])->text = source_name(w);
   const char *goes_on = FORMAT(w, "%s < %s", c_signed(w, counter, element),
-                               c_signed(w, *source_operand(w, op, UPPER), element));
-  if (ir_get_attr(op, KEY_STOPS)) goes_on = FORMAT(w, "%s && %s", goes_on, *source_lanes(w, op->results[0]));
+                               c_signed(w, operand_lanes(&w->values, op, UPPER)->text, element));
+  if (ir_get_attr(op, KEY_STOPS))
+    goes_on = FORMAT(w, "%s && %s", goes_on, lanes_of(&w->values, op->results[0])->text);
   open_brace(w, FORMAT(w, "for (%s %s = %s; %s; %s += %s)", c_type(w, element), counter,
-                       *source_operand(w, op, LOWER), goes_on, counter, *source_operand(w, op, STEP)));
+                       operand_lanes(&w->values, op, LOWER)->text, goes_on, counter,
+                       operand_lanes(&w->values, op, STEP)->text));
   for (int i = 0; i < op->result_count; i++) declare_lanes(w, body->arguments[i + 1], op->results[i]);
-  source_block(w, body);
+  scalarize_block(&w->values, body);
   assign_results(w, op, body->last);
   close_brace(w);
 }
 
 static void source_index(source_writer *w, const ir_value *value, const char *expression) {
-  *source_define(w, value) = source_variable(w, c_type(w, ELEMENT_INDEX), expression);
+  define_lanes(&w->values, value)->text = source_variable(w, c_type(w, ELEMENT_INDEX), expression);
 }
 
-static void source_op(source_writer *w, const ir_op *op) {
+static void source_op(void *writer, const ir_op *op) {
+  source_writer *w = writer;
   switch (op->opcode) {
-  case OP_CONSTANT: source_constant(w, op); break;
   case OP_IF: source_if(w, op); break;
   case OP_FOR: source_for(w, op); break;
   case OP_BLOCK_ID: source_index(w, op->results[0], "get_group_id(0)"); break;
   case OP_THREAD_ID: source_index(w, op->results[0], "get_local_id(0)"); break;
   case OP_BARRIER: source_line(w, "barrier(CLK_LOCAL_MEM_FENCE);"); break;
   case OP_SHUFFLE_XOR: source_shuffle(w, op); break;
-  case OP_LOAD:
-  case OP_VECTOR_LOAD: source_load(w, op); break;
-  case OP_STORE:
-  case OP_VECTOR_STORE: source_store(w, op); break;
-  case OP_BROADCAST:
-  case OP_STEP:
-  case OP_EXTRACT_LANE:
-  case OP_INSERT_LANE:
-  case OP_SHUFFLE_LANES: source_lane_op(w, op); break;
-  case OP_ALLOC: /* made on entry */
-  case OP_PREFETCH:
-  case OP_SCF_YIELD:
-  case OP_KERNEL_RETURN: break;
-  default: source_elementwise(w, op);
+  default:
+    source_define_whole(w, op->results[0],
+                        FORMAT(w, "fma(%s, %s, %s)", source_whole(w, ir_operand(op, 0)),
+                               source_whole(w, ir_operand(op, 1)), source_whole(w, ir_operand(op, 2))));
   }
-}
-
-static void source_block(source_writer *w, const ir_block *block) {
-  IR_FOR_EACH_OP (op, block) source_op(w, op);
 }
 
 static void source_signature(source_writer *w, const ir_op *kernel, const char *name) {
@@ -153,12 +138,10 @@ static void source_signature(source_writer *w, const ir_op *kernel, const char *
 }
 
 byte_span write_source(const ir_op *kernel, const char *name, unsigned needs) {
-  arena *pool = kernel->context->arena;
+  static const scalar_form form = {source_constant, source_elementwise, source_choice,
+                                   source_load,     source_store,       source_op};
   const ir_block *body = kernel->regions[0];
-  source_writer w = {.out.pool = pool,
-                     .lanes.pool = pool,
-                     .wholes.pool = pool,
-                     .index_bits = (int)ir_get_int(kernel, KEY_INDEX_BITS, 64)};
+  source_writer w = {.values = start_scalarizer(&form, kernel), .out.pool = kernel->context->arena};
   source_line(&w, "#pragma OPENCL FP_CONTRACT OFF");
   if (needs & NEEDS_F64) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable");
   if (needs & NEEDS_SUBGROUPS) source_line(&w, shuffle_definition);
@@ -170,7 +153,7 @@ byte_span write_source(const ir_op *kernel, const char *name, unsigned needs) {
       source_buffer(&w, body->arguments[i], FORMAT(&w, "buffer%d", i), FORMAT(&w, "offset%d", i));
     else
       source_index(&w, body->arguments[i], FORMAT(&w, "scalar%d", i));
-  source_block(&w, body);
+  scalarize_block(&w.values, body);
   close_brace(&w);
   return (byte_span){(const uint8_t *)w.out.data, w.out.length};
 }

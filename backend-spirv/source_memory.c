@@ -1,5 +1,4 @@
 /* Buffers, and accesses to them, in OpenCL C. */
-#include "backend-spirv/kernel_facts.h"
 #include "backend-spirv/source_writer.h"
 
 static const char *space_of(const ir_value *buffer) {
@@ -18,12 +17,12 @@ static const char *pointer_type(const source_writer *w, const ir_value *buffer, 
 
 void source_buffer(source_writer *w, const ir_value *buffer, c_value base, c_value offset) {
   const char *type = pointer_type(w, buffer, 1);
-  c_value name = *source_define(w, buffer) = source_name(w);
+  c_value name = define_lanes(&w->values, buffer)->text = source_name(w);
   source_line(w, FORMAT(w, "%s%s = (%s)(%s + %s);", type, name, type, base, offset));
 }
 
 void source_allocation(source_writer *w, const ir_value *buffer) {
-  c_value name = *source_define(w, buffer) = source_name(w);
+  c_value name = define_lanes(&w->values, buffer)->text = source_name(w);
   source_line(w, FORMAT(w, "%s %s %s[%lld] __attribute__((aligned(%d)));", space_of(buffer),
                         stored_type(w, buffer, 1), name, (long long)allocation_length(buffer),
                         MAX_ACCESS_BYTES));
@@ -34,27 +33,22 @@ void source_allocation(source_writer *w, const ir_value *buffer) {
 static const char *place_of(const source_writer *w, const ir_op *op, int first_lane, int lanes) {
   const ir_value *buffer = accessed_buffer(op);
   int64_t constant = 0;
-  const char *index = c_signed(w, *source_lanes(w, access_base(op, &constant)), ELEMENT_INDEX);
+  const char *index = c_signed(w, lanes_of(&w->values, access_base(op, &constant))->text, ELEMENT_INDEX);
   if (constant + first_lane) index = FORMAT(w, "(%s + %lldl)", index, (long long)constant + first_lane);
-  const char *address = FORMAT(w, "%s + %s", *source_lanes(w, buffer), index);
+  const char *address = FORMAT(w, "%s + %s", lanes_of(&w->values, buffer)->text, index);
   return lanes == 1 ? FORMAT(w, "*(%s)", address)
                     : FORMAT(w, "*(%s)(%s)", pointer_type(w, buffer, lanes), address);
 }
 
 /* C's own conversions make any byte but zero true, and narrow an index. */
-void source_load(source_writer *w, const ir_op *op) {
-  const ir_type *type = op->results[0]->type;
-  c_value *lanes = source_define(w, op->results[0]);
-  for (int lane = 0; lane < type->lanes;) {
-    int count = aligned_lanes(op, lane, type->lanes);
-    c_value loaded =
-        source_variable(w, stored_type(w, accessed_buffer(op), count), place_of(w, op, lane, count));
-    for (int i = 0; i < count; i++) {
-      c_value x = count == 1 ? loaded : FORMAT(w, "%s.s%x", loaded, i);
-      lanes[lane++] = stored_element(type->element) == type->element
-                          ? x
-                          : source_variable(w, c_type(w, type->element), x);
-    }
+void source_load(void *writer, const ir_op *op, int first, int count, scalar *out_lanes) {
+  source_writer *w = writer;
+  const ir_element element = op->results[0]->type->element;
+  c_value loaded =
+      source_variable(w, stored_type(w, accessed_buffer(op), count), place_of(w, op, first, count));
+  for (int i = 0; i < count; i++) {
+    c_value x = count == 1 ? loaded : FORMAT(w, "%s.s%x", loaded, i);
+    out_lanes[i].text = stored_element(element) == element ? x : source_variable(w, c_type(w, element), x);
   }
 }
 
@@ -63,17 +57,13 @@ static const char *to_stored(const source_writer *w, c_value x, ir_element eleme
   return element == ELEMENT_I1 ? FORMAT(w, "(uchar)%s", x) : x;
 }
 
-void source_store(source_writer *w, const ir_op *op) {
-  const ir_type *type = ir_operand(op, 0)->type;
-  for (int lane = 0; lane < type->lanes;) {
-    int count = aligned_lanes(op, lane, type->lanes);
-    text line = {.pool = w->out.pool};
-    text_format(&line, "%s = ", place_of(w, op, lane, count));
-    if (count > 1) text_format(&line, "(%s)(", stored_type(w, accessed_buffer(op), count));
-    for (int i = 0; i < count; i++)
-      text_format(&line, "%s%s", i ? ", " : "",
-                  to_stored(w, source_operand(w, op, 0)[lane++], type->element));
-    text_add(&line, count > 1 ? ");" : ";");
-    source_line(w, text_string(&line));
-  }
+void source_store(void *writer, const ir_op *op, int first, int count, const scalar *lanes) {
+  source_writer *w = writer;
+  text line = {.pool = w->out.pool};
+  text_format(&line, "%s = ", place_of(w, op, first, count));
+  if (count > 1) text_format(&line, "(%s)(", stored_type(w, accessed_buffer(op), count));
+  for (int i = 0; i < count; i++)
+    text_format(&line, "%s%s", i ? ", " : "", to_stored(w, lanes[i].text, ir_operand(op, 0)->type->element));
+  text_add(&line, count > 1 ? ");" : ";");
+  source_line(w, text_string(&line));
 }

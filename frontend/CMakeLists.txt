@@ -1,5 +1,5 @@
 tw_layer(frontend/tensor USES midend)
 tw_layer(frontend/onnx USES frontend-tensor)
-tw_layer(frontend/linalg USES frontend-tensor)
+tw_layer(frontend/linalg USES frontend-tensor midend-mlir)
 add_library(frontend INTERFACE)
 target_link_libraries(frontend INTERFACE frontend-onnx frontend-linalg)

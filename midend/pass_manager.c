@@ -1,6 +1,7 @@
 #include "midend/pass_manager.h"
 
 #include "midend/ir/clone.h"
+#include "midend/ir/upstream.h"
 #include "midend/ir/verify.h"
 #include "midend/text/text_form.h"
 #include "support/spelling.h"
@@ -133,6 +134,24 @@ static void run_own_pass(const pass_info *pass, ir_op *module, const pass_option
     if (function->opcode == options->anchor) pass->run(function, options);
 }
 
+bool pass_takes(const pass_info *pass, const ir_op *module) {
+  const ir_level level = ir_level_of(module), wanted = pass_level(pass);
+  if (!pass->takes || pass->takes & level) return true;
+  return level < wanted && (level != LEVEL_UPSTREAM || wanted == LEVEL_KERNEL) &&
+         !ir_find_misfit(module, wanted);
+}
+
+static void enter_level(const pass_info *pass, ir_op *module) {
+  const ir_level level = ir_level_of(module), wanted = pass_level(pass);
+  const ir_op *obstacle = level < wanted ? ir_find_misfit(module, wanted) : NULL;
+  if (!pass_takes(pass, module))
+    arena_fail(module->context->arena, TW_BAD_INPUT,
+               "the pass '%s' takes a module at the %s level, but this one is at the %s level%s%s",
+               pass->name, ir_level_name(wanted), ir_level_name(level),
+               obstacle ? ", and still holds a " : "", obstacle ? written_name(obstacle) : "");
+  if (level < wanted) ir_advance_level(module, wanted);
+}
+
 void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module) {
   size_t step = next_step(manager, module);
   if (step < manager->steps.count && manager->steps.items[step].pass == pass) {
@@ -140,14 +159,18 @@ void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module) {
     if (step == manager->shared_count) set_target(module, manager->options.target);
   }
   if (is_disabled(manager, pass)) return;
+  enter_level(pass, module);
+  const bool is_upstream = ir_level_of(module) == LEVEL_UPSTREAM;
   ir_renumber(module);
   if (pass->run) {
     run_own_pass(pass, module, &manager->options);
+    if (is_upstream) (pass->takes == LEVEL_KERNEL ? ir_infer_level : upstream_spell_indices)(module);
     dump(manager, pass->name, module); /* first, so that what went wrong can be read */
     verify_after(pass->name, module, true);
   } else {
     const added_pass *added = (const added_pass *)pass;
     added->run(added, module);
+    if (is_upstream) ir_infer_level(module); /* it may have written in one of Tilewright's ops */
     verify_after(pass->name, module, false); /* first, since the printer trusts its input */
     dump(manager, pass->name, module);
   }

@@ -45,7 +45,10 @@ void prepare_passes(arena *pool, pass_manager *manager);
 /* Finds added passes too. NULL if there is none. */
 const pass_info *find_known_pass(const pass_manager *manager, const char *name);
 
-/* If `module` is a dump and this is its next pass, its place moves on by one step. */
+/* Whether `module` is at the pass's level, or at an earlier one and holds nothing that the pass's rules out.
+ * Upstream MLIR can stand only for the kernel level in that way. */
+bool pass_takes(const pass_info *pass, const ir_op *module);
+/* Fails unless it does. If `module` is a dump and this is its next pass, its place moves on by one step. */
 void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module);
 
 /* Runs the steps between the module's place, or the start, and the next run of `pass`, if one is left. */

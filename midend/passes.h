@@ -2,7 +2,7 @@
 #ifndef MIDEND_PASSES_H
 #define MIDEND_PASSES_H
 
-#include "midend/ir/ir.h"
+#include "midend/ir/level.h"
 #include "midend/target.h"
 
 typedef struct pass_options {
@@ -28,9 +28,9 @@ typedef void pass_function(ir_op *module, const pass_options *options);
 pass_function canonicalize_module, eliminate_common_subexpressions, eliminate_dead_code,
     hoist_loop_invariants;
 
-/* MLIR's own ops */
+/* In midend/mlir */
 pass_function lower_affine, convert_elementwise_to_linalg, generalize_named_ops, convert_linalg_to_loops,
-    fuse_linalg_ops, deallocate_buffers;
+    fuse_linalg_ops, deallocate_buffers, fold_views;
 
 /* Tensor level */
 pass_function inline_decoding, find_integer_products, choose_products, shorten_quantizing, pack_bits,
@@ -39,7 +39,7 @@ pass_function inline_decoding, find_integer_products, choose_products, shorten_q
     stage_padding, pack_weights, split_depth, limit_operands, choose_destinations;
 
 /* Buffer level */
-pass_function bufferize, forward_slots, results_to_out_params, fold_views, group_scalar_code, share_kernels,
+pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, share_kernels,
     outline_kernels, plan_memory, place_buffers;
 
 /* Kernel level */

@@ -7,8 +7,12 @@
 typedef struct pass_info {
   const char *name, *description;
   pass_function *run;
+  unsigned takes;   /* a set of levels, or 0 for any */
   bool is_optional; /* the result is right without it */
 } pass_info;
+
+/* The one among them that is no source. */
+static inline ir_level pass_level(const pass_info *pass) { return pass->takes & ~(unsigned)LEVEL_SOURCE; }
 
 extern const pass_info pass_table[];
 extern const size_t pass_count;

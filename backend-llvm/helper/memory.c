@@ -139,7 +139,7 @@ static LLVMValueRef allocate(translator *t, const ir_op *op) {
   return advance(t, t->shared_memory, ELEMENT_I8, int_constant(t, 64, (int64_t)offset));
 }
 
-static const ir_value *buffer_of(const ir_op *op) { return ir_operand(op, ir_op_table[op->opcode].target); }
+static const ir_value *buffer_of(const ir_op *op) { return ir_operand(op, ir_info(op->opcode)->target); }
 
 static unsigned alignment_of(const ir_op *op) {
   return (unsigned)ir_get_int(op, KEY_ALIGNMENT, element_bytes(buffer_of(op)->type->element));

@@ -79,8 +79,7 @@ ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_opti
     const input_options converted = convert_options(context->arena, options);
     inputs = mlir_bind_arguments(entry, &converted, default_dtypes);
   }
-  bool is_source = !ir_get_attr(entry, KEY_INPUT_NAMES) && !ir_get_attr(module, KEY_TARGET);
-  (is_source ? mlir_import : mlir_flatten)(entry);
+  mlir_import(entry);
   give_default_names(entry);
   mlir_drop_constant_arguments(entry, &inputs);
   return module;

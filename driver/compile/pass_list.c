@@ -4,8 +4,6 @@
 #include "driver/compile/pass_list.h"
 
 #include "driver/module/targets.h"
-#include "midend/ir/plain_index.h"
-#include "midend/ir/verify.h"
 #include "support/spelling.h"
 
 #include <string.h>
@@ -125,37 +123,9 @@ const target *target_for_passes(arena *pool, const char *name, const ir_op *modu
   return resolve_targets(pool, name ? name : ir_get_string(module, KEY_TARGETS)).items[0].machine;
 }
 
-static bool is_among(const char *name, const char *const *names) {
-  while (*names && strcmp(*names, name) != 0) names++;
-  return *names;
-}
-
-bool is_stage_of_compilation(const pass_info *pass) {
-  static const char *const cleanups[] = {"canonicalize", "cse", "dce", "loop-invariant-code-motion", NULL};
-  return !is_among(pass->name, cleanups) &&
-         (is_among(pass->name, shared_pipeline) || is_among(pass->name, target_pipeline));
-}
-
 bool needs_import(const pass_list *list, const ir_op *module) {
-  static const char *const bufferizers[] = {"one-shot-bufferize", "buffer-results-to-out-params", NULL};
-  const char *const *kernel_passes = target_pipeline;
-  while (strcmp(*kernel_passes++, "generate-kernels") != 0) continue;
-  if (ir_get_attr(module, KEY_NEXT_PASS) || !module->regions[0]->first) return false;
-  IR_FOR_EACH_OP (function, module->regions[0])
-    if (!is_plain_function(function)) return false;
-  /* The passes for kernels take a function of scalar code as it is. */
-  bool is_scalar_code = true;
-  IR_WALK (op, module) {
-    is_scalar_code &= !ir_is_mlir_only(op);
-    for (int i = 0; i < op->operand_count; i++)
-      is_scalar_code &= ir_operand(op, i)->type->kind != TYPE_TENSOR;
-  }
-  VEC_FOR_EACH (chosen, &list->passes) {
-    const char *name = chosen->pass->name;
-    if (is_stage_of_compilation(chosen->pass) && !is_among(name, bufferizers) &&
-        !(is_scalar_code && is_among(name, kernel_passes)))
-      return true;
-  }
+  VEC_FOR_EACH (chosen, &list->passes)
+    if (ir_level_of(module) == LEVEL_UPSTREAM && !pass_takes(chosen->pass, module)) return true;
   return false;
 }
 

@@ -22,11 +22,8 @@ void pass_list_add_pipeline(pass_list *list, const char *pipeline);
 
 /* Passes from the choice of layouts on need a target: `name`, or else the module's, or else the default. */
 const target *target_for_passes(arena *pool, const char *name, const ir_op *module);
-/* Whether the list has a pass that finds nothing to work on until `module`, a program in MLIR's own ops, is
- * imported and compiled up to that pass. */
+/* Whether `module` is upstream MLIR, and the list has a pass that takes it only once it is imported. */
 bool needs_import(const pass_list *list, const ir_op *module);
-/* Whether such a program is compiled up to this pass, which bufferization then is too. */
-bool is_stage_of_compilation(const pass_info *pass);
 /* It runs even if the module is a dump that disables it. */
 void run_chosen_pass(pass_manager *manager, const chosen_pass *chosen, ir_op *module);
 

@@ -2,7 +2,7 @@
  * under an arena_try of its own, so that no longjmp crosses a plugin's frames. */
 #include "driver/plugin/plugin_host.h"
 
-#include "midend/ir/linalg.h"
+#include "midend/ir/builder.h"
 #include "midend/text/text_form.h"
 
 #include <string.h>
@@ -145,7 +145,7 @@ static void do_create(void *argument) {
   require(c, c->name != NULL, "the name is NULL");
   ir_opcode opcode = ir_opcode_named(c->name);
   require(c, opcode != OP_COUNT, arena_format(c->context->arena, "there is no op '%s'", c->name));
-  require(c, !ir_op_table[opcode].regions, "the op has regions");
+  require(c, !ir_info(opcode)->regions, "the op has regions");
   require(c, c->number == 0 || (c->number > 0 && c->operands), "the operands are missing");
   ir_value **operands = ARENA_NEW(c->context->arena, ir_value *, (size_t)c->number);
   for (int i = 0; i < c->number; i++) {

@@ -1,6 +1,6 @@
 #include "frontend/linalg/arguments.h"
 
-#include "midend/ir/plain_index.h"
+#include "midend/mlir/ops.h"
 
 #include <string.h>
 
@@ -51,7 +51,7 @@ static ir_value *build_value_of(ir_builder *b, const ir_type *type, byte_span da
 model_input_list mlir_bind_arguments(ir_op *entry, const input_options *options, const int32_t *dtypes) {
   arena *pool = entry->context->arena;
   ir_block *body = entry->regions[0];
-  if (!is_plain_function(entry))
+  if (ir_level_of(entry) != LEVEL_UPSTREAM)
     arena_fail(pool, TW_UNSUPPORTED,
                "%s: --dim, --shape and --const need a program of MLIR's own ops; edit the types in the file",
                entry->context->source_path);

@@ -1,6 +1,5 @@
 /* The ops of arith and math that are short formulas in others. */
 #include "frontend/linalg/lower.h"
-#include "midend/ir/verify.h"
 
 static ir_value *build_rounded_quotient(ir_builder *b, ir_opcode opcode, ir_value *x, ir_value *y) {
   bool is_signed = opcode != OP_CEILDIVUI, rounds_up = opcode != OP_FLOORDIVSI;
@@ -77,7 +76,7 @@ static ir_value *build_formula(ir_builder *b, const ir_op *op) {
 }
 
 void expand_derived_math(ir_op *op) {
-  if (!ir_is_mlir_only(op) || !ir_has_trait(op, TRAIT_ELEMENTWISE)) return;
+  if (!ir_is_upstream(op) || !ir_has_trait(op, TRAIT_ELEMENTWISE)) return;
   ir_builder b = builder_before(op);
   ir_replace_op(op, build_formula(&b, op));
 }

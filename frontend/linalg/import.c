@@ -5,9 +5,8 @@
 #include "midend/ir/carried.h"
 #include "midend/ir/functions.h"
 #include "midend/ir/index.h"
-#include "midend/ir/plain_index.h"
-#include "midend/ir/sizes.h"
-#include "midend/mlir/to_generic.h"
+#include "midend/mlir/plain_index.h"
+#include "midend/mlir/sizes.h"
 #include "midend/passes.h"
 
 static const ir_type *dense_type(ir_context *context, const ir_type *shape, ir_type_kind kind) {
@@ -16,7 +15,7 @@ static const ir_type *dense_type(ir_context *context, const ir_type *shape, ir_t
 }
 
 static ir_value *build_dense_copy(ir_builder *b, ir_value *from) {
-  ir_value *to = build_allocation_like(b, dense_type(b->context, from->type, from->type->kind), from),
+  ir_value *to = upstream_allocate_like(b, dense_type(b->context, from->type, from->type->kind), from),
            *result = build_pointwise_copy(b, from, to);
   return result ? result : to;
 }
@@ -149,7 +148,8 @@ static void name_by_lines(ir_op *module) {
       op->location = arena_format(context->arena, "%s:%d:%d", context->source_path, op->line, op->column);
 }
 
-void mlir_flatten(ir_op *entry) {
+/* Leaves one function, with no calls, affine ops, while loops or derived math. */
+static void flatten(ir_op *entry) {
   inline_calls(entry);
   IR_FOR_EACH_OP (function, entry->block)
     if (function->opcode == OP_FUNC && function != entry) ir_erase(function);
@@ -165,8 +165,10 @@ void mlir_flatten(ir_op *entry) {
 }
 
 void mlir_import(ir_op *entry) {
-  name_by_lines(ir_parent(entry));
-  mlir_flatten(entry);
+  const bool is_source = ir_is_source(entry);
+  if (is_source) name_by_lines(ir_parent(entry));
+  flatten(entry);
+  if (!is_source) return;
   ir_set_attr(entry, KEY_UNWRITABLE, NULL);
   hash_map trusted = {.pool = entry->context->arena}, own = find_own_ops(entry);
   ir_op_list ops = ir_collect(entry);
@@ -188,4 +190,5 @@ void mlir_import(ir_op *entry) {
   ops = ir_collect(entry);
   VEC_FOR_EACH (op, &ops)
     if (!map_get(&own, *op)) lower_scalar_op(*op, map_get(&trusted, *op));
+  ir_set_level(ir_parent(entry), LEVEL_TENSOR);
 }

@@ -5,10 +5,8 @@
 
 #include "midend/ir/ir.h"
 
-/* Afterwards its inputs and outputs are dense and shaped, every size is known, and every index is checked. */
+/* Afterwards its inputs and outputs are dense and shaped, every size is known, and every index is checked. A
+ * module that is past its source only loses its calls, affine ops, while loops and derived math. */
 void mlir_import(ir_op *entry);
-/* The part of that which a function in Tilewright's own ops may need too: it leaves one function, with no
- * calls, affine ops, while loops or derived math. */
-void mlir_flatten(ir_op *entry);
 
 #endif

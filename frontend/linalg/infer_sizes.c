@@ -3,15 +3,15 @@
  *   a size that follows from             becomes
  *   constants and dimensions             an expression over symbols
  *   data, outside any loop               a symbol that the host reads back
- *   data or a loop's variable, within    a symbol that nothing binds; see midend/ir/sizes.h */
+ *   data or a loop's variable, within    a symbol that nothing binds; see midend/mlir/sizes.h */
 #include "frontend/linalg/lower.h"
 #include "midend/ir/carried.h"
 #include "midend/ir/host_flow.h"
 #include "midend/ir/index.h"
-#include "midend/ir/plain_index.h"
-#include "midend/ir/sizes.h"
 #include "midend/ir/verify.h"
-#include "midend/ir/views.h"
+#include "midend/mlir/plain_index.h"
+#include "midend/mlir/sizes.h"
+#include "midend/mlir/views.h"
 
 typedef struct inference {
   hash_map read_back, varying; /* symbols, by the size that they stand for */
@@ -270,7 +270,7 @@ static void infer_block(inference *f, ir_block *block) {
     for (int r = 0; r < op->region_count; r++) infer_block(f, op->regions[r]);
     infer_op(f, op);
     const char *problem =
-        !op->is_erased && (ir_is_mlir_only(op) || op->opcode == OP_FOR) ? ir_verify_op(op) : NULL;
+        !op->is_erased && (ir_is_upstream(op) || op->opcode == OP_FOR) ? ir_verify_op(op) : NULL;
     if (problem)
       ir_fail(op, TW_BAD_INPUT, "invalid '%s', now that its sizes are known: %s", written_name(op), problem);
   }

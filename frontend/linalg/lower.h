@@ -2,7 +2,7 @@
 #ifndef FRONTEND_LINALG_LOWER_H
 #define FRONTEND_LINALG_LOWER_H
 
-#include "midend/ir/linalg.h"
+#include "midend/mlir/linalg.h"
 
 /* Each call becomes its callee's body. */
 void inline_calls(ir_op *entry);

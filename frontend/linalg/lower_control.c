@@ -28,7 +28,8 @@ void lower_while(ir_op *loop) {
   for (int i = 0; i < body->argument_count; i++) ir_replace_uses(body->arguments[i], state[1 + i]);
   while (body->first != body->last) ir_insert(body->first, b.block, NULL);
   begin_else(&b, inline_with(&b, test, body->last), count);
-  replace_results(loop, end_region_with(&b, end_region_with(&b, state, count)->results, count)->results + 1);
+  ir_replace_results(loop,
+                     end_region_with(&b, end_region_with(&b, state, count)->results, count)->results + 1);
 }
 
 void count_in_indices(ir_op *loop) {

@@ -4,7 +4,7 @@
 #include "midend/ir/carried.h"
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
-#include "midend/ir/views.h"
+#include "midend/mlir/views.h"
 
 typedef struct lowering {
   ir_op *op;

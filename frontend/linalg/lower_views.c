@@ -6,7 +6,7 @@
  */
 #include "frontend/linalg/lower.h"
 #include "midend/ir/carried.h"
-#include "midend/ir/views.h"
+#include "midend/mlir/views.h"
 
 static bool is_only_read(const ir_value *tensor) {
   IR_FOR_EACH_USE (use, tensor)

@@ -7,8 +7,7 @@
 #include "midend/buffer/interference.h"
 #include "midend/ir/access.h"
 #include "midend/ir/functions.h"
-#include "midend/ir/linalg.h"
-#include "midend/ir/views.h"
+#include "midend/ir/level.h"
 
 typedef VEC(tensor_access) access_list;
 
@@ -50,7 +49,9 @@ static const char *describe(const ir_op *op) {
                   : written_name(op);
 }
 
-static bool is_tensor(const ir_value *value) { return value->type->kind == TYPE_TENSOR; }
+static bool converts_to(const ir_op *op, ir_type_kind kind) {
+  return ir_has_trait(op, TRAIT_CONVERTS) && op->results[0]->type->kind == kind;
+}
 static tensor_facts *facts_of(const analysis *a, const ir_value *tensor) {
   return map_get(&a->tensors, tensor);
 }
@@ -76,7 +77,7 @@ static void join(analysis *a, const ir_value *tensor, const ir_value *other) {
 }
 
 static const analysis *callee_facts(const analysis *a, const ir_op *op) {
-  return op->opcode == OP_CALL && a->callees ? map_get(a->callees, callee_of(op)) : NULL;
+  return ir_has_trait(op, TRAIT_CALLS) && a->callees ? map_get(a->callees, callee_of(op)) : NULL;
 }
 
 static const ir_value *parameter_for(const analysis *callee, const ir_use *use) {
@@ -101,11 +102,11 @@ static void add_tensors(analysis *a, ir_value *const *values, int count, size_t 
 
 static const char *what_is_read_only(const analysis *a, const ir_op *op) {
   if (op->opcode == OP_CONSTANT) return "a constant";
-  if (op->opcode == OP_CALL && !a->callees) return "the result of a call that keeps its tensors";
-  if (op->opcode != OP_TO_TENSOR) return NULL;
+  if (ir_has_trait(op, TRAIT_CALLS) && !a->callees) return "the result of a call that keeps its tensors";
+  if (!converts_to(op, TYPE_TENSOR)) return NULL;
   storage_set storages = possible_storages(ir_operand(op, 0));
   VEC_FOR_EACH (storage, &storages.buffers) {
-    if ((*storage)->block && ir_get_attr(a->function, KEY_INPUT_NAMES)) return "an input of the model";
+    if ((*storage)->block && !ir_is_source(op)) return "an input of the model";
     if ((*storage)->op && ir_get_int((*storage)->op, KEY_READ_ONLY, 0)) return "a memref that is read-only";
   }
   return ir_get_int(op, KEY_WRITABLE, 0) ? NULL : "a memref that is not marked writable";
@@ -118,12 +119,12 @@ static void note_result(analysis *a, const ir_value *result) {
   facts->is_undefined = op->opcode == OP_EMPTY || op->opcode == OP_IF ||
                         (ir_has_trait(op, TRAIT_VIEW) && facts_of(a, ir_operand(op, 0))->is_undefined);
   ir_value *incoming[2];
-  int count = op->opcode == OP_IF || op->opcode == OP_WHILE ? incoming_values(result, incoming) : 0;
+  int count = op->opcode == OP_IF || is_while_loop(op) ? incoming_values(result, incoming) : 0;
   for (int i = 0; i < count; i++) {
     facts->is_undefined &= facts_of(a, incoming[i])->is_undefined;
     join(a, incoming[i], result);
   }
-  if (op->opcode == OP_WHILE) join(a, result, op->regions[1]->arguments[result->position]);
+  if (is_while_loop(op)) join(a, result, op->regions[1]->arguments[result->position]);
   const analysis *callee = callee_facts(a, op);
   const alias_set *returned = callee ? set_of(callee, callee->returned[result->position]) : NULL;
   if (returned) facts->set.read_only_as = returned->read_only_as;
@@ -158,13 +159,6 @@ static void number_block(analysis *a, const ir_block *block) {
   }
 }
 
-static bool overwrites_whole(const ir_op *insertion) {
-  dim_list sizes = mixed_exprs(insertion, LIST_SIZES), steps = mixed_exprs(insertion, LIST_STRIDES);
-  for (int i = 0; i < sizes.count; i++)
-    if (sizes.at[i] != slice_whole(insertion)->type->dims[i] || !expr_is(steps.at[i], 1)) return false;
-  return true;
-}
-
 /* The argument of a loop that `use` starts, or NULL. */
 static ir_value *carried_by(const ir_use *use) {
   int i = is_loop(use->op) ? (int)(use - use->op->operands) - carried_initial_position(use->op, 0) : -1;
@@ -178,7 +172,6 @@ static bool needs_elements(const analysis *a, const ir_use *use) {
   if (callee) return facts_of(callee, parameter_for(callee, use))->is_read;
   if (ir_has_trait(op, TRAIT_VIEW)) return facts_of(a, op->results[0])->is_read;
   if (carried_by(use)) return !loop_is_known_to_run(op) || facts_of(a, carried_by(use))->is_read;
-  if (op->opcode == OP_INSERT_SLICE && use != op->operands) return !overwrites_whole(op);
   return use_is_read(use) && op->opcode != OP_READ;
 }
 
@@ -186,7 +179,7 @@ static bool needs_elements(const analysis *a, const ir_use *use) {
 static void note_reads_through(analysis *a, const ir_use *tensor_use, const ir_value *buffer) {
   IR_FOR_EACH_USE (use, buffer) {
     bool escapes =
-        is_loop(use->op) || ir_has_trait(use->op, TRAIT_TERMINATOR) || use->op->opcode == OP_TO_TENSOR;
+        is_loop(use->op) || ir_has_trait(use->op, TRAIT_TERMINATOR) || converts_to(use->op, TYPE_TENSOR);
     if (ir_has_trait(use->op, TRAIT_VIEW)) note_reads_through(a, tensor_use, use->op->results[0]);
     VEC_PUSH(a->pool, &set_of(a, tensor_use->value)->reads,
              access_at(a, tensor_use, escapes ? a->function->regions[0]->last : use->op));
@@ -202,7 +195,7 @@ static void note_reads(analysis *a) {
       facts_of(a, use->value)->is_read = true;
       if (facts_of(a, use->value)->is_undefined) continue;
       VEC_PUSH(a->pool, &set_of(a, use->value)->reads, access_at(a, use, use->op));
-      if (use->op->opcode == OP_TO_MEMREF && ir_get_int(use->op, KEY_READ_ONLY, 0))
+      if (converts_to(use->op, TYPE_MEMREF) && ir_get_int(use->op, KEY_READ_ONLY, 0))
         note_reads_through(a, use, use->op->results[0]);
     }
 }
@@ -216,7 +209,7 @@ static bool becomes(const analysis *a, const ir_use *use, const ir_value *result
   const analysis *callee = callee_facts(a, op);
   if (callee)
     return set_of(callee, parameter_for(callee, use)) == set_of(callee, callee->returned[result->position]);
-  if (op->opcode == OP_WHILE) return set_of(a, result) == set_of(a, carried_by(use));
+  if (is_while_loop(op)) return set_of(a, result) == set_of(a, carried_by(use));
   return ir_has_trait(op, TRAIT_VIEW) || destination_position(result) == use - op->operands;
 }
 
@@ -224,7 +217,7 @@ static bool is_write(const analysis *a, const ir_use *use, bool has_result) {
   const ir_op *op = use->op;
   const analysis *callee = callee_facts(a, op);
   if (callee) return set_of(callee, parameter_for(callee, use))->writes.count > 0;
-  if (op->opcode == OP_TO_MEMREF) return !ir_get_int(op, KEY_READ_ONLY, 0);
+  if (converts_to(op, TYPE_MEMREF)) return !ir_get_int(op, KEY_READ_ONLY, 0);
   return has_result && !ir_has_trait(op, TRAIT_VIEW);
 }
 
@@ -305,8 +298,10 @@ static void choose(analysis *a, const ir_use *use) {
 
 static bool writes_to(const ir_op *op, ir_value *buffer) {
   IR_WALK (nested, op) {
-    int target = ir_op_table[nested->opcode].target;
-    int first = nested->opcode == OP_GENERIC ? linalg_input_count(nested) : target < 0 ? 0 : target;
+    int target = ir_info(nested->opcode)->target;
+    int first = target < 0 ? 0 : target;
+    if (ir_has_trait(nested, TRAIT_STRUCTURED))
+      first = nested->operand_count - nested->regions[0]->last->operand_count;
     for (int i = first; ir_traits(nested) & TRAIT_WRITES && i < nested->operand_count; i++)
       if (ir_operand(nested, i)->type->kind == TYPE_MEMREF &&
           may_share_storage(ir_operand(nested, i), buffer))
@@ -322,7 +317,7 @@ static void choose_for_memref(analysis *a, const ir_op *op) {
     const ir_op *writer = a->ops.items[step];
     if (is_control_flow(writer) || !writes_to(writer, ir_operand(op, 0))) continue;
     VEC_FOR_EACH (read, &set->reads) {
-      bool is_copy_back = read->at == writer && writer->opcode == OP_MATERIALIZE;
+      bool is_copy_back = read->at == writer && ir_has_trait(writer, TRAIT_INTO_TARGET);
       if (is_copy_back || (read->step < step && !loop_repeating(read->at, writer, op->results[0]))) continue;
       note_conflict(a, op->operands, explain(a, READS_LATER, read, &(tensor_access){.at = writer}), true);
       return;
@@ -334,7 +329,7 @@ static void choose_for_memref(analysis *a, const ir_op *op) {
 static void choose_all(analysis *a) {
   for (size_t step = a->ops.count; step-- > 0;) {
     const ir_op *op = a->ops.items[step];
-    if (op->opcode == OP_TO_TENSOR) choose_for_memref(a, op);
+    if (converts_to(op, TYPE_TENSOR)) choose_for_memref(a, op);
     for (int i = 0; i < op->operand_count; i++)
       if (is_tensor(ir_operand(op, i))) choose(a, &op->operands[i]);
   }

@@ -4,6 +4,7 @@
 
 #include "midend/ir/carried.h"
 
+static inline bool is_tensor(const ir_value *value) { return value->type->kind == TYPE_TENSOR; }
 /* Whether a use may need the tensor's elements. Naming a core op's destination does not. */
 bool use_is_read(const ir_use *use);
 

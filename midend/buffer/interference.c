@@ -1,31 +1,19 @@
 /* A write spoils a read if it can run between the definition of the tensor and that read, and touch an
- * element that the read needs. Two kinds of pair never touch each other's elements:
- *
- *   linalg.generic ins(%t) outs(%t), by one map      each point reads the element that it then writes
- *
- *   %s = tensor.extract_slice %t[%i]                 the write to %s lies in the part of %t that
- *   %r = ... outs(%s)                                insert_slice does not read, and insert_slice
- *   tensor.insert_slice %r into %t[%i]               writes what is there already
- */
+ * element that the read needs. */
 #include "midend/buffer/interference.h"
 
 #include "midend/buffer/in_place.h"
 #include "midend/ir/access.h"
-#include "midend/ir/functions.h"
+#include "midend/ir/core_ops.h"
 #include "midend/ir/host_flow.h"
-#include "midend/ir/linalg.h"
-#include "midend/ir/views.h"
-
-enum { MAX_BRANCH_DEPTH = 12 };
+#include "midend/ir/upstream.h"
 
 bool is_control_flow(const ir_op *op) { return is_loop(op) || op->opcode == OP_IF || is_host_flow(op); }
 
 bool use_is_read(const ir_use *use) {
   const ir_op *op = use->op;
-  if (op->opcode == OP_GENERIC) return linalg_reads_operand(op, (int)(use - op->operands));
-  if (ir_has_trait(op, TRAIT_CORE)) return core_updates(op);
-  if (op->opcode == OP_MATERIALIZE) return use == op->operands;
-  return op->opcode != OP_WRITE && op->opcode != OP_TENSOR_DIM;
+  if (ir_is_upstream(op)) return upstream_use_is_read(use);
+  return ir_has_trait(op, TRAIT_CORE) ? core_updates(op) : op->opcode != OP_WRITE;
 }
 
 static bool comes_before(const ir_op *op, const ir_op *other) {
@@ -69,75 +57,10 @@ static bool are_on_different_sides(const ir_op *first, const ir_op *second) {
   return false;
 }
 
-/* The tensor in whose place `tensor` lies, unless it has a buffer of its own; or NULL. */
-static const ir_value *predecessor(const ir_value *tensor) {
-  if (!tensor->op) return initial_value_of(tensor);
-  if (tensor->op->opcode == OP_CALL) return operand_returned_as(tensor, false);
-  return is_shape_cast(tensor->op) ? ir_operand(tensor->op, 0) : destination_of(tensor);
-}
-
-/* Whether two tensors lie element for element in one place, if they overlap at all. */
-static bool share_place(const ir_value *tensor, const ir_value *other, int depth) {
-  if (tensor == other) return true;
-  while (predecessor(tensor)) tensor = predecessor(tensor);
-  while (predecessor(other)) other = predecessor(other);
-  if (tensor == other || depth == MAX_BRANCH_DEPTH) return tensor == other;
-  ir_value *sides[2];
-  bool is_chosen = ir_defined_by(tensor, OP_IF) && (!ir_defined_by(other, OP_IF) || tensor->id > other->id);
-  if (is_chosen || ir_defined_by(other, OP_IF)) {
-    incoming_values(is_chosen ? tensor : other, sides);
-    return share_place(sides[0], is_chosen ? other : tensor, depth + 1) &&
-           share_place(sides[1], is_chosen ? other : tensor, depth + 1);
-  }
-  if (ir_defined_by(tensor, OP_EMPTY) && ir_defined_by(other, OP_EMPTY)) return true;
-  return ir_defined_by(tensor, OP_EXTRACT_SLICE) && ir_defined_by(other, OP_EXTRACT_SLICE) &&
-         tensor->type->rank == other->type->rank && slices_match(tensor->op, other->op) &&
-         share_place(ir_operand(tensor->op, 0), ir_operand(other->op, 0), depth + 1);
-}
-
-/* Whether `tensor` lies in the part that `insertion` overwrites, if it is in that buffer at all. */
-static bool lies_in_part(const ir_value *tensor, const ir_op *insertion, int depth) {
-  for (;;) {
-    const ir_op *op = tensor->op;
-    if (op && op->opcode == OP_EXTRACT_SLICE && slices_match(op, insertion) &&
-        share_place(slice_whole(op), slice_whole(insertion), 0))
-      return true;
-    if (op && op->opcode == OP_IF)
-      return depth < MAX_BRANCH_DEPTH &&
-             lies_in_part(ir_operand(op->regions[0]->last, tensor->position), insertion, depth + 1) &&
-             lies_in_part(ir_operand(op->regions[1]->last, tensor->position), insertion, depth + 1);
-    const ir_value *earlier = op && ir_has_trait(op, TRAIT_VIEW) ? ir_operand(op, 0) : predecessor(tensor);
-    if (op && op->opcode == OP_CALL) earlier = operand_returned_as(tensor, true);
-    if (!earlier || earlier->type->kind != TYPE_TENSOR) return false;
-    tensor = earlier;
-  }
-}
-
-/* The insert_slice whose destination `use` is, if it overwrites the same part each time round `loop`. */
-static const ir_op *insertion_at(const ir_use *use, const ir_op *loop) {
-  const ir_op *op = use->op;
-  if (op->opcode != OP_INSERT_SLICE || use != &op->operands[1]) return NULL;
-  for (int i = 2; loop && i < op->operand_count; i++)
-    if (ir_is_inside(ir_operand(op, i), loop)) return NULL;
-  return op;
-}
-
-static bool keep_to_their_parts(const ir_use *read, const ir_use *write, const ir_op *loop) {
-  const ir_op *reader = insertion_at(read, loop), *writer = insertion_at(write, loop);
-  if (reader && lies_in_part(write->value, reader, 0)) return true;
-  return writer && !loop && read->value == ir_operand(writer, 0) && lies_in_part(read->value, writer, 0);
-}
-
 static bool is_point_for_point(const ir_use *read, const ir_use *write) {
   const ir_op *op = write->op;
-  int own = (int)(write - op->operands);
-  if (ir_has_trait(op, TRAIT_CORE))
-    return read->op != op && read->value == write->value &&
-           reads_only_where_it_writes(op->results[own], read->value);
-  if (read->op != op || !share_place(read->value, write->value, 0)) return false;
-  if (op->opcode != OP_GENERIC) return op->opcode == OP_MATERIALIZE;
-  return linalg_map(op, (int)(read - op->operands)) == linalg_map(op, own) &&
-         linalg_map(op, own)->count == linalg_rank(op) && linalg_covers_output(op, own);
+  return ir_has_trait(op, TRAIT_CORE) && read->op != op && read->value == write->value &&
+         reads_only_where_it_writes(op->results[write - op->operands], read->value);
 }
 
 static bool follows_definition(const tensor_access *read, const tensor_access *write, bool gives_it) {
@@ -153,7 +76,7 @@ clash clash_of(const tensor_access *read, const tensor_access *write, bool gives
       (read->step < write->step || read->use == write->use || are_on_different_sides(write->at, read->at) ||
        (read->at == write->at && is_point_for_point(read->use, write->use))))
     return NO_CLASH;
-  if (!follows_definition(read, write, gives_it) || keep_to_their_parts(read->use, write->use, loop))
+  if (!follows_definition(read, write, gives_it) || upstream_keeps_apart(read->use, write->use, loop))
     return NO_CLASH;
   return read->step > write->step ? READS_LATER : loop ? READS_NEXT_ITERATION : READS_MEANWHILE;
 }

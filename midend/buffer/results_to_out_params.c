@@ -7,10 +7,7 @@
  *   }                                    }
  *
  * A function that is called keeps its results if the caller could not know their sizes. */
-#include "midend/ir/functions.h"
-#include "midend/ir/plain_index.h"
-#include "midend/ir/sizes.h"
-#include "midend/ir/views.h"
+#include "midend/ir/upstream.h"
 #include "midend/passes.h"
 
 static const char *reason_to_copy(const ir_value *value, int input_count) {
@@ -19,16 +16,14 @@ static const char *reason_to_copy(const ir_value *value, int input_count) {
   return value->position < input_count ? "the result is an input" : "the value is returned more than once";
 }
 
-static const ir_type *dense_type(ir_context *context, const ir_type *type) {
-  return ir_memref_type(context, type->element, type->dims, type->rank, type->space);
-}
-
-/* MLIR's types cannot say that a result's size is an argument's. */
-static const ir_type *with_own_question_marks(ir_context *context, const ir_type *type) {
+/* MLIR's types cannot say that a result's size is an argument's, so there each gets its own question mark. */
+static const ir_type *output_type(const ir_op *function, const ir_type *type) {
   const expr *dims[IR_MAX_RANK];
-  for (int i = 0; i < type->rank; i++)
-    dims[i] = expr_is_constant(type->dims[i]) ? type->dims[i] : new_unknown_size(context);
-  return ir_memref_type(context, type->element, dims, type->rank, type->space);
+  for (int i = 0; i < type->rank; i++) {
+    const bool stays = expr_is_constant(type->dims[i]) || ir_level_of(function) != LEVEL_UPSTREAM;
+    dims[i] = stays ? type->dims[i] : new_unknown_size(function->context);
+  }
+  return ir_memref_type(function->context, type->element, dims, type->rank, type->space);
 }
 
 static void convert_function(ir_op *function) {
@@ -36,15 +31,13 @@ static void convert_function(ir_op *function) {
   ir_op *end = body->last;
   int input_count = body->argument_count;
   ir_value_list kept = {0};
-  bool is_plain = is_plain_function(function);
   for (int i = 0; i < end->operand_count; i++) {
     ir_value *value = ir_operand(end, i);
     if (value->type->kind != TYPE_MEMREF) {
       VEC_PUSH(function->context->arena, &kept, value);
       continue;
     }
-    ir_value *output = ir_add_argument(
-        body, (is_plain ? with_own_question_marks : dense_type)(function->context, value->type));
+    ir_value *output = ir_add_argument(body, output_type(function, value->type));
     if (ir_defined_by(value, OP_ALLOC) && ir_type_is_dense(value->type)) {
       ir_replace_op(value->op, output);
     } else {
@@ -56,41 +49,8 @@ static void convert_function(ir_op *function) {
   ir_splice_operands(end, 0, end->operand_count, kept.items, (int)kept.count);
 }
 
-static void convert_call(ir_op *call) {
-  ir_builder b = builder_before(call);
-  for (int i = 0; i < call->result_count;) {
-    ir_value *result = call->results[i];
-    if (result->type->kind != TYPE_MEMREF) {
-      i++;
-      continue;
-    }
-    ir_value *buffer = build_allocation(&b, dense_type(b.context, result->type));
-    ir_add_operand(call, buffer);
-    ir_replace_uses(result, build_shape_cast(&b, buffer, result->type));
-    ir_remove_result(call, i);
-  }
-}
-
-/* Whether a new dense buffer can stand for each memref that it returns. */
-static bool can_caller_allocate(const ir_op *function) {
-  const ir_op *end = function->regions[0]->last;
-  for (int i = 0; i < end->operand_count; i++) {
-    const ir_type *type = ir_operand(end, i)->type;
-    bool has_any_layout = type->kind == TYPE_MEMREF && !expr_is_constant(type->offset);
-    for (int axis = 0; axis < type->rank; axis++) has_any_layout &= !expr_is_constant(type->strides[axis]);
-    if (type->kind == TYPE_MEMREF && !(ir_type_is_static(type) && (has_any_layout || ir_type_is_dense(type))))
-      return false;
-  }
-  return true;
-}
-
 void results_to_out_params(ir_op *module, const pass_options *options) {
   (void)options;
-  IR_FOR_EACH_OP (function, module->regions[0]) {
-    if (function->opcode != OP_FUNC) continue;
-    ir_op_list calls = calls_of(function);
-    if (calls.count && !can_caller_allocate(function)) continue;
-    convert_function(function);
-    VEC_FOR_EACH (call, &calls) convert_call(*call);
-  }
+  IR_FOR_EACH_OP (function, module->regions[0])
+    if (function->opcode == OP_FUNC && upstream_pass_results(function)) convert_function(function);
 }

@@ -6,23 +6,19 @@
  * becomes
  *   %v = x[0]
  */
+#include "midend/interpreter/lanes.h"
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
-#include "midend/mlir/fold_plain.h"
+#include "midend/ir/upstream.h"
 #include "midend/passes.h"
-#include "support/half.h"
+#include "midend/text/number.h"
 
 #include <math.h>
-#include <string.h>
-
-static bool is_index(const ir_value *value) {
-  return value->type->kind == TYPE_SCALAR && value->type->element == ELEMENT_INDEX;
-}
 
 /* An index, or an i64 that only restates one. NULL for anything else. */
 static const expr *integer_expr(ir_context *context, ir_value *value) {
   int64_t constant = 0;
-  if (is_index(value)) return index_expr(value);
+  if (ir_is_index(value)) return index_expr(value);
   if (value->type != ir_scalar_type(context, ELEMENT_I64)) return NULL;
   if (ir_match_int(value, &constant)) return ir_int(context, constant);
   return ir_defined_by(value, OP_INDEX_CAST) ? index_expr(ir_operand(value->op, 0)) : NULL;
@@ -103,6 +99,35 @@ static ir_value *simplify_difference(ir_builder *b, const ir_op *op) {
   return negates ? build_unary(b, OP_NEGF, ir_operand(op, 1)) : NULL;
 }
 
+static ir_value *build_lane(ir_builder *b, const ir_type *type, lane bits) {
+  if (!element_is_float(type->element)) return build_int(b, type, bits);
+  return build_float(b, type, number_real_of_bits(type->element, (uint64_t)bits));
+}
+
+/* What the interpreter makes of an op with one or two operands, if those are constants. */
+static ir_value *fold_operands(ir_builder *b, const ir_op *op) {
+  lane values[2] = {0};
+  for (int i = 0; i < op->operand_count; i++) {
+    const ir_op *constant = ir_defined_by(ir_operand(op, i), OP_CONSTANT);
+    if (!constant || ir_type_is_shaped(constant->results[0]->type)) return NULL;
+    values[i] = lane_of_constant(constant);
+  }
+  const lane_op computed = {op->opcode, ir_operand(op, 0)->type->element, op->results[0]->type->element, 0};
+  compute_lanes(computed, values, (const lane *[3]){values, values + 1}, 1);
+  return build_lane(b, op->results[0]->type, values[0]);
+}
+
+/* Only a source needs this, since importing makes expressions of what matters. Math functions stay, because
+ * kernels round them otherwise, and so does an integer division that MLIR may leave undefined. */
+static ir_value *fold_source_op(ir_builder *b, const ir_op *op) {
+  int64_t divisor = 0;
+  if (ir_is_upstream(op)) return upstream_fold(b, op);
+  if (!ir_has_trait(op, TRAIT_SAME_TYPE) || op->operand_count != 2) return NULL;
+  ir_match_int(ir_operand(op, 1), &divisor);
+  return !ir_has_trait(op, TRAIT_COSTLY) || op->opcode == OP_DIVF || divisor > 0 ? fold_operands(b, op)
+                                                                                 : NULL;
+}
+
 static ir_value *simplify_float_cast(ir_builder *b, const ir_op *op) {
   ir_value *x = ir_operand(op, 0);
   const ir_type *type = op->results[0]->type;
@@ -113,32 +138,6 @@ static ir_value *simplify_float_cast(ir_builder *b, const ir_op *op) {
   return op->opcode == OP_TRUNCF || ir_get_int(inner, KEY_STORAGE, 0) ? ir_operand(inner, 0) : NULL;
 }
 
-static ir_value *simplify_integer_cast(ir_builder *b, const ir_op *op) {
-  const ir_type *from = ir_operand(op, 0)->type, *to = op->results[0]->type;
-  int64_t constant = 0;
-  if (from->element != ELEMENT_I8 || !ir_match_int(ir_operand(op, 0), &constant)) return NULL;
-  if (op->opcode == OP_EXTUI || op->opcode == OP_UITOFP) constant &= UINT8_MAX;
-  return element_is_float(to->element) ? build_float(b, to, (double)constant) : build_int(b, to, constant);
-}
-
-static ir_value *build_stored_element(ir_builder *b, const ir_type *type, const uint8_t *stored) {
-  union {
-    int64_t integer;
-    uint16_t half;
-    float single;
-    double real;
-  } bits = {0};
-  memcpy(&bits, stored, (size_t)element_bytes(type->element));
-  switch (type->element) {
-  case ELEMENT_I1: return build_int(b, type, bits.integer != 0);
-  case ELEMENT_F16: return build_float(b, type, f16_to_float(bits.half));
-  case ELEMENT_BF16: return build_float(b, type, bf16_to_float(bits.half));
-  case ELEMENT_F32: return build_float(b, type, bits.single);
-  case ELEMENT_F64: return build_float(b, type, bits.real);
-  default: return build_int(b, type, bits.integer);
-  }
-}
-
 static ir_value *simplify_extract(ir_builder *b, const ir_op *op) {
   const ir_op *constant = ir_defined_by(access_target(op), OP_CONSTANT);
   const ir_attr *data = constant ? ir_get_attr(constant, KEY_VALUE) : NULL;
@@ -147,15 +146,17 @@ static ir_value *simplify_extract(ir_builder *b, const ir_op *op) {
   const ir_type *type = op->results[0]->type;
   size_t bytes = (size_t)element_bytes(type->element);
   if (!expr_is_constant(offset) || (uint64_t)offset->constant >= data->blob.size / bytes) return NULL;
-  return build_stored_element(b, type, data->blob.data + (size_t)offset->constant * bytes);
+  lane bits = 0;
+  load_lanes(&bits, type->element, data->blob.data, offset->constant, &(int64_t){0}, 1);
+  return build_lane(b, type, bits);
 }
 
 static ir_value *simplify_extract_lane(const ir_op *op) {
   ir_value *vector = ir_operand(op, 0);
-  int64_t lane = 0, inserted = 0;
-  while (ir_defined_by(vector, OP_INSERT_LANE) && ir_match_int(ir_operand(op, 1), &lane) &&
+  int64_t wanted = 0, inserted = 0;
+  while (ir_defined_by(vector, OP_INSERT_LANE) && ir_match_int(ir_operand(op, 1), &wanted) &&
          ir_match_int(ir_operand(vector->op, 2), &inserted)) {
-    if (lane == inserted) return ir_operand(vector->op, 0);
+    if (wanted == inserted) return ir_operand(vector->op, 0);
     vector = ir_operand(vector->op, 1);
   }
   return ir_defined_by(vector, OP_BROADCAST) ? ir_operand(vector->op, 0) : NULL;
@@ -183,16 +184,15 @@ static ir_value *simplify(ir_builder *b, ir_op *op) {
   case OP_EXTSI:
   case OP_EXTUI:
   case OP_SITOFP:
-  case OP_UITOFP: return simplify_integer_cast(b, op);
+  case OP_UITOFP: return ir_operand(op, 0)->type->element == ELEMENT_I8 ? fold_operands(b, op) : NULL;
   case OP_EXTRACT: return simplify_extract(b, op);
   case OP_EXTRACT_LANE: return simplify_extract_lane(op);
   case OP_SELECT:
     if (ir_match_int(ir_operand(op, 0), &known)) return ir_operand(op, known ? 1 : 2);
     return ir_operand(op, 1) == ir_operand(op, 2) ? ir_operand(op, 1) : NULL;
   case OP_INDEX_CAST: {
-    if (op->results[0]->type->element == ELEMENT_I8 && ir_match_int(ir_operand(op, 0), &known))
-      return build_int(b, op->results[0]->type, known);
-    const expr *index = is_index(op->results[0]) ? integer_expr(b->context, ir_operand(op, 0)) : NULL;
+    if (op->results[0]->type->element == ELEMENT_I8) return fold_operands(b, op);
+    const expr *index = ir_is_index(op->results[0]) ? integer_expr(b->context, ir_operand(op, 0)) : NULL;
     return index ? build_index(b, index) : NULL;
   }
   default: return NULL;
@@ -223,13 +223,14 @@ static void simplify_loop(ir_op *loop) {
 static void pin_constant_arguments(ir_builder *b, ir_op *op) {
   for (int i = 0; i < op->operand_count; i++) {
     ir_value *operand = ir_operand(op, i);
-    if (operand->op || !is_index(operand) || !expr_is_constant(index_expr(operand))) continue;
+    if (operand->op || !ir_is_index(operand) || !expr_is_constant(index_expr(operand))) continue;
     ir_set_operand(op, i, build_index(b, index_expr(operand)));
   }
 }
 
 void canonicalize_module(ir_op *module, const pass_options *options) {
   (void)options;
+  const bool is_source = ir_level_of(module) & LEVEL_SOURCE;
   ir_op_list ops = ir_collect(module);
   for (size_t i = 1; i < ops.count; i++) {
     ir_op *op = ops.items[i];
@@ -242,10 +243,13 @@ void canonicalize_module(ir_op *module, const pass_options *options) {
     } else if (op->opcode == OP_IF && ir_match_int(ir_operand(op, 0), &condition)) {
       replace_by_region(op, op->regions[condition ? 0 : 1]);
     } else {
-      ir_value *simpler = fold_plain_op(&b, op);
+      ir_value *simpler = is_source && ir_is_source(op) ? fold_source_op(&b, op) : NULL;
       if (!simpler) simpler = simplify(&b, op);
       if (simpler) ir_replace_op(op, simpler);
     }
   }
-  drop_unused_plain_ops(module);
+  /* MLIR's own pass drops unused ops too. */
+  for (size_t i = 0; is_source && i < ops.count; i++)
+    if (ops.items[i]->opcode == OP_FUNC && ir_level_of(module) == LEVEL_UPSTREAM)
+      eliminate_dead_code(ops.items[i], NULL);
 }

@@ -59,8 +59,7 @@ static void merge_with_earlier(merger *m, ir_op *op) {
     map_put_bytes(&m->seen, key.data, key.size, op);
     return;
   }
-  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], earlier->results[i]);
-  ir_erase(op);
+  ir_replace_results(op, earlier->results);
 }
 
 static void merge_within(merger *m, ir_block *block) {

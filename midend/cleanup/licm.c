@@ -7,7 +7,6 @@
  * An op that can fault leaves only a loop that is known to run, and a load only a loop that cannot write
  * what it reads. */
 #include "midend/ir/access.h"
-#include "midend/ir/affine.h"
 #include "midend/ir/carried.h"
 #include "midend/passes.h"
 
@@ -20,13 +19,13 @@ typedef struct loop_facts {
 } loop_facts;
 
 static ir_value *accessed_storage(const ir_op *op) {
-  int position = ir_op_table[op->opcode].target;
+  int position = ir_info(op->opcode)->target;
   return position == IR_NO_TARGET ? NULL : storage_of(ir_operand(op, position));
 }
 
 static bool is_own_storage(const ir_value *buffer) {
   return buffer->op ? !buffer->op->region_count && buffer->op->opcode != OP_SELECT &&
-                          buffer->op->opcode != OP_TO_MEMREF && buffer->op->opcode != OP_CALL
+                          !ir_has_trait(buffer->op, TRAIT_CONVERTS | TRAIT_CALLS)
                     : ir_has_trait(buffer->block->parent, TRAIT_ISOLATED);
 }
 
@@ -45,27 +44,10 @@ static bool reads_stable_memory(const loop_facts *facts, const ir_op *op) {
   return !facts->writes_anything;
 }
 
-static bool divides_by_value(const expr *e) {
-  if ((e->kind == EXPR_DIV || e->kind == EXPR_MOD) && !expr_is_constant(e->operands[1])) return true;
-  for (int i = 0; i < e->count; i++)
-    if (divides_by_value(e->operands[i])) return true;
-  return false;
-}
-
-static bool has_map_that_divides(const ir_op *op) {
-  for (int which = 0; affine_map_keys(op->opcode)[which]; which++) {
-    const ir_attr *results = affine_map_of(op, which).results;
-    for (int i = 0; i < results->count; i++)
-      if (divides_by_value(results->items[i]->expr)) return true;
-  }
-  return false;
-}
-
 /* Here division is total, but MLIR, which may read the result, leaves division by zero undefined. */
 static bool may_fault(const ir_op *op) {
-  if (has_map_that_divides(op)) return true;
   if (!ir_has_trait(op, TRAIT_INTEGER) || !ir_has_trait(op, TRAIT_COSTLY))
-    return ir_has_trait(op, TRAIT_MAY_FAULT);
+    return ir_traits(op) & TRAIT_MAY_FAULT;
   int64_t divisor = 0;
   return !ir_enclosing(op, OP_KERNEL) && !(ir_match_int(ir_operand(op, 1), &divisor) && divisor > 0);
 }

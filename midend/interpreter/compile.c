@@ -69,23 +69,13 @@ static void add_dimension(compiler *c, linear_form *form, const dimension *along
   }
 }
 
-static void find_value(const expr *variable, void *is_found) {
-  if (index_value_of(variable)) *(bool *)is_found = true;
-}
-
-static bool varies(const expr *e) {
-  bool is_found = false;
-  expr_visit_variables(e, find_value, &is_found);
-  return is_found;
-}
-
 static void add_term(compiler *c, linear_form *form, expr_term term) {
   uint64_t coefficient = (uint64_t)term.coefficient;
   const expr *first = NULL;
   const lane *product = NULL;
   for (int i = 0; i < expr_atom_count(term.monomial); i++) {
     const expr *atom = expr_atom_at(term.monomial, i);
-    if (!varies(atom)) {
+    if (!expr_has_values(atom)) {
       coefficient *= (uint64_t)evaluate_expr(c->machine, c->op, atom);
     } else if (!first) {
       first = atom;
@@ -112,7 +102,7 @@ static linear_form form_of(compiler *c, const expr *e) {
 }
 
 static lane *compile_expr(compiler *c, const expr *e) {
-  if (!varies(e)) return splat(c, evaluate_expr(c->machine, c->op, e));
+  if (!expr_has_values(e)) return splat(c, evaluate_expr(c->machine, c->op, e));
   ir_value *value = index_value_of(e);
   if (value && !map_get(&c->dimensions, value)) return register_of(c, value);
   if (value || e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT)

@@ -78,7 +78,7 @@ static double round_tf32(double x) {
 /* For +, -, *, / and sqrt, a result in f64 that is rounded again equals the correctly rounded one. */
 static void compute_floats(lane_op op, lane *out, const lane *const *operands, int count) {
   double values[3][MAX_LANES], *x = values[0], *y = values[1], *z = values[2];
-  for (int i = 0; i < ir_op_table[op.opcode].operands; i++) decode(values[i], operands[i], op.from, count);
+  for (int i = 0; i < ir_info(op.opcode)->operands; i++) decode(values[i], operands[i], op.from, count);
   double (*function)(double) = math_function(op.opcode);
   switch (op.opcode) {
   case OP_ADDF: EACH(x[i] += y[i]);

@@ -2,7 +2,7 @@
 
 #include "midend/ir/index.h"
 
-static int target_position(const ir_op *op) { return ir_op_table[op->opcode].target; }
+static int target_position(const ir_op *op) { return ir_info(op->opcode)->target; }
 
 ir_value *access_target(const ir_op *op) { return ir_operand(op, target_position(op)); }
 
@@ -101,7 +101,7 @@ int64_t access_period(const ir_op *op, ir_value *index) {
 
 ir_value *storage_of(ir_value *buffer) {
   while (buffer->op && ir_has_trait(buffer->op, TRAIT_VIEW))
-    buffer = ir_operand(buffer->op, ir_op_table[buffer->op->opcode].target);
+    buffer = ir_operand(buffer->op, ir_info(buffer->op->opcode)->target);
   return buffer;
 }
 

@@ -1,5 +1,7 @@
 #include "midend/ir/attr_rules.h"
 
+#include "midend/ir/upstream.h"
+
 enum { OPTIONAL = false, REQUIRED = true };
 
 #define ONE(key, presence, kind)                                                                             \
@@ -19,9 +21,10 @@ enum { OPTIONAL = false, REQUIRED = true };
 
 static const attr_rule *const rules[OP_COUNT] = {
     [OP_MODULE] =
-        RULES(ONE(KEY_TARGET, OPTIONAL, ATTR_STRING), ONE(KEY_TARGETS, OPTIONAL, ATTR_STRING),
-              ONE(KEY_NEXT_PASS, OPTIONAL, ATTR_STRING), ONE(KEY_PERMITTED_PRECISION, OPTIONAL, ATTR_STRING),
-              LIST(KEY_KEEP_F32, OPTIONAL, ATTR_STRING), LIST(KEY_DISABLED_PASSES, OPTIONAL, ATTR_STRING)),
+        RULES(ONE(KEY_LEVEL, OPTIONAL, ATTR_STRING), ONE(KEY_TARGET, OPTIONAL, ATTR_STRING),
+              ONE(KEY_TARGETS, OPTIONAL, ATTR_STRING), ONE(KEY_NEXT_PASS, OPTIONAL, ATTR_STRING),
+              ONE(KEY_PERMITTED_PRECISION, OPTIONAL, ATTR_STRING), LIST(KEY_KEEP_F32, OPTIONAL, ATTR_STRING),
+              LIST(KEY_DISABLED_PASSES, OPTIONAL, ATTR_STRING)),
     [OP_FUNC] =
         RULES(ONE(KEY_SYM_NAME, REQUIRED, ATTR_STRING), LIST(KEY_INPUT_NAMES, OPTIONAL, ATTR_STRING),
               LIST(KEY_INPUT_DTYPES, OPTIONAL, ATTR_INT), LIST(KEY_OUTPUT_NAMES, OPTIONAL, ATTR_STRING),
@@ -46,9 +49,6 @@ static const attr_rule *const rules[OP_COUNT] = {
               ONE(KEY_PRECISION, OPTIONAL, ATTR_STRING), ONE(KEY_PRODUCT, OPTIONAL, ATTR_STRING),
               INT(KEY_ZERO_MASKED_ROWS, OPTIONAL, 0, 2), OFFSETS),
     [OP_REDUCE] = RULES(GROUP(KEY_EXTENTS), ONE(KEY_COMBINER, REQUIRED, ATTR_STRING)),
-    [OP_GENERIC] =
-        RULES(LIST(KEY_INDEXING_MAPS, REQUIRED, ATTR_ARRAY), LIST(KEY_ITERATOR_TYPES, REQUIRED, ATTR_STRING)),
-    [OP_LINALG_INDEX] = RULES(INT(KEY_DIM, REQUIRED, 0, IR_MAX_RANK - 1)),
     [OP_ALLOC] = RULES(INT(KEY_PER_THREAD, OPTIONAL, 0, 1), INT(KEY_SWIZZLE, OPTIONAL, 32, 512)),
     [OP_PREFETCH] = RULES(INT(KEY_LOCALITY, REQUIRED, 0, 3)),
     [OP_ARENA] = RULES(ONE(KEY_PEAK_LIVE, OPTIONAL, ATTR_EXPR)),
@@ -91,7 +91,8 @@ static const attr_rule *const rules[OP_COUNT] = {
 
 const attr_rule *attr_rules_of(ir_opcode opcode) {
   static const attr_rule none = {0};
-  return rules[opcode] ? rules[opcode] : &none;
+  const attr_rule *found = opcode < OP_FIRST_UPSTREAM ? rules[opcode] : upstream_attr_rules(opcode);
+  return found ? found : &none;
 }
 
 const attr_rule *attr_rule_for(ir_opcode opcode, ir_key key) {

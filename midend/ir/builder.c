@@ -1,6 +1,7 @@
 #include "midend/ir/builder.h"
 
 #include "midend/ir/index.h"
+#include "midend/ir/level.h"
 #include "support/half.h"
 
 #include <math.h>
@@ -194,17 +195,21 @@ ir_op *build_store(ir_builder *b, ir_value *value, ir_value *target, const expr 
   return build_access(b, target->type->kind == TYPE_TENSOR ? OP_WRITE : OP_STORE, value, target, indices);
 }
 
-static void enter(ir_builder *b, ir_block *block) {
+void builder_enter(ir_builder *b, ir_block *block) {
   b->block = block;
   b->before = NULL;
 }
 
-ir_op *ir_create_module(ir_context *context) { return ir_create_op(context, OP_MODULE, NULL); }
+ir_op *ir_create_module(ir_context *context) {
+  ir_op *module = ir_create_op(context, OP_MODULE, NULL);
+  ir_set_level(module, LEVEL_TENSOR);
+  return module;
+}
 
 ir_op *begin_function(ir_builder *b, ir_opcode opcode, const char *name) {
   ir_op *function = build_op(b, opcode, NULL, 0);
   ir_set_string(function, KEY_SYM_NAME, name);
-  enter(b, function->regions[0]);
+  builder_enter(b, function->regions[0]);
   return function;
 }
 
@@ -225,7 +230,7 @@ const expr *begin_loop(ir_builder *b, const expr *lower, const expr *upper, int6
     ir_add_result(loop, carried[i]->type);
     carried[i] = ir_add_argument(loop->regions[0], carried[i]->type);
   }
-  enter(b, loop->regions[0]);
+  builder_enter(b, loop->regions[0]);
   return index_expr(induction);
 }
 
@@ -236,7 +241,7 @@ void end_loop(ir_builder *b, ir_value **carried, int count) {
 
 ir_op *begin_if(ir_builder *b, ir_value *condition) {
   ir_op *branch = build_op(b, OP_IF, &condition, 1);
-  enter(b, branch->regions[0]);
+  builder_enter(b, branch->regions[0]);
   return branch;
 }
 
@@ -244,7 +249,7 @@ void begin_else(ir_builder *b, ir_value *const *values, int count) {
   ir_op *branch = b->block->parent;
   build_op(b, OP_SCF_YIELD, values, count);
   for (int i = 0; i < count; i++) ir_add_result(branch, values[i]->type);
-  enter(b, branch->regions[1]);
+  builder_enter(b, branch->regions[1]);
 }
 
 const expr *begin_lanes(ir_builder *b, int width, const expr *active) {
@@ -252,25 +257,14 @@ const expr *begin_lanes(ir_builder *b, int width, const expr *active) {
   ir_value *count = is_partial ? build_index(b, active) : NULL;
   ir_op *lanes = build_op(b, OP_LANES, &count, is_partial);
   ir_set_int(lanes, KEY_WIDTH, width);
-  enter(b, lanes->regions[0]);
+  builder_enter(b, lanes->regions[0]);
   return index_expr(ir_add_argument(b->block, ir_scalar_type(b->context, ELEMENT_INDEX)));
-}
-
-static ir_opcode terminator_of(const ir_op *op) {
-  switch (op->opcode) {
-  case OP_FUNC: return OP_RETURN;
-  case OP_KERNEL: return OP_KERNEL_RETURN;
-  case OP_GENERIC: return OP_LINALG_YIELD;
-  case OP_FOR:
-  case OP_IF: return OP_SCF_YIELD;
-  default: return OP_YIELD;
-  }
 }
 
 ir_op *end_region_with(ir_builder *b, ir_value *const *values, int count) {
   ir_op *op = b->block->parent;
   if (op->opcode == OP_IF && b->block == op->regions[0]) begin_else(b, NULL, 0);
-  build_op(b, terminator_of(op), values, count);
+  build_op(b, ir_terminator_of(b->block), values, count);
   if (op->opcode == OP_LANES || op->opcode == OP_REDUCE) {
     int lanes = (int)ir_get_int(op, KEY_WIDTH, 1);
     for (int i = 0; i < count; i++)

@@ -22,6 +22,7 @@ ir_builder builder_before(ir_op *op);
 ir_builder builder_after(ir_op *op);
 ir_builder builder_at_start(ir_block *block);
 ir_builder builder_at_end(ir_block *block);
+void builder_enter(ir_builder *b, ir_block *region); /* moves to its end, and keeps the location */
 
 /* An op with no results yet, and one with a single result. */
 ir_op *build_op(ir_builder *b, ir_opcode opcode, ir_value *const *operands, int count);
@@ -72,7 +73,7 @@ ir_op *build_access(ir_builder *b, ir_opcode opcode, ir_value *value, ir_value *
 ir_value *build_load(ir_builder *b, ir_value *target, const expr *const *indices);
 ir_op *build_store(ir_builder *b, ir_value *value, ir_value *target, const expr *const *indices);
 
-ir_op *ir_create_module(ir_context *context);
+ir_op *ir_create_module(ir_context *context); /* at the tensor level */
 /* OP_FUNC or OP_KERNEL, with no arguments yet. */
 ir_op *begin_function(ir_builder *b, ir_opcode opcode, const char *name);
 

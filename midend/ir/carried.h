@@ -11,7 +11,8 @@ int destination_position(const ir_value *result);
 
 /* scf.for, affine.for or scf.while. Its last operands start what it carries, which are the last arguments of
  * its first region, and its last region yields their next values. */
-bool is_loop(const ir_op *op);
+static inline bool is_loop(const ir_op *op) { return ir_has_trait(op, TRAIT_REPEATS); }
+static inline bool is_while_loop(const ir_op *op) { return is_loop(op) && op->region_count == 2; }
 int carried_count(const ir_op *loop);
 ir_value *carried_argument(const ir_op *loop, int i);
 int carried_initial_position(const ir_op *loop, int i);
@@ -25,6 +26,9 @@ bool loop_is_known_to_run(const ir_op *loop);
 
 /* The values that control flow or a select may hand on as `value`; returns how many. */
 int incoming_values(const ir_value *value, ir_value *out_values[2]);
+
+/* What `value` is a cast or a reshape of, or itself: the same elements in the same order. */
+ir_value *without_reshapes(ir_value *value);
 
 /* The allocations, arguments and other buffers of their own that a memref may be a view of. */
 typedef struct storage_set {

@@ -29,6 +29,10 @@ ir_context *ir_context_create(arena *pool);
 
 /* A new dimension in [min, max], where INT64_MAX is unbounded. `name` is only a label. */
 const expr *ir_new_symbol(ir_context *context, const char *name, int64_t min, int64_t max, int64_t divisor);
+/* One for a bare question mark. */
+static inline const expr *new_unknown_size(ir_context *context) {
+  return ir_new_symbol(context, "", 0, INT64_MAX, 1);
+}
 const expr *ir_placeholder(ir_context *context, int position);
 
 static inline const expr *ir_int(ir_context *context, int64_t value) {

@@ -112,7 +112,7 @@ ir_value *core_result_of(const ir_op *access) {
   const ir_op *op = access;
   while (op && !ir_has_trait(op, TRAIT_CORE)) op = ir_parent(op);
   for (int i = 0; op && i < op->result_count; i++)
-    if (ir_operand(op, i) == ir_operand(access, ir_op_table[access->opcode].target)) return op->results[i];
+    if (ir_operand(op, i) == ir_operand(access, ir_info(access->opcode)->target)) return op->results[i];
   return NULL;
 }
 
@@ -157,7 +157,7 @@ ir_value *end_map(ir_builder *b, ir_value *element) {
 void begin_reduce(ir_builder *b, ir_opcode combiner, const expr *const *extents, int rank,
                   const expr **out_indices) {
   ir_set_string(begin_points(b, OP_REDUCE, extents, rank, out_indices), KEY_COMBINER,
-                ir_op_table[combiner].name);
+                ir_info(combiner)->name);
 }
 
 ir_opcode reduce_combiner(const ir_op *reduce) {

@@ -17,7 +17,7 @@ bool ir_is_recomputable(const ir_value *value) {
 static bool is_address(const ir_use *use) {
   const ir_op *op = use->op;
   return (op->opcode == OP_LOAD || op->opcode == OP_STORE) &&
-         use - op->operands > ir_op_table[op->opcode].target;
+         use - op->operands > ir_info(op->opcode)->target;
 }
 
 static bool only_gives_addresses(const ir_op *op) {
@@ -102,7 +102,7 @@ static void add_operands(ir_fingerprinter *printer, const ir_op *op, const ir_op
   const ir_value *written = names_result ? core_result_of(op) : NULL;
   add_number(printer, (size_t)op->operand_count);
   for (int i = 0; i < op->operand_count; i++) {
-    if (written && i == ir_op_table[op->opcode].target) {
+    if (written && i == ir_info(op->opcode)->target) {
       add_number(printer, TAG_DESTINATION);
       add_number(printer, (size_t)written->position);
     } else if (printer->omits_offsets && ir_is_movable_index(&op->operands[i])) {

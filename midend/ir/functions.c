@@ -1,8 +1,5 @@
 #include "midend/ir/functions.h"
 
-#include "midend/ir/access.h"
-#include "midend/ir/views.h"
-
 #include <string.h>
 
 enum { MAX_CALL_DEPTH = 200 };
@@ -28,18 +25,10 @@ ir_op *callee_of(const ir_op *call) {
   return ir_find_function(ir_enclosing(call, OP_MODULE), ir_get_string(call, KEY_CALLEE));
 }
 
-ir_value *operand_returned_as(const ir_value *result, bool may_be_view) {
-  const ir_block *callee = callee_of(result->op)->regions[0];
-  ir_value *returned = ir_operand(callee->last, result->position);
-  ir_value *whole = may_be_view ? storage_of(returned) : without_reshapes(returned);
-  if (may_be_view || have_same_dims(whole->type, returned->type)) returned = whole;
-  return returned->block == callee ? ir_operand(result->op, returned->position) : NULL;
-}
-
 ir_op_list calls_of(const ir_op *function) {
   ir_op_list calls = {0};
   IR_WALK (op, ir_parent(function))
-    if (op->opcode == OP_CALL &&
+    if (ir_has_trait(op, TRAIT_CALLS) &&
         strcmp(ir_get_string(op, KEY_CALLEE), ir_get_string(function, KEY_SYM_NAME)) == 0)
       VEC_PUSH(function->context->arena, &calls, op);
   return calls;
@@ -54,7 +43,7 @@ static void add_after_callees(ordering *o, ir_op *function, int depth) {
   if (map_get(&o->finished, function)) return;
   map_put(&o->begun, function, function);
   IR_WALK (call, function) {
-    ir_op *callee = call->opcode == OP_CALL ? callee_of(call) : NULL;
+    ir_op *callee = ir_has_trait(call, TRAIT_CALLS) ? callee_of(call) : NULL;
     if (!callee) continue;
     if (map_get(&o->begun, callee) && !map_get(&o->finished, callee))
       ir_fail(call, TW_UNSUPPORTED, "recursive calls are not supported");

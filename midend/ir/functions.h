@@ -4,14 +4,10 @@
 
 #include "midend/ir/builder.h"
 
-/* The attribute of a function that lists the arguments marked `bufferization.writable = false`. */
-
 void mark_argument_unwritable(ir_op *function, int position);
 bool is_unwritable_argument(const ir_value *argument);
 
 ir_op *callee_of(const ir_op *call);
-/* The operand of a call that its callee returns as `result`, or with `may_be_view` a view of; or NULL. */
-ir_value *operand_returned_as(const ir_value *result, bool may_be_view);
 ir_op_list calls_of(const ir_op *function);
 /* `root`, or if it is the module all its functions, each after those that it calls. Fails on recursion. */
 ir_op_list functions_callees_first(ir_op *root);

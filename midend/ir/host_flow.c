@@ -36,27 +36,22 @@ ir_value *build_fetch(ir_builder *b, ir_value *slot, const ir_type *type) {
   return build_value(b, OP_FETCH, type, &slot, 1);
 }
 
-static void enter(ir_builder *b, ir_block *region) {
-  b->block = region;
-  b->before = NULL;
-}
-
 void begin_host_branch(ir_builder *b, const expr *condition) {
   ir_op *op = build_op(b, OP_BRANCH, NULL, 0);
   ir_set_expr(op, KEY_CONDITION, condition);
-  enter(b, op->regions[0]);
+  builder_enter(b, op->regions[0]);
 }
 
 void begin_host_else(ir_builder *b) {
   build_op(b, OP_YIELD, NULL, 0);
-  enter(b, b->block->parent->regions[1]);
+  builder_enter(b, b->block->parent->regions[1]);
 }
 
 void begin_host_loop(ir_builder *b, const expr *count, const expr *counter) {
   ir_op *op = build_op(b, OP_LOOP, NULL, 0);
   if (count) ir_set_expr(op, KEY_COUNT, count);
   if (counter) ir_set_exprs(op, KEY_SYMBOLS, &counter, 1);
-  enter(b, op->regions[0]);
+  builder_enter(b, op->regions[0]);
 }
 
 void build_leave(ir_builder *b, const expr *condition) {

@@ -91,6 +91,16 @@ const expr *index_expr(ir_value *value) {
 
 ir_value *index_value_of(const expr *e) { return e->kind == EXPR_VARIABLE ? e->variable->value : NULL; }
 
+static void note_value(const expr *variable, void *is_found) {
+  *(bool *)is_found |= index_value_of(variable) != NULL;
+}
+
+bool expr_has_values(const expr *e) {
+  bool is_found = false;
+  expr_visit_variables(e, note_value, &is_found);
+  return is_found;
+}
+
 typedef struct operand_set {
   ir_context *context;
   const expr *variables[MAX_INDEX_OPERANDS]; /* sorted */

@@ -14,6 +14,7 @@ const expr *index_expr_with(const ir_op *op, const expr *const *operands);
 ir_value *build_index(ir_builder *b, const expr *e);
 /* The value behind a variable, or NULL for any other expression. */
 ir_value *index_value_of(const expr *e);
+bool expr_has_values(const expr *e);
 
 /* `index` if it lies in [0, limit). Otherwise the result is 0 and the run fails with the node's name.
  * `index` is of any integer type. */

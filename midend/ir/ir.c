@@ -1,4 +1,5 @@
 #include "midend/ir/ir.h"
+#include "midend/ir/upstream.h"
 
 #include "support/refusal.h"
 
@@ -9,7 +10,7 @@
 ir_op *ir_create_op(ir_context *context, ir_opcode opcode, const char *location) {
   ir_op *op = ARENA_NEW(context->arena, ir_op, 1);
   *op = (ir_op){.opcode = opcode, .context = context, .location = location};
-  op->region_count = ir_op_table[opcode].regions;
+  op->region_count = ir_info(opcode)->regions;
   op->regions = ARENA_NEW(context->arena, ir_block *, (size_t)op->region_count);
   for (int i = 0; i < op->region_count; i++) {
     op->regions[i] = ARENA_NEW(context->arena, ir_block, 1);
@@ -121,6 +122,11 @@ void ir_erase(ir_op *op) {
   detach(op);
 }
 
+void ir_replace_results(ir_op *op, ir_value *const *values) {
+  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], values[i]);
+  ir_erase(op);
+}
+
 void ir_replace_op(ir_op *op, ir_value *replacement) {
   ir_replace_uses(op->results[0], replacement);
   ir_erase(op);
@@ -199,12 +205,23 @@ void ir_set_exprs(ir_op *op, ir_key key, const expr *const *values, int count) {
   ir_set_attr(op, key, attr_exprs(op->context, values, count));
 }
 
+const char *written_name(const ir_op *op) {
+  const char *name = ir_has_trait(op, TRAIT_STRUCTURED) ? ir_get_string(op, KEY_NAME) : NULL;
+  return name ? name : ir_op_name(op);
+}
+
+ir_opcode ir_terminator_of(const ir_block *region) {
+  switch (region->parent->opcode) {
+  case OP_FUNC: return OP_RETURN;
+  case OP_KERNEL: return OP_KERNEL_RETURN;
+  case OP_FOR:
+  case OP_IF: return OP_SCF_YIELD;
+  default: return ir_is_upstream(region->parent) ? upstream_terminator(region) : OP_YIELD;
+  }
+}
+
 unsigned ir_traits(const ir_op *op) {
-  unsigned traits = ir_op_table[op->opcode].traits;
-  bool is_on_either = op->opcode == OP_GENERIC || op->opcode == OP_MATERIALIZE;
-  for (int i = 0; is_on_either && i < op->operand_count; i++)
-    if (ir_operand(op, i)->type->kind == TYPE_MEMREF) traits |= TRAIT_READS | TRAIT_WRITES | TRAIT_MAY_FAULT;
-  return traits;
+  return ir_info(op->opcode)->traits | (ir_is_upstream(op) ? upstream_traits(op) : 0);
 }
 
 unsigned ir_nested_traits(const ir_op *op) {

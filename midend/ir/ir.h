@@ -78,6 +78,7 @@ void ir_insert(ir_op *op, ir_block *block, ir_op *before);
 void ir_erase(ir_op *op);
 /* Gives the uses of its one result to `replacement`, and erases it. */
 void ir_replace_op(ir_op *op, ir_value *replacement);
+void ir_replace_results(ir_op *op, ir_value *const *values); /* the same for each result */
 
 /* For names from a text or a plugin, which may have no key. `name` must last as long as the arena. */
 const ir_attr *ir_get_named_attr(const ir_op *op, const char *name);
@@ -98,10 +99,16 @@ void ir_set_string(ir_op *op, ir_key key, const char *value);
 int ir_get_exprs(const ir_op *op, ir_key key, const expr **out_values);
 void ir_set_exprs(ir_op *op, ir_key key, const expr *const *values, int count);
 
-static inline const char *ir_op_name(const ir_op *op) { return ir_op_table[op->opcode].name; }
+static inline const char *ir_op_name(const ir_op *op) { return ir_info(op->opcode)->name; }
+/* The same, but a named linalg op has its own. */
+const char *written_name(const ir_op *op);
+/* Whether it is one of the ops of midend/mlir. */
+static inline bool ir_is_upstream(const ir_op *op) { return op->opcode >= OP_FIRST_UPSTREAM; }
+/* The opcode that must end a region. */
+ir_opcode ir_terminator_of(const ir_block *region);
 /* Whether the op's table entry has any of `traits`. */
 static inline bool ir_has_trait(const ir_op *op, unsigned traits) {
-  return ir_op_table[op->opcode].traits & traits;
+  return ir_info(op->opcode)->traits & traits;
 }
 /* Its table entry's traits, and for a linalg op on buffers, reading and writing. */
 unsigned ir_traits(const ir_op *op);
@@ -115,6 +122,9 @@ static inline ir_block *ir_value_block(const ir_value *value) {
 /* The op that made `value`, if it has this opcode, and otherwise NULL. */
 static inline ir_op *ir_defined_by(const ir_value *value, ir_opcode opcode) {
   return value->op && value->op->opcode == opcode ? value->op : NULL;
+}
+static inline bool ir_is_index(const ir_value *value) {
+  return value->type->kind == TYPE_SCALAR && value->type->element == ELEMENT_INDEX;
 }
 static inline bool ir_has_one_use(const ir_value *value) { return value->uses && !value->uses->next; }
 /* `op` itself or its ancestor that stands directly in `block`, or NULL. */

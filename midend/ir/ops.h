@@ -4,12 +4,15 @@
 
 #include <stdbool.h>
 
-typedef enum {
+typedef unsigned ir_opcode;
+
+enum {
 #define OP(opcode, ...) OP_##opcode,
 #include "midend/ir/ops.def"
 #undef OP
-  OP_COUNT
-} ir_opcode;
+  OP_FIRST_UPSTREAM, /* the opcodes from here on have names only in midend/mlir */
+  OP_COUNT = OP_FIRST_UPSTREAM + 47
+};
 
 typedef enum {
   TRAIT_READS = 1 << 0,        /* memory */
@@ -31,20 +34,31 @@ typedef enum {
   TRAIT_INTEGER = 1 << 16,
   TRAIT_CAST = 1 << 17,
   TRAIT_COMMUTATIVE = 1 << 18,
-  TRAIT_COSTLY = 1 << 19, /* ten or more simple instructions, for cost models */
-  TRAIT_HOST = 1 << 20    /* the host runs it, between kernels */
+  TRAIT_COSTLY = 1 << 19,  /* ten or more simple instructions, for cost models */
+  TRAIT_HOST = 1 << 20,    /* the host runs it, between kernels */
+  TRAIT_REPEATS = 1 << 21, /* a loop: with one region it has a counter, and with two the first is its test */
+  TRAIT_CALLS = 1 << 22,   /* runs the function that `callee` names */
+  TRAIT_STRUCTURED = 1 << 23,  /* its last operands are outputs, one for each value that its body yields */
+  TRAIT_INTO_TARGET = 1 << 24, /* its target is the destination of its result */
+  TRAIT_RESHAPES = 1 << 25,    /* a view of the same elements in the same order, in another rank */
+  TRAIT_RETYPES = 1 << 26,     /* the same in the same rank */
+  TRAIT_CONVERTS = 1 << 27     /* gives a tensor's buffer, or a buffer's tensor */
 } ir_trait;
 
 enum { IR_ANY_COUNT = -1, IR_NO_TARGET = -1 };
 
 typedef struct ir_op_info {
+  ir_opcode opcode;
   const char *name;
   int operands, results, regions;
   int target;
   unsigned traits;
 } ir_op_info;
 
-extern const ir_op_info ir_op_table[OP_COUNT];
+extern const ir_op_info core_op_table[], upstream_op_table[];
+static inline const ir_op_info *ir_info(ir_opcode opcode) {
+  return opcode < OP_FIRST_UPSTREAM ? &core_op_table[opcode] : &upstream_op_table[opcode - OP_FIRST_UPSTREAM];
+}
 
 /* The `predicate` attribute of arith.cmpi and arith.cmpf, numbered as in MLIR. */
 typedef enum {

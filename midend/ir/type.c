@@ -104,3 +104,25 @@ const expr *ir_type_span(const ir_type *type) {
 const expr *ir_type_bytes(const ir_type *type) {
   return expr_mul_int(ir_type_span(type), element_bytes(type->element));
 }
+
+static bool print_alike(const expr *x, const expr *y) {
+  return x == y || (!expr_is_constant(x) && !expr_is_constant(y));
+}
+
+bool types_look_alike(const ir_type *type, const ir_type *other) {
+  if (type == other) return true;
+  if (!ir_type_is_shaped(type) || type->kind != other->kind || type->element != other->element ||
+      type->rank != other->rank || type->space != other->space ||
+      ir_type_is_dense(type) != ir_type_is_dense(other))
+    return false;
+  for (int i = 0; i < type->rank; i++)
+    if (!print_alike(type->dims[i], other->dims[i]) || !print_alike(type->strides[i], other->strides[i]))
+      return false;
+  return print_alike(type->offset, other->offset);
+}
+
+bool have_same_dims(const ir_type *type, const ir_type *other) {
+  bool are_same = type->rank == other->rank;
+  for (int i = 0; are_same && i < type->rank; i++) are_same = type->dims[i] == other->dims[i];
+  return are_same;
+}

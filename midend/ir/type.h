@@ -49,6 +49,9 @@ const ir_type *ir_type_with_element(ir_context *context, const ir_type *type, ir
 static inline bool ir_type_is_shaped(const ir_type *type) { return type->kind >= TYPE_TENSOR; }
 bool ir_type_is_static(const ir_type *type);
 bool ir_type_is_dense(const ir_type *type);
+bool have_same_dims(const ir_type *type, const ir_type *other);
+/* Whether two types print the same but for their #tw.shape, which is all that MLIR asks. */
+bool types_look_alike(const ir_type *type, const ir_type *other);
 const expr *ir_type_element_count(const ir_type *type);
 /* Elements, and bytes, from the start of the storage to the end of its last row, padding included. */
 const expr *ir_type_span(const ir_type *type);

@@ -3,6 +3,8 @@
 #include "midend/ir/verify.h"
 
 #include "midend/ir/core_ops.h"
+#include "midend/ir/upstream.h"
+
 typedef struct verifier {
   ir_context *context;
   const ir_op *at_fault;
@@ -117,8 +119,8 @@ static const char *verify_block(verifier *v, const ir_block *block, const ir_blo
     if (!problem) problem = ir_verify_op(op);
     if (!problem) problem = verify_place(op, core_region);
     if (!problem && op->opcode == OP_DISPATCH) problem = verify_dispatch(v, op);
-    if (!problem && op->opcode == OP_CALL)
-      problem = ir_verify_call(op, map_get_string(&v->functions, ir_get_string(op, KEY_CALLEE)));
+    if (!problem && ir_has_trait(op, TRAIT_CALLS))
+      problem = upstream_verify_call(op, map_get_string(&v->functions, ir_get_string(op, KEY_CALLEE)));
     if (!problem && op->region_count) problem = verify_regions(v, op, core_region);
     for (int i = 0; i < op->result_count && !problem; i++) {
       ir_value *result = op->results[i];
@@ -133,6 +135,8 @@ static const char *verify_module(verifier *v, const ir_op *module) {
   if (module->opcode != OP_MODULE) return "it is not a module";
   const char *problem = ir_verify_op(module);
   if (problem) return problem;
+  const ir_level level = ir_level_of(module);
+  if (!level) return "'tw.level' must be upstream, mixed, tensor, buffer or kernel";
   IR_FOR_EACH_OP (function, module->regions[0]) {
     const char *name = ir_get_string(function, KEY_SYM_NAME);
     if (!name) continue;
@@ -141,7 +145,9 @@ static const char *verify_module(verifier *v, const ir_op *module) {
       return arena_format(v->context->arena, "@%s is defined twice", name);
     map_put_string(&v->functions, name, function);
   }
-  return verify_regions(v, module, NULL);
+  problem = verify_regions(v, module, NULL);
+  if (problem || !(v->at_fault = ir_find_misfit(module, level))) return problem;
+  return arena_format(v->context->arena, "a module at the %s level cannot hold it", ir_level_name(level));
 }
 
 const char *ir_verify(const ir_op *module, const ir_op **out_op) {

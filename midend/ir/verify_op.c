@@ -1,10 +1,8 @@
 /* What holds of one op alone: counts, attributes, types and the signatures of its regions. */
-#include "midend/ir/affine.h"
 #include "midend/ir/attr_rules.h"
 #include "midend/ir/core_ops.h"
 #include "midend/ir/host_flow.h"
-#include "midend/ir/linalg.h"
-#include "midend/ir/sizes.h"
+#include "midend/ir/upstream.h"
 #include "midend/ir/verify.h"
 
 #include <inttypes.h>
@@ -28,36 +26,44 @@ static bool is_mask(const ir_type *type, int lanes) {
   return !ir_type_is_shaped(type) && type->element == ELEMENT_I1 && type->lanes == lanes;
 }
 
+bool types_agree(const ir_op *op, const ir_type *type, const ir_type *other) {
+  return type == other || (types_look_alike(type, other) && ir_is_source(op));
+}
+
+bool shapes_agree(const ir_op *op, const ir_type *type, const ir_type *other) {
+  return types_agree(op, ir_tensor_type(op->context, type->element, type->dims, type->rank),
+                     ir_tensor_type(op->context, other->element, other->dims, other->rank));
+}
+
 static bool are_indices(const ir_op *op, int first, int end) {
   for (int i = first; i < end; i++)
     if (i >= op->operand_count || !is_index(operand_type(op, i))) return false;
   return true;
 }
 
-/* Whether `e` names only symbols and the first `placeholders` placeholders. */
-static bool is_closed(const expr *e, int placeholders) {
+bool expr_is_closed(const expr *e, int placeholders) {
   if (e->kind == EXPR_VARIABLE)
     return e->variable->kind == VARIABLE_SYMBOL ||
            (e->variable->kind == VARIABLE_PLACEHOLDER && e->variable->ordinal < placeholders);
   for (int i = 0; i < e->count; i++)
-    if (!is_closed(e->operands[i], placeholders)) return false;
+    if (!expr_is_closed(e->operands[i], placeholders)) return false;
   return true;
 }
 
 static bool is_closed_attr(const ir_attr *attr, int placeholders) {
   for (int i = 0; attr->kind == ATTR_ARRAY && i < attr->count; i++)
     if (!is_closed_attr(attr->items[i], placeholders)) return false;
-  return attr->kind != ATTR_EXPR || is_closed(attr->expr, placeholders);
+  return attr->kind != ATTR_EXPR || expr_is_closed(attr->expr, placeholders);
 }
 
 static const char *verify_shapes(ir_value *const *values, int count) {
   for (int i = 0; i < count; i++) {
     const ir_type *type = values[i]->type;
     if (!ir_type_is_shaped(type)) continue;
-    bool is_known = is_closed(type->offset, 0);
+    bool is_known = expr_is_closed(type->offset, 0);
     for (int d = 0; d < type->rank; d++) {
       if (type->dims[d]->max < 0) return "a dimension is negative";
-      is_known = is_known && is_closed(type->dims[d], 0) && is_closed(type->strides[d], 0);
+      is_known = is_known && expr_is_closed(type->dims[d], 0) && expr_is_closed(type->strides[d], 0);
     }
     if (!is_known) return "a shape may depend only on symbols";
   }
@@ -88,10 +94,8 @@ static const char *verify_attrs(const ir_op *op) {
     const char *problem = verify_attr(op, rule);
     if (problem) return problem;
   }
-  for (int i = 0; i < op->attr_count && !*affine_map_keys(op->opcode); i++)
-    REQUIRE(is_closed_attr(op->attrs[i].value, op->opcode == OP_INDEX     ? op->operand_count
-                                               : op->opcode == OP_GENERIC ? linalg_rank(op)
-                                                                          : 0),
+  for (int i = 0; i < op->attr_count && !ir_is_upstream(op); i++)
+    REQUIRE(is_closed_attr(op->attrs[i].value, op->opcode == OP_INDEX ? op->operand_count : 0),
             "'%s' names a variable that is neither a symbol nor an operand", op->attrs[i].name);
   return NULL;
 }
@@ -99,7 +103,8 @@ static const char *verify_attrs(const ir_op *op) {
 static bool is_legal_cast(ir_opcode opcode, ir_element from, ir_element to) {
   bool from_float = element_is_float(from), to_float = element_is_float(to);
   int growth = element_bits(to) - element_bits(from);
-  if (opcode == OP_INDEX_CAST || opcode == OP_INDEX_CASTUI)
+  if (opcode == OP_INDEX_CAST ||
+      opcode >= OP_FIRST_UPSTREAM) /* the one cast among those is its unsigned twin */
     return !from_float && !to_float && (from == ELEMENT_INDEX) != (to == ELEMENT_INDEX);
   if (from == ELEMENT_INDEX || to == ELEMENT_INDEX) return false;
   switch (opcode) {
@@ -119,7 +124,7 @@ static bool is_legal_cast(ir_opcode opcode, ir_element from, ir_element to) {
 
 static const char *verify_elementwise(const ir_op *op) {
   const ir_type *result = op->results[0]->type, *first = operand_type(op, 0);
-  if (ir_type_is_shaped(result) || ir_type_is_shaped(first)) return ir_verify_on_tensors(op);
+  if (ir_type_is_shaped(result) || ir_type_is_shaped(first)) return upstream_verify_on_tensors(op);
   if (ir_has_trait(op, TRAIT_SAME_TYPE)) {
     for (int i = 0; i < op->operand_count; i++)
       REQUIRE(operand_type(op, i) == result, "operand %d must have the type of the result", i);
@@ -197,7 +202,7 @@ static const char *verify_access(const ir_op *op) {
   REQUIRE(target, "it needs a tensor or a memref");
   const char *pattern = access_pattern(op->opcode);
   if (!pattern) return NULL;
-  if (ir_op_table[op->opcode].results == 1) parts[count++] = op->results[0]->type;
+  if (ir_info(op->opcode)->results == 1) parts[count++] = op->results[0]->type;
   int lanes = 1, expected = 0;
   for (; pattern[expected]; expected++)
     if (pattern[expected] == 'v' && expected < count) lanes = parts[expected]->lanes;
@@ -239,7 +244,7 @@ static const char *verify_constant(const ir_op *op) {
   return NULL;
 }
 
-static const char *verify_sizes(const ir_op *op, int first, ir_type_kind kind) {
+const char *ir_verify_sizes(const ir_op *op, int first, ir_type_kind kind) {
   const ir_type *type = op->results[0]->type;
   REQUIRE(type->kind == kind, "its result must be a %s", kind == TYPE_TENSOR ? "tensor" : "memref");
   int end = first;
@@ -252,9 +257,7 @@ static const char *verify_sizes(const ir_op *op, int first, ir_type_kind kind) {
 static const char *verify_copy(const ir_op *op) {
   const ir_type *from = operand_type(op, 0), *to = operand_type(op, 1);
   REQUIRE(from->kind == TYPE_MEMREF && to->kind == TYPE_MEMREF, "its operands must be memrefs");
-  REQUIRE(types_agree(op, ir_tensor_type(op->context, from->element, from->dims, from->rank),
-                      ir_tensor_type(op->context, to->element, to->dims, to->rank)),
-          "its operands must have one shape and element type");
+  REQUIRE(shapes_agree(op, from, to), "its operands must have one shape and element type");
   return NULL;
 }
 
@@ -327,37 +330,29 @@ static const char *verify_matrix_op(const ir_op *op) {
   return NULL;
 }
 
-static ir_opcode terminator_of(const ir_op *op, const ir_block *region) {
-  switch (op->opcode) {
-  case OP_FUNC: return OP_RETURN;
-  case OP_KERNEL: return OP_KERNEL_RETURN;
-  case OP_GENERIC: return OP_LINALG_YIELD;
-  case OP_AFFINE_FOR: return OP_AFFINE_YIELD;
-  case OP_PAD: return OP_TENSOR_YIELD;
-  case OP_WHILE: return region == op->regions[0] ? OP_CONDITION : OP_SCF_YIELD;
-  default: return op->opcode == OP_FOR || op->opcode == OP_IF ? OP_SCF_YIELD : OP_YIELD;
-  }
-}
-
 static const char *verify_terminator(const ir_op *op, const ir_block *region) {
-  ir_opcode expected = terminator_of(op, region);
+  ir_opcode expected = ir_terminator_of(region);
   REQUIRE(region->last && region->last->opcode == expected, "its region must end with '%s'",
-          ir_op_table[expected].name);
+          ir_info(expected)->name);
   return NULL;
 }
 
+bool hands_on(const ir_op *giver, int first, ir_value *const *values, int count) {
+  bool matches = giver->operand_count - first == count;
+  for (int i = 0; matches && i < count; i++)
+    matches = types_agree(giver, ir_operand(giver, first + i)->type, values[i]->type);
+  return matches;
+}
+
 static bool yields_results(const ir_op *op, const ir_block *region) {
-  if (region->last->operand_count != op->result_count) return false;
-  for (int i = 0; i < op->result_count; i++)
-    if (!types_agree(op, operand_type(region->last, i), op->results[i]->type)) return false;
-  return true;
+  return hands_on(region->last, 0, op->results, op->result_count);
 }
 
 static const char *verify_loop(const ir_op *op) {
   const ir_block *body = op->regions[0];
   int64_t step = 1;
   const ir_type *counter = body->argument_count ? body->arguments[0]->type : NULL;
-  bool counts = counter && (is_index(counter) || (is_integer(counter) && is_in_source_function(op)));
+  bool counts = counter && (is_index(counter) || (is_integer(counter) && ir_is_source(op)));
   for (int i = 0; counts && i < 3; i++) counts = i < op->operand_count && operand_type(op, i) == counter;
   REQUIRE(counts,
           "its variable, its bounds and its step must be indices, or in MLIR input integers of one type");
@@ -371,8 +366,8 @@ static const char *verify_loop(const ir_op *op) {
   REQUIRE(!ir_get_attr(op, KEY_STOPS) || (op->result_count && is_scalar_of(op->results[0]->type, ELEMENT_I1)),
           "with 'tw.stops' it must carry an i1 first");
   return yields_results(op, body) ? NULL
-                                  : with_layouts("its body must yield the types of its results", body->last,
-                                                 0, op->results, op->result_count);
+                                  : upstream_with_layouts("its body must yield the types of its results",
+                                                          body->last, 0, op->results, op->result_count);
 }
 
 static const char *verify_branch(const ir_op *op) {
@@ -380,8 +375,8 @@ static const char *verify_branch(const ir_op *op) {
   for (int r = 0; r < op->region_count; r++) {
     REQUIRE(!op->regions[r]->argument_count, "its regions take no arguments");
     if (!yields_results(op, op->regions[r]))
-      return with_layouts("both branches must yield the types of its results", op->regions[r]->last, 0,
-                          op->results, op->result_count);
+      return upstream_with_layouts("both branches must yield the types of its results", op->regions[r]->last,
+                                   0, op->results, op->result_count);
   }
   return NULL;
 }
@@ -445,7 +440,7 @@ static const char *verify_reduction(const ir_op *op) {
   ir_opcode combiner = reduce_combiner(op);
   ir_element element = op->results[0]->type->element;
   unsigned needed = TRAIT_COMMUTATIVE | (element_is_float(element) ? TRAIT_FLOAT : TRAIT_INTEGER);
-  REQUIRE(combiner != OP_COUNT && (ir_op_table[combiner].traits & needed) == needed,
+  REQUIRE(combiner != OP_COUNT && (ir_info(combiner)->traits & needed) == needed,
           "'%s' cannot combine values of type %s", ir_get_string(op, KEY_COMBINER), element_name(element));
   return NULL;
 }
@@ -530,14 +525,8 @@ static const char *verify_types(const ir_op *op) {
   case OP_REDUCE: return verify_reduction(op);
   case OP_CONSTANT:
   case OP_WEIGHT: return verify_constant(op);
-  case OP_EMPTY: return verify_sizes(op, 0, TYPE_TENSOR);
-  case OP_ALLOC_TENSOR:
-    return op->operand_count == 1 && result->kind == TYPE_TENSOR &&
-                   types_agree(op, operand_type(op, 0), result)
-               ? NULL
-               : verify_sizes(op, 0, TYPE_TENSOR);
-  case OP_ALLOCA:
-  case OP_ALLOC: return verify_sizes(op, 0, TYPE_MEMREF);
+  case OP_EMPTY: return ir_verify_sizes(op, 0, TYPE_TENSOR);
+  case OP_ALLOC: return ir_verify_sizes(op, 0, TYPE_MEMREF);
   case OP_COPY: return verify_copy(op);
   case OP_BROADCAST:
   case OP_STEP:
@@ -562,7 +551,7 @@ static const char *verify_types(const ir_op *op) {
   case OP_VIEW:
     REQUIRE(are_indices(op, 1, 2) && operand_type(op, 0)->kind == TYPE_MEMREF,
             "it takes a memref and an offset");
-    return verify_sizes(op, 2, TYPE_MEMREF);
+    return ir_verify_sizes(op, 2, TYPE_MEMREF);
   case OP_ARENA:
   case OP_STATUS:
     return result->kind == TYPE_MEMREF && result->rank == 1 ? NULL : "its result must be a memref of rank 1";
@@ -571,14 +560,14 @@ static const char *verify_types(const ir_op *op) {
       REQUIRE(operand_type(op, i)->kind == TYPE_MEMREF, "operand %d must be a memref", i);
     return verify_offsets(op);
   default:
-    if (ir_is_mlir_only(op)) return ir_verify_mlir_op(op);
+    if (ir_is_upstream(op)) return upstream_verify_op(op);
     if (ir_has_trait(op, TRAIT_HOST)) return ir_verify_host_op(op);
     return ir_has_trait(op, TRAIT_CORE) ? verify_core_op(op) : NULL;
   }
 }
 
 const char *ir_verify_op(const ir_op *op) {
-  const ir_op_info *info = &ir_op_table[op->opcode];
+  const ir_op_info *info = ir_info(op->opcode);
   REQUIRE(info->operands == IR_ANY_COUNT || op->operand_count == info->operands,
           "it takes %d operands, but has %d", info->operands, op->operand_count);
   REQUIRE(info->results == IR_ANY_COUNT || op->result_count == info->results,

@@ -4,17 +4,11 @@
 #include "midend/ir/core_ops.h"
 #include "midend/ir/index.h"
 
-static void find_value(const expr *variable, void *is_found) {
-  if (variable->variable->kind != VARIABLE_SYMBOL) *(bool *)is_found = true;
-}
-
 static const expr *trip_count(const ir_op *loop) {
   if (ir_get_attr(loop, KEY_STOPS)) return ir_int(loop->context, 1);
   const expr *lower = index_expr(ir_operand(loop, 0)), *upper = index_expr(ir_operand(loop, 1));
   const expr *trips = expr_ceil_div(expr_sub(upper, lower), index_expr(ir_operand(loop, 2)));
-  bool varies = false;
-  expr_visit_variables(trips, find_value, &varies);
-  return varies ? ir_int(loop->context, 1) : expr_max_int(trips, 0);
+  return expr_has_values(trips) ? ir_int(loop->context, 1) : expr_max_int(trips, 0);
 }
 
 /* A reduction in a map's body is computed once for all the indices that it ignores. */
@@ -53,7 +47,7 @@ const expr *core_op_work(const ir_op *op, unsigned traits) {
   }
   IR_WALK (owner, op)
     for (int r = 0; r < owner->region_count; r++) {
-      int64_t count = owner->opcode == OP_REDUCE && ir_op_table[reduce_combiner(owner)].traits & traits;
+      int64_t count = owner->opcode == OP_REDUCE && ir_info(reduce_combiner(owner))->traits & traits;
       IR_FOR_EACH_OP (nested, owner->regions[r]) count += ir_has_trait(nested, traits);
       if (count) work = expr_add(work, expr_mul_int(region_run_count(owner->regions[r]), count));
     }

@@ -124,4 +124,5 @@ void generate_kernels(ir_op *module, const pass_options *options) {
     const ir_attr *variants = map_get_string(&variants_of, ir_get_attr(op, KEY_VARIANTS)->items[0]->string);
     if (variants) ir_set_attr(op, KEY_VARIANTS, variants);
   }
+  ir_advance_level(module, LEVEL_KERNEL);
 }

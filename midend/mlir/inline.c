@@ -14,15 +14,10 @@ ir_value **inline_with(ir_builder *b, const ir_block *block, const ir_op *giver)
   return given;
 }
 
-void replace_results(ir_op *op, ir_value *const *values) {
-  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], values[i]);
-  ir_erase(op);
-}
-
 void inline_call(ir_op *call, size_t *inlined_ops) {
   IR_WALK (op, callee_of(call)) ++*inlined_ops;
   if (*inlined_ops > MAX_INLINED_OPS)
     ir_fail(call, TW_UNSUPPORTED, "inlining the calls gives over %d ops", MAX_INLINED_OPS);
   ir_builder b = builder_before(call);
-  replace_results(call, inline_with(&b, callee_of(call)->regions[0], call));
+  ir_replace_results(call, inline_with(&b, callee_of(call)->regions[0], call));
 }

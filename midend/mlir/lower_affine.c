@@ -3,8 +3,8 @@
  *   affine.for %i = 0 to 8 { affine.load %a[%i * 2] }    =>    scf.for %i = %c0 to %c8 step %c1 {
  *                                                                memref.load %a[arith.muli %i, %c2] }
  */
-#include "midend/ir/affine.h"
-#include "midend/ir/plain_index.h"
+#include "midend/mlir/affine.h"
+#include "midend/mlir/plain_index.h"
 #include "midend/passes.h"
 
 /* Replaces the maps, and their operands, by `values`. */

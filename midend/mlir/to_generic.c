@@ -2,13 +2,11 @@
  *
  *   %y = arith.addf %a, %b : tensor<4xf32>    =>    %y = linalg.generic ins(%a, %b) outs(%a) { arith.addf }
  */
-#include "midend/mlir/to_generic.h"
-
 #include "midend/ir/index.h"
-#include "midend/ir/linalg.h"
-#include "midend/ir/plain_index.h"
-#include "midend/ir/sizes.h"
-#include "midend/ir/views.h"
+#include "midend/mlir/linalg.h"
+#include "midend/mlir/plain_index.h"
+#include "midend/mlir/sizes.h"
+#include "midend/mlir/views.h"
 #include "midend/passes.h"
 
 void generalize_named_ops(ir_op *module, const pass_options *options) {
@@ -34,7 +32,7 @@ static void convert_elementwise(ir_op *op) {
     operands[i] = ir_operand(op, i);
     if (operands[i]->type->element == type->element) operands[count] = operands[i];
   }
-  if (!operands[count]) operands[count] = build_allocation_like(&b, type, operands[0]);
+  if (!operands[count]) operands[count] = upstream_allocate_like(&b, type, operands[0]);
   ir_op *generic = begin_pointwise(&b, operands, count + 1);
   generic->line = op->line;
   generic->column = op->column;

@@ -33,7 +33,7 @@ static void choose_destination(ir_value *result, const hash_map *last_readers) {
   ir_value *empty = destination_of(result);
   ir_value *offer = ir_defined_by(empty, OP_EMPTY) ? find_offer(result, last_readers) : NULL;
   if (!offer) return;
-  ir_set_operand(core_only_write(result), ir_op_table[OP_WRITE].target, offer);
+  ir_set_operand(core_only_write(result), ir_info(OP_WRITE)->target, offer);
   ir_set_operand(result->op, result->position, offer);
   if (!empty->uses) ir_erase(empty->op);
 }

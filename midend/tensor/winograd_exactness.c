@@ -41,9 +41,7 @@ static bool is_step(const ir_op *op) {
   case OP_CMPF: return !ir_get_int(op, KEY_CONTINUOUS, 0) && !joins_branches(op);
   case OP_FLOOR:
   case OP_CEIL:
-  case OP_ROUND:
   case OP_ROUNDEVEN:
-  case OP_TRUNC:
   case OP_REMF:
   case OP_FPTOSI:
   case OP_FPTOUI:

@@ -1,6 +1,5 @@
 /* Reads modules, blocks and the names of values. */
 #include "midend/ir/functions.h"
-#include "midend/ir/linalg.h"
 #include "midend/ir/verify.h"
 #include "midend/text/parser.h"
 #include "midend/text/syntax.h"
@@ -62,7 +61,7 @@ static const char *parse_location(parser *p) {
 static const ir_type *parse_block_argument_type(parser *p, const ir_block *block) {
   const ir_op *op = block->parent;
   int initial = 2 + block->argument_count;
-  if (ir_has_trait(op, TRAIT_ISOLATED) || op->opcode == OP_WHILE || op->opcode == OP_AFFINE_FOR)
+  if (ir_has_trait(op, TRAIT_ISOLATED) || (ir_is_upstream(op) && ir_has_trait(op, TRAIT_REPEATS)))
     return parse_argument_type(p);
   if (op->opcode != OP_FOR || initial >= op->operand_count) return parse_type(p);
   parse_type_of(p, ir_operand(op, initial));
@@ -96,17 +95,6 @@ void parse_arguments(parser *p, ir_block *block) {
   }
 }
 
-void parse_operand_list(parser *p, char opener, char closer, ir_value_list *values) {
-  scan_expect(&p->in, opener);
-  for (size_t i = 0; scan_list_continues(&p->in, closer, i); i++) VEC_PUSH(p->pool, values, parse_operand(p));
-}
-
-static token parse_op_name(parser *p) {
-  if (*p->in.at != '"') return scan_word(&p->in, "an op");
-  const char *name = scan_string(&p->in);
-  return (token){name, (int)strnlen(name, UINT16_MAX)};
-}
-
 static void bind_results(parser *p, const ir_op *op, const result_name *names, size_t count) {
   int64_t named = 0;
   for (size_t i = 0; i < count; i++) named += names[i].count;
@@ -126,10 +114,6 @@ static void note_position(parser *p, ir_op *op, const char *at) {
   VEC_PUSH(p->pool, &p->positions, (op_position){op, at});
 }
 
-static bool is_spelled(token name, const char *word) {
-  return strlen(word) == (size_t)name.length && memcmp(name.start, word, (size_t)name.length) == 0;
-}
-
 static void parse_op(parser *p, ir_block *block) {
   scanner *in = &p->in;
   result_name first_name;
@@ -144,27 +128,18 @@ static void parse_op(parser *p, ir_block *block) {
     } while (scan_accept(in, ','));
     scan_expect(in, '=');
   }
-  const char *at = in->at;
-  token name = parse_op_name(p);
-  if (is_spelled(name, "memref.global") && !names.count) {
-    read_global(p, *at == '"');
+  const char *at = in->at, *name = parse_identifier(p, "an op");
+  const bool is_quoted = *at == '"';
+  const ir_op_info *info = map_get_bytes(&p->opcodes, name, strlen(name));
+  if (!info && !names.count && upstream_read_declaration(p, name, is_quoted)) {
     parse_location(p);
     return;
   }
-  const ir_op_info *info = map_get_bytes(&p->opcodes, name.start, (size_t)name.length);
-  if (!info) scan_fail(in, at, "the op '%.*s' is not supported", name.length, name.start);
-  ir_op *op = ir_create_op(p->context, (ir_opcode)(info - ir_op_table), NULL);
+  if (!info) scan_fail(in, at, "the op '%s' is not supported", name);
+  ir_op *op = ir_create_op(p->context, info->opcode, NULL);
   ir_insert(op, block, NULL);
   note_position(p, op, at);
-  bool is_renamed = strncmp(info->name, name.start, (size_t)name.length) != 0;
-  if (is_renamed && op->opcode == OP_GENERIC)
-    ir_set_string(op, KEY_NAME, arena_string(p->pool, name.start, (size_t)name.length));
-  if (is_spelled(name, "memref.get_global"))
-    read_get_global(p, op, *at == '"');
-  else if (*at == '"')
-    (is_renamed && op->opcode == OP_GENERIC ? read_quoted_linalg : parse_generic_form)(p, op);
-  else
-    (is_renamed && op->opcode == OP_EMPTY ? read_init_tensor : parse_custom_form)(p, op);
+  if (!upstream_read_op(p, op, name, is_quoted)) (is_quoted ? parse_generic_form : parse_custom_form)(p, op);
   op->location = parse_location(p);
   bind_results(p, op, names.items, names.count);
 }
@@ -206,7 +181,7 @@ void parse_block(parser *p, ir_block *block) {
       scan_fail(in, in->at, "a region has one block; use scf.if and scf.for for control flow");
     parse_item(p, block);
   }
-  ir_opcode terminator = syntax_implicit_terminator(block->parent->opcode);
+  ir_opcode terminator = syntax_implicit_terminator(block);
   if (terminator != OP_COUNT && !(block->last && ir_has_trait(block->last, TRAIT_TERMINATOR)))
     ir_insert(ir_create_op(p->context, terminator, NULL), block, NULL);
   while (p->scope.count > outer_names) p->scope.items[--p->scope.count]->count = 0;
@@ -231,6 +206,7 @@ static ir_op *parse_file(parser *p) {
     if (!op->line && op != module) op->line = ir_parent(op)->line, op->column = ir_parent(op)->column;
     if (op->location == no_location) op->location = NULL;
   }
+  if (!ir_get_attr(module, KEY_LEVEL)) ir_infer_level(module);
   return module;
 }
 
@@ -251,30 +227,21 @@ static void run_job(void *argument) {
   job->module = parse_file(job->parser);
 }
 
+void name_op(parser *p, const char *name, ir_opcode opcode) {
+  map_put_bytes(&p->opcodes, name, strlen(name), ir_info(opcode));
+}
+
 ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
   arena *pool = context->arena;
   parser p = {.in = scan_begin(pool, path, source), .context = context, .pool = pool};
   p.opcodes.pool = p.symbols.pool = p.names.pool = p.aliases.pool = p.globals.pool = pool;
   context->source_path = path;
-  for (const char *const *name = named_linalg_ops; *name; name++)
-    map_put_bytes(&p.opcodes, *name, strlen(*name), &ir_op_table[OP_GENERIC]);
   for (int element = 0; element < ELEMENT_COUNT; element++)
     p.scalars[element] = ir_scalar_type(context, (ir_element)element);
-  for (int opcode = 0; opcode < OP_COUNT; opcode++) {
-    const ir_op_info *info = &ir_op_table[opcode];
-    map_put_bytes(&p.opcodes, info->name, strlen(info->name), info);
-  }
-  static const struct {
-    const char *name;
-    ir_opcode opcode;
-  } synonyms[] = {{"module", OP_MODULE},
-                  {"return", OP_RETURN},
-                  {"call", OP_CALL},
-                  {"linalg.init_tensor", OP_EMPTY},
-                  {"bufferization.to_buffer", OP_TO_MEMREF},
-                  {"memref.get_global", OP_TO_MEMREF}};
-  for (size_t i = 0; i < COUNT_OF(synonyms); i++)
-    map_put_bytes(&p.opcodes, synonyms[i].name, strlen(synonyms[i].name), &ir_op_table[synonyms[i].opcode]);
+  for (ir_opcode opcode = 0; opcode < OP_COUNT; opcode++) name_op(&p, ir_info(opcode)->name, opcode);
+  name_op(&p, "module", OP_MODULE);
+  name_op(&p, "return", OP_RETURN);
+  upstream_name_ops(&p);
 
   parse_job job = {.parser = &p};
   tw_error error;

@@ -131,8 +131,7 @@ const ir_attr *parse_bracketed_constant(parser *p, const ir_type *type) {
   return value;
 }
 
-/* Steps over a constant's value and reads its type, which decides how the value is read. */
-static const ir_type *parse_constant_type(parser *p) {
+const ir_type *parse_constant_type(parser *p) {
   scanner *in = &p->in;
   if (scan_accept_word(in, "true") || scan_accept_word(in, "false")) return p->scalars[ELEMENT_I1];
   size_t length = real_length(in->at);
@@ -162,7 +161,7 @@ const ir_attr *parse_constant(parser *p, const ir_type **out_type) {
   return value;
 }
 
-static const char *parse_identifier(parser *p, const char *what) {
+const char *parse_identifier(parser *p, const char *what) {
   if (*p->in.at == '"') return scan_string(&p->in);
   token name = scan_word(&p->in, what);
   return arena_string(p->pool, name.start, (size_t)name.length);
@@ -192,7 +191,7 @@ static const ir_attr *parse_value(parser *p, bool expects_expr) {
     *in = after;
     return value;
   }
-  if (strncmp(in->at, "affine_map", strlen("affine_map")) == 0) return parse_affine_map(p).results;
+  if (strncmp(in->at, "affine_map", strlen("affine_map")) == 0) return upstream_read_map(p);
   if (scan_accept_word(in, "#linalg.iterator_type") || scan_accept_word(in, "#linalg.type_fn")) {
     scan_expect(in, '<');
     const char *kind = parse_identifier(p, "a name");
@@ -223,33 +222,10 @@ static const ir_attr *parse_value(parser *p, bool expects_expr) {
   return parse_constant(p, &type);
 }
 
-/* A linalg op's strides may be written as a tensor or as a vector. */
-static const ir_attr *parse_vector_as_tensor(parser *p) {
-  scanner start = p->in;
-  const ir_type *type = parse_constant_type(p);
-  scanner end = p->in;
-  p->in = start;
-  if (type->kind == TYPE_VECTOR)
-    type = ir_tensor_type(p->context, type->element, (const expr *[]){ir_int(p->context, type->lanes)}, 1);
-  if (!ir_type_is_shaped(type)) scan_fail(&p->in, start.at, "expected a tensor or a vector");
-  const ir_attr *value = parse_bracketed_constant(p, type);
-  p->in = end;
-  return value;
-}
-
 void parse_attr(parser *p, ir_op *op, const char *name) {
-  if (op->opcode == OP_GENERIC && strncmp(p->in.at, "dense<", strlen("dense<")) == 0) {
-    ir_set_named_attr(op, name, parse_vector_as_tensor(p));
-    return;
-  }
-  for (const ir_key *key = affine_map_keys(op->opcode); *key; key++) {
-    if (*key != ir_key_named(name)) continue;
-    affine_map map = parse_affine_map(p);
-    ir_set_named_attr(op, name, attr_affine_map(p->context, &map));
-    return;
-  }
+  const ir_attr *value = ir_is_upstream(op) ? upstream_read_attr(p, op, ir_key_named(name)) : NULL;
   const attr_rule *rule = attr_rule_for(op->opcode, ir_key_named(name));
-  ir_set_named_attr(op, name, parse_value(p, rule && rule->kind == ATTR_EXPR));
+  ir_set_named_attr(op, name, value ? value : parse_value(p, rule && rule->kind == ATTR_EXPR));
 }
 
 static void declare_size(parser *p, token name, const expr *size) {
@@ -324,7 +300,7 @@ void parse_attr_dict(parser *p, ir_op *op) {
   enum { MAX_ATTRS = 256 };
   scanner *in = &p->in;
   scanner after;
-  if (op->opcode == OP_GENERIC && enter_alias(p, &after)) {
+  if (ir_has_trait(op, TRAIT_STRUCTURED) && enter_alias(p, &after)) {
     parse_attr_dict(p, op);
     *in = after;
     return;

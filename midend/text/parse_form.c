@@ -1,8 +1,5 @@
 /* Reads what follows an op's name. */
 #include "midend/ir/attr_rules.h"
-#include "midend/ir/plain_index.h"
-#include "midend/ir/sizes.h"
-#include "midend/ir/verify.h"
 #include "midend/text/parser.h"
 #include "midend/text/syntax.h"
 
@@ -30,8 +27,16 @@ static void push_indices(parser *p, const ir_value *target) {
 }
 
 static void take_operands(parser *p, ir_op *op) {
-  if (p->operands.count) ir_splice_operands(op, 0, 0, p->operands.items, (int)p->operands.count);
+  if (p->operands.count)
+    ir_splice_operands(op, op->operand_count, 0, p->operands.items, (int)p->operands.count);
   p->operands.count = 0;
+}
+
+void parse_operand_list(parser *p, ir_op *op, char opener, char closer) {
+  scan_expect(&p->in, opener);
+  push_operands(p);
+  scan_expect(&p->in, closer);
+  take_operands(p, op);
 }
 
 static void parse_operand_types(parser *p, const ir_op *op, int first) {
@@ -41,28 +46,27 @@ static void parse_operand_types(parser *p, const ir_op *op, int first) {
   }
 }
 
-static void parse_typed_operands(parser *p, ir_op *op) {
+void parse_typed_operands(parser *p, ir_op *op) {
+  const int first = op->operand_count;
   push_operands(p);
   take_operands(p, op);
-  if (op->operand_count) scan_expect(&p->in, ':');
-  parse_operand_types(p, op, 0);
+  if (op->operand_count > first) scan_expect(&p->in, ':');
+  parse_operand_types(p, op, first);
 }
 
-/* A size that is more than a question mark if it follows from the dimensions of other values. */
 static const expr *size_of_value(parser *p, ir_value *value) {
-  const expr *size = value->type == p->scalars[ELEMENT_INDEX] ? plain_index_expr(value) : NULL;
-  return size && !expr_has_values(size) && !expr_is_constant(size) && size->max >= 0
-             ? size
-             : new_unknown_size(p->context);
+  const expr *size = value->type == p->scalars[ELEMENT_INDEX] ? upstream_size_of(value) : NULL;
+  return size ? size : new_unknown_size(p->context);
 }
 
 /* The operands say what the bare question marks in a result's type are, or else importing will. */
 static const ir_type *parse_result_type(parser *p, ir_op *op) {
   written_type type;
   parse_written_type(p, &type);
-  bool takes_sizes = op->opcode == OP_EMPTY || op->opcode == OP_ALLOC || op->opcode == OP_ALLOCA;
-  if (ir_is_mlir_only(op) && !takes_sizes && op->opcode != OP_TO_MEMREF && op->opcode != OP_TO_TENSOR)
-    return resolve_open_type(p, &type);
+  const bool converts = ir_has_trait(op, TRAIT_CONVERTS), is_memref = type.kind == TYPE_MEMREF;
+  const bool takes_sizes =
+      op->opcode == OP_EMPTY || (ir_has_trait(op, TRAIT_ALLOCATES) && is_memref && !converts);
+  if (ir_is_upstream(op) && !takes_sizes && !converts) return resolve_open_type(p, &type);
   const ir_type *like = op->operand_count ? ir_operand(op, op->operand_count - 1)->type : NULL;
   for (int i = 0, next = 0; i < type.rank; i++) {
     if (type.dims[i]) continue;
@@ -71,7 +75,7 @@ static const ir_type *parse_result_type(parser *p, ir_op *op) {
     else if (like && like->rank == type.rank)
       type.dims[i] = like->dims[i];
   }
-  return op->opcode == OP_TO_MEMREF ? resolve_open_type(p, &type) : resolve_type(p, &type);
+  return converts && is_memref ? resolve_open_type(p, &type) : resolve_type(p, &type);
 }
 
 static void parse_result_types(parser *p, ir_op *op) {
@@ -145,7 +149,7 @@ static const char *parse_literal(parser *p, const char *format) {
 
 /* Permissions that the compiler never takes are dropped. */
 void parse_flags(parser *p, ir_op *op) {
-  for (const ir_key *flag = syntax_flags(op->opcode); *flag; flag++)
+  for (const ir_key *flag = upstream_flags(op->opcode); *flag; flag++)
     if (scan_accept_word(&p->in, ir_key_names[*flag])) ir_set_int(op, *flag, 1);
   if (ir_has_trait(op, TRAIT_ELEMENTWISE) &&
       (scan_accept_word(&p->in, "fastmath") || scan_accept_word(&p->in, "overflow")))
@@ -174,12 +178,8 @@ static void parse_formatted(parser *p, ir_op *op, op_syntax syntax) {
       parse_flags(p, op);
       parse_attr_dict(p, op);
       break;
-    case 'n':
-      if (op->opcode == OP_LINALG_INDEX)
-        ir_set_int(op, syntax.inline_attr, scan_integer(&p->in)); /* its type is the result's */
-      else
-        parse_attr(p, op, ir_key_names[syntax.inline_attr]);
-      break;
+    case 'n': parse_attr(p, op, ir_key_names[syntax.inline_attr]); break;
+    case 'd': ir_set_int(op, syntax.inline_attr, scan_integer(&p->in)); break;
     case 'p': ir_set_int(op, syntax.inline_attr, parse_predicate(p, op->opcode)); break;
     case 'k': ir_set_attr(op, syntax.inline_attr, parse_constant(p, &result)); break;
     case 'r':
@@ -197,14 +197,12 @@ static void parse_formatted(parser *p, ir_op *op, op_syntax syntax) {
   take_operands(p, op);
   if (syntax.result != RESULT_WRITTEN) result = derive_result(p, op, syntax);
   /* Later releases of MLIR write both types of a conversion. */
-  bool has_both =
-      (op->opcode == OP_TO_MEMREF || op->opcode == OP_TO_TENSOR) && scan_accept_word(&p->in, "to");
-  if (has_both) result = parse_result_type(p, op);
+  if (ir_has_trait(op, TRAIT_CONVERTS) && scan_accept_word(&p->in, "to")) result = parse_result_type(p, op);
   if (result) ir_add_result(op, result);
 }
 
 static void parse_plain_operands(parser *p, ir_op *op) {
-  int count = ir_op_table[op->opcode].operands;
+  int count = ir_info(op->opcode)->operands;
   /* A name on the next line is the next op's result, unless this op must have an operand. */
   if (count == 0 || (count == IR_ANY_COUNT && (*p->in.at != '%' || scan_is_on_new_line(&p->in)))) return;
   do {
@@ -234,33 +232,37 @@ static void parse_plain(parser *p, ir_op *op) {
     parse_arguments(p, op->regions[r]);
     parse_block(p, op->regions[r]);
   }
-  int results = ir_op_table[op->opcode].results;
+  int results = ir_info(op->opcode)->results;
   if (is_core || !results || (results == IR_ANY_COUNT && *in->at != ':')) return;
   scan_expect(in, ':');
   parse_result_types(p, op);
 }
 
+void parse_carried(parser *p, ir_op *loop) {
+  scanner *in = &p->in;
+  VEC(token) names = {0};
+  for (scan_expect(in, '('); scan_list_continues(in, ')', names.count); push_operand(p)) {
+    VEC_PUSH(p->pool, &names, scan_name(in, '%', "the name of a carried value"));
+    scan_expect(in, '=');
+  }
+  for (size_t i = 0; i < names.count; i++)
+    declare_argument(p, loop->regions[0], names.items[i], p->operands.items[i]->type);
+  take_operands(p, loop);
+}
+
 static void parse_loop(parser *p, ir_op *op) {
   static const char *const joints[] = {"=", "to", "step"};
   scanner *in = &p->in;
-  VEC(token) names = {0};
-  VEC_PUSH(p->pool, &names, scan_name(in, '%', "the loop's variable"));
+  const token counter = scan_name(in, '%', "the loop's variable");
   for (int i = 0; i < 3; i++) {
     scan_expect_word(in, joints[i]);
-    push_operand(p);
+    ir_add_operand(op, parse_operand(p));
   }
-  if (scan_accept_word(in, "iter_args")) {
-    for (scan_expect(in, '('); scan_list_continues(in, ')', names.count - 1); push_operand(p)) {
-      VEC_PUSH(p->pool, &names, scan_name(in, '%', "the name of a carried value"));
-      scan_expect(in, '=');
-    }
-  }
-  take_operands(p, op);
+  declare_argument(p, op->regions[0], counter, p->scalars[ELEMENT_INDEX]);
+  if (scan_accept_word(in, "iter_args")) parse_carried(p, op);
   check_arrow_types(p, skip_arrow_types(p), op, 3);
-  declare_argument(p, op->regions[0], names.items[0],
-                   scan_accept(in, ':') ? parse_type(p) : p->scalars[ELEMENT_INDEX]);
-  for (int i = 3; i < op->operand_count; i++)
-    declare_argument(p, op->regions[0], names.items[i - 2], ir_add_result(op, ir_operand(op, i)->type)->type);
+  if (scan_accept(in, ':')) op->regions[0]->arguments[0]->type = parse_type(p);
+  for (int i = 3; i < op->operand_count; i++) ir_add_result(op, ir_operand(op, i)->type);
   parse_block(p, op->regions[0]);
   parse_attr_dict(p, op);
 }
@@ -307,34 +309,10 @@ static void parse_terminator(parser *p, ir_op *op) {
   if (!scan_is_on_new_line(&p->in)) parse_typed_operands(p, op);
 }
 
-static op_reader *const readers[OP_COUNT] = {[OP_GENERIC] = read_linalg,
-                                             [OP_AFFINE_FOR] = read_affine_for,
-                                             [OP_AFFINE_APPLY] = read_affine_apply,
-                                             [OP_AFFINE_MIN] = read_affine_apply,
-                                             [OP_AFFINE_MAX] = read_affine_apply,
-                                             [OP_AFFINE_LOAD] = read_affine_access,
-                                             [OP_AFFINE_STORE] = read_affine_access,
-                                             [OP_WHILE] = read_while,
-                                             [OP_CONDITION] = read_condition,
-                                             [OP_CALL] = read_call,
-                                             [OP_EXTRACT_SLICE] = read_slice,
-                                             [OP_INSERT_SLICE] = read_slice,
-                                             [OP_SUBVIEW] = read_slice,
-                                             [OP_REINTERPRET] = read_slice,
-                                             [OP_PAD] = read_pad,
-                                             [OP_TENSOR_EXPAND] = read_reshape,
-                                             [OP_TENSOR_COLLAPSE] = read_reshape,
-                                             [OP_MEMREF_EXPAND] = read_reshape,
-                                             [OP_MEMREF_COLLAPSE] = read_reshape,
-                                             [OP_ALLOC_TENSOR] = read_alloc_tensor,
-                                             [OP_MATERIALIZE] = read_materialize};
-
 void parse_custom_form(parser *p, ir_op *op) {
   op_syntax syntax = syntax_of(op->opcode);
   if (syntax.format)
     parse_formatted(p, op, syntax);
-  else if (readers[op->opcode])
-    readers[op->opcode](p, op);
   else if (op->opcode == OP_MODULE)
     parse_module(p, op);
   else if (op->opcode == OP_FUNC || op->opcode == OP_KERNEL)
@@ -353,9 +331,8 @@ void parse_custom_form(parser *p, ir_op *op) {
 void parse_generic_result(parser *p, ir_op *op) {
   const ir_op *source = op->opcode == OP_FOR || op->opcode == OP_IF ? op->regions[0]->last : NULL;
   int position = op->result_count;
-  if (op->opcode == OP_INSERT || op->opcode == OP_INSERT_SLICE || op->opcode == OP_MATERIALIZE)
-    source = op, position = 1;
-  if (op->opcode == OP_GENERIC && op->regions[0]->last &&
+  if (op->opcode == OP_INSERT || ir_has_trait(op, TRAIT_INTO_TARGET)) source = op, position = 1;
+  if (ir_has_trait(op, TRAIT_STRUCTURED) && op->regions[0]->last &&
       op->regions[0]->last->operand_count <= op->operand_count)
     source = op, position += op->operand_count - op->regions[0]->last->operand_count;
   if (!source || position >= source->operand_count) {
@@ -367,10 +344,7 @@ void parse_generic_result(parser *p, ir_op *op) {
 
 void parse_generic_head(parser *p, ir_op *op) {
   scanner *in = &p->in;
-  scan_expect(in, '(');
-  push_operands(p);
-  scan_expect(in, ')');
-  take_operands(p, op);
+  parse_operand_list(p, op, '(', ')');
   if (scan_accept(in, '<')) {
     parse_attr_dict(p, op);
     scan_expect(in, '>');

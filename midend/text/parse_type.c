@@ -1,7 +1,5 @@
 /* Reads expressions and types. */
 #include "midend/ir/attr_rules.h"
-#include "midend/ir/linalg.h"
-#include "midend/ir/sizes.h"
 #include "midend/text/parser.h"
 #include "midend/text/text_form.h"
 
@@ -11,13 +9,7 @@ enum { MAX_PLACEHOLDERS = 2 * IR_MAX_RANK };
 
 static const expr *parse_variable(parser *p) {
   scanner *in = &p->in;
-  if (p->map_variables) {
-    const char *at = in->at;
-    token name = scan_word(in, "an expression");
-    const expr *variable = map_get_bytes(p->map_variables, name.start, (size_t)name.length);
-    if (!variable) scan_fail(in, at, "'%.*s' is not a variable of this map", name.length, name.start);
-    return variable;
-  }
+  if (p->read_variable) return p->read_variable(p);
   if (in->at[0] == 'd' && scan_is_digit(in->at[1])) {
     const char *at = in->at++;
     uint64_t position = scan_digits(in, false);
@@ -41,24 +33,6 @@ static const expr *parse_extremum(parser *p, const expr *(*combine)(const expr *
   return combine(first, second);
 }
 
-static const expr *parse_subscript_value(parser *p) {
-  subscript_values *named = p->subscripts;
-  bool is_symbol = scan_accept_word(&p->in, "symbol");
-  if (is_symbol) scan_expect(&p->in, '(');
-  const char *at = p->in.at;
-  ir_value *value = parse_operand(p);
-  if (is_symbol) scan_expect(&p->in, ')');
-  int position = 0;
-  while (position < named->count &&
-         (named->values[position] != value || named->is_symbol[position] != is_symbol))
-    position++;
-  if (position == IR_MAX_RANK) scan_fail(&p->in, at, "a map has at most %d variables", IR_MAX_RANK);
-  named->values[position] = value;
-  named->is_symbol[position] = is_symbol;
-  named->count += position == named->count;
-  return ir_placeholder(p->context, position);
-}
-
 static const expr *parse_factor(parser *p) {
   scanner *in = &p->in;
   if (scan_is_digit(in->at[*in->at == '-'])) return ir_int(p->context, scan_integer(in));
@@ -69,8 +43,6 @@ static const expr *parse_factor(parser *p) {
   } else if (scan_accept(in, '(')) {
     factor = parse_expr(p);
     scan_expect(in, ')');
-  } else if (p->subscripts) {
-    factor = parse_subscript_value(p);
   } else if (scan_accept_word(in, "min")) {
     factor = parse_extremum(p, expr_min);
   } else if (scan_accept_word(in, "max")) {
@@ -126,76 +98,6 @@ bool enter_alias(parser *p, scanner *out_after) {
   scan_enter(in);
   in->at = definition;
   return true;
-}
-
-static void parse_map_variables(parser *p, char closer, hash_map *variables, int *count) {
-  for (size_t i = 0; scan_list_continues(&p->in, closer, i); i++) {
-    token name = scan_word(&p->in, "the name of a variable");
-    if (*count == IR_MAX_RANK) scan_fail(&p->in, name.start, "a map has at most %d variables", IR_MAX_RANK);
-    map_put_bytes(variables, name.start, (size_t)name.length, ir_placeholder(p->context, (*count)++));
-  }
-}
-
-affine_map parse_affine_map(parser *p) {
-  scanner *in = &p->in, after;
-  bool is_alias = enter_alias(p, &after);
-  hash_map *variables = arena_copy(p->pool, &(hash_map){.pool = p->pool}, sizeof(hash_map));
-  affine_map map = {0};
-  scan_expect_word(in, "affine_map");
-  scan_expect(in, '<');
-  scan_expect(in, '(');
-  parse_map_variables(p, ')', variables, &map.variables);
-  map.dimensions = map.variables;
-  if (scan_accept(in, '[')) parse_map_variables(p, ']', variables, &map.variables);
-  scan_expect_word(in, "->");
-  VEC(const expr *) results = {0};
-  p->map_variables = variables;
-  for (scan_expect(in, '('); scan_list_continues(in, ')', results.count);)
-    VEC_PUSH(p->pool, &results, parse_expr(p));
-  p->map_variables = NULL;
-  scan_expect(in, '>');
-  if (is_alias) *in = after;
-  map.results = attr_exprs(p->context, results.items, (int)results.count);
-  return map;
-}
-
-/* A map that permutes the axes of a static shape lists them from the outermost to the innermost. */
-static bool take_permutation(parser *p, const ir_attr *map, written_type *type) {
-  const expr *stride = ir_int(p->context, 1);
-  uint64_t seen = 0;
-  if (map->count != type->rank) return false;
-  for (int i = map->count - 1; i >= 0; i--) {
-    int axis = linalg_loop_of(map->items[i]);
-    if (axis < 0 || axis >= type->rank || seen >> axis & 1 || !type->dims[axis]) return false;
-    seen |= UINT64_C(1) << axis;
-    type->strides[axis] = stride;
-    stride = expr_mul(stride, type->dims[axis]);
-  }
-  type->has_layout = true;
-  type->offset = ir_int(p->context, 0);
-  return true;
-}
-
-/* A layout written as a map must say what strided<> can. */
-static void parse_map_layout(parser *p, written_type *type) {
-  const char *at = p->in.at;
-  affine_map written = parse_affine_map(p);
-  const ir_attr *map = written.results;
-  int variables = written.variables;
-  if (variables == type->rank && map == linalg_identity_map(p->context, type->rank)) return;
-  if (variables == type->rank && take_permutation(p, map, type)) return;
-  const expr *rest = map->count == 1 && variables >= type->rank ? map->items[0]->expr : NULL;
-  for (int i = 0; rest && i < type->rank; i++) {
-    const expr *index = ir_placeholder(p->context, i), *stride = expr_stride(rest, index);
-    rest = stride ? expr_sub(rest, expr_mul(stride, index)) : NULL;
-    type->strides[i] = stride && expr_is_constant(stride) ? stride : NULL;
-  }
-  if (!rest)
-    scan_fail(
-        &p->in, at,
-        "a layout must be the identity, a permutation of static axes, or one sum of indices times strides");
-  type->has_layout = true;
-  type->offset = expr_is_constant(rest) ? rest : NULL;
 }
 
 static ir_element parse_element(parser *p) {
@@ -279,7 +181,7 @@ static void parse_type_option(parser *p, written_type *type) {
     parse_type_option(p, type);
     *in = after;
   } else if (type->kind == TYPE_MEMREF && strncmp(at, "affine_map", strlen("affine_map")) == 0) {
-    parse_map_layout(p, type);
+    upstream_read_layout(p, type);
   } else if (scan_accept_word(in, "#tw.shape")) {
     parse_shape(p, type);
   } else if (type->kind == TYPE_MEMREF && scan_accept_word(in, "strided")) {

@@ -3,7 +3,7 @@
 #ifndef MIDEND_TEXT_PARSER_H
 #define MIDEND_TEXT_PARSER_H
 
-#include "midend/ir/affine.h"
+#include "midend/ir/upstream.h"
 #include "midend/text/scanner.h"
 
 /* The values that a name stands for, while they are in scope. */
@@ -17,24 +17,17 @@ typedef struct op_position {
   const char *at;
 } op_position;
 
-/* The values that the subscripts of an affine access name. Placeholder i stands for value i. */
-typedef struct subscript_values {
-  int count;
-  ir_value *values[IR_MAX_RANK];
-  bool is_symbol[IR_MAX_RANK];
-} subscript_values;
-
 typedef struct parser {
   scanner in;
   ir_context *context;
   arena *pool;
-  hash_map opcodes;                 /* entries of the op table, by name */
-  hash_map symbols;                 /* declared ones, by name */
-  hash_map names;                   /* bindings */
-  hash_map aliases;                 /* from #name or !name to the text that it stands for */
-  hash_map globals;                 /* constant ones, by name */
-  const hash_map *map_variables;    /* by name, within an affine map */
-  subscript_values *subscripts;     /* within an affine access */
+  hash_map opcodes;                              /* entries of the op table, by name */
+  hash_map symbols;                              /* declared ones, by name */
+  hash_map names;                                /* bindings */
+  hash_map aliases;                              /* from #name or !name to the text that it stands for */
+  hash_map globals;                              /* constant ones, by name */
+  const expr *(*read_variable)(struct parser *); /* within an affine map or access, and otherwise NULL */
+  void *variables;                               /* for that function */
   const char *counted, *line_start; /* how far lines have been counted, and where that line starts */
   int line;
   VEC(binding *) scope;
@@ -65,11 +58,15 @@ const ir_type *parse_argument_type(parser *p);
 /* Reads a type that must describe `value`. */
 void parse_type_of(parser *p, const ir_value *value);
 
+/* A word or a string. */
+const char *parse_identifier(parser *p, const char *what);
 const char *parse_symbol_name(parser *p);
 void parse_attr(parser *p, ir_op *op, const char *name);
 /* Does nothing unless a brace follows. */
 void parse_attr_dict(parser *p, ir_op *op);
 const ir_attr *parse_constant(parser *p, const ir_type **out_type);
+/* Steps over a constant's value and reads its type, which decides how the value is read. */
+const ir_type *parse_constant_type(parser *p);
 /* `dense<...>`, with no type after it. */
 const ir_attr *parse_bracketed_constant(parser *p, const ir_type *type);
 
@@ -87,9 +84,12 @@ void parse_generic_form(parser *p, ir_op *op);
 
 /* Where an alias is named, moves to its text and returns true. The caller goes on at `out_after`. */
 bool enter_alias(parser *p, scanner *out_after);
-affine_map parse_affine_map(parser *p);
-/* `(%a, %b)`, or the same in other brackets, added to `values`. */
-void parse_operand_list(parser *p, char opener, char closer, ir_value_list *values);
+void name_op(parser *p, const char *name, ir_opcode opcode);
+/* These add operands: `(%a, %b)` or the same in other brackets, and `%a, %b : type, type`. */
+void parse_operand_list(parser *p, ir_op *op, char opener, char closer);
+void parse_typed_operands(parser *p, ir_op *op);
+/* `(%a = %x, ...)`: the values become operands, and the names arguments of the first region. */
+void parse_carried(parser *p, ir_op *loop);
 void parse_flags(parser *p, ir_op *op);
 /* `{attributes}` of a function's argument, of which only bufferization.writable is kept. */
 void parse_argument_attrs(parser *p, ir_op *function, int position);
@@ -100,22 +100,5 @@ void parse_generic_head(parser *p, ir_op *op);
 void parse_generic_operand_types(parser *p, ir_op *op);
 void parse_generic_result(parser *p, ir_op *op);
 void parse_generic_results(parser *p, ir_op *op);
-
-/* The custom forms of MLIR's ops that no format describes. Each starts after the name. */
-typedef void op_reader(parser *p, ir_op *op);
-op_reader read_linalg, read_quoted_linalg;
-op_reader read_affine_for, read_affine_apply, read_affine_access, read_call, read_while, read_condition;
-op_reader read_slice, read_pad, read_reshape, read_init_tensor, read_alloc_tensor, read_materialize;
-/* Both start after the name, in either form. The second makes `op` a bufferization.to_memref. */
-void read_global(parser *p, bool is_generic);
-void read_get_global(parser *p, ir_op *op, bool is_generic);
-/* Those that read_linalg knows besides linalg.generic, ending in NULL. */
-extern const char *const named_linalg_ops[];
-
-static inline ir_value_list one_result(parser *p, ir_value *value) {
-  ir_value_list results = {0};
-  if (value) VEC_PUSH(p->pool, &results, value);
-  return results;
-}
 
 #endif

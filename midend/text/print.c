@@ -1,7 +1,6 @@
 /* Prints ops. One that fails the verifier is printed in the generic form, which assumes nothing. */
+#include "midend/ir/carried.h"
 #include "midend/ir/functions.h"
-#include "midend/ir/linalg.h"
-#include "midend/ir/plain_index.h"
 #include "midend/ir/verify.h"
 #include "midend/text/number.h"
 #include "midend/text/printer.h"
@@ -9,8 +8,6 @@
 #include "midend/text/text_form.h"
 
 #include <string.h>
-
-static void add(printer *p, const char *string) { text_add(p->out, string); }
 
 static void new_line(printer *p) {
   add(p, "\n");
@@ -42,17 +39,19 @@ void print_operands(printer *p, const ir_op *op, int first, int end) {
   }
 }
 
-void print_operand_types(printer *p, const ir_op *op) {
+static void print_operand_types(printer *p, const ir_op *op) {
   for (int i = 0; i < op->operand_count; i++) {
     if (i) add(p, ", ");
     print_type(p, ir_operand(op, i)->type);
   }
 }
 
-static void print_typed_operands(printer *p, const ir_op *op) {
-  print_operands(p, op, 0, op->operand_count);
-  add(p, " : ");
-  print_operand_types(p, op);
+void print_typed_range(printer *p, const ir_op *op, int first, int end) {
+  print_operands(p, op, first, end);
+  for (int i = first; i < end; i++) {
+    add(p, i > first ? ", " : " : ");
+    print_type(p, ir_operand(op, i)->type);
+  }
 }
 
 void print_result_types(printer *p, const ir_op *op, const char *before, const char *after) {
@@ -77,6 +76,24 @@ void print_arguments(printer *p, const ir_block *block, bool hides_index_type) {
   add(p, ")");
 }
 
+void print_signature(printer *p, const ir_op *op) {
+  add(p, " : (");
+  print_operand_types(p, op);
+  add(p, op->result_count == 1 ? ") -> " : ") -> (");
+  print_result_types(p, op, "", "");
+  if (op->result_count != 1) add(p, ")");
+}
+
+void print_carried(printer *p, const ir_op *loop, const char *lead) {
+  for (int i = 0; i < carried_count(loop); i++) {
+    add(p, i ? ", " : lead);
+    print_value(p, carried_argument(loop, i));
+    add(p, " = ");
+    print_value(p, ir_operand(loop, carried_initial_position(loop, i)));
+  }
+  if (carried_count(loop)) add(p, ")");
+}
+
 static void print_op(printer *p, const ir_op *op);
 
 static bool has_parents_location(const ir_op *op) {
@@ -86,8 +103,7 @@ static bool has_parents_location(const ir_op *op) {
 
 static bool is_implicit(const ir_op *op) {
   return (!op->location || has_parents_location(op)) && !op->next && !op->operand_count &&
-         !op->result_count && !op->attr_count &&
-         op->opcode == syntax_implicit_terminator(ir_parent(op)->opcode);
+         !op->result_count && !op->attr_count && op->opcode == syntax_implicit_terminator(op->block);
 }
 
 static void open_brace(printer *p) {
@@ -129,7 +145,7 @@ void print_labelled_region(printer *p, const ir_block *block) {
 }
 
 void print_flags(printer *p, const ir_op *op) {
-  for (const ir_key *flag = syntax_flags(op->opcode); *flag; flag++)
+  for (const ir_key *flag = upstream_flags(op->opcode); *flag; flag++)
     if (ir_get_int(op, *flag, 0)) text_format(p->out, " %s", ir_key_names[*flag]);
 }
 
@@ -176,8 +192,9 @@ static void print_formatted(printer *p, const ir_op *op, op_syntax syntax) {
       print_flags(p, op);
       print_attr_dict(p, op, " ",
                       syntax.inline_attr ? (ir_key[]){syntax.inline_attr, KEY_NONE}
-                                         : syntax_flags(op->opcode));
+                                         : upstream_flags(op->opcode));
       break;
+    case 'd':
     case 'n': print_attr(p, attr, true); break;
     case 'p': add(p, syntax_predicates(op->opcode)[ir_get_int(op, syntax.inline_attr, 0)]); break;
     case 'k': print_constant(p, attr, op->results[0]->type); break;
@@ -210,7 +227,7 @@ static void print_plain(printer *p, const ir_op *op) {
   if (!is_core) print_plain_operands(p, op);
   if (is_core && op->operand_count) {
     add(p, " outs(");
-    print_typed_operands(p, op);
+    print_typed_range(p, op, 0, op->operand_count);
     add(p, ")");
   }
   print_attr_dict(p, op, " ", NULL);
@@ -228,7 +245,7 @@ static void print_terminator(printer *p, const ir_op *op) {
   print_attr_dict(p, op, " ", NULL);
   if (!op->operand_count) return;
   add(p, " ");
-  print_typed_operands(p, op);
+  print_typed_range(p, op, 0, op->operand_count);
 }
 
 static void print_loop(printer *p, const ir_op *op) {
@@ -299,12 +316,11 @@ static void print_functions(printer *p, const ir_op *const *functions, size_t co
 static void print_custom(printer *p, const ir_op *op) {
   op_syntax syntax = syntax_of(op->opcode);
   add(p, op->opcode == OP_RETURN ? "return" : written_name(op));
+  if (upstream_print_op(p, op)) return;
   if (syntax.format)
     print_formatted(p, op, syntax);
   else if (op->opcode == OP_FUNC || op->opcode == OP_KERNEL)
     print_function(p, op);
-  else if (mlir_printer_of(op))
-    mlir_printer_of(op)(p, op);
   else if (op->opcode == OP_FOR)
     print_loop(p, op);
   else if (op->opcode == OP_IF)
@@ -360,55 +376,19 @@ static bool names_symbol(const ir_attr *attr) {
   return attr->kind == ATTR_EXPR && expr_names_symbol(attr->expr);
 }
 
-static bool has_static_layout(const ir_type *type) {
-  for (int i = 0; i < type->rank; i++)
-    if (!expr_is_constant(type->strides[i])) return false;
-  return !type->offset || expr_is_constant(type->offset);
-}
-
 static bool is_bare_symbol(const expr *symbol) {
   return !*symbol->variable->name && symbol->min == 0 && symbol->max == INT64_MAX && symbol->divisor == 1;
-}
-
-/* Whether each dynamic dimension of `type` is the symbol that a bare question mark would make next. */
-static bool takes_fresh_symbols(const ir_context *context, const ir_type *type, size_t *next) {
-  for (int i = 0; i < type->rank; i++) {
-    const expr *dim = type->dims[i];
-    if (expr_is_constant(dim)) continue;
-    if (*next == context->symbols.count || dim != context->symbols.items[(*next)++]) return false;
-    if (!is_bare_symbol(dim)) return false;
-  }
-  return has_static_layout(type) || ir_type_is_dense(type);
-}
-
-static bool derives_its_shapes(const ir_op *op) {
-  switch (op->opcode) {
-  case OP_FOR:
-  case OP_IF:
-  case OP_INSERT:
-  case OP_GENERIC:
-  case OP_TO_TENSOR:
-  case OP_TO_MEMREF: return true;
-  case OP_EMPTY:
-  case OP_ALLOC:
-    if (ir_verify_op(op)) return false;
-    for (int i = 0, next = 0; i < op->results[0]->type->rank; i++) {
-      const expr *size = op->results[0]->type->dims[i];
-      if (!expr_is_constant(size) &&
-          (next == op->operand_count || plain_index_expr(ir_operand(op, next++)) != size))
-        return false;
-    }
-    return ir_type_is_dense(op->results[0]->type);
-  default: return false;
-  }
 }
 
 /* In MLIR's own ops a symbol is a question mark and no more, unless it has a range or ties two arguments. */
 static bool has_only_question_marks(const ir_op *module) {
   VEC_FOR_EACH (symbol, &module->context->symbols)
     if (!is_bare_symbol(*symbol)) return false;
+  IR_WALK (op, module)
+    for (int i = 0; i < op->attr_count; i++)
+      if (names_symbol(op->attrs[i].value)) return false;
   IR_FOR_EACH_OP (function, module->regions[0]) {
-    if (!is_plain_function(function)) return false;
+    if (!function->region_count) return false;
     hash_map seen = {.pool = module->context->arena};
     for (int i = 0; i < function->regions[0]->argument_count; i++) {
       const ir_type *type = function->regions[0]->arguments[i]->type;
@@ -422,27 +402,11 @@ static bool has_only_question_marks(const ir_op *module) {
   return true;
 }
 
-static bool shapes_say_nothing(const ir_op *module) {
-  if (has_only_question_marks(module)) return true;
-  size_t next = 0;
-  IR_WALK (op, module) {
-    for (int i = 0; i < op->attr_count; i++)
-      if (names_symbol(op->attrs[i].value)) return false;
-    for (int i = 0; ir_has_trait(op, TRAIT_ISOLATED) && i < op->regions[0]->argument_count; i++)
-      if (!takes_fresh_symbols(module->context, op->regions[0]->arguments[i]->type, &next)) return false;
-    if (derives_its_shapes(op)) continue;
-    for (int i = 0; i < op->result_count; i++) {
-      const ir_type *type = op->results[i]->type;
-      if (!ir_type_is_static(type) || !has_static_layout(type)) return false;
-    }
-  }
-  return next == module->context->symbols.count;
-}
-
 static void print_whole(printer p, const ir_op *op) {
   p.context = op->context;
   p.numbers.pool = p.out->pool;
-  p.hides_shapes = op->opcode == OP_MODULE && op->context->symbols.count && shapes_say_nothing(op);
+  p.hides_shapes =
+      op->opcode == OP_MODULE && ir_level_of(op) == LEVEL_UPSTREAM && has_only_question_marks(op);
   print_op(&p, op);
   insert_declared_names(&p);
   add(&p, "\n");

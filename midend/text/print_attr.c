@@ -311,12 +311,15 @@ void insert_declared_names(printer *p) {
 }
 
 void print_module_attrs(printer *p, const ir_op *module, const char *lead) {
+  /* A source is printed as a user would write it. */
+  const ir_key hidden[] = {ir_level_of(module) & LEVEL_SOURCE ? KEY_LEVEL : KEY_NONE, KEY_NONE};
   if (p->hides_shapes || !p->context->symbols.count) {
-    print_attr_dict(p, module, lead, NULL);
+    print_attr_dict(p, module, lead, hidden);
     return;
   }
   print_symbols(p, lead, p->context->symbols.items, p->context->symbols.count);
   for (int i = 0; i < module->attr_count; i++) {
+    if (is_listed(hidden, module->attrs[i].key)) continue;
     text_add(p->out, ", ");
     print_entry(p, module, &module->attrs[i]);
   }

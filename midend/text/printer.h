@@ -2,7 +2,7 @@
 #ifndef MIDEND_TEXT_PRINTER_H
 #define MIDEND_TEXT_PRINTER_H
 
-#include "midend/ir/ir.h"
+#include "midend/ir/upstream.h"
 
 typedef struct printer {
   text *out;
@@ -20,6 +20,7 @@ typedef struct printer {
   uintptr_t result_count, argument_count;
 } printer;
 
+static inline void add(printer *p, const char *string) { text_add(p->out, string); }
 void print_type(printer *p, const ir_type *type);
 void print_string(printer *p, const char *string);
 void print_symbol_name(printer *p, const char *name);
@@ -37,7 +38,7 @@ void print_mentioned_symbols(printer *p, const char *lead);
 
 void print_value(printer *p, const ir_value *value);
 void print_operands(printer *p, const ir_op *op, int first, int end);
-void print_operand_types(printer *p, const ir_op *op);
+void print_typed_range(printer *p, const ir_op *op, int first, int end); /* `%a, %b : type, type` */
 /* Nothing at all where there are no results. */
 void print_result_types(printer *p, const ir_op *op, const char *before, const char *after);
 /* ` : (operand types) -> result types` */
@@ -49,9 +50,5 @@ void print_carried(printer *p, const ir_op *loop, const char *lead);
 void print_region(printer *p, const ir_block *block);
 /* The same, with a label that lists its arguments. */
 void print_labelled_region(printer *p, const ir_block *block);
-
-/* Prints what follows the op's name. NULL unless it is one of MLIR's with a form of its own. */
-typedef void op_printer(printer *p, const ir_op *op);
-op_printer *mlir_printer_of(const ir_op *op);
 
 #endif

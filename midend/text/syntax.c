@@ -1,5 +1,8 @@
 #include "midend/text/syntax.h"
 
+#include "midend/ir/carried.h"
+#include "midend/ir/upstream.h"
+
 static const op_syntax formats[OP_COUNT] = {
     [OP_INDEX] = {" $n$o$a", RESULT_INDEX, KEY_VALUE},
     [OP_CONSTANT] = {"$a $k", RESULT_WRITTEN, KEY_VALUE},
@@ -11,20 +14,11 @@ static const op_syntax formats[OP_COUNT] = {
     [OP_EXTRACT] = {" $v[$i]$a : $0", RESULT_ELEMENT, KEY_NONE},
     [OP_INSERT] = {" $v into $v[$i]$a : $1", RESULT_SECOND, KEY_NONE},
     [OP_ALLOC] = {.format = "($*)$a : $r"},
-    [OP_ALLOCA] = {.format = "($*)$a : $r"},
-    [OP_TENSOR_CAST] = {.format = " $v$a : $0 to $r"},
-    [OP_MEMREF_CAST] = {.format = " $v$a : $0 to $r"},
     [OP_LOAD] = {" $v[$i]$a : $0", RESULT_ELEMENT, KEY_NONE},
     [OP_STORE] = {.format = " $v, $v[$i]$a : $1"},
     [OP_PREFETCH] = {" $v[$i], read, locality<$n>, data$a : $0", RESULT_WRITTEN, KEY_LOCALITY},
     [OP_COPY] = {.format = " $v, $v$a : $0 to $1"},
     [OP_VIEW] = {.format = " $v[$v][$*]$a : $0 to $r"},
-    [OP_TENSOR_DIM] = {"$a $v, $v : $0", RESULT_INDEX, KEY_NONE},
-    [OP_MEMREF_DIM] = {"$a $v, $v : $0", RESULT_INDEX, KEY_NONE},
-    [OP_LINALG_INDEX] = {" $n$a : $r", RESULT_WRITTEN, KEY_DIM},
-    [OP_DEALLOC] = {.format = " $v$a : $0"},
-    [OP_TO_TENSOR] = {" $v$a : $0", RESULT_TENSOR, KEY_NONE},
-    [OP_TO_MEMREF] = {.format = " $v$a : $r"},
     [OP_BLOCK_ID] = {" x$a", RESULT_INDEX, KEY_NONE},
     [OP_THREAD_ID] = {" x$a", RESULT_INDEX, KEY_NONE},
     [OP_BROADCAST] = {.format = " $v$a : $0 to $r"},
@@ -40,8 +34,8 @@ static const op_syntax formats[OP_COUNT] = {
 };
 
 op_syntax syntax_of(ir_opcode opcode) {
-  if (ir_op_table[opcode].traits & TRAIT_CAST) return (op_syntax){.format = " $v$a : $0 to $r"};
-  return formats[opcode];
+  if (ir_info(opcode)->traits & TRAIT_CAST) return (op_syntax){.format = " $v$a : $0 to $r"};
+  return opcode < OP_FIRST_UPSTREAM ? formats[opcode] : *upstream_syntax(opcode);
 }
 
 const char *const *syntax_predicates(ir_opcode opcode) {
@@ -52,25 +46,17 @@ const char *const *syntax_predicates(ir_opcode opcode) {
   return opcode == OP_CMPI ? integer : real;
 }
 
-const ir_key *syntax_flags(ir_opcode opcode) {
-  static const ir_key of_tensor[] = {KEY_RESTRICT, KEY_WRITABLE, KEY_NONE},
-                      of_memref[] = {KEY_READ_ONLY, KEY_NONE}, of_pad[] = {KEY_NOFOLD, KEY_NONE};
-  if (opcode == OP_TO_TENSOR || opcode == OP_MATERIALIZE) return of_tensor;
-  return opcode == OP_TO_MEMREF ? of_memref : opcode == OP_PAD ? of_pad : of_pad + 1;
-}
-
 const char *syntax_region_label(ir_opcode opcode, int region) {
   static const char *const contract[] = {"lhs", "rhs", "epilogue"};
   static const char *const attention[] = {"query", "key", "score", "value", "epilogue"};
   return opcode == OP_CONTRACT ? contract[region] : opcode == OP_ATTENTION ? attention[region] : NULL;
 }
 
-ir_opcode syntax_implicit_terminator(ir_opcode opcode) {
-  if (ir_op_table[opcode].traits & TRAIT_ISOLATED || opcode == OP_GENERIC || opcode == OP_WHILE ||
-      opcode == OP_PAD)
-    return OP_COUNT;
-  if (opcode == OP_AFFINE_FOR) return OP_AFFINE_YIELD;
-  return opcode == OP_FOR || opcode == OP_IF ? OP_SCF_YIELD : OP_YIELD;
+ir_opcode syntax_implicit_terminator(const ir_block *region) {
+  const ir_op *op = region->parent;
+  const bool is_written =
+      ir_is_upstream(op) ? !is_loop(op) || is_while_loop(op) : ir_has_trait(op, TRAIT_ISOLATED);
+  return is_written ? OP_COUNT : ir_terminator_of(region);
 }
 
 const char *syntax_resource_path(arena *pool, const char *folder, const char *name) {

@@ -5,7 +5,7 @@
  *   $*  all other operands                   $c        the type of $0 and a comma, if it is a vector
  *   $o  the same in parentheses, if any      $n        the value of the op's inline attribute
  *   $a  flags and all other attributes       $p        that attribute as a comparison's predicate
- *                                            $k        that attribute as a constant, with the result's type
+ *   $d  the inline attribute, as an integer  $k        that attribute as a constant, with the result's type
  *
  * Anything else stands for itself. An op with no format has a form of its own if it holds control flow, and
  * otherwise this one, so a new op needs no entry:
@@ -39,12 +39,10 @@ typedef struct op_syntax {
 op_syntax syntax_of(ir_opcode opcode);
 /* The predicates of arith.cmpi or arith.cmpf by number, ending in NULL. */
 const char *const *syntax_predicates(ir_opcode opcode);
-/* The attributes that the custom form writes as bare words, ending in KEY_NONE. */
-const ir_key *syntax_flags(ir_opcode opcode);
 /* The label of a region of an op that has several, or NULL. */
 const char *syntax_region_label(ir_opcode opcode, int region);
-/* The terminator that goes unwritten in the op's regions when it has no operands, or OP_COUNT. */
-ir_opcode syntax_implicit_terminator(ir_opcode opcode);
+/* The terminator that goes unwritten in a region when it has no operands, or OP_COUNT. */
+ir_opcode syntax_implicit_terminator(const ir_block *region);
 
 /* The file under `folder` that dense_resource<name> stands for. */
 const char *syntax_resource_path(arena *pool, const char *folder, const char *name);

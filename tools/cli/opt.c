@@ -82,7 +82,8 @@ static pass_list read_pass_list(arguments *given, pass_manager *manager) {
 static void print_known_passes(const pass_manager *manager) {
   VEC_FOR_EACH (known, &manager->passes) {
     const pass_info *pass = *known;
-    printf("--%-29s %s%s\n", pass->name, pass->description, pass->is_optional ? " (optional)" : "");
+    printf("--%-29s %-7s %s%s\n", pass->name, pass->takes ? ir_level_name(pass_level(pass)) : "any",
+           pass->description, pass->is_optional ? " (optional)" : "");
     for (const pass_switch *each = pass_switches; each->name; each++)
       if (strcmp(each->pass, pass->name) == 0) printf("    =%s: %s\n", each->name, each->description);
   }
@@ -139,8 +140,7 @@ static void run_chosen_passes(arguments *given, ir_op *module, stopwatch *watch)
     manager.options.target = target_for_passes(given->pool, argument_value(given, "--target"), module);
   const bool imports = needs_import(&list, module);
   VEC_FOR_EACH (chosen, &list.passes) {
-    if (imports && is_stage_of_compilation(chosen->pass))
-      compile_up_to(given, &manager, chosen->pass, module);
+    if (imports && chosen->pass->takes) compile_up_to(given, &manager, chosen->pass, module);
     watch->start = clock_milliseconds();
     run_chosen_pass(&manager, chosen, module);
     end_lap(given->pool, watch, chosen->pass->name);

@@ -72,7 +72,7 @@ static void convert_reduction(ir_op *reduce) {
     return;
   const ir_op_list users = users_of(sum);
   yield_whole(body, form.whole);
-  ir_set_string(reduce, KEY_COMBINER, ir_op_table[OP_ADDI].name);
+  ir_set_string(reduce, KEY_COMBINER, ir_info(OP_ADDI)->name);
   sum->type = form.whole->type;
   ir_builder b = builder_after(reduce);
   ir_value *real = build_cast(&b, OP_SITOFP, sum, ELEMENT_F32);

@@ -115,7 +115,7 @@ static ir_value *pool_integers(rewriter *r, const ir_op *reduce, scaled_form for
   b = builder_before(body->last);
   ir_set_operand(body->last, 0,
                  repad(&b, region_yield(body), body, term, build_int(&b, term->type, INT32_MIN / 2)));
-  ir_set_string(heir, KEY_COMBINER, ir_op_table[OP_MAXSI].name);
+  ir_set_string(heir, KEY_COMBINER, ir_info(OP_MAXSI)->name);
   ir_value *greatest = heir->results[0];
   greatest->type = term->type;
   if (whole.zero)

@@ -54,7 +54,7 @@ func.func @old_value_is_read_later(%x: tensor<8xf32>, %v: f32, %i: index) -> ten
 }
 
 // CHECK-LABEL: @constants_are_read_only
-// CHECK: %[[WEIGHT:.*]] = bufferization.to_memref
+// CHECK: %[[WEIGHT:.*]] = tw.weight
 // CHECK: memref.copy %[[WEIGHT]], {{.*}} would overwrite a constant
 func.func @constants_are_read_only(%v: f32, %i: index) -> tensor<2xf32> {
   %w = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>

@@ -88,8 +88,8 @@ static void every_float_op_has_its_meaning(void **state) {
       [OP_EXPM1] = expm1(x), [OP_LOG] = log(x),   [OP_LOG1P] = log1p(x), [OP_POWF] = pow(x, y),
       [OP_ERF] = erf(x),     [OP_TANH] = tanh(x), [OP_SIN] = sin(x),     [OP_COS] = cos(x),
       [OP_ATAN] = atan(x),   [OP_ROUND_TF32] = x};
-  for (int opcode = 0; opcode < OP_COUNT; opcode++)
-    if (ir_op_table[opcode].traits & TRAIT_FLOAT && (opcode < OP_GENERIC || opcode > OP_TO_MEMREF))
+  for (int opcode = 0; opcode < OP_FIRST_UPSTREAM; opcode++)
+    if (ir_info(opcode)->traits & TRAIT_FLOAT)
       assert_int_equal(binary((ir_opcode)opcode, ELEMENT_F32, f32((float)x), f32((float)y)),
                        f32((float)expected[opcode]));
 }
