@@ -89,26 +89,27 @@ typedef struct tile_step {
 } tile_step;
 
 /* Where an instruction takes two rows and the tile has one left, it takes that one twice. */
-static ir_value *read_left(ir_builder *b, int first, int count, const void *state) {
+static operand_registers read_left(ir_builder *b, int first, int count, const void *state) {
   const tile_step *step = state;
-  if (!step->sums->product) return step->operands->lhs(b, first, step->k, step->operands->state);
+  if (!step->sums->product)
+    return (operand_registers){{step->operands->lhs(b, first, step->k, step->operands->state)}};
   ir_value *rows[2];
   for (int i = 0; i < count; i++) {
     const expr *k = expr_add(step->k, begin_lanes(b, step->sums->product->k, NULL));
     const int row = first + i < step->sums->rows ? first + i : first;
     rows[i] = end_region_yielding(b, step->operands->lhs(b, row, k, step->operands->state));
   }
-  return build_concatenation(b, rows, count, 1);
+  return (operand_registers){{build_concatenation(b, rows, count, 1)}};
 }
 
-static ir_value *read_right(ir_builder *b, int first, int count, const void *state) {
+static operand_registers read_right(ir_builder *b, int first, int count, const void *state) {
   const tile_step *step = state;
   const int depth = product_depth(step->sums->product), lanes = step->sums->lanes;
   const expr *lane = begin_lanes(b, count * depth, NULL),
              *column = expr_add_int(expr_div_int(lane, depth), first % lanes);
-  return end_region_yielding(b, step->operands->rhs(b, first / lanes, column,
-                                                    expr_add(step->k, expr_mod_int(lane, depth)),
-                                                    step->operands->state));
+  ir_value *element = step->operands->rhs(
+      b, first / lanes, column, expr_add(step->k, expr_mod_int(lane, depth)), step->operands->state);
+  return (operand_registers){{end_region_yielding(b, element)}};
 }
 
 static void multiply_steps(ir_builder *b, product_sums *sums, const expr *k, int64_t count,

@@ -8,7 +8,7 @@
  *   result += weights * values of this step
  *
  * and hands result / total to the epilogue. Both products give a thread the same rows. Where the target has a
- * matrix_group, a producer does the staging (crew_attention.c) for shapes that suit it. */
+ * matrix_group, a producer does the staging (crew/attention.c) for shapes that suit it. */
 #include "midend/kernel/cooperative/attention.h"
 
 #include "midend/kernel/cooperative/coalescing.h"
@@ -83,7 +83,7 @@ static void store_weights(const softmax *s, const shared_tile *weights) {
   const held_lines *rows = &s->scores.lines[SIDE_ROWS], *keys = &s->scores.lines[SIDE_COLUMNS];
   for (int i = 0; i < rows->count; i++)
     for (int j = 0; j < keys->count; j += keys->run) {
-      ir_value *run = sum_vector(&s->scores, i, j, keys->run);
+      ir_value *run = neighbouring_sums(b, &s->scores.sums, i, j, keys->run);
       const expr *lane = begin_run(b, keys->run), *at[3];
       tile_indices(weights, rows->at[i], expr_add(keys->at[j], lane), at);
       build_store(b, build_extract_lane(b, run, lane), weights->buffer, at);
@@ -125,7 +125,7 @@ static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
   for (int k = 0; holds_query && k < a->depth; k += a->matrix->k)
     held_query[k] = load_fragments(&s->scores, SIDE_ROWS, query, k);
 
-  const expr *step = begin_steps(p, s->result.sums, count);
+  const expr *step = begin_steps(p, s->result.sums.held.items, count);
   for (int k = 0; holds_query && k < a->depth; k += a->matrix->k)
     multiply_fragments(&s->scores, held_query[k], load_fragments(&s->scores, SIDE_COLUMNS, key, k));
   if (!holds_query) multiply_tiles(&s->scores, query, key);
@@ -133,7 +133,7 @@ static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
   scores_to_weights(s);
   rescale_result(s);
   add_weighted_values(s, weights, p->tiles[1]);
-  end_steps(p, s->result.sums, count);
+  end_steps(p, s->result.sums.held.items, count);
 }
 
 static void generate_tiled(const attention *a, product_schedule tile, const expr *guard) {

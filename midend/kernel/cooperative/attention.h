@@ -1,9 +1,9 @@
-/* What the two forms of tw.attention share: attention.c stages its own tiles, and in crew_attention.c a
+/* What the two forms of tw.attention share: attention.c stages its own tiles, and in crew/attention.c a
  * producer does. */
 #ifndef MIDEND_KERNEL_COOPERATIVE_ATTENTION_H
 #define MIDEND_KERNEL_COOPERATIVE_ATTENTION_H
 
-#include "midend/kernel/cooperative/product.h"
+#include "midend/kernel/cooperative/shared_product.h"
 #include "midend/kernel/cooperative/team.h"
 
 enum { ATTENTION_STAGES = 2 }; /* of keys and of values, at the least */

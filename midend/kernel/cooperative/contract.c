@@ -5,7 +5,7 @@
  *     sums += this step's tiles, multiplied           product.h
  *   run the epilogue on the sums
  *
- * Where the target has a matrix_group, a producer does the staging (crew_contract.c) for shapes that suit it.
+ * Where the target has a matrix_group, a producer does the staging (crew/contract.c) for shapes that suit it.
  *
  * A convolution is the same loop: its operand's region works out each element's place in the image. A single
  * row has nothing to reuse, so there teams of threads stream the other operand once. */
@@ -198,14 +198,14 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
                 .fetches_ahead = fetches_ahead(c, s)};
   epilogue e = plan_epilogue(g, &sums, &place, g->target->vector_registers / 4);
   start_pipeline(&p);
-  if (sums.sum_count <= FEW_SUMS) fetch_first_bands(&e);
-  ir_value_list carried = pack_sums(&sums);
-  begin_steps(&p, carried.items, (int)carried.count);
-  unpack_sums(&sums, carried);
+  if (sums.sums.held.count <= FEW_SUMS) fetch_first_bands(&e);
+  product_sums carried = pack_sums(&sums);
+  begin_steps(&p, carried.held.items, (int)carried.held.count);
+  split_lanes(&v.builder, &carried, &sums.sums);
   multiply_tiles(&sums, &tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]);
   carried = pack_sums(&sums);
-  end_steps(&p, carried.items, (int)carried.count);
-  unpack_sums(&sums, carried);
+  end_steps(&p, carried.held.items, (int)carried.held.count);
+  split_lanes(&v.builder, &carried, &sums.sums);
   emit_epilogue(&e);
 }
 

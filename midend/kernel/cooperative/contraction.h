@@ -1,10 +1,10 @@
-/* What the two forms of a tiled tw.contract share: contract.c stages its own tiles, and in crew_contract.c a
+/* What the two forms of a tiled tw.contract share: contract.c stages its own tiles, and in crew/contract.c a
  * producer does. */
 #ifndef MIDEND_KERNEL_COOPERATIVE_CONTRACTION_H
 #define MIDEND_KERNEL_COOPERATIVE_CONTRACTION_H
 
 #include "midend/kernel/cooperative/epilogue.h"
-#include "midend/kernel/cooperative/tensor_map.h"
+#include "midend/kernel/crew/tensor_map.h"
 
 typedef struct contract_schedule {
   product_schedule tile;

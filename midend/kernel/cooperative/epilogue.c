@@ -138,7 +138,7 @@ static void begin_if_within(const epilogue *e, int side, int held) {
 static void write_run(const epilogue *e, int row, int column) {
   ir_builder *b = &e->product->variant->builder;
   const ir_block *region = core_epilogue(e->product->variant->op);
-  ir_value *sums = sum_vector(e->product, row, column, e->width);
+  ir_value *sums = neighbouring_sums(&e->product->variant->builder, &e->product->sums, row, column, e->width);
   const expr *lane = begin_run(b, e->width);
   ir_mapping mapping =
       bind_point(e, line_of(e, SIDE_ROWS, row), expr_add(line_of(e, SIDE_COLUMNS, column), lane));

@@ -6,7 +6,7 @@
 #ifndef MIDEND_KERNEL_COOPERATIVE_EPILOGUE_H
 #define MIDEND_KERNEL_COOPERATIVE_EPILOGUE_H
 
-#include "midend/kernel/cooperative/product.h"
+#include "midend/kernel/cooperative/shared_product.h"
 
 /* Where a product's tile lies among the op's results. */
 typedef struct tile_place {

@@ -6,7 +6,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 enum { FEW_KEYS = 32 };
 
@@ -31,13 +30,13 @@ static ir_value *build_f32(ir_builder *b, double value) {
 /* Runs the score region on `width` neighbouring sums of a row. */
 static void score_run(softmax *s, core_space *point, const expr *key, int row, int column, int width) {
   ir_builder *b = &s->v->builder;
-  ir_value *sums = sum_vector(&s->scores, row, column, width);
+  ir_value *sums = neighbouring_sums(b, &s->scores.sums, row, column, width);
   const expr *lane = begin_run(b, width);
   point->groups[GROUP_KEYS] = (dim_list){1, {expr_add(key, lane)}};
   sums = core_inline_region(b, s->v->op->regions[ATTENTION_SCORE], point, build_extract_lane(b, sums, lane));
   sums = end_run(b, width, build_float_cast(b, sums, ELEMENT_F32));
   for (int i = 0; i < width; i++)
-    *sum_at(&s->scores, row, column + i) = build_extract_lane(b, sums, ir_int(b->context, i));
+    set_sums(&s->scores.sums, row, column + i, build_extract_lane(b, sums, ir_int(b->context, i)));
 }
 
 static void score_tile(softmax *s, const expr *first_key, bool is_ragged) {
@@ -52,8 +51,9 @@ static void score_tile(softmax *s, const expr *first_key, bool is_ragged) {
       const expr *key = expr_add(first_key, keys->at[j]);
       if (s->scale == 0) score_run(s, &point, is_ragged ? clamp_run(key, a->keys, 1) : key, i, j, width);
       if (!is_ragged) continue;
-      ir_value **score = sum_at(&s->scores, i, j), *exists = build_less(b, key, a->keys);
-      *score = build_select(b, exists, *score, build_f32(b, -INFINITY));
+      ir_value *exists = build_less(b, key, a->keys);
+      set_sums(&s->scores.sums, i, j,
+               build_select(b, exists, sum_at(&s->scores, i, j), build_f32(b, -INFINITY)));
     }
   }
 }
@@ -61,7 +61,7 @@ static void score_tile(softmax *s, const expr *first_key, bool is_ragged) {
 /* Only the last step can run past the keys, so the others do not pay for the test. */
 void emit_scores(softmax *s, const expr *step) {
   ir_builder *b = &s->v->builder;
-  product *scores = &s->scores;
+  ir_value_list *scores = &s->scores.sums.held;
   int keys = s->step_keys;
   const expr *first_key = expr_mul_int(step, keys);
   bool is_ragged = !expr_is_multiple(s->a->keys, keys);
@@ -69,15 +69,13 @@ void emit_scores(softmax *s, const expr *step) {
     score_tile(s, first_key, is_ragged);
     return;
   }
-  ir_value **sums =
-      arena_copy(b->context->arena, scores->sums, (size_t)scores->sum_count * sizeof(ir_value *));
+  ir_value **before = arena_copy(b->context->arena, scores->items, scores->count * sizeof(ir_value *));
   begin_if(b, build_less(b, expr_add_int(first_key, keys - 1), s->a->keys));
   score_tile(s, first_key, false);
-  begin_else(b, scores->sums, scores->sum_count);
-  scores->sums = sums;
+  begin_else(b, scores->items, (int)scores->count);
+  scores->items = before;
   score_tile(s, first_key, true);
-  const ir_op *branch = end_region_with(b, sums, scores->sum_count);
-  memcpy(sums, branch->results, (size_t)scores->sum_count * sizeof(ir_value *));
+  end_loop(b, scores->items, (int)scores->count);
 }
 
 /* A NaN may be dropped here, since its weight carries it into the total anyway. */
@@ -108,10 +106,10 @@ static ir_value *as_multiplied(const softmax *s, ir_value *weight) {
 }
 
 /* As a tree, so that a thread does not wait for each step of one long chain. */
-static ir_value *combine_row(const softmax *s, bool adds, ir_value *const *values, int count) {
-  if (count == 1) return *values;
-  ir_value *x = combine_row(s, adds, values, count / 2);
-  ir_value *y = combine_row(s, adds, values + count / 2, count - count / 2);
+static ir_value *combine_row(const softmax *s, bool adds, int row, int first, int count) {
+  if (count == 1) return sum_at(&s->scores, row, first);
+  ir_value *x = combine_row(s, adds, row, first, count / 2);
+  ir_value *y = combine_row(s, adds, row, first + count / 2, count - count / 2);
   return adds ? build_binary(&s->v->builder, OP_ADDF, x, y) : build_higher(s, x, y);
 }
 
@@ -120,22 +118,22 @@ void scores_to_weights(softmax *s) {
   int rows = s->scores.lines[SIDE_ROWS].count, keys = s->scores.lines[SIDE_COLUMNS].count;
   s->rescale = arena_copy(b->context->arena, s->highest, (size_t)rows * sizeof(ir_value *));
   for (int i = 0; i < rows; i++)
-    s->highest[i] = build_higher(s, combine_row(s, false, sum_at(&s->scores, i, 0), keys), s->highest[i]);
+    s->highest[i] = build_higher(s, combine_row(s, false, i, 0, keys), s->highest[i]);
   team_combine(&s->row_holders, OP_MAXIMUMF, s->highest, rows);
   for (int i = 0; i < rows; i++) {
-    ir_value **row = sum_at(&s->scores, i, 0);
     s->rescale[i] = build_weight(s, s->rescale[i], s->highest[i]);
-    for (int j = 0; j < keys; j++) row[j] = as_multiplied(s, build_weight(s, row[j], s->highest[i]));
-    s->total[i] = build_fma(b, s->total[i], s->rescale[i], combine_row(s, true, row, keys));
+    for (int j = 0; j < keys; j++)
+      set_sums(&s->scores.sums, i, j,
+               as_multiplied(s, build_weight(s, sum_at(&s->scores, i, j), s->highest[i])));
+    s->total[i] = build_fma(b, s->total[i], s->rescale[i], combine_row(s, true, i, 0, keys));
   }
 }
 
 void rescale_result(softmax *s) {
   for (int i = 0; i < s->result.lines[SIDE_ROWS].count; i++)
-    for (int j = 0; j < s->result.lines[SIDE_COLUMNS].count; j++) {
-      ir_value **sum = sum_at(&s->result, i, j);
-      *sum = build_binary(&s->v->builder, OP_MULF, *sum, s->rescale[i]);
-    }
+    for (int j = 0; j < s->result.lines[SIDE_COLUMNS].count; j++)
+      set_sums(&s->result.sums, i, j,
+               build_binary(&s->v->builder, OP_MULF, sum_at(&s->result, i, j), s->rescale[i]));
 }
 
 /* A total is 0 in a row that is wholly masked, and 0 / 0 is the NaN that the plain softmax gives. */
@@ -149,10 +147,9 @@ static void divide_by_totals(softmax *s) {
   for (int i = 0; i < rows; i++) {
     ir_value *is_kept = zeroed ? build_cmpf(b, keeps, s->total[i], zero) : has_keys;
     ir_value *inverse = build_binary(b, OP_DIVF, build_f32(b, 1), s->total[i]);
-    for (int j = 0; j < s->result.lines[SIDE_COLUMNS].count; j++) {
-      ir_value **sum = sum_at(&s->result, i, j);
-      *sum = build_select(b, is_kept, build_binary(b, OP_MULF, *sum, inverse), zero);
-    }
+    for (int j = 0; j < s->result.lines[SIDE_COLUMNS].count; j++)
+      set_sums(&s->result.sums, i, j,
+               build_select(b, is_kept, build_binary(b, OP_MULF, sum_at(&s->result, i, j), inverse), zero));
   }
 }
 
@@ -161,11 +158,12 @@ static void divide_by_totals(softmax *s) {
  * weights of 0 and not NaN. */
 int start_softmax(softmax *s, int extra) {
   ir_builder *b = &s->v->builder;
-  int rows = s->result.lines[SIDE_ROWS].count, count = s->result.sum_count + 2 * rows;
+  ir_value_list *sums = &s->result.sums.held;
+  int rows = s->result.lines[SIDE_ROWS].count, count = (int)sums->count + 2 * rows;
   ir_value **state = ARENA_NEW(b->context->arena, ir_value *, (size_t)(count + extra));
-  for (int i = 0; i < count; i++) state[i] = s->result.sums[0];
-  s->result.sums = state;
-  s->highest = state + s->result.sum_count;
+  for (int i = 0; i < count; i++) state[i] = sums->items[0];
+  sums->items = state;
+  s->highest = state + sums->count;
   s->total = s->highest + rows;
   for (int i = 0; i < rows; i++) s->highest[i] = build_f32(b, -FLT_MAX);
   return count;

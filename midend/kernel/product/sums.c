@@ -1,9 +1,15 @@
 #include "midend/kernel/product/sums.h"
 
+#include "midend/kernel/product/fragments.h"
+
 enum { MAX_RIGHT_OPERANDS = 64 };
 
-/* An instruction takes this many rows, and so its vector holds that many times fewer columns. */
-static int rows_together(const product_sums *sums) { return sums->product ? sums->product->m : 1; }
+static bool is_for_subgroups(const product_sums *sums) { return sums->product && sums->product->c.count; }
+
+/* A vector instruction takes this many rows, and so its register holds that many times fewer columns. */
+static int rows_together(const product_sums *sums) {
+  return sums->product && !is_for_subgroups(sums) ? sums->product->m : 1;
+}
 
 product_sums start_sums(ir_builder *b, const product_row *product, int rows, int vectors, int lanes) {
   product_sums sums = {product, rows, vectors, lanes, {0}};
@@ -23,11 +29,15 @@ static ir_value *build_dot(ir_builder *b, const product_row *product, ir_value *
 }
 
 void add_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
+  if (is_for_subgroups(sums)) {
+    add_fragment_step(b, sums, operands);
+    return;
+  }
   const int m = rows_together(sums), columns = sums->lanes / m, count = sums->vectors * m;
   ir_value *right[MAX_RIGHT_OPERANDS], **sum = sums->held.items;
-  for (int i = 0; i < count; i++) right[i] = operands->right(b, i * columns, columns, operands->state);
+  for (int i = 0; i < count; i++) right[i] = operands->right(b, i * columns, columns, operands->state).at[0];
   for (int row = 0; row < sums->rows; row += m) {
-    ir_value *left = operands->left(b, row, m, operands->state);
+    ir_value *left = operands->left(b, row, m, operands->state).at[0];
     if (!sums->product) left = build_broadcast(b, left, sums->lanes);
     for (int i = 0; i < count; i++, sum++)
       *sum = sums->product ? build_dot(b, sums->product, left, right[i], *sum)
@@ -47,4 +57,29 @@ ir_value *sums_at(ir_builder *b, const product_sums *sums, int row, int vector) 
 
 void set_sums(product_sums *sums, int row, int vector, ir_value *value) {
   sums->held.items[row * sums->vectors + vector] = value;
+}
+
+ir_value *gather_vector(ir_builder *b, ir_value *const *elements, int count, int stride) {
+  if (count == 1) return *elements;
+  ir_value *vector = build_zero(b, ir_vector_type(b->context, (*elements)->type->element, count));
+  for (int i = 0; i < count; i++)
+    vector = build_insert_lane(b, elements[i * stride], vector, ir_int(b->context, i));
+  return vector;
+}
+
+ir_value *neighbouring_sums(ir_builder *b, const product_sums *sums, int row, int column, int count) {
+  return gather_vector(b, &sums->held.items[row * sums->vectors + column], count, 1);
+}
+
+product_sums join_lanes(ir_builder *b, const product_sums *sums, int lanes) {
+  product_sums joined = {sums->product, sums->rows, sums->vectors / lanes, lanes, {0}};
+  for (size_t i = 0; i < sums->held.count; i += (size_t)lanes)
+    VEC_PUSH(b->context->arena, &joined.held, gather_vector(b, sums->held.items + i, lanes, 1));
+  return joined;
+}
+
+void split_lanes(ir_builder *b, const product_sums *joined, product_sums *sums) {
+  for (int i = 0; i < (int)sums->held.count; i++)
+    sums->held.items[i] =
+        build_extract_lane(b, joined->held.items[i / joined->lanes], ir_int(b->context, i % joined->lanes));
 }

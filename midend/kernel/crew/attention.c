@@ -1,6 +1,7 @@
 /* tw.attention by a crew (crew.h), with a ring each for the queries, the keys and the values. */
 #include "midend/kernel/cooperative/attention.h"
-#include "midend/kernel/cooperative/crew.h"
+#include "midend/kernel/crew/crew.h"
+#include "midend/kernel/crew/group_product.h"
 #include "midend/schedule.h"
 
 #include <string.h>
@@ -91,15 +92,15 @@ static void consume_tile(softmax *s, crew *workers, product_schedule tile) {
   s->scores = make_group_product(s->v, a->g->target, a->matrix, tile, query->tiles, key->tiles);
   tile.size[SIDE_COLUMNS] = a->columns;
   s->result = make_group_product(s->v, a->g->target, a->matrix, tile, query->tiles, value->tiles);
-  const int registers = s->scores.sum_count / 2, count = start_softmax(s, registers);
-  const ir_value_list weights = {.items = s->result.sums + count, .count = (size_t)registers};
+  const int registers = (int)s->scores.sums.held.count / 2, count = start_softmax(s, registers);
+  const ir_value_list weights = {.items = s->result.sums.held.items + count, .count = (size_t)registers};
   await_stage(workers, query, first);
   start_scores(s, workers, first);
   finish_scores(s, workers, first, 0);
   hold_weights(s, weights);
   await_stage(workers, value, first);
 
-  const expr *step = begin_loop(b, first, last, 1, s->result.sums, count + registers);
+  const expr *step = begin_loop(b, first, last, 1, s->result.sums.held.items, count + registers);
   start_scores(s, workers, expr_add_int(step, 1));
   turn_to_stage(workers, value, step);
   start_group_product_of_fragments(&s->result, weights, value->tiles);
@@ -109,7 +110,7 @@ static void consume_tile(softmax *s, crew *workers, product_schedule tile) {
   finish_values(s, workers, step);
   rescale_result(s);
   hold_weights(s, weights);
-  end_loop(b, s->result.sums, count + registers);
+  end_loop(b, s->result.sums.held.items, count + registers);
 
   free_stage_before(workers, query, query->steps);
   turn_to_stage(workers, value, last);

@@ -1,4 +1,4 @@
-#include "midend/kernel/cooperative/tensor_map.h"
+#include "midend/kernel/crew/tensor_map.h"
 
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"

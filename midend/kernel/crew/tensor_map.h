@@ -7,8 +7,8 @@
  *   index    %k   %h   %n     %b
  *
  * A tile may reach past the extents, and holds zeros there. */
-#ifndef MIDEND_KERNEL_COOPERATIVE_TENSOR_MAP_H
-#define MIDEND_KERNEL_COOPERATIVE_TENSOR_MAP_H
+#ifndef MIDEND_KERNEL_CREW_TENSOR_MAP_H
+#define MIDEND_KERNEL_CREW_TENSOR_MAP_H
 
 #include "midend/kernel/cooperative/staging.h"
 

@@ -1,4 +1,4 @@
-#include "midend/kernel/cooperative/crew.h"
+#include "midend/kernel/crew/crew.h"
 
 #include "midend/ir/index.h"
 

@@ -2,13 +2,11 @@
  *
  * Either way a thread holds the sums where a few rows cross a few columns, so softmax and epilogues are
  * written once, over those lists, and do not know which instructions made the sums. */
-#ifndef MIDEND_KERNEL_COOPERATIVE_PRODUCT_H
-#define MIDEND_KERNEL_COOPERATIVE_PRODUCT_H
+#ifndef MIDEND_KERNEL_COOPERATIVE_SHARED_PRODUCT_H
+#define MIDEND_KERNEL_COOPERATIVE_SHARED_PRODUCT_H
 
 #include "midend/kernel/cooperative/staging.h"
-#include "midend/kernel/product/sums.h"
-
-enum { SIDE_ROWS, SIDE_COLUMNS };
+#include "midend/kernel/product/fragments.h"
 
 typedef struct product_schedule {
   int size[2];  /* of the workgroup's tile, by side */
@@ -28,8 +26,7 @@ typedef struct product {
   const product_row *matrix; /* NULL for multiply-adds */
   product_schedule schedule;
   held_lines lines[2];
-  ir_value **sums; /* row by row */
-  int sum_count;
+  product_sums sums; /* of one lane, for the held lines */
 } product;
 
 /* The matrix instruction that may multiply these regions of the kernel's op, or NULL. */
@@ -46,14 +43,11 @@ interleaving column_order(const product_row *matrix, product_schedule schedule, 
 product make_product(variant *v, const target *machine, const product_row *matrix, product_schedule schedule,
                      const shared_tile *rows, shared_tile *columns, int wanted_run);
 void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *columns);
-static inline ir_value **sum_at(const product *p, int row, int column) {
-  return &p->sums[row * p->lines[SIDE_COLUMNS].count + column];
+static inline ir_value *sum_at(const product *p, int row, int column) {
+  return sums_at(&p->variant->builder, &p->sums, row, column);
 }
 /* The sums as few values, for a loop to carry: vectors where the target multiplies those. */
-ir_value_list pack_sums(const product *p);
-void unpack_sums(product *p, ir_value_list packed);
-/* `count` neighbouring sums as a vector. */
-ir_value *sum_vector(const product *p, int row, int column, int count);
+product_sums pack_sums(const product *p);
 
 /* With a matrix shape only. Fragments are a thread's registers of one side, for one instruction's depth. */
 void hold_matrix_lines(product *p, int side, interleaving order);
@@ -65,23 +59,8 @@ ir_value **load_fragments(const product *p, int side, const shared_tile *tile, i
 ir_value **sums_as_fragments(const product *p, int depth);
 interleaving fragment_order(const product_row *matrix);
 void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns);
-/* The place of element `i` of the fragment of sums at that row and column of the subgroup's block. */
-ir_value **fragment_sum(const product *p, int row, int column, int i);
 /* Doubles the run of the held columns. Neighbouring threads must then trade the sums of each column. */
 void double_matrix_run(product *p);
 void trade_sums(product *p, int start, int end);
-
-/* With a matrix_group only, for a schedule that cuts only the rows. Sums and tiles
- * must be left alone from the start of their product until it is finished. Unless it `adds`, it replaces
- * them. */
-product make_group_product(variant *v, const target *machine, const product_row *matrix,
-                           product_schedule schedule, const shared_tile *rows, shared_tile *columns);
-void start_group_product(product *p, const expr *subgroup, const shared_tile *rows,
-                         const shared_tile *columns, bool adds);
-/* All of the sums as row fragments, and a product that takes those from registers. */
-ir_value_list all_sums_as_fragments(const product *p);
-void start_group_product_of_fragments(product *p, ir_value_list rows, const shared_tile *columns);
-/* Waits for all but the latest `pending` products, after which the sums of these can be used. */
-void finish_group_products(ir_builder *b, int pending, product *const *finished, int count);
 
 #endif

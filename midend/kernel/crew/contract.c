@@ -1,7 +1,8 @@
 /* tw.contract by a crew (crew.h), and the choice of its tile. */
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/cooperative/contraction.h"
-#include "midend/kernel/cooperative/crew.h"
+#include "midend/kernel/crew/crew.h"
+#include "midend/kernel/crew/group_product.h"
 #include "midend/schedule.h"
 
 #include <math.h>
@@ -135,12 +136,13 @@ static void consume_tile(const contraction *c, const contract_schedule *s, crew 
       plan_epilogue(c->g, &sums, &place, spare < MOST_FETCHED_REGISTERS ? spare : MOST_FETCHED_REGISTERS);
   fetch_first_bands(&e);
   await_turn(workers);
-  const expr *step = begin_loop(b, ir_int(b->context, 0), r->steps, 1, sums.sums, sums.sum_count);
+  const expr *step =
+      begin_loop(b, ir_int(b->context, 0), r->steps, 1, sums.sums.held.items, (int)sums.sums.held.count);
   await_stage(workers, r, step);
   start_group_product(&sums, workers->subgroup, rows, columns, true);
   finish_group_products(b, 1, NULL, 0);
   free_stage_before(workers, r, step);
-  end_loop(b, sums.sums, sums.sum_count);
+  end_loop(b, sums.sums.held.items, (int)sums.sums.held.count);
   pass_turn(workers);
   finish_group_products(b, 0, (product *[]){&sums}, 1);
   free_stage_before(workers, r, r->steps);

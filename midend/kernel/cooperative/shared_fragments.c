@@ -1,11 +1,11 @@
-/* Products by a subgroup's matrix instruction, with every layout read from the target's product_row.
+/* The operands of a subgroup's matrix instruction, with every layout read from the target's product_row.
  *
  * A subgroup owns one block of the workgroup's tile, made of several instructions' tiles. Its registers of
  * a side are listed tile after tile, so that one tw.load_matrix can fill four of them, whichever tiles they
  * belong to. */
-#include "midend/kernel/cooperative/product.h"
+#include "midend/kernel/cooperative/shared_product.h"
 
-enum { POSITIONS = 4, MATRIX_LINES = 8, MAX_MATRICES = 4, REGISTER_BYTES = 4, MAX_FRAGMENT = 8 };
+enum { POSITIONS = 4, MATRIX_LINES = 8, MAX_MATRICES = 4, REGISTER_BYTES = 4 };
 
 /* A's and B's fragments in the same terms. */
 typedef struct side_layout {
@@ -22,24 +22,6 @@ static side_layout layout_of(const product_row *matrix, int side) {
                          a->rows,   a->columns};
   return (side_layout){matrix->n,           b->count,   packed, b->column_per_group,
                        b->row_per_position, b->columns, b->rows};
-}
-
-/* How many different ones of a fragment's offsets are smaller than `offset`. */
-static int rank_among(const int *offsets, int count, int offset) {
-  int rank = 0;
-  for (int i = 0; i < count; i++) {
-    int first = 0;
-    while (offsets[first] != offsets[i]) first++;
-    rank += first == i && offsets[i] < offset;
-  }
-  return rank;
-}
-
-/* The number among a thread's held lines of the one at `offset` in the subgroup's block. */
-static int held_line(const product_row *matrix, int side, int offset) {
-  int size = side == SIDE_ROWS ? matrix->m : matrix->n;
-  const int *offsets = side == SIDE_ROWS ? matrix->c.rows : matrix->c.columns, count = matrix->c.count;
-  return offset / size * rank_among(offsets, count, size) + rank_among(offsets, count, offset % size);
 }
 
 int matrix_run(const product_row *matrix) { return matrix->c.column_per_position; }
@@ -151,41 +133,38 @@ ir_value **sums_as_fragments(const product *p, int depth) {
     int row = held_line(p->matrix, SIDE_ROWS, register_line(&layout, i));
     int column = held_line(p->matrix, SIDE_COLUMNS, depth) +
                  rank_among(layout.depths, layout.count, register_depth(&layout, i));
-    ir_value *sums = sum_vector(p, row, column, layout.per_register);
+    ir_value *sums = neighbouring_sums(b, &p->sums, row, column, layout.per_register);
     registers[i] = p->matrix->left == OPERAND_TF32 ? build_unary(b, OP_ROUND_TF32, sums)
                                                    : build_float_cast(b, sums, product_element(p->matrix));
   }
   return registers;
 }
 
-ir_value **fragment_sum(const product *p, int row, int column, int i) {
-  const product_row *matrix = p->matrix;
-  return sum_at(p, held_line(matrix, SIDE_ROWS, row + matrix->c.rows[i]),
-                held_line(matrix, SIDE_COLUMNS, column + matrix->c.columns[i]));
+typedef struct loaded_fragments {
+  const product_row *matrix;
+  ir_value *const *sides[2];
+} loaded_fragments;
+
+static operand_registers pick_fragment(const loaded_fragments *loaded, int side, int number) {
+  operand_registers picked = {0};
+  const int count = fragment_registers(loaded->matrix, side);
+  for (int i = 0; i < count; i++) picked.at[i] = loaded->sides[side][number * count + i];
+  return picked;
 }
 
-static void multiply_once(product *p, ir_value *const *rows, ir_value *const *columns, int row, int column) {
-  ir_builder *b = &p->variant->builder;
-  const product_row *matrix = p->matrix;
-  ir_value *operands[3 * MAX_FRAGMENT], **sums[MAX_FRAGMENT];
-  int count = 0, packed = layout_of(matrix, SIDE_ROWS).per_register;
-  for (int i = 0; i < matrix->a.count / packed; i++)
-    operands[count++] = rows[row / matrix->m * matrix->a.count / packed + i];
-  for (int i = 0; i < matrix->b.count / packed; i++)
-    operands[count++] = columns[column / matrix->n * matrix->b.count / packed + i];
-  for (int i = 0; i < matrix->c.count; i++) {
-    sums[i] = fragment_sum(p, row, column, i);
-    operands[count++] = *sums[i];
-  }
-  ir_op *mma = build_op(b, OP_MMA, operands, count);
-  ir_set_attr(mma, KEY_SHAPE, attr_ints(b->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
-  for (int i = 0; i < matrix->c.count; i++) *sums[i] = ir_add_result(mma, (*sums[i])->type);
+static operand_registers row_fragment(ir_builder *b, int first, int count, const void *state) {
+  (void)b;
+  return pick_fragment(state, SIDE_ROWS, first / count);
+}
+
+static operand_registers column_fragment(ir_builder *b, int first, int count, const void *state) {
+  (void)b;
+  return pick_fragment(state, SIDE_COLUMNS, first / count);
 }
 
 void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns) {
-  for (int column = 0; column < block_size(p, SIDE_COLUMNS); column += p->matrix->n)
-    for (int row = 0; row < block_size(p, SIDE_ROWS); row += p->matrix->m)
-      multiply_once(p, rows, columns, row, column);
+  const loaded_fragments loaded = {p->matrix, {rows, columns}};
+  add_step(&p->variant->builder, &p->sums, &(step_operands){row_fragment, column_fragment, &loaded});
 }
 
 /* Of each two tiles, the even thread of a pair takes both threads' part of the first, and the odd one of
@@ -209,10 +188,10 @@ void trade_sums(product *p, int start, int end) {
   for (int first = start; first < end; first += 2 * run)
     for (int row = 0; row < p->lines[SIDE_ROWS].count; row++)
       for (int i = first; i < first + run; i++) {
-        ir_value **low = sum_at(p, row, i), **high = sum_at(p, row, i + run);
-        ir_value *traded = build_unary(b, OP_SHUFFLE_XOR, build_select(b, is_even, *high, *low));
+        ir_value *low = sum_at(p, row, i), *high = sum_at(p, row, i + run);
+        ir_value *traded = build_unary(b, OP_SHUFFLE_XOR, build_select(b, is_even, high, low));
         ir_set_int(traded->op, KEY_MASK, 1);
-        *low = build_select(b, is_even, *low, traded);
-        *high = build_select(b, is_even, traded, *high);
+        set_sums(&p->sums, row, i, build_select(b, is_even, low, traded));
+        set_sums(&p->sums, row, i + run, build_select(b, is_even, traded, high));
       }
 }

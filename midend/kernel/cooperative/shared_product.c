@@ -1,4 +1,4 @@
-#include "midend/kernel/cooperative/product.h"
+#include "midend/kernel/cooperative/shared_product.h"
 
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/schedule.h"
@@ -86,47 +86,31 @@ static int sum_width(const product *p) {
   return dividing_run(p->lines[SIDE_COLUMNS].count, widest_run(p->target, ELEMENT_F32));
 }
 
-static ir_value *gather_vector(ir_builder *b, ir_value *const *elements, int count, int stride) {
-  if (count == 1) return *elements;
-  ir_value *vector = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, count));
-  for (int i = 0; i < count; i++)
-    vector = build_insert_lane(b, elements[i * stride], vector, ir_int(b->context, i));
-  return vector;
+product_sums pack_sums(const product *p) { return join_lanes(&p->variant->builder, &p->sums, sum_width(p)); }
+
+/* One depth of what read_lines gave for `count` of them. */
+typedef struct line_step {
+  ir_value *const *left, *const *right;
+  int count;
+} line_step;
+
+static operand_registers left_of_step(ir_builder *b, int first, int count, const void *state) {
+  const line_step *step = state;
+  return (operand_registers){{gather_vector(b, &step->left[first * step->count], count, step->count)}};
 }
 
-ir_value_list pack_sums(const product *p) {
-  ir_builder *b = &p->variant->builder;
-  ir_value_list packed = {0};
-  for (int i = 0, width = sum_width(p); i < p->sum_count; i += width)
-    VEC_PUSH(b->context->arena, &packed, gather_vector(b, p->sums + i, width, 1));
-  return packed;
+static operand_registers right_of_step(ir_builder *b, int first, int count, const void *state) {
+  const line_step *step = state;
+  return (operand_registers){{gather_vector(b, &step->right[first * step->count], count, step->count)}};
 }
 
-void unpack_sums(product *p, ir_value_list packed) {
-  ir_builder *b = &p->variant->builder;
-  for (int i = 0, width = sum_width(p); i < p->sum_count; i++)
-    p->sums[i] = build_extract_lane(b, packed.items[i / width], ir_int(b->context, i % width));
-}
-
-static void multiply_lines(const product *p, ir_value **packed, const shared_tile *rows,
+static void multiply_lines(const product *p, product_sums *packed, const shared_tile *rows,
                            const shared_tile *columns, const expr *depth, int count) {
-  ir_builder *b = &p->variant->builder;
   ir_value **left = read_lines(p, SIDE_ROWS, rows, depth, count);
   ir_value **right = read_lines(p, SIDE_COLUMNS, columns, depth, count);
-  int width = sum_width(p), vectors = p->lines[SIDE_COLUMNS].count / width;
-  ir_value **factors = ARENA_NEW(b->context->arena, ir_value *, (size_t)vectors);
-  for (int k = 0; k < count; k++) {
-    for (int j = 0; j < vectors; j++)
-      factors[j] = gather_vector(b, &right[j * width * count + k], width, count);
-    for (int row = 0; row < p->lines[SIDE_ROWS].count; row++) {
-      ir_value *x = build_broadcast(b, left[row * count + k], width);
-      for (int j = 0; j < vectors; j++) {
-        ir_value **sum = &packed[row * vectors + j], *y = factors[j];
-        *sum = p->target->has_fma ? build_fma(b, x, y, *sum)
-                                  : build_binary(b, OP_ADDF, build_binary(b, OP_MULF, x, y), *sum);
-      }
-    }
-  }
+  for (int k = 0; k < count; k++)
+    add_step(&p->variant->builder, packed,
+             &(step_operands){left_of_step, right_of_step, &(line_step){left + k, right + k, count}});
 }
 
 /* The compilers of targets with vectors move the reads of a longer body to its top, and then spill them. */
@@ -176,10 +160,7 @@ product make_product(variant *v, const target *machine, const product_row *matri
   hold_lines(&p, SIDE_ROWS, rows);
   hold_lines(&p, SIDE_COLUMNS, columns);
 
-  p.sum_count = p.lines[SIDE_ROWS].count * p.lines[SIDE_COLUMNS].count;
-  p.sums = ARENA_NEW(b->context->arena, ir_value *, (size_t)p.sum_count);
-  ir_value *zero = build_zero(b, ir_scalar_type(b->context, ELEMENT_F32));
-  for (int i = 0; i < p.sum_count; i++) p.sums[i] = zero;
+  p.sums = start_sums(b, matrix, p.lines[SIDE_ROWS].count, p.lines[SIDE_COLUMNS].count, 1);
   return p;
 }
 
@@ -192,18 +173,15 @@ void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *colu
     }
     return;
   }
-  ir_value_list packed = pack_sums(p);
-  int unrolled = unrolled_depth(p, rows->depth, (int)packed.count);
+  product_sums packed = pack_sums(p);
+  int unrolled = unrolled_depth(p, rows->depth, (int)packed.held.count);
   int count = dividing_run(unrolled, widest_run(p->target, ELEMENT_F32));
   const expr *start = ir_int(b->context, 0);
   if (unrolled < rows->depth)
-    start = begin_loop(b, start, ir_int(b->context, rows->depth), unrolled, packed.items, (int)packed.count);
+    start = begin_loop(b, start, ir_int(b->context, rows->depth), unrolled, packed.held.items,
+                       (int)packed.held.count);
   for (int k = 0; k < unrolled; k += count)
-    multiply_lines(p, packed.items, rows, columns, expr_add_int(start, k), count);
-  if (unrolled < rows->depth) end_loop(b, packed.items, (int)packed.count);
-  unpack_sums(p, packed);
-}
-
-ir_value *sum_vector(const product *p, int row, int column, int count) {
-  return gather_vector(&p->variant->builder, sum_at(p, row, column), count, 1);
+    multiply_lines(p, &packed, rows, columns, expr_add_int(start, k), count);
+  if (unrolled < rows->depth) end_loop(b, packed.held.items, (int)packed.held.count);
+  split_lanes(b, &packed, &p->sums);
 }

@@ -13,10 +13,10 @@
  * epilogue.
  *
  * One thread copies the operands that have a tensor map. All of the producer's threads move the others. */
-#ifndef MIDEND_KERNEL_COOPERATIVE_CREW_H
-#define MIDEND_KERNEL_COOPERATIVE_CREW_H
+#ifndef MIDEND_KERNEL_CREW_CREW_H
+#define MIDEND_KERNEL_CREW_CREW_H
 
-#include "midend/kernel/cooperative/tensor_map.h"
+#include "midend/kernel/crew/tensor_map.h"
 
 enum { MAX_RINGS = 3, MAX_RING_TILES = 2, RING_BARRIER_BYTES = 1024 };
 

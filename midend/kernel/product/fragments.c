@@ -1,0 +1,85 @@
+#include "midend/kernel/product/fragments.h"
+
+enum { REGISTER_BYTES = 4, MAX_FRAGMENT = 8 };
+
+int rank_among(const int *offsets, int count, int offset) {
+  int rank = 0;
+  for (int i = 0; i < count; i++) {
+    int first = 0;
+    while (offsets[first] != offsets[i]) first++;
+    rank += first == i && offsets[i] < offset;
+  }
+  return rank;
+}
+
+int held_line(const product_row *matrix, int side, int offset) {
+  int size = side == SIDE_ROWS ? matrix->m : matrix->n;
+  const int *offsets = side == SIDE_ROWS ? matrix->c.rows : matrix->c.columns, count = matrix->c.count;
+  return offset / size * rank_among(offsets, count, size) + rank_among(offsets, count, offset % size);
+}
+
+int fragment_registers(const product_row *matrix, int side) {
+  return (side == SIDE_ROWS ? matrix->a : matrix->b).count * element_bytes(product_element(matrix)) /
+         REGISTER_BYTES;
+}
+
+/* Of the subgroup's block. */
+static int count_lines(const product_sums *sums, int side) {
+  const int size = side == SIDE_ROWS ? sums->product->m : sums->product->n;
+  return (side == SIDE_ROWS ? sums->rows : sums->vectors) / held_line(sums->product, side, size) * size;
+}
+
+/* Element `i` of the fragment of sums at that row and column of the block. */
+static ir_value **fragment_sum(const product_sums *sums, int row, int column, int i) {
+  const product_row *matrix = sums->product;
+  return &sums->held.items[held_line(matrix, SIDE_ROWS, row + matrix->c.rows[i]) * sums->vectors +
+                           held_line(matrix, SIDE_COLUMNS, column + matrix->c.columns[i])];
+}
+
+static void multiply_once(ir_builder *b, product_sums *sums, const step_operands *operands, int row,
+                          int column) {
+  const product_row *matrix = sums->product;
+  const operand_registers sides[] = {operands->left(b, row, matrix->m, operands->state),
+                                     operands->right(b, column, matrix->n, operands->state)};
+  ir_value *inputs[2 * MAX_OPERAND_REGISTERS + MAX_FRAGMENT];
+  int count = 0;
+  for (int side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
+    for (int i = 0; i < fragment_registers(matrix, side); i++) inputs[count++] = sides[side].at[i];
+  for (int i = 0; i < matrix->c.count; i++) inputs[count++] = *fragment_sum(sums, row, column, i);
+  ir_op *mma = build_op(b, OP_MMA, inputs, count);
+  ir_set_attr(mma, KEY_SHAPE, attr_ints(b->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
+  for (int i = 0; i < matrix->c.count; i++)
+    *fragment_sum(sums, row, column, i) = ir_add_result(mma, sums->held.items[0]->type);
+}
+
+void add_fragment_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
+  for (int column = 0; column < count_lines(sums, SIDE_COLUMNS); column += sums->product->n)
+    for (int row = 0; row < count_lines(sums, SIDE_ROWS); row += sums->product->m)
+      multiply_once(b, sums, operands, row, column);
+}
+
+/* The block's sums in the instruction's order. */
+static void chain_block(ir_op *op, product_sums *sums, int block, bool takes_them) {
+  for (int column = 0; column < count_lines(sums, SIDE_COLUMNS); column += sums->product->n)
+    for (int i = 0; i < sums->product->c.count; i++) {
+      ir_value **sum = fragment_sum(sums, block * sums->product->m, column, i);
+      if (takes_them) ir_add_operand(op, *sum);
+      *sum = ir_add_result(op, (*sum)->type);
+    }
+}
+
+ir_op *start_group_step(ir_builder *b, product_sums *sums, int block, ir_value_list operands, bool adds) {
+  ir_op *mma = build_op(b, OP_GROUP_MMA, operands.items, (int)operands.count);
+  chain_block(mma, sums, block, adds);
+  return mma;
+}
+
+void pass_sums_through(ir_op *passage, product_sums *sums) {
+  for (int block = 0; block * sums->product->m < count_lines(sums, SIDE_ROWS); block++)
+    chain_block(passage, sums, block, true);
+}
+
+void pass_through(ir_op *passage, ir_value **value) {
+  ir_add_operand(passage, *value);
+  *value = ir_add_result(passage, (*value)->type);
+}
