@@ -1,11 +1,11 @@
-"""Writes docs/operators.md from the frontend's table of ops."""
+"""Writes docs/reference/operators.md from the frontend's table of ops."""
 
 import json
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "operators.md"
+PAGE = ROOT / "docs" / "reference" / "operators.md"
 ENTRY = re.compile(r'^/\* ([\w ,.]+) \*/$|^\w+_OP\((\w+), (\d+), \w+, (\w+), \w+,\s+(".*")\)$', re.MULTILINE)
 TYPES = {"ANY": "any", "NUMBER": "numbers", "FLOAT": "floats", "INTEGER": "integers", "BOOL": "bool"}
 TYPES |= {f"{name}_OR_NARROW": f"{words}, narrow" for name, words in TYPES.items()}
@@ -67,7 +67,7 @@ shape. A scatter applies its updates in row-major order: of repeated indices the
 the same bits in every run.
 
 **Random ops** with a `seed` attribute draw the same numbers in every run. The others draw afresh, unless the session
-has a [seed](runtime.md#random-numbers). The numbers differ between the iterations of a loop.
+has a [seed](../guide/runtime.md#random-numbers). The numbers differ between the iterations of a loop.
 
 **External data** must lie in the model's folder or below it, once symbolic links are followed. It may also lie in the
 folder that the model file itself resolves to, as it does in a Hugging Face cache.

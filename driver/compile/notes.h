@@ -1,5 +1,5 @@
 /* What `verify` and the report know of a target beyond its launch plan: the type of each buffer, the node
- * whose result it holds, and the reasons for copies. docs/module-format.md lists the keys. */
+ * whose result it holds, and the reasons for copies. docs/reference/module-format.md lists the keys. */
 #ifndef DRIVER_COMPILE_NOTES_H
 #define DRIVER_COMPILE_NOTES_H
 

@@ -1,4 +1,4 @@
-/* The ops that carry all the work, and the iteration spaces of their regions. See docs/ir.md.
+/* The ops that carry all the work, and their regions' iteration spaces. See docs/reference/ir.md.
  *
  *   %y = tw.contract outs(%empty) {batch = [], rows = [s0], columns = [10], depth = [64]}
  *     (%m, %k)       { tw.yield x[%m, %k] }

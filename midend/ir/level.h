@@ -1,4 +1,4 @@
-/* A module's level, which it declares in `tw.level`. docs/ir.md says what each level may hold. */
+/* A module's level, which it declares in `tw.level`. docs/reference/ir.md says what each level may hold. */
 #ifndef MIDEND_IR_LEVEL_H
 #define MIDEND_IR_LEVEL_H
 

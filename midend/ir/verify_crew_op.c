@@ -1,4 +1,4 @@
-/* What holds of the ops through which a producer feeds groups of subgroups: see docs/ir.md. */
+/* What holds of the ops through which a producer feeds groups of subgroups: see docs/reference/ir.md. */
 #include "midend/ir/verify.h"
 
 enum { MAX_MAP_RANK = 5, FRAGMENT_REGISTERS = 4 };

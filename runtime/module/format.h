@@ -1,4 +1,4 @@
-/* The layout of a module file, shared by its writer and its reader. See docs/module-format.md.
+/* The layout of a module file, shared by its writer and its reader. See docs/reference/module-format.md.
  * Every number here is released for good: add new ones, and never reuse or change the old. */
 #ifndef RUNTIME_MODULE_FORMAT_H
 #define RUNTIME_MODULE_FORMAT_H

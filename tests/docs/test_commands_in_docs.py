@@ -1,4 +1,4 @@
-"""Runs the commands in the README and the docs, as the Markdown has them. docs/development.md has the rules."""
+"""Runs the commands in the README and the docs. docs/internals/development.md has the rules."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import onnx
 import pytest
 from harness import BUILD, ROOT, Graph, find_device, normal, tilewright
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
 BLOCK = re.compile(r"^(?:<!-- (.*) -->\n+)?```(\w*)\n((?s:.*?))^```", re.MULTILINE)
 SYNOPSIS = re.compile(r"tilewright .*(\[-|\[compile|\binfo\|clear|\bMODEL\b)")
 

@@ -1,11 +1,11 @@
-"""docs/tutorial.md shows what its commands give."""
+"""docs/internals/tutorial.md shows what its commands give."""
 
 import re
 import subprocess
 
 from harness import BUILD, ROOT, normal
 
-PAGE = (ROOT / "docs" / "tutorial.md").read_text()
+PAGE = (ROOT / "docs" / "internals" / "tutorial.md").read_text()
 PROGRAM = re.search(r"```mlir\n(.*?)```", PAGE, re.DOTALL)[1]
 
 

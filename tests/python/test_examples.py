@@ -30,9 +30,9 @@ def fetch(name):
 
 def documented(script):
     """The manual's command for that script, without `python`."""
-    line = re.search(rf"^python examples/python/{script} (.*)", (ROOT / "docs/python.md").read_text(), re.M)[
-        1
-    ]
+    line = re.search(
+        rf"^python examples/python/{script} (.*)", (ROOT / "docs/guide/python.md").read_text(), re.M
+    )[1]
     exports = [
         re.fullmatch(r"\$\(python bench/models\.py (\w+)\)", word) or word for word in shlex.split(line)
     ]

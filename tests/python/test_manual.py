@@ -1,4 +1,4 @@
-"""The Python code of the README and of docs/python.md runs."""
+"""The Python code of the README and of docs/guide/python.md runs."""
 
 import re
 import shutil
@@ -8,7 +8,9 @@ from harness import ROOT
 
 def test_the_code_blocks_run_in_order(python, tmp_path):
     shutil.copytree(ROOT / "examples" / "digits", tmp_path, dirs_exist_ok=True)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / "guide" / "python.md").read_text(), re.DOTALL
+    )
     printed = python(code="\n".join(blocks), environment={"TILEWRIGHT_DEVICE": "cpu"})
     assert "cpu [0 1 2 3 4 5 6 7]" in printed
     assert "CPUExecutionProvider" in printed

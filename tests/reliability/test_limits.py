@@ -1,4 +1,4 @@
-"""Each limit in docs/reliability.md: input at it compiles, and input past it is refused in little memory."""
+"""Input at each limit in docs/reference/reliability.md compiles. Past it, it is refused in little memory."""
 
 import resource
 import subprocess

@@ -58,7 +58,7 @@ def test_the_documented_example_runs_without_gpu_drivers(tmp_path):
     onnx.save(onnx.parser.parse_model(graph), tmp_path / "model.onnx")
     command = [BUILD / "bin" / "tilewright", "compile", "model.onnx", "-o", "model.twm"]
     output_of(*command, "--target", "cpu,cuda,opencl", cwd=tmp_path)
-    manual = (ROOT / "docs" / "runtime.md").read_text()
+    manual = (ROOT / "docs" / "guide" / "runtime.md").read_text()
     (tmp_path / "example.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
     flags = ["-Wall", "-Werror", "-I", ROOT / "include", "-L", RUNTIME.parent, "-ltilewright_rt"]
     output_of("cc", "example.c", "-o", "example", *flags, cwd=tmp_path)
