@@ -322,7 +322,7 @@ def check_device(device: str, arguments: argparse.Namespace, end: float) -> Iter
     yield Section(introduction(description, base), passed=True)
     for part, deadline in deadlines({part: SHARES[part] for part in SHARES if part in arguments.parts}, end):
         if part == "tests":
-            files = [ROOT / "tests" / "cuda" / "test_hopper_kernels.py"] * is_hopper
+            files = [ROOT / "tests" / "backend-ptx" / "test_hopper_kernels.py"] * is_hopper
             files += sorted((ROOT / "tests" / "numeric").glob("test_*.py"))
             yield run_tests(arguments.tests or files, device, deadline, logs)
         elif part == "models":

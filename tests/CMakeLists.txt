@@ -1,22 +1,27 @@
-# Each .c file below this folder is one cmocka program, which may use any layer.
 if(NOT TARGET driver)
   return()
 endif()
 
+# Each test_*.c below this folder is one cmocka program, which may use any layer.
+# CTest knows support/test_file.c as unit-support-file.
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c)
-foreach(backend backend-cpu backend-llvm backend-spirv)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" test_*.c)
+foreach(backend backend-cpu backend-llvm backend-ptx backend-spirv)
   if(NOT TARGET ${backend})
     list(FILTER sources EXCLUDE REGEX "^${backend}/")
   endif()
 endforeach()
 foreach(source ${sources})
-  string(REGEX REPLACE "\\.c$" "" name "unit/${source}")
+  string(REGEX REPLACE "/test_([^/]*)\\.c$" "/\\1" name "unit/${source}")
   string(REPLACE "/" "-" name "${name}")
   add_executable(${name} ${source})
-  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_include_directories(${name} PRIVATE harness)
   target_link_libraries(${name} PRIVATE driver ${CMOCKA_LIBRARY} m)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/unit")
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache")
+endforeach()
+
+foreach(folder midend backend-cpu backend-llvm runtime fuzz)
+  add_subdirectory(${folder})
 endforeach()

@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 from harness import BUILD, DEVICE_KINDS, Compiler, find_device  # noqa: E402
 
 sys.path.insert(0, str(BUILD / "python"))
+pytest_plugins = ["harness.opencl_fixtures"]
 
 
 def pytest_addoption(parser):

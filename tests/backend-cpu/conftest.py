@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 from harness import ROOT
-from toolchain import HERE, find_tool, run
+from harness.toolchain import find_tool, run
 from variant_runs import VariantRuns
 
 
@@ -13,7 +15,7 @@ def arm_runner(tmp_path_factory):
     run(cmake, "-S", ROOT, "-B", folder, "-DTW_COMPILER=OFF", *(f"-DCMAKE_{each}" for each in settings))
     run(cmake, "--build", folder, "--target", "runtime")
     sources = (
-        HERE / "programs" / "run_module.c",
+        Path(__file__).with_name("run_module.c"),
         *(folder / layer / f"lib{layer}.a" for layer in ("runtime", "support")),
     )
     run(

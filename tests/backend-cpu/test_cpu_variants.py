@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 from harness import tilewright
-from toolchain import CPU_VARIANTS, host_variants, require_host
+from harness.toolchain import CPU_VARIANTS, host_variants, require_host
+from harness.workloads import WORKLOADS, dense_layer
 from variant_runs import check
-from workloads import WORKLOADS, dense_layer
 
 TOLERANCE = {"rtol": 1e-4, "atol": 5e-5}
 

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pytest
 from harness import tilewright
+from harness.toolchain import ALL_CPU_VARIANTS, disassemble, extract, host_variants
+from harness.workloads import dense_layer
 from narrow_workloads import (
     EXACT_WORKLOADS,
     FLOAT_WORKLOADS,
@@ -15,9 +17,7 @@ from narrow_workloads import (
     integer_matmuls,
     quantized_network,
 )
-from toolchain import ALL_CPU_VARIANTS, disassemble, extract, host_variants
 from variant_runs import check
-from workloads import dense_layer
 
 BF16_VARIANTS = ["cpu:avx512_bf16", "cpu:neon_i8mm"]
 INT16_VARIANTS = ["cpu:avx512_vnni", "cpu:avx512", "cpu:avx_vnni", "cpu:avx2", "cpu:sse2"]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from harness import Compiler, Module, assert_matches
+from harness.toolchain import ALL_CPU_VARIANTS, built_program, host_variants, run
 from onnx import helper
-from toolchain import ALL_CPU_VARIANTS, built_program, host_variants, run
 
 
 def encode_tensor(array):

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 from harness import BUILD, Graph, normal
-from toolchain import extract, run
-from workloads import dense_layer, weights
+from harness.toolchain import extract, run
+from harness.workloads import dense_layer, weights
 
 HELPER = "tilewright-codegen"
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 from harness import Graph
-from toolchain import assemble, disassemble, extract, llvm_tool, run
-from workloads import WORKLOADS, dense_layer, weights
+from harness.toolchain import assemble, disassemble, extract, llvm_tool, run
+from harness.workloads import WORKLOADS, dense_layer, weights
 
 FMA_PORTS = 2
 

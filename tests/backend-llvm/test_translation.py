@@ -3,11 +3,14 @@
 import ctypes
 import mmap
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import coordinates, normal, small_integers
-from toolchain import CPU_VARIANTS, HERE, assemble, built_program, disassemble, require_host, run
+from harness.toolchain import CPU_VARIANTS, assemble, built_program, disassemble, require_host, run
+
+KERNELS = Path(__file__).with_name("kernels")
 
 KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p)
 
@@ -26,7 +29,7 @@ def address_of(mapping):
 def launch(request, tmp_path_factory):
     require_host(request.param)
     folder = tmp_path_factory.mktemp("image")
-    kernels = emit(request.param, HERE / "kernels" / "cpu.mlir", folder)
+    kernels = emit(request.param, KERNELS / "cpu.mlir", folder)
     with (folder / "0").open("rb") as file:
         image = mmap.mmap(
             file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
@@ -89,22 +92,20 @@ def test_a_shuffle_of_two_lengths(launch):
 
 
 def test_relu_is_one_instruction(tmp_path):
-    emit("cpu:avx2", HERE / "kernels" / "cpu.mlir", tmp_path)
+    emit("cpu:avx2", KERNELS / "cpu.mlir", tmp_path)
     names = [code.split()[0] for _, code in disassemble(tmp_path / "1")["relu.body"]]
     assert [name for name in names if re.search("max|cmp|blend", name)] == ["vmaxps"]
 
 
 def test_a_call_to_a_library_is_refused(tmp_path):
     source = tmp_path / "fma.mlir"
-    source.write_text(
-        (HERE / "kernels" / "cpu.mlir").read_text().replace("arith.addf %product,", "math.fma %a, %b,")
-    )
+    source.write_text((KERNELS / "cpu.mlir").read_text().replace("arith.addf %product,", "math.fma %a, %b,"))
     result = run(built_program("emit-kernels"), "cpu:sse2", source, tmp_path, status=1)
     assert "undefined symbol 'fmaf'" in result.stderr
 
 
 def test_gpu_ops_become_their_instructions(tmp_path):
-    kernels = emit("cuda:sm_80", HERE / "kernels" / "sm_80.mlir", tmp_path)
+    kernels = emit("cuda:sm_80", KERNELS / "sm_80.mlir", tmp_path)
     assert kernels == {"halves": (0, 128 + 1024), "floats": (0, 0)}
     code = (tmp_path / "0").read_text()
     patterns = [

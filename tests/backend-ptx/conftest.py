@@ -6,7 +6,7 @@ import pytest
 from gpu_graphs import assert_close
 from harness import ROOT, Compiler, find_device
 
-sys.path.append(str(ROOT / "tests" / "cuda-sim"))
+sys.path.append(str(ROOT / "tests" / "simulator"))
 
 from cuda_simulator import LIBRARY, read_counts
 

@@ -5,8 +5,8 @@ import re
 
 import pytest
 from harness import assert_matches, normal, tilewright
+from harness.opencl_drivers import oclgrind
 from kernel_kinds import KINDS, one_op, product
-from opencl_drivers import oclgrind
 
 SLOW_KINDS = ["product-largest-tile", "product-split", "rows-split"]
 

@@ -7,14 +7,18 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, ROOT
+from harness import ROOT, SIMULATOR
 
 SCRIPT = ROOT / "bench" / "gpu_check.py"
+pytestmark = pytest.mark.skipif(
+    not (SIMULATOR / "libcuda.so.1").exists(),
+    reason="the simulator is not built: configure with -DTW_TESTS=ON",
+)
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 
 
 def gpu_check(folder, *flags, **settings):
-    environment = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "tests" / "cuda-sim")} | settings
+    environment = os.environ | {"LD_LIBRARY_PATH": str(SIMULATOR)} | settings
     environment["OCL_ICD_VENDORS"] = str(folder)  # so that no OpenCL GPU is found
     command = [sys.executable, SCRIPT, "--output", folder, *flags]
     return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)

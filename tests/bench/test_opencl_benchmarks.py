@@ -20,7 +20,7 @@ def run_script(driver, name, *flags, **settings):
 
 
 def test_gpu_check_finds_an_opencl_gpu_and_runs_the_tests_on_it(driver, tmp_path):
-    tests = ROOT / "tests" / "opencl" / "test_driver_workarounds.py"
+    tests = ROOT / "tests" / "backend-spirv" / "test_driver_workarounds.py"
     flags = ["--output", tmp_path, "--parts", "tests", "--tests", tests]
     report = run_script(driver, "gpu_check.py", *flags, IMITATE="gpu")
     assert re.search(r"# Tilewright on opencl:0 .*, a GPU,", report)

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from harness import BUILD, Device, Module, assert_matches, normal, small_integers
+from harness import SIMULATOR, Device, Module, assert_matches, normal, small_integers
 from onnx.reference import ReferenceEvaluator
 
 RELEASE = Path(__file__).with_name("format-1-gpu")
-SIMULATOR = BUILD / "tests" / "cuda-sim"
 
 
 def check(device, folder, rows):

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 import tilewright
-from harness import BUILD
+from harness import SIMULATOR
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
@@ -129,7 +129,7 @@ def device_name(device, monkeypatch):
     for variable, setting in device.environment.items():
         monkeypatch.setenv(variable, setting)
     if device.is_simulated:
-        ctypes.CDLL(os.fspath(BUILD / "tests" / "cuda-sim" / "libcuda.so.1"))
+        ctypes.CDLL(os.fspath(SIMULATOR / "libcuda.so.1"))
     return device.kind.upper()
 
 

@@ -1,8 +1,4 @@
 # One libFuzzer program per reader. scripts/fuzz seeds and runs them.
-if(NOT TARGET driver)
-  return()
-endif()
-
 # Any build compiles them, so that they are linted and keep up with the readers.
 set(readers onnx ir module tensor tuning)
 foreach(reader ${readers})

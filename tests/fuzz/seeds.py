@@ -16,7 +16,7 @@ import onnx
 from onnx.backend.test.case.node import collect_testcases
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path[:1] = [str(TESTS), str(TESTS / "numeric"), str(TESTS / "mlir")]
+sys.path[:1] = [str(TESTS), str(TESTS / "numeric"), str(TESTS / "midend" / "mlir")]
 
 from harness import coordinates, tilewright  # noqa: E402
 from random_graphs.generator import generate  # noqa: E402

@@ -16,6 +16,7 @@ from .graph import Graph
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", ROOT / "build")).resolve()
+SIMULATOR = BUILD / "simulator"  # the folder of its libcuda.so.1
 DEVICE_KINDS = ("cpu", "opencl", "cuda")
 # Intel's CPU runtime otherwise spends most of a test vectorizing kernels that run once.
 QUICK_OPENCL = {"CL_CONFIG_USE_VECTORIZER": os.environ.get("CL_CONFIG_USE_VECTORIZER", "False")}
@@ -74,7 +75,7 @@ def find_device(kind):
         return Device(kind, kind, QUICK_OPENCL if kind == "opencl" else {})
     if kind == "opencl":
         return Device(kind, kind, missing="no OpenCL device is listed; OCL_ICD_VENDORS can name a runtime")
-    folders = [str(BUILD / "tests" / "cuda-sim"), os.environ.get("LD_LIBRARY_PATH")]
+    folders = [str(SIMULATOR), os.environ.get("LD_LIBRARY_PATH")]
     environment = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
     if is_listed(kind, environment):
         return Device(kind, kind, environment, is_simulated=True)

@@ -1,6 +1,6 @@
 /* Runs a cmocka test in a fresh context, and turns a failure of its arena into a failure of the test. */
-#ifndef TESTS_UNIT_CONTEXT_TEST_H
-#define TESTS_UNIT_CONTEXT_TEST_H
+#ifndef TESTS_HARNESS_CONTEXT_TEST_H
+#define TESTS_HARNESS_CONTEXT_TEST_H
 
 #include "midend/ir/context.h"
 

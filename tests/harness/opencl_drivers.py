@@ -4,7 +4,10 @@ import dataclasses
 from pathlib import Path
 
 import pytest
-from harness import Compiler, Device, Graph, normal, tilewright
+
+from .arrays import normal
+from .command import Compiler, Device, tilewright
+from .graph import Graph
 
 # What Debian's pocl-opencl-icd and oclgrind install.
 POCL_ENTRY = Path("/etc/OpenCL/vendors/pocl.icd")

@@ -1,10 +1,13 @@
+"""Fixtures that give a test an OpenCL driver whose calls it can watch. Every folder has them."""
+
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import find_device
-from opencl_drivers import Watched, debian_pocl
+
+from .command import find_device
+from .opencl_drivers import Watched, debian_pocl
 
 
 @pytest.fixture(scope="session")

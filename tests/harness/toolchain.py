@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, tilewright
+
+from .command import BUILD, tilewright
 
 CPU_VARIANTS = ("cpu:avx512", "cpu:avx2", "cpu:sse2", "cpu:neon")
 # Those with further instructions for narrow products, and the plain ones, best first.
@@ -22,7 +23,6 @@ ALL_CPU_VARIANTS = (
     "cpu:sse2",
 )
 ALL_CPU_VARIANTS += ("cpu:neon_i8mm", "cpu:neon_dotprod", "cpu:neon")
-HERE = Path(__file__).parent
 
 
 def run(*command, status=0, **options):

@@ -1,8 +1,10 @@
 """Small float32 models that between them use every generator. Each comes with the inputs of a few runs."""
 
 import numpy as np
-from harness import Graph, normal
 from onnx import TensorProto
+
+from .arrays import normal
+from .graph import Graph
 
 
 def weights(*shape):

@@ -1,7 +1,4 @@
-if(NOT TARGET tilewright)
-  return()
-endif()
-
+# lit runs each .mlir file below this folder.
 find_program(TW_LIT lit DOC "LLVM's test runner")
 find_program(TW_FILECHECK NAMES FileCheck-19 FileCheck HINTS /usr/lib/llvm-19/bin)
 if(TW_LIT AND TW_FILECHECK)

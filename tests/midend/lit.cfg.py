@@ -1,4 +1,4 @@
-"""Runs the .mlir files here. By hand: lit -v tests/lit [--param build=DIR]."""
+"""Runs the .mlir files below this folder. By hand: lit -v tests/midend [--param build=DIR]."""
 
 # ruff: noqa: F821  (lit defines config and lit_config)
 import os

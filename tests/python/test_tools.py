@@ -26,7 +26,7 @@ def model(tmp_path):
 @pytest.fixture
 def miscompile(tmp_path):
     macros = ['-DAFTER="import"', '-DNODE="bias"', '-DOP="arith.addf"', "-DFACTOR=1.25"]
-    source, plugin = ROOT / "tests" / "cli" / "miscompile.c", tmp_path / "miscompile.so"
+    source, plugin = ROOT / "tests" / "tools" / "miscompile.c", tmp_path / "miscompile.so"
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-I", ROOT / "include", *macros, source, "-o", plugin], check=True
     )

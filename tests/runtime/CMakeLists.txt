@@ -1,15 +1,12 @@
-if(NOT TARGET driver)
-  return()
-endif()
-
-find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 add_library(runtime-fixture STATIC fixture.c workload.c)
+target_include_directories(runtime-fixture PUBLIC .)
 target_link_libraries(runtime-fixture PUBLIC driver ${CMOCKA_LIBRARY})
 target_compile_definitions(runtime-fixture PUBLIC MODEL_PATH="${CMAKE_CURRENT_SOURCE_DIR}/model.mlir"
                                                   FLOW_PATH="${CMAKE_CURRENT_SOURCE_DIR}/flow.mlir")
-foreach(program allocations cuda_callers cuda_refusals cuda_session late_sizes module_file opencl_buffers
-                opencl_calls tensor_rules thread_pool)
-  add_executable(runtime-${program} ${program}.c)
+foreach(source allocations cuda/callers cuda/refusals cuda/session late_sizes module_file opencl/buffers
+               opencl/calls tensor_rules thread_pool)
+  string(REPLACE "/" "_" program ${source})
+  add_executable(runtime-${program} ${source}.c)
   target_link_libraries(runtime-${program} PRIVATE runtime-fixture)
   # From there they find the code generator, in ../bin.
   set_target_properties(runtime-${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
@@ -22,7 +19,7 @@ endforeach()
 function(runtime_test name program)
   list(POP_FRONT ARGN argument setting)
   add_test(NAME runtime-${name} COMMAND runtime-${program} ${argument})
-  set(environment "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/cuda-sim"
+  set(environment "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulator>"
                   "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache" ${setting})
   set_tests_properties(runtime-${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT "${environment}")
 endfunction()

@@ -46,7 +46,7 @@ def test_the_declarations_match_cuda_h():
     include = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
     if not (include / "cuda.h").exists():
         pytest.skip("the CUDA toolkit's cuda.h is not installed")
-    source = Path(__file__).with_name("cuda_declarations.c")
+    source = Path(__file__).parent / "cuda" / "declarations.c"
     output_of(
         "cc", "-std=c11", "-fsyntax-only", "-I", ROOT, "-I", ROOT / "include", "-isystem", include, source
     )

@@ -9,9 +9,9 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from harness import SIMULATOR
 
-BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", Path(__file__).resolve().parents[2] / "build"))
-LIBRARY = BUILD / "tests" / "cuda-sim" / "libcuda.so.1"
+LIBRARY = SIMULATOR / "libcuda.so.1"
 MAX_DYNAMIC_SHARED = 8
 
 

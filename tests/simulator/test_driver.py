@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cuda_simulator import DriverError, Simulator
+from harness import ROOT
 from small_kernels import kernel
 
 NON_BLOCKING, THREAD_LOCAL = 1, 1
@@ -35,7 +36,7 @@ def test_error_numbers_and_symbols_are_those_of_cuda_h(gpu):
     header = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include", "cuda.h")
     if not header.exists():
         pytest.skip("the CUDA toolkit is not installed")
-    theirs, ours = header.read_text(), (Path(__file__).parent / "driver" / "api.h").read_text()
+    theirs, ours = header.read_text(), (ROOT / "simulator" / "driver" / "api.h").read_text()
     errors = re.findall(r"X\((CUDA_\w+), (\d+),", ours)
     assert len(errors) > 20
     assert set(errors) <= set(re.findall(r"(CUDA_\w+) += (\d+)", theirs))

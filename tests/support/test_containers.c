@@ -1,4 +1,4 @@
-#include "../context_test.h"
+#include "context_test.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
+#include "context_test.h"
 #include "support/cores.h"
-#include "../context_test.h"
 #include "support/file.h"
 
 #include <ftw.h>

@@ -1,5 +1,5 @@
+#include "context_test.h"
 #include "support/file.h"
-#include "../context_test.h"
 
 #include <stdlib.h>
 #include <unistd.h>

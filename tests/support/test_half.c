@@ -1,5 +1,5 @@
+#include "context_test.h"
 #include "support/half.h"
-#include "../context_test.h"
 
 #include <math.h>
 

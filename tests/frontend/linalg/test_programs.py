@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import Graph, tilewright
-from mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved
+from harness.mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved
 
 SOURCE = (Path(__file__).parent / "programs.mlir").read_text()
 CASES = dict(case.split("\n", 1) for case in SOURCE.split("// case ")[1:])

@@ -1,6 +1,6 @@
 /* Holds access_along to the offsets that random reads really take. */
+#include "context_test.h"
 #include "midend/ir/access.h"
-#include "../context_test.h"
 #include "midend/ir/index.h"
 
 enum { ROUNDS = 3000, OUTER_TRIPS = 5, RANK = 3 };

@@ -1,6 +1,6 @@
 /* Builds random expressions beside their plain values at many points, and holds the simplifier, the
  * bounds, the divisors and the prover to those values. */
-#include "../context_test.h"
+#include "context_test.h"
 #include "midend/ir/expr_envelope.h"
 #include "midend/ir/expr_terms.h"
 

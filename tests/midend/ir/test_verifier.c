@@ -1,5 +1,5 @@
-/* Mistakes that a pass can make and that text cannot express. tests/lit/text has the others. */
-#include "../context_test.h"
+/* Mistakes that a pass can make and that text cannot express. tests/midend/text has the others. */
+#include "context_test.h"
 #include "midend/ir/index.h"
 #include "midend/ir/verify.h"
 #include "midend/text/text_form.h"

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import tilewright
+from harness.mlir_tools import BUFFERIZE, mlir_opt, saved, seeds
 from juggling_programs import Juggler
-from mlir_tools import BUFFERIZE, mlir_opt, saved, seeds
 from random_programs import SHAPE, TensorProgram, listed
 
 RUNNER = shutil.which("mlir-cpu-runner-19")

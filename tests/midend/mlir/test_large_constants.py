@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import normal, tilewright
-from mlir_tools import mlir_opt, saved
+from harness.mlir_tools import mlir_opt, saved
 
 DTYPES = {
     "i1": np.bool_,

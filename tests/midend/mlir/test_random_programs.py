@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from harness import tilewright
-from mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved, seeds
+from harness.mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved, seeds
 from random_programs import SHAPE, MemrefProgram, TensorProgram
 
 LOWERING = ["--convert-linalg-to-loops", "--canonicalize", "--cse", "--affine-licm", "--buffer-deallocation"]

@@ -1,6 +1,6 @@
 /* Whatever is cut from or swapped into a program, the parser either names a position or returns a module
  * that prints and reads back the same. */
-#include "../context_test.h"
+#include "context_test.h"
 #include "midend/text/text_form.h"
 
 #include <string.h>

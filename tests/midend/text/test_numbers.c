@@ -1,4 +1,4 @@
-#include "../context_test.h"
+#include "context_test.h"
 #include "midend/text/number.h"
 
 #include <math.h>

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from harness import Graph, normal, small_integers, tilewright
-from opencl_drivers import two_kernels
+from harness.opencl_drivers import two_kernels
 
 
 def reductions():

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from harness import ROOT, Graph, Module, normal, tilewright
-from opencl_drivers import debian_pocl, two_kernels
+from harness.opencl_drivers import debian_pocl, two_kernels
 
 
 def test_spirv_is_used_where_it_is_listed(spirv_driver):

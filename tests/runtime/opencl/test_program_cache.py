@@ -5,7 +5,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from opencl_drivers import two_kernels
+from harness.opencl_drivers import two_kernels
 
 GRAPH = two_kernels()
 

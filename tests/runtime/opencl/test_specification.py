@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import Graph, normal, small_integers
-from opencl_drivers import two_kernels
+from harness.opencl_drivers import two_kernels
 
 INFINITIES, NEAREST = 2, 4
 EMBEDDED = {"IMITATE_PROFILE": "EMBEDDED_PROFILE", "IMITATE_EXTENSIONS": "cles_khr_int64"}
