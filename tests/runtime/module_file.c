@@ -278,7 +278,13 @@ TEST(the_best_variant_is_chosen_and_a_missing_feature_is_named) {
   compiled_model family = compile_test_model("cpu");
   tw_module *module = open_module(family);
   tw_session *session = open_session(module, "cpu", 1);
-  assert_string_equal(session_target(session), session_device_info(session)->target);
+  /* An f32 model gains nothing by the variants for narrow products, so its family holds only these. */
+  static const char *const best_first[] = {"cpu:avx512", "cpu:avx2", "cpu:sse2", "cpu:neon"};
+  size_t best = 0;
+  while (best + 1 < COUNT_OF(best_first) &&
+         !rate_processor_target(session_device_info(session), best_first[best], &error))
+    best++;
+  assert_string_equal(session_target(session), best_first[best]);
   assert_int_equal(rate_processor_target(&(device_info){.level = 1}, "cpu:avx2", &error), 0);
   assert_contains(error.message, "AVX2, FMA and F16C");
   tw_session_close(session);
