@@ -31,13 +31,16 @@ static const product_row vnni_products[] = {VNNI_BYTES, VNNI_WORDS};
 static const product_row bf16_products[] = {
     VNNI_BYTES, VNNI_WORDS, {VECTOR_ROW("vdpbf16ps", BF16, BF16, 2, 200, 2), .right_registers = 1}};
 
-static const product_row neon_products[] = {{VECTOR_ROW("smull", S8, S8, 4, 100, 4), .right_registers = 1}};
+/* Two products fit a 16-bit sum unless all four bytes are -128. */
+static const product_row neon_products[] = {
+    {VECTOR_ROW("smull.pairs", S8, S8, 4, 100, 12), .right_registers = 1, .right_limit = 127},
+    {VECTOR_ROW("smull", S8, S8, 4, 67, 12), .right_registers = 1}};
 static const product_row dotprod_products[] = {SDOT};
 static const product_row i8mm_products[] = {
     SDOT,
-    {"smmla", OPERAND_S8, OPERAND_S8, 2, 2, 8, .rate = 800, .right_registers = 2, .spare_registers = 2},
+    {"smmla", OPERAND_S8, OPERAND_S8, 2, 2, 8, .rate = 800, .right_registers = 2, .spare_registers = 6},
     {VECTOR_ROW("bfdot", BF16, BF16, 2, 200, 2), .right_registers = 1},
-    {"bfmmla", OPERAND_BF16, OPERAND_BF16, 2, 2, 4, .rate = 400, .right_registers = 2, .spare_registers = 2}};
+    {"bfmmla", OPERAND_BF16, OPERAND_BF16, 2, 2, 4, .rate = 400, .right_registers = 2, .spare_registers = 6}};
 
 /* One panel width lets every variant read the same packed weights. Where a processor has no masked access,
  * LLVM branches on each lane. */

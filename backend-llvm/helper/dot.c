@@ -106,15 +106,29 @@ static LLVMValueRef call_neon(const dot *d, const char *name, LLVMTypeRef result
                         (LLVMTypeRef[]){result, operand, NULL}, arguments, count);
 }
 
+/* The 16-bit products of the low or the high eight bytes. */
+static LLVMValueRef multiply_half(const dot *d, int half) {
+  LLVMValueRef left = as_lanes(d, repeated_left(d), 8);
+  LLVMValueRef factors[] = {pick(d, left, 8, 8 * half, 1, 1, 0), pick(d, d->right, 8, 8 * half, 1, 1, 0)};
+  return call_neon(d, "smull", in_lanes(int_type(d->t, 16), 8), NULL, factors, 2);
+}
+
+static LLVMValueRef add_pairs(const dot *d, LLVMValueRef low, LLVMValueRef high) {
+  return call_neon(d, "addp", LLVMTypeOf(low), NULL, (LLVMValueRef[]){low, high}, 2);
+}
+
+static LLVMValueRef widen_pairs(const dot *d, LLVMValueRef words) {
+  return call_neon(d, "saddlp", LLVMTypeOf(d->sums), LLVMTypeOf(words), &words, 1);
+}
+
 static LLVMValueRef lower_smull(const dot *d) {
-  LLVMValueRef left = as_lanes(d, repeated_left(d), 8), pairs[2];
-  LLVMTypeRef words = in_lanes(int_type(d->t, 16), 8), sums = LLVMTypeOf(d->sums);
-  for (int half = 0; half < 2; half++) {
-    LLVMValueRef factors[] = {pick(d, left, 8, 8 * half, 1, 1, 0), pick(d, d->right, 8, 8 * half, 1, 1, 0)};
-    LLVMValueRef products = call_neon(d, "smull", words, NULL, factors, 2);
-    pairs[half] = call_neon(d, "saddlp", sums, words, &products, 1);
-  }
-  return add(d, d->sums, call_neon(d, "addp", sums, NULL, pairs, 2));
+  LLVMValueRef low = widen_pairs(d, multiply_half(d, 0));
+  return add(d, d->sums, add_pairs(d, low, widen_pairs(d, multiply_half(d, 1))));
+}
+
+static LLVMValueRef lower_smull_pairs(const dot *d) {
+  LLVMValueRef low = multiply_half(d, 0);
+  return add(d, d->sums, widen_pairs(d, add_pairs(d, low, multiply_half(d, 1))));
 }
 
 static LLVMValueRef lower_sdot(const dot *d) {
@@ -176,6 +190,7 @@ static const struct {
                  {"vpdpwssd", "vnni", lower_vpdpwssd},
                  {"vdpbf16ps", "avx512bf16", lower_vdpbf16ps},
                  {"smull", "neon", lower_smull},
+                 {"smull.pairs", "neon", lower_smull_pairs},
                  {"sdot", "dotprod", lower_sdot},
                  {"smmla", "i8mm", lower_smmla},
                  {"bfdot", "+bf16", lower_bfdot},

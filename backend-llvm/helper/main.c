@@ -22,10 +22,11 @@ static bool is_gpu(const llvm_machine *machine) {
 }
 
 /* Shared addresses take 32 bits on a GPU. On a CPU, memory.c lays out the addresses in a loop itself, and
- * innermost loops start at a multiple of 32 bytes. */
+ * innermost loops start at a multiple of 32 bytes. The machine combiner would regroup a tile's integer sums
+ * to shorten chains that nothing waits for, and spill. */
 static void set_options(const llvm_machine *machine) {
   const char *const gpu[] = {HELPER_NAME, "-nvptx-short-ptr"};
-  const char *const cpu[] = {HELPER_NAME, "-disable-lsr",
+  const char *const cpu[] = {HELPER_NAME, "-disable-lsr", "-x86-machine-combiner=false",
                              "-x86-experimental-pref-innermost-loop-alignment=5"};
   LLVMParseCommandLineOptions(is_gpu(machine) ? COUNT_OF(gpu) : COUNT_OF(cpu), is_gpu(machine) ? gpu : cpu,
                               NULL);

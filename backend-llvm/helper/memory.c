@@ -152,10 +152,11 @@ bool is_read_only(const translator *t, const ir_value *buffer) {
          flags->items[buffer->position]->integer;
 }
 
-/* NVPTX would move narrow elements one to a register, and then pack them. */
+/* NVPTX would move narrow elements one to a register, and then pack them. AArch64 would widen a word of them.
+ */
 static LLVMTypeRef transfer_type(const translator *t, const ir_op *op, const ir_type *type) {
   int element = element_bytes(type->element), bytes = element * type->lanes;
-  if (t->is_gpu && element < 4 && bytes % 4 == 0 && alignment_of(op) >= 4)
+  if (element < 4 && (t->is_gpu ? bytes % 4 == 0 && alignment_of(op) >= 4 : bytes == 4))
     return in_lanes(int_type(t, 32), bytes / 4);
   return memory_type(t, type->element, type->lanes);
 }

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 from harness import tilewright
 from harness.toolchain import ALL_CPU_VARIANTS, disassemble, extract, host_variants
@@ -105,6 +106,21 @@ def test_activations_are_rounded_only_with_permission(variants, precision, limit
         actual = run(feeds)
         for name, matrix in zip(graph.outputs, weights, strict=True):
             assert row_errors(actual[name], feeds["x"] @ matrix).max() < limit, name
+
+
+def test_a_node_that_is_kept_in_f32_does_not_round_its_activations(variants):
+    graph, runs, weights = blocked_weights()
+    actual = variants.best_way(graph, "cpu:avx2", "--keep-f32", "*")(runs[-1])
+    for name, matrix in zip(graph.outputs, weights, strict=True):
+        assert row_errors(actual[name], runs[-1]["x"] @ matrix).max() < 2e-6, name
+
+
+@pytest.mark.parametrize("workload", [quantized_network, blocked_weights])
+def test_verify_accepts_a_quantized_model(tmp_path, workload):
+    graph, runs, *_ = workload()
+    onnx.save(graph.model(), tmp_path / "model.onnx")
+    np.savez(tmp_path / "inputs.npz", **runs[-1])
+    tilewright("verify", tmp_path / "model.onnx", "--input", tmp_path / "inputs.npz", status=0)
 
 
 @pytest.mark.parametrize(

@@ -60,8 +60,8 @@ def disassemble(path):
     listing = run(llvm_tool("llvm-objdump"), "-d", "--no-show-raw-insn", path).stdout
     return {
         name: [
-            (int(at, 16), code.strip())
-            for at, code in re.findall(r"^ *(\w+):\s+([^#\n]+)", body, re.MULTILINE)
+            (int(at, 16), re.sub(r"(# |//).*", "", code).strip())
+            for at, code in re.findall(r"^ *(\w+):\s+(.+)", body, re.MULTILINE)
         ]
         for name, body in re.findall(r"^\w+ <(.+)>:\n((?:.+\n)*)", listing, re.MULTILINE)
     }

@@ -18,6 +18,9 @@ static const struct {
                   [PRECISION_INT16] = {1e-2, 8},
                   [PRECISION_F16] = {1e-2, 8},
                   [PRECISION_BF16] = {5e-2, 6}};
+enum {
+  BYTE_COARSE_BITS = 4
+}; /* a byte has seven for the largest element of its block, and fewer for the rest */
 static const double least_without_graph = 1e-3; /* since there is then no second run */
 
 double judge_tolerance(const judge *j) {
@@ -30,13 +33,15 @@ const reference *exact_reference(judge *j) {
   j->graph = ir_entry_function(read_model(ir_context_create(j->pool), j->source.path, &j->source.options));
   j->exact = run_reference(j->graph, &j->source, &j->inputs, 0);
   if (j->exact->narrowest > j->accuracy) j->accuracy = j->exact->narrowest;
+  if (j->exact->rounds_to_bytes) j->accuracy = PRECISION_BF16;
   return j->exact;
 }
 
 static void run_coarsely(void *state) {
   judge *j = state;
-  exact_reference(j);
-  j->coarse = run_reference(j->graph, &j->source, &j->inputs, accuracies[j->accuracy].coarse_bits);
+  const int bits =
+      exact_reference(j)->rounds_to_bytes ? BYTE_COARSE_BITS : accuracies[j->accuracy].coarse_bits;
+  j->coarse = run_reference(j->graph, &j->source, &j->inputs, bits);
 }
 
 /* NULL where a tolerance was given, which then decides alone. Empty if the run fails. */

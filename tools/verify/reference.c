@@ -85,6 +85,7 @@ static void record(recorder *r, const ir_value *value, const char *node, void *d
   *result = (node_result){value, node, turns->count, tensor};
   if (r->kept_bits) round_tensor(&result->tensor, r->kept_bits);
   run->narrowest = coarser(run->narrowest, result->tensor.dtype);
+  run->rounds_to_bytes |= ir_defined_by(value, OP_CONTRACT) && ir_get_attr(value->op, KEY_PRECISION);
   VEC_PUSH(run->pool, turns, result);
   VEC_PUSH(run->pool, of_node, result);
   VEC_PUSH(run->pool, &run->results, result);

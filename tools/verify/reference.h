@@ -20,7 +20,8 @@ typedef struct reference {
   tensor_list outputs;
   node_results results; /* the inputs, and then in the order computed */
   hash_map by_node, by_value;
-  precision narrowest; /* of the types that the graph itself uses */
+  precision narrowest;  /* of the types that the graph itself uses */
+  bool rounds_to_bytes; /* the graph permits that of a product's left operand, a block at a time */
 } reference;
 
 /* Keeps every result. Unless `kept_bits` is 0, each float is rounded to a fraction of so many bits. */

@@ -13,7 +13,6 @@ enum {
   SHORT_ROW = 128,           /* elements: too few for the processor to see a stream in them */
   MIN_PACKING_COLUMNS = 256, /* each block of columns packs the lhs once more */
   SHORT_RUN = 64,
-  MAX_SCALED_SUMS = 12,
   MAX_SCALE_PERIOD = 256,
   MAX_SHARING_ROWS = 6,
   MAX_SHARED_STEPS = 4,
@@ -216,10 +215,10 @@ contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows
   s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED) ||
                 (product_element(s.tile.product) != ELEMENT_I8 && rows->max > s.tile.rows &&
                  region_facts_of(rhs).arithmetic > scales_runs);
-  /* With short runs, the registers hold the scaled totals as well as the sums. */
-  if (scales_runs && sizes.run_length->max <= SHORT_RUN && g->target->vector_registers >= 32 &&
-      tile_sum_count(s.tile) > MAX_SCALED_SUMS)
-    s.tile = (tile_shape){(int)at_most(s.tile.rows, MAX_SCALED_SUMS / 2), 2, s.tile.lanes, s.tile.product};
+  /* With short runs, registers are needed for decoding and for the scaled totals as well as the sums. */
+  const int most_sums = g->target->vector_registers >= 32 ? 12 : 8;
+  if (scales_runs && sizes.run_length->max <= SHORT_RUN && tile_sum_count(s.tile) > most_sums)
+    s.tile = (tile_shape){(int)at_most(s.tile.rows, most_sums / 2), 2, s.tile.lanes, s.tile.product};
   s.scale_period = scales_runs ? (int)sizes.run_length->max : find_scale_period(g);
   if (s.tile.rows > 2)
     s.tile.rows = (int)at_most(at_least(chosen_or(g->op, CHOICE_TILE_ROWS, s.tile.rows), 2), s.tile.rows);

@@ -29,7 +29,7 @@ tile_shape choose_tile(const target *machine, const product_row *product, const 
   int lanes = native_lanes(machine), spare = product ? product->spare_registers : machine->has_fma ? 2 : 3;
   const int right = product ? product->right_registers : 1;
   while (lanes > MIN_LANES && columns->max <= lanes / 2) lanes /= 2;
-  int vectors = machine->vector_registers >= 32 && lanes <= 4 ? 4 : 2;
+  int vectors = machine->vector_registers >= 32 && lanes <= 4 && !(product && product->m > 1) ? 4 : 2;
   while (vectors > 1 && columns->max <= (int64_t)vectors / 2 * lanes) vectors /= 2;
   const bool fits_three = expr_is_constant(columns) && expr_is_multiple(columns, 3 * (int64_t)lanes) &&
                           !expr_is_multiple(columns, 2 * (int64_t)lanes);
@@ -102,14 +102,26 @@ static operand_registers read_left(ir_builder *b, int first, int count, const vo
   return (operand_registers){{build_concatenation(b, rows, count, 1)}};
 }
 
+/* A vector's columns, each with one word of steps, which is how packed weights lie. */
+static ir_value *read_words(ir_builder *b, const tile_step *step, int vector, const expr *k, int steps) {
+  const expr *lane = begin_lanes(b, step->sums->lanes * steps, NULL);
+  return end_region_yielding(b, step->operands->rhs(b, vector, expr_div_int(lane, steps),
+                                                    expr_add(k, expr_mod_int(lane, steps)),
+                                                    step->operands->state));
+}
+
+/* An instruction that takes two rows takes half of the columns, with two words of each. */
 static operand_registers read_right(ir_builder *b, int first, int count, const void *state) {
   const tile_step *step = state;
-  const int depth = product_depth(step->sums->product), lanes = step->sums->lanes;
-  const expr *lane = begin_lanes(b, count * depth, NULL),
-             *column = expr_add_int(expr_div_int(lane, depth), first % lanes);
-  ir_value *element = step->operands->rhs(
-      b, first / lanes, column, expr_add(step->k, expr_mod_int(lane, depth)), step->operands->state);
-  return (operand_registers){{end_region_yielding(b, element)}};
+  const int depth = product_depth(step->sums->product), lanes = step->sums->lanes,
+            steps = depth * count / lanes;
+  ir_value *words = read_words(b, step, first / lanes, step->k, steps);
+  if (count == lanes) return (operand_registers){{words}};
+  ir_value *next = read_words(b, step, first / lanes, expr_add_int(step->k, steps), steps);
+  int64_t *picks = ARENA_NEW(b->context->arena, int64_t, (size_t)count * (size_t)depth);
+  for (int i = 0; i < count * depth; i++)
+    picks[i] = (i % depth / steps * lanes + first % lanes + i / depth) * steps + i % steps;
+  return (operand_registers){{build_shuffle(b, words, next, picks, count * depth)}};
 }
 
 static void multiply_steps(ir_builder *b, product_sums *sums, const expr *k, int64_t count,
@@ -132,7 +144,8 @@ static void multiply_range(ir_builder *b, product_sums *sums, const expr *begin,
 void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, const tile_operands *operands) {
   const int64_t step = product_depth(sums->product), stride = TILE_UNROLL * step;
   const expr *zero = ir_int(b->context, 0);
-  if (operands->is_rolled) {
+  /* A step of a matrix instruction fills a loop, and the loads of several would spill the sums. */
+  if (operands->is_rolled || (sums->product && sums->product->m > 1)) {
     multiply_range(b, sums, zero, depth, 1, operands);
     return;
   }

@@ -110,10 +110,10 @@ static void find_huge_values(narrowing *n, const ir_op *module) {
 
 /* Ops that stay in f32 */
 
-static bool is_named(const narrowing *n, const ir_op *core) {
+static bool is_named(const pass_options *options, const ir_op *core) {
   IR_WALK (op, core)
-    for (size_t i = 0; op->location && i < n->options->keep_f32_count; i++)
-      if (fnmatch(n->options->keep_f32[i], op->location, 0) == 0) return true;
+    for (size_t i = 0; op->location && i < options->keep_f32_count; i++)
+      if (fnmatch(options->keep_f32[i], op->location, 0) == 0) return true;
   return false;
 }
 
@@ -136,7 +136,7 @@ static void find_kept_ops(narrowing *n, ir_op_list ops) {
         if (use->op->opcode == OP_KEEP) map_put(&n->kept, ir_operand(use->op, 1), core);
     if (!ir_has_trait(core, TRAIT_CORE)) continue;
     bool is_exact = feeds_integers(n, core);
-    if (is_exact || is_named(n, core)) map_put(&n->kept, core, core);
+    if (is_exact || is_named(n->options, core)) map_put(&n->kept, core, core);
     if (!is_exact) continue;
     IR_WALK (op, core)
       if (op->opcode == OP_EXTRACT && ir_ancestor_in(op, core_epilogue(core)))
@@ -354,6 +354,8 @@ static void lower_product(narrowing *n, ir_op *op) {
 
 void lower_precision(ir_op *module, const pass_options *options) {
   if (!options->target) return;
+  IR_WALK (op, module) /* what is named does not take the bytes that the model permits either */
+    if (op->opcode == OP_CONTRACT && is_named(options, op)) ir_set_attr(op, KEY_PRECISION, NULL);
   const precision taken = taken_precision(options);
   if (taken == PRECISION_F32 && !takes_precision(options->target, PRECISION_F16) &&
       !takes_precision(options->target, PRECISION_BF16))
