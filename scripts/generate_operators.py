@@ -13,25 +13,37 @@ TYPES |= {f"{name}_OR_NARROW": f"{words}, narrow" for name, words in TYPES.items
 INTRODUCTION = """\
 # ONNX operators
 
-Tilewright imports the {count} ops below, and inlines model-local functions. An `ai.onnx` op is taken from its
-first listed opset up to opset {newest}. The last table has the `com.microsoft` ops that ONNX Runtime's quantizers
-write. `python scripts/generate_operators.py` writes this page from
-`frontend/onnx/ops.def`.
+Tilewright imports the {count} ops in the tables below, and inlines a model's own functions. Each op is
+supported from the opset in its row up to opset {newest}. The last table has the `com.microsoft` ops that ONNX
+Runtime's quantizers write.
 
-Anything else is refused when compiling, in one message that lists each missing op with a count and an example
-node. The list looks into subgraphs and functions. It covers the ops on strings, sequences and optionals,
-`ImageDecoder`, most ops that are new since opset 27, the rest of `com.microsoft`, and other domains such as
-`ai.onnx.ml` and the training ops. An unknown attribute or mode is refused too, and so is a function that calls itself.
+`compile` refuses any other op. One message lists all the missing ops, including those in subgraphs and
+functions, each with a count and an example node. These are missing:
 
-**Element types** are float16, bfloat16, float32, float64, bool, and integers of 8 to 64 bits with or without
-sign. The tables give the types of each op's first input. A tensor has at most 12 axes.
+- the ops on strings, sequences and optionals, and `ImageDecoder`;
+- most ops that are new since opset 27;
+- the rest of `com.microsoft`, and other domains such as `ai.onnx.ml` and the training ops.
 
-**Narrow types** are int4, uint4, int2, uint2, float4_e2m1fn and the five 8-bit floats. Initializers, constants and
-intermediate tensors may have them, but the model's inputs and outputs may not. The ops marked "narrow" move or convert
-them, and any other op refuses them. QuantizeLinear saturates. A Cast to a narrow integer keeps the low bits of an
-integer, and gives 0 for a float that is out of range, as ONNX's node tests expect. float4_e2m1fn has no NaN, and takes -0 for one.
+An unknown attribute or mode is refused too, and so is a function that calls itself.
 
-**Shapes** are inferred from the inputs; those declared on outputs and intermediates are ignored.
+`python scripts/generate_operators.py` writes this page from `frontend/onnx/ops.def`.
+[CONTRIBUTING.md](../../CONTRIBUTING.md#adding-an-onnx-op) shows how to add an op.
+
+## Element types
+
+A tensor can hold float16, bfloat16, float32, float64, bool, or integers of 8 to 64 bits with or without sign.
+It can have at most 12 axes. The tables give the types of each op's first input.
+
+The *narrow* types are int4, uint4, int2, uint2, float4_e2m1fn and the five 8-bit floats. Initializers,
+constants and intermediate tensors may have them, but the model's inputs and outputs may not. The ops that are
+marked "narrow" can move or convert them, and any other op refuses them.
+
+QuantizeLinear saturates. A Cast to a narrow integer keeps the low bits of an integer, and gives 0 for a float
+that is out of range, as ONNX's node tests expect. float4_e2m1fn has no NaN, so a NaN becomes -0.
+
+## Shapes
+
+Shapes are inferred from the inputs. Those that the model declares for outputs and intermediates are ignored.
 
 | Case | What happens |
 |---|---|
@@ -43,7 +55,9 @@ integer, and gives 0 for a float that is out of range, as ONNX's node tests expe
 | Sizes cannot be proved to fit | Each run checks them, and a failure names the node. |
 | A fixed table, such as 512 position ids, is sliced to an input's length | A longer input is an error. |
 
-**Control flow** runs on the host, between kernels, on every device. Subgraphs nest at most 32 deep.
+## Branches and loops
+
+On every device, the host runs the control flow, between kernels. Subgraphs can nest at most 32 deep.
 
 | Case | What happens |
 |---|---|
@@ -57,25 +71,40 @@ integer, and gives 0 for a float that is out of range, as ONNX's node tests expe
 | A body cannot take the shapes at hand | Refused, unless it only indexes an empty axis, or never runs and has no scan outputs. |
 | A recurrent op is given a sequence of length 0 in `sequence_lens` | Its last states are 0, as in ONNX Runtime. |
 
-**Reshape** copies the input's size for a 0, also for one that is computed from dimensions. Three such cases fail the
-run unless `--dim` fixes the sizes: a 0 that would copy a positive size of an empty input, a 0 among sizes that cut
-an axis into blocks, and a computed -1.
+## Zeros in Reshape
 
-**Indices** that are out of range fail the run with the node's name, and never reach memory. A node that no
-output needs is not run, so its indices are not checked; nor are those of a node whose result only gives its
-shape. A scatter applies its updates in row-major order: of repeated indices the last one stays, and a sum has
-the same bits in every run.
+A 0 in the new shape copies the input's size, even if that 0 was computed from dimensions. Three cases of
+computed sizes fail the run, unless `--dim` fixes the sizes:
 
-**Random ops** with a `seed` attribute draw the same numbers in every run. The others draw afresh, unless the session
-has a [seed](../guide/runtime.md#random-numbers). The numbers differ between the iterations of a loop.
+- a 0 that would copy a positive size of an empty input;
+- a 0 among sizes that cut an axis into blocks;
+- a computed -1.
 
-**External data** must lie in the model's folder or below it, once symbolic links are followed. It may also lie in the
-folder that the model file itself resolves to, as it does in a Hugging Face cache.
+## Indices
 
-**ONNX's node tests** run through `tilewright.backend`, at ONNX's tolerances, with
-`pytest --full tests/conformance`. In onnx 1.24, 1,890 of them are in the default domain, need no missing op
-newer than opset 26, and take and give tensors of the types above. All pass but those in three lists in that
-folder:
+An index that is out of range never reaches memory. It fails the run with the node's name. A node is not run
+if no output needs it, or if only the shape of its result is needed, and its indices are then not checked.
+
+A scatter applies its updates in row-major order. So if an index is repeated, the last update stays, and a sum
+has the same bits in every run.
+
+## Seeds
+
+A random op with a `seed` attribute draws the same numbers in every run. Any other draws new ones, unless the
+session has a [seed](c-api.md#random-numbers). The numbers differ between the iterations of a loop.
+
+## External data
+
+The path of external data must be relative, and must not contain `..`. Once symbolic links are followed, the
+file must lie in the model's folder or below it. It may also lie in the folder that the model file itself
+resolves to, as it does in a Hugging Face cache.
+
+## ONNX's node tests
+
+`pytest --full tests/conformance` runs ONNX's own tests through `tilewright.backend`, at ONNX's tolerances. In
+onnx 1.24, {eligible:,} of them apply: they are in the default domain, need no missing op that is newer than
+opset 26, and take and give tensors of the types above. All of those pass, except for the ones in these three
+lists in that folder:
 
 | List | Cases | Why |
 |---|---|---|
@@ -95,8 +124,11 @@ def render() -> str:
         else:
             lines.append(f"| {name} | {first} | {TYPES[takes]} | {json.loads(limits)} |")
             count += 1
-    lists = (ROOT / "tests" / "conformance").glob("*.txt")
+    conformance = ROOT / "tests" / "conformance"
+    lists = conformance.glob("*.txt")
     cases = {path.stem: len(re.findall(r"^test_", path.read_text(), re.MULTILINE)) for path in lists}
+    node_tests = (conformance / "test_node_cases.py").read_text()
+    cases["eligible"] = int(re.findall(r"len\(eligible\) == (\d+)", node_tests)[0])
     return INTRODUCTION.format(count=count, newest=newest, **cases) + "\n".join(lines) + "\n"
 
 

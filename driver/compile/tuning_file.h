@@ -1,4 +1,4 @@
-/* Tuning files, which are JSON. docs/guide/tuning.md has the format. Failures name the file. */
+/* Tuning files, which are JSON. docs/reference/formats.md has the format. Failures name the file. */
 #ifndef DRIVER_COMPILE_TUNING_FILE_H
 #define DRIVER_COMPILE_TUNING_FILE_H
 

@@ -11,13 +11,15 @@ import onnx
 import pytest
 from harness import BUILD, ROOT, Graph, find_device, normal, tilewright
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL, *sorted(ROOT.glob("examples/**/README.md"))]
 BLOCK = re.compile(r"^(?:<!-- (.*) -->\n+)?```(\w*)\n((?s:.*?))^```", re.MULTILINE)
 SYNOPSIS = re.compile(r"tilewright .*(\[-|\[compile|\binfo\|clear|\bMODEL\b)")
 
 LEFT_OUT = {
     r"(\S*/)?(pip|sudo|apt|apt-get|micromamba|git)\b|python3? -m (pip|venv)\b": "changes the machine",
-    r"scripts/(test|lint|demo)\b|cmake -B build |bash -c 'source scripts/setup": "builds or tests this checkout",
+    r"scripts/(test|lint|demo)\b|bash -c 'source scripts/setup": "sets up or tests this checkout",
+    r"cmake -B build |ninja -C build\b|python3? scripts/": "builds or rewrites this checkout",
     r"scripts/bundle\b|tar -xf tilewright|bin/tilewright|\./test\b": "test_bundle.py runs the bundle",
     r"python3? bench/": "a benchmark, of which only the flags are checked",
 }
@@ -148,7 +150,36 @@ def test_commands_that_are_not_run_name_real_flags_and_files(page):
         assert flags <= set(re.findall(r"--[a-z][a-z0-9-]*", known)), command
 
 
-def test_links_between_pages_lead_somewhere():
+def prose_of(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def links_of(page):
+    """Each link's file, and its anchor or ""."""
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", prose_of(page)):
+        yield (page.parent / target).resolve() if target else page, anchor
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_a_file_and_a_heading():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[#)]", BLOCK.sub("", page.read_text())):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for target, anchor in links_of(page):
+            assert target.exists(), f"{page.name}: {target}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name}: {target.name}#{anchor}"
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs" / "README.md"
+    assert set(MANUAL) - {target for target, _ in links_of(index)} == {index}
+
+
+def test_the_source_files_that_pages_name_exist():
+    layers = [path.parent.name for path in ROOT.glob("*/CMakeLists.txt")]
+    folders = "|".join([*layers, "bench", "cmake", "docs", "examples", "scripts"])
+    for page in [ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/internals/*.md")]:
+        for path in re.findall(rf"`((?:{folders})/[\w./-]*)`", prose_of(page)):
+            assert (ROOT / path).exists(), f"{page.name}: {path}"
