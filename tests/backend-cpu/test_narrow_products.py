@@ -177,6 +177,10 @@ def test_a_family_holds_only_the_variants_that_a_model_gains_by(cpu_compiler):
     assert variant_names(module) == ["cpu:avx512_bf16", *plain]
     module = cpu_compiler.compile(graph, "--target", "cpu", "--precision", "int16,bf16")
     assert [target["precision"] for target in module.descriptor()["targets"]] == ["bf16"] + ["int16"] * 5
+    assert (
+        variant_names(cpu_compiler.compile(dense_layer(8)[0], "--target", "cpu", "--precision", "int16"))
+        == plain
+    )
     graph, runs = quantized_network()
     module = cpu_compiler.compile(graph, "--target", "cpu")
     assert variant_names(module) == vnni
@@ -198,6 +202,17 @@ def test_compiling_says_why_a_precision_went_unused(cpu_compiler, variant, preci
         1
     ].stdout
     assert re.findall(r"\w+ went unused.*", printed) == [note] * bool(note)
+
+
+@pytest.mark.parametrize(("depth", "tolerance"), [(8, "0.0002"), (64, "0.01")])
+def test_verify_allows_only_for_a_precision_that_was_used(tmp_path, depth, tolerance):
+    if "cpu:sse2" not in host_variants():
+        pytest.skip("int16 is for x86-64")
+    onnx.save(dense_layer(depth)[0].model(), tmp_path / "model.onnx")
+    assert (
+        f"tolerance of {tolerance}:"
+        in tilewright("verify", tmp_path / "model.onnx", "--precision", "int16").stdout
+    )
 
 
 def test_the_processor_is_named_by_its_best_variant():

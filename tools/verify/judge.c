@@ -110,7 +110,8 @@ precision precision_in_use(const model *built) {
   const cJSON *item = NULL;
   cJSON_ArrayForEach (item, built->targets)
     if (strcmp(descriptor_string(item, "name"), session_target(built->session)) == 0 &&
-        find_precision(descriptor_string(item, "precision"), &used))
+        find_precision(descriptor_string(item, "precision"), &used) &&
+        !cJSON_HasObjectItem(cJSON_GetObjectItem(item, "unused_precisions"), precision_name(used)))
       return used;
   return PRECISION_F32;
 }

@@ -221,9 +221,11 @@ static bool gains_over(const ir_op *module, const target *machine, const target 
   const precision taken = fastest_precision(machine, permitted);
   IR_WALK (op, module) {
     if (op->opcode != OP_CONTRACT && op->opcode != OP_ATTENTION) continue;
+    const bool may_take_words =
+        op->opcode == OP_ATTENTION || is_large_for_words(op) || find_weight_blocks(op);
     const operand_type right = sums_integers(op) || is_marked(op, "int8")                ? OPERAND_S8
                                : multiplies(op, ELEMENT_BF16) || taken == PRECISION_BF16 ? OPERAND_BF16
-                               : taken == PRECISION_INT16                                ? OPERAND_S16
+                               : taken == PRECISION_INT16 && may_take_words              ? OPERAND_S16
                                                                                          : OPERAND_F32;
     if (rate_for(machine, right) > rate_for(plainer, right)) return true;
   }

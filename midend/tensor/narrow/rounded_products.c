@@ -136,19 +136,26 @@ static bool reads_elements_once(const ir_block *lhs) {
   return read && expr_estimate(points) <= expr_estimate(ir_type_element_count(access_target(read)->type));
 }
 
-bool suits_words(const ir_op *op) {
+static const expr *extent_of(const ir_op *op, int group) {
   const core_space space = core_space_of(op);
+  return dim_list_product(op->context, &space.groups[group]);
+}
+
+bool is_large_for_words(const ir_op *op) {
+  return extent_of(op, GROUP_COLUMNS)->max >= MIN_WORD_COLUMNS &&
+         extent_of(op, GROUP_DEPTH)->max >= MIN_WORD_DEPTH;
+}
+
+bool suits_words(const ir_op *op) {
   const ir_block *rhs = op->regions[CONTRACT_RHS];
   const region_facts weights = region_facts_of(rhs);
-  const expr *depth = dim_list_product(op->context, &space.groups[GROUP_DEPTH]),
-             *columns = dim_list_product(op->context, &space.groups[GROUP_COLUMNS]);
+  const expr *depth = extent_of(op, GROUP_DEPTH), *columns = extent_of(op, GROUP_COLUMNS);
   operand_copy copy;
   if (!weights.is_constant || weights.has_check || !expr_is_constant(expr_mul(depth, columns)) ||
       !largest_read(rhs) || stored_bits(access_target(largest_read(rhs))) < 16 ||
       region_facts_of(op->regions[CONTRACT_LHS]).has_check)
     return false;
-  return columns->constant >= MIN_WORD_COLUMNS && depth->constant >= MIN_WORD_DEPTH &&
-         depth->constant <= MAX_WORD_DEPTH &&
+  return is_large_for_words(op) && depth->constant <= MAX_WORD_DEPTH &&
          (plan_rounded_window(op, &copy) || reads_elements_once(op->regions[CONTRACT_LHS]));
 }
 

@@ -23,6 +23,8 @@ static inline ir_value *build_word(ir_builder *b, ir_value *x, ir_value *inverse
 
 /* For --precision int16. */
 bool suits_words(const ir_op *op);
+/* The part of that test which is known before layouts are chosen. */
+bool is_large_for_words(const ir_op *op);
 /* `step` is what the depth is padded to a multiple of. Returns the op that replaces `op`. */
 ir_op *round_to_words(ir_op *op, int step);
 
