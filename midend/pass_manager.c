@@ -35,7 +35,7 @@ static void add_steps_after(arena *pool, pass_manager *manager, const char *labe
 
 static void add_steps(arena *pool, pass_manager *manager, const char *const *names) {
   for (; *names; names++) {
-    const pass_info *pass = find_pass(*names);
+    const pass_info *pass = find_known_pass(manager, *names);
     int run = 1;
     VEC_FOR_EACH (step, &manager->steps) run += step->pass == pass;
     const char *label = run == 1 ? pass->name : arena_format(pool, "%s#%d", pass->name, run);

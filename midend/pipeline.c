@@ -127,12 +127,6 @@ const char *const target_pipeline[] = {
     NULL};
 /* clang-format on */
 
-const pass_info *find_pass(const char *name) {
-  for (size_t i = 0; i < pass_count; i++)
-    if (strcmp(pass_table[i].name, name) == 0) return &pass_table[i];
-  return NULL;
-}
-
 bool has_switch(const pass_options *options, const char *name) {
   for (size_t i = 0; i < options->switch_count; i++)
     if (strcmp(options->switches[i], name) == 0) return true;

@@ -16,7 +16,6 @@ static inline ir_level pass_level(const pass_info *pass) { return pass->takes & 
 
 extern const pass_info pass_table[];
 extern const size_t pass_count;
-const pass_info *find_pass(const char *name);
 
 /* What `--PASS=NAME` can turn on, and has_switch then finds. The list ends with an empty entry. */
 typedef struct pass_switch {

@@ -10,4 +10,6 @@ static inline uint64_t monotonic_nanoseconds(void) {
   return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+static inline double clock_milliseconds(void) { return (double)monotonic_nanoseconds() / 1e6; }
+
 #endif

@@ -65,7 +65,6 @@ typedef tw_status step_observer(void *state, tw_session *session, const observed
 /* NULL turns it off. */
 void session_observe(tw_session *session, step_observer *observer, void *state);
 /* These are for an observer to call. */
-device_buffer observed_buffer_place(tw_session *session, size_t position);
 uint64_t observed_buffer_bytes(tw_session *session, size_t position);
 tw_status read_observed_buffer(tw_session *session, size_t position, void *to, tw_error *out_error);
 

@@ -127,10 +127,10 @@ void arena_defer(arena *pool, void (*release)(void *), void *resource) {
   pool->deferred = entry;
 }
 
-void arena_visit_deferred(arena *pool, void (*release)(void *), void (*visit)(void *resource, void *state),
-                          void *state) {
-  for (const deferred *entry = pool->deferred; entry; entry = entry->next)
-    if (entry->release == release) visit(entry->resource, state);
+void *arena_next_deferred(arena *pool, void (*release)(void *), deferred_cursor *cursor) {
+  *cursor = *cursor ? (*cursor)->next : pool->deferred;
+  while (*cursor && (*cursor)->release != release) *cursor = (*cursor)->next;
+  return *cursor ? (*cursor)->resource : NULL;
 }
 
 tw_status arena_try(arena *pool, void (*body)(void *), void *argument, tw_error *out_error) {

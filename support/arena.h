@@ -29,9 +29,9 @@ char *arena_format(arena *pool, const char *format, ...) PRINTF_LIKE(2);
 
 /* Runs `release` when the arena is destroyed, last registered first; or at once, if registering fails. */
 void arena_defer(arena *pool, void (*release)(void *), void *resource);
-/* Calls `visit` with each resource that was deferred with this `release`, the latest first. */
-void arena_visit_deferred(arena *pool, void (*release)(void *), void (*visit)(void *resource, void *state),
-                          void *state);
+/* Gives each resource that was deferred with this `release`, the latest first, and then NULL. */
+typedef const struct deferred *deferred_cursor; /* starts as NULL */
+void *arena_next_deferred(arena *pool, void (*release)(void *), deferred_cursor *cursor);
 
 /* Runs `body`, and catches its failure. Calls nest. `out_error` may be NULL. */
 tw_status arena_try(arena *pool, void (*body)(void *), void *argument, tw_error *out_error);

@@ -78,45 +78,27 @@ byte_span file_map_within(arena *pool, const char *path, const char *model_path)
   return file_map(pool, file);
 }
 
-static void drop_pages(void *resource, void *state) {
-  (void)state;
-  const byte_span *mapping = &((mapped_file *)resource)->bytes;
-  if (mapping->size) madvise((void *)mapping->data, mapping->size, MADV_DONTNEED);
-}
-
-void file_drop_pages(arena *pool) { arena_visit_deferred(pool, unmap, drop_pages, NULL); }
-
-typedef struct mapping_list {
-  arena *pool;
-  byte_spans files;
-} mapping_list;
-
-static void add_mapping(void *resource, void *state) {
-  mapping_list *list = state;
-  VEC_PUSH(list->pool, &list->files, ((const mapped_file *)resource)->bytes);
+void file_drop_pages(arena *pool) {
+  deferred_cursor cursor = NULL;
+  for (const mapped_file *file; (file = arena_next_deferred(pool, unmap, &cursor));)
+    if (file->bytes.size) madvise((void *)file->bytes.data, file->bytes.size, MADV_DONTNEED);
 }
 
 byte_spans file_list_mapped(arena *pool) {
-  mapping_list list = {.pool = pool};
-  arena_visit_deferred(pool, unmap, add_mapping, &list);
-  return list.files;
-}
-
-typedef struct file_search {
-  struct stat wanted;
-  bool is_found;
-} file_search;
-
-static void compare_mapping(void *resource, void *state) {
-  const mapped_file *file = resource;
-  file_search *search = state;
-  search->is_found |= file->device == search->wanted.st_dev && file->inode == search->wanted.st_ino;
+  byte_spans files = {0};
+  deferred_cursor cursor = NULL;
+  for (const mapped_file *file; (file = arena_next_deferred(pool, unmap, &cursor));)
+    VEC_PUSH(pool, &files, file->bytes);
+  return files;
 }
 
 bool file_is_mapped(arena *pool, const char *path) {
-  file_search search = {.is_found = false};
-  if (stat(path, &search.wanted) == 0) arena_visit_deferred(pool, unmap, compare_mapping, &search);
-  return search.is_found;
+  struct stat wanted;
+  if (stat(path, &wanted)) return false;
+  deferred_cursor cursor = NULL;
+  for (const mapped_file *file; (file = arena_next_deferred(pool, unmap, &cursor));)
+    if (file->device == wanted.st_dev && file->inode == wanted.st_ino) return true;
+  return false;
 }
 
 static void discard(void *resource) {

@@ -41,7 +41,7 @@ int read_choice_value(arena *pool, const char *where, schedule_choice choice, co
 }
 
 static const char *read_text(arena *pool, const char *where, const cJSON *object, const char *key) {
-  const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
+  const char *value = cJSON_GetStringValue(json_member(object, key));
   if (!value) arena_fail(pool, TW_BAD_INPUT, "%s: it needs a string '%s'", where, key);
   return value;
 }
@@ -52,9 +52,9 @@ static tuned_kernel read_kernel(arena *pool, const char *where, const cJSON *ent
   if (!find_precision(used, &kernel.used))
     arena_fail(pool, TW_BAD_INPUT, "%s: unknown precision '%s'", where, used);
   kernel.shape = read_text(pool, where, entry, "shape");
-  const double speedup = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(entry, "speedup"));
+  const double speedup = cJSON_GetNumberValue(json_member(entry, "speedup"));
   kernel.speedup = speedup > 0 && speedup < 1e6 ? speedup : 0;
-  const cJSON *choices = cJSON_GetObjectItemCaseSensitive(entry, "schedule"), *value = NULL;
+  const cJSON *choices = json_member(entry, "schedule"), *value = NULL;
   if (!cJSON_IsObject(choices)) arena_fail(pool, TW_BAD_INPUT, "%s: it needs an object 'schedule'", where);
   cJSON_ArrayForEach (value, choices) {
     const schedule_choice choice = read_choice(pool, where, value->string);
@@ -65,8 +65,8 @@ static tuned_kernel read_kernel(arena *pool, const char *where, const cJSON *ent
 
 tuning parse_tuning(arena *pool, const char *path, byte_span bytes) {
   const cJSON *root = parse_json_object(pool, path, bytes), *entry = NULL;
-  const double version = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(root, "format_version"));
-  const cJSON *kernels = cJSON_GetObjectItemCaseSensitive(root, "kernels");
+  const double version = cJSON_GetNumberValue(json_member(root, "format_version"));
+  const cJSON *kernels = json_member(root, "kernels");
   if (version > TUNING_FORMAT_VERSION)
     arena_fail(pool, TW_UNSUPPORTED,
                "%s: the tuning file has format version %g, and this release reads up to %d", path, version,

@@ -69,10 +69,6 @@ static void add_to_comment(text *out, const char *string) {
   }
 }
 
-static const cJSON *member(const cJSON *object, const char *key) {
-  return cJSON_GetObjectItemCaseSensitive(object, key);
-}
-
 static void list_tensors(text *out, const model_signature *signature, const signature_tensors *tensors,
                          const char *role) {
   VEC_FOR_EACH (tensor, tensors) {
@@ -150,8 +146,8 @@ static void check_architecture(arena *pool, const library_names *names, const cJ
 #endif
   const char *foreign = NULL;
   const cJSON *variant = NULL;
-  cJSON_ArrayForEach (variant, member(descriptor, "targets")) {
-    const char *name = cJSON_GetStringValue(member(variant, "name"));
+  cJSON_ArrayForEach (variant, json_member(descriptor, "targets")) {
+    const char *name = cJSON_GetStringValue(json_member(variant, "name"));
     if (strncmp(name, "cpu:", strlen("cpu:")) != 0) continue;
     if ((strcmp(name, "cpu:neon") == 0) == is_arm) return;
     foreign = name;

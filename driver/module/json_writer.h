@@ -20,5 +20,8 @@ byte_span json_print(arena *pool, const cJSON *root);
 const char *json_as_utf8(arena *pool, const char *string);
 /* NULL unless the bytes are JSON. The result is deleted with the arena. */
 cJSON *json_parse(arena *pool, byte_span bytes);
+static inline const cJSON *json_member(const cJSON *object, const char *key) {
+  return cJSON_GetObjectItemCaseSensitive(object, key);
+}
 
 #endif

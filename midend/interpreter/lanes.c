@@ -49,26 +49,11 @@ lane lane_of_constant(const ir_op *constant) {
   return bits;
 }
 
-static double (*math_function(ir_opcode opcode))(double) {
-  switch (opcode) {
-  case OP_ABSF: return fabs;
-  case OP_FLOOR: return floor;
-  case OP_CEIL: return ceil;
-  case OP_ROUNDEVEN: return nearbyint;
-  case OP_SQRT: return sqrt;
-  case OP_EXP: return exp;
-  case OP_EXP2: return exp2;
-  case OP_EXPM1: return expm1;
-  case OP_LOG: return log;
-  case OP_LOG1P: return log1p;
-  case OP_ERF: return erf;
-  case OP_TANH: return tanh;
-  case OP_SIN: return sin;
-  case OP_COS: return cos;
-  case OP_ATAN: return atan;
-  default: return NULL;
-  }
-}
+static double (*const math_functions[OP_COUNT])(double) = {
+    [OP_ABSF] = fabs, [OP_FLOOR] = floor, [OP_CEIL] = ceil, [OP_ROUNDEVEN] = nearbyint,
+    [OP_SQRT] = sqrt, [OP_EXP] = exp,     [OP_EXP2] = exp2, [OP_EXPM1] = expm1,
+    [OP_LOG] = log,   [OP_LOG1P] = log1p, [OP_ERF] = erf,   [OP_TANH] = tanh,
+    [OP_SIN] = sin,   [OP_COS] = cos,     [OP_ATAN] = atan};
 
 /* To nearest, with ties away from zero, as the instruction does. */
 static double round_tf32(double x) {
@@ -79,7 +64,7 @@ static double round_tf32(double x) {
 static void compute_floats(lane_op op, lane *out, const lane *const *operands, int count) {
   double values[3][MAX_LANES], *x = values[0], *y = values[1], *z = values[2];
   for (int i = 0; i < ir_info(op.opcode)->operands; i++) decode(values[i], operands[i], op.from, count);
-  double (*function)(double) = math_function(op.opcode);
+  double (*function)(double) = math_functions[op.opcode];
   switch (op.opcode) {
   case OP_ADDF: EACH(x[i] += y[i]);
   case OP_SUBF: EACH(x[i] -= y[i]);

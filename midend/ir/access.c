@@ -50,23 +50,16 @@ bool value_depends_on(ir_value *value, const ir_value *source) {
   return depends(value, source, &visited);
 }
 
-typedef struct hidden_use {
-  const ir_value *index;
-  bool is_found;
-} hidden_use;
-
-static void find_hidden_use(const expr *variable, void *state) {
-  hidden_use *search = state;
-  ir_value *value = index_value_of(variable);
-  if (value && value->op && value != search->index)
-    search->is_found |= value_depends_on(value, search->index);
+static bool is_computed_from(ir_value *value, const void *index) {
+  return value->op && value != index && (!index || value_depends_on(value, index));
 }
+
+bool access_is_lookup(const ir_op *op) { return expr_has_value(access_offset(op), is_computed_from, NULL); }
 
 access_pattern access_along(const ir_op *op, ir_value *index, int run) {
   const expr *offset = access_offset(op), *step = index_expr(index);
-  hidden_use search = {index, false};
-  expr_visit_variables(offset, find_hidden_use, &search);
-  if (search.is_found) return (access_pattern){.kind = ACCESS_ARBITRARY, .alignment = 1};
+  if (expr_has_value(offset, is_computed_from, index))
+    return (access_pattern){.kind = ACCESS_ARBITRARY, .alignment = 1};
   if (run > 1 && step->kind == EXPR_VARIABLE) {
     expr_variable start = *step->variable,
                   lane = {.kind = VARIABLE_VALUE, .ordinal = INT64_MAX, .max = run - 1, .divisor = 1};

@@ -37,6 +37,8 @@ access_pattern access_along(const ir_op *op, ir_value *index, int run);
 /* The length of the aligned runs of `index` within which the access stays where it is: 32 for %k floordiv 32,
  * and 0 if it never moves. */
 int64_t access_period(const ir_op *op, ir_value *index);
+/* Whether its place follows from data, and not from loop variables and symbols alone. */
+bool access_is_lookup(const ir_op *op);
 
 /* The buffer that `buffer` is a view of, through any number of views, or itself. */
 ir_value *storage_of(ir_value *buffer);

@@ -16,78 +16,54 @@ ir_key ir_key_named(const char *name) {
   return key;
 }
 
-/* `*out_fresh` is set when the attribute is new and the caller has to fill it in. */
-static const ir_attr *intern(ir_context *context, ir_attr_kind kind, char tag, const void *identity,
-                             size_t size, ir_attr **out_fresh) {
+/* Attributes are equal where their `identity` is. A string, an array or a small blob gets a copy of it. */
+static const ir_attr *intern(ir_context *context, ir_attr attr, const void *identity, size_t size) {
+  const bool is_large_blob = attr.kind == ATTR_BLOB && attr.blob.size > SMALL_BLOB_BYTES;
   char small[2 + SMALL_BLOB_BYTES];
   char *key = size <= SMALL_BLOB_BYTES ? small : arena_alloc(context->arena, 1, 2 + size);
-  key[0] = (char)kind;
-  key[1] = tag;
+  key[0] = (char)attr.kind;
+  key[1] = (char)is_large_blob;
   if (size) memcpy(key + 2, identity, size);
-  *out_fresh = NULL;
   const ir_attr *known = map_get_bytes(&context->attrs, key, 2 + size);
   if (known) return known;
-  *out_fresh = ARENA_NEW(context->arena, ir_attr, 1);
-  (*out_fresh)->kind = kind;
-  map_put_bytes(&context->attrs, key, 2 + size, *out_fresh);
-  return *out_fresh;
+  if (attr.kind == ATTR_STRING || attr.kind == ATTR_NAME)
+    attr.string = arena_string(context->arena, identity, size);
+  if (attr.kind == ATTR_ARRAY) attr.items = arena_copy(context->arena, identity, size);
+  if (attr.kind == ATTR_BLOB && !is_large_blob) attr.blob.data = arena_copy(context->arena, identity, size);
+  const ir_attr *fresh = arena_copy(context->arena, &attr, sizeof attr);
+  map_put_bytes(&context->attrs, key, 2 + size, fresh);
+  return fresh;
 }
 
 const ir_attr *attr_int(ir_context *context, int64_t value) {
-  ir_attr *fresh;
-  const ir_attr *attr = intern(context, ATTR_INT, 0, &value, sizeof value, &fresh);
-  if (fresh) fresh->integer = value;
-  return attr;
+  return intern(context, (ir_attr){.kind = ATTR_INT, .integer = value}, &value, sizeof value);
 }
 
 const ir_attr *attr_float(ir_context *context, double value) {
-  ir_attr *fresh;
-  const ir_attr *attr = intern(context, ATTR_FLOAT, 0, &value, sizeof value, &fresh);
-  if (fresh) fresh->real = value;
-  return attr;
-}
-
-static const ir_attr *intern_text(ir_context *context, ir_attr_kind kind, const char *value) {
-  ir_attr *fresh;
-  const ir_attr *attr = intern(context, kind, 0, value, strlen(value), &fresh);
-  if (fresh) fresh->string = arena_string(context->arena, value, strlen(value));
-  return attr;
+  return intern(context, (ir_attr){.kind = ATTR_FLOAT, .real = value}, &value, sizeof value);
 }
 
 const ir_attr *attr_string(ir_context *context, const char *value) {
-  return intern_text(context, ATTR_STRING, value);
+  return intern(context, (ir_attr){.kind = ATTR_STRING}, value, strlen(value));
 }
 
 const ir_attr *attr_name(ir_context *context, const char *name) {
-  return intern_text(context, ATTR_NAME, name);
+  return intern(context, (ir_attr){.kind = ATTR_NAME}, name, strlen(name));
 }
 
 const ir_attr *attr_expr(ir_context *context, const expr *value) {
-  ir_attr *fresh;
-  const ir_attr *attr = intern(context, ATTR_EXPR, 0, &value, sizeof(expr *), &fresh);
-  if (fresh) fresh->expr = value;
-  return attr;
+  return intern(context, (ir_attr){.kind = ATTR_EXPR, .expr = value}, &value, sizeof(expr *));
 }
 
 const ir_attr *attr_blob(ir_context *context, const void *data, size_t size) {
-  ir_attr *fresh;
-  byte_span blob = {data, size};
-  bool is_small = size <= SMALL_BLOB_BYTES;
-  const ir_attr *attr = is_small ? intern(context, ATTR_BLOB, 0, data, size, &fresh)
-                                 : intern(context, ATTR_BLOB, 1, &blob, sizeof blob, &fresh);
-  if (fresh) fresh->blob = (byte_span){is_small ? arena_copy(context->arena, data, size) : data, size};
-  return attr;
+  const ir_attr attr = {.kind = ATTR_BLOB, .blob = {data, size}};
+  return size <= SMALL_BLOB_BYTES ? intern(context, attr, data, size)
+                                  : intern(context, attr, &attr.blob, sizeof attr.blob);
 }
 
 const ir_attr *attr_array(ir_context *context, const ir_attr *const *items, int count) {
-  ir_attr *fresh;
-  size_t size = (size_t)count * sizeof(ir_attr *);
-  const ir_attr *attr = intern(context, ATTR_ARRAY, 0, items, size, &fresh);
-  if (fresh) {
-    fresh->items = arena_copy(context->arena, items, size);
-    fresh->count = count;
-  }
-  return attr;
+  return intern(context, (ir_attr){.kind = ATTR_ARRAY, .count = count}, items,
+                (size_t)count * sizeof(ir_attr *));
 }
 
 const ir_attr *attr_ints(ir_context *context, const int64_t *values, int count) {

@@ -68,6 +68,11 @@ const expr *dim_list_product(ir_context *context, const dim_list *extents) {
   return expr_product(&context->exprs, extents->at, extents->count);
 }
 
+const expr *core_group_size(const ir_op *op, dim_group group) {
+  const expr *extents[IR_MAX_RANK];
+  return expr_product(&op->context->exprs, extents, ir_get_exprs(op, dim_group_key(group), extents));
+}
+
 dim_list dim_list_delinearize(const dim_list *extents, const expr *linear) {
   dim_list point = {.count = extents->count};
   expr_delinearize(linear, extents->at, extents->count, point.at);
@@ -133,8 +138,7 @@ static ir_op *begin_points(ir_builder *b, ir_opcode opcode, const expr *const *e
   core_space space = {.groups[GROUP_EXTENTS].count = rank};
   for (int i = 0; i < rank; i++) space.groups[GROUP_EXTENTS].at[i] = extents[i];
   ir_op *op = build_core_op(b, opcode, &space, ELEMENT_F32);
-  b->block = op->regions[0];
-  b->before = NULL;
+  builder_enter(b, op->regions[0]);
   for (int i = 0; i < rank; i++) out_indices[i] = index_expr(b->block->arguments[i]);
   return op;
 }
@@ -199,7 +203,6 @@ hash_map core_bind_point(ir_builder *b, const ir_block *region, const core_space
 
 ir_value *core_inline_region(ir_builder *b, const ir_block *region, const core_space *point, ir_value *sum) {
   ir_mapping mapping = core_bind_point(b, region, point);
-  if (core_signature_of(region).takes_sum)
-    map_put(&mapping, region->arguments[region->argument_count - 1], sum);
+  if (core_signature_of(region).takes_sum) map_put(&mapping, region_sum(region), sum);
   return ir_inline_block(b, region, &mapping);
 }

@@ -54,6 +54,15 @@ int core_extents(const ir_block *region, const expr **out_extents);
 core_space core_point_of(const ir_block *region);
 /* The region that writes the results. */
 static inline ir_block *core_epilogue(const ir_op *op) { return op->regions[op->region_count - 1]; }
+static inline ir_value *region_yield(const ir_block *region) { return ir_operand(region->last, 0); }
+static inline ir_value *region_sum(const ir_block *region) {
+  return region->arguments[region->argument_count - 1];
+}
+static inline ir_element core_sum_element(const ir_op *op) {
+  return region_sum(core_epilogue(op))->type->element;
+}
+/* The product of the op's extents in one group. */
+const expr *core_group_size(const ir_op *op, dim_group group);
 
 const expr *dim_list_product(ir_context *context, const dim_list *extents);
 /* The point whose row-major number within `extents` is `linear`. */

@@ -93,7 +93,8 @@ static void measure(expr *e) {
   }
 }
 
-const expr *expr_intern(expr_pool *pool, expr node) {
+/* Interns a node as given, and works out its bounds and divisor. */
+static const expr *expr_intern(expr_pool *pool, expr node) {
   int64_t key[2 + 2 * MAX_OPERANDS];
   size_t size = 0;
   key[size++] = node.kind;

@@ -26,8 +26,6 @@ static inline const expr *expr_atom_at(const expr *monomial, int i) {
   return monomial->kind == EXPR_PRODUCT ? monomial->operands[i] : monomial;
 }
 
-/* Interns a node as given, and works out its bounds and divisor. */
-const expr *expr_intern(expr_pool *pool, expr node);
 const expr *expr_intern_pair(expr_kind kind, const expr *a, const expr *b);
 /* A total order that depends on structure alone. */
 int expr_compare(const expr *a, const expr *b);

@@ -115,13 +115,10 @@ static int64_t typical_size(const expr_variable *variable, void *state) {
 
 int64_t expr_estimate(const expr *e) { return expr_evaluate(e, typical_size, NULL); }
 
-/* Without `spellings`, symbols go by their labels. */
-static void print(text *out, const expr *e, const hash_map *spellings);
-
 static void print_factor(text *out, const expr *e, const hash_map *spellings) {
   bool is_bare = !e->count || e->kind == EXPR_MIN || e->kind == EXPR_MAX;
   text_add(out, is_bare ? "" : "(");
-  print(out, e, spellings);
+  expr_print(out, e, spellings);
   text_add(out, is_bare ? "" : ")");
 }
 
@@ -132,7 +129,7 @@ static void print_sum(text *out, const expr *e, const hash_map *spellings) {
     if (i > 0) text_add(out, subtracts ? " - " : " + ");
     if (subtracts) coefficient = -coefficient;
     bool is_bare = coefficient == 1 || e->operands[i]->kind == EXPR_PRODUCT;
-    (is_bare ? print : print_factor)(out, e->operands[i], spellings);
+    (is_bare ? expr_print : print_factor)(out, e->operands[i], spellings);
     if (coefficient != 1) text_format(out, " * %" PRId64, coefficient);
   }
   if (e->constant < 0 && e->constant != INT64_MIN)
@@ -141,7 +138,8 @@ static void print_sum(text *out, const expr *e, const hash_map *spellings) {
     text_format(out, " + %" PRId64, e->constant);
 }
 
-static void print(text *out, const expr *e, const hash_map *spellings) {
+/* Without `spellings`, symbols go by their labels. */
+void expr_print(text *out, const expr *e, const hash_map *spellings) {
   static const char prefixes[] = {
       [VARIABLE_SYMBOL] = 's', [VARIABLE_PLACEHOLDER] = 'd', [VARIABLE_VALUE] = 'v'};
   switch (e->kind) {
@@ -162,9 +160,9 @@ static void print(text *out, const expr *e, const hash_map *spellings) {
   case EXPR_MIN:
   case EXPR_MAX:
     text_add(out, e->kind == EXPR_MIN ? "min(" : "max(");
-    print(out, e->operands[0], spellings);
+    expr_print(out, e->operands[0], spellings);
     text_add(out, ", ");
-    print(out, e->operands[1], spellings);
+    expr_print(out, e->operands[1], spellings);
     text_add(out, ")");
     break;
   default:
@@ -175,10 +173,8 @@ static void print(text *out, const expr *e, const hash_map *spellings) {
   }
 }
 
-void expr_print(text *out, const expr *e, const hash_map *spellings) { print(out, e, spellings); }
-
 const char *expr_describe(const expr *e) {
   text out = {.pool = e->pool->arena};
-  print(&out, e, NULL);
+  expr_print(&out, e, NULL);
   return text_string(&out);
 }

@@ -91,14 +91,10 @@ const expr *index_expr(ir_value *value) {
 
 ir_value *index_value_of(const expr *e) { return e->kind == EXPR_VARIABLE ? e->variable->value : NULL; }
 
-static void note_value(const expr *variable, void *is_found) {
-  *(bool *)is_found |= index_value_of(variable) != NULL;
-}
-
-bool expr_has_values(const expr *e) {
-  bool is_found = false;
-  expr_visit_variables(e, note_value, &is_found);
-  return is_found;
+bool expr_has_value(const expr *e, bool (*test)(ir_value *value, const void *state), const void *state) {
+  for (int i = 0; i < e->count; i++)
+    if (expr_has_value(e->operands[i], test, state)) return true;
+  return index_value_of(e) && (!test || test(index_value_of(e), state));
 }
 
 typedef struct operand_set {

@@ -14,7 +14,9 @@ const expr *index_expr_with(const ir_op *op, const expr *const *operands);
 ir_value *build_index(ir_builder *b, const expr *e);
 /* The value behind a variable, or NULL for any other expression. */
 ir_value *index_value_of(const expr *e);
-bool expr_has_values(const expr *e);
+/* Whether a variable in `e` is a value that passes `test`, which may be NULL for any. */
+bool expr_has_value(const expr *e, bool (*test)(ir_value *value, const void *state), const void *state);
+static inline bool expr_has_values(const expr *e) { return expr_has_value(e, NULL, NULL); }
 
 /* `index` if it lies in [0, limit). Otherwise the result is 0 and the run fails with the node's name.
  * `index` is of any integer type. */

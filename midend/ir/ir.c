@@ -247,6 +247,12 @@ bool ir_is_inside(const ir_value *value, const ir_op *op) {
   return owner != NULL;
 }
 
+bool ir_holds(const ir_op *root, ir_opcode opcode) {
+  IR_WALK (op, root)
+    if (op->opcode == opcode) return true;
+  return false;
+}
+
 ir_op *ir_entry_function(const ir_op *module) {
   IR_FOR_EACH_OP (function, module->regions[0])
     if (function->opcode == OP_FUNC) return function;

@@ -133,6 +133,8 @@ ir_op *ir_ancestor_in(const ir_op *op, const ir_block *block);
 ir_op *ir_enclosing(const ir_op *op, ir_opcode opcode);
 /* Whether `value` is defined in one of the regions of `op`, at any depth. */
 bool ir_is_inside(const ir_value *value, const ir_op *op);
+/* Whether `root`, or an op at any depth of it, has this opcode. */
+bool ir_holds(const ir_op *root, ir_opcode opcode);
 
 /* A module's first func.func, and its function with a given sym_name. NULL if there is none. */
 ir_op *ir_entry_function(const ir_op *module);

@@ -12,6 +12,7 @@ const char *ir_verify_op(const ir_op *op);
  */
 const char *ir_verify_crew_op(const ir_op *op);
 const char *ir_verify_sizes(const ir_op *op, int first, ir_type_kind kind);
+bool is_matrix_register(const ir_type *type); /* 32 bits of floats */
 /* Whether `e` names only symbols and the first `placeholders` placeholders. */
 bool expr_is_closed(const expr *e, int placeholders);
 /* Whether `op` may take one type for the other: they are equal, or in a source function look alike. */

@@ -40,11 +40,6 @@ static int64_t take_tile(cursor *c, ir_element element) {
   return swizzle & (swizzle - 1) || swizzle > 128 ? 0 : swizzle;
 }
 
-static bool is_register(const ir_type *type) {
-  return !ir_type_is_shaped(type) && element_is_float(type->element) &&
-         element_bits(type->element) * type->lanes == 32;
-}
-
 static const char *verify_barrier_op(const ir_op *op) {
   cursor c = {op, 0};
   if (!take_buffer(&c, ELEMENT_I64)) return "it needs a shared buffer of i64 and its indices";
@@ -87,7 +82,7 @@ static const char *verify_tensor_copy(const ir_op *op) {
 
 static bool take_fragment(cursor *c, ir_element element) {
   for (int i = 0; i < FRAGMENT_REGISTERS; i++, c->at++)
-    if (!next_type(c) || !is_register(next_type(c)) || next_type(c)->element != element) return false;
+    if (!next_type(c) || !is_matrix_register(next_type(c)) || next_type(c)->element != element) return false;
   return true;
 }
 
@@ -111,7 +106,7 @@ static const char *verify_product(const ir_op *op) {
 static const char *verify_passage(const ir_op *op) {
   bool matches = op->operand_count == op->result_count;
   for (int i = 0; matches && i < op->result_count; i++)
-    matches = is_register(op->results[i]->type) && op->results[i]->type == ir_operand(op, i)->type;
+    matches = is_matrix_register(op->results[i]->type) && op->results[i]->type == ir_operand(op, i)->type;
   return matches ? NULL : "it gives each of its operands back, and each must be 32 bits of floats";
 }
 

@@ -310,7 +310,7 @@ static const char *verify_dot(const ir_op *op) {
   return NULL;
 }
 
-static bool is_matrix_register(const ir_type *type) {
+bool is_matrix_register(const ir_type *type) {
   return !ir_type_is_shaped(type) && element_is_float(type->element) &&
          element_bits(type->element) * type->lanes == 32;
 }

@@ -33,9 +33,7 @@ const expr *region_run_count(const ir_block *region) {
 }
 
 static const expr *sum_work(const ir_op *op, int region, dim_group summed) {
-  core_space space = core_space_of(op);
-  const expr *depth = dim_list_product(op->context, &space.groups[summed]);
-  return expr_mul_int(expr_mul(region_run_count(op->regions[region]), depth), 2);
+  return expr_mul_int(expr_mul(region_run_count(op->regions[region]), core_group_size(op, summed)), 2);
 }
 
 const expr *core_op_work(const ir_op *op, unsigned traits) {

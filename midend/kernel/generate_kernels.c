@@ -15,7 +15,7 @@ static ir_op *core_op_of(const ir_op *kernel) {
   return NULL;
 }
 
-static const expr *build_position(ir_builder *b, ir_opcode opcode) {
+const expr *build_position(ir_builder *b, ir_opcode opcode) {
   return index_expr(build_value(b, opcode, ir_scalar_type(b->context, ELEMENT_INDEX), NULL, 0));
 }
 
@@ -59,17 +59,11 @@ static void run_generator(generator *g) {
     (is_cooperative ? generate_cooperative_map : generate_blocked_map)(g);
 }
 
-static bool has_shuffles(const ir_op *kernel) {
-  IR_WALK (op, kernel)
-    if (op->opcode == OP_SHUFFLE_XOR) return true;
-  return false;
-}
-
 /* Keeps the variants that shuffle, marked as ones to do without. Leaves all alone if none does. */
 static bool keep_subgroup_variants(generator *g) {
   ir_op_list kept = {0}, others = {0};
   VEC_FOR_EACH (kernel, &g->variants) {
-    ir_op_list *list = has_shuffles(*kernel) ? &kept : &others;
+    ir_op_list *list = ir_holds(*kernel, OP_SHUFFLE_XOR) ? &kept : &others;
     VEC_PUSH(g->context->arena, list, *kernel);
   }
   if (!kept.count) return false;

@@ -27,6 +27,8 @@ typedef struct variant {
 
 /* Variants are tried in the order made. `guard` holds where it is at least 0, and is NULL for the last. */
 variant begin_variant(generator *g, const char *suffix, const expr *guard, const expr *grid, int threads);
+/* What an op such as gpu.thread_id gives. */
+const expr *build_position(ir_builder *b, ir_opcode opcode);
 /* A buffer of constant size, one per workgroup or one per thread. */
 ir_value *variant_buffer(variant *v, ir_element element, const int64_t *dims, int rank, bool is_per_thread);
 

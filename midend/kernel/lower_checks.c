@@ -104,9 +104,7 @@ static void lower_kernel(lowering *l, ir_op *kernel) {
 static bool needs_status(const lowering *l, const ir_attr *variants) {
   for (int i = 0; i < variants->count; i++) {
     const ir_op *kernel = map_get_string(&l->kernels, variants->items[i]->string);
-    if (map_get(&l->statuses, kernel)) return true;
-    IR_WALK (op, kernel)
-      if (op->opcode == OP_CHECKED_INDEX) return true;
+    if (map_get(&l->statuses, kernel) || ir_holds(kernel, OP_CHECKED_INDEX)) return true;
   }
   return false;
 }

@@ -15,14 +15,8 @@ typedef struct kernel_scalars {
   hash_map arguments;
 } kernel_scalars;
 
-static void note_value(const expr *variable, void *has_value) {
-  *(bool *)has_value |= index_value_of(variable) != NULL;
-}
-
 static ir_value *value_or_argument(const index_expander *expander, const expr *e) {
-  bool has_value = false;
-  expr_visit_variables(e, note_value, &has_value);
-  if (has_value || e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT) return index_value_of(e);
+  if (expr_has_values(e) || e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT) return index_value_of(e);
   kernel_scalars *scalars = expander->state;
   if (!map_get(&scalars->arguments, e)) {
     map_put(&scalars->arguments, e, ir_add_argument(scalars->kernel->regions[0], expander->type));

@@ -34,7 +34,6 @@ void lower_lanes(ir_op *module, const pass_options *options) {
     ir_value **vectors = ARENA_NEW(op->context->arena, ir_value *, (size_t)op->result_count);
     for (int i = 0; i < op->result_count; i++) vectors[i] = build_zero(&b, op->results[i]->type);
     for (int lane = 0; lane < ir_get_int(op, KEY_WIDTH, 1); lane++) emit_lane(&b, op, lane, vectors);
-    for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], vectors[i]);
-    ir_erase(op);
+    ir_replace_results(op, vectors);
   }
 }

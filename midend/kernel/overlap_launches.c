@@ -12,6 +12,7 @@
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/cooperative/coalescing.h"
+#include "midend/kernel/generator.h"
 #include "midend/passes.h"
 
 /* A weight that takes more lines for each thread is a table to look up, or would not stay in the cache. */
@@ -44,10 +45,6 @@ static bool touches_changing_memory(const ir_op *root, const ir_block *body, con
     }
   }
   return false;
-}
-
-static const expr *build_position(ir_builder *b, ir_opcode opcode) {
-  return index_expr(build_value(b, opcode, ir_scalar_type(b->context, ELEMENT_INDEX), NULL, 0));
 }
 
 /* The workgroups that start first share it out. */

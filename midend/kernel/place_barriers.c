@@ -10,6 +10,7 @@
  * The pass walks each kernel with the accesses made since the last barrier, and walks a loop twice for those
  * that come round again. An asynchronous copy must follow earlier accesses when it starts, and counts as a
  * write to later ones when it is waited for. */
+#include "midend/ir/carried.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/shared_access.h"
 #include "midend/passes.h"
@@ -101,14 +102,8 @@ static const footprint *footprint_of(placement *p, const ir_op *op) {
   return f;
 }
 
-static const ir_value *shared_storage_of(const ir_value *buffer) {
-  while (buffer->op && ir_has_trait(buffer->op, TRAIT_VIEW)) buffer = access_target(buffer->op);
-  return buffer;
-}
-
 static bool conflicts(const placement *p, const footprint *a, const footprint *b) {
-  if (shared_storage_of(a->access.buffer) != shared_storage_of(b->access.buffer) || !(a->writes || b->writes))
-    return false;
+  if (storage_of(a->access.buffer) != storage_of(b->access.buffer) || !(a->writes || b->writes)) return false;
   if (!a->starts || !b->starts || a->ignored_dims != b->ignored_dims) return true;
   if (a == b) return false; /* a store that races with itself is not for a barrier to mend */
   for (int one = 0; one < p->threads; one++) {
@@ -142,12 +137,6 @@ static bool must_wait(placement *p, const ir_op *root, footprint_list pending) {
 
 static void place_in_block(placement *p, const ir_block *block, footprint_list *pending, bool is_together);
 
-static bool holds_barrier(const ir_op *root) {
-  IR_WALK (op, root)
-    if (op->opcode == OP_BARRIER) return true;
-  return false;
-}
-
 static void place_in_regions(placement *p, const ir_op *op, footprint_list *pending, bool is_together) {
   footprint_list after = {0};
   for (int r = 0; r < op->region_count; r++) {
@@ -157,15 +146,14 @@ static void place_in_regions(placement *p, const ir_op *op, footprint_list *pend
     if (op->opcode == OP_FOR && is_together) place_in_block(p, op->regions[r], &inside, is_together);
     add_footprints(p, &after, inside);
   }
-  if (op->opcode == OP_FOR && !expr_is_less(index_expr(ir_operand(op, 0)), index_expr(ir_operand(op, 1))))
-    add_footprints(p, &after, *pending);
+  if (op->opcode == OP_FOR && !loop_is_known_to_run(op)) add_footprints(p, &after, *pending);
   *pending = after;
 }
 
 static void place_in_block(placement *p, const ir_block *block, footprint_list *pending, bool is_together) {
   IR_FOR_EACH_OP (op, block) {
     /* One barrier before a whole region is cheaper than one inside, unless that is there already. */
-    if (!holds_barrier(op) && must_wait(p, op, *pending)) {
+    if (!ir_holds(op, OP_BARRIER) && must_wait(p, op, *pending)) {
       if (!is_together)
         ir_fail(op, TW_UNSUPPORTED,
                 "threads exchange values through shared memory where only some of them run");

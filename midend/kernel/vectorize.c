@@ -376,10 +376,7 @@ static void widen_block(vectorizer *v, const ir_block *block) {
   }
 }
 
-static void note_inner_variable(const expr *variable, void *lanes) {
-  const ir_op **op = lanes;
-  if (*op && index_value_of(variable) && ir_is_inside(index_value_of(variable), *op)) *op = NULL;
-}
+static bool is_inside(ir_value *value, const void *op) { return ir_is_inside(value, op); }
 
 /* Lanes that must run one by one can still share their last store. No load then waits for the lane before. */
 static void widen_last_store(vectorizer *v, ir_op *op) {
@@ -388,9 +385,8 @@ static void widen_last_store(vectorizer *v, ir_op *op) {
       !is_contiguous(v, access_offset(store)))
     return;
   const expr *first = expr_in_lane(&v->lanes, access_offset(store), 0);
-  const ir_op *unused = op;
-  expr_visit_variables(first, note_inner_variable, &unused);
-  const int64_t alignment = unused ? vector_alignment(v, access_target(store), first) : 0;
+  if (expr_has_value(first, is_inside, op)) return;
+  const int64_t alignment = vector_alignment(v, access_target(store), first);
   if (!alignment) return;
   ir_add_operand(yield, ir_operand(store, 0));
   ir_value *vector = ir_add_result(op, vector_type(v, ir_operand(store, 0)->type->element));
@@ -414,8 +410,7 @@ static void vectorize_lanes(ir_op *op, const target *machine) {
   } else {
     vectors = widen_yields(&v, op->regions[0]);
   }
-  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], vectors[i]);
-  ir_erase(op);
+  ir_replace_results(op, vectors);
 }
 
 void vectorize(ir_op *module, const pass_options *options) {

@@ -35,7 +35,6 @@ static ir_value *unrounded(ir_value *value) {
 }
 
 static ir_op *source(ir_value *value, ir_opcode opcode) { return ir_defined_by(unrounded(value), opcode); }
-static ir_value *yielded(const ir_block *region) { return ir_operand(region->last, 0); }
 
 static bool is_number(ir_value *value, double wanted) {
   double number = 0;
@@ -91,9 +90,9 @@ static bool match_softmax(attention_match *m) {
   if (!m->score_read) return false;
   m->zeroed = test ? rows_zeroed_by(test, quotient, maximum) : ZERO_NO_ROWS;
   if (test && !m->zeroed) return false;
-  const ir_op *summed = match_exponential(yielded(total->regions[0]), &same_maximum);
+  const ir_op *summed = match_exponential(region_yield(total->regions[0]), &same_maximum);
   return maximum == same_maximum && reduces_the_row(m, total, OP_ADDF, summed) &&
-         reduces_the_row(m, maximum, OP_MAXIMUMF, source(yielded(maximum->regions[0]), OP_EXTRACT));
+         reduces_the_row(m, maximum, OP_MAXIMUMF, source(region_yield(maximum->regions[0]), OP_EXTRACT));
 }
 
 static bool is_read_only_by(const ir_value *tensor, const ir_op *reader) {
@@ -109,7 +108,7 @@ static bool is_head(const dim_list *extents) {
 static bool match(attention_match *m) {
   const ir_block *lhs = m->weighted_sum->regions[CONTRACT_LHS];
   core_space space = core_space_of(m->weighted_sum);
-  m->probability_read = source(yielded(lhs), OP_EXTRACT);
+  m->probability_read = source(region_yield(lhs), OP_EXTRACT);
   if (!m->probability_read || !ir_has_one_use(access_target(m->probability_read)) ||
       space.groups[GROUP_DEPTH].count != 1 || !space.groups[GROUP_ROWS].count ||
       !is_head(&space.groups[GROUP_COLUMNS]))

@@ -52,26 +52,16 @@ static ir_block *region_of(const ir_op *read, const ir_op *reader) {
   return read->block;
 }
 
-typedef struct scope_check {
-  const ir_block *region;
-  bool holds;
-} scope_check;
-
-static void check_scope(const expr *variable, void *state) {
-  scope_check *check = state;
-  const ir_value *value = index_value_of(variable);
-  if (value && value->block != check->region) check->holds = false;
-}
+static bool is_foreign_to(ir_value *value, const void *region) { return value->block != region; }
 
 /* Whether the read is unconditional and needs nothing but the indices of the reader's region. */
 static bool can_lift(const ir_op *read, const ir_op *reader) {
   for (const ir_op *parent = ir_parent(read); parent != reader; parent = ir_parent(parent))
     if (parent->opcode != OP_REDUCE) return false;
-  scope_check check = {region_of(read, reader), true};
   const expr *indices[IR_MAX_RANK];
   for (int i = access_indices(read, indices) - 1; i >= 0; i--)
-    expr_visit_variables(indices[i], check_scope, &check);
-  return check.holds;
+    if (expr_has_value(indices[i], is_foreign_to, region_of(read, reader))) return false;
+  return true;
 }
 
 static read_group *group_for(fusion *f, const ir_op *read) {
@@ -106,21 +96,14 @@ static bool gather_reads(fusion *f) {
   return size + (int)f->groups.count * facts.size <= MAX_KERNEL_SIZE;
 }
 
-static void note_lookup(const expr *variable, void *is_lookup) {
-  const ir_value *value = index_value_of(variable);
-  *(bool *)is_lookup |= value && value->op;
-}
-
 /* False for a read that picks some of the producer's elements: by a condition, a lookup or a slice. */
 static bool reads_every_element(const fusion *f, const ir_op *read) {
-  bool is_lookup = false;
-  expr_visit_variables(access_offset(read), note_lookup, &is_lookup);
   double visited = 1;
   for (const ir_op *op = read; op != f->reader; op = ir_parent(op)) {
     if (ir_parent(op) != f->reader && ir_parent(op)->opcode != OP_REDUCE) return false;
     visited *= count_points(op->block, indices_behind(read->results[0], op->block));
   }
-  return !is_lookup && visited >= count_points(f->producer->regions[0], ~(dim_set)0);
+  return !access_is_lookup(read) && visited >= count_points(f->producer->regions[0], ~(dim_set)0);
 }
 
 /* A bad index must fail the run even where the reader has no use for that element. */

@@ -61,20 +61,15 @@ static part_list take_group(arena *pool, part_list *parts, size_t most) {
   return group;
 }
 
-static dim_list shape_of(const ir_value *tensor) {
-  dim_list shape = {.count = tensor->type->rank};
-  for (int i = 0; i < shape.count; i++) shape.at[i] = tensor->type->dims[i];
-  return shape;
-}
-
 /* The padding after a part repeats its last element. An empty part has no position, and so is never read. */
 static ir_value *load_from_parts(ir_builder *b, const part *parts, size_t count, const expr *position) {
   if (count == 1) {
     if (expr_is(parts->count, 0))
       return build_zero(b, ir_scalar_type(b->context, parts->tensor->type->element));
     const expr *within = expr_min(expr_sub(position, parts->start), expr_add_int(parts->count, -1));
-    dim_list shape = shape_of(parts->tensor), point = dim_list_delinearize(&shape, expr_max_int(within, 0));
-    return build_load(b, parts->tensor, point.at);
+    const expr *point[IR_MAX_RANK];
+    expr_delinearize(expr_max_int(within, 0), parts->tensor->type->dims, parts->tensor->type->rank, point);
+    return build_load(b, parts->tensor, point);
   }
   size_t half = count / 2;
   begin_if(b, build_less(b, position, parts[half].start));
@@ -85,9 +80,8 @@ static ir_value *load_from_parts(ir_builder *b, const part *parts, size_t count,
 
 static void read_joined(ir_op *read, ir_value *joined, const expr *start) {
   const ir_type *type = access_target(read)->type;
-  const expr *indices[IR_MAX_RANK], *position = ir_int(read->context, 0);
-  for (int i = 0, rank = access_indices(read, indices); i < rank; i++)
-    position = expr_add(expr_mul(position, type->dims[i]), indices[i]);
+  const expr *indices[IR_MAX_RANK];
+  const expr *position = expr_linearize(start->pool, indices, type->dims, access_indices(read, indices));
   access_retarget(read, joined, (const expr *[]){expr_add(start, position)});
 }
 

@@ -188,20 +188,13 @@ static void pack_value(packing *p, ir_value *value, bool is_whole, const ir_op_l
       build_load(&b, packed, packed_indices(p, &point.groups[GROUP_BATCH], column_of(p, &point), &depth).at));
 }
 
-static void note_lookup(const expr *variable, void *is_lookup) {
-  const ir_value *value = index_value_of(variable);
-  *(bool *)is_lookup |= value && value->op;
-}
-
 static void pack_each_read(packing *p, const ir_op_list *lookups) {
   const ir_op_list ops = ir_collect(p->rhs->parent);
   VEC_FOR_EACH (read, &ops) {
     if ((*read)->opcode != OP_EXTRACT || !ir_ancestor_in(*read, p->rhs) ||
         !(indices_behind((*read)->results[0], p->rhs) & indices_of_group(p->rhs, GROUP_COLUMNS)))
       continue;
-    bool is_lookup = false;
-    expr_visit_variables(access_offset(*read), note_lookup, &is_lookup);
-    if (is_lookup)
+    if (access_is_lookup(*read))
       clamp_read(*read);
     else
       pack_value(p, (*read)->results[0], false, lookups);

@@ -48,17 +48,14 @@ region_facts region_facts_of(const ir_block *region) {
   return facts;
 }
 
-const ir_op *largest_read(const ir_block *region) {
+const ir_op *main_access(const ir_block *region, ir_opcode opcode) {
   const ir_op *largest = NULL;
   int64_t most = -1;
   IR_FOR_EACH_OP (top, region)
     IR_WALK (op, top) {
-      int64_t size = op->opcode == OP_EXTRACT || op->opcode == OP_LOAD
-                         ? expr_estimate(ir_type_element_count(access_target(op)->type))
-                         : -1;
-      if (size <= most) continue;
-      most = size;
-      largest = op;
+      if ((op->opcode == OP_EXTRACT ? OP_LOAD : op->opcode) != opcode) continue;
+      int64_t elements = expr_estimate(ir_type_element_count(access_target(op)->type));
+      if (elements > most) largest = op, most = elements;
     }
   return largest;
 }

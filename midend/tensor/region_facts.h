@@ -18,8 +18,9 @@ typedef struct region_facts {
  * function counts for the polynomial that it becomes. */
 int op_code_size(const ir_op *op);
 region_facts region_facts_of(const ir_block *region);
-/* The first read of the largest tensor or buffer, or NULL. */
-const ir_op *largest_read(const ir_block *region);
+/* The first load, or store, of the largest buffer or tensor. NULL if there is none. */
+const ir_op *main_access(const ir_block *region, ir_opcode opcode);
+static inline const ir_op *largest_read(const ir_block *region) { return main_access(region, OP_LOAD); }
 /* Whether a region's index expressions stay small with these in place of its own indices. Along a chain of
  * reshapes they would otherwise double at each step. */
 bool indices_stay_small(const region_facts *facts, const expr *const *indices, int count);

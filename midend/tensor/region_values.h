@@ -5,11 +5,6 @@
 #include "midend/ir/clone.h"
 #include "midend/ir/core_ops.h"
 
-static inline ir_value *region_yield(const ir_block *region) { return ir_operand(region->last, 0); }
-static inline ir_value *region_sum(const ir_block *region) {
-  return region->arguments[region->argument_count - 1];
-}
-
 /* Bit i is set where `value` depends on index i of the region. */
 uint64_t indices_behind(ir_value *value, const ir_block *region);
 /* The same bits for the region's indices of one group. */

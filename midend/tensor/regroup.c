@@ -52,10 +52,7 @@ ir_op *regroup(ir_op *op, const regrouping *plan) {
       space.groups[group].at[i] = old_space.groups[source.group].at[source.position];
     }
   }
-  const ir_block *last = core_epilogue(op);
-  ir_element sum = core_signature_of(last).takes_sum
-                       ? last->arguments[last->argument_count - 1]->type->element
-                       : ELEMENT_F32;
+  ir_element sum = core_signature_of(core_epilogue(op)).takes_sum ? core_sum_element(op) : ELEMENT_F32;
   ir_builder b = builder_before(op);
   ir_op *heir = build_core_op(&b, op->opcode, &space, sum);
   for (int i = 0; i < op->region_count; i++) copy_region(op->regions[i], heir->regions[i], &old_space, plan);
@@ -67,7 +64,7 @@ ir_op *regroup(ir_op *op, const regrouping *plan) {
 static ir_op *with_depth(ir_op *op, const core_space *space, const expr *const *limits) {
   const dim_list old = core_space_of(op).groups[GROUP_DEPTH], *depth = &space->groups[GROUP_DEPTH];
   ir_builder b = builder_before(op);
-  ir_op *heir = build_core_op(&b, OP_CONTRACT, space, region_sum(core_epilogue(op))->type->element);
+  ir_op *heir = build_core_op(&b, OP_CONTRACT, space, core_sum_element(op));
   for (int r = 0; r < op->region_count; r++) {
     core_space point = core_point_of(heir->regions[r]);
     dim_list *k = &point.groups[GROUP_DEPTH];

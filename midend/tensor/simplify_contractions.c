@@ -40,24 +40,19 @@ static ir_op *regroup_contraction(ir_op *op) {
   return regroup(op, &plan);
 }
 
-static const ir_type *sum_type(const ir_op *op) {
-  const ir_block *epilogue = core_epilogue(op);
-  return epilogue->arguments[epilogue->argument_count - 1]->type;
-}
-
 static bool suits_matrix_kernel(const ir_op *op) {
   core_space space = core_space_of(op);
-  const expr *columns = dim_list_product(op->context, &space.groups[GROUP_COLUMNS]);
-  const expr *depth = dim_list_product(op->context, &space.groups[GROUP_DEPTH]);
+  const expr *columns = core_group_size(op, GROUP_COLUMNS);
+  const expr *depth = core_group_size(op, GROUP_DEPTH);
   if (columns->max <= 1 || depth->max <= 1) return false;
-  if (dim_list_product(op->context, &space.groups[GROUP_ROWS])->max == 0) return false;
+  if (core_group_size(op, GROUP_ROWS)->max == 0) return false;
   if (space.groups[GROUP_BATCH].count && columns->max < MIN_BATCHED_COLUMNS) return false;
   return space.groups[GROUP_ROWS].count || region_facts_of(op->regions[CONTRACT_RHS]).is_constant;
 }
 
 static ir_value *build_operand(ir_builder *b, const ir_op *op, int region, const core_space *point) {
   ir_value *element = core_inline_region(b, op->regions[region], point, NULL);
-  ir_element to = sum_type(op)->element;
+  ir_element to = core_sum_element(op);
   if (element->type->element == to) return element;
   return element_is_float(to) ? build_float_cast(b, element, to) : build_cast(b, OP_EXTSI, element, to);
 }
@@ -69,7 +64,7 @@ static void build_point(ir_builder *b, const ir_op *op, const expr *const *indic
     for (int j = 0; j < point.groups[signature.groups[i]].count; j++)
       point.groups[signature.groups[i]].at[j] = *indices++;
 
-  bool is_float = element_is_float(sum_type(op)->element);
+  bool is_float = element_is_float(core_sum_element(op));
   const dim_list *depth = &space.groups[GROUP_DEPTH];
   if (depth->count)
     begin_reduce(b, is_float ? OP_ADDF : OP_ADDI, depth->at, depth->count, point.groups[GROUP_DEPTH].at);
@@ -110,7 +105,7 @@ void simplify_contractions(ir_op *module, const pass_options *options) {
   VEC_FOR_EACH (op, &ops) {
     if ((*op)->is_erased || (*op)->opcode != OP_CONTRACT) continue;
     ir_op *contraction = regroup_contraction(*op);
-    ir_element sum = sum_type(contraction)->element;
+    ir_element sum = core_sum_element(contraction);
     bool stays = suits_matrix_kernel(contraction) &&
                  (sum == ELEMENT_F32 || (sum == ELEMENT_I32 && has_small_operands(contraction)));
     if (!stays) contraction_to_map(contraction);

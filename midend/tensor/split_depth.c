@@ -28,17 +28,12 @@ enum {
 
 };
 
-static const expr *group_size(const ir_op *op, const core_space *space, dim_group group) {
-  return dim_list_product(op->context, &space->groups[group]);
-}
-
-static int64_t wanted_parts(const ir_op *op, const core_space *space, const target *machine) {
-  const expr *depth = group_size(op, space, GROUP_DEPTH), *tiles = group_size(op, space, GROUP_BATCH);
+static int64_t wanted_parts(const ir_op *op, const target *machine) {
+  const expr *depth = core_group_size(op, GROUP_DEPTH), *tiles = core_group_size(op, GROUP_BATCH);
   if (!expr_is_constant(depth) || depth->constant < MIN_DEPTH) return 1;
   for (dim_group side = GROUP_ROWS; side <= GROUP_COLUMNS; side++) {
-    if (group_size(op, space, side)->max <= 1)
-      return 1; /* a single row is shared out along its depth anyway */
-    tiles = expr_mul(tiles, expr_ceil_div_int(group_size(op, space, side), TILE_SIDE));
+    if (core_group_size(op, side)->max <= 1) return 1; /* a single row is shared out along its depth anyway */
+    tiles = expr_mul(tiles, expr_ceil_div_int(core_group_size(op, side), TILE_SIDE));
   }
   int64_t parts = tiles->max > 0 ? machine->compute_units / tiles->max : 1;
   if (parts > depth->constant / MIN_PART_DEPTH) parts = depth->constant / MIN_PART_DEPTH;
@@ -100,18 +95,13 @@ static void inline_operand(const ir_op *op, const ir_op *partial, int region, co
   end_region_with(&b, &element, 1);
 }
 
-static ir_element sum_element(const ir_op *op) {
-  const ir_block *epilogue = core_epilogue(op);
-  return epilogue->arguments[epilogue->argument_count - 1]->type->element;
-}
-
 static ir_value *build_parts(ir_op *op, const dim_list *cuts) {
   core_space whole = core_space_of(op), space = whole;
   space.groups[GROUP_BATCH] = (dim_list){1, {dim_list_product(op->context, cuts)}};
   append(&space.groups[GROUP_BATCH], &whole.groups[GROUP_BATCH]);
   space.groups[GROUP_DEPTH] = part_extents(&whole.groups[GROUP_DEPTH], cuts);
   ir_builder b = builder_before(op);
-  ir_op *partial = build_core_op(&b, OP_CONTRACT, &space, sum_element(op));
+  ir_op *partial = build_core_op(&b, OP_CONTRACT, &space, core_sum_element(op));
   ir_set_attr(partial, KEY_PRECISION, ir_get_attr(op, KEY_PRECISION));
   inline_operand(op, partial, CONTRACT_LHS, cuts);
   inline_operand(op, partial, CONTRACT_RHS, cuts);
@@ -120,9 +110,9 @@ static ir_value *build_parts(ir_op *op, const dim_list *cuts) {
   core_space point = core_point_of(epilogue);
   dim_list dims = result_list(&space), indices = result_list(&point);
   ir_value *destination =
-      core_add_result(partial, ir_tensor_type(op->context, sum_element(op), dims.at, dims.count));
+      core_add_result(partial, ir_tensor_type(op->context, core_sum_element(op), dims.at, dims.count));
   b = builder_at_end(epilogue);
-  build_store(&b, epilogue->arguments[epilogue->argument_count - 1], destination, indices.at);
+  build_store(&b, region_sum(epilogue), destination, indices.at);
   return end_region(&b)->results[0];
 }
 
@@ -135,7 +125,7 @@ static ir_op *cut_contraction(ir_op *op, const dim_list *cuts) {
   begin_map(&b, parts->type->dims + 1, parts->type->rank - 1, next);
   for (dim_group group = GROUP_BATCH; group <= GROUP_COLUMNS; group++)
     for (int i = 0; i < point.groups[group].count; i++) point.groups[group].at[i] = *next++;
-  begin_reduce(&b, element_is_float(sum_element(op)) ? OP_ADDF : OP_ADDI, parts->type->dims, 1, indices);
+  begin_reduce(&b, element_is_float(core_sum_element(op)) ? OP_ADDF : OP_ADDI, parts->type->dims, 1, indices);
   ir_value *sum = end_region_yielding(&b, build_load(&b, parts, indices));
   core_inline_region(&b, core_epilogue(op), &point, sum);
   ir_set_attr(op, KEY_PRECISION, NULL);
@@ -148,7 +138,7 @@ static ir_op *cut_contraction(ir_op *op, const dim_list *cuts) {
 
 ir_op *split_to_depth(ir_op *op, int64_t most) {
   const core_space space = core_space_of(op);
-  int64_t depth = group_size(op, &space, GROUP_DEPTH)->constant, fewest = (depth + most - 1) / most;
+  int64_t depth = core_group_size(op, GROUP_DEPTH)->constant, fewest = (depth + most - 1) / most;
   for (int64_t parts = fewest; parts <= 4 * fewest; parts++) {
     dim_list cuts = choose_cuts(op->context, &space.groups[GROUP_DEPTH], parts, 1);
     if (dim_list_product(op->context, &cuts)->constant >= fewest) return cut_contraction(op, &cuts);
@@ -157,10 +147,10 @@ ir_op *split_to_depth(ir_op *op, int64_t most) {
 }
 
 static void split_contraction(ir_op *op, const target *machine) {
-  if (sum_element(op) != ELEMENT_F32) return;
+  if (core_sum_element(op) != ELEMENT_F32) return;
   core_space point = core_space_of(op);
-  int64_t wanted = chosen_or(op, CHOICE_SPLIT_K, wanted_parts(op, &point, machine));
-  if (wanted < 2 || !expr_is_constant(group_size(op, &point, GROUP_DEPTH))) return;
+  int64_t wanted = chosen_or(op, CHOICE_SPLIT_K, wanted_parts(op, machine));
+  if (wanted < 2 || !expr_is_constant(core_group_size(op, GROUP_DEPTH))) return;
   dim_list cuts = choose_cuts(op->context, &point.groups[GROUP_DEPTH], wanted, DEPTH_STEP);
   if (expr_is(dim_list_product(op->context, &cuts), 1)) return;
   cut_contraction(op, &cuts);
@@ -200,9 +190,8 @@ static ir_value *build_reduced_parts(ir_op *map, const ir_op *reduce, const dim_
 static void split_reduction(ir_op *map, const target *machine) {
   ir_op *reduce = leading_reduction(map);
   if (!reduce || ir_get_attr(map, KEY_FOLD) || map->regions[0]->argument_count == IR_MAX_RANK) return;
-  core_space space = core_space_of(map), reduced = core_space_of(reduce);
-  const expr *length = group_size(map, &reduced, GROUP_EXTENTS),
-             *points = group_size(map, &space, GROUP_EXTENTS);
+  const core_space reduced = core_space_of(reduce);
+  const expr *length = core_group_size(reduce, GROUP_EXTENTS), *points = core_group_size(map, GROUP_EXTENTS);
   if (!expr_is_constant(length) || length->constant < MIN_LENGTH || points->max > machine->compute_units)
     return;
   int64_t wanted = length->constant / MIN_PART_LENGTH, filling = (int64_t)4 * machine->compute_units;

@@ -20,9 +20,7 @@ static void stage(ir_op *op) {
   const ir_op *branch = ir_defined_by(region_yield(lhs), OP_IF);
   const expr *extents[IR_MAX_RANK];
   const int count = core_extents(lhs, extents);
-  const core_space space = core_space_of(op);
-  const bool has_few_columns =
-      dim_list_product(op->context, &space.groups[GROUP_COLUMNS])->max <= FEW_COLUMNS;
+  const bool has_few_columns = core_group_size(op, GROUP_COLUMNS)->max <= FEW_COLUMNS;
   operand_copy copy;
   if (!branch || (extents[count - 1]->max >= SHORT_RUN && !has_few_columns) ||
       !plan_window_copy(lhs, region_yield(lhs), extents[count - 1], &copy))

@@ -88,10 +88,6 @@ static bound_space observed_buffer(tw_session *session, size_t position) {
   return buffer;
 }
 
-device_buffer observed_buffer_place(tw_session *session, size_t position) {
-  return observed_buffer(session, position).place;
-}
-
 uint64_t observed_buffer_bytes(tw_session *session, size_t position) {
   return observed_buffer(session, position).size;
 }

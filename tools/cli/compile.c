@@ -1,10 +1,10 @@
 #include "driver/compile/tuning_file.h"
 #include "driver/module/targets.h"
+#include "runtime/clock.h"
 #include "support/path.h"
 #include "tools/cli/model_flags.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/wording.h"
-#include "tools/model/clock.h"
 #include "tools/model/module_notes.h"
 
 #include <string.h>

@@ -90,6 +90,6 @@ int main(int argc, char **argv) {
   if (is_misused)
     fprintf(stderr, "See 'tilewright %s%s--help'.\n", call.given.command ? call.given.command->name : "",
             call.given.command ? " " : "");
-  if (call.given.pool) arena_destroy(call.given.pool);
+  arena_destroy(call.given.pool);
   return succeeded ? EXIT_OK : is_misused ? EXIT_MISUSED : EXIT_FAILED;
 }

@@ -3,8 +3,8 @@
 #include "driver/compile/pass_list.h"
 #include "driver/compile/recorded_options.h"
 #include "midend/text/text_form.h"
+#include "runtime/clock.h"
 #include "tools/cli/command.h"
-#include "tools/model/clock.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "tools/tune/tune.h"
 
+#include "runtime/clock.h"
 #include "tools/cli/model_flags.h"
-#include "tools/model/clock.h"
 
 #include <signal.h>
 

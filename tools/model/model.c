@@ -15,12 +15,12 @@ void check_status(arena *pool, tw_status status, const tw_error *error) {
 }
 
 const char *descriptor_string(const cJSON *object, const char *key) {
-  const char *value = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
+  const char *value = cJSON_GetStringValue(json_member(object, key));
   return value ? value : "";
 }
 
 double descriptor_number(const cJSON *object, const char *key) {
-  return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
+  return cJSON_GetNumberValue(json_member(object, key));
 }
 
 /* Opening */
@@ -64,7 +64,7 @@ static model adopt(arena *pool, const model_request *request, tw_module *module)
                  .request = *request,
                  .module = module,
                  .interface = own,
-                 .targets = cJSON_GetObjectItemCaseSensitive(descriptor, "targets")};
+                 .targets = json_member(descriptor, "targets")};
 }
 
 model model_open(arena *pool, const char *path) {

@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-static const cJSON *member(const cJSON *object, const char *key) {
-  return cJSON_GetObjectItemCaseSensitive(object, key);
-}
-
 static size_t read_position(arena *pool, const cJSON *item, size_t count) {
   const double number = cJSON_GetNumberValue(item);
   if (!(number >= 0 && number < (double)count))
@@ -20,15 +16,15 @@ static const target_notes *read_target(arena *pool, const cJSON *json) {
   target_notes *notes = ARENA_NEW(pool, target_notes, 1);
   notes->json = json;
   const cJSON *item = NULL, *dispatch = NULL;
-  cJSON_ArrayForEach (item, member(json, "buffers"))
+  cJSON_ArrayForEach (item, json_member(json, "buffers"))
     VEC_PUSH(pool, &notes->buffer_types, cJSON_IsString(item) ? item->valuestring : "");
-  cJSON_ArrayForEach (dispatch, member(json, "dispatches")) {
+  cJSON_ArrayForEach (dispatch, json_member(json, "dispatches")) {
     dispatch_note note = {0};
-    cJSON_ArrayForEach (item, member(dispatch, "buffers"))
+    cJSON_ArrayForEach (item, json_member(dispatch, "buffers"))
       VEC_PUSH(pool, &note.buffers, read_position(pool, item, notes->buffer_types.count));
-    cJSON_ArrayForEach (item, member(dispatch, "stores"))
+    cJSON_ArrayForEach (item, json_member(dispatch, "stores"))
       VEC_PUSH(pool, &note.stores,
-               (store_note){read_position(pool, member(item, "argument"), note.buffers.count),
+               (store_note){read_position(pool, json_member(item, "argument"), note.buffers.count),
                             descriptor_string(item, "node")});
     VEC_PUSH(pool, &notes->dispatches, note);
   }

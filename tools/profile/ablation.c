@@ -1,8 +1,8 @@
 #include "tools/profile/ablation.h"
 
+#include "runtime/clock.h"
 #include "runtime/introspect.h"
 #include "runtime/module/module.h"
-#include "tools/model/clock.h"
 #include "tools/profile/statistics.h"
 
 #include <string.h>

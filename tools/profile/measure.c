@@ -1,7 +1,7 @@
 #include "tools/profile/measure.h"
 
 #include "driver/module/json_writer.h"
-#include "tools/model/clock.h"
+#include "runtime/clock.h"
 #include "tools/profile/statistics.h"
 
 enum { WARM_UP_MS = 200, MEASURE_MS = 1000, MIN_RUNS = 10, MAX_RUNS = 100000 };

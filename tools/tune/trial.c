@@ -2,9 +2,9 @@
 
 #include "driver/compile/tuning_file.h"
 #include "driver/module/targets.h"
+#include "runtime/clock.h"
 #include "runtime/introspect.h"
 #include "runtime/module/module.h"
-#include "tools/model/clock.h"
 #include "tools/model/module_notes.h"
 #include "tools/profile/statistics.h"
 #include "tools/verify/judge.h"

@@ -4,9 +4,9 @@
 #include "driver/compile/tuning_file.h"
 #include "driver/module/json_writer.h"
 #include "driver/module/targets.h"
+#include "runtime/clock.h"
 #include "runtime/introspect.h"
 #include "support/path.h"
-#include "tools/model/clock.h"
 #include "tools/verify/judge.h"
 
 #include <stdlib.h>

@@ -24,7 +24,7 @@ static const product_schedule scalar_tiles[] = {
     {{64, 32}, {16, 8}}, {{32, 32}, {16, 8}}, {{32, 16}, {16, 8}}, {{16, 16}, {16, 8}}, {{8, 8}, {8, 8}}};
 
 int padded_head_size(const generator *g, dim_group group, int unit) {
-  const expr *extent = dim_list_product(g->context, &g->space.groups[group]);
+  const expr *extent = core_group_size(g->op, group);
   if (!expr_is_constant(extent) || extent->constant > MAX_HEAD_SIZE)
     ir_fail(g->op, TW_UNSUPPORTED, "attention needs a fixed head size of at most %d, not %s", MAX_HEAD_SIZE,
             expr_describe(extent));
@@ -42,9 +42,9 @@ static attention describe_attention(generator *g) {
                                              !matrix || !fragment_order(matrix).run),
                      .value = describe_operand(g, ATTENTION_VALUE, GROUP_COLUMNS, GROUP_KEYS, element, true),
                      .weights = {.element = element},
-                     .batch = dim_list_product(g->context, &g->space.groups[GROUP_BATCH]),
-                     .rows = dim_list_product(g->context, &g->space.groups[GROUP_ROWS]),
-                     .keys = dim_list_product(g->context, &g->space.groups[GROUP_KEYS]),
+                     .batch = core_group_size(g->op, GROUP_BATCH),
+                     .rows = core_group_size(g->op, GROUP_ROWS),
+                     .keys = core_group_size(g->op, GROUP_KEYS),
                      .depth = padded_head_size(g, GROUP_DEPTH, matrix ? 16 : 8),
                      .columns = padded_head_size(g, GROUP_COLUMNS, matrix ? 16 : 8)};
 }

@@ -1,29 +1,13 @@
 #include "midend/kernel/cooperative/coalescing.h"
 
 #include "midend/ir/index.h"
+#include "midend/tensor/region_values.h"
 
 enum { MAX_RUN = 8, SMALL_SIZE = 128, LARGE_SIZE = 1 << 14 };
 
-const ir_op *main_access(const ir_block *region, ir_opcode opcode) {
-  const ir_op *largest = NULL;
-  int64_t most = -1;
-  IR_FOR_EACH_OP (outer, region)
-    IR_WALK (op, outer) {
-      if (op->opcode != opcode) continue;
-      int64_t elements = expr_estimate(ir_type_element_count(access_target(op)->type));
-      if (elements > most) largest = op, most = elements;
-    }
-  return largest;
-}
-
 ir_value *innermost_index(const ir_block *region, dim_group group) {
-  core_signature signature = core_signature_of(region);
-  for (int i = 0, end = 0; i < signature.group_count; i++) {
-    int count = ir_get_attr(region->parent, dim_group_key(signature.groups[i]))->count;
-    end += count;
-    if (signature.groups[i] == group && count) return region->arguments[end - 1];
-  }
-  return NULL;
+  const uint64_t indices = indices_of_group(region, group);
+  return indices ? region->arguments[63 - __builtin_clzll(indices)] : NULL;
 }
 
 int64_t access_step(const ir_op *access, ir_value *index) {

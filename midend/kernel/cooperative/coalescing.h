@@ -6,13 +6,12 @@
 #include "midend/ir/access.h"
 #include "midend/ir/core_ops.h"
 #include "midend/target.h"
+#include "midend/tensor/region_facts.h"
 
 /* Steps that are no distance, ordered after all that are. */
 #define STEP_ARBITRARY (INT64_MAX - 1)
 #define STEP_INVARIANT INT64_MAX
 
-/* The load, or store, of the largest buffer in `region`. NULL if it has none. */
-const ir_op *main_access(const ir_block *region, ir_opcode opcode);
 /* The region's last index of `group`, or NULL if the group is empty. */
 ir_value *innermost_index(const ir_block *region, dim_group group);
 /* Typical elements between the accesses at two neighbouring values of `index`. Either may be NULL. */

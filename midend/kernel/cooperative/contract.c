@@ -44,8 +44,8 @@ static contraction describe_contraction(generator *g) {
                     access_step(store, innermost_index(ending, GROUP_COLUMNS));
   contraction c = {.g = g,
                    .matrix = choose_matrix_product(g, (int[]){CONTRACT_LHS, CONTRACT_RHS}, 2),
-                   .batch = dim_list_product(g->context, &g->space.groups[GROUP_BATCH]),
-                   .depth = dim_list_product(g->context, &g->space.groups[GROUP_DEPTH])};
+                   .batch = core_group_size(g->op, GROUP_BATCH),
+                   .depth = core_group_size(g->op, GROUP_DEPTH)};
   /* A matrix instruction gives neighbouring rows to neighbouring threads, so where each writes single
    * elements, those fill more sectors along its rows. */
   const dim_group contiguous = is_swapped ? GROUP_ROWS : GROUP_COLUMNS;
@@ -55,7 +55,7 @@ static contraction describe_contraction(generator *g) {
   for (int side = 0; side < 2; side++) {
     bool is_lhs = (side == SIDE_ROWS) != is_swapped;
     c.groups[side] = is_lhs ? GROUP_ROWS : GROUP_COLUMNS;
-    c.sizes[side] = dim_list_product(g->context, &g->space.groups[c.groups[side]]);
+    c.sizes[side] = core_group_size(g->op, c.groups[side]);
     c.operands[side] = describe_operand(g, is_lhs ? CONTRACT_LHS : CONTRACT_RHS, c.groups[side], GROUP_DEPTH,
                                         product_element(c.matrix), true);
     if (has_group_product(g->target, c.matrix)) c.maps[side] = describe_tensor_map(g, &c.operands[side]);

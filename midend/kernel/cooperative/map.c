@@ -105,11 +105,6 @@ static void generate_points(generator *g, const map_axes *axes, bool has_reducti
 
 /* Rows */
 
-static const expr *reduced_points(const ir_op *reduce) {
-  core_space space = core_space_of(reduce);
-  return dim_list_product(reduce->context, &space.groups[GROUP_EXTENTS]);
-}
-
 static int reduced_width(const generator *g, const ir_op *reduce) {
   const ir_block *region = reduce->regions[0];
   return access_width(g->target, main_access(region, OP_LOAD), innermost_index(region, GROUP_EXTENTS));
@@ -126,11 +121,13 @@ static team_schedule choose_row_teams(const generator *g, ir_op_list reductions,
                                       const map_axes *others) {
   const ir_op *longest = reductions.items[0];
   VEC_FOR_EACH (reduce, &reductions)
-    if (expr_estimate(reduced_points(*reduce)) > expr_estimate(reduced_points(longest))) longest = *reduce;
+    if (expr_estimate(core_group_size(*reduce, GROUP_EXTENTS)) >
+        expr_estimate(core_group_size(longest, GROUP_EXTENTS)))
+      longest = *reduce;
   const ir_op *load = main_access(longest->regions[0], OP_LOAD);
   int64_t along = access_step(load, innermost_index(longest->regions[0], GROUP_EXTENTS));
   int64_t across = access_step(load, last_index(g->op, rows));
-  int64_t runs = small_size(reduced_points(longest)) / reduced_width(g, longest);
+  int64_t runs = small_size(core_group_size(longest, GROUP_EXTENTS)) / reduced_width(g, longest);
   int64_t other_runs = small_size(others->points) / widest_run(g->target, ELEMENT_F32);
   return choose_teams(g->target, small_size(rows->points), runs > other_runs ? runs : other_runs,
                       along < across && across >= MIN_ROW_DISTANCE);
@@ -150,7 +147,7 @@ static void generate_rows(generator *g, team_schedule schedule, const map_axes *
     walk.reduce = *reduce;
     ir_clone_captures(b, *reduce, v.op->regions[0], &walk.mapping);
     map_put(&walk.mapping, result,
-            team_reduce(&t, reduce_combiner(*reduce), result->type, reduced_points(*reduce),
+            team_reduce(&t, reduce_combiner(*reduce), result->type, core_group_size(*reduce, GROUP_EXTENTS),
                         reduced_width(g, *reduce), emit_reduced, &walk));
   }
   int width = access_width(g->target, main_access(g->op->regions[0], OP_STORE), last_index(g->op, others));

@@ -11,21 +11,19 @@ enum { MIN_COPY_BYTES = 4, VECTOR_BYTES = 16, BANK_BYTES = 4, MAX_PADDING_BYTES 
 
 /* Operands */
 
-static ir_value *yielded(const ir_block *block) { return ir_operand(block->last, 0); }
-
 ir_element yielded_element(const ir_op *op, int region) {
-  return yielded(op->regions[region])->type->element;
+  return region_yield(op->regions[region])->type->element;
 }
 
 static bool yields_zero(const ir_block *block) {
   double value = 0;
-  return ir_match_float(yielded(block), &value) && value == 0 && !signbit(value);
+  return ir_match_float(region_yield(block), &value) && value == 0 && !signbit(value);
 }
 
 /* Whether the block yields a load, or zero under conditions that hold for whole runs along `index`, and
  * does nothing else that would be unsafe to do where those conditions fail. */
 static bool is_plain_load(const ir_block *block, const ir_value *index) {
-  const ir_op *source = yielded(block)->op;
+  const ir_op *source = region_yield(block)->op;
   if (!source || source->block != block) return false;
   IR_FOR_EACH_OP (op, block)
     if (op != source && op != block->last &&

@@ -10,7 +10,10 @@ enum {
   COPY_REGISTERS = 4
 };
 
-int group_threads(const target *machine) { return machine->matrix_group->subgroups * machine->subgroup_size; }
+/* The threads that multiply together, which is also how many the producer has. */
+static int group_threads(const target *machine) {
+  return machine->matrix_group->subgroups * machine->subgroup_size;
+}
 
 bool suits_crew(const generator *g, const operand *source, const tensor_map *map) {
   return map->rank || source->width * source->loaded_bytes >= g->target->vector_bytes;
@@ -214,15 +217,14 @@ void begin_crew(crew *c, generator *g, const int *size, const expr *guard, const
               .consumers = consumers,
               .tiles = tiles};
   ir_builder *b = &c->variant.builder;
-  const ir_type *index = ir_scalar_type(g->context, ELEMENT_INDEX);
   ir_op *kernel = ir_enclosing(c->variant.op, OP_KERNEL);
   ir_set_int(kernel, KEY_PERSISTENT, 1);
   if (guard) ir_set_int(kernel, KEY_OPTIONAL, 1);
-  ir_value *subgroup = build_value(b, OP_SUBGROUP_ID, index, NULL, 0);
+  ir_value *subgroup = build_value(b, OP_SUBGROUP_ID, ir_scalar_type(g->context, ELEMENT_INDEX), NULL, 0);
   ir_set_int(subgroup->op, KEY_UPPER_BOUND, threads / g->target->subgroup_size);
   c->subgroup = index_expr(subgroup);
   c->thread = c->variant.thread;
-  c->workgroups = index_expr(build_value(b, OP_GRID_DIM, index, NULL, 0));
+  c->workgroups = build_position(b, OP_GRID_DIM);
 }
 
 static void set_registers(crew *c, int count) {

@@ -39,8 +39,6 @@ typedef struct crew {
   int ring_count;
 } crew;
 
-/* The threads that multiply together, which is also how many the producer has. */
-int group_threads(const target *machine);
 /* Whether a producer can move this operand in whole vectors. */
 bool suits_crew(const generator *g, const operand *source, const tensor_map *map);
 /* What each consumer can count on. */

@@ -7,16 +7,6 @@
 enum { ALIGNMENT_BYTES = 16, MAX_EXTENT = 1 << 30 };
 static const int64_t max_stride = INT64_C(1) << 36;
 
-static void note_value(const expr *variable, void *has_value) {
-  *(bool *)has_value |= index_value_of(variable) != NULL;
-}
-
-static bool is_of_symbols(const expr *e) {
-  bool has_value = false;
-  expr_visit_variables(e, note_value, &has_value);
-  return !has_value;
-}
-
 /* Takes the group's indices out of the map's offset. A batch that the operand ignores needs no axis. */
 static bool add_axes(tensor_map *map, const generator *g, const ir_block *region, dim_group group) {
   const dim_list indices = core_point_of(region).groups[group], *extents = &g->space.groups[group];
@@ -25,7 +15,7 @@ static bool add_axes(tensor_map *map, const generator *g, const ir_block *region
   for (int i = indices.count - 1; i >= 0; i--) {
     if (expr_is_constant(indices.at[i])) continue;
     const expr *stride = expr_stride(map->offset, indices.at[i]);
-    if (!stride || !is_of_symbols(stride)) return false;
+    if (!stride || expr_has_values(stride)) return false;
     map->offset = expr_sub(map->offset, expr_mul(stride, indices.at[i]));
     if (group == GROUP_BATCH && expr_is(stride, 0)) {
       open = NULL;
@@ -78,7 +68,7 @@ tensor_map describe_tensor_map(const generator *g, const operand *source) {
   const dim_group sides[] = {source->depth, source->outer};
   if (!add_axes(&map, g, region, sides[source->is_transposed]) ||
       !add_axes(&map, g, region, sides[!source->is_transposed]) || !add_axes(&map, g, region, GROUP_BATCH) ||
-      !expr_is(map.axes[0].stride, 1) || !is_of_symbols(map.offset))
+      !expr_is(map.axes[0].stride, 1) || expr_has_values(map.offset))
     return none;
   sort_by_stride(&map);
   map.guard = guard_of(&map, ALIGNMENT_BYTES / element_bytes(source->element));

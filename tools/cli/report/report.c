@@ -85,14 +85,13 @@ static bool add_target(const model *opened, cJSON *list, const launch_plan *plan
   const target_notes *notes = read_notes(pool, opened->module, plan->code.target);
   if (notes) json_add(pool, object, "notes", cJSON_Duplicate(notes->json, true));
   const bool is_profiled = strcmp(descriptor_string(profile, "target"), plan->code.target) == 0;
-  const cJSON *first = is_profiled ? cJSON_GetObjectItemCaseSensitive(profile, "profile")->child : NULL;
+  const cJSON *first = is_profiled ? json_member(profile, "profile")->child : NULL;
   return !add_steps(pool, object, plan, first) && is_profiled;
 }
 
 static const cJSON *read_profile(arena *pool, const char *path) {
   const cJSON *profile = json_parse(pool, file_map(pool, path));
-  if (!cJSON_IsArray(cJSON_GetObjectItemCaseSensitive(profile, "profile")) ||
-      isnan(descriptor_number(profile, "median_ms")))
+  if (!cJSON_IsArray(json_member(profile, "profile")) || isnan(descriptor_number(profile, "median_ms")))
     arena_fail(pool, TW_BAD_INPUT, "%s: not a profile; 'tilewright bench --profile --json' prints one", path);
   return profile;
 }
