@@ -7,7 +7,7 @@
  *   load_program, then allocate and write weights once per module, target and context
  *   write..., run, read..., finish                each run
  *
- * `out_error` is never NULL here. A call that fails leaves nothing to be closed. Calls on one queue come
+ * `out_error` is never NULL here. A call that fails leaves no queue to be closed. Calls on one queue come
  * from one thread at a time, though not always the same one; several queues use a program at once. */
 #ifndef RUNTIME_DEVICE_H
 #define RUNTIME_DEVICE_H
@@ -140,6 +140,7 @@ typedef struct device_driver {
                           tw_error *out_error);
   void (*close_queue)(device_queue *queue);
 
+  /* Where it has set `*out_program`, that must be unloaded even after a failure. */
   tw_status (*load_program)(device_queue *queue, const module_code *code, device_program **out_program,
                             tw_error *out_error);
   void (*unload_program)(device_program *program);

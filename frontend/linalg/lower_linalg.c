@@ -188,10 +188,8 @@ static void fill_contraction(const lowering *l, ir_op *core) {
     ir_builder b = builder_at_end(region);
     core_space grouped = core_point_of(region);
     dim_list point = point_in(l, &grouped);
-    ir_value *value =
-        r == CONTRACT_EPILOGUE
-            ? add_initial_value(l, &b, OP_ADDF, &point, region->arguments[region->argument_count - 1])
-            : read_operand(l, &b, r, &point);
+    ir_value *value = r == CONTRACT_EPILOGUE ? add_initial_value(l, &b, OP_ADDF, &point, region_sum(region))
+                                             : read_operand(l, &b, r, &point);
     if (r == CONTRACT_EPILOGUE)
       write_results(l, &b, core, &point, &value);
     else
@@ -243,6 +241,5 @@ void lower_linalg_op(ir_op *op, hash_map *trusted) {
   else
     fill_map(&l, core, &space.groups[GROUP_DEPTH]);
   bring_constants_inside(core);
-  for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], core->results[i]);
-  ir_erase(op);
+  ir_replace_results(op, core->results);
 }

@@ -10,7 +10,7 @@ static void enter_region(builder *t, contraction *c) {
   c->rows = point.groups[GROUP_ROWS];
   c->columns = point.groups[GROUP_COLUMNS];
   c->depth = point.groups[GROUP_DEPTH];
-  if (c->region == CONTRACT_EPILOGUE) c->sum = region->arguments[region->argument_count - 1];
+  if (c->region == CONTRACT_EPILOGUE) c->sum = region_sum(region);
 }
 
 contraction begin_contraction(builder *t, const core_space *space, data_type dtype) {

@@ -32,8 +32,7 @@ static const expr *output_channel(const convolution *v, const contraction *c) {
 ir_value *add_channel_bias(builder *t, ir_value *sum, value *bias, const dim_list *shape,
                            const dim_list *point) {
   if (!bias) return sum;
-  value_expect_rank(t, bias, 1);
-  size_require_equal(t, bias->shape.at[0], shape->at[1], "the size of the bias and the output channels");
+  value_expect_shape(t, bias, dims_of(shape->at[1]), "the size of the bias and the output channels");
   return scalar_combine(t, COMBINE_ADD, bias->dtype, sum, value_load_item(t, bias, point->at[1]));
 }
 
@@ -77,10 +76,7 @@ value *compute_convolution(builder *t, value *x, value *weights, value *bias, co
 static ir_value *load_per_position(builder *t, const convolution *v, value *map, const expr *channels,
                                    const expr *image, const expr *channel, const dim_list *position) {
   dim_list shape = dims_concat(t, (dim_list){2, {v->images, channels}}, &v->window.output);
-  value_expect_rank(t, map, shape.count);
-  for (int i = 0; i < shape.count; i++)
-    size_require_equal(t, map->shape.at[i], shape.at[i],
-                       "the given and needed sizes of the offsets or the mask");
+  value_expect_shape(t, map, shape, "the given and needed sizes of the offsets or the mask");
   dim_list point = dims_concat(t, (dim_list){2, {image, channel}}, position);
   return value_load(t, map, &point);
 }

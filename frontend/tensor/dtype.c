@@ -10,6 +10,7 @@ static const struct {
 } dtypes[] = {
 #define DTYPE(id, number, name, bits, element, kind) [number] = {name, bits, ELEMENT_##element, kind},
 #include "frontend/tensor/dtypes.def"
+#include "midend/text/number.h"
 };
 
 const char *dtype_name(int64_t dtype) {
@@ -52,4 +53,17 @@ void unpack_elements(data_type dtype, const uint8_t *packed, size_t count, uint8
 
 data_type dtype_for_reals(data_type dtype) {
   return dtype_is_float(dtype) ? dtype : dtype_bytes(dtype) < 4 ? DTYPE_F32 : DTYPE_F64;
+}
+
+int64_t stored_int(data_type dtype, const uint8_t *data, size_t position) {
+  size_t width = (size_t)dtype_bytes(dtype), unused_bits = 64 - 8 * width;
+  uint64_t bits = 0;
+  memcpy(&bits, data + position * width, width);
+  return dtype_is_unsigned(dtype) ? (int64_t)bits : (int64_t)(bits << unused_bits) >> unused_bits;
+}
+
+double stored_real(data_type dtype, const uint8_t *data, size_t position) {
+  const int64_t bits = stored_int(dtype, data, position);
+  if (dtype_is_float(dtype)) return number_real_of_bits(dtype_element(dtype), (uint64_t)bits);
+  return dtype == DTYPE_U64 ? (double)(uint64_t)bits : (double)bits;
 }

@@ -41,5 +41,8 @@ data_type dtype_widened(data_type dtype);
 
 /* Spreads `count` elements of 2 or 4 bits, which fill each byte from its low end, to a byte each. */
 void unpack_elements(data_type dtype, const uint8_t *packed, size_t count, uint8_t *out_bytes);
+/* An element of constant data. An integer is extended as its sign says. */
+int64_t stored_int(data_type dtype, const uint8_t *data, size_t position);
+double stored_real(data_type dtype, const uint8_t *data, size_t position);
 
 #endif

@@ -3,7 +3,7 @@
 #include "frontend/tensor/sizes.h"
 #include "midend/interpreter/interpreter.h"
 #include "midend/ir/work.h"
-#include "support/half.h"
+#include "midend/text/number.h"
 
 #include <string.h>
 
@@ -61,8 +61,7 @@ static symbolic evaluate_block(evaluator *e, const ir_block *block);
 
 /* The number of points of a map or a reduction, or -1 if that is dynamic or large. */
 static int64_t small_point_count(const ir_op *op) {
-  dim_list extents = core_space_of(op).groups[GROUP_EXTENTS];
-  const expr *count = dim_list_product(op->context, &extents);
+  const expr *count = core_group_size(op, GROUP_EXTENTS);
   return expr_is_constant(count) && count->constant <= MAX_FOLDED_ELEMENTS ? count->constant : -1;
 }
 
@@ -154,10 +153,8 @@ static void set_reals(builder *t, value *v, const symbolic *elements) {
   uint8_t *data = arena_alloc(t->pool, count, width);
   for (size_t i = 0; i < count; i++) {
     if (elements[i].numerator) return;
-    double real = elements[i].real;
-    float single = (float)real;
-    uint16_t half = v->dtype == DTYPE_F16 ? f16_from_double(real) : bf16_from_double(real);
-    memcpy(data + i * width, width == 8 ? (void *)&real : width == 4 ? (void *)&single : &half, width);
+    const uint64_t bits = number_bits_of_real(dtype_element(v->dtype), elements[i].real);
+    memcpy(data + i * width, &bits, width);
   }
   v->data = data;
 }

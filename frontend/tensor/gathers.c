@@ -97,9 +97,7 @@ static void apply_update(builder *t, scatter_kind kind, update_target y, const d
 }
 
 void require_update_shape(builder *t, const value *updates, const dim_list *shape) {
-  value_expect_rank(t, updates, shape->count);
-  for (int i = 0; i < shape->count; i++)
-    size_require_equal(t, updates->shape.at[i], shape->at[i], "the sizes of the updates and of their places");
+  value_expect_shape(t, updates, *shape, "the sizes of the updates and of their places");
 }
 
 value *value_scattered_elements(builder *t, value *x, value *indices, value *updates, int axis,

@@ -89,6 +89,11 @@ const expr *size_require_equal(builder *t, const expr *a, const expr *b, const c
   return plainer;
 }
 
+void value_expect_shape(builder *t, const value *v, dim_list shape, const char *what) {
+  value_expect_rank(t, v, shape.count);
+  for (int i = 0; i < shape.count; i++) size_require_equal(t, v->shape.at[i], shape.at[i], what);
+}
+
 /* The size of a fixed table, or what is left of it after an offset: 512, or 512 - past. */
 static bool is_table_room(const expr *e) {
   for (int i = 0; i < expr_term_count(e); i++)
@@ -178,7 +183,8 @@ const expr *size_broadcast(builder *t, const expr *a, const expr *b) {
   return extent;
 }
 
-const expr *index_broadcast(const expr *size, const expr *extent, const expr *index) {
+/* Where position `index` of a broadcast axis of `extent` reads an operand's axis of `size`. */
+static const expr *index_broadcast(const expr *size, const expr *extent, const expr *index) {
   if (expr_is(size, 1)) return expr_constant(size->pool, 0);
   if (size == extent || !may_stretch(size, extent) || size_equals_unless_empty(size, extent)) return index;
   return expr_mul(index, expr_min_int(expr_max_int(expr_add_int(size, -1), 0), 1));
@@ -262,13 +268,6 @@ dim_list dims_repeat(const expr *item, int count) {
   dim_list list = {0};
   while (list.count < count) list.at[list.count++] = item;
   return list;
-}
-
-dim_list dims_pick(const dim_list *list, uint32_t axes) {
-  dim_list picked = {0};
-  for (int i = 0; i < list->count; i++)
-    if (axes >> i & 1) picked.at[picked.count++] = list->at[i];
-  return picked;
 }
 
 dim_list dims_replace(dim_list list, uint32_t axes, const dim_list *items) {

@@ -34,10 +34,9 @@ void size_require_elements(builder *t, const expr *size, const dim_list *result,
 const expr *size_divide_evenly(builder *t, const expr *size, const expr *parts, const char *what);
 /* Returns the plainer of the two. `what` completes "... must be equal". */
 const expr *size_require_equal(builder *t, const expr *a, const expr *b, const char *what);
+void value_expect_shape(builder *t, const value *v, dim_list shape, const char *what);
 
 const expr *size_broadcast(builder *t, const expr *a, const expr *b);
-/* Where position `index` of a broadcast axis of `extent` reads an operand's axis of `size`. */
-const expr *index_broadcast(const expr *size, const expr *extent, const expr *index);
 
 dim_list shape_of_sizes(builder *t, size_list sizes);
 dim_list shape_broadcast(builder *t, const dim_list *a, const dim_list *b);
@@ -59,8 +58,7 @@ void dims_append(builder *t, dim_list *list, const expr *item);
 dim_list dims_concat(builder *t, dim_list list, const dim_list *more);
 /* The items from `begin` up to `end`. */
 dim_list dims_slice(const dim_list *list, int begin, int end);
-/* The items whose bit is set in `axes`, and `list` with those replaced by `items` in turn. */
-dim_list dims_pick(const dim_list *list, uint32_t axes);
+/* `list`, with the items whose bit is set in `axes` replaced by `items` in turn. */
 dim_list dims_replace(dim_list list, uint32_t axes, const dim_list *items);
 dim_list dims_repeat(const expr *item, int count);
 static inline dim_list dims_of(const expr *item) { return (dim_list){1, {item}}; }

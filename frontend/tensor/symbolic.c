@@ -2,7 +2,7 @@
 
 #include "frontend/tensor/sizes.h"
 #include "midend/ir/expr_terms.h"
-#include "support/half.h"
+#include "midend/text/number.h"
 
 #include <math.h>
 
@@ -35,9 +35,7 @@ static symbolic integer_of(ir_element element, const expr *e) {
 }
 
 static symbolic real_of(ir_element element, double real) {
-  if (element == ELEMENT_F16) return symbolic_real(f16_to_float(f16_from_double(real)));
-  if (element == ELEMENT_BF16) return symbolic_real(bf16_to_float(bf16_from_double(real)));
-  return symbolic_real(element == ELEMENT_F32 ? (float)real : real);
+  return symbolic_real(number_real_of_bits(element, number_bits_of_real(element, real)));
 }
 
 static const expr *truncated_quotient(builder *t, const expr *a, const expr *b) {

@@ -1,32 +1,8 @@
 #include "frontend/tensor/fold.h"
 #include "frontend/tensor/region.h"
 #include "frontend/tensor/scalar.h"
-#include "support/half.h"
 
 #include <string.h>
-
-int64_t stored_int(data_type dtype, const uint8_t *data, size_t position) {
-  size_t width = (size_t)dtype_bytes(dtype), unused_bits = 64 - 8 * width;
-  uint64_t bits = 0;
-  memcpy(&bits, data + position * width, width);
-  return dtype_is_unsigned(dtype) ? (int64_t)bits : (int64_t)(bits << unused_bits) >> unused_bits;
-}
-
-double stored_real(data_type dtype, const uint8_t *data, size_t position) {
-  union {
-    int64_t bits;
-    float single;
-    double real;
-  } element = {stored_int(dtype, data, position)};
-  switch (dtype) {
-  case DTYPE_F16: return f16_to_float((uint16_t)element.bits);
-  case DTYPE_BF16: return bf16_to_float((uint16_t)element.bits);
-  case DTYPE_F32: return element.single;
-  case DTYPE_F64: return element.real;
-  case DTYPE_U64: return (double)(uint64_t)element.bits;
-  default: return (double)element.bits;
-  }
-}
 
 static value *new_value(builder *t, data_type dtype, const expr *const *dims, int rank) {
   value *v = ARENA_NEW(t->pool, value, 1);

@@ -56,10 +56,6 @@ typedef struct value {
   const char *source; /* an input of the model that the elements depend on, if they are not known */
 } value;
 
-/* An element of constant data. An integer is extended as its sign says. */
-int64_t stored_int(data_type dtype, const uint8_t *data, size_t position);
-double stored_real(data_type dtype, const uint8_t *data, size_t position);
-
 static inline const ir_type *tensor_type(builder *t, data_type dtype, const dim_list *shape) {
   return ir_tensor_type(t->b->context, dtype_element(dtype), shape->at, shape->count);
 }

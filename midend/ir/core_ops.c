@@ -64,6 +64,13 @@ core_space core_point_of(const ir_block *region) {
   return point;
 }
 
+dim_list dims_pick(const dim_list *list, uint64_t axes) {
+  dim_list picked = {0};
+  for (int i = 0; i < list->count; i++)
+    if (axes >> i & 1) picked.at[picked.count++] = list->at[i];
+  return picked;
+}
+
 const expr *dim_list_product(ir_context *context, const dim_list *extents) {
   return expr_product(&context->exprs, extents->at, extents->count);
 }

@@ -65,6 +65,7 @@ static inline ir_element core_sum_element(const ir_op *op) {
 const expr *core_group_size(const ir_op *op, dim_group group);
 
 const expr *dim_list_product(ir_context *context, const dim_list *extents);
+dim_list dims_pick(const dim_list *list, uint64_t axes); /* the items whose bits are set */
 /* The point whose row-major number within `extents` is `linear`. */
 dim_list dim_list_delinearize(const dim_list *extents, const expr *linear);
 

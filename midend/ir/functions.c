@@ -4,15 +4,6 @@
 
 enum { MAX_CALL_DEPTH = 200 };
 
-void mark_argument_unwritable(ir_op *function, int position) {
-  const ir_attr *before = ir_get_attr(function, KEY_UNWRITABLE);
-  int count = before && before->kind == ATTR_ARRAY ? before->count : 0;
-  const ir_attr **items = ARENA_NEW(function->context->arena, const ir_attr *, (size_t)count + 1);
-  for (int i = 0; i < count; i++) items[i] = before->items[i];
-  items[count] = attr_int(function->context, position);
-  ir_set_attr(function, KEY_UNWRITABLE, attr_array(function->context, items, count + 1));
-}
-
 bool is_unwritable_argument(const ir_value *argument) {
   const ir_op *function = argument->block->parent;
   const ir_attr *listed = ir_get_attr(function, KEY_UNWRITABLE);

@@ -4,7 +4,6 @@
 
 #include "midend/ir/builder.h"
 
-void mark_argument_unwritable(ir_op *function, int position);
 bool is_unwritable_argument(const ir_value *argument);
 
 ir_op *callee_of(const ir_op *call);

@@ -68,9 +68,13 @@ static const expr *fill_placeholder(const expr *variable, void *operands) {
   return ((const expr *const *)operands)[variable->variable->ordinal];
 }
 
+const expr *fill_placeholders(const expr *e, const expr *const *values) {
+  return expr_substitute(e, fill_placeholder, (void *)values);
+}
+
 const expr *index_expr_with(const ir_op *op, const expr *const *operands) {
   const expr *e = ir_get_expr(op, KEY_VALUE);
-  return op->operand_count ? expr_substitute(e, fill_placeholder, (void *)operands) : e;
+  return op->operand_count ? fill_placeholders(e, operands) : e;
 }
 
 static void check_operand_count(ir_context *context, int count) {

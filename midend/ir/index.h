@@ -10,6 +10,7 @@
 const expr *index_expr(ir_value *value);
 /* The expression of a tw.index op, with `operands` in place of its own. */
 const expr *index_expr_with(const ir_op *op, const expr *const *operands);
+const expr *fill_placeholders(const expr *e, const expr *const *values);
 /* A constant, an existing value or a new tw.index. */
 ir_value *build_index(ir_builder *b, const expr *e);
 /* The value behind a variable, or NULL for any other expression. */

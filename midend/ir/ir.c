@@ -122,6 +122,15 @@ void ir_erase(ir_op *op) {
   detach(op);
 }
 
+void ir_append_item(ir_op *op, ir_key list, const ir_attr *item) {
+  const ir_attr *before = ir_get_attr(op, list);
+  const int count = before && before->kind == ATTR_ARRAY ? before->count : 0;
+  const ir_attr **items = ARENA_NEW(op->context->arena, const ir_attr *, (size_t)count + 1);
+  for (int i = 0; i < count; i++) items[i] = before->items[i];
+  items[count] = item;
+  ir_set_attr(op, list, attr_array(op->context, items, count + 1));
+}
+
 void ir_replace_results(ir_op *op, ir_value *const *values) {
   for (int i = 0; i < op->result_count; i++) ir_replace_uses(op->results[i], values[i]);
   ir_erase(op);

@@ -85,6 +85,7 @@ const ir_attr *ir_get_named_attr(const ir_op *op, const char *name);
 void ir_set_named_attr(ir_op *op, const char *name, const ir_attr *value);
 /* Gives `op` an attribute that another op has. */
 void ir_copy_attr(ir_op *op, ir_named_attr attr);
+void ir_append_item(ir_op *op, ir_key list, const ir_attr *item); /* starts the array if there is none */
 
 /* NULL if absent. Setting NULL removes it. */
 const ir_attr *ir_get_attr(const ir_op *op, ir_key key);

@@ -33,16 +33,10 @@ dim_list linalg_extents(const ir_op *op) {
   return extents;
 }
 
-static const expr *coordinate(const expr *variable, void *point) {
-  if (variable->variable->kind != VARIABLE_PLACEHOLDER) return NULL;
-  return ((const dim_list *)point)->at[variable->variable->ordinal];
-}
-
 dim_list linalg_indices(const ir_op *op, int operand, const dim_list *point) {
   const ir_attr *map = linalg_map(op, operand);
   dim_list indices = {.count = map->count};
-  for (int i = 0; i < map->count; i++)
-    indices.at[i] = expr_substitute(map->items[i]->expr, coordinate, (void *)point);
+  for (int i = 0; i < map->count; i++) indices.at[i] = fill_placeholders(map->items[i]->expr, point->at);
   return indices;
 }
 
@@ -65,10 +59,12 @@ bool linalg_reads_operand(const ir_op *op, int operand) {
          (linalg_map(op, operand)->count != linalg_rank(op) || !linalg_covers_output(op, operand));
 }
 
-const ir_attr *linalg_identity_map(ir_context *context, int rank) {
+const ir_attr *linalg_map_without(ir_context *context, int rank, uint64_t left_out) {
   const expr *loops[IR_MAX_RANK];
-  for (int i = 0; i < rank; i++) loops[i] = ir_placeholder(context, i);
-  return attr_exprs(context, loops, rank);
+  int count = 0;
+  for (int i = 0; i < rank; i++)
+    if (!(left_out >> i & 1)) loops[count++] = ir_placeholder(context, i);
+  return attr_exprs(context, loops, count);
 }
 
 void linalg_set_loops(ir_op *op, const ir_attr *const *maps, int rank, uint64_t reductions) {
@@ -84,7 +80,7 @@ ir_op *begin_pointwise(ir_builder *b, ir_value *const *operands, int count) {
   const ir_type *output = operands[count - 1]->type;
   const ir_attr **maps = ARENA_NEW(b->context->arena, const ir_attr *, (size_t)count);
   for (int i = 0; i < count; i++) {
-    maps[i] = linalg_identity_map(b->context, ir_type_is_shaped(operands[i]->type) ? output->rank : 0);
+    maps[i] = linalg_map_without(b->context, ir_type_is_shaped(operands[i]->type) ? output->rank : 0, 0);
     ir_add_argument(op->regions[0], ir_scalar_type(b->context, operands[i]->type->element));
   }
   linalg_set_loops(op, maps, output->rank, 0);

@@ -20,7 +20,8 @@ bool linalg_covers_output(const ir_op *op, int operand);
 /* Whether the results depend on what an operand held. */
 bool linalg_reads_operand(const ir_op *op, int operand);
 
-const ir_attr *linalg_identity_map(ir_context *context, int rank);
+/* The identity map, less the loops whose bits are set. */
+const ir_attr *linalg_map_without(ir_context *context, int rank, uint64_t left_out);
 /* Gives an op that has its operands a map for each. Loop i is a reduction where bit i of `reductions` is set.
  */
 void linalg_set_loops(ir_op *op, const ir_attr *const *maps, int rank, uint64_t reductions);

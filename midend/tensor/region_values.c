@@ -44,17 +44,10 @@ ir_value *emit_value_at(ir_builder *b, ir_value *value, const ir_block *region, 
   return ir_clone_slice(b, value, region, &mapping);
 }
 
-static dim_list picked(const dim_list *all, uint64_t indices) {
-  dim_list list = {0};
-  for (int i = 0; i < all->count; i++)
-    if (indices >> i & 1) list.at[list.count++] = all->at[i];
-  return list;
-}
-
 void begin_table(ir_builder *b, const ir_block *region, uint64_t indices, core_space *out_point) {
   const core_signature signature = core_signature_of(region);
   const core_space space = core_space_of(region->parent);
-  const dim_list all = flattened(region, &space), extents = picked(&all, indices);
+  const dim_list all = flattened(region, &space), extents = dims_pick(&all, indices);
   const expr *own[IR_MAX_RANK], **next = own;
   *b = builder_before(region->parent);
   begin_map(b, extents.at, extents.count, own);
@@ -69,7 +62,7 @@ void begin_table(ir_builder *b, const ir_block *region, uint64_t indices, core_s
 ir_value *read_table(ir_builder *b, ir_value *table, const ir_block *region, uint64_t indices,
                      const core_space *point) {
   const dim_list all = flattened(region, point);
-  return build_load(b, table, picked(&all, indices).at);
+  return build_load(b, table, dims_pick(&all, indices).at);
 }
 
 ir_op_list users_of(const ir_value *old) {

@@ -3,12 +3,11 @@
 #include "support/half.h"
 
 #include <inttypes.h>
+#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { MAX_DIGITS = 800 }; /* more than can change how a double rounds */
 
 uint64_t number_bits_of_real(ir_element element, double value) {
   if (element == ELEMENT_F16) return f16_from_double(value);
@@ -37,37 +36,15 @@ int64_t number_integer_of_bits(ir_element element, uint64_t bits) {
   return element == ELEMENT_I1 ? (int64_t)(bits & 1) : (int64_t)(bits << unused) >> unused;
 }
 
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+/* The host program's locale may have another decimal point. This one is static, and is never freed. */
+static locale_t plain_locale(void) { return newlocale(LC_ALL_MASK, "C", NULL); }
 
-/* strtod expects the locale's decimal point, so it is given digits and an exponent alone. */
-double number_read_real(const char *digits) {
-  char plain[MAX_DIGITS + 32];
-  size_t length = 0;
-  long exponent = 0;
-  bool is_fraction = false, is_negative = *digits == '-';
-  for (digits += is_negative; is_digit(*digits) || (*digits == '.' && !is_fraction); digits++) {
-    if (*digits == '.') {
-      is_fraction = true;
-      continue;
-    }
-    exponent += (length == MAX_DIGITS) - is_fraction;
-    if (length < MAX_DIGITS && (length || *digits != '0')) plain[length++] = *digits;
-  }
-  if (*digits == 'e' || *digits == 'E') {
-    long written = strtol(digits + 1, NULL, 10);
-    exponent += written > INT32_MAX ? INT32_MAX : written < INT32_MIN ? INT32_MIN : written;
-  }
-  snprintf(plain + length, sizeof plain - length, "e%ld", exponent);
-  double value = length ? strtod(plain, NULL) : 0;
-  return is_negative ? -value : value;
-}
+double number_read_real(const char *digits) { return strtod_l(digits, NULL, plain_locale()); }
 
 static void format_real(char *out, size_t size, int decimals, double value) {
+  locale_t hosts = uselocale(plain_locale());
   snprintf(out, size, "%.*e", decimals, value);
-  char *point = out + 1 + (*out == '-'), *fraction = point;
-  while (!is_digit(*fraction)) fraction++;
-  *point = '.';
-  memmove(point + 1, fraction, strlen(fraction) + 1);
+  uselocale(hosts);
 }
 
 void number_print_integer(text *out, int64_t value) {

@@ -74,7 +74,7 @@ void parse_argument_attrs(parser *p, ir_op *function, int position) {
   while (in->at < end.token_end) {
     if (scan_accept_word(in, "bufferization.writable") && scan_accept(in, '=') &&
         scan_accept_word(in, "false"))
-      mark_argument_unwritable(function, position);
+      ir_append_item(function, KEY_UNWRITABLE, attr_int(p->context, position));
     scan_advance(in, 1);
   }
   *in = end;
@@ -188,7 +188,8 @@ void parse_block(parser *p, ir_block *block) {
   scan_leave(in);
 }
 
-static ir_op *parse_file(parser *p) {
+static void parse_file(void *state) {
+  parser *p = state;
   ir_op *module = ir_create_op(p->context, OP_MODULE, NULL);
   ir_block *body = module->regions[0];
   while (p->in.at != p->in.end) {
@@ -207,7 +208,7 @@ static ir_op *parse_file(parser *p) {
     if (op->location == no_location) op->location = NULL;
   }
   if (!ir_get_attr(module, KEY_LEVEL)) ir_infer_level(module);
-  return module;
+  p->module = module;
 }
 
 static const char *position_of(parser *p, const ir_op *op) {
@@ -215,16 +216,6 @@ static const char *position_of(parser *p, const ir_op *op) {
     VEC_FOR_EACH (position, &p->positions)
       if (position->op == op) return position->at;
   return p->in.start;
-}
-
-typedef struct parse_job {
-  parser *parser;
-  ir_op *module;
-} parse_job;
-
-static void run_job(void *argument) {
-  parse_job *job = argument;
-  job->module = parse_file(job->parser);
 }
 
 void name_op(parser *p, const char *name, ir_opcode opcode) {
@@ -243,9 +234,8 @@ ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
   name_op(&p, "return", OP_RETURN);
   upstream_name_ops(&p);
 
-  parse_job job = {.parser = &p};
   tw_error error;
-  if (arena_try(pool, run_job, &job, &error) != TW_OK) {
+  if (arena_try(pool, parse_file, &p, &error) != TW_OK) {
     /* An overflow in an expression or a missing file of constants knows nothing of the text. */
     size_t length = strlen(path);
     bool has_position = strncmp(error.message, path, length) == 0 && error.message[length] == ':';
@@ -253,8 +243,8 @@ ir_op *ir_parse(ir_context *context, const char *path, byte_span source) {
     scan_fail(&p.in, p.in.token_end, "%s", error.message);
   }
   const ir_op *at_fault = NULL;
-  const char *problem = ir_verify(job.module, &at_fault);
+  const char *problem = ir_verify(p.module, &at_fault);
   if (problem)
     scan_fail(&p.in, position_of(&p, at_fault), "invalid '%s': %s", written_name(at_fault), problem);
-  return job.module;
+  return p.module;
 }

@@ -34,6 +34,7 @@ typedef struct parser {
   VEC(op_position) positions;
   ir_value_list operands; /* of the op being read, until it takes them */
   const ir_type *scalars[ELEMENT_COUNT];
+  ir_op *module; /* once the whole file is read */
 } parser;
 
 /* A type as written, where NULL stands for a question mark that no #tw.shape explains. */

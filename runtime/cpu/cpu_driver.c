@@ -86,8 +86,13 @@ static tw_status map_image(const module_unit *unit, char **out_image, tw_error *
   return TW_OK;
 }
 
-static tw_status prepare_program(cpu_program *program, tw_error *out_error) {
-  const module_code *code = program->code;
+static tw_status load_program(device_queue *queue, const module_code *code, device_program **out_program,
+                              tw_error *out_error) {
+  (void)queue;
+  cpu_program *program = calloc(1, sizeof *program);
+  if (!program) return error_out_of_memory(out_error);
+  *out_program = (device_program *)program;
+  program->code = code;
   if (!NEW_ARRAY(program->images, code->unit_count)) return error_out_of_memory(out_error);
   for (uint32_t i = 0; i < code->unit_count; i++)
     if (code->units[i].format == UNIT_IMAGE && code->units[i].size)
@@ -102,20 +107,6 @@ static tw_status prepare_program(cpu_program *program, tw_error *out_error) {
   }
   program->pool = thread_pool_create(scratch_bytes);
   return program->pool ? TW_OK : error_out_of_memory(out_error);
-}
-
-static tw_status load_program(device_queue *queue, const module_code *code, device_program **out_program,
-                              tw_error *out_error) {
-  (void)queue;
-  cpu_program *program = calloc(1, sizeof *program);
-  if (!program) return error_out_of_memory(out_error);
-  program->code = code;
-  tw_status status = prepare_program(program, out_error);
-  if (status == TW_OK)
-    *out_program = (device_program *)program;
-  else
-    unload_program((device_program *)program);
-  return status;
 }
 
 static char *address_of(device_buffer buffer) { return (char *)buffer.handle + buffer.offset; }

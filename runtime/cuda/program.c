@@ -170,15 +170,19 @@ static tw_status load_kernel(cuda_program *program, uint32_t index, tw_error *ou
                     "reserve a kernel's shared memory", out_error);
 }
 
-static tw_status load_kernels(cuda_program *program, int index, tw_error *out_error) {
-  const module_code *code = program->code;
+tw_status cuda_load_program(device_queue *queue, const module_code *code, device_program **out_program,
+                            tw_error *out_error) {
+  cuda_program *program = calloc(1, sizeof *program);
+  if (!program) return error_out_of_memory(out_error);
+  *out_program = (device_program *)program;
+  program->code = code;
   if (!NEW_ARRAY(program->modules, code->unit_count) || !NEW_ARRAY(program->functions, code->kernel_count))
     return error_out_of_memory(out_error);
   device_info card = {0};
-  RETURN_IF_FAILED(cuda_check(query_card(index, &card), "query the card", out_error));
+  RETURN_IF_FAILED(cuda_check(query_card(queue->index, &card), "query the card", out_error));
   program->overlaps_launches = card.level >= HOPPER && cuda.launch_with && cuda.graph_add_edges &&
                                driver_is_at_least(OVERLAPPING_DRIVER);
-  RETURN_IF_FAILED(cuda_context_retain(index, &program->context, out_error));
+  RETURN_IF_FAILED(cuda_context_retain(queue->index, &program->context, out_error));
   RETURN_IF_FAILED(
       cuda_check(cuda.device_attribute(&program->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                                        program->context.device),
@@ -189,19 +193,6 @@ static tw_status load_kernels(cuda_program *program, int index, tw_error *out_er
   for (uint32_t i = 0; status == TW_OK && i < code->kernel_count; i++)
     if (code->kernels[i].shared_bytes <= card.shared_bytes) status = load_kernel(program, i, out_error);
   return cuda_leave(mode, status);
-}
-
-tw_status cuda_load_program(device_queue *queue, const module_code *code, device_program **out_program,
-                            tw_error *out_error) {
-  cuda_program *program = calloc(1, sizeof *program);
-  if (!program) return error_out_of_memory(out_error);
-  program->code = code;
-  tw_status status = load_kernels(program, queue->index, out_error);
-  if (status == TW_OK)
-    *out_program = (device_program *)program;
-  else
-    cuda_unload_program((device_program *)program);
-  return status;
 }
 
 void cuda_unload_program(device_program *handle) {

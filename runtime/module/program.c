@@ -136,9 +136,7 @@ static tw_status load(tw_module *module, loaded_program *loaded, const device_in
       !NEW_ARRAY(loaded->weights, plan->weight_count) || !NEW_ARRAY(loaded->blocks, plan->weight_count))
     return error_out_of_memory(out_error);
   RETURN_IF_FAILED(verify_sections(module, plan->unit_sections, plan->code.unit_count, out_error));
-  device_program *program = NULL;
-  RETURN_IF_FAILED(loaded->driver->load_program(queue, &plan->code, &program, out_error));
-  loaded->program = program;
+  RETURN_IF_FAILED(loaded->driver->load_program(queue, &plan->code, &loaded->program, out_error));
   RETURN_IF_FAILED(check_dispatches(loaded, info, out_error));
   return place_weights(module, loaded, info, queue, out_error);
 }

@@ -19,7 +19,6 @@ typedef struct opencl_queue {
 } opencl_queue;
 
 static opencl_queue *queue_of(device_queue *queue) { return (opencl_queue *)queue; }
-static opencl_program *program_of(const device_program *program) { return (opencl_program *)program; }
 
 static int rate_target(const device_info *info, const char *target, tw_error *out_error) {
   if (strcmp(target, info->target) == 0) return 1;
@@ -92,25 +91,9 @@ static tw_status open_queue(int index, const tw_session_options *options, device
   return status;
 }
 
-static tw_status load_program(device_queue *base, const module_code *code, device_program **out_program,
-                              tw_error *out_error) {
-  opencl_program *program = NULL;
-  RETURN_IF_FAILED(
-      opencl_create_program(queue_of(base)->device, queue_of(base)->context, code, &program, out_error));
-  *out_program = (device_program *)program;
-  return TW_OK;
-}
-
-static void unload_program(device_program *program) { opencl_destroy_program(program_of(program)); }
-
-static bool accepts_kernel(device_program *program, uint32_t kernel) {
-  return opencl_accepts_kernel(program_of(program), kernel);
-}
-
 static tw_status allocate(device_program *program, uint64_t size, void **out_handle, tw_error *out_error) {
   cl_int code = CL_SUCCESS;
-  cl_handle buffer =
-      cl.CreateBuffer(opencl_program_context(program_of(program)), CL_MEM_READ_WRITE, size, NULL, &code);
+  cl_handle buffer = cl.CreateBuffer(opencl_program_context(program), CL_MEM_READ_WRITE, size, NULL, &code);
   if (code == CL_SUCCESS) *out_handle = buffer;
   return opencl_check(code, "clCreateBuffer", out_error);
 }
@@ -206,8 +189,7 @@ static tw_status copy_buffer(device_queue *queue, device_buffer to, device_buffe
 
 static tw_status enqueue(cl_handle queue, device_program *program, const device_command *command,
                          cl_handle *out_event, tw_error *out_error) {
-  if (command->kind == COMMAND_LAUNCH)
-    return opencl_launch(program_of(program), queue, command, out_event, out_error);
+  if (command->kind == COMMAND_LAUNCH) return opencl_launch(program, queue, command, out_event, out_error);
   return enqueue_copy(queue, command->buffers[1], command->buffers[0], command->count, out_event, out_error);
 }
 
@@ -272,9 +254,9 @@ const device_driver opencl_driver = {.kind = "opencl",
                                      .rate_target = rate_target,
                                      .open_queue = open_queue,
                                      .close_queue = close_queue,
-                                     .load_program = load_program,
-                                     .unload_program = unload_program,
-                                     .accepts_kernel = accepts_kernel,
+                                     .load_program = opencl_load_program,
+                                     .unload_program = opencl_unload_program,
+                                     .accepts_kernel = opencl_accepts_kernel,
                                      .allocate = allocate,
                                      .release = release,
                                      .examine = examine,

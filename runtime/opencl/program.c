@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-struct opencl_program {
+typedef struct opencl_program {
   opencl_device *device;
   cl_handle context;
   const module_code *code;
@@ -14,9 +14,10 @@ struct opencl_program {
       lock; /* guards what follows, and the arguments that a cl_kernel holds until it is enqueued */
   built_kernel *kernels;
   bool *is_refused;
-};
+} opencl_program;
 
-void opencl_destroy_program(opencl_program *program) {
+void opencl_unload_program(device_program *handle) {
+  opencl_program *program = (opencl_program *)handle;
   for (uint32_t i = 0; program->kernels && i < program->code->kernel_count; i++)
     opencl_release_kernel(&program->kernels[i]);
   if (program->context) opencl_release_context(program->device, program->context);
@@ -26,26 +27,23 @@ void opencl_destroy_program(opencl_program *program) {
   free(program);
 }
 
-tw_status opencl_create_program(opencl_device *device, cl_handle context, const module_code *code,
-                                opencl_program **out_program, tw_error *out_error) {
+tw_status opencl_load_program(device_queue *queue, const module_code *code, device_program **out_program,
+                              tw_error *out_error) {
+  opencl_device *device = opencl_device_at(queue->index);
   RETURN_IF_FAILED(opencl_check_forms(device, code, out_error));
   opencl_program *program = malloc(sizeof *program);
   if (!program) return error_out_of_memory(out_error);
   *program = (opencl_program){.device = device, .code = code, .lock = PTHREAD_MUTEX_INITIALIZER};
-  tw_status status =
-      NEW_ARRAY(program->kernels, code->kernel_count) && NEW_ARRAY(program->is_refused, code->kernel_count)
-          ? opencl_acquire_context(device, &context, out_error)
-          : error_out_of_memory(out_error);
-  if (status != TW_OK) {
-    opencl_destroy_program(program);
-    return status;
-  }
+  *out_program = (device_program *)program;
+  if (!NEW_ARRAY(program->kernels, code->kernel_count) || !NEW_ARRAY(program->is_refused, code->kernel_count))
+    return error_out_of_memory(out_error);
+  cl_handle context = (cl_handle)queue->context;
+  RETURN_IF_FAILED(opencl_acquire_context(device, &context, out_error));
   program->context = context;
-  *out_program = program;
   return TW_OK;
 }
 
-cl_handle opencl_program_context(const opencl_program *program) { return program->context; }
+cl_handle opencl_program_context(device_program *handle) { return ((opencl_program *)handle)->context; }
 
 static tw_status prepare_kernel(opencl_program *program, uint32_t number, tw_error *out_error) {
   if (program->kernels[number].kernel) return TW_OK;
@@ -65,7 +63,8 @@ static bool is_unfit(opencl_program *program, uint32_t number) {
   return status == TW_UNSUPPORTED || (has_subgroups && status == TW_DEVICE_LOST);
 }
 
-bool opencl_accepts_kernel(opencl_program *program, uint32_t kernel) {
+bool opencl_accepts_kernel(device_program *handle, uint32_t kernel) {
+  opencl_program *program = (opencl_program *)handle;
   pthread_mutex_lock(&program->lock);
   bool is_refused = program->is_refused[kernel] || is_unfit(program, kernel);
   program->is_refused[kernel] = is_refused;
@@ -101,8 +100,9 @@ static tw_status launch_while_locked(opencl_program *program, cl_handle queue, c
   return status;
 }
 
-tw_status opencl_launch(opencl_program *program, cl_handle queue, const device_command *command,
+tw_status opencl_launch(device_program *handle, cl_handle queue, const device_command *command,
                         cl_handle *out_event, tw_error *out_error) {
+  opencl_program *program = (opencl_program *)handle;
   pthread_mutex_lock(&program->lock);
   tw_status status = launch_while_locked(program, queue, command, out_event, out_error);
   pthread_mutex_unlock(&program->lock);

@@ -5,17 +5,15 @@
 
 #include "runtime/opencl/devices.h"
 
-typedef struct opencl_program opencl_program;
-
-tw_status opencl_create_program(opencl_device *device, cl_handle context, const module_code *code,
-                                opencl_program **out_program, tw_error *out_error);
-void opencl_destroy_program(opencl_program *program);
-cl_handle opencl_program_context(const opencl_program *program);
+tw_status opencl_load_program(device_queue *queue, const module_code *code, device_program **out_program,
+                              tw_error *out_error);
+void opencl_unload_program(device_program *handle);
+cl_handle opencl_program_context(device_program *handle);
 /* False for a kernel that is too much for the device once it is built, and for one with subgroups that the
  * driver cannot build, or builds with subgroups too small. */
-bool opencl_accepts_kernel(opencl_program *program, uint32_t kernel);
+bool opencl_accepts_kernel(device_program *handle, uint32_t kernel);
 
-tw_status opencl_launch(opencl_program *program, cl_handle queue, const device_command *command,
+tw_status opencl_launch(device_program *handle, cl_handle queue, const device_command *command,
                         cl_handle *out_event, tw_error *out_error);
 
 #endif

@@ -1,7 +1,8 @@
 #include "tools/model/tensors.h"
 
+#include "frontend/tensor/dtype.h"
+#include "midend/text/number.h"
 #include "runtime/dtype.h"
-#include "support/half.h"
 #include "support/text.h"
 
 #include <inttypes.h>
@@ -20,31 +21,13 @@ size_t tensor_element_count(const tw_tensor *tensor) {
 }
 
 double tensor_element(const tw_tensor *tensor, size_t i) {
-  const void *data = (const char *)tensor->data + tensor->byte_offset;
-  switch (tensor->dtype) {
-  case TW_FLOAT16: return f16_to_float(((const uint16_t *)data)[i]);
-  case TW_BFLOAT16: return bf16_to_float(((const uint16_t *)data)[i]);
-  case TW_FLOAT32: return ((const float *)data)[i];
-  case TW_FLOAT64: return ((const double *)data)[i];
-  case TW_INT8: return ((const int8_t *)data)[i];
-  case TW_INT16: return ((const int16_t *)data)[i];
-  case TW_INT32: return ((const int32_t *)data)[i];
-  case TW_INT64: return (double)((const int64_t *)data)[i];
-  case TW_UINT16: return ((const uint16_t *)data)[i];
-  case TW_UINT32: return ((const uint32_t *)data)[i];
-  case TW_UINT64: return (double)((const uint64_t *)data)[i];
-  default: return ((const uint8_t *)data)[i];
-  }
+  return stored_real((data_type)tensor->dtype, (const uint8_t *)tensor->data + tensor->byte_offset, i);
 }
 
 void tensor_set_float(const tw_tensor *tensor, size_t i, double value) {
-  void *data = (char *)tensor->data + tensor->byte_offset;
-  switch (tensor->dtype) {
-  case TW_FLOAT16: ((uint16_t *)data)[i] = f16_from_double(value); break;
-  case TW_BFLOAT16: ((uint16_t *)data)[i] = bf16_from_double(value); break;
-  case TW_FLOAT32: ((float *)data)[i] = (float)value; break;
-  default: ((double *)data)[i] = value;
-  }
+  const size_t width = tensor_dtype_bytes(tensor->dtype);
+  const uint64_t bits = number_bits_of_real(dtype_element((data_type)tensor->dtype), value);
+  memcpy((char *)tensor->data + tensor->byte_offset + i * width, &bits, width);
 }
 
 byte_span tensor_bytes(const tw_tensor *tensor) {

@@ -80,8 +80,7 @@ value *import_roi_align(builder *t, node *n) {
   dim_list shape =
       pooled_shape(t, n, 4, (int64_t[]){node_int(n, "output_height", 1), node_int(n, "output_width", 1)});
   value_expect_integers(t, images);
-  value_expect_rank(t, images, 1);
-  size_require_equal(t, images->shape.at[0], shape.at[0], "the numbers of boxes and of batch indices");
+  value_expect_shape(t, images, dims_of(shape.at[0]), "the numbers of boxes and of batch indices");
   ir_opcode combiner = NODE_CHOICE(n, "mode", "avg", "max") ? OP_MAXIMUMF : OP_ADDF;
 
   dim_list point = begin_tensor(t, &shape), source = point, box = dims_of(point.at[0]);

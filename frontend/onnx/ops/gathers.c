@@ -39,8 +39,7 @@ static const expr *one_hot_depth(builder *t, node *n, value *depth) {
 value *import_one_hot(builder *t, node *n) {
   value *indices = n->inputs[0], *given_depth = node_input(n, 1), *values = node_input(n, 2);
   const expr *depth = size_require_valid(t, one_hot_depth(t, n, given_depth));
-  value_expect_rank(t, values, 1);
-  size_require_equal(t, values->shape.at[0], size_of(t, 2), "the number of values and 2");
+  value_expect_shape(t, values, dims_of(size_of(t, 2)), "the number of values and 2");
   int rank = indices->shape.count + 1, axis = checked_axis(t, node_int(n, "axis", -1), rank);
   uint32_t others = ~axis_bit(axis);
   dim_list shape = dims_replace(dims_repeat(depth, rank), others, &indices->shape);
@@ -58,8 +57,7 @@ value *import_reverse_sequence(builder *t, node *n) {
   int time = checked_axis(t, node_int(n, "time_axis", 0), x->shape.count);
   int batch = checked_axis(t, node_int(n, "batch_axis", 1), x->shape.count);
   value_expect_integers(t, lengths);
-  value_expect_rank(t, lengths, 1);
-  size_require_equal(t, lengths->shape.at[0], x->shape.at[batch], "the number of lengths and the batch size");
+  value_expect_shape(t, lengths, dims_of(x->shape.at[batch]), "the number of lengths and the batch size");
   dim_list point = begin_tensor(t, &x->shape), which = dims_of(point.at[batch]);
   ir_value *length = value_load_as(t, lengths, &which, DTYPE_I64);
   ir_value *own = scalar_i64(t, point.at[time]);
@@ -99,8 +97,7 @@ value *import_tensor_scatter(builder *t, node *n) {
   update_target y = update_existing(t, cache);
   if (starts) {
     value_expect_integers(t, starts);
-    value_expect_rank(t, starts, 1);
-    size_require_equal(t, starts->shape.at[0], shape.at[0], "the number of write indices and the batch size");
+    value_expect_shape(t, starts, dims_of(shape.at[0]), "the number of write indices and the batch size");
     ir_value *start = value_load_as(t, starts, &batch, DTYPE_I64);
     const expr *position = expr_add(scalar_to_index(t, start), from.at[axis]);
     to.at[axis] =

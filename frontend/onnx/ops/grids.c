@@ -98,9 +98,7 @@ value *import_affine_grid(builder *t, node *n) {
   if (image.count != 4 && image.count != 5) op_fail(t, "it needs 4 or 5 sizes");
   int rank = image.count - 2;
   dim_list expected = {3, {image.at[0], size_of(t, rank), size_of(t, rank + 1)}};
-  value_expect_rank(t, matrices, 3);
-  for (int i = 0; i < 3; i++)
-    size_require_equal(t, matrices->shape.at[i], expected.at[i], "the sizes of theta and the grid");
+  value_expect_shape(t, matrices, expected, "the sizes of theta and the grid");
   dim_list shape = dims_pick(&image, ~axis_range(1, 2));
   dims_append(t, &shape, size_of(t, rank));
   dim_list point = begin_tensor(t, &shape), entry = {3, {point.at[0], point.at[rank + 1], size_of(t, rank)}};

@@ -31,8 +31,7 @@ static void check_operands(builder *t, node *n, const value *scores) {
     size_require_equal(t, others.at[i], targets->shape.at[i], "the sizes of the scores and the targets");
   size_require_elements(t, scores->shape.at[1], &others, "there are no classes");
   if (!weights) return;
-  value_expect_rank(t, weights, 1);
-  size_require_equal(t, weights->shape.at[0], scores->shape.at[1], "the numbers of weights and classes");
+  value_expect_shape(t, weights, dims_of(scores->shape.at[1]), "the numbers of weights and classes");
 }
 
 value *import_loss(builder *t, node *n) {

@@ -60,8 +60,7 @@ value *import_rms_normalization(builder *t, node *n) {
 static value *channel_parameter(builder *t, node *n, int position, const expr *outer, const expr *inner,
                                 int rank) {
   value *parameter = node_input(n, position);
-  value_expect_rank(t, parameter, 1);
-  size_require_equal(t, parameter->shape.at[0], expr_mul(outer, inner),
+  value_expect_shape(t, parameter, dims_of(expr_mul(outer, inner)),
                      "the size of a parameter and the channels");
   dim_list shape = dims_repeat(size_of(t, 1), rank);
   shape.at[0] = outer;

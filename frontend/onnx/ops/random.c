@@ -29,14 +29,6 @@ static uint64_t mix_name(uint64_t hash, const char *name) {
   return hash;
 }
 
-static void append_item(ir_op *entry, ir_key list, const ir_attr *item) {
-  const ir_attr *old = ir_get_attr(entry, list);
-  VEC(const ir_attr *) items = {0};
-  for (int i = 0; i < old->count; i++) VEC_PUSH(entry->context->arena, &items, old->items[i]);
-  VEC_PUSH(entry->context->arena, &items, item);
-  ir_set_attr(entry, list, attr_array(entry->context, items.items, (int)items.count));
-}
-
 static ir_value *load_run_key(builder *t) {
   ir_context *context = t->b->context;
   ir_op *entry = ir_enclosing(t->b->block->parent, OP_FUNC);
@@ -44,8 +36,8 @@ static ir_value *load_run_key(builder *t) {
   if (!ir_get_int(entry, KEY_TAKES_RUN_KEY, 0)) {
     ir_set_int(entry, KEY_TAKES_RUN_KEY, 1);
     ir_add_argument(body, ir_tensor_type(context, ELEMENT_I64, NULL, 0));
-    append_item(entry, KEY_INPUT_NAMES, attr_string(context, "the run's key"));
-    append_item(entry, KEY_INPUT_DTYPES, attr_int(context, DTYPE_I64));
+    ir_append_item(entry, KEY_INPUT_NAMES, attr_string(context, "the run's key"));
+    ir_append_item(entry, KEY_INPUT_DTYPES, attr_int(context, DTYPE_I64));
   }
   return value_load_single(t, value_of_tensor(t, DTYPE_I64, body->arguments[body->argument_count - 1]));
 }

@@ -351,8 +351,7 @@ value *import_resize(builder *t, node *n) {
   r.axis_count = read_axes(t, n, axes);
   if (r.placement == PLACE_CROP) {
     r.roi = node_input(n, 1);
-    value_expect_rank(t, r.roi, 1);
-    size_require_equal(t, r.roi->shape.at[0], size_of(t, 2 * (int64_t)r.axis_count),
+    value_expect_shape(t, r.roi, dims_of(size_of(t, 2 * (int64_t)r.axis_count)),
                        "the size of roi and twice the axes");
   }
   for (int i = r.axis_count - 1; i >= 0; i--) {

@@ -247,8 +247,7 @@ static void test_if_free(folder *f, const turn *each) {
   ir_value *is_free = NULL;
   VEC_FOR_EACH (holder, &each->holders) {
     const handle *held = map_get(&f->handles, *holder);
-    ir_value *differs = build_cmpi(&b, CMPI_NE, held->fields[FIELD_STORAGE], number);
-    is_free = is_free ? build_binary(&b, OP_ANDI, is_free, differs) : differs;
+    is_free = build_and(&b, is_free, build_cmpi(&b, CMPI_NE, held->fields[FIELD_STORAGE], number));
   }
   ir_set_operand(each->branch, 0, is_free);
 }

@@ -54,12 +54,6 @@ void read_affine_for(parser *p, ir_op *loop) {
   parse_attr_dict(p, loop);
 }
 
-static const expr *renumbered(const expr *variable, void *variables) {
-  return variable->variable->kind == VARIABLE_PLACEHOLDER
-             ? ((const expr **)variables)[variable->variable->ordinal]
-             : NULL;
-}
-
 /* The values that the subscripts of an affine access name. Placeholder i stands for value i. */
 typedef struct subscript_values {
   int count;
@@ -104,7 +98,7 @@ static void read_subscripts(parser *p, ir_op *op) {
       ir_add_operand(op, named.values[i]);
     }
   }
-  VEC_FOR_EACH (result, &results) *result = expr_substitute(*result, renumbered, variables);
+  VEC_FOR_EACH (result, &results) *result = fill_placeholders(*result, variables);
   map.results = attr_exprs(p->context, results.items, (int)results.count);
   set_map(op, 0, &map);
 }

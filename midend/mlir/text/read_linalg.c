@@ -171,14 +171,6 @@ static uint64_t listed_axes(parser *p, const char *at, const ir_op *op, int rank
   return set;
 }
 
-static const ir_attr *map_without(ir_context *context, int rank, uint64_t left_out) {
-  const expr *loops[IR_MAX_RANK];
-  int count = 0;
-  for (int i = 0; i < rank; i++)
-    if (!(left_out >> i & 1)) loops[count++] = ir_placeholder(context, i);
-  return attr_exprs(context, loops, count);
-}
-
 static void set_named_maps(parser *p, const char *at, ir_op *op, int outputs) {
   const named_product *product = product_of(op);
   bool reduces = is_named(op, "linalg.reduce");
@@ -194,10 +186,10 @@ static void set_named_maps(parser *p, const char *at, ir_op *op, int outputs) {
   uint64_t reductions = product ? UINT64_MAX << strlen(product->maps[2]) : reduces ? axes : 0;
   const ir_attr **maps = ARENA_NEW(p->pool, const ir_attr *, (size_t)count);
   for (int i = 0; i < count; i++)
-    maps[i] = map_without(p->context, ir_type_is_shaped(ir_operand(op, i)->type) ? rank : 0,
-                          i < inputs ? 0 : reductions);
+    maps[i] = linalg_map_without(p->context, ir_type_is_shaped(ir_operand(op, i)->type) ? rank : 0,
+                                 i < inputs ? 0 : reductions);
   if (product) set_product_maps(p, at, op, maps);
-  if (is_named(op, "linalg.broadcast")) maps[0] = map_without(p->context, rank, axes);
+  if (is_named(op, "linalg.broadcast")) maps[0] = linalg_map_without(p->context, rank, axes);
   if (is_named(op, "linalg.transpose")) maps[0] = attr_exprs(p->context, loops, rank);
   linalg_set_loops(op, maps, rank, reductions);
 }

@@ -65,7 +65,7 @@ void upstream_read_layout(parser *p, written_type *type) {
   affine_map written = parse_affine_map(p);
   const ir_attr *map = written.results;
   int variables = written.variables;
-  if (variables == type->rank && map == linalg_identity_map(p->context, type->rank)) return;
+  if (variables == type->rank && map == linalg_map_without(p->context, type->rank, 0)) return;
   if (variables == type->rank && take_permutation(p, map, type)) return;
   const expr *rest = map->count == 1 && variables >= type->rank ? map->items[0]->expr : NULL;
   for (int i = 0; rest && i < type->rank; i++) {
