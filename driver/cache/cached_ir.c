@@ -5,8 +5,6 @@
 
 #include "midend/text/text_form.h"
 
-#include <string.h>
-
 enum { IN_ENTRY = -1, BLOB_ALIGNMENT = 64 };
 
 typedef struct entry_header {

@@ -1,7 +1,6 @@
 #include "driver/module/plan_builder.h"
 
 #include "driver/module/plan_flow.h"
-#include "midend/ir/host_flow.h"
 #include "midend/ir/index.h"
 #include "runtime/device.h"
 

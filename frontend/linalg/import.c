@@ -1,9 +1,7 @@
 #include "frontend/linalg/import.h"
 
 #include "frontend/linalg/lower.h"
-#include "midend/ir/access.h"
 #include "midend/ir/carried.h"
-#include "midend/ir/functions.h"
 #include "midend/ir/index.h"
 #include "midend/mlir/plain_index.h"
 #include "midend/mlir/sizes.h"

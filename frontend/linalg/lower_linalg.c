@@ -1,9 +1,7 @@
 /* Chooses what a linalg op becomes: a contraction, a map with or without a reduction, or nothing yet. */
 #include "frontend/linalg/lower.h"
-#include "midend/ir/access.h"
 #include "midend/ir/carried.h"
 #include "midend/ir/clone.h"
-#include "midend/ir/index.h"
 #include "midend/mlir/views.h"
 
 typedef struct lowering {

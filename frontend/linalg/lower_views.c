@@ -5,7 +5,6 @@
  *   %u = tensor.insert_slice %s into %t[2] ...    =>    %u = tw.map {updates} (%i) { %t[2 + %i] = %s[%i] }
  */
 #include "frontend/linalg/lower.h"
-#include "midend/ir/carried.h"
 #include "midend/mlir/views.h"
 
 static bool is_only_read(const ir_value *tensor) {

@@ -1,5 +1,7 @@
 #include "frontend/tensor/dtype.h"
 
+#include "midend/text/number.h"
+
 #include <string.h>
 
 static const struct {
@@ -10,7 +12,6 @@ static const struct {
 } dtypes[] = {
 #define DTYPE(id, number, name, bits, element, kind) [number] = {name, bits, ELEMENT_##element, kind},
 #include "frontend/tensor/dtypes.def"
-#include "midend/text/number.h"
 };
 
 const char *dtype_name(int64_t dtype) {

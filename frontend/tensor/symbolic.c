@@ -1,7 +1,6 @@
 #include "frontend/tensor/fold.h"
 
 #include "frontend/tensor/sizes.h"
-#include "midend/ir/expr_terms.h"
 #include "midend/text/number.h"
 
 #include <math.h>

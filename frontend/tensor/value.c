@@ -2,8 +2,6 @@
 #include "frontend/tensor/region.h"
 #include "frontend/tensor/scalar.h"
 
-#include <string.h>
-
 static value *new_value(builder *t, data_type dtype, const expr *const *dims, int rank) {
   value *v = ARENA_NEW(t->pool, value, 1);
   v->dtype = dtype;

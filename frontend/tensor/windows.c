@@ -1,7 +1,6 @@
 /* The windows that slide over an image. A pool is a map with a reduction over the window's taps, where
  * padding gives the identity. */
 #include "frontend/tensor/products.h"
-#include "frontend/tensor/reductions.h"
 
 const expr *window_span(const window *w, int axis) {
   return expr_add_int(expr_mul(expr_add_int(w->kernel.at[axis], -1), w->dilations.at[axis]), 1);

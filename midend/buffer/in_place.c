@@ -5,7 +5,6 @@
 #include "midend/buffer/in_place.h"
 
 #include "midend/buffer/interference.h"
-#include "midend/ir/access.h"
 #include "midend/ir/functions.h"
 #include "midend/ir/level.h"
 

@@ -1,8 +1,6 @@
 /* Interning, interval bounds and polynomial arithmetic. */
 #include "midend/ir/expr_terms.h"
 
-#include <string.h>
-
 enum { MAX_OPERANDS = 2 * EXPR_MAX_SIZE_TERMS, MAX_ATOM_NODES = 32, MAX_COUNTED_NODES = 1 << 28 };
 
 int64_t integer_gcd(int64_t a, int64_t b) {

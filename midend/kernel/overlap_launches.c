@@ -9,8 +9,6 @@
  *
  * Every thread waits, even in a kernel that reads only weights: a kernel that ends has then seen all the
  * earlier ones end. */
-#include "midend/ir/access.h"
-#include "midend/ir/index.h"
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/generator.h"
 #include "midend/passes.h"

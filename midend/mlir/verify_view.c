@@ -1,5 +1,4 @@
 /* What holds of slices, pads, reshapes and casts. A question mark fits any size or stride. */
-#include "midend/ir/verify.h"
 #include "midend/mlir/views.h"
 
 #include <string.h>

@@ -15,7 +15,6 @@
 #include "midend/tensor/narrow/decoding.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
-#include "midend/tensor/regroup.h"
 
 #include <string.h>
 

@@ -1,7 +1,5 @@
 #include "midend/tensor/regroup.h"
 
-#include "midend/tensor/region_values.h"
-
 regrouping regrouping_identity(const ir_op *op) {
   core_space space = core_space_of(op);
   regrouping plan = {0};

@@ -10,7 +10,6 @@
 #include "midend/tensor/simplify_contractions.h"
 
 #include "midend/ir/access.h"
-#include "midend/ir/index.h"
 #include "midend/passes.h"
 #include "midend/tensor/narrow/exact_products.h"
 #include "midend/tensor/region_facts.h"

@@ -9,7 +9,6 @@
  */
 #include "midend/tensor/narrow/choose_products.h"
 #include "midend/tensor/operand_copy.h"
-#include "midend/tensor/region_values.h"
 #include "midend/tensor/regroup.h"
 #include "midend/tensor/stage_windows.h"
 

@@ -1,8 +1,6 @@
 #include "midend/tensor/winograd_exactness.h"
 
 #include "midend/interpreter/interpreter.h"
-#include "midend/ir/access.h"
-#include "midend/ir/index.h"
 #include "support/file.h"
 
 #include <float.h>

@@ -1,5 +1,4 @@
 /* Reads modules, blocks and the names of values. */
-#include "midend/ir/functions.h"
 #include "midend/ir/verify.h"
 #include "midend/text/parser.h"
 #include "midend/text/syntax.h"

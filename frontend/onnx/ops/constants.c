@@ -2,7 +2,6 @@
 #include "frontend/onnx/node.h"
 
 #include <math.h>
-#include <string.h>
 
 /* NULL if absent. */
 static value *tensor_attribute(builder *t, node *n, const char *name, attribute_type type) {

@@ -13,7 +13,6 @@
 
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/cooperative/epilogue.h"
-#include "midend/schedule.h"
 
 enum { MAX_HEAD_SIZE = 256 };
 

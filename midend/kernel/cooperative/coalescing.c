@@ -1,6 +1,5 @@
 #include "midend/kernel/cooperative/coalescing.h"
 
-#include "midend/ir/index.h"
 #include "midend/tensor/region_values.h"
 
 enum { MAX_RUN = 8, SMALL_SIZE = 128, LARGE_SIZE = 1 << 14 };

@@ -1,7 +1,6 @@
 #include "midend/kernel/cooperative/staging.h"
 
 #include "midend/ir/clone.h"
-#include "midend/ir/index.h"
 #include "midend/kernel/cooperative/coalescing.h"
 
 #include <math.h>

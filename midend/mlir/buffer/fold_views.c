@@ -13,8 +13,6 @@
 #include "midend/ir/clone.h"
 #include "midend/ir/host_flow.h"
 #include "midend/ir/index.h"
-#include "midend/mlir/linalg.h"
-#include "midend/mlir/plain_index.h"
 #include "midend/mlir/sizes.h"
 #include "midend/mlir/views.h"
 #include "midend/passes.h"

@@ -1,4 +1,5 @@
 /* Reads the custom forms of affine ops, scf.while and calls. */
+#include "midend/ir/index.h"
 #include "midend/mlir/text/readers.h"
 
 static void set_map(ir_op *op, int which, const affine_map *map) {
