@@ -12,6 +12,7 @@
 #include "midend/ir/index.h"
 #include "midend/passes.h"
 #include "midend/tensor/region_facts.h"
+#include "midend/tensor/region_values.h"
 #include "midend/tensor/regroup.h"
 
 #include <math.h>
@@ -25,14 +26,6 @@ typedef struct attention_match {
   int key_dim;             /* of the softmax */
   zeroed_rows zeroed;
 } attention_match;
-
-/* Looks through the conversions that only store a value in a narrow tensor. */
-static ir_value *unrounded(ir_value *value) {
-  while (ir_defined_by(value, OP_EXTF) ||
-         (ir_defined_by(value, OP_TRUNCF) && ir_get_int(value->op, KEY_STORAGE, 0)))
-    value = ir_operand(value->op, 0);
-  return value;
-}
 
 static ir_op *source(ir_value *value, ir_opcode opcode) { return ir_defined_by(unrounded(value), opcode); }
 

@@ -88,3 +88,10 @@ void sum_in_integers(ir_block *region,
   ir_value *factor = scale(&b, &point, state);
   redirect_users(&users, sum, build_binary(&b, OP_MULF, build_cast(&b, OP_SITOFP, sum, ELEMENT_F32), factor));
 }
+
+ir_value *unrounded(ir_value *value) {
+  while (ir_defined_by(value, OP_EXTF) ||
+         (ir_defined_by(value, OP_TRUNCF) && ir_get_int(value->op, KEY_STORAGE, 0)))
+    value = ir_operand(value->op, 0);
+  return value;
+}

@@ -28,4 +28,7 @@ void sum_in_integers(ir_block *region,
 ir_op_list users_of(const ir_value *old);
 void redirect_users(const ir_op_list *users, const ir_value *old, ir_value *replacement);
 
+/* Looks through the conversions that only store a value in a narrow tensor. */
+ir_value *unrounded(ir_value *value);
+
 #endif

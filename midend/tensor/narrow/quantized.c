@@ -1,15 +1,9 @@
 #include "midend/tensor/narrow/quantized.h"
 
+#include "midend/tensor/region_values.h"
 #include "midend/tensor/value_range.h"
 
 #include <math.h>
-
-static ir_value *unrounded(ir_value *value) {
-  while (ir_defined_by(value, OP_EXTF) ||
-         (ir_defined_by(value, OP_TRUNCF) && ir_get_int(value->op, KEY_STORAGE, 0)))
-    value = ir_operand(value->op, 0);
-  return value;
-}
 
 static bool is_number(const ir_value *value, double number) {
   double real = 0;
