@@ -39,8 +39,8 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-build_packages=(cmake g++ gcc libcjson-dev libxxhash-dev libzip-dev llvm-19-dev ninja-build opencl-c-headers
-  spirv-headers spirv-tools)
+build_packages=(cmake g++ gcc libcjson-dev libdlpack-dev libxxhash-dev libzip-dev llvm-19-dev ninja-build
+  opencl-c-headers spirv-headers spirv-tools)
 test_packages=(dpkg-dev file groff-base libcmocka-dev llvm-19-tools mlir-19-tools ocl-icd-libopencl1 pkgconf
   python3-dev)
 # A driver without SPIR-V, a race checker, and the compilers for AMD's and Intel's GPUs.

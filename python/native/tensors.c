@@ -1,43 +1,58 @@
 /* Memory on its way in and out of a run, through the buffer protocol and DLPack. */
 #include "native.h"
 
-#include "dlpack.h"
 #include "runtime/dtype.h"
+
+#include <dlpack/dlpack.h>
+
+#define DLPACK_CAPSULE "dltensor"
+#define DLPACK_VERSIONED_CAPSULE "dltensor_versioned"
+
+/* These two are newer than DLPack 0.6, which Debian 12 has. Only a versioned tensor can be read-only. */
+enum { BOOL_CODE = 6 };
+typedef struct versioned_tensor {
+  uint32_t major, minor;
+  void *manager_ctx;
+  void (*deleter)(struct versioned_tensor *self);
+  uint64_t flags;
+  DLTensor dl_tensor;
+} versioned_tensor;
 
 static const struct {
   int32_t dtype;
   uint8_t code;
-} type_codes[] = {{TW_FLOAT32, DLPACK_FLOAT},   {TW_FLOAT64, DLPACK_FLOAT}, {TW_FLOAT16, DLPACK_FLOAT},
-                  {TW_BFLOAT16, DLPACK_BFLOAT}, {TW_INT8, DLPACK_INT},      {TW_INT16, DLPACK_INT},
-                  {TW_INT32, DLPACK_INT},       {TW_INT64, DLPACK_INT},     {TW_UINT8, DLPACK_UINT},
-                  {TW_UINT16, DLPACK_UINT},     {TW_UINT32, DLPACK_UINT},   {TW_UINT64, DLPACK_UINT},
-                  {TW_BOOL, DLPACK_BOOL}};
+} type_codes[] = {{TW_FLOAT32, kDLFloat},   {TW_FLOAT64, kDLFloat}, {TW_FLOAT16, kDLFloat},
+                  {TW_BFLOAT16, kDLBfloat}, {TW_INT8, kDLInt},      {TW_INT16, kDLInt},
+                  {TW_INT32, kDLInt},       {TW_INT64, kDLInt},     {TW_UINT8, kDLUInt},
+                  {TW_UINT16, kDLUInt},     {TW_UINT32, kDLUInt},   {TW_UINT64, kDLUInt},
+                  {TW_BOOL, BOOL_CODE}};
 enum { TYPE_COUNT = sizeof type_codes / sizeof *type_codes };
 
 /* The runtime refuses a rank over its limit, or a dtype of 0, by the input's name. */
-static void borrow_dlpack(const dlpack_tensor *source, tw_tensor *out_tensor) {
-  *out_tensor = (tw_tensor){.data = source->data,
-                            .byte_offset = source->byte_offset,
-                            .memory = source->device_type == DLPACK_CUDA ? TW_MEMORY_DEVICE : TW_MEMORY_HOST,
-                            .rank = source->rank,
-                            .strides = source->strides};
-  for (int axis = 0; axis < source->rank && axis < TW_MAX_RANK; axis++)
+static void borrow_dlpack(const DLTensor *source, tw_tensor *out_tensor) {
+  *out_tensor =
+      (tw_tensor){.data = source->data,
+                  .byte_offset = source->byte_offset,
+                  .memory = source->device.device_type == kDLCUDA ? TW_MEMORY_DEVICE : TW_MEMORY_HOST,
+                  .rank = source->ndim,
+                  .strides = source->strides};
+  for (int axis = 0; axis < source->ndim && axis < TW_MAX_RANK; axis++)
     out_tensor->shape[axis] = source->shape[axis];
-  for (int i = 0; i < TYPE_COUNT && source->type_lanes == 1; i++)
-    if (type_codes[i].code == source->type_code &&
-        tensor_dtype_bytes(type_codes[i].dtype) * 8 == source->type_bits)
+  for (int i = 0; i < TYPE_COUNT && source->dtype.lanes == 1; i++)
+    if (type_codes[i].code == source->dtype.code &&
+        tensor_dtype_bytes(type_codes[i].dtype) * 8 == source->dtype.bits)
       out_tensor->dtype = type_codes[i].dtype;
 }
 
 static bool borrow_capsule(const native_state *state, PyObject *capsule, tw_tensor *out_tensor) {
   if (!PyCapsule_IsValid(capsule, DLPACK_VERSIONED_CAPSULE)) {
-    const dlpack_unversioned *given = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
-    if (given) borrow_dlpack(&given->tensor, out_tensor);
+    const DLManagedTensor *given = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
+    if (given) borrow_dlpack(&given->dl_tensor, out_tensor);
     return given != NULL;
   }
-  const dlpack_versioned *given = PyCapsule_GetPointer(capsule, DLPACK_VERSIONED_CAPSULE);
+  const versioned_tensor *given = PyCapsule_GetPointer(capsule, DLPACK_VERSIONED_CAPSULE);
   if (given->major == 1)
-    borrow_dlpack(&given->tensor, out_tensor);
+    borrow_dlpack(&given->dl_tensor, out_tensor);
   else
     raise_error(state, TW_UNSUPPORTED, "an input is of another version of DLPack than 1");
   return given->major == 1;
@@ -63,15 +78,15 @@ bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, b
 }
 
 typedef struct exported_tensor {
-  dlpack_unversioned managed;
+  DLManagedTensor managed;
   int64_t shape[TW_MAX_RANK], strides[TW_MAX_RANK];
 } exported_tensor;
 
 /* A consumer may call this from any thread, and after Python has ended. */
-static void release_export(dlpack_unversioned *tensor) {
+static void release_export(DLManagedTensor *tensor) {
   if (Py_IsInitialized()) {
     const PyGILState_STATE lock = PyGILState_Ensure();
-    Py_DECREF((PyObject *)tensor->owner);
+    Py_DECREF((PyObject *)tensor->manager_ctx);
     PyGILState_Release(lock);
   }
   free(tensor);
@@ -80,8 +95,8 @@ static void release_export(dlpack_unversioned *tensor) {
 /* A consumer that takes the tensor renames the capsule. */
 static void drop_capsule(PyObject *capsule) {
   if (!PyCapsule_IsValid(capsule, DLPACK_CAPSULE)) return;
-  dlpack_unversioned *tensor = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
-  Py_DECREF((PyObject *)tensor->owner);
+  DLManagedTensor *tensor = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
+  Py_DECREF((PyObject *)tensor->manager_ctx);
   free(tensor);
 }
 
@@ -92,20 +107,18 @@ static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
   if (PyTuple_Size(shape) > TW_MAX_RANK) return PyErr_Format(PyExc_BufferError, "the rank is too high");
   exported_tensor *exported = malloc(sizeof *exported);
   if (!exported) return PyErr_NoMemory();
-  exported->managed = (dlpack_unversioned){.owner = self, .release = release_export};
-  dlpack_tensor *tensor = &exported->managed.tensor;
-  *tensor = (dlpack_tensor){.data = ((block_object *)self)->memory.handle,
-                            .device_type = DLPACK_CUDA,
-                            .device_index = device_index,
-                            .rank = (int32_t)PyTuple_Size(shape),
-                            .type_bits = (uint8_t)(tensor_dtype_bytes(dtype) * 8),
-                            .type_lanes = 1,
-                            .shape = exported->shape,
-                            .strides = exported->strides};
+  exported->managed = (DLManagedTensor){.manager_ctx = self, .deleter = release_export};
+  DLTensor *tensor = &exported->managed.dl_tensor;
+  *tensor = (DLTensor){.data = ((block_object *)self)->memory.handle,
+                       .device = {kDLCUDA, device_index},
+                       .ndim = (int32_t)PyTuple_Size(shape),
+                       .dtype = {.bits = (uint8_t)(tensor_dtype_bytes(dtype) * 8), .lanes = 1},
+                       .shape = exported->shape,
+                       .strides = exported->strides};
   for (int i = 0; i < TYPE_COUNT; i++)
-    if (type_codes[i].dtype == dtype) tensor->type_code = type_codes[i].code;
+    if (type_codes[i].dtype == dtype) tensor->dtype.code = type_codes[i].code;
   uint64_t stride = 1;
-  for (int axis = tensor->rank; axis-- > 0; stride *= (uint64_t)exported->shape[axis]) {
+  for (int axis = tensor->ndim; axis-- > 0; stride *= (uint64_t)exported->shape[axis]) {
     exported->shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
     exported->strides[axis] = (int64_t)stride;
   }
