@@ -136,8 +136,9 @@ quantization quantization_of_range(builder *t, value *x) {
   }
   ir_value *high = clamped(t, found[1], 0, INFINITY),
            *range = minus(t, high, clamped(t, found[0], -INFINITY, 0));
-  ir_value *step = over(t, range, scalar_like(t, range, UINT8_MAX)), *has_range = is_above(t, range, 0);
-  step = build_select(t->b, has_range, step, scalar_like(t, step, 1));
+  ir_value *step = over(t, range, scalar_like(t, range, UINT8_MAX));
+  ir_value *is_all_zero = build_cmpf(t->b, CMPF_OEQ, range, scalar_like(t, range, 0)); /* a NaN stays one */
+  step = build_select(t->b, is_all_zero, scalar_like(t, step, 1), step);
   ir_value *depth = over(t, apply(t, OP_NEGF, found[0]), step);
   update_target scale = update_fresh(t, DTYPE_F32, &scalar), zero = update_fresh(t, DTYPE_U8, &scalar);
   update_store(t, scale, &scalar, step);

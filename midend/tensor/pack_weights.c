@@ -110,39 +110,55 @@ static dim_list own_depth(const packing *p) {
 
 static byte_span bytes_of(const ir_value *constant) { return ir_get_attr(constant->op, KEY_VALUE)->blob; }
 
-/* Whether table[column, k] is what the read gives, for a read that is evenly spaced along both. */
-static bool equals_read(const packing *p, const ir_value *table, const ir_op *read) {
-  const expr *extents[] = {p->columns, dim_list_product(read->context, &p->depth)};
+/* Whether the table, with the columns along `axis`, holds what the read gives. The read must be evenly spaced
+ * along the columns and the depth. */
+static bool equals_read(const packing *p, const ir_value *table, int axis, const ir_op *read) {
+  const expr *extents[2];
+  extents[axis] = p->columns;
+  extents[!axis] = dim_list_product(read->context, &p->depth);
   if (table->type != ir_tensor_type(read->context, read->results[0]->type->element, extents, 2)) return false;
   const dim_list own_point = own_depth(p);
   const expr *column = index_expr(p->rhs->arguments[0]),
              *column_step = expr_stride(access_offset(read), column);
   const expr *k = expr_linearize(column->pool, own_point.at, p->depth.at, p->depth.count);
-  const int64_t size = element_bytes(table->type->element), columns = extents[0]->constant,
-                depth = extents[1]->constant;
-  const bool is_transposed = access_offset(read) == expr_add(expr_mul_int(k, columns), column);
-  if (!column_step || !(is_transposed || access_offset(read) == expr_add(expr_mul_int(column, depth), k)))
+  const expr *at[] = {axis ? k : column, axis ? column : k};
+  const int64_t size = element_bytes(table->type->element), height = extents[0]->constant,
+                width = extents[1]->constant;
+  const bool is_transposed = access_offset(read) == expr_add(expr_mul_int(at[1], height), at[0]);
+  if (!column_step || !(is_transposed || access_offset(read) == expr_add(expr_mul_int(at[0], width), at[1])))
     return false;
   const byte_span own = bytes_of(access_target(read)), other = bytes_of(table);
   if (own.size < other.size) return false;
   if (!is_transposed) return own.data == other.data || memcmp(own.data, other.data, other.size) == 0;
-  for (int64_t n = 0; n < columns; n++)
-    for (int64_t i = 0; i < depth; i++)
-      if (memcmp(other.data + (n * depth + i) * size, own.data + (i * columns + n) * size, (size_t)size) != 0)
+  for (int64_t n = 0; n < height; n++)
+    for (int64_t i = 0; i < width; i++)
+      if (memcmp(other.data + (n * width + i) * size, own.data + (i * height + n) * size, (size_t)size) != 0)
         return false;
   return true;
 }
 
-static void share_with_lookups(const packing *p, const ir_op_list *lookups, const ir_op *read,
+/* `packed` holds `value`. That may be a read with its sign flipped, which a lookup then flips back. */
+static void share_with_lookups(const packing *p, const ir_op_list *lookups, const ir_value *value,
                                ir_value *packed) {
+  int64_t flip = 0;
+  if (ir_defined_by(value, OP_XORI) && ir_match_int(ir_operand(value->op, 1), &flip))
+    value = ir_operand(value->op, 0);
+  const ir_op *read = ir_defined_by(value, OP_EXTRACT);
+  if (!read) return;
   VEC_FOR_EACH (lookup, lookups) {
-    if ((*lookup)->is_erased || !ir_defined_by(access_target(*lookup), OP_CONSTANT) ||
-        !equals_read(p, access_target(*lookup), read))
-      continue;
+    if ((*lookup)->is_erased || !ir_defined_by(access_target(*lookup), OP_CONSTANT)) continue;
+    const int axis = !equals_read(p, access_target(*lookup), 0, read);
+    if (axis && !equals_read(p, access_target(*lookup), 1, read)) continue;
     const expr *at[IR_MAX_RANK];
     access_indices(*lookup, at);
-    const dim_list depth = dim_list_delinearize(&p->depth, at[1]);
-    access_retarget(*lookup, packed, packed_indices(p, &(dim_list){0}, at[0], &depth).at);
+    const dim_list depth = dim_list_delinearize(&p->depth, at[!axis]);
+    access_retarget(*lookup, packed, packed_indices(p, &(dim_list){0}, at[axis], &depth).at);
+    if (flip) {
+      ir_value *element = (*lookup)->results[0];
+      const ir_op_list users = users_of(element);
+      ir_builder b = builder_after(*lookup);
+      redirect_users(&users, element, build_binary(&b, OP_XORI, element, build_int(&b, element->type, flip)));
+    }
     /* The packing needs only its constant, its destination and itself, which all go to the top. */
     ir_op *moved[] = {packed->op, ir_operand(packed->op, 0)->op, access_target(read)->op};
     ir_block *body = ir_enclosing(packed->op, OP_FUNC)->regions[0];
@@ -176,9 +192,8 @@ static void pack_value(packing *p, ir_value *value, bool is_whole, const ir_op_l
   p->steps = p->periods[p->depth.count - 1] == 1 ? p->word_steps : 1;
 
   ir_value *packed = build_packed(p, value);
-  if (p->width && !p->space.groups[GROUP_BATCH].count && p->space.groups[GROUP_COLUMNS].count == 1 &&
-      value->op->opcode == OP_EXTRACT)
-    share_with_lookups(p, lookups, value->op, packed);
+  if (p->width && !p->space.groups[GROUP_BATCH].count && p->space.groups[GROUP_COLUMNS].count == 1)
+    share_with_lookups(p, lookups, value, packed);
   const core_space point = core_point_of(p->rhs);
   const dim_list depth = own_depth(p);
   ir_builder b = builder_after(value->op);

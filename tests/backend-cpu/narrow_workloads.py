@@ -97,6 +97,7 @@ def dense_layers():
     g = Graph()
     g.output(g.op("MatMul", g.input("x", ["rows", 131]), normal(131, 83)))
     g.output(g.op("MatMul", g.input("deep", ["rows", 1152]), normal(1152, 48)))
+    g.output(g.op("MatMul", g.given(normal(14, 40009)), normal(40009, 48)))  # a prime depth
     # All signs alike, which brings a sum as near to overflowing as it can come.
     g.output(g.op("MatMul", g.given(np.ones((2, 256), np.float32)), np.ones((256, 64), np.float32)))
     return g, [{"x": with_outliers(normal(n, 131)), "deep": with_outliers(normal(n, 1152))} for n in (1, 29)]
@@ -123,6 +124,8 @@ def attention():
             {"q": normal(2, rows, 40), "k": normal(2, keys, 40, seed=1), "v": normal(2, keys, 40, seed=2)}
         )
         runs[-1]["mask"] = mask
+        for name in "kv":  # what is masked has no say in how the rest is rounded
+            runs[-1][name][:, np.isinf(mask)] *= 1e6
     return g, runs
 
 

@@ -94,3 +94,15 @@ def test_weights_that_two_products_read_are_stored_once(compiler):
     weights = g.op("DequantizeLinear", narrow("int8", DEPTH, COLUMNS), scales(COLUMNS), axis=1)
     g.output(*(g.op("MatMul", g.given(small_integers(rows, DEPTH)), weights) for rows in (2, 40)))
     assert_stays_narrow(compiler.check(g), g)
+
+
+@pytest.mark.parametrize("name", ["int8", "uint8"])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_table_that_an_integer_product_reads_is_stored_once(cpu_compiler, name, is_transposed):
+    g = Graph()
+    table, zero = g.constant(narrow(name, DEPTH, DEPTH)), np.dtype(name).type(5)
+    rows = g.op("Gather", table, g.given(np.array([0, 207, 17, -2, 100])))
+    g.output(g.op("DequantizeLinear", rows, 0.5, zero))
+    weights = g.op("Transpose", table) if is_transposed else table
+    g.output(g.op("MatMulInteger", g.given(narrow("uint8", 20, DEPTH)), weights, np.uint8(3), zero))
+    assert_stays_narrow(cpu_compiler.check(g), g)

@@ -62,3 +62,26 @@ def test_sums_past_the_integers_that_a_float_holds(compiler, depth):
         g.op("MatMulInteger", "input0", g.given(255 - w), None, np.uint8(255)), np.int32(x) @ -np.int32(w)
     )
     compiler.check(g)
+
+
+@pytest.mark.parametrize("shape", [(4, 20), (40, 2000)])
+def test_a_nan_makes_the_dynamic_scale_nan(compiler, shape):
+    g, x = Graph(), np.ones(shape, np.float32)
+    x[1, 3] = np.nan
+    g.output(g.op("DynamicQuantizeLinear", g.input("x", shape), outputs=3)[1])
+    compiler.compile(g).check({"x": x}, {g.outputs[0]: np.float32(np.nan)})
+
+
+@pytest.mark.parametrize("is_pooled", [False, True])
+def test_bytes_that_only_change_their_scale_round_ties_as_written(compiler, is_pooled):
+    g, x = Graph(), np.arange(256, dtype=np.uint8).reshape(256, 1).repeat(2, 1)
+    real = g.op("DequantizeLinear", g.given(x), 0.1, np.uint8(0))
+    g.output(g.op("QuantizeLinear", g.op("ReduceMax", real, [1]) if is_pooled else real, 0.2, np.uint8(1)))
+    compiler.check(g, rtol=0, atol=0)
+
+
+def test_the_greatest_of_no_bytes_is_the_least_byte(compiler):
+    g = Graph()
+    real = g.op("DequantizeLinear", g.input("x", [3, "n"], np.uint8), 0.125, np.uint8(7))
+    g.output(g.op("QuantizeLinear", g.op("ReduceMax", real, [1]), 0.125, np.uint8(3)))
+    compiler.compile(g).check({"x": np.zeros((3, 0), np.uint8)}, {g.outputs[0]: np.zeros((3, 1), np.uint8)})

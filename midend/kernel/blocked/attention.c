@@ -10,7 +10,8 @@
  *   run the epilogue on outputs / total
  *
  * A few rows, as when decoding, would not repay the packing. Each then has a workgroup of its own, which
- * reads the keys and the values in place. Where the op names a product, packing also narrows the operands. */
+ * reads the keys and the values in place. Where the op names a product, packing also narrows the operands.
+ * Values are never made integers, since a masked one would have a say in the scale of the others. */
 #include "midend/kernel/blocked/sweep.h"
 #include "midend/kernel/blocked/word_scales.h"
 #include "midend/schedule.h"
@@ -24,18 +25,18 @@ enum {
   STATISTIC_CORRECTION,
   STATISTIC_BLOCK,
   STATISTIC_QUERY_STEP,
-  STATISTIC_WEIGHT_STEP,
   STATISTIC_COUNT
 };
 
 typedef struct attention {
   const generator *g;
   const ir_op *op;
-  tile_shape tile;
+  tile_shape tile, value_tile; /* they differ only in the product */
   int64_t block_rows, block_keys;
   const expr *row_count, *key_count, *depth, *columns;
   ir_value *queries, *scores, *weights, *outputs, *statistics;
-  scaled_panels keys, values;
+  scaled_panels keys;
+  ir_value *values;
   dim_list batch;
   span own_rows, block; /* the workgroup's rows, and the block of keys */
   const expr *tile_row, *panel;
@@ -50,7 +51,7 @@ static ir_element operand_type_of(const attention *a) { return product_element(a
 static bool takes_words(const attention *a) { return operand_type_of(a) == ELEMENT_I16; }
 /* The block's keys, and up to a whole step of the product more, whose weights and values are 0. */
 static const expr *padded_keys(const attention *a) {
-  return expr_round_up(a->block.count, product_depth(a->tile.product));
+  return expr_round_up(a->block.count, product_depth(a->value_tile.product));
 }
 
 static ir_value *emit_region(ir_builder *b, const attention *a, int region, const expr *first,
@@ -89,7 +90,7 @@ static ir_value *key_element(ir_builder *b, const expr *key, const expr *k, cons
 
 static ir_value *value_element(ir_builder *b, const expr *column, const expr *key, const void *state) {
   const attention *a = state;
-  if (expr_is_multiple(a->key_count, product_depth(a->tile.product)))
+  if (expr_is_multiple(a->key_count, product_depth(a->value_tile.product)))
     return emit_region(b, a, ATTENTION_VALUE, column, expr_add(a->block.first, key), NULL);
   const expr *existing = expr_min(key, expr_add_int(a->block.count, -1));
   ir_value *value = emit_region(b, a, ATTENTION_VALUE, column, expr_add(a->block.first, existing), NULL);
@@ -112,8 +113,7 @@ static ir_value *read_weight(ir_builder *b, int row, const expr *key, const void
 
 static ir_value *read_value(ir_builder *b, int vector, const expr *lane, const expr *key, const void *state) {
   const attention *a = state;
-  return load_from_panel(b, a->values.panels, a->panel, key,
-                         expr_add_int(lane, (int64_t)vector * a->tile.lanes));
+  return load_from_panel(b, a->values, a->panel, key, expr_add_int(lane, (int64_t)vector * a->tile.lanes));
 }
 
 static ir_value *load_statistic(ir_builder *b, const attention *a, int which, const expr *slot) {
@@ -144,43 +144,15 @@ static ir_value *exponentiate_score(ir_builder *b, const expr *key, const void *
     stored = build_cast(b, OP_TRUNCF, weight, ELEMENT_BF16);
     ir_set_int(stored->op, KEY_FLUSHES, 1);
   }
-  build_store(b, stored, takes_words(a) ? a->scores : a->weights, at);
+  build_store(b, stored, a->weights, at);
   return weight;
 }
 
-static ir_value *round_weight(ir_builder *b, const expr *key, const void *state) {
-  const attention *a = state;
-  const expr *at[] = {a->row, key};
-  build_store(b, build_word(b, build_load(b, a->scores, at), a->scalar), a->weights, at);
-  return NULL;
-}
-
-/* No weight is over 1, so their total bounds their squares. Many small ones may have twice the norm of one
- * word. */
-static ir_value *scale_weights(ir_builder *b, const expr *row, const void *state) {
-  const attention *a = state;
-  const expr *slot = expr_add(a->tile_row, row);
-  ir_value *total = load_statistic(b, a, STATISTIC_BLOCK, slot);
-  total = build_binary(b, OP_MAXIMUMF, total, build_float(b, total->type, 4));
-  const word_scale scale = build_word_scale(b, total, a->block.count, 2 * WORD_NORM);
-  store_statistic(b, a, STATISTIC_WEIGHT_STEP, slot, scale.step);
-  store_statistic(b, a, STATISTIC_BLOCK, slot, scale.inverse);
-  return NULL;
-}
-
-static void round_weights(ir_builder *b, attention *a) {
-  const expr *height = ir_int(b->context, a->tile.rows);
-  emit_sweep(b, zero(a), height, a->tile.lanes, (element_emitter){scale_weights, a});
-  a->row = begin_for(b, zero(a), height, 1);
-  a->scalar = load_statistic(b, a, STATISTIC_BLOCK, expr_add(a->tile_row, a->row));
-  emit_sweep(b, zero(a), a->block.count, tile_columns(a->tile), (element_emitter){round_weight, a});
-  end_region(b);
-}
-
 /* For a tile of sums of words, which scale_columns has made floats. */
-static void scale_rows(ir_builder *b, const attention *a, register_tile *tile, int statistic) {
+static void scale_rows(ir_builder *b, const attention *a, register_tile *tile) {
   for (int i = 0; takes_words(a) && i < tile_sum_count(a->tile); i++) {
-    ir_value *step = load_statistic(b, a, statistic, expr_add_int(a->tile_row, i / a->tile.vectors));
+    ir_value *step =
+        load_statistic(b, a, STATISTIC_QUERY_STEP, expr_add_int(a->tile_row, i / a->tile.vectors));
     tile->sums[i] = build_binary(b, OP_MULF, tile->sums[i], build_broadcast(b, step, a->tile.lanes));
   }
 }
@@ -230,8 +202,7 @@ static void emit_online_softmax(ir_builder *b, attention *a) {
            *total = load_statistic(b, a, STATISTIC_TOTAL, slot);
   store_statistic(b, a, STATISTIC_TOTAL, slot,
                   build_fma(b, total, load_statistic(b, a, STATISTIC_CORRECTION, slot), added));
-  if (takes_words(a)) store_statistic(b, a, STATISTIC_BLOCK, slot, added);
-  for (int i = 0; padded_keys(a) != a->block.count && i < product_depth(a->tile.product) - 1; i++)
+  for (int i = 0; padded_keys(a) != a->block.count && i < product_depth(a->value_tile.product) - 1; i++)
     build_store(b, build_zero(b, ir_scalar_type(b->context, operand_type_of(a))), a->weights,
                 (const expr *[]){a->row, expr_add_int(a->block.count, i)});
   end_region(b);
@@ -243,20 +214,17 @@ static void emit_row_tile(ir_builder *b, attention *a) {
   multiply_into_tile(b, &sums, a->depth, &(tile_operands){.lhs = read_query, .rhs = read_key, .state = a});
   register_tile tile = finish_tile(b, &sums);
   scale_columns(b, &tile, &a->keys, a->panel);
-  scale_rows(b, a, &tile, STATISTIC_QUERY_STEP);
+  scale_rows(b, a, &tile);
   store_tile(b, &tile, a->scores, zero(a), a->panel);
   end_region(b);
 
   emit_online_softmax(b, a);
-  if (takes_words(a)) round_weights(b, a);
 
   a->panel = begin_for(b, zero(a), a->columns, tile_columns(a->tile));
-  sums = start_tile(b, a->tile);
+  sums = start_tile(b, a->value_tile);
   multiply_into_tile(b, &sums, padded_keys(a),
                      &(tile_operands){.lhs = read_weight, .rhs = read_value, .state = a});
   tile = finish_tile(b, &sums);
-  scale_columns(b, &tile, &a->values, a->panel);
-  scale_rows(b, a, &tile, STATISTIC_WEIGHT_STEP);
   register_tile earlier = load_tile(b, a->tile, a->outputs, a->tile_row, a->panel);
   for (int i = 0; i < tile_sum_count(a->tile); i++) {
     ir_value *correction =
@@ -321,7 +289,7 @@ static void emit_block(ir_builder *b, attention *a) {
                                padded_keys(a),        is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
   if (a->tile.rows > 1) {
     pack_scaled_panels(b, &a->keys, &keys);
-    pack_scaled_panels(b, &a->values, &values);
+    pack_panels(b, a->values, a->value_tile, &values);
     a->tile_row = begin_for(b, zero(a), a->own_rows.count, a->tile.rows);
     emit_row_tile(b, a);
     end_region(b);
@@ -381,10 +349,10 @@ static void allocate_scratch(variant *v, attention *a) {
   a->queries = scratch_rows(v, operand_type_of(a), a->block_rows, a->depth->constant);
   if (a->tile.rows > 1) {
     a->keys = scratch_scaled_panels(v, a->block_keys, a->depth->constant, a->tile);
-    a->values = scratch_scaled_panels(v, columns, a->block_keys, a->tile);
+    a->values = scratch_panels(v, columns, a->block_keys, a->value_tile);
   }
   a->scores = scratch_rows(v, ELEMENT_F32, a->tile.rows, a->block_keys);
-  a->weights = a->tile.product
+  a->weights = a->value_tile.product
                    ? scratch_rows(v, operand_type_of(a), a->tile.rows, a->block_keys + a->tile.product->k)
                    : a->scores;
   a->outputs = scratch_rows(v, ELEMENT_F32, a->block_rows, columns);
@@ -409,6 +377,8 @@ static void choose_blocks(attention *a, const expr *heads) {
 static void generate_variant(generator *g, attention a, const expr *guard) {
   const dim_list *batch = &g->space.groups[GROUP_BATCH];
   const expr *heads = dim_list_product(g->context, batch);
+  a.value_tile = a.tile;
+  if (takes_words(&a)) a.value_tile.product = NULL;
   choose_blocks(&a, heads);
   const expr *row_blocks = expr_ceil_div_int(a.row_count, a.block_rows);
 

@@ -104,7 +104,8 @@ static double bound_of(const rewriter *r, const ir_value *value, int steps) {
   }
 }
 
-/* A window that lies wholly in the padding gives a number so low that it saturates, as minus infinity did. */
+/* A window that is empty, or lies wholly in the padding, gives a number so low that it saturates, as minus
+ * infinity did. */
 static ir_value *pool_integers(rewriter *r, const ir_op *reduce, scaled_form form) {
   ir_builder b = builder_before((ir_op *)reduce);
   const whole_form whole = match_whole(form.whole);
@@ -118,6 +119,9 @@ static ir_value *pool_integers(rewriter *r, const ir_op *reduce, scaled_form for
   ir_set_string(heir, KEY_COMBINER, ir_info(OP_MAXSI)->name);
   ir_value *greatest = heir->results[0];
   greatest->type = term->type;
+  const expr *extents[IR_MAX_RANK];
+  if (expr_product(&b.context->exprs, extents, core_extents(body, extents))->min == 0)
+    greatest = build_binary(&r->b, OP_MAXSI, greatest, build_int(&r->b, term->type, INT32_MIN / 2));
   if (whole.zero)
     greatest = build_binary(&r->b, OP_SUBI, greatest,
                             emit_value_at(&r->b, whole.zero, reduce->regions[0], &(core_space){0}));
@@ -172,6 +176,24 @@ static ir_value *shorten_steps(rewriter *r, ir_value *steps, double *low, double
   return emit_scaled(r, steps, build_float(&r->b, steps->type, 1), divisor);
 }
 
+/* A byte that only changes its scale, as by a half, often lands on a tie. All its values can be tried. */
+static bool moves_a_tie(const rewriter *r, ir_value *steps) {
+  double divisor = 1, scale = 1;
+  if (!ir_defined_by(steps, OP_DIVF) || !is_divisor(ir_operand(steps->op, 1), &divisor)) return false;
+  ir_value *x = ir_operand(steps->op, 0);
+  while (ir_defined_by(x, OP_MAXIMUMF) || ir_defined_by(x, OP_MINIMUMF)) x = ir_operand(x->op, 0);
+  scaled_form form = ir_defined_by(x, OP_REDUCE) ? match_pooled(x->op) : match_scaled(x);
+  if (ir_defined_by(x, OP_MULF) && map_get(&r->wholes, ir_operand(x->op, 0)))
+    form.scale = ir_operand(x->op, 1);
+  else if (!match_whole(form.whole).byte)
+    return false;
+  if (form.scale && !ir_match_float(form.scale, &scale)) return true;
+  for (int whole = 1; whole <= UINT8_MAX; whole++)
+    if (rintf((float)whole * (float)scale / (float)divisor) != rintf((float)whole * (float)(scale / divisor)))
+      return true;
+  return false;
+}
+
 /* Quantizing */
 
 typedef struct quantization {
@@ -185,7 +207,8 @@ static quantization prepare(rewriter *r, quantized_form form) {
   const interval range = byte_interval(form.is_signed);
   quantization q = {.form = form};
   q.is_zero_known = !form.zero || ir_match_float(form.zero, &q.zero);
-  q.is_finite = q.is_zero_known && bound_of(r, form.steps, MAX_STEPS) < MAX_BOUND;
+  q.is_finite =
+      q.is_zero_known && bound_of(r, form.steps, MAX_STEPS) < MAX_BOUND && !moves_a_tie(r, form.steps);
   q.low = (double)range.low - q.zero;
   q.high = (double)range.high - q.zero;
   if (q.is_finite) {

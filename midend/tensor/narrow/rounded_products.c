@@ -25,7 +25,7 @@ enum { COLUMN_NORM = 65000, MAX_WORD_DEPTH = 1 << 18 };
 /* Below these, rounding the lhs costs more than the products gain. */
 enum { MIN_WORD_COLUMNS = 48, MIN_WORD_DEPTH = 48, MIN_WORD_RUN = 32 };
 /* A deeper row is cut into runs with a scale each, which keeps more of its bits. */
-enum { LONG_WORD_RUN = 384, SHORT_WORD_RUN = 128, WORD_RUN_STEP = 16 };
+enum { LONG_WORD_RUN = 384, SHORT_WORD_RUN = 128, WORD_RUN_STEP = 16, MIN_PADDED_DEPTH = 1024 };
 enum { MIN_BLOCK = 16, MAX_BLOCK = 256 };
 
 static ir_value *real(ir_builder *b, double number) {
@@ -220,11 +220,12 @@ static void round_weights(ir_block *rhs, const column_scales *scales, bool stays
 
 static ir_op *cut_into_runs(ir_op *op) {
   const dim_list depth = core_space_of(op).groups[GROUP_DEPTH];
-  for (int64_t run = LONG_WORD_RUN;
-       depth.count == 1 && depth.at[0]->constant > LONG_WORD_RUN && run >= SHORT_WORD_RUN;
-       run -= WORD_RUN_STEP)
+  if (depth.count != 1 || depth.at[0]->constant <= LONG_WORD_RUN) return op;
+  for (int64_t run = LONG_WORD_RUN; run >= SHORT_WORD_RUN; run -= WORD_RUN_STEP)
     if (depth.at[0]->constant % run == 0) return split_last_depth(op, run);
-  return op;
+  if (depth.at[0]->constant < MIN_PADDED_DEPTH) return op;
+  const expr *padded = expr_mul_int(expr_ceil_div_int(depth.at[0], SHORT_WORD_RUN), SHORT_WORD_RUN);
+  return split_last_depth(lengthen_depth(op, padded, true), SHORT_WORD_RUN);
 }
 
 ir_op *round_to_words(ir_op *op, int step) {
