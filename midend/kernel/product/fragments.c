@@ -26,7 +26,8 @@ int fragment_registers(const product_row *matrix, int side) {
 /* Of the subgroup's block. */
 static int count_lines(const product_sums *sums, int side) {
   const int size = side == SIDE_ROWS ? sums->product->m : sums->product->n;
-  return (side == SIDE_ROWS ? sums->rows : sums->vectors) / held_line(sums->product, side, size) * size;
+  const int held = held_line(sums->product, side, size);
+  return held ? (side == SIDE_ROWS ? sums->rows : sums->vectors) / held * size : 0;
 }
 
 /* Element `i` of the fragment of sums at that row and column of the block. */

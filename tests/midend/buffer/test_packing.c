@@ -1,5 +1,5 @@
-#include "midend/buffer/packing.h"
 #include "context_test.h"
+#include "midend/buffer/packing.h"
 
 enum { ALIGNMENT = 64 };
 

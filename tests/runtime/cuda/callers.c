@@ -1,6 +1,6 @@
 /* A host program's own streams, captures and memory, on the simulator with two cards. */
-#include "fixture.h"
 #include "runtime/cuda/callers.h"
+#include "fixture.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
