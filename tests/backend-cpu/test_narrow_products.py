@@ -5,7 +5,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from harness import tilewright
+from harness import Graph, normal, tilewright
 from harness.toolchain import ALL_CPU_VARIANTS, disassemble, extract, host_variants
 from harness.workloads import dense_layer
 from narrow_workloads import (
@@ -81,6 +81,16 @@ def test_bf16(variants, variant, workload):
 def test_int16(variants, variant, workload):
     graph, runs = workload()
     check_rows(graph, variants.best_way(graph, variant, "--precision", "int16"), runs, ROW_ERRORS["int16"])
+
+
+@pytest.mark.parametrize("channels", [2, 3])
+def test_a_nan_reaches_only_its_own_windows(variants, channels):
+    graph, image = Graph(), normal(1, channels, 66, 64)
+    image[0, :, 20, 30] = np.nan
+    graph.output(graph.op("Conv", graph.given(image), normal(32, channels, 3, 3)))
+    actual = variants.best_way(graph, "cpu:avx512_bf16", "--precision", "bf16")(graph.feeds)[graph.outputs[0]]
+    assert np.isnan(actual[..., 18:21, 28:31]).all()
+    assert np.isnan(actual).sum() == 32 * 3 * 3
 
 
 def test_a_model_in_bf16_needs_no_permission(variants):

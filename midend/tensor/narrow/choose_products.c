@@ -77,16 +77,9 @@ static ir_op *lay_out_lhs(ir_op *op, ir_value *value, const product_row *row) {
   if (read && is_whole &&
       access_along(read, lhs->arguments[lhs->argument_count - 1], 0).kind == ACCESS_CONTIGUOUS)
     return op;
-  /* A window that is made longer reads its neighbours, which zero weights cancel only if they are finite.
-   * --precision permits that over a whole image, where gathering the windows would cost more than the
-   * products. */
-  const core_space space = core_space_of(op);
-  const bool is_image =
-      is_marked(op, "bf16") &&
-      expr_estimate(dim_list_product(op->context, &space.groups[GROUP_ROWS])) >= IMAGE_ROWS &&
-      last->max < LONG_RUN;
+  /* A window that is made longer reads its neighbours, which zero weights cancel only if they are finite. */
   operand_copy copy;
-  if (!(is_whole || sums_integers(op) || is_image) || !plan_window_copy(lhs, value, last, &copy) ||
+  if (!(is_whole || sums_integers(op)) || !plan_window_copy(lhs, value, last, &copy) ||
       !make_depth_contiguous(&copy))
     return lengthen_depth(op, last, true);
   const ir_opcode widening = value == region_yield(lhs) ? OP_COUNT : region_yield(lhs)->op->opcode;
@@ -202,8 +195,18 @@ void choose_products(ir_op *module, const pass_options *options) {
   }
 }
 
+/* As in an image's first convolution. Gathering the windows into whole words costs more than bf16 gains. */
+static bool has_many_odd_windows(const ir_op *op) {
+  const core_space space = core_space_of(op);
+  const expr *depth = dim_list_product(op->context, &space.groups[GROUP_DEPTH]);
+  return space.groups[GROUP_DEPTH].count > 1 && !expr_is_multiple(depth, 2) &&
+         last_depth(op)->max < LONG_RUN &&
+         expr_estimate(dim_list_product(op->context, &space.groups[GROUP_ROWS])) >= IMAGE_ROWS;
+}
+
 bool suits_precision(const ir_op *op, precision taken) {
-  return taken == PRECISION_BF16 || (taken == PRECISION_INT16 && (suits_words(op) || find_weight_blocks(op)));
+  if (taken == PRECISION_BF16) return !has_many_odd_windows(op);
+  return taken == PRECISION_INT16 && (suits_words(op) || find_weight_blocks(op));
 }
 
 bool may_multiply_narrow(const ir_op *op, const pass_options *options) {
