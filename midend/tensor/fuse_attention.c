@@ -98,6 +98,11 @@ static bool is_head(const dim_list *extents) {
   return extents->count == 1 && expr_is_constant(extents->at[0]) && extents->at[0]->constant <= MAX_HEAD_SIZE;
 }
 
+/* A product of bytes is left to the integer kernels. */
+static bool is_float_product(const ir_op *op) {
+  return op->opcode == OP_CONTRACT && element_is_float(core_sum_element(op));
+}
+
 static bool match(attention_match *m) {
   const ir_block *lhs = m->weighted_sum->regions[CONTRACT_LHS];
   core_space space = core_space_of(m->weighted_sum);
@@ -119,7 +124,8 @@ static bool match(attention_match *m) {
   m->softmax = probabilities->op;
   if (m->key_dim < 0 || !match_softmax(m)) return false;
   m->scores = ir_defined_by(access_target(m->score_read), OP_CONTRACT);
-  if (!m->scores || m->scores->result_count != 1 || !is_read_only_by(m->scores->results[0], m->softmax))
+  if (!m->scores || !is_float_product(m->scores) || m->scores->result_count != 1 ||
+      !is_read_only_by(m->scores->results[0], m->softmax))
     return false;
   const ir_op *write = core_only_write(m->scores->results[0]);
   space = core_space_of(m->scores);
@@ -255,6 +261,6 @@ void fuse_attention(ir_op *module, const pass_options *options) {
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops) {
     attention_match m = {.weighted_sum = *op};
-    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT && match(&m)) fuse(&m);
+    if (!(*op)->is_erased && is_float_product(*op) && match(&m)) fuse(&m);
   }
 }

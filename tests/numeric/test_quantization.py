@@ -85,3 +85,19 @@ def test_the_greatest_of_no_bytes_is_the_least_byte(compiler):
     real = g.op("DequantizeLinear", g.input("x", [3, "n"], np.uint8), 0.125, np.uint8(7))
     g.output(g.op("QuantizeLinear", g.op("ReduceMax", real, [1]), 0.125, np.uint8(3)))
     compiler.compile(g).check({"x": np.zeros((3, 0), np.uint8)}, {g.outputs[0]: np.zeros((3, 1), np.uint8)})
+
+
+@pytest.mark.parametrize("quantized", ["scores", "values", "both"])
+def test_attention_over_dequantized_operands(compiler, quantized):
+    g = Graph()
+
+    def operand(seed, is_quantized):
+        steps = random_bytes(2, 9 + seed, 16)[:, :9]
+        if is_quantized:
+            return g.op("DequantizeLinear", g.given(steps), 1 / 128, np.uint8(128))
+        return g.given((np.float32(steps) - 128) / 128)
+
+    query, key = operand(0, quantized != "values"), operand(1, quantized != "values")
+    scores = g.op("MatMul", query, g.op("Transpose", key, perm=[0, 2, 1]))
+    g.output(g.op("MatMul", g.op("Softmax", g.op("Mul", scores, 0.25)), operand(2, quantized != "scores")))
+    compiler.check(g)
