@@ -4,7 +4,7 @@
 
 #include <tilewright/tensor.h>
 
-/* numpy's name, or NULL for an unknown type. */
+/* The name in numpy or ml_dtypes, or NULL for an unknown type. */
 const char *tensor_dtype_name(int32_t dtype);
 /* 0 for an unknown type. */
 uint32_t tensor_dtype_bytes(int32_t dtype);

@@ -34,12 +34,12 @@ An unknown attribute or mode is refused too, and so is a function that calls its
 A tensor can hold float16, bfloat16, float32, float64, bool, or integers of 8 to 64 bits with or without sign.
 It can have at most 12 axes. The tables give the types of each op's first input.
 
-The *narrow* types are int4, uint4, int2, uint2, float4_e2m1fn and the five 8-bit floats. Initializers,
-constants and intermediate tensors may have them, but the model's inputs and outputs may not. The ops that are
-marked "narrow" can move or convert them, and any other op refuses them.
+The *narrow* types are int4, uint4, int2, uint2, and the eight floats of 4, 6 and 8 bits. Any tensor may
+have them, and in a model's inputs and outputs an element takes a byte. The ops that are marked "narrow" can
+move or convert them, and any other op refuses them. Strings and complex numbers are not supported.
 
 QuantizeLinear saturates. A Cast to a narrow integer keeps the low bits of an integer, and gives 0 for a float
-that is out of range, as ONNX's node tests expect. float4_e2m1fn has no NaN, so a NaN becomes -0.
+that is out of range, as ONNX's node tests expect. Floats of 4 and 6 bits have no NaN, so a NaN becomes -0.
 
 ## Shapes
 

@@ -31,7 +31,19 @@ static const element_type types[] = {{"float32", TW_FLOAT32, 4, 0x3f800000},
                                      {"uint16", TW_UINT16, 2, 1},
                                      {"uint32", TW_UINT32, 4, 1},
                                      {"uint64", TW_UINT64, 8, 1},
-                                     {"bool", TW_BOOL, 1, 1}};
+                                     {"bool", TW_BOOL, 1, 1},
+                                     {"float8_e4m3fn", TW_FLOAT8_E4M3FN, 1, 0x38},
+                                     {"float8_e4m3fnuz", TW_FLOAT8_E4M3FNUZ, 1, 0x40},
+                                     {"float8_e5m2", TW_FLOAT8_E5M2, 1, 0x3c},
+                                     {"float8_e5m2fnuz", TW_FLOAT8_E5M2FNUZ, 1, 0x40},
+                                     {"uint4", TW_UINT4, 1, 1},
+                                     {"int4", TW_INT4, 1, 1},
+                                     {"float4_e2m1fn", TW_FLOAT4_E2M1FN, 1, 0x2},
+                                     {"float8_e8m0fnu", TW_FLOAT8_E8M0FNU, 1, 0x7f},
+                                     {"uint2", TW_UINT2, 1, 1},
+                                     {"int2", TW_INT2, 1, 1},
+                                     {"float6_e2m3fn", TW_FLOAT6_E2M3FN, 1, 0x8},
+                                     {"float6_e3m2fn", TW_FLOAT6_E3M2FN, 1, 0xc}};
 
 static _Noreturn void fail(const char *message) {
   fprintf(stderr, "%s\n", message);

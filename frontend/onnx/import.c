@@ -243,13 +243,14 @@ static void add_arguments(graph_walk *walk, scope *names, ir_op *entry) {
   signature list = {0};
   VEC_FOR_EACH (input, &walk->inputs) {
     if (input->constant) {
-      map_put_string(&names->values, input->name, value_of_constant(t, input->constant));
+      map_put_string(&names->values, input->name,
+                     value_from_caller(t, value_of_constant(t, input->constant)));
       continue;
     }
     ir_value *tensor = ir_add_argument(entry->regions[0], tensor_type(t, input->dtype, &input->shape));
     value *argument = value_of_tensor(t, input->dtype, tensor);
     argument->source = input->name;
-    map_put_string(&names->values, input->name, argument);
+    map_put_string(&names->values, input->name, value_from_caller(t, argument));
     add_to_signature(walk->context, &list, input->name, input->dtype);
   }
   set_signature(entry, &list, KEY_INPUT_NAMES, KEY_INPUT_DTYPES);
@@ -262,8 +263,7 @@ static void return_outputs(graph_walk *walk, scope *names, ir_op *entry) {
   VEC_FOR_EACH (name, &names->graph->outputs) {
     value *output = find_value(walk, names, *name);
     if (!output) op_fail(t, "an output of the graph has no name");
-    if (dtype_is_narrow(output->dtype))
-      op_refuse(t, "output '%s': the element type %s is not supported", *name, dtype_name(output->dtype));
+    output = value_for_caller(t, output);
     t->b->location = value_is_wide(output) ? output->tensor->op->location : NULL;
     VEC_PUSH(t->pool, &results, value_stored_tensor(t, output));
     t->b->location = NULL;

@@ -35,7 +35,7 @@ typedef struct tensor_reader {
   byte_span message;
   hash_map *mapped_files;
   host_tensor tensor;
-  bool is_in_model, is_external;
+  bool is_external;
   const char *location, *offset, *length;
 } tensor_reader;
 
@@ -69,7 +69,7 @@ static void read_header(tensor_reader *reader) {
     if (in.field == FIELD_EXTERNAL_DATA) read_external_entry(reader, proto_enter(&in));
     if (in.field == FIELD_DATA_LOCATION) reader->is_external = proto_int(&in) == 1;
   }
-  if (!dtype_bits(dtype) || (dtype_is_narrow(dtype) && !reader->is_in_model))
+  if (!dtype_bits(dtype))
     arena_fail(reader->pool, dtype ? TW_UNSUPPORTED : TW_BAD_INPUT, "the element type %s is not supported",
                dtype_name(dtype));
   tensor->dtype = (data_type)dtype;
@@ -167,7 +167,8 @@ static void read_tensor(void *state) {
   host_tensor *tensor = &reader->tensor;
   read_header(reader);
   size_t unpacked_size = size_in_bytes(reader), bits = (size_t)dtype_bits(tensor->dtype);
-  size_t size = bits < 8 ? (unpacked_size + 8 / bits - 1) / (8 / bits) : unpacked_size;
+  if (bits == 6 && !reader->is_external && !tensor->data.size) bits = 8; /* only raw data packs these */
+  size_t size = bits < 8 ? unpacked_size / 8 * bits + (unpacked_size % 8 * bits + 7) / 8 : unpacked_size;
   if (reader->is_external)
     tensor->data = read_external_data(reader, size);
   else if (!tensor->data.size)
@@ -227,7 +228,6 @@ static host_tensor read_with(void (*read)(void *), arena *pool, const char *path
                           .path = path,
                           .message = message,
                           .mapped_files = mapped_files ? mapped_files : &own_files,
-                          .is_in_model = mapped_files,
                           .tensor.name = ""};
   tw_error error;
   if (arena_try(pool, read, &reader, &error))

@@ -6,7 +6,7 @@
 
 /* `message` is a TensorProto from the file at `path`, which errors name and beside which external data is
  * found. Raw and external data are copied only to unpack them. `mapped_files` keeps each external file of a
- * model mapped once over many calls. It is NULL for a `.pb` file, which cannot have a narrow type. */
+ * model mapped once over many calls. It is NULL for a `.pb` file. */
 host_tensor onnx_read_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);
 /* The same for a SparseTensorProto, which it makes dense. */
 host_tensor onnx_read_sparse_tensor(arena *pool, const char *path, byte_span message, hash_map *mapped_files);

@@ -27,9 +27,21 @@ data_type dtype_widened(data_type dtype) {
   return dtype == DTYPE_F16 || dtype == DTYPE_BF16 ? DTYPE_F32 : dtype;
 }
 
+static void unpack_sextets(const uint8_t *packed, size_t count, uint8_t *out_bytes) {
+  for (size_t i = 0; i < count; i++) {
+    const uint8_t *first = packed + i / 4 * 3 + i % 4 * 6 / 8;
+    const unsigned shift = i % 4 * 6 % 8;
+    out_bytes[i] = (first[0] | (shift > 2 ? first[1] << 8 : 0)) >> shift & 0x3f;
+  }
+}
+
 /* Eight elements at a time move apart within a word, by halves, and then take their signs together. */
 void unpack_elements(data_type dtype, const uint8_t *packed, size_t count, uint8_t *out_bytes) {
   const size_t bits = (size_t)dtype_bits(dtype);
+  if (bits == 6) {
+    unpack_sextets(packed, count, out_bytes);
+    return;
+  }
   const uint64_t ones = UINT64_C(0x0101010101010101), mask = (UINT64_C(1) << bits) - 1;
   const uint64_t fours = ((UINT64_C(1) << 4 * bits) - 1) * UINT64_C(0x100000001),
                  twos = ((UINT64_C(1) << 2 * bits) - 1) * UINT64_C(0x1000100010001),
@@ -57,14 +69,16 @@ data_type dtype_for_reals(data_type dtype) {
 }
 
 int64_t stored_int(data_type dtype, const uint8_t *data, size_t position) {
-  size_t width = (size_t)dtype_bytes(dtype), unused_bits = 64 - 8 * width;
+  size_t width = (size_t)dtype_bytes(dtype), unused_bits = 64 - (size_t)dtype_bits(dtype);
   uint64_t bits = 0;
   memcpy(&bits, data + position * width, width);
-  return dtype_is_unsigned(dtype) ? (int64_t)bits : (int64_t)(bits << unused_bits) >> unused_bits;
+  bits <<= unused_bits;
+  return dtype_is_unsigned(dtype) ? (int64_t)(bits >> unused_bits) : (int64_t)bits >> unused_bits;
 }
 
 double stored_real(data_type dtype, const uint8_t *data, size_t position) {
   const int64_t bits = stored_int(dtype, data, position);
   if (dtype_is_float(dtype)) return number_real_of_bits(dtype_element(dtype), (uint64_t)bits);
+  if (dtype_is_coded(dtype)) return real_of_code(dtype, (int)bits);
   return dtype == DTYPE_U64 ? (double)(uint64_t)bits : (double)bits;
 }

@@ -39,10 +39,12 @@ data_type dtype_for_reals(data_type dtype);
 /* The type that arithmetic is done in. */
 data_type dtype_widened(data_type dtype);
 
-/* Spreads `count` elements of 2 or 4 bits, which fill each byte from its low end, to a byte each. */
+/* Spreads `count` elements of 2, 4 or 6 bits, which fill each byte from its low end, to a byte each. */
 void unpack_elements(data_type dtype, const uint8_t *packed, size_t count, uint8_t *out_bytes);
 /* An element of constant data. An integer is extended as its sign says. */
 int64_t stored_int(data_type dtype, const uint8_t *data, size_t position);
 double stored_real(data_type dtype, const uint8_t *data, size_t position);
+/* The number that the code of a narrow float stands for. */
+double real_of_code(data_type dtype, int code);
 
 #endif

@@ -17,9 +17,24 @@ static float_format format_of(data_type dtype) {
   case DTYPE_E4M3_UZ: return (float_format){3, 8, 0x7f, SIGN_ALONE};
   case DTYPE_E5M2: return (float_format){2, 15, 0x7b, 0x7e};
   case DTYPE_E5M2_UZ: return (float_format){2, 16, 0x7f, SIGN_ALONE};
-  case DTYPE_E2M1: return (float_format){1, 1, 0x7, 0x8}; /* which has no NaN, and takes -0 for it */
+  /* These three have no NaN, and take -0 for it. */
+  case DTYPE_E2M1: return (float_format){1, 1, 0x7, 0x8};
+  case DTYPE_E2M3: return (float_format){3, 1, 0x1f, 0x20};
+  case DTYPE_E3M2: return (float_format){2, 3, 0x1f, 0x20};
   default: return (float_format){0, 127, 0xfe, 0xff};
   }
+}
+
+double real_of_code(data_type dtype, int code) {
+  const float_format format = format_of(dtype);
+  if (dtype_bits(dtype) == 8 && code == format.nan) return NAN;
+  if (dtype == DTYPE_E8M0) return ldexp(1, code - format.bias);
+  const int sign = 1 << (dtype_bits(dtype) - 1), magnitude = code & (sign - 1),
+            unit = 1 << format.mantissa_bits;
+  const int exponent = magnitude < unit ? 1 : magnitude / unit;
+  double real = ldexp(magnitude - (exponent - 1) * unit, exponent - format.bias - format.mantissa_bits);
+  if (magnitude > format.greatest) real = dtype == DTYPE_E5M2 && magnitude % unit == 0 ? INFINITY : NAN;
+  return code & sign ? -real : real;
 }
 
 static ir_value *with(builder *t, ir_opcode opcode, ir_value *x, int64_t number) {
@@ -57,7 +72,8 @@ ir_value *decode_float(builder *t, ir_value *code, data_type from) {
    * of the two for those codes alone. */
   ir_value *x = bits_as(t, bits, ELEMENT_F32), *small = plus(t, x, shifted(t, x, -ldexp(1, 1 - format.bias)));
   bits = build_binary(t->b, OP_MINSI, bits, bits_as(t, small, ELEMENT_I32));
-  ir_value *sign = with(t, OP_ANDI, from == DTYPE_E2M1 ? with(t, OP_SHLI, wide, 28) : wide, INT32_MIN);
+  ir_value *sign = with(
+      t, OP_ANDI, dtype_bits(from) < 8 ? with(t, OP_SHLI, wide, 32 - dtype_bits(from)) : wide, INT32_MIN);
   bits = build_binary(t->b, OP_ORI, bits, sign);
   if (from == DTYPE_E4M3) bits = replaced(t, bits, holds(t, CMPI_EQ, magnitude, format.nan), QUIET_NAN);
   if (format.nan == SIGN_ALONE) bits = replaced(t, bits, holds(t, CMPI_EQ, wide, INT8_MIN), QUIET_NAN);
@@ -103,7 +119,7 @@ ir_value *encode_float(builder *t, ir_value *x, data_type to, float_rounding rou
   const wide_float wide = {absolute, bits_as(t, absolute, bits->type->element), is_double ? 52 : 23,
                            is_double ? 1023 : 127};
   ir_value *code = to == DTYPE_E8M0 ? encode_power(t, &wide, rounding) : encode_magnitude(t, &wide, format);
-  code = with(t, OP_MINSI, code, format.greatest + (rounding.overflows && to != DTYPE_E2M1));
+  code = with(t, OP_MINSI, code, format.greatest + (rounding.overflows && dtype_bits(to) == 8));
   if (to != DTYPE_E8M0) {
     ir_value *is_negative = holds(t, CMPI_SLT, bits, 0);
     if (format.nan == SIGN_ALONE) is_negative = build_and(t->b, is_negative, holds(t, CMPI_NE, code, 0));

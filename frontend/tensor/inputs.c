@@ -50,7 +50,7 @@ static void collect_inputs(resolver *r, const declared_input_list *declared) {
     if (!input->is_tensor)
       arena_fail(r->pool, TW_UNSUPPORTED,
                  "input '%s' is not a tensor: sequences, maps and optionals are not supported", input->name);
-    if (!dtype_bits(input->dtype) || dtype_is_narrow(input->dtype))
+    if (!dtype_bits(input->dtype))
       arena_fail(r->pool, TW_UNSUPPORTED, "input '%s': the element type %s is not supported", input->name,
                  dtype_name(input->dtype));
     VEC_PUSH(r->pool, &r->inputs, *input);

@@ -91,7 +91,7 @@ static inline ir_value *cubic_weight(builder *t, ir_value *distance, double a) {
   return build_select(t->b, is_below(t, distance, 1), near, far);
 }
 
-/* Floats of 8 and 4 bits, which the IR holds as i8 codes. Converting them needs no branch and no table. */
+/* Floats of 8 bits or fewer, which the IR holds as i8 codes. Converting them needs no branch and no table. */
 typedef struct float_rounding {
   bool overflows; /* to an infinity or a NaN, where the type has one; otherwise it saturates */
   /* Of a power of two. The other types round to the nearest, and a tie to the even code. */

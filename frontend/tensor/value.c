@@ -213,3 +213,18 @@ value *value_converted(builder *t, value *x, data_type to) {
   dim_list point = begin_tensor(t, &x->shape);
   return end_tensor(t, to, scalar_convert(t, value_load(t, x, &point), x->dtype, to));
 }
+
+value *value_from_caller(builder *t, value *x) {
+  if (dtype_bits(x->dtype) >= 8 || dtype_is_coded(x->dtype)) return x;
+  dim_list point = begin_tensor(t, &x->shape);
+  value *y = end_tensor(t, x->dtype, scalar_convert(t, value_load(t, x, &point), DTYPE_U8, x->dtype));
+  y->source = x->source;
+  return y;
+}
+
+value *value_for_caller(builder *t, value *x) {
+  if (dtype_bits(x->dtype) >= 8) return x;
+  dim_list point = begin_tensor(t, &x->shape);
+  ir_value *mask = scalar_constant(t, x->dtype, (1 << dtype_bits(x->dtype)) - 1);
+  return end_tensor(t, x->dtype, build_binary(t->b, OP_ANDI, value_load(t, x, &point), mask));
+}

@@ -108,5 +108,9 @@ dim_list begin_reduction(builder *t, ir_opcode combiner, const dim_list *extents
 value *value_reshaped(builder *t, value *v, const dim_list *shape);
 /* As scalar_convert does to each element. */
 value *value_converted(builder *t, value *x, data_type to);
+/* A caller holds an element of fewer than 8 bits in the low bits of a byte. The others are ignored in what it
+ * gives, and 0 in what it gets. Tensors of other types pass through. */
+value *value_from_caller(builder *t, value *x);
+value *value_for_caller(builder *t, value *x);
 
 #endif

@@ -18,7 +18,21 @@ enum {
   TW_FLOAT64 = 11,
   TW_UINT32 = 12,
   TW_UINT64 = 13,
-  TW_BFLOAT16 = 16
+  TW_BFLOAT16 = 16,
+  /* An element of these takes a byte. One of fewer than 8 bits is in the low ones. The others are ignored in
+   * an input, and 0 in an output. */
+  TW_FLOAT8_E4M3FN = 17,
+  TW_FLOAT8_E4M3FNUZ = 18,
+  TW_FLOAT8_E5M2 = 19,
+  TW_FLOAT8_E5M2FNUZ = 20,
+  TW_UINT4 = 21,
+  TW_INT4 = 22,
+  TW_FLOAT4_E2M1FN = 23,
+  TW_FLOAT8_E8M0FNU = 24,
+  TW_UINT2 = 25,
+  TW_INT2 = 26,
+  TW_FLOAT6_E2M3FN = 27,
+  TW_FLOAT6_E3M2FN = 28
 };
 
 enum { TW_MEMORY_HOST = 0, TW_MEMORY_DEVICE = 1 };

@@ -8,8 +8,8 @@
 #define DLPACK_CAPSULE "dltensor"
 #define DLPACK_VERSIONED_CAPSULE "dltensor_versioned"
 
-/* These two are newer than DLPack 0.6, which Debian 12 has. Only a versioned tensor can be read-only. */
-enum { BOOL_CODE = 6 };
+/* These are newer than DLPack 0.6, which Debian 12 has. Only a versioned tensor can be read-only. */
+enum { BOOL_CODE = 6, E4M3_CODE = 10, E4M3_UZ_CODE, E5M2_CODE, E5M2_UZ_CODE, E8M0_CODE };
 typedef struct versioned_tensor {
   uint32_t major, minor;
   void *manager_ctx;
@@ -21,11 +21,24 @@ typedef struct versioned_tensor {
 static const struct {
   int32_t dtype;
   uint8_t code;
-} type_codes[] = {{TW_FLOAT32, kDLFloat},   {TW_FLOAT64, kDLFloat}, {TW_FLOAT16, kDLFloat},
-                  {TW_BFLOAT16, kDLBfloat}, {TW_INT8, kDLInt},      {TW_INT16, kDLInt},
-                  {TW_INT32, kDLInt},       {TW_INT64, kDLInt},     {TW_UINT8, kDLUInt},
-                  {TW_UINT16, kDLUInt},     {TW_UINT32, kDLUInt},   {TW_UINT64, kDLUInt},
-                  {TW_BOOL, BOOL_CODE}};
+} type_codes[] = {{TW_FLOAT32, kDLFloat},
+                  {TW_FLOAT64, kDLFloat},
+                  {TW_FLOAT16, kDLFloat},
+                  {TW_BFLOAT16, kDLBfloat},
+                  {TW_INT8, kDLInt},
+                  {TW_INT16, kDLInt},
+                  {TW_INT32, kDLInt},
+                  {TW_INT64, kDLInt},
+                  {TW_UINT8, kDLUInt},
+                  {TW_UINT16, kDLUInt},
+                  {TW_UINT32, kDLUInt},
+                  {TW_UINT64, kDLUInt},
+                  {TW_BOOL, BOOL_CODE},
+                  {TW_FLOAT8_E4M3FN, E4M3_CODE},
+                  {TW_FLOAT8_E4M3FNUZ, E4M3_UZ_CODE},
+                  {TW_FLOAT8_E5M2, E5M2_CODE},
+                  {TW_FLOAT8_E5M2FNUZ, E5M2_UZ_CODE},
+                  {TW_FLOAT8_E8M0FNU, E8M0_CODE}};
 enum { TYPE_COUNT = sizeof type_codes / sizeof *type_codes };
 
 /* The runtime refuses a rank over its limit, or a dtype of 0, by the input's name. */
@@ -105,18 +118,22 @@ static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
   int dtype, device_index;
   if (!PyArg_ParseTuple(arguments, "O!ii", &PyTuple_Type, &shape, &dtype, &device_index)) return NULL;
   if (PyTuple_Size(shape) > TW_MAX_RANK) return PyErr_Format(PyExc_BufferError, "the rank is too high");
+  int type = 0;
+  while (type < TYPE_COUNT && type_codes[type].dtype != dtype) type++;
+  if (type == TYPE_COUNT)
+    return PyErr_Format(PyExc_BufferError,
+                        "DLPack packs elements of fewer than 8 bits, and these take a byte each");
   exported_tensor *exported = malloc(sizeof *exported);
   if (!exported) return PyErr_NoMemory();
   exported->managed = (DLManagedTensor){.manager_ctx = self, .deleter = release_export};
   DLTensor *tensor = &exported->managed.dl_tensor;
-  *tensor = (DLTensor){.data = ((block_object *)self)->memory.handle,
-                       .device = {kDLCUDA, device_index},
-                       .ndim = (int32_t)PyTuple_Size(shape),
-                       .dtype = {.bits = (uint8_t)(tensor_dtype_bytes(dtype) * 8), .lanes = 1},
-                       .shape = exported->shape,
-                       .strides = exported->strides};
-  for (int i = 0; i < TYPE_COUNT; i++)
-    if (type_codes[i].dtype == dtype) tensor->dtype.code = type_codes[i].code;
+  *tensor = (DLTensor){
+      .data = ((block_object *)self)->memory.handle,
+      .device = {kDLCUDA, device_index},
+      .ndim = (int32_t)PyTuple_Size(shape),
+      .dtype = {.code = type_codes[type].code, .bits = (uint8_t)(tensor_dtype_bytes(dtype) * 8), .lanes = 1},
+      .shape = exported->shape,
+      .strides = exported->strides};
   uint64_t stride = 1;
   for (int axis = tensor->ndim; axis-- > 0; stride *= (uint64_t)exported->shape[axis]) {
     exported->shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));

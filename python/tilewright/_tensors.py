@@ -24,6 +24,18 @@ ELEMENT_TYPES: dict[int, tuple[np.dtype[Any], str]] = {
     12: (np.dtype("uint32"), "uint32"),
     13: (np.dtype("uint64"), "uint64"),
     16: (np.dtype(ml_dtypes.bfloat16), "bfloat16"),
+    17: (np.dtype(ml_dtypes.float8_e4m3fn), "float8e4m3fn"),
+    18: (np.dtype(ml_dtypes.float8_e4m3fnuz), "float8e4m3fnuz"),
+    19: (np.dtype(ml_dtypes.float8_e5m2), "float8e5m2"),
+    20: (np.dtype(ml_dtypes.float8_e5m2fnuz), "float8e5m2fnuz"),
+    21: (np.dtype(ml_dtypes.uint4), "uint4"),
+    22: (np.dtype(ml_dtypes.int4), "int4"),
+    23: (np.dtype(ml_dtypes.float4_e2m1fn), "float4e2m1"),
+    24: (np.dtype(ml_dtypes.float8_e8m0fnu), "float8e8m0"),
+    25: (np.dtype(ml_dtypes.uint2), "uint2"),
+    26: (np.dtype(ml_dtypes.int2), "int2"),
+    27: (np.dtype(ml_dtypes.float6_e2m3fn), "float6e2m3"),
+    28: (np.dtype(ml_dtypes.float6_e3m2fn), "float6e3m2"),
 }
 TYPE_NUMBERS = {dtype: number for number, (dtype, _) in ELEMENT_TYPES.items()}
 

@@ -1,12 +1,16 @@
-"""Integers of 2 and 4 bits, and floats of 4 and 8, inside a model."""
+"""Integers of 2 and 4 bits, and floats of 4, 6 and 8."""
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
-from harness import Graph, coordinates, normal
+import tilewright as tw
+from harness import Graph, coordinates, normal, tilewright
+from harness.command import save_arrays
 from onnx import TensorProto, helper, numpy_helper
 
 FLOAT8 = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
+FINITE = ["float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn"]
 INTEGERS = ["int4", "uint4", "int2", "uint2"]
 
 
@@ -15,7 +19,9 @@ def number_of(name):
 
 
 def all_codes(name):
-    return np.arange(16 if name.startswith("float4") else 256, dtype=np.uint8).view(getattr(ml_dtypes, name))
+    dtype = getattr(ml_dtypes, name)
+    bits = (ml_dtypes.iinfo if name in INTEGERS else ml_dtypes.finfo)(dtype).bits
+    return np.arange(2**bits, dtype=np.uint8).view(dtype)
 
 
 def expect_bits(g, x, expected):
@@ -31,13 +37,13 @@ def expect_bits(g, x, expected):
 
 def test_every_code_is_decoded(compiler):
     g = Graph(26)
-    for name in [*FLOAT8, "float8_e8m0fnu", "float4_e2m1fn"]:
+    for name in [*FLOAT8, "float8_e8m0fnu", *FINITE]:
         codes = all_codes(name)
         expect_bits(g, g.op("Gather", codes, g.given(np.arange(codes.size))), codes)
     compiler.check(g)
 
 
-@pytest.mark.parametrize("name", [*FLOAT8, "float4_e2m1fn"])
+@pytest.mark.parametrize("name", [*FLOAT8, *FINITE])
 def test_floats_round_to_the_nearest_code(compiler, name):
     """At each code, halfway between each two, just beside those, and beyond the greatest."""
     dtype = getattr(ml_dtypes, name)
@@ -133,13 +139,105 @@ def test_blocks_of_float4_with_powers_of_two_for_scales(compiler):
     compiler.check(g, atol=1e-4)
 
 
+def passing_every_type():
+    """Each type comes in as codes and as numbers, and goes out as the other."""
+    g = Graph(28)
+    for name in [*FLOAT8, "float8_e8m0fnu", *FINITE, *INTEGERS]:
+        codes = all_codes(name)
+        given, finite = g.given(codes, name=name), codes[np.isfinite(np.float32(codes))]
+        g.expect(g.op("Cast", given, to=TensorProto.FLOAT), np.float32(codes))
+        g.expect(g.op("Slice", given, [-1], [-999], [0], [-1]), codes[::-1].copy())
+        g.expect(g.op("Cast", g.given(np.float32(finite)), to=number_of(name)), finite)
+    return g
+
+
+def assert_same(outputs, g):
+    for name, expected in g.expected.items():
+        kind = np.uint8 if expected.itemsize == 1 else expected.dtype
+        np.testing.assert_array_equal(outputs[name].view(kind), expected.view(kind), name)
+
+
+def test_inputs_and_outputs_of_the_command(compiler):
+    g = passing_every_type()
+    module = compiler.compile(g)
+    assert_same(module.run(g.feeds), g)
+    assert [each["dtype"] for each in module.descriptor()["inputs"]] == [
+        x.dtype.name for x in g.feeds.values()
+    ]
+
+
+def test_inputs_and_outputs_in_python(cpu_compiler):
+    g = passing_every_type()
+    session = tw.InferenceSession(cpu_compiler.compile(g).path, device="cpu")
+    outputs = session.run(None, g.feeds)
+    assert [y.dtype for y in outputs] == [y.dtype for y in g.expected.values()]
+    assert_same(dict(zip(g.outputs, outputs, strict=True)), g)
+    assert session.get_inputs()[0].type == "tensor(float8e4m3fn)"
+
+
+def test_the_tools_read_the_numbers_that_codes_stand_for(cpu_compiler, tmp_path):
+    """`run` prints them, and `verify` compares them with data that ONNX has packed."""
+    g = passing_every_type()
+    source = cpu_compiler.compile(g).path.with_suffix(".onnx")
+    for role, tensors in (("input", g.feeds), ("output", g.expected)):
+        for i, (name, array) in enumerate(tensors.items()):
+            onnx.save_tensor(numpy_helper.from_array(array, name), tmp_path / f"{role}_{i}.pb")
+    tilewright("verify", source, "--device", "cpu", "--data", tmp_path)
+    tilewright("verify", source, "--device", "cpu")
+    tilewright("bench", source, "--device", "cpu", "--runs", 1)
+    save_arrays(tmp_path / "in.npz", g.feeds)
+    printed = tilewright("run", source, "--device", "cpu", "--input", tmp_path / "in.npz").stdout
+    for name, array in g.expected.items():
+        shown = ", ".join(f"{x:g}" for x in np.float64(array[:8]))
+        assert f"{name}: {array.dtype.name} [{array.size}]\n  {shown}" in printed.replace("-nan", "nan")
+    onnx.save_tensor(
+        numpy_helper.from_array(all_codes("float8_e4m3fn"), g.outputs[1]), tmp_path / "output_1.pb"
+    )
+    assert "wrong" in tilewright("verify", source, "--device", "cpu", "--data", tmp_path, status=1).stdout
+
+
+def test_the_high_bits_of_an_input_are_ignored(cpu_compiler, tmp_path):
+    g = Graph(28)
+    every = np.arange(256, dtype=np.uint8)
+    for name in [*INTEGERS, *FINITE]:
+        codes = np.resize(all_codes(name), 256)
+        g.expect(
+            g.op("Cast", g.given(every.view(codes.dtype), name=name), to=TensorProto.FLOAT), np.float32(codes)
+        )
+        g.expect(g.op("Identity", name), codes)
+    assert_same(cpu_compiler.compile(g).run(g.feeds), g)
+    np.save(tmp_path / "x.npy", g.feeds.pop("int4"))
+    assert_same(cpu_compiler.compile(g, "--const", f"int4={tmp_path}/x.npy").run(g.feeds), g)
+
+
+def test_untyped_bytes_stand_only_for_narrow_types(cpu_compiler):
+    g = Graph(25)
+    g.output(
+        g.op(
+            "Concat",
+            g.input("x", [4], np.uint8),
+            g.op("Cast", g.input("y", [4], ml_dtypes.int4), to=2),
+            axis=0,
+        )
+    )
+    module, plain, narrow = cpu_compiler.compile(g), np.zeros(4, np.uint8), np.zeros(4, ml_dtypes.int4)
+    assert "cannot stand for uint8" in module.error({"x": narrow, "y": narrow})
+    assert "must be int4" in module.error({"x": plain, "y": plain})
+
+
+def test_sextets_are_read_packed_and_one_by_one(cpu_compiler):
+    g = Graph(28)
+    for count in (0, 1, 2, 3, 4, 5, 64):
+        codes = all_codes("float6_e3m2fn")[::-1][:count]
+        typed = TensorProto(data_type=TensorProto.FLOAT6E3M2, dims=[count], int32_data=codes.view(np.uint8))
+        for x in (codes, g.op("Constant", value=typed)):
+            g.expect(g.op("Cast", x, to=TensorProto.FLOAT), np.float32(codes))
+    cpu_compiler.check(g)
+
+
 def test_narrow_types_are_refused_by_name(cpu_compiler):
     g = Graph(25)
-    g.output(g.op("Cast", g.input("x", [4], ml_dtypes.int4), to=TensorProto.FLOAT))
-    assert "input 'x': the element type int4 is not supported" in cpu_compiler.error(g)
-    g = Graph(25)
-    g.output(g.op("Cast", g.input("x", [4]), to=TensorProto.FLOAT8E5M2, name="y"))
-    assert "output 'y': the element type float8_e5m2 is not supported" in cpu_compiler.error(g)
+    g.op("Cast", g.input("x", [4]), to=TensorProto.FLOAT8E5M2, name="y")
     g.outputs = [g.op("Add", "y", "y")]
     assert "(Add): it does not take float8_e5m2" in cpu_compiler.error(g)
     g.outputs = [g.op("Gather", "x", "y")]

@@ -64,7 +64,7 @@ static tw_const_option parse_const(arguments *given, const char *argument) {
   const char *sign = strchr(argument, '=');
   while (sign && access(sign + 1, F_OK) != 0 && strchr(sign + 1, '=')) sign = strchr(sign + 1, '=');
   const char *input = name_before(given, "--const", argument, sign);
-  return (tw_const_option){input, read_one_tensor(given->pool, sign + 1, input)};
+  return (tw_const_option){input, read_constant(given->pool, sign + 1, input, argument_file(given))};
 }
 
 static tw_compile_options compile_options_from(arguments *given) {

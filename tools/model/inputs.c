@@ -61,7 +61,9 @@ bool set_input(const model *opened, tensor_list *inputs, size_t position, tw_ten
                const char *source) {
   named_tensor *input = &inputs->items[position];
   if (input->tensor.dtype) arena_fail(opened->pool, TW_BAD_INPUT, "input '%s' is given twice", input->name);
-  const int32_t wanted = opened->interface.inputs[position].dtype, held = tensor.dtype;
+  const int32_t wanted = opened->interface.inputs[position].dtype;
+  tensor_settle_type(opened->pool, source, &tensor, wanted);
+  const int32_t held = tensor.dtype;
   if (tensor.dtype != wanted && !convert(opened->pool, &tensor, wanted))
     arena_fail(opened->pool, TW_BAD_INPUT, "input '%s' must be %s, but %s holds %s", input->name,
                tensor_dtype_name(wanted), source, tensor_dtype_name(held));
@@ -74,6 +76,7 @@ void expect_output(const model *opened, tensor_list *expected, const char *name,
   const model_tensor *output = opened->interface.outputs, *end = output + opened->interface.output_count;
   while (output < end && strcmp(output->name, name) != 0) output++;
   if (output == end) arena_fail(opened->pool, TW_BAD_INPUT, "the model has no output '%s'", name);
+  tensor_settle_type(opened->pool, source, &tensor, output->dtype);
   if (tensor.dtype != output->dtype)
     arena_fail(opened->pool, TW_BAD_INPUT, "output '%s' is %s, but %s holds %s", name,
                tensor_dtype_name(output->dtype), source, tensor_dtype_name(tensor.dtype));

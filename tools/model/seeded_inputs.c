@@ -1,12 +1,14 @@
 /* Makes up the inputs that a tool was not given. */
+#include "frontend/tensor/dtype.h"
 #include "runtime/dtype.h"
 #include "support/spelling.h"
 #include "tools/model/inputs.h"
 
 #include <fnmatch.h>
+#include <math.h>
 #include <string.h>
 
-enum { TYPICAL_BATCH = 1, TYPICAL_LENGTH = 128, TYPICAL_IMAGE_SIDE = 224 };
+enum { TYPICAL_BATCH = 1, TYPICAL_LENGTH = 128, TYPICAL_IMAGE_SIDE = 224, CODE_STEPS = 64 };
 
 /* `sizes` has one for each dimension, which is negative until it is bound. Returns the size of the axis. */
 static int64_t bind_size(int64_t *sizes, int64_t axis, int64_t size) {
@@ -87,18 +89,29 @@ static void choose_shape(const model *opened, int64_t *sizes, word_list axes, in
   }
 }
 
-/* Floats lie in [-1, 1). Integers are 0 or 1, which nearly any table can look up. A mask hides nothing. */
+static uint8_t nearest_code(data_type dtype, double real) {
+  int nearest = 0;
+  for (int code = 1; code < 1 << dtype_bits(dtype); code++)
+    if (fabs(real_of_code(dtype, code) - real) < fabs(real_of_code(dtype, nearest) - real)) nearest = code;
+  return (uint8_t)nearest;
+}
+
+/* Floats are from -1 to 1. Integers are 0 or 1, which nearly any table can look up. A mask hides nothing. */
 static void fill(named_tensor *input, uint64_t state) {
   tw_tensor *tensor = &input->tensor;
   const bool is_all_ones = is_mask(input);
   size_t width = tensor_dtype_bytes(tensor->dtype), count = tensor_element_count(tensor);
+  const bool is_coded = dtype_is_coded((data_type)tensor->dtype);
+  uint8_t codes[2 * CODE_STEPS + 1] = {0};
+  for (int i = 0; is_coded && i <= 2 * CODE_STEPS; i++)
+    codes[i] = nearest_code((data_type)tensor->dtype, (double)i / CODE_STEPS - 1);
   for (size_t i = 0; i < count; i++) {
     state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
     double real = is_all_ones ? 1 : (double)(state >> 40) / (1 << 23) - 1;
     if (tensor_is_float(tensor))
       tensor_set_float(tensor, i, real);
     else
-      ((uint8_t *)tensor->data)[i * width] = real >= 0;
+      ((uint8_t *)tensor->data)[i * width] = is_coded ? codes[lround((real + 1) * CODE_STEPS)] : real >= 0;
   }
 }
 

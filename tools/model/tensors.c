@@ -20,6 +20,15 @@ size_t tensor_element_count(const tw_tensor *tensor) {
   return count;
 }
 
+void tensor_settle_type(arena *pool, const char *source, tw_tensor *tensor, int32_t wanted) {
+  if (!(tensor->flags & TENSOR_IS_UNTYPED)) return;
+  if (!dtype_is_narrow(wanted))
+    arena_fail(pool, TW_BAD_INPUT, "%s holds bytes of no stated type (V1), which cannot stand for %s", source,
+               dtype_name(wanted));
+  tensor->flags = 0;
+  tensor->dtype = wanted;
+}
+
 double tensor_element(const tw_tensor *tensor, size_t i) {
   return stored_real((data_type)tensor->dtype, (const uint8_t *)tensor->data + tensor->byte_offset, i);
 }

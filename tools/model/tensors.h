@@ -22,6 +22,10 @@ static inline bool tensor_is_float(const tw_tensor *tensor) {
   return tensor->dtype == TW_FLOAT32 || tensor->dtype == TW_FLOAT64 || tensor->dtype == TW_FLOAT16 ||
          tensor->dtype == TW_BFLOAT16;
 }
+/* A flag of a tensor from a file that does not say which type its bytes have. Until then it is uint8. */
+enum { TENSOR_IS_UNTYPED = 1 << 30 };
+/* Gives such a tensor the type `wanted`, which must be a narrow one. `source` names it in the error. */
+void tensor_settle_type(arena *pool, const char *source, tw_tensor *tensor, int32_t wanted);
 /* These count elements in the order stored. */
 double tensor_element(const tw_tensor *tensor, size_t i);
 void tensor_set_float(const tw_tensor *tensor, size_t i, double value);

@@ -1,4 +1,5 @@
 /* NumPy's .npy format: a magic string, a version, a Python dictionary as text, and the elements. */
+#include "frontend/tensor/dtype.h"
 #include "runtime/dtype.h"
 #include "support/text.h"
 #include "tools/tensor_files/tensor_file.h"
@@ -10,7 +11,8 @@
 
 enum { MAGIC_BYTES = 6, SHORT_PREFIX_BYTES = 10, LONG_PREFIX_BYTES = 12, HEADER_ALIGNMENT = 64 };
 
-/* NumPy has no bfloat16 of its own, and saves the one from ml_dtypes as two opaque bytes. */
+/* NumPy has no bfloat16 of its own, and saves the one from ml_dtypes as two opaque bytes. It saves
+ * each narrow type as one, but for float8_e5m2, which becomes an "f1" that NumPy itself cannot read. */
 static const char *const type_codes[] = {
     [TW_FLOAT32] = "f4", [TW_UINT8] = "u1",  [TW_INT8] = "i1",    [TW_UINT16] = "u2",  [TW_INT16] = "i2",
     [TW_INT32] = "i4",   [TW_INT64] = "i8",  [TW_BOOL] = "b1",    [TW_FLOAT16] = "f2", [TW_FLOAT64] = "f8",
@@ -36,15 +38,19 @@ static const char *value_of(const header *h, const char *key) {
   return at + strspn(at, "'\"") + strspn(at + strspn(at, "'\""), ": ");
 }
 
-static int32_t read_dtype(const header *h, bool *out_is_big_endian) {
+/* Gives a tensor that has only its type. */
+static tw_tensor read_dtype(const header *h, bool *out_is_big_endian) {
   const char *at = value_of(h, "descr");
   if (*at == '[') arena_fail(h->pool, TW_BAD_INPUT, "%s: an array of records is not a tensor", h->source);
   if (*at != '\'' && *at != '"') fail_at(h, "descr");
   const char *described = arena_string(h->pool, at + 1, strcspn(at + 1, "'\""));
   *out_is_big_endian = *described == '>';
+  const char *code = described + strspn(described, "<>|=");
+  if (strcmp(code, "V1") == 0) return (tw_tensor){.dtype = TW_UINT8, .flags = TENSOR_IS_UNTYPED};
+  if (strcmp(code, "f1") == 0) return (tw_tensor){.dtype = TW_FLOAT8_E5M2};
   for (size_t dtype = 0; dtype < COUNT_OF(type_codes); dtype++)
-    if (type_codes[dtype] && strcmp(type_codes[dtype], described + strspn(described, "<>|=")) == 0)
-      return (int32_t)dtype;
+    if (type_codes[dtype] && strcmp(type_codes[dtype], code) == 0)
+      return (tw_tensor){.dtype = (int32_t)dtype};
   arena_fail(h->pool, TW_BAD_INPUT, "%s: its dtype '%.32s' is not a supported type of number", h->source,
              described);
 }
@@ -92,7 +98,7 @@ tw_tensor npy_read(arena *pool, const char *source, byte_span bytes) {
 
   header h = {pool, source, arena_string(pool, (const char *)bytes.data + prefix, length)};
   bool is_big_endian = false;
-  tw_tensor tensor = {.dtype = read_dtype(&h, &is_big_endian)};
+  tw_tensor tensor = read_dtype(&h, &is_big_endian);
   read_shape(&h, &tensor);
   const char *order = value_of(&h, "fortran_order");
   if (strncmp(order, "True", 4) != 0 && strncmp(order, "False", 5) != 0) fail_at(&h, "fortran_order");
@@ -110,7 +116,8 @@ byte_span npy_header(arena *pool, const tw_tensor *tensor) {
   text out = {.pool = pool};
   text_append(&out, "\x93NUMPY\x01\x00\x00\x00", SHORT_PREFIX_BYTES);
   text_format(&out, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-              tensor_dtype_bytes(tensor->dtype) == 1 ? '|' : '<', type_codes[tensor->dtype]);
+              tensor_dtype_bytes(tensor->dtype) == 1 ? '|' : '<',
+              dtype_is_narrow(tensor->dtype) ? "V1" : type_codes[tensor->dtype]);
   for (int i = 0; i < tensor->rank; i++) text_format(&out, "%" PRId64 ", ", tensor->shape[i]);
   text_add(&out, "), }");
   while ((out.length + 1) % HEADER_ALIGNMENT) text_add(&out, " ");

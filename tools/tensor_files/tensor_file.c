@@ -1,6 +1,6 @@
 #include "tools/tensor_files/tensor_file.h"
 
-#include "frontend/onnx/tensor_proto.h"
+#include "frontend/onnx/model_proto.h"
 #include "support/path.h"
 
 static named_tensor read_proto(arena *pool, const char *path, byte_span bytes) {
@@ -31,4 +31,18 @@ tw_tensor read_one_tensor(arena *pool, const char *path, const char *name) {
   VEC_FOR_EACH (each, &tensors)
     if (tensors.count == 1 || strcmp(each->name, name) == 0) return each->tensor;
   arena_fail(pool, TW_BAD_INPUT, "%s: none of its %zu arrays is named '%s'", path, tensors.count, name);
+}
+
+tw_tensor read_constant(arena *pool, const char *path, const char *name, const char *model_path) {
+  tw_tensor tensor = read_one_tensor(pool, path, name);
+  if (!(tensor.flags & TENSOR_IS_UNTYPED)) return tensor;
+  const onnx_interface declared = has_extension(model_path, ".mlir")
+                                      ? (onnx_interface){0}
+                                      : onnx_read_interface(pool, file_map(pool, model_path));
+  VEC_FOR_EACH (input, &declared.inputs)
+    if (strcmp(input->name, name) == 0) tensor_settle_type(pool, path, &tensor, (int32_t)input->dtype);
+  if (tensor.flags & TENSOR_IS_UNTYPED)
+    arena_fail(pool, TW_BAD_INPUT,
+               "%s holds bytes of no stated type (V1), and the model has no narrow input '%s'", path, name);
+  return tensor;
 }

@@ -8,6 +8,8 @@ tensor_list parse_tensor_file(arena *pool, const char *path, byte_span bytes);
 tensor_list read_tensor_file(arena *pool, const char *path);
 /* The file's tensor of that name, or its only one. */
 tw_tensor read_one_tensor(arena *pool, const char *path, const char *name);
+/* The same for the input `name` of the model at `model_path`, which gives untyped bytes their type. */
+tw_tensor read_constant(arena *pool, const char *path, const char *name, const char *model_path);
 
 bool is_npy(byte_span bytes);
 tw_tensor npy_read(arena *pool, const char *source, byte_span bytes);

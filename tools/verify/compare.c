@@ -1,5 +1,6 @@
 #include "tools/verify/compare.h"
 
+#include "frontend/tensor/dtype.h"
 #include "runtime/dtype.h"
 #include "support/text.h"
 
@@ -25,7 +26,8 @@ static double scale_of(const tw_tensor *tensor) {
 
 static double error_of(const tw_tensor *actual, size_t at, const tw_tensor *expected, size_t i,
                        double scale) {
-  if (!tensor_is_float(expected)) {
+  const bool is_narrow = dtype_is_narrow(expected->dtype); /* several bytes may then mean one number */
+  if (!tensor_is_float(expected) && !is_narrow) {
     const size_t width = tensor_dtype_bytes(expected->dtype);
     const char *x = (const char *)actual->data + actual->byte_offset + at * width,
                *y = (const char *)expected->data + expected->byte_offset + i * width;
@@ -33,6 +35,7 @@ static double error_of(const tw_tensor *actual, size_t at, const tw_tensor *expe
   }
   const double x = tensor_element(actual, at), y = tensor_element(expected, i);
   if (x == y || (isnan(x) && isnan(y))) return 0;
+  if (is_narrow) return 1;
   return isfinite(x) && isfinite(y) ? fmin(fabs(x - y) / (fabs(y) + scale), FLT_MAX) : INFINITY;
 }
 
