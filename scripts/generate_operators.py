@@ -14,8 +14,8 @@ INTRODUCTION = """\
 # ONNX operators
 
 Tilewright imports the {count} ops in the tables below, and inlines a model's own functions. Each op is
-supported from the opset in its row up to opset {newest}. The last table has the `com.microsoft` ops that ONNX
-Runtime's quantizers write.
+supported from the opset in its row up to opset {newest}. The last tables have the ops that ONNX Runtime's
+optimizer, quantizers and model builder write, which are mostly in `com.microsoft`.
 
 `compile` refuses any other op. One message lists all the missing ops, including those in subgraphs and
 functions, each with a count and an example node. These are missing:

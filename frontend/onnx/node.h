@@ -58,6 +58,8 @@ data_type node_dtype(node *n, const char *name, data_type if_absent);
 
 /* The axes that Softmax, LogSoftmax and Hardmax work along. */
 uint32_t node_softmax_axes(node *n);
+/* Over groups of the channels, which are axis 1, with inputs 1 and 2 as the scale and the bias. */
+value *node_normalize_groups(builder *t, node *n, value *x, const expr *groups, bool scales_each_channel);
 /* As Conv, with the node's attributes. `bias` may be NULL. */
 value *node_convolve(builder *t, node *n, value *x, value *weights, value *bias);
 /* For an op that is defined on reals but also takes integers: imports the node with its first input as

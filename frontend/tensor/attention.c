@@ -1,10 +1,25 @@
 /* Attention is written out as scores, softmax and a weighted sum, the form that the midend fuses. */
 
+#include "frontend/tensor/attention.h"
+
 #include "frontend/tensor/movement.h"
 #include "frontend/tensor/products.h"
 #include "frontend/tensor/reductions.h"
 
 #include <math.h>
+
+value *split_heads(builder *t, value *x, const expr *heads) {
+  value_expect_rank(t, x, 3);
+  const expr *width = size_divide_evenly(t, x->shape.at[2], heads, "the hidden size");
+  x = value_reshaped(t, x, &(dim_list){4, {x->shape.at[0], x->shape.at[1], heads, width}});
+  return value_with_axis_moved(t, x, 2, HEADS);
+}
+
+value *join_heads(builder *t, value *x) {
+  const expr *const *size = x->shape.at;
+  dim_list shape = {3, {size[BATCH], size[LENGTH], expr_mul(size[HEADS], size[WIDTH])}};
+  return value_reshaped(t, value_with_axis_moved(t, x, HEADS, 2), &shape);
+}
 
 /* Gives each query head its group's keys or values. */
 static value *repeat_heads(builder *t, value *x, const value *query) {
@@ -21,6 +36,7 @@ static ir_value *hide_unless(builder *t, ir_value *is_visible, ir_value *score) 
   return build_select(t->b, is_visible, score, scalar_like(t, score, -INFINITY));
 }
 
+/* `shape` leaves out the sink. */
 static ir_value *apply_mask(builder *t, const attention *a, const dim_list *shape, const dim_list *point,
                             ir_value *score) {
   value *mask = a->mask;
@@ -40,8 +56,8 @@ static ir_value *apply_mask(builder *t, const attention *a, const dim_list *shap
   return covered.at[3] == shape->at[3] ? score : hide_unless(t, is_covered, score);
 }
 
-/* The keys of this batch item that are not padding, or NULL for all. */
-static const expr *load_key_count(builder *t, value *counts, const dim_list *shape, const dim_list *point) {
+/* The count of this batch item, or NULL where there are no counts. */
+static const expr *load_count(builder *t, value *counts, const dim_list *shape, const dim_list *point) {
   if (!counts) return NULL;
   dim_list batch = dims_of(shape->at[BATCH]);
   shape_require_broadcast(t, &counts->shape, &batch);
@@ -53,16 +69,26 @@ static value *mask_scores(builder *t, const attention *a, value *scores) {
   const int64_t left = a->left, right = a->right;
   dim_list point = begin_tensor(t, &scores->shape);
   ir_value *score = value_load(t, scores, &point);
-  if (a->mask) score = apply_mask(t, a, &scores->shape, &point, score);
-  const expr *count = load_key_count(t, a->key_counts, &scores->shape, &point), *key = point.at[3],
+  dim_list shape = scores->shape;
+  shape.at[3] = a->key->shape.at[LENGTH];
+  if (a->mask) score = apply_mask(t, a, &shape, &point, score);
+  const expr *count = load_count(t, a->key_counts, &scores->shape, &point), *key = point.at[3],
              *own = point.at[2];
   if (a->past_length)
     own = expr_add(own, a->past_length);
+  else if (a->past_lengths)
+    own = expr_add(own, load_count(t, a->past_lengths, &scores->shape, &point));
   else if (count)
     own = expr_add(own, expr_sub(count, scores->shape.at[2]));
   if (right != UNBOUNDED) score = hide_unless(t, build_less(t->b, key, expr_add_int(own, right + 1)), score);
   if (left != UNBOUNDED) score = hide_unless(t, build_less(t->b, expr_add_int(own, -left - 1), key), score);
   if (count) score = hide_unless(t, build_less(t->b, key, count), score);
+  if (a->sinks) {
+    dim_list heads = dims_of(shape.at[HEADS]), head = dims_of(point.at[HEADS]);
+    shape_require_broadcast(t, &a->sinks->shape, &heads);
+    ir_value *sink = value_load_broadcast_as(t, a->sinks, &heads, &head, dtype_widened(scores->dtype));
+    score = build_select(t->b, build_less(t->b, key, shape.at[3]), score, sink);
+  }
   return end_tensor(t, scores->dtype, score);
 }
 
@@ -84,12 +110,49 @@ static value *cap_scores(builder *t, value *scores, double cap) {
   return end_tensor(t, scores->dtype, scaled(t, apply(t, OP_TANH, scaled(t, score, 1 / cap)), cap));
 }
 
+/* The sink is one more key, so that the softmax stays a plain one. */
+static value *with_zero_row(builder *t, value *x) {
+  dim_list before = dims_repeat(size_of(t, 0), 4), after = before;
+  after.at[LENGTH] = size_of(t, 1);
+  return value_padded(t, x, &before, &after, PAD_CONSTANT, NULL, 0);
+}
+
 value *compute_attention(builder *t, const attention *a, value **out_stages) {
-  value *key = value_transposed(t, repeat_heads(t, a->key, a->query), (int[]){BATCH, HEADS, WIDTH, LENGTH});
-  out_stages[0] = scale_scores(t, a, compute_matmul(t, a->query, key));
-  out_stages[1] = cap_scores(t, out_stages[0], a->cap);
-  out_stages[2] = mask_scores(t, a, out_stages[1]);
-  value *scores = a->wants_doubles ? value_converted(t, out_stages[2], DTYPE_F64) : out_stages[2];
-  out_stages[3] = value_converted(t, compute_softmax(t, scores, axis_range(3, 4), true), a->query->dtype);
-  return compute_matmul(t, out_stages[3], repeat_heads(t, a->values, a->query));
+  const expr *key_count = a->key->shape.at[LENGTH];
+  value *key = repeat_heads(t, a->sinks ? with_zero_row(t, a->key) : a->key, a->query);
+  value *values = a->sinks ? with_zero_row(t, a->values) : a->values;
+  value *products = compute_matmul(t, a->query, value_with_axis_moved(t, key, LENGTH, WIDTH));
+  out_stages[STAGE_SCALED] = scale_scores(t, a, products);
+  out_stages[STAGE_CAPPED] = cap_scores(t, out_stages[STAGE_SCALED], a->cap);
+  value *scores = out_stages[STAGE_MASKED] = mask_scores(t, a, out_stages[STAGE_CAPPED]);
+  if (a->wants_doubles) scores = value_converted(t, scores, DTYPE_F64);
+  value *weights = value_converted(t, compute_softmax(t, scores, axis_bit(3), true), a->query->dtype);
+  out_stages[STAGE_WEIGHTS] = weights;
+  for (int i = 0; a->sinks && i < STAGE_COUNT; i++)
+    out_stages[i] = value_part(t, out_stages[i], 3, size_of(t, 0), key_count);
+  return compute_matmul(t, weights, repeat_heads(t, values, a->query));
+}
+
+value *cache_appended(builder *t, value *past, value *fresh, const cache_rows *rows) {
+  if (past && past->dtype != fresh->dtype)
+    op_fail(t, "its past is %s, but what follows is %s", dtype_name(past->dtype), dtype_name(fresh->dtype));
+  if (past) value_expect_rank(t, past, 4);
+  if (!rows) return past ? value_concatenated(t, (value *[]){past, fresh}, 2, LENGTH) : fresh;
+  dim_list shape = fresh->shape;
+  for (int i = 0; past && i < shape.count; i++)
+    if (i != LENGTH)
+      shape.at[i] =
+          size_require_equal(t, shape.at[i], past->shape.at[i], "the sizes of the past and of what follows");
+  shape.at[LENGTH] = rows->room;
+  dim_list point = begin_tensor(t, &shape), source = point;
+  if (rows->dropped)
+    point.at[LENGTH] = expr_add(point.at[LENGTH], load_count(t, rows->dropped, &shape, &point));
+  const expr *row = point.at[LENGTH], *kept = load_count(t, rows->kept, &shape, &point);
+  source.at[LENGTH] = expr_sub(row, kept);
+  ir_value *is_fresh = build_less(t->b, row, load_count(t, rows->filled, &shape, &point));
+  is_fresh = scalar_is_within(t, is_fresh, source.at[LENGTH], fresh->shape.at[LENGTH]);
+  ir_value *element = value_load_or_0(t, is_fresh, fresh, &source);
+  if (!past) return end_tensor(t, fresh->dtype, element);
+  ir_value *is_kept = scalar_is_within(t, build_less(t->b, row, kept), row, past->shape.at[LENGTH]);
+  return end_tensor(t, fresh->dtype, value_load_if(t, is_kept, past, &point, element));
 }

@@ -111,3 +111,12 @@ value *compute_gemm(builder *t, value *lhs, value *rhs, value *addend, gemm form
   ir_value *element = weighted_sum(t, dtype_widened(lhs->dtype), c.sum, form.alpha, term, form.beta);
   return end_contraction(t, &c, element, &shape, &point);
 }
+
+value *value_plus(builder *t, value *x, value *addend) {
+  if (!addend) return x;
+  shape_require_broadcast(t, &addend->shape, &x->shape);
+  dim_list point = begin_tensor(t, &x->shape);
+  ir_value *element = value_load(t, x, &point);
+  ir_value *term = value_load_broadcast_as(t, addend, &x->shape, &point, dtype_widened(x->dtype));
+  return end_tensor(t, x->dtype, plus(t, element, term));
+}

@@ -6,6 +6,8 @@
 
 /* Axis i of the result is axis order[i] of `x`. */
 value *value_transposed(builder *t, value *x, const int *order);
+/* The other axes keep their order. */
+value *value_with_axis_moved(builder *t, value *x, int from, int to);
 /* The slice at a valid position along an axis, without that axis. */
 value *value_at(builder *t, value *x, int axis, const expr *position);
 /* The parts have one element type, and there is at least one. */

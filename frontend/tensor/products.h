@@ -1,4 +1,4 @@
-/* Matrix products, convolutions, pools and attention. Any other tw.contract is written one region after
+/* Matrix products, convolutions and pools. Any other tw.contract is written one region after
  * another:
  *
  *   contraction c = begin_contraction(t, &space, dtype);    the lhs region, at c.point
@@ -36,6 +36,9 @@ typedef struct gemm {
 
 /* The rhs is a matrix, and the lhs may have any number of axes that count rows. `addend` may be NULL. */
 value *compute_gemm(builder *t, value *lhs, value *rhs, value *addend, gemm form);
+
+/* x + addend, which broadcasts to it, or `x` itself where that is NULL. */
+value *value_plus(builder *t, value *x, value *addend);
 
 typedef enum { PADDING_EXPLICIT, PADDING_VALID, PADDING_SAME_UPPER, PADDING_SAME_LOWER } padding_mode;
 
@@ -85,23 +88,5 @@ typedef enum { POOL_MAX, POOL_MEAN, POOL_PADDED_MEAN, POOL_NORM } pool_kind;
 value *compute_pool(builder *t, value *x, const window *w, pool_kind kind, double order);
 /* The position in the flattened input of each of a pool's maxima. */
 value *find_window_maxima(builder *t, value *x, const window *w, value *maxima, bool is_column_major);
-
-/* Scaled dot-product attention, where several query heads may share a head of keys and values. */
-enum { BATCH, HEADS, LENGTH, WIDTH }; /* the axes of the operands and of the result */
-enum { UNBOUNDED = -1 };
-
-typedef struct attention {
-  value *query, *key, *values;
-  value *mask;             /* bool, or added to the scores; or NULL */
-  value *key_counts;       /* of the keys of each batch item that are not padding, or NULL */
-  const expr *past_length; /* of the keys before the first query's own, or NULL */
-  int64_t left, right;     /* how many keys a query sees on each side of its own */
-  bool may_mask_be_short;  /* and hide the other keys; otherwise it broadcasts along them */
-  bool has_scale, wants_doubles;
-  double scale, cap; /* a positive cap bounds the scores, through tanh */
-} attention;
-
-/* The four stages are the scores after scaling, capping, masking and softmax. */
-value *compute_attention(builder *t, const attention *a, value **out_stages);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "frontend/tensor/fold.h"
 #include "frontend/tensor/movement.h"
+#include "frontend/tensor/products.h"
 
 #include <math.h>
 #include <string.h>
@@ -125,6 +126,7 @@ static void find_partial_extremes(builder *t, value *x, value **out_extremes) {
 }
 
 quantization quantization_of_range(builder *t, value *x) {
+  if (x->dtype != DTYPE_F32) op_refuse(t, "it does not take %s", dtype_name(x->dtype));
   value *searched[] = {x, x};
   if (size_product(t, &x->shape)->max > PIECE) find_partial_extremes(t, x, searched);
   const dim_list scalar = {0};
@@ -166,6 +168,20 @@ value *value_rescaled(builder *t, value *sums, double factor, quantization lhs, 
   ir_value *y = times(t, value_load_as(t, sums, &point, DTYPE_F32), step);
   if (!result.scale) return end_wide_tensor(t, to, y);
   return end_tensor(t, to, to_integer(t, y, load_parameter(t, &zero, &point, DTYPE_F32), to));
+}
+
+value *compute_quantized_matmul(builder *t, value *x, quantization lhs, value *weights, quantization rhs,
+                                data_type to) {
+  rhs.axis = -1;
+  x = value_less_zero_points(t, x, (quantization){.zero = lhs.zero, .axis = -2});
+  value *sums = compute_matmul(t, x, value_less_zero_points(t, weights, rhs));
+  return value_rescaled(t, sums, 1, lhs, rhs, (quantization){0}, to);
+}
+
+value *compute_dynamic_matmul(builder *t, value *x, value *weights, quantization rhs, data_type to) {
+  quantization lhs = quantization_of_range(t, x);
+  x = value_quantized(t, x, lhs, DTYPE_U8, DTYPE_F32, (float_rounding){0});
+  return compute_quantized_matmul(t, x, lhs, weights, rhs, to);
 }
 
 static value *unpacked_constant(builder *t, const value *bytes, data_type to, const dim_list *shape) {

@@ -27,6 +27,13 @@ value *value_less_zero_points(builder *t, value *x, quantization q);
 value *value_rescaled(builder *t, value *sums, double factor, quantization lhs, quantization rhs,
                       quantization result, data_type to);
 
+/* The matrix product of two quantized tensors, summed in int32 and held as f32. A vector of parameters goes
+ * with the lhs's rows or the rhs's columns, but the lhs's scales go with `lhs.axis` of the result. */
+value *compute_quantized_matmul(builder *t, value *x, quantization lhs, value *weights, quantization rhs,
+                                data_type to);
+/* The same for an f32 `x`, which is first quantized over its range. */
+value *compute_dynamic_matmul(builder *t, value *x, value *weights, quantization rhs, data_type to);
+
 /* The first `length` unsigned integers in each row of a uint8 tensor, which holds them from the low end of
  * each byte. A constant gives the same constant each time. */
 value *value_unpacked(builder *t, value *bytes, data_type to, const expr *length);

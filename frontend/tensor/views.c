@@ -10,6 +10,16 @@ value *value_transposed(builder *t, value *x, const int *order) {
   return end_view(t, x, &source);
 }
 
+value *value_with_axis_moved(builder *t, value *x, int from, int to) {
+  value_expect_ranks(t, x, 2, MAX_RANK);
+  int order[MAX_RANK];
+  for (int i = 0, next = 0; i < x->shape.count; i++) {
+    next += next == from;
+    order[i] = i == to ? from : next++;
+  }
+  return value_transposed(t, x, order);
+}
+
 value *value_at(builder *t, value *x, int axis, const expr *position) {
   uint32_t others = ~axis_bit(axis);
   dim_list shape = dims_pick(&x->shape, others), point = begin_tensor(t, &shape);

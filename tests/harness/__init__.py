@@ -1,6 +1,6 @@
 """Builds ONNX models and drives the `tilewright` command. Needs only numpy and onnx."""
 
-from .arrays import assert_matches, coordinates, normal, small_integers
+from .arrays import assert_matches, codes, coordinates, normal, scales, small_integers
 from .command import (
     BUILD,
     DEVICE_KINDS,
@@ -15,7 +15,7 @@ from .command import (
     tilewright,
 )
 from .devices import gpus_when_full
-from .graph import Graph, PeerGraph
+from .graph import Graph, PeerGraph, contrib
 
 __all__ = [
     "BUILD",
@@ -28,12 +28,15 @@ __all__ = [
     "Module",
     "PeerGraph",
     "assert_matches",
+    "codes",
+    "contrib",
     "coordinates",
     "find_device",
     "gpus_when_full",
     "normal",
     "opt_beside",
     "optional_passes",
+    "scales",
     "small_integers",
     "tilewright",
 ]

@@ -17,6 +17,15 @@ def normal(*shape, dtype=np.float32, seed=0):
     return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape)).astype(dtype)
 
 
+def codes(*shape, dtype=np.uint8, bits=8, seed=0):
+    least = -(2 ** (bits - 1)) if dtype == np.int8 else 0
+    return np.random.default_rng([seed, *shape]).integers(least, least + 2**bits, shape).astype(dtype)
+
+
+def scales(*shape, dtype=np.float32):
+    return (2.0 ** (small_integers(*shape) // 2 - 5)).astype(dtype)
+
+
 def assert_matches(actual, expected, label="", rtol=1e-4, atol=1e-5):
     """Shapes, types, integers, NaNs and infinities must be equal, and other floats close."""
     expected = np.asarray(expected)

@@ -106,3 +106,7 @@ class PeerGraph(Graph):
         session = onnxruntime.InferenceSession(self.model().SerializeToString(), options)
         results = session.run(self.outputs, {name: np.asarray(array) for name, array in feeds.items()})
         return dict(zip(self.outputs, results, strict=True)) | self.expected
+
+
+def contrib(g, op_type, *inputs, **attributes):
+    return g.op(op_type, *inputs, domain="com.microsoft", **attributes)

@@ -7,21 +7,8 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from harness import Graph, PeerGraph, normal, small_integers
+from harness import Graph, PeerGraph, codes, contrib, normal, scales, small_integers
 from onnx import TensorProto, helper
-
-
-def contrib(g, op_type, *inputs, **attributes):
-    return g.op(op_type, *inputs, domain="com.microsoft", **attributes)
-
-
-def codes(*shape, dtype=np.uint8, bits=8, seed=0):
-    least = -(2 ** (bits - 1)) if dtype == np.int8 else 0
-    return np.random.default_rng([seed, *shape]).integers(least, least + 2**bits, shape).astype(dtype)
-
-
-def scales(*shape, dtype=np.float32):
-    return (2.0 ** (small_integers(*shape) // 2 - 5)).astype(dtype)
 
 
 def imported(compiler, g):

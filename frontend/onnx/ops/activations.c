@@ -37,13 +37,17 @@ static ir_value *thresholded_relu(builder *t, ir_value *x, double threshold) {
 }
 
 /* (1 + tanh u) / 2 is sigmoid 2u, which does not cancel where u is negative. */
-static ir_value *gelu(builder *t, node *n, ir_value *x) {
-  if (NODE_CHOICE(n, "approximate", "none", "tanh")) {
+ir_value *apply_gelu(builder *t, ir_value *x, bool uses_tanh) {
+  if (uses_tanh) {
     ir_value *cubic = plus(t, x, scaled(t, times(t, times(t, x, x), x), 0.044715));
     return times(t, x, sigmoid(t, scaled(t, cubic, 2 * sqrt(M_2_PI))));
   }
   ir_value *gate = apply(t, OP_ERF, scaled(t, x, M_SQRT1_2));
   return times(t, scaled(t, x, 0.5), shifted(t, gate, 1));
+}
+
+ir_value *apply_swish(builder *t, ir_value *x, double alpha) {
+  return times(t, x, sigmoid(t, scaled(t, x, alpha)));
 }
 
 static ir_value *shrink(builder *t, node *n, ir_value *x) {
@@ -56,13 +60,16 @@ static ir_value *shrink(builder *t, node *n, ir_value *x) {
 /* The recurrent ops name two functions that are no ops. */
 enum { AFFINE = KIND_COUNT, SCALED_TANH };
 
-/* The functions that the recurrent ops may name, with their default parameters. */
+/* The functions that recurrent and fused ops may name, with their default parameters. */
 static const named_activation named[] = {{"Affine", AFFINE, 2, {1, 0}},
+                                         {"Clip", KIND_Clip, 2, {-INFINITY, INFINITY}},
                                          {"Elu", KIND_Elu, 1, {1}},
                                          {"HardSigmoid", KIND_HardSigmoid, 2, {0.2F, 0.5}},
+                                         {"HardSwish", KIND_HardSwish, 0, {0}},
                                          {"LeakyRelu", KIND_LeakyRelu, 1, {0.01F}},
                                          {"Relu", KIND_Relu, 0, {0}},
                                          {"ScaledTanh", SCALED_TANH, 2, {1, 1}},
+                                         {"Selu", KIND_Selu, 2, {1.6732632F, 1.050701F}},
                                          {"Sigmoid", KIND_Sigmoid, 0, {0}},
                                          {"Softplus", KIND_Softplus, 0, {0}},
                                          {"Softsign", KIND_Softsign, 0, {0}},
@@ -73,6 +80,13 @@ named_activation find_named_activation(builder *t, const char *name) {
   for (size_t i = 0; i < COUNT_OF(named); i++)
     if (strcasecmp(named[i].name, name) == 0) return named[i];
   op_refuse(t, "the activation '%s' is not supported", name);
+}
+
+void read_activation_parameters(node *n, const char *prefix, named_activation *a) {
+  for (int i = 0; i < a->parameter_count; i++) {
+    const char *name = !i ? "alpha" : a->function == KIND_Selu ? "gamma" : "beta";
+    a->parameters[i] = node_real(n, arena_format(n->t->pool, "%s%s", prefix, name), a->parameters[i]);
+  }
 }
 
 ir_value *apply_named_activation(builder *t, const named_activation *a, ir_value *x) {
@@ -88,6 +102,9 @@ ir_value *apply_named_activation(builder *t, const named_activation *a, ir_value
   case KIND_Elu: return elu(t, x, alpha, 1);
   case KIND_Softsign: return softsign(t, x);
   case KIND_Softplus: return softplus(t, x);
+  case KIND_Clip: return clamped(t, x, alpha, beta);
+  case KIND_HardSwish: return times(t, x, hard_sigmoid(t, x, 1.0 / 6, 0.5));
+  case KIND_Selu: return scaled(t, elu(t, x, alpha, 1), beta);
   default: return relu(t, x);
   }
 }
@@ -96,19 +113,16 @@ static ir_value *activation_formula(builder *t, node *n, ir_value *const *inputs
   ir_value *x = inputs[0];
   switch (n->kind) {
   case KIND_Celu: return elu(t, x, node_real(n, "alpha", 1), 1 / node_real(n, "alpha", 1));
-  case KIND_Gelu: return gelu(t, n, x);
-  case KIND_HardSwish: return times(t, x, hard_sigmoid(t, x, 1.0 / 6, 0.5));
+  case KIND_Gelu: return apply_gelu(t, x, NODE_CHOICE(n, "approximate", "none", "tanh"));
   case KIND_Mish: return times(t, x, apply(t, OP_TANH, softplus(t, x)));
   case KIND_Relu: return scalar_combine(t, COMBINE_MAX, n->inputs[0]->dtype, x, scalar_like(t, x, 0));
-  case KIND_Selu:
-    return scaled(t, elu(t, x, node_real(n, "alpha", 1.6732632F), 1), node_real(n, "gamma", 1.050701F));
   case KIND_Shrink: return shrink(t, n, x);
-  case KIND_Swish: return times(t, x, sigmoid(t, scaled(t, x, node_real(n, "alpha", 1))));
+  case KIND_Swish: return apply_swish(t, x, node_real(n, "alpha", 1));
+  case KIND_MicrosoftQuickGelu: return apply_swish(t, x, node_real(n, "alpha", 1.702F));
   default: break;
   }
   named_activation a = find_named_activation(t, onnx_op_table[n->kind].name);
-  for (int i = 0; i < a.parameter_count; i++)
-    a.parameters[i] = node_real(n, i ? "beta" : "alpha", a.parameters[i]);
+  read_activation_parameters(n, "", &a);
   return apply_named_activation(t, &a, x);
 }
 

@@ -36,24 +36,15 @@ static data_type stash_type(builder *t, node *n) {
 }
 
 value *import_layer_normalization(builder *t, node *n) {
-  value *x = n->inputs[0];
-  data_type stash = stash_type(t, n);
-  moments of = compute_moments(t, x, trailing_axes(t, n), true, epsilon_of(n));
-  value *y = compute_normalized(t, x, of, node_input(n, 1), node_optional_input(n, 2), x->dtype);
-  for (int i = 1; i <= 2; i++) {
-    if (!node_wants_output(n, i)) continue;
-    dim_list point = begin_tensor(t, &of.mean->shape);
-    ir_value *element = value_load(t, i == 1 ? of.mean : of.inverse_deviation, &point);
-    n->outputs[i] = end_tensor(t, stash, scalar_convert(t, element, x->dtype, stash));
-  }
-  return y;
-}
-
-value *import_rms_normalization(builder *t, node *n) {
   value *x = n->inputs[0], *scale = node_input(n, 1);
-  stash_type(t, n);
-  return compute_normalized(t, x, compute_moments(t, x, trailing_axes(t, n), false, epsilon_of(n)), scale,
-                            NULL, scale->dtype);
+  bool centers = n->kind == KIND_LayerNormalization || n->kind == KIND_RuntimeLayerNormalization;
+  data_type stash = stash_type(t, n), dtype = n->kind == KIND_LayerNormalization ? x->dtype : scale->dtype;
+  moments of = compute_moments(t, x, trailing_axes(t, n), centers, epsilon_of(n));
+  value *y = compute_normalized(t, x, of, scale, node_optional_input(n, 2), dtype);
+  if (centers && node_wants_output(n, 1)) n->outputs[1] = value_converted(t, of.mean, stash);
+  if (n->kind != KIND_RMSNormalization && node_wants_output(n, 1 + centers))
+    n->outputs[1 + centers] = value_converted(t, of.inverse_deviation, stash);
+  return y;
 }
 
 /* An input with one element per channel, in the shape [outer, inner, 1, ...] of `rank` axes. */
@@ -77,20 +68,24 @@ value *import_instance_normalization(builder *t, node *n) {
                             scale, bias, x->dtype);
 }
 
-value *import_group_normalization(builder *t, node *n) {
-  value *x = n->inputs[0];
-  value_expect_ranks(t, x, 2, MAX_RANK);
-  stash_type(t, n);
-  const expr *groups = size_of(t, node_required_int(n, "num_groups"));
+value *node_normalize_groups(builder *t, node *n, value *x, const expr *groups, bool scales_each_channel) {
   const expr *members = size_divide_evenly(t, x->shape.at[1], groups, "the channels");
   dim_list spatial = dims_slice(&x->shape, 2, x->shape.count);
   dim_list shape = dims_concat(t, (dim_list){3, {x->shape.at[0], groups, members}}, &spatial);
-  const expr *inner = n->opset < 21 ? size_of(t, 1) : members;
+  const expr *inner = scales_each_channel ? members : size_of(t, 1);
   value *scale = channel_parameter(t, n, 1, groups, inner, x->shape.count);
   value *bias = channel_parameter(t, n, 2, groups, inner, x->shape.count);
   value *grouped = value_reshaped(t, x, &shape);
   moments of = compute_moments(t, grouped, axis_range(2, shape.count), true, epsilon_of(n));
   return value_reshaped(t, compute_normalized(t, grouped, of, scale, bias, x->dtype), &x->shape);
+}
+
+value *import_group_normalization(builder *t, node *n) {
+  value *x = n->inputs[0];
+  value_expect_ranks(t, x, 2, MAX_RANK);
+  stash_type(t, n);
+  const expr *groups = size_of(t, node_required_int(n, "num_groups"));
+  return node_normalize_groups(t, n, x, groups, n->opset >= 21);
 }
 
 /* The moving average of a statistic, after this batch. */

@@ -38,19 +38,11 @@ value *import_dequantize(builder *t, node *n) {
   return value_dequantized(t, n->inputs[0], q, node_dtype(n, "output_dtype", real_dtype(&q)));
 }
 
-static value *quantize_over_range(builder *t, node *n, quantization *out_quantization) {
-  value *x = n->inputs[0];
-  if (x->dtype != DTYPE_F32) op_refuse(t, "it does not take %s", dtype_name(x->dtype));
-  *out_quantization = quantization_of_range(t, x);
-  return value_quantized(t, x, *out_quantization, DTYPE_U8, DTYPE_F32, saturating);
-}
-
 value *import_dynamic_quantize(builder *t, node *n) {
-  quantization q;
-  value *y = quantize_over_range(t, n, &q);
+  quantization q = quantization_of_range(t, n->inputs[0]);
   n->outputs[1] = q.scale;
   n->outputs[2] = q.zero;
-  return y;
+  return value_quantized(t, n->inputs[0], q, DTYPE_U8, DTYPE_F32, saturating);
 }
 
 static bool is_convolution(const node *n) {
@@ -99,30 +91,27 @@ value *import_quantized_gemm(builder *t, node *n) {
   return value_rescaled(t, sums, node_real(n, "alpha", 1), lhs, rhs, result, dtype);
 }
 
-/* Both scales broadcast to the result. */
-static value *real_product(builder *t, node *n, value *x, quantization lhs, quantization rhs, value *bias) {
-  data_type dtype = rhs.scale->dtype;
+static data_type real_product_dtype(builder *t, const quantization *rhs, const value *bias) {
+  data_type dtype = rhs->scale->dtype;
   if (dtype_widened(dtype) != DTYPE_F32 || (bias && bias->dtype != dtype))
     op_fail(t, "its scales and its bias must be float32 or float16");
-  value *sums = integer_product(t, n, x, lhs.zero, node_input(n, 1), rhs.zero, NULL);
-  value *y = value_rescaled(t, sums, 1, lhs, rhs, (quantization){0}, dtype);
-  if (!bias) return y;
-  shape_require_broadcast(t, &bias->shape, &y->shape);
-  dim_list point = begin_tensor(t, &y->shape);
-  ir_value *element = value_load(t, y, &point);
-  return end_tensor(t, dtype, plus(t, element, value_load_broadcast(t, bias, &y->shape, &point)));
+  return dtype;
 }
 
+/* Both scales broadcast to the result. */
 value *import_matmul_integer_to_float(builder *t, node *n) {
   quantization lhs = {node_input(n, 2), node_optional_input(n, 4), .axis = -1};
   quantization rhs = {node_input(n, 3), node_optional_input(n, 5), .axis = -1};
-  return real_product(t, n, n->inputs[0], lhs, rhs, node_optional_input(n, 6));
+  value *bias = node_optional_input(n, 6);
+  data_type dtype = real_product_dtype(t, &rhs, bias);
+  return value_plus(t, compute_quantized_matmul(t, n->inputs[0], lhs, node_input(n, 1), rhs, dtype), bias);
 }
 
 value *import_dynamic_quantize_matmul(builder *t, node *n) {
-  quantization lhs;
-  value *x = quantize_over_range(t, n, &lhs);
-  return real_product(t, n, x, lhs, read_quantization(n, 2, -1), node_optional_input(n, 4));
+  quantization rhs = read_quantization(n, 2, -1);
+  value *bias = node_optional_input(n, 4);
+  data_type dtype = real_product_dtype(t, &rhs, bias);
+  return value_plus(t, compute_dynamic_matmul(t, n->inputs[0], node_input(n, 1), rhs, dtype), bias);
 }
 
 /* The op on floats that a QLinear op stands for, and its opset. */
@@ -130,16 +119,6 @@ static void become_float_op(node *n) {
   n->kind = onnx_find_op("", onnx_op_table[n->kind].name + strlen("QLinear"), NEWEST_OPSET);
   n->opset = n->kind == KIND_Softmax ? node_required_int(n, "opset") : 13;
   if (!node_attribute(n, "axis", ATTRIBUTE_INT)) n->opset = 13; /* whose Softmax takes the last axis */
-}
-
-static value *with_axis_moved(builder *t, value *x, int from, int to) {
-  value_expect_ranks(t, x, 2, MAX_RANK);
-  int order[MAX_RANK];
-  for (int i = 0, next = 0; i < x->shape.count; i++) {
-    next += next == from;
-    order[i] = i == to ? from : next++;
-  }
-  return value_transposed(t, x, order);
 }
 
 /* Each operand is followed by its scale and its zero point. The result's come last, or for Concat first. */
@@ -159,9 +138,10 @@ value *import_through_dequantizing(builder *t, node *n) {
     value *x = node_input(n, i);
     value_expect_integers(t, x);
     x = value_dequantized(t, x, read_quantization(n, i + 1, -1), DTYPE_F32);
-    real.inputs[real.input_count++] = has_channels_last ? with_axis_moved(t, x, x->shape.count - 1, 1) : x;
+    real.inputs[real.input_count++] =
+        has_channels_last ? value_with_axis_moved(t, x, x->shape.count - 1, 1) : x;
   }
   value *y = onnx_op_table[real.kind].import(t, &real);
-  if (has_channels_last) y = with_axis_moved(t, y, 1, y->shape.count - 1);
+  if (has_channels_last) y = value_with_axis_moved(t, y, 1, y->shape.count - 1);
   return value_quantized(t, y, read_quantization(n, is_concat ? 0 : end, -1), dtype, DTYPE_F32, saturating);
 }

@@ -3,8 +3,13 @@
  * 16-bit floats are kept in f32. */
 #include "frontend/onnx/ops/elementwise.h"
 #include "frontend/tensor/loop.h"
+#include "frontend/tensor/quantize.h"
 
 enum { INPUT_X, INPUT_W, INPUT_R, INPUT_BIAS, INPUT_LENGTHS, INPUT_HIDDEN, INPUT_CELL, INPUT_PEEPHOLES };
+enum {
+  INPUT_W_SCALE = INPUT_PEEPHOLES + 1,
+  INPUT_R_SCALE = INPUT_W_SCALE + 2
+}; /* each before its zero points */
 enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_CELL, LSTM_GATES };
 enum { GRU_UPDATE, GRU_RESET, GRU_HIDDEN, GRU_GATES };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
@@ -15,6 +20,7 @@ typedef struct layer {
   const expr *steps, *batch, *width, *hidden;
   int gate_count, state_count, direction_count;
   bool is_batch_first, resets_last, couples_gates, clips;
+  bool is_quantized; /* W and R are bytes, and what they multiply is quantized over its range */
   double clip;
   value *lengths; /* checked, or NULL */
 } layer;
@@ -44,8 +50,37 @@ static ir_value *load_recurrent_bias(builder *t, node *n, const pass *p, const e
   return load_parameter(t, n, p, INPUT_BIAS, gate_column(p->layer, p->layer->gate_count, column));
 }
 
+static ir_value *add_biases(builder *t, node *n, const pass *p, ir_value *sum, const expr *column) {
+  if (!node_optional_input(n, INPUT_BIAS)) return sum;
+  ir_value *recurrent = load_recurrent_bias(t, n, p, column);
+  if (p->layer->resets_last) /* the reset gate scales that part of the bias */
+    recurrent = build_select(t->b, build_less(t->b, column, expr_mul_int(p->layer->hidden, GRU_HIDDEN)),
+                             recurrent, scalar_like(t, sum, 0));
+  return plus(t, sum, plus(t, load_parameter(t, n, p, INPUT_BIAS, column), recurrent));
+}
+
+/* `x` times W or R. */
+static value *multiply_by_bytes(builder *t, node *n, const pass *p, value *x, int input) {
+  value *parameters[2];
+  for (int i = 0; i < 2; i++) {
+    value *given = node_input(n, (input == INPUT_W ? INPUT_W_SCALE : INPUT_R_SCALE) + i);
+    value_expect_ranks(t, given, 1, 2);
+    size_require_equal(t, given->shape.at[0], size_of(t, p->layer->direction_count),
+                       "the first size of a scale or a zero point and the directions");
+    parameters[i] = value_at(t, given, 0, p->direction);
+  }
+  value *weights = value_with_axis_moved(t, value_at(t, n->inputs[input], 0, p->direction), 0, 1);
+  return compute_dynamic_matmul(t, x, weights, (quantization){.scale = parameters[0], .zero = parameters[1]},
+                                DTYPE_F32);
+}
+
 static value *project_inputs(builder *t, node *n, const pass *p) {
   const layer *l = p->layer;
+  if (l->is_quantized) {
+    value *products = multiply_by_bytes(t, n, p, n->inputs[INPUT_X], INPUT_W);
+    dim_list point = begin_tensor(t, &products->shape);
+    return end_tensor(t, l->dtype, add_biases(t, n, p, value_load(t, products, &point), point.at[2]));
+  }
   const expr *columns = expr_mul_int(l->hidden, l->gate_count);
   contraction c =
       begin_product(t, (dim_list){2, {l->steps, l->batch}}, dims_of(columns), dims_of(l->width), l->dtype);
@@ -53,15 +88,7 @@ static value *project_inputs(builder *t, node *n, const pass *p) {
   contraction_yield(t, &c, value_load_stored(t, n->inputs[INPUT_X], &point));
   point = (dim_list){3, {p->direction, c.columns.at[0], c.depth.at[0]}};
   contraction_yield(t, &c, value_load_stored(t, n->inputs[INPUT_W], &point));
-  const expr *column = c.columns.at[0];
-  ir_value *sum = c.sum;
-  if (node_optional_input(n, INPUT_BIAS)) {
-    ir_value *recurrent = load_recurrent_bias(t, n, p, column);
-    if (l->resets_last) /* the reset gate scales that part of the bias */
-      recurrent = build_select(t->b, build_less(t->b, column, expr_mul_int(l->hidden, GRU_HIDDEN)), recurrent,
-                               scalar_like(t, sum, 0));
-    sum = plus(t, sum, plus(t, load_parameter(t, n, p, INPUT_BIAS, column), recurrent));
-  }
+  ir_value *sum = add_biases(t, n, p, c.sum, c.columns.at[0]);
   point = dims_concat(t, c.rows, &c.columns);
   return end_contraction(t, &c, sum, &(dim_list){3, {l->steps, l->batch, columns}}, &point);
 }
@@ -92,6 +119,7 @@ static ir_value *load_projected(builder *t, const pass *p, int gate, const dim_l
 
 /* The hidden state times the recurrent weights of the first gates. */
 static value *multiply_hidden(builder *t, node *n, const pass *p, value *hidden, int gate_count) {
+  if (p->layer->is_quantized) return multiply_by_bytes(t, n, p, hidden, INPUT_R);
   contraction c = begin_recurrence(t, p->layer, gate_count);
   dim_list point = dims_concat(t, c.rows, &c.depth),
            shape = {2, {p->layer->batch, expr_mul_int(p->layer->hidden, gate_count)}};
@@ -276,9 +304,10 @@ static value *make_outputs(builder *t, node *n, const layer *l, const pass *pass
   return end_with_results(t, n, passes, l->state_count, point.at[l->is_batch_first], &state_point);
 }
 
-static void require_shape(builder *t, node *n, int position, const char *name, dim_list shape) {
-  value *v =
-      position == INPUT_LENGTHS ? node_optional_input(n, position) : node_optional_input_alike(n, position);
+static void require_shape(builder *t, node *n, const layer *l, int position, const char *name,
+                          dim_list shape) {
+  bool is_integers = position == INPUT_LENGTHS || (l->is_quantized && position <= INPUT_R);
+  value *v = is_integers ? node_optional_input(n, position) : node_optional_input_alike(n, position);
   if (v) value_expect_rank(t, v, shape.count);
   for (int i = 0; v && i < shape.count; i++)
     size_require_equal(t, v->shape.at[i], shape.at[i],
@@ -296,13 +325,14 @@ static void read_sizes(builder *t, node *n, layer *l) {
     l->hidden = size_require_equal(t, l->hidden, size_of(t, node_int(n, "hidden_size", 0)),
                                    "the last axis of R and hidden_size");
   const expr *directions = size_of(t, l->direction_count), *columns = expr_mul_int(l->hidden, l->gate_count);
-  require_shape(t, n, INPUT_W, "W", (dim_list){3, {directions, columns, l->width}});
-  require_shape(t, n, INPUT_R, "R", (dim_list){3, {directions, columns, l->hidden}});
-  require_shape(t, n, INPUT_BIAS, "B", (dim_list){2, {directions, expr_mul_int(columns, 2)}});
-  require_shape(t, n, INPUT_LENGTHS, "sequence_lens", dims_of(l->batch));
-  require_shape(t, n, INPUT_HIDDEN, "initial_h", state_axes(l, directions, l->batch, l->hidden));
-  require_shape(t, n, INPUT_CELL, "initial_c", state_axes(l, directions, l->batch, l->hidden));
-  require_shape(t, n, INPUT_PEEPHOLES, "P", (dim_list){2, {directions, expr_mul_int(l->hidden, LSTM_CELL)}});
+  require_shape(t, n, l, INPUT_W, "W", (dim_list){3, {directions, columns, l->width}});
+  require_shape(t, n, l, INPUT_R, "R", (dim_list){3, {directions, columns, l->hidden}});
+  require_shape(t, n, l, INPUT_BIAS, "B", (dim_list){2, {directions, expr_mul_int(columns, 2)}});
+  require_shape(t, n, l, INPUT_LENGTHS, "sequence_lens", dims_of(l->batch));
+  require_shape(t, n, l, INPUT_HIDDEN, "initial_h", state_axes(l, directions, l->batch, l->hidden));
+  require_shape(t, n, l, INPUT_CELL, "initial_c", state_axes(l, directions, l->batch, l->hidden));
+  require_shape(t, n, l, INPUT_PEEPHOLES, "P",
+                (dim_list){2, {directions, expr_mul_int(l->hidden, LSTM_CELL)}});
 }
 
 static value *checked_lengths(builder *t, const layer *l, value *lengths) {
@@ -332,7 +362,7 @@ static void read_activations(builder *t, node *n, const layer *l, pass *passes) 
   }
 }
 
-value *import_recurrent(builder *t, node *n) {
+static value *import_layer(builder *t, node *n, bool is_quantized) {
   int direction = NODE_CHOICE(n, "direction", "forward", "reverse", "bidirectional");
   layer l = {.dtype = dtype_widened(n->inputs[INPUT_X]->dtype),
              .gate_count = n->kind == KIND_LSTM  ? LSTM_GATES
@@ -340,7 +370,8 @@ value *import_recurrent(builder *t, node *n) {
                                                  : 1,
              .state_count = n->kind == KIND_LSTM ? 2 : 1,
              .direction_count = direction == BIDIRECTIONAL ? 2 : 1,
-             .is_batch_first = node_int(n, "layout", 0),
+             .is_quantized = is_quantized,
+             .is_batch_first = !is_quantized && node_int(n, "layout", 0),
              .resets_last = n->kind == KIND_GRU && node_int(n, "linear_before_reset", 0),
              .couples_gates = n->kind == KIND_LSTM && node_int(n, "input_forget", 0),
              .clips = node_attribute(n, "clip", ATTRIBUTE_FLOAT),
@@ -352,4 +383,18 @@ value *import_recurrent(builder *t, node *n) {
   read_activations(t, n, &l, passes);
   for (int i = 0; i < l.direction_count; i++) run_pass(t, n, &passes[i]);
   return make_outputs(t, n, &l, passes);
+}
+
+value *import_recurrent(builder *t, node *n) { return import_layer(t, n, false); }
+
+/* An LSTM whose W and R are stored transposed. */
+value *import_quantized_lstm(builder *t, node *n) {
+  node lstm = *n;
+  lstm.kind = KIND_LSTM;
+  lstm.inputs = arena_copy(t->pool, n->inputs, (size_t)n->input_count * sizeof(value *));
+  for (int i = INPUT_W; i <= INPUT_R; i++) {
+    value_expect_rank(t, node_input(n, i), 3);
+    lstm.inputs[i] = value_with_axis_moved(t, n->inputs[i], 1, 2);
+  }
+  return import_layer(t, &lstm, true);
 }
