@@ -113,7 +113,15 @@ def test_multi_head_attention(compiler):
             g, "MultiHeadAttention", q, k, v, normal(28), flags, normal(2, 1, 3, 7), num_heads=2, scale=0.3
         ),
         contrib(g, "MultiHeadAttention", q, *cached, normal(24), np.int32([7, 2]), num_heads=2),
-        contrib(g, "MultiHeadAttention", g.given(normal(2, 1, 8)), k, v, num_heads=2, unidirectional=1),
+        contrib(
+            g,
+            "MultiHeadAttention",
+            g.given(normal(2, 1, 8), [2, "queries", 8]),
+            k,
+            v,
+            num_heads=2,
+            unidirectional=1,
+        ),
         *contrib(
             g,
             "MultiHeadAttention",
