@@ -42,6 +42,10 @@ if(TW_COMPILER)
   install_pkg_config(tilewright tilewright "Compiles ONNX and MLIR models ahead of time")
 endif()
 
+if(TW_COMPILER)
+  install(DIRECTORY licenses DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewright")
+endif()
+
 # The page comes from the command's help, so the command must be able to run here.
 if(TW_COMPILER AND NOT CMAKE_CROSSCOMPILING)
   add_custom_command(OUTPUT tilewright.1 DEPENDS tilewright cmake/ManPage.cmake VERBATIM

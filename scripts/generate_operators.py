@@ -108,7 +108,7 @@ lists in that folder:
 
 | List | Cases | Why |
 |---|---|---|
-| `refused.txt` | {refused} | They decode images, use optionals or scatter a mean. |
+| `refused.txt` | {refused} | They decode images or use optionals. |
 | `random.txt` | {random} | They expect NumPy's random numbers. |
 | `disputed.txt` | {disputed} | Their data is not what their graph specifies, so they are compared with that. The list gives each reason. |
 """

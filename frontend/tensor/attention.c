@@ -21,8 +21,7 @@ value *join_heads(builder *t, value *x) {
   return value_reshaped(t, value_with_axis_moved(t, x, HEADS, 2), &shape);
 }
 
-/* Gives each query head its group's keys or values. */
-static value *repeat_heads(builder *t, value *x, const value *query) {
+value *repeat_heads(builder *t, value *x, const value *query) {
   dim_list shape = x->shape;
   shape.at[BATCH] = size_require_equal(t, query->shape.at[BATCH], shape.at[BATCH], "the batch sizes");
   shape.at[HEADS] = query->shape.at[HEADS];
@@ -117,12 +116,15 @@ static value *with_zero_row(builder *t, value *x) {
   return value_padded(t, x, &before, &after, PAD_CONSTANT, NULL, 0);
 }
 
+value *compute_scores(builder *t, const attention *a) {
+  value *key = repeat_heads(t, a->sinks ? with_zero_row(t, a->key) : a->key, a->query);
+  return scale_scores(t, a, compute_matmul(t, a->query, value_with_axis_moved(t, key, LENGTH, WIDTH)));
+}
+
 value *compute_attention(builder *t, const attention *a, value **out_stages) {
   const expr *key_count = a->key->shape.at[LENGTH];
-  value *key = repeat_heads(t, a->sinks ? with_zero_row(t, a->key) : a->key, a->query);
   value *values = a->sinks ? with_zero_row(t, a->values) : a->values;
-  value *products = compute_matmul(t, a->query, value_with_axis_moved(t, key, LENGTH, WIDTH));
-  out_stages[STAGE_SCALED] = scale_scores(t, a, products);
+  out_stages[STAGE_SCALED] = compute_scores(t, a);
   out_stages[STAGE_CAPPED] = cap_scores(t, out_stages[STAGE_SCALED], a->cap);
   value *scores = out_stages[STAGE_MASKED] = mask_scores(t, a, out_stages[STAGE_CAPPED]);
   if (a->wants_doubles) scores = value_converted(t, scores, DTYPE_F64);

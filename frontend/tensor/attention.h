@@ -29,6 +29,10 @@ enum { STAGE_SCALED, STAGE_CAPPED, STAGE_MASKED, STAGE_WEIGHTS, STAGE_COUNT };
 
 /* Also gives the scores after each stage. */
 value *compute_attention(builder *t, const attention *a, value **out_stages);
+/* Only the first stage. */
+value *compute_scores(builder *t, const attention *a);
+/* Gives each query head its group's keys or values. */
+value *repeat_heads(builder *t, value *x, const value *query);
 
 /* A cache that has room for more rows than it holds. The counts are per batch item, and are trusted. */
 typedef struct cache_rows {

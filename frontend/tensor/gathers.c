@@ -100,8 +100,55 @@ void require_update_shape(builder *t, const value *updates, const dim_list *shap
   value_expect_shape(t, updates, *shape, "the sizes of the updates and of their places");
 }
 
+enum { BY_SLICES = -1 }; /* in place of an axis */
+
+static value *scatter_sums(builder *t, value *x, value *indices, value *updates, int axis) {
+  return axis == BY_SLICES ? value_scattered_slices(t, x, indices, updates, SCATTER_ADD)
+                           : value_scattered_elements(t, x, indices, updates, axis, SCATTER_ADD);
+}
+
+/* The high or the low 32 bits of each integer, as an i64. */
+static value *halves_of(builder *t, value *x, bool takes_high) {
+  dim_list point = begin_tensor(t, &x->shape);
+  ir_value *whole = value_load_as(t, x, &point, DTYPE_I64);
+  const ir_opcode opcode = !takes_high ? OP_ANDI : dtype_is_unsigned(x->dtype) ? OP_SHRUI : OP_SHRSI;
+  return end_tensor(t, DTYPE_I64,
+                    build_binary(t->b, opcode, whole, scalar_like(t, whole, takes_high ? 32 : UINT32_MAX)));
+}
+
+/* (high * 2^32 + low) / count, rounded down. `low` is not negative. */
+static ir_value *divide_halves(builder *t, ir_value *high, ir_value *low, ir_value *count) {
+  ir_value *rest = build_binary(t->b, OP_ADDI, build_binary(t->b, OP_REMSI, high, count), count);
+  rest = build_binary(t->b, OP_REMUI, rest, count);
+  ir_value *shift = scalar_like(t, high, 32);
+  high = build_binary(t->b, OP_DIVSI, build_binary(t->b, OP_SUBI, high, rest), count);
+  low = build_binary(t->b, OP_ADDI, build_binary(t->b, OP_SHLI, rest, shift), low);
+  return build_binary(t->b, OP_ADDI, build_binary(t->b, OP_SHLI, high, shift),
+                      build_binary(t->b, OP_DIVUI, low, count));
+}
+
+/* Integers are summed in two halves, so that nothing overflows. */
+static value *scatter_means(builder *t, value *x, value *indices, value *updates, int axis) {
+  if (x->dtype == DTYPE_BOOL) op_fail(t, "bools have no mean");
+  const bool is_float = dtype_is_float(x->dtype);
+  const data_type working = is_float ? dtype_widened(x->dtype) : DTYPE_I64;
+  value *sums[2] = {NULL}, *ones = value_filled(t, DTYPE_I32, &x->shape, 1);
+  value *counts = scatter_sums(t, ones, indices, value_filled(t, DTYPE_I32, &updates->shape, 1), axis);
+  for (int i = 0; i < (is_float ? 1 : 2); i++) {
+    value *first = is_float ? value_converted(t, x, working) : halves_of(t, x, i);
+    sums[i] = scatter_sums(t, first, indices,
+                           is_float ? value_converted(t, updates, working) : halves_of(t, updates, i), axis);
+  }
+  dim_list point = begin_tensor(t, &x->shape);
+  ir_value *sum = value_load(t, sums[0], &point), *count = value_load_as(t, counts, &point, working);
+  ir_value *mean =
+      is_float ? over(t, sum, count) : divide_halves(t, value_load(t, sums[1], &point), sum, count);
+  return end_tensor(t, x->dtype, scalar_convert(t, mean, working, x->dtype));
+}
+
 value *value_scattered_elements(builder *t, value *x, value *indices, value *updates, int axis,
                                 scatter_kind kind) {
+  if (kind == SCATTER_MEAN) return scatter_means(t, x, indices, updates, axis);
   require_element_indices(t, x, indices, axis);
   require_update_shape(t, updates, &indices->shape);
   dim_list rows = indices->shape;
@@ -117,6 +164,7 @@ value *value_scattered_elements(builder *t, value *x, value *indices, value *upd
 }
 
 value *value_scattered_slices(builder *t, value *x, value *indices, value *updates, scatter_kind kind) {
+  if (kind == SCATTER_MEAN) return scatter_means(t, x, indices, updates, BY_SLICES);
   value_expect_ranks(t, indices, 1, MAX_RANK);
   int last = indices->shape.count - 1;
   value_expect_ranks(t, updates, last, last + x->shape.count);

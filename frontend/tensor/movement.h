@@ -38,7 +38,15 @@ value *value_gathered_elements(builder *t, value *x, value *indices, int axis);
 /* The last axis of `indices` names `width` axes of `x`, after the `batch` axes that the two share. */
 value *value_gathered_slices(builder *t, value *x, value *indices, int64_t width, int64_t batch);
 
-typedef enum { SCATTER_REPLACE, SCATTER_ADD, SCATTER_MUL, SCATTER_MIN, SCATTER_MAX } scatter_kind;
+/* A mean is of the old element and its updates, and one of integers is rounded down. */
+typedef enum {
+  SCATTER_REPLACE,
+  SCATTER_ADD,
+  SCATTER_MUL,
+  SCATTER_MIN,
+  SCATTER_MAX,
+  SCATTER_MEAN
+} scatter_kind;
 
 /* These write where the two above read. */
 value *value_scattered_elements(builder *t, value *x, value *indices, value *updates, int axis,

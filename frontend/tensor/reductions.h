@@ -56,6 +56,8 @@ typedef struct scan_kind {
 } scan_kind;
 
 value *value_scanned(builder *t, value *x, int axis, scan_kind kind);
+/* The log of the sum of the exponentials of each element and those before it. */
+value *value_log_scanned(builder *t, value *x, int axis);
 
 /* Emits whether the item at `a` goes before the one at `b`. The two points differ along the sorted axis only.
  * Of two distinct items exactly one goes first, so a tie must be decided by position. */

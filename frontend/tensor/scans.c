@@ -3,6 +3,8 @@
 #include "frontend/tensor/movement.h"
 #include "frontend/tensor/reductions.h"
 
+#include <math.h>
+
 enum { MAX_REDUCED_LENGTH = 8, MAX_UNCUT_LENGTH = 4096, MAX_CUT_ROWS = 256, PIECE = 512 };
 
 typedef struct scan {
@@ -78,4 +80,30 @@ value *value_scanned(builder *t, value *x, int axis, scan_kind kind) {
     return scan_by_walking(t, &s, NULL);
   scan pieces = {totals_of_pieces(t, &s), axis, {.how = kind.how, .is_exclusive = true}, s.combiner};
   return scan_by_walking(t, &s, scan_by_walking(t, &pieces, NULL));
+}
+
+/* The sum so far is exp(peak) * (1 + rest), where the peak is the greatest element. `lost` is what rounding
+ * has taken from `rest`, so that the error does not grow with the row. */
+value *value_log_scanned(builder *t, value *x, int axis) {
+  enum { PEAK, REST, LOST, COUNT };
+  dim_list rows = x->shape;
+  rows.at[axis] = size_of(t, 1);
+  dim_list point = begin_update(t, &rows);
+  update_target y = update_fresh(t, x->dtype, &x->shape);
+  ir_value *zero = scalar_constant(t, dtype_widened(x->dtype), 0);
+  ir_value *old[COUNT] = {scalar_like(t, zero, -INFINITY), zero, zero}, *next[COUNT];
+  point.at[axis] = begin_loop(t->b, size_of(t, 0), x->shape.at[axis], 1, old, COUNT);
+  ir_value *element = value_load(t, x, &point), *rises = scalar_less(t, x->dtype, old[PEAK], element);
+  ir_value *gap = build_select(t->b, scalar_equal(t, element, old[PEAK]), zero, minus(t, element, old[PEAK]));
+  ir_value *ratio = apply(t, OP_EXP, apply(t, OP_NEGF, apply(t, OP_ABSF, gap)));
+  ir_value *decay = build_select(t->b, rises, ratio, scalar_like(t, zero, 1));
+  ir_value *kept = build_select(t->b, rises, times(t, old[REST], ratio), old[REST]);
+  ir_value *added = plus(t, ratio, times(t, old[LOST], decay));
+  next[PEAK] = build_binary(t->b, OP_MAXIMUMF, old[PEAK], element);
+  next[REST] = plus(t, kept, added);
+  next[LOST] = minus(t, added, minus(t, next[REST], kept));
+  update_store(t, y, &point, plus(t, next[PEAK], apply(t, OP_LOG1P, next[REST])));
+  end_loop(t->b, next, COUNT);
+  end_region(t->b);
+  return y.result;
 }

@@ -20,8 +20,7 @@ BATCHES = 29
 TYPES = {TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.BOOL}
 TYPES |= {getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)}
 TYPES |= set(range(TensorProto.FLOAT8E4M3FN, TensorProto.FLOAT6E3M2 + 1))
-NEWER_OPS = {"CausalConvWithState", "DequantizePacked", "GeGLU", "GroupedMatMul", "LinearAttention"}
-NEWER_OPS |= {"LogCumSumExp", "Pack", "SwiGLU", "Unpack"}
+NEWER_OPS = {"GeGLU", "GroupedMatMul", "SwiGLU"}
 
 
 def read_list(name):
@@ -48,7 +47,8 @@ def is_eligible(name):
     graph = load(name).graph
     values = [*graph.input, *graph.output]
     has_known_ops = all(
-        node.domain in ("", "ai.onnx") and node.op_type not in NEWER_OPS for node in graph.node
+        node.domain in ("", "ai.onnx", "ai.onnx.preview") and node.op_type not in NEWER_OPS
+        for node in graph.node
     )
     return has_known_ops and all(value.type.tensor_type.elem_type in TYPES for value in values)
 
@@ -150,7 +150,7 @@ def test_cases(device_name, batch):
 def test_the_lists_keep_the_count_honest():
     eligible = set(eligible_names())
     listed = [*REFUSED, *RANDOM, *DISPUTED]
-    assert len(eligible) == 2054
+    assert len(eligible) == 2135
     assert eligible >= set(listed)
     assert len(listed) <= 0.05 * len(eligible)
 

@@ -47,7 +47,8 @@ def test_an_attribute_left_out_means_its_default():
         name = min(names, key=lambda name: len(load(name).graph.node[0].attribute))
         model, inputs, expected = read_case(name)
         node = model.graph.node[0]
-        declared = onnx.defs.get_schema(op_type, model.opset_import[0].version).attributes
+        versions = {each.domain: each.version for each in model.opset_import}
+        declared = onnx.defs.get_schema(op_type, versions[node.domain], node.domain).attributes
         given = {attribute.name for attribute in node.attribute}
         defaults = [
             a.default_value for a in declared.values() if a.default_value.type and a.name not in given

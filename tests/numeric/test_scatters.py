@@ -174,3 +174,18 @@ def test_unpooled_maxima_return_to_their_places_in_an_odd_size(compiler):
     x, window = g.input("x", [2, 3, "height", "width"]), {"kernel_shape": [2, 2], "strides": [2, 2]}
     g.output(g.op("MaxUnpool", *g.op("MaxPool", x, outputs=2, **window), g.op("Shape", x), **window))
     compiler.check(g, {"x": normal(2, 3, 5, 7)}, {"x": normal(2, 3, 4, 3)})
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64])
+def test_a_mean_of_integers_is_rounded_down_and_does_not_overflow(compiler, dtype):
+    limits, rng = np.iinfo(dtype), np.random.default_rng(0)
+    x, updates = (rng.integers(limits.min, limits.max, (n, 3), dtype, endpoint=True) for n in (9, 20))
+    rows = rng.integers(0, 8, (20, 1))
+    sums, counts = x.astype(object), 1 + np.bincount(rows[:, 0], minlength=9)
+    np.add.at(sums, rows[:, 0], updates.astype(object))
+    means = (sums // counts[:, None].astype(object)).astype(dtype)
+    g = Graph(29)
+    x, updates = g.given(x), g.given(updates)
+    g.expect(g.op("ScatterND", x, g.given(rows), updates, reduction="mean"), means)
+    g.expect(g.op("ScatterElements", x, g.given(rows.repeat(3, 1)), updates, reduction="mean"), means)
+    compiler.check(g)

@@ -84,3 +84,27 @@ value *import_rotary_embedding_by_position(builder *t, node *n) {
                        x->shape.at[LENGTH]);
   return like_query(t, n, value_rotated(t, x, &by));
 }
+
+/* `x` after the subgraph of that name, if the node has one. */
+static value *modified(builder *t, node *n, const char *name, value *x) {
+  if (!node_attribute(n, name, ATTRIBUTE_GRAPH)) return x;
+  const onnx_graph *graph = node_graph(n, name, 1);
+  value *y = graph->outputs.count == 1 ? node_import_graph(n, graph, &x, 1)[0] : NULL;
+  if (!y || y->dtype != x->dtype) op_fail(t, "its %s must give one tensor of %s", name, dtype_name(x->dtype));
+  value_expect_shape(t, y, x->shape, arena_format(t->pool, "the sizes before and after its %s", name));
+  return y;
+}
+
+value *import_flex_attention(builder *t, node *n) {
+  for (int i = QUERY; i <= VALUE; i++) value_expect_rank(t, node_input_alike(n, i), 4);
+  const attention a = {.query = n->inputs[QUERY],
+                       .key = n->inputs[KEY],
+                       .has_scale = node_attribute(n, "scale", ATTRIBUTE_FLOAT),
+                       .scale = node_real(n, "scale", 1)};
+  const data_type precision = node_dtype(n, "softmax_precision", dtype_widened(a.query->dtype));
+  if (!dtype_is_float(precision)) op_fail(t, "its softmax_precision is %s", dtype_name(precision));
+  value *scores = modified(t, n, "score_mod", value_converted(t, compute_scores(t, &a), precision));
+  value *weights = modified(t, n, "prob_mod", compute_softmax(t, scores, axis_bit(3), false));
+  value *values = repeat_heads(t, value_converted(t, n->inputs[VALUE], precision), a.query);
+  return value_converted(t, compute_matmul(t, weights, values), a.query->dtype);
+}

@@ -69,7 +69,7 @@ value *import_reverse_sequence(builder *t, node *n) {
 
 static scatter_kind read_reduction(node *n) {
   if (n->opset < 16 || n->kind == KIND_Scatter) return SCATTER_REPLACE;
-  return NODE_CHOICE(n, "reduction", "none", "add", "mul", "min", "max");
+  return NODE_CHOICE(n, "reduction", "none", "add", "mul", "min", "max", n->opset < 29 ? NULL : "mean");
 }
 
 value *import_scatter_elements(builder *t, node *n) {

@@ -57,6 +57,10 @@ value *import_cumulative(builder *t, node *n) {
   return value_scanned(t, x, axis, kind);
 }
 
+value *import_log_cumulative(builder *t, node *n) {
+  return value_log_scanned(t, n->inputs[0], node_axis_of(n, n->inputs[0], 0));
+}
+
 value *import_top_k(builder *t, node *n) {
   value *x = n->inputs[0];
   int axis = node_axis_of(n, x, -1);

@@ -18,6 +18,11 @@ def test_the_page_is_current():
     assert all(f"| {name} |" in page for name, _, _ in OPS)
 
 
+def test_what_is_generated_from_onnx_is_current():
+    for path, render in runpy.run_path(ROOT / "scripts" / "generate_from_onnx.py")["FILES"].items():
+        assert path.read_text() == render(), "run scripts/generate_from_onnx.py"
+
+
 def test_each_op_covers_opset_7_or_starts_with_its_first_version():
     for name, first, _ in OPS:
         assert onnx.defs.get_schema(name, int(first)).since_version == int(first), name
