@@ -194,7 +194,7 @@ def parse_options() -> argparse.Namespace:
         "--engines",
         type=engines,
         default="tilewright,onnxruntime,openvino",
-        help="for all suites but dynamic, matmul and zoo; iree is another",
+        help="for all suites but dynamic, matmul, zoo and downloads; iree is another",
     )
     add("--threads", type=counts, default="1,2", help="thread counts")
     add("--rounds", type=count, default=9, help="turns for each engine")

@@ -23,6 +23,7 @@ NARROW_SUITES = {
     "int8": "int8 models",
     "int8-others": "Six other int8 models",
     "int4": "MiniLM with 4-bit weights",
+    "downloads": "Optimized and quantized files, compiled for any shape",
     "bf16": "With --precision bf16",
     "int16": "With --precision int16",
 }
@@ -38,6 +39,12 @@ INT8_FORMS = {
     "int8": {"resnet50": "static", "mobilenet_v2": "static", "bert": "dynamic", "minilm": "dynamic"},
     "int8-others": dict.fromkeys(("resnet18", "efficientnet_b0", "shufflenet"), "static")
     | dict.fromkeys(("vit", "gpt2", "distilgpt2"), "dynamic"),
+}
+# The forms of bench/quantized.py, each with the plainer form of the same arithmetic that it is shown beside.
+DOWNLOADS: dict[str, dict[str, str | None]] = {
+    "minilm": {"optimized": "plain", "optimized-dynamic": "dynamic", "int4": None, "int4-qdq": None},
+    "bert": {"optimized": "plain", "optimized-dynamic": "dynamic"},
+    "resnet50": {"qoperator": "static"},
 }
 PUBLISHED_INT8 = "minilm-int8"
 INT4_LENGTHS = (16, 128)
@@ -126,6 +133,27 @@ def quantized_cases(suite: str, models: list[str], engines: list[str]) -> Iterat
             yield Case(title, path, inputs, engines, original=fetch("minilm"))
 
 
+def download_case(name: str, form: str, in_mean: bool = True) -> Case:
+    plain = fetch(name)
+    return Case(
+        f"{titled(name, plain)}, {form}" + ("" if in_mean else " (outside the mean)"),
+        plain if form == "plain" else fetch_quantized(name, form),
+        example_inputs(name),
+        ["tilewright", "onnxruntime"],
+        fixes_shapes=False,
+        original=None if form in ("plain", "optimized") else plain,
+        in_mean=in_mean,
+    )
+
+
+def download_cases(models: list[str]) -> Iterator[Case]:
+    for name in (name for name in DOWNLOADS if name in models):
+        for form, plainer in DOWNLOADS[name].items():
+            if plainer:
+                yield download_case(name, plainer, in_mean=False)
+            yield download_case(name, form)
+
+
 def cases(suite: str, models: list[str], engines: list[str], folder: Path) -> Iterator[Case]:
     """A case's files last until the next case is asked for."""
     if suite in NARROW_SUITES:
@@ -133,6 +161,8 @@ def cases(suite: str, models: list[str], engines: list[str], folder: Path) -> It
     if suite in PRECISION_TOLERANCES:
         for case in (model_case(name, 1, engines) for name in models if name in MODELS):
             yield replace(case, precision=suite, tolerance=PRECISION_TOLERANCES[suite])
+    elif suite == "downloads":
+        yield from download_cases(models)
     elif suite in NARROW_SUITES:
         yield from quantized_cases(suite, models, engines)
     elif suite == "matmul":
@@ -153,7 +183,7 @@ def node_flops(event: dict[str, Any]) -> int:
     """Of a node in ONNX Runtime's profile. Only matmuls and convolutions count, as they are defined."""
     op = event.get("op_name")
     if (
-        op not in ("MatMul", "MatMulInteger", "Gemm", "Conv", "ConvTranspose", "LSTM")
+        op not in ("MatMul", "MatMulInteger", "Gemm", "Conv", "ConvTranspose", "LSTM", "Attention")
         or "output_type_shape" not in event
     ):
         return 0
@@ -163,6 +193,8 @@ def node_flops(event: dict[str, Any]) -> int:
     )
     if op == "ConvTranspose":
         return int(2 * math.prod(operands[0]) * math.prod(operands[1][1:]))
+    if op == "Attention":  # of com.microsoft: three projections, and two products over the tokens
+        return int(2 * math.prod(operands[0]) * operands[1][1] + 4 * math.prod(result) * result[1])
     if op == "LSTM":
         return int(2 * math.prod(operands[0][:2]) * (math.prod(operands[1]) + math.prod(operands[2])))
     if op == "Conv":
