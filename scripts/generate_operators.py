@@ -9,6 +9,7 @@ PAGE = ROOT / "docs" / "reference" / "operators.md"
 ENTRY = re.compile(r'^/\* ([\w ,.]+) \*/$|^\w+_OP\((\w+), (\d+), \w+, (\w+), \w+,\s+(".*")\)$', re.MULTILINE)
 TYPES = {"ANY": "any", "NUMBER": "numbers", "FLOAT": "floats", "INTEGER": "integers", "BOOL": "bool"}
 TYPES |= {f"{name}_OR_NARROW": f"{words}, narrow" for name, words in TYPES.items()}
+TYPES["ANY_VALUE"] = "any, narrow, sequences, optionals"
 
 INTRODUCTION = """\
 # ONNX operators
@@ -20,7 +21,7 @@ optimizer, quantizers and model builder write, which are mostly in `com.microsof
 `compile` refuses any other op. One message lists all the missing ops, including those in subgraphs and
 functions, each with a count and an example node. These are missing:
 
-- the ops on strings, sequences and optionals, and `ImageDecoder`;
+- the ops on strings and maps, and `ImageDecoder`;
 - most ops that are new since opset 27;
 - the rest of `com.microsoft`, and other domains such as `ai.onnx.ml` and the training ops.
 
@@ -71,6 +72,24 @@ On every device, the host runs the control flow, between kernels. Subgraphs can 
 | A body cannot take the shapes at hand | Refused, unless it only indexes an empty axis, or never runs and has no scan outputs. |
 | A recurrent op is given a sequence of length 0 in `sequence_lens` | Its last states are 0, as in ONNX Runtime. |
 
+## Sequences and optionals
+
+Any value may be a sequence of tensors, or an optional tensor or sequence. That includes
+[inputs and outputs](c-api.md#sequences-and-optionals). Maps and sequences of sequences are refused.
+
+| Case | What happens |
+|---|---|
+| The length and the positions are known when compiling | Nothing of the sequence is left. The kernels are those of Split and Concat. |
+| A sequence is cut from one tensor into equal parts, however many | An item is a view of that tensor, and so is their concatenation. |
+| A position depends on a tensor's values | The run reads it back. So it does an item's sizes, where items may differ. |
+| A loop only appends, with or without a condition, and reads any items | Time grows linearly with the number of items. |
+| A loop replaces the items of a list of known length | Each item is carried as a tensor. |
+| A loop changes a sequence in any other way | Each iteration copies the sequence. |
+| A position is out of range, an optional that is read is absent, or ConcatFromSequence has no items | The run fails with the node's name, or `compile` does if every run would. |
+| Items differ in rank | They can be stored, moved and returned. An op that picks among them or joins them is refused. |
+| An input sequence declares a shape | Each item is checked against its sizes. A named axis may differ from item to item. `--shape` and `--dim` apply to the items. |
+| An input sequence declares no shape | If the model reads an item, `compile` asks for `--shape`, and a Python session takes the rank from the run. |
+
 ## Zeros in Reshape
 
 A 0 in the new shape copies the input's size, even if that 0 was computed from dimensions. Three cases of
@@ -103,12 +122,12 @@ resolves to, as it does in a Hugging Face cache.
 
 `pytest --full tests/conformance` runs ONNX's own tests through `tilewright.backend`, at ONNX's tolerances. In
 onnx 1.24, {eligible:,} of them apply: they are in the default domain, need no missing op that is newer than
-opset 26, and take and give tensors of the types above. All of those pass, except for the ones in these three
+opset 26, and take and give values of the types above. All of those pass, except for the ones in these three
 lists in that folder:
 
 | List | Cases | Why |
 |---|---|---|
-| `refused.txt` | {refused} | They decode images or use optionals. |
+| `refused.txt` | {refused} | They decode images. |
 | `random.txt` | {random} | They expect NumPy's random numbers. |
 | `disputed.txt` | {disputed} | Their data is not what their graph specifies, so they are compared with that. The list gives each reason. |
 """

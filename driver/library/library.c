@@ -86,7 +86,8 @@ static void list_tensors(text *out, const model_signature *signature, const sign
       else
         text_add(out, "?");
     }
-    text_add(out, "]\n");
+    const bool is_shapes = tensor > tensors->items && tensor[-1].kind & VALUE_SEQUENCE;
+    text_format(out, "]%s\n", value_kind_remark(tensor[-is_shapes].kind, is_shapes));
   }
 }
 

@@ -8,6 +8,16 @@ static void add_if_bounded(arena *pool, cJSON *parent, const char *key, int64_t 
   if (bytes >= 0) json_add_integer(pool, parent, key, bytes);
 }
 
+static void add_item_shape(arena *pool, cJSON *object, const signature_tensor *sequence) {
+  cJSON *shape = json_add(pool, object, "item_shape", cJSON_CreateArray());
+  for (int axis = 0; axis < sequence->item_rank; axis++) {
+    if (sequence->item_sizes[axis]->integer < 0)
+      json_add(pool, shape, NULL, cJSON_CreateNull());
+    else
+      json_add_integer(pool, shape, NULL, sequence->item_sizes[axis]->integer);
+  }
+}
+
 static cJSON *add_tensor(arena *pool, cJSON *list, const model_signature *signature,
                          const signature_tensor *tensor) {
   cJSON *object = json_add(pool, list, NULL, cJSON_CreateObject());
@@ -22,6 +32,9 @@ static cJSON *add_tensor(arena *pool, cJSON *list, const model_signature *signat
     else
       json_add(pool, shape, NULL, dim ? cJSON_CreateString(dim->name) : cJSON_CreateNull());
   }
+  if (tensor->kind & VALUE_OPTIONAL) json_add(pool, object, "optional", cJSON_CreateTrue());
+  if (tensor->kind & VALUE_SEQUENCE) json_add(pool, object, "sequence", cJSON_CreateTrue());
+  if (tensor->item_rank >= 0) add_item_shape(pool, object, tensor);
   return object;
 }
 

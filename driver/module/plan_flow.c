@@ -139,7 +139,8 @@ static void add_slot(plan_builder *b, const ir_op *op) {
 
 static slot_variables *slot_of(plan_builder *b, const ir_op *op) {
   slot_variables *slot = map_get(&b->slots, ir_operand(op, 0));
-  const int rank = op->operand_count > 1 ? ir_operand(op, 1)->type->rank : slot->rank;
+  const bool is_whole = op->operand_count > 1 && !ir_get_attr(op, KEY_OFFSET);
+  const int rank = is_whole ? ir_operand(op, 1)->type->rank : slot->rank;
   if (slot->rank < 0 && op->opcode == OP_KEEP && !ir_get_int(op, KEY_APPENDS, 0))
     for (slot->rank = 0; slot->rank < rank; slot->rank++) slot->dims[slot->rank] = add_variable(b, NULL);
   if (slot->rank < 0 || slot->rank != rank)
@@ -187,6 +188,13 @@ static void add_keep(plan_builder *b, const ir_op *op) {
   copy_with_slot(b, op, slot, offset);
 }
 
+static void add_fetch(plan_builder *b, const ir_op *op) {
+  const expr *first = ir_get_attr(op, KEY_OFFSET) ? ir_get_expr(op, KEY_OFFSET) : ir_int(op->context, 0);
+  const slot_variables *slot = slot_of(b, op);
+  copy_with_slot(b, op, slot,
+                 value_of(b, expr_mul_int(first, element_bytes(ir_operand(op, 1)->type->element))));
+}
+
 static void add_slot_sizes(plan_builder *b, const ir_op *op) {
   const slot_variables *slot = slot_of(b, op);
   const ir_attr *symbols = symbols_bound_by(op), *axes = ir_get_attr(op, KEY_AXES);
@@ -207,6 +215,6 @@ void add_host_op(plan_builder *b, const ir_op *op, void (*add_block)(plan_builde
   case OP_SLOT: add_slot(b, op); break;
   case OP_KEEP: add_keep(b, op); break;
   case OP_SLOT_SIZES: add_slot_sizes(b, op); break;
-  default: copy_with_slot(b, op, slot_of(b, op), constant_value(b, 0));
+  default: add_fetch(b, op);
   }
 }

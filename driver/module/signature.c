@@ -46,7 +46,7 @@ static signature_tensors read_tensors(const ir_op *entry, int first, ir_key name
   signature_tensors tensors = {0};
   for (int i = 0; i < names->count; i++) {
     signature_tensor tensor = {names->items[i]->string, (int32_t)dtypes->items[i]->integer,
-                               entry_type(entry, first + i)};
+                               entry_type(entry, first + i), .item_rank = -1};
     if (!ir_type_is_shaped(tensor.type) || !ir_type_is_dense(tensor.type))
       ir_fail(entry, TW_UNSUPPORTED, "'%s' must be a dense tensor; write a scalar as one of rank 0",
               tensor.name);
@@ -58,6 +58,30 @@ static signature_tensors read_tensors(const ir_op *entry, int first, ir_key name
     VEC_PUSH(entry->context->arena, &tensors, tensor);
   }
   return tensors;
+}
+
+static void read_kinds(const ir_op *entry, signature_tensors *tensors, ir_key key) {
+  const ir_attr *kinds = ir_get_attr(entry, key), *sizes = ir_get_attr(entry, KEY_ITEM_SIZES);
+  for (int i = 0, used = 0; kinds && i < kinds->count && (size_t)i < tensors->count; i++) {
+    signature_tensor *tensor = &tensors->items[i];
+    tensor->kind = (value_kind)kinds->items[i]->integer;
+    const int extra = tensor->kind & VALUE_OPTIONAL ? 1 : 0;
+    if (tensor->type->rank < extra)
+      ir_fail(entry, TW_BAD_INPUT, "the optional '%s' needs an axis", tensor->name);
+    if (!(tensor->kind & VALUE_SEQUENCE)) continue;
+    const ir_type *shapes = (size_t)++i < tensors->count ? tensor[1].type : NULL;
+    if (!shapes || shapes->rank != 2 + extra || tensor[1].dtype != TW_INT64 ||
+        tensor->type->rank != 1 + extra)
+      ir_fail(entry, TW_BAD_INPUT, "the sequence '%s' needs a list of elements and a table of shapes",
+              tensor->name);
+    const expr *rank = shapes->dims[1 + extra];
+    if (key != KEY_INPUT_KINDS || !expr_is_constant(rank)) continue;
+    if (rank->constant > TW_MAX_RANK || used + rank->constant > (sizes ? sizes->count : 0))
+      ir_fail(entry, TW_BAD_INPUT, "tw.item_sizes lacks the sizes of '%s'", tensor->name);
+    tensor->item_rank = (int)rank->constant;
+    tensor->item_sizes = sizes ? sizes->items + used : NULL;
+    used += tensor->item_rank;
+  }
 }
 
 const signature_dim *signature_dim_of(const model_signature *signature, const expr *size) {
@@ -87,6 +111,8 @@ model_signature read_signature(const ir_op *entry) {
     if (!key || key->type->rank || key->type->element != ELEMENT_I64)
       ir_fail(entry, TW_BAD_INPUT, "with tw.takes_run_key, the last input must be an i64 tensor of rank 0");
   }
+  read_kinds(entry, &signature.inputs, KEY_INPUT_KINDS);
+  read_kinds(entry, &signature.outputs, KEY_OUTPUT_KINDS);
   hash_map names = {.pool = pool};
   VEC_FOR_EACH (input, &signature.inputs)
     for (int axis = 0; axis < input->type->rank; axis++) {

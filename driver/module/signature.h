@@ -3,11 +3,15 @@
 #define DRIVER_MODULE_SIGNATURE_H
 
 #include "midend/ir/ir.h"
+#include "midend/ir/value_kind.h"
 
 typedef struct signature_tensor {
   const char *name;
   int32_t dtype;
   const ir_type *type;
+  value_kind kind;                  /* a sequence goes on in the next tensor, which has its shapes */
+  const ir_attr *const *item_sizes; /* of an input sequence whose items have one rank; -1 where they vary */
+  int item_rank;
 } signature_tensor;
 
 typedef struct signature_dim {

@@ -7,7 +7,7 @@
 static declared_input describe_argument(arena *pool, const ir_value *argument, const int32_t *dtypes) {
   const ir_type *type = argument->type;
   declared_input input = {.name = arena_format(pool, "arg%d", argument->position),
-                          .is_tensor = true,
+                          .holds_tensors = true,
                           .has_shape = true,
                           .dtype = dtypes[type->element]};
   for (int axis = 0; axis < type->rank; axis++)

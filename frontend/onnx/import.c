@@ -1,7 +1,9 @@
 /* Walks the graph, inlining model-local functions, and hands each node to its op's importer. */
 #include "frontend/onnx/import.h"
 
+#include "frontend/onnx/entry.h"
 #include "frontend/onnx/node.h"
+#include "frontend/tensor/compound.h"
 
 #include <string.h>
 
@@ -109,7 +111,12 @@ static void check_inputs(node *n, const op_entry *entry) {
   for (int i = 0; i < n->input_count; i++)
     if (n->inputs[i] && dtype_is_narrow(n->inputs[i]->dtype) && !(entry->takes & TAKES_NARROW))
       op_refuse(n->t, "it does not take %s", dtype_name(n->inputs[i]->dtype));
-  if (!entry->max_inputs || n->kind == KIND_Loop || n->kind == KIND_Scan) return; /* input 0 is optional */
+  for (int i = 0; i < n->input_count; i++)
+    if (n->inputs[i] && n->inputs[i]->compound && !(entry->takes & TAKES_COMPOUND))
+      value_expect_kind(n->t, n->inputs[i], VALUE_TENSOR, arena_format(n->t->pool, "input %d", i));
+  const bool may_lack_input = n->kind == KIND_Loop || n->kind == KIND_Scan || n->kind == KIND_Optional ||
+                              n->kind == KIND_OptionalHasElement;
+  if (!entry->max_inputs || may_lack_input) return;
   data_type dtype = node_input(n, 0)->dtype;
   if (!(entry->takes & (dtype == DTYPE_BOOL     ? TAKES_BOOL
                         : dtype_is_float(dtype) ? TAKES_FLOAT
@@ -222,57 +229,6 @@ static void import_nodes(graph_walk *walk, scope *names) {
   VEC_FOR_EACH (proto, &names->graph->nodes) import_node(walk, names, proto);
 }
 
-/* The entry's list of inputs or of outputs. */
-typedef struct signature {
-  VEC(const ir_attr *) names;
-  VEC(int64_t) dtypes;
-} signature;
-
-static void add_to_signature(ir_context *context, signature *list, const char *name, data_type dtype) {
-  VEC_PUSH(context->arena, &list->names, attr_string(context, name));
-  VEC_PUSH(context->arena, &list->dtypes, dtype);
-}
-
-static void set_signature(ir_op *entry, const signature *list, ir_key names_key, ir_key dtypes_key) {
-  ir_set_attr(entry, names_key, attr_array(entry->context, list->names.items, (int)list->names.count));
-  ir_set_attr(entry, dtypes_key, attr_ints(entry->context, list->dtypes.items, (int)list->dtypes.count));
-}
-
-static void add_arguments(graph_walk *walk, scope *names, ir_op *entry) {
-  builder *t = &walk->between;
-  signature list = {0};
-  VEC_FOR_EACH (input, &walk->inputs) {
-    if (input->constant) {
-      map_put_string(&names->values, input->name,
-                     value_from_caller(t, value_of_constant(t, input->constant)));
-      continue;
-    }
-    ir_value *tensor = ir_add_argument(entry->regions[0], tensor_type(t, input->dtype, &input->shape));
-    value *argument = value_of_tensor(t, input->dtype, tensor);
-    argument->source = input->name;
-    map_put_string(&names->values, input->name, value_from_caller(t, argument));
-    add_to_signature(walk->context, &list, input->name, input->dtype);
-  }
-  set_signature(entry, &list, KEY_INPUT_NAMES, KEY_INPUT_DTYPES);
-}
-
-static void return_outputs(graph_walk *walk, scope *names, ir_op *entry) {
-  builder *t = &walk->between;
-  signature list = {0};
-  ir_value_list results = {0};
-  VEC_FOR_EACH (name, &names->graph->outputs) {
-    value *output = find_value(walk, names, *name);
-    if (!output) op_fail(t, "an output of the graph has no name");
-    output = value_for_caller(t, output);
-    t->b->location = value_is_wide(output) ? output->tensor->op->location : NULL;
-    VEC_PUSH(t->pool, &results, value_stored_tensor(t, output));
-    t->b->location = NULL;
-    add_to_signature(walk->context, &list, *name, output->dtype);
-  }
-  set_signature(entry, &list, KEY_OUTPUT_NAMES, KEY_OUTPUT_DTYPES);
-  end_region_with(t->b, results.items, (int)results.count);
-}
-
 static void build_module(graph_walk *walk) {
   walk->module = ir_create_module(walk->context);
   walk->cursor = builder_at_end(walk->module->regions[0]);
@@ -281,10 +237,14 @@ static void build_module(graph_walk *walk) {
   walk->node_count = 0;
   walk->facts.interpreted_bytes = 0;
   scope names = open_scope(walk, &walk->model.graph, NULL);
-  add_arguments(walk, &names, entry);
+  value **arguments = add_entry_arguments(&walk->between, entry, &walk->inputs);
+  VEC_FOR_EACH (input, &walk->inputs) map_put_string(&names.values, input->name, *arguments++);
   import_nodes(walk, &names);
   walk->importer.current = NULL;
-  return_outputs(walk, &names, entry);
+  const name_list *outputs = &names.graph->outputs;
+  value **results = ARENA_NEW(walk->context->arena, value *, outputs->count);
+  for (size_t i = 0; i < outputs->count; i++) results[i] = find_value(walk, &names, outputs->items[i]);
+  return_entry_results(&walk->between, entry, outputs, results);
 }
 
 static void import_model(void *state) {
@@ -296,6 +256,8 @@ static void import_model(void *state) {
   VEC_FOR_EACH (input, &walk->model.graph.inputs)
     input->has_default = map_get_string(&names.initializers, input->name);
   walk->inputs = resolve_inputs(walk->context, &walk->model.graph.inputs, walk->options);
+  VEC_FOR_EACH (input, &walk->inputs)
+    if (input->kind) declare_compound_input(walk->context, input);
   walk->facts.input_symbol_count = walk->context->symbols.count;
   /* A later node can pin down a size that an earlier one had to leave open, as a matmul does for the scores
    * that a mask was broadcast to. Starting over with that knowledge gives the earlier node plain sizes. */

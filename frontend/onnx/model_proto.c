@@ -52,6 +52,7 @@ static onnx_attribute read_attribute(proto_reader in, place at) {
       VEC_PUSH(in.pool, &attribute.strings, proto_string(&in));
       implied_type = ATTRIBUTE_STRINGS;
       break;
+    case 14: attribute.bytes = proto_bytes(&in), implied_type = ATTRIBUTE_TYPE; break;
     case 20: attribute.type = proto_int(&in); break;
     case 21: attribute.reference = proto_bytes(&in).size ? proto_string(&in) : NULL; break;
     case 22: attribute.bytes = proto_bytes(&in), implied_type = ATTRIBUTE_SPARSE_TENSOR; break;
@@ -111,7 +112,7 @@ static declared_dim read_dim(proto_reader in) {
 }
 
 static void read_tensor_type(proto_reader in, declared_input *input) {
-  input->is_tensor = true;
+  input->holds_tensors = true;
   while (proto_next(&in)) {
     if (in.field == 1) input->dtype = proto_int(&in);
     if (in.field != 2) continue;
@@ -121,12 +122,27 @@ static void read_tensor_type(proto_reader in, declared_input *input) {
   }
 }
 
+/* An optional may hold a sequence, and nothing else may be nested. */
+static void read_type(proto_reader in, declared_input *input) {
+  while (proto_next(&in)) {
+    if (in.field == 1) read_tensor_type(proto_enter(&in), input);
+    if (!(in.field == 4 && !(input->kind & VALUE_SEQUENCE)) && !(in.field == 9 && !input->kind)) continue;
+    input->kind |= in.field == 4 ? VALUE_SEQUENCE : VALUE_OPTIONAL;
+    for (proto_reader holder = proto_enter(&in); proto_next(&holder);)
+      if (holder.field == 1) read_type(proto_enter(&holder), input);
+  }
+}
+
+declared_input onnx_read_type(arena *pool, byte_span message) {
+  declared_input declared = {.name = ""};
+  read_type((proto_reader){.pool = pool, .rest = message}, &declared);
+  return declared;
+}
+
 static declared_input read_input(proto_reader in) {
   declared_input input = {.name = read_name(in, 1)};
   while (proto_next(&in))
-    if (in.field == 2)
-      for (proto_reader type = proto_enter(&in); proto_next(&type);)
-        if (type.field == 1) read_tensor_type(proto_enter(&type), &input);
+    if (in.field == 2) read_type(proto_enter(&in), &input);
   return input;
 }
 

@@ -18,7 +18,8 @@ typedef enum {
   ATTRIBUTE_FLOATS = 6,
   ATTRIBUTE_INTS = 7,
   ATTRIBUTE_STRINGS = 8,
-  ATTRIBUTE_SPARSE_TENSOR = 11
+  ATTRIBUTE_SPARSE_TENSOR = 11,
+  ATTRIBUTE_TYPE = 13
 } attribute_type;
 
 typedef struct onnx_attribute {
@@ -28,7 +29,7 @@ typedef struct onnx_attribute {
   VEC(int64_t) ints;
   VEC(float) floats;
   name_list strings;
-  byte_span bytes; /* of a string, a TensorProto or a SparseTensorProto */
+  byte_span bytes; /* of a string, a TensorProto, a SparseTensorProto or a TypeProto */
   const struct onnx_graph *graph;
 } onnx_attribute;
 
@@ -86,6 +87,8 @@ typedef struct onnx_interface {
 onnx_model onnx_read_model(arena *pool, byte_span file);
 /* Looks at no node, so it also serves a model that cannot be compiled yet. */
 onnx_interface onnx_read_interface(arena *pool, byte_span file);
+/* Of a TypeProto. It has no name. */
+declared_input onnx_read_type(arena *pool, byte_span message);
 /* Adds one, and fails past the limit. */
 void onnx_count_node(arena *pool, size_t *count);
 /* The version of the node's domain. Where the graph does not import it, 0 for ai.onnx and otherwise 1. */

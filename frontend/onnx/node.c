@@ -1,5 +1,7 @@
 #include "frontend/onnx/node.h"
 
+#include "frontend/tensor/compound.h"
+
 #include <string.h>
 
 enum { MAX_LIST_LENGTH = 1 << 16 };
@@ -107,6 +109,7 @@ int node_list_length(node *n, value *v) {
 }
 
 value *node_list(node *n, value *v, int count) {
+  value_expect_kind(n->t, v, VALUE_TENSOR, "a count, a position or a condition");
   if (value_count(n->t, v) == count) return v;
   const expr *length = size_product(n->t, &v->shape);
   dim_list shape = dims_of(size_require_equal(n->t, length, size_of(n->t, count),

@@ -47,9 +47,11 @@ static void collect_inputs(resolver *r, const declared_input_list *declared) {
       arena_fail(r->pool, TW_BAD_INPUT, "two inputs are named '%s'", input->name);
     map_put_string(&seen, input->name, input);
     if (input->has_default && !find_constant(r, input->name)) continue;
-    if (!input->is_tensor)
+    if (!input->holds_tensors)
       arena_fail(r->pool, TW_UNSUPPORTED,
-                 "input '%s' is not a tensor: sequences, maps and optionals are not supported", input->name);
+                 "input '%s' is not a tensor, a sequence of tensors, or an optional one of these: maps, "
+                 "sparse tensors and nested sequences are not supported",
+                 input->name);
     if (!dtype_bits(input->dtype))
       arena_fail(r->pool, TW_UNSUPPORTED, "input '%s': the element type %s is not supported", input->name,
                  dtype_name(input->dtype));
@@ -125,6 +127,8 @@ static const char *invent_name(const resolver *r, const hash_map *taken, const c
 }
 
 static void check_constant(const resolver *r, const declared_input *input, const host_tensor *constant) {
+  if (input->kind)
+    arena_fail(r->pool, TW_BAD_INPUT, "--const: input '%s' is a sequence or an optional", input->name);
   if (constant->dtype != input->dtype)
     arena_fail(r->pool, TW_BAD_INPUT, "--const: input '%s' is %s, not %s", input->name,
                dtype_name(input->dtype), dtype_name(constant->dtype));
@@ -138,12 +142,13 @@ static void check_constant(const resolver *r, const declared_input *input, const
 }
 
 static model_input resolve_input(resolver *r, const hash_map *taken, const declared_input *input) {
-  model_input resolved = {input->name, (data_type)input->dtype, {0}, find_constant(r, input->name)};
+  model_input resolved = {input->name, (data_type)input->dtype, .constant = find_constant(r, input->name),
+                          .kind = input->kind, .has_rank = input->has_shape};
   if (resolved.constant) {
     check_constant(r, input, resolved.constant);
     return resolved;
   }
-  if (!input->has_shape)
+  if (!input->has_shape && !(input->kind & VALUE_SEQUENCE))
     refuse_until(r->pool, REMEDY_GIVE_RANK, input->name,
                  arena_format(r->pool, "input '%s' has no declared rank", input->name));
   if (input->dims.count > MAX_RANK)

@@ -4,6 +4,7 @@
 
 #include "frontend/tensor/dtype.h"
 #include "midend/ir/core_ops.h"
+#include "midend/ir/value_kind.h"
 #include "tilewright/compiler.h"
 
 typedef struct input_options {
@@ -22,7 +23,8 @@ typedef struct declared_dim {
 
 typedef struct declared_input {
   const char *name;
-  bool is_tensor, has_shape, has_default;
+  value_kind kind; /* the dtype and the shape of a sequence are its items' */
+  bool holds_tensors, has_shape, has_default;
   int64_t dtype;
   VEC(declared_dim) dims;
 } declared_input;
@@ -34,6 +36,9 @@ typedef struct model_input {
   data_type dtype;
   dim_list shape;              /* constants and bare symbols */
   const host_tensor *constant; /* from --const, or NULL */
+  value_kind kind;
+  bool has_rank;             /* only the items of a sequence may lack one */
+  dim_list tensor_shapes[2]; /* of the tensors that stand for a sequence or an optional */
 } model_input;
 
 typedef VEC(model_input) model_input_list;

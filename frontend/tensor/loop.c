@@ -129,24 +129,23 @@ static bool try_body(loop_import *l) {
   begin_host_loop(t->b, plan->count, counter);
   if (plan->enters && !expr_is(plan->enters, 1)) build_leave(t->b, expr_mul_int(plan->enters, -1));
   value **results = ARENA_NEW(t->pool, value *, (size_t)(plan->carried_count + plan->stacked_count));
-  l->step = (iteration){counter, fetch_carried(l, counter), results, size_of(t, 1)};
+  l->step = (iteration){counter, fetch_carried(l, counter), results, size_of(t, 1), false};
   plan->body(&l->step, plan->state);
   bool has_held = true;
-  for (int i = 0; i < plan->carried_count; i++) {
+  for (int i = 0; !l->step.is_abandoned && i < plan->carried_count; i++) {
     check_carried(t, plan->initial[i], results[i]);
     has_held &= revise_counter(l, &l->carried[i], results[i]);
   }
-  if (revise_families(l) && has_held) return true;
+  if (!l->step.is_abandoned && revise_families(l) && has_held) return true;
   region_leave(t, l->body);
   ir_erase(end_region(t->b));
   t->b->context->symbols.count = symbol_count;
   return false;
 }
 
-/* The number of iterations, if it is known before the loop starts. */
-static const expr *known_iterations(const loop_import *l) {
-  if (!l->plan->count || !expr_is(l->step.continues, 1)) return NULL;
-  return l->plan->enters ? expr_mul(l->plan->count, l->plan->enters) : l->plan->count;
+const expr *loop_known_iterations(const loop *plan, const iteration *step) {
+  if (!plan->count || !expr_is(step->continues, 1)) return NULL;
+  return plan->enters ? expr_mul(plan->count, plan->enters) : plan->count;
 }
 
 static dim_list with_first_axis(builder *t, const expr *size, const dim_list *shape) {
@@ -193,7 +192,7 @@ static ir_value **finish_body(loop_import *l) {
   builder *t = l->t;
   ir_op *op = t->b->block->parent;
   for (int i = 0; i < l->plan->carried_count; i++) {
-    if (l->carried[i].step && known_iterations(l)) continue;
+    if (l->carried[i].step && loop_known_iterations(l->plan, &l->step)) continue;
     value_keep(t, l->carried[i].slot, l->step.results[i]);
     ir_builder resume = *t->b;
     *t->b = builder_before(op);
@@ -223,9 +222,10 @@ value **compute_loop(builder *t, const loop *plan) {
     bool may_count = region_depth(t) < MAX_DEPTH_OF_COUNTERS && counter_value(t, plan->initial[i]);
     l.carried[i] = (carried_value){plan->initial[i], build_slot(t->b), may_count ? size_of(t, 0) : NULL, {0}};
   }
-  while (!try_body(&l)) continue;
+  while (!try_body(&l))
+    if (l.step.is_abandoned) return NULL;
   ir_value **stacks = finish_body(&l);
-  const expr *iterations = known_iterations(&l);
+  const expr *iterations = loop_known_iterations(plan, &l.step);
   value **results = fetch_carried(&l, iterations);
   for (int i = 0, at = plan->carried_count; i < plan->stacked_count; i++, at++)
     results[at] = fetch_stack(&l, stacks[i], l.step.results[at], &iterations);

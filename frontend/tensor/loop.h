@@ -10,6 +10,7 @@ typedef struct iteration {
   value **carried;
   value **results;       /* the next carried values, then what is stacked */
   const expr *continues; /* 0 or 1; it starts as 1 */
+  bool is_abandoned;     /* in place of results: the loop is erased, and compute_loop returns NULL */
 } iteration;
 
 typedef struct loop {
@@ -24,6 +25,9 @@ typedef struct loop {
 
 /* Returns the last carried values, then the stacked ones, which have a new axis 0 for the iterations. */
 value **compute_loop(builder *t, const loop *plan);
+
+/* The number of iterations if it is known before the loop starts, given its body, and otherwise NULL. */
+const expr *loop_known_iterations(const loop *plan, const iteration *step);
 
 /* Stores `v` in a slot, and takes a tensor of this shape from one. */
 void value_keep(builder *t, ir_value *slot, value *v);

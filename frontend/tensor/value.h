@@ -54,6 +54,7 @@ typedef struct value {
   const expr *const *elements; /* of a small integer tensor that is computed from dimensions */
   ir_value *tensor;
   const char *source; /* an input of the model that the elements depend on, if they are not known */
+  const struct compound *compound; /* makes it a sequence or an optional, which has only a dtype besides */
 } value;
 
 static inline const ir_type *tensor_type(builder *t, data_type dtype, const dim_list *shape) {

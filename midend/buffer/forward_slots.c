@@ -106,7 +106,8 @@ static const ir_type *fixed_type(const ir_value *slot) {
   IR_FOR_EACH_USE (use, slot) {
     const ir_op *op = use->op;
     if ((op->opcode != OP_KEEP && op->opcode != OP_FETCH) || op->operand_count != 2 ||
-        ir_get_int(op, KEY_APPENDS, 0) || (type && ir_operand(op, 1)->type != type))
+        ir_get_int(op, KEY_APPENDS, 0) || ir_get_attr(op, KEY_OFFSET) ||
+        (type && ir_operand(op, 1)->type != type))
       return NULL;
     type = ir_operand(op, 1)->type;
   }

@@ -55,9 +55,12 @@ static void fetch(interpreter *machine, const ir_op *op) {
   const ir_type *type = op->results[0]->type;
   const text *bytes = &slot_of(machine, op)->bytes;
   const size_t count = (size_t)evaluate_product(machine, op, type->dims, type->rank);
-  if (count * (size_t)element_bytes(type->element) != bytes->length)
+  const size_t width = (size_t)element_bytes(type->element), held = bytes->length / width;
+  const bool is_partial = ir_get_attr(op, KEY_OFFSET);
+  const size_t first = is_partial ? (size_t)evaluate_expr(machine, op, ir_get_expr(op, KEY_OFFSET)) : 0;
+  if (is_partial ? first > held || count > held - first : count * width != bytes->length)
     interpreter_fail(machine, op, TW_BAD_INPUT, "a tensor is fetched with a size that it does not have");
-  interpreter_bind(machine, op->results[0], bytes->data);
+  interpreter_bind(machine, op->results[0], first ? bytes->data + first * width : bytes->data);
 }
 
 static bool holds(interpreter *machine, const ir_op *op) {

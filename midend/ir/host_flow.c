@@ -36,6 +36,12 @@ ir_value *build_fetch(ir_builder *b, ir_value *slot, const ir_type *type) {
   return build_value(b, OP_FETCH, type, &slot, 1);
 }
 
+ir_value *build_partial_fetch(ir_builder *b, ir_value *slot, const ir_type *type, const expr *first) {
+  ir_value *part = build_fetch(b, slot, type);
+  ir_set_expr(part->op, KEY_OFFSET, first);
+  return part;
+}
+
 void begin_host_branch(ir_builder *b, const expr *condition) {
   ir_op *op = build_op(b, OP_BRANCH, NULL, 0);
   ir_set_expr(op, KEY_CONDITION, condition);

@@ -32,6 +32,8 @@ void build_append(ir_builder *b, ir_value *slot, ir_value *tensor);
 void build_slot_sizes(ir_builder *b, ir_value *slot, const expr *const *symbols, int rank);
 /* `type` must be that of the slot's tensor. */
 ir_value *build_fetch(ir_builder *b, ir_value *slot, const ir_type *type);
+/* Only some of the elements, in any shape: those from number `first` on, in row-major order. */
+ir_value *build_partial_fetch(ir_builder *b, ir_value *slot, const ir_type *type, const expr *first);
 
 /* The first region runs if `condition` is at least 0, and otherwise the second. end_region ends the last. */
 void begin_host_branch(ir_builder *b, const expr *condition);

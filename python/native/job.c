@@ -28,24 +28,34 @@ static const char *const *read_strings(const request *given, PyObject *tuple, si
 
 static void release_view(void *view) { PyBuffer_Release(view); }
 
-/* The arrays are dense. */
-static named_arrays read_arrays(const request *given, PyObject *tuple) {
-  named_arrays arrays = {0};
+/* Of a tuple of a name, a type and a dense array. */
+static named_tensor read_array(const request *given, PyObject *tuple) {
+  named_tensor read = {0};
+  int dtype;
+  PyObject *array;
+  require(given, PyArg_ParseTuple(tuple, "siO", &read.name, &dtype, &array));
+  borrowed_tensor *borrowed = ARENA_NEW(given->pool, borrowed_tensor, 1);
+  arena_defer(given->pool, release_view, &borrowed->view);
+  require(given, borrow_tensor(given->state, array, dtype, borrowed, &read.tensor));
+  if (read.tensor.rank > TW_MAX_RANK)
+    arena_fail(given->pool, TW_BAD_INPUT, "the rank of '%s' is over the limit of %d", read.name, TW_MAX_RANK);
+  read.tensor.strides = NULL;
+  return read;
+}
+
+static named_values read_values(const request *given, PyObject *tuple) {
+  named_values values = {0};
   for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++) {
-    tw_const_option option = {0};
-    int dtype;
-    PyObject *array;
-    require(given, PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "siO", &option.input, &dtype, &array));
-    borrowed_tensor *borrowed = ARENA_NEW(given->pool, borrowed_tensor, 1);
-    arena_defer(given->pool, release_view, &borrowed->view);
-    require(given, borrow_tensor(given->state, array, dtype, borrowed, &option.value));
-    if (option.value.rank > TW_MAX_RANK)
-      arena_fail(given->pool, TW_BAD_INPUT, "the rank of '%s' is over the limit of %d", option.input,
-                 TW_MAX_RANK);
-    option.value.strides = NULL;
-    VEC_PUSH(given->pool, &arrays, option);
+    named_value read = {0};
+    int form;
+    PyObject *arrays;
+    require(given, PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "siO", &read.name, &form, &arrays));
+    read.value.form = form;
+    for (Py_ssize_t j = 0; j < PyTuple_Size(arrays); j++)
+      VEC_PUSH(given->pool, &read.value.items, read_array(given, PyTuple_GetItem(arrays, j)));
+    VEC_PUSH(given->pool, &values, read);
   }
-  return arrays;
+  return values;
 }
 
 static void read_request(void *argument) {
@@ -67,8 +77,8 @@ static void read_request(void *argument) {
   read->request.session.size = sizeof(tw_session_options);
   read->request.session.threads = threads;
   read->request.session.seed = seed_option(seed);
-  read->inputs = read_arrays(given, inputs);
-  read->expected = read_arrays(given, expected);
+  read->inputs = read_values(given, inputs);
+  read->expected = read_values(given, expected);
   options->size = sizeof *options;
   options->no_cache = no_cache;
   options->model_data = data->buf;
@@ -95,9 +105,13 @@ static void read_request(void *argument) {
                                     &shapes[i].shape));
   options->shapes = shapes;
 
-  const named_arrays constants = read_arrays(given, consts);
-  options->consts = constants.items;
-  options->const_count = constants.count;
+  options->const_count = (size_t)PyTuple_Size(consts);
+  tw_const_option *constants = ARENA_NEW(given->pool, tw_const_option, options->const_count);
+  for (size_t i = 0; i < options->const_count; i++) {
+    const named_tensor constant = read_array(given, PyTuple_GetItem(consts, (Py_ssize_t)i));
+    constants[i] = (tw_const_option){constant.name, constant.tensor};
+  }
+  options->consts = constants;
 }
 
 static tw_status attempt(void *argument, const atomic_uchar *stop) {

@@ -6,7 +6,7 @@
 #include <Python.h>
 
 #include "runtime/session/detach.h"
-#include "tools/model/model.h"
+#include "tools/model/ports.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,14 +59,19 @@ bool find_main_thread(void);
 
 extern PyType_Spec block_spec, runner_spec;
 
-typedef VEC(tw_const_option) named_arrays;
+typedef struct named_value {
+  const char *name;
+  port_value value;
+} named_value;
+
+typedef VEC(named_value) named_values;
 
 /* A request from Python. It points into the caller's tuples, which cannot change while the GIL is released.
  */
 typedef struct native_job {
   arena *work; /* of the latest attempt */
   model_request request;
-  named_arrays inputs, expected;
+  named_values inputs, expected;
   const char *compile_keyword; /* one that was given, and that a module cannot follow */
 } native_job;
 

@@ -27,9 +27,9 @@ static PyObject *from_dim(const void *item) {
 
 static PyObject *from_declaration(const void *item) {
   const declared_input *tensor = item;
-  return Py_BuildValue("NLNi", decode_text(tensor->name), (long long)tensor->dtype,
+  return Py_BuildValue("NLNii", decode_text(tensor->name), (long long)tensor->dtype,
                        tensor->has_shape ? LIST_OF(&tensor->dims, from_dim) : Py_NewRef(Py_None),
-                       tensor->has_default);
+                       tensor->has_default, (int)tensor->kind);
 }
 
 static PyObject *from_property(const void *item) {

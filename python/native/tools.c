@@ -45,9 +45,10 @@ PyObject *compile_source(PyObject *self, PyObject *arguments) {
 
 static tensor_list feed(const native_job *given, model *started) {
   tensor_list inputs = blank_inputs(started);
-  for (const tw_const_option *each = given->inputs.items; each < given->inputs.items + given->inputs.count;
-       each++)
-    set_input(started, &inputs, find_input(given->work, &inputs, each->input, ""), each->value, "its array");
+  const port_list ports = input_ports(started);
+  VEC_FOR_EACH (each, &given->inputs)
+    set_port(started, &inputs, find_input_port(given->work, &inputs, &ports, each->name), &each->value,
+             "its array");
   make_up_inputs(started, &inputs);
   return inputs;
 }
@@ -67,7 +68,7 @@ static void run_verify(void *state) {
   model built = start(given, asked.source);
   asked.inputs = feed(given, &built);
   VEC_FOR_EACH (each, &given->expected)
-    expect_output(&built, &asked.expected, each->input, each->value, "its array");
+    expect_value(&built, &asked.expected, each->name, &each->value, "its array");
   t->found = verify_model(&built, &asked);
 }
 

@@ -34,14 +34,20 @@ class Declaration:
     name: str
     type_number: int
     shape: tuple[int | str | None, ...] | None  # None where even the rank is unknown
+    is_sequence: bool = False  # then the type and the shape are its items'
+    is_optional: bool = False
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
         return ELEMENT_TYPES.get(self.type_number, (None,))[0]
 
     def node_arg(self) -> NodeArg:
-        type_name = ELEMENT_TYPES.get(self.type_number, (None, "undefined"))[1]
-        return NodeArg(self.name, f"tensor({type_name})", list(self.shape or ()))
+        type_name = f"tensor({ELEMENT_TYPES.get(self.type_number, (None, 'undefined'))[1]})"
+        if self.is_sequence:
+            type_name = f"seq({type_name})"
+        if self.is_optional:
+            type_name = f"optional({type_name})"
+        return NodeArg(self.name, type_name, [] if self.is_sequence else list(self.shape or ()))
 
 
 @dataclass
@@ -58,8 +64,10 @@ def read_interface(data: memoryview) -> Interface:
 
     def declarations(tensors: "list[_native.Declared]", initialized: bool = False) -> list[Declaration]:
         return [
-            Declaration(name, type_number, None if shape is None else tuple(shape))
-            for name, type_number, shape, has_initializer in tensors
+            Declaration(
+                name, type_number, None if shape is None else tuple(shape), bool(kind & 1), bool(kind & 2)
+            )
+            for name, type_number, shape, has_initializer, kind in tensors
             if has_initializer == initialized
         ]
 

@@ -8,7 +8,8 @@ VERSION: str
 Module = NewType("Module", object)
 Ir = NewType("Ir", object)
 Request = tuple[object, ...]
-Declared = tuple[str, int, list[int | str | None] | None, int]  # name, type, shape, has an initializer
+# name, type, shape, has an initializer, kind (1 for a sequence, plus 2 for an optional)
+Declared = tuple[str, int, list[int | str | None] | None, int, int]
 
 class Block:
     def to_dlpack(self, shape: tuple[int, ...], dtype: int, device_index: int, /) -> object: ...

@@ -12,6 +12,7 @@ import numpy as np
 from . import _native
 from ._error import Error
 from ._metadata import Declaration, Interface
+from ._sequences import Port, find_ports
 from ._tensors import TYPE_NUMBERS, DeviceTensor, to_input
 
 Feed = Mapping[str, Any]
@@ -31,10 +32,21 @@ class Settings:
     run_numbers: Iterator[int] = field(default_factory=itertools.count)
 
 
+def declaration_of(port: Port) -> Declaration:
+    first = port.tensors[0]
+    shape = None if port.is_sequence else tuple(first["shape"][port.is_optional :])
+    dtype = np.dtype(first["dtype"])
+    return Declaration(port.name, TYPE_NUMBERS[dtype], shape, port.is_sequence, port.is_optional)
+
+
 class Program:
     def __init__(self, module: "_native.Module", devices: str, settings: Settings) -> None:
         self.descriptor: dict[str, Any] = json.loads(_native.descriptor(module))
         self.inputs = [(each["name"], np.dtype(each["dtype"])) for each in self.descriptor["inputs"]]
+        self.input_ports, self.output_ports = (
+            find_ports(self.descriptor[key]) for key in ("inputs", "outputs")
+        )
+        self.has_only_tensors = all(port.is_tensor for port in self.input_ports + self.output_ports)
         output_types = tuple(np.dtype(each["dtype"]) for each in self.descriptor["outputs"])
         seed = -1 if settings.seed is None else settings.seed
         self.runner = _native.Runner(
@@ -43,16 +55,19 @@ class Program:
         self.device, self.skipped = self.runner.device()
 
     def interface(self) -> Interface:
-        inputs, outputs = (
-            [
-                Declaration(each["name"], TYPE_NUMBERS[np.dtype(each["dtype"])], tuple(each["shape"]))
-                for each in self.descriptor[key]
-            ]
-            for key in ("inputs", "outputs")
-        )
-        return Interface(inputs, outputs)
+        return Interface([*map(declaration_of, self.input_ports)], [*map(declaration_of, self.output_ports)])
 
     def run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
+        if self.has_only_tensors:
+            return self.run_tensors(feed, stays_on_device, stop)
+        tensors: dict[str, Any] = {}
+        for port in self.input_ports:
+            values = [feed[port.name]] if port.is_tensor else port.pack(feed[port.name])
+            tensors.update(zip((each["name"] for each in port.tensors), values, strict=True))
+        results = iter(self.run_tensors(tensors, stays_on_device, stop))
+        return [port.unpack(results) for port in self.output_ports]
+
+    def run_tensors(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
         values = []
         for name, dtype in self.inputs:
             value = feed[name]

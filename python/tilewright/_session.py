@@ -83,6 +83,7 @@ class InferenceSession:
         if has_providers and self._skipped:
             warnings.warn(f"running on {self._device}, after skipping {self._skipped.strip()}", stacklevel=2)
         self._input_names = frozenset(each.name for each in self._interface.inputs)
+        self._absent = {each.name: None for each in self._interface.inputs if each.is_optional}
         self._output_positions = {
             each.name: position for position, each in enumerate(self._interface.outputs)
         }
@@ -194,6 +195,8 @@ class InferenceSession:
 
     def _run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
         program = self._program
+        if self._absent:
+            feed = {**self._absent, **feed}
         if program and feed.keys() == self._input_names:
             try:
                 return program.run(feed, stays_on_device, stop)

@@ -16,8 +16,9 @@ from typing import Any
 
 from ._compile import CompileOptions, invoke_compiler, paths, shape_text
 from ._error import Error, Remedy
-from ._metadata import Interface
+from ._metadata import Declaration, Interface
 from ._program import Feed, Program, Settings
+from ._sequences import items_of
 from ._source import Source
 from ._tensors import shape_of, to_array
 
@@ -52,7 +53,7 @@ def separations_for(program: Program, feed: Feed) -> tuple[Separation, ...]:
     dims = program.descriptor["dims"]
     names: dict[str, dict[int, str]] = {}
     taken, found = set(dims), []
-    for tensor in program.descriptor["inputs"]:
+    for tensor in (port.tensors[0] for port in program.input_ports if port.is_tensor):
         sizes = shape_of(tensor["name"], feed[tensor["name"]])
         if len(sizes) != len(tensor["shape"]):
             return ()
@@ -67,6 +68,22 @@ def separations_for(program: Program, feed: Feed) -> tuple[Separation, ...]:
                 bounds = dims[dim]["min"], dims[dim]["max"]
                 found.append(Separation(tensor["name"], len(sizes), axis, by_size[size], bounds))
     return tuple(found)
+
+
+def compound_shape_options(declared: Declaration, value: Any, fixes_sizes: bool) -> list[tuple[str, str]]:
+    """The rank of the tensors in a sequence or an optional, and if asked, the sizes that they share."""
+    items = [] if value is None else items_of(declared.name, value) if declared.is_sequence else [value]
+    shapes = [shape_of(declared.name, item) for item in items]
+    if not shapes:
+        return [] if declared.shape is not None else [(declared.name, "?")]
+    axes = declared.shape if declared.shape is not None else (None,) * len(shapes[0])
+    if any(len(shape) != len(axes) for shape in shapes):
+        return []
+    sizes = [
+        own[0] if fixes_sizes and not isinstance(axis, int) and len(set(own)) == 1 else None
+        for axis, *own in zip(axes, *shapes, strict=True)
+    ]
+    return [(declared.name, shape_text(sizes))]
 
 
 class Specializer:
@@ -123,6 +140,9 @@ class Specializer:
         shapes = []
         for name, declared in self.inputs.items():
             if name in consts or not (needs.shapes or name in needs.ranks):
+                continue
+            if declared.is_sequence or declared.is_optional:
+                shapes += compound_shape_options(declared, feed[name], needs.shapes)
                 continue
             sizes = shape_of(name, feed[name])
             # A size that the model fixes is left for the run to check.

@@ -20,6 +20,7 @@ from ._compile import (
 )
 from ._error import Error
 from ._program import check_seed
+from ._sequences import is_list_of_arrays
 
 
 class ToolOptions(CompileOptions, total=False):
@@ -105,13 +106,22 @@ class Tuning(TypedDict):
     ratio: float | None
 
 
+def as_values(values: Mapping[str, Any]) -> tuple[object, ...]:
+    """Each is its name, its form (0 for a tensor, 1 for a list, 2 for None), and its tensors."""
+    encoded = []
+    for name, value in values.items():
+        form, items = (2, []) if value is None else (1, value) if is_list_of_arrays(value) else (0, [value])
+        encoded.append((name, form, tuple(as_tensors({name: item})[0] for item in items)))
+    return tuple(encoded)
+
+
 def request_for(
     model: Model, options: ToolOptions, expected: Mapping[str, Any] | None = None
 ) -> "_native.Request":
     rest: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     devices, threads, seed = strings(rest.pop("device", "auto")), rest.pop("threads", 0), rest.pop("seed", 0)
     check_seed(seed)
-    tensors = as_tensors(rest.pop("inputs", {})), as_tensors(expected or {})
+    tensors = as_values(rest.pop("inputs", {})), as_values(expected or {})
     compile_keyword = next((key for key in rest if key not in ("dims", "shapes")), None)
     target = rest.pop("target", None)
     session = ",".join(devices), threads, seed, *tensors, compile_keyword

@@ -11,6 +11,7 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 from ._compile import CompileOptions
 from ._error import Error
 from ._options import is_usable
+from ._sequences import is_list_of_arrays
 from ._session import InferenceSession
 
 __all__ = [
@@ -22,6 +23,15 @@ __all__ = [
     "run_node",
     "supports_device",
 ]
+
+
+def type_of(value: Any) -> onnx.TypeProto:
+    if value is None:
+        return helper.make_optional_type_proto(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, []))
+    if isinstance(value, list):
+        element = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else onnx.TensorProto.FLOAT
+        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
 
 
 class TilewrightRep(BackendRep):
@@ -66,11 +76,11 @@ class TilewrightBackend(Backend):
             if len(inputs) != len(names):
                 raise Error(f"the node has {len(names)} input(s), but {len(inputs)} were given")
             inputs = dict(zip(names, inputs, strict=True))
-        arrays = {name: np.asarray(value) for name, value in inputs.items()}
-        declared = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-            for name, array in arrays.items()
-        ]
+        arrays = {
+            name: value if value is None or is_list_of_arrays(value) else np.asarray(value)
+            for name, value in inputs.items()
+        }
+        declared = [helper.make_value_info(name, type_of(value)) for name, value in arrays.items()]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         opset = helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
         model = helper.make_model(helper.make_graph([node], "node", declared, outputs), opset_imports=[opset])

@@ -42,6 +42,13 @@ def load(name):
     return onnx.ModelProto.FromString(cases()[name].model.SerializeToString())
 
 
+def element_type(declared):
+    """Of a tensor, or of the tensors in a sequence or an optional."""
+    kind = declared.WhichOneof("value")
+    is_holder = kind in ("sequence_type", "optional_type")
+    return element_type(getattr(declared, kind).elem_type) if is_holder else declared.tensor_type.elem_type
+
+
 def is_eligible(name):
     """In the default domain, without NEWER_OPS, and with tensors of these types for inputs and outputs."""
     graph = load(name).graph
@@ -50,7 +57,7 @@ def is_eligible(name):
         node.domain in ("", "ai.onnx", "ai.onnx.preview") and node.op_type not in NEWER_OPS
         for node in graph.node
     )
-    return has_known_ops and all(value.type.tensor_type.elem_type in TYPES for value in values)
+    return has_known_ops and all(element_type(value.type) in TYPES for value in values)
 
 
 @functools.cache
@@ -59,6 +66,8 @@ def eligible_names():
 
 
 def as_array(tensor):
+    if tensor is None or isinstance(tensor, list):
+        return tensor and list(map(as_array, tensor))
     return numpy_helper.to_array(tensor) if isinstance(tensor, TensorProto) else np.asarray(tensor)
 
 
@@ -76,6 +85,17 @@ def assert_close(name, actual, expected):
     np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, case.atol)
 
 
+def check_value(name, actual, wanted):
+    assert type(actual) is type(wanted)
+    if isinstance(wanted, list):
+        for pair in zip(actual, wanted, strict=True):
+            check_value(name, *pair)
+    elif wanted is not None:
+        assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype)
+        if name not in RANDOM:
+            assert_close(name, actual, wanted)
+
+
 def check_case(name, device):
     model = load(name)
     inputs, expected = read_tensors(name)
@@ -88,9 +108,7 @@ def check_case(name, device):
     if name in DISPUTED:
         expected = [SPECIFIED[name.split("_")[1]](model, *inputs).astype(expected[0].dtype)]
     for actual, wanted in zip(results, expected, strict=True):
-        assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype)
-        if name not in RANDOM:
-            assert_close(name, actual, wanted)
+        check_value(name, actual, wanted)
 
 
 def inverse_transform(_, x, axis=1):
@@ -150,7 +168,7 @@ def test_cases(device_name, batch):
 def test_the_lists_keep_the_count_honest():
     eligible = set(eligible_names())
     listed = [*REFUSED, *RANDOM, *DISPUTED]
-    assert len(eligible) == 2135
+    assert len(eligible) == 2164
     assert eligible >= set(listed)
     assert len(listed) <= 0.05 * len(eligible)
 

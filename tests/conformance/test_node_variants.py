@@ -18,8 +18,12 @@ pytestmark = [pytest.mark.full, pytest.mark.usefixtures("cpu_compiler")]
 def cases_by_op():
     found = {}
     for name in eligible_names():
-        nodes = load(name).graph.node
-        if len(nodes) == 1 and name not in REFUSED | RANDOM | DISPUTED:
+        graph = load(name).graph
+        nodes, has_only_tensors = (
+            graph.node,
+            all(x.type.HasField("tensor_type") for x in [*graph.input, *graph.output]),
+        )
+        if len(nodes) == 1 and has_only_tensors and name not in REFUSED | RANDOM | DISPUTED:
             found.setdefault(nodes[0].op_type, []).append(name)
     return found
 

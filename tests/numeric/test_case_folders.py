@@ -12,11 +12,8 @@ EXTRA_CASES = Path(os.environ.get("TILEWRIGHT_CASES", ROOT.parent / "shared" / "
 # These need what is not imported, and must be refused with these words.
 REFUSED = {
     "if_squeeze_dynamic_axis": "a rank depends on",
-    "optional_bound_given": "unsupported op",
     "simplified_layer_norm": "unsupported op",
     "squeeze_all_dynamic_batch": "its rank depends on",
-    "stack_through_sequence": "unsupported op",
-    "unbind_through_sequence": "unsupported op",
 }
 
 

@@ -69,6 +69,7 @@ static void run_model(arguments *given) {
   if (path && has_extension(path, ".npy") && output_count != 1)
     usage_fail(given, "the model has %d outputs and a .npy file holds one; use a .npz file", output_count);
   tensor_list inputs = read_inputs(&started, argument_values(given, "--input"));
+  leave_out_optionals(&started, &inputs);
   const char *missing = list_inputs(given->pool, &inputs, true);
   if (*missing)
     arena_fail(given->pool, TW_BAD_INPUT, "missing input %s; give each with --input NAME=FILE", missing);

@@ -1,8 +1,10 @@
 #include "tools/cli/wording.h"
 
+#include "midend/ir/value_kind.h"
 #include "runtime/dtype.h"
 #include "runtime/introspect.h"
 #include "support/hash_map.h"
+#include "tools/model/ports.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,9 +16,8 @@ const char *describe_bytes(arena *pool, double bytes) {
   return arena_format(pool, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
 }
 
-static void print_tensors(const model *opened, const char *role, const model_tensor *tensors,
-                          uint32_t count) {
-  for (const model_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
+static void print_port(const model *opened, const char *role, const port *p) {
+  for (const model_tensor *tensor = p->tensors; tensor <= p->tensors + p->is_sequence; tensor++) {
     printf("  %-6s %s: %s [", role, tensor->name, tensor_dtype_name(tensor->dtype));
     for (uint32_t i = 0; i < tensor->axes.count; i++) {
       const int64_t axis = tensor->axes.at[i];
@@ -26,7 +27,8 @@ static void print_tensors(const model *opened, const char *role, const model_ten
       else
         printf("%s", axis == AXIS_UNKNOWN ? "?" : opened->interface.dims[-1 - axis].name);
     }
-    printf("]\n");
+    const value_kind kind = p->is_sequence * VALUE_SEQUENCE | p->is_optional * VALUE_OPTIONAL;
+    printf("]%s\n", value_kind_remark(kind, tensor > p->tensors));
   }
 }
 
@@ -43,8 +45,9 @@ static uint32_t count_kernels(const model *opened, size_t target) {
 
 void model_print(const model *opened) {
   const model_interface *own = &opened->interface;
-  print_tensors(opened, "input", own->inputs, own->input_count);
-  print_tensors(opened, "output", own->outputs, own->output_count);
+  const port_list inputs = input_ports(opened), outputs = output_ports(opened);
+  VEC_FOR_EACH (p, &inputs) print_port(opened, "input", p);
+  VEC_FOR_EACH (p, &outputs) print_port(opened, "output", p);
   for (const model_dim *dim = own->dims; dim < own->dims + own->dim_count; dim++)
     printf(dim->max == INT64_MAX ? "  dim    %s: %" PRId64 " or more\n"
                                  : "  dim    %s: %" PRId64 "..%" PRId64 "\n",

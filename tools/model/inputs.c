@@ -39,6 +39,14 @@ size_t find_input(arena *pool, const tensor_list *inputs, const char *name, cons
              list_inputs(pool, inputs, false), suggest_name(pool, name, names, inputs->count));
 }
 
+const port *find_input_port(arena *pool, const tensor_list *inputs, const port_list *ports,
+                            const char *name) {
+  find_input(pool, inputs, name, "");
+  const port *found = find_port(ports, name);
+  if (!found) arena_fail(pool, TW_BAD_INPUT, "'%s' is part of a sequence; give that as a whole", name);
+  return found;
+}
+
 /* These are the types that NumPy picks when nobody chooses one. */
 static bool convert(arena *pool, tw_tensor *tensor, int32_t wanted) {
   size_t count = tensor_element_count(tensor);
@@ -71,6 +79,21 @@ bool set_input(const model *opened, tensor_list *inputs, size_t position, tw_ten
   return held != wanted;
 }
 
+int32_t set_port(const model *opened, tensor_list *inputs, const port *p, const port_value *value,
+                 const char *source) {
+  const tensor_list tensors = pack_value(opened->pool, p, value, source);
+  if (p->is_sequence) set_input(opened, inputs, p->position + 1, tensors.items[1].tensor, source);
+  const tw_tensor first = tensors.items[0].tensor;
+  return set_input(opened, inputs, p->position, first, source) ? first.dtype : 0;
+}
+
+void leave_out_optionals(const model *opened, tensor_list *inputs) {
+  const port_list ports = input_ports(opened);
+  VEC_FOR_EACH (p, &ports)
+    if (p->is_optional && port_is_blank(inputs, p))
+      set_port(opened, inputs, p, &(port_value){.form = GIVEN_NOTHING}, "");
+}
+
 void expect_output(const model *opened, tensor_list *expected, const char *name, tw_tensor tensor,
                    const char *source) {
   const model_tensor *output = opened->interface.outputs, *end = output + opened->interface.output_count;
@@ -81,4 +104,13 @@ void expect_output(const model *opened, tensor_list *expected, const char *name,
     arena_fail(opened->pool, TW_BAD_INPUT, "output '%s' is %s, but %s holds %s", name,
                tensor_dtype_name(output->dtype), source, tensor_dtype_name(tensor.dtype));
   VEC_PUSH(opened->pool, expected, (named_tensor){name, tensor});
+}
+
+void expect_value(const model *opened, tensor_list *expected, const char *name, const port_value *value,
+                  const char *source) {
+  const port_list ports = output_ports(opened);
+  const port *p = find_port(&ports, name);
+  if (!p) arena_fail(opened->pool, TW_BAD_INPUT, "the model has no output '%s'", name);
+  const tensor_list tensors = pack_value(opened->pool, p, value, source);
+  VEC_FOR_EACH (each, &tensors) expect_output(opened, expected, each->name, each->tensor, source);
 }

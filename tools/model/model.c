@@ -64,6 +64,7 @@ static model adopt(arena *pool, const model_request *request, tw_module *module)
                  .request = *request,
                  .module = module,
                  .interface = own,
+                 .descriptor = descriptor,
                  .targets = json_member(descriptor, "targets")};
 }
 

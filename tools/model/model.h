@@ -30,7 +30,7 @@ typedef struct model {
   tw_module *module;
   /* The module's, with the names in UTF-8. Outputs have axes too, which may be AXIS_UNKNOWN. */
   model_interface interface;
-  const cJSON *targets; /* from the descriptor */
+  const cJSON *descriptor, *targets; /* the second is in the first */
   tw_session *session;
   tw_tensor *fed, *results; /* one per input, and one per output */
   bool is_precompiled, has_seeded_inputs;

@@ -8,7 +8,13 @@
 #include <math.h>
 #include <string.h>
 
-enum { TYPICAL_BATCH = 1, TYPICAL_LENGTH = 128, TYPICAL_IMAGE_SIDE = 224, CODE_STEPS = 64 };
+enum {
+  TYPICAL_BATCH = 1,
+  TYPICAL_LENGTH = 128,
+  TYPICAL_IMAGE_SIDE = 224,
+  TYPICAL_ITEMS = 4,
+  CODE_STEPS = 64
+};
 
 /* `sizes` has one for each dimension, which is negative until it is bound. Returns the size of the axis. */
 static int64_t bind_size(int64_t *sizes, int64_t axis, int64_t size) {
@@ -129,6 +135,26 @@ static void make_up_each(model *opened, int64_t *sizes, tensor_list *inputs, boo
   }
 }
 
+/* Items of one shape, which suits the most models. They are vectors if the model gives no rank. */
+static void make_up_sequence(model *opened, tensor_list *inputs, const port *p) {
+  named_tensor item = {p->tensors->name, {.dtype = p->tensors->dtype}};
+  const int rank = p->item_shape ? cJSON_GetArraySize(p->item_shape) : 1;
+  for (int axis = 0; axis < rank && axis < TW_MAX_RANK; axis++) {
+    const double size = cJSON_GetNumberValue(cJSON_GetArrayItem(p->item_shape, axis));
+    item.tensor.shape[item.tensor.rank++] =
+        size >= 0 && size < 0x1p62 ? (int64_t)size : typical_size(axis, rank);
+  }
+  port_value value = {.form = GIVEN_LIST};
+  for (size_t i = 0; i < TYPICAL_ITEMS; i++) {
+    item.tensor.data =
+        arena_alloc(opened->pool, tensor_checked_size(opened->pool, item.name, &item.tensor), 1);
+    fill(&item, (p->position + 1) * TYPICAL_ITEMS + i);
+    VEC_PUSH(opened->pool, &value.items, item);
+  }
+  set_port(opened, inputs, p, &value, "");
+  opened->has_seeded_inputs = true;
+}
+
 void make_up_inputs(model *opened, tensor_list *inputs) {
   int64_t *sizes = ARENA_NEW(opened->pool, int64_t, opened->interface.dim_count);
   for (uint32_t i = 0; i < opened->interface.dim_count; i++) sizes[i] = -1;
@@ -137,6 +163,9 @@ void make_up_inputs(model *opened, tensor_list *inputs) {
     for (size_t i = 0; i < options->dim_count; i++) bind_dim_option(opened, sizes, options->dims[i]);
     for (size_t i = 0; i < options->shape_count; i++) bind_shape_option(opened, sizes, options->shapes[i]);
   }
+  const port_list ports = input_ports(opened);
+  VEC_FOR_EACH (p, &ports)
+    if (p->is_sequence && port_is_blank(inputs, p)) make_up_sequence(opened, inputs, p);
   for (size_t i = 0; i < inputs->count; i++) {
     const tw_tensor *tensor = &inputs->items[i].tensor;
     const word_list axes = opened->interface.inputs[i].axes;

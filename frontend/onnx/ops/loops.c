@@ -1,6 +1,6 @@
 /* Loop and Scan. */
 #include "frontend/onnx/node.h"
-#include "frontend/tensor/loop.h"
+#include "frontend/tensor/compound.h"
 
 #include <string.h>
 
@@ -65,7 +65,7 @@ static value **run_body(builder *t, node *n, const body *b, loop plan) {
     if (b->is_carried[i]) initial[plan.carried_count++] = b->initial[i];
   plan.initial = initial;
   plan.stacked_count = stacked_count(n, b);
-  value **results = compute_loop(t, &plan);
+  value **results = compute_loop_of_any_values(t, &plan);
   value **outputs = ARENA_NEW(t->pool, value *, (size_t)(b->state_count + plan.stacked_count));
   for (int i = 0, at = 0; i < b->state_count + plan.stacked_count; i++)
     outputs[i] = i >= b->state_count || b->is_carried[i] ? results[at++] : b->initial[i];
@@ -182,6 +182,7 @@ static void batch_iteration(iteration *step, void *state) {
                  "a length is past the end of the sequence");
   }
   value **outputs = run_scan(t, n, &item);
+  for (int i = 0; i < n->output_count; i++) value_expect_kind(t, outputs[i], VALUE_TENSOR, "a state");
   for (int i = 0; i < n->output_count; i++)
     step->results[i] = i < item.body.state_count ? outputs[i] : padded_to(t, outputs[i], whole->length);
 }

@@ -1,4 +1,6 @@
 /* Ops that cut tensors apart, join them or surround them. */
+#include "frontend/onnx/ops/slicing.h"
+
 #include "frontend/onnx/node.h"
 
 /* No axis is this long, so exporters' "to the end" markers need no symbolic clamp. */
@@ -133,10 +135,24 @@ value *import_slice(builder *t, node *n) {
 }
 
 /* From opset 18 on, the last of equal parts may be short. */
-static const expr *even_part(builder *t, node *n, const expr *total, const expr *offset, int position) {
-  if (n->opset < 18) return size_divide_evenly(t, total, size_of(t, n->output_count), "the axis");
-  const expr *part = expr_ceil_div_int(total, n->output_count), *rest = expr_sub(total, offset);
-  return position == n->output_count - 1 ? rest : part;
+static size_list even_parts(builder *t, node *n, const expr *total) {
+  const int count = n->output_count;
+  const expr **sizes = ARENA_NEW(t->pool, const expr *, (size_t)count);
+  const expr *part = n->opset < 18 ? size_divide_evenly(t, total, size_of(t, count), "the axis")
+                                   : expr_ceil_div_int(total, count);
+  for (int i = 0; i < count; i++) sizes[i] = part;
+  if (n->opset >= 18) sizes[count - 1] = expr_sub(total, expr_mul_int(part, count - 1));
+  return (size_list){count, sizes};
+}
+
+void value_split(builder *t, value *x, int axis, size_list sizes, value **out_parts) {
+  const expr *offset = size_of(t, 0), *sum = offset;
+  for (int i = 0; i < sizes.count; i++) sum = size_sum(sum, sizes.at[i]);
+  size_require_equal(t, sum, x->shape.at[axis], "the sum of the parts and the axis");
+  for (int i = 0; i < sizes.count; i++) {
+    out_parts[i] = value_part(t, x, axis, offset, size_require_valid(t, sizes.at[i]));
+    offset = size_sum(offset, sizes.at[i]);
+  }
 }
 
 value *import_split(builder *t, node *n) {
@@ -147,15 +163,9 @@ value *import_split(builder *t, node *n) {
   if ((listed_count > 0 && listed_count != n->output_count) ||
       node_int(n, "num_outputs", n->output_count) != n->output_count)
     op_fail(t, "it has %d outputs, which is not the number of its parts", n->output_count);
-  size_list sizes = listed_count ? node_sizes(n, node_list(n, listed, n->output_count)) : (size_list){0};
-  const expr *total = x->shape.at[axis], *offset = size_of(t, 0), *sum = offset;
-  for (int i = 0; i < sizes.count; i++) sum = size_sum(sum, sizes.at[i]);
-  if (sizes.count) size_require_equal(t, sum, total, "the sum of the parts and the axis");
-  for (int i = 0; i < n->output_count; i++) {
-    const expr *length = size_require_valid(t, sizes.count ? sizes.at[i] : even_part(t, n, total, offset, i));
-    n->outputs[i] = value_part(t, x, axis, offset, length);
-    offset = size_sum(offset, length);
-  }
+  size_list sizes = listed_count ? node_sizes(n, node_list(n, listed, n->output_count))
+                                 : even_parts(t, n, x->shape.at[axis]);
+  value_split(t, x, axis, sizes, n->outputs);
   return n->outputs[0];
 }
 

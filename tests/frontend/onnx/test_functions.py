@@ -103,12 +103,12 @@ def test_recursion_is_refused(cpu_compiler):
 
 def test_unsupported_ops_are_listed_from_functions_and_subgraphs(cpu_compiler):
     choice = branches(
-        node("Optional", "a", "t", name="wrap"), node("Adam", "a", "t", domain="training", name="step")
+        node("StringSplit", "a", "t", name="wrap"), node("Adam", "a", "t", domain="training", name="step")
     )
     g = Graph()
     y = g.op("Choose", g.given(X), np.array(True), domain="local", name="first")
-    g.output(g.op("SequenceAt", g.op("Choose", y, np.array(False), domain="local"), 0, name="last"))
+    g.output(g.op("StringConcat", g.op("Choose", y, np.array(False), domain="local"), 0, name="last"))
     message = cpu_compiler.error(model_of(g, function("Choose", [choice], inputs="ac")))
-    assert "Optional (2 nodes, such as 'first/wrap')" in message
+    assert "StringSplit (2 nodes, such as 'first/wrap')" in message
     assert "training.Adam (2 nodes, such as 'first/step')" in message
-    assert "SequenceAt (1 node, 'last')" in message
+    assert "StringConcat (1 node, 'last')" in message

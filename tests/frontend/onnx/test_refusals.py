@@ -7,12 +7,12 @@ from onnx import TensorProto
 
 def test_every_unsupported_op_is_listed(cpu_compiler):
     g = Graph()
-    x = g.op("SequenceLength", g.op("SequenceLength", g.input("x", [4]), name="first"))
+    x = g.op("RegexFullMatch", g.op("RegexFullMatch", g.input("x", [4]), name="first"))
     g.output(
         g.op("StringNormalizer", g.op("Tokenizer", x, domain="com.microsoft", name="words"), name="last")
     )
     message = cpu_compiler.error(g)
-    assert "SequenceLength (2 nodes, such as 'first')" in message
+    assert "RegexFullMatch (2 nodes, such as 'first')" in message
     assert "com.microsoft.Tokenizer (1 node, 'words')" in message
     assert "StringNormalizer (1 node, 'last')" in message
 
