@@ -89,6 +89,16 @@ def test_only_accuracy_level_4_permits_int8(cpu_compiler, level):
     cpu_compiler.check(g, atol=abs(x).max() / 254 * abs(dense).sum(1).max() if level == 4 else 1e-5)
 
 
+@pytest.mark.parametrize("kind", [0, 1], ids=["fp4", "nf4"])
+def test_weights_of_bitsandbytes(compiler, kind):
+    g = PeerGraph()
+    for columns, depth in [(7, 37), (256, 512)]:
+        count = columns * depth
+        operands = g.given(normal(2, 3, depth)), codes(-(-count // 2)), scales(-(-count // 32))
+        g.output(contrib(g, "MatMulBnb4", *operands, N=columns, K=depth, block_size=32, quant_type=kind))
+    assert compiler.check(g).descriptor()["targets"][0]["weight_bytes"] < 256 * 512
+
+
 def test_a_tied_embedding_is_one_constant(cpu_compiler):
     weights, scale, zero, attributes = packed_weights(37, 96, 4, 32)
     g = PeerGraph()
