@@ -33,10 +33,8 @@ class Settings:
 
 
 def declaration_of(port: Port) -> Declaration:
-    first = port.tensors[0]
-    shape = None if port.is_sequence else tuple(first["shape"][port.is_optional :])
-    dtype = np.dtype(first["dtype"])
-    return Declaration(port.name, TYPE_NUMBERS[dtype], shape, port.is_sequence, port.is_optional)
+    shape = None if port.is_sequence else tuple(port.tensors[0]["shape"][port.is_optional :])
+    return Declaration(port.name, TYPE_NUMBERS[port.dtype], shape, port.is_sequence, port.is_optional)
 
 
 class Program:
@@ -46,7 +44,8 @@ class Program:
         self.input_ports, self.output_ports = (
             find_ports(self.descriptor[key]) for key in ("inputs", "outputs")
         )
-        self.has_only_tensors = all(port.is_tensor for port in self.input_ports + self.output_ports)
+        self.compound_inputs = [port for port in self.input_ports if not port.is_tensor]
+        self.gives_only_tensors = all(port.is_tensor for port in self.output_ports)
         output_types = tuple(np.dtype(each["dtype"]) for each in self.descriptor["outputs"])
         seed = -1 if settings.seed is None else settings.seed
         self.runner = _native.Runner(
@@ -58,13 +57,16 @@ class Program:
         return Interface([*map(declaration_of, self.input_ports)], [*map(declaration_of, self.output_ports)])
 
     def run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
-        if self.has_only_tensors:
-            return self.run_tensors(feed, stays_on_device, stop)
-        tensors: dict[str, Any] = {}
-        for port in self.input_ports:
-            values = [feed[port.name]] if port.is_tensor else port.pack(feed[port.name])
-            tensors.update(zip((each["name"] for each in port.tensors), values, strict=True))
-        results = iter(self.run_tensors(tensors, stays_on_device, stop))
+        if self.compound_inputs:
+            feed = dict(feed)
+            for port in self.compound_inputs:
+                feed.update(
+                    zip((each["name"] for each in port.tensors), port.pack(feed[port.name]), strict=True)
+                )
+        outputs = self.run_tensors(feed, stays_on_device, stop)
+        if self.gives_only_tensors:
+            return outputs
+        results = iter(outputs)
         return [port.unpack(results) for port in self.output_ports]
 
     def run_tensors(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:

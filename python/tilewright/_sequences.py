@@ -1,8 +1,8 @@
 """Lists and None, to and from the plain tensors that a module has in their place."""
 
+import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,45 +12,35 @@ from ._error import Error
 from ._tensors import DeviceTensor, to_array
 
 
-@dataclass(frozen=True)
 class Port:
     """An input or an output of the model, with the descriptor's entries for its one or two tensors."""
 
-    tensors: list[dict[str, Any]]
-
-    @property
-    def name(self) -> str:
-        return str(self.tensors[0]["name"])
-
-    @property
-    def is_sequence(self) -> bool:
-        return len(self.tensors) == 2
-
-    @property
-    def is_optional(self) -> bool:
-        return bool(self.tensors[0].get("optional"))
-
-    @property
-    def is_tensor(self) -> bool:
-        return not (self.is_sequence or self.is_optional)
+    def __init__(self, tensors: list[dict[str, Any]]) -> None:
+        self.tensors = tensors
+        self.name: str = tensors[0]["name"]
+        self.dtype: np.dtype[Any] = np.dtype(tensors[0]["dtype"])
+        self.is_sequence, self.is_optional = len(tensors) == 2, bool(tensors[0].get("optional"))
+        self.is_tensor = not (self.is_sequence or self.is_optional)
 
     def pack(self, value: Any) -> list[NDArray[Any]]:
-        dtype = np.dtype(self.tensors[0]["dtype"])
         if value is None and self.is_optional:
             return [
                 np.empty([size if isinstance(size, int) else 0 for size in each["shape"]], each["dtype"])
                 for each in self.tensors
             ]
-        arrays = self.pack_items(value, dtype) if self.is_sequence else [to_array(self.name, value, dtype)]
+        arrays = self.pack_items(value) if self.is_sequence else [to_array(self.name, value, self.dtype)]
         if not self.is_optional:
             return arrays
         if arrays[0].ndim != (rank := len(self.tensors[0]["shape"]) - 1):
             raise Error(f"input '{self.name}' has rank {arrays[0].ndim}, but the model takes rank {rank}")
         return [array[None] for array in arrays]
 
-    def pack_items(self, value: Any, dtype: np.dtype[Any]) -> list[NDArray[Any]]:
+    def pack_items(self, value: Any) -> list[NDArray[Any]]:
         items = [
-            to_array(f"{self.name}[{i}]", item, dtype) for i, item in enumerate(items_of(self.name, value))
+            item
+            if type(item) is np.ndarray and item.dtype is self.dtype
+            else to_array(f"{self.name}[{i}]", item, self.dtype)
+            for i, item in enumerate(items_of(self.name, value))
         ]
         rank = self.tensors[1]["shape"][-1]
         if not isinstance(rank, int):
@@ -60,15 +50,16 @@ class Port:
                 f"input '{self.name}' has an item of rank {min(other)}, but the model takes rank {rank}"
             )
         shapes = np.array([item.shape + (-1,) * (rank - item.ndim) for item in items], np.int64)
-        elements = np.concatenate(items, axis=None) if items else np.empty(0, dtype)
+        elements = np.concatenate(items, axis=None) if items else np.empty(0, self.dtype)
         return [elements, shapes.reshape(len(items), rank)]
 
     def unpack(self, results: Iterator[Any]) -> Any:
         """The items of a list are views of one array."""
         if self.is_tensor:
             return next(results)
-        arrays = [next(results) for _ in self.tensors]
-        arrays = [each.numpy() if isinstance(each, DeviceTensor) else each for each in arrays]
+        arrays = [next(results), next(results)] if self.is_sequence else [next(results)]
+        if isinstance(arrays[0], DeviceTensor):
+            arrays = [each.numpy() for each in arrays]
         if self.is_optional:
             if not len(arrays[0]):
                 return None
@@ -88,13 +79,14 @@ def items_of(name: str, value: Any) -> list[Any] | tuple[Any, ...]:
 
 
 def split_items(elements: NDArray[Any], shapes: NDArray[Any]) -> list[NDArray[Any]]:
-    if shapes.size and shapes.min() >= 0 and (shapes == shapes[0]).all():
-        return list(elements.reshape(len(shapes), *shapes[0]))
-    items, end = [], 0
-    for row in shapes.tolist():
-        shape = [size for size in row if size >= 0]
-        start, end = end, end + math.prod(shape)
-        items.append(elements[start:end].reshape(shape))
+    items: list[NDArray[Any]] = []
+    end = 0
+    for row, run in itertools.groupby(shapes.tolist()):
+        shape, count = row[: row.index(-1)] if -1 in row else row, len(list(run))
+        start, end = end, end + count * math.prod(shape)
+        stack = elements[start:end].reshape(count, *shape)
+        for i in range(count):  # indexed, since iterating would give scalars in place of arrays
+            items.append(stack[i, ...])
     return items
 
 

@@ -88,7 +88,9 @@ def test_a_list_grows_in_a_loop_that_reads_it(compiler, is_ragged):
 
     items = repeat(g, g.input("count", [], I64), guarded, (g.op("SequenceConstruct", x), LIST))
     g.output(items, g.op("ConcatFromSequence", items, axis=1))
-    check_values(compiler, g, {"count": I64(0)}, {"count": I64(8)})
+    module = check_values(compiler, g, {"count": I64(0)}, {"count": I64(8)})
+    flags = "--input", module.path.with_suffix(".in.npz"), "--device", compiler.device.name
+    tilewright("verify", module.path, *flags, environment=compiler.device.environment)
 
 
 @pytest.mark.parametrize("is_ragged", [False, True])
@@ -130,6 +132,12 @@ def test_appending_never_copies_the_list(cpu_compiler, is_ragged):
     assert all("offset" in line or "appends" in line for line in moves)
     (result,) = module.run({"x": np.zeros(4, np.float32), "count": I64(5000)}).values()
     assert result.shape == (4 + 5000 * (3 if is_ragged else 8),)
+
+
+def test_unbind_as_pytorch_writes_it(cpu_compiler):
+    g = PeerGraph()
+    g.output(g.op("SplitToSequence", g.given(normal(2, 3), [2, "n"]), 1, axis=1, keepdims=0))
+    check_values(cpu_compiler, g)
 
 
 def test_a_counted_loop_gives_a_list_of_known_length(cpu_compiler):

@@ -80,15 +80,17 @@ static int64_t count_attended_tokens(const tensor_list *inputs) {
 }
 
 static int64_t typical_size(int axis, int rank) {
-  return axis == 0 ? TYPICAL_BATCH : rank == 4 && axis >= 2 ? TYPICAL_IMAGE_SIDE : TYPICAL_LENGTH;
+  return axis <= 0 ? TYPICAL_BATCH : rank == 4 && axis >= 2 ? TYPICAL_IMAGE_SIDE : TYPICAL_LENGTH;
 }
 
 /* `last_size` is the guess for the last axis, unless it is 0. */
-static void choose_shape(const model *opened, int64_t *sizes, word_list axes, int64_t last_size,
+static void choose_shape(const model *opened, int64_t *sizes, const port *p, int64_t last_size,
                          tw_tensor *tensor) {
+  const word_list axes = p->tensors->axes;
   const int rank = tensor->rank = (int)axes.count;
   for (int i = 0; i < rank; i++) {
-    int64_t guess = last_size && i == rank - 1 ? last_size : typical_size(i, rank);
+    int64_t guess =
+        last_size && i == rank - 1 ? last_size : typical_size(i - p->is_optional, rank - p->is_optional);
     const model_dim *dim = axes.at[i] < 0 ? &opened->interface.dims[-1 - axes.at[i]] : NULL;
     if (dim) guess = guess < dim->min ? dim->min : guess > dim->max ? dim->max : guess;
     tensor->shape[i] = bind_size(sizes, axes.at[i], guess);
@@ -121,16 +123,20 @@ static void fill(named_tensor *input, uint64_t state) {
   }
 }
 
-static void make_up_each(model *opened, int64_t *sizes, tensor_list *inputs, bool takes_masks) {
+static void make_up_each(model *opened, int64_t *sizes, const port_list *ports, tensor_list *inputs,
+                         bool takes_masks) {
   const int64_t attended = takes_masks ? count_attended_tokens(inputs) : 0;
-  for (size_t i = 0; i < inputs->count; i++) {
-    named_tensor *input = &inputs->items[i];
+  VEC_FOR_EACH (p, ports) {
+    named_tensor *input = &inputs->items[p->position];
+    if (p->is_sequence && !(input->tensor.dtype && input[1].tensor.dtype))
+      arena_fail(opened->pool, TW_BAD_INPUT, "the sequence '%s' needs both its elements and its shapes",
+                 input->name);
     if (input->tensor.dtype || is_mask(input) != takes_masks) continue;
-    input->tensor.dtype = opened->interface.inputs[i].dtype;
-    choose_shape(opened, sizes, opened->interface.inputs[i].axes, attended, &input->tensor);
+    input->tensor.dtype = p->tensors->dtype;
+    choose_shape(opened, sizes, p, attended, &input->tensor);
     input->tensor.data =
         arena_alloc(opened->pool, tensor_checked_size(opened->pool, input->name, &input->tensor), 1);
-    fill(input, i + 1);
+    fill(input, p->position + 1);
     opened->has_seeded_inputs = true;
   }
 }
@@ -172,6 +178,6 @@ void make_up_inputs(model *opened, tensor_list *inputs) {
     for (int axis = 0; axis < tensor->rank && axis < (int)axes.count; axis++)
       bind_size(sizes, axes.at[axis], tensor->shape[axis]);
   }
-  make_up_each(opened, sizes, inputs, false);
-  make_up_each(opened, sizes, inputs, true); /* a mask takes its sizes from the rest */
+  make_up_each(opened, sizes, &ports, inputs, false);
+  make_up_each(opened, sizes, &ports, inputs, true); /* a mask takes its sizes from the rest */
 }

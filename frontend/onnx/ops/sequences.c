@@ -53,9 +53,10 @@ value *import_split_to_sequence(builder *t, node *n) {
   value *x = n->inputs[0], *split = node_optional_input(n, 1);
   int axis = node_axis_of(n, x, 0);
   bool keeps_axis = node_int(n, "keepdims", 1);
-  if (!split && !keeps_axis) return sequence_of_segment(t, segment_of_stack(t, x, axis));
   if (!split || !split->shape.count) {
     const expr *chunk = split ? node_size(n, split) : size_of(t, 1);
+    /* The specification ignores keepdims beside a split, but this is how PyTorch writes unbind. */
+    if (!keeps_axis && expr_is(chunk, 1)) return sequence_of_segment(t, segment_of_stack(t, x, axis));
     size_require(t, expr_add_int(chunk, -1), "the size of a part must be positive");
     return sequence_of_segment(t, segment_of_chunks(t, x, axis, expr_max_int(chunk, 1)));
   }
