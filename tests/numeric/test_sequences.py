@@ -72,7 +72,7 @@ def test_a_list_grows_in_a_loop_that_reads_it(compiler, is_ragged):
     x = g.given(normal(2, 9))
 
     def step(b, i, items):
-        last = b.op("ReduceSum", b.op("SequenceAt", items, -1), [1])
+        last = b.op("ReduceMean", b.op("SequenceAt", items, -1), [1])
         middle = b.op("ReduceMax", b.op("SequenceAt", items, b.op("Div", i, 2)), [1])
         item = b.op(
             "Sin", b.op("Sum", first_columns(b, x, b.op("Add", i, 1)) if is_ragged else x, last, middle)
