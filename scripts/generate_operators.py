@@ -86,6 +86,7 @@ Any value may be a sequence of tensors, or an optional tensor or sequence. That 
 | A loop replaces the items of a list of known length | Each item is carried as a tensor. |
 | A loop changes a sequence in any other way | Each iteration copies the sequence. |
 | A position is out of range, an optional that is read is absent, or ConcatFromSequence has no items | The run fails with the node's name, or `compile` does if every run would. |
+| SplitToSequence has a `split` of 1 and `keepdims=0`, as PyTorch exports `unbind` | The axis is dropped, as in ONNX Runtime. The specification would keep it. |
 | Items differ in rank | They can be stored, moved and returned. An op that picks among them or joins them is refused. |
 | An input sequence declares a shape | Each item is checked against its sizes. A named axis may differ from item to item. `--shape` and `--dim` apply to the items. |
 | An input sequence declares no shape | If the model reads an item, `compile` asks for `--shape`, and a Python session takes the rank from the run. |
