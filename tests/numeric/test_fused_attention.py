@@ -297,7 +297,7 @@ def test_grouped_attention_with_positions_and_a_bias(compiler):
     inputs = {"positions": (["batch", "new"], np.int64), "bias": ([1, 4, "new", "keys"],)}
     g, step = grouped(softcap=2.0, sinks=normal(4), **inputs, **ROTARY)
     runs = [
-        step(3, 0, 3, positions=np.int64([[0, 1, 2]]), bias=normal(1, 4, 3, 3)),
+        step(3, 0, 3, 3, positions=np.int64([[4, 9, 2], [7, 1, 1]]), bias=normal(1, 4, 3, 3)),
         step(3, 9, 7, positions=np.int64([[9, 2, 40]]), bias=normal(1, 4, 3, 7)),
         step(1, 5, 6, 4, positions=np.int64([[3], [11]]), bias=normal(1, 4, 1, 6)),
     ]
@@ -322,6 +322,25 @@ def test_grouped_attention_normalizes_heads(compiler):
             1, 3, -1
         )
     compiler.compile(g).check(feeds, grouped(**ROTARY)[0].reference(normalized))
+
+
+def test_grouped_attention_on_another_layers_cache(compiler):
+    g = PeerGraph()
+    nothing, past = g.given(normal(1, 0, 32)), map(g.given, normal(2, 1, 2, 7, 16))
+    operands = g.given(normal(1, 3, 64)), nothing, nothing, *past, g.given(np.int32([6])), np.int32(7)
+    g.output(
+        *contrib(
+            g,
+            "GroupQueryAttention",
+            *operands,
+            *angles(9, 8),
+            num_heads=4,
+            kv_num_heads=2,
+            do_rotary=1,
+            outputs=3,
+        )
+    )
+    compiler.check(g)
 
 
 def assert_specified_rows_match(module, g, feeds, queries, rows):

@@ -67,13 +67,18 @@ static void append_to_past(builder *t, node *n, attention *a, const context *c, 
     value_expect_rank(t, c->past_key, 4);
     a->past_length = c->past_length ? node_size(n, c->past_length) : c->past_key->shape.at[LENGTH];
   }
-  const expr *total = expr_add(a->past_length, a->key->shape.at[LENGTH]);
+  const expr *fresh = size_require_equal(t, a->key->shape.at[LENGTH], a->values->shape.at[LENGTH],
+                                         "the lengths of the keys and the values");
+  const expr *total = expr_add(a->past_length, fresh);
   cache_rows rows = {0};
   if (c->past_length) {
     rows = (cache_rows){c->past_key->shape.at[LENGTH],
                         value_of_integers(t, DTYPE_I64, &(dim_list){0}, &a->past_length),
                         value_of_integers(t, DTYPE_I64, &(dim_list){0}, &total), NULL};
     size_require(t, expr_sub(rows.room, total), "the past has no room for the new keys");
+    value_expect_rank(t, c->past_value, 4);
+    size_require_equal(t, rows.room, c->past_value->shape.at[LENGTH],
+                       "the lengths of the past keys and values");
   }
   value **operands[] = {&a->key, &a->values};
   for (int i = 0; i < 2; i++) {
@@ -144,6 +149,7 @@ static value *columns_of(builder *t, value *x, const expr *const *widths, int wh
 
 static void read_widths(builder *t, node *n, int_list listed, const expr **out_widths) {
   value *weights = node_input(n, 1);
+  value_expect_rank(t, n->inputs[0], 3);
   value_expect_rank(t, weights, 2);
   if (listed.count && listed.count != 3) op_fail(t, "qkv_hidden_sizes needs 3 items");
   for (int i = 0; i < 3; i++) {

@@ -130,15 +130,31 @@ static step plan_step(builder *t, node *n, const attention *a, const token_count
   return s;
 }
 
-static void rotate_operands(builder *t, node *n, attention *a, const step *s) {
-  rotation by = {.positions = node_optional_input(n, POSITIONS),
-                 .is_interleaved = node_int(n, "rotary_interleaved", 0)};
+/* In a first prompt only the first of the given positions counts, and every item goes on from it. */
+static value *given_positions(builder *t, node *n, const attention *a, const token_counts *counts) {
+  value *given = n->inputs[POSITIONS];
+  if (node_optional_input(n, QUERY_COUNTS)) return given;
+  const dim_list shape = {2, {a->query->shape.at[BATCH], a->query->shape.at[LENGTH]}};
+  value_expect_integers(t, given);
+  shape_require_broadcast(t, &given->shape, &shape);
+  dim_list point = begin_tensor(t, &shape), origin = dims_repeat(size_of(t, 0), given->shape.count);
+  ir_value *counted =
+      build_binary(t->b, OP_ADDI, value_load_as(t, given, &origin, DTYPE_I64), scalar_i64(t, point.at[1]));
+  ir_value *own = value_load_broadcast_as(t, given, &shape, &point, DTYPE_I64);
+  return end_tensor(t, DTYPE_I64,
+                    build_select(t->b, build_less(t->b, shape.at[1], counts->most), own, counted));
+}
+
+static void rotate_operands(builder *t, node *n, attention *a, const token_counts *counts, const step *s) {
+  rotation by = {.is_interleaved = node_int(n, "rotary_interleaved", 0)};
   if (!node_int(n, "do_rotary", 0)) return;
   by.cosines = node_input_alike(n, COSINES);
   by.sines = node_input_alike(n, SINES);
   value_expect_rank(t, by.cosines, 2);
   by.columns = expr_mul_int(by.cosines->shape.at[1], 2);
-  if (!by.positions) by.positions = positions_from(t, s->position, a->query->shape.at[LENGTH]);
+  by.positions = node_optional_input(n, POSITIONS)
+                     ? given_positions(t, n, a, counts)
+                     : positions_from(t, s->position, a->query->shape.at[LENGTH]);
   a->query = value_rotated(t, a->query, &by);
   if (!expr_is(a->key->shape.at[LENGTH], 0)) a->key = value_rotated(t, a->key, &by);
 }
@@ -211,7 +227,7 @@ value *import_grouped_attention(builder *t, node *n) {
   const step s = plan_step(t, n, &a, &counts);
   a.query = normalize_heads(t, n, a.query, QUERY_NORM, "q_norm_epsilon");
   a.key = normalize_heads(t, n, a.key, KEY_NORM, "k_norm_epsilon");
-  rotate_operands(t, n, &a, &s);
+  rotate_operands(t, n, &a, &counts, &s);
   a.key = update_cache(t, n, a.key, PAST_KEY, &counts, &s);
   a.values = update_cache(t, n, a.values, PAST_VALUE, &counts, &s);
   a.past_lengths = s.first_query;
