@@ -33,7 +33,7 @@ def body_for(schema: OpSchema, types: Sequence[int], flags: dict[str, int]) -> o
         expand = schema.get_context_dependent_function  # type: ignore[attr-defined]
         body = onnx.FunctionProto.FromString(expand(call.SerializeToString(), typed))
     else:
-        body = schema.function_body  # type: ignore[attr-defined]
+        body = schema.function_body
     referred = sorted({each.ref_attr_name for node in body.node for each in node.attribute} - {""})
     defaults = [schema.attributes[name].default_value for name in referred]
     assert all(each.type for each in defaults), f"{schema.name} needs an importer: a default is missing"

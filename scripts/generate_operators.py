@@ -22,10 +22,9 @@ optimizer, quantizers and model builder write, which are mostly in `com.microsof
 functions, each with a count and an example node. These are missing:
 
 - the ops on strings and maps, and `ImageDecoder`;
-- most ops that are new since opset 27;
 - the rest of `com.microsoft`, and other domains such as `ai.onnx.ml` and the training ops.
 
-An unknown attribute or mode is refused too, and so is a function that calls itself.
+An unknown attribute or mode is refused too, and so are a newer opset and a function that calls itself.
 
 `python scripts/generate_operators.py` writes this page from `frontend/onnx/ops.def`.
 [CONTRIBUTING.md](../../CONTRIBUTING.md#adding-an-onnx-op) shows how to add an op.
@@ -102,8 +101,9 @@ computed sizes fail the run, unless `--dim` fixes the sizes:
 
 ## Indices
 
-An index that is out of range never reaches memory. It fails the run with the node's name. A node is not run
-if no output needs it, or if only the shape of its result is needed, and its indices are then not checked.
+An index that is out of range never reaches memory. It fails the run with the node's name, the index and its
+bounds. A node is not run if no output needs it, or if only the shape of its result is needed, and its indices
+are then not checked.
 
 A scatter applies its updates in row-major order. So if an index is repeated, the last update stays, and a sum
 has the same bits in every run.
@@ -122,15 +122,17 @@ resolves to, as it does in a Hugging Face cache.
 ## ONNX's node tests
 
 `pytest --full tests/conformance` runs ONNX's own tests through `tilewright.backend`, at ONNX's tolerances. In
-onnx 1.24, {eligible:,} of them apply: they are in the default domain, need no missing op that is newer than
-opset 26, and take and give values of the types above. All of those pass, except for the ones in these three
-lists in that folder:
+onnx 1.24, {eligible:,} of them apply, and {passed:,} of those ({share:.1%}) match their published data. The data
+of the other {disputed} is not what their graph specifies, so they are compared with that. `disputed.txt` in that
+folder gives each reason. These are left out of the count:
 
-| List | Cases | Why |
+| Cases | They need | What happens |
 |---|---|---|
-| `refused.txt` | {refused} | They decode images. |
-| `random.txt` | {random} | They expect NumPy's random numbers. |
-| `disputed.txt` | {disputed} | Their data is not what their graph specifies, so they are compared with that. The list gives each reason. |
+| {strings} | strings | They are refused. |
+| {images} | `ImageDecoder` | They are refused. |
+| {training} | the training ops | They are refused. |
+| {ml} | `ai.onnx.ml` | They are refused. |
+| {random} | NumPy's random numbers | They run, and their shapes and types are checked. |
 """
 
 
@@ -145,10 +147,10 @@ def render() -> str:
             lines.append(f"| {name} | {first} | {TYPES[takes]} | {json.loads(limits)} |")
             count += 1
     conformance = ROOT / "tests" / "conformance"
-    lists = conformance.glob("*.txt")
-    cases = {path.stem: len(re.findall(r"^test_", path.read_text(), re.MULTILINE)) for path in lists}
-    node_tests = (conformance / "test_node_cases.py").read_text()
-    cases["eligible"] = int(re.findall(r"len\(eligible\) == (\d+)", node_tests)[0])
+    cases = json.loads(re.findall(r"COUNTS = (.*)", (conformance / "test_node_cases.py").read_text())[0])
+    cases["disputed"] = (conformance / "disputed.txt").read_text().count("\ntest_")
+    cases["passed"] = cases["eligible"] - cases["disputed"]
+    cases["share"] = cases["passed"] / cases["eligible"]
     return INTRODUCTION.format(count=count, newest=newest, **cases) + "\n".join(lines) + "\n"
 
 

@@ -1,5 +1,6 @@
 #include "driver/compile/model_source.h"
 
+#include "driver/compile/metadata.h"
 #include "driver/module/signature.h"
 #include "frontend/linalg/arguments.h"
 #include "frontend/linalg/import.h"
@@ -85,11 +86,14 @@ ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_opti
   return module;
 }
 
-ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options) {
+ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options,
+                  const char **out_metadata) {
   const byte_span bytes = options->model_data ? (byte_span){options->model_data, options->model_size}
                                               : file_map(context->arena, path);
   if (bytes.size >= strlen(MODULE_MAGIC) && memcmp(bytes.data, MODULE_MAGIC, strlen(MODULE_MAGIC)) == 0)
     arena_fail(context->arena, TW_BAD_INPUT, "%s: this is a compiled module, not a model", path);
-  return has_extension(path, ".mlir") ? import_parsed_mlir(ir_parse(context, path, bytes), path, options)
-                                      : read_onnx(context, path, bytes, options);
+  if (has_extension(path, ".mlir")) return import_parsed_mlir(ir_parse(context, path, bytes), path, options);
+  ir_op *module = read_onnx(context, path, bytes, options);
+  if (out_metadata) *out_metadata = describe_metadata(context->arena, bytes);
+  return module;
 }

@@ -63,8 +63,8 @@ static void add_target(arena *pool, cJSON *list, const plan_summary *summary) {
   add_if_bounded(pool, object, "peak_live_bytes", summary->peak_live_bytes);
 }
 
-byte_span write_descriptor(arena *pool, const model_signature *signature, const plan_summary *targets,
-                           size_t target_count) {
+byte_span write_descriptor(arena *pool, const model_signature *signature, const char *metadata,
+                           const plan_summary *targets, size_t target_count) {
   cJSON *root = json_create(pool);
   json_add_integer(pool, root, "format_version", MODULE_FORMAT_VERSION);
   cJSON *inputs = json_add(pool, root, "inputs", cJSON_CreateArray());
@@ -77,5 +77,6 @@ byte_span write_descriptor(arena *pool, const model_signature *signature, const 
   VEC_FOR_EACH (dim, &signature->dims) add_dim(pool, dims, *dim);
   cJSON *variants = json_add(pool, root, "targets", cJSON_CreateArray());
   for (size_t i = 0; i < target_count; i++) add_target(pool, variants, &targets[i]);
+  if (metadata) json_add(pool, root, "metadata", cJSON_CreateRaw(metadata));
   return json_print(pool, root);
 }

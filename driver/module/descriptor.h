@@ -4,7 +4,8 @@
 
 #include "driver/module/plan_builder.h"
 
-byte_span write_descriptor(arena *pool, const model_signature *signature, const plan_summary *targets,
-                           size_t target_count);
+/* `metadata` is JSON, or NULL. */
+byte_span write_descriptor(arena *pool, const model_signature *signature, const char *metadata,
+                           const plan_summary *targets, size_t target_count);
 
 #endif

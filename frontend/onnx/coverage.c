@@ -21,11 +21,11 @@ typedef struct survey {
 static const char *label_if_missing(arena *pool, const onnx_node *node, int64_t opset) {
   const char *name = *node->domain ? arena_format(pool, "%s.%s", node->domain, node->op_type) : node->op_type;
   op_kind newest = onnx_find_op(node->domain, node->op_type, INT64_MAX);
-  if (newest == KIND_COUNT) return name;
   if (!*node->domain && opset > NEWEST_OPSET)
     arena_fail(pool, TW_UNSUPPORTED,
                "opset %lld is newer than %d, the newest that is supported; export with an older one",
                (long long)opset, NEWEST_OPSET);
+  if (newest == KIND_COUNT) return name;
   if (onnx_find_op(node->domain, node->op_type, opset) != KIND_COUNT) return NULL;
   return arena_format(pool, "%s before opset %d", name, onnx_op_table[newest].first_opset);
 }

@@ -172,6 +172,16 @@ static void inline_function(graph_walk *walk, node *call, const onnx_graph *func
     call->outputs[i] = find_value(walk, &names, function->outputs.items[i]);
 }
 
+void node_inline(node *n, const onnx_graph *function) {
+  graph_walk *walk = n->scope->walk;
+  const onnx_node *current = n->importer->current;
+  const char *location = n->t->b->location;
+  walk->node_limit += function->nodes.count; /* they are not the model's own */
+  inline_function(walk, n, function);
+  n->importer->current = current;
+  n->t->b->location = location;
+}
+
 value **node_import_graph(node *n, const onnx_graph *graph, value *const *arguments, int count) {
   graph_walk *walk = n->scope->walk;
   const onnx_node *current = n->importer->current;

@@ -194,7 +194,8 @@ static const char *function_key(arena *pool, const onnx_node *call) {
   return arena_format(pool, "%s\n%s\n%s", call->domain, call->op_type, call->overload);
 }
 
-static void read_function(proto_reader in, onnx_model *model, place at) {
+/* `out_key` gets what a call of it is known by, unless it is NULL. */
+static const onnx_graph *read_function(proto_reader in, place at, const char **out_key) {
   onnx_graph *body = ARENA_NEW(in.pool, onnx_graph, 1);
   onnx_node call = {.op_type = "", .domain = "", .overload = ""};
   while (proto_next(&in)) switch (in.field) {
@@ -209,7 +210,19 @@ static void read_function(proto_reader in, onnx_model *model, place at) {
     default: break;
     }
   onnx_sort_nodes(in.pool, body);
-  map_put_string(&model->functions, function_key(in.pool, &call), body);
+  if (out_key) *out_key = function_key(in.pool, &call);
+  return body;
+}
+
+static void add_function(proto_reader in, onnx_model *model, place at) {
+  const char *key = NULL;
+  const onnx_graph *body = read_function(in, at, &key);
+  map_put_string(&model->functions, key, body);
+}
+
+const onnx_graph *onnx_read_function(arena *pool, byte_span message) {
+  return read_function((proto_reader){.pool = pool, .rest = message}, (place){.node_count = &(size_t){0}},
+                       NULL);
 }
 
 const onnx_graph *onnx_called_function(const onnx_model *model, const onnx_node *call) {
@@ -229,6 +242,8 @@ static const char *describe_other_format(byte_span file) {
     return "a zip archive, such as a PyTorch checkpoint (export it with torch.onnx.export)";
   if (file.size > 1 && file.data[0] == 0x80 && file.data[1] <= 5)
     return "a Python pickle, such as a PyTorch checkpoint (export it with torch.onnx.export)";
+  if (file.size > 8 && memcmp(file.data + 4, "ORTM", 4) == 0)
+    return "in ONNX Runtime's own .ort format (use the .onnx file that it was converted from)";
   if (starts_with(file, "GGUF")) return "a GGUF checkpoint";
   if (starts_with(file, "\x1f\x8b")) return "a gzip archive (unpack it first)";
   if (starts_with(file, "\x93NUMPY")) return "a NumPy array";
@@ -247,7 +262,7 @@ onnx_model onnx_read_model(arena *pool, byte_span file) {
   for (proto_reader in = {.pool = pool, .rest = file}; proto_next(&in);) switch (in.field) {
     case 7: read_graph(proto_enter(&in), &model.graph, top), has_graph = true; break;
     case 8: read_opset(proto_enter(&in), &model.graph), has_opset = true; break;
-    case 25: read_function(proto_enter(&in), &model, top); break;
+    case 25: add_function(proto_enter(&in), &model, top); break;
     default: break;
     }
   if (!has_graph || !has_opset)

@@ -85,6 +85,8 @@ typedef struct onnx_interface {
 } onnx_interface;
 
 onnx_model onnx_read_model(arena *pool, byte_span file);
+/* The body of a FunctionProto that stands alone. */
+const onnx_graph *onnx_read_function(arena *pool, byte_span message);
 /* Looks at no node, so it also serves a model that cannot be compiled yet. */
 onnx_interface onnx_read_interface(arena *pool, byte_span file);
 /* Of a TypeProto. It has no name. */

@@ -70,6 +70,8 @@ value *import_through_floats(builder *t, node *n, op_importer *import);
 const onnx_graph *node_graph(node *n, const char *name, int input_count);
 /* Imports a subgraph of the node at the cursor, given all its inputs. Returns its outputs. */
 value **node_import_graph(node *n, const onnx_graph *graph, value *const *arguments, int count);
+/* Imports the node as a call of `function`, and sets its outputs. */
+void node_inline(node *n, const onnx_graph *function);
 
 /* These read operands that decide a rank or an axis, and refuse where the elements are not known. */
 int_list node_constant_ints(node *n, value *v);

@@ -23,7 +23,7 @@ TW_API tw_status tw_module_open(const char *path, tw_module **out_module, tw_err
  * they are aligned to 64 bytes, and copied otherwise. */
 TW_API tw_status tw_module_open_memory(const void *data, size_t size, tw_module **out_module,
                                        tw_error *out_error);
-/* The inputs, outputs, dimensions and targets, as JSON. Valid until the module is closed. */
+/* The inputs, outputs, dimensions, targets and metadata, as JSON. Valid until the module is closed. */
 TW_API const char *tw_module_descriptor(const tw_module *module);
 /* Accepts NULL. Sessions that are still open stay usable. */
 TW_API void tw_module_close(tw_module *module);

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _native
 from ._error import Error
-from ._metadata import Declaration, Interface
+from ._metadata import Declaration, Interface, ModelMetadata
 from ._sequences import Port, find_ports
 from ._tensors import TYPE_NUMBERS, DeviceTensor, to_input
 
@@ -54,7 +54,10 @@ class Program:
         self.device, self.skipped = self.runner.device()
 
     def interface(self) -> Interface:
-        return Interface([*map(declaration_of, self.input_ports)], [*map(declaration_of, self.output_ports)])
+        inputs, outputs = ([*map(declaration_of, ports)] for ports in (self.input_ports, self.output_ports))
+        metadata = self.descriptor.get("metadata", {})
+        known = {key: metadata[key] for key in ModelMetadata.__annotations__ if key in metadata}
+        return Interface(inputs, outputs, metadata=ModelMetadata(**known))
 
     def run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
         if self.compound_inputs:

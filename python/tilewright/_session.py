@@ -138,7 +138,7 @@ class InferenceSession:
         return [each.node_arg() for each in self._interface.overridable]
 
     def get_modelmeta(self) -> ModelMetadata:
-        """Empty unless the session was given an ONNX model."""
+        """Empty unless the model was ONNX. A module keeps it."""
         return self._interface.metadata
 
     def get_providers(self) -> list[str]:

@@ -1,5 +1,6 @@
 """ONNX's node tests, from the installed package, through `tilewright.backend`, at ONNX's own tolerances."""
 
+import collections
 import ctypes
 import functools
 import os
@@ -17,10 +18,7 @@ from onnx.reference import ReferenceEvaluator
 from tilewright import backend
 
 BATCHES = 29
-TYPES = {TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.BOOL}
-TYPES |= {getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)}
-TYPES |= set(range(TensorProto.FLOAT8E4M3FN, TensorProto.FLOAT6E3M2 + 1))
-NEWER_OPS = {"GeGLU", "GroupedMatMul", "SwiGLU"}
+COUNTS = {"eligible": 2172, "strings": 22, "images": 9, "training": 7, "ml": 8, "random": 10}
 
 
 def read_list(name):
@@ -28,7 +26,7 @@ def read_list(name):
     return dict(line.partition(": ")[::2] for line in lines if line and not line.startswith("#"))
 
 
-REFUSED, RANDOM, DISPUTED = map(read_list, ["refused.txt", "random.txt", "disputed.txt"])
+RANDOM, DISPUTED = map(read_list, ["random.txt", "disputed.txt"])
 
 
 @functools.cache
@@ -49,20 +47,25 @@ def element_type(declared):
     return element_type(getattr(declared, kind).elem_type) if is_holder else declared.tensor_type.elem_type
 
 
-def is_eligible(name):
-    """In the default domain, without NEWER_OPS, and with tensors of these types for inputs and outputs."""
-    graph = load(name).graph
-    values = [*graph.input, *graph.output]
-    has_known_ops = all(
-        node.domain in ("", "ai.onnx", "ai.onnx.preview") and node.op_type not in NEWER_OPS
-        for node in graph.node
-    )
-    return has_known_ops and all(element_type(value.type) in TYPES for value in values)
+def group_of(name):
+    """Every case is eligible, unless it is left out for one of these five reasons."""
+    graph = cases()[name].model.graph
+    domains = {node.domain for node in graph.node}
+    reasons = {
+        "ml": "ai.onnx.ml" in domains,
+        "training": "ai.onnx.preview.training" in domains,
+        "strings": any(
+            element_type(each.type) == TensorProto.STRING for each in [*graph.input, *graph.output]
+        ),
+        "images": any(node.op_type == "ImageDecoder" for node in graph.node),
+        "random": name in RANDOM,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "eligible")
 
 
 @functools.cache
-def eligible_names():
-    return list(filter(is_eligible, sorted(cases())))
+def names_in(*groups):
+    return [name for name in sorted(cases()) if group_of(name) in groups]
 
 
 def as_array(tensor):
@@ -99,11 +102,6 @@ def check_value(name, actual, wanted):
 def check_case(name, device):
     model = load(name)
     inputs, expected = read_tensors(name)
-    if name in REFUSED:
-        with pytest.raises(tilewright.Error, match=REFUSED[name]) as refusal:
-            backend.prepare(model, device, threads=1).run(inputs)
-        assert refusal.value.status == tilewright.Status.UNSUPPORTED
-        return
     results = backend.prepare(model, device, threads=1).run(inputs)
     if name in DISPUTED:
         expected = [SPECIFIED[name.split("_")[1]](model, *inputs).astype(expected[0].dtype)]
@@ -156,25 +154,24 @@ def device_name(device, monkeypatch):
 def test_cases(device_name, batch):
     """A batch takes cases from all over the list, so the first is a fair sample."""
     failures = []
-    for name in eligible_names()[batch::BATCHES]:
+    for name in names_in("eligible", "random")[batch::BATCHES]:
         try:
             check_case(name, device_name)
-        except (AssertionError, tilewright.Error, pytest.fail.Exception) as failure:
+        except (AssertionError, tilewright.Error) as failure:
             failures.append(f"{name}: {' '.join(str(failure).split())}")
     if failures:
         pytest.fail("\n".join(failures), pytrace=False)
 
 
 def test_the_lists_keep_the_count_honest():
-    eligible = set(eligible_names())
-    listed = [*REFUSED, *RANDOM, *DISPUTED]
-    assert len(eligible) == 2164
-    assert eligible >= set(listed)
-    assert len(listed) <= 0.05 * len(eligible)
+    """A disputed case does not count as passed."""
+    assert collections.Counter(map(group_of, cases())) == COUNTS
+    assert set(DISPUTED) <= set(names_in("eligible"))
+    assert len(DISPUTED) <= 0.01 * COUNTS["eligible"]
 
 
 def test_every_other_case_is_refused():
-    for name in sorted(set(cases()) - set(eligible_names())):
+    for name in names_in("strings", "images", "training", "ml"):
         with pytest.raises(tilewright.Error) as refusal:
             backend.prepare(load(name))
         assert refusal.value.status == tilewright.Status.UNSUPPORTED, f"{name}: {refusal.value}"

@@ -8,7 +8,7 @@ import pytest
 from harness import assert_matches
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
-from test_node_cases import DISPUTED, RANDOM, REFUSED, eligible_names, load, read_tensors
+from test_node_cases import DISPUTED, load, names_in, read_tensors
 from tilewright import backend
 
 pytestmark = [pytest.mark.full, pytest.mark.usefixtures("cpu_compiler")]
@@ -17,13 +17,13 @@ pytestmark = [pytest.mark.full, pytest.mark.usefixtures("cpu_compiler")]
 @functools.cache
 def cases_by_op():
     found = {}
-    for name in eligible_names():
+    for name in names_in("eligible"):
         graph = load(name).graph
         nodes, has_only_tensors = (
             graph.node,
             all(x.type.HasField("tensor_type") for x in [*graph.input, *graph.output]),
         )
-        if len(nodes) == 1 and has_only_tensors and name not in REFUSED | RANDOM | DISPUTED:
+        if len(nodes) == 1 and has_only_tensors and name not in DISPUTED:
             found.setdefault(nodes[0].op_type, []).append(name)
     return found
 

@@ -28,7 +28,8 @@ def bench(model, *flags):
 
 def test_compile_and_inspect_summarize_the_module(built):
     summary = (built / "summary").read_text().splitlines()[1:]
-    assert summary == tilewright("inspect", built / "m.twm").stdout.splitlines()[1:]
+    inspected = tilewright("inspect", built / "m.twm").stdout.splitlines()[1:]
+    assert inspected == [*summary, "  meta   graph_name: test"]
     assert "  input  ids: int64 [batch, seq]" in summary
     assert "  dim    seq: 1..64" in summary
     figures = r"\d+ kernels? in \d+ dispatch(es)?, \d+ \w+ of weights, .*arena.*"

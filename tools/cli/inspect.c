@@ -1,3 +1,4 @@
+#include "driver/module/json_writer.h"
 #include "runtime/introspect.h"
 #include "support/path.h"
 #include "tools/cli/command.h"
@@ -26,6 +27,35 @@ static void extract_target(arena *pool, const module_code *code, const char *fol
   }
 }
 
+enum { SHOWN_BYTES = 100 };
+
+/* The start of some UTF-8, with a space for each character that would control the terminal. */
+static void print_briefly(const char *string) {
+  const uint8_t *start = (const uint8_t *)string, *at = start;
+  for (; *at && (at - start < SHOWN_BYTES || *at >> 6 == 2); at++) {
+    const bool is_high_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
+    putchar(is_high_control || *at < ' ' || *at == 0x7f ? ' ' : *at);
+    at += is_high_control;
+  }
+  if (*at) printf("...");
+}
+
+static void print_metadata(arena *pool, const cJSON *object) {
+  const cJSON *item = NULL;
+  cJSON_ArrayForEach (item, object) {
+    if (cJSON_IsObject(item)) print_metadata(pool, item);
+    const char *value = cJSON_IsNumber(item) && item->valuedouble != 0
+                            ? arena_format(pool, "%.0f", item->valuedouble)
+                            : cJSON_GetStringValue(item);
+    if (!item->string || !value || !*value) continue;
+    printf("  meta   ");
+    print_briefly(item->string);
+    printf(": ");
+    print_briefly(value);
+    printf("\n");
+  }
+}
+
 static void run_inspect(arguments *given) {
   arena *pool = given->pool;
   const char *path = argument_file(given), *folder = argument_value(given, "--extract");
@@ -40,8 +70,13 @@ static void run_inspect(arguments *given) {
   check_status(pool, module_verify(opened.module, &error), &error);
   if (report) write_report(&opened, strrchr(path, '/') ? strrchr(path, '/') + 1 : path, profile, report);
   bool wants_json = argument_value(given, "--json") != NULL;
-  puts(wants_json ? tw_module_descriptor(opened.module) : path);
-  if (!wants_json) model_print(&opened);
+  const char *json = tw_module_descriptor(opened.module);
+  puts(wants_json ? json : path);
+  if (!wants_json) {
+    model_print(&opened);
+    print_metadata(
+        pool, json_member(json_parse(pool, (byte_span){(const uint8_t *)json, strlen(json)}), "metadata"));
+  }
   if (report) fprintf(wants_json ? stderr : stdout, "  wrote  %s\n", report);
   if (!folder) return;
   file_make_folder(pool, folder);

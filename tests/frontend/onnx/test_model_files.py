@@ -138,8 +138,9 @@ def test_external_data_that_is_short_or_missing(cpu_compiler, tmp_path):
         (b"PK\x03\x04archive/data.pkl", "PyTorch"),
         (b"\x80\x02\x8a\x0a", "PyTorch"),
         (b'\x10\0\0\0\0\0\0\0{"weight":{}}', "safetensors"),
+        (b"\x14\0\0\0ORTM\0\0\0\0", ".ort format (use the .onnx file"),
     ],
-    ids=["empty", "lfs", "html", "zip", "pickle", "safetensors"],
+    ids=["empty", "lfs", "html", "zip", "pickle", "safetensors", "ort"],
 )
 def test_other_files_are_named(cpu_compiler, content, description):
     message = cpu_compiler.error(content)

@@ -62,3 +62,9 @@ def test_a_bad_node_is_named_with_its_cause(cpu_compiler, op_type, operands, att
     message = cpu_compiler.error(g)
     assert "model1.onnx: node 'bad'" in message
     assert cause in message
+
+
+def test_a_newer_opset_is_named_even_where_its_op_is_unknown(cpu_compiler):
+    g = Graph(30)
+    g.output(g.op("Novelty", g.input("x", [4])))
+    assert "opset 30 is newer than 29" in cpu_compiler.error(g)
