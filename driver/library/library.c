@@ -77,12 +77,12 @@ static void list_tensors(text *out, const model_signature *signature, const sign
     text_format(out, ": %s [", tensor_dtype_name(tensor->dtype));
     for (int axis = 0; axis < tensor->type->rank; axis++) {
       const expr *size = tensor->type->dims[axis];
-      const signature_dim *dim = signature_dim_of(signature, size);
+      const char *name = signature_name_of(signature, size);
       if (axis) text_add(out, ", ");
       if (expr_is_constant(size))
         text_format(out, "%" PRId64, size->constant);
-      else if (dim)
-        add_to_comment(out, dim->name);
+      else if (name)
+        add_to_comment(out, name);
       else
         text_add(out, "?");
     }

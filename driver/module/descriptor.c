@@ -26,11 +26,11 @@ static cJSON *add_tensor(arena *pool, cJSON *list, const model_signature *signat
   cJSON *shape = json_add(pool, object, "shape", cJSON_CreateArray());
   for (int axis = 0; axis < tensor->type->rank; axis++) {
     const expr *size = tensor->type->dims[axis];
-    const signature_dim *dim = signature_dim_of(signature, size);
+    const char *name = signature_name_of(signature, size);
     if (expr_is_constant(size))
       json_add_integer(pool, shape, NULL, size->constant);
     else
-      json_add(pool, shape, NULL, dim ? cJSON_CreateString(dim->name) : cJSON_CreateNull());
+      json_add(pool, shape, NULL, name ? cJSON_CreateString(name) : cJSON_CreateNull());
   }
   if (tensor->kind & VALUE_OPTIONAL) json_add(pool, object, "optional", cJSON_CreateTrue());
   if (tensor->kind & VALUE_SEQUENCE) json_add(pool, object, "sequence", cJSON_CreateTrue());
@@ -45,6 +45,17 @@ static void add_dim(arena *pool, cJSON *dims, const signature_dim *dim) {
     json_add(pool, range, "max", cJSON_CreateNull());
   else
     json_add_integer(pool, range, "max", dim->symbol->max);
+}
+
+static void add_assumptions(arena *pool, cJSON *root, const model_signature *signature) {
+  const ir_attr *inputs = signature->assumed_inputs;
+  cJSON *list = json_add(pool, root, "assumptions", cJSON_CreateArray());
+  for (int i = 0; i < signature->assumptions->count; i++) {
+    cJSON *object = json_add(pool, list, NULL, cJSON_CreateObject());
+    json_add_string(pool, object, "text", signature->assumptions->items[i]->string);
+    if (inputs && i < inputs->count && *inputs->items[i]->string)
+      json_add(pool, object, "input", cJSON_CreateString(inputs->items[i]->string));
+  }
 }
 
 static void add_target(arena *pool, cJSON *list, const plan_summary *summary) {
@@ -74,7 +85,9 @@ byte_span write_descriptor(arena *pool, const model_signature *signature, const 
     add_if_bounded(pool, add_tensor(pool, outputs, signature, output), "max_bytes",
                    largest_size(ir_type_bytes(output->type)));
   cJSON *dims = json_add(pool, root, "dims", cJSON_CreateObject());
-  VEC_FOR_EACH (dim, &signature->dims) add_dim(pool, dims, *dim);
+  VEC_FOR_EACH (dim, &signature->dims)
+    if ((*dim)->first == *dim) add_dim(pool, dims, *dim);
+  if (signature->assumptions) add_assumptions(pool, root, signature);
   cJSON *variants = json_add(pool, root, "targets", cJSON_CreateArray());
   for (size_t i = 0; i < target_count; i++) add_target(pool, variants, &targets[i]);
   if (metadata) json_add(pool, root, "metadata", cJSON_CreateRaw(metadata));

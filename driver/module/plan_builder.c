@@ -102,15 +102,21 @@ static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   return record;
 }
 
+static int64_t add_kernel_with_offsets(plan_builder *b, const kernel_source *source, const ir_op *dispatch) {
+  const hash_map own = values_during(b, dispatch), usual = b->values;
+  b->values = own;
+  const int64_t record = add_kernel(b, source);
+  b->values = usual;
+  return record;
+}
+
 /* Dispatches with different offsets share a kernel's code, but each has a record for its own scalars. */
 static int64_t kernel_record(plan_builder *b, const ir_op *dispatch, const char *name) {
   kernel_source *source = map_get_string(&b->kernels, name);
   const ir_attr *key[] = {ir_get_attr(dispatch, KEY_OFFSETS), ir_get_attr(dispatch, KEY_OFFSET_VALUES)};
   const int64_t *known = map_get_bytes(&source->records, key, sizeof key);
   if (known) return *known;
-  b->dispatch = dispatch;
-  const int64_t record = add_kernel(b, source);
-  b->dispatch = NULL;
+  const int64_t record = key[0] ? add_kernel_with_offsets(b, source, dispatch) : add_kernel(b, source);
   map_put_bytes(&source->records, key, sizeof key, arena_copy(b->pool, &record, sizeof record));
   return record;
 }

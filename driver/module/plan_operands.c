@@ -56,10 +56,6 @@ static int64_t compute_value(plan_builder *b, const expr *e) {
     return resolved ? *resolved : value_of(b, e->variable->definition);
   }
   if (e->kind == EXPR_VARIABLE) {
-    const ir_attr *offsets = b->dispatch ? ir_get_attr(b->dispatch, KEY_OFFSETS) : NULL;
-    for (int i = 0; offsets && i < offsets->count; i++)
-      if (offsets->items[i]->expr == e)
-        return constant_value(b, ir_get_attr(b->dispatch, KEY_OFFSET_VALUES)->items[i]->integer);
     const signature_dim *dim = signature_dim_of(b->signature, e);
     if (dim) return value_record(b, VALUE_DIM, dim->number, 0);
     const int64_t *variable = map_get(&b->variables, e);
@@ -79,20 +75,25 @@ static const void *named_value(const expr_variable *name, void *builder) {
   return boxed(builder, value_of(builder, name->definition));
 }
 
-static bool holds_offset(const plan_builder *b, const expr *e) {
-  const ir_attr *offsets = b->dispatch ? ir_get_attr(b->dispatch, KEY_OFFSETS) : NULL;
-  for (int i = 0; offsets && i < offsets->count; i++)
-    if (expr_depends_on(e, offsets->items[i]->expr)) return true;
-  return false;
-}
-
 int64_t value_of(plan_builder *b, const expr *e) {
-  if (holds_offset(b, e)) return compute_value(b, e); /* it is not the same for the next dispatch */
   if (!map_get(&b->values, e)) {
     expr_resolve_names(e, &b->values, named_value, b);
     map_put(&b->values, e, boxed(b, compute_value(b, e)));
   }
   return *(const int64_t *)map_get(&b->values, e);
+}
+
+hash_map values_during(plan_builder *b, const ir_op *dispatch) {
+  const ir_attr *offsets = ir_get_attr(dispatch, KEY_OFFSETS),
+                *given = ir_get_attr(dispatch, KEY_OFFSET_VALUES);
+  hash_map values = {.pool = b->pool};
+  for (int i = 0; i < offsets->count; i++) {
+    const expr *size = offsets->items[i]->expr;
+    const int64_t *value = boxed(b, value_of(b, given->items[i]->expr));
+    map_put(&values, size, value);
+    map_put(&values, size->variable, value);
+  }
+  return values;
 }
 
 int64_t attribute_value(plan_builder *b, const ir_op *op, ir_key key, int64_t if_absent) {

@@ -27,7 +27,6 @@ typedef struct plan_builder {
   hash_map slots;                            /* by IR value */
   hash_map binders;                          /* by symbol: the op that binds it */
   hash_map waiting_asserts, waiting_outputs; /* by such an op: what needs its symbols, and no later ones */
-  const ir_op *dispatch;                     /* whose offsets have their values now, or NULL */
   word_vec *exits;                           /* of the innermost loop: where its jumps hold their targets */
   const ir_attr *messages;
   plan_summary summary;
@@ -38,6 +37,8 @@ int64_t intern_record(plan_builder *b, record_tag tag, const int64_t *words, siz
 int64_t value_record(plan_builder *b, value_op op, int64_t left, int64_t right);
 int64_t constant_value(plan_builder *b, int64_t constant);
 int64_t value_of(plan_builder *b, const expr *e);
+/* What takes the place of `values` for the kernels of a dispatch that has offsets. */
+hash_map values_during(plan_builder *b, const ir_op *dispatch);
 int64_t attribute_value(plan_builder *b, const ir_op *op, ir_key key, int64_t if_absent);
 /* For a symbol that an op binds, or with NULL for the plan's own use. */
 int64_t add_variable(plan_builder *b, const expr *symbol);

@@ -3,6 +3,10 @@
 #include "driver/module/record_writer.h"
 #include "runtime/dtype.h"
 
+#include <string.h>
+
+enum { MAX_BROADCAST_DEPTH = 8 };
+
 const int32_t default_dtypes[ELEMENT_COUNT] = {
     [ELEMENT_I1] = TW_BOOL,     [ELEMENT_I8] = TW_INT8,       [ELEMENT_I16] = TW_INT16,
     [ELEMENT_I32] = TW_INT32,   [ELEMENT_I64] = TW_INT64,     [ELEMENT_INDEX] = TW_INT64,
@@ -88,13 +92,56 @@ const signature_dim *signature_dim_of(const model_signature *signature, const ex
   return size->kind == EXPR_VARIABLE ? map_get(&signature->dims_by_symbol, size->variable) : NULL;
 }
 
+typedef struct name_search {
+  const model_signature *signature;
+  hash_map stand_ins; /* by the first dimension of a name, and by a named size */
+} name_search;
+
+/* What `e` is where the dimensions are positive and those of one name are equal. */
+static const expr *stand_in(const expr *e, void *state) {
+  name_search *search = state;
+  if (e->kind == EXPR_NAMED) return map_get(&search->stand_ins, e->variable);
+  const signature_dim *dim = signature_dim_of(search->signature, e);
+  if (!dim) return NULL;
+  if (!map_get(&search->stand_ins, dim->first)) {
+    expr_variable positive = *dim->first->symbol;
+    positive.min = positive.min > 1 ? positive.min : 1;
+    map_put(&search->stand_ins, dim->first, expr_new_variable(e->pool, &positive));
+  }
+  return map_get(&search->stand_ins, dim->first);
+}
+
+static const void *open_name(const expr_variable *name, void *search) {
+  const expr *opened = expr_substitute_parts(name->definition, stand_in, search);
+  return opened->count ? expr_named(name->definition) : opened;
+}
+
+const char *signature_name_of(const model_signature *signature, const expr *size) {
+  const signature_dim *dim = signature_dim_of(signature, size);
+  if (dim || size->kind != EXPR_NAMED || size->name_depth > MAX_BROADCAST_DEPTH)
+    return dim ? dim->name : NULL;
+  name_search search = {signature, {.pool = size->pool->arena}};
+  expr_resolve_names(size, &search.stand_ins, open_name, &search);
+  const expr *plain = map_get(&search.stand_ins, size->variable);
+  VEC_FOR_EACH (each, &signature->dims)
+    if (map_get(&search.stand_ins, *each) == plain) return (*each)->name;
+  return NULL;
+}
+
+static bool are_namesakes(const expr_variable *a, const expr_variable *b) {
+  return a->name && b->name && *a->name && strcmp(a->name, b->name) == 0 && a->min == b->min &&
+         a->max == b->max && a->divisor == b->divisor;
+}
+
 static void add_dim(arena *pool, model_signature *signature, hash_map *names, const char *input, int axis,
                     const expr_variable *symbol) {
   const char *name = symbol->name && *symbol->name ? symbol->name : arena_format(pool, "%s_%d", input, axis);
-  while (map_get_string(names, name)) name = arena_format(pool, "%s_", name);
+  const signature_dim *first = NULL;
+  while ((first = map_get_string(names, name)) && !are_namesakes(first->symbol, symbol))
+    name = arena_format(pool, "%s_", name);
   signature_dim *dim = ARENA_NEW(pool, signature_dim, 1);
-  *dim = (signature_dim){name, symbol, (int64_t)signature->dims.count};
-  map_put_string(names, name, dim);
+  *dim = (signature_dim){name, first ? first : dim, symbol, (int64_t)signature->dims.count};
+  map_put_string(names, name, dim->first);
   map_put(&signature->dims_by_symbol, symbol, dim);
   VEC_PUSH(pool, &signature->dims, dim);
 }
@@ -104,6 +151,8 @@ model_signature read_signature(const ir_op *entry) {
   model_signature signature = {.dims_by_symbol = {.pool = pool}};
   signature.inputs = read_tensors(entry, 0, KEY_INPUT_NAMES, KEY_INPUT_DTYPES);
   signature.outputs = read_tensors(entry, (int)signature.inputs.count, KEY_OUTPUT_NAMES, KEY_OUTPUT_DTYPES);
+  signature.assumptions = ir_get_attr(entry, KEY_ASSUMPTIONS);
+  signature.assumed_inputs = ir_get_attr(entry, KEY_ASSUMED_INPUTS);
   signature.takes_run_key = ir_get_int(entry, KEY_TAKES_RUN_KEY, 0);
   if (signature.takes_run_key) {
     const signature_tensor *key =

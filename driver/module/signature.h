@@ -15,7 +15,8 @@ typedef struct signature_tensor {
 } signature_tensor;
 
 typedef struct signature_dim {
-  const char *name; /* unique, unlike a symbol's label */
+  const char *name;
+  const struct signature_dim *first; /* of those that have this name, which all have one range */
   const expr_variable *symbol;
   int64_t number;
 } signature_dim;
@@ -27,6 +28,7 @@ typedef struct model_signature {
   bool takes_run_key; /* as an argument between the inputs and the outputs, which callers do not see */
   VEC(const signature_dim *) dims;
   hash_map dims_by_symbol;
+  const ir_attr *assumptions, *assumed_inputs; /* or NULL */
 } model_signature;
 
 /* The tw_dtype of an input or output that names none. */
@@ -36,6 +38,8 @@ void give_default_names(ir_op *entry);
 model_signature read_signature(const ir_op *entry);
 /* NULL unless `size` is a bare symbol that some input binds. */
 const signature_dim *signature_dim_of(const model_signature *signature, const expr *size);
+/* The name that `size` goes by where all the dimensions of each name are equal, or NULL. */
+const char *signature_name_of(const model_signature *signature, const expr *size);
 /* The module's interface section. */
 byte_span encode_signature(arena *pool, const model_signature *signature);
 

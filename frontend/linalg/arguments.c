@@ -11,8 +11,9 @@ static declared_input describe_argument(arena *pool, const ir_value *argument, c
                           .has_shape = true,
                           .dtype = dtypes[type->element]};
   for (int axis = 0; axis < type->rank; axis++)
-    VEC_PUSH(pool, &input.dims,
-             (declared_dim){expr_is_constant(type->dims[axis]) ? type->dims[axis]->constant : -1, NULL});
+    VEC_PUSH(
+        pool, &input.dims,
+        (declared_dim){expr_is_constant(type->dims[axis]) ? type->dims[axis]->constant : -1, NULL, false});
   return input;
 }
 

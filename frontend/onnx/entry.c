@@ -1,6 +1,7 @@
 #include "frontend/onnx/entry.h"
 
 #include "frontend/tensor/compound.h"
+#include "frontend/tensor/tied_sizes.h"
 
 typedef VEC(int64_t) number_list;
 
@@ -41,7 +42,8 @@ static value *add_argument(builder *t, ir_op *entry, signature *list, const mode
   value *tensors[2];
   for (int i = 0; i < interface_tensor_count(input->kind); i++) {
     const data_type dtype = i ? DTYPE_I64 : input->dtype;
-    const ir_type *type = tensor_type(t, dtype, input->kind ? &input->tensor_shapes[i] : &input->shape);
+    const dim_list shape = input->kind ? input->tensor_shapes[i] : shape_with_ties(t, input->shape);
+    const ir_type *type = tensor_type(t, dtype, &shape);
     value *argument = value_of_tensor(t, dtype, ir_add_argument(entry->regions[0], type));
     if (!input->kind) argument->source = input->name;
     tensors[i] = value_from_caller(t, argument);

@@ -1,14 +1,17 @@
 /* Walks the graph, inlining model-local functions, and hands each node to its op's importer. */
 #include "frontend/onnx/import.h"
 
+#include "frontend/onnx/declared_outputs.h"
 #include "frontend/onnx/entry.h"
 #include "frontend/onnx/node.h"
 #include "frontend/tensor/compound.h"
+#include "frontend/tensor/rank_guesses.h"
+#include "frontend/tensor/tied_sizes.h"
 
 #include <string.h>
 
 /* Loop bodies are imported until their shapes settle, so nested loops multiply the nodes. */
-enum { MAX_ATTEMPTS = 3, FREE_IMPORTS = 50000, IMPORTS_PER_NODE = 16, MAX_SCOPE_DEPTH = 128 };
+enum { MAX_ATTEMPTS = 6, FREE_IMPORTS = 50000, IMPORTS_PER_NODE = 16, MAX_SCOPE_DEPTH = 128 };
 
 typedef struct graph_walk {
   importer importer;
@@ -18,6 +21,8 @@ typedef struct graph_walk {
   const input_options *options;
   onnx_model model;
   model_input_list inputs;
+  declared_outputs declared; /* read once a rank has been guessed */
+  rank_guesses guesses;
   hash_map weights; /* by initializer, those that have been read */
   ir_builder cursor;
   builder between; /* for what belongs to no node */
@@ -144,7 +149,7 @@ static void import_op(node *n) {
   size_t symbol_count = n->t->b->context->symbols.count;
   check_inputs(n, &onnx_op_table[n->kind]);
   for (int i = 0; i < n->input_count; i++)
-    if (n->inputs[i]) n->inputs[i] = value_with_short_sizes(n->t, n->inputs[i]);
+    if (n->inputs[i]) n->inputs[i] = value_with_short_sizes(n->t, value_with_ties(n->t, n->inputs[i]));
   n->outputs[0] = onnx_op_table[n->kind].import(n->t, n);
   for (size_t i = 0; i < n->attributes.count; i++)
     if (!n->is_attribute_read[i])
@@ -199,6 +204,12 @@ value **node_import_graph(node *n, const onnx_graph *graph, value *const *argume
   return results;
 }
 
+static void check_guessed_shape(graph_walk *walk, builder *t, const char *name, const value *v) {
+  if (!walk->declared.by_name.pool) walk->declared = onnx_declared_outputs(t->pool, walk->file);
+  if (!v->compound && !fits_declared_output(&walk->declared, name, v))
+    op_fail(t, "the output '%s' is declared with another shape than %s", name, shape_text(t, &v->shape));
+}
+
 static void import_node(graph_walk *walk, scope *names, const onnx_node *proto) {
   builder own = walk->between, *t = &own;
   node n = {.importer = &walk->importer, .t = t};
@@ -231,6 +242,7 @@ static void import_node(graph_walk *walk, scope *names, const onnx_node *proto) 
     if (!n.outputs[i]) op_refuse(t, "its output %d is not supported", i);
     if (n.outputs[i]->shape.count > MAX_RANK)
       op_refuse(t, "a rank of %d is over the limit of %d", n.outputs[i]->shape.count, MAX_RANK);
+    if (!names->depth && is_guessing(t)) check_guessed_shape(walk, t, proto->outputs.items[i], n.outputs[i]);
     map_put_string(&names->values, proto->outputs.items[i], n.outputs[i]);
   }
 }
@@ -246,6 +258,9 @@ static void build_module(graph_walk *walk) {
   walk->context->symbols.count = walk->facts.input_symbol_count;
   walk->node_count = 0;
   walk->facts.interpreted_bytes = 0;
+  walk->facts.answers = (hash_map){.pool = walk->context->arena};
+  walk->importer.current = NULL;
+  begin_guesses(&walk->guesses);
   scope names = open_scope(walk, &walk->model.graph, NULL);
   value **arguments = add_entry_arguments(&walk->between, entry, &walk->inputs);
   VEC_FOR_EACH (input, &walk->inputs) map_put_string(&names.values, input->name, *arguments++);
@@ -255,6 +270,48 @@ static void build_module(graph_walk *walk) {
   value **results = ARENA_NEW(walk->context->arena, value *, outputs->count);
   for (size_t i = 0; i < outputs->count; i++) results[i] = find_value(walk, &names, outputs->items[i]);
   return_entry_results(&walk->between, entry, outputs, results);
+  end_guesses(&walk->guesses, entry);
+}
+
+/* A later node can pin down a size that an earlier one had to leave open, as a matmul does for the scores
+ * that a mask was broadcast to. Starting over with that knowledge gives the earlier node plain sizes. */
+static void build_until_settled(void *state) {
+  graph_walk *walk = state;
+  build_facts *facts = &walk->facts;
+  for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const size_t known = facts->ties.count + facts->aliases.count;
+    build_module(walk);
+    if (facts->ties.count + facts->aliases.count == known) break;
+  }
+}
+
+static void forget_facts(graph_walk *walk) {
+  build_facts fresh = no_build_facts(walk->context->arena);
+  fresh.unpacked = walk->facts.unpacked;
+  fresh.input_symbol_count = walk->facts.input_symbol_count;
+  fresh.guesses = &walk->guesses;
+  walk->facts = fresh;
+}
+
+static void build_with_right_guesses(graph_walk *walk) {
+  arena *pool = walk->context->arena;
+  tw_error *error = ARENA_NEW(pool, tw_error, 1);
+  for (bool ties_by_name = false;;) {
+    forget_facts(walk);
+    if (ties_by_name) tie_sizes_by_name(&walk->between);
+    const tw_status status = arena_try(pool, build_until_settled, walk, error);
+    if (status == TW_OK) return;
+    walk->facts.region = NULL;
+    /* A size that must be known, such as a / b, may be known only where the names hold. */
+    if (status == TW_UNSUPPORTED && !ties_by_name && tie_sizes_by_name(&walk->between)) {
+      ties_by_name = true;
+    } else if (status != TW_BAD_INPUT || !walk->guesses.asked) {
+      arena_refuse(pool, status, latest_refusal(pool), "%s", error->message);
+    } else if (!change_guesses(&walk->guesses)) {
+      refuse_until(pool, REMEDY_FIX_SIZES, NULL,
+                   arena_format(pool, "%s, and an earlier rank depends on sizes", error->message));
+    }
+  }
 }
 
 static void import_model(void *state) {
@@ -269,13 +326,7 @@ static void import_model(void *state) {
   VEC_FOR_EACH (input, &walk->inputs)
     if (input->kind) declare_compound_input(walk->context, input);
   walk->facts.input_symbol_count = walk->context->symbols.count;
-  /* A later node can pin down a size that an earlier one had to leave open, as a matmul does for the scores
-   * that a mask was broadcast to. Starting over with that knowledge gives the earlier node plain sizes. */
-  for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-    size_t alias_count = walk->facts.aliases.count;
-    build_module(walk);
-    if (walk->facts.aliases.count == alias_count) break;
-  }
+  build_with_right_guesses(walk);
 }
 
 ir_op *onnx_import(ir_context *context, const char *path, byte_span model, const input_options *options) {

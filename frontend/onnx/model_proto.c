@@ -103,7 +103,7 @@ static const char *read_name(proto_reader in, unsigned field) {
 }
 
 static declared_dim read_dim(proto_reader in) {
-  declared_dim dim = {.size = -1};
+  declared_dim dim = {.size = -1, .is_hint = true};
   while (proto_next(&in)) {
     if (in.field == 1) dim.size = proto_int(&in);
     if (in.field == 2 && proto_bytes(&in).size) dim.name = proto_string(&in);
@@ -146,7 +146,7 @@ static declared_input read_input(proto_reader in) {
   return input;
 }
 
-/* Some exporters write these names for "unknown", which makes no two axes equal. */
+/* Some exporters write these names for "unknown". */
 static declared_input without_placeholders(declared_input input) {
   VEC_FOR_EACH (dim, &input.dims)
     if (dim->name && (strcmp(dim->name, "?") == 0 || strcmp(dim->name, "-1") == 0)) dim->name = NULL;

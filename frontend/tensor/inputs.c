@@ -15,7 +15,7 @@ typedef struct resolver {
   arena *pool;
   const input_options *options;
   declared_input_list inputs; /* copies, which --shape edits */
-  hash_map sizes;             /* by the dimension's name */
+  hash_map sizes, promised;   /* by name: any size, and the one of the axes whose names are not hints */
   known_names dim_names;
 } resolver;
 
@@ -67,10 +67,10 @@ static declared_dim parse_shape_item(const resolver *r, const char *item, declar
   char *end = NULL;
   errno = 0;
   long long size = strtoll(item, &end, 10);
-  if (*end) return (declared_dim){-1, item};
+  if (*end) return (declared_dim){-1, item, false};
   if (errno || end == item || size < 0)
     arena_fail(r->pool, TW_BAD_INPUT, "--shape: '%s' is not a size, a name or '?'", item);
-  return (declared_dim){size, NULL};
+  return (declared_dim){.size = size};
 }
 
 static void apply_shape(const resolver *r, declared_input *input, const char *shape) {
@@ -78,7 +78,7 @@ static void apply_shape(const resolver *r, declared_input *input, const char *sh
   memset(&changed.dims, 0, sizeof changed.dims);
   for (bool has_more = *shape; has_more;) {
     size_t length = strcspn(shape, ","), axis = changed.dims.count;
-    declared_dim declared = axis < input->dims.count ? input->dims.items[axis] : (declared_dim){-1, NULL};
+    declared_dim declared = axis < input->dims.count ? input->dims.items[axis] : (declared_dim){.size = -1};
     VEC_PUSH(r->pool, &changed.dims, parse_shape_item(r, arena_string(r->pool, shape, length), declared));
     has_more = shape[length] == ',';
     shape += length + has_more;
@@ -103,8 +103,8 @@ static void apply_shape_option(resolver *r, const tw_shape_option *option) {
   if (!has_matched) fail_unknown_input(r, "--shape", option->input);
 }
 
-static const expr *named_size(resolver *r, const char *name) {
-  const expr *size = map_get_string(&r->sizes, name);
+static const expr *named_size(resolver *r, const char *name, bool is_hint) {
+  const expr *size = is_hint ? NULL : map_get_string(&r->promised, name);
   if (size) return size;
   tw_dim_option range = {name, 0, INT64_MAX};
   for (size_t i = 0; i < r->options->dim_count; i++)
@@ -113,8 +113,9 @@ static const expr *named_size(resolver *r, const char *name) {
     arena_fail(r->pool, TW_BAD_INPUT, "--dim: the range of '%s' is empty or negative", name);
   size = range.min == range.max ? ir_int(r->context, range.min)
                                 : ir_new_symbol(r->context, name, range.min, range.max, 1);
+  if (!is_hint) map_put_string(&r->promised, name, size);
+  if (!map_get_string(&r->sizes, name)) VEC_PUSH(r->pool, &r->dim_names, name);
   map_put_string(&r->sizes, name, size);
-  VEC_PUSH(r->pool, &r->dim_names, name);
   return size;
 }
 
@@ -157,8 +158,9 @@ static model_input resolve_input(resolver *r, const hash_map *taken, const decla
   for (size_t i = 0; i < input->dims.count; i++) {
     declared_dim dim = input->dims.items[i];
     resolved.shape.at[resolved.shape.count++] =
-        dim.size >= 0 ? ir_int(r->context, dim.size)
-                      : named_size(r, dim.name ? dim.name : invent_name(r, taken, input->name, i));
+        dim.size >= 0
+            ? ir_int(r->context, dim.size)
+            : named_size(r, dim.name ? dim.name : invent_name(r, taken, input->name, i), dim.is_hint);
   }
   return resolved;
 }
@@ -166,7 +168,8 @@ static model_input resolve_input(resolver *r, const hash_map *taken, const decla
 model_input_list resolve_inputs(ir_context *context, const declared_input_list *declared,
                                 const input_options *options) {
   arena *pool = context->arena;
-  resolver r = {.context = context, .pool = pool, .options = options, .sizes.pool = pool};
+  resolver r = {
+      .context = context, .pool = pool, .options = options, .sizes.pool = pool, .promised.pool = pool};
   collect_inputs(&r, declared);
   for (size_t i = 0; i < options->shape_count; i++) apply_shape_option(&r, &options->shapes[i]);
   hash_map taken = {.pool = pool};

@@ -19,6 +19,7 @@ typedef struct input_options {
 typedef struct declared_dim {
   int64_t size;     /* negative where it is dynamic */
   const char *name; /* or NULL */
+  bool is_hint;     /* the name does not promise that other axes of that name have the same size */
 } declared_dim;
 
 typedef struct declared_input {

@@ -117,6 +117,23 @@ void value_refuse_unknown(builder *t, const value *v, const char *what) {
                arena_format(t->pool, "%s depends on sizes or values that only the run knows", what));
 }
 
+typedef struct input_search {
+  builder *t;
+  const char *found;
+} input_search;
+
+static void find_input(const expr *symbol, void *state) {
+  input_search *search = state;
+  const value *list = map_get(&search->t->facts->origins, symbol);
+  if (list && !search->found) search->found = list->source;
+}
+
+const char *input_behind(builder *t, const expr *size) {
+  input_search search = {t, NULL};
+  expr_visit_variables(size, find_input, &search);
+  return search.found;
+}
+
 void refuse_open_size(builder *t, const expr *size, const char *cause) {
   refuse_if_read_back(t, size);
   const char *name = expr_describe(size);

@@ -37,11 +37,12 @@ const char *list_label(builder *t, const value *list, int position);
 size_list read_back_list(builder *t, value *list, int64_t min, int64_t max);
 /* The same for a scalar int64 that the op has computed, in [0, max]. */
 const expr *read_back_count(builder *t, value *count, const char *label, int64_t max);
+/* An input of the model whose values decide `size`, or NULL. */
+const char *input_behind(builder *t, const expr *size);
 /* Asks for --const or --dim. `what` completes "... depends on". */
 _Noreturn void value_refuse_unknown(builder *t, const value *v, const char *what);
 /* For a rank that `size` decides: asks for --const if the size was read from an input's values, and otherwise
- * for
- * --dim. `cause` has a %s for the size. */
+ * for --dim. `cause` has a %s for the size. */
 _Noreturn void refuse_open_size(builder *t, const expr *size, const char *cause);
 
 #endif

@@ -42,6 +42,12 @@ int region_depth(const builder *t) { return t->facts->region ? t->facts->region-
 
 bool region_is_in_loop(const builder *t) { return t->facts->region && t->facts->region->is_in_loop; }
 
+region *region_around_loops(const builder *t) {
+  region *r = t->facts->region;
+  while (r && r->is_in_loop) r = r->outer;
+  return r;
+}
+
 static void note_symbol(const expr *variable, void *count) {
   size_t needed = (size_t)variable->variable->ordinal + 1;
   if (needed > *(size_t *)count) *(size_t *)count = needed;
@@ -64,23 +70,23 @@ void region_learn(builder *t, hash_map *facts, const void *key, const void *fact
   map_put(facts, key, fact);
 }
 
-const expr *region_find_alias(builder *t, const expr *size) {
+const expr *region_find_lasting(builder *t, const hash_map *equals, const expr *size) {
   for (const region *r = t->facts->region;; r = r->outer) {
     uint64_t key[] = {identity_of(r), (uintptr_t)size};
-    const expr *alias = map_get_bytes(&t->facts->aliases, key, sizeof key);
+    const expr *alias = map_get_bytes(equals, key, sizeof key);
     if (alias || !r) return alias;
   }
 }
 
 /* A loop body is imported on assumptions that may prove false, and each attempt has its own later symbols. */
-void region_add_alias(builder *t, const expr *size, const expr *plainer) {
+void region_add_lasting(builder *t, hash_map *equals, const expr *size, const expr *plainer) {
   const region *r = t->facts->region;
   size_t lasting = t->facts->input_symbol_count;
   if (region_is_in_loop(t) || symbols_needed_by(size) > lasting || symbols_needed_by(plainer) > lasting ||
-      region_find_alias(t, size))
+      region_find_lasting(t, equals, size))
     return;
   uint64_t key[] = {identity_of(r), (uintptr_t)size};
-  map_put_bytes(&t->facts->aliases, key, sizeof key, plainer);
+  map_put_bytes(equals, key, sizeof key, plainer);
 }
 
 ir_builder host_cursor(const builder *t) {

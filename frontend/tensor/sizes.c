@@ -1,6 +1,7 @@
 #include "frontend/tensor/sizes.h"
 
 #include "frontend/tensor/region.h"
+#include "frontend/tensor/tied_sizes.h"
 #include "midend/ir/expr_terms.h"
 
 void size_note(builder *t, const expr *size) {
@@ -84,8 +85,10 @@ const expr *size_require_equal(builder *t, const expr *a, const expr *b, const c
   size_require(
       t, equality(a, b),
       arena_format(t->pool, "%s must be equal: %s and %s", what, expr_describe(a), expr_describe(b)));
-  const expr *plainer = complexity(b) < complexity(a) ? b : a, *other = plainer == a ? b : a;
-  if (map_get(&t->facts->broadcasts, other)) region_add_alias(t, other, plainer);
+  learn_equal_sizes(t, a, b);
+  const expr *plainer = size_covers(t, a, b) || complexity(b) < complexity(a) ? b : a,
+             *other = plainer == a ? b : a;
+  if (map_get(&t->facts->broadcasts, other)) region_add_lasting(t, &t->facts->aliases, other, plainer);
   return plainer;
 }
 
@@ -145,6 +148,20 @@ static void add_origins(builder *t, size_set *set, const expr *size) {
   }
 }
 
+size_list size_origins(builder *t, const expr *size) {
+  const size_set *origins = map_get(&t->facts->broadcasts, size);
+  return origins ? (size_list){(int)origins->count, origins->items} : (size_list){0};
+}
+
+bool size_covers(builder *t, const expr *whole, const expr *part) {
+  if (whole == part || !map_get(&t->facts->broadcasts, whole)) return false;
+  size_set origins = {0};
+  add_origins(t, &origins, whole);
+  const size_t count = origins.count;
+  add_origins(t, &origins, part);
+  return origins.count == count;
+}
+
 /* Where either may be 1, the result is the greatest of all the sizes involved, or 0 if one of them is. */
 static const expr *broadcast_either_way(builder *t, const expr *a, const expr *b) {
   size_set origins = {0};
@@ -159,8 +176,9 @@ static const expr *broadcast_either_way(builder *t, const expr *a, const expr *b
       least->min >= 1 ? greatest : expr_min(greatest, expr_mul(greatest, expr_min_int(least, 1)));
   VEC_FOR_EACH (origin, &origins)
     if (*origin == size) return size;
+  size = expr_named(size); /* so that a kernel for it is the same as one for a plain symbol */
   map_put(&t->facts->broadcasts, size, arena_copy(t->pool, &origins, sizeof origins));
-  const expr *alias = region_find_alias(t, size);
+  const expr *alias = find_alias(t, size);
   if (!alias) return size;
   size_require(t, equality(size, alias),
                arena_format(t->pool, "sizes of %s and %s must broadcast to %s", expr_describe(a),
@@ -172,7 +190,8 @@ const expr *size_broadcast(builder *t, const expr *a, const expr *b) {
   if (a == b || expr_is(b, 1)) return a;
   if (expr_is(a, 1)) return b;
   bool a_stretches = may_stretch(a, b), b_stretches = may_stretch(b, a);
-  if (!a_stretches && !b_stretches) return size_require_equal(t, a, b, "sizes that are broadcast together");
+  if ((!a_stretches && !b_stretches) || sizes_are_meant_equal(t, a, b))
+    return size_require_equal(t, a, b, "sizes that are broadcast together");
   const expr *extent = !a_stretches                     ? a
                        : !b_stretches                   ? b
                        : size_equals_unless_empty(b, a) ? a

@@ -37,6 +37,10 @@ const expr *size_require_equal(builder *t, const expr *a, const expr *b, const c
 void value_expect_shape(builder *t, const value *v, dim_list shape, const char *what);
 
 const expr *size_broadcast(builder *t, const expr *a, const expr *b);
+/* The sizes that were broadcast together to give `size`, if any were. */
+size_list size_origins(builder *t, const expr *size);
+/* Whether `whole` came from broadcasting `part` with something else. */
+bool size_covers(builder *t, const expr *whole, const expr *part);
 
 dim_list shape_of_sizes(builder *t, size_list sizes);
 dim_list shape_broadcast(builder *t, const dim_list *a, const dim_list *b);

@@ -1,4 +1,5 @@
-/* Moves each core op into a kernel of its own. Ops that differ only in their buffers share one.
+/* Moves each core op into a kernel of its own. Ops that differ only in their buffers, and in which
+ * symbols give their sizes, share one.
  *
  *   tw.map { store exp(%a[%i]), %b[%i] }          tw.dispatch %a, %b {variants = [@map_0]}
  *   tw.map { store exp(%b[%i]), %c[%i] }    =>    tw.dispatch %b, %c {variants = [@map_0]}
@@ -12,10 +13,15 @@
 
 #include <string.h>
 
+typedef struct shared_kernel {
+  const ir_attr *name;
+  const expr **sizes; /* of the op that it was made from */
+} shared_kernel;
+
 typedef struct outliner {
   ir_op *module;
   ir_fingerprinter printer; /* its captures are the current op's buffers */
-  hash_map kernels;         /* names, by fingerprint */
+  hash_map kernels;         /* by fingerprint */
   hash_map taken_names;
   int kernel_count;
 } outliner;
@@ -119,13 +125,32 @@ static const expr *bytes_moved(const ir_op *op, ir_value_list *buffers) {
   return total;
 }
 
-static void outline(outliner *o, ir_op *op) {
-  static const ir_key of_dispatch[] = {KEY_TUNED_AS, KEY_OFFSETS, KEY_OFFSET_VALUES};
-  const ir_attr *moved[COUNT_OF(of_dispatch)];
-  for (size_t i = 0; i < COUNT_OF(of_dispatch); i++) {
-    moved[i] = ir_get_attr(op, of_dispatch[i]);
-    ir_set_attr(op, of_dispatch[i], NULL);
+static const ir_attr *take_attr(ir_op *op, ir_key key) {
+  const ir_attr *attr = ir_get_attr(op, key);
+  ir_set_attr(op, key, NULL);
+  return attr;
+}
+
+/* Gives each size of the kernel the value that it has in the current op, which may fix some as `offsets`. */
+static void bind_sizes(outliner *o, ir_op *dispatch, const shared_kernel *kernel, const ir_attr *offsets,
+                       const ir_attr *offset_values) {
+  const int count = (int)o->printer.sizes.count;
+  const expr **values = o->printer.sizes.items;
+  bool differs = false;
+  for (int i = 0; i < count; i++) {
+    for (int j = 0; offsets && j < offsets->count; j++)
+      if (offsets->items[j]->expr == values[i]) values[i] = offset_values->items[j]->expr;
+    differs |= values[i] != kernel->sizes[i];
   }
+  if (!differs) return;
+  ir_set_exprs(dispatch, KEY_OFFSETS, kernel->sizes, count);
+  ir_set_exprs(dispatch, KEY_OFFSET_VALUES, values, count);
+}
+
+static void outline(outliner *o, ir_op *op) {
+  arena *pool = op->context->arena;
+  const ir_attr *tuned_as = take_attr(op, KEY_TUNED_AS), *offsets = take_attr(op, KEY_OFFSETS),
+                *offset_values = take_attr(op, KEY_OFFSET_VALUES);
   byte_span key = ir_fingerprint(&o->printer, op);
   ir_value_list *buffers = &o->printer.captures;
   if (op->result_count)
@@ -137,26 +162,30 @@ static void outline(outliner *o, ir_op *op) {
               ir_op_name(op));
   ir_builder b = builder_before(op);
   ir_op *dispatch = build_op(&b, OP_DISPATCH, buffers->items, (int)buffers->count);
-  for (size_t i = 0; i < COUNT_OF(of_dispatch); i++) ir_set_attr(dispatch, of_dispatch[i], moved[i]);
+  ir_set_attr(dispatch, KEY_TUNED_AS, tuned_as);
   ir_set_attr(dispatch, KEY_NODES, nodes_in(op));
   note_stores(dispatch, op);
   ir_set_expr(dispatch, KEY_FLOPS, core_op_work(op, TRAIT_FLOAT));
   ir_set_expr(dispatch, KEY_BYTES, bytes_moved(op, buffers));
-  const ir_attr *name = map_get_bytes(&o->kernels, key.data, key.size);
-  if (name) {
+  shared_kernel *kernel = map_get_bytes(&o->kernels, key.data, key.size);
+  if (kernel) {
     ir_erase(op);
   } else {
-    name = attr_name(op->context, new_kernel_name(o, op));
-    map_put_bytes(&o->kernels, key.data, key.size, name);
-    move_to_kernel(o, op, name->string);
+    kernel = ARENA_NEW(pool, shared_kernel, 1);
+    kernel->name = attr_name(op->context, new_kernel_name(o, op));
+    kernel->sizes = arena_copy(pool, o->printer.sizes.items, o->printer.sizes.count * sizeof(const expr *));
+    map_put_bytes(&o->kernels, key.data, key.size, kernel);
+    move_to_kernel(o, op, kernel->name->string);
   }
-  ir_set_attr(dispatch, KEY_VARIANTS, attr_array(op->context, &name, 1));
+  bind_sizes(o, dispatch, kernel, offsets, offset_values);
+  ir_set_attr(dispatch, KEY_VARIANTS, attr_array(dispatch->context, &kernel->name, 1));
 }
 
 void outline_kernels(ir_op *module, const pass_options *options) {
   (void)options;
   arena *pool = module->context->arena;
-  outliner o = {module, {.rule = CAPTURE_BY_POSITION}, {.pool = pool}, {.pool = pool}, 0};
+  outliner o = {
+      module, {.rule = CAPTURE_BY_POSITION, .renames_sizes = true}, {.pool = pool}, {.pool = pool}, 0};
   ir_op_list core_ops = {0};
   IR_FOR_EACH_OP (function, module->regions[0]) {
     const char *name = ir_get_string(function, KEY_SYM_NAME);

@@ -89,14 +89,13 @@ static void share(ir_context *context, const family *members) {
     for (size_t site = 0; site < each->sites.count; site++)
       if (!expr_is_constant(at_site[site]->symbol))
         move_index(each->sites.items[site], expr_add_int(at_site[site]->symbol, -at_site[site]->values[i]));
-    const expr *symbols[MAX_OFFSETS];
-    int64_t values[MAX_OFFSETS];
+    const expr *symbols[MAX_OFFSETS], *values[MAX_OFFSETS];
     for (int j = 0; j < count; j++) {
       symbols[j] = used[j]->symbol;
-      values[j] = used[j]->values[i];
+      values[j] = ir_int(context, used[j]->values[i]);
     }
     ir_set_exprs(each->op, KEY_OFFSETS, symbols, count);
-    ir_set_attr(each->op, KEY_OFFSET_VALUES, attr_ints(context, values, count));
+    ir_set_exprs(each->op, KEY_OFFSET_VALUES, values, count);
   }
 }
 

@@ -13,7 +13,7 @@ enum { OPTIONAL = false, REQUIRED = true };
 #define INTS(key, presence, min, max)                                                                        \
   { key, presence, true, ATTR_INT, min, max }
 #define GROUP(key) LIST(key, REQUIRED, ATTR_EXPR)
-#define OFFSETS LIST(KEY_OFFSETS, OPTIONAL, ATTR_EXPR), LIST(KEY_OFFSET_VALUES, OPTIONAL, ATTR_INT)
+#define OFFSETS LIST(KEY_OFFSETS, OPTIONAL, ATTR_EXPR), LIST(KEY_OFFSET_VALUES, OPTIONAL, ATTR_EXPR)
 #define RULES(...)                                                                                           \
   (const attr_rule[]) {                                                                                      \
     __VA_ARGS__, { 0 }                                                                                       \
@@ -30,7 +30,8 @@ static const attr_rule *const rules[OP_COUNT] = {
               LIST(KEY_INPUT_DTYPES, OPTIONAL, ATTR_INT), LIST(KEY_OUTPUT_NAMES, OPTIONAL, ATTR_STRING),
               LIST(KEY_OUTPUT_DTYPES, OPTIONAL, ATTR_INT), INT(KEY_TAKES_RUN_KEY, OPTIONAL, 1, 1),
               INTS(KEY_INPUT_KINDS, OPTIONAL, 0, 3), INTS(KEY_OUTPUT_KINDS, OPTIONAL, 0, 3),
-              LIST(KEY_ITEM_SIZES, OPTIONAL, ATTR_INT)),
+              LIST(KEY_ITEM_SIZES, OPTIONAL, ATTR_INT), LIST(KEY_ASSUMPTIONS, OPTIONAL, ATTR_STRING),
+              LIST(KEY_ASSUMED_INPUTS, OPTIONAL, ATTR_STRING)),
     [OP_FOR] = RULES(INT(KEY_STOPS, OPTIONAL, 1, 1)),
     [OP_INDEX] = RULES(ONE(KEY_VALUE, REQUIRED, ATTR_EXPR)),
     [OP_CHECKED_INDEX] = RULES(ONE(KEY_LIMIT, REQUIRED, ATTR_EXPR)),

@@ -118,6 +118,8 @@ static inline bool expr_is_constant(const expr *e) { return e->kind == EXPR_CONS
 static inline bool expr_is(const expr *e, int64_t value) {
   return e->kind == EXPR_CONSTANT && e->constant == value;
 }
+/* A size that is 0 in some runs and 1 in the others, as is the step along an axis that may be broadcast. */
+static inline bool expr_is_switch(const expr *e) { return e->is_size && e->min == 0 && e->max == 1; }
 static inline bool expr_is_multiple(const expr *e, int64_t of) { return e->divisor % of == 0; }
 
 /* Proofs: false means "not known". */
@@ -129,6 +131,9 @@ bool expr_is_at_most(const expr *a, const expr *b);
  * Names stay as they are. */
 const expr *expr_substitute(const expr *e, const expr *(*replace)(const expr *variable, void *state),
                             void *state);
+/* The same, but `replace` is called with every part, names included. */
+const expr *expr_substitute_parts(const expr *e, const expr *(*replace)(const expr *part, void *state),
+                                  void *state);
 const expr *expr_replace(const expr *e, const expr *variable, const expr *replacement);
 /* Replaces any atom, also within the names that were made from it most directly, but not within later ones.
  */

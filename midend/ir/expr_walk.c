@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { TYPICAL_SIZE = 128, MAX_NAMES_OPENED = 2 };
+enum { TYPICAL_SIZE = 128, MAX_NAMES_OPENED = 2, MAX_DESCRIBED_NODES = 24 };
 
 typedef struct substitution {
   const expr *(*replace)(const expr *, void *);
@@ -42,6 +42,10 @@ const expr *expr_substitute(const expr *e, const expr *(*replace)(const expr *, 
   return substitute(e, &(substitution){replace, state, false});
 }
 
+const expr *expr_substitute_parts(const expr *e, const expr *(*replace)(const expr *, void *), void *state) {
+  return substitute(e, &(substitution){replace, state, true});
+}
+
 static const expr *replace_one(const expr *part, void *state) {
   const expr **pair = state;
   if (part == pair[0]) return pair[1];
@@ -52,7 +56,7 @@ static const expr *replace_one(const expr *part, void *state) {
 }
 
 const expr *expr_replace_atom(const expr *e, const expr *atom, const expr *replacement) {
-  return substitute(e, &(substitution){replace_one, (const expr *[]){atom, replacement}, true});
+  return expr_substitute_parts(e, replace_one, (const expr *[]){atom, replacement});
 }
 
 const expr *expr_replace(const expr *e, const expr *variable, const expr *replacement) {
@@ -153,6 +157,8 @@ void expr_print(text *out, const expr *e, const hash_map *spellings) {
   case EXPR_NAMED:
     if (spellings)
       text_add(out, map_get(spellings, e->variable));
+    else if (e->name_depth == 1 && e->variable->definition->nodes <= MAX_DESCRIBED_NODES)
+      print_factor(out, e->variable->definition, NULL);
     else
       text_format(out, "(a size computed from %s)", expr_describe(e->variable->latest));
     break;

@@ -46,12 +46,69 @@ static void add_string(ir_fingerprinter *printer, const char *string) {
   text_append(&printer->bytes, string, strlen(string) + 1);
 }
 
+static void add_expr(ir_fingerprinter *printer, const expr *e);
+
+/* Passes see nothing of a symbol or a name but these facts. */
+static void add_size(ir_fingerprinter *printer, const expr *size) {
+  size_t position = 0;
+  while (position < printer->sizes.count && printer->sizes.items[position] != size) position++;
+  add_number(printer, position);
+  if (position < printer->sizes.count) return;
+  VEC_PUSH(printer->bytes.pool, &printer->sizes, size);
+  const int64_t facts[] = {size->min, size->max, size->divisor, expr_estimate(size), !size->variable->limit};
+  text_append(&printer->bytes, facts, sizeof facts);
+  if (size->variable->limit) add_expr(printer, size->variable->limit);
+}
+
+static void add_expr(ir_fingerprinter *printer, const expr *e) {
+  const bool is_size = e->variable && e->is_size;
+  add_number(printer, is_size ? EXPR_NAMED : e->kind);
+  if (is_size) {
+    add_size(printer, e);
+  } else if (!e->count) {
+    add_address(printer, e);
+  } else {
+    add_number(printer, (size_t)e->count);
+    if (e->kind == EXPR_SUM) {
+      text_append(&printer->bytes, &e->constant, sizeof e->constant);
+      text_append(&printer->bytes, e->coefficients, (size_t)e->count * sizeof *e->coefficients);
+    }
+    for (int i = 0; i < e->count; i++) add_expr(printer, e->operands[i]);
+  }
+}
+
+static void add_type(ir_fingerprinter *printer, const ir_type *type) {
+  if (!printer->renames_sizes || !ir_type_is_shaped(type)) {
+    add_address(printer, type);
+    return;
+  }
+  add_address(printer, NULL);
+  const int parts[] = {type->kind, type->element, type->rank, type->space};
+  text_append(&printer->bytes, parts, sizeof parts);
+  add_expr(printer, type->offset);
+  for (int i = 0; i < type->rank; i++) {
+    add_expr(printer, type->dims[i]);
+    add_expr(printer, type->strides[i]);
+  }
+}
+
+static void add_attr(ir_fingerprinter *printer, const ir_attr *attr) {
+  if (!printer->renames_sizes || (attr->kind != ATTR_EXPR && attr->kind != ATTR_ARRAY)) {
+    add_address(printer, attr);
+    return;
+  }
+  add_address(printer, NULL);
+  add_number(printer, attr->kind == ATTR_EXPR ? 0 : 1 + (size_t)attr->count);
+  if (attr->kind == ATTR_EXPR) add_expr(printer, attr->expr);
+  for (int i = 0; attr->kind == ATTR_ARRAY && i < attr->count; i++) add_attr(printer, attr->items[i]);
+}
+
 /* Numbers keep rising from call to call, which makes the entries of earlier calls stale. */
 static void define(ir_fingerprinter *printer, const ir_value *value) {
   size_t *number = map_get(&printer->numbers, value);
   if (!number) map_put(&printer->numbers, value, number = ARENA_NEW(printer->numbers.pool, size_t, 1));
   *number = printer->next_number++;
-  add_address(printer, value->type);
+  add_type(printer, value->type);
 }
 
 static void add_operand(ir_fingerprinter *printer, ir_value *value, const ir_op *root) {
@@ -118,7 +175,7 @@ static void add_op(ir_fingerprinter *printer, const ir_op *op, const ir_op *root
   add_number(printer, (size_t)op->attr_count);
   for (int i = 0; i < op->attr_count; i++) {
     add_string(printer, op->attrs[i].name);
-    add_address(printer, op->attrs[i].value);
+    add_attr(printer, op->attrs[i].value);
   }
   if (op->opcode == OP_CHECKED_INDEX && printer->rule == CAPTURE_BY_POSITION)
     add_string(printer, op->location ? op->location : "");
@@ -137,7 +194,7 @@ static void add_op(ir_fingerprinter *printer, const ir_op *op, const ir_op *root
 
 byte_span ir_fingerprint(ir_fingerprinter *printer, const ir_op *op) {
   printer->bytes.pool = printer->numbers.pool = op->context->arena;
-  printer->bytes.length = printer->captures.count = 0;
+  printer->bytes.length = printer->captures.count = printer->sizes.count = 0;
   printer->first_number = printer->next_number;
   add_op(printer, op, op);
   return (byte_span){(const uint8_t *)printer->bytes.data, printer->bytes.length};

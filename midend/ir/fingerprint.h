@@ -17,7 +17,9 @@ typedef enum {
 /* Start one as `ir_fingerprinter printer = {.rule = rule}`, and reuse it: it keeps its storage. */
 typedef struct ir_fingerprinter {
   capture_rule rule;
-  bool omits_offsets; /* the constant term of each movable index does not count */
+  bool omits_offsets;      /* the constant term of each movable index does not count */
+  bool renames_sizes;      /* symbols and named sizes count by their ranges and their order of first use */
+  VEC(const expr *) sizes; /* those of the last op, in that order */
   /* What the last op read from outside, in order of first use. Scalar constants are left out and, except by
    * identity, so is every recomputable scalar, for which its own operands stand. */
   ir_value_list captures;

@@ -505,11 +505,10 @@ static const char *verify_offsets(const ir_op *op) {
   REQUIRE((symbols ? symbols->count : 0) == (values ? values->count : 0),
           "it needs one value for each offset");
   for (int i = 0; symbols && i < symbols->count; i++) {
-    const expr *symbol = symbols->items[i]->expr;
-    const int64_t value = values->items[i]->integer;
-    REQUIRE(symbol->kind == EXPR_VARIABLE && value >= symbol->min && value <= symbol->max &&
-                value % symbol->divisor == 0,
-            "offset %d must be a symbol with a value that it can take", i);
+    const expr *symbol = symbols->items[i]->expr, *value = values->items[i]->expr;
+    REQUIRE(symbol->variable && symbol->is_size && value->is_size && value->min >= symbol->min &&
+                value->max <= symbol->max && (!symbol->divisor || expr_is_multiple(value, symbol->divisor)),
+            "offset %d must be a symbol or a named size, with a value that it can take", i);
   }
   return NULL;
 }

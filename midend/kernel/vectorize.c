@@ -210,15 +210,39 @@ static ir_value *access_apart(vectorizer *v, ir_value *buffer, const expr *offse
   return picked ? picked : access_each_lane(v, buffer, offset, stored);
 }
 
+static ir_value *access_at(vectorizer *v, ir_value *buffer, const expr *offset, ir_value *stored) {
+  const expr *first = is_contiguous(v, offset) ? uniform_expr(v, expr_in_lane(&v->lanes, offset, 0)) : NULL;
+  int64_t alignment = first ? vector_alignment(v, buffer, first) : 0;
+  return alignment ? access_contiguous(v, buffer, first, stored, alignment)
+                   : access_apart(v, buffer, offset, stored);
+}
+
+/* Along an axis that the run may broadcast, the lanes are either neighbours or all one element. NULL for any
+ * other load. */
+static ir_value *load_maybe_broadcast(vectorizer *v, ir_value *buffer, const expr *offset) {
+  ir_builder *b = &v->builder;
+  const expr *step = expr_stride(offset, v->lanes.lane), *zero = ir_int(b->context, 0);
+  if (!step || !expr_is_switch(step) || expr_has_varying_data(&v->lanes, offset)) return NULL;
+  if (v->mask && !v->active) return NULL; /* the first lane may not run */
+  ir_value *is_moving = build_less(b, zero, step);
+  if (v->mask)
+    is_moving = build_binary(b, OP_ORI, is_moving, build_less(b, v->active, ir_int(b->context, 1)));
+  const expr *first = expr_in_lane(&v->lanes, offset, 0);
+  begin_if(b, is_moving);
+  const expr *moving = expr_add(expr_replace_atom(first, step, ir_int(b->context, 1)), v->lanes.lane);
+  ir_value *loaded = access_at(v, buffer, moving, NULL);
+  begin_else(b, &loaded, 1);
+  first = uniform_expr(v, first);
+  return end_region_yielding(b, build_broadcast(b, build_load(b, buffer, &first), v->lanes.width));
+}
+
 static void widen_access(vectorizer *v, const ir_op *op) {
   ir_value *buffer = access_target(op),
            *stored = op->opcode == OP_STORE ? as_vector(v, ir_operand(op, 0)) : NULL;
   if (buffer->type->rank != 1) ir_fail(op, TW_BAD_INPUT, "vectorize needs flatten-memrefs to run first");
   const expr *offset = access_offset(op);
-  const expr *first = is_contiguous(v, offset) ? uniform_expr(v, expr_in_lane(&v->lanes, offset, 0)) : NULL;
-  int64_t alignment = first ? vector_alignment(v, buffer, first) : 0;
-  ir_value *loaded = alignment ? access_contiguous(v, buffer, first, stored, alignment)
-                               : access_apart(v, buffer, offset, stored);
+  ir_value *loaded = stored ? NULL : load_maybe_broadcast(v, buffer, offset);
+  if (!loaded) loaded = access_at(v, buffer, offset, stored);
   if (loaded) map_put(&v->mapping, op->results[0], loaded);
 }
 

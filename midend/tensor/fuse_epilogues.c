@@ -9,6 +9,7 @@
 #include "midend/ir/access.h"
 #include "midend/passes.h"
 #include "midend/tensor/region_facts.h"
+#include "midend/tensor/stretch_scores.h"
 
 enum { MAX_EPILOGUE_SIZE = 400, MAX_RESULTS = 16 /* each is an argument of the kernel */ };
 
@@ -148,6 +149,7 @@ void fuse_epilogues(ir_op *module, const pass_options *options) {
   VEC_FOR_EACH (op, &ops) {
     ir_op *map = *op;
     if (map->is_erased || !pointwise_write(map) || region_facts_of(map->regions[0]).has_reduction) continue;
+    stretch_scores(map);
     ir_op *producer = latest_heavy_input(map, INT64_MAX);
     while (producer && !try_fusing(map, producer)) producer = latest_heavy_input(map, place_of(producer));
   }

@@ -9,13 +9,17 @@ regrouping regrouping_identity(const ir_op *op) {
   return plan;
 }
 
+void core_copy_attrs(const ir_op *op, ir_op *heir) {
+  for (int i = 0; op->opcode == heir->opcode && i < op->attr_count; i++)
+    if (!ir_get_named_attr(heir, op->attrs[i].name)) ir_copy_attr(heir, op->attrs[i]);
+}
+
 void core_hand_over(ir_op *op, ir_op *heir) {
   for (int i = 0; i < op->result_count; i++) {
     ir_add_operand(heir, ir_operand(op, i));
     ir_replace_uses(op->results[i], ir_add_result(heir, op->results[i]->type));
   }
-  for (int i = 0; op->opcode == heir->opcode && i < op->attr_count; i++)
-    if (!ir_get_named_attr(heir, op->attrs[i].name)) ir_copy_attr(heir, op->attrs[i]);
+  core_copy_attrs(op, heir);
   ir_erase(op);
 }
 

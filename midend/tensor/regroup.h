@@ -31,6 +31,8 @@ ir_op *regroup(ir_op *op, const regrouping *plan);
 ir_op *lengthen_depth(ir_op *op, const expr *last, bool is_guarded);
 ir_op *split_last_depth(ir_op *op, int64_t run);
 
+/* Those that `heir` lacks, if it is the same kind of op. */
+void core_copy_attrs(const ir_op *op, ir_op *heir);
 /* Gives the destinations, results and other attributes of `op` to `heir`, and erases `op`. */
 void core_hand_over(ir_op *op, ir_op *heir);
 /* Empties a region and returns a builder in it. */

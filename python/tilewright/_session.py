@@ -14,7 +14,7 @@ from ._metadata import Interface, ModelMetadata, NodeArg, read_interface
 from ._options import CPU_PROVIDER, PROVIDERS, Provider, RunOptions, SessionOptions, devices_for
 from ._program import Feed, Program, Settings, check_seed
 from ._source import Source
-from ._specializer import Specializer, separations_for
+from ._specializer import Specializer, may_break_assumption
 
 DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 
@@ -201,9 +201,7 @@ class InferenceSession:
             try:
                 return program.run(feed, stays_on_device, stop)
             except Error as error:
-                if not (
-                    self._specializer and error.status == Status.BAD_INPUT and separations_for(program, feed)
-                ):
+                if not (self._specializer and may_break_assumption(program, error)):
                     raise
         return self._run_specialized(feed, stays_on_device, stop)
 

@@ -6,7 +6,7 @@ The compiler's refusals come with a remedy, and a run knows what to give it:
     GIVE_RANK   one program per rank
     FIX_SIZES   a size must be known when compiling: one program per set of shapes
 
-A run whose axes share a name but differ in size gets a program in which they have names of their own.
+A program may also assume a rank. A run that breaks the assumption gets a program for its own shapes.
 """
 
 from collections import OrderedDict
@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ._compile import CompileOptions, invoke_compiler, paths, shape_text
-from ._error import Error, Remedy
+from ._error import Error, Remedy, Status
 from ._metadata import Declaration, Interface
 from ._program import Feed, Program, Settings
 from ._sequences import items_of
@@ -33,41 +33,12 @@ class Needs:
     ranks: frozenset[str] = frozenset()
     shapes: bool = False
 
-
-@dataclass(frozen=True)
-class Separation:
-    """The axis gets a new name, with the range of the dimension that it left."""
-
-    input: str
-    rank: int
-    axis: int
-    name: str
-    bounds: tuple[int, int | None]
-
-    def shape_option(self) -> tuple[str, str]:
-        return self.input, shape_text([self.name if axis == self.axis else None for axis in range(self.rank)])
+    def __or__(self, other: "Needs") -> "Needs":
+        return Needs(self.values | other.values, self.ranks | other.ranks, self.shapes or other.shapes)
 
 
-def separations_for(program: Program, feed: Feed) -> tuple[Separation, ...]:
-    """Axes of one name that are also of one size stay together."""
-    dims = program.descriptor["dims"]
-    names: dict[str, dict[int, str]] = {}
-    taken, found = set(dims), []
-    for tensor in (port.tensors[0] for port in program.input_ports if port.is_tensor):
-        sizes = shape_of(tensor["name"], feed[tensor["name"]])
-        if len(sizes) != len(tensor["shape"]):
-            return ()
-        for axis, (dim, size) in enumerate(zip(tensor["shape"], sizes, strict=True)):
-            if not isinstance(dim, str):
-                continue
-            by_size = names.setdefault(dim, {size: dim})
-            if size not in by_size:
-                by_size[size] = next(name for n in range(len(taken) + 1) if (name := f"dim_{n}") not in taken)
-                taken.add(by_size[size])
-            if by_size[size] != dim:
-                bounds = dims[dim]["min"], dims[dim]["max"]
-                found.append(Separation(tensor["name"], len(sizes), axis, by_size[size], bounds))
-    return tuple(found)
+def may_break_assumption(program: Program, error: Error) -> bool:
+    return error.status == Status.BAD_INPUT and "assumptions" in program.descriptor
 
 
 def compound_shape_options(declared: Declaration, value: Any, fixes_sizes: bool) -> list[tuple[str, str]]:
@@ -113,11 +84,10 @@ class Specializer:
         self.inputs = {each.name: each for each in interface.inputs}
         self.overridable = {each.name: each for each in interface.overridable}
         self.needs = Needs()
-        self.programs: OrderedDict[Hashable, tuple[Program, tuple[Separation, ...]]] = OrderedDict()
+        self.programs: OrderedDict[Hashable, Program] = OrderedDict()
         self.general: Program | None = None  # for all runs, where the model allows that
         try:
-            self.general = self.compile({}, [], (), None)
-            self.programs[self.key({}, [])] = self.general, ()
+            self.remember(self.key({}, []), self.compile({}, [], None))
         except Error as error:
             self.learn(error, self.needs)
 
@@ -163,44 +133,45 @@ class Specializer:
         return frozenset((name, x.shape, x.tobytes()) for name, x in consts.items()), tuple(shapes)
 
     def compile(
-        self,
-        consts: dict[str, Any],
-        shapes: list[tuple[str, str]],
-        separations: tuple[Separation, ...],
-        stop: bytearray | None,
+        self, consts: dict[str, Any], shapes: list[tuple[str, str]], stop: bytearray | None
     ) -> Program:
         options = self.options.copy()
         options["consts"] = {**options.get("consts", {}), **consts}
-        options["dims"] = {**options.get("dims", {}), **{each.name: each.bounds for each in separations}}
-        shapes = shapes + [each.shape_option() for each in separations]
         self.source.check_unchanged()
         module = invoke_compiler(self.source.path, self.source.contents(), self.target, options, shapes, stop)
         self.source.check_unchanged()
         return Program(module, self.device, self.settings)
 
-    def remember(self, key: Hashable, program: Program, separations: tuple[Separation, ...]) -> None:
+    def remember(self, key: Hashable, program: Program) -> None:
         self.programs.pop(key, None)
-        self.programs[key] = program, separations
+        self.programs[key] = program
         if key == self.key({}, []):
             self.general = program
         if len(self.programs) > MAX_PROGRAMS:
             self.programs.popitem(last=False)
 
-    def run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
+    def program_for(self, feed: Feed, more: Needs, stop: bytearray | None) -> Program:
         while True:
             needs = self.needs
-            consts, shapes = self.facts(feed, needs)
+            consts, shapes = self.facts(feed, needs | more)
             key = self.key(consts, shapes)
             try:
-                program, separations = self.programs.get(key) or (self.compile(consts, shapes, (), stop), ())
-                break
+                program = self.programs.get(key) or self.compile(consts, shapes, stop)
             except Error as error:
                 self.learn(error, needs)
-        self.remember(key, program, separations)
-        more = separations_for(program, feed)
-        if not more:
-            return program.run(feed, stays_on_device, stop)
-        program = self.compile(consts, shapes, separations + more, stop)
-        outputs = program.run(feed, stays_on_device, stop)
-        self.remember(key, program, separations + more)  # only now is it known that the sizes may differ
-        return outputs
+            else:
+                self.remember(key, program)
+                return program
+
+    def run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
+        more = Needs()
+        while True:
+            program = self.program_for(feed, more, stop)
+            try:
+                return program.run(feed, stays_on_device, stop)
+            except Error as error:
+                deciding = {each.get("input") for each in program.descriptor.get("assumptions", ())}
+                grown = more | Needs(frozenset(self.inputs.keys() & deciding), shapes=True)
+                if not may_break_assumption(program, error) or grown == more:
+                    raise
+                more = grown

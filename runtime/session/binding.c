@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Many turns of a loop go to the device as one list, which on a card is one graph. */
 enum { LOOP_COMMANDS = 1024, LOOP_ARGUMENTS = 8 * LOOP_COMMANDS };
@@ -61,12 +62,27 @@ void binding_free(plan_binding *binding) {
   for (int space = 0; space < BUFFER_SPACE_COUNT; space++) free(binding->spaces[space]);
 }
 
+static const char *input_with_dim(const model_interface *interface, uint32_t dim) {
+  for (uint32_t i = 0; i < interface->input_count; i++)
+    for (uint32_t axis = 0; axis < interface->inputs[i].axes.count; axis++)
+      if (interface->inputs[i].axes.at[axis] == -1 - (int64_t)dim) return interface->inputs[i].name;
+  return "";
+}
+
+/* A name is listed again for each input in which it has another size. */
 static tw_status fail_at_dims(plan_binding *binding, const char *message, tw_error *out_error) {
+  const model_dim *named = binding->interface->dims;
+  const int64_t *sizes = binding->values.dims;
   char dims[TW_MAX_MESSAGE / 4] = "";
   size_t length = 0;
-  for (uint32_t i = 0; i < binding->interface->dim_count && length < sizeof dims; i++)
-    length += (size_t)snprintf(dims + length, sizeof dims - length, "%s%s = %" PRId64, i ? ", " : " (where ",
-                               binding->interface->dims[i].name, binding->values.dims[i]);
+  for (uint32_t i = 0; i < binding->interface->dim_count && length < sizeof dims; i++) {
+    uint32_t first = 0;
+    while (strcmp(named[first].name, named[i].name) != 0) first++;
+    if (first < i && sizes[first] == sizes[i]) continue;
+    length += (size_t)snprintf(dims + length, sizeof dims - length, "%s%s = %" PRId64 "%s%s",
+                               i ? ", " : " (where ", named[i].name, sizes[i], first < i ? " in " : "",
+                               first < i ? input_with_dim(binding->interface, i) : "");
+  }
   const char *cause = binding->values.gave_overflow ? "the inputs are too large: a size overflows; " : "";
   binding->values.gave_overflow = false;
   return error_set(out_error, TW_BAD_INPUT, "%s%s%s%s", cause, message, dims, length ? ")" : "");

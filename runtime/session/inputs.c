@@ -77,17 +77,10 @@ static tw_status fail_shared_dim(const model_interface *interface, const model_t
     first++;
     first_axis = 0;
   }
-  short_text shape = {""};
-  for (uint32_t i = 0; i < input->axes.count; i++) {
-    append(&shape, "%s%s", i ? "," : "", i == axis ? "other" : "?");
-    if (i == axis) append(&shape, "_%d_%u", (int)(input - interface->inputs), axis);
-  }
   return error_set(out_error, TW_BAD_INPUT,
                    "input '%s' has size %" PRId64 " on axis %u and input '%s' has size %" PRId64
-                   " on axis %u, but the model names both '%s'; if they may differ, compile with "
-                   "--shape '%s=%s'",
-                   input->name, size, axis, first->name, bound_size, first_axis, name, input->name,
-                   shape.data);
+                   " on axis %u, but the module needs both to be '%s'",
+                   input->name, size, axis, first->name, bound_size, first_axis, name);
 }
 
 tw_status bind_inputs(const model_interface *interface, const tw_tensor *inputs, int64_t *out_dims,

@@ -9,12 +9,6 @@ from harness import ROOT
 from onnx import numpy_helper
 
 EXTRA_CASES = Path(os.environ.get("TILEWRIGHT_CASES", ROOT.parent / "shared" / "cases"))
-# These need what is not imported, and must be refused with these words.
-REFUSED = {
-    "if_squeeze_dynamic_axis": "a rank depends on",
-    "simplified_layer_norm": "unsupported op",
-    "squeeze_all_dynamic_batch": "its rank depends on",
-}
 
 
 def cases_in(folder):
@@ -31,9 +25,6 @@ def read_tensors(files):
 
 @pytest.mark.parametrize("case", cases_in(EXTRA_CASES))
 def test_extra_case(compiler, case):
-    if case.name in REFUSED:
-        assert REFUSED[case.name] in compiler.error(case / "model.onnx")
-        pytest.skip(f"it is refused: {REFUSED[case.name]}")
     graph = onnx.load(case / "model.onnx").graph
     feeds = read_tensors(tensor_files(case, graph.input, "input"))
     expected = read_tensors(tensor_files(case, graph.output, "output"))

@@ -132,8 +132,8 @@ def test_branches_of_different_rank(cpu_compiler):
     cpu_compiler.check(squeezing(["n", 1]), {"x": normal(3, 1)})
     cpu_compiler.check(squeezing(["n", 4]), {"x": normal(3, 4)})
     cpu_compiler.check(squeezing(["n", "c"]), {"x": normal(3, 2)}, flags=["--dim", "c=2..8"])
-    message = cpu_compiler.error(squeezing(["n", "c"]))
-    assert all(part in message for part in ("'maybe'", "[n] and [n, c]", "--dim"))
+    message = cpu_compiler.check(squeezing(["n", "c"]), {"x": normal(3, 1)}).error({"x": normal(3, 2)})
+    assert all(part in message for part in ("'maybe'", "the shape [n]", "--dim"))
     assert cpu_compiler.error(squeezing(["n", 1], by_input=True)).endswith(" --const flag=FILE\n")
 
 

@@ -173,7 +173,8 @@ def test_a_rank_or_an_axis_needs_a_constant(cpu_compiler, op_type, shape):
 
 
 @pytest.mark.parametrize("op_type", ["Expand", "Reshape"])
-def test_a_size_that_decides_a_rank_needs_a_constant(cpu_compiler, op_type):
+def test_a_size_that_decides_a_rank_may_need_a_constant(cpu_compiler, op_type):
     g = Graph()
     g.output(g.op("Squeeze", g.op(op_type, g.input("x", [1, 3]), g.input("sizes", [2], I64))))
-    assert cpu_compiler.error(g).endswith(" --const sizes=FILE\n")
+    feeds = {"x": np.ones((1, 3), np.float32), "sizes": np.int64([1, 3])}
+    assert "--const for the input 'sizes'" in cpu_compiler.compile(g).error(feeds)

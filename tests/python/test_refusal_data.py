@@ -18,8 +18,8 @@ def inside_a_branch(g):
     return g.op("If", g.input("which", [], bool), then_branch=branch, else_branch=branch)
 
 
-def squeezed(g):
-    return g.op("Squeeze", g.input("x", ["rows", 3]), name="shrink")
+def indices_of_any_width(g):
+    return g.op("GatherND", g.input("x", [2, 3]), g.input("at", [1, "width"], np.int64), name="pick")
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def squeezed(g):
         (axis_from_an_input, tw.Remedy.BIND_INPUT, "new axis", "grow", "--const new axis=FILE"),
         (inside_a_branch, tw.Remedy.BIND_INPUT, "axis", "grow", "--const axis=FILE"),
         (lambda g: g.op("Neg", g.input("x", None)), tw.Remedy.GIVE_RANK, "x", None, "--shape x=..."),
-        (squeezed, tw.Remedy.FIX_SIZES, "rows", "shrink", "--dim"),
+        (indices_of_any_width, tw.Remedy.FIX_SIZES, "width", "pick", "--dim"),
         (lambda g: g.op("Add", g.input("x", [2]), g.input("y", [3]), name="sum"), None, None, "sum", "sum"),
     ],
 )
@@ -45,10 +45,11 @@ def test_the_remedy_its_subject_and_the_node(tmp_path, build, remedy, subject, n
 
 def test_a_session_fixes_the_size_that_a_refusal_names():
     g = Graph()
-    g.output(squeezed(g))
+    g.output(indices_of_any_width(g))
     session = tw.InferenceSession(g.model(), device="cpu")
-    for rows, shape in (1, (3,)), (2, (2, 3)):
-        assert session.run(None, {"x": np.ones((rows, 3), np.float32)})[0].shape == shape
+    x = np.float32([[1, 2, 3], [4, 5, 6]])
+    for at, expected in ([[1]], [[4, 5, 6]]), ([[1, 2]], [6]):
+        assert session.run(None, {"x": x, "at": at})[0].tolist() == expected
 
 
 def test_a_name_that_reads_like_a_remedy_is_none():

@@ -26,11 +26,11 @@ def ones(**rows):
     return {name: np.ones((count, 2), np.float32) for name, count in rows.items()}
 
 
-def test_a_wrongly_shared_name_is_separated_once(compilations):
+def test_a_wrongly_shared_name_needs_no_second_compilation(compilations):
     session = tw.InferenceSession(joined(axis=0), device="cpu", dims={"n": (1, 9)})
     for a, b in [(2, 2), (1, 3), (4, 2), (3, 3)]:
         assert session.run(None, ones(a=a, b=b))[0].shape == (a + b, 2)
-    assert len(compilations) == 2
+    assert len(compilations) == 1
     with pytest.raises(tw.Error, match=r"1\.\.9"):
         session.run(None, ones(a=1, b=10))
 
@@ -42,10 +42,34 @@ def test_sizes_that_must_agree_are_still_an_error(compilations):
     assert session.run(None, ones(a=2, b=2))[0].tolist() == [[2, 2], [2, 2]]
 
 
-def test_a_module_names_the_flag_instead(tmp_path):
-    tw.compile(joined(axis=0), tmp_path / "m.twm", targets="cpu:native")
-    with pytest.raises(tw.Error, match="--shape"):
+def test_a_module_keeps_the_names_and_takes_any_sizes(tmp_path):
+    tw.compile(joined("Add"), tmp_path / "m.twm", targets="cpu:native")
+    session = tw.InferenceSession(tmp_path / "m.twm", device="cpu")
+    assert [each.shape for each in session.get_inputs() + session.get_outputs()] == [["n", 2]] * 3
+    assert session.run(None, ones(a=1, b=3))[0].shape == (3, 2)
+
+
+def test_names_that_the_user_gives_are_equal(tmp_path):
+    tw.compile(joined(axis=0), tmp_path / "m.twm", targets="cpu:native", shapes={"*": ["rows", 2]})
+    with pytest.raises(tw.Error, match="needs both to be 'rows'"):
         tw.InferenceSession(tmp_path / "m.twm", device="cpu").run(None, ones(a=1, b=3))
+
+
+def test_a_run_that_breaks_an_assumed_rank_gets_its_own_program(compilations):
+    g = Graph()
+    g.output(g.op("Squeeze", g.input("a", ["n", 2])))
+    session = tw.InferenceSession(g.model(), device="cpu")
+    for rows, shape, count in [(3, (3, 2), 1), (1, (2,), 2), (4, (4, 2), 2), (1, (2,), 2)]:
+        assert session.run(None, ones(a=rows))[0].shape == shape
+        assert len(compilations) == count
+
+
+def test_so_does_one_whose_values_break_it():
+    g = Graph()
+    g.output(g.op("Squeeze", g.op("NonZero", g.input("x", [3]))))
+    session = tw.InferenceSession(g.model(), device="cpu")
+    for x, expected in [([1, 0, 1], [0, 2]), ([0, 1, 0], 1), ([0, 0, 0], [])]:
+        assert session.run(None, {"x": np.float32(x)})[0].tolist() == expected
 
 
 def summed():

@@ -1,5 +1,6 @@
 #include "tools/cli/wording.h"
 
+#include "driver/module/json_writer.h"
 #include "midend/ir/value_kind.h"
 #include "runtime/dtype.h"
 #include "runtime/introspect.h"
@@ -49,10 +50,12 @@ void model_print(const model *opened) {
   VEC_FOR_EACH (p, &inputs) print_port(opened, "input", p);
   VEC_FOR_EACH (p, &outputs) print_port(opened, "output", p);
   for (const model_dim *dim = own->dims; dim < own->dims + own->dim_count; dim++)
-    printf(dim->max == INT64_MAX ? "  dim    %s: %" PRId64 " or more\n"
-                                 : "  dim    %s: %" PRId64 "..%" PRId64 "\n",
-           dim->name, dim->min, dim->max);
-  const cJSON *item = NULL;
+    if (dim == own->dims + first_dim_named(own, dim->name))
+      printf(dim->max == INT64_MAX ? "  dim    %s: %" PRId64 " or more\n"
+                                   : "  dim    %s: %" PRId64 "..%" PRId64 "\n",
+             dim->name, dim->min, dim->max);
+  const cJSON *item = NULL, *assumptions = json_member(opened->descriptor, "assumptions");
+  cJSON_ArrayForEach (item, assumptions) printf("  assume %s\n", descriptor_string(item, "text"));
   size_t position = 0;
   cJSON_ArrayForEach (item, opened->targets) {
     const uint32_t kernels = count_kernels(opened, position++);

@@ -34,14 +34,23 @@ static model_tensor *copy_tensors(arena *pool, const model_tensor *tensors, uint
   return copies;
 }
 
-/* Every plan has the same shapes. */
-static word_list output_axes(arena *pool, const tw_module *module, uint32_t output) {
+uint32_t first_dim_named(const model_interface *interface, const char *name) {
+  uint32_t i = 0;
+  while (i < interface->dim_count && strcmp(interface->dims[i].name, name) != 0) i++;
+  return i;
+}
+
+/* Every plan has the same shapes. `described` is the output's entry in the descriptor, which names its axes.
+ */
+static word_list output_axes(arena *pool, const tw_module *module, const model_interface *own,
+                             uint32_t output, const cJSON *described) {
   const word_list shape = module->plans->outputs[output].shape;
   int64_t *axes = ARENA_NEW(pool, int64_t, shape.count);
   for (uint32_t i = 0; i < shape.count; i++) {
     const plan_value size = module->plans->values[shape.at[i]];
-    const bool is_dim = size.op == VALUE_DIM && size.left < module->interface.dim_count;
-    axes[i] = is_dim                                        ? -1 - size.left
+    const char *name = cJSON_GetStringValue(cJSON_GetArrayItem(json_member(described, "shape"), (int)i));
+    const int64_t dim = name ? first_dim_named(own, name) : own->dim_count;
+    axes[i] = dim < own->dim_count                          ? -1 - dim
               : size.op == VALUE_CONSTANT && size.left >= 0 ? size.left
                                                             : AXIS_UNKNOWN;
   }
@@ -58,8 +67,11 @@ static model adopt(arena *pool, const model_request *request, tw_module *module)
   own.outputs = copy_tensors(pool, own.outputs, own.output_count);
   own.dims = arena_copy(pool, own.dims, own.dim_count * sizeof *own.dims);
   for (uint32_t i = 0; i < own.dim_count; i++) own.dims[i].name = json_as_utf8(pool, own.dims[i].name);
-  for (uint32_t i = 0; module->plan_count && i < own.output_count; i++)
-    own.outputs[i].axes = output_axes(pool, module, i);
+  const cJSON *described = cJSON_GetArrayItem(json_member(descriptor, "outputs"), 0);
+  for (uint32_t i = 0; module->plan_count && i < own.output_count; i++) {
+    own.outputs[i].axes = output_axes(pool, module, &own, i, described);
+    if (described) described = described->next;
+  }
   return (model){.pool = pool,
                  .request = *request,
                  .module = module,

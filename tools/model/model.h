@@ -49,6 +49,8 @@ void *compile_request(arena *pool, const model_request *request, const char *act
                       size_t *out_size);
 
 bool is_module(const char *path);
+/* The position of the first dimension of that name, or the number of dimensions if there is none. */
+uint32_t first_dim_named(const model_interface *interface, const char *name);
 model model_open(arena *pool, const char *path);
 model model_compile(arena *pool, const model_request *request, const char *activity);
 void model_begin_session(model *opened);

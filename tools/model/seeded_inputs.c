@@ -23,20 +23,27 @@ static int64_t bind_size(int64_t *sizes, int64_t axis, int64_t size) {
   return sizes[-1 - axis];
 }
 
+/* Dimensions of one name may differ, but are equal unless the user says otherwise. */
+static int64_t size_of_namesake(const model_interface *interface, const int64_t *sizes, const char *name,
+                                int64_t if_none) {
+  for (uint32_t i = 0; i < interface->dim_count; i++)
+    if (sizes[i] >= 0 && strcmp(interface->dims[i].name, name) == 0) return sizes[i];
+  return if_none;
+}
+
 static void bind_dim_option(const model *opened, int64_t *sizes, tw_dim_option dim) {
-  string_list names = {0};
-  for (uint32_t i = 0; i < opened->interface.dim_count; i++) {
-    VEC_PUSH(opened->pool, &names, opened->interface.dims[i].name);
-    if (strcmp(names.items[i], dim.name) != 0) continue;
-    if (dim.min != dim.max)
-      fail_usage(opened->pool, "--dim needs one size here, since %s is already compiled",
-                 opened->request.path);
-    sizes[i] = dim.min;
-    return;
+  const uint32_t first = first_dim_named(&opened->interface, dim.name);
+  if (first == opened->interface.dim_count) {
+    string_list names = {0};
+    for (uint32_t i = 0; i < first; i++) VEC_PUSH(opened->pool, &names, opened->interface.dims[i].name);
+    arena_fail(opened->pool, TW_BAD_INPUT,
+               "%s has no dynamic dimension '%s'; 'tilewright inspect' lists them%s", opened->request.path,
+               dim.name, suggest_name(opened->pool, dim.name, names.items, names.count));
   }
-  arena_fail(opened->pool, TW_BAD_INPUT,
-             "%s has no dynamic dimension '%s'; 'tilewright inspect' lists them%s", opened->request.path,
-             dim.name, suggest_name(opened->pool, dim.name, names.items, names.count));
+  if (dim.min != dim.max)
+    fail_usage(opened->pool, "--dim needs one size here, since %s is already compiled", opened->request.path);
+  for (uint32_t i = first; i < opened->interface.dim_count; i++)
+    if (strcmp(opened->interface.dims[i].name, dim.name) == 0) sizes[i] = dim.min;
 }
 
 static void bind_shape_items(arena *pool, int64_t *sizes, const model_tensor *input, const char *shape) {
@@ -93,6 +100,7 @@ static void choose_shape(const model *opened, int64_t *sizes, const port *p, int
         last_size && i == rank - 1 ? last_size : typical_size(i - p->is_optional, rank - p->is_optional);
     const model_dim *dim = axes.at[i] < 0 ? &opened->interface.dims[-1 - axes.at[i]] : NULL;
     if (dim) guess = guess < dim->min ? dim->min : guess > dim->max ? dim->max : guess;
+    if (dim) guess = size_of_namesake(&opened->interface, sizes, dim->name, guess);
     tensor->shape[i] = bind_size(sizes, axes.at[i], guess);
   }
 }

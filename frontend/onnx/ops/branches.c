@@ -1,6 +1,7 @@
 /* If. A condition that is known picks its branch here, and any other is tested by the host. */
 #include "frontend/onnx/node.h"
 #include "frontend/tensor/compound.h"
+#include "frontend/tensor/rank_guesses.h"
 #include "midend/ir/host_flow.h"
 
 enum { MAX_CHOSEN_ELEMENTS = 64 };
@@ -35,7 +36,8 @@ static branch try_branch(builder *t, node *n, const onnx_graph *graph) {
   tw_status status = arena_try(t->pool, import_branch, &b, error);
   region_leave(t, b.inside);
   if (status == TW_OK) return b;
-  if (status != TW_BAD_INPUT) arena_refuse(t->pool, status, latest_refusal(t->pool), "%s", error->message);
+  if (status != TW_BAD_INPUT || is_guessing(t))
+    arena_refuse(t->pool, status, latest_refusal(t->pool), "%s", error->message);
   b.failure = error->message;
   b.failed_location = t->b->location;
   b.failed_node = n->importer->current;
@@ -61,6 +63,25 @@ static void keep_only(builder *t, node *n, ir_op *op, const branch *sides, int k
     if (inner->next) ir_insert(inner, op->block, op);
   ir_erase(op);
   for (int i = 0; i < n->output_count; i++) n->outputs[i] = sides[kept].results[i];
+}
+
+/* Where sizes choose between branches of different ranks, as in PyTorch's squeeze, one of them is guessed to
+ * be wrong. Returns whether it was. */
+static bool guess_branch(builder *t, node *n, const expr *condition, branch *sides) {
+  if (!n->inputs[0]->elements) return false;
+  for (int i = 0; i < n->output_count; i++) {
+    const value *a = sides[0].results[i], *b = sides[1].results[i];
+    if (!node_wants_output(n, i) || a->compound || b->compound || a->shape.count == b->shape.count) continue;
+    const int wrong = (a->shape.count < b->shape.count) == guess_usual(t, condition);
+    const char *assumed =
+        arena_format(t->pool, "its condition is %s, which gives the shape %s", wrong ? "true" : "false",
+                     shape_text(t, wrong ? &a->shape : &b->shape));
+    sides[wrong].results = NULL;
+    sides[wrong].failure = note_assumption(t, condition, assumed);
+    sides[wrong].failed_location = t->b->location;
+    return true;
+  }
+  return false;
 }
 
 static void check_alike(builder *t, node *n, const value *a, const value *b) {
@@ -153,7 +174,7 @@ value *import_if(builder *t, node *n) {
   begin_host_else(t->b);
   sides[1] = try_branch(t, n, graphs[1]);
   ir_op *op = end_region(t->b);
-  if (!sides[0].results || !sides[1].results) {
+  if (!sides[0].results || !sides[1].results || guess_branch(t, n, condition, sides)) {
     keep_only(t, n, op, sides, !sides[0].results);
     return n->outputs[0];
   }

@@ -1,5 +1,6 @@
 /* Reshape. Its list of sizes may hold a -1, which is inferred, and zeros, which copy the input's sizes. */
 #include "frontend/onnx/node.h"
+#include "frontend/tensor/tied_sizes.h"
 #include "midend/ir/expr_terms.h"
 
 /* A size of Reshape's list with a 0 replaced by the size that it copies. */
@@ -182,7 +183,10 @@ value *import_reshape(builder *t, node *n) {
   }
   const expr *count = size_product(t, &x->shape), *others = size_product(t, &shape);
   if (inferred >= 0 && expr_is(others, 0)) op_fail(t, "a -1 beside a size of 0 has no one value");
-  if (inferred >= 0) shape.at[inferred] = expr_div(count, others);
+  if (inferred >= 0) {
+    assume_sizes_cancel(t, count, others);
+    shape.at[inferred] = expr_div(count, others);
+  }
   size_require_equal(t, count, size_product(t, &shape),
                      arena_format(t->pool, "the sizes of %s and its new shape", shape_text(t, &x->shape)));
   return value_reshaped(t, x, &shape);

@@ -1,5 +1,6 @@
 /* Ops that only rearrange or repeat elements. */
 #include "frontend/onnx/node.h"
+#include "frontend/tensor/rank_guesses.h"
 
 value *import_identity(builder *t, node *n) {
   (void)t;
@@ -16,21 +17,28 @@ value *import_flatten(builder *t, node *n) {
   return value_reshaped(t, x, &shape);
 }
 
+static bool is_taken_for_one(builder *t, const expr *size) {
+  if (expr_is_constant(size) || size->min > 1 || size->max < 1 || size->divisor > 1) return expr_is(size, 1);
+  const bool is_one = !guess_usual(t, size);
+  const char *assumed = arena_format(t->pool, "%s is %s", expr_describe(size), is_one ? "1" : "not 1");
+  const expr *distance = expr_max(expr_add_int(size, -1), expr_sub(size_of(t, 1), size));
+  size_require(t, is_one ? expr_mul_int(distance, -1) : expr_add_int(distance, -1),
+               note_assumption(t, size, assumed));
+  return is_one;
+}
+
 value *import_squeeze(builder *t, node *n) {
   value *x = n->inputs[0];
   int_list listed = node_moved_ints(n, "axes", 1, 13);
   uint32_t axes = node_axis_set(n, listed, x->shape.count);
   bool has_axes = listed.count || node_optional_input(n, 1);
-  dim_list source = x->shape;
-  for (int i = 0; i < x->shape.count; i++) {
-    const expr *size = x->shape.at[i];
-    if (!has_axes && size->min <= 1 && size->max >= 1) {
-      if (!expr_is(size, 1)) refuse_open_size(t, size, "without axes, its rank depends on whether %s is 1");
-      axes |= UINT32_C(1) << i;
-    }
+  dim_list source = dims_repeat(size_of(t, 0), x->shape.count);
+  /* The last guess is the first to change, and the axis that is likeliest to be 1 is the batch. */
+  for (int i = x->shape.count - 1; i >= 0; i--)
     if (axes >> i & 1)
-      source.at[i] = expr_add_int(size_require_equal(t, size, size_of(t, 1), "a squeezed size and 1"), -1);
-  }
+      size_require_equal(t, x->shape.at[i], size_of(t, 1), "a squeezed size and 1");
+    else if (!has_axes && is_taken_for_one(t, x->shape.at[i]))
+      axes |= axis_bit(i);
   dim_list shape = dims_pick(&x->shape, ~axes), point = begin_tensor(t, &shape);
   source = dims_replace(source, ~axes, &point);
   return end_view(t, x, &source);

@@ -24,12 +24,6 @@ def test_opsets_out_of_range(cpu_compiler, opset, cause):
     assert cause in cpu_compiler.error(g)
 
 
-def test_a_rank_that_follows_from_an_inputs_values_asks_for_them(cpu_compiler):
-    g = Graph()
-    g.output(g.op("Squeeze", g.op("Expand", g.input("x", [1]), g.input("sizes", [2], "int64"))))
-    assert "--const sizes=FILE" in cpu_compiler.error(g)
-
-
 CASES = [
     ("Relu", [], {"leak": 0.5}, "the attribute 'leak' is not supported"),
     ("Relu", [1.0], {}, "takes at most 1"),

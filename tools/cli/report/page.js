@@ -99,11 +99,14 @@ function draw() {
   drawTable();
 }
 
-function sizeControl({ name, min, max }, position) {
-  const input = html("input", { type: "number", min, max, value: view.sizes[position] });
+// Several dimensions may share a name, and one control sets them all.
+function sizeControl(name) {
+  const positions = view.target.dims.flatMap((dim, position) => (dim.name === name ? [position] : []));
+  const { min, max } = view.target.dims[positions[0]];
+  const input = html("input", { type: "number", min, max, value: view.sizes[positions[0]] });
   input.oninput = () => {
     if (input.value === "" || !input.validity.valid) return;
-    view.sizes[position] = input.valueAsNumber;
+    for (const position of positions) view.sizes[position] = input.valueAsNumber;
     draw();
   };
   return html("label", {}, name, input);
@@ -116,7 +119,7 @@ function chooseTarget(target) {
     button.onclick = () => chooseTarget(each);
     return button;
   }));
-  show("sizes", target.dims.slice(0, Object.keys(data.descriptor.dims).length).map(sizeControl));
+  show("sizes", Object.keys(data.descriptor.dims).map(sizeControl));
   draw();
 }
 

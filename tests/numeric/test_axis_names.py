@@ -1,0 +1,91 @@
+"""Axes that share a name are equal only where the graph needs them to be."""
+
+import numpy as np
+import pytest
+from harness import Graph, PeerGraph, coordinates, normal
+
+
+def pair(a, b, columns=37):
+    return {"a": coordinates(a, columns), "b": normal(b, columns)}
+
+
+def test_axes_that_never_meet_may_differ(compiler):
+    g = Graph()
+    a, b = g.input("a", ["n", 37]), g.input("b", ["n", 37])
+    g.output(g.op("Concat", a, b, axis=0), *(g.op("MatMul", x, normal(37, 5)) for x in (a, b)))
+    compiler.check(g, pair(2, 2), pair(1, 3), pair(4, 0))
+
+
+def test_either_may_be_broadcast(compiler):
+    g = Graph()
+    a, b, c = (g.input(name, ["n", "m"]) for name in "abc")
+    partial = g.op("Add", a, b)
+    g.output(partial, g.op("Mul", partial, c))
+    runs = [[(3, 67)] * 3, [(1, 67), (3, 1), (3, 67)], [(1, 1), (1, 1), (2, 35)], [(5, 1), (1, 1), (1, 0)]]
+    compiler.check(
+        g,
+        *(
+            {name: normal(*shape) + i for i, (name, shape) in enumerate(zip("abc", run, strict=True))}
+            for run in runs
+        ),
+    )
+
+
+def test_one_input_need_not_be_square(compiler):
+    g = Graph()
+    g.output(g.op("Transpose", g.input("a", ["n", "n"])))
+    compiler.check(g, {"a": coordinates(3, 5)})
+
+
+def attention():
+    g = Graph()
+    x, kinds = g.input("x", ["batch", 2, "length", 16]), g.input("kinds", ["batch", 2, "length", 16])
+    mask = g.op("Unsqueeze", g.input("mask", ["batch", "length"]), [1, 2])
+    hidden = g.op("Add", x, kinds)
+    query, key, value = (g.op("MatMul", hidden, normal(16, 16 + i)[:, :16] / 4) for i in range(3))
+    scores = g.op("Div", g.op("MatMul", query, g.op("Transpose", key, perm=[0, 1, 3, 2])), 4.0)
+    g.output(g.op("MatMul", g.op("Softmax", g.op("Add", scores, mask)), value))
+    return g
+
+
+def test_a_mask_and_its_scores_may_differ_in_batch(compiler):
+    def feed(x, kinds, mask, mask_length=19):
+        return {
+            "x": normal(x, 2, 19, 16),
+            "kinds": normal(kinds, 2, 19, 16) / 2,
+            "mask": normal(mask, mask_length),
+        }
+
+    compiler.check(attention(), feed(3, 3, 3), feed(3, 1, 1), feed(1, 3, 1), feed(1, 1, 3), feed(2, 2, 2, 1))
+
+
+def merged_decoder():
+    """As Optimum writes it: the first step ignores a cache whose axes have the names of real ones."""
+    g = PeerGraph()
+    x, encoded = g.input("x", ["batch", 1, 8]), g.input("encoded", ["batch", "frames", 8])
+    cache = [g.input(f"cache{i}", ["batch", "frames", 8]) for i in range(2)]
+
+    def attend(inner, keys, values):
+        scores = inner.op("MatMul", x, inner.op("Transpose", keys, perm=[0, 2, 1]))
+        return inner.op("MatMul", inner.op("Softmax", scores), values), inner.op("Concat", x, keys, axis=1)
+
+    later = g.subgraph(lambda inner: attend(inner, *cache))
+    first = g.subgraph(lambda inner: attend(inner, inner.op("Neg", encoded), encoded))
+    g.output(*g.op("If", g.input("cached", [1], bool), then_branch=later, else_branch=first, outputs=2))
+    return g
+
+
+def step(cached, encoded, keys, values):
+    arrays = {"x": (2, 1), "encoded": encoded, "cache0": keys, "cache1": values}
+    return {name: normal(*shape, 8) for name, shape in arrays.items()} | {"cached": np.array([cached])}
+
+
+def test_a_branch_ties_axes_only_when_it_runs(compiler):
+    first, later = step(False, (2, 7), (1, 0), (3, 1)), step(True, (1, 0), (2, 7), (2, 7))
+    compiler.check(merged_decoder(), first, later)
+
+
+@pytest.mark.parametrize("keys, values", [((2, 7), (2, 6)), ((3, 7), (2, 7))])
+def test_sizes_that_the_branch_needs_equal_are_checked(compiler, keys, values):
+    module = compiler.compile(merged_decoder())
+    assert "must be equal" in module.error(step(True, (2, 7), keys, values))
