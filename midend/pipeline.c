@@ -28,6 +28,7 @@ const pass_info pass_table[] = {
     {"integer-products", "Sum dequantized bytes as integers, and scale the sums", find_integer_products,
      TENSOR, OPTIONAL},
     {"fold-constants", "Compute tensors that depend on constants alone", fold_constants, TENSOR, OPTIONAL},
+    {"hoist-slices", "Compute only the position along an axis that is read", hoist_slices, TENSOR, OPTIONAL},
     {"simplify-contractions", "Regroup a contraction's dimensions, or make it a reduction",
      simplify_contractions, TENSOR, REQUIRED},
     {"fuse-elementwise", "Join chains of elementwise maps", fuse_elementwise, TENSOR, OPTIONAL},
@@ -106,9 +107,9 @@ const pass_switch pass_switches[] = {
 /* clang-format off */
 const char *const shared_pipeline[] = {
     "dce", "inline-views", "canonicalize", "dce", "cse", "inline-decoding", "dce", "fold-constants",
-    "canonicalize", "dce", "integer-products", "dce", "simplify-contractions", "dce",
+    "canonicalize", "dce", "integer-products", "dce", "hoist-slices", "dce", "simplify-contractions", "dce",
     "fuse-elementwise", "fuse-epilogues", "fuse-producers", "canonicalize", "cse", "dce",
-    "fold-scales", "fuse-attention", "dce",
+    "fold-scales", "fuse-attention", "dce", "hoist-slices", "dce",
     NULL};
 
 const char *const target_pipeline[] = {

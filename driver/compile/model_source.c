@@ -1,5 +1,6 @@
 #include "driver/compile/model_source.h"
 
+#include "driver/compile/last_positions.h"
 #include "driver/compile/metadata.h"
 #include "driver/module/signature.h"
 #include "frontend/linalg/arguments.h"
@@ -92,8 +93,10 @@ ir_op *read_model(ir_context *context, const char *path, const tw_compile_option
                                               : file_map(context->arena, path);
   if (bytes.size >= strlen(MODULE_MAGIC) && memcmp(bytes.data, MODULE_MAGIC, strlen(MODULE_MAGIC)) == 0)
     arena_fail(context->arena, TW_BAD_INPUT, "%s: this is a compiled module, not a model", path);
-  if (has_extension(path, ".mlir")) return import_parsed_mlir(ir_parse(context, path, bytes), path, options);
-  ir_op *module = read_onnx(context, path, bytes, options);
-  if (out_metadata) *out_metadata = describe_metadata(context->arena, bytes);
+  const bool is_text = has_extension(path, ".mlir");
+  ir_op *module = is_text ? import_parsed_mlir(ir_parse(context, path, bytes), path, options)
+                          : read_onnx(context, path, bytes, options);
+  if (out_metadata && !is_text) *out_metadata = describe_metadata(context->arena, bytes);
+  for (size_t i = 0; i < options->keep_last_count; i++) keep_last_position(module, options->keep_last[i]);
   return module;
 }

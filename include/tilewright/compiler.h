@@ -60,6 +60,10 @@ typedef struct tw_compile_options {
   void *progress_data;
   int64_t no_cache;   /* nonzero neither reads nor writes the compile cache */
   const char *tuning; /* the path of a file that `tilewright tune` wrote */
+  /* Outputs of which only the last position along an axis is wanted. Each is "NAME=AXIS", or "NAME" for the
+   * last axis but one. */
+  const char *const *keep_last;
+  size_t keep_last_count;
 } tw_compile_options;
 
 /* A model whose path ends in .mlir is read as MLIR, and any other as ONNX. `options` may be NULL.

@@ -213,3 +213,10 @@ ir_value *core_inline_region(ir_builder *b, const ir_block *region, const core_s
   if (core_signature_of(region).takes_sum) map_put(&mapping, region_sum(region), sum);
   return ir_inline_block(b, region, &mapping);
 }
+
+void core_copy_region(const ir_block *from, ir_block *to, const core_space *point) {
+  ir_builder b = builder_at_end(to);
+  ir_value *yielded =
+      core_inline_region(&b, from, point, core_signature_of(to).takes_sum ? region_sum(to) : NULL);
+  end_region_with(&b, &yielded, yielded != NULL);
+}

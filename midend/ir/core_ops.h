@@ -101,5 +101,7 @@ hash_map core_bind_point(ir_builder *b, const ir_block *region, const core_space
 /* Emits a copy of a region at `point`, with `sum` as its last argument if it takes one. Returns what it
  * yields, or NULL. */
 ir_value *core_inline_region(ir_builder *b, const ir_block *region, const core_space *point, ir_value *sum);
+/* Fills the empty region `to` with such a copy of `from`. */
+void core_copy_region(const ir_block *from, ir_block *to, const core_space *point);
 
 #endif

@@ -31,6 +31,7 @@ class CompileOptions(TypedDict, total=False):
     dims: Mapping[str, int | tuple[int, int | None]]
     shapes: Mapping[str, str | Sequence[int | str | None]]
     consts: Mapping[str, Any]
+    keep_last: str | Sequence[str]
     entry: str
     disabled_passes: str | Sequence[str]
     plugins: Path | Sequence[Path]
@@ -121,6 +122,7 @@ def encode_request(
         optional_path(options.get("tuning")),
         options.get("no_cache", False),
         strings(options.get("keep_f32", ())),
+        strings(options.get("keep_last", ())),
         tuple((name, *bounds(value)) for name, value in options.get("dims", {}).items()),
         (*shapes, *later_shapes),
         as_tensors(options.get("consts", {})),

@@ -105,6 +105,7 @@ def test_each_option_is_in_the_key(work):
         (),
         ("--precision", "f16"),
         ("--precision", "f16", "--keep-f32", "*"),
+        ("--keep-last", f"{model.graph.output[0].name}=0"),
         ("--dim", "rows=3"),
         ("--dim", "rows=3..4"),
         ("--shape", f"{name}=batch,24"),

@@ -20,6 +20,8 @@ const flag compile_flags[] = {
     {"--dim", "NAME=N|NAME=LO..HI", "Fix or bound a dynamic dimension", true},
     {"--shape", "INPUT=ITEMS", "Give an input's shape as sizes, names or ?, between commas", true},
     {"--const", "INPUT=FILE", "Replace an input by a constant tensor", true},
+    {"--keep-last", "OUTPUT[=AXIS]", "Compute only an output's last position, as of a decoder's logits",
+     true},
     {"--entry", "NAME", "The function to compile, in a .mlir model", false},
     {"--tuning", "FILE", "Take schedules from a file that tune wrote", false},
     {"--no-cache", NULL, "Neither read nor write the compile cache", false},
@@ -76,7 +78,7 @@ static tw_compile_options compile_options_from(arguments *given) {
     if (strcmp(each->name, "--shape") == 0) VEC_PUSH(given->pool, &shapes, parse_shape(given, each->value));
     if (strcmp(each->name, "--const") == 0) VEC_PUSH(given->pool, &consts, parse_const(given, each->value));
   }
-  string_list kept = argument_values(given, "--keep-f32"),
+  string_list kept = argument_values(given, "--keep-f32"), last = argument_values(given, "--keep-last"),
               disabled = argument_values(given, "--disable-pass"),
               plugins = argument_values(given, "--load-pass-plugin");
   return (tw_compile_options){.size = sizeof(tw_compile_options),
@@ -84,6 +86,8 @@ static tw_compile_options compile_options_from(arguments *given) {
                               .precision = argument_value(given, "--precision"),
                               .keep_f32 = kept.items,
                               .keep_f32_count = kept.count,
+                              .keep_last = last.items,
+                              .keep_last_count = last.count,
                               .dims = dims.items,
                               .dim_count = dims.count,
                               .shapes = shapes.items,
