@@ -1,24 +1,26 @@
-/* The generator of tw.attention for workgroups of one thread. A workgroup owns some rows of one head:
+/* The generator of tw.attention for workgroups of one thread. A workgroup owns some rows of the heads that
+ * share their keys:
  *
  *   pack the queries
- *   for each block of keys
+ *   for each block of the keys that its rows see
  *     pack the keys and the values
- *     for each tile of rows
+ *     for each tile of rows, over the keys that those see
  *       scores = queries * keys                         a few rows, which stay in L1
  *       update each row's maximum and total; scores = exp(scores - maximum)
  *       outputs = outputs * exp(old maximum - maximum) + scores * values
  *   run the epilogue on outputs / total
  *
- * A few rows, as when decoding, would not repay the packing. Each then has a workgroup of its own, which
- * reads the keys and the values in place. Where the op names a product, packing also narrows the operands.
+ * A few rows would not repay the packing, and read the keys and the values in place. Where the op names a
+ * product, packing also narrows the operands.
  * Values are never made integers, since a masked one would have a say in the scale of the others. */
-#include "midend/kernel/blocked/sweep.h"
-#include "midend/kernel/blocked/word_scales.h"
+#include "midend/kernel/blocked/attention.h"
+
+#include "midend/ir/index.h"
 #include "midend/schedule.h"
 
 #include <math.h>
 
-enum { MAX_BLOCK_KEYS = 256, MAX_BLOCK_ROWS = 400, MIN_BLOCK_ROWS = 50, FEW_ROWS = 3 };
+enum { MAX_BLOCK_KEYS = 256, MAX_BLOCK_ROWS = 400, MIN_BLOCK_ROWS = 50, FEW_ROWS = 3, MAX_MEMBERS = 8 };
 enum {
   STATISTIC_MAXIMUM,
   STATISTIC_TOTAL,
@@ -28,73 +30,86 @@ enum {
   STATISTIC_COUNT
 };
 
-typedef struct attention {
-  const generator *g;
-  const ir_op *op;
-  tile_shape tile, value_tile; /* they differ only in the product */
-  int64_t block_rows, block_keys;
-  const expr *row_count, *key_count, *depth, *columns;
-  ir_value *queries, *scores, *weights, *outputs, *statistics;
-  scaled_panels keys;
-  ir_value *values;
-  dim_list batch;
-  span own_rows, block; /* the workgroup's rows, and the block of keys */
-  const expr *tile_row, *panel;
-  const expr *row;  /* within the tile, or within the workgroup when packing and finishing */
-  ir_value *scalar; /* what the current sweep subtracts or multiplies by */
-  ir_value *is_zero_row;
-} attention;
-
 static const expr *zero(const attention *a) { return ir_int(a->g->context, 0); }
 
 static ir_element operand_type_of(const attention *a) { return product_element(a->tile.product); }
 static bool takes_words(const attention *a) { return operand_type_of(a) == ELEMENT_I16; }
-/* The block's keys, and up to a whole step of the product more, whose weights and values are 0. */
-static const expr *padded_keys(const attention *a) {
-  return expr_round_up(a->block.count, product_depth(a->value_tile.product));
+/* The keys, and up to a whole step of the product more, whose weights and values are 0. */
+static const expr *padded_keys(const attention *a, span keys) {
+  return expr_round_up(keys.count, product_depth(a->value_tile.product));
 }
 
-static ir_value *emit_region(ir_builder *b, const attention *a, int region, const expr *first,
-                             const expr *second, ir_value *sum) {
-  core_signature signature = core_signature_of(a->op->regions[region]);
-  core_space point = {.groups[GROUP_BATCH] = a->batch};
-  point.groups[signature.groups[1]] = (dim_list){1, {first}};
-  point.groups[signature.groups[2]] = (dim_list){1, {second}};
-  ir_value *element = core_inline_region(b, a->op->regions[region], &point, sum);
+static const expr *row_of_slot(const attention *a, const expr *slot) {
+  const expr *run = expr_div_int(slot, (int64_t)a->run_rows * a->members);
+  return expr_add(expr_mul_int(run, a->run_rows), expr_mod_int(slot, a->run_rows));
+}
+
+core_space point_of_slot(const attention *a, const expr *slot) {
+  const expr *row =
+      expr_min(expr_add(a->own_rows.first, row_of_slot(a, slot)), expr_add_int(a->row_count, -1));
+  core_space point = {.groups = {[GROUP_BATCH] = a->batch, [GROUP_ROWS] = {1, {row}}}};
+  if (a->members == 1) return point;
+  const expr **head = &point.groups[GROUP_BATCH].at[a->batch.count - 1];
+  *head = expr_add(*head, expr_mod_int(expr_div_int(slot, a->run_rows), a->members));
+  return point;
+}
+
+core_space shared_point(const attention *a, int region, const expr *key, const expr *position) {
+  core_space point = {.groups = {[GROUP_BATCH] = a->batch, [GROUP_KEYS] = {1, {key}}}};
+  point.groups[region == ATTENTION_KEY ? GROUP_DEPTH : GROUP_COLUMNS] = (dim_list){1, {position}};
+  return point;
+}
+
+static ir_value *emit_region(ir_builder *b, const attention *a, int region, const core_space *point,
+                             ir_value *sum) {
+  ir_value *element = core_inline_region(b, a->op->regions[region], point, sum);
   return element ? build_float_cast(b, element, sum || takes_words(a) ? ELEMENT_F32 : operand_type_of(a))
                  : NULL;
 }
 
-/* Rows past the end repeat the last one, so that whole tiles can be computed. */
-static const expr *row_of_slot(const attention *a, const expr *slot) {
-  return expr_min(expr_add(a->own_rows.first, slot), expr_add_int(a->row_count, -1));
+/* `position` is the region's last index. */
+static ir_value *emit_for_slot(ir_builder *b, const attention *a, int region, const expr *slot,
+                               const expr *position, ir_value *sum) {
+  core_space point = point_of_slot(a, slot);
+  point.groups[core_signature_of(a->op->regions[region]).groups[2]] = (dim_list){1, {position}};
+  return emit_region(b, a, region, &point, sum);
+}
+
+static ir_value *emit_shared(ir_builder *b, const attention *a, int region, const expr *key,
+                             const expr *position) {
+  const core_space point = shared_point(a, region, key, position);
+  return emit_region(b, a, region, &point, NULL);
 }
 
 static ir_value *square_query(ir_builder *b, const expr *k, const void *state) {
   const attention *a = state;
-  ir_value *query = emit_region(b, a, ATTENTION_QUERY, row_of_slot(a, a->row), k, NULL);
+  ir_value *query = emit_for_slot(b, a, ATTENTION_QUERY, a->row, k, NULL);
   return build_binary(b, OP_MULF, query, query);
 }
 
 static ir_value *pack_query(ir_builder *b, const expr *k, const void *state) {
   const attention *a = state;
-  ir_value *query = emit_region(b, a, ATTENTION_QUERY, row_of_slot(a, a->row), k, NULL);
+  ir_value *query = emit_for_slot(b, a, ATTENTION_QUERY, a->row, k, NULL);
   build_store(b, takes_words(a) ? build_word(b, query, a->scalar) : query, a->queries,
               (const expr *[]){a->row, k});
   return NULL;
 }
 
 static ir_value *key_element(ir_builder *b, const expr *key, const expr *k, const void *state) {
-  return emit_region(b, state, ATTENTION_KEY, key, k, NULL);
+  return emit_shared(b, state, ATTENTION_KEY, key, k);
 }
 
 static ir_value *value_element(ir_builder *b, const expr *column, const expr *key, const void *state) {
   const attention *a = state;
   if (expr_is_multiple(a->key_count, product_depth(a->value_tile.product)))
-    return emit_region(b, a, ATTENTION_VALUE, column, expr_add(a->block.first, key), NULL);
+    return emit_shared(b, a, ATTENTION_VALUE, expr_add(a->block.first, key), column);
   const expr *existing = expr_min(key, expr_add_int(a->block.count, -1));
-  ir_value *value = emit_region(b, a, ATTENTION_VALUE, column, expr_add(a->block.first, existing), NULL);
+  ir_value *value = emit_shared(b, a, ATTENTION_VALUE, expr_add(a->block.first, existing), column);
   return build_select(b, build_less(b, key, a->block.count), value, build_zero(b, value->type));
+}
+
+static ir_value *value_in_window(ir_builder *b, const expr *column, const expr *key, const void *state) {
+  return value_element(b, column, expr_add(((const attention *)state)->window.first, key), state);
 }
 
 static ir_value *read_query(ir_builder *b, int row, const expr *k, const void *state) {
@@ -104,7 +119,8 @@ static ir_value *read_query(ir_builder *b, int row, const expr *k, const void *s
 
 static ir_value *read_key(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state) {
   const attention *a = state;
-  return load_from_panel(b, a->keys.panels, a->panel, k, expr_add_int(lane, (int64_t)vector * a->tile.lanes));
+  return load_from_panel(b, a->keys.panels, expr_add(a->window.first, a->panel), k,
+                         expr_add_int(lane, (int64_t)vector * a->tile.lanes));
 }
 
 static ir_value *read_weight(ir_builder *b, int row, const expr *key, const void *state) {
@@ -113,7 +129,8 @@ static ir_value *read_weight(ir_builder *b, int row, const expr *key, const void
 
 static ir_value *read_value(ir_builder *b, int vector, const expr *lane, const expr *key, const void *state) {
   const attention *a = state;
-  return load_from_panel(b, a->values, a->panel, key, expr_add_int(lane, (int64_t)vector * a->tile.lanes));
+  return load_from_panel(b, a->values, a->panel, expr_add(a->window.first, key),
+                         expr_add_int(lane, (int64_t)vector * a->tile.lanes));
 }
 
 static ir_value *load_statistic(ir_builder *b, const attention *a, int which, const expr *slot) {
@@ -126,9 +143,9 @@ static void store_statistic(ir_builder *b, const attention *a, int which, const 
 
 static ir_value *modify_score(ir_builder *b, const expr *key, const void *state) {
   const attention *a = state;
-  const expr *at[] = {a->row, key}, *row = row_of_slot(a, expr_add(a->tile_row, a->row));
-  ir_value *score =
-      emit_region(b, a, ATTENTION_SCORE, row, expr_add(a->block.first, key), build_load(b, a->scores, at));
+  const expr *at[] = {a->row, key}, *first = expr_add(a->block.first, a->window.first);
+  ir_value *score = emit_for_slot(b, a, ATTENTION_SCORE, expr_add(a->tile_row, a->row), expr_add(first, key),
+                                  build_load(b, a->scores, at));
   build_store(b, score, a->scores, at);
   return score;
 }
@@ -139,7 +156,7 @@ static ir_value *exponentiate_score(ir_builder *b, const expr *key, const void *
   ir_value *weight =
                build_unary(b, OP_EXP, build_binary(b, OP_SUBF, build_load(b, a->scores, at), a->scalar)),
            *stored = weight;
-  if (a->tile.product) ir_set_int(weight->op, KEY_APPROXIMATE, 1);
+  ir_set_int(weight->op, a->tile.product ? KEY_APPROXIMATE : KEY_FLUSHES, 1);
   if (operand_type_of(a) == ELEMENT_BF16) {
     stored = build_cast(b, OP_TRUNCF, weight, ELEMENT_BF16);
     ir_set_int(stored->op, KEY_FLUSHES, 1);
@@ -161,7 +178,7 @@ static ir_value *reduce_scores(ir_builder *b, const attention *a, ir_opcode comb
                                ir_value *(*emit)(ir_builder *, const expr *, const void *)) {
   ir_value *totals = build_identity(b, combiner == OP_ADDF ? OP_ADDF : OP_MAXIMUMF,
                                     ir_vector_type(b->context, ELEMENT_F32, tile_columns(a->tile)));
-  totals = emit_reducing_sweep(b, a->block.count, combiner, totals, (element_emitter){emit, a});
+  totals = emit_reducing_sweep(b, a->window.count, combiner, totals, (element_emitter){emit, a});
   return build_lane_reduction(b, combiner, totals);
 }
 
@@ -202,18 +219,19 @@ static void emit_online_softmax(ir_builder *b, attention *a) {
            *total = load_statistic(b, a, STATISTIC_TOTAL, slot);
   store_statistic(b, a, STATISTIC_TOTAL, slot,
                   build_fma(b, total, load_statistic(b, a, STATISTIC_CORRECTION, slot), added));
-  for (int i = 0; padded_keys(a) != a->block.count && i < product_depth(a->value_tile.product) - 1; i++)
+  for (int i = 0;
+       padded_keys(a, a->window) != a->window.count && i < product_depth(a->value_tile.product) - 1; i++)
     build_store(b, build_zero(b, ir_scalar_type(b->context, operand_type_of(a))), a->weights,
-                (const expr *[]){a->row, expr_add_int(a->block.count, i)});
+                (const expr *[]){a->row, expr_add_int(a->window.count, i)});
   end_region(b);
 }
 
 static void emit_row_tile(ir_builder *b, attention *a) {
-  a->panel = begin_for(b, zero(a), a->block.count, tile_columns(a->tile));
+  a->panel = begin_for(b, zero(a), a->window.count, tile_columns(a->tile));
   product_sums sums = start_tile(b, a->tile);
   multiply_into_tile(b, &sums, a->depth, &(tile_operands){.lhs = read_query, .rhs = read_key, .state = a});
   register_tile tile = finish_tile(b, &sums);
-  scale_columns(b, &tile, &a->keys, a->panel);
+  scale_columns(b, &tile, &a->keys, expr_add(a->window.first, a->panel));
   scale_rows(b, a, &tile);
   store_tile(b, &tile, a->scores, zero(a), a->panel);
   end_region(b);
@@ -222,7 +240,7 @@ static void emit_row_tile(ir_builder *b, attention *a) {
 
   a->panel = begin_for(b, zero(a), a->columns, tile_columns(a->tile));
   sums = start_tile(b, a->value_tile);
-  multiply_into_tile(b, &sums, padded_keys(a),
+  multiply_into_tile(b, &sums, padded_keys(a, a->window),
                      &(tile_operands){.lhs = read_weight, .rhs = read_value, .state = a});
   tile = finish_tile(b, &sums);
   register_tile earlier = load_tile(b, a->tile, a->outputs, a->tile_row, a->panel);
@@ -235,76 +253,46 @@ static void emit_row_tile(ir_builder *b, attention *a) {
   end_region(b);
 }
 
-/* results[i] = the sum over k of vector[k] * matrix(i, k), added to results[i] * scale unless that is NULL.
- */
-typedef struct row_product {
-  panel_source matrix;
-  ir_value *vector, *results, *scale;
-  const expr *result; /* the one being summed along the depth */
-} row_product;
-
-static ir_value *product_term(ir_builder *b, const expr *k, const void *state) {
-  const row_product *p = state;
-  ir_value *element = p->matrix.element(b, expr_add(p->matrix.columns.first, p->result), k, p->matrix.state);
-  return build_binary(b, OP_MULF, build_load(b, p->vector, (const expr *[]){ir_int(b->context, 0), k}),
-                      element);
-}
-
-static void store_result(ir_builder *b, const row_product *p, ir_value *sum) {
-  const expr *at[] = {ir_int(b->context, 0), p->result};
-  build_store(b, p->scale ? build_fma(b, build_load(b, p->results, at), p->scale, sum) : sum, p->results, at);
-}
-
-static ir_value *sum_in_lane(ir_builder *b, const expr *result, const void *state) {
-  row_product p = *(const row_product *)state;
-  p.result = result;
-  ir_value *sum = build_zero(b, ir_scalar_type(b->context, ELEMENT_F32));
-  const expr *k = begin_loop(b, ir_int(b->context, 0), p.matrix.depth, 1, &sum, 1);
-  sum = build_accumulation(b, OP_ADDF, sum, product_term(b, k, &p));
-  end_loop(b, &sum, 1);
-  store_result(b, &p, sum);
-  return NULL;
-}
-
-static void multiply_row(ir_builder *b, const attention *a, row_product p) {
-  const expr *count = p.matrix.columns.count;
-  if (!p.matrix.is_depth_contiguous) {
-    int width = expr_is_constant(count) ? lanes_dividing(a->g->target, count, 8) : 4 * a->tile.lanes;
-    emit_sweep(b, zero(a), count, width, (element_emitter){sum_in_lane, &p});
-    return;
-  }
-  p.result = begin_for(b, zero(a), count, 1);
-  int width = lanes_dividing(a->g->target, p.matrix.depth, 2);
-  ir_value *sums = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, width));
-  sums = emit_reducing_sweep(b, p.matrix.depth, OP_ADDF, sums, (element_emitter){product_term, &p});
-  store_result(b, &p, build_lane_reduction(b, OP_ADDF, sums));
-  end_region(b);
+static void emit_rows_in_place(ir_builder *b, attention *a, panel_source keys, panel_source values) {
+  keys.columns = (span){expr_add(a->block.first, a->window.first), a->window.count};
+  multiply_in_place(b, &(row_product){a, keys, a->queries, a->scores, a->tile_row, zero(a), NULL, false});
+  emit_online_softmax(b, a);
+  ir_value *corrections[MAX_MEMBERS];
+  for (int i = 0; i < a->tile.rows; i++)
+    corrections[i] = load_statistic(b, a, STATISTIC_CORRECTION, expr_add_int(a->tile_row, i));
+  values.element = value_in_window;
+  values.depth = a->window.count;
+  multiply_in_place(
+      b, &(row_product){a, values, a->scores, a->outputs, zero(a), a->tile_row, corrections, true});
 }
 
 static void emit_block(ir_builder *b, attention *a) {
   const panel_source keys = {key_element,  a,        a->block,
                              a->key_count, a->depth, is_depth_contiguous(a->op->regions[ATTENTION_KEY])};
-  const panel_source values = {value_element,         a,
-                               {zero(a), a->columns}, a->columns,
-                               padded_keys(a),        is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
-  if (a->tile.rows > 1) {
+  const panel_source values = {value_element,
+                               a,
+                               {zero(a), a->columns},
+                               a->columns,
+                               padded_keys(a, a->block),
+                               is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
+  if (a->is_tiled) {
     pack_scaled_panels(b, &a->keys, &keys);
     pack_panels(b, a->values, a->value_tile, &values);
-    a->tile_row = begin_for(b, zero(a), a->own_rows.count, a->tile.rows);
-    emit_row_tile(b, a);
-    end_region(b);
-    return;
   }
-  a->tile_row = zero(a);
-  multiply_row(b, a, (row_product){keys, a->queries, a->scores, NULL, NULL});
-  emit_online_softmax(b, a);
-  ir_value *correction = load_statistic(b, a, STATISTIC_CORRECTION, zero(a));
-  multiply_row(b, a, (row_product){values, a->scores, a->outputs, correction, NULL});
+  a->tile_row = begin_for(b, zero(a), slot_count(a), a->tile.rows);
+  a->window = window_of_tile(b, a);
+  if (a->ranges) begin_if(b, build_less(b, zero(a), a->window.count));
+  if (a->is_tiled)
+    emit_row_tile(b, a);
+  else
+    emit_rows_in_place(b, a, keys, values);
+  if (a->ranges) end_region(b);
+  end_region(b);
 }
 
 static void start_rows(ir_builder *b, attention *a) {
   const ir_type *real = ir_scalar_type(b->context, ELEMENT_F32);
-  a->row = begin_for(b, zero(a), expr_round_up(a->own_rows.count, a->tile.rows), 1);
+  a->row = begin_for(b, zero(a), slot_count(a), 1);
   if (takes_words(a)) {
     ir_value *squares = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, a->tile.lanes));
     squares = emit_reducing_sweep(b, a->depth, OP_ADDF, squares, (element_emitter){square_query, a});
@@ -328,11 +316,12 @@ static ir_value *finish_element(ir_builder *b, const expr *column, const void *s
   ir_value *sum =
       build_binary(b, OP_MULF, build_load(b, a->outputs, (const expr *[]){a->row, column}), a->scalar);
   sum = build_select(b, a->is_zero_row, build_zero(b, sum->type), sum);
-  return emit_region(b, a, ATTENTION_EPILOGUE, expr_add(a->own_rows.first, a->row), column, sum);
+  return emit_for_slot(b, a, ATTENTION_EPILOGUE, a->row, column, sum);
 }
 
 static void finish_rows(ir_builder *b, attention *a) {
-  a->row = begin_for(b, zero(a), a->own_rows.count, 1);
+  a->row = begin_for(b, zero(a), slot_count(a), 1);
+  begin_if(b, build_less(b, row_of_slot(a, a->row), a->own_rows.count));
   ir_value *total = load_statistic(b, a, STATISTIC_TOTAL, a->row);
   a->scalar = build_binary(b, OP_DIVF, build_float(b, total->type, 1), total);
   zeroed_rows zeroed = ir_get_int(a->op, KEY_ZERO_MASKED_ROWS, ZERO_NO_ROWS);
@@ -342,12 +331,15 @@ static void finish_rows(ir_builder *b, attention *a) {
   emit_sweep(b, zero(a), a->columns, lanes_dividing(a->g->target, a->columns, 2),
              (element_emitter){finish_element, a});
   end_region(b);
+  end_region(b);
 }
 
 static void allocate_scratch(variant *v, attention *a) {
   int64_t width = tile_columns(a->tile), columns = expr_round_up(a->columns, width)->constant;
-  a->queries = scratch_rows(v, operand_type_of(a), a->block_rows, a->depth->constant);
-  if (a->tile.rows > 1) {
+  const int64_t slots = a->block_rows * a->members;
+  a->ranges = skips_keys(a) ? scratch_ranges(v, slots / a->tile.rows) : NULL;
+  a->queries = scratch_rows(v, operand_type_of(a), slots, a->depth->constant);
+  if (a->is_tiled) {
     a->keys = scratch_scaled_panels(v, a->block_keys, a->depth->constant, a->tile);
     a->values = scratch_panels(v, columns, a->block_keys, a->value_tile);
   }
@@ -355,52 +347,84 @@ static void allocate_scratch(variant *v, attention *a) {
   a->weights = a->value_tile.product
                    ? scratch_rows(v, operand_type_of(a), a->tile.rows, a->block_keys + a->tile.product->k)
                    : a->scores;
-  a->outputs = scratch_rows(v, ELEMENT_F32, a->block_rows, columns);
-  a->statistics = scratch_rows(v, ELEMENT_F32, STATISTIC_COUNT, a->block_rows);
+  a->outputs = scratch_rows(v, ELEMENT_F32, slots, columns);
+  a->statistics = scratch_rows(v, ELEMENT_F32, STATISTIC_COUNT, slots);
 }
 
 /* Each block of rows packs the keys and values again, so rows are split only as far as the device needs. */
 static void choose_blocks(attention *a, const expr *heads) {
-  int64_t rows = expr_estimate(a->row_count), most_rows = MAX_BLOCK_ROWS, width = tile_columns(a->tile);
+  int64_t rows = expr_estimate(a->row_count) * a->members, most_rows = MAX_BLOCK_ROWS,
+          width = tile_columns(a->tile);
   int64_t fewest_heads = expr_is_constant(heads) ? heads->constant : heads->divisor;
   while (most_rows / 2 >= MIN_BLOCK_ROWS &&
          2 * fewest_heads * ((rows + most_rows - 1) / most_rows) < a->g->target->compute_units)
     most_rows /= 2;
-  most_rows = chosen_or(a->g->op, CHOICE_BLOCK_ROWS, most_rows);
-  a->block_rows = a->tile.rows == 1 ? 1 : (most_rows + a->tile.rows - 1) / a->tile.rows * a->tile.rows;
-  int64_t keys =
-      a->tile.rows == 1 ? MAX_BLOCK_KEYS : chosen_or(a->g->op, CHOICE_BLOCK_COLUMNS, MAX_BLOCK_KEYS);
+  most_rows = (chosen_or(a->g->op, CHOICE_BLOCK_ROWS, most_rows) + a->members - 1) / a->members;
+  a->block_rows = a->is_tiled ? (most_rows + a->run_rows - 1) / a->run_rows * a->run_rows : FEW_ROWS;
+  int64_t keys = a->is_tiled ? chosen_or(a->g->op, CHOICE_BLOCK_COLUMNS, MAX_BLOCK_KEYS) : MAX_BLOCK_KEYS;
   if (a->key_count->max < keys) keys = a->key_count->max;
   a->block_keys = (keys + width - (keys > 0)) / width * width;
 }
 
 static void generate_variant(generator *g, attention a, const expr *guard) {
-  const dim_list *batch = &g->space.groups[GROUP_BATCH];
-  const expr *heads = dim_list_product(g->context, batch);
+  dim_list groups = g->space.groups[GROUP_BATCH];
+  const int last = groups.count - 1;
+  if (a.members > 1) groups.at[last] = expr_div_int(groups.at[last], a.members);
+  const expr *heads = dim_list_product(g->context, &groups);
   a.value_tile = a.tile;
   if (takes_words(&a)) a.value_tile.product = NULL;
+  a.run_rows = a.is_tiled ? a.tile.rows : 1;
   choose_blocks(&a, heads);
-  const expr *row_blocks = expr_ceil_div_int(a.row_count, a.block_rows);
+  const expr *row_blocks =
+      a.is_tiled ? expr_ceil_div_int(a.row_count, a.block_rows) : expr_min_int(a.row_count, 1);
 
-  variant v = begin_variant(g, a.tile.rows == 1 ? "row" : "tiled", guard, expr_mul(heads, row_blocks), 1);
+  variant v = begin_variant(g, a.is_tiled ? "tiled" : "row", guard, expr_mul(heads, row_blocks), 1);
   ir_builder *b = &v.builder;
   a.op = v.op;
   allocate_scratch(&v, &a);
-  a.batch = dim_list_delinearize(batch, expr_div(v.workgroup, row_blocks));
-  const expr *share = expr_mod(v.workgroup, row_blocks);
-  a.own_rows = a.tile.rows == 1 ? (span){share, ir_int(g->context, 1)}
-                                : even_share(a.row_count, share, row_blocks, a.tile.rows);
+  a.batch = dim_list_delinearize(&groups, a.is_tiled ? expr_div(v.workgroup, row_blocks) : v.workgroup);
+  if (a.members > 1) a.batch.at[last] = expr_mul_int(a.batch.at[last], a.members);
+  /* Later rows tend to see more keys, and threads end closer together if the long workgroups go first. */
+  const expr *share = expr_sub(expr_add_int(row_blocks, -1), expr_mod(v.workgroup, row_blocks));
+  a.own_rows = a.is_tiled ? even_share(a.row_count, share, row_blocks, a.run_rows)
+                          : (span){zero(&a), expr_min_int(a.row_count, FEW_ROWS)};
   start_rows(b, &a);
-  a.block = block_of(a.key_count, begin_for(b, zero(&a), expr_ceil_div_int(a.key_count, a.block_keys), 1),
-                     a.block_keys);
+  const key_range seen = emit_ranges(b, &a);
+  const expr *count = expr_sub(seen.end, seen.first);
+  a.block = block_of(count, begin_for(b, zero(&a), expr_ceil_div_int(count, a.block_keys), 1), a.block_keys);
+  a.block.first = expr_add(a.block.first, seen.first);
   emit_block(b, &a);
   end_region(b);
   finish_rows(b, &a);
 }
 
+/* Whether the region is the same for each aligned run of `members` values of its index at `position`. */
+static bool is_shared_by(const ir_block *region, int position, int members) {
+  const expr *head = index_expr(region->arguments[position]);
+  const expr *leader = expr_mul_int(expr_div_int(head, members), members);
+  IR_FOR_EACH_USE (use, region->arguments[position]) {
+    const expr *index = use->op->opcode == OP_INDEX ? index_expr(use->op->results[0]) : head;
+    if (expr_replace(index, head, leader) != index) return false;
+  }
+  return true;
+}
+
+static int count_members(const generator *g) {
+  const dim_list *batch = &g->space.groups[GROUP_BATCH];
+  const int last = batch->count - 1;
+  for (int members = MAX_MEMBERS; last >= 0 && members > 1; members--)
+    if (expr_is_multiple(batch->at[last], members) &&
+        is_shared_by(g->op->regions[ATTENTION_KEY], last, members) &&
+        is_shared_by(g->op->regions[ATTENTION_VALUE], last, members))
+      return members;
+  return 1;
+}
+
 void generate_blocked_attention(generator *g) {
   const dim_list *groups = g->space.groups;
   attention a = {.g = g,
+                 .is_tiled = true,
+                 .members = count_members(g),
                  .row_count = groups[GROUP_ROWS].at[0],
                  .key_count = groups[GROUP_KEYS].at[0],
                  .depth = groups[GROUP_DEPTH].at[0],
@@ -412,7 +436,9 @@ void generate_blocked_attention(generator *g) {
   bool has_many_rows = a.row_count->max > FEW_ROWS;
   if (a.row_count->min <= FEW_ROWS) {
     attention few = a;
-    few.tile.rows = 1;
+    few.is_tiled = false;
+    few.tile.rows = most_rows_in_place(g->target);
+    while (few.members % few.tile.rows) few.tile.rows--;
     few.tile.product = NULL;
     generate_variant(g, few, has_many_rows ? expr_sub(ir_int(g->context, FEW_ROWS), a.row_count) : NULL);
   }

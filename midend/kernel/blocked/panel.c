@@ -66,8 +66,7 @@ bool is_depth_contiguous(const ir_block *region) {
   return moves;
 }
 
-/* Within each group of four words, alternates `unit` words of x and of y, from their low or high halves. */
-static ir_value *interleave(ir_builder *b, ir_value *x, ir_value *y, int unit, int half) {
+ir_value *interleave_words(ir_builder *b, ir_value *x, ir_value *y, int unit, int half) {
   int64_t picks[MAX_LANES];
   const int lanes = x->type->lanes, steps = word_steps(x->type->element);
   for (int lane = 0, i = 0; lane < lanes; i = ++lane / steps)
@@ -87,9 +86,9 @@ static void pack_transposed(ir_builder *b, ir_value *panels, int lanes, const pa
     runs[i] = end_region_yielding(b, source->element(b, own, expr_add(k, step), source->state));
   }
   for (int i = 0; i < 4; i++) rows[i] = build_concatenation(b, runs + i, lanes / 4, 4);
-  for (int i = 0; i < 4; i++) pairs[i] = interleave(b, rows[i & 2], rows[(i & 2) + 1], 1, i & 1);
+  for (int i = 0; i < 4; i++) pairs[i] = interleave_words(b, rows[i & 2], rows[(i & 2) + 1], 1, i & 1);
   for (int i = 0; i < 4; i++)
-    store_to_panel(b, interleave(b, pairs[i / 2], pairs[2 + i / 2], 2, i & 1), panels, column,
+    store_to_panel(b, interleave_words(b, pairs[i / 2], pairs[2 + i / 2], 2, i & 1), panels, column,
                    expr_add_int(k, (int64_t)i * steps));
 }
 

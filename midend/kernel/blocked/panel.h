@@ -34,6 +34,8 @@ typedef struct panel_source {
 
 /* Whether every load of an operand region moves by at most one element along its last index. */
 bool is_depth_contiguous(const ir_block *region);
+/* Within each group of four words, alternates `unit` words of x and of y, from their low or high halves. */
+ir_value *interleave_words(ir_builder *b, ir_value *x, ir_value *y, int unit, int half);
 /* Columns past the limit get unspecified values. The depth is a whole number of words. */
 void pack_panels(ir_builder *b, ir_value *panels, tile_shape tile, const panel_source *source);
 /* The same for a source that has the module's panels, up to its limit. Its scales change every `period`

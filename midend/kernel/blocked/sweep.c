@@ -56,8 +56,8 @@ ir_value *emit_reducing_sweep(ir_builder *b, const expr *end, ir_opcode combiner
   return end_region_yielding(b, totals);
 }
 
-ir_value *build_lane_reduction(ir_builder *b, ir_opcode combiner, ir_value *vector) {
-  while (vector->type->lanes > 1) {
+ir_value *fold_lanes(ir_builder *b, ir_opcode combiner, ir_value *vector, int lanes) {
+  while (vector->type->lanes > lanes) {
     int half = vector->type->lanes / 2;
     const expr *lane = begin_lanes(b, half, NULL);
     ir_value *low = build_extract_lane(b, vector, lane);

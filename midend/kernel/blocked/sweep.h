@@ -23,7 +23,10 @@ void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, el
 /* The same, combining each element into its lane of `totals`. Returns the new totals. */
 ir_value *emit_reducing_sweep(ir_builder *b, const expr *end, ir_opcode combiner, ir_value *totals,
                               element_emitter body);
-/* Combines a vector's lanes, whose number is a power of two, into a scalar. */
-ir_value *build_lane_reduction(ir_builder *b, ir_opcode combiner, ir_value *vector);
+/* Combines the halves of a vector, whose lanes are a power of two, until `lanes` are left. */
+ir_value *fold_lanes(ir_builder *b, ir_opcode combiner, ir_value *vector, int lanes);
+static inline ir_value *build_lane_reduction(ir_builder *b, ir_opcode combiner, ir_value *vector) {
+  return fold_lanes(b, combiner, vector, 1);
+}
 
 #endif

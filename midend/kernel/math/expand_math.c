@@ -69,7 +69,9 @@ static ir_value *expand_float(formula *f, const ir_op *op) {
   case OP_REMF: return expand_remainder(f, x, ir_operand(op, 1));
   case OP_FPTOSI:
   case OP_FPTOUI: return convert_saturating(f, op->opcode, x, op->results[0]->type->element);
-  case OP_EXP: return (ir_get_attr(op, KEY_APPROXIMATE) && f->is_f32 ? expand_short_exp : expand_exp)(f, x);
+  case OP_EXP:
+    if (f->is_f32 && ir_get_attr(op, KEY_APPROXIMATE)) return expand_short_exp(f, x);
+    return (f->is_f32 && ir_get_attr(op, KEY_FLUSHES) ? expand_flushing_exp : expand_exp)(f, x);
   case OP_EXP2: return f->is_f32 && f->machine->has_exp2 ? NULL : expand_exp2(f, x);
   default: return unary_expansions[op->opcode] ? unary_expansions[op->opcode](f, x) : NULL;
   }

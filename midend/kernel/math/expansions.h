@@ -9,8 +9,8 @@ typedef ir_value *binary_expansion(formula *f, ir_value *x, ir_value *y);
 
 /* exponential.c */
 unary_expansion expand_exp, expand_exp2, expand_expm1, expand_tanh, expand_erf;
-/* For x <= 0 in f32, within 4e-6. It gives 0 in place of a subnormal number. */
-unary_expansion expand_short_exp;
+/* For x <= 0 in f32. They give 0 in place of a subnormal number, and the short one is only within 4e-6. */
+unary_expansion expand_flushing_exp, expand_short_exp;
 /* 1 / (1 + e^(sign * x)) in f32, where `sign` is 1 or -1. */
 ir_value *expand_logistic(formula *f, ir_value *x, int sign);
 /* Exact wherever the result can be represented. */

@@ -43,11 +43,19 @@ ir_value *expand_exp(formula *f, ir_value *x) {
 }
 
 /* At the clamp 2^n is zero. */
-ir_value *expand_short_exp(formula *f, ir_value *x) {
-  static const polynomial fitted = {5, {1, 0.99996684, 0.50003014, 0.16787474, 0.041513848}};
+static ir_value *exp_up_to_0(formula *f, ir_value *x, const polynomial *fitted) {
   x = extremum(f, OP_MAXIMUMF, number(f, -f->bias * M_LN2), x);
   exponent n = nearest_exponent(f, x, M_LOG2E);
-  return times(f, evaluate_polynomial(f, &fitted, multiply_add(f, n.value, number(f, -M_LN2), x)), n.power);
+  return times(f, evaluate_polynomial(f, fitted, multiply_add(f, n.value, number(f, -M_LN2), x)), n.power);
+}
+
+ir_value *expand_flushing_exp(formula *f, ir_value *x) {
+  return exp_up_to_0(
+      f, x, &(polynomial){6, {1, 0.999999707, 0.499991495, 0.166676362, 0.0418979307, 0.00829031482}});
+}
+
+ir_value *expand_short_exp(formula *f, ir_value *x) {
+  return exp_up_to_0(f, x, &(polynomial){5, {1, 0.99996684, 0.50003014, 0.16787474, 0.041513848}});
 }
 
 /* With the Pade approximant e^r = (Q + r P) / (Q - r P), whose error is 6e-9, the function's own division

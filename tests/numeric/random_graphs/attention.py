@@ -134,6 +134,9 @@ def attention_op(b, x, shape, dtype):
     mask = (
         op_mask(b, [batch, heads, queries, length], dtype, attributes["is_causal"]) if b.chance(0.6) else None
     )
+    is_bounded = kind == 1 or attributes["is_causal"] or any("window" in name for name in attributes)
+    for each in [values, *cache[1:2]] if is_bounded else []:  # keys out of bounds may be skipped
+        require(each is None or all(np.isfinite(array).all() for array in b.case.values[each]))
     if kind:
         return b.op("Attention", x, keys, values, mask, *cache, **attributes)
     result, *present = b.op("Attention", x, keys, values, mask, *cache, outputs=3, **attributes)

@@ -1,0 +1,96 @@
+#include "midend/tensor/key_range.h"
+
+#include "midend/ir/access.h"
+#include "midend/ir/index.h"
+#include "midend/tensor/region_values.h"
+
+#include <math.h>
+
+enum { MAX_BOUNDS = 8 };
+
+/* Comparisons that all hold for a visible key. */
+typedef struct bound_list {
+  const ir_block *region;
+  ir_value *key, *inner_score;
+  const ir_op *at[MAX_BOUNDS];
+  int count;
+} bound_list;
+
+static bool varies_within_row(ir_value *value, const void *state) {
+  const bound_list *bounds = state;
+  return value != bounds->key &&
+         (value_depends_on(value, bounds->key) || value_depends_on(value, region_sum(bounds->region)));
+}
+
+static const expr *room_of(ir_value *less, ir_value *greater) {
+  return expr_sub(index_expr(greater), index_expr(less));
+}
+
+/* 1 where the comparison gives the first key, -1 where it gives the end, and otherwise 0. */
+static int direction_of(const bound_list *bounds, const ir_op *test) {
+  if (test->opcode != OP_CMPI || ir_get_int(test, KEY_PREDICATE, CMPI_EQ) != CMPI_SLT ||
+      ir_operand(test, 0)->type->element != ELEMENT_INDEX || expr_is_constant(index_expr(bounds->key)))
+    return 0;
+  const expr *room = room_of(ir_operand(test, 0), ir_operand(test, 1));
+  const expr *stride = expr_stride(room, index_expr(bounds->key));
+  if (!stride || expr_has_value(room, varies_within_row, bounds)) return 0;
+  return expr_is(stride, 1) - expr_is(stride, -1);
+}
+
+static ir_op *hiding_select(ir_value *score) {
+  while (ir_defined_by(score, OP_EXTF) || ir_defined_by(score, OP_TRUNCF)) score = ir_operand(score->op, 0);
+  ir_op *select = ir_defined_by(score, OP_SELECT);
+  double fill = 0;
+  return select && ir_match_float(ir_operand(select, 2), &fill) && fill == -INFINITY ? select : NULL;
+}
+
+static bound_list find_bounds(const ir_op *attention) {
+  const ir_block *region = attention->regions[ATTENTION_SCORE];
+  bound_list bounds = {region, region->arguments[region->argument_count - 2], region_yield(region), {0}, 0};
+  for (const ir_op *select = hiding_select(bounds.inner_score); select && bounds.count < MAX_BOUNDS;
+       select = hiding_select(ir_operand(select, 1))) {
+    const ir_op *test = ir_operand(select, 0)->op;
+    if (!test || !direction_of(&bounds, test)) continue;
+    bounds.at[bounds.count++] = test;
+    if (select == hiding_select(bounds.inner_score)) bounds.inner_score = ir_operand(select, 1);
+  }
+  return bounds;
+}
+
+key_range all_keys(const ir_op *attention) {
+  return (key_range){ir_int(attention->context, 0), core_group_size(attention, GROUP_KEYS)};
+}
+
+bool has_bounded_keys(const ir_op *attention) { return find_bounds(attention).count; }
+
+ir_value *unbounded_score(const ir_op *attention) { return find_bounds(attention).inner_score; }
+
+static key_range within_keys(const ir_op *attention, const expr *first, const expr *end) {
+  const expr *count = all_keys(attention).end;
+  return (key_range){expr_max_int(expr_min(first, count), 0), expr_max_int(expr_min(end, count), 0)};
+}
+
+key_range emit_bounded_keys(ir_builder *b, const ir_op *attention, const core_space *point) {
+  const bound_list bounds = find_bounds(attention);
+  key_range range = all_keys(attention);
+  for (int i = 0; i < bounds.count; i++) {
+    ir_value *less = emit_value_at(b, ir_operand(bounds.at[i], 0), bounds.region, point);
+    const expr *room_at_0 =
+        room_of(less, emit_value_at(b, ir_operand(bounds.at[i], 1), bounds.region, point));
+    if (direction_of(&bounds, bounds.at[i]) > 0)
+      range.first = expr_max(range.first, expr_sub(ir_int(b->context, 1), room_at_0));
+    else
+      range.end = expr_min(range.end, room_at_0);
+  }
+  return within_keys(attention, range.first, range.end);
+}
+
+key_range emit_yielded_keys(ir_builder *b, const ir_op *attention, const core_space *point,
+                            ir_value **out_sum_limit) {
+  const ir_block *region = attention->regions[ATTENTION_SCORE];
+  ir_value *values[YIELDED_COUNT];
+  for (int i = YIELDED_FIRST_KEY; i < YIELDED_COUNT; i++)
+    values[i] = emit_value_at(b, ir_operand(region->last, i), region, point);
+  *out_sum_limit = values[YIELDED_SUM_LIMIT];
+  return within_keys(attention, index_expr(values[YIELDED_FIRST_KEY]), index_expr(values[YIELDED_END_KEY]));
+}

@@ -1,0 +1,33 @@
+/* The keys that a query of tw.attention can see, as far as its score region shows that:
+ *
+ *   select(%key < %row + 1, select(%row - 128 < %key, %sum, -inf), -inf)      from %row - 127 up to %row + 1
+ *
+ * A mask that is data shows nothing, so find-key-ranges makes the region yield what it found there. */
+#ifndef MIDEND_TENSOR_KEY_RANGE_H
+#define MIDEND_TENSOR_KEY_RANGE_H
+
+#include "midend/ir/core_ops.h"
+
+/* What a score region may yield. Outside of the range a key has no weight, provided that none of the row's
+ * sums is larger in size than the limit. */
+enum { YIELDED_SCORE, YIELDED_FIRST_KEY, YIELDED_END_KEY, YIELDED_SUM_LIMIT, YIELDED_COUNT };
+
+/* Both lie between 0 and the number of keys. It is empty unless the first is before the end. */
+typedef struct key_range {
+  const expr *first, *end;
+} key_range;
+
+key_range all_keys(const ir_op *attention);
+bool has_bounded_keys(const ir_op *attention);
+/* Every score outside of it is minus infinity. `point` has a batch and a row. */
+key_range emit_bounded_keys(ir_builder *b, const ir_op *attention, const core_space *point);
+/* The score before those bounds are applied. */
+ir_value *unbounded_score(const ir_op *attention);
+
+static inline bool yields_key_range(const ir_op *attention) {
+  return attention->regions[ATTENTION_SCORE]->last->operand_count == YIELDED_COUNT;
+}
+key_range emit_yielded_keys(ir_builder *b, const ir_op *attention, const core_space *point,
+                            ir_value **out_sum_limit);
+
+#endif
