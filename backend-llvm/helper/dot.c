@@ -70,15 +70,48 @@ static LLVMValueRef lower_widened_bytes(const dot *d) {
   return add(d, add(d, d->sums, even), odd);
 }
 
-static LLVMValueRef multiply_bytes(const dot *d, LLVMValueRef unsigned_bytes, LLVMValueRef signed_bytes) {
+static LLVMValueRef multiply_pairs(const dot *d, LLVMValueRef unsigned_bytes, LLVMValueRef signed_bytes) {
   static const char *const names[] = {"llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.avx2.pmadd.ub.sw",
                                       "llvm.x86.avx512.pmaddubs.w.512"};
-  LLVMValueRef pairs = call_sized(d, names, (LLVMValueRef[]){unsigned_bytes, signed_bytes}, 2);
-  return add(d, d->sums, multiply_words(d, pairs, word_constant(d, 1)));
+  return call_sized(d, names, (LLVMValueRef[]){unsigned_bytes, signed_bytes}, 2);
 }
 
+static LLVMValueRef add_widened(const dot *d, LLVMValueRef sums, LLVMValueRef pairs) {
+  return add(d, sums, multiply_words(d, pairs, word_constant(d, 1)));
+}
+
+/* A bound on the size of the 16-bit sums, which is small where the right operand is a field of its byte. */
+static int64_t largest_pair(const ir_op *op) {
+  const ir_op *field = ir_defined_by(ir_operand(op, 1), OP_ANDI);
+  int64_t mask = 0;
+  if (!field || !ir_match_int(ir_operand(field, 1), &mask) || mask <= 0) return INT16_MAX;
+  return mask * 2 * (ir_get_attr(op, KEY_LEFT_UNSIGNED) ? UINT8_MAX : -INT8_MIN);
+}
+
+/* The dot before this one in a chain of the same instruction, or NULL. */
+static const ir_op *earlier_dot(const ir_op *op) {
+  const ir_op *earlier = ir_defined_by(ir_operand(op, 2), OP_DOT);
+  return earlier && earlier->block == op->block &&
+                 strcmp(ir_get_string(earlier, KEY_INSTRUCTION), ir_get_string(op, KEY_INSTRUCTION)) == 0
+             ? earlier
+             : NULL;
+}
+
+/* Whether the op's pairs and those of the whole chain before it add up within 16 bits. */
+static bool joins_earlier_pairs(const ir_op *op) {
+  int64_t total = 0;
+  for (const ir_op *link = op; link && total <= INT16_MAX; link = earlier_dot(link))
+    total += largest_pair(link);
+  return earlier_dot(op) && total <= INT16_MAX;
+}
+
+/* A block of 4-bit weights is summed in 16 bits and widened once. The sums that come in are then what
+ * add_widened made, and are taken apart again. */
 static LLVMValueRef lower_pmaddubsw(const dot *d) {
-  return multiply_bytes(d, first_operand(d), second_operand(d));
+  LLVMValueRef pairs = multiply_pairs(d, first_operand(d), second_operand(d));
+  if (!joins_earlier_pairs(d->op)) return add_widened(d, d->sums, pairs);
+  LLVMValueRef earlier_pairs = LLVMGetOperand(LLVMGetOperand(d->sums, 1), 0);
+  return add_widened(d, LLVMGetOperand(d->sums, 0), add(d, earlier_pairs, pairs));
 }
 
 static LLVMValueRef lower_psignb(const dot *d) {
@@ -86,7 +119,8 @@ static LLVMValueRef lower_psignb(const dot *d) {
   LLVMValueRef left = as_lanes(d, repeated_left(d), 8);
   LLVMValueRef size = call_intrinsic(d->t, "llvm.abs", (LLVMTypeRef[]){LLVMTypeOf(left), NULL},
                                      (LLVMValueRef[]){left, int_constant(d->t, 1, 0)}, 2);
-  return multiply_bytes(d, size, call_sized(d, names, (LLVMValueRef[]){d->right, left}, 2));
+  return add_widened(d, d->sums,
+                     multiply_pairs(d, size, call_sized(d, names, (LLVMValueRef[]){d->right, left}, 2)));
 }
 
 static LLVMValueRef accumulate(const dot *d, const char *family) {

@@ -155,7 +155,24 @@ def blocked_weights(level=4):
         operands += (packed_fields(zeros, bits),) * has_zeros
         sizes = {"N": columns, "K": depth, "bits": bits, "block_size": block, "accuracy_level": level}
         g.output(g.op("MatMulNBits", x, *operands, domain="com.microsoft", **sizes))
-    return g, [{"x": with_outliers(normal(rows, depth))} for rows in (1, 5, 29)], weights
+    return g, [{"x": with_outliers(normal(rows, depth))} for rows in (1, 5, 43, 29)], weights
+
+
+def whole_blocks(columns, scale_bits):
+    """4-bit weights, and activations that rounding leaves as they are. Some blocks hold only extremes."""
+    g, generator, blocks = Graph(), np.random.default_rng(columns), 21
+    codes = generator.integers(0, 16, (columns, blocks, 32))
+    codes[0], codes[1] = 15, 0
+    scales = generator.integers(2 ** (scale_bits - 1), 2**scale_bits, (columns, blocks)) / 2**scale_bits
+    scales = np.float32(scales * (2**-40 if scale_bits == 8 else 1))
+    sizes = {"N": columns, "K": blocks * 32, "bits": 4, "block_size": 32, "accuracy_level": 4}
+    operands = g.input("x", ["rows", blocks * 32]), packed_fields(codes, 4), scales
+    g.output(g.op("MatMulNBits", *operands, domain="com.microsoft", **sizes))
+    x = generator.integers(-127, 128, (67, blocks, 32))
+    x[..., 5], x[0], x[1] = 127, 127, -127
+    x = x * generator.uniform(0.5, 2, (67, blocks, 1))
+    x[2], x[3] = x[2] * 1e31, x[3] * 1e-9
+    return g, np.float32(x).reshape(67, -1), ((codes - 8) * scales[..., None]).reshape(columns, -1).T
 
 
 def bf16_model():

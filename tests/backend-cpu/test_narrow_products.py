@@ -17,6 +17,7 @@ from narrow_workloads import (
     dense_layers,
     integer_matmuls,
     quantized_network,
+    whole_blocks,
 )
 from variant_runs import check
 
@@ -106,6 +107,23 @@ def test_blocks_of_weights_with_rounded_activations(variants, variant):
         actual = run(feeds)
         for name, matrix in zip(graph.outputs, weights, strict=True):
             assert row_errors(actual[name], feeds["x"] @ matrix).max() < 2.5e-2, name
+
+
+@pytest.mark.parametrize(("columns", "scale_bits"), [(96, 8), (37, 11), (601, 24)])
+@pytest.mark.parametrize("variant", BYTE_VARIANTS)
+def test_blocks_lose_nothing_but_the_rounding_of_activations(variants, variant, columns, scale_bits):
+    graph, x, matrix = whole_blocks(columns, scale_bits)
+    run = variants.best_way(graph, variant)
+    for rows in (1, 3, 7, 39, 40, 67):
+        assert row_errors(run({"x": x[:rows]})[graph.outputs[0]], x[:rows] @ matrix).max() < 1e-6
+
+
+def test_scales_that_fit_16_bits_are_stored_so(cpu_compiler):
+    modules = [
+        cpu_compiler.compile(whole_blocks(4096, bits)[0], "--target", "cpu:avx2") for bits in (8, 11, 24)
+    ]
+    bf16, f16, f32 = (module.path.stat().st_size for module in modules)
+    assert max(bf16, f16) < f32 - 1.5 * 4096 * 21
 
 
 @pytest.mark.parametrize(("precision", "limit"), [("f32", 2e-6), *ROW_ERRORS.items()])

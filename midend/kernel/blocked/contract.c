@@ -184,9 +184,8 @@ static const expr *count_tall_rows(ir_builder *b, const contraction *c) {
 static void emit_panels(ir_builder *b, contraction *c) {
   const expr *tall_rows = count_tall_rows(b, c);
   c->panel = begin_for(b, constant(c, 0), c->columns.count, tile_columns(c->s.tile));
-  bool prefetches = c->g->target->has_prefetch && !c->s.packs_rhs && c->s.tile.rows > 1 &&
-                    c->s.block_tiles > 1 && largest_read(c->op->regions[CONTRACT_RHS]);
-  c->next_panel_offset = prefetches ? find_next_panel(b, c) : NULL;
+  plan_prefetches(b, c);
+  if (c->s.decodes_panel) pack_rhs(b, c);
 
   c->tile_row = begin_for(b, constant(c, 0), tall_rows, c->s.tile.rows);
   c->tile_number = expr_div_int(c->tile_row, c->s.tile.rows);
@@ -224,6 +223,7 @@ static void allocate_scratch(variant *v, contraction *c) {
     c->packed_lhs =
         scratch_rows(v, product_element(c->s.tile.product), rows, depth + native_lanes(c->g->target));
   if (c->s.packs_rhs) c->packed_rhs = scratch_panels(v, c->s.block_columns, depth, c->s.tile);
+  if (c->s.decodes_panel) c->packed_rhs = scratch_panels(v, tile_columns(c->s.tile), depth, c->s.tile);
   c->has_depth_blocks =
       c->sizes.runs->max > c->s.block_runs || c->sizes.run_length->max > c->s.block_run_length;
   c->partial_sums = c->has_depth_blocks
@@ -231,7 +231,7 @@ static void allocate_scratch(variant *v, contraction *c) {
                         : scratch_rows(v, sum_element(c), c->s.tile.rows, tile_columns(c->s.tile));
 }
 
-static void generate_variant(generator *g, const contract_schedule *s, const expr *guard) {
+static void generate_variant(generator *g, const contract_schedule *s, row_range range, const expr *guard) {
   contraction c = {.g = g, .s = *s, .sizes = contract_sizes_of(g, s->run_dims)};
   const expr *tiles = expr_ceil_div_int(c.sizes.rows, s->tile.rows),
              *row_blocks = expr_ceil_div_int(tiles, s->block_tiles);
@@ -240,8 +240,11 @@ static void generate_variant(generator *g, const contract_schedule *s, const exp
   dim_list grid = {3, {[2] = column_blocks}};
   grid.at[batch_at] = c.sizes.batch;
   grid.at[rows_at] = row_blocks;
-  variant v =
-      begin_variant(g, s->tile.rows == 1 ? "row" : "tiled", guard, dim_list_product(g->context, &grid), 1);
+  variant v = begin_variant(g,
+                            s->tile.rows == 1   ? "row"
+                            : range == FEW_ROWS ? "few"
+                                                : "tiled",
+                            guard, dim_list_product(g->context, &grid), 1);
   c.op = v.op;
   allocate_scratch(&v, &c);
 
@@ -252,15 +255,20 @@ static void generate_variant(generator *g, const contract_schedule *s, const exp
   emit_depth_blocks(&v.builder, &c);
 }
 
-void generate_blocked_contract(generator *g) {
-  contract_schedule s = choose_contract_schedule(g, false);
+/* Adds a variant for fewer rows than `limit`, if there can be so few. Returns whether it serves every size.
+ */
+static bool generate_for_rows_below(generator *g, row_range range, int64_t limit) {
   const expr *rows = contract_sizes_of(g, 0).rows;
-  int least_rows = s.short_rows ? s.short_rows : s.tile.rows;
-  if (!expr_is_constant(rows) && rows->min < least_rows) {
-    contract_schedule few = choose_contract_schedule(g, true);
-    generate_variant(g, &few,
-                     rows->max < least_rows ? NULL : expr_sub(ir_int(g->context, least_rows - 1), rows));
-    if (rows->max < least_rows) return;
-  }
-  generate_variant(g, &s, NULL);
+  if (expr_is_constant(rows) || rows->min >= limit) return false;
+  const contract_schedule s = choose_contract_schedule(g, range);
+  generate_variant(g, &s, range, rows->max < limit ? NULL : expr_sub(ir_int(g->context, limit - 1), rows));
+  return rows->max < limit;
+}
+
+void generate_blocked_contract(generator *g) {
+  const contract_schedule s = choose_contract_schedule(g, ANY_ROWS),
+                          few = s.decodes_panel ? choose_contract_schedule(g, FEW_ROWS) : s;
+  if (generate_for_rows_below(g, SINGLE_ROWS, few.short_rows ? few.short_rows : few.tile.rows)) return;
+  if (s.decodes_panel) generate_for_rows_below(g, FEW_ROWS, MIN_DECODING_ROWS);
+  generate_variant(g, &s, ANY_ROWS, NULL);
 }

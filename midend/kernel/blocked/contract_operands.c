@@ -72,9 +72,14 @@ static ir_value *rhs_element(ir_builder *b, const expr *column, const expr *k, c
 
 void pack_rhs(ir_builder *b, const contraction *c) {
   const int64_t packed = ir_get_int(c->op, KEY_PACKED, 0);
-  const panel_source source = {rhs_element,    c,
-                               c->columns,     expr_round_up(c->sizes.columns, packed ? packed : 1),
-                               c->depth.count, !packed && is_depth_contiguous(c->op->regions[CONTRACT_RHS])};
+  const span panel = {c->s.decodes_panel ? expr_add(c->columns.first, c->panel) : NULL,
+                      constant(c, tile_columns(c->s.tile))};
+  const panel_source source = {rhs_element,
+                               c,
+                               c->s.decodes_panel ? panel : c->columns,
+                               expr_round_up(c->sizes.columns, packed ? packed : 1),
+                               c->depth.count,
+                               !packed && is_depth_contiguous(c->op->regions[CONTRACT_RHS])};
   if (packed)
     decode_panels(b, c->packed_rhs, c->s.tile, &source, c->s.scale_period);
   else
@@ -106,8 +111,9 @@ static ir_value *read_rhs(ir_builder *b, int vector, const expr *lane, const exp
   const contraction *c = state;
   const int lanes = c->s.tile.lanes;
   k = expr_add(expr_mul(c->run, c->within_run.count), expr_add(c->first_step, k));
-  if (c->s.packs_rhs)
-    return load_from_panel(b, c->packed_rhs, c->panel, k, expr_add_int(lane, (int64_t)vector * lanes));
+  if (c->packed_rhs)
+    return load_from_panel(b, c->packed_rhs, c->s.decodes_panel ? constant(c, 0) : c->panel, k,
+                           expr_add_int(lane, (int64_t)vector * lanes));
   return rhs_element(b, expr_add(first_column_of(c, vector), lane), k, c);
 }
 
@@ -120,6 +126,6 @@ void multiply_run(ir_builder *b, contraction *c, product_sums *sums) {
                              : constant(c, 0);
   multiply_into_tile(b, sums, has_pieces ? constant(c, c->s.scale_period) : depth,
                      &(tile_operands){read_lhs, read_rhs, c->next_panel_offset ? prefetch_weights : NULL, c,
-                                      c->s.rows_overlap});
+                                      c->s.rows_overlap, c->s.decodes_panel});
   if (has_pieces) end_loop(b, sums->held.items, (int)sums->held.count);
 }

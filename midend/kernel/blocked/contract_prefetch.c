@@ -4,17 +4,17 @@
 #include "midend/kernel/blocked/contraction.h"
 #include "midend/tensor/region_facts.h"
 
-enum { PREFETCH_TO_L2 = 2 };
+enum { PREFETCH_TO_L2 = 2, PREFETCH_TO_L1 = 3 };
 
 static ir_value *packed_weights(const contraction *c) {
   return access_target(largest_read(c->op->regions[CONTRACT_RHS]));
 }
 
-static void prefetch(ir_builder *b, ir_value *buffer, const expr *offset) {
+static void prefetch(ir_builder *b, ir_value *buffer, const expr *offset, int locality) {
   const expr *indices[IR_MAX_RANK];
   for (int i = 0; i < buffer->type->rank; i++)
     indices[i] = i == buffer->type->rank - 1 ? offset : ir_int(b->context, 0);
-  ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), KEY_LOCALITY, PREFETCH_TO_L2);
+  ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), KEY_LOCALITY, locality);
 }
 
 /* The tiles of a panel share out the fetching of the next one, so that memory is read at an even pace. */
@@ -42,27 +42,80 @@ void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
     for (int64_t step = 0; step < unrolled; step += steps_per_line) {
       const expr *panel =
           expr_add(c->next_panel_offset, expr_mul_int(c->sizes.depth, column / panel_width * step_elements));
-      prefetch(b, weights, expr_add(panel, expr_mul(expr_add_int(progress, step), per_step)));
+      prefetch(b, weights, expr_add(panel, expr_mul(expr_add_int(progress, step), per_step)), PREFETCH_TO_L2);
     }
 }
 
-static ir_value *weights_offset(ir_builder *b, const contraction *c, const expr *column, const expr *k) {
+static ir_value *weights_offset(ir_builder *b, const contraction *c, const ir_op *read, const expr *column,
+                                const expr *k) {
   const ir_block *rhs = c->op->regions[CONTRACT_RHS];
   core_space point = point_at(c, NULL, column);
   point.groups[GROUP_DEPTH] = dim_list_delinearize(&c->g->space.groups[GROUP_DEPTH], k);
-  return build_index(b, access_offset(emit_value_at(b, largest_read(rhs)->results[0], rhs, &point)->op));
+  return build_index(b, access_offset(emit_value_at(b, read->results[0], rhs, &point)->op));
 }
 
-const expr *find_next_panel(ir_builder *b, const contraction *c) {
+static const expr *find_next_panel(ir_builder *b, const contraction *c, const ir_op *read) {
   const expr *following = expr_add_int(c->panel, tile_columns(c->s.tile));
   const expr *next_column = expr_add(c->columns.first, following),
              *next_k = expr_add(c->depth.first, c->depth.count);
-  ir_value *in_block = weights_offset(b, c, next_column, c->depth.first);
+  ir_value *in_block = weights_offset(b, c, read, next_column, c->depth.first);
   if (!c->has_depth_blocks) return index_expr(in_block);
-  ir_value *next_workgroup = weights_offset(b, c, next_column, constant(c, 0));
+  ir_value *next_workgroup = weights_offset(b, c, read, next_column, constant(c, 0));
   ir_value *later =
-      build_select(b, c->is_last_block, next_workgroup, weights_offset(b, c, c->columns.first, next_k));
+      build_select(b, c->is_last_block, next_workgroup, weights_offset(b, c, read, c->columns.first, next_k));
   return index_expr(build_select(b, build_less(b, following, c->columns.count), in_block, later));
+}
+
+void plan_prefetches(ir_builder *b, contraction *c) {
+  const ir_block *rhs = c->op->regions[CONTRACT_RHS];
+  if (!c->g->target->has_prefetch || c->s.packs_rhs || !largest_read(rhs)) return;
+  if (!c->s.has_blocks) {
+    if (c->s.tile.rows > 1 && c->s.block_tiles > 1)
+      c->next_panel_offset = find_next_panel(b, c, largest_read(rhs));
+    return;
+  }
+  const expr *panels = expr_ceil_div_int(c->sizes.columns, ir_get_int(c->op, KEY_PACKED, 1));
+  const expr *runs = expr_max_int(expr_mul(expr_mul(c->sizes.batch, panels), c->sizes.runs), 1);
+  IR_FOR_EACH_OP (read, rhs) {
+    if (read->opcode != OP_LOAD || c->stream_count == MAX_BLOCK_STREAMS) continue;
+    ir_value *buffer = access_target(read);
+    const int64_t elements = expr_estimate(expr_div(ir_type_element_count(buffer->type), runs));
+    if (elements)
+      c->streams[c->stream_count++] = (block_stream){buffer, elements, find_next_panel(b, c, read)};
+  }
+}
+
+/* The same place in each of the next tile's panels. Weights that tiles read in place go all the way to L1. */
+static void prefetch_from_stream(ir_builder *b, const contraction *c, const block_stream *s,
+                                 const expr *place) {
+  const int64_t panel_width = ir_get_int(c->op, KEY_PACKED, 1);
+  for (int64_t panel = 0; panel * panel_width < tile_columns(c->s.tile); panel++) {
+    const expr *first = expr_add(s->next_panel_offset, expr_mul_int(c->sizes.runs, panel * s->run_elements));
+    prefetch(b, s->buffer, expr_add(first, place), c->s.decodes_panel ? PREFETCH_TO_L2 : PREFETCH_TO_L1);
+  }
+}
+
+static const expr *count_tiles(const contraction *c) {
+  return expr_max_int(expr_ceil_div_int(c->rows.count, c->s.tile.rows), 1);
+}
+
+void prefetch_for_run(ir_builder *b, const contraction *c) {
+  const expr *progress = expr_add(expr_mul(c->tile_number, c->runs.count), c->run);
+  for (const block_stream *s = c->streams; s < c->streams + c->stream_count; s++) {
+    const int64_t line = line_elements(s->buffer->type->element), steps = (s->run_elements + line - 1) / line;
+    const expr *stride = expr_ceil_div(constant(c, s->run_elements), expr_mul_int(count_tiles(c), steps));
+    for (int64_t i = 0; i < steps; i++)
+      prefetch_from_stream(b, c, s, expr_mul(expr_add_int(expr_mul_int(progress, steps), i), stride));
+  }
+}
+
+void prefetch_for_tile(ir_builder *b, const contraction *c) {
+  for (const block_stream *s = c->streams; s < c->streams + c->stream_count; s++) {
+    const expr *share = expr_ceil_div(expr_mul_int(c->runs.count, s->run_elements), count_tiles(c));
+    const expr *place = begin_for(b, constant(c, 0), share, line_elements(s->buffer->type->element));
+    prefetch_from_stream(b, c, s, expr_add(expr_mul(c->tile_number, share), place));
+    end_region(b);
+  }
 }
 
 /* The panels share out the fetching of what the next batch has in the tile's rows of [row, batch, run]. */
@@ -74,6 +127,6 @@ void prefetch_next_batch(ir_builder *b, const contraction *c, const ir_op *acces
     place = expr_mul_int(expr_add(place, expr_add_int(c->batch.at[0], 1)), run);
     place = expr_add(place, expr_mul_int(expr_div_int(expr_add(c->columns.first, c->panel), width), share));
     for (int64_t line = 0; line < share; line += line_elements(ELEMENT_F32))
-      prefetch(b, access_target(access), expr_add_int(place, line));
+      prefetch(b, access_target(access), expr_add_int(place, line), PREFETCH_TO_L2);
   }
 }

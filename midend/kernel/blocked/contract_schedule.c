@@ -13,6 +13,9 @@ enum {
   SHORT_ROW = 128,           /* elements: too few for the processor to see a stream in them */
   MIN_PACKING_COLUMNS = 256, /* each block of columns packs the lhs once more */
   SHORT_RUN = 64,
+  MIN_RAGGED_PANELS = 12, /* among so many, the last may be mostly waste */
+  STREAMED_VECTORS =
+      4, /* few enough that a small matrix still has a panel to fetch, and one for each thread */
   MAX_SCALE_PERIOD = 256,
   MAX_SHARING_ROWS = 6,
   MAX_SHARED_STEPS = 4,
@@ -131,16 +134,36 @@ static int find_scale_period(const generator *g) {
   return 0;
 }
 
+static bool decodes_bytes(const ir_block *rhs) {
+  const ir_value *whole = split_scaled_operand(region_yield(rhs)).whole;
+  if (ir_defined_by(whole, OP_EXTSI) || ir_defined_by(whole, OP_EXTUI)) whole = ir_operand(whole->op, 0);
+  return !ir_defined_by(whole, OP_LOAD);
+}
+
+/* Registers are needed for decoding and for the scaled totals as well as the sums. With nothing left to
+ * decode, loads set the pace, and a squarer tile needs fewer. */
+static void fit_tile_to_short_runs(const target *machine, contract_schedule *s, const expr *columns) {
+  const int most_sums = machine->vector_registers >= 32 ? 12 : 8;
+  if (tile_sum_count(s->tile) <= most_sums) return;
+  const int64_t three = 3 * (int64_t)s->tile.lanes;
+  const bool takes_three = s->decodes_panel && most_sums % 3 == 0 && s->tile.product->m == 1 &&
+                           (expr_is_multiple(columns, three) || columns->min >= MIN_RAGGED_PANELS * three);
+  s->tile.vectors = takes_three ? 3 : 2;
+  s->tile.rows = (int)at_most(s->tile.rows, most_sums / s->tile.vectors);
+}
+
 static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes,
-                                bool is_tuned) {
+                                row_range range) {
+  const bool is_few = range != ANY_ROWS;
   /* A tile's panel of the rhs stays in L1 while the rows pass it. With one tile of rows nothing is reused. */
   const int64_t bytes = element_bytes(product_element(s->tile.product)),
                 unit = at_least(s->tile.lanes * (int64_t)sizeof(float) / bytes, at_least(s->scale_period, 1));
-  int64_t most = (int64_t)g->target->l1_bytes * 3 / 4 / (tile_columns(s->tile) * bytes);
-  if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows))
+  int64_t most =
+      (int64_t)g->target->l1_bytes * (s->decodes_panel ? 7 : 6) / 8 / (tile_columns(s->tile) * bytes);
+  if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows || (is_few && s->has_blocks)))
     most = g->target->l1_bytes / bytes;
 
-  if (is_tuned) most = chosen_or(g->op, CHOICE_BLOCK_DEPTH, most);
+  if (!is_few) most = chosen_or(g->op, CHOICE_BLOCK_DEPTH, most);
   most = at_least(most / unit, 1) * unit;
   s->block_runs = 1;
   if (sizes->run_length->max > most) {
@@ -201,7 +224,7 @@ static void take_chosen_blocks(const generator *g, contract_schedule *s) {
 }
 
 /* What was tuned for many rows says nothing about few. */
-contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows) {
+contract_schedule choose_contract_schedule(const generator *g, row_range range) {
   const ir_block *rhs = g->op->regions[CONTRACT_RHS];
   const bool scales_runs = ir_get_attr(g->op, KEY_SCALED_RUNS);
   int run_dims = count_run_dims(g);
@@ -209,16 +232,18 @@ contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows
   if (scales_runs && !run_dims)
     ir_fail(g->op, TW_BAD_INPUT, "with 'scaled_runs', the lhs must be read along the depth");
   contract_sizes sizes = contract_sizes_of(g, s.run_dims);
-  const expr *rows = for_few_rows ? ir_int(g->context, 1) : sizes.rows;
+  const expr *rows = range == SINGLE_ROWS ? ir_int(g->context, 1) : sizes.rows;
   s.tile = choose_tile(g->target, named_product(g), rows, sizes.columns);
   /* Several tiles of rows share the decoding of weights that become wider than bytes. */
   s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED) ||
                 (product_element(s.tile.product) != ELEMENT_I8 && rows->max > s.tile.rows &&
                  region_facts_of(rhs).arithmetic > scales_runs);
-  /* With short runs, registers are needed for decoding and for the scaled totals as well as the sums. */
-  const int most_sums = g->target->vector_registers >= 32 ? 12 : 8;
-  if (scales_runs && sizes.run_length->max <= SHORT_RUN && tile_sum_count(s.tile) > most_sums)
-    s.tile = (tile_shape){(int)at_most(s.tile.rows, most_sums / 2), 2, s.tile.lanes, s.tile.product};
+  s.has_blocks = scales_runs && !s.packs_rhs && split_scaled_operand(region_yield(rhs)).scale;
+  /* An instruction that saturates takes fewer steps where it is plain to see how small the weights are. */
+  s.decodes_panel = s.has_blocks && !s.tile.product->right_limit && range == ANY_ROWS &&
+                    rows->max >= MIN_DECODING_ROWS && decodes_bytes(rhs);
+  if (scales_runs && sizes.run_length->max <= SHORT_RUN) fit_tile_to_short_runs(g->target, &s, sizes.columns);
+  if (s.has_blocks && s.tile.rows == 1) s.tile.vectors = (int)at_most(s.tile.vectors, STREAMED_VECTORS);
   s.scale_period = scales_runs ? (int)sizes.run_length->max : find_scale_period(g);
   if (s.tile.rows > 2)
     s.tile.rows = (int)at_most(at_least(chosen_or(g->op, CHOICE_TILE_ROWS, s.tile.rows), 2), s.tile.rows);
@@ -232,8 +257,8 @@ contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows
   s.prefetches_next_batch = should_prefetch_next_batch(g, &s, &sizes);
   s.batch_varies_fastest =
       s.prefetches_next_batch || (!s.packs_rhs && sizes.columns->max <= g->target->panel_width);
-  choose_depth_blocks(g, &s, &sizes, !for_few_rows);
+  choose_depth_blocks(g, &s, &sizes, range);
   choose_workgroups(g, &s, &sizes);
-  if (!for_few_rows) take_chosen_blocks(g, &s);
+  if (range == ANY_ROWS) take_chosen_blocks(g, &s);
   return s;
 }

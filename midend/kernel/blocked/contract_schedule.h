@@ -4,6 +4,12 @@
 
 #include "midend/kernel/blocked/tile.h"
 
+/* From this many rows on, it pays to decode a panel once for all of them. */
+enum { MIN_DECODING_ROWS = 40 };
+
+/* The numbers of rows that a variant serves. */
+typedef enum { SINGLE_ROWS, FEW_ROWS, ANY_ROWS } row_range;
+
 typedef struct contract_schedule {
   tile_shape tile;
   int short_rows;    /* a second tile height that wastes less at the last rows, or 0 */
@@ -14,8 +20,10 @@ typedef struct contract_schedule {
   int run_dims, block_runs, block_run_length;
   bool packs_lhs, packs_rhs; /* into scratch, a block at a time; otherwise tiles read them in place */
 
-  int scale_period; /* steps of the depth for which decoded weights have one scale, or 0 */
-  bool scales_runs; /* each run is summed in integers, and scaled by itself */
+  int scale_period;   /* steps of the depth for which decoded weights have one scale, or 0 */
+  bool scales_runs;   /* each run is summed in integers, and scaled by itself */
+  bool has_blocks;    /* the runs are blocks of quantized weights, which tiles take from the module */
+  bool decodes_panel; /* those are widened to bytes in scratch, a panel at a time */
 
   bool batch_varies_fastest;  /* between workgroups: narrow groups of a convolution share cache lines */
   bool prefetches_next_batch; /* its rows are short, and lie right after this one's */
@@ -37,7 +45,7 @@ typedef struct scaled_operand {
 
 scaled_operand split_scaled_operand(ir_value *element);
 contract_sizes contract_sizes_of(const generator *g, int run_dims);
-/* `for_few_rows` asks for tiles of one row, whatever the number of rows. */
-contract_schedule choose_contract_schedule(const generator *g, bool for_few_rows);
+/* SINGLE_ROWS asks for tiles of one row, whatever the number of rows, and FEW_ROWS for no decoded panel. */
+contract_schedule choose_contract_schedule(const generator *g, row_range range);
 
 #endif

@@ -6,6 +6,14 @@
 #include "midend/kernel/blocked/panel.h"
 #include "midend/tensor/region_values.h"
 
+/* A tensor that the rhs reads a piece of for each block: the weights, their scales or their zero points. */
+typedef struct block_stream {
+  ir_value *buffer;
+  int64_t run_elements; /* of one panel */
+  const expr *next_panel_offset;
+} block_stream;
+enum { MAX_BLOCK_STREAMS = 3 };
+
 typedef struct contraction {
   const generator *g;
   const ir_op *op;
@@ -21,6 +29,8 @@ typedef struct contraction {
   ir_value *is_first_block, *is_last_block;
   /* The panel and the tile, counted from the workgroup's first column and row */
   const expr *panel, *next_panel_offset;
+  block_stream streams[MAX_BLOCK_STREAMS];
+  int stream_count;
   const expr *tile_number, *tile_row;
   const expr *run; /* of the block, where the lhs is read in place; otherwise 0, and the block is one run */
   const expr *first_step; /* of the piece of the run that is being multiplied */
@@ -45,7 +55,11 @@ void pack_rhs(ir_builder *b, const contraction *c);
 void multiply_run(ir_builder *b, contraction *c, product_sums *sums);
 
 /* contract_prefetch.c */
-const expr *find_next_panel(ir_builder *b, const contraction *c);
+/* Finds the next panel, at the start of this one. */
+void plan_prefetches(ir_builder *b, contraction *c);
+/* Each fetches a share of the next panel's blocks: a run's where tiles are few, or a tile's where many. */
+void prefetch_for_run(ir_builder *b, const contraction *c);
+void prefetch_for_tile(ir_builder *b, const contraction *c);
 void prefetch_weights(ir_builder *b, const expr *k, const void *state);
 void prefetch_next_batch(ir_builder *b, const contraction *c, const ir_op *access, int64_t run, int height);
 

@@ -3,9 +3,13 @@
  *   for each run:  totals += float(sum of the run's products) * the column's scale * the row's scale
  *
  * Where the rhs keeps a zero point, the sums start from that times the negated sum of the row's run, which is
- * stored after the row's scale. */
+ * stored after the row's scale.
+ *
+ * Biased sums start from the bits of a float as well, so they need no converting. One multiply-add then takes
+ * the bias away and applies the row's scale, and rounds just as the multiplication alone would. */
 #include "midend/ir/access.h"
 #include "midend/kernel/blocked/contraction.h"
+#include "midend/tensor/narrow/rounded_products.h"
 
 /* One part of the run's rhs, for a vector of columns. NULL where the rhs has no such part. */
 static ir_value *emit_column_part(ir_builder *b, const contraction *c, int vector, bool is_zero) {
@@ -26,36 +30,59 @@ static ir_value *emit_row_scale(ir_builder *b, const contraction *c, int row) {
   return scale;
 }
 
-static void start_from_zero_points(ir_builder *b, const contraction *c, product_sums *sums) {
+static ir_value *emit_row_part(ir_builder *b, const contraction *c, int row, int part) {
+  ir_value *scale = emit_row_scale(b, c, row);
+  const expr *indices[IR_MAX_RANK];
+  const int last = access_indices(scale->op, indices) - 1;
+  indices[last] = expr_add_int(indices[last], part);
+  return build_broadcast(b, build_load(b, access_target(scale->op), indices), c->s.tile.lanes);
+}
+
+static bool has_biased_sums(ir_builder *b, const contraction *c) {
+  const ir_type *parts = access_target(emit_row_scale(b, c, 0)->op)->type;
+  const scaled_operand rhs = split_scaled_operand(region_yield(c->op->regions[CONTRACT_RHS]));
+  return rhs.zero && rhs.scale && expr_is(parts->dims[parts->rank - 1], RUN_PARTS);
+}
+
+static void start_from_zero_points(ir_builder *b, const contraction *c, product_sums *sums, bool is_biased) {
   ir_value *zeros[MAX_TILE_SUMS];
   for (int v = 0; v < sums->vectors; v++) zeros[v] = emit_column_part(b, c, v, true);
   for (int row = 0; row < sums->rows && zeros[0]; row++) {
-    const ir_op *scale = emit_row_scale(b, c, row)->op;
-    const expr *indices[IR_MAX_RANK];
-    const int last = access_indices(scale, indices) - 1;
-    indices[last] = expr_add_int(indices[last], 1);
-    ir_value *sum = build_broadcast(b, build_load(b, access_target(scale), indices), sums->lanes);
-    sum = build_cast(b, OP_BITCAST, sum, ELEMENT_I32);
-    for (int v = 0; v < sums->vectors; v++) set_sums(sums, row, v, build_binary(b, OP_MULI, sum, zeros[v]));
+    ir_value *start = build_cast(b, OP_BITCAST, emit_row_part(b, c, row, RUN_START), ELEMENT_I32);
+    for (int v = 0; v < sums->vectors; v++)
+      set_sums(sums, row, v, is_biased ? start : build_binary(b, OP_MULI, start, zeros[v]));
+  }
+}
+
+static void add_to_totals(ir_builder *b, const contraction *c, const product_sums *sums, bool is_biased,
+                          register_tile *totals) {
+  ir_value *column_scales[MAX_TILE_SUMS], **total = totals->sums;
+  for (int v = 0; v < sums->vectors; v++) column_scales[v] = emit_column_part(b, c, v, false);
+  for (int row = 0; row < sums->rows; row++) {
+    ir_value *scale = emit_row_part(b, c, row, RUN_SCALE),
+             *offset = is_biased ? emit_row_part(b, c, row, RUN_OFFSET) : NULL;
+    for (int v = 0; v < sums->vectors; v++, total++) {
+      ir_value *sum =
+          build_cast(b, is_biased ? OP_BITCAST : OP_SITOFP, sums_at(b, sums, row, v), ELEMENT_F32);
+      if (column_scales[v])
+        sum = is_biased ? build_fma(b, sum, scale, offset) : build_binary(b, OP_MULF, sum, scale);
+      *total = build_fma(b, sum, column_scales[v] ? column_scales[v] : scale, *total);
+    }
   }
 }
 
 register_tile sum_scaled_runs(ir_builder *b, contraction *c, tile_shape shape) {
+  if (c->s.decodes_panel) prefetch_for_tile(b, c);
   register_tile totals = build_zero_tile(b, shape);
   c->run = begin_loop(b, constant(c, 0), c->runs.count, 1, totals.sums, tile_sum_count(shape));
+  const bool is_biased = has_biased_sums(b, c);
+  if (!c->s.decodes_panel) prefetch_for_run(b, c);
   product_sums sums = start_tile(b, shape);
-  start_from_zero_points(b, c, &sums);
+  start_from_zero_points(b, c, &sums, is_biased);
   multiply_run(b, c, &sums);
-  ir_value *column_scales[MAX_TILE_SUMS];
-  for (int v = 0; v < shape.vectors; v++) column_scales[v] = emit_column_part(b, c, v, false);
-  for (int row = 0; row < shape.rows; row++) {
-    ir_value *scale = build_broadcast(b, emit_row_scale(b, c, row), shape.lanes);
-    for (int v = 0, i = row * shape.vectors; v < shape.vectors; v++, i++) {
-      ir_value *sum = build_cast(b, OP_SITOFP, sums_at(b, &sums, row, v), ELEMENT_F32);
-      if (column_scales[v]) sum = build_binary(b, OP_MULF, sum, column_scales[v]);
-      totals.sums[i] = build_fma(b, sum, scale, totals.sums[i]);
-    }
-  }
+  add_to_totals(b, c, &sums, is_biased, &totals);
   end_loop(b, totals.sums, tile_sum_count(shape));
+  for (int i = 0; is_biased && i < tile_sum_count(shape); i++)
+    totals.sums[i] = build_binary(b, OP_MULF, totals.sums[i], build_float(b, totals.sums[i]->type, SUM_UNIT));
   return totals;
 }

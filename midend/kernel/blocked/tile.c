@@ -149,7 +149,7 @@ void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, co
     multiply_range(b, sums, zero, depth, 1, operands);
     return;
   }
-  if (expr_is_constant(depth) && depth->constant <= MAX_STRAIGHT_STEPS * step) {
+  if (!operands->is_looped && expr_is_constant(depth) && depth->constant <= MAX_STRAIGHT_STEPS * step) {
     multiply_steps(b, sums, zero, depth->constant / step, operands);
     return;
   }

@@ -143,7 +143,7 @@ static void multiply_floats(ir_op *op, const target *machine) {
   int64_t block = 0;
   const product_row *row = row_for_blocks(op, machine, &block);
   if (row) {
-    op = round_to_blocks(op, block, row);
+    op = round_to_blocks(op, block, row, machine);
   } else if (is_marked(op, "int16") && suits_words(op) &&
              (row = fastest_row(machine, OPERAND_S16, last_depth(op), 0))) {
     op = round_to_words(op, word_steps(OPERAND_S16));

@@ -5,13 +5,20 @@
  *   (p[%panel, %k floordiv 2, %lane] >> 4 * (%k mod 2) & 15) - 8
  *
  * Neighbours along the last dimension but one share a byte, so a vector along the last is still one load and
- * one shift. */
+ * one shift.
+ *
+ * The scales of blocks are stored in 16 bits if that changes none of them, as when the weights were quantized
+ * from f16 or bf16. */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
 #include "midend/tensor/narrow/decoding.h"
+#include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
 #include "midend/tensor/value_range.h"
+#include "support/half.h"
+
+#include <string.h>
 
 typedef struct bit_packing {
   int bits, per_byte, axis;
@@ -53,12 +60,48 @@ static void read_packed(ir_op *read, ir_value *packed, bit_packing p) {
   ir_replace_op(read, with_byte(&b, with_byte(&b, field, OP_ANDI, (1 << p.bits) - 1), OP_ADDI, p.lowest));
 }
 
+static bool is_exact_in(const ir_value *constant, ir_element element) {
+  const ir_attr *value = ir_get_attr(constant->op, KEY_VALUE);
+  const byte_span bytes = value->kind == ATTR_BLOB ? value->blob : (byte_span){0};
+  for (size_t at = 0; at < bytes.size; at += sizeof(float)) {
+    float x = 0;
+    memcpy(&x, bytes.data + at, sizeof x);
+    if (x != (element == ELEMENT_F16 ? f16_to_float(f16_from_double(x)) : bf16_to_float(bf16_from_double(x))))
+      return false;
+  }
+  return bytes.size > 0;
+}
+
+static bool is_block_scale(const ir_op *read) {
+  const ir_op *reader = enclosing_core_op(read);
+  return reader && ir_get_attr(reader, KEY_SCALED_RUNS) && read->block == reader->regions[CONTRACT_RHS];
+}
+
+static void narrow_scales(ir_value *constant, const ir_op_list *reads) {
+  bool is_scale = false;
+  VEC_FOR_EACH (read, reads) is_scale |= is_block_scale(*read);
+  if (!is_scale) return;
+  const ir_element element = is_exact_in(constant, ELEMENT_F16) ? ELEMENT_F16 : ELEMENT_BF16;
+  if (element == ELEMENT_BF16 && !is_exact_in(constant, element)) return;
+  const expr *indices[IR_MAX_RANK];
+  ir_builder b = builder_after(constant->op);
+  begin_map(&b, constant->type->dims, constant->type->rank, indices);
+  ir_value *narrow = end_map(&b, build_float_cast(&b, build_load(&b, constant, indices), element));
+  ir_set_int(narrow->op, KEY_FOLD, 1);
+  VEC_FOR_EACH (read, reads) {
+    access_indices(*read, indices);
+    b = builder_before(*read);
+    ir_replace_op(*read, build_float_cast(&b, build_load(&b, narrow, indices), ELEMENT_F32));
+  }
+}
+
 static void pack(ir_value *constant) {
   const int bits = stored_bits(constant), rank = constant->type->rank;
   const ir_op_list reads = users_of(constant);
-  if (bits >= 8) return;
   VEC_FOR_EACH (read, &reads)
     if ((*read)->opcode != OP_EXTRACT) return;
+  if (constant->type->element == ELEMENT_F32) narrow_scales(constant, &reads);
+  if (bits >= 8) return;
   /* Counting from the lowest value of a usual type lets equal kernels be shared. */
   const interval range = byte_range(constant, true);
   const int64_t count = 1 << bits, usual = range.low < 0 ? -count / 2 : 0;

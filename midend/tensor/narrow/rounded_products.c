@@ -17,6 +17,7 @@
 #include "midend/tensor/operand_copy.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
+#include "midend/tensor/value_range.h"
 
 #include <float.h>
 
@@ -64,11 +65,18 @@ static ir_value *build_whole(ir_builder *b, const operand_copy *copy, const expr
                        scale.inverse, element);
 }
 
-/* The last `run_dims` dimensions share a scale. If it `has_sums`, each scale is followed by the bits of the
- * negated sum of its run's integers. */
+/* Without its last two bits, a scale times SUM_BIAS is exact. */
+static ir_value *shortened(ir_builder *b, ir_value *scale) {
+  ir_value *bits = build_cast(b, OP_BITCAST, scale, ELEMENT_I32);
+  return build_cast(b, OP_BITCAST, build_binary(b, OP_ANDI, bits, build_int(b, bits->type, ~3)), ELEMENT_F32);
+}
+
+/* The last `run_dims` dimensions share a scale, and each run stores its parts up to `last_part`. Only biased
+ * sums need the rhs's zero point. */
 static rounded_copy build_rounded_copy(const operand_copy *copy, int run_dims, ir_element element,
-                                       bool has_sums) {
+                                       int last_part, int64_t zero) {
   ir_builder b = builder_before(copy->region->parent);
+  const bool has_sums = last_part >= RUN_START;
   const int outer = copy->dims.count - run_dims;
   const bool is_word = element == ELEMENT_I16;
   const expr *indices[IR_MAX_RANK], *const *run = copy->dims.at + outer;
@@ -82,21 +90,27 @@ static rounded_copy build_rounded_copy(const operand_copy *copy, int run_dims, i
   const word_scale scale =
       is_word ? build_word_scale(&b, size, expr_product(&b.context->exprs, run, run_dims), WORD_NORM)
               : scale_to(&b, build_cast(&b, OP_BITCAST, size, ELEMENT_F32), INT8_MAX);
-  ir_value *parts[] = {scale.step, NULL};
+  ir_value *parts[RUN_PARTS] = {is_word ? scale.step : shortened(&b, scale.step)};
   if (has_sums) {
     begin_reduce(&b, OP_ADDI, run, run_dims, along.at + outer);
     /* Each term is too large by the bits that 0 rounds to. */
     ir_value *sum = end_region_yielding(&b, build_whole(&b, copy, along.at, scale, ELEMENT_I32));
     ir_value *excess = build_int(&b, sum->type, (int64_t)ROUNDING_BITS * run[0]->constant);
-    parts[1] = build_cast(&b, OP_BITCAST, build_binary(&b, OP_SUBI, excess, sum), ELEMENT_F32);
+    ir_value *start = build_binary(&b, OP_SUBI, excess, sum);
+    if (last_part == RUN_OFFSET) {
+      start = build_binary(&b, OP_MULI, start, build_int(&b, sum->type, zero));
+      start = build_binary(&b, OP_ADDI, start, build_int(&b, sum->type, SUM_BIAS_BITS));
+      parts[RUN_OFFSET] = times(&b, parts[RUN_SCALE], real(&b, -SUM_BIAS));
+    }
+    parts[RUN_START] = build_cast(&b, OP_BITCAST, start, ELEMENT_F32);
   }
   build_store(&b, build_whole(&b, copy, indices, scale, element),
               core_add_result(map, ir_tensor_type(b.context, element, copy->dims.at, copy->dims.count)),
               indices);
-  scale_dims.at[outer] = ir_int(b.context, 2);
+  scale_dims.at[outer] = ir_int(b.context, last_part + 1);
   ir_value *scales =
       core_add_result(map, ir_tensor_type(b.context, ELEMENT_F32, scale_dims.at, outer + has_sums));
-  for (int i = 0; i <= has_sums; i++) {
+  for (int i = 0; i <= last_part; i++) {
     along.at[outer] = ir_int(b.context, i);
     build_store(&b, parts[i], scales, along.at);
   }
@@ -238,7 +252,8 @@ ir_op *round_to_words(ir_op *op, int step) {
   const bool is_cut = depth.count > old_dims, is_window = !is_cut && plan_rounded_window(op, &copy),
              has_runs = is_cut || is_window;
   if (!is_window) copy = plan_whole_copy(lhs, region_yield(lhs), last);
-  const rounded_copy rounded = build_rounded_copy(&copy, has_runs ? 1 : depth.count, ELEMENT_I16, false);
+  const rounded_copy rounded =
+      build_rounded_copy(&copy, has_runs ? 1 : depth.count, ELEMENT_I16, RUN_SCALE, 0);
   const word_scales scales = {build_column_scales(rhs, has_runs ? 1 : depth.count), rounded.scales};
   round_weights(rhs, &scales.columns, has_runs);
   yield_rounded(lhs, &copy, rounded, has_runs);
@@ -272,13 +287,23 @@ int64_t find_weight_blocks(const ir_op *op) {
   return block % MIN_BLOCK ? 0 : block;
 }
 
-ir_op *round_to_blocks(ir_op *op, int64_t block, const product_row *row) {
+static bool can_bias_sums(ir_value *whole, int64_t block, const target *machine, int64_t *out_zero) {
+  const ir_value *zero = match_whole(whole).zero;
+  return machine->has_fma && zero && ir_match_int(zero, out_zero) &&
+         block * INT8_MAX * interval_magnitude(integer_range(whole)) <= MAX_BIASED_SUM;
+}
+
+ir_op *round_to_blocks(ir_op *op, int64_t block, const product_row *row, const target *machine) {
   op = split_last_depth(op, block);
   ir_block *lhs = op->regions[CONTRACT_LHS], *rhs = op->regions[CONTRACT_RHS];
   const bool keeps_zero_point = row->right == OPERAND_U8;
   const operand_copy copy = plan_whole_copy(lhs, region_yield(lhs), ir_int(op->context, block));
-  yield_rounded(lhs, &copy, build_rounded_copy(&copy, 1, operand_element(row->left), keeps_zero_point), true);
   const scaled_form form = match_scaled(region_yield(rhs));
+  int64_t zero = 0;
+  const int last_part = !keeps_zero_point                                  ? RUN_SCALE
+                        : can_bias_sums(form.whole, block, machine, &zero) ? RUN_OFFSET
+                                                                           : RUN_START;
+  yield_rounded(lhs, &copy, build_rounded_copy(&copy, 1, operand_element(row->left), last_part, zero), true);
   ir_builder b = builder_before(rhs->last);
   ir_value *whole = keeps_zero_point           ? form.whole
                     : row->right == OPERAND_S8 ? build_low_byte(&b, form.whole)

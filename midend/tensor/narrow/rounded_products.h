@@ -9,6 +9,15 @@
 /* Floats that are scaled to this norm fit 16-bit words, and so does what rounding adds. */
 enum { WORD_NORM = 32500 };
 
+/* What is stored for each run of a rounded lhs. Where the rhs keeps a zero point, an i32 follows the scale:
+ * the negated sum of the run's integers. Where the sums are biased, that has been multiplied by the zero
+ * point and added to the bits of SUM_BIAS, and the scale times -SUM_BIAS follows. */
+enum { RUN_SCALE, RUN_START, RUN_OFFSET, RUN_PARTS };
+/* Adding an integer n of under 2^22 to this float's bits adds n / SUM_UNIT to its value. It is less than a
+ * rounded byte's largest, so its product with a scale is finite. */
+#define SUM_BIAS 96.0
+enum { SUM_BIAS_BITS = 0x42c00000, SUM_UNIT = 1 << 17, MAX_BIASED_SUM = (1 << 22) - 1 };
+
 typedef struct word_scale {
   ir_value *step, *inverse; /* what a word's 1 stands for, and 1 over that */
 } word_scale;
@@ -31,6 +40,6 @@ ir_op *round_to_words(ir_op *op, int step);
 /* For quantized weights. The length of the blocks in which the rhs has one scale, or 0 where it has no such
  * form. */
 int64_t find_weight_blocks(const ir_op *op);
-ir_op *round_to_blocks(ir_op *op, int64_t block, const product_row *row);
+ir_op *round_to_blocks(ir_op *op, int64_t block, const product_row *row, const target *machine);
 
 #endif
