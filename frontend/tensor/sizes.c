@@ -88,7 +88,7 @@ const expr *size_require_equal(builder *t, const expr *a, const expr *b, const c
   learn_equal_sizes(t, a, b);
   const expr *plainer = size_covers(t, a, b) || complexity(b) < complexity(a) ? b : a,
              *other = plainer == a ? b : a;
-  if (map_get(&t->facts->broadcasts, other)) region_add_lasting(t, &t->facts->aliases, other, plainer);
+  if (map_get(&t->facts->broadcasts, other)) learn_alias(t, other, plainer);
   return plainer;
 }
 
@@ -128,7 +128,10 @@ static void require_stretch(builder *t, const expr *size, const expr *extent) {
                             expr_describe(extent)));
 }
 
-typedef VEC(const expr *) size_set;
+typedef struct size_set {
+  VEC(const expr *) sorted;
+  const expr *left; /* the one that came from the left operand each time */
+} size_set;
 
 /* A size that was made from more counts as an origin of its own. */
 enum { MAX_ORIGINS = 8 };
@@ -136,45 +139,50 @@ enum { MAX_ORIGINS = 8 };
 /* Keeps the set sorted, so that equal sets give equal expressions. */
 static void add_origins(builder *t, size_set *set, const expr *size) {
   const size_set *origins = map_get(&t->facts->broadcasts, size);
-  if (origins && origins->count > MAX_ORIGINS) origins = NULL;
-  for (size_t i = 0; i < (origins ? origins->count : 1); i++) {
-    const expr *origin = origins ? origins->items[i] : size;
+  if (origins && origins->sorted.count > MAX_ORIGINS) origins = NULL;
+  for (size_t i = 0; i < (origins ? origins->sorted.count : 1); i++) {
+    const expr *origin = origins ? origins->sorted.items[i] : size;
     size_t at = 0;
-    while (at < set->count && expr_compare(set->items[at], origin) < 0) at++;
-    if (at < set->count && set->items[at] == origin) continue;
-    VEC_PUSH(t->pool, set, origin);
-    for (size_t j = set->count - 1; j > at; j--) set->items[j] = set->items[j - 1];
-    set->items[at] = origin;
+    while (at < set->sorted.count && expr_compare(set->sorted.items[at], origin) < 0) at++;
+    if (at < set->sorted.count && set->sorted.items[at] == origin) continue;
+    VEC_PUSH(t->pool, &set->sorted, origin);
+    for (size_t j = set->sorted.count - 1; j > at; j--) set->sorted.items[j] = set->sorted.items[j - 1];
+    set->sorted.items[at] = origin;
   }
 }
 
 size_list size_origins(builder *t, const expr *size) {
   const size_set *origins = map_get(&t->facts->broadcasts, size);
-  return origins ? (size_list){(int)origins->count, origins->items} : (size_list){0};
+  return origins ? (size_list){(int)origins->sorted.count, origins->sorted.items} : (size_list){0};
+}
+
+const expr *size_left_origin(builder *t, const expr *size) {
+  const size_set *origins = map_get(&t->facts->broadcasts, size);
+  return origins ? origins->left : size;
 }
 
 bool size_covers(builder *t, const expr *whole, const expr *part) {
   if (whole == part || !map_get(&t->facts->broadcasts, whole)) return false;
   size_set origins = {0};
   add_origins(t, &origins, whole);
-  const size_t count = origins.count;
+  const size_t count = origins.sorted.count;
   add_origins(t, &origins, part);
-  return origins.count == count;
+  return origins.sorted.count == count;
 }
 
 /* Where either may be 1, the result is the greatest of all the sizes involved, or 0 if one of them is. */
 static const expr *broadcast_either_way(builder *t, const expr *a, const expr *b) {
-  size_set origins = {0};
+  size_set origins = {.left = size_left_origin(t, a)};
   add_origins(t, &origins, a);
   add_origins(t, &origins, b);
-  const expr *least = origins.items[0], *greatest = least;
-  VEC_FOR_EACH (origin, &origins) {
+  const expr *least = origins.sorted.items[0], *greatest = least;
+  VEC_FOR_EACH (origin, &origins.sorted) {
     least = expr_min(least, *origin);
     greatest = expr_max(greatest, *origin);
   }
   const expr *size =
       least->min >= 1 ? greatest : expr_min(greatest, expr_mul(greatest, expr_min_int(least, 1)));
-  VEC_FOR_EACH (origin, &origins)
+  VEC_FOR_EACH (origin, &origins.sorted)
     if (*origin == size) return size;
   size = expr_named(size); /* so that a kernel for it is the same as one for a plain symbol */
   map_put(&t->facts->broadcasts, size, arena_copy(t->pool, &origins, sizeof origins));
@@ -192,11 +200,12 @@ const expr *size_broadcast(builder *t, const expr *a, const expr *b) {
   bool a_stretches = may_stretch(a, b), b_stretches = may_stretch(b, a);
   if ((!a_stretches && !b_stretches) || sizes_are_meant_equal(t, a, b))
     return size_require_equal(t, a, b, "sizes that are broadcast together");
-  const expr *extent = !a_stretches                     ? a
-                       : !b_stretches                   ? b
-                       : size_equals_unless_empty(b, a) ? a
-                       : size_equals_unless_empty(a, b) ? b
-                                                        : broadcast_either_way(t, a, b);
+  const expr *extent = !a_stretches                                              ? a
+                       : !b_stretches                                            ? b
+                       : size_follows(t, b, a) || size_equals_unless_empty(b, a) ? a
+                       : size_follows(t, a, b) || size_equals_unless_empty(a, b)
+                           ? b
+                           : broadcast_either_way(t, a, b);
   require_stretch(t, a, extent);
   require_stretch(t, b, extent);
   return extent;

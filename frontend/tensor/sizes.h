@@ -39,6 +39,8 @@ void value_expect_shape(builder *t, const value *v, dim_list shape, const char *
 const expr *size_broadcast(builder *t, const expr *a, const expr *b);
 /* The sizes that were broadcast together to give `size`, if any were. */
 size_list size_origins(builder *t, const expr *size);
+/* The one of those that came from the left operand, or `size` itself. */
+const expr *size_left_origin(builder *t, const expr *size);
 /* Whether `whole` came from broadcasting `part` with something else. */
 bool size_covers(builder *t, const expr *whole, const expr *part);
 

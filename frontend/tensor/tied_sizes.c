@@ -41,6 +41,22 @@ static bool share_a_name(builder *t, const expr *a, const expr *b) {
   return first && second && strcmp(first, second) == 0;
 }
 
+static bool assume_names_hold(builder *t, const expr *a, const expr *b);
+
+void learn_alias(builder *t, const expr *broadcast, const expr *plainer) {
+  if (region_find_lasting(t, &t->facts->aliases, plainer)) return;
+  region_add_lasting(t, &t->facts->aliases, broadcast, plainer);
+  const size_list origins = size_origins(t, broadcast);
+  if (size_covers(t, broadcast, plainer)) {
+    for (int i = 0; i < origins.count; i++)
+      if (origins.at[i] != plainer && !size_covers(t, plainer, origins.at[i]))
+        region_add_lasting(t, &t->facts->leaders, origins.at[i], plainer);
+    return;
+  }
+  /* As for keys and values, whose lengths meet only after a mask has been added to the scores. */
+  assume_names_hold(t, size_left_origin(t, broadcast), plainer);
+}
+
 /* Each is an input's axis or a broadcast size. */
 static void equate(builder *t, const expr *a, const expr *b) {
   if (is_input_axis(t, a) && is_input_axis(t, b)) {
@@ -48,8 +64,7 @@ static void equate(builder *t, const expr *a, const expr *b) {
     return;
   }
   const bool keeps_b = !is_input_axis(t, a) && (is_input_axis(t, b) || !size_covers(t, b, a));
-  if (!region_find_lasting(t, &t->facts->aliases, keeps_b ? b : a))
-    region_add_lasting(t, &t->facts->aliases, keeps_b ? a : b, keeps_b ? b : a);
+  learn_alias(t, keeps_b ? a : b, keeps_b ? b : a);
 }
 
 /* The same where the graph would allow them to differ. In a loop, that is assumed before the loop. */
@@ -137,20 +152,24 @@ void learn_equal_sizes(builder *t, const expr *a, const expr *b) {
   }
 }
 
-bool sizes_are_meant_equal(builder *t, const expr *a, const expr *b) {
-  if (share_a_name(t, a, b) && !region_is_in_loop(t)) return false;
+/* Where two sizes differ only in axes of one name, assumes that those are equal. */
+static bool assume_names_hold(builder *t, const expr *a, const expr *b) {
   atom_list atoms = {0};
   if (!pair_up(t, expr_sub(a, b), &atoms)) return false;
   for (int i = 0; i < atoms.count; i++)
     if (atoms.at[i].partner && !share_a_name(t, atoms.at[i].atom, atoms.at[i].partner)) return false;
   for (int i = 0; i < atoms.count; i++)
-    if (atoms.at[i].partner) note_equal_axes(t, name_of(t, atoms.at[i].atom));
+    if (atoms.at[i].partner) assume_equal(t, atoms.at[i].atom, atoms.at[i].partner);
   return true;
+}
+
+bool sizes_are_meant_equal(builder *t, const expr *a, const expr *b) {
+  return (region_is_in_loop(t) || !share_a_name(t, a, b)) && assume_names_hold(t, a, b);
 }
 
 void assume_sizes_cancel(builder *t, const expr *dividend, const expr *divisor) {
   atom_list atoms = {0};
-  if (!list_atoms(expr_sub(dividend, divisor), &atoms)) return;
+  if (!list_atoms(dividend, &atoms) || !list_atoms(expr_mul_int(divisor, -1), &atoms)) return;
   for (int i = 0; i < atoms.count; i++)
     for (int j = 0; j < atoms.count && atoms.at[i].signs == IN_NEGATIVE_TERM; j++) {
       if (atoms.at[j].signs != IN_POSITIVE_TERM || !share_a_name(t, atoms.at[i].atom, atoms.at[j].atom))
@@ -167,10 +186,16 @@ static const expr *tie_part(const expr *part, void *t) {
   return opened == part->variable->definition ? part : expr_named(opened);
 }
 
-const expr *find_alias(builder *t, const expr *size) {
-  const expr *alias = region_find_lasting(t, &t->facts->aliases, size);
-  if (!alias || !t->facts->ties.count) return alias;
-  return alias->name_depth <= MAX_NAMES_OPENED ? expr_substitute_parts(alias, tie_part, t) : NULL;
+static const expr *find_lasting(builder *t, const hash_map *facts, const expr *size) {
+  const expr *found = region_find_lasting(t, facts, size);
+  if (!found || !t->facts->ties.count) return found;
+  return found->name_depth <= MAX_NAMES_OPENED ? expr_substitute_parts(found, tie_part, t) : NULL;
+}
+
+const expr *find_alias(builder *t, const expr *size) { return find_lasting(t, &t->facts->aliases, size); }
+
+bool size_follows(builder *t, const expr *size, const expr *leader) {
+  return find_lasting(t, &t->facts->leaders, size) == leader;
 }
 
 bool tie_sizes_by_name(builder *t) {

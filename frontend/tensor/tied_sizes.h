@@ -8,15 +8,19 @@
 
 /* Draws the ties and the aliases that follow from a = b. */
 void learn_equal_sizes(builder *t, const expr *a, const expr *b);
+/* Records that a broadcast size must equal a plainer one. */
+void learn_alias(builder *t, const expr *broadcast, const expr *plainer);
+/* Whether `size` must be 1 or `leader`, so that broadcasting the two gives the leader. */
+bool size_follows(builder *t, const expr *size, const expr *leader);
 /* The plainer size that a broadcast size must equal here, or NULL. */
 const expr *find_alias(builder *t, const expr *size);
 
-/* Three cases would make every later size hard to reason about, for the sake of runs that hardly occur. There
+/* Some cases would make every later size hard to reason about, for the sake of runs that hardly occur. There
  * the names are taken at their word, and the module lists that among its assumptions. */
 /* Whether two sizes that are broadcast together differ only in axes of one name, and are either computed from
  * those, as past + length is, or stand in a loop. */
 bool sizes_are_meant_equal(builder *t, const expr *a, const expr *b);
-/* For the -1 of a reshape: ties the axes of one name that would cancel in the division. */
+/* For a reshape: ties the axes of one name that would cancel in its count over the sizes that it lists. */
 void assume_sizes_cancel(builder *t, const expr *dividend, const expr *divisor);
 /* Ties all the axes that share a name. False if that changes nothing. */
 bool tie_sizes_by_name(builder *t);

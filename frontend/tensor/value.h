@@ -17,6 +17,7 @@ typedef struct build_facts {
   hash_map sizes;      /* the expressions that are some tensor's dimension, and so never negative */
   hash_map broadcasts; /* from a broadcast size to the sizes that it was made from */
   hash_map aliases;    /* from a region and a broadcast size to a plainer size that it must equal there */
+  hash_map leaders;    /* from a region and a size to one that it must broadcast to there */
   hash_map ties;       /* from a region and an input's axis to an earlier one that it must equal there */
   hash_map answers;    /* from a size that decides a rank to the guess about it */
   hash_map reads;      /* from a value to the symbols that its elements were read into */
@@ -30,7 +31,8 @@ typedef struct build_facts {
 
 static inline build_facts no_build_facts(arena *pool) {
   const hash_map empty = {.pool = pool};
-  return (build_facts){empty, empty, empty, empty, empty, empty, empty, empty, empty, 0, 0, NULL, NULL};
+  return (build_facts){empty, empty, empty, empty, empty, empty, empty,
+                       empty, empty, empty, 0,     0,     NULL,  NULL};
 }
 
 /* Builds one op of the source program. The operands serve only to say which of them decided a size. */

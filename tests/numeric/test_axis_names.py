@@ -1,8 +1,10 @@
 """Axes that share a name are equal only where the graph needs them to be."""
 
+import re
+
 import numpy as np
 import pytest
-from harness import Graph, PeerGraph, coordinates, normal
+from harness import Graph, PeerGraph, coordinates, normal, tilewright
 
 
 def pair(a, b, columns=37):
@@ -89,3 +91,42 @@ def test_a_branch_ties_axes_only_when_it_runs(compiler):
 def test_sizes_that_the_branch_needs_equal_are_checked(compiler, keys, values):
     module = compiler.compile(merged_decoder())
     assert "must be equal" in module.error(step(True, (2, 7), keys, values))
+
+
+def decoder(layers):
+    """Each layer has a cache of its own, and all share one mask."""
+    g = Graph()
+    hidden = g.op("Add", *(g.input(name, ["batch", "length", 16]) for name in ("x", "positions")))
+    mask = g.op("Unsqueeze", g.input("mask", ["batch", "total"]), [1])
+    for layer in range(layers):
+        keys, values = (
+            g.op("Concat", g.input(f"{part}{layer}", ["batch", "past", 16]), hidden, axis=1) for part in "kv"
+        )
+        scores = g.op("Add", g.op("MatMul", hidden, g.op("Transpose", keys, perm=[0, 2, 1])), mask)
+        mixed = g.op("MatMul", g.op("Softmax", scores), values)
+        rows = g.op("Concat", g.op("Shape", "x", end=1), [-1, 16], axis=0)
+        hidden = g.op("Add", hidden, g.op("Reshape", mixed, rows))
+        g.output(keys, values)
+    g.output(hidden)
+    return g
+
+
+def test_names_that_are_only_hints_cost_no_dispatch(cpu_compiler):
+    g = decoder(12)
+    promises = [f"--shape={name}" for name in ("x=b,l,16", "positions=b,l,16", "mask=b,t", "[kv]*=b,p,16")]
+    module = cpu_compiler.compile(g)
+    assert module.dispatches() == cpu_compiler.compile(g, *promises).dispatches()
+    feeds = {f"{part}{layer}": normal(2, 5, 16) / 4 for layer in range(12) for part in "kv"}
+    feeds |= {"x": normal(2, 3, 16) / 9, "positions": normal(1, 3, 16) / 9, "mask": normal(2, 8)}
+    module.check(feeds, g.reference(feeds), rtol=1e-3)
+
+
+def test_layers_with_unrelated_sizes_share_their_kernels(cpu_compiler):
+    g = Graph()
+    for i in range(6):
+        g.output(g.op("Softmax", g.op("MatMul", g.given(normal(i + 1, 8), ["n", 8]), normal(8, 5))))
+    module = cpu_compiler.check(g)
+    kernels, dispatches = map(
+        int, re.search(r"(\d+) kernels in (\d+)", tilewright("inspect", module.path).stdout).groups()
+    )
+    assert kernels < 6 <= dispatches

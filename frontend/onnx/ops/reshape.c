@@ -160,6 +160,10 @@ static dim_list new_sizes(builder *t, node *n, value *list, bool allows_zero) {
     dims_append(t, &given, list_known_size(t, list, i));
     unknown_count += !given.at[i];
   }
+  const expr *listed = size_of(t, 1);
+  for (int i = 0; i < count; i++)
+    if (given.at[i] && !expr_is_constant(given.at[i])) listed = expr_mul(listed, given.at[i]);
+  assume_sizes_cancel(t, size_product(t, &n->inputs[0]->shape), listed);
   dim_list sizes = given;
   bool may_copy = !allows_zero && !keeps_count(t, n, &given);
   for (int i = 0; may_copy && i < count; i++)
@@ -183,10 +187,7 @@ value *import_reshape(builder *t, node *n) {
   }
   const expr *count = size_product(t, &x->shape), *others = size_product(t, &shape);
   if (inferred >= 0 && expr_is(others, 0)) op_fail(t, "a -1 beside a size of 0 has no one value");
-  if (inferred >= 0) {
-    assume_sizes_cancel(t, count, others);
-    shape.at[inferred] = expr_div(count, others);
-  }
+  if (inferred >= 0) shape.at[inferred] = expr_div(count, others);
   size_require_equal(t, count, size_product(t, &shape),
                      arena_format(t->pool, "the sizes of %s and its new shape", shape_text(t, &x->shape)));
   return value_reshaped(t, x, &shape);
