@@ -71,12 +71,14 @@ const expr *size_divide_evenly(builder *t, const expr *size, const expr *parts, 
 /* At least 0 exactly where a and b are equal. */
 static const expr *equality(const expr *a, const expr *b) { return expr_min(expr_sub(a, b), expr_sub(b, a)); }
 
-/* A name hides more than anything that goes without one. */
-static int complexity(const expr *e) {
+/* A name hides more than anything that goes without one, unless it is only a broadcast size's. */
+static int complexity(builder *t, const expr *e, bool is_whole) {
   enum { OF_A_NAME = 64 };
+  if (e->kind == EXPR_NAMED && map_get(&t->facts->broadcasts, e))
+    return is_whole ? complexity(t, e->variable->definition, false) : 2;
   int total = e->kind == EXPR_NAMED ? OF_A_NAME : e->kind != EXPR_CONSTANT;
   for (int i = 0; i < e->count; i++)
-    total += complexity(e->operands[i]) + (e->kind >= EXPR_MIN && e->kind <= EXPR_MAX);
+    total += complexity(t, e->operands[i], false) + (e->kind >= EXPR_MIN && e->kind <= EXPR_MAX);
   return total;
 }
 
@@ -86,7 +88,7 @@ const expr *size_require_equal(builder *t, const expr *a, const expr *b, const c
       t, equality(a, b),
       arena_format(t->pool, "%s must be equal: %s and %s", what, expr_describe(a), expr_describe(b)));
   learn_equal_sizes(t, a, b);
-  const expr *plainer = size_covers(t, a, b) || complexity(b) < complexity(a) ? b : a,
+  const expr *plainer = size_covers(t, a, b) || complexity(t, b, true) < complexity(t, a, true) ? b : a,
              *other = plainer == a ? b : a;
   if (map_get(&t->facts->broadcasts, other)) learn_alias(t, other, plainer);
   return plainer;
