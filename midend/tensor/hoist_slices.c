@@ -17,20 +17,23 @@ typedef struct slice {
   const expr *period, *offset, *count;
 } slice;
 
-static void note_value(const expr *variable, void *out_found) {
-  if (index_value_of(variable)) *(const expr **)out_found = variable;
+static const expr *zero_and_note(const expr *variable, void *out_found) {
+  if (!index_value_of(variable)) return NULL;
+  *(const expr **)out_found = variable;
+  return expr_constant(variable->pool, 0);
 }
 
 /* Returns the i of an index that stays in a slice, and otherwise NULL. */
 static const expr *match_slice(const expr *index, const expr *extent, slice *out_slice) {
-  const expr *step = NULL;
-  expr_visit_variables(index, note_value, &step);
-  const expr *period = step ? expr_stride(index, step) : extent;
+  const expr *variable = NULL, *offset = expr_substitute(index, zero_and_note, &variable);
+  /* A batch that may be broadcast has no plain stride, but a last position gives the period away. */
+  const expr *period = !variable                  ? extent
+                       : expr_is_constant(offset) ? expr_stride(index, variable)
+                                                  : expr_add_int(offset, 1);
   if (!period || !period->is_size || period->min < 0 || period->max < 2) return NULL;
-  const expr *count = step ? expr_div(extent, period) : expr_constant(index->pool, 1);
-  if (!step) step = expr_constant(index->pool, 0);
-  *out_slice = (slice){period, expr_sub(index, expr_mul(step, period)), count};
-  return out_slice->offset->is_size && expr_mul(count, period) == extent ? step : NULL;
+  const expr *start = expr_sub(index, offset), *step = expr_div(start, period);
+  *out_slice = (slice){period, offset, variable ? expr_div(extent, period) : expr_constant(index->pool, 1)};
+  return expr_mul(step, period) == start && expr_mul(out_slice->count, period) == extent ? step : NULL;
 }
 
 static const expr *match_read(const ir_op *read, int axis, slice *out_slice) {

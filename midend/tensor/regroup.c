@@ -39,10 +39,7 @@ static void copy_region(const ir_block *from, ir_block *to, const core_space *ol
       dim_place source = plan->sources[group][i];
       old_point.groups[source.group].at[source.position] = point.groups[group].at[i];
     }
-  ir_builder b = builder_at_end(to);
-  ir_value *sum = core_signature_of(to).takes_sum ? to->arguments[to->argument_count - 1] : NULL;
-  ir_value *yielded = core_inline_region(&b, from, &old_point, sum);
-  end_region_with(&b, &yielded, yielded != NULL);
+  core_copy_region(from, to, &old_point);
 }
 
 ir_op *regroup(ir_op *op, const regrouping *plan) {

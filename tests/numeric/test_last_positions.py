@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import Graph, assert_matches, normal, tilewright
+from harness import Graph, assert_matches, gpus_when_full, normal, tilewright
 from harness.decoders import HEADS, LAYERS, VOCABULARY, WIDTH, decoder, decoder_feed
 
 
@@ -30,6 +30,7 @@ def work_of(node, dispatches):
     return max(flops for nodes, flops in dispatches if node in nodes)
 
 
+@gpus_when_full
 @pytest.mark.parametrize("flattens", [False, True])
 def test_a_decoder_gives_its_last_logits_and_its_whole_cache(compiler, flattens):
     g = decoder(flattens)
@@ -44,9 +45,8 @@ def test_a_decoder_gives_its_last_logits_and_its_whole_cache(compiler, flattens)
 @pytest.mark.parametrize("flattens", [False, True])
 def test_only_keys_and_values_of_the_last_layer_are_computed_everywhere(cpu_compiler, flattens):
     length = 64
-    dispatches = work(
-        cpu_compiler.compile(decoder(flattens), "--keep-last", "logits"), decoder_feed(2, 0, length)
-    )
+    module = cpu_compiler.compile(decoder(flattens), "--keep-last", "logits")
+    dispatches = work(module, decoder_feed(2, 0, length))
     last, before = LAYERS - 1, LAYERS - 2
     assert work_of("head", dispatches) < 2 * (2 * 2 * HEADS * WIDTH * VOCABULARY)
     for node in "query", "softmax", "out", "up", "down":

@@ -6,7 +6,13 @@
 #include "tools/cli/timeout.h"
 #include "tools/cli/wording.h"
 #include "tools/profile/ablation.h"
+#include "tools/profile/generation.h"
 #include "tools/profile/measure.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { USUAL_PROMPT = 512, USUAL_GENERATED = 64, MAX_TOKENS = 1 << 24 };
 
 static void print_table(arena *pool, const tensor_list *inputs, const measurement *result) {
   for (size_t i = 0; i < inputs->count; i++)
@@ -77,6 +83,52 @@ static void run_ablation(arguments *given, model *usual, const tensor_list *inpu
   if (argument_value(given, "--json")) print_rows_as_json(given->pool, rows, count);
 }
 
+static generation_rates read_token_counts(arguments *given) {
+  generation_rates rates = {{.tokens = USUAL_PROMPT}, {.tokens = USUAL_GENERATED}};
+  const char *counts = argument_value(given, "--tokens");
+  if (!counts) return rates;
+  char *more = arena_format(given->pool, "%s", counts), *prompt = strsep(&more, ",");
+  int64_t *first = &rates.prompt.tokens, *second = &rates.generation.tokens;
+  if (!more || !read_size(prompt, first) || !read_size(more, second) || !*first || !*second ||
+      *first > MAX_TOKENS || *second > MAX_TOKENS)
+    usage_fail(given, "--tokens needs two counts from 1 to %d, such as 512,64, not '%s'", MAX_TOKENS, counts);
+  return rates;
+}
+
+/* A decoder is also timed in a loop, unless the flags ask about one particular run. Returns whether it was.
+ */
+static bool time_tokens(arguments *given, model *started, size_t wanted_runs, generation_rates *rates) {
+  static const char *const about_one_run[] = {"--input", "--dim", "--shape", "--profile", "--trace"};
+  const bool is_asked = argument_value(given, "--tokens");
+  for (size_t i = 0; !is_asked && i < COUNT_OF(about_one_run); i++)
+    if (argument_value(given, about_one_run[i])) return false;
+  const decoder_input *inputs = find_decoder_inputs(started);
+  if (!inputs && is_asked)
+    arena_fail(given->pool, TW_BAD_INPUT,
+               "--tokens needs a decoder, which takes only tokens, their mask and positions, and a past that "
+               "it gives back as a present");
+  if (!inputs) return false;
+  const tw_status status = measure_generation(started, inputs, wanted_runs, rates);
+  if (status == TW_OK) return true;
+  const char *why =
+      arena_format(given->pool, "cannot time a prompt of %" PRId64 " tokens and %" PRId64 " more: %s",
+                   rates->prompt.tokens, rates->generation.tokens, tw_session_error(started->session));
+  if (is_asked) arena_fail(given->pool, status, "%s", why);
+  fprintf(stderr, "note: %s; --tokens sets other counts\n", why);
+  return false;
+}
+
+static void report_rate(arena *pool, cJSON *root, const char *name, token_rate rate) {
+  if (!root) {
+    printf("%s: %.1f tokens/s, over %" PRId64 " token%s\n", name, rate.per_second, rate.tokens,
+           rate.tokens == 1 ? "" : "s");
+    return;
+  }
+  cJSON *item = json_add(pool, root, name, cJSON_CreateObject());
+  json_add_integer(pool, item, "tokens", rate.tokens);
+  json_add(pool, item, "tokens_per_second", cJSON_CreateNumber(rate.per_second));
+}
+
 static void run_bench(arguments *given) {
   size_t wanted_runs = (size_t)argument_count(given, "--runs");
   const char *trace = argument_value(given, "--trace");
@@ -85,6 +137,8 @@ static void run_bench(arguments *given) {
   const bool ablates = argument_value(given, "--ablate") || argument_value(given, "--ablate-together");
   if (ablates && (trace || argument_value(given, "--profile")))
     usage_fail(given, "an ablation has no profile and no trace");
+  if (ablates && argument_value(given, "--tokens")) usage_fail(given, "an ablation takes no --tokens");
+  generation_rates rates = read_token_counts(given);
   model started = start_model(given, ALLOWS_SIZES);
   tensor_list inputs = read_inputs(&started, argument_values(given, "--input"));
   make_up_inputs(&started, &inputs);
@@ -97,10 +151,14 @@ static void run_bench(arguments *given) {
   if (trace || shows_profile) profile_runs(&started, &inputs, &result);
   if (trace) write_trace(&started, &result, trace);
   if (!shows_profile) result.dispatches = NULL, result.dispatch_count = 0;
-  if (argument_value(given, "--json"))
-    print_json(given->pool, measurement_as_json(&started, &inputs, &result));
-  else
-    print_table(given->pool, &inputs, &result);
+  const bool has_rates = time_tokens(given, &started, wanted_runs, &rates);
+  cJSON *root = argument_value(given, "--json") ? measurement_as_json(&started, &inputs, &result) : NULL;
+  if (!root) print_table(given->pool, &inputs, &result);
+  if (has_rates) {
+    report_rate(given->pool, root, "prompt", rates.prompt);
+    report_rate(given->pool, root, "generation", rates.generation);
+  }
+  if (root) print_json(given->pool, root);
 }
 
 static const flag flags[] = {
@@ -110,6 +168,8 @@ static const flag flags[] = {
     {"--ablate", NULL, "Time the model without each optional pass in turn", false},
     {"--ablate-together", "PASSES", "Time it without all of these passes, between commas", true},
     {"--runs", "N", "Time this many runs; by default a second's worth, and at least 10", false},
+    {"--tokens", "PROMPT,MORE", "Time a decoder on a prompt, and then token by token; by default 512,64",
+     false},
     {0}};
 
 const command bench_command = {.name = "bench",
@@ -117,6 +177,7 @@ const command bench_command = {.name = "bench",
                                .summary = "Time a module or a model, on given or seeded inputs",
                                .examples = "  tilewright bench resnet50.twm --threads 1 --profile\n"
                                            "  tilewright bench bert.twm --dim seq=256 --json\n"
+                                           "  tilewright bench chat.onnx --keep-last logits --tokens 512,64\n"
                                            "  tilewright bench resnet50.onnx --ablate\n",
                                .flags = {flags, session_flags, timeout_flags, compile_flags},
                                .run = run_bench};

@@ -2,6 +2,7 @@
 #include "frontend/tensor/dtype.h"
 #include "runtime/dtype.h"
 #include "support/spelling.h"
+#include "tools/model/decoder.h"
 #include "tools/model/inputs.h"
 
 #include <fnmatch.h>
@@ -73,15 +74,23 @@ static void bind_shape_option(const model *opened, int64_t *sizes, tw_shape_opti
                shape.input, suggest_name(opened->pool, shape.input, others.items, others.count));
 }
 
-static bool is_mask(const named_tensor *input) { return strcasestr(input->name, "mask") != NULL; }
+/* GenAI's files leave the width of a past open, and only that of its present is known. */
+static void bind_cache_sizes(const model *opened, int64_t *sizes) {
+  const decoder_input *inputs = find_decoder_inputs(opened);
+  for (uint32_t i = 0; inputs && i < opened->interface.input_count; i++) {
+    const word_list axes = opened->interface.inputs[i].axes;
+    for (uint32_t axis = 0; inputs[i].role == ROLE_CACHE && axis < axes.count; axis++)
+      bind_size(sizes, axes.at[axis], fixed_cache_size(opened, inputs, i, axis));
+  }
+}
 
 /* A decoder's mask covers its cached tokens and its new ones. Returns 0 for a model without a cache. */
 static int64_t count_attended_tokens(const tensor_list *inputs) {
   const tw_tensor *cached = NULL, *fresh = NULL;
   VEC_FOR_EACH (input, inputs) {
-    const bool is_cache = strcasestr(input->name, "past") || strcasestr(input->name, "cache");
+    const bool is_cache = is_cache_name(input->name);
     if (!cached && is_cache && input->tensor.rank >= 3) cached = &input->tensor;
-    if (!fresh && !is_cache && !is_mask(input) && input->tensor.rank >= 2) fresh = &input->tensor;
+    if (!fresh && !is_cache && !is_mask_name(input->name) && input->tensor.rank >= 2) fresh = &input->tensor;
   }
   return cached && fresh ? cached->shape[cached->rank - 2] + fresh->shape[1] : 0;
 }
@@ -115,7 +124,7 @@ static uint8_t nearest_code(data_type dtype, double real) {
 /* Floats are from -1 to 1. Integers are 0 or 1, which nearly any table can look up. A mask hides nothing. */
 static void fill(named_tensor *input, uint64_t state) {
   tw_tensor *tensor = &input->tensor;
-  const bool is_all_ones = is_mask(input);
+  const bool is_all_ones = is_mask_name(input->name);
   size_t width = tensor_dtype_bytes(tensor->dtype), count = tensor_element_count(tensor);
   const bool is_coded = dtype_is_coded((data_type)tensor->dtype);
   uint8_t codes[2 * CODE_STEPS + 1] = {0};
@@ -139,7 +148,7 @@ static void make_up_each(model *opened, int64_t *sizes, const port_list *ports, 
     if (p->is_sequence && !(input->tensor.dtype && input[1].tensor.dtype))
       arena_fail(opened->pool, TW_BAD_INPUT, "the sequence '%s' needs both its elements and its shapes",
                  input->name);
-    if (input->tensor.dtype || is_mask(input) != takes_masks) continue;
+    if (input->tensor.dtype || is_mask_name(input->name) != takes_masks) continue;
     input->tensor.dtype = p->tensors->dtype;
     choose_shape(opened, sizes, p, attended, &input->tensor);
     input->tensor.data =
@@ -186,6 +195,7 @@ void make_up_inputs(model *opened, tensor_list *inputs) {
     for (int axis = 0; axis < tensor->rank && axis < (int)axes.count; axis++)
       bind_size(sizes, axes.at[axis], tensor->shape[axis]);
   }
+  bind_cache_sizes(opened, sizes);
   make_up_each(opened, sizes, &ports, inputs, false);
   make_up_each(opened, sizes, &ports, inputs, true); /* a mask takes its sizes from the rest */
 }
