@@ -39,8 +39,8 @@ pass_function inline_decoding, find_integer_products, choose_products, shorten_q
     apply_winograd, stage_padding, pack_weights, split_depth, limit_operands, choose_destinations;
 
 /* Buffer level */
-pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, share_kernels,
-    outline_kernels, plan_memory, place_buffers;
+pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, place_outputs, grow_caches,
+    share_kernels, outline_kernels, plan_memory, place_buffers;
 
 /* Kernel level */
 pass_function generate_kernels, assign_memory_spaces, pad_shared_memory, place_barriers, lower_checks,

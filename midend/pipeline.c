@@ -70,6 +70,10 @@ const pass_info pass_table[] = {
      REQUIRED},
     {"group-scalar-code", "Make each run of sequential code one op of one thread", group_scalar_code, BUFFER,
      REQUIRED},
+    {"place-outputs", "Compute what a branch gives straight into the output", place_outputs, BUFFER,
+     OPTIONAL},
+    {"grow-caches", "Let an output that starts as an input continue it in place", grow_caches, BUFFER,
+     OPTIONAL},
     {"share-kernels", "Give one kernel to many ops that differ only in their offsets", share_kernels, BUFFER,
      OPTIONAL},
     {"outline-kernels", "Move each core op into a kernel, sharing equal ones", outline_kernels, BUFFER,
@@ -119,7 +123,8 @@ const char *const target_pipeline[] = {
     "canonicalize", "dce", "fold-constants", "pack-bits", "fold-constants", "canonicalize", "dce", "limit-operands",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "forward-slots", "buffer-results-to-out-params",
-    "fold-views", "group-scalar-code", "share-kernels", "outline-kernels", "plan-memory", "place-buffers",
+    "fold-views", "group-scalar-code", "place-outputs", "grow-caches",
+    "share-kernels", "outline-kernels", "plan-memory", "place-buffers",
     /* Kernels */
     "generate-kernels", "lower-checks", "canonicalize", "dce",
     "assign-memory-spaces", "pad-shared-memory", "place-barriers", "flatten-memrefs", "dce", "overlap-launches",

@@ -12,6 +12,8 @@ enum { CACHE_LINE = 64 };
 
 /* Aligned to a cache line, and on huge pages where it is large. NULL when out of memory. */
 void *host_allocate(uint64_t size);
+/* The same on small pages, for a block of which little may ever be touched. */
+void *host_allocate_sparse(uint64_t size);
 /* Accepts NULL. */
 void host_release(void *block, uint64_t size);
 

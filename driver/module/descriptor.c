@@ -81,9 +81,14 @@ byte_span write_descriptor(arena *pool, const model_signature *signature, const 
   cJSON *inputs = json_add(pool, root, "inputs", cJSON_CreateArray());
   VEC_FOR_EACH (input, &signature->inputs) add_tensor(pool, inputs, signature, input);
   cJSON *outputs = json_add(pool, root, "outputs", cJSON_CreateArray());
-  VEC_FOR_EACH (output, &signature->outputs)
-    add_if_bounded(pool, add_tensor(pool, outputs, signature, output), "max_bytes",
-                   largest_size(ir_type_bytes(output->type)));
+  VEC_FOR_EACH (output, &signature->outputs) {
+    cJSON *object = add_tensor(pool, outputs, signature, output);
+    add_if_bounded(pool, object, "max_bytes", largest_size(ir_type_bytes(output->type)));
+    const char *past = NULL;
+    for (size_t i = 0; !past && i < target_count; i++)
+      past = targets[i].pasts[output - signature->outputs.items];
+    if (past) json_add(pool, object, "past", cJSON_CreateString(past));
+  }
   cJSON *dims = json_add(pool, root, "dims", cJSON_CreateObject());
   VEC_FOR_EACH (dim, &signature->dims)
     if ((*dim)->first == *dim) add_dim(pool, dims, *dim);

@@ -267,9 +267,7 @@ static void add_arguments(plan_builder *b) {
 
 static void add_output_shapes(plan_builder *b) {
   VEC_FOR_EACH (output, &b->signature->outputs) {
-    const ir_type *type = output->type;
-    word_vec shape = {0};
-    for (int axis = 0; axis < type->rank; axis++) VEC_PUSH(b->pool, &shape, value_of(b, type->dims[axis]));
+    const word_vec shape = output_shape(b, output);
     begin_record(&b->out, RECORD_OUTPUT_SHAPE);
     add_list(&b->out, &shape);
   }
@@ -278,11 +276,12 @@ static void add_output_shapes(plan_builder *b) {
 plan_summary add_plan(module_writer *writer, const model_signature *signature, const ir_op *module,
                       const target *machine, const target_code *code) {
   arena *pool = module->context->arena;
-  plan_builder b = {.pool = pool,
-                    .entry = ir_entry_function(module),
-                    .signature = signature,
-                    .writer = writer,
-                    .summary = {.target = machine->name}};
+  plan_builder b = {
+      .pool = pool,
+      .entry = ir_entry_function(module),
+      .signature = signature,
+      .writer = writer,
+      .summary = {.target = machine->name, .pasts = ARENA_NEW(pool, const char *, signature->outputs.count)}};
   b.out.pool = b.records.pool = b.values.pool = b.places.pool = b.kernels.pool = pool;
   b.variables.pool = b.slots.pool = b.binders.pool = b.waiting_asserts.pool = b.waiting_outputs.pool = pool;
   begin_record(&b.out, RECORD_TARGET);
@@ -293,7 +292,8 @@ plan_summary add_plan(module_writer *writer, const model_signature *signature, c
   add_arguments(&b);
   find_binders(&b);
   VEC_FOR_EACH (output, &signature->outputs)
-    wait_for_symbols(&b, &b.waiting_outputs, output, output->type->dims, output->type->rank);
+    if (!placing_of(&b, output))
+      wait_for_symbols(&b, &b.waiting_outputs, output, output->type->dims, output->type->rank);
   add_block(&b, b.entry->regions[0]);
   add_output_shapes(&b);
   add_section(writer, SECTION_PLAN, record_bytes(&b.out));

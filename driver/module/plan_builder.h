@@ -12,6 +12,7 @@ typedef struct plan_summary {
   const char *unused[PRECISION_COUNT]; /* why, for each permitted precision that went unused */
   int64_t dispatches, weight_bytes;
   int64_t arena_bytes, peak_live_bytes; /* -1 where unbounded */
+  const char **pasts;                   /* per output, the input that it may continue in place, or NULL */
 } plan_summary;
 
 /* Adds the plan, the code and the weights as sections. The caller sets the summary's precisions. */

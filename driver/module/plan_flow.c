@@ -60,8 +60,27 @@ void add_reservation(plan_builder *b, buffer_space space, int64_t index, int64_t
   add_record(&b->out, RECORD_RESERVE, (int64_t[]){space, index, kept_bytes}, 3);
 }
 
+const ir_op *placing_of(const plan_builder *b, const signature_tensor *output) {
+  const ir_block *body = b->entry->regions[0];
+  const ptrdiff_t from_end = b->signature->outputs.items + b->signature->outputs.count - output;
+  IR_FOR_EACH_USE (use, body->arguments[body->argument_count - from_end])
+    if (use->op->opcode == OP_PLACE) return use->op;
+  return NULL;
+}
+
+word_vec output_shape(plan_builder *b, const signature_tensor *output) {
+  const ir_op *place = placing_of(b, output);
+  const slot_variables *slot =
+      place && place->operand_count > 1 ? map_get(&b->slots, ir_operand(place, 1)) : NULL;
+  word_vec shape = {0};
+  for (int axis = 0; axis < output->type->rank; axis++)
+    VEC_PUSH(b->pool, &shape,
+             slot ? variable_value(b, slot->dims[axis]) : value_of(b, output->type->dims[axis]));
+  return shape;
+}
+
 void reserve_output(plan_builder *b, const signature_tensor *output) {
-  for (int axis = 0; axis < output->type->rank; axis++) value_of(b, output->type->dims[axis]);
+  output_shape(b, output); /* a step may use only the values before it */
   add_reservation(b, BUFFER_OUTPUT, output - b->signature->outputs.items, constant_value(b, 0));
 }
 
@@ -138,10 +157,11 @@ static void add_slot(plan_builder *b, const ir_op *op) {
 }
 
 static slot_variables *slot_of(plan_builder *b, const ir_op *op) {
-  slot_variables *slot = map_get(&b->slots, ir_operand(op, 0));
+  const bool places = op->opcode == OP_PLACE;
+  slot_variables *slot = map_get(&b->slots, ir_operand(op, places));
   const bool is_whole = op->operand_count > 1 && !ir_get_attr(op, KEY_OFFSET);
-  const int rank = is_whole ? ir_operand(op, 1)->type->rank : slot->rank;
-  if (slot->rank < 0 && op->opcode == OP_KEEP && !ir_get_int(op, KEY_APPENDS, 0))
+  const int rank = is_whole ? ir_operand(op, !places)->type->rank : slot->rank;
+  if (slot->rank < 0 && (places || op->opcode == OP_KEEP) && !ir_get_int(op, KEY_APPENDS, 0))
     for (slot->rank = 0; slot->rank < rank; slot->rank++) slot->dims[slot->rank] = add_variable(b, NULL);
   if (slot->rank < 0 || slot->rank != rank)
     ir_fail(op, TW_BAD_INPUT, "'%s' needs a slot that holds a tensor of its rank", ir_op_name(op));
@@ -206,6 +226,32 @@ static void add_slot_sizes(plan_builder *b, const ir_op *op) {
   }
 }
 
+/* A tw.grow that takes the output reserves it in its place. */
+static void add_place(plan_builder *b, const ir_op *op) {
+  const ir_value *placed = op->results[0];
+  const int64_t index = place_of(b, op, 0)->index;
+  const slot_variables *slot = op->operand_count > 1 ? slot_of(b, op) : NULL;
+  for (int axis = 0; slot && axis < slot->rank; axis++)
+    assign(b, slot->dims[axis], value_of(b, placed->type->dims[axis]));
+  set_place(b, placed, BUFFER_OUTPUT, index, NULL);
+  if (!placed->uses || placed->uses->op->opcode != OP_GROW)
+    reserve_output(b, &b->signature->outputs.items[index]);
+}
+
+static void add_growth(plan_builder *b, const ir_op *op) {
+  const int64_t past = place_of(b, op, 0)->index, output = place_of(b, op, 1)->index;
+  const int64_t axis = ir_get_int(op, KEY_DIM, 0), first = attribute_value(b, op, KEY_FROM, 0);
+  output_shape(b, &b->signature->outputs.items[output]);
+  word_vec variables = {0};
+  for (int i = 0; i < GROW_SYMBOL_COUNT; i++)
+    VEC_PUSH(b->pool, &variables, add_variable(b, symbols_bound_by(op)->items[i]->expr));
+  add_record(&b->out, RECORD_GROW, (int64_t[]){output, past, axis, first}, 4);
+  add_list(&b->out, &variables);
+  set_place(b, op->results[0], BUFFER_INPUT, past, NULL);
+  set_place(b, op->results[1], BUFFER_OUTPUT, output, NULL);
+  b->summary.pasts[output] = b->signature->inputs.items[past].name;
+}
+
 void add_host_op(plan_builder *b, const ir_op *op, void (*add_block)(plan_builder *, const ir_block *)) {
   switch (op->opcode) {
   case OP_READ_SIZES: add_read(b, op); break;
@@ -215,6 +261,8 @@ void add_host_op(plan_builder *b, const ir_op *op, void (*add_block)(plan_builde
   case OP_SLOT: add_slot(b, op); break;
   case OP_KEEP: add_keep(b, op); break;
   case OP_SLOT_SIZES: add_slot_sizes(b, op); break;
+  case OP_PLACE: add_place(b, op); break;
+  case OP_GROW: add_growth(b, op); break;
   default: add_fetch(b, op);
   }
 }

@@ -8,6 +8,9 @@
 void add_host_op(plan_builder *b, const ir_op *op, void (*add_block)(plan_builder *b, const ir_block *block));
 void add_assertion(plan_builder *b, const ir_op *op, int64_t condition, const char *message);
 void add_reservation(plan_builder *b, buffer_space space, int64_t index, int64_t kept_bytes);
+/* A tw.place of the output, or NULL if it gets its memory as soon as its sizes are known. */
+const ir_op *placing_of(const plan_builder *b, const signature_tensor *output);
+word_vec output_shape(plan_builder *b, const signature_tensor *output);
 void reserve_output(plan_builder *b, const signature_tensor *output);
 bool is_known_from_inputs(const plan_builder *b, const expr *size);
 

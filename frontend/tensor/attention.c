@@ -135,6 +135,21 @@ value *compute_attention(builder *t, const attention *a, value **out_stages) {
   return compute_matmul(t, weights, repeat_heads(t, values, a->query));
 }
 
+static ir_value *load_row(builder *t, value *past, value *fresh, const cache_rows *rows,
+                          const dim_list *shape, dim_list point) {
+  dim_list source = point;
+  if (rows->dropped)
+    point.at[LENGTH] = expr_add(point.at[LENGTH], load_count(t, rows->dropped, shape, &point));
+  const expr *row = point.at[LENGTH], *kept = load_count(t, rows->kept, shape, &point);
+  source.at[LENGTH] = expr_sub(row, kept);
+  ir_value *is_fresh = build_less(t->b, row, load_count(t, rows->filled, shape, &point));
+  is_fresh = scalar_is_within(t, is_fresh, source.at[LENGTH], fresh->shape.at[LENGTH]);
+  ir_value *element = value_load_or_0(t, is_fresh, fresh, &source);
+  if (!past) return element;
+  ir_value *is_kept = scalar_is_within(t, build_less(t->b, row, kept), row, past->shape.at[LENGTH]);
+  return value_load_if(t, is_kept, past, &point, element);
+}
+
 value *cache_appended(builder *t, value *past, value *fresh, const cache_rows *rows) {
   if (past && past->dtype != fresh->dtype)
     op_fail(t, "its past is %s, but what follows is %s", dtype_name(past->dtype), dtype_name(fresh->dtype));
@@ -146,15 +161,16 @@ value *cache_appended(builder *t, value *past, value *fresh, const cache_rows *r
       shape.at[i] =
           size_require_equal(t, shape.at[i], past->shape.at[i], "the sizes of the past and of what follows");
   shape.at[LENGTH] = rows->room;
-  dim_list point = begin_tensor(t, &shape), source = point;
-  if (rows->dropped)
-    point.at[LENGTH] = expr_add(point.at[LENGTH], load_count(t, rows->dropped, &shape, &point));
-  const expr *row = point.at[LENGTH], *kept = load_count(t, rows->kept, &shape, &point);
-  source.at[LENGTH] = expr_sub(row, kept);
-  ir_value *is_fresh = build_less(t->b, row, load_count(t, rows->filled, &shape, &point));
-  is_fresh = scalar_is_within(t, is_fresh, source.at[LENGTH], fresh->shape.at[LENGTH]);
-  ir_value *element = value_load_or_0(t, is_fresh, fresh, &source);
-  if (!past) return end_tensor(t, fresh->dtype, element);
-  ir_value *is_kept = scalar_is_within(t, build_less(t->b, row, kept), row, past->shape.at[LENGTH]);
-  return end_tensor(t, fresh->dtype, value_load_if(t, is_kept, past, &point, element));
+  dim_list point = begin_tensor(t, &shape);
+  if (!past || !rows->least_kept)
+    return end_tensor(t, fresh->dtype, load_row(t, past, fresh, rows, &shape, point));
+  /* This is the form that grow-caches looks for. */
+  begin_if(t->b, build_less(t->b, point.at[LENGTH], rows->least_kept));
+  ir_value *element = value_load_stored(t, past, &point);
+  begin_else(t->b, &element, 1);
+  begin_if(t->b, build_less(t->b, point.at[LENGTH], rows->most_filled));
+  element = load_row(t, past, fresh, rows, &shape, point);
+  begin_else(t->b, &element, 1);
+  element = end_region_yielding(t->b, scalar_constant(t, fresh->dtype, 0));
+  return end_tensor(t, fresh->dtype, end_region_yielding(t->b, element));
 }

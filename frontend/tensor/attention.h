@@ -40,6 +40,9 @@ typedef struct cache_rows {
   value *kept;    /* rows of the past, which the fresh ones follow */
   value *filled;  /* rows in all; the rest are 0 */
   value *dropped; /* rows that then leave from the front, or NULL */
+  /* Or NULL: no item keeps fewer rows than the first, which the past has, or fills more than the second. They
+   * let the cache change in place. */
+  const expr *least_kept, *most_filled;
 } cache_rows;
 
 /* The fresh keys or values after those of the past, which may be NULL. Without `rows`, all of both. */

@@ -39,7 +39,8 @@ TW_API const char *tw_session_skipped_devices(const tw_session *session);
 /* Tensors are in the descriptor's order. Sets each output's dtype, rank and shape, and returns when the
  * outputs are complete. An output with NULL data, or still marked TW_TENSOR_SESSION_OWNED, gets session
  * memory, which stays valid until the next run returns and so can be an input of that run.
- * Inputs are never written. The session stays usable after any failure but TW_DEVICE_LOST. */
+ * Inputs are never written, except as `in_place_caches` allows. The session stays usable after any failure
+ * but TW_DEVICE_LOST. */
 TW_API tw_status tw_session_run(tw_session *session, const tw_tensor *inputs, size_t input_count,
                                 tw_tensor *outputs, size_t output_count);
 /* Makes the run in progress, if there is one, fail soon with TW_CANCELLED. It does not wait, and any thread

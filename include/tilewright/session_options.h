@@ -19,6 +19,9 @@ typedef struct tw_session_options {
   /* For the random ops that have no seed of their own. With 0 every run draws afresh. With any other, each
    * run still draws new numbers, but the Nth runs of all sessions with this seed draw the same. */
   uint64_t seed;
+  /* Nonzero lets an output that has a `past` in the descriptor, such as a decoder's cache, continue that
+   * input in the same memory. Such an output may have strides, and the run may write to that input. */
+  uint64_t in_place_caches;
 } tw_session_options;
 
 #endif

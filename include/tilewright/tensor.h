@@ -50,7 +50,8 @@ typedef struct tw_tensor {
   int32_t flags;
   int32_t rank;
   int64_t shape[TW_MAX_RANK];
-  const int64_t *strides; /* in elements; NULL means dense row-major, which outputs always are */
+  const int64_t
+      *strides; /* in elements; NULL means dense row-major, as outputs are without in_place_caches */
   uint64_t reserved[4];
 } tw_tensor;
 

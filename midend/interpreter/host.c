@@ -80,6 +80,8 @@ static void run_host_leaf(void *state) {
     for (int i = 0; i < symbols_bound_by(op)->count; i++)
       bind_symbol(machine, op, i, slot_of(machine, op)->dims[ir_get_attr(op, KEY_AXES)->items[i]->integer]);
     break;
+  case OP_PLACE:
+  case OP_GROW: interpreter_fail(machine, op, TW_UNSUPPORTED, "only a run can place an output");
   case OP_LOOP: /* the start of one iteration */
     e->is_taken =
         !ir_get_attr(op, KEY_COUNT) || e->counter < evaluate_expr(machine, op, ir_get_expr(op, KEY_COUNT));

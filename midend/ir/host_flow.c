@@ -1,5 +1,7 @@
 #include "midend/ir/host_flow.h"
 
+#include <string.h>
+
 void build_read_sizes(ir_builder *b, ir_value *tensor, const expr *const *symbols, int count) {
   ir_set_exprs(build_op(b, OP_READ_SIZES, &tensor, 1), KEY_SYMBOLS, symbols, count);
 }
@@ -40,6 +42,39 @@ ir_value *build_partial_fetch(ir_builder *b, ir_value *slot, const ir_type *type
   ir_value *part = build_fetch(b, slot, type);
   ir_set_expr(part->op, KEY_OFFSET, first);
   return part;
+}
+
+ir_value *build_place(ir_builder *b, ir_value *output, ir_value *slot, const ir_type *type) {
+  return build_value(b, OP_PLACE, type, (ir_value *[]){output, slot}, slot ? 2 : 1);
+}
+
+ir_op *build_grow(ir_builder *b, ir_value *past, ir_value *placed, int axis, const expr *first) {
+  ir_op *op = build_op(b, OP_GROW, (ir_value *[]){past, placed}, 2);
+  const expr *symbols[GROW_SYMBOL_COUNT], *dims[IR_MAX_RANK];
+  for (int i = 0; i < 2; i++) {
+    const ir_type *type = ir_operand(op, i)->type;
+    memcpy(dims, type->dims, (size_t)type->rank * sizeof(const expr *));
+    symbols[i] = ir_new_symbol(b->context, "room", 0, INT64_MAX, 1);
+    if (axis) dims[axis] = symbols[i]; /* room along the first axis moves no element */
+    ir_add_result(op, ir_memref_type(b->context, type->element, dims, type->rank, type->space));
+  }
+  symbols[GROW_IS_IN_PLACE] = ir_new_symbol(b->context, "in place", 0, 1, 1);
+  ir_set_exprs(op, KEY_SYMBOLS, symbols, GROW_SYMBOL_COUNT);
+  ir_set_int(op, KEY_DIM, axis);
+  ir_set_expr(op, KEY_FROM, first);
+  return op;
+}
+
+/* -1 for what is no argument of an entry. */
+static int input_count_beside(const ir_value *value) {
+  const ir_attr *names = value->block ? ir_get_attr(value->block->parent, KEY_INPUT_NAMES) : NULL;
+  return names ? names->count : -1;
+}
+
+bool is_entry_input(const ir_value *value) { return value->position < input_count_beside(value); }
+
+bool is_entry_output(const ir_value *value) {
+  return input_count_beside(value) >= 0 && !is_entry_input(value);
 }
 
 void begin_host_branch(ir_builder *b, const expr *condition) {
@@ -92,6 +127,29 @@ static const char *verify_transfer(const ir_op *op) {
   return ir_get_int(op, KEY_APPENDS, 0) && !data->type->rank ? "a scalar has no axis to append along" : NULL;
 }
 
+static bool is_alike_buffer(const ir_value *value, const ir_value *other) {
+  return is_dense_data(value) && value->type->kind == TYPE_MEMREF && other->type->kind == TYPE_MEMREF &&
+         value->type->element == other->type->element && value->type->rank == other->type->rank;
+}
+
+static const char *verify_place(const ir_op *op) {
+  if (!op->operand_count || op->operand_count > 2 || !is_entry_output(ir_operand(op, 0)) ||
+      (op->operand_count == 2 && !ir_defined_by(ir_operand(op, 1), OP_SLOT)))
+    return "it takes an output of the entry, and may take a slot";
+  return is_alike_buffer(op->results[0], ir_operand(op, 0)) ? NULL : "it gives a buffer like the output";
+}
+
+static const char *verify_growth(const ir_op *op) {
+  const ir_value *past = ir_operand(op, 0), *placed = ir_operand(op, 1);
+  if (!is_entry_input(past) || !ir_defined_by(placed, OP_PLACE) || !ir_has_one_use(past) ||
+      !ir_has_one_use(placed))
+    return "it takes an input of the entry and a placed output, which nothing else uses";
+  if (!is_alike_buffer(past, placed) || !is_alike_buffer(op->results[0], past) ||
+      !is_alike_buffer(op->results[1], past) || ir_get_int(op, KEY_DIM, 0) >= past->type->rank)
+    return "its buffers must be alike, and have the axis that it names";
+  return symbols_bound_by(op)->count == GROW_SYMBOL_COUNT ? NULL : "it binds three symbols";
+}
+
 static const char *verify_regions(const ir_op *op, const ir_attr *symbols) {
   for (int i = 0; i < op->region_count; i++)
     if (op->regions[i]->argument_count || op->regions[i]->last->operand_count)
@@ -124,6 +182,8 @@ const char *ir_verify_host_op(const ir_op *op) {
                : "it takes a slot, and has one axis per symbol";
   case OP_KEEP:
   case OP_FETCH: return verify_transfer(op);
+  case OP_PLACE: return verify_place(op);
+  case OP_GROW: return verify_growth(op);
   case OP_LEAVE: return !parent || parent->opcode == OP_LOOP ? NULL : "it must stand in a tw.loop";
   default: return verify_regions(op, symbols);
   }

@@ -35,6 +35,18 @@ ir_value *build_fetch(ir_builder *b, ir_value *slot, const ir_type *type);
 /* Only some of the elements, in any shape: those from number `first` on, in row-major order. */
 ir_value *build_partial_fetch(ir_builder *b, ir_value *slot, const ir_type *type, const expr *first);
 
+/* Gives an output of the entry its memory here, with the sizes of `type`. A slot, unless NULL, takes those
+ * sizes.
+ */
+ir_value *build_place(ir_builder *b, ir_value *output, ir_value *slot, const ir_type *type);
+/* Says that a placed output's rows along `axis`, before `first`, are those of the input `past`. The results
+ * stand for the two, each with as many rows as it has room for. It binds new symbols, in this order. */
+enum { GROW_PAST_ROOM, GROW_ROOM, GROW_IS_IN_PLACE, GROW_SYMBOL_COUNT };
+ir_op *build_grow(ir_builder *b, ir_value *past, ir_value *placed, int axis, const expr *first);
+/* For the arguments of an entry whose outputs have become arguments. */
+bool is_entry_input(const ir_value *value);
+bool is_entry_output(const ir_value *value);
+
 /* The first region runs if `condition` is at least 0, and otherwise the second. end_region ends the last. */
 void begin_host_branch(ir_builder *b, const expr *condition);
 void begin_host_else(ir_builder *b);

@@ -36,7 +36,17 @@ typedef struct block_object {
   detached_memory memory;
   uint64_t size;
   PyObject *module; /* what keeps device memory valid */
+  /* Of an output that may come back as a past: */
+  cache_state cache;
+  PyObject *caches, *address; /* its runner's table of such blocks, and its key there */
+  PyObject *strides;          /* in bytes, of the latest array that had any */
+  int64_t element_strides[TW_MAX_RANK];
 } block_object;
+
+/* Enters the block in a table by address, which holds no reference to it. False with an exception set. */
+bool register_block(block_object *block, PyObject *table);
+/* A new reference to the block whose memory starts there, or NULL. */
+block_object *find_block(PyObject *table, void *address);
 
 /* A tensor that stays valid until `view` is released. */
 typedef struct borrowed_tensor {

@@ -20,13 +20,16 @@ typedef struct worker {
   uint64_t idle_since; /* a count of runs */
   tw_tensor *inputs, *outputs;
   borrowed_tensor *borrowed;
-  PyObject **lent; /* per output, its latest blocks: one that nothing else refers to is used again */
+  PyObject **lent;      /* per output, its latest blocks: one that nothing else refers to is used again */
+  block_object **pasts; /* per output, during a run: the block of the input that it may continue, or NULL */
 } worker;
 
 typedef struct runner_object {
   PyObject ob_base;
   const native_state *state;
   PyObject *module, *dtypes;
+  PyObject *caches; /* the blocks of outputs that may come back as a past */
+  bool overwrites_past;
   const model_interface *interface;
   char device[sizeof((device_info *)0)->id];
   int64_t threads;
@@ -45,6 +48,7 @@ static void close_worker(const runner_object *runner, worker *own) {
   free(own->outputs);
   free(own->borrowed);
   free(own->lent);
+  free(own->pasts);
   free(own);
 }
 
@@ -57,9 +61,13 @@ static worker *open_worker(const runner_object *runner, const char *device) {
   tw_status status = error_out_of_memory(&error);
   if (NEW_ARRAY(own->inputs, input_count) && NEW_ARRAY(own->borrowed, input_count) &&
       NEW_ARRAY(own->outputs, output_count) &&
+      (own->pasts = calloc(output_count + 1, sizeof(block_object *))) &&
       (own->lent = calloc(output_count * RUNS_REMEMBERED + 1, sizeof(PyObject *)))) {
-    const tw_session_options options = {
-        .size = sizeof options, .device = device, .threads = runner->threads, .seed = runner->seed};
+    const tw_session_options options = {.size = sizeof options,
+                                        .device = device,
+                                        .threads = runner->threads,
+                                        .seed = runner->seed,
+                                        .in_place_caches = 1};
     tw_module *module = unwrap_module(runner->module);
     PyThreadState *thread = PyEval_SaveThread();
     status = tw_session_create(module, &options, &own->session, &error);
@@ -67,6 +75,7 @@ static worker *open_worker(const runner_object *runner, const char *device) {
   }
   if (status == TW_OK) {
     lend_outputs(own->session);
+    allow_overwriting(own->session, runner->overwrites_past);
     return own;
   }
   close_worker(runner, own);
@@ -94,6 +103,13 @@ static void return_worker(runner_object *runner, worker *own, tw_status status) 
   close_worker(runner, stale);
 }
 
+static void offer_past(const runner_object *runner, worker *own, size_t index) {
+  const int64_t past = past_of_output(own->session, index);
+  if (past < 0) return;
+  block_object *block = own->pasts[index] = find_block(runner->caches, own->inputs[past].data);
+  offer_cache(own->session, index, block ? &block->cache : NULL);
+}
+
 static void prepare_output(worker *own, size_t index, bool on_device) {
   own->outputs[index] = (tw_tensor){.memory = on_device ? TW_MEMORY_DEVICE : TW_MEMORY_HOST};
   for (PyObject **lent = &own->lent[index * RUNS_REMEMBERED], **end = lent + RUNS_REMEMBERED; lent < end;
@@ -105,44 +121,88 @@ static void prepare_output(worker *own, size_t index, bool on_device) {
   }
 }
 
-static PyObject *lend_output(const runner_object *runner, worker *own, size_t index) {
-  block_object *block = (block_object *)PyType_GenericAlloc(runner->state->block_type, 0);
-  if (!block) return NULL;
-  const tw_tensor *tensor = &own->outputs[index];
-  block->memory = detach_output(own->session, index);
-  block->size = tensor_dtype_bytes(tensor->dtype);
-  for (int axis = 0; axis < tensor->rank; axis++) block->size *= (uint64_t)tensor->shape[axis];
-  if (block->memory.driver) block->module = Py_NewRef(runner->module);
-  PyObject **lent = &own->lent[index * RUNS_REMEMBERED], *newer = Py_NewRef((PyObject *)block);
+/* NULL makes it forget them all. */
+static void remember_block(worker *own, size_t index, block_object *block) {
+  PyObject **lent = &own->lent[index * RUNS_REMEMBERED], *newer = Py_XNewRef((PyObject *)block);
   for (int age = 0; newer && age < RUNS_REMEMBERED; age++) {
     PyObject *older = lent[age];
     lent[age] = newer;
     newer = older;
   }
   Py_XDECREF(newer);
-  return (PyObject *)block;
+  for (int age = 0; !block && age < RUNS_REMEMBERED; age++) Py_CLEAR(lent[age]);
 }
 
-static PyObject *shape_of(const tw_tensor *tensor) {
-  PyObject *shape = PyTuple_New(tensor->rank);
-  for (int axis = 0; shape && axis < tensor->rank; axis++) {
-    PyObject *size = PyLong_FromLongLong(tensor->shape[axis]);
-    if (!size || PyTuple_SetItem(shape, axis, size) < 0) Py_CLEAR(shape);
+static block_object *detach_block(const runner_object *runner, worker *own, size_t index) {
+  block_object *block = (block_object *)PyType_GenericAlloc(runner->state->block_type, 0);
+  if (!block) return NULL;
+  block->memory = detach_output(own->session, index);
+  block->size = own->outputs[index].capacity;
+  block->cache = *latest_cache(own->session, index);
+  if (block->memory.driver) block->module = Py_NewRef(runner->module);
+  if (!block->cache.handle || register_block(block, runner->caches)) return block;
+  Py_DECREF((PyObject *)block);
+  return NULL;
+}
+
+static block_object *lend_output(const runner_object *runner, worker *own, size_t index) {
+  block_object *block = own->pasts[index];
+  if (block && block->memory.handle == own->outputs[index].data)
+    Py_INCREF((PyObject *)block);
+  else if (!(block = detach_block(runner, own, index)))
+    return NULL;
+  remember_block(own, index, block->cache.is_own_block ? NULL : block);
+  return block;
+}
+
+static PyObject *tuple_of(const int64_t *numbers, int count, int64_t scale) {
+  PyObject *tuple = PyTuple_New(count);
+  for (int i = 0; tuple && i < count; i++) {
+    PyObject *number = PyLong_FromLongLong(numbers[i] * scale);
+    if (!number || PyTuple_SetItem(tuple, i, number) < 0) Py_CLEAR(tuple);
   }
-  return shape;
+  return tuple;
+}
+
+/* A borrowed reference, which lasts from token to token. */
+static PyObject *strides_of(block_object *block, const tw_tensor *tensor) {
+  const size_t bytes = (size_t)tensor->rank * sizeof *tensor->strides;
+  if (block->strides && memcmp(block->element_strides, tensor->strides, bytes) == 0) return block->strides;
+  Py_XDECREF(block->strides);
+  memcpy(block->element_strides, tensor->strides, bytes);
+  return block->strides = tuple_of(tensor->strides, tensor->rank, tensor_dtype_bytes(tensor->dtype));
+}
+
+static PyObject *wrap_output(const runner_object *runner, worker *own, size_t index, PyObject *shape,
+                             PyObject *wrap) {
+  const tw_tensor *tensor = &own->outputs[index];
+  PyObject *dtype = PyTuple_GetItem(runner->dtypes, (Py_ssize_t)index), *result = NULL;
+  block_object *block = dtype ? lend_output(runner, own, index) : NULL;
+  if (!block) return NULL;
+  PyObject *strides = tensor->strides ? strides_of(block, tensor) : Py_None;
+  if (strides) result = PyObject_CallFunction(wrap, "OOOiO", shape, dtype, block, 0, strides);
+  Py_DECREF((PyObject *)block);
+  return result;
+}
+
+static bool have_same_shape(const tw_tensor *tensor, const tw_tensor *other) {
+  return tensor->rank == other->rank &&
+         memcmp(tensor->shape, other->shape, (size_t)tensor->rank * sizeof *tensor->shape) == 0;
 }
 
 static PyObject *collect_outputs(const runner_object *runner, worker *own, PyObject *wrap) {
   const Py_ssize_t count = runner->interface->output_count;
-  PyObject *results = PyList_New(count);
+  PyObject *results = PyList_New(count), *shape = NULL;
   for (Py_ssize_t i = 0; results && i < count; i++) {
-    PyObject *dtype = PyTuple_GetItem(runner->dtypes, i), *shape = dtype ? shape_of(&own->outputs[i]) : NULL;
-    PyObject *block = shape ? lend_output(runner, own, (size_t)i) : NULL;
-    PyObject *result = block ? PyObject_CallFunctionObjArgs(wrap, shape, dtype, block, NULL) : NULL;
-    Py_XDECREF(shape);
-    Py_XDECREF(block);
+    const tw_tensor *tensor = &own->outputs[i];
+    if (!i || !have_same_shape(tensor, tensor - 1)) {
+      Py_XDECREF(shape);
+      shape = tuple_of(tensor->shape, tensor->rank, 1);
+    }
+    PyObject *result = shape ? wrap_output(runner, own, (size_t)i, shape, wrap) : NULL;
     if (!result || PyList_SetItem(results, i, result) < 0) Py_CLEAR(results);
   }
+  Py_XDECREF(shape);
   return results;
 }
 
@@ -195,12 +255,14 @@ static PyObject *runner_run(PyObject *self, PyObject *arguments) {
   if (!own) return NULL;
   tw_status status = TW_BAD_INPUT;
   if (borrow_inputs(runner, own, inputs) && number_run(runner, own)) {
+    for (size_t i = 0; i < output_count; i++) offer_past(runner, own, i);
     for (size_t i = 0; i < output_count; i++) prepare_output(own, i, wrap != NULL);
     status = call_stoppably(run_worker, own, stop, repeats_a_brief_run(own));
     results = status == TW_OK ? collect_outputs(runner, own, wrap ? wrap : runner->state->ndarray)
                               : raise_error(runner->state, status, tw_session_error(own->session));
   }
   for (size_t i = 0; i < input_count; i++) PyBuffer_Release(&own->borrowed[i].view);
+  for (size_t i = 0; i < output_count; i++) Py_CLEAR(own->pasts[i]);
   return_worker(runner, own, status);
   return results;
 }
@@ -208,10 +270,11 @@ static PyObject *runner_run(PyObject *self, PyObject *arguments) {
 static PyObject *runner_download(PyObject *self, PyObject *arguments) {
   runner_object *runner = (runner_object *)self;
   const block_object *block;
-  if (!PyArg_ParseTuple(arguments, "O!", runner->state->block_type, &block)) return NULL;
-  if (block->module != runner->module)
+  Py_ssize_t size;
+  if (!PyArg_ParseTuple(arguments, "O!n", runner->state->block_type, &block, &size)) return NULL;
+  if (block->module != runner->module || (uint64_t)size > block->size)
     return PyErr_Format(PyExc_ValueError, "not this module's device memory");
-  PyObject *bytes = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)block->size);
+  PyObject *bytes = PyByteArray_FromStringAndSize(NULL, size);
   worker *own = bytes ? take_worker(runner) : NULL;
   if (!own) {
     Py_XDECREF(bytes);
@@ -219,7 +282,9 @@ static PyObject *runner_download(PyObject *self, PyObject *arguments) {
   }
   char *to = PyByteArray_AsString(bytes);
   PyThreadState *thread = PyEval_SaveThread();
-  const tw_status status = download_detached(own->session, &block->memory, to, block->size);
+  const uint64_t runs = block->cache.is_own_block ? block->cache.layout.runs : 1;
+  const tw_status status =
+      download_detached(own->session, &block->memory, runs, block->size / runs, to, (uint64_t)size);
   PyEval_RestoreThread(thread);
   if (status != TW_OK) {
     Py_CLEAR(bytes);
@@ -240,8 +305,9 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *k
   PyObject *module, *run_numbers, *dtypes;
   const char *device;
   long long threads, seed;
-  if (!PyArg_ParseTuple(arguments, "OsLLOO!", &module, &device, &threads, &seed, &run_numbers, &PyTuple_Type,
-                        &dtypes))
+  int overwrites_past;
+  if (!PyArg_ParseTuple(arguments, "OsLLOO!p", &module, &device, &threads, &seed, &run_numbers, &PyTuple_Type,
+                        &dtypes, &overwrites_past))
     return NULL;
   const tw_module *opened = unwrap_module(module);
   runner_object *runner = opened ? (runner_object *)PyType_GenericAlloc(type, 0) : NULL;
@@ -253,7 +319,9 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *k
   runner->threads = threads;
   runner->seed = seed < 0 ? 0 : seed_option(seed);
   runner->run_numbers = Py_NewRef(run_numbers);
-  runner->idle = open_worker(runner, device);
+  runner->overwrites_past = overwrites_past;
+  runner->caches = PyDict_New();
+  runner->idle = runner->caches ? open_worker(runner, device) : NULL;
   if (!runner->idle) {
     Py_DECREF((PyObject *)runner);
     return NULL;
@@ -269,6 +337,7 @@ static void runner_free(PyObject *self) {
   Py_DECREF(runner->module);
   Py_DECREF(runner->dtypes);
   Py_DECREF(runner->run_numbers);
+  Py_XDECREF(runner->caches);
   free_instance(self);
 }
 

@@ -43,12 +43,12 @@ enum { TYPE_COUNT = sizeof type_codes / sizeof *type_codes };
 
 /* The runtime refuses a rank over its limit, or a dtype of 0, by the input's name. */
 static void borrow_dlpack(const DLTensor *source, tw_tensor *out_tensor) {
-  *out_tensor =
-      (tw_tensor){.data = source->data,
-                  .byte_offset = source->byte_offset,
-                  .memory = source->device.device_type == kDLCUDA ? TW_MEMORY_DEVICE : TW_MEMORY_HOST,
-                  .rank = source->ndim,
-                  .strides = source->strides};
+  const bool is_on_device = source->device.device_type == kDLCUDA || source->device.device_type == kDLOpenCL;
+  *out_tensor = (tw_tensor){.data = source->data,
+                            .byte_offset = source->byte_offset,
+                            .memory = is_on_device ? TW_MEMORY_DEVICE : TW_MEMORY_HOST,
+                            .rank = source->ndim,
+                            .strides = source->strides};
   for (int axis = 0; axis < source->ndim && axis < TW_MAX_RANK; axis++)
     out_tensor->shape[axis] = source->shape[axis];
   for (int i = 0; i < TYPE_COUNT && source->dtype.lanes == 1; i++)
@@ -114,9 +114,11 @@ static void drop_capsule(PyObject *capsule) {
 }
 
 static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
-  PyObject *shape;
-  int dtype, device_index;
-  if (!PyArg_ParseTuple(arguments, "O!ii", &PyTuple_Type, &shape, &dtype, &device_index)) return NULL;
+  PyObject *shape, *strides;
+  int dtype, device_type, device_index;
+  if (!PyArg_ParseTuple(arguments, "O!Oi(ii)", &PyTuple_Type, &shape, &strides, &dtype, &device_type,
+                        &device_index))
+    return NULL;
   if (PyTuple_Size(shape) > TW_MAX_RANK) return PyErr_Format(PyExc_BufferError, "the rank is too high");
   int type = 0;
   while (type < TYPE_COUNT && type_codes[type].dtype != dtype) type++;
@@ -129,7 +131,7 @@ static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
   DLTensor *tensor = &exported->managed.dl_tensor;
   *tensor = (DLTensor){
       .data = ((block_object *)self)->memory.handle,
-      .device = {kDLCUDA, device_index},
+      .device = {(DLDeviceType)device_type, device_index},
       .ndim = (int32_t)PyTuple_Size(shape),
       .dtype = {.code = type_codes[type].code, .bits = (uint8_t)(tensor_dtype_bytes(dtype) * 8), .lanes = 1},
       .shape = exported->shape,
@@ -138,6 +140,8 @@ static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
   for (int axis = tensor->ndim; axis-- > 0; stride *= (uint64_t)exported->shape[axis]) {
     exported->shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
     exported->strides[axis] = (int64_t)stride;
+    PyObject *own = strides != Py_None ? PyTuple_GetItem(strides, axis) : NULL;
+    if (own) exported->strides[axis] = PyLong_AsLongLong(own) / tensor_dtype_bytes(dtype);
   }
   PyObject *capsule =
       PyErr_Occurred() ? NULL : PyCapsule_New(&exported->managed, DLPACK_CAPSULE, drop_capsule);
@@ -157,8 +161,35 @@ static int block_get_buffer(PyObject *self, Py_buffer *view, int flags) {
   return -1;
 }
 
+static block_object *block_at(PyObject *table, PyObject *address) {
+  PyObject *entry = PyDict_GetItem(table, address);
+  return entry ? PyLong_AsVoidPtr(entry) : NULL;
+}
+
+bool register_block(block_object *block, PyObject *table) {
+  block->caches = Py_NewRef(table);
+  block->address = PyLong_FromVoidPtr(block->memory.handle);
+  PyObject *entry = block->address ? PyLong_FromVoidPtr(block) : NULL;
+  const bool is_entered = entry && PyDict_SetItem(table, block->address, entry) == 0;
+  Py_XDECREF(entry);
+  return is_entered;
+}
+
+block_object *find_block(PyObject *table, void *address) {
+  PyObject *key = PyLong_FromVoidPtr(address);
+  if (!key) PyErr_Clear(); /* it costs only a copy */
+  block_object *block = key ? block_at(table, key) : NULL;
+  Py_XDECREF(key);
+  return (block_object *)Py_XNewRef((PyObject *)block);
+}
+
 static void block_free(PyObject *self) {
   block_object *block = (block_object *)self;
+  if (block->address && block_at(block->caches, block->address) == block)
+    PyDict_DelItem(block->caches, block->address);
+  Py_XDECREF(block->caches);
+  Py_XDECREF(block->address);
+  Py_XDECREF(block->strides);
   release_detached(&block->memory);
   Py_XDECREF(block->module);
   free_instance(self);

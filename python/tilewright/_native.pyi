@@ -12,7 +12,9 @@ Request = tuple[object, ...]
 Declared = tuple[str, int, list[int | str | None] | None, int, int]
 
 class Block:
-    def to_dlpack(self, shape: tuple[int, ...], dtype: int, device_index: int, /) -> object: ...
+    def to_dlpack(
+        self, shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: int, device: tuple[int, int], /
+    ) -> object: ...
 
 class Runner:
     def __init__(
@@ -23,6 +25,7 @@ class Runner:
         seed: int,
         run_numbers: Iterator[int],
         dtypes: tuple[np.dtype[Any], ...],
+        overwrites_past: bool,
         /,
     ):
         """A negative seed is none."""
@@ -30,11 +33,11 @@ class Runner:
         self,
         inputs: list[Any],
         stop: bytearray | None,
-        wrap: Callable[[tuple[int, ...], np.dtype[Any], Block], Any] = ...,
+        wrap: Callable[..., Any] = ...,
         /,
     ) -> list[Any]:
         """Takes arrays of the model's types, and DLPack capsules. With `wrap`, outputs stay on the device."""
-    def download(self, block: Block, /) -> bytearray: ...
+    def download(self, block: Block, size: int, /) -> bytearray: ...
     def device(self) -> tuple[str, str]:
         """The device in use, and why earlier ones were skipped."""
 

@@ -29,6 +29,7 @@ class Settings:
 
     threads: int
     seed: int | None
+    overwrites_past: bool
     run_numbers: Iterator[int] = field(default_factory=itertools.count)
 
 
@@ -49,7 +50,13 @@ class Program:
         output_types = tuple(np.dtype(each["dtype"]) for each in self.descriptor["outputs"])
         seed = -1 if settings.seed is None else settings.seed
         self.runner = _native.Runner(
-            module, devices, settings.threads, seed, settings.run_numbers, output_types
+            module,
+            devices,
+            settings.threads,
+            seed,
+            settings.run_numbers,
+            output_types,
+            settings.overwrites_past,
         )
         self.device, self.skipped = self.runner.device()
 

@@ -44,6 +44,7 @@ class InferenceSession:
 
     `device` is "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]" or a list of these, and takes the place of
     `providers`, as `threads` does of `sess_options.intra_op_num_threads` and `seed` of `sess_options.seed`.
+    With `overwrite_past`, a run may change a cache that an earlier run gave, where that saves a copy.
     Other keywords go to the compiler.
     """
 
@@ -57,6 +58,7 @@ class InferenceSession:
         device: str | Sequence[str] | None = None,
         threads: int | None = None,
         seed: int | None = None,
+        overwrite_past: bool = False,
         **options: Unpack[CompileOptions],
     ) -> None:
         options = read_keywords(options)
@@ -67,7 +69,7 @@ class InferenceSession:
         threads = self._options.intra_op_num_threads if threads is None else threads
         seed = self._options.seed if seed is None else seed
         check_seed(seed)
-        settings = Settings(threads, seed)
+        settings = Settings(threads, seed, overwrite_past)
         has_providers = device is None and bool(providers)
         if device is None:
             device = devices_for(providers, provider_options) if providers else "auto"
@@ -170,7 +172,7 @@ class InferenceSession:
         *,
         output_device: str | None = None,
     ) -> list[Any]:
-        """The named outputs, or all of them: arrays, or with output_device="cuda", DeviceTensors.
+        """The named outputs, or all of them: arrays, or with output_device="cuda" or "opencl", DeviceTensors.
 
         Any number of threads may call it at once.
         """
@@ -208,7 +210,7 @@ class InferenceSession:
     def _is_own_card(self, output_device: str) -> bool:
         if output_device == "cpu":
             return False
-        if self._device.startswith("cuda") and output_device in ("cuda", self._device):
+        if output_device in (self._device.partition(":")[0], self._device):
             return True
         raise Error(f"outputs cannot be put on '{output_device}' by a session that runs on {self._device}")
 

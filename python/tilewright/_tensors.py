@@ -1,5 +1,7 @@
 """Element types, and the tensors that callers give and get."""
 
+import functools
+import math
 from typing import Any
 
 import ml_dtypes
@@ -39,11 +41,17 @@ ELEMENT_TYPES: dict[int, tuple[np.dtype[Any], str]] = {
 }
 TYPE_NUMBERS = {dtype: number for number, (dtype, _) in ELEMENT_TYPES.items()}
 
-DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED = 1, 2, 3
+DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED, DLPACK_OPENCL = 1, 2, 3, 4
+
+
+@functools.cache
+def dlpack_device(device: str) -> tuple[int, int]:
+    kind, _, index = device.partition(":")
+    return DLPACK_CUDA if kind == "cuda" else DLPACK_OPENCL, int(index)
 
 
 class DeviceTensor:
-    """An output on an NVIDIA card. Give it to another run, or to `torch.from_dlpack`."""
+    """An output in a device's memory. Give it to another run, or on CUDA to `torch.from_dlpack`."""
 
     def __init__(
         self,
@@ -52,9 +60,12 @@ class DeviceTensor:
         shape: tuple[int, ...],
         dtype: np.dtype[Any],
         block: _native.Block,
+        _offset: int,
+        strides: tuple[int, ...] | None,
     ) -> None:
+        """After the device come the arguments of an ndarray."""
         self._runner, self._block, self._shape, self._dtype = runner, block, shape, dtype
-        self._index = int(device.partition(":")[2])
+        self._device, self._strides = device, strides
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,7 +77,8 @@ class DeviceTensor:
 
     def numpy(self) -> NDArray[Any]:
         """A copy in host memory."""
-        return np.ndarray(self._shape, self._dtype, self._runner.download(self._block))
+        size = math.prod(self._shape) * self._dtype.itemsize
+        return np.ndarray(self._shape, self._dtype, self._runner.download(self._block, size))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -74,7 +86,7 @@ class DeviceTensor:
         return np.asarray(self.numpy(), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_CUDA, self._index
+        return dlpack_device(self._device)
 
     def __dlpack__(
         self,
@@ -87,10 +99,12 @@ class DeviceTensor:
         """The run has finished, so no stream has to wait for it."""
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("this tensor is only shared where it is; numpy() copies it to the host")
-        return self._block.to_dlpack(self._shape, TYPE_NUMBERS[self._dtype], self._index)
+        return self._block.to_dlpack(
+            self._shape, self._strides, TYPE_NUMBERS[self._dtype], dlpack_device(self._device)
+        )
 
     def __repr__(self) -> str:
-        return f"DeviceTensor(shape={self._shape}, dtype={self._dtype}, device='cuda:{self._index}')"
+        return f"DeviceTensor(shape={self._shape}, dtype={self._dtype}, device='{self._device}')"
 
 
 def to_array(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
@@ -115,6 +129,8 @@ def to_array(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]
 
 def to_input(name: str, value: Any, dtype: np.dtype[Any], device: str) -> object:
     """An array of that type, or a DLPack capsule that a session on `device` can read."""
+    if isinstance(value, DeviceTensor) and value._device == device:
+        return value.__dlpack__()
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return to_array(name, value, dtype)
     try:

@@ -79,12 +79,16 @@ typedef enum {
   RECORD_TENSOR_MAP = 21, /* buffer, first scalar, element bytes, swizzle bytes, box */
   /* In a plan whose kernels draw random numbers */
   RECORD_RUN_KEY = 22, /* no fields */
+  /* A step that reserves an output which starts as an input */
+  RECORD_GROW = 23, /* output, input, axis, first row that differs, list of variables as in grow_variable */
   RECORD_TAG_COUNT
 } record_tag;
 
 static inline bool is_step(uint32_t tag) {
-  return tag >= RECORD_ASSERT && tag <= RECORD_JUMP && tag != RECORD_VARIABLE;
+  return (tag >= RECORD_ASSERT && tag <= RECORD_JUMP && tag != RECORD_VARIABLE) || tag == RECORD_GROW;
 }
+
+typedef enum { VARIABLE_PAST_ROOM, VARIABLE_ROOM, VARIABLE_IS_IN_PLACE, GROW_VARIABLE_COUNT } grow_variable;
 
 typedef enum {
   VALUE_CONSTANT = 0, /* left */

@@ -180,6 +180,18 @@ static void read_reservation(record_reader *fields, const tw_module *module, lau
   *(is_output ? &plan->outputs[step->index].is_late : &plan->arenas[step->index].is_late) = true;
 }
 
+static void read_growth(record_reader *fields, const tw_module *module, launch_plan *plan, plan_step *step) {
+  step->index = read_index(fields, module->interface.output_count);
+  step->past = read_index(fields, module->interface.input_count);
+  if (fields->is_bad) return;
+  step->axis = (int32_t)read_index(fields, module->interface.inputs[step->past].axes.count);
+  step->value = read_index(fields, plan->value_count);
+  step->variables = read_indices(fields, plan->variable_count);
+  fields->is_bad |= step->variables.count != GROW_VARIABLE_COUNT;
+  plan->outputs[step->index].is_late = true;
+  plan->outputs[step->index].growth = step;
+}
+
 static void read_step(record_reader *fields, record_tag tag, const tw_module *module, launch_plan *plan) {
   plan_step *step = &plan->steps[plan->step_count++];
   *step = (plan_step){.tag = tag, .text = "", .value_count = plan->value_count};
@@ -204,6 +216,7 @@ static void read_step(record_reader *fields, record_tag tag, const tw_module *mo
     step->index = read_index(fields, UINT32_MAX);
     break;
   case RECORD_RESERVE: read_reservation(fields, module, plan, step); break;
+  case RECORD_GROW: read_growth(fields, module, plan, step); break;
   default: read_dispatch(fields, plan, step);
   }
 }
@@ -263,8 +276,9 @@ tw_status read_plan(const tw_module *module, record_reader section, launch_plan 
     if (fields.is_bad) return fail_malformed(out_error, tag);
   }
   for (const plan_step *step = out_plan->steps; step < out_plan->steps + out_plan->step_count; step++)
-    if (step->tag == RECORD_JUMP && step->index > out_plan->step_count)
-      return fail_malformed(out_error, RECORD_JUMP);
+    if ((step->tag == RECORD_JUMP && step->index > out_plan->step_count) ||
+        (step->tag == RECORD_GROW && (uint32_t)step->axis >= out_plan->outputs[step->index].shape.count))
+      return fail_malformed(out_error, step->tag);
   return TW_OK;
 }
 

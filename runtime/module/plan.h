@@ -52,14 +52,17 @@ typedef struct plan_arena {
 typedef struct plan_output {
   word_list shape;
   bool is_late;
+  const struct plan_step *growth; /* the step that ties it to an input, or NULL */
 } plan_output;
 
 typedef struct plan_step {
   record_tag tag;
   const char *text;     /* a message, or a dispatch's nodes */
   uint32_t value_count; /* it uses only the first so many */
-  value_id value;       /* a condition, what is assigned, or the bytes that a reservation keeps */
-  uint32_t index;       /* a dispatch's number, the variable assigned, what is reserved, or a jump's target */
+  value_id value; /* a condition, what is assigned, the bytes that a reservation keeps, or a first row */
+  uint32_t index; /* a dispatch's number, the variable assigned, what is reserved, or a jump's target */
+  uint32_t past;  /* the input that a growing output starts as */
+  int32_t axis;   /* along which it grows */
   buffer_space space;
   value_id flops, bytes;
   word_list kernels, buffers, variables;

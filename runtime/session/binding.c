@@ -170,6 +170,7 @@ tw_status binding_find_buffer(plan_binding *binding, int64_t buffer, bound_space
   bound_space whole = binding->spaces[part->space][part->index];
   const uint64_t size = (uint64_t)value_of(&binding->values, part->size);
   uint64_t offset = size ? (uint64_t)value_of(&binding->values, part->offset) : 0;
+  whole.size += whole.spare;
   if (whole.part_count) {
     const arena_part *holder = &whole.parts[whole.part_count - 1];
     while (holder->start > offset) holder--;

@@ -16,6 +16,7 @@ typedef struct arena_part {
 typedef struct bound_space {
   device_buffer place;
   uint64_t size;
+  uint64_t spare;          /* the bytes of a cache's spare rows, which `size` leaves out */
   const arena_part *parts; /* instead of `place`, where the count is not 0 */
   uint32_t part_count;
 } bound_space;

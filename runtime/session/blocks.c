@@ -20,7 +20,7 @@ void release_block(tw_session *session, session_block *block) {
   *block = (session_block){0};
 }
 
-static tw_status allocate_block(tw_session *session, session_block *block, bool on_host, uint64_t size) {
+tw_status allocate_block(tw_session *session, session_block *block, bool on_host, uint64_t size) {
   const uint64_t limit = session->info.max_allocation;
   void *handle = NULL;
   if (on_host) {

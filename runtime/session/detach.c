@@ -7,7 +7,9 @@ void lend_outputs(tw_session *session) { session->lends_outputs = true; }
 
 detached_memory detach_output(tw_session *session, size_t index) {
   output_memory *output = &session->outputs[index];
-  session_block *place = &output->owned[output->owned[1].handle == output->result.data];
+  session_block *place = output->cache.block.handle
+                             ? &output->cache.block
+                             : &output->owned[output->owned[1].handle == output->result.data];
   const session_block block = *place;
   *place = (session_block){0};
   return (detached_memory){block.handle, block.size, block.is_on_host ? NULL : session->driver,
@@ -21,11 +23,29 @@ void reattach_output(tw_session *session, size_t index, detached_memory *memory)
   memory->handle = NULL;
 }
 
-tw_status download_detached(tw_session *session, const detached_memory *memory, void *to, uint64_t size) {
+int64_t past_of_output(const tw_session *session, size_t index) {
+  const plan_step *growth = session->loaded->plan->outputs[index].growth;
+  return growth ? (int64_t)growth->past : -1;
+}
+
+const cache_state *latest_cache(const tw_session *session, size_t index) {
+  return &session->outputs[index].cache.latest;
+}
+
+void offer_cache(tw_session *session, size_t index, cache_state *earlier) {
+  session->outputs[index].cache.earlier = earlier;
+}
+
+void allow_overwriting(tw_session *session, bool is_allowed) { session->overwrites_caches = is_allowed; }
+
+tw_status download_detached(tw_session *session, const detached_memory *memory, uint64_t runs, uint64_t step,
+                            char *to, uint64_t size) {
   if (!size) return TW_OK;
-  const device_buffer from = {.handle = memory->handle};
   tw_error later;
-  const tw_status status = session->driver->read(session->queue, to, from, size, &session->error);
+  tw_status status = TW_OK;
+  for (uint64_t run = 0, part = size / runs; run < runs && status == TW_OK; run++)
+    status = session->driver->read(session->queue, to + run * part,
+                                   (device_buffer){memory->handle, run * step}, part, &session->error);
   const tw_status finished =
       session->driver->finish(session->queue, status == TW_OK ? &session->error : &later);
   return status == TW_OK ? finished : status;

@@ -13,14 +13,38 @@ typedef struct detached_memory {
   device_program *program;
 } detached_memory;
 
+/* A cache's memory holds so many runs, each with room for so many rows. */
+typedef struct cache_layout {
+  uint64_t runs, room, row_bytes;
+} cache_layout;
+
+/* What is known of an output that may come back as a past. Several threads' runs may be given one at once. */
+typedef struct cache_state {
+  void *handle; /* NULL where there is nothing to know */
+  cache_layout layout;
+  _Atomic int64_t length; /* the most rows that a caller may be holding */
+  bool is_own_block;      /* so it may be continued in place, and is never reattached */
+} cache_state;
+
 /* Says that every output will be detached, so each must come in a block of about its own size. */
 void lend_outputs(tw_session *session);
 /* Takes the memory of a session-owned output of the latest run, which succeeded. */
 detached_memory detach_output(tw_session *session, size_t index);
 /* Offers such memory for that output of the next run. The session takes it if it has room. */
 void reattach_output(tw_session *session, size_t index, detached_memory *memory);
-/* Copies from device memory of the session's own module and device, and waits. */
-tw_status download_detached(tw_session *session, const detached_memory *memory, void *to, uint64_t size);
+/* The input that an output may continue, or -1. */
+int64_t past_of_output(const tw_session *session, size_t index);
+/* Of that output of the latest run. Whoever detaches its memory keeps a copy. */
+const cache_state *latest_cache(const tw_session *session, size_t index);
+/* Says which detached cache is the past of that output in the next run, or NULL. If the output then has the
+ * same data, it has no memory of its own to detach. */
+void offer_cache(tw_session *session, size_t index, cache_state *earlier);
+/* Whether runs may change rows that a caller still holds. */
+void allow_overwriting(tw_session *session, bool is_allowed);
+/* Copies from device memory of the session's own module and device, and waits. It takes `size` bytes in all,
+ * in equal parts from the starts of so many runs, which are `step` bytes apart. */
+tw_status download_detached(tw_session *session, const detached_memory *memory, uint64_t runs, uint64_t step,
+                            char *to, uint64_t size);
 void release_detached(detached_memory *memory);
 
 #endif

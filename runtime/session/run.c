@@ -48,7 +48,7 @@ static tw_status name_output(tw_session *session, uint32_t index, tw_status stat
                            session->module->interface.outputs[index].name);
 }
 
-static tw_status shape_and_stage(tw_session *session, uint32_t index) {
+static tw_status shape_output(tw_session *session, uint32_t index) {
   const word_list shape = session->loaded->plan->outputs[index].shape;
   const uint64_t size = session->binding.spaces[BUFFER_OUTPUT][index].size;
   output_memory *memory = &session->outputs[index];
@@ -61,11 +61,27 @@ static tw_status shape_and_stage(tw_session *session, uint32_t index) {
   memory->is_too_small = !is_session_owned(result) && result->capacity < size;
   if (size && !memory->is_too_small && !tensor_is_dense(result))
     return error_set(&session->error, TW_BAD_INPUT, "it has strides, but outputs are dense and row-major");
-  return memory->is_too_small && !session->loaded->plan->has_flow ? TW_OK : stage_output(session, index);
+  return TW_OK;
 }
 
 tw_status place_output(tw_session *session, uint32_t index) {
-  return name_output(session, index, shape_and_stage(session, index));
+  RETURN_IF_FAILED(name_output(session, index, shape_output(session, index)));
+  if (session->outputs[index].is_too_small && !session->loaded->plan->has_flow) return TW_OK;
+  return name_output(session, index, stage_output(session, index));
+}
+
+tw_status place_growing_output(tw_session *session, const plan_step *step, int64_t first,
+                               int64_t *out_variables) {
+  const output_memory *memory = &session->outputs[step->index];
+  bool is_in_place;
+  RETURN_IF_FAILED(name_output(session, step->index, shape_output(session, step->index)));
+  RETURN_IF_FAILED(name_output(session, step->index, place_cache(session, step, first, &is_in_place)));
+  out_variables[VARIABLE_PAST_ROOM] =
+      session->given[step->past].shape[step->axis] + (int64_t)session->inputs[step->past].spare_rows;
+  out_variables[VARIABLE_ROOM] =
+      memory->cache.layout.room ? (int64_t)memory->cache.layout.room : memory->result.shape[step->axis];
+  out_variables[VARIABLE_IS_IN_PLACE] = is_in_place;
+  return TW_OK;
 }
 
 static tw_status check_capacities(tw_session *session) {
@@ -165,10 +181,11 @@ tw_status session_run_until(tw_session *session, const atomic_uchar *stop, const
   RETURN_IF_FAILED(accept_inputs(session, inputs));
   for (uint32_t i = 0; i < output_count; i++)
     RETURN_IF_FAILED(name_output(session, i, accept_output(session, i, &outputs[i])));
-  const tw_status status = execute(session, outputs);
+  tw_status status = execute(session, outputs);
+  if (status == TW_OK) status = secure_module(session->module, &session->error); /* it may have been lost */
+  settle_caches(session, status == TW_OK);
   review_blocks(session, status == TW_OK);
   RETURN_IF_FAILED(status);
-  RETURN_IF_FAILED(secure_module(session->module, &session->error)); /* it may have been lost meanwhile */
   for (size_t i = 0; i < output_count; i++) {
     outputs[i] = session->outputs[i].result;
     session->outputs[i].turn ^= 1;

@@ -92,6 +92,10 @@ static tw_status set_up(tw_session *session, const tw_session_options *options, 
     return error_out_of_memory(out_error);
   session->status_word = -1;
   session->seed = request.options.seed;
+  session->grows_caches = session->overwrites_caches = request.options.in_place_caches;
+  const launch_plan *plan = session->loaded->plan;
+  for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+    if (step->tag == RECORD_GROW) session->inputs[step->past].growth = step;
   if (session->driver->status_word)
     session->shared_status_word = session->driver->status_word(session->queue);
   return binding_create(session->module, session->loaded, &session->binding, out_error);
@@ -124,6 +128,7 @@ static void release_memory(tw_session *session) {
     release_block(session, &session->outputs[i].staged);
     release_block(session, &session->outputs[i].owned[0]);
     release_block(session, &session->outputs[i].owned[1]);
+    release_block(session, &session->outputs[i].cache.block);
   }
   for (uint32_t i = 0; session->arenas && i < session->loaded->plan->arena_count; i++)
     release_block(session, &session->arenas[i]);

@@ -12,10 +12,6 @@ static device_buffer buffer_of(const tw_tensor *tensor) {
 
 static char *host_address(const tw_tensor *tensor) { return (char *)tensor->data + tensor->byte_offset; }
 
-static bool is_on_device(const tw_session *session, const tw_tensor *tensor) {
-  return tensor->memory == TW_MEMORY_DEVICE || session->driver->uses_host_memory;
-}
-
 static tw_status check_addresses(tw_session *session, const tw_tensor *tensor, byte_range range,
                                  checked_range *checked) {
   if (!session->driver->check_addresses || tensor->memory != TW_MEMORY_DEVICE) return TW_OK;
@@ -41,21 +37,29 @@ static tw_status examine(tw_session *session, const tw_tensor *tensor, byte_rang
   return error_set(&session->error, TW_BAD_INPUT, "it reaches outside its buffer of %" PRIu64 " bytes", size);
 }
 
-tw_status examine_input(tw_session *session, uint32_t index) {
-  const tw_tensor *tensor = &session->given[index];
-  byte_range range = {0};
-  if (session->binding.spaces[BUFFER_INPUT][index].size && !tensor_range(tensor, &range))
-    return error_set(&session->error, TW_BAD_INPUT, "its strides overflow");
-  RETURN_IF_FAILED(check_addresses(session, tensor, range, &session->inputs[index].checked));
-  return examine(session, tensor, range, &session->inputs[index].facts);
-}
-
 /* A kernel may read what it has written, so an output must be readable too. */
 static bool is_usable_in_place(const tw_session *session, const tw_tensor *tensor,
                                const buffer_facts *facts) {
   uint64_t mask = (session->driver->alignment - 1) | (tensor_dtype_bytes(tensor->dtype) - 1);
   return is_on_device(session, tensor) && !facts->is_write_only &&
          !((facts->start + tensor->byte_offset) & mask);
+}
+
+tw_status examine_input(tw_session *session, uint32_t index) {
+  const tw_tensor *tensor = &session->given[index];
+  input_memory *memory = &session->inputs[index];
+  bound_space *space = &session->binding.spaces[BUFFER_INPUT][index];
+  byte_range range = {0};
+  if (space->size && !tensor_range(tensor, &range))
+    return error_set(&session->error, TW_BAD_INPUT, "its strides overflow");
+  RETURN_IF_FAILED(check_addresses(session, tensor, range, &memory->checked));
+  RETURN_IF_FAILED(examine(session, tensor, range, &memory->facts));
+  const bool is_usable = space->size && is_usable_in_place(session, tensor, &memory->facts);
+  const plan_step *growth = is_usable ? memory->growth : NULL;
+  memory->spare_rows = growth ? spare_rows(tensor, growth->axis) : 0;
+  memory->is_in_place = is_usable && (memory->spare_rows || tensor_is_dense(tensor));
+  space->spare = growth ? space->size / (uint64_t)tensor->shape[growth->axis] * memory->spare_rows : 0;
+  return TW_OK;
 }
 
 /* The runtime has no kernels of its own, so a strided tensor on a device is packed by way of the host. */
@@ -83,7 +87,7 @@ tw_status stage_input(tw_session *session, uint32_t index) {
   const tw_tensor *tensor = &session->given[index];
   input_memory *memory = &session->inputs[index];
   const uint64_t size = session->binding.spaces[BUFFER_INPUT][index].size;
-  if (size && tensor_is_dense(tensor) && is_usable_in_place(session, tensor, &memory->facts)) {
+  if (memory->is_in_place) {
     binding_place(&session->binding, BUFFER_INPUT, index, buffer_of(tensor));
     return TW_OK;
   }
@@ -106,16 +110,17 @@ static bool intersect(uint64_t start, uint64_t size, uint64_t other_start, uint6
 }
 
 /* OpenCL forbids writing through one handle what another in use covers, whether or not that is read. */
-static bool overlaps_an_input(const tw_session *session, const tw_tensor *output, const buffer_facts *facts,
-                              uint64_t size) {
+bool overlaps_an_input(const tw_session *session, const tw_tensor *tensor, const buffer_facts *facts,
+                       uint64_t size) {
   for (uint32_t i = 0; i < session->module->interface.input_count; i++) {
     const tw_tensor *input = &session->given[i];
     const buffer_facts *other = &session->inputs[i].facts;
-    if (input->memory != output->memory || other->owner != facts->owner) continue;
-    if (intersect(facts->start + output->byte_offset, size, other->start + input->byte_offset,
-                  session->binding.spaces[BUFFER_INPUT][i].size))
+    const bound_space *space = &session->binding.spaces[BUFFER_INPUT][i];
+    if (input == tensor || input->memory != tensor->memory || other->owner != facts->owner) continue;
+    if (intersect(facts->start + tensor->byte_offset, size, other->start + input->byte_offset,
+                  space->size + space->spare))
       return true;
-    if (!session->driver->handles_are_addresses && input->data != output->data &&
+    if (!session->driver->handles_are_addresses && input->data != tensor->data &&
         intersect(facts->start, facts->size, other->start, other->size))
       return true;
   }

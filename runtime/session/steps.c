@@ -116,6 +116,16 @@ static tw_status reserve_space(tw_session *session, const plan_step *step) {
                            "reserving scratch memory");
 }
 
+static tw_status grow_output(tw_session *session, const plan_step *step) {
+  const int64_t first = value_of(&session->binding.values, step->value);
+  int64_t numbers[GROW_VARIABLE_COUNT];
+  RETURN_IF_FAILED(binding_size_space(&session->binding, BUFFER_OUTPUT, step->index, &session->error));
+  RETURN_IF_FAILED(place_growing_output(session, step, first, numbers));
+  for (int i = 0; i < GROW_VARIABLE_COUNT; i++)
+    RETURN_IF_FAILED(set_variable(session, step, step->variables.at[i], numbers[i]));
+  return TW_OK;
+}
+
 static tw_status add_command(tw_session *session, const plan_step *step) {
   plan_binding *binding = &session->binding;
   if (!binding_has_room(binding, step)) {
@@ -138,6 +148,7 @@ static tw_status take_step(tw_session *session, const plan_step *step, uint32_t 
   case RECORD_ASSERT: return binding_check_assertion(binding, step, &session->error);
   case RECORD_READ: return read_variables(session, step);
   case RECORD_RESERVE: return reserve_space(session, step);
+  case RECORD_GROW: return grow_output(session, step);
   case RECORD_ASSIGN: {
     const int64_t number = value_of(&binding->values, step->value);
     RETURN_IF_FAILED(binding_check_overflow(binding, &session->error));

@@ -1,6 +1,8 @@
 /* GroupQueryAttention. Each batch item has its own number of tokens, and the cache has room for the longest,
  * or for more where the past comes in a longer buffer. */
 #include "frontend/onnx/ops/fused_attention.h"
+#include "frontend/tensor/read_back.h"
+#include "frontend/tensor/region.h"
 
 #include <math.h>
 
@@ -159,20 +161,42 @@ static void rotate_operands(builder *t, node *n, attention *a, const token_count
   if (!expr_is(a->key->shape.at[LENGTH], 0)) a->key = value_rotated(t, a->key, &by);
 }
 
+/* The least of the batch items' last positions. The host reads it once for all the layers that share them. */
+static const expr *least_last_position(builder *t, value *lasts) {
+  const void *key = &lasts->shape;
+  const expr *least = map_get(&t->facts->reads, key);
+  if (least) return least;
+  begin_tensor(t, &(dim_list){0});
+  const dim_list item = begin_reduction(t, OP_MINSI, &lasts->shape);
+  ir_value *last = end_region_yielding(t->b, value_load_as(t, lasts, &item, DTYPE_I64));
+  last = scalar_i64(t, expr_max_int(expr_min_int(scalar_to_index(t, last), INT32_MAX), 0));
+  least = read_back_count(t, end_tensor(t, DTYPE_I64, last), "the shortest sequence", INT32_MAX);
+  region_learn(t, &t->facts->reads, key, least);
+  return least;
+}
+
 /* Returns the rows to attend to. In a window's cache, these include the ones that are about to leave. */
 static value *update_cache(builder *t, node *n, value *fresh, int position, const token_counts *counts,
                            const step *s) {
   value *past = node_optional_input(n, position), **present = &n->outputs[1 + position - PAST_KEY];
-  cache_rows rows = {size_max(t, counts->room, counts->most), s->kept, s->filled, NULL};
+  cache_rows rows = {.room = size_max(t, counts->room, counts->most), .kept = s->kept, .filled = s->filled};
   if (past) {
     value_expect_rank(t, past, 4);
     size_require_equal(t, past->shape.at[LENGTH], counts->room, "the lengths of the past keys and values");
   }
   if (!counts->window) {
+    if (past && past->tensor && !past->tensor->op) { /* only an input of the model can change in place */
+      const expr *added = fresh->shape.at[LENGTH];
+      const expr *after = expr_add_int(least_last_position(t, n->inputs[LAST_POSITIONS]), 1);
+      rows.least_kept = expr_min(expr_max_int(expr_sub(after, added), 0), counts->room);
+      rows.most_filled = expr_max(counts->most, added);
+    }
     *present = cache_appended(t, past, fresh, &rows);
     return value_part(t, *present, LENGTH, size_of(t, 0), counts->most);
   }
-  *present = cache_appended(t, past, fresh, &(cache_rows){counts->room, s->kept, s->filled, s->dropped});
+  const cache_rows latest = {
+      .room = counts->room, .kept = s->kept, .filled = s->filled, .dropped = s->dropped};
+  *present = cache_appended(t, past, fresh, &latest);
   rows.room = size_min(t, counts->most, expr_add(counts->room, fresh->shape.at[LENGTH]));
   return cache_appended(t, past, fresh, &rows);
 }
