@@ -26,6 +26,7 @@ from cpu_worker import Job, start_worker
 from engines import ENGINES, compile_tilewright, count_dispatches, dimension_values
 from models import MODELS, UnavailableError, model_bytes, relative_error
 from numpy.typing import NDArray
+from published import FILES
 from report import Measurement, chart, markdown
 from suites import NARROW_SUITES, QUANTIZED_MARGIN, SUITES, Case, cases, reference
 from worker import Worker
@@ -72,7 +73,9 @@ def await_outputs(worker: Worker, job: Job, measurement: Measurement, expected: 
     measurement.startup_ms, measurement.first_run_ms = reply["startup_ms"], reply["first_run_ms"]
     with np.load(job.outputs) as outputs:
         pairs = zip(outputs.values(), expected, strict=True)
-        measurement.relative_error = max(relative_error(*pair) for pair in pairs)
+        measurement.relative_error = max(
+            relative_error(*pair) for pair in pairs if pair[0].size or pair[1].size
+        )
 
 
 def fail_wrong_outputs(case: Case, measurements: list[Measurement]) -> None:
@@ -128,7 +131,8 @@ def measure(suite: str, case: Case, options: argparse.Namespace, peak_program: P
                         entrants.append((worker, measurement))
                         with noting_failure(measurement):
                             await_outputs(worker, job, measurement, expected)
-                fail_wrong_outputs(case, measurements)
+                if case.is_checked:
+                    fail_wrong_outputs(case, measurements)
                 take_turns(entrants, options.rounds, options.seconds / (3 if suite in SHORT_TURNS else 1))
             peak = max(peak, fma_peak(threads))
             results = (f"{each.engine} {each.failure or f'{each.median_ms:.4g} ms'}" for each in measurements)
@@ -182,7 +186,7 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--suites", type=list_of(SUITES), default="models", help=f"any of {','.join(SUITES)}")
-    models = [*MODELS, *ZOO]
+    models = [*MODELS, *ZOO, *FILES]
     add(
         "--models",
         type=list_of(models),

@@ -15,6 +15,7 @@ import onnx
 import onnxruntime
 from models import MODELS, UnavailableError, example_inputs, fetch, has_random_weights
 from numpy.typing import NDArray
+from published import DECODERS, FILES, decoder_inputs, fetch_published, speech_inputs
 from quantized import ACCURACY_LEVELS, fetch_quantized
 from zoo import ZOO, Arrays, zoo_inputs
 
@@ -54,6 +55,8 @@ PRECISION_TOLERANCES = {"bf16": 5e-2, "int16": 2e-3}
 QUANTIZED_MARGIN = 1.25
 DYNAMIC_LENGTHS = (17, 128, 384)
 CACHED_TOKENS = (16, 512)
+DECODER_STEPS = ((0, 1), (20, 1), (200, 1), (20, 4))  # the cached tokens, and the batch
+PHONEMES = 30
 MATMUL_SHAPES = {
     "square": [(64, 64, 64), (256, 256, 256), (1024, 1024, 1024)],
     "skinny": [(8, 768, 3072), (128, 3072, 768), (4096, 64, 64), (3136, 576, 16)],
@@ -73,6 +76,7 @@ class Case:
     precision: str = "f32"
     original: Path | None = None  # the f32 model, where `model` is quantized; `tolerance` then does not apply
     in_mean: bool = True
+    is_checked: bool = True
 
 
 def titled(name: str, path: Path) -> str:
@@ -146,12 +150,27 @@ def download_case(name: str, form: str, in_mean: bool = True) -> Case:
     )
 
 
+def published_cases(name: str) -> Iterator[Case]:
+    path, engines = fetch_published(name), ["tilewright", "onnxruntime"]
+    if name not in DECODERS:  # its waveform is ill-conditioned, so tests/models checks it stage by stage
+        yield Case(name, path, speech_inputs(PHONEMES), engines, fixes_shapes=False, is_checked=False)
+        return
+    for past, batch in DECODER_STEPS:
+        step = f"{batch} x 1 token after {past}" if past else "the first step"
+        yield Case(f"{name}, {step}", path, decoder_inputs(name, past, batch), engines, fixes_shapes=False)
+
+
 def download_cases(models: list[str]) -> Iterator[Case]:
     for name in (name for name in DOWNLOADS if name in models):
         for form, plainer in DOWNLOADS[name].items():
             if plainer:
                 yield download_case(name, plainer, in_mean=False)
             yield download_case(name, form)
+    for name in (name for name in FILES if name in models):
+        try:
+            yield from published_cases(name)
+        except UnavailableError as error:
+            print(f"leaving out {name}: {error}", file=sys.stderr)
 
 
 def cases(suite: str, models: list[str], engines: list[str], folder: Path) -> Iterator[Case]:
@@ -176,7 +195,7 @@ def cases(suite: str, models: list[str], engines: list[str], folder: Path) -> It
         yield from (case for name in models if name in ZOO for case in zoo_cases(name))
     else:
         batch = 8 if suite == "batch8" else 1
-        yield from (model_case(name, batch, engines) for name in models if name not in ZOO)
+        yield from (model_case(name, batch, engines) for name in models if name in MODELS)
 
 
 def node_flops(event: dict[str, Any]) -> int:

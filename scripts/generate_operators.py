@@ -43,7 +43,8 @@ that is out of range, as ONNX's node tests expect. Floats of 4 and 6 bits have n
 
 ## Shapes
 
-Shapes are inferred from the inputs. Those that the model declares for outputs and intermediates are ignored.
+Shapes are inferred from the inputs. Those that the model declares for intermediates are ignored, and those of its outputs
+serve only to settle a rank.
 
 | Case | What happens |
 |---|---|
@@ -54,6 +55,28 @@ Shapes are inferred from the inputs. Those that the model declares for outputs a
 | A dynamic size turns out to be 1 | It broadcasts. |
 | Sizes cannot be proved to fit | Each run checks them, and a failure names the node. |
 | A fixed table, such as 512 position ids, is sliced to an input's length | A longer input is an error. |
+| Axes of the inputs share a name | They may differ, unless the graph needs them equal. A branch needs that only when it runs. |
+| A rank depends on a size | The module assumes one rank, and each run checks it. |
+
+### Assumptions
+
+`compile` and `inspect` list what a module assumes. A run that breaks an assumption fails with an error, except in a Python
+session that has the ONNX source, which [compiles again](python-api.md#when-a-run-compiles).
+
+**Ranks.** A Squeeze without axes drops the axes that are 1, and PyTorch exports `squeeze(dim)` as an If whose branches
+differ in rank. Where a dynamic size decides these, the compiler takes the rank with which the later nodes and the declared
+outputs make sense. If either rank does, a Squeeze keeps its dynamic axes, and an If gives the lower rank. The compiler tries
+at most 64 combinations. `--dim` settles the question, for example with `batch=1`.
+
+**Equal axes.** Two axes of one name are also taken to be equal in four cases where the graph would permit a difference,
+because the kernels would otherwise be slower for every run:
+
+- one of them stands in a reshape's list of sizes, and the other in the tensor that is reshaped;
+- sizes that are computed from them, such as `past + length`, are broadcast together;
+- one is broadcast with a third size, and the result must equal the other, as with attention's keys, mask and values;
+- they meet in a loop's body.
+
+To let such axes differ, give them separate names with `--shape`. Axes to which `--shape` gives one name are always equal.
 
 ## Branches and loops
 
@@ -65,7 +88,7 @@ On every device, the host runs the control flow, between kernels. Subgraphs can 
 | It depends on dimensions and loop counters alone | The host tests it without reading anything back. |
 | Branches give different shapes, or a carried value grows | The shape follows the run. The rank must not change. |
 | A branch cannot take the shapes at hand | The run fails only if that branch is taken. |
-| Branches differ in rank, as PyTorch exports `squeeze` | Refused unless the condition is known: fix or bound the size with `--dim`. |
+| Branches differ in rank, as PyTorch exports `squeeze` | If sizes decide the condition, one branch is [assumed](#assumptions). If an input's values do, `compile` asks for `--const`. |
 | A `Loop` has a count and no condition input | The body's condition is ignored, as the specification says. |
 | No iteration runs | Scan outputs are empty. A size that only the body would have found is 0. |
 | A body cannot take the shapes at hand | Refused, unless it only indexes an empty axis, or never runs and has no scan outputs. |
