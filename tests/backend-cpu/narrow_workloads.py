@@ -158,7 +158,7 @@ def blocked_weights(level=4):
     return g, [{"x": with_outliers(normal(rows, depth))} for rows in (1, 5, 43, 29)], weights
 
 
-def whole_blocks(columns, scale_bits):
+def whole_blocks(columns, scale_bits, has_zeros=False):
     """4-bit weights, and activations that rounding leaves as they are. Some blocks hold only extremes."""
     g, generator, blocks = Graph(), np.random.default_rng(columns), 21
     codes = generator.integers(0, 16, (columns, blocks, 32))
@@ -167,12 +167,18 @@ def whole_blocks(columns, scale_bits):
     scales = np.float32(scales * (2**-40 if scale_bits == 8 else 1))
     sizes = {"N": columns, "K": blocks * 32, "bits": 4, "block_size": 32, "accuracy_level": 4}
     operands = g.input("x", ["rows", blocks * 32]), packed_fields(codes, 4), scales
+    zeros = generator.integers(0, 16, scales.shape) if has_zeros else np.full(scales.shape, 8)
+    operands += (packed_fields(np.pad(zeros, [(0, 0), (0, 1)]), 4),) * has_zeros
     g.output(g.op("MatMulNBits", *operands, domain="com.microsoft", **sizes))
     x = generator.integers(-127, 128, (67, blocks, 32))
     x[..., 5], x[0], x[1] = 127, 127, -127
     x = x * generator.uniform(0.5, 2, (67, blocks, 1))
     x[2], x[3] = x[2] * 1e31, x[3] * 1e-9
-    return g, np.float32(x).reshape(67, -1), ((codes - 8) * scales[..., None]).reshape(columns, -1).T
+    return (
+        g,
+        np.float32(x).reshape(67, -1),
+        ((codes - zeros[..., None]) * scales[..., None]).reshape(columns, -1).T,
+    )
 
 
 def bf16_model():

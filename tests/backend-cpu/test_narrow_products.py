@@ -109,10 +109,10 @@ def test_blocks_of_weights_with_rounded_activations(variants, variant):
             assert row_errors(actual[name], feeds["x"] @ matrix).max() < 2.5e-2, name
 
 
-@pytest.mark.parametrize(("columns", "scale_bits"), [(96, 8), (37, 11), (601, 24)])
+@pytest.mark.parametrize("form", [(96, 8, True), (37, 11, True), (601, 24, False)], ids=str)
 @pytest.mark.parametrize("variant", BYTE_VARIANTS)
-def test_blocks_lose_nothing_but_the_rounding_of_activations(variants, variant, columns, scale_bits):
-    graph, x, matrix = whole_blocks(columns, scale_bits)
+def test_blocks_lose_nothing_but_the_rounding_of_activations(variants, variant, form):
+    graph, x, matrix = whole_blocks(*form)
     run = variants.best_way(graph, variant)
     for rows in (1, 3, 7, 39, 40, 67):
         assert row_errors(run({"x": x[:rows]})[graph.outputs[0]], x[:rows] @ matrix).max() < 1e-6

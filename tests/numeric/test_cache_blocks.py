@@ -18,6 +18,16 @@ def test_every_remainder_of_rows_with_a_residual_in_place(cpu_compiler):
     cpu_compiler.check(g, *runs, **EXACT)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_handful_of_rows_share_large_weights(cpu_compiler, dtype):
+    g = Graph()
+    x = g.input("x", ["rows", 2101], dtype)
+    first = g.op("MatMul", x, np.sign(small_integers(2101, 83)).astype(dtype))
+    g.output(g.op("Add", g.op("MatMul", x, np.sign(small_integers(2101, 83, seed=1)).astype(dtype)), first))
+    runs = [{"x": np.sign(small_integers(rows, 2101)).astype(dtype)} for rows in range(1, 10)]
+    cpu_compiler.check(g, *runs, **EXACT)
+
+
 def test_windows_deeper_than_a_block(cpu_compiler):
     g = Graph()
     x = g.op("Conv", g.given(small_integers(1, 2, 9, 7)), np.sign(small_integers(405, 2, 1, 1)))

@@ -241,9 +241,10 @@ static void generate_variant(generator *g, const contract_schedule *s, row_range
   grid.at[batch_at] = c.sizes.batch;
   grid.at[rows_at] = row_blocks;
   variant v = begin_variant(g,
-                            s->tile.rows == 1   ? "row"
-                            : range == FEW_ROWS ? "few"
-                                                : "tiled",
+                            s->tile.rows == 1          ? "row"
+                            : range == HANDFUL_OF_ROWS ? "handful"
+                            : range == SOME_ROWS       ? "some"
+                                                       : "tiled",
                             guard, dim_list_product(g->context, &grid), 1);
   c.op = v.op;
   allocate_scratch(&v, &c);
@@ -267,8 +268,11 @@ static bool generate_for_rows_below(generator *g, row_range range, int64_t limit
 
 void generate_blocked_contract(generator *g) {
   const contract_schedule s = choose_contract_schedule(g, ANY_ROWS),
-                          few = s.decodes_panel ? choose_contract_schedule(g, FEW_ROWS) : s;
-  if (generate_for_rows_below(g, SINGLE_ROWS, few.short_rows ? few.short_rows : few.tile.rows)) return;
-  if (s.decodes_panel) generate_for_rows_below(g, FEW_ROWS, MIN_DECODING_ROWS);
+                          some = s.decodes_panel ? choose_contract_schedule(g, SOME_ROWS) : s;
+  const int least_rows = some.short_rows ? some.short_rows : some.tile.rows;
+  const bool has_handfuls = gains_by_handfuls(g, &s);
+  if (generate_for_rows_below(g, SINGLE_ROWS, has_handfuls ? MIN_HANDFUL : least_rows)) return;
+  if (has_handfuls && generate_for_rows_below(g, HANDFUL_OF_ROWS, least_rows)) return;
+  if (s.decodes_panel) generate_for_rows_below(g, SOME_ROWS, MIN_DECODING_ROWS);
   generate_variant(g, &s, ANY_ROWS, NULL);
 }

@@ -2,6 +2,7 @@
  */
 #include "midend/kernel/blocked/contraction.h"
 #include "midend/kernel/blocked/sweep.h"
+#include "midend/tensor/narrow/rounded_products.h"
 
 core_space point_at(const contraction *c, const expr *row, const expr *column) {
   core_space point = {.groups[GROUP_BATCH] = c->batch};
@@ -67,7 +68,12 @@ void pack_lhs(ir_builder *b, const contraction *c) {
 
 static ir_value *rhs_element(ir_builder *b, const expr *column, const expr *k, const void *state) {
   const contraction *c = state;
-  return operand_in(b, c, emit_rhs(b, c, column, expr_add(c->depth.first, k)));
+  ir_value *element = emit_rhs(b, c, column, expr_add(c->depth.first, k)),
+           *operand = operand_in(b, c, element);
+  if (!has_common_zero(c)) return operand;
+  ir_value *zero = as_operand(b, c->s.tile.product, split_scaled_operand(element).zero);
+  return build_binary(b, OP_ADDI, operand,
+                      build_binary(b, OP_SUBI, build_int(b, zero->type, (int8_t)COMMON_ZERO), zero));
 }
 
 void pack_rhs(ir_builder *b, const contraction *c) {
@@ -126,6 +132,6 @@ void multiply_run(ir_builder *b, contraction *c, product_sums *sums) {
                              : constant(c, 0);
   multiply_into_tile(b, sums, has_pieces ? constant(c, c->s.scale_period) : depth,
                      &(tile_operands){read_lhs, read_rhs, c->next_panel_offset ? prefetch_weights : NULL, c,
-                                      c->s.rows_overlap, c->s.decodes_panel});
+                                      c->s.rows_overlap, c->s.loops_over_run});
   if (has_pieces) end_loop(b, sums->held.items, (int)sums->held.count);
 }

@@ -118,6 +118,36 @@ void prefetch_for_tile(ir_builder *b, const contraction *c) {
   }
 }
 
+/* The region's last index is a column, and the one before the columns is a row. */
+static bool covers_tile(const contraction *c, const ir_op *access, const ir_block *epilogue) {
+  const dim_list *groups = c->g->space.groups;
+  const int rows_end = groups[GROUP_BATCH].count + groups[GROUP_ROWS].count;
+  return groups[GROUP_ROWS].count && groups[GROUP_COLUMNS].count && !access_is_lookup(access) &&
+         access_along(access, epilogue->arguments[rows_end - 1], 0).kind == ACCESS_STRIDED &&
+         access_along(access, epilogue->arguments[rows_end + groups[GROUP_COLUMNS].count - 1],
+                      c->s.tile.lanes)
+                 .kind == ACCESS_CONTIGUOUS;
+}
+
+void prefetch_for_epilogue(ir_builder *b, const contraction *c, tile_shape shape) {
+  const ir_block *epilogue = core_epilogue(c->op);
+  IR_FOR_EACH_OP (access, epilogue) {
+    if ((access->opcode != OP_LOAD && access->opcode != OP_STORE) || !covers_tile(c, access, epilogue))
+      continue;
+    ir_value *buffer = access_target(access);
+    for (int row = 0; row < shape.rows; row++)
+      for (int column = 0; column < tile_columns(shape); column += line_elements(buffer->type->element)) {
+        const core_space point = point_at(c, expr_add_int(first_row_of_tile(c), row),
+                                          expr_add_int(expr_add(c->columns.first, c->panel), column));
+        const expr *indices[IR_MAX_RANK];
+        for (int i = 0, rank = buffer->type->rank; i < rank; i++)
+          indices[i] = index_expr(
+              emit_value_at(b, ir_operand(access, access->operand_count - rank + i), epilogue, &point));
+        ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), KEY_LOCALITY, PREFETCH_TO_L2);
+      }
+  }
+}
+
 /* The panels share out the fetching of what the next batch has in the tile's rows of [row, batch, run]. */
 void prefetch_next_batch(ir_builder *b, const contraction *c, const ir_op *access, int64_t run, int height) {
   int64_t width = tile_columns(c->s.tile), panels = (c->sizes.columns->constant + width - 1) / width;

@@ -16,6 +16,8 @@ enum {
   MIN_RAGGED_PANELS = 12, /* among so many, the last may be mostly waste */
   STREAMED_VECTORS =
       4, /* few enough that a small matrix still has a panel to fetch, and one for each thread */
+  MAX_HANDFUL_TILE = 4,
+  MIN_HANDFUL_WEIGHTS = 1 << 17, /* fewer are not worth compiling another kernel for */
   MAX_SCALE_PERIOD = 256,
   MAX_SHARING_ROWS = 6,
   MAX_SHARED_STEPS = 4,
@@ -134,12 +136,6 @@ static int find_scale_period(const generator *g) {
   return 0;
 }
 
-static bool decodes_bytes(const ir_block *rhs) {
-  const ir_value *whole = split_scaled_operand(region_yield(rhs)).whole;
-  if (ir_defined_by(whole, OP_EXTSI) || ir_defined_by(whole, OP_EXTUI)) whole = ir_operand(whole->op, 0);
-  return !ir_defined_by(whole, OP_LOAD);
-}
-
 /* Registers are needed for decoding and for the scaled totals as well as the sums. With nothing left to
  * decode, loads set the pace, and a squarer tile needs fewer. */
 static void fit_tile_to_short_runs(const target *machine, contract_schedule *s, const expr *columns) {
@@ -154,16 +150,16 @@ static void fit_tile_to_short_runs(const target *machine, contract_schedule *s, 
 
 static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes,
                                 row_range range) {
-  const bool is_few = range != ANY_ROWS;
   /* A tile's panel of the rhs stays in L1 while the rows pass it. With one tile of rows nothing is reused. */
   const int64_t bytes = element_bytes(product_element(s->tile.product)),
                 unit = at_least(s->tile.lanes * (int64_t)sizeof(float) / bytes, at_least(s->scale_period, 1));
   int64_t most =
       (int64_t)g->target->l1_bytes * (s->decodes_panel ? 7 : 6) / 8 / (tile_columns(s->tile) * bytes);
-  if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows || (is_few && s->has_blocks)))
+  if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows || range == SOME_ROWS))
     most = g->target->l1_bytes / bytes;
+  if (range == HANDFUL_OF_ROWS) most = g->target->l2_bytes / 2 / (tile_columns(s->tile) * bytes);
 
-  if (!is_few) most = chosen_or(g->op, CHOICE_BLOCK_DEPTH, most);
+  if (range == ANY_ROWS) most = chosen_or(g->op, CHOICE_BLOCK_DEPTH, most);
   most = at_least(most / unit, 1) * unit;
   s->block_runs = 1;
   if (sizes->run_length->max > most) {
@@ -223,6 +219,20 @@ static void take_chosen_blocks(const generator *g, contract_schedule *s) {
   s->block_columns = (int)(ceil_div(chosen_or(g->op, CHOICE_BLOCK_COLUMNS, s->block_columns), width) * width);
 }
 
+bool gains_by_handfuls(const generator *g, const contract_schedule *s) {
+  const contract_sizes sizes = contract_sizes_of(g, 0);
+  return !s->has_blocks && s->short_rows > MIN_HANDFUL + 1 && ir_get_attr(g->op, KEY_PACKED) &&
+         g->space.groups[GROUP_DEPTH].count == 1 &&
+         expr_mul(sizes.columns, sizes.depth)->min >= MIN_HANDFUL_WEIGHTS;
+}
+
+/* The rows that a variant's tile is chosen for. */
+static const expr *rows_in_range(const generator *g, row_range range, const expr *rows) {
+  if (range == SINGLE_ROWS) return ir_int(g->context, 1);
+  if (range != HANDFUL_OF_ROWS) return rows;
+  return ir_int(g->context, at_most(choose_contract_schedule(g, ANY_ROWS).short_rows - 1, MAX_HANDFUL_TILE));
+}
+
 /* What was tuned for many rows says nothing about few. */
 contract_schedule choose_contract_schedule(const generator *g, row_range range) {
   const ir_block *rhs = g->op->regions[CONTRACT_RHS];
@@ -232,7 +242,7 @@ contract_schedule choose_contract_schedule(const generator *g, row_range range) 
   if (scales_runs && !run_dims)
     ir_fail(g->op, TW_BAD_INPUT, "with 'scaled_runs', the lhs must be read along the depth");
   contract_sizes sizes = contract_sizes_of(g, s.run_dims);
-  const expr *rows = range == SINGLE_ROWS ? ir_int(g->context, 1) : sizes.rows;
+  const expr *rows = rows_in_range(g, range, sizes.rows);
   s.tile = choose_tile(g->target, named_product(g), rows, sizes.columns);
   /* Several tiles of rows share the decoding of weights that become wider than bytes. */
   s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED) ||
@@ -240,16 +250,16 @@ contract_schedule choose_contract_schedule(const generator *g, row_range range) 
                  region_facts_of(rhs).arithmetic > scales_runs);
   s.has_blocks = scales_runs && !s.packs_rhs && split_scaled_operand(region_yield(rhs)).scale;
   /* An instruction that saturates takes fewer steps where it is plain to see how small the weights are. */
-  s.decodes_panel = s.has_blocks && !s.tile.product->right_limit && range == ANY_ROWS &&
-                    rows->max >= MIN_DECODING_ROWS && decodes_bytes(rhs);
+  s.loops_over_run = s.has_blocks && !s.tile.product->right_limit && s.tile.rows > 1;
+  s.decodes_panel = s.loops_over_run && range == ANY_ROWS && rows->max >= MIN_DECODING_ROWS;
   if (scales_runs && sizes.run_length->max <= SHORT_RUN) fit_tile_to_short_runs(g->target, &s, sizes.columns);
   if (s.has_blocks && s.tile.rows == 1) s.tile.vectors = (int)at_most(s.tile.vectors, STREAMED_VECTORS);
   s.scale_period = scales_runs ? (int)sizes.run_length->max : find_scale_period(g);
-  if (s.tile.rows > 2)
+  if (s.tile.rows > 2 && range != HANDFUL_OF_ROWS)
     s.tile.rows = (int)at_most(at_least(chosen_or(g->op, CHOICE_TILE_ROWS, s.tile.rows), 2), s.tile.rows);
   bool is_whole =
       s.tile.rows == 1 || (expr_is_constant(sizes.rows) && expr_is_multiple(sizes.rows, s.tile.rows));
-  s.short_rows = is_whole ? 0 : (2 * s.tile.rows + 2) / 3;
+  s.short_rows = is_whole ? 0 : range == HANDFUL_OF_ROWS ? MIN_HANDFUL : (2 * s.tile.rows + 2) / 3;
   s.packs_lhs = !run_dims;
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;

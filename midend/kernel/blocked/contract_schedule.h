@@ -4,11 +4,10 @@
 
 #include "midend/kernel/blocked/tile.h"
 
-/* From this many rows on, it pays to decode a panel once for all of them. */
-enum { MIN_DECODING_ROWS = 40 };
-
-/* The numbers of rows that a variant serves. */
-typedef enum { SINGLE_ROWS, FEW_ROWS, ANY_ROWS } row_range;
+/* The numbers of rows that a variant serves. A handful are too few for the usual tile. Some are too few to
+ * share the decoding of a panel. */
+typedef enum { SINGLE_ROWS, HANDFUL_OF_ROWS, SOME_ROWS, ANY_ROWS } row_range;
+enum { MIN_HANDFUL = 2, MIN_DECODING_ROWS = 40 };
 
 typedef struct contract_schedule {
   tile_shape tile;
@@ -23,7 +22,9 @@ typedef struct contract_schedule {
   int scale_period;   /* steps of the depth for which decoded weights have one scale, or 0 */
   bool scales_runs;   /* each run is summed in integers, and scaled by itself */
   bool has_blocks;    /* the runs are blocks of quantized weights, which tiles take from the module */
-  bool decodes_panel; /* those are widened to bytes in scratch, a panel at a time */
+  bool decodes_panel; /* those are laid out as bytes in scratch, a panel at a time */
+
+  bool loops_over_run; /* even a short one, since LLVM would load the scales early and spill */
 
   bool batch_varies_fastest;  /* between workgroups: narrow groups of a convolution share cache lines */
   bool prefetches_next_batch; /* its rows are short, and lie right after this one's */
@@ -45,7 +46,8 @@ typedef struct scaled_operand {
 
 scaled_operand split_scaled_operand(ir_value *element);
 contract_sizes contract_sizes_of(const generator *g, int run_dims);
-/* SINGLE_ROWS asks for tiles of one row, whatever the number of rows, and FEW_ROWS for no decoded panel. */
+/* Whether a handful of rows deserve a variant, in place of reading the weights once for each. */
+bool gains_by_handfuls(const generator *g, const contract_schedule *s);
 contract_schedule choose_contract_schedule(const generator *g, row_range range);
 
 #endif

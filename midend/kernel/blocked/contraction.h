@@ -61,9 +61,13 @@ void plan_prefetches(ir_builder *b, contraction *c);
 void prefetch_for_run(ir_builder *b, const contraction *c);
 void prefetch_for_tile(ir_builder *b, const contraction *c);
 void prefetch_weights(ir_builder *b, const expr *k, const void *state);
+/* Fetches the lines that the tile's epilogue will read and write. */
+void prefetch_for_epilogue(ir_builder *b, const contraction *c, tile_shape shape);
 void prefetch_next_batch(ir_builder *b, const contraction *c, const ir_op *access, int64_t run, int height);
 
 /* scaled_runs.c */
+/* Whether a decoded panel holds the weights moved from their own zero points to COMMON_ZERO. */
+bool has_common_zero(const contraction *c);
 register_tile sum_scaled_runs(ir_builder *b, contraction *c, tile_shape shape);
 
 #endif

@@ -30,7 +30,7 @@ static ir_value *emit_row_scale(ir_builder *b, const contraction *c, int row) {
   return scale;
 }
 
-static ir_value *emit_row_part(ir_builder *b, const contraction *c, int row, int part) {
+static ir_value *emit_row_part(ir_builder *b, const contraction *c, int row, run_part part) {
   ir_value *scale = emit_row_scale(b, c, row);
   const expr *indices[IR_MAX_RANK];
   const int last = access_indices(scale->op, indices) - 1;
@@ -38,20 +38,32 @@ static ir_value *emit_row_part(ir_builder *b, const contraction *c, int row, int
   return build_broadcast(b, build_load(b, access_target(scale->op), indices), c->s.tile.lanes);
 }
 
-static bool has_biased_sums(ir_builder *b, const contraction *c) {
-  const ir_type *parts = access_target(emit_row_scale(b, c, 0)->op)->type;
+static run_part last_run_part(const contraction *c) {
+  if (!c->s.scales_runs) return RUN_SCALE;
   const scaled_operand rhs = split_scaled_operand(region_yield(c->op->regions[CONTRACT_RHS]));
-  return rhs.zero && rhs.scale && expr_is(parts->dims[parts->rank - 1], RUN_PARTS);
+  const ir_value *scale = split_scaled_operand(region_yield(c->op->regions[CONTRACT_LHS])).scale;
+  if (!rhs.zero || !rhs.scale || !scale || !ir_defined_by(scale, OP_LOAD)) return RUN_SCALE;
+  const ir_type *parts = access_target(scale->op)->type;
+  return (run_part)(parts->dims[parts->rank - 1]->constant - 1);
 }
 
-static void start_from_zero_points(ir_builder *b, const contraction *c, product_sums *sums, bool is_biased) {
+bool has_common_zero(const contraction *c) { return c->s.decodes_panel && last_run_part(c) == RUN_SUM; }
+
+static ir_value *emit_start(ir_builder *b, const contraction *c, run_part last, int row, ir_value *zero) {
+  ir_value *start = emit_row_part(b, c, row, last == RUN_SUM ? RUN_SUM : RUN_START);
+  /* This is exact, and cheaper than multiplying integers. */
+  if (last == RUN_SUM)
+    start = build_fma(b, start, build_cast(b, OP_SITOFP, zero, ELEMENT_F32),
+                      build_float(b, start->type, SUM_BIAS));
+  start = build_cast(b, OP_BITCAST, start, ELEMENT_I32);
+  return last >= RUN_OFFSET ? start : build_binary(b, OP_MULI, start, zero);
+}
+
+static void start_from_zero_points(ir_builder *b, const contraction *c, product_sums *sums, run_part last) {
   ir_value *zeros[MAX_TILE_SUMS];
   for (int v = 0; v < sums->vectors; v++) zeros[v] = emit_column_part(b, c, v, true);
-  for (int row = 0; row < sums->rows && zeros[0]; row++) {
-    ir_value *start = build_cast(b, OP_BITCAST, emit_row_part(b, c, row, RUN_START), ELEMENT_I32);
-    for (int v = 0; v < sums->vectors; v++)
-      set_sums(sums, row, v, is_biased ? start : build_binary(b, OP_MULI, start, zeros[v]));
-  }
+  for (int row = 0; row < sums->rows && zeros[0]; row++)
+    for (int v = 0; v < sums->vectors; v++) set_sums(sums, row, v, emit_start(b, c, last, row, zeros[v]));
 }
 
 static void add_to_totals(ir_builder *b, const contraction *c, const product_sums *sums, bool is_biased,
@@ -72,13 +84,17 @@ static void add_to_totals(ir_builder *b, const contraction *c, const product_sum
 }
 
 register_tile sum_scaled_runs(ir_builder *b, contraction *c, tile_shape shape) {
-  if (c->s.decodes_panel) prefetch_for_tile(b, c);
+  if (c->s.decodes_panel) {
+    prefetch_for_tile(b, c);
+    prefetch_for_epilogue(b, c, shape);
+  }
   register_tile totals = build_zero_tile(b, shape);
   c->run = begin_loop(b, constant(c, 0), c->runs.count, 1, totals.sums, tile_sum_count(shape));
-  const bool is_biased = has_biased_sums(b, c);
+  const run_part last = has_common_zero(c) ? RUN_OFFSET : last_run_part(c);
+  const bool is_biased = last >= RUN_OFFSET;
   if (!c->s.decodes_panel) prefetch_for_run(b, c);
   product_sums sums = start_tile(b, shape);
-  start_from_zero_points(b, c, &sums, is_biased);
+  start_from_zero_points(b, c, &sums, last);
   multiply_run(b, c, &sums);
   add_to_totals(b, c, &sums, is_biased, &totals);
   end_loop(b, totals.sums, tile_sum_count(shape));

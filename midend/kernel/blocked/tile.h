@@ -30,7 +30,7 @@ typedef struct tile_operands {
   void (*prefetch)(ir_builder *b, const expr *k, const void *state);
   const void *state;
   bool is_rolled; /* a loop of single steps, which keeps LLVM from holding one step's operands for the next */
-  bool is_looped; /* a loop however short the depth, which keeps LLVM from loading early what follows it */
+  bool is_looped; /* a loop however short the depth */
 } tile_operands;
 
 /* The tile that fills the target's registers, for a product of about this size. */

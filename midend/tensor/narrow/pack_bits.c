@@ -48,16 +48,35 @@ static ir_value *build_packed(ir_value *constant, bit_packing p) {
   return packed;
 }
 
-static void read_packed(ir_op *read, ir_value *packed, bit_packing p) {
+/* The op that widens what the read gives, where it is better done first: a CPU shifts words in one step, and
+ * fields can share the widening. An operand of a product of integers stays as bytes. */
+static ir_op *early_widening(const ir_op *read, bit_packing p, const target *machine) {
+  ir_op *user = ir_has_one_use(read->results[0]) ? read->results[0]->uses->op : NULL;
+  const bool keeps_sign = p.lowest >= 0 && p.lowest + (1 << p.bits) <= -INT8_MIN;
+  if (!machine || machine->is_cooperative || !user || user->opcode != OP_EXTUI || !keeps_sign ||
+      user->results[0]->type->element != ELEMENT_I32 || !ir_has_one_use(user->results[0]))
+    return NULL;
+  const ir_use *use = user->results[0]->uses;
+  const ir_op *reader = enclosing_core_op(read);
+  const bool is_zero_point = use->op->opcode == OP_SUBI && use == &use->op->operands[1];
+  return reader && reader->opcode == OP_CONTRACT && (is_zero_point || !ir_get_attr(reader, KEY_PRODUCT))
+             ? user
+             : NULL;
+}
+
+static void read_packed(ir_op *read, ir_value *packed, bit_packing p, const target *machine) {
   const expr *indices[IR_MAX_RANK];
   access_indices(read, indices);
   const expr *shift = expr_mul_int(expr_mod_int(indices[p.axis], p.per_byte), p.bits);
   indices[p.axis] = expr_div_int(indices[p.axis], p.per_byte);
+  ir_op *widening = early_widening(read, p, machine);
   ir_builder b = builder_before(read);
-  ir_value *byte = build_load(&b, packed, indices);
-  ir_value *field =
-      build_binary(&b, OP_SHRUI, byte, build_cast(&b, OP_INDEX_CAST, build_index(&b, shift), ELEMENT_I8));
-  ir_replace_op(read, with_byte(&b, with_byte(&b, field, OP_ANDI, (1 << p.bits) - 1), OP_ADDI, p.lowest));
+  ir_value *fields = build_load(&b, packed, indices);
+  if (widening) fields = build_cast(&b, OP_EXTUI, fields, ELEMENT_I32);
+  ir_value *field = build_binary(
+      &b, OP_SHRUI, fields, build_cast(&b, OP_INDEX_CAST, build_index(&b, shift), fields->type->element));
+  ir_replace_op(widening ? widening : read,
+                with_byte(&b, with_byte(&b, field, OP_ANDI, (1 << p.bits) - 1), OP_ADDI, p.lowest));
 }
 
 static bool is_exact_in(const ir_value *constant, ir_element element) {
@@ -95,7 +114,7 @@ static void narrow_scales(ir_value *constant, const ir_op_list *reads) {
   }
 }
 
-static void pack(ir_value *constant) {
+static void pack(ir_value *constant, const target *machine) {
   const int bits = stored_bits(constant), rank = constant->type->rank;
   const ir_op_list reads = users_of(constant);
   VEC_FOR_EACH (read, &reads)
@@ -110,14 +129,13 @@ static void pack(ir_value *constant) {
   while (p.axis > 0 && constant->type->dims[p.axis]->constant < p.per_byte) p.axis--;
   if (constant->type->dims[p.axis]->constant < p.per_byte) p.axis = rank - 1;
   ir_value *packed = build_packed(constant, p);
-  VEC_FOR_EACH (read, &reads) read_packed(*read, packed, p);
+  VEC_FOR_EACH (read, &reads) read_packed(*read, packed, p, machine);
 }
 
 void pack_bits(ir_op *module, const pass_options *options) {
-  (void)options;
   const ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops)
     if ((*op)->opcode == OP_CONSTANT && (*op)->results[0]->type->kind == TYPE_TENSOR &&
         (*op)->results[0]->uses)
-      pack((*op)->results[0]);
+      pack((*op)->results[0], options->target);
 }

@@ -74,7 +74,7 @@ static ir_value *shortened(ir_builder *b, ir_value *scale) {
 /* The last `run_dims` dimensions share a scale, and each run stores its parts up to `last_part`. Only biased
  * sums need the rhs's zero point. */
 static rounded_copy build_rounded_copy(const operand_copy *copy, int run_dims, ir_element element,
-                                       int last_part, int64_t zero) {
+                                       run_part last_part, int64_t zero) {
   ir_builder b = builder_before(copy->region->parent);
   const bool has_sums = last_part >= RUN_START;
   const int outer = copy->dims.count - run_dims;
@@ -90,14 +90,16 @@ static rounded_copy build_rounded_copy(const operand_copy *copy, int run_dims, i
   const word_scale scale =
       is_word ? build_word_scale(&b, size, expr_product(&b.context->exprs, run, run_dims), WORD_NORM)
               : scale_to(&b, build_cast(&b, OP_BITCAST, size, ELEMENT_F32), INT8_MAX);
-  ir_value *parts[RUN_PARTS] = {is_word ? scale.step : shortened(&b, scale.step)};
+  ir_value *parts[RUN_SUM + 1] = {is_word ? scale.step : shortened(&b, scale.step)};
   if (has_sums) {
     begin_reduce(&b, OP_ADDI, run, run_dims, along.at + outer);
     /* Each term is too large by the bits that 0 rounds to. */
     ir_value *sum = end_region_yielding(&b, build_whole(&b, copy, along.at, scale, ELEMENT_I32));
     ir_value *excess = build_int(&b, sum->type, (int64_t)ROUNDING_BITS * run[0]->constant);
     ir_value *start = build_binary(&b, OP_SUBI, excess, sum);
-    if (last_part == RUN_OFFSET) {
+    if (last_part == RUN_SUM)
+      parts[RUN_SUM] = times(&b, build_cast(&b, OP_SITOFP, start, ELEMENT_F32), real(&b, 1.0 / SUM_UNIT));
+    if (last_part >= RUN_OFFSET) {
       start = build_binary(&b, OP_MULI, start, build_int(&b, sum->type, zero));
       start = build_binary(&b, OP_ADDI, start, build_int(&b, sum->type, SUM_BIAS_BITS));
       parts[RUN_OFFSET] = times(&b, parts[RUN_SCALE], real(&b, -SUM_BIAS));
@@ -110,7 +112,7 @@ static rounded_copy build_rounded_copy(const operand_copy *copy, int run_dims, i
   scale_dims.at[outer] = ir_int(b.context, last_part + 1);
   ir_value *scales =
       core_add_result(map, ir_tensor_type(b.context, ELEMENT_F32, scale_dims.at, outer + has_sums));
-  for (int i = 0; i <= last_part; i++) {
+  for (int i = 0; i <= (int)last_part; i++) {
     along.at[outer] = ir_int(b.context, i);
     build_store(&b, parts[i], scales, along.at);
   }
@@ -287,10 +289,14 @@ int64_t find_weight_blocks(const ir_op *op) {
   return block % MIN_BLOCK ? 0 : block;
 }
 
-static bool can_bias_sums(ir_value *whole, int64_t block, const target *machine, int64_t *out_zero) {
+static run_part last_part_for(ir_value *whole, int64_t block, const target *machine, int64_t *out_zero) {
   const ir_value *zero = match_whole(whole).zero;
-  return machine->has_fma && zero && ir_match_int(zero, out_zero) &&
-         block * INT8_MAX * interval_magnitude(integer_range(whole)) <= MAX_BIASED_SUM;
+  if (!machine->has_fma || !zero ||
+      block * INT8_MAX * interval_magnitude(integer_range(whole)) > MAX_BIASED_SUM)
+    return RUN_START;
+  if (ir_match_int(zero, out_zero)) return RUN_OFFSET;
+  *out_zero = COMMON_ZERO;
+  return interval_within(integer_range(whole), byte_interval(true)) ? RUN_SUM : RUN_START;
 }
 
 ir_op *round_to_blocks(ir_op *op, int64_t block, const product_row *row, const target *machine) {
@@ -300,9 +306,7 @@ ir_op *round_to_blocks(ir_op *op, int64_t block, const product_row *row, const t
   const operand_copy copy = plan_whole_copy(lhs, region_yield(lhs), ir_int(op->context, block));
   const scaled_form form = match_scaled(region_yield(rhs));
   int64_t zero = 0;
-  const int last_part = !keeps_zero_point                                  ? RUN_SCALE
-                        : can_bias_sums(form.whole, block, machine, &zero) ? RUN_OFFSET
-                                                                           : RUN_START;
+  const run_part last_part = keeps_zero_point ? last_part_for(form.whole, block, machine, &zero) : RUN_SCALE;
   yield_rounded(lhs, &copy, build_rounded_copy(&copy, 1, operand_element(row->left), last_part, zero), true);
   ir_builder b = builder_before(rhs->last);
   ir_value *whole = keeps_zero_point           ? form.whole

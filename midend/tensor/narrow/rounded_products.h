@@ -9,10 +9,17 @@
 /* Floats that are scaled to this norm fit 16-bit words, and so does what rounding adds. */
 enum { WORD_NORM = 32500 };
 
-/* What is stored for each run of a rounded lhs. Where the rhs keeps a zero point, an i32 follows the scale:
- * the negated sum of the run's integers. Where the sums are biased, that has been multiplied by the zero
- * point and added to the bits of SUM_BIAS, and the scale times -SUM_BIAS follows. */
-enum { RUN_SCALE, RUN_START, RUN_OFFSET, RUN_PARTS };
+/* The floats that are stored for each run of a rounded lhs. Their number says how a zero point is taken away.
+ */
+typedef enum {
+  RUN_SCALE,
+  RUN_START,  /* the bits of the run's negated sum; or, with an offset, of SUM_BIAS plus that times the zero
+                 point */
+  RUN_OFFSET, /* the scale times -SUM_BIAS, where sums are biased */
+  RUN_SUM,    /* the negated sum over SUM_UNIT, where those have a zero point for each block */
+} run_part;
+/* With a RUN_SUM, RUN_START is for this zero point, to which the weights can be moved within their bytes. */
+enum { COMMON_ZERO = 128 };
 /* Adding an integer n of under 2^22 to this float's bits adds n / SUM_UNIT to its value. It is less than a
  * rounded byte's largest, so its product with a scale is finite. */
 #define SUM_BIAS 96.0
