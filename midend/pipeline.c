@@ -50,6 +50,8 @@ const pass_info pass_table[] = {
      TENSOR, REQUIRED},
     {"shorten-quantizing", "Move a quantization's division into the scales before it", shorten_quantizing,
      TENSOR, OPTIONAL},
+    {"find-key-ranges", "Tabulate the keys that a mask leaves to each query", find_key_ranges, TENSOR,
+     OPTIONAL},
     {"pack-bits", "Store 4-bit and 2-bit constants several to a byte", pack_bits, TENSOR, OPTIONAL},
     {"pack-weights", "Lay constant operands out in the order that kernels read them", pack_weights, TENSOR,
      OPTIONAL},
@@ -74,6 +76,7 @@ const pass_info pass_table[] = {
      OPTIONAL},
     {"grow-caches", "Let an output that starts as an input continue it in place", grow_caches, BUFFER,
      OPTIONAL},
+    {"split-attention", "Cut the keys of a few queries into parts", split_attention, BUFFER, OPTIONAL},
     {"share-kernels", "Give one kernel to many ops that differ only in their offsets", share_kernels, BUFFER,
      OPTIONAL},
     {"outline-kernels", "Move each core op into a kernel, sharing equal ones", outline_kernels, BUFFER,
@@ -119,12 +122,13 @@ const char *const shared_pipeline[] = {
 const char *const target_pipeline[] = {
     /* Tensors */
     "choose-layouts", "apply-tuning", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
-    "choose-products", "dce", "shorten-quantizing", "dce", "cse", "fold-constants", "pack-weights", "split-depth",
+    "choose-products", "dce", "shorten-quantizing", "find-key-ranges", "dce",
+    "cse", "fold-constants", "pack-weights", "split-depth",
     "canonicalize", "dce", "fold-constants", "pack-bits", "fold-constants", "canonicalize", "dce", "limit-operands",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "forward-slots", "buffer-results-to-out-params",
     "fold-views", "group-scalar-code", "place-outputs", "grow-caches",
-    "share-kernels", "outline-kernels", "plan-memory", "place-buffers",
+    "split-attention", "share-kernels", "outline-kernels", "plan-memory", "place-buffers",
     /* Kernels */
     "generate-kernels", "lower-checks", "canonicalize", "dce",
     "assign-memory-spaces", "pad-shared-memory", "place-barriers", "flatten-memrefs", "dce", "overlap-launches",

@@ -2,6 +2,7 @@
  * summed dimensions last, and every sum is then a dot product of two rows. */
 #include "midend/interpreter/program.h"
 #include "midend/ir/core_ops.h"
+#include "midend/tensor/attention_facts.h"
 
 #include <math.h>
 
@@ -73,13 +74,36 @@ void run_contract(interpreter *machine, const ir_op *op) {
   finish(machine, op, lhs, tabulate(machine, op->regions[CONTRACT_RHS], NULL), GROUP_DEPTH);
 }
 
-static void softmax(double *row, size_t count, zeroed_rows zeroed) {
+static void exponentiate(double *row, size_t count, double *out_statistics) {
   double greatest = -INFINITY, sum = 0;
   for (size_t i = 0; i < count; i++)
     if (row[i] > greatest || isnan(row[i])) greatest = row[i];
-  for (size_t i = 0; i < count; i++) sum += row[i] = exp(row[i] - greatest);
-  bool is_zero = zeroed == ZERO_NAN_ROWS ? isnan(sum) : zeroed == ZERO_HIDDEN_ROWS && greatest == -INFINITY;
+  for (size_t i = 0; i < count; i++) sum += row[i] = exp(row[i] - (greatest == -INFINITY ? 0 : greatest));
+  out_statistics[PARTIAL_MAXIMUM] = greatest;
+  out_statistics[PARTIAL_TOTAL] = sum;
+}
+
+static void softmax(double *row, size_t count, zeroed_rows zeroed) {
+  double statistics[PARTIAL_COLUMNS];
+  exponentiate(row, count, statistics);
+  const double sum = statistics[PARTIAL_TOTAL];
+  bool is_zero = (zeroed && sum == 0) || (zeroed == ZERO_NAN_ROWS && isnan(sum));
   for (size_t i = 0; i < count; i++) row[i] = is_zero ? 0 : row[i] / sum;
+}
+
+/* Gives each row's weights before they are divided, and the statistics that take the place of its last sums.
+ */
+static void finish_partly(interpreter *machine, const ir_op *op, double *weights, size_t rows, size_t keys) {
+  const size_t columns = group_size(machine, op, GROUP_COLUMNS);
+  double *statistics = ARENA_NEW(machine->scratch, double, rows *PARTIAL_COLUMNS);
+  for (size_t row = 0; row < rows; row++)
+    exponentiate(weights + row * keys, keys, statistics + row * PARTIAL_COLUMNS);
+  const void *values = tabulate(machine, op->regions[ATTENTION_VALUE], NULL);
+  double *sums = multiply(machine, core_epilogue(op), weights, values, GROUP_KEYS);
+  for (size_t row = 0; row < rows; row++)
+    for (size_t i = 0; i < PARTIAL_COLUMNS; i++)
+      sums[(row + 1) * columns - PARTIAL_COLUMNS + i] = statistics[row * PARTIAL_COLUMNS + i];
+  run_program(compile_region(machine, core_epilogue(op), sums, NULL));
 }
 
 void run_attention(interpreter *machine, const ir_op *op) {
@@ -89,6 +113,10 @@ void run_attention(interpreter *machine, const ir_op *op) {
   double *weights = tabulate(machine, score, multiply(machine, score, query, key, GROUP_DEPTH));
   size_t rows = group_size(machine, op, GROUP_BATCH) * group_size(machine, op, GROUP_ROWS);
   size_t keys = group_size(machine, op, GROUP_KEYS);
+  if (ir_get_attr(op, KEY_PARTIAL)) {
+    finish_partly(machine, op, weights, rows, keys);
+    return;
+  }
   for (size_t row = 0; keys && row < rows; row++)
     softmax(weights + row * keys, keys, ir_get_int(op, KEY_ZERO_MASKED_ROWS, ZERO_NO_ROWS));
   finish(machine, op, weights, tabulate(machine, op->regions[ATTENTION_VALUE], NULL), GROUP_KEYS);

@@ -395,6 +395,14 @@ static const char *verify_lanes(const ir_op *op) {
   return NULL;
 }
 
+/* A score, the first key, the end of the keys, and a limit on the sums. */
+static bool yields_score_and_range(const ir_block *region) {
+  const ir_op *yield = region->last;
+  return region->parent->opcode == OP_ATTENTION && region == region->parent->regions[ATTENTION_SCORE] &&
+         yield->operand_count == 4 && is_index(operand_type(yield, 1)) && is_index(operand_type(yield, 2)) &&
+         operand_type(yield, 3) == ir_scalar_type(yield->context, ELEMENT_F32);
+}
+
 static const char *verify_points(const ir_op *op, int position) {
   const ir_block *region = op->regions[position];
   core_signature signature = core_signature_of(region);
@@ -417,7 +425,8 @@ static const char *verify_points(const ir_op *op, int position) {
           signature.takes_sum ? " and a sum" : "");
   bool writes = op->opcode != OP_REDUCE && region == core_epilogue(op);
   REQUIRE(writes ? !region->last->operand_count
-                 : region->last->operand_count == 1 && operand_type(region->last, 0)->kind == TYPE_SCALAR,
+                 : (region->last->operand_count == 1 || yields_score_and_range(region)) &&
+                       operand_type(region->last, 0)->kind == TYPE_SCALAR,
           "region %d must yield %s", position, writes ? "nothing" : "one scalar");
   return NULL;
 }
@@ -455,6 +464,8 @@ static const char *verify_core_op(const ir_op *op) {
     for (int j = 0; j < i; j++)
       REQUIRE(ir_operand(op, i) != ir_operand(op, j), "results %d and %d share a destination", j, i);
   }
+  REQUIRE(!ir_get_attr(op, KEY_PARTIAL) || core_group_size(op, GROUP_COLUMNS)->min > 2,
+          "a partial result needs over two columns");
   ir_element sum = ELEMENT_F32; /* of the next region that takes one */
   for (int r = op->region_count - 1; r >= 0 && op->opcode != OP_MAP; r--) {
     const ir_block *region = op->regions[r];

@@ -14,6 +14,7 @@
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
 #include "midend/tensor/regroup.h"
+#include "midend/tensor/simplify_contractions.h"
 
 #include <math.h>
 
@@ -263,4 +264,9 @@ void fuse_attention(ir_op *module, const pass_options *options) {
     attention_match m = {.weighted_sum = *op};
     if (!(*op)->is_erased && is_float_product(*op) && match(&m)) fuse(&m);
   }
+  /* simplify-contractions leaves a row of 1 only in the hope of this fusion. */
+  VEC_FOR_EACH (op, &ops)
+    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT && ir_get_attr(*op, KEY_ROWS)->count &&
+        expr_is(core_group_size(*op, GROUP_ROWS), 1))
+      contraction_to_map(*op);
 }

@@ -6,7 +6,7 @@
  *
  * One with nothing to reuse, such as a depthwise convolution or a matrix times a vector, becomes a map
  * around a tw.reduce. So does one that sums anything but f32, unless its operands are bytes less their
- * zero points. */
+ * zero points. The two products of one query's attention stay, with one row, for fuse-attention. */
 #include "midend/tensor/simplify_contractions.h"
 
 #include "midend/ir/access.h"
@@ -15,7 +15,7 @@
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 
-enum { MIN_BATCHED_COLUMNS = 4 };
+enum { MIN_BATCHED_COLUMNS = 4, MAX_SOFTMAX_OPS = 32 };
 
 static bool uses_index(const ir_block *region, int position) {
   IR_FOR_EACH_USE (use, region->arguments[position])
@@ -98,12 +98,64 @@ void contraction_to_map(ir_op *op) {
   }
 }
 
+static bool lacks_rows(const ir_op *op) {
+  return op->opcode == OP_CONTRACT && core_sum_element(op) == ELEMENT_F32 &&
+         !ir_get_attr(op, KEY_ROWS)->count && ir_get_attr(op, KEY_COLUMNS)->count == 1 &&
+         ir_get_attr(op, KEY_DEPTH)->count == 1 && !region_facts_of(op->regions[CONTRACT_RHS]).is_constant;
+}
+
+/* The one contraction that the maps after `scores` lead to, if they hold an exponential. */
+static ir_op *product_after_softmax(ir_op *scores) {
+  ir_op *found[MAX_SOFTMAX_OPS] = {scores}, *product = NULL;
+  bool has_exponential = false;
+  for (int next = 0, count = 1; next < count; next++) {
+    if (found[next]->result_count != 1) return NULL;
+    IR_FOR_EACH_USE (use, found[next]->results[0]) {
+      ir_op *reader = enclosing_core_op(use->op);
+      int at = 0;
+      while (at < count && found[at] != reader) at++;
+      if (!reader || at == MAX_SOFTMAX_OPS || (reader->opcode != OP_MAP && product && product != reader))
+        return NULL;
+      if (reader->opcode != OP_MAP)
+        product = reader;
+      else if (at == count)
+        has_exponential |= ir_holds(found[count++] = reader, OP_EXP);
+    }
+  }
+  return has_exponential ? product : NULL;
+}
+
+static void give_one_row(ir_op *op) {
+  ir_builder b = builder_before(op);
+  core_space space = core_space_of(op);
+  space.groups[GROUP_ROWS] = (dim_list){1, {ir_int(op->context, 1)}};
+  ir_op *heir = build_core_op(&b, OP_CONTRACT, &space, ELEMENT_F32);
+  for (int r = 0; r < op->region_count; r++) {
+    const bool is_operand = r != CONTRACT_EPILOGUE;
+    core_space point = core_point_of(heir->regions[r]);
+    point.groups[GROUP_ROWS].count = 0;
+    b = builder_at_end(heir->regions[r]);
+    ir_value *element =
+        core_inline_region(&b, op->regions[r], &point, is_operand ? NULL : region_sum(heir->regions[r]));
+    end_region_with(&b, &element, is_operand);
+  }
+  core_hand_over(op, heir);
+}
+
 void simplify_contractions(ir_op *module, const pass_options *options) {
   (void)options;
   ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops)
+    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT) *op = regroup_contraction(*op);
   VEC_FOR_EACH (op, &ops) {
-    if ((*op)->is_erased || (*op)->opcode != OP_CONTRACT) continue;
-    ir_op *contraction = regroup_contraction(*op);
+    ir_op *contraction = *op;
+    if (contraction->is_erased || contraction->opcode != OP_CONTRACT) continue;
+    ir_op *product = lacks_rows(contraction) ? product_after_softmax(contraction) : NULL;
+    if (product && lacks_rows(product)) {
+      give_one_row(contraction);
+      give_one_row(product);
+      continue;
+    }
     ir_element sum = core_sum_element(contraction);
     bool stays = suits_matrix_kernel(contraction) &&
                  (sum == ELEMENT_F32 || (sum == ELEMENT_I32 && has_small_operands(contraction)));

@@ -192,7 +192,7 @@ def attention_op(*optional, dtype=np.float32, **attributes):
 def test_queries_are_the_last_keys_of_a_static_cache(compiler, attributes):
     g = attention_op(None, None, None, ("counts", ["batch"], np.int64), **attributes)
     runs = [heads(3, rows, 70, 16) | {"counts": np.int64([70, 4, 0])} for rows in (1, 9)]
-    assert compiler.check(g, *runs).dispatches() == 1
+    assert compiler.check(g, *runs, flags=("--dim", "keys=1..500")).dispatches() == 1
 
 
 def test_windows_follow_the_past_keys(compiler):
@@ -219,7 +219,7 @@ def test_a_query_that_sees_no_key_gives_zeros_and_a_nan_stays(compiler, dtype, t
         is_token = np.arange(length) >= np.reshape([0, length - 1], (2, 1, 1, 1)).repeat(length, 2)
         runs.append(feeds | {"mask": np.where(is_token, 0, -np.inf).astype(dtype) if is_bias else is_token})
     with np.errstate(invalid="ignore"):
-        assert compiler.check(g, *runs, atol=tolerance).dispatches() == 1
+        assert compiler.check(g, *runs, flags=("--dim", "keys=1..63"), atol=tolerance).dispatches() == 1
 
 
 @pytest.mark.parametrize("stage", range(4))

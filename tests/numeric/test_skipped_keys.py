@@ -92,3 +92,78 @@ def test_heads_that_share_keys_share_a_workgroup(cpu_compiler, tmp_path):
     )
     text = next((tmp_path / "ir").rglob("*generate-kernels*")).read_text()
     assert re.findall(r"_row\(.*grid = (\d+)", text) == ["4"]
+
+
+def written_attention(rows="rows", zeroes_rows=False, layers=1):
+    g = Graph()
+    x = g.input("q", [2, 2, rows, 24])
+    key, values = (g.input(name, [2, 2, "keys", 24]) for name in "kv")
+    mask = g.input("mask", [2, 1, rows, "keys"])
+    for _ in range(layers):
+        scores = g.op("Mul", g.op("MatMul", x, g.op("Transpose", key, perm=[0, 1, 3, 2])), 0.25)
+        weights = g.op("Softmax", g.op("Add", scores, mask), axis=-1)
+        if zeroes_rows:
+            weights = g.op("Where", g.op("IsNaN", weights), 0.0, weights)
+        x = g.op("MatMul", weights, values)
+    g.output(x)
+    return g
+
+
+def masked_runs(rows, keys, fill):
+    """A window with padding on the left; and then what a hidden key can do in spite of an added mask."""
+    behind = np.arange(keys - rows, keys)[:, None] - np.arange(keys)
+    is_seen = (behind >= 0) & (behind < 70) & (np.arange(keys) >= np.reshape([0, keys - 20], (2, 1, 1, 1)))
+    plain = operands(rows, keys, 2) | {"mask": np.where(is_seen, 0, fill).astype(np.float32)}
+    plain["q"], plain["k"] = np.round(plain["q"]), np.round(plain["k"])  # so that adding the mask is exact
+    yield plain
+    for name, value in [("k", np.nan), ("k", np.inf), ("k", 2.0**17), ("q", np.nan), ("v", np.inf)]:
+        changed = plain[name].copy()
+        changed[0, 1, 0, 5] = value
+        yield plain | {name: changed}
+
+
+@pytest.mark.parametrize("fill", [-np.inf, np.finfo(np.float32).min, -1e4])
+def test_an_added_mask_hides_no_more_than_its_arithmetic_does(cpu_compiler, fill):
+    runs = [feeds for rows, keys in [(75, 333), (2, 1100)] for feeds in masked_runs(rows, keys, fill)]
+    with np.errstate(all="ignore"):
+        cpu_compiler.check(written_attention(), *runs)
+
+
+@pytest.mark.parametrize("rows", ["rows", 1])
+def test_rows_without_weights_stay_zero_when_the_keys_are_split(compiler, rows):
+    runs = list(masked_runs(1, 600, -np.inf))[:-1]
+    runs[0]["mask"][1] = -np.inf
+    with np.errstate(all="ignore"):
+        compiler.check(written_attention(rows, zeroes_rows=True), *runs)
+
+
+def dump_after(compiler, g, name, *flags):
+    folder = compiler.folder / "ir"
+    compiler.compile(g, "--dump-ir", folder, *flags)
+    return next(folder.rglob(f"*{name}*")).read_text()
+
+
+def test_layers_share_one_table_of_their_mask(cpu_compiler):
+    text = dump_after(cpu_compiler, written_attention(layers=3), "choose-destinations")
+    assert text.count('combiner = "arith.minsi"') == 1
+    assert len(re.findall(r"tw.yield %\w+, %\w+, %\w+, %\w+", text)) == 3
+
+
+def test_the_kernel_skips_what_the_table_says(cpu_compiler):
+    """With its thresholds moved, the table takes keys for hidden that would have much of the weight."""
+    g = written_attention()
+    text = dump_after(cpu_compiler, g, "find-key-ranges")
+    path = cpu_compiler.folder / "moved.mlir"
+    path.write_text(text.replace("-1.000000e+03", "-1.0").replace("1.280000e+02", "-1.0e+06"))
+    feeds = operands(20, 400, 2) | {"mask": np.full((2, 1, 20, 400), -2, np.float32)}
+    feeds["mask"][..., 128:256] = 0
+    scores = feeds["q"] @ feeds["k"][:, :, 128:256].swapaxes(2, 3) / 4
+    cpu_compiler.compile(path).check(
+        feeds, {g.outputs[0]: softmax_product(scores, feeds["v"][:, :, 128:256])}
+    )
+
+
+def test_a_fixed_query_is_fused_and_its_keys_are_shared_out(cpu_compiler):
+    g = windowed_attention(-1, 12, 4, rows=1)
+    text = dump_after(cpu_compiler, g, "generate-kernels", "--dim", "batch=1", "--dim", "keys=2048")
+    assert re.findall(r"attention\w+_row\(.*grid = (\d+)", text) == [str(4 * 8)]

@@ -20,7 +20,7 @@
 
 #include <math.h>
 
-enum { MAX_BLOCK_KEYS = 256, MAX_BLOCK_ROWS = 400, MIN_BLOCK_ROWS = 50, FEW_ROWS = 3, MAX_MEMBERS = 8 };
+enum { MAX_BLOCK_KEYS = 256, MAX_BLOCK_ROWS = 400, MIN_BLOCK_ROWS = 50 };
 enum {
   STATISTIC_MAXIMUM,
   STATISTIC_TOTAL,
@@ -182,12 +182,6 @@ static ir_value *reduce_scores(ir_builder *b, const attention *a, ir_opcode comb
   return build_lane_reduction(b, combiner, totals);
 }
 
-/* Subtracting 0 from a row that is all -inf so far gives weights of 0, and no NaN. */
-static ir_value *finite_or_zero(ir_builder *b, ir_value *maximum) {
-  ir_value *is_masked = build_cmpf(b, CMPF_OEQ, maximum, build_float(b, maximum->type, -INFINITY));
-  return build_select(b, is_masked, build_zero(b, maximum->type), maximum);
-}
-
 static ir_value *update_maximum(ir_builder *b, const expr *row, const void *state) {
   const attention *a = state;
   const expr *slot = expr_add(a->tile_row, row);
@@ -257,7 +251,7 @@ static void emit_rows_in_place(ir_builder *b, attention *a, panel_source keys, p
   keys.columns = (span){expr_add(a->block.first, a->window.first), a->window.count};
   multiply_in_place(b, &(row_product){a, keys, a->queries, a->scores, a->tile_row, zero(a), NULL, false});
   emit_online_softmax(b, a);
-  ir_value *corrections[MAX_MEMBERS];
+  ir_value *corrections[MAX_SHARING_HEADS];
   for (int i = 0; i < a->tile.rows; i++)
     corrections[i] = load_statistic(b, a, STATISTIC_CORRECTION, expr_add_int(a->tile_row, i));
   values.element = value_in_window;
@@ -313,9 +307,9 @@ static void start_rows(ir_builder *b, attention *a) {
 
 static ir_value *finish_element(ir_builder *b, const expr *column, const void *state) {
   const attention *a = state;
-  ir_value *sum =
-      build_binary(b, OP_MULF, build_load(b, a->outputs, (const expr *[]){a->row, column}), a->scalar);
-  sum = build_select(b, a->is_zero_row, build_zero(b, sum->type), sum);
+  ir_value *sum = build_load(b, a->outputs, (const expr *[]){a->row, column});
+  if (!a->is_partial)
+    sum = build_select(b, a->is_zero_row, build_zero(b, sum->type), build_binary(b, OP_MULF, sum, a->scalar));
   return emit_for_slot(b, a, ATTENTION_EPILOGUE, a->row, column, sum);
 }
 
@@ -324,10 +318,10 @@ static void finish_rows(ir_builder *b, attention *a) {
   begin_if(b, build_less(b, row_of_slot(a, a->row), a->own_rows.count));
   ir_value *total = load_statistic(b, a, STATISTIC_TOTAL, a->row);
   a->scalar = build_binary(b, OP_DIVF, build_float(b, total->type, 1), total);
-  zeroed_rows zeroed = ir_get_int(a->op, KEY_ZERO_MASKED_ROWS, ZERO_NO_ROWS);
-  a->is_zero_row =
-      zeroed ? build_cmpf(b, zeroed == ZERO_NAN_ROWS ? CMPF_UEQ : CMPF_OEQ, total, build_zero(b, total->type))
-             : build_less(b, a->key_count, ir_int(b->context, 1));
+  a->is_zero_row = is_zero_row(b, a->op, total);
+  for (int i = 0; a->is_partial && i < PARTIAL_COLUMNS; i++)
+    emit_for_slot(b, a, ATTENTION_EPILOGUE, a->row, expr_add_int(a->columns, i),
+                  i == PARTIAL_TOTAL ? total : load_statistic(b, a, STATISTIC_MAXIMUM, a->row));
   emit_sweep(b, zero(a), a->columns, lanes_dividing(a->g->target, a->columns, 2),
              (element_emitter){finish_element, a});
   end_region(b);
@@ -360,7 +354,7 @@ static void choose_blocks(attention *a, const expr *heads) {
          2 * fewest_heads * ((rows + most_rows - 1) / most_rows) < a->g->target->compute_units)
     most_rows /= 2;
   most_rows = (chosen_or(a->g->op, CHOICE_BLOCK_ROWS, most_rows) + a->members - 1) / a->members;
-  a->block_rows = a->is_tiled ? (most_rows + a->run_rows - 1) / a->run_rows * a->run_rows : FEW_ROWS;
+  a->block_rows = a->is_tiled ? (most_rows + a->run_rows - 1) / a->run_rows * a->run_rows : FEW_QUERIES;
   int64_t keys = a->is_tiled ? chosen_or(a->g->op, CHOICE_BLOCK_COLUMNS, MAX_BLOCK_KEYS) : MAX_BLOCK_KEYS;
   if (a->key_count->max < keys) keys = a->key_count->max;
   a->block_keys = (keys + width - (keys > 0)) / width * width;
@@ -387,7 +381,7 @@ static void generate_variant(generator *g, attention a, const expr *guard) {
   /* Later rows tend to see more keys, and threads end closer together if the long workgroups go first. */
   const expr *share = expr_sub(expr_add_int(row_blocks, -1), expr_mod(v.workgroup, row_blocks));
   a.own_rows = a.is_tiled ? even_share(a.row_count, share, row_blocks, a.run_rows)
-                          : (span){zero(&a), expr_min_int(a.row_count, FEW_ROWS)};
+                          : (span){zero(&a), expr_min_int(a.row_count, FEW_QUERIES)};
   start_rows(b, &a);
   const key_range seen = emit_ranges(b, &a);
   const expr *count = expr_sub(seen.end, seen.first);
@@ -398,49 +392,29 @@ static void generate_variant(generator *g, attention a, const expr *guard) {
   finish_rows(b, &a);
 }
 
-/* Whether the region is the same for each aligned run of `members` values of its index at `position`. */
-static bool is_shared_by(const ir_block *region, int position, int members) {
-  const expr *head = index_expr(region->arguments[position]);
-  const expr *leader = expr_mul_int(expr_div_int(head, members), members);
-  IR_FOR_EACH_USE (use, region->arguments[position]) {
-    const expr *index = use->op->opcode == OP_INDEX ? index_expr(use->op->results[0]) : head;
-    if (expr_replace(index, head, leader) != index) return false;
-  }
-  return true;
-}
-
-static int count_members(const generator *g) {
-  const dim_list *batch = &g->space.groups[GROUP_BATCH];
-  const int last = batch->count - 1;
-  for (int members = MAX_MEMBERS; last >= 0 && members > 1; members--)
-    if (expr_is_multiple(batch->at[last], members) &&
-        is_shared_by(g->op->regions[ATTENTION_KEY], last, members) &&
-        is_shared_by(g->op->regions[ATTENTION_VALUE], last, members))
-      return members;
-  return 1;
-}
-
 void generate_blocked_attention(generator *g) {
   const dim_list *groups = g->space.groups;
   attention a = {.g = g,
                  .is_tiled = true,
-                 .members = count_members(g),
+                 .members = heads_sharing_keys(g->op),
+                 .is_partial = ir_get_attr(g->op, KEY_PARTIAL),
                  .row_count = groups[GROUP_ROWS].at[0],
                  .key_count = groups[GROUP_KEYS].at[0],
                  .depth = groups[GROUP_DEPTH].at[0],
                  .columns = groups[GROUP_COLUMNS].at[0]};
   if (!expr_is_constant(a.depth) || !expr_is_constant(a.columns))
     ir_fail(g->op, TW_UNSUPPORTED, "tw.attention needs a constant depth and constant columns");
+  if (a.is_partial) a.columns = expr_add_int(a.columns, -PARTIAL_COLUMNS);
   a.tile = choose_tile(g->target, named_product(g), ir_int(g->context, MAX_BLOCK_ROWS),
                        ir_int(g->context, MAX_BLOCK_KEYS));
-  bool has_many_rows = a.row_count->max > FEW_ROWS;
-  if (a.row_count->min <= FEW_ROWS) {
+  bool has_many_rows = a.row_count->max > FEW_QUERIES;
+  if (a.row_count->min <= FEW_QUERIES) {
     attention few = a;
     few.is_tiled = false;
     few.tile.rows = most_rows_in_place(g->target);
     while (few.members % few.tile.rows) few.tile.rows--;
     few.tile.product = NULL;
-    generate_variant(g, few, has_many_rows ? expr_sub(ir_int(g->context, FEW_ROWS), a.row_count) : NULL);
+    generate_variant(g, few, has_many_rows ? expr_sub(ir_int(g->context, FEW_QUERIES), a.row_count) : NULL);
   }
   if (has_many_rows) generate_variant(g, a, NULL);
 }

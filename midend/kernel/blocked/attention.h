@@ -7,12 +7,13 @@
 
 #include "midend/kernel/blocked/sweep.h"
 #include "midend/kernel/blocked/word_scales.h"
+#include "midend/tensor/attention_facts.h"
 #include "midend/tensor/key_range.h"
 
 typedef struct attention {
   const generator *g;
   const ir_op *op;
-  bool is_tiled;
+  bool is_tiled, is_partial;
   tile_shape tile, value_tile; /* they differ only in the product; their rows are slots */
   int members, run_rows;
   int64_t block_rows, block_keys;
