@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from bindings import EngineError
 from engines import CANNOT_OPEN, ENGINES
-from worker import Reply, Worker, serve, time_ms, time_runs
+from worker import Reply, Worker, serve, serve_or_fail, time_ms, time_runs
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Exception as error:  # every engine has its own kinds
-        print(json.dumps({"failure": " ".join(str(error).split())[:300]}), flush=True)
+    serve_or_fail(main)

@@ -1,12 +1,13 @@
 """Exports a model from PyTorch. models.py runs this: export.py NAME PATH BATCH EXPORTER."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from models import FETCH_FAILED, MODELS, RANDOM_WEIGHTS_SUFFIX, example_inputs
-from zoo import ZOO, Arrays, zoo_inputs
+from zoo import ZOO, Arrays, Shape, zoo_inputs
 
 TRANSFORMERS = {"bert": "BertModel", "gpt2": "GPT2LMHeadModel", "vit": "ViTForImageClassification"}
 
@@ -35,15 +36,33 @@ def write_onnx(network: Any, inputs: Arrays, path: Path, exporter: str) -> None:
     export_call(network, call, inputs, path, output_names=["y"], dynamo=exporter == "dynamo")
 
 
-def write_dynamic_onnx(name: str, network: Any, call: Callable[..., Any], path: Path, exporter: str) -> None:
-    model = ZOO[name]
+def export_with_axes(
+    network: Any,
+    call: Callable[..., Any],
+    inputs: Arrays,
+    shapes: dict[str, Shape],
+    outputs: Sequence[str],
+    path: Path,
+    exporter: str,
+) -> None:
+    """An axis that has a name in `shapes` stays dynamic."""
     axes = {
         key: {axis: size for axis, size in enumerate(shape) if isinstance(size, str)}
-        for key, shape in model.inputs.items()
+        for key, shape in shapes.items()
     }
-    options: dict[str, Any] = {"output_names": list(model.outputs), "dynamo": exporter == "dynamo"}
+    options: dict[str, Any] = {"output_names": list(outputs), "dynamo": exporter == "dynamo"}
     options |= {"dynamic_shapes": (tuple(axes.values()),)} if exporter == "dynamo" else {"dynamic_axes": axes}
-    export_call(network, call, zoo_inputs(name, model.checked[0]), path, **options)
+    export_call(network, call, inputs, path, **options)
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Tells models.py of a missing package or download."""
+    try:
+        yield
+    except (ImportError, OSError) as error:
+        print(f"cannot load {name}: {' '.join(str(error).split())}", file=sys.stderr)
+        sys.exit(FETCH_FAILED)
 
 
 def load_network(name: str, path: Path) -> Any:
@@ -68,17 +87,17 @@ def load_network(name: str, path: Path) -> Any:
 
 def main() -> None:
     name, path, batch, exporter = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
-    try:
+    with loading(name):
         from zoo_networks import load
 
         network, call = load(name) if name in ZOO else (load_network(name, path), None)
-    except (ImportError, OSError) as error:
-        print(f"cannot load {name}: {' '.join(str(error).split())}", file=sys.stderr)
-        sys.exit(FETCH_FAILED)
     if call:
-        if not ZOO[name].repository:
+        model = ZOO[name]
+        if not model.repository:
             path.with_suffix(RANDOM_WEIGHTS_SUFFIX).touch()
-        write_dynamic_onnx(name, network, call, path, exporter)
+        export_with_axes(
+            network, call, zoo_inputs(name, model.checked[0]), model.inputs, model.outputs, path, exporter
+        )
     else:
         write_onnx(network, example_inputs(name, batch), path, exporter)
 

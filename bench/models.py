@@ -90,16 +90,9 @@ def download(repository: str, file: str, path: Path) -> None:
         raise UnavailableError(f"cannot download {repository}: {error}") from error
 
 
-def export(name: str, path: Path, batch: int, exporter: str) -> None:
+def export(script: str, name: str, *arguments: object) -> None:
     """In a process of its own, so that the caller keeps neither PyTorch's memory nor its threads."""
-    command = [
-        sys.executable,
-        str(Path(__file__).with_name("export.py")),
-        name,
-        str(path),
-        str(batch),
-        exporter,
-    ]
+    command = [sys.executable, str(Path(__file__).with_name(script)), name, *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode == FETCH_FAILED:
         raise UnavailableError(result.stderr.strip().splitlines()[-1])
@@ -121,13 +114,13 @@ def fetch(name: str, batch: int = 1, exporter: str | None = None) -> Path:
     if usual in EXPORTERS:
         stem += f"-batch{batch}" if batch != 1 and name not in ZOO else ""
         stem += f"-{exporter}" if exporter != usual else ""
-        return cached(stem, lambda path: export(name, path, batch, exporter))
+        return cached(stem, lambda path: export("export.py", name, path, batch, exporter))
     return cached(stem, lambda path: download(repository, usual, path))
 
 
-def cached(stem: str, make: Callable[[Path], None]) -> Path:
-    """The model of this name in the cache, which `make` writes the first time."""
-    path = cache_folder() / f"{stem}.onnx"
+def cached(stem: str, make: Callable[[Path], None], suffix: str = ".onnx") -> Path:
+    """The file or folder of this name in the cache, which `make` writes the first time."""
+    path = cache_folder() / f"{stem}{suffix}"
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -94,6 +94,13 @@ def serve(prepared: Reply, take_turn: Callable[[float], Reply], turns: int | Non
         print(json.dumps(take_turn(float(line))), flush=True)
 
 
+def serve_or_fail(main: Callable[[], None]) -> None:
+    try:
+        main()
+    except Exception as error:  # every engine has its own kinds
+        print(json.dumps({"failure": " ".join(str(error).split())[:300]}), flush=True)
+
+
 def time_ms(run: Callable[[], object]) -> float:
     start = time.perf_counter()
     run()

@@ -76,7 +76,9 @@ def decode_step(network: Any, input_ids: Any, attention_mask: Any, position_ids:
     for layer, keys, values in zip(cache.layers, past[::2], past[1::2], strict=True):
         layer.lazy_initialization(keys, values)
         layer.keys, layer.values = keys, values
-    result = network(input_ids, cache, attention_mask=attention_mask, position_ids=position_ids)
+    result = network(
+        input_ids, past_key_values=cache, attention_mask=attention_mask, position_ids=position_ids
+    )
     return result.logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
 
 

@@ -3,10 +3,9 @@
 import argparse
 from collections.abc import Iterator
 from itertools import islice, takewhile
-from typing import Any
 
-import numpy as np
 import tilewright as tw
+from decoding import Decoder
 from hub import find_file
 from tokenizers import Tokenizer
 
@@ -15,20 +14,9 @@ END = "<|endoftext|>"
 
 def generate(session: tw.InferenceSession, tokens: list[int]) -> Iterator[int]:
     """The first run reads the whole prompt, and each later one only the newest token."""
-    output_device = "cuda" if session.device.startswith("cuda") else "cpu"
-    cache: dict[str, Any] = {}
-    for each in session.get_inputs():
-        if each.name.startswith("past_key_values."):
-            shape: Any = each.shape
-            cache[each.name] = np.zeros((1, shape[1], 0, shape[3]), np.float32)
-    outputs = ["logits", *(name.replace("past_key_values", "present") for name in cache)]
-    past = 0
+    decoder = Decoder(session)
     while True:
-        total = past + len(tokens)
-        feed = {"input_ids": [tokens], "attention_mask": [[1] * total], "position_ids": [range(past, total)]}
-        logits, *present = session.run(outputs, feed | cache, output_device=output_device)
-        cache = dict(zip(cache, present, strict=True))
-        past, tokens = total, [int(np.asarray(logits)[0, -1].argmax())]
+        tokens = [int(decoder.read(tokens).argmax())]
         yield tokens[0]
 
 

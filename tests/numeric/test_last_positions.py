@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from harness import Graph, assert_matches, gpus_when_full, normal, tilewright
-from harness.decoders import HEADS, LAYERS, VOCABULARY, WIDTH, decoder, decoder_feed
+from harness.language_model import HEADS, LAYERS, VOCABULARY, WIDTH, decoder, decoder_feed
 
 
 def work(module, feeds):

@@ -16,7 +16,7 @@ def pytest_pycollect_makemodule():
 def python(tmp_path):
     """Runs Python in a process and a folder of its own, with the built package and the harness."""
 
-    def run(*arguments, code=None, environment=None, launcher=()):
+    def run(*arguments, code=None, environment=None, launcher=(), typed=None):
         path = os.pathsep.join(map(str, [BUILD / "python", ROOT / "tests"]))
         command = [
             *launcher,
@@ -26,7 +26,14 @@ def python(tmp_path):
         ]
         variables = os.environ | {"PYTHONPATH": path} | (environment or {})
         result = subprocess.run(
-            command, capture_output=True, text=True, cwd=tmp_path, env=variables, timeout=900, check=False
+            command,
+            input=typed,
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+            env=variables,
+            timeout=900,
+            check=False,
         )
         assert result.returncode == 0, result.stderr[-6000:]
         return result.stdout

@@ -9,6 +9,7 @@ import tempfile
 import models
 import numpy as np
 import pytest
+from chat_models import fetch_chat
 from harness import ROOT
 
 EXAMPLES = ROOT / "examples" / "python"
@@ -82,6 +83,35 @@ def test_generate_text(python):
         feed = {"input_ids": [ids], "attention_mask": [[1] * len(ids)], "position_ids": [[*range(len(ids))]]}
         ids.append(int(reference.run(["logits"], empty | feed)[0][0, -1].argmax()))
     assert text == tokenizer.decode(ids) + "\n"
+
+
+def test_chat(python):
+    pytest.importorskip("jinja2")
+    try:
+        folder = fetch_chat("smollm2-135m")
+    except models.UnavailableError as error:
+        pytest.skip(str(error))
+    messages = "What is the capital of France?\nAnd of Italy?\n"
+    flags = "--tokens", 24, "--temperature", 0.1, "--seed", 1
+    first, _, second = python(
+        EXAMPLES / "stream_chat.py", folder, *flags, environment=ON_CPU, typed=messages
+    ).partition("\n")
+    assert "Paris" in first
+    assert "Rome" in second
+
+
+def test_sampling_keeps_to_the_likeliest_tokens(python):
+    pytest.importorskip("jinja2"), pytest.importorskip("tokenizers")
+    code = """
+        import runpy, sys, numpy as np
+        sys.path.insert(0, sys.argv[1])
+        sample = runpy.run_path(sys.argv[1] + "/stream_chat.py")["sample"]
+        logits, random = 0.5 * np.log([0.05, 0.3, 0.15, 0.5]), np.random.default_rng(0)
+        for top_p in 1, 0.7, 0.1:
+            print(*np.bincount([sample(logits, 0.5, top_p, random) for _ in range(4000)], minlength=4) / 4000)
+    """
+    shares = np.loadtxt(python(EXAMPLES, code=code).splitlines())
+    np.testing.assert_allclose(shares, [[0.05, 0.3, 0.15, 0.5], [0, 0.375, 0, 0.625], [0, 0, 0, 1]], rtol=0.2)
 
 
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from harness import ROOT, Graph, normal, tilewright
-from harness.decoders import MAX_POSITIONS, decoder, decoder_feed
+from harness.language_model import MAX_POSITIONS, decoder, decoder_feed
 
 
 def bench(module, *flags, status=0):
