@@ -5,7 +5,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-enum { CACHE_LINE = 64 };
+/* A block of SMALLEST_MAPPING bytes or more has pages of its own, which go back to the system with it. */
+enum { CACHE_LINE = 64, SMALLEST_MAPPING = 512 << 10 };
 
 /* Zeroed, with one spare element so that NULL always means out of memory. Release it with free(). */
 #define NEW_ARRAY(pointer, count) ((pointer) = calloc((size_t)(count) + 1, sizeof *(pointer)))

@@ -81,6 +81,8 @@ int main(int word_count, char **words) {
   for (int i = 0; i < prompt; i++) tokens[i] = strtol(words[2 + i], NULL, 10);
   for (int i = 0; i < MAX_TOKENS; i++) mask[i] = 1, positions[i] = i;
 
+  const tw_session_options options = {.size = sizeof options, .in_place_caches = 1};
+  if (chat_init(&options) != TW_OK) fail(chat_error(), "");
   cJSON *descriptor = cJSON_Parse(chat_descriptor());
   input_list = cJSON_GetObjectItem(descriptor, "inputs");
   output_list = cJSON_GetObjectItem(descriptor, "outputs");

@@ -51,7 +51,9 @@ static tw_status reserve_room(tw_session *session, uint32_t index, cache_layout 
   const uint64_t length = layout->room;
   release_block(session, block);
   if (grows && session->driver->uses_host_memory && length * layout->row_bytes >= PAGE_BYTES) {
-    layout->room = 4 * length + 4 * length * (index % STAGGER) / STAGGER;
+    const uint64_t least = SMALLEST_MAPPING / (layout->runs * layout->row_bytes) + 1;
+    layout->room = 4 * length > least ? 4 * length : least;
+    layout->room += layout->room * (index % STAGGER) / STAGGER;
     *block = (session_block){host_allocate_sparse(bytes_of(*layout)), bytes_of(*layout), true};
     if (block->handle) return TW_OK;
     *block = (session_block){0};

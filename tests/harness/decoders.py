@@ -1,74 +1,65 @@
-"""One layer of a decoder, for each way of writing its cache."""
-
-from dataclasses import dataclass
+"""A small decoder with a KV cache, with the inputs and outputs of Optimum's exports."""
 
 import numpy as np
 
 from .arrays import normal
-from .graph import PeerGraph, contrib
+from .graph import Graph
 
-HEADS, WIDTH, ROOM = 2, 16, 24
-APPENDING = ["concat", "merged", "attention", "grouped"]
-OVERWRITING = ["scatter", "shared"]
-
-
-def attend(g, query, keys, values):
-    scores = g.op("MatMul", query, g.op("Transpose", keys, perm=[0, 1, 3, 2]))
-    return g.op("MatMul", g.op("Softmax", scores), values), keys, values
+LAYERS, HEADS, WIDTH, VOCABULARY, MAX_POSITIONS = 2, 2, 16, 50, 600
+CACHES = [f"{layer}.{kind}" for layer in range(LAYERS) for kind in ("key", "value")]
 
 
-def joined(g):
-    return attend(
-        g, "x", g.op("Concat", "past_k", "x", axis=2), g.op("Concat", "past_v", g.op("Neg", "x"), axis=2)
-    )
+def decoder(flattens=False):
+    """One that `flattens` multiplies matrices of [batch * positions, width], as GPT-2's exports do."""
+    g, size = Graph(), HEADS * WIDTH
+    random = np.random.default_rng(0)
+
+    def weights(*shape):
+        return random.standard_normal(shape, np.float32)
+
+    def dense(x, name, depth=size, columns=size):
+        matrix = weights(depth, columns) / np.float32(depth**0.5)
+        if not flattens:
+            return g.op("MatMul", x, matrix, name=name)
+        product = g.op("Gemm", g.op("Reshape", x, [-1, depth]), matrix, name=name)
+        return g.op(
+            "Reshape", product, g.op("Concat", g.op("Shape", x, end=2), [columns], axis=0), allowzero=1
+        )
+
+    def heads(x):
+        return g.op("Transpose", g.op("Reshape", x, [0, 0, HEADS, WIDTH]), perm=[0, 2, 1, 3])
+
+    def norm(x):
+        return g.op("LayerNormalization", x, weights(size))
+
+    tokens = g.input("input_ids", ["batch", "fresh"], np.int64)
+    mask = g.input("attention_mask", ["batch", "total"], np.int64)
+    positions = g.input("position_ids", ["batch", "fresh"], np.int64)
+    x = g.op("Gather", weights(VOCABULARY, size), tokens)
+    x = g.op("Add", x, g.op("Gather", weights(MAX_POSITIONS, size), positions))
+    counts = g.op("Unsqueeze", g.op("CumSum", mask, 1, exclusive=1), [1, 2])
+    is_visible = g.op("LessOrEqual", counts, g.op("Unsqueeze", positions, [1, 3]))
+    bias, presents = g.op("Where", is_visible, 0.0, -np.inf), []
+    for layer in range(LAYERS):
+        normal_x = norm(x)
+        for kind in "key", "value":
+            past = g.input(f"past_key_values.{layer}.{kind}", ["batch", HEADS, "past", WIDTH])
+            fresh = heads(dense(normal_x, f"{kind}{layer}"))
+            presents.append(g.op("Concat", past, fresh, axis=2, name=f"present.{layer}.{kind}"))
+        keys = g.op("Transpose", presents[-2], perm=[0, 1, 3, 2])
+        scores = g.op("MatMul", heads(dense(normal_x, f"query{layer}")), keys)
+        shares = g.op("Softmax", g.op("Add", g.op("Mul", scores, WIDTH**-0.5), bias), name=f"softmax{layer}")
+        mixed = g.op("Transpose", g.op("MatMul", shares, presents[-1]), perm=[0, 2, 1, 3])
+        x = g.op("Add", x, dense(g.op("Reshape", mixed, [0, 0, size]), f"out{layer}"))
+        wide = g.op("Relu", dense(norm(x), f"up{layer}", columns=2 * size))
+        x = g.op("Add", x, dense(wide, f"down{layer}", depth=2 * size))
+    g.output(g.op("Identity", dense(norm(x), "head", columns=VOCABULARY), name="logits"), *presents)
+    return g
 
 
-def build_layer(g, form):
-    if form == "concat":
-        return joined(g)
-    if form == "merged":
-        first = g.subgraph(lambda inner: attend(inner, "x", inner.op("Abs", "x"), inner.op("Neg", "x")))
-        has_past = g.input("has_past", [], bool)
-        return g.op("If", has_past, then_branch=g.subgraph(joined), else_branch=first, outputs=3)
-    if form == "attention":
-        return g.op("Attention", "x", "x", g.op("Neg", "x"), None, "past_k", "past_v", outputs=3)
-    if form == "scatter":
-        starts = g.input("starts", ["batch"], np.int64)
-        keys = g.op("TensorScatter", "past_k", "x", starts)
-        return attend(g, "x", keys, g.op("TensorScatter", "past_v", g.op("Neg", "x"), starts))
-    x = g.op("Reshape", g.op("Transpose", "x", perm=[0, 2, 1, 3]), [0, 0, HEADS * WIDTH])
-    counts = g.input("lasts", ["batch"], np.int32), g.input("total", [], np.int32)
-    operands = x, x, g.op("Neg", x), "past_k", "past_v", *counts
-    return contrib(g, "GroupQueryAttention", *operands, num_heads=HEADS, kv_num_heads=HEADS, outputs=3)
-
-
-@dataclass
-class Decoder:
-    """Its outputs are the result, the keys and the values."""
-
-    form: str
-    batch: int = 2
-
-    def __post_init__(self):
-        self.graph = g = PeerGraph(opset=24)
-        g.input("x", ["batch", HEADS, "new", WIDTH])
-        for name in ("past_k", "past_v"):
-            g.input(name, ["batch", HEADS, "past", WIDTH])
-        g.output(*build_layer(g, self.form))
-
-    def empty_past(self):
-        shape = self.batch, HEADS, ROOM if self.form in OVERWRITING else 0, WIDTH
-        return [np.zeros(shape, np.float32) for _ in range(2)]
-
-    def feeds(self, past, position, new=1, seed=0):
-        """For `new` tokens after `position` earlier ones."""
-        feeds = {
-            "x": normal(self.batch, HEADS, new, WIDTH, seed=position + 1000 * seed),
-            "past_k": past[0],
-            "past_v": past[1],
-            "has_past": np.array(position > 0),
-            "starts": np.full(self.batch, position, np.int64),
-            "lasts": np.full(self.batch, position + new - 1, np.int32),
-            "total": np.array(position + new, np.int32),
-        }
-        return {each.name: feeds[each.name] for each in self.graph.inputs}
+def decoder_feed(batch, past, fresh):
+    return {
+        "input_ids": np.arange(batch * fresh).reshape(batch, fresh) * 7 % VOCABULARY,
+        "attention_mask": np.ones((batch, past + fresh), np.int64),
+        "position_ids": np.tile(np.arange(past, past + fresh), (batch, 1)),
+    } | {f"past_key_values.{name}": normal(batch, HEADS, past, WIDTH) for name in CACHES}

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import tilewright as tw
-from harness.decoders import APPENDING, Decoder
+from harness.cache_layers import APPENDING, Decoder
 
 DEVICE, FORM = sys.argv[1:]
 PLACE = DEVICE.partition(":")[0]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness.decoders import APPENDING, OVERWRITING
+from harness.cache_layers import APPENDING, OVERWRITING
 
 
 @pytest.mark.parametrize("form", APPENDING + OVERWRITING)

@@ -45,6 +45,25 @@ assert all(run(5) == expected for _ in range(8))
 assert resident_mib() < before + 15
 """
 
+GENERATION = """
+g = Graph()
+token, names = g.input("token", [1, 4, "new", 64]), [f"past{i}" for i in range(48)]
+g.output(*(g.op("Concat", g.input(name, [1, 4, "past", 64]), token, axis=2) for name in names))
+session = tw.InferenceSession(g.model(), device="cpu", threads=1)
+feed = {name: np.zeros((1, 4, 0, 64), np.float32) for name in names} | {"token": np.ones((1, 4, 4, 64), np.float32)}
+before = resident_mib()
+for _ in range(500):
+    present = session.run(None, feed)
+    assert resident_mib() - before < 1.15 * sum(each.nbytes for each in present) / 2**20 + 5
+    feed.update(zip(names, present))
+del feed, present
+assert resident_mib() < before + 5
+"""
+
+
+def test_a_growing_cache_takes_little_more_than_its_size(python):
+    python(code=SETUP + GENERATION)
+
 
 def test_a_small_output_does_not_keep_a_large_buffer(python):
     python(code=SETUP + KEPT_OUTPUTS)

@@ -178,6 +178,17 @@ static ir_value *make_twin(narrowing *n, ir_value *tensor) {
   return twin;
 }
 
+/* An output that starts as an input may grow in place, while a twin would be written whole in every run. */
+static bool may_be_a_cache(const ir_value *tensor) {
+  const ir_op *write = pointwise_write(tensor->op);
+  const ir_op *choice = write ? ir_defined_by(ir_operand(write, 0), OP_IF) : NULL;
+  const ir_op *read = choice ? ir_defined_by(region_yield(choice->regions[0]), OP_EXTRACT) : NULL;
+  if (!read || access_target(read)->op) return false;
+  IR_FOR_EACH_USE (use, tensor)
+    if (use->op->opcode == OP_RETURN || use->op->opcode == OP_KEEP) return true;
+  return false;
+}
+
 /* Where the block yields an element of an intermediate tensor as it is, it reads the narrow twin instead. */
 static void read_twins(narrowing *n, const ir_block *block) {
   ir_op *source = region_yield(block)->op;
@@ -187,7 +198,7 @@ static void read_twins(narrowing *n, const ir_block *block) {
   ir_value *tensor = source->opcode == OP_EXTRACT ? access_target(source) : NULL;
   if (!tensor || tensor->type->element != ELEMENT_F32 || !tensor->op || !ir_has_trait(tensor->op, TRAIT_CORE))
     return;
-  if (core_updates(tensor->op)) return;
+  if (core_updates(tensor->op) || may_be_a_cache(tensor)) return;
   ir_value *twin = map_get(&n->narrow, tensor);
   read_narrow(source, twin ? twin : make_twin(n, tensor));
 }

@@ -1,0 +1,45 @@
+"""The option in_place_caches, and what a module says of its caches."""
+
+import json
+
+import onnx
+import pytest
+from harness import Graph, normal, tilewright
+from harness.cache_layers import APPENDING, OVERWRITING, Decoder
+from harness.devices import gpus_when_full
+
+
+@gpus_when_full
+@pytest.mark.parametrize("form", ["concat", *OVERWRITING])
+def test_a_session_and_a_library_continue_the_cache(run_c_caller, tmp_path, form):
+    onnx.save(Decoder(form).graph.model(), tmp_path / "decoder.onnx")
+    run_c_caller("cache_user.c", tmp_path / "decoder.onnx", "decoder", form)
+
+
+def pasts_of(module):
+    return [output.get("past") for output in module.descriptor()["outputs"]]
+
+
+@pytest.mark.parametrize("form", APPENDING + OVERWRITING)
+def test_the_descriptor_names_each_past(cpu_compiler, form):
+    module = cpu_compiler.compile(Decoder(form).graph, "--target", "cuda:sm_80", "--precision", "f16")
+    assert pasts_of(module) == [None, "past_k", "past_v"]
+
+
+def test_a_past_that_something_else_reads_is_not_tied(cpu_compiler):
+    g = Graph()
+    past = g.given(normal(2, 5, 3), ["batch", "past", 3])
+    g.output(g.op("Concat", past, g.given(normal(2, 1, 3), ["batch", 1, 3]), axis=1), g.op("Neg", past))
+    assert pasts_of(cpu_compiler.compile(g)) == [None, None]
+    cpu_compiler.check(g)
+
+
+def test_nothing_is_copied_out_of_a_merged_decoder(cpu_compiler):
+    decoder = Decoder("merged")
+    module = cpu_compiler.compile(decoder.graph)
+    for position in (0, 5):
+        feeds = decoder.feeds(normal(2, 2, 2, position, 16), position)
+        module.check(feeds, decoder.graph.reference(feeds))
+        inputs = module.path.with_suffix(".in.npz")
+        timed = tilewright("bench", module.path, "--input", inputs, "--runs", "1", "--profile", "--json")
+        assert "copy" not in [each["kernel"] for each in json.loads(timed.stdout)["profile"]]
