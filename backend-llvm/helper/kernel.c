@@ -6,6 +6,7 @@
 enum {
   SCRATCH_ALIGNMENT = 64,
   GPU_SHARED_ALIGNMENT = 128,
+  STACK_ALIGNMENT = 64,
   CPU_CODE_ALIGNMENT = 64,
   TENSOR_MAP_BYTES = 128,
   TENSOR_MAP_ALIGNMENT = 64
@@ -64,6 +65,16 @@ static LLVMValueRef argument_slot(const translator *t, LLVMValueRef entry, unsig
   return LLVMBuildInBoundsGEP2(t->builder, int_type(t, 64), LLVMGetParam(entry, 0), &index, 1, "");
 }
 
+/* A spilled vector that straddles two lines is slow, and two pages very slow. The entry aligns the stack, so
+ * that the body need not give up a register to do it. */
+static void align_stack(const translator *t, LLVMValueRef entry) {
+  static const char flag[] = "override-stack-alignment";
+  add_string_attribute(t, entry, "stackrealign", "");
+  if (!LLVMGetModuleFlag(t->module, flag, strlen(flag)))
+    LLVMAddModuleFlag(t->module, LLVMModuleFlagBehaviorError, flag, strlen(flag),
+                      LLVMValueAsMetadata(int_constant(t, 32, STACK_ALIGNMENT)));
+}
+
 /* Only a parameter can promise that it aliases nothing, so the entry unpacks the arguments and calls the
  * body. Inlining it would turn that promise into metadata, which is slower to compile and no more use. */
 static void add_cpu_entry(const translator *t, const char *name) {
@@ -79,9 +90,8 @@ static void add_cpu_entry(const translator *t, const char *name) {
   arguments[count + 2] = LLVMBuildGEP2(t->builder, int_type(t, 8), last, &distance, 1, "");
   arguments[count] = LLVMGetParam(entry, 1);
   arguments[count + 1] = LLVMGetParam(entry, 2);
-  LLVMSetTailCall(
-      LLVMBuildCall2(t->builder, LLVMGlobalGetValueType(t->function), t->function, arguments, count + 3, ""),
-      true);
+  LLVMBuildCall2(t->builder, LLVMGlobalGetValueType(t->function), t->function, arguments, count + 3, "");
+  if (strstr(t->machine->triple, "x86_64")) align_stack(t, entry);
   LLVMBuildRetVoid(t->builder);
 }
 
