@@ -8,7 +8,8 @@
  * `packed` tells the generator that whole panels can be read. With no panels, the depth goes innermost. For a
  * dot product, each lane holds a word of neighbouring steps. A rhs that decodes narrow weights stays as it
  * is, and each tensor that it reads is packed instead. A lookup table with the same elements, such as a tied
- * embedding, is read from the panels too. */
+ * embedding, is read from the panels too. Where data chooses each batch's matrix from a stack, as it chooses
+ * an expert, the whole stack is packed. */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
@@ -25,8 +26,9 @@ typedef struct packing {
   ir_block *rhs;
   core_space space;
   const expr *columns;
-  int width;      /* of a panel, or 0 */
-  int word_steps; /* that a dot product takes at once, or 1 */
+  ir_value *choice; /* the index into a stack of matrices, which then stands for the batch; or NULL */
+  int width;        /* of a panel, or 0 */
+  int word_steps;   /* that a dot product takes at once, or 1 */
   /* Of the value at hand */
   int steps; /* of the depth's last index in a lane */
   int64_t
@@ -56,8 +58,18 @@ static void clamp_read(ir_op *read) {
   access_retarget(read, access_target(read), indices);
 }
 
+/* With a choice, `value` is a read, and the point's batch is the matrix. */
+static ir_value *emit_element(ir_builder *b, const packing *p, ir_value *value, const core_space *point) {
+  if (!p->choice) return emit_value_at(b, value, p->rhs, point);
+  const expr *indices[IR_MAX_RANK] = {point->groups[GROUP_BATCH].at[0]};
+  for (int i = 1; i < access_target(value->op)->type->rank; i++)
+    indices[i] = index_expr(emit_value_at(b, ir_operand(value->op, 1 + i), p->rhs, point));
+  return build_load(b, access_target(value->op), indices);
+}
+
 static ir_value *build_packed(const packing *p, ir_value *value) {
   dim_list extents = p->space.groups[GROUP_BATCH];
+  if (p->choice) extents.at[0] = access_target(value->op)->type->dims[0];
   extents.at[extents.count++] = expr_ceil_div_int(p->columns, p->width ? p->width : 1);
   for (int i = 0; i < p->depth.count; i++)
     extents.at[extents.count++] = expr_div_int(p->depth.at[i], i == p->depth.count - 1 ? p->steps : 1);
@@ -78,10 +90,10 @@ static ir_value *build_packed(const packing *p, ir_value *value) {
   point.groups[GROUP_COLUMNS] = dim_list_delinearize(&p->space.groups[GROUP_COLUMNS], column);
 
   /* Past the last column a read repeats an element, so that its values keep their range. */
-  const bool is_part = value != region_yield(p->rhs) && value->op->opcode == OP_EXTRACT;
+  const bool is_part = p->choice || (value != region_yield(p->rhs) && value->op->opcode == OP_EXTRACT);
   const bool is_ragged = !is_part && !expr_is_less(column, p->columns);
   if (is_ragged) begin_if(&b, build_less(&b, column, p->columns));
-  ir_value *element = emit_value_at(&b, value, p->rhs, &point);
+  ir_value *element = emit_element(&b, p, value, &point);
   if (is_part) clamp_read(element->op);
   if (is_ragged) {
     begin_else(&b, &element, 1);
@@ -194,7 +206,8 @@ static void pack_value(packing *p, ir_value *value, bool is_whole, const ir_op_l
   ir_value *packed = build_packed(p, value);
   if (p->width && !p->space.groups[GROUP_BATCH].count && p->space.groups[GROUP_COLUMNS].count == 1)
     share_with_lookups(p, lookups, value, packed);
-  const core_space point = core_point_of(p->rhs);
+  core_space point = core_point_of(p->rhs);
+  if (p->choice) point.groups[GROUP_BATCH].at[0] = index_expr(p->choice);
   const dim_list depth = own_depth(p);
   ir_builder b = builder_after(value->op);
   ir_replace_uses(
@@ -208,22 +221,54 @@ static void pack_each_read(packing *p, const ir_op_list *lookups) {
     if ((*read)->opcode != OP_EXTRACT || !ir_ancestor_in(*read, p->rhs) ||
         !(indices_behind((*read)->results[0], p->rhs) & indices_of_group(p->rhs, GROUP_COLUMNS)))
       continue;
-    if (access_is_lookup(*read))
+    if (!p->choice && access_is_lookup(*read))
       clamp_read(*read);
     else
       pack_value(p, (*read)->results[0], false, lookups);
   }
 }
 
+typedef struct plain_index {
+  const ir_block *rhs;
+  bool holds;
+} plain_index;
+
+static void note_variable(const expr *variable, void *state) {
+  plain_index *index = state;
+  bool is_own = false;
+  for (int i = 1; i < index->rhs->argument_count; i++)
+    is_own |= variable == index_expr(index->rhs->arguments[i]);
+  index->holds &= is_own;
+}
+
+/* The first index of every read that moves along the columns, if each is of a constant stack of matrices and
+ * only that index follows the batch or data. */
+static ir_value *find_choice(const packing *p) {
+  const uint64_t columns = indices_of_group(p->rhs, GROUP_COLUMNS);
+  ir_value *choice = NULL;
+  IR_FOR_EACH_OP (read, p->rhs) {
+    if (read->opcode != OP_EXTRACT || !(indices_behind(read->results[0], p->rhs) & columns)) continue;
+    plain_index rest = {p->rhs, ir_defined_by(access_target(read), OP_CONSTANT) != NULL};
+    for (int i = 2; i < read->operand_count; i++)
+      expr_visit_variables(index_expr(ir_operand(read, i)), note_variable, &rest);
+    if (!rest.holds || (choice && choice != ir_operand(read, 1))) return NULL;
+    choice = ir_operand(read, 1);
+  }
+  return choice && indices_behind(choice, p->rhs) == indices_of_group(p->rhs, GROUP_BATCH) ? choice : NULL;
+}
+
 static void pack(ir_op *op, int width, const ir_op_list *lookups) {
   packing p = {.rhs = op->regions[CONTRACT_RHS], .space = core_space_of(op), .width = width};
   p.columns = dim_list_product(op->context, &p.space.groups[GROUP_COLUMNS]);
   const region_facts facts = region_facts_of(p.rhs);
-  if (!facts.is_constant || facts.has_check || p.rhs->argument_count + 2 > IR_MAX_RANK ||
-      !p.space.groups[GROUP_DEPTH].count)
+  if (facts.has_check || p.rhs->argument_count + 2 > IR_MAX_RANK || !p.space.groups[GROUP_DEPTH].count)
     return;
+  if (!facts.is_constant && width && p.space.groups[GROUP_BATCH].count == 1 && !facts.has_branch &&
+      !facts.has_reduction && !ir_get_attr(op, KEY_PRODUCT))
+    p.choice = find_choice(&p);
+  if (!facts.is_constant && !p.choice) return;
   const expr *extents[IR_MAX_RANK];
-  for (int i = core_extents(p.rhs, extents) - 1; i >= 0; i--)
+  for (int i = core_extents(p.rhs, extents) - 1; i >= (p.choice != NULL); i--)
     if (!expr_is_constant(extents[i])) return;
 
   ir_value *value = region_yield(p.rhs);
@@ -235,7 +280,7 @@ static void pack(ir_op *op, int width, const ir_op_list *lookups) {
                                 : value;
   const int bytes = operand->type->element == ELEMENT_I32 ? 1 : element_bytes(operand->type->element);
   p.word_steps = ir_get_attr(op, KEY_PRODUCT) ? WORD_BYTES / bytes : 1;
-  if (has_blocks || widens_constants(p.rhs, value->type->element)) {
+  if (p.choice || has_blocks || widens_constants(p.rhs, value->type->element)) {
     pack_each_read(&p, lookups);
   } else {
     if (!ir_is_inside(value, op)) return;

@@ -140,6 +140,23 @@ def test_the_work_follows_the_chosen_experts(cpu_compiler, count, rows):
     assert all(int(blocks) * int(height) <= rows for blocks, height in shapes)
 
 
+@pytest.mark.parametrize("op", ["MoE", "QMoE"])
+def test_large_ragged_experts_are_packed(cpu_compiler, op):
+    g, hidden, inner = PeerGraph(), 354, 374
+    if op == "MoE":
+        operands, options = (*layer(2 * inner, hidden), *layer(hidden, inner)), {}
+    else:
+        operands = *quantized_layer(2 * inner, hidden, 4, 0)[0], *quantized_layer(hidden, inner, 4, 0)[0]
+        options = {"expert_weight_bits": 4}
+    inputs = g.input("x", ["tokens", hidden]), g.input("router", ["tokens", EXPERTS])
+    g.output(contrib(g, op, *inputs, *operands, k=2, **SWIGLU, **options))
+    module = cpu_compiler.compile(g, "--dump-ir", cpu_compiler.folder / "ir")
+    assert max((cpu_compiler.folder / "ir").glob("*pack-weights.mlir")).read_text().count("packed = 16") == 2
+    for count in (1, 17, 67):
+        feeds = {"x": normal(count, hidden) / 8, "router": normal(count, EXPERTS)}
+        module.check(feeds, g.reference(feeds), atol=1e-4)
+
+
 def test_what_is_not_honoured_is_refused(cpu_compiler):
     floats = *layer(INNER, HIDDEN), *layer(HIDDEN, INNER)
     packed = *quantized_layer(INNER, HIDDEN, 4, 0)[0], *quantized_layer(HIDDEN, INNER, 4, 0)[0]

@@ -10,6 +10,14 @@ static ir_value *packed_weights(const contraction *c) {
   return access_target(largest_read(c->op->regions[CONTRACT_RHS]));
 }
 
+/* Of a buffer that is packed as [batch..., panel, the rest], for each of `parts` equal parts of a panel. */
+static int64_t panel_elements(const contraction *c, const ir_value *buffer, const expr *parts) {
+  const int first = c->g->space.groups[GROUP_BATCH].count + 1, rank = buffer->type->rank;
+  if (rank < first + 2) return 0;
+  return expr_estimate(
+      expr_div(expr_product(parts->pool, buffer->type->dims + first, rank - first), expr_max_int(parts, 1)));
+}
+
 static void prefetch(ir_builder *b, ir_value *buffer, const expr *offset, int locality) {
   const expr *indices[IR_MAX_RANK];
   for (int i = 0; i < buffer->type->rank; i++)
@@ -25,10 +33,7 @@ void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
   const expr *tiles = expr_is_constant(c->sizes.rows) ? constant(c, c->s.block_tiles)
                                                       : expr_div_int(c->rows.count, c->s.tile.rows);
   /* Elements of the buffer for one step of a panel: fewer than its width where they hold several weights. */
-  const expr *steps =
-      expr_mul(expr_mul(c->sizes.batch, expr_ceil_div_int(c->sizes.columns, panel_width)), c->sizes.depth);
-  const int64_t step_elements =
-      expr_estimate(expr_div(ir_type_element_count(weights->type), expr_max_int(steps, 1)));
+  const int64_t step_elements = panel_elements(c, weights, c->sizes.depth);
   const int64_t line = line_elements(weights->type->element),
                 unrolled = (int64_t)TILE_UNROLL * product_depth(c->s.tile.product);
   const expr *per_step = expr_ceil_div(constant(c, step_elements), expr_max_int(tiles, 2));
@@ -74,12 +79,10 @@ void plan_prefetches(ir_builder *b, contraction *c) {
       c->next_panel_offset = find_next_panel(b, c, largest_read(rhs));
     return;
   }
-  const expr *panels = expr_ceil_div_int(c->sizes.columns, ir_get_int(c->op, KEY_PACKED, 1));
-  const expr *runs = expr_max_int(expr_mul(expr_mul(c->sizes.batch, panels), c->sizes.runs), 1);
   IR_FOR_EACH_OP (read, rhs) {
     if (read->opcode != OP_LOAD || c->stream_count == MAX_BLOCK_STREAMS) continue;
     ir_value *buffer = access_target(read);
-    const int64_t elements = expr_estimate(expr_div(ir_type_element_count(buffer->type), runs));
+    const int64_t elements = panel_elements(c, buffer, c->sizes.runs);
     if (elements)
       c->streams[c->stream_count++] = (block_stream){buffer, elements, find_next_panel(b, c, read)};
   }
