@@ -24,6 +24,7 @@ if flags:
 """
 
 
+@pytest.mark.full
 def test_every_engine_is_timed_and_the_perplexity_is_right(tmp_path):
     if not (BUILD / "python" / "tilewright").exists():
         pytest.skip("the Python package is not built: it needs Python's headers")

@@ -115,6 +115,15 @@ class Module:
         with np.load(self.path.with_suffix(".out.npz")) as outputs:
             return dict(outputs)
 
+    def profile(self, feeds):
+        """What `bench --profile` says of each dispatch."""
+        inputs = self.path.with_suffix(".in.npz")
+        save_arrays(inputs, feeds)
+        flags = "--device", self.device.name, "--profile", "--json", "--runs", 1, "--input", inputs
+        return json.loads(tilewright("bench", self.path, *flags, environment=self.device.environment).stdout)[
+            "profile"
+        ]
+
     def error(self, feeds):
         """The message of a run that must fail."""
         return self.launch(feeds, status=1).stderr

@@ -1,10 +1,7 @@
 """Small transformers with random weights, as each of PyTorch's exporters writes them."""
 
-import json
-
 import pytest
 from export import TRANSFORMERS, write_onnx
-from harness import tilewright
 from models import EXPORTERS, example_inputs, relative_error
 
 LAYERS = 2
@@ -29,15 +26,4 @@ def test_one_attention_dispatch_per_layer(cpu_compiler, tmp_path, name, exporter
     module = cpu_compiler.compile(path)
     (expected,) = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, feeds)
     assert relative_error(module.run(feeds)["y"], expected) <= 1e-4
-    flags = (
-        "--device",
-        "cpu",
-        "--profile",
-        "--json",
-        "--runs",
-        1,
-        "--input",
-        module.path.with_suffix(".in.npz"),
-    )
-    profile = json.loads(tilewright("bench", module.path, *flags).stdout)["profile"]
-    assert sum(dispatch["kernel"].startswith("attention_") for dispatch in profile) == LAYERS
+    assert sum(dispatch["kernel"].startswith("attention_") for dispatch in module.profile(feeds)) == LAYERS

@@ -1,28 +1,16 @@
 """--keep-last, and the pass that moves such slices back through a model."""
 
-import json
 import re
 
 import numpy as np
 import pytest
-from harness import Graph, assert_matches, gpus_when_full, normal, tilewright
+from harness import Graph, assert_matches, gpus_when_full, normal
 from harness.language_model import HEADS, LAYERS, VOCABULARY, WIDTH, decoder, decoder_feed
 
 
 def work(module, feeds):
     """The operations of each dispatch, by the nodes in it."""
-    module.launch(feeds)
-    flags = (
-        "--device",
-        "cpu",
-        "--profile",
-        "--json",
-        "--runs",
-        1,
-        "--input",
-        module.path.with_suffix(".in.npz"),
-    )
-    profile = json.loads(tilewright("bench", module.path, *flags).stdout)["profile"]
+    profile = module.profile(feeds)
     return [(each["nodes"].split(", "), round(each["gflops"] * each["median_ms"] * 1e6)) for each in profile]
 
 
