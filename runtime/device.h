@@ -13,10 +13,13 @@
 #define RUNTIME_DEVICE_H
 
 #include "runtime/error.h"
+#include "support/bad_index.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <tilewright/runtime.h>
+
+enum { STATUS_BYTES = STATUS_WORDS * sizeof(int64_t) };
 
 /* These numbers are stored in modules. */
 typedef enum {
@@ -154,7 +157,7 @@ typedef struct device_driver {
   tw_status (*examine)(device_queue *queue, void *handle, buffer_facts *out_facts, tw_error *out_error);
   /* May be NULL. The same for a range of addresses, but asked only when a tensor's range is new. */
   tw_status (*check_addresses)(device_queue *queue, device_buffer first, uint64_t size, tw_error *out_error);
-  /* May be NULL. A word of host memory that kernels reach at the same address, so it is read with no copy. */
+  /* May be NULL. STATUS_BYTES of host memory that kernels reach at the same address, and so need no copy. */
   int32_t *(*status_word)(device_queue *queue);
 
   /* These four only enqueue, in order. Host memory stays valid until `finish`, and no size is 0. */

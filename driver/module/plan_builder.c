@@ -180,6 +180,7 @@ static void add_status(plan_builder *b, const ir_op *op) {
   if (!messages || messages == b->messages) return;
   if (b->messages) ir_fail(op, TW_UNSUPPORTED, "an entry has one list of status messages");
   b->messages = messages;
+  if (op->results[0]->type->element == ELEMENT_I64) begin_record(&b->out, RECORD_INDEX_REPORTS);
   for (int i = 0; i < messages->count; i++) {
     begin_record(&b->out, RECORD_MESSAGE);
     add_string(&b->out, messages->items[i]->string);

@@ -26,7 +26,9 @@ const expr *load_index(builder *t, value *indices, const dim_list *point, const 
   if (expr_is(size, 0) && region_is_in_loop(t)) return index_into_nothing(t, accesses);
   if (!value_is_known(indices) || value_count(t, indices) != 1) {
     size_require_elements(t, size, accesses, empty_axis_message);
-    return build_checked_index(t->b, load_position(t, indices, point, size), size);
+    const expr *position = build_checked_index(t->b, load_position(t, indices, point, size), size);
+    ir_set_int(index_value_of(position)->op, KEY_WRAPS, 1);
+    return position;
   }
   const expr *given = list_known_size(t, indices, 0);
   const expr *index = expr_add(given, expr_mul(size, size_less(t, given, size_of(t, 0))));

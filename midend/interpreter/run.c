@@ -1,6 +1,7 @@
 /* Runs a program's steps over each block of points. Under a condition or in a loop, arithmetic still runs in
  * every lane, since it is total; the mask only holds back stores, failures and further iterations. */
 #include "midend/interpreter/program.h"
+#include "support/bad_index.h"
 #include "support/file.h"
 
 #include <string.h>
@@ -57,11 +58,17 @@ static void run_division(const step *s, int count) {
   }
 }
 
+static void fail_check(const step *s, interpreter *machine, int64_t position) {
+  char detail[BAD_INDEX_TEXT_BYTES];
+  describe_bad_index((int64_t[]){position, ir_get_attr(s->op, KEY_WRAPS) ? -s->size : 0, s->size}, detail);
+  interpreter_fail(machine, s->op, TW_BAD_INPUT,
+                   arena_format(machine->scratch, "index out of range: %s", detail));
+}
+
 static void run_check(const step *s, block b) {
   for (int i = 0; i < b.count; i++) {
     bool is_in_range = s->operands[0][i] >= 0 && s->operands[0][i] < s->size;
-    if (!is_in_range && is_active(b, i))
-      interpreter_fail(b.machine, s->op, TW_BAD_INPUT, "index out of range");
+    if (!is_in_range && is_active(b, i)) fail_check(s, b.machine, s->operands[0][i]);
     s->result[i] = is_in_range ? s->operands[0][i] : 0;
   }
 }

@@ -1,7 +1,7 @@
-/* Reports bad indices through the status word, which each kernel that checks one takes as its last buffer.
+/* Reports bad indices through the status buffer, which each kernel that checks one takes as its last buffer.
  *
  *   %i = tw.checked_index %x {limit = 10}        %is_bad = arith.cmpi uge, %x, %c10 : i64
- *                                          =>    scf.if %is_bad { memref.store %c1, %status[0] }
+ *                                          =>    scf.if %is_bad { store 1, %x and the bounds in %status }
  *                                                %safe = arith.select %is_bad, %c0, %x
  *                                                %i = arith.index_cast %safe {limit = 10}
  *
@@ -9,13 +9,14 @@
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
+#include "support/bad_index.h"
 
 typedef struct lowering {
   ir_context *context;
   const ir_type *status_type;
   hash_map kernels;  /* by name */
   hash_map statuses; /* from a kernel to its status argument */
-  hash_map numbers;  /* from a message to the attribute of its number */
+  hash_map numbers;  /* from a message and its bounds to the attribute of its number */
   VEC(const ir_attr *) messages;
 } lowering;
 
@@ -24,11 +25,28 @@ static int64_t message_number(lowering *l, const ir_op *check) {
   const ir_attr *message = attr_string(
       l->context, check->location ? arena_format(pool, "node '%s': index out of range", check->location)
                                   : "index out of range");
-  if (!map_get(&l->numbers, message)) {
-    VEC_PUSH(pool, &l->messages, message);
-    map_put(&l->numbers, message, attr_int(l->context, (int64_t)l->messages.count));
-  }
-  return ((const ir_attr *)map_get(&l->numbers, message))->integer;
+  const void *const key[] = {message, ir_get_expr(check, KEY_LIMIT), ir_get_attr(check, KEY_WRAPS)};
+  const ir_attr *number = map_get_bytes(&l->numbers, key, sizeof key);
+  if (number) return number->integer;
+  VEC_PUSH(pool, &l->messages, message);
+  map_put_bytes(&l->numbers, key, sizeof key, attr_int(l->context, (int64_t)l->messages.count));
+  return (int64_t)l->messages.count;
+}
+
+static void store_word(ir_builder *b, ir_value *status, int64_t position, ir_value *word) {
+  const expr *at = ir_int(b->context, position);
+  build_store(b, word, status, &at);
+}
+
+static void report(lowering *l, ir_builder *b, const ir_op *check, ir_value *status, ir_value *x,
+                   ir_value *bound) {
+  const int64_t number = message_number(l, check), record = bad_index_record(number);
+  ir_value *zero = build_zero(b, x->type);
+  store_word(b, status, 0, build_int(b, x->type, number));
+  store_word(b, status, record + BAD_INDEX_POSITION, x);
+  store_word(b, status, record + BAD_INDEX_LEAST,
+             ir_get_attr(check, KEY_WRAPS) ? build_binary(b, OP_SUBI, zero, bound) : zero);
+  store_word(b, status, record + BAD_INDEX_LIMIT, bound);
 }
 
 static void skip_where_empty(ir_op *access, const expr *limit) {
@@ -68,7 +86,7 @@ static ir_value *widen(ir_builder *b, ir_value *x) {
 }
 
 static void lower_check(lowering *l, ir_op *check, ir_value *status) {
-  const expr *limit = ir_get_expr(check, KEY_LIMIT), *zero = ir_int(l->context, 0);
+  const expr *limit = ir_get_expr(check, KEY_LIMIT);
   if (limit->min <= 0) guard_accesses(check, limit);
   ir_builder b = builder_before(check);
   ir_value *x = widen(&b, ir_operand(check, 0));
@@ -76,8 +94,7 @@ static void lower_check(lowering *l, ir_op *check, ir_value *status) {
       expr_is_constant(limit) ? build_int(&b, x->type, limit->constant) : widen(&b, build_index(&b, limit));
   ir_value *is_bad = build_cmpi(&b, CMPI_UGE, x, bound);
   begin_if(&b, is_bad);
-  build_store(&b, build_int(&b, ir_scalar_type(l->context, ELEMENT_I32), message_number(l, check)), status,
-              &zero);
+  report(l, &b, check, status, x, bound);
   end_region(&b);
   ir_value *safe = build_select(&b, is_bad, build_zero(&b, x->type), x);
   ir_value *index = build_cast(&b, OP_INDEX_CAST, safe, ELEMENT_INDEX);
@@ -114,9 +131,9 @@ void lower_checks(ir_op *module, const pass_options *options) {
   ir_context *context = module->context;
   ir_op *entry = ir_entry_function(module);
   if (!entry) return;
-  const expr *one = ir_int(context, 1);
+  const expr *words = ir_int(context, STATUS_WORDS);
   lowering l = {.context = context,
-                .status_type = ir_memref_type(context, ELEMENT_I32, &one, 1, SPACE_UNASSIGNED)};
+                .status_type = ir_memref_type(context, ELEMENT_I64, &words, 1, SPACE_UNASSIGNED)};
   l.kernels.pool = l.statuses.pool = l.numbers.pool = context->arena;
   IR_FOR_EACH_OP (kernel, module->regions[0])
     if (kernel->opcode == OP_KERNEL) map_put_string(&l.kernels, ir_get_string(kernel, KEY_SYM_NAME), kernel);

@@ -63,7 +63,7 @@ static tw_status furnish_queue(cuda_queue *queue, CUstream stream, tw_error *out
   }
   queue->stream = queue->transfers.stream = stream;
   void *word = NULL;
-  RETURN_IF_FAILED(cuda_check(cuda.allocate_pinned(&word, CACHE_LINE), "pin host memory", out_error));
+  RETURN_IF_FAILED(cuda_check(cuda.allocate_pinned(&word, STATUS_BYTES), "pin host memory", out_error));
   queue->status_word = word;
   return TW_OK;
 }

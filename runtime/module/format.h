@@ -81,6 +81,8 @@ typedef enum {
   RECORD_RUN_KEY = 22, /* no fields */
   /* A step that reserves an output which starts as an input */
   RECORD_GROW = 23, /* output, input, axis, first row that differs, list of variables as in grow_variable */
+  /* In a plan whose status buffer is laid out as support/bad_index.h says */
+  RECORD_INDEX_REPORTS = 24, /* no fields */
   RECORD_TAG_COUNT
 } record_tag;
 

@@ -236,6 +236,7 @@ static void read_plan_record(record_reader *fields, uint32_t tag, const tw_modul
     plan->weight_sections[plan->weight_count++] = read_section(fields, module, SECTION_WEIGHT);
     break;
   case RECORD_RUN_KEY: plan->takes_run_key = true; break;
+  case RECORD_INDEX_REPORTS: plan->reports_indices = true; break;
   case RECORD_ARENA: read_arena(fields, plan); break;
   case RECORD_MESSAGE: plan->messages[plan->message_count++] = read_string(fields); break;
   case RECORD_BUFFER: read_buffer(fields, module, plan); break;

@@ -87,7 +87,7 @@ typedef struct launch_plan {
   plan_step *steps;
   uint32_t weight_count, value_count, buffer_count, arena_count, message_count, output_count, step_count;
   uint32_t variable_count, dispatch_count, tensor_map_count;
-  bool has_flow, takes_run_key;
+  bool has_flow, takes_run_key, reports_indices;
 } launch_plan;
 
 /* Each fills a zeroed struct, which must be freed even if reading failed. */

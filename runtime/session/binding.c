@@ -48,7 +48,7 @@ tw_status binding_create(const tw_module *module, const loaded_program *loaded, 
   for (uint32_t i = 0; i < plan->weight_count; i++)
     spaces[BUFFER_WEIGHT][i] = (bound_space){.place = loaded->weights[i],
                                              .size = module->sections[plan->weight_sections[i]].entry.size};
-  spaces[BUFFER_STATUS]->size = sizeof(int32_t);
+  spaces[BUFFER_STATUS]->size = STATUS_BYTES;
   spaces[BUFFER_RUN_KEY]->size = sizeof(uint64_t);
   return TW_OK;
 }

@@ -118,7 +118,7 @@ static tw_status place_status_word(tw_session *session) {
     binding_place(&session->binding, BUFFER_STATUS, 0, (device_buffer){.handle = shared});
     return TW_OK;
   }
-  RETURN_IF_FAILED(reserve_block(session, &session->status_block, false, sizeof zero));
+  RETURN_IF_FAILED(reserve_block(session, &session->status_block, false, STATUS_BYTES));
   const device_buffer place = {.handle = session->status_block.handle};
   binding_place(&session->binding, BUFFER_STATUS, 0, place);
   return session->status_word

@@ -3,6 +3,7 @@
 #include "runtime/session/session.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static tw_status check_stop(tw_session *session) {
   return *session->binding.list.stop ? error_set(&session->error, TW_CANCELLED, "the run was cancelled")
@@ -26,6 +27,21 @@ static tw_status flush(tw_session *session) {
   return TW_OK;
 }
 
+static tw_status fail_at_index(tw_session *session, const char *message) {
+  int64_t words[STATUS_WORDS];
+  if (session->shared_status_word) {
+    memcpy(words, session->shared_status_word, sizeof words);
+  } else {
+    const tw_status status = session->driver->read(
+        session->queue, words, session->binding.spaces[BUFFER_STATUS]->place, sizeof words, &session->error);
+    RETURN_IF_FAILED(session->driver->finish(session->queue, &session->error));
+    RETURN_IF_FAILED(status);
+  }
+  char detail[BAD_INDEX_TEXT_BYTES];
+  describe_bad_index(words + bad_index_record(session->status_word), detail);
+  return error_set(&session->error, TW_BAD_INPUT, "%s: %s", message, detail);
+}
+
 tw_status wait_for_kernels(tw_session *session) {
   const launch_plan *plan = session->loaded->plan;
   const int32_t *shared = session->shared_status_word;
@@ -38,6 +54,8 @@ tw_status wait_for_kernels(tw_session *session) {
   if (shared) session->status_word = *shared;
   if (!session->status_word) return TW_OK;
   const uint32_t message = (uint32_t)session->status_word - 1;
+  if (message < plan->message_count && plan->reports_indices)
+    return fail_at_index(session, plan->messages[message]);
   return error_set(&session->error, TW_BAD_INPUT, "%s",
                    message < plan->message_count ? plan->messages[message] : "a kernel reported a failure");
 }

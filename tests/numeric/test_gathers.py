@@ -47,8 +47,22 @@ def test_an_index_out_of_range_names_the_node(compiler, op_type):
     g.output(g.op("Relu", looked_up))
     module = compiler.compile(g)
     for size, index in [(10, 10), (10, -11), (10, 2**32), (10, -(2**63)), (0, 0)]:
-        assert "the/lookup" in module.error({"x": coordinates(size, 1), "i": np.int64([[0], [index]])})
+        message = module.error({"x": coordinates(size, 1), "i": np.int64([[0], [index]])})
+        assert "the/lookup" in message
+        assert (f"{index} is outside [-10, 9]" if size else "empty") in message
     assert module.run({"x": coordinates(0, 1), "i": np.zeros((0, 1), np.int64)})[g.outputs[0]].size == 0
+
+
+def test_a_bad_index_is_reported_with_the_bounds_of_its_own_axis(compiler):
+    """Whichever lane holds it, and however many other threads fail on the other axis."""
+    g = Graph()
+    g.output(g.op("GatherND", g.given(coordinates(3, 50)), g.input("i", [40003, 2], np.int64)))
+    module, indices = compiler.compile(g), np.zeros((40003, 2), np.int64)
+    indices[21, 1] = -51
+    assert "-51 is outside [-50, 49]" in module.error(g.feeds | {"i": indices})
+    indices[::2, 0], indices[1::2, 1] = 7, -51
+    message = module.error(g.feeds | {"i": indices})
+    assert "-51 is outside [-50, 49]" in message or " 7 is outside [-3, 2]" in message
 
 
 def test_the_check_survives_fusion_into_a_matmul(compiler):

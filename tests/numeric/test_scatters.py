@@ -143,8 +143,11 @@ def test_a_bad_index_fails_the_run_with_the_nodes_name(compiler, op_type):
     else:
         g.output(g.op(op_type, *operands.get(op_type, (x, indices, one)), name="bad"))
     module = compiler.compile(g)
+    sizes = {"TensorScatter": ["0, 3"], "MaxUnpool": ["-4, 3"], "ScatterND": ["-1, 0", "-4, 3"]}
+    bounds = sizes.get(op_type, ["-1, 0"])  # ScatterND's index is bad along every axis
     for bad in (4, -5, 2**32):
-        assert "node 'bad': index out of range" in module.error(g.feeds | {"indices": np.full(shape, bad)})
+        message = module.error(g.feeds | {"indices": np.full(shape, bad)})
+        assert any(f"node 'bad': index out of range: {bad} is outside [{each}]" in message for each in bounds)
 
 
 def test_a_cache_is_written_at_each_sequences_own_place(compiler):

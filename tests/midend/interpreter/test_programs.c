@@ -155,7 +155,7 @@ static void a_bad_index_fails_only_where_it_is_reached(ir_context *context) {
   tw_error error;
   inputs[2] = (char[]){1, 1};
   assert_null(run(module, 0, inputs, &error));
-  assert_string_equal(error.message, "node 'gather': index out of range");
+  assert_string_equal(error.message, "node 'gather': index out of range: -1 is outside [0, 3]");
 }
 
 static void a_loop_may_carry_a_tensor(ir_context *context) {

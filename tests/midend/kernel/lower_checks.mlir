@@ -3,13 +3,14 @@
 // CHECK: %[[STATUS:.*]] = tw.status {messages = ["node 'gather': index out of range"]}
 // CHECK: tw.dispatch %arg0, %arg1, %[[STATUS]]
 // CHECK: tw.dispatch %arg0, %arg1, %[[STATUS]]
-// CHECK: gpu.func @unchecked({{.*}}, %arg2: memref<1xi32>){{.*}}read_only = [1, 0, 0]
-// CHECK: gpu.func @checked({{.*}}, %arg2: memref<1xi32>){{.*}}read_only = [1, 0, 0]
+// CHECK: gpu.func @unchecked({{.*}}, %arg2: memref<64xi64>){{.*}}read_only = [1, 0, 0]
+// CHECK: gpu.func @checked({{.*}}, %arg2: memref<64xi64>){{.*}}read_only = [1, 0, 0]
 // CHECK: %[[WIDE:.*]] = arith.extsi %{{.*}} : i32 to i64
 // CHECK: %[[BAD:.*]] = arith.cmpi uge, %[[WIDE]]
 // CHECK-NEXT: scf.if %[[BAD]]
-// CHECK: %[[NUMBER:.*]] = arith.constant 1 : i32
+// CHECK: %[[NUMBER:.*]] = arith.constant 1 : i64
 // CHECK: memref.store %[[NUMBER]], %arg2
+// CHECK: memref.store %[[WIDE]], %arg2
 // CHECK: %[[SAFE:.*]] = arith.select %[[BAD]], %{{.*}}, %[[WIDE]]
 // CHECK: %[[INDEX:.*]] = arith.index_cast %[[SAFE]]
 // The table may be empty, and then it has no element 0 either.
