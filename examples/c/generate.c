@@ -14,6 +14,7 @@ enum { MAX_TOKENS = 8192, MAX_TENSORS = 512 };
 
 static int64_t tokens[MAX_TOKENS], mask[MAX_TOKENS], positions[MAX_TOKENS];
 static tw_tensor inputs[MAX_TENSORS], outputs[MAX_TENSORS];
+static void *zeros[MAX_TENSORS];
 static const cJSON *input_list, *output_list;
 
 static _Noreturn void fail(const char *message, const char *detail) {
@@ -32,12 +33,15 @@ static int find_output(const char *start, const char *rest) {
   fail("the model lacks an output: ", start);
 }
 
-/* [batch, heads, positions, width] */
-static tw_tensor empty_cache(int present) {
+/* [batch, heads, positions, width]. It has no positions, unless a sliding window fixes their number. */
+static tw_tensor first_cache(int present) {
   const cJSON *shape = cJSON_GetObjectItem(cJSON_GetArrayItem(output_list, present), "shape");
   if (cJSON_GetArraySize(shape) != 4) fail("a cache must have four axes", "");
-  const int heads = cJSON_GetArrayItem(shape, 1)->valueint, width = cJSON_GetArrayItem(shape, 3)->valueint;
-  return (tw_tensor){.dtype = TW_FLOAT32, .rank = 4, .shape = {1, heads, 0, width}};
+  tw_tensor cache = {.dtype = TW_FLOAT32, .rank = 4, .shape = {1}};
+  for (int axis = 1; axis < 4; axis++) cache.shape[axis] = cJSON_GetArrayItem(shape, axis)->valueint;
+  cache.data = zeros[present] =
+      calloc((size_t)(cache.shape[1] * cache.shape[2] * cache.shape[3]), sizeof(float));
+  return cache;
 }
 
 static tw_tensor row_of(int64_t *elements, int count) {
@@ -52,7 +56,7 @@ static tw_tensor input_named(const char *name, int past, int total) {
   if (strcmp(name, "attention_mask") == 0) return row_of(mask, total);
   if (strncmp(name, cache, strlen(cache)) != 0) fail("the model has an unknown input: ", name);
   const int present = find_output("present", name + strlen(cache));
-  return past ? outputs[present] : empty_cache(present);
+  return past ? outputs[present] : first_cache(present);
 }
 
 /* Reads the tokens from `past` up to `total`, and returns the likeliest one to follow. */
@@ -96,6 +100,7 @@ int main(int word_count, char **words) {
     fflush(stdout);
   }
   puts("");
+  for (int i = 0; i < MAX_TENSORS; i++) free(zeros[i]);
   cJSON_Delete(descriptor);
   return 0;
 }

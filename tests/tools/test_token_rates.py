@@ -35,8 +35,7 @@ def strict_decoder(positions=None, has_branch=False):
     if has_branch:
         branch = g.op("Cast", g.input("use_cache_branch", [1], bool), to=onnx.TensorProto.INT64)
         errors.append(g.op("Sub", branch, g.op("Min", past, 1)))
-    # The single run on made-up inputs has a past of 224, and is let through.
-    error = g.op("Mul", g.op("Abs", g.op("Concat", *errors, axis=0)), g.op("Max", g.op("Sub", 100, past), 0))
+    error = g.op("Abs", g.op("Concat", *errors, axis=0))
     g.output(g.op("Gather", normal(1, 4), error, name="logits"), *reversed(presents))
     return g
 
@@ -58,6 +57,7 @@ def test_a_decoder_gets_rates_unless_one_run_is_asked_about(cpu_compiler):
     assert re.search(rates, bench(module).stdout)
     assert "tokens/s" not in bench(module, "--dim", "fresh=3").stdout
     assert "cannot time a prompt" in bench(module, "--tokens", f"{MAX_POSITIONS},1", status=1).stderr
+    assert "takes no --profile" in bench(module, "--tokens", "1,1", "--profile", status=2).stderr
     for counts in "5", "0,1", "1,0", "1,2,3", "1,99999999999":
         assert "two counts" in bench(module, "--tokens", counts, status=2).stderr
 

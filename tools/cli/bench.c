@@ -95,26 +95,24 @@ static generation_rates read_token_counts(arguments *given) {
   return rates;
 }
 
-/* A decoder is also timed in a loop, unless the flags ask about one particular run. Returns whether it was.
- */
-static bool time_tokens(arguments *given, model *started, size_t wanted_runs, generation_rates *rates) {
-  static const char *const about_one_run[] = {"--input", "--dim", "--shape", "--profile", "--trace"};
-  const bool is_asked = argument_value(given, "--tokens");
-  for (size_t i = 0; !is_asked && i < COUNT_OF(about_one_run); i++)
-    if (argument_value(given, about_one_run[i])) return false;
+static const char *first_given(const arguments *given, const char *const *names) {
+  while (*names && !argument_value(given, *names)) names++;
+  return *names;
+}
+
+static const char *why_untimed(const model *started, const generation_rates *rates) {
+  return arena_format(started->pool, "cannot time a prompt of %" PRId64 " tokens and %" PRId64 " more: %s",
+                      rates->prompt.tokens, rates->generation.tokens, tw_session_error(started->session));
+}
+
+/* A decoder is also timed in a loop, unless the flags ask about one particular run. */
+static bool try_token_rates(arguments *given, model *started, size_t wanted_runs, generation_rates *rates) {
+  if (first_given(given, (const char *[]){"--input", "--dim", "--shape", "--profile", "--trace", NULL}))
+    return false;
   const decoder_input *inputs = find_decoder_inputs(started);
-  if (!inputs && is_asked)
-    arena_fail(given->pool, TW_BAD_INPUT,
-               "--tokens needs a decoder, which takes only tokens, their mask and positions, and a past that "
-               "it gives back as a present");
   if (!inputs) return false;
-  const tw_status status = measure_generation(started, inputs, wanted_runs, rates);
-  if (status == TW_OK) return true;
-  const char *why =
-      arena_format(given->pool, "cannot time a prompt of %" PRId64 " tokens and %" PRId64 " more: %s",
-                   rates->prompt.tokens, rates->generation.tokens, tw_session_error(started->session));
-  if (is_asked) arena_fail(given->pool, status, "%s", why);
-  fprintf(stderr, "note: %s; --tokens sets other counts\n", why);
+  if (measure_generation(started, inputs, wanted_runs, rates) == TW_OK) return true;
+  fprintf(stderr, "note: %s; --tokens sets other counts\n", why_untimed(started, rates));
   return false;
 }
 
@@ -129,6 +127,29 @@ static void report_rate(arena *pool, cJSON *root, const char *name, token_rate r
   json_add(pool, item, "tokens_per_second", cJSON_CreateNumber(rate.per_second));
 }
 
+/* Adds them to `root`, or without one prints them. */
+static void report_rates(arena *pool, cJSON *root, const generation_rates *rates) {
+  report_rate(pool, root, "prompt", rates->prompt);
+  report_rate(pool, root, "generation", rates->generation);
+}
+
+static void run_tokens_alone(arguments *given, size_t wanted_runs, generation_rates *rates) {
+  const char *other = first_given(
+      given, (const char *[]){"--input", "--profile", "--trace", "--ablate", "--ablate-together", NULL});
+  if (other) usage_fail(given, "--tokens times a loop, so it takes no %s", other);
+  model started = start_model(given, ALLOWS_NO_FLAGS);
+  const decoder_input *inputs = find_decoder_inputs(&started);
+  if (!inputs)
+    arena_fail(given->pool, TW_BAD_INPUT,
+               "--tokens needs a decoder, which takes only tokens, their mask and positions, and a past that "
+               "it gives back as a present");
+  const tw_status status = measure_generation(&started, inputs, wanted_runs, rates);
+  if (status != TW_OK) arena_fail(given->pool, status, "%s", why_untimed(&started, rates));
+  cJSON *root = argument_value(given, "--json") ? json_create(given->pool) : NULL;
+  report_rates(given->pool, root, rates);
+  if (root) print_json(given->pool, root);
+}
+
 static void run_bench(arguments *given) {
   size_t wanted_runs = (size_t)argument_count(given, "--runs");
   const char *trace = argument_value(given, "--trace");
@@ -137,8 +158,11 @@ static void run_bench(arguments *given) {
   const bool ablates = argument_value(given, "--ablate") || argument_value(given, "--ablate-together");
   if (ablates && (trace || argument_value(given, "--profile")))
     usage_fail(given, "an ablation has no profile and no trace");
-  if (ablates && argument_value(given, "--tokens")) usage_fail(given, "an ablation takes no --tokens");
   generation_rates rates = read_token_counts(given);
+  if (argument_value(given, "--tokens")) {
+    run_tokens_alone(given, wanted_runs, &rates);
+    return;
+  }
   model started = start_model(given, ALLOWS_SIZES);
   tensor_list inputs = read_inputs(&started, argument_values(given, "--input"));
   make_up_inputs(&started, &inputs);
@@ -151,13 +175,10 @@ static void run_bench(arguments *given) {
   if (trace || shows_profile) profile_runs(&started, &inputs, &result);
   if (trace) write_trace(&started, &result, trace);
   if (!shows_profile) result.dispatches = NULL, result.dispatch_count = 0;
-  const bool has_rates = time_tokens(given, &started, wanted_runs, &rates);
+  const bool has_rates = try_token_rates(given, &started, wanted_runs, &rates);
   cJSON *root = argument_value(given, "--json") ? measurement_as_json(&started, &inputs, &result) : NULL;
   if (!root) print_table(given->pool, &inputs, &result);
-  if (has_rates) {
-    report_rate(given->pool, root, "prompt", rates.prompt);
-    report_rate(given->pool, root, "generation", rates.generation);
-  }
+  if (has_rates) report_rates(given->pool, root, &rates);
   if (root) print_json(given->pool, root);
 }
 
@@ -168,8 +189,7 @@ static const flag flags[] = {
     {"--ablate", NULL, "Time the model without each optional pass in turn", false},
     {"--ablate-together", "PASSES", "Time it without all of these passes, between commas", true},
     {"--runs", "N", "Time this many runs; by default a second's worth, and at least 10", false},
-    {"--tokens", "PROMPT,MORE", "Time a decoder on a prompt, and then token by token; by default 512,64",
-     false},
+    {"--tokens", "PROMPT,MORE", "Only time a decoder on a prompt, and then token by token", false},
     {0}};
 
 const command bench_command = {.name = "bench",

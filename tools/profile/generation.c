@@ -86,9 +86,11 @@ static tw_status run_round(conversation *talk, int64_t prompt, int64_t more, dou
   return status;
 }
 
-/* So that the caches never leave a GPU. */
-static void keep_caches_on_device(const conversation *talk) {
+/* Its caches grow in place, and never leave a GPU. */
+static void begin_loop_session(const conversation *talk) {
   model *started = talk->started;
+  started->request.session.in_place_caches = 1;
+  model_begin_session(started);
   started->results = ARENA_NEW(started->pool, tw_tensor, started->interface.output_count);
   started->fed = ARENA_NEW(started->pool, tw_tensor, talk->fed.count);
   for (size_t i = 0; i < talk->fed.count; i++)
@@ -102,7 +104,7 @@ tw_status measure_generation(model *started, const decoder_input *inputs, size_t
   conversation talk = {started, inputs, blank_inputs(started), blank_inputs(started)};
   for (uint32_t i = 0; i < talk.whole.count; i++)
     talk.whole.items[i].tensor = whole_input(started, inputs, i, prompt + more);
-  keep_caches_on_device(&talk);
+  begin_loop_session(&talk);
 
   const size_t limit = wanted_rounds ? wanted_rounds : MAX_ROUNDS;
   double *prompt_ms = ARENA_NEW(started->pool, double, limit),

@@ -14,7 +14,8 @@ typedef struct generation_rates {
 } generation_rates;
 
 /* Takes the numbers of tokens from `rates`, and fills in the rest. Each round is a prompt, in one run, and
- * then a run for each generated token. A failure is left for tw_session_error. */
+ * then a run for each generated token. It gives the model a new session, in which a failure is left for
+ * tw_session_error. */
 tw_status measure_generation(model *started, const decoder_input *inputs, size_t wanted_rounds,
                              generation_rates *rates);
 
