@@ -64,6 +64,8 @@ static ir_value *finish_element(ir_builder *b, const expr *column, const void *s
 static void finish_from_scratch(ir_builder *b, const contraction *c, const expr *rows, const expr *columns) {
   scratch_row at = {c, begin_for(b, c->overlap, expr_add(c->overlap, rows), 1)};
   int width = c->s.tile.lanes * (expr_is_constant(columns) && c->s.tile.vectors % 2 == 0 ? 2 : 1);
+  /* Several vectors at once hide the latency of a long epilogue. */
+  if (c->s.decodes_panel && expr_is(columns, tile_columns(c->s.tile))) width = tile_columns(c->s.tile);
   /* A masked store would hold up the load of the next row, where that is a residual in the same place. */
   if (expr_is_constant(columns) && columns->constant % width && columns->constant % 4 == 0)
     width = (int)columns->constant;
