@@ -80,7 +80,7 @@ static ir_value *hide_other_parts(ir_builder *b, const splitting *s, core_space 
                                   ir_value *score) {
   const expr *key = point.groups[GROUP_KEYS].at[0];
   point.groups[GROUP_KEYS].count = 0;
-  const key_range seen = emit_bounded_keys(b, s->op, &point);
+  const key_range seen = emit_bounded_keys(b, s->op, &point, &point);
   const expr *length = expr_ceil_div(expr_max_int(expr_sub(seen.end, seen.first), 0), s->parts);
   const expr *first = expr_add(seen.first, expr_mul(part, length));
   score = build_select(b, build_less(b, expr_add_int(first, -1), key), score, number(b, -INFINITY));

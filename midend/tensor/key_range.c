@@ -70,17 +70,39 @@ static key_range within_keys(const ir_op *attention, const expr *first, const ex
   return (key_range){expr_max_int(expr_min(first, count), 0), expr_max_int(expr_min(end, count), 0)};
 }
 
-key_range emit_bounded_keys(ir_builder *b, const ir_op *attention, const core_space *point) {
+static const expr *room_at_key_0(ir_builder *b, const bound_list *bounds, const ir_op *test,
+                                 const core_space *point) {
+  ir_value *less = emit_value_at(b, ir_operand(test, 0), bounds->region, point);
+  return room_of(less, emit_value_at(b, ir_operand(test, 1), bounds->region, point));
+}
+
+static bool is_computed_from_row(ir_value *value, const void *row) {
+  return value != row && value_depends_on(value, row);
+}
+
+/* The point among the rows where the comparison is loosest, or NULL if that is not known. */
+static const core_space *loosest_row(const bound_list *bounds, const ir_op *test, const core_space *first,
+                                     const core_space *last) {
+  ir_value *row = bounds->region->arguments[bounds->key->position - 1];
+  if (first == last || expr_is_constant(index_expr(row))) return first;
+  const expr *room = room_of(ir_operand(test, 0), ir_operand(test, 1)),
+             *stride = expr_stride(room, index_expr(row));
+  if (!stride || !expr_is_constant(stride) || expr_has_value(room, is_computed_from_row, row)) return NULL;
+  return stride->constant > 0 ? last : first;
+}
+
+key_range emit_bounded_keys(ir_builder *b, const ir_op *attention, const core_space *first,
+                            const core_space *last) {
   const bound_list bounds = find_bounds(attention);
   key_range range = all_keys(attention);
   for (int i = 0; i < bounds.count; i++) {
-    ir_value *less = emit_value_at(b, ir_operand(bounds.at[i], 0), bounds.region, point);
-    const expr *room_at_0 =
-        room_of(less, emit_value_at(b, ir_operand(bounds.at[i], 1), bounds.region, point));
+    const core_space *point = loosest_row(&bounds, bounds.at[i], first, last);
+    if (!point) continue;
+    const expr *room = room_at_key_0(b, &bounds, bounds.at[i], point);
     if (direction_of(&bounds, bounds.at[i]) > 0)
-      range.first = expr_max(range.first, expr_sub(ir_int(b->context, 1), room_at_0));
+      range.first = expr_max(range.first, expr_sub(ir_int(b->context, 1), room));
     else
-      range.end = expr_min(range.end, room_at_0);
+      range.end = expr_min(range.end, room);
   }
   return within_keys(attention, range.first, range.end);
 }

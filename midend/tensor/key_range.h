@@ -19,13 +19,15 @@ typedef struct key_range {
 
 key_range all_keys(const ir_op *attention);
 bool has_bounded_keys(const ir_op *attention);
-/* Every score outside of it is minus infinity. `point` has a batch and a row. */
-key_range emit_bounded_keys(ir_builder *b, const ir_op *attention, const core_space *point);
+/* Every score outside of it is minus infinity, in the rows from one point to the other. Each point has the
+ * same batch, and a row. */
+key_range emit_bounded_keys(ir_builder *b, const ir_op *attention, const core_space *first,
+                            const core_space *last);
 /* The score before those bounds are applied. */
 ir_value *unbounded_score(const ir_op *attention);
 
-static inline bool yields_key_range(const ir_op *attention) {
-  return attention->regions[ATTENTION_SCORE]->last->operand_count == YIELDED_COUNT;
+static inline bool yields_key_range(const ir_op *op) {
+  return op->regions[ATTENTION_SCORE]->last->operand_count == YIELDED_COUNT;
 }
 key_range emit_yielded_keys(ir_builder *b, const ir_op *attention, const core_space *point,
                             ir_value **out_sum_limit);

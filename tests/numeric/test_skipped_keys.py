@@ -4,43 +4,14 @@ import re
 
 import numpy as np
 import pytest
-from harness import Graph, normal
+from harness import Graph
+from harness.windows import operands, softmax_product, windowed_attention, windowed_result
 
 
-def softmax_product(scores, values):
-    with np.errstate(invalid="ignore"):
-        weights = np.exp(scores - scores.max(-1, keepdims=True))
-        return np.float32(weights / weights.sum(-1, keepdims=True) @ values)
-
-
-def operands(rows, keys, heads=6, key_heads=2, depth=24, batch=2):
-    shared = {name: normal(batch, key_heads, keys, depth, seed=seed) for seed, name in enumerate("kv", 1)}
-    return {"q": normal(batch, heads, rows, depth)} | shared
-
-
-def windowed_attention(left, heads=6, key_heads=2, depth=24, rows="rows"):
-    g = Graph(25)
-    query = g.input("q", ["batch", heads, rows, depth])
-    shared = [g.input(name, ["batch", key_heads, "keys", depth]) for name in "kv"]
-    counts = g.input("counts", ["batch"], np.int64)
-    g.output(g.op("Attention", query, *shared, None, None, None, counts, is_causal=1, left_window_size=left))
-    return g
-
-
-def windowed_result(feeds, left):
-    query, key, values = (np.float64(feeds[name]) for name in "qkv")
-    key, values = (x.repeat(query.shape[1] // x.shape[1], 1) for x in (key, values))
-    own = np.arange(-query.shape[2], 0)[:, None] + feeds["counts"][:, None, None, None]
-    behind = own - np.arange(key.shape[2])
-    is_seen = (behind >= 0) & ((behind <= left) | (left < 0))
-    scores = np.where(is_seen, query @ key.swapaxes(2, 3) / query.shape[3] ** 0.5, -np.inf)
-    return np.where(is_seen.any(-1, keepdims=True), softmax_product(scores, values), np.float32(0))
-
-
-def test_values_far_outside_a_window_are_never_multiplied(cpu_compiler):
+def test_values_far_outside_a_window_are_never_multiplied(compiler):
     """A weight of 0 would make NaN of them."""
     g = windowed_attention(40)
-    module = cpu_compiler.compile(g.model())
+    module = compiler.compile(g.model())
     for rows in (1, 3, 29):
         feeds = operands(rows, 700) | {"counts": np.int64([400, 371])}
         expected = windowed_result(feeds, 40)

@@ -346,15 +346,21 @@ static void allocate_scratch(variant *v, attention *a) {
 }
 
 /* Each block of rows packs the keys and values again, so rows are split only as far as the device needs. */
-static void choose_blocks(attention *a, const expr *heads) {
-  int64_t rows = expr_estimate(a->row_count) * a->members, most_rows = MAX_BLOCK_ROWS,
-          width = tile_columns(a->tile);
-  int64_t fewest_heads = expr_is_constant(heads) ? heads->constant : heads->divisor;
-  while (most_rows / 2 >= MIN_BLOCK_ROWS &&
-         2 * fewest_heads * ((rows + most_rows - 1) / most_rows) < a->g->target->compute_units)
-    most_rows /= 2;
-  most_rows = (chosen_or(a->g->op, CHOICE_BLOCK_ROWS, most_rows) + a->members - 1) / a->members;
-  a->block_rows = a->is_tiled ? (most_rows + a->run_rows - 1) / a->run_rows * a->run_rows : FEW_QUERIES;
+static const expr *count_row_blocks(const attention *a, const expr *groups) {
+  if (!a->is_tiled) return expr_min_int(a->row_count, 1);
+  const expr *fewest = expr_ceil_div_int(a->row_count, a->block_rows);
+  const int64_t fewest_groups = expr_is_constant(groups) ? groups->constant : groups->divisor;
+  if (fewest_groups < 1 || chosen_or(a->g->op, CHOICE_BLOCK_ROWS, 0)) return fewest;
+  const int64_t filling = (a->g->target->compute_units / 2 + fewest_groups - 1) / fewest_groups;
+  const int64_t least_runs = (MIN_BLOCK_ROWS - 1) / (a->members * a->run_rows) + 1;
+  const expr *most = expr_ceil_div_int(a->row_count, least_runs * a->run_rows);
+  return filling > 1 ? expr_max(fewest, expr_min_int(most, filling)) : fewest;
+}
+
+static void choose_blocks(attention *a) {
+  const int64_t width = tile_columns(a->tile);
+  int64_t rows = (chosen_or(a->g->op, CHOICE_BLOCK_ROWS, MAX_BLOCK_ROWS) + a->members - 1) / a->members;
+  a->block_rows = a->is_tiled ? (rows + a->run_rows - 1) / a->run_rows * a->run_rows : FEW_QUERIES;
   int64_t keys = a->is_tiled ? chosen_or(a->g->op, CHOICE_BLOCK_COLUMNS, MAX_BLOCK_KEYS) : MAX_BLOCK_KEYS;
   if (a->key_count->max < keys) keys = a->key_count->max;
   a->block_keys = (keys + width - (keys > 0)) / width * width;
@@ -368,9 +374,8 @@ static void generate_variant(generator *g, attention a, const expr *guard) {
   a.value_tile = a.tile;
   if (takes_words(&a)) a.value_tile.product = NULL;
   a.run_rows = a.is_tiled ? a.tile.rows : 1;
-  choose_blocks(&a, heads);
-  const expr *row_blocks =
-      a.is_tiled ? expr_ceil_div_int(a.row_count, a.block_rows) : expr_min_int(a.row_count, 1);
+  choose_blocks(&a);
+  const expr *row_blocks = count_row_blocks(&a, heads);
 
   variant v = begin_variant(g, a.is_tiled ? "tiled" : "row", guard, expr_mul(heads, row_blocks), 1);
   ir_builder *b = &v.builder;

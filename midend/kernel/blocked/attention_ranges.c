@@ -100,7 +100,7 @@ static const expr *select_index(ir_builder *b, ir_value *condition, const expr *
 
 static key_range range_of_slot(ir_builder *b, const attention *a, const expr *slot, ir_value *largest_key) {
   const operand_scan scan = {.a = a, .point = point_of_slot(a, slot)};
-  const key_range bounded = emit_bounded_keys(b, a->op, &scan.point);
+  const key_range bounded = emit_bounded_keys(b, a->op, &scan.point, &scan.point);
   if (!largest_key) return bounded;
   ir_value *sizes = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, a->tile.lanes)), *limit = NULL;
   sizes = emit_reducing_sweep(b, a->depth, OP_ADDF, sizes, (element_emitter){query_size, &scan});

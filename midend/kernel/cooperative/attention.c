@@ -1,5 +1,5 @@
 /* tw.attention for workgroups of many threads, with an online softmax: the scores never reach global memory.
- * A workgroup takes a tile of rows, and walks over the keys:
+ * A workgroup takes a tile of rows, and walks over the keys that those see:
  *
  *   scores  = score(query * keys of this step)
  *   highest = the maximum of each row so far; what has been summed is rescaled when it rises
@@ -161,7 +161,7 @@ static void generate_tiled(const attention *a, product_schedule tile, const expr
                 .variant = &v,
                 .threads = threads,
                 .stages = ATTENTION_STAGES,
-                .steps = expr_ceil_div_int(a->keys, keys),
+                .steps = s.steps,
                 .fixed = &query,
                 .tiles = {&key, &value}};
   walk_keys(&s, &p, &weights);

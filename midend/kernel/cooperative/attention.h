@@ -32,6 +32,7 @@ typedef struct softmax {
   dim_list batch;
   const expr *first_row;
   int step_keys;
+  const expr *skipped_steps, *steps; /* these cover the keys that the rows see */
   team row_holders;
   product scores, result;
   ir_value **rescale;          /* by held row, the factor that the result has yet to get */

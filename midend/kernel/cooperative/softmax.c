@@ -3,6 +3,7 @@
 #include "midend/kernel/cooperative/attention.h"
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/cooperative/epilogue.h"
+#include "midend/tensor/key_range.h"
 
 #include <float.h>
 #include <math.h>
@@ -63,7 +64,7 @@ void emit_scores(softmax *s, const expr *step) {
   ir_builder *b = &s->v->builder;
   ir_value_list *scores = &s->scores.sums.held;
   int keys = s->step_keys;
-  const expr *first_key = expr_mul_int(step, keys);
+  const expr *first_key = expr_mul_int(expr_add(s->skipped_steps, step), keys);
   bool is_ragged = !expr_is_multiple(s->a->keys, keys);
   if (!is_ragged || s->a->keys->max < keys) {
     score_tile(s, first_key, is_ragged);
@@ -169,6 +170,21 @@ int start_softmax(softmax *s, int extra) {
   return count;
 }
 
+/* Rows that see no key take one step all the same, if there is one. */
+static void choose_steps(softmax *s, int rows) {
+  const attention *a = s->a;
+  s->skipped_steps = ir_int(a->g->context, 0);
+  s->steps = expr_ceil_div_int(a->keys, s->step_keys);
+  if (!has_bounded_keys(s->v->op) || s->steps->max <= 1) return;
+  const core_space first = {.groups = {[GROUP_BATCH] = s->batch, [GROUP_ROWS] = {1, {s->first_row}}}};
+  core_space last = first;
+  last.groups[GROUP_ROWS].at[0] = clamp_run(expr_add_int(s->first_row, rows - 1), a->rows, 1);
+  const key_range seen = emit_bounded_keys(&s->v->builder, s->v->op, &first, &last);
+  s->skipped_steps = expr_max_int(clamp_run(expr_div_int(seen.first, s->step_keys), s->steps, 1), 0);
+  const expr *taken = expr_sub(expr_ceil_div_int(seen.end, s->step_keys), s->skipped_steps);
+  s->steps = expr_max(taken, expr_min_int(s->steps, 1));
+}
+
 /* For the tile of rows with this number. */
 void place_softmax(softmax *s, const attention *a, variant *v, product_schedule tile, const expr *number) {
   const generator *g = a->g;
@@ -182,10 +198,12 @@ void place_softmax(softmax *s, const attention *a, variant *v, product_schedule 
                  .step_keys = tile.size[SIDE_COLUMNS],
                  .row_holders = make_team(v, g->target, (team_schedule){threads, holders, 1}),
                  .scale = pure_scale(g->op)};
+  choose_steps(s, rows);
 }
 
 void place_attention_tiles(const softmax *s, shared_tile *query, shared_tile *key, shared_tile *value) {
   query->batch = key->batch = value->batch = s->batch;
+  key->skipped_steps = value->skipped_steps = s->skipped_steps;
   query->outer_origin = s->first_row;
   query->depth_origin = key->depth_origin = value->outer_origin = ir_int(s->a->g->context, 0);
 }

@@ -124,6 +124,7 @@ void tile_indices(const shared_tile *tile, const expr *outer, const expr *depth,
 int tile_lines(const shared_tile *tile) { return tile->source.is_transposed ? tile->depth : tile->outer; }
 
 const expr *tile_origin(const shared_tile *tile, dim_group group, const expr *step) {
+  if (tile->skipped_steps) step = expr_add(step, tile->skipped_steps);
   if (group == tile->source.outer)
     return tile->outer_origin ? tile->outer_origin : expr_mul_int(step, tile->outer);
   return tile->depth_origin ? tile->depth_origin : expr_mul_int(step, tile->depth);

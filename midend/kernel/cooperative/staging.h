@@ -51,6 +51,7 @@ typedef struct shared_tile {
   dim_list batch;
   /* Where the tile starts in its operand. In a pipeline one is NULL, and advances by a tile each step. */
   const expr *outer_origin, *depth_origin;
+  const expr *skipped_steps; /* before the first; may be NULL */
 } shared_tile;
 
 /* An operand that is not copied has one stage, whatever is asked. */

@@ -3,6 +3,7 @@
 #include "midend/kernel/crew/crew.h"
 #include "midend/kernel/crew/group_product.h"
 #include "midend/schedule.h"
+#include "midend/tensor/key_range.h"
 
 #include <string.h>
 
@@ -47,6 +48,13 @@ static bool fits_crew(const crew_attention *c, product_schedule tile) {
   const int registers = consumer_registers(machine, product_threads(machine, a->matrix, tile), !staging);
   return fits_producer(2 * staging) && spare_stages(a, tile, 1) >= ATTENTION_STAGES &&
          attention_registers(a, tile) + keys / 4 <= registers * 4 / 5;
+}
+
+static void place_tile(softmax *s, const attention *a, crew *workers, product_schedule tile,
+                       const expr *number) {
+  ring *rings = workers->rings;
+  place_softmax(s, a, &workers->variant, tile, number);
+  rings[KEY_RING].steps = rings[VALUE_RING].steps = s->steps;
 }
 
 static void produce_tile(const softmax *s, crew *workers) {
@@ -134,10 +142,11 @@ static void generate_crew(const crew_attention *c, product_schedule tile, const 
   add_ring_tile(&workers, add_ring(&workers, stages, steps), &a->key, &c->maps[KEY_RING], keys, a->depth);
   add_ring_tile(&workers, add_ring(&workers, stages, steps), &a->value, &c->maps[VALUE_RING], a->columns,
                 keys);
+  workers.rings[KEY_RING].is_uneven = workers.rings[VALUE_RING].is_uneven = has_bounded_keys(a->g->op);
   softmax s;
-  place_softmax(&s, a, &workers.variant, tile, begin_producer(&workers));
+  place_tile(&s, a, &workers, tile, begin_producer(&workers));
   produce_tile(&s, &workers);
-  place_softmax(&s, a, &workers.variant, tile, begin_consumers(&workers));
+  place_tile(&s, a, &workers, tile, begin_consumers(&workers));
   consume_tile(&s, &workers, tile);
   end_crew(&workers);
 }

@@ -89,6 +89,7 @@ shared_tile *add_ring_tile(crew *c, ring *r, const operand *source, const tensor
 /* Right modulo twice the stages, which is all that a stage and its phase depend on. */
 static const expr *turn_of(const crew *c, const ring *r, const expr *step) {
   const int period = 2 * r->stages;
+  if (r->is_uneven) return expr_add(r->earlier_turns, step);
   return expr_add(expr_mul(expr_mod_int(c->round, period), expr_mod_int(r->steps, period)), step);
 }
 
@@ -238,10 +239,34 @@ static void set_registers(crew *c, int count) {
 static const expr *begin_tiles(crew *c, const expr *team, int teams) {
   ir_builder *b = &c->variant.builder;
   ir_value *stride = build_index(b, expr_mul_int(c->workgroups, teams));
-  const expr *tile = begin_for(b, expr_add(c->variant.workgroup, expr_mul(team, c->workgroups)), c->tiles, 1);
+  ir_value *turns[MAX_RINGS];
+  int count = 0;
+  for (int i = 0; i < c->ring_count; i++)
+    if (c->rings[i].is_uneven) turns[count++] = build_zero(b, ir_scalar_type(b->context, ELEMENT_I32));
+  const expr *tile =
+      begin_loop(b, expr_add(c->variant.workgroup, expr_mul(team, c->workgroups)), c->tiles, 1, turns, count);
   ir_set_operand(b->block->parent, 2, stride);
   c->round = expr_div(tile, c->workgroups);
+  count = 0;
+  for (ring *r = c->rings; r < c->rings + c->ring_count; r++) {
+    if (!r->is_uneven) continue;
+    ir_value *earlier = build_cast(b, OP_INDEX_CAST, turns[count++], ELEMENT_INDEX);
+    ir_set_expr(earlier->op, KEY_LIMIT, ir_int(b->context, (int64_t)2 * r->stages)); /* for narrow-indices */
+    r->earlier_turns = index_expr(earlier);
+  }
   return tile;
+}
+
+static void end_tiles(crew *c) {
+  ir_builder *b = &c->variant.builder;
+  ir_value *turns[MAX_RINGS];
+  int count = 0;
+  for (const ring *r = c->rings; r < c->rings + c->ring_count; r++) {
+    if (!r->is_uneven) continue;
+    const expr *next = expr_mod_int(turn_of(c, r, r->steps), (int64_t)2 * r->stages);
+    turns[count++] = build_cast(b, OP_INDEX_CAST, build_index(b, next), ELEMENT_I32);
+  }
+  end_loop(b, turns, count);
 }
 
 const expr *begin_producer(crew *c) {
@@ -261,7 +286,7 @@ const expr *begin_consumers(crew *c) {
   ir_builder *b = &c->variant.builder;
   const target *machine = c->generator->target;
   const transfers all = transfers_of(c->rings, c->ring_count);
-  end_region(b);
+  end_tiles(c);
   if (all.has_copies) { /* a thread outlives its copies */
     build_op(b, OP_ASYNC_COMMIT, NULL, 0);
     ir_set_int(build_op(b, OP_ASYNC_WAIT, NULL, 0), KEY_PENDING, 0);
@@ -276,6 +301,6 @@ const expr *begin_consumers(crew *c) {
 }
 
 void end_crew(crew *c) {
-  end_region(&c->variant.builder);
+  end_tiles(c);
   end_region(&c->variant.builder);
 }

@@ -22,7 +22,9 @@ enum { MAX_RINGS = 3, MAX_RING_TILES = 2, RING_BARRIER_BYTES = 1024 };
 
 typedef struct ring {
   int stages, count;
-  const expr *steps; /* that it takes for each tile of the result */
+  const expr *steps;         /* that it takes for each tile of the result */
+  bool is_uneven;            /* each tile sets the steps anew; only for a crew of one team */
+  const expr *earlier_turns; /* of an uneven ring, in the tiles before this one */
   shared_tile tiles[MAX_RING_TILES];
   const tensor_map *maps[MAX_RING_TILES];
   ir_value *handles[MAX_RING_TILES], *filled, *freed;
