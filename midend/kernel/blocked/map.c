@@ -120,18 +120,28 @@ static ir_value *emit_row_reduction(ir_builder *b, const target *machine, const 
   return build_lane_reduction(b, combiner, totals);
 }
 
-static void emit_row(ir_builder *b, const target *machine, const map_emitter *e) {
-  begin_row(b, e, 0);
-  IR_FOR_EACH_OP (op, e->map->regions[0]) {
-    if (op->opcode != OP_REDUCE) continue;
-    ir_clone_captures(b, op, e->map->regions[0], e->mapping);
-    map_put(e->mapping, op->results[0], emit_row_reduction(b, machine, op, e->mapping));
+/* Each reduction is done for all of the rows before the next, so that one row's wait is another's work. */
+static void emit_rows(ir_builder *b, const target *machine, map_emitter e, int count) {
+  const expr *first = e.row;
+  hash_map scopes[MAX_ROWS_TOGETHER];
+  for (int i = 0; i < count; i++) {
+    e.mapping = &scopes[i];
+    e.row = expr_add_int(first, i);
+    begin_row(b, &e, 0);
   }
-  begin_inner_loop(b, e);
-  const expr *length = dim_list_product(b->context, &e->schedule->vector.extents);
-  int width = expr_is(length, 1) ? 1 : native_lanes(machine);
-  emit_sweep(b, ir_int(b->context, 0), length, width, (element_emitter){emit_point_along, e});
-  end_region(b);
+  IR_FOR_EACH_OP (op, e.map->regions[0])
+    for (int i = 0; i < count && op->opcode == OP_REDUCE; i++) {
+      ir_clone_captures(b, op, e.map->regions[0], &scopes[i]);
+      map_put(&scopes[i], op->results[0], emit_row_reduction(b, machine, op, &scopes[i]));
+    }
+  const expr *length = dim_list_product(b->context, &e.schedule->vector.extents);
+  const int width = expr_is(length, 1) ? 1 : lanes_dividing(machine, length, count);
+  for (int i = 0; i < count; i++) {
+    e.mapping = &scopes[i];
+    begin_inner_loop(b, &e);
+    emit_sweep(b, ir_int(b->context, 0), length, width, (element_emitter){emit_point_along, &e});
+    end_region(b);
+  }
 }
 
 static void emit_points(ir_builder *b, map_emitter e, const expr *first, const expr *limit) {
@@ -172,11 +182,19 @@ void generate_blocked_map(generator *g) {
   ir_builder *b = &v.builder;
   const expr *first = expr_mul(expr_div(v.workgroup, pieces), rows_each);
   const expr *begin = expr_mul_int(expr_mod(v.workgroup, pieces), s.piece);
-  const expr *row = begin_for(b, first, expr_min(expr_add(first, rows_each), rows), 1);
+  const expr *limit = expr_min(expr_add(first, rows_each), rows);
   const expr *end = expr_min(expr_add_int(begin, s.piece), length);
-  map_emitter e = {&s, v.op, &(hash_map){0}, row, ir_int(g->context, 0), begin, end, s.points_together, 0};
+  map_emitter e = {&s, v.op, &(hash_map){0}, NULL, ir_int(g->context, 0), begin, end, s.points_together, 0};
+  if (s.rows_together > 1) {
+    const expr *rest = expr_sub(limit, expr_mod_int(expr_sub(limit, first), s.rows_together));
+    e.row = begin_for(b, first, rest, s.rows_together);
+    emit_rows(b, g->target, e, s.rows_together);
+    end_region(b);
+    first = rest;
+  }
+  e.row = begin_for(b, first, limit, 1);
   if (s.is_along_rows)
-    emit_row(b, g->target, &e);
+    emit_rows(b, g->target, e, 1);
   else
     emit_line(b, e);
   end_region(b);

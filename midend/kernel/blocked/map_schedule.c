@@ -10,6 +10,7 @@
 enum {
   WORKGROUP_WORK = 1 << 17, /* scalar instructions: enough to hide the cost of handing a workgroup out */
   SHORT_BODY = 24,
+  SHORT_ROW = 64,
   MIN_LINE_PIECE = 1024 /* a page, so that the points of a line are read in order */
 };
 
@@ -141,6 +142,14 @@ static void find_seams(const generator *g, map_schedule *s) {
   if (s->seam_count) s->seams[s->seam_count++] = length->constant;
 }
 
+static bool has_short_rows(const generator *g, const map_schedule *s) {
+  const expr *length = dim_list_product(g->context, &s->vector.extents);
+  const region_facts facts = region_facts_of(g->op->regions[0]);
+  return s->is_along_rows && !core_updates(g->op) && !s->inner.extents.count && expr_is_constant(length) &&
+         length->constant <= SHORT_ROW && expr_is_multiple(length, native_lanes(g->target)) &&
+         facts.arithmetic <= 2 * SHORT_BODY && !facts.has_check;
+}
+
 map_schedule choose_map_schedule(const generator *g) {
   map_schedule s = {.rows = map_rows_of(g->op)};
   s.is_along_rows = prefers_rows(g, &s.rows);
@@ -162,7 +171,9 @@ map_schedule choose_map_schedule(const generator *g) {
   s.piece = WORKGROUP_WORK / estimate_work(g, &s);
   if (s.line.extents.count && s.piece < MIN_LINE_PIECE)
     s.piece = expr_estimate(length) < MIN_LINE_PIECE ? expr_estimate(length) + 1 : MIN_LINE_PIECE;
-  s.piece = (s.piece + s.width - 1) / s.width * s.width;
+  s.rows_together = has_short_rows(g, &s) ? MAX_ROWS_TOGETHER : 1;
+  const int unit = s.width * s.rows_together;
+  s.piece = (s.piece + unit - 1) / unit * unit;
   find_seams(g, &s);
   return s;
 }

@@ -12,6 +12,8 @@ typedef struct dim_run {
 
 enum { MAX_SEAMS = 4 };
 
+enum { MAX_ROWS_TOGETHER = 4 };
+
 typedef struct map_schedule {
   map_rows rows;
   bool is_along_rows;
@@ -25,6 +27,7 @@ typedef struct map_schedule {
   /* Where a concatenation changes its source in the middle of a vector, and last the end of `vector`. */
   int64_t seams[MAX_SEAMS + 1];
   int seam_count;
+  int rows_together; /* along rows, where they are so short that their reductions would be mostly waiting */
 } map_schedule;
 
 map_schedule choose_map_schedule(const generator *g);
