@@ -32,6 +32,13 @@ def test_softmax_with_dynamic_sizes(compiler):
     module.check({"x": normal(3, 0)}, {"y": normal(3, 0)})
 
 
+def test_every_remainder_of_short_rows_in_place(cpu_compiler):
+    g = Graph()
+    scores = g.op("MatMul", g.input("x", ["rows", 5]), normal(5, 32))
+    g.output(g.op("MatMul", g.op("LayerNormalization", scores, normal(32)), normal(32, 3)))
+    cpu_compiler.check(g, *({"x": normal(rows, 5)} for rows in [*range(1, 10), 1031]))
+
+
 def test_softmax_along_each_axis(compiler):
     g = Graph()
     x = g.given(normal(3, 17, 9))
