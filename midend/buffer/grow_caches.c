@@ -37,7 +37,7 @@ static const expr *row_limit(const ir_op *choice, ir_value *row) {
   const ir_op *test = choice ? ir_defined_by(ir_operand(choice, 0), OP_CMPI) : NULL;
   if (!test || ir_get_int(test, KEY_PREDICATE, 0) != CMPI_SLT || ir_operand(test, 0) != row) return NULL;
   const expr *limit = index_expr(ir_operand(test, 1));
-  return expr_has_values(limit) ? NULL : limit;
+  return expr_has_values(limit) ? NULL : expr_max_int(limit, 0);
 }
 
 /* The map's only store, if it writes the whole of its buffer, each element at the point of its indices. */
@@ -87,7 +87,8 @@ static bool match_copy(cache *c) {
   c->first = ir_int(c->writer->context, 0);
   const ir_op *update = NULL;
   IR_FOR_EACH_USE (use, c->present)
-    if (use->op->opcode == OP_STORE) update = enclosing_core_op(use->op);
+    if (use->op->opcode == OP_STORE && ir_ancestor_in(use->op, c->writer->block))
+      update = enclosing_core_op(use->op);
   if (!update || !core_updates(update) || !ir_has_one_use(c->past)) return false;
   IR_FOR_EACH_USE (use, c->present)
     if (use->op->opcode == OP_LOAD && enclosing_core_op(use->op) == update) return false;

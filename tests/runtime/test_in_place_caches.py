@@ -2,11 +2,13 @@
 
 import json
 
+import numpy as np
 import onnx
 import pytest
 from harness import Graph, normal, tilewright
 from harness.cache_layers import APPENDING, OVERWRITING, Decoder
 from harness.devices import gpus_when_full
+from harness.graph import PeerGraph, contrib
 
 
 @gpus_when_full
@@ -32,6 +34,31 @@ def test_a_past_that_something_else_reads_is_not_tied(cpu_compiler):
     g.output(g.op("Concat", past, g.given(normal(2, 1, 3), ["batch", 1, 3]), axis=1), g.op("Neg", past))
     assert pasts_of(cpu_compiler.compile(g)) == [None, None]
     cpu_compiler.check(g)
+
+
+def test_multi_head_attention_has_caches(cpu_compiler):
+    g = PeerGraph()
+    x = g.given(normal(2, 1, 32), ["batch", "new", 32])
+    pasts = [
+        g.given(normal(2, 2, 5, 16, seed=i), ["batch", 2, "past", 16], name) for i, name in enumerate("kv")
+    ]
+    g.output(*contrib(g, "MultiHeadAttention", x, x, x, None, None, None, *pasts, num_heads=2, outputs=3))
+    module = cpu_compiler.compile(g)
+    assert pasts_of(module) == [None, "k", "v"]
+    module.check(g.feeds, g.reference(g.feeds))
+
+
+def test_one_side_of_a_branch_updates_a_cache_of_fixed_size(compiler):
+    g = PeerGraph(opset=24)
+    past, x = g.given(normal(2, 2, 6, 4), name="past"), g.given(normal(2, 2, 1, 4))
+    updated = g.subgraph(lambda inner: inner.op("TensorScatter", past, x, np.int64([4, 1])))
+    filled = g.subgraph(lambda inner: inner.op("Expand", x, [2, 2, 6, 4]))
+    g.output(g.op("If", g.input("has_past", [], bool), then_branch=updated, else_branch=filled))
+    module = compiler.compile(g)
+    assert pasts_of(module) == ["past"]
+    for has_past in (True, False):
+        feeds = g.feeds | {"has_past": np.array(has_past)}
+        module.check(feeds, g.reference(feeds))
 
 
 def test_nothing_is_copied_out_of_a_merged_decoder(cpu_compiler):
