@@ -44,8 +44,8 @@ static void announce_step(void *state, size_t step) {
 }
 
 /* From the module that the targets share. */
-static module_writer *build_targets(ir_op *module, const char *metadata, pass_manager *manager,
-                                    const resolved_targets *targets, progress_meter *meter) {
+static module_writer *build_targets(ir_op *module, pass_manager *manager, const resolved_targets *targets,
+                                    progress_meter *meter) {
   arena *pool = module->context->arena;
   const tw_compile_options *options = meter->options;
   copy_notes *copies = ARENA_NEW(pool, copy_notes, 1);
@@ -71,27 +71,20 @@ static module_writer *build_targets(ir_op *module, const char *metadata, pass_ma
       if (permitted >> each & 1) summaries[i].unused[each] = why_unused(lowered, machine, permitted, each);
     add_section(writer, SECTION_NOTES, write_notes(lowered));
   }
-  add_section(writer, SECTION_DESCRIPTOR,
-              write_descriptor(pool, &signature, metadata, summaries, targets->count));
+  add_section(
+      writer, SECTION_DESCRIPTOR,
+      write_descriptor(pool, &signature, ir_get_string(module, KEY_METADATA), summaries, targets->count));
   return writer;
 }
 
-typedef struct imported_model {
-  ir_op *module;
-  const char *metadata; /* JSON, or NULL */
-} imported_model;
-
-static imported_model import_model(arena *pool, const char *model_path, const tw_compile_options *options) {
+static ir_op *import_model(arena *pool, const char *model_path, const tw_compile_options *options) {
   if (options->progress) options->progress("import", 0, options->progress_data);
-  imported_model model = {0};
-  model.module = read_model(ir_context_create(pool), model_path, options, &model.metadata);
-  return model;
+  return read_model(ir_context_create(pool), model_path, options);
 }
 
-static module_writer *compile_imported(imported_model model, const char *model_path,
+static module_writer *compile_imported(ir_op *imported, const char *model_path,
                                        const tw_compile_options *options,
                                        const resolved_targets *given_targets) {
-  ir_op *imported = model.module;
   arena *pool = imported->context->arena;
   const resolved_targets targets =
       given_targets ? *given_targets : targets_for(imported, options->targets, model_path);
@@ -117,7 +110,7 @@ static module_writer *compile_imported(imported_model model, const char *model_p
   module->context->cache = cached.store;
   const resolved_targets useful = useful_targets(module, &targets, manager.options.permitted);
   meter.target_count = useful.count;
-  writer = build_targets(module, model.metadata, &manager, &useful, &meter);
+  writer = build_targets(module, &manager, &useful, &meter);
   keep_module(&cached, writer);
   return writer;
 }
@@ -140,8 +133,8 @@ static void run_job(void *argument) {
     arena_fail(job->pool, TW_BAD_INPUT, "%s: the output would replace the model", job->module_path);
   const bool is_library = job->module_path && is_library_path(job->module_path);
   const library_names names = is_library ? name_library(job->pool, job->module_path) : (library_names){0};
-  const imported_model imported = import_model(job->pool, job->model_path, &job->options);
-  const model_signature signature = read_signature(ir_entry_function(imported.module));
+  ir_op *imported = import_model(job->pool, job->model_path, &job->options);
+  const model_signature signature = read_signature(ir_entry_function(imported));
   module_writer *writer = compile_imported(imported, job->model_path, &job->options, NULL);
   protect_inputs(job->pool, job->module_path);
   protect_inputs(job->pool, names.descriptor_path);

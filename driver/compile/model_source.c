@@ -87,8 +87,7 @@ ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_opti
   return module;
 }
 
-ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options,
-                  const char **out_metadata) {
+ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options) {
   const byte_span bytes = options->model_data ? (byte_span){options->model_data, options->model_size}
                                               : file_map(context->arena, path);
   if (bytes.size >= strlen(MODULE_MAGIC) && memcmp(bytes.data, MODULE_MAGIC, strlen(MODULE_MAGIC)) == 0)
@@ -96,7 +95,7 @@ ir_op *read_model(ir_context *context, const char *path, const tw_compile_option
   const bool is_text = has_extension(path, ".mlir");
   ir_op *module = is_text ? import_parsed_mlir(ir_parse(context, path, bytes), path, options)
                           : read_onnx(context, path, bytes, options);
-  if (out_metadata && !is_text) *out_metadata = describe_metadata(context->arena, bytes);
+  if (!is_text) ir_set_string(module, KEY_METADATA, describe_metadata(context->arena, bytes));
   for (size_t i = 0; i < options->keep_last_count; i++) keep_last_position(module, options->keep_last[i]);
   return module;
 }

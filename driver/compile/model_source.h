@@ -6,10 +6,8 @@
 
 #include <tilewright/compiler.h>
 
-/* Returns a module whose only func.func is the entry, with its inputs and outputs named. If the format has
- * metadata, that goes to `out_metadata` as JSON, unless it is NULL. */
-ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options,
-                  const char **out_metadata);
+/* Returns a module whose only func.func is the entry, with its inputs and outputs named. */
+ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options);
 
 /* The same, in place, for MLIR text that is parsed already. */
 ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_options *options);

@@ -74,6 +74,15 @@ static void add_target(arena *pool, cJSON *list, const plan_summary *summary) {
   add_if_bounded(pool, object, "peak_live_bytes", summary->peak_live_bytes);
 }
 
+/* It is copied as text, since parsing would round its integers and end its strings at a NUL. */
+static void add_metadata(arena *pool, cJSON *root, const char *metadata) {
+  cJSON *parsed = cJSON_ParseWithOpts(metadata, NULL, true);
+  const bool is_object = cJSON_IsObject(parsed);
+  cJSON_Delete(parsed);
+  if (!is_object) arena_fail(pool, TW_BAD_INPUT, "tw.metadata must hold a JSON object");
+  json_add(pool, root, "metadata", cJSON_CreateRaw(json_as_utf8(pool, metadata)));
+}
+
 byte_span write_descriptor(arena *pool, const model_signature *signature, const char *metadata,
                            const plan_summary *targets, size_t target_count) {
   cJSON *root = json_create(pool);
@@ -95,6 +104,6 @@ byte_span write_descriptor(arena *pool, const model_signature *signature, const 
   if (signature->assumptions) add_assumptions(pool, root, signature);
   cJSON *variants = json_add(pool, root, "targets", cJSON_CreateArray());
   for (size_t i = 0; i < target_count; i++) add_target(pool, variants, &targets[i]);
-  if (metadata) json_add(pool, root, "metadata", cJSON_CreateRaw(metadata));
+  if (metadata) add_metadata(pool, root, metadata);
   return json_print(pool, root);
 }

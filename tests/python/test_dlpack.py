@@ -59,6 +59,19 @@ def test_pytorch_tensors(session):
     np.testing.assert_array_equal(widened, x.numpy())
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"])
+def test_pytorch_floats_of_8_bits(name):
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([0.5, 1, 4])
+    g = Graph(25)
+    g.output(g.op("Cast", g.input("x", [3], f"float8_{name}"), to=1))
+    (widened,) = tw.InferenceSession(g.model(), device="cpu").run(
+        None, {"x": x.to(getattr(torch, f"float8_{name}"))}
+    )
+    np.testing.assert_array_equal(widened, x.numpy())
+
+
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
 @pytest.mark.parametrize(
     "case", ["cache_stays_on_the_card", "sizes_depend_on_data", "consumer_owns_an_export"]

@@ -57,7 +57,7 @@ TEST(a_wrong_type_or_shape_names_the_input) {
 TEST(dimensions_are_checked) {
   model_call call = make_call(3, 2);
   call.inputs[Y].shape[0] = 2;
-  assert_refused(&call, TW_BAD_INPUT, "names both 'rows'; if they may differ, compile with --shape 'y=");
+  assert_refused(&call, TW_BAD_INPUT, "needs both to be 'rows'");
   call = make_call(3, 2);
   call.inputs[X].shape[0] = MAX_ROWS + 1;
   assert_refused(&call, TW_BAD_INPUT, "dimension 'rows' was compiled for 0..100000");

@@ -30,8 +30,7 @@ double judge_tolerance(const judge *j) {
 
 const reference *exact_reference(judge *j) {
   if (j->exact) return j->exact;
-  j->graph =
-      ir_entry_function(read_model(ir_context_create(j->pool), j->source.path, &j->source.options, NULL));
+  j->graph = ir_entry_function(read_model(ir_context_create(j->pool), j->source.path, &j->source.options));
   j->exact = run_reference(j->graph, &j->source, &j->inputs, 0);
   if (j->exact->narrowest > j->accuracy) j->accuracy = j->exact->narrowest;
   if (j->exact->rounds_to_bytes) j->accuracy = PRECISION_BF16;
