@@ -291,6 +291,7 @@ static void forget_facts(graph_walk *walk) {
   fresh.input_symbol_count = walk->facts.input_symbol_count;
   fresh.guesses = &walk->guesses;
   walk->facts = fresh;
+  walk->guesses.equal_axes.count = 0;
 }
 
 static void build_with_right_guesses(graph_walk *walk) {

@@ -8,6 +8,7 @@
 #include "frontend/tensor/loop.h"
 
 #include "frontend/tensor/fold.h"
+#include "frontend/tensor/rank_guesses.h"
 #include "frontend/tensor/read_back.h"
 #include "frontend/tensor/region.h"
 #include "frontend/tensor/scalar.h"
@@ -81,9 +82,11 @@ static value **fetch_carried(loop_import *l, const expr *iterations) {
 static void check_carried(builder *t, const value *before, const value *after) {
   if (after->dtype != before->dtype)
     op_fail(t, "a carried value changes from %s to %s", dtype_name(before->dtype), dtype_name(after->dtype));
-  if (after->shape.count != before->shape.count)
-    op_refuse(t, "a carried value changes its rank, from %s to %s", shape_text(t, &before->shape),
-              shape_text(t, &after->shape));
+  if (after->shape.count == before->shape.count) return;
+  const char *change = arena_format(t->pool, "a carried value changes its rank, from %s to %s",
+                                    shape_text(t, &before->shape), shape_text(t, &after->shape));
+  if (is_guessing(t)) op_fail(t, "%s", change);
+  op_refuse(t, "%s", change);
 }
 
 /* Returns whether the assumption held. */

@@ -2,20 +2,26 @@
 
 #include "frontend/tensor/read_back.h"
 #include "frontend/tensor/region.h"
+#include "frontend/tensor/sizes.h"
+#include "frontend/tensor/tied_sizes.h"
 
 #include <string.h>
 
 enum { MAX_TRIES_PER_ROUND = 32 };
 
-bool guess_usual(builder *t, const expr *question) {
-  static const bool answers[] = {true, false};
+bool guess_condition(builder *t, const expr *condition, bool usually) {
+  static const bool answers[] = {false, true};
   rank_guesses *guesses = t->facts->guesses;
+  const expr *question = guesses->asks_each_axis ? condition : size_by_names(t, condition);
+  if (expr_is_constant(question)) question = condition;
+  guesses->has_joined_axes |= question != condition;
   const bool *answer = map_get(&t->facts->answers, question);
   if (answer) return *answer;
   if (guesses->asked == guesses->is_unusual.count) VEC_PUSH(t->pool, &guesses->is_unusual, false);
-  answer = &answers[guesses->is_unusual.items[guesses->asked++]];
-  region_learn(t, &t->facts->answers, question, answer);
-  return *answer;
+  const bool holds = usually != guesses->is_unusual.items[guesses->asked++];
+  region_learn(t, &t->facts->answers, question, &answers[holds]);
+  region_learn(t, &t->facts->answers, expr_sub(size_of(t, 1), question), &answers[!holds]);
+  return holds;
 }
 
 const char *note_assumption(builder *t, const expr *question, const char *assumed) {
@@ -58,7 +64,10 @@ bool change_guesses(rank_guesses *guesses) {
   while (count && guesses->is_unusual.items[count - 1]) count--;
   guesses->is_unusual.count = count;
   if (count) return guesses->is_unusual.items[count - 1] = true;
-  if (guesses->is_lenient) return false;
   guesses->tries = 0;
+  guesses->asks_each_axis = guesses->has_joined_axes;
+  guesses->has_joined_axes = false;
+  if (guesses->asks_each_axis) return true;
+  if (guesses->is_lenient) return false;
   return guesses->is_lenient = true;
 }

@@ -10,14 +10,16 @@ typedef struct rank_guesses {
   VEC(bool) is_unusual; /* by the order of asking; later ones are usual */
   size_t asked;
   int tries;
-  /* In the second round, declared outputs count for nothing, and a branch may be wrong. */
+  /* Axes of one name get one answer. If that has mattered, the next round asks about each. */
+  bool asks_each_axis, has_joined_axes;
+  /* In the last rounds, declared outputs count for nothing, and a branch may be wrong. */
   bool is_lenient;
   VEC(const ir_attr *) texts, inputs;
   VEC(const char *) equal_axes; /* names */
 } rank_guesses;
 
-/* Whether to take the usual way. The same `question` gets the same answer within a region. */
-bool guess_usual(builder *t, const expr *question);
+/* Whether to take `condition`, which is 0 or 1, for true. It gets one answer within a region. */
+bool guess_condition(builder *t, const expr *condition, bool usually);
 /* Records a guess for the module's descriptor, and returns the message for a run that breaks it. `assumed`
  * completes "the module assumes that". */
 const char *note_assumption(builder *t, const expr *question, const char *assumed);

@@ -14,6 +14,10 @@ const expr *size_less(builder *t, const expr *a, const expr *b) {
   return expr_min_int(expr_max_int(expr_sub(b, a), 0), 1);
 }
 
+const expr *size_differs(builder *t, const expr *a, const expr *b) {
+  return expr_max(size_less(t, a, b), size_less(t, b, a));
+}
+
 const expr *size_min(builder *t, const expr *a, const expr *b) {
   return expr_is(size_less(t, b, a), 0) ? a : expr_is(size_less(t, a, b), 0) ? b : expr_min(a, b);
 }

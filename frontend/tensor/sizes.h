@@ -19,6 +19,7 @@ typedef struct size_list {
 void size_note(builder *t, const expr *size);
 /* 1 where a < b, and otherwise 0. */
 const expr *size_less(builder *t, const expr *a, const expr *b);
+const expr *size_differs(builder *t, const expr *a, const expr *b); /* likewise */
 const expr *size_min(builder *t, const expr *a, const expr *b);
 const expr *size_max(builder *t, const expr *a, const expr *b);
 /* `condition` is 0 or 1. */

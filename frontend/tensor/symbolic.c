@@ -140,8 +140,8 @@ static symbolic compare(builder *t, int64_t predicate, const expr *a, const expr
   if (!is_decided && (!symbolic_is_modest(a) || !symbolic_is_modest(b))) return unknown;
   const expr *less = size_less(t, a, b), *greater = size_less(t, b, a), *one = size_of(t, 1);
   switch (predicate) {
-  case CMPI_EQ: return symbolic_int(expr_sub(one, expr_max(less, greater)));
-  case CMPI_NE: return symbolic_int(expr_max(less, greater));
+  case CMPI_EQ: return symbolic_int(expr_sub(one, size_differs(t, a, b)));
+  case CMPI_NE: return symbolic_int(size_differs(t, a, b));
   case CMPI_SLT: return symbolic_int(less);
   case CMPI_SLE: return symbolic_int(expr_sub(one, greater));
   default: return unknown;

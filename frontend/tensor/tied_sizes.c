@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_ATOMS = 16, MAX_NAMES_OPENED = 3, IN_POSITIVE_TERM = 1, IN_NEGATIVE_TERM = 2 };
+enum { MAX_ATOMS = 16, MAX_JOINED = 32, MAX_NAMES_OPENED = 3, IN_POSITIVE_TERM = 1, IN_NEGATIVE_TERM = 2 };
 
 static bool is_input_axis(const builder *t, const expr *size) {
   return size->kind == EXPR_VARIABLE && size->is_size &&
@@ -163,7 +163,34 @@ static bool assume_names_hold(builder *t, const expr *a, const expr *b) {
   return true;
 }
 
+typedef struct joined_axes {
+  int count, visits;
+  const expr *at[4 * MAX_JOINED];
+} joined_axes;
+
+/* Adds the axes that `size` was broadcast from. False unless all of them share a name. */
+static bool list_joined(builder *t, const expr *size, joined_axes *out) {
+  if (++out->visits > (int)COUNT_OF(out->at)) return false;
+  const size_list origins = size_origins(t, size);
+  for (int i = 0; i < origins.count; i++)
+    if (!list_joined(t, origins.at[i], out)) return false;
+  if (origins.count) return true;
+  for (int i = 0; i < out->count; i++)
+    if (out->at[i] == size) return true;
+  out->at[out->count++] = size;
+  return share_a_name(t, out->at[0], size);
+}
+
+/* Each size in a chain of broadcasts adds a factor to the address of every earlier operand. */
+static bool assume_many_are_equal(builder *t, const expr *a, const expr *b) {
+  joined_axes axes = {0};
+  if (!list_joined(t, a, &axes) || !list_joined(t, b, &axes) || axes.count <= MAX_JOINED) return false;
+  for (int i = 1; i < axes.count; i++) assume_equal(t, axes.at[0], axes.at[i]);
+  return true;
+}
+
 bool sizes_are_meant_equal(builder *t, const expr *a, const expr *b) {
+  if (assume_many_are_equal(t, a, b)) return true;
   return (region_is_in_loop(t) || !share_a_name(t, a, b)) && assume_names_hold(t, a, b);
 }
 
@@ -196,6 +223,20 @@ const expr *find_alias(builder *t, const expr *size) { return find_lasting(t, &t
 
 bool size_follows(builder *t, const expr *size, const expr *leader) {
   return find_lasting(t, &t->facts->leaders, size) == leader;
+}
+
+static const expr *first_of_its_name(const expr *part, void *state) {
+  builder *t = state;
+  const char *name = name_of(t, part);
+  for (size_t i = 0; name && i < t->facts->input_symbol_count; i++) {
+    const expr *size = t->b->context->symbols.items[i];
+    if (strcmp(size->variable->name, name) == 0) return size;
+  }
+  return NULL;
+}
+
+const expr *size_by_names(builder *t, const expr *size) {
+  return expr_substitute_parts(size, first_of_its_name, t);
 }
 
 bool tie_sizes_by_name(builder *t) {

@@ -18,10 +18,12 @@ const expr *find_alias(builder *t, const expr *size);
 /* Some cases would make every later size hard to reason about, for the sake of runs that hardly occur. There
  * the names are taken at their word, and the module lists that among its assumptions. */
 /* Whether two sizes that are broadcast together differ only in axes of one name, and are either computed from
- * those, as past + length is, or stand in a loop. */
+ * those, as past + length is, or stand in a loop, or join very many. */
 bool sizes_are_meant_equal(builder *t, const expr *a, const expr *b);
 /* For a reshape: ties the axes of one name that would cancel in its count over the sizes that it lists. */
 void assume_sizes_cancel(builder *t, const expr *dividend, const expr *divisor);
+/* What `size` would be if the axes of each name were all one. */
+const expr *size_by_names(builder *t, const expr *size);
 /* Ties all the axes that share a name. False if that changes nothing. */
 bool tie_sizes_by_name(builder *t);
 

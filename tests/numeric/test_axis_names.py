@@ -33,6 +33,17 @@ def test_either_may_be_broadcast(compiler):
     )
 
 
+@pytest.mark.parametrize("count", [12, 300])
+def test_a_long_chain_of_broadcasts(cpu_compiler, count):
+    g = Graph()
+    total = g.given(normal(1 if count < 32 else 3, 5), ["n", "m"])
+    for _ in range(count):
+        total = g.op("Add", total, g.given(coordinates(3, 5), ["n", "m"]))
+    g.output(total)
+    module = cpu_compiler.check(g)
+    assert ("axes named 'n'" in tilewright("inspect", module.path).stdout) == (count > 32)
+
+
 def test_one_input_need_not_be_square(compiler):
     g = Graph()
     g.output(g.op("Transpose", g.input("a", ["n", "n"])))

@@ -62,6 +62,50 @@ def test_many_guesses_are_each_settled_where_they_matter(compiler):
     compiler.check(g)
 
 
+@pytest.mark.parametrize("batch", [1, 3])
+def test_axes_of_one_name_are_guessed_together(cpu_compiler, batch):
+    g = Graph()
+    inputs = [g.given(normal(batch, 5) + i, ["b", 5]) for i in range(8)]
+    parts = [g.op("Squeeze", x) if batch == 1 else squeezed_if_one(g, x, 0) for x in inputs]
+    g.output(g.op("Concat", *parts, normal(batch, 5).squeeze(), axis=0))
+    cpu_compiler.check(g)
+
+
+def test_axes_of_one_name_may_need_different_guesses(cpu_compiler):
+    g = Graph()
+    vector, matrix = (g.op("Squeeze", g.given(normal(rows, 5), ["b", 5])) for rows in (1, 3))
+    g.output(g.op("Transpose", vector, perm=[0]), g.op("Transpose", matrix, perm=[1, 0]))
+    cpu_compiler.check(g)
+
+
+def test_a_squeeze_and_an_if_agree_about_a_size(cpu_compiler):
+    g = Graph()
+    x = g.given(normal(2, 5), ["b", 5])
+    g.output(g.op("Squeeze", x), squeezed_if_one(g, x, 0))
+    cpu_compiler.check(g)
+
+
+def test_the_other_branch_decides(cpu_compiler):
+    g = Graph()
+    x = g.given(normal(1, 5), ["b", 5])
+    squeezed = g.subgraph(lambda inner: inner.op("Squeeze", x))
+    summed = g.subgraph(lambda inner: inner.op("ReduceSum", x, [0], keepdims=0))
+    g.output(g.op("If", g.given(True), then_branch=squeezed, else_branch=summed))
+    cpu_compiler.check(g)
+
+
+def test_a_carried_value_decides(cpu_compiler):
+    g = Graph()
+    x = g.given(normal(1, 5), ["b", 5])
+
+    def step(inner, _, goes_on, total):
+        return goes_on, inner.op("Add", total, inner.op("Squeeze", x))
+
+    body = g.subgraph(step, np.int64, bool, np.float32, scalars=2)
+    g.expect(g.op("Loop", g.given(2), None, np.zeros(5, np.float32), body=body), 2 * g.feeds[x][0])
+    cpu_compiler.check(g)
+
+
 def test_a_guess_inside_a_branch(compiler):
     g = Graph()
     x = g.input("x", ["b", 3, "t"])

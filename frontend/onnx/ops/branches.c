@@ -72,7 +72,7 @@ static bool guess_branch(builder *t, node *n, const expr *condition, branch *sid
   for (int i = 0; i < n->output_count; i++) {
     const value *a = sides[0].results[i], *b = sides[1].results[i];
     if (!node_wants_output(n, i) || a->compound || b->compound || a->shape.count == b->shape.count) continue;
-    const int wrong = (a->shape.count < b->shape.count) == guess_usual(t, condition);
+    const int wrong = guess_condition(t, condition, a->shape.count < b->shape.count);
     const char *assumed =
         arena_format(t->pool, "its condition is %s, which gives the shape %s", wrong ? "true" : "false",
                      shape_text(t, wrong ? &a->shape : &b->shape));
@@ -88,9 +88,10 @@ static void check_alike(builder *t, node *n, const value *a, const value *b) {
   if (a->dtype != b->dtype)
     op_fail(t, "one branch gives %s and the other %s", dtype_name(a->dtype), dtype_name(b->dtype));
   if (a->shape.count == b->shape.count) return;
-  value_refuse_unknown(t, n->inputs[0],
-                       arena_format(t->pool, "its branches give %s and %s, so a rank",
-                                    shape_text(t, &a->shape), shape_text(t, &b->shape)));
+  const char *shapes = arena_format(t->pool, "its branches give %s and %s", shape_text(t, &a->shape),
+                                    shape_text(t, &b->shape));
+  if (is_guessing(t)) op_fail(t, "%s", shapes);
+  value_refuse_unknown(t, n->inputs[0], arena_format(t->pool, "%s, so a rank", shapes));
 }
 
 /* Reshape gives 0 and -1 a meaning, and sees them only as constants or as data. */

@@ -19,7 +19,7 @@ value *import_flatten(builder *t, node *n) {
 
 static bool is_taken_for_one(builder *t, const expr *size) {
   if (expr_is_constant(size) || size->min > 1 || size->max < 1 || size->divisor > 1) return expr_is(size, 1);
-  const bool is_one = !guess_usual(t, size);
+  const bool is_one = !guess_condition(t, size_differs(t, size, size_of(t, 1)), true);
   const char *assumed = arena_format(t->pool, "%s is %s", expr_describe(size), is_one ? "1" : "not 1");
   const expr *distance = expr_max(expr_add_int(size, -1), expr_sub(size_of(t, 1), size));
   size_require(t, is_one ? expr_mul_int(distance, -1) : expr_add_int(distance, -1),
