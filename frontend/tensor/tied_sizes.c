@@ -43,18 +43,29 @@ static bool share_a_name(builder *t, const expr *a, const expr *b) {
 
 static bool assume_names_hold(builder *t, const expr *a, const expr *b);
 
+/* A mask that layers share follows each one's past + length. What is derived from it is shared only if those
+ * are one size. */
+static void learn_leader(builder *t, const expr *size, const expr *leader) {
+  const expr *known = region_find_lasting(t, &t->facts->leaders, size);
+  if (!known)
+    region_add_lasting(t, &t->facts->leaders, size, leader);
+  else if (!share_a_name(t, known, leader))
+    assume_names_hold(t, known, leader);
+}
+
 void learn_alias(builder *t, const expr *broadcast, const expr *plainer) {
   if (region_find_lasting(t, &t->facts->aliases, plainer)) return;
   region_add_lasting(t, &t->facts->aliases, broadcast, plainer);
   const size_list origins = size_origins(t, broadcast);
-  if (size_covers(t, broadcast, plainer)) {
-    for (int i = 0; i < origins.count; i++)
-      if (origins.at[i] != plainer && !size_covers(t, plainer, origins.at[i]))
-        region_add_lasting(t, &t->facts->leaders, origins.at[i], plainer);
-    return;
+  if (!size_covers(t, broadcast, plainer)) {
+    /* As for keys and values, whose lengths meet only after a mask has been added to the scores. */
+    const expr *left = size_left_origin(t, broadcast);
+    if (!assume_names_hold(t, left, plainer)) return;
+    plainer = left;
   }
-  /* As for keys and values, whose lengths meet only after a mask has been added to the scores. */
-  assume_names_hold(t, size_left_origin(t, broadcast), plainer);
+  for (int i = 0; i < origins.count; i++)
+    if (origins.at[i] != plainer && !size_covers(t, plainer, origins.at[i]))
+      learn_leader(t, origins.at[i], plainer);
 }
 
 /* Each is an input's axis or a broadcast size. */
