@@ -5,7 +5,7 @@ import pytest
 from harness.windows import operands, windowed_attention, windowed_result
 
 
-@pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
+@pytest.mark.parametrize("target", [pytest.param("cuda:sm_80", marks=pytest.mark.full), "cuda:sm_90a"])
 def test_tensor_cores_take_a_different_number_of_steps_for_each_tile(compiler_for, target):
     """With so few multiprocessors, a crew's rings go on from tile to tile."""
     g = windowed_attention(150, 2, 1, 32)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from harness import Graph
+from harness.toolchain import ALL_CPU_VARIANTS, host_variants
 from harness.windows import operands, softmax_product, windowed_attention, windowed_result
 
 
@@ -93,7 +94,9 @@ def masked_runs(rows, keys, fill):
         yield plain | {name: changed}
 
 
-@pytest.mark.parametrize("fill", [-np.inf, np.finfo(np.float32).min, -1e4])
+@pytest.mark.parametrize(
+    "fill", [-np.inf, pytest.param(np.finfo(np.float32).min, marks=pytest.mark.full), -1e4]
+)
 def test_an_added_mask_hides_no_more_than_its_arithmetic_does(cpu_compiler, fill):
     runs = [feeds for rows, keys in [(75, 333), (2, 1100)] for feeds in masked_runs(rows, keys, fill)]
     with np.errstate(all="ignore"):
@@ -138,3 +141,15 @@ def test_a_fixed_query_is_fused_and_its_keys_are_shared_out(cpu_compiler):
     g = windowed_attention(-1, 12, 4, rows=1)
     text = dump_after(cpu_compiler, g, "generate-kernels", "--dim", "batch=1", "--dim", "keys=2048")
     assert re.findall(r"attention\w+_row\(.*grid = (\d+)", text) == [str(4 * 8)]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("precision", ["f32", "int16", "bf16"])
+@pytest.mark.parametrize("variant", host_variants(ALL_CPU_VARIANTS))
+def test_each_variant_and_product_skips_alike(cpu_compiler, variant, precision):
+    g = windowed_attention(100)
+    module = cpu_compiler.compile(g, "--target", variant, "--precision", precision)
+    for rows, keys, counts in [(2, 1301, [1301, 258]), (157, 545, [545, 161])]:
+        feeds = operands(rows, keys) | {"counts": np.int64(counts)}
+        tolerance = 1e-5 if precision == "f32" else 3e-2
+        module.check(feeds, {g.outputs[0]: windowed_result(feeds, 100)}, atol=tolerance)

@@ -17,6 +17,8 @@
 
 #include "midend/ir/index.h"
 #include "midend/schedule.h"
+#include "midend/tensor/region_facts.h"
+#include "midend/tensor/region_values.h"
 
 #include <math.h>
 
@@ -220,10 +222,35 @@ static void emit_online_softmax(ir_builder *b, attention *a) {
   end_region(b);
 }
 
+/* A mask's rows lie far apart, so the processor would not fetch them ahead. The steps of the product share
+ * out the lines that its scores will need. */
+static void prefetch_mask(ir_builder *b, const expr *k, const void *state) {
+  const attention *a = state;
+  const expr *row =
+      expr_min_int(expr_div_int(k, (int64_t)TILE_UNROLL * product_depth(a->tile.product)), a->tile.rows - 1);
+  core_space point = point_of_slot(a, expr_add(a->tile_row, row));
+  const expr *first = expr_add(expr_add(a->block.first, a->window.first), a->panel);
+  for (int key = 0; key < tile_columns(a->tile); key += line_elements(ELEMENT_F32)) {
+    point.groups[GROUP_KEYS] = (dim_list){1, {expr_add_int(first, key)}};
+    prefetch_region(b, a, ATTENTION_SCORE, &point);
+  }
+}
+
+static bool has_row_mask(const attention *a) {
+  const ir_block *region = a->op->regions[ATTENTION_SCORE];
+  const ir_op *read = largest_read(region);
+  const uint64_t both = indices_of_group(region, GROUP_ROWS) | indices_of_group(region, GROUP_KEYS);
+  return read && (indices_behind(read->results[0], region) & both) == both;
+}
+
 static void emit_row_tile(ir_builder *b, attention *a) {
   a->panel = begin_for(b, zero(a), a->window.count, tile_columns(a->tile));
   product_sums sums = start_tile(b, a->tile);
-  multiply_into_tile(b, &sums, a->depth, &(tile_operands){.lhs = read_query, .rhs = read_key, .state = a});
+  multiply_into_tile(b, &sums, a->depth,
+                     &(tile_operands){.lhs = read_query,
+                                      .rhs = read_key,
+                                      .prefetch = has_row_mask(a) ? prefetch_mask : NULL,
+                                      .state = a});
   register_tile tile = finish_tile(b, &sums);
   scale_columns(b, &tile, &a->keys, expr_add(a->window.first, a->panel));
   scale_rows(b, a, &tile);

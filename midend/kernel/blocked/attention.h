@@ -60,6 +60,8 @@ typedef struct row_product {
   bool sums_keys;
 } row_product;
 
+/* Fetches what the region's largest read takes at that point, which may be out of bounds. */
+void prefetch_region(ir_builder *b, const attention *a, int region, const core_space *point);
 int most_rows_in_place(const target *machine);
 void multiply_in_place(ir_builder *b, const row_product *p);
 

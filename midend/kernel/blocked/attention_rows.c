@@ -11,24 +11,28 @@ enum { ROW_SUMS = 4, PREFETCH_BYTES = 4096, PREFETCH_TO_L2 = 2 };
 
 int most_rows_in_place(const target *machine) { return machine->vector_registers / ROW_SUMS - 1; }
 
+void prefetch_region(ir_builder *b, const attention *a, int which, const core_space *point) {
+  const ir_block *region = a->op->regions[which];
+  const ir_op *read = largest_read(region);
+  if (!a->g->target->has_prefetch || !read || read->block != region || access_is_lookup(read)) return;
+  const expr *indices[IR_MAX_RANK];
+  read = emit_value_at(b, read->results[0], region, point)->op;
+  access_indices(read, indices);
+  ir_set_int(build_access(b, OP_PREFETCH, NULL, access_target(read), indices), KEY_LOCALITY, PREFETCH_TO_L2);
+}
+
 /* `key` counts within the window, and `position` along that key's row. */
 static void prefetch_later_key(ir_builder *b, const row_product *p, const expr *key, const expr *position) {
   const attention *a = p->a;
   const int which = p->sums_keys ? ATTENTION_VALUE : ATTENTION_KEY;
-  const ir_block *region = a->op->regions[which];
-  const ir_op *read = largest_read(region);
-  if (!a->g->target->has_prefetch || !read || read->block != region || access_is_lookup(read) ||
-      p->matrix.is_depth_contiguous == p->sums_keys)
-    return;
+  const ir_op *read = largest_read(a->op->regions[which]);
+  if (!read || p->matrix.is_depth_contiguous == p->sums_keys) return;
   const int64_t row_bytes =
       (p->sums_keys ? a->columns : a->depth)->constant * element_bytes(read->results[0]->type->element);
   key = expr_add_int(expr_add(expr_add(a->block.first, a->window.first), key),
                      PREFETCH_BYTES / (row_bytes + 1) + 1);
   const core_space point = shared_point(a, which, key, position);
-  const expr *indices[IR_MAX_RANK];
-  read = emit_value_at(b, read->results[0], region, &point)->op;
-  access_indices(read, indices);
-  ir_set_int(build_access(b, OP_PREFETCH, NULL, access_target(read), indices), KEY_LOCALITY, PREFETCH_TO_L2);
+  prefetch_region(b, a, which, &point);
 }
 
 static ir_value *matrix_element(ir_builder *b, const row_product *p, const expr *result, const expr *k) {
