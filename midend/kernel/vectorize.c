@@ -217,6 +217,11 @@ static ir_value *access_at(vectorizer *v, ir_value *buffer, const expr *offset, 
                    : access_apart(v, buffer, offset, stored);
 }
 
+/* Names stay closed, since the dispatches that share a kernel give it their values and not their parts. */
+static const expr *one_for_step(const expr *part, void *step) {
+  return part == step ? expr_constant(part->pool, 1) : NULL;
+}
+
 /* Along an axis that the run may broadcast, the lanes are either neighbours or all one element. NULL for any
  * other load. */
 static ir_value *load_maybe_broadcast(vectorizer *v, ir_value *buffer, const expr *offset) {
@@ -229,7 +234,7 @@ static ir_value *load_maybe_broadcast(vectorizer *v, ir_value *buffer, const exp
     is_moving = build_binary(b, OP_ORI, is_moving, build_less(b, v->active, ir_int(b->context, 1)));
   const expr *first = expr_in_lane(&v->lanes, offset, 0);
   begin_if(b, is_moving);
-  const expr *moving = expr_add(expr_replace_atom(first, step, ir_int(b->context, 1)), v->lanes.lane);
+  const expr *moving = expr_add(expr_substitute_parts(first, one_for_step, (void *)step), v->lanes.lane);
   ir_value *loaded = access_at(v, buffer, moving, NULL);
   begin_else(b, &loaded, 1);
   first = uniform_expr(v, first);

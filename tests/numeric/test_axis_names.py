@@ -132,6 +132,19 @@ def test_names_that_are_only_hints_cost_no_dispatch(cpu_compiler):
     module.check(feeds, g.reference(feeds), rtol=1e-3)
 
 
+def test_a_shared_kernel_does_not_look_into_a_computed_size(compiler):
+    """The number of rows depends on whether the columns, which are also broadcast, number more than 1."""
+    g = Graph()
+    for rows in (3, 5):
+        x = g.given(coordinates(2, rows, 37), [2, "rows", "columns"])
+        is_wide = g.op("Cast", g.op("Greater", g.op("Shape", x, start=2), [1]), to=7)
+        more = g.op("Mul", is_wide, g.op("Sub", g.op("Shape", x, start=1, end=2), [1]))
+        sums = g.op("CumSum", g.op("Expand", x, g.op("Concat", g.op("Add", more, [1]), [1], axis=0)), 0)
+        bias = g.given(normal(2, 37), [2, "columns"])
+        g.output(sums, g.op("Add", g.op("Transpose", sums, perm=[1, 0, 2]), bias))
+    compiler.check(g)
+
+
 def test_layers_with_unrelated_sizes_share_their_kernels(cpu_compiler):
     g = Graph()
     for i in range(6):
