@@ -56,25 +56,31 @@ serve only to settle a rank.
 | Sizes cannot be proved to fit | Each run checks them, and a failure names the node. |
 | A fixed table, such as 512 position ids, is sliced to an input's length | A longer input is an error. |
 | Axes of the inputs share a name | They may differ, unless the graph needs them equal. A branch needs that only when it runs. |
+| An empty input of Concat differs from the others beside the joined axis | That is an error, though ONNX Runtime skips such an input. |
 | A rank depends on a size | The module assumes one rank, and each run checks it. |
 
 ### Assumptions
 
 `compile` and `inspect` list what a module assumes. A run that breaks an assumption fails with an error, except in a Python
-session that has the ONNX source, which [compiles again](python-api.md#when-a-run-compiles).
+session that has the ONNX source, which [compiles again](python-api.md#when-a-run-compiles). That does not help where the
+assumption is about an item of an input sequence whose items differ in shape.
 
 **Ranks.** A Squeeze without axes drops the axes that are 1, and PyTorch exports `squeeze(dim)` as an If whose branches
 differ in rank. Where a dynamic size decides these, the compiler takes the rank with which the later nodes and the declared
 outputs make sense. If either rank does, a Squeeze keeps its dynamic axes, and an If gives the lower rank. The compiler tries
-at most 64 combinations. `--dim` settles the question, for example with `batch=1`.
+at most 128 combinations, beginning with those that treat the axes of one name alike.
+`--dim` settles the question, for example with `batch=1`.
 
-**Equal axes.** Two axes of one name are also taken to be equal in four cases where the graph would permit a difference,
+**Equal axes.** Two axes of one name are also taken to be equal in five cases where the graph would permit a difference,
 because the kernels would otherwise be slower for every run:
 
 - one of them stands in a reshape's list of sizes, and the other in the tensor that is reshaped;
-- sizes that are computed from them, such as `past + length`, are broadcast together;
+- sizes that are computed from them, such as `past + length`, are broadcast together or with one mask;
 - one is broadcast with a third size, and the result must equal the other, as with attention's keys, mask and values;
-- they meet in a loop's body.
+- they meet in a loop's body;
+- they are among more than 32 axes that are broadcast together.
+
+All the axes of each name are taken to be equal if the model does not compile otherwise.
 
 To let such axes differ, give them separate names with `--shape`. Axes to which `--shape` gives one name are always equal.
 

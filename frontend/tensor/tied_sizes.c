@@ -179,7 +179,7 @@ typedef struct joined_axes {
   const expr *at[4 * MAX_JOINED];
 } joined_axes;
 
-/* Adds the axes that `size` was broadcast from. False unless all of them share a name. */
+/* Adds the sizes that `size` was broadcast from. False if there is no room for all. */
 static bool list_joined(builder *t, const expr *size, joined_axes *out) {
   if (++out->visits > (int)COUNT_OF(out->at)) return false;
   const size_list origins = size_origins(t, size);
@@ -189,15 +189,22 @@ static bool list_joined(builder *t, const expr *size, joined_axes *out) {
   for (int i = 0; i < out->count; i++)
     if (out->at[i] == size) return true;
   out->at[out->count++] = size;
-  return share_a_name(t, out->at[0], size);
+  return true;
 }
 
-/* Each size in a chain of broadcasts adds a factor to the address of every earlier operand. */
+/* Each size in a chain of broadcasts adds a factor to the address of every earlier operand, and an argument
+ * to the kernel. Returns whether the sizes all have one name, and so are now equal. */
 static bool assume_many_are_equal(builder *t, const expr *a, const expr *b) {
   joined_axes axes = {0};
-  if (!list_joined(t, a, &axes) || !list_joined(t, b, &axes) || axes.count <= MAX_JOINED) return false;
-  for (int i = 1; i < axes.count; i++) assume_equal(t, axes.at[0], axes.at[i]);
-  return true;
+  bool have_one_name = list_joined(t, a, &axes) && list_joined(t, b, &axes);
+  if (axes.count <= MAX_JOINED) return false;
+  for (int i = 1; i < axes.count; i++) {
+    int first = 0;
+    while (first < i && !share_a_name(t, axes.at[first], axes.at[i])) first++;
+    if (first < i) assume_equal(t, axes.at[first], axes.at[i]);
+    have_one_name &= first == 0;
+  }
+  return have_one_name;
 }
 
 bool sizes_are_meant_equal(builder *t, const expr *a, const expr *b) {
