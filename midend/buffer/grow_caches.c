@@ -109,12 +109,23 @@ static bool is_plainly_used(const cache *c) {
   return true;
 }
 
+/* What follows the branch would read the output as if it were dense. And an output has only one past. */
+static bool is_only_placed(const ir_value *output) {
+  IR_FOR_EACH_USE (use, output) {
+    if (use->op->opcode != OP_PLACE) return false;
+    const ir_use *placed = use->op->results[0]->uses;
+    if (placed && placed->op->opcode == OP_GROW) return false;
+  }
+  return true;
+}
+
 static bool is_cache(cache *c) {
   if (c->writer->opcode == OP_MAP ? !match_map(c) : c->writer->opcode != OP_COPY || !match_copy(c))
     return false;
   const ir_type *past = c->past->type, *present = c->present->type;
+  const ir_op *place = ir_defined_by(c->present, OP_PLACE);
   if (!is_entry_input(c->past) || past->rank < LEAST_RANK || past->rank != present->rank ||
-      !(is_entry_output(c->present) || ir_defined_by(c->present, OP_PLACE)))
+      !(place ? is_only_placed(ir_operand(place, 0)) : is_entry_output(c->present)))
     return false;
   return is_plainly_used(c);
 }

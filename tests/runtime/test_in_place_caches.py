@@ -36,6 +36,27 @@ def test_a_past_that_something_else_reads_is_not_tied(cpu_compiler):
     cpu_compiler.check(g)
 
 
+def appended_in_branch(g, other_side):
+    past, x = g.input("past", [2, "rows", "width"]), g.input("x", [2, "new", "wide"])
+    joined = g.subgraph(lambda inner: inner.op("Concat", past, x, axis=1))
+    return g.op("If", g.input("has_past", [], bool), then_branch=joined, else_branch=g.subgraph(other_side))
+
+
+def test_a_cache_that_is_read_after_its_branch_stays_dense(cpu_compiler):
+    g = Graph()
+    present = appended_in_branch(g, lambda inner: inner.op("Abs", "x"))
+    g.output(present, g.op("Neg", present))
+    assert pasts_of(cpu_compiler.compile(g)) == [None, None]
+
+
+def test_an_output_continues_only_one_past(cpu_compiler, tmp_path):
+    g = Graph()
+    other = g.input("other", [2, "length", "columns"])
+    g.output(appended_in_branch(g, lambda inner: inner.op("Concat", other, "x", axis=2)))
+    cpu_compiler.compile(g, "--dump-ir", tmp_path / "ir")
+    assert next((tmp_path / "ir").rglob("*grow-caches*")).read_text().count("tw.grow") == 1
+
+
 def test_multi_head_attention_has_caches(cpu_compiler):
     g = PeerGraph()
     x = g.given(normal(2, 1, 32), ["batch", "new", 32])
