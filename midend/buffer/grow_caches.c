@@ -150,12 +150,23 @@ static ir_value *place_output(const cache *c) {
   return own;
 }
 
+/* Whether each item keeps its own number of the past's rows there, as in GroupQueryAttention and no Concat.
+ */
+static bool is_ragged(const cache *c, const ir_block *block) {
+  IR_FOR_EACH_USE (use, c->past) {
+    const ir_op *guard = ir_parent(use->op);
+    if (guard->opcode == OP_IF && guard->block == block && !row_limit(guard, c->row)) return true;
+  }
+  return false;
+}
+
 /* Rows that the map only clears are left as they are if the past has them, as the spare rows of a buffer. */
 static const expr *last_row(const cache *c) {
   const expr *length = length_of(c, c->present);
   const ir_op *rest = ir_defined_by(region_yield(c->choice->regions[1]), OP_IF);
   const expr *end = row_limit(rest, c->row);
-  if (!end || !ir_defined_by(region_yield(rest->regions[1]), OP_CONSTANT)) return length;
+  if (!end || !ir_defined_by(region_yield(rest->regions[1]), OP_CONSTANT) || !is_ragged(c, rest->regions[0]))
+    return length;
   const expr *grows = expr_min_int(expr_max_int(expr_sub(length, length_of(c, c->past)), 0), 1);
   return expr_min(length, expr_max(end, expr_mul(length, grows)));
 }
