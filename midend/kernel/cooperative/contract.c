@@ -7,11 +7,10 @@
  *
  * Where the target has a matrix_group, a producer does the staging (crew/contract.c) for shapes that suit it.
  *
- * A convolution is the same loop: its operand's region works out each element's place in the image. A single
- * row has nothing to reuse, so there teams of threads stream the other operand once. */
+ * A convolution is the same loop: its operand's region works out each element's place in the image. A few
+ * rows have little to reuse, so there the other operand is streamed once (few_rows.c). */
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/cooperative/contraction.h"
-#include "midend/kernel/cooperative/team.h"
 #include "midend/schedule.h"
 
 #include <math.h>
@@ -209,53 +208,6 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
   emit_epilogue(&e);
 }
 
-/* A single row */
-
-typedef struct dot_product {
-  const generator *g;
-  const ir_op *op;
-  core_space point;
-} dot_product;
-
-static ir_value *emit_term(ir_builder *b, const expr *depth, void *state) {
-  dot_product *dot = state;
-  dot->point.groups[GROUP_DEPTH] = dim_list_delinearize(&dot->g->space.groups[GROUP_DEPTH], depth);
-  ir_value *factors[2];
-  for (int i = 0; i < 2; i++)
-    factors[i] =
-        build_float_cast(b, core_inline_region(b, dot->op->regions[i], &dot->point, NULL), ELEMENT_F32);
-  return build_binary(b, OP_MULF, factors[0], factors[1]);
-}
-
-static void generate_single_row(const contraction *c, int single, const expr *guard) {
-  generator *g = c->g;
-  const operand *streamed = &c->operands[1 - single];
-  const expr *results = expr_mul(c->batch, c->sizes[1 - single]);
-  int width = streamed->is_transposed ? 1 : streamed->width;
-  team_schedule schedule =
-      choose_teams(g->target, small_size(results), small_size(c->depth) / width, !streamed->is_transposed);
-  variant v = begin_variant(g, "row", guard, expr_mul(team_grid(schedule, results), c->sizes[single]),
-                            schedule.threads);
-  ir_builder *b = &v.builder;
-  team t = make_team(&v, g->target, schedule);
-
-  const expr *result = clamp_run(t.row, results, 1);
-  dim_list at = dim_list_delinearize(&(dim_list){2, {c->batch, c->sizes[1 - single]}}, result);
-  dot_product dot = {.g = g, .op = v.op};
-  const dim_list *extents = g->space.groups;
-  dot.point.groups[GROUP_BATCH] = dim_list_delinearize(&extents[GROUP_BATCH], at.at[0]);
-  dot.point.groups[streamed->outer] = dim_list_delinearize(&extents[streamed->outer], at.at[1]);
-  dot.point.groups[c->groups[single]] =
-      dim_list_delinearize(&extents[c->groups[single]], ir_int(g->context, 0));
-  ir_value *sum =
-      team_reduce(&t, OP_ADDF, ir_scalar_type(g->context, ELEMENT_F32), c->depth, width, emit_term, &dot);
-
-  ir_value *is_first = build_less(b, t.member, ir_int(g->context, 1));
-  begin_if(b, build_and(b, is_first, build_less(b, t.row, results)));
-  core_inline_region(b, core_epilogue(v.op), &dot.point, sum);
-  end_region(b);
-}
-
 /* One variant, after another with a larger tile where some sizes would fill the device with that. */
 static void generate_sizes(const contraction *c, contract_schedule (*choose)(const contraction *, bool),
                            void (*generate)(const contraction *, const contract_schedule *, const expr *),
@@ -274,14 +226,7 @@ static bool is_tuned_away_from_crews(const contraction *c) {
 
 void generate_cooperative_contract(generator *g) {
   contraction c = describe_contraction(g);
-  for (int side = 0; side < 2; side++)
-    if (c.sizes[side]->max <= 1) {
-      generate_single_row(&c, side, NULL);
-      return;
-    }
-  int rows = c.groups[SIDE_ROWS] == GROUP_ROWS ? SIDE_ROWS : SIDE_COLUMNS;
-  if (c.sizes[rows]->min <= 1 && c.sizes[rows]->divisor == 1)
-    generate_single_row(&c, rows, expr_sub(ir_int(g->context, 1), c.sizes[rows]));
+  if (generate_few_rows(&c)) return;
 
   const expr *suits = crew_guard(&c);
   if (suits->max >= 0 && is_tuned_away_from_crews(&c)) suits = ir_int(g->context, -1);
