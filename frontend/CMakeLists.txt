@@ -1,5 +1,7 @@
 tw_layer(frontend/tensor USES midend)
 tw_layer(frontend/onnx USES frontend-tensor)
 tw_layer(frontend/linalg USES frontend-tensor midend-mlir)
+tw_layer(frontend/dialect USES frontend-tensor)
+tw_layer(frontend/stablehlo USES frontend-dialect)
 add_library(frontend INTERFACE)
-target_link_libraries(frontend INTERFACE frontend-onnx frontend-linalg)
+target_link_libraries(frontend INTERFACE frontend-onnx frontend-linalg frontend-stablehlo)

@@ -6,26 +6,30 @@
 #include "frontend/linalg/arguments.h"
 #include "frontend/linalg/import.h"
 #include "frontend/onnx/import.h"
+#include "frontend/stablehlo/dialect.h"
+#include "frontend/tensor/entry.h"
 #include "midend/text/text_form.h"
 #include "runtime/dtype.h"
 #include "runtime/module/format.h"
 #include "runtime/session/inputs.h"
 #include "support/path.h"
 
+#define BYTECODE_MAGIC "ML\xEFR"
+
 static host_tensor convert_constant(arena *pool, const tw_const_option *option) {
-  const tw_tensor *value = &option->value;
+  const tw_tensor *given = &option->value;
   if (!option->input) arena_fail(pool, TW_BAD_INPUT, "--const: an input's name is NULL");
-  host_tensor tensor = {.name = option->input, .dtype = (data_type)value->dtype, .rank = value->rank};
-  int64_t bytes = tensor_dtype_bytes(value->dtype);
-  bool is_valid = bytes && value->rank >= 0 && value->rank <= TW_MAX_RANK && value->memory == TW_MEMORY_HOST;
-  for (int axis = 0; is_valid && axis < value->rank; axis++) {
-    tensor.dims[axis] = value->shape[axis];
-    is_valid = value->shape[axis] >= 0 && !__builtin_mul_overflow(bytes, value->shape[axis], &bytes);
+  host_tensor tensor = {.name = option->input, .dtype = (data_type)given->dtype, .rank = given->rank};
+  int64_t bytes = tensor_dtype_bytes(given->dtype);
+  bool is_valid = bytes && given->rank >= 0 && given->rank <= TW_MAX_RANK && given->memory == TW_MEMORY_HOST;
+  for (int axis = 0; is_valid && axis < given->rank; axis++) {
+    tensor.dims[axis] = given->shape[axis];
+    is_valid = given->shape[axis] >= 0 && !__builtin_mul_overflow(bytes, given->shape[axis], &bytes);
   }
-  if (!is_valid || (bytes && (!value->data || !tensor_is_dense(value))))
+  if (!is_valid || (bytes && (!given->data || !tensor_is_dense(given))))
     arena_fail(pool, TW_BAD_INPUT, "--const: the value of '%s' must be a dense tensor in host memory",
                option->input);
-  tensor.data = (byte_span){bytes ? (const uint8_t *)value->data + value->byte_offset : (const uint8_t *)"",
+  tensor.data = (byte_span){bytes ? (const uint8_t *)given->data + given->byte_offset : (const uint8_t *)"",
                             (size_t)bytes};
   return tensor;
 }
@@ -56,21 +60,17 @@ static ir_op *read_onnx(ir_context *context, const char *path, byte_span bytes,
 
 static ir_op *find_entry(ir_op *module, const char *path, const char *name) {
   arena *pool = module->context->arena;
-  text names = {.pool = pool};
-  int count = 0;
-  ir_op *only = NULL;
+  ir_op_list functions = {0};
+  name_list names = {0};
+  VEC(bool) is_private = {0};
   IR_FOR_EACH_OP (function, module->regions[0]) {
     if (function->opcode != OP_FUNC) continue;
-    if (strcmp(ir_get_string(function, KEY_SYM_NAME), name ? name : "main") == 0) return function;
     const char *visibility = ir_get_string(function, KEY_SYM_VISIBILITY);
-    if (visibility && strcmp(visibility, "private") == 0) continue;
-    only = function;
-    text_format(&names, "%s%s", count++ ? ", " : "", ir_get_string(function, KEY_SYM_NAME));
+    VEC_PUSH(pool, &functions, function);
+    VEC_PUSH(pool, &names, ir_get_string(function, KEY_SYM_NAME));
+    VEC_PUSH(pool, &is_private, visibility && strcmp(visibility, "private") == 0);
   }
-  if (!count) arena_fail(pool, TW_BAD_INPUT, "%s: there is no func.func to compile", path);
-  if (count == 1 && !name) return only;
-  arena_fail(pool, TW_BAD_INPUT, "%s: there is no function '%s'; --entry can name one of: %s", path,
-             name ? name : "main", text_string(&names));
+  return functions.items[choose_entry(pool, path, &names, is_private.items, name)];
 }
 
 ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_options *options) {
@@ -87,14 +87,31 @@ ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_opti
   return module;
 }
 
+static ir_op *read_mlir(ir_context *context, const char *path, byte_span bytes,
+                        const tw_compile_options *options) {
+  static const dialect *const dialects[] = {&stablehlo_dialect};
+  for (size_t i = 0; i < COUNT_OF(dialects); i++) {
+    if (!dialect_is_used(dialects[i], bytes)) continue;
+    const input_options converted = convert_options(context->arena, options);
+    return dialect_import(context, dialects[i], path, bytes, options->entry, &converted);
+  }
+  return import_parsed_mlir(ir_parse(context, path, bytes), path, options);
+}
+
 ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options) {
   const byte_span bytes = options->model_data ? (byte_span){options->model_data, options->model_size}
                                               : file_map(context->arena, path);
   if (bytes.size >= strlen(MODULE_MAGIC) && memcmp(bytes.data, MODULE_MAGIC, strlen(MODULE_MAGIC)) == 0)
     arena_fail(context->arena, TW_BAD_INPUT, "%s: this is a compiled module, not a model", path);
+  if (bytes.size >= strlen(BYTECODE_MAGIC) && memcmp(bytes.data, BYTECODE_MAGIC, strlen(BYTECODE_MAGIC)) == 0)
+    arena_fail(
+        context->arena, TW_UNSUPPORTED,
+        "%s: this is MLIR bytecode, and only text is read; save the text of JAX's Exported.mlir_module(), or "
+        "convert the file with 'stablehlo-translate --deserialize' or 'mlir-opt'",
+        path);
   const bool is_text = has_extension(path, ".mlir");
-  ir_op *module = is_text ? import_parsed_mlir(ir_parse(context, path, bytes), path, options)
-                          : read_onnx(context, path, bytes, options);
+  ir_op *module =
+      is_text ? read_mlir(context, path, bytes, options) : read_onnx(context, path, bytes, options);
   if (!is_text) ir_set_string(module, KEY_METADATA, describe_metadata(context->arena, bytes));
   for (size_t i = 0; i < options->keep_last_count; i++) keep_last_position(module, options->keep_last[i]);
   return module;

@@ -2,9 +2,9 @@
 #include "frontend/onnx/import.h"
 
 #include "frontend/onnx/declared_outputs.h"
-#include "frontend/onnx/entry.h"
 #include "frontend/onnx/node.h"
 #include "frontend/tensor/compound.h"
+#include "frontend/tensor/entry.h"
 #include "frontend/tensor/rank_guesses.h"
 #include "frontend/tensor/tied_sizes.h"
 

@@ -7,8 +7,6 @@
 
 enum { MAX_GRAPH_NESTING = 32, MAX_NODES = 1000000 };
 
-typedef VEC(const char *) name_list;
-
 typedef enum {
   ATTRIBUTE_FLOAT = 1,
   ATTRIBUTE_INT = 2,

@@ -8,19 +8,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef VEC(const char *) known_names;
-
 typedef struct resolver {
   ir_context *context;
   arena *pool;
   const input_options *options;
   declared_input_list inputs; /* copies, which --shape edits */
   hash_map sizes, promised;   /* by name: any size, and the one of the axes whose names are not hints */
-  known_names dim_names;
+  name_list dim_names;
 } resolver;
 
 /* The names, and then the nearest to `typed`. */
-static const char *list_names(arena *pool, const known_names *names, const char *typed, const char *if_none) {
+static const char *list_names(arena *pool, const name_list *names, const char *typed, const char *if_none) {
   text list = {.pool = pool};
   VEC_FOR_EACH (name, names) text_format(&list, "%s'%s'", list.length ? ", " : "", *name);
   text_add(&list, names->count ? suggest_name(pool, typed, names->items, names->count) : if_none);
@@ -28,7 +26,7 @@ static const char *list_names(arena *pool, const known_names *names, const char 
 }
 
 static _Noreturn void fail_unknown_input(const resolver *r, const char *flag, const char *name) {
-  known_names names = {0};
+  name_list names = {0};
   VEC_FOR_EACH (input, &r->inputs) VEC_PUSH(r->pool, &names, input->name);
   arena_fail(r->pool, TW_BAD_INPUT, "%s: there is no input '%s'; the model has %s", flag, name,
              list_names(r->pool, &names, name, "none"));

@@ -7,6 +7,8 @@
 #include "midend/ir/value_kind.h"
 #include "tilewright/compiler.h"
 
+typedef VEC(const char *) name_list;
+
 typedef struct input_options {
   const tw_dim_option *dims;
   size_t dim_count;

@@ -1,115 +1,58 @@
 /* Reads attributes, constants and the declarations of symbols. */
 #include "midend/ir/attr_rules.h"
+#include "midend/text/literal.h"
 #include "midend/text/number.h"
 #include "midend/text/parser.h"
-#include "midend/text/syntax.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-/* Of the number at `at` if it has a decimal point, and otherwise 0. */
-static size_t real_length(const char *at) {
-  static const char digits[] = "0123456789";
-  const char *end = at + (*at == '-');
-  if (!scan_is_digit(*end)) return 0;
-  end += strspn(end, digits);
-  if (*end != '.') return 0;
-  end += 1 + strspn(end + 1, digits);
-  if (*end == 'e' || *end == 'E') {
-    const char *exponent = end + 1 + (end[1] == '+' || end[1] == '-');
-    if (scan_is_digit(*exponent)) end = exponent + strspn(exponent, digits);
-  }
-  return (size_t)(end - at);
-}
-
-static uint64_t parse_element_bits(parser *p, ir_element element) {
-  scanner *in = &p->in;
-  const char *at = in->at;
-  size_t length = real_length(at);
-  if (element == ELEMENT_I1 && (scan_accept_word(in, "true") || scan_accept_word(in, "false")))
-    return *at == 't';
-  if (length) {
-    if (!element_is_float(element))
-      scan_fail(in, at, "expected an integer of type %s", element_name(element));
-    scan_advance(in, length);
-    return number_bits_of_real(element, number_read_real(at));
-  }
-  if (element_is_float(element) && strncmp(at, "0x", 2) != 0)
-    scan_fail_expected(in, "a float with a decimal point");
-  bool is_negative = scan_accept(in, '-');
-  uint64_t magnitude = scan_digits(in, true), sign_bit = UINT64_C(1) << (element_bits(element) - 1);
-  if (magnitude > (is_negative ? sign_bit : sign_bit - 1 + sign_bit))
-    scan_fail(in, at, "this number does not fit %s", element_name(element));
-  scan_advance(in, 0);
-  return (is_negative ? -magnitude : magnitude) & (sign_bit - 1 + sign_bit);
-}
-
 static const ir_attr *parse_number(parser *p, ir_element element) {
-  uint64_t bits = parse_element_bits(p, element);
+  uint64_t bits = scan_element_bits(&p->in, element);
   if (!element_is_float(element)) return attr_int(p->context, number_integer_of_bits(element, bits));
   double value = number_real_of_bits(element, bits);
   return attr_float(p->context, isnan(value) ? NAN : value);
 }
 
-static void parse_elements(parser *p, const ir_type *type, int axis, text *out) {
-  if (axis == type->rank) {
-    uint64_t bits = parse_element_bits(p, type->element);
-    text_append(out, &bits, (size_t)element_bytes(type->element));
-    return;
-  }
-  const char *at = p->in.at;
-  size_t count = 0;
-  for (scan_expect(&p->in, '['); scan_list_continues(&p->in, ']', count); count++)
-    parse_elements(p, type, axis + 1, out);
-  if ((int64_t)count != type->dims[axis]->constant)
-    scan_fail(&p->in, at, "this list has %zu items, but the type says %" PRId64, count,
-              type->dims[axis]->constant);
-}
+typedef struct element_list {
+  ir_element element;
+  text bytes;
+} element_list;
 
-static const ir_attr *parse_hex_elements(parser *p, size_t size) {
-  const char *at = p->in.at, *digits = scan_string(&p->in);
-  if (strncmp(digits, "0x", 2) != 0 || strlen(digits) != 2 + 2 * size ||
-      strspn(digits + 2, "0123456789abcdefABCDEF") != 2 * size)
-    scan_fail(&p->in, at, "expected \"0x\" and two hexadecimal digits for each of %zu bytes", size);
-  uint8_t *data = arena_alloc(p->pool, size, 1);
-  for (size_t i = 0; i < 2 * size; i++) {
-    char digit = digits[2 + i];
-    data[i / 2] =
-        (uint8_t)(data[i / 2] * 16 + (scan_is_digit(digit) ? digit - '0' : (digit | 0x20) - 'a' + 10));
-  }
-  return attr_blob(p->context, data, size);
+static void append_element(scanner *in, void *state) {
+  element_list *list = state;
+  uint64_t bits = scan_element_bits(in, list->element);
+  text_append(&list->bytes, &bits, (size_t)element_bytes(list->element));
 }
 
 static const ir_attr *parse_dense(parser *p, const ir_type *type, size_t size) {
   scanner *in = &p->in;
-  if (*in->at == '>' && !size) return attr_blob(p->context, "", 0);
-  if (*in->at == '"' && type->element != ELEMENT_I1) return parse_hex_elements(p, size);
-  if (*in->at == '[') {
-    text elements = {.pool = p->pool};
-    parse_elements(p, type, 0, &elements);
-    return attr_blob(p->context, text_string(&elements), elements.length);
+  const char *at = in->at;
+  if (*at == '>' && !size) return attr_blob(p->context, "", 0);
+  if (*at == '"' && type->element != ELEMENT_I1) {
+    const byte_span bytes = scan_hex_bytes(in);
+    if (!bytes.data || bytes.size != size)
+      scan_fail(in, at, "expected \"0x\" and two hexadecimal digits for each of %zu bytes", size);
+    return attr_blob(p->context, bytes.data, size);
   }
-  if (size > SYNTAX_MAX_SPLAT_BYTES)
-    scan_fail(in, in->at, "a repeated element may fill at most %d MiB", SYNTAX_MAX_SPLAT_BYTES >> 20);
-  uint64_t bits = parse_element_bits(p, type->element);
-  size_t element_size = (size_t)element_bytes(type->element);
-  uint8_t *data = arena_alloc(p->pool, size, 1);
-  for (size_t i = 0; bits && i < size; i += element_size) memcpy(data + i, &bits, element_size);
-  return attr_blob(p->context, data, size);
+  if (*at == '[') {
+    element_list list = {type->element, {.pool = p->pool}};
+    int64_t dims[IR_MAX_RANK];
+    for (int axis = 0; axis < type->rank; axis++) dims[axis] = type->dims[axis]->constant;
+    scan_nested_elements(in, dims, type->rank, append_element, &list);
+    return attr_blob(p->context, text_string(&list.bytes), list.bytes.length);
+  }
+  uint64_t bits = scan_element_bits(in, type->element);
+  return attr_blob(p->context, repeat_element(in, at, &bits, (size_t)element_bytes(type->element), size),
+                   size);
 }
 
 static const ir_attr *parse_resource(parser *p, size_t size) {
   token name = scan_word(&p->in, "the name of a constant");
-  const char *path = syntax_resource_path(p->pool, file_folder(p->pool, p->in.path),
-                                          arena_string(p->pool, name.start, (size_t)name.length));
   const byte_span *given = map_get_bytes(&p->context->resources, name.start, (size_t)name.length);
-  if (!given && !file_has_folder(p->pool, p->in.path))
-    scan_fail(&p->in, name.start, "this constant is in a file beside the text, so give the text's path");
-  byte_span blob = given ? *given : file_map_within(p->pool, path, p->in.path);
-  if (blob.size != size)
-    scan_fail(&p->in, name.start, "%s has %zu bytes, but the type needs %zu", path, blob.size, size);
-  return attr_blob(p->context, blob.data, blob.size);
+  if (given && given->size != size)
+    scan_fail(&p->in, name.start, "this constant has %zu bytes, but the type needs %zu", given->size, size);
+  return attr_blob(p->context, given ? given->data : map_resource(&p->in, name, size).data, size);
 }
 
 const ir_attr *parse_bracketed_constant(parser *p, const ir_type *type) {
@@ -134,7 +77,7 @@ const ir_attr *parse_bracketed_constant(parser *p, const ir_type *type) {
 const ir_type *parse_constant_type(parser *p) {
   scanner *in = &p->in;
   if (scan_accept_word(in, "true") || scan_accept_word(in, "false")) return p->scalars[ELEMENT_I1];
-  size_t length = real_length(in->at);
+  size_t length = scan_real_length(in->at);
   if (scan_accept_word(in, "dense") || scan_accept_word(in, "dense_resource")) {
     if (*in->at != '<') scan_fail_expected(in, "'<'");
     scan_skip_brackets(in);
@@ -161,11 +104,7 @@ const ir_attr *parse_constant(parser *p, const ir_type **out_type) {
   return value;
 }
 
-const char *parse_identifier(parser *p, const char *what) {
-  if (*p->in.at == '"') return scan_string(&p->in);
-  token name = scan_word(&p->in, what);
-  return arena_string(p->pool, name.start, (size_t)name.length);
-}
+const char *parse_identifier(parser *p, const char *what) { return scan_identifier(&p->in, what); }
 
 const char *parse_symbol_name(parser *p) {
   scan_expect(&p->in, '@');

@@ -92,34 +92,43 @@ token scan_name(scanner *s, char sigil, const char *what) {
 }
 
 /* Returns the character that the escape at `*at` stands for, and steps over it. */
-static char read_escape(const scanner *s, const char **at) {
+static char read_escape(const scanner *s, const char **at, bool allows_nul) {
   const char *escape = *at;
   *at += 2;
   if (escape[1] == '"' || escape[1] == '\\') return escape[1];
   if (escape[1] == 'n' || escape[1] == 't') return escape[1] == 'n' ? '\n' : '\t';
   int value = hex_value(escape[1]) < 0 || hex_value(escape[2]) < 0
-                  ? 0
+                  ? -1
                   : hex_value(escape[1]) * 16 + hex_value(escape[2]);
-  if (!value) scan_fail(s, escape, "unknown escape in a string");
+  if (value < !allows_nul) scan_fail(s, escape, "unknown escape in a string");
   ++*at;
   return (char)value;
+}
+
+/* `out` is NULL to skip it. */
+static void read_string(scanner *s, text *out) {
+  const char *at = s->at + 1;
+  for (;;) {
+    size_t plain = strcspn(at, "\"\\\n");
+    if (out) text_append(out, at, plain);
+    at += plain;
+    if (*at == '"') break;
+    if (*at != '\\') scan_fail(s, s->at, "this string does not end");
+    char escaped = read_escape(s, &at, !out);
+    if (out) text_append(out, &escaped, 1);
+  }
+  scan_advance(s, (size_t)(at + 1 - s->at));
 }
 
 const char *scan_string(scanner *s) {
   if (*s->at != '"') scan_fail_expected(s, "a string");
   text out = {.pool = s->pool};
-  const char *at = s->at + 1;
-  for (;;) {
-    size_t plain = strcspn(at, "\"\\\n");
-    text_append(&out, at, plain);
-    at += plain;
-    if (*at == '"') break;
-    if (*at != '\\') scan_fail(s, s->at, "this string does not end");
-    char escaped = read_escape(s, &at);
-    text_append(&out, &escaped, 1);
-  }
-  scan_advance(s, (size_t)(at + 1 - s->at));
+  read_string(s, &out);
   return text_string(&out);
+}
+
+const char *scan_identifier(scanner *s, const char *what) {
+  return *s->at == '"' ? scan_string(s) : token_text(s->pool, scan_word(s, what));
 }
 
 uint64_t scan_digits(scanner *s, bool allows_hex) {
@@ -149,7 +158,7 @@ void scan_skip_brackets(scanner *s) {
   do {
     if (!*s->at) scan_fail(s, start, "this bracket is not closed");
     if (*s->at == '"') {
-      scan_string(s);
+      read_string(s, NULL);
     } else if (!scan_accept_word(s, "->")) {
       if (strchr("([{<", *s->at)) open++;
       if (strchr(")]}>", *s->at) && open) open--;

@@ -18,6 +18,10 @@ typedef struct token {
   int length;
 } token;
 
+static inline const char *token_text(arena *pool, token name) {
+  return arena_string(pool, name.start, (size_t)name.length);
+}
+
 scanner scan_begin(arena *pool, const char *path, byte_span source);
 /* Takes `length` characters, and the space and comments after them. */
 void scan_advance(scanner *s, size_t length);
@@ -36,10 +40,12 @@ token scan_word(scanner *s, const char *what);
 /* A sigil such as % and the name after it. */
 token scan_name(scanner *s, char sigil, const char *what);
 const char *scan_string(scanner *s);
+/* A word or a string. */
+const char *scan_identifier(scanner *s, const char *what);
 int64_t scan_integer(scanner *s);
 /* Reads decimal or hexadecimal digits without skipping the space after them. */
 uint64_t scan_digits(scanner *s, bool allows_hex);
-/* Skips from an opening bracket to its partner. */
+/* Skips from an opening bracket to its partner, or else one string or character. */
 void scan_skip_brackets(scanner *s);
 
 /* For `while (scan_list_continues(s, ']', count))`: takes the comma before an item, or the closer. */

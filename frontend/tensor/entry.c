@@ -1,7 +1,25 @@
-#include "frontend/onnx/entry.h"
+#include "frontend/tensor/entry.h"
 
 #include "frontend/tensor/compound.h"
 #include "frontend/tensor/tied_sizes.h"
+
+#include <string.h>
+
+size_t choose_entry(arena *pool, const char *path, const name_list *functions, const bool *is_private,
+                    const char *name) {
+  text names = {.pool = pool};
+  size_t count = 0, only = 0;
+  for (size_t i = 0; i < functions->count; i++) {
+    if (strcmp(functions->items[i], name ? name : "main") == 0) return i;
+    if (is_private[i]) continue;
+    only = i;
+    text_format(&names, "%s%s", count++ ? ", " : "", functions->items[i]);
+  }
+  if (!count) arena_fail(pool, TW_BAD_INPUT, "%s: there is no func.func to compile", path);
+  if (count == 1 && !name) return only;
+  arena_fail(pool, TW_BAD_INPUT, "%s: there is no function '%s'; --entry can name one of: %s", path,
+             name ? name : "main", text_string(&names));
+}
 
 typedef VEC(int64_t) number_list;
 
