@@ -11,10 +11,30 @@
 #define UPRIGHT_PAIRS_8X8 .count = 2, .row_per_position = 2, .column_per_group = 1, .rows = {0, 1}
 #define UPRIGHT_PAIRS_16X8 .count = 4, .row_per_position = 2, .column_per_group = 1, .rows = {0, 1, 8, 9}
 #define UPRIGHT_SINGLES_8X8 .count = 2, .row_per_position = 1, .column_per_group = 1, .rows = {0, 4}
+#define PAIRS_8X8 .count = 2, .row_per_group = 1, .column_per_position = 2, .columns = {0, 1}
+#define QUADS_8X16 .count = 4, .row_per_group = 1, .column_per_position = 4, .columns = {0, 1, 2, 3}
+#define QUADS_16X32                                                                                          \
+  .count = 16, .row_per_group = 1, .column_per_position = 4,                                                 \
+  .rows = {0, 0, 0, 0, 8, 8, 8, 8, 0, 0, 0, 0, 8, 8, 8, 8},                                                  \
+  .columns = {0, 1, 2, 3, 0, 1, 2, 3, 16, 17, 18, 19, 16, 17, 18, 19}
+#define UPRIGHT_QUADS_16X8 .count = 4, .row_per_position = 4, .column_per_group = 1, .rows = {0, 1, 2, 3}
+#define UPRIGHT_QUADS_32X8                                                                                   \
+  .count = 8, .row_per_position = 4, .column_per_group = 1, .rows = {0, 1, 2, 3, 16, 17, 18, 19}
+
+/* Bytes come in two types, and either operand can have either. */
+#define BYTES_8X8X16 8, 8, 16, .rate = 1600, .a = {QUADS_8X16}, .b = {UPRIGHT_QUADS_16X8}, .c = {PAIRS_8X8}
+#define BYTES_16X8X32                                                                                        \
+  16, 8, 32, .rate = 1600, .a = {QUADS_16X32}, .b = {UPRIGHT_QUADS_32X8}, .c = {PAIRS_16X8}
+#define BYTE_ROW(left, right, ...)                                                                           \
+  { "mma.sync." #left "." #right, OPERAND_##left, OPERAND_##right, __VA_ARGS__ }
+#define EACH_MIX(x, y, ...)                                                                                  \
+  BYTE_ROW(x, x, __VA_ARGS__), BYTE_ROW(x, y, __VA_ARGS__), BYTE_ROW(y, x, __VA_ARGS__),                     \
+      BYTE_ROW(y, y, __VA_ARGS__)
 
 static const product_row turing_products[] = {
     {"mma.sync", OPERAND_F16, OPERAND_F16, 16, 8, 8, .rate = 800, .a = {PAIRS_16X8}, .b = {UPRIGHT_PAIRS_8X8},
      .c = {PAIRS_16X8}},
+    EACH_MIX(U8, S8, BYTES_8X8X16),
 };
 
 static const product_row ampere_products[] = {
@@ -24,6 +44,7 @@ static const product_row ampere_products[] = {
      .b = {UPRIGHT_PAIRS_16X8}, .c = {PAIRS_16X8}},
     {"mma.sync", OPERAND_TF32, OPERAND_TF32, 16, 8, 8, .rate = 400, .a = {SINGLES_16X8},
      .b = {UPRIGHT_SINGLES_8X8}, .c = {PAIRS_16X8}},
+    EACH_MIX(U8, S8, BYTES_16X8X32),
 };
 
 #define EVERY_CARD                                                                                           \

@@ -4,8 +4,23 @@ ir_element operand_element(operand_type type) {
   static const ir_element elements[] = {
       [OPERAND_U8] = ELEMENT_I8,   [OPERAND_S8] = ELEMENT_I8,     [OPERAND_S16] = ELEMENT_I16,
       [OPERAND_F16] = ELEMENT_F16, [OPERAND_BF16] = ELEMENT_BF16, [OPERAND_TF32] = ELEMENT_F32,
-      [OPERAND_F32] = ELEMENT_F32};
+      [OPERAND_F32] = ELEMENT_F32, [OPERAND_E4M3] = ELEMENT_I8,   [OPERAND_E5M2] = ELEMENT_I8};
   return elements[type];
+}
+
+const char *operand_name(operand_type type) {
+  static const char *const names[] = {
+      [OPERAND_U8] = "u8",     [OPERAND_S8] = "s8",     [OPERAND_S16] = "s16",
+      [OPERAND_E4M3] = "e4m3", [OPERAND_E5M2] = "e5m2", [OPERAND_F16] = "f16",
+      [OPERAND_BF16] = "bf16", [OPERAND_TF32] = "tf32", [OPERAND_F32] = "f32"};
+  return names[type];
+}
+
+const product_row *find_product_of(const target *machine, operand_type left, operand_type right) {
+  for (int i = 0; i < machine->product_count; i++)
+    if (machine->products[i].left == left && machine->products[i].right == right)
+      return &machine->products[i];
+  return NULL;
 }
 
 const product_row *find_product(const target *machine, operand_type right) {

@@ -21,6 +21,8 @@ typedef enum {
   OPERAND_U8,
   OPERAND_S8,
   OPERAND_S16,
+  OPERAND_E4M3,
+  OPERAND_E5M2,
   OPERAND_F16,
   OPERAND_BF16,
   OPERAND_TF32,
@@ -32,7 +34,7 @@ typedef enum {
 typedef struct matrix_fragment {
   int count;
   int row_per_group, row_per_position, column_per_group, column_per_position;
-  int rows[8], columns[8];
+  int rows[16], columns[16];
 } matrix_fragment;
 
 /* One way to multiply: sums[m, n] += left[m, k] * right[k, n]. Integers are summed in i32, and floats in f32.
@@ -49,9 +51,11 @@ typedef struct product_row {
   int spare_registers; /* for a left operand and for partial results */
 
   matrix_fragment a, b, c; /* of a subgroup's instruction */
+  bool has_short_sums;     /* they keep fewer bits than f32, so a step or two is all that they should hold */
+  bool needs_group;        /* only the matrix_group has it */
 } product_row;
 
-/* One matrix instruction of several subgroups, for 16-bit inputs. It stacks their products, takes any
+/* One matrix instruction of several subgroups, for narrow inputs. It stacks their products, takes any
  * number of those side by side, and reads swizzled tiles that tensor maps can fill. */
 typedef struct matrix_group {
   int subgroups;
@@ -86,6 +90,7 @@ typedef struct target {
   bool has_vector_fma;       /* in a workgroup of many threads: some devices do a vector of them as one */
   bool has_rounding;         /* floor, ceil and roundeven */
   bool has_f16_conversion;   /* between f16 and f32 */
+  bool has_f8_conversion;    /* from e4m3 and e5m2 to f16, and to them from f32 */
   bool has_bf16_rounding;    /* from f32, flushing subnormal numbers */
   bool gains_by_f16_storage; /* even where no matrix instruction multiplies f16 */
   bool has_nan_min_max;      /* NaN-propagating minimum and maximum at full speed */
@@ -109,8 +114,13 @@ typedef struct target {
 
 /* In memory and in registers. */
 ir_element operand_element(operand_type type);
+/* As in "u8" and "e4m3". */
+const char *operand_name(operand_type type);
+static inline bool operand_is_integer(operand_type type) { return type <= OPERAND_S16; }
 /* The fastest row with that right operand, or NULL. */
 const product_row *find_product(const target *machine, operand_type right);
+/* The first row with both of those operands, or NULL. */
+const product_row *find_product_of(const target *machine, operand_type left, operand_type right);
 
 /* A precision is a permission, which a target takes up only where it gains by it. */
 bool takes_precision(const target *machine, precision allowed);

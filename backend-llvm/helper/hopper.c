@@ -142,10 +142,13 @@ static void multiply(assembly *a, const ir_op *op) {
                                                                        ir_get_attr(op, KEY_PANELS)->items;
   const bool has_row_tile = ir_operand(op, ROWS)->type->kind == TYPE_MEMREF;
   const int sums = ROWS + (has_row_tile ? 2 : FRAGMENT_REGISTERS);
-  const char *inputs = element_name(ir_operand(op, COLUMNS)->type->element);
+  const char *inputs = element_name(ir_operand(op, COLUMNS)->type->element),
+             *bytes = ir_get_string(op, KEY_TYPES);
+  const bool is_float = op->results[0]->type->element == ELEMENT_F32;
   add_results(a, op, sums);
-  text_format(&a->code, "wgmma.mma_async.sync.aligned.m%dn%dk%d.f32.%s.%s ", (int)shape[0]->integer,
-              (int)shape[1]->integer, (int)shape[2]->integer, inputs, inputs);
+  text_format(&a->code, "wgmma.mma_async.sync.aligned.m%dn%dk%d.%s.%s ", (int)shape[0]->integer,
+              (int)shape[1]->integer, (int)shape[2]->integer, is_float ? "f32" : "s32",
+              bytes ? bytes : arena_format(a->t->pool, "%s.%s", inputs, inputs));
   for (int i = 0; i < op->result_count; i++) text_format(&a->code, "%s$%d", i ? ", " : "{", i);
   if (has_row_tile) {
     text_format(&a->code, "}, $%d", add_input(a, "l", descriptor(a->t, op, ROWS, panels[0]->integer)));
@@ -154,9 +157,10 @@ static void multiply(assembly *a, const ir_op *op) {
       text_format(&a->code, "%s$%d", i > ROWS ? ", " : "}, {", add_input(a, "r", register_of(a->t, op, i)));
     text_format(&a->code, "}");
   }
-  text_format(&a->code, ", $%d, %d, 1, 1",
-              add_input(a, "l", descriptor(a->t, op, COLUMNS, panels[1]->integer)), op->operand_count > sums);
-  for (int side = !has_row_tile; side < 2; side++) text_format(&a->code, ", %d", panels[side]->integer != 0);
+  text_format(&a->code, ", $%d, %d%s", add_input(a, "l", descriptor(a->t, op, COLUMNS, panels[1]->integer)),
+              op->operand_count > sums, is_float ? ", 1, 1" : "");
+  for (int side = !has_row_tile; !bytes && side < 2; side++)
+    text_format(&a->code, ", %d", panels[side]->integer != 0);
   text_format(&a->code, ";");
 }
 

@@ -82,7 +82,38 @@ static LLVMValueRef load_matrix(const translator *t, const ir_op *op) {
   return convergent(t, call_intrinsic(t, name, (LLVMTypeRef[]){LLVMTypeOf(address), NULL}, &address, 1));
 }
 
+/* As assembly, because LLVM 19 has no intrinsic for 8-bit floats. A has twice the registers of B, or one. */
+static LLVMValueRef mma_of_bytes(const translator *t, const ir_op *op) {
+  const ir_attr *const *shape = ir_get_attr(op, KEY_SHAPE)->items;
+  const int sums = op->result_count, inputs = op->operand_count - sums, first_b = sums + inputs * 2 / 3;
+  const bool is_float = op->results[0]->type->element == ELEMENT_F32;
+  const char *sum = is_float ? "f32" : "s32";
+  LLVMValueRef *arguments = ARENA_NEW(t->pool, LLVMValueRef, (size_t)op->operand_count);
+  LLVMTypeRef *results = ARENA_NEW(t->pool, LLVMTypeRef, (size_t)sums);
+  text code = {.pool = t->pool}, constraints = {.pool = t->pool};
+  text_format(&code, "mma.sync.aligned.m%dn%dk%d.row.col.%s.%s.%s ", (int)shape[0]->integer,
+              (int)shape[1]->integer, (int)shape[2]->integer, sum, ir_get_string(op, KEY_TYPES), sum);
+  for (int i = 0; i < sums + op->operand_count; i++) {
+    const bool is_input = i >= sums && i < sums + inputs;
+    text_format(&code, "%s$%d",
+                !i                                                ? "{"
+                : i == sums || i == first_b || i == sums + inputs ? "}, {"
+                                                                  : ", ",
+                i);
+    text_format(&constraints, "%s%s%s", i ? "," : "", i < sums ? "=" : "", is_float && !is_input ? "f" : "r");
+    LLVMTypeRef type = is_input ? int_type(t, 32) : value_type(t, op->results[0]->type);
+    if (i < sums)
+      results[i] = type;
+    else
+      arguments[i - sums] = LLVMBuildBitCast(t->builder, operand_of(t, op, i - sums), type, "");
+  }
+  text_format(&code, "};");
+  return call_assembly(t, LLVMStructTypeInContext(t->context, results, (unsigned)sums, false),
+                       text_string(&code), text_string(&constraints), arguments, op->operand_count);
+}
+
 static LLVMValueRef mma(const translator *t, const ir_op *op) {
+  if (ir_get_attr(op, KEY_TYPES)) return mma_of_bytes(t, op);
   const ir_attr *const *shape = ir_get_attr(op, KEY_SHAPE)->items;
   ir_element inputs = ir_operand(op, 0)->type->element;
   const char *types = inputs == ELEMENT_F16 ? "f32.f32" : inputs == ELEMENT_BF16 ? "bf16" : "tf32";
@@ -150,6 +181,34 @@ static LLVMValueRef narrow_pairs(const translator *t, const ir_op *op) {
   return words;
 }
 
+static bool narrows_to_bytes(const ir_op *op) {
+  const ir_type *from = ir_operand(op, 0)->type;
+  return from->element == ELEMENT_I32 && from->lanes % 4 == 0 && op->results[0]->type->element == ELEMENT_I8;
+}
+
+static LLVMValueRef permute_bytes(const translator *t, LLVMValueRef low, LLVMValueRef high, int picks) {
+  return call_intrinsic(t, "llvm.nvvm.prmt", NULL, (LLVMValueRef[]){low, high, int_constant(t, 32, picks)},
+                        3);
+}
+
+/* Three instructions for each four. */
+static LLVMValueRef gather_low_bytes(const translator *t, const ir_op *op) {
+  enum { LOW_BYTES = 0x40, LOW_HALVES = 0x5410 };
+  const int count = op->results[0]->type->lanes / 4;
+  LLVMValueRef x = operand_of(t, op, 0),
+               words = LLVMGetPoison(LLVMVectorType(int_type(t, 32), (unsigned)count));
+  for (int i = 0; i < count; i++) {
+    LLVMValueRef pairs[2];
+    for (int j = 0; j < 2; j++) {
+      LLVMValueRef low = lane_of(t, x, 4 * i + 2 * j);
+      pairs[j] = permute_bytes(t, low, lane_of(t, x, 4 * i + 2 * j + 1), LOW_BYTES);
+    }
+    words = LLVMBuildInsertElement(t->builder, words, permute_bytes(t, pairs[0], pairs[1], LOW_HALVES),
+                                   int_constant(t, 32, i), "");
+  }
+  return words;
+}
+
 static LLVMValueRef divide_roughly(const translator *t, const ir_op *op) {
   LLVMValueRef reciprocal = each_lane(t, op, 1, "llvm.nvvm.rcp.approx.ftz.f");
   return LLVMBuildFMul(t->builder, operand_of(t, op, 0), reciprocal, "");
@@ -198,6 +257,10 @@ bool translate_nvptx(translator *t, const ir_op *op) {
     results = each_lane(t, op, 0,
                         ir_get_int(op, KEY_FLUSHES, 0) ? "llvm.nvvm.ex2.approx.ftz" OF_F32
                                                        : "llvm.nvvm.ex2.approx" OF_F32);
+    break;
+  case OP_TRUNCI:
+    if (!narrows_to_bytes(op)) return false;
+    results = gather_low_bytes(t, op);
     break;
   case OP_TRUNCF:
     if (!narrows_pairs(t, op)) return false;

@@ -12,7 +12,10 @@ const char *ir_verify_op(const ir_op *op);
  */
 const char *ir_verify_crew_op(const ir_op *op);
 const char *ir_verify_sizes(const ir_op *op, int first, ir_type_kind kind);
-bool is_matrix_register(const ir_type *type); /* 32 bits of floats */
+bool is_matrix_register(const ir_type *type); /* 32 bits of floats, bytes or one i32 */
+/* Of a tw.mma or a tw.group_mma. */
+bool has_matrix_types(const ir_op *op, ir_element inputs, ir_element sums);
+#define MATRIX_TYPES_RULE "it sums floats in f32 and integers in i32, and 'types' must say what bytes mean"
 /* Whether `e` names only symbols and the first `placeholders` placeholders. */
 bool expr_is_closed(const expr *e, int placeholders);
 /* Whether `op` may take one type for the other: they are equal, or in a source function look alike. */

@@ -34,8 +34,12 @@ static const ir_op *take_buffer(cursor *c, ir_element element) {
   return take_indices(c, type->rank) ? allocation : NULL;
 }
 
+static bool is_tile_element(ir_element element) {
+  return element == ELEMENT_I8 || element_bits(element) == 16;
+}
+
 static int64_t take_tile(cursor *c, ir_element element) {
-  const ir_op *allocation = element_bits(element) == 16 ? take_buffer(c, element) : NULL;
+  const ir_op *allocation = is_tile_element(element) ? take_buffer(c, element) : NULL;
   const int64_t swizzle = allocation ? ir_get_int(allocation, KEY_SWIZZLE, 0) : 0;
   return swizzle & (swizzle - 1) || swizzle > 128 ? 0 : swizzle;
 }
@@ -55,8 +59,8 @@ static const char *verify_map(const ir_op *op) {
   const ir_block *body = kernel->regions[0];
   const int64_t argument = ir_get_int(op, KEY_ARGUMENT, 0), swizzle = ir_get_int(op, KEY_SWIZZLE, 0);
   const ir_type *buffer = argument < body->argument_count ? body->arguments[argument]->type : NULL;
-  if (!buffer || buffer->kind != TYPE_MEMREF || element_bits(buffer->element) != 16)
-    return "'argument' must be a buffer of 16-bit elements";
+  if (!buffer || buffer->kind != TYPE_MEMREF || !is_tile_element(buffer->element))
+    return "'argument' must be a buffer of 8-bit or 16-bit elements";
   const ir_attr *box = ir_get_attr(op, KEY_BOX);
   if (box->count < 1 || box->count > MAX_MAP_RANK || ir_get_attr(op, KEY_EXTENTS)->count != box->count ||
       ir_get_attr(op, KEY_STRIDES)->count != box->count - 1)
@@ -92,22 +96,23 @@ static const char *verify_product(const ir_op *op) {
     return "'shape' must be [m, n, k], and 'panels' [A, B]";
   cursor c = {op, 0};
   const ir_element element = next_type(&c) ? next_type(&c)->element : ELEMENT_F32;
-  if (!element_is_float(element) || !take_tile(&c, element) || !next_type(&c) ||
+  if (!take_tile(&c, element) || !next_type(&c) ||
       !(next_type(&c)->kind == TYPE_MEMREF ? take_tile(&c, element) != 0 : take_fragment(&c, element)))
     return "it needs a swizzled tile of B, then one of A or its registers";
+  const ir_element sum = op->result_count ? op->results[0]->type->element : ELEMENT_F32;
+  if (!has_matrix_types(op, element, sum)) return MATRIX_TYPES_RULE;
   const bool adds = next_type(&c);
   bool matches = op->result_count * 2 == shape->items[1]->integer;
   for (int i = 0; matches && i < op->result_count; i++)
-    matches = op->results[i]->type == ir_scalar_type(op->context, ELEMENT_F32) &&
-              (!adds || take_scalar(&c, ELEMENT_F32));
-  return matches && !next_type(&c) ? NULL : "it gives n / 2 sums of f32, and takes as many or none";
+    matches = op->results[i]->type == ir_scalar_type(op->context, sum) && (!adds || take_scalar(&c, sum));
+  return matches && !next_type(&c) ? NULL : "it gives n / 2 sums, and takes as many or none";
 }
 
 static const char *verify_passage(const ir_op *op) {
   bool matches = op->operand_count == op->result_count;
   for (int i = 0; matches && i < op->result_count; i++)
     matches = is_matrix_register(op->results[i]->type) && op->results[i]->type == ir_operand(op, i)->type;
-  return matches ? NULL : "it gives each of its operands back, and each must be 32 bits of floats";
+  return matches ? NULL : "it gives each of its operands back, and each must be a register of 32 bits";
 }
 
 const char *ir_verify_crew_op(const ir_op *op) {

@@ -6,6 +6,7 @@
 #include "midend/ir/verify.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { MAX_INDEX_OPERANDS = 2 * IR_MAX_RANK, MAX_ACCESS_PARTS = 4 };
 
@@ -117,6 +118,10 @@ static bool is_legal_cast(ir_opcode opcode, ir_element from, ir_element to) {
   case OP_UITOFP: return !from_float && to_float;
   case OP_FPTOSI:
   case OP_FPTOUI: return from_float && !to_float;
+  case OP_FROM_E4M3:
+  case OP_FROM_E5M2: return from == ELEMENT_I8 && (to == ELEMENT_F16 || to == ELEMENT_F32);
+  case OP_TO_E4M3:
+  case OP_TO_E5M2: return from == ELEMENT_F32 && to == ELEMENT_I8;
   case OP_BITCAST: return growth == 0;
   default: return true;
   }
@@ -311,13 +316,24 @@ static const char *verify_dot(const ir_op *op) {
 }
 
 bool is_matrix_register(const ir_type *type) {
-  return !ir_type_is_shaped(type) && element_is_float(type->element) &&
+  return !ir_type_is_shaped(type) &&
+         (element_is_float(type->element) || type->element == ELEMENT_I8 || type->element == ELEMENT_I32) &&
          element_bits(type->element) * type->lanes == 32;
+}
+
+bool has_matrix_types(const ir_op *op, ir_element inputs, ir_element sums) {
+  static const char *const pairs[] = {"u8.u8",     "u8.s8",     "s8.u8",     "s8.s8",
+                                      "e4m3.e4m3", "e4m3.e5m2", "e5m2.e4m3", "e5m2.e5m2"};
+  const char *types = ir_get_string(op, KEY_TYPES);
+  if (!types) return element_is_float(inputs) && sums == ELEMENT_F32;
+  for (size_t i = 0; inputs == ELEMENT_I8 && i < COUNT_OF(pairs); i++)
+    if (strcmp(types, pairs[i]) == 0) return sums == (types[0] == 'e' ? ELEMENT_F32 : ELEMENT_I32);
+  return false;
 }
 
 static const char *verify_matrix_op(const ir_op *op) {
   for (int i = 0; i < op->result_count; i++)
-    REQUIRE(is_matrix_register(op->results[i]->type), "each result must be 32 bits of floats");
+    REQUIRE(is_matrix_register(op->results[i]->type), "each result must be a register of 32 bits");
   if (op->opcode == OP_LOAD_MATRIX)
     return op->result_count == 1 || op->result_count == 2 || op->result_count == 4
                ? NULL
@@ -326,7 +342,9 @@ static const char *verify_matrix_op(const ir_op *op) {
   REQUIRE(op->result_count > 0 && op->operand_count >= op->result_count + 2,
           "it needs registers of A, B and C");
   for (int i = 0; i < op->operand_count; i++)
-    REQUIRE(is_matrix_register(operand_type(op, i)), "each operand must be 32 bits of floats");
+    REQUIRE(is_matrix_register(operand_type(op, i)), "each operand must be a register of 32 bits");
+  REQUIRE(has_matrix_types(op, operand_type(op, 0)->element, op->results[0]->type->element),
+          MATRIX_TYPES_RULE);
   return NULL;
 }
 

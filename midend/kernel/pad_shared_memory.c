@@ -91,7 +91,7 @@ static void pad_buffer(ir_value *buffer, int banks, int threads, int64_t *spare_
 static bool swizzle_buffer(ir_value *buffer) {
   const ir_type *type = buffer->type;
   const int64_t bytes = element_bytes(type->element), line = type->dims[type->rank - 1]->constant * bytes;
-  if (bytes != 2 || line & (line - 1) || line < SHORTEST_SWIZZLE || line > LONGEST_SWIZZLE ||
+  if (bytes > 2 || line & (line - 1) || line < SHORTEST_SWIZZLE || line > LONGEST_SWIZZLE ||
       !expr_is_multiple(type->dims[type->rank - 2], SWIZZLED_LINES))
     return false;
   bool is_copied = false;

@@ -272,6 +272,7 @@ static void pack(ir_op *op, int width, const ir_op_list *lookups) {
     if (!expr_is_constant(extents[i])) return;
 
   ir_value *value = region_yield(p.rhs);
+  if (!width && ir_get_attr(op, KEY_PRODUCT)) value = unwidened(value);
   const bool has_scales = ir_get_attr(op, KEY_SCALED_RUNS);
   if (has_scales && ir_defined_by(value, OP_SITOFP)) value = ir_operand(value->op, 0);
   const bool has_blocks = has_scales && ir_defined_by(value, OP_MULF); /* of integers, each with a scale */
@@ -279,7 +280,7 @@ static void pack(ir_op *op, int width, const ir_op_list *lookups) {
                                 ? ir_operand(ir_operand(value->op, 0)->op, 0)
                                 : value;
   const int bytes = operand->type->element == ELEMENT_I32 ? 1 : element_bytes(operand->type->element);
-  p.word_steps = ir_get_attr(op, KEY_PRODUCT) ? WORD_BYTES / bytes : 1;
+  p.word_steps = width && ir_get_attr(op, KEY_PRODUCT) ? WORD_BYTES / bytes : 1;
   if (p.choice || has_blocks || widens_constants(p.rhs, value->type->element)) {
     pack_each_read(&p, lookups);
   } else {

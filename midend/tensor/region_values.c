@@ -95,3 +95,9 @@ ir_value *unrounded(ir_value *value) {
     value = ir_operand(value->op, 0);
   return value;
 }
+
+ir_value *unwidened(ir_value *value) {
+  const bool widens = ir_defined_by(value, OP_EXTSI) || ir_defined_by(value, OP_EXTUI) ||
+                      ir_defined_by(value, OP_FROM_E4M3) || ir_defined_by(value, OP_FROM_E5M2);
+  return widens ? ir_operand(value->op, 0) : value;
+}

@@ -30,5 +30,7 @@ void redirect_users(const ir_op_list *users, const ir_value *old, ir_value *repl
 
 /* Looks through the conversions that only store a value in a narrow tensor. */
 ir_value *unrounded(ir_value *value);
+/* The integer that `value` extends, or the code of the 8-bit float that it decodes. Otherwise itself. */
+ir_value *unwidened(ir_value *value);
 
 #endif

@@ -103,6 +103,7 @@ static ir_value *build_parts(ir_op *op, const dim_list *cuts) {
   ir_builder b = builder_before(op);
   ir_op *partial = build_core_op(&b, OP_CONTRACT, &space, core_sum_element(op));
   ir_set_attr(partial, KEY_PRECISION, ir_get_attr(op, KEY_PRECISION));
+  ir_set_attr(partial, KEY_PRODUCT, ir_get_attr(op, KEY_PRODUCT));
   inline_operand(op, partial, CONTRACT_LHS, cuts);
   inline_operand(op, partial, CONTRACT_RHS, cuts);
 
@@ -147,7 +148,7 @@ ir_op *split_to_depth(ir_op *op, int64_t most) {
 }
 
 static void split_contraction(ir_op *op, const target *machine) {
-  if (core_sum_element(op) != ELEMENT_F32) return;
+  if (core_sum_element(op) != ELEMENT_F32 && !ir_get_attr(op, KEY_PRODUCT)) return;
   core_space point = core_space_of(op);
   int64_t wanted = chosen_or(op, CHOICE_SPLIT_K, wanted_parts(op, machine));
   if (wanted < 2 || !expr_is_constant(core_group_size(op, GROUP_DEPTH))) return;

@@ -13,6 +13,7 @@
 #include "midend/ir/index.h"
 #include "midend/schedule.h"
 #include "midend/tensor/region_facts.h"
+#include "midend/tensor/region_values.h"
 #include "midend/tensor/regroup.h"
 
 enum { VECTOR = 8, SECTOR = 16, MAX_RUN = 64, MIN_RESULTS = 1 << 12 };
@@ -63,6 +64,12 @@ static bool find_window(const ir_op *op, window *out) {
   return false;
 }
 
+/* The op that widens the bytes of an operand which is multiplied as bytes, or NULL. */
+static const ir_op *widening_of(const ir_block *region) {
+  ir_value *value = region_yield(region);
+  return ir_get_attr(region->parent, KEY_PRODUCT) && unwidened(value) != value ? value->op : NULL;
+}
+
 /* The region at `point`, whose depth is an offset and a place in the run. In the run's padding it is zero. */
 static ir_value *build_element(ir_builder *b, const ir_block *region, const window *w, core_space point) {
   dim_list *depth = &point.groups[GROUP_DEPTH];
@@ -77,6 +84,7 @@ static ir_value *build_element(ir_builder *b, const ir_block *region, const wind
   for (int i = 0; i < depth->count; i++)
     depth->at[i] = i == w->depth ? offset : others.at[i - (i > w->depth)];
   ir_value *element = core_inline_region(b, region, &point, NULL);
+  if (widening_of(region)) element = unwidened(element);
   ir_value *exists =
       build_and(b, build_less(b, place, ir_int(b->context, w->length)), build_less(b, within, last));
   return build_select(b, exists, element, build_zero(b, element->type));
@@ -111,14 +119,14 @@ static ir_value *build_staged(ir_op *op, const core_space *space, const window *
   return staged;
 }
 
-static void rebuild(ir_op *op, const window *w) {
+static ir_op *rebuild(ir_op *op, const window *w) {
   core_space space = core_space_of(op);
   space.groups[GROUP_DEPTH] = (dim_list){2,
                                          {space.groups[GROUP_DEPTH].at[w->depth],
                                           ir_int(op->context, (w->length + SECTOR - 1) / SECTOR * SECTOR)}};
   ir_value *staged = build_staged(op, &space, w);
   ir_builder b = builder_before(op);
-  ir_op *heir = build_core_op(&b, OP_CONTRACT, &space, ELEMENT_F32);
+  ir_op *heir = build_core_op(&b, OP_CONTRACT, &space, core_sum_element(op));
   for (int r = 0; r < heir->region_count; r++) {
     ir_block *region = heir->regions[r];
     const core_space point = core_point_of(region);
@@ -130,9 +138,12 @@ static void rebuild(ir_op *op, const window *w) {
       element = build_element(&b, op->regions[r], w, point);
     else
       core_inline_region(&b, op->regions[r], &point, region->arguments[region->argument_count - 1]);
+    const ir_op *widening = element ? widening_of(op->regions[r]) : NULL;
+    if (widening) element = build_cast(&b, widening->opcode, element, widening->results[0]->type->element);
     end_region_with(&b, &element, element != NULL);
   }
   core_hand_over(op, heir);
+  return heir;
 }
 
 static bool multiplies_16_bits(const ir_op *op, const pass_options *options) {
@@ -145,15 +156,19 @@ static bool multiplies_16_bits(const ir_op *op, const pass_options *options) {
          takes_precision(options->target, inputs);
 }
 
-void stage_windows(ir_op *op, const pass_options *options) {
+ir_op *gather_window_rows(ir_op *op) {
   const core_space space = core_space_of(op);
   const dim_list *depths = &space.groups[GROUP_DEPTH];
   const expr *rows = dim_list_product(op->context, &space.groups[GROUP_ROWS]);
   window w = {0};
-  if (!multiplies_16_bits(op, options) || depths->count < 2 || rows->max < MIN_RESULTS ||
+  if (depths->count < 2 || rows->max < MIN_RESULTS ||
       !expr_is_constant(dim_list_product(op->context, depths)) ||
       expr_is_multiple(depths->at[depths->count - 1], VECTOR) ||
       !region_facts_of(op->regions[CONTRACT_RHS]).is_constant)
-    return;
-  if (find_window(op, &w) && w.length > 1 && w.length <= MAX_RUN) rebuild(op, &w);
+    return op;
+  return find_window(op, &w) && w.length > 1 && w.length <= MAX_RUN ? rebuild(op, &w) : op;
+}
+
+void stage_windows(ir_op *op, const pass_options *options) {
+  if (multiplies_16_bits(op, options)) gather_window_rows(op);
 }

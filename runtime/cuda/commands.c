@@ -30,9 +30,11 @@ static tw_status encode_tensor_map(const module_tensor_map *map, const device_co
                                      : map->swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                                 : CU_TENSOR_MAP_SWIZZLE_32B;
   return cuda_check(
-      cuda.encode_tensor_map(out_map, CU_TENSOR_MAP_DATA_TYPE_UINT16, map->rank, start, extents,
-                             extents + map->rank, map->box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                             swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+      cuda.encode_tensor_map(
+          out_map, map->element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+          map->rank, start, extents, extents + map->rank, map->box, every_element,
+          CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+          CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
       "describe a tensor to the card", out_error);
 }
 

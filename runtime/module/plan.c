@@ -115,7 +115,7 @@ static void read_tensor_map(record_reader *fields, launch_plan *plan) {
   kernel->tensor_map_count++;
   map->buffer = read_index(fields, kernel->buffer_count);
   map->first_scalar = read_index(fields, kernel->scalar_count);
-  map->element_bytes = (uint32_t)read_word(fields, 2, 2);
+  map->element_bytes = (uint32_t)read_word(fields, 1, 2);
   map->swizzle_bytes = (uint32_t)read_word(fields, 32, 128);
   const word_list box = read_list(fields, 1, 256);
   fields->is_bad |= box.count < 1 || box.count > MAX_TENSOR_MAP_RANK ||

@@ -25,6 +25,7 @@ CONVERSION(f16_pair, uint32_t, float, float_to_f16(a) << 16 | float_to_f16(b))
 CONVERSION(bf16_pair, uint32_t, float, float_to_bf16(a) << 16 | float_to_bf16(b))
 CONVERSION(tf32_from_f32, uint32_t, float, a != a ? 0x7fffe000 : (float_bits(a) + 0x1000) & 0xffffe000)
 CONVERSION(s32_from_f32, int32_t, float, a != a ? 0 : a >= 0x1p31f ? INT32_MAX : a < -0x1p31f ? INT32_MIN : (int32_t)a)
+CONVERSION(f16_pair_from_e4m3, uint32_t, uint32_t, float_to_f16(byte_to_float(a >> 8, E4M3)) << 16 | float_to_f16(byte_to_float(a, E4M3)))
 CONVERSION(round_even, float, float, rintf(a))
 CONVERSION(round_zero, float, float, truncf(a))
 CONVERSION(round_down, float, float, floorf(a))
@@ -50,6 +51,7 @@ static const struct common_form {
     {BF16, F32, 0, bf16_from_f32},
     {F16X2, F32, 0, f16_pair},
     {BF16X2, F32, 0, bf16_pair},
+    {F16X2, E4M3X2, 0, f16_pair_from_e4m3},
     {TF32, F32, 0, tf32_from_f32},
     {S32, F32, MODE_INTEGRAL | ROUND_ZERO, s32_from_f32},
     {F32, F32, MODE_INTEGRAL | ROUND_EVEN, round_even},
@@ -81,7 +83,7 @@ static uint64_t saturate_to_integer(const instruction *op, long double number) {
 }
 
 static uint64_t convert(const instruction *op, uint64_t bits) {
-  ptx_type from = op->source_type, to = element_type(op->type);
+  ptx_type from = element_type(op->source_type), to = element_type(op->type);
   rounding mode = (rounding)(op->mode & MODE_ROUNDING);
   if ((op->mode & MODE_FLUSH) && from == F32) bits = flush_subnormal((uint32_t)bits);
   long double number = type_is_float(from)    ? (long double)float_decode(bits, from)
@@ -95,10 +97,18 @@ static uint64_t convert(const instruction *op, uint64_t bits) {
   return (op->mode & MODE_FLUSH) && to == F32 ? flush_subnormal((uint32_t)bits) : bits;
 }
 
+static bool is_pair(ptx_type type) { return element_type(type) != type; }
+static unsigned element_bits(ptx_type type) { return 8 * type_size(element_type(type)); }
+
+/* A pair is made from another pair, or from two sources of which the first gives its upper half. */
 static void run_exactly(warp *self, instruction *op, uint32_t mask) {
   ACTIVE_LANES(lane, mask) {
-    uint64_t bits = convert(op, read_lane(self, op, 1, lane));
-    if (op->operand_count == 3) bits = bits << 16 | convert(op, read_lane(self, op, 2, lane));
+    const uint64_t source = read_lane(self, op, 1, lane);
+    uint64_t bits = convert(op, source);
+    if (is_pair(op->source_type))
+      bits |= convert(op, source >> element_bits(op->source_type)) << element_bits(op->type);
+    else if (is_pair(op->type))
+      bits = bits << element_bits(op->type) | convert(op, read_lane(self, op, 2, lane));
     write_lane(self, op, 0, lane, bits);
   }
 }
@@ -111,10 +121,13 @@ static void decode_mode(decoder *state) {
   }
   int integral = take_choice(state, INTEGER_ROUNDINGS), mode = take_choice(state, FLOAT_ROUNDINGS);
   bool from_float = type_is_float(op->source_type), to_float = type_is_float(op->type);
-  bool inexact = to_float && (!from_float || type_size(element_type(op->type)) < type_size(op->source_type));
+  bool inexact = to_float && (!from_float || element_bits(op->type) < element_bits(op->source_type));
   if ((inexact && mode == NO_INDEX) || (from_float && !to_float && integral == NO_INDEX))
     decode_unknown(state);
   op->mode = integral != NO_INDEX ? integral | MODE_INTEGRAL : mode != NO_INDEX ? mode : 0;
+  if (to_float && element_bits(op->type) == 8 &&
+      (op->mode || !is_pair(op->type) || !take_modifier(state, "satfinite")))
+    decode_unknown(state);
   if (take_modifier(state, "ftz")) op->mode |= MODE_FLUSH;
   if (take_modifier(state, "sat")) op->mode |= MODE_SATURATE;
   if (take_modifier(state, "relu")) op->mode |= MODE_RELU;
@@ -123,6 +136,8 @@ static void decode_mode(decoder *state) {
 static void require_target(decoder *state) {
   const instruction *op = state->op;
   if (op->type == TF32 || op->type == F16X2 || (op->mode & MODE_RELU)) decode_require(state, 80, 70);
+  if (op->type >= E4M3 || op->source_type >= E4M3)
+    decode_require(state, 89, state->function->module->target < 90 ? 81 : 78);
   if (element_type(op->type) == BF16) decode_require(state, op->source_type == F32 ? 80 : 90, 70);
   if (op->source_type == BF16) decode_require(state, op->type == F32 ? 80 : 90, 71);
 }
@@ -135,7 +150,7 @@ bool decode_conversion(decoder *state) {
   decode_mode(state);
   require_target(state);
   read_destination(state, type_is_float(op->type) || type_size(op->type) == 8 ? op->type : NO_TYPE);
-  for (int index = element_type(op->type) == op->type; index < 2; index++)
+  for (int index = is_pair(op->type) == is_pair(op->source_type); index < 2; index++)
     read_loose_source(state, op->source_type);
   bool exact_registers = decoded_operand(state, 0)->wide == (type_size(op->type) == 8) &&
                          decoded_operand(state, 1)->wide == (type_size(op->source_type) == 8);

@@ -50,9 +50,26 @@ INLINE uint32_t float_to_bf16(float number) {
   return number != number ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-INLINE ptx_type element_type(ptx_type type) { return type == F16X2 ? F16 : type == BF16X2 ? BF16 : type; }
+/* Of the low 8 bits, which are a u8, an s8 or an 8-bit float. */
+INLINE float byte_to_float(uint32_t byte, ptx_type type) {
+  if (type == U8) return (float)(byte & 0xff);
+  if (type == S8) return (float)((int32_t)(byte << 24) >> 24);
+  if (type == E5M2) return f16_to_float(byte << 8);
+  const uint32_t magnitude = byte & 0x7f;
+  return 256 * f16_to_float((byte & 0x80) << 8 | (magnitude == 0x7f ? 0x7e00 : magnitude << 7));
+}
 
-/* Exact and slow, for f16, bf16, f32 and f64. */
+/* A Tensor Core's sum of 8-bit floats keeps 13 bits of its fraction, as measured on Ada and Hopper. */
+INLINE float shorten_sum(float sum) { return float_from_bits(float_bits(sum) & 0xfffffc00); }
+
+INLINE ptx_type element_type(ptx_type type) {
+  return type == F16X2 ? F16 : type == BF16X2 ? BF16 : type == E4M3X2 ? E4M3 : type == E5M2X2 ? E5M2 : type;
+}
+
+/* The type in which a matrix instruction sums products of these two, or NO_TYPE if it has no such form. */
+ptx_type sum_type(ptx_type left, ptx_type right);
+
+/* Exact and slow. An 8-bit float saturates. */
 double float_decode(uint64_t bits, ptx_type type);
 uint64_t float_encode(long double number, ptx_type type, rounding mode);
 long double round_to_integer(long double number, rounding mode);

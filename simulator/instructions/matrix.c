@@ -1,15 +1,16 @@
 /* ldmatrix and mma.sync.
  *
  * A register holds a tile of 8 rows by 16 bytes: lane 4r + w has word w of row r. In an mma, A's registers
- * are its upper tile, its lower tile, and for m16n8k16 and tf32 the two to their right. B's are tiles of
- * its transpose, left to right. C and D have 16 rows of 8 floats: lane 4r + w holds columns 2w and 2w + 1
- * of row r in its first two registers, and of row r + 8 in the others. */
+ * are its upper tile, its lower tile, and where the depth is 32 bytes the two to their right. B's are tiles
+ * of its transpose, left to right. C and D have 16 rows of 8 sums: lane 4r + w holds columns 2w and 2w + 1 of
+ * row r in its first two registers, and of row r + 8 in the others. The shape m8n8k16 has only the upper half
+ * of each. */
 #include "instructions/formats.h"
 #include "machine/memory.h"
 #include "machine/spaces.h"
 #include "ptx/decoder.h"
 
-enum { TILE_ROWS = 8, ROW_BYTES = 16, MAX_PLANES = 4 };
+enum { TILE_ROWS = 8, ROW_BYTES = 16, MAX_PLANES = 8 };
 
 typedef float matrix_row __attribute__((vector_size(32), aligned(4)));
 
@@ -41,10 +42,13 @@ VECTORIZED static void run_load_matrix(warp *self, instruction *op, uint32_t mas
   }
 }
 
-/* Spreads a tile into planes of one float a lane: its low and its high halves, or for tf32 its words. */
+/* Spreads a tile into planes of one float a lane: its words, their halves or their bytes. */
 INLINE void unpack_tile(const uint32_t *tile, ptx_type type, float (*planes)[LANES]) {
   if (type == TF32) {
     EACH_LANE(lane) planes[0][lane] = float_from_bits(tile[lane] & 0xffffe000);
+  } else if (type_size(type) == 1) {
+    for (int byte = 0; byte < 4; byte++)
+      EACH_LANE(lane) planes[byte][lane] = byte_to_float(tile[lane] >> 8 * byte, type);
   } else if (type == BF16) {
     EACH_LANE(lane) planes[0][lane] = float_from_bits(tile[lane] << 16);
     EACH_LANE(lane) planes[1][lane] = float_from_bits(tile[lane] & 0xffff0000);
@@ -70,32 +74,39 @@ INLINE void multiply_rows(float (*a)[LANES], float (*b)[TILE_ROWS], int planes, 
   for (int row = 0; row < TILE_ROWS; row++) ((matrix_row *)sums)[row] = rows[row];
 }
 
-/* `count` is the number of B's registers. */
+/* `count` is the number of B's registers, `source_type` is B's type, and `mode` is the number of halves. One
+ * instruction's sum of integers is below 2^24, so a float holds it. */
 VECTORIZED static void run_multiply(warp *self, instruction *op, uint32_t mask) {
+  static const float zeros[LANES];
   require_whole_warp(self, op, mask);
   op->counts[COUNT_TENSOR_CORE]++;
-  int per_tile = op->type == TF32 ? 1 : 2, planes = per_tile * op->count;
-  int first_a = 4, first_b = first_a + 2 * op->count, first_c = first_b + op->count;
+  const bool is_float = type_is_float(op->type);
+  const int halves = op->mode, per_tile = 4 / (int)type_size(op->type), planes = per_tile * op->count;
+  const int first_a = 2 * halves, first_b = first_a + halves * op->count, first_c = first_b + op->count;
   float a[2][MAX_PLANES][LANES], transposed[MAX_PLANES][LANES], b[4 * MAX_PLANES][TILE_ROWS],
       sums[2][2 * LANES];
   for (int tile = 0; tile < op->count; tile++) {
-    for (int half = 0; half < 2; half++)
-      unpack_tile(lanes_of(self, op, first_a + 2 * tile + half), op->type, a[half] + per_tile * tile);
-    unpack_tile(lanes_of(self, op, first_b + tile), op->type, transposed + per_tile * tile);
+    for (int half = 0; half < halves; half++)
+      unpack_tile(lanes_of(self, op, first_a + halves * tile + half), op->type, a[half] + per_tile * tile);
+    unpack_tile(lanes_of(self, op, first_b + tile), op->source_type, transposed + per_tile * tile);
   }
   for (int plane = 0; plane < planes; plane++)
     for (int column = 0; column < TILE_ROWS; column++)
       for (int word = 0; word < 4; word++) b[4 * plane + word][column] = transposed[plane][4 * column + word];
-  for (int half = 0; half < 2; half++)
-    multiply_rows(a[half], b, planes, lanes_of(self, op, first_c + 2 * half),
-                  lanes_of(self, op, first_c + 2 * half + 1), sums[half]);
-  for (int half = 0; half < 2; half++) {
-    float *even = lanes_of(self, op, 2 * half), *odd = lanes_of(self, op, 2 * half + 1);
-    EACH_LANE(lane) {
-      even[lane] = sums[half][2 * lane];
-      odd[lane] = sums[half][2 * lane + 1];
-    }
+  for (int half = 0; half < halves; half++)
+    multiply_rows(a[half], b, planes, is_float ? lanes_of(self, op, first_c + 2 * half) : zeros,
+                  is_float ? lanes_of(self, op, first_c + 2 * half + 1) : zeros, sums[half]);
+  uint32_t results[4][LANES];
+  for (int i = 0; i < 2 * halves; i++) {
+    const uint32_t *earlier = lanes_of(self, op, first_c + i);
+    const float *sum = &sums[i / 2][i % 2];
+    if (!is_float)
+      EACH_LANE(lane) results[i][lane] = earlier[lane] + (uint32_t)(int32_t)sum[2 * lane];
+    else
+      EACH_LANE(lane)
+    results[i][lane] = float_bits(per_tile == 4 ? shorten_sum(sum[2 * lane]) : sum[2 * lane]);
   }
+  for (int i = 0; i < 2 * halves; i++) memcpy(lanes_of(self, op, i), results[i], sizeof results[i]);
 }
 
 static void decode_load_matrix(decoder *state) {
@@ -114,24 +125,30 @@ static void decode_load_matrix(decoder *state) {
 
 static void decode_multiply(decoder *state) {
   instruction *op = state->op;
-  int depth = 2 << (1 + take_choice(state, "m16n8k4 m16n8k8 m16n8k16"));
+  const bool is_half = take_modifier(state, "m8n8k16");
+  const int depth = is_half ? 16 : 2 << (1 + take_choice(state, "m16n8k4 m16n8k8 m16n8k16 m16n8k32"));
   if (state->modifier_count != 6 || !text_is(state->modifiers[0], "row") || !take_modifier(state, "row") ||
-      !take_modifier(state, "col") || take_type(state) != F32)
+      !take_modifier(state, "col"))
     decode_unknown(state);
+  const ptx_type sum = take_type(state);
   op->type = take_type(state);
+  op->source_type = take_type(state);
   op->count = depth * (int)type_size(op->type) / ROW_BYTES;
-  if ((op->type != F16 && op->type != BF16 && op->type != TF32) || take_type(state) != op->type ||
-      take_type(state) != F32 || op->count < 1 || op->count > 2)
+  op->mode = is_half ? 1 : 2;
+  if (sum_type(op->type, op->source_type) != sum || take_type(state) != sum || op->count < 1 ||
+      op->count > 2 || (is_half && sum != S32))
     decode_unknown(state);
-  if (op->type == F16 && depth == 8)
+  if (is_half || (op->type == F16 && depth == 8))
     decode_require(state, 75, 65);
+  else if (op->type >= E4M3)
+    decode_require(state, 89, depth == 32 ? 84 : 87);
   else
     decode_require(state, 80, 70);
   op->execute = run_multiply;
-  read_vector(state, read_destination, F32, 4);
-  read_vector(state, read_source, B32, 2 * op->count);
+  read_vector(state, read_destination, sum, 2 * op->mode);
+  read_vector(state, read_source, B32, op->mode * op->count);
   read_vector(state, read_source, B32, op->count);
-  read_vector(state, read_source, F32, 4);
+  read_vector(state, read_source, sum, 2 * op->mode);
 }
 
 bool decode_matrix(decoder *state) {

@@ -120,10 +120,11 @@ uint64_t lexer_literal(lexer *input, ptx_type type) {
 }
 
 ptx_type type_named(text name) {
-  static const char *const names[] = {"",    "pred", "b8",    "u8",     "s8",   "b16", "u16",
-                                      "s16", "b32",  "u32",   "s32",    "b64",  "u64", "s64",
-                                      "f16", "bf16", "f16x2", "bf16x2", "tf32", "f32", "f64"};
-  for (ptx_type type = PRED; type <= F64; type++)
+  static const char *const names[] = {"",     "pred", "b8",     "u8",     "s8",   "b16", "u16",
+                                      "s16",  "b32",  "u32",    "s32",    "b64",  "u64", "s64",
+                                      "f16",  "bf16", "f16x2",  "bf16x2", "tf32", "f32", "f64",
+                                      "e4m3", "e5m2", "e4m3x2", "e5m2x2"};
+  for (ptx_type type = PRED; type <= E5M2X2; type++)
     if (text_is(name, names[type])) return type;
   return NO_TYPE;
 }

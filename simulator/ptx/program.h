@@ -31,11 +31,15 @@ typedef enum ptx_type {
   BF16X2,
   TF32,
   F32,
-  F64
+  F64,
+  E4M3,
+  E5M2,
+  E4M3X2,
+  E5M2X2
 } ptx_type;
 
 static inline unsigned type_size(ptx_type type) {
-  static const uint8_t sizes[] = {0, 4, 1, 1, 1, 2, 2, 2, 4, 4, 4, 8, 8, 8, 2, 2, 4, 4, 4, 4, 8};
+  static const uint8_t sizes[] = {0, 4, 1, 1, 1, 2, 2, 2, 4, 4, 4, 8, 8, 8, 2, 2, 4, 4, 4, 4, 8, 1, 1, 2, 2};
   return sizes[type];
 }
 static inline bool type_is_signed(ptx_type type) {

@@ -6,9 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from harness import Graph, normal, tilewright
-from harness.toolchain import ALL_CPU_VARIANTS, disassemble, extract, host_variants
-from harness.workloads import dense_layer
-from narrow_workloads import (
+from harness.narrow_workloads import (
     EXACT_WORKLOADS,
     FLOAT_WORKLOADS,
     attention,
@@ -19,6 +17,8 @@ from narrow_workloads import (
     quantized_network,
     whole_blocks,
 )
+from harness.toolchain import ALL_CPU_VARIANTS, disassemble, extract, host_variants
+from harness.workloads import dense_layer
 from variant_runs import check
 
 BF16_VARIANTS = ["cpu:avx512_bf16", "cpu:neon_i8mm"]

@@ -437,7 +437,7 @@ void generate_blocked_attention(generator *g) {
   if (!expr_is_constant(a.depth) || !expr_is_constant(a.columns))
     ir_fail(g->op, TW_UNSUPPORTED, "tw.attention needs a constant depth and constant columns");
   if (a.is_partial) a.columns = expr_add_int(a.columns, -PARTIAL_COLUMNS);
-  a.tile = choose_tile(g->target, named_product(g), ir_int(g->context, MAX_BLOCK_ROWS),
+  a.tile = choose_tile(g->target, named_product(g->op, g->target), ir_int(g->context, MAX_BLOCK_ROWS),
                        ir_int(g->context, MAX_BLOCK_KEYS));
   bool has_many_rows = a.row_count->max > FEW_QUERIES;
   if (a.row_count->min <= FEW_QUERIES) {

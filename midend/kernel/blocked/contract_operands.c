@@ -38,7 +38,8 @@ ir_value *emit_rhs(ir_builder *b, const contraction *c, const expr *column, cons
 }
 
 static ir_value *operand_in(ir_builder *b, const contraction *c, ir_value *element) {
-  return as_operand(b, c->s.tile.product, c->s.scales_runs ? split_scaled_operand(element).whole : element);
+  return as_operand(b, c->s.scales_runs ? split_scaled_operand(element).whole : element,
+                    product_element(c->s.tile.product));
 }
 
 /* A run's last vector may spill into the next run, which is packed later, or into the row's slack. */
@@ -71,7 +72,7 @@ static ir_value *rhs_element(ir_builder *b, const expr *column, const expr *k, c
   ir_value *element = emit_rhs(b, c, column, expr_add(c->depth.first, k)),
            *operand = operand_in(b, c, element);
   if (!has_common_zero(c)) return operand;
-  ir_value *zero = as_operand(b, c->s.tile.product, split_scaled_operand(element).zero);
+  ir_value *zero = as_operand(b, split_scaled_operand(element).zero, product_element(c->s.tile.product));
   return build_binary(b, OP_ADDI, operand,
                       build_binary(b, OP_SUBI, build_int(b, zero->type, (int8_t)COMMON_ZERO), zero));
 }

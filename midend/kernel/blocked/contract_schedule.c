@@ -60,7 +60,7 @@ scaled_operand split_scaled_operand(ir_value *element) {
 /* The load that gives the lhs as the product takes it, or NULL. */
 static const ir_op *plain_lhs_load(const generator *g) {
   const ir_block *lhs = g->op->regions[CONTRACT_LHS];
-  const product_row *product = named_product(g);
+  const product_row *product = named_product(g->op, g->target);
   const ir_value *element = ir_operand(lhs->last, 0);
   if (ir_get_attr(g->op, KEY_SCALED_RUNS))
     element = split_scaled_operand(ir_operand(lhs->last, 0)).whole;
@@ -243,7 +243,7 @@ contract_schedule choose_contract_schedule(const generator *g, row_range range) 
     ir_fail(g->op, TW_BAD_INPUT, "with 'scaled_runs', the lhs must be read along the depth");
   contract_sizes sizes = contract_sizes_of(g, s.run_dims);
   const expr *rows = rows_in_range(g, range, sizes.rows);
-  s.tile = choose_tile(g->target, named_product(g), rows, sizes.columns);
+  s.tile = choose_tile(g->target, named_product(g->op, g->target), rows, sizes.columns);
   /* Several tiles of rows share the decoding of weights that become wider than bytes. */
   s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED) ||
                 (product_element(s.tile.product) != ELEMENT_I8 && rows->max > s.tile.rows &&

@@ -2,27 +2,9 @@
 
 #include "midend/kernel/blocked/sweep.h"
 
-#include <string.h>
-
 /* Beyond these a tile gains nothing: the rows' addresses, or the streams of weights, cost more. */
 enum { MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 8 };
 enum { MAX_STRAIGHT_STEPS = 9, MIN_LANES = 4 };
-
-const product_row *named_product(const generator *g) {
-  const char *name = ir_get_string(g->op, KEY_PRODUCT);
-  for (int i = 0; name && i < g->target->product_count; i++)
-    if (strcmp(g->target->products[i].instruction, name) == 0) return &g->target->products[i];
-  if (name) ir_fail(g->op, TW_UNSUPPORTED, "%s has no product '%s'", g->target->name, name);
-  return NULL;
-}
-
-ir_value *as_operand(ir_builder *b, const product_row *product, ir_value *element) {
-  const ir_element wanted = product_element(product);
-  if (element_is_float(wanted)) return build_float_cast(b, element, wanted);
-  if (ir_defined_by(element, OP_EXTSI) || ir_defined_by(element, OP_EXTUI))
-    element = ir_operand(element->op, 0);
-  return element->type->element == wanted ? element : build_cast(b, OP_TRUNCI, element, wanted);
-}
 
 tile_shape choose_tile(const target *machine, const product_row *product, const expr *rows,
                        const expr *columns) {

@@ -36,10 +36,6 @@ typedef struct tile_operands {
 /* The tile that fills the target's registers, for a product of about this size. */
 tile_shape choose_tile(const target *machine, const product_row *product, const expr *rows,
                        const expr *columns);
-/* The row of the target's products that the op names, or NULL if it names none. */
-const product_row *named_product(const generator *g);
-/* An operand as the type that the product takes. */
-ir_value *as_operand(ir_builder *b, const product_row *product, ir_value *element);
 static inline int tile_columns(tile_shape shape) { return shape.vectors * shape.lanes; }
 static inline int tile_sum_count(tile_shape shape) { return shape.rows * shape.vectors; }
 

@@ -21,6 +21,7 @@ int64_t access_step(const ir_op *access, ir_value *index) {
 
 int widest_run(const target *machine, ir_element element) {
   int run = machine->vector_bytes / element_bytes(element);
+  if (element == ELEMENT_I8 && find_product(machine, OPERAND_S8)) return run; /* as its tiles are moved */
   return run > MAX_RUN ? MAX_RUN : run < 1 ? 1 : run;
 }
 

@@ -51,12 +51,13 @@ static contraction describe_contraction(generator *g) {
   if (c.matrix && epilogue_width(g, contiguous) == 1 &&
       access_step(store, innermost_index(ending, contiguous)) == 1)
     is_swapped = !is_swapped;
+  if (c.matrix && is_swapped) c.matrix = find_product_of(g->target, c.matrix->right, c.matrix->left);
   for (int side = 0; side < 2; side++) {
     bool is_lhs = (side == SIDE_ROWS) != is_swapped;
     c.groups[side] = is_lhs ? GROUP_ROWS : GROUP_COLUMNS;
     c.sizes[side] = core_group_size(g->op, c.groups[side]);
     c.operands[side] = describe_operand(g, is_lhs ? CONTRACT_LHS : CONTRACT_RHS, c.groups[side], GROUP_DEPTH,
-                                        product_element(c.matrix), true);
+                                        product_element(c.matrix), product_element(c.matrix) != ELEMENT_I8);
     if (has_group_product(g->target, c.matrix)) c.maps[side] = describe_tensor_map(g, &c.operands[side]);
   }
   return c;

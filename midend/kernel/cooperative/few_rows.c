@@ -14,10 +14,14 @@ static ir_value *emit_term(ir_builder *b, const expr *depth, void *state) {
   dot_product *dot = state;
   dot->point.groups[GROUP_DEPTH] = dim_list_delinearize(&dot->g->space.groups[GROUP_DEPTH], depth);
   ir_value *factors[2];
-  for (int i = 0; i < 2; i++)
-    factors[i] =
-        build_float_cast(b, core_inline_region(b, dot->op->regions[i], &dot->point, NULL), ELEMENT_F32);
-  return build_binary(b, OP_MULF, factors[0], factors[1]);
+  const bool is_float = element_is_float(core_sum_element(dot->op));
+  for (int i = 0; i < 2; i++) {
+    factors[i] = core_inline_region(b, dot->op->regions[i], &dot->point, NULL);
+    if (is_float) factors[i] = build_float_cast(b, factors[i], ELEMENT_F32);
+    if (factors[i]->type->element == ELEMENT_I8)
+      factors[i] = build_cast(b, OP_EXTSI, factors[i], ELEMENT_I32);
+  }
+  return build_binary(b, is_float ? OP_MULF : OP_MULI, factors[0], factors[1]);
 }
 
 static void generate_single_row(const contraction *c, int single, const expr *guard) {
@@ -40,8 +44,9 @@ static void generate_single_row(const contraction *c, int single, const expr *gu
   dot.point.groups[streamed->outer] = dim_list_delinearize(&extents[streamed->outer], at.at[1]);
   dot.point.groups[c->groups[single]] =
       dim_list_delinearize(&extents[c->groups[single]], ir_int(g->context, 0));
-  ir_value *sum =
-      team_reduce(&t, OP_ADDF, ir_scalar_type(g->context, ELEMENT_F32), c->depth, width, emit_term, &dot);
+  const ir_type *type = region_sum(core_epilogue(g->op))->type;
+  ir_value *sum = team_reduce(&t, element_is_float(type->element) ? OP_ADDF : OP_ADDI, type, c->depth, width,
+                              emit_term, &dot);
 
   ir_value *is_first = build_less(b, t.member, ir_int(g->context, 1));
   begin_if(b, build_and(b, is_first, build_less(b, t.row, results)));

@@ -10,6 +10,7 @@
 enum { UNROLLED_DEPTH = 16, UNROLLED_VECTORS = 32 };
 
 const product_row *choose_matrix_product(const generator *g, const int *regions, int count) {
+  if (ir_get_attr(g->op, KEY_PRODUCT)) return named_product(g->op, g->target);
   ir_element element = yielded_element(g->op, regions[0]);
   for (int i = 1; i < count; i++)
     if (yielded_element(g->op, regions[i]) != element) element = ELEMENT_F32;
@@ -21,7 +22,7 @@ const product_row *choose_matrix_product(const generator *g, const int *regions,
 }
 
 bool has_group_product(const target *machine, const product_row *matrix) {
-  return machine->matrix_group && product_element(matrix) != ELEMENT_F32;
+  return machine->matrix_group && product_element(matrix) != ELEMENT_F32 && matrix->left == matrix->right;
 }
 
 int distance_from_chosen(const ir_op *op, product_schedule tile) {

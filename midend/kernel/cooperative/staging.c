@@ -2,6 +2,8 @@
 
 #include "midend/ir/clone.h"
 #include "midend/kernel/cooperative/coalescing.h"
+#include "midend/kernel/product/sums.h"
+#include "midend/tensor/region_values.h"
 
 #include <math.h>
 #include <string.h>
@@ -14,15 +16,21 @@ ir_element yielded_element(const ir_op *op, int region) {
   return region_yield(op->regions[region])->type->element;
 }
 
+ir_value *staged_value(const ir_block *region, ir_element element) {
+  return element == ELEMENT_I8 ? unwidened(region_yield(region)) : region_yield(region);
+}
+
 static bool yields_zero(const ir_block *block) {
   double value = 0;
+  int64_t integer = 0;
+  if (ir_match_int(region_yield(block), &integer)) return integer == 0;
   return ir_match_float(region_yield(block), &value) && value == 0 && !signbit(value);
 }
 
-/* Whether the block yields a load, or zero under conditions that hold for whole runs along `index`, and
- * does nothing else that would be unsafe to do where those conditions fail. */
-static bool is_plain_load(const ir_block *block, const ir_value *index) {
-  const ir_op *source = region_yield(block)->op;
+/* Whether that value of the block is a load, or zero under conditions that hold for whole runs along `index`,
+ * and does nothing else that would be unsafe to do where those conditions fail. */
+static bool is_plain_load(const ir_block *block, const ir_value *value, const ir_value *index) {
+  const ir_op *source = value->op;
   if (!source || source->block != block) return false;
   IR_FOR_EACH_OP (op, block)
     if (op != source && op != block->last &&
@@ -30,7 +38,8 @@ static bool is_plain_load(const ir_block *block, const ir_value *index) {
       return false;
   if (source->opcode != OP_IF) return source->opcode == OP_LOAD;
   return source->result_count == 1 && !(index && value_depends_on(ir_operand(source, 0), index)) &&
-         yields_zero(source->regions[1]) && is_plain_load(source->regions[0], index);
+         yields_zero(source->regions[1]) &&
+         is_plain_load(source->regions[0], region_yield(source->regions[0]), index);
 }
 
 operand describe_operand(const generator *g, int region, dim_group outer, dim_group depth, ir_element element,
@@ -44,7 +53,8 @@ operand describe_operand(const generator *g, int region, dim_group outer, dim_gr
   o.width = access_width(g->target, load, index);
   if (o.width > widest_run(g->target, element)) o.width = widest_run(g->target, element);
   o.loaded_bytes = element_bytes(load ? access_target(load)->type->element : element);
-  o.is_loaded = yielded_element(g->op, region) == element && is_plain_load(block, o.width > 1 ? index : NULL);
+  const ir_value *value = staged_value(block, element);
+  o.is_loaded = value->type->element == element && is_plain_load(block, value, o.width > 1 ? index : NULL);
   o.is_copied =
       o.is_loaded && g->target->has_async_copy && o.width * element_bytes(element) >= MIN_COPY_BYTES;
   return o;
@@ -54,7 +64,8 @@ operand describe_operand(const generator *g, int region, dim_group outer, dim_gr
 
 /* pad-shared-memory swizzles such a tile, and does not pad it. */
 static bool is_swizzled_later(const operand *source) {
-  return source->is_copied && element_bytes(source->element) == 2 && source->width * 2 == VECTOR_BYTES;
+  return source->is_copied && element_bytes(source->element) <= 2 &&
+         source->width * element_bytes(source->element) == VECTOR_BYTES;
 }
 
 const expr *interleaved_line(interleaving order, const expr *line) {
@@ -213,6 +224,11 @@ static bool begin_if_in_tile(ir_builder *b, const shared_tile *tile, const trans
 static void replace_by_copy(ir_builder *b, ir_value *value, ir_value *is_read, const shared_tile *tile,
                             const expr *const *destination) {
   ir_op *source = value->op;
+  if (unwidened(value) != value) {
+    value = unwidened(value);
+    ir_erase(source);
+    source = value->op;
+  }
   if (source->opcode == OP_IF) {
     ir_mapping mapping = {.pool = b->context->arena};
     ir_value *inner = ir_inline_block(b, source->regions[0], &mapping);
@@ -261,7 +277,7 @@ static ir_value *fetch_run(const pipeline *p, const shared_tile *tile, const tra
   *running = expr_add(*running, begin_run(b, source->width));
   core_space point = operand_point(p, tile, outer, depth);
   ir_value *value = core_inline_region(b, p->variant->op->regions[source->region], &point, NULL);
-  value = build_float_cast(b, value, source->element);
+  value = as_operand(b, value, source->element);
   if (is_within) value = build_select(b, is_within, value, build_zero(b, value->type));
   return end_run(b, source->width, value);
 }

@@ -22,6 +22,8 @@ typedef struct operand {
 } operand;
 
 ir_element yielded_element(const ir_op *op, int region);
+/* What of the region goes into a tile of such elements: its yield, or the byte that it widens. */
+ir_value *staged_value(const ir_block *region, ir_element element);
 operand describe_operand(const generator *g, int region, dim_group outer, dim_group depth, ir_element element,
                          bool may_transpose);
 

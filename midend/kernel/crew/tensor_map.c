@@ -62,7 +62,7 @@ static const expr *guard_of(const tensor_map *map, int alignment) {
 tensor_map describe_tensor_map(const generator *g, const operand *source) {
   const tensor_map none = {.guard = ir_int(g->context, 0)};
   const ir_block *region = g->op->regions[source->region];
-  const ir_op *load = ir_defined_by(ir_operand(region->last, 0), OP_LOAD);
+  const ir_op *load = ir_defined_by(staged_value(region, source->element), OP_LOAD);
   if (!source->is_loaded || !load || !is_read_only_argument(access_target(load))) return none;
   tensor_map map = {.argument = access_target(load)->position, .offset = access_offset(load)};
   const dim_group sides[] = {source->depth, source->outer};

@@ -37,20 +37,33 @@ static ir_value **fragment_sum(const product_sums *sums, int row, int column, in
                            held_line(matrix, SIDE_COLUMNS, column + matrix->c.columns[i])];
 }
 
+static void name_types(ir_op *mma, const product_row *matrix) {
+  if (product_element(matrix) != ELEMENT_I8) return;
+  ir_set_string(
+      mma, KEY_TYPES,
+      arena_format(mma->context->arena, "%s.%s", operand_name(matrix->left), operand_name(matrix->right)));
+}
+
+/* Short sums start from zero each time, and are added in f32. */
 static void multiply_once(ir_builder *b, product_sums *sums, const step_operands *operands, int row,
                           int column) {
   const product_row *matrix = sums->product;
   const operand_registers sides[] = {operands->left(b, row, matrix->m, operands->state),
                                      operands->right(b, column, matrix->n, operands->state)};
   ir_value *inputs[2 * MAX_OPERAND_REGISTERS + MAX_FRAGMENT];
+  const ir_type *type = sums->held.items[0]->type;
   int count = 0;
   for (int side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
     for (int i = 0; i < fragment_registers(matrix, side); i++) inputs[count++] = sides[side].at[i];
-  for (int i = 0; i < matrix->c.count; i++) inputs[count++] = *fragment_sum(sums, row, column, i);
+  for (int i = 0; i < matrix->c.count; i++)
+    inputs[count++] = matrix->has_short_sums ? build_zero(b, type) : *fragment_sum(sums, row, column, i);
   ir_op *mma = build_op(b, OP_MMA, inputs, count);
   ir_set_attr(mma, KEY_SHAPE, attr_ints(b->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
-  for (int i = 0; i < matrix->c.count; i++)
-    *fragment_sum(sums, row, column, i) = ir_add_result(mma, sums->held.items[0]->type);
+  name_types(mma, matrix);
+  for (int i = 0; i < matrix->c.count; i++) {
+    ir_value **sum = fragment_sum(sums, row, column, i), *result = ir_add_result(mma, type);
+    *sum = matrix->has_short_sums ? build_binary(b, OP_ADDF, *sum, result) : result;
+  }
 }
 
 void add_fragment_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
@@ -71,6 +84,7 @@ static void chain_block(ir_op *op, product_sums *sums, int block, bool takes_the
 
 ir_op *start_group_step(ir_builder *b, product_sums *sums, int block, ir_value_list operands, bool adds) {
   ir_op *mma = build_op(b, OP_GROUP_MMA, operands.items, (int)operands.count);
+  name_types(mma, sums->product);
   chain_block(mma, sums, block, adds);
   return mma;
 }

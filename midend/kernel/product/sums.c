@@ -1,8 +1,25 @@
 #include "midend/kernel/product/sums.h"
 
 #include "midend/kernel/product/fragments.h"
+#include "midend/tensor/region_values.h"
+
+#include <string.h>
 
 enum { MAX_RIGHT_OPERANDS = 64 };
+
+const product_row *named_product(const ir_op *op, const target *machine) {
+  const char *name = ir_get_string(op, KEY_PRODUCT);
+  for (int i = 0; name && i < machine->product_count; i++)
+    if (strcmp(machine->products[i].instruction, name) == 0) return &machine->products[i];
+  if (name) ir_fail(op, TW_UNSUPPORTED, "%s has no product '%s'", machine->name, name);
+  return NULL;
+}
+
+ir_value *as_operand(ir_builder *b, ir_value *element, ir_element wanted) {
+  if (element_is_float(wanted)) return build_float_cast(b, element, wanted);
+  element = unwidened(element);
+  return element->type->element == wanted ? element : build_cast(b, OP_TRUNCI, element, wanted);
+}
 
 static bool is_for_subgroups(const product_sums *sums) { return sums->product && sums->product->c.count; }
 

@@ -41,8 +41,13 @@ static inline ir_element product_element(const product_row *product) {
   return product ? operand_element(product->left) : ELEMENT_F32;
 }
 static inline ir_element product_sum_element(const product_row *product) {
-  return element_is_float(product_element(product)) ? ELEMENT_F32 : ELEMENT_I32;
+  return product && operand_is_integer(product->left) ? ELEMENT_I32 : ELEMENT_F32;
 }
+
+/* The row that choose-products gave the op, or NULL. */
+const product_row *named_product(const ir_op *op, const target *machine);
+/* What a region yields, as an element of an operand. A narrow one that was only widened is given back. */
+ir_value *as_operand(ir_builder *b, ir_value *element, ir_element wanted);
 
 product_sums start_sums(ir_builder *b, const product_row *product, int rows, int vectors, int lanes);
 void add_step(ir_builder *b, product_sums *sums, const step_operands *operands);

@@ -89,10 +89,10 @@ static ir_value *emit_term(ir_builder *b, const ir_block *region, const operand 
                    : build_binary(b, OP_MULI, term, emit_value_at(b, other->zero, other->region, &point));
 }
 
-ir_value *remove_zero_points(ir_op *op, bool is_left_signed) {
+ir_value *remove_zero_points(ir_op *op, bool is_left_signed, bool is_right_signed) {
   ir_block *lhs = op->regions[CONTRACT_LHS], *rhs = op->regions[CONTRACT_RHS];
   const operand left = convert(lhs, is_left_signed, false),
-                right = convert(rhs, true, absorbs_zero_point(rhs));
+                right = convert(rhs, is_right_signed, is_right_signed && absorbs_zero_point(rhs));
   ir_builder b = builder_before(lhs->last);
   ir_set_operand(lhs->last, 0, widened(&b, left.byte, is_left_signed));
 
@@ -102,6 +102,7 @@ ir_value *remove_zero_points(ir_op *op, bool is_left_signed) {
   if (left.zero) corrected = build_binary(&b, OP_SUBI, corrected, emit_term(&b, rhs, &left));
   if (right.zero) corrected = build_binary(&b, OP_SUBI, corrected, emit_term(&b, lhs, &right));
   redirect_users(&users, sum, corrected);
-  ir_set_operand(rhs->last, 0, right.byte);
+  b = builder_before(rhs->last);
+  ir_set_operand(rhs->last, 0, is_right_signed ? right.byte : widened(&b, right.byte, false));
   return left.byte;
 }

@@ -10,8 +10,8 @@
 whole_form match_byte_operand(const ir_block *region);
 /* Of what the instruction will take for the rhs, which must match. */
 interval right_byte_range(const ir_op *op);
-/* Leaves plain bytes in the operands, signed or not as the left one is asked for, and the zero points' terms
+/* Leaves plain bytes in the operands, signed or not as asked, and the zero points' terms
  * in the epilogue. The lhs then yields the extension of a byte, which this returns. */
-ir_value *remove_zero_points(ir_op *op, bool is_left_signed);
+ir_value *remove_zero_points(ir_op *op, bool is_left_signed, bool is_right_signed);
 
 #endif

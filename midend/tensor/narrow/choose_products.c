@@ -18,10 +18,11 @@
 #include "midend/tensor/operand_copy.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
+#include "midend/tensor/stage_windows.h"
 
 #include <string.h>
 
-enum { WORD_BYTES = 4, LONG_RUN = 16, IMAGE_ROWS = 1 << 12 };
+enum { WORD_BYTES = 4, LONG_RUN = 16, SHORT_LINE = 256, IMAGE_ROWS = 1 << 12 };
 
 static int word_steps(operand_type type) { return WORD_BYTES / element_bytes(operand_element(type)); }
 static const expr *round_up(const expr *e, int to) { return expr_mul_int(expr_ceil_div_int(e, to), to); }
@@ -68,45 +69,98 @@ static ir_op *order_depth_for_words(ir_op *op, int steps) {
   return op;
 }
 
-/* `value` is the narrow lhs, which the region yields as it is or extended. */
-static ir_op *lay_out_lhs(ir_op *op, ir_value *value, const product_row *row) {
+/* Whether a kernel can take runs of `steps` from where the value lies. A GPU's copies must be aligned, and
+ * can pad with zeros. */
+static bool lies_in_runs(ir_value *value, const ir_block *region, int steps, const target *machine) {
+  ir_value *index = region->arguments[region->argument_count - 1];
+  const bool is_copied = machine->is_cooperative;
+  if (is_copied && ir_defined_by(value, OP_IF) && !value_depends_on(ir_operand(value->op, 0), index))
+    value = unpadded(value, 0);
+  if (!ir_defined_by(value, OP_EXTRACT)) return false;
+  const access_pattern pattern = access_along(value->op, index, is_copied ? steps : 0);
+  return pattern.kind == ACCESS_CONTIGUOUS && (!is_copied || pattern.alignment % steps == 0);
+}
+
+/* The copy is of `value`, which the region yields as it is or widened. */
+static void read_copy(ir_block *region, const ir_value *value, const operand_copy *copy) {
+  const ir_opcode widening = value == region_yield(region) ? OP_COUNT : region_yield(region)->op->opcode;
+  const ir_element wide = region_yield(region)->type->element;
+  ir_value *copied = build_operand_copy(copy);
+  ir_builder b = core_reopen_region(region);
+  ir_value *element = build_load(&b, copied, copy->indices.at);
+  if (widening != OP_COUNT) element = build_cast(&b, widening, element, wide);
+  end_region_with(&b, &element, 1);
+}
+
+/* `value` is the narrow lhs. */
+static ir_op *lay_out_lhs(ir_op *op, ir_value *value, int steps, const target *machine) {
   ir_block *lhs = op->regions[CONTRACT_LHS];
-  const expr *last = round_up(last_depth(op), word_steps(row->left));
+  const expr *last = round_up(last_depth(op), steps);
   const bool is_whole = last == last_depth(op);
-  const ir_op *read = ir_defined_by(value, OP_EXTRACT);
-  if (read && is_whole &&
-      access_along(read, lhs->arguments[lhs->argument_count - 1], 0).kind == ACCESS_CONTIGUOUS)
-    return op;
+  if (is_whole && lies_in_runs(value, lhs, steps, machine)) return op;
   /* A window that is made longer reads its neighbours, which zero weights cancel only if they are finite. */
   operand_copy copy;
   if (!(is_whole || sums_integers(op)) || !plan_window_copy(lhs, value, last, &copy) ||
       !make_depth_contiguous(&copy))
     return lengthen_depth(op, last, true);
-  const ir_opcode widening = value == region_yield(lhs) ? OP_COUNT : region_yield(lhs)->op->opcode;
-  ir_value *copied = build_operand_copy(&copy);
-  ir_builder b = core_reopen_region(lhs);
-  ir_value *element = build_load(&b, copied, copy.indices.at);
-  if (widening != OP_COUNT) element = build_cast(&b, widening, element, ELEMENT_I32);
-  end_region_with(&b, &element, 1);
+  read_copy(lhs, value, &copy);
   return lengthen_depth(op, last, false);
 }
 
+/* The ops that lengthen a depth leave the widening inside their test of it. */
+static void widen_last(ir_block *region) {
+  ir_value *padded = region_yield(region), *inside = unpadded(padded, 0);
+  if (inside == padded || unwidened(inside) == inside) return;
+  ir_builder b = builder_before(region->last);
+  ir_value *byte = unwidened(inside);
+  byte = repad(&b, padded, region, byte, build_zero(&b, byte->type));
+  ir_set_operand(region->last, 0, build_cast(&b, inside->op->opcode, byte, padded->type->element));
+}
+
+/* Matrix instructions cannot transpose bytes, so both operands must run along the depth. They are moved in
+ * whole vectors, or in words where lengthening a short line would cost more than that gains. */
+static void lay_out_tiles(ir_op *op, const target *machine) {
+  op = gather_window_rows(order_depth_for_words(op, machine->vector_bytes));
+  const expr *last = last_depth(op);
+  const int steps = last->max <= SHORT_LINE && !expr_is_multiple(last, machine->vector_bytes)
+                        ? WORD_BYTES
+                        : machine->vector_bytes;
+  op = lay_out_lhs(op, unwidened(region_yield(op->regions[CONTRACT_LHS])), steps, machine);
+  ir_block *rhs = op->regions[CONTRACT_RHS];
+  widen_last(op->regions[CONTRACT_LHS]);
+  widen_last(rhs);
+  ir_value *value = unwidened(region_yield(rhs));
+  if (region_facts_of(rhs).is_constant || lies_in_runs(value, rhs, steps, machine)) return;
+  const operand_copy copy = plan_whole_copy(rhs, value, last_depth(op));
+  read_copy(rhs, value, &copy);
+}
+
+static operand_type byte_type(whole_form form) { return form.is_signed ? OPERAND_S8 : OPERAND_U8; }
+
+/* A GPU takes bytes of either sign as they are. Weights may lose their zero point by being signed. */
 static const product_row *byte_row_for(const ir_op *op, const target *machine) {
-  if (machine->is_cooperative || !match_byte_operand(op->regions[CONTRACT_LHS]).byte ||
-      !match_byte_operand(op->regions[CONTRACT_RHS]).byte)
-    return NULL;
+  const ir_block *rhs = op->regions[CONTRACT_RHS];
+  const whole_form left = match_byte_operand(op->regions[CONTRACT_LHS]), right = match_byte_operand(rhs);
+  if (!left.byte || !right.byte) return NULL;
+  if (machine->is_cooperative)
+    return find_product_of(machine, byte_type(left),
+                           region_facts_of(rhs).is_constant ? OPERAND_S8 : byte_type(right));
   return fastest_row(machine, OPERAND_S8, last_depth(op), interval_magnitude(right_byte_range(op)));
 }
 
 static void multiply_bytes(ir_op *op, const target *machine) {
-  if (byte_row_for(op, machine)) op = order_depth_for_words(op, WORD_BYTES);
+  if (!machine->is_cooperative && byte_row_for(op, machine)) op = order_depth_for_words(op, WORD_BYTES);
   const product_row *row = byte_row_for(op, machine);
   if (!row) {
     multiply_integers_otherwise(op);
     return;
   }
-  op = lay_out_lhs(op, remove_zero_points(op, row->left == OPERAND_S8), row);
+  ir_value *byte = remove_zero_points(op, row->left == OPERAND_S8, row->right == OPERAND_S8);
   ir_set_string(op, KEY_PRODUCT, row->instruction);
+  if (machine->is_cooperative)
+    lay_out_tiles(op, machine);
+  else
+    lay_out_lhs(op, byte, word_steps(row->left), machine);
 }
 
 /* Whether a zero point, if there is one, stays the same within each block. */
@@ -150,7 +204,7 @@ static void multiply_floats(ir_op *op, const target *machine) {
   } else if (multiplies(op, ELEMENT_BF16) && find_product(machine, OPERAND_BF16)) {
     op = order_depth_for_words(op, word_steps(OPERAND_BF16));
     row = fastest_row(machine, OPERAND_BF16, last_depth(op), 0);
-    op = lay_out_lhs(op, region_yield(op->regions[CONTRACT_LHS]), row);
+    op = lay_out_lhs(op, region_yield(op->regions[CONTRACT_LHS]), word_steps(OPERAND_BF16), machine);
   }
   if (row) ir_set_string(op, KEY_PRODUCT, row->instruction);
 }
@@ -163,7 +217,10 @@ static void settle_signs(ir_op *module, const target *machine) {
         (*op)->opcode == OP_CONTRACT && sums_integers(*op) ? byte_row_for(*op, machine) : NULL;
     if (!row) continue;
     const whole_form left = match_byte_operand((*op)->regions[CONTRACT_LHS]);
-    settle_sign(left.byte, left.is_signed != (row->left == OPERAND_S8), &settled);
+    int64_t zero = 0;
+    const bool loses_zero = machine->is_cooperative && left.zero && ir_match_int(left.zero, &zero) &&
+                            zero == (left.is_signed ? INT8_MIN : -INT8_MIN);
+    settle_sign(left.byte, loses_zero || byte_type(left) != row->left, &settled);
   }
   settle_remaining_signs(module, &settled);
 }

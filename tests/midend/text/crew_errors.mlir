@@ -28,7 +28,7 @@ gpu.func @k(%x: memref<4096xf16, 1>) kernel {
 }
 
 //--- argument
-// CHECK: error: {{.*}}'argument' must be a buffer of 16-bit elements
+// CHECK: error: {{.*}}'argument' must be a buffer of 8-bit or 16-bit elements
 gpu.func @k(%x: memref<4096xf16, 1>) kernel {
   %i = arith.constant 0 : index
   %m = "tw.tensor_map"() {argument = 1, offset = 0, extents = [64, 64], strides = [64], box = [64, 8], swizzle = 128} : () -> i64
@@ -64,7 +64,7 @@ gpu.func @k(%x: memref<4096xf16, 1>) kernel {
 }
 
 //--- sums
-// CHECK: error: {{.*}}it gives n / 2 sums of f32
+// CHECK: error: {{.*}}it gives n / 2 sums, and takes
 gpu.func @k(%x: memref<4096xf16, 1>) kernel {
   %i = arith.constant 0 : index
   %t = memref.alloc() {swizzle = 128} : memref<4096xf16, 3>

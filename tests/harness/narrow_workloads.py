@@ -1,8 +1,10 @@
 """Small models for the integer and 16-bit products. Each comes with the inputs of a few runs."""
 
 import numpy as np
-from harness import Graph, normal
 from onnx import TensorProto
+
+from .arrays import normal
+from .graph import Graph
 
 
 def random_bytes(*shape, dtype=np.int8, limit=None, seed=0):
