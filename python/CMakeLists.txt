@@ -17,10 +17,11 @@ target_link_options(tilewright_python PRIVATE -Wl,--exclude-libs,ALL -Wl,--as-ne
 set_target_properties(tilewright_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
                                                    LIBRARY_OUTPUT_DIRECTORY "${package}")
 
-file(MAKE_DIRECTORY "${package}")
-file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/tilewright"
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/tilewright"
      tilewright/*.py tilewright/*.pyi tilewright/py.typed)
 foreach(file ${files})
+  get_filename_component(folder "${package}/${file}" DIRECTORY)
+  file(MAKE_DIRECTORY "${folder}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tilewright/${file}" "${package}/${file}" SYMBOLIC)
 endforeach()
 file(CREATE_LINK ../../bin "${package}/bin" SYMBOLIC)

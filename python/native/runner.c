@@ -16,6 +16,7 @@ typedef struct worker {
   struct worker *next;
   const model_interface *interface;
   tw_session *session;
+  void *stream; /* the caller's CUDA stream, on which the session works, or NULL */
   uint64_t latest_digest;
   uint64_t idle_since; /* a count of runs */
   tw_tensor *inputs, *outputs;
@@ -52,11 +53,12 @@ static void close_worker(const runner_object *runner, worker *own) {
   free(own);
 }
 
-static worker *open_worker(const runner_object *runner, const char *device) {
+static worker *open_worker(const runner_object *runner, const char *device, void *stream) {
   const size_t input_count = runner->interface->input_count, output_count = runner->interface->output_count;
   worker *own = calloc(1, sizeof *own);
   if (!own) return (worker *)PyErr_NoMemory();
   own->interface = runner->interface;
+  own->stream = stream;
   tw_error error;
   tw_status status = error_out_of_memory(&error);
   if (NEW_ARRAY(own->inputs, input_count) && NEW_ARRAY(own->borrowed, input_count) &&
@@ -66,6 +68,7 @@ static worker *open_worker(const runner_object *runner, const char *device) {
     const tw_session_options options = {.size = sizeof options,
                                         .device = device,
                                         .threads = runner->threads,
+                                        .cuda_stream = stream,
                                         .seed = runner->seed,
                                         .in_place_caches = 1};
     tw_module *module = unwrap_module(runner->module);
@@ -82,10 +85,13 @@ static worker *open_worker(const runner_object *runner, const char *device) {
   return (worker *)raise_error(runner->state, status, error.message);
 }
 
-static worker *take_worker(runner_object *runner) {
-  worker *own = runner->idle;
-  if (!own) return open_worker(runner, runner->device);
-  runner->idle = own->next;
+/* A worker keeps to one stream, so its outputs are used again only after that stream's readers. */
+static worker *take_worker(runner_object *runner, void *stream) {
+  worker **link = &runner->idle;
+  while (*link && (*link)->stream != stream) link = &(*link)->next;
+  worker *own = *link;
+  if (!own) return open_worker(runner, runner->device, stream);
+  *link = own->next;
   return own;
 }
 
@@ -249,9 +255,10 @@ static tw_status run_worker(void *argument, const atomic_uchar *stop) {
 static PyObject *runner_run(PyObject *self, PyObject *arguments) {
   runner_object *runner = (runner_object *)self;
   const size_t input_count = runner->interface->input_count, output_count = runner->interface->output_count;
-  PyObject *inputs, *stop, *wrap = NULL, *results = NULL;
-  if (!PyArg_UnpackTuple(arguments, "run", 2, 3, &inputs, &stop, &wrap)) return NULL;
-  worker *own = take_worker(runner);
+  PyObject *inputs, *stop, *wrap = NULL, *handle = NULL, *results = NULL;
+  if (!PyArg_UnpackTuple(arguments, "run", 2, 4, &inputs, &stop, &wrap, &handle)) return NULL;
+  void *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
+  worker *own = PyErr_Occurred() ? NULL : take_worker(runner, stream);
   if (!own) return NULL;
   tw_status status = TW_BAD_INPUT;
   if (borrow_inputs(runner, own, inputs) && number_run(runner, own)) {
@@ -275,7 +282,7 @@ static PyObject *runner_download(PyObject *self, PyObject *arguments) {
   if (block->module != runner->module || (uint64_t)size > block->size)
     return PyErr_Format(PyExc_ValueError, "not this module's device memory");
   PyObject *bytes = PyByteArray_FromStringAndSize(NULL, size);
-  worker *own = bytes ? take_worker(runner) : NULL;
+  worker *own = bytes ? take_worker(runner, NULL) : NULL;
   if (!own) {
     Py_XDECREF(bytes);
     return NULL;
@@ -321,7 +328,7 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *k
   runner->run_numbers = Py_NewRef(run_numbers);
   runner->overwrites_past = overwrites_past;
   runner->caches = PyDict_New();
-  runner->idle = runner->caches ? open_worker(runner, device) : NULL;
+  runner->idle = runner->caches ? open_worker(runner, device, NULL) : NULL;
   if (!runner->idle) {
     Py_DECREF((PyObject *)runner);
     return NULL;
@@ -333,7 +340,7 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *k
 
 static void runner_free(PyObject *self) {
   runner_object *runner = (runner_object *)self;
-  while (runner->idle) close_worker(runner, take_worker(runner));
+  while (runner->idle) close_worker(runner, take_worker(runner, runner->idle->stream));
   Py_DECREF(runner->module);
   Py_DECREF(runner->dtypes);
   Py_DECREF(runner->run_numbers);

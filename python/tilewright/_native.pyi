@@ -34,6 +34,7 @@ class Runner:
         inputs: list[Any],
         stop: bytearray | None,
         wrap: Callable[..., Any] = ...,
+        cuda_stream: int = ...,
         /,
     ) -> list[Any]:
         """Takes arrays of the model's types, and DLPack capsules. With `wrap`, outputs stay on the device."""

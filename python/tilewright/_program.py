@@ -85,6 +85,13 @@ class Program:
             value = feed[name]
             is_ready = type(value) is np.ndarray and value.dtype is dtype and value.flags.aligned
             values.append(value if is_ready else to_input(name, value, dtype, self.device))
+        return self.run_ready(values, stays_on_device, stop)
+
+    def run_ready(
+        self, values: list[object], stays_on_device: bool, stop: bytearray | None, stream: int = 0
+    ) -> list[Any]:
+        """Of arrays and DLPack capsules. With outputs that stay on the card, `stream` is where it works."""
         if stays_on_device:
-            return self.runner.run(values, stop, functools.partial(DeviceTensor, self.runner, self.device))
+            wrap = functools.partial(DeviceTensor, self.runner, self.device)
+            return self.runner.run(values, stop, wrap, stream)
         return self.runner.run(values, stop)

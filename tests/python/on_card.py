@@ -57,6 +57,31 @@ def sizes_depend_on_data():
         assert [np.asarray(each).tolist() for each in results] == [[[*range(count)]] for count in counts]
 
 
+def runs_follow_the_callers_stream():
+    """As torch.compile's do. The simulator runs a stream's work only when something waits for that stream."""
+    session, tokens = open_decoder(), coordinates(3, 4)
+    context, streams = ctypes.c_void_p(), [ctypes.c_void_p(), ctypes.c_void_p()]
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxPushCurrent_v2(context) == 0
+    ctypes.pythonapi.PyCapsule_GetPointer.restype = ctypes.POINTER(ManagedTensor)
+    pasts = [
+        session.run(None, {"past": tokens[:1] * step, "token": tokens[1:2]}, output_device="cuda")[1]
+        for step in range(5)
+    ]
+    capsules = [each.__dlpack__() for each in pasts]
+    tensors = [
+        ctypes.pythonapi.PyCapsule_GetPointer(ctypes.py_object(each), b"dltensor") for each in capsules
+    ]
+    addresses = [ctypes.c_uint64(each.contents.data) for each in tensors]
+    for stream in streams:
+        assert driver.cuStreamCreate(ctypes.byref(stream), 1) == 0  # it ignores the default stream
+    for step in range(1, 5):
+        stream = streams[step % 2]
+        assert driver.cuMemcpyDtoDAsync_v2(addresses[0], addresses[step], ctypes.c_size_t(32), stream) == 0
+        total, _ = session._program.run_ready([capsules[0], tokens[2:]], True, None, stream.value)
+        np.testing.assert_array_equal(total.numpy(), tokens[0] * step + tokens[1] + tokens[2])
+
+
 class ManagedTensor(ctypes.Structure):
     _fields_ = [
         ("data", ctypes.c_uint64),

@@ -74,7 +74,13 @@ def test_pytorch_floats_of_8_bits(name):
 
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
 @pytest.mark.parametrize(
-    "case", ["cache_stays_on_the_card", "sizes_depend_on_data", "consumer_owns_an_export"]
+    "case",
+    [
+        "cache_stays_on_the_card",
+        "sizes_depend_on_data",
+        "consumer_owns_an_export",
+        "runs_follow_the_callers_stream",
+    ],
 )
 def test_on_a_card(python, device, case):
     """In a process of its own, since the driver is chosen when a process starts."""

@@ -29,10 +29,10 @@ def fetch(name):
     return path
 
 
-def documented(script):
+def documented(script, page="python.md"):
     """The manual's command for that script, without `python`."""
     line = re.search(
-        rf"^python examples/python/{script} (.*)", (ROOT / "docs/guide/python.md").read_text(), re.M
+        rf"^python examples/python/{script} (.*)", (ROOT / "docs/guide" / page).read_text(), re.M
     )[1]
     exports = [
         re.fullmatch(r"\$\(python bench/models\.py (\w+)\)", word) or word for word in shlex.split(line)
@@ -65,6 +65,15 @@ def test_search_sentences(python):
     download(MINILM, "tokenizer.json", "onnx/model.onnx")
     found = python(*documented("search_sentences.py"), environment=ON_CPU)
     assert "Knead the dough" in found.splitlines()[0]
+
+
+def test_compile_with_torch(python):
+    pytest.importorskip("transformers"), pytest.importorskip("onnxscript")
+    download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
+    warnings = {"PYTHONWARNINGS": "error:Tilewright"}
+    near, far = python(*documented("compile_with_torch.py", "pytorch.md"), environment=warnings).splitlines()
+    assert "puppy" in near
+    assert float(near.split()[0]) > 0.6 > 0.3 > float(far.split()[0])
 
 
 def test_generate_text(python):
