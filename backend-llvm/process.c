@@ -1,5 +1,5 @@
-/* A child's stdin and stdout are one socket, not two pipes: sending to a socket can be told not to raise
- * SIGPIPE, and a library must not change its host's signal handling. */
+/* A child's stdin is a socket: sending to one can be told not to raise SIGPIPE, and a library must not change
+ * its host's signal handling. Its stdout is a pipe, which it can also open as /dev/stdout. */
 #include "backend-llvm/process.h"
 
 #include "support/cores.h"
@@ -14,8 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CHANNEL_DATA, CHANNEL_ERRORS, CHANNEL_COUNT };
-enum { STOP_CHECK_MS = 50 };
+enum { CHANNEL_INPUT = STDIN_FILENO, CHANNEL_OUTPUT, CHANNEL_ERRORS, CHANNEL_COUNT };
+enum { STOP_CHECK_MS = 50, MAX_WATCHED = 256 /* poll takes no more ends than a process may open */ };
 
 typedef struct child {
   pid_t id;                 /* 0 unless it is still to be waited for */
@@ -45,8 +45,10 @@ static void close_descriptor(int *descriptor) {
 
 static void open_channel(const process_group *group, child *process, int channel) {
   int pair[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0) fail_system(group, errno);
-  process->ends[channel] = (struct pollfd){.fd = pair[0], .events = POLLIN};
+  const bool is_input = channel == CHANNEL_INPUT;
+  if ((is_input ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) : pipe2(pair, O_CLOEXEC)) != 0)
+    fail_system(group, errno);
+  process->ends[channel] = (struct pollfd){.fd = pair[0], .events = is_input ? POLLOUT : POLLIN};
   /* In a host that has closed its standard streams, the pair may have taken their numbers. */
   process->given[channel] = fcntl(pair[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   int error = errno;
@@ -56,14 +58,11 @@ static void open_channel(const process_group *group, child *process, int channel
 
 static void start(const process_group *group, child *process) {
   for (int channel = 0; channel < CHANNEL_COUNT; channel++) open_channel(group, process, channel);
-  process->ends[CHANNEL_DATA].events |= POLLOUT;
   posix_spawn_file_actions_t actions;
   int error = posix_spawn_file_actions_init(&actions);
   if (error) fail_system(group, error);
-  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && !error; stream++) {
-    int channel = stream == STDERR_FILENO ? CHANNEL_ERRORS : CHANNEL_DATA;
-    error = posix_spawn_file_actions_adddup2(&actions, process->given[channel], stream);
-  }
+  for (int channel = 0; channel < CHANNEL_COUNT && !error; channel++)
+    error = posix_spawn_file_actions_adddup2(&actions, process->given[channel], channel);
   pid_t id = 0;
   if (!error)
     error = posix_spawn(&id, group->arguments[0], &actions, NULL, (char *const *)group->arguments, environ);
@@ -76,7 +75,7 @@ static void start(const process_group *group, child *process) {
 static bool should_retry(void) { return errno == EINTR || errno == EAGAIN; }
 
 static void feed(child *process) {
-  struct pollfd *end = &process->ends[CHANNEL_DATA];
+  struct pollfd *end = &process->ends[CHANNEL_INPUT];
   ssize_t sent = send(end->fd, process->unsent.data, process->unsent.size, MSG_DONTWAIT | MSG_NOSIGNAL);
   if (sent < 0 && should_retry()) return;
   if (sent >= 0)
@@ -84,14 +83,14 @@ static void feed(child *process) {
   /* A child that has stopped reading explains itself when it ends. */
   if (sent < 0 || process->unsent.size == 0) {
     shutdown(end->fd, SHUT_WR);
-    end->events = POLLIN;
+    close_descriptor(&end->fd);
   }
 }
 
 static void drain(struct pollfd *end, text *into) {
-  if (!(end->revents & ~POLLOUT)) return;
+  if (!end->revents) return;
   char buffer[16384];
-  ssize_t received = recv(end->fd, buffer, sizeof buffer, MSG_DONTWAIT);
+  ssize_t received = read(end->fd, buffer, sizeof buffer);
   if (received > 0)
     text_append(into, buffer, (size_t)received);
   else if (received == 0 || !should_retry())
@@ -122,25 +121,28 @@ static void finish(const process_group *group, child *process) {
 
 /* Returns whether the child has ended. */
 static bool serve(const process_group *group, child *process) {
-  if (process->ends[CHANNEL_DATA].revents & POLLOUT) feed(process);
-  drain(&process->ends[CHANNEL_DATA], process->output);
+  if (process->ends[CHANNEL_INPUT].revents) feed(process);
+  drain(&process->ends[CHANNEL_OUTPUT], process->output);
   drain(&process->ends[CHANNEL_ERRORS], &process->errors);
-  if (process->ends[CHANNEL_DATA].fd >= 0 || process->ends[CHANNEL_ERRORS].fd >= 0) return false;
+  if (process->ends[CHANNEL_OUTPUT].fd >= 0 || process->ends[CHANNEL_ERRORS].fd >= 0) return false;
+  close_descriptor(&process->ends[CHANNEL_INPUT].fd);
   finish(group, process);
   return true;
 }
 
 static void run_group(void *argument) {
   const process_group *group = argument;
-  size_t cores = (size_t)usable_cores().logical, started = 0, finished = 0;
+  size_t cores = (size_t)usable_cores().logical, started = 0, finished = 0, oldest = 0;
   while (finished < group->count) {
-    while (started < group->count && started - finished < cores) start(group, &group->children[started++]);
+    while (oldest < started && !group->children[oldest].id) oldest++;
+    while (started < group->count && started - finished < cores && started - oldest < MAX_WATCHED)
+      start(group, &group->children[started++]);
     arena_check_stop(group->pool);
-    if (poll(group->ends, started * CHANNEL_COUNT, STOP_CHECK_MS) < 0) {
+    if (poll(group->children[oldest].ends, (started - oldest) * CHANNEL_COUNT, STOP_CHECK_MS) < 0) {
       if (should_retry()) continue;
       fail_system(group, errno);
     }
-    for (size_t i = 0; i < started; i++)
+    for (size_t i = oldest; i < started; i++)
       if (group->children[i].id && serve(group, &group->children[i])) finished++;
   }
 }

@@ -1,7 +1,7 @@
 #include "backend-ptx/backend.h"
 
 #include "backend-llvm/codegen.h"
-#include "backend-ptx/join.h"
+#include "backend-ptx/cubins.h"
 #include "backend-ptx/targets.h"
 
 #include <string.h>
@@ -13,11 +13,10 @@
 static const struct {
   const target *record;
   llvm_machine instructions;
-  bool is_named_only; /* "cuda" leaves it out */
 } variants[] = {
-    {&ptx_sm_90a, {.triple = TRIPLE, .processor = "sm_90a", .tuning = "sm_90a", .features = "+ptx80"}, true},
-    {&ptx_sm_80, {.triple = TRIPLE, .processor = "sm_80", .tuning = "sm_80", .features = "+ptx70"}, false},
-    {&ptx_sm_75, {.triple = TRIPLE, .processor = "sm_75", .tuning = "sm_75", .features = "+ptx65"}, false},
+    {&ptx_sm_90a, {.triple = TRIPLE, .processor = "sm_90a", .tuning = "sm_90a", .features = "+ptx80"}},
+    {&ptx_sm_80, {.triple = TRIPLE, .processor = "sm_80", .tuning = "sm_80", .features = "+ptx70"}},
+    {&ptx_sm_75, {.triple = TRIPLE, .processor = "sm_75", .tuning = "sm_75", .features = "+ptx65"}},
 };
 
 static const char *const names[] = {"cuda", "cuda:sm_90a", "cuda:sm_80", "cuda:sm_75", NULL};
@@ -25,8 +24,7 @@ static const char *const names[] = {"cuda", "cuda:sm_90a", "cuda:sm_80", "cuda:s
 static bool resolve(arena *pool, const char *name, target_list *out_targets) {
   size_t before = out_targets->count;
   for (size_t i = 0; i < COUNT_OF(variants); i++)
-    if ((strcmp(name, "cuda") == 0 && !variants[i].is_named_only) ||
-        strcmp(name, variants[i].record->name) == 0)
+    if (strcmp(name, "cuda") == 0 || strcmp(name, variants[i].record->name) == 0)
       VEC_PUSH(pool, out_targets, variants[i].record);
   return out_targets->count > before;
 }
@@ -37,7 +35,7 @@ static const llvm_machine *instructions_of(arena *pool, const target *machine) {
   arena_fail(pool, TW_INTERNAL_ERROR, "%s is not a CUDA target", machine->name);
 }
 
-/* A driver would refuse the whole of the target's PTX for one such kernel. Tensor maps follow the arguments,
+/* A driver would refuse such a kernel. Tensor maps follow the arguments,
  * and leave them a multiple of their own alignment. */
 static void check_arguments(const ir_op *module) {
   enum { PARAMETER_BYTES = 4096, TENSOR_MAP_BYTES = 128 };
@@ -58,7 +56,11 @@ static void check_arguments(const ir_op *module) {
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {
   check_arguments(module);
   llvm_generate(module, instructions_of(module->context->arena, machine), CODE_PTX, out_code);
-  join_ptx_units(module->context->arena, out_code);
 }
 
-const backend ptx_backend = {.resolve = resolve, .names = names, .emit = emit};
+static void assemble(ir_context *context, const target *machine, const char *ptxas, target_code *code) {
+  add_cubins(context, ptxas, instructions_of(context->arena, machine)->processor, code);
+}
+
+const backend ptx_backend = {
+    .resolve = resolve, .names = names, .emit = emit, .find_assembler = find_ptxas, .assemble = assemble};

@@ -75,4 +75,5 @@ static void emit(const ir_op *module, const target *machine, target_code *out_co
   }
 }
 
-const backend spirv_backend = {resolve, (const char *const[]){"opencl", NULL}, emit};
+const backend spirv_backend = {
+    .resolve = resolve, .names = (const char *const[]){"opencl", NULL}, .emit = emit};

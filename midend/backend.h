@@ -10,7 +10,8 @@ typedef enum {
   CODE_OBJECT, /* an ELF object that went into an image, kept for people to read */
   CODE_PTX,
   CODE_SPIRV,
-  CODE_OPENCL_C /* the source of the SPIR-V unit before it */
+  CODE_OPENCL_C, /* the source of the SPIR-V unit before it */
+  CODE_CUBIN     /* the machine code of the PTX unit before it */
 } code_format;
 
 /* Optional abilities of a device. A variant whose unit needs one that is missing is passed over. */
@@ -51,6 +52,10 @@ typedef struct backend {
   /* The names that it resolves, ending in NULL. */
   const char *const *names;
   void (*emit)(const ir_op *module, const target *machine, target_code *out_code);
+  /* Both or neither may be NULL. They find a vendor's program that does a driver's compiling ahead of time,
+   * if there is one, and add its units to emitted code. */
+  const char *(*find_assembler)(arena *pool);
+  void (*assemble)(ir_context *context, const target *machine, const char *assembler, target_code *code);
 } backend;
 
 #endif

@@ -27,7 +27,8 @@ typedef enum {
   UNIT_OBJECT = 1,
   UNIT_PTX = 2,
   UNIT_SPIRV = 3,
-  UNIT_OPENCL_C = 4 /* the source of the SPIR-V unit before it */
+  UNIT_OPENCL_C = 4, /* the source of the SPIR-V unit before it */
+  UNIT_CUBIN = 5     /* the machine code of the PTX unit before it */
 } unit_format;
 typedef enum { FEATURE_F16 = 1 << 0, FEATURE_F64 = 1 << 1, FEATURE_SUBGROUPS = 1 << 2 } device_feature;
 

@@ -37,6 +37,7 @@ def use_a_cache_of_our_own(config):
 
 def pytest_configure(config):
     use_a_cache_of_our_own(config)
+    os.environ.setdefault("TILEWRIGHT_PTXAS", "")  # cubins are slow to make, and have tests of their own
     config.addinivalue_line("markers", "full: a long test, run only with --full")
     for kind in chosen_devices(config):
         if kind not in DEVICE_KINDS:

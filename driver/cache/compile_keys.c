@@ -93,7 +93,12 @@ bool make_compile_keys(const ir_op *imported, const byte_spans *sources, const t
   VEC_FOR_EACH (file, sources) key_add_bytes(&key, file->data, file->size);
   add_options(&key, options);
   out_keys->shared_ir = key;
-  VEC_FOR_EACH (each, targets) key_add_string(&key, each->machine->name);
+  VEC_FOR_EACH (each, targets) {
+    key_add_string(&key, each->machine->name);
+    if (!each->assembler) continue;
+    const byte_span program = file_map(imported->context->arena, each->assembler);
+    key_add_bytes(&key, program.data, program.size);
+  }
 #if defined(TW_HAS_BACKEND_CPU) || defined(TW_HAS_BACKEND_PTX)
   llvm_add_helper_to_key(imported->context->arena, &key);
 #endif

@@ -18,6 +18,7 @@ typedef struct compile_job {
   tw_compile_options options;
   callback_relay relay;
   const atomic_uchar *stop;
+  bool is_kept; /* and not only run, in which case a driver compiles just the kernels that are needed */
   void *data;
   size_t size;
 } compile_job;
@@ -63,7 +64,10 @@ static module_writer *build_targets(ir_op *module, pass_manager *manager, const 
     if (options->explain_memory) options->explain_memory(explain_memory(lowered), options->explain_data);
     announce_step(meter, manager->steps.count);
     target_code code = {0};
-    targets->items[i].emitter->emit(lowered, machine, &code);
+    const backend *emitter = targets->items[i].emitter;
+    emitter->emit(lowered, machine, &code);
+    if (targets->items[i].assembler)
+      emitter->assemble(lowered->context, machine, targets->items[i].assembler, &code);
     summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
     const precision_set permitted = manager->options.permitted;
     summaries[i].precision = precision_name(fastest_precision(machine, permitted));
@@ -84,10 +88,12 @@ static ir_op *import_model(arena *pool, const char *model_path, const tw_compile
 
 static module_writer *compile_imported(ir_op *imported, const char *model_path,
                                        const tw_compile_options *options,
-                                       const resolved_targets *given_targets) {
+                                       const resolved_targets *given_targets, bool is_kept) {
   arena *pool = imported->context->arena;
-  const resolved_targets targets =
+  resolved_targets targets =
       given_targets ? *given_targets : targets_for(imported, options->targets, model_path);
+  VEC_FOR_EACH (each, &targets)
+    if (is_kept && each->emitter->find_assembler) each->assembler = each->emitter->find_assembler(pool);
   pass_manager manager = {0};
   configure_passes(pool, &manager, options, imported);
   record_options(imported, &manager, &targets);
@@ -117,7 +123,7 @@ static module_writer *compile_imported(ir_op *imported, const char *model_path,
 
 module_writer *compile_model(arena *pool, const char *model_path, const tw_compile_options *options,
                              const resolved_targets *given_targets) {
-  return compile_imported(import_model(pool, model_path, options), model_path, options, given_targets);
+  return compile_imported(import_model(pool, model_path, options), model_path, options, given_targets, false);
 }
 
 /* Such as the model's external data, or a tuning file with the name of a library's descriptor. */
@@ -135,7 +141,7 @@ static void run_job(void *argument) {
   const library_names names = is_library ? name_library(job->pool, job->module_path) : (library_names){0};
   ir_op *imported = import_model(job->pool, job->model_path, &job->options);
   const model_signature signature = read_signature(ir_entry_function(imported));
-  module_writer *writer = compile_imported(imported, job->model_path, &job->options, NULL);
+  module_writer *writer = compile_imported(imported, job->model_path, &job->options, NULL, job->is_kept);
   protect_inputs(job->pool, job->module_path);
   protect_inputs(job->pool, names.descriptor_path);
   protect_inputs(job->pool, names.header_path);
@@ -178,7 +184,8 @@ static void destroy_arena(void *pool) { arena_destroy(pool); }
 
 void *compile_within(arena *pool, const atomic_uchar *stop, const char *model_path, const char *module_path,
                      const tw_compile_options *options, size_t *out_size) {
-  compile_job job = {.model_path = model_path, .module_path = module_path, .stop = stop};
+  compile_job job = {
+      .model_path = model_path, .module_path = module_path, .stop = stop, .is_kept = module_path != NULL};
   tw_error error;
   const tw_status status = compile(&job, options, &error);
   if (status != TW_OK) {
@@ -194,7 +201,7 @@ tw_status tw_compile(const char *model_path, const char *module_path, const tw_c
                      tw_error *out_error) {
   if (!model_path || !module_path)
     return error_set(out_error, TW_BAD_INPUT, "cannot compile: a path is NULL");
-  compile_job job = {.model_path = model_path, .module_path = module_path};
+  compile_job job = {.model_path = model_path, .module_path = module_path, .is_kept = true};
   const tw_status status = compile(&job, options, out_error);
   arena_destroy(job.pool);
   return status;
@@ -204,7 +211,7 @@ tw_status tw_compile_to_memory(const char *model_path, const tw_compile_options 
                                size_t *out_size, tw_error *out_error) {
   if (!model_path || !out_data || !out_size)
     return error_set(out_error, TW_BAD_INPUT, "cannot compile: an argument is NULL");
-  compile_job job = {.model_path = model_path};
+  compile_job job = {.model_path = model_path, .is_kept = true};
   const tw_status status = compile(&job, options, out_error);
   arena_destroy(job.pool);
   *out_data = job.data;

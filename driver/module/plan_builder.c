@@ -11,11 +11,9 @@ typedef struct kernel_source {
 } kernel_source;
 
 static void add_units(plan_builder *b, const target_code *code) {
-  static const unit_format formats[] = {[CODE_IMAGE] = UNIT_IMAGE,
-                                        [CODE_OBJECT] = UNIT_OBJECT,
-                                        [CODE_PTX] = UNIT_PTX,
-                                        [CODE_SPIRV] = UNIT_SPIRV,
-                                        [CODE_OPENCL_C] = UNIT_OPENCL_C};
+  static const unit_format formats[] = {
+      [CODE_IMAGE] = UNIT_IMAGE, [CODE_OBJECT] = UNIT_OBJECT,     [CODE_PTX] = UNIT_PTX,
+      [CODE_SPIRV] = UNIT_SPIRV, [CODE_OPENCL_C] = UNIT_OPENCL_C, [CODE_CUBIN] = UNIT_CUBIN};
   VEC_FOR_EACH (unit, &code->units) {
     const int64_t needs = (unit->needs & NEEDS_F16 ? FEATURE_F16 : 0) |
                           (unit->needs & NEEDS_F64 ? FEATURE_F64 : 0) |

@@ -39,7 +39,7 @@ static void resolve_name(arena *pool, const char *name, resolved_targets *target
   for (const backend *const *emitter = backends; *emitter; emitter++) {
     target_list variants = {0};
     if ((*emitter)->resolve(pool, name, &variants)) {
-      VEC_FOR_EACH (machine, &variants) add_once(pool, targets, (resolved_target){*machine, *emitter});
+      VEC_FOR_EACH (machine, &variants) add_once(pool, targets, (resolved_target){*machine, *emitter, NULL});
       return;
     }
     for (const char *const *other = (*emitter)->names; *other; other++) {
@@ -69,7 +69,7 @@ resolved_targets useful_targets(const ir_op *module, const resolved_targets *tar
     add_once(
         module->context->arena, &useful,
         (resolved_target){is_lowered ? each->machine : plainest_variant(module, each->machine, permitted),
-                          each->emitter});
+                          each->emitter, each->assembler});
   return useful;
 }
 

@@ -7,6 +7,7 @@
 typedef struct resolved_target {
   const target *machine;
   const backend *emitter;
+  const char *assembler; /* the path of the one to run on its code, or NULL */
 } resolved_target;
 
 typedef VEC(resolved_target) resolved_targets;

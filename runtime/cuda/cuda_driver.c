@@ -2,6 +2,7 @@
 #include "runtime/cuda/callers.h"
 #include "runtime/cuda/commands.h"
 #include "runtime/cuda/graph_cache.h"
+#include "runtime/cuda/kernels.h"
 #include "runtime/cuda/transfer.h"
 #include "runtime/host_memory.h"
 
@@ -164,7 +165,8 @@ static tw_status run_timed(cuda_queue *queue, const cuda_program *program, const
 static tw_status run(device_queue *base, device_program *handle, const command_list *list,
                      double *out_milliseconds, tw_error *out_error) {
   cuda_queue *queue = (cuda_queue *)base;
-  const cuda_program *program = (const cuda_program *)handle;
+  cuda_program *program = (cuda_program *)handle;
+  RETURN_IF_FAILED(cuda_load_kernels(program, list, out_error));
   RETURN_IF_FAILED(parameters_reserve(&queue->parameters, program, out_error));
   RETURN_IF_FAILED(enter_to_enqueue(queue, out_error));
   return leave(queue, out_milliseconds ? run_timed(queue, program, list, out_milliseconds, out_error)

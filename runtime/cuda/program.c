@@ -1,5 +1,6 @@
 #include "runtime/cuda/program.h"
 
+#include "runtime/cuda/kernels.h"
 #include "runtime/host_memory.h"
 
 #include <stdio.h>
@@ -12,7 +13,6 @@ enum {
   HOPPER_DRIVER = 12000,
   OVERLAPPING_DRIVER = 12030, /* the first whose graphs can hold such launches */
 
-  DEFAULT_SHARED_BYTES = 48 << 10,
   MEBIBYTE = 1 << 20
 };
 
@@ -65,6 +65,13 @@ static CUresult query_card(int index, device_info *info) {
   return result;
 }
 
+static bool driver_is_at_least(int wanted) {
+  int version = 0;
+  return cuda.driver_version(&version) == CUDA_SUCCESS && version >= wanted;
+}
+
+static bool has_tensor_maps(void) { return cuda.encode_tensor_map && driver_is_at_least(HOPPER_DRIVER); }
+
 void cuda_describe(int index, device_info *out_info) {
   out_info->is_gpu = true;
   out_info->features = FEATURE_F16 | FEATURE_F64 | FEATURE_SUBGROUPS;
@@ -76,24 +83,23 @@ void cuda_describe(int index, device_info *out_info) {
              "the card is too old: its compute capability is %u.%u, and 7.5 (Turing) is needed; "
              "use --device cpu",
              out_info->level / 10, out_info->level % 10);
+  else if (out_info->level == HOPPER && has_tensor_maps())
+    snprintf(out_info->target, sizeof out_info->target, "cuda:sm_90a");
   else
     snprintf(out_info->target, sizeof out_info->target, "cuda:sm_%d",
              out_info->level < AMPERE ? OLDEST_CARD : AMPERE);
 }
 
-static bool driver_is_at_least(int wanted) {
-  int version = 0;
-  return cuda.driver_version(&version) == CUDA_SUCCESS && version >= wanted;
+/* 90 and "a" for cuda:sm_90a, or 0 for a name of another form. */
+static long target_level(const char *target, char **out_suffix) {
+  static const char prefix[] = "cuda:sm_";
+  return strncmp(target, prefix, strlen(prefix)) == 0 ? strtol(target + strlen(prefix), out_suffix, 10) : 0;
 }
-
-static bool has_tensor_maps(void) { return cuda.encode_tensor_map && driver_is_at_least(HOPPER_DRIVER); }
 
 /* PTX for sm_80 also runs on any later card, but PTX for sm_90a only on 9.0. */
 int cuda_rate_target(const device_info *info, const char *target, tw_error *out_error) {
-  static const char prefix[] = "cuda:sm_";
   char *suffix = NULL;
-  long level =
-      strncmp(target, prefix, strlen(prefix)) == 0 ? strtol(target + strlen(prefix), &suffix, 10) : 0;
+  const long level = target_level(target, &suffix);
   if (level <= 0 || (*suffix && strcmp(suffix, "a") != 0)) {
     error_set(out_error, TW_NO_DEVICE, "the module's %s code needs a newer release of Tilewright", target);
     return 0;
@@ -113,61 +119,17 @@ int cuda_rate_target(const device_info *info, const char *target, tw_error *out_
   return 0;
 }
 
-static tw_status load_text(const void *text, CUmodule *out_module, tw_error *out_error) {
-  char log[512] = "";
-  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-  void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1)};
-  CUmodule module = NULL;
-  tw_error cause;
-  tw_status status =
-      cuda_check(cuda.module_load(&module, text, 2, options, values), "load the module's code", &cause);
-  if (status != TW_OK) return error_set(out_error, status, "%s%s%s", cause.message, *log ? ": " : "", log);
-  *out_module = module;
-  return TW_OK;
-}
-
-static void overwrite(char *text, const char *old, const char *replacement) {
-  for (char *at = strstr(text, old); at; at = strstr(at + 1, old)) memcpy(at, replacement, strlen(old));
-}
-
-/* PTX for sm_80 holds the instructions that overlap launches as comments, for the cards that have them. */
-static tw_status load_unit(const cuda_program *program, const module_unit *unit, CUmodule *out_module,
-                           tw_error *out_error) {
-  static const char mark[] = "//sm_90 ";
-  if (!program->overlaps_launches || !strstr((const char *)unit->data, mark))
-    return load_text(unit->data, out_module, out_error);
-  char *text = malloc(unit->size + 1);
-  if (!text) return error_out_of_memory(out_error);
-  memcpy(text, unit->data, unit->size);
-  text[unit->size] = '\0';
-  overwrite(text, ".version 7.0", ".version 7.8");
-  overwrite(text, ".target sm_80", ".target sm_90");
-  overwrite(text, mark, "        ");
-  const tw_status status = load_text(text, out_module, out_error);
-  free(text);
-  return status;
-}
-
-static tw_status load_kernel(cuda_program *program, uint32_t index, tw_error *out_error) {
-  const module_kernel *kernel = &program->code->kernels[index];
-  const module_unit *unit = &program->code->units[kernel->unit];
-  if (unit->format != UNIT_PTX)
-    return error_set(out_error, TW_BAD_INPUT, "the module is damaged: a kernel has no PTX");
-  CUmodule *module = &program->modules[kernel->unit];
-  if (!*module) RETURN_IF_FAILED(load_unit(program, unit, module, out_error));
-  CUfunction *function = &program->functions[index];
-  RETURN_IF_FAILED(
-      cuda_check(cuda.module_function(function, *module, kernel->name), "find a kernel", out_error));
-  const size_t arguments = (size_t)kernel->buffer_count + kernel->scalar_count;
-  if (arguments > program->max_arguments) program->max_arguments = arguments;
-  if (kernel->tensor_map_count > program->max_tensor_maps)
-    program->max_tensor_maps = kernel->tensor_map_count;
-  if (kernel->tensor_map_count && !cuda.encode_tensor_map)
+static tw_status measure_arguments(cuda_program *program, tw_error *out_error) {
+  const module_code *code = program->code;
+  for (const module_kernel *kernel = code->kernels; kernel < code->kernels + code->kernel_count; kernel++) {
+    const size_t arguments = (size_t)kernel->buffer_count + kernel->scalar_count;
+    if (arguments > program->max_arguments) program->max_arguments = arguments;
+    if (kernel->tensor_map_count > program->max_tensor_maps)
+      program->max_tensor_maps = kernel->tensor_map_count;
+  }
+  if (program->max_tensor_maps && !cuda.encode_tensor_map)
     return error_set(out_error, TW_NO_DEVICE, "the NVIDIA driver has no tensor maps; upgrade it");
-  if (kernel->shared_bytes <= DEFAULT_SHARED_BYTES) return TW_OK;
-  return cuda_check(cuda.function_set_attribute(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                                (int)kernel->shared_bytes),
-                    "reserve a kernel's shared memory", out_error);
+  return TW_OK;
 }
 
 tw_status cuda_load_program(device_queue *queue, const module_code *code, device_program **out_program,
@@ -182,17 +144,14 @@ tw_status cuda_load_program(device_queue *queue, const module_code *code, device
   RETURN_IF_FAILED(cuda_check(query_card(queue->index, &card), "query the card", out_error));
   program->overlaps_launches = card.level >= HOPPER && cuda.launch_with && cuda.graph_add_edges &&
                                driver_is_at_least(OVERLAPPING_DRIVER);
+  program->takes_cubins = card.level / 10 == target_level(code->target, &(char *){0}) / 10;
   RETURN_IF_FAILED(cuda_context_retain(queue->index, &program->context, out_error));
   RETURN_IF_FAILED(
       cuda_check(cuda.device_attribute(&program->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                                        program->context.device),
                  "query the card", out_error));
-  CUstreamCaptureMode mode;
-  RETURN_IF_FAILED(cuda_enter(&program->context, &mode, out_error));
-  tw_status status = TW_OK;
-  for (uint32_t i = 0; status == TW_OK && i < code->kernel_count; i++)
-    if (code->kernels[i].shared_bytes <= card.shared_bytes) status = load_kernel(program, i, out_error);
-  return cuda_leave(mode, status);
+  RETURN_IF_FAILED(measure_arguments(program, out_error));
+  return cuda_try_code(program, out_error);
 }
 
 void cuda_unload_program(device_program *handle) {
@@ -205,7 +164,7 @@ void cuda_unload_program(device_program *handle) {
   }
   cuda_context_release(&program->context);
   free(program->modules);
-  free(program->functions);
+  free((void *)program->functions);
   free(program);
 }
 

@@ -4,6 +4,7 @@
 
 #include "runtime/cuda/api.h"
 #include "runtime/device.h"
+#include "runtime/lock.h"
 
 /* A reference to a card's primary context, which is the one that other CUDA libraries use too. */
 typedef struct cuda_context {
@@ -23,11 +24,13 @@ tw_status cuda_leave(CUstreamCaptureMode mode, tw_status status);
 typedef struct cuda_program {
   cuda_context context;
   const module_code *code;
-  CUmodule *modules;     /* per unit */
-  CUfunction *functions; /* per kernel; NULL where the card has too little shared memory */
+  process_lock lock;              /* held while kernels are loaded */
+  CUmodule *modules;              /* per unit; NULL until it is loaded */
+  _Atomic(CUfunction) *functions; /* per kernel; likewise */
   size_t max_arguments, max_tensor_maps;
   int multiprocessors;
   bool overlaps_launches;
+  bool takes_cubins; /* the card is of the target's own generation */
 } cuda_program;
 
 static inline CUdeviceptr cuda_address(device_buffer buffer) {

@@ -13,6 +13,7 @@
   X(CUDA_ERROR_NO_DEVICE, 100, "there is no device")                                                         \
   X(CUDA_ERROR_INVALID_DEVICE, 101, "no such device")                                                        \
   X(CUDA_ERROR_INVALID_CONTEXT, 201, "no context is current")                                                \
+  X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209, "the simulator cannot run a cubin")                                   \
   X(CUDA_ERROR_INVALID_PTX, 218, "the PTX does not compile")                                                 \
   X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222, "the PTX is newer than the driver")                             \
   X(CUDA_ERROR_OPERATING_SYSTEM, 304, "a call to the operating system failed")                               \

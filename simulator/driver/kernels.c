@@ -66,6 +66,7 @@ static CUresult prepare_module(module *code, const char *source, char message[ME
 }
 
 static CUresult load_module(CUmodule *out, const char *source, char *log, size_t log_size) {
+  if (source[0] == '\x7f') return CUDA_ERROR_NO_BINARY_FOR_GPU; /* a cubin, which only a card can run */
   char message[MESSAGE_SIZE] = "";
   CUmodule loaded = object_create(OBJECT_MODULE, sizeof *loaded, release_module);
   loaded->serial = ++last_serial;

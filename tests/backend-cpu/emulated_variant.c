@@ -16,6 +16,6 @@ resolved_targets resolve_for_host(arena *pool, const char *names) {
   machine->extends = NULL;
   machine->has_bf16_rounding = false;
   resolved_targets targets = {0};
-  VEC_PUSH(pool, &targets, (resolved_target){machine, &cpu_backend});
+  VEC_PUSH(pool, &targets, (resolved_target){.machine = machine, .emitter = &cpu_backend});
   return targets;
 }

@@ -103,7 +103,8 @@ def test_a_narrow_inner_loop_outdoes_the_fma_units(
 )
 def test_ptx_assembles(cpu_compiler, workload, precision):
     module = cpu_compiler.compile(workload()[0], "--target", "cuda", "--precision", precision)
-    assert [target["name"] for target in module.descriptor()["targets"]] == ["cuda:sm_80", "cuda:sm_75"]
+    variants = [target["name"] for target in module.descriptor()["targets"]]
+    assert variants == ["cuda:sm_90a", "cuda:sm_80", "cuda:sm_75"]
     for path in extract(module, "ptx"):
         assemble(path)
 

@@ -87,14 +87,16 @@ def test_old_driver_takes_the_other_code(simulated_compiler, tmp_path, lacks_sym
         (tmp_path / LIBRARY.name).write_bytes(renamed)
         compiler.device.environment["LD_LIBRARY_PATH"] = str(tmp_path)
     assert "needs CUDA 12" in compiler.compile(graph, "--target", TARGET).error(graph.feeds)
-    module = compiler.compile(graph, "--target", f"cuda,{TARGET}")
+    module = compiler.compile(graph, "--target", "cuda")
     module.run(graph.feeds)
     assert "running cuda:sm_80 code" in module.printed
 
 
-def test_cuda_alone_leaves_it_out(simulated_compiler):
-    module = simulated_compiler("9.0").compile(graphs.matmul(64, 64, 64, np.float16), "--target", "cuda")
-    assert b"sm_90a" not in module.path.read_bytes()
+def test_plain_cuda_includes_it(simulated_compiler):
+    graph = graphs.matmul(64, 64, 64, np.float16)
+    module = simulated_compiler("9.0").compile(graph, "--target", "cuda")
+    module.run(graph.feeds)
+    assert f"running {TARGET} code" in module.printed
 
 
 def test_replayed_graphs_keep_their_own_maps(simulated_compiler):

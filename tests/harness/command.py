@@ -67,6 +67,11 @@ def is_listed(kind, environment=None):
     return re.search(rf"^{kind}:\d+ (?!.*unavailable)", listing, re.MULTILINE)
 
 
+def simulated_variant(environment):
+    """The other variants would take as long again to compile, and never run."""
+    return re.search(r"cuda:sm_\w+", tilewright("devices", environment=environment).stdout)[0]
+
+
 @functools.cache
 def find_device(kind):
     if kind == "cpu":
@@ -78,7 +83,7 @@ def find_device(kind):
     folders = [str(SIMULATOR), os.environ.get("LD_LIBRARY_PATH")]
     environment = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
     if is_listed(kind, environment):
-        return Device(kind, kind, environment, is_simulated=True)
+        return Device(kind, simulated_variant(environment), environment, is_simulated=True)
     return Device(kind, kind, missing="there is no NVIDIA card, and the CUDA simulator is not built")
 
 

@@ -3,14 +3,16 @@ target_include_directories(runtime-fixture PUBLIC .)
 target_link_libraries(runtime-fixture PUBLIC driver ${CMOCKA_LIBRARY})
 target_compile_definitions(runtime-fixture PUBLIC MODEL_PATH="${CMAKE_CURRENT_SOURCE_DIR}/model.mlir"
                                                   FLOW_PATH="${CMAKE_CURRENT_SOURCE_DIR}/flow.mlir")
-foreach(source allocations cuda/callers cuda/refusals cuda/session late_sizes module_file opencl/buffers
-               opencl/calls tensor_rules thread_pool)
+foreach(source allocations cuda/callers cuda/loading cuda/refusals cuda/session late_sizes module_file
+               opencl/buffers opencl/calls tensor_rules thread_pool)
   string(REPLACE "/" "_" program ${source})
   add_executable(runtime-${program} ${source}.c)
   target_link_libraries(runtime-${program} PRIVATE runtime-fixture)
   # From there they find the code generator, in ../bin.
   set_target_properties(runtime-${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 endforeach()
+target_compile_definitions(runtime-cuda_loading
+                           PRIVATE IMITATION_PTXAS="${CMAKE_CURRENT_SOURCE_DIR}/cuda/imitation-ptxas")
 foreach(function malloc calloc realloc aligned_alloc mmap free)
   target_link_options(runtime-allocations PRIVATE -Wl,--wrap=${function})
 endforeach()
@@ -20,7 +22,7 @@ function(runtime_test name program)
   list(POP_FRONT ARGN argument setting)
   add_test(NAME runtime-${name} COMMAND runtime-${program} ${argument})
   set(environment "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulator>"
-                  "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache" ${setting})
+                  "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache" TILEWRIGHT_PTXAS= ${setting})
   set_tests_properties(runtime-${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT "${environment}")
 endfunction()
 
@@ -37,6 +39,7 @@ runtime_test(opencl-buffers opencl_buffers)
 runtime_test(opencl-calls opencl_calls)
 runtime_test(opencl-calls-source opencl_calls "" TILEWRIGHT_OPENCL_FORM=source)
 runtime_test(cuda-callers cuda_callers "" CUDA_SIM_DEVICES=2)
+runtime_test(cuda-loading cuda_loading "" CUDA_SIM_CAPABILITY=9.0)
 runtime_test(cuda-refusals cuda_refusals "" CUDA_SIM_CAPABILITY=9.0)
 runtime_test(cuda-session cuda_session)
 runtime_test(cuda-turing cuda_session "cuda:sm_75" CUDA_SIM_CAPABILITY=7.5)

@@ -41,10 +41,10 @@ def test_inspect_extracts_each_target(built, tmp_path):
         tilewright("inspect", built / "m.twm", "--json", "--extract", tmp_path / "code").stdout
     )
     assert descriptor["inputs"] == [{"name": "ids", "dtype": "int64", "shape": ["batch", "seq"]}]
-    files = {path.suffix: path.read_bytes() for path in (tmp_path / "code").iterdir()}
+    files = {path.suffix: path.read_bytes() for path in sorted((tmp_path / "code").iterdir())}
     assert sorted(files) == [".cl", ".o", ".ptx", ".spv"]
     assert files[".o"].startswith(b"\x7fELF")
-    assert b".target sm_80" in files[".ptx"]
+    assert b".target sm_" in files[".ptx"]
     assert b"\0" not in files[".ptx"]
     assert files[".spv"].startswith(b"\x03\x02\x23\x07")
 

@@ -2,28 +2,36 @@
 #include "runtime/introspect.h"
 #include "support/path.h"
 #include "tools/cli/command.h"
+#include "tools/cli/join_ptx.h"
 #include "tools/cli/report/report.h"
 #include "tools/cli/wording.h"
 
 #include <ctype.h>
 #include <string.h>
 
-/* An image is left out: its objects hold the same code in a form that tools can read. */
+/* An image is left out: its objects hold the same code in a form that tools can read. PTX is joined. */
 static const char *const extensions[] = {
-    [UNIT_OBJECT] = "o", [UNIT_PTX] = "ptx", [UNIT_SPIRV] = "spv", [UNIT_OPENCL_C] = "cl"};
+    [UNIT_OBJECT] = "o", [UNIT_CUBIN] = "cubin", [UNIT_SPIRV] = "spv", [UNIT_OPENCL_C] = "cl"};
+
+static void write_code(arena *pool, const char *path, const void *data, size_t size, FILE *listing) {
+  file_write(pool, path, data, size);
+  fprintf(listing, "  wrote  %s\n", path);
+}
 
 static void extract_target(arena *pool, const module_code *code, const char *folder, FILE *listing) {
   char *stem = arena_format(pool, "%s", code->target);
   for (char *c = stem; *c; c++)
     if (!isalnum((unsigned char)*c) && *c != '_') *c = '-';
+  const text ptx = join_ptx(pool, code);
+  if (ptx.length)
+    write_code(pool, arena_format(pool, "%s/%s-0.ptx", folder, stem), ptx.data, ptx.length, listing);
   uint32_t written[COUNT_OF(extensions)] = {0};
   for (uint32_t i = 0; i < code->unit_count; i++) {
     const module_unit *unit = &code->units[i];
     if (unit->format >= COUNT_OF(extensions) || !extensions[unit->format]) continue;
     const char *path =
         arena_format(pool, "%s/%s-%u.%s", folder, stem, written[unit->format]++, extensions[unit->format]);
-    file_write(pool, path, unit->data, unit->size);
-    fprintf(listing, "  wrote  %s\n", path);
+    write_code(pool, path, unit->data, unit->size, listing);
   }
 }
 
@@ -89,7 +97,7 @@ static void run_inspect(arguments *given) {
 
 static const flag flags[] = {
     {"--json", NULL, "Print the descriptor", false},
-    {"--extract", "DIR", "Write each target's code as .o, .ptx, .spv or .cl files", false},
+    {"--extract", "DIR", "Write each target's code as .o, .ptx, .cubin, .spv or .cl files", false},
     {"--report", "FILE.html", "Write a page that shows the kernels, the memory plan and the copies", false},
     {"--profile", "FILE.json", "Add times and a roofline to it, from 'bench --profile --json'", false},
     {0}};

@@ -33,12 +33,17 @@ static void print_port(const model *opened, const char *role, const port *p) {
   }
 }
 
-/* With their variants. Records that differ only in their scalars are of one kernel. */
-static uint32_t count_kernels(const model *opened, size_t target) {
-  const module_code *code = NULL;
+static const module_code *code_of(const model *opened, size_t target) {
+  static const module_code none;
+  const module_code *code = &none;
   tw_error error;
-  if (target >= module_target_count(opened->module)) return 0;
-  check_status(opened->pool, module_target_code(opened->module, target, &code, &error), &error);
+  if (target < module_target_count(opened->module))
+    check_status(opened->pool, module_target_code(opened->module, target, &code, &error), &error);
+  return code;
+}
+
+/* With their variants. Records that differ only in their scalars are of one kernel. */
+static uint32_t count_kernels(const model *opened, const module_code *code) {
   hash_map names = {.pool = opened->pool};
   for (uint32_t i = 0; i < code->kernel_count; i++) map_put_string(&names, code->kernels[i].name, code);
   return (uint32_t)names.count;
@@ -58,7 +63,8 @@ void model_print(const model *opened) {
   cJSON_ArrayForEach (item, assumptions) printf("  assume %s\n", descriptor_string(item, "text"));
   size_t position = 0;
   cJSON_ArrayForEach (item, opened->targets) {
-    const uint32_t kernels = count_kernels(opened, position++);
+    const module_code *code = code_of(opened, position++);
+    const uint32_t kernels = count_kernels(opened, code);
     double dispatches = descriptor_number(item, "dispatches"),
            arena_bytes = descriptor_number(item, "arena_bytes");
     printf("  target %s: %s, %u kernel%s in %.0f dispatch%s, %s of weights", descriptor_string(item, "name"),
@@ -69,6 +75,8 @@ void model_print(const model *opened) {
       printf(", %s of arena\n", describe_bytes(opened->pool, arena_bytes));
     else
       printf(", an arena sized by each run\n");
+    if (code->unit_count && code->units[code->unit_count - 1].format == UNIT_CUBIN)
+      printf("    with cubins, which a card of that generation loads without compiling\n");
     const cJSON *reason = NULL;
     cJSON_ArrayForEach (reason, cJSON_GetObjectItem(item, "unused_precisions"))
       printf("    %s went unused: %s\n", reason->string, cJSON_GetStringValue(reason));

@@ -89,7 +89,7 @@ TEST(a_refused_graph_gives_way_to_launches) {
 }
 
 int main(void) {
-  model = compile_test_model("cuda,cuda:sm_90a");
+  model = compile_test_model("cuda");
   if (cuda_open(NULL) != TW_OK) return EXIT_FAILURE;
   real = cuda;
   const struct CMUnitTest tests[] = {cmocka_unit_test(refused_code_gives_way_to_the_next_best),
