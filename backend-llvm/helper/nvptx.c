@@ -65,14 +65,15 @@ static LLVMValueRef subgroup_id(const translator *t) {
       t->builder, call_intrinsic(t, "llvm.nvvm.shfl.sync.idx.i32", NULL, arguments, 4), t->index_type, "");
 }
 
-static LLVMValueRef shuffle_xor(const translator *t, const ir_op *op) {
-  bool is_float = ir_operand(op, 0)->type->element == ELEMENT_F32;
-  LLVMValueRef value = operand_of(t, op, 0);
-  LLVMValueRef arguments[] = {int_constant(t, 32, -1), value,
-                              int_constant(t, 32, ir_get_int(op, KEY_MASK, 0)),
+static LLVMValueRef shuffle(const translator *t, const ir_op *op) {
+  const bool is_xor = op->opcode == OP_SHUFFLE_XOR;
+  LLVMValueRef lane = is_xor ? int_constant(t, 32, ir_get_int(op, KEY_MASK, 0))
+                             : LLVMBuildTruncOrBitCast(t->builder, operand_of(t, op, 1), int_type(t, 32), "");
+  LLVMValueRef arguments[] = {int_constant(t, 32, -1), operand_of(t, op, 0), lane,
                               int_constant(t, 32, WARP_SIZE - 1)};
-  return call_intrinsic(t, is_float ? "llvm.nvvm.shfl.sync.bfly.f32" : "llvm.nvvm.shfl.sync.bfly.i32", NULL,
-                        arguments, 4);
+  const char *name = arena_format(t->pool, "llvm.nvvm.shfl.sync.%s.%s", is_xor ? "bfly" : "idx",
+                                  ir_operand(op, 0)->type->element == ELEMENT_F32 ? "f32" : "i32");
+  return call_intrinsic(t, name, NULL, arguments, 4);
 }
 
 static LLVMValueRef load_matrix(const translator *t, const ir_op *op) {
@@ -234,7 +235,8 @@ bool translate_nvptx(translator *t, const ir_op *op) {
   case OP_GRID_DIM: results = read_index(t, "llvm.nvvm.read.ptx.sreg.nctaid.x", INT32_MAX); break;
   case OP_SUBGROUP_ID: results = subgroup_id(t); break;
   case OP_BARRIER: call_with_constant(t, BARRIER, 0); break;
-  case OP_SHUFFLE_XOR: results = shuffle_xor(t, op); break;
+  case OP_SHUFFLE_FROM:
+  case OP_SHUFFLE_XOR: results = shuffle(t, op); break;
   case OP_LOAD_MATRIX: results = load_matrix(t, op); break;
   case OP_MMA: results = mma(t, op); break;
   case OP_ROUND_TF32: results = each_lane(t, op, 0, "llvm.nvvm.f2tf32.rna"); break;

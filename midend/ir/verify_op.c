@@ -283,7 +283,9 @@ static const char *verify_lane_op(const ir_op *op) {
     REQUIRE(first->kind == TYPE_SCALAR && operand_type(op, 1) == result && is_integer(last),
             "it takes a scalar, a vector and an integer, and gives that vector's type");
     return NULL;
+  case OP_SHUFFLE_FROM:
   case OP_SHUFFLE_XOR:
+    REQUIRE(op->operand_count == 1 || is_index(last), "its last operand must be an index");
     REQUIRE(first == result && element_bits(first->element) * first->lanes <= 32,
             "it takes and gives one type of at most 32 bits");
     return NULL;
@@ -561,6 +563,7 @@ static const char *verify_types(const ir_op *op) {
   case OP_EXTRACT_LANE:
   case OP_INSERT_LANE:
   case OP_SHUFFLE_LANES:
+  case OP_SHUFFLE_FROM:
   case OP_SHUFFLE_XOR: return verify_lane_op(op);
   case OP_DOT: return verify_dot(op);
   case OP_LOAD_MATRIX:

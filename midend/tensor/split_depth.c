@@ -5,12 +5,17 @@
  *   %parts = tw.contract batch = [9], rows = [49], columns = [512], depth = [512]
  *   tw.map (%m, %n) { %sum = tw.reduce [9] (%part) { %parts[%part, %m, %n] } ... }
  *
- * So is a long reduction in a map of few points. The parts are combined in a kernel of their own and not by
- * atomics, so every run gives the same bits. */
+ * Where only some sizes give few results, split-small-runs does that at the buffer level, in one side of a
+ * tw.branch.
+ *
+ * A long reduction in a map of few points is cut too. The parts are combined in a kernel of their own and not
+ * by atomics, so every run gives the same bits. */
 #include "midend/tensor/split_depth.h"
 
 #include "midend/ir/clone.h"
+#include "midend/ir/host_flow.h"
 #include "midend/ir/index.h"
+#include "midend/kernel/cooperative/coalescing.h"
 #include "midend/passes.h"
 #include "midend/schedule.h"
 #include "midend/tensor/regroup.h"
@@ -28,14 +33,22 @@ enum {
 
 };
 
-static int64_t wanted_parts(const ir_op *op, const target *machine) {
-  const expr *depth = core_group_size(op, GROUP_DEPTH), *tiles = core_group_size(op, GROUP_BATCH);
-  if (!expr_is_constant(depth) || depth->constant < MIN_DEPTH) return 1;
-  for (dim_group side = GROUP_ROWS; side <= GROUP_COLUMNS; side++) {
-    if (core_group_size(op, side)->max <= 1) return 1; /* a single row is shared out along its depth anyway */
+static const expr *tile_count(const ir_op *op) {
+  const expr *tiles = core_group_size(op, GROUP_BATCH);
+  for (dim_group side = GROUP_ROWS; side <= GROUP_COLUMNS; side++)
     tiles = expr_mul(tiles, expr_ceil_div_int(core_group_size(op, side), TILE_SIDE));
-  }
-  int64_t parts = tiles->max > 0 ? machine->compute_units / tiles->max : 1;
+  return tiles;
+}
+
+/* At least 0 unless a side is so short that its kernel shares the depth out anyway. */
+static const expr *is_tiled(const ir_op *op) {
+  return expr_add_int(expr_min(core_group_size(op, GROUP_ROWS), core_group_size(op, GROUP_COLUMNS)), -2);
+}
+
+static int64_t wanted_parts(const ir_op *op, const target *machine, int64_t tiles) {
+  const expr *depth = core_group_size(op, GROUP_DEPTH);
+  if (!expr_is_constant(depth) || depth->constant < MIN_DEPTH || is_tiled(op)->max < 0) return 1;
+  int64_t parts = tiles > 0 ? machine->compute_units / tiles : 1;
   if (parts > depth->constant / MIN_PART_DEPTH) parts = depth->constant / MIN_PART_DEPTH;
   if (parts > MAX_PARTS) parts = MAX_PARTS;
   int64_t fewest = depth->constant / MAX_PART_DEPTH;
@@ -95,46 +108,66 @@ static void inline_operand(const ir_op *op, const ir_op *partial, int region, co
   end_region_with(&b, &element, 1);
 }
 
-static ir_value *build_parts(ir_op *op, const dim_list *cuts) {
+/* The sums of the parts, by part and result. A buffer of them is flat, so that its size can have a bound. */
+typedef struct partial_sums {
+  dim_list dims;
+  ir_value *buffer; /* NULL at the tensor level */
+  ir_op *op;
+} partial_sums;
+
+static dim_list place_of_sum(const partial_sums *sums, const dim_list *point) {
+  if (!sums->buffer) return *point;
+  return (dim_list){1, {expr_linearize(point->at[0]->pool, point->at, sums->dims.at, sums->dims.count)}};
+}
+
+static partial_sums build_parts(ir_builder *b, const ir_op *op, const dim_list *cuts, ir_value *buffer) {
   core_space whole = core_space_of(op), space = whole;
   space.groups[GROUP_BATCH] = (dim_list){1, {dim_list_product(op->context, cuts)}};
   append(&space.groups[GROUP_BATCH], &whole.groups[GROUP_BATCH]);
   space.groups[GROUP_DEPTH] = part_extents(&whole.groups[GROUP_DEPTH], cuts);
-  ir_builder b = builder_before(op);
-  ir_op *partial = build_core_op(&b, OP_CONTRACT, &space, core_sum_element(op));
-  ir_set_attr(partial, KEY_PRECISION, ir_get_attr(op, KEY_PRECISION));
-  ir_set_attr(partial, KEY_PRODUCT, ir_get_attr(op, KEY_PRODUCT));
-  inline_operand(op, partial, CONTRACT_LHS, cuts);
-  inline_operand(op, partial, CONTRACT_RHS, cuts);
+  const partial_sums sums = {result_list(&space), buffer,
+                             build_core_op(b, OP_CONTRACT, &space, core_sum_element(op))};
+  ir_set_attr(sums.op, KEY_PRECISION, ir_get_attr(op, KEY_PRECISION));
+  ir_set_attr(sums.op, KEY_PRODUCT, ir_get_attr(op, KEY_PRODUCT));
+  inherit_schedule(sums.op, op);
+  inline_operand(op, sums.op, CONTRACT_LHS, cuts);
+  inline_operand(op, sums.op, CONTRACT_RHS, cuts);
 
-  ir_block *epilogue = core_epilogue(partial);
-  core_space point = core_point_of(epilogue);
-  dim_list dims = result_list(&space), indices = result_list(&point);
-  ir_value *destination =
-      core_add_result(partial, ir_tensor_type(op->context, core_sum_element(op), dims.at, dims.count));
-  b = builder_at_end(epilogue);
-  build_store(&b, region_sum(epilogue), destination, indices.at);
-  return end_region(&b)->results[0];
+  ir_block *epilogue = core_epilogue(sums.op);
+  const core_space point = core_point_of(epilogue);
+  const dim_list indices = result_list(&point);
+  ir_value *destination = buffer ? buffer
+                                 : core_add_result(sums.op, ir_tensor_type(op->context, core_sum_element(op),
+                                                                           sums.dims.at, sums.dims.count));
+  ir_builder inside = builder_at_end(epilogue);
+  build_store(&inside, region_sum(epilogue), destination, place_of_sum(&sums, &indices).at);
+  end_region(&inside);
+  return sums;
+}
+
+static ir_op *build_total(ir_builder *b, const ir_op *op, const partial_sums *sums) {
+  core_space point = core_space_of(op);
+  dim_list indices = {.count = sums->dims.count};
+  const expr **next = indices.at + 1;
+  begin_map(b, sums->dims.at + 1, sums->dims.count - 1, next);
+  for (dim_group group = GROUP_BATCH; group <= GROUP_COLUMNS; group++)
+    for (int i = 0; i < point.groups[group].count; i++) point.groups[group].at[i] = *next++;
+  begin_reduce(b, element_is_float(core_sum_element(op)) ? OP_ADDF : OP_ADDI, sums->dims.at, 1, indices.at);
+  ir_value *part =
+      build_load(b, sums->buffer ? sums->buffer : sums->op->results[0], place_of_sum(sums, &indices).at);
+  core_inline_region(b, core_epilogue(op), &point, end_region_yielding(b, part));
+  ir_op *total = end_region(b);
+  inherit_schedule(total, op);
+  return total;
 }
 
 static ir_op *cut_contraction(ir_op *op, const dim_list *cuts) {
-  core_space point = core_space_of(op);
-  ir_value *parts = build_parts(op, cuts);
-
-  const expr *indices[IR_MAX_RANK], **next = indices + 1;
   ir_builder b = builder_before(op);
-  begin_map(&b, parts->type->dims + 1, parts->type->rank - 1, next);
-  for (dim_group group = GROUP_BATCH; group <= GROUP_COLUMNS; group++)
-    for (int i = 0; i < point.groups[group].count; i++) point.groups[group].at[i] = *next++;
-  begin_reduce(&b, element_is_float(core_sum_element(op)) ? OP_ADDF : OP_ADDI, parts->type->dims, 1, indices);
-  ir_value *sum = end_region_yielding(&b, build_load(&b, parts, indices));
-  core_inline_region(&b, core_epilogue(op), &point, sum);
+  const partial_sums sums = build_parts(&b, op, cuts, NULL);
+  ir_op *total = build_total(&b, op, &sums);
   ir_set_attr(op, KEY_PRECISION, NULL);
-  ir_op *total = end_region(&b);
-  inherit_schedule(parts->op, op);
-  inherit_schedule(total, op);
   core_hand_over(op, total);
-  return parts->op;
+  return sums.op;
 }
 
 ir_op *split_to_depth(ir_op *op, int64_t most) {
@@ -147,14 +180,48 @@ ir_op *split_to_depth(ir_op *op, int64_t most) {
   return NULL;
 }
 
+/* Returns how many parts the cuts make. */
+static int64_t plan_cuts(const ir_op *op, int64_t wanted, dim_list *out_cuts) {
+  const core_space space = core_space_of(op);
+  if ((core_sum_element(op) != ELEMENT_F32 && !ir_get_attr(op, KEY_PRODUCT)) || wanted < 2 ||
+      !expr_is_constant(core_group_size(op, GROUP_DEPTH)))
+    return 1;
+  *out_cuts = choose_cuts(op->context, &space.groups[GROUP_DEPTH], wanted, DEPTH_STEP);
+  return dim_list_product(op->context, out_cuts)->constant;
+}
+
 static void split_contraction(ir_op *op, const target *machine) {
-  if (core_sum_element(op) != ELEMENT_F32 && !ir_get_attr(op, KEY_PRODUCT)) return;
-  core_space point = core_space_of(op);
-  int64_t wanted = chosen_or(op, CHOICE_SPLIT_K, wanted_parts(op, machine));
-  if (wanted < 2 || !expr_is_constant(core_group_size(op, GROUP_DEPTH))) return;
-  dim_list cuts = choose_cuts(op->context, &point.groups[GROUP_DEPTH], wanted, DEPTH_STEP);
-  if (expr_is(dim_list_product(op->context, &cuts), 1)) return;
-  cut_contraction(op, &cuts);
+  dim_list cuts;
+  if (plan_cuts(op, chosen_or(op, CHOICE_SPLIT_K, wanted_parts(op, machine, tile_count(op)->max)), &cuts) > 1)
+    cut_contraction(op, &cuts);
+}
+
+/* The cuts are those that suit a small input, and serve until their parts would fill the device twice. */
+static void split_where_small(ir_op *op, const target *machine) {
+  const expr *tiles = tile_count(op);
+  if (tiles->max <= machine->compute_units / 2 || chosen_or(op, CHOICE_SPLIT_K, 0)) return;
+  int64_t small = core_group_size(op, GROUP_BATCH)->divisor;
+  for (dim_group side = GROUP_ROWS; side <= GROUP_COLUMNS && small <= machine->compute_units; side++)
+    small *= (small_size(core_group_size(op, side)) - 1) / TILE_SIDE + 1;
+  dim_list cuts;
+  const int64_t parts = plan_cuts(op, wanted_parts(op, machine, small), &cuts);
+  const int64_t most = 2 * machine->compute_units / (parts > 4 ? parts : 4);
+  const expr *gains = expr_min(expr_sub(ir_int(op->context, most), tiles), is_tiled(op));
+  if (parts < 2 || small > most || gains->max < 0) return;
+
+  const expr *results = core_group_size(op, GROUP_BATCH);
+  results = expr_mul(results, expr_mul(core_group_size(op, GROUP_ROWS), core_group_size(op, GROUP_COLUMNS)));
+  const expr *size = expr_mul_int(expr_min_int(results, most * TILE_SIDE * TILE_SIDE), parts);
+  ir_builder b = builder_before(op);
+  begin_host_branch(&b, gains);
+  ir_value *buffer =
+      build_allocation(&b, ir_memref_type(b.context, core_sum_element(op), &size, 1, SPACE_UNASSIGNED));
+  const partial_sums sums = build_parts(&b, op, &cuts, buffer);
+  ir_set_int(sums.op, KEY_FEW_RESULTS, 1);
+  build_total(&b, op, &sums);
+  begin_host_else(&b);
+  ir_insert(op, b.block, NULL);
+  end_region(&b);
 }
 
 /* The map's first reduction, if the ops before it only compute values. */
@@ -216,4 +283,12 @@ void split_depth(ir_op *module, const pass_options *options) {
     if ((*op)->opcode == OP_CONTRACT) split_contraction(*op, options->target);
     if ((*op)->opcode == OP_MAP && !core_updates(*op)) split_reduction(*op, options->target);
   }
+}
+
+void split_small_runs(ir_op *module, const pass_options *options) {
+  if (!options->target || !options->target->is_cooperative) return;
+  const ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops)
+    if ((*op)->opcode == OP_CONTRACT && !ir_enclosing(*op, OP_KERNEL))
+      split_where_small(*op, options->target);
 }

@@ -2,7 +2,7 @@
 
 #include "midend/tensor/region_values.h"
 
-enum { MAX_RUN = 8, SMALL_SIZE = 128, LARGE_SIZE = 1 << 14 };
+enum { MAX_RUN = 8, ITEM_SIZE = 32, SMALL_SIZE = 128, LARGE_SIZE = 1 << 14 };
 
 ir_value *innermost_index(const ir_block *region, dim_group group) {
   const uint64_t indices = indices_of_group(region, group);
@@ -58,5 +58,9 @@ static int64_t size_near(const expr *extent, int64_t wanted) {
   return wanted < extent->max ? wanted : extent->max;
 }
 
-int64_t small_size(const expr *extent) { return size_near(extent, SMALL_SIZE); }
+/* A large divisor is the size of one item of a batch, such as the pixels of an image. */
+int64_t small_size(const expr *extent) {
+  return size_near(extent, extent->divisor >= ITEM_SIZE ? extent->divisor : SMALL_SIZE);
+}
+
 int64_t large_size(const expr *extent) { return size_near(extent, LARGE_SIZE); }

@@ -48,7 +48,7 @@ static contraction describe_contraction(generator *g) {
   /* A matrix instruction gives neighbouring rows to neighbouring threads, so where each writes single
    * elements, those fill more sectors along its rows. */
   const dim_group contiguous = is_swapped ? GROUP_ROWS : GROUP_COLUMNS;
-  if (c.matrix && epilogue_width(g, contiguous) == 1 &&
+  if (c.matrix && epilogue_width(g, contiguous) == 1 && !can_realign(g, contiguous) &&
       access_step(store, innermost_index(ending, contiguous)) == 1)
     is_swapped = !is_swapped;
   if (c.matrix && is_swapped) c.matrix = find_product_of(g->target, c.matrix->right, c.matrix->left);
@@ -215,7 +215,8 @@ static void generate_sizes(const contraction *c, contract_schedule (*choose)(con
                            const expr *guard) {
   contract_schedule large = choose(c, true), small = choose(c, false);
   const expr *fills_device = expr_add_int(tiled_grid(c, &large), -(c->g->target->compute_units + 1) / 2);
-  if (memcmp(&large, &small, sizeof large) != 0 && fills_device->max >= 0)
+  if (memcmp(&large, &small, sizeof large) != 0 && fills_device->max >= 0 &&
+      !ir_get_attr(c->g->op, KEY_FEW_RESULTS))
     generate(c, &large, guard ? both_hold(fills_device, guard) : fills_device);
   generate(c, &small, guard);
 }
@@ -228,6 +229,7 @@ static bool is_tuned_away_from_crews(const contraction *c) {
 void generate_cooperative_contract(generator *g) {
   contraction c = describe_contraction(g);
   if (generate_few_rows(&c)) return;
+  for (int side = 0; side < 2; side++) widen_padded_operand(g, &c.operands[side]);
 
   const expr *suits = crew_guard(&c);
   if (suits->max >= 0 && is_tuned_away_from_crews(&c)) suits = ir_int(g->context, -1);

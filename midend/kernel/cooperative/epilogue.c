@@ -11,6 +11,25 @@ int epilogue_width(const generator *g, dim_group columns) {
   return access_width(g->target, main_access(region, OP_STORE), innermost_index(region, columns));
 }
 
+static bool is_data(ir_value *value, const void *region) { return value->block != region; }
+
+/* What it loads is then loaded an element at a time, so that must be no more than a bias. */
+bool can_realign(const generator *g, dim_group columns) {
+  const ir_block *region = core_epilogue(g->op);
+  const ir_op *store = main_access(region, OP_STORE);
+  ir_value *column = innermost_index(region, columns);
+  if (!store || g->space.groups[columns].count != 1 || g->space.groups[columns].at[0]->max < WIDEST_BAND ||
+      epilogue_width(g, columns) > 1 || expr_has_value(access_offset(store), is_data, region))
+    return false;
+  ir_value *row = innermost_index(region, columns == GROUP_ROWS ? GROUP_COLUMNS : GROUP_ROWS);
+  IR_FOR_EACH_OP (op, region)
+    if (op->opcode == OP_LOAD && access_step(op, row) != STEP_INVARIANT &&
+        access_step(op, column) != STEP_INVARIANT)
+      return false;
+  const expr *stride = expr_stride(access_offset(store), index_expr(column));
+  return stride && expr_is(stride, 1);
+}
+
 /* Planning */
 
 /* Whether the threads that share a row would write less than a sector of it between them. */
@@ -54,10 +73,12 @@ epilogue plan_epilogue(const generator *g, product *p, const tile_place *place, 
   e.doubles = writes_partial_sectors(g, p, e.width);
   if (e.doubles) double_matrix_run(p);
   if (e.width > columns->run) e.width = columns->run;
+  e.realigns = p->matrix && columns->run == 2 && can_realign(g, place->groups[SIDE_COLUMNS]);
   const int room = registers * REGISTER_BYTES / 2;
   int bytes = 0;
   IR_FOR_EACH_OP (op, core_epilogue(p->variant->op)) {
-    if (op->opcode != OP_LOAD || !follows_from_point(op) || !varies_along(&e, op, SIDE_COLUMNS)) continue;
+    if (e.realigns || op->opcode != OP_LOAD || !follows_from_point(op) || !varies_along(&e, op, SIDE_COLUMNS))
+      continue;
     if ((bytes + column_bytes(&e, op)) * columns->run > room) continue;
     bytes += column_bytes(&e, op);
     VEC_PUSH(g->context->arena, &e.loads, op);
@@ -135,22 +156,29 @@ static void begin_if_within(const epilogue *e, int side, int held) {
                                  : build_bool(b, true));
 }
 
+/* Opens the lanes of a run that starts at column `first`, and binds the epilogue's point and sum to them. */
+static const expr *begin_writing(const epilogue *e, int row, const expr *first, ir_value *sums,
+                                 ir_mapping *out_mapping) {
+  ir_builder *b = &e->product->variant->builder;
+  const expr *lane = begin_run(b, sums->type->lanes);
+  *out_mapping = bind_point(e, line_of(e, SIDE_ROWS, row), expr_add(first, lane));
+  map_put(out_mapping, region_sum(core_epilogue(e->product->variant->op)), build_extract_lane(b, sums, lane));
+  return lane;
+}
+
 static void write_run(const epilogue *e, int row, int column) {
   ir_builder *b = &e->product->variant->builder;
-  const ir_block *region = core_epilogue(e->product->variant->op);
-  ir_value *sums = neighbouring_sums(&e->product->variant->builder, &e->product->sums, row, column, e->width);
-  const expr *lane = begin_run(b, e->width);
-  ir_mapping mapping =
-      bind_point(e, line_of(e, SIDE_ROWS, row), expr_add(line_of(e, SIDE_COLUMNS, column), lane));
-  map_put(&mapping, region->arguments[region->argument_count - 1], build_extract_lane(b, sums, lane));
+  ir_value *sums = neighbouring_sums(b, &e->product->sums, row, column, e->width);
+  ir_mapping mapping;
+  const expr *lane = begin_writing(e, row, line_of(e, SIDE_COLUMNS, column), sums, &mapping);
   for (size_t i = 0; i < e->loads.count; i++)
     map_put(&mapping, e->loads.items[i]->results[0],
             build_extract_lane(b, *fetched_at(e, i, row, column), lane));
-  emit_rest(b, region, &mapping);
+  emit_rest(b, core_epilogue(e->product->variant->op), &mapping);
   end_run(b, e->width, NULL);
 }
 
-void emit_epilogue(epilogue *e) {
+static void write_bands(epilogue *e) {
   ir_builder *b = &e->product->variant->builder;
   const held_lines *rows = &e->product->lines[SIDE_ROWS], *columns = &e->product->lines[SIDE_COLUMNS];
   for (int first = 0, end; first < columns->count; first = end) {
@@ -167,4 +195,90 @@ void emit_epilogue(epilogue *e) {
       end_region(b);
     }
   }
+}
+
+/* Rows that start anywhere. Four threads hold pairs of each eight columns. Where a row starts at an odd
+ * address, each passes its second sum on to the next. A thread whose pair then lies in the following sector
+ * writes it one store later. For a row that starts 3 elements into a sector:
+ *
+ *   column           0 1 2 3 4 5 6 7 8 9 10 11 12
+ *   its holder       a a b b c c d d a a b  b  c
+ *   its writer       a b b c c d d a a b b  c  c
+ *   in which store   - 0 0 0 0 1 1 1 1 1 1  1  1 */
+
+static const expr *to_bound(const expr *variable, void *mapping) {
+  ir_value *bound = index_value_of(variable) ? map_get(mapping, index_value_of(variable)) : NULL;
+  return bound ? index_expr(bound) : NULL;
+}
+
+static const expr *stored_offset(const epilogue *e, int row, const expr *column) {
+  ir_mapping mapping = bind_point(e, line_of(e, SIDE_ROWS, row), column);
+  return expr_substitute(access_offset(main_access(core_epilogue(e->product->variant->op), OP_STORE)),
+                         to_bound, &mapping);
+}
+
+static void write_where(const epilogue *e, ir_value *condition, int row, const expr *first, ir_value *sums) {
+  ir_builder *b = &e->product->variant->builder;
+  if (is_ragged(e, SIDE_ROWS))
+    condition = build_and(b, condition, build_less(b, line_of(e, SIDE_ROWS, row), extent_of(e, SIDE_ROWS)));
+  begin_if(b, condition ? condition : build_bool(b, true));
+  ir_mapping mapping;
+  begin_writing(e, row, first, sums, &mapping);
+  emit_rest(b, core_epilogue(e->product->variant->op), &mapping);
+  end_run(b, sums->type->lanes, NULL);
+  end_region(b);
+}
+
+static void write_realigned_row(const epilogue *e, int row, const expr *start) {
+  const product *p = e->product;
+  ir_builder *b = &p->variant->builder;
+  const int holders = matrix_holders(p->matrix), period = 2 * holders,
+            pairs = p->lines[SIDE_COLUMNS].count / 2;
+  const expr *thread = p->variant->thread, *holder = expr_mod_int(thread, holders),
+             *one = ir_int(b->context, 1);
+  const expr *offset = stored_offset(e, row, start), *parity = expr_mod_int(offset, 2);
+  const expr *slot = expr_add(holder, expr_mod_int(expr_div_int(offset, 2), holders));
+  const expr *sector = expr_add(start, expr_sub(expr_mul_int(expr_div_int(offset, period), period), offset));
+  const expr *first = expr_add(sector, expr_mul_int(expr_mod_int(slot, holders), 2));
+  ir_value *is_even = build_less(b, parity, one),
+           *is_late = build_less(b, ir_int(b->context, holders - 1), slot);
+  ir_value *is_last = build_less(b, ir_int(b->context, holders - 2), holder);
+  ir_value *neighbour =
+      build_index(b, expr_add(expr_sub(expr_mod_int(thread, p->target->subgroup_size), holder),
+                              expr_mod_int(expr_add_int(thread, holders - 1), holders)));
+  ir_value *has_ends = build_less(b, holder, parity), *before[2] = {NULL, NULL};
+  write_where(e, has_ends, row, start, sum_at(p, row, 0));
+  for (int i = 0; i <= pairs; i++) {
+    const int own = 2 * (i < pairs ? i : i - 1);
+    ir_value *sent = build_select(b, is_last, sum_at(p, row, i ? 2 * i - 1 : 1), sum_at(p, row, own + 1));
+    ir_value *passed = build_value(b, OP_SHUFFLE_FROM, sent->type, (ir_value *[]){sent, neighbour}, 2);
+    ir_value *pair[] = {build_select(b, is_even, sum_at(p, row, own), passed),
+                        build_select(b, is_even, sum_at(p, row, own + 1), sum_at(p, row, own))};
+    ir_value *written[2], *condition = i < pairs ? NULL : is_late;
+    for (int j = 0; j < 2; j++) {
+      written[j] = i == 0 ? pair[j] : i == pairs ? before[j] : build_select(b, is_late, before[j], pair[j]);
+      before[j] = pair[j];
+    }
+    if (i == 0)
+      condition = build_and(b, build_less(b, slot, ir_int(b->context, holders)),
+                            build_less(b, parity, expr_add_int(holder, 1)));
+    write_where(e, condition, row, expr_add_int(first, (int64_t)i * period), gather_vector(b, written, 2, 1));
+    if (i == pairs) write_where(e, has_ends, row, expr_add_int(start, (int64_t)i * period - 1), passed);
+  }
+}
+
+/* A block that reaches past the last column is written an element at a time. */
+void emit_epilogue(epilogue *e) {
+  const product *p = e->product;
+  ir_builder *b = &p->variant->builder;
+  if (e->realigns) {
+    const int block = p->schedule.size[SIDE_COLUMNS] / p->schedule.parts[SIDE_COLUMNS];
+    const expr *start =
+        expr_add(e->place.origins[SIDE_COLUMNS], expr_mul_int(p->lines[SIDE_COLUMNS].part, block));
+    begin_if(b, build_less(b, expr_add_int(start, block - 1), extent_of(e, SIDE_COLUMNS)));
+    for (int row = 0; row < p->lines[SIDE_ROWS].count; row++) write_realigned_row(e, row, start);
+    begin_else(b, NULL, 0);
+  }
+  write_bands(e);
+  if (e->realigns) end_region(b);
 }

@@ -21,6 +21,7 @@ typedef struct epilogue {
   tile_place place;
   int width, band; /* in held columns: of one access, and of one band */
   bool doubles;    /* neighbouring threads trade sums for longer runs */
+  bool realigns;   /* they pass sums on, to write whole sectors of rows that start anywhere */
   ir_op_list loads;
   ir_value **fetched; /* by load, held row and held column */
   int fetched_columns;
@@ -28,6 +29,8 @@ typedef struct epilogue {
 
 /* The run of columns that the epilogue writes as one vector. */
 int epilogue_width(const generator *g, dim_group columns);
+/* Whether a matrix instruction's sums can be written as vectors although that run is 1. */
+bool can_realign(const generator *g, dim_group columns);
 
 /* `registers` are those that it may fill with what it loads ahead. */
 epilogue plan_epilogue(const generator *g, product *p, const tile_place *place, int registers);

@@ -60,6 +60,12 @@ operand describe_operand(const generator *g, int region, dim_group outer, dim_gr
   return o;
 }
 
+void widen_padded_operand(const generator *g, operand *source) {
+  if (!(ir_get_int(g->op, KEY_PADDED, 0) >> source->region & 1) || !source->is_loaded) return;
+  source->width = widest_run(g->target, source->element);
+  source->is_copied = g->target->has_async_copy;
+}
+
 /* Tiles */
 
 /* pad-shared-memory swizzles such a tile, and does not pad it. */
@@ -195,7 +201,8 @@ static bool overhangs(const pipeline *p, const shared_tile *tile, dim_group grou
 static const expr *clamped(const pipeline *p, const shared_tile *tile, dim_group group, const expr *index) {
   if (!overhangs(p, tile, group)) return index;
   bool has_runs = (group == tile->source.outer) == tile->source.is_transposed;
-  return clamp_run(index, group_size(p, group), has_runs ? tile->source.width : 1);
+  const int run = has_runs ? tile->source.width : 1; /* the last of a padded row reaches past its extent */
+  return clamp_run(index, expr_mul_int(expr_ceil_div_int(group_size(p, group), run), run), run);
 }
 
 static ir_value *is_within_depth(const pipeline *p, const shared_tile *tile, const transfer *t) {

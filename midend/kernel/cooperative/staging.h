@@ -27,6 +27,9 @@ ir_value *staged_value(const ir_block *region, ir_element element);
 operand describe_operand(const generator *g, int region, dim_group outer, dim_group depth, ir_element element,
                          bool may_transpose);
 
+/* For an operand that pad-operands has given rows of whole vectors. */
+void widen_padded_operand(const generator *g, operand *source);
+
 /* A product deals the lines of a tile out to `holders` threads, `unit` at a time. Staging them in this order
  * gives each thread `run` neighbouring results, to be written as one vector. With 1, 4 and 2:
  *
