@@ -141,9 +141,7 @@ value *inline_function(node *n, const source_function *callee) {
   call.function = callee;
   spend(n->walk, 1 + callee->types.count / IMPORTS_PER_OP);
   call.frame = ARENA_NEW(n->t->pool, value *, callee->types.count);
-  value **results = import_region(&call, callee->body, n->operands, n->operand_count, n->result_count);
-  for (int i = 0; i < n->result_count; i++) n->results[i] = results[i];
-  return results[0];
+  return give_results(n, import_region(&call, callee->body, n->operands, n->operand_count, n->result_count));
 }
 
 static void build_module(void *state) {

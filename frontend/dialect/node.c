@@ -58,7 +58,13 @@ const source_function *function_named(const node *n, attribute name) {
   const char *word = read_name(n, name, "");
   const source_function *function = map_get_string(&n->program->functions_by_name, word);
   if (!function || !function->body) op_fail(n->t, "the function '%s' is not defined", word);
+  if (function->unsupported.count) refuse_unsupported(n->program, &function->unsupported);
   return function;
+}
+
+value *give_results(node *n, value *const *results) {
+  for (int i = 0; i < n->result_count; i++) n->results[i] = results[i];
+  return n->result_count ? results[0] : NULL;
 }
 
 value *import_call(builder *t, node *n) {
@@ -74,6 +80,5 @@ value *import_literal(builder *t, node *n) {
 value *import_operands(builder *t, node *n) {
   if (n->result_count != n->operand_count)
     op_fail(t, "it has %d results for %d operands", n->result_count, n->operand_count);
-  for (int i = 0; i < n->operand_count; i++) n->results[i] = n->operands[i];
-  return n->results[0];
+  return give_results(n, n->operands);
 }

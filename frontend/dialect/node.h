@@ -71,10 +71,23 @@ value **import_region(node *n, const source_block *region, value *const *argumen
 const source_function *function_named(const node *n, attribute name);
 /* Inlines it with the node's operands and results. */
 value *inline_function(node *n, const source_function *callee);
+/* A bool with one element as 0 or 1, which is read back if only the run knows it. */
+const expr *condition_of(builder *t, value *flag);
+/* Runs the region at position `chosen`, or the last one if there is none there, and gives its results. The
+ * regions take `arguments`. */
+value *import_chosen_region(node *n, const expr *chosen, value *const *arguments, int count);
+/* Carries the operands through the second region for as long as the first gives true. `count` is the number
+ * of iterations if the dialect can tell that, and otherwise NULL. */
+value *import_conditional_loop(node *n, const expr *count);
+/* Whether the second region gives that operand back untouched. */
+bool is_loop_invariant(const node *n, int position);
 /* For an importer that goes through the ops of a region or a function itself. The node has no operands yet.
  * Until the matching leave_op, errors name this op, and it counts towards the limits. */
 node enter_op(const node *outer, const source_function *function, const source_op *op);
 void leave_op(const node *outer);
+
+/* Stores all the node's results, and returns the first. */
+value *give_results(node *n, value *const *results);
 
 /* Importers that any dialect may name. The constant is the attribute "value", or else "values". */
 value *import_call(builder *t, node *n);

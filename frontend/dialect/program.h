@@ -61,10 +61,11 @@ typedef struct source_op {
 typedef struct source_function {
   const char *name;
   bool is_private;
-  source_block *body;    /* NULL if it is only declared */
-  type_list types;       /* by slot */
-  VEC(source_op *) ops;  /* at any depth */
-  name_list unsupported; /* ops and types */
+  source_block *body;                 /* NULL if it is only declared */
+  type_list types;                    /* by slot */
+  VEC(source_op *) ops;               /* at any depth */
+  VEC(const source_op *) definitions; /* by slot; NULL for an argument */
+  name_list unsupported;              /* ops and types */
 } source_function;
 
 typedef struct source_program {

@@ -45,6 +45,7 @@ static void add_slots(reader *r, const source_type *type, slot_list *slots) {
   if (type->unsupported) note_unsupported(r, type->unsupported);
   VEC_PUSH(r->pool, slots, (int)r->function->types.count);
   VEC_PUSH(r->pool, &r->function->types, type);
+  VEC_PUSH(r->pool, &r->function->definitions, NULL);
 }
 
 /* Gives values of these types their slots, and the name unless that is empty. */
@@ -290,6 +291,7 @@ static void add_op(reader *r, source_block *block, source_op *op) {
   }
   VEC_PUSH(r->pool, &block->ops, op);
   VEC_PUSH(r->pool, &r->function->ops, op);
+  VEC_FOR_EACH (slot, &op->results) r->function->definitions.items[*slot] = op;
 }
 
 void add_binary_region(reader *r, source_op *op, token name, const source_type *type) {
@@ -348,7 +350,7 @@ static void read_generic_form(reader *r, source_op *op) {
   read_op_types(r, op);
 }
 
-static void read_usual_form(reader *r, source_op *op) {
+void read_usual_form(reader *r, source_op *op) {
   read_properties(r, op);
   read_attributes(r, op);
   read_items(r, op);

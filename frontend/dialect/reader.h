@@ -26,6 +26,8 @@ typedef struct parameter {
 
 typedef VEC(parameter) parameter_list;
 
+/* All that follows an op's name in the usual form. */
+void read_usual_form(reader *r, source_op *op);
 /* `%a` or `%a#1`, which joins the op's operands. */
 void read_operand(reader *r, source_op *op);
 /* The items of the usual form. They end before a colon, a brace, or a word that no key explains. */

@@ -5,10 +5,6 @@
 #include <math.h>
 #include <strings.h>
 
-static ir_value *sigmoid(builder *t, ir_value *x) {
-  return reciprocal(t, shifted(t, apply(t, OP_EXP, apply(t, OP_NEGF, x)), 1));
-}
-
 static ir_value *relu(builder *t, ir_value *x) {
   return build_binary(t->b, OP_MAXIMUMF, x, scalar_like(t, x, 0));
 }
@@ -40,14 +36,14 @@ static ir_value *thresholded_relu(builder *t, ir_value *x, double threshold) {
 ir_value *apply_gelu(builder *t, ir_value *x, bool uses_tanh) {
   if (uses_tanh) {
     ir_value *cubic = plus(t, x, scaled(t, times(t, times(t, x, x), x), 0.044715));
-    return times(t, x, sigmoid(t, scaled(t, cubic, 2 * sqrt(M_2_PI))));
+    return times(t, x, scalar_sigmoid(t, scaled(t, cubic, 2 * sqrt(M_2_PI))));
   }
   ir_value *gate = apply(t, OP_ERF, scaled(t, x, M_SQRT1_2));
   return times(t, scaled(t, x, 0.5), shifted(t, gate, 1));
 }
 
 ir_value *apply_swish(builder *t, ir_value *x, double alpha) {
-  return times(t, x, sigmoid(t, scaled(t, x, alpha)));
+  return times(t, x, scalar_sigmoid(t, scaled(t, x, alpha)));
 }
 
 static ir_value *shrink(builder *t, node *n, ir_value *x) {
@@ -93,7 +89,7 @@ ir_value *apply_named_activation(builder *t, const named_activation *a, ir_value
   double alpha = a->parameters[0], beta = a->parameters[1];
   switch (a->function) {
   case KIND_Tanh: return apply(t, OP_TANH, x);
-  case KIND_Sigmoid: return sigmoid(t, x);
+  case KIND_Sigmoid: return scalar_sigmoid(t, x);
   case AFFINE: return shifted(t, scaled(t, x, alpha), beta);
   case KIND_LeakyRelu: return if_negative(t, x, scaled(t, x, alpha));
   case KIND_ThresholdedRelu: return thresholded_relu(t, x, alpha);

@@ -39,17 +39,6 @@ static ir_value *modulus(builder *t, node *n, data_type dtype, ir_value *x, ir_v
   return build_select(t->b, is_below(t, y, 0), apply(t, OP_NEGF, size), size);
 }
 
-/* A shift that is negative or too long leaves only what extending the sign gives. */
-static ir_value *shift(builder *t, node *n, data_type dtype, ir_value *x, ir_value *by) {
-  bool is_right = NODE_CHOICE(n, "direction", "LEFT", "RIGHT");
-  ir_value *longest = scalar_like(t, by, element_bits(x->type->element) - 1);
-  if (is_right && !dtype_is_unsigned(dtype))
-    return build_binary(t->b, OP_SHRSI, x, build_binary(t->b, OP_MINUI, by, longest));
-  ir_value *fits = build_cmpi(t->b, CMPI_ULE, by, longest);
-  ir_value *moved = build_binary(t->b, is_right ? OP_SHRUI : OP_SHLI, x, by);
-  return build_select(t->b, fits, moved, scalar_like(t, x, 0));
-}
-
 static ir_value *binary_formula(builder *t, node *n, ir_value *const *x) {
   data_type dtype = n->inputs[0]->dtype;
   switch (n->kind) {
@@ -58,7 +47,9 @@ static ir_value *binary_formula(builder *t, node *n, ir_value *const *x) {
   case KIND_Mul: return scalar_combine(t, COMBINE_MUL, dtype, x[0], x[1]);
   case KIND_Div: return scalar_combine(t, COMBINE_DIV, dtype, x[0], x[1]);
   case KIND_Mod: return modulus(t, n, dtype, x[0], x[1]);
-  case KIND_BitShift: return shift(t, n, dtype, x[0], x[1]);
+  case KIND_BitShift:
+    if (!NODE_CHOICE(n, "direction", "LEFT", "RIGHT")) return scalar_shift(t, OP_SHLI, x[0], x[1]);
+    return scalar_shift(t, dtype_is_unsigned(dtype) ? OP_SHRUI : OP_SHRSI, x[0], x[1]);
   case KIND_And:
   case KIND_BitwiseAnd: return build_binary(t->b, OP_ANDI, x[0], x[1]);
   case KIND_Or:
@@ -126,41 +117,13 @@ value *import_where(builder *t, node *n) {
   return map_elements(t, n, 3, n->inputs[1]->dtype, where_formula);
 }
 
-/* By squaring. A negative power truncates to 0, unless the base is 1 or -1. */
-static ir_value *integer_power(builder *t, node *n, ir_value *base, ir_value *exponent) {
-  data_type exponent_dtype = n->inputs[1]->dtype;
-  ir_value *one = scalar_like(t, base, 1), *zero = scalar_like(t, exponent, 0), *power = one, *square = base;
-  for (int bit = 0; bit < element_bits(base->type->element) && bit < element_bits(exponent->type->element);
-       bit++) {
-    ir_value *mask = build_int(t->b, exponent->type, (int64_t)(UINT64_C(1) << bit));
-    ir_value *is_clear = scalar_equal(t, build_binary(t->b, OP_ANDI, exponent, mask), zero);
-    power = build_select(t->b, is_clear, power, build_binary(t->b, OP_MULI, power, square));
-    square = build_binary(t->b, OP_MULI, square, square);
-  }
-  ir_value *is_unit = scalar_equal(t, scalar_abs(t, n->inputs[0]->dtype, base), one);
-  ir_value *inverse = build_select(t->b, is_unit, power, scalar_like(t, base, 0));
-  return build_select(t->b, scalar_less(t, exponent_dtype, exponent, zero), inverse, power);
-}
-
-/* NULL unless the exponent is one of a few constants. */
-static ir_value *simple_power(builder *t, node *n, ir_value *x) {
-  const value *exponent = n->inputs[1];
-  data_type dtype = n->inputs[0]->dtype;
-  if (!exponent->data || value_count(t, exponent) != 1) return NULL;
-  double power = stored_real(exponent->dtype, exponent->data, 0);
-  if (power == 1) return x;
-  if (power == 2) return scalar_combine(t, COMBINE_MUL, dtype, x, x);
-  if (power == 3)
-    return scalar_combine(t, COMBINE_MUL, dtype, scalar_combine(t, COMBINE_MUL, dtype, x, x), x);
-  if (!dtype_is_float(dtype)) return NULL;
-  return power == 0.5 ? apply(t, OP_SQRT, x) : power == -1 ? reciprocal(t, x) : NULL;
-}
-
 static ir_value *pow_formula(builder *t, node *n, ir_value *const *x) {
   data_type base = dtype_widened(n->inputs[0]->dtype), exponent = n->inputs[1]->dtype;
-  ir_value *simple = simple_power(t, n, x[0]);
+  const uint8_t *known = value_count(t, n->inputs[1]) == 1 ? n->inputs[1]->data : NULL;
+  ir_value *simple = known ? scalar_simple_power(t, base, x[0], stored_real(exponent, known, 0)) : NULL;
   if (simple) return simple;
-  if (!dtype_is_float(base) && !dtype_is_float(exponent)) return integer_power(t, n, x[0], x[1]);
+  if (!dtype_is_float(base) && !dtype_is_float(exponent))
+    return scalar_integer_power(t, base, x[0], exponent, x[1]);
   data_type real = dtype_is_float(base) ? base : DTYPE_F64;
   ir_value *left = scalar_convert(t, x[0], base, real), *right = scalar_convert(t, x[1], exponent, real);
   return scalar_convert(t, build_binary(t->b, OP_POWF, left, right), real, base);

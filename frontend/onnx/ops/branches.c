@@ -1,10 +1,9 @@
 /* If. A condition that is known picks its branch here, and any other is tested by the host. */
+#include "frontend/tensor/branches.h"
 #include "frontend/onnx/node.h"
 #include "frontend/tensor/compound.h"
 #include "frontend/tensor/rank_guesses.h"
 #include "midend/ir/host_flow.h"
-
-enum { MAX_CHOSEN_ELEMENTS = 64 };
 
 typedef struct branch {
   node *n;
@@ -94,71 +93,16 @@ static void check_alike(builder *t, node *n, const value *a, const value *b) {
   value_refuse_unknown(t, n->inputs[0], arena_format(t->pool, "%s, so a rank", shapes));
 }
 
-/* Reshape gives 0 and -1 a meaning, and sees them only as constants or as data. */
-static bool is_plain_size(const expr *e) { return e->min >= 0 && e->max > 0 && symbolic_is_modest(e); }
-
-/* Sizes and flags that both branches know stay known. NULL for other results. */
-static value *choose_known(builder *t, const expr *condition, const branch *sides, value *a, value *b) {
-  int64_t count = value_count(t, a);
-  if (count < 1 || count > MAX_CHOSEN_ELEMENTS || !shapes_are_equal(&a->shape, &b->shape)) return NULL;
-  if (a->dtype != DTYPE_BOOL && a->dtype != DTYPE_I32 && a->dtype != DTYPE_I64) return NULL;
-  const expr *elements[MAX_CHOSEN_ELEMENTS];
-  for (int i = 0; i < count; i++) {
-    const expr *x = list_known_size(t, a, i), *y = list_known_size(t, b, i);
-    if (!x || !y || !region_exports(sides[0].inside, x) || !region_exports(sides[0].inside, y)) return NULL;
-    if (x != y && a->dtype != DTYPE_BOOL && !(is_plain_size(x) && is_plain_size(y))) return NULL;
-    elements[i] = size_select(condition, x, y);
-  }
-  return value_of_integers(t, a->dtype, &a->shape, elements);
-}
-
-static void keep_result(builder *t, ir_block *block, const branch *side, ir_value *slot, value *result) {
-  ir_builder resume = *t->b;
-  *t->b = builder_before(block->last);
-  region *inside = region_enter(t, side->graph);
-  value_keep(t, slot, result);
-  region_leave(t, inside);
-  *t->b = resume;
-}
-
 typedef struct merger {
   node *n;
-  ir_op *op;
-  const branch *sides;
-  const expr *condition;
-  const char *output;
-  hash_map sizes; /* the symbol of each pair, so that what is equal in both branches stays equal */
+  branch_merger tensors;
 } merger;
-
-static value *merge_results(builder *t, merger *m, value *a, value *b) {
-  ir_op *op = m->op;
-  const branch *sides = m->sides;
-  ir_builder before = builder_before(op);
-  ir_value *slot = build_slot(&before);
-  for (int i = 0; i < 2; i++) keep_result(t, op->regions[i], &sides[i], slot, i ? b : a);
-  dim_list shape = a->shape, bound = {0};
-  for (int axis = 0; axis < shape.count; axis++) {
-    const expr *pair[] = {a->shape.at[axis], b->shape.at[axis]};
-    if (pair[0] == pair[1] && region_exports(sides[0].inside, pair[0])) continue;
-    if ((shape.at[axis] = map_get_bytes(&m->sizes, pair, sizeof pair))) continue;
-    const char *label = arena_format(t->pool, "axis %d of %s", axis, m->output);
-    int64_t least = pair[0]->min < pair[1]->min ? pair[0]->min : pair[1]->min;
-    int64_t most = pair[0]->max > pair[1]->max ? pair[0]->max : pair[1]->max;
-    shape.at[axis] = bound.at[axis] = new_size(t, label, least > 0 ? least : 0, most);
-    map_put_bytes(&m->sizes, pair, sizeof pair, shape.at[axis]);
-  }
-  build_slot_sizes(t->b, slot, bound.at, shape.count);
-  value *result = value_fetch(t, slot, a->dtype, &shape);
-  result->source = a->source ? a->source : b->source;
-  return result;
-}
 
 static value *merge_tensors(void *state, value *a, value *b) {
   merger *m = state;
   builder *t = m->n->t;
   check_alike(t, m->n, a, b);
-  value *known = a == b ? a : choose_known(t, m->condition, m->sides, a, b);
-  return known ? known : merge_results(t, m, a, b);
+  return merge_branch_tensors(t, &m->tensors, a, b);
 }
 
 value *import_if(builder *t, node *n) {
@@ -179,10 +123,10 @@ value *import_if(builder *t, node *n) {
     keep_only(t, n, op, sides, !sides[0].results);
     return n->outputs[0];
   }
-  merger m = {n, op, sides, condition, .sizes.pool = t->pool};
+  merger m = {n, {op, condition, {graphs[0], graphs[1]}, sides[0].inside, .sizes.pool = t->pool}};
   const finished_branches both = {op, sides[0].inside, merge_tensors, &m};
   for (int i = 0; i < n->output_count; i++) {
-    m.output = n->output_names->items[i];
+    m.tensors.output = n->output_names->items[i];
     if (node_wants_output(n, i))
       n->outputs[i] = merge_branch_values(t, &both, sides[0].results[i], sides[1].results[i]);
   }

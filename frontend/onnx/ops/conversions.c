@@ -1,5 +1,6 @@
 /* Changes of element type. */
 #include "frontend/onnx/node.h"
+#include "frontend/tensor/formulas.h"
 
 value *import_through_floats(builder *t, node *n, op_importer *import) {
   value *x = n->inputs[0];
@@ -26,10 +27,5 @@ value *import_bit_cast(builder *t, node *n) {
   if (dtype_bits(to) != dtype_bits(x->dtype))
     op_fail(t, "%s and %s differ in width", dtype_name(x->dtype), dtype_name(to));
   dim_list point = begin_tensor(t, &x->shape);
-  ir_value *bits = value_load_stored(t, x, &point);
-  if (to == DTYPE_BOOL || (dtype_bits(to) < 8 && !dtype_is_coded(to)))
-    bits = scalar_convert(t, bits, DTYPE_U8, to);
-  if (bits->type->element != dtype_element(to))
-    bits = build_cast(t->b, x->dtype == DTYPE_BOOL ? OP_EXTUI : OP_BITCAST, bits, dtype_element(to));
-  return end_tensor(t, to, bits);
+  return end_tensor(t, to, scalar_reinterpreted(t, value_load_stored(t, x, &point), x->dtype, to));
 }

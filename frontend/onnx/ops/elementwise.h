@@ -2,6 +2,7 @@
 #define FRONTEND_ONNX_OPS_ELEMENTWISE_H
 
 #include "frontend/onnx/node.h"
+#include "frontend/tensor/formulas.h"
 
 /* From the widened elements of the inputs at one point to the result's. */
 typedef ir_value *element_formula(builder *t, node *n, ir_value *const *x);

@@ -1,76 +1,22 @@
-/* Random ops keep no state. A number is a hash of the node's key, the iteration of each loop around the node,
- * and the element's position, so every device draws the same. The key is the node's seed, or else comes from
- * the run's key: one more input, which the runtime fills. */
+/* Ops that draw random numbers. */
+#include "frontend/tensor/random.h"
 #include "frontend/onnx/node.h"
-#include "midend/ir/host_flow.h"
 
-#include <math.h>
 #include <string.h>
 
-static ir_value *word(builder *t, uint64_t bits) {
-  return build_int(t->b, ir_scalar_type(t->b->context, ELEMENT_I64), (int64_t)bits);
-}
-
-static ir_value *fold_down(builder *t, ir_value *x, uint64_t bits) {
-  return build_binary(t->b, OP_XORI, x, build_binary(t->b, OP_SHRUI, x, word(t, bits)));
-}
-
-/* Number `position` of the SplitMix64 sequence that starts from `key`. */
-static ir_value *split_mix(builder *t, ir_value *key, const expr *position) {
-  ir_value *x = scalar_i64(t, expr_add_int(position, 1));
-  x = build_binary(t->b, OP_ADDI, key, build_binary(t->b, OP_MULI, x, word(t, 0x9e3779b97f4a7c15)));
-  x = build_binary(t->b, OP_MULI, fold_down(t, x, 30), word(t, 0xbf58476d1ce4e5b9));
-  x = build_binary(t->b, OP_MULI, fold_down(t, x, 27), word(t, 0x94d049bb133111eb));
-  return fold_down(t, x, 31);
-}
-
-static uint64_t mix_name(uint64_t hash, const char *name) {
-  for (; *name; name++) hash = (hash ^ (uint8_t)*name) * 0x100000001b3;
-  return hash;
-}
-
-static ir_value *load_run_key(builder *t) {
-  ir_context *context = t->b->context;
-  ir_op *entry = ir_enclosing(t->b->block->parent, OP_FUNC);
-  ir_block *body = entry->regions[0];
-  if (!ir_get_int(entry, KEY_TAKES_RUN_KEY, 0)) {
-    ir_set_int(entry, KEY_TAKES_RUN_KEY, 1);
-    ir_add_argument(body, ir_tensor_type(context, ELEMENT_I64, NULL, 0));
-    ir_append_item(entry, KEY_INPUT_NAMES, attr_string(context, "the run's key"));
-    ir_append_item(entry, KEY_INPUT_DTYPES, attr_int(context, DTYPE_I64));
-  }
-  return value_load_single(t, value_of_tensor(t, DTYPE_I64, body->arguments[body->argument_count - 1]));
-}
-
-/* Without a seed, nodes differ by their names and those of their results. */
 static ir_value *node_key(node *n) {
   bool is_integer = n->kind == KIND_Dropout;
-  if (!node_attribute(n, "seed", is_integer ? ATTRIBUTE_INT : ATTRIBUTE_FLOAT)) {
-    uint64_t name =
-        mix_name(mix_name(0, n->t->b->location), n->output_count ? n->output_names->items[0] : "");
-    return build_binary(n->t->b, OP_XORI, load_run_key(n->t), word(n->t, name));
-  }
-  if (is_integer) return word(n->t, (uint64_t)node_int(n, "seed", 0));
+  if (!node_attribute(n, "seed", is_integer ? ATTRIBUTE_INT : ATTRIBUTE_FLOAT))
+    return random_key_of_run(n->t, n->output_count ? n->output_names->items[0] : "");
+  if (is_integer) return random_key_of_seed(n->t, (uint64_t)node_int(n, "seed", 0));
   double real = node_real(n, "seed", 0);
   uint64_t bits = 0;
   memcpy(&bits, &real, sizeof bits);
-  return word(n->t, bits);
+  return random_key_of_seed(n->t, bits);
 }
 
-/* Uniform in [0, 1). `dtype` is float32 or float64, and each `stream` is independent of the others. */
-static ir_value *draw(builder *t, node *n, const dim_list *shape, const dim_list *point, int stream,
-                      data_type dtype) {
-  ir_value *key = split_mix(t, node_key(n), size_of(t, stream));
-  for (const ir_op *op = t->b->block->parent; op; op = ir_parent(op)) {
-    const ir_attr *counter = op->opcode == OP_LOOP ? symbols_bound_by(op) : NULL;
-    if (counter && counter->count) key = split_mix(t, key, counter->items[0]->expr);
-  }
-  ir_value *bits = split_mix(t, key, point_number(t, point, shape));
-  int digits = dtype == DTYPE_F64 ? 53 : 24;
-  data_type integer = dtype == DTYPE_F64 ? DTYPE_I64 : DTYPE_I32;
-  bits = scalar_convert(t, build_binary(t->b, OP_SHRUI, bits, word(t, (uint64_t)(64 - digits))), DTYPE_I64,
-                        integer);
-  return scaled(t, scalar_convert(t, bits, integer, dtype), ldexp(1, -digits));
+static ir_value *draw(builder *t, node *n, const dim_list *shape, const dim_list *point, data_type dtype) {
+  return random_uniform(t, node_key(n), point_number(t, point, shape), 0, dtype);
 }
 
 static dim_list read_shape(builder *t, node *n) {
@@ -88,23 +34,19 @@ value *import_random(builder *t, node *n) {
   data_type dtype = node_dtype(n, "dtype", like ? like->dtype : DTYPE_F32), real = dtype_widened(dtype);
   if (!dtype_is_float(dtype)) op_fail(t, "its result cannot be %s", dtype_name(dtype));
   dim_list point = begin_tensor(t, &shape);
-  ir_value *x = draw(t, n, &shape, &point, 0, real);
   if (n->kind == KIND_RandomUniform || n->kind == KIND_RandomUniformLike) {
-    double low = node_real(n, "low", 0);
-    x = shifted(t, scaled(t, x, node_real(n, "high", 1) - low), low);
-  } else { /* Box and Muller's transform */
-    ir_value *radius = apply(t, OP_SQRT, scaled(t, apply(t, OP_LOG1P, apply(t, OP_NEGF, x)), -2));
-    x = times(t, radius, apply(t, OP_COS, scaled(t, draw(t, n, &shape, &point, 1, real), 2 * M_PI)));
-    x = shifted(t, scaled(t, x, node_real(n, "scale", 1)), node_real(n, "mean", 0));
+    double low = node_real(n, "low", 0), range = node_real(n, "high", 1) - low;
+    return end_tensor(t, dtype, shifted(t, scaled(t, draw(t, n, &shape, &point, real), range), low));
   }
-  return end_tensor(t, dtype, x);
+  ir_value *x = random_normal(t, node_key(n), point_number(t, &point, &shape), real);
+  return end_tensor(t, dtype, shifted(t, scaled(t, x, node_real(n, "scale", 1)), node_real(n, "mean", 0)));
 }
 
 value *import_bernoulli(builder *t, node *n) {
   value *chances = n->inputs[0];
   data_type dtype = node_dtype(n, "dtype", chances->dtype), real = dtype_widened(chances->dtype);
   dim_list point = begin_tensor(t, &chances->shape);
-  ir_value *drawn = draw(t, n, &chances->shape, &point, 0, real);
+  ir_value *drawn = draw(t, n, &chances->shape, &point, real);
   ir_value *hits = scalar_less(t, real, drawn, value_load(t, chances, &point));
   return end_tensor(t, dtype, scalar_convert(t, hits, DTYPE_BOOL, dtype));
 }
@@ -124,7 +66,7 @@ value *import_multinomial(builder *t, node *n) {
   dim_list point = begin_tensor(t, &shape),
            last = dims_of(expr_max_int(expr_add_int(scores->shape.at[1], -1), 0));
   ir_value *whole = value_load(t, totals, &(dim_list){2, {point.at[0], last.at[0]}});
-  ir_value *drawn = times(t, draw(t, n, &shape, &point, 0, real), whole);
+  ir_value *drawn = times(t, draw(t, n, &shape, &point, real), whole);
   point.at[1] = begin_reduction(t, OP_ADDI, &last).at[0];
   ir_value *is_reached = scalar_at_most(t, real, value_load(t, totals, &point), drawn);
   return end_tensor(t, dtype, end_region_yielding(t->b, scalar_convert(t, is_reached, DTYPE_BOOL, dtype)));
@@ -152,7 +94,7 @@ value *import_dropout(builder *t, node *n) {
   dim_list point = begin_tensor(t, &x->shape);
   ir_value *ratio = load_ratio(t, n, real);
   n->outputs[1] =
-      end_tensor(t, DTYPE_BOOL, scalar_at_most(t, real, ratio, draw(t, n, &x->shape, &point, 0, real)));
+      end_tensor(t, DTYPE_BOOL, scalar_at_most(t, real, ratio, draw(t, n, &x->shape, &point, real)));
   point = begin_tensor(t, &x->shape);
   ir_value *kept = scalar_convert(t, value_load(t, n->outputs[1], &point), DTYPE_BOOL, real);
   ir_value *factor = over(t, kept, shifted(t, apply(t, OP_NEGF, load_ratio(t, n, real)), 1));
