@@ -1,14 +1,12 @@
 #!/usr/bin/env python3
-"""Checks and times Tilewright on an NVIDIA card and on each OpenCL GPU, within 8 minutes and with no network.
+"""Checks and times Tilewright on an NVIDIA card and on each OpenCL GPU, with no network, and writes the tables.
 
-Runs the numeric tests, f16 matmuls, attention and four models, and writes the tables. On CUDA the peers are
-cuBLAS, PyTorch eager and torch.compile. On Hopper, the code of cuda:sm_90a is checked and timed beside that of cuda.
-What overruns its part's budget is stopped and reported as such. On the PTX simulator it checks results at tiny
-sizes and reports no times. Needs torch, numpy, onnx and pytest."""
+The parts run in the order given, which by default is the most valuable first, and each takes a few minutes at most.
+What overruns its part's time is stopped and reported as such. On CUDA the peers are PyTorch eager and
+torch.compile, and on Hopper the code of cuda:sm_80 is timed too. On the PTX simulator it checks results at tiny
+sizes and reports no times. Needs torch, numpy, onnx and pytest, and onnxruntime for the quantized models."""
 
 import argparse
-import ctypes
-import json
 import os
 import re
 import subprocess
@@ -16,83 +14,36 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from bindings import BUILD, COMMAND, ROOT, EngineError
-from tables import table
-from worker import Worker
+import gpu_parts
+from bindings import COMMAND, ROOT
+from gpu_jobs import CORES, MODELS, TOLERANCE, Job, child
+from gpu_parts import Part, Section
 
-CORES = len(os.sched_getaffinity(0))
-
-# Each part's share of the time. What one leaves over goes to the later ones.
-SHARES = {"tests": 0.3, "matmul": 0.15, "attention": 0.07, "models": 0.48}
+# Each part's seconds. What one leaves over goes to the later ones.
+SECONDS = {
+    "models": 240,
+    "tests": 150,
+    "chat": 120,
+    "quantized": 120,
+    "attention": 45,
+    "rows": 45,
+    "matmul": 60,
+    "start-up": 60,
+}
+TIMED_PARTS: dict[str, Callable[[Part], Section]] = {
+    "models": gpu_parts.models,
+    "chat": gpu_parts.chat,
+    "quantized": gpu_parts.quantized,
+    "attention": gpu_parts.attention,
+    "rows": gpu_parts.rows,
+    "matmul": gpu_parts.matmul,
+    "start-up": gpu_parts.start_up,
+}
 CUDA_SHARE = 3  # against 1 for any other device, which has no peers to prepare
-SECONDS_TO_MEASURE, TURN_SECONDS = 3, 0.3
-MATMULS = [
-    [4096] * 3,
-    [8192] * 3,
-    [1024] * 3,
-    [4096, 3072, 768],
-    [128, 768, 3072],
-    [1, 4096, 4096],
-    [1000, 1001, 1003],
-]
-TINY_MATMULS = [[33, 72, 40]]
-ATTENTIONS = [[4, 16, 4096, 128], [4, 32, 4096, 64], [32, 12, 512, 64]]
-TINY_ATTENTIONS = [[1, 2, 40, 32]]
-MODELS = ["ResNet-50", "BERT-base", "ViT-B/16", "GPT-2"]
-TOLERANCE = 5e-3
-HOPPER = "sm_90a"
-CAPABILITY_ATTRIBUTES = (75, 76)
-
-
-@dataclass(frozen=True)
-class Job:
-    """What one gpu_worker.py does: Tilewright and PyTorch eager, or else torch.compile."""
-
-    device: str
-    timed: bool
-    tiny: bool
-    name: str = ""
-    sizes: list[int] = field(default_factory=list)
-    torch_compile: bool = False
-    is_hopper: bool = False
-
-    @property
-    def is_opencl(self) -> bool:
-        return self.device.startswith("opencl")
-
-    @property
-    def has_peers(self) -> bool:
-        """PyTorch cannot run on an OpenCL device."""
-        return self.timed and not self.is_opencl
-
-    @property
-    def torch_device(self) -> str:
-        return self.device if self.has_peers else "cpu"
-
-
-@dataclass
-class Outcome:
-    figures: dict[str, float] = field(default_factory=dict)
-    problem: str = ""
-
-
-@dataclass
-class Section:
-    lines: list[str]
-    passed: bool
-
-
-def child(arguments: list[str], log: Path, **settings: str) -> "closing[Worker]":
-    # The bundle carries pytest in python/.
-    search_path = filter(None, [os.environ.get("PYTHONPATH"), str(ROOT / "python")])
-    environment = os.environ | {"TILEWRIGHT_BUILD": str(BUILD), "PYTHONPATH": os.pathsep.join(search_path)}
-    return closing(Worker(arguments, environment | settings, log))
 
 
 def run_test_file(path: Path, device: str, deadline: float, logs: Path) -> list[tuple[str, str]]:
@@ -122,122 +73,7 @@ def run_tests(files: list[Path], device: str, deadline: float, logs: Path) -> Se
     totals = Counter(result for result, _ in results)
     problems = [f"- {result}: {name}" for result, name in results if result not in ("passed", "skipped")]
     summary = ", ".join(f"{count} {result}" for result, count in totals.items()) or "No test ran"
-    return Section(["## Numeric tests", "", f"{summary}.", *problems], totals["passed"] > 0 and not problems)
-
-
-def run_together(jobs: list[Job], deadline: float, logs: Path) -> list[Outcome]:
-    """The jobs prepare side by side, and then are timed one by one."""
-    ready_by = deadline - SECONDS_TO_MEASURE * sum(job.timed for job in jobs)
-    if time.monotonic() >= ready_by:
-        return [Outcome(problem="out of time") for _ in jobs]
-    with ExitStack() as everything:
-        workers = []
-        for job in jobs:
-            name = (
-                "-".join([job.name.replace("/", ""), *map(str, job.sizes)]) + "-compiled" * job.torch_compile
-            )
-            arguments = [str(Path(__file__).with_name("gpu_worker.py")), json.dumps(asdict(job))]
-            own, log = everything.enter_context(ExitStack()), logs / f"{name}.log"
-            scratch = own.enter_context(tempfile.TemporaryDirectory())
-            workers.append((job, own, own.enter_context(child([*arguments, scratch], log)), Outcome()))
-        for _, own, worker, outcome in workers:
-            try:
-                outcome.figures |= worker.reply(ready_by)
-            except EngineError as error:
-                outcome.problem = str(error)
-                own.close()
-        for job, _, worker, outcome in workers:
-            if job.timed and not outcome.problem:
-                try:
-                    outcome.figures |= worker.take_turn(TURN_SECONDS, deadline)
-                except EngineError as error:
-                    outcome.problem = str(error)
-                    worker.process.kill()
-    return [outcome for *_, outcome in workers]
-
-
-def run_jobs(jobs: list[Job], deadline: float, logs: Path) -> list[Outcome]:
-    waves = (jobs[first : first + CORES] for first in range(0, len(jobs), CORES))
-    return [outcome for wave in waves for outcome in run_together(wave, deadline, logs)]
-
-
-def verdict(outcome: Outcome) -> str:
-    errors = (value for name, value in outcome.figures.items() if name.endswith("error"))
-    return outcome.problem or ("ok" if all(error <= TOLERANCE for error in errors) else "wrong result")
-
-
-def cell(figures: dict[str, float], name: str, layout: str) -> str:
-    return format(figures[name], layout) if name in figures else "-"
-
-
-def speed_against(figures: dict[str, float], peer: str, layout: str, own: str = "tilewright") -> str:
-    return format(figures[peer] / figures[own], layout) if {peer, own} <= figures.keys() else "-"
-
-
-def hopper_cells(job: Job, figures: dict[str, float], peer: str, peer_name: str) -> dict[str, str]:
-    """The further columns for cuda:sm_90a, by heading."""
-    cells = {f"{HOPPER} error": cell(figures, f"{HOPPER} error", ".1e")}
-    if job.timed:
-        cells[f"{HOPPER} ms"] = cell(figures, HOPPER, ".3f")
-        cells[f"{HOPPER} share of {peer_name}'s speed"] = speed_against(figures, peer, ".0%", HOPPER)
-    return cells if job.is_hopper else {}
-
-
-def run_kernels(base: Job, name: str, deadline: float, logs: Path) -> Section:
-    # An OpenCL GPU is often an integrated one, and there no matrix instructions are used.
-    if name == "matmul":
-        heading, tiny, largest, chosen = "M x N x K", TINY_MATMULS, 4096, MATMULS
-    else:
-        heading, tiny, largest, chosen = "Batch x heads x length x width", TINY_ATTENTIONS, 512, ATTENTIONS
-    chosen = [sizes for sizes in chosen if not base.is_opencl or max(sizes) <= largest]
-    jobs = [replace(base, name=name, sizes=sizes) for sizes in (tiny if base.tiny else chosen)]
-    outcomes = run_jobs(jobs, deadline, logs)
-    peer = "cuBLAS" if base.device == "cuda" and name == "matmul" else "PyTorch"
-    header = [heading, "Check", "Error"] + ["ms"] * base.timed
-    header += [f"{peer} ms", f"Share of {peer}'s speed"] * base.has_peers
-    rows = []
-    for job, outcome in zip(jobs, outcomes, strict=True):
-        figures = outcome.figures
-        row = [" x ".join(map(str, job.sizes)), verdict(outcome), cell(figures, "error", ".1e")]
-        times = [
-            cell(figures, "tilewright", ".3f"),
-            cell(figures, "eager", ".3f"),
-            speed_against(figures, "eager", ".0%"),
-        ]
-        rows.append([*(row + times)[: len(header)], *hopper_cells(job, figures, "eager", peer).values()])
-    header += hopper_cells(base, {}, "eager", peer)
-    return Section(
-        [f"## {name.capitalize()} in f16", "", table(header, rows)],
-        all(verdict(each) == "ok" for each in outcomes),
-    )
-
-
-def run_models(base: Job, names: list[str], deadline: float, logs: Path) -> Section:
-    jobs = [
-        replace(base, name=name, sizes=[batch])
-        for batch in ([2] if base.tiny else [1, 8] if base.is_opencl else [1, 32])
-        for name in names
-    ]
-    outcomes = run_jobs(
-        jobs + [replace(job, torch_compile=True) for job in jobs if job.has_peers], deadline, logs
-    )
-    ours, peers = outcomes[: len(jobs)], outcomes[len(jobs) :] or [Outcome()] * len(jobs)
-    header = ["Model", "Batch", "Check", "Error"] + ["ms"] * base.timed
-    header += ["Eager ms", "Speed-up", "torch.compile ms", "Speed-up"] * base.has_peers
-    rows = []
-    for job, outcome, peer in zip(jobs, ours, peers, strict=True):
-        figures = outcome.figures | peer.figures
-        row = [job.name, str(job.sizes[0]), verdict(outcome), cell(figures, "error", ".1e")]
-        times = [
-            cell(figures, "tilewright", ".3f"),
-            cell(figures, "eager", ".3f"),
-            speed_against(figures, "eager", ".2f"),
-        ]
-        times += [peer.problem or cell(figures, "compiled", ".3f"), speed_against(figures, "compiled", ".2f")]
-        hopper = hopper_cells(job, figures, "compiled", "torch.compile")
-        rows.append([*(row + times)[: len(header)], *hopper.values()])
-    header += hopper_cells(base, {}, "compiled", "torch.compile")
-    return Section(["## Models in f16", "", table(header, rows)], all(verdict(each) == "ok" for each in ours))
+    return Section(["## Tests", "", f"{summary}.", *problems], totals["passed"] > 0 and not problems)
 
 
 def list_devices() -> str:
@@ -251,14 +87,6 @@ def device_line(device: str) -> str:
     if found := re.search(rf"^{re.escape(name)} .*", listing, re.MULTILINE):
         return " ".join(found[0].split())
     sys.exit(f"there is no {device} device:\n{listing.rstrip()}")
-
-
-def card_capability() -> tuple[int, ...]:
-    driver, digits = ctypes.CDLL("libcuda.so.1"), (ctypes.c_int(), ctypes.c_int())
-    driver.cuInit(0)
-    for digit, attribute in zip(digits, CAPABILITY_ATTRIBUTES, strict=True):
-        driver.cuDeviceGetAttribute(ctypes.byref(digit), attribute, 0)
-    return tuple(digit.value for digit in digits)
 
 
 def find_gpus() -> list[str]:
@@ -291,13 +119,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--output", type=Path, default=default_output, help="the folder for report.md and logs/"
     )
-    parser.add_argument(
-        "--seconds", type=float, default=460, help="the time for all parts (default %(default)s)"
-    )
-    parser.add_argument("--parts", nargs="+", choices=list(SHARES), default=list(SHARES))
+    each = ", ".join(f"{part} {seconds}" for part, seconds in SECONDS.items())
+    parser.add_argument("--seconds", type=float, help=f"the time for all parts; by default the sum of {each}")
+    parser.add_argument("--parts", nargs="+", choices=list(SECONDS), default=list(SECONDS))
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument(
-        "--tests", nargs="+", type=Path, metavar="FILE", help="instead of all of tests/numeric"
+        "--tests", nargs="+", type=Path, metavar="FILE", help="instead of all the tests that run on a GPU"
     )
     parser.add_argument("--tiny", action="store_true", help="shrink the kernels and the models")
     parser.add_argument("--device", help="cuda or opencl:N instead of every GPU; cpu rehearses without one")
@@ -315,20 +142,20 @@ def deadlines(shares: dict[str, float], end: float) -> Iterator[tuple[str, float
 def check_device(device: str, arguments: argparse.Namespace, end: float) -> Iterator[Section]:
     description = device_line(device)
     simulated = "simulator" in description
-    is_hopper = device == "cuda" and card_capability() == (9, 0)
-    base = Job(device, timed=not simulated, tiny=arguments.tiny or simulated, is_hopper=is_hopper)
+    variant = re.search(r"\bcuda:sm_\w+", description)
+    target = variant[0] if variant else "cpu:native" if device == "cpu" else "opencl"
+    base = Job(device, target, timed=not simulated, tiny=arguments.tiny or simulated)
     logs = arguments.output / "logs" / device.replace(":", "-")
-    logs.mkdir(parents=True, exist_ok=True)
     yield Section(introduction(description, base), passed=True)
-    for part, deadline in deadlines({part: SHARES[part] for part in SHARES if part in arguments.parts}, end):
+    parts = {part: float(SECONDS[part]) for part in arguments.parts if part != "start-up" or device == "cuda"}
+    for part, deadline in deadlines(parts, end):
+        (logs / part).mkdir(parents=True, exist_ok=True)
         if part == "tests":
-            files = [ROOT / "tests" / "backend-ptx" / "test_hopper_kernels.py"] * is_hopper
-            files += sorted((ROOT / "tests" / "numeric").glob("test_*.py"))
-            yield run_tests(arguments.tests or files, device, deadline, logs)
-        elif part == "models":
-            yield run_models(base, arguments.models, deadline, logs)
+            folders = (ROOT / "tests" / folder for folder in ("backend-ptx", "numeric"))
+            files = [path for folder in folders for path in sorted(folder.glob("test_*.py"))]
+            yield run_tests(arguments.tests or files, device, deadline, logs / part)
         else:
-            yield run_kernels(base, part, deadline, logs)
+            yield TIMED_PARTS[part](Part(base, arguments.models, deadline, logs / part))
 
 
 def main() -> int:
@@ -337,7 +164,9 @@ def main() -> int:
     shares = {device: CUDA_SHARE if device == "cuda" else 1.0 for device in devices}
     report: list[str] = []
     passed = True
-    for device, end in deadlines(shares, time.monotonic() + arguments.seconds):
+    seconds = arguments.seconds or sum(SECONDS[part] for part in arguments.parts)
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    for device, end in deadlines(shares, time.monotonic() + seconds):
         for section in check_device(device, arguments, end):
             lines = [""] * bool(report) + section.lines
             print("\n".join(lines), flush=True)

@@ -21,6 +21,11 @@ class Matmul(nn.Module):
         return left @ right
 
 
+class TransposedMatmul(nn.Module):
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        return left @ right.T
+
+
 def convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
     layer = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
     # With the default weights the signal fades, and the result would hardly depend on the input.
@@ -119,9 +124,13 @@ class VisionTransformer(nn.Module):
 
 
 class FusedAttention(nn.Module):
+    def __init__(self, causal: bool) -> None:
+        super().__init__()
+        self.causal = causal
+
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         # The exporter would write any other scale as two further passes over the operands.
-        return nn.functional.scaled_dot_product_attention(query, key, value, scale=1.0)
+        return functional.scaled_dot_product_attention(query, key, value, scale=1.0, is_causal=self.causal)
 
 
 def language_model(name: str, size: TransformerSize, vocabulary: int, length: int) -> nn.Module:
@@ -135,12 +144,17 @@ def language_model(name: str, size: TransformerSize, vocabulary: int, length: in
 def build(name: str, sizes: list[int], tiny: bool) -> Workload:
     """`sizes` is a matmul's rows, columns and depth, the shape of attention's operands, or a model's batch."""
     torch.manual_seed(0)
-    if name == "matmul":
+    if name in ("matmul", "transposed", "linear"):
         rows, columns, depth = sizes
-        return Workload(Matmul(), (torch.randn(rows, depth).half(), torch.randn(depth, columns).half()))
-    if name == "attention":
+        left = torch.randn(rows, depth).half()
+        if name == "linear":
+            return Workload(nn.Linear(depth, columns, bias=False).half(), (left,))
+        if name == "transposed":
+            return Workload(TransposedMatmul(), (left, torch.randn(columns, depth).half()))
+        return Workload(Matmul(), (left, torch.randn(depth, columns).half()))
+    if name.endswith("attention"):
         query, key, value = (torch.randn(sizes).half() for _ in range(3))
-        return Workload(FusedAttention(), (query * sizes[-1] ** -0.5, key, value))
+        return Workload(FusedAttention(name.startswith("causal")), (query * sizes[-1] ** -0.5, key, value))
     size, side, length = (TransformerSize(64, 2, 1), 32, 40) if tiny else (TransformerSize(), 224, 128)
     if name in ("BERT-base", "GPT-2"):
         vocabulary = 100 if tiny else 30522 if name == "BERT-base" else 50257

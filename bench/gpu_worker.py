@@ -3,6 +3,7 @@
 import copy
 import importlib.util
 import json
+import math
 import statistics
 import sys
 from collections.abc import Callable
@@ -11,10 +12,11 @@ from pathlib import Path
 
 import torch
 from bindings import Session, compile_module, describe
-from gpu_check import HOPPER, MODELS, Job
+from gpu_jobs import BUILDS, MODELS, OURS, TOLERANCE, Job
 from gpu_models import Workload, build
 from gpu_opencl import Queue
 from models import relative_error
+from quantized import quantize
 from torch import Tensor
 from worker import Reply, serve, time_runs
 
@@ -26,11 +28,9 @@ Runners = dict[str, Callable[[], object]]
 class BoundModule:
     """Compiles a model, and runs it on the memory of PyTorch's tensors, or on copies on an OpenCL device."""
 
-    def __init__(
-        self, source: Path, target: str, job: Job, inputs: tuple[Tensor, ...], output: Tensor
-    ) -> None:
-        path = source.with_name(f"{target.replace(':', '-')}.twm")
-        compile_module(source, path, target, "--precision", "f16")
+    def __init__(self, source: Path, name: str, job: Job, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        path, way = source.with_name(f"{name}.twm"), BUILDS[name]
+        compile_module(source, path, way.target or job.target, "--precision", "f16", *way.flags)
         self.queue = Queue(int(job.device.split(":")[1])) if job.is_opencl else None
         session = Session(path, job.device, opencl_queue=self.queue.handle.value if self.queue else None)
         self.tensors = (*inputs, output)
@@ -57,11 +57,29 @@ def finish(job: Job) -> None:
         torch.cuda.synchronize()
 
 
-def export(workload: Workload, folder: Path) -> Path:
-    source = folder / "model.onnx"
-    has_current_exporter = importlib.util.find_spec("onnxscript") is not None
-    torch.onnx.export(workload.model, workload.inputs, source, opset_version=18, dynamo=has_current_exporter)
+def export(workload: Workload, folder: Path, has_dynamic_batch: bool = False) -> Path:
+    source = folder / ("any-batch.onnx" if has_dynamic_batch else "model.onnx")
+    if source.exists():
+        return source
+    inputs, is_current = workload.inputs, importlib.util.find_spec("onnxscript") is not None
+    settings: dict[str, object] = {"input_names": [f"x{i}" for i in range(len(inputs))]}
+    if has_dynamic_batch:
+        inputs = (torch.cat([inputs[0]] * 2),)  # the exporter takes a size of 1 to be fixed
+        settings |= (
+            {"dynamic_shapes": ({0: "batch"},)} if is_current else {"dynamic_axes": {"x0": {0: "batch"}}}
+        )
+    torch.onnx.export(workload.model, inputs, source, opset_version=18, dynamo=is_current, **settings)
     return source
+
+
+def quantized_file(source: Path, form: str, inputs: tuple[Tensor, ...]) -> tuple[Path, Tensor]:
+    """With ONNX Runtime's result for it."""
+    import onnxruntime
+
+    path, feeds = source.with_name(f"{form}.onnx"), {"x0": inputs[0].cpu().numpy()}
+    quantize(source, path, form, [feeds])
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return path, torch.from_numpy(session.run(None, feeds)[0]).to(inputs[0].device)
 
 
 def in_precision(workload: Workload, dtype: torch.dtype) -> Workload:
@@ -93,22 +111,46 @@ def measure_error(job: Job, module: BoundModule, expected: Tensor) -> float:
     return relative_error(module.result(), expected)
 
 
+def choose_fastest_attention(run: Callable[[], None]) -> None:
+    """Leaves only that one of PyTorch's kernels enabled."""
+    cuda = torch.backends.cuda
+    switches = [
+        cuda.enable_flash_sdp,
+        cuda.enable_cudnn_sdp,
+        cuda.enable_mem_efficient_sdp,
+        cuda.enable_math_sdp,
+    ]
+
+    def time_with(chosen: object) -> float:
+        for switch in switches:
+            switch(switch is chosen)
+        try:
+            return statistics.median(time_runs(run, 0, MIN_RUNS))
+        except RuntimeError:  # it has no kernel for this device
+            return math.inf
+
+    time_with(min(switches[:-1], key=time_with))
+
+
 def prepare_tilewright(job: Job, workload: Workload, folder: Path) -> tuple[Runners, dict[str, float]]:
     exact = in_precision(workload, torch.float32)
     expected = exact.model(*exact.inputs)
     # Row-major, which PyTorch's own result of attention is not.
     dtype = torch.float32 if job.name in MODELS else torch.float16
     output = torch.full(expected.shape, torch.nan, dtype=dtype, device=expected.device)
-    source = export(workload, folder)
-    target = "cpu:native" if job.device == "cpu" else job.device.split(":")[0]
-    module = BoundModule(source, target, job, workload.inputs, output)
-    runners: Runners = {"tilewright": module.run}
-    errors = {"error": measure_error(job, module, expected)}
-    if job.is_hopper:
-        module = BoundModule(source, f"cuda:{HOPPER}", job, workload.inputs, output)
-        runners[HOPPER], errors[f"{HOPPER} error"] = module.run, measure_error(job, module, expected)
+    runners: Runners = {}
+    errors = {}
+    for name in [OURS, *job.other_builds]:
+        source = export(workload, folder, BUILDS[name].has_dynamic_batch)
+        if BUILDS[name].quantized:
+            source, peers = quantized_file(source, BUILDS[name].quantized, workload.inputs)
+            errors[f"{name} limit"] = 1.5 * relative_error(peers, expected) + TOLERANCE
+        module = BoundModule(source, name, job, workload.inputs, output)
+        runners[name], errors[f"{name} error"] = module.run, measure_error(job, module, expected)
     if job.has_peers:
-        runners["eager"] = torch_runner(job, workload, compiled=False)
+        runners["eager"] = eager = torch_runner(job, workload, compiled=False)
+        if job.name.endswith("attention"):
+            choose_fastest_attention(eager)
     return runners, errors
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from harness import ROOT, tilewright
 
-IMITATION = ROOT / "tests" / "runtime" / "cuda" / "imitation-ptxas"
+IMITATION = ROOT / "tests" / "harness" / "imitation-ptxas"
 
 
 @pytest.fixture

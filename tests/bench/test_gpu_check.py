@@ -17,6 +17,9 @@ pytestmark = pytest.mark.skipif(
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 
 
+SLOW_PARTS = [("models", 4), ("quantized", 2), ("rows", 3), ("start-up", 1)]
+
+
 def gpu_check(folder, *flags, **settings):
     environment = os.environ | {"LD_LIBRARY_PATH": str(SIMULATOR)} | settings
     environment["OCL_ICD_VENDORS"] = str(folder)  # so that no OpenCL GPU is found
@@ -46,7 +49,7 @@ def test_parts_that_overrun_are_stopped_and_reported(tmp_path):
     result = gpu_check(tmp_path, "--seconds", "0.5", "--tests", tests, PYTHONPATH=str(tmp_path))
     assert result.returncode == 1
     assert "- out of time: test_some.py" in result.stdout
-    assert "| GPT-2 | 2 | out of time | - |" in result.stdout
+    assert "| GPT-2 | 2 | out of time | - | - |" in result.stdout
 
 
 def test_no_card(tmp_path):
@@ -56,11 +59,13 @@ def test_no_card(tmp_path):
 
 
 @needs_torch
-@pytest.mark.parametrize(("part", "rows"), [("matmul", 1), pytest.param("models", 4, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    ("part", "rows"), [("chat", 2), *(pytest.param(*each, marks=pytest.mark.full) for each in SLOW_PARTS)]
+)
 def test_simulator_checks_results_and_gives_no_times(tmp_path, part, rows):
     result = gpu_check(tmp_path, "--parts", part)
     assert result.returncode == 0, result.stdout
-    assert len(re.findall(r"\| ok \| \S+ \|$", result.stdout, re.MULTILINE)) == rows
+    assert len(re.findall(r"\| ok( \| \S+e-0\d)+ \|$", result.stdout, re.MULTILINE)) == rows
     assert "there are no times" in result.stdout
     assert not re.search(r"\bms\b", result.stdout)
 
@@ -72,8 +77,8 @@ def test_hopper_has_columns_for_both_paths(tmp_path):
     flags = ["--parts", "matmul", "attention", "models", "--models", "BERT-base"]
     result = gpu_check(tmp_path, *flags, CUDA_SIM_CAPABILITY="9.0", CUDA_SIM_COUNTS=str(counts))
     assert result.returncode == 0, result.stdout
-    assert result.stdout.count("| Error | sm_90a error |") == 3
-    assert len(re.findall(r"\| ok \| \S+e-0\d \| \S+e-0\d \|$", result.stdout, re.MULTILINE)) == 3
+    assert result.stdout.count("| sm_80 error |") == 3
+    assert len(re.findall(r"\| ok( \| \S+e-0\d){2,3} \|$", result.stdout, re.MULTILINE)) == 5
     kernels = re.findall(r'"(contract|attention)_\d+_(crew|)', counts.read_text())
     assert set(kernels) == {(op, path) for op in ("contract", "attention") for path in ("crew", "")}
 
@@ -82,8 +87,11 @@ def test_hopper_has_columns_for_both_paths(tmp_path):
 @pytest.mark.full
 def test_rehearsal_on_the_cpu_fills_every_column(tmp_path):
     result = gpu_check(
-        tmp_path, "--device", "cpu", "--tiny", "--parts", "matmul", "models", "--models", "GPT-2"
+        tmp_path, "--device", "cpu", "--tiny", "--parts", "attention", "models", "chat", "--models", "GPT-2"
     )
     assert result.returncode == 0, result.stdout
-    assert re.search(r"\| 33 x 72 x 40 \| ok( \| [-+.e\d]+){3} \| \d+% \|", result.stdout)
-    assert re.search(r"\| GPT-2 \| 2 \| ok \| \S+( \| \d+\.\d+){5} \|", result.stdout)
+    assert re.search(
+        r"\| causal attention \| 1 x 2 x 40 x 32 \| ok( \| [-+.e\d]+){3} \| \d+% \|", result.stdout
+    )
+    assert re.search(r"\| GPT-2 \| 2 \| ok( \| [-+.e\d]+){8} \|", result.stdout)
+    assert re.search(r"\| int4 \| 8 x 2 \| ok( \| [-+.e\d]+){3} \| - \| \d+ \|", result.stdout)

@@ -12,7 +12,7 @@ foreach(source allocations cuda/callers cuda/loading cuda/refusals cuda/session 
   set_target_properties(runtime-${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 endforeach()
 target_compile_definitions(runtime-cuda_loading
-                           PRIVATE IMITATION_PTXAS="${CMAKE_CURRENT_SOURCE_DIR}/cuda/imitation-ptxas")
+                           PRIVATE IMITATION_PTXAS="${PROJECT_SOURCE_DIR}/tests/harness/imitation-ptxas")
 foreach(function malloc calloc realloc aligned_alloc mmap free)
   target_link_options(runtime-allocations PRIVATE -Wl,--wrap=${function})
 endforeach()
