@@ -18,6 +18,10 @@ value *value_sliced(builder *t, value *x, const dim_list *shape, const dim_list 
 value *value_part(builder *t, value *x, int axis, const expr *first, const expr *length);
 /* `x` is known to broadcast to `shape`. */
 value *value_broadcast(builder *t, value *x, const dim_list *shape);
+/* There is a number of repeats for each axis. */
+value *value_tiled(builder *t, value *x, dim_list repeats);
+/* Demands that the sizes hold the elements of `x`. One of them may be -1, for whatever is left. */
+value *value_reshaped_to_fit(builder *t, value *x, const dim_list *sizes);
 
 typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;
 

@@ -61,6 +61,9 @@ void window_slide(builder *t, window *w, bool rounds_up);
 dim_list window_source(builder *t, const window *w, const expr *image, const expr *channel,
                        const dim_list *position, const dim_list *tap, ir_value **out_is_inside);
 
+/* How many taps of the window at a point of the result lie in the input, or in the padded input. */
+const expr *window_tap_count(builder *t, const window *w, const dim_list *point, bool counts_padding);
+
 /* These slide the window themselves. Weights are [outputs, inputs per group, taps...]. `bias` may be NULL. */
 value *compute_convolution(builder *t, value *x, value *weights, value *bias, const window *w,
                            int64_t groups);
@@ -82,7 +85,7 @@ value *compute_transposed_convolution(builder *t, value *x, value *weights, valu
 ir_value *add_channel_bias(builder *t, ir_value *sum, value *bias, const dim_list *shape,
                            const dim_list *point);
 
-typedef enum { POOL_MAX, POOL_MEAN, POOL_PADDED_MEAN, POOL_NORM } pool_kind;
+typedef enum { POOL_MAX, POOL_SUM, POOL_MEAN, POOL_PADDED_MEAN, POOL_NORM } pool_kind;
 
 /* The window has been slid. `order` is that of a norm. */
 value *compute_pool(builder *t, value *x, const window *w, pool_kind kind, double order);

@@ -130,7 +130,8 @@ static value *add_windows(builder *t, const phased_window *p, value *products, v
   const window *w = &p->window;
   dim_list steps = w->kernel, taps = w->kernel;
   for (int i = 0; i < steps.count; i++) steps.at[i] = expr_ceil_div(steps.at[i], w->strides.at[i]);
-  dim_list point = begin_tensor(t, shape), step = begin_reduction(t, OP_ADDF, &steps);
+  dim_list point = begin_tensor(t, shape),
+           step = begin_reduction(t, combination_opcode(COMBINE_ADD, dtype), &steps);
   dim_list source = dims_of(point.at[0]);
   ir_value *is_hit = NULL;
   for (int i = 0; i < steps.count; i++) {

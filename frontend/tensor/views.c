@@ -48,6 +48,32 @@ value *value_broadcast(builder *t, value *x, const dim_list *shape) {
   return end_view(t, x, &source);
 }
 
+value *value_tiled(builder *t, value *x, dim_list repeats) {
+  for (int i = 0; i < repeats.count; i++) repeats.at[i] = expr_mul(repeats.at[i], x->shape.at[i]);
+  dim_list point = begin_tensor(t, &repeats);
+  for (int i = 0; i < point.count; i++) point.at[i] = expr_mod(point.at[i], x->shape.at[i]);
+  return end_view(t, x, &point);
+}
+
+value *value_reshaped_to_fit(builder *t, value *x, const dim_list *sizes) {
+  dim_list shape = {0};
+  int inferred = -1;
+  for (int i = 0; i < sizes->count; i++) {
+    const expr *size = sizes->at[i];
+    if (expr_is(size, -1) && inferred < 0) {
+      inferred = i;
+      size = size_of(t, 1);
+    }
+    dims_append(t, &shape, size_require_valid(t, size));
+  }
+  const expr *count = size_product(t, &x->shape), *others = size_product(t, &shape);
+  if (inferred >= 0 && expr_is(others, 0)) op_fail(t, "a -1 beside a size of 0 has no one value");
+  if (inferred >= 0) shape.at[inferred] = expr_div(count, others);
+  size_require_equal(t, count, size_product(t, &shape),
+                     arena_format(t->pool, "the sizes of %s and its new shape", shape_text(t, &x->shape)));
+  return value_reshaped(t, x, &shape);
+}
+
 /* A binary search. Part i starts at offsets[i]. */
 static ir_value *load_from_parts(builder *t, value *const *parts, const expr *const *offsets, int count,
                                  int axis, const dim_list *point) {

@@ -69,8 +69,7 @@ static pool_tap begin_pool(builder *t, value *x, const window *w, ir_opcode comb
   return tap;
 }
 
-/* How many taps lie in the input, or in the padded input. */
-static const expr *count_taps(builder *t, const window *w, const dim_list *point, bool counts_padding) {
+const expr *window_tap_count(builder *t, const window *w, const dim_list *point, bool counts_padding) {
   const expr *count = size_of(t, 1);
   for (int i = 0; i < w->input.count; i++) {
     const expr *start = expr_sub(expr_mul(point->at[2 + i], w->strides.at[i]), w->before.at[i]);
@@ -111,8 +110,8 @@ value *compute_pool(builder *t, value *x, const window *w, pool_kind kind, doubl
   ir_value *result = end_region_yielding(
       t->b, kind == POOL_NORM ? to_power(t, apply(t, OP_ABSF, tap.element), order) : tap.element);
   if (kind == POOL_MEAN || kind == POOL_PADDED_MEAN)
-    result = over(
-        t, result,
-        scalar_of_index(t, count_taps(t, w, &tap.point, kind == POOL_PADDED_MEAN), dtype_widened(x->dtype)));
+    result = over(t, result,
+                  scalar_of_index(t, window_tap_count(t, w, &tap.point, kind == POOL_PADDED_MEAN),
+                                  dtype_widened(x->dtype)));
   return end_tensor(t, x->dtype, kind == POOL_NORM ? to_power(t, result, 1 / order) : result);
 }

@@ -174,21 +174,6 @@ static dim_list new_sizes(builder *t, node *n, value *list, bool allows_zero) {
 }
 
 value *import_reshape(builder *t, node *n) {
-  value *x = n->inputs[0];
-  dim_list sizes = new_sizes(t, n, node_input(n, 1), node_int(n, "allowzero", 0)), shape = {0};
-  int inferred = -1;
-  for (int i = 0; i < sizes.count; i++) {
-    const expr *size = sizes.at[i];
-    if (expr_is(size, -1) && inferred < 0) {
-      inferred = i;
-      size = size_of(t, 1);
-    }
-    dims_append(t, &shape, size_require_valid(t, size));
-  }
-  const expr *count = size_product(t, &x->shape), *others = size_product(t, &shape);
-  if (inferred >= 0 && expr_is(others, 0)) op_fail(t, "a -1 beside a size of 0 has no one value");
-  if (inferred >= 0) shape.at[inferred] = expr_div(count, others);
-  size_require_equal(t, count, size_product(t, &shape),
-                     arena_format(t->pool, "the sizes of %s and its new shape", shape_text(t, &x->shape)));
-  return value_reshaped(t, x, &shape);
+  const dim_list sizes = new_sizes(t, n, node_input(n, 1), node_int(n, "allowzero", 0));
+  return value_reshaped_to_fit(t, n->inputs[0], &sizes);
 }

@@ -73,11 +73,7 @@ value *import_expand(builder *t, node *n) {
 
 value *import_tile(builder *t, node *n) {
   value *x = n->inputs[0];
-  dim_list shape = shape_of_sizes(t, node_sizes(n, node_list(n, node_input(n, 1), x->shape.count)));
-  for (int i = 0; i < shape.count; i++) shape.at[i] = expr_mul(shape.at[i], x->shape.at[i]);
-  dim_list point = begin_tensor(t, &shape);
-  for (int i = 0; i < shape.count; i++) point.at[i] = expr_mod(point.at[i], x->shape.at[i]);
-  return end_view(t, x, &point);
+  return value_tiled(t, x, shape_of_sizes(t, node_sizes(n, node_list(n, node_input(n, 1), x->shape.count))));
 }
 
 static const expr *block_size(builder *t, node *n) {
