@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define TRIPLE "nvptx64-nvidia-cuda"
+#define LATER_PTX "+ptx84"
 
 /* Best first. Each has the oldest PTX version that holds its matrix instructions, so that the oldest
  * possible driver loads it. */
@@ -15,11 +16,12 @@ static const struct {
   llvm_machine instructions;
 } variants[] = {
     {&ptx_sm_90a, {.triple = TRIPLE, .processor = "sm_90a", .tuning = "sm_90a", .features = "+ptx80"}},
+    {&ptx_sm_89, {.triple = TRIPLE, .processor = "sm_89", .tuning = "sm_89", .features = LATER_PTX}},
     {&ptx_sm_80, {.triple = TRIPLE, .processor = "sm_80", .tuning = "sm_80", .features = "+ptx70"}},
     {&ptx_sm_75, {.triple = TRIPLE, .processor = "sm_75", .tuning = "sm_75", .features = "+ptx65"}},
 };
 
-static const char *const names[] = {"cuda", "cuda:sm_90a", "cuda:sm_80", "cuda:sm_75", NULL};
+static const char *const names[] = {"cuda", "cuda:sm_90a", "cuda:sm_89", "cuda:sm_80", "cuda:sm_75", NULL};
 
 static bool resolve(arena *pool, const char *name, target_list *out_targets) {
   size_t before = out_targets->count;
@@ -53,9 +55,22 @@ static void check_arguments(const ir_op *module) {
   }
 }
 
+/* For mma.sync on 8-bit floats, and for wgmma on integers of mixed signs. */
+static bool needs_later_ptx(const ir_op *module) {
+  IR_WALK (op, module) {
+    const char *types = ir_get_string(op, KEY_TYPES);
+    if (types &&
+        (types[0] == 'e' ? op->opcode == OP_MMA : op->opcode == OP_GROUP_MMA && types[0] != types[3]))
+      return true;
+  }
+  return false;
+}
+
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {
   check_arguments(module);
-  llvm_generate(module, instructions_of(module->context->arena, machine), CODE_PTX, out_code);
+  llvm_machine instructions = *instructions_of(module->context->arena, machine);
+  if (needs_later_ptx(module)) instructions.features = LATER_PTX;
+  llvm_generate(module, &instructions, CODE_PTX, out_code);
 }
 
 static void assemble(ir_context *context, const target *machine, const char *ptxas, target_code *code) {

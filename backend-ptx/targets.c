@@ -37,15 +37,21 @@ static const product_row turing_products[] = {
     EACH_MIX(U8, S8, BYTES_8X8X16),
 };
 
-static const product_row ampere_products[] = {
-    {"mma.sync", OPERAND_F16, OPERAND_F16, 16, 8, 16, .rate = 800, .a = {PAIRS_16X16},
-     .b = {UPRIGHT_PAIRS_16X8}, .c = {PAIRS_16X8}},
-    {"mma.sync", OPERAND_BF16, OPERAND_BF16, 16, 8, 16, .rate = 800, .a = {PAIRS_16X16},
-     .b = {UPRIGHT_PAIRS_16X8}, .c = {PAIRS_16X8}},
-    {"mma.sync", OPERAND_TF32, OPERAND_TF32, 16, 8, 8, .rate = 400, .a = {SINGLES_16X8},
-     .b = {UPRIGHT_SINGLES_8X8}, .c = {PAIRS_16X8}},
-    EACH_MIX(U8, S8, BYTES_16X8X32),
-};
+#define WIDE_ROW(type, depth, speed, left, right)                                                            \
+  {                                                                                                          \
+    "mma.sync", OPERAND_##type, OPERAND_##type, 16, 8, depth, .rate = speed, .a = {left}, .b = {right},      \
+                                                              .c = {                                         \
+                                                                PAIRS_16X8                                   \
+                                                              }                                              \
+  }
+#define AMPERE_ROWS                                                                                          \
+  WIDE_ROW(F16, 16, 800, PAIRS_16X16, UPRIGHT_PAIRS_16X8),                                                   \
+      WIDE_ROW(BF16, 16, 800, PAIRS_16X16, UPRIGHT_PAIRS_16X8),                                              \
+      WIDE_ROW(TF32, 8, 400, SINGLES_16X8, UPRIGHT_SINGLES_8X8), EACH_MIX(U8, S8, BYTES_16X8X32)
+
+static const product_row ampere_products[] = {AMPERE_ROWS};
+static const product_row ada_products[] = {AMPERE_ROWS,
+                                           EACH_MIX(E4M3, E5M2, BYTES_16X8X32, .has_short_sums = true)};
 
 #define EVERY_CARD                                                                                           \
   .device = "cuda", .is_cooperative = true, .max_threads = 1024, .subgroup_size = 32, .vector_bytes = 16,    \
@@ -67,6 +73,17 @@ const target ptx_sm_80 = {.name = "cuda:sm_80",
                           .overlaps_launches = true,
                           PRODUCTS(ampere_products)};
 
+const target ptx_sm_89 = {.name = "cuda:sm_89",
+                          EVERY_CARD,
+                          .extends = &ptx_sm_80,
+                          .compute_units = 108,
+                          .has_nan_min_max = true,
+                          .shared_bytes = 99 * 1024,
+                          .has_async_copy = true,
+                          .overlaps_launches = true,
+                          .has_f8_conversion = true,
+                          PRODUCTS(ada_products)};
+
 /* wgmma, with rates fitted to an H100 */
 static const matrix_group warpgroup = {.subgroups = 4,
                                        .swizzle_bytes = 128,
@@ -83,5 +100,6 @@ const target ptx_sm_90a = {.name = "cuda:sm_90a",
                            .shared_bytes = 227 * 1024,
                            .has_async_copy = true,
                            .overlaps_launches = true,
-                           PRODUCTS(ampere_products),
+                           .has_f8_conversion = true,
+                           PRODUCTS(ada_products),
                            .matrix_group = &warpgroup};

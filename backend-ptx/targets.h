@@ -5,6 +5,6 @@
 
 #include "midend/target.h"
 
-extern const target ptx_sm_75, ptx_sm_80, ptx_sm_90a;
+extern const target ptx_sm_75, ptx_sm_80, ptx_sm_89, ptx_sm_90a;
 
 #endif

@@ -37,16 +37,30 @@ static LLVMValueRef convergent(const translator *t, LLVMValueRef call) {
   return call;
 }
 
-LLVMValueRef call_assembly(const translator *t, LLVMTypeRef result, const char *code, const char *constraints,
-                           LLVMValueRef *arguments, int count) {
+static LLVMValueRef build_assembly(const translator *t, LLVMTypeRef result, const char *code,
+                                   const char *constraints, LLVMValueRef *arguments, int count,
+                                   bool has_effects) {
   LLVMTypeRef *types = ARENA_NEW(t->pool, LLVMTypeRef, (size_t)count + 1);
   for (int i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
   LLVMTypeRef type =
       LLVMFunctionType(result ? result : LLVMVoidTypeInContext(t->context), types, (unsigned)count, false);
+  LLVMValueRef assembly = LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints),
+                                           has_effects, false, LLVMInlineAsmDialectATT, false);
+  return LLVMBuildCall2(t->builder, type, assembly, arguments, (unsigned)count, "");
+}
+
+LLVMValueRef call_assembly(const translator *t, LLVMTypeRef result, const char *code, const char *constraints,
+                           LLVMValueRef *arguments, int count) {
   constraints = arena_format(t->pool, "%s%s~{memory}", constraints, *constraints ? "," : "");
-  LLVMValueRef assembly = LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints), true,
-                                           false, LLVMInlineAsmDialectATT, false);
-  return convergent(t, LLVMBuildCall2(t->builder, type, assembly, arguments, (unsigned)count, ""));
+  return convergent(t, build_assembly(t, result, code, constraints, arguments, count, true));
+}
+
+/* An integer of so many bits, by instructions that touch nothing else. */
+static LLVMValueRef compute_in_assembly(const translator *t, int bits, const char *code,
+                                        const char *constraints, LLVMValueRef *arguments, int count) {
+  LLVMValueRef call = build_assembly(t, int_type(t, bits), code, constraints, arguments, count, false);
+  add_attribute(t, call, LLVMAttributeFunctionIndex, "memory", 0);
+  return call;
 }
 
 static LLVMValueRef read_index(const translator *t, const char *intrinsic, int64_t limit) {
@@ -210,6 +224,43 @@ static LLVMValueRef gather_low_bytes(const translator *t, const ir_op *op) {
   return words;
 }
 
+/* Its last lane is repeated if it has too few. */
+static LLVMValueRef first_lanes(const translator *t, LLVMValueRef vector, int count) {
+  const int last = (int)LLVMGetVectorSize(LLVMTypeOf(vector)) - 1;
+  LLVMValueRef *picks = ARENA_NEW(t->pool, LLVMValueRef, (size_t)count);
+  for (int i = 0; i < count; i++) picks[i] = int_constant(t, 32, i < last ? i : last);
+  return LLVMBuildShuffleVector(t->builder, vector, vector, LLVMConstVector(picks, (unsigned)count), "");
+}
+
+/* 8-bit floats are converted in pairs. An odd one is paired with itself. */
+static LLVMValueRef convert_codes(const translator *t, const ir_op *op) {
+  const ir_type *type = op->results[0]->type;
+  const char *format = op->opcode == OP_FROM_E4M3 || op->opcode == OP_TO_E4M3 ? "e4m3" : "e5m2";
+  const bool encodes = type->element == ELEMENT_I8;
+  const char *code = arena_format(
+      t->pool, encodes ? "cvt.rn.satfinite.%sx2.f32 $0, $1, $2;" : "cvt.rn.f16x2.%sx2 $0, $1;", format);
+  const int pairs = (type->lanes + 1) / 2;
+  LLVMValueRef x = operand_of(t, op, 0);
+  LLVMValueRef words = LLVMGetPoison(LLVMVectorType(int_type(t, encodes ? 16 : 32), (unsigned)pairs));
+  x = LLVMBuildBitCast(
+      t->builder, x,
+      LLVMVectorType(encodes ? LLVMFloatTypeInContext(t->context) : int_type(t, 8), (unsigned)type->lanes),
+      "");
+  x = first_lanes(t, x, 2 * pairs);
+  if (!encodes) x = LLVMBuildBitCast(t->builder, x, LLVMVectorType(int_type(t, 16), (unsigned)pairs), "");
+  for (int i = 0; i < pairs; i++) {
+    LLVMValueRef sources[] = {lane_of(t, x, encodes ? 2 * i + 1 : i), encodes ? lane_of(t, x, 2 * i) : NULL};
+    LLVMValueRef pair =
+        compute_in_assembly(t, encodes ? 16 : 32, code, encodes ? "=h,f,f" : "=r,h", sources, 1 + encodes);
+    words = LLVMBuildInsertElement(t->builder, words, pair, int_constant(t, 32, i), "");
+  }
+  LLVMTypeRef element = encodes ? int_type(t, 8) : LLVMHalfTypeInContext(t->context);
+  x = first_lanes(t, LLVMBuildBitCast(t->builder, words, LLVMVectorType(element, 2 * (unsigned)pairs), ""),
+                  type->lanes);
+  if (type->lanes == 1) x = lane_of(t, x, 0);
+  return type->element == ELEMENT_F32 ? LLVMBuildFPExt(t->builder, x, value_type(t, type), "") : x;
+}
+
 static LLVMValueRef divide_roughly(const translator *t, const ir_op *op) {
   LLVMValueRef reciprocal = each_lane(t, op, 1, "llvm.nvvm.rcp.approx.ftz.f");
   return LLVMBuildFMul(t->builder, operand_of(t, op, 0), reciprocal, "");
@@ -260,6 +311,10 @@ bool translate_nvptx(translator *t, const ir_op *op) {
                         ir_get_int(op, KEY_FLUSHES, 0) ? "llvm.nvvm.ex2.approx.ftz" OF_F32
                                                        : "llvm.nvvm.ex2.approx" OF_F32);
     break;
+  case OP_FROM_E4M3:
+  case OP_FROM_E5M2:
+  case OP_TO_E4M3:
+  case OP_TO_E5M2: results = convert_codes(t, op); break;
   case OP_TRUNCI:
     if (!narrows_to_bytes(op)) return false;
     results = gather_low_bytes(t, op);

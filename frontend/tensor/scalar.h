@@ -3,6 +3,7 @@
 #define FRONTEND_TENSOR_SCALAR_H
 
 #include "frontend/tensor/sizes.h"
+#include "midend/ir/float_codes.h"
 
 typedef enum {
   COMBINE_ADD,
@@ -91,14 +92,7 @@ static inline ir_value *cubic_weight(builder *t, ir_value *distance, double a) {
   return build_select(t->b, is_below(t, distance, 1), near, far);
 }
 
-/* Floats of 8 bits or fewer, which the IR holds as i8 codes. Converting them needs no branch and no table. */
-typedef struct float_rounding {
-  bool overflows; /* to an infinity or a NaN, where the type has one; otherwise it saturates */
-  /* Of a power of two. The other types round to the nearest, and a tie to the even code. */
-  enum { ROUND_UP, ROUND_DOWN, ROUND_NEAREST } direction;
-} float_rounding;
-
-/* Gives an f32. */
+/* Of a float of 8 bits or fewer. Gives an f32. */
 ir_value *decode_float(builder *t, ir_value *code, data_type from);
 /* `x` is an f32 or an f64. */
 ir_value *encode_float(builder *t, ir_value *x, data_type to, float_rounding rounding);

@@ -1,5 +1,6 @@
 #include "midend/interpreter/lanes.h"
 
+#include "midend/ir/float_codes.h"
 #include "support/half.h"
 
 #include <math.h>
@@ -193,6 +194,18 @@ static void floats_to_integers(lane_op op, lane *out, const lane *in, int count)
   }
 }
 
+static void convert_codes(lane_op op, lane *out, const lane *in, int count) {
+  const float_format format = format_of_op(op.opcode);
+  double x[MAX_LANES];
+  if (decodes_float(op.opcode)) {
+    for (int i = 0; i < count; i++) x[i] = real_in_format(format, (uint8_t)in[i]);
+    encode(out, x, op.to, count);
+    return;
+  }
+  decode(x, in, op.from, count);
+  for (int i = 0; i < count; i++) out[i] = wrap((uint64_t)code_in_format(format, x[i]), format.bits);
+}
+
 void compute_lanes(lane_op op, lane *out, const lane *const *operands, int count) {
   const lane *x = operands[0], *y = operands[1], *z = operands[2];
   int from_bits = element_bits(op.from), to_bits = element_bits(op.to);
@@ -213,6 +226,10 @@ void compute_lanes(lane_op op, lane *out, const lane *const *operands, int count
   case OP_UITOFP: integers_to_floats(op, out, x, count); break;
   case OP_FPTOSI:
   case OP_FPTOUI: floats_to_integers(op, out, x, count); break;
+  case OP_FROM_E4M3:
+  case OP_FROM_E5M2:
+  case OP_TO_E4M3:
+  case OP_TO_E5M2: convert_codes(op, out, x, count); break;
   default:
     if (element_is_float(op.to))
       compute_floats(op, out, operands, count);

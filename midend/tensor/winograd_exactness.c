@@ -43,6 +43,8 @@ static bool is_step(const ir_op *op) {
   case OP_REMF:
   case OP_FPTOSI:
   case OP_FPTOUI:
+  case OP_TO_E4M3:
+  case OP_TO_E5M2:
   case OP_BITCAST: return true;
   default: return false;
   }

@@ -36,6 +36,7 @@ static tw_status load_ptx(const cuda_program *program, const module_unit *unit, 
   text[unit->size] = '\0';
   overwrite(text, ".version 7.0", ".version 7.8");
   overwrite(text, ".target sm_80", ".target sm_90");
+  overwrite(text, ".target sm_89", ".target sm_90");
   overwrite(text, mark, "        ");
   const tw_status status = load_image(text, out_module, out_error);
   free(text);

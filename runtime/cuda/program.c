@@ -9,8 +9,10 @@
 enum {
   OLDEST_CARD = 75,
   AMPERE = 80,
+  ADA = 89,
   HOPPER = 90,
   HOPPER_DRIVER = 12000,
+  ADA_DRIVER = 12040,         /* the first that compiles mma.sync on 8-bit floats */
   OVERLAPPING_DRIVER = 12030, /* the first whose graphs can hold such launches */
 
   MEBIBYTE = 1 << 20
@@ -87,7 +89,9 @@ void cuda_describe(int index, device_info *out_info) {
     snprintf(out_info->target, sizeof out_info->target, "cuda:sm_90a");
   else
     snprintf(out_info->target, sizeof out_info->target, "cuda:sm_%d",
-             out_info->level < AMPERE ? OLDEST_CARD : AMPERE);
+             out_info->level >= ADA && driver_is_at_least(ADA_DRIVER) ? ADA
+             : out_info->level >= AMPERE                              ? AMPERE
+                                                                      : OLDEST_CARD);
 }
 
 /* 90 and "a" for cuda:sm_90a, or 0 for a name of another form. */

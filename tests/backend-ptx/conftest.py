@@ -11,7 +11,7 @@ sys.path.append(str(ROOT / "tests" / "simulator"))
 from cuda_simulator import LIBRARY, read_counts
 
 TOLERANCES = {"f32": 1e-5, "tf32": 1e-3, "f16": 1e-3, "bf16": 8e-3}
-CAPABILITIES = {"cuda:sm_75": "7.5", "cuda:sm_80": "8.0", "cuda:sm_90a": "9.0"}
+CAPABILITIES = {"cuda:sm_75": "7.5", "cuda:sm_80": "8.0", "cuda:sm_89": "8.9", "cuda:sm_90a": "9.0"}
 CAPABILITY_ATTRIBUTES = (75, 76)
 
 
@@ -39,6 +39,8 @@ def compiler_for(pytestconfig, tmp_path):
         is_simulated = device.is_simulated or "LD_LIBRARY_PATH" in environment
         if target == "cuda:sm_90a" and not is_simulated and card_capability() != "9.0":
             pytest.skip("the card's compute capability is not 9.0")
+        if target == "cuda:sm_89" and not is_simulated and float(card_capability()) < 8.9:
+            pytest.skip("the card's compute capability is below 8.9")
         return Compiler(
             replace(device, target=target, environment=device.environment | environment), tmp_path
         )

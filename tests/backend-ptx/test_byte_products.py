@@ -4,12 +4,21 @@ import re
 
 import numpy as np
 import pytest
-from harness import Graph
-from harness.narrow_workloads import EXACT_WORKLOADS, random_bytes
+from harness import Graph, normal, tilewright
+from harness.narrow_workloads import (
+    EXACT_WORKLOADS,
+    float_code_matmul,
+    float_code_network,
+    float_codes,
+    random_bytes,
+)
+from ml_dtypes import float8_e4m3fn, float8_e5m2
 
 TARGETS = ["cuda:sm_75", "cuda:sm_80", "cuda:sm_90a"]
 SHAPES = {"cuda:sm_75": "m8n8k16", "cuda:sm_80": "m16n8k32", "cuda:sm_90a": r"m64n\d+k32"}
 NAMES = {np.uint8: "u8", np.int8: "s8"}
+FORMATS = {float8_e4m3fn: "e4m3", float8_e5m2: "e5m2"}
+FLOAT_SHAPES = {"cuda:sm_89": "m16n8k32", "cuda:sm_90a": r"m64n\d+k32"}
 every_target = pytest.mark.parametrize("target", TARGETS)
 
 
@@ -46,5 +55,77 @@ def test_each_mix_of_signs(exact, target, left, right):
     g, a, b = Graph(), random_bytes(136, 272, dtype=left), random_bytes(72, 272, dtype=right)
     g.expect(g.op("MatMulInteger", g.given(a), g.op("Transpose", g.given(b))), np.int32(a) @ np.int32(b).T)
     (instruction,) = exact(g, target)
-    shape = SHAPES["cuda:sm_80" if target == "cuda:sm_90a" and left != right else target]
-    assert re.match(rf"{shape}\.s32\.{NAMES[left]}\.{NAMES[right]}", instruction)
+    assert re.match(rf"{SHAPES[target]}\.s32\.{NAMES[left]}\.{NAMES[right]}", instruction)
+
+
+@pytest.mark.parametrize("target", FLOAT_SHAPES)
+@pytest.mark.parametrize("right", FORMATS)
+@pytest.mark.parametrize("left", FORMATS)
+def test_each_mix_of_8_bit_floats(exact, target, left, right):
+    graph = float_code_matmul(float_codes(136, 272, dtype=left), float_codes(72, 272, dtype=right))
+    (instruction,) = exact(graph, target)
+    assert re.match(rf"{FLOAT_SHAPES[target]}\.f32\.{FORMATS[left]}\.{FORMATS[right]}", instruction)
+
+
+@pytest.mark.parametrize("target", [*TARGETS, "cuda:sm_89"])
+def test_a_network_of_8_bit_floats(exact, target):
+    """Where no instruction takes them they are multiplied as f16, which holds each of them."""
+    graph, runs = float_code_network()
+    instructions = exact(graph, target, runs)
+    assert instructions
+    assert all(("e4m3" in each) == (target in FLOAT_SHAPES) for each in instructions)
+
+
+@pytest.mark.parametrize("target", FLOAT_SHAPES)
+def test_deep_sums_of_8_bit_floats_keep_their_accuracy(compiler_for, target):
+    """Terms of one sign, whose sum would lose a percent in the Tensor Core's own accumulator."""
+    a, b = (np.abs(normal(64, 8192, seed=seed)).astype(float8_e4m3fn) for seed in (0, 1))
+    graph = float_code_matmul(a, b, weights=True)
+    module = compiler_for(target).compile(graph, "--disable-pass", "split-depth")
+    module.check(graph.feeds, graph.expected, rtol=1e-3, atol=0)
+
+
+def test_a_node_that_is_kept_in_f32_has_f32_sums(exact):
+    codes = float_codes(64, 64, dtype=float8_e4m3fn)
+    (instruction,) = exact(float_code_matmul(codes, codes), "cuda:sm_90a", flags=("--keep-f32", "*"))
+    assert "f32.f16.f16" in instruction
+
+
+@pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
+@pytest.mark.parametrize("dtype", FORMATS)
+@pytest.mark.parametrize("count", [256, 255])
+def test_every_code_and_every_tie_is_converted(compiler_for, target, dtype, count):
+    codes = np.arange(count, dtype=np.uint8).view(dtype)
+    values = np.sort(np.float32(codes)[np.isfinite(np.float32(codes))])
+    ties = (values[1:] + values[:-1]) / 2
+    reals = np.float32([*ties, *np.nextafter(ties, 0), *np.nextafter(ties, 2 * ties), 1e9, -np.inf, np.nan])
+    g = Graph(opset=24)
+    g.expect(g.op("DequantizeLinear", g.given(codes), np.float32(1)), np.float32(codes))
+    rounded = g.op("QuantizeLinear", g.given(reals), np.float32(1), np.zeros((), dtype))
+    saturated = np.float32(np.clip(reals, values[0], values[-1]).astype(dtype))
+    g.expect(g.op("DequantizeLinear", rounded, np.float32(1)), saturated)
+    with np.errstate(invalid="ignore"):  # some of the codes are signalling NaNs
+        compiler_for(target).compile(g).check(g.feeds, g.expected, rtol=0, atol=0)
+
+
+def test_sm_89_is_built_only_for_8_bit_floats(simulated_compiler):
+    def variants(graph):
+        module = simulated_compiler("8.9").compile(graph)
+        module.check(graph.feeds, graph.expected)
+        return re.findall(r"target cuda:(\w+)", tilewright("inspect", module.path).stdout)
+
+    codes, g = float_codes(64, 64, dtype=float8_e4m3fn), Graph()
+    g.expect(
+        g.op("MatMulInteger", g.given(np.int8(codes)), np.int8(codes)), np.int32(codes) @ np.int32(codes)
+    )
+    assert variants(float_code_matmul(codes, codes)) == ["sm_90a", "sm_89", "sm_80", "sm_75"]
+    assert variants(g) == ["sm_90a", "sm_80", "sm_75"]
+
+
+@pytest.mark.parametrize(("capability", "driver"), [("8.9", "12020"), ("9.0", "12020"), ("12.0", "13000")])
+def test_an_older_driver_or_a_later_card_finds_code_to_run(simulated_compiler, capability, driver):
+    g, a, b = Graph(), random_bytes(64, 64, dtype=np.uint8), random_bytes(64, 64)
+    g.expect(g.op("MatMulInteger", g.given(a), b), np.int32(a) @ b)
+    codes = float_codes(64, 64, dtype=float8_e4m3fn)
+    for graph in (g, float_code_matmul(codes, codes)):
+        simulated_compiler(capability, driver).compile(graph).check(graph.feeds, graph.expected)

@@ -1,6 +1,7 @@
 """Small models for the integer and 16-bit products. Each comes with the inputs of a few runs."""
 
 import numpy as np
+from ml_dtypes import float8_e4m3fn
 from onnx import TensorProto
 
 from .arrays import normal
@@ -86,6 +87,42 @@ def signed_quantized_network():
 
 
 EXACT_WORKLOADS = [integer_matmuls, integer_convolutions, quantized_network, signed_quantized_network]
+
+
+def float_codes(*shape, dtype, seed=0):
+    """Whole numbers of up to 3, which every 8-bit float holds, and whose sums stay exact on any hardware."""
+    return np.random.default_rng([seed, *shape]).integers(-3, 4, shape).astype(np.float32).astype(dtype)
+
+
+def float_code_matmul(a, b, weights=False):
+    """a @ b' as the QDQ form has it, with a scale for each column."""
+    g, scales = Graph(opset=21), np.float32(2.0 ** (np.arange(len(b)) % 3))
+    left = g.op("DequantizeLinear", g.given(a), np.float32(0.25))
+    right = g.op("DequantizeLinear", b if weights else g.given(b), scales, axis=0)
+    g.expect(g.op("Gemm", left, right, transB=1), np.float32(np.float64(a) @ np.float64(b).T * scales / 4))
+    return g
+
+
+def float_code_network():
+    """Padded and strided convolutions and a matmul of odd depth, each between two quantizers."""
+    g, zero = Graph(opset=21), np.zeros((), float8_e4m3fn)
+
+    def requantized(x, scale):
+        parameters = np.float32(scale), zero
+        return g.op("DequantizeLinear", g.op("QuantizeLinear", x, *parameters), *parameters)
+
+    def weights(*shape):
+        return g.op("DequantizeLinear", float_codes(*shape, dtype=float8_e4m3fn), np.float32(0.125))
+
+    x = requantized(g.input("x", ["batch", 3, 12, 11]), 0.5)
+    x = g.op("Clip", g.op("Conv", x, weights(48, 3, 3, 3), pads=[1] * 4), 0.0, 1.0)
+    x = requantized(g.op("Conv", requantized(x, 2), weights(64, 48, 3, 3), pads=[1] * 4, strides=[2, 2]), 4)
+    rows = requantized(g.input("rows", ["batch", 67]), 0.5)
+    g.output(x, g.op("MatMul", rows, weights(67, 35)))
+    return g, [
+        {"x": float_codes(n, 3, 12, 11, dtype=np.float32), "rows": float_codes(n, 67, dtype=np.float32)}
+        for n in (1, 5)
+    ]
 
 
 def with_outliers(x):

@@ -167,6 +167,22 @@ void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *colu
   add_step(&p->variant->builder, &p->sums, &(step_operands){row_fragment, column_fragment, &loaded});
 }
 
+/* Short sums take two steps together, which halves their additions. */
+void multiply_matrix_tiles(product *p, const shared_tile *rows, const shared_tile *columns) {
+  const int k = p->matrix->k, count = p->matrix->has_short_sums && rows->depth % (2 * k) == 0 ? 2 : 1;
+  for (int depth = 0; depth < rows->depth; depth += count * k) {
+    loaded_fragments loaded[2];
+    step_operands steps[2];
+    for (int i = 0; i < count; i++) {
+      ir_value **left = load_fragments(p, SIDE_ROWS, rows, depth + i * k);
+      loaded[i] =
+          (loaded_fragments){p->matrix, {left, load_fragments(p, SIDE_COLUMNS, columns, depth + i * k)}};
+      steps[i] = (step_operands){row_fragment, column_fragment, &loaded[i]};
+    }
+    add_fragment_steps(&p->variant->builder, &p->sums, steps, count);
+  }
+}
+
 /* Of each two tiles, the even thread of a pair takes both threads' part of the first, and the odd one of
  * the second. */
 void double_matrix_run(product *p) {

@@ -22,7 +22,7 @@ const product_row *choose_matrix_product(const generator *g, const int *regions,
 }
 
 bool has_group_product(const target *machine, const product_row *matrix) {
-  return machine->matrix_group && product_element(matrix) != ELEMENT_F32 && matrix->left == matrix->right;
+  return machine->matrix_group && product_element(matrix) != ELEMENT_F32;
 }
 
 int distance_from_chosen(const ir_op *op, product_schedule tile) {
@@ -168,10 +168,7 @@ product make_product(variant *v, const target *machine, const product_row *matri
 void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *columns) {
   ir_builder *b = &p->variant->builder;
   if (p->matrix) {
-    for (int depth = 0; depth < rows->depth; depth += p->matrix->k) {
-      ir_value **left = load_fragments(p, SIDE_ROWS, rows, depth);
-      multiply_fragments(p, left, load_fragments(p, SIDE_COLUMNS, columns, depth));
-    }
+    multiply_matrix_tiles(p, rows, columns);
     return;
   }
   product_sums packed = pack_sums(p);

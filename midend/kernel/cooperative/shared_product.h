@@ -59,6 +59,7 @@ ir_value **load_fragments(const product *p, int side, const shared_tile *tile, i
 ir_value **sums_as_fragments(const product *p, int depth);
 interleaving fragment_order(const product_row *matrix);
 void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns);
+void multiply_matrix_tiles(product *p, const shared_tile *rows, const shared_tile *columns);
 /* Doubles the run of the held columns. Neighbouring threads must then trade the sums of each column. */
 void double_matrix_run(product *p);
 void trade_sums(product *p, int start, int end);

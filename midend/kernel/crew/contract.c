@@ -36,7 +36,8 @@ static bool is_all_mapped(const contraction *c) {
 static int spare_registers(const contraction *c, const contract_schedule *s) {
   const int threads = product_threads(c->g->target, c->matrix, s->tile);
   return consumer_registers(c->g->target, threads * s->teams, is_all_mapped(c)) -
-         s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads - INDEX_REGISTERS;
+         (1 + c->matrix->has_short_sums) * s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads -
+         INDEX_REGISTERS;
 }
 
 /* What the epilogue loads anew for each result, as of a residual. */
@@ -78,7 +79,10 @@ static double crew_cost(const contraction *c, const contract_schedule *s, bool i
   const double results = (double)s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS];
   const double steps = ceil((double)(is_large ? large_size(c->depth) : small_size(c->depth)) / s->depth);
   const double staging = staging_cycles(c, s); /* even where it is hidden, it takes power */
-  const double summing = steps * s->depth * (fmax(results / rates->multiply_adds, staging) + 0.3 * staging);
+  double multiplying = results / rates->multiply_adds * element_bytes(product_element(c->matrix)) / 2;
+  /* With one group at work, nothing is multiplied while it adds up short sums. */
+  if (c->matrix->has_short_sums && s->tile.parts[SIDE_ROWS] == rates->subgroups) multiplying *= 2;
+  const double summing = steps * s->depth * (fmax(multiplying, staging) + 0.3 * staging);
   const double residual_registers =
       results / product_threads(c->g->target, c->matrix, s->tile) * residual_bytes(c) / 4;
   const double waits = floor(residual_registers / fmax(spare_registers(c, s), RESIDUAL_REGISTERS));
@@ -91,14 +95,15 @@ static double crew_cost(const contraction *c, const contract_schedule *s, bool i
   return (tiles - 1) * fmax(summing * 1.05, turn / 2) + turn;
 }
 
-/* A step is one swizzled line deep, and the ring takes what shared memory there is. */
+/* A step is one swizzled line deep, if the depth is, and the ring takes what shared memory there is. */
 contract_schedule choose_crew_schedule(const contraction *c, bool is_large) {
   const target *machine = c->g->target;
   const int bytes = element_bytes(product_element(c->matrix));
+  int depth = machine->matrix_group->swizzle_bytes / bytes;
+  if (c->depth->max <= depth / 2) depth /= 2;
   contract_schedule best = {0};
   for (size_t i = COUNT_OF(crew_tiles); i-- > 0;) {
-    const contract_schedule s = {crew_tiles[i].tile, machine->matrix_group->swizzle_bytes / bytes, 0,
-                                 crew_tiles[i].teams};
+    const contract_schedule s = {crew_tiles[i].tile, depth, 0, crew_tiles[i].teams};
     if (!best.teams) best = s;
     const int nearer = distance_from_chosen(c->g->op, best.tile) - distance_from_chosen(c->g->op, s.tile);
     if (fits_crew(c, &s) &&
@@ -123,7 +128,8 @@ static void produce_tile(const contraction *c, const contract_schedule *s, crew 
   end_region(&workers->variant.builder);
 }
 
-/* Each step's product is started before the last one's is waited for, so that one is always running. */
+/* Each step's product is started before the last one's is waited for, so that one is always running. Short
+ * sums are added up after each step instead, while another group multiplies. */
 static void consume_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile) {
   ir_builder *b = &workers->variant.builder;
   ring *r = workers->rings;
@@ -139,13 +145,21 @@ static void consume_tile(const contraction *c, const contract_schedule *s, crew 
   const expr *step =
       begin_loop(b, ir_int(b->context, 0), r->steps, 1, sums.sums.held.items, (int)sums.sums.held.count);
   await_stage(workers, r, step);
-  start_group_product(&sums, workers->subgroup, rows, columns, true);
-  finish_group_products(b, 1, NULL, 0);
-  free_stage_before(workers, r, step);
+  if (c->matrix->has_short_sums) {
+    const product_sums part = make_partial_sums(&sums, workers->subgroup, rows, columns);
+    free_stage_before(workers, r, expr_add_int(step, 1));
+    add_sums(b, &sums.sums, &part);
+  } else {
+    start_group_product(&sums, workers->subgroup, rows, columns, true);
+    finish_group_products(b, 1, NULL, 0);
+    free_stage_before(workers, r, step);
+  }
   end_loop(b, sums.sums.held.items, (int)sums.sums.held.count);
   pass_turn(workers);
-  finish_group_products(b, 0, (product *[]){&sums}, 1);
-  free_stage_before(workers, r, r->steps);
+  if (!c->matrix->has_short_sums) {
+    finish_group_products(b, 0, (product *[]){&sums}, 1);
+    free_stage_before(workers, r, r->steps);
+  }
   emit_epilogue(&e);
 }
 

@@ -63,6 +63,15 @@ void start_group_product(product *p, const expr *subgroup, const shared_tile *ro
   build_op(b, OP_GROUP_COMMIT, NULL, 0);
 }
 
+product_sums make_partial_sums(const product *p, const expr *subgroup, const shared_tile *rows,
+                               const shared_tile *columns) {
+  product part = *p;
+  part.sums = start_sums(&p->variant->builder, p->matrix, p->sums.rows, p->sums.vectors, 1);
+  start_group_product(&part, subgroup, rows, columns, false);
+  finish_group_products(&p->variant->builder, 0, (product *[]){&part}, 1);
+  return part.sums;
+}
+
 ir_value_list all_sums_as_fragments(const product *p) {
   ir_value_list all = {0};
   for (int depth = 0; depth < p->schedule.size[SIDE_COLUMNS]; depth += p->matrix->k) {

@@ -4,6 +4,7 @@
  *                                  =>   %y = arith.select %below, %zero, %x
  *   %e = math.exp %y                    a range reduction, a polynomial and a scaling
  *   %q = arith.divui %a, %b             select(%b == 0, 0, %a / select(%b == 0, 1, %b)) */
+#include "midend/ir/float_codes.h"
 #include "midend/kernel/math/expansions.h"
 #include "midend/passes.h"
 
@@ -106,7 +107,38 @@ static ir_value *replacement_of(ir_op *op, const target *machine) {
   return expand_float(&f, op);
 }
 
+/* An e5m2 is the upper byte of an f16. An e4m3 is one bit lower there, and 256 times too small. */
+static ir_value *decode_byte(ir_builder *b, const target *machine, const ir_op *op) {
+  enum { SIGN_AND_MAGNITUDE = (int16_t)0xbf80, MAGNITUDE = 0x3f80, F16_NAN = 0x7e00 };
+  const ir_element to = op->results[0]->type->element;
+  if (op->opcode == OP_FROM_E4M3 && !machine->has_f16_conversion)
+    return convert_float(b, machine, build_float_decoding(b, ir_operand(op, 0), E4M3_FORMAT), to);
+  ir_value *bits = build_cast(b, OP_EXTSI, ir_operand(op, 0), ELEMENT_I16);
+  if (op->opcode == OP_FROM_E5M2) {
+    ir_value *half = build_cast(b, OP_BITCAST, with_int(b, bits, OP_SHLI, 8), ELEMENT_F16);
+    return to == ELEMENT_F16 ? half : convert_float(b, machine, half, to);
+  }
+  bits = with_int(b, with_int(b, bits, OP_SHLI, 7), OP_ANDI, SIGN_AND_MAGNITUDE);
+  bits = build_select(b, compare_int(b, with_int(b, bits, OP_ANDI, MAGNITUDE), CMPI_EQ, MAGNITUDE),
+                      build_int(b, bits->type, F16_NAN), bits);
+  ir_value *x = convert_float(b, machine, build_cast(b, OP_BITCAST, bits, ELEMENT_F16), ELEMENT_F32);
+  return convert_float(b, machine, build_binary(b, OP_MULF, x, build_float(b, x->type, 256)), to);
+}
+
+static void expand_float_code(ir_op *op, const target *machine) {
+  if (machine->has_f8_conversion) return;
+  ir_builder b = builder_before(op);
+  ir_replace_op(
+      op, decodes_float(op->opcode)
+              ? decode_byte(&b, machine, op)
+              : build_float_encoding(&b, ir_operand(op, 0), format_of_op(op->opcode), (float_rounding){0}));
+}
+
 static void expand(ir_op *op, const target *machine) {
+  if (decodes_float(op->opcode) || encodes_float(op->opcode)) {
+    expand_float_code(op, machine);
+    return;
+  }
   if (!ir_has_trait(op, TRAIT_ELEMENTWISE) || op->opcode == OP_SELECT || op->opcode == OP_BITCAST) return;
   if (op->opcode != OP_EXTF && op->opcode != OP_TRUNCF) widen_to_f32(op, machine);
   ir_value *replacement = replacement_of(op, machine);

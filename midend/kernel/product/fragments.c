@@ -44,32 +44,42 @@ static void name_types(ir_op *mma, const product_row *matrix) {
       arena_format(mma->context->arena, "%s.%s", operand_name(matrix->left), operand_name(matrix->right)));
 }
 
-/* Short sums start from zero each time, and are added in f32. */
-static void multiply_once(ir_builder *b, product_sums *sums, const step_operands *operands, int row,
-                          int column) {
-  const product_row *matrix = sums->product;
+/* `held` are the sums of one instruction, at that row and column of the block. */
+static void multiply_once(ir_builder *b, const product_row *matrix, const step_operands *operands, int row,
+                          int column, ir_value **held) {
   const operand_registers sides[] = {operands->left(b, row, matrix->m, operands->state),
                                      operands->right(b, column, matrix->n, operands->state)};
   ir_value *inputs[2 * MAX_OPERAND_REGISTERS + MAX_FRAGMENT];
-  const ir_type *type = sums->held.items[0]->type;
   int count = 0;
   for (int side = SIDE_ROWS; side <= SIDE_COLUMNS; side++)
     for (int i = 0; i < fragment_registers(matrix, side); i++) inputs[count++] = sides[side].at[i];
-  for (int i = 0; i < matrix->c.count; i++)
-    inputs[count++] = matrix->has_short_sums ? build_zero(b, type) : *fragment_sum(sums, row, column, i);
+  for (int i = 0; i < matrix->c.count; i++) inputs[count++] = held[i];
   ir_op *mma = build_op(b, OP_MMA, inputs, count);
   ir_set_attr(mma, KEY_SHAPE, attr_ints(b->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
   name_types(mma, matrix);
-  for (int i = 0; i < matrix->c.count; i++) {
-    ir_value **sum = fragment_sum(sums, row, column, i), *result = ir_add_result(mma, type);
-    *sum = matrix->has_short_sums ? build_binary(b, OP_ADDF, *sum, result) : result;
-  }
+  for (int i = 0; i < matrix->c.count; i++) held[i] = ir_add_result(mma, held[i]->type);
 }
 
-void add_fragment_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
-  for (int column = 0; column < count_lines(sums, SIDE_COLUMNS); column += sums->product->n)
-    for (int row = 0; row < count_lines(sums, SIDE_ROWS); row += sums->product->m)
-      multiply_once(b, sums, operands, row, column);
+void add_fragment_steps(ir_builder *b, product_sums *sums, const step_operands *steps, int count) {
+  const product_row *matrix = sums->product;
+  for (int column = 0; column < count_lines(sums, SIDE_COLUMNS); column += matrix->n)
+    for (int row = 0; row < count_lines(sums, SIDE_ROWS); row += matrix->m) {
+      ir_value *held[MAX_FRAGMENT];
+      for (int i = 0; i < matrix->c.count; i++) {
+        held[i] = *fragment_sum(sums, row, column, i);
+        if (matrix->has_short_sums) held[i] = build_zero(b, held[i]->type);
+      }
+      for (int step = 0; step < count; step++) multiply_once(b, matrix, &steps[step], row, column, held);
+      for (int i = 0; i < matrix->c.count; i++) {
+        ir_value **sum = fragment_sum(sums, row, column, i);
+        *sum = matrix->has_short_sums ? build_binary(b, OP_ADDF, *sum, held[i]) : held[i];
+      }
+    }
+}
+
+void add_sums(ir_builder *b, product_sums *sums, const product_sums *more) {
+  for (size_t i = 0; i < sums->held.count; i++)
+    sums->held.items[i] = build_binary(b, OP_ADDF, sums->held.items[i], more->held.items[i]);
 }
 
 /* The block's sums in the instruction's order. */

@@ -15,8 +15,9 @@ int rank_among(const int *offsets, int count, int offset);
 int held_line(const product_row *matrix, int side, int offset);
 /* That an instruction takes of one side, from each thread. */
 int fragment_registers(const product_row *matrix, int side);
-/* add_step, for such a row. */
-void add_fragment_step(ir_builder *b, product_sums *sums, const step_operands *operands);
+/* add_step, for such a row. Short sums start from zero, take all of the steps, and are then added in f32. */
+void add_fragment_steps(ir_builder *b, product_sums *sums, const step_operands *steps, int count);
+void add_sums(ir_builder *b, product_sums *sums, const product_sums *more);
 
 /* Starts a group's instruction on the sums of one block of rows. `operands` are its tiles or registers.
  * Unless it `adds`, it replaces the sums. The caller gives the op its attributes. */

@@ -47,7 +47,7 @@ static ir_value *build_dot(ir_builder *b, const product_row *product, ir_value *
 
 void add_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
   if (is_for_subgroups(sums)) {
-    add_fragment_step(b, sums, operands);
+    add_fragment_steps(b, sums, operands, 1);
     return;
   }
   const int m = rows_together(sums), columns = sums->lanes / m, count = sums->vectors * m;

@@ -101,13 +101,16 @@ static ir_op *lay_out_lhs(ir_op *op, ir_value *value, int steps, const target *m
   /* A window that is made longer reads its neighbours, which zero weights cancel only if they are finite. */
   operand_copy copy;
   if (!(is_whole || sums_integers(op)) || !plan_window_copy(lhs, value, last, &copy) ||
-      !make_depth_contiguous(&copy))
-    return lengthen_depth(op, last, true);
+      !make_depth_contiguous(&copy)) {
+    if (!machine->is_cooperative || ir_get_attr(op, KEY_DEPTH)->count > 1)
+      return lengthen_depth(op, last, true);
+    copy = plan_whole_copy(lhs, value, last);
+  }
   read_copy(lhs, value, &copy);
   return lengthen_depth(op, last, false);
 }
 
-/* The ops that lengthen a depth leave the widening inside their test of it. */
+/* Moves the widening of a byte out of its padding. */
 static void widen_last(ir_block *region) {
   ir_value *padded = region_yield(region), *inside = unpadded(padded, 0);
   if (inside == padded || unwidened(inside) == inside) return;
@@ -120,6 +123,8 @@ static void widen_last(ir_block *region) {
 /* Matrix instructions cannot transpose bytes, so both operands must run along the depth. They are moved in
  * whole vectors, or in words where lengthening a short line would cost more than that gains. */
 static void lay_out_tiles(ir_op *op, const target *machine) {
+  widen_last(op->regions[CONTRACT_LHS]);
+  widen_last(op->regions[CONTRACT_RHS]);
   op = gather_window_rows(order_depth_for_words(op, machine->vector_bytes));
   const expr *last = last_depth(op);
   const int steps = last->max <= SHORT_LINE && !expr_is_multiple(last, machine->vector_bytes)
@@ -161,6 +166,22 @@ static void multiply_bytes(ir_op *op, const target *machine) {
     lay_out_tiles(op, machine);
   else
     lay_out_lhs(op, byte, word_steps(row->left), machine);
+}
+
+/* OPERAND_F32 unless the region yields an 8-bit float. */
+static operand_type code_type(const ir_block *region) {
+  const ir_value *value = unpadded(region_yield(region), 0);
+  return ir_defined_by(value, OP_FROM_E4M3)   ? OPERAND_E4M3
+         : ir_defined_by(value, OP_FROM_E5M2) ? OPERAND_E5M2
+                                              : OPERAND_F32;
+}
+
+static void multiply_float_codes(ir_op *op, const target *machine) {
+  const product_row *row =
+      find_product_of(machine, code_type(op->regions[CONTRACT_LHS]), code_type(op->regions[CONTRACT_RHS]));
+  if (!row) return;
+  ir_set_string(op, KEY_PRODUCT, row->instruction);
+  lay_out_tiles(op, machine);
 }
 
 /* Whether a zero point, if there is one, stays the same within each block. */
@@ -249,6 +270,8 @@ void choose_products(ir_op *module, const pass_options *options) {
       multiply_bytes(*op, machine);
     else if (!machine->is_cooperative)
       multiply_floats(*op, machine);
+    else if (is_marked(*op, "fp8"))
+      multiply_float_codes(*op, machine);
   }
 }
 
@@ -288,6 +311,8 @@ static bool gains_over(const ir_op *module, const target *machine, const target 
                                : taken == PRECISION_INT16 && may_take_words              ? OPERAND_S16
                                                                                          : OPERAND_F32;
     if (rate_for(machine, right) > rate_for(plainer, right)) return true;
+    if (is_marked(op, "fp8") && rate_for(machine, OPERAND_E4M3) > rate_for(plainer, OPERAND_E4M3))
+      return true;
   }
   return false;
 }

@@ -46,6 +46,7 @@ static bool is_cheap(const ir_op *map) {
 }
 
 static bool dequantizes(ir_value *element) {
+  if (match_coded(element).whole) return true;
   return element->type->element != ELEMENT_I8 &&
          match_whole(element->type->element == ELEMENT_I32 ? element : match_scaled(element).whole).byte;
 }

@@ -5,7 +5,9 @@
  *   tw.contract lhs { extui x - 3 } rhs { extsi w } (%whole : i32) { %sum = sitofp(%whole) * (0.5 * s[%n])
  * ... }
  *
- * So is the sum of a pool or a mean. Both are then exact, and the same on every processor. */
+ * So is the sum of a pool or a mean. Both are then exact, and the same on every processor.
+ *
+ * The scales of 8-bit floats leave their product in the same way. */
 #include "midend/passes.h"
 #include "midend/tensor/narrow/quantized.h"
 #include "midend/tensor/value_range.h"
@@ -63,6 +65,26 @@ static void convert_contraction(ir_op *op) {
   ir_set_int(op, KEY_APPROXIMATE, 1);
 }
 
+static scaled_form match_coded_term(const ir_block *region) {
+  const scaled_form form = match_coded(unpadded(region_yield(region), 0));
+  const bool fits = form.whole && is_uniform_part(form.scale, region_yield(region), region,
+                                                  indices_of_group(region, GROUP_DEPTH));
+  return fits ? form : (scaled_form){0};
+}
+
+static void unscale_float_codes(ir_op *op) {
+  const scaled_product p = {
+      op, {match_coded_term(op->regions[CONTRACT_LHS]), match_coded_term(op->regions[CONTRACT_RHS])}};
+  if (!p.operands[0].whole || !p.operands[1].whole) return;
+  ir_value *sum = region_sum(core_epilogue(op));
+  const ir_op_list users = users_of(sum);
+  const core_space point = core_point_of(core_epilogue(op));
+  ir_builder b = builder_at_start(core_epilogue(op));
+  redirect_users(&users, sum, build_binary(&b, OP_MULF, sum, emit_scales(&b, &point, &p)));
+  for (int r = CONTRACT_LHS; r <= CONTRACT_RHS; r++) yield_whole(op->regions[r], p.operands[r].whole);
+  ir_set_string(op, KEY_PRECISION, "fp8");
+}
+
 static void convert_reduction(ir_op *reduce) {
   ir_block *body = reduce->regions[0];
   ir_value *sum = reduce->results[0];
@@ -84,6 +106,7 @@ void find_integer_products(ir_op *module, const pass_options *options) {
   const ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops) {
     if ((*op)->opcode == OP_CONTRACT) convert_contraction(*op);
+    if ((*op)->opcode == OP_CONTRACT) unscale_float_codes(*op);
     if ((*op)->opcode == OP_REDUCE) convert_reduction(*op);
   }
 }

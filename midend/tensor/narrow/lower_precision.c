@@ -8,6 +8,7 @@
  * narrow, so statistics and a transformer's residual sums keep their range. A reader that must see all of its
  * bits keeps an f32 copy. Operands that are 16 bits wide already are left that narrow under any precision. */
 #include "midend/ir/access.h"
+#include "midend/ir/float_codes.h"
 #include "midend/passes.h"
 #include "midend/tensor/narrow/activations.h"
 #include "midend/tensor/narrow/choose_products.h"
@@ -255,6 +256,7 @@ static bool is_exactly(const ir_block *block, ir_element element) {
   double constant = 1;
   if (value->type->element == element || (ir_match_float(value, &constant) && constant == 0)) return true;
   if (ir_defined_by(value, OP_EXTF)) return ir_operand(source, 0)->type->element == element;
+  if (source && decodes_float(source->opcode)) return element == ELEMENT_F16;
   return ir_defined_by(value, OP_IF) && source->result_count == 1 && ir_has_one_use(value) &&
          is_exactly(source->regions[0], element) && is_exactly(source->regions[1], element);
 }
@@ -271,6 +273,8 @@ static void narrow_yield(ir_block *block, ir_element element) {
     value = build_float(&b, type, zero);
   } else if (value->op->opcode == OP_EXTF) {
     value = ir_operand(value->op, 0);
+  } else if (decodes_float(value->op->opcode)) {
+    value = build_cast(&b, value->op->opcode, ir_operand(value->op, 0), element);
   } else {
     for (int r = 0; r < 2; r++) narrow_yield(value->op->regions[r], element);
     value->type = type;

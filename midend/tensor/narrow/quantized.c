@@ -1,5 +1,6 @@
 #include "midend/tensor/narrow/quantized.h"
 
+#include "midend/ir/float_codes.h"
 #include "midend/tensor/region_values.h"
 #include "midend/tensor/value_range.h"
 
@@ -43,7 +44,7 @@ bool is_uniform_part(ir_value *part, ir_value *padded, const ir_block *region, u
   return !part || !(indices_behind(part, region) & indices);
 }
 
-static ir_value *converted_i32(const ir_value *value) {
+static ir_value *converted_i32(ir_value *value) {
   const ir_op *conversion = ir_defined_by(value, OP_SITOFP);
   return conversion && value->type->element == ELEMENT_F32 &&
                  ir_operand(conversion, 0)->type->element == ELEMENT_I32
@@ -51,14 +52,22 @@ static ir_value *converted_i32(const ir_value *value) {
              : NULL;
 }
 
-scaled_form match_scaled(ir_value *value) {
+static ir_value *decoded_float(ir_value *value) {
+  value = unrounded(value);
+  return value->op && decodes_float(value->op->opcode) ? value : NULL;
+}
+
+static scaled_form match_product(ir_value *value, ir_value *(*match)(ir_value *)) {
   value = unrounded(value);
   for (int i = 0; ir_defined_by(value, OP_MULF) && i < 2; i++) {
-    ir_value *whole = converted_i32(ir_operand(value->op, i));
+    ir_value *whole = match(ir_operand(value->op, i));
     if (whole) return (scaled_form){whole, ir_operand(value->op, 1 - i)};
   }
-  return (scaled_form){converted_i32(value), NULL};
+  return (scaled_form){match(value), NULL};
 }
+
+scaled_form match_scaled(ir_value *value) { return match_product(value, converted_i32); }
+scaled_form match_coded(ir_value *value) { return match_product(value, decoded_float); }
 
 whole_form match_whole(ir_value *value) {
   if (!value || value->type->element == ELEMENT_I8) return (whole_form){value, NULL, true};

@@ -3,6 +3,7 @@
  *   padded      if inside { x } else { 0 }
  *   scaled      sitofp(whole) * scale
  *   whole       ext(byte) - zero
+ *   coded       from_e4m3(byte) * scale
  *   quantized   fptoui(roundeven(steps) + zero) : i8
  */
 #ifndef MIDEND_TENSOR_NARROW_QUANTIZED_H
@@ -37,6 +38,8 @@ typedef struct quantized_form {
 } quantized_form;
 
 scaled_form match_scaled(ir_value *value);
+/* The same for an 8-bit float, whose decoding is then the `whole`. */
+scaled_form match_coded(ir_value *value);
 whole_form match_whole(ir_value *value);
 quantized_form match_quantized(const ir_value *value);
 
