@@ -68,7 +68,8 @@ const target ptx_sm_80 = {.name = "cuda:sm_80",
                           EVERY_CARD,
                           .compute_units = 108,
                           .has_nan_min_max = true,
-                          .shared_bytes = 99 * 1024, /* the limit of sm_86 and sm_89 */
+                          .shared_bytes = 99 * 1024,           /* the limit of sm_86, sm_89 and sm_120 */
+                          .optional_shared_bytes = 163 * 1024, /* that of sm_80 itself */
                           .has_async_copy = true,
                           .overlaps_launches = true,
                           PRODUCTS(ampere_products)};

@@ -100,8 +100,9 @@ typedef struct target {
   int panel_width; /* columns in a panel of packed weights, shared by a family; 0 packs whole rows */
   int l1_bytes, l2_bytes;
 
-  int shared_bytes; /* per workgroup */
-  int shared_banks; /* of 4 bytes each; 0 where there are no conflicts to avoid */
+  int shared_bytes;          /* per workgroup */
+  int optional_shared_bytes; /* more, on some devices only, which get variants of their own; or 0 */
+  int shared_banks;          /* of 4 bytes each; 0 where there are no conflicts to avoid */
   bool has_async_copy;
   bool overlaps_launches; /* on some devices a kernel can start before the last has ended */
 

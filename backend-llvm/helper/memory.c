@@ -91,15 +91,32 @@ int swizzle_of(const ir_value *buffer) {
   return buffer->op ? (int)ir_get_int(buffer->op, KEY_SWIZZLE, 0) : 0;
 }
 
+/* Takes `y * constant` out of `x + y * constant`, where that is a multiple of `period`, as a stage's start
+ * is. `out_term` is otherwise NULL. */
+static const ir_value *strip_periods(const ir_value *index, int64_t period, const ir_value **out_term) {
+  const ir_op *sum = ir_defined_by(index, OP_ADDI);
+  for (int side = 1; sum && side >= 0; side--) {
+    const ir_op *product = ir_defined_by(ir_operand(sum, side), OP_MULI);
+    int64_t factor;
+    if (!product || !ir_match_int(ir_operand(product, 1), &factor) || factor % period) continue;
+    *out_term = product->results[0];
+    return ir_operand(sum, 1 - side);
+  }
+  *out_term = NULL;
+  return index;
+}
+
 /* A swizzle takes the bits of an offset from 7 up, or those of a longer line's number, and flips those from 4
- * up with them. Whole periods of it can stay in the displacement. */
+ * up with them. Whole periods of it stay outside, so that a loop over stages need not swizzle again. */
 split_address split_address_of(const translator *t, const ir_op *op, int position) {
   const ir_value *buffer = ir_operand(op, position);
   const int swizzle = swizzle_of(buffer), bytes = element_bytes(buffer->type->element);
   if (!swizzle) return tile_address_of(t, op, position);
   int64_t elements;
-  LLVMValueRef offset = value_of(t, strip_constant(ir_operand(op, position + 1), &elements));
-  const int64_t within = elements % (SWIZZLE_LINES * swizzle / bytes);
+  const int64_t period = SWIZZLE_LINES * swizzle / bytes;
+  const ir_value *periods, *index = strip_constant(ir_operand(op, position + 1), &elements);
+  LLVMValueRef offset = value_of(t, strip_periods(index, period, &periods));
+  const int64_t within = elements % period;
   offset = LLVMBuildAdd(t->builder, LLVMBuildTruncOrBitCast(t->builder, offset, int_type(t, 32), ""),
                         int_constant(t, 32, within), "");
   LLVMValueRef flips = LLVMBuildUDiv(
@@ -109,9 +126,10 @@ split_address split_address_of(const translator *t, const ir_op *op, int positio
       t->builder, flips,
       int_constant(t, 32, ((swizzle < WIDEST_SWIZZLE ? swizzle : WIDEST_SWIZZLE) - SWIZZLE_PIECE) / bytes),
       "");
-  return (split_address){
-      advance(t, value_of(t, buffer), buffer->type->element, LLVMBuildXor(t->builder, offset, flips, "")),
-      (elements - within) * bytes};
+  LLVMValueRef base =
+      advance(t, value_of(t, buffer), buffer->type->element, LLVMBuildXor(t->builder, offset, flips, ""));
+  if (periods) base = advance(t, base, buffer->type->element, value_of(t, periods));
+  return (split_address){base, (elements - within) * bytes};
 }
 
 LLVMValueRef address_of(const translator *t, const ir_op *op, int position) {

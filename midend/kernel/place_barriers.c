@@ -93,6 +93,7 @@ static const footprint *footprint_of(placement *p, const ir_op *op) {
   footprint *f = map_get(&p->footprints, op);
   shared_access access;
   if (f || !describe_shared_access(op, &access)) return f;
+  if (access.buffer->op && ir_get_attr(access.buffer->op, KEY_ORDERED)) return NULL;
   f = ARENA_NEW(p->pool, footprint, 1);
   *f = (footprint){.access = access, .writes = ir_has_trait(op, TRAIT_WRITES)};
   if (op->opcode != OP_LOAD_MATRIX && op->opcode != OP_GATHER && op->opcode != OP_SCATTER &&

@@ -1,5 +1,7 @@
 """Small models for the GPU kernels, each with its inputs and with numpy's result in float64."""
 
+import json
+
 import numpy as np
 from harness import Graph, normal
 
@@ -10,6 +12,15 @@ def assert_close(actual, expected, tolerance):
     np.testing.assert_array_equal(np.isnan(actual), np.isnan(expected))
     actual, expected = np.nan_to_num(actual.astype(float)), np.nan_to_num(expected.astype(float))
     assert np.linalg.norm(actual - expected) <= tolerance * np.linalg.norm(expected)
+
+
+def tuned(folder, target, shape, tile=None, **schedule):
+    """The flags that give kernels of that shape, in f16, this tile and these other choices."""
+    if tile:
+        schedule |= {"tile_rows": tile[0], "tile_columns": tile[1]}
+    entry = {"target": target, "precision": "f16", "shape": shape, "schedule": schedule}
+    (folder / "tuning.json").write_text(json.dumps({"format_version": 1, "kernels": [entry]}))
+    return "--tuning", folder / "tuning.json"
 
 
 def one_op(op_type, x, expected, *constants, shape=None, **attributes):

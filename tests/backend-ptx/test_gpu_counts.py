@@ -35,31 +35,39 @@ def triton_kernels():
     return pytest.importorskip("triton_kernels")
 
 
-def assert_level_with(ours, tritons):
+def assert_level_with(ours, tritons, margin=1.1):
     for name in ("instructions", "shared_loads", "global_sectors"):
         ratios = [launch[name] / launch["tensor_core_instructions"] for launch in (ours, tritons)]
         print(f"{name} per Tensor Core instruction: {ratios[0]:.3f}, and Triton's {ratios[1]:.3f}")
-        assert ratios[0] <= 1.25 * ratios[1], name
+        assert ratios[0] <= margin * ratios[1], name
 
 
-def test_matmul_is_level_with_triton(count, triton_kernels):
-    graph = graphs.matmul(1024, 1024, 1024, np.float16)
-    (ours,) = count(graph)
+@pytest.mark.parametrize(("tile", "warps"), [((128, 128, 32), 4), ((128, 256, 64), 8)])
+def test_matmul_is_level_with_triton(count, triton_kernels, tmp_path, tile, warps):
+    graph = graphs.matmul(256, 256, 1024, np.float16)
+    flags = graphs.tuned(
+        tmp_path, "cuda:sm_80", "matmul f16 rows=256 columns=256 depth=1024", tile, split_k=1
+    )
+    (ours,) = count(graph, "cuda:sm_80", "f16", flags)
+    assert ours["kernel"].endswith("_{}x{}".format(*tile))
+    assert ours["bank_conflicts"] == 0
     with Simulator() as gpu:
-        assert_level_with(ours, triton_kernels.matmul(gpu, *graph.feeds.values(), tile=(128, 128, 32))[1])
+        assert_level_with(ours, triton_kernels.matmul(gpu, *graph.feeds.values(), tile, warps)[1])
 
 
 def test_attention_is_level_with_triton(count, triton_kernels):
     graph = graphs.attention(8, 1024, 1024, 64, np.float16)
     (ours,) = count(graph)
     with Simulator() as gpu:
-        assert_level_with(ours, triton_kernels.attention(gpu, *graph.feeds.values(), tile=(128, 128))[1])
+        assert_level_with(
+            ours, triton_kernels.attention(gpu, *graph.feeds.values(), tile=(128, 128))[1], 1.25
+        )
 
 
 def test_pipeline_takes_one_barrier_a_step(count):
     (launch,) = count(graphs.matmul(1024, 1024, 128, np.float16))
     warps, steps = 4 * np.prod(launch["grid"]), 128 // 32
-    assert launch["barriers"] == warps * steps
+    assert main_loop(launch)["barriers"] == warps * steps
 
 
 def test_convolution_copies_asynchronously_and_never_divides(check):

@@ -1,7 +1,5 @@
 """cuda:sm_90a gives numpy's results through wgmma and TMA, on the simulator or on a Hopper card."""
 
-import json
-
 import gpu_graphs as graphs
 import numpy as np
 import pytest
@@ -30,24 +28,17 @@ def test_matmul(instructions, sizes, transposed):
     assert instructions(graphs.matmul(*sizes, np.float16, transposed)) == {WGMMA, TMA}
 
 
-def tuned_to(tile, shape, folder):
-    schedule = {"tile_rows": tile[0], "tile_columns": tile[1]}
-    entry = {"target": TARGET, "precision": "f16", "shape": shape, "schedule": schedule}
-    (folder / "tuning.json").write_text(json.dumps({"format_version": 1, "kernels": [entry]}))
-    return "--tuning", folder / "tuning.json"
-
-
 @pytest.mark.parametrize("transposed", ["", "ab"])
 @pytest.mark.parametrize("tile", [(128, 256), (192, 192)])
 def test_widest_tiles(check, tmp_path, tile, transposed):
-    flags = tuned_to(tile, "matmul f16 rows=1000 columns=1000 depth=136", tmp_path)
+    flags = graphs.tuned(tmp_path, TARGET, "matmul f16 rows=1000 columns=1000 depth=136", tile)
     module = check(graphs.matmul(1000, 1000, 136, np.float16, transposed), TARGET, "f16", flags, **FEW)
     assert f"m64n{tile[1]}k16".encode() in module.path.read_bytes()
 
 
 @pytest.mark.parametrize("tile", [(128, 256), (64, 256), (192, 192), (128, 192), (128, 64), (64, 128)])
 def test_each_tile_with_an_epilogue(check, tmp_path, tile):
-    flags = tuned_to(tile, "linear f16 rows=700 columns=416 depth=200", tmp_path)
+    flags = graphs.tuned(tmp_path, TARGET, "linear f16 rows=700 columns=416 depth=200", tile)
     module = check(graphs.residual_layer(700, 416, 200), TARGET, "f16", flags, **FEW)
     assert "_crew_{}x{}".format(*tile).encode() in module.path.read_bytes()
 

@@ -22,12 +22,18 @@ enum {
   STAGING_COST = 64, /* of one element, in multiply-adds by a matrix instruction */
   FEW_SUMS = 32,     /* of a thread, which leave it registers to load for the epilogue before the product */
 
+  MIN_STREAMED_STEPS = 4, /* with fewer, most of a loop's copies would be of steps past the last */
+  MIN_WIDE_STEPS = 8, /* a wide tile has its compute unit to itself, so nothing hides its start and its end */
+  RESERVED_BYTES = 1024, /* of shared memory, that a device keeps for each workgroup */
+
   BAND_TILES = 8 /* rows of tiles that run together, so that they share columns in the cache */
 };
 
 static const product_schedule matrix_tiles[] = {
     {{128, 128}, {2, 2}}, {{128, 64}, {2, 2}}, {{64, 128}, {2, 2}}, {{64, 64}, {2, 2}},
     {{128, 32}, {4, 1}},  {{32, 64}, {2, 2}},  {{16, 64}, {1, 4}},  {{32, 32}, {2, 2}}};
+/* For devices with the optional shared memory, whose matrix instructions outrun their cache on the others. */
+static const product_schedule wide_tiles[] = {{{128, 256}, {2, 4}}, {{256, 128}, {4, 2}}};
 static const product_schedule scalar_tiles[] = {
     {{128, 128}, {16, 16}}, {{128, 64}, {16, 16}}, {{64, 64}, {16, 16}}, {{128, 32}, {32, 8}},
     {{32, 64}, {8, 16}},    {{16, 64}, {8, 16}},   {{32, 32}, {8, 8}}};
@@ -76,14 +82,23 @@ static int held_registers(const contraction *c, const contract_schedule *s) {
   return registers;
 }
 
-static bool fits_target(const contraction *c, const contract_schedule *s) {
-  const target *machine = c->g->target;
+static int64_t staged_bytes(const contraction *c, const contract_schedule *s) {
   int64_t bytes = 0;
   for (int side = 0; side < 2; side++)
     bytes += tile_bytes(&c->operands[side], s->tile.size[side], s->depth, s->stages);
+  return bytes;
+}
+
+static bool is_wide(product_schedule tile) {
+  return tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] == wide_tiles->size[0] + wide_tiles->size[1];
+}
+
+static bool fits_target(const contraction *c, const contract_schedule *s) {
+  const target *machine = c->g->target;
   /* The other registers hold fragments and indices. */
   return product_threads(machine, c->matrix, s->tile) <= machine->max_threads &&
-         bytes <= machine->shared_bytes && held_registers(c, s) <= machine->vector_registers * 2 / 3;
+         staged_bytes(c, s) <= (is_wide(s->tile) ? machine->optional_shared_bytes : machine->shared_bytes) &&
+         held_registers(c, s) <= machine->vector_registers * 2 / 3;
 }
 
 /* Multiply-adds hold their factors in registers too, which may leave no room for the next step's operands. */
@@ -125,11 +140,15 @@ double tiles_per_unit(const contraction *c, product_schedule tile, bool is_large
   return ceil(tiles / c->g->target->compute_units);
 }
 
-/* The work of the busiest compute unit, per unit of depth. */
-static double schedule_cost(const contraction *c, product_schedule tile, bool is_large) {
+/* For each unit of depth. */
+static int tile_cost(const contraction *c, product_schedule tile) {
   const int rows = tile.size[SIDE_ROWS], columns = tile.size[SIDE_COLUMNS];
-  return tiles_per_unit(c, tile, is_large) *
-         (rows * columns + (c->matrix ? STAGING_COST : STAGING_COST / 4) * (rows + columns));
+  return rows * columns + (c->matrix ? STAGING_COST : STAGING_COST / 4) * (rows + columns);
+}
+
+/* The work of the busiest compute unit. */
+static double schedule_cost(const contraction *c, product_schedule tile, bool is_large) {
+  return tiles_per_unit(c, tile, is_large) * tile_cost(c, tile);
 }
 
 static bool is_no_worse(const contraction *c, product_schedule tile, product_schedule other, bool is_large) {
@@ -148,6 +167,12 @@ static contract_schedule choose_schedule(const contraction *c, bool is_large) {
     contract_schedule s = schedule_for(c, tiles[i]);
     if (fits_target(c, &s) && is_no_worse(c, s.tile, best.tile, is_large)) best = s;
   }
+  /* A second workgroup on each compute unit hides more than a fourth stage does. */
+  const contract_schedule shorter = {best.tile, best.depth, MAX_STAGES - 1, 1};
+  const int half = (c->g->target->shared_bytes - RESERVED_BYTES) / 2;
+  if (tiles_per_unit(c, best.tile, is_large) > 1 && staged_bytes(c, &best) > half &&
+      staged_bytes(c, &shorter) <= half)
+    best = shorter;
   return with_chosen_steps(c, best);
 }
 
@@ -161,17 +186,79 @@ const expr *tiled_grid(const contraction *c, const contract_schedule *s) {
   return expr_mul(c->batch, expr_mul(tile_count(c, s, SIDE_ROWS), tile_count(c, s, SIDE_COLUMNS)));
 }
 
+const expr *count_waves(const contraction *c, const contract_schedule *s) {
+  return expr_ceil_div_int(tiled_grid(c, s), c->g->target->compute_units);
+}
+
+/* Tiles go down each column of a band in turn. The last band has the rows that are left. */
 tile_place locate_tile(const contraction *c, const contract_schedule *s, const expr *workgroup) {
   const expr *row_tiles = tile_count(c, s, SIDE_ROWS), *column_tiles = tile_count(c, s, SIDE_COLUMNS);
-  int band = column_tiles->max > BAND_TILES ? BAND_TILES : 1;
-  while (band > 1 && !expr_is_multiple(row_tiles, band)) band /= 2;
-  dim_list counts = {4, {c->batch, expr_div_int(row_tiles, band), column_tiles, ir_int(c->g->context, band)}};
-  dim_list at = dim_list_delinearize(&counts, workgroup);
-  const expr *row = expr_add(expr_mul_int(at.at[1], band), at.at[3]);
-  return (tile_place){
-      dim_list_delinearize(&c->g->space.groups[GROUP_BATCH], at.at[0]),
-      {c->groups[SIDE_ROWS], c->groups[SIDE_COLUMNS]},
-      {expr_mul_int(row, s->tile.size[SIDE_ROWS]), expr_mul_int(at.at[2], s->tile.size[SIDE_COLUMNS])}};
+  const expr *tiles = expr_mul(row_tiles, column_tiles), *tile = expr_mod(workgroup, tiles);
+  const int band = column_tiles->max > BAND_TILES ? BAND_TILES : 1;
+  if (expr_is(c->batch, 1)) tile = workgroup;
+  const expr *band_tiles = expr_mul_int(column_tiles, band), *within = expr_mod(tile, band_tiles);
+  const expr *first = expr_mul_int(expr_div(tile, band_tiles), band);
+  const expr *height = expr_is_multiple(row_tiles, band)
+                           ? ir_int(c->g->context, band)
+                           : expr_max_int(expr_min_int(expr_sub(row_tiles, first), band), 1);
+  return (tile_place){dim_list_delinearize(&c->g->space.groups[GROUP_BATCH], expr_div(workgroup, tiles)),
+                      {c->groups[SIDE_ROWS], c->groups[SIDE_COLUMNS]},
+                      {expr_mul_int(expr_add(first, expr_mod(within, height)), s->tile.size[SIDE_ROWS]),
+                       expr_mul_int(expr_div(within, height), s->tile.size[SIDE_COLUMNS])}};
+}
+
+static void multiply_steps(pipeline *p, product *sums) {
+  ir_builder *b = &p->variant->builder;
+  product_sums carried = pack_sums(sums);
+  begin_steps(p, carried.held.items, (int)carried.held.count);
+  split_lanes(b, &carried, &sums->sums);
+  multiply_tiles(sums, p->tiles[SIDE_ROWS], p->tiles[SIDE_COLUMNS]);
+  carried = pack_sums(sums);
+  end_steps(p, carried.held.items, (int)carried.held.count);
+  split_lanes(b, &carried, &sums->sums);
+}
+
+static bool can_stream(const contraction *c, const contract_schedule *s) {
+  return c->matrix && c->operands[SIDE_ROWS].is_copied && c->operands[SIDE_COLUMNS].is_copied &&
+         s->depth > c->matrix->k && s->stages > 2 && large_size(c->depth) >= MIN_STREAMED_STEPS * s->depth;
+}
+
+static int fragment_count(const product *p, int side) {
+  const int instructions =
+      p->schedule.size[side] / p->schedule.parts[side] / (side == SIDE_ROWS ? p->matrix->m : p->matrix->n);
+  return instructions * fragment_registers(p->matrix, side);
+}
+
+/* Those of the rows, and then those of the columns. */
+static void load_both_fragments(const pipeline *p, const product *sums, int depth, ir_value **out_fragments) {
+  for (int side = 0; side < 2; out_fragments += fragment_count(sums, side++))
+    memcpy(out_fragments, load_fragments(sums, side, p->tiles[side], depth),
+           (size_t)fragment_count(sums, side) * sizeof(ir_value *));
+}
+
+/* Fragments are loaded while those before them are multiplied, even across the barrier between two steps. So
+ * a subgroup always has matrix instructions to issue, and its copies and their addresses go between them. */
+static void stream_steps(pipeline *p, product *sums) {
+  ir_builder *b = &p->variant->builder;
+  const int slices = p->tiles[0]->depth / sums->matrix->k, held = (int)sums->sums.held.count;
+  const int rows = fragment_count(sums, SIDE_ROWS), count = rows + fragment_count(sums, SIDE_COLUMNS);
+  ir_value **carried = ARENA_NEW(b->context->arena, ir_value *, (size_t)(held + 2 * count));
+  ir_value **loaded = carried + held, **current = loaded + count;
+  memcpy(carried, sums->sums.held.items, (size_t)held * sizeof(ir_value *));
+  sums->sums.held.items = carried;
+  turn_to_step(p, ir_int(b->context, 0));
+  load_both_fragments(p, sums, 0, loaded);
+  const expr *step = begin_loop(b, ir_int(b->context, 0), p->steps, 1, carried, held + count);
+  for (int side = 0; side < 2; side++) p->tiles[side]->stage = expr_mod_int(step, p->stages);
+  for (int next = 1; next <= slices; next++) {
+    memcpy(current, loaded, (size_t)count * sizeof(ir_value *));
+    if (next == slices) turn_to_step(p, expr_add_int(step, 1));
+    load_both_fragments(p, sums, next % slices * sums->matrix->k, loaded);
+    if (next < slices) copy_ahead(p, step, next - 1, slices - 1);
+    multiply_fragments(sums, current, current + rows);
+  }
+  end_loop(b, carried, held + count);
+  finish_copies(p);
 }
 
 static void generate_tiled(const contraction *c, const contract_schedule *s, const expr *guard) {
@@ -180,6 +267,7 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
   const char *suffix =
       arena_format(g->context->arena, "%dx%d", s->tile.size[SIDE_ROWS], s->tile.size[SIDE_COLUMNS]);
   variant v = begin_variant(g, suffix, guard, tiled_grid(c, s), threads);
+  if (is_wide(s->tile)) ir_set_int(ir_enclosing(v.op, OP_KERNEL), KEY_OPTIONAL, 1);
   const tile_place place = locate_tile(c, s, v.workgroup);
   shared_tile tiles[2];
   for (int side = 0; side < 2; side++) {
@@ -197,16 +285,31 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
                 .tiles = {&tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]},
                 .fetches_ahead = fetches_ahead(c, s)};
   epilogue e = plan_epilogue(g, &sums, &place, g->target->vector_registers / 4);
-  start_pipeline(&p);
+  (can_stream(c, s) ? start_copies : start_pipeline)(&p);
   if (sums.sums.held.count <= FEW_SUMS) fetch_first_bands(&e);
-  product_sums carried = pack_sums(&sums);
-  begin_steps(&p, carried.held.items, (int)carried.held.count);
-  split_lanes(&v.builder, &carried, &sums.sums);
-  multiply_tiles(&sums, &tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]);
-  carried = pack_sums(&sums);
-  end_steps(&p, carried.held.items, (int)carried.held.count);
-  split_lanes(&v.builder, &carried, &sums.sums);
+  (can_stream(c, s) ? stream_steps : multiply_steps)(&p, &sums);
   emit_epilogue(&e);
+}
+
+/* A variant for the sizes at which a wide tile leaves less work to the busiest compute unit than the usual
+ * one. Its steps are whole lines of the cache. */
+static void generate_wide(const contraction *c) {
+  if (!c->matrix || !c->g->target->optional_shared_bytes || ir_get_attr(c->g->op, KEY_FEW_RESULTS)) return;
+  const contract_schedule usual = choose_schedule(c, true);
+  contract_schedule s = {wide_tiles[!is_no_worse(c, wide_tiles[0], wide_tiles[1], true)],
+                         2 * STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES - 1, 1};
+  const int nearer = distance_from_chosen(c->g->op, usual.tile) - distance_from_chosen(c->g->op, s.tile);
+  const expr *gains = expr_min(expr_sub(expr_mul_int(count_waves(c, &usual), tile_cost(c, usual.tile)),
+                                        expr_mul_int(count_waves(c, &s), tile_cost(c, s.tile))),
+                               expr_add_int(c->depth, (int64_t)-MIN_WIDE_STEPS * s.depth));
+  if (!nearer && !is_no_worse(c, s.tile, usual.tile, true)) return;
+  if (nearer) gains = ir_int(c->g->context, nearer);
+  for (int side = 0; side < 2; side++)
+    if (!c->operands[side].is_copied ||
+        c->operands[side].width * c->operands[side].loaded_bytes < c->g->target->vector_bytes)
+      return;
+  s = with_chosen_steps(c, s);
+  if (gains->max >= 0 && fits_target(c, &s)) generate_tiled(c, &s, gains);
 }
 
 /* One variant, after another with a larger tile where some sizes would fill the device with that. */
@@ -236,5 +339,7 @@ void generate_cooperative_contract(generator *g) {
   const bool always_suits = expr_is_nonnegative(suits);
   if (suits->max >= 0)
     generate_sizes(&c, choose_crew_schedule, generate_crew_contract, always_suits ? NULL : suits);
-  if (!always_suits) generate_sizes(&c, choose_schedule, generate_tiled, NULL);
+  if (always_suits) return;
+  generate_wide(&c);
+  generate_sizes(&c, choose_schedule, generate_tiled, NULL);
 }

@@ -23,6 +23,8 @@ typedef struct contraction {
 } contraction;
 
 const expr *tiled_grid(const contraction *c, const contract_schedule *s);
+/* The tiles that the busiest compute unit gets. */
+const expr *count_waves(const contraction *c, const contract_schedule *s);
 tile_place locate_tile(const contraction *c, const contract_schedule *s, const expr *workgroup);
 /* For cost models: the tiles that the busiest compute unit gets, on a small input or on a large one. */
 double tiles_per_unit(const contraction *c, product_schedule tile, bool is_large);

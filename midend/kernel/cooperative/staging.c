@@ -250,22 +250,27 @@ static void replace_by_copy(ir_builder *b, ir_value *value, ir_value *is_read, c
   ir_erase(source);
 }
 
-static void copy_tile(const pipeline *p, const shared_tile *tile, const expr *step, const expr *stage) {
+/* It writes zeros unless `is_wanted`, which may be NULL. */
+static void copy_run(const pipeline *p, const shared_tile *tile, const expr *step, const expr *stage,
+                     int number, ir_value *is_wanted) {
   ir_builder *b = &p->variant->builder;
-  for (int i = 0; i < transfer_count(p, tile); i++) {
-    transfer t = transfer_at(p, tile, step, i);
-    bool is_guarded = begin_if_in_tile(b, tile, &t);
-    core_space point = operand_point(p, tile, clamped(p, tile, tile->source.outer, t.outer), t.depth);
-    ir_value *value = core_inline_region(b, p->variant->op->regions[tile->source.region], &point, NULL);
-    const expr *at[MAX_TILE_RANK];
-    line_indices(tile, stage, t.line, t.start, at);
-    ir_value *is_read = is_within_depth(p, tile, &t);
-    /* Many copies of the one last line would queue for it. */
-    if (overhangs(p, tile, tile->source.outer))
-      is_read = build_and(b, is_read, build_less(b, t.outer, group_size(p, tile->source.outer)));
-    replace_by_copy(b, value, is_read, tile, at);
-    if (is_guarded) end_region(b);
-  }
+  transfer t = transfer_at(p, tile, step, number);
+  bool is_guarded = begin_if_in_tile(b, tile, &t);
+  core_space point = operand_point(p, tile, clamped(p, tile, tile->source.outer, t.outer), t.depth);
+  ir_value *value = core_inline_region(b, p->variant->op->regions[tile->source.region], &point, NULL);
+  const expr *at[MAX_TILE_RANK];
+  line_indices(tile, stage, t.line, t.start, at);
+  ir_value *is_read = is_within_depth(p, tile, &t);
+  if (!is_read) is_read = is_wanted;
+  /* Many copies of the one last line would queue for it. */
+  if (overhangs(p, tile, tile->source.outer))
+    is_read = build_and(b, is_read, build_less(b, t.outer, group_size(p, tile->source.outer)));
+  replace_by_copy(b, value, is_read, tile, at);
+  if (is_guarded) end_region(b);
+}
+
+static void copy_tile(const pipeline *p, const shared_tile *tile, const expr *step, const expr *stage) {
+  for (int i = 0; i < transfer_count(p, tile); i++) copy_run(p, tile, step, stage, i, NULL);
 }
 
 static const ir_type *run_type(ir_context *context, const shared_tile *tile) {
@@ -415,3 +420,30 @@ void end_steps(pipeline *p, ir_value **values, int count) {
   end_loop(&p->variant->builder, carried, count + (int)p->fetched.count);
   memcpy(values, carried, (size_t)count * sizeof(ir_value *));
 }
+
+/* A pipeline that orders its own accesses */
+
+void copy_ahead(pipeline *p, const expr *step, int share, int shares) {
+  ir_builder *b = &p->variant->builder;
+  const expr *later = expr_add_int(step, p->stages - 1);
+  ir_value *exists = build_less(b, later, p->steps);
+  for (int i = 0; i < 2; i++) {
+    const int count = transfer_count(p, p->tiles[i]);
+    for (int run = share * count / shares; run < (share + 1) * count / shares; run++)
+      copy_run(p, p->tiles[i], later, expr_mod_int(later, p->stages), run, exists);
+  }
+  if (share == shares - 1) build_op(b, OP_ASYNC_COMMIT, NULL, 0);
+}
+
+void start_copies(pipeline *p) {
+  for (int i = 0; i < 2; i++) ir_set_int(p->tiles[i]->buffer->op, KEY_ORDERED, 1);
+  for (int step = 1 - p->stages; step < 0; step++) copy_ahead(p, ir_int(p->generator->context, step), 0, 1);
+}
+
+void turn_to_step(pipeline *p, const expr *step) {
+  wait_for_copies(&p->variant->builder, p->stages - 2);
+  build_op(&p->variant->builder, OP_BARRIER, NULL, 0);
+  for (int i = 0; i < 2; i++) p->tiles[i]->stage = expr_mod_int(step, p->stages);
+}
+
+void finish_copies(pipeline *p) { wait_for_copies(&p->variant->builder, 0); }

@@ -98,4 +98,17 @@ void start_pipeline(pipeline *p);
 const expr *begin_steps(pipeline *p, ir_value **values, int count);
 void end_steps(pipeline *p, ir_value **values, int count);
 
+/* In place of those three, where both tiles are copied, a loop may spread the copies among its arithmetic and
+ * put its one barrier where it likes. It has no branch, since a step past the last is filled with zeros.
+ *
+ *   start_copies(p), turn_to_step(p, 0)
+ *   for each step: copy_ahead(p, step, each share), turn_to_step(p, step + 1)
+ *   finish_copies(p) */
+void start_copies(pipeline *p);
+/* A share of the copies into the stage that the step before this one was read from. */
+void copy_ahead(pipeline *p, const expr *step, int share, int shares);
+/* After this the tiles are that step's, and no earlier step's may be read. */
+void turn_to_step(pipeline *p, const expr *step);
+void finish_copies(pipeline *p);
+
 #endif
