@@ -216,6 +216,7 @@ static void import_node(graph_walk *walk, scope *names, const onnx_node *proto) 
   const scope *owner = outermost(names);
   walk->importer.current = proto;
   t->b->location = owner->call ? arena_format(t->pool, "%s%s", owner->prefix, proto->name) : proto->name;
+  map_put_string(&t->b->context->source_ops, t->b->location, proto->op_type);
   if (++walk->node_count > walk->node_limit)
     op_refuse(t, "its loops expand to more nodes than the limit of %zu", walk->node_limit);
   n.scope = names;

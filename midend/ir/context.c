@@ -6,6 +6,7 @@ ir_context *ir_context_create(arena *pool) {
   context->exprs.interned.pool = context->types.pool = context->attrs.pool = context->folded.pool = pool;
   context->exprs.names.pool = context->blob_names.pool = context->resources.pool = context->byte_ranges.pool =
       pool;
+  context->source_ops.pool = pool;
   return context;
 }
 

@@ -18,6 +18,7 @@ typedef struct ir_context {
   VEC(const expr *) placeholders; /* placeholder i prints as d<i> */
   hash_map blob_names;            /* the printer's memo, by attribute */
   hash_map resources;             /* byte_spans by name, which the parser takes in place of files */
+  hash_map source_ops;            /* the model's own name for the op at each location, such as Conv */
   struct cache *cache;            /* for the code of single kernels, or NULL */
   const char *source_path;        /* of the text that was parsed, or NULL */
   double folding_allowance;       /* bytes that a run of fold-constants may make; 0 before the first */

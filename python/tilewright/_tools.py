@@ -74,6 +74,7 @@ class Verification(TypedDict):
 class DispatchTime(TypedDict):
     step: int
     kernel: str
+    op: str
     nodes: str
     median_ms: float
     gflops: float

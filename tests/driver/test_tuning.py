@@ -101,7 +101,12 @@ def test_the_summary_counts_the_entries_that_apply(model):
     for listed, words in (kernels + stray, "4 of 6 entries apply\n"), (stray, "0 of 2 entries apply; give"):
         tuning = write(model.with_name("tuning.json"), EMPTY | {"kernels": listed})
         flags = ["-o", model.with_suffix(".twm"), "--target", "cpu:native", "--tuning", tuning]
-        assert words in tilewright("compile", model, *flags).stdout
+        summary = tilewright("compile", model, *flags).stdout
+        assert words in summary
+        assert [line.strip() for line in summary.splitlines() if "matches" in line] == [
+            f"no kernel matches '{each['shape']}' for {each['target']} in {each['precision']}"
+            for each in stray
+        ]
 
 
 def test_the_cache_sees_a_changed_tuning_file(model):

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import Graph, coordinates, small_integers, tilewright
+from harness import Graph, coordinates, normal, small_integers, tilewright
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +99,28 @@ def test_a_profile_names_the_nodes(built):
     assert [entry["gflops"] > 0 for entry in profile if "project" in entry["nodes"]] == [True]
     table = tilewright("bench", built / "m.twm", "--device", "cpu", "--runs", 1, "--profile").stdout
     assert re.search(r"GFLOP/s +GB/s.*project.*median", table, re.DOTALL)
+
+
+def test_a_profile_is_grouped_by_op_and_sorted(cpu_compiler):
+    g = Graph()
+    x = g.input("x", [1, 8, 20, 20])
+    for layer in range(4):
+        x = g.op("Relu", g.op("Conv", x, normal(8, 8, 1, 1, seed=layer), name=f"layer{layer}"))
+        x = g.op("Softmax", x)
+    g.output(x)
+    path = cpu_compiler.compile(g).path
+    profile = bench(path, "--profile")["profile"]
+    assert [entry["op"] for entry in profile if "layer" in entry["nodes"]] == ["Conv"] * 4
+    flags = ["--device", "cpu", "--runs", 1, "--profile"]
+    _, ops, slowest, _ = tilewright("bench", path, *flags, "--top", 3).stdout.split("\n\n")
+    assert re.search(r"^ +4( +[\d.]+){4}  Conv$", ops, re.MULTILINE)
+    assert re.search(rf"^ +{len(profile)} +[\d.]+ +100.0 .* in all$", ops, re.MULTILINE)
+    *rows, rest = slowest.splitlines()[1:]
+    times = [float(row.split()[1]) for row in rows]
+    assert len(times) == 3
+    assert times == sorted(times, reverse=True)
+    assert rest.endswith(f"the other {len(profile) - 3}, which --top {len(profile)} shows")
+    assert "--top shortens" in tilewright("bench", path, "--top", 3, status=2).stderr
 
 
 def test_run_compiles_a_source_and_summarizes_the_outputs(tmp_path):

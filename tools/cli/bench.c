@@ -2,6 +2,7 @@
 #include "midend/pipeline.h"
 #include "support/path.h"
 #include "tools/cli/model_flags.h"
+#include "tools/cli/profile_table.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/timeout.h"
 #include "tools/cli/wording.h"
@@ -12,23 +13,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { USUAL_PROMPT = 512, USUAL_GENERATED = 64, MAX_TOKENS = 1 << 24 };
+enum { USUAL_PROMPT = 512, USUAL_GENERATED = 64, MAX_TOKENS = 1 << 24, USUAL_ROWS = 20 };
 
-static void print_table(arena *pool, const tensor_list *inputs, const measurement *result) {
+static void print_table(arena *pool, const tensor_list *inputs, const measurement *result, size_t top) {
   for (size_t i = 0; i < inputs->count; i++)
     printf("input %s: %s\n", inputs->items[i].name, tensor_describe(pool, &inputs->items[i].tensor));
-  double total = 0;
-  for (size_t i = 0; i < result->dispatch_count; i++) total += result->dispatches[i].milliseconds;
-  if (result->dispatch_count) printf("\n   #        ms      %%   GFLOP/s     GB/s  nodes (kernel)\n");
-  for (size_t i = 0; i < result->dispatch_count; i++) {
-    const dispatch_profile *each = &result->dispatches[i];
-    printf("%4zu %9.3f %6.1f %9.1f %8.1f  %s%s(%s)\n", i, each->milliseconds,
-           total > 0 ? 100 * each->milliseconds / total : 0,
-           billions_per_second(each->flops, each->milliseconds),
-           billions_per_second(each->bytes, each->milliseconds), each->nodes, *each->nodes ? " " : "",
-           each->kernel);
-  }
-  if (result->dispatch_count) printf("     %9.3f in all\n\n", total);
+  if (result->dispatch_count) print_profile(pool, result, top ? top : USUAL_ROWS);
   printf("median %.3f ms (min %.3f, 90th percentile %.3f) over %zu run%s\n", result->median, result->min,
          result->p90, result->runs, result->runs == 1 ? "" : "s");
 }
@@ -158,6 +148,9 @@ static void run_bench(arguments *given) {
   const bool ablates = argument_value(given, "--ablate") || argument_value(given, "--ablate-together");
   if (ablates && (trace || argument_value(given, "--profile")))
     usage_fail(given, "an ablation has no profile and no trace");
+  const size_t top = (size_t)argument_count(given, "--top");
+  if (top && (!argument_value(given, "--profile") || argument_value(given, "--json")))
+    usage_fail(given, "--top shortens the tables of --profile, and the JSON is always whole");
   generation_rates rates = read_token_counts(given);
   if (argument_value(given, "--tokens")) {
     run_tokens_alone(given, wanted_runs, &rates);
@@ -177,13 +170,14 @@ static void run_bench(arguments *given) {
   if (!shows_profile) result.dispatches = NULL, result.dispatch_count = 0;
   const bool has_rates = try_token_rates(given, &started, wanted_runs, &rates);
   cJSON *root = argument_value(given, "--json") ? measurement_as_json(&started, &inputs, &result) : NULL;
-  if (!root) print_table(given->pool, &inputs, &result);
+  if (!root) print_table(given->pool, &inputs, &result, top);
   if (has_rates) report_rates(given->pool, root, &rates);
   if (root) print_json(given->pool, root);
 }
 
 static const flag flags[] = {
-    {"--profile", NULL, "Also time each dispatch", false},
+    {"--profile", NULL, "Also give the time by op, and the slowest dispatches", false},
+    {"--top", "N", "Show this many rows of each; 20 by default", false},
     {"--json", NULL, "Print the results as JSON", false},
     {"--trace", "FILE", "Write the profiled runs as a trace that Perfetto opens", false},
     {"--ablate", NULL, "Time the model without each optional pass in turn", false},

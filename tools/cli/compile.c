@@ -15,30 +15,43 @@ static void print_explanation(const char *explanation, void *stream) {
   fputs(explanation, stream);
 }
 
-static bool has_shape(const target_notes *notes, const char *shape) {
-  const cJSON *dispatch = NULL;
-  cJSON_ArrayForEach (dispatch, cJSON_GetObjectItemCaseSensitive(notes->json, "dispatches"))
-    if (strcmp(descriptor_string(dispatch, "tuned_as"), shape) == 0) return true;
-  return false;
+static const char *tuning_key(arena *pool, const char *variant, const char *used, const char *shape) {
+  return arena_format(pool, "'%s' for %s in %s", shape, variant, used);
+}
+
+static hash_map tuning_keys_of(const model *compiled) {
+  hash_map keys = {.pool = compiled->pool};
+  const cJSON *variant = NULL, *dispatch = NULL;
+  cJSON_ArrayForEach (variant, compiled->targets) {
+    const char *name = descriptor_string(variant, "name"), *used = descriptor_string(variant, "precision");
+    const target_notes *notes = read_notes(compiled->pool, compiled->module, name);
+    const cJSON *dispatches = notes ? cJSON_GetObjectItemCaseSensitive(notes->json, "dispatches") : NULL;
+    cJSON_ArrayForEach (dispatch, dispatches)
+      map_put_string(&keys, tuning_key(compiled->pool, name, used, descriptor_string(dispatch, "tuned_as")),
+                     dispatch);
+  }
+  return keys;
 }
 
 /* A file that was tuned with other flags would otherwise do nothing, unnoticed. */
 static void print_tuning_use(const model *compiled, const char *path) {
-  const tuning tuned = parse_tuning(compiled->pool, path, file_map(compiled->pool, path));
-  size_t used = 0;
-  const cJSON *variant = NULL;
-  cJSON_ArrayForEach (variant, compiled->targets) {
-    const char *name = descriptor_string(variant, "name");
-    const target_notes *notes = read_notes(compiled->pool, compiled->module, name);
-    VEC_FOR_EACH (kernel, &tuned.kernels)
-      used += notes && strcmp(kernel->target, name) == 0 &&
-              strcmp(precision_name(kernel->used), descriptor_string(variant, "precision")) == 0 &&
-              has_shape(notes, kernel->shape);
+  enum { MOST_NAMED = 5 };
+  arena *pool = compiled->pool;
+  const tuning tuned = parse_tuning(pool, path, file_map(pool, path));
+  const hash_map keys = tuning_keys_of(compiled);
+  string_list unmatched = {0};
+  VEC_FOR_EACH (kernel, &tuned.kernels) {
+    const char *key = tuning_key(pool, kernel->target, precision_name(kernel->used), kernel->shape);
+    if (!map_get_string(&keys, key)) VEC_PUSH(pool, &unmatched, key);
   }
+  const size_t used = tuned.kernels.count - unmatched.count;
   printf("  tuning %s: %zu of %zu entries apply%s\n", path, used, tuned.kernels.count,
          used || !tuned.kernels.count
              ? ""
              : "; give the --precision, --dim and --shape that it was tuned with, and its target");
+  for (size_t i = 0; i < unmatched.count && i < MOST_NAMED; i++)
+    printf("    no kernel matches %s\n", unmatched.items[i]);
+  if (unmatched.count > MOST_NAMED) printf("    nor %zu more\n", unmatched.count - MOST_NAMED);
 }
 
 static void run_compile(arguments *given) {

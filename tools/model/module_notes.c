@@ -1,6 +1,7 @@
 #include "tools/model/module_notes.h"
 
 #include "driver/module/json_writer.h"
+#include "runtime/introspect.h"
 #include "runtime/module/module.h"
 
 #include <string.h>
@@ -41,4 +42,18 @@ const target_notes *read_notes(arena *pool, tw_module *module, const char *targe
     if (strcmp(descriptor_string(json, "target"), target) == 0) return read_target(pool, json);
   }
   return NULL;
+}
+
+string_list note_of_each_step(const model *started, const char *key) {
+  const launch_plan *plan = started->module->plans;
+  while (strcmp(plan->code.target, session_target(started->session)) != 0) plan++;
+  const target_notes *notes = read_notes(started->pool, started->module, plan->code.target);
+  const cJSON *note = notes ? cJSON_GetArrayItem(json_member(notes->json, "dispatches"), 0) : NULL;
+  string_list found = {0};
+  for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    const bool has_note = note && step->tag == RECORD_DISPATCH;
+    VEC_PUSH(started->pool, &found, has_note ? cJSON_GetStringValue(json_member(note, key)) : NULL);
+    if (has_note) note = note->next;
+  }
+  return found;
 }

@@ -23,5 +23,8 @@ typedef struct target_notes {
 
 /* NULL for a module that has none. */
 const target_notes *read_notes(arena *pool, tw_module *module, const char *target);
+/* For each step of the plan that a started model runs, the string of this key in its dispatch's note, or
+ * NULL. */
+string_list note_of_each_step(const model *started, const char *key);
 
 #endif

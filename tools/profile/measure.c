@@ -2,7 +2,10 @@
 
 #include "driver/module/json_writer.h"
 #include "runtime/clock.h"
+#include "tools/model/module_notes.h"
 #include "tools/profile/statistics.h"
+
+#include <string.h>
 
 enum { WARM_UP_MS = 200, MEASURE_MS = 1000, MIN_RUNS = 10, MAX_RUNS = 100000 };
 
@@ -37,7 +40,11 @@ void profile_runs(model *started, const tensor_list *inputs, measurement *result
   /* Equal inputs take equal steps, so the runs line up. */
   result->dispatch_count = runs->count;
   result->dispatches = arena_copy(started->pool, runs->dispatches, runs->count * sizeof *runs->dispatches);
+  result->ops = ARENA_NEW(started->pool, const char *, runs->count);
+  const string_list ops = note_of_each_step(started, "op");
   for (size_t i = 0; i < runs->count; i++) {
+    const char *op = ops.items[runs->dispatches[i].step], *kernel = runs->dispatches[i].kernel;
+    result->ops[i] = op ? op : arena_string(started->pool, kernel, strcspn(kernel, "_"));
     double times[PROFILED_RUNS];
     for (size_t run = 0; run < count; run++)
       times[run] = i < runs[run].count ? runs[run].dispatches[i].milliseconds : 0;
@@ -69,6 +76,7 @@ cJSON *measurement_as_json(const model *started, const tensor_list *inputs, cons
     cJSON *item = json_add(pool, list, NULL, cJSON_CreateObject());
     json_add_integer(pool, item, "step", each->step);
     json_add_string(pool, item, "kernel", each->kernel);
+    json_add_string(pool, item, "op", result->ops[i]);
     json_add_string(pool, item, "nodes", each->nodes);
     json_add(pool, item, "median_ms", cJSON_CreateNumber(each->milliseconds));
     json_add(pool, item, "gflops", cJSON_CreateNumber(billions_per_second(each->flops, each->milliseconds)));

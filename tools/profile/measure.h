@@ -18,6 +18,7 @@ typedef struct measurement {
   double median, min, p90; /* in milliseconds */
   size_t dispatch_count;
   dispatch_profile *dispatches; /* with their median times; NULL without a profile */
+  const char **ops;             /* of each dispatch, by the model's names if the module has them */
   size_t profiled_count;
   profiled_run profiled[PROFILED_RUNS];
 } measurement;

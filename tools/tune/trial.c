@@ -36,16 +36,7 @@ static timed_build build_with(arena *pool, const test_bench *bench, const tuning
   model_begin_session(&build.built);
   tw_error error;
   check_status(pool, session_set_profiling(build.built.session, true, &error), &error);
-  const launch_plan *plan = build.built.module->plans;
-  const cJSON *dispatches = cJSON_GetObjectItemCaseSensitive(
-      read_notes(pool, build.built.module, plan->code.target)->json, "dispatches");
-  const cJSON *note = dispatches->child;
-  for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-    const bool is_dispatch = step->tag == RECORD_DISPATCH;
-    const char *shape = is_dispatch ? descriptor_string(note, "tuned_as") : "";
-    VEC_PUSH(pool, &build.shape_of_step, *shape ? shape : NULL);
-    if (is_dispatch) note = note->next;
-  }
+  build.shape_of_step = note_of_each_step(&build.built, "tuned_as");
   return build;
 }
 

@@ -8,7 +8,7 @@
 
 typedef struct timed_build {
   model built;
-  VEC(const char *) shape_of_step; /* NULL for a step that is not tuned */
+  string_list shape_of_step; /* NULL for a step that is not tuned */
 } timed_build;
 
 typedef struct test_bench {
