@@ -224,12 +224,14 @@ static LLVMValueRef gather_low_bytes(const translator *t, const ir_op *op) {
   return words;
 }
 
-/* Its last lane is repeated if it has too few. */
-static LLVMValueRef first_lanes(const translator *t, LLVMValueRef vector, int count) {
-  const int last = (int)LLVMGetVectorSize(LLVMTypeOf(vector)) - 1;
+/* A vector of so many lanes, from a scalar or a vector. Its last lane is repeated if it has too few. */
+static LLVMValueRef padded_lanes(const translator *t, LLVMValueRef x, int count) {
+  if (LLVMGetTypeKind(LLVMTypeOf(x)) != LLVMVectorTypeKind)
+    x = LLVMBuildBitCast(t->builder, x, LLVMVectorType(LLVMTypeOf(x), 1), "");
+  const int last = (int)LLVMGetVectorSize(LLVMTypeOf(x)) - 1;
   LLVMValueRef *picks = ARENA_NEW(t->pool, LLVMValueRef, (size_t)count);
   for (int i = 0; i < count; i++) picks[i] = int_constant(t, 32, i < last ? i : last);
-  return LLVMBuildShuffleVector(t->builder, vector, vector, LLVMConstVector(picks, (unsigned)count), "");
+  return LLVMBuildShuffleVector(t->builder, x, x, LLVMConstVector(picks, (unsigned)count), "");
 }
 
 /* 8-bit floats are converted in pairs. An odd one is paired with itself. */
@@ -242,11 +244,7 @@ static LLVMValueRef convert_codes(const translator *t, const ir_op *op) {
   const int pairs = (type->lanes + 1) / 2;
   LLVMValueRef x = operand_of(t, op, 0);
   LLVMValueRef words = LLVMGetPoison(LLVMVectorType(int_type(t, encodes ? 16 : 32), (unsigned)pairs));
-  x = LLVMBuildBitCast(
-      t->builder, x,
-      LLVMVectorType(encodes ? LLVMFloatTypeInContext(t->context) : int_type(t, 8), (unsigned)type->lanes),
-      "");
-  x = first_lanes(t, x, 2 * pairs);
+  x = padded_lanes(t, x, 2 * pairs);
   if (!encodes) x = LLVMBuildBitCast(t->builder, x, LLVMVectorType(int_type(t, 16), (unsigned)pairs), "");
   for (int i = 0; i < pairs; i++) {
     LLVMValueRef sources[] = {lane_of(t, x, encodes ? 2 * i + 1 : i), encodes ? lane_of(t, x, 2 * i) : NULL};
@@ -255,10 +253,36 @@ static LLVMValueRef convert_codes(const translator *t, const ir_op *op) {
     words = LLVMBuildInsertElement(t->builder, words, pair, int_constant(t, 32, i), "");
   }
   LLVMTypeRef element = encodes ? int_type(t, 8) : LLVMHalfTypeInContext(t->context);
-  x = first_lanes(t, LLVMBuildBitCast(t->builder, words, LLVMVectorType(element, 2 * (unsigned)pairs), ""),
-                  type->lanes);
+  x = padded_lanes(t, LLVMBuildBitCast(t->builder, words, LLVMVectorType(element, 2 * (unsigned)pairs), ""),
+                   type->lanes);
   if (type->lanes == 1) x = lane_of(t, x, 0);
   return type->element == ELEMENT_F32 ? LLVMBuildFPExt(t->builder, x, value_type(t, type), "") : x;
+}
+
+static bool saturates_to_bytes(const ir_op *op) {
+  return ir_operand(op, 0)->type->element == ELEMENT_F32 && op->results[0]->type->element == ELEMENT_I8;
+}
+
+/* From sm_86 on, ptxas makes one instruction of each two conversions and their packing. */
+static LLVMValueRef saturate_to_bytes(const translator *t, const ir_op *op) {
+  const ir_op *rounding = ir_defined_by(ir_operand(op, 0), OP_ROUNDEVEN);
+  const int lanes = op->results[0]->type->lanes, count = (lanes + 3) / 4;
+  const char *conversion = rounding ? "cvt.rni.s32.f32 $0, $1;" : "cvt.rzi.s32.f32 $0, $1;";
+  const char *packing = op->opcode == OP_FPTOSI ? "cvt.pack.sat.s8.s32.b32 $0, $1, $2, $3;"
+                                                : "cvt.pack.sat.u8.s32.b32 $0, $1, $2, $3;";
+  LLVMValueRef x = padded_lanes(t, operand_of(t, rounding ? rounding : op, 0), 4 * count);
+  LLVMValueRef words = LLVMGetPoison(LLVMVectorType(int_type(t, 32), (unsigned)count));
+  for (int i = 0; i < count; i++) {
+    LLVMValueRef word = int_constant(t, 32, 0);
+    for (int pair = 4 * i + (lanes - 4 * i > 2 ? 2 : 0); pair >= 4 * i; pair -= 2) {
+      LLVMValueRef sources[] = {lane_of(t, x, pair + 1), lane_of(t, x, pair), word};
+      for (int j = 0; j < 2; j++) sources[j] = compute_in_assembly(t, 32, conversion, "=r,f", &sources[j], 1);
+      word = compute_in_assembly(t, 32, packing, "=r,r,r,r", sources, 3);
+    }
+    words = LLVMBuildInsertElement(t->builder, words, word, int_constant(t, 32, i), "");
+  }
+  x = LLVMBuildBitCast(t->builder, words, LLVMVectorType(int_type(t, 8), 4 * (unsigned)count), "");
+  return padded_lanes(t, x, lanes);
 }
 
 static LLVMValueRef divide_roughly(const translator *t, const ir_op *op) {
@@ -315,6 +339,11 @@ bool translate_nvptx(translator *t, const ir_op *op) {
   case OP_FROM_E5M2:
   case OP_TO_E4M3:
   case OP_TO_E5M2: results = convert_codes(t, op); break;
+  case OP_FPTOSI:
+  case OP_FPTOUI:
+    if (!saturates_to_bytes(op)) return false;
+    results = saturate_to_bytes(t, op);
+    break;
   case OP_TRUNCI:
     if (!narrows_to_bytes(op)) return false;
     results = gather_low_bytes(t, op);

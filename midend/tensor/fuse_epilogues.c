@@ -6,6 +6,8 @@
  *   %y = tw.contract ... (%m, %n, %sum) { write relu(%sum + r[%n, %m]) into y[%n, %m] }
  *
  * The contraction keeps its own result for as long as something else reads it. */
+#include "midend/tensor/fuse_epilogues.h"
+
 #include "midend/ir/access.h"
 #include "midend/passes.h"
 #include "midend/tensor/region_facts.h"
@@ -143,14 +145,15 @@ static bool try_fusing(ir_op *map, ir_op *producer) {
   return true;
 }
 
+void fuse_into_epilogue(ir_op *map) {
+  if (map->is_erased || !pointwise_write(map) || region_facts_of(map->regions[0]).has_reduction) return;
+  stretch_scores(map);
+  ir_op *producer = latest_heavy_input(map, INT64_MAX);
+  while (producer && !try_fusing(map, producer)) producer = latest_heavy_input(map, place_of(producer));
+}
+
 void fuse_epilogues(ir_op *module, const pass_options *options) {
   (void)options;
   ir_op_list ops = ir_collect(module);
-  VEC_FOR_EACH (op, &ops) {
-    ir_op *map = *op;
-    if (map->is_erased || !pointwise_write(map) || region_facts_of(map->regions[0]).has_reduction) continue;
-    stretch_scores(map);
-    ir_op *producer = latest_heavy_input(map, INT64_MAX);
-    while (producer && !try_fusing(map, producer)) producer = latest_heavy_input(map, place_of(producer));
-  }
+  VEC_FOR_EACH (op, &ops) fuse_into_epilogue(*op);
 }

@@ -23,8 +23,7 @@ static bool tests_bounds(const ir_op *read, ir_value *condition) {
   return false;
 }
 
-/* The read through which alone `value` depends on the region's indices, or NULL. */
-static const ir_op *only_moving_read(ir_value *value, const ir_block *region) {
+const ir_op *only_moving_read(ir_value *value, const ir_block *region) {
   while (value->op && ir_has_trait(value->op, TRAIT_ELEMENTWISE)) {
     ir_value *moving = NULL;
     for (int i = 0; i < value->op->operand_count; i++) {

@@ -17,6 +17,8 @@ typedef struct operand_copy {
   int order[IR_MAX_RANK];       /* the read's dimension behind each of the copy's */
 } operand_copy;
 
+/* The read through which alone `value` depends on the region's indices, or NULL. */
+const ir_op *only_moving_read(ir_value *value, const ir_block *region);
 /* `value` is the region's yield or a part of it, and `last` is the last extent of the depth, which may be
  * longer than the op's. False unless it depends on the region's indices through one read alone, whose indices
  * grow with them, and is padded only beyond that tensor's bounds. */

@@ -8,6 +8,13 @@
 #define CONVERSION(name, Result, Source, expression)                                                         \
   LANE_FUNCTION(name, Result, Source, Source, Source, expression)
 
+INLINE uint32_t clamped_byte(int32_t number, int32_t least) {
+  return (uint32_t)(number < least               ? least
+                    : number > least + UINT8_MAX ? least + UINT8_MAX
+                                                 : number) &
+         UINT8_MAX;
+}
+
 // clang-format off
 CONVERSION(extend_s32, int64_t, int32_t, a)
 CONVERSION(extend_u32, uint64_t, uint32_t, a)
@@ -26,6 +33,9 @@ CONVERSION(bf16_pair, uint32_t, float, float_to_bf16(a) << 16 | float_to_bf16(b)
 CONVERSION(tf32_from_f32, uint32_t, float, a != a ? 0x7fffe000 : (float_bits(a) + 0x1000) & 0xffffe000)
 CONVERSION(s32_from_f32, int32_t, float, a != a ? 0 : a >= 0x1p31f ? INT32_MAX : a < -0x1p31f ? INT32_MIN : (int32_t)a)
 CONVERSION(f16_pair_from_e4m3, uint32_t, uint32_t, float_to_f16(byte_to_float(a >> 8, E4M3)) << 16 | float_to_f16(byte_to_float(a, E4M3)))
+CONVERSION(nearest_s32, int32_t, float, a != a ? 0 : a >= 0x1p31f ? INT32_MAX : a < -0x1p31f ? INT32_MIN : (int32_t)rintf(a))
+CONVERSION(pack_u8, uint32_t, int32_t, (uint32_t)c << 16 | clamped_byte(a, 0) << 8 | clamped_byte(b, 0))
+CONVERSION(pack_s8, uint32_t, int32_t, (uint32_t)c << 16 | clamped_byte(a, INT8_MIN) << 8 | clamped_byte(b, INT8_MIN))
 CONVERSION(round_even, float, float, rintf(a))
 CONVERSION(round_zero, float, float, truncf(a))
 CONVERSION(round_down, float, float, floorf(a))
@@ -54,6 +64,7 @@ static const struct common_form {
     {F16X2, E4M3X2, 0, f16_pair_from_e4m3},
     {TF32, F32, 0, tf32_from_f32},
     {S32, F32, MODE_INTEGRAL | ROUND_ZERO, s32_from_f32},
+    {S32, F32, MODE_INTEGRAL | ROUND_EVEN, nearest_s32},
     {F32, F32, MODE_INTEGRAL | ROUND_EVEN, round_even},
     {F32, F32, MODE_INTEGRAL | ROUND_ZERO, round_zero},
     {F32, F32, MODE_INTEGRAL | ROUND_DOWN, round_down},
@@ -142,8 +153,21 @@ static void require_target(decoder *state) {
   if (op->source_type == BF16) decode_require(state, op->type == F32 ? 80 : 90, 71);
 }
 
+static bool decode_pack(decoder *state) {
+  const ptx_type to = take_type(state);
+  if ((to != U8 && to != S8) || take_type(state) != S32 || take_type(state) != B32 ||
+      !take_modifier(state, "sat"))
+    decode_unknown(state);
+  decode_require(state, 72, 65);
+  read_destination(state, B32);
+  for (int index = 0; index < 3; index++) read_source(state, B32);
+  state->op->compute = to == U8 ? pack_u8 : pack_s8;
+  return true;
+}
+
 bool decode_conversion(decoder *state) {
   if (!text_is(state->opcode, "cvt")) return false;
+  if (take_modifier(state, "pack")) return decode_pack(state);
   instruction *op = state->op;
   op->type = take_type(state);
   op->source_type = take_type(state);

@@ -4,12 +4,14 @@ import re
 
 import numpy as np
 import pytest
-from harness import Graph, normal, tilewright
+from gpu_graphs import assert_close
+from harness import Graph, PeerGraph, normal, tilewright
 from harness.narrow_workloads import (
     EXACT_WORKLOADS,
     float_code_matmul,
     float_code_network,
     float_codes,
+    quantized_network,
     random_bytes,
 )
 from ml_dtypes import float8_e4m3fn, float8_e5m2
@@ -46,6 +48,88 @@ def test_every_form_is_exact(exact, target, workload):
     instructions = exact(graph, target, runs)
     assert instructions
     assert all(".s32." in each for each in instructions)
+
+
+@pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
+def test_inexact_scales_give_the_bytes_that_a_processor_gives(compiler_for, cpu_compiler, target):
+    graph, runs = quantized_network(np.int8, step=2.137)
+    expected = cpu_compiler.compile(graph).run(runs[1])
+    compiler_for(target).compile(graph).check(runs[1], expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
+@pytest.mark.parametrize("dtype", NAMES)
+def test_quantizing_rounds_ties_to_even_and_saturates(exact, target, dtype):
+    g, limits = Graph(), np.iinfo(dtype)
+    x = np.float32([*np.arange(-301, 301) / 2, 1e7, -1e7, -2e7, 3e38, -3e38, np.inf, -np.inf, np.nan, 0, 1])
+    for part in (x, x[1:], x[2:]):  # for vectors of 4, 1 and 2
+        for zero in (0, 3, 100):
+            expected = np.nan_to_num(np.clip(np.rint(part) + zero, limits.min, limits.max)).astype(dtype)
+            for given in (dtype(zero), g.given(dtype(zero))):
+                g.expect(g.op("QuantizeLinear", g.given(part), 1.0, given), expected)
+    exact(g, target)
+
+
+@pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
+def test_a_requantizing_layer_writes_whole_vectors(compiler_for, target):
+    g, scales = Graph(), np.float32(2.0 ** -(8 + np.arange(1024) % 2))
+    x = g.op("DequantizeLinear", g.given(random_bytes(1024, 64, dtype=np.uint8)), 0.5, np.uint8(3))
+    y = g.op("MatMul", x, g.op("DequantizeLinear", random_bytes(64, 1024), scales))
+    g.output(g.op("QuantizeLinear", g.op("Relu", y), 2.0, np.uint8(7)))
+    module = compiler_for(target).compile(g)
+    module.check(g.feeds, g.reference(g.feeds), rtol=0, atol=0)
+    assert set(re.findall(rb"st\.global\.(\w+)\.\w32", module.path.read_bytes())) == {b"v4"}
+    assert module.dispatches() == 1
+
+
+def encoder_layer(linear, quantized=lambda g, x, scale: x, tokens=64):
+    """Attention with two heads of 64, and a GELU. `linear` multiplies by a matrix of signed bytes."""
+    g = PeerGraph()
+    x = g.given(normal(2, tokens, 128))
+
+    def heads(seed, order):
+        projected = g.op("Reshape", linear(g, x, random_bytes(128, 128, seed=seed)), [2, tokens, 2, 64])
+        return quantized(g, g.op("Transpose", projected, perm=order), 1 / 32)
+
+    scores = g.op("Mul", g.op("MatMul", heads(1, [0, 2, 1, 3]), heads(2, [0, 2, 3, 1])), 0.125)
+    mask = g.given(np.float32(np.where(np.arange(tokens) % 7 == 3, np.finfo(np.float32).min, 0)))
+    weights = quantized(g, g.op("Softmax", g.op("Add", scores, mask)), 1 / 256)
+    y = g.op("Transpose", g.op("MatMul", weights, heads(3, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
+    y = linear(g, g.op("Reshape", y, [2, tokens, 128]), random_bytes(128, 256))
+    g.output(linear(g, g.op("Gelu", y), random_bytes(256, 128)))
+    return g
+
+
+def dynamic_linear(g, x, weights):
+    codes, scale, zero = g.op("DynamicQuantizeLinear", x, outputs=3)
+    sums = g.op("Cast", g.op("MatMulInteger", codes, weights, zero), to=1)
+    return g.op("Mul", sums, g.op("Mul", scale, 2.0**-10))
+
+
+def requantized(g, x, scale):
+    return g.op("DequantizeLinear", g.op("QuantizeLinear", x, scale, np.int8(0)), scale)
+
+
+def static_linear(g, x, weights):
+    return g.op("MatMul", requantized(g, x, 1 / 32), g.op("DequantizeLinear", weights, 2.0**-10))
+
+
+def stored_types(compiler, graph, folder, *flags):
+    """The module, and the element type of each large tensor that one of its kernels writes."""
+    module = compiler.compile(graph, "--dump-ir", folder / "ir", *flags)
+    (path,) = (folder / "ir").rglob("*-limit-operands.mlir")
+    written = re.findall(r"outs\((.*?)\)", path.read_text())
+    shapes = [each.split("x") for each in re.findall(r"tensor<(.*?)>", " ".join(written))]
+    return module, [shape[-1] for shape in shapes if np.prod([int(size) for size in shape[:-1]]) > 4096]
+
+
+def test_a_dynamically_quantized_encoder_stores_no_f32_under_f16(compiler_for, tmp_path):
+    graph = encoder_layer(dynamic_linear)
+    module, types = stored_types(compiler_for("cuda:sm_90a"), graph, tmp_path, "--precision", "f16")
+    assert "f32" not in types[:-1]
+    assert b"f32.f16.f16" in module.path.read_bytes()  # the attention
+    (name,) = graph.outputs
+    assert_close(module.run(graph.feeds)[name], graph.reference(graph.feeds)[name], 2e-2)
 
 
 @every_target

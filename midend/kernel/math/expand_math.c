@@ -69,7 +69,10 @@ static ir_value *expand_float(formula *f, const ir_op *op) {
   case OP_POWF: return expand_power(f, x, ir_operand(op, 1));
   case OP_REMF: return expand_remainder(f, x, ir_operand(op, 1));
   case OP_FPTOSI:
-  case OP_FPTOUI: return convert_saturating(f, op->opcode, x, op->results[0]->type->element);
+  case OP_FPTOUI:
+    if (f->machine->has_f8_conversion && f->is_f32 && op->results[0]->type->element == ELEMENT_I8)
+      return NULL;
+    return convert_saturating(f, op->opcode, x, op->results[0]->type->element);
   case OP_EXP:
     if (f->is_f32 && ir_get_attr(op, KEY_APPROXIMATE)) return expand_short_exp(f, x);
     return (f->is_f32 && ir_get_attr(op, KEY_FLUSHES) ? expand_flushing_exp : expand_exp)(f, x);

@@ -7,6 +7,7 @@
 #include "midend/tensor/narrow/activations.h"
 
 #include "midend/kernel/math/formula.h"
+#include "midend/tensor/narrow/quantized.h"
 
 #include <math.h>
 
@@ -60,10 +61,11 @@ static ir_value *shorter_form(formula *f, const ir_op *op) {
 }
 
 /* Whether a last bit could show: in a step, such as a rounding or a comparison, or in an f32 result. */
-static bool shows_last_bits(const ir_block *region, bool is_permitted) {
+static bool shows_last_bits(const ir_block *region, const target *machine, bool is_permitted) {
   IR_FOR_EACH_OP (top, region)
     IR_WALK (op, top) {
       const ir_opcode code = op->opcode;
+      if (is_permitted && loosens_quantizers(machine) && rounds_to_byte(op)) continue;
       if (code == OP_FLOOR || code == OP_CEIL || code == OP_ROUNDEVEN || code == OP_REMF || code == OP_CMPF)
         return true;
       if (!is_permitted && code == OP_WRITE && element_bits(ir_operand(op, 0)->type->element) != 16)
@@ -73,9 +75,10 @@ static bool shows_last_bits(const ir_block *region, bool is_permitted) {
 }
 
 void shorten_activations(const ir_block *region, const target *machine, bool is_permitted) {
-  if (shows_last_bits(region, is_permitted)) return;
+  if (shows_last_bits(region, machine, is_permitted)) return;
   IR_FOR_EACH_OP (op, region) {
-    if ((op->opcode != OP_DIVF && op->opcode != OP_ADDF) || op->results[0]->type->element != ELEMENT_F32)
+    if ((op->opcode != OP_DIVF && op->opcode != OP_ADDF) || op->results[0]->type->element != ELEMENT_F32 ||
+        ir_get_attr(op, KEY_APPROXIMATE))
       continue;
     ir_builder b = builder_before(op);
     formula f = begin_formula(&b, machine, op->results[0]->type);

@@ -11,6 +11,7 @@
 #include "midend/tensor/narrow/choose_products.h"
 
 #include "midend/ir/access.h"
+#include "midend/tensor/fuse_epilogues.h"
 #include "midend/tensor/narrow/byte_products.h"
 #include "midend/tensor/narrow/byte_signs.h"
 #include "midend/tensor/narrow/exact_products.h"
@@ -81,8 +82,8 @@ static bool lies_in_runs(ir_value *value, const ir_block *region, int steps, con
   return pattern.kind == ACCESS_CONTIGUOUS && (!is_copied || pattern.alignment % steps == 0);
 }
 
-/* The copy is of `value`, which the region yields as it is or widened. */
-static void read_copy(ir_block *region, const ir_value *value, const operand_copy *copy) {
+/* The copy is of `value`, which the region yields as it is or widened. Returns its map. */
+static ir_op *read_copy(ir_block *region, const ir_value *value, const operand_copy *copy) {
   const ir_opcode widening = value == region_yield(region) ? OP_COUNT : region_yield(region)->op->opcode;
   const ir_element wide = region_yield(region)->type->element;
   ir_value *copied = build_operand_copy(copy);
@@ -90,6 +91,7 @@ static void read_copy(ir_block *region, const ir_value *value, const operand_cop
   ir_value *element = build_load(&b, copied, copy->indices.at);
   if (widening != OP_COUNT) element = build_cast(&b, widening, element, wide);
   end_region_with(&b, &element, 1);
+  return copied->op;
 }
 
 /* `value` is the narrow lhs. */
@@ -121,7 +123,8 @@ static void widen_last(ir_block *region) {
 }
 
 /* Matrix instructions cannot transpose bytes, so both operands must run along the depth. They are moved in
- * whole vectors, or in words where lengthening a short line would cost more than that gains. */
+ * whole vectors, or in words where lengthening a short line would cost more than that gains. A product
+ * that makes the rhs, as of an attention's values, writes it that way itself. */
 static void lay_out_tiles(ir_op *op, const target *machine) {
   widen_last(op->regions[CONTRACT_LHS]);
   widen_last(op->regions[CONTRACT_RHS]);
@@ -137,7 +140,11 @@ static void lay_out_tiles(ir_op *op, const target *machine) {
   ir_value *value = unwidened(region_yield(rhs));
   if (region_facts_of(rhs).is_constant || lies_in_runs(value, rhs, steps, machine)) return;
   const operand_copy copy = plan_whole_copy(rhs, value, last_depth(op));
-  read_copy(rhs, value, &copy);
+  const ir_value *source =
+      region_facts_of(rhs).reads == 1 && ir_defined_by(value, OP_EXTRACT) ? access_target(value->op) : NULL;
+  ir_op *map = read_copy(rhs, value, &copy);
+  if (source && source->op && source->op->result_count == 1 && ir_has_one_use(source))
+    fuse_into_epilogue(map);
 }
 
 static operand_type byte_type(whole_form form) { return form.is_signed ? OPERAND_S8 : OPERAND_U8; }

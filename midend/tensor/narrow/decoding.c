@@ -5,12 +5,13 @@
  *   tw.contract rhs (%n, %k) { sitofp(extsi q[%k, %n]) * s[%n] }
  *
  * So is any other cheap widening of a large constant. Quantizing what was dequantized alike gives the bytes
- * back. */
+ * back, and a view is quantized where its source is made. */
 #include "midend/tensor/narrow/decoding.h"
 
 #include "midend/ir/access.h"
 #include "midend/passes.h"
 #include "midend/tensor/narrow/quantized.h"
+#include "midend/tensor/operand_copy.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/value_range.h"
 
@@ -72,10 +73,25 @@ static bool is_in_operand(const ir_op *read) {
   return reader && reader->opcode == OP_CONTRACT && !ir_ancestor_in(read, core_epilogue(reader));
 }
 
+/* As in dynamic quantization, where a scale found at run time multiplies that of the weights. */
+static bool joins_scales(const ir_op *map, const ir_value *element) {
+  const ir_op *read =
+      ir_defined_by(element, OP_MULF) ? ir_defined_by(ir_operand(element->op, 0), OP_EXTRACT) : NULL;
+  if (!read || access_target(read)->type->rank || map->results[0]->type->rank > 1) return false;
+  IR_FOR_EACH_USE (use, map->results[0]) {
+    const ir_value *scale = use->op->opcode == OP_EXTRACT ? use->op->results[0] : NULL;
+    if (!scale || !ir_has_one_use(scale) || scale->uses->op->opcode != OP_MULF) return false;
+    const ir_op *sum = ir_defined_by(ir_operand(scale->uses->op, 0), OP_EXTRACT);
+    const ir_op *write = sum && access_target(sum)->op ? pointwise_write(access_target(sum)->op) : NULL;
+    if (!write || !match_scaled(ir_operand(write, 0)).whole) return false;
+  }
+  return true;
+}
+
 static void inline_if_decoding(ir_op *map, ir_value *element) {
   const ir_block *body = map->regions[0];
   const bool is_large_constant = widens_constants(body, element->type->element);
-  if (!(is_large_constant || dequantizes(element)) || !is_cheap(map)) return;
+  if (!(is_large_constant || dequantizes(element) || joins_scales(map, element)) || !is_cheap(map)) return;
   const bool only_operands = !is_large_constant && region_facts_of(body).is_constant;
   replace_uniform_reads(map);
   const ir_op_list reads = users_of(map->results[0]);
@@ -112,6 +128,37 @@ static ir_value *restored_byte(const ir_value *element) {
              : NULL;
 }
 
+/* The map's only read, if it takes each element of a product once, by indices that an epilogue cannot undo.
+ * That is how a transformer joins its heads. */
+static const ir_op *find_joining_read(const ir_op *map, ir_value *element) {
+  const ir_block *body = map->regions[0];
+  const ir_op *read = quantized_steps(element) ? only_moving_read(element, body) : NULL;
+  const ir_value *source = read ? access_target(read) : NULL;
+  if (!source || !ir_defined_by(source, OP_CONTRACT) || !core_only_write(source) ||
+      ir_type_element_count(source->type) != ir_type_element_count(map->results[0]->type))
+    return NULL;
+  const expr *written[IR_MAX_RANK], *point[IR_MAX_RANK];
+  access_indices(core_only_write(source), written);
+  return invert_access(read, body, written, point) ? NULL : read;
+}
+
+/* Returns the byte as a read of a new map, which has the shape of the source. */
+static ir_value *quantize_at_source(ir_op *map, ir_op *write) {
+  ir_value *element = ir_operand(write, 0);
+  const ir_op *read = find_joining_read(map, element);
+  if (!read) return NULL;
+  ir_value *source = access_target(read);
+  const expr *indices[IR_MAX_RANK];
+  ir_builder b = builder_before(map);
+  begin_map(&b, source->type->dims, source->type->rank, indices);
+  ir_mapping mapping = {.pool = b.context->arena};
+  map_put(&mapping, read->results[0], build_load(&b, source, indices));
+  ir_value *bytes = end_map(&b, ir_clone_slice(&b, element, map->regions[0], &mapping));
+  access_indices(read, indices);
+  b = builder_before(write);
+  return build_load(&b, bytes, indices);
+}
+
 void inline_decoding(ir_op *module, const pass_options *options) {
   const ir_op_list ops = ir_collect(module);
   bool made_views = false;
@@ -119,6 +166,7 @@ void inline_decoding(ir_op *module, const pass_options *options) {
     ir_op *write = (*op)->is_erased ? NULL : pointwise_write(*op);
     if (!write) continue;
     ir_value *byte = restored_byte(ir_operand(write, 0));
+    if (!byte) byte = quantize_at_source(*op, write);
     if (byte)
       ir_set_operand(write, 0, byte);
     else

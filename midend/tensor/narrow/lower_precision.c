@@ -12,6 +12,7 @@
 #include "midend/passes.h"
 #include "midend/tensor/narrow/activations.h"
 #include "midend/tensor/narrow/choose_products.h"
+#include "midend/tensor/narrow/quantized.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
 #include "support/half.h"
@@ -124,7 +125,9 @@ static bool feeds_integers(const narrowing *n, const ir_op *core) {
     if (map_get(&n->kept, core->results[i]) || element == ELEMENT_I32 || element == ELEMENT_I64) return true;
   }
   IR_WALK (op, core)
-    if (op->opcode == OP_FPTOSI || op->opcode == OP_FPTOUI) return true;
+    if ((op->opcode == OP_FPTOSI || op->opcode == OP_FPTOUI) &&
+        !(loosens_quantizers(n->options->target) && quantized_steps(op->results[0])))
+      return true;
   return false;
 }
 
@@ -190,18 +193,22 @@ static bool may_be_a_cache(const ir_value *tensor) {
   return false;
 }
 
-/* Where the block yields an element of an intermediate tensor as it is, it reads the narrow twin instead. */
-static void read_twins(narrowing *n, const ir_block *block) {
-  ir_op *source = region_yield(block)->op;
-  if (!source || source->block != block) return;
-  for (int r = 0; source->opcode == OP_IF && source->result_count == 1 && r < 2; r++)
-    read_twins(n, source->regions[r]);
+static void read_twin(narrowing *n, ir_op *source) {
   ir_value *tensor = source->opcode == OP_EXTRACT ? access_target(source) : NULL;
   if (!tensor || tensor->type->element != ELEMENT_F32 || !tensor->op || !ir_has_trait(tensor->op, TRAIT_CORE))
     return;
   if (core_updates(tensor->op) || may_be_a_cache(tensor)) return;
   ir_value *twin = map_get(&n->narrow, tensor);
   read_narrow(source, twin ? twin : make_twin(n, tensor));
+}
+
+/* Where the block yields an element of an intermediate tensor as it is, it reads the narrow twin instead. */
+static void read_twins(narrowing *n, const ir_block *block) {
+  ir_op *source = region_yield(block)->op;
+  if (!source || source->block != block) return;
+  for (int r = 0; source->opcode == OP_IF && source->result_count == 1 && r < 2; r++)
+    read_twins(n, source->regions[r]);
+  read_twin(n, source);
 }
 
 static void move_other_readers(const narrowing *n, ir_op_list ops) {
@@ -367,6 +374,31 @@ static void lower_product(narrowing *n, ir_op *op) {
     if (!is_operand(op->regions[r])) shorten_activations(op->regions[r], machine, n->taken != PRECISION_F32);
 }
 
+/* A quantizer divides by way of a reciprocal, after shorter activations, and reads a narrow tensor. */
+static void loosen_quantizer(narrowing *n, const ir_value *code) {
+  const ir_value *steps = quantized_steps(code);
+  ir_op *division = steps ? ir_defined_by(steps, OP_DIVF) : NULL;
+  const ir_op *core = steps ? enclosing_core_op(code->op) : NULL;
+  if (!core || !core_epilogue(core)->argument_count || map_get(&n->kept, core)) return;
+  ir_set_int(ir_enclosing(core, OP_MODULE), KEY_NARROWED, 1);
+  if (division) ir_set_int(division, KEY_APPROXIMATE, 1);
+  const ir_value *real = division ? ir_operand(division, 0) : steps;
+  if (n->taken != PRECISION_TF32 && ir_defined_by(real, OP_EXTRACT) && !map_get(&n->huge, real) &&
+      !map_get(&n->kept, access_target(real->op)))
+    read_twin(n, real->op);
+}
+
+static void loosen_quantizers(narrowing *n, ir_op_list ops) {
+  VEC_FOR_EACH (op, &ops)
+    if (!(*op)->is_erased && (*op)->result_count == 1) loosen_quantizer(n, (*op)->results[0]);
+  VEC_FOR_EACH (op, &ops) {
+    if ((*op)->is_erased || !ir_has_trait(*op, TRAIT_CORE) || map_get(&n->kept, *op)) continue;
+    bool is_quantized = (*op)->opcode == OP_CONTRACT && core_sum_element(*op) == ELEMENT_I32;
+    IR_WALK (inner, *op) is_quantized |= inner->result_count == 1 && quantized_steps(inner->results[0]);
+    if (is_quantized) shorten_activations(core_epilogue(*op), n->options->target, true);
+  }
+}
+
 void lower_precision(ir_op *module, const pass_options *options) {
   if (!options->target) return;
   IR_WALK (op, module) /* what is named does not take the bytes that the model permits either */
@@ -387,6 +419,7 @@ void lower_precision(ir_op *module, const pass_options *options) {
   ir_op_list ops = ir_collect(module);
   if (taken != PRECISION_F32) find_huge_values(&n, module);
   find_kept_ops(&n, ops);
+  if (taken != PRECISION_F32 && loosens_quantizers(options->target)) loosen_quantizers(&n, ops);
   VEC_FOR_EACH (op, &ops)
     if (((*op)->opcode == OP_CONTRACT || (*op)->opcode == OP_ATTENTION) &&
         region_sum(core_epilogue(*op))->type->element == ELEMENT_F32)

@@ -106,6 +106,20 @@ quantized_form match_quantized(const ir_value *value) {
   return (quantized_form){ir_operand(rounded->op, 0), zero, is_signed};
 }
 
+ir_value *quantized_steps(const ir_value *value) {
+  return value->op && encodes_float(value->op->opcode) ? ir_operand(value->op, 0)
+                                                       : match_quantized(value).steps;
+}
+
+bool rounds_to_byte(const ir_op *op) {
+  if (op->opcode != OP_ROUNDEVEN) return false;
+  do {
+    if (!ir_has_one_use(op->results[0])) return false;
+    op = op->results[0]->uses->op;
+  } while (op->opcode == OP_ADDF);
+  return op->result_count == 1 && match_quantized(op->results[0]).steps;
+}
+
 ir_value *build_low_byte(ir_builder *b, ir_value *whole) {
   const ir_op *op = whole->op;
   int64_t known = 0;

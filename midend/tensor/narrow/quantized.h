@@ -42,6 +42,10 @@ scaled_form match_scaled(ir_value *value);
 scaled_form match_coded(ir_value *value);
 whole_form match_whole(ir_value *value);
 quantized_form match_quantized(const ir_value *value);
+/* What is rounded to give `value`, if that is a quantized byte or an 8-bit float. Otherwise NULL. */
+ir_value *quantized_steps(const ir_value *value);
+/* Whether the op is the roundeven of a quantized byte. */
+bool rounds_to_byte(const ir_op *op);
 
 /* An i32 whose value fits a byte, as that byte, without widening what was narrow. */
 ir_value *build_low_byte(ir_builder *b, ir_value *whole);

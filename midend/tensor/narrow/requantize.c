@@ -7,7 +7,7 @@
  *
  * The division moves into the constants only where the value comes from integers and constants alone. Any
  * other value is divided and rounded exactly as before. No step is fused, so every target gives the same
- * bytes. */
+ * bytes. A target that rounds, clamps and packs in one instruction keeps its conversion. */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
@@ -23,6 +23,7 @@ enum { MAX_STEPS = 10, FLIPPED = INT8_MIN };
 
 typedef struct rewriter {
   ir_builder b;
+  const target *machine;  /* may be NULL */
   const ir_block *region; /* of the core op */
   hash_map wholes;        /* floats that hold a byte less its zero point */
 } rewriter;
@@ -199,20 +200,21 @@ static bool moves_a_tie(const rewriter *r, ir_value *steps) {
 typedef struct quantization {
   quantized_form form;
   bool is_zero_known, is_finite;
+  ir_value *steps;        /* before any test for NaN */
   double zero, low, high; /* the last two bound the steps, if the zero point is known */
 } quantization;
 
 static quantization prepare(rewriter *r, quantized_form form) {
   ir_builder *b = &r->b;
   const interval range = byte_interval(form.is_signed);
-  quantization q = {.form = form};
+  quantization q = {.form = form, .steps = form.steps};
   q.is_zero_known = !form.zero || ir_match_float(form.zero, &q.zero);
   q.is_finite =
       q.is_zero_known && bound_of(r, form.steps, MAX_STEPS) < MAX_BOUND && !moves_a_tie(r, form.steps);
   q.low = (double)range.low - q.zero;
   q.high = (double)range.high - q.zero;
   if (q.is_finite) {
-    q.form.steps = shorten_steps(r, form.steps, &q.low, &q.high);
+    q.steps = q.form.steps = shorten_steps(r, form.steps, &q.low, &q.high);
   } else if (form.is_signed) { /* NaN gives the byte 0 */
     ir_value *for_nan =
         q.is_zero_known ? build_float(b, form.steps->type, -q.zero) : build_unary(b, OP_NEGF, form.zero);
@@ -245,12 +247,44 @@ static ir_value *emit_shifted(ir_builder *b, const quantization *q, int offset) 
   return build_binary(b, OP_MINSI, bits, bits_of_number(b, ROUNDING_SHIFT + offset + q->high));
 }
 
-/* `added` is even. Only an even offset leaves ties rounding as they should. */
-static ir_value *emit_byte(ir_builder *b, const quantization *q, int added) {
+/* A zero point must be added after the rounding, which two additions do faster than a rounding instruction.
+ */
+static ir_value *emit_conversion(ir_builder *b, const quantization *q, bool flips) {
+  const bool is_signed = q->form.is_signed != flips;
+  const double zero = q->zero + (!flips ? 0 : is_signed ? FLIPPED : -FLIPPED);
+  const interval range = byte_interval(is_signed);
+  ir_value *x = q->steps;
+  if (q->is_finite && q->low + zero > (double)range.low)
+    x = build_binary(b, OP_MAXIMUMF, x, build_float(b, x->type, q->low));
+  if (q->is_finite && q->high + zero < (double)range.high)
+    x = build_binary(b, OP_MINIMUMF, x, build_float(b, x->type, q->high));
+  if (q->is_zero_known && zero == 0) {
+    x = build_unary(b, OP_ROUNDEVEN, x);
+  } else {
+    ir_value *shift = build_float(b, x->type, ROUNDING_SHIFT);
+    ir_value *back = q->is_zero_known ? build_float(b, x->type, ROUNDING_SHIFT - zero)
+                                      : build_binary(b, OP_SUBF, shift, q->form.zero);
+    x = build_binary(b, OP_SUBF, build_binary(b, OP_ADDF, x, shift), back);
+  }
+  return build_cast(b, is_signed ? OP_FPTOSI : OP_FPTOUI, x, ELEMENT_I8);
+}
+
+/* `added` is 0 or FLIPPED. Only an even offset leaves ties rounding as they should. A GPU cannot add bytes
+ * side by side. */
+static ir_value *emit_byte(rewriter *r, const quantization *q, int added) {
+  ir_builder *b = &r->b;
+  if (r->machine && r->machine->has_f8_conversion) {
+    ir_value *byte = emit_conversion(b, q, added && q->is_finite);
+    return added && !q->is_finite ? build_binary(b, OP_XORI, byte, build_int(b, byte->type, added)) : byte;
+  }
   const int odd = (int)q->zero & 1;
-  ir_value *byte = build_cast(b, OP_TRUNCI, emit_shifted(b, q, (int)q->zero - odd + added), ELEMENT_I8);
-  return build_binary(b, OP_ADDI, byte,
-                      q->is_zero_known ? build_int(b, byte->type, odd) : ir_operand(q->form.zero->op, 0));
+  ir_value *bits = emit_shifted(b, q, (int)q->zero - odd + added);
+  ir_value *rest = q->is_zero_known ? build_int(b, ir_scalar_type(b->context, ELEMENT_I8), odd)
+                                    : ir_operand(q->form.zero->op, 0);
+  if (r->machine && r->machine->is_cooperative)
+    return build_cast(b, OP_TRUNCI,
+                      build_binary(b, OP_ADDI, bits, build_cast(b, OP_EXTUI, rest, ELEMENT_I32)), ELEMENT_I8);
+  return build_binary(b, OP_ADDI, build_cast(b, OP_TRUNCI, bits, ELEMENT_I8), rest);
 }
 
 /* A byte that is dequantized at once need not leave the floats. */
@@ -283,16 +317,15 @@ static void rewrite(rewriter *r, ir_op *op, quantized_form form) {
   VEC_FOR_EACH (user, &users) {
     int64_t flip = 0;
     if ((*user)->opcode == OP_XORI && ir_match_int(ir_operand(*user, 1), &flip) && flip == FLIPPED)
-      ir_replace_op(*user, emit_byte(&r->b, &q, FLIPPED));
+      ir_replace_op(*user, emit_byte(r, &q, FLIPPED));
     else if ((*user)->opcode == OP_EXTSI || (*user)->opcode == OP_EXTUI)
       bypass_byte(r, *user, &q);
   }
-  ir_replace_op(op, emit_byte(&r->b, &q, 0));
+  ir_replace_op(op, emit_byte(r, &q, 0));
 }
 
 void shorten_quantizing(ir_op *module, const pass_options *options) {
-  (void)options;
-  rewriter r = {.wholes.pool = module->context->arena};
+  rewriter r = {.machine = options->target, .wholes.pool = module->context->arena};
   const ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops) {
     const quantized_form form = (*op)->is_erased || (*op)->result_count != 1
