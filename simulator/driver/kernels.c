@@ -174,6 +174,7 @@ static const char *broken_limit(const launch *plan) {
     if (function->required_threads[axis] && function->required_threads[axis] != plan->block[axis])
       return "the block differs from .reqntid";
   }
+  if (plan->grid[0] % function->cluster) return "the grid is no whole number of clusters";
   if (plan->block[0] * plan->block[1] * plan->block[2] > thread_limit(function))
     return "the block has too many threads";
   return plan->dynamic_shared > dynamic_shared_limit(function)

@@ -1,4 +1,4 @@
-/* ldmatrix and mma.sync.
+/* ldmatrix, stmatrix and mma.sync.
  *
  * A register holds a tile of 8 rows by 16 bytes: lane 4r + w has word w of row r. In an mma, A's registers
  * are its upper tile, its lower tile, and where the depth is 32 bytes the two to their right. B's are tiles
@@ -40,6 +40,17 @@ VECTORIZED static void run_load_matrix(warp *self, instruction *op, uint32_t mas
     for (int column = 0; column < TILE_ROWS; column++)
       for (int row = 0; row < TILE_ROWS; row++) result[TILE_ROWS * column + row] = rows[row][column];
   }
+}
+
+static void run_store_matrix(warp *self, instruction *op, uint32_t mask) {
+  require_whole_warp(self, op, mask);
+  access request = {
+      .self = self, .op = op, .mask = ALL_LANES >> (LANES - TILE_ROWS * op->count), .size = ROW_BYTES};
+  lane_data rows;
+  read_addresses(self, op, 0, op->offset, request.address);
+  for (int tile = 0; tile < op->count; tile++)
+    memcpy(rows + TILE_ROWS * tile, lanes_of(self, op, 1 + tile), (size_t)TILE_ROWS * ROW_BYTES);
+  shared_store(&request, rows, false);
 }
 
 /* Spreads a tile into planes of one float a lane: its words, their halves or their bytes. */
@@ -109,17 +120,24 @@ VECTORIZED static void run_multiply(warp *self, instruction *op, uint32_t mask) 
   for (int i = 0; i < 2 * halves; i++) memcpy(lanes_of(self, op, i), results[i], sizeof results[i]);
 }
 
-static void decode_load_matrix(decoder *state) {
+static void decode_move_matrix(decoder *state) {
   instruction *op = state->op;
   int count = take_choice(state, "x1 x2 x4");
   if (count == NO_INDEX || !take_modifier(state, "m8n8") || !take_modifier(state, "b16"))
     decode_unknown(state);
   decode_require(state, 75, 65);
   op->count = 1 << count;
-  op->mode = take_modifier(state, "trans");
-  op->execute = run_load_matrix;
-  read_vector(state, read_destination, B32, op->count);
-  read_address(state);
+  if (text_is(state->opcode, "stmatrix")) {
+    decode_require(state, 90, 78);
+    op->execute = run_store_matrix;
+    read_address(state);
+    read_vector(state, read_source, B32, op->count);
+  } else {
+    op->mode = take_modifier(state, "trans");
+    op->execute = run_load_matrix;
+    read_vector(state, read_destination, B32, op->count);
+    read_address(state);
+  }
   if (take_choice(state, "shared shared::cta") == NO_INDEX) op->offset -= (int64_t)SHARED_WINDOW;
 }
 
@@ -153,9 +171,10 @@ static void decode_multiply(decoder *state) {
 
 bool decode_matrix(decoder *state) {
   bool is_multiply = text_is(state->opcode, "mma");
-  if (!is_multiply && !text_is(state->opcode, "ldmatrix")) return false;
+  if (!is_multiply && !text_is(state->opcode, "ldmatrix") && !text_is(state->opcode, "stmatrix"))
+    return false;
   if (!take_modifier(state, "sync") || !take_modifier(state, "aligned")) decode_unknown(state);
   state->op->kind = KIND_COLLECTIVE;
-  (is_multiply ? decode_multiply : decode_load_matrix)(state);
+  (is_multiply ? decode_multiply : decode_move_matrix)(state);
   return true;
 }

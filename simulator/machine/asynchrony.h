@@ -39,10 +39,26 @@ void mbarrier_track_bytes(warp *self, const instruction *op, uint32_t lane, uint
 bool mbarrier_has_passed(warp *self, const instruction *op, uint32_t lane, uint32_t address, uint32_t parity);
 void mbarrier_acquire(warp *self, const instruction *op, uint32_t lane, uint32_t address);
 
+/* mapa puts one more than a block's rank above these bits. Without that an address is the block's own. */
+enum { RANK_SHIFT = 24 };
+/* The warp that acts for `self` in that block of its cluster: itself, or a visitor that knows what it knows.
+ */
+warp *visit_block(warp *self, const instruction *op, uint32_t lane, uint32_t rank);
+/* Lets other blocks use the mbarriers that the block has, once a barrier of the cluster follows. */
+void publish_mbarriers(thread_block *block);
+/* After each of the cluster's blocks has passed a barrier. */
+void order_cluster(thread_block *first);
+
 void fence_async_proxy(warp *self, const instruction *op);
-/* Starts to copy the box at `origin` to `target`, and returns its bytes. */
-uint32_t copy_tensor_box(warp *self, instruction *op, uint32_t lane, const tensor_map *map,
-                         const int64_t *origin, uint32_t target);
+/* Starts to copy the box at `origin` to `target` in the blocks of each rank in `ranks`, and to count its
+ * bytes at their `barrier`. */
+void copy_tensor_box(warp *self, instruction *op, uint32_t lane, const tensor_map *map, const int64_t *origin,
+                     uint32_t target, uint32_t barrier, uint32_t ranks);
+/* The other way. `source` must not be written until the thread has committed the store and waited for it. */
+void store_tensor_box(warp *self, instruction *op, uint32_t lane, const tensor_map *map,
+                      const int64_t *origin, uint32_t source);
+void commit_tensor_stores(warp *self, uint32_t mask);
+void wait_for_tensor_stores(warp *self, uint32_t mask, uint32_t allowed);
 /* A chunk of 16 bytes, which must not be written until this wgmma group, counted from 0, has been retired. */
 const uint16_t *read_for_matrix(warp *self, const instruction *op, uint32_t address, uint32_t group);
 void retire_matrix_group(warp *self);

@@ -17,14 +17,16 @@ void warp_fault(warp *self, const instruction *op, uint32_t lane, fault_kind kin
   va_start(arguments, format);
   vsnprintf(cause, sizeof cause, format, arguments);
   va_end(arguments);
-  uint32_t thread = self->first_thread + lane;
+  if (self == block->visitor)
+    strncat(cause, " (by another block of the cluster)", sizeof cause - strlen(cause) - 1);
+  uint32_t thread = self == block->visitor ? lane : self->first_thread + lane;
   fprintf(stderr, "cuda-sim: kernel %.*s, PTX line %d (%.*s), block (%u,%u,%u), thread (%u,%u,%u): %s\n",
           plan->function->name.length, plan->function->name.start, op->line, op->mnemonic.length,
           op->mnemonic.start, block->index[0], block->index[1], block->index[2],
           thread_coordinate(plan, thread, 0), thread_coordinate(plan, thread, 1),
           thread_coordinate(plan, thread, 2), cause);
-  block->fault = kind;
-  longjmp(block->failure, 1);
+  block->cluster->fault = kind;
+  longjmp(block->cluster->failure, 1);
 }
 
 static bool varies_by_lane(const value *constant) {
@@ -46,6 +48,7 @@ static uint64_t constant_bits(const warp *self, const value *constant, uint32_t 
   if (which < SPECIAL_NCTAID) return self->block->index[which - SPECIAL_CTAID];
   if (which < SPECIAL_LANEID) return plan->grid[which - SPECIAL_NCTAID];
   if (which == SPECIAL_LANEID) return lane;
+  if (which == SPECIAL_CLUSTER_RANK) return self->block->rank;
   return which == SPECIAL_WARPID ? self->first_thread / LANES : plan->function->dynamic_address;
 }
 
@@ -109,27 +112,66 @@ static const instruction *common_barrier(thread_block *block) {
   return first;
 }
 
-static void run_block(thread_block *block) {
-  shared_reset(block);
-  for (int index = 0; index < block->warp_count; index++) start_warp(&block->warps[index]);
-  for (;;) {
+static bool awaits_mbarrier(const thread_block *block) {
+  for (const warp *each = block->warps; each < block->warps + block->warp_count; each++)
+    if (!each->barrier && each->group_count) return true;
+  return false;
+}
+
+static void pass_barrier(thread_block *block) {
+  for (int index = 0; index < block->warp_count; index++) block->warps[index].barrier = NULL;
+  shared_barrier(block);
+}
+
+/* Runs until it has ended, or waits for another block. False if it could not move. */
+static bool run_block(thread_block *block) {
+  for (bool has_ever_moved = false;; has_ever_moved = true) {
     bool has_moved = false;
     for (int index = 0; index < block->warp_count; index++) has_moved |= warp_run(&block->warps[index]);
     if (has_moved) continue;
-    if (!common_barrier(block)) break;
-    for (int index = 0; index < block->warp_count; index++) block->warps[index].barrier = NULL;
-    shared_barrier(block);
+    const instruction *barrier = awaits_mbarrier(block) ? NULL : common_barrier(block);
+    if (!barrier || barrier->mode) return has_ever_moved;
+    pass_barrier(block);
   }
-  if (block->plan->function->is_asynchronous) check_block_end(block);
 }
 
-static void run_grid(thread_block *block) {
-  if (setjmp(block->failure)) return;
-  const uint32_t *grid = block->plan->grid;
-  uint32_t *index = block->index;
+/* For blocks that cannot move. False if they have all ended. */
+static bool pass_cluster_barrier(thread_block *first, thread_block *end) {
+  thread_block *waiting = NULL, *ended = NULL;
+  for (thread_block *block = first; block < end; block++)
+    *(common_barrier(block) ? &waiting : &ended) = block;
+  if (!waiting) return false;
+  if (ended)
+    warp_fault(waiting->warps, waiting->warps->barrier, 0, FAULT_OTHER,
+               "divergent barrier: block %u of the cluster exits without reaching it", ended->rank);
+  for (thread_block *block = first; block < end; block++) pass_barrier(block);
+  order_cluster(first);
+  return true;
+}
+
+static void run_cluster(thread_block *first) {
+  thread_block *end = first + first->plan->function->cluster;
+  for (thread_block *block = first; block < end; block++) {
+    memcpy(block->index + 1, (uint32_t[]){first->index[1], first->index[2]}, 2 * sizeof(uint32_t));
+    block->index[0] = first->index[0] + block->rank;
+    shared_reset(block);
+    for (int index = 0; index < block->warp_count; index++) start_warp(&block->warps[index]);
+  }
+  for (bool has_moved = true; has_moved || pass_cluster_barrier(first, end);) {
+    has_moved = false;
+    for (thread_block *block = first; block < end; block++) has_moved |= run_block(block);
+  }
+  for (thread_block *block = first; block < end && first->plan->function->is_asynchronous; block++)
+    check_block_end(block);
+}
+
+static void run_grid(thread_block *first) {
+  if (setjmp(first->failure)) return;
+  const uint32_t *grid = first->plan->grid;
+  uint32_t *index = first->index;
   for (index[2] = 0; index[2] < grid[2]; index[2]++)
     for (index[1] = 0; index[1] < grid[1]; index[1]++)
-      for (index[0] = 0; index[0] < grid[0]; index[0]++) run_block(block);
+      for (index[0] = 0; index[0] < grid[0]; index[0] += first->plan->function->cluster) run_cluster(first);
 }
 
 fault_kind machine_run(const launch *plan) {
@@ -137,10 +179,13 @@ fault_kind machine_run(const launch *plan) {
   for (int index = 0; index < function->instruction_count; index++)
     memset(function->instructions[index].counts, 0, sizeof function->instructions[index].counts);
   for (int index = 0; index < function->block_count; index++) function->blocks[index].visits = 0;
-  thread_block block = {.plan = plan};
-  create_warps(&block);
-  block.shared = shared_create(&block);
-  run_grid(&block);
-  pool_release(&block.memory);
-  return block.fault;
+  thread_block blocks[MAX_CLUSTER] = {0};
+  for (uint32_t rank = 0; rank < function->cluster; rank++) {
+    blocks[rank] = (thread_block){.plan = plan, .rank = rank, .cluster = blocks};
+    create_warps(&blocks[rank]);
+    blocks[rank].shared = shared_create(&blocks[rank]);
+  }
+  run_grid(blocks);
+  for (uint32_t rank = 0; rank < function->cluster; rank++) pool_release(&blocks[rank].memory);
+  return blocks->fault;
 }

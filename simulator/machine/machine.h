@@ -1,4 +1,5 @@
-/* Runs a launch: one thread block after another, and in a block one warp at a time until it must wait. */
+/* Runs a launch: one cluster of thread blocks after another, and in that one warp at a time until it must
+ * wait. */
 #ifndef MACHINE_MACHINE_H
 #define MACHINE_MACHINE_H
 
@@ -25,11 +26,14 @@ typedef struct launch {
 typedef struct thread_block {
   const launch *plan;
   uint32_t index[3];
+  uint32_t rank;                /* in its cluster */
+  struct thread_block *cluster; /* its first block */
   warp *warps;
   int warp_count;
+  warp *visitor; /* stands here for a warp of another block of the cluster */
   struct shared_memory *shared;
   pool memory;
-  fault_kind fault;
+  fault_kind fault; /* these two are used in the cluster's first block */
   jmp_buf failure;
 } thread_block;
 

@@ -17,7 +17,10 @@ typedef struct landing {
 
 typedef struct mbarrier {
   uint32_t address, parity; /* of the current phase */
-  bool is_valid;
+  bool is_valid, is_published;
+  /* Arrivals from other blocks that nothing here has waited for: in the current phase, and in one that is
+   * over */
+  const instruction *visit, *unseen_visit;
   int64_t count, pending, bytes;
   vector_clock gathered, released;
   landing *landings;
@@ -29,6 +32,10 @@ static void join(vector_clock *into, const vector_clock *from) {
     if (from->known[index] > into->known[index]) into->known[index] = from->known[index];
     if (from->fenced[index] > into->fenced[index]) into->fenced[index] = from->fenced[index];
   }
+  for (int rank = 0; rank < MAX_CLUSTER; rank++)
+    EACH_LANE(index)
+    into->peers[rank][index] = from->peers[rank][index] > into->peers[rank][index] ? from->peers[rank][index]
+                                                                                   : into->peers[rank][index];
 }
 
 void ordering_reset(thread_block *block) {
@@ -36,10 +43,14 @@ void ordering_reset(thread_block *block) {
   shared->mbarrier_count = 0;
   for (warp_state *state = shared->warps; state < shared->warps + block->warp_count; state++) {
     state->clock = (vector_clock){0};
-    state->retired_count = 0;
+    state->last_store_group = state->committed_stores = 0;
+    state->storing_lanes = 0;
     state->waited_at = 0;
     memset(state->read_times, 0, shared->size / CHUNK * sizeof(uint32_t));
-    memset(state->matrix_reads, 0, shared->size / CHUNK * sizeof(uint32_t));
+    for (lasting_reads *reads = state->lasting; reads < state->lasting + LASTING_KINDS; reads++) {
+      reads->retired_count = 0;
+      memset(reads->groups, 0, shared->size / CHUNK * sizeof(uint32_t));
+    }
   }
 }
 
@@ -52,8 +63,39 @@ void ordering_barrier(thread_block *block) {
 
 static vector_clock clock_now(warp *self, const instruction *op) {
   vector_clock clock = state_of(self)->clock;
-  clock.known[self->first_thread / LANES] = shared_tick(self, op);
+  if (self != self->block->visitor) clock.known[self->first_thread / LANES] = shared_tick(self, op);
   return clock;
+}
+
+warp *visit_block(warp *self, const instruction *op, uint32_t lane, uint32_t rank) {
+  const thread_block *own = self->block;
+  if (rank == own->rank) return self;
+  if (rank >= own->plan->function->cluster)
+    warp_fault(self, op, lane, FAULT_ADDRESS, "the cluster has no block of rank %u", rank);
+  warp *visitor = own->cluster[rank].visitor;
+  vector_clock *clock = &state_of(visitor)->clock;
+  *clock = clock_now(self, op);
+  memcpy(clock->peers[own->rank], clock->known, sizeof clock->known);
+  memcpy(clock->known, clock->peers[rank], sizeof clock->known);
+  memset(clock->fenced, 0, sizeof clock->fenced);
+  return visitor;
+}
+
+void publish_mbarriers(thread_block *block) {
+  for (int index = 0; index < block->shared->mbarrier_count; index++)
+    block->shared->mbarriers[index].is_published = true;
+}
+
+void order_cluster(thread_block *first) {
+  const thread_block *end = first + first->plan->function->cluster;
+  for (const thread_block *block = first; block < end; block++) {
+    shared_memory *shared = block->shared;
+    for (int index = 0; index < shared->mbarrier_count; index++)
+      shared->mbarriers[index].visit = shared->mbarriers[index].unseen_visit = NULL;
+    for (warp_state *state = shared->warps; state < shared->warps + block->warp_count; state++)
+      for (const thread_block *peer = first; peer < end; peer++)
+        EACH_LANE(index) state->clock.peers[peer->rank][index] = peer->shared->barrier_time;
+  }
 }
 
 void fence_async_proxy(warp *self, const instruction *op) {
@@ -76,6 +118,9 @@ static mbarrier *find_barrier(warp *self, const instruction *op, uint32_t lane, 
   if (warp_of(made) != self->first_thread / LANES && made >= state_of(self)->clock.known[warp_of(made)])
     warp_fault(self, op, lane, FAULT_OTHER,
                "the mbarrier at 0x%x is used with no barrier since it was written", address);
+  if (self == self->block->visitor && !barrier->is_published)
+    warp_fault(self, op, lane, FAULT_OTHER, "the mbarrier at 0x%x is used with no fence.mbarrier_init",
+               address);
   return barrier;
 }
 
@@ -125,6 +170,8 @@ static void count_off(mbarrier *barrier, int64_t arrivals, int64_t bytes, const 
   barrier->parity ^= 1;
   barrier->pending = barrier->count;
   barrier->released = barrier->gathered;
+  if (barrier->visit) barrier->unseen_visit = barrier->visit;
+  barrier->visit = NULL;
 }
 
 void mbarrier_arrive(warp *self, const instruction *op, uint32_t lane, uint32_t address, uint32_t count,
@@ -132,6 +179,7 @@ void mbarrier_arrive(warp *self, const instruction *op, uint32_t lane, uint32_t 
   mbarrier *barrier = find_barrier(self, op, lane, address);
   const vector_clock clock = clock_now(self, op);
   join(&barrier->gathered, &clock);
+  if (self == self->block->visitor) barrier->visit = op;
   count_off(barrier, count, -(int64_t)expected_bytes, &(landing){self, op, lane, 0, 0, 0});
 }
 
@@ -186,7 +234,9 @@ bool mbarrier_has_passed(warp *self, const instruction *op, uint32_t lane, uint3
 }
 
 void mbarrier_acquire(warp *self, const instruction *op, uint32_t lane, uint32_t address) {
-  join(&state_of(self)->clock, &find_barrier(self, op, lane, address)->released);
+  mbarrier *barrier = find_barrier(self, op, lane, address);
+  join(&state_of(self)->clock, &barrier->released);
+  barrier->unseen_visit = NULL;
 }
 
 /* setmaxnreg only trades the registers that the block was launched with, and waits for ever for any more. */
@@ -208,7 +258,16 @@ static void check_warpgroups(thread_block *block) {
 }
 
 void check_block_end(thread_block *block) {
-  for (int index = 0; index < block->shared->mbarrier_count; index++)
-    require_landed(&block->shared->mbarriers[index], "the block ended");
+  for (int index = 0; index < block->shared->mbarrier_count; index++) {
+    const mbarrier *barrier = &block->shared->mbarriers[index];
+    require_landed(barrier, "the block ended");
+    if (barrier->visit || barrier->unseen_visit)
+      warp_fault(block->visitor, barrier->visit ? barrier->visit : barrier->unseen_visit, 0, FAULT_OTHER,
+                 "the block may have ended before this arrival");
+  }
+  for (warp *each = block->warps; each < block->warps + block->warp_count; each++)
+    if (state_of(each)->last_store_group > state_of(each)->lasting[READS_BY_STORE].retired_count)
+      warp_fault(each, state_of(each)->last_store, 0, FAULT_OTHER,
+                 "the block ended before this store was waited for");
   check_warpgroups(block);
 }

@@ -25,8 +25,11 @@ shared_memory *shared_create(thread_block *block) {
   shared->is_asynchronous = function->is_asynchronous;
   for (int index = 0; shared->is_asynchronous && index < block->warp_count; index++) {
     shared->warps[index].read_times = POOL_NEW(&block->memory, uint32_t, shared->size / CHUNK);
-    shared->warps[index].matrix_reads = POOL_NEW(&block->memory, uint32_t, shared->size / CHUNK);
+    for (int kind = 0; kind < LASTING_KINDS; kind++)
+      shared->warps[index].lasting[kind].groups = POOL_NEW(&block->memory, uint32_t, shared->size / CHUNK);
   }
+  block->visitor = POOL_NEW(&block->memory, warp, 1);
+  *block->visitor = (warp){.block = block, .first_thread = BY_TENSOR_COPY};
   return shared;
 }
 
@@ -222,7 +225,7 @@ static void stamp_contested_write(const access *request, uint32_t lane, const ui
            warp_time = state_of(request->self)->barrier_time;
   uint32_t address = (uint32_t)request->address[lane], width = 1u << shared->cell_shift;
   if (shared->maybe_read[address / WIDEST_ACCESS]) stamp_logged_reads(shared);
-  if (shared->is_asynchronous) check_matrix_readers(request->self, request->op, lane, address);
+  if (shared->is_asynchronous) check_lasting_readers(request->self, request->op, lane, address);
   for (uint32_t byte = 0; byte < request->size; byte += width) {
     uint32_t cell = (address + byte) >> shared->cell_shift, stamp = shared->writes[cell];
     if (stamp == OUTSIDE) fail_bounds(request, lane);

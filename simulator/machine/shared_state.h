@@ -31,10 +31,18 @@ typedef struct pending_copy {
 } pending_copy;
 
 /* Per warp, the time before which its accesses come first; and before which its writes also reach the async
- * proxy. */
+ * proxy. Each block has its own time, and `peers` is `known` for the cluster's others. */
 typedef struct vector_clock {
-  uint32_t known[LANES], fenced[LANES];
+  uint32_t known[LANES], fenced[LANES], peers[MAX_CLUSTER][LANES];
 } vector_clock;
+
+/* Reads that go on beside a warp, in groups that it waits for in order. */
+enum { READS_BY_MATRIX, READS_BY_STORE, LASTING_KINDS };
+typedef struct lasting_reads {
+  uint32_t *groups;     /* per chunk, the last that read it, from 1 */
+  uint32_t *retired_at; /* per group, from 0 */
+  int retired_count, retired_capacity;
+} lasting_reads;
 
 typedef struct warp_state {
   uint32_t barrier_time; /* of its last bar.warp.sync */
@@ -44,10 +52,11 @@ typedef struct warp_state {
   uint32_t copy_serial;
   uint32_t waited_at, waited_serial; /* the time and the copy_serial of its latest cp.async.wait */
   vector_clock clock;
-  uint32_t *read_times;   /* per chunk, the stamp of its last read by this warp */
-  uint32_t *matrix_reads; /* per chunk, the last wgmma group that read it, from 1 */
-  uint32_t *retired_at;   /* per group, from 0 */
-  int retired_count, retired_capacity;
+  uint32_t *read_times; /* per chunk, the stamp of its last read by this warp */
+  lasting_reads lasting[LASTING_KINDS];
+  const instruction *last_store; /* of a tensor, which is in this group, counted from 1 */
+  int last_store_group, committed_stores;
+  uint32_t storing_lanes;
 } warp_state;
 
 typedef struct shared_memory {
@@ -79,7 +88,7 @@ void shared_start_write(warp *self, instruction *op, uint32_t lane, uint32_t add
 
 void ordering_reset(thread_block *block);
 void ordering_barrier(thread_block *block);
-/* Fails if a wgmma that read the chunk may still be doing so. */
-void check_matrix_readers(warp *self, const instruction *op, uint32_t lane, uint32_t address);
+/* Fails if a wgmma or a tensor store that read the chunk may still be doing so. */
+void check_lasting_readers(warp *self, const instruction *op, uint32_t lane, uint32_t address);
 
 #endif

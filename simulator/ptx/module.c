@@ -36,7 +36,13 @@ static void parse_tuning_directives(lexer *input, kernel *function) {
       function->max_threads = extents[0] * extents[1] * extents[2];
     } else if (lexer_accept(input, ".minnctapersm") || lexer_accept(input, ".maxnreg")) {
       lexer_integer(input);
-    } else {
+    } else if (lexer_accept(input, ".reqnctapercluster")) {
+      parse_extents(input, extents);
+      function->cluster = extents[0];
+      if (!extents[0] || extents[0] > MAX_CLUSTER || extents[1] != 1 || extents[2] != 1)
+        lexer_fail(input, "only clusters of up to %d blocks along x are simulated", MAX_CLUSTER);
+      if (function->module->target < 90) lexer_fail(input, "clusters need sm_90");
+    } else if (!lexer_accept(input, ".explicitcluster")) {
       return;
     }
   }
@@ -44,7 +50,7 @@ static void parse_tuning_directives(lexer *input, kernel *function) {
 
 static void parse_entry(lexer *input, module *out) {
   kernel *function = POOL_APPEND(&out->memory, out->kernels, out->kernel_count);
-  *function = (kernel){.module = out, .name = lexer_next(input)};
+  *function = (kernel){.module = out, .name = lexer_next(input), .cluster = 1};
   lexer_expect(input, "(");
   while (!lexer_accept(input, ")")) {
     if (function->parameter_count) lexer_expect(input, ",");

@@ -104,7 +104,7 @@ static bool add_register(decoder *state, text name, ptx_type type, bool written)
 static bool add_special(decoder *state, text name, bool wide) {
   static const char *const names[] = {"%tid.x",    "%tid.y",    "%tid.z",   "%ntid.x",  "%ntid.y",
                                       "%ntid.z",   "%ctaid.x",  "%ctaid.y", "%ctaid.z", "%nctaid.x",
-                                      "%nctaid.y", "%nctaid.z", "%laneid",  "%warpid"};
+                                      "%nctaid.y", "%nctaid.z", "%laneid",  "%warpid",  "%cluster_ctarank"};
   for (size_t index = 0; index < COUNT_OF(names); index++) {
     if (!text_is(name, names[index])) continue;
     add_constant(state, (value){.kind = VALUE_SPECIAL, .wide = wide, .bits = index});

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { LANES = 32, MESSAGE_SIZE = 512, NO_INDEX = -1 };
+enum { LANES = 32, MESSAGE_SIZE = 512, NO_INDEX = -1, MAX_CLUSTER = 4 };
 #define ALL_LANES UINT32_MAX
 
 typedef enum ptx_type {
@@ -77,6 +77,7 @@ typedef enum special_register {
   SPECIAL_NCTAID = 9,
   SPECIAL_LANEID = 12,
   SPECIAL_WARPID,
+  SPECIAL_CLUSTER_RANK,
   SPECIAL_DYNAMIC_SHARED /* the address that every .extern .shared array has */
 } special_register;
 
@@ -122,7 +123,7 @@ typedef enum instruction_kind {
   KIND_MASKED,     /* touches only the active lanes */
   KIND_WAIT,       /* masked, and waits for an mbarrier */
   KIND_COLLECTIVE, /* masked, and waits for the lanes that it names */
-  KIND_BARRIER,
+  KIND_BARRIER,    /* of the block, or with a `mode` of the cluster */
   KIND_BRANCH,
   KIND_EXIT
 } instruction_kind;
@@ -166,6 +167,7 @@ typedef struct kernel {
   int parameter_count;
   uint32_t parameter_bytes;
   uint32_t max_threads, required_threads[3]; /* 0 where not declared */
+  uint32_t cluster;                          /* blocks along x that run together; 1 where not declared */
   const char *body;
   int body_line;
   uint32_t dynamic_shared_limit; /* 0 until it is set */

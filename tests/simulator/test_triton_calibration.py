@@ -124,3 +124,18 @@ def test_attention_with_wgmma(hopper, dtype, tolerance):
         result.astype(np.float64), softmax(q @ k.swapaxes(1, 2) / 8) @ v, atol=tolerance
     )
     assert counts["warpgroup_products"] == 2 * 2 * 256 * 256 * 64 // (16 * 64 * 16)
+
+
+@pytest.mark.parametrize("tile", [(128, 128, 64), (128, 32, 32)])
+def test_tensor_stores_leave_out_what_lies_past_the_edges(hopper, tile):
+    a, b = (x // 16 for x in integer_matrices(np.float16, 200, 128, 168))
+    result, counts = triton_hopper_kernels.matmul(hopper, a, b, tile, maps_result=True)
+    np.testing.assert_array_equal(result, a.astype(np.float32) @ b.astype(np.float32))
+    assert counts["shared_stores"] > 0
+
+
+def test_multicast_reads_a_shared_tile_once(hopper):
+    a, b = (x // 16 for x in integer_matrices(np.float16, 512, 192, 256))
+    result, counts = pytest.importorskip("triton_cluster_kernels").matmul(hopper, a, b, tile=(128, 128))
+    np.testing.assert_array_equal(result, a.astype(np.float32) @ b.astype(np.float32))
+    assert 32 * counts["global_sectors"] == 2 * a.nbytes + 2 * b.nbytes + result.nbytes

@@ -27,6 +27,7 @@ def matmul_kernel(
     tile_k: tl.constexpr,
     a_transposed: tl.constexpr,
     b_transposed: tl.constexpr,
+    maps_result: tl.constexpr,
 ):
     row, column = tl.program_id(1) * tile_m, tl.program_id(0) * tile_n
     total = tl.zeros((tile_m, tile_n), tl.float32)
@@ -34,8 +35,11 @@ def matmul_kernel(
         left = a.load([k, row]).T if a_transposed else a.load([row, k])
         right = b.load([column, k]).T if b_transposed else b.load([k, column])
         total = tl.dot(left, right, total)
-    m, n = row + tl.arange(0, tile_m), column + tl.arange(0, tile_n)
-    tl.store(c + m[:, None] * columns + n[None, :], total.to(c.dtype.element_ty))
+    if maps_result:
+        c.store([row, column], total.to(c.dtype))
+    else:
+        m, n = row + tl.arange(0, tile_m), column + tl.arange(0, tile_n)
+        tl.store(c + m[:, None] * columns + n[None, :], total.to(c.dtype.element_ty))
 
 
 @triton.jit
@@ -69,48 +73,75 @@ def attention_kernel(
 
 
 def compile_kernel(kernel, tiled, output, constants, warps, stages):
-    """Its arguments are a descriptor for each matrix and box of `tiled`, a pointer, then `constants`."""
+    """Its arguments are a descriptor for each matrix and box of `tiled`, the output, then `constants`."""
     types = [f"tensordesc<{POINTER_TYPES[x.dtype.name][1:]}[{box[0]}, {box[1]}]>" for x, box in tiled]
-    signature = dict(zip(kernel.arg_names, [*types, POINTER_TYPES[output.dtype.name]], strict=False))
-    signature |= dict.fromkeys(constants, "constexpr")
+    aligned = {}
+    if tiled[-1][0] is not output:
+        aligned[len(types),] = [["tt.divisibility", 16]]
+        types.append(POINTER_TYPES[output.dtype.name])
+    signature = dict(zip(kernel.arg_names, types, strict=False)) | dict.fromkeys(constants, "constexpr")
     return triton.compile(
-        ASTSource(kernel, signature, constants, {(len(tiled),): [["tt.divisibility", 16]]}),
+        ASTSource(kernel, signature, constants, aligned),
         target=GPUTarget("cuda", 90, 32),
         options={"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True},
     )
 
 
-def launch(gpu, kernel, grid, tiled, output, constants, warps, stages):
+def run_compiled(gpu, compiled, grid, inputs, output, maps_output):
     """Returns the output and the launch's counts."""
-    compiled = compile_kernel(kernel, tiled, output, constants, warps, stages)
     function = gpu.load(compiled.asm["ptx"], compiled.metadata.name)
     gpu.allow_shared(function, compiled.metadata.shared)
-    pointers, arguments = [gpu.upload(x) for x, _ in tiled], []
-    for (x, _), pointer, facts in zip(tiled, pointers, compiled.metadata.tensordesc_meta, strict=True):
+    pointers, arguments = [*map(gpu.upload, inputs), gpu.allocate(output.nbytes)], []
+    for x, pointer, facts in zip(
+        [*inputs, output], pointers, compiled.metadata.tensordesc_meta, strict=False
+    ):
         tensor_map = gpu.tensor_map(pointer, x.shape, x.itemsize, facts["block_size"], facts["swizzle"])
         arguments += [tensor_map, *x.shape, x.shape[1], 1]
-    pointers.append(gpu.allocate(output.nbytes))
-    arguments.append(pointers[-1])
+    if not maps_output:
+        arguments.append(pointers[-1])
     # Triton appends pointers to scratch memory, which these kernels do not use.
     arguments += [0] * (len(re.findall(r"^\s*\.param ", compiled.asm["ptx"], re.MULTILINE)) - len(arguments))
-    gpu.launch(function, grid, (32 * warps,), arguments, shared=compiled.metadata.shared)
+    gpu.launch(
+        function, grid, (32 * compiled.metadata.num_warps,), arguments, shared=compiled.metadata.shared
+    )
     result = gpu.download(pointers[-1], output.shape, output.dtype)
     for pointer in pointers:
         gpu.free(pointer)
     return result, gpu.counts()[-1]
 
 
-def matmul(gpu, a, b, tile=(128, 256, 64), warps=8, stages=3, transposed=(False, False), result_dtype=None):
-    """a @ b, in whole tiles of the result. `transposed` stores a, or b, column by column."""
+def launch(gpu, kernel, grid, tiled, output, constants, warps, stages):
+    """The output is written by TMA if it is the last of `tiled`."""
+    compiled = compile_kernel(kernel, tiled, output, constants, warps, stages)
+    inputs = [x for x, _ in tiled if x is not output]
+    return run_compiled(gpu, compiled, grid, inputs, output, len(inputs) < len(tiled))
+
+
+def matmul(
+    gpu,
+    a,
+    b,
+    tile=(128, 256, 64),
+    warps=8,
+    stages=3,
+    transposed=(False, False),
+    result_dtype=None,
+    maps_result=False,
+):
+    """a @ b, in whole tiles of the result unless TMA stores it. `transposed` stores a, or b, column by column."""
     (rows, depth), columns = a.shape, b.shape[1]
-    names = ("tile_m", "tile_n", "tile_k", "a_transposed", "b_transposed")
-    constants = {"depth": depth, "columns": columns} | dict(zip(names, (*tile, *transposed), strict=True))
+    names = ("tile_m", "tile_n", "tile_k", "a_transposed", "b_transposed", "maps_result")
+    constants = {"depth": depth, "columns": columns} | dict(
+        zip(names, (*tile, *transposed, maps_result), strict=True)
+    )
     operands = [(a, (tile[0], tile[2])), (b, (tile[2], tile[1]))]
     tiled = [
         (x.T, box[::-1]) if flip else (x, box) for (x, box), flip in zip(operands, transposed, strict=True)
     ]
     output = np.empty((rows, columns), result_dtype or a.dtype)
-    grid = (columns // tile[1], rows // tile[0])
+    if maps_result:
+        tiled.append((output, tile[:2]))
+    grid = (triton.cdiv(columns, tile[1]), triton.cdiv(rows, tile[0]))
     return launch(gpu, matmul_kernel, grid, tiled, output, constants, warps, stages)
 
 
