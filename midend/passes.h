@@ -30,7 +30,7 @@ pass_function canonicalize_module, eliminate_common_subexpressions, eliminate_de
 
 /* In midend/mlir */
 pass_function lower_affine, convert_elementwise_to_linalg, generalize_named_ops, convert_linalg_to_loops,
-    fuse_linalg_ops, deallocate_buffers, fold_views;
+    fuse_linalg_ops, convert_tosa_to_linalg, deallocate_buffers, fold_views;
 
 /* Tensor level */
 pass_function inline_decoding, find_integer_products, choose_products, shorten_quantizing, pack_bits,

@@ -13,6 +13,8 @@ const pass_info pass_table[] = {
     {"loop-invariant-code-motion", "Hoist invariant ops out of loops", hoist_loop_invariants, ANY, OPTIONAL},
     {"affine-licm", "Another name for loop-invariant-code-motion", hoist_loop_invariants, ANY, REQUIRED},
     {"lower-affine", "Turn affine ops into scf, memref and arith ops", lower_affine, ANY, REQUIRED},
+    {"convert-tosa-to-linalg", "Write imported TOSA or StableHLO in upstream's linalg and scf ops",
+     convert_tosa_to_linalg, ANY, REQUIRED},
     {"convert-elementwise-to-linalg", "Turn arith and math ops on tensors into linalg.generic",
      convert_elementwise_to_linalg, ANY, REQUIRED},
     {"linalg-generalize-named-ops", "Turn named linalg ops into linalg.generic", generalize_named_ops, ANY,

@@ -8,6 +8,7 @@
 #include "frontend/onnx/import.h"
 #include "frontend/stablehlo/dialect.h"
 #include "frontend/tensor/entry.h"
+#include "frontend/tosa/dialect.h"
 #include "midend/text/text_form.h"
 #include "runtime/dtype.h"
 #include "runtime/module/format.h"
@@ -87,15 +88,21 @@ ir_op *import_parsed_mlir(ir_op *module, const char *path, const tw_compile_opti
   return module;
 }
 
-static ir_op *read_mlir(ir_context *context, const char *path, byte_span bytes,
-                        const tw_compile_options *options) {
-  static const dialect *const dialects[] = {&stablehlo_dialect};
+ir_op *import_dialect(ir_context *context, const char *path, byte_span bytes,
+                      const tw_compile_options *options) {
+  static const dialect *const dialects[] = {&stablehlo_dialect, &tosa_dialect};
   for (size_t i = 0; i < COUNT_OF(dialects); i++) {
     if (!dialect_is_used(dialects[i], bytes)) continue;
     const input_options converted = convert_options(context->arena, options);
     return dialect_import(context, dialects[i], path, bytes, options->entry, &converted);
   }
-  return import_parsed_mlir(ir_parse(context, path, bytes), path, options);
+  return NULL;
+}
+
+static ir_op *read_mlir(ir_context *context, const char *path, byte_span bytes,
+                        const tw_compile_options *options) {
+  ir_op *module = import_dialect(context, path, bytes, options);
+  return module ? module : import_parsed_mlir(ir_parse(context, path, bytes), path, options);
 }
 
 ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options) {

@@ -1,6 +1,7 @@
 /* Branches and loops over an op's regions, which the host runs. */
 #include "frontend/dialect/node.h"
 #include "frontend/tensor/branches.h"
+#include "frontend/tensor/compound.h"
 #include "frontend/tensor/loop.h"
 #include "frontend/tensor/read_back.h"
 
@@ -96,4 +97,23 @@ value *import_conditional_loop(node *n, const expr *count) {
                      .body = import_iteration,
                      .state = &(conditional_loop){n, count}};
   return give_results(n, with_invariants(n, compute_loop(t, &plan)));
+}
+
+typedef struct optional_state {
+  const node *top;
+  value *given;
+  attribute initial;
+} optional_state;
+
+static value **build_state(int side, void *argument) {
+  const optional_state *s = argument;
+  value **chosen = ARENA_NEW(s->top->t->pool, value *, 1);
+  *chosen = side ? read_value(s->top, s->initial) : optional_element(s->top->t, s->given);
+  return chosen;
+}
+
+value *given_or_initial(const node *top, value *optional, const program_state *state) {
+  const void *sides[] = {state, state->initial};
+  return *compute_branch(top->t, optional_is_present(top->t, optional), sides, 1, build_state,
+                         &(optional_state){top, optional, state->initial});
 }

@@ -33,6 +33,7 @@
 struct dialect_node;
 struct reader;
 struct source_op;
+struct source_program;
 
 enum { MANY = INT32_MAX };
 
@@ -61,6 +62,10 @@ typedef struct dialect {
    * second stands in for every row's importer, and may call it. */
   const char *(*find_unsupported)(struct dialect_node *n);
   value *(*import)(builder *t, struct dialect_node *n);
+  /* So may these. The first replaces the usual form, also for ops without a row. The second may rewrite the
+   * program once it has been read. */
+  void (*read)(struct reader *r, struct source_op *op);
+  void (*prepare)(struct source_program *program);
 } dialect;
 
 bool dialect_is_used(const dialect *language, byte_span source);

@@ -144,14 +144,30 @@ value *inline_function(node *n, const source_function *callee) {
   return give_results(n, import_region(&call, callee->body, n->operands, n->operand_count, n->result_count));
 }
 
+/* What an argument or a result among `count` stands for, or NULL. */
+static const program_state *state_at(const source_program *program, size_t position, size_t count) {
+  const size_t first = count - program->state.count;
+  return position < first ? NULL : &program->state.items[position - first];
+}
+
+static void start_state(node *top) {
+  for (int i = 0; i < top->operand_count; i++) {
+    const program_state *state = state_at(top->program, (size_t)i, (size_t)top->operand_count);
+    if (state && state->initial) top->operands[i] = given_or_initial(top, top->operands[i], state);
+  }
+}
+
 static void build_module(void *state) {
   program_walk *walk = state;
   builder *t = &walk->between;
-  ir_op *entry = begin_function(t->b, OP_FUNC, "main");
+  ir_op *entry = begin_function(t->b, OP_FUNC, walk->entry->name);
   begin_guesses(&walk->guesses);
   name_list names = {0};
-  for (size_t i = 0; i < walk->entry->body->results.count; i++)
-    VEC_PUSH(t->pool, &names, arena_format(t->pool, "result%zu", i));
+  for (size_t i = 0, count = walk->entry->body->results.count; i < count; i++) {
+    const program_state *kept = state_at(walk->program, i, count);
+    VEC_PUSH(t->pool, &names,
+             kept ? arena_format(t->pool, "%s.next", kept->name) : arena_format(t->pool, "result%zu", i));
+  }
   node top = {walk->program,
               .walk = walk,
               .t = t,
@@ -159,6 +175,7 @@ static void build_module(void *state) {
               .result_count = (int)names.count,
               .operands = add_entry_arguments(t, entry, &walk->inputs),
               .results = ARENA_NEW(t->pool, value *, names.count)};
+  start_state(&top);
   inline_function(&top, walk->entry);
   return_entry_results(t, entry, &names, top.results);
   end_guesses(&walk->guesses, entry);
@@ -179,11 +196,14 @@ static const source_function *find_entry(source_program *program, const char *na
   return entry;
 }
 
-static declared_input_list declare_inputs(arena *pool, const source_function *entry) {
+static declared_input_list declare_inputs(const source_program *program, const source_function *entry) {
+  arena *pool = program->text.pool;
   declared_input_list inputs = {0};
   VEC_FOR_EACH (slot, &entry->body->arguments) {
     const source_type *type = entry->types.items[*slot];
-    declared_input input = {.name = arena_format(pool, "arg%zu", inputs.count),
+    const program_state *state = state_at(program, inputs.count, entry->body->arguments.count);
+    declared_input input = {.name = state ? state->name : arena_format(pool, "arg%zu", inputs.count),
+                            .kind = state && state->initial ? VALUE_OPTIONAL : VALUE_TENSOR,
                             .holds_tensors = true,
                             .has_shape = type->rank != UNKNOWN,
                             .dtype = type->dtype};
@@ -198,9 +218,10 @@ ir_op *dialect_import(ir_context *context, const dialect *language, const char *
                       const char *entry, const input_options *options) {
   arena *pool = context->arena;
   program_walk walk = {read_program(pool, language, path, source), language, .facts = no_build_facts(pool)};
+  if (language->prepare) language->prepare(walk.program);
   walk.entry = find_entry(walk.program, entry);
   check_coverage(walk.program, language, walk.entry);
-  const declared_input_list declared = declare_inputs(pool, walk.entry);
+  const declared_input_list declared = declare_inputs(walk.program, walk.entry);
   walk.inputs = resolve_inputs(context, &declared, options);
   walk.facts.input_symbol_count = context->symbols.count;
   walk.facts.guesses = &walk.guesses;

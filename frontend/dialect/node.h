@@ -79,6 +79,8 @@ value *import_chosen_region(node *n, const expr *chosen, value *const *arguments
 /* Carries the operands through the second region for as long as the first gives true. `count` is the number
  * of iterations if the dialect can tell that, and otherwise NULL. */
 value *import_conditional_loop(node *n, const expr *count);
+/* The element of an optional input, or where that is absent, the state's initial value. */
+value *given_or_initial(const node *top, value *optional, const program_state *state);
 /* Whether the second region gives that operand back untouched. */
 bool is_loop_invariant(const node *n, int position);
 /* For an importer that goes through the ops of a region or a function itself. The node has no operands yet.

@@ -68,6 +68,13 @@ typedef struct source_function {
   name_list unsupported;              /* ops and types */
 } source_function;
 
+/* A tensor that outlasts a run. It is the input `name`, which may be absent if there is an initial value, and
+ * the output "`name`.next". */
+typedef struct program_state {
+  const char *name;
+  attribute initial;
+} program_state;
+
 typedef struct source_program {
   scanner text;
   VEC(source_function *) functions;
@@ -76,7 +83,11 @@ typedef struct source_program {
   hash_map aliases, resources; /* from a name to its place in the text */
   hash_map decoded;            /* what has been read at a place, so that it is read once */
   size_t op_count;
+  VEC(program_state) state; /* the last arguments and results of every function */
 } source_program;
+
+/* Numbers a new value. `definition` may be NULL. */
+int add_slot(arena *pool, source_function *function, const source_type *type, const source_op *definition);
 
 source_program *read_program(arena *pool, const dialect *language, const char *path, byte_span source);
 /* Refuses, in one message, all that `entry` or the functions that it names need and cannot have. */

@@ -36,6 +36,12 @@ static void count_spread(reader *r, size_t count) {
               MAX_SPREAD_TENSORS);
 }
 
+int add_slot(arena *pool, source_function *function, const source_type *type, const source_op *definition) {
+  VEC_PUSH(pool, &function->types, type);
+  VEC_PUSH(pool, &function->definitions, definition);
+  return (int)function->types.count - 1;
+}
+
 static void add_slots(reader *r, const source_type *type, slot_list *slots) {
   count_spread(r, type->items.count);
   scan_enter(&r->in);
@@ -43,9 +49,8 @@ static void add_slots(reader *r, const source_type *type, slot_list *slots) {
   scan_leave(&r->in);
   if (type->is_tuple) return;
   if (type->unsupported) note_unsupported(r, type->unsupported);
-  VEC_PUSH(r->pool, slots, (int)r->function->types.count);
-  VEC_PUSH(r->pool, &r->function->types, type);
-  VEC_PUSH(r->pool, &r->function->definitions, NULL);
+  const int slot = add_slot(r->pool, r->function, type, NULL);
+  VEC_PUSH(r->pool, slots, slot);
 }
 
 /* Gives values of these types their slots, and the name unless that is empty. */
@@ -449,7 +454,7 @@ static void read_op(reader *r, source_block *block) {
   else if (is_module)
     read_symbol_form(r, op, false);
   else
-    (op->row && op->row->read ? op->row->read : read_usual_form)(r, op);
+    (op->row && op->row->read ? op->row->read : r->read_form)(r, op);
   skip_location(r);
   const source_type *const *types = op->written_results.items;
   if (names.count && r->result_count != op->written_results.count)
@@ -508,6 +513,7 @@ source_program *read_program(arena *pool, const dialect *language, const char *p
   *program = (source_program){scan_begin(pool, path, source), .functions_by_name = empty, .aliases = empty,
                               .resources = empty, .decoded = empty};
   reader r = {program->text, pool, program, &program->globals, empty, empty, .line = 1};
+  r.read_form = language->read ? language->read : read_usual_form;
   r.counted = r.line_start = r.in.start;
   for (size_t i = 0; i < COUNT_OF(builtin_rows); i++)
     map_put_string(&r.rows, builtin_rows[i].name, &builtin_rows[i]);

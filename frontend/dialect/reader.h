@@ -13,9 +13,10 @@ typedef struct reader {
   VEC(struct bound_name *) scope;
   const char *counted, *line_start; /* how far lines have been counted, and where that line starts */
   int line;
-  size_t result_count; /* that the op being read has names for */
-  bool is_guessing;    /* at the form of the latest op, which has no row */
-  size_t tensor_count; /* that tuples have been spread into */
+  size_t result_count;                                /* that the op being read has names for */
+  bool is_guessing;                                   /* at the form of the latest op, which has no row */
+  size_t tensor_count;                                /* that tuples have been spread into */
+  void (*read_form)(struct reader *r, source_op *op); /* of an op that has none of its own */
 } reader;
 
 /* An argument of a region that has yet to be read. */

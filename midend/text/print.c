@@ -376,17 +376,32 @@ static bool names_symbol(const ir_attr *attr) {
   return attr->kind == ATTR_EXPR && expr_names_symbol(attr->expr);
 }
 
-static bool is_bare_symbol(const expr *symbol) {
-  return !*symbol->variable->name && symbol->min == 0 && symbol->max == INT64_MAX && symbol->divisor == 1;
+static bool has_only_bare_symbols(const expr *e) {
+  for (int i = 0; i < e->count; i++)
+    if (!has_only_bare_symbols(e->operands[i])) return false;
+  if (e->kind == EXPR_NAMED) return has_only_bare_symbols(e->variable->latest);
+  return e->kind != EXPR_VARIABLE || (!*e->variable->name && e->min == 0 && e->max == INT64_MAX && e->divisor == 1);
+}
+
+static bool have_bare_types(ir_value *const *values, int count) {
+  for (int i = 0; i < count; i++) {
+    const ir_type *type = values[i]->type;
+    if (type->offset && !has_only_bare_symbols(type->offset)) return false;
+    for (int axis = 0; axis < type->rank; axis++)
+      if (!has_only_bare_symbols(type->dims[axis]) || !has_only_bare_symbols(type->strides[axis])) return false;
+  }
+  return true;
 }
 
 /* In MLIR's own ops a symbol is a question mark and no more, unless it has a range or ties two arguments. */
 static bool has_only_question_marks(const ir_op *module) {
-  VEC_FOR_EACH (symbol, &module->context->symbols)
-    if (!is_bare_symbol(*symbol)) return false;
-  IR_WALK (op, module)
+  IR_WALK (op, module) {
+    if (!have_bare_types(op->results, op->result_count)) return false;
+    for (int i = 0; i < op->region_count; i++)
+      if (!have_bare_types(op->regions[i]->arguments, op->regions[i]->argument_count)) return false;
     for (int i = 0; i < op->attr_count; i++)
       if (names_symbol(op->attrs[i].value)) return false;
+  }
   IR_FOR_EACH_OP (function, module->regions[0]) {
     if (!function->region_count) return false;
     hash_map seen = {.pool = module->context->arena};

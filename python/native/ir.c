@@ -2,6 +2,7 @@
  * Passes work on copies, so a failure leaves every module as it was. */
 #include "native.h"
 
+#include "driver/compile/model_source.h"
 #include "driver/compile/pass_list.h"
 #include "driver/compile/recorded_options.h"
 #include "midend/ir/clone.h"
@@ -61,7 +62,10 @@ static void parse(void *argument) {
   ir_job *job = argument;
   const byte_span source = {(const uint8_t *)arena_string(job->pool, job->text, (size_t)job->length),
                             (size_t)job->length};
-  job->module = ir_parse(ir_context_create(job->pool), arena_format(job->pool, "%s", job->path), source);
+  ir_context *context = ir_context_create(job->pool);
+  const char *path = arena_format(job->pool, "%s", job->path);
+  job->module = import_dialect(context, path, source, &(tw_compile_options){0});
+  if (!job->module) job->module = ir_parse(context, path, source);
 }
 
 static PyObject *parsed_module(const ir_job *job) { return wrap_ir(job, job->module); }

@@ -95,15 +95,20 @@ static const char *module_text(const ir_op *module, const char *folder) {
   return text_string(&out);
 }
 
-static ir_op *read_module(arguments *given) {
+static ir_op *read_module(arguments *given, bool *out_is_imported) {
   arena *pool = given->pool;
-  const char *path = argument_file(given);
-  bool is_piped = strcmp(path, "-") == 0;
-  return ir_parse(ir_context_create(pool), is_piped ? "<stdin>" : path,
-                  is_piped ? read_standard_input(pool) : file_map(pool, path));
+  const bool is_piped = strcmp(argument_file(given), "-") == 0;
+  const char *path = is_piped ? "<stdin>" : argument_file(given);
+  const byte_span source = is_piped ? read_standard_input(pool) : file_map(pool, path);
+  ir_context *context = ir_context_create(pool);
+  ir_op *module =
+      import_dialect(context, path, source, &(tw_compile_options){.entry = argument_value(given, "--entry")});
+  *out_is_imported = module;
+  return module ? module : ir_parse(context, path, source);
 }
 
-static void write_module(const arguments *given, const ir_op *module) {
+/* `stands_alone` keeps every constant in the text, where MLIR's own tools find it. */
+static void write_module(const arguments *given, const ir_op *module, bool stands_alone) {
   const char *output = argument_value(given, "-o");
   if (!output || strcmp(output, "-") == 0) {
     fputs(module_text(module, NULL), stdout);
@@ -111,7 +116,7 @@ static void write_module(const arguments *given, const ir_op *module) {
   }
   /* What reads /dev/stdout or a pipe would not find a folder beside it. */
   struct stat file;
-  const bool is_plain = lstat(output, &file) != 0 || S_ISREG(file.st_mode);
+  const bool is_plain = !stands_alone && (lstat(output, &file) != 0 || S_ISREG(file.st_mode));
   const char *printed = module_text(module, is_plain ? file_folder(given->pool, output) : NULL);
   file_write(given->pool, output, printed, strlen(printed));
 }
@@ -131,18 +136,19 @@ static void compile_up_to(const arguments *given, pass_manager *manager, const p
   run_steps_up_to(manager, pass, module);
 }
 
-static void run_chosen_passes(arguments *given, ir_op *module, stopwatch *watch) {
+static void run_chosen_passes(arguments *given, ir_op *module, bool is_imported, stopwatch *watch) {
   pass_manager manager = manager_for(given, module);
   copy_notes copies = {0};
   if (argument_value(given, "--explain-copies")) watch_copies(&manager, &copies);
   const pass_list list = read_pass_list(given, &manager);
   if (list.passes.count)
     manager.options.target = target_for_passes(given->pool, argument_value(given, "--target"), module);
-  const bool imports = needs_import(&list, module);
+  bool imports = is_imported || needs_import(&list, module);
   VEC_FOR_EACH (chosen, &list.passes) {
     if (imports && chosen->pass->takes) compile_up_to(given, &manager, chosen->pass, module);
     watch->start = clock_milliseconds();
     run_chosen_pass(&manager, chosen, module);
+    if (chosen->pass->run == convert_tosa_to_linalg) imports = needs_import(&list, module);
     end_lap(given->pool, watch, chosen->pass->name);
     if (argument_value(given, "--mlir-print-ir-after-all"))
       fprintf(stderr, "// -----// IR Dump After %s //----- //\n%s\n", chosen->pass->name,
@@ -160,11 +166,12 @@ static void run_opt(arguments *given) {
     return;
   }
   stopwatch watch = {.start = clock_milliseconds()};
-  ir_op *module = read_module(given);
+  bool is_imported = false;
+  ir_op *module = read_module(given, &is_imported);
   end_lap(given->pool, &watch, "Parser");
-  run_chosen_passes(given, module, &watch);
+  run_chosen_passes(given, module, is_imported, &watch);
   watch.start = clock_milliseconds();
-  write_module(given, module);
+  write_module(given, module, is_imported && ir_level_of(module) == LEVEL_UPSTREAM);
   end_lap(given->pool, &watch, "Output");
   if (argument_value(given, "--mlir-timing")) print_timings(&watch);
 }
