@@ -11,6 +11,7 @@
 #include "ptx/decoder.h"
 
 enum { TILE_ROWS = 8, ROW_BYTES = 16, MAX_PLANES = 8 };
+enum { MODE_HALVES = 3, MODE_CLAMPS = 4 };
 
 typedef float matrix_row __attribute__((vector_size(32), aligned(4)));
 
@@ -85,14 +86,21 @@ INLINE void multiply_rows(float (*a)[LANES], float (*b)[TILE_ROWS], int planes, 
   for (int row = 0; row < TILE_ROWS; row++) ((matrix_row *)sums)[row] = rows[row];
 }
 
-/* `count` is the number of B's registers, `source_type` is B's type, and `mode` is the number of halves. One
+INLINE uint32_t add_integers(int64_t x, int64_t y, bool clamps) {
+  return (uint32_t)(clamps && x + y > INT32_MAX   ? INT32_MAX
+                    : clamps && x + y < INT32_MIN ? INT32_MIN
+                                                  : x + y);
+}
+
+/* `count` is the number of B's registers, `source_type` is B's type, and `mode` has the number of halves. One
  * instruction's sum of integers is below 2^24, so a float holds it. */
 VECTORIZED static void run_multiply(warp *self, instruction *op, uint32_t mask) {
   static const float zeros[LANES];
   require_whole_warp(self, op, mask);
   op->counts[COUNT_TENSOR_CORE]++;
   const bool is_float = type_is_float(op->type);
-  const int halves = op->mode, per_tile = 4 / (int)type_size(op->type), planes = per_tile * op->count;
+  const int halves = op->mode & MODE_HALVES, per_tile = 4 / (int)type_size(op->type),
+            planes = per_tile * op->count;
   const int first_a = 2 * halves, first_b = first_a + halves * op->count, first_c = first_b + op->count;
   float a[2][MAX_PLANES][LANES], transposed[MAX_PLANES][LANES], b[4 * MAX_PLANES][TILE_ROWS],
       sums[2][2 * LANES];
@@ -111,11 +119,10 @@ VECTORIZED static void run_multiply(warp *self, instruction *op, uint32_t mask) 
   for (int i = 0; i < 2 * halves; i++) {
     const uint32_t *earlier = lanes_of(self, op, first_c + i);
     const float *sum = &sums[i / 2][i % 2];
-    if (!is_float)
-      EACH_LANE(lane) results[i][lane] = earlier[lane] + (uint32_t)(int32_t)sum[2 * lane];
-    else
-      EACH_LANE(lane)
-    results[i][lane] = float_bits(per_tile == 4 ? shorten_sum(sum[2 * lane]) : sum[2 * lane]);
+    if (!is_float) EACH_LANE(lane)
+    results[i][lane] = add_integers((int32_t)earlier[lane], (int32_t)sum[2 * lane], op->mode & MODE_CLAMPS);
+    else EACH_LANE(lane) results[i][lane] =
+        float_bits(per_tile == 4 ? shorten_sum(sum[2 * lane]) : sum[2 * lane]);
   }
   for (int i = 0; i < 2 * halves; i++) memcpy(lanes_of(self, op, i), results[i], sizeof results[i]);
 }
@@ -143,7 +150,8 @@ static void decode_move_matrix(decoder *state) {
 
 static void decode_multiply(decoder *state) {
   instruction *op = state->op;
-  const bool is_half = take_modifier(state, "m8n8k16");
+  const bool is_half = take_modifier(state, "m8n8k16"), clamps = take_modifier(state, "satfinite");
+  const int halves = is_half ? 1 : 2;
   const int depth = is_half ? 16 : 2 << (1 + take_choice(state, "m16n8k4 m16n8k8 m16n8k16 m16n8k32"));
   if (state->modifier_count != 6 || !text_is(state->modifiers[0], "row") || !take_modifier(state, "row") ||
       !take_modifier(state, "col"))
@@ -152,9 +160,9 @@ static void decode_multiply(decoder *state) {
   op->type = take_type(state);
   op->source_type = take_type(state);
   op->count = depth * (int)type_size(op->type) / ROW_BYTES;
-  op->mode = is_half ? 1 : 2;
+  op->mode = halves | (clamps ? MODE_CLAMPS : 0);
   if (sum_type(op->type, op->source_type) != sum || take_type(state) != sum || op->count < 1 ||
-      op->count > 2 || (is_half && sum != S32))
+      op->count > 2 || ((is_half || clamps) && sum != S32))
     decode_unknown(state);
   if (is_half || (op->type == F16 && depth == 8))
     decode_require(state, 75, 65);
@@ -163,10 +171,10 @@ static void decode_multiply(decoder *state) {
   else
     decode_require(state, 80, 70);
   op->execute = run_multiply;
-  read_vector(state, read_destination, sum, 2 * op->mode);
-  read_vector(state, read_source, B32, op->mode * op->count);
+  read_vector(state, read_destination, sum, 2 * halves);
+  read_vector(state, read_source, B32, halves * op->count);
   read_vector(state, read_source, B32, op->count);
-  read_vector(state, read_source, sum, 2 * op->mode);
+  read_vector(state, read_source, sum, 2 * halves);
 }
 
 bool decode_matrix(decoder *state) {

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from gpu_graphs import assert_close
+from cuda_simulator import Simulator, main_loop
+from gpu_graphs import assert_close, tuned
 from harness import Graph, PeerGraph, normal, tilewright
 from harness.narrow_workloads import (
     EXACT_WORKLOADS,
@@ -14,6 +15,7 @@ from harness.narrow_workloads import (
     quantized_network,
     random_bytes,
 )
+from harness.toolchain import assemble, extract
 from ml_dtypes import float8_e4m3fn, float8_e5m2
 
 TARGETS = ["cuda:sm_75", "cuda:sm_80", "cuda:sm_90a"]
@@ -213,3 +215,49 @@ def test_an_older_driver_or_a_later_card_finds_code_to_run(simulated_compiler, c
     codes = float_codes(64, 64, dtype=float8_e4m3fn)
     for graph in (g, float_code_matmul(codes, codes)):
         simulated_compiler(capability, driver).compile(graph).check(graph.feeds, graph.expected)
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "tile", "warps"),
+    [
+        ("cuda:sm_80", np.int8, (128, 128, 64), 4),
+        ("cuda:sm_89", float8_e4m3fn, (128, 128, 64), 4),
+        ("cuda:sm_90a", np.int8, (128, 256, 128), 8),
+        ("cuda:sm_90a", float8_e4m3fn, (128, 128, 128), 8),
+    ],
+)
+def test_main_loops_are_level_with_triton(count, compiler_for, tmp_path, target, dtype, tile, warps):
+    pytest.importorskip("triton")
+    a, b = (float_codes(256, 2048, dtype=dtype, seed=seed) for seed in (0, 1))
+    graph = float_code_matmul(a, b)
+    shape = f"matmul {'i32' if dtype == np.int8 else 'f32'} rows=256 columns=256 depth=2048"
+    flags = tuned(tmp_path, target, shape, tile, split_k=1)
+    (ours,) = count(graph, target, "f16", flags)
+    assert ours["kernel"].endswith("_{}x{}".format(*tile))
+    with Simulator(capability=int(target[8:10]), driver_version=99000) as gpu:
+        if target == "cuda:sm_90a":
+            matmul, layout = (
+                pytest.importorskip("triton_hopper_kernels").matmul,
+                {"transposed": (False, True)},
+            )
+        else:
+            matmul, layout = pytest.importorskip("triton_kernels").matmul, {"b_transposed": True}
+        tritons = matmul(gpu, a, b.T, tile, warps, result_dtype=np.float32, **layout)[1]
+    assert main_loop(ours)["bank_conflicts"] == 0
+    loops = main_loop(ours), main_loop(tritons)
+    for name, counts in [
+        ("instructions", loops),
+        ("shared_loads", loops),
+        ("instructions", (ours, tritons)),
+        ("global_sectors", (ours, tritons)),
+    ]:
+        ratios = [each[name] / ours["tensor_core_instructions"] for each in counts]
+        print(
+            target,
+            name,
+            "of the loop:" if counts is loops else "in all:",
+            "{:.2f}, and Triton's {:.2f}".format(*ratios),
+        )
+        assert ratios[0] <= 1.1 * ratios[1], name
+    for ptx in extract(compiler_for(target).compile(graph, "--precision", "f16", *flags), "ptx"):
+        assert " 0 bytes spill stores" in assemble(ptx)

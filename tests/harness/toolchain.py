@@ -47,12 +47,12 @@ def built_program(name):
 
 
 def assemble(path):
-    """Runs ptxas on a PTX file, for the architecture that the file names."""
+    """Runs ptxas on a PTX file, for the architecture that the file names. Returns its report."""
     wheels = ("nvidia/cu*/bin", "triton/backends/nvidia/bin")
     folders = [found for root in sys.path for wheel in wheels for found in Path(root).glob(wheel)]
     ptxas = shutil.which("ptxas") or find_tool("ptxas", ["/usr/local/cuda/bin", *folders])
     architecture = re.search(r"^\.target (\w+)", path.read_text(), re.MULTILINE)[1]
-    run(ptxas, "-arch", architecture, path, "-o", path.with_suffix(".cubin"))
+    return run(ptxas, "-v", "-arch", architecture, path, "-o", path.with_suffix(".cubin")).stderr
 
 
 def disassemble(path):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cuda_simulator import Simulator, main_loop
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 
 pytest.importorskip("triton", reason="Triton is not installed")
 triton_kernels = pytest.importorskip("triton_kernels")
@@ -139,3 +139,48 @@ def test_multicast_reads_a_shared_tile_once(hopper):
     result, counts = pytest.importorskip("triton_cluster_kernels").matmul(hopper, a, b, tile=(128, 128))
     np.testing.assert_array_equal(result, a.astype(np.float32) @ b.astype(np.float32))
     assert 32 * counts["global_sectors"] == 2 * a.nbytes + 2 * b.nbytes + result.nbytes
+
+
+BYTE_TYPES = [(np.int8, np.int8), (float8_e4m3fn, float8_e5m2), (float8_e5m2, float8_e4m3fn)]
+
+
+def byte_matrices(types):
+    """Two operands and their product. The floats are so small that a short sum holds them exactly."""
+    random, limit = np.random.default_rng(6), 128 if types[0] == np.int8 else 4
+    a, b = (random.integers(-limit, limit, shape) for shape in [(128, 256), (256, 128)])
+    product = (a @ b).astype(np.int32 if types[0] == np.int8 else np.float32)
+    return np.float32(a).astype(types[0]), np.float32(b).astype(types[1]), product
+
+
+@pytest.mark.parametrize("types", BYTE_TYPES)
+def test_mma_on_bytes_is_exact(types):
+    a, b, expected = byte_matrices(types)
+    with Simulator(capability=80 if a.dtype == np.int8 else 89, driver_version=99000) as gpu:
+        result, counts = triton_kernels.matmul(
+            gpu, a, b, (64, 64, 64), b_transposed=True, result_dtype=expected.dtype
+        )
+    np.testing.assert_array_equal(result, expected)
+    assert counts["tensor_core_instructions"] == 128 * 256 * 128 // (16 * 8 * 32)
+
+
+@pytest.mark.parametrize("depth", [64, 128])
+@pytest.mark.parametrize("types", BYTE_TYPES)
+def test_wgmma_on_bytes_is_exact(hopper, types, depth):
+    a, b, expected = byte_matrices(types)
+    result, counts = triton_hopper_kernels.matmul(
+        hopper, a, b, (128, 128, depth), transposed=(False, True), result_dtype=expected.dtype
+    )
+    np.testing.assert_array_equal(result, expected)
+    assert counts["warpgroup_products"] == 128 * 256 * 128 // (16 * 128 * 32)
+
+
+@pytest.mark.parametrize("dtype", [float8_e4m3fn, float8_e5m2])
+def test_conversions_of_8_bit_floats(hopper, dtype):
+    codes = np.arange(256, dtype=np.uint8).view(dtype)
+    np.testing.assert_array_equal(triton_kernels.convert(hopper, codes, np.float16), codes.astype(np.float16))
+    reals = np.random.default_rng(7).standard_normal(512, np.float32) * 2.0 ** (
+        np.arange(512, dtype=np.float32) % 24 - 17
+    )
+    np.testing.assert_array_equal(
+        triton_kernels.convert(hopper, reals, dtype).view(np.uint8), reals.astype(dtype).view(np.uint8)
+    )

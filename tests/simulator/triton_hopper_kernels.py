@@ -30,11 +30,14 @@ def matmul_kernel(
     maps_result: tl.constexpr,
 ):
     row, column = tl.program_id(1) * tile_m, tl.program_id(0) * tile_n
-    total = tl.zeros((tile_m, tile_n), tl.float32)
+    total = tl.zeros((tile_m, tile_n), tl.int32 if a.dtype == tl.int8 else tl.float32)
     for k in range(0, depth, tile_k):
         left = a.load([k, row]).T if a_transposed else a.load([row, k])
         right = b.load([column, k]).T if b_transposed else b.load([k, column])
-        total = tl.dot(left, right, total)
+        if a.dtype.is_fp8():  # its sums are short, so they are added up in f32 after each step
+            total += tl.dot(left, right)
+        else:
+            total = tl.dot(left, right, total, out_dtype=total.dtype)
     if maps_result:
         c.store([row, column], total.to(c.dtype))
     else:

@@ -14,6 +14,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 POINTER_TYPES = {"float16": "*fp16", "bfloat16": "*bf16", "float32": "*fp32"}
+POINTER_TYPES |= {"int8": "*i8", "int32": "*i32", "float8_e4m3fn": "*fp8e4nv", "float8_e5m2": "*fp8e5"}
 
 
 @triton.jit
@@ -33,12 +34,18 @@ def matmul_kernel(
     k = tl.arange(0, tile_k)
     left = a + m[:, None] * depth + k[None, :]
     right = b + (k[:, None] + n[None, :] * depth if b_transposed else k[:, None] * columns + n[None, :])
-    total = tl.zeros((tile_m, tile_n), tl.float32)
+    total = tl.zeros((tile_m, tile_n), tl.int32 if a.dtype.element_ty == tl.int8 else tl.float32)
     for _ in range(depth // tile_k):
-        total = tl.dot(tl.load(left), tl.load(right), total, input_precision="tf32")
+        total = tl.dot(tl.load(left), tl.load(right), total, input_precision="tf32", out_dtype=total.dtype)
         left += tile_k
         right += tile_k if b_transposed else tile_k * columns
     tl.store(c + m[:, None] * columns + n[None, :], total.to(c.dtype.element_ty))
+
+
+@triton.jit
+def convert_kernel(x, y, count: tl.constexpr):
+    at = tl.arange(0, count)
+    tl.store(y + at, tl.load(x + at).to(y.dtype.element_ty))
 
 
 @triton.jit
@@ -122,6 +129,11 @@ def matmul(gpu, a, b, tile=(128, 128, 32), warps=4, stages=3, b_transposed=False
     output = np.empty((rows, columns), result_dtype or a.dtype)
     grid = (columns // tile[1], rows // tile[0])
     return launch(gpu, matmul_kernel, grid, [a, b.T if b_transposed else b], output, constants, warps, stages)
+
+
+def convert(gpu, x, dtype):
+    """Of a vector whose length is a power of two."""
+    return launch(gpu, convert_kernel, (1,), [x], np.empty(len(x), dtype), {"count": len(x)}, warps=1)[0]
 
 
 def softmax(gpu, x, warps=4):
