@@ -15,10 +15,10 @@ static bool is_shared_by(const ir_block *region, int position, int members) {
   return true;
 }
 
-int heads_sharing_keys(const ir_op *attention) {
+int heads_sharing_keys_up_to(const ir_op *attention, int most) {
   const dim_list batch = core_space_of(attention).groups[GROUP_BATCH];
   const int last = batch.count - 1;
-  for (int members = MAX_SHARING_HEADS; last >= 0 && members > 1; members--)
+  for (int members = most; last >= 0 && members > 1; members--)
     if (expr_is_multiple(batch.at[last], members) &&
         is_shared_by(attention->regions[ATTENTION_KEY], last, members) &&
         is_shared_by(attention->regions[ATTENTION_VALUE], last, members))

@@ -9,7 +9,10 @@ enum { FEW_QUERIES = 3, MAX_SHARING_HEADS = 8 };
 enum { PARTIAL_MAXIMUM, PARTIAL_TOTAL, PARTIAL_COLUMNS };
 
 /* The length of the aligned runs, along the batch's last dimension, that read the same keys and values. */
-int heads_sharing_keys(const ir_op *attention);
+int heads_sharing_keys_up_to(const ir_op *attention, int most);
+static inline int heads_sharing_keys(const ir_op *op) {
+  return heads_sharing_keys_up_to(op, MAX_SHARING_HEADS);
+}
 
 /* Subtracting this from a row that is all -inf gives weights of 0, and no NaN. */
 ir_value *finite_or_zero(ir_builder *b, ir_value *maximum);

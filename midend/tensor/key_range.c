@@ -65,6 +65,13 @@ bool has_bounded_keys(const ir_op *attention) { return find_bounds(attention).co
 
 ir_value *unbounded_score(const ir_op *attention) { return find_bounds(attention).inner_score; }
 
+ir_value *emit_unbounded_score(ir_builder *b, const ir_op *attention, const core_space *point, ir_value *sum) {
+  const ir_block *region = attention->regions[ATTENTION_SCORE];
+  ir_mapping mapping = core_bind_point(b, region, point);
+  map_put(&mapping, region_sum(region), sum);
+  return ir_clone_slice(b, unbounded_score(attention), region, &mapping);
+}
+
 static key_range within_keys(const ir_op *attention, const expr *first, const expr *end) {
   const expr *count = all_keys(attention).end;
   return (key_range){expr_max_int(expr_min(first, count), 0), expr_max_int(expr_min(end, count), 0)};

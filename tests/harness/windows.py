@@ -17,10 +17,10 @@ def operands(rows, keys, heads=6, key_heads=2, depth=24, batch=2):
     return {"q": normal(batch, heads, rows, depth)} | shared
 
 
-def windowed_attention(left, heads=6, key_heads=2, depth=24, rows="rows"):
+def windowed_attention(left, heads=6, key_heads=2, depth=24, rows="rows", dtype=np.float32):
     g = Graph(25)
-    query = g.input("q", ["batch", heads, rows, depth])
-    shared = [g.input(name, ["batch", key_heads, "keys", depth]) for name in "kv"]
+    query = g.input("q", ["batch", heads, rows, depth], dtype)
+    shared = [g.input(name, ["batch", key_heads, "keys", depth], dtype) for name in "kv"]
     counts = g.input("counts", ["batch"], np.int64)
     g.output(g.op("Attention", query, *shared, None, None, None, counts, is_causal=1, left_window_size=left))
     return g

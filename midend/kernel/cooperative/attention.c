@@ -13,14 +13,22 @@
 
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/cooperative/epilogue.h"
+#include "midend/tensor/attention_facts.h"
 
-enum { MAX_HEAD_SIZE = 256 };
+enum { MAX_HEAD_SIZE = 256, MOST_MEMBERS = 128, SHORT_STEP_BYTES = 16 * 1024 };
 
 /* Tiles of scores, largest first. */
 static const product_schedule matrix_tiles[] = {
     {{128, 64}, {4, 1}}, {{64, 64}, {4, 1}}, {{64, 32}, {4, 1}}, {{64, 16}, {4, 1}}, {{16, 16}, {1, 1}}};
 static const product_schedule scalar_tiles[] = {
     {{64, 32}, {16, 8}}, {{32, 32}, {16, 8}}, {{32, 16}, {16, 8}}, {{16, 16}, {16, 8}}, {{8, 8}, {8, 8}}};
+/* For the few rows of a step of generation. Memory is the limit there, and a compute unit holds several such
+ * workgroups, each with a step's keys and values on their way. */
+enum { SHORT_TILE_COUNT = 3 };
+static const product_schedule short_matrix_tiles[SHORT_TILE_COUNT] = {
+    {{16, 64}, {1, 1}}, {{16, 32}, {1, 1}}, {{16, 16}, {1, 1}}};
+static const product_schedule short_scalar_tiles[SHORT_TILE_COUNT] = {
+    {{8, 32}, {8, 8}}, {{8, 16}, {8, 8}}, {{8, 8}, {8, 8}}};
 
 int padded_head_size(const generator *g, dim_group group, int unit) {
   const expr *extent = core_group_size(g->op, group);
@@ -41,6 +49,7 @@ static attention describe_attention(generator *g) {
                                              !matrix || !fragment_order(matrix).run),
                      .value = describe_operand(g, ATTENTION_VALUE, GROUP_COLUMNS, GROUP_KEYS, element, true),
                      .weights = {.element = element},
+                     .is_partial = ir_get_attr(g->op, KEY_PARTIAL),
                      .batch = core_group_size(g->op, GROUP_BATCH),
                      .rows = core_group_size(g->op, GROUP_ROWS),
                      .keys = core_group_size(g->op, GROUP_KEYS),
@@ -168,10 +177,23 @@ static void generate_tiled(const attention *a, product_schedule tile, const expr
   write_attention(&s);
 }
 
+/* Returns whether it takes every size. */
+static bool generate_short(const attention *a) {
+  const product_schedule *tile = a->matrix ? short_matrix_tiles : short_scalar_tiles,
+                         *last = tile + SHORT_TILE_COUNT - 1;
+  const int key_bytes = (a->depth + a->columns) * element_bytes(a->key.element);
+  while (tile < last && (tile->size[SIDE_COLUMNS] * key_bytes > SHORT_STEP_BYTES || !fits_target(a, *tile)))
+    tile++;
+  const expr *guard = expr_sub(ir_int(a->g->context, tile->size[SIDE_ROWS]), a->rows);
+  if (guard->max >= 0) generate_tiled(a, *tile, guard->min >= 0 ? NULL : guard);
+  return guard->min >= 0;
+}
+
 /* The tallest tile reads the keys least often, but it takes enough rows to fill the device. */
-void generate_cooperative_attention(generator *g) {
+static void generate_variants(generator *g) {
   attention a = describe_attention(g);
-  if (has_group_product(g->target, a.matrix) && generate_crew_attention(&a)) return;
+  if ((a.is_partial || a.rows->max <= FEW_QUERIES) && generate_short(&a)) return;
+  if (!a.is_partial && has_group_product(g->target, a.matrix) && generate_crew_attention(&a)) return;
   const product_schedule *tiles = a.matrix ? matrix_tiles : scalar_tiles;
   size_t count = a.matrix ? COUNT_OF(matrix_tiles) : COUNT_OF(scalar_tiles), usual = 1;
   while (usual < count - 1 && !fits_target(&a, tiles[usual])) usual++;
@@ -179,7 +201,7 @@ void generate_cooperative_attention(generator *g) {
     if (fits_target(&a, tiles[i]) &&
         distance_from_chosen(g->op, tiles[i]) < distance_from_chosen(g->op, tiles[usual]))
       usual = i;
-  if (usual && fits_target(&a, tiles[0]) && !distance_from_chosen(g->op, tiles[0])) {
+  if (usual && !a.is_partial && fits_target(&a, tiles[0]) && !distance_from_chosen(g->op, tiles[0])) {
     const expr *guard =
         expr_min(expr_add_int(attention_grid(&a, tiles[0]), -(g->target->compute_units + 1) / 2),
                  expr_add_int(a.rows, -tiles[usual].size[SIDE_ROWS] - 1));
@@ -187,4 +209,57 @@ void generate_cooperative_attention(generator *g) {
     if (guard->min >= 0) return;
   }
   generate_tiled(&a, tiles[usual], NULL);
+}
+
+/* Replaces the op by one over the generator's space. Where `members` is over 1, the last two dimensions of that
+ * batch are the op's last one. */
+static void restate(generator *g, ir_op *old, int members) {
+  ir_builder b = builder_before(old);
+  ir_op *op = build_core_op(&b, OP_ATTENTION, &g->space, core_sum_element(old));
+  for (int i = 0; i < old->attr_count; i++)
+    if (!ir_get_attr(op, old->attrs[i].key)) ir_set_attr(op, old->attrs[i].key, old->attrs[i].value);
+  for (int r = 0; r < op->region_count; r++) {
+    const ir_block *from = old->regions[r];
+    core_space point = core_point_of(op->regions[r]);
+    dim_list *batch = &point.groups[GROUP_BATCH];
+    if (members > 1) {
+      const expr *member = batch->at[--batch->count], **head = &batch->at[batch->count - 1];
+      *head = expr_add(expr_mul_int(*head, members), member);
+    }
+    b = builder_at_end(op->regions[r]);
+    ir_mapping mapping = core_bind_point(&b, from, &point);
+    if (core_signature_of(from).takes_sum) map_put(&mapping, region_sum(from), region_sum(op->regions[r]));
+    ir_inline_block(&b, from, &mapping);
+    ir_clone(&b, from->last, &mapping);
+  }
+  ir_erase(old);
+  g->op = op;
+}
+
+/* Two kinds of op are restated, so that their operands become plain, evenly spaced loads. A partial one loses
+ * the columns of its statistics; its epilogue only stores, and serves those all the same. Heads that share their
+ * keys get a dimension of their own, since a tensor map cannot divide. */
+void generate_cooperative_attention(generator *g) {
+  generator own = *g;
+  dim_list *batch = &own.space.groups[GROUP_BATCH];
+  const expr **columns = own.space.groups[GROUP_COLUMNS].at;
+  int members = 1;
+  if (ir_get_attr(g->op, KEY_PARTIAL))
+    *columns = expr_add_int(*columns, -PARTIAL_COLUMNS);
+  else if (g->target->matrix_group && batch->count + 3 <= IR_MAX_RANK)
+    members = heads_sharing_keys_up_to(g->op, MOST_MEMBERS);
+  if (members > 1) {
+    batch->at[batch->count - 1] = expr_div_int(batch->at[batch->count - 1], members);
+    batch->at[batch->count++] = ir_int(g->context, members);
+  } else if (!ir_get_attr(g->op, KEY_PARTIAL)) {
+    generate_variants(g);
+    return;
+  }
+  /* The kernel is copied, since a target with optional subgroups needs its op again. */
+  ir_builder beside = builder_before(g->kernel);
+  own.kernel = ir_clone(&beside, g->kernel, &(ir_mapping){.pool = g->context->arena});
+  restate(&own, own.kernel->regions[0]->last->previous, members);
+  generate_variants(&own);
+  ir_erase(own.kernel);
+  g->variants = own.variants;
 }

@@ -5,6 +5,7 @@
 
 #include "midend/kernel/cooperative/shared_product.h"
 #include "midend/kernel/cooperative/team.h"
+#include "midend/tensor/key_range.h"
 
 enum { ATTENTION_STAGES = 2 }; /* of keys and of values, at the least */
 
@@ -14,6 +15,7 @@ typedef struct attention {
   operand query, key, value, weights;
   const expr *batch, *rows, *keys;
   int depth, columns; /* rounded up to what a product takes */
+  bool is_partial;    /* the statistics follow the op's last column */
 } attention;
 
 /* The extent of the depth or the columns, rounded up to a multiple of `unit`. */
@@ -33,6 +35,8 @@ typedef struct softmax {
   const expr *first_row;
   int step_keys;
   const expr *skipped_steps, *steps; /* these cover the keys that the rows see */
+  key_range *seen;                   /* by held row; NULL where every step is seen whole */
+  key_range seen_by_all;             /* of the held rows */
   team row_holders;
   product scores, result;
   ir_value **rescale;          /* by held row, the factor that the result has yet to get */
@@ -40,6 +44,8 @@ typedef struct softmax {
   double scale;                /* a positive factor of the scores that is left to the exponential */
 } softmax;
 
+/* Whether tiles of rows differ in their number of steps. */
+bool has_uneven_steps(const attention *a);
 void place_softmax(softmax *s, const attention *a, variant *v, product_schedule tile, const expr *number);
 void place_attention_tiles(const softmax *s, shared_tile *query, shared_tile *key, shared_tile *value);
 int start_softmax(softmax *s, int extra);

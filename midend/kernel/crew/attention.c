@@ -3,7 +3,6 @@
 #include "midend/kernel/crew/crew.h"
 #include "midend/kernel/crew/group_product.h"
 #include "midend/schedule.h"
-#include "midend/tensor/key_range.h"
 
 #include <string.h>
 
@@ -50,10 +49,19 @@ static bool fits_crew(const crew_attention *c, product_schedule tile) {
          attention_registers(a, tile) + keys / 4 <= registers * 4 / 5;
 }
 
+/* Tiles come in order of length, so every other round is dealt backwards. */
+static const expr *deal_evenly(const crew *workers, const expr *number) {
+  const expr *start = expr_mul(workers->round, workers->workgroups), *own = expr_sub(number, start);
+  const expr *count = expr_min(workers->workgroups, expr_sub(workers->tiles, start));
+  const expr *to_mirror = expr_sub(expr_add_int(count, -1), expr_mul_int(own, 2));
+  const expr *dealt = expr_add(number, expr_mul(expr_mod_int(workers->round, 2), to_mirror));
+  return expr_max_int(expr_min(dealt, expr_add_int(workers->tiles, -1)), 0);
+}
+
 static void place_tile(softmax *s, const attention *a, crew *workers, product_schedule tile,
                        const expr *number) {
   ring *rings = workers->rings;
-  place_softmax(s, a, &workers->variant, tile, number);
+  place_softmax(s, a, &workers->variant, tile, has_uneven_steps(a) ? deal_evenly(workers, number) : number);
   rings[KEY_RING].steps = rings[VALUE_RING].steps = s->steps;
 }
 
@@ -142,7 +150,7 @@ static void generate_crew(const crew_attention *c, product_schedule tile, const 
   add_ring_tile(&workers, add_ring(&workers, stages, steps), &a->key, &c->maps[KEY_RING], keys, a->depth);
   add_ring_tile(&workers, add_ring(&workers, stages, steps), &a->value, &c->maps[VALUE_RING], a->columns,
                 keys);
-  workers.rings[KEY_RING].is_uneven = workers.rings[VALUE_RING].is_uneven = has_bounded_keys(a->g->op);
+  workers.rings[KEY_RING].is_uneven = workers.rings[VALUE_RING].is_uneven = has_uneven_steps(a);
   softmax s;
   place_tile(&s, a, &workers, tile, begin_producer(&workers));
   produce_tile(&s, &workers);
