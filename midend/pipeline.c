@@ -54,6 +54,8 @@ const pass_info pass_table[] = {
      TENSOR, OPTIONAL},
     {"find-key-ranges", "Tabulate the keys that a mask leaves to each query", find_key_ranges, TENSOR,
      OPTIONAL},
+    {"find-tallies", "Say how the host can count what it would wait for the device to tell", find_tallies,
+     TENSOR, OPTIONAL},
     {"pack-bits", "Store 4-bit and 2-bit constants several to a byte", pack_bits, TENSOR, OPTIONAL},
     {"pack-weights", "Lay constant operands out in the order that kernels read them", pack_weights, TENSOR,
      OPTIONAL},
@@ -131,7 +133,8 @@ const char *const target_pipeline[] = {
     "choose-layouts", "apply-tuning", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
     "choose-products", "dce", "shorten-quantizing", "find-key-ranges", "dce",
     "cse", "fold-constants", "pack-weights", "split-depth",
-    "canonicalize", "dce", "fold-constants", "pad-weights", "pack-bits", "fold-constants", "canonicalize", "dce", "limit-operands",
+    "canonicalize", "dce", "fold-constants", "pad-weights", "pack-bits", "fold-constants", "canonicalize", "dce", "find-tallies",
+    "limit-operands",
     /* Buffers */
     "choose-destinations", "one-shot-bufferize", "forward-slots", "buffer-results-to-out-params",
     "fold-views", "group-scalar-code", "place-outputs", "grow-caches",

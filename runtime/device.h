@@ -60,6 +60,7 @@ typedef struct module_kernel {
   bool is_persistent;                  /* it does all its work with any number of workgroups up to its grid */
   bool may_start_early;                /* it waits for the kernel before it by itself */
   bool takes_stop_flag;      /* its last scalar becomes the distance in bytes from itself to the run's flag */
+  bool reads_scalar_table;   /* it takes the address of its scalars in their place, and has no tensor maps */
   uint32_t tensor_map_count; /* it takes these in place of their scalars, which come last */
   const module_tensor_map *tensor_maps;
 } module_kernel;
@@ -70,6 +71,7 @@ typedef struct module_code {
   const module_unit *units;
   const module_kernel *kernels;
   uint32_t unit_count, kernel_count;
+  bool has_scalar_tables; /* so it is a model whose runs are steps of generation */
 } module_code;
 
 typedef struct device_info {
@@ -113,7 +115,8 @@ typedef struct device_command {
 typedef struct command_list {
   const device_command *commands;
   size_t count;
-  uint64_t version; /* the same as in the queue's previous run only if all the contents are; never 0 */
+  const int64_t *scalars; /* the commands' own lie in this array, in order */
+  uint64_t version;       /* the same as in the queue's previous run only if all the contents are; never 0 */
   const atomic_uchar *stop; /* once this is nonzero, commands may be left out or cut short */
 } command_list;
 
@@ -153,6 +156,9 @@ typedef struct device_driver {
 
   /* Memory in the program's context. `size` is neither 0 nor over max_allocation. */
   tw_status (*allocate)(device_program *program, uint64_t size, void **out_handle, tw_error *out_error);
+  /* May be NULL, and may return NULL. Memory that the host reaches at the same address once the queue has
+   * finished, and that stays on the device until it does. It is released like any other. */
+  void *(*allocate_shared)(device_queue *queue, uint64_t size);
   void (*release)(device_program *program, void *handle, uint64_t size);
   /* May be NULL. Fails with TW_BAD_INPUT where the queue cannot use a caller's handle. */
   tw_status (*examine)(device_queue *queue, void *handle, buffer_facts *out_facts, tw_error *out_error);

@@ -23,20 +23,32 @@ static LLVMValueRef add_function(const translator *t, const char *name, LLVMType
   return function;
 }
 
-/* Begins the function that holds the kernel's ops. Its parameters are the kernel's arguments and `extra`. */
+static LLVMValueRef load_from_table(const translator *t, LLVMValueRef table, int position) {
+  LLVMValueRef index = int_constant(t, 64, position);
+  LLVMValueRef place = LLVMBuildInBoundsGEP2(t->builder, int_type(t, 64), table, &index, 1, "");
+  return LLVMBuildLoad2(t->builder, int_type(t, 64), place, "");
+}
+
+/* Begins the function that holds the kernel's ops. Its parameters are the kernel's arguments and `extra`.
+ * On a GPU, a kernel that follows a cache's length takes the address of its scalars in their place. */
 static void begin_body(translator *t, const char *name, const LLVMTypeRef *extra, int extra_count) {
   const ir_block *body = t->kernel->regions[0];
   LLVMTypeRef buffer = LLVMPointerTypeInContext(t->context, t->is_gpu ? SPACE_GLOBAL : 0);
-  int count = body->argument_count;
+  const ir_attr *scalars = ir_get_attr(t->kernel, KEY_SCALARS);
+  const int tabled = t->is_gpu && scalars && ir_get_attr(t->kernel, KEY_FOLLOWS_LENGTH) ? scalars->count : 0;
+  const int direct = body->argument_count - tabled, count = direct + (tabled > 0);
   LLVMTypeRef *parameters = ARENA_NEW(t->pool, LLVMTypeRef, (size_t)(count + extra_count));
   for (int i = 0; i < count; i++)
-    parameters[i] = body->arguments[i]->type->kind == TYPE_MEMREF ? buffer : int_type(t, 64);
+    parameters[i] = i == direct || body->arguments[i]->type->kind == TYPE_MEMREF ? buffer : int_type(t, 64);
   for (int i = 0; i < extra_count; i++) parameters[count + i] = extra[i];
   t->function = add_function(t, name, parameters, count + extra_count);
 
-  for (int i = 0; i < count; i++) {
-    LLVMValueRef parameter = LLVMGetParam(t->function, (unsigned)i);
-    if (parameters[i] == buffer) {
+  if (tabled) add_attribute(t, t->function, (unsigned)count, "readonly", 0);
+  if (tabled) add_attribute(t, t->function, (unsigned)count, "noalias", 0);
+  for (int i = 0; i < body->argument_count; i++) {
+    LLVMValueRef parameter = LLVMGetParam(t->function, (unsigned)(i < direct ? i : direct));
+    if (i >= direct) parameter = load_from_table(t, parameter, i - direct);
+    if (i < direct && parameters[i] == buffer) {
       bool is_constant = is_read_only(t, body->arguments[i]);
       if (is_constant) add_attribute(t, t->function, (unsigned)i + 1, "readonly", 0);
       /* On a GPU other threads write too, and noalias would let an access cross a barrier. */

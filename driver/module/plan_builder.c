@@ -7,6 +7,7 @@
 typedef struct kernel_source {
   const ir_op *function;
   const kernel_entry *entry;
+  bool is_ptx;
   hash_map records; /* by the offset values of the dispatches that have needed it */
 } kernel_source;
 
@@ -29,7 +30,9 @@ static void index_kernels(plan_builder *b, const ir_op *module, const target_cod
     if (function->opcode != OP_KERNEL) continue;
     if (position == code->kernels.count)
       ir_fail(function, TW_INTERNAL_ERROR, "internal error: the backend left a kernel out");
-    kernel_source source = {function, &code->kernels.items[position++], {.pool = b->pool}};
+    const kernel_entry *entry = &code->kernels.items[position++];
+    kernel_source source = {
+        function, entry, code->units.items[entry->unit].format == CODE_PTX, {.pool = b->pool}};
     map_put_string(&b->kernels, ir_get_string(function, KEY_SYM_NAME),
                    arena_copy(b->pool, &source, sizeof source));
   }
@@ -97,6 +100,8 @@ static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   add_word(&b->out, awaits_previous(function));
   add_word(&b->out, source->entry->takes_stop_flag);
   add_tensor_maps(b, function, own_scalars);
+  if (source->is_ptx && own_scalars && ir_get_attr(function, KEY_FOLLOWS_LENGTH))
+    begin_record(&b->out, RECORD_SCALAR_TABLE);
   return record;
 }
 

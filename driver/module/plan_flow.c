@@ -145,6 +145,8 @@ static void add_read(plan_builder *b, const ir_op *op) {
   add_record(&b->out, RECORD_READ, &buffer, 1);
   add_list(&b->out, &variables);
   add_string(&b->out, in_node(b, op, ""));
+  const ir_attr *tally = ir_get_attr(op, KEY_TALLY);
+  for (int i = 0; tally && i < tally->count; i++) add_word(&b->out, tally->items[i]->integer);
 }
 
 static void add_slot(plan_builder *b, const ir_op *op) {

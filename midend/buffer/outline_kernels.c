@@ -5,6 +5,7 @@
  *   tw.map { store exp(%b[%i]), %c[%i] }    =>    tw.dispatch %b, %c {variants = [@map_0]}
  *                                                 gpu.func @map_0(%x, %y) {read_only = [1, 0]} { tw.map ... }
  */
+#include "midend/buffer/step_sizes.h"
 #include "midend/ir/access.h"
 #include "midend/ir/clone.h"
 #include "midend/ir/fingerprint.h"
@@ -14,6 +15,7 @@
 #include <string.h>
 
 typedef struct shared_kernel {
+  ir_op *function;
   const ir_attr *name;
   const expr **sizes; /* of the op that it was made from */
 } shared_kernel;
@@ -24,6 +26,7 @@ typedef struct outliner {
   hash_map kernels;         /* by fingerprint */
   hash_map taken_names;
   int kernel_count;
+  step_sizes step;
 } outliner;
 
 /* Names from a model never reach generated code. */
@@ -48,7 +51,7 @@ static bool is_written(const ir_value *buffer) {
   return false;
 }
 
-static void move_to_kernel(outliner *o, ir_op *op, const char *name) {
+static ir_op *move_to_kernel(outliner *o, ir_op *op, const char *name) {
   arena *pool = op->context->arena;
   ir_value_list *buffers = &o->printer.captures;
   ir_builder b = builder_at_end(o->module->regions[0]);
@@ -72,6 +75,7 @@ static void move_to_kernel(outliner *o, ir_op *op, const char *name) {
   int64_t *read_only = ARENA_NEW(pool, int64_t, buffers->count);
   for (int i = 0; i < body->argument_count; i++) read_only[i] = !is_written(body->arguments[i]);
   ir_set_attr(kernel, KEY_READ_ONLY, attr_ints(op->context, read_only, body->argument_count));
+  return kernel;
 }
 
 static const ir_attr *nodes_in(const ir_op *op) {
@@ -147,6 +151,15 @@ static void bind_sizes(outliner *o, ir_op *dispatch, const shared_kernel *kernel
   ir_set_exprs(dispatch, KEY_OFFSET_VALUES, values, count);
 }
 
+/* A backend may give such a kernel its sizes through memory, where they cost registers. So a kernel that has
+ * none to spare, and that a step of generation does not use, is left out. */
+static bool is_stepped(outliner *o, const ir_op *op) {
+  if (op->opcode != OP_MAP && !ir_get_attr(op, KEY_PARTIAL)) return false;
+  VEC_FOR_EACH (size, &o->printer.sizes)
+    if (follows_length(&o->step, *size)) return true;
+  return false;
+}
+
 static void outline(outliner *o, ir_op *op) {
   arena *pool = op->context->arena;
   const ir_attr *tuned_as = take_attr(op, KEY_TUNED_AS), *offsets = take_attr(op, KEY_OFFSETS),
@@ -167,6 +180,7 @@ static void outline(outliner *o, ir_op *op) {
   note_stores(dispatch, op);
   ir_set_expr(dispatch, KEY_FLOPS, core_op_work(op, TRAIT_FLOAT));
   ir_set_expr(dispatch, KEY_BYTES, bytes_moved(op, buffers));
+  const bool follows = is_stepped(o, op);
   shared_kernel *kernel = map_get_bytes(&o->kernels, key.data, key.size);
   if (kernel) {
     ir_erase(op);
@@ -175,17 +189,21 @@ static void outline(outliner *o, ir_op *op) {
     kernel->name = attr_name(op->context, new_kernel_name(o, op));
     kernel->sizes = arena_copy(pool, o->printer.sizes.items, o->printer.sizes.count * sizeof(const expr *));
     map_put_bytes(&o->kernels, key.data, key.size, kernel);
-    move_to_kernel(o, op, kernel->name->string);
+    kernel->function = move_to_kernel(o, op, kernel->name->string);
   }
+  if (follows) ir_set_int(kernel->function, KEY_FOLLOWS_LENGTH, 1);
   bind_sizes(o, dispatch, kernel, offsets, offset_values);
   ir_set_attr(dispatch, KEY_VARIANTS, attr_array(dispatch->context, &kernel->name, 1));
 }
 
 void outline_kernels(ir_op *module, const pass_options *options) {
-  (void)options;
   arena *pool = module->context->arena;
-  outliner o = {
-      module, {.rule = CAPTURE_BY_POSITION, .renames_sizes = true}, {.pool = pool}, {.pool = pool}, 0};
+  outliner o = {module,
+                {.rule = CAPTURE_BY_POSITION, .renames_sizes = true},
+                {.pool = pool},
+                {.pool = pool},
+                0,
+                find_step_sizes(module, options)};
   ir_op_list core_ops = {0};
   IR_FOR_EACH_OP (function, module->regions[0]) {
     const char *name = ir_get_string(function, KEY_SYM_NAME);

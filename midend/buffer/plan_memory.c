@@ -9,6 +9,7 @@
  * until the last one has finished, and throughout any tw.loop that uses it from outside. Buffers whose
  * sizes are known only once an op has bound a symbol share an arena of their own, made after that op. */
 #include "midend/buffer/packing.h"
+#include "midend/buffer/step_sizes.h"
 #include "midend/ir/host_flow.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
@@ -16,6 +17,8 @@
 #include <stdlib.h>
 
 enum { CACHE_LINE_BYTES = 64, GPU_SEGMENT_BYTES = 256 };
+/* A buffer that grows with a cache, such as a mask, does so by this much, and so seldom moves the others. */
+enum { GROWTH_BYTES = 64 << 10 };
 
 typedef struct step_span {
   int start, end; /* end is 0 while it is empty */
@@ -24,6 +27,7 @@ typedef struct step_span {
 typedef struct planned_buffer {
   ir_op *allocation;
   step_span live;
+  const expr *bytes;
   size_t binder; /* the position of the op after which its size is known, plus 1; or 0 */
   size_t order;  /* of first use */
   bool escapes;
@@ -38,6 +42,7 @@ typedef struct planner {
   hash_map binders; /* by symbol: its op's entry in `ops` */
   size_t latest_binder;
   int step;
+  step_sizes sizes;
 } planner;
 
 static void number_steps(planner *p, const ir_block *block) {
@@ -59,8 +64,12 @@ static void note_binder(const expr *symbol, void *state) {
 
 static planned_buffer *new_buffer(planner *p, ir_op *allocation) {
   p->latest_binder = 0;
-  if (p->binders.count) expr_visit_variables(ir_type_bytes(allocation->results[0]->type), note_binder, p);
-  return arena_copy(p->pool, &(planned_buffer){.allocation = allocation, .binder = p->latest_binder},
+  const expr *bytes = ir_type_bytes(allocation->results[0]->type);
+  if (p->binders.count) expr_visit_variables(bytes, note_binder, p);
+  if (follows_length(&p->sizes, bytes))
+    bytes = expr_mul_int(expr_ceil_div_int(bytes, GROWTH_BYTES), GROWTH_BYTES);
+  return arena_copy(p->pool,
+                    &(planned_buffer){.allocation = allocation, .bytes = bytes, .binder = p->latest_binder},
                     sizeof(planned_buffer));
 }
 
@@ -137,8 +146,7 @@ static void plan_arena(ir_builder b, planned_buffer *const *buffers, size_t coun
   for (size_t i = 0; i < count; i++) {
     const planned_buffer *buffer = buffers[i];
     if (buffer->escapes) continue;
-    const expr *bytes = ir_type_bytes(buffer->allocation->results[0]->type);
-    ranges[allocations.count] = (live_range){buffer->live.start, buffer->live.end, bytes, NULL};
+    ranges[allocations.count] = (live_range){buffer->live.start, buffer->live.end, buffer->bytes, NULL};
     VEC_PUSH(context->arena, &allocations, buffer->allocation);
   }
   if (!allocations.count) return;
@@ -157,7 +165,9 @@ static ir_builder where_sizes_are_known(ir_op *entry, ir_op *binder) {
 static void plan_arenas(ir_op *module, const pass_options *options, packer *pack) {
   ir_op *entry = ir_entry_function(module);
   if (!entry) return;
-  planner p = {.pool = module->context->arena, .ops = collect_host_level(entry)};
+  planner p = {.pool = module->context->arena,
+               .ops = collect_host_level(entry),
+               .sizes = find_step_sizes(module, options)};
   p.spans.pool = p.binders.pool = p.pool;
   number_steps(&p, entry->regions[0]);
   buffer_list buffers = find_live_ranges(&p);

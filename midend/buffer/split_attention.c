@@ -190,7 +190,8 @@ static void sum_parts(ir_builder *b, const splitting *s, ir_value *weights) {
   begin_reduce(b, OP_ADDF, &s->parts, 1, &part);
   point.groups[GROUP_COLUMNS] = (dim_list){1, {column}};
   ir_value *weight = build_load(b, weights, row_and(&point, part).at);
-  ir_value *term = build_binary(b, OP_MULF, weight, load_partial(b, s, &point, part, column)), *zero = number(b, 0);
+  ir_value *term = build_binary(b, OP_MULF, weight, load_partial(b, s, &point, part, column)),
+           *zero = number(b, 0);
   if (ir_get_int(s->op, KEY_ZERO_MASKED_ROWS, ZERO_NO_ROWS))
     term = build_select(b, build_cmpf(b, CMPF_OLT, weight, zero), zero, term);
   core_inline_region(b, core_epilogue(s->op), &point, end_region_yielding(b, term));
@@ -229,10 +230,13 @@ static const expr *plan_cooperative_split(splitting *s, const target *machine) {
   s->key_unit = TILE_KEYS;
   s->heads = heads_sharing_keys_up_to(s->op, TILE_ROWS);
   const expr *groups = expr_max_int(expr_div_int(core_group_size(s->op, GROUP_BATCH), s->heads), 1);
-  const expr *wanted = expr_ceil_div(ir_int(context, (int64_t)WORKGROUPS_PER_UNIT * machine->compute_units), groups);
-  const int64_t most = keys->max < (int64_t)MOST_PARTS * TILE_KEYS ? (keys->max - 1) / TILE_KEYS + 1 : MOST_PARTS;
+  const expr *wanted =
+      expr_ceil_div(ir_int(context, (int64_t)WORKGROUPS_PER_UNIT * machine->compute_units), groups);
+  const int64_t most =
+      keys->max < (int64_t)MOST_PARTS * TILE_KEYS ? (keys->max - 1) / TILE_KEYS + 1 : MOST_PARTS;
   s->parts = s->most_parts = expr_max_int(expr_min_int(wanted, most), 1);
-  if (keys->max <= (int64_t)2 * TILE_KEYS || (expr_is(s->parts, 1) && s->heads == 1)) return ir_int(context, -1);
+  if (keys->max <= (int64_t)2 * TILE_KEYS || (expr_is(s->parts, 1) && s->heads == 1))
+    return ir_int(context, -1);
   const expr *stages = expr_max_int(expr_ceil_div_int(keys, (int64_t)PARTS_AT_A_TIME * TILE_KEYS), 1);
   s->parts = expr_min(s->parts, expr_mul_int(stages, PARTS_AT_A_TIME));
   const int queries = TILE_ROWS / s->heads < MOST_QUERIES ? TILE_ROWS / s->heads : MOST_QUERIES;

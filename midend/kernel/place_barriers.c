@@ -41,6 +41,9 @@ static bool is_uniform(placement *p, const ir_value *value) {
   if (!value->op) {
     if (op->opcode != OP_KERNEL && (op->opcode != OP_FOR || value->position > 0)) return false;
     operands = op->opcode == OP_FOR ? 3 : 0;
+  } else if (op->opcode == OP_IF) {
+    for (int r = 0; r < op->region_count; r++)
+      if (!is_uniform(p, ir_operand(op->regions[r]->last, value->position))) return false;
   } else if (op->opcode == OP_THREAD_ID || op->region_count || ir_has_trait(op, TRAIT_CONVERGENT) ||
              value->type->space == SPACE_PRIVATE) {
     return false;

@@ -9,8 +9,9 @@
  * A mask that adds a number hides a key only while the sums are too small to make up for it, and are not NaN.
  * So the table also has the gap between the row's best visible key and its best hidden one.
  *
- * A CPU's kernel compares its sums with that limit itself. For a cooperative target two more maps do, and give a
- * range to each block of rows. They have no points unless the rows are many enough to repay their launches. */
+ * A CPU's kernel compares its sums with that limit itself. For a cooperative target two more maps do, and
+ * give a range to each block of rows. They have no points unless the rows are many enough to repay their
+ * launches. */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
@@ -159,7 +160,8 @@ static const expr *begin_batch_map(block_search *s, dim_list batch, uint64_t pic
   const expr *own[IR_MAX_RANK], **next = own, *zero = ir_int(s->op->context, 0);
   begin_map(&s->builder, extents.at, extents.count, own);
   for (int i = 0; i < batch.count; i++) batch.at[i] = picked >> i & 1 ? *next++ : zero;
-  *out_point = (core_space){.groups = {[GROUP_BATCH] = batch, [GROUP_ROWS] = {1, {zero}}, [GROUP_KEYS] = {1, {zero}}}};
+  *out_point =
+      (core_space){.groups = {[GROUP_BATCH] = batch, [GROUP_ROWS] = {1, {zero}}, [GROUP_KEYS] = {1, {zero}}}};
   return *next;
 }
 
@@ -169,13 +171,15 @@ static ir_value *load_after(ir_builder *b, ir_value *table, dim_list batch, cons
 }
 
 /* The largest size of an element, or NaN, in `count` lines of a region from `first` on. */
-static ir_value *largest_in_lines(block_search *s, int region, core_space point, const expr *first, int count) {
+static ir_value *largest_in_lines(block_search *s, int region, core_space point, const expr *first,
+                                  int count) {
   ir_builder *b = &s->builder;
   const dim_group lines = region == ATTENTION_QUERY ? GROUP_ROWS : GROUP_KEYS,
                   along = region == ATTENTION_VALUE ? GROUP_COLUMNS : GROUP_DEPTH;
   const expr *extents[] = {ir_int(b->context, count), s->space.groups[along].at[0]}, *at[2];
   begin_reduce(b, OP_MAXIMUMF, extents, 2, at);
-  point.groups[lines].at[0] = expr_min(expr_add(first, at[0]), expr_add_int(s->space.groups[lines].at[0], -1));
+  point.groups[lines].at[0] =
+      expr_min(expr_add(first, at[0]), expr_add_int(s->space.groups[lines].at[0], -1));
   point.groups[along] = (dim_list){1, {at[1]}};
   ir_value *element = core_inline_region(b, s->op->regions[region], &point, NULL);
   return end_region_yielding(b, build_unary(b, OP_ABSF, build_float_cast(b, element, ELEMENT_F32)));
@@ -186,11 +190,13 @@ static dim_list by_key_head(const block_search *s, dim_list batch) {
   return batch;
 }
 
-/* The largest key of each chunk. It is NaN if a value is not finite, which makes NaN even of a weight of 0. */
+/* The largest key of each chunk. It is NaN if a value is not finite, which makes NaN even of a weight of 0.
+ */
 static ir_value *bound_keys(block_search *s, const expr *chunks) {
   ir_builder *b = &s->builder;
   core_space point;
-  const expr *chunk = begin_batch_map(s, by_key_head(s, s->space.groups[GROUP_BATCH]), UINT64_MAX, chunks, &point);
+  const expr *chunk =
+      begin_batch_map(s, by_key_head(s, s->space.groups[GROUP_BATCH]), UINT64_MAX, chunks, &point);
   dim_list *batch = &point.groups[GROUP_BATCH];
   if (batch->count) batch->at[batch->count - 1] = expr_mul_int(batch->at[batch->count - 1], s->heads);
   ir_value *key = largest_in_lines(s, ATTENTION_KEY, point, expr_mul_int(chunk, CHUNK_KEYS), CHUNK_KEYS);
@@ -202,7 +208,8 @@ static const ir_op *find_block_ranges(block_search *s, double limit_per_gap) {
   ir_builder *b = &s->builder;
   const dim_list batch = s->space.groups[GROUP_BATCH];
   const expr *rows = s->space.groups[GROUP_ROWS].at[0], *keys = all_keys(s->op).end, *at = NULL;
-  const expr *chunks = expr_ceil_div_int(keys, CHUNK_KEYS), *block_rows = ir_int(b->context, RANGE_BLOCK_ROWS);
+  const expr *chunks = expr_ceil_div_int(keys, CHUNK_KEYS),
+             *block_rows = ir_int(b->context, RANGE_BLOCK_ROWS);
   core_space point;
   const expr *row = begin_batch_map(s, batch, s->masked_batch, rows, &point);
   point.groups[GROUP_ROWS].at[0] = row;
@@ -214,12 +221,13 @@ static const ir_op *find_block_ranges(block_search *s, double limit_per_gap) {
   ir_value *entries[TABLE_COUNT];
   for (int i = 0; i < TABLE_COUNT; i++) {
     begin_reduce(b, (ir_opcode[]){OP_MINSI, OP_MAXSI, OP_MINIMUMF}[i], &block_rows, 1, &at);
-    entries[i] = end_region_yielding(b, load_after(b, by_row->results[i],
-                                                   dims_pick(&point.groups[GROUP_BATCH], s->masked_batch),
-                                                   expr_min(expr_add(first_row, at), expr_add_int(rows, -1))));
+    entries[i] = end_region_yielding(
+        b, load_after(b, by_row->results[i], dims_pick(&point.groups[GROUP_BATCH], s->masked_batch),
+                      expr_min(expr_add(first_row, at), expr_add_int(rows, -1))));
   }
   begin_reduce(b, OP_MAXIMUMF, &chunks, 1, &at);
-  ir_value *key = end_region_yielding(b, load_after(b, key_sizes, by_key_head(s, point.groups[GROUP_BATCH]), at));
+  ir_value *key =
+      end_region_yielding(b, load_after(b, key_sizes, by_key_head(s, point.groups[GROUP_BATCH]), at));
   ir_value *query = largest_in_lines(s, ATTENTION_QUERY, point, first_row, RANGE_BLOCK_ROWS);
   ir_value *limit = build_binary(b, OP_MULF, entries[TABLE_GAP],
                                  number(b, limit_per_gap / (double)s->space.groups[GROUP_DEPTH].at[0]->max));

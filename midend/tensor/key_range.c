@@ -65,7 +65,8 @@ bool has_bounded_keys(const ir_op *attention) { return find_bounds(attention).co
 
 ir_value *unbounded_score(const ir_op *attention) { return find_bounds(attention).inner_score; }
 
-ir_value *emit_unbounded_score(ir_builder *b, const ir_op *attention, const core_space *point, ir_value *sum) {
+ir_value *emit_unbounded_score(ir_builder *b, const ir_op *attention, const core_space *point,
+                               ir_value *sum) {
   const ir_block *region = attention->regions[ATTENTION_SCORE];
   ir_mapping mapping = core_bind_point(b, region, point);
   map_put(&mapping, region_sum(region), sum);

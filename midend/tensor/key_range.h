@@ -11,7 +11,8 @@
 /* What a score region may yield. Outside of the range a key has no weight, provided that none of the row's
  * sums is larger in size than the limit. */
 enum { YIELDED_SCORE, YIELDED_FIRST_KEY, YIELDED_END_KEY, YIELDED_SUM_LIMIT, YIELDED_COUNT };
-/* For a cooperative target the range needs no limit, and is the same for each aligned block of so many rows. */
+/* For a cooperative target the range needs no limit, and is the same for each aligned block of so many rows.
+ */
 enum { RANGE_BLOCK_ROWS = 64 };
 
 /* Both lie between 0 and the number of keys. It is empty unless the first is before the end. */

@@ -154,7 +154,7 @@ static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
 
 static int block_get_buffer(PyObject *self, Py_buffer *view, int flags) {
   const block_object *block = (block_object *)self;
-  if (!block->memory.driver)
+  if (!block->memory.driver || block->cache.is_shared)
     return PyBuffer_FillInfo(view, self, block->memory.handle, (Py_ssize_t)block->size, 0, flags);
   view->obj = NULL;
   PyErr_SetString(PyExc_BufferError, "this memory is on a device");

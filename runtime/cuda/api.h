@@ -57,6 +57,10 @@ typedef struct CUDA_MEMCPY3D_st {
   CUdeviceptr dstDevice;
   size_t destination_layout[4], WidthInBytes, Height, Depth;
 } CUDA_MEMCPY3D;
+typedef struct CUmemLocation_st {
+  unsigned type;
+  int id;
+} CUmemLocation;
 typedef struct CUgraphEdgeData_st {
   unsigned char from_port, to_port, type, reserved[5];
 } CUgraphEdgeData;

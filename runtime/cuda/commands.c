@@ -47,7 +47,10 @@ static tw_status set_parameters(cuda_parameters *room, const module_kernel *kern
   uint64_t *argument = room->arguments;
   void **parameter = room->addresses;
   for (uint32_t i = 0; i < kernel->buffer_count; i++) *argument++ = cuda_address(command->buffers[i]);
-  for (uint32_t i = 0; i < scalars; i++) *argument++ = (uint64_t)command->scalars[i];
+  if (kernel->reads_scalar_table)
+    *argument++ = scalar_table_place(&room->table, command);
+  else
+    for (uint32_t i = 0; i < scalars; i++) *argument++ = (uint64_t)command->scalars[i];
   for (uint64_t *each = room->arguments; each < argument; each++) *parameter++ = each;
   for (uint32_t i = 0; i < kernel->tensor_map_count; i++) {
     RETURN_IF_FAILED(encode_tensor_map(&kernel->tensor_maps[i], command, &room->tensor_maps[i], out_error));
@@ -118,16 +121,20 @@ tw_status enqueue_commands(cuda_parameters *room, const cuda_program *program, c
   return TW_OK;
 }
 
+static CUDA_MEMCPY3D describe_copy(const device_command *command) {
+  return (CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                         .srcDevice = cuda_address(command->buffers[0]),
+                         .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                         .dstDevice = cuda_address(command->buffers[1]),
+                         .WidthInBytes = command->count,
+                         .Height = 1,
+                         .Depth = 1};
+}
+
 /* Each of these two puts a node after `*last`, if there is one, and makes it the last. */
 static bool add_copy_node(CUgraph graph, CUgraphNode *last, const device_command *command,
                           CUcontext context) {
-  const CUDA_MEMCPY3D copy = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
-                              .srcDevice = cuda_address(command->buffers[0]),
-                              .dstMemoryType = CU_MEMORYTYPE_DEVICE,
-                              .dstDevice = cuda_address(command->buffers[1]),
-                              .WidthInBytes = command->count,
-                              .Height = 1,
-                              .Depth = 1};
+  const CUDA_MEMCPY3D copy = describe_copy(command);
   CUgraphNode before = *last;
   return cuda.graph_add_copy(last, graph, before ? &before : NULL, before != NULL, &copy, context) ==
          CUDA_SUCCESS;
@@ -146,9 +153,10 @@ static bool add_kernel_node(CUgraph graph, CUgraphNode *last, const CUDA_KERNEL_
 /* Capturing a stream would be shorter, but during a capture no thread of the host program may wait for the
  * context, which it shares with us. */
 CUgraphExec build_executable_graph(cuda_parameters *room, const cuda_program *program,
-                                   const command_list *list) {
+                                   const command_list *list, CUgraph *out_graph, CUgraphNode *out_nodes) {
   CUgraph graph = NULL;
   if (cuda.graph_create(&graph, 0) != CUDA_SUCCESS) return NULL;
+  *out_graph = graph;
   CUgraphNode last = NULL;
   bool is_whole = true;
   for (size_t i = 0; is_whole && i < list->count; i++) {
@@ -159,9 +167,20 @@ CUgraphExec build_executable_graph(cuda_parameters *room, const cuda_program *pr
     else
       is_whole = describe_launch(room, program, command, &launch, NULL) == TW_OK &&
                  add_kernel_node(graph, &last, &launch, starts_early(program, list, command));
+    if (out_nodes) out_nodes[i] = last;
   }
   CUgraphExec executable = NULL;
   if (is_whole && cuda.graph_instantiate(&executable, graph, 0) != CUDA_SUCCESS) executable = NULL;
-  cuda.graph_destroy(graph);
   return executable;
+}
+
+bool update_graph_node(cuda_parameters *room, const cuda_program *program, const device_command *command,
+                       CUgraphExec executable, CUgraphNode node) {
+  if (command->kind == COMMAND_COPY) {
+    const CUDA_MEMCPY3D copy = describe_copy(command);
+    return cuda.executable_set_copy(executable, node, &copy, program->context.handle) == CUDA_SUCCESS;
+  }
+  CUDA_KERNEL_NODE_PARAMS launch;
+  return describe_launch(room, program, command, &launch, NULL) == TW_OK &&
+         cuda.executable_set_kernel(executable, node, &launch) == CUDA_SUCCESS;
 }

@@ -41,6 +41,7 @@ static void close_queue(device_queue *base) {
   cuda_queue *queue = (cuda_queue *)base;
   if (queue->context.handle && enter(queue, NULL) == TW_OK) {
     graph_cache_clear(&queue->graphs);
+    scalar_table_release(&queue->parameters.table);
     transfer_release(&queue->transfers);
     for (size_t i = 0; i < queue->event_count; i++) cuda.event_destroy(queue->events[i]);
     if (queue->status_word) cuda.release_pinned(queue->status_word);
@@ -93,6 +94,23 @@ static tw_status check_addresses(device_queue *base, device_buffer first, uint64
   return leave(queue, check_reachable(cuda_address(first), size, &queue->context, out_error));
 }
 
+/* Only where managed memory moves page by page, when the other side touches it. Elsewhere the host could not
+ * touch it while any kernel runs. */
+static void *allocate_shared(device_queue *base, uint64_t size) {
+  cuda_queue *queue = (cuda_queue *)base;
+  int is_paged = 0;
+  cuda.device_attribute(&is_paged, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, queue->context.device);
+  if (!is_paged || !cuda.prefetch || enter_to_enqueue(queue, NULL) != TW_OK) return NULL;
+  CUdeviceptr address = 0;
+  if (cuda.allocate_managed(&address, size, CU_MEM_ATTACH_GLOBAL) != CUDA_SUCCESS) address = 0;
+  /* This only saves the faults of the first touch. */
+  if (address)
+    cuda.prefetch(address, size, (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, queue->context.device}, 0,
+                  queue->stream);
+  leave(queue, TW_OK);
+  return (void *)(uintptr_t)address;
+}
+
 static int32_t *status_word(device_queue *base) { return ((cuda_queue *)base)->status_word; }
 
 static tw_status write_buffer(device_queue *base, device_buffer to, const void *from, uint64_t size,
@@ -126,11 +144,9 @@ static tw_status finish(device_queue *base, tw_error *out_error) {
 
 static tw_status replay(cuda_queue *queue, const cuda_program *program, const command_list *list,
                         tw_error *out_error) {
-  cached_graph *graph = graph_cache_use(&queue->graphs, program->code, list);
-  if (graph->uses == 2) graph->executable = build_executable_graph(&queue->parameters, program, list);
-  if (!graph->executable)
-    return enqueue_commands(&queue->parameters, program, list, queue->stream, out_error);
-  return cuda_check(cuda.graph_launch(graph->executable, queue->stream), "launch the graph", out_error);
+  CUgraphExec graph = graph_cache_use(&queue->graphs, &queue->parameters, program, list);
+  if (!graph) return enqueue_commands(&queue->parameters, program, list, queue->stream, out_error);
+  return cuda_check(cuda.graph_launch(graph, queue->stream), "launch the graph", out_error);
 }
 
 static tw_status reserve_events(cuda_queue *queue, size_t count, tw_error *out_error) {
@@ -169,6 +185,11 @@ static tw_status run(device_queue *base, device_program *handle, const command_l
   RETURN_IF_FAILED(cuda_load_kernels(program, list, out_error));
   RETURN_IF_FAILED(parameters_reserve(&queue->parameters, program, out_error));
   RETURN_IF_FAILED(enter_to_enqueue(queue, out_error));
+  const tw_status filled =
+      program->code->has_scalar_tables
+          ? scalar_table_fill(&queue->parameters.table, &queue->transfers, program->code, list, out_error)
+          : TW_OK;
+  if (filled != TW_OK) return leave(queue, filled);
   return leave(queue, out_milliseconds ? run_timed(queue, program, list, out_milliseconds, out_error)
                                        : replay(queue, program, list, out_error));
 }
@@ -185,6 +206,7 @@ const device_driver cuda_driver = {
     .load_program = cuda_load_program,
     .unload_program = cuda_unload_program,
     .allocate = cuda_allocate,
+    .allocate_shared = allocate_shared,
     .release = cuda_release,
     .check_addresses = check_addresses,
     .status_word = status_word,

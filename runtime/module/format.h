@@ -71,7 +71,7 @@ typedef enum {
   RECORD_COPY = 15,     /* source, destination */
   /* A plan with flow has variables, and these steps too */
   RECORD_VARIABLE = 16, /* name, min, max, divisor */
-  RECORD_READ = 17,     /* buffer, list of variables, text */
+  RECORD_READ = 17,     /* buffer, list of variables, text, and optionally the fields of a plan_tally */
   RECORD_ASSIGN = 18,   /* variable, value */
   RECORD_RESERVE = 19,  /* buffer_space, index, bytes to keep */
   RECORD_JUMP = 20,     /* condition, step */
@@ -83,6 +83,8 @@ typedef enum {
   RECORD_GROW = 23, /* output, input, axis, first row that differs, list of variables as in grow_variable */
   /* In a plan whose status buffer is laid out as support/bad_index.h says */
   RECORD_INDEX_REPORTS = 24, /* no fields */
+  /* Of the kernel before it, which takes the address of its scalars in their place */
+  RECORD_SCALAR_TABLE = 25, /* no fields */
   RECORD_TAG_COUNT
 } record_tag;
 

@@ -112,6 +112,7 @@ static void read_tensor_map(record_reader *fields, launch_plan *plan) {
   if (fields->is_bad) return;
   module_kernel *kernel = &plan->kernels[plan->code.kernel_count - 1];
   module_tensor_map *map = &plan->tensor_maps[plan->tensor_map_count++];
+  fields->is_bad |= kernel->reads_scalar_table;
   kernel->tensor_map_count++;
   map->buffer = read_index(fields, kernel->buffer_count);
   map->first_scalar = read_index(fields, kernel->scalar_count);
@@ -123,6 +124,14 @@ static void read_tensor_map(record_reader *fields, launch_plan *plan) {
                     2 * box.count > kernel->scalar_count - map->first_scalar;
   for (; !fields->is_bad && map->rank < box.count; map->rank++)
     map->box[map->rank] = (uint32_t)box.at[map->rank];
+}
+
+static void read_scalar_table(record_reader *fields, launch_plan *plan) {
+  fields->is_bad |= !plan->code.kernel_count;
+  if (fields->is_bad) return;
+  module_kernel *kernel = &plan->kernels[plan->code.kernel_count - 1];
+  fields->is_bad |= !kernel->scalar_count || kernel->tensor_map_count;
+  kernel->reads_scalar_table = plan->code.has_scalar_tables = true;
 }
 
 static void read_arena(record_reader *fields, launch_plan *plan) {
@@ -192,6 +201,17 @@ static void read_growth(record_reader *fields, const tw_module *module, launch_p
   plan->outputs[step->index].growth = step;
 }
 
+static void read_tally(record_reader *fields, const model_interface *interface, plan_step *step) {
+  plan_tally *tally = &step->tally;
+  tally->is_known = true;
+  tally->input = read_index(fields, interface->input_count);
+  tally->sums_rows = read_word(fields, 0, 1);
+  tally->takes_greatest = read_word(fields, 0, 1);
+  tally->offset = (int32_t)read_word(fields, INT32_MIN, INT32_MAX);
+  fields->is_bad = fields->is_bad || step->variables.count != 1 ||
+                   tensor_dtype_bytes(interface->inputs[tally->input].dtype) == 2;
+}
+
 static void read_step(record_reader *fields, record_tag tag, const tw_module *module, launch_plan *plan) {
   plan_step *step = &plan->steps[plan->step_count++];
   *step = (plan_step){.tag = tag, .text = "", .value_count = plan->value_count};
@@ -206,6 +226,7 @@ static void read_step(record_reader *fields, record_tag tag, const tw_module *mo
     step->buffers = read_buffers(fields, plan, 1);
     step->variables = read_indices(fields, plan->variable_count);
     step->text = read_string(fields);
+    if (fields->at < fields->end) read_tally(fields, &module->interface, step);
     break;
   case RECORD_ASSIGN:
     step->index = read_index(fields, plan->variable_count);
@@ -232,6 +253,7 @@ static void read_plan_record(record_reader *fields, uint32_t tag, const tw_modul
   case RECORD_UNIT: read_unit(fields, module, plan); break;
   case RECORD_KERNEL: read_kernel(fields, plan); break;
   case RECORD_TENSOR_MAP: read_tensor_map(fields, plan); break;
+  case RECORD_SCALAR_TABLE: read_scalar_table(fields, plan); break;
   case RECORD_WEIGHT:
     plan->weight_sections[plan->weight_count++] = read_section(fields, module, SECTION_WEIGHT);
     break;

@@ -55,6 +55,14 @@ typedef struct plan_output {
   const struct plan_step *growth; /* the step that ties it to an input, or NULL */
 } plan_output;
 
+/* What a read gives, in terms of an input: the least or the greatest of its elements, or of the sums along
+ * its last axis, plus the offset. */
+typedef struct plan_tally {
+  bool is_known, sums_rows, takes_greatest;
+  uint32_t input;
+  int32_t offset;
+} plan_tally;
+
 typedef struct plan_step {
   record_tag tag;
   const char *text;     /* a message, or a dispatch's nodes */
@@ -66,6 +74,7 @@ typedef struct plan_step {
   buffer_space space;
   value_id flops, bytes;
   word_list kernels, buffers, variables;
+  plan_tally tally;
 } plan_step;
 
 static inline bool is_flow(record_tag step) { return step >= RECORD_READ; }

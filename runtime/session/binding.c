@@ -26,9 +26,9 @@ static bool create_list(const launch_plan *plan, plan_binding *binding) {
     binding->scalar_capacity += most_scalars(plan, step);
   }
   binding->list.commands = NEW_ARRAY(binding->commands, binding->command_capacity);
-  return binding->commands && NEW_ARRAY(binding->steps, binding->command_capacity) &&
-         NEW_ARRAY(binding->buffers, binding->buffer_capacity) &&
-         NEW_ARRAY(binding->scalars, binding->scalar_capacity);
+  binding->list.scalars = NEW_ARRAY(binding->scalars, binding->scalar_capacity);
+  return binding->commands && binding->scalars && NEW_ARRAY(binding->steps, binding->command_capacity) &&
+         NEW_ARRAY(binding->buffers, binding->buffer_capacity);
 }
 
 tw_status binding_create(const tw_module *module, const loaded_program *loaded, plan_binding *out_binding,
@@ -238,7 +238,8 @@ tw_status binding_add_command(plan_binding *binding, const plan_step *step, tw_e
   if (count <= 0) return TW_OK;
   command.count = (uint64_t)count;
   binding->buffer_count += step->buffers.count;
-  binding->scalar_count += launch_scalars.count;
+  /* The later commands' scalars lie in the same place whichever variant this is. */
+  binding->scalar_count += most_scalars(binding->loaded->plan, step);
   binding->steps[binding->list.count] = step;
   binding->commands[binding->list.count++] = command;
   return TW_OK;

@@ -12,7 +12,7 @@
 
 #include <string.h>
 
-enum { LEAST_SPARE_ROWS = 16, STAGGER = 16, PAGE_BYTES = 4096 };
+enum { LEAST_SPARE_ROWS = 16, LEAST_DEVICE_ROWS = 128, STAGGER = 16, PAGE_BYTES = 4096 };
 
 /* Of a tensor that is not empty. */
 static cache_layout dense_layout(const tw_tensor *tensor, int axis) {
@@ -45,6 +45,20 @@ static uint64_t tight_room(uint64_t length, uint32_t output) {
   return length + LEAST_SPARE_ROWS + length * (STAGGER + output % STAGGER) / STAGGER / STAGGER;
 }
 
+/* There a move also allocates and frees, which stalls the device, and changes its graph. */
+static uint64_t device_room(uint64_t length, uint32_t output) {
+  return length + LEAST_DEVICE_ROWS + length * (STAGGER + output % STAGGER) / STAGGER / 4;
+}
+
+static bool reserve_shared_room(tw_session *session, uint32_t index, cache_layout *layout, bool grows) {
+  session_block *block = &session->outputs[index].cache.next;
+  release_block(session, block);
+  if (grows) layout->room = device_room(layout->room, index);
+  void *handle = session->driver->allocate_shared(session->queue, bytes_of(*layout));
+  if (handle) *block = (session_block){handle, bytes_of(*layout), false};
+  return handle;
+}
+
 /* On the host, pages that are never touched cost nothing. */
 static tw_status reserve_room(tw_session *session, uint32_t index, cache_layout *layout, bool grows) {
   session_block *block = &session->outputs[index].cache.next;
@@ -58,7 +72,7 @@ static tw_status reserve_room(tw_session *session, uint32_t index, cache_layout 
     if (block->handle) return TW_OK;
     *block = (session_block){0};
   }
-  layout->room = tight_room(length, index);
+  layout->room = (session->driver->uses_host_memory ? tight_room : device_room)(length, index);
   if (grows && allocate_block(session, block, session->driver->uses_host_memory, bytes_of(*layout)) == TW_OK)
     return TW_OK;
   layout->room = length;
@@ -83,13 +97,23 @@ static void give_memory(tw_session *session, const plan_step *step, void *handle
   binding_place(&session->binding, BUFFER_OUTPUT, step->index, (device_buffer){.handle = handle});
 }
 
+const cache_state *cache_holding(const tw_session *session, uint32_t input, byte_range range) {
+  const plan_step *growth = session->inputs[input].growth;
+  const cache_state *earlier = growth ? session->outputs[growth->index].cache.earlier : NULL;
+  const tw_tensor *past = &session->given[input];
+  return earlier && earlier->is_own_block && past->data == earlier->handle && !past->byte_offset &&
+                 !range.begin && (uint64_t)range.end <= bytes_of(earlier->layout)
+             ? earlier
+             : NULL;
+}
+
 /* Whether the past is the first rows of an earlier output that the session knows. */
 static bool has_come_back(const tw_session *session, const plan_step *step, cache_layout wanted) {
   const cache_memory *cache = &session->outputs[step->index].cache;
   const tw_tensor *past = &session->given[step->past];
   const input_memory *input = &session->inputs[step->past];
-  if (!cache->earlier || !input->is_in_place || past->data != cache->earlier->handle || past->byte_offset)
-    return false;
+  if (!cache->earlier || past->data != cache->earlier->handle || past->byte_offset) return false;
+  if (!input->is_in_place && (is_on_device(session, past) || !tensor_is_dense(past))) return false;
   const cache_layout has = dense_layout(past, step->axis), known = cache->earlier->layout;
   return has.runs == known.runs && has.row_bytes == known.row_bytes && wanted.runs == known.runs &&
          wanted.row_bytes == known.row_bytes && (has.runs == 1 || has.room + input->spare_rows == known.room);
@@ -105,24 +129,30 @@ static tw_status place_owned_cache(tw_session *session, const plan_step *step, i
   cache_memory *cache = &session->outputs[step->index].cache;
   cache_layout layout = dense_layout(&session->outputs[step->index].result, step->axis);
   const int64_t length = (int64_t)layout.room, before = session->given[step->past].shape[step->axis];
+  const bool must_share = !is_on_device(session, &session->outputs[step->index].result);
   if (before) {
     if (!has_come_back(session, step, layout)) return stage_output(session, step->index);
     cache_state *earlier = cache->earlier;
     int64_t held = before;
     const bool appends = first >= before && length >= before;
-    const bool fits = earlier->is_own_block && layout.room <= earlier->layout.room;
+    const bool fits = earlier->is_own_block && layout.room <= earlier->layout.room &&
+                      session->inputs[step->past].is_in_place && (earlier->is_shared || !must_share);
     if (!appends || !atomic_compare_exchange_strong(&earlier->length, &held, fits ? length : before)) {
       if (!may_overwrite(session, step, bytes_of(earlier->layout))) return stage_output(session, step->index);
       if (fits) earlier->length = length;
     }
     *out_is_in_place = fits;
   }
-  if (*out_is_in_place)
+  cache->is_shared = *out_is_in_place ? cache->earlier->is_shared : must_share;
+  if (*out_is_in_place) {
     give_memory(session, step, cache->earlier->handle, cache->earlier->layout);
-  else {
-    RETURN_IF_FAILED(reserve_room(session, step->index, &layout, length > before));
-    give_memory(session, step, cache->next.handle, layout);
+    return TW_OK;
   }
+  if (!must_share)
+    RETURN_IF_FAILED(reserve_room(session, step->index, &layout, length > before));
+  else if (!reserve_shared_room(session, step->index, &layout, length > before))
+    return stage_output(session, step->index);
+  give_memory(session, step, cache->next.handle, layout);
   return TW_OK;
 }
 
@@ -142,9 +172,10 @@ static bool shares_buffer(const tw_session *session, const plan_step *step) {
 tw_status place_cache(tw_session *session, const plan_step *step, int64_t first, bool *out_is_in_place) {
   output_memory *memory = &session->outputs[step->index];
   const bool is_owned = memory->result.flags & TW_TENSOR_SESSION_OWNED;
+  const bool may_share = is_owned && session->lends_outputs && session->driver->allocate_shared;
   *out_is_in_place = false;
   if (!session->grows_caches || !session->binding.spaces[BUFFER_OUTPUT][step->index].size ||
-      !is_on_device(session, &memory->result) || (!is_owned && !shares_buffer(session, step)))
+      !(may_share || is_on_device(session, &memory->result)) || (!is_owned && !shares_buffer(session, step)))
     return stage_output(session, step->index);
   if (is_owned) return place_owned_cache(session, step, first, out_is_in_place);
   *out_is_in_place = true;
@@ -169,6 +200,7 @@ static void settle_cache(tw_session *session, uint32_t index, int axis) {
       result->flags & TW_TENSOR_SESSION_OWNED && session->binding.spaces[BUFFER_OUTPUT][index].size;
   cache->latest.handle = is_known ? result->data : NULL;
   cache->latest.is_own_block = is_own_block;
+  cache->latest.is_shared = is_own_block && cache->is_shared;
   cache->latest.length = result->shape[axis];
   if (is_known) cache->latest.layout = is_own_block ? cache->layout : dense_layout(result, axis);
   cache->earlier = is_known && !session->lends_outputs ? &cache->latest : NULL;

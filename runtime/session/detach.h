@@ -24,9 +24,12 @@ typedef struct cache_state {
   cache_layout layout;
   _Atomic int64_t length; /* the most rows that a caller may be holding */
   bool is_own_block;      /* so it may be continued in place, and is never reattached */
+  bool is_shared;         /* it is the device's memory, and the host reaches it too */
 } cache_state;
 
-/* Says that every output will be detached, so each must come in a block of about its own size. */
+/* Says that every output will be detached, so each must come in a block of about its own size. A cache that
+ * is wanted in host memory may then come in shared memory, and so stay on the device until the host reads it.
+ */
 void lend_outputs(tw_session *session);
 /* Takes the memory of a session-owned output of the latest run, which succeeded. */
 detached_memory detach_output(tw_session *session, size_t index);

@@ -1,13 +1,13 @@
 /* A session's state, shared by session.c (its life), run.c (a run's inputs and outputs), steps.c (what lies
- * between them), blocks.c, staging.c, caches.c and split_arena.c (its memory), run_key.c (its random numbers)
- * and observation.c.
- */
+ * between them), blocks.c, staging.c, caches.c and split_arena.c (its memory), run_key.c (its random
+ * numbers), tally.c and observation.c. */
 #ifndef RUNTIME_SESSION_SESSION_H
 #define RUNTIME_SESSION_SESSION_H
 
 #include "runtime/introspect.h"
 #include "runtime/session/binding.h"
 #include "runtime/session/detach.h"
+#include "runtime/session/inputs.h"
 
 enum { BLOCK_GRAIN = 256 };
 
@@ -50,6 +50,7 @@ typedef struct cache_memory {
   cache_state *earlier;      /* what this run's past may be, or NULL */
   session_block block, next; /* of its own: the latest output's, and the one that it is moving to */
   cache_layout layout;       /* in this run, where it is in such a block; otherwise zeros */
+  bool is_shared;            /* likewise */
   int64_t strides[2][TW_MAX_RANK];
 } cache_memory;
 
@@ -132,10 +133,15 @@ tw_status deliver_output(tw_session *session, uint32_t index);
 
 /* The rows after each run of a tensor that is dense but for those, and otherwise 0. It is not empty. */
 uint64_t spare_rows(const tw_tensor *tensor, int axis);
+/* What the session knows of the cache whose memory holds that range of an input, or NULL. */
+const cache_state *cache_holding(const tw_session *session, uint32_t input, byte_range range);
 /* Stages the output of a RECORD_GROW step, whose rows before `first` are those of its past. */
 tw_status place_cache(tw_session *session, const plan_step *step, int64_t first, bool *out_is_in_place);
 /* Ends each run, once the device is idle. */
 void settle_caches(tw_session *session, bool has_succeeded);
+
+/* False unless the input is in host memory, and holds only the small, non-negative numbers of a count. */
+bool take_tally(const tw_session *session, const plan_tally *tally, int64_t *out_number);
 
 /* Draws the run's key, and gives it to the kernels. */
 tw_status place_run_key(tw_session *session);

@@ -8,17 +8,18 @@
 #include "runtime/host_memory.h"
 #include "runtime/session/session.h"
 
-typedef struct byte_range {
+typedef struct buffer_extent {
   uint64_t start, end;
-} byte_range;
+} buffer_extent;
 
 /* Empty for a buffer of another space, and for one that cannot be used at the present sizes. */
-static byte_range range_in_arena(const plan_binding *binding, const plan_buffer *buffer, uint32_t arena) {
-  if (buffer->space != BUFFER_ARENA || buffer->index != arena) return (byte_range){0};
+static buffer_extent range_in_arena(const plan_binding *binding, const plan_buffer *buffer, uint32_t arena) {
+  if (buffer->space != BUFFER_ARENA || buffer->index != arena) return (buffer_extent){0};
   const uint64_t offset = (uint64_t)binding->values.numbers[buffer->offset];
   const uint64_t size = (uint64_t)binding->values.numbers[buffer->size];
   const uint64_t whole = binding->spaces[BUFFER_ARENA][arena].size;
-  return size <= whole && offset <= whole - size ? (byte_range){offset, offset + size} : (byte_range){0};
+  return size <= whole && offset <= whole - size ? (buffer_extent){offset, offset + size}
+                                                 : (buffer_extent){0};
 }
 
 /* The offset of the first buffer that a part from `start` has no room for, or UINT64_MAX. */
@@ -26,7 +27,7 @@ static uint64_t next_start(const plan_binding *binding, uint32_t arena, uint64_t
   const launch_plan *plan = binding->loaded->plan;
   uint64_t next = UINT64_MAX;
   for (uint32_t i = 0; i < plan->buffer_count; i++) {
-    const byte_range range = range_in_arena(binding, &plan->buffers[i], arena);
+    const buffer_extent range = range_in_arena(binding, &plan->buffers[i], arena);
     if (range.start > start && range.end > range.start && range.end - start > limit && range.start < next)
       next = range.start;
   }
@@ -37,7 +38,7 @@ static uint64_t part_size(const plan_binding *binding, uint32_t arena, uint64_t 
   const launch_plan *plan = binding->loaded->plan;
   uint64_t end = start;
   for (uint32_t i = 0; i < plan->buffer_count; i++) {
-    const byte_range range = range_in_arena(binding, &plan->buffers[i], arena);
+    const buffer_extent range = range_in_arena(binding, &plan->buffers[i], arena);
     if (range.start >= start && range.start < next && range.end > range.start && range.end > end)
       end = range.end;
   }

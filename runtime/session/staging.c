@@ -6,6 +6,9 @@
 
 #include <inttypes.h>
 
+/* Beside a cache, an input such as a mask grows with each token, and a new address would change the graph. */
+enum { LEAST_STEPPED_BYTES = 32 << 10 };
+
 static device_buffer buffer_of(const tw_tensor *tensor) {
   return (device_buffer){tensor->data, tensor->byte_offset};
 }
@@ -46,13 +49,15 @@ static bool is_usable_in_place(const tw_session *session, const tw_tensor *tenso
 }
 
 tw_status examine_input(tw_session *session, uint32_t index) {
-  const tw_tensor *tensor = &session->given[index];
+  tw_tensor *tensor = &session->given[index];
   input_memory *memory = &session->inputs[index];
   bound_space *space = &session->binding.spaces[BUFFER_INPUT][index];
   byte_range range = {0};
   if (space->size && !tensor_range(tensor, &range))
     return error_set(&session->error, TW_BAD_INPUT, "its strides overflow");
-  RETURN_IF_FAILED(check_addresses(session, tensor, range, &memory->checked));
+  const cache_state *known = cache_holding(session, index, range);
+  if (known && known->is_shared) tensor->memory = TW_MEMORY_DEVICE;
+  if (!known) RETURN_IF_FAILED(check_addresses(session, tensor, range, &memory->checked));
   RETURN_IF_FAILED(examine(session, tensor, range, &memory->facts));
   const bool is_usable = space->size && is_usable_in_place(session, tensor, &memory->facts);
   const plan_step *growth = is_usable ? memory->growth : NULL;
@@ -91,7 +96,9 @@ tw_status stage_input(tw_session *session, uint32_t index) {
     binding_place(&session->binding, BUFFER_INPUT, index, buffer_of(tensor));
     return TW_OK;
   }
-  RETURN_IF_FAILED(reserve_block(session, &memory->staged, false, size));
+  const bool is_stepped = session->loaded->plan->code.has_scalar_tables && !memory->growth;
+  RETURN_IF_FAILED(reserve_block(session, &memory->staged, false,
+                                 is_stepped && size < LEAST_STEPPED_BYTES ? LEAST_STEPPED_BYTES : size));
   const device_buffer staged = {.handle = memory->staged.handle};
   binding_place(&session->binding, BUFFER_INPUT, index, staged);
   if (!size) return TW_OK;

@@ -74,6 +74,9 @@ static tw_status set_variable(tw_session *session, const plan_step *step, int64_
 }
 
 static tw_status read_variables(tw_session *session, const plan_step *step) {
+  int64_t tallied = 0;
+  if (step->tally.is_known && take_tally(session, &step->tally, &tallied))
+    return set_variable(session, step, step->variables.at[0], tallied);
   const uint64_t bytes = step->variables.count * sizeof(int64_t);
   bound_space source;
   RETURN_IF_FAILED(binding_find_buffer(&session->binding, step->buffers.at[0], &source, &session->error));

@@ -1,4 +1,4 @@
-/* The part of the CUDA Driver API that the simulator implements, and its own two additions. */
+/* The part of the CUDA Driver API that the simulator implements, and its own additions. */
 #ifndef DRIVER_API_H
 #define DRIVER_API_H
 
@@ -46,8 +46,10 @@ typedef struct work *CUgraphNode;
 
 #pragma GCC visibility push(default)
 
-/* How often the function of that exact name has been called. */
+/* How often the function of that exact name has been called, or any of the Driver API if it is NULL. */
 uint64_t cuda_sim_call_count(const char *name);
+/* What copies have moved between the host and a card, either way. */
+uint64_t cuda_sim_copied_bytes(void);
 /* Allocations, modules, streams, events and graphs that have not been released. */
 uint64_t cuda_sim_live_objects(void);
 /* The Nth call from now fails with `error`; 0 means none. Calls that give something back, or describe an
@@ -101,6 +103,12 @@ CUresult cuTensorMapEncodeTiled(void *map, int data_type, uint32_t rank, void *a
 
 CUresult cuMemGetInfo_v2(size_t *available, size_t *total);
 CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t size);
+CUresult cuMemAllocManaged(CUdeviceptr *pointer, size_t size, unsigned flags);
+typedef struct CUmemLocation {
+  int type, id;
+} CUmemLocation;
+CUresult cuMemPrefetchAsync_v2(CUdeviceptr pointer, size_t size, CUmemLocation place, unsigned flags,
+                               CUstream stream);
 CUresult cuMemFree_v2(CUdeviceptr pointer);
 CUresult cuMemAllocHost_v2(void **pointer, size_t size);
 CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags);
@@ -160,6 +168,10 @@ CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNod
 CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
                                    const CUgraphEdgeData *edges, size_t count);
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags);
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *call);
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D *copy,
+                                        CUcontext context);
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream);
 CUresult cuGraphDestroy(CUgraph graph);
 CUresult cuGraphExecDestroy(CUgraphExec executable);

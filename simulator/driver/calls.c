@@ -47,9 +47,11 @@ void call_end(const CUresult *entry) {
 
 uint64_t cuda_sim_call_count(const char *name) {
   ENTER(NEEDS_NOTHING);
+  uint64_t count = 0;
   for (int index = 0; calls[index].name; index++)
-    if (!strcmp(calls[index].name, name)) return calls[index].count;
-  return 0;
+    if (name ? !strcmp(calls[index].name, name) : !strstr(calls[index].name, "cuda_sim"))
+      count += calls[index].count;
+  return count;
 }
 
 uint64_t cuda_sim_fail_call(uint64_t nth, CUresult error) {

@@ -96,6 +96,7 @@ CUresult cuDeviceGetAttribute(int *result, int attribute, CUdevice handle) {
     MAJOR = 75,
     MINOR,
     PAGEABLE_ACCESS = 88,
+    CONCURRENT_MANAGED_ACCESS,
     SHARED_OPT_IN = 97
   };
   ENTER(NEEDS_INIT);
@@ -112,6 +113,7 @@ CUresult cuDeviceGetAttribute(int *result, int attribute, CUdevice handle) {
   case WARP_SIZE: *result = LANES; break;
   case MULTIPROCESSORS: *result = device.multiprocessors; break;
   case UNIFIED_ADDRESSING: *result = 1; break;
+  case CONCURRENT_MANAGED_ACCESS: *result = driver_version() >= 12020; break;
   case PAGEABLE_ACCESS: *result = 0; break;
   case MAJOR: *result = device.capability / 10; break;
   case MINOR: *result = device.capability % 10; break;

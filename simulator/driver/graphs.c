@@ -10,11 +10,16 @@ struct graph {
   object head;
   work_list nodes;
   bool is_captured; /* so its order needs no edges */
+  CUgraph source;   /* of an executable, while that lives: only its nodes name the executable's */
 };
 
 static _Thread_local int thread_mode = CAPTURE_GLOBAL;
 
-static void release_graph(void *self) { work_release_all(&((CUgraph)self)->nodes); }
+static void release_graph(void *self) {
+  work_release_all(&((CUgraph)self)->nodes);
+  for (CUgraph each = object_first(OBJECT_EXECUTABLE); each; each = (CUgraph)each->head.next)
+    if (each->source == self) each->source = NULL;
+}
 
 CUresult capture_invalidate(CUstream stream) {
   stream->capture = CAPTURE_INVALID;
@@ -107,14 +112,18 @@ static CUresult add_node(CUgraph graph, work *node, const CUgraphNode *dependenc
   return CUDA_SUCCESS;
 }
 
+static CUresult create_kernel_node(const CUDA_KERNEL_NODE_PARAMS_v1 *call, work **out_node) {
+  launch plan = {.function = call->function, .dynamic_shared = call->shared_bytes};
+  memcpy(plan.grid, call->grid, sizeof plan.grid);
+  memcpy(plan.block, call->block, sizeof plan.block);
+  return create_launch(plan, call->parameters, call->extra, out_node);
+}
+
 CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies, size_t count,
                               const CUDA_KERNEL_NODE_PARAMS_v1 *call) {
   ENTER(NEEDS_SOUND_CONTEXT);
   TRY(check_dependencies(graph, dependencies, count));
-  launch plan = {.function = call->function, .dynamic_shared = call->shared_bytes};
-  memcpy(plan.grid, call->grid, sizeof plan.grid);
-  memcpy(plan.block, call->block, sizeof plan.block);
-  TRY(create_launch(plan, call->parameters, call->extra, node));
+  TRY(create_kernel_node(call, node));
   return add_node(graph, *node, dependencies, count);
 }
 
@@ -124,14 +133,18 @@ static bool is_plain(const copy_side *side) {
          !side->level && !side->reserved;
 }
 
+static CUresult create_copy_node(const CUDA_MEMCPY3D *copy, CUcontext context, work **out_node) {
+  if (context != context_of(context_card()) || !is_plain(&copy->source) || !is_plain(&copy->target) ||
+      !copy->width || copy->height != 1 || copy->depth != 1)
+    return refuse(CUDA_ERROR_NOT_SUPPORTED, "only a copy of one row on the current card is simulated");
+  return create_device_copy(copy->target.address, copy->source.address, copy->width, out_node);
+}
+
 CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies, size_t count,
                               const CUDA_MEMCPY3D *copy, CUcontext context) {
   ENTER(NEEDS_SOUND_CONTEXT);
   TRY(check_dependencies(graph, dependencies, count));
-  if (context != context_of(context_card()) || !is_plain(&copy->source) || !is_plain(&copy->target) ||
-      !copy->width || copy->height != 1 || copy->depth != 1)
-    return refuse(CUDA_ERROR_NOT_SUPPORTED, "only a copy of one row on the current card is simulated");
-  TRY(create_device_copy(copy->target.address, copy->source.address, copy->width, node));
+  TRY(create_copy_node(copy, context, node));
   return add_node(graph, *node, dependencies, count);
 }
 
@@ -168,9 +181,47 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uns
     if (!graph->is_captured && node->next->follows != node)
       return refuse(CUDA_ERROR_NOT_SUPPORTED, "a node does not depend on the one before it");
   *executable = object_create(OBJECT_EXECUTABLE, sizeof **executable, release_graph);
+  (*executable)->source = graph;
   for (const work *node = graph->nodes.first; node; node = node->next)
     work_append(&(*executable)->nodes, work_clone(node));
   return CUDA_SUCCESS;
+}
+
+/* Takes over `fresh`. Launches that have been made keep their own copies. */
+static CUresult replace_node(CUgraphExec executable, const work *node, work *fresh) {
+  work **link = &executable->nodes.first;
+  const work *named = executable->source ? executable->source->nodes.first : NULL;
+  for (; named && *link && named != node; named = named->next) link = &(*link)->next;
+  work *old = *link;
+  if (!named || !old || old->kind != fresh->kind) {
+    work_release_all(&(work_list){fresh, fresh});
+    return refuse(CUDA_ERROR_INVALID_VALUE, "the executable's graph has no such node of this kind");
+  }
+  fresh->plan.starts_early = old->plan.starts_early;
+  fresh->next = old->next;
+  *link = fresh;
+  if (executable->nodes.last == old) executable->nodes.last = fresh;
+  old->next = NULL;
+  work_release_all(&(work_list){old, old});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *call) {
+  ENTER(NEEDS_SOUND_CONTEXT);
+  TRY(object_check(OBJECT_EXECUTABLE, executable));
+  work *fresh = NULL;
+  TRY(create_kernel_node(call, &fresh));
+  return replace_node(executable, node, fresh);
+}
+
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D *copy,
+                                        CUcontext context) {
+  ENTER(NEEDS_SOUND_CONTEXT);
+  TRY(object_check(OBJECT_EXECUTABLE, executable));
+  work *fresh = NULL;
+  TRY(create_copy_node(copy, context, &fresh));
+  return replace_node(executable, node, fresh);
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {

@@ -39,6 +39,26 @@ CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t size) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemAllocManaged(CUdeviceptr *pointer, size_t size, unsigned flags) {
+  ENTER(NEEDS_SOUND_CONTEXT);
+  if (flags != 1) return refuse(CUDA_ERROR_NOT_SUPPORTED, "only CU_MEM_ATTACH_GLOBAL is simulated");
+  uint64_t address = 0;
+  TRY(allocate(size, true, &address));
+  memory_find(address, 1)->is_managed = true;
+  *pointer = address;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPrefetchAsync_v2(CUdeviceptr pointer, size_t size, CUmemLocation place, unsigned flags,
+                               CUstream stream) {
+  ENTER(NEEDS_SOUND_CONTEXT);
+  TRY(stream_resolve(&stream));
+  const allocation *block = memory_find(pointer, size);
+  if (!block || !block->is_managed || flags || place.type != 1)
+    return refuse(CUDA_ERROR_INVALID_VALUE, "only managed memory is prefetched, and only to a card");
+  return device_check(place.id);
+}
+
 CUresult cuMemAllocHost_v2(void **pointer, size_t size) {
   ENTER(NEEDS_SOUND_CONTEXT);
   return allocate_pinned(pointer, size);
@@ -54,7 +74,7 @@ static CUresult release(uint64_t address, bool pinned) {
   if (!address) return CUDA_SUCCESS;
   TRY(captures_allow_unsafe_call());
   allocation *block = memory_find(address, 1);
-  if (!block || block->address != address || block->pinned != pinned)
+  if (!block || block->address != address || (block->pinned && !block->is_managed) != pinned)
     return refuse(CUDA_ERROR_INVALID_VALUE, "0x%" PRIx64 " is not such an allocation", address);
   CUresult result = streams_synchronize_all();
   memory_free(block);
@@ -109,8 +129,16 @@ static CUresult refuse_pageable_capture(CUstream stream) {
   return stream->capture ? capture_invalidate(stream) : CUDA_SUCCESS;
 }
 
+static uint64_t copied_bytes;
+
+uint64_t cuda_sim_copied_bytes(void) {
+  ENTER(NEEDS_NOTHING);
+  return copied_bytes;
+}
+
 /* Pageable memory is staged at once, and pinned memory is read only when the copy runs. */
 static CUresult upload(uint64_t target, const void *source, size_t size, CUstream stream) {
+  copied_bytes += size;
   if (!size || is_pinned(source)) return copy_on_device(target, (uintptr_t)source, size, stream);
   TRY(check_range(target, size));
   TRY(refuse_pageable_capture(stream));
@@ -120,6 +148,7 @@ static CUresult upload(uint64_t target, const void *source, size_t size, CUstrea
 }
 
 static CUresult download(void *target, uint64_t source, size_t size, CUstream stream) {
+  copied_bytes += size;
   if (!size || is_pinned(target)) return copy_on_device((uintptr_t)target, source, size, stream);
   TRY(check_range(source, size));
   TRY(refuse_pageable_capture(stream));

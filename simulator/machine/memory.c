@@ -41,7 +41,7 @@ allocation *memory_allocate(uint64_t size, bool pinned) {
   uint64_t address;
   do address = FIRST_ADDRESS + heap.serial++ % (1 << 19) * SPACING + ALIGNMENT;
   while (memory_find(address, 1));
-  *block = (allocation){pinned ? (uintptr_t)data : address, size, data, data + size, pinned, false, 0};
+  *block = (allocation){pinned ? (uintptr_t)data : address, size, data, data + size, pinned, false, 0, false};
   if (pinned)
     memset(block->written, 1, size);
   else

@@ -17,6 +17,7 @@ typedef struct allocation {
   bool pinned;      /* host memory, which the device sees at the host's own address */
   bool is_computed; /* a kernel has written some of it */
   int card;
+  bool is_managed; /* it is simulated as pinned memory */
 } allocation;
 
 /* Device addresses are never reused, lie far apart, and are not mapped on the host. Returns NULL when the

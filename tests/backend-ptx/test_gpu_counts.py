@@ -59,9 +59,7 @@ def test_attention_is_level_with_triton(count, triton_kernels):
     graph = graphs.attention(8, 1024, 1024, 64, np.float16)
     (ours,) = count(graph)
     with Simulator() as gpu:
-        assert_level_with(
-            ours, triton_kernels.attention(gpu, *graph.feeds.values(), tile=(128, 128))[1], 1.25
-        )
+        assert_level_with(ours, triton_kernels.attention(gpu, *graph.feeds.values(), tile=(128, 128))[1])
 
 
 def test_pipeline_takes_one_barrier_a_step(count):

@@ -35,7 +35,7 @@ def test_sizes_pick_the_matmul(count, sizes, variant):
 
 @pytest.mark.parametrize(
     ("sizes", "variant"),
-    [((2, 37, 71), "_crew_64x128"), ((40, 150, 129), "_crew_128x128"), ((140, 40, 40), "0_64x64")],
+    [((2, 37, 71), "_crew_64x128"), ((40, 150, 129), "_crew_128x128"), ((140, 40, 40), "attention_2_64x64")],
 )
 def test_sizes_pick_the_attention(count, sizes, variant):
     (launch,) = count(graphs.attention(*sizes, 64, np.float16, dynamic=True), TARGET)

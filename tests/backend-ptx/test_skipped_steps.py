@@ -68,7 +68,13 @@ def test_a_causal_mask_halves_the_products_and_adds_little_else(launches_of, tar
     scores = np.float64(feeds["q"]) @ feeds["k"].swapaxes(2, 3) / 8
     for is_causal in (0, 1):
         g = Graph(23)
-        g.output(g.op("Attention", *(g.input(name, x.shape, x.dtype) for name, x in feeds.items()), is_causal=is_causal))
+        g.output(
+            g.op(
+                "Attention",
+                *(g.input(name, x.shape, x.dtype) for name, x in feeds.items()),
+                is_causal=is_causal,
+            )
+        )
         seen = np.where(np.tri(1024, dtype=bool) | (not is_causal), scores, -np.inf)
         launches += launches_of(g, target)(feeds, softmax_product(seen, feeds["v"]))
     whole, causal = launches
@@ -86,13 +92,18 @@ def test_a_causal_mask_halves_the_products_and_adds_little_else(launches_of, tar
 )
 def test_a_few_queries_read_the_cache_once_on_many_workgroups(launches_of, target, dtype):
     run = launches_of(windowed_attention(-1, 12, 2, 64, dtype=dtype), target)
-    for rows, keys, counts in [(1, 2100, [2100, 2050]), (2, 700, [641, 0]), (10, 130, [130, 64]), (1, 1, [1, 1])]:
+    for rows, keys, counts in [
+        (1, 8100, [8100, 8050]),
+        (2, 700, [641, 0]),
+        (10, 130, [130, 64]),
+        (1, 1, [1, 1]),
+    ]:
         feeds = operands(rows, keys, 12, 2, 64) | {"counts": np.int64(counts)}
         feeds = halves(feeds) if dtype == np.float16 else feeds
         parts, _ = run(feeds, windowed_result(feeds, -1), 2e-3 if dtype == np.float16 else 1e-5)
         if keys > 2000:
             assert parts["grid"][0] >= 108
-            assert parts["global_sectors"] * SECTOR_BYTES <= 1.3 * 2 * feeds["k"].nbytes
+            assert parts["global_sectors"] * SECTOR_BYTES <= 1.15 * 2 * feeds["k"].nbytes
 
 
 @pytest.mark.parametrize("target", HOPPER_OR_FULL)

@@ -69,7 +69,7 @@ static tw_status run_with(arena *pool, const char *source, void *data, launch *h
                           .threads = THREADS,
                           .buffer_count = 1,
                           .scalar_count = 1};
-  module_code code = {"opencl", units, &kernel, 2, 1};
+  module_code code = {"opencl", units, &kernel, 2, 1, false};
   tw_session_options options = {.size = sizeof options, .opencl_queue = how->queue};
   device_queue *queue = NULL;
   device_program *program = NULL;
@@ -81,8 +81,8 @@ static tw_status run_with(arena *pool, const char *source, void *data, launch *h
   assert_int_equal(driver->write(queue, buffer, data, size, &how->error), TW_OK);
   device_command command = {COMMAND_LAUNCH, 0, 1, &buffer, (const int64_t[]){5}};
   static atomic_uchar never;
-  tw_status status =
-      driver->run(queue, program, &(command_list){&command, 1, 1, &never}, how->milliseconds, &how->error);
+  tw_status status = driver->run(queue, program, &(command_list){&command, 1, command.scalars, 1, &never},
+                                 how->milliseconds, &how->error);
   assert_int_equal(driver->read(queue, data, buffer, size, &how->error), TW_OK);
   assert_int_equal(driver->finish(queue, &how->error), TW_OK);
   driver->close_queue(queue);

@@ -211,8 +211,8 @@ static void generate_variants(generator *g) {
   generate_tiled(&a, tiles[usual], NULL);
 }
 
-/* Replaces the op by one over the generator's space. Where `members` is over 1, the last two dimensions of that
- * batch are the op's last one. */
+/* Replaces the op by one over the generator's space. Where `members` is over 1, the last two dimensions of
+ * that batch are the op's last one. */
 static void restate(generator *g, ir_op *old, int members) {
   ir_builder b = builder_before(old);
   ir_op *op = build_core_op(&b, OP_ATTENTION, &g->space, core_sum_element(old));
@@ -237,8 +237,8 @@ static void restate(generator *g, ir_op *old, int members) {
 }
 
 /* Two kinds of op are restated, so that their operands become plain, evenly spaced loads. A partial one loses
- * the columns of its statistics; its epilogue only stores, and serves those all the same. Heads that share their
- * keys get a dimension of their own, since a tensor map cannot divide. */
+ * the columns of its statistics; its epilogue only stores, and serves those all the same. Heads that share
+ * their keys get a dimension of their own, since a tensor map cannot divide. */
 void generate_cooperative_attention(generator *g) {
   generator own = *g;
   dim_list *batch = &own.space.groups[GROUP_BATCH];

@@ -71,7 +71,8 @@ static ir_value *as_i32(ir_builder *b, const expr *index) {
 static void hide_keys(softmax *s, int row, const expr *edge, bool is_end) {
   ir_builder *b = &s->v->builder;
   const held_lines *keys = &s->scores.lines[SIDE_COLUMNS];
-  ir_value *own = as_i32(b, expr_max_int(expr_min_int(expr_sub(edge, keys->at[0]), s->step_keys), -s->step_keys));
+  ir_value *own =
+      as_i32(b, expr_max_int(expr_min_int(expr_sub(edge, keys->at[0]), s->step_keys), -s->step_keys));
   for (int j = 0; j < keys->count; j++) {
     ir_value *is_seen =
         build_cmpi(b, is_end ? CMPI_SGT : CMPI_SLE, own, as_i32(b, expr_sub(keys->at[j], keys->at[0])));
@@ -137,13 +138,15 @@ static ir_value *build_weight(const softmax *s, ir_value *score, ir_value *highe
   return build_power(s, factor == 1 ? below : build_binary(b, OP_MULF, below, build_f32(b, factor)));
 }
 
-/* By held row, what to add to a scaled score, so that an exponent takes one multiply-add. That is exact enough
- * only while the maxima are small. Otherwise they are subtracted from the scores here, and nothing is added. */
+/* By held row, what to add to a scaled score, so that an exponent takes one multiply-add. That is exact
+ * enough only while the maxima are small. Otherwise they are subtracted from the scores here, and nothing is
+ * added. */
 static ir_value **find_shifts(softmax *s) {
   ir_builder *b = &s->v->builder;
   ir_value_list *scores = &s->scores.sums.held;
   const int rows = s->scores.lines[SIDE_ROWS].count, count = (int)scores->count;
-  ir_value **values = ARENA_NEW(b->context->arena, ir_value *, (size_t)(count + rows)), **shifts = values + count;
+  ir_value **values = ARENA_NEW(b->context->arena, ir_value *, (size_t)(count + rows)),
+           **shifts = values + count;
   memcpy(values, scores->items, (size_t)count * sizeof(ir_value *));
   scores->items = values;
   ir_value *largest = NULL;
@@ -233,7 +236,8 @@ static void write_statistics(const softmax *s) {
     ir_value *maximum = build_binary(b, OP_MULF, s->highest[i], build_f32(b, s->scale == 0 ? 1 : s->scale));
     for (int which = 0; which < PARTIAL_COLUMNS; which++) {
       core_space point = {.groups = {[GROUP_BATCH] = s->batch, [GROUP_ROWS] = {1, {row}}}};
-      point.groups[GROUP_COLUMNS] = (dim_list){1, {expr_add_int(core_group_size(s->v->op, GROUP_COLUMNS), which)}};
+      point.groups[GROUP_COLUMNS] =
+          (dim_list){1, {expr_add_int(core_group_size(s->v->op, GROUP_COLUMNS), which)}};
       core_inline_region(b, core_epilogue(s->v->op), &point, which == PARTIAL_TOTAL ? s->total[i] : maximum);
     }
     end_region(b);
@@ -274,7 +278,8 @@ bool has_uneven_steps(const attention *a) { return has_bounded_keys(a->g->op) ||
 
 static key_range keys_of_tile(softmax *s, int rows) {
   ir_builder *b = &s->v->builder;
-  const core_space first = row_point(s, ir_int(b->context, 0)), last = row_point(s, ir_int(b->context, rows - 1));
+  const core_space first = row_point(s, ir_int(b->context, 0)),
+                   last = row_point(s, ir_int(b->context, rows - 1));
   const key_range bounded = emit_bounded_keys(b, s->v->op, &first, &last);
   if (!yields_key_range(s->v->op)) return bounded;
   key_range hull = {s->a->keys, ir_int(b->context, 0)};
@@ -299,22 +304,25 @@ static void choose_steps(softmax *s, int rows) {
                            : expr_max(taken, expr_min_int(s->steps, 1));
 }
 
-/* The head and the tile of rows with this number. Later rows see more keys, so they come first, and the device
- * ends on short tiles. The heads go in sections, so that those which run together share their keys in the
- * cache. Every other section is reversed, which keeps tiles that are near in number near in length. */
+/* The head and the tile of rows with this number. Later rows see more keys, so they come first, and the
+ * device ends on short tiles. The heads go in sections, so that those which run together share their keys in
+ * the cache. Every other section is reversed, which keeps tiles that are near in number near in length. */
 static dim_list order_by_length(const expr *heads, const expr *tiles, const expr *number) {
   const expr *period = expr_mul_int(tiles, SECTION_HEADS);
   const bool is_one = heads->max <= SECTION_HEADS;
   const expr *section = is_one ? expr_constant(number->pool, 0) : expr_div(number, period);
-  const expr *within = is_one ? number : expr_mod(number, period), *first = expr_mul_int(section, SECTION_HEADS);
+  const expr *within = is_one ? number : expr_mod(number, period),
+             *first = expr_mul_int(section, SECTION_HEADS);
   const expr *rest = expr_sub(heads, first);
-  const expr *members = expr_is_multiple(heads, SECTION_HEADS) ? expr_constant(number->pool, SECTION_HEADS)
-                                                               : expr_max_int(expr_min_int(rest, SECTION_HEADS), 1);
+  const expr *members = expr_is_multiple(heads, SECTION_HEADS)
+                            ? expr_constant(number->pool, SECTION_HEADS)
+                            : expr_max_int(expr_min_int(rest, SECTION_HEADS), 1);
   const expr *rank = expr_div(within, members), *last = expr_add_int(tiles, -1);
   const expr *rises = expr_mod_int(expr_div_int(expr_add_int(rest, -1), SECTION_HEADS), 2);
   const expr *tile = expr_add(expr_sub(last, rank), expr_mul(rises, expr_sub(expr_mul_int(rank, 2), last)));
-  return (dim_list){2, {expr_min(expr_add(first, expr_mod(within, members)), expr_add_int(heads, -1)),
-                        expr_max_int(expr_min(tile, last), 0)}};
+  return (dim_list){2,
+                    {expr_min(expr_add(first, expr_mod(within, members)), expr_add_int(heads, -1)),
+                     expr_max_int(expr_min(tile, last), 0)}};
 }
 
 /* For the tile of rows with this number. */

@@ -1,0 +1,69 @@
+"""What a step of generation asks of the CUDA driver, as the simulator counts it."""
+
+import json
+from pathlib import Path
+
+import pytest
+from harness import BUILD
+
+SIMULATOR = BUILD / "simulator"
+FULL = pytest.mark.full
+
+
+@pytest.fixture
+def generate(python):
+    """Returns the counts of the prompt, and then of each token."""
+    pytest.importorskip("onnxruntime")
+    if not (SIMULATOR / "libcuda.so.1").exists():
+        pytest.skip("the simulator is not built: configure with -DTW_TESTS=ON")
+
+    def run(form, place, prompt, steps, **settings):
+        environment = {"LD_LIBRARY_PATH": str(SIMULATOR), **settings}
+        script = Path(__file__).with_name("stepping.py")
+        return json.loads(python(script, form, place, prompt, steps, environment=environment))
+
+    return run
+
+
+def total(steps, name):
+    return sum(step[name] for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("form", "place", "capability"),
+    [
+        ("grouped", "host", "9.0"),
+        ("model", "host", "8.0"),
+        pytest.param("grouped", "cuda", "7.5", marks=FULL),
+        pytest.param("attention", "host", "8.0", marks=FULL),
+        pytest.param("concat", "cuda", "9.0", marks=FULL),
+        pytest.param("merged", "host", "8.0", marks=FULL),
+    ],
+)
+def test_one_graph_serves_every_step(generate, form, place, capability):
+    """The cache outgrows its room once on the way."""
+    steps = generate(form, place, 20, 145, CUDA_SIM_CAPABILITY=capability)
+    assert (total(steps, "captures"), total(steps, "instantiations")) == (0, 1)
+    later = steps[3:]
+    for step in later:
+        assert (step["graphs"], step["launches"], step["early launches"], step["copies"]) == (1, 0, 0, 0)
+        assert step["waits"] == 1, "only at the end"
+        assert step["downloads"] == (place == "host"), "only the result"
+        assert step["bytes"] < 4096, "the tokens, the mask, the scalars and the result"
+    assert 1 <= sum(step["frees"] > 0 for step in later) <= 4
+    # A result that stays on the card takes turns between two addresses.
+    steady = [step for step in later if step["updates"] <= (place == "cuda")]
+    assert len(steady) >= len(later) - 12
+    assert max(step["calls"] for step in steady) <= 50
+
+
+@FULL
+def test_more_parts_for_a_longer_cache_need_no_new_graph(generate):
+    steps = generate("grouped", "host", 1016, 16)
+    assert total(steps, "instantiations") == 1
+    assert [step["updates"] > 0 for step in steps[3:]].count(True) == 1
+
+
+def test_without_managed_memory_an_array_is_copied(generate):
+    steps = generate("concat", "host", 5, 4, CUDA_SIM_DRIVER_VERSION="11040")
+    assert [step["downloads"] for step in steps] == [3] * 5
