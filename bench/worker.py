@@ -20,6 +20,7 @@ from typing import Any
 from bindings import EngineError
 
 Reply = dict[str, Any]
+Clock = Callable[[], float]
 
 
 class Worker:
@@ -101,15 +102,17 @@ def serve_or_fail(main: Callable[[], None]) -> None:
         print(json.dumps({"failure": " ".join(str(error).split())[:300]}), flush=True)
 
 
-def time_ms(run: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def time_ms(run: Callable[[], object], clock: Clock = time.perf_counter) -> float:
+    start = clock()
     run()
-    return 1e3 * (time.perf_counter() - start)
+    return 1e3 * (clock() - start)
 
 
-def time_runs(run: Callable[[], object], seconds: float, least: int = 1) -> list[float]:
+def time_runs(
+    run: Callable[[], object], seconds: float, least: int = 1, clock: Clock = time.perf_counter
+) -> list[float]:
     times: list[float] = []
     end = time.perf_counter() + seconds
     while len(times) < least or time.perf_counter() < end:
-        times.append(time_ms(run))
+        times.append(time_ms(run, clock))
     return times
