@@ -270,6 +270,13 @@ host_tensor read_tensor(const node *n, attribute a) {
   return tensor;
 }
 
+bool is_filled_with(const node *n, attribute a, double number) {
+  const literal *l = read_literal(n, a);
+  for (size_t i = 0; i < l->data.size / width_of(l); i++)
+    if (stored_real(l->type->dtype, l->data.data, i) != number) return false;
+  return true;
+}
+
 value *read_value(const node *n, attribute a) {
   const literal *l = read_literal(n, a);
   if (!repeats(l) || l->count <= MAX_REPEATED_ELEMENTS) {

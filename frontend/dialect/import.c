@@ -1,5 +1,6 @@
 /* Walks the entry, inlining calls, and hands each op to its importer. */
 #include "frontend/dialect/node.h"
+#include "frontend/tensor/compound.h"
 #include "frontend/tensor/entry.h"
 #include "frontend/tensor/fold.h"
 #include "frontend/tensor/rank_guesses.h"
@@ -120,19 +121,19 @@ static void import_op(const node *outer, const source_op *op) {
   leave_op(outer);
 }
 
-value **import_region(node *n, const source_block *region, value *const *arguments, int count,
+value **import_region(node *n, const source_block *block, value *const *arguments, int count,
                       int result_count) {
   builder *t = n->t;
-  if (region->arguments.count != (size_t)count || region->results.count != (size_t)result_count)
+  if (block->arguments.count != (size_t)count || block->results.count != (size_t)result_count)
     op_fail(t, "its body takes %zu values and gives %zu, but must take %d and give %d",
-            region->arguments.count, region->results.count, count, result_count);
+            block->arguments.count, block->results.count, count, result_count);
   for (int i = 0; i < count; i++) {
-    const int slot = region->arguments.items[i];
+    const int slot = block->arguments.items[i];
     n->frame[slot] = as_typed(t, arguments[i], n->function->types.items[slot], "argument", i);
   }
-  VEC_FOR_EACH (op, &region->ops) import_op(n, *op);
-  value **results = ARENA_NEW(t->pool, value *, region->results.count + 1);
-  for (int i = 0; i < result_count; i++) results[i] = n->frame[region->results.items[i]];
+  VEC_FOR_EACH (op, &block->ops) import_op(n, *op);
+  value **results = ARENA_NEW(t->pool, value *, block->results.count + 1);
+  for (int i = 0; i < result_count; i++) results[i] = n->frame[block->results.items[i]];
   return results;
 }
 
@@ -153,7 +154,9 @@ static const program_state *state_at(const source_program *program, size_t posit
 static void start_state(node *top) {
   for (int i = 0; i < top->operand_count; i++) {
     const program_state *state = state_at(top->program, (size_t)i, (size_t)top->operand_count);
-    if (state && state->initial) top->operands[i] = given_or_initial(top, top->operands[i], state);
+    if (!state || !state->initial) continue;
+    top->t->b->location = state->name;
+    top->operands[i] = given_or_initial(top, top->operands[i], state);
   }
 }
 
@@ -223,6 +226,8 @@ ir_op *dialect_import(ir_context *context, const dialect *language, const char *
   check_coverage(walk.program, language, walk.entry);
   const declared_input_list declared = declare_inputs(walk.program, walk.entry);
   walk.inputs = resolve_inputs(context, &declared, options);
+  VEC_FOR_EACH (input, &walk.inputs)
+    if (input->kind) declare_compound_input(context, input);
   walk.facts.input_symbol_count = context->symbols.count;
   walk.facts.guesses = &walk.guesses;
   walk.limit = FREE_IMPORTS + IMPORTS_PER_OP * walk.program->op_count;

@@ -59,13 +59,15 @@ const source_type *read_type(const node *n, attribute a);
 host_tensor read_tensor(const node *n, attribute a);
 /* The same as a value. A large one that repeats an element takes no memory, and so has no `data`. */
 value *read_value(const node *n, attribute a);
+/* Whether each of its elements equals `number`. */
+bool is_filled_with(const node *n, attribute a, double number);
 /* For an attribute with a syntax of its own. */
 scanner scan_attr(const node *n, attribute a);
 
 /* Fails unless the op has such a region. */
 const source_block *region_at(const node *n, int position);
 /* Imports a region's ops at the cursor, and returns the `result_count` values that it ends with. */
-value **import_region(node *n, const source_block *region, value *const *arguments, int count,
+value **import_region(node *n, const source_block *block, value *const *arguments, int count,
                       int result_count);
 /* The function that an attribute names, which has a body. */
 const source_function *function_named(const node *n, attribute name);

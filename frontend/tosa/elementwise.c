@@ -114,6 +114,8 @@ value *tosa_clamp(builder *t, node *n) {
 value *tosa_select(builder *t, node *n) {
   ir_value *x[MAX_OPERANDS];
   const data_type dtype = operand_alike(n, 2, 1)->dtype;
+  value *softmax = as_softmax(t, n);
+  if (softmax) return softmax;
   begin_elements(t, n, MAX_OPERANDS, x);
   return end_tensor(t, dtype, build_select(t->b, x[0], x[1], x[2]));
 }
@@ -140,6 +142,8 @@ value *tosa_cast(builder *t, node *n) {
 value *tosa_mul(builder *t, node *n) {
   ir_value *x[2];
   const data_type from = operand_alike(n, 1, 0)->dtype, to = result_dtype(n);
+  value *softmax = as_softmax(t, n);
+  if (softmax) return softmax;
   begin_elements(t, n, 2, x);
   if (dtype_is_float(from)) return end_tensor(t, from, times(t, x[0], x[1]));
   expect_integer_result(n);

@@ -17,12 +17,20 @@ value *tosa_pad(builder *t, node *n) {
   return value_padded(t, x, &amounts[0], &amounts[1], PAD_CONSTANT, operand_alike(n, 2, 0), 0);
 }
 
+/* Only a size that is known when compiling may be REST. */
+static dim_list sizes_or_rest(node *n, int position, int rank) {
+  const size_list given =
+      list_in_operand(n, position, rank, value_is_known(operand_at(n, position)) ? REST : 0);
+  dim_list sizes = {0};
+  for (int i = 0; i < rank; i++) dims_append(n->t, &sizes, given.at[i]);
+  return sizes;
+}
+
 value *tosa_reshape(builder *t, node *n) {
   const int64_t rank = value_count(t, operand_at(n, 1));
   if (rank < 0 || rank > MAX_RANK)
     op_refuse(t, "the rank must be fixed, and at most the limit of %d", MAX_RANK);
-  const dim_list sizes =
-      shape_of_sizes(t, list_in_operand(n, 1, (int)rank, value_is_known(operand_at(n, 1)) ? REST : 0));
+  const dim_list sizes = sizes_or_rest(n, 1, (int)rank);
   return value_reshaped_to_fit(t, operand_at(n, 0), &sizes);
 }
 
@@ -39,8 +47,7 @@ value *tosa_slice(builder *t, node *n) {
   const int rank = x->shape.count;
   const dim_list firsts = shape_of_sizes(t, list_in_operand(n, 1, rank, 0)),
                  steps = dims_repeat(size_of(t, 1), rank);
-  dim_list shape =
-      shape_of_sizes(t, list_in_operand(n, 2, rank, value_is_known(operand_at(n, 2)) ? REST : 0));
+  dim_list shape = sizes_or_rest(n, 2, rank);
   for (int i = 0; i < rank; i++) {
     const expr *rest = expr_sub(x->shape.at[i], firsts.at[i]);
     shape.at[i] = size_require_valid(t, expr_is(shape.at[i], REST) ? rest : shape.at[i]);

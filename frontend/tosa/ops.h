@@ -44,6 +44,9 @@ ir_value *saturated_sum(builder *t, ir_value *x, ir_value *zero, data_type dtype
 value *comparable_of(node *n, value *x, combination how);
 value *of_comparable(builder *t, value *keys, data_type dtype);
 
+/* softmax.c. The result of a mul or a select that ends a softmax, or NULL. */
+value *as_softmax(builder *t, node *n);
+
 /* forms.c */
 void read_tosa_form(reader *r, source_op *op);
 void read_tosa_branches(reader *r, source_op *op);

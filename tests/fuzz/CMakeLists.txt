@@ -1,6 +1,6 @@
 # One libFuzzer program per reader. scripts/fuzz seeds and runs them.
 # Any build compiles them, so that they are linted and keep up with the readers.
-set(readers onnx ir module tensor tuning)
+set(readers onnx ir dialect module tensor tuning)
 foreach(reader ${readers})
   add_library(fuzz-${reader}-entry OBJECT ${reader}.c)
   target_link_libraries(fuzz-${reader}-entry PUBLIC driver)
@@ -8,6 +8,7 @@ endforeach()
 target_link_libraries(fuzz-tensor-entry PUBLIC tools-tensor_files)
 target_sources(fuzz-onnx-entry PRIVATE mutate_protobuf.c)
 target_sources(fuzz-ir-entry PRIVATE mutate_text.c)
+target_sources(fuzz-dialect-entry PRIVATE mutate_text.c)
 if(NOT TW_SANITIZE)
   return()
 endif()

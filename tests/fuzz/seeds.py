@@ -71,7 +71,9 @@ def write_tuning(folder):
 def add(corpus, path):
     if path.suffix not in READERS or not path.is_file() or path.stat().st_size > MAX_BYTES:
         return
-    data, folder = path.read_bytes(), corpus / READERS[path.suffix]
+    data = path.read_bytes()
+    is_dialect = path.suffix == ".mlir" and re.search(rb'= "?(tosa|stablehlo|chlo)\.', data)
+    folder = corpus / ("dialect" if is_dialect else READERS[path.suffix])
     folder.mkdir(parents=True, exist_ok=True)
     for part in re.split(rb"\n// (?:-----|case .*)\n", data) if path.suffix == ".mlir" else [data]:
         (folder / hashlib.sha1(part).hexdigest()).write_bytes(part)

@@ -191,7 +191,7 @@ def test_sizes_that_differ_fail_the_run(cpu_compiler, tmp_path):
     [
         ("memref.store %v, %m[%i] : memref<4xf32>", "must not store to its argument"),
         ("affine.for %j = 0 to 4 step %i {}", "use scf.for"),
-        ("%a = tosa.abs %v : (f32) -> f32", "'tosa.abs' is not supported"),
+        ("%a = complex.abs %v : (f32) -> f32", "'complex.abs' is not supported"),
         (
             "%a = memref.cast %m : memref<4xf32> to memref<4xf32, strided<[2]>>",
             "strided<[2]>, but the data lies as strided<[1]>",

@@ -26,10 +26,10 @@ func.func @f(%x: f32) {
 
 //--- unknown-op
 func.func @f(%x: f32) {
-  %0 = tosa.abs %x : f32
+  %0 = complex.abs %x : f32
   return
 }
-// CHECK: unknown-op:2:8: the op 'tosa.abs' is not supported
+// CHECK: unknown-op:2:8: the op 'complex.abs' is not supported
 
 //--- defined-twice
 func.func @f(%x: f32) {
