@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""Fits the approximations of the expand-math pass, and prints them as C. Needs mpmath.
+"""Fits the approximations of the expand-math pass or of the special functions, and prints them as C. Needs mpmath.
 
 python scripts/fit_polynomials.py | clang-format > midend/kernel/math/coefficients.c
+python scripts/fit_polynomials.py special | clang-format > frontend/tensor/special_coefficients.h
 """
 
 import struct
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -120,6 +122,36 @@ def f64_fits() -> list[Fit]:
     ]
 
 
+def special_fits() -> list[Fit]:
+    """frontend/tensor/special_functions.c says what each polynomial stands for."""
+
+    def erfc_factor(u: Real) -> Real:
+        x = 4 / (1 - u) - 2
+        return (x + 2) * mp.erfc(x) * mp.exp(x**2)
+
+    def erf_inverse_ratio(w: Real) -> Real:
+        x = mp.sqrt(-mp.expm1(-w))
+        return mp.erfinv(x) / x
+
+    def relative(name: str, function: Function, low: float, high: float, degree: int) -> Fit:
+        return Fit(name, function, lambda x: 1 / function(x), low, high, degree)
+
+    return [
+        relative("erfc_f32", erfc_factor, -1, 0.68, 10),
+        relative("erfc_f64", erfc_factor, -1, 0.87, 25),
+        relative("erf_inverse_center", lambda u: erf_inverse_ratio(u + 2.5), -2.5, 2.5, 9),
+        relative("erf_inverse_tail", lambda u: erf_inverse_ratio((u + 3) ** 2), -0.765, 3.02, 15),
+    ]
+
+
+def print_special_tables() -> None:
+    print("#ifndef FRONTEND_TENSOR_SPECIAL_COEFFICIENTS_H\n#define FRONTEND_TENSOR_SPECIAL_COEFFICIENTS_H\n")
+    for fit in special_fits():
+        items = ", ".join(repr(float(c)) for c in minimax(fit)[0])
+        print(f"static const double {fit.name}[] = {{{items}}};\n")
+    print("#endif")
+
+
 def print_table(name: str, fits: list[Fit], rounded: Callable[[Real], float]) -> None:
     def print_polynomial(field: str, coefficients: list[Real]) -> None:
         items = ", ".join(repr(rounded(c)) for c in coefficients)
@@ -147,6 +179,9 @@ def print_turn_words() -> None:
 def main() -> None:
     mp.dps = 80
     print("/* Written by scripts/fit_polynomials.py. */")
+    if sys.argv[1:] == ["special"]:
+        print_special_tables()
+        return
     print('#include "midend/kernel/math/coefficients.h"')
     print_table("f32_approximations", f32_fits(), to_f32)
     print_table("f64_approximations", f64_fits(), float)

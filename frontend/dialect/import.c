@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Calls are inlined and loop bodies are imported until their shapes settle, and both multiply the ops. */
-enum { FREE_IMPORTS = 200000, IMPORTS_PER_OP = 16, MAX_DEPTH = 128 };
+enum { FREE_IMPORTS = 200000, IMPORTS_PER_OP = 16, MAX_DEPTH = 128, MAX_ATTEMPTS = 3 };
 
 typedef struct program_walk {
   source_program *program;
@@ -160,9 +160,12 @@ static void start_state(node *top) {
   }
 }
 
-static void build_module(void *state) {
-  program_walk *walk = state;
+static void build_module(program_walk *walk, ir_context *context) {
   builder *t = &walk->between;
+  walk->module = ir_create_module(context);
+  walk->cursor = builder_at_end(walk->module->regions[0]);
+  context->symbols.count = walk->facts.input_symbol_count;
+  walk->cost = 0;
   ir_op *entry = begin_function(t->b, OP_FUNC, walk->entry->name);
   begin_guesses(&walk->guesses);
   name_list names = {0};
@@ -182,6 +185,16 @@ static void build_module(void *state) {
   inline_function(&top, walk->entry);
   return_entry_results(t, entry, &names, top.results);
   end_guesses(&walk->guesses, entry);
+}
+
+/* Once an op has shown that two axes of the inputs are equal, starting over gives them one symbol. */
+static void build_until_settled(void *state) {
+  program_walk *walk = state;
+  for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const size_t known = walk->facts.ties.count;
+    build_module(walk, walk->cursor.context);
+    if (walk->facts.ties.count == known) break;
+  }
 }
 
 static const source_function *find_entry(source_program *program, const char *name) {
@@ -231,11 +244,11 @@ ir_op *dialect_import(ir_context *context, const dialect *language, const char *
   walk.facts.input_symbol_count = context->symbols.count;
   walk.facts.guesses = &walk.guesses;
   walk.limit = FREE_IMPORTS + IMPORTS_PER_OP * walk.program->op_count;
-  walk.module = ir_create_module(context);
-  walk.cursor = builder_at_end(walk.module->regions[0]);
+  walk.facts.axes_lack_names = true;
+  walk.cursor.context = context;
   walk.between = (builder){.pool = pool, .b = &walk.cursor, .facts = &walk.facts};
   tw_error error;
-  if (arena_try(pool, build_module, &walk, &error) == TW_OK) return walk.module;
+  if (arena_try(pool, build_until_settled, &walk, &error) == TW_OK) return walk.module;
   refusal why = latest_refusal(pool);
   why.names_file = true;
   const size_t length = strlen(path);

@@ -73,6 +73,10 @@ value *value_quantized(builder *t, value *x, quantization q, data_type to, data_
   ir_value *element = value_load_as(t, x, &point, DTYPE_F32);
   ir_value *steps = over(t, element, load_parameter(t, &scale, &point, DTYPE_F32));
   steps = scalar_widen(t, scalar_convert(t, steps, DTYPE_F32, precision));
+  if (q.rounds_with_zero) {
+    steps = plus(t, steps, load_parameter(t, &zero, &point, DTYPE_F32));
+    zero.values = NULL;
+  }
   if (!dtype_is_coded(to))
     return end_tensor(t, to, to_integer(t, steps, load_parameter(t, &zero, &point, DTYPE_F32), to));
   if (zero.values) steps = plus(t, steps, load_parameter(t, &zero, &point, DTYPE_F32));

@@ -7,10 +7,11 @@
 /* The scales and the zero points each spread over a tensor in one of four ways: one for all, a vector with
  * one per position along `axis`, one per block of that axis, or by broadcasting. */
 typedef struct quantization {
-  value *scale, *zero; /* `zero` may be NULL */
-  int64_t axis;        /* a negative one counts from the end */
-  int64_t block_size;  /* or 0 */
-  value *blocks;       /* the block of each position along the axis, or NULL where they are in order */
+  value *scale, *zero;   /* `zero` may be NULL */
+  int64_t axis;          /* a negative one counts from the end */
+  int64_t block_size;    /* or 0 */
+  value *blocks;         /* the block of each position along the axis, or NULL where they are in order */
+  bool rounds_with_zero; /* the zero point is added before rounding, which matters at a tie if it is odd */
 } quantization;
 
 /* The quotient by the scale is rounded to `precision` first. */

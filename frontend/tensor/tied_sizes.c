@@ -26,6 +26,12 @@ static void tie(builder *t, const expr *a, const expr *b) {
   if (a != b) region_add_lasting(t, &t->facts->ties, is_a_first ? b : a, is_a_first ? a : b);
 }
 
+/* The earlier of two axes stands for both, so it must have no value that --dim denies the later. */
+static bool may_replace(const expr *a, const expr *b) {
+  if (a->variable->ordinal > b->variable->ordinal) return may_replace(b, a);
+  return a->min >= b->min && a->max <= b->max;
+}
+
 /* The name of an input's axis, or of all the axes that a size was broadcast from. Otherwise NULL. */
 static const char *name_of(builder *t, const expr *size) {
   const size_list origins = size_origins(t, size);
@@ -149,6 +155,8 @@ static bool pair_up(builder *t, const expr *gap, atom_list *atoms) {
 }
 
 void learn_equal_sizes(builder *t, const expr *a, const expr *b) {
+  if (t->facts->axes_lack_names && is_input_axis(t, a) && is_input_axis(t, b) && may_replace(a, b))
+    tie(t, a, b);
   for (int side = 0; side < 2; side++) {
     atom_list atoms = {0};
     if (!pair_up(t, side ? expr_sub(b, a) : expr_sub(a, b), &atoms)) continue;

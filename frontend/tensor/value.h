@@ -27,12 +27,13 @@ typedef struct build_facts {
   double interpreted_bytes;  /* of the tensors that the slow path of folding has made */
   struct region *region;     /* the innermost branch or loop body, or NULL */
   struct rank_guesses *guesses;
+  size_t draw_count;    /* of the random ops so far, where their locations do not tell them apart */
+  bool axes_lack_names; /* so any two that must be equal are tied */
 } build_facts;
 
 static inline build_facts no_build_facts(arena *pool) {
   const hash_map empty = {.pool = pool};
-  return (build_facts){empty, empty, empty, empty, empty, empty, empty,
-                       empty, empty, empty, 0,     0,     NULL,  NULL};
+  return (build_facts){empty, empty, empty, empty, empty, empty, empty, empty, empty, empty, .region = NULL};
 }
 
 /* Builds one op of the source program. The operands serve only to say which of them decided a size. */

@@ -34,7 +34,7 @@ static value *dequantized_weights(builder *t, node *n, int layer) {
       packed_dtype(t, node_int(n, arena_format(t->pool, "fc%d_expert_weight_bits", layer + 1), bits));
   value *codes = value_unpacked(t, bytes, dtype, expr_mul_int(bytes->shape.at[2], 8 / dtype_bits(dtype)));
   quantization q = {node_input(n, position_of(n, layer) + 1), node_optional_input(n, FIRST_ZEROS + layer), 2,
-                    node_int(n, "block_size", 0), NULL};
+                    .block_size = node_int(n, "block_size", 0)};
   if (q.block_size < 0 || q.block_size > INT32_MAX) op_fail(t, "block_size is out of range");
   dim_list shape = codes->shape;
   shape.at[2] = q.block_size ? expr_ceil_div_int(shape.at[2], q.block_size) : size_of(t, 1);

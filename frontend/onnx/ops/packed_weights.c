@@ -45,7 +45,7 @@ static value *read_weights(builder *t, node *n, const expr *columns, const expr 
   if (block_size % per_byte) op_fail(t, "a block does not fill whole bytes");
   value *bytes = as_matrix(t, n->inputs[1], columns, expr_mul_int(blocks, block_size / per_byte), "B");
   quantization q = {as_matrix(t, node_input_alike(n, 2), columns, blocks, "scales"),
-                    node_optional_input(n, 3), 1, block_size, read_blocks(t, n, depth, block_size)};
+                    node_optional_input(n, 3), 1, block_size, .blocks = read_blocks(t, n, depth, block_size)};
   bool is_packed = q.zero && !dtype_is_float(q.zero->dtype);
   q.zero = q.zero ? as_matrix(t, q.zero, columns, expr_ceil_div_int(blocks, is_packed ? per_byte : 1),
                               "zero_points")
@@ -83,7 +83,7 @@ static value *read_table(builder *t, node *n) {
   int axis = checked_axis(t, node_int(n, "quantize_axis", 1), table->shape.count),
       last = table->shape.count - 1;
   quantization q = {node_input(n, 2), node_optional_input_alike(n, 3), axis, node_int(n, "block_size", 128),
-                    NULL};
+                    .blocks = NULL};
   value_expect_rank(t, q.scale, last + 1);
   if (q.zero) value_expect_rank(t, q.zero, last + 1);
   node_int(n, "bits", 4); /* concerns only uint8 */
