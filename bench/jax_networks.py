@@ -12,7 +12,6 @@ import numpy as np
 from models import IMAGE_SIZE, TOKENS
 
 CLASSES = 1000
-Module: Any = nn.Module
 compact: Callable[[Callable[..., Any]], Callable[..., Any]] = nn.compact
 
 
@@ -21,7 +20,7 @@ def convolve(x: Any, width: int, size: int, stride: int = 1) -> Any:
     return nn.BatchNorm(use_running_average=True)(x)
 
 
-class ResNet(Module):
+class ResNet(nn.Module):  # type: ignore[misc]
     depths: tuple[int, ...] = (3, 4, 6, 3)
     width: int = 64
 
@@ -44,10 +43,14 @@ def attend_to_all(x: Any, heads: int) -> Any:
 def attend_to_earlier(x: Any, heads: int) -> Any:
     parts = jnp.split(nn.Dense(3 * x.shape[-1])(x), 3, -1)
     query, key, value = (part.reshape(*x.shape[:2], heads, -1) for part in parts)
-    return nn.Dense(x.shape[-1])(jax.nn.dot_product_attention(query, key, value, is_causal=True).reshape(x.shape))
+    return nn.Dense(x.shape[-1])(
+        jax.nn.dot_product_attention(query, key, value, is_causal=True).reshape(x.shape)
+    )
 
 
-def transform(x: Any, layers: int, heads: int, attend: Callable[..., Any], activation: Callable[..., Any]) -> Any:
+def transform(
+    x: Any, layers: int, heads: int, attend: Callable[..., Any], activation: Callable[..., Any]
+) -> Any:
     width = x.shape[-1]
     for _ in range(layers):
         x += attend(nn.LayerNorm()(x), heads)
@@ -56,7 +59,7 @@ def transform(x: Any, layers: int, heads: int, attend: Callable[..., Any], activ
     return nn.LayerNorm()(x)
 
 
-class ViT(Module):
+class ViT(nn.Module):  # type: ignore[misc]
     layers: int = 12
     width: int = 768
     heads: int = 12
@@ -71,7 +74,7 @@ class ViT(Module):
         return nn.Dense(CLASSES)(x[:, 0])
 
 
-class Decoder(Module):
+class Decoder(nn.Module):  # type: ignore[misc]
     layers: int = 12
     width: int = 768
     heads: int = 12
@@ -84,7 +87,7 @@ class Decoder(Module):
         return embedding.attend(transform(x, self.layers, self.heads, attend_to_earlier, nn.gelu))
 
 
-NETWORKS = {"resnet50": ResNet, "vit": ViT, "gpt2": Decoder}
+NETWORKS: dict[str, Any] = {"resnet50": ResNet, "vit": ViT, "gpt2": Decoder}
 
 
 @dataclass
@@ -102,7 +105,9 @@ def seeded_weights(module: Any, example: Any) -> Any:
         noise, name = generator.standard_normal(like.shape, np.float32), path[-1].key
         if name == "kernel":
             splits_heads = path[-2].key in ("query", "key", "value")
-            return jnp.asarray(noise / (like.shape[0] if splits_heads else like.size // like.shape[-1]) ** 0.5)
+            return jnp.asarray(
+                noise / (like.shape[0] if splits_heads else like.size // like.shape[-1]) ** 0.5
+            )
         return jnp.asarray(0.1 * noise + (name in ("scale", "var")))
 
     return jax.tree.map_with_path(draw, jax.eval_shape(module.init, jax.random.key(0), example))
@@ -114,5 +119,7 @@ def load(name: str, size: int | None = None, **sizes: Any) -> Network:
     if name == "gpt2":
         example = jnp.asarray(generator.integers(0, module.vocabulary, (1, size or TOKENS), np.int32))
     else:
-        example = jnp.asarray(generator.standard_normal((1, size or IMAGE_SIZE, size or IMAGE_SIZE, 3), np.float32))
+        example = jnp.asarray(
+            generator.standard_normal((1, size or IMAGE_SIZE, size or IMAGE_SIZE, 3), np.float32)
+        )
     return Network(module.apply, seeded_weights(module, example), example)

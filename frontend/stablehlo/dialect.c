@@ -101,8 +101,8 @@ static const char *find_unsupported(node *n) {
 }
 
 /* A JAX function that only returns its arguments has no op to tell it by. */
-const dialect stablehlo_dialect = {{"stablehlo.", "chlo.", "mhlo.num_replicas", "jax.result_info"},
-                                   ops,
-                                   COUNT_OF(ops),
-                                   find_unsupported,
-                                   import_op};
+const dialect stablehlo_dialect = {.marks = {"stablehlo.", "chlo.", "mhlo.num_replicas", "jax.result_info"},
+                                   .ops = ops,
+                                   .op_count = COUNT_OF(ops),
+                                   .find_unsupported = find_unsupported,
+                                   .import = import_op};

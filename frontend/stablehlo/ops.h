@@ -108,7 +108,8 @@ ir_value *uniform_element(builder *t, const value *v);
 /* The unsigned integers of that width. */
 data_type unsigned_dtype(builder *t, data_type like);
 
-/* formulas.c: an integer as wide as the f32 or f64, that is ordered as IEEE 754's totalOrder orders floats. */
+/* formulas.c: an integer as wide as the f32 or f64, that is ordered as IEEE 754's totalOrder orders floats.
+ */
 ir_value *total_order_key(builder *t, ir_value *x);
 
 /* products.c: the type that the node's first two operands are multiplied and summed in. */

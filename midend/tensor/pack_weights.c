@@ -182,8 +182,7 @@ static ir_op_list find_lookups(const ir_op_list *ops) {
   ir_op_list lookups = {0};
   VEC_FOR_EACH (op, ops) {
     const ir_value *table = (*op)->opcode == OP_EXTRACT ? access_target(*op) : NULL;
-    if (!table || !ir_defined_by(table, OP_CONSTANT) || table->type->rank != 2 ||
-        !ir_enclosing(*op, OP_MAP))
+    if (!table || !ir_defined_by(table, OP_CONSTANT) || table->type->rank != 2 || !ir_enclosing(*op, OP_MAP))
       continue;
     const ir_value *row = ir_operand(*op, 1); /* which ONNX checks, and StableHLO clamps */
     if (!ir_defined_by(row, OP_CHECKED_INDEX) && !ir_defined_by(row, OP_INDEX_CAST)) continue;

@@ -11,7 +11,7 @@ import operator
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -69,11 +69,16 @@ class Lowered:
         def explicit(captured: Sequence[Any], leaves: Sequence[Any]) -> Any:
             return jaxpr_as_fun(ClosedJaxpr(self.jaxpr, captured))(*leaves)
 
-        kinds = [jax.ShapeDtypeStruct(each.shape, each.dtype, weak_type=each.weak_type) for each in self.kinds]
+        kinds = [
+            jax.ShapeDtypeStruct(each.shape, each.dtype, weak_type=each.weak_type) for each in self.kinds
+        ]
         traced = jax.jit(explicit, keep_unused=True).trace(self.captured, kinds)
         try:
             return str(traced.lower(lowering_platforms=(PLATFORM,)).as_text()).encode()
-        except (NotImplementedError, ValueError) as error:  # a primitive, or a callback, that needs a known platform
+        except (
+            NotImplementedError,
+            ValueError,
+        ) as error:  # a primitive, or a callback, that needs a known platform
             raise Error(str(error), Status.UNSUPPORTED) from error
 
     def compile(self, weights: Mapping[int, Any], target: Target) -> Program:
@@ -99,7 +104,9 @@ class Lowered:
 class Compiled:
     """A program, and the weights that it holds. It keeps none of their arrays alive."""
 
-    def __init__(self, lowered: Lowered, leaves: Sequence[Any], frozen: Sequence[int], target: Target) -> None:
+    def __init__(
+        self, lowered: Lowered, leaves: Sequence[Any], frozen: Sequence[int], target: Target
+    ) -> None:
         self.lowered, self.frozen, self.calls = lowered, frozen, 0
         self.program = lowered.compile({i: leaves[i] for i in frozen}, target)
         self.weights = [weakref.ref(leaves[i]) for i in frozen]
@@ -138,7 +145,9 @@ class Specialization:
         if old and old.calls < CALLS_WORTH_COMPILING:
             kept = [i for i, weight in zip(old.frozen, old.weights, strict=True) if weight() is leaves[i]]
             self.weights, self.has_wasted_one = [] if self.has_wasted_one else kept, True
-        return [i for i in self.weights if isinstance(leaves[i], jax.Array)]  # a NumPy array can change unseen
+        return [
+            i for i in self.weights if isinstance(leaves[i], jax.Array)
+        ]  # a NumPy array can change unseen
 
 
 def find_weights(arguments: Mapping[Any, Any], chosen: Sequence[int] | None) -> list[int]:
@@ -178,7 +187,7 @@ class Dispatcher:
     ) -> None:
         self.function, self.static, self.weights, self.target = function, static, weights, target
         self.name = getattr(function, "__name__", type(function).__name__)
-        self.known: dict[Hashable, Callable[[Sequence[Any]], Any]] = {}
+        self.known: dict[object, Callable[[Sequence[Any]], Any]] = {}
 
     def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         given: dict[Any, Any] = dict(enumerate(args)) | dict(sorted(kwargs.items()))
@@ -186,7 +195,9 @@ class Dispatcher:
         static_now = {key + len(args) if isinstance(key, int) and key < 0 else key for key in self.static}
         fixed = {key: given.pop(key) for key in keys if key in static_now}
         leaves, tree = jax.tree.flatten([*given.values()])
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):  # within jax.grad, jax.vmap or another jit
+        if any(
+            isinstance(leaf, jax.core.Tracer) for leaf in leaves
+        ):  # within jax.grad, jax.vmap or another jit
             return self.function(*args, **kwargs)
         statics = tuple((key, type(value), value) for key, value in fixed.items())
         signature = keys, tree, statics, tuple(map(jax.typeof, leaves)), jax.config.jax_enable_x64
@@ -238,7 +249,9 @@ def jit(
     argument that is a tree of arrays, if there are other arrays too. Other keywords go to the compiler.
     """
     if unknown := [name for name in options if name not in COMPILER_OPTIONS]:
-        raise TypeError(f"jit() has no option '{unknown[0]}'; the compiler's are {', '.join(COMPILER_OPTIONS)}")
+        raise TypeError(
+            f"jit() has no option '{unknown[0]}'; the compiler's are {', '.join(COMPILER_OPTIONS)}"
+        )
     target = Target(device, threads, read_keywords(cast(CompileOptions, options)))
     weights = None if weight_argnums is None else as_tuple(weight_argnums)
 

@@ -76,6 +76,14 @@ def test_compile_with_torch(python):
     assert float(near.split()[0]) > 0.6 > 0.3 > float(far.split()[0])
 
 
+def test_train_in_jax(python):
+    pytest.importorskip("jax")
+    printed = python(
+        *documented("train_in_jax.py", "jax.md"), environment={"PYTHONWARNINGS": "error:Tilewright"}
+    )
+    assert float(printed.removeprefix("accuracy: ")) > 0.98
+
+
 def test_generate_text(python):
     import onnxruntime
 

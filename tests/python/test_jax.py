@@ -21,7 +21,9 @@ pytestmark = pytest.mark.filterwarnings("error:Tilewright leaves")
 def programs(monkeypatch):
     """Each program that is compiled."""
     made, original = [], tilewright.jax.Lowered.compile
-    monkeypatch.setattr(tilewright.jax.Lowered, "compile", lambda *given: made.append(original(*given)) or made[-1])
+    monkeypatch.setattr(
+        tilewright.jax.Lowered, "compile", lambda *given: made.append(original(*given)) or made[-1]
+    )
     return made
 
 
@@ -59,7 +61,13 @@ def test_it_compiles_once_for_each_shape_type_and_static_value(programs):
     def power(x, exponent):
         return x**exponent if exponent else -x
 
-    for x, exponent in [(normal(3), 2), (normal(3, seed=1), 2), (normal(4), 2), (normal(3), 0), (np.int32([1, 2, 3]), 2)]:
+    for x, exponent in [
+        (normal(3), 2),
+        (normal(3, seed=1), 2),
+        (normal(4), 2),
+        (normal(3), 0),
+        (np.int32([1, 2, 3]), 2),
+    ]:
         assert_trees_match(power(x, exponent), power.__wrapped__(jnp.asarray(x), exponent))
     assert len(programs) == 4
     assert_trees_match(power(normal(3), exponent=0), -normal(3))
@@ -67,7 +75,10 @@ def test_it_compiles_once_for_each_shape_type_and_static_value(programs):
 
 def test_weights_and_captured_arrays_are_compiled_in(programs):
     weights, x = some_weights(), normal(5, 17)
-    for function, arguments in ((layer, (weights, x)), (lambda y: jax.jit(lambda: layer(weights, y))(), (x,))):
+    for function, arguments in (
+        (layer, (weights, x)),
+        (lambda y: jax.jit(lambda: layer(weights, y))(), (x,)),
+    ):
         compiled = jit(function)
         for _ in range(2):
             assert_trees_match(compiled(*arguments), layer(weights, x))
@@ -140,7 +151,9 @@ def test_linear_algebra_needs_no_lapack():
 
 def test_doubles():
     with jax.enable_x64():
-        assert_trees_match(jit(jnp.exp)(normal(5, dtype=np.float64)), np.exp(normal(5, dtype=np.float64)), rtol=1e-14, atol=0)
+        assert_trees_match(
+            jit(jnp.exp)(normal(5, dtype=np.float64)), np.exp(normal(5, dtype=np.float64)), rtol=1e-14, atol=0
+        )
 
 
 @pytest.mark.parametrize(
@@ -182,7 +195,9 @@ def test_small_flax_networks(tmp_path, name, sizes):
 
     network = jax_networks.load(name, **sizes)
     arguments = network.weights, network.example
-    assert_trees_match(jit(network.apply, dump_ir=tmp_path)(*arguments), jax.jit(network.apply)(*arguments), atol=1e-4)
+    assert_trees_match(
+        jit(network.apply, dump_ir=tmp_path)(*arguments), jax.jit(network.apply)(*arguments), atol=1e-4
+    )
     (fused,) = tmp_path.rglob("*fuse-attention.mlir")
     assert fused.read_text().count("tw.attention") == sizes.get("layers", 0)
 

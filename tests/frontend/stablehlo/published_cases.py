@@ -24,7 +24,7 @@ def read_constant(literal, written_type):
     count = int(np.prod(shape))
     if literal.startswith('"'):
         data = np.frombuffer(bytes.fromhex(literal[3:-1]), np.uint8)
-        is_packed = dtype == bool and len(data) != count
+        is_packed = dtype.kind == "b" and len(data) != count
         flat = (np.unpackbits(data, bitorder="little")[:count] if is_packed else data).view(dtype)
     else:
         flat = np.array([read_element(word, dtype) for word in re.findall(r"[^\[\], ]+", literal)], dtype)
@@ -34,7 +34,7 @@ def read_constant(literal, written_type):
 def read_element(word, dtype):
     if word.startswith("0x"):
         return np.array(int(word, 16), f"u{dtype.itemsize}").view(dtype)
-    return word == "true" if dtype == bool else ast.literal_eval(word)
+    return word == "true" if dtype.kind == "b" else ast.literal_eval(word)
 
 
 def function_text(text, name):
@@ -60,7 +60,9 @@ def read_case(text):
     old_main = main = function_text(text, "main")
     inputs, expected = (returned_constants(function_text(text, name)) for name in ("inputs", "expected"))
     if call := re.search(r" *(%\w+)(:\d+)? = call @inputs.*\n", main):
-        main = re.sub(rf"{call[1]}\b(?:#(\d+))?", lambda use: f"%input{use[1] or 0}", main.replace(call[0], ""))
+        main = re.sub(
+            rf"{call[1]}\b(?:#(\d+))?", lambda use: f"%input{use[1] or 0}", main.replace(call[0], "")
+        )
     checks = CHECK.findall(main)
     names, types = ", ".join(check[1] for check in checks), ", ".join(check[3] for check in checks)
     arguments = ", ".join(f"%input{i}: {kind}" for i, (kind, _) in enumerate(inputs))

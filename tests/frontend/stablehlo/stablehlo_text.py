@@ -24,4 +24,6 @@ def single_op(name, inputs, results, attributes=""):
     operands = ", ".join(f"%{letter}" for letter in "abcdefgh"[: len(inputs)])
     names = ", ".join(f"%r{i}" for i in range(len(results)))
     types = (", ".join(type_of(np.asarray(x)) for x in each) for each in (inputs, results))
-    return program(f'{names} = "{name}"({operands}) {attributes} : ({next(types)}) -> ({next(types)})', inputs, results)
+    return program(
+        f'{names} = "{name}"({operands}) {attributes} : ({next(types)}) -> ({next(types)})', inputs, results
+    )

@@ -11,13 +11,19 @@ from stablehlo_text import program, single_op, type_of
 
 
 def run(compiler, text, inputs, *flags):
-    outputs = compiler.compile(saved(compiler.folder, text)).run({f"arg{i}": x for i, x in enumerate(inputs)}, *flags)
+    outputs = compiler.compile(saved(compiler.folder, text)).run(
+        {f"arg{i}": x for i, x in enumerate(inputs)}, *flags
+    )
     return [outputs[f"result{i}"] for i in range(len(outputs))]
 
 
 def check(compiler, text, inputs, results, **tolerance):
     module = compiler.compile(saved(compiler.folder, text))
-    module.check({f"arg{i}": x for i, x in enumerate(inputs)}, {f"result{i}": y for i, y in enumerate(results)}, **tolerance)
+    module.check(
+        {f"arg{i}": x for i, x in enumerate(inputs)},
+        {f"result{i}": y for i, y in enumerate(results)},
+        **tolerance,
+    )
     return module
 
 
@@ -32,7 +38,13 @@ def test_batch_norms(compiler):
     attributes = "{epsilon = 0.25 : f32, feature_index = 1 : i64}"
     vectors = [each.ravel() for each in (scale, offset, mean, variance)]
     check_op(compiler, "stablehlo.batch_norm_inference", [x, *vectors], [z * scale + offset], attributes)
-    check_op(compiler, "stablehlo.batch_norm_training", [x, *vectors[:2]], [z * scale + offset, *vectors[2:]], attributes)
+    check_op(
+        compiler,
+        "stablehlo.batch_norm_training",
+        [x, *vectors[:2]],
+        [z * scale + offset, *vectors[2:]],
+        attributes,
+    )
     sums = (g * z).sum((0, 2)), g.sum((0, 2))
     dx = (g - (sums[1][:, None] + z * sums[0][:, None]) / 21) * scale / np.sqrt(variance + 0.25)
     check_op(compiler, "stablehlo.batch_norm_grad", [x, vectors[0], *vectors[2:], g], [dx, *sums], attributes)
@@ -114,13 +126,23 @@ def test_sizes_that_data_gives(compiler):
     %r2 = stablehlo.set_dimension_size %a, %size, dim = 0 : (tensor<9xf32>, tensor<i32>)
         -> tensor<?xf32, #stablehlo.bounds<9>>"""
     text = program(body, [x, *numbers], ["tensor<?xf32>"] * 3)
-    module = check(compiler, text, [x, *numbers], [x[1:8:3], np.float32([-1, 2, -1, 5, -1, 8, -1, -1, -1]), x[:3]])
-    assert "past its axis" in module.error({"arg0": x, "arg1": numbers[0], "arg2": numbers[1] + 2, "arg3": numbers[2]})
+    module = check(
+        compiler, text, [x, *numbers], [x[1:8:3], np.float32([-1, 2, -1, 5, -1, 8, -1, -1, -1]), x[:3]]
+    )
+    assert "past its axis" in module.error(
+        {"arg0": x, "arg1": numbers[0], "arg2": numbers[1] + 2, "arg3": numbers[2]}
+    )
 
 
 def test_ops_of_chlo(cpu_compiler):
     x, sizes = small_integers(5, 3), np.int32([2, 0, 2])
-    check_op(cpu_compiler, "chlo.broadcast_add", [x, x[:, 0]], [x + x[:, :1]], "{broadcast_dimensions = array<i64: 0>}")
+    check_op(
+        cpu_compiler,
+        "chlo.broadcast_add",
+        [x, x[:, 0]],
+        [x + x[:, :1]],
+        "{broadcast_dimensions = array<i64: 0>}",
+    )
     ragged = "{ragged_dot_dimension_numbers = #chlo.ragged_dot<lhs_ragged_dimensions = [0], %s>}"
     weights = small_integers(3, 3, 4)
     rows = np.concatenate([x[:2] @ weights[0], x[2:4] @ weights[2], np.zeros((1, 4), np.float32)])
@@ -152,14 +174,22 @@ def test_random_numbers(cpu_compiler):
     %next, %r3 = stablehlo.rng_bit_generator %e, algorithm = DEFAULT : (tensor<4xui32>) -> (tensor<4xui32>, tensor<6xui32>)
     %last, %r4 = stablehlo.rng_bit_generator %next, algorithm = DEFAULT : (tensor<4xui32>) -> (tensor<4xui32>, tensor<8xui8>)
     %other, %r5 = stablehlo.rng_bit_generator %e, algorithm = THREE_FRY : (tensor<4xui32>) -> (tensor<4xui32>, tensor<4xui64>)"""
-    inputs = [*map(np.array, (np.float32(1), np.float32(3), np.int32(-2), np.int32(3))), np.zeros(4, np.uint32)]
+    inputs = [
+        *map(np.array, (np.float32(1), np.float32(3), np.int32(-2), np.int32(3))),
+        np.zeros(4, np.uint32),
+    ]
     kinds = [f"tensor<{each}>" for each in ("4000xf32", "4000xf32", "4000xi32", "6xui32", "8xui8", "4xui64")]
-    uniform, gaussian, integers, words, later, whole = run(cpu_compiler, program(body, inputs, kinds), inputs, "--seed", 1)
+    uniform, gaussian, integers, words, later, whole = run(
+        cpu_compiler, program(body, inputs, kinds), inputs, "--seed", 1
+    )
     assert 1 <= uniform.min() < 1.01 < 2.99 < uniform.max() < 3
     np.testing.assert_allclose([uniform.mean(), gaussian.mean(), gaussian.std()], [2, 1, 3], atol=0.15)
     assert set(integers) == {-2, -1, 0, 1, 2}
     assert words.tobytes() + later.tobytes() == whole.tobytes()
-    assert list(words[:2]) == [0x6B200159, 0x99BA4EFE]  # Threefry's published answer for a key and a counter of 0
+    assert list(words[:2]) == [
+        0x6B200159,
+        0x99BA4EFE,
+    ]  # Threefry's published answer for a key and a counter of 0
 
 
 def quantized(array, parameters, storage="i8"):
@@ -180,7 +210,11 @@ def test_quantizing_rounds_after_adding_the_zero_point_and_keeps_to_the_range(co
 
 
 def test_a_quantized_product_keeps_its_weights_in_bytes(compiler):
-    x, weights, scales = codes(33, 256, dtype=np.int8), codes(256, 128, dtype=np.int8), 2.0 ** -(np.arange(128) % 3 + 6)
+    x, weights, scales = (
+        codes(33, 256, dtype=np.int8),
+        codes(256, 128, dtype=np.int8),
+        2.0 ** -(np.arange(128) % 3 + 6),
+    )
     y = (x.astype(np.float64) + 4) * 0.25 @ (weights * scales) / 8 + 2
     y = np.clip(np.round(y), -128, 127).astype(np.int8)
     left, out = quantized(x.astype("f"), ", 0.25:-4"), quantized(y.astype("f"), ", 8.0:2")
@@ -215,9 +249,21 @@ def spread(low, high):
 # The op's operands, its exact value in mpmath, and the size below which an f64's error is absolute.
 SPECIAL = {
     "erfc": ([np.concatenate([spread(-3, 9), spread(0, 1), spread(9, 26)])], lambda mp, x: mp.erfc(x), 0),
-    "erf_inv": ([np.concatenate([spread(-1, 1), 1 - 10 ** spread(-7, -1), 10 ** spread(-20, 0)])], lambda mp, x: mp.erfinv(x), 0),
-    "bessel_i1e": ([np.concatenate([spread(-30, 30), 10 ** spread(-9, 6)])], lambda mp, x: mp.besseli(1, x).real * mp.exp(-abs(x)), 0),
-    "lgamma": ([np.concatenate([spread(-20, 20), 10 ** spread(-20, 20)])], lambda mp, x: mp.loggamma(x).real, 10),
+    "erf_inv": (
+        [np.concatenate([spread(-1, 1), 1 - 10 ** spread(-7, -1), 10 ** spread(-20, 0)])],
+        lambda mp, x: mp.erfinv(x),
+        0,
+    ),
+    "bessel_i1e": (
+        [np.concatenate([spread(-30, 30), 10 ** spread(-9, 6)])],
+        lambda mp, x: mp.besseli(1, x).real * mp.exp(-abs(x)),
+        0,
+    ),
+    "lgamma": (
+        [np.concatenate([spread(-20, 20), 10 ** spread(-20, 20)])],
+        lambda mp, x: mp.loggamma(x).real,
+        10,
+    ),
     "digamma": ([np.concatenate([spread(-20, 20), 10 ** spread(-20, 20)])], lambda mp, x: mp.digamma(x), 2),
     "zeta": ([spread(1.1, 12), spread(0.1, 30)[::-1]], lambda mp, x, q: mp.zeta(x, q), 0),
     "polygamma": ([np.arange(150.0) % 6 + 1, spread(0.1, 30)], lambda mp, n, x: mp.polygamma(int(n), x), 0),
@@ -232,7 +278,9 @@ def test_special_functions(compiler, name, dtype):
     operands, exact, floor = SPECIAL[name]
     inputs = [x.astype(dtype) for x in operands]
     with mp.workdps(40):
-        expected = np.array([float(exact(mp, *map(mp.mpf, map(float, point)))) for point in zip(*inputs, strict=True)])
+        expected = np.array(
+            [float(exact(mp, *map(mp.mpf, map(float, point)))) for point in zip(*inputs, strict=True)]
+        )
     (actual,) = run(compiler, single_op(f"chlo.{name}", inputs, inputs[:1]), inputs)
     size = np.maximum(abs(expected), max(floor * (dtype == np.float64), np.finfo(dtype).tiny))
     errors = abs(actual - expected) / size / np.finfo(dtype).eps

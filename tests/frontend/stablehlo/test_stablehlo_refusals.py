@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from harness import ROOT, tilewright
 from harness.mlir_tools import saved
@@ -31,7 +32,13 @@ def test_one_message_names_all_that_is_not_supported(cpu_compiler):
     }"""
     message = refusal(cpu_compiler, body, more=more)
     assert message.count("\n") == 1
-    for name in ("type complex", "stablehlo.complex", "stablehlo.fft", "all_gather", "custom call @lapack_spotrf_ffi"):
+    for name in (
+        "type complex",
+        "stablehlo.complex",
+        "stablehlo.fft",
+        "all_gather",
+        "custom call @lapack_spotrf_ffi",
+    ):
         assert name in message
     assert "infeed" not in message
 
@@ -61,7 +68,9 @@ def doubling_calls(depth):
     call = "%{} = call @f{}(%{}) : (tensor<4xf32>) -> tensor<4xf32>\n"
     bodies = [call.format("y", i + 1, "a") + call.format("r0", i + 1, "y") for i in range(depth)]
     bodies.append("%r0 = stablehlo.optimization_barrier %a : tensor<4xf32>")
-    return "".join(program(body, [VECTOR], [VECTOR]).replace("@main", f"private @f{i}") for i, body in enumerate(bodies))
+    return "".join(
+        program(body, [VECTOR], [VECTOR]).replace("@main", f"private @f{i}") for i, body in enumerate(bodies)
+    )
 
 
 CALL = "%r0 = call @{}(%a) : (tensor<4xf32>) -> tensor<4xf32>\n%t = stablehlo.abs %a : tensor<4xf32>"
@@ -72,7 +81,11 @@ LIMITS = {
     "doubling": (CALL.format("f0"), doubling_calls(60), "more ops than the limit"),
     "rank": ("%r0 = stablehlo.iota dim = 0 : tensor<" + "1x" * 13 + "f32>", "", "over the limit of 12"),
     "size": ("%r0 = stablehlo.iota dim = 0 : tensor<4294967296x4294967296xf32>", "", "does not fit 64 bits"),
-    "list": ("%r0 = stablehlo.reverse %a, dims = [" + "0, " * 100000 + "0] : tensor<4xf32>", "", "longer than the limit"),
+    "list": (
+        "%r0 = stablehlo.reverse %a, dims = [" + "0, " * 100000 + "0] : tensor<4xf32>",
+        "",
+        "longer than the limit",
+    ),
 }
 
 
@@ -85,8 +98,8 @@ def test_limits(cpu_compiler, name):
 def test_the_other_commands_take_it(tmp_path):
     path = saved(tmp_path, program("%r0 = stablehlo.logistic %a : tensor<4xf32>", [VECTOR], [VECTOR]))
     assert "tw.map" in tilewright("opt", path, "--cse").stdout
-    for command in ("run", "bench", "verify"):
-        flags = {"run": ["--random-inputs"], "bench": ["--runs", 1], "verify": []}[command]
+    np.save(tmp_path / "x.npy", np.zeros(4, np.float32))
+    for command, *flags in (["run", "--input", tmp_path / "x.npy"], ["bench", "--runs", 1], ["verify"]):
         tilewright(command, path, "--device", "cpu", *flags)
 
 
