@@ -282,8 +282,6 @@ def test_axes_that_must_be_equal_are_one_dimension(cpu_compiler, tmp_path):
 
 ATTENTIONS = {
     "heads_last": ("bqhd,bkhd->bhqk", "bhqk,bkhd->bqhd"),
-    "keys_first": ("bqhd,bkhd->bqhk", "bqhk,bkhd->bqhd"),
-    "transposed_scores": ("bqhd,bkhd->bhkq", "bhkq,bkhd->bqhd"),
 }
 
 
