@@ -57,6 +57,7 @@ typedef struct module_kernel {
   uint32_t buffer_count, scalar_count; /* its arguments, in this order */
   uint64_t offset;                     /* within an image */
   uint64_t shared_bytes;               /* per workgroup */
+  uint32_t cluster;                    /* its workgroups come in groups of so many */
   bool is_persistent;                  /* it does all its work with any number of workgroups up to its grid */
   bool may_start_early;                /* it waits for the kernel before it by itself */
   bool takes_stop_flag;      /* its last scalar becomes the distance in bytes from itself to the run's flag */

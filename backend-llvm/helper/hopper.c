@@ -1,5 +1,5 @@
-/* The ops of a crew, in the instructions of sm_90a: mbarrier, TMA and wgmma. LLVM 19 has intrinsics for
- * none of them, so they are inline assembly. */
+/* The ops of a crew, in the instructions of sm_90a: mbarrier, TMA, clusters and wgmma. LLVM 19 has intrinsics
+ * for none of them, so they are inline assembly. */
 #include "backend-llvm/helper/translate.h"
 
 /* The fields of a wgmma descriptor. Addresses and strides count in units of 16 bytes. */
@@ -89,6 +89,16 @@ static void arrive(assembly *a, const ir_op *op) {
                 add_word(a, operand_of(a->t, op, 2)), arrival);
 }
 
+static void arrive_in_cluster(assembly *a, const ir_op *op) {
+  const int barrier = add_input(a, "r", address_of(a->t, op, 0)),
+            condition = add_word(a, operand_of(a->t, op, 2));
+  text_format(&a->code,
+              "{\n\t.reg .pred arrives;\n\t.reg .b32 theirs;\n\tsetp.ne.b32 arrives, $%d, 0;\n"
+              "\tmapa.shared::cluster.u32 theirs, $%d, $%d;\n"
+              "\t@arrives mbarrier.arrive.shared::cluster.b64 _, [theirs];\n\t}",
+              condition, barrier, add_word(a, operand_of(a->t, op, 3)));
+}
+
 static void wait_for_phase(assembly *a, const ir_op *op) {
   const char *barrier = add_address(a, op, 0);
   text_format(&a->code,
@@ -107,15 +117,33 @@ static void address_map(assembly *a, int parameter) {
               ir_get_string(a->t->kernel, KEY_SYM_NAME), parameter);
 }
 
+/* The map at that operand, and the coordinates after it. */
+static const char *add_box(assembly *a, const ir_op *op, int map) {
+  text box = {.pool = a->t->pool};
+  text_format(&box, "[$%d, {", add_input(a, "l", operand_of(a->t, op, map)));
+  for (int i = map + 1; i < op->operand_count; i++)
+    text_format(&box, "%s$%d", i > map + 1 ? ", " : "", add_word(a, operand_of(a->t, op, i)));
+  text_format(&box, "}]");
+  return text_string(&box);
+}
+
 static void copy_tensor(assembly *a, const ir_op *op) {
-  enum { TILE = 0, BARRIER = 2, MAP = 4, COORDINATES };
-  const char *tile = add_address(a, op, TILE), *barrier = add_address(a, op, BARRIER);
+  enum { TILE = 0, BARRIER = 2, MAP = 4 };
+  const char *tile = add_address(a, op, TILE), *barrier = add_address(a, op, BARRIER),
+             *box = add_box(a, op, MAP);
+  const int cluster = (int)ir_get_int(op, KEY_CLUSTER, 0);
   text_format(&a->code,
-              "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes %s, [$%d, {",
-              op->operand_count - COORDINATES, tile, add_input(a, "l", operand_of(a->t, op, MAP)));
-  for (int i = COORDINATES; i < op->operand_count; i++)
-    text_format(&a->code, "%s$%d", i > COORDINATES ? ", " : "", add_word(a, operand_of(a->t, op, i)));
-  text_format(&a->code, "}], %s;", barrier);
+              "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %s, %s, %s",
+              op->operand_count - MAP - 1, cluster ? ".multicast::cluster" : "", tile, box, barrier);
+  if (cluster) text_format(&a->code, ", $%d", add_input(a, "h", int_constant(a->t, 16, (1 << cluster) - 1)));
+  text_format(&a->code, ";");
+}
+
+static void store_tensor(assembly *a, const ir_op *op) {
+  enum { TILE = 0, MAP = 2 };
+  const char *tile = add_address(a, op, TILE);
+  text_format(&a->code, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s;",
+              op->operand_count - MAP - 1, add_box(a, op, MAP), tile);
 }
 
 /* Products */
@@ -176,7 +204,7 @@ bool translate_hopper(translator *t, const ir_op *op) {
     text_format(&a.code, "mbarrier.init.shared::cta.b64 %s, %d;", add_address(&a, op, 0),
                 (int)ir_get_int(op, KEY_ARRIVALS, 1));
     break;
-  case OP_BARRIER_ARRIVE: arrive(&a, op); break;
+  case OP_BARRIER_ARRIVE: (op->operand_count > 3 ? arrive_in_cluster : arrive)(&a, op); break;
   case OP_BARRIER_WAIT: wait_for_phase(&a, op); break;
   case OP_ASYNC_ARRIVE:
     text_format(&a.code, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 %s;", add_address(&a, op, 0));
@@ -184,6 +212,16 @@ bool translate_hopper(translator *t, const ir_op *op) {
   case OP_ASYNC_FENCE: text_format(&a.code, "fence.proxy.async.shared::cta;"); break;
   case OP_TENSOR_MAP: address_map(&a, t->kernel->regions[0]->argument_count + t->tensor_maps++); break;
   case OP_TENSOR_COPY: copy_tensor(&a, op); break;
+  case OP_TENSOR_STORE: store_tensor(&a, op); break;
+  case OP_STORE_WAIT:
+    text_format(&a.code, "cp.async.bulk.commit_group;\n\tcp.async.bulk.wait_group.read %d;",
+                (int)ir_get_int(op, KEY_PENDING, 0));
+    break;
+  case OP_SUBGROUP_BARRIER: text_format(&a.code, "bar.warp.sync -1;"); break;
+  case OP_CLUSTER_BARRIER:
+    text_format(&a.code, "fence.mbarrier_init.release.cluster;\n\tbarrier.cluster.arrive.relaxed.aligned;\n"
+                         "\tbarrier.cluster.wait.aligned;");
+    break;
   case OP_GROUP_FENCE:
     add_results(&a, op, 0);
     text_format(&a.code, "wgmma.fence.sync.aligned;");

@@ -83,6 +83,17 @@ static LLVMMemoryBufferRef generate(const translator *t, LLVMTargetMachineRef ge
   return code;
 }
 
+/* LLVM 19 has no way to give a kernel this directive, which stands before its body. */
+static byte_span declare_cluster(arena *pool, byte_span code, int64_t cluster) {
+  const char *start = (const char *)code.data, *body = memmem(start, code.size, "\n{", 2);
+  if (!body) arena_fail(pool, TW_INTERNAL_ERROR, "the generated PTX has no entry");
+  text declared = {.pool = pool};
+  text_append(&declared, start, (size_t)(body - start));
+  text_format(&declared, "\n.explicitcluster\n.reqnctapercluster %lld, 1, 1", (long long)cluster);
+  text_append(&declared, body, code.size - (size_t)(body - start));
+  return (byte_span){(const uint8_t *)declared.data, declared.length};
+}
+
 /* Each kernel has an LLVM context of its own, so that its code does not depend on the other requests. */
 static void answer(const request *asked, LLVMTargetMachineRef generator, byte_span source) {
   const ir_op *module = ir_parse(ir_context_create(asked->pool), "kernels", source);
@@ -91,9 +102,12 @@ static void answer(const request *asked, LLVMTargetMachineRef generator, byte_sp
   IR_FOR_EACH_OP (op, module->regions[0])
     if (op->opcode == OP_KERNEL) header.shared_bytes = translate_kernel(&t, op);
   LLVMMemoryBufferRef code = generate(&t, generator);
-  header.code_bytes = LLVMGetBufferSize(code);
+  byte_span bytes = {(const uint8_t *)LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
+  const int64_t cluster = t.kernel ? ir_get_int(t.kernel, KEY_CLUSTER, 0) : 0;
+  if (cluster) bytes = declare_cluster(asked->pool, bytes, cluster);
+  header.code_bytes = bytes.size;
   fwrite(&header, sizeof header, 1, stdout);
-  fwrite(LLVMGetBufferStart(code), 1, header.code_bytes, stdout);
+  fwrite(bytes.data, 1, header.code_bytes, stdout);
   LLVMDisposeMemoryBuffer(code);
   LLVMDisposeBuilder(t.builder);
   LLVMContextDispose(t.context);

@@ -99,6 +99,7 @@ static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   add_word(&b->out, ir_get_int(function, KEY_PERSISTENT, 0));
   add_word(&b->out, awaits_previous(function));
   add_word(&b->out, source->entry->takes_stop_flag);
+  if (ir_get_attr(function, KEY_CLUSTER)) add_word(&b->out, ir_get_int(function, KEY_CLUSTER, 1));
   add_tensor_maps(b, function, own_scalars);
   if (source->is_ptx && own_scalars && ir_get_attr(function, KEY_FOLLOWS_LENGTH))
     begin_record(&b->out, RECORD_SCALAR_TABLE);

@@ -48,7 +48,8 @@ static const char *verify_barrier_op(const ir_op *op) {
   cursor c = {op, 0};
   if (!take_buffer(&c, ELEMENT_I64)) return "it needs a shared buffer of i64 and its indices";
   if (op->opcode == OP_BARRIER_ARRIVE && !take_scalar(&c, ELEMENT_I1))
-    return "its last operand must be an i1";
+    return "its barrier must be followed by an i1";
+  if (op->opcode == OP_BARRIER_ARRIVE && !ir_get_attr(op, KEY_BYTES)) take_indices(&c, 1);
   if (op->opcode == OP_BARRIER_WAIT && !take_indices(&c, 1)) return "its last operand must be an index";
   return next_type(&c) ? "it has too many operands" : NULL;
 }
@@ -74,7 +75,8 @@ static const char *verify_map(const ir_op *op) {
 static const char *verify_tensor_copy(const ir_op *op) {
   cursor c = {op, 0};
   const int64_t swizzle = next_type(&c) ? take_tile(&c, next_type(&c)->element) : 0;
-  if (!swizzle || !take_buffer(&c, ELEMENT_I64))
+  if (!swizzle && op->opcode == OP_TENSOR_STORE) return "it needs a swizzled tile, with its indices";
+  if (!swizzle || (op->opcode == OP_TENSOR_COPY && !take_buffer(&c, ELEMENT_I64)))
     return "it needs a swizzled tile and a barrier, with their indices";
   const ir_op *map = next_type(&c) ? ir_defined_by(ir_operand(op, c.at++), OP_TENSOR_MAP) : NULL;
   if (!map || ir_get_int(map, KEY_SWIZZLE, 0) != swizzle)
@@ -122,6 +124,7 @@ const char *ir_verify_crew_op(const ir_op *op) {
   case OP_BARRIER_WAIT:
   case OP_ASYNC_ARRIVE: return verify_barrier_op(op);
   case OP_TENSOR_MAP: return verify_map(op);
+  case OP_TENSOR_STORE:
   case OP_TENSOR_COPY: return verify_tensor_copy(op);
   case OP_GROUP_MMA: return verify_product(op);
   case OP_GROUP_FENCE:

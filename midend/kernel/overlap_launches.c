@@ -34,7 +34,7 @@ static hash_map find_constants(const ir_op *module) {
 
 static bool touches_changing_memory(const ir_op *root, const ir_block *body, const int64_t *is_constant) {
   IR_WALK (op, root) {
-    if (op->opcode == OP_TENSOR_COPY) return true;
+    if (op->opcode == OP_TENSOR_COPY || op->opcode == OP_TENSOR_STORE) return true;
     for (int i = 0; i < op->operand_count; i++) {
       const ir_value *operand = ir_operand(op, i);
       if (operand->block == body && !operand->op && operand->type->kind == TYPE_MEMREF &&

@@ -63,10 +63,11 @@ static tw_status describe_launch(cuda_parameters *room, const cuda_program *prog
                                  const device_command *command, CUDA_KERNEL_NODE_PARAMS *out_launch,
                                  tw_error *out_error) {
   const module_kernel *kernel = &program->code->kernels[command->kernel];
-  const bool is_capped = kernel->is_persistent && command->count > (uint64_t)program->multiprocessors;
+  const unsigned clusters = (unsigned)program->multiprocessors / kernel->cluster;
+  const unsigned resident = (clusters ? clusters : 1) * kernel->cluster;
+  const bool is_capped = kernel->is_persistent && command->count > resident;
   *out_launch = (CUDA_KERNEL_NODE_PARAMS){.func = program->functions[command->kernel],
-                                          .gridDimX = is_capped ? (unsigned)program->multiprocessors
-                                                                : (unsigned)command->count,
+                                          .gridDimX = is_capped ? resident : (unsigned)command->count,
                                           .gridDimY = 1,
                                           .gridDimZ = 1,
                                           .blockDimX = kernel->threads,

@@ -23,7 +23,9 @@ static const built_in built_ins[] = {
     {false, true, CHOICE_BLOCK_COLUMNS, {64, 128, 512}},
     {true, false, CHOICE_SPLIT_K, {1, 2, 4, 8, 16}},
     {true, false, CHOICE_TILE_ROWS, {16, 32, 64, 128}},
-    {true, false, CHOICE_TILE_COLUMNS, {32, 64, 128}},
+    {true, false, CHOICE_TILE_COLUMNS, {32, 64, 128, 256}},
+    {true, false, CHOICE_CLUSTER, {1, 2}},
+    {true, false, CHOICE_BULK_STORES, {1, 2}},
     {true, false, CHOICE_STAGES, {2, 3, 4, 5}},
     {true, false, CHOICE_BLOCK_DEPTH, {16, 32, 64}},
     {true, true, CHOICE_TILE_ROWS, {16, 32, 64, 128}},
@@ -53,6 +55,8 @@ shape_search start_search(arena *pool, const char *shape, const target *machine,
     if (list->is_cooperative != machine->is_cooperative || list->is_attention != is_kind(shape, "attention"))
       continue;
     if (list->choice == CHOICE_WINOGRAD && !is_kind(shape, "conv3x3")) continue;
+    if ((list->choice == CHOICE_CLUSTER || list->choice == CHOICE_BULK_STORES) && !machine->matrix_group)
+      continue;
     for (const int *value = list->values; !configured && *value; value++)
       VEC_PUSH(pool, &search.candidates, (candidate){list->choice, *value});
     for (size_t i = 0; configured && i < configured->count; i++)

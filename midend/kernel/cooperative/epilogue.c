@@ -67,10 +67,15 @@ static int column_bytes(const epilogue *e, const ir_op *load) {
 }
 
 epilogue plan_epilogue(const generator *g, product *p, const tile_place *place, int registers) {
+  return plan_epilogue_into(NULL, g, p, place, registers);
+}
+
+epilogue plan_epilogue_into(const result_sink *sink, const generator *g, product *p, const tile_place *place,
+                            int registers) {
   const held_lines *rows = &p->lines[SIDE_ROWS], *columns = &p->lines[SIDE_COLUMNS];
-  epilogue e = {.generator = g, .product = p, .place = *place};
+  epilogue e = {.sink = sink, .generator = g, .product = p, .place = *place};
   e.width = epilogue_width(g, place->groups[SIDE_COLUMNS]);
-  e.doubles = writes_partial_sectors(g, p, e.width);
+  e.doubles = !sink && writes_partial_sectors(g, p, e.width);
   if (e.doubles) double_matrix_run(p);
   if (e.width > columns->run) e.width = columns->run;
   e.realigns = p->matrix && columns->run == 2 && can_realign(g, place->groups[SIDE_COLUMNS]);
@@ -97,7 +102,8 @@ static const expr *extent_of(const epilogue *e, int side) {
 }
 
 static bool is_ragged(const epilogue *e, int side) {
-  return !expr_is_multiple(extent_of(e, side), e->product->schedule.size[side]);
+  return (side == SIDE_ROWS && e->may_lie_past) ||
+         !expr_is_multiple(extent_of(e, side), e->product->schedule.size[side]);
 }
 
 static const expr *line_of(const epilogue *e, int side, int held) {
@@ -143,7 +149,7 @@ static void fetch_until(epilogue *e, int end) {
         *fetched_at(e, i, row, column) =
             row && !has_rows ? *fetched_at(e, i, 0, column) : fetch_run(e, e->loads.items[i], row, column);
   }
-  e->fetched_columns = end;
+  if (end > e->fetched_columns) e->fetched_columns = end;
 }
 
 void fetch_first_bands(epilogue *e) { fetch_until(e, 2 * e->band); }
@@ -175,6 +181,12 @@ static void write_run(const epilogue *e, int row, int column) {
     map_put(&mapping, e->loads.items[i]->results[0],
             build_extract_lane(b, *fetched_at(e, i, row, column), lane));
   emit_rest(b, core_epilogue(e->product->variant->op), &mapping);
+  if (e->sink) {
+    ir_op *store = b->block->first;
+    while (store->opcode != OP_STORE) store = store->next;
+    e->sink->put(e, row, column, lane, ir_operand(store, 0));
+    ir_erase(store);
+  }
   end_run(b, e->width, NULL);
 }
 
@@ -183,6 +195,8 @@ static void write_bands(epilogue *e) {
   const held_lines *rows = &e->product->lines[SIDE_ROWS], *columns = &e->product->lines[SIDE_COLUMNS];
   for (int first = 0, end; first < columns->count; first = end) {
     end = first + e->band < columns->count ? first + e->band : columns->count;
+    const int batch_start = e->sink ? first / e->sink->batch * e->sink->batch : 0;
+    if (e->sink && end > batch_start + e->sink->batch) end = batch_start + e->sink->batch;
     fetch_until(e, end + e->band);
     if (e->doubles) trade_sums(e->product, first, end);
     for (int row = 0; row < rows->count; row++) {
@@ -194,6 +208,7 @@ static void write_bands(epilogue *e) {
       }
       end_region(b);
     }
+    if (e->sink && end == batch_start + e->sink->batch) e->sink->end_batch(e, batch_start);
   }
 }
 

@@ -3,9 +3,11 @@
 #include "midend/kernel/cooperative/contraction.h"
 #include "midend/kernel/crew/crew.h"
 #include "midend/kernel/crew/group_product.h"
+#include "midend/kernel/crew/result_tiles.h"
 #include "midend/schedule.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
   MAX_RING_STAGES = 12,
@@ -13,6 +15,9 @@ enum {
   INDEX_REGISTERS = 56,   /* and those that an epilogue computes in */
   RESIDUAL_REGISTERS = 8, /* those of them that only a residual needs */
   MOST_FETCHED_REGISTERS = 96,
+  PAIR = 2,                /* crews in a cluster: multiprocessors come in twos, so none is left over */
+  MIN_PAIRED_DEPTH = 1024, /* a shallower product waits for its results to be written, not for its operands */
+  MIN_PAIRED_WAVES = 2,
   TILE_CYCLES = 600 /* that draining the products and starting again takes */
 
 };
@@ -95,6 +100,13 @@ static double crew_cost(const contraction *c, const contract_schedule *s, bool i
   return (tiles - 1) * fmax(summing * 1.05, turn / 2) + turn;
 }
 
+static int most_stages(const contraction *c, const contract_schedule *s, int other_bytes) {
+  const int bytes = (s->tile.size[SIDE_ROWS] + s->tile.size[SIDE_COLUMNS]) * s->depth *
+                    element_bytes(product_element(c->matrix));
+  const int most = (c->g->target->shared_bytes - RING_BARRIER_BYTES - other_bytes) / bytes;
+  return s->stages < most ? s->stages : most;
+}
+
 /* A step is one swizzled line deep, if the depth is, and the ring takes what shared memory there is. */
 contract_schedule choose_crew_schedule(const contraction *c, bool is_large) {
   const target *machine = c->g->target;
@@ -110,16 +122,29 @@ contract_schedule choose_crew_schedule(const contraction *c, bool is_large) {
         (nearer ? nearer > 0 : crew_cost(c, &s, is_large) <= crew_cost(c, &best, is_large)))
       best = s;
   }
-  const int most = (machine->shared_bytes - RING_BARRIER_BYTES) /
-                   ((best.tile.size[SIDE_ROWS] + best.tile.size[SIDE_COLUMNS]) * best.depth * bytes);
   best.stages = (int)chosen_or(c->g->op, CHOICE_STAGES, MAX_RING_STAGES);
-  if (best.stages > most) best.stages = most;
   return best;
+}
+
+/* The tiles of a cluster lie one above the other. */
+static contract_schedule stacked(const contract_schedule *s, int cluster) {
+  contract_schedule joint = *s;
+  joint.tile.size[SIDE_ROWS] *= cluster;
+  return joint;
+}
+
+static tile_place locate_in_cluster(const contraction *c, const contract_schedule *s, const crew *workers,
+                                    const expr *tile) {
+  const contract_schedule joint = stacked(s, workers->cluster);
+  tile_place place = locate_tile(c, &joint, expr_div_int(tile, workers->cluster));
+  const expr *rank = expr_mod_int(workers->variant.workgroup, workers->cluster);
+  place.origins[SIDE_ROWS] = expr_add(place.origins[SIDE_ROWS], expr_mul_int(rank, s->tile.size[SIDE_ROWS]));
+  return place;
 }
 
 static void produce_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile) {
   ring *r = workers->rings;
-  const tile_place place = locate_tile(c, s, tile);
+  const tile_place place = locate_in_cluster(c, s, workers, tile);
   for (int side = 0; side < 2; side++) {
     r->tiles[side].batch = place.batch;
     r->tiles[side].outer_origin = place.origins[side];
@@ -130,16 +155,19 @@ static void produce_tile(const contraction *c, const contract_schedule *s, crew 
 
 /* Each step's product is started before the last one's is waited for, so that one is always running. Short
  * sums are added up after each step instead, while another group multiplies. */
-static void consume_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile) {
+static void consume_tile(const contraction *c, const contract_schedule *s, crew *workers, const expr *tile,
+                         const result_sink *sink) {
   ir_builder *b = &workers->variant.builder;
   ring *r = workers->rings;
   shared_tile *rows = &r->tiles[SIDE_ROWS], *columns = &r->tiles[SIDE_COLUMNS];
   product sums = make_group_product(&workers->variant, c->g->target, c->matrix, s->tile, rows, columns);
-  const tile_place place = locate_tile(c, s, tile);
+  const tile_place place = locate_in_cluster(c, s, workers, tile);
   /* A bias alone is in the cache, and not worth many registers. */
   const int spare = residual_bytes(c) ? spare_registers(c, s) : spare_registers(c, s) / 2;
-  epilogue e =
-      plan_epilogue(c->g, &sums, &place, spare < MOST_FETCHED_REGISTERS ? spare : MOST_FETCHED_REGISTERS);
+  epilogue e = plan_epilogue_into(sink, c->g, &sums, &place,
+                                  spare < MOST_FETCHED_REGISTERS ? spare : MOST_FETCHED_REGISTERS);
+  e.may_lie_past =
+      !expr_is_multiple(c->sizes[SIDE_ROWS], (int64_t)workers->cluster * s->tile.size[SIDE_ROWS]);
   fetch_first_bands(&e);
   await_turn(workers);
   const expr *step =
@@ -171,19 +199,62 @@ static interleaving weave_columns(const contraction *c, const contract_schedule 
   return can_weave ? order : (interleaving){0};
 }
 
-void generate_crew_contract(const contraction *c, const contract_schedule *s, const expr *guard) {
-  crew workers;
-  begin_crew(&workers, c->g, s->tile.size, guard, tiled_grid(c, s),
-             product_threads(c->g->target, c->matrix, s->tile), s->teams);
-  ring *r = add_ring(&workers, s->stages, expr_ceil_div_int(c->depth, s->depth));
+/* A thread that has no long runs would trade sums to fill sectors, which costs more than the way through
+ * shared memory. With a residual it has to, for its loads. */
+static bool stores_in_bulk(const contraction *c, interleaving order) {
+  return chosen_or(c->g->op, CHOICE_BULK_STORES, order.run || residual_bytes(c) ? 1 : 2) == 2;
+}
+
+static void generate_crews(const contraction *c, const contract_schedule *s, const expr *guard, int cluster) {
   tensor_map maps[] = {c->maps[SIDE_ROWS], c->maps[SIDE_COLUMNS]};
   const interleaving order = weave_columns(c, s, &maps[SIDE_COLUMNS]);
+  const tensor_map result_map = stores_in_bulk(c, order) ? describe_result_map(c) : (tensor_map){0};
+  const bool maps_result = result_map.rank && (guard || expr_is_nonnegative(result_map.guard));
+  if (maps_result && guard) guard = both_hold(guard, result_map.guard);
+  const contract_schedule joint = stacked(s, cluster);
+  crew workers;
+  begin_crew(&workers, c->g, s->tile.size, guard, expr_mul_int(tiled_grid(c, &joint), cluster),
+             product_threads(c->g->target, c->matrix, s->tile), s->teams);
+  if (cluster > 1) {
+    join_cluster(&workers, cluster);
+    maps[SIDE_COLUMNS].sharers = cluster;
+  }
+  ring *r = add_ring(&workers, most_stages(c, s, maps_result ? result_tiles_bytes(c, s) : 0),
+                     expr_ceil_div_int(c->depth, s->depth));
   for (int side = 0; side < 2; side++)
     add_ring_tile(&workers, r, &c->operands[side], &maps[side], s->tile.size[side], s->depth);
   r->tiles[SIDE_COLUMNS].order = order;
+  const result_tiles results =
+      maps_result ? make_result_tiles(&workers, c, s, &result_map) : (result_tiles){0};
   produce_tile(c, s, &workers, begin_producer(&workers));
-  consume_tile(c, s, &workers, begin_consumers(&workers));
+  consume_tile(c, s, &workers, begin_consumers(&workers), maps_result ? &results.sink : NULL);
+  if (maps_result) finish_result_tiles(&results);
   end_crew(&workers);
+}
+
+/* At least 0 where two crews should share their columns: in a large product, if that adds no wave of tiles.
+ */
+static const expr *pairing_gains(const contraction *c, const contract_schedule *s) {
+  const expr *never = ir_int(c->g->context, -1);
+  const contract_schedule pair = stacked(s, PAIR), large = choose_crew_schedule(c, true);
+  const int64_t chosen = chosen_or(c->g->op, CHOICE_CLUSTER, 0), units = c->g->target->compute_units;
+  tensor_map map = c->maps[SIDE_COLUMNS];
+  weave_columns(c, s, &map);
+  const int lines = c->operands[SIDE_COLUMNS].is_transposed ? s->depth : s->tile.size[SIDE_COLUMNS];
+  if (!is_all_mapped(c) || !can_share_lines(&map, lines, PAIR)) return never;
+  if (chosen) return ir_int(c->g->context, chosen - PAIR);
+  if (memcmp(s, &large, sizeof large) != 0 || ir_get_attr(c->g->op, KEY_FEW_RESULTS)) return never;
+  const expr *paired_waves = expr_ceil_div_int(expr_mul_int(tiled_grid(c, &pair), PAIR), units);
+  const expr *is_large = both_hold(expr_add_int(tiled_grid(c, s), -MIN_PAIRED_WAVES * units),
+                                   expr_add_int(c->depth, -MIN_PAIRED_DEPTH));
+  return both_hold(expr_sub(count_waves(c, s), paired_waves), is_large);
+}
+
+void generate_crew_contract(const contraction *c, const contract_schedule *s, const expr *guard) {
+  const expr *gains = pairing_gains(c, s);
+  const bool always_gains = expr_is_nonnegative(gains);
+  if (gains->max >= 0 && !always_gains) generate_crews(c, s, guard ? both_hold(guard, gains) : gains, PAIR);
+  generate_crews(c, s, guard, always_gains ? PAIR : 1);
 }
 
 const expr *crew_guard(const contraction *c) {

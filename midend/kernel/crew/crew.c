@@ -82,7 +82,7 @@ shared_tile *add_ring_tile(crew *c, ring *r, const operand *source, const tensor
   shared_tile *tile = &r->tiles[r->count];
   *tile = make_swizzled_tile(&c->variant, c->generator->target, source, outer, depth, r->stages);
   r->maps[r->count] = map;
-  r->handles[r->count++] = map->rank ? build_tensor_map(&c->variant.builder, map, tile) : NULL;
+  r->handles[r->count++] = map->rank ? build_tensor_map(&c->variant.builder, map, tile->buffer) : NULL;
   return tile;
 }
 
@@ -151,7 +151,7 @@ void await_stage(crew *c, ring *r, const expr *step) {
   if (transfers_of(r, 1).has_copies) build_op(&c->variant.builder, OP_ASYNC_FENCE, NULL, 0);
 }
 
-static ir_value *leads_subgroup(crew *c) {
+ir_value *leads_subgroup(crew *c) {
   return is_first(c, expr_mod_int(c->thread, c->generator->target->subgroup_size));
 }
 
@@ -171,9 +171,13 @@ void pass_turn(crew *c) {
 
 void free_stage_before(crew *c, const ring *r, const expr *step) {
   ir_builder *b = &c->variant.builder;
-  ir_value *arrives = build_and(b, leads_subgroup(c), build_less(b, ir_int(b->context, 0), step));
+  const expr *lane = expr_mod_int(c->thread, c->generator->target->subgroup_size);
+  ir_value *arrives = build_and(b, build_less(b, lane, ir_int(b->context, c->cluster)),
+                                build_less(b, ir_int(b->context, 0), step));
+  ir_value *rank = c->cluster > 1 ? build_index(b, expr_mod_int(lane, c->cluster)) : NULL;
   const expr *stage = expr_mod_int(expr_add_int(turn_of(c, r, step), r->stages - 1), r->stages);
-  build_barrier_op(c, OP_BARRIER_ARRIVE, r->freed, stage, arrives);
+  ir_op *arrival = build_barrier_op(c, OP_BARRIER_ARRIVE, r->freed, stage, arrives);
+  if (rank) ir_add_operand(arrival, rank);
 }
 
 static ir_value *make_barriers(crew *c, int stages, int arrivals) {
@@ -196,12 +200,13 @@ static void start_rings(crew *c) {
     const transfers all = transfers_of(r, 1);
     r->filled = make_barriers(
         c, r->stages, (all.mapped_bytes > 0) + (all.has_copies + all.has_stores) * group_threads(machine));
-    r->freed = make_barriers(c, r->stages, team_subgroups(c));
+    r->freed = make_barriers(c, r->stages, team_subgroups(c) * c->cluster);
   }
   if (c->teams > 1) c->multiplied = make_barriers(c, c->teams, team_subgroups(c));
   build_op(b, OP_ASYNC_FENCE, NULL, 0);
   end_region(b);
   build_op(b, OP_BARRIER, NULL, 0);
+  if (c->cluster > 1) build_op(b, OP_CLUSTER_BARRIER, NULL, 0);
 }
 
 /* The two sides */
@@ -216,6 +221,7 @@ void begin_crew(crew *c, generator *g, const int *size, const expr *guard, const
                                        guard, tiles, threads),
               .teams = teams,
               .consumers = consumers,
+              .cluster = 1,
               .tiles = tiles};
   ir_builder *b = &c->variant.builder;
   ir_op *kernel = ir_enclosing(c->variant.op, OP_KERNEL);
@@ -224,8 +230,30 @@ void begin_crew(crew *c, generator *g, const int *size, const expr *guard, const
   ir_value *subgroup = build_value(b, OP_SUBGROUP_ID, ir_scalar_type(g->context, ELEMENT_INDEX), NULL, 0);
   ir_set_int(subgroup->op, KEY_UPPER_BOUND, threads / g->target->subgroup_size);
   c->subgroup = index_expr(subgroup);
+  c->consumer = expr_min_int(c->subgroup, consumers / g->target->subgroup_size - 1);
   c->thread = c->variant.thread;
   c->workgroups = build_position(b, OP_GRID_DIM);
+}
+
+void join_cluster(crew *c, int crews) {
+  c->cluster = crews;
+  ir_op *kernel = ir_enclosing(c->variant.op, OP_KERNEL);
+  ir_set_int(kernel, KEY_CLUSTER, crews);
+  ir_set_string(kernel, KEY_SYM_NAME,
+                arena_format(kernel->context->arena, "%s_cluster", ir_get_string(kernel, KEY_SYM_NAME)));
+}
+
+ir_value *is_last_tile(crew *c) {
+  return build_less(&c->variant.builder, expr_add_int(c->tiles, -1), expr_add(c->tile, c->tile_stride));
+}
+
+/* A crew's barriers must outlive the others' last arrivals. */
+static void await_cluster(crew *c) {
+  begin_if(&c->variant.builder, is_last_tile(c));
+  for (ring *r = c->rings; r < c->rings + c->ring_count; r++)
+    for (int stage = 0; stage < r->stages; stage++)
+      wait_for_turn(c, r, r->freed, expr_add_int(r->steps, stage), true);
+  end_region(&c->variant.builder);
 }
 
 static void set_registers(crew *c, int count) {
@@ -238,7 +266,8 @@ static void set_registers(crew *c, int count) {
 
 static const expr *begin_tiles(crew *c, const expr *team, int teams) {
   ir_builder *b = &c->variant.builder;
-  ir_value *stride = build_index(b, expr_mul_int(c->workgroups, teams));
+  c->tile_stride = expr_mul_int(c->workgroups, teams);
+  ir_value *stride = build_index(b, c->tile_stride);
   ir_value *turns[MAX_RINGS];
   int count = 0;
   for (int i = 0; i < c->ring_count; i++)
@@ -246,6 +275,7 @@ static const expr *begin_tiles(crew *c, const expr *team, int teams) {
   const expr *tile =
       begin_loop(b, expr_add(c->variant.workgroup, expr_mul(team, c->workgroups)), c->tiles, 1, turns, count);
   ir_set_operand(b->block->parent, 2, stride);
+  c->tile = tile;
   c->round = expr_div(tile, c->workgroups);
   count = 0;
   for (ring *r = c->rings; r < c->rings + c->ring_count; r++) {
@@ -286,6 +316,7 @@ const expr *begin_consumers(crew *c) {
   ir_builder *b = &c->variant.builder;
   const target *machine = c->generator->target;
   const transfers all = transfers_of(c->rings, c->ring_count);
+  if (c->cluster > 1) await_cluster(c);
   end_tiles(c);
   if (all.has_copies) { /* a thread outlives its copies */
     build_op(b, OP_ASYNC_COMMIT, NULL, 0);

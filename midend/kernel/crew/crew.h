@@ -12,6 +12,9 @@
  * The consumers may be two teams, which take alternate tiles. One then multiplies during the other's
  * epilogue.
  *
+ * The crews of a cluster take the same turns, and copy tiles into each other's rings. So a stage is free only
+ * once the consumers of them all have said so.
+ *
  * One thread copies the operands that have a tensor map. All of the producer's threads move the others. */
 #ifndef MIDEND_KERNEL_CREW_CREW_H
 #define MIDEND_KERNEL_CREW_CREW_H
@@ -36,7 +39,10 @@ typedef struct crew {
   int teams, consumers; /* the threads of them all */
   ir_value *multiplied; /* a barrier for each team */
   const expr *thread, *subgroup, *tiles, *workgroups;
-  const expr *round; /* how many tiles of the result this workgroup has done */
+  int cluster;                    /* crews in it */
+  const expr *consumer;           /* its subgroup among those of all teams */
+  const expr *tile, *tile_stride; /* of the side that is being written */
+  const expr *round;              /* how many tiles of the result this workgroup has done */
   ring rings[MAX_RINGS];
   int ring_count;
 } crew;
@@ -52,6 +58,8 @@ bool fits_producer(int registers);
 /* A variant for so many tiles of the result, each of this size. */
 void begin_crew(crew *c, generator *g, const int *size, const expr *guard, const expr *tiles,
                 int team_threads, int teams);
+/* Each run of so many tiles goes to the crews of one cluster. Every operand must have a tensor map. */
+void join_cluster(crew *c, int crews);
 ring *add_ring(crew *c, int stages, const expr *steps);
 shared_tile *add_ring_tile(crew *c, ring *r, const operand *source, const tensor_map *map, int outer,
                            int depth);
@@ -60,6 +68,10 @@ shared_tile *add_ring_tile(crew *c, ring *r, const operand *source, const tensor
 const expr *begin_producer(crew *c);
 const expr *begin_consumers(crew *c);
 void end_crew(crew *c);
+
+ir_value *leads_subgroup(crew *c);
+/* Whether this side takes no tile after this one. */
+ir_value *is_last_tile(crew *c);
 
 /* A team reads the rings only between these two. */
 void await_turn(crew *c);

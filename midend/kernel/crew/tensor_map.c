@@ -4,7 +4,7 @@
 #include "midend/ir/index.h"
 
 /* Coordinates are 32-bit and signed, and a tile may overhang. */
-enum { ALIGNMENT_BYTES = 16, MAX_EXTENT = 1 << 30 };
+enum { ALIGNMENT_BYTES = 16, SWIZZLED_LINES = 8, MAX_EXTENT = 1 << 30 };
 static const int64_t max_stride = INT64_C(1) << 36;
 
 /* Takes the group's indices out of the map's offset. A batch that the operand ignores needs no axis. */
@@ -59,20 +59,26 @@ static const expr *guard_of(const tensor_map *map, int alignment) {
   return guard;
 }
 
-tensor_map describe_tensor_map(const generator *g, const operand *source) {
-  const tensor_map none = {.guard = ir_int(g->context, 0)};
-  const ir_block *region = g->op->regions[source->region];
-  const ir_op *load = ir_defined_by(staged_value(region, source->element), OP_LOAD);
-  if (!source->is_loaded || !load || !is_read_only_argument(access_target(load))) return none;
-  tensor_map map = {.argument = access_target(load)->position, .offset = access_offset(load)};
-  const dim_group sides[] = {source->depth, source->outer};
-  if (!add_axes(&map, g, region, sides[source->is_transposed]) ||
-      !add_axes(&map, g, region, sides[!source->is_transposed]) || !add_axes(&map, g, region, GROUP_BATCH) ||
-      !expr_is(map.axes[0].stride, 1) || expr_has_values(map.offset))
-    return none;
+static tensor_map no_map(const generator *g) { return (tensor_map){.guard = ir_int(g->context, 0)}; }
+
+tensor_map describe_box(const generator *g, const ir_op *access, dim_group along, dim_group across) {
+  const ir_block *region = access->block;
+  const ir_value *buffer = access_target(access);
+  tensor_map map = {.argument = buffer->position, .offset = access_offset(access)};
+  if (buffer->op || !add_axes(&map, g, region, along) || !add_axes(&map, g, region, across) ||
+      !add_axes(&map, g, region, GROUP_BATCH) || !expr_is(map.axes[0].stride, 1) ||
+      expr_has_values(map.offset))
+    return no_map(g);
   sort_by_stride(&map);
-  map.guard = guard_of(&map, ALIGNMENT_BYTES / element_bytes(source->element));
-  return map.guard->max < 0 ? none : map;
+  map.guard = guard_of(&map, ALIGNMENT_BYTES / element_bytes(buffer->type->element));
+  return map.guard->max < 0 ? no_map(g) : map;
+}
+
+tensor_map describe_tensor_map(const generator *g, const operand *source) {
+  const ir_op *load = ir_defined_by(staged_value(g->op->regions[source->region], source->element), OP_LOAD);
+  if (!source->is_loaded || !load || !is_read_only_argument(access_target(load))) return no_map(g);
+  const dim_group sides[] = {source->depth, source->outer};
+  return describe_box(g, load, sides[source->is_transposed], sides[!source->is_transposed]);
 }
 
 bool interleave_tensor_map(tensor_map *map, interleaving order) {
@@ -96,18 +102,29 @@ bool interleave_tensor_map(tensor_map *map, interleaving order) {
   return true;
 }
 
-static int64_t box_side(const map_axis *axis, const shared_tile *tile) {
-  if (axis->is_inner) return axis->extent->constant;
-  return axis->group == GROUP_BATCH ? 1 : tile_lines(tile) / axis->unit;
+bool can_share_lines(const tensor_map *map, int lines, int sharers) {
+  for (int i = 1; i < map->rank; i++)
+    if (!map->axes[i].is_inner && lines % (sharers * map->axes[i].unit)) return false;
+  return map->rank && lines % (sharers * SWIZZLED_LINES) == 0;
 }
 
-ir_value *build_tensor_map(ir_builder *b, const tensor_map *map, const shared_tile *tile) {
+static int64_t box_lines(const tensor_map *map, const ir_type *tile) {
+  return tile->dims[tile->rank - 2]->constant / (map->sharers ? map->sharers : 1);
+}
+
+static int64_t box_side(const map_axis *axis, int64_t lines) {
+  if (axis->is_inner) return axis->extent->constant;
+  return axis->group == GROUP_BATCH ? 1 : lines / axis->unit;
+}
+
+ir_value *build_tensor_map(ir_builder *b, const tensor_map *map, const ir_value *buffer) {
+  const ir_type *tile = buffer->type;
   const expr *extents[MAX_MAP_RANK], *strides[MAX_MAP_RANK];
   int64_t box[MAX_MAP_RANK];
   for (int i = 0; i < map->rank; i++) {
     extents[i] = map->axes[i].extent;
     strides[i] = map->axes[i].stride;
-    box[i] = i == 0 ? tile->panel : box_side(&map->axes[i], tile);
+    box[i] = i == 0 ? tile->dims[tile->rank - 1]->constant : box_side(&map->axes[i], box_lines(map, tile));
   }
   ir_value *handle = build_value(b, OP_TENSOR_MAP, ir_scalar_type(b->context, ELEMENT_I64), NULL, 0);
   ir_set_int(handle->op, KEY_ARGUMENT, map->argument);
@@ -115,30 +132,41 @@ ir_value *build_tensor_map(ir_builder *b, const tensor_map *map, const shared_ti
   ir_set_exprs(handle->op, KEY_EXTENTS, extents, map->rank);
   ir_set_exprs(handle->op, KEY_STRIDES, strides + 1, map->rank - 1);
   ir_set_attr(handle->op, KEY_BOX, attr_ints(b->context, box, map->rank));
-  ir_set_attr(handle->op, KEY_SWIZZLE, ir_get_attr(tile->buffer->op, KEY_SWIZZLE));
+  ir_set_attr(handle->op, KEY_SWIZZLE, ir_get_attr(buffer->op, KEY_SWIZZLE));
   return handle;
 }
 
-static const expr *coordinate(const generator *g, const map_axis *axis, const shared_tile *tile,
-                              const expr *step) {
+static const expr *coordinate(const generator *g, const map_axis *axis, const dim_list *batch,
+                              const expr *const *origins) {
   if (axis->is_inner) return ir_int(g->context, 0);
-  if (axis->group == GROUP_BATCH)
-    return expr_linearize(step->pool, tile->batch.at + axis->first,
-                          g->space.groups[GROUP_BATCH].at + axis->first, axis->count);
-  return expr_div_int(tile_origin(tile, axis->group, step), axis->unit);
+  if (axis->group != GROUP_BATCH) return expr_div_int(origins[axis->group], axis->unit);
+  return expr_linearize(axis->extent->pool, batch->at + axis->first,
+                        g->space.groups[GROUP_BATCH].at + axis->first, axis->count);
+}
+
+void build_coordinates(ir_builder *b, const generator *g, const tensor_map *map, const dim_list *batch,
+                       const expr *const *origins, ir_value **out_indices) {
+  for (int i = 0; i < map->rank; i++)
+    out_indices[i] = build_index(b, coordinate(g, &map->axes[i], batch, origins));
 }
 
 void copy_mapped_tile(const pipeline *p, const tensor_map *map, ir_value *handle, const shared_tile *tile,
                       const expr *step, ir_value *barriers) {
   ir_builder *b = &p->variant->builder;
-  const expr *zero = ir_int(b->context, 0);
+  const dim_group along = map->axes[0].group,
+                  across = tile->source.is_transposed ? tile->source.depth : tile->source.outer;
+  const expr *zero = ir_int(b->context, 0), *line = zero, *origins[GROUP_COUNT];
+  if (map->sharers)
+    line =
+        expr_mul_int(expr_mod_int(p->variant->workgroup, map->sharers), box_lines(map, tile->buffer->type));
+  origins[across] = expr_add(tile_origin(tile, across, step), line);
   for (int panel = 0; panel < tile->buffer->type->dims[1]->constant; panel++) {
     ir_value *operands[3 + MAX_MAP_RANK] = {barriers, build_index(b, tile->stage), handle};
-    for (int i = 0; i < map->rank; i++)
-      operands[3 + i] = build_index(b, expr_add_int(coordinate(p->generator, &map->axes[i], tile, step),
-                                                    i == 0 ? (int64_t)panel * tile->panel : 0));
+    origins[along] = expr_add_int(tile_origin(tile, along, step), (int64_t)panel * tile->panel);
+    build_coordinates(b, p->generator, map, &tile->batch, origins, operands + 3);
     ir_op *copy = build_access(b, OP_TENSOR_COPY, NULL, tile->buffer,
-                               (const expr *[]){tile->stage, ir_int(b->context, panel), zero, zero});
+                               (const expr *[]){tile->stage, ir_int(b->context, panel), line, zero});
     ir_splice_operands(copy, copy->operand_count, 0, operands, 3 + map->rank);
+    if (map->sharers) ir_set_int(copy, KEY_CLUSTER, map->sharers);
   }
 }
