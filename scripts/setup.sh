@@ -68,6 +68,18 @@ need_python() {
   done
 }
 
+# TOSA's reference model pins versions of NumPy and ml_dtypes, so it has an environment of its own.
+need_tosa_tools() {
+  local folder="$cache/tosa" version=2026.11.0
+  if ! compgen -G "$folder/lib/python*/site-packages/tosa_tools-$version.dist-info" >/dev/null; then
+    step "Installing tosa-tools into $folder"
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install -q --only-binary :all: "tosa-tools==$version" ||
+      echo "note: tosa-tools could not be installed, so its tests will skip" >&2
+  fi
+  export PATH="$PATH:$folder/bin"
+}
+
 need_ptxas() {
   local folder
   has ptxas && return

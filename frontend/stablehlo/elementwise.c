@@ -111,14 +111,6 @@ value *hlo_elementwise(builder *t, node *n) {
   return y;
 }
 
-data_type unsigned_dtype(builder *t, data_type like) {
-  static const data_type by_bits[] = {
-      [2] = DTYPE_U2, [4] = DTYPE_U4, [8] = DTYPE_U8, [16] = DTYPE_U16, [32] = DTYPE_U32, [64] = DTYPE_U64};
-  const data_type found = like == DTYPE_BOOL ? like : by_bits[dtype_bits(like)];
-  if (!found) op_refuse(t, "%s cannot be split or joined", dtype_name(like));
-  return found;
-}
-
 static ir_value *load_bits(builder *t, value *x, const dim_list *point) {
   return scalar_reinterpreted(t, value_load_stored(t, x, point), x->dtype, unsigned_dtype(t, x->dtype));
 }

@@ -105,8 +105,6 @@ void split_pairs(const dim_list *pairs, dim_list *out_firsts, dim_list *out_seco
 ir_value *apply_formula(builder *t, node *n, ir_value *const *x);
 /* The element of `v`, as a constant, if all its elements are known to be that one. Otherwise NULL. */
 ir_value *uniform_element(builder *t, const value *v);
-/* The unsigned integers of that width. */
-data_type unsigned_dtype(builder *t, data_type like);
 
 /* formulas.c: an integer as wide as the f32 or f64, that is ordered as IEEE 754's totalOrder orders floats.
  */

@@ -77,6 +77,14 @@ ir_value *scalar_count_leading_zeros(builder *t, ir_value *x) {
   return scalar_count_ones(t, scalar_not(t, x));
 }
 
+data_type unsigned_dtype(builder *t, data_type like) {
+  static const data_type by_bits[] = {
+      [2] = DTYPE_U2, [4] = DTYPE_U4, [8] = DTYPE_U8, [16] = DTYPE_U16, [32] = DTYPE_U32, [64] = DTYPE_U64};
+  const data_type found = like == DTYPE_BOOL ? like : by_bits[dtype_bits(like)];
+  if (!found) op_refuse(t, "%s cannot be split or joined", dtype_name(like));
+  return found;
+}
+
 ir_value *scalar_reinterpreted(builder *t, ir_value *x, data_type from, data_type to) {
   if (from == to) return x;
   if (to == DTYPE_BOOL || (dtype_bits(to) < 8 && !dtype_is_coded(to)))

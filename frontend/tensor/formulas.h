@@ -21,6 +21,8 @@ ir_value *scalar_integer_power(builder *t, data_type dtype, ir_value *base, data
                                ir_value *exponent);
 ir_value *scalar_count_ones(builder *t, ir_value *x);
 ir_value *scalar_count_leading_zeros(builder *t, ir_value *x);
+/* The unsigned integers of that width. */
+data_type unsigned_dtype(builder *t, data_type like);
 /* The same bits in another type of their width. `x` is as `from` stores it, and the result as `to` does. */
 ir_value *scalar_reinterpreted(builder *t, ir_value *x, data_type from, data_type to);
 

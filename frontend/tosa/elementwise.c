@@ -126,7 +126,7 @@ ir_value *float_as(builder *t, ir_value *x, data_type dtype) {
 }
 
 value *tosa_cast(builder *t, node *n) {
-  data_type from = read_int(n, find_attr(n, "input_unsigned"), 0) ? unsigned_of(dtype_of(n)) : dtype_of(n);
+  data_type from = as_flagged(n, "input_unsigned", dtype_of(n));
   const data_type to = result_dtype(n);
   ir_value *x = NULL;
   begin_elements(t, n, 1, &x);

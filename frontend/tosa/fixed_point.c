@@ -3,13 +3,6 @@
 
 enum { DOUBLE_ROUNDING_BIT = 30, BYTE_ENTRIES = 256, WORD_ENTRIES = 513, FRACTION_BITS = 7 };
 
-data_type unsigned_of(data_type dtype) {
-  return dtype == DTYPE_I8    ? DTYPE_U8
-         : dtype == DTYPE_I16 ? DTYPE_U16
-         : dtype == DTYPE_I32 ? DTYPE_U32
-                              : dtype;
-}
-
 static ir_value *load_single_as(builder *t, value *v, data_type stored) {
   value_expect_integers(t, v);
   ir_value *element = value_load_single(t, v);
@@ -60,8 +53,9 @@ static ir_value *load_for_channel(builder *t, node *n, int position, const dim_l
   return scalar_convert(t, value_load_item(t, v, point->at[point->count - 1]), v->dtype, DTYPE_I64);
 }
 
-static data_type as_flagged(node *n, const char *flag, data_type dtype) {
-  return read_int(n, find_attr(n, flag), 0) ? unsigned_of(dtype) : dtype;
+data_type as_flagged(node *n, const char *flag, data_type dtype) {
+  const bool is_whole = !dtype_is_float(dtype) && !dtype_is_narrow(dtype);
+  return is_whole && read_int(n, find_attr(n, flag), 0) ? unsigned_dtype(n->t, dtype) : dtype;
 }
 
 value *tosa_rescale(builder *t, node *n) {

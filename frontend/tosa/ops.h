@@ -29,8 +29,8 @@ void expect_integer_result(node *n);
 value *operand_less_zero(node *n, int position, int zero_position, data_type dtype);
 
 /* fixed_point.c. Its scalars are i64. */
-/* The unsigned type of an integer type's width. Others stay. */
-data_type unsigned_of(data_type dtype);
+/* An integer type, without its sign if the attribute `flag` says so. */
+data_type as_flagged(node *n, const char *flag, data_type dtype);
 /* The only element of an integer tensor. It is a constant if the tensor is. */
 ir_value *load_single_integer(builder *t, value *v);
 bool rounds_twice(node *n);

@@ -7,18 +7,26 @@
  * There is thus one lowering of each op, whether it is compiled or printed. */
 #include "midend/mlir/raise/raise.h"
 
+#include "midend/ir/float_codes.h"
 #include "midend/kernel/math/expansions.h"
 #include "midend/passes.h"
 
 #include <string.h>
 
-/* Upstream's conversion is undefined for a float that is out of range. */
-static void spell_saturation(ir_op *cast) {
-  ir_builder b = builder_before(cast);
-  ir_value *x = ir_operand(cast, 0);
+/* NULL unless it is a conversion that upstream lacks, or leaves undefined for a float that is out of range.
+ */
+static ir_value *spell_conversion(ir_op *op) {
+  const bool saturates = op->opcode == OP_FPTOSI || op->opcode == OP_FPTOUI;
+  if (!saturates && !decodes_float(op->opcode) && !encodes_float(op->opcode)) return NULL;
+  ir_builder b = builder_before(op);
+  ir_value *x = ir_operand(op, 0);
+  const ir_element to = op->results[0]->type->element;
+  if (decodes_float(op->opcode))
+    return build_float_cast(&b, build_float_decoding(&b, x, format_of_op(op->opcode)), to);
   if (element_bits(x->type->element) == 16) x = build_float_cast(&b, x, ELEMENT_F32);
+  if (!saturates) return build_float_encoding(&b, x, format_of_op(op->opcode), (float_rounding){0});
   formula f = begin_formula(&b, &(target){0}, x->type);
-  ir_replace_op(cast, convert_saturating(&f, cast->opcode, x, cast->results[0]->type->element));
+  return convert_saturating(&f, op->opcode, x, to);
 }
 
 static void drop_own_attributes(ir_op *op) {
@@ -34,7 +42,8 @@ static void forget_sizes(ir_context *context, ir_value *const *values, int count
     const ir_type *type = values[i]->type;
     const expr *dims[IR_MAX_RANK];
     for (int axis = 0; axis < type->rank; axis++)
-      dims[axis] = expr_is_constant(type->dims[axis]) ? type->dims[axis] : ir_new_symbol(context, "", 0, INT64_MAX, 1);
+      dims[axis] =
+          expr_is_constant(type->dims[axis]) ? type->dims[axis] : ir_new_symbol(context, "", 0, INT64_MAX, 1);
     if (type->kind == TYPE_TENSOR) values[i]->type = ir_tensor_type(context, type->element, dims, type->rank);
   }
 }
@@ -64,7 +73,8 @@ void convert_tosa_to_linalg(ir_op *module, const pass_options *options) {
     forget_sizes(module->context, (*op)->results, (*op)->result_count);
     for (int i = 0; i < (*op)->region_count; i++)
       forget_sizes(module->context, (*op)->regions[i]->arguments, (*op)->regions[i]->argument_count);
-    if ((*op)->opcode == OP_FPTOSI || (*op)->opcode == OP_FPTOUI) spell_saturation(*op);
+    ir_value *spelled = spell_conversion(*op);
+    if (spelled) ir_replace_op(*op, spelled);
   }
   const ir_op *left = ir_find_misfit(module, LEVEL_UPSTREAM);
   if (left) ir_fail(left, TW_UNSUPPORTED, "upstream MLIR has nothing for this '%s'", written_name(left));

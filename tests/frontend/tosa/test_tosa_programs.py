@@ -1,6 +1,8 @@
 """The programs of programs.mlir against NumPy: compiled for each device, and again after conversion to linalg."""
 
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 _, *PARTS = re.split(r"\n// case (\w+)\n", Path(__file__).with_name("programs.mlir").read_text())
 PROGRAMS = dict(zip(PARTS[::2], PARTS[1::2], strict=True))
 CONVERT = "--convert-tosa-to-linalg"
+BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops"
 NAN, INF = np.nan, np.inf
 
 
@@ -152,9 +155,40 @@ def test_results(compiler, case, tmp_path):
 def test_conversion_to_linalg(cpu_compiler, case, tmp_path):
     converted = tilewright("opt", saved(tmp_path, PROGRAMS[case.__name__]), CONVERT).stdout
     assert "linalg.generic" in converted
-    mlir_opt(converted, "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops")
+    mlir_opt(converted, BUFFERIZE)
     if case is not a_loop_with_a_branch:  # in linalg input, a carried tensor must keep its size
         check(cpu_compiler.compile(saved(tmp_path, mlir_opt(converted, "--canonicalize"))), case)
+
+
+def test_mlirs_own_runner_agrees_on_a_converted_loop(tmp_path):
+    runner = shutil.which("mlir-cpu-runner-19") or pytest.skip("mlir-cpu-runner-19 is not installed")
+    (x, limit), (expected,) = [*a_loop_with_a_branch()][-1]
+    caller = f"""func.func @weighted_sum() -> i32 {{
+        %fixed = arith.constant dense<{x.tolist()}> : tensor<3xi32>
+        %x = tensor.cast %fixed : tensor<3xi32> to tensor<?xi32>
+        %limit = arith.constant dense<{limit}> : tensor<i32>
+        %y = call @main(%x, %limit) : (tensor<?xi32>, tensor<i32>) -> tensor<?xi32>
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %zero = arith.constant 0 : i32
+        %count = tensor.dim %y, %c0 : tensor<?xi32>
+        %sum = scf.for %i = %c0 to %count step %c1 iter_args(%before = %zero) -> i32 {{
+          %item = tensor.extract %y[%i] : tensor<?xi32>
+          %twice = arith.addi %before, %before : i32
+          %after = arith.addi %twice, %item : i32
+          scf.yield %after : i32
+        }}
+        return %sum : i32 }}"""
+    converted = tilewright("opt", saved(tmp_path, PROGRAMS["a_loop_with_a_branch"]), CONVERT).stdout
+    passes = [
+        f"{BUFFERIZE} function-boundary-type-conversion=identity-layout-map",
+        "--convert-linalg-to-loops",
+    ]
+    passes += ["--convert-scf-to-cf", "--finalize-memref-to-llvm", "--convert-func-to-llvm"]
+    lowered = mlir_opt(converted.replace("{", "{" + caller, 1), *passes, "--reconcile-unrealized-casts")
+    command = [runner, "-e", "weighted_sum", "--entry-point-result=i32"]
+    printed = subprocess.run(command, input=lowered, capture_output=True, text=True, check=True).stdout
+    assert int(printed) == np.polyval(expected, 2)
 
 
 def test_attention_is_one_kernel(cpu_compiler, tmp_path):
@@ -196,9 +230,8 @@ def test_a_product_has_linalgs_maps_and_iterators(tmp_path):
 
 def test_other_passes_follow_the_conversion(tmp_path):
     path = saved(tmp_path, PROGRAMS["casts_round_and_saturate"])
-    bufferize = "--one-shot-bufferize=bufferize-function-boundaries"
     loops = tilewright(
-        "opt", path, CONVERT, "--linalg-fuse-elementwise-ops", bufferize, "--convert-linalg-to-loops"
+        "opt", path, CONVERT, "--linalg-fuse-elementwise-ops", BUFFERIZE, "--convert-linalg-to-loops"
     ).stdout
     assert "scf.for" in mlir_opt(loops)
     assert "@casts" in loops
