@@ -66,9 +66,9 @@ class ViT(nn.Module):  # type: ignore[misc]
 
     @compact
     def __call__(self, x: Any) -> Any:
-        x = nn.Conv(self.width, (16, 16), 16)(x).reshape(len(x), -1, self.width)
+        x = nn.Conv(self.width, (16, 16), 16)(x).reshape(x.shape[0], -1, self.width)
         first = self.param("class_token", nn.initializers.zeros, (1, 1, self.width))
-        x = jnp.concatenate([jnp.tile(first, (len(x), 1, 1)), x], 1)
+        x = jnp.concatenate([jnp.tile(first, (x.shape[0], 1, 1)), x], 1)
         x += self.param("positions", nn.initializers.zeros, x.shape[1:])
         x = transform(x, self.layers, self.heads, attend_to_all, partial(nn.gelu, approximate=False))
         return nn.Dense(CLASSES)(x[:, 0])

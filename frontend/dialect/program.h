@@ -82,6 +82,7 @@ typedef struct source_program {
   source_function globals;     /* holds the ops that stand outside any function */
   hash_map aliases, resources; /* from a name to its place in the text */
   hash_map decoded;            /* what has been read at a place, so that it is read once */
+  hash_map computations;       /* from a value to what it was computed from, where a dialect notes that */
   size_t op_count;
   VEC(program_state) state; /* the last arguments and results of every function */
 } source_program;

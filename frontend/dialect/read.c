@@ -510,8 +510,12 @@ static void read_file(void *state) {
 source_program *read_program(arena *pool, const dialect *language, const char *path, byte_span source) {
   const hash_map empty = {.pool = pool};
   source_program *program = ARENA_NEW(pool, source_program, 1);
-  *program = (source_program){scan_begin(pool, path, source), .functions_by_name = empty, .aliases = empty,
-                              .resources = empty, .decoded = empty};
+  *program = (source_program){scan_begin(pool, path, source),
+                              .functions_by_name = empty,
+                              .aliases = empty,
+                              .resources = empty,
+                              .decoded = empty,
+                              .computations = empty};
   reader r = {program->text, pool, program, &program->globals, empty, empty, .line = 1};
   r.read_form = language->read ? language->read : read_usual_form;
   r.counted = r.line_start = r.in.start;

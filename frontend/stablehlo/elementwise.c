@@ -108,7 +108,16 @@ value *hlo_elementwise(builder *t, node *n) {
     if (result == x[i] && y->dtype == n->operands[i]->dtype &&
         shapes_are_equal(&shape, &n->operands[i]->shape))
       return n->operands[i];
-  return y;
+  return as_size_idiom(t, n, y);
+}
+
+/* A 16-bit model takes its softmax in f32, and rounds that only to store it. Fused attention stores none. */
+value *hlo_convert(builder *t, node *n) {
+  value *x = operand_at(n, 0);
+  const data_type to = result_dtype(n);
+  if (to == x->dtype || dtype_widened(to) != x->dtype || !is_softmax(x)) return hlo_elementwise(t, n);
+  const dim_list point = begin_tensor(t, &x->shape);
+  return end_tensor(t, to, value_load(t, x, &point));
 }
 
 static ir_value *load_bits(builder *t, value *x, const dim_list *point) {

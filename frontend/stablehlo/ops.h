@@ -106,12 +106,17 @@ ir_value *apply_formula(builder *t, node *n, ir_value *const *x);
 /* The element of `v`, as a constant, if all its elements are known to be that one. Otherwise NULL. */
 ir_value *uniform_element(builder *t, const value *v);
 
+/* size_idioms.c: the result of an elementwise op, or the plain size that it stands for. */
+value *as_size_idiom(builder *t, const node *n, value *result);
+
 /* formulas.c: an integer as wide as the f32 or f64, that is ordered as IEEE 754's totalOrder orders floats.
  */
 ir_value *total_order_key(builder *t, ir_value *x);
 
 /* products.c: the type that the node's first two operands are multiplied and summed in. */
 data_type product_dtype(const node *n);
+/* Whether it is an exponential over something, as an attention's probabilities are. */
+bool is_softmax(const value *x);
 
 /* control.c: the op that defines a slot, if that is a comparison in this direction. */
 const source_op *comparison_behind(const node *n, int slot, const char *direction);

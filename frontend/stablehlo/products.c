@@ -73,7 +73,7 @@ static const ir_op *computing_op(const ir_value *element) {
   return NULL;
 }
 
-static bool is_softmax(const value *x) {
+bool is_softmax(const value *x) {
   const ir_op *quotient = value_is_known(x) ? NULL : computing_op(x->tensor);
   const ir_op *power = quotient && quotient->opcode == OP_DIVF ? computing_op(ir_operand(quotient, 0)) : NULL;
   return power && power->opcode == OP_EXP;
@@ -85,6 +85,8 @@ static bool should_swap(builder *t, const factor *f) {
   if (is_softmax(f[0].x) != is_softmax(f[1].x)) return is_softmax(f[1].x);
   if (!f[0].x->source != !f[1].x->source) return f[1].x->source;
   const dim_list rows = dims_at(&f[0].x->shape, &f[0].free), columns = dims_at(&f[1].x->shape, &f[1].free);
+  if (f[0].batch.count && rows.count == 1 && columns.count > 1)
+    return true; /* query heads that share their keys */
   return columns.count && expr_is(size_product(t, &columns), 1) && !expr_is(size_product(t, &rows), 1);
 }
 

@@ -1,12 +1,13 @@
 """tilewright.jax.jit"""
 
 import gc
+import re
 import weakref
 from typing import NamedTuple
 
 import numpy as np
 import pytest
-from harness import assert_matches, normal
+from harness import ROOT, assert_matches, normal
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -200,6 +201,15 @@ def test_small_flax_networks(tmp_path, name, sizes):
     )
     (fused,) = tmp_path.rglob("*fuse-attention.mlir")
     assert fused.read_text().count("tw.attention") == sizes.get("layers", 0)
+
+
+def test_the_guide_runs(python, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guide/jax.md").read_text(), re.DOTALL)
+    assert python(code="\n".join(blocks), environment={"PYTHONWARNINGS": "error:Tilewright"}) == "(8, 10)\n"
+    (scores,) = tilewright.InferenceSession(tmp_path / "model.mlir", device="cpu").run(
+        None, {"arg0": normal(3, 64)}
+    )
+    assert_matches(scores, np.full((3, 10), 0.1, np.float32))
 
 
 def test_an_nnx_module_is_an_argument_like_any_other():

@@ -264,6 +264,19 @@ def test_one_module_serves_every_shape(compiler, tmp_path, name):
         assert module.dispatches() <= 2  # one finds the keys that the mask leaves
 
 
+def test_sizes_that_jax_divides_equal_those_of_a_strided_convolution(cpu_compiler, tmp_path):
+    def layers(x, kernel):
+        for _ in range(6):
+            x = jax.nn.relu(
+                lax.conv_general_dilated(x, kernel, (2, 2), [(1, 1)] * 2, dimension_numbers=NHWC) + 1
+            )
+        return x
+
+    module = cpu_compiler.compile(exported(tmp_path, layers, shaped("1, h, w, 8", "3, 3, 8, 8")))
+    check(module, layers, [normal(1, 67, 40, 8), normal(3, 3, 8, 8) / 8])
+    assert module.dispatches() == 6
+
+
 def test_shape_assertions_fail_the_run(cpu_compiler, tmp_path):
     module = cpu_compiler.compile(
         exported(tmp_path, lambda x, y: x.reshape(-1, 2) + y, shaped("2 * n", "n, 1"))
@@ -297,6 +310,27 @@ def test_attention_is_fused_however_its_einsums_are_written(cpu_compiler, tmp_pa
     arguments = normal(2, queries, 3, 16), normal(2, 17, 3, 16), normal(2, 17, 3, 16, seed=1)
     module = cpu_compiler.compile(exported(tmp_path, attend, arguments))
     check(module, attend, arguments)
+    assert module.dispatches() == 1
+
+
+@pytest.mark.parametrize("queries", [1, 9])
+def test_attention_is_fused_where_query_heads_share_their_keys(cpu_compiler, tmp_path, queries):
+    def attend(q, k, v):
+        return jnp.einsum("bhgqk,bkhd->bqhgd", jax.nn.softmax(jnp.einsum("bqhgd,bkhd->bhgqk", q, k)), v)
+
+    arguments = normal(2, queries, 3, 2, 16), normal(2, 17, 3, 16), normal(2, 17, 3, 16, seed=1)
+    module = cpu_compiler.compile(exported(tmp_path, attend, arguments))
+    check(module, attend, arguments)
+    assert module.dispatches() == 1
+
+
+def test_attention_in_16_bits_is_fused_around_its_softmax_in_32(cpu_compiler, tmp_path):
+    def attend(*parts):
+        return jax.nn.dot_product_attention(*(part.astype(jnp.bfloat16) for part in parts)).astype(np.float32)
+
+    arguments = [normal(2, 17, 3, 16, seed=seed) for seed in range(3)]
+    module = cpu_compiler.compile(exported(tmp_path, attend, arguments))
+    module.check({f"arg{i}": x for i, x in enumerate(arguments)}, {"result0": attend(*arguments)}, atol=2**-6)
     assert module.dispatches() == 1
 
 
