@@ -40,6 +40,8 @@ const pass_info pass_table[] = {
      OPTIONAL},
     {"fold-scales", "Fold BatchNorm and other constant scales into weights", fold_scales, TENSOR, OPTIONAL},
     {"fuse-attention", "Join scores, softmax and weighted sum into one op", fuse_attention, TENSOR, OPTIONAL},
+    {"fuse-quantized-attention", "Do the same for products of bytes, on Tensor Cores",
+     fuse_quantized_attention, TENSOR, OPTIONAL},
     {"choose-layouts", "Order each tensor's dimensions for its writer and readers", choose_layouts, TENSOR,
      OPTIONAL},
     {"apply-tuning", "Give each kernel the schedule that --tuning holds for its shape", apply_tuning, TENSOR,
@@ -130,6 +132,7 @@ const char *const shared_pipeline[] = {
 
 const char *const target_pipeline[] = {
     /* Tensors */
+    "fuse-quantized-attention", "dce",
     "choose-layouts", "apply-tuning", "winograd", "stage-padding", "dce", "fold-constants", "lower-precision",
     "choose-products", "dce", "shorten-quantizing", "find-key-ranges", "dce",
     "cse", "fold-constants", "pack-weights", "split-depth",

@@ -52,7 +52,6 @@ typedef struct product_row {
 
   matrix_fragment a, b, c; /* of a subgroup's instruction */
   bool has_short_sums;     /* they keep fewer bits than f32, so a step or two is all that they should hold */
-  bool needs_group;        /* only the matrix_group has it */
 } product_row;
 
 /* One matrix instruction of several subgroups, for narrow inputs. It stacks their products, takes any
@@ -90,7 +89,7 @@ typedef struct target {
   bool has_vector_fma;       /* in a workgroup of many threads: some devices do a vector of them as one */
   bool has_rounding;         /* floor, ceil and roundeven */
   bool has_f16_conversion;   /* between f16 and f32 */
-  bool has_f8_conversion;    /* from e4m3 and e5m2 to f16, and to them from f32 */
+  bool has_f8_conversion;    /* from e4m3 and e5m2 to f16, and from f32 to those and to saturated bytes */
   bool has_bf16_rounding;    /* from f32, flushing subnormal numbers */
   bool gains_by_f16_storage; /* even where no matrix instruction multiplies f16 */
   bool has_nan_min_max;      /* NaN-propagating minimum and maximum at full speed */

@@ -249,8 +249,8 @@ static void split(ir_op *op, const target *machine) {
   splitting s = {.op = op, .space = core_space_of(op), .key_unit = 1, .heads = 1};
   if (s.space.groups[GROUP_ROWS].at[0] == all_keys(op).end) return;
   const expr *gains = (machine->is_cooperative ? plan_cooperative_split : plan_blocked_split)(&s, machine);
-  if (gains->max < 0 || ir_get_attr(op, KEY_PARTIAL) || s.space.groups[GROUP_COLUMNS].at[0]->min < 1 ||
-      core_sum_element(op) != ELEMENT_F32 ||
+  if (gains->max < 0 || ir_get_attr(op, KEY_PARTIAL) || ir_get_attr(op, KEY_WEIGHT_STEP) ||
+      s.space.groups[GROUP_COLUMNS].at[0]->min < 1 || core_sum_element(op) != ELEMENT_F32 ||
       region_sum(op->regions[ATTENTION_SCORE])->type->element != ELEMENT_F32 ||
       s.space.groups[GROUP_BATCH].count + 3 > IR_MAX_RANK)
     return;

@@ -119,5 +119,8 @@ void run_attention(interpreter *machine, const ir_op *op) {
   }
   for (size_t row = 0; keys && row < rows; row++)
     softmax(weights + row * keys, keys, ir_get_int(op, KEY_ZERO_MASKED_ROWS, ZERO_NO_ROWS));
+  const ir_attr *unit = ir_get_attr(op, KEY_WEIGHT_STEP);
+  for (size_t i = 0; unit && i < rows * keys; i++)
+    weights[i] = fmin(nearbyint(weights[i] / unit->real), (double)ir_get_int(op, KEY_LIMIT, 0));
   finish(machine, op, weights, tabulate(machine, op->regions[ATTENTION_VALUE], NULL), GROUP_KEYS);
 }

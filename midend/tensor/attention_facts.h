@@ -5,6 +5,7 @@
 #include "midend/ir/core_ops.h"
 
 enum { FEW_QUERIES = 3, MAX_SHARING_HEADS = 8 };
+enum { MAX_ROUNDED_KEYS = 128 }; /* of an op with a `weight_step` */
 /* The last columns of an op with `partial = 1`. */
 enum { PARTIAL_MAXIMUM, PARTIAL_TOTAL, PARTIAL_COLUMNS };
 

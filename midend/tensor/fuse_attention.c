@@ -7,10 +7,14 @@
  * becomes
  *   %y = tw.attention { q[%i, %d] } { k[%j, %d] } { %sum * scale + mask[%j] } { v[%j, %c] } { write %sum }
  *
- * It runs after the other fusions, which have by then reduced every way of writing attention to this one. */
+ * It runs after the other fusions, which have by then reduced every way of writing attention to this one.
+ *
+ * Products of bytes are left to a processor's integer kernels, and are fused later for a GPU. */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
+#include "midend/tensor/attention_facts.h"
+#include "midend/tensor/narrow/whole_operands.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
 #include "midend/tensor/regroup.h"
@@ -18,7 +22,7 @@
 
 #include <math.h>
 
-enum { MAX_HEAD_SIZE = 256 };
+enum { MAX_HEAD_SIZE = 256, MAX_ROUNDED_HEAD_SIZE = 64, MIN_ROUNDED_ROWS = 17 };
 
 typedef struct attention_match {
   ir_op *scores, *softmax, *weighted_sum;
@@ -26,6 +30,8 @@ typedef struct attention_match {
   ir_op *probability_read; /* in the second contraction's lhs */
   int key_dim;             /* of the softmax */
   zeroed_rows zeroed;
+  bool takes_bytes; /* in the first contraction */
+  weight_rounding rounding;
 } attention_match;
 
 static ir_op *source(ir_value *value, ir_opcode opcode) { return ir_defined_by(unrounded(value), opcode); }
@@ -77,7 +83,10 @@ static bool reduces_the_row(const attention_match *m, const ir_op *reduce, ir_op
 static bool match_softmax(attention_match *m) {
   const ir_op *write = pointwise_write(m->softmax);
   if (!write) return false;
-  const ir_op *test = NULL, *quotient = source(without_guard(ir_operand(write, 0), &test), OP_DIVF);
+  const ir_op *test = NULL,
+              *quotient =
+                  source(without_guard(m->rounding.weight ? m->rounding.weight : ir_operand(write, 0), &test),
+                         OP_DIVF);
   const ir_op *total = quotient ? source(ir_operand(quotient, 1), OP_REDUCE) : NULL;
   ir_op *maximum = NULL, *same_maximum = NULL;
   m->score_read = total ? match_exponential(ir_operand(quotient, 0), &maximum) : NULL;
@@ -99,15 +108,19 @@ static bool is_head(const dim_list *extents) {
   return extents->count == 1 && expr_is_constant(extents->at[0]) && extents->at[0]->constant <= MAX_HEAD_SIZE;
 }
 
-/* A product of bytes is left to the integer kernels. */
 static bool is_float_product(const ir_op *op) {
   return op->opcode == OP_CONTRACT && element_is_float(core_sum_element(op));
+}
+
+static bool is_byte_product(const ir_op *op) {
+  return op->opcode == OP_CONTRACT && reads_whole_bytes(op->regions[CONTRACT_LHS]) &&
+         reads_whole_bytes(op->regions[CONTRACT_RHS]);
 }
 
 static bool match(attention_match *m) {
   const ir_block *lhs = m->weighted_sum->regions[CONTRACT_LHS];
   core_space space = core_space_of(m->weighted_sum);
-  m->probability_read = source(region_yield(lhs), OP_EXTRACT);
+  m->probability_read = source(m->rounding.byte ? m->rounding.byte : region_yield(lhs), OP_EXTRACT);
   if (!m->probability_read || !ir_has_one_use(access_target(m->probability_read)) ||
       space.groups[GROUP_DEPTH].count != 1 || !space.groups[GROUP_ROWS].count ||
       !is_head(&space.groups[GROUP_COLUMNS]))
@@ -125,8 +138,8 @@ static bool match(attention_match *m) {
   m->softmax = probabilities->op;
   if (m->key_dim < 0 || !match_softmax(m)) return false;
   m->scores = ir_defined_by(access_target(m->score_read), OP_CONTRACT);
-  if (!m->scores || !is_float_product(m->scores) || m->scores->result_count != 1 ||
-      !is_read_only_by(m->scores->results[0], m->softmax))
+  if (!m->scores || !(m->takes_bytes ? is_byte_product : is_float_product)(m->scores) ||
+      m->scores->result_count != 1 || !is_read_only_by(m->scores->results[0], m->softmax))
     return false;
   const ir_op *write = core_only_write(m->scores->results[0]);
   space = core_space_of(m->scores);
@@ -213,7 +226,13 @@ static bool is_separable(const core_space *scores_point, const core_space *at) {
 static void fill_region(ir_block *region, const ir_block *from, const core_space *point) {
   ir_builder b = builder_at_end(region);
   ir_value *sum = core_signature_of(region).takes_sum ? region->arguments[region->argument_count - 1] : NULL;
-  ir_value *element = core_inline_region(&b, from, point, sum);
+  ir_value *whole = sum && region_sum(from)->type->element == ELEMENT_I32
+                        ? build_cast(&b, OP_FPTOSI, sum, ELEMENT_I32)
+                        : NULL;
+  ir_value *element = core_inline_region(&b, from, point, whole ? whole : sum);
+  const ir_op_list users = whole ? users_of(whole) : (ir_op_list){0};
+  VEC_FOR_EACH (user, &users)
+    if ((*user)->opcode == OP_SITOFP && (*user)->results[0]->type == sum->type) ir_replace_op(*user, sum);
   if (region == region->parent->regions[ATTENTION_SCORE]) {
     ir_op *write = region->last;
     while (write->opcode != OP_WRITE) write = write->previous;
@@ -251,10 +270,17 @@ static void fuse(const attention_match *m) {
   b.location = m->softmax->location;
   ir_op *attention = build_core_op(&b, OP_ATTENTION, &space, ELEMENT_F32);
   if (m->zeroed) ir_set_int(attention, KEY_ZERO_MASKED_ROWS, m->zeroed);
-  if (fill_regions(m, attention))
-    core_hand_over(m->weighted_sum, attention);
-  else
+  if (m->rounding.weight) {
+    ir_set_attr(attention, KEY_WEIGHT_STEP, attr_float(b.context, m->rounding.step));
+    ir_set_int(attention, KEY_LIMIT, m->rounding.limit);
+    ir_set_int(attention, KEY_ZERO_MASKED_ROWS, ZERO_NAN_ROWS);
+  }
+  if (!fill_regions(m, attention)) {
     ir_erase(attention);
+    return;
+  }
+  core_hand_over(m->weighted_sum, attention);
+  if (m->takes_bytes) store_operands_as_halves(attention);
 }
 
 void fuse_attention(ir_op *module, const pass_options *options) {
@@ -269,4 +295,30 @@ void fuse_attention(ir_op *module, const pass_options *options) {
     if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT && ir_get_attr(*op, KEY_ROWS)->count &&
         expr_is(core_group_size(*op, GROUP_ROWS), 1))
       contraction_to_map(*op);
+}
+
+/* A weight can be rounded only once its row's total is known, so one step must take all of the keys. */
+static bool can_round_weights(const attention_match *m, const target *machine) {
+  const dim_list rows = core_space_of(m->weighted_sum).groups[GROUP_ROWS];
+  return machine->has_async_copy && core_group_size(m->weighted_sum, GROUP_DEPTH)->max <= MAX_ROUNDED_KEYS &&
+         rows.at[rows.count - 1]->min >= MIN_ROUNDED_ROWS &&
+         core_group_size(m->weighted_sum, GROUP_COLUMNS)->max <= MAX_ROUNDED_HEAD_SIZE &&
+         core_group_size(m->scores, GROUP_DEPTH)->max <= MAX_ROUNDED_HEAD_SIZE;
+}
+
+/* It takes --precision to multiply weights that are not quantized as f16, or to make a NaN's weight 0 where
+ * its byte 0 stands for another. */
+void fuse_quantized_attention(ir_op *module, const pass_options *options) {
+  if (!options->target || !options->target->is_cooperative || !find_product(options->target, OPERAND_F16))
+    return;
+  const bool is_permitted = taken_precision(options) == PRECISION_F16;
+  const ir_op_list ops = ir_collect(module);
+  VEC_FOR_EACH (op, &ops) {
+    if ((*op)->is_erased || (*op)->opcode != OP_CONTRACT) continue;
+    attention_match m = {.weighted_sum = *op, .takes_bytes = true};
+    if (is_byte_product(*op)) m.rounding = match_weight_rounding(region_yield((*op)->regions[CONTRACT_LHS]));
+    const bool may_fuse = m.rounding.weight ? is_permitted || !m.rounding.has_zero_point
+                                            : is_permitted && is_float_product(*op);
+    if (may_fuse && match(&m) && (!m.rounding.weight || can_round_weights(&m, options->target))) fuse(&m);
+  }
 }

@@ -84,18 +84,18 @@ def test_a_requantizing_layer_writes_whole_vectors(compiler_for, target):
     assert module.dispatches() == 1
 
 
-def encoder_layer(linear, quantized=lambda g, x, scale: x, tokens=64):
+def encoder_layer(linear):
     """Attention with two heads of 64, and a GELU. `linear` multiplies by a matrix of signed bytes."""
-    g = PeerGraph()
+    g, tokens = PeerGraph(), 64
     x = g.given(normal(2, tokens, 128))
 
     def heads(seed, order):
         projected = g.op("Reshape", linear(g, x, random_bytes(128, 128, seed=seed)), [2, tokens, 2, 64])
-        return quantized(g, g.op("Transpose", projected, perm=order), 1 / 32)
+        return g.op("Transpose", projected, perm=order)
 
     scores = g.op("Mul", g.op("MatMul", heads(1, [0, 2, 1, 3]), heads(2, [0, 2, 3, 1])), 0.125)
     mask = g.given(np.float32(np.where(np.arange(tokens) % 7 == 3, np.finfo(np.float32).min, 0)))
-    weights = quantized(g, g.op("Softmax", g.op("Add", scores, mask)), 1 / 256)
+    weights = g.op("Softmax", g.op("Add", scores, mask))
     y = g.op("Transpose", g.op("MatMul", weights, heads(3, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
     y = linear(g, g.op("Reshape", y, [2, tokens, 128]), random_bytes(128, 256))
     g.output(linear(g, g.op("Gelu", y), random_bytes(256, 128)))
@@ -106,14 +106,6 @@ def dynamic_linear(g, x, weights):
     codes, scale, zero = g.op("DynamicQuantizeLinear", x, outputs=3)
     sums = g.op("Cast", g.op("MatMulInteger", codes, weights, zero), to=1)
     return g.op("Mul", sums, g.op("Mul", scale, 2.0**-10))
-
-
-def requantized(g, x, scale):
-    return g.op("DequantizeLinear", g.op("QuantizeLinear", x, scale, np.int8(0)), scale)
-
-
-def static_linear(g, x, weights):
-    return g.op("MatMul", requantized(g, x, 1 / 32), g.op("DequantizeLinear", weights, 2.0**-10))
 
 
 def stored_types(compiler, graph, folder, *flags):
@@ -132,6 +124,78 @@ def test_a_dynamically_quantized_encoder_stores_no_f32_under_f16(compiler_for, t
     assert b"f32.f16.f16" in module.path.read_bytes()  # the attention
     (name,) = graph.outputs
     assert_close(module.run(graph.feeds)[name], graph.reference(graph.feeds)[name], 2e-2)
+
+
+def quantized_attention(tokens, zero, rounds_weights=True, batch=2):
+    """Two heads of 64 between projections, as a static quantizer leaves them. Some keys are hidden."""
+    g = Graph()
+
+    def requantized(x, scale, zero):
+        return g.op("DequantizeLinear", g.op("QuantizeLinear", x, scale, zero), scale, zero)
+
+    def linear(x, seed):
+        return g.op("MatMul", x, g.op("DequantizeLinear", random_bytes(128, 128, seed=seed), 2.0**-10))
+
+    def heads(seed, order):
+        split = g.op("Reshape", linear(x, seed), [batch, tokens, 2, 64])
+        return requantized(g.op("Transpose", split, perm=order), 1 / 32, middle)
+
+    middle = np.int8(0) if zero.dtype == np.int8 else np.uint8(121)
+    x = requantized(g.given(normal(batch, tokens, 128)), 1 / 32, middle)
+    scores = g.op("Mul", g.op("MatMul", heads(1, [0, 2, 1, 3]), heads(2, [0, 2, 3, 1])), 0.125)
+    mask = g.given(np.float32(np.where(np.arange(tokens) % 7 == 3, np.finfo(np.float32).min, 0)))
+    weights = g.op("Softmax", g.op("Add", scores, mask))
+    if rounds_weights:
+        weights = requantized(weights, 1 / 900, zero)  # so fine that some saturate
+    y = g.op("Transpose", g.op("MatMul", weights, heads(3, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
+    g.output(g.op("QuantizeLinear", g.op("Reshape", y, [batch, tokens, 128]), 1 / 128, middle))
+    return g
+
+
+def assert_nearly_the_same_bytes(module, graph, share):
+    """An exponential's last bit can move a weight across a tie."""
+    (name,) = graph.outputs
+    difference = np.int32(module.run(graph.feeds)[name]) - graph.reference(graph.feeds)[name]
+    assert np.abs(difference).max() <= 1
+    assert np.mean(difference != 0) < share
+
+
+@pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
+@pytest.mark.parametrize(
+    ("tokens", "batch", "zero", "precision"),
+    [(128, 2, np.int8(0), "f32"), (77, 34, np.uint8(0), "f32"), (20, 2, np.int8(-128), "f16")],
+)
+def test_quantized_attention_keeps_its_scores_out_of_memory(
+    compiler_for, tmp_path, target, tokens, batch, zero, precision
+):
+    graph = quantized_attention(tokens, zero, batch=batch)
+    module, types = stored_types(compiler_for(target), graph, tmp_path, "--precision", precision)
+    assert "f32" not in types
+    assert module.dispatches() == 6  # a quantizer, three projections, the attention and a copy to the output
+    assert_nearly_the_same_bytes(module, graph, 0.002)
+
+
+def test_quantized_attention_of_many_keys_is_three_kernels(compiler_for):
+    graph = quantized_attention(144, np.int8(0))
+    module = compiler_for("cuda:sm_90a").compile(graph)
+    assert module.dispatches() == 8
+    assert_nearly_the_same_bytes(module, graph, 0.002)
+
+
+def test_quantized_attention_with_float_weights_takes_any_keys_under_f16(compiler_for):
+    graph = quantized_attention(144, np.int8(0), rounds_weights=False)
+    module = compiler_for("cuda:sm_90a").compile(graph, "--precision", "f16")
+    assert b"attention" in module.path.read_bytes()
+    assert_nearly_the_same_bytes(module, graph, 0.02)
+
+
+def test_wide_products_of_8_bit_floats_decode_the_rows_once(compiler_for):
+    graph = float_code_matmul(
+        *(float_codes(256, 64, dtype=float8_e4m3fn, seed=seed) for seed in (0, 1)), weights=True
+    )
+    module = compiler_for("cuda:sm_80").compile(graph)
+    module.check(graph.feeds, graph.expected, rtol=0, atol=0)
+    assert module.dispatches() == 2
 
 
 @every_target

@@ -436,6 +436,7 @@ void generate_blocked_attention(generator *g) {
                  .columns = groups[GROUP_COLUMNS].at[0]};
   if (!expr_is_constant(a.depth) || !expr_is_constant(a.columns))
     ir_fail(g->op, TW_UNSUPPORTED, "tw.attention needs a constant depth and constant columns");
+  if (ir_get_attr(g->op, KEY_WEIGHT_STEP)) ir_fail(g->op, TW_UNSUPPORTED, "'weight_step' needs Tensor Cores");
   if (a.is_partial) a.columns = expr_add_int(a.columns, -PARTIAL_COLUMNS);
   a.tile = choose_tile(g->target, named_product(g->op, g->target), ir_int(g->context, MAX_BLOCK_ROWS),
                        ir_int(g->context, MAX_BLOCK_KEYS));

@@ -49,6 +49,7 @@ static attention describe_attention(generator *g) {
                                              !matrix || !fragment_order(matrix).run),
                      .value = describe_operand(g, ATTENTION_VALUE, GROUP_COLUMNS, GROUP_KEYS, element, true),
                      .weights = {.element = element},
+                     .weight_step = ir_get_attr(g->op, KEY_WEIGHT_STEP),
                      .is_partial = ir_get_attr(g->op, KEY_PARTIAL),
                      .batch = core_group_size(g->op, GROUP_BATCH),
                      .rows = core_group_size(g->op, GROUP_ROWS),
@@ -189,9 +190,23 @@ static bool generate_short(const attention *a) {
   return guard->min >= 0;
 }
 
+static void generate_rounded(const attention *a) {
+  product_schedule tile = matrix_tiles[1];
+  if (!a->matrix || a->is_partial || a->keys->max > MAX_ROUNDED_KEYS)
+    ir_fail(a->g->op, TW_UNSUPPORTED, "'weight_step' needs Tensor Cores, and at most %d keys",
+            MAX_ROUNDED_KEYS);
+  if (has_group_product(a->g->target, a->matrix) && generate_crew_attention(a)) return;
+  if (a->keys->max > tile.size[SIDE_COLUMNS]) tile.size[SIDE_COLUMNS] = MAX_ROUNDED_KEYS;
+  generate_tiled(a, tile, NULL);
+}
+
 /* The tallest tile reads the keys least often, but it takes enough rows to fill the device. */
 static void generate_variants(generator *g) {
   attention a = describe_attention(g);
+  if (a.weight_step) {
+    generate_rounded(&a);
+    return;
+  }
   if ((a.is_partial || a.rows->max <= FEW_QUERIES) && generate_short(&a)) return;
   if (!a.is_partial && has_group_product(g->target, a.matrix) && generate_crew_attention(&a)) return;
   const product_schedule *tiles = a.matrix ? matrix_tiles : scalar_tiles;

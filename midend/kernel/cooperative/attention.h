@@ -14,8 +14,9 @@ typedef struct attention {
   const product_row *matrix;
   operand query, key, value, weights;
   const expr *batch, *rows, *keys;
-  int depth, columns; /* rounded up to what a product takes */
-  bool is_partial;    /* the statistics follow the op's last column */
+  int depth, columns;         /* rounded up to what a product takes */
+  const ir_attr *weight_step; /* or NULL. With it, one step takes all of the keys */
+  bool is_partial;            /* the statistics follow the op's last column */
 } attention;
 
 /* The extent of the depth or the columns, rounded up to a multiple of `unit`. */

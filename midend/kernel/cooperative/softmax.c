@@ -5,6 +5,7 @@
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/cooperative/epilogue.h"
 #include "midend/tensor/attention_facts.h"
+#include "midend/tensor/narrow/quantized.h"
 
 #include <float.h>
 #include <math.h>
@@ -170,7 +171,7 @@ static ir_value **find_shifts(softmax *s) {
  * cancel if the total is of the same rounded weights. */
 static ir_value *as_multiplied(const softmax *s, ir_value *weight) {
   ir_builder *b = &s->v->builder;
-  if (s->a->keys->max > FEW_KEYS) return weight;
+  if (s->a->keys->max > FEW_KEYS || s->a->weight_step) return weight;
   return build_float_cast(b, build_float_cast(b, weight, s->a->weights.element), ELEMENT_F32);
 }
 
@@ -180,6 +181,23 @@ static ir_value *combine_row(const softmax *s, bool adds, int row, int first, in
   ir_value *x = combine_row(s, adds, row, first, count / 2);
   ir_value *y = combine_row(s, adds, row, first + count / 2, count - count / 2);
   return adds ? build_binary(&s->v->builder, OP_ADDF, x, y) : build_higher(s, x, y);
+}
+
+/* The one step has the whole totals, so the weights can become whole numbers of the op's `weight_step`. */
+static void round_weights(softmax *s) {
+  ir_builder *b = &s->v->builder;
+  const int rows = s->scores.lines[SIDE_ROWS].count;
+  ir_value *shift = build_f32(b, ROUNDING_SHIFT), *step = build_f32(b, s->a->weight_step->real);
+  ir_value *limit = build_f32(b, ROUNDING_SHIFT + (double)ir_get_int(s->v->op, KEY_LIMIT, 0));
+  team_combine(&s->row_holders, OP_ADDF, s->total, rows);
+  for (int i = 0; i < rows; i++) {
+    ir_value *factor = build_binary(b, OP_DIVF, build_f32(b, 1), build_binary(b, OP_MULF, s->total[i], step));
+    for (int j = 0; j < s->scores.lines[SIDE_COLUMNS].count; j++) {
+      ir_value *shifted = build_fma(b, sum_at(&s->scores, i, j), factor, shift);
+      set_sums(&s->scores.sums, i, j,
+               build_binary(b, OP_SUBF, build_binary(b, OP_MINIMUMF, shifted, limit), shift));
+    }
+  }
 }
 
 void scores_to_weights(softmax *s) {
@@ -201,6 +219,7 @@ void scores_to_weights(softmax *s) {
     }
     s->total[i] = build_fma(b, s->total[i], s->rescale[i], combine_row(s, true, i, 0, keys));
   }
+  if (s->a->weight_step) round_weights(s);
 }
 
 void rescale_result(softmax *s) {
@@ -219,7 +238,8 @@ static void divide_by_totals(softmax *s) {
   ir_value *zero = build_f32(b, 0), *has_keys = build_less(b, ir_int(b->context, 0), s->a->keys);
   for (int i = 0; i < rows; i++) {
     ir_value *is_kept = zeroed ? build_cmpf(b, keeps, s->total[i], zero) : has_keys;
-    ir_value *inverse = build_binary(b, OP_DIVF, build_f32(b, 1), s->total[i]);
+    ir_value *one = build_f32(b, 1),
+             *inverse = s->a->weight_step ? one : build_binary(b, OP_DIVF, one, s->total[i]);
     for (int j = 0; j < s->result.lines[SIDE_COLUMNS].count; j++)
       set_sums(&s->result.sums, i, j,
                build_select(b, is_kept, build_binary(b, OP_MULF, sum_at(&s->result, i, j), inverse), zero));
@@ -352,7 +372,7 @@ void place_attention_tiles(const softmax *s, shared_tile *query, shared_tile *ke
 }
 
 void write_attention(softmax *s) {
-  team_combine(&s->row_holders, OP_ADDF, s->total, s->result.lines[SIDE_ROWS].count);
+  if (!s->a->weight_step) team_combine(&s->row_holders, OP_ADDF, s->total, s->result.lines[SIDE_ROWS].count);
   if (s->a->is_partial)
     write_statistics(s);
   else

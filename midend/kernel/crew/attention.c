@@ -35,6 +35,7 @@ static int spare_stages(const attention *a, product_schedule tile, int query_sta
 
 static bool fits_crew(const crew_attention *c, product_schedule tile) {
   const attention *a = &c->a;
+  if (a->weight_step && a->keys->max > tile.size[SIDE_COLUMNS]) return false;
   const target *machine = a->g->target;
   const int keys = tile.size[SIDE_COLUMNS];
   const int sizes[RING_COUNT][2] = {{tile.size[SIDE_ROWS], a->depth}, {keys, a->depth}, {a->columns, keys}};

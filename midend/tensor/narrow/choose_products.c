@@ -23,7 +23,7 @@
 
 #include <string.h>
 
-enum { WORD_BYTES = 4, LONG_RUN = 16, SHORT_LINE = 256, IMAGE_ROWS = 1 << 12 };
+enum { WORD_BYTES = 4, LONG_RUN = 16, SHORT_LINE = 256, MANY_LINES = 256, IMAGE_ROWS = 1 << 12 };
 
 static int word_steps(operand_type type) { return WORD_BYTES / element_bytes(operand_element(type)); }
 static const expr *round_up(const expr *e, int to) { return expr_mul_int(expr_ceil_div_int(e, to), to); }
@@ -141,7 +141,7 @@ static void lay_out_tiles(ir_op *op, const target *machine) {
   if (region_facts_of(rhs).is_constant || lies_in_runs(value, rhs, steps, machine)) return;
   const operand_copy copy = plan_whole_copy(rhs, value, last_depth(op));
   const ir_value *source =
-      region_facts_of(rhs).reads == 1 && ir_defined_by(value, OP_EXTRACT) ? access_target(value->op) : NULL;
+      ir_defined_by(value, OP_EXTRACT) && !access_is_lookup(value->op) ? access_target(value->op) : NULL;
   ir_op *map = read_copy(rhs, value, &copy);
   if (source && source->op && source->op->result_count == 1 && ir_has_one_use(source))
     fuse_into_epilogue(map);
@@ -183,10 +183,24 @@ static operand_type code_type(const ir_block *region) {
                                               : OPERAND_F32;
 }
 
+/* Where they are multiplied as f16, each tile of columns would decode the lhs again. */
+static void decode_lhs_once(ir_op *op) {
+  ir_block *lhs = op->regions[CONTRACT_LHS];
+  operand_copy copy;
+  if (region_yield(lhs)->type->element == ELEMENT_F16 &&
+      core_group_size(op, GROUP_COLUMNS)->min >= MANY_LINES &&
+      core_group_size(op, GROUP_ROWS)->max >= MANY_LINES &&
+      plan_window_copy(lhs, region_yield(lhs), last_depth(op), &copy) && make_depth_contiguous(&copy))
+    read_copy(lhs, region_yield(lhs), &copy);
+}
+
 static void multiply_float_codes(ir_op *op, const target *machine) {
   const product_row *row =
       find_product_of(machine, code_type(op->regions[CONTRACT_LHS]), code_type(op->regions[CONTRACT_RHS]));
-  if (!row) return;
+  if (!row) {
+    decode_lhs_once(op);
+    return;
+  }
   ir_set_string(op, KEY_PRODUCT, row->instruction);
   lay_out_tiles(op, machine);
 }
