@@ -56,7 +56,8 @@ static const product_row ada_products[] = {AMPERE_ROWS,
 #define EVERY_CARD                                                                                           \
   .device = "cuda", .is_cooperative = true, .max_threads = 1024, .subgroup_size = 32, .vector_bytes = 16,    \
   .vector_registers = 255, .aligns_vectors = true, .has_fma = true, .has_rounding = true,                    \
-  .has_f16_conversion = true, .has_exp2 = true, .index_bits = 32, .max_buffers = 256, .shared_banks = 32
+  .has_f16_conversion = true, .has_exp2 = true, .has_three_input_logic = true, .index_bits = 32,             \
+  .max_buffers = 256, .shared_banks = 32
 
 const target ptx_sm_75 = {.name = "cuda:sm_75",
                           EVERY_CARD,

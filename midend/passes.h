@@ -34,15 +34,15 @@ pass_function lower_affine, convert_elementwise_to_linalg, generalize_named_ops,
 
 /* Tensor level */
 pass_function inline_decoding, find_integer_products, choose_products, shorten_quantizing, pack_bits,
-    inline_views, hoist_slices, fold_constants, simplify_contractions, fuse_elementwise, fuse_epilogues,
-    fold_scales, fuse_producers, fuse_attention, fuse_quantized_attention, find_key_ranges, find_tallies,
-    lower_precision, choose_layouts, apply_tuning, apply_winograd, stage_padding, pack_weights, split_depth,
-    pad_weights, limit_operands, choose_destinations;
+    raise_products, pack_words, inline_views, hoist_slices, fold_constants, simplify_contractions,
+    fuse_elementwise, fuse_epilogues, fold_scales, fuse_producers, fuse_attention, fuse_quantized_attention,
+    find_key_ranges, find_tallies, lower_precision, choose_layouts, apply_tuning, apply_winograd,
+    stage_padding, pack_weights, split_depth, pad_weights, limit_operands, choose_destinations;
 
 /* Buffer level */
-pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, split_small_runs,
-    pad_operands, split_attention, place_outputs, grow_caches, share_kernels, outline_kernels, plan_memory,
-    place_buffers;
+pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, join_products,
+    split_small_runs, pad_operands, split_attention, place_outputs, grow_caches, share_kernels,
+    outline_kernels, plan_memory, place_buffers;
 
 /* Kernel level */
 pass_function generate_kernels, assign_memory_spaces, pad_shared_memory, place_barriers, lower_checks,

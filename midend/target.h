@@ -86,15 +86,16 @@ typedef struct target {
   bool has_prefetch;
 
   bool has_fma;
-  bool has_vector_fma;       /* in a workgroup of many threads: some devices do a vector of them as one */
-  bool has_rounding;         /* floor, ceil and roundeven */
-  bool has_f16_conversion;   /* between f16 and f32 */
-  bool has_f8_conversion;    /* from e4m3 and e5m2 to f16, and from f32 to those and to saturated bytes */
-  bool has_bf16_rounding;    /* from f32, flushing subnormal numbers */
-  bool gains_by_f16_storage; /* even where no matrix instruction multiplies f16 */
-  bool has_nan_min_max;      /* NaN-propagating minimum and maximum at full speed */
-  bool has_exp2;             /* on f32, within 2 ulp */
-  int index_bits;            /* the fast width of an index: 32 adds variants for small tensors */
+  bool has_vector_fma;        /* in a workgroup of many threads: some devices do a vector of them as one */
+  bool has_rounding;          /* floor, ceil and roundeven */
+  bool has_f16_conversion;    /* between f16 and f32 */
+  bool has_f8_conversion;     /* from e4m3 and e5m2 to f16, and from f32 to those and to saturated bytes */
+  bool has_bf16_rounding;     /* from f32, flushing subnormal numbers */
+  bool gains_by_f16_storage;  /* even where no matrix instruction multiplies f16 */
+  bool has_nan_min_max;       /* NaN-propagating minimum and maximum at full speed */
+  bool has_three_input_logic; /* tw.mask_bits is one instruction */
+  bool has_exp2;              /* on f32, within 2 ulp */
+  int index_bits;             /* the fast width of an index: 32 adds variants for small tensors */
 
   int panel_width; /* columns in a panel of packed weights, shared by a family; 0 packs whole rows */
   int l1_bytes, l2_bytes;

@@ -105,7 +105,7 @@ static bool translate_op(translator *t, const ir_op *op) {
   case OP_IF: translate_if(t, op); return true;
   default:
     return (t->is_gpu ? translate_nvptx(t, op) : translate_single_thread(t, op)) || translate_memory(t, op) ||
-           translate_arithmetic(t, op) || translate_dot(t, op);
+           translate_arithmetic(t, op) || translate_dot(t, op) || translate_pairs(t, op);
   }
 }
 

@@ -78,6 +78,7 @@ void translate_block(translator *t, const ir_block *block);
 /* Each of these translates an op of its family and returns true, or does nothing and returns false. */
 bool translate_arithmetic(translator *t, const ir_op *op);
 bool translate_dot(translator *t, const ir_op *op);
+bool translate_pairs(translator *t, const ir_op *op);
 bool translate_memory(translator *t, const ir_op *op);
 bool translate_nvptx(translator *t, const ir_op *op);
 bool translate_hopper(translator *t, const ir_op *op);

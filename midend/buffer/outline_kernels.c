@@ -210,7 +210,8 @@ void outline_kernels(ir_op *module, const pass_options *options) {
     if (name) map_put_string(&o.taken_names, name, function);
     if (function->opcode != OP_FUNC) continue;
     IR_WALK (op, function)
-      if (ir_has_trait(op, TRAIT_CORE)) VEC_PUSH(pool, &core_ops, op);
+      if (op->opcode == OP_JOINED || (ir_has_trait(op, TRAIT_CORE) && !ir_enclosing(op, OP_JOINED)))
+        VEC_PUSH(pool, &core_ops, op);
   }
   VEC_FOR_EACH (op, &core_ops) outline(&o, *op);
 }

@@ -108,7 +108,9 @@ void share_kernels(ir_op *module, const pass_options *options) {
   hash_map by_fingerprint = {.pool = pool};
   VEC(family *) families = {0};
   IR_WALK (op, entry) {
-    if (!ir_has_trait(op, TRAIT_CORE) || op->result_count || ir_get_attr(op, KEY_OFFSETS)) continue;
+    if (!ir_has_trait(op, TRAIT_CORE) || op->result_count || ir_get_attr(op, KEY_OFFSETS) ||
+        ir_enclosing(op, OP_JOINED))
+      continue;
     const byte_span key = ir_fingerprint(&printer, op);
     family *members = map_get_bytes(&by_fingerprint, key.data, key.size);
     if (!members) {

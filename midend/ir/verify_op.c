@@ -368,6 +368,25 @@ static bool yields_results(const ir_op *op, const ir_block *region) {
   return hands_on(region->last, 0, op->results, op->result_count);
 }
 
+static const char *verify_word_op(const ir_op *op) {
+  const ir_type *word = ir_scalar_type(op->context, ELEMENT_I32), *result = op->results[0]->type;
+  for (int i = 0; i < op->operand_count; i++)
+    REQUIRE(operand_type(op, i) == word || operand_type(op, i) == result,
+            "operand %d must be an i32 or have the type of the result", i);
+  if (op->opcode == OP_MASK_BITS) return result == word ? NULL : "its result must be an i32";
+  return is_matrix_register(result) && result->lanes == 2 ? NULL : "its result must be two 16-bit floats";
+}
+
+static const char *verify_joined(const ir_op *op) {
+  bool has_product = false;
+  IR_FOR_EACH_OP (member, op->regions[0]) {
+    REQUIRE(member->opcode != OP_ATTENTION && (member->opcode != OP_MAP || !has_product),
+            "only a tw.map may come before its products");
+    has_product |= member->opcode == OP_CONTRACT;
+  }
+  return has_product ? verify_terminator(op, op->regions[0]) : "it must hold a tw.contract";
+}
+
 static const char *verify_loop(const ir_op *op) {
   const ir_block *body = op->regions[0];
   int64_t step = 1;
@@ -568,6 +587,9 @@ static const char *verify_types(const ir_op *op) {
   case OP_DOT: return verify_dot(op);
   case OP_LOAD_MATRIX:
   case OP_MMA: return verify_matrix_op(op);
+  case OP_MASK_BITS:
+  case OP_FMA_PAIR: return verify_word_op(op);
+  case OP_JOINED: return verify_joined(op);
   case OP_ROUND_TF32: return result->element == ELEMENT_F32 ? NULL : "it works on f32 only";
   case OP_INDEX:
     REQUIRE(op->operand_count <= MAX_INDEX_OPERANDS, "it has over %d operands", MAX_INDEX_OPERANDS);

@@ -38,6 +38,10 @@ static const expr *sum_work(const ir_op *op, int region, dim_group summed) {
 
 const expr *core_op_work(const ir_op *op, unsigned traits) {
   const expr *work = ir_int(op->context, 0);
+  if (op->opcode == OP_JOINED) {
+    IR_FOR_EACH_OP (member, op->regions[0]) work = expr_add(work, core_op_work(member, traits));
+    return work;
+  }
   if (op->opcode == OP_CONTRACT) work = sum_work(op, CONTRACT_EPILOGUE, GROUP_DEPTH);
   if (op->opcode == OP_ATTENTION) {
     work = sum_work(op, ATTENTION_SCORE, GROUP_DEPTH);

@@ -11,7 +11,7 @@
 
 static ir_op *core_op_of(const ir_op *kernel) {
   IR_FOR_EACH_OP (op, kernel->regions[0])
-    if (ir_has_trait(op, TRAIT_CORE)) return op;
+    if (ir_has_trait(op, TRAIT_CORE) || op->opcode == OP_JOINED) return op;
   return NULL;
 }
 
@@ -51,7 +51,11 @@ ir_value *variant_buffer(variant *v, ir_element element, const int64_t *dims, in
 
 static void run_generator(generator *g) {
   bool is_cooperative = g->target->is_cooperative;
-  if (g->op->opcode == OP_CONTRACT)
+  if (g->op->opcode == OP_JOINED && !is_cooperative)
+    ir_fail(g->op, TW_UNSUPPORTED, "only a GPU joins products");
+  if (g->op->opcode == OP_JOINED)
+    generate_joined(g);
+  else if (g->op->opcode == OP_CONTRACT)
     (is_cooperative ? generate_cooperative_contract : generate_blocked_contract)(g);
   else if (g->op->opcode == OP_ATTENTION)
     (is_cooperative ? generate_cooperative_attention : generate_blocked_attention)(g);

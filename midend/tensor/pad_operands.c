@@ -151,7 +151,9 @@ static void pad_each(ir_op *module, const target *machine, void (*pad)(ir_op *, 
   if (!machine || !machine->is_cooperative || !machine->product_count) return;
   const ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops)
-    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT && !ir_enclosing(*op, OP_KERNEL)) pad(*op, machine);
+    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT && !ir_enclosing(*op, OP_KERNEL) &&
+        !ir_enclosing(*op, OP_JOINED))
+      pad(*op, machine);
 }
 
 void pad_weights(ir_op *module, const pass_options *options) {

@@ -18,6 +18,7 @@
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/passes.h"
 #include "midend/schedule.h"
+#include "midend/tensor/few_rows.h"
 #include "midend/tensor/regroup.h"
 
 enum {
@@ -40,14 +41,9 @@ static const expr *tile_count(const ir_op *op) {
   return tiles;
 }
 
-/* At least 0 unless a side is so short that its kernel shares the depth out anyway. */
-static const expr *is_tiled(const ir_op *op) {
-  return expr_add_int(expr_min(core_group_size(op, GROUP_ROWS), core_group_size(op, GROUP_COLUMNS)), -2);
-}
-
 static int64_t wanted_parts(const ir_op *op, const target *machine, int64_t tiles) {
   const expr *depth = core_group_size(op, GROUP_DEPTH);
-  if (!expr_is_constant(depth) || depth->constant < MIN_DEPTH || is_tiled(op)->max < 0) return 1;
+  if (!expr_is_constant(depth) || depth->constant < MIN_DEPTH || is_tiled(op, machine)->max < 0) return 1;
   int64_t parts = tiles > 0 ? machine->compute_units / tiles : 1;
   if (parts > depth->constant / MIN_PART_DEPTH) parts = depth->constant / MIN_PART_DEPTH;
   if (parts > MAX_PARTS) parts = MAX_PARTS;
@@ -184,7 +180,7 @@ ir_op *split_to_depth(ir_op *op, int64_t most) {
 static int64_t plan_cuts(const ir_op *op, int64_t wanted, dim_list *out_cuts) {
   const core_space space = core_space_of(op);
   if ((core_sum_element(op) != ELEMENT_F32 && !ir_get_attr(op, KEY_PRODUCT)) || wanted < 2 ||
-      !expr_is_constant(core_group_size(op, GROUP_DEPTH)))
+      ir_get_attr(op, KEY_WORDS) || !expr_is_constant(core_group_size(op, GROUP_DEPTH)))
     return 1;
   *out_cuts = choose_cuts(op->context, &space.groups[GROUP_DEPTH], wanted, DEPTH_STEP);
   return dim_list_product(op->context, out_cuts)->constant;
@@ -206,7 +202,7 @@ static void split_where_small(ir_op *op, const target *machine) {
   dim_list cuts;
   const int64_t parts = plan_cuts(op, wanted_parts(op, machine, small), &cuts);
   const int64_t most = 2 * machine->compute_units / (parts > 4 ? parts : 4);
-  const expr *gains = expr_min(expr_sub(ir_int(op->context, most), tiles), is_tiled(op));
+  const expr *gains = expr_min(expr_sub(ir_int(op->context, most), tiles), is_tiled(op, machine));
   if (parts < 2 || small > most || gains->max < 0) return;
 
   const expr *results = core_group_size(op, GROUP_BATCH);

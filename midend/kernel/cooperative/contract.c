@@ -42,7 +42,7 @@ static const product_schedule vector_tiles[] = {
     {{64, 128}, {16, 16}}, {{128, 64}, {32, 8}}, {{64, 64}, {16, 16}}, {{128, 32}, {32, 8}},
     {{32, 64}, {8, 16}},   {{16, 64}, {8, 16}},  {{32, 32}, {8, 8}}};
 
-static contraction describe_contraction(generator *g) {
+contraction describe_contraction(generator *g) {
   const ir_block *ending = core_epilogue(g->op);
   const ir_op *store = main_access(ending, OP_STORE);
   bool is_swapped = access_step(store, innermost_index(ending, GROUP_ROWS)) <

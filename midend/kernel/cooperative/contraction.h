@@ -29,7 +29,9 @@ tile_place locate_tile(const contraction *c, const contract_schedule *s, const e
 /* For cost models: the tiles that the busiest compute unit gets, on a small input or on a large one. */
 double tiles_per_unit(const contraction *c, product_schedule tile, bool is_large);
 
-/* The variants for few rows. Returns whether they serve every size. */
+contraction describe_contraction(generator *g);
+
+/* The variants for few rows, and for packed weights. Returns whether they serve every size. */
 bool generate_few_rows(const contraction *c);
 
 /* At least 0 where the shapes suit a crew. */

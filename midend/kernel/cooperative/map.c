@@ -133,29 +133,42 @@ static team_schedule choose_row_teams(const generator *g, ir_op_list reductions,
                       along < across && across >= MIN_ROW_DISTANCE);
 }
 
-static void generate_rows(generator *g, team_schedule schedule, const map_axes *rows,
-                          const map_axes *others) {
-  variant v = begin_variant(g, "rows", NULL, team_grid(schedule, rows->points), schedule.threads);
-  ir_builder *b = &v.builder;
-  team t = make_team(&v, g->target, schedule);
-  map_walk walk = {.map = v.op, .axes = others, .mapping = {.pool = g->context->arena}};
+static void emit_rows(const generator *g, const team *t, const ir_op *map, const map_axes *rows,
+                      const map_axes *others) {
+  ir_builder *b = &t->variant->builder;
+  map_walk walk = {.map = map, .axes = others, .mapping = {.pool = g->context->arena}};
 
-  bind_axes(b, v.op, rows, clamp_run(t.row, rows->points, 1), &walk.mapping);
-  map_rows split = map_rows_of(v.op);
+  bind_axes(b, map, rows, clamp_run(t->row, rows->points, 1), &walk.mapping);
+  map_rows split = map_rows_of(map);
   VEC_FOR_EACH (reduce, &split.reductions) {
     ir_value *result = (*reduce)->results[0];
     walk.reduce = *reduce;
-    ir_clone_captures(b, *reduce, v.op->regions[0], &walk.mapping);
+    ir_clone_captures(b, *reduce, map->regions[0], &walk.mapping);
     map_put(&walk.mapping, result,
-            team_reduce(&t, reduce_combiner(*reduce), result->type, core_group_size(*reduce, GROUP_EXTENTS),
+            team_reduce(t, reduce_combiner(*reduce), result->type, core_group_size(*reduce, GROUP_EXTENTS),
                         reduced_width(g, *reduce), emit_reduced, &walk));
   }
   int width = access_width(g->target, main_access(g->op->regions[0], OP_STORE), last_index(g->op, others));
   int read_width = reduced_width(g, walk.reduce);
   if (read_width > 1 && read_width < width) width = read_width; /* each member writes what it has read */
-  begin_if(b, build_less(b, t.row, rows->points));
-  team_for_each(&t, others->points, width, emit_point, &walk);
+  begin_if(b, build_less(b, t->row, rows->points));
+  team_for_each(t, others->points, width, emit_point, &walk);
   end_region(b);
+}
+
+static void generate_rows(generator *g, team_schedule schedule, const map_axes *rows,
+                          const map_axes *others) {
+  variant v = begin_variant(g, "rows", NULL, team_grid(schedule, rows->points), schedule.threads);
+  team t = make_team(&v, g->target, schedule);
+  emit_rows(g, &t, v.op, rows, others);
+}
+
+void emit_single_row(const generator *g, variant *v, const ir_op *map, int threads) {
+  const bool is_row[IR_MAX_RANK] = {0};
+  const map_axes rows = select_axes(g, is_row, true), others = select_axes(g, is_row, false);
+  team t = make_team(v, g->target, (team_schedule){threads, threads, 1});
+  t.row = ir_int(g->context, 0);
+  emit_rows(g, &t, map, &rows, &others);
 }
 
 /* Transposed */

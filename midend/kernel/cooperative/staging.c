@@ -48,6 +48,11 @@ operand describe_operand(const generator *g, int region, dim_group outer, dim_gr
   const ir_op *load = main_access(block, OP_LOAD);
   ir_value *across = innermost_index(block, outer), *along = innermost_index(block, depth);
   operand o = {.region = region, .outer = outer, .depth = depth, .element = element};
+  if (region == CONTRACT_RHS && ir_get_attr(g->op, KEY_WORDS)) { /* a run is the fields of one word */
+    o.width = widest_run(g->target, element_bytes(element) == 1 ? ELEMENT_F16 : element);
+    o.loaded_bytes = element_bytes(element);
+    return o;
+  }
   o.is_transposed = may_transpose && access_step(load, across) < access_step(load, along);
   ir_value *index = o.is_transposed ? across : along;
   o.width = access_width(g->target, load, index);

@@ -138,6 +138,12 @@ static void expand_float_code(ir_op *op, const target *machine) {
 }
 
 static void expand(ir_op *op, const target *machine) {
+  if (op->opcode == OP_MASK_BITS && !machine->has_three_input_logic) {
+    ir_builder b = builder_before(op);
+    ir_value *kept = build_binary(&b, OP_ANDI, ir_operand(op, 0), ir_operand(op, 1));
+    ir_replace_op(op, build_binary(&b, OP_ORI, kept, ir_operand(op, 2)));
+    return;
+  }
   if (decodes_float(op->opcode) || encodes_float(op->opcode)) {
     expand_float_code(op, machine);
     return;

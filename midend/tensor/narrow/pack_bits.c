@@ -114,11 +114,17 @@ static void narrow_scales(ir_value *constant, const ir_op_list *reads) {
   }
 }
 
+/* Their zero points are loaded as bytes. */
+static bool is_beside_words(const ir_op *read) {
+  const ir_op *reader = ir_parent(read);
+  return ir_get_attr(reader, KEY_WORDS) && read->block == reader->regions[CONTRACT_RHS];
+}
+
 static void pack(ir_value *constant, const target *machine) {
   const int bits = stored_bits(constant), rank = constant->type->rank;
   const ir_op_list reads = users_of(constant);
   VEC_FOR_EACH (read, &reads)
-    if ((*read)->opcode != OP_EXTRACT) return;
+    if ((*read)->opcode != OP_EXTRACT || is_beside_words(*read)) return;
   if (constant->type->element == ELEMENT_F32) narrow_scales(constant, &reads);
   if (bits >= 8) return;
   /* Counting from the lowest value of a usual type lets equal kernels be shared. */

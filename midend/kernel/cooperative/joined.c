@@ -1,0 +1,119 @@
+/* tw.joined: products of one single row, as streams (stream.h) in one kernel.
+ *
+ *   workgroups 0 to 127     start q's loads        norm     q
+ *   workgroups 128 to 159   start k's loads        norm     k
+ *   or all of them          start gate's and up's  norm     gate, up, and both epilogues
+ *
+ * The norm goes to shared memory while the first loads are in flight. */
+#include "midend/kernel/cooperative/stream.h"
+#include "midend/tensor/few_rows.h"
+
+enum { MAX_CHAIN = 2 };
+
+/* The products that the same workgroups compute. */
+typedef struct chain {
+  contraction products[MAX_CHAIN];
+  int count;
+} chain;
+
+typedef struct joined {
+  generator *g;
+  generator *norm; /* or NULL */
+  VEC(chain) chains;
+  stream_schedule schedule;
+} joined;
+
+static generator *member_generator(const generator *g, const ir_op *op) {
+  generator *member = arena_copy(g->context->arena, g, sizeof *g);
+  member->op = op;
+  member->space = core_space_of(op);
+  return member;
+}
+
+static void find_members(joined *j) {
+  const ir_op *last = NULL;
+  IR_FOR_EACH_OP (op, j->g->op->regions[0]) {
+    if (op->opcode == OP_MAP) j->norm = member_generator(j->g, op);
+    if (op->opcode != OP_CONTRACT) continue;
+    if (!last || !continues_product(last, op)) VEC_PUSH(j->g->context->arena, &j->chains, (chain){0});
+    chain *own = &j->chains.items[j->chains.count - 1];
+    if (own->count == MAX_CHAIN) ir_fail(op, TW_UNSUPPORTED, "over two joined products depend on each other");
+    own->products[own->count++] = describe_contraction(member_generator(j->g, op));
+    last = op;
+  }
+}
+
+static int row_side(const contraction *c) {
+  return c->groups[SIDE_ROWS] == GROUP_ROWS ? SIDE_ROWS : SIDE_COLUMNS;
+}
+
+/* That of one product with all their columns. A norm's team is a power of two. */
+static void choose_schedule(joined *j) {
+  contraction all = j->chains.items[0].products[0];
+  const int side = row_side(&all);
+  all.sizes[1 - side] = ir_int(j->g->context, 0);
+  VEC_FOR_EACH (each, &j->chains)
+    all.sizes[1 - side] =
+        expr_add(all.sizes[1 - side], core_group_size(each->products->g->op, GROUP_COLUMNS));
+  j->schedule = choose_stream(&all, side, 1);
+  if (j->norm && core_group_size(j->norm->op, GROUP_EXTENTS) == all.depth)
+    j->schedule.shares_row = false; /* it is there */
+  while (j->norm && j->schedule.slices & (j->schedule.slices - 1)) j->schedule.slices++;
+}
+
+static stream_schedule schedule_of(const joined *j, const contraction *c) {
+  stream_schedule s = j->schedule;
+  s.side = row_side(c);
+  return s;
+}
+
+static const expr *chain_grid(const joined *j, const chain *each) {
+  const stream_schedule s = schedule_of(j, each->products);
+  return stream_grid(each->products, &s, ir_int(j->g->context, 1));
+}
+
+/* The variant's own copy of a member. */
+static const ir_op *copy_of(const joined *j, const variant *v, const ir_op *member) {
+  const ir_op *copy = v->op->regions[0]->first;
+  for (const ir_op *op = j->g->op->regions[0]->first; op != member; op = op->next) copy = copy->next;
+  return copy;
+}
+
+static void emit_chain(const joined *j, variant *v, const chain *each, const expr *workgroup) {
+  stream streams[MAX_CHAIN];
+  for (int i = 0; i < each->count; i++) {
+    const contraction *c = &each->products[i];
+    const stream_schedule s = schedule_of(j, c);
+    streams[i] = start_stream(c, &s, v, copy_of(j, v, c->g->op), workgroup, ir_int(j->g->context, 1));
+  }
+  fetch_for_epilogue(streams);
+  if (j->norm) emit_single_row(j->norm, v, copy_of(j, v, j->norm->op), stream_threads(&j->schedule));
+  for (int i = 0; i < each->count; i++) run_stream(&streams[i]);
+  finish_streams(streams, each->count);
+}
+
+void generate_joined(generator *g) {
+  joined j = {.g = g};
+  find_members(&j);
+  choose_schedule(&j);
+  const expr *first = ir_int(g->context, 0), *grid = first;
+  VEC_FOR_EACH (each, &j.chains) grid = expr_add(grid, chain_grid(&j, each));
+  variant v = begin_variant(g, "row", NULL, grid, stream_threads(&j.schedule));
+  ir_builder *b = &v.builder;
+  ir_op *row = v.op->regions[0]->first;
+  if (row->opcode == OP_ALLOC) {
+    const ir_type *type = row->results[0]->type;
+    ir_replace_uses(row->results[0], variant_buffer(&v, type->element, &type->dims[0]->constant, 1, false));
+  }
+  for (size_t i = 0; i < j.chains.count; i++) {
+    const expr *count = chain_grid(&j, &j.chains.items[i]), *end = expr_add(first, count);
+    const bool is_last = i + 1 == j.chains.count;
+    if (!is_last) begin_if(b, build_less(b, v.workgroup, end));
+    /* The bounds let its indices simplify. */
+    const expr *own = expr_max_int(expr_min(expr_sub(v.workgroup, first), expr_add_int(count, -1)), 0);
+    emit_chain(&j, &v, &j.chains.items[i], own);
+    if (!is_last) begin_else(b, NULL, 0);
+    first = end;
+  }
+  for (size_t i = 1; i < j.chains.count; i++) end_region(b);
+}
