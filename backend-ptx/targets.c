@@ -68,6 +68,7 @@ const target ptx_sm_75 = {.name = "cuda:sm_75",
 const target ptx_sm_80 = {.name = "cuda:sm_80",
                           EVERY_CARD,
                           .compute_units = 108,
+                          .l2_bytes = 6 << 20, /* of an RTX 3090 */
                           .has_nan_min_max = true,
                           .shared_bytes = 99 * 1024,           /* the limit of sm_86, sm_89 and sm_120 */
                           .optional_shared_bytes = 163 * 1024, /* that of sm_80 itself */
@@ -79,6 +80,7 @@ const target ptx_sm_89 = {.name = "cuda:sm_89",
                           EVERY_CARD,
                           .extends = &ptx_sm_80,
                           .compute_units = 108,
+                          .l2_bytes = 24 << 20, /* of an RTX 4060 */
                           .has_nan_min_max = true,
                           .shared_bytes = 99 * 1024,
                           .has_async_copy = true,
@@ -98,6 +100,7 @@ static const matrix_group warpgroup = {.subgroups = 4,
 const target ptx_sm_90a = {.name = "cuda:sm_90a",
                            EVERY_CARD,
                            .compute_units = 132,
+                           .l2_bytes = 50 << 20,
                            .has_nan_min_max = true,
                            .shared_bytes = 227 * 1024,
                            .has_async_copy = true,

@@ -67,6 +67,17 @@ static void prefetch_weight(ir_op *kernel, ir_value *weight, const target *machi
   }
 }
 
+/* A stream reads each weight once, at its own pace. Were more prefetched than stays in the
+ * cache beside the weights of the kernel before, they would come from memory twice. */
+static bool streams_too_much(const ir_op *kernel, const int64_t *is_constant, const target *machine) {
+  const ir_block *body = kernel->regions[0];
+  const bool streams = ir_get_attr(kernel, KEY_STREAMS);
+  int64_t bytes = 0;
+  for (int i = 0; streams && i < body->argument_count; i++)
+    if (is_constant[i]) bytes += ir_type_bytes(body->arguments[i]->type)->min;
+  return bytes > (int64_t)machine->l2_bytes * 2 / 5;
+}
+
 static void overlap(ir_op *kernel, const int64_t *is_constant, const target *machine) {
   const ir_block *body = kernel->regions[0];
   ir_op *first = body->first;
@@ -77,6 +88,7 @@ static void overlap(ir_op *kernel, const int64_t *is_constant, const target *mac
 
   build_op(&b, OP_RELEASE_NEXT, NULL, 0);
   ir_set_attr(kernel, KEY_CONSTANT, attr_ints(kernel->context, is_constant, body->argument_count));
+  if (streams_too_much(kernel, is_constant, machine)) return;
   for (int i = 0; i < body->argument_count; i++)
     if (is_constant[i]) prefetch_weight(kernel, body->arguments[i], machine);
 }

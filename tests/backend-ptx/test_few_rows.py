@@ -1,13 +1,15 @@
 """Products of few rows read their matrix once, and quantized weights are decoded in registers."""
 
 import importlib
+import re
 
 import ml_dtypes
 import numpy as np
 import pytest
 import stream_graphs as graphs
 from cuda_simulator import Simulator, main_loop
-from harness import Graph, normal, small_integers
+from harness import Compiler, Device, Graph, normal, small_integers
+from harness.toolchain import assemble, extract
 from stream_graphs import BF16
 
 HOPPER, AMPERE, TURING, OPENCL = "cuda:sm_90a", "cuda:sm_80", "cuda:sm_75", "opencl"
@@ -158,13 +160,15 @@ def test_sixteen_rows_share_each_load_of_the_matrix(count):
     graph = graphs.product(16, 1024, 2048, np.float16)
     (launch,) = count(graph, HOPPER)
     rows_again = launch["grid"][0] * graph.feeds["input0"].nbytes  # from the cache
-    assert launch["global_sectors"] * SECTOR_BYTES <= 1.01 * weight_bytes(graph) + rows_again
+    written = 16 * 2048 * 2
+    assert launch["global_sectors"] * SECTOR_BYTES <= 1.01 * weight_bytes(graph) + rows_again + written
 
 
 @pytest.mark.parametrize(("bits", "zeros"), [(4, False), (4, True), (8, False)])
 def test_decoding_keeps_up_with_memory(count, bits, zeros):
     graph = graphs.blocked(1, 512, 8192, bits=bits, zeros=zeros)
     (launch,) = count(graph, HOPPER)
+    # Two blocks' zero points share a sector, which each of them then counts.
     assert launch["global_sectors"] * SECTOR_BYTES <= (1.15 if zeros else 1.1) * weight_bytes(graph)
     assert launch["instructions"] * BYTES_PER_INSTRUCTION <= weight_bytes(graph) * 0.7
 
@@ -197,3 +201,15 @@ def test_row_count_picks_the_variant(count, rows, variant):
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_token_takes_four_launches_beside_attention(count, bits, dynamic):
     assert len(count(graphs.llama_layer(1, 256, 384, 64, bits=bits, dynamic=dynamic), HOPPER)) == 4
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", [TURING, AMPERE, HOPPER])
+@pytest.mark.parametrize(("precision", "bits"), [("f16", 0), ("f16", 4), ("f16", 8), ("f32", 0), ("f32", 4)])
+def test_no_variant_spills_at_the_sizes_of_a_model_of_1b(tmp_path, target, precision, bits):
+    graph = graphs.llama_layer(1, 2048, 8192, 512, TYPES[precision], bits, dynamic=True)
+    reports = map(assemble, extract(Compiler(Device("cuda", target), tmp_path).compile(graph), "ptx"))
+    pattern = r"properties for (\w+_(?:row|\d+_rows|words)\w*)\s+\d+ bytes stack frame, (\d+) bytes spill"
+    spills = dict(re.findall(pattern, "".join(reports)))
+    assert spills
+    assert {kernel: size for kernel, size in spills.items() if size != "0"} == {}
