@@ -5,6 +5,7 @@
 #include "frontend/tensor/movement.h"
 #include "frontend/tensor/products.h"
 #include "frontend/tensor/reductions.h"
+#include "midend/ir/index.h"
 
 #include <math.h>
 
@@ -55,12 +56,17 @@ static ir_value *apply_mask(builder *t, const attention *a, const dim_list *shap
   return covered.at[3] == shape->at[3] ? score : hide_unless(t, is_covered, score);
 }
 
-/* The count of this batch item, or NULL where there are no counts. */
-static const expr *load_count(builder *t, value *counts, const dim_list *shape, const dim_list *point) {
+/* The count of this batch item, or NULL where there are no counts. A limit lets a GPU's kernel use 32-bit
+ * indices. */
+static const expr *load_count(builder *t, value *counts, const expr *limit, const dim_list *shape,
+                              const dim_list *point) {
   if (!counts) return NULL;
   dim_list batch = dims_of(shape->at[BATCH]);
   shape_require_broadcast(t, &counts->shape, &batch);
-  return scalar_to_index(t, value_load_broadcast_as(t, counts, &batch, point, DTYPE_I64));
+  ir_value *count = build_cast(t->b, OP_INDEX_CAST,
+                               value_load_broadcast_as(t, counts, &batch, point, DTYPE_I64), ELEMENT_INDEX);
+  if (limit && ir_defined_by(count, OP_INDEX_CAST)) ir_set_expr(count->op, KEY_LIMIT, limit);
+  return index_expr(count);
 }
 
 /* Among the keys, the queries stand after the past ones, or are the last that are not padding. */
@@ -71,12 +77,12 @@ static value *mask_scores(builder *t, const attention *a, value *scores) {
   dim_list shape = scores->shape;
   shape.at[3] = a->key->shape.at[LENGTH];
   if (a->mask) score = apply_mask(t, a, &shape, &point, score);
-  const expr *count = load_count(t, a->key_counts, &scores->shape, &point), *key = point.at[3],
-             *own = point.at[2];
+  const expr *count = load_count(t, a->key_counts, a->count_limit, &scores->shape, &point),
+             *key = point.at[3], *own = point.at[2];
   if (a->past_length)
     own = expr_add(own, a->past_length);
   else if (a->past_lengths)
-    own = expr_add(own, load_count(t, a->past_lengths, &scores->shape, &point));
+    own = expr_add(own, load_count(t, a->past_lengths, a->count_limit, &scores->shape, &point));
   else if (count)
     own = expr_add(own, expr_sub(count, scores->shape.at[2]));
   if (right != UNBOUNDED) score = hide_unless(t, build_less(t->b, key, expr_add_int(own, right + 1)), score);
@@ -139,10 +145,11 @@ static ir_value *load_row(builder *t, value *past, value *fresh, const cache_row
                           const dim_list *shape, dim_list point) {
   dim_list source = point;
   if (rows->dropped)
-    point.at[LENGTH] = expr_add(point.at[LENGTH], load_count(t, rows->dropped, shape, &point));
-  const expr *row = point.at[LENGTH], *kept = load_count(t, rows->kept, shape, &point);
+    point.at[LENGTH] =
+        expr_add(point.at[LENGTH], load_count(t, rows->dropped, rows->count_limit, shape, &point));
+  const expr *row = point.at[LENGTH], *kept = load_count(t, rows->kept, rows->count_limit, shape, &point);
   source.at[LENGTH] = expr_sub(row, kept);
-  ir_value *is_fresh = build_less(t->b, row, load_count(t, rows->filled, shape, &point));
+  ir_value *is_fresh = build_less(t->b, row, load_count(t, rows->filled, rows->count_limit, shape, &point));
   is_fresh = scalar_is_within(t, is_fresh, source.at[LENGTH], fresh->shape.at[LENGTH]);
   ir_value *element = value_load_or_0(t, is_fresh, fresh, &source);
   if (!past) return element;

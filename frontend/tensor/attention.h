@@ -18,6 +18,7 @@ typedef struct attention {
   value *key_counts;       /* of the keys of each batch item that are not padding, or NULL */
   const expr *past_length; /* of the keys before the first query's own, or NULL */
   value *past_lengths;     /* the same for each batch item, or NULL */
+  const expr *count_limit; /* over the size of each of those counts, or NULL */
   value *sinks;            /* for each head, the score of one more key whose value is 0; or NULL */
   int64_t left, right;     /* how many keys a query sees on each side of its own */
   bool may_mask_be_short;  /* and hide the other keys; otherwise it broadcasts along them */
@@ -43,6 +44,7 @@ typedef struct cache_rows {
   /* Or NULL: no item keeps fewer rows than the first, which the past has, or fills more than the second. They
    * let the cache change in place. */
   const expr *least_kept, *most_filled;
+  const expr *count_limit; /* over the size of each count, or NULL */
 } cache_rows;
 
 /* The fresh keys or values after those of the past, which may be NULL. Without `rows`, all of both. */

@@ -434,11 +434,13 @@ static const char *verify_lanes(const ir_op *op) {
   return NULL;
 }
 
-/* A score, the first key, the end of the keys, and a limit on the sums. */
+/* A score, the first key, the end of the keys, a limit on the sums, and perhaps a second range. */
 static bool yields_score_and_range(const ir_block *region) {
   const ir_op *yield = region->last;
   return region->parent->opcode == OP_ATTENTION && region == region->parent->regions[ATTENTION_SCORE] &&
-         yield->operand_count == 4 && is_index(operand_type(yield, 1)) && is_index(operand_type(yield, 2)) &&
+         (yield->operand_count == 4 || (yield->operand_count == 6 && is_index(operand_type(yield, 4)) &&
+                                        is_index(operand_type(yield, 5)))) &&
+         is_index(operand_type(yield, 1)) && is_index(operand_type(yield, 2)) &&
          operand_type(yield, 3) == ir_scalar_type(yield->context, ELEMENT_F32);
 }
 

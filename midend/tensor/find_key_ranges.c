@@ -117,13 +117,33 @@ static const ir_op *end_table(ir_builder *b, ir_value *const *entries, int count
   return end_region(b);
 }
 
-enum { TABLE_FIRST, TABLE_END, TABLE_GAP, TABLE_COUNT };
+/* The first key that is plain or, given that one, the first after it that is not. */
+static ir_value *find_plain_edge(ir_builder *b, const ir_op *op, core_space point, ir_value *first) {
+  const expr *count = all_keys(op).end, **key = point.groups[GROUP_KEYS].at;
+  begin_reduce(b, OP_MINSI, &count, 1, key);
+  ir_value *is_plain = emit_is_plain(b, op, &point), *own = as_i64(b, *key), *none = as_i64(b, count);
+  if (!first) return end_region_yielding(b, build_select(b, is_plain, own, none));
+  own = build_select(b, build_cmpi(b, CMPI_SLT, own, first), none, own);
+  return end_region_yielding(b, build_select(b, is_plain, none, own));
+}
 
-static const ir_op *end_row_table(ir_builder *b, const ir_op *op, const core_space *point) {
-  ir_value *entries[TABLE_COUNT];
+enum {
+  TABLE_FIRST,
+  TABLE_END,
+  TABLE_GAP,
+  TABLE_COUNT,
+  TABLE_FIRST_PLAIN = TABLE_COUNT,
+  TABLE_END_PLAIN,
+  TABLE_MOST
+};
+
+static const ir_op *end_row_table(ir_builder *b, const ir_op *op, const core_space *point, int count) {
+  ir_value *entries[TABLE_MOST];
   for (int i = 0; i < TABLE_COUNT; i++)
     entries[i] = i == TABLE_GAP ? find_gap(b, op, point) : find_edge(b, op, point, i == TABLE_END);
-  return end_table(b, entries, TABLE_COUNT);
+  for (int i = TABLE_COUNT; i < count; i++)
+    entries[i] = find_plain_edge(b, op, *point, i == TABLE_END_PLAIN ? entries[TABLE_FIRST_PLAIN] : NULL);
+  return end_table(b, entries, count);
 }
 
 static void yield_row_ranges(ir_op *op, uint64_t indices, double limit_per_gap) {
@@ -131,7 +151,7 @@ static void yield_row_ranges(ir_op *op, uint64_t indices, double limit_per_gap) 
   ir_builder b;
   core_space point;
   begin_table(&b, region, indices, &point);
-  const ir_op *table = end_row_table(&b, op, &point);
+  const ir_op *table = end_row_table(&b, op, &point, TABLE_COUNT);
   point = core_point_of(region);
   b = builder_before(region->last);
   for (int i = 0; i < TABLE_COUNT; i++) {
@@ -213,14 +233,15 @@ static const ir_op *find_block_ranges(block_search *s, double limit_per_gap) {
   core_space point;
   const expr *row = begin_batch_map(s, batch, s->masked_batch, rows, &point);
   point.groups[GROUP_ROWS].at[0] = row;
-  const ir_op *by_row = end_row_table(b, s->op, &point);
+  const ir_op *by_row = end_row_table(b, s->op, &point, TABLE_MOST);
   ir_value *key_sizes = bound_keys(s, chunks);
 
   const expr *first_row =
       expr_mul(begin_batch_map(s, batch, UINT64_MAX, expr_ceil_div(rows, block_rows), &point), block_rows);
-  ir_value *entries[TABLE_COUNT];
-  for (int i = 0; i < TABLE_COUNT; i++) {
-    begin_reduce(b, (ir_opcode[]){OP_MINSI, OP_MAXSI, OP_MINIMUMF}[i], &block_rows, 1, &at);
+  ir_value *entries[TABLE_MOST];
+  for (int i = 0; i < TABLE_MOST; i++) {
+    begin_reduce(b, (ir_opcode[]){OP_MINSI, OP_MAXSI, OP_MINIMUMF, OP_MAXSI, OP_MINSI}[i], &block_rows, 1,
+                 &at);
     entries[i] = end_region_yielding(
         b, load_after(b, by_row->results[i], dims_pick(&point.groups[GROUP_BATCH], s->masked_batch),
                       expr_min(expr_add(first_row, at), expr_add_int(rows, -1))));
@@ -234,7 +255,7 @@ static const ir_op *find_block_ranges(block_search *s, double limit_per_gap) {
   ir_value *holds = build_cmpf(b, CMPF_OLE, build_binary(b, OP_MULF, query, key), limit);
   entries[TABLE_FIRST] = build_select(b, holds, entries[TABLE_FIRST], as_i64(b, all_keys(s->op).first));
   entries[TABLE_END] = build_select(b, holds, entries[TABLE_END], as_i64(b, keys));
-  return end_table(b, entries, TABLE_GAP);
+  return end_table(b, entries, TABLE_MOST);
 }
 
 static void yield_block_ranges(ir_op *op, uint64_t indices, double limit_per_gap) {
@@ -250,15 +271,20 @@ static void yield_block_ranges(ir_op *op, uint64_t indices, double limit_per_gap
   const ir_op *table = find_block_ranges(&s, limit_per_gap);
   const core_space point = core_point_of(region);
   ir_builder b = builder_before(region->last);
-  for (int i = 0; i < TABLE_GAP; i++) {
+  for (int i = 0; i < TABLE_MOST; i++) {
+    if (i == TABLE_GAP) {
+      ir_add_operand(region->last, number(&b, INFINITY));
+      continue;
+    }
     begin_if(&b, build_less(&b, ir_int(b.context, 0), surplus));
     ir_value *edge = load_after(&b, table->results[i], point.groups[GROUP_BATCH],
                                 expr_div_int(point.groups[GROUP_ROWS].at[0], RANGE_BLOCK_ROWS));
     begin_else(&b, &edge, 1);
     edge = end_region_yielding(&b, as_i64(&b, i == TABLE_END ? all_keys(op).end : all_keys(op).first));
-    ir_add_operand(region->last, build_cast(&b, OP_INDEX_CAST, edge, ELEMENT_INDEX));
+    edge = build_cast(&b, OP_INDEX_CAST, edge, ELEMENT_INDEX);
+    ir_set_expr(edge->op, KEY_LIMIT, expr_add_int(all_keys(op).end, 1)); /* for narrow-indices */
+    ir_add_operand(region->last, edge);
   }
-  ir_add_operand(region->last, number(&b, INFINITY));
 }
 
 /* A table for each head would cost a good part of what it could save. */

@@ -65,12 +65,48 @@ bool has_bounded_keys(const ir_op *attention) { return find_bounds(attention).co
 
 ir_value *unbounded_score(const ir_op *attention) { return find_bounds(attention).inner_score; }
 
-ir_value *emit_unbounded_score(ir_builder *b, const ir_op *attention, const core_space *point,
-                               ir_value *sum) {
+/* The mask's operand of an op on the way from the sum to the unbounded score, or NULL. */
+static ir_value *mask_of(const ir_op *attention, const ir_op *op) {
+  const bound_list bounds = find_bounds(attention);
+  const ir_value *sum = region_sum(bounds.region);
+  if (op->opcode != OP_ADDF && op->opcode != OP_SELECT) return NULL;
+  ir_value *mask = ir_operand(op, op->opcode == OP_ADDF && value_depends_on(ir_operand(op, 0), sum));
+  return value_depends_on(op->results[0], sum) && value_depends_on(bounds.inner_score, op->results[0]) &&
+                 !value_depends_on(mask, sum) && value_depends_on(mask, bounds.key)
+             ? mask
+             : NULL;
+}
+
+/* What that operand is for a plain key. Unlike 0, minus 0 changes no number that it is added to. */
+static ir_value *neutral_for(ir_builder *b, const ir_op *op) {
+  if (op->opcode == OP_ADDF) return build_float(b, op->results[0]->type, -0.0);
+  return build_bool(b, value_depends_on(ir_operand(op, 1), region_sum(op->block)));
+}
+
+ir_value *emit_unbounded_score(ir_builder *b, const ir_op *attention, const core_space *point, ir_value *sum,
+                               bool is_plain) {
   const ir_block *region = attention->regions[ATTENTION_SCORE];
   ir_mapping mapping = core_bind_point(b, region, point);
   map_put(&mapping, region_sum(region), sum);
+  IR_FOR_EACH_OP (op, region) {
+    ir_value *mask = is_plain ? mask_of(attention, op) : NULL;
+    if (mask) map_put(&mapping, mask, neutral_for(b, op));
+  }
   return ir_clone_slice(b, unbounded_score(attention), region, &mapping);
+}
+
+ir_value *emit_is_plain(ir_builder *b, const ir_op *attention, const core_space *point) {
+  const ir_block *region = attention->regions[ATTENTION_SCORE];
+  ir_value *is_plain = build_bool(b, true);
+  IR_FOR_EACH_OP (op, region) {
+    ir_value *mask = mask_of(attention, op);
+    if (!mask) continue;
+    ir_value *own = emit_value_at(b, mask, region, point), *neutral = neutral_for(b, op);
+    is_plain = build_and(b, is_plain,
+                         op->opcode == OP_ADDF ? build_cmpf(b, CMPF_OEQ, own, neutral)
+                                               : build_cmpi(b, CMPI_EQ, own, neutral));
+  }
+  return is_plain;
 }
 
 static key_range within_keys(const ir_op *attention, const expr *first, const expr *end) {
@@ -123,4 +159,11 @@ key_range emit_yielded_keys(ir_builder *b, const ir_op *attention, const core_sp
     values[i] = emit_value_at(b, ir_operand(region->last, i), region, point);
   *out_sum_limit = values[YIELDED_SUM_LIMIT];
   return within_keys(attention, index_expr(values[YIELDED_FIRST_KEY]), index_expr(values[YIELDED_END_KEY]));
+}
+
+key_range emit_plain_keys(ir_builder *b, const ir_op *attention, const core_space *point) {
+  const ir_block *region = attention->regions[ATTENTION_SCORE];
+  ir_value *first = emit_value_at(b, ir_operand(region->last, YIELDED_FIRST_PLAIN), region, point);
+  ir_value *end = emit_value_at(b, ir_operand(region->last, YIELDED_END_PLAIN), region, point);
+  return within_keys(attention, index_expr(first), index_expr(end));
 }

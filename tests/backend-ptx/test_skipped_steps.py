@@ -127,11 +127,13 @@ def test_a_mask_that_is_written_out_hides_tiles_only_where_its_arithmetic_does(l
         scores = np.float64(feeds["q"]) @ feeds["k"].swapaxes(2, 3) / 4 + feeds["mask"]
         with np.errstate(invalid="ignore"):
             launches = run(feeds, softmax_product(scores, feeds["v"]), 2e-2)
-        return total(launches, "tensor_core_instructions"), len(launches)
+        return total(launches, "tensor_core_instructions"), len(launches), launches[-1]["global_sectors"]
 
     plain = halves(operands(length, length, 1, 1, 32, batch=1))
     plain["mask"] = np.triu(np.full((1, 1, length, length), -1e4, np.float16), 1)
-    fewest, _ = products(plain)
+    fewest, _, sectors = products(plain)
+    biased = plain | {"mask": plain["mask"] + np.float16(np.arange(length) % 50 == 7)}
+    assert sectors <= 0.7 * products(biased)[2], "a tile that the mask leaves alone does not read it"
     for name, value in [("k", 60000), ("v", np.nan)]:
         changed = plain[name].copy()
         changed[0, 0, -1, 5] = value

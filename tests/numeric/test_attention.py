@@ -192,7 +192,10 @@ def attention_op(*optional, dtype=np.float32, **attributes):
 def test_queries_are_the_last_keys_of_a_static_cache(compiler, attributes):
     g = attention_op(None, None, None, ("counts", ["batch"], np.int64), **attributes)
     runs = [heads(3, rows, 70, 16) | {"counts": np.int64([70, 4, 0])} for rows in (1, 9)]
-    assert compiler.check(g, *runs, flags=("--dim", "keys=1..500")).dispatches() == 1
+    module = compiler.check(g, *runs, flags=("--dim", "keys=1..500"))
+    assert module.dispatches() == (1 if compiler.device.kind == "cpu" else 3), (
+        "a GPU splits a few queries' keys"
+    )
 
 
 def test_windows_follow_the_past_keys(compiler):

@@ -405,3 +405,18 @@ def test_what_is_not_honoured_is_refused(cpu_compiler):
         g = Graph()
         g.output(contrib(g, op, g.given(x), *operands, num_heads=2, **options))
         assert cause in cpu_compiler.error(g)
+
+
+def test_layers_share_the_plan_of_their_step(compiler):
+    """Their pasts may still differ in length, where each holds what the total implies."""
+    g = PeerGraph()
+    x = g.given(normal(2, 1, 32), ["batch", "new", 32])
+    counts = g.given(np.int32([5, 3]), ["batch"]), g.given(np.array(6, np.int32))
+    for layer, room in enumerate((8, 5)):
+        pasts = [g.given(normal(2, 2, room, 16, seed=i), ["batch", 2, f"room{layer}", 16]) for i in (1, 2)]
+        operands = x, x, x, *pasts, *counts
+        x, *presents = contrib(g, "GroupQueryAttention", *operands, num_heads=2, kv_num_heads=2, outputs=3)
+        g.output(x, presents[0] if room == 5 else g.op("Slice", presents[0], [0], [4], [2]))
+    module = compiler.check(g)
+    short = g.feeds | {name: g.feeds[name][:, :, :4] for name in pasts}
+    assert "shorter than an earlier layer's" in module.error(short)

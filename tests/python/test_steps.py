@@ -67,3 +67,35 @@ def test_more_parts_for_a_longer_cache_need_no_new_graph(generate):
 def test_without_managed_memory_an_array_is_copied(generate):
     steps = generate("concat", "host", 5, 4, CUDA_SIM_DRIVER_VERSION="11040")
     assert [step["downloads"] for step in steps] == [3] * 5
+
+
+COUNTED = """
+import ctypes
+import numpy as np
+import tilewright as tw
+from harness import Graph
+
+g = Graph()
+sums = g.op("ReduceSum", g.input("mask", ["batch", "length"], np.int64), [1], keepdims=0)
+least = g.op("ReduceMin", g.op("Cast", g.op("Sub", sums, 1), to=6), keepdims=1)
+g.output(g.op("Slice", g.input("x", [9]), np.int32([0]), least))
+session, x = tw.InferenceSession(g.model(), device="cuda"), np.arange(9, dtype=np.float32)
+count = ctypes.CDLL("libcuda.so.1").cuda_sim_call_count
+ragged = np.int64([[1, 1, 1, 1], [1, 1, 1, 0]])
+for mask, end, waits in [
+    (ragged, 2, 1),
+    (ragged[:, ::-1], 2, 2),
+    (ragged * 0, -1, 2),
+    (ragged - [0, 0, 2, 0], 0, 2),
+    (ragged + [[2**32, 0, 0, 0], [5, 0, 0, 0]], 3, 2),
+]:
+    session.run(None, {"mask": mask, "x": x})
+    before = count(b"cuStreamSynchronize")
+    np.testing.assert_array_equal(session.run(None, {"mask": mask, "x": x})[0], x[:end])
+    assert count(b"cuStreamSynchronize") - before == waits, mask
+"""
+
+
+@pytest.mark.usefixtures("generate")
+def test_the_host_counts_a_mask_only_where_it_must_agree_with_the_card(python):
+    python(code=COUNTED, environment={"LD_LIBRARY_PATH": str(SIMULATOR)})

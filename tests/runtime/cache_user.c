@@ -3,6 +3,7 @@
 #include "libdecoder.h"
 
 #include <assert.h>
+#include <dlfcn.h>
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
@@ -19,6 +20,7 @@ static const char *form;
 static tw_module *module;
 
 static bool is(const char *name) { return strcmp(form, name) == 0; }
+static bool grows(void) { return is("concat") || is("grouped"); }
 
 static loop start(bool is_library, uint64_t in_place) {
   static float zeros[2][ROW_COUNT * ROOM];
@@ -27,10 +29,8 @@ static loop start(bool is_library, uint64_t in_place) {
   assert(is_library ? decoder_init(&options) == TW_OK
                     : tw_session_create(module, &options, &made.session, NULL) == TW_OK);
   for (int i = 0; i < 2; i++) {
-    made.past[i] = (tw_tensor){.data = zeros[i],
-                               .dtype = TW_FLOAT32,
-                               .rank = 4,
-                               .shape = {BATCH, HEADS, is("concat") ? 0 : ROOM, WIDTH}};
+    made.past[i] = (tw_tensor){
+        .data = zeros[i], .dtype = TW_FLOAT32, .rank = 4, .shape = {BATCH, HEADS, grows() ? 0 : ROOM, WIDTH}};
     made.outputs[1 + i].memory = TW_MEMORY_DEVICE;
   }
   return made;
@@ -64,7 +64,7 @@ static bool step_both(loop *own, loop *plain, int position, int seed) {
 }
 
 static void cut_short(loop *own, int length, int64_t *strides) {
-  for (int i = 0; is("concat") && i < 2; i++) {
+  for (int i = 0; grows() && i < 2; i++) {
     const int64_t room = own->past[i].shape[2];
     memcpy(strides, (int64_t[]){HEADS * room * WIDTH, room * WIDTH, WIDTH, 1}, 4 * sizeof *strides);
     if (!own->past[i].strides) own->past[i].strides = strides;
@@ -101,12 +101,32 @@ static void share_buffers(void) {
   tw_session_close(lender.session);
 }
 
+/* Only the simulator counts calls. */
+static void replay_one_graph(void) {
+  static const char *const names[] = {"cuGraphLaunch",        "cuStreamSynchronize",
+                                      "cuMemcpyDtoHAsync_v2", "cuLaunchKernel",
+                                      "cuMemcpyDtoDAsync_v2", "cuGraphExecKernelNodeSetParams",
+                                      "cuMemAlloc_v2",        "cuGraphInstantiateWithFlags"};
+  enum { NAME_COUNT = sizeof names / sizeof *names, ONCE_A_STEP = 3, FIRST = 3, STEPS = 100 };
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  uint64_t (*count)(const char *) =
+      driver ? (uint64_t(*)(const char *))dlsym(driver, "cuda_sim_call_count") : NULL;
+  if (!count) return;
+  loop own = start(false, 1);
+  uint64_t before[NAME_COUNT];
+  for (int position = 0; position < FIRST; position++) step(&own, position, 0);
+  for (int i = 0; i < NAME_COUNT; i++) before[i] = count(names[i]);
+  for (int position = FIRST; position < FIRST + STEPS; position++) assert(step(&own, position, 0));
+  for (int i = 0; i < NAME_COUNT; i++) assert(count(names[i]) - before[i] == (i < ONCE_A_STEP ? STEPS : 0));
+  tw_session_close(own.session);
+}
+
 int main(int count, char **words) {
   assert(count == 2 && tw_module_open("decoder.twm", &module, NULL) == TW_OK);
   form = words[1];
   generate(false);
   generate(true);
-  if (!is("concat")) share_buffers();
+  (grows() ? replay_one_graph : share_buffers)();
   decoder_shutdown();
   tw_module_close(module);
   return 0;

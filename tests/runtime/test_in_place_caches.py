@@ -18,6 +18,12 @@ def test_a_session_and_a_library_continue_the_cache(run_c_caller, tmp_path, form
     run_c_caller("cache_user.c", tmp_path / "decoder.onnx", "decoder", form)
 
 
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+def test_one_graph_serves_a_session_on_a_card(run_c_caller, tmp_path):
+    onnx.save(Decoder("grouped").graph.model(), tmp_path / "decoder.onnx")
+    run_c_caller("cache_user.c", tmp_path / "decoder.onnx", "decoder", "grouped")
+
+
 def pasts_of(module):
     return [output.get("past") for output in module.descriptor()["outputs"]]
 

@@ -77,7 +77,8 @@ static void append_to_past(builder *t, node *n, attention *a, const context *c, 
                         value_of_integers(t, DTYPE_I64, &(dim_list){0}, &total),
                         NULL,
                         a->past_length,
-                        total};
+                        total,
+                        NULL};
     size_require(t, expr_sub(rows.room, total), "the past has no room for the new keys");
     value_expect_rank(t, c->past_value, 4);
     size_require_equal(t, rows.room, c->past_value->shape.at[LENGTH],

@@ -84,6 +84,7 @@ static const expr *load_checked(builder *t, value *list, const dim_list *item, c
 /* By batch item. All but the position count rows of the cache. */
 typedef struct step {
   value *position, *first_query, *kept, *valid, *filled, *dropped;
+  const expr *limit; /* over the size of each, even after a check has failed */
 } step;
 
 static value *per_item(builder *t, node *n, int position, const dim_list *batch) {
@@ -113,7 +114,8 @@ static step plan_step(builder *t, node *n, const attention *a, const token_count
              *kept = resident(counts, expr_is(fresh, 0) ? after : position);
   kept = build_checked_index(t->b, scalar_i64(t, kept), expr_add_int(counts->room, 1));
   const expr *valid = expr_is(fresh, 0) ? kept : expr_add(kept, added);
-  step s;
+  step s = {.limit =
+                expr_add_int(expr_add(expr_mul_int(expr_add(counts->most, queries), 2), counts->room), 1)};
   const struct {
     value **list;
     const expr *count;
@@ -130,6 +132,30 @@ static step plan_step(builder *t, node *n, const attention *a, const token_count
   }
   end_region(t->b);
   return s;
+}
+
+typedef struct shared_step {
+  step planned;
+  token_counts counts;
+  const expr *batch, *queries;
+} shared_step;
+
+/* Layers that share their lengths share the kernel that plans the step. That has checked the rows to keep
+ * against the first layer's past, and they are never more than the total leaves before the queries. */
+static step find_or_plan_step(builder *t, node *n, const attention *a, const token_counts *counts) {
+  const expr *batch = a->query->shape.at[BATCH], *queries = a->query->shape.at[LENGTH];
+  if (counts->window || node_optional_input(n, QUERY_COUNTS) || a->key->shape.at[LENGTH] != queries)
+    return plan_step(t, n, a, counts);
+  const void *key = &node_input(n, LAST_POSITIONS)->shape.at[1];
+  const shared_step *first = map_get(&t->facts->reads, key);
+  if (first && first->counts.most == counts->most && first->batch == batch && first->queries == queries) {
+    size_require(t, expr_sub(counts->room, expr_min(first->counts.room, expr_sub(counts->most, queries))),
+                 "its past is shorter than an earlier layer's, and than the total length implies");
+    return first->planned;
+  }
+  const shared_step own = {plan_step(t, n, a, counts), *counts, batch, queries};
+  if (!first) region_learn(t, &t->facts->reads, key, arena_copy(t->pool, &own, sizeof own));
+  return own.planned;
 }
 
 /* In a first prompt only the first of the given positions counts, and every item goes on from it. */
@@ -179,7 +205,10 @@ static const expr *least_last_position(builder *t, value *lasts) {
 static value *update_cache(builder *t, node *n, value *fresh, int position, const token_counts *counts,
                            const step *s) {
   value *past = node_optional_input(n, position), **present = &n->outputs[1 + position - PAST_KEY];
-  cache_rows rows = {.room = size_max(t, counts->room, counts->most), .kept = s->kept, .filled = s->filled};
+  cache_rows rows = {.room = size_max(t, counts->room, counts->most),
+                     .count_limit = s->limit,
+                     .kept = s->kept,
+                     .filled = s->filled};
   if (past) {
     value_expect_rank(t, past, 4);
     size_require_equal(t, past->shape.at[LENGTH], counts->room, "the lengths of the past keys and values");
@@ -194,8 +223,11 @@ static value *update_cache(builder *t, node *n, value *fresh, int position, cons
     *present = cache_appended(t, past, fresh, &rows);
     return value_part(t, *present, LENGTH, size_of(t, 0), counts->most);
   }
-  const cache_rows latest = {
-      .room = counts->room, .kept = s->kept, .filled = s->filled, .dropped = s->dropped};
+  const cache_rows latest = {.room = counts->room,
+                             .count_limit = s->limit,
+                             .kept = s->kept,
+                             .filled = s->filled,
+                             .dropped = s->dropped};
   *present = cache_appended(t, past, fresh, &latest);
   rows.room = size_min(t, counts->most, expr_add(counts->room, fresh->shape.at[LENGTH]));
   return cache_appended(t, past, fresh, &rows);
@@ -248,7 +280,7 @@ value *import_grouped_attention(builder *t, node *n) {
                          past ? past->shape.at[LENGTH] : size_of(t, 0), 0};
   read_bounds(t, n, &a, &counts);
 
-  const step s = plan_step(t, n, &a, &counts);
+  const step s = find_or_plan_step(t, n, &a, &counts);
   a.query = normalize_heads(t, n, a.query, QUERY_NORM, "q_norm_epsilon");
   a.key = normalize_heads(t, n, a.key, KEY_NORM, "k_norm_epsilon");
   rotate_operands(t, n, &a, &counts, &s);
@@ -256,6 +288,7 @@ value *import_grouped_attention(builder *t, node *n) {
   a.values = update_cache(t, n, a.values, PAST_VALUE, &counts, &s);
   a.past_lengths = s.first_query;
   a.key_counts = s.valid;
+  a.count_limit = s.limit;
 
   value *stages[STAGE_COUNT], *y = join_heads(t, compute_attention(t, &a, stages));
   n->outputs[3] = shown_scores(t, n, stages);

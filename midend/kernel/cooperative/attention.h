@@ -38,6 +38,7 @@ typedef struct softmax {
   const expr *skipped_steps, *steps; /* these cover the keys that the rows see */
   key_range *seen;                   /* by held row; NULL where every step is seen whole */
   key_range seen_by_all;             /* of the held rows */
+  key_range plain;                   /* to all of the tile's rows; NULLs unless a table gives them */
   team row_holders;
   product scores, result;
   ir_value **rescale;          /* by held row, the factor that the result has yet to get */

@@ -34,13 +34,16 @@ static ir_value *build_f32(ir_builder *b, double value) {
   return build_float(b, ir_scalar_type(b->context, ELEMENT_F32), value);
 }
 
+typedef enum { KEYS_PLAIN, KEYS_WHOLE, KEYS_RAGGED } step_kind;
+
 /* Runs the score region on `width` neighbouring sums of a row. */
-static void score_run(softmax *s, core_space *point, const expr *key, int row, int column, int width) {
+static void score_run(softmax *s, core_space *point, const expr *key, int row, int column, int width,
+                      step_kind kind) {
   ir_builder *b = &s->v->builder;
   ir_value *sums = neighbouring_sums(b, &s->scores.sums, row, column, width);
   const expr *lane = begin_run(b, width);
   point->groups[GROUP_KEYS] = (dim_list){1, {expr_add(key, lane)}};
-  sums = emit_unbounded_score(b, s->v->op, point, build_extract_lane(b, sums, lane));
+  sums = emit_unbounded_score(b, s->v->op, point, build_extract_lane(b, sums, lane), kind == KEYS_PLAIN);
   sums = end_run(b, width, build_float_cast(b, sums, ELEMENT_F32));
   for (int i = 0; i < width; i++)
     set_sums(&s->scores.sums, row, column + i, build_extract_lane(b, sums, ir_int(b->context, i)));
@@ -51,14 +54,15 @@ static core_space row_point(const softmax *s, const expr *row) {
   return (core_space){.groups = {[GROUP_BATCH] = s->batch, [GROUP_ROWS] = {1, {own}}}};
 }
 
-static void score_tile(softmax *s, const expr *first_key, bool is_ragged) {
+static void score_tile(softmax *s, const expr *first_key, step_kind kind) {
+  const bool is_ragged = kind == KEYS_RAGGED;
   const held_lines *rows = &s->scores.lines[SIDE_ROWS], *keys = &s->scores.lines[SIDE_COLUMNS];
   const int width = is_ragged ? 1 : keys->run;
   for (int i = 0; s->scale == 0 && i < rows->count; i++) {
     core_space point = row_point(s, rows->at[i]);
     for (int j = 0; j < keys->count; j += width) {
       const expr *key = expr_add(first_key, keys->at[j]);
-      score_run(s, &point, is_ragged ? clamp_run(key, s->a->keys, 1) : key, i, j, width);
+      score_run(s, &point, is_ragged ? clamp_run(key, s->a->keys, 1) : key, i, j, width, kind);
     }
   }
 }
@@ -83,34 +87,37 @@ static void hide_keys(softmax *s, int row, const expr *edge, bool is_end) {
 }
 
 static void score_edge_tile(softmax *s, const expr *first_key) {
-  score_tile(s, first_key, !expr_is_multiple(s->a->keys, s->step_keys));
+  score_tile(s, first_key, expr_is_multiple(s->a->keys, s->step_keys) ? KEYS_WHOLE : KEYS_RAGGED);
   for (int i = 0; i < s->scores.lines[SIDE_ROWS].count; i++) {
     if (!expr_is(s->seen[i].first, 0)) hide_keys(s, i, expr_sub(s->seen[i].first, first_key), false);
     hide_keys(s, i, expr_sub(s->seen[i].end, first_key), true);
   }
 }
 
-/* Only a step on the diagonal, at the start of a window or at the end of the keys pays for the tests. */
-void emit_scores(softmax *s, const expr *step) {
+/* Scores a step that lies within the range, and opens the branch for any other. */
+static void begin_unless_within(softmax *s, const expr *first_key, key_range range, step_kind kind) {
   ir_builder *b = &s->v->builder;
   ir_value_list *scores = &s->scores.sums.held;
-  const expr *first_key = expr_mul_int(expr_add(s->skipped_steps, step), s->step_keys);
-  if (!s->seen) {
-    score_tile(s, first_key, false);
-    return;
-  }
-  if (s->a->keys->max < s->step_keys) {
-    score_edge_tile(s, first_key);
-    return;
-  }
   ir_value **before = arena_copy(b->context->arena, scores->items, scores->count * sizeof(ir_value *));
-  ir_value *is_whole = build_less(b, expr_add_int(first_key, s->step_keys - 1), s->seen_by_all.end);
-  begin_if(b, build_and(b, is_whole, build_less(b, expr_add_int(s->seen_by_all.first, -1), first_key)));
-  score_tile(s, first_key, false);
+  ir_value *ends_within = build_less(b, expr_add_int(first_key, s->step_keys - 1), range.end);
+  begin_if(b, build_and(b, ends_within, build_less(b, expr_add_int(range.first, -1), first_key)));
+  score_tile(s, first_key, kind);
   begin_else(b, scores->items, (int)scores->count);
   scores->items = before;
-  score_edge_tile(s, first_key);
-  end_loop(b, scores->items, (int)scores->count);
+}
+
+/* Only a step on the diagonal, at the start of a window or at the end of the keys pays for the mask. */
+void emit_scores(softmax *s, const expr *step) {
+  const expr *first_key = expr_mul_int(expr_add(s->skipped_steps, step), s->step_keys);
+  const bool may_be_whole = s->seen && s->a->keys->max >= s->step_keys;
+  if (s->plain.end) begin_unless_within(s, first_key, s->plain, KEYS_PLAIN);
+  if (may_be_whole) begin_unless_within(s, first_key, s->seen_by_all, KEYS_WHOLE);
+  if (s->seen)
+    score_edge_tile(s, first_key);
+  else
+    score_tile(s, first_key, KEYS_WHOLE);
+  for (int open = may_be_whole + (s->plain.end != NULL); open > 0; open--)
+    end_loop(&s->v->builder, s->scores.sums.held.items, (int)s->scores.sums.held.count);
 }
 
 /* A NaN may be dropped here, since its weight carries it into the total anyway. */
@@ -264,16 +271,27 @@ static void write_statistics(const softmax *s) {
   }
 }
 
+static key_range intersection(key_range a, key_range b) {
+  return (key_range){expr_max(a.first, b.first), expr_min(a.end, b.end)};
+}
+
 static void find_seen_keys(softmax *s) {
   const held_lines *rows = &s->scores.lines[SIDE_ROWS];
+  s->seen_by_all = all_keys(s->v->op);
   if (!has_bounded_keys(s->v->op) && expr_is_multiple(s->a->keys, s->step_keys)) return;
   s->seen = ARENA_NEW(s->v->builder.context->arena, key_range, (size_t)rows->count);
-  s->seen_by_all = all_keys(s->v->op);
   for (int i = 0; i < rows->count; i++) {
     const core_space point = row_point(s, rows->at[i]);
     s->seen[i] = emit_bounded_keys(&s->v->builder, s->v->op, &point, &point);
-    s->seen_by_all = (key_range){expr_max(s->seen_by_all.first, s->seen[i].first),
-                                 expr_min(s->seen_by_all.end, s->seen[i].end)};
+    s->seen_by_all = intersection(s->seen_by_all, s->seen[i]);
+  }
+}
+
+static void find_plain_keys(softmax *s) {
+  s->plain = s->seen_by_all;
+  for (int row = 0; row < s->scores.schedule.size[SIDE_ROWS]; row += RANGE_BLOCK_ROWS) {
+    const core_space point = row_point(s, ir_int(s->v->builder.context, row));
+    s->plain = intersection(s->plain, emit_plain_keys(&s->v->builder, s->v->op, &point));
   }
 }
 
@@ -291,6 +309,7 @@ int start_softmax(softmax *s, int extra) {
   s->total = s->highest + rows;
   for (int i = 0; i < rows; i++) s->highest[i] = build_f32(b, -FLT_MAX);
   find_seen_keys(s);
+  if (yields_plain_keys(s->v->op)) find_plain_keys(s);
   return count;
 }
 
@@ -308,7 +327,7 @@ static key_range keys_of_tile(softmax *s, int rows) {
     const key_range block = emit_yielded_keys(b, s->v->op, &point, &(ir_value *){NULL});
     hull = (key_range){expr_min(hull.first, block.first), expr_max(hull.end, block.end)};
   }
-  return (key_range){expr_max(bounded.first, hull.first), expr_min(bounded.end, hull.end)};
+  return intersection(bounded, hull);
 }
 
 /* Rows that see no key take one step all the same, if there is one, since a crew starts it unasked. */
