@@ -30,7 +30,8 @@ static list_digest contents_of(const cuda_parameters *room, const module_code *c
 static list_digest form_of(const module_code *code, const device_command *command) {
   const module_kernel *kernel = command->kind == COMMAND_LAUNCH ? &code->kernels[command->kernel] : NULL;
   if (!kernel) return (list_digest){0};
-  return (list_digest){1U + kernel->may_start_early, kernel->is_persistent ? command->kernel + 1ULL : 0};
+  return (list_digest){1U + kernel->may_start_early,
+                       kernel->is_persistent || kernel->cluster > 1 ? command->kernel + 1ULL : 0};
 }
 
 static list_digest key_of(const cuda_parameters *room, const module_code *code, const command_list *list) {

@@ -5,9 +5,10 @@ import shutil
 import subprocess
 
 import models
+import numpy as np
 import pytest
 from cuda_simulator import read_counts
-from harness import Compiler, Device, tilewright
+from harness import Compiler, Device, Graph, contrib, tilewright
 
 pytestmark = pytest.mark.full
 
@@ -58,13 +59,11 @@ def check_register_trades(code, report):
             assert wanted <= threads * int(used[name]), name
 
 
-@every_engine
-@pytest.mark.parametrize("name", ["resnet50", "minilm", "bert", "gpt2", "vit"])
-def test_no_kernel_spills(tmp_path, name, target, precision):
+def check_spills(tmp_path, model, target, precision):
     ptxas = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
     if not ptxas:
         pytest.skip("ptxas is not installed")
-    module = Compiler(Device("cuda", target), tmp_path).compile(fetch(name), "--precision", precision)
+    module = Compiler(Device("cuda", target), tmp_path).compile(model, "--precision", precision)
     tilewright("inspect", module.path, "--extract", tmp_path / "code")
     module.path.unlink()
     spills = {}
@@ -78,3 +77,27 @@ def test_no_kernel_spills(tmp_path, name, target, precision):
         )
     assert spills
     assert {kernel: size for kernel, size in spills.items() if size != "0"} == {}
+
+
+@every_engine
+@pytest.mark.parametrize("name", ["resnet50", "minilm", "bert", "gpt2", "vit"])
+def test_no_kernel_spills(tmp_path, name, target, precision):
+    check_spills(tmp_path, fetch(name), target, precision)
+
+
+@pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
+@pytest.mark.parametrize("width", [64, 128])
+def test_no_kernel_of_a_decoders_attention_spills(tmp_path, target, width):
+    g = Graph()
+    packed = g.input("x", ["batch", "new", 48 * width], np.float16)
+    pasts = [g.input(name, ["batch", 8, "past", width], np.float16) for name in "kv"]
+    operands = (
+        packed,
+        None,
+        None,
+        *pasts,
+        g.input("lasts", ["batch"], np.int32),
+        g.input("total", [], np.int32),
+    )
+    g.output(*contrib(g, "GroupQueryAttention", *operands, num_heads=32, kv_num_heads=8, outputs=3))
+    check_spills(tmp_path, g.model(), target, "f16")

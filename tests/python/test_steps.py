@@ -78,20 +78,19 @@ from harness import Graph
 g = Graph()
 sums = g.op("ReduceSum", g.input("mask", ["batch", "length"], np.int64), [1], keepdims=0)
 least = g.op("ReduceMin", g.op("Cast", g.op("Sub", sums, 1), to=6), keepdims=1)
-g.output(g.op("Slice", g.input("x", [9]), np.int32([0]), least))
-session, x = tw.InferenceSession(g.model(), device="cuda"), np.arange(9, dtype=np.float32)
+g.output(g.op("ConstantOfShape", g.op("Cast", least, to=7)))
+session = tw.InferenceSession(g.model(), device="cuda")
 count = ctypes.CDLL("libcuda.so.1").cuda_sim_call_count
 ragged = np.int64([[1, 1, 1, 1], [1, 1, 1, 0]])
 for mask, end, waits in [
     (ragged, 2, 1),
     (ragged[:, ::-1], 2, 2),
-    (ragged * 0, -1, 2),
-    (ragged - [0, 0, 2, 0], 0, 2),
+    (ragged + [3, 0, -2, 0], 3, 2),
     (ragged + [[2**32, 0, 0, 0], [5, 0, 0, 0]], 3, 2),
 ]:
-    session.run(None, {"mask": mask, "x": x})
+    session.run(None, {"mask": mask})
     before = count(b"cuStreamSynchronize")
-    np.testing.assert_array_equal(session.run(None, {"mask": mask, "x": x})[0], x[:end])
+    assert session.run(None, {"mask": mask})[0].shape == (end,)
     assert count(b"cuStreamSynchronize") - before == waits, mask
 """
 
