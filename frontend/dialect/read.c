@@ -243,7 +243,8 @@ void read_op_types(reader *r, source_op *op) {
     return;
   }
   const size_t count = r->result_count < types.count ? r->result_count : types.count;
-  op->written_results = (type_list){types.items + types.count - count, count, count};
+  op->written_results = (type_list){0};
+  if (count) op->written_results = (type_list){types.items + types.count - count, count, count};
 }
 
 parameter read_parameter(reader *r) {

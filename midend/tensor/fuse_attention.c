@@ -215,12 +215,13 @@ static bool any_depends_on(const dim_list *list, const expr *variable) {
   return false;
 }
 
-/* The query must not depend on the key, nor the key on the row. */
-static bool is_separable(const core_space *scores_point, const core_space *at) {
+/* The query must not depend on the key, nor the key on the row. An einsum may have the keys on the left. */
+static bool is_separable(const core_space *scores_point, const core_space *at, bool has_keys_first) {
   const expr *row = at->groups[GROUP_ROWS].at[0], *key = at->groups[GROUP_KEYS].at[0];
   const dim_list *groups = scores_point->groups;
   return !any_depends_on(&groups[GROUP_BATCH], row) && !any_depends_on(&groups[GROUP_BATCH], key) &&
-         !any_depends_on(&groups[GROUP_ROWS], key) && !any_depends_on(&groups[GROUP_COLUMNS], row);
+         !any_depends_on(&groups[GROUP_ROWS], has_keys_first ? row : key) &&
+         !any_depends_on(&groups[GROUP_COLUMNS], has_keys_first ? key : row);
 }
 
 static void fill_region(ir_block *region, const ir_block *from, const core_space *point) {
@@ -243,12 +244,15 @@ static void fill_region(ir_block *region, const ir_block *from, const core_space
 }
 
 static bool fill_regions(const attention_match *m, ir_op *attention) {
-  static const int first_regions[] = {CONTRACT_LHS, CONTRACT_RHS, CONTRACT_EPILOGUE};
+  static const int first_regions[][3] = {{CONTRACT_LHS, CONTRACT_RHS, CONTRACT_EPILOGUE},
+                                         {CONTRACT_RHS, CONTRACT_LHS, CONTRACT_EPILOGUE}};
+  bool has_keys_first = false;
   for (int r = ATTENTION_SCORE; r >= ATTENTION_QUERY; r--) {
     core_space at = attention_point(attention->regions[r]), point;
-    if (!find_scores_point(m, &at, &point) || (r == ATTENTION_SCORE && !is_separable(&point, &at)))
-      return false;
-    fill_region(attention->regions[r], m->scores->regions[first_regions[r]], &point);
+    if (!find_scores_point(m, &at, &point)) return false;
+    if (r == ATTENTION_SCORE) has_keys_first = !is_separable(&point, &at, false);
+    if (r == ATTENTION_SCORE && !is_separable(&point, &at, has_keys_first)) return false;
+    fill_region(attention->regions[r], m->scores->regions[first_regions[has_keys_first][r]], &point);
   }
   for (int r = ATTENTION_VALUE; r <= ATTENTION_EPILOGUE; r++) {
     core_space at = attention_point(attention->regions[r]), point = weighted_sum_point(m, &at);

@@ -272,7 +272,8 @@ def test_sizes_that_jax_divides_equal_those_of_a_strided_convolution(cpu_compile
             )
         return x
 
-    module = cpu_compiler.compile(exported(tmp_path, layers, shaped("1, h, w, 8", "3, 3, 8, 8")))
+    path = exported(tmp_path, layers, shaped("1, h, w, 8", "3, 3, 8, 8"))
+    module = cpu_compiler.compile(path, "--disable-pass", "stage-padding")
     check(module, layers, [normal(1, 67, 40, 8), normal(3, 3, 8, 8) / 8])
     assert module.dispatches() == 6
 
@@ -295,6 +296,8 @@ def test_axes_that_must_be_equal_are_one_dimension(cpu_compiler, tmp_path):
 
 ATTENTIONS = {
     "heads_last": ("bqhd,bkhd->bhqk", "bhqk,bkhd->bqhd"),
+    "keys_first": ("bqhd,bkhd->bqhk", "bqhk,bkhd->bqhd"),
+    "transposed_scores": ("bqhd,bkhd->bhkq", "bhkq,bkhd->bqhd"),
 }
 
 
