@@ -170,7 +170,7 @@ static void translate_for_gpu(translator *t, const char *name) {
   end_body(t);
   add_directive(t, "reqntid", "x", ir_get_int(t->kernel, KEY_THREADS, 1));
   /* ptxas cannot see dynamic shared memory, and would spill to reach an occupancy that it rules out. */
-  if (t->shared_bytes) add_directive(t, "minctasm", "", 1);
+  if (t->shared_bytes) add_directive(t, "minctasm", "", ir_get_int(t->kernel, KEY_STREAMS, 1));
 }
 
 uint64_t translate_kernel(translator *t, const ir_op *kernel) {

@@ -162,6 +162,14 @@ stream_schedule choose_stream(const contraction *c, int side, int rows) {
   return s;
 }
 
+/* A second workgroup, of this kernel or of the next, loads while the first adds up its sums. */
+int resident_workgroups(const contraction *c, const stream_schedule *s, int count) {
+  const bool is_light = bits_of_words(c, s->side) ? s->matrix && s->rows == 1 && count == 1
+                        : s->matrix               ? s->rows <= MATRIX_ACROSS
+                                                  : s->rows == 1 && count == 1;
+  return is_light && stream_threads(s) <= USUAL_THREADS ? 2 : 1;
+}
+
 /* Variants */
 
 static void generate_stream(const contraction *c, const stream_schedule *s, const expr *guard) {
@@ -171,6 +179,7 @@ static void generate_stream(const contraction *c, const stream_schedule *s, cons
   const char *suffix = s->rows == 1 ? "row" : arena_format(g->context->arena, "%d_rows", s->rows);
   variant v = begin_variant(g, suffix, guard, stream_grid(c, s, rows), stream_threads(s));
   if (guard) ir_set_int(ir_parent(v.op), KEY_OPTIONAL, 1);
+  ir_set_int(ir_parent(v.op), KEY_STREAMS, resident_workgroups(c, s, 1));
   stream t = start_stream(c, s, &v, v.op, v.workgroup, known);
   fetch_for_epilogue(&t);
   run_stream(&t);

@@ -100,6 +100,10 @@ void generate_joined(generator *g) {
   VEC_FOR_EACH (each, &j.chains) grid = expr_add(grid, chain_grid(&j, each));
   variant v = begin_variant(g, "row", NULL, grid, stream_threads(&j.schedule));
   ir_builder *b = &v.builder;
+  int longest = 1;
+  VEC_FOR_EACH (each, &j.chains) longest = each->count > longest ? each->count : longest;
+  ir_set_int(ir_parent(v.op), KEY_STREAMS,
+             resident_workgroups(j.chains.items->products, &j.schedule, longest));
   ir_op *row = v.op->regions[0]->first;
   if (row->opcode == OP_ALLOC) {
     const ir_type *type = row->results[0]->type;

@@ -356,7 +356,7 @@ stream start_stream(const contraction *c, const stream_schedule *s, variant *v, 
                     const expr *workgroup, const expr *rows) {
   ir_builder *b = &v->builder;
   stream t = {.c = c, .s = *s, .variant = v, .op = op, .rows = rows};
-  ir_set_int(ir_enclosing(op, OP_KERNEL), KEY_STREAMS, 1);
+
   if (matrix_of(&t)->region == CONTRACT_RHS) t.words = weight_words_of(op);
   /* Blocks of rows that read the same columns run together. */
   const expr *blocks = rows->max <= s->rows ? ir_int(b->context, 1) : expr_ceil_div_int(rows, s->rows);

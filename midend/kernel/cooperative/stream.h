@@ -71,8 +71,9 @@ void multiply_runs(ir_builder *b, product_sums *sums, ir_value *const *columns, 
 ir_value **decode_runs(ir_builder *b, const weight_words *w, ir_value *const *chunks, int count, int run,
                        ir_element element);
 
-/* In few_rows.c */
+/* In few_rows.c. The second gives a kernel's `streams`, where each thread runs `count` of them. */
 stream_schedule choose_stream(const contraction *c, int side, int rows);
+int resident_workgroups(const contraction *c, const stream_schedule *s, int count);
 
 /* In word_tiles.c. `side` has the rows, and a thread takes `own` columns. */
 const expr *word_tile_grid(const contraction *c, int side, int own);
