@@ -188,10 +188,10 @@ def test_sixteen_rows_are_level_with_triton(count):
 
 @pytest.mark.parametrize(
     ("rows", "variant"),
-    [(1, "_row"), (2, "_8_rows"), (9, "_16_rows"), (17, "_32_rows"), (193, "_64x128"), (450, "_64x256")],
+    [(1, "_row"), (2, "_8_rows"), (9, "_16_rows"), (17, "_32_rows"), (577, "_64x128"), (1153, "_64x256")],
 )
 def test_row_count_picks_the_variant(count, rows, variant):
-    (launch,) = count(graphs.blocked(rows, 256, 1280, dynamic=True), TURING)
+    (launch,) = count(graphs.blocked(rows, 256, 1280, dynamic=True), AMPERE)
     assert variant in launch["kernel"]
     if "x" in variant:
         assert main_loop(launch)["bank_conflicts"] == 0

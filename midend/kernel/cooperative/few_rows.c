@@ -164,9 +164,8 @@ stream_schedule choose_stream(const contraction *c, int side, int rows) {
 
 /* A second workgroup, of this kernel or of the next, loads while the first adds up its sums. */
 int resident_workgroups(const contraction *c, const stream_schedule *s, int count) {
-  const bool is_light = bits_of_words(c, s->side) ? s->matrix && s->rows == 1 && count == 1
-                        : s->matrix               ? s->rows <= MATRIX_ACROSS
-                                                  : s->rows == 1 && count == 1;
+  const bool is_light =
+      s->matrix && (bits_of_words(c, s->side) ? s->rows == 1 && count == 1 : s->rows <= MATRIX_ACROSS);
   return is_light && stream_threads(s) <= USUAL_THREADS ? 2 : 1;
 }
 
@@ -209,7 +208,8 @@ static bool generate_streams(const contraction *c, int side, int most) {
 /* Packed weights by more rows: the largest tile that fills the device, or else blocks of rows that stream. */
 static bool generate_decoding(const contraction *c, int side) {
   if (!bits_of_words(c, side) || !has_narrow_matrix(c)) return false;
-  for (int own = MOST_OWN; own >= MOST_OWN / 2; own /= 2) {
+  /* The wider tile has no registers left for operands on their way to shared memory. */
+  for (int own = copies_word_tiles(c, side) ? MOST_OWN : MOST_OWN / 2; own >= MOST_OWN / 2; own /= 2) {
     const expr *fills = both_hold(expr_add_int(word_tile_grid(c, side, own), -filling_workgroups(c)),
                                   expr_add_int(c->sizes[side], -BLOCK_ROWS - 1));
     if (fills->max < 0) continue;

@@ -76,6 +76,7 @@ stream_schedule choose_stream(const contraction *c, int side, int rows);
 int resident_workgroups(const contraction *c, const stream_schedule *s, int count);
 
 /* In word_tiles.c. `side` has the rows, and a thread takes `own` columns. */
+bool copies_word_tiles(const contraction *c, int side); /* asynchronously */
 const expr *word_tile_grid(const contraction *c, int side, int own);
 void generate_word_tiles(const contraction *c, int side, int own, const expr *guard);
 

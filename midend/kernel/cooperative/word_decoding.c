@@ -1,6 +1,7 @@
 #include "midend/kernel/cooperative/word_decoding.h"
 
 #include "midend/ir/access.h"
+#include "midend/ir/index.h"
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/tensor/region_values.h"
 
@@ -16,23 +17,36 @@ static ir_value *fetch_blocks(ir_builder *b, const ir_op *read, const expr *colu
   return end_run(b, WORD_COLUMNS, emit_value_at(b, read->results[0], read->block, &point));
 }
 
+static dim_list word_indices(const weight_words *w, const expr *tile, const expr *chunk, const expr *thread,
+                             const expr *word) {
+  const expr *const *dims = access_target(w->words)->type->dims;
+  return (dim_list){WORDS_RANK,
+                    {clamp_run(tile, dims[0], 1), clamp_run(chunk, dims[1], 1),
+                     expr_mod_int(expr_div_int(thread, WORDS_ALONG), WORDS_ACROSS),
+                     expr_mod_int(thread, WORDS_ALONG), expr_div_int(word, COLUMN_WORDS),
+                     expr_mod_int(word, COLUMN_WORDS)}};
+}
+
+void copy_chunk(ir_builder *b, const weight_words *w, const expr *tile, const expr *chunk, const expr *thread,
+                ir_value *buffer, const expr *const *destination) {
+  const dim_list at = word_indices(w, tile, chunk, thread, ir_int(b->context, 0));
+  ir_value *source[WORDS_RANK + 2] = {access_target(w->words), [WORDS_RANK + 1] = build_bool(b, true)};
+  for (int i = 0; i < WORDS_RANK; i++) source[1 + i] = build_index(b, at.at[i]);
+  ir_op *copy = build_access(b, OP_ASYNC_COPY, NULL, buffer, destination);
+  for (size_t i = 0; i < COUNT_OF(source); i++) ir_add_operand(copy, source[i]);
+  ir_set_int(copy, KEY_ELEMENTS, THREAD_WORDS);
+}
+
 void fetch_chunk(ir_builder *b, const weight_words *w, const expr *tile, const expr *chunk,
                  const expr *thread, ir_value **out_values) {
-  const expr *const *dims = access_target(w->words)->type->dims;
-  const expr *across = expr_mod_int(expr_div_int(thread, WORDS_ALONG), WORDS_ACROSS),
-             *along = expr_mod_int(thread, WORDS_ALONG);
-  tile = clamp_run(tile, dims[0], 1);
-  chunk = clamp_run(chunk, dims[1], 1);
-  const expr *word = begin_run(b, WORD_COLUMNS * COLUMN_WORDS);
-  const expr *at[] = {
-      tile, chunk, across, along, expr_div_int(word, COLUMN_WORDS), expr_mod_int(word, COLUMN_WORDS)};
-  *out_values++ = end_run(b, WORD_COLUMNS * COLUMN_WORDS, build_load(b, access_target(w->words), at));
+  const dim_list at = word_indices(w, tile, chunk, thread, begin_run(b, THREAD_WORDS));
+  *out_values++ = end_run(b, THREAD_WORDS, build_load(b, access_target(w->words), at.at));
 
-  const expr *column = expr_add(expr_mul_int(tile, WORD_TILE), expr_mul_int(across, WORD_COLUMNS));
+  const expr *column = expr_add(expr_mul_int(at.at[0], WORD_TILE), expr_mul_int(at.at[2], WORD_COLUMNS));
   const expr *extent = core_group_size(ir_parent(w->words), GROUP_DEPTH);
   for (int run = 0; run < chunk_runs(w->bits); run++) {
-    const expr *depth = expr_add(expr_mul_int(chunk, chunk_depth(w->bits)),
-                                 expr_mul_int(expr_add_int(along, (int64_t)run * WORDS_ALONG), WORD_RUN));
+    const expr *depth = expr_add(expr_mul_int(at.at[1], chunk_depth(w->bits)),
+                                 expr_mul_int(expr_add_int(at.at[3], (int64_t)run * WORDS_ALONG), WORD_RUN));
     if (!expr_is_multiple(extent, chunk_depth(w->bits))) depth = clamp_run(depth, extent, WORD_RUN);
     if (w->scales) *out_values++ = fetch_blocks(b, w->scales, column, depth);
     if (w->zeros) *out_values++ = fetch_blocks(b, w->zeros, column, depth);

@@ -15,11 +15,15 @@ typedef struct word_run {
   int column, run; /* among the thread's in the chunk */
 } word_run;
 
-/* The values that fetch_chunk gives. */
+/* The values that fetch_chunk gives. The first is the vector of words. */
 int chunk_values(const weight_words *w);
 /* For the thread at that place in a subgroup. A tile or a chunk past the end gives the last one. */
 void fetch_chunk(ir_builder *b, const weight_words *w, const expr *tile, const expr *chunk,
                  const expr *thread, ir_value **out_values);
+
+/* Starts copying those words into shared memory instead. */
+void copy_chunk(ir_builder *b, const weight_words *w, const expr *tile, const expr *chunk, const expr *thread,
+                ir_value *buffer, const expr *const *destination);
 
 /* The weight at that depth of the run, as an f32, before its scale. */
 ir_value *decode_weight(ir_builder *b, const weight_words *w, word_run source, int depth);

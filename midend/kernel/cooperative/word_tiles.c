@@ -1,8 +1,8 @@
 /* tw.contract of many rows by packed weights (weight_words.h), with matrix instructions.
  *
  *   for each step along the depth:
- *     copy a later step's tile of the rows to shared memory
- *     load the next step's words into registers
+ *     copy a later step's tile of the rows, and its words, to shared memory
+ *     load the next step's scales into registers, and its words where nothing is copied asynchronously
  *     each subgroup decodes its own columns, and multiplies all of the tile's rows by them
  *
  * So a weight is decoded once for all those rows, and never lies in memory as a float. The rows are read from
@@ -12,7 +12,13 @@
 
 #include <string.h>
 
-enum { TILE_ROWS = 64, STEP_DEPTH = 64, SUBGROUPS = 4, STAGES = 4, PANEL = MATRIX_TOGETHER * MATRIX_RUN };
+enum {
+  TILE_ROWS = 64,
+  STEP_DEPTH = 64,
+  SUBGROUPS = 4,
+  MOST_STAGES = 4,
+  PANEL = MATRIX_TOGETHER * MATRIX_RUN
+};
 
 typedef struct word_tile {
   const contraction *c;
@@ -21,6 +27,7 @@ typedef struct word_tile {
   weight_words words;
   const expr *first_row, *first_column; /* of this subgroup */
   shared_tile rows;
+  ir_value *staged_words; /* by stage, chunk and thread; or NULL */
   pipeline staging;
 } word_tile;
 
@@ -31,53 +38,79 @@ const expr *word_tile_grid(const contraction *c, int side, int own) {
                   expr_ceil_div_int(c->sizes[1 - side], tile_columns(own)));
 }
 
+static operand describe_rows(const contraction *c, int side) {
+  const operand *given = &c->operands[side];
+  return describe_operand(c->g, given->region, given->outer, GROUP_DEPTH, given->element, false);
+}
+
+bool copies_word_tiles(const contraction *c, int side) { return describe_rows(c, side).is_copied; }
+
+static int chunks_per_step(const word_tile *t) { return STEP_DEPTH / chunk_depth(t->words.bits); }
+static int own_tiles(const word_tile *t) { return t->own / WORD_COLUMNS; }
+/* A step's chunks are numbered by depth, and then by tile. */
+static int own_chunks(const word_tile *t) { return chunks_per_step(t) * own_tiles(t); }
+
 /* The lines of a panel are read side by side. A spare one puts the next panel in the other banks. */
-static shared_tile make_row_tile(word_tile *t) {
-  ir_builder *b = &t->variant.builder;
-  const operand *given = &t->c->operands[t->side];
-  const operand source =
-      describe_operand(t->c->g, given->region, given->outer, GROUP_DEPTH, given->element, false);
-  shared_tile tile = {.source = source,
-                      .outer = TILE_ROWS,
-                      .depth = STEP_DEPTH,
-                      .stages = source.is_copied ? STAGES : 1,
-                      .panel = PANEL,
-                      .stage = ir_int(b->context, 0),
-                      .outer_origin = t->first_row};
-  const int64_t dims[] = {tile.stages, STEP_DEPTH / PANEL, TILE_ROWS + 1, PANEL};
-  tile.buffer = variant_buffer(&t->variant, source.element, dims, 4, false);
-  return tile;
+static void make_tiles(word_tile *t) {
+  const operand source = describe_rows(t->c, t->side);
+  const int stages = source.is_copied ? MOST_STAGES + 1 - chunks_per_step(t) : 1;
+  const int64_t rows[] = {stages, STEP_DEPTH / PANEL, TILE_ROWS + 1, PANEL},
+                words[] = {stages, own_chunks(t), t->staging.threads, THREAD_WORDS};
+  t->rows = (shared_tile){.source = source,
+                          .outer = TILE_ROWS,
+                          .depth = STEP_DEPTH,
+                          .stages = stages,
+                          .panel = PANEL,
+                          .buffer = variant_buffer(&t->variant, source.element, rows, COUNT_OF(rows), false),
+                          .stage = ir_int(t->c->g->context, 0),
+                          .outer_origin = t->first_row};
+  if (source.is_copied)
+    t->staged_words = variant_buffer(&t->variant, ELEMENT_I32, words, COUNT_OF(words), false);
+}
+
+static const expr *tile_of(const word_tile *t, int number) {
+  return expr_add_int(expr_div_int(t->first_column, WORD_TILE), number % own_tiles(t));
+}
+static const expr *chunk_of(const word_tile *t, const expr *step, int number) {
+  return expr_add_int(expr_mul_int(step, chunks_per_step(t)), number / own_tiles(t));
 }
 
 /* A step past the end still commits its empty group, so that every wait counts alike. */
-static void copy_rows(word_tile *t, const expr *step) {
+static void copy_step(word_tile *t, const expr *step) {
   ir_builder *b = &t->variant.builder;
-  t->rows.stage = expr_mod_int(step, STAGES);
+  t->rows.stage = expr_mod_int(step, t->rows.stages);
   begin_if(b, build_less(b, step, t->staging.steps));
   transfer_tile(&t->staging, &t->rows, step);
+  for (int i = 0; i < own_chunks(t); i++)
+    copy_chunk(
+        b, &t->words, tile_of(t, i), chunk_of(t, step, i), t->variant.thread, t->staged_words,
+        (const expr *[]){t->rows.stage, ir_int(b->context, i), t->variant.thread, ir_int(b->context, 0)});
   end_region(b);
   build_op(b, OP_ASYNC_COMMIT, NULL, 0);
 }
 
-static void stage_rows(word_tile *t, const expr *step) {
-  if (!t->rows.source.is_copied) {
+/* After this the step's rows can be read, and `fetched` has its words. */
+static void stage_step(word_tile *t, const expr *step, ir_value **fetched) {
+  ir_builder *b = &t->variant.builder;
+  if (!t->staged_words) {
     transfer_tile(&t->staging, &t->rows, step);
     return;
   }
-  ir_set_int(build_op(&t->variant.builder, OP_ASYNC_WAIT, NULL, 0), KEY_PENDING, STAGES - 2);
-  copy_rows(t, expr_add_int(step, STAGES - 1));
-  t->rows.stage = expr_mod_int(step, STAGES);
+  ir_set_int(build_op(b, OP_ASYNC_WAIT, NULL, 0), KEY_PENDING, t->rows.stages - 2);
+  copy_step(t, expr_add_int(step, t->rows.stages - 1));
+  t->rows.stage = expr_mod_int(step, t->rows.stages);
+  for (int i = 0; i < own_chunks(t); i++) {
+    const expr *at[] = {t->rows.stage, ir_int(b->context, i), t->variant.thread, begin_run(b, THREAD_WORDS)};
+    fetched[i * chunk_values(&t->words)] = end_run(b, THREAD_WORDS, build_load(b, t->staged_words, at));
+  }
 }
 
-static int chunks_per_step(const word_tile *t) { return STEP_DEPTH / chunk_depth(t->words.bits); }
-static int values_per_chunk(const word_tile *t) { return t->own / WORD_COLUMNS * chunk_values(&t->words); }
-
 static void fetch_words(word_tile *t, const expr *step, ir_value **out_values) {
-  for (int chunk = 0; chunk < chunks_per_step(t); chunk++)
-    for (int tile = 0; tile < t->own / WORD_COLUMNS; tile++, out_values += chunk_values(&t->words))
-      fetch_chunk(&t->variant.builder, &t->words,
-                  expr_add_int(expr_div_int(t->first_column, WORD_TILE), tile),
-                  expr_add_int(expr_mul_int(step, chunks_per_step(t)), chunk), t->variant.thread, out_values);
+  ir_builder *b = &t->variant.builder;
+  for (int i = 0; i < own_chunks(t); i++, out_values += chunk_values(&t->words)) {
+    fetch_chunk(b, &t->words, tile_of(t, i), chunk_of(t, step, i), t->variant.thread, out_values);
+    if (t->staged_words) *out_values = build_zero(b, (*out_values)->type);
+  }
 }
 
 static const expr *own_across(const word_tile *t) {
@@ -97,7 +130,7 @@ static void multiply_step(word_tile *t, product_sums *sums, ir_value *const *fet
                    expr_add(start, begin_run(b, MATRIX_RUN)), at);
       rows[i] = end_run(b, MATRIX_RUN, build_load(b, t->rows.buffer, at));
     }
-    ir_value *const *chunks = fetched + run / runs * values_per_chunk(t);
+    ir_value *const *chunks = fetched + run / runs * own_tiles(t) * chunk_values(&t->words);
     multiply_runs(b, sums, decode_runs(b, &t->words, chunks, t->own, run % runs, t->rows.source.element),
                   rows);
   }
@@ -145,21 +178,21 @@ void generate_word_tiles(const contraction *c, int side, int own, const expr *gu
   t.first_row = expr_mul_int(at.at[0], TILE_ROWS);
   t.first_column =
       expr_mul_int(expr_add(expr_mul_int(at.at[1], SUBGROUPS), subgroup), (int64_t)MATRIX_ACROSS * own);
-  t.rows = make_row_tile(&t);
   t.staging = (pipeline){.generator = g,
                          .variant = &t.variant,
                          .threads = threads,
                          .steps = expr_ceil_div_int(c->depth, STEP_DEPTH)};
 
+  make_tiles(&t);
   product_sums sums = start_sums(b, c->matrix, own, TILE_ROWS / c->matrix->n * matrix_run(c->matrix), 1);
-  const size_t words = (size_t)(chunks_per_step(&t) * values_per_chunk(&t)), count = sums.held.count + words;
+  const size_t words = (size_t)(own_chunks(&t) * chunk_values(&t.words)), count = sums.held.count + words;
   ir_value **carried = ARENA_NEW(g->context->arena, ir_value *, count + words), **next = carried + count;
   sums.held.items = memcpy(carried + words, sums.held.items, sums.held.count * sizeof(ir_value *));
   fetch_words(&t, ir_int(g->context, 0), carried);
-  for (int step = 0; step < t.rows.stages - 1; step++) copy_rows(&t, ir_int(g->context, step));
+  for (int step = 0; step < t.rows.stages - 1; step++) copy_step(&t, ir_int(g->context, step));
   const expr *step = begin_loop(b, ir_int(g->context, 0), t.staging.steps, 1, carried, (int)count);
   fetch_words(&t, expr_add_int(step, 1), next);
-  stage_rows(&t, step);
+  stage_step(&t, step, carried);
   multiply_step(&t, &sums, carried);
   memcpy(carried, next, words * sizeof(ir_value *));
   end_loop(b, carried, (int)count);

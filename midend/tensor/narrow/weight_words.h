@@ -17,7 +17,7 @@
 #include "midend/ir/core_ops.h"
 
 enum { WORD_BITS = 32, WORDS_ACROSS = 8, WORDS_ALONG = 4, WORD_COLUMNS = 2, WORD_RUN = 8, COLUMN_WORDS = 2 };
-enum { WORD_TILE = WORDS_ACROSS * WORD_COLUMNS, WORDS_RANK = 6 };
+enum { WORD_TILE = WORDS_ACROSS * WORD_COLUMNS, THREAD_WORDS = WORD_COLUMNS * COLUMN_WORDS, WORDS_RANK = 6 };
 
 /* A rhs that yields (field - zero) * scale. */
 typedef struct weight_words {
