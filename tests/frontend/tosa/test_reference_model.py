@@ -1,7 +1,8 @@
 """Every op of TOSA 1.0 on the tests that tosa-tools generates, held to its reference model.
 
-Integers must be equal. Floats must pass tosa_verify, which has the specification's bounds on errors. Each case is
-also converted to linalg, which mlir-opt must accept, and which must meet the same demands when it is compiled.
+Integers must be equal. Floats must pass tosa_verify, which has the specification's bounds on errors, and so must a
+rescale with INEXACT_ROUND. Each case is also converted to linalg, which mlir-opt must accept, and which must meet
+the same demands when it is compiled.
 """
 
 import json
@@ -69,7 +70,7 @@ def run(model, case, description, dtypes=None):
 
 def check_output(case, name, file, actual):
     expected = np.load(case / file)
-    if expected.dtype.kind in "ib":
+    if expected.dtype.kind in "ib" and "_rmI_" not in case.name:
         np.testing.assert_array_equal(actual.astype(np.int64), expected)
         return
     np.save(case / "ours.npy", actual.view("u1") if actual.dtype == ml_dtypes.float8_e5m2 else actual)
