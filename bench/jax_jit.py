@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 from bindings import BUILD, EngineError
-from cpu import count, list_of, take_turns
+from contest import hold_contest, time_in_turns
 from models import example_inputs, fetch, relative_error
 from report import Measurement, figure, ratio
 from tables import table
-from worker import Worker, serve, serve_or_fail, time_runs
+from worker import Worker, serve, time_runs
 
 NAMES = ("resnet50", "vit", "gpt2")
 ENTRANTS = (
@@ -77,11 +77,7 @@ def measure(name: str, options: argparse.Namespace) -> list[Measurement]:
             if (error := worker.reply()["error"]) > TOLERANCE:
                 raise EngineError(f"{entrant} has a relative error of {error:.2e} on {name}")
             entrants.append((worker, Measurement("jax", name, entrant, options.threads, 0)))
-        take_turns(entrants, options.rounds, options.seconds)
-    for _, each in entrants:
-        if each.failure:
-            raise EngineError(f"{each.engine} failed on {name}: {each.failure}")
-    return [each for _, each in entrants]
+        return time_in_turns(entrants, options)
 
 
 def report(results: list[list[Measurement]]) -> str:
@@ -98,27 +94,5 @@ def report(results: list[list[Measurement]]) -> str:
     return table(["ms", *ENTRANTS, "Speed-up", "Time over the ONNX form's"], rows, "---:")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    add = parser.add_argument
-    add("--models", type=list_of(NAMES), default=",".join(NAMES), help="the networks to time")
-    add("--threads", type=count, default=2, help="the number of threads")
-    add("--rounds", type=count, default=9, help="turns for each entrant")
-    add("--seconds", type=float, default=0.5, help="the length of a turn, which has at least one timed run")
-    add("--work", type=json.loads, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.work:
-        serve_or_fail(lambda: work(*options.work))
-        return 0
-    try:
-        print(report([measure(name, options) for name in options.models]))
-    except EngineError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(hold_contest(__doc__, NAMES, work, measure, report))

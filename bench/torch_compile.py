@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from bindings import BUILD, EngineError
-from cpu import count, list_of, take_turns
+from contest import hold_contest, time_in_turns
 from export import load_network
 from models import MODELS, example_inputs, relative_error
 from report import Measurement, figure, ratio
 from tables import table
-from worker import Reply, Worker, serve, serve_or_fail, time_runs
+from worker import Reply, Worker, serve, time_runs
 
 BACKENDS = ("tilewright", "inductor")
 TOLERANCE = 1e-4
@@ -82,15 +82,13 @@ def measure(name: str, options: argparse.Namespace) -> list[Measurement]:
                     Measurement("torch", name, backend, options.threads, 0, compile_s=reply["compile_s"]),
                 )
             )
-        take_turns(entrants, options.rounds, options.seconds)
-    for _, each in entrants:
-        if each.failure:
-            raise EngineError(f"{each.engine} failed on {name}: {each.failure}")
+        pair = time_in_turns(entrants, options)
+    for each in pair:
         print(
             f"{name}, {each.engine}: {each.median_ms:.4g} ms, compiled in {each.compile_s:.3g} s",
             file=sys.stderr,
         )
-    return [each for _, each in entrants]
+    return pair
 
 
 def report(pairs: list[list[Measurement]]) -> str:
@@ -106,27 +104,5 @@ def report(pairs: list[list[Measurement]]) -> str:
     return table(["", *headings, "Speed-up"], rows, "---:")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    add = parser.add_argument
-    add("--models", type=list_of(MODELS), default=",".join(MODELS), help="the models to time")
-    add("--threads", type=count, default=2, help="the number of threads")
-    add("--rounds", type=count, default=9, help="turns for each backend")
-    add("--seconds", type=float, default=0.5, help="the length of a turn, which has at least one run")
-    add("--work", type=json.loads, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.work:
-        serve_or_fail(lambda: work(*options.work))
-        return 0
-    try:
-        print(report([measure(name, options) for name in options.models]))
-    except EngineError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(hold_contest(__doc__, MODELS, work, measure, report))

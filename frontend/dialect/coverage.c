@@ -16,7 +16,9 @@ static bool starts_with_mark(const dialect *language, const uint8_t *at, const u
     if (language->marks[i][length - 1] != '.') return true;
     /* An attribute that a lowering left behind, such as tosa.description, is not an op. */
     const uint8_t *next = at;
-    while (next < end && (is_name_part(*next) || *next == '"')) next++;
+    while (next < end && is_name_part(*next)) next++;
+    if (next < end && *next == ':') return false; /* nor is a node of a dump, such as "tosa.add:3:8" */
+    next += next < end && *next == '"';
     while (next < end && *next == ' ') next++;
     return next < end && *next != '=' && *next != ',' && *next != ']' && (*next != '}' || next[-1] == ' ');
   }

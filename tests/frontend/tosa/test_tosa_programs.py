@@ -239,6 +239,13 @@ def test_other_passes_follow_the_conversion(tmp_path):
         assert "gpu.func" in tilewright("opt", path, *flags, "--generate-kernels").stdout
 
 
+def test_a_dump_that_names_tosas_ops_compiles(cpu_compiler, tmp_path):
+    cpu_compiler.compile(saved(tmp_path, PROGRAMS["spectra"]), "--dump-ir", tmp_path / "ir")
+    (dump,) = (tmp_path / "ir").glob("*outline-kernels.mlir")
+    assert '["tosa.' in dump.read_text()
+    check(cpu_compiler.compile(dump), spectra)
+
+
 def test_a_converted_file_holds_its_constants(tmp_path):
     numbers = ", ".join(map(str, range(999)))
     constant = f"%0 = tosa.const values(dense<[{numbers}]> : tensor<999xi32>) : () -> tensor<999xi32>"
