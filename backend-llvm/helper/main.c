@@ -83,13 +83,27 @@ static LLVMMemoryBufferRef generate(const translator *t, LLVMTargetMachineRef ge
   return code;
 }
 
-/* LLVM 19 has no way to give a kernel this directive, which stands before its body. */
-static byte_span declare_cluster(arena *pool, byte_span code, int64_t cluster) {
+/* ptxas would unroll one of dozens of steps wholly, compute all of its addresses first, and spill them. */
+static bool has_long_pipeline(const ir_op *kernel) {
+  enum { FEW_STEPS = 4 };
+  int64_t steps;
+  IR_FOR_EACH_OP (op, kernel->regions[0])
+    if (op->opcode == OP_FOR && ir_holds(op, OP_MMA) && ir_holds(op, OP_BARRIER) &&
+        ir_match_int(ir_operand(op, FOR_UPPER), &steps) && steps > FEW_STEPS)
+      return true;
+  return false;
+}
+
+/* Those that LLVM 19 cannot give a kernel. They stand before its body. */
+static byte_span add_directives(arena *pool, const ir_op *kernel, byte_span code) {
   const char *start = (const char *)code.data, *body = memmem(start, code.size, "\n{", 2);
   if (!body) arena_fail(pool, TW_INTERNAL_ERROR, "the generated PTX has no entry");
   text declared = {.pool = pool};
   text_append(&declared, start, (size_t)(body - start));
-  text_format(&declared, "\n.explicitcluster\n.reqnctapercluster %lld, 1, 1", (long long)cluster);
+  if (ir_get_attr(kernel, KEY_CLUSTER))
+    text_format(&declared, "\n.explicitcluster\n.reqnctapercluster %d, 1, 1",
+                (int)ir_get_int(kernel, KEY_CLUSTER, 1));
+  if (has_long_pipeline(kernel)) text_format(&declared, "\n.pragma \"nounroll\";");
   text_append(&declared, body, code.size - (size_t)(body - start));
   return (byte_span){(const uint8_t *)declared.data, declared.length};
 }
@@ -103,8 +117,7 @@ static void answer(const request *asked, LLVMTargetMachineRef generator, byte_sp
     if (op->opcode == OP_KERNEL) header.shared_bytes = translate_kernel(&t, op);
   LLVMMemoryBufferRef code = generate(&t, generator);
   byte_span bytes = {(const uint8_t *)LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
-  const int64_t cluster = t.kernel ? ir_get_int(t.kernel, KEY_CLUSTER, 0) : 0;
-  if (cluster) bytes = declare_cluster(asked->pool, bytes, cluster);
+  if (t.is_gpu && t.kernel) bytes = add_directives(asked->pool, t.kernel, bytes);
   header.code_bytes = bytes.size;
   fwrite(&header, sizeof header, 1, stdout);
   fwrite(bytes.data, 1, header.code_bytes, stdout);

@@ -42,6 +42,8 @@ static void parse_tuning_directives(lexer *input, kernel *function) {
       if (!extents[0] || extents[0] > MAX_CLUSTER || extents[1] != 1 || extents[2] != 1)
         lexer_fail(input, "only clusters of up to %d blocks along x are simulated", MAX_CLUSTER);
       if (function->module->target < 90) lexer_fail(input, "clusters need sm_90");
+    } else if (lexer_accept(input, ".pragma")) {
+      lexer_skip_past(input, ";");
     } else if (!lexer_accept(input, ".explicitcluster")) {
       return;
     }

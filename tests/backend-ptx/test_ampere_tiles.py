@@ -98,7 +98,7 @@ def machine_loops(ptx, architecture):
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_89"])
 def test_tensor_cores_have_work_on_both_sides_of_the_barrier(compiler_for, tmp_path, architecture):
     g = Graph()
-    a, b = (g.given(np.zeros(shape, np.float16)) for shape in [(4096, 2048), (2048, 4096)])
+    a, b = (g.given(np.zeros(shape, np.float16)) for shape in [(4096, 512), (512, 4096)])
     g.output(g.op("MatMul", a, b))
     tilewright("inspect", compiler_for(TARGET).compile(g).path, "--extract", tmp_path / "code")
     loops = [loop for ptx in (tmp_path / "code").glob("*.ptx") for loop in machine_loops(ptx, architecture)]

@@ -70,3 +70,12 @@ def test_operands_of_odd_width_are_copied_in_whole_vectors(count, target, transp
     else:
         (even,) = count(graphs.matmul(264, 264, 264, np.float16, transposed), target)
         assert product["shared_stores"] <= even["shared_stores"]
+
+
+@pytest.mark.parametrize(("target", "rows"), [("cuda:sm_80", 512), ("cuda:sm_90a", 2048)])
+def test_middling_dynamic_rows_take_the_tile_that_fixed_ones_do(count, target, rows):
+    (fixed,), (dynamic,) = (
+        count(graphs.matmul(rows, 768, 768, np.float16, weights=True, dynamic=dynamic), target)
+        for dynamic in (False, True)
+    )
+    assert fixed["kernel"] == dynamic["kernel"].removesuffix("_i32")

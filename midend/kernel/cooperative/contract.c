@@ -10,7 +10,7 @@
  * A convolution is the same loop: its operand's region works out each element's place in the image. A few
  * rows have little to reuse, so there the other operand is streamed once (few_rows.c). */
 #include "midend/kernel/cooperative/coalescing.h"
-#include "midend/kernel/cooperative/contraction.h"
+#include "midend/kernel/cooperative/sized_variants.h"
 #include "midend/schedule.h"
 
 #include <math.h>
@@ -312,21 +312,13 @@ static void generate_wide(const contraction *c) {
   if (gains->max >= 0 && fits_target(c, &s)) generate_tiled(c, &s, gains);
 }
 
-/* One variant, after another with a larger tile where some sizes would fill the device with that. */
-static void generate_sizes(const contraction *c, contract_schedule (*choose)(const contraction *, bool),
-                           void (*generate)(const contraction *, const contract_schedule *, const expr *),
-                           const expr *guard) {
-  contract_schedule large = choose(c, true), small = choose(c, false);
-  const expr *fills_device = expr_add_int(tiled_grid(c, &large), -(c->g->target->compute_units + 1) / 2);
-  if (memcmp(&large, &small, sizeof large) != 0 && fills_device->max >= 0 &&
-      !ir_get_attr(c->g->op, KEY_FEW_RESULTS))
-    generate(c, &large, guard ? both_hold(fills_device, guard) : fills_device);
-  generate(c, &small, guard);
+static double cost_of_tiles(const contraction *c, const contract_schedule *s, double tiles) {
+  return tiles * tile_cost(c, s->tile);
 }
 
 static bool is_tuned_away_from_crews(const contraction *c) {
   return distance_from_chosen(c->g->op, choose_schedule(c, false).tile) <
-         distance_from_chosen(c->g->op, choose_crew_schedule(c, false).tile);
+         distance_from_chosen(c->g->op, crew_family.choose(c, false).tile);
 }
 
 void generate_cooperative_contract(generator *g) {
@@ -337,9 +329,11 @@ void generate_cooperative_contract(generator *g) {
   const expr *suits = crew_guard(&c);
   if (suits->max >= 0 && is_tuned_away_from_crews(&c)) suits = ir_int(g->context, -1);
   const bool always_suits = expr_is_nonnegative(suits);
-  if (suits->max >= 0)
-    generate_sizes(&c, choose_crew_schedule, generate_crew_contract, always_suits ? NULL : suits);
+  if (suits->max >= 0) generate_sizes(&c, &crew_family, always_suits ? NULL : suits);
   if (always_suits) return;
   generate_wide(&c);
-  generate_sizes(&c, choose_schedule, generate_tiled, NULL);
+  /* What crews leave over is not worth a third tile. */
+  const tile_family tiled = {choose_schedule, c.matrix && suits->max < 0 ? cost_of_tiles : NULL,
+                             generate_tiled};
+  generate_sizes(&c, &tiled, NULL);
 }

@@ -36,7 +36,5 @@ bool generate_few_rows(const contraction *c);
 
 /* At least 0 where the shapes suit a crew. */
 const expr *crew_guard(const contraction *c);
-contract_schedule choose_crew_schedule(const contraction *c, bool is_large);
-void generate_crew_contract(const contraction *c, const contract_schedule *s, const expr *guard);
 
 #endif

@@ -89,7 +89,8 @@ epilogue plan_epilogue_into(const result_sink *sink, const generator *g, product
     VEC_PUSH(g->context->arena, &e.loads, op);
   }
   e.band = bytes && bytes * WIDEST_BAND > room ? room / bytes / columns->run * columns->run : WIDEST_BAND;
-  if (room <= 0) e.band = columns->run; /* what its rows share of a column takes registers too */
+  if (room <= 0 || e.realigns)
+    e.band = columns->run; /* what its rows share of a column takes registers too */
   e.fetched =
       ARENA_NEW(g->context->arena, ir_value *, e.loads.count * (size_t)(rows->count * columns->count));
   return e;
@@ -190,10 +191,24 @@ static void write_run(const epilogue *e, int row, int column) {
   end_run(b, e->width, NULL);
 }
 
+/* Whether a crew's consumer has registers for only a little of what it loads. */
+static bool is_tight(const epilogue *e) {
+  return e->band <= WIDEST_BAND / 4 &&
+         ir_get_attr(ir_enclosing(e->product->variant->op, OP_KERNEL), KEY_PERSISTENT);
+}
+
+/* A branch that is always taken. Without it, the device's compiler moves too many loads up, and spills. */
+static void begin_load_fence(const epilogue *e) {
+  variant *v = e->product->variant;
+  begin_if(&v->builder, build_less(&v->builder, v->workgroup, build_position(&v->builder, OP_GRID_DIM)));
+}
+
 static void write_bands(epilogue *e) {
   ir_builder *b = &e->product->variant->builder;
   const held_lines *rows = &e->product->lines[SIDE_ROWS], *columns = &e->product->lines[SIDE_COLUMNS];
+  const int fenced = is_tight(e) ? columns->count / 2 / e->band * e->band : 0;
   for (int first = 0, end; first < columns->count; first = end) {
+    if (fenced && first == fenced) begin_load_fence(e);
     end = first + e->band < columns->count ? first + e->band : columns->count;
     const int batch_start = e->sink ? first / e->sink->batch * e->sink->batch : 0;
     if (e->sink && end > batch_start + e->sink->batch) end = batch_start + e->sink->batch;
@@ -209,6 +224,7 @@ static void write_bands(epilogue *e) {
       end_region(b);
     }
     if (e->sink && end == batch_start + e->sink->batch) e->sink->end_batch(e, batch_start);
+    if (end == columns->count && fenced) end_region(b);
   }
 }
 

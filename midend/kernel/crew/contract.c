@@ -1,6 +1,6 @@
 /* tw.contract by a crew (crew.h), and the choice of its tile. */
 #include "midend/kernel/cooperative/coalescing.h"
-#include "midend/kernel/cooperative/contraction.h"
+#include "midend/kernel/cooperative/sized_variants.h"
 #include "midend/kernel/crew/crew.h"
 #include "midend/kernel/crew/group_product.h"
 #include "midend/kernel/crew/result_tiles.h"
@@ -79,10 +79,10 @@ static double staging_cycles(const contraction *c, const contract_schedule *s) {
 
 /* In cycles of the busiest compute unit. A step waits for its products or for its tiles. An epilogue also
  * waits for memory each time that it has used up what its registers hold of a residual. */
-static double crew_cost(const contraction *c, const contract_schedule *s, bool is_large) {
+static double cost_of_tiles(const contraction *c, const contract_schedule *s, int64_t depth, double tiles) {
   const matrix_group *rates = c->g->target->matrix_group;
   const double results = (double)s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS];
-  const double steps = ceil((double)(is_large ? large_size(c->depth) : small_size(c->depth)) / s->depth);
+  const double steps = ceil((double)depth / s->depth);
   const double staging = staging_cycles(c, s); /* even where it is hidden, it takes power */
   double multiplying = results / rates->multiply_adds * element_bytes(product_element(c->matrix)) / 2;
   /* With one group at work, nothing is multiplied while it adds up short sums. */
@@ -92,12 +92,20 @@ static double crew_cost(const contraction *c, const contract_schedule *s, bool i
       results / product_threads(c->g->target, c->matrix, s->tile) * residual_bytes(c) / 4;
   const double waits = floor(residual_registers / fmax(spare_registers(c, s), RESIDUAL_REGISTERS));
   const double ending = TILE_CYCLES * (1 + waits) + results / rates->written_results;
-  const double tiles = tiles_per_unit(c, s->tile, is_large);
   /* A tensor map is slow to fill in what lies past its edge. */
   if (2 * large_size(c->sizes[SIDE_COLUMNS]) <= s->tile.size[SIDE_COLUMNS]) return INFINITY;
   if (s->teams == 1) return tiles * (summing + ending);
   const double turn = summing + 1.3 * ending; /* one team has half the threads to hide its latencies */
   return (tiles - 1) * fmax(summing * 1.05, turn / 2) + turn;
+}
+
+static double crew_cost(const contraction *c, const contract_schedule *s, bool is_large) {
+  return cost_of_tiles(c, s, (is_large ? large_size : small_size)(c->depth),
+                       tiles_per_unit(c, s->tile, is_large));
+}
+
+static double cost_of_deep_tiles(const contraction *c, const contract_schedule *s, double tiles) {
+  return cost_of_tiles(c, s, large_size(c->depth), tiles);
 }
 
 static int most_stages(const contraction *c, const contract_schedule *s, int other_bytes) {
@@ -108,7 +116,7 @@ static int most_stages(const contraction *c, const contract_schedule *s, int oth
 }
 
 /* A step is one swizzled line deep, if the depth is, and the ring takes what shared memory there is. */
-contract_schedule choose_crew_schedule(const contraction *c, bool is_large) {
+static contract_schedule choose_crew_schedule(const contraction *c, bool is_large) {
   const target *machine = c->g->target;
   const int bytes = element_bytes(product_element(c->matrix));
   int depth = machine->matrix_group->swizzle_bytes / bytes;
@@ -250,12 +258,14 @@ static const expr *pairing_gains(const contraction *c, const contract_schedule *
   return both_hold(expr_sub(count_waves(c, s), paired_waves), is_large);
 }
 
-void generate_crew_contract(const contraction *c, const contract_schedule *s, const expr *guard) {
+static void generate_crew_contract(const contraction *c, const contract_schedule *s, const expr *guard) {
   const expr *gains = pairing_gains(c, s);
   const bool always_gains = expr_is_nonnegative(gains);
   if (gains->max >= 0 && !always_gains) generate_crews(c, s, guard ? both_hold(guard, gains) : gains, PAIR);
   generate_crews(c, s, guard, always_gains ? PAIR : 1);
 }
+
+const tile_family crew_family = {choose_crew_schedule, cost_of_deep_tiles, generate_crew_contract};
 
 const expr *crew_guard(const contraction *c) {
   const expr *never = ir_int(c->g->context, -1), *guard = expr_add_int(c->depth, -MIN_CREW_SIZE);
