@@ -35,11 +35,11 @@ def triton_kernels():
     return pytest.importorskip("triton_kernels")
 
 
-def assert_level_with(ours, tritons, margin=1.1):
+def assert_level_with(ours, tritons):
     for name in ("instructions", "shared_loads", "global_sectors"):
         ratios = [launch[name] / launch["tensor_core_instructions"] for launch in (ours, tritons)]
         print(f"{name} per Tensor Core instruction: {ratios[0]:.3f}, and Triton's {ratios[1]:.3f}")
-        assert ratios[0] <= margin * ratios[1], name
+        assert ratios[0] <= 1.1 * ratios[1], name
 
 
 @pytest.mark.parametrize(("tile", "warps"), [((128, 128, 32), 4), ((128, 256, 64), 8)])

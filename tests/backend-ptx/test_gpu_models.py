@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from itertools import product
 
 import models
 import numpy as np
@@ -14,6 +15,11 @@ pytestmark = pytest.mark.full
 
 ENGINES = [(target, precision) for target in ("cuda:sm_75", "cuda:sm_80") for precision in ("f32", "f16")]
 ENGINES.append(("cuda:sm_90a", "f16"))
+CARDS = {
+    "cuda:sm_75": ["sm_75"],
+    "cuda:sm_80": ["sm_80", "sm_86", "sm_89", "sm_120"],
+    "cuda:sm_90a": ["sm_90a"],
+}
 every_engine = pytest.mark.parametrize(("target", "precision"), ENGINES)
 
 
@@ -59,22 +65,23 @@ def check_register_trades(code, report):
             assert wanted <= threads * int(used[name]), name
 
 
-def check_spills(tmp_path, model, target, precision):
+def assert_no_spills(folder, model, target, *flags):
+    """On each kind of card that runs the target's code."""
     ptxas = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
     if not ptxas:
         pytest.skip("ptxas is not installed")
-    module = Compiler(Device("cuda", target), tmp_path).compile(model, "--precision", precision)
-    tilewright("inspect", module.path, "--extract", tmp_path / "code")
+    folder.mkdir()
+    module = Compiler(Device("cuda", target), folder).compile(model, *flags)
+    tilewright("inspect", module.path, "--extract", folder / "code")
     module.path.unlink()
     spills = {}
-    for ptx in (tmp_path / "code").glob("*.ptx"):
-        command = [ptxas, "-v", "-arch", target.removeprefix("cuda:"), ptx, "-o", ptx.with_suffix(".cubin")]
+    for ptx, card in product((folder / "code").glob("*.ptx"), CARDS[target]):
+        command = [ptxas, "-v", "-arch", card, ptx, "-o", ptx.with_suffix(".cubin")]
         report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         assert "Performance Loss" not in report  # as where wgmma is serialized
         check_register_trades(ptx.read_text(), report)
-        spills |= re.findall(
-            r"properties for (\w+)\s+\d+ bytes stack frame, (\d+) bytes spill stores", report
-        )
+        sizes = re.findall(r"properties for (\w+)\s+\d+ bytes stack frame, (\d+) bytes spill stores", report)
+        spills |= {(kernel, card): size for kernel, size in sizes}
     assert spills
     assert {kernel: size for kernel, size in spills.items() if size != "0"} == {}
 
@@ -82,7 +89,17 @@ def check_spills(tmp_path, model, target, precision):
 @every_engine
 @pytest.mark.parametrize("name", ["resnet50", "minilm", "bert", "gpt2", "vit"])
 def test_no_kernel_spills(tmp_path, name, target, precision):
-    check_spills(tmp_path, fetch(name), target, precision)
+    assert_no_spills(tmp_path / "module", fetch(name), target, "--precision", precision)
+
+
+@pytest.mark.parametrize("name", ["ResNet-50", "BERT-base", "ViT-B/16", "GPT-2"])
+def test_no_kernel_of_the_benchmark_spills(tmp_path, name):
+    pytest.importorskip("torch")
+    worker = pytest.importorskip("gpu_worker")
+    model = worker.export(worker.build(name, [1], tiny=False), tmp_path, has_dynamic_batch=True)
+    batches = [(), ("--dim", "batch=1"), ("--dim", "batch=32")]
+    for number, (target, flags) in enumerate(product(["cuda:sm_80", "cuda:sm_90a"], batches)):
+        assert_no_spills(tmp_path / f"module{number}", model, target, "--precision", "f16", *flags)
 
 
 @pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
@@ -100,4 +117,4 @@ def test_no_kernel_of_a_decoders_attention_spills(tmp_path, target, width):
         g.input("total", [], np.int32),
     )
     g.output(*contrib(g, "GroupQueryAttention", *operands, num_heads=32, kv_num_heads=8, outputs=3))
-    check_spills(tmp_path, g.model(), target, "f16")
+    assert_no_spills(tmp_path / "module", g.model(), target, "--precision", "f16")

@@ -151,13 +151,15 @@ def assert_level_with(ours, tritons):
     for name in ("instructions", "barriers", "shared_loads", "tensor_copies", "global_sectors"):
         ratios = [launch[name] / launch["warpgroup_products"] for launch in (ours, tritons)]
         print(f"{name} per wgmma: {ratios[0]:.3f}, and Triton's {ratios[1]:.3f}")
-        assert ratios[0] <= 1.25 * ratios[1], name
+        assert ratios[0] <= 1.1 * ratios[1], name
 
 
 @pytest.mark.full
-def test_matmul_is_level_with_triton(count, triton_kernels):
+def test_matmul_is_level_with_triton(count, triton_kernels, tmp_path):
+    """Both store from registers. test_hopper_clusters.py compares their TMA stores."""
     graph = graphs.matmul(2048, 2048, 1024, np.float16)
-    (ours,) = count(graph, TARGET)
+    flags = graphs.tuned(tmp_path, TARGET, "matmul f16 rows=2048 columns=2048 depth=1024", bulk_stores=1)
+    (ours,) = count(graph, TARGET, "f16", flags)
     with Simulator(capability=90, driver_version=99000) as gpu:
         assert_level_with(ours, triton_kernels.matmul(gpu, *graph.feeds.values(), tile=(128, 256, 64))[1])
 
