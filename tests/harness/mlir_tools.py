@@ -1,8 +1,11 @@
 """MLIR's own optimizer, as the reference for what `opt` prints."""
 
+import json
+import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 MLIR_OPT = shutil.which("mlir-opt-19")
@@ -31,3 +34,9 @@ def mlir_opt(text, *flags, may_fail=False):
 def count_buffers(text):
     """Allocations, and copies."""
     return text.count("memref.alloc"), text.count("memref.copy")
+
+
+def arrays(text, kind, prefix):
+    """By name, from a program's comments such as `// input float32 [1, 2]`."""
+    found = re.findall(rf"// {kind} (\w+) (.*)", text)
+    return {f"{prefix}{i}": np.array(json.loads(values), dtype) for i, (dtype, values) in enumerate(found)}

@@ -1,13 +1,12 @@
 """Programs in MLIR's own ops: their results, their refusals, and what `opt` makes of them."""
 
-import json
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import Graph, tilewright
-from harness.mlir_tools import BUFFERIZE, count_buffers, mlir_opt, saved
+from harness.mlir_tools import BUFFERIZE, arrays, count_buffers, mlir_opt, saved
 
 SOURCE = (Path(__file__).parent / "programs.mlir").read_text()
 CASES = dict(case.split("\n", 1) for case in SOURCE.split("// case ")[1:])
@@ -18,11 +17,6 @@ NOT_COMPARABLE = (
     "a_new_tensor_in_each_iteration",
     "a_tensor_outlives_a_store_to_its_buffer",
 )
-
-
-def arrays(text, kind, prefix):
-    found = re.findall(rf"// {kind} (\w+) (.*)", text)
-    return {f"{prefix}{i}": np.array(json.loads(values), dtype) for i, (dtype, values) in enumerate(found)}
 
 
 @pytest.mark.parametrize("name", CASES)

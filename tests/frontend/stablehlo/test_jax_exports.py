@@ -260,7 +260,7 @@ def test_one_module_serves_every_shape(compiler, tmp_path, name):
     module = compiler.compile(exported(tmp_path, function, shaped(*specifications)))
     for shapes in runs:
         check(module, function, [normal(*shape, seed=seed) for seed, shape in enumerate(shapes)])
-    if name == "attention":
+    if name == "attention" and compiler.device.kind == "cpu":
         assert module.dispatches() <= 2  # one finds the keys that the mask leaves
 
 

@@ -1,13 +1,17 @@
-"""The ops that JAX does not write, or writes only in some of their forms, against NumPy."""
+"""Programs that need no JAX: those of programs.mlir, and the ops that JAX does not write, against NumPy."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import codes, coordinates, normal, small_integers
 from harness.devices import gpus_when_full
-from harness.mlir_tools import saved
+from harness.mlir_tools import arrays, saved
 from stablehlo_text import program, single_op, type_of
+
+SOURCE = Path(__file__).with_name("programs.mlir").read_text()
+CASES = dict(case.split("\n", 1) for case in SOURCE.split("// case ")[1:])
 
 
 def run(compiler, text, inputs, *flags):
@@ -29,6 +33,12 @@ def check(compiler, text, inputs, results, **tolerance):
 
 def check_op(compiler, name, inputs, results, attributes=""):
     check(compiler, single_op(name, inputs, results, attributes), inputs, results)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_programs(compiler, tmp_path, name):
+    module = compiler.compile(saved(tmp_path, CASES[name]))
+    module.check(arrays(CASES[name], "input", "arg"), arrays(CASES[name], "output", "result"))
 
 
 def test_batch_norms(compiler):
