@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypedDict, Unpack, cast
 
@@ -12,6 +13,9 @@ from ._tensors import TYPE_NUMBERS, to_array
 
 UNBOUNDED = 2**63 - 1
 IN_MEMORY = b"<model>"  # stands for the path of a model that has none
+MLIR_TEXT = re.compile(
+    rb'\s*(//|[#!][a-z]\w*\s*=|module\b|func\.func\b|"builtin\.module")'
+)  # no ONNX file starts so
 
 Path = str | os.PathLike[str]
 
@@ -91,10 +95,16 @@ def optional_path(path: Path | None) -> bytes | None:
     return None if path is None else encode_path(path)
 
 
+def name_in_memory(data: bytes) -> bytes:
+    """The compiler tells the formats apart by their extensions."""
+    return IN_MEMORY + b".mlir" if MLIR_TEXT.match(data) else IN_MEMORY
+
+
 def locate(model: Model) -> tuple[bytes, memoryview | None]:
     if isinstance(model, str | os.PathLike):
         return encode_path(model), None
-    return IN_MEMORY, memoryview(model_bytes(model))
+    data = model_bytes(model)
+    return name_in_memory(data), memoryview(data)
 
 
 def as_tensors(values: Mapping[str, Any]) -> tuple[tuple[str, int, object], ...]:

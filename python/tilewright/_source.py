@@ -7,7 +7,7 @@ import stat
 import weakref
 from collections.abc import Iterable
 
-from ._compile import IN_MEMORY, Model, Path, encode_path, model_bytes
+from ._compile import Model, Path, encode_path, model_bytes, name_in_memory
 from ._error import Error, Status
 
 MODULE_MAGIC = b"\x89TWM\r\n\x1a\n"
@@ -34,13 +34,12 @@ class Source:
 
     def __init__(self, model: Model, data_folder: str | None) -> None:
         """`data_folder` holds the external data of a model that has no path."""
-        self.path = (
-            encode_path(pathlib.Path(data_folder).absolute()) + b"/" + IN_MEMORY if data_folder else IN_MEMORY
-        )
         self._versions: dict[bytes, tuple[int, ...] | None] = {}
         self.data: bytes | None = None
         if not isinstance(model, str | os.PathLike):
             self.data = model_bytes(model)
+            folder = encode_path(pathlib.Path(data_folder).absolute()) + b"/" if data_folder else b""
+            self.path = folder + name_in_memory(self.data)
             self.is_module = self.data.startswith(MODULE_MAGIC)
             return
         try:

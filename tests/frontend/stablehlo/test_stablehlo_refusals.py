@@ -103,6 +103,19 @@ def test_the_other_commands_take_it(tmp_path):
         tilewright(command, path, "--device", "cpu", *flags)
 
 
+def test_python_takes_it_as_bytes(tmp_path):
+    tw = pytest.importorskip("tilewright")
+    text = (
+        b"#loc = loc(unknown)\n"
+        + program("%r0 = stablehlo.negate %a : tensor<4xf32>", [VECTOR], [VECTOR]).encode()
+    )
+    tw.compile(text, tmp_path / "model.twm", targets="cpu:native")
+    for model in (text, tmp_path / "model.twm"):
+        (y,) = tw.InferenceSession(model, device="cpu").run(None, {"arg0": np.float32([1, 2, 3, 4])})
+        assert list(y) == [-1, -2, -3, -4]
+    assert tw.verify(text, device="cpu")["passed"]
+
+
 def test_the_reference_page_lists_every_op():
     table = (ROOT / "frontend/stablehlo/ops.def").read_text()
     names = set(re.findall(r'"(?:stablehlo|chlo)(?:\.|", ")(\w+)"', table))
