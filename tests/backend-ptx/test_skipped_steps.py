@@ -140,3 +140,23 @@ def test_a_mask_that_is_written_out_hides_tiles_only_where_its_arithmetic_does(l
         assert fewest <= 0.62 * products(plain | {name: changed})[0]
     short = {name: x[:, :, :200, :200] for name, x in plain.items()}
     assert products(short)[1] == 1, "a short run pays for no tables"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", ["cuda:sm_75", "cuda:sm_80", "cuda:sm_90a", "opencl"])
+@pytest.mark.parametrize("kind", [bool, np.float16])
+def test_a_written_window_with_padding_and_holes(compiler_for, target, kind):
+    """Each item has its own mask, the heads share their keys, and the queries follow a past."""
+    rows, keys, g = 1040, 1101, Graph(23)
+    query = g.input("q", ["batch", 2, "rows", 32], np.float16)
+    shared = [g.input(name, ["batch", 1, "keys", 32], np.float16) for name in "kv"]
+    g.output(g.op("Attention", query, *shared, g.input("mask", ["batch", 1, "rows", "keys"], kind)))
+    behind = np.arange(keys - rows, keys)[:, None] - np.arange(keys)
+    is_seen = (behind >= 0) & (behind < 600) & (np.arange(keys) >= np.reshape([0, 333], (2, 1, 1, 1)))
+    is_seen[0, 0, 700, 400] = False
+    is_seen[1, 0, 900, 5] = True
+    feeds = halves(operands(rows, keys, 2, 1, 32))
+    feeds["mask"] = is_seen if kind is bool else np.where(is_seen, 0, -np.inf).astype(kind)
+    scores = np.where(is_seen, np.float64(feeds["q"]) @ feeds["k"].swapaxes(2, 3) / 32**0.5, -np.inf)
+    result = compiler_for(target).compile(g.model()).run(feeds)[g.outputs[0]]
+    np.testing.assert_allclose(result, np.nan_to_num(softmax_product(scores, feeds["v"])), atol=5e-3)
