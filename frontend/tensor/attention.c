@@ -56,17 +56,36 @@ static ir_value *apply_mask(builder *t, const attention *a, const dim_list *shap
   return covered.at[3] == shape->at[3] ? score : hide_unless(t, is_covered, score);
 }
 
-/* The count of this batch item, or NULL where there are no counts. A limit lets a GPU's kernel use 32-bit
- * indices. */
-static const expr *load_count(builder *t, value *counts, const expr *limit, const dim_list *shape,
-                              const dim_list *point) {
-  if (!counts) return NULL;
+/* A limit on its size lets a GPU's kernel use 32-bit indices. It may be NULL. */
+static const expr *bounded_index(builder *t, ir_value *count, const expr *limit) {
+  ir_value *index = build_cast(t->b, OP_INDEX_CAST, count, ELEMENT_INDEX);
+  if (limit && ir_defined_by(index, OP_INDEX_CAST)) ir_set_expr(index->op, KEY_LIMIT, limit);
+  return index_expr(index);
+}
+
+static ir_value *load_item(builder *t, value *counts, const dim_list *shape, const dim_list *point) {
   dim_list batch = dims_of(shape->at[BATCH]);
   shape_require_broadcast(t, &counts->shape, &batch);
-  ir_value *count = build_cast(t->b, OP_INDEX_CAST,
-                               value_load_broadcast_as(t, counts, &batch, point, DTYPE_I64), ELEMENT_INDEX);
-  if (limit && ir_defined_by(count, OP_INDEX_CAST)) ir_set_expr(count->op, KEY_LIMIT, limit);
-  return index_expr(count);
+  return value_load_broadcast_as(t, counts, &batch, point, DTYPE_I64);
+}
+
+/* The count of this batch item, or NULL where there are no counts. */
+static const expr *load_count(builder *t, value *counts, const expr *limit, const dim_list *shape,
+                              const dim_list *point) {
+  return counts ? bounded_index(t, load_item(t, counts, shape, point), limit) : NULL;
+}
+
+/* Counts that are the model's data can be anything, but past this bound they all hide the same keys. */
+static const expr *load_key_count(builder *t, const attention *a, const dim_list *shape,
+                                  const dim_list *point) {
+  enum { LONGEST_WINDOW = 1 << 20 };
+  if (!a->key_counts || a->count_limit || a->left > LONGEST_WINDOW)
+    return load_count(t, a->key_counts, a->count_limit, shape, point);
+  const expr *limit =
+      expr_add_int(expr_add(shape->at[2], shape->at[3]), a->left == UNBOUNDED ? 1 : a->left + 2);
+  ir_value *wide =
+      build_binary(t->b, OP_MAXSI, load_item(t, a->key_counts, shape, point), scalar_i64(t, size_of(t, 0)));
+  return bounded_index(t, build_binary(t->b, OP_MINSI, wide, scalar_i64(t, expr_add_int(limit, -1))), limit);
 }
 
 /* Among the keys, the queries stand after the past ones, or are the last that are not padding. */
@@ -77,8 +96,7 @@ static value *mask_scores(builder *t, const attention *a, value *scores) {
   dim_list shape = scores->shape;
   shape.at[3] = a->key->shape.at[LENGTH];
   if (a->mask) score = apply_mask(t, a, &shape, &point, score);
-  const expr *count = load_count(t, a->key_counts, a->count_limit, &scores->shape, &point),
-             *key = point.at[3], *own = point.at[2];
+  const expr *count = load_key_count(t, a, &scores->shape, &point), *key = point.at[3], *own = point.at[2];
   if (a->past_length)
     own = expr_add(own, a->past_length);
   else if (a->past_lengths)

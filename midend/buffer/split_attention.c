@@ -163,8 +163,9 @@ static ir_value *sum_column(ir_builder *b, const splitting *s, const core_space 
                             ir_value *maximum) {
   const expr *part = NULL;
   begin_reduce(b, OP_ADDF, &s->parts, 1, &part);
-  ir_value *scale = scale_of_part(b, s, point, part, maximum);
-  return end_region_yielding(b, build_binary(b, OP_MULF, scale, load_partial(b, s, point, part, column)));
+  /* The first load decides how threads share the work. */
+  ir_value *element = load_partial(b, s, point, part, column);
+  return end_region_yielding(b, build_binary(b, OP_MULF, scale_of_part(b, s, point, part, maximum), element));
 }
 
 static ir_value *find_total(ir_builder *b, const splitting *s, const core_space *point, ir_value *maximum) {

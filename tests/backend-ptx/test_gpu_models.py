@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from cuda_simulator import read_counts
 from harness import Compiler, Device, Graph, contrib, tilewright
+from harness.windows import windowed_attention
 
 pytestmark = pytest.mark.full
 
@@ -118,3 +119,9 @@ def test_no_kernel_of_a_decoders_attention_spills(tmp_path, target, width):
     )
     g.output(*contrib(g, "GroupQueryAttention", *operands, num_heads=32, kv_num_heads=8, outputs=3))
     assert_no_spills(tmp_path / "module", g.model(), target, "--precision", "f16")
+
+
+@pytest.mark.parametrize("width", [64, 128])
+def test_a_window_and_valid_lengths_spill_nothing_on_sm_80(tmp_path, width):
+    model = windowed_attention(500, 32, 8, width, dtype=np.float16).model()
+    assert_no_spills(tmp_path / "module", model, "cuda:sm_80")

@@ -100,9 +100,12 @@ def test_a_few_queries_read_the_cache_once_on_many_workgroups(launches_of, targe
     ]:
         feeds = operands(rows, keys, 12, 2, 64) | {"counts": np.int64(counts)}
         feeds = halves(feeds) if dtype == np.float16 else feeds
-        parts, _ = run(feeds, windowed_result(feeds, -1), 2e-3 if dtype == np.float16 else 1e-5)
+        parts, sums = run(feeds, windowed_result(feeds, -1), 2e-3 if dtype == np.float16 else 1e-5)
         if keys > 2000:
             assert parts["grid"][0] >= 108
+            assert sums["global_sectors"] <= parts["global_sectors"] / 3, (
+                "neighbours read neighbouring columns"
+            )
             assert parts["global_sectors"] * SECTOR_BYTES <= 1.15 * 2 * feeds["k"].nbytes
 
 

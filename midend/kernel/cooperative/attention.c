@@ -151,6 +151,9 @@ static void generate_tiled(const attention *a, product_schedule tile, const expr
       threads = product_threads(g->target, a->matrix, tile);
   variant v = begin_variant(g, arena_format(g->context->arena, "%dx%d", rows, keys), guard,
                             attention_grid(a, tile), threads);
+  /* The tallest tile has no registers for 64-bit indices, and another follows it. */
+  if (guard && rows == matrix_tiles[0].size[SIDE_ROWS])
+    ir_set_int(ir_enclosing(v.op, OP_KERNEL), KEY_OPTIONAL, 1);
   softmax s;
   place_softmax(&s, a, &v, tile, v.workgroup);
 

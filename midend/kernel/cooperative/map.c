@@ -120,10 +120,14 @@ static ir_value *emit_reduced(ir_builder *b, const expr *position, void *state) 
 static team_schedule choose_row_teams(const generator *g, ir_op_list reductions, const map_axes *rows,
                                       const map_axes *others) {
   const ir_op *longest = reductions.items[0];
-  VEC_FOR_EACH (reduce, &reductions)
+  VEC_FOR_EACH (reduce, &reductions) {
+    /* One that reads the same for neighbouring rows says nothing of how those lie. */
+    const bool is_shared =
+        access_step(main_access(longest->regions[0], OP_LOAD), last_index(g->op, rows)) == STEP_INVARIANT;
     if (expr_estimate(core_group_size(*reduce, GROUP_EXTENTS)) >
-        expr_estimate(core_group_size(longest, GROUP_EXTENTS)))
+        expr_estimate(core_group_size(longest, GROUP_EXTENTS)) - is_shared)
       longest = *reduce;
+  }
   const ir_op *load = main_access(longest->regions[0], OP_LOAD);
   int64_t along = access_step(load, innermost_index(longest->regions[0], GROUP_EXTENTS));
   int64_t across = access_step(load, last_index(g->op, rows));
