@@ -1,6 +1,8 @@
 /* Blocks, loops and branches. */
 #include "backend-llvm/helper/translate.h"
 
+#include <llvm-c/DebugInfo.h>
+
 static LLVMBasicBlockRef new_block(const translator *t) {
   return LLVMCreateBasicBlockInContext(t->context, "");
 }
@@ -37,6 +39,26 @@ static void return_if_stopped(const translator *t) {
   enter_block(t, goes_on);
 }
 
+/* Each step's products of 8-bit floats start from zero, so ptxas would unroll, start them all, and spill. */
+static bool holds_short_sums(const ir_block *body) {
+  IR_FOR_EACH_OP (op, body)
+    if (op->opcode == OP_MMA && ir_get_attr(op, KEY_TYPES))
+      return op->results[0]->type->element == ELEMENT_F32;
+  return false;
+}
+
+/* A loop's node starts with itself. */
+static void forbid_unrolling(const translator *t, LLVMValueRef back_edge) {
+  static const char kind[] = "llvm.loop", wish[] = "llvm.loop.unroll.disable";
+  LLVMMetadataRef name = LLVMMDStringInContext2(t->context, wish, sizeof wish - 1);
+  LLVMMetadataRef items[] = {LLVMTemporaryMDNode(t->context, NULL, 0),
+                             LLVMMDNodeInContext2(t->context, &name, 1)};
+  LLVMMetadataRef loop = LLVMMDNodeInContext2(t->context, items, COUNT_OF(items));
+  LLVMMetadataReplaceAllUsesWith(items[0], loop);
+  LLVMSetMetadata(back_edge, LLVMGetMDKindIDInContext(t->context, kind, sizeof kind - 1),
+                  LLVMMetadataAsValue(t->context, loop));
+}
+
 /* The test stands before the loop and at its end, which is the form that the code generator expects. */
 static void translate_for(translator *t, const ir_op *op) {
   const ir_block *region = op->regions[0];
@@ -60,7 +82,8 @@ static void translate_for(translator *t, const ir_op *op) {
   LLVMValueRef goes_on = LLVMBuildICmp(t->builder, LLVMIntSLT, next, upper, "");
   if (ir_get_attr(op, KEY_STOPS))
     goes_on = LLVMBuildAnd(t->builder, goes_on, operand_of(t, region->last, 0), "");
-  LLVMBuildCondBr(t->builder, goes_on, body, after);
+  LLVMValueRef back = LLVMBuildCondBr(t->builder, goes_on, body, after);
+  if (holds_short_sums(region)) forbid_unrolling(t, back);
 
   enter_block(t, after);
   for (int i = 0; i < op->result_count; i++) {

@@ -285,7 +285,7 @@ def test_an_older_driver_or_a_later_card_finds_code_to_run(simulated_compiler, c
     ("target", "dtype", "tile", "warps"),
     [
         ("cuda:sm_80", np.int8, (128, 128, 64), 4),
-        ("cuda:sm_89", float8_e4m3fn, (128, 128, 64), 4),
+        ("cuda:sm_89", float8_e4m3fn, (128, 128, 64), 8),
         ("cuda:sm_90a", np.int8, (128, 256, 128), 8),
         ("cuda:sm_90a", float8_e4m3fn, (128, 128, 128), 8),
     ],

@@ -72,11 +72,12 @@ contraction describe_contraction(generator *g) {
 /* Schedules */
 
 static bool has_vector_sums(const contraction *c) { return !c->matrix && c->g->target->has_vector_fma; }
+static bool has_short_sums(const contraction *c) { return c->matrix && c->matrix->has_short_sums; }
 
 /* Those of a thread's sums, and of the operands on their way to shared memory. */
 static int held_registers(const contraction *c, const contract_schedule *s) {
   int threads = product_threads(c->g->target, c->matrix, s->tile);
-  int registers = s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads;
+  int registers = s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads * (1 + has_short_sums(c));
   for (int side = 0; side < 2; side++)
     registers += tile_registers(&c->operands[side], s->tile.size[side], s->depth, threads);
   return registers;
@@ -108,6 +109,8 @@ static bool fetches_ahead(const contraction *c, const contract_schedule *s) {
 }
 
 static contract_schedule schedule_for(const contraction *c, product_schedule tile) {
+  /* Short sums are held twice, so the largest tile takes twice the threads. */
+  if (has_short_sums(c) && memcmp(&tile, matrix_tiles, sizeof tile) == 0) tile.parts[SIDE_COLUMNS] *= 2;
   contract_schedule s = {tile, STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES, 1};
   const dim_list *depths = &c->g->space.groups[GROUP_DEPTH];
   /* Small tiles take longer steps, to do as much between barriers, if no step then straddles a window. */
@@ -296,7 +299,9 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
 static void generate_wide(const contraction *c) {
   if (!c->matrix || !c->g->target->optional_shared_bytes || ir_get_attr(c->g->op, KEY_FEW_RESULTS)) return;
   const contract_schedule usual = choose_schedule(c, true);
-  contract_schedule s = {wide_tiles[!is_no_worse(c, wide_tiles[0], wide_tiles[1], true)],
+  const bool may_be_tall = /* it would spill the addresses of windows of bytes */
+      product_element(c->matrix) != ELEMENT_I8 || c->g->space.groups[GROUP_DEPTH].count == 1;
+  contract_schedule s = {wide_tiles[may_be_tall && !is_no_worse(c, wide_tiles[0], wide_tiles[1], true)],
                          2 * STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES - 1, 1};
   const int nearer = distance_from_chosen(c->g->op, usual.tile) - distance_from_chosen(c->g->op, s.tile);
   const expr *gains = expr_min(expr_sub(expr_mul_int(count_waves(c, &usual), tile_cost(c, usual.tile)),

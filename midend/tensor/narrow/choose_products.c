@@ -183,12 +183,12 @@ static operand_type code_type(const ir_block *region) {
                                               : OPERAND_F32;
 }
 
-/* Where they are multiplied as f16, each tile of columns would decode the lhs again. */
+/* Where they are multiplied as f16, each window and each tile of columns would decode the lhs again. */
 static void decode_lhs_once(ir_op *op) {
   ir_block *lhs = op->regions[CONTRACT_LHS];
   operand_copy copy;
   if (region_yield(lhs)->type->element == ELEMENT_F16 &&
-      core_group_size(op, GROUP_COLUMNS)->min >= MANY_LINES &&
+      (core_group_size(op, GROUP_COLUMNS)->min >= MANY_LINES || ir_get_attr(op, KEY_DEPTH)->count > 1) &&
       core_group_size(op, GROUP_ROWS)->max >= MANY_LINES &&
       plan_window_copy(lhs, region_yield(lhs), last_depth(op), &copy) && make_depth_contiguous(&copy))
     read_copy(lhs, region_yield(lhs), &copy);
