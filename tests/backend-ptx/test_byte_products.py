@@ -175,6 +175,16 @@ def test_quantized_attention_keeps_its_scores_out_of_memory(
     assert_nearly_the_same_bytes(module, graph, 0.002)
 
 
+def test_verify_follows_a_quantized_attention(compiler_for, tmp_path):
+    graph, device = quantized_attention(40, np.int8(0)), compiler_for("cuda:sm_80").device
+    (tmp_path / "model.onnx").write_bytes(graph.model().SerializeToString())
+    np.savez(tmp_path / "inputs.npz", **graph.feeds)
+    flags = "--input", tmp_path / "inputs.npz", "--device", "cuda", "--target", device.target, "--kernels"
+    report = tilewright("verify", tmp_path / "model.onnx", *flags, environment=device.environment).stdout
+    assert "attention" in report
+    assert "WRONG" not in report
+
+
 def test_quantized_attention_of_many_keys_is_three_kernels(compiler_for):
     graph = quantized_attention(144, np.int8(0))
     module = compiler_for("cuda:sm_90a").compile(graph)

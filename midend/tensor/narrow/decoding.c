@@ -150,6 +150,7 @@ static ir_value *quantize_at_source(ir_op *map, ir_op *write) {
   ir_value *source = access_target(read);
   const expr *indices[IR_MAX_RANK];
   ir_builder b = builder_before(map);
+  b.location = source->op->location; /* verify would take these bytes for the quantizer's own result */
   begin_map(&b, source->type->dims, source->type->rank, indices);
   ir_mapping mapping = {.pool = b.context->arena};
   map_put(&mapping, read->results[0], build_load(&b, source, indices));
