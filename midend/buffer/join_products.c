@@ -7,6 +7,7 @@
  *
  * A product may read what the one before it wrote at the same column, and otherwise they share nothing that
  * one of them writes. Where the rows are dynamic, this is one side of a tw.branch. */
+#include "midend/buffer/joining.h"
 #include "midend/ir/host_flow.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/cooperative/coalescing.h"
@@ -45,7 +46,7 @@ static bool writes_for(const ir_op *writer, const ir_op *other) {
   return false;
 }
 
-static bool are_independent(const ir_op *a, const ir_op *b) { return !writes_for(a, b) && !writes_for(b, a); }
+bool are_independent(const ir_op *a, const ir_op *b) { return !writes_for(a, b) && !writes_for(b, a); }
 
 /* Where the access lies in the first row, with `column` for the epilogue's own. */
 static const expr *offset_in_row(const ir_op *access, const expr *column) {
@@ -73,8 +74,6 @@ static bool meets_by_column(const ir_op *writer, const ir_op *other) {
   }
   return true;
 }
-
-bool continues_product(const ir_op *earlier, const ir_op *later) { return !are_independent(earlier, later); }
 
 /* Members */
 
@@ -117,15 +116,14 @@ static bool may_join(const joining *j, const ir_op *op) {
     if (ir_has_trait(passed, TRAIT_CORE) && !are_independent(passed, op)) return false;
   for (int i = 0; i < j->count - 1; i++)
     if (!are_independent(j->products[i], op)) return false;
-  if (!continues_product(last, op)) return true;
+  if (are_independent(last, op)) return true;
   /* A thread holds the loads of no more than two at once. */
-  return (j->count < 2 || !continues_product(j->products[j->count - 2], last)) &&
+  return (j->count < 2 || are_independent(j->products[j->count - 2], last)) &&
          core_group_size(last, GROUP_COLUMNS) == core_group_size(op, GROUP_COLUMNS) &&
          meets_by_column(last, op) && meets_by_column(op, last);
 }
 
-/* Whether core ops may change places with it. */
-static bool only_defines(const ir_op *op) {
+bool only_defines(const ir_op *op) {
   return !op->region_count && op->result_count &&
          !ir_has_trait(op, TRAIT_HOST | TRAIT_READS | TRAIT_WRITES | TRAIT_EFFECT);
 }
@@ -214,11 +212,11 @@ static void copy_member(ir_builder *b, const joining *j, const ir_op *op, ir_val
       access_retarget(*access, own_row, (const expr *[]){access_offset(*access)});
 }
 
-static bool takes_too_many(const joining *j, const ir_op_list *members) {
+bool fit_one_kernel(const ir_op_list *members, const target *machine) {
   int accesses = 0;
   VEC_FOR_EACH (member, members)
     IR_WALK (op, *member) accesses += ir_has_trait(op, TRAIT_INDEXED);
-  return j->machine->max_buffers && accesses > j->machine->max_buffers;
+  return !machine->max_buffers || accesses <= machine->max_buffers;
 }
 
 static void join(const joining *j) {
@@ -226,7 +224,7 @@ static void join(const joining *j) {
   arena *pool = j->rows->pool->arena;
   if (j->norm) VEC_PUSH(pool, &members, j->norm);
   for (int i = 0; i < j->count; i++) VEC_PUSH(pool, &members, j->products[i]);
-  if (members.count < 2 || takes_too_many(j, &members)) return;
+  if (members.count < 2 || !fit_one_kernel(&members, j->machine)) return;
   ir_builder b = builder_before(members.items[0]);
   const bool is_always = expr_is(j->rows, 1);
   if (!is_always)
@@ -264,4 +262,5 @@ void join_products(ir_op *module, const pass_options *options) {
     for (int i = 0; i < j.count; i++) map_put(&taken, j.products[i], *op);
     join(&j);
   }
+  join_cache_maps(module, options->target);
 }

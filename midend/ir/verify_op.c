@@ -384,7 +384,7 @@ static const char *verify_joined(const ir_op *op) {
             "only a tw.map may come before its products");
     has_product |= member->opcode == OP_CONTRACT;
   }
-  return has_product ? verify_terminator(op, op->regions[0]) : "it must hold a tw.contract";
+  return verify_terminator(op, op->regions[0]);
 }
 
 static const char *verify_loop(const ir_op *op) {

@@ -62,7 +62,5 @@ void generate_cooperative_map(generator *g);
 void generate_cooperative_contract(generator *g);
 void generate_cooperative_attention(generator *g);
 void generate_joined(generator *g);
-/* Has the whole workgroup compute a map of one row that holds reductions. `map` is the variant's copy. */
-void emit_single_row(const generator *g, variant *v, const ir_op *map, int threads);
 
 #endif

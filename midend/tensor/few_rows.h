@@ -17,7 +17,4 @@ int streamed_rows(const ir_op *op, dim_group few, const target *machine);
 /* At least 0 in the runs where it is not. */
 const expr *is_tiled(const ir_op *op, const target *machine);
 
-/* In join_products.c: whether one of two joined products touches what the other writes. */
-bool continues_product(const ir_op *earlier, const ir_op *later);
-
 #endif

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import stream_graphs as graphs
 from cuda_simulator import Simulator, main_loop
-from harness import Compiler, Device, Graph, normal, small_integers
+from harness import Compiler, Device, Graph, PeerGraph, normal, small_integers
+from harness.graph import contrib
 from harness.toolchain import assemble, extract
 from stream_graphs import BF16
 
@@ -213,3 +214,15 @@ def test_no_variant_spills_at_the_sizes_of_a_model_of_1b(tmp_path, target, preci
     spills = dict(re.findall(pattern, "".join(reports)))
     assert spills
     assert {kernel: size for kernel, size in spills.items() if size != "0"} == {}
+
+
+def test_both_caches_are_written_by_one_launch(count):
+    g = PeerGraph()
+    q, k, v = (g.given(normal(1, 1, heads * 32, seed=i)) for i, heads in enumerate((4, 2, 2)))
+    pasts = [g.given(normal(1, 2, 5, 32, seed=i), [1, 2, f"past{i}", 32]) for i in range(2)]
+    lengths, tables = (g.given(np.int32([5])), g.given(np.int32(6))), normal(2, 8, 16)
+    sizes = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
+    g.output(*contrib(g, "GroupQueryAttention", q, k, v, *pasts, *lengths, *tables, outputs=3, **sizes))
+    g.expected = g.reference(g.feeds)
+    joined, apart = (count(g, flags=flags) for flags in ((), ("--disable-pass", "join-products")))
+    assert len(joined) == len(apart) - 2  # and so are the two rotations

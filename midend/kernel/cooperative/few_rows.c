@@ -134,13 +134,13 @@ static void divide_depth(const contraction *c, const operand *matrix, stream_sch
   const int slices = most_slices(c, s), least = (WORDS_ACROSS * WORDS_ALONG) / (s->across * s->together);
   const int64_t span = (int64_t)s->together * s->run, runs = (large_size(c->depth) + span - 1) / span;
   stream_schedule tried = *s;
-  double lowest = 0;
+  int64_t lowest = 0;
   for (tried.slices = slices; tried.slices > 0; tried.slices -= least)
     for (tried.runs = most_runs; tried.runs > 0; tried.runs -= unit) {
       const int64_t each = (int64_t)tried.slices * tried.runs,
                     steps = runs > each ? (runs + each - 1) / each : 1;
       /* In loads of one slice: a step waits for memory, and each thread works through its runs. */
-      const double cost = (double)steps * (double)(each + (int64_t)slices * most_runs / 2 + tried.runs);
+      const int64_t cost = steps * (each + (int64_t)slices * most_runs / 2 + tried.runs);
       if (lowest == 0 || cost < lowest) lowest = cost, *s = tried;
     }
 }

@@ -4,9 +4,11 @@
  *   workgroups 128 to 159   start k's loads        norm     k
  *   or all of them          start gate's and up's  norm     gate, up, and both epilogues
  *
- * The norm goes to shared memory while the first loads are in flight. */
+ * The norm goes to shared memory while the first loads are in flight. Maps that are joined with no product
+ * just take workgroups side by side. */
+#include "midend/buffer/joining.h"
+#include "midend/kernel/cooperative/map.h"
 #include "midend/kernel/cooperative/stream.h"
-#include "midend/tensor/few_rows.h"
 
 enum { MAX_CHAIN = 2 };
 
@@ -35,7 +37,7 @@ static void find_members(joined *j) {
   IR_FOR_EACH_OP (op, j->g->op->regions[0]) {
     if (op->opcode == OP_MAP) j->norm = member_generator(j->g, op);
     if (op->opcode != OP_CONTRACT) continue;
-    if (!last || !continues_product(last, op)) VEC_PUSH(j->g->context->arena, &j->chains, (chain){0});
+    if (!last || are_independent(last, op)) VEC_PUSH(j->g->context->arena, &j->chains, (chain){0});
     chain *own = &j->chains.items[j->chains.count - 1];
     if (own->count == MAX_CHAIN) ir_fail(op, TW_UNSUPPORTED, "over two joined products depend on each other");
     own->products[own->count++] = describe_contraction(member_generator(j->g, op));
@@ -92,8 +94,35 @@ static void emit_chain(const joined *j, variant *v, const chain *each, const exp
   finish_streams(streams, each->count);
 }
 
+/* Opens an `if` for the next `count` workgroups. Returns this one's number among them, with bounds that let
+ * indices simplify. */
+static const expr *begin_workgroups(variant *v, const expr **first, const expr *count) {
+  ir_builder *b = &v->builder;
+  const expr *own = expr_sub(v->workgroup, *first);
+  begin_if(b, build_and(b, build_less(b, ir_int(b->context, -1), own), build_less(b, own, count)));
+  *first = expr_add(*first, count);
+  return expr_max_int(expr_is_constant(count) ? expr_min_int(own, count->constant - 1) : own, 0);
+}
+
+static void generate_joined_maps(const joined *j) {
+  const expr *first = ir_int(j->g->context, 0), *grid = first;
+  IR_FOR_EACH_OP (op, j->g->op->regions[0])
+    if (op->opcode == OP_MAP) grid = expr_add(grid, point_grid(member_generator(j->g, op)));
+  variant v = begin_variant(j->g, "points", NULL, grid, point_threads(j->g));
+  IR_FOR_EACH_OP (op, j->g->op->regions[0]) {
+    if (op->opcode != OP_MAP) continue;
+    const generator *member = member_generator(j->g, op);
+    emit_points(member, &v, copy_of(j, &v, op), begin_workgroups(&v, &first, point_grid(member)));
+    end_region(&v.builder);
+  }
+}
+
 void generate_joined(generator *g) {
   joined j = {.g = g};
+  if (!ir_holds(g->op, OP_CONTRACT)) {
+    generate_joined_maps(&j);
+    return;
+  }
   find_members(&j);
   choose_schedule(&j);
   const expr *first = ir_int(g->context, 0), *grid = first;
@@ -110,14 +139,8 @@ void generate_joined(generator *g) {
     ir_replace_uses(row->results[0], variant_buffer(&v, type->element, &type->dims[0]->constant, 1, false));
   }
   for (size_t i = 0; i < j.chains.count; i++) {
-    const expr *count = chain_grid(&j, &j.chains.items[i]), *end = expr_add(first, count);
-    const bool is_last = i + 1 == j.chains.count;
-    if (!is_last) begin_if(b, build_less(b, v.workgroup, end));
-    /* The bounds let its indices simplify. */
-    const expr *own = expr_max_int(expr_min(expr_sub(v.workgroup, first), expr_add_int(count, -1)), 0);
-    emit_chain(&j, &v, &j.chains.items[i], own);
-    if (!is_last) begin_else(b, NULL, 0);
-    first = end;
+    const expr *count = chain_grid(&j, &j.chains.items[i]);
+    emit_chain(&j, &v, &j.chains.items[i], begin_workgroups(&v, &first, count));
+    end_region(b);
   }
-  for (size_t i = 1; i < j.chains.count; i++) end_region(b);
 }

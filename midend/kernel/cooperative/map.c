@@ -3,6 +3,8 @@
  *   points      a thread takes one vector of points, and runs any reduction in them serially
  *   rows        a team of threads shares each row's reductions, and then its points
  *   transposed  reads that run across the write go through a square tile in shared memory */
+#include "midend/kernel/cooperative/map.h"
+
 #include "midend/ir/index.h"
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/cooperative/team.h"
@@ -62,13 +64,14 @@ static ir_value *emit_point(ir_builder *b, const expr *position, void *state) {
   return NULL;
 }
 
-static int point_threads(const generator *g) {
+int point_threads(const generator *g) {
   return g->target->max_threads < POINT_THREADS ? g->target->max_threads : POINT_THREADS;
 }
 
 /* Points */
 
-static int point_width(const generator *g, const map_axes *axes, bool has_reductions) {
+static int point_width(const generator *g, const map_axes *axes) {
+  const bool has_reductions = map_rows_of(g->op).reductions.count;
   ir_value *index = last_index(g->op, axes);
   const ir_op *store = main_access(g->op->regions[0], OP_STORE);
   if (access_step(store, index) != 1) return 1;
@@ -84,13 +87,19 @@ static int point_width(const generator *g, const map_axes *axes, bool has_reduct
   return width;
 }
 
-static void generate_points(generator *g, const map_axes *axes, bool has_reductions) {
-  int threads = point_threads(g), width = point_width(g, axes, has_reductions);
-  variant v =
-      begin_variant(g, "points", NULL, expr_ceil_div_int(axes->points, (int64_t)threads * width), threads);
-  ir_builder *b = &v.builder;
-  map_walk walk = {.map = v.op, .axes = axes, .mapping = {.pool = g->context->arena}};
-  const expr *start = expr_mul_int(expr_add(expr_mul_int(v.workgroup, threads), v.thread), width);
+static map_axes all_axes(const generator *g) { return select_axes(g, (bool[IR_MAX_RANK]){0}, false); }
+
+const expr *point_grid(const generator *g) {
+  const map_axes axes = all_axes(g);
+  return expr_ceil_div_int(axes.points, (int64_t)point_threads(g) * point_width(g, &axes));
+}
+
+void emit_points(const generator *g, variant *v, const ir_op *map, const expr *workgroup) {
+  const map_axes all = all_axes(g), *axes = &all;
+  const int width = point_width(g, axes);
+  ir_builder *b = &v->builder;
+  map_walk walk = {.map = map, .axes = axes, .mapping = {.pool = g->context->arena}};
+  const expr *start = expr_mul_int(expr_add(expr_mul_int(workgroup, point_threads(g)), v->thread), width);
 
   begin_if(b, build_less(b, expr_add_int(start, width - 1), axes->points));
   emit_point(b, expr_add(start, begin_run(b, width)), &walk);
@@ -101,6 +110,11 @@ static void generate_points(generator *g, const map_axes *axes, bool has_reducti
     end_region(b);
   }
   end_region(b);
+}
+
+static void generate_points(generator *g) {
+  variant v = begin_variant(g, "points", NULL, point_grid(g), point_threads(g));
+  emit_points(g, &v, v.op, v.workgroup);
 }
 
 /* Rows */
@@ -269,5 +283,5 @@ void generate_cooperative_map(generator *g) {
   if (!has_reductions && !core_updates(g->op) && find_transposition(g, &all, &sides))
     generate_transposed(g, sides);
   else
-    generate_points(g, &all, has_reductions);
+    generate_points(g);
 }

@@ -381,13 +381,13 @@ static void multiply_steps(stream *t) {
   if (last->max > 0) {
     ir_value **carried = ARENA_NEW(pool_of(t), ir_value *, count);
     memcpy(carried, t->sums.held.items, sums * sizeof(ir_value *));
-    memcpy(carried + sums, t->fetched.items, t->fetched.count * sizeof(ir_value *));
+    for (size_t i = 0; i < t->fetched.count; i++) carried[sums + i] = t->fetched.items[i];
     t->sums.held.items = carried;
     t->fetched.items = carried + sums;
     const expr *step = begin_loop(b, ir_int(b->context, 0), last, 1, carried, (int)count);
     const ir_value_list next = fetch_matrix(t, expr_add_int(step, 1));
     multiply_step(t, step);
-    memcpy(t->fetched.items, next.items, next.count * sizeof(ir_value *));
+    for (size_t i = 0; i < next.count; i++) carried[sums + i] = next.items[i];
     end_loop(b, carried, (int)count);
   }
   multiply_step(t, last);

@@ -185,7 +185,8 @@ void generate_word_tiles(const contraction *c, int side, int own, const expr *gu
 
   make_tiles(&t);
   product_sums sums = start_sums(b, c->matrix, own, TILE_ROWS / c->matrix->n * matrix_run(c->matrix), 1);
-  const size_t words = (size_t)(own_chunks(&t) * chunk_values(&t.words)), count = sums.held.count + words;
+  const size_t words = (size_t)own_chunks(&t) * (size_t)chunk_values(&t.words),
+               count = sums.held.count + words;
   ir_value **carried = ARENA_NEW(g->context->arena, ir_value *, count + words), **next = carried + count;
   sums.held.items = memcpy(carried + words, sums.held.items, sums.held.count * sizeof(ir_value *));
   fetch_words(&t, ir_int(g->context, 0), carried);
