@@ -154,7 +154,8 @@ static void bind_sizes(outliner *o, ir_op *dispatch, const shared_kernel *kernel
 /* A backend may give such a kernel its sizes through memory, where they cost registers. So a kernel that has
  * none to spare, and that a step of generation does not use, is left out. */
 static bool is_stepped(outliner *o, const ir_op *op) {
-  if (op->opcode != OP_MAP && !ir_get_attr(op, KEY_PARTIAL)) return false;
+  const bool is_map = op->opcode == OP_MAP || (op->opcode == OP_JOINED && !ir_holds(op, OP_CONTRACT));
+  if (!is_map && !ir_get_attr(op, KEY_PARTIAL)) return false;
   VEC_FOR_EACH (size, &o->printer.sizes)
     if (follows_length(&o->step, *size)) return true;
   return false;
