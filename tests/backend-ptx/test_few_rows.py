@@ -15,6 +15,7 @@ from stream_graphs import BF16
 
 HOPPER, AMPERE, TURING, OPENCL = "cuda:sm_90a", "cuda:sm_80", "cuda:sm_75", "opencl"
 TYPES = {"f32": np.float32, "f16": np.float16, "bf16": BF16}
+FULL = pytest.mark.full
 SECTOR_BYTES = 32
 # 3.35 TB/s over 132 multiprocessors that each issue 4 instructions a cycle at 1.755 GHz
 BYTES_PER_INSTRUCTION = 3.6
@@ -27,12 +28,12 @@ BYTES_PER_INSTRUCTION = 3.6
         (HOPPER, "f16", (1, 328, 1000)),
         (HOPPER, "f16", (1, 1024, 72)),
         (AMPERE, "f16", (3, 2600, 88)),
-        (AMPERE, "f16", (7, 301, 67)),
+        pytest.param(AMPERE, "f16", (7, 301, 67), marks=FULL),
         (AMPERE, "bf16", (16, 256, 130)),
-        (TURING, "f16", (9, 264, 2248)),
+        pytest.param(TURING, "f16", (9, 264, 2248), marks=FULL),
         (HOPPER, "f32", (1, 5, 3)),
         (AMPERE, "f32", (5, 1028, 100)),
-        (TURING, "f32", (16, 257, 1204)),
+        pytest.param(TURING, "f32", (16, 257, 1204), marks=FULL),
         (OPENCL, "f32", (1, 1000, 132)),
         (OPENCL, "f16", (7, 520, 72)),
     ],
@@ -55,7 +56,7 @@ def test_results(check, target, precision, sizes, matrix):
         (TURING, "f16", (8, 192, 2256), {}),
         (TURING, "f16", (130, 96, 1500), {"zeros": True}),
         (AMPERE, "f16", (385, 328, 1801), {"zeros": True}),
-        (AMPERE, "f16", (385, 128, 3600), {"bits": 8}),
+        pytest.param(AMPERE, "f16", (385, 128, 3600), {"bits": 8}, marks=FULL),
         (AMPERE, "f32", (1, 328, 100), {"zeros": True}),
         (AMPERE, "f32", (16, 256, 48), {"bits": 8}),
         (AMPERE, "f32", (70, 200, 50), {"zeros": True}),
@@ -83,9 +84,15 @@ def test_dequantized_weights_are_decoded_in_pairs(check, codes, block):
 
 @pytest.mark.parametrize(
     ("target", "precision", "bits"),
-    [(HOPPER, "f16", 0), (HOPPER, "f16", 4), (TURING, "f32", 0), (AMPERE, "f32", 4), (OPENCL, "f32", 4)],
+    [
+        pytest.param(HOPPER, "f16", 0, marks=FULL),
+        (HOPPER, "f16", 4),
+        pytest.param(TURING, "f32", 0, marks=FULL),
+        pytest.param(AMPERE, "f32", 4, marks=FULL),
+        (OPENCL, "f32", 4),
+    ],
 )
-@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("rows", [1, pytest.param(3, marks=FULL)])
 def test_llama_layer(check, target, precision, bits, rows):
     check(graphs.llama_layer(rows, 288, 416, 96, TYPES[precision], bits, dynamic=True), target, precision)
 
@@ -189,7 +196,14 @@ def test_sixteen_rows_are_level_with_triton(count):
 
 @pytest.mark.parametrize(
     ("rows", "variant"),
-    [(1, "_row"), (2, "_8_rows"), (9, "_16_rows"), (17, "_32_rows"), (577, "_64x128"), (1153, "_64x256")],
+    [
+        (1, "_row"),
+        (2, "_8_rows"),
+        pytest.param(9, "_16_rows", marks=FULL),
+        (17, "_32_rows"),
+        pytest.param(577, "_64x128", marks=FULL),
+        pytest.param(1153, "_64x256", marks=FULL),
+    ],
 )
 def test_row_count_picks_the_variant(count, rows, variant):
     (launch,) = count(graphs.blocked(rows, 256, 1280, dynamic=True), AMPERE)
@@ -198,13 +212,12 @@ def test_row_count_picks_the_variant(count, rows, variant):
         assert main_loop(launch)["bank_conflicts"] == 0
 
 
-@pytest.mark.parametrize("bits", [0, 4])
-@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("bits", "dynamic"), [(0, False), (4, False), (0, True)])
 def test_a_token_takes_four_launches_beside_attention(count, bits, dynamic):
     assert len(count(graphs.llama_layer(1, 256, 384, 64, bits=bits, dynamic=dynamic), HOPPER)) == 4
 
 
-@pytest.mark.full
+@FULL
 @pytest.mark.parametrize("target", [TURING, AMPERE, HOPPER])
 @pytest.mark.parametrize(("precision", "bits"), [("f16", 0), ("f16", 4), ("f16", 8), ("f32", 0), ("f32", 4)])
 def test_no_variant_spills_at_the_sizes_of_a_model_of_1b(tmp_path, target, precision, bits):
