@@ -27,9 +27,7 @@ module_writer *find_cached_module(const compile_cache *cached) {
 ir_op *find_shared_ir(const compile_cache *cached, const ir_op *imported) {
   if (!cached->has_keys || cached->shows_passes || ir_get_attr(imported, KEY_NEXT_PASS)) return NULL;
   ir_op *module = find_cached_ir(cached->store, cached->keys.shared_ir, &cached->sources);
-  if (!module) return NULL;
-  module->context->source_path = imported->context->source_path;
-  module->context->source_ops = imported->context->source_ops;
+  if (module) module->context->source_path = imported->context->source_path;
   return module;
 }
 

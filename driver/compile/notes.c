@@ -3,8 +3,6 @@
 #include "driver/compile/explain.h"
 #include "driver/module/json_writer.h"
 
-#include <string.h>
-
 typedef struct note_writer {
   arena *pool;
   cJSON *buffers, *dispatches, *copies;
@@ -20,36 +18,12 @@ static int64_t buffer_number(note_writer *w, const ir_value *buffer) {
   return number;
 }
 
-static bool has_prefix(const char *name, const char *prefix) {
-  return strncmp(name, prefix, strlen(prefix)) == 0;
-}
-
-/* A product goes by its own op, whatever is fused into it, and another kernel by the first few of its ops. */
-static const char *source_op_of(const ir_op *dispatch) {
-  enum { MOST_OPS = 4 };
-  arena *pool = dispatch->context->arena;
-  const char *kernel = ir_get_attr(dispatch, KEY_VARIANTS)->items[0]->string;
-  if (has_prefix(kernel, "attention")) return "Attention";
-  const ir_attr *nodes = ir_get_attr(dispatch, KEY_NODES);
-  hash_map seen = {.pool = pool};
-  text names = {.pool = pool};
-  for (int i = 0; nodes && i < nodes->count; i++) {
-    const char *name = map_get_string(&dispatch->context->source_ops, nodes->items[i]->string);
-    if (!name || map_get_string(&seen, name)) continue;
-    if (has_prefix(kernel, "contract")) return name;
-    if (seen.count == MOST_OPS) return arena_format(pool, "%s, ...", names.data);
-    text_format(&names, "%s%s", seen.count ? ", " : "", name);
-    map_put_string(&seen, name, name);
-  }
-  return names.data;
-}
-
 static void add_dispatch(note_writer *w, const ir_op *op) {
   cJSON *note = json_add(w->pool, w->dispatches, NULL, cJSON_CreateObject());
   cJSON *buffers = json_add(w->pool, note, "buffers", cJSON_CreateArray());
   for (int i = 0; i < op->operand_count; i++)
     json_add_integer(w->pool, buffers, NULL, buffer_number(w, ir_operand(op, i)));
-  const char *source_op = source_op_of(op);
+  const char *source_op = ir_get_string(op, KEY_FROM);
   if (source_op) json_add_string(w->pool, note, "op", source_op);
   const ir_attr *shape = ir_get_attr(op, KEY_TUNED_AS);
   if (shape && shape->kind == ATTR_STRING) json_add_string(w->pool, note, "tuned_as", shape->string);

@@ -29,6 +29,7 @@ static void move_to(program_walk *walk, const source_op *op) {
   walk->current = op;
   walk->cursor.location =
       op ? arena_format(walk->between.pool, "%s:%d:%d", op->name, op->line, op->column) : NULL;
+  if (op) map_put_string(&walk->cursor.context->source_ops, walk->cursor.location, op->name);
 }
 
 static void spend(program_walk *walk, size_t cost) {

@@ -90,6 +90,24 @@ static const ir_attr *nodes_in(const ir_op *op) {
   return attr_array(op->context, nodes.items, (int)nodes.count);
 }
 
+/* A product goes by its own op, whatever is fused into it, and another kernel by the first few of its ops. */
+static const char *source_op_of(const ir_op *op, const ir_attr *nodes) {
+  enum { MOST_OPS = 4 };
+  arena *pool = op->context->arena;
+  hash_map seen = {.pool = pool};
+  text names = {.pool = pool};
+  for (int i = 0; i < nodes->count; i++) {
+    const char *name = map_get_string(&op->context->source_ops, nodes->items[i]->string);
+    if (!name || map_get_string(&seen, name)) continue;
+    if (op->opcode == OP_ATTENTION) return "Attention";
+    if (op->opcode == OP_CONTRACT) return name;
+    if (seen.count == MOST_OPS) return arena_format(pool, "%s, ...", names.data);
+    text_format(&names, "%s%s", seen.count ? ", " : "", name);
+    map_put_string(&seen, name, name);
+  }
+  return names.data;
+}
+
 /* The node of the last store to a buffer is the one whose result it holds. Dispatches share kernels, and so
  * must say this themselves. */
 static void note_stores(ir_op *dispatch, const ir_op *op) {
@@ -178,6 +196,8 @@ static void outline(outliner *o, ir_op *op) {
   ir_op *dispatch = build_op(&b, OP_DISPATCH, buffers->items, (int)buffers->count);
   ir_set_attr(dispatch, KEY_TUNED_AS, tuned_as);
   ir_set_attr(dispatch, KEY_NODES, nodes_in(op));
+  const char *source_op = source_op_of(op, ir_get_attr(dispatch, KEY_NODES));
+  if (source_op) ir_set_string(dispatch, KEY_FROM, source_op);
   note_stores(dispatch, op);
   ir_set_expr(dispatch, KEY_FLOPS, core_op_work(op, TRAIT_FLOAT));
   ir_set_expr(dispatch, KEY_BYTES, bytes_moved(op, buffers));

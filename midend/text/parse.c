@@ -43,7 +43,7 @@ void declare_argument(parser *p, ir_block *block, token name, const ir_type *typ
   bind_name(p, name, block->arguments + block->argument_count - 1, 1);
 }
 
-/* NULL if none is written. Only a location that is one name is kept. */
+/* NULL if none is written. Only a name is kept, with the model's op if that is named inside it. */
 static const char *parse_location(parser *p) {
   scanner *in = &p->in;
   if (!scan_accept_word(in, "loc")) return NULL;
@@ -51,6 +51,11 @@ static const char *parse_location(parser *p) {
   scan_expect(in, '(');
   const char *name = *in->at == '"' ? scan_string(in) : NULL;
   if (name && scan_accept(in, ')')) return name;
+  const char *source_op = name && scan_accept(in, '(') && *in->at == '"' ? scan_string(in) : NULL;
+  if (source_op && scan_accept(in, ')') && scan_accept(in, ')')) {
+    map_put_string(&p->context->source_ops, name, source_op);
+    return name;
+  }
   *in = start;
   scan_skip_brackets(in);
   return no_location;

@@ -339,6 +339,12 @@ static void print_location(printer *p, const ir_op *op) {
     print_string(p, op->location);
   else
     add(p, "unknown");
+  const char *source_op = op->location ? map_get_string(&op->context->source_ops, op->location) : NULL;
+  if (source_op) {
+    add(p, "(");
+    print_string(p, source_op);
+    add(p, ")");
+  }
   add(p, ")");
 }
 
@@ -380,7 +386,8 @@ static bool has_only_bare_symbols(const expr *e) {
   for (int i = 0; i < e->count; i++)
     if (!has_only_bare_symbols(e->operands[i])) return false;
   if (e->kind == EXPR_NAMED) return has_only_bare_symbols(e->variable->latest);
-  return e->kind != EXPR_VARIABLE || (!*e->variable->name && e->min == 0 && e->max == INT64_MAX && e->divisor == 1);
+  return e->kind != EXPR_VARIABLE ||
+         (!*e->variable->name && e->min == 0 && e->max == INT64_MAX && e->divisor == 1);
 }
 
 static bool have_bare_types(ir_value *const *values, int count) {
@@ -388,7 +395,8 @@ static bool have_bare_types(ir_value *const *values, int count) {
     const ir_type *type = values[i]->type;
     if (type->offset && !has_only_bare_symbols(type->offset)) return false;
     for (int axis = 0; axis < type->rank; axis++)
-      if (!has_only_bare_symbols(type->dims[axis]) || !has_only_bare_symbols(type->strides[axis])) return false;
+      if (!has_only_bare_symbols(type->dims[axis]) || !has_only_bare_symbols(type->strides[axis]))
+        return false;
   }
   return true;
 }

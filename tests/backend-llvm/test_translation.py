@@ -107,7 +107,7 @@ def test_a_call_to_a_library_is_refused(tmp_path):
 def test_gpu_ops_become_their_instructions(tmp_path):
     kernels = emit("cuda:sm_80", KERNELS / "sm_80.mlir", tmp_path)
     assert kernels == {"halves": (0, 128 + 1024), "floats": (0, 0)}
-    code = (tmp_path / "0").read_text()
+    code = "".join((tmp_path / str(unit)).read_text() for unit in range(len(kernels)))
     patterns = [
         r"\.reqntid 32",
         r"\.minnctapersm 1",

@@ -17,8 +17,8 @@ def test_tensor_maps_count_against_the_limit(cpu_compiler, tmp_path):
     target = ("--target", "cuda:sm_90a")
     cpu_compiler.compile(g, *target, "--dump-ir", tmp_path / "dumps")
     text, edited = max((tmp_path / "dumps").glob("*.mlir")).read_text(), tmp_path / "edited.mlir"
-    assert text.count("tw.tensor_map") == 2
-    edited.write_text(with_scalars(text, 477))
+    assert text.count("tw.tensor_map") == 3  # the operands and the result
+    edited.write_text(with_scalars(text, 461))
     cpu_compiler.compile(edited, *target)
-    edited.write_text(with_scalars(text, 478))
-    assert "takes 481 tensors and sizes, over CUDA's limit of 480" in cpu_compiler.error(edited, *target)
+    edited.write_text(with_scalars(text, 462))
+    assert "takes 465 tensors and sizes, over CUDA's limit of 464" in cpu_compiler.error(edited, *target)
