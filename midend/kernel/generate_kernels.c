@@ -9,6 +9,8 @@
 #include "midend/ir/index.h"
 #include "midend/kernel/generator.h"
 
+#include <string.h>
+
 static ir_op *core_op_of(const ir_op *kernel) {
   IR_FOR_EACH_OP (op, kernel->regions[0])
     if (ir_has_trait(op, TRAIT_CORE) || op->opcode == OP_JOINED) return op;
@@ -19,13 +21,21 @@ const expr *build_position(ir_builder *b, ir_opcode opcode) {
   return index_expr(build_value(b, opcode, ir_scalar_type(b->context, ELEMENT_INDEX), NULL, 0));
 }
 
+/* Two variants may have one tile, and differ in their steps or their stages. */
+static const char *variant_name(const generator *g, const char *suffix) {
+  const char *name = arena_format(g->context->arena, "%s_%s", ir_get_string(g->kernel, KEY_SYM_NAME), suffix);
+  VEC_FOR_EACH (other, &g->variants)
+    if (strcmp(ir_get_string(*other, KEY_SYM_NAME), name) == 0)
+      return arena_format(g->context->arena, "%s_%zu", name, g->variants.count);
+  return name;
+}
+
 variant begin_variant(generator *g, const char *suffix, const expr *guard, const expr *grid, int threads) {
   arena *pool = g->context->arena;
   ir_builder beside = builder_before(g->kernel);
   ir_mapping mapping = {.pool = pool};
   ir_op *kernel = ir_clone(&beside, g->kernel, &mapping);
-  ir_set_string(kernel, KEY_SYM_NAME,
-                arena_format(pool, "%s_%s", ir_get_string(g->kernel, KEY_SYM_NAME), suffix));
+  ir_set_string(kernel, KEY_SYM_NAME, variant_name(g, suffix));
   ir_set_expr(kernel, KEY_GUARD, guard);
   ir_set_expr(kernel, KEY_GRID, grid);
   ir_set_int(kernel, KEY_THREADS, threads);

@@ -239,3 +239,12 @@ def test_both_caches_are_written_by_one_launch(count):
     g.expected = g.reference(g.feeds)
     joined, apart = (count(g, flags=flags) for flags in ((), ("--disable-pass", "join-products")))
     assert len(joined) == len(apart) - 2  # and so are the two rotations
+
+
+def test_two_variants_may_have_one_tile(tmp_path):
+    """Here a small input and a large one both take 128 x 128, in different numbers of stages."""
+    g = Graph()
+    x, w = g.input("x", ["rows", 2048], np.float16), g.input("w", [8192, 2048], np.float16)
+    g.output(g.op("Gemm", x, w, transB=1))
+    module = Compiler(Device("cuda", AMPERE), tmp_path).compile(g)
+    assert re.search(rb"_128x128_\d", module.path.read_bytes())
