@@ -69,6 +69,23 @@ def test_without_managed_memory_an_array_is_copied(generate):
     assert [step["downloads"] for step in steps] == [3] * 5
 
 
+@pytest.mark.usefixtures("generate")
+@pytest.mark.parametrize(
+    ("case", "number"),
+    [
+        ("wander", 30),
+        ("refuse", 7),
+        pytest.param("wander", 400, marks=FULL),
+        pytest.param("refuse", 1, marks=FULL),
+        pytest.param("outlive", 0, marks=FULL),
+        pytest.param("cross", 10, marks=FULL),
+    ],
+)
+def test_arrays_on_the_card_are_as_good_as_any(python, case, number):
+    environment = {"LD_LIBRARY_PATH": str(SIMULATOR), "CUDA_SIM_CAPABILITY": "9.0"}
+    python(Path(__file__).with_name("wandering.py"), case, number, environment=environment)
+
+
 COUNTED = """
 import ctypes
 import numpy as np
