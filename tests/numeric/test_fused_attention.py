@@ -408,7 +408,7 @@ def test_what_is_not_honoured_is_refused(cpu_compiler):
 
 
 def test_layers_share_the_plan_of_their_step(compiler):
-    """Their pasts may still differ in length, where each holds what the total implies."""
+    """Their pasts may still differ in length, where each holds its items' rows."""
     g = PeerGraph()
     x = g.given(normal(2, 1, 32), ["batch", "new", 32])
     counts = g.given(np.int32([5, 3]), ["batch"]), g.given(np.array(6, np.int32))
@@ -419,4 +419,7 @@ def test_layers_share_the_plan_of_their_step(compiler):
         g.output(x, presents[0] if room == 5 else g.op("Slice", presents[0], [0], [4], [2]))
     module = compiler.check(g)
     short = g.feeds | {name: g.feeds[name][:, :, :4] for name in pasts}
-    assert "shorter than an earlier layer's" in module.error(short)
+    assert "index out of range" in module.error(short)
+    fewer = {counts[0]: np.int32([4, 3])}  # than the total implies
+    wanted, actual = (module.run(feeds | fewer)[g.outputs[2]] for feeds in (g.feeds, short))
+    np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-6)

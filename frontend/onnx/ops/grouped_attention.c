@@ -140,8 +140,13 @@ typedef struct shared_step {
   const expr *batch, *queries;
 } shared_step;
 
+static value *checked_against_room(builder *t, value *kept, const expr *room) {
+  const dim_list item = begin_tensor(t, &kept->shape);
+  return end_tensor(t, DTYPE_I64, scalar_i64(t, load_checked(t, kept, &item, expr_add_int(room, 1))));
+}
+
 /* Layers that share their lengths share the kernel that plans the step. That has checked the rows to keep
- * against the first layer's past, and they are never more than the total leaves before the queries. */
+ * only against the first layer's past. */
 static step find_or_plan_step(builder *t, node *n, const attention *a, const token_counts *counts) {
   const expr *batch = a->query->shape.at[BATCH], *queries = a->query->shape.at[LENGTH];
   if (counts->window || node_optional_input(n, QUERY_COUNTS) || a->key->shape.at[LENGTH] != queries)
@@ -149,9 +154,9 @@ static step find_or_plan_step(builder *t, node *n, const attention *a, const tok
   const void *key = &node_input(n, LAST_POSITIONS)->shape.at[1];
   const shared_step *first = map_get(&t->facts->reads, key);
   if (first && first->counts.most == counts->most && first->batch == batch && first->queries == queries) {
-    size_require(t, expr_sub(counts->room, expr_min(first->counts.room, expr_sub(counts->most, queries))),
-                 "its past is shorter than an earlier layer's, and than the total length implies");
-    return first->planned;
+    step s = first->planned;
+    if (counts->room != first->counts.room) s.kept = checked_against_room(t, s.kept, counts->room);
+    return s;
   }
   const shared_step own = {plan_step(t, n, a, counts), *counts, batch, queries};
   if (!first) region_learn(t, &t->facts->reads, key, arena_copy(t->pool, &own, sizeof own));
