@@ -121,7 +121,18 @@ def test_no_kernel_of_a_decoders_attention_spills(tmp_path, target, width):
     assert_no_spills(tmp_path / "module", g.model(), target, "--precision", "f16")
 
 
+@pytest.mark.parametrize("target", ["cuda:sm_80", "cuda:sm_90a"])
 @pytest.mark.parametrize("width", [64, 128])
-def test_a_window_and_valid_lengths_spill_nothing_on_sm_80(tmp_path, width):
+def test_a_window_and_valid_lengths_spill_nothing(tmp_path, target, width):
     model = windowed_attention(500, 32, 8, width, dtype=np.float16).model()
-    assert_no_spills(tmp_path / "module", model, "cuda:sm_80")
+    assert_no_spills(tmp_path / "module", model, target)
+
+
+@pytest.mark.parametrize("kind", [bool, np.float16])
+@pytest.mark.parametrize("width", [64, 128])
+def test_a_mask_with_a_line_for_each_query_spills_nothing(tmp_path, kind, width):
+    g = Graph(23)
+    query = g.input("q", ["batch", 32, "rows", width], np.float16)
+    shared = [g.input(name, ["batch", 8, "keys", width], np.float16) for name in "kv"]
+    g.output(g.op("Attention", query, *shared, g.input("mask", ["batch", 1, "rows", "keys"], kind)))
+    assert_no_spills(tmp_path / "module", g.model(), "cuda:sm_90a")

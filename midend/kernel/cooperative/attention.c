@@ -58,12 +58,16 @@ static attention describe_attention(generator *g) {
                      .columns = padded_head_size(g, GROUP_COLUMNS, matrix ? 16 : 8)};
 }
 
-/* Those of the scores and the result, and those that a mask with a line for each row is loaded into. */
-int attention_registers(const attention *a, product_schedule tile) {
+const ir_type *row_mask_of(const attention *a) {
   const ir_block *score = a->g->op->regions[ATTENTION_SCORE];
-  bool has_row_mask =
-      access_step(main_access(score, OP_LOAD), innermost_index(score, GROUP_ROWS)) != STEP_INVARIANT;
-  int keys = tile.size[SIDE_COLUMNS], per_row = keys + a->columns + (has_row_mask ? keys / 2 : 0);
+  const ir_op *load = main_access(score, OP_LOAD);
+  return access_step(load, innermost_index(score, GROUP_ROWS)) == STEP_INVARIANT ? NULL
+                                                                                 : access_target(load)->type;
+}
+
+/* Those of the scores and the result, and those that a row mask is loaded into. */
+int attention_registers(const attention *a, product_schedule tile) {
+  int keys = tile.size[SIDE_COLUMNS], per_row = keys + a->columns + (row_mask_of(a) ? keys / 2 : 0);
   return tile.size[SIDE_ROWS] * per_row / product_threads(a->g->target, a->matrix, tile);
 }
 

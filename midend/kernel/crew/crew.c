@@ -4,7 +4,8 @@
 
 enum {
   REGISTER_STEP = 8,
-  LEADER_REGISTERS = 24, /* of a producer that only has tensor maps */
+  LEADER_REGISTERS = 24,  /* of a producer that only has tensor maps */
+  PLANNER_REGISTERS = 40, /* of one that also finds each tile's steps, from sizes that vary */
   MOVER_REGISTERS = 104,
   INDEX_REGISTERS = 32,
   COPY_REGISTERS = 4
@@ -30,11 +31,15 @@ static int even_share(const target *machine, int consumers) {
          REGISTER_STEP;
 }
 
-int consumer_registers(const target *machine, int consumers, bool is_all_mapped) {
+static int registers_beside(const target *machine, int consumers, int producer) {
   const int share = even_share(machine, consumers);
   if (share >= machine->vector_registers) return machine->vector_registers;
-  const int given = (share - producer_registers(is_all_mapped)) * group_threads(machine) / consumers;
+  const int given = (share - producer) * group_threads(machine) / consumers;
   return share + given / REGISTER_STEP * REGISTER_STEP;
+}
+
+int consumer_registers(const target *machine, int consumers, bool is_all_mapped) {
+  return registers_beside(machine, consumers, producer_registers(is_all_mapped));
 }
 
 /* Even a copy keeps its address and its conditions from step to step. */
@@ -256,6 +261,13 @@ static void await_cluster(crew *c) {
   end_region(&c->variant.builder);
 }
 
+static int kept_by_producer(const crew *c) {
+  const bool is_mapped = is_all_mapped(transfers_of(c->rings, c->ring_count));
+  for (int i = 0; is_mapped && i < c->ring_count; i++)
+    if (c->rings[i].is_uneven && !expr_is_constant(c->tiles)) return PLANNER_REGISTERS;
+  return producer_registers(is_mapped);
+}
+
 static void set_registers(crew *c, int count) {
   const int share = even_share(c->generator->target, c->consumers);
   if (share >= c->generator->target->vector_registers) return;
@@ -305,7 +317,7 @@ const expr *begin_producer(crew *c) {
   const bool has_one_thread = is_all_mapped(transfers_of(c->rings, c->ring_count));
   start_rings(c);
   begin_if(b, build_less(b, ir_int(b->context, c->consumers / machine->subgroup_size - 1), c->subgroup));
-  set_registers(c, producer_registers(has_one_thread));
+  set_registers(c, kept_by_producer(c));
   c->variant.thread = expr_mod_int(c->thread, group_threads(machine));
   begin_if(b, has_one_thread ? is_first(c, c->variant.thread) : build_bool(b, true));
   if (has_one_thread) c->variant.thread = ir_int(b->context, 0);
@@ -324,7 +336,7 @@ const expr *begin_consumers(crew *c) {
   }
   end_region(b);
   begin_else(b, NULL, 0);
-  set_registers(c, consumer_registers(machine, c->consumers, is_all_mapped(all)));
+  set_registers(c, registers_beside(machine, c->consumers, kept_by_producer(c)));
   const expr *team = expr_mod_int(expr_div_int(c->subgroup, team_subgroups(c)), c->teams);
   c->variant.thread = expr_mod_int(c->thread, c->consumers / c->teams);
   c->subgroup = expr_mod_int(c->subgroup, team_subgroups(c));
