@@ -40,24 +40,6 @@ static const expr *row_limit(const ir_op *choice, ir_value *row) {
   return expr_has_values(limit) ? NULL : expr_max_int(limit, 0);
 }
 
-/* The map's only store, if it writes the whole of its buffer, each element at the point of its indices. */
-static ir_op *pointwise_store(const ir_op *map) {
-  const ir_block *body = map->regions[0];
-  ir_op *store = NULL;
-  IR_WALK (op, map) {
-    if (!ir_has_trait(op, TRAIT_WRITES)) continue;
-    if (store || op->opcode != OP_STORE || op->block != body) return NULL;
-    store = op;
-  }
-  if (!store || core_updates(map) || access_target(store)->type->rank != body->argument_count) return NULL;
-  const expr *indices[IR_MAX_RANK], *extents[IR_MAX_RANK];
-  access_indices(store, indices);
-  for (int i = core_extents(body, extents); i-- > 0;)
-    if (indices[i] != index_expr(body->arguments[i]) || extents[i] != access_target(store)->type->dims[i])
-      return NULL;
-  return store;
-}
-
 static bool match_map(cache *c) {
   const ir_op *store = pointwise_store(c->writer);
   c->choice = store ? ir_defined_by(ir_operand(store, 0), OP_IF) : NULL;

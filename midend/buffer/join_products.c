@@ -40,7 +40,7 @@ static bool uses_buffer(const ir_op *root, ir_value *buffer) {
   return false;
 }
 
-static bool writes_for(const ir_op *writer, const ir_op *other) {
+bool writes_for(const ir_op *writer, const ir_op *other) {
   IR_WALK (op, writer)
     if (op->opcode == OP_STORE && uses_buffer(other, access_target(op))) return true;
   return false;

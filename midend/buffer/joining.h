@@ -5,6 +5,8 @@
 #include "midend/ir/core_ops.h"
 #include "midend/target.h"
 
+/* Whether `other` touches a buffer that `writer` writes. */
+bool writes_for(const ir_op *writer, const ir_op *other);
 /* Whether neither touches a buffer that the other writes. */
 bool are_independent(const ir_op *a, const ir_op *b);
 /* Whether it only gives a value, so that core ops may change places with it. */

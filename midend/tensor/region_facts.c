@@ -81,6 +81,23 @@ ir_op *pointwise_write(const ir_op *op) {
   return write;
 }
 
+ir_op *pointwise_store(const ir_op *map) {
+  const ir_block *body = map->regions[0];
+  ir_op *store = NULL;
+  IR_WALK (op, map) {
+    if (!ir_has_trait(op, TRAIT_WRITES)) continue;
+    if (store || op->opcode != OP_STORE || op->block != body) return NULL;
+    store = op;
+  }
+  if (!store || core_updates(map) || access_target(store)->type->rank != body->argument_count) return NULL;
+  const expr *indices[IR_MAX_RANK], *extents[IR_MAX_RANK];
+  access_indices(store, indices);
+  for (int i = core_extents(body, extents); i-- > 0;)
+    if (indices[i] != index_expr(body->arguments[i]) || extents[i] != access_target(store)->type->dims[i])
+      return NULL;
+  return store;
+}
+
 ir_value *inline_element(ir_builder *b, const ir_op *map, const expr *const *indices) {
   const ir_block *body = map->regions[0];
   ir_mapping mapping = {.pool = b->context->arena};

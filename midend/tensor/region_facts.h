@@ -28,6 +28,8 @@ bool indices_stay_small(const region_facts *facts, const expr *const *indices, i
 /* The write of a tw.map that has one result and writes it at its own point, or NULL. Only such a map can be
  * computed at any index that a reader asks for. */
 ir_op *pointwise_write(const ir_op *op);
+/* On buffers: the map's only store, if it fills its buffer, each element at its own point. Or NULL. */
+ir_op *pointwise_store(const ir_op *map);
 /* Emits a pointwise map's element at `indices`. */
 ir_value *inline_element(ir_builder *b, const ir_op *map, const expr *const *indices);
 

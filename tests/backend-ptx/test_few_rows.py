@@ -238,7 +238,7 @@ def test_both_caches_are_written_by_one_launch(count):
     g.output(*contrib(g, "GroupQueryAttention", q, k, v, *pasts, *lengths, *tables, outputs=3, **sizes))
     g.expected = g.reference(g.feeds)
     joined, apart = (count(g, flags=flags) for flags in ((), ("--disable-pass", "join-products")))
-    assert len(joined) == len(apart) - 2  # and so are the two rotations
+    assert len(joined) == len(apart) - 3  # which also rotates the queries and the keys
 
 
 def test_two_variants_may_have_one_tile(tmp_path):

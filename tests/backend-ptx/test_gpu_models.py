@@ -109,6 +109,7 @@ def test_no_kernel_of_a_decoders_attention_spills(tmp_path, target, width):
     g = Graph()
     packed = g.input("x", ["batch", "new", 48 * width], np.float16)
     pasts = [g.input(name, ["batch", 8, "past", width], np.float16) for name in "kv"]
+    tables = [g.input(name, [4096, width // 2], np.float16) for name in ("cosines", "sines")]
     operands = (
         packed,
         None,
@@ -116,8 +117,10 @@ def test_no_kernel_of_a_decoders_attention_spills(tmp_path, target, width):
         *pasts,
         g.input("lasts", ["batch"], np.int32),
         g.input("total", [], np.int32),
+        *tables,
     )
-    g.output(*contrib(g, "GroupQueryAttention", *operands, num_heads=32, kv_num_heads=8, outputs=3))
+    sizes = {"num_heads": 32, "kv_num_heads": 8, "do_rotary": 1}
+    g.output(*contrib(g, "GroupQueryAttention", *operands, **sizes, outputs=3))
     assert_no_spills(tmp_path / "module", g.model(), target, "--precision", "f16")
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import BUILD
+from harness import BUILD, ROOT
 
 SIMULATOR = BUILD / "simulator"
 FULL = pytest.mark.full
@@ -84,6 +84,36 @@ def test_without_managed_memory_an_array_is_copied(generate):
 def test_arrays_on_the_card_are_as_good_as_any(python, case, number):
     environment = {"LD_LIBRARY_PATH": str(SIMULATOR), "CUDA_SIM_CAPABILITY": "9.0"}
     python(Path(__file__).with_name("wandering.py"), case, number, environment=environment)
+
+
+LLAMA = """
+import json, pathlib
+import numpy as np
+import tilewright as tw
+from gpu_llama import Llama, Size, cache_names
+
+launches, counts = [], pathlib.Path("counts.jsonl")
+for layers in (1, 3):
+    size = Size(layers=layers, width=128, inner=256, heads=4, cache_heads=2, vocabulary=64)
+    session = tw.InferenceSession(Llama(size, False).model(), device="cuda")
+    names = [f"past_key_values.{name}" for name in cache_names(size)]
+    past = [np.zeros((1, 2, 0, 32), np.float16)] * len(names)
+    for total in (1, 2):
+        counts.write_text("")
+        tokens = {"input_ids": np.int64([[5]]), "attention_mask": np.ones((1, total), np.int64)}
+        _, *past = session.run(None, tokens | dict(zip(names, past)))
+    launches.append(len(counts.read_text().splitlines()))
+print(json.dumps(launches))
+"""
+
+
+@FULL
+@pytest.mark.usefixtures("generate")
+def test_a_layer_of_a_llama_takes_seven_launches(python):
+    environment = {"LD_LIBRARY_PATH": str(SIMULATOR), "CUDA_SIM_COUNTS": "counts.jsonl"}
+    code = f"import sys; sys.path.append({str(ROOT / 'bench')!r})" + LLAMA
+    one, three = json.loads(python(code=code, environment=environment))
+    assert three - one == 2 * 7
 
 
 COUNTED = """

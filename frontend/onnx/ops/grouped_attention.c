@@ -155,7 +155,8 @@ static step find_or_plan_step(builder *t, node *n, const attention *a, const tok
   const shared_step *first = map_get(&t->facts->reads, key);
   if (first && first->counts.most == counts->most && first->batch == batch && first->queries == queries) {
     step s = first->planned;
-    if (counts->room != first->counts.room) s.kept = checked_against_room(t, s.kept, counts->room);
+    /* The first query stands after the kept rows. Its list is still needed, so this is not done in place. */
+    if (counts->room != first->counts.room) s.kept = checked_against_room(t, s.first_query, counts->room);
     return s;
   }
   const shared_step own = {plan_step(t, n, a, counts), *counts, batch, queries};
