@@ -94,7 +94,7 @@ from gpu_llama import Llama, Size, cache_names
 
 launches, counts = [], pathlib.Path("counts.jsonl")
 for layers in (1, 3):
-    size = Size(layers=layers, width=128, inner=256, heads=4, cache_heads=2, vocabulary=64)
+    size = Size(layers=layers, width=256, inner=256, heads=8, cache_heads=2, vocabulary=64)
     session = tw.InferenceSession(Llama(size, False).model(), device="cuda")
     names = [f"past_key_values.{name}" for name in cache_names(size)]
     past = [np.zeros((1, 2, 0, 32), np.float16)] * len(names)
