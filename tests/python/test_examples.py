@@ -32,7 +32,7 @@ def fetch(name):
 def documented(script, page="python.md"):
     """The manual's command for that script, without `python`."""
     line = re.search(
-        rf"^python examples/python/{script} (.*)", (ROOT / "docs/guide" / page).read_text(), re.M
+        rf"^python examples/python/{script}(.*)", (ROOT / "docs/guide" / page).read_text(), re.M
     )[1]
     exports = [
         re.fullmatch(r"\$\(python bench/models\.py (\w+)\)", word) or word for word in shlex.split(line)
