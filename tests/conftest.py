@@ -1,5 +1,6 @@
 """Options and fixtures that every pytest folder shares."""
 
+import dataclasses
 import os
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import BUILD, DEVICE_KINDS, Compiler, find_device  # noqa: E402
+from harness.toolchain import require_host  # noqa: E402
 
 sys.path.insert(0, str(BUILD / "python"))
 pytest_plugins = ["harness.opencl_fixtures"]
@@ -80,3 +82,15 @@ def compiler(device, tmp_path):
 def cpu_compiler(request, tmp_path):
     """For behaviour that does not depend on the device."""
     return Compiler(require_device(request.config, "cpu"), tmp_path)
+
+
+@pytest.fixture(
+    params=["cpu:native", *(pytest.param(each, marks=pytest.mark.full) for each in ("cpu:avx2", "cpu:sse2"))]
+)
+def vector_compiler(request, tmp_path):
+    """For behaviour that depends on the width of a CPU's vectors."""
+    if request.param != "cpu:native":
+        require_host(request.param)
+    return Compiler(
+        dataclasses.replace(require_device(request.config, "cpu"), target=request.param), tmp_path
+    )

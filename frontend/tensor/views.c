@@ -126,7 +126,8 @@ static const expr *fold_into_axis(pad_mode mode, const expr *index, const expr *
   if (mode == PAD_EDGE) return expr_max_int(expr_min(index, last), 0);
   if (mode == PAD_WRAP) return expr_mod(index, size);
   const expr *period = expr_mul_int(last, 2), *distance = expr_max(index, expr_mul_int(index, -1));
-  const expr *phase = expr_mod(distance, expr_max_int(period, 1));
+  const expr *phase =
+      expr_mod(distance, expr_max(period, size)); /* so that bounds show where it is `index` */
   return expr_min(phase, expr_sub(period, phase));
 }
 

@@ -1,5 +1,5 @@
 /* The windows that slide over an image. A pool is a map with a reduction over the window's taps, where
- * padding gives the identity. */
+ * padding gives the identity. A large window is pooled one axis at a time. */
 #include "frontend/tensor/products.h"
 
 const expr *window_span(const window *w, int axis) {
@@ -104,14 +104,51 @@ static ir_value *to_power(builder *t, ir_value *x, double power) {
   return power == 1 ? x : build_binary(t->b, OP_POWF, x, scalar_like(t, x, power));
 }
 
+/* What is left of the window when only the axes in the set are pooled. */
+static window window_along(builder *t, const window *w, const value *x, uint32_t axes) {
+  window part = *w;
+  for (int i = 0; i < w->input.count; i++) {
+    if (axes >> i & 1) continue;
+    part.input.at[i] = part.output.at[i] = x->shape.at[2 + i];
+    part.kernel.at[i] = part.strides.at[i] = part.dilations.at[i] = size_of(t, 1);
+    part.before.at[i] = part.after.at[i] = size_of(t, 0);
+  }
+  return part;
+}
+
+/* Whether it takes fewer reads to pool `axis` first, and the later axes in that result. */
+static bool should_pool_apart(const window *w, int axis) {
+  enum { READS_PER_STORE = 8 };
+  double later_taps = 1, kept = 1; /* the second is the elements in between for each one of the result */
+  for (int i = axis; i < w->input.count; i++) {
+    if (!expr_is_constant(w->kernel.at[i])) return false;
+    if (i == axis) continue;
+    const bool is_known = expr_is_constant(w->input.at[i]) && w->output.at[i]->min > 0;
+    later_taps *= (double)w->kernel.at[i]->constant;
+    kept *= is_known ? (double)w->input.at[i]->constant / (double)w->output.at[i]->min
+                     : (double)expr_estimate(w->strides.at[i]);
+  }
+  const double taps = (double)w->kernel.at[axis]->constant;
+  return kept * (taps + READS_PER_STORE) + later_taps < taps * later_taps;
+}
+
 value *compute_pool(builder *t, value *x, const window *w, pool_kind kind, double order) {
-  ir_opcode combiner = combination_opcode(kind == POOL_MAX ? COMBINE_MAX : COMBINE_ADD, x->dtype);
-  pool_tap tap = begin_pool(t, x, w, combiner, combiner);
-  ir_value *result = end_region_yielding(
-      t->b, kind == POOL_NORM ? to_power(t, apply(t, OP_ABSF, tap.element), order) : tap.element);
-  if (kind == POOL_MEAN || kind == POOL_PADDED_MEAN)
-    result = over(t, result,
-                  scalar_of_index(t, window_tap_count(t, w, &tap.point, kind == POOL_PADDED_MEAN),
-                                  dtype_widened(x->dtype)));
-  return end_tensor(t, x->dtype, kind == POOL_NORM ? to_power(t, result, 1 / order) : result);
+  const data_type dtype = x->dtype;
+  ir_opcode combiner = combination_opcode(kind == POOL_MAX ? COMBINE_MAX : COMBINE_ADD, dtype);
+  for (int axis = 0;; axis++) {
+    const bool is_last = axis + 1 >= w->input.count || !should_pool_apart(w, axis);
+    const window part = window_along(t, w, x, is_last ? ~0U << axis : 1U << axis);
+    pool_tap tap = begin_pool(t, x, &part, combiner, combiner);
+    ir_value *result = end_region_yielding(
+        t->b, kind == POOL_NORM && !axis ? to_power(t, apply(t, OP_ABSF, tap.element), order) : tap.element);
+    if (!is_last) {
+      x = end_tensor(t, kind == POOL_MAX ? dtype : dtype_widened(dtype), result);
+      continue;
+    }
+    if (kind == POOL_MEAN || kind == POOL_PADDED_MEAN)
+      result = over(t, result,
+                    scalar_of_index(t, window_tap_count(t, w, &tap.point, kind == POOL_PADDED_MEAN),
+                                    dtype_widened(dtype)));
+    return end_tensor(t, dtype, kind == POOL_NORM ? to_power(t, result, 1 / order) : result);
+  }
 }

@@ -73,18 +73,19 @@ static ir_value *build_not(ir_builder *b, ir_value *x) {
   return build_binary(b, OP_XORI, x, build_int(b, x->type, 1));
 }
 
-/* x < y between indices, as a run of lanes where their difference moves by one per lane. NULL otherwise. */
+/* x < y between indices, as a run of lanes where their difference moves evenly. NULL otherwise. */
 static ir_value *compare_as_run(vectorizer *v, const ir_op *op) {
   if (op->opcode != OP_CMPI || ir_get_int(op, KEY_PREDICATE, CMPI_EQ) != CMPI_SLT ||
       ir_operand(op, 0)->type->element != ELEMENT_INDEX)
     return NULL;
   const expr *room = expr_sub(index_expr(ir_operand(op, 1)), index_expr(ir_operand(op, 0)));
   const expr *stride = expr_stride(room, v->lanes.lane);
-  if (expr_has_varying_data(&v->lanes, room) || !stride || !(expr_is(stride, 1) || expr_is(stride, -1)))
+  if (expr_has_varying_data(&v->lanes, room) || !stride || !expr_is_constant(stride) || !stride->constant)
     return NULL;
   room = uniform_expr(v, expr_in_lane(&v->lanes, room, 0));
-  if (expr_is(stride, -1)) return first_lanes(v, room);
-  return build_not(&v->builder, first_lanes(v, expr_add_int(expr_mul_int(room, -1), 1)));
+  if (stride->constant < 0) return first_lanes(v, expr_ceil_div_int(room, -stride->constant));
+  return build_not(&v->builder,
+                   first_lanes(v, expr_ceil_div(expr_add_int(expr_mul_int(room, -1), 1), stride)));
 }
 
 static void widen_elementwise(vectorizer *v, const ir_op *op) {
@@ -167,47 +168,82 @@ static ir_value *access_each_lane(vectorizer *v, ir_value *buffer, const expr *o
   return loaded;
 }
 
-/* Lanes that lie close together, as at a stride of two, are picked from two whole vectors. Those stay
- * between the lowest lane and the highest, and so within the buffer. NULL where they do not hold all. */
-static ir_value *load_and_shuffle(vectorizer *v, ir_value *buffer, const expr *offset) {
-  ir_builder *b = &v->builder;
-  int width = v->lanes.width;
+/* How far each lane lies from the first, or NULL unless that is constant and never negative. */
+static const int64_t *lane_places(const vectorizer *v, const expr *offset, int64_t *out_highest) {
   if (v->target->aligns_vectors || expr_has_varying_data(&v->lanes, offset)) return NULL;
-  int64_t *places = ARENA_NEW(b->context->arena, int64_t, 2 * (size_t)width), *picks = places + width;
+  int64_t *places = ARENA_NEW(v->builder.context->arena, int64_t, (size_t)v->lanes.width);
   const expr *first = expr_in_lane(&v->lanes, offset, 0);
-  int64_t highest = 0;
-  for (int lane = 0; lane < width; lane++) {
+  *out_highest = 0;
+  for (int lane = 0; lane < v->lanes.width; lane++) {
     const expr *place = expr_sub(expr_in_lane(&v->lanes, offset, lane), first);
     if (!expr_is_constant(place) || place->constant < 0) return NULL;
     places[lane] = place->constant;
-    if (places[lane] > highest) highest = places[lane];
+    if (places[lane] > *out_highest) *out_highest = places[lane];
   }
-  if (highest && highest + 1 < width &&
-      !(highest & (highest + 1))) { /* repeated elements, from one shorter vector */
-    vectorizer shorter = *v;
-    shorter.lanes.width = (int)highest + 1;
-    ir_value *all = access_contiguous(&shorter, buffer, uniform_expr(v, first), NULL,
-                                      element_bytes(buffer->type->element));
+  return places;
+}
+
+/* The elements of the vector at `start` that a running lane reads. Each shuffle serves one reader of each. */
+static ir_value *mask_of_places(vectorizer *v, const int64_t *places, int64_t start) {
+  ir_builder *b = &v->builder;
+  const int width = v->lanes.width;
+  int64_t *readers = ARENA_NEW(b->context->arena, int64_t, (size_t)width);
+  ir_value *none = build_zero(b, v->mask->type), *mask = none;
+  for (int i = 0; i < width; i++) readers[i] = -1;
+  for (;;) {
+    bool is_read = false;
+    for (int i = 0; i < width; i++) {
+      while (readers[i] < width && ++readers[i] < width && places[readers[i]] != start + i) continue;
+      is_read |= readers[i] < width;
+    }
+    if (!is_read) return mask;
+    mask = build_binary(b, OP_ORI, mask, build_shuffle(b, v->mask, none, readers, width));
+  }
+}
+
+/* Narrower vectors have no such instruction, and LLVM branches on each lane. */
+static bool masks_cheaply(const target *machine, ir_element element) {
+  return machine->vector_bytes >= (element_bytes(element) < 4 ? 64 : 32);
+}
+
+/* Lanes that lie close together, as at a stride of two, are picked from a few whole vectors. Those are masked
+ * or stay between the lowest lane and the highest, and so within the buffer. NULL for any other lanes. */
+static ir_value *load_and_shuffle(vectorizer *v, ir_value *buffer, const expr *offset) {
+  enum { MAX_PARTS = 5 };
+  ir_builder *b = &v->builder;
+  const int width = v->lanes.width, bytes = element_bytes(buffer->type->element);
+  int64_t highest = 0;
+  const int64_t *places = lane_places(v, offset, &highest), parts = highest / width + 1;
+  if (!places || parts > MAX_PARTS || (parts > 2 && 2 * parts > width)) return NULL;
+  if (v->mask && !masks_cheaply(v->target, buffer->type->element)) return NULL;
+  const expr *first = uniform_expr(v, expr_in_lane(&v->lanes, offset, 0));
+  vectorizer part = *v;
+  if (!v->mask && highest + 1 < width) { /* repeated elements, from one shorter vector */
+    if (!highest || highest & (highest + 1)) return NULL;
+    part.lanes.width = (int)highest + 1;
+    ir_value *all = access_contiguous(&part, buffer, first, NULL, bytes);
     return build_shuffle(b, all, all, places, width);
   }
-  int64_t starts[] = {0, highest + 1 - width};
-  for (int lane = 0; lane < width; lane++) {
-    picks[lane] = places[lane] < width ? places[lane] : places[lane] - starts[1] + width;
-    if (starts[1] < 0 || (places[lane] >= width && places[lane] < starts[1])) return NULL;
+  int64_t *picks = ARENA_NEW(b->context->arena, int64_t, (size_t)width);
+  ir_value *picked = NULL;
+  for (int64_t i = 0; i < parts; i++) {
+    const int64_t start = v->mask || i + 1 < parts ? i * width : highest + 1 - width;
+    if (v->mask) part.mask = mask_of_places(v, places, start);
+    ir_value *loaded = access_contiguous(&part, buffer, expr_add_int(first, start), NULL, bytes);
+    for (int lane = 0; lane < width; lane++)
+      picks[lane] = places[lane] / width == i ? places[lane] - start + width
+                    : i == 1                  ? places[lane] % width
+                                              : lane;
+    picked = i || parts == 1 ? build_shuffle(b, i ? picked : loaded, loaded, picks, width) : loaded;
   }
-  ir_value *ends[2];
-  for (int i = 0; i < 2; i++) {
-    const expr *start = uniform_expr(v, expr_add_int(first, starts[i]));
-    ends[i] = access_contiguous(v, buffer, start, NULL, vector_alignment(v, buffer, start));
-  }
-  return build_shuffle(b, ends[0], ends[1], picks, width);
+  return picked;
 }
 
 static ir_value *access_apart(vectorizer *v, ir_value *buffer, const expr *offset, ir_value *stored) {
-  if (v->mask && !(v->active && expr_is_constant(v->active)))
-    return access_scattered(v, buffer, offset, stored);
-  ir_value *picked = v->mask || stored ? NULL : load_and_shuffle(v, buffer, offset);
-  return picked ? picked : access_each_lane(v, buffer, offset, stored);
+  ir_value *picked = stored ? NULL : load_and_shuffle(v, buffer, offset);
+  if (picked) return picked;
+  const bool knows_lanes = !v->mask || (v->active && expr_is_constant(v->active));
+  return (knows_lanes ? access_each_lane : access_scattered)(v, buffer, offset, stored);
 }
 
 static ir_value *access_at(vectorizer *v, ir_value *buffer, const expr *offset, ir_value *stored) {

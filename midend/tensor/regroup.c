@@ -54,7 +54,9 @@ ir_op *regroup(ir_op *op, const regrouping *plan) {
   ir_element sum = core_signature_of(core_epilogue(op)).takes_sum ? core_sum_element(op) : ELEMENT_F32;
   ir_builder b = builder_before(op);
   ir_op *heir = build_core_op(&b, op->opcode, &space, sum);
-  for (int i = 0; i < op->region_count; i++) copy_region(op->regions[i], heir->regions[i], &old_space, plan);
+  for (int i = 0; i < op->region_count; i++)
+    copy_region(op->regions[plan->swaps_operands && i <= CONTRACT_RHS ? CONTRACT_RHS - i : i],
+                heir->regions[i], &old_space, plan);
   core_hand_over(op, heir);
   return heir;
 }

@@ -14,6 +14,7 @@ typedef struct dim_place {
 typedef struct regrouping {
   int counts[GROUP_COUNT];
   dim_place sources[GROUP_COUNT][IR_MAX_RANK];
+  bool swaps_operands; /* of a contraction, whose rows must then become its columns */
 } regrouping;
 
 static inline void regrouping_add(regrouping *plan, dim_group to, dim_group from, int position) {

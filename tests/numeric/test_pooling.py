@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from harness import Graph, coordinates, normal
+from harness import Graph, coordinates, normal, small_integers
 
 
 def windows(size, kernel, stride, dilation, before, after, ceil_mode):
@@ -103,4 +103,32 @@ def test_explicit_padding_counts_in_the_mean(compiler):
     for op_type in ("AveragePool", "MaxPool"):
         y = g.op(op_type, g.op("Pad", g.given(x), [0, 0, 1, 1, 0, 0, 2, 0]), kernel_shape=[3, 3])
         g.expect(y, pool(op_type, padded, [3, 3]))
+    compiler.check(g)
+
+
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (4, 3), (5, 5), (9, 1)])
+def test_planes_of_any_size(vector_compiler, size, stride):
+    g = Graph()
+    settings = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [size // 2] * 4}
+    g.input("x", ["batch", 8, "height", "width"])
+    g.output(*(g.op(name, "x", name=name, **settings) for name in ("MaxPool", "AveragePool")))
+    module = vector_compiler.compile(g)
+    for sides in [(1, 1), (2, 15), (3, 16), (4, 17), (5, 31), (9, 33), (13, 7), (18, 67)]:
+        x = small_integers(1, 8, *sides) - 5
+        x[0, 3, -1, -1] = x[0, 4, 0, sides[1] // 2] = np.nan
+        module.check({"x": x}, {name: pool(name, x, **settings) for name in g.outputs})
+
+
+def test_large_windows_along_each_axis(compiler):
+    g = Graph()
+    for shape, settings in [
+        ((1, 9, 13, 19), {"kernel_shape": [7, 6], "pads": [3, 1, 2, 4], "strides": [2, 1], "ceil_mode": 1}),
+        ((2, 1, 11, 17), {"kernel_shape": [5, 7], "pads": [4, 2, 0, 3], "dilations": [2, 1]}),
+        ((1, 2, 6, 7, 9), {"kernel_shape": [5, 5, 5], "pads": [2] * 6}),
+    ]:
+        x = small_integers(*shape) - 5
+        for name, more in [("MaxPool", {}), ("AveragePool", {}), ("AveragePool", {"count_include_pad": 1})]:
+            g.expect(g.op(name, g.given(x), **settings, **more), pool(name, x, **settings, **more))
+        narrow = x.astype(np.int8)
+        g.expect(g.op("MaxPool", g.given(narrow), **settings), pool("MaxPool", narrow, **settings))
     compiler.check(g)

@@ -5,6 +5,7 @@ import pytest
 from harness import Graph, normal
 
 TOLERANCE = {"rtol": 1e-4, "atol": 5e-5}
+DIRECT, TRANSFORMED = 3, 5  # dispatches for two convolutions, with the transposition of the output
 
 
 def two_convolutions(shape, channels=48, **attributes):
@@ -31,25 +32,25 @@ def test_tiles_that_overhang(cpu_compiler, shape, channels, pads):
     module = cpu_compiler.check(
         two_convolutions(shape, channels, pads=pads), {"x": normal(*shape)}, **TOLERANCE
     )
-    assert module.dispatches() == 4
+    assert module.dispatches() == TRANSFORMED
 
 
 def test_dynamic_sizes(cpu_compiler):
     runs = [{"x": normal(n, 4, h, w)} for n, h, w in [(1, 1, 1), (2, 5, 3), (1, 4, 8), (1, 13, 9)]]
     g = two_convolutions(["batch", 4, "height", "width"], 64, pads=[1] * 4)
-    assert cpu_compiler.check(g, *runs, **TOLERANCE).dispatches() == 4
+    assert cpu_compiler.check(g, *runs, **TOLERANCE).dispatches() == TRANSFORMED
 
 
 @pytest.mark.parametrize("attributes", [{"strides": [2, 2]}, {"strides": [1, 2]}, {"dilations": [2, 1]}])
 def test_other_windows_stay_direct(cpu_compiler, attributes):
     g = two_convolutions((1, 4, 20, 20), 64, **attributes)
-    assert cpu_compiler.check(g, {"x": normal(1, 4, 20, 20)}, **TOLERANCE).dispatches() == 2
+    assert cpu_compiler.check(g, {"x": normal(1, 4, 20, 20)}, **TOLERANCE).dispatches() == DIRECT
 
 
 def test_it_can_be_disabled(cpu_compiler):
     g = two_convolutions((1, 4, 16, 16), 64, pads=[1] * 4)
     module = cpu_compiler.check(g, {"x": normal(1, 4, 16, 16)}, flags=("--disable-pass", "winograd"))
-    assert module.dispatches() == 2
+    assert module.dispatches() == DIRECT
 
 
 def test_an_input_that_is_enlarged_in_passing(cpu_compiler):
@@ -64,7 +65,7 @@ def test_an_input_that_is_enlarged_in_passing(cpu_compiler):
         return g
 
     module = cpu_compiler.compile(network(2.0))
-    assert module.dispatches() == 4
+    assert module.dispatches() == TRANSFORMED
     for x in (normal(1, 4, 1, 1), normal(1, 4, 5, 6)):
         module.check({"x": x}, network(1).reference({"x": x.repeat(2, 2).repeat(2, 3)}), **TOLERANCE)
 

@@ -7,7 +7,7 @@
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
 
-enum { ROW_SUMS = 4, PREFETCH_BYTES = 4096, PREFETCH_TO_L2 = 2 };
+enum { ROW_SUMS = 4, PREFETCH_BYTES = 4096 };
 
 int most_rows_in_place(const target *machine) { return machine->vector_registers / ROW_SUMS - 1; }
 

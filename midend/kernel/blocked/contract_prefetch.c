@@ -4,8 +4,6 @@
 #include "midend/kernel/blocked/contraction.h"
 #include "midend/tensor/region_facts.h"
 
-enum { PREFETCH_TO_L2 = 2, PREFETCH_TO_L1 = 3 };
-
 static ir_value *packed_weights(const contraction *c) {
   return access_target(largest_read(c->op->regions[CONTRACT_RHS]));
 }
@@ -16,13 +14,6 @@ static int64_t panel_elements(const contraction *c, const ir_value *buffer, cons
   if (rank < first + 2) return 0;
   return expr_estimate(
       expr_div(expr_product(parts->pool, buffer->type->dims + first, rank - first), expr_max_int(parts, 1)));
-}
-
-static void prefetch(ir_builder *b, ir_value *buffer, const expr *offset, int locality) {
-  const expr *indices[IR_MAX_RANK];
-  for (int i = 0; i < buffer->type->rank; i++)
-    indices[i] = i == buffer->type->rank - 1 ? offset : ir_int(b->context, 0);
-  ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), KEY_LOCALITY, locality);
 }
 
 /* The tiles of a panel share out the fetching of the next one, so that memory is read at an even pace. */

@@ -5,14 +5,19 @@
  *       for x in vectors of the last dimension              each reduction: vectors, then their lanes
  *         reductions as serial loops; the rest              for x in vectors: the rest
  *
- * Under a sliding window, a row is a whole line of points, computed several at a time.
+ * Under a sliding window, a row is a whole line of points, computed several at a time. A row that is padded
+ * or repeated is swept only where it reads its source in order, and its ends go a point at a time.
  */
 
+#include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/blocked/map_schedule.h"
+#include "midend/kernel/blocked/panel.h"
 #include "midend/kernel/blocked/sweep.h"
+#include "midend/kernel/blocked/transposing.h"
 #include "midend/kernel/blocked/window.h"
 #include "midend/kernel/reducing_loop.h"
+#include "midend/tensor/region_facts.h"
 
 typedef struct map_emitter {
   const map_schedule *schedule;
@@ -25,9 +30,7 @@ typedef struct map_emitter {
 } map_emitter;
 
 static void map_indices(ir_builder *b, const map_emitter *e, const dim_run *run, const expr *linear) {
-  dim_list point = dim_list_delinearize(&run->extents, linear);
-  for (int i = 0; i < point.count; i++)
-    map_put(e->mapping, e->map->regions[0]->arguments[run->positions[i]], build_index(b, point.at[i]));
+  map_run(b, e->map->regions[0], run, linear, e->mapping);
 }
 
 /* Starts the mapping afresh, at one of the points that are computed together. */
@@ -58,7 +61,8 @@ static ir_value *emit_points_across(ir_builder *b, const expr *position, const v
   IR_FOR_EACH_OP (op, e.map->regions[0]) {
     if (op->opcode != OP_REDUCE) continue;
     if (s->line.extents.count)
-      emit_windows(b, op, e.map->regions[0]->arguments[s->line.positions[0]], scopes, e.points_together);
+      emit_windows(b, op, e.map->regions[0]->arguments[s->line.positions[0]], s->sliding, scopes,
+                   e.points_together);
     else
       ir_clone_slice(b, op->results[0], e.map->regions[0], scopes);
   }
@@ -144,9 +148,43 @@ static void emit_rows(ir_builder *b, const target *machine, map_emitter e, int c
   }
 }
 
+static const expr *replace_index(const expr *e, ir_value *index, const expr *by) {
+  return expr_is_constant(index_expr(index)) ? e : expr_replace(e, index_expr(index), by);
+}
+
+/* Rows that share a page and are swept together hide their stream from the processor. So this fetches what
+ * the next points of the line add to the access. */
+static void prefetch_next_points(ir_builder *b, map_emitter e, const ir_op *access) {
+  enum { MAX_BYTES = 16 << 10 };
+  const map_schedule *s = e.schedule;
+  const ir_block *body = e.map->regions[0];
+  const expr *stride = access ? access_along(access, body->arguments[s->line.positions[0]], 0).stride : NULL;
+  if (!stride || access_is_lookup(access) || ir_enclosing(access, OP_FOR)) return;
+  const expr *offset = access_offset(access), *zero = ir_int(b->context, 0), *taps[IR_MAX_RANK];
+  for (const ir_op *reduce = ir_enclosing(access, OP_REDUCE); reduce;
+       reduce = ir_enclosing(ir_parent(reduce), OP_REDUCE))
+    for (int i = core_extents(reduce->regions[0], taps) - 1; i >= 0; i--)
+      offset = replace_index(offset, reduce->regions[0]->arguments[i], expr_add_int(taps[i], -1));
+  begin_row(b, &e, e.points_together);
+  for (int i = 0; i < body->argument_count; i++)
+    offset = replace_index(offset, body->arguments[i], index_expr(ir_mapped(e.mapping, body->arguments[i])));
+  ir_value *buffer = access_target(access);
+  const expr *count =
+      expr_min_int(expr_mul_int(stride, e.points_together), MAX_BYTES / element_bytes(buffer->type->element));
+  prefetch(b, buffer, expr_add(offset, begin_for(b, zero, count, line_elements(buffer->type->element))),
+           PREFETCH_TO_L2);
+  end_region(b);
+}
+
 static void emit_points(ir_builder *b, map_emitter e, const expr *first, const expr *limit) {
   if (expr_is_at_most(limit, first)) return;
   e.first_in_line = begin_for(b, first, limit, e.points_together);
+  if (e.schedule->is_planar && e.points_together > 1) {
+    begin_if(b, build_less(b, e.begin, ir_int(b->context, 1)));
+    prefetch_next_points(b, e, largest_read(e.map->regions[0]));
+    prefetch_next_points(b, e, main_access(e.map->regions[0], OP_STORE));
+    end_region(b);
+  }
   const element_emitter points = {emit_points_across, &e};
   if (!e.schedule->seam_count) emit_sweep(b, e.begin, e.end, e.schedule->width, points);
   for (int i = 0; i < e.schedule->seam_count; e.seam = e.schedule->seams[i++])
@@ -168,13 +206,76 @@ static void emit_line(ir_builder *b, map_emitter e) {
   emit_points(b, e, whole, length);
 }
 
+/* A scalar loop over `count` points from `first` on, without the tests that its bounds decide. */
+static ir_op *emit_stretch(ir_builder *b, const map_emitter *e, const expr *first, const expr *count) {
+  const expr *step = begin_for(b, ir_int(b->context, 0), count, 1);
+  emit_points_across(b, expr_add(first, step), e);
+  ir_op *loop = end_region(b);
+  const ir_op_list ops = ir_collect(loop);
+  VEC_FOR_EACH (op, &ops) {
+    if ((*op)->opcode != OP_CMPI || ir_get_int(*op, KEY_PREDICATE, CMPI_EQ) != CMPI_SLT ||
+        !ir_is_index(ir_operand(*op, 0)))
+      continue;
+    ir_builder here = builder_before(*op);
+    ir_replace_op(*op, build_less(&here, index_expr(ir_operand(*op, 0)), index_expr(ir_operand(*op, 1))));
+  }
+  return loop;
+}
+
+static ir_value *emit_step_of_loop(ir_builder *b, const expr *position, const void *loop) {
+  const ir_block *body = ((const ir_op *)loop)->regions[0];
+  ir_mapping mapping = {.pool = b->context->arena};
+  map_put(&mapping, body->arguments[0], build_index(b, position));
+  return ir_inline_block(b, body, &mapping);
+}
+
+/* The vectors copy a scalar loop, whose bounds simplify what those of a masked vector's lanes would not. */
+static void emit_interior_and_ends(ir_builder *b, const map_emitter *e) {
+  const row_interior *interior = &e->schedule->interior;
+  const expr *zero = ir_int(b->context, 0), *before = ir_int(b->context, interior->before);
+  const expr *first =
+      interior->repeats ? expr_mul(expr_mod(e->row, interior->repeats), interior->length) : before;
+  ir_op *model = emit_stretch(b, e, first, interior->length);
+  emit_sweep(b, e->begin, e->end, e->schedule->width, (element_emitter){emit_step_of_loop, model});
+  ir_erase(model);
+  begin_if(b, build_less(b, e->begin, ir_int(b->context, 1)));
+  if (interior->before) emit_stretch(b, e, zero, before);
+  if (interior->after)
+    emit_stretch(b, e, expr_add(before, interior->length), ir_int(b->context, interior->after));
+  end_region(b);
+}
+
+/* Dividing by a size takes as long as a short row, so the last outer dimension then gets a loop of its own.
+ */
+static void emit_rows_of_points(ir_builder *b, map_emitter e, const expr *first, const expr *limit) {
+  const dim_list *outer = &e.schedule->outer.extents;
+  const expr *last = outer->count > 1 ? outer->at[outer->count - 1] : NULL;
+  const bool is_nested = last && !e.schedule->line.extents.count &&
+                         !expr_is_constant(dim_list_product(b->context, outer)) &&
+                         (!expr_is_constant(last) || e.schedule->interior.repeats);
+  if (is_nested) {
+    const expr *start = expr_mul(begin_for(b, expr_div(first, last), expr_ceil_div(limit, last), 1), last);
+    e.row = expr_add(start, begin_for(b, expr_max_int(expr_sub(first, start), 0),
+                                      expr_min(expr_sub(limit, start), last), 1));
+  } else {
+    e.row = begin_for(b, first, limit, 1);
+  }
+  if (e.schedule->interior.length)
+    emit_interior_and_ends(b, &e);
+  else
+    emit_line(b, e);
+  end_region(b);
+  if (is_nested) end_region(b);
+}
+
 void generate_blocked_map(generator *g) {
+  if (generate_transposing_map(g)) return;
   map_schedule s = choose_map_schedule(g);
   const expr *rows = dim_list_product(g->context, &s.outer.extents);
   const expr *length =
       s.is_along_rows ? ir_int(g->context, 1) : dim_list_product(g->context, &s.vector.extents);
   /* A workgroup takes several short rows, or one piece of a long one. */
-  const expr *pieces = expr_ceil_div_int(length, s.piece);
+  const expr *pieces = expr_ceil_div_int(s.interior.length ? expr_max_int(length, 1) : length, s.piece);
   const expr *rows_each = expr_max_int(expr_div(ir_int(g->context, s.piece), expr_max_int(length, 1)), 1);
   variant v = begin_variant(g, s.is_along_rows ? "rows" : "points", NULL,
                             expr_mul(expr_ceil_div(rows, rows_each), pieces), 1);
@@ -185,6 +286,10 @@ void generate_blocked_map(generator *g) {
   const expr *limit = expr_min(expr_add(first, rows_each), rows);
   const expr *end = expr_min(expr_add_int(begin, s.piece), length);
   map_emitter e = {&s, v.op, &(hash_map){0}, NULL, ir_int(g->context, 0), begin, end, s.points_together, 0};
+  if (!s.is_along_rows) {
+    emit_rows_of_points(b, e, first, limit);
+    return;
+  }
   if (s.rows_together > 1) {
     const expr *rest = expr_sub(limit, expr_mod_int(expr_sub(limit, first), s.rows_together));
     e.row = begin_for(b, first, rest, s.rows_together);
@@ -193,9 +298,6 @@ void generate_blocked_map(generator *g) {
     first = rest;
   }
   e.row = begin_for(b, first, limit, 1);
-  if (s.is_along_rows)
-    emit_rows(b, g->target, e, 1);
-  else
-    emit_line(b, e);
+  emit_rows(b, g->target, e, 1);
   end_region(b);
 }

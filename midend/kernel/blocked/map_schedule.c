@@ -11,12 +11,21 @@ enum {
   WORKGROUP_WORK = 1 << 17, /* scalar instructions: enough to hide the cost of handing a workgroup out */
   SHORT_BODY = 24,
   SHORT_ROW = 64,
-  MIN_LINE_PIECE = 1024 /* a page, so that the points of a line are read in order */
+  MIN_PLANES = 8,
+  MAX_SCALAR_PADDING = 4, /* more is better done under masks */
+  MIN_LINE_PIECE = 1024   /* a page, so that the points of a line are read in order */
 };
 
-static void append_dim(dim_run *run, int position, const expr *extent) {
+void append_dim(dim_run *run, int position, const expr *extent) {
   run->positions[run->extents.count] = position;
   run->extents.at[run->extents.count++] = extent;
+}
+
+void map_run(ir_builder *b, const ir_block *region, const dim_run *run, const expr *linear,
+             hash_map *mapping) {
+  const dim_list point = dim_list_delinearize(&run->extents, linear);
+  for (int i = 0; i < point.count; i++)
+    map_put(mapping, region->arguments[run->positions[i]], build_index(b, point.at[i]));
 }
 
 bool can_merge(const ir_op *op, ir_value *outer, ir_value *inner, const expr *inner_extent) {
@@ -111,24 +120,46 @@ static int64_t estimate_work(const generator *g, const map_schedule *s) {
   return work < 1 ? 1 : work > WORKGROUP_WORK ? WORKGROUP_WORK : (int64_t)work;
 }
 
+/* Whether the vectors run along the window's last dimension and `index` along the one before, in enough
+ * planes to share out. A window of one row shares no loads between the points, but still their masks. */
+static bool slides_over_planes(const generator *g, const map_schedule *s, ir_value *index) {
+  const ir_op *reduce = s->rows.reductions.items[0];
+  const expr *taps[IR_MAX_RANK];
+  const int count = core_extents(reduce->regions[0], taps);
+  dim_list planes = s->outer.extents;
+  planes.count--;
+  if (count < 2 || s->vector.extents.count != 1 ||
+      expr_estimate(dim_list_product(g->context, &planes)) < MIN_PLANES)
+    return false;
+  if (!expr_is(taps[count - 2], 1)) return window_slides(reduce, index, count - 2);
+  return ir_holds(reduce, OP_IF) &&
+         window_slides(reduce, g->op->regions[0]->arguments[s->vector.positions[0]], count - 1);
+}
+
 static void choose_line(const generator *g, map_schedule *s) {
   int last = s->outer.extents.count - 1;
   s->points_together = 1;
   if (s->is_along_rows || last < 0 || s->rows.reductions.count != 1 || s->inner.extents.count) return;
   const expr *extent = s->outer.extents.at[last];
-  if (extent->max < 1 ||
-      !window_slides(s->rows.reductions.items[0], g->op->regions[0]->arguments[s->outer.positions[last]]))
-    return;
+  const ir_op *reduce = s->rows.reductions.items[0];
+  ir_value *index = g->op->regions[0]->arguments[s->outer.positions[last]];
+  s->sliding = reduce->regions[0]->argument_count - 1;
+  if (extent->max < 1 || s->sliding < 0) return;
+  const bool is_planar = !window_slides(reduce, index, s->sliding);
+  if (is_planar && !slides_over_planes(g, s, index)) return;
+  s->sliding -= is_planar;
+  s->is_planar = is_planar;
   append_dim(&s->line, s->outer.positions[last], extent);
   s->outer.extents.count--;
   /* Four points leave registers for two vectors each, so that whole cache lines are read. */
   s->points_together = expr_is_multiple(extent, 4) || !expr_is_constant(extent) ? 4 : MAX_WINDOWS;
   while (expr_is_constant(extent) && extent->constant % s->points_together) s->points_together--;
+  if (is_planar && s->points_together < 4) s->points_together = 4;
 }
 
 static void find_seams(const generator *g, map_schedule *s) {
   const expr *length = s->vector.extents.at[0];
-  if (s->is_along_rows || s->vector.extents.count != 1 || !expr_is_constant(length) ||
+  if (s->is_along_rows || s->interior.length || s->vector.extents.count != 1 || !expr_is_constant(length) ||
       length->constant > s->piece)
     return;
   const ir_value *index = g->op->regions[0]->arguments[s->vector.positions[0]];
@@ -140,6 +171,47 @@ static void find_seams(const generator *g, map_schedule *s) {
       s->seams[s->seam_count++] = previous = seam;
   }
   if (s->seam_count) s->seams[s->seam_count++] = length->constant;
+}
+
+/* What an index that is clamped, reflected or wrapped would be if it were not. */
+static const expr *straighten(const expr *part, void *position) {
+  if (!expr_depends_on(part, position)) return part;
+  if (part->kind != EXPR_MIN && part->kind != EXPR_MAX && part->kind != EXPR_MOD) return NULL;
+  const expr *first = expr_substitute_parts(part->operands[0], straighten, position),
+             *second = part->operands[1];
+  if (part->kind == EXPR_MOD)
+    return expr_is_constant(second) && first->constant > 0 ? expr_sub(first, second) : first;
+  const expr *stride = expr_stride(first, position);
+  return stride && expr_is(stride, 1) ? first : expr_substitute_parts(second, straighten, position);
+}
+
+/* A guess is enough, since only the simplifier draws conclusions from it. */
+static row_interior interior_of(const generator *g, const ir_op *load, const expr *position,
+                                const expr *extent) {
+  const expr *indices[IR_MAX_RANK];
+  const int last = access_indices(load, indices) - 1, lanes = native_lanes(g->target);
+  if (last < 0) return (row_interior){0};
+  const expr *index = indices[last], *size = access_target(load)->type->dims[last];
+  if (size->max <= lanes / 2) return (row_interior){0};
+  if (index->kind == EXPR_MOD && index == expr_mod(position, size) && expr_is(expr_mod(extent, size), 0))
+    return (row_interior){.length = size, .repeats = expr_div(extent, size)};
+  const expr *straight = expr_substitute_parts(index, straighten, (void *)position);
+  const expr *before = expr_sub(position, straight), *after = expr_sub(expr_sub(extent, size), before);
+  if (!expr_is_constant(before) || !expr_is_constant(after) || before->min < 0 || after->min < 0 ||
+      size == extent ||
+      (straight == index && (before->min > MAX_SCALAR_PADDING || after->min > MAX_SCALAR_PADDING)))
+    return (row_interior){0};
+  return (row_interior){before->constant, after->constant, size, NULL};
+}
+
+static void find_interior(const generator *g, map_schedule *s) {
+  if (s->rows.reductions.count || core_updates(g->op) || s->vector.extents.count != 1) return;
+  const expr *position = index_expr(g->op->regions[0]->arguments[s->vector.positions[0]]);
+  IR_WALK (op, g->op)
+    if (op->opcode == OP_LOAD && !s->interior.length)
+      s->interior = interior_of(g, op, position, s->vector.extents.at[0]);
+  if (s->interior.repeats) append_dim(&s->outer, s->vector.positions[0], s->interior.repeats);
+  if (s->interior.length) s->vector.extents.at[0] = s->interior.length;
 }
 
 static bool has_short_rows(const generator *g, const map_schedule *s) {
@@ -157,6 +229,7 @@ map_schedule choose_map_schedule(const generator *g) {
   if (s.rows.reductions.count) s.inner = dims_where(g->op, s.rows.is_row, false);
   s.vector = split_last(g->op, s.is_along_rows ? &s.inner : &s.outer);
   choose_line(g, &s);
+  find_interior(g, &s);
 
   /* Several vectors at once give the processor independent work, and share the tests for edges. */
   const expr *length = dim_list_product(g->context, &s.vector.extents);

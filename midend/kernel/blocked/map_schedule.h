@@ -14,6 +14,13 @@ enum { MAX_SEAMS = 4 };
 
 enum { MAX_ROWS_TOGETHER = 4 };
 
+/* The stretch of a padded or repeated row that reads its source in order. */
+typedef struct row_interior {
+  int64_t before, after; /* the points on either side of it */
+  const expr *length;    /* NULL if there is none */
+  const expr *repeats;   /* NULL, or the last extent of `outer` */
+} row_interior;
+
 typedef struct map_schedule {
   map_rows rows;
   bool is_along_rows;
@@ -21,17 +28,24 @@ typedef struct map_schedule {
   dim_run vector;      /* swept with vectors */
   dim_run inner;       /* looped over after the reductions */
   dim_run line;        /* the one that a window slides along */
-  int points_together; /* consecutive points of the line; divides a constant extent */
+  bool is_planar;      /* the line runs down a plane, and the vectors along its rows */
+  int sliding;         /* the window's dimension that lies along it */
+  int points_together; /* consecutive points of the line */
   int width;           /* lanes, when sweeping across points */
   int64_t piece;       /* points of `vector` in a workgroup */
   /* Where a concatenation changes its source in the middle of a vector, and last the end of `vector`. */
   int64_t seams[MAX_SEAMS + 1];
   int seam_count;
+  row_interior interior;
   int rows_together; /* along rows, where they are so short that their reductions would be mostly waiting */
 } map_schedule;
 
 map_schedule choose_map_schedule(const generator *g);
 
+void append_dim(dim_run *run, int position, const expr *extent);
+/* Maps the run's indices of `region` to the point whose number is `linear`. */
+void map_run(ir_builder *b, const ir_block *region, const dim_run *run, const expr *linear,
+             hash_map *mapping);
 /* The dimensions of a map or a reduction whose flag is as wanted, or all with no flags; never those of
  * size 1. */
 dim_run dims_where(const ir_op *op, const bool *flags, bool wanted);

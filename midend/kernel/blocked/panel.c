@@ -4,6 +4,13 @@
 
 enum { MAX_LANES = 128, TRANSPOSED_WORDS = 4 };
 
+void prefetch(ir_builder *b, ir_value *buffer, const expr *offset, int locality) {
+  const expr *indices[IR_MAX_RANK];
+  for (int i = 0; i < buffer->type->rank; i++)
+    indices[i] = i == buffer->type->rank - 1 ? offset : ir_int(b->context, 0);
+  ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), KEY_LOCALITY, locality);
+}
+
 span block_of(const expr *total, const expr *number, int64_t size) {
   const expr *first = expr_mul_int(number, size);
   if (expr_is_multiple(total, size) && total->min > 0) return (span){first, expr_constant(total->pool, size)};

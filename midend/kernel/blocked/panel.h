@@ -8,6 +8,10 @@
 enum { CACHE_LINE_BYTES = 64 };
 static inline int line_elements(ir_element element) { return CACHE_LINE_BYTES / element_bytes(element); }
 
+enum { PREFETCH_TO_L2 = 2, PREFETCH_TO_L1 = 3 };
+/* The offset is in elements, and may lie outside the buffer. */
+void prefetch(ir_builder *b, ir_value *buffer, const expr *offset, int locality);
+
 typedef struct span {
   const expr *first, *count;
 } span;

@@ -4,24 +4,25 @@
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
 
-enum { MAX_TAPS = 11 };
+enum { MAX_TAPS = 15 };
 
 typedef struct window {
   const ir_op *reduce;
   dim_list extents, point;
+  int sliding;              /* the dimension whose taps are unrolled */
   ir_value_list line_tests; /* the parts of its padding's condition that a whole line agrees on */
 } window;
 
-bool window_slides(const ir_op *reduce, ir_value *index) {
+bool window_slides(const ir_op *reduce, ir_value *index, int dim) {
   const ir_block *body = reduce->regions[0];
   const expr *extents[IR_MAX_RANK];
-  int last = core_extents(body, extents) - 1;
-  if (last < 0 || !expr_is_constant(extents[last]) || extents[last]->constant > MAX_TAPS) return false;
+  core_extents(body, extents);
+  if (!expr_is_constant(extents[dim]) || extents[dim]->constant > MAX_TAPS) return false;
   IR_WALK (op, reduce) {
     if (op->opcode != OP_LOAD) continue;
     const expr *step = access_along(op, index, 0).stride,
-               *tap = access_along(op, body->arguments[last], 0).stride;
-    for (int shift = 1; step && tap && !expr_is(tap, 0) && shift < extents[last]->constant; shift++)
+               *tap = access_along(op, body->arguments[dim], 0).stride;
+    for (int shift = 1; step && tap && !expr_is(tap, 0) && shift < extents[dim]->constant; shift++)
       if (step == expr_mul_int(tap, shift)) return true;
   }
   return false;
@@ -29,8 +30,7 @@ bool window_slides(const ir_op *reduce, ir_value *index) {
 
 static bool is_line_test(const window *w, ir_value *test, const ir_value *index) {
   const ir_block *body = w->reduce->regions[0], *map = w->reduce->block;
-  return !value_depends_on(test, index) &&
-         !value_depends_on(test, body->arguments[body->argument_count - 1]) &&
+  return !value_depends_on(test, index) && !value_depends_on(test, body->arguments[w->sliding]) &&
          !value_depends_on(test, map->arguments[map->argument_count - 1]);
 }
 
@@ -56,10 +56,9 @@ static ir_value *emit_tap(ir_builder *b, const window *w, hash_map *scope, ir_va
 
 static void emit_line(ir_builder *b, window *w, hash_map *scopes, ir_value **totals, int count,
                       bool is_inside) {
-  int last = w->extents.count - 1;
   ir_value *outcome = build_bool(b, is_inside);
-  for (int64_t tap = 0; tap < w->extents.at[last]->constant; tap++) {
-    w->point.at[last] = ir_int(b->context, tap);
+  for (int64_t tap = 0; tap < w->extents.at[w->sliding]->constant; tap++) {
+    w->point.at[w->sliding] = ir_int(b->context, tap);
     for (int i = 0; i < count; i++)
       totals[i] =
           build_accumulation(b, reduce_combiner(w->reduce), totals[i], emit_tap(b, w, &scopes[i], outcome));
@@ -67,15 +66,16 @@ static void emit_line(ir_builder *b, window *w, hash_map *scopes, ir_value **tot
 }
 
 static ir_value *build_line_test(ir_builder *b, window *w, hash_map *scope) {
-  w->point.at[w->point.count - 1] = ir_int(b->context, 0);
+  w->point.at[w->sliding] = ir_int(b->context, 0);
   emit_tap(b, w, scope, NULL); /* for its tests; the rest is dead */
   ir_value *is_inside = build_bool(b, true);
   VEC_FOR_EACH (test, &w->line_tests) is_inside = build_and(b, is_inside, ir_mapped(scope, *test));
   return is_inside;
 }
 
-void emit_windows(ir_builder *b, const ir_op *reduce, const ir_value *index, hash_map *scopes, int count) {
-  window w = {.reduce = reduce};
+void emit_windows(ir_builder *b, const ir_op *reduce, const ir_value *index, int sliding, hash_map *scopes,
+                  int count) {
+  window w = {.reduce = reduce, .sliding = sliding};
   w.point.count = w.extents.count = core_extents(reduce->regions[0], w.extents.at);
   IR_FOR_EACH_OP (op, reduce->regions[0])
     if (op->opcode == OP_IF && !w.line_tests.count) find_line_tests(&w, ir_operand(op, 0), index);
@@ -85,8 +85,9 @@ void emit_windows(ir_builder *b, const ir_op *reduce, const ir_value *index, has
     ir_clone_captures(b, reduce, reduce->block, &scopes[i]);
     totals[i] = build_identity(b, reduce_combiner(reduce), reduce->results[0]->type);
   }
-  for (int dim = 0; dim < w.extents.count - 1; dim++)
-    w.point.at[dim] = begin_loop(b, ir_int(b->context, 0), w.extents.at[dim], 1, totals, count);
+  for (int dim = 0; dim < w.extents.count; dim++)
+    if (dim != sliding)
+      w.point.at[dim] = begin_loop(b, ir_int(b->context, 0), w.extents.at[dim], 1, totals, count);
   for (int i = 0; i < count; i++) inside[i] = totals[i];
   begin_if(b, build_line_test(b, &w, scopes));
   emit_line(b, &w, scopes, inside, count, true);
