@@ -11,11 +11,12 @@ ir_value *load_centered(builder *t, value *x, value *center, const dim_list *poi
 value *compute_softmax(builder *t, value *x, uint32_t axes, bool zeroes_masked_rows) {
   value *peak = compute_statistic(t, x, (statistic){.axes = axes, .combine = COMBINE_MAX});
   dim_list point = begin_tensor(t, &x->shape);
-  value *weights = end_wide_tensor(t, x->dtype, apply(t, OP_EXP, load_centered(t, x, peak, &point)));
+  value *weights =
+      end_wide_tensor(t, x->dtype, as_weight(apply(t, OP_EXP, load_centered(t, x, peak, &point))));
   value *total = compute_statistic(t, weights, (statistic){.axes = axes});
   point = begin_tensor(t, &x->shape);
   ir_value *weight = value_load(t, weights, &point);
-  weight = over(t, weight, load_statistic(t, total, &point));
+  weight = as_weight(over(t, weight, load_statistic(t, total, &point)));
   if (!zeroes_masked_rows) return end_tensor(t, x->dtype, weight);
   ir_value *highest = load_statistic(t, peak, &point);
   ir_value *is_masked = scalar_equal(t, highest, scalar_like(t, highest, -INFINITY));

@@ -10,7 +10,7 @@ typedef enum {
   TERM_SQUARE,
   TERM_EXPONENTIAL,
   TERM_AT_CENTER,             /* 1 there, and 0 elsewhere */
-  TERM_EXPONENTIAL_OFF_CENTER /* 0 there */
+  TERM_EXPONENTIAL_OFF_CENTER /* 0 there; the center is the maximum */
 } term_kind;
 typedef enum { FINISH_NONE, FINISH_MEAN, FINISH_ROOT, FINISH_LOG } finish_kind;
 

@@ -67,6 +67,11 @@ static inline ir_value *scaled(builder *t, ir_value *x, double by) {
   return by == 1 ? x : times(t, x, scalar_like(t, x, by));
 }
 static inline ir_value *reciprocal(builder *t, ir_value *x) { return over(t, scalar_like(t, x, 1), x); }
+/* Says of an exp or a quotient that it is a softmax's weight, which may be 0 where it would be subnormal. */
+static inline ir_value *as_weight(ir_value *x) {
+  if (ir_defined_by(x, OP_EXP) || ir_defined_by(x, OP_DIVF)) ir_set_int(x->op, KEY_FLUSHES, 1);
+  return x;
+}
 static inline ir_value *is_below(builder *t, ir_value *x, double bound) {
   return build_cmpf(t->b, CMPF_OLT, x, scalar_like(t, x, bound));
 }

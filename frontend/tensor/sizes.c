@@ -14,6 +14,23 @@ const expr *size_less(builder *t, const expr *a, const expr *b) {
   return expr_min_int(expr_max_int(expr_sub(b, a), 0), 1);
 }
 
+static const int64_t largest_power = INT64_C(1) << 40;
+
+const expr *size_power(builder *t, int base, const expr *exponent) {
+  const expr *sum = size_of(t, 1);
+  for (int64_t i = 0, power = 1; i < exponent->max && power < largest_power; i++, power *= base)
+    sum = expr_add(sum, expr_mul_int(size_less(t, size_of(t, i), exponent), power * (base - 1)));
+  return expr_named(sum);
+}
+
+const expr *size_logarithm(builder *t, int base, const expr *size) {
+  const expr *sum = size_of(t, 0);
+  size = expr_named(size);
+  for (int64_t power = 1; power < size->max && power < largest_power; power *= base)
+    sum = expr_add(sum, size_less(t, size_of(t, power), size));
+  return expr_named(sum);
+}
+
 const expr *size_differs(builder *t, const expr *a, const expr *b) {
   return expr_max(size_less(t, a, b), size_less(t, b, a));
 }

@@ -25,6 +25,11 @@ const expr *size_max(builder *t, const expr *a, const expr *b);
 /* `condition` is 0 or 1. */
 const expr *size_select(const expr *condition, const expr *if_true, const expr *if_false);
 
+/* For the passes of a loop over a size of up to 2^40: base^exponent, and the least exponent at which that
+ * reaches `size`. */
+const expr *size_power(builder *t, int base, const expr *exponent);
+const expr *size_logarithm(builder *t, int base, const expr *size);
+
 /* Demands that `condition` is at least 0. */
 void size_require(builder *t, const expr *condition, const char *message);
 /* Demands that `size` is not negative, and returns it. */

@@ -28,7 +28,7 @@ static ir_value *build_term(builder *t, value *x, const statistic *recipe, const
     return build_select(t->b, is_at_center(t, element, center), scalar_like(t, term, 1),
                         scalar_like(t, term, 0));
   case TERM_EXPONENTIAL_OFF_CENTER:
-    return build_select(t->b, is_at_center(t, element, center), term, apply(t, OP_EXP, term));
+    return build_select(t->b, is_at_center(t, element, center), term, as_weight(apply(t, OP_EXP, term)));
   default: return term;
   }
 }

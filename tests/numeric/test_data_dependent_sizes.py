@@ -99,6 +99,9 @@ def test_non_max_suppression(compiler, is_centered):
     runs = [
         ((2, 3, 41), 2**31, 0.25, 0.5),
         ((1, 2, 3000), 20, 0.5, 0.9),
+        ((1, 2, 601), 5, 0.5, 0),  # the best scores are enough
+        ((2, 1, 1201), 50, 0, 0),  # they run out
+        ((1, 1, 601), 0, 0.5, 0),
         ((1, 1, 9), 0, 0.5, 0),
         ((2, 1, 9), 5, 0, 2),
     ]

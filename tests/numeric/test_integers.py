@@ -107,3 +107,18 @@ def test_shifts_powers_and_logic(compiler):
     p, q = g.given(np.arange(37) % 2 == 0), g.given(np.arange(37) % 3 == 0)
     g.output(g.op("And", p, q), g.op("Or", p, q), g.op("Xor", p, q), g.op("Not", p), g.op("Equal", p, q))
     compiler.check(g)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32])
+def test_division_is_exact_beside_every_multiple(cpu_compiler, dtype):
+    limits, random = np.iinfo(dtype), np.random.default_rng(0)
+    edges = np.array([limits.min, limits.min + 1, -1, 0, 1, 2, 3, limits.max - 1, limits.max])
+    y = random.integers(limits.min, limits.max, 1009) >> random.integers(0, limits.bits, 1009)
+    x = random.integers(limits.min, limits.max, 1009) // np.where(y, y, 1) * y + random.integers(-1, 2, 1009)
+    x, y = np.r_[np.repeat(edges, 9), x].astype(dtype), np.r_[np.tile(edges, 9), y].astype(dtype)
+    a, b = x.astype(np.int64), np.where(y, y, 1).astype(np.int64)
+    g = Graph()
+    operands = g.given(x, ["n"]), g.given(y, ["n"])
+    g.expect(g.op("Div", *operands), np.where(y, (a - np.fmod(a, b)) // b, 0).astype(dtype))
+    g.expect(g.op("Mod", *operands), (a % b).astype(dtype))
+    cpu_compiler.check(g)

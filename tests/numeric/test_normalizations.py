@@ -142,3 +142,14 @@ def test_a_16_bit_variance_keeps_its_range_beside_run_time_scalars(compiler):
     g.expect(padded, np.float16([[np.inf]]))
     g.expect(g.op("Div", x, g.op("Sqrt", padded)), np.float16([[1, -1, 1, -1]]))
     compiler.check(g)
+
+
+def test_softmax_keeps_each_normal_weight_of_widely_spread_scores(compiler):
+    g = Graph()
+    g.output(g.op("Softmax", g.input("x", ["rows", "n"]), name="y"))
+    module = compiler.compile(g)
+    for shape in [(0, 5), (3, 1), (5, 15), (4, 17), (9, 33), (2, 1009), (5, 9001)]:
+        x = -abs(normal(*shape) * 240).round() / 4
+        weights = np.exp(x - x.max(1, keepdims=True), dtype=np.float64)
+        expected = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+        module.check({"x": x}, {"y": expected}, rtol=1e-5, atol=np.finfo(np.float32).tiny)

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pytest
 from harness import Graph, normal, small_integers
 
 
@@ -86,6 +87,29 @@ def test_top_of_dynamic_length(compiler):
     for shape in [(2, 0), (0, 3), (3, 1), (2, 19), (2, 21), (1, 7919)]:
         x = normal(*shape).round(1)
         module.check({"x": x}, dict(zip(["y_0", "y_1"], top(x, min(shape[1], 20)), strict=True)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_whole_sorts_and_sifted_rows_of_any_length(compiler, dtype):
+    g = Graph()
+    x = g.input("x", ["rows", "n"], dtype)
+    g.output(*g.op("TopK", x, g.op("Shape", x, start=1), outputs=2, name="all", largest=0))
+    g.output(*g.op("TopK", x, g.op("Min", g.op("Shape", x, start=1), [3]), outputs=2, name="few"))
+    module = compiler.compile(g)
+    for shape in [(2, 0), (0, 3), (3, 1), (2, 2), (2, 63), (1, 64), (3, 129), (1, 511), (1, 513), (2, 1543)]:
+        x = (normal(*shape) * 9).round().astype(dtype)
+        expected = *top(x, shape[1], largest=0), *top(x, min(shape[1], 3))
+        module.check({"x": x}, dict(zip(g.outputs, expected, strict=True)))
+
+
+def test_long_rows_of_each_type_along_a_middle_axis(cpu_compiler):
+    g = Graph()
+    special = np.resize([0.0, np.nan, -0.0, np.inf, -np.inf, 1, -np.nan, -1, 1e-42], (2, 601, 3))
+    for dtype, k, largest in [(np.float16, 601, 1), (np.float32, 2, 0), (np.float64, 300, 0)]:
+        expect_top(g, special.astype(dtype), k, 1, largest)
+    for dtype, k in [(np.int8, 601), (np.uint32, 4), (np.uint64, 1)]:
+        expect_top(g, small_integers(2, 601, 3, dtype=np.int64).astype(dtype), k, 1)
+    cpu_compiler.check(g, rtol=0, atol=0)
 
 
 def test_k_was_an_attribute_and_must_fit_the_axis(cpu_compiler):

@@ -14,7 +14,7 @@ def as_complex(x):
     return x.astype(float) @ np.array([1, 1j])[: x.shape[-1]]
 
 
-@pytest.mark.parametrize("length", [1, 7, 12, 1031, 1200])
+@pytest.mark.parametrize("length", [1, 7, 12, 129, 630, 1031, 1200])
 def test_each_form_of_transform(compiler, length):
     g = Graph()
     real, both = normal(2, 9, 3, 1), normal(3, length, 2)
@@ -41,12 +41,37 @@ def test_dynamic_signals(compiler):
     x, window = g.input("x", ["batch", "samples", 1]), normal(8)
     g.output(g.op("STFT", x, 3, window, name="frames"), g.op("DFT", x, name="whole"))
     module = compiler.compile(g)
-    for shape in [(2, 8), (0, 9), (3, 37)]:
+    for shape in [(2, 8), (0, 9), (3, 37), (1, 67), (1, 68)]:
         x = normal(*shape)
         frames = np.lib.stride_tricks.sliding_window_view(x, 8, 1)[:, ::3] * window
         expected = {"frames": as_parts(np.fft.rfft(frames)), "whole": as_parts(np.fft.fft(x))}
         module.check({"x": x[..., None]}, expected)
     assert "a frame is longer than the signal" in module.error({"x": normal(1, 7, 1)})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_long_dynamic_transforms(cpu_compiler, dtype):
+    """A length either splits into passes, as 68 and 4096 do, or becomes a convolution."""
+    g = Graph()
+    x = g.input("x", ["batch", "samples", "parts"], dtype)
+    g.output(g.op("DFT", x, name="there"), g.op("DFT", x, inverse=1, name="back"))
+    module = cpu_compiler.compile(g)
+    for shape in [
+        (2, 1, 2),
+        (0, 67, 2),
+        (3, 64, 1),
+        (2, 65, 2),
+        (2, 68, 2),
+        (1, 257, 1),
+        (2, 4096, 2),
+        (1, 100003, 2),
+    ]:
+        x = normal(*shape, dtype=dtype)
+        z = as_complex(x)
+        actual = module.run({"x": x})
+        for name, expected in [("there", np.fft.fft(z)), ("back", np.fft.ifft(z))]:
+            error = np.linalg.norm(as_complex(actual[name]) - expected)
+            assert error <= 10 * np.finfo(dtype).eps * np.linalg.norm(expected), (shape, name)
 
 
 def test_windows_and_mel_filters(cpu_compiler):

@@ -109,7 +109,9 @@ value *import_unique(builder *t, node *n) {
   slices s = {0};
   s.x = input_along_axis(t, n, &s.axis);
   dim_list length = dims_of(s.x->shape.at[s.axis]);
-  value *order = positions_in_order(t, &length, 0, length.at[0], slice_goes_before, &s);
+  value *order = s.x->shape.count == 1
+                     ? positions_by_key(t, s.x, 0, length.at[0], false)
+                     : positions_in_order(t, &length, 0, length.at[0], slice_goes_before, &s);
   value *runs_so_far = running_counts(t, find_run_starts(t, &s, order));
   value *starts = positions_by_counts(t, runs_so_far, "the unique elements");
   value *firsts = take_slices(t, order, 0, starts), *counts = run_lengths(t, starts, length.at[0]);

@@ -1,6 +1,7 @@
 /* NonMaxSuppression. Each batch and class is a row of candidates: the boxes whose score passes the threshold.
  * In each iteration of a host loop every row picks its best candidate and drops those that overlap it, so
- * nothing is sorted, and every kernel is parallel over the candidates. */
+ * nothing is sorted, and every kernel is parallel over the candidates. Where few are wanted of many, a first
+ * attempt takes only a row's best scores, and a second takes all if a row ran out. */
 #include "frontend/onnx/node.h"
 #include "frontend/tensor/loop.h"
 
@@ -9,12 +10,14 @@
 
 enum { LOW_Y, LOW_X, HIGH_Y, HIGH_X, EDGE_COUNT };
 enum { CARRIED_SCORES, CARRIED_PICKS, CARRIED_COUNT };
+enum { SPARE_GROUPS = 16, MIN_GROUP = 16, MAX_GROUPS = 1024, ATTEMPTS = 2 };
 
 typedef struct suppression {
   node *n;
   value *candidates; /* [batch, class, candidate]: the box, or -1 */
   value *edges;      /* [batch, class, edge, candidate] */
-  value *overlap_limit;
+  value *scores, *threshold, *overlap_limit;
+  const expr *limit; /* of picks in a row */
 } suppression;
 
 /* An empty tensor stands for an input that is left out. */
@@ -26,12 +29,34 @@ static value *scalar_input(builder *t, node *n, int position, data_type dtype) {
   return node_list(n, v, 1);
 }
 
-static value *find_candidates(builder *t, value *scores, value *threshold) {
-  dim_list point = begin_tensor(t, &scores->shape);
-  ir_value *score = value_load(t, scores, &point);
-  ir_value *passes = threshold ? build_cmpf(t->b, CMPF_OGT, score, value_load_single(t, threshold))
-                               : build_cmpf(t->b, CMPF_ORD, score, score);
+static ir_value *passes_threshold(builder *t, const suppression *s, ir_value *score) {
+  return s->threshold ? build_cmpf(t->b, CMPF_OGT, score, value_load_single(t, s->threshold))
+                      : build_cmpf(t->b, CMPF_ORD, score, score);
+}
+
+/* `cuts` has the least score to take in each row, or is NULL. */
+static value *find_candidates(builder *t, const suppression *s, value *cuts) {
+  dim_list point = begin_tensor(t, &s->scores->shape), row = dims_slice(&point, 0, 2);
+  ir_value *score = value_load(t, s->scores, &point), *passes = passes_threshold(t, s, score);
+  if (cuts) passes = build_and(t->b, passes, build_cmpf(t->b, CMPF_OGE, score, value_load(t, cuts, &row)));
   return positions_of_true(t, end_tensor(t, DTYPE_BOOL, passes), "the candidate boxes");
+}
+
+/* The least of the best scores of g groups leaves at least g candidates, and about g log g. It is minus
+ * infinity where the groups would be small, or one has no candidate. */
+static value *find_cuts(builder *t, const suppression *s, const expr *attempt) {
+  const expr *const *size = s->scores->shape.at;
+  const expr *groups = expr_named(expr_add_int(expr_min_int(s->limit, MAX_GROUPS), SPARE_GROUPS));
+  const expr *members = expr_div(size[2], groups);
+  const expr *cuts = expr_mul(size_less(t, attempt, size_of(t, 1)), size_less(t, s->limit, groups));
+  members = expr_named(expr_mul(members, expr_mul(cuts, size_less(t, size_of(t, MIN_GROUP), members))));
+  dim_list point = begin_tensor(t, &(dim_list){3, {size[0], size[1], groups}}), extent = dims_of(members);
+  point.at[2] = expr_add(expr_mul(begin_reduction(t, OP_MAXIMUMF, &extent).at[0], groups), point.at[2]);
+  ir_value *score = value_load(t, s->scores, &point);
+  score = build_select(t->b, passes_threshold(t, s, score), score, scalar_like(t, score, -INFINITY));
+  value *bests = end_tensor(t, DTYPE_F32, end_region_yielding(t->b, score));
+  return compute_statistic(t, bests,
+                           (statistic){.axes = axis_bit(2), .combine = COMBINE_MIN, .drops_axes = true});
 }
 
 /* Where there is none, any box or candidate serves. */
@@ -158,6 +183,38 @@ static value *list_picks(builder *t, const suppression *s, value *picks) {
   return end_tensor(t, DTYPE_I64, element);
 }
 
+static value *pick_all(builder *t, suppression *s, value *cuts) {
+  s->candidates = find_candidates(t, s, cuts);
+  s->edges = gather_edges(t, s->n->inputs[0], s->candidates, node_int(s->n, "center_point_box", 0));
+  value *initial[CARRIED_COUNT] = {gather_scores(t, s->scores, s->candidates)};
+  initial[CARRIED_PICKS] = pick_best(t, initial[CARRIED_SCORES]);
+  loop plan = {.count = expr_min(expr_min_int(s->limit, INT32_MAX), s->candidates->shape.at[2]),
+               .initial = initial,
+               .carried_count = CARRIED_COUNT,
+               .stacked_count = 1,
+               .body = pick_once,
+               .state = s};
+  return compute_loop(t, &plan)[CARRIED_COUNT];
+}
+
+static void attempt_once(iteration *step, void *state) {
+  suppression *s = state;
+  builder *t = s->n->t;
+  value *cuts = find_cuts(t, s, step->counter), *picks = pick_all(t, s, cuts);
+  step->results[0] = list_picks(t, s, picks);
+  size_reader r = begin_sizes(t, 1);
+  dim_list row = begin_reduction(t, OP_MAXUI, &cuts->shape);
+  dim_list last = dims_concat(t, dims_of(expr_add_int(s->limit, -1)), &row);
+  ir_value *none = scalar_constant(t, DTYPE_I32, -1);
+  ir_value *pick =
+      value_load_if(t, scalar_is_within(t, NULL, last.at[0], picks->shape.at[0]), picks, &last, none);
+  ir_value *ran_out =
+      build_and(t->b, scalar_equal(t, pick, none), is_above(t, value_load(t, cuts, &row), -INFINITY));
+  ran_out = end_region_yielding(t->b, scalar_convert(t, ran_out, DTYPE_BOOL, DTYPE_I64));
+  step->continues = add_size(&r, ran_out, "whether a class needs more boxes", 0, 1);
+  end_sizes(&r);
+}
+
 value *import_non_max_suppression(builder *t, node *n) {
   value *boxes = n->inputs[0], *scores = node_input_alike(n, 1), *most = scalar_input(t, n, 2, DTYPE_I64);
   if (boxes->dtype != DTYPE_F32) op_refuse(t, "it does not take %s", dtype_name(boxes->dtype));
@@ -169,16 +226,13 @@ value *import_non_max_suppression(builder *t, node *n) {
   size_require(t, expr_sub(size_of(t, INT32_MAX), scores->shape.at[2]), "there are too many boxes");
   const expr *limit = most ? size_max(t, node_offsets(n, most).at[0], size_of(t, 0)) : size_of(t, 0);
   suppression s = {.n = n,
-                   .candidates = find_candidates(t, scores, scalar_input(t, n, 4, DTYPE_F32)),
-                   .overlap_limit = scalar_input(t, n, 3, DTYPE_F32)};
-  s.edges = gather_edges(t, boxes, s.candidates, node_int(n, "center_point_box", 0));
-  value *initial[CARRIED_COUNT] = {gather_scores(t, scores, s.candidates)};
-  initial[CARRIED_PICKS] = pick_best(t, initial[CARRIED_SCORES]);
-  loop plan = {.count = expr_min(expr_min_int(limit, INT32_MAX), s.candidates->shape.at[2]),
-               .initial = initial,
-               .carried_count = CARRIED_COUNT,
-               .stacked_count = 1,
-               .body = pick_once,
-               .state = &s};
-  return list_picks(t, &s, compute_loop(t, &plan)[CARRIED_COUNT]);
+                   .scores = scores,
+                   .threshold = scalar_input(t, n, 4, DTYPE_F32),
+                   .overlap_limit = scalar_input(t, n, 3, DTYPE_F32),
+                   .limit = limit};
+  if (limit->min >= MAX_GROUPS || (limit->min + SPARE_GROUPS) * MIN_GROUP >= scores->shape.at[2]->max)
+    return list_picks(t, &s, pick_all(t, &s, NULL));
+  value *none = value_filled(t, DTYPE_I64, &(dim_list){2, {size_of(t, 0), size_of(t, 3)}}, 0);
+  return *compute_loop(t, &(loop){size_of(t, ATTEMPTS), .initial = &none, .carried_count = 1,
+                                  .body = attempt_once, .state = &s});
 }

@@ -17,8 +17,26 @@ static bool is_half(const ir_value *value) {
   return value->type->element == ELEMENT_F16 || value->type->element == ELEMENT_BF16;
 }
 
+/* No CPU divides vectors of integers. A float with bits to spare cannot round a quotient up to a whole
+ * number. */
+static ir_value *divide(ir_builder *b, const target *machine, ir_opcode opcode, ir_value *x, ir_value *y) {
+  const int bits = element_bits(x->type->element);
+  if (machine->is_cooperative || x->type->kind == TYPE_SCALAR || bits > 32)
+    return build_binary(b, opcode, x, y);
+  const bool is_signed = opcode == OP_DIVSI || opcode == OP_REMSI;
+  ir_value *reals[] = {x, y};
+  for (int i = 0; i < 2; i++)
+    reals[i] =
+        build_cast(b, is_signed ? OP_SITOFP : OP_UITOFP, reals[i], bits == 32 ? ELEMENT_F64 : ELEMENT_F32);
+  ir_value *quotient = build_cast(b, is_signed ? OP_FPTOSI : OP_FPTOUI,
+                                  build_binary(b, OP_DIVF, reals[0], reals[1]), x->type->element);
+  if (opcode == OP_DIVSI || opcode == OP_DIVUI) return quotient;
+  return build_binary(b, OP_SUBI, x, build_binary(b, OP_MULI, quotient, y));
+}
+
 /* Division by zero gives 0, and the lowest number divided by -1 wraps. */
-static ir_value *total_division(ir_builder *b, ir_opcode opcode, ir_value *x, ir_value *y) {
+static ir_value *total_division(ir_builder *b, const target *machine, ir_opcode opcode, ir_value *x,
+                                ir_value *y) {
   bool is_signed = opcode == OP_DIVSI || opcode == OP_REMSI;
   bool is_remainder = opcode == OP_REMSI || opcode == OP_REMUI;
   int64_t known = 0;
@@ -27,7 +45,7 @@ static ir_value *total_division(ir_builder *b, ir_opcode opcode, ir_value *x, ir
 
   ir_value *is_special =
       is_signed ? compare_int(b, with_int(b, y, OP_ADDI, 1), CMPI_ULE, 1) : compare_int(b, y, CMPI_EQ, 0);
-  ir_value *result = build_binary(b, opcode, x, build_select(b, is_special, build_int(b, y->type, 1), y));
+  ir_value *result = divide(b, machine, opcode, x, build_select(b, is_special, build_int(b, y->type, 1), y));
   return is_remainder ? result : build_select(b, is_special, build_binary(b, OP_MULI, x, y), result);
 }
 
@@ -42,19 +60,25 @@ static ir_value *total_shift(ir_builder *b, ir_opcode opcode, ir_value *x, ir_va
   return build_select(b, is_within, result, build_zero(b, x->type));
 }
 
-static ir_value *expand_integer(ir_builder *b, const ir_op *op) {
+static ir_value *expand_integer(ir_builder *b, const target *machine, const ir_op *op) {
   ir_value *x = ir_operand(op, 0), *y = ir_operand(op, 1);
   if (x->type->element == ELEMENT_INDEX) return NULL;
   switch (op->opcode) {
   case OP_DIVSI:
   case OP_DIVUI:
   case OP_REMSI:
-  case OP_REMUI: return total_division(b, op->opcode, x, y);
+  case OP_REMUI: return total_division(b, machine, op->opcode, x, y);
   case OP_SHLI:
   case OP_SHRSI:
   case OP_SHRUI: return total_shift(b, op->opcode, x, y);
   default: return NULL;
   }
+}
+
+/* A CPU takes many times longer over a subnormal product. Both the bound and the reciprocal are a row's. */
+static ir_value *share_of_total(formula *f, ir_value *weight, ir_value *total) {
+  ir_value *is_tiny = build_cmpf(f->b, CMPF_OLT, weight, times(f, total, number(f, 0x1p-126)));
+  return times(f, choose(f, is_tiny, number(f, 0), weight), over(f, number(f, 1), total));
 }
 
 static ir_value *expand_float(formula *f, const ir_op *op) {
@@ -66,6 +90,9 @@ static ir_value *expand_float(formula *f, const ir_op *op) {
   case OP_FLOOR:
   case OP_CEIL:
   case OP_ROUNDEVEN: return round_to_integer(f, op->opcode, x);
+  case OP_DIVF:
+    if (!f->is_f32 || f->machine->is_cooperative || !ir_get_attr(op, KEY_FLUSHES)) return NULL;
+    return share_of_total(f, x, ir_operand(op, 1));
   case OP_POWF: return expand_power(f, x, ir_operand(op, 1));
   case OP_REMF: return expand_remainder(f, x, ir_operand(op, 1));
   case OP_FPTOSI:
@@ -99,7 +126,7 @@ static void widen_to_f32(ir_op *op, const target *machine) {
 static ir_value *replacement_of(ir_op *op, const target *machine) {
   ir_builder b = builder_before(op);
   ir_value *x = ir_operand(op, 0);
-  if (ir_has_trait(op, TRAIT_INTEGER)) return expand_integer(&b, op);
+  if (ir_has_trait(op, TRAIT_INTEGER)) return expand_integer(&b, machine, op);
   if (op->opcode == OP_TRUNCF && machine->has_bf16_rounding && ir_get_int(op, KEY_FLUSHES, 0) &&
       x->type->element == ELEMENT_F32)
     return NULL;

@@ -1,0 +1,31 @@
+/* What the two ways of sorting share. An item is an i64: a position along the axis, or else a number that
+ * sorts as it is. */
+#ifndef FRONTEND_TENSOR_SORTING_H
+#define FRONTEND_TENSOR_SORTING_H
+
+#include "frontend/tensor/movement.h"
+#include "frontend/tensor/reductions.h"
+
+typedef struct sorting {
+  builder *t;
+  dim_list shape;
+  int axis;
+  value *items;            /* of that shape, or NULL for all the positions */
+  item_order *goes_before; /* of positions; NULL for numbers */
+  void *state;
+  value *ranks; /* i64s by which all the positions sort, with ties in order, or NULL */
+} sorting;
+
+static inline dim_list point_in_row(const sorting *s, dim_list row, const expr *position) {
+  row.at[s->axis] = position;
+  return row;
+}
+
+ir_value *load_item(const sorting *s, const dim_list *row, const expr *position);
+ir_value *item_is_before(const sorting *s, const dim_list *row, ir_value *item, ir_value *other);
+
+/* The first `count` items of each row, and all of them, in order. */
+value *sort_with_heaps(const sorting *s, const expr *count);
+value *sort_by_merging(const sorting *s);
+
+#endif
