@@ -33,6 +33,7 @@ SECONDS = {
     "rows": 45,
     "matmul": 60,
     "start-up": 60,
+    "choices": 60,
 }
 TIMED_PARTS: dict[str, Callable[[Part], Section]] = {
     "models": gpu_parts.models,
@@ -42,6 +43,7 @@ TIMED_PARTS: dict[str, Callable[[Part], Section]] = {
     "rows": gpu_parts.rows,
     "matmul": gpu_parts.matmul,
     "start-up": gpu_parts.start_up,
+    "choices": gpu_parts.choices,
 }
 CUDA_SHARE = 3  # against 1 for any other device, which has no peers to prepare
 

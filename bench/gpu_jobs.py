@@ -23,7 +23,7 @@ class Build:
     """A way to compile a workload. The default is in f16, with fixed sizes, for the device's own variant."""
 
     target: str = ""
-    flags: tuple[str, ...] = ()
+    schedule: dict[str, int] = field(default_factory=dict)  # for every product
     has_dynamic_batch: bool = False
     quantized: str = ""  # a form of quantized.py
 
@@ -34,6 +34,11 @@ BUILDS = {
     "Any batch": Build(has_dynamic_batch=True),
     "Static int8": Build(quantized="static"),
     "Dynamic int8": Build(quantized="dynamic"),
+    "fp8": Build(quantized="fp8"),
+    "No clusters": Build(schedule={"cluster": 1}),
+    "No TMA stores": Build(schedule={"bulk_stores": 1}),
+    "TMA stores": Build(schedule={"bulk_stores": 2}),
+    "sm_80 in 128 x 128": Build(target="cuda:sm_80", schedule={"tile_rows": 128, "tile_columns": 128}),
 }
 
 

@@ -152,6 +152,11 @@ def build(name: str, sizes: list[int], tiny: bool) -> Workload:
         if name == "transposed":
             return Workload(TransposedMatmul(), (left, torch.randn(columns, depth).half()))
         return Workload(Matmul(), (left, torch.randn(depth, columns).half()))
+    if name == "two layers":
+        rows, width = sizes
+        # ONNX Runtime's quantizer would drop a Relu between them, even for 8-bit floats, which have a sign.
+        block = nn.Sequential(nn.Linear(width, width), nn.Linear(width, width))
+        return Workload(block, (torch.randn(rows, width),))
     if name.endswith("attention"):
         query, key, value = (torch.randn(sizes).half() for _ in range(3))
         return Workload(FusedAttention(name.startswith("causal")), (query * sizes[-1] ** -0.5, key, value))

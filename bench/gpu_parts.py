@@ -112,6 +112,17 @@ def matmul(part: Part) -> Section:
     return kernels(part, "Matmul in f16", "M x N x K", fitting(part, MATMULS, [33, 72, 40], 4096), "PyTorch")
 
 
+def choices(part: Part) -> Section:
+    """Each of Hopper's columns beside the default shows whether that default is right."""
+    others = ["No clusters", "No TMA stores", "TMA stores", "sm_80", "sm_80 in 128 x 128"] * len(
+        part.older_code
+    )
+    base = replace(part.base, other_builds=others)
+    cases = [(name, [size] * 3) for name in ("matmul", "linear") for size in (4096, 8192)]
+    jobs = [replace(base, name=name, sizes=sizes) for name, sizes in fitting(part, cases, [128] * 3, 4096)]
+    return tabulate("Other schedules in f16", "M x N x K", jobs, part.run(jobs), build_columns(base))
+
+
 def rows(part: Part) -> Section:
     return kernels(part, "Few rows in f16", "M x N x K", fitting(part, ROWS, [3, 256, 128], 8192), "PyTorch")
 
@@ -145,10 +156,15 @@ def models(part: Part) -> Section:
 def quantized(part: Part) -> Section:
     base = replace(part.base, other_builds=["Static int8", "Dynamic int8"], sizes=batches(part.base)[-1:])
     jobs = [replace(base, name=name) for name in QUANTIZED_MODELS if name in part.models]
+    base = replace(base, other_builds=[*base.other_builds, "fp8"])
+    jobs.append(replace(base, name="two layers", sizes=[64, 128] if base.tiny else [4096, 4096]))
     columns = build_columns(base)
     columns += [speed(f"{name}, speed-up over f16", OURS, name) for name in base.other_builds if base.timed]
-    section = tabulate("Models in int8", "Batch", jobs, part.run(jobs), columns)
-    section.lines += ["", "An int8 file's error may exceed by half that of ONNX Runtime on the same file."]
+    section = tabulate("Quantized models", "Batch, or rows x width", jobs, part.run(jobs), columns)
+    section.lines += [
+        "",
+        "A quantized file's error may exceed by half that of ONNX Runtime on the same file.",
+    ]
     return section
 
 

@@ -4,6 +4,7 @@ import copy
 import importlib.util
 import json
 import math
+import re
 import statistics
 import sys
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import torch
 from bindings import Session, compile_module, describe
-from gpu_jobs import BUILDS, MODELS, OURS, TOLERANCE, Job
+from gpu_jobs import BUILDS, OURS, TOLERANCE, Job
 from gpu_models import Workload, build
 from gpu_opencl import Queue
 from models import relative_error
@@ -21,8 +22,26 @@ from torch import Tensor
 from worker import Reply, serve, time_runs
 
 WARM_UP_RUNS, MIN_RUNS = 5, 10
+MOST_ERROR = 0.5  # of a quantized file; with more, the check would pass anything
 
 Runners = dict[str, Callable[[], object]]
+
+
+def write_tuning(source: Path, target: str, schedule: dict[str, int]) -> Path:
+    """A module that is compiled with any tuning file names the shapes that it has."""
+    path = source.with_name("tuning.json")
+    path.write_text(json.dumps({"format_version": 1, "kernels": []}))
+    module = compile_module(
+        source, path.with_suffix(".twm"), target, "--precision", "f16", "--tuning", str(path)
+    )
+    shapes = set(re.findall(rb'"tuned_as":"([^"]+)"', module.read_bytes()))
+    kernels = [
+        {"target": target, "precision": "f16", "shape": each.decode(), "schedule": schedule}
+        for each in shapes
+    ]
+    assert kernels
+    path.write_text(json.dumps({"format_version": 1, "kernels": kernels}))
+    return path
 
 
 class BoundModule:
@@ -30,7 +49,9 @@ class BoundModule:
 
     def __init__(self, source: Path, name: str, job: Job, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         path, way = source.with_name(f"{name}.twm"), BUILDS[name]
-        compile_module(source, path, way.target or job.target, "--precision", "f16", *way.flags)
+        target = way.target or job.target
+        tuning = ["--tuning", str(write_tuning(source, target, way.schedule))] if way.schedule else []
+        compile_module(source, path, target, "--precision", "f16", *tuning)
         self.queue = Queue(int(job.device.split(":")[1])) if job.is_opencl else None
         session = Session(path, job.device, opencl_queue=self.queue.handle.value if self.queue else None)
         self.tensors = (*inputs, output)
@@ -136,7 +157,7 @@ def prepare_tilewright(job: Job, workload: Workload, folder: Path) -> tuple[Runn
     exact = in_precision(workload, torch.float32)
     expected = exact.model(*exact.inputs)
     # Row-major, which PyTorch's own result of attention is not.
-    dtype = torch.float32 if job.name in MODELS else torch.float16
+    dtype = torch.float16 if workload.inputs[0].dtype == torch.float16 else torch.float32
     output = torch.full(expected.shape, torch.nan, dtype=dtype, device=expected.device)
     runners: Runners = {}
     errors = {}
@@ -144,7 +165,7 @@ def prepare_tilewright(job: Job, workload: Workload, folder: Path) -> tuple[Runn
         source = export(workload, folder, BUILDS[name].has_dynamic_batch)
         if BUILDS[name].quantized:
             source, peers = quantized_file(source, BUILDS[name].quantized, workload.inputs)
-            errors[f"{name} limit"] = 1.5 * relative_error(peers, expected) + TOLERANCE
+            errors[f"{name} limit"] = min(1.5 * relative_error(peers, expected) + TOLERANCE, MOST_ERROR)
         module = BoundModule(source, name, job, workload.inputs, output)
         runners[name], errors[f"{name} error"] = module.run, measure_error(job, module, expected)
     if job.has_peers:

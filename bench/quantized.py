@@ -17,24 +17,26 @@ FIRST_INT4_OPSET = 21
 
 
 def quantize(source: Path, path: Path, form: str, calibration: Iterable[Arrays] = ()) -> None:
-    """`form` is static or qoperator, which alone read `calibration`, dynamic, int4-qdq or in ACCURACY_LEVELS."""
+    """`form` is static, qoperator or fp8, which alone read `calibration`, dynamic, int4-qdq or in ACCURACY_LEVELS."""
     from onnxruntime import quantization
 
     model = onnx.load(source)
     # The quantizer transposes a Gemm's weights, and its shape inference then rejects their recorded shapes.
     del model.graph.value_info[:]
     layouts = quantization.QuantFormat
-    if form in ("static", "qoperator"):
+    if form in ("static", "qoperator", "fp8"):
         batches = iter(calibration)
+        types, is_fp8 = quantization.QuantType, form == "fp8"
         # ONNX Runtime is fastest with unsigned activations and signed weights.
         quantization.quantize_static(
-            model,
+            onnx.version_converter.convert_version(model, FIRST_INT4_OPSET) if is_fp8 else model,
             path,
             SimpleNamespace(get_next=lambda: next(batches, None)),
-            quant_format=layouts.QDQ if form == "static" else layouts.QOperator,
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
+            quant_format=layouts.QOperator if form == "qoperator" else layouts.QDQ,
+            per_channel=not is_fp8,
+            activation_type=types.QFLOAT8E4M3FN if is_fp8 else types.QUInt8,
+            weight_type=types.QFLOAT8E4M3FN if is_fp8 else types.QInt8,
+            calibrate_method=quantization.CalibrationMethod["Distribution" if is_fp8 else "MinMax"],
         )
     elif form == "dynamic":
         # ONNX's shape inference cannot type the results of the optimizer's ops.

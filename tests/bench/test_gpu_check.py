@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 
 
-SLOW_PARTS = [("models", 4), ("quantized", 2), ("rows", 3), ("start-up", 1)]
+SLOW_PARTS = [("models", 4), ("quantized", 3), ("rows", 3), ("start-up", 1)]
 
 
 def gpu_check(folder, *flags, **settings):
@@ -65,7 +65,7 @@ def test_no_card(tmp_path):
 def test_simulator_checks_results_and_gives_no_times(tmp_path, part, rows):
     result = gpu_check(tmp_path, "--parts", part)
     assert result.returncode == 0, result.stdout
-    assert len(re.findall(r"\| ok( \| \S+e-0\d)+ \|$", result.stdout, re.MULTILINE)) == rows
+    assert len(re.findall(r"\| ok( \| \S+e-0\d)+( \| -)? \|$", result.stdout, re.MULTILINE)) == rows
     assert "there are no times" in result.stdout
     assert not re.search(r"\bms\b", result.stdout)
 
