@@ -58,7 +58,8 @@ static attention describe_attention(generator *g) {
                      .columns = padded_head_size(g, GROUP_COLUMNS, matrix ? 16 : 8)};
 }
 
-const ir_type *row_mask_of(const attention *a) {
+/* The buffer's type, if the scores have a mask with a line for each row. Otherwise NULL. */
+static const ir_type *row_mask_of(const attention *a) {
   const ir_block *score = a->g->op->regions[ATTENTION_SCORE];
   const ir_op *load = main_access(score, OP_LOAD);
   return access_step(load, innermost_index(score, GROUP_ROWS)) == STEP_INVARIANT ? NULL
@@ -69,6 +70,13 @@ const ir_type *row_mask_of(const attention *a) {
 int attention_registers(const attention *a, product_schedule tile) {
   int keys = tile.size[SIDE_COLUMNS], per_row = keys + a->columns + (row_mask_of(a) ? keys / 2 : 0);
   return tile.size[SIDE_ROWS] * per_row / product_threads(a->g->target, a->matrix, tile);
+}
+
+/* A row mask whose length varies is read one element at a time. Bytes take the most, since they become
+ * predicates. */
+int ragged_mask_registers(const attention *a, int keys) {
+  const ir_type *mask = expr_is_constant(a->keys) ? NULL : row_mask_of(a);
+  return !mask ? 0 : element_bytes(mask->element) == 1 ? keys / 2 : keys / 4;
 }
 
 static bool fits_target(const attention *a, product_schedule tile) {
@@ -124,7 +132,7 @@ static bool has_room_for_query(const softmax *s, const pipeline *p) {
   int registers = attention_registers(a, s->scores.schedule) + p->fixed->outer * a->depth *
                                                                    element_bytes(a->query.element) /
                                                                    element_bytes(ELEMENT_F32) / p->threads;
-
+  registers += 2 * ragged_mask_registers(a, s->step_keys); /* its indices may have 64 bits here */
   return registers <= a->g->target->vector_registers * 2 / 3;
 }
 

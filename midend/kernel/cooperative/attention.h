@@ -21,8 +21,7 @@ typedef struct attention {
 
 /* The extent of the depth or the columns, rounded up to a multiple of `unit`. */
 int padded_head_size(const generator *g, dim_group group, int unit);
-/* The buffer's type, if the scores have a mask with a line for each row. Otherwise NULL. */
-const ir_type *row_mask_of(const attention *a);
+int ragged_mask_registers(const attention *a, int keys);
 int attention_registers(const attention *a, product_schedule tile);
 const expr *attention_grid(const attention *a, product_schedule tile);
 /* Returns whether its variants take every size. */

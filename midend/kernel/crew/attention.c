@@ -33,13 +33,6 @@ static int spare_stages(const attention *a, product_schedule tile, int query_sta
   return spare / (tile.size[SIDE_COLUMNS] * (a->depth + a->columns) * bytes);
 }
 
-/* A row mask whose length varies is read one element at a time. Bytes take the most, since they become
- * predicates. */
-static int ragged_mask_registers(const attention *a, int keys) {
-  const ir_type *mask = expr_is_constant(a->keys) ? NULL : row_mask_of(a);
-  return !mask ? 0 : element_bytes(mask->element) == 1 ? keys / 2 : keys / 4;
-}
-
 static bool fits_crew(const crew_attention *c, product_schedule tile) {
   const attention *a = &c->a;
   if (a->weight_step && a->keys->max > tile.size[SIDE_COLUMNS]) return false;
