@@ -18,26 +18,34 @@ int64_t chained_additions(const reducing_loop *loop) {
 }
 
 const expr *begin_reducing_loop(ir_builder *b, reducing_loop *loop, ir_value **total) {
+  const int count = 1 + loop->more_totals;
   if (loop->combiner != OP_ADDF || !is_long(loop))
-    return begin_loop(b, loop->begin, loop->end, loop->step, total, 1);
+    return begin_loop(b, loop->begin, loop->end, loop->step, total, count);
   int64_t span = block_iterations(loop) * loop->step;
-  loop->outer[0] = *total;
-  loop->outer[1] = *total = build_zero(b, (*total)->type);
-  const expr *start = begin_loop(b, loop->begin, loop->end, span, loop->outer, 2);
-  return begin_loop(b, start, expr_min(expr_add_int(start, span), loop->end), loop->step, total, 1);
+  for (int i = 0; i < count; i++) {
+    loop->outer[i] = total[i];
+    loop->outer[count + i] = total[i] = build_zero(b, total[i]->type);
+  }
+  const expr *start = begin_loop(b, loop->begin, loop->end, span, loop->outer, 2 * count);
+  return begin_loop(b, start, expr_min(expr_add_int(start, span), loop->end), loop->step, total, count);
 }
 
-void end_reducing_loop(ir_builder *b, reducing_loop *loop, ir_value **total) {
-  end_loop(b, total, 1);
-  if (!loop->outer[0]) return;
-  ir_value *part = build_binary(b, OP_ADDF, *total, loop->outer[1]);
-  ir_value *sum = build_binary(b, OP_ADDF, loop->outer[0], part);
-  ir_value *lost = build_binary(b, OP_SUBF, part, build_binary(b, OP_SUBF, sum, loop->outer[0]));
+static void add_compensated(ir_builder *b, ir_value *part, ir_value **total, ir_value **owed) {
+  part = build_binary(b, OP_ADDF, part, *owed);
+  ir_value *sum = build_binary(b, OP_ADDF, *total, part);
+  ir_value *lost = build_binary(b, OP_SUBF, part, build_binary(b, OP_SUBF, sum, *total));
   /* Compensating an infinite sum would make it NaN. */
   ir_value *size = build_unary(b, OP_ABSF, lost);
   ir_value *is_finite = build_cmpf(b, CMPF_OLT, size, build_float(b, lost->type, INFINITY));
-  loop->outer[0] = sum;
-  loop->outer[1] = build_select(b, is_finite, lost, build_zero(b, lost->type));
-  end_loop(b, loop->outer, 2);
-  *total = loop->outer[0];
+  *total = sum;
+  *owed = build_select(b, is_finite, lost, build_zero(b, lost->type));
+}
+
+void end_reducing_loop(ir_builder *b, reducing_loop *loop, ir_value **total) {
+  const int count = 1 + loop->more_totals;
+  end_loop(b, total, count);
+  if (!loop->outer[0]) return;
+  for (int i = 0; i < count; i++) add_compensated(b, total[i], &loop->outer[i], &loop->outer[count + i]);
+  end_loop(b, loop->outer, 2 * count);
+  for (int i = 0; i < count; i++) total[i] = loop->outer[i];
 }

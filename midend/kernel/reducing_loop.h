@@ -10,15 +10,18 @@
 
 #include "midend/ir/builder.h"
 
+enum { MAX_TOTALS = 2 };
+
 typedef struct reducing_loop {
   ir_opcode combiner;
   const expr *begin, *end;
   int64_t step;
-  int64_t additions;  /* that one iteration makes in a chain */
-  ir_value *outer[2]; /* the total and what it has lost, where the loop is cut */
+  int64_t additions;               /* that one iteration makes in a chain */
+  int more_totals;                 /* beside the first; all of them are sums of floats, or none is */
+  ir_value *outer[2 * MAX_TOTALS]; /* each total and what it has lost, where the loop is cut */
 } reducing_loop;
 
-/* These work as begin_loop and end_loop do with one carried value, a scalar or a vector. */
+/* These work as begin_loop and end_loop do with the totals, which are scalars or vectors. */
 const expr *begin_reducing_loop(ir_builder *b, reducing_loop *loop, ir_value **total);
 void end_reducing_loop(ir_builder *b, reducing_loop *loop, ir_value **total);
 

@@ -162,3 +162,25 @@ def test_einsum(compiler):
         written = equation.replace(".", "...")
         g.expect(g.op("Einsum", *map(g.given, operands), equation=written), np.einsum(written, *operands))
     compiler.check(g, **EXACT)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.int64])
+def test_wide_types_around_their_tiles_and_blocks(cpu_compiler, dtype):
+    g = Graph()
+    x, y = g.input("x", ["batch", "m", "k"], dtype), g.input("y", ["batch", "k", "n"], dtype)
+    g.output(g.op("MatMul", x, y, name="plain"))
+    g.output(g.op("Abs", g.op("Einsum", x, x, equation="bik,bjk->ij"), name="flipped"))
+    module = cpu_compiler.compile(g)
+    sizes = [(1, 0, 3, 5), (2, 3, 0, 5), (1, 3, 5, 0), (1, 1, 1, 1), (2, 5, 143, 31), (1, 7, 145, 33)]
+    for batch, m, k, n in [*sizes, (1, 193, 307, 65)]:
+        x, y = ((normal(batch, *shape) * 9).round().astype(dtype) for shape in [(m, k), (k, n)])
+        module.check({"x": x, "y": y}, {"plain": x @ y, "flipped": abs(np.einsum("bik,bjk->ij", x, x))})
+
+
+def test_a_row_times_a_matrix_around_its_strips(cpu_compiler):
+    g = Graph()
+    g.output(g.op("MatMul", g.input("x", [1, "k"]), g.input("y", ["k", "n"]), name="z"))
+    module = cpu_compiler.compile(g)
+    for k, n in [(0, 130), (3, 0), (1, 1), (5, 63), (257, 127), (67, 128), (67, 129), (301, 1031)]:
+        x, y = (normal(1, k) * 9).round(), (normal(k, n) * 9).round()
+        module.check({"x": x, "y": y}, {"z": x @ y}, rtol=0, atol=0)

@@ -13,10 +13,11 @@
 #include "midend/ir/index.h"
 #include "midend/kernel/blocked/map_schedule.h"
 #include "midend/kernel/blocked/panel.h"
+#include "midend/kernel/blocked/row_reductions.h"
+#include "midend/kernel/blocked/summed_products.h"
 #include "midend/kernel/blocked/sweep.h"
 #include "midend/kernel/blocked/transposing.h"
 #include "midend/kernel/blocked/window.h"
-#include "midend/kernel/reducing_loop.h"
 #include "midend/tensor/region_facts.h"
 
 typedef struct map_emitter {
@@ -82,49 +83,6 @@ static ir_value *emit_point_along(ir_builder *b, const expr *position, const voi
   return NULL;
 }
 
-typedef struct reduction_emitter {
-  const ir_op *reduce;
-  const hash_map *mapping;
-  dim_run swept;
-  dim_list point;
-} reduction_emitter;
-
-static void set_point(dim_list *point, const dim_run *run, const expr *linear) {
-  dim_list part = dim_list_delinearize(&run->extents, linear);
-  for (int i = 0; i < part.count; i++) point->at[run->positions[i]] = part.at[i];
-}
-
-static ir_value *emit_reduced(ir_builder *b, const expr *position, const void *state) {
-  const reduction_emitter *e = state;
-  dim_list point = e->point;
-  set_point(&point, &e->swept, position);
-  return emit_reduced_element(b, e->reduce, &point, e->mapping);
-}
-
-static ir_value *emit_row_reduction(ir_builder *b, const target *machine, const ir_op *reduce,
-                                    const hash_map *mapping) {
-  dim_run looped = dims_where(reduce, NULL, true);
-  reduction_emitter e = {
-      reduce, mapping, split_last(reduce, &looped), {.count = reduce->regions[0]->argument_count}};
-  for (int i = 0; i < e.point.count; i++) e.point.at[i] = ir_int(b->context, 0);
-  const expr *length = dim_list_product(b->context, &e.swept.extents);
-  /* Several vectors in flight hide the latency of the combiner. */
-  int width = expr_is_constant(length) ? lanes_dividing(machine, length, 4) : native_lanes(machine);
-  if (width == native_lanes(machine) && expr_estimate(length) >= 8 * (int64_t)width) width *= 2;
-
-  ir_opcode combiner = reduce_combiner(reduce);
-  ir_value *totals =
-      build_identity(b, combiner, ir_vector_type(b->context, reduce->results[0]->type->element, width));
-  int64_t additions = chained_additions(&(reducing_loop){.end = length, .step = width, .additions = 1});
-  reducing_loop loop = {combiner, ir_int(b->context, 0), dim_list_product(b->context, &looped.extents), 1,
-                        .additions = additions};
-  set_point(&e.point, &looped, begin_reducing_loop(b, &loop, &totals));
-  totals = emit_reducing_sweep(b, length, combiner, totals, (element_emitter){emit_reduced, &e});
-  end_reducing_loop(b, &loop, &totals);
-  return build_lane_reduction(b, combiner, totals);
-}
-
-/* Each reduction is done for all of the rows before the next, so that one row's wait is another's work. */
 static void emit_rows(ir_builder *b, const target *machine, map_emitter e, int count) {
   const expr *first = e.row;
   hash_map scopes[MAX_ROWS_TOGETHER];
@@ -133,11 +91,7 @@ static void emit_rows(ir_builder *b, const target *machine, map_emitter e, int c
     e.row = expr_add_int(first, i);
     begin_row(b, &e, 0);
   }
-  IR_FOR_EACH_OP (op, e.map->regions[0])
-    for (int i = 0; i < count && op->opcode == OP_REDUCE; i++) {
-      ir_clone_captures(b, op, e.map->regions[0], &scopes[i]);
-      map_put(&scopes[i], op->results[0], emit_row_reduction(b, machine, op, &scopes[i]));
-    }
+  emit_row_reductions(b, machine, e.map, scopes, count);
   const expr *length = dim_list_product(b->context, &e.schedule->vector.extents);
   const int width = expr_is(length, 1) ? 1 : lanes_dividing(machine, length, count);
   for (int i = 0; i < count; i++) {
@@ -186,6 +140,7 @@ static void emit_points(ir_builder *b, map_emitter e, const expr *first, const e
     end_region(b);
   }
   const element_emitter points = {emit_points_across, &e};
+  if (e.schedule->strip) e.begin = emit_whole_vectors(b, e.begin, e.end, e.schedule->strip, points);
   if (!e.schedule->seam_count) emit_sweep(b, e.begin, e.end, e.schedule->width, points);
   for (int i = 0; i < e.schedule->seam_count; e.seam = e.schedule->seams[i++])
     emit_sweep(b, ir_int(b->context, 0), ir_int(b->context, e.schedule->seams[i] - e.seam), e.schedule->width,
@@ -269,7 +224,7 @@ static void emit_rows_of_points(ir_builder *b, map_emitter e, const expr *first,
 }
 
 void generate_blocked_map(generator *g) {
-  if (generate_transposing_map(g)) return;
+  if (generate_summed_products(g) || generate_transposing_map(g)) return;
   map_schedule s = choose_map_schedule(g);
   const expr *rows = dim_list_product(g->context, &s.outer.extents);
   const expr *length =

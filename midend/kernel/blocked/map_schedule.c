@@ -6,11 +6,14 @@
 #include "midend/kernel/blocked/sweep.h"
 #include "midend/kernel/blocked/window.h"
 #include "midend/tensor/region_facts.h"
+#include "midend/tensor/region_values.h"
 
 enum {
   WORKGROUP_WORK = 1 << 17, /* scalar instructions: enough to hide the cost of handing a workgroup out */
   SHORT_BODY = 24,
   SHORT_ROW = 64,
+  LONG_COLUMN = 64,
+  STRIP_VECTORS = 8,
   MIN_PLANES = 8,
   MAX_SCALAR_PADDING = 4, /* more is better done under masks */
   MIN_LINE_PIECE = 1024   /* a page, so that the points of a line are read in order */
@@ -65,9 +68,12 @@ dim_run dims_where(const ir_op *op, const bool *flags, bool wanted) {
   return run;
 }
 
+/* Not those of a row's own statistics, which happen once. */
 static int count_contiguous_reads(const ir_op *reduce, ir_value *index) {
   int count = 0;
-  IR_WALK (op, reduce) count += op->opcode == OP_LOAD && access_along(op, index, 4).kind == ACCESS_CONTIGUOUS;
+  IR_WALK (op, reduce)
+    count += op->opcode == OP_LOAD && access_along(op, index, 4).kind == ACCESS_CONTIGUOUS &&
+             indices_behind(op->results[0], reduce->regions[0]);
   return count;
 }
 
@@ -222,6 +228,22 @@ static bool has_short_rows(const generator *g, const map_schedule *s) {
          facts.arithmetic <= 2 * SHORT_BODY && !facts.has_check;
 }
 
+/* As in a row times a matrix. Each step down a column is a jump in memory, and should fetch several lines. */
+static int choose_strip(const generator *g, const map_schedule *s) {
+  const int strip = STRIP_VECTORS * native_lanes(g->target);
+  if (s->width == 1 || s->rows.reductions.count != 1 || s->line.extents.count || s->interior.length ||
+      core_updates(g->op) || ir_holds(g->op, OP_IF) ||
+      dim_list_product(g->context, &s->vector.extents)->max < strip)
+    return 0;
+  const ir_op *reduce = s->rows.reductions.items[0];
+  const dim_run reduced = dims_where(reduce, NULL, true);
+  ir_value *index = g->op->regions[0]->arguments[s->vector.positions[s->vector.extents.count - 1]];
+  return expr_estimate(dim_list_product(g->context, &reduced.extents)) >= LONG_COLUMN &&
+                 count_contiguous_reads(reduce, index)
+             ? strip
+             : 0;
+}
+
 map_schedule choose_map_schedule(const generator *g) {
   map_schedule s = {.rows = map_rows_of(g->op)};
   s.is_along_rows = prefers_rows(g, &s.rows);
@@ -245,7 +267,8 @@ map_schedule choose_map_schedule(const generator *g) {
   if (s.line.extents.count && s.piece < MIN_LINE_PIECE)
     s.piece = expr_estimate(length) < MIN_LINE_PIECE ? expr_estimate(length) + 1 : MIN_LINE_PIECE;
   s.rows_together = has_short_rows(g, &s) ? MAX_ROWS_TOGETHER : 1;
-  const int unit = s.width * s.rows_together;
+  s.strip = is_short ? choose_strip(g, &s) : 0;
+  const int unit = s.strip ? s.strip : s.width * s.rows_together;
   s.piece = (s.piece + unit - 1) / unit * unit;
   find_seams(g, &s);
   return s;

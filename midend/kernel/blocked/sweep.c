@@ -12,11 +12,17 @@ static const expr *round_down(const expr *e, int to) {
   return expr_is_multiple(e, to) ? e : expr_mul_int(expr_div_int(e, to), to);
 }
 
-void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, element_emitter body) {
+const expr *emit_whole_vectors(ir_builder *b, const expr *begin, const expr *end, int width,
+                               element_emitter body) {
   const expr *whole = round_down(end, width), *position = begin_for(b, begin, whole, width);
   body.emit(b, expr_add(position, begin_lanes(b, width, NULL)), body.state);
   end_region(b);
   end_region(b);
+  return whole;
+}
+
+void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, element_emitter body) {
+  const expr *whole = emit_whole_vectors(b, begin, end, width, body);
   if (whole == end) return;
   begin_if(b, build_less(b, whole, end));
   body.emit(b, expr_add(whole, begin_lanes(b, width, expr_mod_int(end, width))), body.state);
@@ -25,6 +31,8 @@ void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, el
 }
 
 static ir_value *combine(ir_builder *b, ir_opcode combiner, ir_value *total, ir_value *element) {
+  /* The first operand is tested for NaN, and that must not wait for the total. */
+  if (combiner == OP_MAXIMUMF || combiner == OP_MINIMUMF) return build_binary(b, combiner, element, total);
   if (combiner != LOOSE_MAXIMUM) return build_accumulation(b, combiner, total, element);
   return build_select(b, build_cmpf(b, CMPF_OGT, element, total), element, total);
 }
@@ -41,19 +49,23 @@ static ir_value *accumulate_vector(ir_builder *b, const expr *first, const expr 
   return end_region_yielding(b, build_select(b, is_active, build_extract_lane(b, updated, lane), kept));
 }
 
-ir_value *emit_reducing_sweep(ir_builder *b, const expr *end, ir_opcode combiner, ir_value *totals,
-                              element_emitter body) {
-  int width = totals->type->lanes;
+void emit_reducing_sweeps(ir_builder *b, const expr *end, const ir_opcode *combiners, ir_value **totals,
+                          const element_emitter *bodies, int count) {
+  int width = totals[0]->type->lanes;
   const expr *whole = round_down(end, width);
-  reducing_loop loop = {combiner, ir_int(b->context, 0), whole, width, .additions = 1};
-  const expr *position = begin_reducing_loop(b, &loop, &totals);
-  totals = accumulate_vector(b, position, NULL, combiner, totals, body);
-  end_reducing_loop(b, &loop, &totals);
-  if (whole == end) return totals;
+  reducing_loop loop = {combiners[0], ir_int(b->context, 0), whole,
+                        width,        .additions = 1,        .more_totals = count - 1};
+  const expr *position = begin_reducing_loop(b, &loop, totals);
+  for (int i = 0; i < count; i++)
+    totals[i] = accumulate_vector(b, position, NULL, combiners[i], totals[i], bodies[i]);
+  end_reducing_loop(b, &loop, totals);
+  if (whole == end) return;
   begin_if(b, build_less(b, whole, end));
-  ir_value *with_tail = accumulate_vector(b, whole, expr_mod_int(end, width), combiner, totals, body);
-  begin_else(b, &with_tail, 1);
-  return end_region_yielding(b, totals);
+  ir_value *with_tail[MAX_TOTALS];
+  for (int i = 0; i < count; i++)
+    with_tail[i] = accumulate_vector(b, whole, expr_mod_int(end, width), combiners[i], totals[i], bodies[i]);
+  begin_else(b, with_tail, count);
+  end_loop(b, totals, count);
 }
 
 ir_value *fold_lanes(ir_builder *b, ir_opcode combiner, ir_value *vector, int lanes) {

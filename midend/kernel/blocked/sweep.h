@@ -17,12 +17,21 @@ int lanes_dividing(const target *machine, const expr *extent, int most);
 /* Covers [begin, end) with whole vectors, and what is left with a masked one. `begin` is a multiple of
  * `width`. */
 void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, element_emitter body);
+/* Only the whole vectors. Returns where they end. */
+const expr *emit_whole_vectors(ir_builder *b, const expr *begin, const expr *end, int width,
+                               element_emitter body);
 /* A combiner for floats whose NaN shows by other means: it is one instruction on x86, where a maximum is
  * three. */
 #define LOOSE_MAXIMUM OP_SELECT
-/* The same, combining each element into its lane of `totals`. Returns the new totals. */
-ir_value *emit_reducing_sweep(ir_builder *b, const expr *end, ir_opcode combiner, ir_value *totals,
-                              element_emitter body);
+/* As emit_sweep, combining each element of each body into its lane of that body's totals. */
+void emit_reducing_sweeps(ir_builder *b, const expr *end, const ir_opcode *combiners, ir_value **totals,
+                          const element_emitter *bodies, int count);
+/* For one body. Returns the new totals. */
+static inline ir_value *emit_reducing_sweep(ir_builder *b, const expr *end, ir_opcode combiner,
+                                            ir_value *totals, element_emitter body) {
+  emit_reducing_sweeps(b, end, &combiner, &totals, &body, 1);
+  return totals;
+}
 /* Combines the halves of a vector, whose lanes are a power of two, until `lanes` are left. */
 ir_value *fold_lanes(ir_builder *b, ir_opcode combiner, ir_value *vector, int lanes);
 static inline ir_value *build_lane_reduction(ir_builder *b, ir_opcode combiner, ir_value *vector) {
