@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import ROOT, Graph, normal, tilewright
+from harness.narrow_workloads import quantized_network
 from onnx import TensorProto, helper, numpy_helper
 
 
@@ -136,6 +137,17 @@ def test_winograd_is_no_fault(cpu_compiler):
     report = verify(cpu_compiler, convolutions(64, 28), "--kernels")
     assert report.count(" interim ") >= 2
     assert "WRONG" not in report
+
+
+def test_bytes_stored_with_the_other_sign_are_no_fault_and_hide_none(cpu_compiler):
+    g, runs = quantized_network(np.int8)
+    g.feeds |= runs[0]
+    report = verify(cpu_compiler, g, "--kernels")
+    quantizers = re.findall(r" right +(QuantizeLinear\d+)", report)
+    assert len(quantizers) == 7
+    assert "WRONG" not in report
+    flags = plant(cpu_compiler.folder, "import", quantizers[3], "math.roundeven", factor=2)
+    assert quantizers[3] in blamed_nodes(verify(cpu_compiler, g, *flags, status=1))
 
 
 def test_a_given_tolerance_decides_alone(cpu_compiler):

@@ -97,6 +97,23 @@ static bool exchanges_equal_axes(const tw_tensor *tensor) {
   return false;
 }
 
+static void flip_signs(const tw_tensor *bytes) {
+  for (size_t i = tensor_element_count(bytes); i-- > 0;) ((uint8_t *)bytes->data)[i] ^= 0x80;
+}
+
+/* Bytes may be stored with their top bits flipped (byte_signs.h). Returns whether they fit better so, and
+ * then leaves them flipped back, with the layout that goes with that. */
+static bool undo_flipped_signs(tw_tensor *written, const tw_tensor *expected, int64_t *strides) {
+  const size_t wrong = written->dtype == TW_INT8 ? compare_tensors(written, expected, 0).wrong : 0;
+  if (!wrong) return false;
+  flip_signs(written);
+  find_layout(written, expected, strides);
+  if (compare_tensors(written, expected, 0).wrong < wrong) return true;
+  flip_signs(written);
+  find_layout(written, expected, strides);
+  return false;
+}
+
 /* Of the node's tensors, the one that the buffer fits best; later ones first. NULL if none has its size. */
 static const node_result *find_counterpart(tracker *t, const dispatch_note *note, const store_note *store,
                                            verdict *out_verdict, bool *out_is_ambiguous) {
@@ -117,11 +134,13 @@ static const node_result *find_counterpart(tracker *t, const dispatch_note *note
     int64_t strides[TW_MAX_RANK];
     find_layout(&written, &candidate->tensor, strides);
     if (is_output(candidate->value)) written.strides = NULL;
+    const bool was_flipped = written.strides && undo_flipped_signs(&written, &candidate->tensor, strides);
     const verdict weighed = judge_result(t->owner, &written, candidate);
+    if (was_flipped) flip_signs(&written);
     if (best && weighed.is_wrong && !is_closer(&weighed.found, &out_verdict->found)) continue;
     best = candidate;
     *out_verdict = weighed;
-    *out_is_ambiguous = written.strides && exchanges_equal_axes(&written);
+    *out_is_ambiguous = was_flipped || (written.strides && exchanges_equal_axes(&written));
   }
   return best;
 }
