@@ -75,7 +75,21 @@ static uint64_t reverse_bits(uint64_t bits, uint32_t width) {
   return result;
 }
 
+/* For the 16-bit halves of a word, each by itself. */
+#define HALF(T, operation, shift)                                                                            \
+  (uint32_t)(uint16_t) operation((T)(a >> (shift)), (T)(b >> (shift))) << (shift)
+#define HALVES(name, T, operation)                                                                           \
+  UNIFORM_FUNCTION(name, uint32_t, HALF(T, operation, 0) | HALF(T, operation, 16))
+INLINE int sum_of(int a, int b) { return a + b; }
+INLINE int least_of(int a, int b) { return a < b ? a : b; }
+INLINE int greatest_of(int a, int b) { return a > b ? a : b; }
+
 // clang-format off
+HALVES(add_16x2, uint16_t, sum_of)
+HALVES(minimum_u16x2, uint16_t, least_of)
+HALVES(minimum_s16x2, int16_t, least_of)
+HALVES(maximum_u16x2, uint16_t, greatest_of)
+HALVES(maximum_s16x2, int16_t, greatest_of)
 SIGNLESS(add, a + b)
 SIGNLESS(subtract, a - b)
 SIGNLESS(multiply, a * b)
@@ -162,6 +176,15 @@ static const struct integer_form {
     {"clz", "", "ut", {[2] = leading_zeros_32, [4] = leading_zeros_64}},
     {"brev", "", "tt", {[2] = reverse_32, [4] = reverse_64}},
 };
+
+static const struct {
+  const char *opcode;
+  lane_function *by_sign[2];
+} forms_of_halves[] = {
+    {"add", {add_16x2, add_16x2}},
+    {"min", {minimum_u16x2, minimum_s16x2}},
+    {"max", {maximum_u16x2, maximum_s16x2}},
+};
 // clang-format on
 
 static ptx_type operand_type(char letter, ptx_type type) {
@@ -188,7 +211,23 @@ static void decode_form(decoder *state, const struct integer_form *form) {
   }
 }
 
+static bool decode_halves(decoder *state) {
+  for (size_t i = 0; i < COUNT_OF(forms_of_halves); i++) {
+    const int sign =
+        text_is(state->opcode, forms_of_halves[i].opcode) ? take_choice(state, "u16x2 s16x2") : NO_INDEX;
+    if (sign == NO_INDEX) continue;
+    decode_require(state, 90, 80);
+    state->op->compute = forms_of_halves[i].by_sign[sign];
+    read_destination(state, B32);
+    read_source(state, B32);
+    read_source(state, B32);
+    return true;
+  }
+  return false;
+}
+
 bool decode_integer(decoder *state) {
+  if (decode_halves(state)) return true;
   for (const struct integer_form *form = forms; form < forms + COUNT_OF(forms); form++) {
     if (!text_is(state->opcode, form->opcode)) continue;
     if (*form->modifiers && take_choice(state, form->modifiers) == NO_INDEX) continue;

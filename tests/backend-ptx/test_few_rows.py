@@ -139,6 +139,21 @@ def test_products_join_only_where_that_is_safe(count, form):
     assert len(joined) == 1 if form == "statistic" else len(joined) <= 1
 
 
+@pytest.mark.parametrize(("target", "depth"), [(TURING, 8192), (OPENCL, 4096)])
+@pytest.mark.parametrize("is_chain", [False, True])
+def test_joined_products_of_a_long_row_fit_shared_memory(check, target, depth, is_chain):
+    """The row takes half of it."""
+    g, x, matrices = Graph(), normal(1, depth), normal(4, depth, 64) / np.float32(depth**0.5)
+    row = g.given(x)
+    products = [(g.op("MatMul", row, w), x.astype(float) @ w) for w in matrices[: 2 if is_chain else 4]]
+    if is_chain:
+        (a, first), (b, second) = products
+        products = [(g.op("Mul", a, b), first * second)]
+    for product in products:
+        g.expect(*product)
+    assert check(g, target).dispatches() == 1
+
+
 # Counts, on an H100's 132 multiprocessors
 
 

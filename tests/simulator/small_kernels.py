@@ -3,7 +3,7 @@
 import numpy as np
 
 TEMPLATE = """\
-.version 7.8
+.version 8.0
 .target sm_{target}
 .address_size 64
 .extern .shared .align 16 .b8 dynamic[];

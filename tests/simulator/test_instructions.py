@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 import pytest
+from cuda_simulator import Simulator
 from ml_dtypes import bfloat16
 from small_kernels import results, run
 
@@ -82,6 +83,15 @@ def test_integer_arithmetic(gpu, name):
         assert (apply(gpu, f"mul.wide.{name}", wide, a, b) == a.astype(DTYPES[wide]) * b).all()
     for other in ["s8", "u8", "s16", "u16", "s32", "u32", "s64", "u64"]:
         assert (apply(gpu, f"cvt.{other}.{name}", other, a) == a.astype(DTYPES[other])).all()
+
+
+@pytest.mark.parametrize("name", ["s16", "u16"])
+def test_halves_of_a_word(name):
+    a, b = all_pairs(np.uint16([0, 1, 12345, 2**15 - 1, 2**15, 2**16 - 1]).view(DTYPES[name]))
+    with Simulator(capability=90) as gpu:
+        for instruction, function in {"add": np.add, "min": np.minimum, "max": np.maximum}.items():
+            words = apply(gpu, f"{instruction}.{name}x2", "u32", a.view(np.uint32), b.view(np.uint32))
+            np.testing.assert_array_equal(words.view(a.dtype), function(a, b))
 
 
 @pytest.mark.parametrize("name", ["f16", "f32", "f64"])

@@ -145,10 +145,11 @@ static void divide_depth(const contraction *c, const operand *matrix, stream_sch
     }
 }
 
-static bool has_short_row(const contraction *c, int side) {
-  const int bytes = element_bytes(yielded_element(c->g->op, c->operands[side].region));
+bool has_room_for_rows(const contraction *c, int side, int count, int64_t taken_bytes) {
+  const int64_t room = at_most(c->g->target->shared_bytes / 2, MOST_ROW_BYTES) - taken_bytes;
+  const int bytes = count * element_bytes(yielded_element(c->g->op, c->operands[side].region));
   return expr_is_constant(c->depth) && c->depth->constant >= MIN_STREAMED_DEPTH &&
-         c->depth->constant <= at_most(c->g->target->shared_bytes / 2, MOST_ROW_BYTES) / bytes;
+         c->depth->constant <= room / bytes;
 }
 
 stream_schedule choose_stream(const contraction *c, int side, int rows) {
@@ -157,7 +158,7 @@ stream_schedule choose_stream(const contraction *c, int side, int rows) {
   const operand matrix = describe_operand(c->g, given->region, given->outer, GROUP_DEPTH, ELEMENT_I8, true);
   stream_schedule s = {.side = side, .rows = rows, .is_transposed = matrix.is_transposed};
   if (!arrange_as_fragments(c, &matrix, &s)) arrange_for_multiply_adds(c, &matrix, &s);
-  s.shares_row = rows == 1 && has_short_row(c, side);
+  s.shares_row = rows == 1 && has_room_for_rows(c, side, 1, 0);
   divide_depth(c, &matrix, &s);
   return s;
 }

@@ -22,7 +22,9 @@ typedef struct joined {
   generator *g;
   generator *norm; /* or NULL */
   VEC(chain) chains;
+  int longest; /* of the chains */
   stream_schedule schedule;
+  ir_value *shared_rows[MAX_CHAIN], *partials[MAX_CHAIN]; /* a workgroup runs one chain, so all use these */
 } joined;
 
 static generator *member_generator(const generator *g, const ir_op *op) {
@@ -41,6 +43,7 @@ static void find_members(joined *j) {
     chain *own = &j->chains.items[j->chains.count - 1];
     if (own->count == MAX_CHAIN) ir_fail(op, TW_UNSUPPORTED, "over two joined products depend on each other");
     own->products[own->count++] = describe_contraction(member_generator(j->g, op));
+    if (own->count > j->longest) j->longest = own->count;
     last = op;
   }
 }
@@ -58,8 +61,10 @@ static void choose_schedule(joined *j) {
     all.sizes[1 - side] =
         expr_add(all.sizes[1 - side], core_group_size(each->products->g->op, GROUP_COLUMNS));
   j->schedule = choose_stream(&all, side, 1);
-  if (j->norm && core_group_size(j->norm->op, GROUP_EXTENTS) == all.depth)
-    j->schedule.shares_row = false; /* it is there */
+  const ir_op *normed = j->g->op->regions[0]->first;
+  const int64_t taken_bytes = normed->opcode == OP_ALLOC ? ir_type_bytes(normed->results[0]->type)->min : 0;
+  const bool is_row_there = j->norm && core_group_size(j->norm->op, GROUP_EXTENTS) == all.depth;
+  j->schedule.shares_row = !is_row_there && has_room_for_rows(&all, side, j->longest, taken_bytes);
   while (j->norm && j->schedule.slices & (j->schedule.slices - 1)) j->schedule.slices++;
 }
 
@@ -81,7 +86,7 @@ static const ir_op *copy_of(const joined *j, const variant *v, const ir_op *memb
   return copy;
 }
 
-static void emit_chain(const joined *j, variant *v, const chain *each, const expr *workgroup) {
+static void emit_chain(joined *j, variant *v, const chain *each, const expr *workgroup) {
   stream streams[MAX_CHAIN];
   for (int i = 0; i < each->count; i++) {
     const contraction *c = &each->products[i];
@@ -90,7 +95,13 @@ static void emit_chain(const joined *j, variant *v, const chain *each, const exp
   }
   fetch_for_epilogue(streams);
   if (j->norm) emit_single_row(j->norm, v, copy_of(j, v, j->norm->op), stream_threads(&j->schedule));
-  for (int i = 0; i < each->count; i++) run_stream(&streams[i]);
+  for (int i = 0; i < each->count; i++) {
+    streams[i].shared_row = j->shared_rows[i];
+    streams[i].partials = j->partials[i];
+    run_stream(&streams[i]);
+    j->shared_rows[i] = streams[i].shared_row;
+    j->partials[i] = streams[i].partials;
+  }
   finish_streams(streams, each->count);
 }
 
@@ -129,10 +140,8 @@ void generate_joined(generator *g) {
   VEC_FOR_EACH (each, &j.chains) grid = expr_add(grid, chain_grid(&j, each));
   variant v = begin_variant(g, "row", NULL, grid, stream_threads(&j.schedule));
   ir_builder *b = &v.builder;
-  int longest = 1;
-  VEC_FOR_EACH (each, &j.chains) longest = each->count > longest ? each->count : longest;
   ir_set_int(ir_parent(v.op), KEY_STREAMS,
-             resident_workgroups(j.chains.items->products, &j.schedule, longest));
+             resident_workgroups(j.chains.items->products, &j.schedule, j.longest));
   ir_op *row = v.op->regions[0]->first;
   if (row->opcode == OP_ALLOC) {
     const ir_type *type = row->results[0]->type;

@@ -52,7 +52,6 @@ static ir_value *emit_element(const stream *t, const operand *source, const expr
   core_space point = {.groups[GROUP_BATCH] = t->batch};
   point.groups[source->outer] = dim_list_delinearize(&extents[source->outer], outer);
   point.groups[GROUP_DEPTH] = dim_list_delinearize(&extents[GROUP_DEPTH], depth);
-  if (t->shared_row && source != matrix_of(t)) return build_load(&t->variant->builder, t->shared_row, &depth);
   return core_inline_region(&t->variant->builder, t->op->regions[source->region], &point, NULL);
 }
 
@@ -66,7 +65,8 @@ static ir_value *fetch(const stream *t, const operand *source, const expr *outer
       expr_add_int(is_ragged ? clamp_run(run_start, t->c->depth, t->s.run) : run_start, offset);
   const expr **running = is_across ? &outer : &depth;
   *running = expr_add(*running, begin_run(b, width));
-  ir_value *value = emit_element(t, source, outer, depth);
+  ir_value *value = t->s.shares_row && source != matrix_of(t) ? build_load(b, t->shared_row, &depth)
+                                                              : emit_element(t, source, outer, depth);
   if (is_within) value = build_select(b, is_within, value, build_zero(b, value->type));
   return end_run(b, width, value);
 }
@@ -125,7 +125,7 @@ static void share_row(stream *t) {
     ir_value *value = emit_element(t, source, t->first_row, expr_add(start, begin_run(b, width)));
     VEC_PUSH(pool_of(t), &runs, end_run(b, width, value));
   }
-  t->shared_row = variant_buffer(t->variant, element, &depth, 1, false);
+  if (!t->shared_row) t->shared_row = variant_buffer(t->variant, element, &depth, 1, false);
   for (size_t i = 0; i < runs.count; i++) {
     const expr *start = expr_add_int(own, (int64_t)i * step);
     begin_if(b, build_less(b, start, t->c->depth));
@@ -334,7 +334,7 @@ static void share_sums(stream *t) {
   for (int i = 0; i < p.count; i++) p.values[i] = sums_at(b, &t->sums, i % own, i / own);
   const expr *part = shuffle_sums(t, &p);
   const int64_t dims[] = {part->max + 1, t->s.rows, stream_columns(&t->s)};
-  t->partials = variant_buffer(t->variant, core_sum_element(t->op), dims, 3, false);
+  if (!t->partials) t->partials = variant_buffer(t->variant, core_sum_element(t->op), dims, 3, false);
   int width = column_run(t) < STORED_RUN ? column_run(t) : STORED_RUN;
   while (p.count % width) width /= 2;
   for (int i = 0; i < p.count; i += width) {

@@ -47,8 +47,8 @@ typedef struct stream {
   const expr *rows; /* that there are, in all */
   ir_value_list fetched;
   product_sums sums;
-  ir_value *shared_row, *partials;
-  ir_value **early_loads; /* of the epilogue */
+  ir_value *shared_row, *partials; /* made when first needed, unless another workgroup's are put here */
+  ir_value **early_loads;          /* of the epilogue */
 } stream;
 
 /* For that many rows in all. */
@@ -71,8 +71,10 @@ void multiply_runs(ir_builder *b, product_sums *sums, ir_value *const *columns, 
 ir_value **decode_runs(ir_builder *b, const weight_words *w, ir_value *const *chunks, int count, int run,
                        ir_element element);
 
-/* In few_rows.c. The second gives a kernel's `streams`, where each thread runs `count` of them. */
+/* In few_rows.c. The last two are for workgroups that run `count` streams, and the last gives a kernel's
+ * `streams`. */
 stream_schedule choose_stream(const contraction *c, int side, int rows);
+bool has_room_for_rows(const contraction *c, int side, int count, int64_t taken_bytes);
 int resident_workgroups(const contraction *c, const stream_schedule *s, int count);
 
 /* In word_tiles.c. `side` has the rows, and a thread takes `own` columns. */
