@@ -175,6 +175,7 @@ static void choose_workgroups(const generator *g, contract_schedule *s, const co
   int64_t rows = at_least(expr_estimate(sizes->rows), 1),
           columns = at_least(expr_estimate(sizes->columns), 1);
   int64_t batch = at_least(expr_estimate(sizes->batch), 1), depth = at_least(expr_estimate(sizes->depth), 1);
+  if (!expr_is_constant(sizes->columns)) columns = at_least(columns, at_most(sizes->columns->max, SHORT_ROW));
   /* Unknown sizes may be small, and the cores must be busy then too. */
   rows = at_most(rows, at_least(sizes->rows->min, FEW_DYNAMIC_ROWS));
   batch = at_most(batch, at_least(expr_is_constant(sizes->batch) ? batch : sizes->batch->divisor, 1));

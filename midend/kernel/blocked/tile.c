@@ -15,7 +15,10 @@ tile_shape choose_tile(const target *machine, const product_row *product, const 
   while (vectors > 1 && columns->max <= (int64_t)vectors / 2 * lanes) vectors /= 2;
   const bool fits_three = expr_is_constant(columns) && expr_is_multiple(columns, 3 * (int64_t)lanes) &&
                           !expr_is_multiple(columns, 2 * (int64_t)lanes);
-  if (columns->max == 3 * (int64_t)lanes || (fits_three && machine->vector_registers >= 32 && vectors == 2))
+  const bool nearly_three =
+      columns->max > 2 * (int64_t)lanes && columns->max < 3 * (int64_t)lanes && !product;
+  if (columns->max == 3 * (int64_t)lanes ||
+      ((fits_three || nearly_three) && machine->vector_registers >= 32 && vectors == 2))
     vectors = 3;
   int most_rows = (machine->vector_registers - vectors * right - spare) / vectors;
   if (product) most_rows -= most_rows % product->m;

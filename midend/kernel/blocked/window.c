@@ -54,14 +54,20 @@ static ir_value *emit_tap(ir_builder *b, const window *w, hash_map *scope, ir_va
   return ir_mapped(scope, ir_operand(body->last, 0));
 }
 
+/* Where an extremum needs a test for NaN, that is made of its first operand. Points share the tests of taps.
+ */
+static ir_value *add_tap(ir_builder *b, ir_opcode combiner, ir_value *total, ir_value *tap) {
+  return combiner == OP_MAXIMUMF || combiner == OP_MINIMUMF ? build_binary(b, combiner, tap, total)
+                                                            : build_accumulation(b, combiner, total, tap);
+}
+
 static void emit_line(ir_builder *b, window *w, hash_map *scopes, ir_value **totals, int count,
                       bool is_inside) {
   ir_value *outcome = build_bool(b, is_inside);
   for (int64_t tap = 0; tap < w->extents.at[w->sliding]->constant; tap++) {
     w->point.at[w->sliding] = ir_int(b->context, tap);
     for (int i = 0; i < count; i++)
-      totals[i] =
-          build_accumulation(b, reduce_combiner(w->reduce), totals[i], emit_tap(b, w, &scopes[i], outcome));
+      totals[i] = add_tap(b, reduce_combiner(w->reduce), totals[i], emit_tap(b, w, &scopes[i], outcome));
   }
 }
 
