@@ -184,8 +184,9 @@ static const int64_t *lane_places(const vectorizer *v, const expr *offset, int64
 }
 
 /* The elements of the vector at `start` that a running lane reads. Each shuffle serves one reader of each. */
-static ir_value *mask_of_places(vectorizer *v, const int64_t *places, int64_t start) {
-  ir_builder *b = &v->builder;
+static ir_value *mask_of_places(const vectorizer *v, const int64_t *places, int64_t start) {
+  /* Beside the mask, where all its loads can share it. */
+  ir_builder beside_mask = v->mask->op ? builder_after(v->mask->op) : v->builder, *b = &beside_mask;
   const int width = v->lanes.width;
   int64_t *readers = ARENA_NEW(b->context->arena, int64_t, (size_t)width);
   ir_value *none = build_zero(b, v->mask->type), *mask = none;
@@ -341,11 +342,11 @@ static ir_value **widen_under_mask(vectorizer *v, const ir_block *block, ir_valu
   return values;
 }
 
-/* The load of a branch that only pads one contiguous read, or NULL. */
-static const ir_op *padded_load(const vectorizer *v, const ir_op *branch) {
+/* The load of a branch that only pads one read, or NULL. */
+static const ir_op *padded_load(const ir_op *branch) {
   const ir_op *load =
       branch->result_count == 1 ? ir_defined_by(ir_operand(branch->regions[0]->last, 0), OP_LOAD) : NULL;
-  if (!load || load->block != branch->regions[0] || !is_contiguous(v, access_offset(load))) return NULL;
+  if (!load || load->block != branch->regions[0]) return NULL;
   IR_WALK (op, branch)
     if (op != branch && op != load && op->opcode != OP_INDEX && op->opcode != OP_CONSTANT &&
         op->opcode != OP_SCF_YIELD)
@@ -367,8 +368,9 @@ static bool holds_a_vector(const vectorizer *v, const ir_value *buffer, const ir
 /* Reads the buffer's start where the branch is not taken. The code stays in one block, so a window's many
  * loads can be scheduled between their uses. Masked loads would too, but are slow when they load nothing. */
 static bool widen_without_branching(vectorizer *v, const ir_op *branch) {
-  const ir_op *load = v->target->aligns_vectors || v->mask ? NULL : padded_load(v, branch);
-  if (!load || !holds_a_vector(v, access_target(load), branch)) return false;
+  const ir_op *load = v->target->aligns_vectors || v->mask ? NULL : padded_load(branch);
+  if (!load || !is_contiguous(v, access_offset(load)) || !holds_a_vector(v, access_target(load), branch))
+    return false;
   ir_builder *b = &v->builder;
   ir_value *condition = ir_mapped(&v->mapping, ir_operand(branch, 0)), *buffer = access_target(load);
   ir_value *wanted = build_index(b, uniform_expr(v, expr_in_lane(&v->lanes, access_offset(load), 0)));
@@ -377,6 +379,39 @@ static bool widen_without_branching(vectorizer *v, const ir_op *branch) {
   ir_value *fill = widen_yields(v, branch->regions[1])[0];
   map_put(&v->mapping, branch->results[0],
           build_select(b, build_broadcast(b, condition, v->lanes.width), loaded, fill));
+  return true;
+}
+
+/* Gathers the terms of a conjunction: those that lanes agree on, and the others. */
+static void split_condition(vectorizer *v, ir_value *condition, ir_value **uniform, ir_value **varying) {
+  if (!is_varying(&v->lanes, condition))
+    *uniform = build_and(&v->builder, *uniform, ir_mapped(&v->mapping, condition));
+  else if (!ir_defined_by(condition, OP_ANDI))
+    *varying = build_and(&v->builder, *varying, as_vector(v, condition));
+  else
+    for (int i = 0; i < 2; i++) split_condition(v, ir_operand(condition->op, i), uniform, varying);
+}
+
+/* A strided read under padding has to shuffle its mask. If the test of its row stays out of that mask, the
+ * rows of a window share the shuffles. */
+static bool widen_strided_padding(vectorizer *v, const ir_op *branch) {
+  const ir_op *load = padded_load(branch);
+  int64_t highest = 0;
+  if (v->target->is_cooperative || !load || !lane_places(v, access_offset(load), &highest) ||
+      highest < v->lanes.width)
+    return false;
+  ir_builder *b = &v->builder;
+  ir_value *uniform = NULL, *outer = v->mask, *mask = outer;
+  split_condition(v, ir_operand(branch, 0), &uniform, &mask);
+  if (!uniform) return false;
+  const expr *active = v->active;
+  ir_value *fill = widen_yields(v, branch->regions[1])[0];
+  begin_if(b, uniform);
+  v->active = NULL, v->mask = mask;
+  ir_value *loaded = build_select(b, mask, widen_yields(v, branch->regions[0])[0], fill);
+  v->active = active, v->mask = outer;
+  begin_else(b, &loaded, 1);
+  map_put(&v->mapping, branch->results[0], end_region_yielding(b, fill));
   return true;
 }
 
@@ -389,6 +424,7 @@ static void widen_branch(vectorizer *v, const ir_op *op) {
     map_results(v, op, end_region_with(b, widen_yields(v, op->regions[1]), op->result_count)->results);
     return;
   }
+  if (widen_strided_padding(v, op)) return;
   ir_value *condition = as_vector(v, ir_operand(op, 0));
   const expr *active = v->active;
   v->active = NULL;

@@ -124,3 +124,19 @@ def test_samples_of_many_channels(vector_compiler, channels):
         for channel in (0, 15, channels - 1):
             part = slice(channel, channel + 1)
             single.check(feeds | {"x": x[:, part].copy()}, {name: y[:, part] for name, y in results.items()})
+
+
+@pytest.mark.parametrize("placement", ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"])
+def test_whole_factors_repeat_the_nearest_sample(vector_compiler, placement):
+    g = Graph(opset=19)
+    g.input("x", [1, 2, "height", "width"])
+    factors = {"round_prefer_floor": (3, 2), "round_prefer_ceil": (2, 4)}
+    for rounding, (down, across) in factors.items():
+        settings = {"coordinate_transformation_mode": placement, "nearest_mode": rounding, "name": rounding}
+        g.output(g.op("Resize", "x", None, np.float32([1, 1, down, across]), **settings))
+    module = vector_compiler.compile(g)
+    for sides in SIDES:
+        x = coordinates(1, 2, *sides)
+        module.check(
+            {"x": x}, {name: x.repeat(down, 2).repeat(across, 3) for name, (down, across) in factors.items()}
+        )

@@ -168,14 +168,21 @@ static ir_value *interpolate_if_changed(builder *t, value *x, const resized_axis
   return end_region_yielding(t->b, interpolate(t, x, a, point, below, weights));
 }
 
+/* Whether enlarging by a whole factor repeats each sample that often. Centres then never tie. */
+static bool takes_covering_sample(const resize *r) {
+  if (r->placement == PLACE_ASYMMETRIC) return r->rounding == ROUND_FLOOR;
+  return (r->placement == PLACE_HALF_PIXEL || r->placement == PLACE_SYMMETRIC ||
+          r->placement == PLACE_PYTORCH) &&
+         (r->rounding == ROUND_PREFER_FLOOR || r->rounding == ROUND_PREFER_CEIL);
+}
+
 static value *resize_axis(builder *t, node *n, const resize *r, const resized_axis *a, value *x) {
   dim_list shape = x->shape, length = dims_of(a->to);
   shape.at[a->axis] = a->to;
   size_require_elements(t, a->from, &shape, "an empty axis cannot be resized");
   const expr *factor = expr_div(a->to, a->from);
-  bool repeats = r->mode == MODE_NEAREST && r->rounding == ROUND_FLOOR && r->placement == PLACE_ASYMMETRIC &&
-                 expr_is_constant(factor) && expr_mul(factor, a->from) == a->to &&
-                 a->scale == floor(a->scale) && !a->scales;
+  bool repeats = r->mode == MODE_NEAREST && takes_covering_sample(r) && expr_is_constant(factor) &&
+                 expr_mul(factor, a->from) == a->to && a->scale == floor(a->scale) && !a->scales;
   if (repeats) {
     dim_list source = begin_tensor(t, &shape);
     source.at[a->axis] = expr_div(source.at[a->axis], factor);

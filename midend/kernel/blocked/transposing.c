@@ -10,7 +10,7 @@
 enum {
   RUN_BYTES = 16, /* shuffles within so many are cheap on every processor */
   MAX_TILE_COLUMNS = 64,
-  BLOCK_BYTES = 32 << 10,
+  BLOCK_BYTES = 16 << 10,
   BLOCK_ROWS = 32
 };
 
