@@ -4,7 +4,7 @@
 #include "frontend/tensor/loop.h"
 #include "frontend/tensor/sorting.h"
 
-enum { CHUNK_LEVELS = 7, STREAMS = 4 };
+enum { COUNTED_LEVELS = 4, CHUNK_LEVELS = 7, STREAMS = 4 };
 
 /* Ranks move with their items, so that they too are read in order. */
 enum { ITEM, RANK, MAX_CARRIED };
@@ -14,6 +14,9 @@ typedef struct entry {
 } entry;
 
 static int carried_count(const sorting *s) { return s->ranks ? MAX_CARRIED : 1; }
+
+/* The passes that sort_short_runs stands in for, where comparing is cheap. */
+static int counted_levels(const sorting *s) { return s->ranks || !s->goes_before ? COUNTED_LEVELS : 0; }
 
 typedef struct merge_pass {
   sorting s;
@@ -91,13 +94,12 @@ static ir_value *merge_item(const merge_pass *p, const stream *s, const update_t
   ir_value *wins = build_and(t->b, is_less(t, left, s->middle), left_goes_first(p, item, other));
   wins = build_binary(t->b, OP_ORI, wins, scalar_at_most(t, DTYPE_I64, s->end, right));
   /* A select of two loads might become a branch, which would be guessed wrong half of the time. */
-  ir_value *taken = scalar_convert(t, wins, DTYPE_BOOL, DTYPE_I64);
-  dim_list point = point_in_row(&p->s, p->row, scalar_to_index(t, place));
-  for (int i = 0; i < carried_count(&p->s); i++) {
-    ir_value *change = build_binary(t->b, OP_MULI, taken, subtract(t, item.at[i], other.at[i]));
-    update_store(t, y[i], &point, add(t, other.at[i], change));
-  }
-  ir_value *next = add(t, left, taken);
+  const dim_list from =
+      point_in_row(&p->s, p->row, scalar_to_index(t, build_select(t->b, wins, left, right)));
+  const dim_list to = point_in_row(&p->s, p->row, scalar_to_index(t, place));
+  for (int i = 0; i < carried_count(&p->s); i++)
+    update_store(t, y[i], &to, value_load(t, i == RANK ? p->s.ranks : p->s.items, &from));
+  ir_value *next = add(t, left, scalar_convert(t, wins, DTYPE_BOOL, DTYPE_I64));
   begin_else(t->b, &next, 1);
   return end_region_yielding(t->b, left);
 }
@@ -108,9 +110,10 @@ static void merge_once(iteration *step, void *state) {
   p.s.items = step->carried[ITEM];
   if (p.s.ranks) p.s.ranks = step->carried[RANK];
   p.length = p.s.shape.at[p.s.axis];
-  p.run = size_power(t, 2, step->counter);
+  const expr *level = expr_add_int(step->counter, counted_levels(&p.s));
+  p.run = size_power(t, 2, level);
   p.chunk = expr_named(expr_min_int(expr_mul_int(p.run, 2), 1 << CHUNK_LEVELS));
-  const expr *is_cut = size_less(t, size_of(t, CHUNK_LEVELS - 1), step->counter);
+  const expr *is_cut = size_less(t, size_of(t, CHUNK_LEVELS - 1), level);
   const dim_list points =
       point_in_row(&p.s, p.s.shape, expr_ceil_div(p.length, expr_mul_int(p.chunk, STREAMS)));
   p.row = begin_update(t, &points);
@@ -123,10 +126,32 @@ static void merge_once(iteration *step, void *state) {
   ir_value *lefts[STREAMS];
   for (int i = 0; i < STREAMS; i++)
     streams[i] = find_stream(&p, expr_add_int(expr_mul_int(p.row.at[p.s.axis], STREAMS), i));
-  search_starts(&p, streams, expr_mul(is_cut, expr_add_int(step->counter, 1)), lefts);
+  search_starts(&p, streams, expr_mul(is_cut, expr_add_int(level, 1)), lefts);
   const expr *item = begin_loop(t->b, size_of(t, 0), p.chunk, 1, lefts, STREAMS);
   for (int i = 0; i < STREAMS; i++) lefts[i] = merge_item(&p, &streams[i], y, lefts[i], item);
   end_loop(t->b, lefts, STREAMS);
+  end_region(t->b);
+}
+
+/* An item's place in its run is the number of those that go before it, which vectors can count. */
+static void sort_short_runs(const sorting *s, value **carried) {
+  builder *t = s->t;
+  value *keys = carried[carried_count(s) - 1];
+  const dim_list own = begin_update(t, &s->shape), extent = dims_of(size_of(t, 1 << COUNTED_LEVELS));
+  const expr *position = own.at[s->axis], *first = expr_sub(position, expr_mod(position, extent.at[0]));
+  ir_value *key = value_load(t, keys, &own);
+  const expr *number = expr_add(first, begin_reduction(t, OP_ADDI, &extent).at[0]);
+  const dim_list other = point_in_row(s, own, number);
+  ir_value *rival = value_load_if(t, build_less(t->b, number, s->shape.at[s->axis]), keys, &other, key);
+  ir_value *wins_tie = build_and(t->b, scalar_equal(t, rival, key), build_less(t->b, number, position));
+  ir_value *wins = build_binary(t->b, OP_ORI, is_less(t, rival, key), wins_tie);
+  ir_value *count = end_region_yielding(t->b, scalar_convert(t, wins, DTYPE_BOOL, DTYPE_I32));
+  const dim_list place = point_in_row(s, own, expr_add(first, scalar_to_index(t, count)));
+  for (int i = 0; i < carried_count(s); i++) {
+    const update_target y = update_fresh(t, DTYPE_I64, &s->shape);
+    update_store(t, y, &place, value_load(t, carried[i], &own));
+    carried[i] = y.result;
+  }
   end_region(t->b);
 }
 
@@ -134,7 +159,9 @@ value *sort_by_merging(const sorting *s) {
   builder *t = s->t;
   const dim_list point = begin_tensor(t, &s->shape);
   value *initial[] = {end_tensor(t, DTYPE_I64, load_item(s, &point, point.at[s->axis])), s->ranks};
+  if (counted_levels(s)) sort_short_runs(s, initial);
   sorting state = *s;
-  return *compute_loop(t, &(loop){size_logarithm(t, 2, s->shape.at[s->axis]), .initial = initial,
+  const expr *runs = expr_ceil_div_int(s->shape.at[s->axis], 1 << counted_levels(s));
+  return *compute_loop(t, &(loop){size_logarithm(t, 2, runs), .initial = initial,
                                   .carried_count = carried_count(s), .body = merge_once, .state = &state});
 }

@@ -96,7 +96,19 @@ def test_whole_sorts_and_sifted_rows_of_any_length(compiler, dtype):
     g.output(*g.op("TopK", x, g.op("Shape", x, start=1), outputs=2, name="all", largest=0))
     g.output(*g.op("TopK", x, g.op("Min", g.op("Shape", x, start=1), [3]), outputs=2, name="few"))
     module = compiler.compile(g)
-    for shape in [(2, 0), (0, 3), (3, 1), (2, 2), (2, 63), (1, 64), (3, 129), (1, 511), (1, 513), (2, 1543)]:
+    for shape in [
+        (2, 0),
+        (0, 3),
+        (3, 1),
+        (2, 15),
+        (1, 17),
+        (2, 63),
+        (1, 64),
+        (3, 129),
+        (1, 511),
+        (1, 513),
+        (2, 1543),
+    ]:
         x = (normal(*shape) * 9).round().astype(dtype)
         expected = *top(x, shape[1], largest=0), *top(x, min(shape[1], 3))
         module.check({"x": x}, dict(zip(g.outputs, expected, strict=True)))

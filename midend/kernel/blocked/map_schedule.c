@@ -220,12 +220,15 @@ static void find_interior(const generator *g, map_schedule *s) {
   if (s->interior.length) s->vector.extents.at[0] = s->interior.length;
 }
 
-static bool has_short_rows(const generator *g, const map_schedule *s) {
+/* A dynamic length may be short too, but then pays for the code of fewer rows. */
+static int count_rows_together(const generator *g, const map_schedule *s) {
   const expr *length = dim_list_product(g->context, &s->vector.extents);
   const region_facts facts = region_facts_of(g->op->regions[0]);
-  return s->is_along_rows && !core_updates(g->op) && !s->inner.extents.count && expr_is_constant(length) &&
-         length->constant <= SHORT_ROW && expr_is_multiple(length, native_lanes(g->target)) &&
-         facts.arithmetic <= 2 * SHORT_BODY && !facts.has_check;
+  if (!s->is_along_rows || core_updates(g->op) || s->inner.extents.count || !s->outer.extents.count ||
+      length->min > SHORT_ROW || facts.arithmetic > 2 * SHORT_BODY || facts.has_check)
+    return 1;
+  if (expr_is_constant(length) && expr_is_multiple(length, native_lanes(g->target))) return MAX_ROWS_TOGETHER;
+  return s->rows.reductions.count > 1 && !expr_is(length, 1) ? MAX_ROWS_TOGETHER / 2 : 1;
 }
 
 /* As in a row times a matrix. Each step down a column is a jump in memory, and should fetch several lines. */
@@ -266,7 +269,7 @@ map_schedule choose_map_schedule(const generator *g) {
   s.piece = WORKGROUP_WORK / estimate_work(g, &s);
   if (s.line.extents.count && s.piece < MIN_LINE_PIECE)
     s.piece = expr_estimate(length) < MIN_LINE_PIECE ? expr_estimate(length) + 1 : MIN_LINE_PIECE;
-  s.rows_together = has_short_rows(g, &s) ? MAX_ROWS_TOGETHER : 1;
+  s.rows_together = count_rows_together(g, &s);
   s.strip = is_short ? choose_strip(g, &s) : 0;
   const int unit = s.strip ? s.strip : s.width * s.rows_together;
   s.piece = (s.piece + unit - 1) / unit * unit;
