@@ -153,3 +153,23 @@ def test_softmax_keeps_each_normal_weight_of_widely_spread_scores(compiler):
         weights = np.exp(x - x.max(1, keepdims=True), dtype=np.float64)
         expected = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
         module.check({"x": x}, {"y": expected}, rtol=1e-5, atol=np.finfo(np.float32).tiny)
+
+
+@pytest.mark.parametrize("length", [1, 15, 17, 67])
+def test_softmax_between_views_and_arithmetic(cpu_compiler, length):
+    """The result holds the exponentials for a while, which must not disturb what is fused around them."""
+    g = Graph()
+    x, bias = normal(5, length), normal(length, seed=1)
+
+    def weights():
+        return g.op("Softmax", g.op("Add", g.op("Mul", g.given(x), np.float32(3)), g.given(bias)))
+
+    expected = softmax(x * 3 + bias, 1)
+    g.expect(weights(), expected)
+    g.expect(g.op("Transpose", weights()), expected.T)
+    g.expect(g.op("Slice", weights(), [-1], [-(2**31)], [1], [-1]), expected[:, ::-1])
+    g.expect(g.op("Softmax", g.op("Softmax", weights())), softmax(softmax(expected, 1), 1))
+    square = normal(length, length)
+    inner = g.op("Softmax", g.op("MatMul", g.given(x), square))
+    g.expect(g.op("MatMul", inner, square), softmax(x @ square, 1) @ square)
+    cpu_compiler.check(g)

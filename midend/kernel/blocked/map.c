@@ -11,6 +11,7 @@
 
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
+#include "midend/kernel/blocked/kept_weights.h"
 #include "midend/kernel/blocked/map_schedule.h"
 #include "midend/kernel/blocked/panel.h"
 #include "midend/kernel/blocked/row_reductions.h"
@@ -245,6 +246,7 @@ void generate_blocked_map(generator *g) {
     emit_rows_of_points(b, e, first, limit);
     return;
   }
+  if (s.vector.extents.count == 1 && !s.inner.extents.count) keep_weights(v.op, s.vector.positions[0]);
   if (s.rows_together > 1) {
     const expr *rest = expr_sub(limit, expr_mod_int(expr_sub(limit, first), s.rows_together));
     e.row = begin_for(b, first, rest, s.rows_together);
