@@ -244,6 +244,17 @@ def test_no_variant_spills_at_the_sizes_of_a_model_of_1b(tmp_path, target, preci
     assert {kernel: size for kernel, size in spills.items() if size != "0"} == {}
 
 
+@FULL
+def test_joined_products_of_a_row_that_stays_in_global_memory_do_not_spill(tmp_path):
+    g = Graph()
+    row = g.given(normal(1, 14336).astype(np.float16))
+    g.output(
+        g.op("Mul", *(graphs.times_blocks(g, row, 14336, 1024, np.float16, seed=i)[0] for i in range(2)))
+    )
+    (path,) = extract(Compiler(Device("cuda", HOPPER), tmp_path).compile(g), "ptx")
+    assert re.findall(r"(\d+) bytes spill stores", assemble(path)) == ["0"]
+
+
 def test_both_caches_are_written_by_one_launch(count):
     g = PeerGraph()
     q, k, v = (g.given(normal(1, 1, heads * 32, seed=i)) for i, heads in enumerate((4, 2, 2)))

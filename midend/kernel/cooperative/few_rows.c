@@ -152,13 +152,13 @@ bool has_room_for_rows(const contraction *c, int side, int count, int64_t taken_
          c->depth->constant <= room / bytes;
 }
 
-stream_schedule choose_stream(const contraction *c, int side, int rows) {
+stream_schedule choose_stream(const contraction *c, int side, int rows, bool shares_row) {
   /* Its runs are as wide as memory allows, whatever type they are multiplied in. */
   const operand *given = &c->operands[1 - side];
   const operand matrix = describe_operand(c->g, given->region, given->outer, GROUP_DEPTH, ELEMENT_I8, true);
   stream_schedule s = {.side = side, .rows = rows, .is_transposed = matrix.is_transposed};
   if (!arrange_as_fragments(c, &matrix, &s)) arrange_for_multiply_adds(c, &matrix, &s);
-  s.shares_row = rows == 1 && has_room_for_rows(c, side, 1, 0);
+  s.shares_row = rows == 1 && shares_row;
   divide_depth(c, &matrix, &s);
   return s;
 }
@@ -190,12 +190,13 @@ static void generate_stream(const contraction *c, const stream_schedule *s, cons
 static bool generate_streams(const contraction *c, int side, int most) {
   const expr *rows = c->sizes[side];
   const int64_t fewest = rows->min > rows->divisor ? rows->min : rows->divisor;
+  const bool has_room = has_room_for_rows(c, side, 1, 0);
   const stream_schedule last =
-      choose_stream(c, side, rows->max < most ? (rows->max ? (int)rows->max : 1) : most);
+      choose_stream(c, side, rows->max < most ? (rows->max ? (int)rows->max : 1) : most, has_room);
   const int fewer[] = {1, last.matrix ? MATRIX_ACROSS : SOME_ROWS};
   for (size_t i = 0; i < COUNT_OF(fewer); i++) {
     if (fewer[i] < fewest || fewer[i] >= last.rows) continue;
-    const stream_schedule s = choose_stream(c, side, fewer[i]);
+    const stream_schedule s = choose_stream(c, side, fewer[i], has_room);
     /* Otherwise the variant for eight rows does just the same. */
     if (!s.matrix || s.rows > 1 || s.shares_row)
       generate_stream(c, &s, expr_sub(ir_int(c->g->context, s.rows), rows));
@@ -218,7 +219,7 @@ static bool generate_decoding(const contraction *c, int side) {
     if (fills->min >= 0) return true;
     ir_set_int(c->g->variants.items[c->g->variants.count - 1], KEY_OPTIONAL, 1);
   }
-  const stream_schedule s = choose_stream(c, side, BLOCK_ROWS);
+  const stream_schedule s = choose_stream(c, side, BLOCK_ROWS, false);
   generate_stream(c, &s, NULL);
   return true;
 }

@@ -60,11 +60,12 @@ static void choose_schedule(joined *j) {
   VEC_FOR_EACH (each, &j->chains)
     all.sizes[1 - side] =
         expr_add(all.sizes[1 - side], core_group_size(each->products->g->op, GROUP_COLUMNS));
-  j->schedule = choose_stream(&all, side, 1);
   const ir_op *normed = j->g->op->regions[0]->first;
   const int64_t taken_bytes = normed->opcode == OP_ALLOC ? ir_type_bytes(normed->results[0]->type)->min : 0;
   const bool is_row_there = j->norm && core_group_size(j->norm->op, GROUP_EXTENTS) == all.depth;
-  j->schedule.shares_row = !is_row_there && has_room_for_rows(&all, side, j->longest, taken_bytes);
+  j->schedule =
+      choose_stream(&all, side, 1, is_row_there || has_room_for_rows(&all, side, j->longest, taken_bytes));
+  if (is_row_there) j->schedule.shares_row = false;
   while (j->norm && j->schedule.slices & (j->schedule.slices - 1)) j->schedule.slices++;
 }
 

@@ -73,7 +73,7 @@ ir_value **decode_runs(ir_builder *b, const weight_words *w, ir_value *const *ch
 
 /* In few_rows.c. The last two are for workgroups that run `count` streams, and the last gives a kernel's
  * `streams`. */
-stream_schedule choose_stream(const contraction *c, int side, int rows);
+stream_schedule choose_stream(const contraction *c, int side, int rows, bool shares_row);
 bool has_room_for_rows(const contraction *c, int side, int count, int64_t taken_bytes);
 int resident_workgroups(const contraction *c, const stream_schedule *s, int count);
 
