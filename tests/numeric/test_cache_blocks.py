@@ -58,7 +58,8 @@ def test_a_large_image_is_padded_once(cpu_compiler, shape):
     g = Graph()
     weights = small_integers(19, 3, 7, 5)
     g.output(g.op("Conv", g.input("x", shape), weights, pads=[3, 0, 1, 2], strides=[2, 1], dilations=[1, 2]))
-    assert cpu_compiler.check(g, {"x": small_integers(1, 3, 61, 67)}, **EXACT).dispatches() == 2
+    # The padding, the product and the transposition of its result.
+    assert cpu_compiler.check(g, {"x": small_integers(1, 3, 61, 67)}, **EXACT).dispatches() == 3
 
 
 @pytest.mark.parametrize("form", ["shared", "transposed copy", "different"])
