@@ -17,7 +17,10 @@ from typing import Any, cast
 
 import jax
 import numpy as np
+from jax._src.config import trace_context
+from jax._src.core import trace_state_clean
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core.primitives import convert_element_type_p
 
 from . import _native
 from ._compile import CompileOptions, invoke_compiler, read_keywords, strings
@@ -50,8 +53,21 @@ def is_key(value: Any) -> bool:
 def as_array(leaf: Any, kind: Any) -> Any:
     """As the lowered function takes it, on the same memory where that can be."""
     if is_key(kind):
-        leaf = jax.random.key_data(leaf)
-    return np.asarray(leaf, None if is_key(kind) else kind.dtype, order="C")
+        return np.asarray(jax.random.key_data(leaf), order="C")
+    if kind.dtype == jax.dtypes.float0:
+        return np.zeros(kind.shape, bool)
+    return np.asarray(leaf, jax.dtypes.canonicalize_dtype(kind.dtype), order="C")
+
+
+def as_result(array: Any, kind: Any) -> Any:
+    """With what StableHLO's types do not tell."""
+    if is_key(kind):
+        return jax.random.wrap_key_data(array, dtype=kind.dtype)
+    if kind.dtype == jax.dtypes.float0:
+        return np.zeros(kind.shape, kind.dtype)
+    if kind.weak_type:
+        return convert_element_type_p.bind(array, new_dtype=array.dtype, weak_type=True, sharding=None)
+    return array
 
 
 class Lowered:
@@ -59,9 +75,9 @@ class Lowered:
 
     def __init__(self, function: Function, leaves: Sequence[Any], name: str) -> None:
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*leaves)
-        self.results, self.result_tree = jax.tree.flatten(shapes)
+        self.results, self.result_tree = traced.out_avals, jax.tree.structure(shapes)
         self.captured, self.kinds, self.name = traced.consts, traced.in_avals, name
-        self.captures_tracers = any(isinstance(each, jax.core.Tracer) for each in self.captured)
+        self.has_references = any(isinstance(each, jax.Ref) for each in (*self.captured, *leaves))
         self.jaxpr = traced.jaxpr
 
     @functools.cached_property
@@ -83,6 +99,8 @@ class Lowered:
 
     def compile(self, weights: Mapping[int, Any], target: Target) -> Program:
         """`weights` are leaves, by position."""
+        if self.has_references:
+            raise Error("it takes or closes over a jax.Ref, which can be written", Status.UNSUPPORTED)
         first = len(self.captured)
         constants = {f"arg{i}": as_array(each, jax.typeof(each)) for i, each in enumerate(self.captured)}
         constants |= {f"arg{first + i}": as_array(each, self.kinds[i]) for i, each in weights.items()}
@@ -95,10 +113,7 @@ class Lowered:
 
     def wrap_results(self, outputs: Sequence[Any]) -> Any:
         arrays = jax.device_put(list(outputs), may_alias=True)
-        for position, kind in enumerate(self.results):
-            if is_key(kind):
-                arrays[position] = jax.random.wrap_key_data(arrays[position], dtype=kind.dtype)
-        return jax.tree.unflatten(self.result_tree, arrays)
+        return jax.tree.unflatten(self.result_tree, map(as_result, arrays, self.results))
 
 
 class Compiled:
@@ -145,9 +160,8 @@ class Specialization:
         if old and old.calls < CALLS_WORTH_COMPILING:
             kept = [i for i, weight in zip(old.frozen, old.weights, strict=True) if weight() is leaves[i]]
             self.weights, self.has_wasted_one = [] if self.has_wasted_one else kept, True
-        return [
-            i for i in self.weights if isinstance(leaves[i], jax.Array)
-        ]  # a NumPy array can change unseen
+        # A NumPy array can change unseen.
+        return [i for i in self.weights if isinstance(leaves[i], jax.Array)]
 
 
 def find_weights(arguments: Mapping[Any, Any], chosen: Sequence[int] | None) -> list[int]:
@@ -187,23 +201,23 @@ class Dispatcher:
     ) -> None:
         self.function, self.static, self.weights, self.target = function, static, weights, target
         self.name = getattr(function, "__name__", type(function).__name__)
+        self.in_jax = jax.jit(
+            lambda *args, **kwargs: function(*args, **kwargs),
+            static_argnums=[key for key in static if isinstance(key, int)],
+            static_argnames=[key for key in static if isinstance(key, str)],
+        )
         self.known: dict[object, Callable[[Sequence[Any]], Any]] = {}
 
     def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if jax.config.jax_disable_jit:
+            return self.function(*args, **kwargs)
+        if not trace_state_clean():  # within jax.grad, jax.vmap or another jit
+            return self.in_jax(*args, **kwargs)
         given: dict[Any, Any] = dict(enumerate(args)) | dict(sorted(kwargs.items()))
         keys = tuple(given)
         static_now = {key + len(args) if isinstance(key, int) and key < 0 else key for key in self.static}
         fixed = {key: given.pop(key) for key in keys if key in static_now}
         leaves, tree = jax.tree.flatten([*given.values()])
-        if any(
-            isinstance(leaf, jax.core.Tracer) for leaf in leaves
-        ):  # within jax.grad, jax.vmap or another jit
-            return self.function(*args, **kwargs)
-        statics = tuple((key, type(value), value) for key, value in fixed.items())
-        signature = keys, tree, statics, tuple(map(jax.typeof, leaves)), jax.config.jax_enable_x64
-        if run := self.known.get(signature):
-            return run(leaves)
-
         names, count = tuple(given), len(args)
 
         def of_leaves(*flat: Any) -> Any:
@@ -211,11 +225,13 @@ class Dispatcher:
             positional = [*map(arguments.pop, range(count))]
             return self.function(*positional, **arguments)
 
-        lowered = Lowered(of_leaves, leaves, self.name)
-        if lowered.captures_tracers:
-            return self.function(*args, **kwargs)
-        self.known[signature] = self.prepare(lowered, find_weights(given, self.weights), leaves, of_leaves)
-        return self.known[signature](leaves)
+        statics = tuple((key, type(value), value) for key, value in fixed.items())
+        signature = keys, tree, statics, tuple(map(jax.typeof, leaves)), trace_context()
+        if (run := self.known.get(signature)) is None:
+            lowered = Lowered(of_leaves, leaves, self.name)
+            run = self.prepare(lowered, find_weights(given, self.weights), leaves, of_leaves)
+            self.known[signature] = run
+        return run(leaves)
 
     def prepare(
         self, lowered: Lowered, weights: Sequence[int], leaves: Sequence[Any], of_leaves: Function

@@ -144,6 +144,41 @@ def test_transformations_inside_and_outside():
     assert_trees_match(jax.grad(lambda w: jit(lambda y: loss(w, y))(x))(weights), expected)
 
 
+def test_concrete_arguments_within_a_transformation():
+    key, split = jax.random.key(0), jit(jax.random.split, static_argnums=1)
+    assert (jax.jit(lambda: split(key, num=3))() == jax.random.split(key, 3)).all()
+    put = jit(lambda array, number: array.at[0].set(number))
+    filled = jax.vmap(lambda number: put(np.zeros(2, np.float32), number))(jnp.arange(2.0))
+    assert_trees_match(filled, np.float32([[0, 0], [1, 0]]))
+
+
+def test_results_have_the_types_that_jax_gives():
+    assert (jit(lambda scale: scale * 2)(1.5) * jnp.ones(2, jnp.bfloat16)).dtype == jnp.bfloat16
+    gradient = jit(jax.grad(lambda count: count * 2.0, allow_int=True))(jnp.int32(2))
+    assert gradient.dtype == jax.dtypes.float0
+    with jax.enable_x64():
+        doubles = jnp.ones(2)
+    assert_trees_match(jit(lambda x: x / 4)(doubles), np.float32([0.25, 0.25]))
+
+
+def test_the_settings_of_jax_hold():
+    key, draw = jax.random.key(1), jit(lambda key: jax.random.bits(key, (5,)))
+    for is_partitionable in (True, False):
+        with jax.threefry_partitionable(is_partitionable):
+            assert_trees_match(draw(key), jax.random.bits(key, (5,)))
+    with jax.disable_jit():
+        assert jit(lambda x: x if x > 0 else -x)(jnp.float32(-2)) == 2
+
+
+def test_references_are_left_to_jax():
+    total = jax.new_ref(jnp.zeros(3))
+    add, read = jit(lambda reference, x: jax.ref.addupdate(reference, ..., x)), jit(lambda: total[...] * 2)
+    with pytest.warns(match="jax.Ref"):
+        for step in (1, 2):
+            add(total, jnp.ones(3))
+            assert_trees_match(read(), np.full(3, 2 * step, np.float32))
+
+
 def test_linear_algebra_needs_no_lapack():
     a = normal(6, 6) + 5 * np.eye(6, dtype=np.float32)
     function = lambda m: (jnp.linalg.inv(m), jnp.linalg.cholesky(m @ m.T), jnp.linalg.slogdet(m)[1])  # noqa: E731

@@ -2,12 +2,14 @@
 
 import copy
 import gc
+import os
 import re
 import tomllib
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from harness import ROOT
 
@@ -173,6 +175,9 @@ CHANGES = {
     "data replaced": lambda torch, model: setattr(model[0].weight, "data", torch.randn(19, 7)),
     "data doubled": lambda torch, model: model[2].weight.data.mul_(2),
     "numpy": lambda torch, model: model[0].bias.detach().numpy().__iadd__(1),
+    "one element through data": lambda torch, model: model[0].weight.data[3, 1].add_(1),
+    "one element through numpy": lambda torch, model: np.add.at(model[0].weight.detach().numpy(), (3, 1), 1),
+    "through a state_dict": lambda torch, model: model.state_dict()["0.weight"].data[3, 1].add_(1),
 }
 
 
@@ -197,15 +202,93 @@ def test_weights_that_change_rarely_stay_constants(torch, compile, check, progra
     assert [len(each().inputs) if each() else None for each in programs] == [None, None, None, 1]
 
 
-@pytest.mark.parametrize("made_for_inference", [False, True])
-def test_weights_as_inputs(torch, compile, check, programs, made_for_inference):
-    with torch.inference_mode(made_for_inference), torch.no_grad():
-        model, x = perceptron(torch), torch.randn(4, 7)
-        compiled = compile(model, options={"freeze": made_for_inference})
-        for row in range(3):
-            check(compiled, model, x)
-            model[0].weight.data[row, 1] = 9
+def test_weights_as_inputs(torch, compile, check, programs):
+    model, x = perceptron(torch), torch.randn(4, 7)
+    compiled = compile(model, options={"freeze": False})
+    for row in range(3):
+        check(compiled, model, x)
+        model[0].weight.data[row, 1] = 9
     assert len(programs) == 1
+
+
+def test_weights_that_were_made_in_inference_mode(torch, compile, check, programs):
+    with torch.inference_mode():
+        model, x = perceptron(torch), torch.randn(4, 7)
+        compiled = compile(model)
+        for row in range(2):
+            check(compiled, model, x)
+            assert len(programs[-1]().inputs) == 1
+            model[0].weight[row, 1] = 9
+
+
+def table_and_rows(torch):
+    return torch.nn.Embedding(999, 8).requires_grad_(False), torch.arange(999)
+
+
+def lend(torch, table, how):
+    if how == "from_numpy":
+        array = table.weight.numpy().copy()
+        table.weight.data = torch.from_numpy(array)
+        return array
+    return table.weight.numpy() if how == "numpy" else np.from_dlpack(table.weight)
+
+
+@pytest.mark.parametrize(
+    ("how", "calls_before"), [("numpy", 0), ("numpy", 1), ("dlpack", 0), ("dlpack", 1), ("from_numpy", 0)]
+)
+def test_a_weight_that_an_array_shares_is_an_input(torch, compile, check, how, calls_before):
+    table, rows = table_and_rows(torch)
+    compiled = compile(table)
+    for _ in range(calls_before):
+        check(compiled, table, rows)
+    array = lend(torch, table, how)
+    with pytest.warns(UserWarning, match="share memory") as warned:
+        for row in range(3):
+            check(compiled, table, rows)
+            array[row, 1] = 9
+    assert len(warned) == 1
+
+
+def test_each_graph_notices_a_write(torch, compile, check):
+    table, rows = table_and_rows(torch)
+    functions = lambda i: table(i) + 1, lambda i: table(i) * 2
+    compiled = [*map(compile, functions)]
+    for row in range(2):
+        for pair in zip(compiled, functions, strict=True):
+            check(*pair, rows)
+        table.weight.data[row, 1] = 9
+
+
+def test_weights_that_are_only_read_stay_compiled_in(torch, compile, check, programs, tmp_path):
+    model, x = perceptron(torch), torch.randn(4, 7)
+    compiled = compile(model)
+    check(compiled, model, x)
+    torch.save(model.state_dict(), tmp_path / "model.pt")
+    check(compiled, model, x)
+    kept = model.state_dict()
+    check(compiled, model, x)
+    assert len(programs) == 1
+    del kept
+    for _ in range(20):  # now reading it each time would cost more than taking it as an input
+        model[2].bias.data_ptr()
+        check(compiled, model, x)
+    assert (len(programs), len(programs[-1]().inputs)) == (2, 2)
+
+
+def test_weights_in_a_mapped_checkpoint(torch, compile, check, programs, tmp_path):
+    if not os.access("/proc/self/pagemap", os.R_OK):
+        pytest.skip("the kernel does not tell which pages were written")
+    table, rows = table_and_rows(torch)
+    torch.save(table.state_dict(), tmp_path / "table.pt")
+    table.load_state_dict(torch.load(tmp_path / "table.pt", mmap=True), assign=True)
+    compiled, array = compile(table), table.weight.numpy()
+    for _ in range(2):
+        check(compiled, table, rows)
+    assert [len(each().inputs) for each in programs] == [1]
+    with pytest.warns(UserWarning, match="share memory"):
+        for row in range(500, 503):
+            array[row, 1] = 9
+            check(compiled, table, rows)
 
 
 def test_instances_of_a_class_have_their_own_programs(torch, compile, check, programs):

@@ -25,10 +25,9 @@ class Options:
 
 
 def can_freeze(value: Any, device: torch.device) -> bool:
-    """PyTorch does not count the writes to a tensor that was made in inference mode."""
     if not isinstance(value, torch.Tensor) or value.device != device or value.layout != torch.strided:
         return False
-    return not value.is_inference() and all(isinstance(size, int) for size in value.shape)
+    return all(isinstance(size, int) for size in value.shape)
 
 
 def kind_of(node: fx.Node) -> tuple[Any, ...]:

@@ -1,12 +1,13 @@
 """Keeps a compiled function for each set of weights, and notices when weights change.
 
 All instances of a module class share one graph, whose inputs include the weights. A set of weights is known by its
-addresses. It has changed if PyTorch has counted a write, or if a sample of its bytes differs, since writes through
-`.data` or NumPy are not counted.
+addresses. A watch sees every write but those through a bare address that was kept, as a CUDA graph keeps it. For
+those, a sample of the bytes is compared. A weight that cannot be watched is an input.
 """
 
 import operator
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,13 +15,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from ._writes import Watch, address_of, bytes_at, is_marked, unwatched
+
 SAMPLED_ELEMENTS = 16  # of each weight
 # A function that served fewer calls was not worth compiling. Weights that waste two become inputs.
 CALLS_WORTH_COMPILING = 16
 MOST_WASTED = 2
+# So does a weight that has to be read again more often than this, because its address keeps being taken.
+FREE_REREADS, CALLS_FOR_A_REREAD = 8, 64
 
 Function = Callable[..., Any]
-version_of = operator.attrgetter("_version")
 
 
 def sampled_addresses(weight: torch.Tensor) -> Any:
@@ -32,42 +36,52 @@ def sampled_addresses(weight: torch.Tensor) -> Any:
     offsets = sum(
         (index * stride for index, stride in zip(indices, weight.stride(), strict=False)), chosen * 0
     )
-    return (weight.data_ptr() + offsets[:, None] * weight.itemsize + np.arange(weight.itemsize)).ravel()
+    return (address_of(weight) + offsets[:, None] * weight.itemsize + np.arange(weight.itemsize)).ravel()
 
 
 class Snapshot:
     """The state of some weights on one device. It keeps none of them alive."""
 
     def __init__(self, weights: Sequence[torch.Tensor]) -> None:
-        self.addresses = tuple(map(torch.Tensor.data_ptr, weights))
-        self.versions = [*map(version_of, weights)]
+        self.addresses = tuple(map(address_of, weights))
+        self.watch = Watch(weights)
         each = [*map(sampled_addresses, weights)]
         self.owners = np.repeat(np.arange(len(each)), [*map(len, each)])
         addresses = np.concatenate(each) if len(self.owners) else np.zeros(0, np.int64)
         start, end = (int(addresses.min()), int(addresses.max()) + 1) if len(addresses) else (0, 0)
         device = weights[0].device if weights else torch.device("cpu")
         # One tensor spans all the weights, so that one op reads the whole sample.
-        span = torch._C._construct_storage_from_data_pointer(start, device, end - start)
-        self.memory = torch.empty(0, dtype=torch.uint8, device=device).set_(span)
+        self.memory = bytes_at(start, end - start, device)
         self.offsets = torch.from_numpy(addresses - start).to(device)
         self.sample = self.memory.index_select(0, self.offsets)
 
     def holds_for(self, weights: Sequence[torch.Tensor]) -> bool:
         """They must lie at the same addresses."""
-        if self.versions != [*map(version_of, weights)]:
+        if not self.watch.is_quiet(weights):
             return False
         return bool(torch.equal(self.sample, self.memory.index_select(0, self.offsets)))
 
     def differences(self, other: "Snapshot") -> set[int]:
-        states = zip(self.addresses, self.versions, other.addresses, other.versions, strict=True)
+        states = zip(self.addresses, self.watch.states, other.addresses, other.watch.states, strict=True)
         moved = {index for index, state in enumerate(states) if state[:2] != state[2:]}
         return moved.union(self.owners[(self.sample != other.sample).cpu().numpy()].tolist())
+
+
+def warn_of_shared(weights: Sequence[torch.Tensor], shared: set[int]) -> None:
+    if 2 * sum(weights[index].nbytes for index in shared) > sum(each.nbytes for each in weights):
+        warnings.warn(
+            "Tilewright takes weights as inputs, which is slower, since it might miss a write to them. They share "
+            "memory with something else, such as a NumPy array, a state_dict, a result that needs gradients, or "
+            "another process. Drop that before the first call, or compile a copy.deepcopy of the model.",
+            stacklevel=1,
+        )
 
 
 class Variant:
     def __init__(self, function: Function, weights: Sequence[torch.Tensor], snapshot: Snapshot) -> None:
         self.function: Function | None = function
         self.snapshot, self.calls = snapshot, 0
+        self.rereads = np.zeros(len(weights), np.int64)  # that found no change
         alive = weakref.ref(self)
 
         def release(_: object) -> None:
@@ -89,7 +103,7 @@ class Variants:
     def current(self, arguments: Sequence[Any]) -> Function | None:
         positions, variants = self.state
         weights = [arguments[position] for position in positions]
-        variant = variants.get(tuple(map(torch.Tensor.data_ptr, weights)))
+        variant = variants.get(tuple(map(address_of, weights)))
         function = variant.function if variant else None
         if not (variant and function and variant.snapshot.holds_for(weights)):
             return None
@@ -100,10 +114,10 @@ class Variants:
         if function := self.current(arguments):
             return function
         with self.lock:
-            return self.current(arguments) or self.add(arguments)
+            return self.current(arguments) or self.renew(arguments)
 
-    def retire(self, snapshot: Snapshot) -> None:
-        """Drops the variants that these weights replace, and stops freezing the weights that keep changing."""
+    def retire(self, snapshot: Snapshot, unfit: set[int]) -> None:
+        """Drops the variants that these weights replace, and stops freezing `unfit` and those that keep changing."""
         positions, variants = self.state
         changed: set[int] = set()
         for addresses, variant in list(variants.items()):
@@ -115,15 +129,39 @@ class Variants:
                 changed |= variant.snapshot.differences(snapshot)
         for index in changed:
             self.wasted[positions[index]] += 1
-        kept = [position for position in positions if self.wasted[position] < MOST_WASTED]
-        if len(kept) < len(positions):
-            self.state = kept, {}
+        self.thaw({index for index in changed if self.wasted[positions[index]] >= MOST_WASTED} | unfit)
+
+    def thaw(self, indices: set[int]) -> None:
+        if indices:
+            self.state = [position for index, position in enumerate(self.state[0]) if index not in indices], {}
+
+    def renew(self, arguments: Sequence[Any]) -> Function:
+        """Reads the weights that may have been written, and compiles if they were."""
+        positions, variants = self.state
+        weights = [arguments[position] for position in positions]
+        is_reread = [not is_marked(each) for each in weights]
+        snapshot = Snapshot(weights)
+        unfit = snapshot.watch.blind
+        warn_of_shared(weights, unfit)
+        variant = variants.get(snapshot.addresses)
+        if variant and (function := variant.function) and not variant.snapshot.differences(snapshot):
+            marked = snapshot.watch.marked
+            variant.rereads[marked] += np.take(is_reread, marked)
+            unfit = set(np.flatnonzero(variant.rereads > FREE_REREADS + variant.calls // CALLS_FOR_A_REREAD).tolist())
+            if not unfit:
+                variant.snapshot = snapshot
+                variant.calls += 1
+                return function
+        self.retire(snapshot, unfit)
+        return self.add(arguments)
 
     def add(self, arguments: Sequence[Any]) -> Function:
-        self.retire(Snapshot([arguments[position] for position in self.state[0]]))
         positions, variants = self.state
         weights = [arguments[position] for position in positions]
         snapshot = Snapshot(weights)
-        function = self.compile_with(dict(zip(positions, weights, strict=True)))
+        if snapshot.watch.blind:
+            self.thaw(snapshot.watch.blind)
+            return self.add(arguments)
+        function = self.compile_with(dict(zip(positions, map(unwatched, weights), strict=True)))
         variants[snapshot.addresses] = Variant(function, weights, snapshot)
         return function
