@@ -16,6 +16,7 @@
 #include "support/path.h"
 
 #define BYTECODE_MAGIC "ML\xEFR"
+#define MAX_WRAPPER_BYTES (1 << 20)
 
 static host_tensor convert_constant(arena *pool, const tw_const_option *option) {
   const tw_tensor *given = &option->value;
@@ -105,17 +106,52 @@ static ir_op *read_mlir(ir_context *context, const char *path, byte_span bytes,
   return module ? module : import_parsed_mlir(ir_parse(context, path, bytes), path, options);
 }
 
-ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options) {
-  const byte_span bytes = options->model_data ? (byte_span){options->model_data, options->model_size}
-                                              : file_map(context->arena, path);
-  if (bytes.size >= strlen(MODULE_MAGIC) && memcmp(bytes.data, MODULE_MAGIC, strlen(MODULE_MAGIC)) == 0)
-    arena_fail(context->arena, TW_BAD_INPUT, "%s: this is a compiled module, not a model", path);
-  if (bytes.size >= strlen(BYTECODE_MAGIC) && memcmp(bytes.data, BYTECODE_MAGIC, strlen(BYTECODE_MAGIC)) == 0)
+static bool has_magic(byte_span bytes, size_t offset, const char *magic) {
+  return bytes.size >= offset + strlen(magic) && memcmp(bytes.data + offset, magic, strlen(magic)) == 0;
+}
+
+/* What Exported.serialize() gives is a flatbuffer with no identifier, around StableHLO's bytecode. It starts
+ * with the offset of its root table, and no text or ONNX file starts with so small a word. */
+static bool wraps_bytecode(byte_span bytes) {
+  if (bytes.size < 4 || !bytes.data[0] || bytes.data[0] % 4 || bytes.data[1] || bytes.data[2] ||
+      bytes.data[3])
+    return false;
+  for (size_t offset = 0; offset < bytes.size && offset < MAX_WRAPPER_BYTES; offset += 4)
+    if (has_magic(bytes, offset, BYTECODE_MAGIC)) return true;
+  return false;
+}
+
+static void refuse_other_formats(arena *pool, const char *path, byte_span bytes) {
+  if (has_magic(bytes, 0, MODULE_MAGIC))
+    arena_fail(pool, TW_BAD_INPUT, "%s: this is a compiled module, not a model", path);
+  if (has_magic(bytes, 0, BYTECODE_MAGIC))
     arena_fail(
-        context->arena, TW_UNSUPPORTED,
+        pool, TW_UNSUPPORTED,
         "%s: this is MLIR bytecode, and only text is read; save the text of JAX's Exported.mlir_module(), or "
         "convert the file with 'stablehlo-translate --deserialize' or 'mlir-opt'",
         path);
+  if (wraps_bytecode(bytes))
+    arena_fail(pool, TW_UNSUPPORTED,
+               "%s: this is a serialized JAX export, which holds MLIR bytecode, and only text is read; save "
+               "the text of "
+               "jax.export.deserialize(data).mlir_module()",
+               path);
+  if (has_magic(bytes, 0, "HloModule "))
+    arena_fail(
+        pool, TW_UNSUPPORTED,
+        "%s: this is XLA's HLO, and StableHLO is read; save the text of JAX's Lowered.as_text(\"stablehlo\")",
+        path);
+  if (has_magic(bytes, 4, "TOSA"))
+    arena_fail(pool, TW_UNSUPPORTED,
+               "%s: this is a TOSA flatbuffer, and only text is read; convert it with 'tosa-translate "
+               "--deserialize'",
+               path);
+}
+
+ir_op *read_model(ir_context *context, const char *path, const tw_compile_options *options) {
+  const byte_span bytes = options->model_data ? (byte_span){options->model_data, options->model_size}
+                                              : file_map(context->arena, path);
+  refuse_other_formats(context->arena, path, bytes);
   const bool is_text = has_extension(path, ".mlir");
   ir_op *module =
       is_text ? read_mlir(context, path, bytes, options) : read_onnx(context, path, bytes, options);

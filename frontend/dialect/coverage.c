@@ -31,7 +31,7 @@ bool dialect_is_used(const dialect *language, byte_span source) {
     const bool starts_word = !is_name_part(previous) && !strchr("#!@%^(", previous);
     if (starts_word && starts_with_mark(language, at + (*at == '"'), end)) return true;
     if (*at == '/' && previous == '/')
-      at = memchr(at, '\n', (size_t)(end - at));
+      while (at + 1 < end && *at != '\n' && *at != '\r') at++;
     else if (*at == '"')
       do at = memchr(at + 1, '"', (size_t)(end - at - 1));
       while (at && at[-1] == '\\' && at[-2] != '\\');

@@ -13,9 +13,10 @@ from ._tensors import TYPE_NUMBERS, to_array
 
 UNBOUNDED = 2**63 - 1
 IN_MEMORY = b"<model>"  # stands for the path of a model that has none
+# No ONNX file starts so.
 MLIR_TEXT = re.compile(
-    rb'\s*(//|[#!][a-z]\w*\s*=|module\b|func\.func\b|"builtin\.module")'
-)  # no ONNX file starts so
+    rb'(\xef\xbb\xbf)?\s*(//|[#!][a-z]\w*\s*=|module\b|func\.func\b|"(builtin\.module|func\.func)")'
+)
 
 Path = str | os.PathLike[str]
 

@@ -251,7 +251,7 @@ def test_a_weight_that_an_array_shares_is_an_input(torch, compile, check, how, c
 
 def test_each_graph_notices_a_write(torch, compile, check):
     table, rows = table_and_rows(torch)
-    functions = lambda i: table(i) + 1, lambda i: table(i) * 2
+    functions = lambda i: table(i) + 1, lambda i: table(i) * 2, lambda i: i + 1
     compiled = [*map(compile, functions)]
     for row in range(2):
         for pair in zip(compiled, functions, strict=True):
@@ -404,8 +404,62 @@ def test_a_bad_index_raises_pytorchs_error(torch, compile, check):
     table = torch.nn.Embedding(5, 3)
     compiled = compile(table)
     check(compiled, table, torch.tensor([1, 4]))
-    with pytest.raises(IndexError):
-        compiled(torch.tensor([1, 5]))
+    for index in (5, -1):
+        with pytest.raises(IndexError):
+            compiled(torch.tensor([1, index]))
+
+
+def test_a_query_that_sees_no_key_gives_zeros(torch, compile, check, tmp_path):
+    def function(x, mask):
+        masks = mask, torch.zeros(mask.shape).masked_fill(~mask, -torch.inf)
+        return [
+            torch.nn.functional.scaled_dot_product_attention(y, y, y, each)
+            for y, each in zip(x, masks, strict=True)
+        ]
+
+    compiled = compile(function, options={"dump_ir": tmp_path})
+    check(compiled, function, torch.randn(2, 3, 2, 7, 8), torch.ones(7, 7).tril(-2).bool())
+    (fused,) = tmp_path.rglob("*fuse-attention.mlir")
+    assert fused.read_text().count("tw.attention") == 2
+
+
+def test_numbers_at_the_edges(torch, compile, check):
+    def function(half, scale, integers, x):
+        quotients = [
+            integers.div(by, rounding_mode=mode)
+            for by in (-3, integers % 5 + 1)
+            for mode in ("trunc", "floor")
+        ]
+        return half * 1e5, half / 1e5, half * 1e-8 * 1e4, half * scale, quotients, x.sign()
+
+    integers, x = torch.tensor([7, -7, 0, 2**40 + 1, -(2**60) - 1]), torch.tensor([-2, torch.nan, 0, 3])
+    check(compile(function), function, torch.rand(9).half() / 2, torch.tensor(1e5), integers, x)
+
+
+def test_formulas_keep_their_digits(torch, compile):
+    def function(x, y):
+        compiled = x.log1p(), x.expm1(), torch.nn.functional.logsigmoid(x), x.logaddexp(y), x % 0.1, x // 0.1
+        return (
+            compiled,
+            x % y,
+            x // y,
+            x.div(y, rounding_mode="floor"),
+            x.atan2(y),
+            x.erfc(),
+            x.signbit(),
+            x[:-2].logcumsumexp(0),
+        )
+
+    x = torch.tensor([1e-9, -1e-6, 0.4, 1, 5, -0.0, -30, -200, 200, torch.inf, torch.nan])
+    y = torch.tensor([3, -0.0, -7, torch.inf, -torch.inf, -1, 7, -200, 0.3, torch.inf, 1])
+    with pytest.warns(UserWarning, match="atan2"):
+        actual = compile(function)(x, y)
+    torch.testing.assert_close(actual, function(x, y), rtol=2e-6, atol=1e-30, equal_nan=True)
+
+
+def test_an_input_that_is_negated_lazily(torch, compile, check):
+    with pytest.warns(UserWarning, match="negated"):
+        check(compile(lambda x: x * 2), lambda x: x * 2, torch.randn(4, dtype=torch.cfloat).conj().imag)
 
 
 def test_threads_share_a_model(torch, compile, check):

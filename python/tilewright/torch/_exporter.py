@@ -19,6 +19,7 @@ from torch.export.exported_program import _override_composite_implicit_decomp
 from torch.onnx._internal.exporter import _constants, _core, _decomp, _ir_passes, _registration
 from torch.onnx._internal.fx.passes import type_promotion
 
+from ._formulas import FORMULAS
 from ._fused_layers import FUSED_LAYERS
 from ._nodes import Refusal, is_scalar, scalar_dtype, value_of
 
@@ -63,7 +64,7 @@ def tables() -> tuple[dict[Any, Callable[..., Any]], dict[Any, Callable[..., Any
         packets
     )
     lacking = {op: decompose for op, decompose in known.items() if op not in exported}
-    return dict.fromkeys(kept, _special_op_to_preserve_cia), lacking | FUSED_LAYERS
+    return dict.fromkeys(kept, _special_op_to_preserve_cia), lacking | FUSED_LAYERS | FORMULAS
 
 
 @contextlib.contextmanager

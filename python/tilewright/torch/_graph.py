@@ -10,6 +10,7 @@ import torch
 from torch import fx
 
 from .._compile import CompileOptions
+from ._corrections import correct
 from ._exporter import is_exported, promote_types
 from ._nodes import Refusal, is_item, is_scalar, is_view, tensors_of, value_of
 from ._split import Split, Stage, is_size_arithmetic, obstacle
@@ -38,6 +39,7 @@ class Graph:
     _boxed_call = True  # tells AOTAutograd to pass one list
 
     def __init__(self, module: fx.GraphModule, options: Options) -> None:
+        correct(module)
         self.module, self.options = module, options
         self.placeholders = module.graph.find_nodes(op="placeholder")
         devices = [each.device for each in tensors_of(*module.graph.nodes)]

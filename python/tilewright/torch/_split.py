@@ -19,6 +19,8 @@ from ._nodes import argument, bounds, is_item, is_scalar, is_view, tensors_of, v
 aten = torch.ops.aten
 # ONNX has no strides, and the exporter's versions of these assume dense tensors.
 READERS_OF_STRIDES = (aten.as_strided, aten.as_strided_copy, aten.as_strided_scatter)
+# The exporter's formulas for these overflow, lose all their digits, or miss the sign of a zero.
+INEXACT = (aten.atan2, aten.erfc, aten.logaddexp2, aten.logcumsumexp, aten.signbit, aten.special_erfcx)
 
 
 @dataclass
@@ -45,6 +47,8 @@ def obstacle(node: fx.Node, device: torch.device) -> str | None:
     tensors, operands = tensors_of(node, *node.all_input_nodes), node.all_input_nodes
     if any(each.is_complex() or each.layout != torch.strided or each.is_quantized for each in tensors):
         return "it has complex, sparse or quantized tensors"
+    if any(each.is_neg() for each in tensors):
+        return "it has a tensor whose memory holds the negated values"
     if not isinstance(node.target, torch._ops.OpOverload):
         return None if is_item(node) else "it is not an op of ATen"
     if any(each.device != device for each in tensors_of(node)) or device.type not in ("cpu", "cuda"):
@@ -53,6 +57,8 @@ def obstacle(node: fx.Node, device: torch.device) -> str | None:
         return "it draws from PyTorch's random generator"
     if node.target.overloadpacket in READERS_OF_STRIDES:
         return "it depends on strides"
+    if node.target.overloadpacket in INEXACT:
+        return "PyTorch's ONNX exporter gets it wrong for some values"
     if is_mistranslated(node):
         return "PyTorch's ONNX exporter ignores one of its arguments"
     has_float = any(isinstance(value_of(each), torch.SymFloat) for each in operands)

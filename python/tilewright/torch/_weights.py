@@ -9,6 +9,7 @@ import operator
 import threading
 import warnings
 import weakref
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -81,7 +82,7 @@ class Variant:
     def __init__(self, function: Function, weights: Sequence[torch.Tensor], snapshot: Snapshot) -> None:
         self.function: Function | None = function
         self.snapshot, self.calls = snapshot, 0
-        self.rereads = np.zeros(len(weights), np.int64)  # that found no change
+        self.rereads = Counter[int]()  # of each weight, that found no change
         alive = weakref.ref(self)
 
         def release(_: object) -> None:
@@ -133,21 +134,24 @@ class Variants:
 
     def thaw(self, indices: set[int]) -> None:
         if indices:
-            self.state = [position for index, position in enumerate(self.state[0]) if index not in indices], {}
+            self.state = (
+                [position for index, position in enumerate(self.state[0]) if index not in indices],
+                {},
+            )
 
     def renew(self, arguments: Sequence[Any]) -> Function:
         """Reads the weights that may have been written, and compiles if they were."""
         positions, variants = self.state
         weights = [arguments[position] for position in positions]
-        is_reread = [not is_marked(each) for each in weights]
+        unmarked = {index for index, weight in enumerate(weights) if not is_marked(weight)}
         snapshot = Snapshot(weights)
         unfit = snapshot.watch.blind
         warn_of_shared(weights, unfit)
         variant = variants.get(snapshot.addresses)
         if variant and (function := variant.function) and not variant.snapshot.differences(snapshot):
-            marked = snapshot.watch.marked
-            variant.rereads[marked] += np.take(is_reread, marked)
-            unfit = set(np.flatnonzero(variant.rereads > FREE_REREADS + variant.calls // CALLS_FOR_A_REREAD).tolist())
+            variant.rereads.update(unmarked.intersection(snapshot.watch.marked))
+            most = FREE_REREADS + variant.calls // CALLS_FOR_A_REREAD
+            unfit = {index for index, count in variant.rereads.items() if count > most}
             if not unfit:
                 variant.snapshot = snapshot
                 variant.calls += 1
