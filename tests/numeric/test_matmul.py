@@ -184,3 +184,14 @@ def test_a_row_times_a_matrix_around_its_strips(cpu_compiler):
     for k, n in [(0, 130), (3, 0), (1, 1), (5, 63), (257, 127), (67, 128), (67, 129), (301, 1031)]:
         x, y = (normal(1, k) * 9).round(), (normal(k, n) * 9).round()
         module.check({"x": x, "y": y}, {"z": x @ y}, rtol=0, atol=0)
+
+
+def test_einsum_broadcasts_a_dynamic_depth(cpu_compiler):
+    g = Graph()
+    g.output(
+        g.op("Einsum", g.input("x", ["m", "j"]), g.input("y", ["k", "n"]), equation="ij,jk->ik", name="z")
+    )
+    module = cpu_compiler.compile(g)
+    for m, j, k, n in [(13, 0, 0, 5), (1, 1, 1, 1), (13, 1, 17, 33), (11, 17, 1, 31), (25, 211, 211, 7)]:
+        x, y = small_integers(m, j), small_integers(k, n)
+        module.check({"x": x, "y": y}, {"z": (x[:, :, None] * y).sum(1)}, **EXACT)

@@ -84,7 +84,8 @@ static int count_run_dims(const generator *g) {
   const expr *expected = NULL;
   for (int count = 0; load && count < depth->count; count++) {
     const expr *stride = access_along(load, lhs->arguments[lhs->argument_count - 1 - count], 0).stride;
-    if (!stride || (expected && stride != expected)) return count;
+    /* Packing a depth that the run may broadcast costs less than stepping by a size. */
+    if (!stride || expr_is_switch(stride) || (expected && stride != expected)) return count;
     expected = expr_mul(stride, depth->at[depth->count - 1 - count]);
   }
   return load ? depth->count : 0;
