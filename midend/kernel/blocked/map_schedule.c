@@ -13,6 +13,7 @@ enum {
   SHORT_BODY = 24,
   SHORT_ROW = 64,
   LONG_COLUMN = 64,
+  MANY_COLUMNS = 256,
   STRIP_VECTORS = 8,
   MIN_PLANES = 8,
   MAX_SCALAR_PADDING = 4, /* more is better done under masks */
@@ -233,18 +234,19 @@ static int count_rows_together(const generator *g, const map_schedule *s) {
 
 /* As in a row times a matrix. Each step down a column is a jump in memory, and should fetch several lines. */
 static int choose_strip(const generator *g, const map_schedule *s) {
-  const int strip = STRIP_VECTORS * native_lanes(g->target);
   if (s->width == 1 || s->rows.reductions.count != 1 || s->line.extents.count || s->interior.length ||
-      core_updates(g->op) || ir_holds(g->op, OP_IF) ||
-      dim_list_product(g->context, &s->vector.extents)->max < strip)
+      core_updates(g->op) || ir_holds(g->op, OP_IF))
     return 0;
   const ir_op *reduce = s->rows.reductions.items[0];
   const dim_run reduced = dims_where(reduce, NULL, true);
+  const expr *height = dim_list_product(g->context, &reduced.extents),
+             *length = dim_list_product(g->context, &s->vector.extents);
+  /* What lies in L2 is not worth the code. */
+  if (expr_estimate(height) < LONG_COLUMN || length->max < MANY_COLUMNS ||
+      expr_mul(height, length)->max < g->target->l2_bytes / (int64_t)sizeof(float))
+    return 0;
   ir_value *index = g->op->regions[0]->arguments[s->vector.positions[s->vector.extents.count - 1]];
-  return expr_estimate(dim_list_product(g->context, &reduced.extents)) >= LONG_COLUMN &&
-                 count_contiguous_reads(reduce, index)
-             ? strip
-             : 0;
+  return count_contiguous_reads(reduce, index) ? STRIP_VECTORS * native_lanes(g->target) : 0;
 }
 
 map_schedule choose_map_schedule(const generator *g) {
