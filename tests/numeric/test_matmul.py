@@ -195,3 +195,12 @@ def test_einsum_broadcasts_a_dynamic_depth(cpu_compiler):
     for m, j, k, n in [(13, 0, 0, 5), (1, 1, 1, 1), (13, 1, 17, 33), (11, 17, 1, 31), (25, 211, 211, 7)]:
         x, y = small_integers(m, j), small_integers(k, n)
         module.check({"x": x, "y": y}, {"z": (x[:, :, None] * y).sum(1)}, **EXACT)
+
+
+def test_einsum_whose_left_operand_ends_in_a_row(compiler):
+    g = Graph()
+    for i, b in [(1, 1), (0, 3), (13, 11), (5, 13)]:
+        x, y = small_integers(i, 7, b), small_integers(33, 7)
+        product = g.op("Einsum", g.given(x), g.given(y), equation="ijb,kj->bik")
+        g.expect(product, np.einsum("ijb,kj->bik", x, y))
+    compiler.check(g, **EXACT)

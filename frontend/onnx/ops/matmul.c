@@ -131,13 +131,19 @@ static term contract_terms(builder *t, const term *lhs, const term *rhs, term re
                            const by_label *extents) {
   label_set batch = lhs->set & rhs->set & result.set, rows = lhs->set & ~rhs->set & result.set;
   label_set columns = rhs->set & ~lhs->set & result.set, depth = (lhs->set | rhs->set) & ~result.set;
+  /* Where the lhs ends in a row, that one goes last, so that a tile's rows lie side by side. */
+  const int last = lhs->count ? lhs->labels[lhs->count - 1] : 0;
+  const bool ends_in_row = has_label(rows, last);
+  rows &= ~(UINT64_C(1) << last);
   core_space space = {{list_of_set(t, extents, batch), list_of_set(t, extents, rows),
                        list_of_set(t, extents, columns), list_of_set(t, extents, depth)}};
+  if (ends_in_row) dims_append(t, &space.groups[GROUP_ROWS], extents->at[last]);
   contraction c = begin_contraction(t, &space, lhs->tensor->dtype);
   by_label indices = {0};
   for (int region = CONTRACT_LHS; region <= CONTRACT_EPILOGUE; region++) {
     assign(&indices, batch, &c.batch);
     assign(&indices, rows, &c.rows);
+    if (ends_in_row && c.rows.count) indices.at[last] = c.rows.at[c.rows.count - 1];
     assign(&indices, columns, &c.columns);
     assign(&indices, depth, &c.depth);
     if (region != CONTRACT_EPILOGUE)
