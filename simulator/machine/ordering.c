@@ -32,9 +32,12 @@ static void join(vector_clock *into, const vector_clock *from) {
     if (from->known[index] > into->known[index]) into->known[index] = from->known[index];
     if (from->fenced[index] > into->fenced[index]) into->fenced[index] = from->fenced[index];
   }
-  for (int rank = 0; rank < MAX_CLUSTER; rank++) EACH_LANE(index)
-  into->peers[rank][index] = from->peers[rank][index] > into->peers[rank][index] ? from->peers[rank][index]
-                                                                                 : into->peers[rank][index];
+  for (int rank = 0; rank < MAX_CLUSTER; rank++) {
+    EACH_LANE(index) {
+      const uint32_t theirs = from->peers[rank][index], ours = into->peers[rank][index];
+      into->peers[rank][index] = theirs > ours ? theirs : ours;
+    }
+  }
 }
 
 void ordering_reset(thread_block *block) {
