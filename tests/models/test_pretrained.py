@@ -89,7 +89,7 @@ def test_ptx_assembles(cpu_compiler, name, precision):
 @pytest.mark.parametrize("name", GPU_MODELS)
 def test_f16_contractions_use_tensor_cores(cpu_compiler, name):
     kernels = [
-        (f"{path.name}: {kernel}", "mma.sync" in body)
+        (f"{path.name}: {kernel}", "mma.sync" in body or "wgmma.mma_async" in body)
         for path in ptx_files(cpu_compiler, name, "f16")
         for kernel, body in re.findall(r"\.entry (\w+)(.*?)^}", path.read_text(), re.DOTALL | re.MULTILINE)
         if kernel.startswith(("contract_", "attention_")) and "row" not in kernel.split("_")
