@@ -99,7 +99,7 @@ def test_a_narrow_inner_loop_outdoes_the_fma_units(
 
 @pytest.mark.parametrize("workload", WORKLOADS)
 @pytest.mark.parametrize(
-    "precision", ["f32", "f16", *(pytest.param(each, marks=pytest.mark.full) for each in ("tf32", "bf16"))]
+    "precision", ["f16", *(pytest.param(each, marks=pytest.mark.full) for each in ("f32", "tf32", "bf16"))]
 )
 def test_ptx_assembles(cpu_compiler, workload, precision):
     module = cpu_compiler.compile(workload()[0], "--target", "cuda", "--precision", precision)

@@ -77,6 +77,7 @@ def ptx_files(compiler, name, precision):
     return files
 
 
+@pytest.mark.full
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
 @pytest.mark.parametrize("precision", ["f32", "f16"])
 @pytest.mark.parametrize("name", GPU_MODELS)
