@@ -5,6 +5,7 @@ option(TW_BACKEND_CPU "Generate x86-64 and AArch64 code (needs LLVM)" ON)
 option(TW_BACKEND_PTX "Generate PTX (needs LLVM)" ON)
 option(TW_BACKEND_SPIRV "Generate SPIR-V (needs SPIRV-Tools)" ON)
 option(TW_COMPILER "Build the compiler as well as the runtime" ON)
+option(TW_STATIC_LLVM "Link the parts of LLVM that are used, if it has static archives" ON)
 option(TW_SIMULATOR "Build the PTX simulator, a CUDA driver that needs no card" OFF)
 option(TW_TESTS "Build the tests, and the simulator for them" OFF)
 option(TW_SANITIZE "Build under ASan and UBSan, with the fuzzers among the tests (needs clang)" OFF)
@@ -38,6 +39,14 @@ if(TW_SANITIZE)
 endif()
 
 include(cmake/Layers.cmake)
+
+# LLVM and SPIRV-Tools are C++ behind their C APIs. A shared C++ library in our process would stand in for the
+# newer one that an OpenCL driver may bring, and that driver would then fail to load.
+execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libstdc++.a OUTPUT_VARIABLE TW_CXX_LIBRARY
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(NOT EXISTS "${TW_CXX_LIBRARY}")
+  set(TW_CXX_LIBRARY stdc++)
+endif()
 
 add_subdirectory(support)
 add_subdirectory(runtime)

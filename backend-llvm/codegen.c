@@ -3,6 +3,7 @@
 #include "backend-llvm/locate.h"
 #include "backend-llvm/process.h"
 #include "midend/text/text_form.h"
+#include "support/build_id.h"
 #include "support/cores.h"
 
 #include <stdlib.h>
@@ -39,7 +40,10 @@ typedef struct helper_hash {
 static void hash_helper(void *argument) {
   const helper_hash *hash = argument;
   const byte_span helper = file_map(hash->pool, locate_program(hash->pool, HELPER_NAME));
-  key_add_bytes(hash->key, helper.data, helper.size);
+  const byte_span build = file_build_id(helper); /* with LLVM in it, the whole takes long to read */
+  const byte_span identity = build.size ? build : helper;
+  key_add_bytes(hash->key, identity.data, identity.size);
+  key_add_integer(hash->key, (int64_t)helper.size);
 }
 
 void llvm_add_helper_to_key(arena *pool, cache_key *key) {

@@ -7,5 +7,7 @@
 /* The linker's hash of the library or executable that holds this function, or nothing if it wrote none. It is
  * read from memory, so it stays right when the file is replaced under a running process. */
 byte_span own_build_id(void);
+/* The same of a program or library whose file is mapped. */
+byte_span file_build_id(byte_span file);
 
 #endif

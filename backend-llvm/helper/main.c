@@ -17,9 +17,16 @@
  * to tidy what translation itself repeats. */
 #define PASSES "function(sroa,early-cse,simplifycfg)"
 
-static bool is_gpu(const llvm_machine *machine) {
-  return strncmp(machine->triple, "nvptx", strlen("nvptx")) == 0;
+/* Only the targets that are named get linked. */
+#define INITIALIZE(target)                                                                                   \
+  (LLVMInitialize##target##TargetInfo(), LLVMInitialize##target##Target(),                                   \
+   LLVMInitialize##target##TargetMC(), LLVMInitialize##target##AsmPrinter())
+
+static bool has_architecture(const llvm_machine *machine, const char *name) {
+  return strncmp(machine->triple, name, strlen(name)) == 0;
 }
+
+static bool is_gpu(const llvm_machine *machine) { return has_architecture(machine, "nvptx"); }
 
 /* Shared addresses take 32 bits on a GPU. On a CPU, memory.c lays out the addresses in a loop itself, and
  * innermost loops start at a multiple of 32 bytes. The machine combiner would regroup a tile's integer sums
@@ -46,10 +53,12 @@ static byte_span read_input(arena *pool) {
 }
 
 static LLVMTargetMachineRef create_generator(arena *pool, const llvm_machine *machine) {
-  LLVMInitializeAllTargetInfos();
-  LLVMInitializeAllTargets();
-  LLVMInitializeAllTargetMCs();
-  LLVMInitializeAllAsmPrinters();
+  if (is_gpu(machine))
+    INITIALIZE(NVPTX);
+  else if (has_architecture(machine, "aarch64"))
+    INITIALIZE(AArch64);
+  else
+    INITIALIZE(X86);
   set_options(machine);
   LLVMTargetRef architecture;
   char *message;

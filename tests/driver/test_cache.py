@@ -173,10 +173,13 @@ def test_the_build_is_in_the_key(work):
     with open(helper, "ab") as file:
         file.write(b"another build")
     assert written() == (1, 0, kernels)
-    notes = subprocess.run(["readelf", "-n", command], check=True, capture_output=True, text=True).stdout
-    build = bytes.fromhex(re.search(r"Build ID: (\w+)", notes)[1])
-    (copy / "tilewright").write_bytes(COMMAND.read_bytes().replace(build, build[::-1]))
-    assert written() == (1, 1, 0)
+    for program, expected in [(helper, (1, 0, kernels)), (command, (1, 1, 0))]:
+        notes = subprocess.run(["readelf", "-n", program], check=True, capture_output=True, text=True).stdout
+        build = bytes.fromhex(re.search(r"Build ID: (\w+)", notes)[1])
+        with open(program, "r+b") as file:
+            file.seek(file.read().index(build))
+            file.write(build[::-1])
+        assert written() == expected
 
 
 def test_cached_ir_keeps_folded_shared_and_repeated_weights(work):

@@ -150,13 +150,15 @@ def unpack_package(built, folder, *flags):
 @pytest.mark.full
 def test_the_debian_package_names_its_dependencies(tmp_path):
     depends = unpack_package(BUILD, tmp_path)[1]["Depends"]
-    assert all(name in depends for name in ("libc6", "libcjson", "libllvm", "libzip"))
+    assert all(name in depends for name in ("libc6", "libcjson", "libzip"))
+    assert ("libllvm" in depends) == ("libLLVM" in run("readelf", "-d", BUILD / "bin" / "tilewright-codegen"))
     assert "-dev" not in depends
 
 
 def test_the_debian_package(prefix, project):
-    # Finding the dependencies reads all of LLVM's symbols, which takes long.
-    unpacked, fields = unpack_package(BUILD, project / "package", "-D", "CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF")
+    # Finding the dependencies and compressing LLVM take long.
+    quick = "-D", "CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF", "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=zstd"
+    unpacked, fields = unpack_package(BUILD, project / "package", *quick)
     assert fields["Package"] == "tilewright"
     assert {path.relative_to(unpacked) for path in unpacked.rglob("*")} == {
         path.relative_to(prefix) for path in prefix.rglob("*")

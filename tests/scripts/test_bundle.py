@@ -26,7 +26,7 @@ def test_bundle_is_small_and_stands_alone(tmp_path):
     bare = {"env": {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}, "cwd": tmp_path}
     listing = run("ldd", *root.glob("bin/*"), *root.glob("lib/*"), **bare)
     libraries = set(re.findall(r"(\S+) => (\S+)", listing))
-    assert any(name.startswith("libLLVM") for name, _ in libraries)
+    assert any(name.startswith("libzip") for name, _ in libraries)
     for name, path in libraries:
         assert GLIBC.match(name) or Path(path).resolve().parent == (root / "lib").resolve(), (name, path)
 
