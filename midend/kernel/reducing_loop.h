@@ -10,7 +10,7 @@
 
 #include "midend/ir/builder.h"
 
-enum { MAX_TOTALS = 2 };
+enum { MAX_TOTALS = 4 };
 
 typedef struct reducing_loop {
   ir_opcode combiner;

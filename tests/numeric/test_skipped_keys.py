@@ -50,6 +50,15 @@ def test_grouped_heads_at_the_edges_of_tiles(cpu_compiler, heads, key_heads, dep
         module.check(feeds, {g.outputs[0]: windowed_result(feeds, left)})
 
 
+def test_one_block_of_keys_that_some_tiles_do_not_see(cpu_compiler):
+    """With so few keys nothing is carried between blocks. The lengths end in each part of a panel."""
+    g = windowed_attention(20)
+    module = cpu_compiler.compile(g.model(), "--dim", "keys=1..200")
+    for rows, keys in [(2, 7), (9, 16), (41, 47), (49, 49), (64, 64), (150, 197)]:
+        feeds = operands(rows, keys) | {"counts": np.int64([keys, keys // 5])}
+        module.check(feeds, {g.outputs[0]: windowed_result(feeds, 20)})
+
+
 def test_heads_that_share_keys_share_a_workgroup(cpu_compiler, tmp_path):
     cpu_compiler.compile(
         windowed_attention(-1, 12, 4).model(),

@@ -1,14 +1,14 @@
 /* The generator of tw.attention for workgroups of one thread. A workgroup owns some rows of the heads that
  * share their keys:
  *
- *   pack the queries
  *   for each block of the keys that its rows see
  *     pack the keys and the values
- *     for each tile of rows, over the keys that those see
- *       scores = queries * keys                         a few rows, which stay in L1
+ *     for each tile of rows
+ *       in the first block, pack its queries
+ *       scores = queries * keys                         over the keys that it sees; these stay in L1
  *       update each row's maximum and total; scores = exp(scores - maximum)
  *       outputs = outputs * exp(old maximum - maximum) + scores * values
- *   run the epilogue on outputs / total
+ *       in the last block, run the epilogue on outputs / total
  *
  * A few rows would not repay the packing, and read the keys and the values in place. Where the op names a
  * product, packing also narrows the operands.
@@ -17,20 +17,12 @@
 
 #include "midend/ir/index.h"
 #include "midend/schedule.h"
-#include "midend/tensor/region_facts.h"
-#include "midend/tensor/region_values.h"
 
 #include <math.h>
 
 enum { MAX_BLOCK_KEYS = 256, MAX_BLOCK_ROWS = 400, MIN_BLOCK_ROWS = 50 };
-enum {
-  STATISTIC_MAXIMUM,
-  STATISTIC_TOTAL,
-  STATISTIC_CORRECTION,
-  STATISTIC_BLOCK,
-  STATISTIC_QUERY_STEP,
-  STATISTIC_COUNT
-};
+/* In f32 a taller tile is no faster, and leaves more of the last one empty. */
+enum { ENOUGH_ROWS = 8 };
 
 static const expr *zero(const attention *a) { return ir_int(a->g->context, 0); }
 
@@ -69,9 +61,8 @@ static ir_value *emit_region(ir_builder *b, const attention *a, int region, cons
                  : NULL;
 }
 
-/* `position` is the region's last index. */
-static ir_value *emit_for_slot(ir_builder *b, const attention *a, int region, const expr *slot,
-                               const expr *position, ir_value *sum) {
+ir_value *emit_for_slot(ir_builder *b, const attention *a, int region, const expr *slot, const expr *position,
+                        ir_value *sum) {
   core_space point = point_of_slot(a, slot);
   point.groups[core_signature_of(a->op->regions[region]).groups[2]] = (dim_list){1, {position}};
   return emit_region(b, a, region, &point, sum);
@@ -83,22 +74,29 @@ static ir_value *emit_shared(ir_builder *b, const attention *a, int region, cons
   return emit_region(b, a, region, &point, NULL);
 }
 
+static const expr *current_slot(const attention *a) { return expr_add(a->tile_row, a->row); }
+
 static ir_value *square_query(ir_builder *b, const expr *k, const void *state) {
   const attention *a = state;
-  ir_value *query = emit_for_slot(b, a, ATTENTION_QUERY, a->row, k, NULL);
+  ir_value *query = emit_for_slot(b, a, ATTENTION_QUERY, current_slot(a), k, NULL);
   return build_binary(b, OP_MULF, query, query);
 }
 
 static ir_value *pack_query(ir_builder *b, const expr *k, const void *state) {
   const attention *a = state;
-  ir_value *query = emit_for_slot(b, a, ATTENTION_QUERY, a->row, k, NULL);
+  ir_value *query = emit_for_slot(b, a, ATTENTION_QUERY, current_slot(a), k, NULL);
   build_store(b, takes_words(a) ? build_word(b, query, a->scalar) : query, a->queries,
-              (const expr *[]){a->row, k});
+              (const expr *[]){expr_add(a->kept_row, a->row), k});
   return NULL;
 }
 
 static ir_value *key_element(ir_builder *b, const expr *key, const expr *k, const void *state) {
   return emit_shared(b, state, ATTENTION_KEY, key, k);
+}
+
+/* Keys past the end repeat the last one, so that a ragged panel is transposed as the others are. */
+static ir_value *repeated_key_element(ir_builder *b, const expr *key, const expr *k, const void *state) {
+  return key_element(b, expr_min(key, expr_add_int(((const attention *)state)->key_count, -1)), k, state);
 }
 
 static ir_value *value_element(ir_builder *b, const expr *column, const expr *key, const void *state) {
@@ -116,7 +114,7 @@ static ir_value *value_in_window(ir_builder *b, const expr *column, const expr *
 
 static ir_value *read_query(ir_builder *b, int row, const expr *k, const void *state) {
   const attention *a = state;
-  return build_load(b, a->queries, (const expr *[]){expr_add_int(a->tile_row, row), k});
+  return build_load(b, a->queries, (const expr *[]){expr_add_int(a->kept_row, row), k});
 }
 
 static ir_value *read_key(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state) {
@@ -135,161 +133,139 @@ static ir_value *read_value(ir_builder *b, int vector, const expr *lane, const e
                          expr_add_int(lane, (int64_t)vector * a->tile.lanes));
 }
 
-static ir_value *load_statistic(ir_builder *b, const attention *a, int which, const expr *slot) {
-  return build_load(b, a->statistics, (const expr *[]){ir_int(b->context, which), slot});
+ir_value *read_statistic(ir_builder *b, const attention *a, int which, const expr *row) {
+  return build_load(b, a->statistics,
+                    (const expr *[]){ir_int(b->context, which), expr_add(a->kept_row, row)});
 }
 
-static void store_statistic(ir_builder *b, const attention *a, int which, const expr *slot, ir_value *value) {
-  build_store(b, value, a->statistics, (const expr *[]){ir_int(b->context, which), slot});
+void write_statistic(ir_builder *b, const attention *a, int which, const expr *row, ir_value *value) {
+  build_store(b, value, a->statistics,
+              (const expr *[]){ir_int(b->context, which), expr_add(a->kept_row, row)});
 }
 
-static ir_value *modify_score(ir_builder *b, const expr *key, const void *state) {
-  const attention *a = state;
-  const expr *at[] = {a->row, key}, *first = expr_add(a->block.first, a->window.first);
-  ir_value *score = emit_for_slot(b, a, ATTENTION_SCORE, expr_add(a->tile_row, a->row), expr_add(first, key),
-                                  build_load(b, a->scores, at));
-  build_store(b, score, a->scores, at);
-  return score;
+static ir_value *broadcast_statistic(ir_builder *b, const attention *a, int which, int row) {
+  return build_broadcast(b, read_statistic(b, a, which, ir_int(b->context, row)), a->tile.lanes);
 }
 
-static ir_value *exponentiate_score(ir_builder *b, const expr *key, const void *state) {
-  const attention *a = state;
-  const expr *at[] = {a->row, key};
-  ir_value *weight =
-               build_unary(b, OP_EXP, build_binary(b, OP_SUBF, build_load(b, a->scores, at), a->scalar)),
-           *stored = weight;
-  ir_set_int(weight->op, a->tile.product ? KEY_APPROXIMATE : KEY_FLUSHES, 1);
-  if (operand_type_of(a) == ELEMENT_BF16) {
-    stored = build_cast(b, OP_TRUNCF, weight, ELEMENT_BF16);
-    ir_set_int(stored->op, KEY_FLUSHES, 1);
-  }
-  build_store(b, stored, a->weights, at);
-  return weight;
-}
-
-/* For a tile of sums of words, which scale_columns has made floats. */
-static void scale_rows(ir_builder *b, const attention *a, register_tile *tile) {
-  for (int i = 0; takes_words(a) && i < tile_sum_count(a->tile); i++) {
-    ir_value *step =
-        load_statistic(b, a, STATISTIC_QUERY_STEP, expr_add_int(a->tile_row, i / a->tile.vectors));
-    tile->sums[i] = build_binary(b, OP_MULF, tile->sums[i], build_broadcast(b, step, a->tile.lanes));
-  }
-}
-
-static ir_value *reduce_scores(ir_builder *b, const attention *a, ir_opcode combiner,
-                               ir_value *(*emit)(ir_builder *, const expr *, const void *)) {
-  ir_value *totals = build_identity(b, combiner == OP_ADDF ? OP_ADDF : OP_MAXIMUMF,
-                                    ir_vector_type(b->context, ELEMENT_F32, tile_columns(a->tile)));
-  totals = emit_reducing_sweep(b, a->window.count, combiner, totals, (element_emitter){emit, a});
-  return build_lane_reduction(b, combiner, totals);
-}
-
-static ir_value *update_maximum(ir_builder *b, const expr *row, const void *state) {
-  const attention *a = state;
-  const expr *slot = expr_add(a->tile_row, row);
-  ir_value *old = load_statistic(b, a, STATISTIC_MAXIMUM, slot);
-  ir_value *maximum = build_binary(b, OP_MAXIMUMF, old, load_statistic(b, a, STATISTIC_BLOCK, slot));
-  ir_value *subtracted = finite_or_zero(b, maximum);
-  store_statistic(b, a, STATISTIC_MAXIMUM, slot, maximum);
-  store_statistic(b, a, STATISTIC_BLOCK, slot, subtracted);
-  store_statistic(b, a, STATISTIC_CORRECTION, slot,
-                  build_unary(b, OP_EXP, build_binary(b, OP_SUBF, old, subtracted)));
-  return NULL;
-}
-
-/* The maximum may miss a NaN among the scores, but that one's weight and the row's total are NaN all the
- * same. */
-static void emit_online_softmax(ir_builder *b, attention *a) {
-  const expr *height = ir_int(b->context, a->tile.rows);
-  a->row = begin_for(b, zero(a), height, 1);
-  ir_value *greatest =
-      reduce_scores(b, a, a->g->target->has_nan_min_max ? OP_MAXIMUMF : LOOSE_MAXIMUM, modify_score);
-  store_statistic(b, a, STATISTIC_BLOCK, expr_add(a->tile_row, a->row), greatest);
-  end_region(b);
-  emit_sweep(b, zero(a), height, a->tile.rows == 1 ? 1 : a->tile.lanes, (element_emitter){update_maximum, a});
-
-  a->row = begin_for(b, zero(a), height, 1);
-  const expr *slot = expr_add(a->tile_row, a->row);
-  a->scalar = load_statistic(b, a, STATISTIC_BLOCK, slot);
-  ir_value *added = reduce_scores(b, a, OP_ADDF, exponentiate_score),
-           *total = load_statistic(b, a, STATISTIC_TOTAL, slot);
-  store_statistic(b, a, STATISTIC_TOTAL, slot,
-                  build_fma(b, total, load_statistic(b, a, STATISTIC_CORRECTION, slot), added));
-  for (int i = 0;
-       padded_keys(a, a->window) != a->window.count && i < product_depth(a->value_tile.product) - 1; i++)
-    build_store(b, build_zero(b, ir_scalar_type(b->context, operand_type_of(a))), a->weights,
-                (const expr *[]){a->row, expr_add_int(a->window.count, i)});
-  end_region(b);
-}
-
-/* A mask's rows lie far apart, so the processor would not fetch them ahead. The steps of the product share
- * out the lines that its scores will need. */
-static void prefetch_mask(ir_builder *b, const expr *k, const void *state) {
-  const attention *a = state;
-  const expr *row =
-      expr_min_int(expr_div_int(k, (int64_t)TILE_UNROLL * product_depth(a->tile.product)), a->tile.rows - 1);
-  core_space point = point_of_slot(a, expr_add(a->tile_row, row));
-  const expr *first = expr_add(expr_add(a->block.first, a->window.first), a->panel);
-  for (int key = 0; key < tile_columns(a->tile); key += line_elements(ELEMENT_F32)) {
-    point.groups[GROUP_KEYS] = (dim_list){1, {expr_add_int(first, key)}};
-    prefetch_region(b, a, ATTENTION_SCORE, &point);
-  }
-}
-
-static bool has_row_mask(const attention *a) {
-  const ir_block *region = a->op->regions[ATTENTION_SCORE];
-  const ir_op *read = largest_read(region);
-  const uint64_t both = indices_of_group(region, GROUP_ROWS) | indices_of_group(region, GROUP_KEYS);
-  return read && (indices_behind(read->results[0], region) & both) == both;
-}
-
-static void emit_row_tile(ir_builder *b, attention *a) {
-  a->panel = begin_for(b, zero(a), a->window.count, tile_columns(a->tile));
-  product_sums sums = start_tile(b, a->tile);
+/* For the keys from the panel's first on. */
+static void multiply_by_keys(ir_builder *b, const attention *a, int vectors) {
+  const bool is_whole = vectors == a->tile.vectors;
+  product_sums sums = start_tile(b, (tile_shape){a->tile.rows, vectors, a->tile.lanes, a->tile.product});
   multiply_into_tile(b, &sums, a->depth,
                      &(tile_operands){.lhs = read_query,
                                       .rhs = read_key,
                                       .prefetch = has_row_mask(a) ? prefetch_mask : NULL,
-                                      .state = a});
+                                      .state = a,
+                                      .is_rolled = !is_whole});
   register_tile tile = finish_tile(b, &sums);
   scale_columns(b, &tile, &a->keys, expr_add(a->window.first, a->panel));
-  scale_rows(b, a, &tile);
+  for (int i = 0; takes_words(a) && i < tile_sum_count(tile.shape); i++)
+    tile.sums[i] =
+        build_binary(b, OP_MULF, tile.sums[i], broadcast_statistic(b, a, STATISTIC_QUERY_STEP, i / vectors));
   store_tile(b, &tile, a->scores, zero(a), a->panel);
+}
+
+static void emit_scores(ir_builder *b, attention *a) {
+  const int width = tile_columns(a->tile);
+  const bool may_end_in_half =
+      key_granule(a) < width && !expr_is_multiple(expr_round_up(a->window.count, width / 2), width);
+  const expr *end = may_end_in_half ? expr_add_int(a->window.count, -width / 2) : a->window.count;
+  a->panel = begin_for(b, zero(a), end, width);
+  multiply_by_keys(b, a, a->tile.vectors);
   end_region(b);
+  if (!may_end_in_half) return;
+  a->panel = expr_round_up(expr_max_int(end, 0), width);
+  begin_if(b, build_less(b, a->panel, a->window.count));
+  multiply_by_keys(b, a, a->tile.vectors / 2);
+  end_region(b);
+}
 
-  emit_online_softmax(b, a);
-
+static void add_weighted_values(ir_builder *b, attention *a) {
   a->panel = begin_for(b, zero(a), a->columns, tile_columns(a->tile));
-  sums = start_tile(b, a->value_tile);
+  product_sums sums = start_tile(b, a->value_tile);
   multiply_into_tile(b, &sums, padded_keys(a, a->window),
                      &(tile_operands){.lhs = read_weight, .rhs = read_value, .state = a});
-  tile = finish_tile(b, &sums);
-  register_tile earlier = load_tile(b, a->tile, a->outputs, a->tile_row, a->panel);
-  for (int i = 0; i < tile_sum_count(a->tile); i++) {
-    ir_value *correction =
-        load_statistic(b, a, STATISTIC_CORRECTION, expr_add_int(a->tile_row, i / a->tile.vectors));
-    tile.sums[i] = build_fma(b, earlier.sums[i], build_broadcast(b, correction, a->tile.lanes), tile.sums[i]);
+  register_tile tile = finish_tile(b, &sums);
+  if (a->has_blocks) {
+    const register_tile earlier = load_tile(b, a->tile, a->outputs, a->kept_row, a->panel);
+    for (int i = 0; i < tile_sum_count(a->tile); i++)
+      tile.sums[i] =
+          build_fma(b, earlier.sums[i], broadcast_statistic(b, a, STATISTIC_CORRECTION, i / a->tile.vectors),
+                    tile.sums[i]);
   }
-  store_tile(b, &tile, a->outputs, a->tile_row, a->panel);
+  store_tile(b, &tile, a->outputs, a->kept_row, a->panel);
   end_region(b);
+}
+
+static void emit_row_tile(ir_builder *b, attention *a) {
+  emit_scores(b, a);
+  emit_online_softmax(b, a);
+  add_weighted_values(b, a);
 }
 
 static void emit_rows_in_place(ir_builder *b, attention *a, panel_source keys, panel_source values) {
   keys.columns = (span){expr_add(a->block.first, a->window.first), a->window.count};
-  multiply_in_place(b, &(row_product){a, keys, a->queries, a->scores, a->tile_row, zero(a), NULL, false});
+  multiply_in_place(b, &(row_product){a, keys, a->queries, a->scores, a->kept_row, zero(a), NULL, false});
   emit_online_softmax(b, a);
   ir_value *corrections[MAX_SHARING_HEADS];
   for (int i = 0; i < a->tile.rows; i++)
-    corrections[i] = load_statistic(b, a, STATISTIC_CORRECTION, expr_add_int(a->tile_row, i));
+    corrections[i] = read_statistic(b, a, STATISTIC_CORRECTION, ir_int(b->context, i));
   values.element = value_in_window;
   values.depth = a->window.count;
-  multiply_in_place(
-      b, &(row_product){a, values, a->scores, a->outputs, zero(a), a->tile_row, corrections, true});
+  multiply_in_place(b, &(row_product){a, values, a->scores, a->outputs, zero(a), a->kept_row,
+                                      a->has_blocks ? corrections : NULL, true});
+}
+
+static void start_rows(ir_builder *b, attention *a) {
+  const ir_type *real = ir_scalar_type(b->context, ELEMENT_F32);
+  a->row = begin_for(b, zero(a), ir_int(b->context, a->tile.rows), 1);
+  if (takes_words(a)) {
+    ir_value *squares = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, a->tile.lanes));
+    squares = emit_reducing_sweep(b, a->depth, OP_ADDF, squares, (element_emitter){square_query, a});
+    const word_scale scale =
+        build_word_scale(b, build_lane_reduction(b, OP_ADDF, squares), a->depth, WORD_NORM);
+    write_statistic(b, a, STATISTIC_QUERY_STEP, a->row, scale.step);
+    a->scalar = scale.inverse;
+  }
+  emit_sweep(b, zero(a), a->depth, lanes_dividing(a->g->target, a->depth, 4),
+             (element_emitter){pack_query, a});
+  if (a->has_blocks) {
+    write_statistic(b, a, STATISTIC_MAXIMUM, a->row, build_float(b, real, -INFINITY));
+    write_statistic(b, a, STATISTIC_TOTAL, a->row, build_zero(b, real));
+    register_tile zeros = build_zero_tile(b, (tile_shape){1, a->tile.vectors, a->tile.lanes, NULL});
+    store_tile(b, &zeros, a->outputs, expr_add(a->kept_row, a->row),
+               begin_for(b, zero(a), a->columns, tile_columns(a->tile)));
+    end_region(b);
+  }
+  end_region(b);
+}
+
+static ir_value *finish_element(ir_builder *b, const expr *column, const void *state) {
+  const attention *a = state;
+  ir_value *sum = build_load(b, a->outputs, (const expr *[]){expr_add(a->kept_row, a->row), column});
+  if (!a->is_partial)
+    sum = build_select(b, a->is_zero_row, build_zero(b, sum->type), build_binary(b, OP_MULF, sum, a->scalar));
+  return emit_for_slot(b, a, ATTENTION_EPILOGUE, current_slot(a), column, sum);
+}
+
+static void finish_rows(ir_builder *b, attention *a) {
+  a->row = begin_for(b, zero(a), ir_int(b->context, a->tile.rows), 1);
+  begin_if(b, build_less(b, row_of_slot(a, current_slot(a)), a->own_rows.count));
+  ir_value *total = read_statistic(b, a, STATISTIC_TOTAL, a->row);
+  a->scalar = build_binary(b, OP_DIVF, build_float(b, total->type, 1), total);
+  a->is_zero_row = is_zero_row(b, a->op, total);
+  for (int i = 0; a->is_partial && i < PARTIAL_COLUMNS; i++)
+    emit_for_slot(b, a, ATTENTION_EPILOGUE, current_slot(a), expr_add_int(a->columns, i),
+                  i == PARTIAL_TOTAL ? total : read_statistic(b, a, STATISTIC_MAXIMUM, a->row));
+  emit_sweep(b, zero(a), a->columns, lanes_dividing(a->g->target, a->columns, 2),
+             (element_emitter){finish_element, a});
+  end_region(b);
+  end_region(b);
 }
 
 static void emit_block(ir_builder *b, attention *a) {
-  const panel_source keys = {key_element,  a,        a->block,
-                             a->key_count, a->depth, is_depth_contiguous(a->op->regions[ATTENTION_KEY])};
+  panel_source keys = {key_element,  a,        a->block,
+                       a->key_count, a->depth, is_depth_contiguous(a->op->regions[ATTENTION_KEY])};
   const panel_source values = {value_element,
                                a,
                                {zero(a), a->columns},
@@ -297,77 +273,44 @@ static void emit_block(ir_builder *b, attention *a) {
                                padded_keys(a, a->block),
                                is_depth_contiguous(a->op->regions[ATTENTION_VALUE])};
   if (a->is_tiled) {
+    if (keys.is_depth_contiguous && !expr_is_multiple(a->key_count, tile_columns(a->tile))) {
+      keys.element = repeated_key_element;
+      keys.column_limit = expr_round_up(a->key_count, tile_columns(a->tile));
+    }
     pack_scaled_panels(b, &a->keys, &keys);
     pack_panels(b, a->values, a->value_tile, &values);
   }
   a->tile_row = begin_for(b, zero(a), slot_count(a), a->tile.rows);
+  a->kept_row = a->has_blocks ? a->tile_row : zero(a);
+  begin_if(b, a->is_first_block);
+  start_rows(b, a);
+  end_region(b);
   a->window = window_of_tile(b, a);
-  if (a->ranges) begin_if(b, build_less(b, zero(a), a->window.count));
+  const bool may_skip = a->ranges && a->has_blocks;
+  if (may_skip) begin_if(b, build_less(b, zero(a), a->window.count));
   if (a->is_tiled)
     emit_row_tile(b, a);
   else
     emit_rows_in_place(b, a, keys, values);
-  if (a->ranges) end_region(b);
-  end_region(b);
-}
-
-static void start_rows(ir_builder *b, attention *a) {
-  const ir_type *real = ir_scalar_type(b->context, ELEMENT_F32);
-  a->row = begin_for(b, zero(a), slot_count(a), 1);
-  if (takes_words(a)) {
-    ir_value *squares = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, a->tile.lanes));
-    squares = emit_reducing_sweep(b, a->depth, OP_ADDF, squares, (element_emitter){square_query, a});
-    const word_scale scale =
-        build_word_scale(b, build_lane_reduction(b, OP_ADDF, squares), a->depth, WORD_NORM);
-    store_statistic(b, a, STATISTIC_QUERY_STEP, a->row, scale.step);
-    a->scalar = scale.inverse;
-  }
-  emit_sweep(b, zero(a), a->depth, lanes_dividing(a->g->target, a->depth, 4),
-             (element_emitter){pack_query, a});
-  store_statistic(b, a, STATISTIC_MAXIMUM, a->row, build_float(b, real, -INFINITY));
-  store_statistic(b, a, STATISTIC_TOTAL, a->row, build_zero(b, real));
-  register_tile zeros = build_zero_tile(b, (tile_shape){1, a->tile.vectors, a->tile.lanes, NULL});
-  store_tile(b, &zeros, a->outputs, a->row, begin_for(b, zero(a), a->columns, tile_columns(a->tile)));
-  end_region(b);
-  end_region(b);
-}
-
-static ir_value *finish_element(ir_builder *b, const expr *column, const void *state) {
-  const attention *a = state;
-  ir_value *sum = build_load(b, a->outputs, (const expr *[]){a->row, column});
-  if (!a->is_partial)
-    sum = build_select(b, a->is_zero_row, build_zero(b, sum->type), build_binary(b, OP_MULF, sum, a->scalar));
-  return emit_for_slot(b, a, ATTENTION_EPILOGUE, a->row, column, sum);
-}
-
-static void finish_rows(ir_builder *b, attention *a) {
-  a->row = begin_for(b, zero(a), slot_count(a), 1);
-  begin_if(b, build_less(b, row_of_slot(a, a->row), a->own_rows.count));
-  ir_value *total = load_statistic(b, a, STATISTIC_TOTAL, a->row);
-  a->scalar = build_binary(b, OP_DIVF, build_float(b, total->type, 1), total);
-  a->is_zero_row = is_zero_row(b, a->op, total);
-  for (int i = 0; a->is_partial && i < PARTIAL_COLUMNS; i++)
-    emit_for_slot(b, a, ATTENTION_EPILOGUE, a->row, expr_add_int(a->columns, i),
-                  i == PARTIAL_TOTAL ? total : load_statistic(b, a, STATISTIC_MAXIMUM, a->row));
-  emit_sweep(b, zero(a), a->columns, lanes_dividing(a->g->target, a->columns, 2),
-             (element_emitter){finish_element, a});
+  if (may_skip) end_region(b);
+  begin_if(b, a->is_last_block);
+  finish_rows(b, a);
   end_region(b);
   end_region(b);
 }
 
 static void allocate_scratch(variant *v, attention *a) {
   int64_t width = tile_columns(a->tile), columns = expr_round_up(a->columns, width)->constant;
-  const int64_t slots = a->block_rows * a->members;
-  a->ranges = skips_keys(a) ? scratch_ranges(v, slots / a->tile.rows) : NULL;
+  const int64_t all_slots = a->block_rows * a->members, slots = a->has_blocks ? all_slots : a->tile.rows;
+  a->ranges = skips_keys(a) ? scratch_ranges(v, all_slots / a->tile.rows) : NULL;
   a->queries = scratch_rows(v, operand_type_of(a), slots, a->depth->constant);
   if (a->is_tiled) {
     a->keys = scratch_scaled_panels(v, a->block_keys, a->depth->constant, a->tile);
     a->values = scratch_panels(v, columns, a->block_keys, a->value_tile);
   }
-  a->scores = scratch_rows(v, ELEMENT_F32, a->tile.rows, a->block_keys);
-  a->weights = a->value_tile.product
-                   ? scratch_rows(v, operand_type_of(a), a->tile.rows, a->block_keys + a->tile.product->k)
-                   : a->scores;
+  a->scores = scratch_rows(v, ELEMENT_F32, a->tile.rows, a->block_keys + width);
+  a->weights =
+      a->value_tile.product ? scratch_rows(v, operand_type_of(a), a->tile.rows, a->block_keys) : a->scores;
   a->outputs = scratch_rows(v, ELEMENT_F32, slots, columns);
   a->statistics = scratch_rows(v, ELEMENT_F32, STATISTIC_COUNT, slots);
 }
@@ -391,6 +334,26 @@ static void choose_blocks(attention *a) {
   int64_t keys = a->is_tiled ? chosen_or(a->g->op, CHOICE_BLOCK_COLUMNS, MAX_BLOCK_KEYS) : MAX_BLOCK_KEYS;
   if (a->key_count->max < keys) keys = a->key_count->max;
   a->block_keys = (keys + width - (keys > 0)) / width * width;
+  a->has_blocks = a->key_count->max > a->block_keys;
+}
+
+static dim_list batch_of_group(const attention *a, const dim_list *groups, const expr *group) {
+  dim_list batch = dim_list_delinearize(groups, group);
+  if (a->members > 1) batch.at[batch.count - 1] = expr_mul_int(batch.at[batch.count - 1], a->members);
+  return batch;
+}
+
+/* There is always one, since it starts and finishes the rows. */
+static void begin_blocks(ir_builder *b, attention *a) {
+  const key_range seen = emit_ranges(b, a);
+  const expr *count = expr_max_int(expr_sub(seen.end, seen.first), 0);
+  const expr *blocks =
+      a->has_blocks ? expr_max_int(expr_ceil_div_int(count, a->block_keys), 1) : ir_int(b->context, 1);
+  const expr *number = begin_for(b, zero(a), blocks, 1);
+  a->block = block_of(count, number, a->block_keys);
+  a->block.first = expr_add(a->block.first, seen.first);
+  a->is_first_block = build_less(b, number, ir_int(b->context, 1));
+  a->is_last_block = build_less(b, expr_add_int(blocks, -2), number);
 }
 
 static void generate_variant(generator *g, attention a, const expr *guard) {
@@ -408,20 +371,19 @@ static void generate_variant(generator *g, attention a, const expr *guard) {
   ir_builder *b = &v.builder;
   a.op = v.op;
   allocate_scratch(&v, &a);
-  a.batch = dim_list_delinearize(&groups, a.is_tiled ? expr_div(v.workgroup, row_blocks) : v.workgroup);
-  if (a.members > 1) a.batch.at[last] = expr_mul_int(a.batch.at[last], a.members);
+  a.batch = batch_of_group(&a, &groups, a.is_tiled ? expr_div(v.workgroup, row_blocks) : v.workgroup);
   /* Later rows tend to see more keys, and threads end closer together if the long workgroups go first. */
   const expr *share = expr_sub(expr_add_int(row_blocks, -1), expr_mod(v.workgroup, row_blocks));
   a.own_rows = a.is_tiled ? even_share(a.row_count, share, row_blocks, a.run_rows)
                           : (span){zero(&a), expr_min_int(a.row_count, FEW_QUERIES)};
-  start_rows(b, &a);
-  const key_range seen = emit_ranges(b, &a);
-  const expr *count = expr_sub(seen.end, seen.first);
-  a.block = block_of(count, begin_for(b, zero(&a), expr_ceil_div_int(count, a.block_keys), 1), a.block_keys);
-  a.block.first = expr_add(a.block.first, seen.first);
+  begin_blocks(b, &a);
+  if (a.is_tiled) {
+    const expr *next = select_index(b, a.is_last_block, expr_add_int(v.workgroup, 1), v.workgroup);
+    a.next_batch = batch_of_group(&a, &groups, expr_div(expr_max_int(next, 0), row_blocks));
+    a.next_key = select_index(b, a.is_last_block, zero(&a), expr_add_int(a.block.first, a.block_keys));
+  }
   emit_block(b, &a);
   end_region(b);
-  finish_rows(b, &a);
 }
 
 void generate_blocked_attention(generator *g) {
@@ -449,5 +411,6 @@ void generate_blocked_attention(generator *g) {
     few.tile.product = NULL;
     generate_variant(g, few, has_many_rows ? expr_sub(ir_int(g->context, FEW_QUERIES), a.row_count) : NULL);
   }
+  if (!a.tile.product && a.tile.rows > ENOUGH_ROWS) a.tile.rows = ENOUGH_ROWS;
   if (has_many_rows) generate_variant(g, a, NULL);
 }

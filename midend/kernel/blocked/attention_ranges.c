@@ -93,7 +93,7 @@ static ir_value *query_size(ir_builder *b, const expr *k, const void *state) {
   return build_unary(b, OP_ABSF, build_float_cast(b, element, ELEMENT_F32));
 }
 
-static const expr *select_index(ir_builder *b, ir_value *condition, const expr *x, const expr *y) {
+const expr *select_index(ir_builder *b, ir_value *condition, const expr *x, const expr *y) {
   ir_value *chosen = build_index(b, x);
   return index_expr(build_select(b, condition, chosen, build_index(b, y)));
 }
@@ -102,21 +102,28 @@ static key_range range_of_slot(ir_builder *b, const attention *a, const expr *sl
   const operand_scan scan = {.a = a, .point = point_of_slot(a, slot)};
   const key_range bounded = emit_bounded_keys(b, a->op, &scan.point, &scan.point);
   if (!largest_key) return bounded;
+  begin_if(b, build_cmpf(b, CMPF_ORD, largest_key, largest_key));
   ir_value *sizes = build_zero(b, ir_vector_type(b->context, ELEMENT_F32, a->tile.lanes)), *limit = NULL;
   sizes = emit_reducing_sweep(b, a->depth, OP_ADDF, sizes, (element_emitter){query_size, &scan});
   ir_value *largest_sum = build_binary(b, OP_MULF, build_lane_reduction(b, OP_ADDF, sizes), largest_key);
+  begin_else(b, &largest_sum, 1);
+  largest_sum = end_region_yielding(b, largest_key);
   const key_range yielded = emit_yielded_keys(b, a->op, &scan.point, &limit);
   ir_value *holds = build_cmpf(b, CMPF_OLE, largest_sum, limit);
   return (key_range){select_index(b, holds, yielded.first, bounded.first),
                      select_index(b, holds, yielded.end, bounded.end)};
 }
 
-static int64_t key_unit(const attention *a) { return a->is_tiled ? tile_columns(a->tile) : 1; }
+int key_granule(const attention *a) {
+  enum { WIDE_VECTOR = 16 };
+  if (!a->is_tiled) return 1;
+  return a->tile.lanes >= WIDE_VECTOR && a->tile.vectors == 2 ? a->tile.lanes : tile_columns(a->tile);
+}
 
 static key_range in_whole_units(const attention *a, key_range range) {
-  const int64_t unit = key_unit(a);
+  const int64_t unit = a->is_tiled ? tile_columns(a->tile) : 1;
   return (key_range){expr_mul_int(expr_div_int(expr_max_int(range.first, 0), unit), unit),
-                     expr_min(expr_round_up(range.end, unit), a->key_count)};
+                     expr_min(expr_round_up(range.end, key_granule(a)), a->key_count)};
 }
 
 key_range emit_ranges(ir_builder *b, const attention *a) {
@@ -141,6 +148,6 @@ span window_of_tile(ir_builder *b, const attention *a) {
                         a->block.first);
   }
   const key_range range = in_whole_units(a, (key_range){edges[RANGE_FIRST], edges[RANGE_END]});
-  return (span){range.first,
-                expr_min_int(expr_sub(expr_min(range.end, a->block.count), range.first), a->block_keys)};
+  const expr *count = expr_sub(expr_min(range.end, a->block.count), range.first);
+  return (span){range.first, expr_min_int(expr_max_int(count, 0), a->block_keys)};
 }

@@ -1,25 +1,13 @@
 /* The two products of an attention with few rows, as when decoding. They read the keys and the values in
  * place, once for all the rows of a tile, and fetch later keys meanwhile, since memory is what they wait for.
  */
-#include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/blocked/attention.h"
 #include "midend/tensor/region_facts.h"
-#include "midend/tensor/region_values.h"
 
-enum { ROW_SUMS = 4, PREFETCH_BYTES = 4096 };
+enum { ROW_SUMS = FOLDED_VECTORS, PREFETCH_BYTES = 4096 };
 
 int most_rows_in_place(const target *machine) { return machine->vector_registers / ROW_SUMS - 1; }
-
-void prefetch_region(ir_builder *b, const attention *a, int which, const core_space *point) {
-  const ir_block *region = a->op->regions[which];
-  const ir_op *read = largest_read(region);
-  if (!a->g->target->has_prefetch || !read || read->block != region || access_is_lookup(read)) return;
-  const expr *indices[IR_MAX_RANK];
-  read = emit_value_at(b, read->results[0], region, point)->op;
-  access_indices(read, indices);
-  ir_set_int(build_access(b, OP_PREFETCH, NULL, access_target(read), indices), KEY_LOCALITY, PREFETCH_TO_L2);
-}
 
 /* `key` counts within the window, and `position` along that key's row. */
 static void prefetch_later_key(ir_builder *b, const row_product *p, const expr *key, const expr *position) {
@@ -97,9 +85,15 @@ static void add_along_depth(ir_builder *b, const row_product *p, const expr *fir
   }
 }
 
-static ir_value *add_interleaved(ir_builder *b, ir_value *x, ir_value *y, int unit) {
+static ir_value *combine_interleaved(ir_builder *b, ir_opcode combiner, ir_value *x, ir_value *y, int unit) {
   ir_value *low = interleave_words(b, x, y, unit, 0);
-  return build_binary(b, OP_ADDF, low, interleave_words(b, x, y, unit, 1));
+  return build_combined(b, combiner, low, interleave_words(b, x, y, unit, 1));
+}
+
+ir_value *fold_four_vectors(ir_builder *b, ir_opcode combiner, ir_value *const *vectors) {
+  ir_value *first = combine_interleaved(b, combiner, vectors[0], vectors[1], 1);
+  ir_value *second = combine_interleaved(b, combiner, vectors[2], vectors[3], 1);
+  return fold_lanes(b, combiner, combine_interleaved(b, combiner, first, second, 2), FOLDED_VECTORS);
 }
 
 /* The lanes share each sum, and four results are totalled together. Past the last, results are repeated. */
@@ -114,9 +108,7 @@ static void sum_across_lanes(ir_builder *b, const row_product *p) {
   end_loop(b, sums, count);
   if (!expr_is_multiple(p->matrix.depth, lanes)) add_along_depth(b, p, first, whole, true, sums);
   for (int i = 0; i < count; i += ROW_SUMS) {
-    ir_value *pairs = add_interleaved(b, sums[i], sums[i + 1], 1);
-    ir_value *totals = add_interleaved(b, pairs, add_interleaved(b, sums[i + 2], sums[i + 3], 1), 2);
-    totals = fold_lanes(b, OP_ADDF, totals, ROW_SUMS);
+    ir_value *totals = fold_four_vectors(b, OP_ADDF, sums + i);
     const expr *lane = begin_lanes(b, ROW_SUMS, NULL);
     store_result(b, p, i / ROW_SUMS, expr_add(first, lane), build_extract_lane(b, totals, lane));
     end_region(b);

@@ -30,7 +30,7 @@ void emit_sweep(ir_builder *b, const expr *begin, const expr *end, int width, el
   end_region(b);
 }
 
-static ir_value *combine(ir_builder *b, ir_opcode combiner, ir_value *total, ir_value *element) {
+ir_value *build_combined(ir_builder *b, ir_opcode combiner, ir_value *total, ir_value *element) {
   /* The first operand is tested for NaN, and that must not wait for the total. */
   if (combiner == OP_MAXIMUMF || combiner == OP_MINIMUMF) return build_binary(b, combiner, element, total);
   if (combiner != LOOSE_MAXIMUM) return build_accumulation(b, combiner, total, element);
@@ -41,8 +41,8 @@ static ir_value *accumulate_vector(ir_builder *b, const expr *first, const expr 
                                    ir_value *totals, element_emitter body) {
   const expr *lane = begin_lanes(b, totals->type->lanes, active);
   ir_value *total = build_extract_lane(b, totals, lane);
-  ir_value *updated =
-      end_region_yielding(b, combine(b, combiner, total, body.emit(b, expr_add(first, lane), body.state)));
+  ir_value *updated = end_region_yielding(
+      b, build_combined(b, combiner, total, body.emit(b, expr_add(first, lane), body.state)));
   if (!active) return updated;
   lane = begin_lanes(b, totals->type->lanes, NULL);
   ir_value *is_active = build_less(b, lane, active), *kept = build_extract_lane(b, totals, lane);
@@ -74,7 +74,7 @@ ir_value *fold_lanes(ir_builder *b, ir_opcode combiner, ir_value *vector, int la
     const expr *lane = begin_lanes(b, half, NULL);
     ir_value *low = build_extract_lane(b, vector, lane);
     vector = end_region_yielding(
-        b, combine(b, combiner, low, build_extract_lane(b, vector, expr_add_int(lane, half))));
+        b, build_combined(b, combiner, low, build_extract_lane(b, vector, expr_add_int(lane, half))));
   }
   return vector;
 }

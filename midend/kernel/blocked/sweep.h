@@ -23,6 +23,7 @@ const expr *emit_whole_vectors(ir_builder *b, const expr *begin, const expr *end
 /* A combiner for floats whose NaN shows by other means: it is one instruction on x86, where a maximum is
  * three. */
 #define LOOSE_MAXIMUM OP_SELECT
+ir_value *build_combined(ir_builder *b, ir_opcode combiner, ir_value *total, ir_value *element);
 /* As emit_sweep, combining each element of each body into its lane of that body's totals. */
 void emit_reducing_sweeps(ir_builder *b, const expr *end, const ir_opcode *combiners, ir_value **totals,
                           const element_emitter *bodies, int count);
