@@ -4,6 +4,8 @@
 #include "midend/kernel/blocked/contraction.h"
 #include "midend/tensor/region_facts.h"
 
+enum { TALL_TILE = 8 };
+
 static ir_value *packed_weights(const contraction *c) {
   return access_target(largest_read(c->op->regions[CONTRACT_RHS]));
 }
@@ -28,8 +30,10 @@ void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
   const int64_t line = line_elements(weights->type->element),
                 unrolled = (int64_t)TILE_UNROLL * product_depth(c->s.tile.product);
   const expr *per_step = expr_ceil_div(constant(c, step_elements), expr_max_int(tiles, 2));
-  /* Two prefetches per unrolled step are all that the loop has room for. */
-  if (tile_columns(c->s.tile) > panel_width) per_step = expr_min_int(per_step, line / unrolled);
+  /* Only a tall tile has room for more than two prefetches per unrolled step. With fewer than four tiles, as
+   * in Winograd's products on small images, it needs them to fetch the whole panel. */
+  if (tile_columns(c->s.tile) > panel_width && c->s.tile.rows < TALL_TILE)
+    per_step = expr_min_int(per_step, line / unrolled);
   const int64_t steps_per_line = per_step->max * unrolled > line ? unrolled / 2 : unrolled;
   const expr *progress =
       expr_add(expr_mul(c->tile_number, c->depth.count),

@@ -187,7 +187,7 @@ static void choose_workgroups(const generator *g, contract_schedule *s, const co
   int64_t most_rows = at_most(at_least(operands * 7 / 4 / block_depth, s->tile.rows), MAX_BLOCK_ROWS);
   /* Neighbouring workgroups have the same rows, which they find in L2 if the whole depth fits. */
   if (!s->packs_lhs) most_rows = at_most(most_rows, at_least(2 * operands / depth, MIN_BLOCK_ROWS));
-  if (s->prefetches_next_batch) most_rows = MIN_BLOCK_ROWS;
+  if (s->prefetches_next_batch) most_rows = rows < MIN_BLOCK_ROWS * 3 / 2 ? rows : MIN_BLOCK_ROWS;
   if (s->tile.rows == 1) most_rows = MAX_TILE_SUMS;
   int64_t row_blocks = ceil_div(rows, most_rows);
   int64_t most_columns = sizes->depth->max > block_depth ? quarter / at_most(most_rows, rows) : 1024;
