@@ -49,6 +49,7 @@ test_packages+=(pocl-opencl-icd oclgrind clang-19 rocm-device-libs)
 test_packages+=(strace) # fails and interrupts system calls
 lint_packages=(clang-format-14 clang-tidy-14)
 bundle_packages=(patchelf xz-utils)
+wheel_packages=(dpkg-dev python3-dev)
 sanitizer_packages=(clang-19 libclang-rt-19-dev libcmocka-dev)
 
 # need_python REQUIREMENTS... A copy of each file in the environment records that it has been installed.

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* It goes to our thread alone, and a stray one would be ignored. */
@@ -10,8 +11,9 @@ enum { NOTICE = SIGURG };
 static void *hold(void *argument) {
   file_lease *lease = argument;
   const int file = lease->descriptor;
-  const bool is_granted = fcntl(file, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, gettid()}) == 0 &&
-                          fcntl(file, F_SETSIG, NOTICE) == 0 && fcntl(file, F_SETLEASE, F_RDLCK) == 0;
+  const bool is_granted =
+      fcntl(file, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, (pid_t)syscall(SYS_gettid)}) == 0 &&
+      fcntl(file, F_SETSIG, NOTICE) == 0 && fcntl(file, F_SETLEASE, F_RDLCK) == 0;
   lease->is_granted = is_granted;
   sem_post(&lease->has_tried);
   if (!is_granted) return NULL;
