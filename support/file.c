@@ -84,11 +84,22 @@ void file_drop_pages(arena *pool) {
     if (file->bytes.size) madvise((void *)file->bytes.data, file->bytes.size, MADV_DONTNEED);
 }
 
+static void end_loan(void *files) { (void)files; }
+
+void file_lend(arena *pool, const byte_spans *files) {
+  if (files) arena_defer(pool, end_loan, (void *)files);
+}
+
+const byte_spans *file_lent(arena *pool) { return arena_next_deferred(pool, end_loan, &(deferred_cursor){0}); }
+
 byte_spans file_list_mapped(arena *pool) {
   byte_spans files = {0};
   deferred_cursor cursor = NULL;
   for (const mapped_file *file; (file = arena_next_deferred(pool, unmap, &cursor));)
     VEC_PUSH(pool, &files, file->bytes);
+  const byte_spans *lent = file_lent(pool);
+  if (lent)
+    VEC_FOR_EACH (file, lent) VEC_PUSH(pool, &files, *file);
   return files;
 }
 

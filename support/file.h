@@ -23,8 +23,13 @@ byte_span file_map_within(arena *pool, const char *path, const char *model_path)
 void file_drop_pages(arena *pool);
 /* Whether `path` is, under any name, a file that the arena has mapped. */
 bool file_is_mapped(arena *pool, const char *path);
-/* Every file that the arena has mapped, the latest first. */
+/* Every file that the arena has mapped, the latest first, and then what it has been lent. */
 byte_spans file_list_mapped(arena *pool);
+/* Lends memory that stands for the files beside a model, which are then named "0", "1" and so on. It must
+ * outlast the arena. NULL lends nothing. */
+void file_lend(arena *pool, const byte_spans *files);
+/* NULL if nothing was lent. */
+const byte_spans *file_lent(arena *pool);
 
 #define FILE_TEMPORARY_PREFIX ".tilewright-"
 

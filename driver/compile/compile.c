@@ -18,6 +18,7 @@ typedef struct compile_job {
   tw_compile_options options;
   callback_relay relay;
   const atomic_uchar *stop;
+  const byte_spans *lent;
   bool is_kept; /* and not only run, in which case a driver compiles just the kernels that are needed */
   void *data;
   size_t size;
@@ -135,6 +136,7 @@ static void protect_inputs(arena *pool, const char *output_path) {
 
 static void run_job(void *argument) {
   compile_job *job = argument;
+  file_lend(job->pool, job->lent);
   if (job->module_path && is_same_file(job->model_path, job->module_path))
     arena_fail(job->pool, TW_BAD_INPUT, "%s: the output would replace the model", job->module_path);
   const bool is_library = job->module_path && is_library_path(job->module_path);
@@ -185,7 +187,7 @@ static void destroy_arena(void *pool) { arena_destroy(pool); }
 void *compile_within(arena *pool, const atomic_uchar *stop, const char *model_path, const char *module_path,
                      const tw_compile_options *options, size_t *out_size) {
   compile_job job = {
-      .model_path = model_path, .module_path = module_path, .stop = stop, .is_kept = module_path != NULL};
+      .model_path = model_path, .module_path = module_path, .stop = stop, .lent = file_lent(pool), .is_kept = module_path != NULL};
   tw_error error;
   const tw_status status = compile(&job, options, &error);
   if (status != TW_OK) {

@@ -105,6 +105,9 @@ static size_t parse_size(arena *pool, const char *digits, size_t if_absent) {
 static byte_span map_beside_model(tensor_reader *reader) {
   arena *pool = reader->pool;
   if (!reader->location) arena_fail(pool, TW_BAD_INPUT, "its external data has no location");
+  const byte_spans *lent = file_lent(pool);
+  if (lent && parse_size(pool, reader->location, 0) < lent->count)
+    return lent->items[parse_size(pool, reader->location, 0)];
   if (leaves_folder(reader->location))
     arena_fail(pool, TW_BAD_INPUT, "its external data '%s' is outside the model's folder", reader->location);
   const byte_span *known = map_get_string(reader->mapped_files, reader->location);

@@ -1,5 +1,6 @@
 """Compiles ONNX and MLIR models, and runs them through ONNX Runtime's interface."""
 
+from . import ep
 from ._compile import CompileOptions, compile
 from ._error import Error, Remedy, Status
 from ._metadata import ModelMetadata, NodeArg
@@ -36,6 +37,7 @@ __all__ = [
     "Tuning",
     "Verification",
     "compile",
+    "ep",
     "get_available_providers",
     "get_device",
     "profile",

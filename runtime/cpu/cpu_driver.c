@@ -1,7 +1,8 @@
 /* The processor as a device. Its code is mapped from the module, and its commands run as they are given. */
+#include "runtime/cpu/cpu_driver.h"
+
 #include "runtime/clock.h"
 #include "runtime/cpu/processor.h"
-#include "runtime/cpu/thread_pool.h"
 #include "runtime/host_memory.h"
 
 #include <errno.h>
@@ -23,7 +24,14 @@ typedef struct cpu_queue {
   int threads;
   thread_team *team;
   uint64_t *arguments;
+  thread_lender *lend; /* or NULL */
+  void *lender_state;
 } cpu_queue;
+
+void cpu_borrow_threads(device_queue *queue, thread_lender *lend, void *state) {
+  ((cpu_queue *)queue)->lend = lend;
+  ((cpu_queue *)queue)->lender_state = state;
+}
 
 static tw_status count_devices(int *out_count, tw_error *out_error) {
   (void)out_error;
@@ -144,6 +152,33 @@ static void run_command(cpu_queue *queue, const cpu_program *program, const devi
   team_launch(queue->team, entry, queue->arguments, command->count, stop);
 }
 
+typedef struct list_run {
+  cpu_queue *queue;
+  const cpu_program *program;
+  const command_list *list;
+  double *milliseconds;
+} list_run;
+
+static void run_commands(void *state) {
+  const list_run *r = state;
+  /* The caller's rounding mode or flushing to zero would make its workgroups differ from the workers'. */
+  fenv_t callers;
+  fegetenv(&callers);
+  fesetenv(FE_DFL_ENV);
+  for (size_t i = 0; i < r->list->count && !*r->list->stop; i++) {
+    const uint64_t start = r->milliseconds ? monotonic_nanoseconds() : 0;
+    run_command(r->queue, r->program, &r->list->commands[i], r->list->stop);
+    if (r->milliseconds) r->milliseconds[i] = (double)(monotonic_nanoseconds() - start) / 1e6;
+  }
+  fesetenv(&callers);
+}
+
+static bool has_work_to_share(const command_list *list) {
+  for (size_t i = 0; i < list->count; i++)
+    if (list->commands[i].kind == COMMAND_LAUNCH && list->commands[i].count > 1) return true;
+  return false;
+}
+
 static tw_status run(device_queue *base, device_program *handle, const command_list *list,
                      double *out_milliseconds, tw_error *out_error) {
   cpu_queue *queue = (cpu_queue *)base;
@@ -151,18 +186,17 @@ static tw_status run(device_queue *base, device_program *handle, const command_l
   if (!queue->team) queue->team = team_acquire(program->pool, queue->threads);
   if (!queue->arguments) NEW_ARRAY(queue->arguments, program->max_arguments);
   if (!queue->team || !queue->arguments) return error_out_of_memory(out_error);
-  /* The caller's rounding mode or flushing to zero would make its workgroups differ from the workers'. */
-  fenv_t callers;
-  fegetenv(&callers);
-  fesetenv(FE_DFL_ENV);
-  team_begin_run(queue->team);
-  for (size_t i = 0; i < list->count && !*list->stop; i++) {
-    const uint64_t start = out_milliseconds ? monotonic_nanoseconds() : 0;
-    run_command(queue, program, &list->commands[i], list->stop);
-    if (out_milliseconds) out_milliseconds[i] = (double)(monotonic_nanoseconds() - start) / 1e6;
+  list_run r = {.queue = queue, .program = program, .list = list};
+  r.milliseconds = out_milliseconds;
+  if (!queue->lend) {
+    team_begin_run(queue->team);
+    run_commands(&r);
+    team_end_run(queue->team);
+  } else if (!has_work_to_share(list)) {
+    run_commands(&r);
+  } else if (!team_run_with_guests(queue->team, queue->lend, queue->lender_state, run_commands, &r)) {
+    return error_out_of_memory(out_error);
   }
-  team_end_run(queue->team);
-  fesetenv(&callers);
   return TW_OK;
 }
 

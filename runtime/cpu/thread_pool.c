@@ -46,6 +46,9 @@ struct thread_team {
   int threads, helper_count;
   int wanted_workers; /* in the pool, as of the last time that this team started some */
   worker **helpers;
+  worker *guests;         /* the places of borrowed threads; NULL until there have been some */
+  atomic_int most_guests; /* that have turned up at once, and so are expected */
+  bool has_guests;        /* in this run */
   void *scratch;
   share *shares;
 
@@ -197,6 +200,9 @@ thread_pool *thread_pool_create(uint64_t scratch_bytes) {
 
 static void free_team(thread_team *team) {
   host_release(team->scratch, team->pool->scratch_bytes);
+  for (int i = 0; team->guests && i < team->threads - 1; i++)
+    host_release(team->guests[i].scratch, team->pool->scratch_bytes);
+  free(team->guests);
   free(team->shares);
   free(team->helpers);
   free(team);
@@ -271,6 +277,68 @@ void team_end_run(thread_team *team) {
   while (team->helper_count) atomic_store(&team->helpers[--team->helper_count]->team, NULL);
 }
 
+typedef struct gathering {
+  thread_team *team;
+  void (*launches)(void *);
+  void *argument;
+  atomic_int arrivals;
+  atomic_bool is_over;
+} gathering;
+
+static void serve_as_guest(gathering *g, int seat) {
+  thread_team *team = g->team;
+  worker *self = &team->guests[seat - 1];
+  for (int most = team->most_guests; most < seat;) atomic_compare_exchange_weak(&team->most_guests, &most, seat);
+  fenv_t lenders;
+  fegetenv(&lenders);
+  fesetenv(FE_DFL_ENV);
+  for (unsigned seen; seen = atomic_load(&self->signal), !atomic_load(&g->is_over); await_signal(self, seen))
+    take_part(team, seat, self->scratch);
+  fesetenv(&lenders);
+}
+
+/* The first to arrive leads, so nobody waits for a thread that the lender does not have. */
+static void attend(void *argument, size_t number) {
+  (void)number;
+  gathering *g = argument;
+  if (atomic_load(&g->is_over)) return;
+  const int seat = atomic_fetch_add(&g->arrivals, 1);
+  if (seat) {
+    serve_as_guest(g, seat);
+    return;
+  }
+  g->launches(g->argument);
+  atomic_store(&g->is_over, true);
+  for (int i = 0; i < atomic_load(&g->arrivals) - 1; i++) signal_worker(&g->team->guests[i]);
+}
+
+static bool make_room_for_guests(thread_team *team) {
+  if (!team->guests) team->guests = allocate_apart((size_t)team->threads * sizeof *team->guests);
+  for (int i = 0; team->guests && i < team->threads - 1; i++) {
+    worker *guest = &team->guests[i];
+    if (guest->scratch) continue;
+    guest->team = team;
+    if (!(guest->scratch = host_allocate(team->pool->scratch_bytes))) return false;
+  }
+  return team->guests;
+}
+
+bool team_run_with_guests(thread_team *team, thread_lender *lend, void *state, void (*launches)(void *),
+                          void *argument) {
+  if (!make_room_for_guests(team)) return false;
+  gathering g = {.team = team, .launches = launches, .argument = argument};
+  team->has_guests = true;
+  lend(state, attend, (size_t)team->threads, &g);
+  team->has_guests = false;
+  team->helper_count = 0;
+  return true;
+}
+
+static void seat_guests(thread_team *team) {
+  for (; team->helper_count < team->most_guests; team->helper_count++)
+    team->helpers[team->helper_count] = &team->guests[team->helper_count];
+}
+
 static void borrow_workers(thread_team *team) {
   const thread_pool *pool = team->pool;
   for (int i = 0; team->helper_count + 1 < team->threads && i < pool->worker_count; i++) {
@@ -296,7 +364,7 @@ static void launch_shared(thread_team *team, uint64_t count) {
 
 void team_launch(thread_team *team, cpu_kernel *kernel, const uint64_t *arguments, uint64_t workgroups,
                  const atomic_uchar *stop) {
-  if (workgroups > 1) borrow_workers(team);
+  if (workgroups > 1) (team->has_guests ? seat_guests : borrow_workers)(team);
   if (workgroups == 1 || !team->helper_count) {
     for (uint64_t i = 0; i < workgroups && !*stop; i++) kernel(arguments, i, team->scratch);
     return;

@@ -10,6 +10,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum { MAX_THREADS = 1024 };
@@ -30,6 +31,15 @@ void team_release(thread_team *team);
 /* These bracket a run's launches. While other teams hold the workers, this one makes do with fewer. */
 void team_begin_run(thread_team *team);
 void team_end_run(thread_team *team);
+
+/* Calls `task` with each number below `count`, on as many threads as it can spare, and returns when all the calls
+ * have. They may as well come one after another. */
+typedef void thread_lender(void *state, void (*task)(void *argument, size_t number), size_t count, void *argument);
+/* In place of those two: one of the lender's threads calls `launches`, and the others are its team until that
+ * returns. False when out of memory. */
+bool team_run_with_guests(thread_team *team, thread_lender *lend, void *state, void (*launches)(void *),
+                          void *argument);
+
 /* Returns when every workgroup is done, or, once `*stop` is set, those that had begun. */
 void team_launch(thread_team *team, cpu_kernel *kernel, const uint64_t *arguments, uint64_t workgroups,
                  const atomic_uchar *stop);

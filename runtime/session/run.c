@@ -57,6 +57,10 @@ static tw_status shape_output(tw_session *session, uint32_t index) {
   result->rank = (int32_t)shape.count;
   for (uint32_t axis = 0; axis < shape.count; axis++)
     result->shape[axis] = session->binding.values.numbers[shape.at[axis]];
+  if (session->host && !result->data) {
+    RETURN_IF_FAILED(session->host->supply_output(session->host->state, index, result, &session->error));
+    if (result->data) result->flags &= ~TW_TENSOR_SESSION_OWNED;
+  }
   memory->is_placed = true;
   memory->is_too_small = !is_session_owned(result) && result->capacity < size;
   if (size && !memory->is_too_small && !tensor_is_dense(result))

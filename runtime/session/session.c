@@ -1,5 +1,6 @@
 #include "runtime/session/session.h"
 
+#include "runtime/cpu/cpu_driver.h"
 #include "runtime/device_list.h"
 #include "runtime/host_memory.h"
 #include "runtime/options.h"
@@ -165,6 +166,11 @@ const char *tw_session_skipped_devices(const tw_session *session) {
 
 const char *tw_session_error(const tw_session *session) {
   return session ? session->error.message : "the session is NULL";
+}
+
+void session_set_host(tw_session *session, const session_host *host) {
+  session->host = host;
+  if (session->driver == &cpu_driver) cpu_borrow_threads(session->queue, host->lend_threads, host->state);
 }
 
 const device_info *session_device_info(const tw_session *session) { return &session->info; }

@@ -7,6 +7,7 @@
 #include "runtime/introspect.h"
 #include "runtime/session/binding.h"
 #include "runtime/session/detach.h"
+#include "runtime/session/host.h"
 #include "runtime/session/inputs.h"
 
 enum { BLOCK_GRAIN = 256 };
@@ -81,6 +82,7 @@ struct tw_session {
   split_arena *split_arenas; /* each stands in for its arena while that is too large for the device */
   session_block status_block, read_block, key_block;
   block_demand demand;
+  const session_host *host; /* or NULL */
   bool lends_outputs, grows_caches, overwrites_caches;
   int32_t status_word;         /* on the device it is known to be 0 only where it is 0 here */
   int32_t *shared_status_word; /* the driver's, in place of status_block; or NULL */

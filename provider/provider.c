@@ -1,0 +1,240 @@
+/* ONNX Runtime asks which nodes we take, in each subgraph and then in the main graph. It makes one node of each
+ * part that we name, and asks for that to be compiled. */
+#include "provider/provider.h"
+
+#include "driver/compile/compile.h"
+#include "provider/context.h"
+#include "provider/partition.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct provider {
+  OrtEp base;
+  arena *pool; /* holds this, and the settings */
+  settings settings;
+  size_t part_count;
+  hash_map part_inputs; /* by name, as the latest division declared them */
+} provider;
+
+typedef struct capability_call {
+  provider *p;
+  const OrtGraph *graph;
+  OrtEpGraphSupportInfo *support;
+} capability_call;
+
+static void claim(const graph *g, OrtEpGraphSupportInfo *support, const node_list *nodes, bool has_weights) {
+  ort_nodes claimed = {0};
+  VEC_FOR_EACH (node, nodes) VEC_PUSH(g->in.pool, &claimed, (*node)->node);
+  /* ONNX Runtime then frees its own copy of the weights that only the part reads. */
+  const OrtNodeFusionOptions options = {OLDEST_ORT, .drop_constant_initializers = has_weights};
+  ORT_CHECK(&g->in, EpGraphSupportInfo_AddNodesToFuse, support, claimed.items, claimed.count, &options);
+}
+
+static bool reads_captures(const graph *g) {
+  VEC_FOR_EACH (node, &g->nodes)
+    VEC_FOR_EACH (value, &(*node)->reads)
+      if ((*value)->is_captured) return true;
+  return false;
+}
+
+/* Whether the graph is a branch or a loop's body that should be left whole, to be compiled with its parent. Once a
+ * part of it is taken, the parent can only be ONNX Runtime's. And no EPContext node can be written into one. */
+static bool waits_for_parent(graph *g, const OrtGraph *source) {
+  const OrtNode *parent = NULL;
+  ORT_CHECK(&g->in, Graph_GetParentNode, source, &parent);
+  if (!parent && !reads_captures(g)) return false;
+  if (g->settings->writes_context) return true;
+  VEC_FOR_EACH (node, &g->nodes)
+    if ((*node)->problem && !(*node)->lacks_context) return false;
+  return !parent || !outside_problem(g, parent);
+}
+
+static void log_division(const graph *g, const part_list *parts) {
+  size_t taken = 0;
+  VEC_FOR_EACH (node, &g->nodes) {
+    taken += !(*node)->problem;
+    if (!(*node)->problem || (*node)->is_assigned || is_own_context(&g->in, (*node)->node)) continue;
+    log_line(g->settings, ORT_LOGGING_LEVEL_INFO,
+             arena_format(g->in.pool, "leaves '%s' (%s) to ONNX Runtime: %s", (*node)->name, (*node)->op_type,
+                          (*node)->problem));
+  }
+  if (taken)
+    log_line(g->settings, ORT_LOGGING_LEVEL_INFO,
+             arena_format(g->in.pool, "takes %zu of %zu nodes, in %zu part%s", taken, g->nodes.count, parts->count,
+                          parts->count == 1 ? "" : "s"));
+}
+
+/* ONNX Runtime may not know their shapes when it asks for the part to be compiled. */
+static void remember_inputs(provider *p, const graph_part *part) {
+  VEC_FOR_EACH (input, &part->inputs) {
+    const declared_input *declared = &(*input)->declared;
+    declared_input *kept = ARENA_NEW(p->pool, declared_input, 1);
+    *kept = (declared_input){arena_format(p->pool, "%s", declared->name), .holds_tensors = true,
+                             .has_shape = true, .dtype = declared->dtype};
+    VEC_FOR_EACH (dim, &declared->dims)
+      VEC_PUSH(p->pool, &kept->dims,
+               (declared_dim){dim->size, .name = dim->name ? arena_format(p->pool, "%s", dim->name) : NULL});
+    map_put_string(&p->part_inputs, kept->name, kept);
+  }
+}
+
+typedef struct remembering {
+  provider *p;
+  const part_list *parts;
+} remembering;
+
+static void remember_parts(void *state) {
+  const remembering *r = state;
+  VEC_FOR_EACH (part, r->parts) remember_inputs(r->p, part);
+}
+
+static void claim_parts(arena *pool, void *state) {
+  const capability_call *call = state;
+  graph *g = read_graph(pool, &call->p->settings, call->graph);
+  const part_list parts = partition_graph(g);
+  VEC_FOR_EACH (node, &g->nodes)
+    if (!(*node)->is_assigned && is_own_context(&g->in, (*node)->node))
+      claim(g, call->support, &(node_list){node, 1, 1}, false);
+  if (waits_for_parent(g, call->graph)) return;
+  tw_error error;
+  if (arena_try(call->p->pool, remember_parts, &(remembering){call->p, &parts}, &error))
+    arena_fail(pool, error.status, "%s", error.message);
+  VEC_FOR_EACH (part, &parts) claim(g, call->support, &part->nodes, true);
+  log_division(g, &parts);
+}
+
+static OrtStatus *get_capability(OrtEp *ep, const OrtGraph *source, OrtEpGraphSupportInfo *support) {
+  provider *p = (provider *)ep;
+  return ort_try(p->settings.ort, claim_parts, &(capability_call){p, source, support});
+}
+
+typedef struct compile_call {
+  provider *p;
+  const OrtGraph *graph;
+  const OrtNode *fused;
+  OrtNodeComputeInfo **out_program;
+  OrtNode **out_context;
+} compile_call;
+
+static value_list find_values(const graph *g, const ort_values *infos, name_list *out_names) {
+  value_list values = {0};
+  VEC_FOR_EACH (info, infos) {
+    graph_value *value = find_value(g, ort_value_name(&g->in, *info));
+    if (!value || value->is_constant) continue;
+    VEC_PUSH(g->in.pool, &values, value);
+    VEC_PUSH(g->in.pool, out_names, value->declared.name);
+  }
+  return values;
+}
+
+static module_source compile_part(const compile_call *call, const graph *g, const graph_part *part) {
+  arena *pool = g->in.pool;
+  const settings *s = g->settings;
+  VEC_FOR_EACH (node, &part->nodes)
+    if ((*node)->problem) arena_fail(pool, TW_UNSUPPORTED, "node '%s': %s", (*node)->name, (*node)->problem);
+  const byte_span model = write_model(pool, g, part);
+  const size_t number = call->p->part_count++;
+  tw_compile_options options = s->compile;
+  options.model_data = model.data;
+  options.model_size = model.size;
+  module_source source = {0};
+  if (s->writes_context && !s->embeds_context) source.path = context_module_path(&g->in, s, call->graph, number);
+  file_lend(pool, &g->lent);
+  source.data = compile_within(pool, NULL, arena_format(pool, "<part %zu>", number), source.path, &options,
+                               &source.size);
+  return source;
+}
+
+static void compile_fused(const ort_reader *in, const compile_call *call) {
+  const settings *s = &call->p->settings;
+  const graph *g = read_graph(in->pool, s, call->graph);
+  graph_part part = {.nodes = g->nodes};
+  name_list inputs = {0}, outputs = {0};
+  ort_values infos = {0};
+  ORT_LIST(in, &infos, Node, Inputs, call->fused);
+  part.inputs = find_values(g, &infos, &inputs);
+  VEC_FOR_EACH (input, &part.inputs) {
+    const declared_input *known = map_get_string(&call->p->part_inputs, (*input)->declared.name);
+    if (known) (*input)->declared = *known;
+  }
+  ORT_LIST(in, &infos, Node, Outputs, call->fused);
+  part.outputs = find_values(g, &infos, &outputs);
+  const module_source source = compile_part(call, g, &part);
+  create_program(in, s, source, call->fused, &inputs, &outputs, call->out_program);
+  if (s->writes_context) *call->out_context = write_context(in, s, source, call->fused, &inputs, &outputs);
+}
+
+static void load_context(const ort_reader *in, const compile_call *call, const OrtNode *node) {
+  const settings *s = &call->p->settings;
+  if (s->writes_context)
+    arena_fail(in->pool, TW_BAD_INPUT, "the model is compiled already; compile the one that it was made from");
+  ort_values infos = {0};
+  ORT_LIST(in, &infos, Node, Inputs, node);
+  const name_list inputs = ort_value_names(in, &infos);
+  ORT_LIST(in, &infos, Node, Outputs, node);
+  const name_list outputs = ort_value_names(in, &infos);
+  create_program(in, s, read_context(in, s, call->graph, node), call->fused, &inputs, &outputs, call->out_program);
+}
+
+static void make_program(arena *pool, void *state) {
+  const compile_call *call = state;
+  const ort_reader in = {call->p->settings.ort, pool};
+  ort_nodes nodes = {0};
+  ORT_LIST(&in, &nodes, Graph, Nodes, call->graph);
+  if (nodes.count == 1 && is_own_context(&in, nodes.items[0]))
+    load_context(&in, call, nodes.items[0]);
+  else
+    compile_fused(&in, call);
+}
+
+static OrtStatus *compile(OrtEp *ep, const OrtGraph **graphs, const OrtNode **fused, size_t count,
+                          OrtNodeComputeInfo **out_programs, OrtNode **out_contexts) {
+  provider *p = (provider *)ep;
+  OrtStatus *status = NULL;
+  for (size_t i = 0; i < count && !status; i++)
+    status = ort_try(p->settings.ort, make_program,
+                     &(compile_call){p, graphs[i], fused[i], &out_programs[i], &out_contexts[i]});
+  return status;
+}
+
+static void release_programs(OrtEp *ep, OrtNodeComputeInfo **programs, size_t count) {
+  (void)ep;
+  for (size_t i = 0; i < count; i++) release_program(programs[i]);
+}
+
+static const char *get_name(const OrtEp *ep) {
+  (void)ep;
+  return PROVIDER_NAME;
+}
+
+typedef struct creation {
+  const ort_api *ort;
+  const OrtSessionOptions *options;
+  const OrtLogger *logger;
+  arena *pool;
+  OrtEp **out_provider;
+} creation;
+
+static void set_up(void *state) {
+  const creation *c = state;
+  provider *p = ARENA_NEW(c->pool, provider, 1);
+  p->base = (OrtEp){OLDEST_ORT, .GetName = get_name, .GetCapability = get_capability, .Compile = compile,
+                    .ReleaseNodeComputeInfos = release_programs};
+  p->pool = p->part_inputs.pool = c->pool;
+  p->settings = read_settings(c->ort, c->pool, c->options, c->logger);
+  *c->out_provider = &p->base;
+}
+
+OrtStatus *create_provider(const ort_api *ort, const OrtSessionOptions *options, const OrtLogger *logger,
+                           OrtEp **out_provider) {
+  creation c = {ort, options, logger, arena_create(), out_provider};
+  tw_error error = {TW_OUT_OF_MEMORY, "out of memory"};
+  if (c.pool && arena_try(c.pool, set_up, &c, &error) == TW_OK) return NULL;
+  arena_destroy(c.pool);
+  return ort_status_of(ort, &error);
+}
+
+void release_provider(OrtEp *ep) {
+  if (ep) arena_destroy(((provider *)ep)->pool);
+}

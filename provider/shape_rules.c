@@ -1,0 +1,66 @@
+#include "provider/shape_rules.h"
+
+#include <string.h>
+
+#define ML "ai.onnx.ml"
+
+typedef enum {
+  SAME_SHAPE,
+  SAME_RANK,
+  ONE_MORE_AXIS,
+  OTHER_COLUMNS, /* the same but for the last axis, and a vector gives a row */
+  MATRIX,
+  LABELS_AND_SCORES
+} shape_rule;
+
+static const struct {
+  const char *domain, *op_type;
+  shape_rule rule;
+} rules[] = {{"", "Cast", SAME_SHAPE},
+             {"", "Identity", SAME_SHAPE},
+             {"", "RegexFullMatch", SAME_SHAPE},
+             {"", "StringNormalizer", SAME_RANK},
+             {"", "TfIdfVectorizer", SAME_RANK},
+             {ML, "ArrayFeatureExtractor", OTHER_COLUMNS},
+             {ML, "Binarizer", SAME_SHAPE},
+             {ML, "CategoryMapper", SAME_SHAPE},
+             {ML, "DictVectorizer", MATRIX},
+             {ML, "FeatureVectorizer", MATRIX},
+             {ML, "Imputer", SAME_SHAPE},
+             {ML, "LabelEncoder", SAME_SHAPE},
+             {ML, "LinearClassifier", LABELS_AND_SCORES},
+             {ML, "LinearRegressor", MATRIX},
+             {ML, "Normalizer", SAME_SHAPE},
+             {ML, "OneHotEncoder", ONE_MORE_AXIS},
+             {ML, "Scaler", SAME_SHAPE},
+             {ML, "SVMClassifier", LABELS_AND_SCORES},
+             {ML, "SVMRegressor", MATRIX},
+             {ML, "TreeEnsemble", MATRIX},
+             {ML, "TreeEnsembleClassifier", LABELS_AND_SCORES},
+             {ML, "TreeEnsembleRegressor", MATRIX}};
+
+static void give_shape(arena *pool, shape_rule rule, const graph_value *input, size_t position,
+                       graph_value *result) {
+  const size_t given = input->declared.dims.count;
+  size_t rank = rule == LABELS_AND_SCORES && position == 0 ? 1 : 2, kept = 0;
+  if (rule != MATRIX && rule != LABELS_AND_SCORES && !input->declared.has_shape) {
+    result->awaits_shape = input->awaits_shape;
+    return;
+  }
+  if (rule == SAME_SHAPE || rule == SAME_RANK || rule == ONE_MORE_AXIS) rank = given + (rule == ONE_MORE_AXIS);
+  if (rule == SAME_SHAPE || rule == ONE_MORE_AXIS) kept = given;
+  if (rule == OTHER_COLUMNS && given > 1) rank = given, kept = given - 1;
+  result->declared.has_shape = true;
+  for (size_t axis = 0; axis < rank; axis++)
+    VEC_PUSH(pool, &result->declared.dims,
+             axis < kept ? input->declared.dims.items[axis] : (declared_dim){.size = -1});
+}
+
+void apply_shape_rule(arena *pool, const graph_node *node) {
+  for (size_t position = 0; node->operand_count && position < node->writes.count; position++) {
+    graph_value *result = node->writes.items[position];
+    for (size_t i = 0; i < COUNT_OF(rules) && !result->declared.has_shape; i++)
+      if (strcmp(rules[i].op_type, node->op_type) == 0 && strcmp(rules[i].domain, node->domain) == 0)
+        give_shape(pool, rules[i].rule, node->reads.items[0], position, result);
+  }
+}

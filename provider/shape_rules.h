@@ -1,0 +1,11 @@
+/* ONNX Runtime infers no shape after most ops of ai.onnx.ml, and nothing can be compiled without its rank. */
+#ifndef PROVIDER_SHAPE_RULES_H
+#define PROVIDER_SHAPE_RULES_H
+
+#include "provider/graph.h"
+
+/* Gives the node's results the shapes that its op implies, where they have none. If that needs its first input's,
+ * which is still awaited, then so are theirs. */
+void apply_shape_rule(arena *pool, const graph_node *node);
+
+#endif
