@@ -46,30 +46,35 @@ static module_source read_embedded(const ort_reader *in, const OrtNode *node) {
   return source;
 }
 
-module_source read_context(const ort_reader *in, const settings *s, const OrtGraph *graph, const OrtNode *node) {
+module_source read_context(const ort_reader *in, const settings *s, const OrtGraph *graph,
+                           const OrtNode *node) {
   const OrtOpAttr *mode = ort_find_attribute(in, node, "embed_mode", ORT_OP_ATTR_INT);
   if (!mode || stored_int(DTYPE_I64, ort_attribute_data(in, mode).data, 0)) return read_embedded(in, node);
   const char *file = string_attribute(in, node, "ep_cache_context"), *model = model_path(in, graph);
   if (!model) model = s->context_path;
   if (!model)
-    arena_fail(in->pool, TW_BAD_INPUT,
-               "the module is in the file '%s', but a model in memory has no folder; give the model's path in "
-               "the session's entry ep.context_file_path",
-               file);
+    arena_fail(
+        in->pool, TW_BAD_INPUT,
+        "the module is in the file '%s', but a model in memory has no folder; give the model's path in "
+        "the session's entry ep.context_file_path",
+        file);
   const char *path = arena_format(in->pool, "%s/%s", file_folder(in->pool, model), file);
   file_map_within(in->pool, path, model); /* which fails for a file outside the model's folder */
   return (module_source){.path = path};
 }
 
-const char *context_module_path(const ort_reader *in, const settings *s, const OrtGraph *graph, size_t number) {
+const char *context_module_path(const ort_reader *in, const settings *s, const OrtGraph *graph,
+                                size_t number) {
   const char *model = s->context_path ? s->context_path : model_path(in, graph);
   if (!model)
-    arena_fail(in->pool, TW_BAD_INPUT,
-               "a model that is written to memory has no folder for its modules; embed them, or give a path in "
-               "the session's entry ep.context_file_path");
+    arena_fail(
+        in->pool, TW_BAD_INPUT,
+        "a model that is written to memory has no folder for its modules; embed them, or give a path in "
+        "the session's entry ep.context_file_path");
   const char *dot = strrchr(model, '.');
   const int stem = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - model) : strlen(model));
-  return arena_format(in->pool, "%.*s%s_tilewright_%zu.twm", stem, model, s->context_path ? "" : "_ctx", number);
+  return arena_format(in->pool, "%.*s%s_tilewright_%zu.twm", stem, model, s->context_path ? "" : "_ctx",
+                      number);
 }
 
 typedef struct attribute_set {
@@ -96,7 +101,8 @@ static void add_string(const ort_reader *in, attribute_set *set, const char *nam
 
 OrtNode *write_context(const ort_reader *in, const settings *s, module_source source, const OrtNode *fused,
                        const name_list *inputs, const name_list *outputs) {
-  if (!in->ort->CreateNode) arena_fail(in->pool, TW_UNSUPPORTED, "this build of ONNX Runtime cannot write models");
+  if (!in->ort->CreateNode)
+    arena_fail(in->pool, TW_UNSUPPORTED, "this build of ONNX Runtime cannot write models");
   if (source.size > INT_MAX)
     arena_fail(in->pool, TW_BAD_INPUT,
                "the module has %zu bytes, and a model holds at most 2 GB; set ep.context_embed_mode to 0",

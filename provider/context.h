@@ -6,10 +6,12 @@
 
 /* Whether it is an EPContext node that this provider wrote. */
 bool is_own_context(const ort_reader *in, const OrtNode *node);
-module_source read_context(const ort_reader *in, const settings *s, const OrtGraph *graph, const OrtNode *node);
+module_source read_context(const ort_reader *in, const settings *s, const OrtGraph *graph,
+                           const OrtNode *node);
 
 /* Where the module of that number goes, beside the model that is being written. */
-const char *context_module_path(const ort_reader *in, const settings *s, const OrtGraph *graph, size_t number);
+const char *context_module_path(const ort_reader *in, const settings *s, const OrtGraph *graph,
+                                size_t number);
 /* The node that stands for `fused` in that model. */
 OrtNode *write_context(const ort_reader *in, const settings *s, module_source source, const OrtNode *fused,
                        const name_list *inputs, const name_list *outputs);

@@ -8,8 +8,9 @@ typedef struct factory {
   ort_api ort;
 } factory;
 
-TW_API OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base, const OrtLogger *logger,
-                                    OrtEpFactory **out_factories, size_t capacity, size_t *out_count);
+TW_API OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base,
+                                    const OrtLogger *logger, OrtEpFactory **out_factories, size_t capacity,
+                                    size_t *out_count);
 TW_API OrtStatus *ReleaseEpFactory(OrtEpFactory *self);
 
 static const char *get_name(const OrtEpFactory *self) {
@@ -47,8 +48,8 @@ static OrtStatus *get_devices(OrtEpFactory *self, const OrtHardwareDevice *const
 }
 
 static OrtStatus *create(OrtEpFactory *self, const OrtHardwareDevice *const *hardware,
-                         const OrtKeyValuePairs *const *metadata, size_t count, const OrtSessionOptions *options,
-                         const OrtLogger *logger, OrtEp **out_provider) {
+                         const OrtKeyValuePairs *const *metadata, size_t count,
+                         const OrtSessionOptions *options, const OrtLogger *logger, OrtEp **out_provider) {
   (void)hardware, (void)metadata, (void)count;
   return create_provider(&((factory *)self)->ort, options, logger, out_provider);
 }

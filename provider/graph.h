@@ -40,7 +40,7 @@ struct graph_node {
 typedef struct graph {
   ort_reader in;
   const settings *settings;
-  node_list nodes; /* producers first */
+  node_list nodes;         /* producers first */
   hash_map values, owners; /* by name: a value, and the node that is or that holds a node */
   hash_map opsets;         /* by domain */
   text opset_imports;      /* as fields of a ModelProto */

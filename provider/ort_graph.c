@@ -103,7 +103,8 @@ static tw_status read_shape(const ort_api *ort, const OrtTensorTypeAndShapeInfo 
   return ort_take_status(ort, ort->GetDimensions(info, out_tensor->shape, rank), out_error);
 }
 
-tw_status ort_view_tensor(const ort_api *ort, const OrtValue *value, tw_tensor *out_tensor, tw_error *out_error) {
+tw_status ort_view_tensor(const ort_api *ort, const OrtValue *value, tw_tensor *out_tensor,
+                          tw_error *out_error) {
   OrtTensorTypeAndShapeInfo *info = NULL;
   const void *data = NULL;
   RETURN_IF_FAILED(ort_take_status(ort, ort->GetTensorData(value, &data), out_error));

@@ -41,6 +41,7 @@ size_t ort_copy_attribute(const ort_reader *in, const OrtOpAttr *attribute, void
 size_t ort_attribute_size(const ort_reader *in, const OrtOpAttr *attribute);
 
 /* Sets the type, the shape and the data of a tensor that is dense and in host memory. */
-tw_status ort_view_tensor(const ort_api *ort, const OrtValue *value, tw_tensor *out_tensor, tw_error *out_error);
+tw_status ort_view_tensor(const ort_api *ort, const OrtValue *value, tw_tensor *out_tensor,
+                          tw_error *out_error);
 
 #endif

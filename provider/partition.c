@@ -1,12 +1,14 @@
-/* A node's *stage* is the most times that any path to it passes from one of our nodes to one of ONNX Runtime's.
- * Our nodes of one stage make a part. A path that leaves a part reaches a later stage, so it cannot come back.
+/* A node's *stage* is the most times that any path to it passes from one of our nodes to one of ONNX
+ * Runtime's. Our nodes of one stage make a part. A path that leaves a part reaches a later stage, so it
+ * cannot come back.
  *
  *   ours ── theirs ── ours ── ours       0 ── 1 ── 1 ── 1
  *     └─────────────────────────┘        └──────────────┘
  *
  * Only the importer knows all that it refuses, so each part is imported on trial. A node that it refuses, or
  * whose tensors could not pass between the two sides, becomes theirs, and the stages are counted again.
- * A trial also tells the ranks of a part's results, which ONNX Runtime may not know, and a later part needs. */
+ * A trial also tells the ranks of a part's results, which ONNX Runtime may not know, and a later part needs.
+ */
 #include "provider/partition.h"
 
 #include "driver/module/signature.h"
@@ -63,7 +65,8 @@ static void place_node(const graph *g, graph_node *node) {
   VEC_FOR_EACH (value, &node->reads) {
     const bool is_fixed = (*value)->is_constant || ((*value)->producer && (*value)->producer->is_fixed);
     node->is_fixed &= is_fixed;
-    if (is_ours(node) && !is_fixed && !(*value)->awaits_shape && enters(*value, node->stage) && entering_fault(*value))
+    if (is_ours(node) && !is_fixed && !(*value)->awaits_shape && enters(*value, node->stage) &&
+        entering_fault(*value))
       leave_for_cut(g, node, *value, entering_fault(*value));
   }
   VEC_FOR_EACH (value, &node->writes) (*value)->awaits_shape = is_ours(node);
@@ -72,8 +75,8 @@ static void place_node(const graph *g, graph_node *node) {
   apply_shape_rule(g->in.pool, node);
 }
 
-/* A node that only prepares a weight, as DequantizeLinear does, belongs with what reads it, where it costs nothing
- * in a run. False if that makes it theirs. */
+/* A node that only prepares a weight, as DequantizeLinear does, belongs with what reads it, where it costs
+ * nothing in a run. False if that makes it theirs. */
 static bool follow_consumers(graph_node *node) {
   int stage = INT_MAX;
   VEC_FOR_EACH (value, &node->writes) {
@@ -202,14 +205,16 @@ static graph_node *node_at(arena *pool, const graph *g, const char *location) {
 static bool passes_trial(arena *pool, const graph *g, const graph_part *part, byte_span model) {
   tw_error error;
   model_signature signature;
-  const tw_status status = try_on_deep_stack(pool, import_on_trial, &(trial){pool, g, model, &signature}, NULL, &error);
+  const tw_status status =
+      try_on_deep_stack(pool, import_on_trial, &(trial){pool, g, model, &signature}, NULL, &error);
   if (status == TW_OK) {
     learn_shapes(g, part, &signature);
     return true;
   }
   if (status == TW_OUT_OF_MEMORY) arena_fail(pool, status, "%s", error.message);
   const refusal why = latest_refusal(pool);
-  const char *problem = arena_format(g->in.pool, "%s", error.message + (why.names_file ? sizeof TRIAL_PATH + 1 : 0));
+  const char *problem =
+      arena_format(g->in.pool, "%s", error.message + (why.names_file ? sizeof TRIAL_PATH + 1 : 0));
   graph_node *refused = node_at(pool, g, why.node);
   if (refused && is_ours(refused)) {
     refused->problem = problem;

@@ -38,7 +38,8 @@ static tw_status supply_output(void *state, size_t index, tw_tensor *output, tw_
   OrtValue *value = NULL;
   if (position == NOWHERE) return TW_OK;
   RETURN_IF_FAILED(ort_take_status(
-      ort, ort->KernelContext_GetOutput(r->context, (size_t)position, output->shape, (size_t)output->rank, &value),
+      ort,
+      ort->KernelContext_GetOutput(r->context, (size_t)position, output->shape, (size_t)output->rank, &value),
       out_error));
   if (!value) return TW_OK;
   size_t size = 0;
@@ -97,8 +98,8 @@ static tw_status run(const program *p, runner *r, tw_error *out_error) {
   tw_tensor *outputs = r->tensors + p->input_count;
   for (size_t i = 0; i < p->input_count; i++) {
     const OrtValue *value = NULL;
-    RETURN_IF_FAILED(
-        ort_take_status(ort, ort->KernelContext_GetInput(r->context, (size_t)p->positions[i], &value), out_error));
+    RETURN_IF_FAILED(ort_take_status(
+        ort, ort->KernelContext_GetInput(r->context, (size_t)p->positions[i], &value), out_error));
     if (!value)
       return error_set(out_error, TW_BAD_INPUT, "input '%s' is missing", p->module->interface.inputs[i].name);
     RETURN_IF_FAILED(ort_view_tensor(ort, value, &r->tensors[i], out_error));
@@ -148,11 +149,12 @@ static void find_positions(const ort_reader *in, const ort_values *fused, const 
 }
 
 static void connect_module(const ort_reader *in, program *p, const OrtNode *fused, const name_list *inputs,
-                    const name_list *outputs) {
+                           const name_list *outputs) {
   const model_interface *interface = &p->module->interface;
   if (interface->input_count != inputs->count || interface->output_count != outputs->count)
-    arena_fail(in->pool, TW_BAD_INPUT, "the node has %zu inputs and %zu outputs, but its module has %u and %u",
-               inputs->count, outputs->count, interface->input_count, interface->output_count);
+    arena_fail(in->pool, TW_BAD_INPUT,
+               "the node has %zu inputs and %zu outputs, but its module has %u and %u", inputs->count,
+               outputs->count, interface->input_count, interface->output_count);
   p->input_count = inputs->count;
   p->output_count = outputs->count;
   p->positions = calloc(p->input_count + p->output_count + 1, sizeof *p->positions);
@@ -174,8 +176,8 @@ void create_program(const ort_reader *in, const settings *s, module_source sourc
     free(source.data);
     arena_fail(in->pool, TW_OUT_OF_MEMORY, "out of memory");
   }
-  p->base = (OrtNodeComputeInfo){
-      OLDEST_ORT, .CreateState = create_state, .Compute = compute, .ReleaseState = release_state};
+  p->base = (OrtNodeComputeInfo){OLDEST_ORT, .CreateState = create_state, .Compute = compute,
+                                 .ReleaseState = release_state};
   p->settings = s;
   p->data = source.data;
   *out_program = &p->base;

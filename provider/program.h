@@ -12,8 +12,8 @@ typedef struct module_source {
   const char *path; /* where there is no data */
 } module_source;
 
-/* `inputs` and `outputs` are the graph's names for those of the module, in order. `*out_program` must be released
- * even after a failure. */
+/* `inputs` and `outputs` are the graph's names for those of the module, in order. `*out_program` must be
+ * released even after a failure. */
 void create_program(const ort_reader *in, const settings *s, module_source source, const OrtNode *fused,
                     const name_list *inputs, const name_list *outputs, OrtNodeComputeInfo **out_program);
 void release_program(OrtNodeComputeInfo *info);

@@ -1,5 +1,5 @@
-/* ONNX Runtime asks which nodes we take, in each subgraph and then in the main graph. It makes one node of each
- * part that we name, and asks for that to be compiled. */
+/* ONNX Runtime asks which nodes we take, in each subgraph and then in the main graph. It makes one node of
+ * each part that we name, and asks for that to be compiled. */
 #include "provider/provider.h"
 
 #include "driver/compile/compile.h"
@@ -38,8 +38,9 @@ static bool reads_captures(const graph *g) {
   return false;
 }
 
-/* Whether the graph is a branch or a loop's body that should be left whole, to be compiled with its parent. Once a
- * part of it is taken, the parent can only be ONNX Runtime's. And no EPContext node can be written into one. */
+/* Whether the graph is a branch or a loop's body that should be left whole, to be compiled with its parent.
+ * Once a part of it is taken, the parent can only be ONNX Runtime's. And no EPContext node can be written
+ * into one. */
 static bool waits_for_parent(graph *g, const OrtGraph *source) {
   const OrtNode *parent = NULL;
   ORT_CHECK(&g->in, Graph_GetParentNode, source, &parent);
@@ -61,8 +62,8 @@ static void log_division(const graph *g, const part_list *parts) {
   }
   if (taken)
     log_line(g->settings, ORT_LOGGING_LEVEL_INFO,
-             arena_format(g->in.pool, "takes %zu of %zu nodes, in %zu part%s", taken, g->nodes.count, parts->count,
-                          parts->count == 1 ? "" : "s"));
+             arena_format(g->in.pool, "takes %zu of %zu nodes, in %zu part%s", taken, g->nodes.count,
+                          parts->count, parts->count == 1 ? "" : "s"));
 }
 
 /* ONNX Runtime may not know their shapes when it asks for the part to be compiled. */
@@ -139,7 +140,8 @@ static module_source compile_part(const compile_call *call, const graph *g, cons
   options.model_data = model.data;
   options.model_size = model.size;
   module_source source = {0};
-  if (s->writes_context && !s->embeds_context) source.path = context_module_path(&g->in, s, call->graph, number);
+  if (s->writes_context && !s->embeds_context)
+    source.path = context_module_path(&g->in, s, call->graph, number);
   file_lend(pool, &g->lent);
   source.data = compile_within(pool, NULL, arena_format(pool, "<part %zu>", number), source.path, &options,
                                &source.size);
@@ -168,13 +170,15 @@ static void compile_fused(const ort_reader *in, const compile_call *call) {
 static void load_context(const ort_reader *in, const compile_call *call, const OrtNode *node) {
   const settings *s = &call->p->settings;
   if (s->writes_context)
-    arena_fail(in->pool, TW_BAD_INPUT, "the model is compiled already; compile the one that it was made from");
+    arena_fail(in->pool, TW_BAD_INPUT,
+               "the model is compiled already; compile the one that it was made from");
   ort_values infos = {0};
   ORT_LIST(in, &infos, Node, Inputs, node);
   const name_list inputs = ort_value_names(in, &infos);
   ORT_LIST(in, &infos, Node, Outputs, node);
   const name_list outputs = ort_value_names(in, &infos);
-  create_program(in, s, read_context(in, s, call->graph, node), call->fused, &inputs, &outputs, call->out_program);
+  create_program(in, s, read_context(in, s, call->graph, node), call->fused, &inputs, &outputs,
+                 call->out_program);
 }
 
 static void make_program(arena *pool, void *state) {

@@ -12,13 +12,24 @@
 /* ONNX Runtime keeps a provider's options among the session's entries, under this prefix. */
 #define OWN_PREFIX "ep.tilewrightexecutionprovider."
 
-typedef enum { DEVICE, THREADS, PRECISION, KEEP_F32, EXCLUDE, TARGETS, TUNING, NO_CACHE, OPTION_COUNT } option;
+typedef enum {
+  DEVICE,
+  THREADS,
+  PRECISION,
+  KEEP_F32,
+  EXCLUDE,
+  TARGETS,
+  TUNING,
+  NO_CACHE,
+  OPTION_COUNT
+} option;
 
 static const char *const option_names[OPTION_COUNT] = {"device",  "threads", "precision", "keep_f32",
                                                        "exclude", "targets", "tuning",    "no_cache"};
 
 void log_line(const settings *s, OrtLoggingLevel level, const char *line) {
-  ort_take_status(s->ort, s->ort->Logger_LogMessage(s->logger, level, line, "provider", 0, "Tilewright"), NULL);
+  ort_take_status(s->ort, s->ort->Logger_LogMessage(s->logger, level, line, "provider", 0, "Tilewright"),
+                  NULL);
 }
 
 static option find_option(arena *pool, const char *name) {

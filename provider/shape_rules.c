@@ -47,7 +47,8 @@ static void give_shape(arena *pool, shape_rule rule, const graph_value *input, s
     result->awaits_shape = input->awaits_shape;
     return;
   }
-  if (rule == SAME_SHAPE || rule == SAME_RANK || rule == ONE_MORE_AXIS) rank = given + (rule == ONE_MORE_AXIS);
+  if (rule == SAME_SHAPE || rule == SAME_RANK || rule == ONE_MORE_AXIS)
+    rank = given + (rule == ONE_MORE_AXIS);
   if (rule == SAME_SHAPE || rule == ONE_MORE_AXIS) kept = given;
   if (rule == OTHER_COLUMNS && given > 1) rank = given, kept = given - 1;
   result->declared.has_shape = true;

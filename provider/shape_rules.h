@@ -4,8 +4,8 @@
 
 #include "provider/graph.h"
 
-/* Gives the node's results the shapes that its op implies, where they have none. If that needs its first input's,
- * which is still awaited, then so are theirs. */
+/* Gives the node's results the shapes that its op implies, where they have none. If that needs its first
+ * input's, which is still awaited, then so are theirs. */
 void apply_shape_rule(arena *pool, const graph_node *node);
 
 #endif

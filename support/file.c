@@ -90,7 +90,9 @@ void file_lend(arena *pool, const byte_spans *files) {
   if (files) arena_defer(pool, end_loan, (void *)files);
 }
 
-const byte_spans *file_lent(arena *pool) { return arena_next_deferred(pool, end_loan, &(deferred_cursor){0}); }
+const byte_spans *file_lent(arena *pool) {
+  return arena_next_deferred(pool, end_loan, &(deferred_cursor){0});
+}
 
 byte_spans file_list_mapped(arena *pool) {
   byte_spans files = {0};

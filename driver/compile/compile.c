@@ -186,8 +186,11 @@ static void destroy_arena(void *pool) { arena_destroy(pool); }
 
 void *compile_within(arena *pool, const atomic_uchar *stop, const char *model_path, const char *module_path,
                      const tw_compile_options *options, size_t *out_size) {
-  compile_job job = {
-      .model_path = model_path, .module_path = module_path, .stop = stop, .lent = file_lent(pool), .is_kept = module_path != NULL};
+  compile_job job = {.model_path = model_path,
+                     .module_path = module_path,
+                     .stop = stop,
+                     .lent = file_lent(pool),
+                     .is_kept = module_path != NULL};
   tw_error error;
   const tw_status status = compile(&job, options, &error);
   if (status != TW_OK) {

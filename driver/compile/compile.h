@@ -13,7 +13,8 @@ module_writer *compile_model(arena *pool, const char *model_path, const tw_compi
                              const resolved_targets *given_targets);
 
 /* tw_compile, or without a `module_path` a module to run at once, with no cubins, whose bytes it returns. It
- * watches `stop` as an arena does, reads what `pool` has been lent, and fails through `pool`, with the refusal. */
+ * watches `stop` as an arena does, reads what `pool` has been lent, and fails through `pool`, with the
+ * refusal. */
 void *compile_within(arena *pool, const atomic_uchar *stop, const char *model_path, const char *module_path,
                      const tw_compile_options *options, size_t *out_size);
 

@@ -1,9 +1,9 @@
 """Tilewright as a plugin execution provider of ONNX Runtime 1.23 or later.
 
-    onnxruntime.register_execution_provider_library("tilewright", tilewright.ep.library_path())
-    devices = [each for each in onnxruntime.get_ep_devices() if each.ep_name == tilewright.ep.NAME]
-    options = onnxruntime.SessionOptions()
-    options.add_provider_for_devices(devices, {})
+onnxruntime.register_execution_provider_library("tilewright", tilewright.ep.library_path())
+devices = [each for each in onnxruntime.get_ep_devices() if each.ep_name == tilewright.ep.NAME]
+options = onnxruntime.SessionOptions()
+options.add_provider_for_devices(devices, {})
 """
 
 from pathlib import Path

@@ -288,7 +288,8 @@ typedef struct gathering {
 static void serve_as_guest(gathering *g, int seat) {
   thread_team *team = g->team;
   worker *self = &team->guests[seat - 1];
-  for (int most = team->most_guests; most < seat;) atomic_compare_exchange_weak(&team->most_guests, &most, seat);
+  for (int most = team->most_guests; most < seat;)
+    atomic_compare_exchange_weak(&team->most_guests, &most, seat);
   fenv_t lenders;
   fegetenv(&lenders);
   fesetenv(FE_DFL_ENV);

@@ -32,9 +32,10 @@ void team_release(thread_team *team);
 void team_begin_run(thread_team *team);
 void team_end_run(thread_team *team);
 
-/* Calls `task` with each number below `count`, on as many threads as it can spare, and returns when all the calls
- * have. They may as well come one after another. */
-typedef void thread_lender(void *state, void (*task)(void *argument, size_t number), size_t count, void *argument);
+/* Calls `task` with each number below `count`, on as many threads as it can spare, and returns when all the
+ * calls have. They may as well come one after another. */
+typedef void thread_lender(void *state, void (*task)(void *argument, size_t number), size_t count,
+                           void *argument);
 /* In place of those two: one of the lender's threads calls `launches`, and the others are its team until that
  * returns. False when out of memory. */
 bool team_run_with_guests(thread_team *team, thread_lender *lend, void *state, void (*launches)(void *),

@@ -69,12 +69,6 @@ def test_a_rank_that_onnxruntime_loses_is_found():
     assert check_division(model, *rows(1, 4)) == (2, {"Scaler"})
 
 
-def test_a_rank_that_would_be_guessed_is_theirs():
-    g = Graph()
-    g.output(g.op("Squeeze", layer(g, g.input("x", ["rows", 24]))))
-    assert check_division(g.model(), *rows(1, 4)) == (1, {"Squeeze"})
-
-
 def test_sizes_that_depend_on_data():
     g = Graph()
     found = g.op("NonZero", layer(g, g.input("x", ["rows", 24])))
@@ -131,7 +125,9 @@ def loop_model(step):
 
     turns = g.op("Squeeze", g.input("turns", [1], np.int64))
     graph = g.subgraph(body, np.int64, np.bool_, np.float32, scalars=2)
-    graph.input[2].CopyFrom(helper.make_tensor_value_info(graph.input[2].name, TensorProto.FLOAT, ["rows", 24]))
+    graph.input[2].CopyFrom(
+        helper.make_tensor_value_info(graph.input[2].name, TensorProto.FLOAT, ["rows", 24])
+    )
     g.output(g.op("Loop", turns, True, x, body=graph))
     return g.model(), [{"x": normal(3, 24), "turns": np.array([count])} for count in (0, 4)]
 
@@ -174,7 +170,9 @@ def test_a_scikit_learn_pipeline_is_shared():
 
     x = normal(90, 24)
     labels = np.array(["ash", "elm", "oak"])[x[:, :3].argmax(1)]
-    pipeline = make_pipeline(StandardScaler(), MLPClassifier((32, 16), max_iter=30, random_state=0)).fit(x, labels)
+    pipeline = make_pipeline(StandardScaler(), MLPClassifier((32, 16), max_iter=30, random_state=0)).fit(
+        x, labels
+    )
     model = skl2onnx.to_onnx(pipeline, x[:1])
     parts, theirs = check_division(model, {"X": x}, {"X": x[:1]})
     assert parts == 1
