@@ -87,7 +87,9 @@ def measure(name: str, commands: list[Path], options: argparse.Namespace) -> lis
 
 
 def print_row(*cells: str | float) -> None:
-    print("|", " | ".join(cell if isinstance(cell, str) else f"{cell:.3f}" for cell in cells), "|", flush=True)
+    print(
+        "|", " | ".join(cell if isinstance(cell, str) else f"{cell:.3f}" for cell in cells), "|", flush=True
+    )
 
 
 def main() -> None:

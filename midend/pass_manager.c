@@ -94,9 +94,16 @@ static void dump(pass_manager *manager, const char *stage, const ir_op *module) 
   file_write(pool, arena_format(pool, "%s/%s", manager->dump_folder, name), out.data, out.length);
 }
 
-static void verify_after(const char *stage, const ir_op *module, bool is_own_pass) {
-  const ir_op *at_fault = module;
-  const char *problem = ir_verify(module, &at_fault);
+/* A module that passes are run on. */
+typedef struct subject {
+  ir_op *module;
+  const ir_op *rest; /* holds the kernels that it names but lacks; or NULL */
+  bool is_numbered;  /* and has not changed since */
+} subject;
+
+static void verify_after(const char *stage, const subject *s, bool is_own_pass) {
+  const ir_op *at_fault = s->module;
+  const char *problem = ir_verify_part(s->module, s->rest, &at_fault);
   if (problem)
     ir_fail(at_fault, is_own_pass ? TW_INTERNAL_ERROR : TW_BAD_INPUT, "%s'%s' is malformed after %s: %s",
             is_own_pass ? "internal error: " : "a plugin broke the module: ", ir_op_name(at_fault), stage,
@@ -124,9 +131,9 @@ static void set_target(ir_op *module, const target *machine) {
 }
 
 static void run_own_pass(const pass_info *pass, ir_op *module, const pass_options *options) {
-  bool is_local = pass->run == canonicalize_module || pass->run == eliminate_common_subexpressions ||
-                  pass->run == eliminate_dead_code || pass->run == hoist_loop_invariants;
-  if (!is_local || options->anchor == OP_MODULE) {
+  bool takes_function = pass->run == canonicalize_module || pass->run == eliminate_common_subexpressions ||
+                        pass->run == eliminate_dead_code || pass->run == hoist_loop_invariants;
+  if (!takes_function || options->anchor == OP_MODULE) {
     pass->run(module, options);
     return;
   }
@@ -152,36 +159,88 @@ static void enter_level(const pass_info *pass, ir_op *module) {
   if (level < wanted) ir_advance_level(module, wanted);
 }
 
-void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module) {
-  size_t step = next_step(manager, module);
-  if (step < manager->steps.count && manager->steps.items[step].pass == pass) {
-    set_next_step(manager, module, step + 1);
-    if (step == manager->shared_count) set_target(module, manager->options.target);
-  }
+/* A pass that has changed nothing leaves a module that is verified and numbered already. */
+static void apply_pass(pass_manager *manager, const pass_info *pass, subject *s) {
+  ir_op *module = s->module;
   if (is_disabled(manager, pass)) return;
   enter_level(pass, module);
   const bool is_upstream = ir_level_of(module) == LEVEL_UPSTREAM;
-  ir_renumber(module);
+  if (!s->is_numbered) ir_renumber(module);
+  s->is_numbered = false;
   if (pass->run) {
+    const uint64_t changes = module->context->changes;
     run_own_pass(pass, module, &manager->options);
     if (is_upstream) (pass->takes == LEVEL_KERNEL ? ir_infer_level : upstream_spell_indices)(module);
+    s->is_numbered = changes == module->context->changes && !(ir_level_of(module) & LEVEL_SOURCE);
     dump(manager, pass->name, module); /* first, so that what went wrong can be read */
-    verify_after(pass->name, module, true);
+    if (!s->is_numbered) verify_after(pass->name, s, true);
   } else {
     const added_pass *added = (const added_pass *)pass;
     added->run(added, module);
     if (is_upstream) ir_infer_level(module); /* it may have written in one of Tilewright's ops */
-    verify_after(pass->name, module, false); /* first, since the printer trusts its input */
+    verify_after(pass->name, s, false);      /* first, since the printer trusts its input */
     dump(manager, pass->name, module);
   }
   if (manager->observe) manager->observe(manager->observer, pass->name, module);
 }
 
+static void pass_step(const pass_manager *manager, ir_op *module, size_t step) {
+  set_next_step(manager, module, step + 1);
+  if (step == manager->shared_count) set_target(module, manager->options.target);
+}
+
+void run_pass(pass_manager *manager, const pass_info *pass, ir_op *module) {
+  size_t step = next_step(manager, module);
+  if (step < manager->steps.count && manager->steps.items[step].pass == pass)
+    pass_step(manager, module, step);
+  apply_pass(manager, pass, &(subject){.module = module});
+}
+
+/* The end of the steps from `step` on that each function can go through alone, unwatched. */
+static size_t end_of_local_steps(const pass_manager *manager, size_t step, size_t end, const ir_op *module) {
+  if (manager->dump_folder || manager->observe || ir_level_of(module) != LEVEL_KERNEL) return step;
+  while (step < end && manager->steps.items[step].pass->is_local) step++;
+  return step;
+}
+
+static void run_steps_alone(pass_manager *manager, size_t first, size_t end, ir_op *function, ir_op *alone) {
+  ir_op *module = ir_parent(function), *next = function->next;
+  subject s = {alone, function->opcode == OP_KERNEL ? NULL : module, false};
+  ir_insert(function, alone->regions[0], NULL);
+  if (s.rest) verify_after(manager->steps.items[end - 1].pass->name, &s, true); /* against the new kernels */
+  for (size_t step = first; step < end; step++) apply_pass(manager, manager->steps.items[step].pass, &s);
+  IR_FOR_EACH_OP (op, alone->regions[0]) ir_insert(op, module->regions[0], next);
+}
+
+/* One kernel fits the processor's caches, where a model's kernels together do not. So each goes through all
+ * of these steps before the next begins, in a module of its own. The entry comes last. */
+static void run_local_steps(pass_manager *manager, size_t first, size_t end, ir_op *module) {
+  ir_op *alone = ir_create_op(module->context, OP_MODULE, NULL);
+  for (int i = 0; i < module->attr_count; i++) ir_copy_attr(alone, module->attrs[i]);
+  IR_FOR_EACH_OP (function, module->regions[0])
+    if (function->opcode == OP_KERNEL) run_steps_alone(manager, first, end, function, alone);
+  IR_FOR_EACH_OP (function, module->regions[0])
+    if (function->opcode != OP_KERNEL) run_steps_alone(manager, first, end, function, alone);
+  for (size_t step = first; step < end; step++) {
+    if (manager->announce && step > first) manager->announce(manager->listener, step);
+    if (manager->steps.items[step].pass->run == eliminate_dead_code) remove_unused_kernels(module);
+    pass_step(manager, module, step);
+  }
+}
+
 static void run_steps_before(pass_manager *manager, size_t end, ir_op *module) {
-  for (size_t step = next_step(manager, module); step < end; step++) {
-    set_next_step(manager, module, step);
+  subject s = {.module = module};
+  for (size_t step; (step = next_step(manager, module)) < end;) {
     if (manager->announce) manager->announce(manager->listener, step);
-    run_pass(manager, manager->steps.items[step].pass, module);
+    const size_t local_end = end_of_local_steps(manager, step, end, module);
+    if (local_end > step) {
+      run_local_steps(manager, step, local_end, module);
+      s.is_numbered = false;
+    } else {
+      pass_step(manager, module, step);
+      apply_pass(manager, manager->steps.items[step].pass, &s);
+      set_next_step(manager, module, step + 1); /* whatever a plugin has set */
+    }
   }
 }
 
@@ -217,7 +276,7 @@ void run_shared_pipeline(pass_manager *manager, ir_op *module, const char *path)
   if (!ir_get_attr(module, KEY_NEXT_PASS)) set_next_step(manager, module, 0);
   check_place(manager, module, path);
   dump(manager, import_label, module);
-  verify_after(import_label, module, true);
+  verify_after(import_label, &(subject){.module = module}, true);
   run_steps_before(manager, manager->shared_count, module);
 }
 

@@ -27,6 +27,7 @@ typedef void pass_function(ir_op *module, const pass_options *options);
 /* Any level. These also take one function for the module. */
 pass_function canonicalize_module, eliminate_common_subexpressions, eliminate_dead_code,
     hoist_loop_invariants;
+void remove_unused_kernels(ir_op *module); /* which is part of eliminate_dead_code */
 
 /* In midend/mlir */
 pass_function lower_affine, convert_elementwise_to_linalg, generalize_named_ops, convert_linalg_to_loops,

@@ -2,15 +2,18 @@
 
 #include <string.h>
 
-enum { REQUIRED = false, OPTIONAL = true };
+#define REQUIRED .is_optional = false
+#define OPTIONAL .is_optional = true
+#define LOCAL .is_local = true
 enum { ANY, SOURCE = LEVEL_SOURCE, TENSOR = LEVEL_TENSOR, BUFFER = LEVEL_BUFFER, KERNEL = LEVEL_KERNEL };
 
 const pass_info pass_table[] = {
-    {"canonicalize", "Simplify indices, conditions, loops and arithmetic", canonicalize_module, ANY,
-     OPTIONAL},
-    {"cse", "Merge ops that compute the same thing", eliminate_common_subexpressions, ANY, OPTIONAL},
-    {"dce", "Remove ops, results and kernels that nothing uses", eliminate_dead_code, ANY, REQUIRED},
-    {"loop-invariant-code-motion", "Hoist invariant ops out of loops", hoist_loop_invariants, ANY, OPTIONAL},
+    {"canonicalize", "Simplify indices, conditions, loops and arithmetic", canonicalize_module, ANY, OPTIONAL,
+     LOCAL},
+    {"cse", "Merge ops that compute the same thing", eliminate_common_subexpressions, ANY, OPTIONAL, LOCAL},
+    {"dce", "Remove ops, results and kernels that nothing uses", eliminate_dead_code, ANY, REQUIRED, LOCAL},
+    {"loop-invariant-code-motion", "Hoist invariant ops out of loops", hoist_loop_invariants, ANY, OPTIONAL,
+     LOCAL},
     {"affine-licm", "Another name for loop-invariant-code-motion", hoist_loop_invariants, ANY, REQUIRED},
     {"lower-affine", "Turn affine ops into scf, memref and arith ops", lower_affine, ANY, REQUIRED},
     {"convert-tosa-to-linalg", "Write imported TOSA or StableHLO in upstream's linalg and scf ops",
@@ -104,18 +107,21 @@ const pass_info pass_table[] = {
     {"generate-kernels", "Write each kernel's tiled loop nest and its variants", generate_kernels, BUFFER,
      REQUIRED},
     {"assign-memory-spaces", "Place each buffer in global, shared or private memory", assign_memory_spaces,
-     KERNEL, REQUIRED},
-    {"pad-shared-memory", "Pad shared rows against bank conflicts", pad_shared_memory, KERNEL, OPTIONAL},
-    {"place-barriers", "Separate conflicting accesses to shared memory", place_barriers, KERNEL, REQUIRED},
+     KERNEL, REQUIRED, LOCAL},
+    {"pad-shared-memory", "Pad shared rows against bank conflicts", pad_shared_memory, KERNEL, OPTIONAL,
+     LOCAL},
+    {"place-barriers", "Separate conflicting accesses to shared memory", place_barriers, KERNEL, REQUIRED,
+     LOCAL},
     {"overlap-launches", "Start each kernel, and fetch its weights, during the one before", overlap_launches,
      KERNEL, OPTIONAL},
     {"narrow-indices", "Use 32-bit indices where tensors are small enough", narrow_indices, KERNEL, OPTIONAL},
-    {"flatten-memrefs", "Address each buffer by one offset", flatten_memrefs, KERNEL, REQUIRED},
-    {"vectorize", "Turn lanes of scalar code into vector ops", vectorize, KERNEL, OPTIONAL},
-    {"lower-lanes", "Run the remaining lanes one after another", lower_lanes, KERNEL, REQUIRED},
-    {"expand-math", "Replace ops that the target lacks by ones that it has", expand_math, KERNEL, REQUIRED},
+    {"flatten-memrefs", "Address each buffer by one offset", flatten_memrefs, KERNEL, REQUIRED, LOCAL},
+    {"vectorize", "Turn lanes of scalar code into vector ops", vectorize, KERNEL, OPTIONAL, LOCAL},
+    {"lower-lanes", "Run the remaining lanes one after another", lower_lanes, KERNEL, REQUIRED, LOCAL},
+    {"expand-math", "Replace ops that the target lacks by ones that it has", expand_math, KERNEL, REQUIRED,
+     LOCAL},
     {"lower-index", "Turn index expressions into arithmetic and scalar arguments", lower_index, KERNEL,
-     REQUIRED},
+     REQUIRED, LOCAL},
 };
 const size_t pass_count = COUNT_OF(pass_table);
 

@@ -9,6 +9,7 @@ typedef struct pass_info {
   pass_function *run;
   unsigned takes;   /* a set of levels, or 0 for any */
   bool is_optional; /* the result is right without it */
+  bool is_local;    /* what it does to a kernel, or to the entry, depends on no other function */
 } pass_info;
 
 /* The one among them that is no source. */

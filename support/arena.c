@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #ifndef __has_feature
 #define __has_feature(name) 0
@@ -19,10 +20,13 @@ enum { SHARES_CHUNKS = false };
 enum { SHARES_CHUNKS = true };
 #endif
 
-enum { CHUNK_BYTES = 1 << 18, ALIGNMENT = 16 };
+/* Chunks double in size. Large ones ask for huge pages, because faulting them in 4 KB at a time, and then
+ * missing the TLB all over them, takes longer than what is done with them. */
+enum { FIRST_CHUNK_BYTES = 1 << 15, HUGE_PAGE = 2 << 20, LAST_CHUNK_BYTES = 32 << 20, ALIGNMENT = 16 };
 
 typedef struct chunk {
   _Alignas(ALIGNMENT) struct chunk *next;
+  size_t mapped_bytes; /* 0 if it came from calloc */
 } chunk;
 
 typedef struct deferred {
@@ -34,7 +38,7 @@ typedef struct deferred {
 struct arena {
   chunk *chunks;
   char *cursor;
-  size_t room;
+  size_t room, chunk_bytes;
   deferred *deferred;
   jmp_buf *handler;
   const atomic_uchar *stop;
@@ -49,34 +53,55 @@ void arena_destroy(arena *pool) {
   for (deferred *entry = pool->deferred; entry; entry = entry->next) entry->release(entry->resource);
   while (pool->chunks) {
     chunk *next = pool->chunks->next;
-    free(pool->chunks);
+    if (pool->chunks->mapped_bytes)
+      munmap(pool->chunks, pool->chunks->mapped_bytes);
+    else
+      free(pool->chunks);
     pool->chunks = next;
   }
   free(pool);
 }
 
+static chunk *map_chunk(size_t bytes) {
+  bytes = (bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE; /* which makes Linux align it too */
+  chunk *mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return NULL;
+  madvise(mapped, bytes, MADV_HUGEPAGE);
+  mapped->mapped_bytes = bytes;
+  return mapped;
+}
+
 static void *add_chunk(arena *pool, size_t bytes) {
-  chunk *added = calloc(1, sizeof(chunk) + bytes);
+  bytes += sizeof(chunk);
+  chunk *added = SHARES_CHUNKS && bytes >= HUGE_PAGE ? map_chunk(bytes) : calloc(1, bytes);
   if (!added) return NULL;
   added->next = pool->chunks;
   pool->chunks = added;
   return added + 1;
 }
 
-static void *take(arena *pool, size_t bytes) {
-  if (!SHARES_CHUNKS) return add_chunk(pool, bytes);
-  bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-  if (bytes > CHUNK_BYTES / 8) return add_chunk(pool, bytes);
-  if (bytes > pool->room || !pool->cursor) {
-    char *fresh = add_chunk(pool, CHUNK_BYTES);
-    if (!fresh) return NULL;
-    pool->cursor = fresh;
-    pool->room = CHUNK_BYTES;
-  }
+static void *take_from_chunk(arena *pool, size_t bytes) {
   void *taken = pool->cursor;
   pool->cursor += bytes;
   pool->room -= bytes;
   return taken;
+}
+
+static __attribute__((noinline)) void *take_from_new_chunk(arena *pool, size_t bytes) {
+  const size_t doubled = pool->chunk_bytes ? 2 * pool->chunk_bytes : FIRST_CHUNK_BYTES;
+  pool->chunk_bytes = doubled < LAST_CHUNK_BYTES ? doubled : LAST_CHUNK_BYTES;
+  if (bytes > pool->chunk_bytes / 2) return add_chunk(pool, bytes);
+  char *fresh = add_chunk(pool, pool->chunk_bytes - sizeof(chunk));
+  if (!fresh) return NULL;
+  pool->cursor = fresh;
+  pool->room = pool->chunk_bytes - sizeof(chunk);
+  return take_from_chunk(pool, bytes);
+}
+
+static void *take(arena *pool, size_t bytes) {
+  if (!SHARES_CHUNKS) return add_chunk(pool, bytes);
+  bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  return bytes < pool->room ? take_from_chunk(pool, bytes) : take_from_new_chunk(pool, bytes);
 }
 
 void arena_watch(arena *pool, const atomic_uchar *stop) { pool->stop = stop; }

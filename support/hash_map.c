@@ -6,6 +6,8 @@
 
 #define ADDRESS_KEY SIZE_MAX /* in place of a size: the key is compared as an address */
 
+#define INLINED inline __attribute__((always_inline)) /* so that addresses get code of their own */
+
 typedef struct hash_entry {
   const void *key, *value;
   size_t size;
@@ -14,22 +16,17 @@ typedef struct hash_entry {
 
 uint64_t hash_bytes(const void *data, size_t size) { return XXH3_64bits(data, size); }
 
-uint64_t hash_combine(uint64_t seed, uint64_t value) {
-  uint64_t mixed = (seed ^ (value + 0x9e3779b97f4a7c15U + (seed << 6))) * 0xff51afd7ed558ccdU;
-  return mixed ^ (mixed >> 32);
-}
-
-static hash_entry probe_for(const void *key, size_t size) {
+static inline hash_entry probe_for(const void *key, size_t size) {
   uint64_t hash = size == ADDRESS_KEY ? hash_combine(0, (uintptr_t)key) : hash_bytes(key, size);
   return (hash_entry){.key = key, .size = size, .hash = hash};
 }
 
-static bool same_key(const hash_entry *a, const hash_entry *b) {
+static inline bool same_key(const hash_entry *a, const hash_entry *b) {
   if (a->hash != b->hash || a->size != b->size) return false;
   return a->size == ADDRESS_KEY ? a->key == b->key : memcmp(a->key, b->key, a->size) == 0;
 }
 
-static hash_entry *find_slot(const hash_map *map, const hash_entry *probe) {
+static INLINED hash_entry *find_slot(const hash_map *map, const hash_entry *probe) {
   size_t at = probe->hash & (map->capacity - 1);
   while (map->entries[at].key && !same_key(&map->entries[at], probe)) at = (at + 1) & (map->capacity - 1);
   return &map->entries[at];
@@ -44,13 +41,13 @@ static void grow(hash_map *map) {
     if (old.entries[i].key) *find_slot(map, &old.entries[i]) = old.entries[i];
 }
 
-void *map_get_bytes(const hash_map *map, const void *key, size_t size) {
+static INLINED void *get(const hash_map *map, const void *key, size_t size) {
   if (!map->count) return NULL;
   hash_entry probe = probe_for(key, size);
   return (void *)find_slot(map, &probe)->value;
 }
 
-void map_put_bytes(hash_map *map, const void *key, size_t size, const void *value) {
+static INLINED void put(hash_map *map, const void *key, size_t size, const void *value) {
   if (map->count * 4 >= map->capacity * 3) grow(map);
   hash_entry probe = probe_for(key, size);
   hash_entry *slot = find_slot(map, &probe);
@@ -62,10 +59,14 @@ void map_put_bytes(hash_map *map, const void *key, size_t size, const void *valu
   slot->value = value;
 }
 
-void *map_get(const hash_map *map, const void *key) { return map_get_bytes(map, key, ADDRESS_KEY); }
+void *map_get(const hash_map *map, const void *key) { return get(map, key, ADDRESS_KEY); }
 
-void map_put(hash_map *map, const void *key, const void *value) {
-  map_put_bytes(map, key, ADDRESS_KEY, value);
+void map_put(hash_map *map, const void *key, const void *value) { put(map, key, ADDRESS_KEY, value); }
+
+void *map_get_bytes(const hash_map *map, const void *key, size_t size) { return get(map, key, size); }
+
+void map_put_bytes(hash_map *map, const void *key, size_t size, const void *value) {
+  put(map, key, size, value);
 }
 
 void *map_get_string(const hash_map *map, const char *key) { return map_get_bytes(map, key, strlen(key)); }

@@ -12,7 +12,11 @@ typedef struct hash_map {
 } hash_map;
 
 uint64_t hash_bytes(const void *data, size_t size);
-uint64_t hash_combine(uint64_t seed, uint64_t value);
+
+static inline uint64_t hash_combine(uint64_t seed, uint64_t value) {
+  uint64_t mixed = (seed ^ (value + 0x9e3779b97f4a7c15U + (seed << 6))) * 0xff51afd7ed558ccdU;
+  return mixed ^ (mixed >> 32);
+}
 
 /* Keys that are addresses. */
 void *map_get(const hash_map *map, const void *key);

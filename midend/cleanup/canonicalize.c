@@ -25,15 +25,8 @@ static const expr *integer_expr(ir_context *context, ir_value *value) {
 }
 
 static ir_value *simplify_index(ir_builder *b, ir_op *op) {
-  ir_value *rebuilt = build_index(b, index_expr(op->results[0]));
-  ir_op *twin = ir_defined_by(rebuilt, OP_INDEX);
-  if (!twin || twin->operand_count != op->operand_count ||
-      ir_get_expr(twin, KEY_VALUE) != ir_get_expr(op, KEY_VALUE))
-    return rebuilt;
-  for (int i = 0; i < op->operand_count; i++)
-    if (ir_operand(twin, i) != ir_operand(op, i)) return rebuilt;
-  ir_erase(twin);
-  return NULL;
+  const expr *e = index_expr(op->results[0]);
+  return index_is_spelled_by(e, op) ? NULL : build_index(b, e);
 }
 
 static ir_value *simplify_comparison(ir_builder *b, const ir_op *op) {

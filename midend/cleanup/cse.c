@@ -44,7 +44,8 @@ static size_t short_key(const ir_op *op, uintptr_t *key) {
   bool swaps = ir_has_trait(op, TRAIT_COMMUTATIVE) && ir_operand(op, 0)->id > ir_operand(op, 1)->id;
   for (int i = 0; i < op->operand_count; i++) key[size++] = (uintptr_t)ir_operand(op, swaps ? 1 - i : i);
   for (int i = 0; i < op->attr_count; i++) {
-    key[size++] = (uintptr_t)attr_string(op->context, op->attrs[i].name);
+    key[size++] =
+        op->attrs[i].key ? op->attrs[i].key : (uintptr_t)attr_string(op->context, op->attrs[i].name);
     key[size++] = (uintptr_t)op->attrs[i].value;
   }
   return size * sizeof *key;

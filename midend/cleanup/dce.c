@@ -48,7 +48,7 @@ static void sweep(ir_block *block) {
   }
 }
 
-static void sweep_kernels(ir_op *module) {
+void remove_unused_kernels(ir_op *module) {
   const ir_op *entry = ir_entry_function(module);
   if (!entry) return;
   hash_map named = {.pool = module->context->arena};
@@ -64,6 +64,6 @@ static void sweep_kernels(ir_op *module) {
 
 void eliminate_dead_code(ir_op *module, const pass_options *options) {
   (void)options;
-  sweep_kernels(module);
+  remove_unused_kernels(module);
   sweep(module->regions[0]);
 }

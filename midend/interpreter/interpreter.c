@@ -3,7 +3,6 @@
 #include "midend/ir/access.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 static void release_scratch(void *resource) {
   interpreter *machine = resource;
@@ -90,13 +89,6 @@ int64_t evaluate_storage(interpreter *machine, const ir_op *op, const ir_type *t
   return evaluate_product(machine, op, (const expr *[]){ir_type_span(type)}, 1);
 }
 
-/* Faulting a large result in 4 KB at a time takes longer than computing it. This is only advice. */
-static void prefer_huge_pages(char *data, size_t bytes) {
-  const size_t huge_page = (size_t)2 << 20, skipped = -(uintptr_t)data % huge_page;
-  if (bytes >= skipped + huge_page)
-    madvise(data + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
-}
-
 /* Whether `user` may take the data of `value` for its own, since nothing else will read it. */
 static bool can_take(const interpreter *machine, const ir_value *value, const ir_op *user) {
   if (!map_get(&machine->unshared, value) || ir_value_block(value) != user->block) return false;
@@ -129,7 +121,6 @@ static void allocate_results(interpreter *machine, const ir_op *op) {
     const ir_type *type = op->results[i]->type;
     size_t count = (size_t)evaluate_storage(machine, op, type), size = (size_t)element_bytes(type->element);
     void *data = arena_alloc(machine->context->arena, count, size);
-    prefer_huge_pages(data, count * size);
     if (op->opcode == OP_INSERT) memcpy(data, interpreter_data(machine, access_target(op)), count * size);
     interpreter_bind(machine, op->results[i], data);
   }

@@ -3,7 +3,7 @@
 ir_context *ir_context_create(arena *pool) {
   ir_context *context = ARENA_NEW(pool, ir_context, 1);
   context->arena = context->exprs.arena = pool;
-  context->exprs.interned.pool = context->types.pool = context->attrs.pool = context->folded.pool = pool;
+  context->types.pool = context->attrs.pool = context->folded.pool = pool;
   context->exprs.names.pool = context->blob_names.pool = context->resources.pool = context->byte_ranges.pool =
       pool;
   context->source_ops.pool = pool;

@@ -7,11 +7,13 @@
 
 /* Of a tensor and of an iteration space. A model's tensors stop at 12, which leaves room to split. */
 enum { IR_MAX_RANK = 32 };
+enum { IR_PLAIN_TYPES = 127 };
 
 typedef struct ir_context {
   arena *arena;
   expr_pool exprs;
   hash_map types, attrs;
+  const struct ir_type *plain_types[IR_PLAIN_TYPES]; /* the latest scalar or vector type with each hash */
   hash_map folded;                /* constants by the computation that made them, shared by all targets */
   hash_map byte_ranges;           /* of constants, by attribute */
   VEC(const expr *) symbols;      /* symbol i prints as s<i> */
@@ -22,6 +24,7 @@ typedef struct ir_context {
   struct cache *cache;            /* for the code of single kernels, or NULL */
   const char *source_path;        /* of the text that was parsed, or NULL */
   double folding_allowance;       /* bytes that a run of fold-constants may make; 0 before the first */
+  uint64_t changes; /* counts edits of ops and values, so that a pass which made none is known */
   int64_t next_value_id;
   uint32_t last_scope;
 } ir_context;

@@ -56,18 +56,29 @@ typedef enum {
   EXPR_SUM      /* constant + sum of coefficients[i] * operands[i], each an atom or a product */
 } expr_kind;
 
+typedef struct expr_table {
+  struct expr_slot *slots;
+  size_t count, capacity;
+} expr_table;
+
+enum { EXPR_SMALL_CONSTANTS = 256, EXPR_MEMOS = 2048 };
+
 typedef struct expr_pool {
   arena *arena;
-  hash_map interned;
+  expr_table lasting, of_values;
   hash_map names; /* by definition */
+  const expr *small_constants[EXPR_SMALL_CONSTANTS];
+  struct expr_memo *memos;
 } expr_pool;
 
 struct expr {
   expr_kind kind;
   int count;
-  int nodes;      /* as a tree, in which a name is a leaf */
-  int name_depth; /* the longest chain of names below and in it */
-  bool is_size;   /* whether its variables are all symbols */
+  int nodes;          /* as a tree, in which a name is a leaf */
+  int name_depth;     /* the longest chain of names below and in it */
+  bool is_size;       /* whether its variables are all symbols */
+  bool has_values;    /* whether any is a VARIABLE_VALUE */
+  bool has_divisions; /* whether any atom is a floor division or a modulus */
   const expr *const *operands;
   const int64_t *coefficients;
   int64_t constant;
@@ -78,6 +89,8 @@ struct expr {
 };
 
 const expr *expr_constant(expr_pool *pool, int64_t value);
+/* Frees the room that expressions over values take in the pool's table. None of them may be used again. */
+void expr_forget_values(expr_pool *pool);
 /* Each call makes a new variable from a copy of `variable`. */
 const expr *expr_new_variable(expr_pool *pool, const expr_variable *variable);
 

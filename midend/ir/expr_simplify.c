@@ -11,8 +11,8 @@ static bool is_undone_division(expr_term term, const expr *atom) {
 }
 
 /* r * b * (a floordiv b) + r * (a mod b) is r * a. */
-static const expr *rejoin_divisions(const expr *e) {
-  if (e->kind != EXPR_SUM) return e;
+static const expr *rejoin_divisions(const expr *e, const expr *unused) {
+  (void)unused;
   for (int i = 0; i < e->count; i++) {
     expr_term term = expr_term_at(e, i);
     for (int at = 0; at < expr_atom_count(term.monomial); at++) {
@@ -34,8 +34,12 @@ static const expr *rejoin_divisions(const expr *e) {
   return e;
 }
 
+const expr *expr_rejoined(const expr *e) {
+  return e->kind == EXPR_SUM && e->has_divisions ? expr_apply(rejoin_divisions, e, NULL) : e;
+}
+
 static const expr *add_or_subtract(const expr *a, const expr *b, int64_t sign) {
-  if (a->count + b->count < EXPR_MAX_SIZE_TERMS) return rejoin_divisions(expr_add_scaled(a, b, sign));
+  if (a->count + b->count < EXPR_MAX_SIZE_TERMS) return expr_rejoined(expr_add_scaled(a, b, sign));
   return expr_add_scaled(expr_shortened(a), expr_shortened(b), sign);
 }
 
@@ -128,14 +132,14 @@ static const expr *divide_rest(const expr *a, const expr *b) {
   return expr_intern_pair(EXPR_DIV, a, b);
 }
 
-const expr *expr_div(const expr *a, const expr *b) {
-  if (b->max <= 1) return a;
+static const expr *divide(const expr *a, const expr *b) {
   const expr *rest = NULL, *quotient = take_multiples(a, b, &rest);
   return expr_is(rest, 0) ? quotient : expr_add(quotient, divide_rest(rest, b));
 }
 
-const expr *expr_mod(const expr *a, const expr *b) {
-  if (b->max <= 1) return constant_like(a, 0);
+const expr *expr_div(const expr *a, const expr *b) { return b->max <= 1 ? a : expr_apply(divide, a, b); }
+
+static const expr *take_modulus(const expr *a, const expr *b) {
   if (is_residue(a, b)) return a;
   take_multiples(a, b, &a);
   if (expr_is(a, 0) || is_residue(a, b)) return a;
@@ -150,14 +154,20 @@ const expr *expr_mod(const expr *a, const expr *b) {
   return expr_intern_pair(EXPR_MOD, a, b);
 }
 
+const expr *expr_mod(const expr *a, const expr *b) {
+  return b->max <= 1 ? constant_like(a, 0) : expr_apply(take_modulus, a, b);
+}
+
 static const expr *extremum(expr_kind kind, const expr *a, const expr *b) {
   if (expr_is_at_most(a, b)) return kind == EXPR_MIN ? a : b;
   if (expr_is_at_most(b, a)) return kind == EXPR_MIN ? b : a;
   return expr_compare(a, b) > 0 ? expr_intern_pair(kind, a, b) : expr_intern_pair(kind, b, a);
 }
 
-const expr *expr_min(const expr *a, const expr *b) { return extremum(EXPR_MIN, a, b); }
-const expr *expr_max(const expr *a, const expr *b) { return extremum(EXPR_MAX, a, b); }
+static const expr *minimum(const expr *a, const expr *b) { return extremum(EXPR_MIN, a, b); }
+static const expr *maximum(const expr *a, const expr *b) { return extremum(EXPR_MAX, a, b); }
+const expr *expr_min(const expr *a, const expr *b) { return expr_apply(minimum, a, b); }
+const expr *expr_max(const expr *a, const expr *b) { return expr_apply(maximum, a, b); }
 
 const expr *expr_ceil_div(const expr *a, const expr *b) {
   const expr *exact = b->max > 0 ? exact_quotient(a, b) : NULL;

@@ -1,7 +1,10 @@
 /* Interning, interval bounds and polynomial arithmetic. */
 #include "midend/ir/expr_terms.h"
 
+#include <string.h>
+
 enum { MAX_OPERANDS = 2 * EXPR_MAX_SIZE_TERMS, MAX_ATOM_NODES = 32, MAX_COUNTED_NODES = 1 << 28 };
+enum { FIRST_CAPACITY = 256, KEPT_CAPACITY = 4096 };
 
 int64_t integer_gcd(int64_t a, int64_t b) {
   uint64_t x = a < 0 ? -(uint64_t)a : (uint64_t)a, y = b < 0 ? -(uint64_t)b : (uint64_t)b;
@@ -83,52 +86,125 @@ static void bound_as_pair(expr *e) {
 static void measure(expr *e) {
   e->nodes = 1;
   e->is_size = true;
+  e->has_divisions = e->kind == EXPR_DIV || e->kind == EXPR_MOD;
   for (int i = 0; i < e->count; i++) {
     const expr *operand = e->operands[i];
     e->nodes = (int)lesser(e->nodes + operand->nodes, MAX_COUNTED_NODES);
     e->name_depth = (int)greater(e->name_depth, operand->name_depth);
     e->is_size &= operand->is_size;
+    e->has_values |= operand->has_values;
+    e->has_divisions |= operand->has_divisions && (e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT);
   }
 }
 
-/* Interns a node as given, and works out its bounds and divisor. */
-static const expr *expr_intern(expr_pool *pool, expr node) {
-  int64_t key[2 + 2 * MAX_OPERANDS];
-  size_t size = 0;
-  key[size++] = node.kind;
-  key[size++] = node.constant;
-  for (int i = 0; i < node.count; i++) {
-    key[size++] = (int64_t)(intptr_t)node.operands[i];
-    if (node.kind == EXPR_SUM) key[size++] = node.coefficients[i];
-  }
-  const expr *known = map_get_bytes(&pool->interned, key, size * sizeof *key);
-  if (known) return known;
+/* What tells one node from another. Only a sum has coefficients. */
+typedef struct node_key {
+  expr_kind kind;
+  int count;
+  const expr *const *operands;
+  const int64_t *coefficients;
+  int64_t constant;
+} node_key;
 
-  node.pool = pool;
-  node.operands = arena_copy(pool->arena, node.operands, (size_t)node.count * sizeof(expr *));
-  if (node.kind == EXPR_SUM)
-    node.coefficients = arena_copy(pool->arena, node.coefficients, (size_t)node.count * sizeof(int64_t));
-  if (node.kind == EXPR_PRODUCT)
-    bound_as_product(&node);
-  else if (node.kind == EXPR_SUM || node.kind == EXPR_CONSTANT)
-    bound_as_sum(&node);
+typedef struct expr_slot {
+  uint64_t hash;
+  const expr *node;
+} expr_slot;
+
+/* Works out its bounds and divisor. */
+static const expr *create_node(expr_pool *pool, const node_key *key) {
+  expr *node = ARENA_NEW(pool->arena, expr, 1);
+  *node = (expr){.kind = key->kind, .count = key->count, .constant = key->constant, .pool = pool};
+  node->operands = arena_copy(pool->arena, key->operands, (size_t)key->count * sizeof(expr *));
+  if (key->kind == EXPR_SUM)
+    node->coefficients = arena_copy(pool->arena, key->coefficients, (size_t)key->count * sizeof(int64_t));
+  if (key->kind == EXPR_PRODUCT)
+    bound_as_product(node);
+  else if (key->kind == EXPR_SUM || key->kind == EXPR_CONSTANT)
+    bound_as_sum(node);
   else
-    bound_as_pair(&node);
-  measure(&node);
-  bool is_pinned = node.kind != EXPR_CONSTANT && node.min == node.max && !is_unbounded(node.min);
-  const expr *made = is_pinned ? expr_constant(pool, node.min) : arena_copy(pool->arena, &node, sizeof node);
-  map_put_bytes(&pool->interned, key, size * sizeof *key, made);
-  return made;
+    bound_as_pair(node);
+  measure(node);
+  return node;
+}
+
+static bool has_key(const expr *node, const node_key *key) {
+  if (node->kind != key->kind || node->count != key->count || node->constant != key->constant) return false;
+  for (int i = 0; i < key->count; i++)
+    if (node->operands[i] != key->operands[i] ||
+        (key->coefficients && node->coefficients[i] != key->coefficients[i]))
+      return false;
+  return true;
+}
+
+static void grow_table(arena *pool, expr_table *table) {
+  const expr_table old = *table;
+  const size_t capacity = old.capacity ? 2 * old.capacity : FIRST_CAPACITY;
+  *table = (expr_table){ARENA_NEW(pool, expr_slot, capacity), old.count, capacity};
+  for (size_t i = 0; i < old.capacity; i++) {
+    if (!old.slots[i].node) continue;
+    size_t at = old.slots[i].hash & (capacity - 1);
+    while (table->slots[at].node) at = (at + 1) & (capacity - 1);
+    table->slots[at] = old.slots[i];
+  }
+}
+
+static const expr *expr_intern(expr_pool *pool, const node_key *key) {
+  uint64_t hash = hash_combine(key->kind, (uint64_t)key->constant);
+  bool has_values = false;
+  for (int i = 0; i < key->count; i++) {
+    const uint64_t coefficient = key->coefficients ? (uint64_t)key->coefficients[i] : 0;
+    hash = hash_combine(hash + coefficient, (uintptr_t)key->operands[i]);
+    has_values |= key->operands[i]->has_values;
+  }
+  expr_table *table = has_values ? &pool->of_values : &pool->lasting;
+  if (2 * table->count >= table->capacity) grow_table(pool->arena, table);
+  size_t at = hash & (table->capacity - 1);
+  while (table->slots[at].node && (table->slots[at].hash != hash || !has_key(table->slots[at].node, key)))
+    at = (at + 1) & (table->capacity - 1);
+  if (!table->slots[at].node) {
+    table->slots[at] = (expr_slot){hash, create_node(pool, key)};
+    table->count++;
+  }
+  const expr *node = table->slots[at].node;
+  const bool is_pinned = node->kind != EXPR_CONSTANT && node->min == node->max && !is_unbounded(node->min);
+  return is_pinned ? expr_constant(pool, node->min) : node;
+}
+
+void expr_forget_values(expr_pool *pool) {
+  expr_table *table = &pool->of_values;
+  if (!table->count) return;
+  if (table->capacity > KEPT_CAPACITY) table->capacity = KEPT_CAPACITY;
+  memset(table->slots, 0, table->capacity * sizeof *table->slots);
+  table->count = 0;
 }
 
 const expr *expr_intern_pair(expr_kind kind, const expr *a, const expr *b) {
-  const expr *atom =
-      expr_intern(a->pool, (expr){.kind = kind, .count = 2, .operands = (const expr *[]){a, b}});
+  const expr *atom = expr_intern(a->pool, &(node_key){kind, 2, (const expr *[]){a, b}, NULL, 0});
   return atom->nodes > MAX_ATOM_NODES ? expr_named(atom) : atom;
 }
 
 const expr *expr_constant(expr_pool *pool, int64_t value) {
-  return expr_intern(pool, (expr){.kind = EXPR_CONSTANT, .constant = value});
+  const uint64_t place = (uint64_t)value + 1;
+  const expr **known = place < EXPR_SMALL_CONSTANTS ? &pool->small_constants[place] : NULL;
+  if (known && *known) return *known;
+  const expr *constant = expr_intern(pool, &(node_key){.kind = EXPR_CONSTANT, .constant = value});
+  return known ? *known = constant : constant;
+}
+
+typedef struct expr_memo {
+  expr_rule *rule;
+  const expr *a, *b, *result;
+} expr_memo;
+
+const expr *expr_apply(expr_rule *rule, const expr *a, const expr *b) {
+  expr_pool *pool = a->pool;
+  if (!pool->memos) pool->memos = ARENA_NEW(pool->arena, expr_memo, EXPR_MEMOS);
+  expr_memo *memo = &pool->memos[hash_combine((uintptr_t)a + (uintptr_t)rule, (uintptr_t)b) % EXPR_MEMOS];
+  if (memo->rule == rule && memo->a == a && memo->b == b) return memo->result;
+  const expr *result = rule(a, b);
+  *memo = (expr_memo){rule, a, b, result};
+  return result;
 }
 
 const expr *expr_new_variable(expr_pool *pool, const expr_variable *variable) {
@@ -136,6 +212,7 @@ const expr *expr_new_variable(expr_pool *pool, const expr_variable *variable) {
   *e = (expr){.kind = EXPR_VARIABLE,
               .nodes = 1,
               .is_size = variable->kind == VARIABLE_SYMBOL,
+              .has_values = variable->kind == VARIABLE_VALUE,
               .variable = arena_copy(pool->arena, variable, sizeof *variable),
               .min = variable->min,
               .max = variable->max,
@@ -179,29 +256,47 @@ static void check_operand_count(const expr *e, int count) {
     arena_fail(e->pool->arena, TW_UNSUPPORTED, "a size or an index has more than %d terms", MAX_OPERANDS);
 }
 
-const expr *expr_add_scaled(const expr *a, const expr *b, int64_t scale) {
+static const expr *intern_sum(expr_pool *pool, const node_key *sum) {
+  if (sum->count == 0) return expr_constant(pool, sum->constant);
+  if (sum->count == 1 && sum->coefficients[0] == 1 && sum->constant == 0) return sum->operands[0];
+  return expr_intern(pool, sum);
+}
+
+const expr *expr_sum_of(expr_pool *pool, int64_t constant, const expr *const *parts, const int64_t *scales,
+                        int part_count) {
   const expr *monomials[MAX_OPERANDS];
   int64_t coefficients[MAX_OPERANDS];
-  int a_count = expr_term_count(a), b_count = expr_term_count(b), count = 0;
-  check_operand_count(a, a_count + b_count);
-  for (int i = 0, j = 0; i < a_count || j < b_count;) {
-    int sign = i == a_count   ? 1
-               : j == b_count ? -1
-                              : expr_compare(expr_term_at(a, i).monomial, expr_term_at(b, j).monomial);
-    expr_term left = sign <= 0 ? expr_term_at(a, i++) : (expr_term){0};
-    expr_term right = sign >= 0 ? expr_term_at(b, j++) : (expr_term){0};
-    monomials[count] = sign <= 0 ? left.monomial : right.monomial;
-    coefficients[count] = multiply_add(a->pool, right.coefficient, scale, left.coefficient);
-    count += coefficients[count] != 0;
+  int count = 0, kept = 0;
+  for (int p = 0; p < part_count; p++) {
+    const expr *part = parts[p];
+    check_operand_count(part, count + expr_term_count(part));
+    constant = multiply_add(pool, part->constant, scales[p], constant);
+    for (int t = 0, at = 0; t < expr_term_count(part); t++) {
+      const expr_term term = expr_term_at(part, t);
+      int sign = -1;
+      while (at < count && (sign = expr_compare(monomials[at], term.monomial)) < 0) at++;
+      if (sign) {
+        for (int i = count++; i > at; i--)
+          monomials[i] = monomials[i - 1], coefficients[i] = coefficients[i - 1];
+        monomials[at] = term.monomial;
+        coefficients[at] = 0;
+      }
+      coefficients[at] = multiply_add(pool, term.coefficient, scales[p], coefficients[at]);
+      at++;
+    }
   }
-  int64_t constant = multiply_add(a->pool, b->constant, scale, a->constant);
-  if (count == 0) return expr_constant(a->pool, constant);
-  if (count == 1 && coefficients[0] == 1 && constant == 0) return monomials[0];
-  return expr_intern(a->pool, (expr){.kind = EXPR_SUM,
-                                     .count = count,
-                                     .operands = monomials,
-                                     .coefficients = coefficients,
-                                     .constant = constant});
+  for (int i = 0; i < count; i++) {
+    monomials[kept] = monomials[i];
+    coefficients[kept] = coefficients[i];
+    kept += coefficients[i] != 0;
+  }
+  return intern_sum(pool, &(node_key){EXPR_SUM, kept, monomials, coefficients, constant});
+}
+
+const expr *expr_add_scaled(const expr *a, const expr *b, int64_t scale) {
+  if (scale == 0 || expr_is(b, 0)) return a;
+  if (scale == 1 && expr_is(a, 0)) return b;
+  return expr_sum_of(a->pool, 0, (const expr *[]){a, b}, (const int64_t[]){1, scale}, 2);
 }
 
 const expr *expr_of_term(expr_term term) {
@@ -216,10 +311,11 @@ static const expr *multiply_monomials(const expr *a, const expr *b) {
     bool from_a = j == b_count || (i < a_count && expr_compare(expr_atom_at(a, i), expr_atom_at(b, j)) < 0);
     atoms[count++] = from_a ? expr_atom_at(a, i++) : expr_atom_at(b, j++);
   }
-  return expr_intern(a->pool, (expr){.kind = EXPR_PRODUCT, .count = count, .operands = atoms});
+  return expr_intern(a->pool, &(node_key){EXPR_PRODUCT, count, atoms, NULL, 0});
 }
 
 const expr *expr_multiply_out(const expr *a, const expr *b) {
+  if (expr_is_constant(a)) return expr_add_scaled(expr_constant(a->pool, 0), b, a->constant);
   const expr *product = expr_add_scaled(expr_constant(a->pool, 0), a, b->constant);
   for (int j = 0; j < expr_term_count(b); j++) {
     expr_term right = expr_term_at(b, j);

@@ -27,12 +27,19 @@ static inline const expr *expr_atom_at(const expr *monomial, int i) {
 }
 
 const expr *expr_intern_pair(expr_kind kind, const expr *a, const expr *b);
+/* Gives rule(a, b), which is remembered for a while: the rows of a tile ask the same questions in turn. */
+typedef const expr *expr_rule(const expr *a, const expr *b);
+const expr *expr_apply(expr_rule *rule, const expr *a, const expr *b);
 /* A total order that depends on structure alone. */
 int expr_compare(const expr *a, const expr *b);
 
-/* a + scale * b, and a * b, as polynomials and nothing more. */
+/* a + scale * b, a constant plus many such parts, and a * b, as polynomials and nothing more. */
 const expr *expr_add_scaled(const expr *a, const expr *b, int64_t scale);
+const expr *expr_sum_of(expr_pool *pool, int64_t constant, const expr *const *parts, const int64_t *scales,
+                        int count);
 const expr *expr_multiply_out(const expr *a, const expr *b);
+/* What expr_add makes of such a polynomial. */
+const expr *expr_rejoined(const expr *e);
 const expr *expr_of_term(expr_term term);
 const expr *expr_term_without_atom(expr_term term, int atom);
 /* Whether each term of `part` stands in `whole` with the same coefficient. */

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { TYPICAL_SIZE = 128, MAX_NAMES_OPENED = 2, MAX_DESCRIBED_NODES = 24 };
+enum { TYPICAL_SIZE = 128, MAX_NAMES_OPENED = 2, MAX_DESCRIBED_NODES = 24, MAX_SHORT_SUM = 16 };
 
 typedef struct substitution {
   const expr *(*replace)(const expr *, void *);
@@ -11,9 +11,30 @@ typedef struct substitution {
   bool takes_any_part; /* and not variables alone */
 } substitution;
 
+static const expr *substitute(const expr *e, const substitution *s);
+
+/* Adds the terms up at once where they are few, which saves interning each partial sum. */
+static const expr *substitute_short_sum(const expr *e, const substitution *s) {
+  const expr *parts[MAX_SHORT_SUM];
+  int terms = 0;
+  bool has_changed = false;
+  for (int i = 0; i < e->count; i++) {
+    parts[i] = substitute(e->operands[i], s);
+    has_changed |= parts[i] != e->operands[i];
+    terms += expr_term_count(parts[i]);
+  }
+  if (!has_changed) return e;
+  if (terms < EXPR_MAX_SIZE_TERMS)
+    return expr_rejoined(expr_sum_of(e->pool, e->constant, parts, e->coefficients, e->count));
+  const expr *sum = expr_constant(e->pool, e->constant);
+  for (int i = 0; i < e->count; i++) sum = expr_add(sum, expr_mul_int(parts[i], e->coefficients[i]));
+  return sum;
+}
+
 static const expr *substitute(const expr *e, const substitution *s) {
   const expr *replacement = e->kind == EXPR_VARIABLE || s->takes_any_part ? s->replace(e, s->state) : NULL;
   if (replacement) return replacement;
+  if (e->kind == EXPR_SUM && e->count <= MAX_SHORT_SUM) return substitute_short_sum(e, s);
   /* What stays the same is not simplified again: a dimension can be large, and occurs in every index. */
   int kept = 0;
   const expr *changed = NULL;

@@ -96,9 +96,10 @@ const expr *index_expr(ir_value *value) {
 ir_value *index_value_of(const expr *e) { return e->kind == EXPR_VARIABLE ? e->variable->value : NULL; }
 
 bool expr_has_value(const expr *e, bool (*test)(ir_value *value, const void *state), const void *state) {
+  if (!e->has_values) return false;
   for (int i = 0; i < e->count; i++)
     if (expr_has_value(e->operands[i], test, state)) return true;
-  return index_value_of(e) && (!test || test(index_value_of(e), state));
+  return index_value_of(e) && test(index_value_of(e), state);
 }
 
 typedef struct operand_set {
@@ -128,16 +129,35 @@ static const expr *to_placeholder(const expr *variable, void *state) {
   return index_value_of(variable) ? ir_placeholder(set->context, position_in(set, variable)) : NULL;
 }
 
+/* `e` over placeholders, and in `set` what they stand for. */
+static const expr *abstract_values(ir_context *context, const expr *e, operand_set *set) {
+  set->context = context;
+  set->count = 0;
+  if (!expr_has_values(e)) return e;
+  expr_visit_variables(e, note_operand, set);
+  return expr_substitute(e, to_placeholder, set);
+}
+
+bool index_is_spelled_by(const expr *e, const ir_op *op) {
+  operand_set set;
+  if (expr_is_constant(e) || index_value_of(e) ||
+      abstract_values(op->context, e, &set) != ir_get_expr(op, KEY_VALUE) || set.count != op->operand_count)
+    return false;
+  for (int i = 0; i < set.count; i++)
+    if (index_value_of(set.variables[i]) != ir_operand(op, i)) return false;
+  return true;
+}
+
 ir_value *build_index(ir_builder *b, const expr *e) {
   const ir_type *type = ir_scalar_type(b->context, ELEMENT_INDEX);
   if (expr_is_constant(e)) return build_int(b, type, e->constant);
   if (index_value_of(e)) return index_value_of(e);
-  operand_set set = {.context = b->context};
-  expr_visit_variables(e, note_operand, &set);
+  operand_set set;
+  const expr *abstract = abstract_values(b->context, e, &set);
   ir_value *operands[MAX_INDEX_OPERANDS];
   for (int i = 0; i < set.count; i++) operands[i] = index_value_of(set.variables[i]);
   ir_value *index = build_value(b, OP_INDEX, type, operands, set.count);
-  ir_set_expr(index->op, KEY_VALUE, set.count ? expr_substitute(e, to_placeholder, &set) : e);
+  ir_set_expr(index->op, KEY_VALUE, abstract);
   return index;
 }
 

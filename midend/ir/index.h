@@ -13,11 +13,13 @@ const expr *index_expr_with(const ir_op *op, const expr *const *operands);
 const expr *fill_placeholders(const expr *e, const expr *const *values);
 /* A constant, an existing value or a new tw.index. */
 ir_value *build_index(ir_builder *b, const expr *e);
+/* Whether build_index would make an op like this tw.index. */
+bool index_is_spelled_by(const expr *e, const ir_op *op);
 /* The value behind a variable, or NULL for any other expression. */
 ir_value *index_value_of(const expr *e);
-/* Whether a variable in `e` is a value that passes `test`, which may be NULL for any. */
+/* Whether a variable in `e` is a value that passes `test`. */
 bool expr_has_value(const expr *e, bool (*test)(ir_value *value, const void *state), const void *state);
-static inline bool expr_has_values(const expr *e) { return expr_has_value(e, NULL, NULL); }
+static inline bool expr_has_values(const expr *e) { return e->has_values; }
 
 /* `index` if it lies in [0, limit). Otherwise the result is 0 and the run fails with the node's name.
  * `index` is of any integer type. */

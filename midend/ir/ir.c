@@ -11,7 +11,7 @@ ir_op *ir_create_op(ir_context *context, ir_opcode opcode, const char *location)
   ir_op *op = ARENA_NEW(context->arena, ir_op, 1);
   *op = (ir_op){.opcode = opcode, .context = context, .location = location};
   op->region_count = ir_info(opcode)->regions;
-  op->regions = ARENA_NEW(context->arena, ir_block *, (size_t)op->region_count);
+  if (op->region_count) op->regions = ARENA_NEW(context->arena, ir_block *, (size_t)op->region_count);
   for (int i = 0; i < op->region_count; i++) {
     op->regions[i] = ARENA_NEW(context->arena, ir_block, 1);
     op->regions[i]->parent = op;
@@ -27,13 +27,15 @@ static void *make_room(arena *pool, void *items, int count, size_t size) {
 }
 
 static ir_value *add_value(ir_context *context, ir_value ***values, int *count, ir_value value) {
+  context->changes++;
   value.position = *count;
   value.id = context->next_value_id++;
   *values = make_room(context->arena, *values, *count, sizeof(ir_value *));
   return (*values)[(*count)++] = arena_copy(context->arena, &value, sizeof value);
 }
 
-static void remove_value(ir_value **values, int *count, int position) {
+static void remove_value(ir_context *context, ir_value **values, int *count, int position) {
+  context->changes++;
   for (int i = position + 1; i < *count; i++) {
     values[i - 1] = values[i];
     values[i - 1]->position = i - 1;
@@ -45,7 +47,9 @@ ir_value *ir_add_result(ir_op *op, const ir_type *type) {
   return add_value(op->context, &op->results, &op->result_count, (ir_value){.type = type, .op = op});
 }
 
-void ir_remove_result(ir_op *op, int position) { remove_value(op->results, &op->result_count, position); }
+void ir_remove_result(ir_op *op, int position) {
+  remove_value(op->context, op->results, &op->result_count, position);
+}
 
 ir_value *ir_add_argument(ir_block *block, const ir_type *type) {
   return add_value(block->parent->context, &block->arguments, &block->argument_count,
@@ -53,7 +57,12 @@ ir_value *ir_add_argument(ir_block *block, const ir_type *type) {
 }
 
 void ir_remove_argument(ir_block *block, int position) {
-  remove_value(block->arguments, &block->argument_count, position);
+  remove_value(block->parent->context, block->arguments, &block->argument_count, position);
+}
+
+void ir_set_type(ir_value *value, const ir_type *type) {
+  (value->op ? value->op : value->block->parent)->context->changes++;
+  value->type = type;
 }
 
 static void unlink_use(ir_use *use) {
@@ -64,6 +73,7 @@ static void unlink_use(ir_use *use) {
 }
 
 static void link_use(ir_use *use, ir_op *op, ir_value *value) {
+  op->context->changes++;
   *use = (ir_use){.value = value, .op = op, .next = value->uses, .link = &value->uses};
   if (use->next) use->next->link = &use->next;
   value->uses = use;
@@ -76,6 +86,7 @@ void ir_set_operand(ir_op *op, int position, ir_value *value) {
 
 void ir_splice_operands(ir_op *op, int position, int removed, ir_value *const *values, int count) {
   ir_use *old = op->operands;
+  op->context->changes++;
   for (int i = 0; i < op->operand_count; i++) unlink_use(&old[i]);
   op->operand_count += count - removed;
   op->operands = ARENA_NEW(op->context->arena, ir_use, (size_t)op->operand_count);
@@ -98,6 +109,7 @@ void ir_replace_uses(ir_value *value, ir_value *replacement) {
 }
 
 static void detach(ir_op *op) {
+  op->context->changes++;
   if (!op->block) return;
   *(op->previous ? &op->previous->next : &op->block->first) = op->next;
   *(op->next ? &op->next->previous : &op->block->last) = op->previous;
@@ -150,6 +162,7 @@ const ir_attr *ir_get_named_attr(const ir_op *op, const char *name) {
 void ir_copy_attr(ir_op *op, ir_named_attr attr) {
   const char *name = attr.name;
   const ir_attr *value = attr.value;
+  op->context->changes++;
   int at = 0;
   while (at < op->attr_count && strcmp(op->attrs[at].name, name) < 0) at++;
   bool is_present = at < op->attr_count && strcmp(op->attrs[at].name, name) == 0;
@@ -166,12 +179,6 @@ void ir_copy_attr(ir_op *op, ir_named_attr attr) {
 
 void ir_set_named_attr(ir_op *op, const char *name, const ir_attr *value) {
   ir_copy_attr(op, (ir_named_attr){ir_key_named(name), name, value});
-}
-
-const ir_attr *ir_get_attr(const ir_op *op, ir_key key) {
-  for (int i = 0; i < op->attr_count; i++)
-    if (op->attrs[i].key == key) return op->attrs[i].value;
-  return NULL;
 }
 
 void ir_set_attr(ir_op *op, ir_key key, const ir_attr *value) {
@@ -282,7 +289,7 @@ static ir_op *first_op_from(const ir_op *op, int region) {
   return NULL;
 }
 
-ir_op *ir_walk_next(const ir_op *op, const ir_op *root) {
+ir_op *ir_walk_in_or_out(const ir_op *op, const ir_op *root) {
   ir_op *next = first_op_from(op, 0);
   while (!next && op != root) {
     if (op->next) return op->next;
@@ -311,6 +318,7 @@ static void renumber_values(ir_context *context, ir_value **values, int count) {
 }
 
 void ir_renumber(ir_op *root) {
+  if (root->opcode == OP_MODULE) expr_forget_values(&root->context->exprs);
   for (int i = 0; i < root->region_count; i++) {
     renumber_values(root->context, root->regions[i]->arguments, root->regions[i]->argument_count);
     IR_FOR_EACH_OP (op, root->regions[i]) ir_renumber(op);

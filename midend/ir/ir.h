@@ -63,6 +63,7 @@ ir_value *ir_add_result(ir_op *op, const ir_type *type);
 void ir_remove_result(ir_op *op, int position);
 ir_value *ir_add_argument(ir_block *block, const ir_type *type);
 void ir_remove_argument(ir_block *block, int position);
+void ir_set_type(ir_value *value, const ir_type *type);
 
 static inline ir_value *ir_operand(const ir_op *op, int position) { return op->operands[position].value; }
 void ir_set_operand(ir_op *op, int position, ir_value *value);
@@ -88,7 +89,11 @@ void ir_copy_attr(ir_op *op, ir_named_attr attr);
 void ir_append_item(ir_op *op, ir_key list, const ir_attr *item); /* starts the array if there is none */
 
 /* NULL if absent. Setting NULL removes it. */
-const ir_attr *ir_get_attr(const ir_op *op, ir_key key);
+static inline const ir_attr *ir_get_attr(const ir_op *op, ir_key key) {
+  for (int i = 0; i < op->attr_count; i++)
+    if (op->attrs[i].key == key) return op->attrs[i].value;
+  return NULL;
+}
 void ir_set_attr(ir_op *op, ir_key key, const ir_attr *value);
 int64_t ir_get_int(const ir_op *op, ir_key key, int64_t if_absent);
 void ir_set_int(ir_op *op, ir_key key, int64_t value);
@@ -142,7 +147,11 @@ ir_op *ir_entry_function(const ir_op *module);
 ir_op *ir_find_function(const ir_op *module, const char *name);
 
 /* The op after `op` in a walk of `root`: parents first, in program order. */
-ir_op *ir_walk_next(const ir_op *op, const ir_op *root);
+ir_op *ir_walk_in_or_out(const ir_op *op, const ir_op *root);
+static inline ir_op *ir_walk_next(const ir_op *op, const ir_op *root) {
+  if (op->region_count || (op != root && !op->next)) return ir_walk_in_or_out(op, root);
+  return op == root ? NULL : op->next;
+}
 /* A snapshot of that walk, `root` first, for passes that add and erase ops as they go. */
 ir_op_list ir_collect(ir_op *root);
 /* Numbers values in program order and forgets their bounds, so that a pass depends on the text of its

@@ -39,7 +39,8 @@ static bool has_tensor(ir_value *const *values, int count) {
   return count;
 }
 
-static bool fits(const ir_op *op, ir_level level) {
+bool ir_fits_level(const ir_op *op, ir_level level) {
+  if (level == LEVEL_MIXED || level == LEVEL_TENSOR) return true;
   if (level == LEVEL_UPSTREAM)
     return strncmp(ir_op_name(op), "tw.", 3) != 0 && !ir_get_attr(op, KEY_INPUT_NAMES);
   if (level == LEVEL_KERNEL && (ir_has_trait(op, TRAIT_CORE) || ir_is_upstream(op))) return false;
@@ -50,6 +51,6 @@ static bool fits(const ir_op *op, ir_level level) {
 const ir_op *ir_find_misfit(const ir_op *module, ir_level level) {
   if (level == LEVEL_MIXED || level == LEVEL_TENSOR) return NULL;
   IR_WALK (op, module)
-    if (!fits(op, level)) return op;
+    if (!ir_fits_level(op, level)) return op;
   return NULL;
 }

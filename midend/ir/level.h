@@ -25,6 +25,7 @@ void ir_set_level(ir_op *module, ir_level level);
 void ir_infer_level(ir_op *module);
 /* Moves an imported module on to `level`, and fails if it does not fit. A source stays one. */
 void ir_advance_level(ir_op *module, ir_level level);
+bool ir_fits_level(const ir_op *op, ir_level level); /* whatever its regions hold */
 /* The first op that a module of this level cannot hold, or NULL. */
 const ir_op *ir_find_misfit(const ir_op *module, ir_level level);
 

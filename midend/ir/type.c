@@ -52,7 +52,10 @@ const ir_type *ir_scalar_type(ir_context *context, ir_element element) {
 
 const ir_type *ir_vector_type(ir_context *context, ir_element element, int lanes) {
   ir_type_kind kind = lanes == 1 ? TYPE_SCALAR : TYPE_VECTOR;
-  return ir_intern_type(context, (ir_type){.kind = kind, .element = element, .lanes = lanes});
+  const ir_type **known = &context->plain_types[((unsigned)lanes * ELEMENT_COUNT + element) % IR_PLAIN_TYPES];
+  if (!*known || (*known)->element != element || (*known)->lanes != lanes)
+    *known = ir_intern_type(context, (ir_type){.kind = kind, .element = element, .lanes = lanes});
+  return *known;
 }
 
 const ir_type *ir_tensor_type(ir_context *context, ir_element element, const expr *const *dims, int rank) {

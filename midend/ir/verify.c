@@ -7,7 +7,8 @@
 
 typedef struct verifier {
   ir_context *context;
-  const ir_op *at_fault;
+  const ir_op *at_fault, *misfit;
+  ir_level level;
   uint32_t scope;
   size_t listed_uses, operands;
   hash_map functions;
@@ -118,6 +119,7 @@ static const char *verify_block(verifier *v, const ir_block *block, const ir_blo
     problem = verify_operands(v, op);
     if (!problem) problem = ir_verify_op(op);
     if (!problem) problem = verify_place(op, core_region);
+    if (!problem && !v->misfit && !ir_fits_level(op, v->level)) v->misfit = op;
     if (!problem && op->opcode == OP_DISPATCH) problem = verify_dispatch(v, op);
     if (!problem && ir_has_trait(op, TRAIT_CALLS))
       problem = upstream_verify_call(op, map_get_string(&v->functions, ir_get_string(op, KEY_CALLEE)));
@@ -131,12 +133,7 @@ static const char *verify_block(verifier *v, const ir_block *block, const ir_blo
   return problem;
 }
 
-static const char *verify_module(verifier *v, const ir_op *module) {
-  if (module->opcode != OP_MODULE) return "it is not a module";
-  const char *problem = ir_verify_op(module);
-  if (problem) return problem;
-  const ir_level level = ir_level_of(module);
-  if (!level) return "'tw.level' must be upstream, mixed, tensor, buffer or kernel";
+static const char *list_functions(verifier *v, const ir_op *module) {
   IR_FOR_EACH_OP (function, module->regions[0]) {
     const char *name = ir_get_string(function, KEY_SYM_NAME);
     if (!name) continue;
@@ -145,14 +142,30 @@ static const char *verify_module(verifier *v, const ir_op *module) {
       return arena_format(v->context->arena, "@%s is defined twice", name);
     map_put_string(&v->functions, name, function);
   }
-  problem = verify_regions(v, module, NULL);
-  if (problem || !(v->at_fault = ir_find_misfit(module, level))) return problem;
-  return arena_format(v->context->arena, "a module at the %s level cannot hold it", ir_level_name(level));
+  return NULL;
+}
+
+static const char *verify_module(verifier *v, const ir_op *module, const ir_op *rest) {
+  if (module->opcode != OP_MODULE) return "it is not a module";
+  const char *problem = ir_verify_op(module);
+  if (problem) return problem;
+  v->level = ir_level_of(module);
+  if (!v->level) return "'tw.level' must be upstream, mixed, tensor, buffer or kernel";
+  if (!ir_fits_level(module, v->level)) v->misfit = module;
+  problem = list_functions(v, module);
+  if (!problem && rest) problem = list_functions(v, rest);
+  if (!problem) problem = verify_regions(v, module, NULL);
+  if (problem || !(v->at_fault = v->misfit)) return problem;
+  return arena_format(v->context->arena, "a module at the %s level cannot hold it", ir_level_name(v->level));
+}
+
+const char *ir_verify_part(const ir_op *module, const ir_op *rest, const ir_op **out_op) {
+  verifier v = {.context = module->context, .at_fault = module, .functions.pool = module->context->arena};
+  const char *problem = verify_module(&v, module, rest);
+  if (problem) *out_op = v.at_fault;
+  return problem;
 }
 
 const char *ir_verify(const ir_op *module, const ir_op **out_op) {
-  verifier v = {.context = module->context, .at_fault = module, .functions.pool = module->context->arena};
-  const char *problem = verify_module(&v, module);
-  if (problem) *out_op = v.at_fault;
-  return problem;
+  return ir_verify_part(module, NULL, out_op);
 }

@@ -5,6 +5,8 @@
 
 /* Returns NULL for a well-formed module. Otherwise it returns what is wrong, and sets the op at fault. */
 const char *ir_verify(const ir_op *module, const ir_op **out_op);
+/* The same for a module that may name the functions of another. `rest` may be NULL. */
+const char *ir_verify_part(const ir_op *module, const ir_op *rest, const ir_op **out_op);
 /* The part of that which concerns one op: its counts, attributes, types and the signatures of its regions. */
 const char *ir_verify_op(const ir_op *op);
 

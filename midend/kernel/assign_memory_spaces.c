@@ -18,7 +18,7 @@ static void assign(ir_context *context, ir_value *value, ir_space space) {
   if (value->type->kind != TYPE_MEMREF || value->type->space != SPACE_UNASSIGNED) return;
   ir_type type = *value->type;
   type.space = space;
-  value->type = ir_intern_type(context, type);
+  ir_set_type(value, ir_intern_type(context, type));
 }
 
 void assign_memory_spaces(ir_op *module, const pass_options *options) {

@@ -83,7 +83,7 @@ static void pad_buffer(ir_value *buffer, int banks, int threads, int64_t *spare_
     const ir_type *padded = with_row_length(context, type, row_length);
     if (allocated_bytes(padded) - allocated_bytes(type) > *spare_bytes) break;
     VEC_FOR_EACH (w, &waves) passes += w->weight * passes_needed(w, row_length, bytes, banks);
-    if (passes < fewest) fewest = passes, buffer->type = padded;
+    if (passes < fewest) fewest = passes, ir_set_type(buffer, padded);
   }
   *spare_bytes -= allocated_bytes(buffer->type) - allocated_bytes(type);
 }

@@ -160,7 +160,7 @@ static void permute_result(ir_value *result, ir_op *write, const int *order) {
   for (int i = 0; i < type->rank; i++) dims[i] = type->dims[order[i]];
   ir_op_list reads = {0};
   IR_FOR_EACH_USE (use, result) VEC_PUSH(op->context->arena, &reads, use->op);
-  result->type = ir_tensor_type(op->context, type->element, dims, type->rank);
+  ir_set_type(result, ir_tensor_type(op->context, type->element, dims, type->rank));
   ir_builder b = builder_before(op);
   ir_set_operand(op, result->position, build_allocation(&b, result->type));
   permute_access(write, ir_operand(op, result->position), order);

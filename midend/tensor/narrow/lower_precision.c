@@ -284,7 +284,7 @@ static void narrow_yield(ir_block *block, ir_element element) {
     value = build_cast(&b, value->op->opcode, ir_operand(value->op, 0), element);
   } else {
     for (int r = 0; r < 2; r++) narrow_yield(value->op->regions[r], element);
-    value->type = type;
+    ir_set_type(value, type);
   }
   ir_set_operand(block->last, 0, value);
 }
