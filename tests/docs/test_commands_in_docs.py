@@ -18,7 +18,7 @@ SYNOPSIS = re.compile(r"tilewright .*(\[-|\[compile|\binfo\|clear|\bMODEL\b)")
 
 LEFT_OUT = {
     r"(\S*/)?(pip|sudo|apt|apt-get|micromamba|git)\b|python3? -m (pip|venv)\b": "changes the machine",
-    r"scripts/(test|lint|demo)\b|bash -c 'source scripts/setup": "sets up or tests this checkout",
+    r"scripts/(test|lint|demo|wheel)\b|bash -c 'source scripts/setup": "sets up or tests this checkout",
     r"cmake -B build |ninja -C build\b|python3? scripts/": "builds or rewrites this checkout",
     r"scripts/bundle\b|tar -xf tilewright|bin/tilewright|\./test\b": "test_bundle.py runs the bundle",
     r"python3? bench/": "a benchmark, of which only the flags are checked",
