@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import BUILD, DEVICE_KINDS, Compiler, find_device  # noqa: E402
+from harness.sampling import left_out  # noqa: E402
 from harness.toolchain import require_host  # noqa: E402
 
 sys.path.insert(0, str(BUILD / "python"))
@@ -20,6 +21,7 @@ pytest_plugins = ["harness.opencl_fixtures"]
 def pytest_addoption(parser):
     parser.addoption("--devices", default=",".join(DEVICE_KINDS), help="the devices to test, between commas")
     parser.addoption("--full", action="store_true", help="also run the long tests")
+    parser.addoption("--sample", action="store_true", help="run only some cases of the tests of kernels")
 
 
 def chosen_devices(config):
@@ -50,6 +52,14 @@ def pytest_generate_tests(metafunc):
     marks = metafunc.definition.iter_markers("parametrize")
     if "device" in metafunc.fixturenames and not any(mark.args[0] == "device" for mark in marks):
         metafunc.parametrize("device", chosen_devices(metafunc.config), indirect=True)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--sample"):
+        dropped = set(left_out(items))
+        config.hook.pytest_deselected(items=list(dropped))
+        items[:] = [item for item in items if item not in dropped]
 
 
 def pytest_runtest_setup(item):

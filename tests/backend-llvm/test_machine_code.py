@@ -97,7 +97,13 @@ def test_a_narrow_inner_loop_outdoes_the_fma_units(
     assert gain >= least_gain, "\n".join(loop)
 
 
-@pytest.mark.parametrize("workload", WORKLOADS)
+@pytest.mark.parametrize(
+    "workload",
+    [
+        pytest.param(each, marks=pytest.mark.full if each.__name__ == "batched_matmul" else ())
+        for each in WORKLOADS
+    ],
+)
 @pytest.mark.parametrize(
     "precision", ["f16", *(pytest.param(each, marks=pytest.mark.full) for each in ("f32", "tf32", "bf16"))]
 )

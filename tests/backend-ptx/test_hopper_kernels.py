@@ -104,7 +104,15 @@ def test_two_f32_operands_keep_mma_sync(instructions, precision):
     assert instructions(graphs.matmul(64, 64, 64), precision) == {MMA}
 
 
-@pytest.mark.parametrize("sizes", [(1, 40, 72), (45, 40, 72), (45, 37, 70), (50, 48, 0), (1100, 2056, 40)])
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        (45, 37, 70),
+        (50, 48, 0),
+        (1100, 2056, 40),
+        *(pytest.param(sizes, marks=pytest.mark.full) for sizes in [(1, 40, 72), (45, 40, 72)]),
+    ],
+)
 def test_matmul_of_any_sizes(instructions, sizes):
     assert instructions(graphs.matmul(*sizes, np.float16, dynamic=True)) == {WGMMA, TMA, MMA}
 

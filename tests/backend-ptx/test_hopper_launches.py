@@ -23,8 +23,8 @@ def is_crew(launch):
         ((45, 40, 72), "_crew_64x64"),
         ((1100, 2056, 40), "_crew_192x192"),
         ((45, 36, 72), "_32x32"),
-        ((45, 40, 70), "_32x32"),
-        ((20, 40, 72), "_32x32"),
+        pytest.param((45, 40, 70), "_32x32", marks=pytest.mark.full),
+        pytest.param((20, 40, 72), "_32x32", marks=pytest.mark.full),
     ],
 )
 def test_sizes_pick_the_matmul(count, sizes, variant):
