@@ -21,26 +21,28 @@
 #define UPRIGHT_QUADS_32X8                                                                                   \
   .count = 8, .row_per_position = 4, .column_per_group = 1, .rows = {0, 1, 2, 3, 16, 17, 18, 19}
 
+#define OF_A_WARP .threads = 32, .positions = 4, .loading = LOADING_QUADS
+
 /* Bytes come in two types, and either operand can have either. */
 #define BYTES_8X8X16 8, 8, 16, .rate = 1600, .a = {QUADS_8X16}, .b = {UPRIGHT_QUADS_16X8}, .c = {PAIRS_8X8}
 #define BYTES_16X8X32                                                                                        \
   16, 8, 32, .rate = 1600, .a = {QUADS_16X32}, .b = {UPRIGHT_QUADS_32X8}, .c = {PAIRS_16X8}
 #define BYTE_ROW(left, right, ...)                                                                           \
-  { "mma.sync." #left "." #right, OPERAND_##left, OPERAND_##right, __VA_ARGS__ }
+  { "mma.sync." #left "." #right, OPERAND_##left, OPERAND_##right, __VA_ARGS__, OF_A_WARP }
 #define EACH_MIX(x, y, ...)                                                                                  \
   BYTE_ROW(x, x, __VA_ARGS__), BYTE_ROW(x, y, __VA_ARGS__), BYTE_ROW(y, x, __VA_ARGS__),                     \
       BYTE_ROW(y, y, __VA_ARGS__)
 
 static const product_row turing_products[] = {
-    {"mma.sync", OPERAND_F16, OPERAND_F16, 16, 8, 8, .rate = 800, .a = {PAIRS_16X8}, .b = {UPRIGHT_PAIRS_8X8},
-     .c = {PAIRS_16X8}},
+    {"mma.sync", OPERAND_F16, OPERAND_F16, 16, 8, 8, .rate = 800, OF_A_WARP, .a = {PAIRS_16X8},
+     .b = {UPRIGHT_PAIRS_8X8}, .c = {PAIRS_16X8}},
     EACH_MIX(U8, S8, BYTES_8X8X16),
 };
 
 #define WIDE_ROW(type, depth, speed, left, right)                                                            \
   {                                                                                                          \
-    "mma.sync", OPERAND_##type, OPERAND_##type, 16, 8, depth, .rate = speed, .a = {left}, .b = {right},      \
-                                                              .c = {                                         \
+    "mma.sync", OPERAND_##type, OPERAND_##type, 16, 8, depth, .rate = speed, OF_A_WARP, .a = {left},         \
+                                                              .b = {right}, .c = {                           \
                                                                 PAIRS_16X8                                   \
                                                               }                                              \
   }

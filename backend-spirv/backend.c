@@ -1,35 +1,22 @@
 #include "backend-spirv/backend.h"
 
 #include "backend-spirv/source_writer.h"
+#include "backend-spirv/targets.h"
 #include "backend-spirv/translator.h"
 
 #include <string.h>
 
-/* What every OpenCL GPU in use offers. Subgroups are of 8 threads or more wherever they exist. */
-static const target baseline = {.name = "opencl",
-                                .device = "opencl",
-                                .is_cooperative = true,
-                                .max_threads = 256,
-                                .optional_subgroup_size = 8,
-                                .max_buffers =
-                                    40, /* of 16 bytes each, and 1024 bytes of arguments are assured */
-                                .compute_units = 32,
-                                .vector_bytes = 16,
-                                .vector_registers = 96, /* of Intel's 128, which also hold addresses */
-                                .aligns_vectors = true,
-                                .has_fma = true,
-                                .has_vector_fma = true,
-                                .has_rounding = true,
-                                .has_f16_conversion = true,
-                                .gains_by_f16_storage = true,
-                                .index_bits = 32,
-                                .shared_bytes = 32 * 1024,
-                                .shared_banks = 32};
-
+/* A variant always comes with the plain code, for a device on which its trial fails. */
 static bool resolve(arena *pool, const char *name, target_list *out_targets) {
-  if (strcmp(name, baseline.name) != 0) return false;
-  VEC_PUSH(pool, out_targets, &baseline);
-  return true;
+  const bool wants_all = strcmp(name, "opencl") == 0;
+  bool is_known = strcmp(name, "opencl:plain") == 0;
+  for (const target *const *variant = opencl_variants; *variant; variant++) {
+    if (!wants_all && strcmp(name, (*variant)->name) != 0) continue;
+    VEC_PUSH(pool, out_targets, *variant);
+    is_known = true;
+  }
+  if (is_known) VEC_PUSH(pool, out_targets, &opencl_plain);
+  return is_known;
 }
 
 static unsigned needs_of(const ir_op *kernel) {
@@ -57,23 +44,28 @@ static const char *entry_name(const ir_op *kernel) {
 
 /* Each kernel is a unit of its own, followed by its source. A capability holds for a whole SPIR-V module, and
  * so does the driver's slow compilation, which the runtime can then spare the variants that it never
- * launches. */
+ * launches. A variant with products has only the source, which is all that AMD's drivers take, and all that
+ * Intel's older ones take its instructions in. */
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {
-  (void)machine;
   arena *pool = module->context->arena;
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
     if (kernel->opcode != OP_KERNEL) continue;
-    spirv_module *code = spirv_create(pool);
     kernel_entry entry = {
         .name = entry_name(kernel), .unit = out_code->units.count, .shared_bytes = shared_bytes_of(kernel)};
-    unsigned needs = needs_of(kernel);
-    translate_kernel(code, kernel, entry.name);
+    const unsigned needs = needs_of(kernel) | needs_of_products(kernel);
     VEC_PUSH(pool, &out_code->kernels, entry);
-    VEC_PUSH(pool, &out_code->units, (code_unit){CODE_SPIRV, needs, spirv_finish(code)});
+    if (!machine->product_count) {
+      spirv_module *code = spirv_create(pool);
+      translate_kernel(code, kernel, entry.name);
+      VEC_PUSH(pool, &out_code->units, (code_unit){CODE_SPIRV, needs, spirv_finish(code)});
+    }
     VEC_PUSH(pool, &out_code->units,
-             (code_unit){CODE_OPENCL_C, needs, write_source(kernel, entry.name, needs)});
+             (code_unit){CODE_OPENCL_C, needs, write_source(kernel, entry.name, needs, machine)});
   }
 }
 
-const backend spirv_backend = {
-    .resolve = resolve, .names = (const char *const[]){"opencl", NULL}, .emit = emit};
+const backend spirv_backend = {.resolve = resolve,
+                               .names = (const char *const[]){"opencl", "opencl:plain", "opencl:xmx8",
+                                                              "opencl:xmx16", "opencl:rdna3", "opencl:rdna4",
+                                                              "opencl:cdna", "opencl:dot", NULL},
+                               .emit = emit};

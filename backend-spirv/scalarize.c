@@ -97,6 +97,10 @@ void scalarize_block(scalarizer *s, const ir_block *block) {
     case OP_BLOCK_ID:
     case OP_THREAD_ID:
     case OP_BARRIER:
+    case OP_SUBGROUP_BARRIER:
+    case OP_LOAD_MATRIX:
+    case OP_STORE_MATRIX:
+    case OP_MMA:
     case OP_SHUFFLE_XOR: s->form->write_op(s, op); break;
     default:
       if (op->opcode == OP_FMA && stays_whole(op->results[0]->type))

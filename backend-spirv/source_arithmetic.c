@@ -153,6 +153,8 @@ scalar source_elementwise(void *writer, const ir_op *op, const scalar *operands)
   ir_element to = op->results[0]->type->element;
   if (converts_half(op)) return (scalar){.text = convert_half(w, operands[0].text, op->opcode == OP_EXTF)};
   if (op->opcode == OP_BITCAST && register_bits(&w->values, to) <= 16) return operands[0];
+  c_value field = select_field(w, op, operands);
+  if (field) return (scalar){.text = field};
   const char *expression = expand(w, op, operands);
   /* Converting to bool would test all of the bits. */
   bool wraps = to == ELEMENT_I1 && op->opcode != OP_CMPF && op->opcode != OP_CMPI;
@@ -179,10 +181,15 @@ const char shuffle_definition[] =
     "#define SHUFFLE_XOR(x, mask) sub_group_shuffle_xor(x, mask)\n"
     "#endif";
 
+/* Only AMD's subgroups of 64 reach as far as 32, which a swizzle does not. */
 void source_shuffle(source_writer *w, const ir_op *op) {
-  const char *type = c_type(w, op->results[0]->type->element);
-  define_lanes(&w->values, op->results[0])->text =
-      source_variable(w, type,
-                      FORMAT(w, "as_%s(SHUFFLE_XOR(as_uint(%s), %du))", type,
-                             operand_lanes(&w->values, op, 0)->text, (int)ir_get_int(op, KEY_MASK, 0)));
+  const char *type = c_type(w, op->results[0]->type->element), *x = operand_lanes(&w->values, op, 0)->text;
+  const int mask = (int)ir_get_int(op, KEY_MASK, 0);
+  define_lanes(&w->values, op->results[0])->text = source_variable(
+      w, type,
+      mask < 32
+          ? FORMAT(w, "as_%s(SHUFFLE_XOR(as_uint(%s), %du))", type, x, mask)
+          : FORMAT(w,
+                   "as_%s(__builtin_amdgcn_ds_bpermute(((int)get_local_id(0) %% 64 ^ %d) * 4, as_int(%s)))",
+                   type, mask, x));
 }

@@ -16,21 +16,53 @@ c_value source_variable(source_writer *w, const char *type, const char *expressi
   return name;
 }
 
-/* For a type that stays whole: the value as one expression. */
+const char *c_vector_type(const source_writer *w, const char *type, int count) {
+  return count == 1 ? type : FORMAT(w, "%s%d", type, count);
+}
+
+const char *c_vector(const source_writer *w, const char *type, const scalar *parts, int count) {
+  if (count == 1) return parts->text;
+  text out = {.pool = w->out.pool};
+  text_format(&out, "(%s%d)", type, count);
+  for (int i = 0; i < count; i++) text_format(&out, "%s%s", i ? ", " : "(", parts[i].text);
+  text_add(&out, ")");
+  return text_string(&out);
+}
+
+c_value c_component(const source_writer *w, c_value vector, int count, int i) {
+  return count == 1 ? vector : FORMAT(w, "%s.s%x", vector, i);
+}
+
+/* Whether loops and branches keep it in one variable. A matrix instruction needs its sums side by side. */
+static bool is_one_variable(const source_writer *w, const ir_type *type) {
+  const bool may_be_sums = w->machine->product_count &&
+                           (type->element == ELEMENT_F32 || type->element == ELEMENT_I32) &&
+                           (type->lanes == 4 || type->lanes == 8);
+  return may_be_sums || stays_whole(type) || lanes_per_word(type->element, type->lanes);
+}
+
+/* For such a type: the value as one expression. */
 static const char *source_whole(const source_writer *w, const ir_value *value) {
   const char *whole = map_get(&w->values.wholes, value);
   const scalar *lanes = lanes_of(&w->values, value);
-  if (ir_defined_by(value, OP_BROADCAST)) return FORMAT(w, "(float4)%s", lanes[0].text);
-  return whole ? whole
-               : FORMAT(w, "(float4)(%s, %s, %s, %s)", lanes[0].text, lanes[1].text, lanes[2].text,
-                        lanes[3].text);
+  const ir_type *type = value->type;
+  if (whole) return whole;
+  if (lanes_per_word(type->element, type->lanes)) return pack_words_of(w, type->element, lanes, type->lanes);
+  if (ir_defined_by(value, OP_BROADCAST))
+    return FORMAT(w, "(%s%d)%s", c_type(w, type->element), type->lanes, lanes[0].text);
+  return c_vector(w, c_type(w, type->element), lanes, type->lanes);
 }
 
 static void source_define_whole(source_writer *w, const ir_value *value, const char *expression) {
-  c_value name = source_variable(w, "float4", expression);
+  const ir_element element = value->type->element;
+  const int count = value->type->lanes, each = lanes_per_word(element, count);
+  c_value name = source_variable(
+      w, each ? c_vector_type(w, "uint", count / each) : c_vector_type(w, c_type(w, element), count),
+      expression);
   scalar *lanes = define_lanes(&w->values, value);
   map_put(&w->values.wholes, value, name);
-  for (int i = 0; i < value->type->lanes; i++) lanes[i].text = FORMAT(w, "%s.s%d", name, i);
+  if (each) unpack_words(w, name, element, count, lanes);
+  for (int i = 0; !each && i < count; i++) lanes[i].text = c_component(w, name, count, i);
 }
 
 static void open_brace(source_writer *w, const char *head) {
@@ -45,7 +77,7 @@ static void close_brace(source_writer *w) {
 
 /* Gives `value` variables of its own, which start as copies of `first` unless that is NULL. */
 static void declare_lanes(source_writer *w, const ir_value *value, const ir_value *first) {
-  if (stays_whole(value->type)) {
+  if (is_one_variable(w, value->type)) {
     source_define_whole(w, value, first ? source_whole(w, first) : "0");
     return;
   }
@@ -56,7 +88,7 @@ static void declare_lanes(source_writer *w, const ir_value *value, const ir_valu
 }
 
 static void assign(source_writer *w, const ir_value *to, const ir_value *from) {
-  if (stays_whole(to->type)) {
+  if (is_one_variable(w, to->type)) {
     source_line(w, FORMAT(w, "%s = %s;", source_whole(w, to), source_whole(w, from)));
     return;
   }
@@ -86,7 +118,7 @@ static void source_for(source_writer *w, const ir_op *op) {
   const ir_block *body = op->regions[0];
   for (int i = 0; i < op->result_count; i++)
     declare_lanes(w, op->results[i], ir_operand(op, FIRST_CARRIED + i));
-  if (is_unrolled_already(op)) source_line(w, "#pragma unroll 1");
+  if (is_unrolled_already(op) || ir_holds(op, OP_MMA)) source_line(w, "#pragma unroll 1");
   ir_element element = body->arguments[0]->type->element;
   c_value counter = define_lanes(&w->values, body->arguments[0])->text = source_name(w);
   const char *goes_on = FORMAT(w, "%s < %s", c_signed(w, counter, element),
@@ -115,7 +147,10 @@ static void source_op(void *writer, const ir_op *op) {
   case OP_THREAD_ID: source_index(w, op->results[0], "get_local_id(0)"); break;
   case OP_BARRIER: source_line(w, "barrier(CLK_LOCAL_MEM_FENCE);"); break;
   case OP_SHUFFLE_XOR: source_shuffle(w, op); break;
+  case OP_MMA: source_product(w, op); break;
+  case OP_LOAD_MATRIX: source_block_read(w, op); break;
   default:
+    if (op->opcode != OP_FMA) ir_fail(op, TW_UNSUPPORTED, "'%s' has no OpenCL C form", ir_op_name(op));
     source_define_whole(w, op->results[0],
                         FORMAT(w, "fma(%s, %s, %s)", source_whole(w, ir_operand(op, 0)),
                                source_whole(w, ir_operand(op, 1)), source_whole(w, ir_operand(op, 2))));
@@ -137,14 +172,21 @@ static void source_signature(source_writer *w, const ir_op *kernel, const char *
   open_brace(w, ")");
 }
 
-byte_span write_source(const ir_op *kernel, const char *name, unsigned needs) {
+byte_span write_source(const ir_op *kernel, const char *name, unsigned needs, const target *machine) {
   static const scalar_form form = {source_constant, source_elementwise, source_choice,
                                    source_load,     source_store,       source_op};
   const ir_block *body = kernel->regions[0];
-  source_writer w = {.values = start_scalarizer(&form, kernel), .out.pool = kernel->context->arena};
+  arena *pool = kernel->context->arena;
+  source_writer w = {.values = start_scalarizer(&form, kernel),
+                     .machine = machine,
+                     .fields.pool = pool,
+                     .selections.pool = pool,
+                     .out.pool = pool};
   source_line(&w, "#pragma OPENCL FP_CONTRACT OFF");
   if (needs & NEEDS_F64) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable");
-  if (needs & NEEDS_SUBGROUPS) source_line(&w, shuffle_definition);
+  if (needs & NEEDS_F16) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp16 : enable");
+  if (ir_holds(kernel, OP_SHUFFLE_XOR)) source_line(&w, shuffle_definition);
+  source_product_definitions(&w, kernel, needs);
   source_signature(&w, kernel, name);
   IR_WALK (op, kernel)
     if (op->opcode == OP_ALLOC) source_allocation(&w, op->results[0]);

@@ -7,8 +7,7 @@ static const char *space_of(const ir_value *buffer) {
 }
 
 static const char *stored_type(const source_writer *w, const ir_value *buffer, int lanes) {
-  const char *element = c_type(w, stored_element(buffer->type->element));
-  return lanes == 1 ? element : FORMAT(w, "%s%d", element, lanes);
+  return c_vector_type(w, c_type(w, stored_element(buffer->type->element)), lanes);
 }
 
 static const char *pointer_type(const source_writer *w, const ir_value *buffer, int lanes) {
@@ -28,14 +27,19 @@ void source_allocation(source_writer *w, const ir_value *buffer) {
                         MAX_ACCESS_BYTES));
 }
 
-/* The place of `lanes` lanes of an access. Unlike vloadn, a cast tells the driver that they are aligned. The
- * index is summed first: its base alone may be negative, and C allows no pointer outside of its buffer. */
-static const char *place_of(const source_writer *w, const ir_op *op, int first_lane, int lanes) {
-  const ir_value *buffer = accessed_buffer(op);
+/* The index is summed first: its base alone may be negative, and C allows no pointer outside of its buffer.
+ */
+const char *source_address(const source_writer *w, const ir_op *op, int first_lane) {
   int64_t constant = 0;
   const char *index = c_signed(w, lanes_of(&w->values, access_base(op, &constant))->text, ELEMENT_INDEX);
   if (constant + first_lane) index = FORMAT(w, "(%s + %lldl)", index, (long long)constant + first_lane);
-  const char *address = FORMAT(w, "%s + %s", lanes_of(&w->values, buffer)->text, index);
+  return FORMAT(w, "%s + %s", lanes_of(&w->values, accessed_buffer(op))->text, index);
+}
+
+/* The place of `lanes` lanes of an access. Unlike vloadn, a cast tells the driver that they are aligned. */
+static const char *place_of(const source_writer *w, const ir_op *op, int first_lane, int lanes) {
+  const ir_value *buffer = accessed_buffer(op);
+  const char *address = source_address(w, op, first_lane);
   return lanes == 1 ? FORMAT(w, "*(%s)", address)
                     : FORMAT(w, "*(%s)(%s)", pointer_type(w, buffer, lanes), address);
 }
@@ -44,10 +48,17 @@ static const char *place_of(const source_writer *w, const ir_op *op, int first_l
 void source_load(void *writer, const ir_op *op, int first, int count, scalar *out_lanes) {
   source_writer *w = writer;
   const ir_element element = op->results[0]->type->element;
+  const int each = lanes_per_word(element, count);
+  if (each) {
+    const char *words = c_vector_type(w, "uint", count / each);
+    unpack_words(w, source_variable(w, words, FORMAT(w, "as_%s(%s)", words, place_of(w, op, first, count))),
+                 element, count, out_lanes);
+    return;
+  }
   c_value loaded =
       source_variable(w, stored_type(w, accessed_buffer(op), count), place_of(w, op, first, count));
   for (int i = 0; i < count; i++) {
-    c_value x = count == 1 ? loaded : FORMAT(w, "%s.s%x", loaded, i);
+    c_value x = c_component(w, loaded, count, i);
     out_lanes[i].text = stored_element(element) == element ? x : source_variable(w, c_type(w, element), x);
   }
 }
@@ -59,11 +70,15 @@ static const char *to_stored(const source_writer *w, c_value x, ir_element eleme
 
 void source_store(void *writer, const ir_op *op, int first, int count, const scalar *lanes) {
   source_writer *w = writer;
-  text line = {.pool = w->out.pool};
-  text_format(&line, "%s = ", place_of(w, op, first, count));
-  if (count > 1) text_format(&line, "(%s)(", stored_type(w, accessed_buffer(op), count));
-  for (int i = 0; i < count; i++)
-    text_format(&line, "%s%s", i ? ", " : "", to_stored(w, lanes[i].text, ir_operand(op, 0)->type->element));
-  text_add(&line, count > 1 ? ");" : ";");
-  source_line(w, text_string(&line));
+  const ir_element element = ir_operand(op, 0)->type->element;
+  const char *place = place_of(w, op, first, count);
+  if (lanes_per_word(element, count)) {
+    source_line(w, FORMAT(w, "%s = as_%s(%s);", place, stored_type(w, accessed_buffer(op), count),
+                          pack_words_of(w, element, lanes, count)));
+    return;
+  }
+  scalar stored[MAX_ACCESS_BYTES];
+  for (int i = 0; i < count; i++) stored[i].text = to_stored(w, lanes[i].text, element);
+  source_line(
+      w, FORMAT(w, "%s = %s;", place, c_vector(w, stored_type(w, accessed_buffer(op), 1), stored, count)));
 }

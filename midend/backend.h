@@ -10,12 +10,17 @@ typedef enum {
   CODE_OBJECT, /* an ELF object that went into an image, kept for people to read */
   CODE_PTX,
   CODE_SPIRV,
-  CODE_OPENCL_C, /* the source of the SPIR-V unit before it */
+  CODE_OPENCL_C, /* the source of the SPIR-V unit before it, or a kernel that has no other form */
   CODE_CUBIN     /* the machine code of the PTX unit before it */
 } code_format;
 
 /* Optional abilities of a device. A variant whose unit needs one that is missing is passed over. */
-typedef enum { NEEDS_F16 = 1 << 0, NEEDS_F64 = 1 << 1, NEEDS_SUBGROUPS = 1 << 2 } code_need;
+typedef enum {
+  NEEDS_F16 = 1 << 0,
+  NEEDS_F64 = 1 << 1,
+  NEEDS_SUBGROUPS = 1 << 2,
+  NEEDS_MATRICES = 1 << 3
+} code_need;
 
 typedef struct code_unit {
   code_format format;

@@ -1,5 +1,7 @@
 #include "midend/target.h"
 
+#include <string.h>
+
 ir_element operand_element(operand_type type) {
   static const ir_element elements[] = {
       [OPERAND_U8] = ELEMENT_I8,   [OPERAND_S8] = ELEMENT_I8,     [OPERAND_S16] = ELEMENT_I16,
@@ -14,6 +16,12 @@ const char *operand_name(operand_type type) {
       [OPERAND_E4M3] = "e4m3", [OPERAND_E5M2] = "e5m2", [OPERAND_F16] = "f16",
       [OPERAND_BF16] = "bf16", [OPERAND_TF32] = "tf32", [OPERAND_F32] = "f32"};
   return names[type];
+}
+
+const product_row *row_named(const target *machine, const char *instruction) {
+  for (int i = 0; i < machine->product_count; i++)
+    if (strcmp(machine->products[i].instruction, instruction) == 0) return &machine->products[i];
+  return NULL;
 }
 
 const product_row *find_product_of(const target *machine, operand_type left, operand_type right) {

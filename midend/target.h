@@ -29,13 +29,22 @@ typedef enum {
   OPERAND_F32
 } operand_type;
 
-/* Where element `i` of a lane's fragment lies in a tile, for a lane = 4 * group + position:
+/* Where element `i` of a lane's fragment lies in a tile, for a lane = positions * group + position:
  *   row = group * row_per_group + position * row_per_position + rows[i], and likewise its column. */
+enum { MAX_FRAGMENT = 32 };
 typedef struct matrix_fragment {
   int count;
   int row_per_group, row_per_position, column_per_group, column_per_position;
-  int rows[16], columns[16];
+  uint8_t rows[MAX_FRAGMENT], columns[MAX_FRAGMENT];
 } matrix_fragment;
+
+/* How the fragments of a subgroup's instruction leave shared memory. */
+typedef enum {
+  LOADING_PLAIN,  /* each thread loads its own elements */
+  LOADING_QUADS,  /* by ldmatrix: four neighbouring threads share each line, of the sums too */
+  LOADING_BLOCKS, /* plain, but one read gives a whole right operand that lies in one piece */
+  LOADING_HIDDEN  /* whole operands, in an unknown layout. Sums get that of `c` by way of shared memory */
+} fragment_loading;
 
 /* One way to multiply: sums[m, n] += left[m, k] * right[k, n]. Integers are summed in i32, and floats in f32.
  * Every target can also multiply f32 with plain multiply-adds, which have no row. */
@@ -50,9 +59,26 @@ typedef struct product_row {
   int right_registers; /* that a vector's worth of right operands takes */
   int spare_registers; /* for a left operand and for partial results */
 
-  matrix_fragment a, b, c; /* of a subgroup's instruction */
-  bool has_short_sums;     /* they keep fewer bits than f32, so a step or two is all that they should hold */
+  /* Of a subgroup's instruction */
+  int threads, positions;
+  int registers; /* of a thread in a kernel that uses it, where those are not the target's vector_registers */
+  fragment_loading loading;
+  matrix_fragment a, b, c;
+  bool has_f16_sums;   /* within one step, which only --precision f16 permits */
+  bool has_short_sums; /* they keep fewer bits than f32, so a step or two is all that they should hold */
 } product_row;
+
+#define FIRST_32_OFFSETS                                                                                     \
+  0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,  \
+      29, 30, 31
+/* The shape and the layout of a row with LOADING_HIDDEN, for at least as many threads as rows. */
+#define HIDDEN_LAYOUT(height, width, depth, subgroup)                                                        \
+  .m = (height), .n = (width), .k = (depth), .threads = (subgroup), .positions = (subgroup) / (height),      \
+  .loading = LOADING_HIDDEN,                                                                                 \
+  .c = {.count = (height) * (width) / (subgroup),                                                            \
+        .row_per_group = 1,                                                                                  \
+        .column_per_position = (height) * (width) / (subgroup),                                              \
+        .columns = {FIRST_32_OFFSETS}}
 
 /* One matrix instruction of several subgroups, for narrow inputs. It stacks their products, takes any
  * number of those side by side, and reads swizzled tiles that tensor maps can fill. */
@@ -108,6 +134,7 @@ typedef struct target {
 
   const product_row *products;
   int product_count;
+  bool tries_products;              /* the runtime checks a small tile of each row before it trusts it */
   const matrix_group *matrix_group; /* or NULL */
 } target;
 
@@ -120,6 +147,8 @@ const char *operand_name(operand_type type);
 static inline bool operand_is_integer(operand_type type) { return type <= OPERAND_S16; }
 /* The fastest row with that right operand, or NULL. */
 const product_row *find_product(const target *machine, operand_type right);
+/* The first row with that instruction, or NULL. */
+const product_row *row_named(const target *machine, const char *instruction);
 /* The first row with both of those operands, or NULL. */
 const product_row *find_product_of(const target *machine, operand_type left, operand_type right);
 

@@ -27,10 +27,15 @@ typedef enum {
   UNIT_OBJECT = 1,
   UNIT_PTX = 2,
   UNIT_SPIRV = 3,
-  UNIT_OPENCL_C = 4, /* the source of the SPIR-V unit before it */
+  UNIT_OPENCL_C = 4, /* the source of the SPIR-V unit before it, unless a kernel names it */
   UNIT_CUBIN = 5     /* the machine code of the PTX unit before it */
 } unit_format;
-typedef enum { FEATURE_F16 = 1 << 0, FEATURE_F64 = 1 << 1, FEATURE_SUBGROUPS = 1 << 2 } device_feature;
+typedef enum {
+  FEATURE_F16 = 1 << 0,
+  FEATURE_F64 = 1 << 1,
+  FEATURE_SUBGROUPS = 1 << 2,
+  FEATURE_MATRICES = 1 << 3
+} device_feature;
 
 typedef struct module_unit {
   uint32_t format;     /* a driver ignores the formats that it does not know */
@@ -87,6 +92,7 @@ typedef struct device_info {
   uint32_t max_threads;    /* in a workgroup; 0 for no limit */
   uint64_t shared_bytes;   /* per workgroup; 0 for no limit */
   uint64_t max_allocation; /* in bytes; 0 for no limit */
+  uint64_t identity; /* a checksum of the names and versions of the device and its driver, for caches; or 0 */
 } device_info;
 
 typedef struct device_buffer {

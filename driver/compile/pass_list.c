@@ -120,7 +120,9 @@ void pass_list_add_pipeline(pass_list *list, const char *pipeline) {
 
 const target *target_for_passes(arena *pool, const char *name, const ir_op *module) {
   if (!name) name = ir_get_string(module, KEY_TARGET);
-  return resolve_targets(pool, name ? name : ir_get_string(module, KEY_TARGETS)).items[0].machine;
+  if (!name) name = ir_get_string(module, KEY_TARGETS);
+  const target *named = single_variant(pool, name);
+  return named ? named : resolve_targets(pool, name).items[0].machine;
 }
 
 bool needs_import(const pass_list *list, const ir_op *module) {

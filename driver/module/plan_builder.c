@@ -3,6 +3,9 @@
 #include "driver/module/plan_flow.h"
 #include "midend/ir/index.h"
 #include "runtime/device.h"
+#include "support/trial.h"
+
+#include <limits.h>
 
 typedef struct kernel_source {
   const ir_op *function;
@@ -18,7 +21,8 @@ static void add_units(plan_builder *b, const target_code *code) {
   VEC_FOR_EACH (unit, &code->units) {
     const int64_t needs = (unit->needs & NEEDS_F16 ? FEATURE_F16 : 0) |
                           (unit->needs & NEEDS_F64 ? FEATURE_F64 : 0) |
-                          (unit->needs & NEEDS_SUBGROUPS ? FEATURE_SUBGROUPS : 0);
+                          (unit->needs & NEEDS_SUBGROUPS ? FEATURE_SUBGROUPS : 0) |
+                          (unit->needs & NEEDS_MATRICES ? FEATURE_MATRICES : 0);
     const int64_t section = add_section(b->writer, SECTION_CODE, unit->bytes);
     add_record(&b->out, RECORD_UNIT, (int64_t[]){section, formats[unit->format], needs}, 3);
   }
@@ -142,6 +146,21 @@ static void add_dispatch(plan_builder *b, const ir_op *op) {
   add_word(&b->out, flops);
   add_word(&b->out, bytes);
   b->summary.dispatches++;
+}
+
+static void add_trials(plan_builder *b, const ir_op *module, const target *machine) {
+  IR_FOR_EACH_OP (kernel, module->regions[0]) {
+    const char *instruction = ir_get_string(kernel, KEY_TRIAL);
+    if (!instruction) continue;
+    const product_row *row = row_named(machine, instruction);
+    if (!row) ir_fail(kernel, TW_UNSUPPORTED, "%s has no product '%s'", machine->name, instruction);
+    add_kernel(b, map_get_string(&b->kernels, ir_get_string(kernel, KEY_SYM_NAME)));
+    begin_record(&b->out, RECORD_TRIAL);
+    add_string(&b->out, instruction);
+    add_word(&b->out, row->left == OPERAND_U8);
+    add_word(&b->out, row->right == OPERAND_U8);
+    add_word(&b->out, row->has_f16_sums ? TRIAL_SHORT_BITS : CHAR_BIT);
+  }
 }
 
 static void add_copy(plan_builder *b, const ir_op *op) {
@@ -301,6 +320,7 @@ plan_summary add_plan(module_writer *writer, const model_signature *signature, c
       wait_for_symbols(&b, &b.waiting_outputs, output, output->type->dims, output->type->rank);
   add_block(&b, b.entry->regions[0]);
   add_output_shapes(&b);
+  add_trials(&b, module, machine);
   add_section(writer, SECTION_PLAN, record_bytes(&b.out));
   return b.summary;
 }

@@ -61,6 +61,13 @@ resolved_targets resolve_targets(arena *pool, const char *names) {
   }
 }
 
+const target *single_variant(arena *pool, const char *names) {
+  const resolved_targets targets = resolve_targets(pool, names);
+  VEC_FOR_EACH (each, &targets)
+    if (names && strcmp(each->machine->name, names) == 0) return each->machine;
+  return targets.count == 1 ? targets.items[0].machine : NULL;
+}
+
 resolved_targets useful_targets(const ir_op *module, const resolved_targets *targets,
                                 precision_set permitted) {
   resolved_targets useful = {0};

@@ -15,6 +15,8 @@ typedef VEC(resolved_target) resolved_targets;
 /* `names` is a comma list, and NULL means "cpu". Each variant appears once, in the order asked for. An
  * unknown name fails with the list of those that this build knows. */
 resolved_targets resolve_targets(arena *pool, const char *names);
+/* The one of those that has just that name, or else the only one, or else NULL. */
+const target *single_variant(arena *pool, const char *names);
 /* The same, with each variant whose further instructions the module would not use replaced by a plainer one.
  */
 resolved_targets useful_targets(const ir_op *module, const resolved_targets *targets,

@@ -58,7 +58,8 @@ void remove_unused_kernels(ir_op *module) {
       map_put_string(&named, variants->items[i]->string, op);
   }
   IR_FOR_EACH_OP (kernel, module->regions[0])
-    if (kernel->opcode == OP_KERNEL && !map_get_string(&named, ir_get_string(kernel, KEY_SYM_NAME)))
+    if (kernel->opcode == OP_KERNEL && !ir_get_attr(kernel, KEY_TRIAL) &&
+        !map_get_string(&named, ir_get_string(kernel, KEY_SYM_NAME)))
       ir_erase(kernel);
 }
 

@@ -337,10 +337,21 @@ static const char *verify_matrix_op(const ir_op *op) {
   for (int i = 0; i < op->result_count; i++)
     REQUIRE(is_matrix_register(op->results[i]->type), "each result must be a register of 32 bits");
   if (op->opcode == OP_LOAD_MATRIX)
-    return op->result_count == 1 || op->result_count == 2 || op->result_count == 4
+    return op->result_count == 1 || op->result_count == 2 || op->result_count == 4 ||
+                   (op->result_count == 8 && ir_get_attr(op, KEY_INSTRUCTION))
                ? NULL
                : "it loads 1, 2 or 4 matrices";
   REQUIRE(ir_get_attr(op, KEY_SHAPE)->count == 3, "'shape' must be [m, n, k]");
+  if (op->opcode == OP_STORE_MATRIX) {
+    const int first = 1 + operand_type(op, 0)->rank;
+    REQUIRE(operand_type(op, 0)->kind == TYPE_MEMREF && op->operand_count > first &&
+                are_indices(op, 1, first),
+            "it needs a memref, its indices and sums");
+    for (int i = first; i < op->operand_count; i++)
+      REQUIRE(operand_type(op, i) == ir_scalar_type(op->context, operand_type(op, 0)->element),
+              "each sum must be an element of the memref");
+    return NULL;
+  }
   REQUIRE(op->result_count > 0 && op->operand_count >= op->result_count + 2,
           "it needs registers of A, B and C");
   for (int i = 0; i < op->operand_count; i++)
@@ -588,6 +599,7 @@ static const char *verify_types(const ir_op *op) {
   case OP_SHUFFLE_XOR: return verify_lane_op(op);
   case OP_DOT: return verify_dot(op);
   case OP_LOAD_MATRIX:
+  case OP_STORE_MATRIX:
   case OP_MMA: return verify_matrix_op(op);
   case OP_MASK_BITS:
   case OP_FMA_PAIR: return verify_word_op(op);
@@ -636,6 +648,7 @@ const char *ir_verify_op(const ir_op *op) {
   }
   if (!problem && op->opcode >= OP_SET_REGISTERS && op->opcode <= OP_GROUP_WAIT) return ir_verify_crew_op(op);
   if (!problem && ir_has_trait(op, TRAIT_ELEMENTWISE)) problem = verify_elementwise(op);
-  if (!problem && ir_has_trait(op, TRAIT_INDEXED)) problem = verify_access(op);
+  if (!problem && ir_has_trait(op, TRAIT_INDEXED) && op->opcode != OP_STORE_MATRIX)
+    problem = verify_access(op);
   return problem ? problem : verify_types(op);
 }

@@ -8,9 +8,16 @@
 #include "midend/ir/index.h"
 #include "midend/passes.h"
 
+/* An access to a whole matrix names only its first element. */
+static void note_line_stride(ir_op *op, const ir_type *type) {
+  const expr *stride = type->strides[type->rank - 2];
+  ir_set_attr(op, KEY_STRIDES, attr_ints(op->context, &stride->constant, 1));
+}
+
 static void flatten_accesses(ir_op *op, const ir_value *buffer) {
   for (int i = 0; i < op->operand_count; i++) {
     if (ir_operand(op, i) != buffer) continue;
+    if (ir_get_attr(op, KEY_INSTRUCTION) && buffer->type->rank > 1) note_line_stride(op, buffer->type);
     ir_builder b = builder_before(op);
     ir_value *offset = build_index(&b, access_offset_of(op, i));
     ir_splice_operands(op, i + 1, buffer->type->rank, &offset, 1);

@@ -117,15 +117,23 @@ static const ir_attr *finish_variants(generator *g) {
   return attr_array(g->context, names, (int)g->variants.count);
 }
 
-void generate_kernels(ir_op *module, const pass_options *options) {
-  hash_map variants_of = {.pool = module->context->arena};
+static void generate_each(ir_op *module, const target *machine, hash_map *variants_of) {
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
     const ir_op *op = kernel->opcode == OP_KERNEL ? core_op_of(kernel) : NULL;
     if (!op) continue;
-    generator g = {module->context, options->target, kernel, op, core_space_of(op), {0}};
+    generator g = {module->context, machine, kernel, op, core_space_of(op), {0}};
     generate(&g);
-    map_put_string(&variants_of, ir_get_string(kernel, KEY_SYM_NAME), finish_variants(&g));
+    map_put_string(variants_of, ir_get_string(kernel, KEY_SYM_NAME), finish_variants(&g));
     ir_erase(kernel);
+  }
+}
+
+void generate_kernels(ir_op *module, const pass_options *options) {
+  hash_map variants_of = {.pool = module->context->arena};
+  generate_each(module, options->target, &variants_of);
+  if (options->target && options->target->tries_products) {
+    add_trials(module, options->target);
+    generate_each(module, options->target, &variants_of);
   }
   IR_WALK (op, module) {
     if (op->opcode != OP_DISPATCH) continue;

@@ -52,6 +52,9 @@ ir_value *build_accumulation(ir_builder *b, ir_opcode combiner, ir_value *total,
 /* Turns each tw.reduce under `root` into serial loops. */
 void lower_reductions(ir_op *root);
 
+/* Adds kernels that still hold their core op, after the others have their loops. */
+void add_trials(ir_op *module, const target *machine);
+
 /* Cache-blocked, for workgroups of one thread. */
 void generate_blocked_map(generator *g);
 void generate_blocked_contract(generator *g);

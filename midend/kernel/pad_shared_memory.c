@@ -31,6 +31,8 @@ static wave wave_of(const shared_access *access, int banks, int threads) {
     for (int i = 0; i < type->rank - 1; i++)
       w.rows[thread] =
           w.rows[thread] * type->dims[i]->constant + index_for_thread(access->indices[i], thread);
+    if (ir_get_attr(access->op, KEY_INSTRUCTION))
+      w.rows[thread] += thread; /* all name a matrix's first line */
     w.columns[thread] = index_for_thread(access->indices[type->rank - 1], thread);
   }
   return w;
@@ -116,7 +118,7 @@ static void pad_kernel(const ir_op *kernel, const target *machine) {
     if (is_shared_buffer(op)) spare_bytes -= allocated_bytes(op->results[0]->type);
   IR_FOR_EACH_OP (op, kernel->regions[0])
     if (is_shared_buffer(op) && op->results[0]->type->rank >= 2 && ir_type_is_dense(op->results[0]->type) &&
-        !ir_get_attr(op, KEY_SWIZZLE) && !swizzle_buffer(op->results[0]))
+        !ir_get_attr(op, KEY_SWIZZLE) && !ir_get_attr(op, KEY_PACKED) && !swizzle_buffer(op->results[0]))
       pad_buffer(op->results[0], machine->shared_banks, (int)ir_get_int(kernel, KEY_THREADS, 1),
                  &spare_bytes);
 }

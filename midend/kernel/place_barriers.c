@@ -99,8 +99,8 @@ static const footprint *footprint_of(placement *p, const ir_op *op) {
   if (access.buffer->op && ir_get_attr(access.buffer->op, KEY_ORDERED)) return NULL;
   f = ARENA_NEW(p->pool, footprint, 1);
   *f = (footprint){.access = access, .writes = ir_has_trait(op, TRAIT_WRITES)};
-  if (op->opcode != OP_LOAD_MATRIX && op->opcode != OP_GATHER && op->opcode != OP_SCATTER &&
-      op->opcode != OP_MASKED_LOAD && op->opcode != OP_MASKED_STORE)
+  if (op->opcode != OP_LOAD_MATRIX && op->opcode != OP_STORE_MATRIX && op->opcode != OP_GATHER &&
+      op->opcode != OP_SCATTER && op->opcode != OP_MASKED_LOAD && op->opcode != OP_MASKED_STORE)
     f->starts = thread_starts(p, f);
   map_put(&p->footprints, op, f);
   return f;

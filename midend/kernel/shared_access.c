@@ -6,7 +6,8 @@ enum { MATRIX_ROW_BYTES = 16 };
 
 static int own_run(const ir_op *op) {
   switch (op->opcode) {
-  case OP_LOAD_MATRIX: return MATRIX_ROW_BYTES / element_bytes(access_target(op)->type->element);
+  case OP_LOAD_MATRIX:
+  case OP_STORE_MATRIX: return MATRIX_ROW_BYTES / element_bytes(access_target(op)->type->element);
   case OP_ASYNC_COPY: return (int)ir_get_int(op, KEY_ELEMENTS, 1);
   case OP_VECTOR_LOAD: return op->results[0]->type->lanes;
   case OP_VECTOR_STORE: return ir_operand(op, 0)->type->lanes;

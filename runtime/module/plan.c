@@ -135,6 +135,20 @@ static void read_scalar_table(record_reader *fields, launch_plan *plan) {
   kernel->reads_scalar_table = plan->code.has_scalar_tables = true;
 }
 
+static void read_trial(record_reader *fields, launch_plan *plan) {
+  fields->is_bad |= !plan->code.kernel_count;
+  if (fields->is_bad) return;
+  plan_trial *trial = &plan->trials[plan->trial_count++];
+  trial->kernel = plan->code.kernel_count - 1;
+  trial->instruction = read_string(fields);
+  for (int side = 0; side < 2; side++) trial->is_unsigned[side] = read_word(fields, 0, 1);
+  trial->bits = (uint32_t)read_word(fields, 1, 8);
+  const module_kernel *kernel = &plan->kernels[trial->kernel];
+  const plan_value *grid = &plan->values[plan->launches[trial->kernel].grid];
+  fields->is_bad |=
+      kernel->buffer_count != 2 || kernel->scalar_count || grid->op != VALUE_CONSTANT || grid->left < 1;
+}
+
 static void read_arena(record_reader *fields, launch_plan *plan) {
   plan_arena *arena = &plan->arenas[plan->arena_count++];
   arena->size = read_index(fields, plan->value_count);
@@ -255,6 +269,7 @@ static void read_plan_record(record_reader *fields, uint32_t tag, const tw_modul
   case RECORD_KERNEL: read_kernel(fields, plan); break;
   case RECORD_TENSOR_MAP: read_tensor_map(fields, plan); break;
   case RECORD_SCALAR_TABLE: read_scalar_table(fields, plan); break;
+  case RECORD_TRIAL: read_trial(fields, plan); break;
   case RECORD_WEIGHT:
     plan->weight_sections[plan->weight_count++] = read_section(fields, module, SECTION_WEIGHT);
     break;
@@ -281,7 +296,8 @@ static bool allocate_plan(launch_plan *plan, const uint32_t *counts) {
          NEW_ARRAY(plan->values, counts[RECORD_VALUE]) && NEW_ARRAY(plan->buffers, counts[RECORD_BUFFER]) &&
          NEW_ARRAY(plan->arenas, counts[RECORD_ARENA]) && NEW_ARRAY(plan->messages, counts[RECORD_MESSAGE]) &&
          NEW_ARRAY(plan->outputs, counts[RECORD_OUTPUT_SHAPE]) &&
-         NEW_ARRAY(plan->variables, counts[RECORD_VARIABLE]) && NEW_ARRAY(plan->steps, steps);
+         NEW_ARRAY(plan->variables, counts[RECORD_VARIABLE]) &&
+         NEW_ARRAY(plan->trials, counts[RECORD_TRIAL]) && NEW_ARRAY(plan->steps, steps);
 }
 
 tw_status read_plan(const tw_module *module, record_reader section, launch_plan *out_plan,
@@ -320,4 +336,5 @@ void free_plan(launch_plan *plan) {
   free(plan->outputs);
   free(plan->variables);
   free(plan->steps);
+  free(plan->trials);
 }

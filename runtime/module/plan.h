@@ -63,6 +63,12 @@ typedef struct plan_tally {
   int32_t offset;
 } plan_tally;
 
+typedef struct plan_trial {
+  const char *instruction;
+  uint32_t kernel, bits;
+  bool is_unsigned[2]; /* left and right */
+} plan_trial;
+
 typedef struct plan_step {
   record_tag tag;
   const char *text;     /* a message, or a dispatch's nodes */
@@ -94,8 +100,9 @@ typedef struct launch_plan {
   plan_output *outputs;
   model_dim *variables;
   plan_step *steps;
+  plan_trial *trials;
   uint32_t weight_count, value_count, buffer_count, arena_count, message_count, output_count, step_count;
-  uint32_t variable_count, dispatch_count, tensor_map_count;
+  uint32_t variable_count, dispatch_count, tensor_map_count, trial_count;
   bool has_flow, takes_run_key, reports_indices;
 } launch_plan;
 

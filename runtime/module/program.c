@@ -1,6 +1,7 @@
 #include "runtime/module/program.h"
 
 #include "runtime/host_memory.h"
+#include "runtime/module/trial.h"
 
 #include <inttypes.h>
 
@@ -9,6 +10,7 @@ enum { WEIGHT_ALIGNMENT = 256 };
 static const char *feature_name(uint32_t features) {
   if (features & FEATURE_F64) return "64-bit floats (fp64)";
   if (features & FEATURE_F16) return "16-bit floats (fp16)";
+  if (features & FEATURE_MATRICES) return "matrix instructions";
   return features & FEATURE_SUBGROUPS ? "subgroups" : "a feature that this release does not know";
 }
 
@@ -138,6 +140,7 @@ static tw_status load(tw_module *module, loaded_program *loaded, const device_in
   RETURN_IF_FAILED(verify_sections(module, plan->unit_sections, plan->code.unit_count, out_error));
   RETURN_IF_FAILED(loaded->driver->load_program(queue, &plan->code, &loaded->program, out_error));
   RETURN_IF_FAILED(check_dispatches(loaded, info, out_error));
+  RETURN_IF_FAILED(run_trials(loaded, info, queue, out_error));
   return place_weights(module, loaded, info, queue, out_error);
 }
 

@@ -1,7 +1,8 @@
 #include "runtime/opencl/build.h"
 
+#include "runtime/binary_cache.h"
 #include "runtime/module/format.h"
-#include "runtime/opencl/binary_cache.h"
+#include "runtime/opencl/variants.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,7 +15,8 @@ typedef struct build_job {
   cl_handle context;
   const module_kernel *kernel;
   const module_unit *unit;
-  char options[80];
+  size_t subgroup_threads;
+  char options[112];
 } build_job;
 
 void opencl_release_kernel(built_kernel *built) {
@@ -44,7 +46,7 @@ static tw_status check_subgroups(const build_job *job, cl_handle kernel, tw_erro
       job->device->query_subgroups(kernel, job->device->handle, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
                                    sizeof threads, &threads, sizeof size, &size, NULL),
       "clGetKernelSubGroupInfo", out_error));
-  if (size && size % SHUFFLED_THREADS == 0) return TW_OK;
+  if (size && size % job->subgroup_threads == 0) return TW_OK;
   return error_set(out_error, TW_UNSUPPORTED, "its subgroups have %zu threads", size);
 }
 
@@ -68,7 +70,8 @@ static tw_status create_kernel(const build_job *job, built_kernel *built, tw_err
 }
 
 static binary_key key_of(const build_job *job) {
-  const uint64_t builder[] = {job->device->identity, module_checksum(job->options, strlen(job->options))};
+  const uint64_t builder[] = {job->device->info.identity,
+                              module_checksum(job->options, strlen(job->options))};
   return (binary_key){module_checksum(builder, sizeof builder),
                       module_checksum(job->unit->data, job->unit->size)};
 }
@@ -119,9 +122,9 @@ static tw_status build_form(build_job *job, const module_unit *unit, built_kerne
                              device->shuffles == SHUFFLES_KHRONOS;
   const char *newer_c = device->version < 30 ? " -cl-std=CL2.0" : " -cl-std=CL3.0";
   job->unit = unit;
-  snprintf(job->options, sizeof job->options, "%s%s",
+  snprintf(job->options, sizeof job->options, "%s%s%s",
            device->rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "",
-           needs_newer_c ? newer_c : "");
+           needs_newer_c ? newer_c : "", unit->needs & FEATURE_MATRICES ? opencl_matrix_options(device) : "");
   if (load_binary(job, built)) return TW_OK;
   tw_status status = create_program(job, built, out_error);
   if (status == TW_OK) status = create_kernel(job, built, out_error);
@@ -134,6 +137,7 @@ static tw_status build_form(build_job *job, const module_unit *unit, built_kerne
 
 /* Modules from before OpenCL C was added have none. */
 static const module_unit *source_of(const module_code *code, uint32_t unit) {
+  if (code->units[unit].format == UNIT_OPENCL_C) return &code->units[unit];
   return unit + 1 < code->unit_count && code->units[unit + 1].format == UNIT_OPENCL_C ? &code->units[unit + 1]
                                                                                       : NULL;
 }
@@ -175,7 +179,10 @@ tw_status opencl_check_resources(const opencl_device *device, const module_kerne
 
 tw_status opencl_build_kernel(opencl_device *device, cl_handle context, const module_code *code,
                               const module_kernel *kernel, built_kernel *out_built, tw_error *out_error) {
-  build_job job = {.device = device, .context = context, .kernel = kernel};
+  build_job job = {.device = device,
+                   .context = context,
+                   .kernel = kernel,
+                   .subgroup_threads = opencl_subgroup_threads(code->target)};
   const module_unit *spirv = &code->units[kernel->unit];
   const module_unit *source = device->takes_source ? source_of(code, kernel->unit) : NULL;
   tw_error spirv_failure = {.status = TW_OK};

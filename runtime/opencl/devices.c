@@ -1,6 +1,7 @@
 #include "runtime/opencl/devices.h"
 
 #include "runtime/module/format.h"
+#include "runtime/opencl/variants.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -65,7 +66,7 @@ static uint64_t identify(const opencl_device *device) {
 }
 
 /* One extension's name may begin with another's. */
-static bool has_extension(const opencl_device *device, const char *name) {
+bool opencl_has_extension(const opencl_device *device, const char *name) {
   char *text = query_text(cl.GetDeviceInfo, device->handle, CL_DEVICE_EXTENSIONS), *rest = text;
   bool is_listed = false;
   while (rest && !is_listed) is_listed = strcmp(strsep(&rest, " "), name) == 0;
@@ -92,7 +93,7 @@ static cl_program_from_il *find_spirv_entry(const opencl_device *device) {
       query_number(device->handle, CL_DEVICE_ADDRESS_BITS, sizeof(cl_uint)) != 64)
     return NULL;
   void *extension = NULL;
-  if (has_extension(device, "cl_khr_il_program"))
+  if (opencl_has_extension(device, "cl_khr_il_program"))
     extension = cl.GetExtensionFunctionAddressForPlatform(device->platform, "clCreateProgramWithILKHR");
   if (extension) return (cl_program_from_il *)extension;
   return device->version >= 21 ? cl.CreateProgramWithIL : NULL;
@@ -102,23 +103,23 @@ static cl_program_from_il *find_spirv_entry(const opencl_device *device) {
  */
 static cl_subgroup_query *find_subgroup_query(const opencl_device *device) {
   void *extension = NULL;
-  if (has_extension(device, "cl_khr_subgroups") || has_extension(device, "cl_intel_subgroups"))
+  if (opencl_has_extension(device, "cl_khr_subgroups") || opencl_has_extension(device, "cl_intel_subgroups"))
     extension = cl.GetExtensionFunctionAddressForPlatform(device->platform, "clGetKernelSubGroupInfoKHR");
   if (extension) return (cl_subgroup_query *)extension;
   return device->version >= 21 ? cl.GetKernelSubGroupInfo : NULL;
 }
 
 static shuffle_kind find_shuffles(const opencl_device *device) {
-  if (has_extension(device, "cl_intel_subgroups")) return SHUFFLES_INTEL;
-  if (has_extension(device, "cl_khr_subgroup_shuffle")) return SHUFFLES_KHRONOS;
+  if (opencl_has_extension(device, "cl_intel_subgroups")) return SHUFFLES_INTEL;
+  if (opencl_has_extension(device, "cl_khr_subgroup_shuffle")) return SHUFFLES_KHRONOS;
   bool is_amd = query_number(device->handle, CL_DEVICE_VENDOR_ID, sizeof(cl_uint)) == AMD_VENDOR_ID;
-  return is_amd && has_extension(device, "cl_khr_subgroups") ? SHUFFLES_AMD : SHUFFLES_NONE;
+  return is_amd && opencl_has_extension(device, "cl_khr_subgroups") ? SHUFFLES_AMD : SHUFFLES_NONE;
 }
 
 /* What a full profile assures, and an embedded one may leave out. */
 static const char *problem_of_embedded(const opencl_device *device) {
   const uint64_t floats = query_number(device->handle, CL_DEVICE_SINGLE_FP_CONFIG, sizeof(cl_ulong));
-  if (!has_extension(device, "cles_khr_int64")) return "it lacks 64-bit integers (cles_khr_int64)";
+  if (!opencl_has_extension(device, "cles_khr_int64")) return "it lacks 64-bit integers (cles_khr_int64)";
   if (!(floats & CL_FP_INF_NAN)) return "its floats have no infinities and NaNs";
   return floats & CL_FP_ROUND_TO_NEAREST ? "" : "its floats do not round to the nearest";
 }
@@ -153,22 +154,23 @@ static void examine(opencl_device *device) {
     snprintf(info->problem, sizeof info->problem, "it does not support OpenCL 1.2");
     return;
   }
-  device->identity = identify(device);
+  info->identity = identify(device);
   device->create_from_spirv = find_spirv_entry(device);
   device->takes_source = listing.allows_source;
   device->shuffles = find_shuffles(device);
-  device->shuffles_in_spirv = has_extension(device, "cl_intel_spirv_subgroups");
+  device->shuffles_in_spirv = opencl_has_extension(device, "cl_intel_spirv_subgroups");
   device->query_subgroups = device->shuffles ? find_subgroup_query(device) : NULL;
   device->rounds_correctly = query_number(handle, CL_DEVICE_SINGLE_FP_CONFIG, sizeof(cl_ulong)) &
                              CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
   snprintf(info->problem, sizeof info->problem, "%s", problem_of(device));
-  if (has_extension(device, "cl_khr_fp16")) info->features |= FEATURE_F16;
-  if (has_extension(device, "cl_khr_fp64")) info->features |= FEATURE_F64;
+  if (opencl_has_extension(device, "cl_khr_fp16")) info->features |= FEATURE_F16;
+  if (opencl_has_extension(device, "cl_khr_fp64")) info->features |= FEATURE_F64;
   if (device->query_subgroups) info->features |= FEATURE_SUBGROUPS;
   info->max_threads = most_threads(handle);
   info->shared_bytes = query_number(handle, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong));
   info->max_allocation = query_number(handle, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong));
   device->max_argument_bytes = query_number(handle, CL_DEVICE_MAX_PARAMETER_SIZE, sizeof(size_t));
+  opencl_find_variants(device);
 }
 
 /* A platform that fails is passed over, so that one broken driver does not hide the others. */

@@ -5,8 +5,6 @@
 #include "runtime/device.h"
 #include "runtime/opencl/api.h"
 
-/* A kernel that needs subgroups shuffles among this many neighbouring threads. */
-enum { SHUFFLED_THREADS = 8 };
 /* Only Intel's have a form in SPIR-V 1.0, which takes an extension of its own. */
 typedef enum { SHUFFLES_NONE, SHUFFLES_INTEL, SHUFFLES_KHRONOS, SHUFFLES_AMD } shuffle_kind;
 
@@ -20,7 +18,6 @@ typedef struct opencl_device {
   bool shuffles_in_spirv;
   long version;                /* 12 for OpenCL 1.2 */
   uint64_t max_argument_bytes; /* of one kernel; 0 for no limit */
-  uint64_t identity;           /* a checksum of the names and versions of the device and its driver */
 
   /* These change, under the listing's lock. */
   bool has_built_spirv, has_built_source;
@@ -34,6 +31,7 @@ tw_status opencl_count_devices(int *out_count, tw_error *out_error);
 opencl_device *opencl_device_at(int index);
 int opencl_index_of(cl_handle device);
 void opencl_describe(int index, device_info *out_info);
+bool opencl_has_extension(const opencl_device *device, const char *name);
 
 /* Records that a kernel was built in this form, after `spirv_failure` unless that is NULL. */
 void opencl_note_build(opencl_device *device, unit_format form, const char *spirv_failure);

@@ -1,9 +1,9 @@
 /* OpenCL behind the device table: queues, memory and runs. */
 #include "runtime/clock.h"
 #include "runtime/opencl/program.h"
+#include "runtime/opencl/variants.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_PENDING_COMMANDS = 4096, FIRST_STRIDE = 8, STRIDE_GROWTH = 8, STRIDE_NS = 250000000 };
 
@@ -19,12 +19,6 @@ typedef struct opencl_queue {
 } opencl_queue;
 
 static opencl_queue *queue_of(device_queue *queue) { return (opencl_queue *)queue; }
-
-static int rate_target(const device_info *info, const char *target, tw_error *out_error) {
-  if (strcmp(target, info->target) == 0) return 1;
-  error_set(out_error, TW_NO_DEVICE, "this runtime does not know the target '%s'", target);
-  return 0;
-}
 
 static void close_queue(device_queue *base) {
   opencl_queue *queue = queue_of(base);
@@ -251,7 +245,7 @@ const device_driver opencl_driver = {.kind = "opencl",
                                      .alignment = 16,
                                      .count_devices = opencl_count_devices,
                                      .describe = opencl_describe,
-                                     .rate_target = rate_target,
+                                     .rate_target = opencl_rate_target,
                                      .open_queue = open_queue,
                                      .close_queue = close_queue,
                                      .load_program = opencl_load_program,

@@ -24,7 +24,7 @@ def run(*command):
 
 def kernels_of(model, folder, *flags):
     """The path of each kernel's files, less the suffix, by the kernel's name."""
-    module = Compiler(Device("opencl", "opencl"), folder).compile(model, *flags)
+    module = Compiler(Device("opencl", "opencl:plain"), folder).compile(model, *flags)
     code = module.path.with_suffix("")
     tilewright("inspect", module.path, "--extract", code)
     module.path.unlink()

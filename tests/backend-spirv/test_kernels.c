@@ -34,7 +34,7 @@ static target_code emit(arena *pool, const char *source) {
   ir_op *module =
       ir_parse(ir_context_create(pool), "test", (byte_span){(const uint8_t *)source, strlen(source)});
   target_list targets = {0};
-  assert_true(spirv_backend.resolve(pool, "opencl", &targets));
+  assert_true(spirv_backend.resolve(pool, "opencl:plain", &targets));
   target_code code = {0};
   spirv_backend.emit(module, targets.items[0], &code);
   return code;

@@ -16,7 +16,7 @@ BASELINE = {"Addresses", "Kernel", "Linkage", "Int8", "Int16", "Int64", "Vector1
 
 
 def extract(graph, folder):
-    module = Compiler(Device("opencl", "opencl"), folder).compile(graph)
+    module = Compiler(Device("opencl", "opencl:plain"), folder).compile(graph)
     tilewright("inspect", module.path, "--extract", folder / "code")
     files = sorted((folder / "code").glob("*.spv"))
     assert files

@@ -67,9 +67,10 @@ def is_listed(kind, environment=None):
     return re.search(rf"^{kind}:\d+ (?!.*unavailable)", listing, re.MULTILINE)
 
 
-def simulated_variant(environment):
-    """The other variants would take as long again to compile, and never run."""
-    return re.search(r"cuda:sm_\w+", tilewright("devices", environment=environment).stdout)[0]
+def suited_variant(name, environment=None):
+    """Of that device, or the first of that kind. The others would take as long again to compile, and never run."""
+    listing = tilewright("devices", environment=environment).stdout
+    return re.search(rf"^{name}\b.*--target (\w+:\w+)", listing, re.MULTILINE)[1]
 
 
 @functools.cache
@@ -77,13 +78,14 @@ def find_device(kind):
     if kind == "cpu":
         return Device(kind, "cpu:native")
     if is_listed(kind):
-        return Device(kind, kind, QUICK_OPENCL if kind == "opencl" else {})
+        device = Device(kind, kind)
+        return Device(kind, suited_variant(device.name), QUICK_OPENCL) if kind == "opencl" else device
     if kind == "opencl":
         return Device(kind, kind, missing="no OpenCL device is listed; OCL_ICD_VENDORS can name a runtime")
     folders = [str(SIMULATOR), os.environ.get("LD_LIBRARY_PATH")]
     environment = {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
     if is_listed(kind, environment):
-        return Device(kind, simulated_variant(environment), environment, is_simulated=True)
+        return Device(kind, suited_variant(kind, environment), environment, is_simulated=True)
     return Device(kind, kind, missing="there is no NVIDIA card, and the CUDA simulator is not built")
 
 

@@ -2,6 +2,10 @@
  *
  *   IMITATE                 any of: gpu, false-success, failed-build, no-subgroups, narrow-subgroups,
  *                           bad-binaries, and scarce-memory, which fails the first build
+ *   IMITATE_NAME            the text of CL_DEVICE_NAME
+ *   IMITATE_PRELUDE         a file to put before each source that multiplies or shuffles
+ *   IMITATE_SUBGROUPS       the only one of CL_DEVICE_SUB_GROUP_SIZES_INTEL
+ *   IMITATE_LOCAL           CL_DEVICE_LOCAL_MEM_SIZE
  *   IMITATE_VERSION         the text of CL_DEVICE_VERSION
  *   IMITATE_DRIVER_VERSION  the text of CL_DRIVER_VERSION
  *   IMITATE_PROFILE         the text of CL_DEVICE_PROFILE
@@ -56,6 +60,7 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t s
   const char *text = NULL;
   long number = -1;
   if (name == CL_DRIVER_VERSION) text = getenv("IMITATE_DRIVER_VERSION");
+  if (name == CL_DEVICE_NAME) text = getenv("IMITATE_NAME");
   if (name == CL_DEVICE_VERSION) text = getenv("IMITATE_VERSION");
   if (name == CL_DEVICE_PROFILE) text = getenv("IMITATE_PROFILE");
   if (name == CL_DEVICE_EXTENSIONS) text = getenv("IMITATE_EXTENSIONS");
@@ -67,6 +72,8 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t s
   if (name == CL_DEVICE_MAX_PARAMETER_SIZE) number = setting("IMITATE_ARGUMENTS");
   if (name == CL_DEVICE_SINGLE_FP_CONFIG) number = setting("IMITATE_FLOATS");
   if (name == CL_DEVICE_MAX_WORK_ITEM_SIZES) number = setting("IMITATE_ITEMS");
+  if (name == CL_DEVICE_LOCAL_MEM_SIZE) number = setting("IMITATE_LOCAL");
+  if (name == CL_DEVICE_SUB_GROUP_SIZES_INTEL) number = setting("IMITATE_SUBGROUPS");
   if (text) return answer(text, strlen(text) + 1, out_value, out_size);
   if (number >= 0) return answer(&number, sizeof number, out_value, out_size);
   return real->clGetDeviceInfo(device, name, size, out_value, out_size);
@@ -86,6 +93,12 @@ static cl_program create_from_source(cl_context context, cl_uint count, const ch
                                      const size_t *sizes, cl_int *out_code) {
   static const char barrier[] = "barrier(CLK_LOCAL_MEM_FENCE);";
   note("source", NULL, sizes[0]);
+  if (getenv("IMITATE_PRELUDE") && (strstr(texts[0], "MULTIPLY") || strstr(texts[0], "SHUFFLE"))) {
+    char line[4096];
+    snprintf(line, sizeof line, "#include \"%s\"\n", getenv("IMITATE_PRELUDE"));
+    return real->clCreateProgramWithSource(context, 2, (const char *[]){line, texts[0]},
+                                           (size_t[]){0, sizes[0]}, out_code);
+  }
   if (setting("IMITATE_LOST_BARRIER") < 0)
     return real->clCreateProgramWithSource(context, count, texts, sizes, out_code);
   char *copy = strndup(texts[0], sizes[0]), *at = copy ? strstr(copy, barrier) : NULL;
@@ -111,7 +124,11 @@ static cl_int build(cl_program program, cl_uint count, const cl_device_id *devic
   const char *language = strstr(options, "-cl-std=");
   note("build", language ? language : "plain", 0);
   if (imitates("scarce-memory") && !builds++) return CL_OUT_OF_HOST_MEMORY;
-  return real->clBuildProgram(program, count, devices, options, notify, state);
+  const char *for_gpus = strstr(options, " -cl-intel-256-GRF-per-thread"); /* it comes last */
+  if (for_gpus) note("registers", "256", 0);
+  char known[256];
+  snprintf(known, sizeof known, "%.*s", for_gpus ? (int)(for_gpus - options) : (int)strlen(options), options);
+  return real->clBuildProgram(program, count, devices, known, notify, state);
 }
 
 static cl_int query_workgroups(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name,

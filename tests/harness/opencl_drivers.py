@@ -16,7 +16,7 @@ OCLGRIND_LIBRARY = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 
 def only_driver(folder, library, **environment):
     (folder / "only.icd").write_text(f"{library}\n")
-    return Device("opencl", "opencl", {"OCL_ICD_VENDORS": str(folder), **environment})
+    return Device("opencl", "opencl:plain", {"OCL_ICD_VENDORS": str(folder), **environment})
 
 
 def debian_pocl(folder):

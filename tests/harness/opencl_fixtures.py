@@ -1,12 +1,12 @@
 """Fixtures that give a test an OpenCL driver whose calls it can watch. Every folder has them."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from .command import find_device
+from .emulated_gpus import build_layer
 from .opencl_drivers import Watched, debian_pocl
 
 
@@ -14,12 +14,7 @@ from .opencl_drivers import Watched, debian_pocl
 def layer(tmp_path_factory):
     if not (shutil.which("cc") and Path("/usr/include/CL/cl_layer.h").exists()):
         pytest.skip("there is no C compiler, or opencl-c-headers is not installed")
-    library, source = (
-        tmp_path_factory.mktemp("layer") / "imitation.so",
-        Path(__file__).with_name("imitation_layer.c"),
-    )
-    subprocess.run(["cc", "-shared", "-fPIC", "-Wl,-Bsymbolic", source, "-o", library], check=True)
-    return library
+    return build_layer(tmp_path_factory.mktemp("layer"))
 
 
 @pytest.fixture

@@ -50,7 +50,7 @@ test_bench open_bench(arena *pool, const model_request *request) {
     arena_fail(pool, TW_UNSUPPORTED, "%s is a simulator (%s), whose times say nothing of a real device",
                device.id, device.name);
   if (!options->targets) options->targets = arena_format(pool, "%s", device.target);
-  if (resolve_targets(pool, options->targets).count != 1)
+  if (!single_variant(pool, options->targets))
     fail_usage(pool, "one variant is tuned at a time, such as --target %s", device.target);
   bench.request.session.device = arena_format(pool, "%s", device.id);
   options->tuning = make_scratch_file(pool);

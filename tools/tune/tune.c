@@ -35,8 +35,7 @@ static int slowest_first(const void *left, const void *right) {
 static void list_shapes(tuner *t, const candidate_list *configured) {
   /* Not the variant that was asked for: one whose instructions the model does not use gives way to a plainer.
    */
-  const target *machine =
-      resolve_targets(t->pool, session_target(t->bench.usual.built.session)).items[0].machine;
+  const target *machine = single_variant(t->pool, session_target(t->bench.usual.built.session));
   t->target = machine->name;
   VEC_FOR_EACH (shape, &t->bench.usual.shape_of_step) {
     if (!*shape || search_for(t, *shape)) continue;

@@ -15,7 +15,7 @@
 #include "midend/kernel/cooperative/epilogue.h"
 #include "midend/tensor/attention_facts.h"
 
-enum { MAX_HEAD_SIZE = 256, MOST_MEMBERS = 128, SHORT_STEP_BYTES = 16 * 1024 };
+enum { MAX_HEAD_SIZE = 256, USUAL_THREADS = 128, MOST_MEMBERS = 128, SHORT_STEP_BYTES = 16 * 1024 };
 
 /* Tiles of scores, largest first. */
 static const product_schedule matrix_tiles[] = {
@@ -38,10 +38,9 @@ int padded_head_size(const generator *g, dim_group group, int unit) {
   return extent->constant ? ((int)extent->constant + unit - 1) / unit * unit : unit;
 }
 
-static attention describe_attention(generator *g) {
-  const product_row *matrix =
-      choose_matrix_product(g, (int[]){ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE}, 3);
-  ir_element element = product_element(matrix);
+static attention describe_attention(generator *g, const product_row *matrix) {
+  const ir_element element = product_element(matrix);
+  const int unit = !matrix ? 8 : matrix->k > 16 || matrix->n > 16 ? 32 : 16;
   return (attention){.g = g,
                      .matrix = matrix,
                      .query = describe_operand(g, ATTENTION_QUERY, GROUP_ROWS, GROUP_DEPTH, element, false),
@@ -54,8 +53,8 @@ static attention describe_attention(generator *g) {
                      .batch = core_group_size(g->op, GROUP_BATCH),
                      .rows = core_group_size(g->op, GROUP_ROWS),
                      .keys = core_group_size(g->op, GROUP_KEYS),
-                     .depth = padded_head_size(g, GROUP_DEPTH, matrix ? 16 : 8),
-                     .columns = padded_head_size(g, GROUP_COLUMNS, matrix ? 16 : 8)};
+                     .depth = padded_head_size(g, GROUP_DEPTH, unit),
+                     .columns = padded_head_size(g, GROUP_COLUMNS, unit)};
 }
 
 /* The buffer's type, if the scores have a mask with a line for each row. Otherwise NULL. */
@@ -69,7 +68,7 @@ static const ir_type *row_mask_of(const attention *a) {
 /* Those of the scores and the result, and those that a row mask is loaded into. */
 int attention_registers(const attention *a, product_schedule tile) {
   int keys = tile.size[SIDE_COLUMNS], per_row = keys + a->columns + (row_mask_of(a) ? keys / 2 : 0);
-  return tile.size[SIDE_ROWS] * per_row / product_threads(a->g->target, a->matrix, tile);
+  return tile.size[SIDE_ROWS] * per_row / product_threads(a->matrix, tile);
 }
 
 /* A row mask whose length varies is read one element at a time. Bytes take the most, since they become
@@ -81,18 +80,26 @@ int ragged_mask_registers(const attention *a, int keys) {
 
 static bool fits_target(const attention *a, product_schedule tile) {
   const target *machine = a->g->target;
-  int rows = tile.size[SIDE_ROWS], keys = tile.size[SIDE_COLUMNS],
-      threads = product_threads(machine, a->matrix, tile);
+  int rows = tile.size[SIDE_ROWS], keys = tile.size[SIDE_COLUMNS], threads = product_threads(a->matrix, tile);
   int64_t bytes = tile_bytes(&a->query, rows, a->depth, 1) +
                   tile_bytes(&a->key, keys, a->depth, ATTENTION_STAGES) +
                   tile_bytes(&a->value, a->columns, keys, ATTENTION_STAGES);
-  if (!a->matrix) bytes += tile_bytes(&a->weights, rows, keys, 1);
-  if (machine->subgroup_size < tile.parts[SIDE_COLUMNS]) /* the partial maxima and totals of each row */
-    bytes += (int64_t)2 * rows * tile.parts[SIDE_COLUMNS] * element_bytes(ELEMENT_F32);
+  if (!takes_sums_as_fragments(a->matrix)) bytes += tile_bytes(&a->weights, rows, keys, 1);
+  bytes += 2 * revealing_bytes(a->matrix, tile);
+  const team_schedule holders = row_holders_of(a, tile);
+  if (machine->subgroup_size < holders.size * holders.stride) /* the partial maxima and totals of each row */
+    bytes += (int64_t)2 * rows * holders.size * element_bytes(ELEMENT_F32);
   int registers = attention_registers(a, tile) + tile_registers(&a->key, keys, a->depth, threads) +
                   tile_registers(&a->value, a->columns, keys, threads);
-  return threads <= machine->max_threads && bytes <= machine->shared_bytes &&
-         registers <= machine->vector_registers * 3 / 5;
+  const int room = product_registers(machine, a->matrix) * (a->matrix && !has_quads(a->matrix) ? 7 : 6) / 10;
+  return threads <= machine->max_threads && bytes <= machine->shared_bytes && registers <= room &&
+         holds_whole_instructions(a->matrix, tile) && keys % product_depth(a->matrix) == 0;
+}
+
+team_schedule row_holders_of(const attention *a, product_schedule tile) {
+  const int threads = product_threads(a->matrix, tile);
+  return a->matrix ? (team_schedule){threads, matrix_holders(a->matrix), holder_stride(a->matrix)}
+                   : (team_schedule){threads, tile.parts[SIDE_COLUMNS], 1};
 }
 
 const expr *attention_grid(const attention *a, product_schedule tile) {
@@ -104,7 +111,8 @@ static void store_weights(const softmax *s, const shared_tile *weights) {
   const held_lines *rows = &s->scores.lines[SIDE_ROWS], *keys = &s->scores.lines[SIDE_COLUMNS];
   for (int i = 0; i < rows->count; i++)
     for (int j = 0; j < keys->count; j += keys->run) {
-      ir_value *run = neighbouring_sums(b, &s->scores.sums, i, j, keys->run);
+      ir_value *run = build_float_cast(b, neighbouring_sums(b, &s->scores.sums, i, j, keys->run),
+                                       weights->source.element);
       const expr *lane = begin_run(b, keys->run), *at[3];
       tile_indices(weights, rows->at[i], expr_add(keys->at[j], lane), at);
       build_store(b, build_extract_lane(b, run, lane), weights->buffer, at);
@@ -112,28 +120,36 @@ static void store_weights(const softmax *s, const shared_tile *weights) {
     }
 }
 
-/* Matrix instructions take the weights from the registers that hold them. Multiply-adds need other threads'
- * too. */
+/* Most matrix instructions take the weights from the registers that hold them. The others, and multiply-adds,
+ * need other threads' too. Sums that are hidden cannot be rescaled, so each step has its own. */
 static void add_weighted_values(softmax *s, const shared_tile *weights, const shared_tile *values) {
-  if (!s->a->matrix) {
-    store_weights(s, weights);
+  const product_row *matrix = s->a->matrix;
+  if (takes_sums_as_fragments(matrix)) {
+    for (int key = 0; key < values->depth; key += matrix->k) {
+      ir_value **fragments = sums_as_fragments(&s->scores, key);
+      multiply_fragments(&s->result, fragments, load_fragments(&s->result, SIDE_COLUMNS, values, key));
+    }
+    return;
+  }
+  store_weights(s, weights);
+  if (!hides_sums(matrix)) {
     multiply_tiles(&s->result, weights, values);
     return;
   }
-  for (int key = 0; key < values->depth; key += s->a->matrix->k) {
-    ir_value **fragments = sums_as_fragments(&s->scores, key);
-    multiply_fragments(&s->result, fragments, load_fragments(&s->result, SIDE_COLUMNS, values, key));
-  }
+  product step = s->result;
+  step.sums = start_sums(&s->v->builder, matrix, step.sums.rows, step.sums.vectors, 1);
+  multiply_tiles(&step, weights, values);
+  reveal_sums(&step);
+  add_sums(&s->v->builder, &s->result.sums, &step.sums);
 }
 
 /* Whether its fragments can stay in registers from step to step. */
-static bool has_room_for_query(const softmax *s, const pipeline *p) {
+static bool has_room_for_query(const softmax *s) {
   const attention *a = s->a;
-  int registers = attention_registers(a, s->scores.schedule) + p->fixed->outer * a->depth *
-                                                                   element_bytes(a->query.element) /
-                                                                   element_bytes(ELEMENT_F32) / p->threads;
+  int registers = attention_registers(a, s->scores.schedule) +
+                  fragment_count(&s->scores, SIDE_ROWS) * a->depth / a->matrix->k;
   registers += 2 * ragged_mask_registers(a, s->step_keys); /* its indices may have 64 bits here */
-  return registers <= a->g->target->vector_registers * 2 / 3;
+  return registers <= product_registers(a->g->target, a->matrix) * 2 / 3;
 }
 
 static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
@@ -142,7 +158,7 @@ static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
   int count = start_softmax(s, 0);
   start_pipeline(p);
   ir_value **held_query[MAX_HEAD_SIZE];
-  bool holds_query = a->matrix && has_room_for_query(s, p);
+  bool holds_query = a->matrix && has_room_for_query(s);
   for (int k = 0; holds_query && k < a->depth; k += a->matrix->k)
     held_query[k] = load_fragments(&s->scores, SIDE_ROWS, query, k);
 
@@ -150,6 +166,7 @@ static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
   for (int k = 0; holds_query && k < a->depth; k += a->matrix->k)
     multiply_fragments(&s->scores, held_query[k], load_fragments(&s->scores, SIDE_COLUMNS, key, k));
   if (!holds_query) multiply_tiles(&s->scores, query, key);
+  reveal_sums(&s->scores);
   emit_scores(s, step);
   scores_to_weights(s);
   rescale_result(s);
@@ -159,8 +176,7 @@ static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
 
 static void generate_tiled(const attention *a, product_schedule tile, const expr *guard) {
   generator *g = a->g;
-  int rows = tile.size[SIDE_ROWS], keys = tile.size[SIDE_COLUMNS],
-      threads = product_threads(g->target, a->matrix, tile);
+  int rows = tile.size[SIDE_ROWS], keys = tile.size[SIDE_COLUMNS], threads = product_threads(a->matrix, tile);
   variant v = begin_variant(g, arena_format(g->context->arena, "%dx%d", rows, keys), guard,
                             attention_grid(a, tile), threads);
   /* The tallest tile has no registers for 64-bit indices, and another follows it. */
@@ -170,15 +186,16 @@ static void generate_tiled(const attention *a, product_schedule tile, const expr
   place_softmax(&s, a, &v, tile, v.workgroup);
 
   shared_tile query = make_tile(&v, &a->query, rows, a->depth, 1);
-  shared_tile key = make_tile(&v, &a->key, keys, a->depth, ATTENTION_STAGES);
-  shared_tile value = make_tile(&v, &a->value, a->columns, keys, ATTENTION_STAGES), weights = {0};
-  if (a->matrix)
+  shared_tile key = make_column_tile(&v, a->matrix, &a->key, keys, a->depth, ATTENTION_STAGES);
+  shared_tile value = make_column_tile(&v, a->matrix, &a->value, a->columns, keys, ATTENTION_STAGES),
+              weights = {0};
+  if (takes_sums_as_fragments(a->matrix))
     key.order = fragment_order(a->matrix);
   else
     weights = make_tile(&v, &a->weights, rows, keys, 1);
   place_attention_tiles(&s, &query, &key, &value);
 
-  int key_run = a->matrix ? 1 : widest_run(g->target, ELEMENT_F32);
+  int key_run = takes_sums_as_fragments(a->matrix) ? 1 : widest_run(g->target, a->weights.element);
   s.scores = make_product(&v, g->target, a->matrix, tile, &query, &key, key_run);
   tile.size[SIDE_COLUMNS] = a->columns;
   s.result = make_product(&v, g->target, a->matrix, tile, &weights, &value, epilogue_width(g, GROUP_COLUMNS));
@@ -207,7 +224,7 @@ static bool generate_short(const attention *a) {
 
 static void generate_rounded(const attention *a) {
   product_schedule tile = matrix_tiles[1];
-  if (!a->matrix || a->is_partial || a->keys->max > MAX_ROUNDED_KEYS)
+  if (!has_quads(a->matrix) || a->is_partial || a->keys->max > MAX_ROUNDED_KEYS)
     ir_fail(a->g->op, TW_UNSUPPORTED, "'weight_step' needs Tensor Cores, and at most %d keys",
             MAX_ROUNDED_KEYS);
   if (has_group_product(a->g->target, a->matrix) && generate_crew_attention(a)) return;
@@ -215,16 +232,38 @@ static void generate_rounded(const attention *a) {
   generate_tiled(a, tile, NULL);
 }
 
+/* The table's tiles, with parts for the instruction. Narrow subgroups come in greater numbers. Returns
+ * whether any fits. */
+static bool list_matrix_tiles(const attention *a, product_schedule *out_tiles) {
+  bool any_fits = false;
+  for (size_t i = 0; i < COUNT_OF(matrix_tiles); i++) {
+    product_schedule tile = matrix_tiles[i];
+    int *parts = &tile.parts[SIDE_ROWS];
+    while (*parts * a->matrix->threads < USUAL_THREADS) *parts *= 2;
+    while (*parts > 1 && (!holds_whole_instructions(a->matrix, tile) ||
+                          *parts * a->matrix->threads > a->g->target->max_threads))
+      *parts /= 2;
+    out_tiles[i] = tile;
+    any_fits |= i > 0 && fits_target(a, tile);
+  }
+  return any_fits || has_quads(a->matrix);
+}
+
 /* The tallest tile reads the keys least often, but it takes enough rows to fill the device. */
 static void generate_variants(generator *g) {
-  attention a = describe_attention(g);
+  attention a = describe_attention(
+      g, choose_matrix_product(g, (int[]){ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE}, 3));
+  const attention plain = describe_attention(g, NULL);
   if (a.weight_step) {
     generate_rounded(&a);
     return;
   }
-  if ((a.is_partial || a.rows->max <= FEW_QUERIES) && generate_short(&a)) return;
+  if ((a.is_partial || a.rows->max <= FEW_QUERIES) && generate_short(has_quads(a.matrix) ? &a : &plain))
+    return;
   if (!a.is_partial && has_group_product(g->target, a.matrix) && generate_crew_attention(&a)) return;
-  const product_schedule *tiles = a.matrix ? matrix_tiles : scalar_tiles;
+  product_schedule fitted[COUNT_OF(matrix_tiles)];
+  if (a.matrix && !list_matrix_tiles(&a, fitted)) a = plain;
+  const product_schedule *tiles = a.matrix ? fitted : scalar_tiles;
   size_t count = a.matrix ? COUNT_OF(matrix_tiles) : COUNT_OF(scalar_tiles), usual = 1;
   while (usual < count - 1 && !fits_target(&a, tiles[usual])) usual++;
   for (size_t i = 0; i < count; i++)

@@ -23,6 +23,8 @@ typedef struct attention {
 int padded_head_size(const generator *g, dim_group group, int unit);
 int ragged_mask_registers(const attention *a, int keys);
 int attention_registers(const attention *a, product_schedule tile);
+/* The threads that share each row of scores. */
+team_schedule row_holders_of(const attention *a, product_schedule tile);
 const expr *attention_grid(const attention *a, product_schedule tile);
 /* Returns whether its variants take every size. */
 bool generate_crew_attention(const attention *plain);

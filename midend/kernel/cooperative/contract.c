@@ -54,7 +54,8 @@ contraction describe_contraction(generator *g) {
   /* A matrix instruction gives neighbouring rows to neighbouring threads, so where each writes single
    * elements, those fill more sectors along its rows. */
   const dim_group contiguous = is_swapped ? GROUP_ROWS : GROUP_COLUMNS;
-  if (c.matrix && epilogue_width(g, contiguous) == 1 && !can_realign(g, contiguous) &&
+  if (c.matrix && epilogue_width(g, contiguous) == 1 &&
+      !(has_quads(c.matrix) && can_realign(g, contiguous)) &&
       access_step(store, innermost_index(ending, contiguous)) == 1)
     is_swapped = !is_swapped;
   if (c.matrix && is_swapped) c.matrix = find_product_of(g->target, c.matrix->right, c.matrix->left);
@@ -76,7 +77,7 @@ static bool has_short_sums(const contraction *c) { return c->matrix && c->matrix
 
 /* Those of a thread's sums, and of the operands on their way to shared memory. */
 static int held_registers(const contraction *c, const contract_schedule *s) {
-  int threads = product_threads(c->g->target, c->matrix, s->tile);
+  int threads = product_threads(c->matrix, s->tile);
   int registers = s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads * (1 + has_short_sums(c));
   for (int side = 0; side < 2; side++)
     registers += tile_registers(&c->operands[side], s->tile.size[side], s->depth, threads);
@@ -84,7 +85,7 @@ static int held_registers(const contraction *c, const contract_schedule *s) {
 }
 
 static int64_t staged_bytes(const contraction *c, const contract_schedule *s) {
-  int64_t bytes = 0;
+  int64_t bytes = revealing_bytes(c->matrix, s->tile);
   for (int side = 0; side < 2; side++)
     bytes += tile_bytes(&c->operands[side], s->tile.size[side], s->depth, s->stages);
   return bytes;
@@ -94,12 +95,16 @@ static bool is_wide(product_schedule tile) {
   return tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] == wide_tiles->size[0] + wide_tiles->size[1];
 }
 
+/* The others hold fragments and indices. */
+static bool fits_registers(const contraction *c, const contract_schedule *s) {
+  return held_registers(c, s) <= product_registers(c->g->target, c->matrix) * 2 / 3;
+}
+
 static bool fits_target(const contraction *c, const contract_schedule *s) {
   const target *machine = c->g->target;
-  /* The other registers hold fragments and indices. */
-  return product_threads(machine, c->matrix, s->tile) <= machine->max_threads &&
+  return product_threads(c->matrix, s->tile) <= machine->max_threads &&
          staged_bytes(c, s) <= (is_wide(s->tile) ? machine->optional_shared_bytes : machine->shared_bytes) &&
-         held_registers(c, s) <= machine->vector_registers * 2 / 3;
+         fits_registers(c, s) && holds_whole_instructions(c->matrix, s->tile);
 }
 
 /* Multiply-adds hold their factors in registers too, which may leave no room for the next step's operands. */
@@ -108,10 +113,29 @@ static bool fetches_ahead(const contraction *c, const contract_schedule *s) {
          (c->matrix || held_registers(c, s) <= c->g->target->vector_registers / 2);
 }
 
+/* The table's parts suit quads. For another instruction, they are joined where they are too small for it or
+ * too many for the target, and cut where a thread would hold too much. */
+static product_schedule fit_parts(const contraction *c, contract_schedule s) {
+  int *parts = s.tile.parts;
+  const int *size = s.tile.size, most = c->g->target->max_threads;
+  for (int side = 0; side < 2; side++)
+    while (parts[side] > 1 && (size[side] / parts[side] < instruction_lines(c->matrix, side) ||
+                               product_threads(c->matrix, s.tile) > most))
+      parts[side] /= 2;
+  while (!fits_registers(c, &s) && 2 * product_threads(c->matrix, s.tile) <= most) {
+    product_schedule cut = s.tile;
+    cut.parts[size[SIDE_COLUMNS] / parts[SIDE_COLUMNS] > size[SIDE_ROWS] / parts[SIDE_ROWS]] *= 2;
+    if (!holds_whole_instructions(c->matrix, cut)) break;
+    s.tile = cut;
+  }
+  return s.tile;
+}
+
 static contract_schedule schedule_for(const contraction *c, product_schedule tile) {
   /* Short sums are held twice, so the largest tile takes twice the threads. */
   if (has_short_sums(c) && memcmp(&tile, matrix_tiles, sizeof tile) == 0) tile.parts[SIDE_COLUMNS] *= 2;
   contract_schedule s = {tile, STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES, 1};
+  if (c->matrix && !has_quads(c->matrix)) tile = s.tile = fit_parts(c, s);
   const dim_list *depths = &c->g->space.groups[GROUP_DEPTH];
   /* Small tiles take longer steps, to do as much between barriers, if no step then straddles a window. */
   contract_schedule longer = {tile, 2 * s.depth, MAX_STAGES, 1};
@@ -120,7 +144,7 @@ static contract_schedule schedule_for(const contraction *c, product_schedule til
       expr_is_multiple(depths->at[depths->count - 1], longer.depth) &&
       large_size(c->depth) >= MAX_STAGES * longer.depth && fits_target(c, &longer))
     return longer;
-  if (c->depth->max <= s.depth / 2) s.depth /= 2;
+  if (c->depth->max <= s.depth / 2 && s.depth > product_depth(c->matrix)) s.depth /= 2;
   while (s.stages > 2 && (!fits_target(c, &s) || c->depth->max <= (int64_t)(s.stages - 2) * s.depth))
     s.stages--;
   return s;
@@ -130,7 +154,9 @@ static contract_schedule with_chosen_steps(const contraction *c, contract_schedu
   const int step = STEP_BYTES / element_bytes(product_element(c->matrix));
   const int64_t depth = chosen_or(c->g->op, CHOICE_BLOCK_DEPTH, usual.depth);
   contract_schedule s = usual;
-  s.depth = depth >= (int64_t)2 * step ? 2 * step : depth >= step ? step : step / 2;
+  s.depth = depth >= (int64_t)2 * step                          ? 2 * step
+            : depth >= step || step == product_depth(c->matrix) ? step
+                                                                : step / 2;
   s.stages = (int)chosen_or(c->g->op, CHOICE_STAGES, usual.stages);
   while (s.stages > 2 && !fits_target(c, &s)) s.stages--;
   return fits_target(c, &s) ? s : usual;
@@ -226,12 +252,6 @@ static bool can_stream(const contraction *c, const contract_schedule *s) {
          s->depth > c->matrix->k && s->stages > 2 && large_size(c->depth) >= MIN_STREAMED_STEPS * s->depth;
 }
 
-static int fragment_count(const product *p, int side) {
-  const int instructions =
-      p->schedule.size[side] / p->schedule.parts[side] / (side == SIDE_ROWS ? p->matrix->m : p->matrix->n);
-  return instructions * fragment_registers(p->matrix, side);
-}
-
 /* Those of the rows, and then those of the columns. */
 static void load_both_fragments(const pipeline *p, const product *sums, int depth, ir_value **out_fragments) {
   for (int side = 0; side < 2; out_fragments += fragment_count(sums, side++))
@@ -266,15 +286,17 @@ static void stream_steps(pipeline *p, product *sums) {
 
 static void generate_tiled(const contraction *c, const contract_schedule *s, const expr *guard) {
   generator *g = c->g;
-  int threads = product_threads(g->target, c->matrix, s->tile);
+  int threads = product_threads(c->matrix, s->tile);
   const char *suffix =
       arena_format(g->context->arena, "%dx%d", s->tile.size[SIDE_ROWS], s->tile.size[SIDE_COLUMNS]);
   variant v = begin_variant(g, suffix, guard, tiled_grid(c, s), threads);
   if (is_wide(s->tile)) ir_set_int(ir_enclosing(v.op, OP_KERNEL), KEY_OPTIONAL, 1);
   const tile_place place = locate_tile(c, s, v.workgroup);
   shared_tile tiles[2];
+  tiles[SIDE_ROWS] = make_tile(&v, &c->operands[SIDE_ROWS], s->tile.size[SIDE_ROWS], s->depth, s->stages);
+  tiles[SIDE_COLUMNS] = make_column_tile(&v, c->matrix, &c->operands[SIDE_COLUMNS],
+                                         s->tile.size[SIDE_COLUMNS], s->depth, s->stages);
   for (int side = 0; side < 2; side++) {
-    tiles[side] = make_tile(&v, &c->operands[side], s->tile.size[side], s->depth, s->stages);
     tiles[side].batch = place.batch;
     tiles[side].outer_origin = place.origins[side];
   }
@@ -291,6 +313,7 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
   (can_stream(c, s) ? start_copies : start_pipeline)(&p);
   if (sums.sums.held.count <= FEW_SUMS) fetch_first_bands(&e);
   (can_stream(c, s) ? stream_steps : multiply_steps)(&p, &sums);
+  reveal_sums(&sums);
   emit_epilogue(&e);
 }
 

@@ -35,7 +35,7 @@ bool can_realign(const generator *g, dim_group columns) {
 /* Whether the threads that share a row would write less than a sector of it between them. */
 static bool writes_partial_sectors(const generator *g, const product *p, int wanted_run) {
   const held_lines *columns = &p->lines[SIDE_COLUMNS];
-  if (!p->matrix || columns->run != matrix_run(p->matrix)) return false;
+  if (!has_quads(p->matrix) || columns->run != matrix_run(p->matrix)) return false;
   if (wanted_run <= columns->run || columns->count % (2 * columns->run)) return false;
   int bytes = element_bytes(access_target(main_access(core_epilogue(g->op), OP_STORE))->type->element);
   return columns->run * matrix_holders(p->matrix) * bytes < SECTOR_BYTES;
@@ -78,7 +78,7 @@ epilogue plan_epilogue_into(const result_sink *sink, const generator *g, product
   e.doubles = !sink && writes_partial_sectors(g, p, e.width);
   if (e.doubles) double_matrix_run(p);
   if (e.width > columns->run) e.width = columns->run;
-  e.realigns = p->matrix && columns->run == 2 && can_realign(g, place->groups[SIDE_COLUMNS]);
+  e.realigns = has_quads(p->matrix) && columns->run == 2 && can_realign(g, place->groups[SIDE_COLUMNS]);
   const int room = registers * REGISTER_BYTES / 2;
   int bytes = 0;
   IR_FOR_EACH_OP (op, core_epilogue(p->variant->op)) {

@@ -29,7 +29,10 @@ static int bits_of_words(const contraction *c, int side) {
   return c->operands[1 - side].region == CONTRACT_RHS ? weight_words_of(c->g->op).bits : 0;
 }
 
-static bool has_narrow_matrix(const contraction *c) { return element_bytes(product_element(c->matrix)) == 2; }
+/* Other layouts take their operands from shared memory only. */
+static bool has_narrow_matrix(const contraction *c) {
+  return has_quads(c->matrix) && element_bytes(product_element(c->matrix)) == 2;
+}
 
 /* A few compute units may go without, which is better than twice the workgroups. */
 static int64_t filling_workgroups(const contraction *c) { return c->g->target->compute_units * 7 / 8; }

@@ -5,42 +5,69 @@
  * belong to. */
 #include "midend/kernel/cooperative/shared_product.h"
 
-enum { POSITIONS = 4, MATRIX_LINES = 8, MAX_MATRICES = 4, REGISTER_BYTES = 4 };
+#include "midend/kernel/cooperative/coalescing.h"
+
+enum { MATRIX_LINES = 8, MAX_MATRICES = 4, REGISTER_BYTES = 4 };
 
 /* A's and B's fragments in the same terms. */
 typedef struct side_layout {
   int size, count, per_register;
-  int line_per_group, depth_per_position;
-  const int *lines, *depths;
+  int line_per_group, line_per_position, depth_per_group, depth_per_position;
+  const uint8_t *lines, *depths;
 } side_layout;
 
 static side_layout layout_of(const product_row *matrix, int side) {
   int packed = REGISTER_BYTES / element_bytes(product_element(matrix));
   const matrix_fragment *a = &matrix->a, *b = &matrix->b;
   if (side == SIDE_ROWS)
-    return (side_layout){matrix->m, a->count,  packed, a->row_per_group, a->column_per_position,
-                         a->rows,   a->columns};
-  return (side_layout){matrix->n,           b->count,   packed, b->column_per_group,
-                       b->row_per_position, b->columns, b->rows};
+    return (side_layout){matrix->m,
+                         a->count,
+                         packed,
+                         a->row_per_group,
+                         a->row_per_position,
+                         a->column_per_group,
+                         a->column_per_position,
+                         a->rows,
+                         a->columns};
+  return (side_layout){
+      matrix->n,           b->count,   packed, b->column_per_group, b->column_per_position, b->row_per_group,
+      b->row_per_position, b->columns, b->rows};
 }
 
-int matrix_run(const product_row *matrix) { return matrix->c.column_per_position; }
-int matrix_holders(const product_row *matrix) { return matrix->n / matrix_run(matrix); }
+int matrix_run(const product_row *matrix) {
+  int run = 1;
+  while (run < matrix->c.count && matrix->c.columns[run] == run) run++;
+  return run;
+}
+
+int matrix_holders(const product_row *matrix) {
+  return matrix->n / held_line(matrix, SIDE_COLUMNS, matrix->n);
+}
+int holder_stride(const product_row *matrix) { return matrix->c.column_per_group ? matrix->positions : 1; }
 
 static int block_size(const product *p, int side) { return p->schedule.size[side] / p->schedule.parts[side]; }
 static const expr *block_start(const product *p, int side) {
   return expr_mul_int(p->lines[side].part, block_size(p, side));
 }
-static const expr *own_position(const product *p) { return expr_mod_int(p->variant->thread, POSITIONS); }
-static const expr *own_group(const product *p) {
-  return expr_div_int(expr_mod_int(p->variant->thread, p->target->subgroup_size), POSITIONS);
+static const expr *own_position(const product *p) {
+  return expr_mod_int(p->variant->thread, p->matrix->positions);
+}
+static const expr *own_offset(const product *p, int per_group, int per_position) {
+  const expr *group =
+      expr_div_int(expr_mod_int(p->variant->thread, p->matrix->threads), p->matrix->positions);
+  return expr_add(expr_mul_int(group, per_group), expr_mul_int(own_position(p), per_position));
+}
+
+/* Of this thread's first sum, in an instruction's tile. */
+static const expr *own_sum_line(const product *p, int side) {
+  const matrix_fragment *c = &p->matrix->c;
+  return side == SIDE_ROWS ? own_offset(p, c->row_per_group, c->row_per_position)
+                           : own_offset(p, c->column_per_group, c->column_per_position);
 }
 
 void hold_matrix_lines(product *p, int side, interleaving order) {
   const matrix_fragment *c = &p->matrix->c;
-  const expr *own = side == SIDE_ROWS ? expr_mul_int(own_group(p), c->row_per_group)
-                                      : expr_mul_int(own_position(p), c->column_per_position);
-  const expr *first = expr_add(block_start(p, side), own);
+  const expr *first = expr_add(block_start(p, side), own_sum_line(p, side));
   for (int tile = 0; tile < block_size(p, side); tile += layout_of(p->matrix, side).size)
     for (int i = 0; i < c->count; i++) {
       int offset = tile + (side == SIDE_ROWS ? c->rows : c->columns)[i];
@@ -87,47 +114,109 @@ static void load_matrices(const product *p, int side, const shared_tile *tile, i
         ir_add_result(load, ir_vector_type(b->context, tile->source.element, layout.per_register));
 }
 
-static ir_value *load_element(const product *p, int side, const shared_tile *tile, int depth, int number) {
-  side_layout layout = layout_of(p->matrix, side);
-  const expr *line = expr_add(block_start(p, side), expr_mul_int(own_group(p), layout.line_per_group));
-  const expr *own_depth = expr_mul_int(own_position(p), layout.depth_per_position), *at[3];
-  tile_indices(tile, expr_add_int(line, register_line(&layout, number)),
-               expr_add_int(own_depth, depth + register_depth(&layout, number)), at);
-  return build_load(&p->variant->builder, tile->buffer, at);
+/* One instruction's operand, with one op. */
+static void load_whole(const product *p, int side, const shared_tile *tile, int line, int depth,
+                       ir_value **out_registers) {
+  ir_builder *b = &p->variant->builder;
+  const expr *at[MAX_TILE_RANK];
+  tile_indices(tile, expr_add_int(block_start(p, side), line), ir_int(b->context, depth), at);
+  ir_op *load = build_access(b, OP_LOAD_MATRIX, NULL, tile->buffer, at);
+  name_instruction(load, p->matrix);
+  ir_set_int(load, KEY_SIDE, side);
+  ir_set_int(load, KEY_TRANSPOSE, tile->source.is_transposed);
+  for (int i = 0; i < fragment_registers(p->matrix, side); i++)
+    out_registers[i] = ir_add_result(
+        load, ir_vector_type(b->context, tile->source.element, layout_of(p->matrix, side).per_register));
 }
 
-static int register_count(const product *p, int side) {
-  side_layout layout = layout_of(p->matrix, side);
-  return block_size(p, side) / layout.size * layout.count / layout.per_register;
+/* The element that lies so far after element `i` in memory, or -1. */
+static int element_after(const side_layout *layout, bool is_transposed, int i, int distance) {
+  for (int j = 0; j < layout->count; j++)
+    if (layout->lines[j] == layout->lines[i] + (is_transposed ? distance : 0) &&
+        layout->depths[j] == layout->depths[i] + (is_transposed ? 0 : distance))
+      return j;
+  return -1;
+}
+
+/* The same, with plain loads of the longest aligned runs that the thread's elements form. */
+static void load_runs(const product *p, int side, const shared_tile *tile, int line, int depth,
+                      ir_value **out_registers) {
+  ir_builder *b = &p->variant->builder;
+  const side_layout layout = layout_of(p->matrix, side);
+  const bool is_transposed = tile->source.is_transposed;
+  const expr *own_line =
+      expr_add(block_start(p, side), own_offset(p, layout.line_per_group, layout.line_per_position));
+  const expr *own_depth = own_offset(p, layout.depth_per_group, layout.depth_per_position);
+  ir_value *elements[MAX_FRAGMENT] = {0};
+  for (int i = 0; i < layout.count; i++) {
+    if (elements[i]) continue;
+    const expr *start[] = {expr_add_int(own_line, line + layout.lines[i]),
+                           expr_add_int(own_depth, depth + layout.depths[i])},
+               **along = &start[!is_transposed], *at[MAX_TILE_RANK];
+    int width = 1;
+    while (width < p->target->vector_bytes / element_bytes(tile->source.element) &&
+           expr_is_multiple(*along, 2 * width) &&
+           element_after(&layout, is_transposed, i, 2 * width - 1) >= 0)
+      width *= 2;
+    *along = expr_add(*along, begin_run(b, width));
+    tile_indices(tile, start[0], start[1], at);
+    ir_value *run = end_run(b, width, build_load(b, tile->buffer, at));
+    for (int j = 0; j < width; j++)
+      elements[element_after(&layout, is_transposed, i, j)] =
+          build_extract_lane(b, run, ir_int(b->context, j));
+  }
+  for (int i = 0; i < layout.count; i += layout.per_register)
+    *out_registers++ = gather_vector(b, elements + i, layout.per_register, 1);
+}
+
+int fragment_count(const product *p, int side) {
+  return block_size(p, side) / instruction_lines(p->matrix, side) * fragment_registers(p->matrix, side);
+}
+
+shared_tile make_column_tile(variant *v, const product_row *matrix, const operand *source, int outer,
+                             int depth, int stages) {
+  if (matrix && matrix->loading == LOADING_BLOCKS && !source->is_transposed)
+    return make_paneled_tile(v, source, outer, depth, matrix->k);
+  return make_tile(v, source, outer, depth, stages);
 }
 
 ir_value **load_fragments(const product *p, int side, const shared_tile *tile, int depth) {
   ir_builder *b = &p->variant->builder;
-  int total = register_count(p, side);
+  const int total = fragment_count(p, side), each = fragment_registers(p->matrix, side);
   ir_value **registers = ARENA_NEW(b->context->arena, ir_value *, (size_t)total);
-  bool is_wide = tile->source.element == ELEMENT_F32;
-  if (is_wide && tile->source.is_transposed) { /* tw.load_matrix transposes 16-bit elements only */
-    for (int i = 0; i < total; i++) registers[i] = load_element(p, side, tile, depth, i);
-  } else {
+  const bool is_wide = tile->source.element == ELEMENT_F32;
+  /* ldmatrix transposes 16-bit elements only. */
+  if (has_quads(p->matrix) && !(is_wide && tile->source.is_transposed)) {
     for (int first = 0, count = MAX_MATRICES; first < total; first += count) {
       while (first + count > total) count /= 2;
       load_matrices(p, side, tile, depth, first, count, registers + first);
     }
+  } else {
+    const bool is_whole = p->matrix->loading == LOADING_HIDDEN || tile->panel;
+    for (int first = 0; first < total; first += each)
+      (is_whole ? load_whole : load_runs)(p, side, tile, first / each * instruction_lines(p->matrix, side),
+                                          depth, registers + first);
   }
   /* The instruction would truncate, and that bias grows from layer to layer. */
   for (int i = 0; is_wide && i < total; i++) registers[i] = build_unary(b, OP_ROUND_TF32, registers[i]);
   return registers;
 }
 
+bool takes_sums_as_fragments(const product_row *matrix) {
+  if (!matrix || has_quads(matrix)) return matrix;
+  return matrix->a.count == held_line(matrix, SIDE_COLUMNS, matrix->k) &&
+         matrix->a.column_per_group == matrix->c.column_per_group;
+}
+
 interleaving fragment_order(const product_row *matrix) {
-  if (matrix->a.column_per_position == matrix_run(matrix)) return (interleaving){0};
+  if (!has_quads(matrix) || matrix->a.column_per_position == matrix_run(matrix)) return (interleaving){0};
   return (interleaving){.unit = 1, .holders = matrix_run(matrix), .run = matrix_holders(matrix)};
 }
 
 ir_value **sums_as_fragments(const product *p, int depth) {
   ir_builder *b = &p->variant->builder;
   side_layout layout = layout_of(p->matrix, SIDE_ROWS);
-  int total = register_count(p, SIDE_ROWS);
+  int total = fragment_count(p, SIDE_ROWS);
   ir_value **registers = ARENA_NEW(b->context->arena, ir_value *, (size_t)total);
   for (int i = 0; i < total; i++) {
     int row = held_line(p->matrix, SIDE_ROWS, register_line(&layout, i));
@@ -181,6 +270,37 @@ void multiply_matrix_tiles(product *p, const shared_tile *rows, const shared_til
     }
     add_fragment_steps(&p->variant->builder, &p->sums, steps, count);
   }
+}
+
+/* Each subgroup has room for one instruction's sums, and so waits for no other. */
+void reveal_sums(product *p) {
+  const product_row *matrix = p->matrix;
+  if (!hides_sums(matrix)) return;
+  ir_builder *b = &p->variant->builder;
+  const int64_t dims[] = {(int64_t)p->schedule.parts[SIDE_ROWS] * p->schedule.parts[SIDE_COLUMNS], matrix->m,
+                          matrix->n};
+  ir_value *room = variant_buffer(p->variant, product_sum_element(matrix), dims, COUNT_OF(dims), false);
+  ir_set_int(room->op, KEY_ORDERED, 1);
+  const expr *subgroup = expr_div_int(p->variant->thread, matrix->threads), *zero = ir_int(b->context, 0);
+  const int count = matrix->c.count;
+  for (int row = 0; row < block_size(p, SIDE_ROWS); row += matrix->m)
+    for (int column = 0; column < block_size(p, SIDE_COLUMNS); column += matrix->n) {
+      ir_op *store = build_access(b, OP_STORE_MATRIX, NULL, room, (const expr *[]){subgroup, zero, zero});
+      name_instruction(store, matrix);
+      for (int i = 0; i < count; i++) ir_add_operand(store, *fragment_sum(&p->sums, row, column, i));
+      build_op(b, OP_SUBGROUP_BARRIER, NULL, 0);
+      const expr *at[] = {subgroup, own_sum_line(p, SIDE_ROWS),
+                          expr_add(own_sum_line(p, SIDE_COLUMNS), begin_run(b, count))};
+      ir_value *run = end_run(b, count, build_load(b, room, at));
+      for (int i = 0; i < count; i++)
+        *fragment_sum(&p->sums, row, column, i) = build_extract_lane(b, run, ir_int(b->context, i));
+      build_op(b, OP_SUBGROUP_BARRIER, NULL, 0);
+    }
+}
+
+int64_t revealing_bytes(const product_row *matrix, product_schedule schedule) {
+  if (!hides_sums(matrix)) return 0;
+  return (int64_t)product_threads(matrix, schedule) * matrix->c.count * REGISTER_BYTES;
 }
 
 /* Of each two tiles, the even thread of a pair takes both threads' part of the first, and the odd one of

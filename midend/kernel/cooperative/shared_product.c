@@ -15,10 +15,11 @@ const product_row *choose_matrix_product(const generator *g, const int *regions,
   for (int i = 1; i < count; i++)
     if (yielded_element(g->op, regions[i]) != element) element = ELEMENT_F32;
   const char *allowed = ir_get_string(g->op, KEY_PRECISION);
-  return find_product(g->target, element == ELEMENT_F16                    ? OPERAND_F16
-                                 : element == ELEMENT_BF16                 ? OPERAND_BF16
-                                 : allowed && strcmp(allowed, "tf32") == 0 ? OPERAND_TF32
-                                                                           : OPERAND_F32);
+  const product_row *row = find_product(g->target, element == ELEMENT_F16                    ? OPERAND_F16
+                                                   : element == ELEMENT_BF16                 ? OPERAND_BF16
+                                                   : allowed && strcmp(allowed, "tf32") == 0 ? OPERAND_TF32
+                                                                                             : OPERAND_F32);
+  return row && row->has_f16_sums && !(allowed && strcmp(allowed, "f16") == 0) ? NULL : row;
 }
 
 bool has_group_product(const target *machine, const product_row *matrix) {
@@ -31,8 +32,18 @@ int distance_from_chosen(const ir_op *op, product_schedule tile) {
          abs((int)chosen_or(op, CHOICE_TILE_COLUMNS, columns) - columns);
 }
 
-int product_threads(const target *machine, const product_row *matrix, product_schedule schedule) {
-  return schedule.parts[SIDE_ROWS] * schedule.parts[SIDE_COLUMNS] * (matrix ? machine->subgroup_size : 1);
+int product_threads(const product_row *matrix, product_schedule schedule) {
+  return schedule.parts[SIDE_ROWS] * schedule.parts[SIDE_COLUMNS] * (matrix ? matrix->threads : 1);
+}
+
+int product_registers(const target *machine, const product_row *matrix) {
+  return matrix && matrix->registers ? matrix->registers : machine->vector_registers;
+}
+
+bool holds_whole_instructions(const product_row *matrix, product_schedule schedule) {
+  for (int side = 0; matrix && side < 2; side++)
+    if (schedule.size[side] % (schedule.parts[side] * instruction_lines(matrix, side))) return false;
+  return true;
 }
 
 /* The longest run, a power of two up to `limit`, that divides `count`. */
@@ -83,7 +94,8 @@ static ir_value **read_lines(const product *p, int side, const shared_tile *tile
 }
 
 static int sum_width(const product *p) {
-  if (p->matrix || !p->target->has_vector_fma) return 1;
+  if (p->matrix) return has_quads(p->matrix) || hides_sums(p->matrix) ? 1 : p->matrix->c.count;
+  if (!p->target->has_vector_fma) return 1;
   return dividing_run(p->lines[SIDE_COLUMNS].count, widest_run(p->target, ELEMENT_F32));
 }
 
@@ -145,11 +157,11 @@ product make_product(variant *v, const target *machine, const product_row *matri
                      const shared_tile *rows, shared_tile *columns, int wanted_run) {
   ir_builder *b = &v->builder;
   product p = {.variant = v, .target = machine, .matrix = matrix, .schedule = schedule};
-  const expr *part = expr_div_int(v->thread, matrix ? machine->subgroup_size : 1);
+  const expr *part = expr_div_int(v->thread, matrix ? matrix->threads : 1);
   int holders[2] = {1, 1};
   if (matrix) {
     holders[SIDE_COLUMNS] = matrix_holders(matrix);
-    holders[SIDE_ROWS] = machine->subgroup_size / holders[SIDE_COLUMNS];
+    holders[SIDE_ROWS] = matrix->threads / holders[SIDE_COLUMNS];
   }
   p.lines[SIDE_ROWS].part = expr_div_int(part, schedule.parts[SIDE_COLUMNS]);
   p.lines[SIDE_COLUMNS].part = expr_mod_int(part, schedule.parts[SIDE_COLUMNS]);

@@ -35,7 +35,14 @@ const product_row *choose_matrix_product(const generator *g, const int *regions,
 bool has_group_product(const target *machine, const product_row *matrix);
 /* How far a tile is from the size that tuning chose for the op; 0 for every tile if it chose none. */
 int distance_from_chosen(const ir_op *op, product_schedule tile);
-int product_threads(const target *machine, const product_row *matrix, product_schedule schedule);
+int product_threads(const product_row *matrix, product_schedule schedule);
+/* That each thread may use. */
+int product_registers(const target *machine, const product_row *matrix);
+/* Whether each part of the tile is a whole number of the instruction's. */
+bool holds_whole_instructions(const product_row *matrix, product_schedule schedule);
+/* make_tile, for the columns of a product. */
+shared_tile make_column_tile(variant *v, const product_row *matrix, const operand *source, int outer,
+                             int depth, int stages);
 
 /* The order of columns that gives each thread runs of up to `wanted_run`. */
 interleaving column_order(const product_row *matrix, product_schedule schedule, int wanted_run);
@@ -43,24 +50,37 @@ interleaving column_order(const product_row *matrix, product_schedule schedule, 
 product make_product(variant *v, const target *machine, const product_row *matrix, product_schedule schedule,
                      const shared_tile *rows, shared_tile *columns, int wanted_run);
 void multiply_tiles(product *p, const shared_tile *rows, const shared_tile *columns);
+/* An instruction with a hidden layout leaves sums that can only be carried or added to. This gives them their
+ * places, after which they cannot be added to. For any other it does nothing. */
+static inline bool hides_sums(const product_row *matrix) {
+  return matrix && matrix->loading == LOADING_HIDDEN;
+}
+void reveal_sums(product *p);
+int64_t revealing_bytes(const product_row *matrix, product_schedule schedule); /* of shared memory */
 static inline ir_value *sum_at(const product *p, int row, int column) {
   return sums_at(&p->variant->builder, &p->sums, row, column);
 }
-/* The sums as few values, for a loop to carry: vectors where the target multiplies those. */
+/* The sums as few values, for a loop to carry: vectors where the target multiplies those, or an instruction
+ * takes them. */
 product_sums pack_sums(const product *p);
 
 /* With a matrix shape only. Fragments are a thread's registers of one side, for one instruction's depth. */
 void hold_matrix_lines(product *p, int side, interleaving order);
 int matrix_holders(const product_row *matrix); /* threads that share a row of sums */
+int holder_stride(const product_row *matrix);  /* from one of them to the next */
 int matrix_run(const product_row *matrix);     /* neighbouring sums that one instruction gives a thread */
+int fragment_count(const product *p, int side);
 ir_value **load_fragments(const product *p, int side, const shared_tile *tile, int depth);
+/* Whether each thread holds just the sums that the next needs. `matrix` may be NULL. */
+bool takes_sums_as_fragments(const product_row *matrix);
 /* The sums of `p`, from column `depth` on, as the row fragments of another product. The tile that gave `p`
  * its columns must be in fragment_order. */
 ir_value **sums_as_fragments(const product *p, int depth);
 interleaving fragment_order(const product_row *matrix);
 void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns);
 void multiply_matrix_tiles(product *p, const shared_tile *rows, const shared_tile *columns);
-/* Doubles the run of the held columns. Neighbouring threads must then trade the sums of each column. */
+/* With quads only. Doubles the run of the held columns. Neighbouring threads must then trade the sums of each
+ * column. */
 void double_matrix_run(product *p);
 void trade_sums(product *p, int start, int end);
 

@@ -367,8 +367,7 @@ static dim_list order_by_length(const expr *heads, const expr *tiles, const expr
 /* For the tile of rows with this number. */
 void place_softmax(softmax *s, const attention *a, variant *v, product_schedule tile, const expr *number) {
   const generator *g = a->g;
-  const int rows = tile.size[SIDE_ROWS], threads = product_threads(g->target, a->matrix, tile);
-  const int holders = a->matrix ? matrix_holders(a->matrix) : tile.parts[SIDE_COLUMNS];
+  const int rows = tile.size[SIDE_ROWS];
   const expr *tiles = expr_ceil_div_int(a->rows, rows);
   const dim_list at = has_uneven_steps(a) && !a->is_partial && tiles->max > 1
                           ? order_by_length(a->batch, tiles, number)
@@ -378,7 +377,7 @@ void place_softmax(softmax *s, const attention *a, variant *v, product_schedule 
                  .batch = dim_list_delinearize(&g->space.groups[GROUP_BATCH], at.at[0]),
                  .first_row = expr_mul_int(at.at[1], rows),
                  .step_keys = tile.size[SIDE_COLUMNS],
-                 .row_holders = make_team(v, g->target, (team_schedule){threads, holders, 1}),
+                 .row_holders = make_team(v, g->target, row_holders_of(a, tile)),
                  .scale = pure_scale(g->op)};
   choose_steps(s, rows);
 }

@@ -99,6 +99,17 @@ shared_tile make_tile(variant *v, const operand *source, int outer, int depth, i
   return tile;
 }
 
+/* Spare lines put the next panel in other banks. */
+shared_tile make_paneled_tile(variant *v, const operand *source, int outer, int depth, int panel) {
+  enum { SPARE_LINES = 2 };
+  shared_tile tile = {.source = *source, .outer = outer, .depth = depth, .stages = 1, .panel = panel};
+  tile.buffer =
+      variant_buffer(v, source->element, (int64_t[]){1, depth / panel, outer + SPARE_LINES, panel}, 4, false);
+  ir_set_int(tile.buffer->op, KEY_PACKED, 1);
+  tile.stage = ir_int(v->builder.context, 0);
+  return tile;
+}
+
 shared_tile make_swizzled_tile(variant *v, const target *machine, const operand *source, int outer, int depth,
                                int stages) {
   shared_tile tile = {.source = *source, .outer = outer, .depth = depth, .stages = stages};

@@ -49,7 +49,7 @@ enum { MAX_TILE_RANK = 4 };
 typedef struct shared_tile {
   operand source;
   int outer, depth, stages;
-  int panel; /* elements in each piece of a swizzled tile's lines; otherwise 0 */
+  int panel; /* elements in each piece of its lines, where those are cut; otherwise 0 */
   interleaving order;
   ir_value *buffer;
   const expr *stage; /* the one to read */
@@ -61,6 +61,8 @@ typedef struct shared_tile {
 
 /* An operand that is not copied has one stage, whatever is asked. */
 shared_tile make_tile(variant *v, const operand *source, int outer, int depth, int stages);
+/* One of a single stage, as [stage, panel, line, element], whose lines in a panel follow without a gap. */
+shared_tile make_paneled_tile(variant *v, const operand *source, int outer, int depth, int panel);
 /* One that a matrix_group reads, as [stage, panel, line, element]. It has no padding. */
 shared_tile make_swizzled_tile(variant *v, const target *machine, const operand *source, int outer, int depth,
                                int stages);

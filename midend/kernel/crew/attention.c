@@ -45,7 +45,7 @@ static bool fits_crew(const crew_attention *c, product_schedule tile) {
         c->maps[i].rank ? 0 : producer_staging(machine, &c->operands[i], sizes[i][0], sizes[i][1]);
     if (registers > staging) staging = registers;
   }
-  const int registers = consumer_registers(machine, product_threads(machine, a->matrix, tile), !staging);
+  const int registers = consumer_registers(machine, product_threads(a->matrix, tile), !staging);
   return fits_producer(2 * staging) && spare_stages(a, tile, 1) >= ATTENTION_STAGES &&
          attention_registers(a, tile) + keys / 4 + ragged_mask_registers(a, keys) <= registers * 4 / 5;
 }
@@ -144,8 +144,7 @@ static void generate_crew(const crew_attention *c, product_schedule tile, const 
   if (stages > spare_stages(a, tile, query_stages)) stages = spare_stages(a, tile, query_stages);
   const expr *steps = expr_ceil_div_int(a->keys, keys);
   crew workers;
-  begin_crew(&workers, a->g, tile.size, guard, attention_grid(a, tile),
-             product_threads(a->g->target, a->matrix, tile), 1);
+  begin_crew(&workers, a->g, tile.size, guard, attention_grid(a, tile), product_threads(a->matrix, tile), 1);
   add_ring_tile(&workers, add_ring(&workers, query_stages, ir_int(a->g->context, 1)), &a->query,
                 &c->maps[QUERY_RING], tile.size[SIDE_ROWS], a->depth);
   add_ring_tile(&workers, add_ring(&workers, stages, steps), &a->key, &c->maps[KEY_RING], keys, a->depth);

@@ -39,7 +39,7 @@ static bool is_all_mapped(const contraction *c) {
 
 /* Those that a consumer has left beside its sums. */
 static int spare_registers(const contraction *c, const contract_schedule *s) {
-  const int threads = product_threads(c->g->target, c->matrix, s->tile);
+  const int threads = product_threads(c->matrix, s->tile);
   return consumer_registers(c->g->target, threads * s->teams, is_all_mapped(c)) -
          (1 + c->matrix->has_short_sums) * s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads -
          INDEX_REGISTERS;
@@ -88,8 +88,7 @@ static double cost_of_tiles(const contraction *c, const contract_schedule *s, in
   /* With one group at work, nothing is multiplied while it adds up short sums. */
   if (c->matrix->has_short_sums && s->tile.parts[SIDE_ROWS] == rates->subgroups) multiplying *= 2;
   const double summing = steps * s->depth * (fmax(multiplying, staging) + 0.3 * staging);
-  const double residual_registers =
-      results / product_threads(c->g->target, c->matrix, s->tile) * residual_bytes(c) / 4;
+  const double residual_registers = results / product_threads(c->matrix, s->tile) * residual_bytes(c) / 4;
   const double waits = floor(residual_registers / fmax(spare_registers(c, s), RESIDUAL_REGISTERS));
   const double ending = TILE_CYCLES * (1 + waits) + results / rates->written_results;
   /* A tensor map is slow to fill in what lies past its edge. */
@@ -222,7 +221,7 @@ static void generate_crews(const contraction *c, const contract_schedule *s, con
   const contract_schedule joint = stacked(s, cluster);
   crew workers;
   begin_crew(&workers, c->g, s->tile.size, guard, expr_mul_int(tiled_grid(c, &joint), cluster),
-             product_threads(c->g->target, c->matrix, s->tile), s->teams);
+             product_threads(c->matrix, s->tile), s->teams);
   if (cluster > 1) {
     join_cluster(&workers, cluster);
     maps[SIDE_COLUMNS].sharers = cluster;

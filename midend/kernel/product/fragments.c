@@ -1,8 +1,8 @@
 #include "midend/kernel/product/fragments.h"
 
-enum { REGISTER_BYTES = 4, MAX_FRAGMENT = 8 };
+enum { REGISTER_BYTES = 4 };
 
-int rank_among(const int *offsets, int count, int offset) {
+int rank_among(const uint8_t *offsets, int count, int offset) {
   int rank = 0;
   for (int i = 0; i < count; i++) {
     int first = 0;
@@ -14,11 +14,13 @@ int rank_among(const int *offsets, int count, int offset) {
 
 int held_line(const product_row *matrix, int side, int offset) {
   int size = side == SIDE_ROWS ? matrix->m : matrix->n;
-  const int *offsets = side == SIDE_ROWS ? matrix->c.rows : matrix->c.columns, count = matrix->c.count;
+  const uint8_t *offsets = side == SIDE_ROWS ? matrix->c.rows : matrix->c.columns;
+  const int count = matrix->c.count;
   return offset / size * rank_among(offsets, count, size) + rank_among(offsets, count, offset % size);
 }
 
 int fragment_registers(const product_row *matrix, int side) {
+  if (matrix->loading == LOADING_HIDDEN) return 1;
   return (side == SIDE_ROWS ? matrix->a : matrix->b).count * element_bytes(product_element(matrix)) /
          REGISTER_BYTES;
 }
@@ -30,8 +32,7 @@ static int count_lines(const product_sums *sums, int side) {
   return held ? (side == SIDE_ROWS ? sums->rows : sums->vectors) / held * size : 0;
 }
 
-/* Element `i` of the fragment of sums at that row and column of the block. */
-static ir_value **fragment_sum(const product_sums *sums, int row, int column, int i) {
+ir_value **fragment_sum(const product_sums *sums, int row, int column, int i) {
   const product_row *matrix = sums->product;
   return &sums->held.items[held_line(matrix, SIDE_ROWS, row + matrix->c.rows[i]) * sums->vectors +
                            held_line(matrix, SIDE_COLUMNS, column + matrix->c.columns[i])];
@@ -42,6 +43,11 @@ static void name_types(ir_op *mma, const product_row *matrix) {
   ir_set_string(
       mma, KEY_TYPES,
       arena_format(mma->context->arena, "%s.%s", operand_name(matrix->left), operand_name(matrix->right)));
+}
+
+void name_instruction(ir_op *op, const product_row *matrix) {
+  ir_set_attr(op, KEY_SHAPE, attr_ints(op->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
+  if (!has_quads(matrix)) ir_set_string(op, KEY_INSTRUCTION, matrix->instruction);
 }
 
 /* `held` are the sums of one instruction, at that row and column of the block. */
@@ -55,7 +61,7 @@ static void multiply_once(ir_builder *b, const product_row *matrix, const step_o
     for (int i = 0; i < fragment_registers(matrix, side); i++) inputs[count++] = sides[side].at[i];
   for (int i = 0; i < matrix->c.count; i++) inputs[count++] = held[i];
   ir_op *mma = build_op(b, OP_MMA, inputs, count);
-  ir_set_attr(mma, KEY_SHAPE, attr_ints(b->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
+  name_instruction(mma, matrix);
   name_types(mma, matrix);
   for (int i = 0; i < matrix->c.count; i++) held[i] = ir_add_result(mma, held[i]->type);
 }

@@ -3,16 +3,13 @@
 #include "midend/kernel/product/fragments.h"
 #include "midend/tensor/region_values.h"
 
-#include <string.h>
-
 enum { MAX_RIGHT_OPERANDS = 64 };
 
 const product_row *named_product(const ir_op *op, const target *machine) {
   const char *name = ir_get_string(op, KEY_PRODUCT);
-  for (int i = 0; name && i < machine->product_count; i++)
-    if (strcmp(machine->products[i].instruction, name) == 0) return &machine->products[i];
-  if (name) ir_fail(op, TW_UNSUPPORTED, "%s has no product '%s'", machine->name, name);
-  return NULL;
+  const product_row *row = name ? row_named(machine, name) : NULL;
+  if (name && !row) ir_fail(op, TW_UNSUPPORTED, "%s has no product '%s'", machine->name, name);
+  return row;
 }
 
 ir_value *as_operand(ir_builder *b, ir_value *element, ir_element wanted) {

@@ -14,7 +14,7 @@
 #include "midend/ir/builder.h"
 #include "midend/target.h"
 
-enum { MAX_OPERAND_REGISTERS = 4 };
+enum { MAX_OPERAND_REGISTERS = 8 };
 
 /* One thread's sums: `rows` times `vectors` vectors of `lanes` columns. */
 typedef struct product_sums {

@@ -149,14 +149,16 @@ static void lay_out_tiles(ir_op *op, const target *machine) {
 
 static operand_type byte_type(whole_form form) { return form.is_signed ? OPERAND_S8 : OPERAND_U8; }
 
-/* A GPU takes bytes of either sign as they are. Weights may lose their zero point by being signed. */
+/* Most GPUs take bytes of either sign as they are. Weights may lose their zero point by being signed. */
 static const product_row *byte_row_for(const ir_op *op, const target *machine) {
   const ir_block *rhs = op->regions[CONTRACT_RHS];
   const whole_form left = match_byte_operand(op->regions[CONTRACT_LHS]), right = match_byte_operand(rhs);
   if (!left.byte || !right.byte) return NULL;
-  if (machine->is_cooperative)
-    return find_product_of(machine, byte_type(left),
-                           region_facts_of(rhs).is_constant ? OPERAND_S8 : byte_type(right));
+  if (machine->is_cooperative) {
+    const product_row *row = find_product_of(
+        machine, byte_type(left), region_facts_of(rhs).is_constant ? OPERAND_S8 : byte_type(right));
+    return row ? row : find_product(machine, OPERAND_S8);
+  }
   return fastest_row(machine, OPERAND_S8, last_depth(op), interval_magnitude(right_byte_range(op)));
 }
 
@@ -261,7 +263,8 @@ static void settle_signs(ir_op *module, const target *machine) {
     const whole_form left = match_byte_operand((*op)->regions[CONTRACT_LHS]);
     int64_t zero = 0;
     const bool loses_zero = machine->is_cooperative && left.zero && ir_match_int(left.zero, &zero) &&
-                            zero == (left.is_signed ? INT8_MIN : -INT8_MIN);
+                            zero == (left.is_signed ? INT8_MIN : -INT8_MIN) &&
+                            find_product_of(machine, OPERAND_U8, OPERAND_S8);
     settle_sign(left.byte, loses_zero || byte_type(left) != row->left, &settled);
   }
   settle_remaining_signs(module, &settled);
@@ -320,17 +323,23 @@ static int rate_for(const target *machine, operand_type right) {
   return row ? row->rate : 0;
 }
 
+/* What the op's right operand would be on that target. */
+static operand_type narrowest_operand(const ir_op *op, const target *machine, precision taken) {
+  if (sums_integers(op) || (is_marked(op, "int8") && !machine->is_cooperative)) return OPERAND_S8;
+  if (are_operands_exactly(op, ELEMENT_BF16) || taken == PRECISION_BF16) return OPERAND_BF16;
+  const product_row *halves = find_product(machine, OPERAND_F16);
+  if (taken == PRECISION_F16 || (halves && !halves->has_f16_sums && are_operands_exactly(op, ELEMENT_F16)))
+    return OPERAND_F16;
+  const bool may_take_words = op->opcode == OP_ATTENTION || is_large_for_words(op) || find_weight_blocks(op);
+  return taken == PRECISION_INT16 && may_take_words ? OPERAND_S16 : OPERAND_F32;
+}
+
 static bool gains_over(const ir_op *module, const target *machine, const target *plainer,
                        precision_set permitted) {
   const precision taken = fastest_precision(machine, permitted);
   IR_WALK (op, module) {
     if (op->opcode != OP_CONTRACT && op->opcode != OP_ATTENTION) continue;
-    const bool may_take_words =
-        op->opcode == OP_ATTENTION || is_large_for_words(op) || find_weight_blocks(op);
-    const operand_type right = sums_integers(op) || is_marked(op, "int8")                ? OPERAND_S8
-                               : multiplies(op, ELEMENT_BF16) || taken == PRECISION_BF16 ? OPERAND_BF16
-                               : taken == PRECISION_INT16 && may_take_words              ? OPERAND_S16
-                                                                                         : OPERAND_F32;
+    const operand_type right = narrowest_operand(op, machine, taken);
     if (rate_for(machine, right) > rate_for(plainer, right)) return true;
     if (is_marked(op, "fp8") && rate_for(machine, OPERAND_E4M3) > rate_for(plainer, OPERAND_E4M3))
       return true;

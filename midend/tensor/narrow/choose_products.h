@@ -14,4 +14,7 @@ bool rounds_to_blocks(const ir_op *op, const target *machine);
 /* `machine`, or the plainest of those that it extends which multiplies as fast in this module. */
 const target *plainest_variant(const ir_op *module, const target *machine, precision_set permitted);
 
+/* In lower_precision.c: whether each operand of the product is such a number, or one that is only widened. */
+bool are_operands_exactly(const ir_op *op, ir_element element);
+
 #endif

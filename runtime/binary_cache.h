@@ -1,7 +1,7 @@
 /* What drivers have built, kept in the `programs` folder of support/cache.h. It only ever saves time: any
  * failure is a miss. */
-#ifndef RUNTIME_OPENCL_BINARY_CACHE_H
-#define RUNTIME_OPENCL_BINARY_CACHE_H
+#ifndef RUNTIME_BINARY_CACHE_H
+#define RUNTIME_BINARY_CACHE_H
 
 #include <stdbool.h>
 #include <stddef.h>

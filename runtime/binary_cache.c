@@ -1,4 +1,4 @@
-#include "runtime/opencl/binary_cache.h"
+#include "runtime/binary_cache.h"
 
 #include "support/cache.h"
 

@@ -1,0 +1,81 @@
+#include "runtime/opencl/variants.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_SUBGROUP_SIZES = 16, MATRIX_LOCAL_BYTES = 64 * 1024 };
+
+/* From the least to the best. A device's level has a bit for each that it can run. */
+typedef enum { PLAIN, DOT, XMX8, XMX16, RDNA3, RDNA4, CDNA, VARIANT_COUNT } variant_id;
+
+static const struct {
+  const char *target;
+  size_t subgroup;
+  const char *chips[8]; /* how AMD's names start */
+} variants[VARIANT_COUNT] = {
+    [PLAIN] = {"opencl", 8},
+    [DOT] = {"opencl:dot",
+             8,
+             {"gfx906", "gfx908", "gfx90a", "gfx94", "gfx95", "gfx1011", "gfx1012", "gfx103"}},
+    [XMX8] = {"opencl:xmx8", 8},
+    [XMX16] = {"opencl:xmx16", 16},
+    [RDNA3] = {"opencl:rdna3", 32, {"gfx110", "gfx115"}},
+    [RDNA4] = {"opencl:rdna4", 32, {"gfx120"}},
+    [CDNA] = {"opencl:cdna", 64, {"gfx90a", "gfx94", "gfx95"}}};
+
+static variant_id variant_named(const char *target) {
+  variant_id id = PLAIN;
+  while (id < VARIANT_COUNT && strcmp(variants[id].target, target) != 0) id++;
+  return id;
+}
+
+static uint32_t amd_variants(const char *chip) {
+  uint32_t found = 0;
+  for (variant_id id = PLAIN; id < VARIANT_COUNT; id++)
+    for (size_t i = 0; i < sizeof variants[id].chips / sizeof(char *) && variants[id].chips[i]; i++)
+      if (strncmp(chip, variants[id].chips[i], strlen(variants[id].chips[i])) == 0) found |= 1U << id;
+  return found;
+}
+
+/* The functions exist only for the smallest subgroups that the device has. */
+static uint32_t intel_variants(const opencl_device *device) {
+  size_t sizes[MAX_SUBGROUP_SIZES] = {0}, least = SIZE_MAX;
+  if (!opencl_has_extension(device, "cl_intel_subgroup_matrix_multiply_accumulate") ||
+      !opencl_has_extension(device, "cl_intel_subgroup_local_block_io"))
+    return 0;
+  cl.GetDeviceInfo(device->handle, CL_DEVICE_SUB_GROUP_SIZES_INTEL, sizeof sizes, sizes, NULL);
+  for (int i = 0; i < MAX_SUBGROUP_SIZES; i++)
+    if (sizes[i] && sizes[i] < least) least = sizes[i];
+  return least == variants[XMX8].subgroup ? 1U << XMX8 : least == variants[XMX16].subgroup ? 1U << XMX16 : 0;
+}
+
+void opencl_find_variants(opencl_device *device) {
+  device_info *info = &device->info;
+  const char *chip = info->name;
+  uint32_t found = amd_variants(chip) | intel_variants(device);
+  if (info->is_gpu && strncmp(chip, "gfx", 3) != 0 &&
+      opencl_has_extension(device, "cl_khr_integer_dot_product"))
+    found |= 1U << DOT;
+  if (!device->takes_source || !(info->features & FEATURE_F16)) found = 0;
+  if (!(info->features & FEATURE_SUBGROUPS) || info->shared_bytes < MATRIX_LOCAL_BYTES) found &= 1U << DOT;
+  info->level = found | 1U << PLAIN;
+  if (found >> XMX8) info->features |= FEATURE_MATRICES;
+  snprintf(info->target, sizeof info->target, "%s",
+           found ? variants[31 - __builtin_clz(found)].target : "opencl:plain");
+}
+
+int opencl_rate_target(const device_info *info, const char *target, tw_error *out_error) {
+  const variant_id id = variant_named(target);
+  if (id == PLAIN || info->level >> id & 1) return 1 + (int)id;
+  error_set(out_error, TW_NO_DEVICE,
+            id == VARIANT_COUNT ? "this runtime does not know the target '%s'"
+                                : "it lacks the instructions of %s",
+            target);
+  return 0;
+}
+
+size_t opencl_subgroup_threads(const char *target) { return variants[variant_named(target)].subgroup; }
+
+const char *opencl_matrix_options(const opencl_device *device) {
+  return device->info.level & (1U << XMX8 | 1U << XMX16) ? " -cl-intel-256-GRF-per-thread" : "";
+}

@@ -1,0 +1,15 @@
+/* Which of the OpenCL target's variants a device has the instructions for. */
+#ifndef RUNTIME_OPENCL_VARIANTS_H
+#define RUNTIME_OPENCL_VARIANTS_H
+
+#include "runtime/opencl/devices.h"
+
+/* Sets the level, the target and the features that follow, for a device whose other facts are known. */
+void opencl_find_variants(opencl_device *device);
+int opencl_rate_target(const device_info *info, const char *target, tw_error *out_error);
+/* That a target's kernels need, if they need any: a subgroup has a multiple of so many threads. */
+size_t opencl_subgroup_threads(const char *target);
+/* For building a kernel that has matrix instructions. It is empty, or starts with a space. */
+const char *opencl_matrix_options(const opencl_device *device);
+
+#endif

@@ -1,0 +1,16 @@
+/* The small product by which the runtime checks a matrix instruction before it trusts it. Its kernel takes
+ * one buffer:
+ *
+ *   bytes   left  [TRIAL_LINES][TRIAL_DEPTH]
+ *   bytes   right [TRIAL_LINES][TRIAL_DEPTH]
+ *
+ * and writes the sums to another, as f32 [TRIAL_LINES][TRIAL_LINES]. Every operand type holds a byte exactly,
+ * and f32 any of the sums. */
+#ifndef SUPPORT_TRIAL_H
+#define SUPPORT_TRIAL_H
+
+enum { TRIAL_LINES = 32, TRIAL_DEPTH = 64 };
+/* Signed numbers of so many bits also keep the sums of one step exact in f16. */
+enum { TRIAL_SHORT_BITS = 4 };
+
+#endif

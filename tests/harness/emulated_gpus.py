@@ -1,0 +1,75 @@
+"""Intel's OpenCL runtime for CPUs, made to act like GPUs that have matrix units.
+
+As a program, this runs a command on such a device: `python tests/harness/emulated_gpus.py gfx1100 pytest ...`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+COMMON = "cl_khr_fp16 cl_khr_fp64 cl_intel_subgroups"
+XMX = f"{COMMON} cl_intel_subgroup_matrix_multiply_accumulate cl_intel_subgroup_local_block_io"
+
+
+@dataclass(frozen=True)
+class Chip:
+    target: str
+    threads: int  # of a subgroup
+    extensions: str = COMMON
+
+
+CHIPS = {
+    "dg2": Chip("opencl:xmx8", 8, XMX),
+    "pvc": Chip("opencl:xmx16", 16, XMX),
+    "gfx1100": Chip("opencl:rdna3", 32),
+    "gfx1201": Chip("opencl:rdna4", 32),
+    "gfx90a": Chip("opencl:cdna", 64),
+    "gfx942": Chip("opencl:cdna", 64),
+    "gfx1030": Chip("opencl:dot", 32),
+    "tgllp": Chip("opencl:dot", 8, f"{COMMON} cl_khr_integer_dot_product"),
+}
+
+
+def build_layer(folder):
+    library = folder / "imitation.so"
+    command = ["cc", "-shared", "-fPIC", "-Wl,-Bsymbolic", HERE / "imitation_layer.c", "-o", library]
+    subprocess.run(command, check=True)
+    return library
+
+
+def chip_settings(name, folder, *definitions):
+    """The variables with which imitation_layer.c acts like that chip."""
+    chip = CHIPS[name]
+    settings = {
+        "CL_CONFIG_USE_VECTORIZER": "True",  # without it there are no subgroups of a given size
+        "IMITATE": "gpu",
+        "IMITATE_NAME": name,
+        "IMITATE_EXTENSIONS": chip.extensions,
+        "IMITATE_SUBGROUPS": str(chip.threads),
+        "IMITATE_LOCAL": str(64 * 1024),
+    }
+    if not (name.startswith("gfx") or chip.extensions == XMX):
+        return settings
+    defined = [f"__{name}__" if name.startswith("gfx") else "INTEL", f"THREADS {chip.threads}", *definitions]
+    prelude = folder / f"{name}.cl"
+    prelude.write_text(
+        "".join(f"#define {each}\n" for each in defined) + (HERE / "matrix_units.cl").read_text()
+    )
+    return settings | {"IMITATE_PRELUDE": str(prelude)}
+
+
+def main():
+    if len(sys.argv) < 3 or sys.argv[1] not in CHIPS:
+        sys.exit(f"usage: {sys.argv[0]} {'|'.join(CHIPS)} COMMAND...")
+    with tempfile.TemporaryDirectory() as folder:
+        settings = chip_settings(sys.argv[1], Path(folder)) | {
+            "OPENCL_LAYERS": str(build_layer(Path(folder)))
+        }
+        sys.exit(subprocess.run(sys.argv[2:], env=os.environ | settings, check=False).returncode)
+
+
+if __name__ == "__main__":
+    main()
