@@ -154,6 +154,46 @@ static ir_value *build_combination(ir_builder *b, const double *coefficients, ir
   return sum;
 }
 
+/* Points come in pairs of opposite sign, whose rows have the same even terms and opposite odd ones. Divided
+ * by the point, the odd terms too have one that needs no multiplication. */
+static void transform_input_line(ir_builder *b, const transforms *t, ir_value *const *values,
+                                 ir_value **out_values) {
+  const int last = t->side - 1;
+  out_values[0] = build_combination(b, t->input[0], values, t->side);
+  out_values[last] = build_combination(b, t->input[last], values, t->side);
+  for (int j = 1; j < last; j += 2) {
+    const double point = t->input[j][last - 2];
+    double even[MAX_SIDE] = {0}, odd[MAX_SIDE] = {0};
+    for (int i = 0; i < last; i++) {
+      if (i % 2)
+        odd[i] = t->input[j][i] / point;
+      else
+        even[i] = t->input[j][i];
+    }
+    ir_value *halves[] = {build_combination(b, odd, values, t->side),
+                          build_combination(b, even, values, t->side)};
+    out_values[j] = build_combination(b, (double[]){point, 1}, halves, 2);
+    out_values[j + 1] = build_combination(b, (double[]){-point, 1}, halves, 2);
+  }
+}
+
+/* The even outputs take each pair's sum, and the odd ones its difference. */
+static void transform_output_line(ir_builder *b, const transforms *t, ir_value *const *values,
+                                  ir_value **out_values) {
+  const int last = t->side - 1;
+  for (int parity = 0; parity < 2; parity++) {
+    ir_value *joined[MAX_SIDE] = {values[0]};
+    joined[last] = values[last];
+    for (int j = 1; j < last; j += 2)
+      joined[j] = build_binary(b, parity ? OP_SUBF : OP_ADDF, values[j], values[j + 1]);
+    for (int i = parity; i < t->tile; i += 2) {
+      double coefficients[MAX_SIDE] = {t->output[i][0]};
+      for (int j = 1; j <= last; j += 2) coefficients[j] = t->output[i][j];
+      out_values[i] = build_combination(b, coefficients, joined, t->side);
+    }
+  }
+}
+
 static ir_op *begin_tile_map(ir_builder *b, const convolution *c, const expr *last_extent,
                              const expr **out_indices) {
   dim_list extents = c->tiles;
@@ -203,17 +243,20 @@ static ir_value *transform_inputs(ir_builder *b, const convolution *c) {
   const expr *indices[IR_MAX_RANK];
   ir_op *map = begin_tile_map(b, c, c->channels, indices);
   ir_value *destination = core_add_result(map, transformed_type(c, c->channels));
-  ir_value *row[MAX_SIDE], *half[MAX_SIDE][MAX_SIDE];
+  ir_value *row[MAX_SIDE], *line[MAX_SIDE], *half[MAX_SIDE][MAX_SIDE];
   int side = c->t.side;
   for (int y = 0; y < side; y++) {
     for (int x = 0; x < side; x++) row[x] = read_input(b, c, indices, y, x);
-    for (int x = 0; x < side; x++) half[x][y] = build_combination(b, c->t.input[x], row, side);
+    transform_input_line(b, &c->t, row, line);
+    for (int x = 0; x < side; x++) half[x][y] = line[x];
   }
-  for (int x = 0; x < side; x++)
+  for (int x = 0; x < side; x++) {
+    transform_input_line(b, &c->t, half[x], line);
     for (int y = 0; y < side; y++) {
       const expr *at[] = {tile_number(c, indices), ir_int(b->context, x * side + y), indices[c->tiles.count]};
-      build_store(b, build_combination(b, c->t.input[y], half[x], side), destination, at);
+      build_store(b, line[y], destination, at);
     }
+  }
   return end_region(b)->results[0];
 }
 
@@ -274,22 +317,24 @@ static ir_op *transform_outputs(ir_builder *b, const convolution *c, ir_value *p
   const expr *indices[IR_MAX_RANK];
   begin_tile_map(b, c, products->type->dims[2], indices);
   core_space point = {.groups[GROUP_COLUMNS] = {1, {indices[c->tiles.count]}}};
-  ir_value *column[MAX_SIDE], *half[MAX_SIDE][MAX_SIDE];
+  ir_value *column[MAX_SIDE], *line[MAX_SIDE], *half[MAX_SIDE][MAX_SIDE];
   int side = c->t.side;
   for (int x = 0; x < side; x++) {
     for (int y = 0; y < side; y++) {
       const expr *at[] = {tile_number(c, indices), ir_int(b->context, x * side + y), indices[c->tiles.count]};
       column[y] = build_load(b, products, at);
     }
-    for (int y = 0; y < c->t.tile; y++) half[y][x] = build_combination(b, c->t.output[y], column, side);
+    transform_output_line(b, &c->t, column, line);
+    for (int y = 0; y < c->t.tile; y++) half[y][x] = line[y];
   }
-  for (int y = 0; y < c->t.tile; y++)
+  for (int y = 0; y < c->t.tile; y++) {
+    transform_output_line(b, &c->t, half[y], line);
     for (int x = 0; x < c->t.tile; x++) {
       begin_if(b, locate(b, c, indices, (int[]){y, x}, 0, &point.groups[GROUP_ROWS]));
-      core_inline_region(b, core_epilogue(c->op), &point,
-                         build_combination(b, c->t.output[x], half[y], side));
+      core_inline_region(b, core_epilogue(c->op), &point, line[x]);
       end_region(b);
     }
+  }
   return end_region(b);
 }
 
