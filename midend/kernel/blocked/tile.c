@@ -4,7 +4,7 @@
 
 /* Beyond these a tile gains nothing: the rows' addresses, or the streams of weights, cost more. */
 enum { MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 8 };
-enum { MAX_STRAIGHT_STEPS = 9, MIN_LANES = 4 };
+enum { MAX_STRAIGHT_STEPS = 9, MIN_LANES = 4, WIDE_LANES = 16 };
 
 tile_shape choose_tile(const target *machine, const product_row *product, const expr *rows,
                        const expr *columns) {
@@ -20,6 +20,12 @@ tile_shape choose_tile(const target *machine, const product_row *product, const 
   if (columns->max == 3 * (int64_t)lanes ||
       ((fits_three || nearly_three) && machine->vector_registers >= 32 && vectors == 2))
     vectors = 3;
+  if (!product && lanes >= WIDE_LANES && expr_is_constant(columns)) {
+    /* One tile takes five or seven vectors, where pairs of them would leave half of the last empty. */
+    const int64_t all = (columns->constant + lanes - 1) / lanes;
+    if (all == 5 || all == 7) vectors = (int)all;
+  }
+  if (!product && machine->has_fma && machine->vector_registers < 32 && vectors == 3) spare = 1;
   int most_rows = (machine->vector_registers - vectors * right - spare) / vectors;
   if (product) most_rows -= most_rows % product->m;
   tile_shape shape = {most_rows < MAX_TILE_ROWS ? most_rows : MAX_TILE_ROWS, vectors, lanes, product};
