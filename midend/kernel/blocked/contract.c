@@ -94,6 +94,15 @@ static register_tile sum_runs(ir_builder *b, contraction *c, tile_shape shape) {
   return finish_tile(b, &sums);
 }
 
+/* Long rows of results and residuals lie too far apart for the processor to follow, and a deep product has
+ * pushed them out of L2. */
+static bool should_prefetch_results(const contraction *c) {
+  enum { LONG = 512, MANY_ROWS = 48, TALL_TILE = 5 };
+  return c->g->target->has_prefetch && product_element(c->s.tile.product) == ELEMENT_F32 &&
+         c->s.tile.rows >= TALL_TILE && c->sizes.rows->max >= MANY_ROWS && c->sizes.columns->min >= LONG &&
+         c->sizes.depth->min >= LONG;
+}
+
 static void emit_tile(ir_builder *b, contraction *c, int height) {
   tile_shape shape = {height, c->s.tile.vectors, c->s.tile.lanes, c->s.tile.product};
   const expr *rows = expr_min_int(expr_sub(c->rows.count, c->tile_row), height),
@@ -109,6 +118,11 @@ static void emit_tile(ir_builder *b, contraction *c, int height) {
     prefetch_next_batch(b, c, ir_operand(c->op->regions[CONTRACT_LHS]->last, 0)->op, c->sizes.depth->constant,
                         height);
     prefetch_next_batch(b, c, core_epilogue(c->op)->last->previous, c->sizes.columns->constant, height);
+  }
+  if (should_prefetch_results(c)) {
+    begin_if(b, c->is_last_block);
+    prefetch_for_epilogue(b, c, shape);
+    end_region(b);
   }
   register_tile tile = (c->s.scales_runs ? sum_scaled_runs : sum_runs)(b, c, shape);
   if (c->has_depth_blocks) add_earlier_blocks(b, c, &tile);

@@ -133,16 +133,17 @@ void prefetch_for_epilogue(ir_builder *b, const contraction *c, tile_shape shape
     if ((access->opcode != OP_LOAD && access->opcode != OP_STORE) || !covers_tile(c, access, epilogue))
       continue;
     ir_value *buffer = access_target(access);
-    for (int row = 0; row < shape.rows; row++)
-      for (int column = 0; column < tile_columns(shape); column += line_elements(buffer->type->element)) {
-        const core_space point = point_at(c, expr_add_int(first_row_of_tile(c), row),
-                                          expr_add_int(expr_add(c->columns.first, c->panel), column));
-        const expr *indices[IR_MAX_RANK];
-        for (int i = 0, rank = buffer->type->rank; i < rank; i++)
-          indices[i] = index_expr(
-              emit_value_at(b, ir_operand(access, access->operand_count - rank + i), epilogue, &point));
-        ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), KEY_LOCALITY, PREFETCH_TO_L2);
-      }
+    const expr *row = begin_for(b, constant(c, 0), constant(c, shape.rows), 1);
+    for (int column = 0; column < tile_columns(shape); column += line_elements(buffer->type->element)) {
+      const core_space point = point_at(c, expr_add(first_row_of_tile(c), row),
+                                        expr_add_int(expr_add(c->columns.first, c->panel), column));
+      const expr *indices[IR_MAX_RANK];
+      for (int i = 0, rank = buffer->type->rank; i < rank; i++)
+        indices[i] = index_expr(
+            emit_value_at(b, ir_operand(access, access->operand_count - rank + i), epilogue, &point));
+      ir_set_int(build_access(b, OP_PREFETCH, NULL, buffer, indices), KEY_LOCALITY, PREFETCH_TO_L2);
+    }
+    end_region(b);
   }
 }
 
