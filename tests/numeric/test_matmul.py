@@ -15,7 +15,7 @@ def dense_layer(depth, columns):
     return g
 
 
-@pytest.mark.parametrize(("depth", "columns"), [(64, 32), (37, 67)])
+@pytest.mark.parametrize(("depth", "columns"), [(64, 32), (37, 67), (131, 101)])
 def test_dynamic_rows(compiler, depth, columns):
     runs = [{"x": small_integers(rows, depth)} for rows in (0, 1, 2, 5, 6, 7, 63, 65, 131)]
     compiler.check(dense_layer(depth, columns), *runs, **EXACT)
