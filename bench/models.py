@@ -90,10 +90,10 @@ def download(repository: str, file: str, path: Path) -> None:
         raise UnavailableError(f"cannot download {repository}: {error}") from error
 
 
-def export(script: str, name: str, *arguments: object) -> None:
+def export(script: str, name: str, *arguments: object, environment: dict[str, str] | None = None) -> None:
     """In a process of its own, so that the caller keeps neither PyTorch's memory nor its threads."""
     command = [sys.executable, str(Path(__file__).with_name(script)), name, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    result = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     if result.returncode == FETCH_FAILED:
         raise UnavailableError(result.stderr.strip().splitlines()[-1])
     if result.returncode != 0:

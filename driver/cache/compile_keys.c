@@ -46,6 +46,7 @@ static void add_options(cache_key *key, const tw_compile_options *options) {
   key_add_string(key, options->entry);
   add_strings(key, options->keep_f32, options->keep_f32_count);
   add_strings(key, options->keep_last, options->keep_last_count);
+  add_strings(key, options->keep_outputs, options->keep_output_count);
   add_strings(key, options->disabled_passes, options->disabled_pass_count);
   add_input_options(key, options);
 }
@@ -62,7 +63,8 @@ static const struct {
     /* In add_options */
     FIELD(precision), FIELD(entry), FIELD(keep_f32), FIELD(keep_f32_count), FIELD(disabled_passes),
     FIELD(disabled_pass_count), FIELD(dims), FIELD(dim_count), FIELD(shapes), FIELD(shape_count),
-    FIELD(consts), FIELD(const_count), FIELD(keep_last), FIELD(keep_last_count),
+    FIELD(consts), FIELD(const_count), FIELD(keep_last), FIELD(keep_last_count), FIELD(keep_outputs),
+    FIELD(keep_output_count),
     /* Among the sources, as is any file that file_map has read by then */
     FIELD(model_data), FIELD(model_size), FIELD(plugins), FIELD(plugin_count), FIELD(tuning),
     /* As resolved */

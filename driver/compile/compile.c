@@ -167,6 +167,7 @@ static tw_status compile(compile_job *job, const tw_compile_options *given, tw_e
   RETURN_IF_FAILED(copy_options(given, options, sizeof *options, out_error));
   if (!has_strings(options->keep_f32, options->keep_f32_count) ||
       !has_strings(options->keep_last, options->keep_last_count) ||
+      !has_strings(options->keep_outputs, options->keep_output_count) ||
       !has_strings(options->disabled_passes, options->disabled_pass_count) ||
       !has_strings(options->plugins, options->plugin_count) || (options->dim_count && !options->dims) ||
       (options->shape_count && !options->shapes) || (options->const_count && !options->consts))

@@ -50,7 +50,9 @@ static input_options convert_options(arena *pool, const tw_compile_options *opti
                          .shapes = options->shapes,
                          .shape_count = options->shape_count,
                          .constants = constants,
-                         .constant_count = options->const_count};
+                         .constant_count = options->const_count,
+                         .outputs = options->keep_outputs,
+                         .output_count = options->keep_output_count};
 }
 
 static ir_op *read_onnx(ir_context *context, const char *path, byte_span bytes,
@@ -102,6 +104,8 @@ ir_op *import_dialect(ir_context *context, const char *path, byte_span bytes,
 
 static ir_op *read_mlir(ir_context *context, const char *path, byte_span bytes,
                         const tw_compile_options *options) {
+  if (options->keep_output_count)
+    arena_fail(context->arena, TW_BAD_INPUT, "%s: --keep-output is only for ONNX models", path);
   ir_op *module = import_dialect(context, path, bytes, options);
   return module ? module : import_parsed_mlir(ir_parse(context, path, bytes), path, options);
 }

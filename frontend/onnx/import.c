@@ -316,12 +316,30 @@ static void build_with_right_guesses(graph_walk *walk) {
   }
 }
 
+/* --const may replace any initializer, as if the model had listed it among its inputs. */
+static void declare_replaced_initializers(graph_walk *walk, const scope *names) {
+  declared_input_list *inputs = &walk->model.graph.inputs;
+  hash_map declared = {.pool = walk->context->arena};
+  VEC_FOR_EACH (input, inputs) map_put_string(&declared, input->name, input->name);
+  for (size_t i = 0; i < walk->options->constant_count; i++) {
+    const host_tensor *given = &walk->options->constants[i];
+    if (map_get_string(&declared, given->name) || !map_get_string(&names->initializers, given->name))
+      continue;
+    map_put_string(&declared, given->name, given);
+    VEC_PUSH(declared.pool, inputs,
+             (declared_input){given->name, .holds_tensors = true, .dtype = given->dtype});
+  }
+}
+
 static void import_model(void *state) {
   graph_walk *walk = state;
   arena *pool = walk->context->arena;
   walk->model = onnx_read_model(pool, walk->file);
+  if (walk->options->output_count)
+    onnx_keep_outputs(pool, &walk->model.graph, walk->options->outputs, walk->options->output_count);
   walk->node_limit = FREE_IMPORTS + IMPORTS_PER_NODE * onnx_check_coverage(pool, &walk->model);
   const scope names = open_scope(walk, &walk->model.graph, NULL);
+  declare_replaced_initializers(walk, &names);
   VEC_FOR_EACH (input, &walk->model.graph.inputs)
     input->has_default = map_get_string(&names.initializers, input->name);
   walk->inputs = resolve_inputs(walk->context, &walk->model.graph.inputs, walk->options);

@@ -99,6 +99,8 @@ const onnx_graph *onnx_called_function(const onnx_model *model, const onnx_node 
 /* Puts producers first, keeping the file's order where it can, drops what no output needs, and lists the
  * captures. Fails on a cycle and on a name with two producers. */
 void onnx_sort_nodes(arena *pool, onnx_graph *graph);
+/* Leaves a sorted graph only these of its outputs, in this order, and the nodes that they need. */
+void onnx_keep_outputs(arena *pool, onnx_graph *graph, const char *const *names, size_t count);
 
 /* Fails with one message that lists every unsupported op in the graph and in the functions that it calls.
  * Also fails on recursion, and on more nodes or nesting than the limits allow. Returns the number of nodes,

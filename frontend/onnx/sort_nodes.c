@@ -1,5 +1,6 @@
 /* A depth-first topological sort with a stack of its own, since a graph may be a very long chain. */
 #include "frontend/onnx/model_proto.h"
+#include "support/spelling.h"
 
 typedef struct visit {
   const onnx_node *node;
@@ -76,4 +77,19 @@ void onnx_sort_nodes(arena *pool, onnx_graph *graph) {
   graph->nodes.count = 0;
   VEC_FOR_EACH (sorted, &order)
     if ((*sorted)->is_needed) graph->nodes.items[graph->nodes.count++] = *(*sorted)->node;
+}
+
+void onnx_keep_outputs(arena *pool, onnx_graph *graph, const char *const *names, size_t count) {
+  hash_map given = {.pool = pool}, is_kept = {.pool = pool};
+  VEC_FOR_EACH (name, &graph->outputs) map_put_string(&given, *name, name);
+  name_list kept = {0};
+  for (size_t i = 0; i < count; i++) {
+    if (!map_get_string(&given, names[i]))
+      arena_fail(pool, TW_BAD_INPUT, "--keep-output: the model has no output '%s'%s", names[i],
+                 suggest_name(pool, names[i], graph->outputs.items, graph->outputs.count));
+    if (!map_get_string(&is_kept, names[i])) VEC_PUSH(pool, &kept, names[i]);
+    map_put_string(&is_kept, names[i], names[i]);
+  }
+  graph->outputs = kept;
+  onnx_sort_nodes(pool, graph);
 }

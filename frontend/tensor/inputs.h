@@ -16,6 +16,8 @@ typedef struct input_options {
   size_t shape_count;
   const host_tensor *constants; /* --const: each replaces the input of its name */
   size_t constant_count;
+  const char *const *outputs; /* --keep-output */
+  size_t output_count;
 } input_options;
 
 typedef struct declared_dim {

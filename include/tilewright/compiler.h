@@ -64,6 +64,9 @@ typedef struct tw_compile_options {
    * last axis but one. */
   const char *const *keep_last;
   size_t keep_last_count;
+  /* The outputs of an ONNX model that the module gives, in this order; by default all. */
+  const char *const *keep_outputs;
+  size_t keep_output_count;
 } tw_compile_options;
 
 /* A model whose path ends in .mlir is read as MLIR, and any other as ONNX. `options` may be NULL.

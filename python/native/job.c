@@ -62,19 +62,19 @@ static void read_request(void *argument) {
   const request *given = argument;
   native_job *read = given->read;
   tw_compile_options *options = &read->request.options;
-  PyObject *keep_f32, *keep_last, *given_dims, *given_shapes, *consts, *disabled_passes, *plugins, *inputs,
-      *expected;
+  PyObject *keep_f32, *keep_last, *keep_outputs, *given_dims, *given_shapes, *consts, *disabled_passes,
+      *plugins, *inputs, *expected;
   Py_buffer *data = ARENA_NEW(given->pool, Py_buffer, 1);
   arena_defer(given->pool, release_view, data);
   Py_ssize_t length;
   long long threads, seed;
   int no_cache;
-  require(given,
-          PyArg_ParseTuple(given->tuple, "yz*zzzz#z#pOOOOOOO(zLLOOz)", &read->request.path, data,
-                           &options->targets, &options->precision, &options->entry, &options->dump_folder,
-                           &length, &options->tuning, &length, &no_cache, &keep_f32, &keep_last, &given_dims,
-                           &given_shapes, &consts, &disabled_passes, &plugins, &read->request.session.device,
-                           &threads, &seed, &inputs, &expected, &read->compile_keyword));
+  require(given, PyArg_ParseTuple(given->tuple, "yz*zzzz#z#pOOOOOOOO(zLLOOz)", &read->request.path, data,
+                                  &options->targets, &options->precision, &options->entry,
+                                  &options->dump_folder, &length, &options->tuning, &length, &no_cache,
+                                  &keep_f32, &keep_last, &keep_outputs, &given_dims, &given_shapes, &consts,
+                                  &disabled_passes, &plugins, &read->request.session.device, &threads, &seed,
+                                  &inputs, &expected, &read->compile_keyword));
   read->request.session.size = sizeof(tw_session_options);
   read->request.session.threads = threads;
   read->request.session.seed = seed_option(seed);
@@ -86,6 +86,7 @@ static void read_request(void *argument) {
   options->model_size = (size_t)data->len;
   options->keep_f32 = read_strings(given, keep_f32, &options->keep_f32_count);
   options->keep_last = read_strings(given, keep_last, &options->keep_last_count);
+  options->keep_outputs = read_strings(given, keep_outputs, &options->keep_output_count);
   options->disabled_passes = read_strings(given, disabled_passes, &options->disabled_pass_count);
   options->plugins = read_strings(given, plugins, &options->plugin_count);
 

@@ -36,6 +36,15 @@ PyObject *list_of(const void *items, size_t count, size_t item_size, converter *
   return list;
 }
 
+PyObject *tuple_of(const int64_t *numbers, int count, int64_t scale) {
+  PyObject *tuple = PyTuple_New(count);
+  for (int i = 0; tuple && i < count; i++) {
+    PyObject *number = PyLong_FromLongLong(numbers[i] * scale);
+    if (!number || PyTuple_SetItem(tuple, i, number) < 0) Py_CLEAR(tuple);
+  }
+  return tuple;
+}
+
 PyObject *as_dict(PyObject *pairs) { return PyObject_CallFunction((PyObject *)&PyDict_Type, "(N)", pairs); }
 
 void free_instance(PyObject *self) {
@@ -112,6 +121,13 @@ static PyObject *import_name(const char *module_name, const char *name) {
   return found;
 }
 
+static bool add_type(PyObject *self, PyType_Spec *spec) {
+  PyObject *type = PyType_FromModuleAndSpec(self, spec, NULL);
+  const bool is_added = type && PyModule_AddType(self, (PyTypeObject *)type) == 0;
+  Py_XDECREF(type);
+  return is_added;
+}
+
 static int set_up(PyObject *self) {
   native_state *state = PyModule_GetState(self);
   state->error = import_name("tilewright._error", "Error");
@@ -119,10 +135,8 @@ static int set_up(PyObject *self) {
   if (!state->ndarray || !find_main_thread()) return -1;
   state->block_type = (PyTypeObject *)PyType_FromSpec(&block_spec);
   if (!state->block_type || PyModule_AddType(self, state->block_type) < 0) return -1;
-  PyObject *runner_type = PyType_FromModuleAndSpec(self, &runner_spec, NULL);
-  const int result = runner_type ? PyModule_AddType(self, (PyTypeObject *)runner_type) : -1;
-  Py_XDECREF(runner_type);
-  return result < 0 ? result : PyModule_AddStringConstant(self, "VERSION", TW_VERSION);
+  if (!add_type(self, &runner_spec) || !add_type(self, &card_spec)) return -1;
+  return PyModule_AddStringConstant(self, "VERSION", TW_VERSION);
 }
 
 static void tear_down(void *self) {
@@ -140,10 +154,13 @@ static PyMethodDef functions[] = {{"compile", compile_source, METH_VARARGS, NULL
                                   {"load_module", load_module, METH_VARARGS, NULL},
                                   {"descriptor", descriptor, METH_O, NULL},
                                   {"first_device", first_device, METH_VARARGS, NULL},
+                                  {"borrow_memory", borrow_memory, METH_VARARGS, NULL},
+                                  {"describe_dlpack", describe_dlpack, METH_O, NULL},
                                   {"parse_ir", parse_ir, METH_VARARGS, NULL},
                                   {"print_ir", print_ir, METH_VARARGS, NULL},
                                   {"run_passes", run_passes, METH_VARARGS, NULL},
                                   {"describe_onnx", describe_onnx, METH_O, NULL},
+                                  {"count_nodes", count_nodes, METH_VARARGS, NULL},
                                   {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT,

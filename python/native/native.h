@@ -30,12 +30,13 @@ PyObject *list_of(const void *items, size_t count, size_t item_size, converter *
 PyObject *as_dict(PyObject *pairs);
 void free_instance(PyObject *self);
 
-/* An output's memory. In host memory it is a Python buffer. */
+/* A tensor's memory. In host memory it is a Python buffer. */
 typedef struct block_object {
   PyObject ob_base;
   detached_memory memory;
   uint64_t size;
-  PyObject *module; /* what keeps device memory valid */
+  PyObject *owner; /* what keeps the memory valid, or NULL */
+  bool is_on_device, is_borrowed;
   /* Of an output that may come back as a past: */
   cache_state cache;
   PyObject *caches, *address; /* its runner's table of such blocks, and its key there */
@@ -43,6 +44,8 @@ typedef struct block_object {
   int64_t element_strides[TW_MAX_RANK];
 } block_object;
 
+/* It owns the memory, of which `size` bytes are in use. NULL with an exception set. */
+block_object *new_block(const native_state *state, detached_memory memory, uint64_t size, PyObject *owner);
 /* Enters the block in a table by address, which holds no reference to it. False with an exception set. */
 bool register_block(block_object *block, PyObject *table);
 /* A new reference to the block whose memory starts there, or NULL. */
@@ -67,7 +70,11 @@ tw_status call_stoppably(stoppable_work *work, void *argument, PyObject *stop, b
 /* Comes first. False with an exception set. */
 bool find_main_thread(void);
 
-extern PyType_Spec block_spec, runner_spec;
+extern PyType_Spec block_spec, card_spec, runner_spec;
+
+PyObject *borrow_memory(PyObject *self, PyObject *arguments);
+PyObject *describe_dlpack(PyObject *self, PyObject *capsule);
+PyObject *tuple_of(const int64_t *numbers, int count, int64_t scale);
 
 typedef struct named_value {
   const char *name;
@@ -95,6 +102,7 @@ PyObject *verify_source(PyObject *self, PyObject *arguments);
 PyObject *profile_source(PyObject *self, PyObject *arguments);
 PyObject *tune_source(PyObject *self, PyObject *arguments);
 PyObject *describe_onnx(PyObject *self, PyObject *file);
+PyObject *count_nodes(PyObject *self, PyObject *arguments);
 PyObject *parse_ir(PyObject *self, PyObject *arguments);
 PyObject *print_ir(PyObject *self, PyObject *arguments);
 PyObject *run_passes(PyObject *self, PyObject *arguments);

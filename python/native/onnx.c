@@ -2,12 +2,16 @@
 #include "native.h"
 
 #include "frontend/onnx/external_files.h"
+#include "support/deep_stack.h"
 
 typedef struct description {
   arena *pool;
   byte_span file;
   onnx_interface declared;
   name_list external_files;
+  const char *outputs; /* with a NUL after each */
+  Py_ssize_t outputs_size;
+  size_t needed_nodes;
 } description;
 
 static void read_description(void *state) {
@@ -48,15 +52,40 @@ static PyObject *from_description(const description *d) {
       as_dict(LIST_OF(&own->properties, from_property)), LIST_OF(&d->external_files, from_path));
 }
 
-PyObject *describe_onnx(PyObject *self, PyObject *file) {
+static PyObject *read_file(PyObject *self, description *d, PyObject *file, void (*read)(void *),
+                           PyObject *(*result_of)(const description *)) {
   Py_buffer view;
   if (PyObject_GetBuffer(file, &view, PyBUF_SIMPLE) < 0) return NULL;
-  description d = {.pool = arena_create(), .file = {view.buf, (size_t)view.len}};
+  d->pool = arena_create();
+  d->file = (byte_span){view.buf, (size_t)view.len};
   tw_error error = {TW_OUT_OF_MEMORY, "out of memory"};
-  PyObject *result = d.pool && arena_try(d.pool, read_description, &d, &error) == TW_OK
-                         ? from_description(&d)
+  PyObject *result = d->pool && try_on_deep_stack(d->pool, read, d, NULL, &error) == TW_OK
+                         ? result_of(d)
                          : raise_error(PyModule_GetState(self), error.status, error.message);
-  arena_destroy(d.pool);
+  arena_destroy(d->pool);
   PyBuffer_Release(&view);
   return result;
+}
+
+PyObject *describe_onnx(PyObject *self, PyObject *file) {
+  return read_file(self, &(description){0}, file, read_description, from_description);
+}
+
+static void read_node_count(void *state) {
+  description *d = state;
+  onnx_graph graph = onnx_read_model(d->pool, d->file).graph;
+  name_list names = {0};
+  for (const char *name = d->outputs; name < d->outputs + d->outputs_size; name += strlen(name) + 1)
+    VEC_PUSH(d->pool, &names, name);
+  onnx_keep_outputs(d->pool, &graph, names.items, names.count);
+  d->needed_nodes = graph.nodes.count;
+}
+
+static PyObject *from_node_count(const description *d) { return PyLong_FromSize_t(d->needed_nodes); }
+
+PyObject *count_nodes(PyObject *self, PyObject *arguments) {
+  description d = {0};
+  PyObject *file;
+  if (!PyArg_ParseTuple(arguments, "Os#", &file, &d.outputs, &d.outputs_size)) return NULL;
+  return read_file(self, &d, file, read_node_count, from_node_count);
 }

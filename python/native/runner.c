@@ -6,6 +6,7 @@
 #include "runtime/host_memory.h"
 #include "runtime/introspect.h"
 #include "runtime/module/module.h"
+#include "runtime/session/inputs.h"
 
 /* In a decoding loop one run's output is the next one's input, so it is free again for the run after. */
 enum { RUNS_REMEMBERED = 2 };
@@ -20,7 +21,8 @@ typedef struct worker {
   uint64_t latest_digest;
   uint64_t idle_since; /* a count of runs */
   tw_tensor *inputs, *outputs;
-  borrowed_tensor *borrowed;
+  borrowed_tensor *borrowed; /* the inputs, and then the outputs that are in the caller's memory */
+  bool is_profiling;
   PyObject **lent;      /* per output, its latest blocks: one that nothing else refers to is used again */
   block_object **pasts; /* per output, during a run: the block of the input that it may continue, or NULL */
 } worker;
@@ -36,6 +38,7 @@ typedef struct runner_object {
   int64_t threads;
   uint64_t seed;
   PyObject *run_numbers; /* an iterator, which all the programs of a Python session share */
+  PyObject *report;      /* it is called with each run's dispatches, unless it is NULL */
   tw_error skipped;
   worker *idle; /* the latest used first */
   uint64_t runs;
@@ -61,7 +64,7 @@ static worker *open_worker(const runner_object *runner, const char *device, void
   own->stream = stream;
   tw_error error;
   tw_status status = error_out_of_memory(&error);
-  if (NEW_ARRAY(own->inputs, input_count) && NEW_ARRAY(own->borrowed, input_count) &&
+  if (NEW_ARRAY(own->inputs, input_count) && NEW_ARRAY(own->borrowed, input_count + output_count) &&
       NEW_ARRAY(own->outputs, output_count) &&
       (own->pasts = calloc(output_count + 1, sizeof(block_object *))) &&
       (own->lent = calloc(output_count * RUNS_REMEMBERED + 1, sizeof(PyObject *)))) {
@@ -78,7 +81,6 @@ static worker *open_worker(const runner_object *runner, const char *device, void
   }
   if (status == TW_OK) {
     lend_outputs(own->session);
-    allow_overwriting(own->session, runner->overwrites_past);
     return own;
   }
   close_worker(runner, own);
@@ -127,6 +129,41 @@ static void prepare_output(worker *own, size_t index, bool on_device) {
   }
 }
 
+/* Where an output is wanted: False is the host, True is the device, and anything else is the caller's memory.
+ * `places` is one of the first two, or a list with one for each output. */
+static PyObject *place_of(PyObject *places, size_t index) {
+  return PyBool_Check(places) ? places : PyList_GetItem(places, (Py_ssize_t)index);
+}
+
+static bool borrow_output(const runner_object *runner, worker *own, size_t index, PyObject *memory) {
+  const model_interface *interface = runner->interface;
+  tw_tensor *tensor = &own->outputs[index];
+  byte_range range = {0};
+  if (!borrow_tensor(runner->state, memory, interface->outputs[index].dtype,
+                     &own->borrowed[interface->input_count + index], tensor))
+    return false;
+  if (tensor->rank <= TW_MAX_RANK && tensor_is_dense(tensor)) tensor_range(tensor, &range);
+  tensor->capacity = (uint64_t)range.end;
+  tensor->strides = NULL;
+  return true;
+}
+
+/* Callers who give the memory of every cache may give each its own past, and then mean it to be overwritten.
+ */
+static bool prepare_outputs(const runner_object *runner, worker *own, PyObject *places) {
+  bool lends_a_cache = false;
+  for (size_t i = 0; i < runner->interface->output_count; i++) offer_past(runner, own, i);
+  for (size_t i = 0; i < runner->interface->output_count; i++) {
+    PyObject *place = place_of(places, i);
+    if (!place || (!PyBool_Check(place) && !borrow_output(runner, own, i, place))) return false;
+    if (!PyBool_Check(place)) continue;
+    prepare_output(own, i, place == Py_True);
+    lends_a_cache |= past_of_output(own->session, i) >= 0;
+  }
+  allow_overwriting(own->session, runner->overwrites_past || !lends_a_cache);
+  return true;
+}
+
 /* NULL makes it forget them all. */
 static void remember_block(worker *own, size_t index, block_object *block) {
   PyObject **lent = &own->lent[index * RUNS_REMEMBERED], *newer = Py_XNewRef((PyObject *)block);
@@ -140,12 +177,14 @@ static void remember_block(worker *own, size_t index, block_object *block) {
 }
 
 static block_object *detach_block(const runner_object *runner, worker *own, size_t index) {
-  block_object *block = (block_object *)PyType_GenericAlloc(runner->state->block_type, 0);
-  if (!block) return NULL;
-  block->memory = detach_output(own->session, index);
-  block->size = own->outputs[index].capacity;
+  detached_memory memory = detach_output(own->session, index);
+  block_object *block =
+      new_block(runner->state, memory, own->outputs[index].capacity, memory.driver ? runner->module : NULL);
+  if (!block) {
+    release_detached(&memory);
+    return NULL;
+  }
   block->cache = *latest_cache(own->session, index);
-  if (block->memory.driver) block->module = Py_NewRef(runner->module);
   if (!block->cache.handle || register_block(block, runner->caches)) return block;
   Py_DECREF((PyObject *)block);
   return NULL;
@@ -159,15 +198,6 @@ static block_object *lend_output(const runner_object *runner, worker *own, size_
     return NULL;
   remember_block(own, index, block->cache.is_own_block ? NULL : block);
   return block;
-}
-
-static PyObject *tuple_of(const int64_t *numbers, int count, int64_t scale) {
-  PyObject *tuple = PyTuple_New(count);
-  for (int i = 0; tuple && i < count; i++) {
-    PyObject *number = PyLong_FromLongLong(numbers[i] * scale);
-    if (!number || PyTuple_SetItem(tuple, i, number) < 0) Py_CLEAR(tuple);
-  }
-  return tuple;
 }
 
 /* A borrowed reference, which lasts from token to token. */
@@ -196,7 +226,7 @@ static bool have_same_shape(const tw_tensor *tensor, const tw_tensor *other) {
          memcmp(tensor->shape, other->shape, (size_t)tensor->rank * sizeof *tensor->shape) == 0;
 }
 
-static PyObject *collect_outputs(const runner_object *runner, worker *own, PyObject *wrap) {
+static PyObject *collect_outputs(const runner_object *runner, worker *own, PyObject *places, PyObject *wrap) {
   const Py_ssize_t count = runner->interface->output_count;
   PyObject *results = PyList_New(count), *shape = NULL;
   for (Py_ssize_t i = 0; results && i < count; i++) {
@@ -205,7 +235,9 @@ static PyObject *collect_outputs(const runner_object *runner, worker *own, PyObj
       Py_XDECREF(shape);
       shape = tuple_of(tensor->shape, tensor->rank, 1);
     }
-    PyObject *result = shape ? wrap_output(runner, own, (size_t)i, shape, wrap) : NULL;
+    const PyObject *place = place_of(places, (size_t)i);
+    PyObject *maker = place == Py_True ? wrap : place == Py_False ? runner->state->ndarray : NULL;
+    PyObject *result = shape && maker ? wrap_output(runner, own, (size_t)i, shape, maker) : Py_XNewRef(shape);
     if (!result || PyList_SetItem(results, i, result) < 0) Py_CLEAR(results);
   }
   Py_XDECREF(shape);
@@ -252,53 +284,63 @@ static tw_status run_worker(void *argument, const atomic_uchar *stop) {
                            interface->output_count);
 }
 
+static bool prepare_profile(const runner_object *runner, worker *own) {
+  const bool is_wanted = runner->report;
+  tw_error error;
+  if (is_wanted != own->is_profiling && session_set_profiling(own->session, is_wanted, &error) != TW_OK)
+    return raise_error(runner->state, error.status, error.message);
+  own->is_profiling = is_wanted;
+  return true;
+}
+
+static PyObject *from_dispatch(const void *item) {
+  const dispatch_profile *timed = item;
+  return Py_BuildValue("NNdLL", decode_text(timed->kernel), decode_text(timed->nodes), timed->milliseconds,
+                       (long long)timed->flops, (long long)timed->bytes);
+}
+
+static bool report_profile(const runner_object *runner, const worker *own) {
+  if (!own->is_profiling || !runner->report) return true;
+  const dispatch_profile *dispatches;
+  const size_t count = session_profile(own->session, &dispatches);
+  PyObject *report = Py_NewRef(runner->report);
+  PyObject *result =
+      PyObject_CallFunction(report, "(N)", list_of(dispatches, count, sizeof *dispatches, from_dispatch));
+  Py_DECREF(report);
+  Py_XDECREF(result);
+  return result;
+}
+
 static PyObject *runner_run(PyObject *self, PyObject *arguments) {
   runner_object *runner = (runner_object *)self;
   const size_t input_count = runner->interface->input_count, output_count = runner->interface->output_count;
-  PyObject *inputs, *stop, *wrap = NULL, *handle = NULL, *results = NULL;
-  if (!PyArg_UnpackTuple(arguments, "run", 2, 4, &inputs, &stop, &wrap, &handle)) return NULL;
+  PyObject *inputs, *stop, *places = Py_False, *wrap = Py_None, *handle = NULL, *results = NULL;
+  if (!PyArg_UnpackTuple(arguments, "run", 2, 5, &inputs, &stop, &places, &wrap, &handle)) return NULL;
   void *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
   worker *own = PyErr_Occurred() ? NULL : take_worker(runner, stream);
   if (!own) return NULL;
   tw_status status = TW_BAD_INPUT;
-  if (borrow_inputs(runner, own, inputs) && number_run(runner, own)) {
-    for (size_t i = 0; i < output_count; i++) offer_past(runner, own, i);
-    for (size_t i = 0; i < output_count; i++) prepare_output(own, i, wrap != NULL);
+  if (borrow_inputs(runner, own, inputs) && number_run(runner, own) && prepare_profile(runner, own) &&
+      prepare_outputs(runner, own, places)) {
     status = call_stoppably(run_worker, own, stop, repeats_a_brief_run(own));
-    results = status == TW_OK ? collect_outputs(runner, own, wrap ? wrap : runner->state->ndarray)
-                              : raise_error(runner->state, status, tw_session_error(own->session));
+    if (status != TW_OK)
+      raise_error(runner->state, status, tw_session_error(own->session));
+    else if (report_profile(runner, own))
+      results = collect_outputs(runner, own, places, wrap);
   }
-  for (size_t i = 0; i < input_count; i++) PyBuffer_Release(&own->borrowed[i].view);
+  for (size_t i = 0; i < input_count + (PyBool_Check(places) ? 0 : output_count); i++)
+    PyBuffer_Release(&own->borrowed[i].view);
   for (size_t i = 0; i < output_count; i++) Py_CLEAR(own->pasts[i]);
   return_worker(runner, own, status);
   return results;
 }
 
-static PyObject *runner_download(PyObject *self, PyObject *arguments) {
+static PyObject *runner_report_to(PyObject *self, PyObject *report) {
   runner_object *runner = (runner_object *)self;
-  const block_object *block;
-  Py_ssize_t size;
-  if (!PyArg_ParseTuple(arguments, "O!n", runner->state->block_type, &block, &size)) return NULL;
-  if (block->module != runner->module || (uint64_t)size > block->size)
-    return PyErr_Format(PyExc_ValueError, "not this module's device memory");
-  PyObject *bytes = PyByteArray_FromStringAndSize(NULL, size);
-  worker *own = bytes ? take_worker(runner, NULL) : NULL;
-  if (!own) {
-    Py_XDECREF(bytes);
-    return NULL;
-  }
-  char *to = PyByteArray_AsString(bytes);
-  PyThreadState *thread = PyEval_SaveThread();
-  const uint64_t runs = block->cache.is_own_block ? block->cache.layout.runs : 1;
-  const tw_status status =
-      download_detached(own->session, &block->memory, runs, block->size / runs, to, (uint64_t)size);
-  PyEval_RestoreThread(thread);
-  if (status != TW_OK) {
-    Py_CLEAR(bytes);
-    raise_error(runner->state, status, tw_session_error(own->session));
-  }
-  return_worker(runner, own, status);
-  return bytes;
+  PyObject *earlier = runner->report;
+  runner->report = report == Py_None ? NULL : Py_NewRef(report);
+  Py_XDECREF(earlier);
+  return Py_NewRef(Py_None);
 }
 
 static PyObject *runner_device(PyObject *self, PyObject *unused) {
@@ -345,11 +387,12 @@ static void runner_free(PyObject *self) {
   Py_DECREF(runner->dtypes);
   Py_DECREF(runner->run_numbers);
   Py_XDECREF(runner->caches);
+  Py_XDECREF(runner->report);
   free_instance(self);
 }
 
 static PyMethodDef runner_methods[] = {{"run", runner_run, METH_VARARGS, NULL},
-                                       {"download", runner_download, METH_VARARGS, NULL},
+                                       {"report_to", runner_report_to, METH_O, NULL},
                                        {"device", runner_device, METH_NOARGS, NULL},
                                        {0}};
 static PyType_Slot runner_slots[] = {

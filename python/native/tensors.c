@@ -2,6 +2,7 @@
 #include "native.h"
 
 #include "runtime/dtype.h"
+#include "runtime/session/inputs.h"
 
 #include <dlpack/dlpack.h>
 
@@ -42,7 +43,8 @@ static const struct {
 enum { TYPE_COUNT = sizeof type_codes / sizeof *type_codes };
 
 /* The runtime refuses a rank over its limit, or a dtype of 0, by the input's name. */
-static void borrow_dlpack(const DLTensor *source, tw_tensor *out_tensor) {
+static void borrow_dlpack(const DLTensor *source, tw_tensor *out_tensor, DLDevice *out_device) {
+  *out_device = source->device;
   const bool is_on_device = source->device.device_type == kDLCUDA || source->device.device_type == kDLOpenCL;
   *out_tensor = (tw_tensor){.data = source->data,
                             .byte_offset = source->byte_offset,
@@ -57,15 +59,16 @@ static void borrow_dlpack(const DLTensor *source, tw_tensor *out_tensor) {
       out_tensor->dtype = type_codes[i].dtype;
 }
 
-static bool borrow_capsule(const native_state *state, PyObject *capsule, tw_tensor *out_tensor) {
+static bool borrow_capsule(const native_state *state, PyObject *capsule, tw_tensor *out_tensor,
+                           DLDevice *out_device) {
   if (!PyCapsule_IsValid(capsule, DLPACK_VERSIONED_CAPSULE)) {
     const DLManagedTensor *given = PyCapsule_GetPointer(capsule, DLPACK_CAPSULE);
-    if (given) borrow_dlpack(&given->dl_tensor, out_tensor);
+    if (given) borrow_dlpack(&given->dl_tensor, out_tensor, out_device);
     return given != NULL;
   }
   const versioned_tensor *given = PyCapsule_GetPointer(capsule, DLPACK_VERSIONED_CAPSULE);
   if (given->major == 1)
-    borrow_dlpack(&given->dl_tensor, out_tensor);
+    borrow_dlpack(&given->dl_tensor, out_tensor, out_device);
   else
     raise_error(state, TW_UNSUPPORTED, "an input is of another version of DLPack than 1");
   return given->major == 1;
@@ -73,7 +76,7 @@ static bool borrow_capsule(const native_state *state, PyObject *capsule, tw_tens
 
 bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, borrowed_tensor *borrowed,
                    tw_tensor *out_tensor) {
-  if (PyCapsule_CheckExact(source)) return borrow_capsule(state, source, out_tensor);
+  if (PyCapsule_CheckExact(source)) return borrow_capsule(state, source, out_tensor, &(DLDevice){0});
   const Py_buffer *view = &borrowed->view;
   /* The format is not asked for, since bfloat16 has none. */
   if (PyObject_GetBuffer(source, &borrowed->view, PyBUF_STRIDES) < 0) return false;
@@ -88,6 +91,41 @@ bool borrow_tensor(const native_state *state, PyObject *source, int32_t dtype, b
     borrowed->strides[axis] = view->strides[axis] / view->itemsize;
   }
   return true;
+}
+
+PyObject *describe_dlpack(PyObject *self, PyObject *capsule) {
+  const native_state *state = PyModule_GetState(self);
+  tw_tensor tensor;
+  DLDevice device;
+  if (!borrow_capsule(state, capsule, &tensor, &device)) return NULL;
+  if (!tensor.dtype || tensor.rank > TW_MAX_RANK)
+    return raise_error(state, TW_UNSUPPORTED, "the tensor's type or rank is not supported");
+  return Py_BuildValue("NiNN(ii)", PyLong_FromVoidPtr((void *)((uintptr_t)tensor.data + tensor.byte_offset)),
+                       tensor.dtype, tuple_of(tensor.shape, tensor.rank, 1),
+                       PyBool_FromLong(tensor_is_dense(&tensor)), (int)device.device_type, device.device_id);
+}
+
+block_object *new_block(const native_state *state, detached_memory memory, uint64_t size, PyObject *owner) {
+  block_object *block = (block_object *)PyType_GenericAlloc(state->block_type, 0);
+  if (!block) return NULL;
+  block->memory = memory;
+  block->size = size;
+  block->owner = Py_XNewRef(owner);
+  block->is_on_device = memory.driver;
+  return block;
+}
+
+PyObject *borrow_memory(PyObject *self, PyObject *arguments) {
+  unsigned long long address, size;
+  int is_on_device;
+  PyObject *owner;
+  if (!PyArg_ParseTuple(arguments, "KKpO", &address, &size, &is_on_device, &owner)) return NULL;
+  block_object *block = new_block(PyModule_GetState(self),
+                                  (detached_memory){.handle = (void *)(uintptr_t)address}, size, owner);
+  if (!block) return NULL;
+  block->is_on_device = is_on_device;
+  block->is_borrowed = true;
+  return (PyObject *)block;
 }
 
 typedef struct exported_tensor {
@@ -154,7 +192,7 @@ static PyObject *block_to_dlpack(PyObject *self, PyObject *arguments) {
 
 static int block_get_buffer(PyObject *self, Py_buffer *view, int flags) {
   const block_object *block = (block_object *)self;
-  if (!block->memory.driver || block->cache.is_shared)
+  if (!block->is_on_device || block->cache.is_shared)
     return PyBuffer_FillInfo(view, self, block->memory.handle, (Py_ssize_t)block->size, 0, flags);
   view->obj = NULL;
   PyErr_SetString(PyExc_BufferError, "this memory is on a device");
@@ -190,12 +228,18 @@ static void block_free(PyObject *self) {
   Py_XDECREF(block->caches);
   Py_XDECREF(block->address);
   Py_XDECREF(block->strides);
-  release_detached(&block->memory);
-  Py_XDECREF(block->module);
+  if (!block->is_borrowed) release_detached(&block->memory);
+  Py_XDECREF(block->owner);
   free_instance(self);
 }
 
-static PyMethodDef block_methods[] = {{"to_dlpack", block_to_dlpack, METH_VARARGS, NULL}, {0}};
+static PyObject *block_address(PyObject *self, PyObject *unused) {
+  (void)unused;
+  return PyLong_FromVoidPtr(((block_object *)self)->memory.handle);
+}
+
+static PyMethodDef block_methods[] = {
+    {"address", block_address, METH_NOARGS, NULL}, {"to_dlpack", block_to_dlpack, METH_VARARGS, NULL}, {0}};
 static PyType_Slot block_slots[] = {
     {Py_tp_dealloc, block_free}, {Py_bf_getbuffer, block_get_buffer}, {Py_tp_methods, block_methods}, {0}};
 PyType_Spec block_spec = {.name = "tilewright._native.Block",

@@ -4,13 +4,14 @@
 #include "driver/module/json_writer.h"
 #include "support/path.h"
 #include "tools/model/inputs.h"
+#include "tools/model/progress.h"
 #include "tools/profile/measure.h"
 #include "tools/tune/tune.h"
 #include "tools/verify/verify.h"
 
 typedef struct tool_job {
   native_job common;
-  const char *output;
+  const char *output, *activity;
   void *data;
   tw_module *module;
   verify_request checks;
@@ -21,10 +22,15 @@ typedef struct tool_job {
   const tuner *searched;
 } tool_job;
 
+/* A model that is in the cache is only imported, and so shows nothing. */
+static void show_compiling(const char *activity, double done, const char *stage) {
+  if (!activity || strcmp(stage, "import") != 0) progress_show(activity, done, stage);
+}
+
 static void compile_and_open(void *state) {
   tool_job *t = state;
   size_t size = 0;
-  t->data = compile_request(t->common.work, &t->common.request, NULL, t->output, &size);
+  t->data = compile_request(t->common.work, &t->common.request, t->activity, t->output, &size);
   tw_error error;
   if (t->output || tw_module_open_memory(t->data, size, &t->module, &error) == TW_OK) return;
   free(t->data);
@@ -39,8 +45,12 @@ static PyObject *compiled_module(const void *state) {
 PyObject *compile_source(PyObject *self, PyObject *arguments) {
   tool_job t = {0};
   PyObject *request, *stop;
-  if (!PyArg_ParseTuple(arguments, "Oz#O", &request, &t.output, &(Py_ssize_t){0}, &stop)) return NULL;
-  return run_job(self, &t.common, request, stop, compile_and_open, compiled_module);
+  if (!PyArg_ParseTuple(arguments, "Oz#O|z", &request, &t.output, &(Py_ssize_t){0}, &stop, &t.activity))
+    return NULL;
+  if (t.activity) t.common.request.progress = show_compiling;
+  PyObject *module = run_job(self, &t.common, request, stop, compile_and_open, compiled_module);
+  if (t.activity) progress_clear();
+  return module;
 }
 
 static tensor_list feed(const native_job *given, model *started) {

@@ -3,6 +3,7 @@
 import os
 import pathlib
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypedDict, Unpack, cast
 
@@ -37,6 +38,7 @@ class CompileOptions(TypedDict, total=False):
     shapes: Mapping[str, str | Sequence[int | str | None]]
     consts: Mapping[str, Any]
     keep_last: str | Sequence[str]
+    keep_outputs: str | Sequence[str]
     entry: str
     disabled_passes: str | Sequence[str]
     plugins: Path | Sequence[Path]
@@ -134,6 +136,7 @@ def encode_request(
         options.get("no_cache", False),
         strings(options.get("keep_f32", ())),
         strings(options.get("keep_last", ())),
+        strings(options.get("keep_outputs", ())),
         tuple((name, *bounds(value)) for name, value in options.get("dims", {}).items()),
         (*shapes, *later_shapes),
         as_tensors(options.get("consts", {})),
@@ -141,6 +144,15 @@ def encode_request(
         tuple(os.fspath(plugin) for plugin in paths(options.get("plugins", ()))),
         session,
     )
+
+
+def activity_for(path: bytes) -> str | None:
+    """What heads the line of progress, where there is a terminal to show it."""
+    try:
+        is_watched = sys.stderr.isatty()
+    except (AttributeError, ValueError):  # it is None, a stand-in, or closed
+        return None
+    return f"compiling {os.path.basename(path).decode(errors='replace')}" if is_watched else None
 
 
 def invoke_compiler(
@@ -151,7 +163,8 @@ def invoke_compiler(
     later_shapes: Sequence[tuple[str, str]] = (),
     stop: bytearray | None = None,
 ) -> "_native.Module":
-    return _native.compile(encode_request(path, data, targets, options, later_shapes), None, stop)
+    request = encode_request(path, data, targets, options, later_shapes)
+    return _native.compile(request, None, stop, activity_for(path))
 
 
 def compile(

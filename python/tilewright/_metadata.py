@@ -36,6 +36,7 @@ class Declaration:
     shape: tuple[int | str | None, ...] | None  # None where even the rank is unknown
     is_sequence: bool = False  # then the type and the shape are its items'
     is_optional: bool = False
+    type_name: str = ""  # where the fields above cannot tell it
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
@@ -47,7 +48,9 @@ class Declaration:
             type_name = f"seq({type_name})"
         if self.is_optional:
             type_name = f"optional({type_name})"
-        return NodeArg(self.name, type_name, [] if self.is_sequence else list(self.shape or ()))
+        return NodeArg(
+            self.name, self.type_name or type_name, [] if self.is_sequence else list(self.shape or ())
+        )
 
 
 @dataclass

@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._error import Error
+from ._error import Error, Status
 from ._metadata import Declaration, Interface, ModelMetadata
+from ._profiler import Profiler
 from ._sequences import Port, find_ports
-from ._tensors import TYPE_NUMBERS, DeviceTensor, to_input
+from ._tensors import TYPE_NUMBERS, DeviceTensor, Tensor, to_input
 
 Feed = Mapping[str, Any]
+# Where outputs go: False is the host, True is the session's card, and a tensor is the caller's dense memory.
+# An output that a mapping leaves out is not wanted.
+Places = bool | Mapping[str, bool | Tensor]
 
 
 def check_seed(seed: int | None) -> None:
@@ -30,12 +34,20 @@ class Settings:
     threads: int
     seed: int | None
     overwrites_past: bool
+    stream: int = 0  # the caller's, on CUDA
+    profiler: Profiler | None = None
     run_numbers: Iterator[int] = field(default_factory=itertools.count)
 
 
 def declaration_of(port: Port) -> Declaration:
     shape = None if port.is_sequence else tuple(port.tensors[0]["shape"][port.is_optional :])
     return Declaration(port.name, TYPE_NUMBERS[port.dtype], shape, port.is_sequence, port.is_optional)
+
+
+def check_bound_shape(name: str, shape: tuple[int, ...], memory: Tensor) -> None:
+    if shape != memory.shape:
+        message = f"output '{name}' has shape {list(shape)}, but is bound with {list(memory.shape)}"
+        raise Error(message, Status.BUFFER_TOO_SMALL)
 
 
 class Program:
@@ -59,6 +71,10 @@ class Program:
             settings.overwrites_past,
         )
         self.device, self.skipped = self.runner.device()
+        self.stream = settings.stream if self.device.startswith("cuda") else 0
+        self.wrap = functools.partial(DeviceTensor, self.device)
+        if settings.profiler:
+            settings.profiler.watch(self.runner, self)
 
     def interface(self) -> Interface:
         inputs, outputs = ([*map(declaration_of, ports)] for ports in (self.input_ports, self.output_ports))
@@ -66,32 +82,41 @@ class Program:
         known = {key: metadata[key] for key in ModelMetadata.__annotations__ if key in metadata}
         return Interface(inputs, outputs, metadata=ModelMetadata(**known))
 
-    def run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
+    def run(self, feed: Feed, places: Places, stop: bytearray | None) -> list[Any]:
         if self.compound_inputs:
             feed = dict(feed)
             for port in self.compound_inputs:
                 feed.update(
                     zip((each["name"] for each in port.tensors), port.pack(feed[port.name]), strict=True)
                 )
-        outputs = self.run_tensors(feed, stays_on_device, stop)
-        if self.gives_only_tensors:
-            return outputs
-        results = iter(outputs)
-        return [port.unpack(results) for port in self.output_ports]
-
-    def run_tensors(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
         values = []
         for name, dtype in self.inputs:
             value = feed[name]
             is_ready = type(value) is np.ndarray and value.dtype is dtype and value.flags.aligned
             values.append(value if is_ready else to_input(name, value, dtype, self.device))
-        return self.run_ready(values, stays_on_device, stop)
+        if places is False or places is True:
+            outputs = self.runner.run(values, stop, places, self.wrap, self.stream)
+        else:
+            outputs = self.run_into(values, places, stop)
+        if self.gives_only_tensors:
+            return outputs
+        results = iter(outputs)
+        return [port.unpack(results) for port in self.output_ports]
+
+    def run_into(
+        self, values: list[object], places: Mapping[str, bool | Tensor], stop: bytearray | None
+    ) -> list[Any]:
+        chosen = [places.get(each["name"], self.device != "cpu") for each in self.descriptor["outputs"]]
+        given = [each.__dlpack__() if isinstance(each, DeviceTensor) else each for each in chosen]
+        outputs = self.runner.run(values, stop, given, self.wrap, self.stream)
+        for position, memory in enumerate(chosen):
+            if not isinstance(memory, bool):
+                check_bound_shape(self.descriptor["outputs"][position]["name"], outputs[position], memory)
+                outputs[position] = memory
+        return outputs
 
     def run_ready(
         self, values: list[object], stays_on_device: bool, stop: bytearray | None, stream: int = 0
     ) -> list[Any]:
-        """Of arrays and DLPack capsules. With outputs that stay on the card, `stream` is where it works."""
-        if stays_on_device:
-            wrap = functools.partial(DeviceTensor, self.runner, self.device)
-            return self.runner.run(values, stop, wrap, stream)
-        return self.runner.run(values, stop)
+        """Of arrays and DLPack capsules. On CUDA, `stream` is where it works."""
+        return self.runner.run(values, stop, stays_on_device, self.wrap, stream)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._error import Error
-from ._tensors import DeviceTensor, to_array
+from ._tensors import DeviceTensor, to_array, unwrap
 
 
 class Port:
@@ -23,6 +23,7 @@ class Port:
         self.is_tensor = not (self.is_sequence or self.is_optional)
 
     def pack(self, value: Any) -> list[NDArray[Any]]:
+        value = unwrap(value)
         if value is None and self.is_optional:
             return [
                 np.empty([size if isinstance(size, int) else 0 for size in each["shape"]], each["dtype"])
@@ -73,6 +74,7 @@ def is_list_of_arrays(value: Any) -> bool:
 
 
 def items_of(name: str, value: Any) -> list[Any] | tuple[Any, ...]:
+    value = unwrap(value)
     if not isinstance(value, list | tuple):
         raise Error(f"input '{name}' is a sequence, so it takes a list of arrays, not {type(value).__name__}")
     return value

@@ -1,42 +1,87 @@
 """InferenceSession."""
 
-import copy
+import contextlib
+import functools
 import os
+import sys
+import time
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NoReturn, Unpack
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _native
-from ._compile import CompileOptions, Model, invoke_compiler, read_keywords, strings
-from ._error import Error, Status
-from ._metadata import Interface, ModelMetadata, NodeArg, read_interface
-from ._options import CPU_PROVIDER, PROVIDERS, Provider, RunOptions, SessionOptions, devices_for
-from ._program import Feed, Program, Settings, check_seed
+from ._binding import IOBinding
+from ._compile import CompileOptions, Model, read_keywords, strings
+from ._error import Error, Misuse
+from ._metadata import ModelMetadata, NodeArg
+from ._model import OpenModel, open_model, own_constants
+from ._options import (
+    CPU_PROVIDER,
+    PROVIDERS,
+    Provider,
+    RunOptions,
+    SessionOptions,
+    defaults,
+    devices_for,
+    is_set,
+    log_info,
+    warn_if_unhonoured,
+    with_options,
+)
+from ._profiler import Profiler
+from ._program import Feed, Places, Settings, check_seed
+from ._saving import save_model
 from ._source import Source
-from ._specializer import Specializer, may_break_assumption
+from ._values import ElementType, OrtValue
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+NO_CPU_ENTRY = "session.disable_cpu_ep_fallback"
+
+Names = str | Sequence[str] | None
 
 
-def quoted(names: Any) -> str:
-    return ", ".join(f"'{name}'" for name in names) or "none"
+@dataclass(frozen=True)
+class Recipe:
+    """All that it takes to open a session again."""
+
+    source: Source
+    devices: str
+    providers: dict[str, dict[str, Any]]
+    threads: int
+    seed: int | None
+    overwrites_past: bool
+    options: CompileOptions
+    dims: dict[str, int]
+    disabled_optimizers: list[str]
+
+    @property
+    def stream(self) -> int:
+        return next((int(each.get("user_compute_stream") or 0) for each in self.providers.values()), 0)
 
 
-def with_inferred_shapes(declared: Interface, compiled: Interface) -> Interface:
-    """The compiler's sizes replace the model's own, which only lend their names to the other axes."""
-    inferred = {each.name: each for each in compiled.outputs + compiled.inputs}
-    merged = copy.copy(declared)
-    merged.inputs, merged.outputs = [], []
-    for tensors, results in ((declared.inputs, merged.inputs), (declared.outputs, merged.outputs)):
-        for tensor in tensors:
-            known = inferred.get(tensor.name, tensor)
-            if tensor.shape is not None and known.shape is not None and len(tensor.shape) == len(known.shape):
-                axes = zip(known.shape, tensor.shape, strict=True)
-                shape = (size if isinstance(size, int) or isinstance(own, int) else own for size, own in axes)
-                known = replace(known, shape=tuple(shape))
-            results.append(known)
-    return merged
+@functools.cache
+def background(process: int) -> "Executor":
+    """A forked child has none of its parent's threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_name_prefix="tilewright")
+
+
+def is_pass(name: str) -> bool:
+    with contextlib.suppress(Error):
+        return _native.run_passes(None, name, "cpu:native", None) is not None
+    return False
+
+
+def thread_count(options: SessionOptions) -> int:
+    return max(
+        0, options.intra_op_num_threads if options.use_per_session_threads else defaults.shared_threads
+    )
 
 
 class InferenceSession:
@@ -45,7 +90,7 @@ class InferenceSession:
     `device` is "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]" or a list of these, and takes the place of
     `providers`, as `threads` does of `sess_options.intra_op_num_threads` and `seed` of `sess_options.seed`.
     With `overwrite_past`, a run may change a cache that an earlier run gave, where that saves a copy.
-    Other keywords go to the compiler.
+    Those of `disabled_optimizers` that name a pass are skipped. Other keywords go to the compiler.
     """
 
     def __init__(
@@ -59,114 +104,160 @@ class InferenceSession:
         threads: int | None = None,
         seed: int | None = None,
         overwrite_past: bool = False,
+        disabled_optimizers: Iterable[str] | None = None,
         **options: Unpack[CompileOptions],
     ) -> None:
         options = read_keywords(options)
         if sess_options is not None and not isinstance(sess_options, SessionOptions):
             kind = f"{type(sess_options).__module__}.{type(sess_options).__name__}"
             raise TypeError(f"sess_options must be a tilewright.SessionOptions, not {kind}")
-        self._options = sess_options or SessionOptions()
-        threads = self._options.intra_op_num_threads if threads is None else threads
-        seed = self._options.seed if seed is None else seed
+        given = self._sess_options = sess_options or SessionOptions()
+        warn_if_unhonoured(given._entries)
+        seed = next((each for each in (seed, given.seed, defaults.seed) if each is not None), None)
         check_seed(seed)
-        settings = Settings(threads, seed, overwrite_past)
-        has_providers = device is None and bool(providers)
+        source = Source(path_or_bytes, given._entries.get(DATA_FOLDER_ENTRY))
+        disabled = sorted(disabled_optimizers or ())
+        if not source.is_module and (passes := [*filter(is_pass, disabled)]):
+            options["disabled_passes"] = [*strings(options.get("disabled_passes", ())), *passes]
+        known = {} if device is not None else with_options(providers or given._providers, provider_options)
         if device is None:
-            device = devices_for(providers, provider_options) if providers else "auto"
-        devices = device if isinstance(device, str) else ",".join(device)
-
-        source = Source(path_or_bytes, self._options._entries.get(DATA_FOLDER_ENTRY))
-        self._specializer: Specializer | None = None
-        self._program: Program | None = None
-        if source.is_module:
-            self._open_module(source, devices, settings, options)
-        else:
-            self._compile(source, devices, settings, options)
-        if has_providers and self._skipped:
-            warnings.warn(f"running on {self._device}, after skipping {self._skipped.strip()}", stacklevel=2)
-        self._input_names = frozenset(each.name for each in self._interface.inputs)
-        self._absent = {each.name: None for each in self._interface.inputs if each.is_optional}
-        self._output_positions = {
-            each.name: position for position, each in enumerate(self._interface.outputs)
-        }
-
-    def _open_module(self, source: Source, devices: str, settings: Settings, options: CompileOptions) -> None:
-        if options:
-            raise Error(f"{os.fsdecode(source.path)} is already compiled, so it takes no {quoted(options)}")
-        module = _native.open_module(source.path) if source.data is None else _native.load_module(source.data)
-        self._program = Program(module, devices, settings)
-        self._interface = self._program.interface()
-        self._device, self._skipped = self._program.device, self._program.skipped
-
-    def _compile(self, source: Source, devices: str, settings: Settings, options: CompileOptions) -> None:
-        self._device, target, self._skipped = _native.first_device(devices)
-        if not source.is_onnx:
-            module = invoke_compiler(source.path, source.contents(), target, options)
-            self._program = Program(module, self._device, settings)
-            self._interface = self._program.interface()
-            return
-        try:
-            interface = read_interface(source.contents())
-        except Error:  # the compiler says better what is wrong with the file
-            invoke_compiler(source.path, source.contents(), target, options)
-            raise
-        interface.inputs = [each for each in interface.inputs if each.name not in options.get("consts", {})]
-        named = {axis for each in interface.inputs for axis in each.shape or ()}
-        overrides = {name: size for name, size in self._options._dims.items() if name in named}
-        options["dims"] = {**overrides, **options.get("dims", {})}
-        self._specializer = Specializer(source, interface, target, self._device, settings, options)
-        self._program = self._specializer.general
-        self._interface = (
-            with_inferred_shapes(interface, self._program.interface()) if self._program else interface
+            device = self._devices_for(known) if providers or given._providers else "auto"
+        # Libraries read these two of ONNX Runtime's sessions.
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._model_bytes = source.data if self._model_path is None else None
+        self._profiler = Profiler(given.profile_file_prefix) if given.enable_profiling else None
+        self._open(
+            Recipe(
+                source,
+                ",".join(strings(device)),
+                known,
+                thread_count(given) if threads is None else threads,
+                seed,
+                overwrite_past,
+                own_constants(options, given._initializers),
+                dict(given._dims),
+                disabled,
+            )
         )
+        if self._profiler:
+            weakref.finalize(self, self._profiler.end)
+        if given.optimized_model_filepath:
+            self._save(given.optimized_model_filepath)
+
+    def _devices_for(self, providers: Mapping[str, Mapping[str, Any]]) -> str:
+        return devices_for(
+            providers, not providers or not is_set(self._sess_options._entries.get(NO_CPU_ENTRY))
+        )
+
+    def _open_model(self, recipe: Recipe, settings: Settings) -> OpenModel:
+        return open_model(recipe.source, recipe.devices, settings, recipe.options, recipe.dims)
+
+    def _save(self, path: str) -> None:
+        save_model(self._recipe.source, self._model, path)
+
+    def _open(self, recipe: Recipe) -> None:
+        profiler, start = self._profiler, time.perf_counter()
+        settings = Settings(recipe.threads, recipe.seed, recipe.overwrites_past, recipe.stream, profiler)
+        model = self._open_model(recipe, settings)
+        self._model, self._recipe, seconds = model, recipe, time.perf_counter() - start
+        if profiler:
+            profiler.provider = self.get_providers()[0]
+            profiler.add("Session", "session_initialization", profiler.now() - 1e6 * seconds, profiler.now())
+        log_info(
+            self._sess_options,
+            f"opened {os.fsdecode(recipe.source.path)} on {model.device} in {seconds:.3f} s",
+        )
+        if recipe.providers and model.skipped:
+            warnings.warn(f"running on {model.device}, after skipping {model.skipped.strip()}", stacklevel=3)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The copy opens the model again, for the first of the same devices that its machine has."""
+        recipe = self._recipe
+        providers = {
+            name: {**each, "user_compute_stream": 0} if "user_compute_stream" in each else each
+            for name, each in recipe.providers.items()
+        }
+        state = vars(self) | {"_profiler": None, "_recipe": replace(recipe, providers=providers)}
+        del state["_model"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open(self._recipe)
 
     @property
     def device(self) -> str:
         """The device in use, such as "cpu" or "cuda:0"."""
-        return self._device
+        return self._model.device
 
     @property
     def skipped_devices(self) -> list[str]:
         """ "DEVICE: REASON" for each earlier device in the list."""
-        return self._skipped.splitlines()
+        return self._model.skipped.splitlines()
 
     def get_inputs(self) -> list[NodeArg]:
-        return [each.node_arg() for each in self._interface.inputs]
+        return [each.node_arg() for each in self._model.interface.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [each.node_arg() for each in self._interface.outputs]
+        return [each.node_arg() for each in self._model.interface.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [each.node_arg() for each in self._interface.overridable]
+        return [each.node_arg() for each in self._model.interface.overridable]
 
     def get_modelmeta(self) -> ModelMetadata:
         """Empty unless the model was ONNX. A module keeps it."""
-        return self._interface.metadata
+        return self._model.interface.metadata
 
     def get_providers(self) -> list[str]:
-        return list(dict.fromkeys([PROVIDERS[self._device.partition(":")[0]], CPU_PROVIDER]))
+        return list(dict.fromkeys([PROVIDERS[self.device.partition(":")[0]], CPU_PROVIDER]))
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        settings = {"device_id": self._device.partition(":")[2]}
-        return {name: {} if name == CPU_PROVIDER else settings for name in self.get_providers()}
+        name, options = self.get_providers()[0], {}
+        if name != CPU_PROVIDER:
+            given = {key: str(value) for key, value in self._recipe.providers.get(name, {}).items()}
+            options[name] = given | {"device_id": self.device.partition(":")[2]}
+        return options | {CPU_PROVIDER: {}}
+
+    # Libraries read these too.
+    _providers = property(get_providers)
+    _provider_options = property(get_provider_options)
+
+    def set_providers(
+        self,
+        providers: str | Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Opens the model again, unless it would run where it does. After a failure the session is as it was."""
+        known = with_options(providers or (), provider_options)
+        recipe = replace(
+            self._recipe, devices=self._devices_for(known) if providers else "auto", providers=known
+        )
+        device, _, skipped = _native.first_device(recipe.devices)
+        if (device, skipped, recipe.stream) == (self.device, "", self._recipe.stream):
+            self._recipe, self._model.skipped = recipe, ""
+            return
+        recipe.source.check_unchanged()
+        self._open(recipe)
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options
 
-    def io_binding(self) -> NoReturn:
-        """Fails, and says what takes its place."""
-        raise Error(
-            "there is no io_binding: give run() DLPack tensors, such as PyTorch's on the card, "
-            "and output_device='cuda' to keep its outputs there",
-            Status.UNSUPPORTED,
-        )
+    def disable_fallback(self) -> None:
+        """A run that fails is never tried again on another device."""
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a session cannot be pickled or copied: open the model or its module in each process")
+    def enable_fallback(self) -> None:
+        """Devices are passed over only when a session opens."""
+
+    def end_profiling(self) -> str:
+        """Writes the trace, and returns its name. That is empty if the session is not profiling."""
+        return self._profiler.end() if self._profiler else ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiler.start_ns if self._profiler else 0
 
     def run(
         self,
-        output_names: str | Sequence[str] | None,
+        output_names: Names,
         input_feed: Feed,
         run_options: RunOptions | None = None,
         *,
@@ -178,50 +269,80 @@ class InferenceSession:
         """
         if not hasattr(input_feed, "keys"):
             raise TypeError(f"input_feed must map names to tensors, and is a {type(input_feed).__name__}")
-        stays_on_device = output_device is not None and self._is_own_card(output_device)
+        stays_on_device = output_device is not None and self._model.is_own_card(output_device)
+        if run_options is None and self._profiler is None:
+            return self._run(output_names, input_feed, stays_on_device, None)
+        return self._run_watched(output_names, input_feed, stays_on_device, run_options)
+
+    def _run(self, output_names: Names, feed: Feed, places: Places, stop: bytearray | None) -> list[Any]:
+        model = self._model
+        if not output_names:
+            return model.whole.run(feed, places, stop)
+        names = (output_names,) if isinstance(output_names, str) else tuple(output_names)
+        part, positions = model.selections.get(names) or model.select(names, stop)
+        outputs = part.run(feed, places, stop)
+        return outputs if positions is None else [outputs[position] for position in positions]
+
+    def _run_watched(self, names: Names, feed: Feed, places: Places, options: RunOptions | None) -> list[Any]:
+        profiler = self._profiler
+        start = profiler.now() if profiler else 0
+        stop = options._begin_run() if isinstance(options, RunOptions) else None
         try:
-            positions = [self._output_positions[name] for name in strings(output_names or ())]
-        except KeyError as error:
-            raise Error(
-                f"there is no output {error}; the model has {quoted(self._output_positions)}"
-            ) from None
-        if isinstance(run_options, RunOptions):
-            stop = run_options._begin_run()
+            return self._run(names, feed, places, stop)
+        finally:
+            if options and stop:
+                options._end_run(stop)
+            if profiler:
+                profiler.add("Session", "model_run", start, profiler.now())
+
+    def run_with_ort_values(
+        self,
+        output_names: Names,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """The outputs are on the host, as ONNX Runtime's are. To keep them on a card, bind them there."""
+        return [*map(OrtValue, self._run_watched(output_names, input_dict_ort_values, False, run_options))]
+
+    def run_async(
+        self,
+        output_names: Names,
+        input_feed: Feed,
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Returns at once. Another thread calls `callback` with the outputs, `user_data`, and why the run failed."""
+        names, feed = strings(output_names or ()), dict(input_feed)
+
+        def work() -> None:
             try:
-                outputs = self._run(input_feed, stays_on_device, stop)
-            finally:
-                run_options._end_run(stop)
-        else:
-            outputs = self._run(input_feed, stays_on_device, None)
-        return [outputs[position] for position in positions] if positions else outputs
-
-    def _run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
-        program = self._program
-        if self._absent:
-            feed = {**self._absent, **feed}
-        if program and feed.keys() == self._input_names:
+                outputs, failure = self._run_watched(names, feed, False, run_options), ""
+            except Exception as error:  # there is no other way to tell the caller
+                outputs, failure = [], str(error) or type(error).__name__
             try:
-                return program.run(feed, stays_on_device, stop)
-            except Error as error:
-                if not (self._specializer and may_break_assumption(program, error)):
-                    raise
-        return self._run_specialized(feed, stays_on_device, stop)
+                callback(outputs, user_data, failure)
+            except Exception as error:  # an executor would hide it
+                sys.excepthook(type(error), error, error.__traceback__)
 
-    def _is_own_card(self, output_device: str) -> bool:
-        if output_device == "cpu":
-            return False
-        if output_device in (self._device.partition(":")[0], self._device):
-            return True
-        raise Error(f"outputs cannot be put on '{output_device}' by a session that runs on {self._device}")
+        background(os.getpid()).submit(work)
 
-    def _run_specialized(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
-        names = [each.name for each in self._interface.inputs]
-        known = self._input_names.union(each.name for each in self._interface.overridable)
-        if unknown := [name for name in feed if name not in known]:
-            raise Error(f"there is no input {quoted(unknown)}; the model has {quoted(names)}")
-        if missing := [name for name in names if name not in feed]:
-            raise Error(f"no value was given for the input {quoted(missing)}")
-        assert self._specializer, "any other session's inputs are exactly its program's"
-        outputs = self._specializer.run(feed, stays_on_device, stop)
-        self._program = self._specializer.general
-        return outputs
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        try:
+            places = iobinding._places()
+            iobinding._accept(self._run_watched(tuple(places), iobinding._inputs, places, run_options))
+        except Error as error:
+            raise error.as_kind(Misuse) from None
+
+    def create_ortvalue_from_shape_and_type(
+        self,
+        shape: Sequence[int],
+        element_type: ElementType,
+        device_type: str,
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type, device_id)

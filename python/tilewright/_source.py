@@ -5,10 +5,11 @@ import os
 import pathlib
 import stat
 import weakref
+import zlib
 from collections.abc import Iterable
 
 from ._compile import Model, Path, encode_path, model_bytes, name_in_memory
-from ._error import Error, Status
+from ._error import Error, NoSuchFile, Status
 
 MODULE_MAGIC = b"\x89TWM\r\n\x1a\n"
 ELF_MAGIC = b"\x7fELF"
@@ -25,7 +26,7 @@ def version_of(path: bytes) -> tuple[int, ...] | None:
 
 
 def changed(path: bytes) -> Error:
-    message = "has changed since the session opened it, and this run needs the model compiled again"
+    message = "has changed since the session opened it, and the model has to be compiled again"
     return Error(f"{os.fsdecode(path)} {message}", Status.IO_ERROR)
 
 
@@ -46,7 +47,7 @@ class Source:
             self.path = encode_path(pathlib.Path(model).absolute())
             self._open()
         except OSError as error:
-            raise Error(f"cannot read {os.fspath(model)}: {error.strerror}", Status.IO_ERROR) from error
+            raise NoSuchFile(f"cannot read {os.fspath(model)}: {error.strerror}", Status.IO_ERROR) from error
 
     def _open(self) -> None:
         with open(self.path, "rb") as file:
@@ -62,6 +63,20 @@ class Source:
                 return
             self._file = os.dup(file.fileno())
             weakref.finalize(self, os.close, self._file)
+
+    def __getstate__(self) -> tuple[bytes, bytes | None, bool, int]:
+        """What has been copied goes along. Any other file is opened again, perhaps as a copy on another machine."""
+        self.check_unchanged()
+        is_held_open = self.data is None and not self.is_module
+        return self.path, self.data, self.is_module, zlib.crc32(self.contents()) if is_held_open else 0
+
+    def __setstate__(self, state: tuple[bytes, bytes | None, bool, int]) -> None:
+        self._versions = {}
+        self.path, self.data, self.is_module, checksum = state
+        if self.data is None:
+            Source.__init__(self, os.fsdecode(self.path), None)
+            if not self.is_module and zlib.crc32(self.contents()) != checksum:
+                raise changed(self.path)
 
     @property
     def is_onnx(self) -> bool:
@@ -82,7 +97,7 @@ class Source:
         for path, version in self._versions.items():
             if version_of(path) != version:
                 raise changed(path)
-        if self.data is not None:
+        if self.data is not None or self.is_module:
             return
         then, now, named = self._opened, os.fstat(self._file), version_of(self.path)
         # Renaming or deleting the file sets its time of change too, and does no harm.

@@ -14,13 +14,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ._compile import CompileOptions, invoke_compiler, paths, shape_text
+from ._compile import CompileOptions, invoke_compiler, shape_text
 from ._error import Error, Remedy, Status
 from ._metadata import Declaration, Interface
-from ._program import Feed, Program, Settings
+from ._program import Feed, Places, Program, Settings
 from ._sequences import items_of
 from ._source import Source
-from ._tensors import shape_of, to_array
+from ._tensors import shape_of, to_array, unwrap
 
 MAX_PROGRAMS = 16
 
@@ -43,6 +43,7 @@ def may_break_assumption(program: Program, error: Error) -> bool:
 
 def compound_shape_options(declared: Declaration, value: Any, fixes_sizes: bool) -> list[tuple[str, str]]:
     """The rank of the tensors in a sequence or an optional, and if asked, the sizes that they share."""
+    value = unwrap(value)
     items = [] if value is None else items_of(declared.name, value) if declared.is_sequence else [value]
     shapes = [shape_of(declared.name, item) for item in items]
     if not shapes:
@@ -68,6 +69,7 @@ class Specializer:
         device: str,
         settings: Settings,
         options: CompileOptions,
+        stop: bytearray | None = None,
     ) -> None:
         self.source, self.target, self.device, self.settings, self.options = (
             source,
@@ -76,18 +78,13 @@ class Specializer:
             settings,
             options,
         )
-        source.watch(
-            interface.external_files, [*paths(options.get("plugins", ())), *paths(options.get("tuning", ()))]
-        )
-        given = options.get("consts", {})
-        options["consts"] = {name: to_array(name, value, None).copy() for name, value in given.items()}
         self.inputs = {each.name: each for each in interface.inputs}
         self.overridable = {each.name: each for each in interface.overridable}
         self.needs = Needs()
         self.programs: OrderedDict[Hashable, Program] = OrderedDict()
         self.general: Program | None = None  # for all runs, where the model allows that
         try:
-            self.remember(self.key({}, []), self.compile({}, [], None))
+            self.remember(self.key({}, []), self.compile({}, [], stop))
         except Error as error:
             self.learn(error, self.needs)
 
@@ -163,12 +160,12 @@ class Specializer:
                 self.remember(key, program)
                 return program
 
-    def run(self, feed: Feed, stays_on_device: bool, stop: bytearray | None) -> list[Any]:
+    def run(self, feed: Feed, places: Places, stop: bytearray | None) -> list[Any]:
         more = Needs()
         while True:
             program = self.program_for(feed, more, stop)
             try:
-                return program.run(feed, stays_on_device, stop)
+                return program.run(feed, places, stop)
             except Error as error:
                 deciding = {each.get("input") for each in program.descriptor.get("assumptions", ())}
                 grown = more | Needs(frozenset(self.inputs.keys() & deciding), shapes=True)

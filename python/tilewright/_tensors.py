@@ -2,14 +2,15 @@
 
 import functools
 import math
-from typing import Any
+import threading
+from typing import Any, cast
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._error import Error
+from ._error import Error, Misuse
 
 # By ONNX's number: numpy's type, and ONNX's name.
 ELEMENT_TYPES: dict[int, tuple[np.dtype[Any], str]] = {
@@ -50,21 +51,48 @@ def dlpack_device(device: str) -> tuple[int, int]:
     return DLPACK_CUDA if kind == "cuda" else DLPACK_OPENCL, int(index)
 
 
+@functools.cache
+def open_card(device: str) -> tuple[_native.Card, threading.Lock]:
+    return _native.Card(device), threading.Lock()
+
+
+def copy_on_card(device: str, to: object, source: object, size: int, runs: int = 1, step: int = 0) -> None:
+    """`size` bytes in all, from so many runs that lie a step apart, to dense memory."""
+    if size:
+        card, lock = open_card(device)
+        with lock:
+            card.copy(to, size // runs, source, step, runs, size // runs)
+
+
+def bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """Of a dense array. Not every type has a buffer of its own."""
+    return array.reshape(-1).view(np.uint8)
+
+
+class Holder:
+    """Stands for its value, wherever a run takes one."""
+
+    _value: Any
+
+
+def unwrap(value: Any) -> Any:
+    return value._value if isinstance(value, Holder) else value
+
+
 class DeviceTensor:
     """An output in a device's memory. Give it to another run, or on CUDA to `torch.from_dlpack`."""
 
     def __init__(
         self,
-        runner: _native.Runner,
         device: str,
         shape: tuple[int, ...],
         dtype: np.dtype[Any],
         block: _native.Block,
-        _offset: int,
-        strides: tuple[int, ...] | None,
+        _offset: int = 0,
+        strides: tuple[int, ...] | None = None,
     ) -> None:
         """After the device come the arguments of an ndarray."""
-        self._runner, self._block, self._shape, self._dtype = runner, block, shape, dtype
+        self._block, self._shape, self._dtype = block, shape, dtype
         self._device, self._strides = device, strides
 
     @property
@@ -75,10 +103,25 @@ class DeviceTensor:
     def dtype(self) -> np.dtype[Any]:
         return self._dtype
 
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self._shape) * self._dtype.itemsize
+
+    def _copy_to(self, dense: object) -> None:
+        """Only a cache has strides, and it has one gap: after its rows."""
+        runs, step, size = 1, 0, self._dtype.itemsize
+        for axis in reversed(range(len(self._strides or ()))):
+            if self._strides and self._strides[axis] != size:
+                runs, step = math.prod(self._shape[: axis + 1]), self._strides[axis]
+                break
+            size *= self._shape[axis]
+        copy_on_card(self._device, dense, self._block, self.nbytes, runs, step)
+
     def numpy(self) -> NDArray[Any]:
         """A copy in host memory."""
-        size = math.prod(self._shape) * self._dtype.itemsize
-        return np.ndarray(self._shape, self._dtype, self._runner.download(self._block, size))
+        array = np.empty(self._shape, self._dtype)
+        self._copy_to(bytes_of(array))
+        return array
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -107,8 +150,47 @@ class DeviceTensor:
         return f"DeviceTensor(shape={self._shape}, dtype={self._dtype}, device='{self._device}')"
 
 
+Tensor = NDArray[Any] | DeviceTensor
+
+
+def empty_tensor(shape: tuple[int, ...], dtype: np.dtype[Any], device: str) -> Tensor:
+    if device == "cpu":
+        return np.empty(shape, dtype)
+    return DeviceTensor(
+        device, shape, dtype, open_card(device)[0].allocate(math.prod(shape) * dtype.itemsize)
+    )
+
+
+def borrow_tensor(
+    address: int, shape: tuple[int, ...], dtype: np.dtype[Any], device: str, owner: object
+) -> Tensor:
+    """Of dense memory that stays valid for as long as `owner` lives, or else as the caller knows."""
+    size = math.prod(shape) * dtype.itemsize
+    if not address and size:
+        raise Misuse("the tensor's address is 0")
+    if not size:
+        return empty_tensor(shape, dtype, device)
+    block = _native.borrow_memory(address, size, device != "cpu", owner)
+    if device == "cpu":
+        return np.ndarray(shape, dtype, cast(bytes, block))
+    return DeviceTensor(device, shape, dtype, block)
+
+
+def copy_tensor(to: Tensor, source: Tensor) -> None:
+    """`to` is dense, and both have one type and as many elements."""
+    if isinstance(source, DeviceTensor) and isinstance(to, np.ndarray):
+        source._copy_to(bytes_of(to))
+    elif isinstance(to, np.ndarray):
+        np.copyto(to, np.reshape(source, to.shape))
+    elif isinstance(source, DeviceTensor) and source._device == to._device:
+        source._copy_to(to._block)
+    else:
+        copy_on_card(to._device, to._block, bytes_of(np.ascontiguousarray(source)), to.nbytes)
+
+
 def to_array(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     """Lists and Python's numbers take the input's type. Whatever has a type must have that one."""
+    value = unwrap(value)
     try:
         if hasattr(value, "detach"):  # PyTorch hands numpy neither a gradient nor memory on a card
             value = value.detach().cpu()
@@ -129,6 +211,7 @@ def to_array(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]
 
 def to_input(name: str, value: Any, dtype: np.dtype[Any], device: str) -> object:
     """An array of that type, or a DLPack capsule that a session on `device` can read."""
+    value = unwrap(value)
     if isinstance(value, DeviceTensor) and value._device == device:
         return value.__dlpack__()
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
@@ -151,4 +234,5 @@ def to_input(name: str, value: Any, dtype: np.dtype[Any], device: str) -> object
 
 
 def shape_of(name: str, value: Any) -> tuple[int, ...]:
+    value = unwrap(value)
     return tuple(value.shape) if hasattr(value, "shape") else to_array(name, value, None).shape

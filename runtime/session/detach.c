@@ -38,19 +38,6 @@ void offer_cache(tw_session *session, size_t index, cache_state *earlier) {
 
 void allow_overwriting(tw_session *session, bool is_allowed) { session->overwrites_caches = is_allowed; }
 
-tw_status download_detached(tw_session *session, const detached_memory *memory, uint64_t runs, uint64_t step,
-                            char *to, uint64_t size) {
-  if (!size) return TW_OK;
-  tw_error later;
-  tw_status status = TW_OK;
-  for (uint64_t run = 0, part = size / runs; run < runs && status == TW_OK; run++)
-    status = session->driver->read(session->queue, to + run * part,
-                                   (device_buffer){memory->handle, run * step}, part, &session->error);
-  const tw_status finished =
-      session->driver->finish(session->queue, status == TW_OK ? &session->error : &later);
-  return status == TW_OK ? finished : status;
-}
-
 void release_detached(detached_memory *memory) {
   if (memory->handle && memory->driver)
     memory->driver->release(memory->program, memory->handle, memory->size);

@@ -44,10 +44,6 @@ const cache_state *latest_cache(const tw_session *session, size_t index);
 void offer_cache(tw_session *session, size_t index, cache_state *earlier);
 /* Whether runs may change rows that a caller still holds. */
 void allow_overwriting(tw_session *session, bool is_allowed);
-/* Copies from device memory of the session's own module and device, and waits. It takes `size` bytes in all,
- * in equal parts from the starts of so many runs, which are `step` bytes apart. */
-tw_status download_detached(tw_session *session, const detached_memory *memory, uint64_t runs, uint64_t step,
-                            char *to, uint64_t size);
 void release_detached(detached_memory *memory);
 
 #endif

@@ -1,6 +1,12 @@
 """The same calls go to both packages, and must give the same answers."""
 
+import json
+import pickle
+import queue
+import warnings
+
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 import tilewright as tw
@@ -94,6 +100,163 @@ def test_a_free_dimension_override(model):
 def test_a_missing_provider_warns_and_leaves_the_cpu(model, provider, warning):
     with pytest.warns(UserWarning, match=warning):
         assert tw.InferenceSession(model, providers=[provider]).get_providers() == ["CPUExecutionProvider"]
+
+
+@pytest.fixture(params=[tw, ort], ids=lambda package: package.__name__)
+def package(request):
+    return request.param
+
+
+def options_of(package, **fields):
+    options = package.SessionOptions()
+    for name, value in {"log_severity_level": 4, **fields}.items():
+        setattr(options, name, value)
+    return options
+
+
+def test_each_failure_has_its_class(package, model, tmp_path):
+    kinds, session = package.capi.onnxruntime_pybind11_state, open_session(package, model)
+    cancelled = package.RunOptions()
+    cancelled.terminate = True
+    broken = onnx.load_from_string(model)
+    broken.graph.node[1].input[1] = "x"
+    failures = [
+        (kinds.NoSuchFile, lambda: open_session(package, tmp_path / "absent.onnx")),
+        (kinds.InvalidProtobuf, lambda: open_session(package, b"garbage")),
+        (kinds.InvalidProtobuf, lambda: open_session(package, model[:40])),
+        (kinds.InvalidGraph, lambda: open_session(package, broken.SerializeToString())),
+        (kinds.InvalidArgument, lambda: session.run(["w"], FEED)),
+        (kinds.InvalidArgument, lambda: session.run(None, FEED | {"w": np.ones(1)})),
+        (kinds.InvalidArgument, lambda: session.run(None, FEED | {"x": np.ones((1, 3))})),
+        (kinds.InvalidArgument, lambda: session.run(None, FEED | {"x": np.ones(3, np.float32)})),
+        (kinds.InvalidArgument, lambda: session.run(None, FEED | {"ids": np.array([3])})),
+        (kinds.Fail, lambda: session.run(None, FEED, cancelled)),
+        (ValueError, lambda: session.run(None, {"x": FEED["x"]})),
+        (ValueError, lambda: session.set_providers(["CPUExecutionProvider"], [{}, {}])),
+        (RuntimeError, lambda: cancelled.get_run_config_entry("absent")),
+        (RuntimeError, lambda: package.SessionOptions().get_session_config_entry("absent")),
+        (RuntimeError, lambda: package.set_default_logger_severity(9)),
+    ]
+    for kind, fail in failures:
+        with pytest.raises(kind) as caught:
+            fail()
+        assert package is ort or isinstance(pickle.loads(pickle.dumps(caught.value)), kind)
+        assert package is ort or isinstance(caught.value, tw.Error)
+
+
+@pytest.mark.parametrize("threads", [0, -1])
+def test_calls_that_change_no_result(package, model, threads):
+    package.disable_telemetry_events()
+    package.set_default_logger_verbosity(0)
+    options = options_of(
+        package, intra_op_num_threads=threads, execution_order=package.ExecutionOrder.PRIORITY_BASED
+    )
+    session = package.InferenceSession(model, options, disabled_optimizers={"ConstantFolding", "winograd"})
+    session.disable_fallback()
+    session.set_providers(["CPUExecutionProvider"])
+    assert (session._providers, session._provider_options) == (
+        ["CPUExecutionProvider"],
+        {"CPUExecutionProvider": {}},
+    )
+    assert (session._model_path, session._model_bytes) == (None, model)
+    assert (session.end_profiling(), session.get_profiling_start_time_ns()) == ("", 0)
+    assert session.run(["z", "z"], FEED)[1].tolist() == [[6, 2]]
+
+
+def test_a_disabled_optimizer_may_be_a_pass(model, tmp_path):
+    for disabled in ([], ["fuse-elementwise", "GeluFusion"]):
+        folder = tmp_path / str(len(disabled))
+        tw.InferenceSession(model, device="cpu", disabled_optimizers=disabled, dump_ir=folder)
+        assert any(folder.glob("*fuse-elementwise*")) != bool(disabled)
+
+
+def test_run_async(package, model):
+    session, answers = (
+        package.InferenceSession(model, options_of(package, intra_op_num_threads=2)),
+        queue.Queue(),
+    )
+    for ids, expected in (([1], [[[-4]]]), ([9], [])):
+        feed = {"x": np.float32(FEED["x"]), "ids": np.array(ids)}
+        assert session.run_async(["z"], feed, lambda *answer: answers.put(answer), "mine") is None
+        outputs, data, failure = answers.get(timeout=60)
+        assert ([each.tolist() for each in outputs], data, bool(failure)) == (expected, "mine", not expected)
+
+
+def test_profiling_writes_a_trace(package, model, tmp_path):
+    options = options_of(package, enable_profiling=True, profile_file_prefix=str(tmp_path / "trace"))
+    session = package.InferenceSession(model, options, ["CPUExecutionProvider"])
+    for _ in range(3):
+        session.run(None, FEED)
+    assert session.get_profiling_start_time_ns() > 0
+    with open(session.end_profiling()) as file:
+        events = json.load(file)
+    runs = [each for each in events if each["name"] == "model_run"]
+    nodes = [each for each in events if each["cat"] == "Node"]
+    assert len(runs) == 3 and any("Gather" in each["name"] for each in nodes)
+    for node in nodes:
+        assert node["name"].endswith("_kernel_time") and node["args"]["provider"] == "CPUExecutionProvider"
+        assert any(run["ts"] <= node["ts"] <= run["ts"] + run["dur"] for run in runs)
+    assert session.run(None, FEED) and session.end_profiling() == ""
+    options.profile_file_prefix = str(tmp_path / "unended")
+    package.InferenceSession(model, options, ["CPUExecutionProvider"])
+    assert len([*tmp_path.glob("unended_*.json")]) == 1
+
+
+def test_an_initializer_is_replaced(package):
+    g = Graph()
+    g.output(g.op("Add", g.input("x", [200]), np.zeros(200, np.float32)))
+    model, options, ones = g.model(), options_of(package), np.ones(200, np.float32)
+    value = package.OrtValue.ortvalue_from_numpy(ones)
+    options.add_initializer(model.graph.initializer[0].name, value)
+    session = package.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    np.testing.assert_array_equal(session.run(None, {"x": ones})[0], 2 * ones)
+
+
+def test_the_optimized_model_is_written_and_opens(package, model, tmp_path):
+    (tmp_path / "out").mkdir()
+    onnx.save(
+        onnx.load_from_string(model),
+        tmp_path / "m.onnx",
+        save_as_external_data=package is tw,
+        size_threshold=0,
+    )
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        package.InferenceSession(
+            tmp_path / "m.onnx", options_of(package, optimized_model_filepath=str(tmp_path / "out/o.onnx"))
+        )
+    assert any("as it is" in str(each.message) for each in warned) == (package is tw)
+    assert run(open_session(ort, tmp_path / "out/o.onnx"), None, FEED) == run(
+        open_session(ort, model), None, FEED
+    )
+
+
+def test_the_optimized_model_may_be_a_module(model, tmp_path):
+    tw.InferenceSession(model, options_of(tw, optimized_model_filepath=str(tmp_path / "o.twm")), device="cpu")
+    assert run(open_session(tw, tmp_path / "o.twm"), None, FEED) == run(open_session(ort, model), None, FEED)
+    with pytest.raises(tw.Error, match="own format"):
+        tw.InferenceSession(
+            model, options_of(tw, optimized_model_filepath=str(tmp_path / "o.ort")), device="cpu"
+        )
+
+
+def test_what_cannot_be_followed_says_so(model):
+    options = tw.SessionOptions()
+    with pytest.raises(tw.Error, match="custom ops"):
+        options.register_custom_ops_library("libops.so")
+    options.add_session_config_entry("ep.context_enable", "1")
+    with pytest.warns(UserWarning, match="ep.context_enable"):
+        tw.InferenceSession(model, options, device="cpu")
+    options = tw.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    with pytest.raises(tw.capi.onnxruntime_pybind11_state.EPFail):
+        tw.InferenceSession(model, options, [("CUDAExecutionProvider", {"device_id": 999})])
+
+
+def test_a_session_logs_when_asked(model, capsys):
+    for severity in (-1, 1):
+        tw.InferenceSession(model, options_of(tw, log_severity_level=severity, logid="mine"), device="cpu")
+        assert ("mine] opened <model> on cpu" in capsys.readouterr().err) == (severity == 1)
 
 
 def test_the_onnx_backend():

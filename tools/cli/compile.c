@@ -3,9 +3,9 @@
 #include "runtime/clock.h"
 #include "support/path.h"
 #include "tools/cli/model_flags.h"
-#include "tools/cli/progress.h"
 #include "tools/cli/wording.h"
 #include "tools/model/module_notes.h"
+#include "tools/model/progress.h"
 
 #include <string.h>
 #include <sys/stat.h>

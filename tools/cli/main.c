@@ -1,8 +1,8 @@
 #include "support/deep_stack.h"
 #include "support/spelling.h"
 #include "tools/cli/command.h"
-#include "tools/cli/progress.h"
 #include "tools/cli/timeout.h"
+#include "tools/model/progress.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -3,7 +3,7 @@
 #include "runtime/dtype.h"
 #include "runtime/introspect.h"
 #include "support/spelling.h"
-#include "tools/cli/progress.h"
+#include "tools/model/progress.h"
 #include "tools/tensor_files/input_files.h"
 #include "tools/tensor_files/tensor_file.h"
 
@@ -22,6 +22,7 @@ const flag compile_flags[] = {
     {"--const", "INPUT=FILE", "Replace an input by a constant tensor", true},
     {"--keep-last", "OUTPUT[=AXIS]", "Compute only an output's last position, as of a decoder's logits",
      true},
+    {"--keep-output", "OUTPUT", "Give only the named outputs, and compute only what they need", true},
     {"--entry", "NAME", "The function to compile, in a .mlir model", false},
     {"--tuning", "FILE", "Take schedules from a file that tune wrote", false},
     {"--no-cache", NULL, "Neither read nor write the compile cache", false},
@@ -79,6 +80,7 @@ static tw_compile_options compile_options_from(arguments *given) {
     if (strcmp(each->name, "--const") == 0) VEC_PUSH(given->pool, &consts, parse_const(given, each->value));
   }
   string_list kept = argument_values(given, "--keep-f32"), last = argument_values(given, "--keep-last"),
+              outputs = argument_values(given, "--keep-output"),
               disabled = argument_values(given, "--disable-pass"),
               plugins = argument_values(given, "--load-pass-plugin");
   return (tw_compile_options){.size = sizeof(tw_compile_options),
@@ -88,6 +90,8 @@ static tw_compile_options compile_options_from(arguments *given) {
                               .keep_f32_count = kept.count,
                               .keep_last = last.items,
                               .keep_last_count = last.count,
+                              .keep_outputs = outputs.items,
+                              .keep_output_count = outputs.count,
                               .dims = dims.items,
                               .dim_count = dims.count,
                               .shapes = shapes.items,

@@ -2,7 +2,7 @@
  * output has no name until it is complete, so nothing is left to clean up. */
 #include "tools/cli/timeout.h"
 
-#include "tools/cli/progress.h"
+#include "tools/model/progress.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* One line of progress on stderr, which each call redraws. Nothing is shown unless that is a terminal. */
-#ifndef TOOLS_CLI_PROGRESS_H
-#define TOOLS_CLI_PROGRESS_H
+#ifndef TOOLS_MODEL_PROGRESS_H
+#define TOOLS_MODEL_PROGRESS_H
 
 #include <stddef.h>
 

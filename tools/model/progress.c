@@ -1,5 +1,6 @@
-#include "tools/cli/progress.h"
+#include "tools/model/progress.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,11 +18,10 @@ static bool is_watched(void) {
 }
 
 void progress_show(const char *activity, double done, const char *detail) {
-  if (!is_watched()) return;
-  if (!activity) {
-    fputs(erase_line, stderr);
-    return;
-  }
+  static atomic_bool is_drawn; /* otherwise the line is someone else's */
+  if (!activity && atomic_exchange(&is_drawn, false)) fputs(erase_line, stderr);
+  if (!activity || !is_watched()) return;
+  is_drawn = true;
   char bar[BAR_WIDTH + 1] = {0}, line[MAX_LINE];
   for (int i = 0; i < BAR_WIDTH; i++) bar[i] = i + 1 <= done * BAR_WIDTH ? '#' : '.';
   snprintf(line, sizeof line, "%s [%s] %3.0f%%  %s", activity, bar, 100 * done, detail);

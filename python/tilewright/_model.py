@@ -1,0 +1,214 @@
+"""A session's model on one device: its interface, and the programs that give the outputs which runs ask for."""
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from . import _native
+from ._compile import CompileOptions, invoke_compiler, paths, strings
+from ._error import Error, InvalidGraph, InvalidProtobuf, MissingValue, Remedy, Status, quoted
+from ._metadata import Declaration, Interface, read_interface
+from ._program import Feed, Places, Program, Settings
+from ._source import Source
+from ._specializer import Specializer, may_break_assumption
+from ._tensors import to_array
+
+MAX_PARTS = 8
+MAX_SELECTIONS = 1024
+
+
+def with_inferred_shapes(declared: Interface, compiled: Interface) -> Interface:
+    """The compiler's sizes replace the model's own, which only lend their names to the other axes."""
+    inferred = {each.name: each for each in compiled.outputs + compiled.inputs}
+    merged = copy.copy(declared)
+    merged.inputs, merged.outputs = [], []
+    for tensors, results in ((declared.inputs, merged.inputs), (declared.outputs, merged.outputs)):
+        for tensor in tensors:
+            known = inferred.get(tensor.name, tensor)
+            if tensor.shape is not None and known.shape is not None and len(tensor.shape) == len(known.shape):
+                axes = zip(known.shape, tensor.shape, strict=True)
+                shape = (size if isinstance(size, int) or isinstance(own, int) else own for size, own in axes)
+                known = replace(known, shape=tuple(shape))
+            results.append(known)
+    return merged
+
+
+def accepted_names(interface: Interface) -> frozenset[str]:
+    return frozenset(each.name for each in interface.inputs + interface.overridable)
+
+
+class Runnable(Protocol):
+    def run(self, feed: Feed, places: Places, stop: bytearray | None) -> list[Any]: ...
+
+
+class Part:
+    """Gives all of a model's outputs, or some of them."""
+
+    def __init__(
+        self, interface: Interface, program: Program | None, specializer: Specializer | None
+    ) -> None:
+        self.interface, self.program, self.specializer = interface, program, specializer
+        self.input_names = frozenset(each.name for each in interface.inputs)
+        self.absent = {each.name: None for each in interface.inputs if each.is_optional}
+
+    def run(self, feed: Feed, places: Places, stop: bytearray | None) -> list[Any]:
+        program = self.program
+        if self.absent:
+            feed = {**self.absent, **feed}
+        if program and feed.keys() == self.input_names:
+            try:
+                return program.run(feed, places, stop)
+            except Error as error:
+                if not (self.specializer and may_break_assumption(program, error)):
+                    raise
+        names, known = [each.name for each in self.interface.inputs], accepted_names(self.interface)
+        if unknown := [name for name in feed if name not in known]:
+            raise Error(f"there is no input {quoted(unknown)}; the model has {quoted(names)}")
+        if missing := [name for name in names if name not in feed]:
+            raise MissingValue(f"no value was given for the input {quoted(missing)}")
+        assert self.specializer, "any other session's inputs are exactly its program's"
+        outputs = self.specializer.run(feed, places, stop)
+        self.program = self.specializer.general
+        return outputs
+
+
+# What to run, and the positions of the wanted outputs among its own, unless they are all of them in order.
+Selection = tuple[Runnable, list[int] | None]
+
+
+class OpenModel:
+    def __init__(self, interface: Interface, whole: Runnable, device: str, skipped: str) -> None:
+        self.interface, self.whole, self.device, self.skipped = interface, whole, device, skipped
+        self.accepted_names = accepted_names(interface)
+        self.outputs = {each.name: each for each in interface.outputs}
+        self.selections: dict[tuple[str, ...], Selection] = {}
+
+    def output_named(self, name: str) -> Declaration:
+        if name not in self.outputs:
+            raise Error(f"there is no output '{name}'; the model has {quoted(self.outputs)}")
+        return self.outputs[name]
+
+    def is_own_card(self, output_device: str) -> bool:
+        if output_device == "cpu":
+            return False
+        if output_device in (self.device.partition(":")[0], self.device):
+            return True
+        raise Error(f"outputs cannot be put on '{output_device}' by a session that runs on {self.device}")
+
+    def part_for(self, wanted: tuple[str, ...], stop: bytearray | None) -> Runnable | None:
+        """What gives just these outputs, where that is less work than the whole."""
+        return None
+
+    def select(self, names: tuple[str, ...], stop: bytearray | None) -> Selection:
+        asked = {self.output_named(name).name for name in names}
+        wanted = tuple(name for name in self.outputs if name in asked)
+        part = self.part_for(wanted, stop) if len(wanted) < len(self.outputs) else None
+        given = wanted if part else tuple(each.name for each in self.interface.outputs)
+        positions = {name: position for position, name in enumerate(given)}
+        if len(self.selections) == MAX_SELECTIONS:
+            self.selections.clear()
+        selection = part or self.whole, None if names == given else [positions[name] for name in names]
+        self.selections[names] = selection
+        return selection
+
+
+class OnnxModel(OpenModel):
+    def __init__(
+        self, source: Source, devices: str, settings: Settings, options: CompileOptions, dims: dict[str, int]
+    ) -> None:
+        """Those of `dims` apply that the model has."""
+        device, target, skipped = _native.first_device(devices)
+        interface = read_onnx(source, target, options)
+        source.watch(
+            interface.external_files, [*paths(options.get("plugins", ())), *paths(options.get("tuning", ()))]
+        )
+        interface.inputs = [each for each in interface.inputs if each.name not in options.get("consts", {})]
+        if kept := dict.fromkeys(strings(options.get("keep_outputs", ()))):
+            declared = {each.name: each for each in interface.outputs}
+            interface.outputs = [declared[name] for name in kept if name in declared]
+        named = {axis for each in interface.inputs for axis in each.shape or ()}
+        options = options.copy()
+        options["dims"] = {name: size for name, size in dims.items() if name in named} | {
+            **options.get("dims", {})
+        }
+        try:
+            self.specializer = Specializer(source, interface, target, device, settings, options)
+        except Error as error:
+            is_invalid = error.status == Status.BAD_INPUT and error.remedy != Remedy.MEND_OPTIONS
+            raise error.as_kind(InvalidGraph) if is_invalid else error from None
+        self.declared, general = interface, self.specializer.general
+        interface = with_inferred_shapes(interface, general.interface()) if general else interface
+        super().__init__(interface, Part(interface, general, self.specializer), device, skipped)
+        self.parts: dict[tuple[str, ...], Part] = {}
+
+    def part_for(self, wanted: tuple[str, ...], stop: bytearray | None) -> Runnable | None:
+        """Each part holds weights of its own, so there are only so many. The whole can always stand in."""
+        if wanted in self.parts or len(self.parts) >= MAX_PARTS:
+            return self.parts.get(wanted)
+        whole = self.specializer
+        options = whole.options.copy()
+        options["keep_outputs"] = wanted
+        options["keep_last"] = [
+            each
+            for each in strings(options.get("keep_last", ()))
+            if each in wanted or each.rpartition("=")[0] in wanted
+        ]
+        try:
+            whole.source.check_unchanged()
+            if count_nodes(whole.source, wanted) == count_nodes(whole.source, [*self.outputs]):
+                return None
+            own = Specializer(
+                whole.source, self.declared, whole.target, whole.device, whole.settings, options, stop
+            )
+        except Error as error:
+            if error.status == Status.CANCELLED:
+                raise
+            return None
+        return self.parts.setdefault(wanted, Part(self.interface, own.general, own))
+
+
+def count_nodes(source: Source, outputs: Sequence[str]) -> int:
+    return _native.count_nodes(source.contents(), "".join(f"{name}\0" for name in outputs))
+
+
+def read_onnx(source: Source, target: str, options: CompileOptions) -> Interface:
+    """Where the file is not ONNX, the compiler says best what it is."""
+    try:
+        interface = read_interface(source.contents())
+    except Error:
+        interface = Interface([], [])
+    try:
+        if not interface.outputs:
+            invoke_compiler(source.path, source.contents(), target, options)
+            return read_interface(source.contents())
+    except Error as error:
+        raise error.as_kind(InvalidProtobuf) if error.status == Status.BAD_INPUT else error from None
+    return interface
+
+
+def own_constants(options: CompileOptions, initializers: dict[str, Any]) -> CompileOptions:
+    """A session may compile again, long after the caller has changed these arrays."""
+    given = {**initializers, **options.get("consts", {})}
+    if not given:
+        return options
+    return {**options, "consts": {name: to_array(name, value, None).copy() for name, value in given.items()}}
+
+
+def open_model(
+    source: Source, devices: str, settings: Settings, options: CompileOptions, dims: dict[str, int]
+) -> OpenModel:
+    if source.is_onnx:
+        return OnnxModel(source, devices, settings, options, dims)
+    if source.is_module:
+        if options:
+            raise Error(f"{os.fsdecode(source.path)} is already compiled, so it takes no {quoted(options)}")
+        module = _native.open_module(source.path) if source.data is None else _native.load_module(source.data)
+        program = Program(module, devices, settings)
+        skipped = program.skipped
+    else:
+        device, target, skipped = _native.first_device(devices)
+        program = Program(invoke_compiler(source.path, source.contents(), target, options), device, settings)
+    interface = program.interface()
+    return OpenModel(interface, Part(interface, program, None), program.device, skipped)

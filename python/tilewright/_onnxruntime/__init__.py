@@ -1,0 +1,1 @@
+"""Stands in for the onnxruntime package, under the libraries that import it."""

@@ -1,0 +1,52 @@
+"""What a session writes to `optimized_model_filepath`."""
+
+import os
+import pathlib
+import shutil
+import warnings
+
+from . import _native
+from ._compile import encode_path, encode_request
+from ._error import Error, Status, unsupported
+from ._model import OnnxModel, OpenModel
+from ._source import Source
+
+
+def save_model(source: Source, model: OpenModel, path: str | os.PathLike[str]) -> None:
+    """A later session can open the file, whichever kind it is."""
+    destination = pathlib.Path(path)
+    if not isinstance(model, OnnxModel):
+        raise unsupported("optimized_model_filepath is only for ONNX models")
+    if destination.suffix == ".ort":
+        raise unsupported("ONNX Runtime's own format cannot be written: name a .twm or an .onnx file")
+    if destination.suffix == ".twm":
+        request = encode_request(
+            source.path, source.contents(), model.specializer.target, model.specializer.options
+        )
+        _native.compile(request, encode_path(destination), None)
+        return
+    warnings.warn(
+        f"{destination} gets the graph as it is, since Tilewright's optimizations are not ONNX; "
+        "name a .twm file to keep the compiled model",
+        stacklevel=3,
+    )
+    try:
+        copy_onnx(source, model.declared.external_files, destination)
+    except OSError as error:
+        raise Error(f"cannot write {destination}: {error.strerror}", Status.IO_ERROR) from error
+
+
+def is_same_file(one: pathlib.Path, other: pathlib.Path) -> bool:
+    return one.exists() and other.exists() and one.samefile(other)
+
+
+def copy_onnx(source: Source, external_files: list[bytes], destination: pathlib.Path) -> None:
+    origin = pathlib.Path(os.fsdecode(source.path))
+    for name in map(os.fsdecode, external_files):
+        data, copy = origin.parent / name, destination.parent / name
+        is_beside = not os.path.isabs(name) and ".." not in pathlib.Path(name).parts
+        if is_beside and data.exists() and not is_same_file(data, copy):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(data, copy)
+    if not is_same_file(origin, destination):
+        destination.write_bytes(source.contents())

@@ -1,0 +1,40 @@
+"""A session that has to compile shows that on a terminal, and nowhere else."""
+
+import os
+import pty
+import subprocess
+import sys
+
+from harness import BUILD, ROOT
+
+CODE = f"import tilewright; tilewright.InferenceSession('{ROOT}/examples/digits/digits.onnx', device='cpu')"
+
+
+def open_session(cache, errors):
+    variables = {"PYTHONPATH": str(BUILD / "python"), "XDG_CACHE_HOME": str(cache), "TERM": "xterm"}
+    return subprocess.Popen([sys.executable, "-c", CODE], stderr=errors, env=os.environ | variables)
+
+
+def shown_on_a_terminal(cache):
+    reader, writer = pty.openpty()
+    shown = b""
+    with open_session(cache, writer) as process, open(reader, "rb", buffering=0) as terminal:
+        os.close(writer)
+        try:
+            while more := terminal.read(4096):
+                shown += more
+        except OSError:  # a terminal's way to end
+            pass
+    assert process.returncode == 0, shown
+    return shown
+
+
+def test_only_the_first_session_shows_progress_and_erases_it(tmp_path):
+    shown = shown_on_a_terminal(tmp_path)
+    assert b"compiling digits.onnx [##" in shown and shown.endswith(b"\r\x1b[K") and b"\n" not in shown
+    assert shown_on_a_terminal(tmp_path) == b""
+
+
+def test_a_pipe_gets_nothing(tmp_path):
+    with open_session(tmp_path, subprocess.PIPE) as process:
+        assert process.communicate()[1] == b"" and process.returncode == 0
