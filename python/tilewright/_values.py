@@ -1,6 +1,5 @@
 """OrtValue: a tensor on the host or on a card, a sequence, or nothing."""
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any, Self
@@ -26,7 +25,7 @@ from ._tensors import (
     unwrap,
 )
 
-ElementType = DTypeLike | int
+ElementType = DTypeLike | int | None
 
 
 def device_named(device_type: str, device_id: int | None) -> str:
@@ -104,7 +103,7 @@ class OrtValue(Holder):
         address, type_number, shape, is_dense, (kind, index) = _native.describe_dlpack(capsule)
         if kind not in (DLPACK_CPU, DLPACK_PINNED, DLPACK_CUDA):
             raise Misuse(f"memory on a device of DLPack's type {kind} cannot be shared")
-        if not is_dense and math.prod(shape):
+        if not is_dense and 0 not in shape:
             raise Misuse("only a contiguous tensor can be shared")
         device = f"cuda:{index}" if kind == DLPACK_CUDA else "cpu"
         return cls(borrow_tensor(address, shape, read_type(type_number), device, capsule))

@@ -78,7 +78,7 @@ def runs_follow_the_callers_stream():
     for step in range(1, 5):
         stream = streams[step % 2]
         assert driver.cuMemcpyDtoDAsync_v2(addresses[0], addresses[step], ctypes.c_size_t(32), stream) == 0
-        total, _ = session._program.run_ready([capsules[0], tokens[2:]], True, None, stream.value)
+        total, _ = session._model.whole.program.run_ready([capsules[0], tokens[2:]], True, None, stream.value)
         np.testing.assert_array_equal(total.numpy(), tokens[0] * step + tokens[1] + tokens[2])
 
 

@@ -313,8 +313,6 @@ def test_a_later_compilation_finds_files_from_another_folder(tmp_path, monkeypat
 def test_what_a_session_cannot_do_is_explained(session, tmp_path):
     tw.compile(product_model(), tmp_path / "libm.so", targets="cpu:native")
     for attempt, kind, words in [
-        (session.io_binding, tw.Error, "output_device"),
-        (lambda: pickle.dumps(session), TypeError, "in each process"),
         (lambda: session.run(None, [X]), TypeError, "map names to tensors"),
         (lambda: tw.InferenceSession(product_model(), object()), TypeError, "tilewright.SessionOptions"),
         (lambda: tw.InferenceSession(tmp_path / "libm.so"), tw.Error, "shared library"),

@@ -61,7 +61,7 @@ def run(model, case, description, dtypes=None):
 
     session = tw.InferenceSession(model, device="cpu", threads=1, no_cache=True)
     feeds = {}
-    for (name, dtype), file in zip(session._program.inputs, description["ifm_file"], strict=True):
+    for (name, dtype), file in zip(session._model.whole.program.inputs, description["ifm_file"], strict=True):
         array = np.load(case / file)
         feeds[name] = array.astype(dtype) if array.dtype.kind in "ib" else array.view(dtype)
     outputs = session.run(None, feeds)
