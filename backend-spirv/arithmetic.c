@@ -21,6 +21,19 @@ spirv_id resize_integer(translator *t, spirv_id x, int from_bits, int to_bits, b
   return spirv_value(m, SpvOpIEqual, type, WORDS(low_bit, one));
 }
 
+/* Any byte but zero is true. */
+spirv_id from_stored(translator *t, spirv_id x, ir_element element) {
+  if (element == ELEMENT_INDEX) return resize_integer(t, x, 64, t->values.index_bits, true);
+  if (element != ELEMENT_I1) return x;
+  spirv_id zero = spirv_int(t->module, 8, 0);
+  return spirv_value(t->module, SpvOpINotEqual, register_type(t, element), WORDS(x, zero));
+}
+
+spirv_id to_stored(translator *t, spirv_id x, ir_element element) {
+  const int bits = register_bits(&t->values, element);
+  return resize_integer(t, x, bits, element_bits(stored_element(element)), bits > 1);
+}
+
 scalar translate_constant(void *writer, ir_element element, uint64_t pattern) {
   translator *t = writer;
   return (scalar){
@@ -30,7 +43,9 @@ scalar translate_constant(void *writer, ir_element element, uint64_t pattern) {
 typedef struct translation {
   SpvOp core;
   SpvOp on_booleans;
-  enum OpenCLstd_Entrypoints extended; /* where `core` is SpvOpExtInst */
+  /* Where `core` is SpvOpExtInst */
+  enum OpenCLstd_Entrypoints in_opencl;
+  enum GLSLstd450 in_glsl;
 } translation;
 
 static const translation translations[OP_COUNT] = {
@@ -38,6 +53,7 @@ static const translation translations[OP_COUNT] = {
     [OP_SUBF] = {.core = SpvOpFSub},
     [OP_MULF] = {.core = SpvOpFMul},
     [OP_DIVF] = {.core = SpvOpFDiv},
+    [OP_NEGF] = {.core = SpvOpFNegate},
 
     [OP_ADDI] = {.core = SpvOpIAdd, .on_booleans = SpvOpLogicalNotEqual},
     [OP_SUBI] = {.core = SpvOpISub, .on_booleans = SpvOpLogicalNotEqual},
@@ -46,10 +62,10 @@ static const translation translations[OP_COUNT] = {
     [OP_DIVUI] = {.core = SpvOpUDiv},
     [OP_REMSI] = {.core = SpvOpSRem},
     [OP_REMUI] = {.core = SpvOpUMod},
-    [OP_MAXSI] = {SpvOpExtInst, SpvOpLogicalAnd, OpenCLstd_SMax},
-    [OP_MINSI] = {SpvOpExtInst, SpvOpLogicalOr, OpenCLstd_SMin},
-    [OP_MAXUI] = {SpvOpExtInst, SpvOpLogicalOr, OpenCLstd_UMax},
-    [OP_MINUI] = {SpvOpExtInst, SpvOpLogicalAnd, OpenCLstd_UMin},
+    [OP_MAXSI] = {SpvOpExtInst, SpvOpLogicalAnd, OpenCLstd_SMax, GLSLstd450SMax},
+    [OP_MINSI] = {SpvOpExtInst, SpvOpLogicalOr, OpenCLstd_SMin, GLSLstd450SMin},
+    [OP_MAXUI] = {SpvOpExtInst, SpvOpLogicalOr, OpenCLstd_UMax, GLSLstd450UMax},
+    [OP_MINUI] = {SpvOpExtInst, SpvOpLogicalAnd, OpenCLstd_UMin, GLSLstd450UMin},
     [OP_ANDI] = {.core = SpvOpBitwiseAnd, .on_booleans = SpvOpLogicalAnd},
     [OP_ORI] = {.core = SpvOpBitwiseOr, .on_booleans = SpvOpLogicalOr},
     [OP_XORI] = {.core = SpvOpBitwiseXor, .on_booleans = SpvOpLogicalNotEqual},
@@ -64,12 +80,12 @@ static const translation translations[OP_COUNT] = {
     [OP_FPTOSI] = {.core = SpvOpConvertFToS},
     [OP_FPTOUI] = {.core = SpvOpConvertFToU},
     [OP_BITCAST] = {.core = SpvOpBitcast},
-    [OP_FMA] = {.core = SpvOpExtInst, .extended = OpenCLstd_Fma},
-    [OP_ABSF] = {.core = SpvOpExtInst, .extended = OpenCLstd_Fabs},
-    [OP_FLOOR] = {.core = SpvOpExtInst, .extended = OpenCLstd_Floor},
-    [OP_CEIL] = {.core = SpvOpExtInst, .extended = OpenCLstd_Ceil},
-    [OP_ROUNDEVEN] = {.core = SpvOpExtInst, .extended = OpenCLstd_Rint},
-    [OP_SQRT] = {.core = SpvOpExtInst, .extended = OpenCLstd_Sqrt},
+    [OP_FMA] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Fma, .in_glsl = GLSLstd450Fma},
+    [OP_ABSF] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Fabs, .in_glsl = GLSLstd450FAbs},
+    [OP_FLOOR] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Floor, .in_glsl = GLSLstd450Floor},
+    [OP_CEIL] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Ceil, .in_glsl = GLSLstd450Ceil},
+    [OP_ROUNDEVEN] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Rint, .in_glsl = GLSLstd450RoundEven},
+    [OP_SQRT] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Sqrt, .in_glsl = GLSLstd450Sqrt},
 };
 
 static const SpvOp integer_comparisons[] = {
@@ -101,10 +117,36 @@ static void widen_booleans(translator *t, const ir_op *op, bool is_signed, spirv
       operands[i] = resize_integer(t, operands[i], 1, 32, is_signed);
 }
 
+/* Only kernels have an op for this. */
+static spirv_id compare_order(spirv_module *m, bool wants_ordered, const spirv_id *operands) {
+  spirv_id type = spirv_int_type(m, 1), has_nan = spirv_value(m, SpvOpIsNan, type, WORDS(operands[0]));
+  if (operands[1] != operands[0]) {
+    spirv_id other = spirv_value(m, SpvOpIsNan, type, WORDS(operands[1]));
+    has_nan = spirv_value(m, SpvOpLogicalOr, type, WORDS(has_nan, other));
+  }
+  return wants_ordered ? spirv_value(m, SpvOpLogicalNot, type, WORDS(has_nan)) : has_nan;
+}
+
+/* Vulkan's drivers may reorder any float arithmetic, and drop any rounding, that does not forbid it. */
+static spirv_id apply_row(translator *t, const ir_op *op, spirv_id type, const spirv_id *operands) {
+  spirv_module *m = t->module;
+  const translation row = translations[op->opcode];
+  spirv_id result = spirv_value(m, row.core, type, NULL, 0);
+  if (row.core == SpvOpExtInst)
+    spirv_append(m,
+                 WORDS(m->math_instructions, is_shader(t) ? (uint32_t)row.in_glsl : (uint32_t)row.in_opencl));
+  spirv_append(m, operands, (size_t)op->operand_count);
+  if (is_shader(t) && (ir_has_trait(op, TRAIT_FLOAT) || row.core == SpvOpFConvert))
+    spirv_emit(m, SECTION_DECORATIONS, SpvOpDecorate, WORDS(result, SpvDecorationNoContraction));
+  return result;
+}
+
 static spirv_id translate_comparison(translator *t, const ir_op *op, spirv_id *operands) {
   int64_t predicate = ir_get_int(op, KEY_PREDICATE, 0);
   if (op->opcode == OP_CMPF && (predicate == CMPF_FALSE || predicate == CMPF_TRUE))
     return spirv_int(t->module, 1, predicate == CMPF_TRUE);
+  if (op->opcode == OP_CMPF && (predicate == CMPF_ORD || predicate == CMPF_UNO) && is_shader(t))
+    return compare_order(t->module, predicate == CMPF_ORD, operands);
   widen_booleans(t, op, true, operands);
   SpvOp opcode = (op->opcode == OP_CMPF ? float_comparisons : integer_comparisons)[predicate];
   return spirv_value(t->module, opcode, spirv_int_type(t->module, 1), operands, 2);
@@ -121,9 +163,7 @@ static spirv_id translate_from_table(translator *t, const ir_op *op, spirv_id *o
   if (op->opcode != OP_SELECT) widen_booleans(t, op, op->opcode == OP_SITOFP, operands);
 
   spirv_id type = register_type(t, to == ELEMENT_I1 ? ELEMENT_I32 : to);
-  spirv_id result = spirv_value(m, row.core, type, NULL, 0);
-  if (row.core == SpvOpExtInst) spirv_append(m, WORDS(m->opencl_instructions, row.extended));
-  spirv_append(m, operands, count);
+  spirv_id result = apply_row(t, op, type, operands);
   return to == ELEMENT_I1 ? resize_integer(t, result, 32, 1, false) : result;
 }
 
@@ -136,7 +176,7 @@ static spirv_id flip_sign(translator *t, spirv_id x, ir_element element) {
   spirv_id pattern = spirv_value(m, SpvOpBitcast, integer, WORDS(x));
   spirv_id inverted = spirv_value(m, SpvOpNot, integer, WORDS(pattern));
   spirv_id sign = spirv_value(m, SpvOpBitcast, real, WORDS(inverted));
-  return spirv_value(m, SpvOpExtInst, real, WORDS(m->opencl_instructions, OpenCLstd_Copysign, x, sign));
+  return spirv_value(m, SpvOpExtInst, real, WORDS(m->math_instructions, OpenCLstd_Copysign, x, sign));
 }
 
 /* vload_half and vstore_half need no extension, but take the f16 from memory. Drivers keep it in a register.
@@ -148,18 +188,45 @@ static spirv_id convert_half(translator *t, spirv_id x, bool widens) {
   if (widens) {
     spirv_emit(m, SECTION_CODE, SpvOpStore, WORDS(t->half_bits, x));
     return spirv_value(m, SpvOpExtInst, spirv_float_type(m, 32),
-                       WORDS(m->opencl_instructions, OpenCLstd_Vload_half, zero, half));
+                       WORDS(m->math_instructions, OpenCLstd_Vload_half, zero, half));
   }
   spirv_value(m, SpvOpExtInst, spirv_type(m, SpvOpTypeVoid, NULL, 0),
-              WORDS(m->opencl_instructions, OpenCLstd_Vstore_half_r, x, zero, half, SpvFPRoundingModeRTE));
+              WORDS(m->math_instructions, OpenCLstd_Vstore_half_r, x, zero, half, SpvFPRoundingModeRTE));
   return spirv_value(m, SpvOpLoad, spirv_int_type(m, 16), WORDS(t->half_bits));
+}
+
+/* A shader widens f16 without any capability. It narrows only on a target whose devices round as we must. */
+static spirv_id convert_half_in_shader(translator *t, spirv_id x, bool widens) {
+  spirv_module *m = t->module;
+  spirv_id real = spirv_float_type(m, 32);
+  if (!widens) {
+    spirv_id half = spirv_value(m, SpvOpFConvert, spirv_float_type(m, 16), WORDS(x));
+    return spirv_value(m, SpvOpBitcast, spirv_int_type(m, 16), WORDS(half));
+  }
+  spirv_id word = resize_integer(t, x, 16, 32, false);
+  spirv_id pair = spirv_value(m, SpvOpExtInst, spirv_vector_type(m, real, 2),
+                              WORDS(m->math_instructions, GLSLstd450UnpackHalf2x16, word));
+  return spirv_value(m, SpvOpCompositeExtract, real, WORDS(pair, 0));
+}
+
+/* Vulkan leaves OpSRem of a negative number undefined. */
+static spirv_id signed_remainder(spirv_module *m, spirv_id type, spirv_id x, spirv_id y) {
+  spirv_id quotient = spirv_value(m, SpvOpSDiv, type, WORDS(x, y));
+  spirv_id whole = spirv_value(m, SpvOpIMul, type, WORDS(quotient, y));
+  return spirv_value(m, SpvOpISub, type, WORDS(x, whole));
 }
 
 static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *operands) {
   ir_element from = ir_operand(op, 0)->type->element, to = op->results[0]->type->element;
-  if (converts_half(op)) return convert_half(t, operands[0], op->opcode == OP_EXTF);
+  if (converts_half(op))
+    return (is_shader(t) ? convert_half_in_shader : convert_half)(t, operands[0], op->opcode == OP_EXTF);
   switch (op->opcode) {
-  case OP_NEGF: return flip_sign(t, operands[0], to);
+  case OP_NEGF:
+    if (!is_shader(t)) return flip_sign(t, operands[0], to);
+    break;
+  case OP_REMSI:
+    if (is_shader(t)) return signed_remainder(t->module, register_type(t, to), operands[0], operands[1]);
+    break;
   case OP_CMPF:
   case OP_CMPI: return translate_comparison(t, op, operands);
   case OP_EXTSI:
@@ -179,10 +246,7 @@ static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *ope
 void translate_whole_fma(translator *t, const ir_op *op) {
   spirv_id x[3];
   for (int i = 0; i < 3; i++) x[i] = whole_of(t, ir_operand(op, i));
-  spirv_module *m = t->module;
-  define_whole(t, op->results[0],
-               spirv_value(m, SpvOpExtInst, whole_type(t),
-                           WORDS(m->opencl_instructions, OpenCLstd_Fma, x[0], x[1], x[2])));
+  define_whole(t, op->results[0], apply_row(t, op, whole_type(t), x));
 }
 
 scalar translate_elementwise(void *writer, const ir_op *op, const scalar *operands) {
@@ -205,9 +269,15 @@ scalar translate_choice(void *writer, const ir_op *op, int lane, scalar if_chose
  * this kernel as source. */
 void translate_shuffle(translator *t, const ir_op *op) {
   spirv_module *m = t->module;
-  spirv_require_extension(m, SpvCapabilitySubgroupShuffleINTEL, "SPV_INTEL_subgroups");
-  spirv_id type = register_type(t, op->results[0]->type->element);
+  spirv_id type = register_type(t, op->results[0]->type->element), x = operand_lanes(&t->values, op, 0)->id;
   spirv_id mask = spirv_int(m, 32, ir_get_int(op, KEY_MASK, 0));
-  define_lanes(&t->values, op->results[0])->id =
-      spirv_value(m, SpvOpSubgroupShuffleXorINTEL, type, WORDS(operand_lanes(&t->values, op, 0)->id, mask));
+  scalar *result = define_lanes(&t->values, op->results[0]);
+  if (is_shader(t)) {
+    spirv_require(m, SpvCapabilityGroupNonUniformShuffle);
+    spirv_id scope = spirv_int(m, 32, SpvScopeSubgroup);
+    result->id = spirv_value(m, SpvOpGroupNonUniformShuffleXor, type, WORDS(scope, x, mask));
+    return;
+  }
+  spirv_require_extension(m, SpvCapabilitySubgroupShuffleINTEL, "SPV_INTEL_subgroups");
+  result->id = spirv_value(m, SpvOpSubgroupShuffleXorINTEL, type, WORDS(x, mask));
 }

@@ -3,6 +3,7 @@
 #include "backend-spirv/source_writer.h"
 #include "backend-spirv/targets.h"
 #include "backend-spirv/translator.h"
+#include "support/vulkan_variants.h"
 
 #include <string.h>
 
@@ -42,6 +43,13 @@ static const char *entry_name(const ir_op *kernel) {
   return is_plain ? name : "kernel_0";
 }
 
+static kernel_entry add_entry(const ir_op *kernel, target_code *code) {
+  const kernel_entry entry = {
+      .name = entry_name(kernel), .unit = code->units.count, .shared_bytes = shared_bytes_of(kernel)};
+  VEC_PUSH(kernel->context->arena, &code->kernels, entry);
+  return entry;
+}
+
 /* Each kernel is a unit of its own, followed by its source. A capability holds for a whole SPIR-V module, and
  * so does the driver's slow compilation, which the runtime can then spare the variants that it never
  * launches. A variant with products has only the source, which is all that AMD's drivers take, and all that
@@ -50,15 +58,11 @@ static void emit(const ir_op *module, const target *machine, target_code *out_co
   arena *pool = module->context->arena;
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
     if (kernel->opcode != OP_KERNEL) continue;
-    kernel_entry entry = {
-        .name = entry_name(kernel), .unit = out_code->units.count, .shared_bytes = shared_bytes_of(kernel)};
+    const kernel_entry entry = add_entry(kernel, out_code);
     const unsigned needs = needs_of(kernel) | needs_of_products(kernel);
-    VEC_PUSH(pool, &out_code->kernels, entry);
-    if (!machine->product_count) {
-      spirv_module *code = spirv_create(pool);
-      translate_kernel(code, kernel, entry.name);
-      VEC_PUSH(pool, &out_code->units, (code_unit){CODE_SPIRV, needs, spirv_finish(code)});
-    }
+    if (!machine->product_count)
+      VEC_PUSH(pool, &out_code->units,
+               (code_unit){CODE_SPIRV, needs, translate_for_opencl(kernel, entry.name)});
     VEC_PUSH(pool, &out_code->units,
              (code_unit){CODE_OPENCL_C, needs, write_source(kernel, entry.name, needs, machine)});
   }
@@ -69,3 +73,28 @@ const backend spirv_backend = {.resolve = resolve,
                                                               "opencl:xmx16", "opencl:rdna3", "opencl:rdna4",
                                                               "opencl:cdna", "opencl:dot", NULL},
                                .emit = emit};
+
+/* "vulkan" leaves out the variant that only a software device has. */
+static bool resolve_vulkan(arena *pool, const char *name, target_list *out_targets) {
+  const bool wants_all = strcmp(name, "vulkan") == 0;
+  for (const target *const *variant = vulkan_variants; *variant; variant++)
+    if (wants_all ? strcmp((*variant)->name, "vulkan:lavapipe") != 0 : strcmp((*variant)->name, name) == 0)
+      VEC_PUSH(pool, out_targets, *variant);
+  if (!out_targets->count && strcmp(name, VULKAN_PLAIN) != 0) return false;
+  VEC_PUSH(pool, out_targets, &vulkan_plain);
+  return true;
+}
+
+static void emit_shaders(const ir_op *module, const target *machine, target_code *out_code) {
+  IR_FOR_EACH_OP (kernel, module->regions[0]) {
+    if (kernel->opcode != OP_KERNEL) continue;
+    const byte_span words = translate_for_vulkan(kernel, add_entry(kernel, out_code).name, machine);
+    VEC_PUSH(module->context->arena, &out_code->units, (code_unit){CODE_SPIRV, needs_of(kernel), words});
+  }
+}
+
+#define NAME(id, ...) "vulkan:" #id,
+const backend vulkan_backend = {
+    .resolve = resolve_vulkan,
+    .names = (const char *const[]){"vulkan", VULKAN_PLAIN, VULKAN_MATRIX_VARIANTS(NAME) NULL},
+    .emit = emit_shaders};

@@ -1,4 +1,4 @@
-/* Buffers, and accesses to them. Every pointer names its storage class: some drivers have no generic one. */
+/* OpenCL's buffers. Every pointer names its storage class: some drivers have no generic one. */
 #include "backend-spirv/translator.h"
 
 static SpvStorageClass storage_class_of(const ir_value *buffer) {
@@ -59,14 +59,6 @@ static spirv_id address_of(translator *t, const ir_op *op, int first_lane, int l
   return lanes > 1 ? spirv_value(m, SpvOpBitcast, pointer_type(t, buffer, lanes), WORDS(pointer)) : pointer;
 }
 
-/* Any byte but zero is true. */
-static spirv_id from_stored(translator *t, spirv_id x, ir_element element) {
-  if (element == ELEMENT_INDEX) return resize_integer(t, x, 64, t->values.index_bits, true);
-  if (element != ELEMENT_I1) return x;
-  spirv_id zero = spirv_int(t->module, 8, 0);
-  return spirv_value(t->module, SpvOpINotEqual, register_type(t, element), WORDS(x, zero));
-}
-
 void translate_load(void *writer, const ir_op *op, int first, int count, scalar *out_lanes) {
   translator *t = writer;
   spirv_module *m = t->module;
@@ -84,10 +76,9 @@ void translate_load(void *writer, const ir_op *op, int first, int count, scalar 
 void translate_store(void *writer, const ir_op *op, int first, int count, const scalar *lanes) {
   translator *t = writer;
   const ir_element element = ir_operand(op, 0)->type->element;
-  int bits = register_bits(&t->values, element), stored_bits = element_bits(stored_element(element));
   spirv_id pointer = address_of(t, op, first, count), type = stored_type(t, accessed_buffer(op), count);
   spirv_id elements[MAX_ACCESS_BYTES] = {0};
-  for (int i = 0; i < count; i++) elements[i] = resize_integer(t, lanes[i].id, bits, stored_bits, bits > 1);
+  for (int i = 0; i < count; i++) elements[i] = to_stored(t, lanes[i].id, element);
   spirv_id value = elements[0];
   if (count > 1) value = spirv_value(t->module, SpvOpCompositeConstruct, type, elements, (size_t)count);
   spirv_emit(t->module, SECTION_CODE, SpvOpStore,

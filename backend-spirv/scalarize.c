@@ -54,8 +54,7 @@ static scalar result_lane(scalarizer *s, const ir_op *op, int number) {
   }
 }
 
-/* How many lanes of an access, from `first_lane` on, one aligned instruction can move. */
-static int aligned_lanes(const ir_op *access, int first_lane, int total_lanes) {
+int aligned_lanes(const ir_op *access, int first_lane, int total_lanes) {
   int size = element_bytes(accessed_buffer(access)->type->element), lanes = 1;
   int64_t alignment = ir_get_int(access, KEY_ALIGNMENT, size);
   while (first_lane + 2 * lanes <= total_lanes && 2 * lanes * size <= MAX_ACCESS_BYTES &&

@@ -33,6 +33,8 @@ typedef struct scalarizer {
 
 scalarizer start_scalarizer(const scalar_form *form, const ir_op *kernel);
 void scalarize_block(scalarizer *s, const ir_block *block);
+/* How many lanes of an access, from `first_lane` on, one aligned instruction can move. */
+int aligned_lanes(const ir_op *access, int first_lane, int total_lanes);
 /* For the caller to fill in. */
 scalar *define_lanes(scalarizer *s, const ir_value *value);
 

@@ -1,11 +1,11 @@
-/* The records of the OpenCL target. */
+/* The records of the OpenCL and Vulkan targets. */
 #ifndef BACKEND_SPIRV_TARGETS_H
 #define BACKEND_SPIRV_TARGETS_H
 
 #include "midend/target.h"
 
-extern const target opencl_plain;
+extern const target opencl_plain, vulkan_plain;
 /* Each adds products to the plain one. NULL ends them. */
-extern const target *const opencl_variants[];
+extern const target *const opencl_variants[], *const vulkan_variants[];
 
 #endif

@@ -112,9 +112,11 @@ typedef struct target {
   bool has_prefetch;
 
   bool has_fma;
+  bool has_loose_floats;      /* a multiply-add may round its product; division and sqrt are a few ulp off */
   bool has_vector_fma;        /* in a workgroup of many threads: some devices do a vector of them as one */
   bool has_rounding;          /* floor, ceil and roundeven */
   bool has_f16_conversion;    /* between f16 and f32 */
+  bool may_truncate_to_f16;   /* so only its conversion to f32 serves */
   bool has_f8_conversion;     /* from e4m3 and e5m2 to f16, and from f32 to those and to saturated bytes */
   bool has_bf16_rounding;     /* from f32, flushing subnormal numbers */
   bool gains_by_f16_storage;  /* even where no matrix instruction multiplies f16 */

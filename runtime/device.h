@@ -62,6 +62,7 @@ typedef struct module_kernel {
   uint32_t buffer_count, scalar_count; /* its arguments, in this order */
   uint64_t offset;                     /* within an image */
   uint64_t shared_bytes;               /* per workgroup */
+  uint64_t read_only;                  /* a bit for each buffer that it is known not to write */
   uint32_t cluster;                    /* its workgroups come in groups of so many */
   bool is_persistent;                  /* it does all its work with any number of workgroups up to its grid */
   bool may_start_early;                /* it waits for the kernel before it by itself */
@@ -87,6 +88,7 @@ typedef struct device_info {
   char problem[320];     /* why it cannot be used, or empty */
   char kernel_form[224]; /* where there are several: the forms used so far, or else those to be tried */
   bool is_gpu;
+  bool flushes_subnormals; /* of f32, for all that its driver promises */
   uint32_t features;       /* device_feature bits */
   uint32_t level;          /* the driver's own: instruction sets, or a compute capability */
   uint32_t max_threads;    /* in a workgroup; 0 for no limit */
@@ -116,6 +118,7 @@ typedef struct device_command {
   uint64_t count;               /* workgroups to launch or bytes to copy; never 0 */
   const device_buffer *buffers; /* the kernel's; for a copy, the source and then the destination */
   const int64_t *scalars;
+  const uint64_t *sizes; /* of the buffers, in bytes */
 } device_command;
 
 /* Each command sees the results of those before it. */
@@ -187,6 +190,6 @@ typedef struct device_driver {
   tw_status (*finish)(device_queue *queue, tw_error *out_error);
 } device_driver;
 
-extern const device_driver cpu_driver, cuda_driver, opencl_driver;
+extern const device_driver cpu_driver, cuda_driver, opencl_driver, vulkan_driver;
 
 #endif

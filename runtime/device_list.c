@@ -6,7 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const device_driver *const drivers[] = {&cpu_driver, &cuda_driver, &opencl_driver, NULL};
+static const device_driver *const drivers[] = {&cpu_driver, &cuda_driver, &opencl_driver, &vulkan_driver,
+                                               NULL};
+
+/* Its second and third items change places where no OpenCL GPU has matrix instructions for us. */
+static const char usual_list[] = "cuda,opencl:gpu,vulkan:gpu,cpu",
+                  vulkan_first[] = "vulkan:gpu,opencl:gpu,cpu";
 
 typedef struct list_item {
   char text[32];
@@ -39,7 +44,8 @@ static bool parse_item(const char **list, list_item *out_item) {
   for (const device_driver *const *driver = drivers; *driver && !out_item->driver; driver++)
     if (skip_prefix(&at, (*driver)->kind)) out_item->driver = *driver;
   if (!out_item->driver) return false;
-  out_item->wants_gpu = strcmp(out_item->driver->kind, "opencl") == 0 && skip_prefix(&at, ":gpu");
+  out_item->wants_gpu =
+      out_item->driver != &cpu_driver && out_item->driver != &cuda_driver && skip_prefix(&at, ":gpu");
   if (!*at) return true;
   if (out_item->driver == &cpu_driver || !skip_prefix(&at, ":")) return false;
   size_t digits = strspn(at, "0123456789");
@@ -51,13 +57,15 @@ static bool parse_item(const char **list, list_item *out_item) {
 static tw_status resolve_list(const char *given, const char **out_list, tw_error *out_error) {
   bool is_auto = !given || strcmp(given, "auto") == 0;
   const char *list = is_auto ? getenv("TILEWRIGHT_DEVICE") : given;
-  if (is_auto && (!list || !*list || strcmp(list, "auto") == 0)) list = "cuda,opencl:gpu,cpu";
+  if (is_auto && (!list || !*list || strcmp(list, "auto") == 0)) list = usual_list;
   *out_list = list;
   for (list_item item; list;)
     if (!parse_item(&list, &item))
-      return error_set(out_error, TW_BAD_INPUT,
-                       "unknown device '%s'%s; use auto, cpu, cuda[:N], opencl[:N], opencl:gpu[:N] or a list",
-                       item.text, is_auto ? " in TILEWRIGHT_DEVICE" : "");
+      return error_set(
+          out_error, TW_BAD_INPUT,
+          "unknown device '%s'%s; use auto, cpu, cuda[:N], opencl[:N], opencl:gpu[:N], vulkan[:N], "
+          "vulkan:gpu[:N] or a list",
+          item.text, is_auto ? " in TILEWRIGHT_DEVICE" : "");
   return TW_OK;
 }
 
@@ -127,16 +135,37 @@ static tw_status fail_with_skipped(const tw_error *skipped, tw_error *out_error)
   return error_set(out_error, skipped->status, "no usable device: %.*s", (int)length, reasons);
 }
 
+static bool is_accepted(device_walk *walk, const device_driver *driver) {
+  const device_visitor *visitor = walk->visitor;
+  return !visitor->accepts_kind ||
+         visitor->accepts_kind(visitor->state, driver->kind, &walk->failure) == TW_OK;
+}
+
+static bool prefers_vulkan(device_walk *walk) {
+  int count = 0;
+  if (walk->options->opencl_queue || !is_accepted(walk, &vulkan_driver) ||
+      !is_accepted(walk, &opencl_driver) || opencl_driver.count_devices(&count, &walk->failure) != TW_OK)
+    return false;
+  for (int index = 0; index < count; index++) {
+    device_info info;
+    describe_device(&opencl_driver, index, &info);
+    if (info.is_gpu && !*info.problem && info.features & FEATURE_MATRICES) return false;
+  }
+  return true;
+}
+
 tw_status choose_device(const tw_session_options *options, const device_visitor *visitor,
                         tw_error *out_skipped, tw_error *out_error) {
   const char *list = NULL;
   error_set(out_skipped, TW_NO_DEVICE, "%s", "");
   RETURN_IF_FAILED(resolve_list(options->device, &list, out_error));
   device_walk walk = {.options = options, .visitor = visitor, .skipped = out_skipped};
+  const bool is_usual = list == usual_list;
   for (list_item item; list && parse_item(&list, &item);) {
     tw_status status = visit_item(&walk, &item);
     if (status == TW_OK) return TW_OK;
     if (status == TW_BAD_INPUT) return error_set(out_error, status, "%s", walk.failure.message);
+    if (is_usual && item.driver == &cuda_driver && prefers_vulkan(&walk)) list = vulkan_first;
   }
   return fail_with_skipped(out_skipped, out_error);
 }

@@ -8,6 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/tilewright"
 venv="$cache/venv"
 opencl="$cache/opencl"
+vulkan="$cache/vulkan"
 machine="$(uname -m)"
 
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
@@ -46,6 +47,7 @@ test_packages=(dpkg-dev file groff-base libcmocka-dev llvm-19-tools mlir-19-tool
 # A driver without SPIR-V, a race checker, and the compilers for AMD's and Intel's GPUs.
 test_packages+=(pocl-opencl-icd oclgrind clang-19 rocm-device-libs)
 [[ $machine != x86_64 ]] || test_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user intel-opencl-icd)
+test_packages+=(libvulkan1)
 test_packages+=(strace) # fails and interrupts system calls
 lint_packages=(clang-format-14 clang-tidy-14)
 bundle_packages=(patchelf xz-utils)
@@ -108,14 +110,17 @@ install_opencl_from_wheel() {
 
 has_own_opencl() { compgen -G "$opencl/etc/OpenCL/vendors/*.icd" >/dev/null; }
 
+# A driver from conda-forge needs that C++ library, even in a process that would load the system's first.
+use_cxx_library_of() {
+  [[ -e $1/lib/libstdc++.so.6 ]] || return 0
+  mkdir -p "$1/cxx"
+  [[ -L $1/cxx/libstdc++.so.6 ]] || ln -s ../lib/libstdc++.so.6 "$1/cxx/"
+  export LD_LIBRARY_PATH="$1/cxx${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+}
+
 use_own_opencl() {
   export OCL_ICD_VENDORS="$opencl/etc/OpenCL/vendors"
-  # A runtime from conda-forge needs that C++ library, even in a process that would load the system's first.
-  if [[ -e $opencl/lib/libstdc++.so.6 ]]; then
-    mkdir -p "$opencl/cxx"
-    [[ -L $opencl/cxx/libstdc++.so.6 ]] || ln -s ../lib/libstdc++.so.6 "$opencl/cxx/"
-    export LD_LIBRARY_PATH="$opencl/cxx${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-  fi
+  use_cxx_library_of "$opencl"
 }
 
 # An OpenCL runtime that loads SPIR-V, which Debian's cannot. The caller's OCL_ICD_VENDORS is respected.
@@ -131,6 +136,26 @@ need_opencl() {
     fi
   fi
   use_own_opencl
+}
+
+# Mesa's lavapipe, Khronos' validation layers, and headers and a spirv-val that know cooperative matrices.
+# Debian's are too old for those. The caller's VK_DRIVER_FILES is respected.
+need_vulkan() {
+  local layer=VkLayer_khronos_validation
+  if [[ ! -e $vulkan/layers/$layer.json ]]; then
+    step "Installing a Vulkan driver into $vulkan"
+    if ! { has micromamba && rm -rf "$vulkan" && micromamba create -q -y -p "$vulkan" --override-channels \
+      -c conda-forge mesa-lavapipe=26.2 vulkan-validation-layers libvulkan-headers spirv-tools; }; then
+      echo "note: lavapipe could not be installed with micromamba, so the Vulkan tests may skip" >&2
+      return
+    fi
+    mkdir "$vulkan/layers"
+    sed "s|\"lib$layer|\"$vulkan/lib/lib$layer|" "$vulkan/share/vulkan/explicit_layer.d/$layer.json" \
+      >"$vulkan/layers/$layer.json"
+  fi
+  export VULKAN_SDK="$vulkan" VK_LAYER_PATH="$vulkan/layers"
+  export VK_DRIVER_FILES="${VK_DRIVER_FILES:-$vulkan/share/vulkan/icd.d/lvp_icd.$machine.json}"
+  use_cxx_library_of "$vulkan"
 }
 
 # build FOLDER [CMAKE_OPTION]...

@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import BUILD, DEVICE_KINDS, Compiler, find_device  # noqa: E402
-from harness.sampling import left_out  # noqa: E402
+from harness.sampling import is_on_vulkan, left_out, left_out_on_vulkan  # noqa: E402
 from harness.toolchain import require_host  # noqa: E402
 
 sys.path.insert(0, str(BUILD / "python"))
@@ -19,7 +19,10 @@ pytest_plugins = ["harness.opencl_fixtures"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--devices", default=",".join(DEVICE_KINDS), help="the devices to test, between commas")
+    parser.addoption(
+        "--devices",
+        help="the devices to test, between commas; Vulkan's shared tests are sampled unless it is named",
+    )
     parser.addoption("--full", action="store_true", help="also run the long tests")
     parser.addoption("--sample", action="store_true", help="run only some cases of the tests of kernels")
 
@@ -40,6 +43,8 @@ def use_a_cache_of_our_own(config):
 
 
 def pytest_configure(config):
+    config.samples_vulkan = not config.option.devices
+    config.option.devices = config.option.devices or ",".join(DEVICE_KINDS)
     use_a_cache_of_our_own(config)
     os.environ.setdefault("TILEWRIGHT_PTXAS", "")  # cubins are slow to make, and have tests of their own
     config.addinivalue_line("markers", "full: a long test, run only with --full")
@@ -56,10 +61,13 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    dropped = set()
+    if config.samples_vulkan:
+        dropped |= set(left_out_on_vulkan(items, config.getoption("--full")))
     if config.getoption("--sample"):
-        dropped = set(left_out(items))
-        config.hook.pytest_deselected(items=list(dropped))
-        items[:] = [item for item in items if item not in dropped]
+        dropped |= set(left_out([item for item in items if not is_on_vulkan(item)]))
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
 
 
 def pytest_runtest_setup(item):

@@ -76,6 +76,13 @@ static bool awaits_previous(const ir_op *function) {
   return false;
 }
 
+static int64_t read_only_buffers(const ir_op *function) {
+  const ir_attr *flags = ir_get_attr(function, KEY_READ_ONLY);
+  int64_t bits = 0;
+  for (int i = 0; flags && i < flags->count && i < 63; i++) bits |= flags->items[i]->integer << i;
+  return bits;
+}
+
 static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   const ir_op *function = source->function;
   const ir_attr *expressions = ir_get_attr(function, KEY_SCALARS);
@@ -103,7 +110,8 @@ static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   add_word(&b->out, ir_get_int(function, KEY_PERSISTENT, 0));
   add_word(&b->out, awaits_previous(function));
   add_word(&b->out, source->entry->takes_stop_flag);
-  if (ir_get_attr(function, KEY_CLUSTER)) add_word(&b->out, ir_get_int(function, KEY_CLUSTER, 1));
+  add_word(&b->out, ir_get_int(function, KEY_CLUSTER, 1));
+  add_word(&b->out, read_only_buffers(function));
   add_tensor_maps(b, function, own_scalars);
   if (source->is_ptx && own_scalars && ir_get_attr(function, KEY_FOLLOWS_LENGTH))
     begin_record(&b->out, RECORD_SCALAR_TABLE);

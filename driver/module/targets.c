@@ -23,7 +23,7 @@ static const backend *const backends[] = {
     &ptx_backend,
 #endif
 #ifdef TW_HAS_BACKEND_SPIRV
-    &spirv_backend,
+    &spirv_backend, &vulkan_backend,
 #endif
     NULL};
 

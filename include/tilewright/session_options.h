@@ -8,8 +8,9 @@
 /* Start one as `tw_session_options options = {.size = sizeof options}`. Zero is each field's default. */
 typedef struct tw_session_options {
   size_t size;
-  /* "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]", or a comma list of these in order of preference.
-   * NULL or "auto" means TILEWRIGHT_DEVICE where that is set, and otherwise "cuda,opencl:gpu,cpu". */
+  /* "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]", "vulkan[:N]", "vulkan:gpu[:N]", or a comma list of
+   * these in order of preference. NULL or "auto" means TILEWRIGHT_DEVICE where that is set, and otherwise
+   * "cuda,opencl:gpu,vulkan:gpu,cpu", with Vulkan before OpenCL unless that can use a GPU's matrix unit. */
   const char *device;
   /* On the CPU, counting the caller. 0 is one per physical core that the affinity mask and the cgroup's limit
    * allow. */

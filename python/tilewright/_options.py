@@ -12,11 +12,17 @@ from ._error import Error, MissingValue, Misuse, unsupported
 from ._tensors import to_array
 
 CPU_PROVIDER = "CPUExecutionProvider"
-PROVIDERS = {"cuda": "CUDAExecutionProvider", "opencl": "OpenCLExecutionProvider", "cpu": CPU_PROVIDER}
+PROVIDERS = {
+    "cuda": "CUDAExecutionProvider",
+    "opencl": "OpenCLExecutionProvider",
+    "vulkan": "VulkanExecutionProvider",
+    "cpu": CPU_PROVIDER,
+}
 PROVIDER_DEVICES = {
     "TensorrtExecutionProvider": "cuda",
     "CUDAExecutionProvider": "cuda",
     "OpenCLExecutionProvider": "opencl:gpu",
+    "VulkanExecutionProvider": "vulkan:gpu",
     CPU_PROVIDER: "cpu",
 }
 
@@ -250,7 +256,7 @@ def get_all_providers() -> list[str]:
 
 
 def get_device() -> str:
-    return "GPU" if is_usable("cuda,opencl:gpu") else "CPU"
+    return "GPU" if is_usable("cuda,opencl:gpu,vulkan:gpu") else "CPU"
 
 
 def with_options(

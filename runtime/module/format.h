@@ -55,12 +55,12 @@ typedef enum {
   RECORD_INPUT = 2,  /* name, dtype, list of axes: a size, or -1 - dim */
   RECORD_OUTPUT = 3, /* name, dtype */
   /* In a plan */
-  RECORD_TARGET = 4, /* name, kind of device */
-  RECORD_VALUE = 5,  /* value_op, left, right */
-  RECORD_UNIT = 6,   /* section, format, needs */
-  RECORD_KERNEL =
-      7,               /* name, unit, offset, shared bytes, threads, buffers, grid, guard or -1, scalars, and
-                          optionally whether it is persistent, may start early, and takes the stop flag, and its cluster */
+  RECORD_TARGET = 4,   /* name, kind of device */
+  RECORD_VALUE = 5,    /* value_op, left, right */
+  RECORD_UNIT = 6,     /* section, format, needs */
+  RECORD_KERNEL = 7,   /* name, unit, offset, shared bytes, threads, buffers, grid, guard or -1, scalars, and
+                          optionally whether it is persistent, may start early, and takes the stop flag, its
+                          cluster, and a bit for each buffer that it only reads */
   RECORD_WEIGHT = 8,   /* section */
   RECORD_ARENA = 9,    /* size, the most bytes that it can take or -1 */
   RECORD_MESSAGE = 10, /* text */

@@ -105,6 +105,7 @@ static void read_kernel(record_reader *fields, launch_plan *plan) {
   kernel->may_start_early = fields->at < fields->end && read_word(fields, 0, 1);
   kernel->takes_stop_flag = fields->at < fields->end && read_word(fields, 0, kernel->scalar_count > 0);
   kernel->cluster = fields->at < fields->end ? (uint32_t)read_word(fields, 1, 8) : 1;
+  kernel->read_only = fields->at < fields->end ? (uint64_t)read_word(fields, 0, INT64_MAX) : 0;
   kernel->tensor_maps = plan->tensor_maps + plan->tensor_map_count;
 }
 

@@ -34,7 +34,8 @@ static tw_status multiply_on_device(const loaded_program *loaded, const plan_tri
   const device_command command = {.kind = COMMAND_LAUNCH,
                                   .kernel = trial->kernel,
                                   .count = (uint64_t)plan->values[plan->launches[trial->kernel].grid].left,
-                                  .buffers = buffers};
+                                  .buffers = buffers,
+                                  .sizes = (const uint64_t[]){sizeof tile->bytes, sizeof tile->sums}};
   /* A session's versions count up from 1. */
   const command_list list = {
       .commands = &command, .count = 1, .version = UINT64_MAX - (uintptr_t)trial, .stop = &never_stops};

@@ -28,7 +28,8 @@ static bool create_list(const launch_plan *plan, plan_binding *binding) {
   binding->list.commands = NEW_ARRAY(binding->commands, binding->command_capacity);
   binding->list.scalars = NEW_ARRAY(binding->scalars, binding->scalar_capacity);
   return binding->commands && binding->scalars && NEW_ARRAY(binding->steps, binding->command_capacity) &&
-         NEW_ARRAY(binding->buffers, binding->buffer_capacity);
+         NEW_ARRAY(binding->buffers, binding->buffer_capacity) &&
+         NEW_ARRAY(binding->sizes, binding->buffer_capacity);
 }
 
 tw_status binding_create(const tw_module *module, const loaded_program *loaded, plan_binding *out_binding,
@@ -58,6 +59,7 @@ void binding_free(plan_binding *binding) {
   free(binding->commands);
   free(binding->steps);
   free(binding->buffers);
+  free(binding->sizes);
   free(binding->scalars);
   for (int space = 0; space < BUFFER_SPACE_COUNT; space++) free(binding->spaces[space]);
 }
@@ -216,12 +218,14 @@ static uint32_t choose_variant(plan_binding *binding, const plan_step *step) {
 tw_status binding_add_command(plan_binding *binding, const plan_step *step, tw_error *out_error) {
   device_buffer *buffers = binding->buffers + binding->buffer_count;
   int64_t *scalars = binding->scalars + binding->scalar_count;
-  device_command command = {.kind = COMMAND_COPY, .buffers = buffers, .scalars = scalars};
+  uint64_t *sizes = binding->sizes + binding->buffer_count;
+  device_command command = {.kind = COMMAND_COPY, .buffers = buffers, .scalars = scalars, .sizes = sizes};
   int64_t count = INT64_MAX;
   for (uint32_t i = 0; i < step->buffers.count; i++) {
     bound_space buffer;
     RETURN_IF_FAILED(binding_find_buffer(binding, step->buffers.at[i], &buffer, out_error));
     buffers[i] = buffer.place;
+    sizes[i] = buffer.size;
     if (buffer.size < (uint64_t)count) count = (int64_t)buffer.size;
   }
   word_list launch_scalars = {0};

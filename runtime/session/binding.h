@@ -32,6 +32,7 @@ typedef struct plan_binding {
   device_command *commands;
   const plan_step **steps; /* per command */
   device_buffer *buffers;  /* the commands point into these two */
+  uint64_t *sizes;
   int64_t *scalars;
   size_t buffer_count, scalar_count;
   size_t command_capacity, buffer_capacity, scalar_capacity;

@@ -79,7 +79,7 @@ static tw_status run_with(arena *pool, const char *source, void *data, launch *h
   assert_int_equal(driver->load_program(queue, &code, &program, &how->error), TW_OK);
   assert_int_equal(driver->allocate(program, buffer.offset + size, &buffer.handle, &how->error), TW_OK);
   assert_int_equal(driver->write(queue, buffer, data, size, &how->error), TW_OK);
-  device_command command = {COMMAND_LAUNCH, 0, 1, &buffer, (const int64_t[]){5}};
+  device_command command = {.count = 1, .buffers = &buffer, .scalars = (const int64_t[]){5}};
   static atomic_uchar never;
   tw_status status = driver->run(queue, program, &(command_list){&command, 1, command.scalars, 1, &never},
                                  how->milliseconds, &how->error);

@@ -17,9 +17,17 @@ from .graph import Graph
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TILEWRIGHT_BUILD", ROOT / "build")).resolve()
 SIMULATOR = BUILD / "simulator"  # the folder of its libcuda.so.1
-DEVICE_KINDS = ("cpu", "opencl", "cuda")
+DEVICE_KINDS = ("cpu", "opencl", "cuda", "vulkan")
 # Intel's CPU runtime otherwise spends most of a test vectorizing kernels that run once.
 QUICK_OPENCL = {"CL_CONFIG_USE_VECTORIZER": os.environ.get("CL_CONFIG_USE_VECTORIZER", "False")}
+
+# The loader passes over a layer that is not installed. This one prints what it finds, which fails a test.
+VALIDATED = {
+    "VK_INSTANCE_LAYERS": os.environ.get("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation"),
+    "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
+    "VK_KHRONOS_VALIDATION_CHECK_SHADERS_CACHING": "false",
+    "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
+}
 
 
 def tilewright(*arguments, environment=None, status=0):
@@ -31,6 +39,9 @@ def tilewright(*arguments, environment=None, status=0):
     )
     assert status in (None, result.returncode), (
         f"{' '.join(command)}\nexited with {result.returncode}:\n{result.stderr}"
+    )
+    assert not re.search("Validation (Error|Warning)", result.stdout + result.stderr), (
+        result.stdout + result.stderr
     )
     return result
 
@@ -54,6 +65,7 @@ class Device:
     environment: dict = field(default_factory=dict)
     is_simulated: bool = False
     missing: str = ""  # why it cannot be used
+    flushes_subnormals: bool = False
 
     @property
     def name(self):
@@ -73,10 +85,25 @@ def suited_variant(name, environment=None):
     return re.search(rf"^{name}\b.*--target (\w+:\w+)", listing, re.MULTILINE)[1]
 
 
+def find_vulkan():
+    """With the device's own variant, and under the validation layers wherever they are installed."""
+    chosen = os.environ.get("TILEWRIGHT_TEST_DEVICE", "")
+    name = chosen if re.fullmatch(r"vulkan:\d+", chosen) else r"vulkan:\d+"
+    listing = tilewright("devices", environment=VALIDATED).stdout
+    found = re.search(rf"^{name} (?!.*unavailable).*--target (vulkan:\w+).*", listing, re.MULTILINE)
+    if not found:
+        return Device(
+            "vulkan", "vulkan", missing="no Vulkan device is listed; VK_DRIVER_FILES can name a driver"
+        )
+    return Device("vulkan", found[1], VALIDATED, flushes_subnormals="may flush" in found[0])
+
+
 @functools.cache
 def find_device(kind):
     if kind == "cpu":
         return Device(kind, "cpu:native")
+    if kind == "vulkan":
+        return find_vulkan()
     if is_listed(kind):
         device = Device(kind, kind)
         return Device(kind, suited_variant(device.name), QUICK_OPENCL) if kind == "opencl" else device

@@ -44,3 +44,14 @@ def left_out(items):
     for item in filter(is_candidate, items):
         tests[item.path, item.originalname].append(item)
     return [item for cases in tests.values() for item in left_out_of(cases)]
+
+
+def is_on_vulkan(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("device") == "vulkan"
+
+
+def left_out_on_vulkan(items, is_full):
+    """Of the tests that every device takes, Vulkan gets those whose names have a certain hash."""
+    one_in = 6 if is_full else 48
+    shared = (item for item in items if is_on_vulkan(item) and "vulkan" not in item.path.name)
+    return [item for item in shared if zlib.crc32(item.name.encode()) % one_in]

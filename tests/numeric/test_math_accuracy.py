@@ -115,9 +115,15 @@ def errors_in_ulps(actual, exact):
     return np.where((rounded == 0) & (np.signbit(actual) != np.signbit(rounded)), np.inf, errors)
 
 
+def may_be_flushed(device, dtype, *arrays):
+    """Where one of them is subnormal, on a device that says it does not keep such numbers."""
+    is_tiny = [(x != 0) & (np.abs(x) < np.finfo(dtype).tiny) for x in arrays]
+    return np.any(is_tiny, axis=0) & device.flushes_subnormals
+
+
 @pytest.mark.parametrize("element", TYPES)
 @np.errstate(all="ignore")
-def test_errors_stay_within_their_bounds(evaluate, element):
+def test_errors_stay_within_their_bounds(evaluate, device, element):
     x, y = arguments(TYPES[element])
     lines = [f"%{op} = {op} %x{', %y' * (op in BINARY)} : {element}" for op in FUNCTIONS]
     results = evaluate(element, lines, dict.fromkeys(FUNCTIONS, element), x, y)
@@ -125,6 +131,7 @@ def test_errors_stay_within_their_bounds(evaluate, element):
     for op, (reference, *bounds) in FUNCTIONS.items():
         exact = reference(*np.longdouble([x, y])[: 1 + (op in BINARY)])
         errors = errors_in_ulps(results[op], np.longdouble(exact))
+        errors[may_be_flushed(device, x.dtype, exact, *[x, y][: 1 + (op in BINARY)])] = 0
         at = errors.argmax()
         if errors[at] > bounds[element == "f64"]:
             failures.append(f"{op}({x[at]!r}, {y[at]!r}) = {results[op][at]!r}, {errors[at]:.2f} ulp off")
@@ -144,6 +151,25 @@ def test_limits_and_whole_powers_are_exact(evaluate, element):
     np.testing.assert_array_equal(results["power"][5:], bases**exponents)
 
 
+@pytest.mark.parametrize("element", TYPES)
+@pytest.mark.parametrize("device", ["vulkan"], indirect=True)
+@np.errstate(all="ignore")
+def test_refined_quotients_and_roots(evaluate, device, element):
+    """Vulkan promises a few ulp, so a kernel corrects them. That must not spoil the ends of the range."""
+    x, y = arguments(TYPES[element])
+    lines = [f"%quotient = arith.divf %x, %y : {element}", f"%root = math.sqrt %x : {element}"]
+    results = evaluate(element, lines, {"quotient": element, "root": element}, x, y)
+    wide = np.longdouble(x)
+    for name, exact in (("quotient", wide / y), ("root", np.sqrt(wide))):
+        errors = errors_in_ulps(results[name], exact)
+        errors[may_be_flushed(device, x.dtype, exact, x, y)] = 0
+        is_tiny = np.minimum(np.abs(exact), np.abs(x)) < np.finfo(x.dtype).tiny * 4.0 ** (
+            np.finfo(x.dtype).nmant + 18
+        )
+        assert errors[~is_tiny].max() <= 0.501
+        assert errors.max() <= 2.5
+
+
 def narrowed_bits(x, table):
     """Rounds to nearest even by a search of `table`, the format's positive values up to its infinity."""
     size = np.minimum(np.abs(x.astype(np.float64)), table[-1])
@@ -155,7 +181,7 @@ def narrowed_bits(x, table):
 @pytest.mark.parametrize("element", TYPES)
 @pytest.mark.parametrize("half", ["f16", "bf16"])
 @np.errstate(all="ignore")
-def test_every_tie_of_a_16_bit_float_rounds_once(evaluate, element, half):
+def test_every_tie_of_a_16_bit_float_rounds_once(evaluate, device, element, half):
     if half == "f16":
         table = np.append(np.arange(0x7C00, dtype=np.uint16).view(np.float16), np.float64(2.0**16))
     else:
@@ -163,6 +189,7 @@ def test_every_tie_of_a_16_bit_float_rounds_once(evaluate, element, half):
     ties = ((table[:-1] + table[1:]) / 2).astype(TYPES[element])
     x = np.concatenate([table, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), [1e300, np.inf]])
     x = np.concatenate([x, -x, [np.nan]]).astype(ties.dtype)
+    x = x[~may_be_flushed(device, np.float32, x)]
     lines = [
         f"%narrow = arith.truncf %x : {element} to {half}",
         f"%bits = arith.bitcast %narrow : {half} to i16",

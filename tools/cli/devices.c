@@ -1,11 +1,15 @@
 #include "runtime/introspect.h"
 #include "tools/cli/command.h"
 
+#include <string.h>
+
 enum { MAX_DEVICES = 256 };
 
 static void print_device(const device_info *device) {
   printf("%-9s %s (--target %s)", device->id, device->name, device->target);
-  if (*device->kernel_form) printf("%s, kernels as %s", device->is_gpu ? ", a GPU" : "", device->kernel_form);
+  if (device->is_gpu && strncmp(device->id, "cuda", 4) != 0) printf(", a GPU");
+  if (*device->kernel_form) printf(", kernels as %s", device->kernel_form);
+  if (device->flushes_subnormals) printf(", may flush subnormal numbers");
   putchar('\n');
 }
 

@@ -65,7 +65,8 @@ static ir_value *widen(formula *f, ir_value *x) {
 static ir_value *narrow(formula *f, ir_value *x, ir_element to) {
   ir_builder *b = f->b;
   bool is_f16 = to == ELEMENT_F16;
-  if (is_f16 && f->machine->has_f16_conversion) return build_cast(b, OP_TRUNCF, x, to);
+  if (is_f16 && f->machine->has_f16_conversion && !f->machine->may_truncate_to_f16)
+    return build_cast(b, OP_TRUNCF, x, to);
   ir_value *bits = is_f16 ? narrow_to_f16(f, x) : shift_right_to_even(b, bits_of(f, x), 16);
   ir_value *nan = build_int(b, bits->type, is_f16 ? F16_NAN : BF16_NAN);
   bits = build_select(b, build_cmpf(b, CMPF_UNO, x, x), nan, bits);

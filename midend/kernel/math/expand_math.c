@@ -90,7 +90,10 @@ static ir_value *expand_float(formula *f, const ir_op *op) {
   case OP_FLOOR:
   case OP_CEIL:
   case OP_ROUNDEVEN: return round_to_integer(f, op->opcode, x);
+  case OP_SQRT: return f->machine->has_loose_floats ? expand_square_root(f, x) : NULL;
   case OP_DIVF:
+    if (f->machine->has_loose_floats && !ir_get_attr(op, KEY_APPROXIMATE) && !ir_get_attr(op, KEY_FLUSHES))
+      return expand_quotient(f, x, ir_operand(op, 1));
     if (!f->is_f32 || f->machine->is_cooperative || !ir_get_attr(op, KEY_FLUSHES)) return NULL;
     return share_of_total(f, x, ir_operand(op, 1));
   case OP_POWF: return expand_power(f, x, ir_operand(op, 1));

@@ -24,6 +24,10 @@ binary_expansion expand_power;
 unary_expansion expand_sin, expand_cos, expand_atan;
 binary_expansion expand_remainder;
 
+/* quotients.c */
+binary_expansion expand_quotient;
+unary_expansion expand_square_root;
+
 /* conversions.c */
 ir_value *convert_float(ir_builder *b, const target *machine, ir_value *x, ir_element to);
 /* OP_FPTOSI or OP_FPTOUI, from f32 or f64. */

@@ -30,7 +30,8 @@ ir_value *with_sign_of(formula *f, ir_value *x, ir_value *sign) {
 }
 
 ir_value *multiply_add(formula *f, ir_value *x, ir_value *y, ir_value *addend) {
-  return f->machine->has_fma ? build_fma(f->b, x, y, addend) : plus(f, times(f, x, y), addend);
+  return f->machine->has_fma || f->machine->has_loose_floats ? build_fma(f->b, x, y, addend)
+                                                             : plus(f, times(f, x, y), addend);
 }
 
 ir_value *evaluate_polynomial(formula *f, const polynomial *p, ir_value *x) {

@@ -1,0 +1,36 @@
+/* A module's kernels as pipelines. Each is built when it is first launched, through a pipeline cache that is
+ * kept between processes. */
+#ifndef RUNTIME_VULKAN_PROGRAM_H
+#define RUNTIME_VULKAN_PROGRAM_H
+
+#include "runtime/binary_cache.h"
+#include "runtime/vulkan/context.h"
+
+typedef struct built_unit {
+  VkPipeline pipeline;
+  bool is_refused;
+} built_unit;
+
+typedef struct vulkan_program {
+  vulkan_context *context;
+  const module_code *code;
+  binary_key key;
+
+  pthread_mutex_t lock; /* guards what follows */
+  built_unit *units;
+  VkPipelineCache cache;
+  size_t saved_bytes; /* of that, as it was read or last written */
+  bool has_built;     /* since then */
+} vulkan_program;
+
+tw_status vulkan_load_program(device_queue *queue, const module_code *code, device_program **out_program,
+                              tw_error *out_error);
+void vulkan_unload_program(device_program *program);
+bool vulkan_accepts_kernel(device_program *program, uint32_t kernel);
+
+tw_status find_pipeline(vulkan_program *program, uint32_t kernel, VkPipeline *out_pipeline,
+                        tw_error *out_error);
+/* Writes the pipeline cache out, if it has grown. */
+void save_pipelines(vulkan_program *program);
+
+#endif
