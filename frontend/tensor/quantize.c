@@ -104,11 +104,14 @@ static const ir_opcode extremes[] = {OP_MINIMUMF, OP_MAXIMUMF};
 static void find_partial_extremes(builder *t, value *x, value **out_extremes) {
   int cut = x->shape.count - 1;
   const expr *inner = size_of(t, 1);
+  if (cut > 2 && !expr_is_constant(x->shape.at[cut]))
+    inner = x->shape.at[cut--]; /* an image's lines are short */
   while (cut > 0 && expr_mul(inner, x->shape.at[cut])->max < SHORTEST_ROW)
     inner = expr_mul(inner, x->shape.at[cut--]);
   dim_list rows = dims_slice(&x->shape, 0, cut), row = dims_slice(&x->shape, cut, x->shape.count);
   const expr *axis = row.at[0], *length = expr_mul(inner, axis);
-  const int64_t step = PIECE / (inner->max > 0 ? inner->max : 1);
+  const int64_t line = expr_is_constant(inner) ? inner->max : expr_estimate(inner);
+  const int64_t step = line > PIECE ? 1 : PIECE / (line > 0 ? line : 1);
   bool is_cut = length->min > PIECE || (length->max > PIECE && size_product(t, &rows)->max < ENOUGH_ROWS);
   if (is_cut) {
     dims_append(t, &rows, expr_ceil_div_int(axis, step));

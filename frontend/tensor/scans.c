@@ -37,17 +37,21 @@ static value *scan_by_reducing(builder *t, const scan *s) {
   return end_tensor(t, s->x->dtype, end_region_yielding(t->b, term));
 }
 
-/* `starts` holds the total before each piece, or is NULL for whole rows. */
-static value *scan_by_walking(builder *t, const scan *s, value *starts) {
+/* `ends` holds the total at the end of each piece but the last, or is NULL for whole rows. The pieces come
+ * first among the extents, so that the rows stay neighbours in a run that has only one. */
+static value *scan_by_walking(builder *t, const scan *s, value *ends, const expr *piece_length) {
   const expr *length = s->x->shape.at[s->axis];
-  dim_list extents = s->x->shape;
-  extents.at[s->axis] = starts ? starts->shape.at[s->axis] : size_of(t, 1);
-  dim_list piece = begin_update(t, &extents);
+  const dim_list rows = dims_pick(&s->x->shape, ~axis_bit(s->axis));
+  const expr *pieces = ends ? expr_add_int(ends->shape.at[s->axis], 1) : size_of(t, 1);
+  const dim_list extents = dims_concat(t, dims_of(pieces), &rows), own = begin_update(t, &extents);
+  const dim_list row = dims_slice(&own, 1, own.count);
+  const dim_list piece =
+      dims_replace(dims_repeat(expr_add_int(own.at[0], -1), own.count), ~axis_bit(s->axis), &row);
   update_target y = update_fresh(t, s->x->dtype, &s->x->shape);
-  const expr *first = expr_mul_int(piece.at[s->axis], PIECE);
-  ir_value *total = starts ? value_load(t, starts, &piece) : identity_of(t, s);
-  const expr *step =
-      begin_loop(t->b, first, starts ? expr_min(expr_add_int(first, PIECE), length) : length, 1, &total, 1);
+  const expr *first = expr_mul(own.at[0], piece_length);
+  ir_value *total = identity_of(t, s);
+  if (ends) total = value_load_if(t, build_less(t->b, size_of(t, 0), own.at[0]), ends, &piece, total);
+  const expr *step = begin_loop(t->b, first, expr_min(expr_add(first, piece_length), length), 1, &total, 1);
   dim_list point = point_at_step(s, piece, step);
   ir_value *next = build_binary(t->b, s->combiner, total, value_load(t, s->x, &point));
   update_store(t, y, &point, s->kind.is_exclusive ? total : next);
@@ -56,30 +60,30 @@ static value *scan_by_walking(builder *t, const scan *s, value *starts) {
   return y.result;
 }
 
-static value *totals_of_pieces(builder *t, const scan *s) {
-  const expr *length = s->x->shape.at[s->axis];
+/* Of the first `count` pieces, which are whole. */
+static value *totals_of_pieces(builder *t, const scan *s, const expr *count) {
   dim_list shape = s->x->shape, extent = dims_of(size_of(t, PIECE));
-  shape.at[s->axis] = expr_ceil_div_int(length, PIECE);
+  shape.at[s->axis] = count;
   dim_list piece = begin_tensor(t, &shape);
   const expr *step =
       expr_add(expr_mul_int(piece.at[s->axis], PIECE), begin_reduction(t, s->combiner, &extent).at[0]);
   dim_list point = point_at_step(s, piece, step);
-  begin_if(t->b, build_less(t->b, step, length));
-  ir_value *term = value_load(t, s->x, &point);
-  begin_else(t->b, &term, 1);
-  term = end_region_yielding(t->b, identity_of(t, s));
-  return end_tensor(t, dtype_widened(s->x->dtype), end_region_yielding(t->b, term));
+  return end_tensor(t, dtype_widened(s->x->dtype), end_region_yielding(t->b, value_load(t, s->x, &point)));
 }
 
 value *value_scanned(builder *t, value *x, int axis, scan_kind kind) {
   scan s = {x, axis, kind, combination_opcode(kind.how, x->dtype)};
   const expr *length = x->shape.at[axis];
   if (length->max <= MAX_REDUCED_LENGTH) return scan_by_reducing(t, &s);
-  dim_list rows = dims_pick(&x->shape, ~axis_bit(axis));
-  if (length->max <= MAX_UNCUT_LENGTH || size_product(t, &rows)->min > MAX_CUT_ROWS)
-    return scan_by_walking(t, &s, NULL);
-  scan pieces = {totals_of_pieces(t, &s), axis, {.how = kind.how, .is_exclusive = true}, s.combiner};
-  return scan_by_walking(t, &s, scan_by_walking(t, &pieces, NULL));
+  const dim_list rows = dims_pick(&x->shape, ~axis_bit(axis));
+  const expr *is_cut = expr_mul(size_less(t, size_of(t, MAX_UNCUT_LENGTH), length),
+                                size_less(t, size_product(t, &rows), size_of(t, MAX_CUT_ROWS + 1)));
+  if (expr_is(is_cut, 0)) return scan_by_walking(t, &s, NULL, length);
+  const expr *cuts =
+      expr_named(expr_mul(is_cut, expr_div_int(expr_max_int(expr_add_int(length, -1), 0), PIECE)));
+  scan pieces = {totals_of_pieces(t, &s, cuts), axis, {.how = kind.how}, s.combiner};
+  return scan_by_walking(t, &s, scan_by_walking(t, &pieces, NULL, cuts),
+                         expr_named(size_select(is_cut, size_of(t, PIECE), length)));
 }
 
 /* The sum so far is exp(peak) * (1 + rest), where the peak is the greatest element. `lost` is what rounding

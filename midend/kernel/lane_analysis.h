@@ -3,6 +3,7 @@
 #define MIDEND_KERNEL_LANE_ANALYSIS_H
 
 #include "midend/ir/builder.h"
+#include "midend/target.h"
 
 typedef struct lane_analysis {
   ir_op *op;
@@ -22,5 +23,10 @@ bool is_varying(const lane_analysis *analysis, const ir_value *value);
 bool expr_is_varying(const lane_analysis *analysis, const expr *e);
 bool expr_has_varying_data(const lane_analysis *analysis, const expr *e);
 const expr *expr_in_lane(const lane_analysis *analysis, const expr *e, int lane);
+
+/* Of loads and stores. Narrower vectors have no such instruction, and LLVM branches on each lane. */
+static inline bool masks_cheaply(const target *machine, ir_element element) {
+  return machine->vector_bytes >= (element_bytes(element) < 4 ? 64 : 32);
+}
 
 #endif

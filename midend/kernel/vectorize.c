@@ -202,11 +202,6 @@ static ir_value *mask_of_places(const vectorizer *v, const int64_t *places, int6
   }
 }
 
-/* Narrower vectors have no such instruction, and LLVM branches on each lane. */
-static bool masks_cheaply(const target *machine, ir_element element) {
-  return machine->vector_bytes >= (element_bytes(element) < 4 ? 64 : 32);
-}
-
 /* Lanes that lie close together, as at a stride of two, are picked from a few whole vectors. Those are masked
  * or stay between the lowest lane and the highest, and so within the buffer. NULL for any other lanes. */
 static ir_value *load_and_shuffle(vectorizer *v, ir_value *buffer, const expr *offset) {

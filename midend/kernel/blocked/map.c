@@ -28,7 +28,8 @@ typedef struct map_emitter {
   const expr *row, *first_in_line;
   const expr *begin, *end; /* the workgroup's piece of the vector dimensions */
   int points_together;
-  int64_t seam; /* positions count from here */
+  int64_t seam;           /* positions count from here */
+  const hash_map *shared; /* what the points of the row have in common, or NULL */
 } map_emitter;
 
 static void map_indices(ir_builder *b, const map_emitter *e, const dim_run *run, const expr *linear) {
@@ -61,6 +62,7 @@ static ir_value *emit_points_across(ir_builder *b, const expr *position, const v
     map_indices(b, &e, &s->vector, expr_add_int(position, e.seam));
   }
   IR_FOR_EACH_OP (op, e.map->regions[0]) {
+    if (e.shared && op->result_count == 1) map_put(scopes, op->results[0], map_get(e.shared, op->results[0]));
     if (op->opcode != OP_REDUCE) continue;
     if (s->line.extents.count)
       emit_windows(b, op, e.map->regions[0]->arguments[s->line.positions[0]], s->sliding, scopes,
@@ -131,6 +133,24 @@ static void prefetch_next_points(ir_builder *b, map_emitter e, const ir_op *acce
   end_region(b);
 }
 
+/* A check has effects and a load may fault, so no later pass could take them out of a loop of unknown length.
+ */
+static const hash_map *emit_shared_reads(ir_builder *b, map_emitter e) {
+  const map_schedule *s = e.schedule;
+  const ir_block *body = e.map->regions[0];
+  if (s->rows.reductions.count || core_updates(e.map) || !s->vector.extents.count) return NULL;
+  e.mapping = ARENA_NEW(b->context->arena, hash_map, 1);
+  begin_row(b, &e, 0);
+  IR_FOR_EACH_OP (op, body) {
+    bool is_shared =
+        op->opcode == OP_CHECKED_INDEX || (op->opcode == OP_LOAD && is_read_only_argument(access_target(op)));
+    for (int i = 0; is_shared && i < s->vector.extents.count; i++)
+      is_shared = !value_depends_on(op->results[0], body->arguments[s->vector.positions[i]]);
+    if (is_shared) ir_clone_slice(b, op->results[0], body, e.mapping);
+  }
+  return e.mapping;
+}
+
 static void emit_points(ir_builder *b, map_emitter e, const expr *first, const expr *limit) {
   if (expr_is_at_most(limit, first)) return;
   e.first_in_line = begin_for(b, first, limit, e.points_together);
@@ -140,6 +160,7 @@ static void emit_points(ir_builder *b, map_emitter e, const expr *first, const e
     prefetch_next_points(b, e, main_access(e.map->regions[0], OP_STORE));
     end_region(b);
   }
+  e.shared = emit_shared_reads(b, e);
   const element_emitter points = {emit_points_across, &e};
   if (e.schedule->strip) e.begin = emit_whole_vectors(b, e.begin, e.end, e.schedule->strip, points);
   if (!e.schedule->seam_count) emit_sweep(b, e.begin, e.end, e.schedule->width, points);
@@ -241,7 +262,8 @@ void generate_blocked_map(generator *g) {
   const expr *begin = expr_mul_int(expr_mod(v.workgroup, pieces), s.piece);
   const expr *limit = expr_min(expr_add(first, rows_each), rows);
   const expr *end = expr_min(expr_add_int(begin, s.piece), length);
-  map_emitter e = {&s, v.op, &(hash_map){0}, NULL, ir_int(g->context, 0), begin, end, s.points_together, 0};
+  map_emitter e = {&s,    v.op, &(hash_map){0},    NULL, ir_int(g->context, 0),
+                   begin, end,  s.points_together, 0,    NULL};
   if (!s.is_along_rows) {
     emit_rows_of_points(b, e, first, limit);
     return;

@@ -5,6 +5,7 @@
 #include "midend/ir/work.h"
 #include "midend/kernel/blocked/sweep.h"
 #include "midend/kernel/blocked/window.h"
+#include "midend/kernel/lane_analysis.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
 
@@ -16,6 +17,7 @@ enum {
   MANY_COLUMNS = 256,
   STRIP_VECTORS = 8,
   MIN_PLANES = 8,
+  MAX_JOINED_ROW = 4,
   MAX_SCALAR_PADDING = 4, /* more is better done under masks */
   MIN_LINE_PIECE = 1024   /* a page, so that the points of a line are read in order */
 };
@@ -32,18 +34,21 @@ void map_run(ir_builder *b, const ir_block *region, const dim_run *run, const ex
     map_put(mapping, region->arguments[run->positions[i]], build_index(b, point.at[i]));
 }
 
+static bool takes_index(const ir_op *op, ir_value *index) {
+  for (int i = 0; i < op->operand_count; i++)
+    if (ir_operand(op, i)->type->element == ELEMENT_INDEX &&
+        expr_depends_on(index_expr(ir_operand(op, i)), index_expr(index)))
+      return true;
+  return false;
+}
+
 bool can_merge(const ir_op *op, ir_value *outer, ir_value *inner, const expr *inner_extent) {
   IR_WALK (nested, op) {
     if (ir_has_trait(nested, TRAIT_INDEXED)) {
       const expr *slow = access_along(nested, outer, 0).stride, *fast = access_along(nested, inner, 0).stride;
       if (!slow || !fast || slow != expr_mul(fast, inner_extent)) return false;
-    } else if (nested->opcode == OP_CMPI || nested->opcode == OP_INDEX_CAST) {
-      for (int i = 0; i < nested->operand_count; i++) {
-        const expr *e =
-            ir_operand(nested, i)->type->element == ELEMENT_INDEX ? index_expr(ir_operand(nested, i)) : NULL;
-        if (e && (expr_depends_on(e, index_expr(outer)) || expr_depends_on(e, index_expr(inner))))
-          return false;
-      }
+    } else if (nested->opcode == OP_CMPI || nested->opcode == OP_INDEX_CAST || nested->opcode == OP_FOR) {
+      if (takes_index(nested, outer) || takes_index(nested, inner)) return false;
     }
   }
   return true;
@@ -107,7 +112,9 @@ static bool updates_apart(const generator *g, const dim_run *vector) {
   if (!core_updates(g->op) || !vector->extents.count) return false;
   ir_value *index = g->op->regions[0]->arguments[vector->positions[vector->extents.count - 1]];
   IR_WALK (op, g->op)
-    if (op->opcode == OP_STORE && access_along(op, index, 4).kind != ACCESS_CONTIGUOUS) return true;
+    if (op->opcode == OP_STORE ? access_along(op, index, 4).kind != ACCESS_CONTIGUOUS
+                               : op->opcode == OP_FOR && takes_index(op, index))
+      return true;
   return false;
 }
 
@@ -232,21 +239,70 @@ static int count_rows_together(const generator *g, const map_schedule *s) {
   return s->rows.reductions.count > 1 && !expr_is(length, 1) ? MAX_ROWS_TOGETHER / 2 : 1;
 }
 
-/* As in a row times a matrix. Each step down a column is a jump in memory, and should fetch several lines. */
+/* As in a row times a matrix, or a running sum. Each step down a column is a jump in memory, and should fetch
+ * several lines. */
 static int choose_strip(const generator *g, const map_schedule *s) {
-  if (s->width == 1 || s->rows.reductions.count != 1 || s->line.extents.count || s->interior.length ||
-      core_updates(g->op) || ir_holds(g->op, OP_IF))
-    return 0;
+  if (s->width == 1 || s->line.extents.count || s->interior.length || ir_holds(g->op, OP_IF)) return 0;
+  const int lanes = STRIP_VECTORS * native_lanes(g->target);
+  const expr *length = dim_list_product(g->context, &s->vector.extents);
+  if (length->max < MANY_COLUMNS) return 0;
+  if (core_updates(g->op)) return s->width < lanes && ir_holds(g->op, OP_FOR) ? lanes : 0;
+  if (s->rows.reductions.count != 1) return 0;
   const ir_op *reduce = s->rows.reductions.items[0];
   const dim_run reduced = dims_where(reduce, NULL, true);
-  const expr *height = dim_list_product(g->context, &reduced.extents),
-             *length = dim_list_product(g->context, &s->vector.extents);
+  const expr *height = dim_list_product(g->context, &reduced.extents);
   /* What lies in L2 is not worth the code. */
-  if (expr_estimate(height) < LONG_COLUMN || length->max < MANY_COLUMNS ||
+  if (expr_estimate(height) < LONG_COLUMN ||
       expr_mul(height, length)->max < g->target->l2_bytes / (int64_t)sizeof(float))
     return 0;
   ir_value *index = g->op->regions[0]->arguments[s->vector.positions[s->vector.extents.count - 1]];
-  return count_contiguous_reads(reduce, index) ? STRIP_VECTORS * native_lanes(g->target) : 0;
+  return count_contiguous_reads(reduce, index) ? lanes : 0;
+}
+
+/* Pairs of coordinates, or the colours of a pixel, would leave most lanes idle. A vector takes several such
+ * rows, if each access either runs on into the next row or broadcasts. Returns their length, or 1. */
+static int join_short_rows(const generator *g, map_schedule *s) {
+  const int last = s->outer.extents.count - 1;
+  if (last < 0 || s->vector.extents.count != 1 || s->rows.reductions.count || core_updates(g->op)) return 1;
+  const expr *length = s->vector.extents.at[0];
+  if (!expr_is_constant(length) || length->constant < 2 || length->constant > MAX_JOINED_ROW ||
+      ir_holds(g->op, OP_IF))
+    return 1;
+  ir_value *const *indices = g->op->regions[0]->arguments;
+  IR_WALK (op, g->op) {
+    if (!ir_has_trait(op, TRAIT_INDEXED)) continue;
+    const expr *slow = access_along(op, indices[s->outer.positions[last]], 0).stride,
+               *fast = access_along(op, indices[s->vector.positions[0]], 0).stride;
+    if (!slow || !fast || !expr_is_constant(fast) || !expr_is_constant(slow)) return 1;
+    const bool runs_on = expr_is(fast, 1) && slow == length,
+               repeats_row = expr_is(slow, 0) && fast->min >= 0 && fast->max <= MAX_JOINED_ROW,
+               repeats_element = expr_is(slow, 1) && expr_is(fast, 0);
+    if (!runs_on && (op->opcode != OP_LOAD || !(repeats_row || repeats_element))) return 1;
+  }
+  const int position = s->vector.positions[0];
+  s->vector = split_last(g->op, &s->outer);
+  append_dim(&s->vector, position, length);
+  return (int)length->constant;
+}
+
+/* A plain map of bytes fills a vector with more lanes than one of floats does. Where narrow lanes have no
+ * masks, the end of a row is left to the usual number. */
+static void fill_with_narrow_lanes(const generator *g, map_schedule *s) {
+  if (s->width == 1 || s->rows.reductions.count || s->interior.length || core_updates(g->op)) return;
+  ir_value *index = g->op->regions[0]->arguments[s->vector.positions[s->vector.extents.count - 1]];
+  int bytes = 1;
+  IR_WALK (op, g->op) {
+    if (op == g->op || op->opcode == OP_INDEX || op->opcode == OP_CONSTANT) continue;
+    if (op->region_count) return;
+    if (ir_has_trait(op, TRAIT_INDEXED)) {
+      const expr *stride = access_along(op, index, 0).stride;
+      if (!stride || stride->min < 0 || stride->max > 1) return;
+    }
+    if (op->result_count && element_bytes(op->results[0]->type->element) > bytes)
+      bytes = element_bytes(op->results[0]->type->element);
+  }
+  const int lanes = g->target->vector_bytes / bytes;
+  if (lanes > s->width) *(masks_cheaply(g->target, ELEMENT_I8) ? &s->width : &s->strip) = lanes;
 }
 
 map_schedule choose_map_schedule(const generator *g) {
@@ -255,6 +311,7 @@ map_schedule choose_map_schedule(const generator *g) {
   s.outer = dims_where(g->op, s.rows.reductions.count ? s.rows.is_row : NULL, true);
   if (s.rows.reductions.count) s.inner = dims_where(g->op, s.rows.is_row, false);
   s.vector = split_last(g->op, s.is_along_rows ? &s.inner : &s.outer);
+  const int joined = join_short_rows(g, &s);
   choose_line(g, &s);
   find_interior(g, &s);
 
@@ -268,11 +325,13 @@ map_schedule choose_map_schedule(const generator *g) {
   s.width = s.is_along_rows || expr_is(length, 1) || updates_apart(g, &s.vector)
                 ? 1
                 : lanes_dividing(g->target, length, vectors);
+  if (joined % 2 && joined > 1) s.width = joined * native_lanes(g->target); /* whole rows */
   s.piece = WORKGROUP_WORK / estimate_work(g, &s);
   if (s.line.extents.count && s.piece < MIN_LINE_PIECE)
     s.piece = expr_estimate(length) < MIN_LINE_PIECE ? expr_estimate(length) + 1 : MIN_LINE_PIECE;
   s.rows_together = count_rows_together(g, &s);
   s.strip = is_short ? choose_strip(g, &s) : 0;
+  if (joined == 1) fill_with_narrow_lanes(g, &s);
   const int unit = s.strip ? s.strip : s.width * s.rows_together;
   s.piece = (s.piece + unit - 1) / unit * unit;
   find_seams(g, &s);

@@ -32,8 +32,8 @@ typedef struct map_schedule {
   int sliding;         /* the window's dimension that lies along it */
   int points_together; /* consecutive points of the line */
   int width;           /* lanes, when sweeping across points */
-  int strip;     /* more lanes, for as far as they go, where a reduction walks down long columns; or 0 */
-  int64_t piece; /* points of `vector` in a workgroup */
+  int strip;           /* more lanes, for as far as they go, as for a walk down long columns; or 0 */
+  int64_t piece;       /* points of `vector` in a workgroup */
   /* Where a concatenation changes its source in the middle of a vector, and last the end of `vector`. */
   int64_t seams[MAX_SEAMS + 1];
   int seam_count;
