@@ -6,15 +6,6 @@
 
 enum { COUNTED_LEVELS = 4, CHUNK_LEVELS = 7, STREAMS = 4 };
 
-/* Ranks move with their items, so that they too are read in order. */
-enum { ITEM, RANK, MAX_CARRIED };
-
-typedef struct entry {
-  ir_value *at[MAX_CARRIED];
-} entry;
-
-static int carried_count(const sorting *s) { return s->ranks ? MAX_CARRIED : 1; }
-
 /* The passes that sort_short_runs stands in for, where comparing is cheap. */
 static int counted_levels(const sorting *s) { return s->ranks || !s->goes_before ? COUNTED_LEVELS : 0; }
 

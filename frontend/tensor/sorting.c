@@ -2,7 +2,14 @@
  * with its position, so that comparing two items loads nothing. */
 #include "frontend/tensor/sorting.h"
 
-enum { MAX_HEAPED_LENGTH = 64, MAX_SHARE_FOR_HEAPS = 4, BLOCK = 64, MIN_BLOCKS_PER_PICK = 2, MIN_BLOCKS = 8 };
+enum {
+  MAX_HEAPED_LENGTH = 64,
+  MAX_SHALLOW_HEAP = 16,
+  MAX_SHARE_FOR_HEAPS = 4,
+  BLOCK = 64,
+  MIN_BLOCKS_PER_PICK = 2,
+  MIN_BLOCKS = 8
+};
 
 ir_value *load_item(const sorting *s, const dim_list *row, const expr *position) {
   const dim_list point = point_in_row(s, *row, position);
@@ -82,12 +89,14 @@ static value *positions_of_keys(builder *t, key_order *order, const expr *count,
       t,   (candidates ? candidates : order->keys)->shape, order->axis, candidates, key_goes_before, order,
       NULL};
   if (rank_type(order) == DTYPE_I64) {
-    if (candidates || !merges(&s, count)) return first_items(&s, count);
-    const dim_list point = begin_tensor(t, &s.shape);
+    if (count->max <= MAX_SHALLOW_HEAP) return first_items(&s, count); /* most keys are read just once */
+    dim_list point = begin_tensor(t, &s.shape);
+    if (candidates) point.at[s.axis] = scalar_to_index(t, load_item(&s, &point, point.at[s.axis]));
     ir_value *rank = load_rank(t, order, &point);
     s.ranks = end_tensor(t, DTYPE_I64,
                          build_binary(t->b, OP_XORI, rank, scalar_like(t, rank, -order->is_descending)));
-    return first_items(&s, count);
+    /* A merge leaves ties as they come, and candidates come in any order. */
+    return candidates ? sort_with_heaps(&s, count) : first_items(&s, count);
   }
   size_require(t, expr_sub(size_of(t, UINT32_MAX), order->keys->shape.at[s.axis]),
                "the axis is too long to sort");

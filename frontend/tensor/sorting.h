@@ -13,8 +13,17 @@ typedef struct sorting {
   value *items;            /* of that shape, or NULL for all the positions */
   item_order *goes_before; /* of positions; NULL for numbers */
   void *state;
-  value *ranks; /* i64s by which all the positions sort, with ties in order, or NULL */
+  value *ranks; /* i64s by which the items sort, with ties by position, or NULL */
 } sorting;
+
+/* Ranks move with their items, so that comparing two looks nothing up. */
+enum { ITEM, RANK, MAX_CARRIED };
+
+typedef struct entry {
+  ir_value *at[MAX_CARRIED];
+} entry;
+
+static inline int carried_count(const sorting *s) { return s->ranks ? MAX_CARRIED : 1; }
 
 static inline dim_list point_in_row(const sorting *s, dim_list row, const expr *position) {
   row.at[s->axis] = position;

@@ -118,7 +118,7 @@ static window window_along(builder *t, const window *w, const value *x, uint32_t
 
 /* Whether it takes fewer reads to pool `axis` first, and the later axes in that result. */
 static bool should_pool_apart(const window *w, int axis) {
-  enum { READS_PER_STORE = 8 };
+  enum { READS_PER_STORE = 8, COST_WITHIN_PLANE = 3 };
   double later_taps = 1, kept = 1; /* the second is the elements in between for each one of the result */
   for (int i = axis; i < w->input.count; i++) {
     if (!expr_is_constant(w->kernel.at[i])) return false;
@@ -129,7 +129,9 @@ static bool should_pool_apart(const window *w, int axis) {
                      : (double)expr_estimate(w->strides.at[i]);
   }
   const double taps = (double)w->kernel.at[axis]->constant;
-  return kept * (taps + READS_PER_STORE) + later_taps < taps * later_taps;
+  /* Across a volume's planes, reads run on from one line into the next, and need no mask or stride. */
+  const double cost = w->input.count - axis > 2 ? COST_WITHIN_PLANE : 1;
+  return kept * (taps + READS_PER_STORE) + cost * later_taps < cost * taps * later_taps;
 }
 
 value *compute_pool(builder *t, value *x, const window *w, pool_kind kind, double order) {

@@ -152,14 +152,48 @@ static ir_value *access_scattered(vectorizer *v, ir_value *buffer, const expr *o
   return stored ? NULL : ir_add_result(access, type);
 }
 
+/* The load, from neighbouring elements of a table that stays as it is, whose value `e` merely is. Or NULL. */
+static const ir_op *table_read(const vectorizer *v, const expr *e) {
+  const ir_value *value = index_value_of(e);
+  const ir_op *cast = value ? ir_defined_by(value, OP_INDEX_CAST) : NULL,
+              *load = cast ? ir_defined_by(ir_operand(cast, 0), OP_LOAD) : NULL;
+  return load && is_read_only_argument(access_target(load)) && is_contiguous(v, access_offset(load)) ? load
+                                                                                                     : NULL;
+}
+
+typedef struct lane_reader {
+  vectorizer *v;
+  int number;
+} lane_reader;
+
+static const expr *read_in_lane(const expr *variable, void *state) {
+  const lane_reader *r = state;
+  ir_builder *b = &r->v->builder;
+  const ir_op *load = table_read(r->v, variable);
+  if (!load) return NULL;
+  const expr *at = uniform_expr(r->v, expr_in_lane(&r->v->lanes, access_offset(load), r->number));
+  return index_expr(build_cast(b, OP_INDEX_CAST, build_load(b, access_target(load), &at), ELEMENT_INDEX));
+}
+
+static const expr *zero_for_table(const expr *variable, void *v) {
+  return table_read(v, variable) ? expr_constant(variable->pool, 0) : NULL;
+}
+
+/* A CPU loads a table's entry faster than it takes one out of a vector. */
 static ir_value *access_each_lane(vectorizer *v, ir_value *buffer, const expr *offset, ir_value *stored) {
   ir_builder *b = &v->builder;
-  ir_value *offsets = expr_has_varying_data(&v->lanes, offset) ? index_vector(v, offset) : NULL;
+  const expr *rest = v->target->is_cooperative ? offset : expr_substitute(offset, zero_for_table, v);
+  ir_value *offsets = expr_has_varying_data(&v->lanes, rest) ? index_vector(v, offset) : NULL;
   ir_value *loaded = stored ? NULL : build_zero(b, vector_type(v, buffer->type->element));
   for (int number = 0; number < (v->mask ? v->active->constant : v->lanes.width); number++) {
     const expr *lane = ir_int(b->context, number);
-    const expr *at = offsets ? index_expr(build_extract_lane(b, offsets, lane))
-                             : uniform_expr(v, expr_in_lane(&v->lanes, offset, number));
+    const expr *at =
+        offsets ? index_expr(build_extract_lane(b, offsets, lane))
+                : uniform_expr(v, expr_in_lane(&v->lanes,
+                                               rest == offset ? offset
+                                                              : expr_substitute(offset, read_in_lane,
+                                                                                &(lane_reader){v, number}),
+                                               number));
     if (stored)
       build_store(b, build_extract_lane(b, stored, lane), buffer, &at);
     else
@@ -310,12 +344,18 @@ static bool has_unmasked_fault(const vectorizer *v, const ir_block *block) {
   return false;
 }
 
+/* Folding halves is the form that LLVM makes one test of. */
 static ir_value *any_lane(vectorizer *v) {
   ir_builder *b = &v->builder;
-  ir_value *any = build_extract_lane(b, v->mask, ir_int(b->context, 0));
-  for (int lane = 1; lane < v->lanes.width; lane++)
-    any = build_binary(b, OP_ORI, any, build_extract_lane(b, v->mask, ir_int(b->context, lane)));
-  return any;
+  const int width = v->lanes.width;
+  int64_t *picks = ARENA_NEW(b->context->arena, int64_t, (size_t)width);
+  ir_value *any = v->mask;
+  for (int rest = width; rest > 1;) {
+    rest = (rest + 1) / 2;
+    for (int lane = 0; lane < width; lane++) picks[lane] = (lane + rest) % width;
+    any = build_binary(b, OP_ORI, any, build_shuffle(b, any, any, picks, width));
+  }
+  return build_extract_lane(b, any, ir_int(b->context, 0));
 }
 
 /* A scalar access has no mask, so a block that holds one is skipped when no lane runs it. `runs` says when

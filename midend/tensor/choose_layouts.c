@@ -18,7 +18,7 @@
 #include "midend/tensor/regroup.h"
 
 enum { PROBED_RUN = 4, LONG_RUN = 16, MIN_COPIED_CHANNELS = 8, MIN_COPIED_ELEMENTS = 1 << 10 };
-enum { SHALLOW_DEPTH = 16, LONG_LINE = 96, DENSE_STRIDE = 5, MAX_UNSAMPLED = 16 };
+enum { SHALLOW_DEPTH = 16, LONG_LINE = 96, DENSE_STRIDE = 5, MAX_UNSAMPLED = 16, MIN_SAMPLED_CHANNELS = 6 };
 
 static void sort_by_key(int *order, const int64_t *keys, int count) {
   for (int i = 0; i < count; i++) {
@@ -361,8 +361,9 @@ static int find_sampled_channels(const ir_op *map) {
   const access_kind along_last = access_along(read, body->arguments[count - 1], 0).kind;
   if (along_last == ACCESS_CONTIGUOUS || along_last == ACCESS_STRIDED) return -1;
   for (int i = 0; i < count; i++)
-    if (extents[i]->min >= LONG_RUN && (find_crossed_dim(read, body->arguments[i]) >= 0 ||
-                                        access_along(read, body->arguments[i], 0).kind == ACCESS_CONTIGUOUS))
+    if (extents[i]->min >= MIN_SAMPLED_CHANNELS &&
+        (find_crossed_dim(read, body->arguments[i]) >= 0 ||
+         access_along(read, body->arguments[i], 0).kind == ACCESS_CONTIGUOUS))
       return i;
   return -1;
 }

@@ -37,17 +37,16 @@ const ir_op *only_moving_read(ir_value *value, const ir_block *region) {
   return ir_defined_by(value, OP_EXTRACT);
 }
 
-/* The values of an index that grows with each of the region's, at the first point and the last. */
-static bool find_reach(const ir_block *region, const dim_list *extents, const expr *index,
-                       const expr **out_first, const expr **out_last) {
-  *out_first = *out_last = index;
+/* Takes two copies of an index that grows with each of the region's to the first point and the last. */
+static bool find_reach(const ir_block *region, const dim_list *extents, const expr **first,
+                       const expr **last) {
   for (int i = extents->count - 1; i >= 0; i--) {
-    const expr *variable = index_expr(region->arguments[i]), *stride = expr_stride(index, variable);
+    const expr *variable = index_expr(region->arguments[i]), *stride = expr_stride(*first, variable);
     if (!stride || !expr_is_constant(stride) || stride->constant < 0) return false;
-    *out_first = expr_replace(*out_first, variable, ir_int(region->parent->context, 0));
-    *out_last = expr_replace(*out_last, variable, expr_add_int(extents->at[i], -1));
+    *first = expr_replace(*first, variable, ir_int(region->parent->context, 0));
+    *last = expr_replace(*last, variable, expr_add_int(extents->at[i], -1));
   }
-  return expr_is_constant(*out_first);
+  return true;
 }
 
 static dim_list extents_with_last(const ir_block *region, const expr *last) {
@@ -70,10 +69,15 @@ bool plan_window_copy(const ir_block *region, ir_value *value, const expr *last,
       (branch && (indices_behind(copy.fill, region) || !tests_bounds(copy.read, ir_operand(branch, 0)))))
     return false;
   const dim_list extents = extents_with_last(region, last);
+  const ir_op *window = region->parent->opcode == OP_MAP ? ir_enclosing(copy.read, OP_REDUCE) : NULL;
+  const dim_list taps = window ? core_space_of(window).groups[GROUP_EXTENTS] : (dim_list){0};
   copy.dims.count = copy.firsts.count = copy.indices.count = access_indices(copy.read, copy.indices.at);
   for (int i = 0; i < copy.dims.count; i++) {
-    const expr *end = NULL;
-    if (!find_reach(region, &extents, copy.indices.at[i], &copy.firsts.at[i], &end)) return false;
+    const expr *end = copy.firsts.at[i] = copy.indices.at[i];
+    if (!find_reach(region, &extents, &copy.firsts.at[i], &end) ||
+        (window && !find_reach(window->regions[0], &taps, &copy.firsts.at[i], &end)) ||
+        !expr_is_constant(copy.firsts.at[i]))
+      return false;
     copy.dims.at[i] = expr_max_int(expr_add_int(expr_sub(end, copy.firsts.at[i]), 1), 0);
     copy.indices.at[i] = expr_sub(copy.indices.at[i], copy.firsts.at[i]);
     copy.order[i] = i;

@@ -21,7 +21,8 @@ typedef struct operand_copy {
 const ir_op *only_moving_read(ir_value *value, const ir_block *region);
 /* `value` is the region's yield or a part of it, and `last` is the last extent of the depth, which may be
  * longer than the op's. False unless it depends on the region's indices through one read alone, whose indices
- * grow with them, and is padded only beyond that tensor's bounds. */
+ * grow with them, and is padded only beyond that tensor's bounds. In a map, `value` lies in a reduction,
+ * whose indices count too. */
 bool plan_window_copy(const ir_block *region, ir_value *value, const expr *last, operand_copy *out_copy);
 /* Puts the dimension that the last index of the depth steps along innermost. False if there is none. */
 bool make_depth_contiguous(operand_copy *copy);

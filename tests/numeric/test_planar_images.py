@@ -140,3 +140,18 @@ def test_whole_factors_repeat_the_nearest_sample(vector_compiler, placement):
         module.check(
             {"x": x}, {name: x.repeat(down, 2).repeat(across, 3) for name, (down, across) in factors.items()}
         )
+
+
+def test_large_windows_over_padded_planes(vector_compiler):
+    g = Graph()
+    x = g.input("x", [1, 9, "height", "width"])
+    filters, pads = small_integers(9, 1, 7, 5), [3, 1, 3, 3]
+    residual = g.op("CumSum", x, 1)  # which the convolution may overwrite
+    g.output(g.op("Conv", x, filters, group=9, pads=pads))
+    g.output(
+        g.op("Relu", g.op("CumSum", g.op("Add", g.op("Conv", x, -filters, group=9, pads=pads), residual), 1))
+    )
+    g.output(g.op("Conv", g.given(small_integers(1, 9, 13, 19)), filters, group=9, pads=pads))
+    vector_compiler.check(
+        g, *({"x": small_integers(1, 9, *sides)} for sides in [*SIDES[:6], (8, 3), (17, 18)])
+    )

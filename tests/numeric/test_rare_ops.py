@@ -94,3 +94,26 @@ def test_batch_normalization_per_position(cpu_compiler):
     y = g.op("BatchNormalization", g.given(x), scale, bias, mean, variance, spatial=0)
     g.expect(y, (x - mean) / np.sqrt(variance + np.float32(1e-5)) * scale + bias)
     cpu_compiler.check(g)
+
+
+def test_ngrams_of_a_large_pool_are_found_among_those_of_one_hash(compiler):
+    random = np.random.default_rng(0)
+    words = random.integers(-(2**62), 2**62, 40)
+    pairs = words[np.stack(np.divmod(random.choice(40**2, 700, replace=False), 40), 1)]
+    tokens = random.choice(words, (3, 90))
+    g = Graph()
+    counts = g.op(
+        "TfIdfVectorizer",
+        g.given(tokens),
+        mode="TF",
+        pool_int64s=[*words[:30].tolist(), *pairs.ravel().tolist()],
+        ngram_counts=[0, 30],
+        ngram_indexes=range(730),
+        min_gram_length=1,
+        max_gram_length=2,
+        max_skip_count=0,
+    )
+    singles = (tokens[..., None] == words[:30]).sum(1)
+    doubles = ((tokens[:, :-1, None] == pairs[:, 0]) & (tokens[:, 1:, None] == pairs[:, 1])).sum(1)
+    g.expect(counts, np.concatenate([singles, doubles], 1).astype(np.float32))
+    compiler.check(g)

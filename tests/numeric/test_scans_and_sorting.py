@@ -129,3 +129,24 @@ def test_k_was_an_attribute_and_must_fit_the_axis(cpu_compiler):
     values, _ = g.op("TopK", g.given(normal(2, 5), ["rows", "n"], "x"), outputs=2, k=3, name="top")
     g.expect(values, top(normal(2, 5), 3)[0])
     assert "k is larger than the axis" in cpu_compiler.check(g).error({"x": normal(2, 2)})
+
+
+def test_running_sums_down_columns_that_only_some_runs_cut(compiler):
+    g = Graph()
+    g.output(g.op("CumSum", g.input("x", ["n", "columns"]), 0, exclusive=1, name="y"))
+    module = compiler.compile(g)
+    for shape in [(0, 3), (3, 0), (5, 127), (3, 273), (4096, 2), (4097, 3), (4608, 1), (4609, 17)]:
+        x = small_integers(*shape)
+        module.check({"x": x}, {"y": running_sum(x, 0, exclusive=1)})
+
+
+def test_wide_keys_that_tie_in_a_deep_heap(compiler):
+    g = Graph()
+    x, few = g.input("x", ["rows", "n"], np.int64), small_integers(2, 90, dtype=np.int64)
+    g.output(*g.op("TopK", x, [20], outputs=2, name="y"))
+    g.output(*g.op("TopK", g.given(few, name="few"), [20], outputs=2, name="z", largest=0))
+    module = compiler.compile(g)
+    for shape in [(2, 20), (3, 77), (1, 9001)]:
+        x = (normal(*shape) * 3).round().astype(np.int64) << 40
+        expected = *top(x, 20), *top(few, 20, largest=0)
+        module.check({"x": x, "few": few}, dict(zip(g.outputs, expected, strict=True)))

@@ -1,7 +1,7 @@
-/* TfIdfVectorizer on integer tokens: each row is searched for each n-gram of the pool. */
+/* TfIdfVectorizer on integer tokens: each n-gram of a row is looked up in a hash table of the pool. */
 #include "frontend/onnx/node.h"
 
-enum { MODE_COUNT, MODE_PRESENCE, MODE_WEIGHTED_COUNT, MAX_GRAM_LENGTH = 32 };
+enum { MODE_COUNT, MODE_PRESENCE, MODE_WEIGHTED_COUNT, MAX_GRAM_LENGTH = 32, BUCKETS_PER_GRAM = 4 };
 
 typedef struct gram_search {
   value *tokens, *pool, *columns;
@@ -19,29 +19,83 @@ static dim_list point_in_row(builder *t, const gram_search *s, const expr *posit
   return dims_concat(t, s->row, &(dim_list){1, {position}});
 }
 
-/* The pool holds `grams` of this length from `offset` on, and the first of them is number `first`. */
-static void count_grams(builder *t, const gram_search *s, int length, int64_t offset, int64_t first,
-                        int64_t grams) {
+/* The pool holds `count` n-grams of this length from `offset` on, and the first of them is number `first`. */
+typedef struct gram_range {
+  int length;
+  int64_t offset, first, count;
+} gram_range;
+
+/* Bucket b holds the n-grams members[starts[b]] to members[starts[b + 1] - 1]. */
+typedef struct gram_table {
+  value *starts, *members;
+  int shift; /* leaves a hash's high bits */
+} gram_table;
+
+static const uint64_t hash_factor = 0x9e3779b97f4a7c15; /* 2^64 over the golden ratio */
+
+static uint64_t hash_of(const int64_t *tokens, int length) {
+  uint64_t hash = 0;
+  for (int i = 0; i < length; i++) hash = ((hash >> 32 ^ hash) + (uint64_t)tokens[i]) * hash_factor;
+  return hash;
+}
+
+static ir_value *build_hash(builder *t, ir_value *const *tokens, int length) {
+  ir_value *hash = NULL, *factor = build_int(t->b, tokens[0]->type, (int64_t)hash_factor);
+  for (int i = 0; i < length; i++) {
+    if (i)
+      hash = build_binary(t->b, OP_XORI, build_binary(t->b, OP_SHRUI, hash, scalar_like(t, hash, 32)), hash);
+    hash = build_binary(t->b, OP_MULI, i ? build_binary(t->b, OP_ADDI, hash, tokens[i]) : tokens[i], factor);
+  }
+  return hash;
+}
+
+static gram_table build_table(builder *t, const int64_t *pool, const gram_range *grams) {
+  int bits = 1;
+  while (INT64_C(1) << bits < BUCKETS_PER_GRAM * grams->count) bits++;
+  const size_t buckets = (size_t)1 << bits;
+  int32_t *starts = ARENA_NEW(t->pool, int32_t, buckets + 1),
+          *members = ARENA_NEW(t->pool, int32_t, (size_t)grams->count);
+  pool += grams->offset;
+  for (int64_t i = 0; i < grams->count; i++)
+    starts[hash_of(pool + i * grams->length, grams->length) >> (64 - bits)]++;
+  for (size_t i = 0; i < buckets; i++) starts[i + 1] += starts[i];
+  for (int32_t i = 0; i < grams->count; i++)
+    members[--starts[hash_of(pool + (int64_t)i * grams->length, grams->length) >> (64 - bits)]] = i;
+  return (gram_table){list_constant(t, DTYPE_I32, starts, buckets + 1),
+                      list_constant(t, DTYPE_I32, members, (size_t)grams->count), 64 - bits};
+}
+
+static const expr *look_up(builder *t, value *list, const expr *position) {
+  return scalar_to_index(t, value_load_item(t, list, position));
+}
+
+static void count_grams(builder *t, const gram_search *s, const int64_t *pool, const gram_range *grams) {
+  const gram_table table = build_table(t, pool, grams);
+  const int length = grams->length;
   const expr *zero = size_of(t, 0), *size = s->tokens->shape.at[s->row.count];
-  const expr *gram = begin_for(t->b, zero, size_of(t, grams), 1);
-  dim_list number = dims_of(expr_add_int(gram, first));
-  dim_list column = point_in_row(t, s, scalar_to_index(t, value_load(t, s->columns, &number)));
-  ir_value *count = update_load(t, s->counts, &column);
   const expr *gaps = expr_min(size_of(t, length > 1 ? s->most_skipped : 0), size);
-  const expr *pace = expr_add_int(begin_loop(t->b, zero, expr_add_int(gaps, 1), 1, &count, 1), 1);
-  const expr *start = begin_loop(t->b, zero, expr_sub(size, expr_mul_int(pace, length - 1)), 1, &count, 1);
-  ir_value *matches = NULL;
+  const expr *pace = expr_add_int(begin_for(t->b, zero, expr_add_int(gaps, 1), 1), 1);
+  const expr *start = begin_for(t->b, zero, expr_sub(size, expr_mul_int(pace, length - 1)), 1);
+  ir_value *tokens[MAX_GRAM_LENGTH] = {0}, *matches = NULL;
   for (int i = 0; i < length; i++) {
     dim_list position = point_in_row(t, s, expr_add(start, expr_mul_int(pace, i)));
-    dim_list wanted = dims_of(expr_add_int(expr_mul_int(gram, length), offset + i));
-    ir_value *token = value_load_as(t, s->tokens, &position, DTYPE_I64);
-    matches = build_and(t->b, matches, scalar_equal(t, token, value_load(t, s->pool, &wanted)));
+    tokens[i] = value_load_as(t, s->tokens, &position, DTYPE_I64);
   }
-  count = plus(t, count, scalar_convert(t, matches, DTYPE_BOOL, DTYPE_F32));
-  end_loop(t->b, &count, 1);
-  end_loop(t->b, &count, 1);
-  update_store(t, s->counts, &column, count);
-  end_region(t->b);
+  ir_value *hash = build_hash(t, tokens, length);
+  const expr *bucket =
+      scalar_to_index(t, build_binary(t->b, OP_SHRUI, hash, scalar_like(t, hash, table.shift)));
+  const expr *begin = look_up(t, table.starts, bucket),
+             *end = look_up(t, table.starts, expr_add_int(bucket, 1));
+  const expr *gram = look_up(t, table.members, begin_for(t->b, begin, end, 1));
+  for (int i = 0; i < length; i++) {
+    ir_value *wanted =
+        value_load_item(t, s->pool, expr_add_int(expr_mul_int(gram, length), grams->offset + i));
+    matches = build_and(t->b, matches, scalar_equal(t, tokens[i], wanted));
+  }
+  const dim_list column = point_in_row(t, s, look_up(t, s->columns, expr_add_int(gram, grams->first)));
+  ir_value *count = update_load(t, s->counts, &column);
+  update_store(t, s->counts, &column, plus(t, count, scalar_convert(t, matches, DTYPE_BOOL, DTYPE_F32)));
+  for (int loops = 0; loops < 3; loops++) end_region(t->b);
 }
 
 static void count_each_length(builder *t, node *n, const gram_search *s) {
@@ -56,7 +110,8 @@ static void count_each_length(builder *t, node *n, const gram_search *s) {
     if (begin < 0 || end < begin || end > pool_size) op_fail(t, "ngram_counts does not fit the pool");
     int64_t grams = (end - begin) / length;
     if (first + grams > value_count(t, s->columns)) op_fail(t, "ngram_indexes is shorter than the pool");
-    if (grams && length >= shortest && length <= longest) count_grams(t, s, length, begin, first, grams);
+    if (grams && length >= shortest && length <= longest)
+      count_grams(t, s, node_ints(n, "pool_int64s").at, &(gram_range){length, begin, first, grams});
     first += grams;
   }
 }

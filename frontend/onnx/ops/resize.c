@@ -130,10 +130,14 @@ static value *compute_weights(builder *t, const resize *r, const resized_axis *a
   return end_tensor(t, DTYPE_F32, over(t, weight, load_statistic(t, totals, &point)));
 }
 
+static const expr *within_axis(const resized_axis *a, const expr *tap) {
+  return expr_max_int(expr_min(tap, expr_add_int(a->from, -1)), 0);
+}
+
 static ir_value *load_tap(builder *t, value *x, const resized_axis *a, const dim_list *point,
                           const expr *tap) {
   dim_list source = *point;
-  source.at[a->axis] = expr_max_int(expr_min(tap, expr_add_int(a->from, -1)), 0);
+  source.at[a->axis] = tap;
   return value_load(t, x, &source);
 }
 
@@ -145,7 +149,7 @@ static ir_value *interpolate(builder *t, value *x, const resized_axis *a, const 
   ir_value *sum = NULL;
   for (int64_t i = 0; i < (is_unrolled ? taps.at[0]->constant : 1); i++) {
     const expr *tap = is_unrolled ? size_of(t, i) : begin_reduction(t, OP_ADDF, &taps).at[0];
-    ir_value *element = load_tap(t, x, a, point, expr_add(first, tap));
+    ir_value *element = load_tap(t, x, a, point, within_axis(a, expr_add(first, tap)));
     ir_value *weight = value_load(t, weights, &(dim_list){2, {point->at[a->axis], tap}});
     ir_value *term = times(t, element, build_float_cast(t->b, weight, element->type->element));
     sum = sum ? plus(t, sum, term) : term;
@@ -163,7 +167,7 @@ static ir_value *is_unchanged(builder *t, const resized_axis *a) {
 static ir_value *interpolate_if_changed(builder *t, value *x, const resized_axis *a, const dim_list *point,
                                         const expr *below, value *weights) {
   begin_if(t->b, is_unchanged(t, a));
-  ir_value *same = load_tap(t, x, a, point, point->at[a->axis]);
+  ir_value *same = load_tap(t, x, a, point, within_axis(a, point->at[a->axis]));
   begin_else(t->b, &same, 1);
   return end_region_yielding(t->b, interpolate(t, x, a, point, below, weights));
 }
@@ -192,7 +196,10 @@ static value *resize_axis(builder *t, node *n, const resize *r, const resized_ax
   value *places = end_tensor(t, DTYPE_F32, place_of(t, r, a, real_size(t, position.at[0])));
   position = begin_tensor(t, &length);
   ir_value *rounded = round_place(t, n, r, a, value_load(t, places, &position));
-  value *anchors = end_tensor(t, DTYPE_I32, scalar_convert(t, rounded, DTYPE_F32, DTYPE_I32));
+  rounded = scalar_convert(t, rounded, DTYPE_F32, DTYPE_I32);
+  if (r->mode == MODE_NEAREST)
+    rounded = scalar_of_index(t, within_axis(a, scalar_to_index(t, rounded)), DTYPE_I32);
+  value *anchors = end_tensor(t, DTYPE_I32, rounded);
   value *weights = r->mode == MODE_NEAREST ? NULL : compute_weights(t, r, a, places);
 
   dim_list point = begin_tensor(t, &shape);

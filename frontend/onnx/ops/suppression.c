@@ -10,7 +10,14 @@
 
 enum { LOW_Y, LOW_X, HIGH_Y, HIGH_X, EDGE_COUNT };
 enum { CARRIED_SCORES, CARRIED_PICKS, CARRIED_COUNT };
-enum { SPARE_GROUPS = 16, MIN_GROUP = 16, MAX_GROUPS = 1024, ATTEMPTS = 2 };
+enum {
+  SPARE_PICKS = 16,
+  GROUPS_PER_PICK = 2,
+  MIN_GROUP = 3,
+  TRIED_CUTS = 32,
+  MAX_WANTED = 1024,
+  ATTEMPTS = 2
+};
 
 typedef struct suppression {
   node *n;
@@ -42,21 +49,36 @@ static value *find_candidates(builder *t, const suppression *s, value *cuts) {
   return positions_of_true(t, end_tensor(t, DTYPE_BOOL, passes), "the candidate boxes");
 }
 
-/* The least of the best scores of g groups leaves at least g candidates, and about g log g. It is minus
- * infinity where the groups would be small, or one has no candidate. */
-static value *find_cuts(builder *t, const suppression *s, const expr *attempt) {
+/* The best score of each group, or minus infinity where the groups would be small. */
+static value *find_group_bests(builder *t, const suppression *s, const expr *attempt) {
   const expr *const *size = s->scores->shape.at;
-  const expr *groups = expr_named(expr_add_int(expr_min_int(s->limit, MAX_GROUPS), SPARE_GROUPS));
-  const expr *members = expr_div(size[2], groups);
-  const expr *cuts = expr_mul(size_less(t, attempt, size_of(t, 1)), size_less(t, s->limit, groups));
+  const expr *wanted = expr_add_int(expr_min_int(s->limit, MAX_WANTED), SPARE_PICKS);
+  const expr *groups = expr_named(expr_mul_int(wanted, GROUPS_PER_PICK)),
+             *members = expr_div(size[2], groups);
+  const expr *cuts = expr_mul(size_less(t, attempt, size_of(t, 1)), size_less(t, s->limit, wanted));
   members = expr_named(expr_mul(members, expr_mul(cuts, size_less(t, size_of(t, MIN_GROUP), members))));
   dim_list point = begin_tensor(t, &(dim_list){3, {size[0], size[1], groups}}), extent = dims_of(members);
   point.at[2] = expr_add(expr_mul(begin_reduction(t, OP_MAXIMUMF, &extent).at[0], groups), point.at[2]);
   ir_value *score = value_load(t, s->scores, &point);
   score = build_select(t->b, passes_threshold(t, s, score), score, scalar_like(t, score, -INFINITY));
-  value *bests = end_tensor(t, DTYPE_F32, end_region_yielding(t->b, score));
-  return compute_statistic(t, bests,
-                           (statistic){.axes = axis_bit(2), .combine = COMBINE_MIN, .drops_axes = true});
+  return end_tensor(t, DTYPE_F32, end_region_yielding(t->b, score));
+}
+
+/* A score that the best of three quarters of g groups reach leaves about 1.4 g candidates, and never fewer
+ * than 0.75 g. Only the first few groups are tried for it. */
+static value *find_cuts(builder *t, const suppression *s, const expr *attempt) {
+  value *bests = find_group_bests(t, s, attempt);
+  const expr *const *size = bests->shape.at;
+  dim_list point = begin_tensor(t, &(dim_list){3, {size[0], size[1], size_of(t, TRIED_CUTS)}});
+  ir_value *cut = value_load(t, bests, &point);
+  point.at[2] = begin_reduction(t, OP_ADDI, &(dim_list){1, {size[2]}}).at[0];
+  ir_value *is_less = build_cmpf(t->b, CMPF_OLT, value_load(t, bests, &point), cut);
+  ir_value *below = end_region_yielding(t->b, scalar_convert(t, is_less, DTYPE_BOOL, DTYPE_I32));
+  ir_value *serves =
+      scalar_at_most(t, DTYPE_I32, below, scalar_of_index(t, expr_div_int(size[2], 4), DTYPE_I32));
+  value *cuts = end_tensor(t, DTYPE_F32, build_select(t->b, serves, cut, scalar_like(t, cut, -INFINITY)));
+  return compute_statistic(t, cuts,
+                           (statistic){.axes = axis_bit(2), .combine = COMBINE_MAX, .drops_axes = true});
 }
 
 /* Where there is none, any box or candidate serves. */
@@ -230,7 +252,8 @@ value *import_non_max_suppression(builder *t, node *n) {
                    .threshold = scalar_input(t, n, 4, DTYPE_F32),
                    .overlap_limit = scalar_input(t, n, 3, DTYPE_F32),
                    .limit = limit};
-  if (limit->min >= MAX_GROUPS || (limit->min + SPARE_GROUPS) * MIN_GROUP >= scores->shape.at[2]->max)
+  if (limit->min >= MAX_WANTED ||
+      (limit->min + SPARE_PICKS) * GROUPS_PER_PICK * (MIN_GROUP + 1) > scores->shape.at[2]->max)
     return list_picks(t, &s, pick_all(t, &s, NULL));
   value *none = value_filled(t, DTYPE_I64, &(dim_list){2, {size_of(t, 0), size_of(t, 3)}}, 0);
   return *compute_loop(t, &(loop){size_of(t, ATTEMPTS), .initial = &none, .carried_count = 1,

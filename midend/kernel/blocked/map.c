@@ -94,7 +94,7 @@ static void emit_rows(ir_builder *b, const target *machine, map_emitter e, int c
     e.row = expr_add_int(first, i);
     begin_row(b, &e, 0);
   }
-  emit_row_reductions(b, machine, e.map, scopes, count);
+  emit_row_reductions(b, machine, e.map, scopes, count, e.schedule->rows_together == 1);
   const expr *length = dim_list_product(b->context, &e.schedule->vector.extents);
   const int width = expr_is(length, 1) ? 1 : lanes_dividing(machine, length, count);
   for (int i = 0; i < count; i++) {
@@ -154,6 +154,8 @@ static const hash_map *emit_shared_reads(ir_builder *b, map_emitter e) {
 static void emit_points(ir_builder *b, map_emitter e, const expr *first, const expr *limit) {
   if (expr_is_at_most(limit, first)) return;
   e.first_in_line = begin_for(b, first, limit, e.points_together);
+  if (e.schedule->overlaps_points && e.points_together > 1)
+    e.first_in_line = expr_min(e.first_in_line, expr_add_int(limit, -e.points_together));
   if (e.schedule->is_planar && e.points_together > 1) {
     begin_if(b, build_less(b, e.begin, ir_int(b->context, 1)));
     prefetch_next_points(b, e, largest_read(e.map->regions[0]));
@@ -175,6 +177,15 @@ static void emit_line(ir_builder *b, map_emitter e) {
   int step = e.points_together;
   const expr *length = dim_list_product(b->context, &e.schedule->line.extents),
              *second = ir_int(b->context, step);
+  if (e.schedule->overlaps_points) {
+    begin_if(b, build_less(b, ir_int(b->context, step - 1), length));
+    emit_points(b, e, ir_int(b->context, 0), length);
+    begin_else(b, NULL, 0);
+    e.points_together = 1;
+    emit_points(b, e, ir_int(b->context, 0), length);
+    end_region(b);
+    return;
+  }
   const expr *whole = expr_mul_int(expr_div_int(length, step), step), *limit = expr_add_int(length, 1 - step);
   emit_points(b, e, ir_int(b->context, 0), expr_min_int(limit, 1));
   emit_points(b, e, second, expr_add_int(limit, -step));

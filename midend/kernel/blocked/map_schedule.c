@@ -17,6 +17,7 @@ enum {
   MANY_COLUMNS = 256,
   STRIP_VECTORS = 8,
   MIN_PLANES = 8,
+  TALL_WINDOW = 5, /* a point's taps are then so long a chain that four points would mostly wait */
   MAX_JOINED_ROW = 4,
   MAX_SCALAR_PADDING = 4, /* more is better done under masks */
   MIN_LINE_PIECE = 1024   /* a page, so that the points of a line are read in order */
@@ -150,6 +151,12 @@ static bool slides_over_planes(const generator *g, const map_schedule *s, ir_val
          window_slides(reduce, g->op->regions[0]->arguments[s->vector.positions[0]], count - 1);
 }
 
+static bool reads_no_result(const ir_op *map) {
+  IR_WALK (op, map)
+    if (op->opcode == OP_LOAD && !is_read_only_argument(access_target(op))) return false;
+  return true;
+}
+
 static void choose_line(const generator *g, map_schedule *s) {
   int last = s->outer.extents.count - 1;
   s->points_together = 1;
@@ -169,6 +176,15 @@ static void choose_line(const generator *g, map_schedule *s) {
   s->points_together = expr_is_multiple(extent, 4) || !expr_is_constant(extent) ? 4 : MAX_WINDOWS;
   while (expr_is_constant(extent) && extent->constant % s->points_together) s->points_together--;
   if (is_planar && s->points_together < 4) s->points_together = 4;
+  const expr *taps[IR_MAX_RANK];
+  core_extents(reduce->regions[0], taps);
+  s->overlaps_points =
+      is_planar && taps[s->sliding]->min >= TALL_WINDOW && !ir_holds(g->op, OP_IF) && reads_no_result(g->op);
+  if (s->overlaps_points) {
+    const int64_t length = expr_is_constant(extent) ? extent->constant : MAX_WINDOWS,
+                  groups = (length + MAX_WINDOWS - 1) / MAX_WINDOWS;
+    s->points_together = (int)((length + groups - 1) / groups);
+  }
 }
 
 static void find_seams(const generator *g, map_schedule *s) {
@@ -285,24 +301,42 @@ static int join_short_rows(const generator *g, map_schedule *s) {
   return (int)length->constant;
 }
 
-/* A plain map of bytes fills a vector with more lanes than one of floats does. Where narrow lanes have no
+int lanes_of_widest_value(const generator *g) {
+  int bytes = 1;
+  IR_FOR_EACH_OP (op, g->op->regions[0]) {
+    if (op->region_count) return native_lanes(g->target);
+    if (!op->result_count || op->opcode == OP_INDEX || op->opcode == OP_CONSTANT) continue;
+    if (element_bytes(op->results[0]->type->element) > bytes)
+      bytes = element_bytes(op->results[0]->type->element);
+  }
+  return bytes < (int)sizeof(float) ? g->target->vector_bytes / bytes : native_lanes(g->target);
+}
+
+/* Where narrow lanes have no
  * masks, the end of a row is left to the usual number. */
 static void fill_with_narrow_lanes(const generator *g, map_schedule *s) {
   if (s->width == 1 || s->rows.reductions.count || s->interior.length || core_updates(g->op)) return;
   ir_value *index = g->op->regions[0]->arguments[s->vector.positions[s->vector.extents.count - 1]];
-  int bytes = 1;
   IR_WALK (op, g->op) {
-    if (op == g->op || op->opcode == OP_INDEX || op->opcode == OP_CONSTANT) continue;
-    if (op->region_count) return;
-    if (ir_has_trait(op, TRAIT_INDEXED)) {
-      const expr *stride = access_along(op, index, 0).stride;
-      if (!stride || stride->min < 0 || stride->max > 1) return;
-    }
-    if (op->result_count && element_bytes(op->results[0]->type->element) > bytes)
-      bytes = element_bytes(op->results[0]->type->element);
+    if (!ir_has_trait(op, TRAIT_INDEXED)) continue;
+    const expr *stride = access_along(op, index, 0).stride;
+    if (!stride || stride->min < 0 || stride->max > 1) return;
   }
-  const int lanes = g->target->vector_bytes / bytes;
+  const int lanes = lanes_of_widest_value(g);
   if (lanes > s->width) *(masks_cheaply(g->target, ELEMENT_I8) ? &s->width : &s->strip) = lanes;
+}
+
+/* A gather under a mask costs more than the few points that it would serve. */
+static bool ends_in_single_points(const generator *g, const map_schedule *s) {
+  if (s->width == 1 || s->rows.reductions.count || s->interior.length ||
+      expr_is_constant(dim_list_product(g->context, &s->vector.extents)) ||
+      region_facts_of(g->op->regions[0]).arithmetic > SHORT_BODY / 2)
+    return false;
+  ir_value *index = g->op->regions[0]->arguments[s->vector.positions[s->vector.extents.count - 1]];
+  IR_FOR_EACH_OP (op, g->op->regions[0])
+    if (op->opcode == OP_LOAD && access_is_lookup(op) && access_along(op, index, 0).kind == ACCESS_ARBITRARY)
+      return true;
+  return false;
 }
 
 map_schedule choose_map_schedule(const generator *g) {
@@ -334,6 +368,7 @@ map_schedule choose_map_schedule(const generator *g) {
   if (joined == 1) fill_with_narrow_lanes(g, &s);
   const int unit = s.strip ? s.strip : s.width * s.rows_together;
   s.piece = (s.piece + unit - 1) / unit * unit;
+  if (ends_in_single_points(g, &s)) s.strip = s.width, s.width = 1;
   find_seams(g, &s);
   return s;
 }

@@ -24,16 +24,17 @@ typedef struct row_interior {
 typedef struct map_schedule {
   map_rows rows;
   bool is_along_rows;
-  dim_run outer;       /* shared out among workgroups */
-  dim_run vector;      /* swept with vectors */
-  dim_run inner;       /* looped over after the reductions */
-  dim_run line;        /* the one that a window slides along */
-  bool is_planar;      /* the line runs down a plane, and the vectors along its rows */
-  int sliding;         /* the window's dimension that lies along it */
-  int points_together; /* consecutive points of the line */
-  int width;           /* lanes, when sweeping across points */
-  int strip;           /* more lanes, for as far as they go, as for a walk down long columns; or 0 */
-  int64_t piece;       /* points of `vector` in a workgroup */
+  dim_run outer;        /* shared out among workgroups */
+  dim_run vector;       /* swept with vectors */
+  dim_run inner;        /* looped over after the reductions */
+  dim_run line;         /* the one that a window slides along */
+  bool is_planar;       /* the line runs down a plane, and the vectors along its rows */
+  int sliding;          /* the window's dimension that lies along it */
+  int points_together;  /* consecutive points of the line */
+  bool overlaps_points; /* the last of those move back over the ones before */
+  int width;            /* lanes, when sweeping across points */
+  int strip;            /* more lanes, for as far as they go, as for a walk down long columns; or 0 */
+  int64_t piece;        /* points of `vector` in a workgroup */
   /* Where a concatenation changes its source in the middle of a vector, and last the end of `vector`. */
   int64_t seams[MAX_SEAMS + 1];
   int seam_count;
@@ -42,6 +43,9 @@ typedef struct map_schedule {
 } map_schedule;
 
 map_schedule choose_map_schedule(const generator *g);
+
+/* A plain map of bytes fills a vector with more lanes than one of floats does. */
+int lanes_of_widest_value(const generator *g);
 
 void append_dim(dim_run *run, int position, const expr *extent);
 /* Maps the run's indices of `region` to the point whose number is `linear`. */

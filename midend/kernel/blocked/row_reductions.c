@@ -42,7 +42,7 @@ static bool can_share_pass(const ir_op *first, const ir_op *second) {
 }
 
 static void emit_pass(ir_builder *b, const target *machine, ir_op *const *reductions, int count,
-                      hash_map *mapping) {
+                      hash_map *mapping, bool is_alone) {
   reduction_emitter emitters[MAX_TOTALS] = {0};
   element_emitter bodies[MAX_TOTALS];
   ir_opcode combiners[MAX_TOTALS] = {0};
@@ -59,7 +59,7 @@ static void emit_pass(ir_builder *b, const target *machine, ir_op *const *reduct
   const expr *length = dim_list_product(b->context, &emitters[0].swept.extents);
   /* Several vectors in flight hide the latency of the combiner. */
   int width = expr_is_constant(length) ? lanes_dividing(machine, length, 4 / count) : native_lanes(machine);
-  if (width == native_lanes(machine) && expr_estimate(length) >= 8 * (int64_t)width) width *= 2;
+  if (width == native_lanes(machine) && is_alone && expr_estimate(length) >= 8 * (int64_t)width) width *= 2;
 
   ir_value *totals[MAX_TOTALS];
   for (int i = 0; i < count; i++)
@@ -77,12 +77,12 @@ static void emit_pass(ir_builder *b, const target *machine, ir_op *const *reduct
     map_put(mapping, reductions[i]->results[0], build_lane_reduction(b, combiners[i], totals[i]));
 }
 
-void emit_row_reductions(ir_builder *b, const target *machine, const ir_op *map, hash_map *scopes,
-                         int count) {
+void emit_row_reductions(ir_builder *b, const target *machine, const ir_op *map, hash_map *scopes, int count,
+                         bool is_alone) {
   const ir_op_list all = map_rows_of(map).reductions;
   for (size_t first = 0; first < all.count;) {
     const int sharing = 1 + (first + 1 < all.count && can_share_pass(all.items[first], all.items[first + 1]));
-    for (int i = 0; i < count; i++) emit_pass(b, machine, all.items + first, sharing, &scopes[i]);
+    for (int i = 0; i < count; i++) emit_pass(b, machine, all.items + first, sharing, &scopes[i], is_alone);
     first += (size_t)sharing;
   }
 }

@@ -5,13 +5,15 @@
 #include "midend/kernel/blocked/map_schedule.h"
 #include "midend/kernel/blocked/panel.h"
 #include "midend/kernel/blocked/sweep.h"
+#include "midend/kernel/lane_analysis.h"
 #include "midend/tensor/region_facts.h"
 
 enum {
   RUN_BYTES = 16, /* shuffles within so many are cheap on every processor */
   MAX_TILE_COLUMNS = 64,
-  BLOCK_BYTES = 16 << 10,
-  BLOCK_ROWS = 32
+  BLOCK_BYTES = 64 << 10,
+  BLOCK_RUNS = 16, /* along each column */
+  PREFETCHED_ROWS = 4
 };
 
 typedef struct transposition {
@@ -125,6 +127,28 @@ static ir_value *emit_point(ir_builder *b, const expr *position, const void *sta
   return NULL;
 }
 
+static const expr *mapped_index(const expr *variable, void *point) {
+  return index_value_of(variable) ? index_expr(ir_mapped(point, index_value_of(variable))) : NULL;
+}
+
+/* A block's rows lie apart in the result, so the processor sees no stream in them. */
+static void prefetch_later_row(ir_builder *b, const transposition *t, const expr *rows, const expr *columns) {
+  const ir_op *write = main_access(t->body, OP_STORE);
+  ir_value *result = access_target(write);
+  if (access_is_lookup(write)) return;
+  const expr *row = expr_add_int(t->row, PREFETCHED_ROWS);
+  begin_if(b, build_less(b, row, rows));
+  const expr *column = begin_for(b, ir_int(b->context, 0), columns, line_elements(result->type->element));
+  ir_mapping point = map_point(b, t, row, expr_add(t->skipped_columns, column));
+  const expr *offset = ir_int(b->context, 0), *indices[IR_MAX_RANK];
+  for (int i = access_indices(write, indices) - 1; i >= 0; i--)
+    offset = expr_add(offset,
+                      expr_mul(expr_substitute(indices[i], mapped_index, &point), result->type->strides[i]));
+  prefetch(b, result, offset, PREFETCH_TO_L1);
+  end_region(b);
+  end_region(b);
+}
+
 /* How far before a block its scratch starts, so that it holds a whole tile. */
 static const expr *shortfall(span block, const expr *total, int tile) {
   if (expr_is_multiple(total, tile)) return expr_constant(total->pool, 0);
@@ -142,9 +166,9 @@ bool generate_transposing_map(generator *g) {
              *columns = dim_list_product(g->context, &t.columns.extents);
   const ir_element element = staged_value(g->op)->type->element;
   const int64_t elements = BLOCK_BYTES / element_bytes(element);
-  const int64_t width = block_size(columns,
-                                   elements / block_size(rows, BLOCK_ROWS * t.tile_rows / 4, t.tile_rows),
-                                   t.tile_columns),
+  const int64_t width =
+                    block_size(columns, elements / block_size(rows, BLOCK_RUNS * t.tile_rows, t.tile_rows),
+                               t.tile_columns),
                 height = block_size(rows, elements / width, t.tile_rows);
   const expr *guard = expr_min(expr_add_int(rows, -t.tile_rows), expr_add_int(columns, -t.tile_columns));
   const bool always_fits = expr_is_nonnegative(guard);
@@ -173,8 +197,10 @@ bool generate_transposing_map(generator *g) {
   end_region(b);
 
   t.row = begin_for(b, skipped_rows, row_end, 1);
-  emit_sweep(b, ir_int(g->context, 0), own_columns.count, native_lanes(g->target),
-             (element_emitter){emit_point, &t});
+  if (ir_type_bytes(access_target(main_access(t.body, OP_STORE))->type)->max > g->target->l2_bytes)
+    prefetch_later_row(b, &t, row_end, own_columns.count);
+  const int lanes = masks_cheaply(g->target, ELEMENT_I8) ? lanes_of_widest_value(g) : native_lanes(g->target);
+  emit_sweep(b, ir_int(g->context, 0), own_columns.count, lanes, (element_emitter){emit_point, &t});
   end_region(b);
   return always_fits;
 }
