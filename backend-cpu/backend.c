@@ -6,9 +6,19 @@
 
 #include <string.h>
 
-static const char *const names[] = {"cpu",           "cpu:native",       "cpu:avx512_bf16", "cpu:avx512_vnni",
-                                    "cpu:avx512",    "cpu:avx_vnni",     "cpu:avx2",        "cpu:sse2",
-                                    "cpu:neon_i8mm", "cpu:neon_dotprod", "cpu:neon",        NULL};
+static const char *const names[] = {"cpu",
+                                    "cpu:native",
+                                    "cpu:zen5",
+                                    "cpu:avx512_bf16",
+                                    "cpu:avx512_vnni",
+                                    "cpu:avx512",
+                                    "cpu:avx_vnni",
+                                    "cpu:avx2",
+                                    "cpu:sse2",
+                                    "cpu:neon_i8mm",
+                                    "cpu:neon_dotprod",
+                                    "cpu:neon",
+                                    NULL};
 
 static const cpu_variant *variant_named(const char *name) {
   const cpu_variant_id id = cpu_variant_named(name);

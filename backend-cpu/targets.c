@@ -31,6 +31,9 @@ static const product_row vnni_products[] = {VNNI_BYTES, VNNI_WORDS};
 static const product_row bf16_products[] = {
     VNNI_BYTES, VNNI_WORDS, {VECTOR_ROW("vdpbf16ps", BF16, BF16, 2, 200, 2), .right_registers = 1}};
 
+/* Zen 5 has two pipes for multiply-adds and two for additions. Three terms take two of each. */
+static const product_row paired_product = {VECTOR_ROW("paired", F32, F32, 3, 130, 10), .right_registers = 3};
+
 /* Two products fit a 16-bit sum unless all four bytes are -128. */
 static const product_row neon_products[] = {
     {VECTOR_ROW("smull.pairs", S8, S8, 4, 100, 12), .right_registers = 1, .right_limit = 127},
@@ -63,14 +66,22 @@ static const product_row i8mm_products[] = {
   { .triple = "aarch64-unknown-linux-gnu", .processor = "generic", .tuning = "generic", .features = (list) }
 #define AVX2_FEATURES "+avx2,+fma,+f16c"
 #define AVX512_FEATURES AVX2_FEATURES ",+avx512f,+avx512vl,+avx512bw,+avx512dq"
+#define AVX512_BF16_FEATURES AVX512_FEATURES ",+avx512vnni,+fast-dpwssd,+avx512bf16"
 
 const cpu_variant cpu_variants[CPU_VARIANT_COUNT] = {
+    [CPU_ZEN5] = {{.name = "cpu:zen5",
+                   AVX512,
+                   EXTENDS(CPU_AVX512_BF16),
+                   PRODUCTS(bf16_products),
+                   .has_bf16_rounding = true,
+                   .paired_product = &paired_product},
+                  X86("x86-64-v4", AVX512_BF16_FEATURES)},
     [CPU_AVX512_BF16] = {{.name = "cpu:avx512_bf16",
                           AVX512,
                           EXTENDS(CPU_AVX512_VNNI),
                           PRODUCTS(bf16_products),
                           .has_bf16_rounding = true},
-                         X86("x86-64-v4", AVX512_FEATURES ",+avx512vnni,+fast-dpwssd,+avx512bf16")},
+                         X86("x86-64-v4", AVX512_BF16_FEATURES)},
     [CPU_AVX512_VNNI] = {{.name = "cpu:avx512_vnni", AVX512, EXTENDS(CPU_AVX512), PRODUCTS(vnni_products)},
                          X86("x86-64-v4", AVX512_FEATURES ",+avx512vnni,+fast-dpwssd")},
     [CPU_AVX512] = {{.name = "cpu:avx512", AVX512, PRODUCTS(avx512_products)},

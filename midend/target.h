@@ -136,8 +136,9 @@ typedef struct target {
 
   const product_row *products;
   int product_count;
-  bool tries_products;              /* the runtime checks a small tile of each row before it trusts it */
-  const matrix_group *matrix_group; /* or NULL */
+  bool tries_products;               /* the runtime checks a small tile of each row before it trusts it */
+  const matrix_group *matrix_group;  /* or NULL */
+  const product_row *paired_product; /* where additions have pipes of their own; or NULL */
 } target;
 
 #define PRODUCTS(rows) .products = (rows), .product_count = COUNT_OF(rows)

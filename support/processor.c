@@ -9,6 +9,7 @@
 #endif
 
 const cpu_variant_name cpu_variant_names[CPU_VARIANT_COUNT] = {
+    [CPU_ZEN5] = {"cpu:zen5", "an AMD processor from Zen 5 on, with AVX-512"},
     [CPU_AVX512_BF16] = {"cpu:avx512_bf16", "an x86-64 processor with AVX-512 VNNI and BF16"},
     [CPU_AVX512_VNNI] = {"cpu:avx512_vnni", "an x86-64 processor with AVX-512 VNNI"},
     [CPU_AVX512] = {"cpu:avx512", "an x86-64 processor with AVX-512 F, VL, BW and DQ"},
@@ -28,6 +29,14 @@ cpu_variant_id cpu_variant_named(const char *target) {
 #if defined(__x86_64__)
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
+static bool is_zen5_or_later(void) {
+  enum { ZEN5_FAMILY = 0x1a };
+  unsigned maker = 0, version = 0, unused = 0;
+  __get_cpuid_max(0, &maker);
+  __get_cpuid(1, &version, &unused, &unused, &unused);
+  return maker == signature_AMD_ebx && (version >> 8 & 0xf) + (version >> 20 & 0xff) >= ZEN5_FAMILY;
+}
+
 uint32_t processor_variants(void) {
   enum { SAVES_YMM = 0x6, SAVES_ZMM = 0xe6 }; /* the register state that the operating system preserves */
   enum { AVX_VNNI = 1 << 4, AVX512_BF16 = 1 << 5 };
@@ -44,7 +53,9 @@ uint32_t processor_variants(void) {
     return variants;
   variants |= 1 << CPU_AVX512;
   if (!has_all(c, bit_AVX512VNNI)) return variants;
-  return variants | 1 << CPU_AVX512_VNNI | has_all(newer, AVX512_BF16) << CPU_AVX512_BF16;
+  variants |= 1 << CPU_AVX512_VNNI;
+  if (!has_all(newer, AVX512_BF16)) return variants;
+  return variants | 1 << CPU_AVX512_BF16 | is_zen5_or_later() << CPU_ZEN5;
 }
 #elif defined(__aarch64__)
 uint32_t processor_variants(void) {

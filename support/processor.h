@@ -6,6 +6,7 @@
 
 /* Best first within an architecture. */
 typedef enum {
+  CPU_ZEN5,
   CPU_AVX512_BF16,
   CPU_AVX512_VNNI,
   CPU_AVX512,

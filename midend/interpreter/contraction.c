@@ -35,6 +35,13 @@ static double dot_floats(const double *x, const double *y, size_t count) {
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
+static double sum_pair_excesses(const double *x, const double *y, size_t count) {
+  double sum = 0;
+  for (size_t i = 0; i + PAIRED_STEP <= count; i += PAIRED_STEP)
+    sum += isfinite(x[i]) == isfinite(x[i + 1]) ? x[i] * x[i + 1] + y[i] * y[i + 1] : 0;
+  return sum;
+}
+
 static uint64_t dot_integers(const uint64_t *x, const uint64_t *y, size_t count) {
   uint64_t sum = 0;
   for (size_t i = 0; i < count; i++) sum += x[i] * y[i];
@@ -49,6 +56,7 @@ static void *multiply(interpreter *machine, const ir_block *user, const void *lh
   size_t columns = group_size(machine, op, core_signature_of(user).groups[2]),
          depth = group_size(machine, op, summed);
   bool is_float = element_is_float(user->arguments[user->argument_count - 1]->type->element);
+  const bool is_paired = is_float && ir_get_attr(op, KEY_PAIRED);
   void *sums = allocate_table(machine, user);
   for (size_t row = 0; columns && row < batch * rows; row++)
     for (size_t column = 0; column < columns; column++) {
@@ -59,6 +67,9 @@ static void *multiply(interpreter *machine, const ir_block *user, const void *lh
       else
         ((uint64_t *)sums)[at] =
             dot_integers((const uint64_t *)lhs + left, (const uint64_t *)rhs + right, depth);
+      if (is_paired)
+        ((double *)sums)[at] +=
+            sum_pair_excesses((const double *)lhs + left, (const double *)rhs + right, depth);
     }
   return sums;
 }

@@ -174,3 +174,10 @@ bool invert_access(const ir_op *access, const ir_block *region, const expr *cons
   for (int slot = 0; slot < count; slot++) out_indices[order[slot]] = digits[slot];
   return true;
 }
+
+bool reads_elements_once(const ir_block *lhs) {
+  const expr *extents[IR_MAX_RANK];
+  const ir_op *read = largest_read(lhs);
+  const expr *points = expr_product(&lhs->parent->context->exprs, extents, core_extents(lhs, extents));
+  return read && expr_estimate(points) <= expr_estimate(ir_type_element_count(access_target(read)->type));
+}

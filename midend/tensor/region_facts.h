@@ -43,4 +43,7 @@ bool same_indices(const ir_op *access, const ir_op *other);
 bool invert_access(const ir_op *access, const ir_block *region, const expr *const *element,
                    const expr **out_indices);
 
+/* Whether an operand has no more points than the tensor that it reads, so that a copy is no larger. */
+bool reads_elements_once(const ir_block *lhs);
+
 #endif

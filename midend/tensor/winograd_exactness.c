@@ -95,7 +95,7 @@ hash_map values_before_steps(ir_op *module) {
 }
 
 /* Trained weights have no common unit but one far below their size. */
-static bool is_whole_filter(const float *weights, int64_t count) {
+bool are_whole_weights(const float *weights, int64_t count) {
   double unit = 0, largest = 0;
   for (int64_t i = 0; i < count; i++) {
     double size = fabsf(weights[i]);
@@ -149,9 +149,9 @@ bool has_whole_filter(ir_op *convolution) {
   interpreter *machine = interpreter_create(convolution->context, NULL, INT64_MAX);
   const float *samples = read_filters(machine, convolution, 0, filters->constant, sampled);
   for (int64_t i = 0; samples && i < filters->constant; i++) {
-    if (!is_whole_filter(samples + i * taps * sampled, taps * sampled)) continue;
+    if (!are_whole_weights(samples + i * taps * sampled, taps * sampled)) continue;
     const float *weights = read_filters(machine, convolution, i, 1, channels);
-    if (!weights || (is_whole_filter(weights, taps * channels) && !is_pruned(weights, taps * channels)))
+    if (!weights || (are_whole_weights(weights, taps * channels) && !is_pruned(weights, taps * channels)))
       return true;
   }
   return !samples;

@@ -8,7 +8,9 @@
 /* The set of floats that reach a comparison, a rounding or an integer with no contraction on the way. */
 hash_map values_before_steps(ir_op *module);
 
-/* Whether some filter of a sliding window has whole numbers for weights, or small multiples of one number. */
+/* Whether they are whole numbers, or small multiples of one number. */
+bool are_whole_weights(const float *weights, int64_t count);
+/* Whether some filter of a sliding window has such weights. */
 bool has_whole_filter(ir_op *convolution);
 
 #endif

@@ -244,4 +244,4 @@ def test_verify_allows_only_for_a_precision_that_was_used(tmp_path, depth, toler
 
 
 def test_the_processor_is_named_by_its_best_variant():
-    assert f"(--target {host_variants(ALL_CPU_VARIANTS)[0]})" in tilewright("devices").stdout
+    assert f"(--target {host_variants(('cpu:zen5', *ALL_CPU_VARIANTS))[0]})" in tilewright("devices").stdout

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from harness import Compiler, Module, assert_matches
-from harness.toolchain import ALL_CPU_VARIANTS, built_program, host_variants, run
+from harness.toolchain import built_program, host_variants, run
 from onnx import helper
 
 
@@ -53,7 +53,7 @@ class VariantRuns:
         return run_module
 
     def best_way(self, graph, variant, *flags):
-        if variant in host_variants(ALL_CPU_VARIANTS):
+        if host_variants((variant,)):
             return self.compiler.compile(graph, "--target", variant, *flags).run
         return (self.under_qemu if "neon" in variant else self.emulated)(graph, variant, *flags)
 

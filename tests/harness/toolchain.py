@@ -78,10 +78,14 @@ def extract(module, extension):
 @functools.cache
 def host_variants(among=CPU_VARIANTS):
     """From the kernel's list of features, so that the product's own detection is tested against it."""
-    flags = set(re.search(r"^(flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0].split())
+    description = Path("/proc/cpuinfo").read_text()
+    flags = set(re.search(r"^(flags|Features).*", description, re.MULTILINE)[0].split())
     avx2 = {"avx2", "fma", "f16c"}
     avx512 = avx2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}
+    if re.search(r"AuthenticAMD\ncpu family\s*: (2[6-9]|[3-9]\d)", description):
+        flags.add("zen5")
     needs = {
+        "cpu:zen5": avx512 | {"avx512_vnni", "avx512_bf16", "zen5"},
         "cpu:avx512_bf16": avx512 | {"avx512_vnni", "avx512_bf16"},
         "cpu:avx512_vnni": avx512 | {"avx512_vnni"},
         "cpu:avx512": avx512,

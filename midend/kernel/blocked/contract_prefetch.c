@@ -28,7 +28,7 @@ void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
   /* Elements of the buffer for one step of a panel: fewer than its width where they hold several weights. */
   const int64_t step_elements = panel_elements(c, weights, c->sizes.depth);
   const int64_t line = line_elements(weights->type->element),
-                unrolled = (int64_t)TILE_UNROLL * product_depth(c->s.tile.product);
+                unrolled = (int64_t)tile_unroll(c->s.tile.product) * product_depth(c->s.tile.product);
   const expr *per_step = expr_ceil_div(constant(c, step_elements), expr_max_int(tiles, 2));
   /* Only a tall tile has room for more than two prefetches per unrolled step. With fewer than four tiles, as
    * in Winograd's products on small images, it needs them to fetch the whole panel. */

@@ -115,11 +115,30 @@ static operand_registers read_right(ir_builder *b, int first, int count, const v
   return (operand_registers){{build_shuffle(b, words, next, picks, count * depth)}};
 }
 
+static operand_registers read_paired_left(ir_builder *b, int row, int count, const void *state) {
+  const tile_step *step = state;
+  operand_registers left = {0};
+  (void)count;
+  for (int i = 0; i < PAIRED_STEP; i++)
+    left.at[i] = step->operands->lhs(b, row, expr_add_int(step->k, i), step->operands->state);
+  return left;
+}
+
+static operand_registers read_paired_right(ir_builder *b, int first, int count, const void *state) {
+  const tile_step *step = state;
+  operand_registers right = {0};
+  for (int i = 0; i < PAIRED_STEP; i++)
+    right.at[i] = read_words(b, step, first / count, expr_add_int(step->k, i), 1);
+  return right;
+}
+
 static void multiply_steps(ir_builder *b, product_sums *sums, const expr *k, int64_t count,
                            const tile_operands *operands) {
   for (int i = 0; i < count; i++) {
     const tile_step step = {sums, operands, expr_add_int(k, (int64_t)i * product_depth(sums->product))};
-    add_step(b, sums, &(step_operands){read_left, read_right, &step});
+    const step_operands plain = {read_left, read_right, &step},
+                        paired = {read_paired_left, read_paired_right, &step};
+    add_step(b, sums, is_paired(sums->product) ? &paired : &plain);
   }
 }
 
@@ -127,13 +146,20 @@ static void multiply_range(ir_builder *b, product_sums *sums, const expr *begin,
                            const tile_operands *operands) {
   const expr *k = begin_loop(b, begin, end, (int64_t)unroll * product_depth(sums->product), sums->held.items,
                              (int)sums->held.count);
-  if (operands->prefetch && unroll == TILE_UNROLL) operands->prefetch(b, k, operands->state);
+  if (operands->prefetch && unroll == tile_unroll(sums->product)) operands->prefetch(b, k, operands->state);
   multiply_steps(b, sums, k, unroll, operands);
   end_loop(b, sums->held.items, (int)sums->held.count);
 }
 
 void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, const tile_operands *operands) {
-  const int64_t step = product_depth(sums->product), stride = TILE_UNROLL * step;
+  const int64_t step = product_depth(sums->product), stride = tile_unroll(sums->product) * step;
+  if (is_paired(sums->product) && !expr_is_multiple(depth, step)) {
+    const expr *whole = expr_mul_int(expr_div_int(depth, step), step);
+    product_sums plain = {NULL, sums->rows, sums->vectors, sums->lanes, sums->held};
+    multiply_range(b, sums, ir_int(b->context, 0), whole, 1, operands);
+    multiply_range(b, &plain, whole, depth, 1, operands);
+    return;
+  }
   const expr *zero = ir_int(b->context, 0);
   /* A step of a matrix instruction fills a loop, and the loads of several would spill the sums. */
   if (operands->is_rolled || (sums->product && sums->product->m > 1)) {
@@ -146,7 +172,7 @@ void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, co
   }
   const expr *unrolled =
       expr_is_multiple(depth, stride) ? depth : expr_mul_int(expr_div_int(depth, stride), stride);
-  multiply_range(b, sums, zero, unrolled, TILE_UNROLL, operands);
+  multiply_range(b, sums, zero, unrolled, tile_unroll(sums->product), operands);
   if (unrolled != depth) multiply_range(b, sums, unrolled, depth, 1, operands);
 }
 

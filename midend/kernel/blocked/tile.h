@@ -11,6 +11,9 @@
 
 enum { MAX_TILE_SUMS = 32, TILE_UNROLL = 4 };
 
+/* The steps in one turn of the inner loop. */
+static inline int tile_unroll(const product_row *product) { return is_paired(product) ? 1 : TILE_UNROLL; }
+
 typedef struct tile_shape {
   int rows, vectors, lanes;
   const product_row *product; /* or NULL */
@@ -26,7 +29,7 @@ typedef struct register_tile {
 typedef struct tile_operands {
   ir_value *(*lhs)(ir_builder *b, int row, const expr *k, const void *state);
   ir_value *(*rhs)(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state);
-  /* Optional: called once per TILE_UNROLL steps. */
+  /* Optional: called once per turn of the inner loop. */
   void (*prefetch)(ir_builder *b, const expr *k, const void *state);
   const void *state;
   bool is_rolled; /* a loop of single steps, which keeps LLVM from holding one step's operands for the next */
@@ -49,7 +52,7 @@ void store_tile(ir_builder *b, const register_tile *tile, ir_value *buffer, cons
 static inline product_sums start_tile(ir_builder *b, tile_shape shape) {
   return start_sums(b, shape.product, shape.rows, shape.vectors, shape.lanes);
 }
-/* `depth` is a whole number of the product's steps. */
+/* `depth` is a whole number of the product's steps, but for the paired product's. */
 void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, const tile_operands *operands);
 register_tile finish_tile(ir_builder *b, const product_sums *sums);
 

@@ -7,6 +7,12 @@ enum { MAX_RIGHT_OPERANDS = 64 };
 
 const product_row *named_product(const ir_op *op, const target *machine) {
   const char *name = ir_get_string(op, KEY_PRODUCT);
+  if (ir_get_attr(op, KEY_PAIRED)) {
+    if (!machine->paired_product) ir_fail(op, TW_UNSUPPORTED, "%s has no paired product", machine->name);
+    if (ir_get_attr(op, KEY_DEPTH)->count != 1)
+      ir_fail(op, TW_BAD_INPUT, "'paired' needs a depth of one index");
+    return machine->paired_product;
+  }
   const product_row *row = name ? row_named(machine, name) : NULL;
   if (name && !row) ir_fail(op, TW_UNSUPPORTED, "%s has no product '%s'", machine->name, name);
   return row;
@@ -42,7 +48,27 @@ static ir_value *build_dot(ir_builder *b, const product_row *product, ir_value *
   return sum;
 }
 
+static void add_paired_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
+  operand_registers right[MAX_RIGHT_OPERANDS];
+  ir_value **sum = sums->held.items;
+  for (int i = 0; i < sums->vectors; i++)
+    right[i] = operands->right(b, i * sums->lanes, sums->lanes, operands->state);
+  for (int row = 0; row < sums->rows; row++) {
+    operand_registers left = operands->left(b, row, 1, operands->state);
+    for (int k = 0; k < PAIRED_STEP; k++) left.at[k] = build_broadcast(b, left.at[k], sums->lanes);
+    for (int i = 0; i < sums->vectors; i++, sum++) {
+      ir_value *first = build_binary(b, OP_ADDF, left.at[0], right[i].at[1]);
+      ir_value *second = build_binary(b, OP_ADDF, left.at[1], right[i].at[0]);
+      *sum = build_fma(b, first, second, build_fma(b, left.at[2], right[i].at[2], *sum));
+    }
+  }
+}
+
 void add_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
+  if (is_paired(sums->product)) {
+    add_paired_step(b, sums, operands);
+    return;
+  }
   if (is_for_subgroups(sums)) {
     add_fragment_steps(b, sums, operands, 1);
     return;

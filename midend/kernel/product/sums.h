@@ -4,6 +4,7 @@
  *
  *   row        a left operand            a right operand            a held value
  *   none       one f32                   a vector of columns        a row's vector of sums
+ *   paired     three f32                 three such vectors         the same
  *   vpdpbusd   4 bytes of one row        4 bytes of each column     the same
  *   smmla      8 bytes of two rows       8 bytes of two columns     2 x 2 sums
  *   mma.sync   a fragment of 16 rows     a fragment of 8 columns    one sum of this thread's
@@ -23,7 +24,7 @@ typedef struct product_sums {
   ir_value_list held; /* opaque, but a loop or a branch may carry them */
 } product_sums;
 
-/* Only a subgroup's instruction takes more than one. */
+/* Only a subgroup's instruction and the paired product take more than one. */
 typedef struct operand_registers {
   ir_value *at[MAX_OPERAND_REGISTERS];
 } operand_registers;
@@ -35,6 +36,7 @@ typedef struct step_operands {
   const void *state;
 } step_operands;
 
+static inline bool is_paired(const product_row *product) { return product && product->left == OPERAND_F32; }
 /* The depth of a step, and the types of its operands and its sums. */
 static inline int product_depth(const product_row *product) { return product ? product->k : 1; }
 static inline ir_element product_element(const product_row *product) {

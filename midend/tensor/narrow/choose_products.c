@@ -17,6 +17,7 @@
 #include "midend/tensor/narrow/exact_products.h"
 #include "midend/tensor/narrow/rounded_products.h"
 #include "midend/tensor/operand_copy.h"
+#include "midend/tensor/pair_products.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/regroup.h"
 #include "midend/tensor/stage_windows.h"
@@ -337,6 +338,7 @@ static operand_type narrowest_operand(const ir_op *op, const target *machine, pr
 static bool gains_over(const ir_op *module, const target *machine, const target *plainer,
                        precision_set permitted) {
   const precision taken = fastest_precision(machine, permitted);
+  if (machine->paired_product && taken == PRECISION_F32 && has_product_to_pair(module)) return true;
   IR_WALK (op, module) {
     if (op->opcode != OP_CONTRACT && op->opcode != OP_ATTENTION) continue;
     const operand_type right = narrowest_operand(op, machine, taken);

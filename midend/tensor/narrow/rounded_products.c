@@ -145,13 +145,6 @@ static bool plan_rounded_window(const ir_op *op, operand_copy *out_copy) {
          out_copy->dims.at[out_copy->dims.count - 1]->max <= MAX_WORD_DEPTH;
 }
 
-static bool reads_elements_once(const ir_block *lhs) {
-  const expr *extents[IR_MAX_RANK];
-  const ir_op *read = largest_read(lhs);
-  const expr *points = expr_product(&lhs->parent->context->exprs, extents, core_extents(lhs, extents));
-  return read && expr_estimate(points) <= expr_estimate(ir_type_element_count(access_target(read)->type));
-}
-
 static const expr *extent_of(const ir_op *op, int group) {
   const core_space space = core_space_of(op);
   return dim_list_product(op->context, &space.groups[group]);
