@@ -193,12 +193,12 @@ def parse_options() -> argparse.Namespace:
         default=",".join(models),
         help="for all suites but dynamic and matmul",
     )
-    engines = list_of(["tilewright", *PACKAGES])
+    engines = list_of(["tilewright", "tilewright-ep", *PACKAGES])
     add(
         "--engines",
         type=engines,
         default="tilewright,onnxruntime,openvino",
-        help="for all suites but dynamic, matmul, zoo and downloads; iree is another",
+        help="for all suites but dynamic, matmul, zoo and downloads; tilewright-ep and iree are others",
     )
     add("--threads", type=counts, default="1,2", help="thread counts")
     add("--rounds", type=count, default=9, help="turns for each engine")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bindings import COMMAND, Session, Tensor, compile_module, describe, execute
+from bindings import BUILD, COMMAND, Session, Tensor, compile_module, describe, execute
 from numpy.typing import NDArray
 from zoo import Arrays
 
@@ -74,15 +74,36 @@ def open_tilewright(path: Path, threads: int, _: dict[str, int], device: str = "
     return bind
 
 
-def open_onnxruntime(path: Path, threads: int, dimensions: dict[str, int]) -> Bind:
+def open_onnxruntime(path: Path, threads: int, dimensions: dict[str, int], with_plugin: bool = False) -> Bind:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     for name, size in dimensions.items():
         options.add_free_dimension_override_by_name(name, size)
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    if with_plugin:
+        onnxruntime.register_execution_provider_library(
+            "tilewright", str(BUILD / "lib" / "libtilewright_ep.so")
+        )
+        devices = [each for each in onnxruntime.get_ep_devices() if each.ep_vendor == "Tilewright"]
+        options.add_provider_for_devices(devices, {})
+        options.add_session_config_entry(
+            "session.disable_cpu_ep_fallback", "1"
+        )  # so that all the time is ours
+    providers = None if with_plugin else ["CPUExecutionProvider"]
+    session = onnxruntime.InferenceSession(path, options, providers=providers, enable_fallback=False)
     return lambda inputs: lambda: list(session.run(None, inputs))
+
+
+def fill_plugin_cache(model: Path, dimensions: dict[str, int], _: Path) -> Path:
+    """The worker's start-up is then that of a second session."""
+    opening = f"engines.open_onnxruntime({str(model)!r}, 1, {dimensions!r}, with_plugin=True)"
+    execute(
+        sys.executable,
+        "-c",
+        f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import engines; {opening}",
+    )
+    return model
 
 
 def with_fixed_dimensions(model: Path, dimensions: dict[str, int], folder: Path) -> Path:
@@ -167,6 +188,13 @@ ENGINES = {
         "ctypes",
         open_tilewright,
         lambda model, _, folder: compile_tilewright(model, {}, folder),
+        compiles=True,
+    ),
+    "tilewright-ep": Engine(
+        "Tilewright in ONNX Runtime",
+        "onnxruntime",
+        partial(open_onnxruntime, with_plugin=True),
+        fill_plugin_cache,
         compiles=True,
     ),
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", open_onnxruntime),

@@ -10,7 +10,7 @@ from suites import NARROW_SUITES, SUITES
 from tables import table
 
 PEERS = ("onnxruntime", "openvino", "openvino-default", "openblas")
-COLOURS = {"tilewright": "#d9480f", "onnxruntime": "#4c78a8", "openvino": "#8fb8de", "iree": "#9aa0a6"}
+COLOURS = {"tilewright": "#d9480f", "tilewright-ep": "#f59f66", "onnxruntime": "#4c78a8", "openvino": "#8fb8de", "iree": "#9aa0a6"}
 
 
 @dataclass
@@ -104,6 +104,8 @@ def time_table(rows: dict[str, Row], engines: list[str], is_narrow: bool) -> str
     if dynamic := {"tilewright-dynamic"}.intersection(engines):
         columns.append(("Dynamic / fixed", lambda row: ratio(speedup(row, against=tuple(dynamic)))))
         columns.append(column("First run at the length, ms", min(dynamic), lambda m: figure(m.first_run_ms)))
+    if "tilewright-ep" in engines:
+        columns.append(("Plugin / own", lambda row: ratio(speedup(row, against=("tilewright-ep",)))))
     if any(map(speedup, rows.values())):
         columns.append(("Speed-up", lambda row: ratio(speedup(row))))
     included = [row for row in rows.values() if row["tilewright"].in_mean]

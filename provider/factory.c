@@ -80,7 +80,7 @@ OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base
   factory *made = malloc(sizeof *made);
   if (!made) return ort.CreateStatus(ORT_FAIL, "Tilewright: out of memory");
   made->ort = ort;
-  made->base = (OrtEpFactory){OLDEST_ORT,
+  made->base = (OrtEpFactory){OLDEST_API,
                               .GetName = get_name,
                               .GetVendor = get_vendor,
                               .GetSupportedDevices = get_devices,

@@ -15,24 +15,25 @@ static void copy_call(void *to, const void *table, size_t position) {
 
 static void copy_calls(ort_api *ort, const char *wanted, const void *calls) {
 #define CALL(table, position, result, name, ...)                                                             \
-  if (strcmp(#table, wanted) == 0 && ((position) < CALLS_IN_OLDEST || ort->version > OLDEST_ORT))            \
+  if (strcmp(#table, wanted) == 0 && ((position) < CALLS_IN_OLDEST || ort->version >= ORT_WITH_HAS_SHAPE))   \
     copy_call(&ort->name, calls, position);
 #include "provider/ort_api.def"
 }
 
 OrtStatus *ort_load(const OrtApiBase *base, ort_api *out_api) {
   const char *version = base->GetVersionString();
-  char *rest = NULL;
-  const long major = strtol(version, &rest, 10), minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
-  *out_api = (ort_api){.version = major > 1 ? INT32_MAX : (int)minor};
+  *out_api = (ort_api){0};
+  char *rest = (char *)version;
+  for (int part = 0; part < 3; part++)
+    out_api->version = out_api->version * 100 + (int)strtol(rest + (*rest == '.'), &rest, 10);
   if (out_api->version < OLDEST_ORT) {
     char message[128];
     snprintf(message, sizeof message, "Tilewright needs ONNX Runtime 1.%d or later, and this is %.32s",
-             OLDEST_ORT, version);
+             OLDEST_API, version);
     copy_call(&out_api->CreateStatus, base->GetApi(1), 0);
     return out_api->CreateStatus(ORT_FAIL, message);
   }
-  copy_calls(out_api, "OrtApi", base->GetApi(out_api->version > OLDEST_ORT ? OLDEST_ORT + 1 : OLDEST_ORT));
+  copy_calls(out_api, "OrtApi", base->GetApi(OLDEST_API + (out_api->version >= ORT_WITH_HAS_SHAPE)));
   copy_calls(out_api, "OrtEpApi", out_api->GetEpApi());
   const OrtModelEditorApi *editor = out_api->GetModelEditorApi();
   if (editor) copy_calls(out_api, "OrtModelEditorApi", editor);

@@ -6,8 +6,18 @@
 
 #define PROVIDER_NAME "TilewrightExecutionProvider"
 
-/* Minor versions. The structs below are those of the oldest. */
-enum { OLDEST_ORT = 23, ORT_WITH_HAS_SHAPE = 24, ORT_WITH_FUSED_CAPTURES = 27 };
+/* The version of the API that the structs below have. */
+enum { OLDEST_API = 23 };
+
+/* Releases, where 1.23.1 is 12301. */
+enum {
+  OLDEST_ORT = 12300,
+  ORT_THAT_SHARES_A_GRAPH =
+      12301, /* before, it puts copies between our nodes and its own, and cannot run them */
+  ORT_WITH_HAS_SHAPE = 12400,
+  ORT_WITH_UNIQUE_PART_NAMES = 12500, /* before, each request for our nodes starts over with the same names */
+  ORT_WITH_FUSED_CAPTURES = 12700
+};
 
 typedef struct OrtApi OrtApi;
 typedef struct OrtDataTransferImpl OrtDataTransferImpl;
@@ -79,7 +89,7 @@ struct OrtNodeComputeInfo {
 };
 
 typedef struct ort_api {
-  int version; /* the minor one. A call that it lacks is NULL. */
+  int version; /* a call that this release lacks is NULL */
 #define CALL(table, position, ...) ORT_MEMBER(__VA_ARGS__)
 #include "provider/ort_api.def"
 } ort_api;

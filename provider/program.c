@@ -176,7 +176,7 @@ void create_program(const ort_reader *in, const settings *s, module_source sourc
     free(source.data);
     arena_fail(in->pool, TW_OUT_OF_MEMORY, "out of memory");
   }
-  p->base = (OrtNodeComputeInfo){OLDEST_ORT, .CreateState = create_state, .Compute = compute,
+  p->base = (OrtNodeComputeInfo){OLDEST_API, .CreateState = create_state, .Compute = compute,
                                  .ReleaseState = release_state};
   p->settings = s;
   p->data = source.data;

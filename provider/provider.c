@@ -13,7 +13,8 @@ typedef struct provider {
   OrtEp base;
   arena *pool; /* holds this, and the settings */
   settings settings;
-  size_t part_count;
+  size_t part_count; /* that have been compiled */
+  bool has_programs;
   hash_map part_inputs; /* by name, as the latest division declared them */
 } provider;
 
@@ -27,7 +28,7 @@ static void claim(const graph *g, OrtEpGraphSupportInfo *support, const node_lis
   ort_nodes claimed = {0};
   VEC_FOR_EACH (node, nodes) VEC_PUSH(g->in.pool, &claimed, (*node)->node);
   /* ONNX Runtime then frees its own copy of the weights that only the part reads. */
-  const OrtNodeFusionOptions options = {OLDEST_ORT, .drop_constant_initializers = has_weights};
+  const OrtNodeFusionOptions options = {OLDEST_API, .drop_constant_initializers = has_weights};
   ORT_CHECK(&g->in, EpGraphSupportInfo_AddNodesToFuse, support, claimed.items, claimed.count, &options);
 }
 
@@ -45,10 +46,28 @@ static bool waits_for_parent(graph *g, const OrtGraph *source) {
   const OrtNode *parent = NULL;
   ORT_CHECK(&g->in, Graph_GetParentNode, source, &parent);
   if (!parent && !reads_captures(g)) return false;
-  if (g->settings->writes_context) return true;
+  if (g->settings->writes_context || g->in.ort->version < ORT_WITH_UNIQUE_PART_NAMES) return true;
   VEC_FOR_EACH (node, &g->nodes)
     if ((*node)->problem && !(*node)->lacks_context) return false;
   return !parent || !outside_problem(g, parent);
+}
+
+static bool may_take_parts(const provider *p, graph *g, const OrtGraph *source) {
+  const int version = g->in.ort->version;
+  if (p->settings.forbids_compiling || waits_for_parent(g, source)) return false;
+  if (version < ORT_WITH_UNIQUE_PART_NAMES && p->has_programs) return false;
+  VEC_FOR_EACH (node, &g->nodes) {
+    if (version >= ORT_THAT_SHARES_A_GRAPH || !(*node)->problem || is_own_context(&g->in, (*node)->node))
+      continue;
+    log_line(
+        g->settings, ORT_LOGGING_LEVEL_WARNING,
+        arena_format(
+            g->in.pool,
+            "takes no node, since ONNX Runtime 1.23.0 cannot share a graph, and it must run '%s' (%s): %s",
+            (*node)->name, (*node)->op_type, (*node)->problem));
+    return false;
+  }
+  return true;
 }
 
 static void log_division(const graph *g, const part_list *parts) {
@@ -97,7 +116,7 @@ static void claim_parts(arena *pool, void *state) {
   VEC_FOR_EACH (node, &g->nodes)
     if (!(*node)->is_assigned && is_own_context(&g->in, (*node)->node))
       claim(g, call->support, &(node_list){node, 1, 1}, false);
-  if (waits_for_parent(g, call->graph)) return;
+  if (!may_take_parts(call->p, g, call->graph)) return;
   tw_error error;
   if (arena_try(call->p->pool, remember_parts, &(remembering){call->p, &parts}, &error))
     arena_fail(pool, error.status, "%s", error.message);
@@ -196,6 +215,7 @@ static OrtStatus *compile(OrtEp *ep, const OrtGraph **graphs, const OrtNode **fu
                           OrtNodeComputeInfo **out_programs, OrtNode **out_contexts) {
   provider *p = (provider *)ep;
   OrtStatus *status = NULL;
+  p->has_programs = true;
   for (size_t i = 0; i < count && !status; i++)
     status = ort_try(p->settings.ort, make_program,
                      &(compile_call){p, graphs[i], fused[i], &out_programs[i], &out_contexts[i]});
@@ -223,7 +243,7 @@ typedef struct creation {
 static void set_up(void *state) {
   const creation *c = state;
   provider *p = ARENA_NEW(c->pool, provider, 1);
-  p->base = (OrtEp){OLDEST_ORT, .GetName = get_name, .GetCapability = get_capability, .Compile = compile,
+  p->base = (OrtEp){OLDEST_API, .GetName = get_name, .GetCapability = get_capability, .Compile = compile,
                     .ReleaseNodeComputeInfos = release_programs};
   p->pool = p->part_inputs.pool = c->pool;
   p->settings = read_settings(c->ort, c->pool, c->options, c->logger);

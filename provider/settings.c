@@ -106,6 +106,7 @@ settings read_settings(const ort_api *ort, arena *pool, const OrtSessionOptions 
       given[find_option(pool, key + strlen(OWN_PREFIX))] = value;
     if (strcmp(key, "ep.context_enable") == 0) s.writes_context = strcmp(values[i], "1") == 0;
     if (strcmp(key, "ep.context_embed_mode") == 0) s.embeds_context = strcmp(values[i], "1") == 0;
+    if (strcmp(key, "session.disable_model_compile") == 0) s.forbids_compiling = strcmp(values[i], "1") == 0;
     if (strcmp(key, "ep.context_file_path") == 0) s.context_path = value;
   }
   s.devices = given[DEVICE] ? given[DEVICE] : "cpu";

@@ -14,7 +14,7 @@ typedef struct settings {
   int64_t threads; /* negative to run on ONNX Runtime's */
   name_list excluded;
   tw_compile_options compile;
-  bool writes_context, embeds_context;
+  bool writes_context, embeds_context, forbids_compiling;
   const char *context_path; /* or NULL */
 } settings;
 

@@ -139,7 +139,8 @@ def test_a_loop_is_compiled_with_its_body():
 
 def test_the_body_of_their_loop_is_divided():
     model, feeds = loop_model(lambda g, x: g.op("Tanh", g.op("Erf", x)))
-    assert check_division(model, *feeds, provider={"exclude": "Erf"}) == (3, {"Loop", "Erf"})
+    parts, theirs = check_division(model, *feeds, provider={"exclude": "Erf"})
+    assert (parts, theirs) == (3, {"Loop", "Erf"}) if VERSION >= (1, 25) else parts == 1
 
 
 def test_a_branch_reads_what_only_it_needs():
@@ -149,7 +150,8 @@ def test_a_branch_reads_what_only_it_needs():
     branches["else_branch"] = g.subgraph(lambda inner: inner.op("Neg", x))
     g.output(g.op("If", g.input("choice", [1], np.bool_), **branches))
     feeds = [{"x": normal(3, 24), "choice": np.array([choice])} for choice in (True, False)]
-    assert check_division(g.model(), *feeds) == ((1, set()) if VERSION >= (1, 27) else (2, {"If"}))
+    parts, theirs = check_division(g.model(), *feeds)
+    assert (parts, theirs) == (1, set()) if VERSION >= (1, 27) else "If" in theirs
 
 
 def test_the_log_tells_why_a_node_is_theirs(capfd):
