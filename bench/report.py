@@ -10,7 +10,13 @@ from suites import NARROW_SUITES, SUITES
 from tables import table
 
 PEERS = ("onnxruntime", "openvino", "openvino-default", "openblas")
-COLOURS = {"tilewright": "#d9480f", "tilewright-ep": "#f59f66", "onnxruntime": "#4c78a8", "openvino": "#8fb8de", "iree": "#9aa0a6"}
+COLOURS = {
+    "tilewright": "#d9480f",
+    "tilewright-ep": "#f59f66",
+    "onnxruntime": "#4c78a8",
+    "openvino": "#8fb8de",
+    "iree": "#9aa0a6",
+}
 
 
 @dataclass
