@@ -94,6 +94,16 @@ need_ptxas() {
   export PATH="$PATH:$folder"
 }
 
+# ONNX Runtime's C headers, against which the provider's own declarations are checked.
+need_onnxruntime_headers() {
+  export ONNXRUNTIME_ROOT="${ONNXRUNTIME_ROOT:-$cache/onnxruntime}"
+  [[ ! -d $ONNXRUNTIME_ROOT ]] || return 0
+  step "Installing ONNX Runtime's headers into $ONNXRUNTIME_ROOT"
+  has micromamba &&
+    micromamba create -q -y -p "$ONNXRUNTIME_ROOT" --no-deps --override-channels -c conda-forge onnxruntime-cpp=1.24 ||
+    echo "note: they could not be installed with micromamba, so two tests will skip" >&2
+}
+
 install_opencl_from_conda() {
   has micromamba && rm -rf "$opencl" && micromamba create -q -y -p "$opencl" --override-channels -c conda-forge "$1"
 }

@@ -1,5 +1,6 @@
 """Precompiled models, whose EPContext nodes stand for modules."""
 
+import numpy as np
 import onnx
 import pytest
 from harness import Graph, normal, tilewright
@@ -86,7 +87,7 @@ def test_a_model_may_be_compiled_for_a_device_that_is_absent(source):
 def test_a_damaged_module_is_refused(source):
     compiled = precompile(source, embeds=True)
     edit_context(compiled, "ep_cache_context", lambda module: module[:-100])
-    with pytest.raises(Exception, match="Tilewright: .*truncated"):
+    with pytest.raises(Exception, match=r"Tilewright: .*truncated"):
         open_session(compiled)
 
 

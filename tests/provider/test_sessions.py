@@ -158,7 +158,7 @@ def test_a_failed_run_names_the_node_and_leaves_the_session_usable():
     g = Graph()
     g.output(g.op("Gather", WEIGHTS, g.input("ids", ["count"], np.int64), name="lookup"))
     session = open_session(g.model(), log_severity_level=4)
-    with pytest.raises(Exception, match="INVALID_ARGUMENT.*Tilewright: .*'lookup'"):
+    with pytest.raises(Exception, match=r"INVALID_ARGUMENT.*Tilewright: .*'lookup'"):
         session.run(None, {"ids": np.array([256])})
     assert_same(session.run(None, {"ids": np.array([7])}), [WEIGHTS[7:8]])
 
