@@ -1,6 +1,6 @@
 #include "provider/context.h"
 
-#include "runtime/module/format.h"
+#include "driver/module/module_writer.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -33,14 +33,12 @@ static const char *model_path(const ort_reader *in, const OrtGraph *graph) {
 
 static void free_unless_taken(void *resource) { free(*(void **)resource); }
 
-/* Aligned, so that the runtime need not copy it again. */
 static module_source read_embedded(const ort_reader *in, const OrtNode *node) {
   const OrtOpAttr *attribute = ort_find_attribute(in, node, "ep_cache_context", ORT_OP_ATTR_STRING);
   const size_t size = attribute ? ort_attribute_size(in, attribute) : 0;
   void **held = ARENA_NEW(in->pool, void *, 1);
   arena_defer(in->pool, free_unless_taken, held);
-  if (posix_memalign(held, SECTION_ALIGNMENT, size + 1))
-    arena_fail(in->pool, TW_OUT_OF_MEMORY, "out of memory for a module of %zu bytes", size);
+  *held = allocate_module(in->pool, size);
   const module_source source = {*held, ort_copy_attribute(in, attribute, *held, size), NULL};
   *held = NULL;
   return source;

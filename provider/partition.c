@@ -187,7 +187,8 @@ static void learn_shapes(const graph *g, const graph_part *part, const model_sig
 static void import_on_trial(void *state) {
   const trial *t = state;
   file_lend(t->pool, &t->g->lent);
-  const ir_op *module = onnx_import(ir_context_create(t->pool), TRIAL_PATH, t->model, NULL);
+  const ir_op *module = onnx_import(ir_context_create(t->pool), TRIAL_PATH, t->model,
+                                    &(input_options){.refuses_rank_guesses = true});
   *t->out_signature = read_signature(ir_entry_function(module));
 }
 

@@ -32,6 +32,17 @@ static void claim(const graph *g, OrtEpGraphSupportInfo *support, const node_lis
   ORT_CHECK(&g->in, EpGraphSupportInfo_AddNodesToFuse, support, claimed.items, claimed.count, &options);
 }
 
+/* Whether the graph is precompiled, so that its other nodes have been left to ONNX Runtime. */
+static bool claim_contexts(const graph *g, OrtEpGraphSupportInfo *support) {
+  bool has_any = false;
+  VEC_FOR_EACH (node, &g->nodes) {
+    if ((*node)->is_assigned || !is_own_context(&g->in, (*node)->node)) continue;
+    claim(g, support, &(node_list){node, 1, 1}, false);
+    has_any = true;
+  }
+  return has_any;
+}
+
 static bool reads_captures(const graph *g) {
   VEC_FOR_EACH (node, &g->nodes)
     VEC_FOR_EACH (value, &(*node)->reads)
@@ -46,7 +57,9 @@ static bool waits_for_parent(graph *g, const OrtGraph *source) {
   const OrtNode *parent = NULL;
   ORT_CHECK(&g->in, Graph_GetParentNode, source, &parent);
   if (!parent && !reads_captures(g)) return false;
-  if (g->settings->writes_context || g->in.ort->version < ORT_WITH_UNIQUE_PART_NAMES) return true;
+  if (g->settings->writes_context || g->settings->forbids_compiling ||
+      g->in.ort->version < ORT_WITH_UNIQUE_PART_NAMES)
+    return true;
   VEC_FOR_EACH (node, &g->nodes)
     if ((*node)->problem && !(*node)->lacks_context) return false;
   return !parent || !outside_problem(g, parent);
@@ -54,11 +67,11 @@ static bool waits_for_parent(graph *g, const OrtGraph *source) {
 
 static bool may_take_parts(const provider *p, graph *g, const OrtGraph *source) {
   const int version = g->in.ort->version;
-  if (p->settings.forbids_compiling || waits_for_parent(g, source)) return false;
-  if (version < ORT_WITH_UNIQUE_PART_NAMES && p->has_programs) return false;
+  if (waits_for_parent(g, source)) return false;
+  /* It asks again after inlining a function, and keeps only the EPContext nodes of the last answer. */
+  if (p->has_programs && (p->settings.writes_context || version < ORT_WITH_UNIQUE_PART_NAMES)) return false;
   VEC_FOR_EACH (node, &g->nodes) {
-    if (version >= ORT_THAT_SHARES_A_GRAPH || !(*node)->problem || is_own_context(&g->in, (*node)->node))
-      continue;
+    if (version >= ORT_THAT_SHARES_A_GRAPH || !(*node)->problem) continue;
     log_line(
         g->settings, ORT_LOGGING_LEVEL_WARNING,
         arena_format(
@@ -74,7 +87,7 @@ static void log_division(const graph *g, const part_list *parts) {
   size_t taken = 0;
   VEC_FOR_EACH (node, &g->nodes) {
     taken += !(*node)->problem;
-    if (!(*node)->problem || (*node)->is_assigned || is_own_context(&g->in, (*node)->node)) continue;
+    if (!(*node)->problem || (*node)->is_assigned) continue;
     log_line(g->settings, ORT_LOGGING_LEVEL_INFO,
              arena_format(g->in.pool, "leaves '%s' (%s) to ONNX Runtime: %s", (*node)->name, (*node)->op_type,
                           (*node)->problem));
@@ -112,10 +125,8 @@ static void remember_parts(void *state) {
 static void claim_parts(arena *pool, void *state) {
   const capability_call *call = state;
   graph *g = read_graph(pool, &call->p->settings, call->graph);
+  if (claim_contexts(g, call->support)) return;
   const part_list parts = partition_graph(g);
-  VEC_FOR_EACH (node, &g->nodes)
-    if (!(*node)->is_assigned && is_own_context(&g->in, (*node)->node))
-      claim(g, call->support, &(node_list){node, 1, 1}, false);
   if (!may_take_parts(call->p, g, call->graph)) return;
   tw_error error;
   if (arena_try(call->p->pool, remember_parts, &(remembering){call->p, &parts}, &error))

@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20 };
-
 static void *allocate(uint64_t size, int advice) {
   if (size < SMALLEST_MAPPING) return aligned_alloc(CACHE_LINE, round_up(size ? size : 1, CACHE_LINE));
   if (size > SIZE_MAX / 2) return NULL;

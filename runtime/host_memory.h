@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* A block of SMALLEST_MAPPING bytes or more has pages of its own, which go back to the system with it. */
-enum { CACHE_LINE = 64, SMALLEST_MAPPING = 512 << 10 };
+enum { CACHE_LINE = 64, SMALLEST_MAPPING = 512 << 10, HUGE_PAGE = 2 << 20 };
 
 /* Zeroed, with one spare element so that NULL always means out of memory. Release it with free(). */
 #define NEW_ARRAY(pointer, count) ((pointer) = calloc((size_t)(count) + 1, sizeof *(pointer)))

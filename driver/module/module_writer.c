@@ -1,9 +1,11 @@
 #include "driver/module/module_writer.h"
 
+#include "runtime/host_memory.h"
 #include "support/vec.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 typedef struct pending_section {
   section_entry entry;
@@ -113,11 +115,19 @@ void write_module_file(module_writer *writer, const char *path) {
   file_commit(file);
 }
 
+void *allocate_module(arena *pool, size_t size) {
+  const bool is_large = size >= 2 * (size_t)HUGE_PAGE;
+  void *bytes = NULL;
+  if (posix_memalign(&bytes, is_large ? HUGE_PAGE : SECTION_ALIGNMENT, size ? size : 1))
+    arena_fail(pool, TW_OUT_OF_MEMORY, "out of memory for a module of %zu bytes", size);
+  if (is_large) madvise(bytes, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+  return bytes;
+}
+
 void *write_module_memory(module_writer *writer, size_t *out_size) {
   const byte_spans pieces = module_pieces(writer);
   const size_t size = module_size(&pieces);
-  char *bytes = aligned_alloc(SECTION_ALIGNMENT, size), *at = bytes;
-  if (!bytes) arena_fail(writer->pool, TW_OUT_OF_MEMORY, "out of memory for a module of %zu bytes", size);
+  char *bytes = allocate_module(writer->pool, size), *at = bytes;
   VEC_FOR_EACH (piece, &pieces) at = (char *)memcpy(at, piece->data, piece->size) + piece->size;
   *out_size = size;
   return bytes;

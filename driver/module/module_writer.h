@@ -20,7 +20,10 @@ uint64_t module_size(const byte_spans *pieces);
 byte_span module_descriptor_bytes(const byte_spans *pieces);
 
 void write_module_file(module_writer *writer, const char *path);
-/* The caller frees the result. */
+/* Aligned for the runtime, and on huge pages where it is large, as a module's file is. The caller frees it.
+ */
+void *allocate_module(arena *pool, size_t size);
+/* In such memory. */
 void *write_module_memory(module_writer *writer, size_t *out_size);
 
 #endif

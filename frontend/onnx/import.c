@@ -347,6 +347,9 @@ static void import_model(void *state) {
     if (input->kind) declare_compound_input(walk->context, input);
   walk->facts.input_symbol_count = walk->context->symbols.count;
   build_with_right_guesses(walk);
+  if (walk->options->refuses_rank_guesses && walk->guesses.first_node)
+    arena_refuse(pool, TW_UNSUPPORTED, (refusal){REMEDY_FIX_SIZES, .node = walk->guesses.first_node},
+                 "node '%s': the rank of its result varies", walk->guesses.first_node);
 }
 
 ir_op *onnx_import(ir_context *context, const char *path, byte_span model, const input_options *options) {

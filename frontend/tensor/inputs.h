@@ -18,6 +18,7 @@ typedef struct input_options {
   size_t constant_count;
   const char *const *outputs; /* --keep-output */
   size_t output_count;
+  bool refuses_rank_guesses; /* for a caller that cannot compile again when a run breaks one */
 } input_options;
 
 typedef struct declared_dim {

@@ -27,6 +27,7 @@ bool guess_condition(builder *t, const expr *condition, bool usually) {
 const char *note_assumption(builder *t, const expr *question, const char *assumed) {
   rank_guesses *guesses = t->facts->guesses;
   const char *input = input_behind(t, question);
+  if (!guesses->first_node) guesses->first_node = t->b->location;
   VEC_PUSH(t->pool, &guesses->texts,
            attr_string(t->b->context, arena_format(t->pool, "node '%s': %s", t->b->location, assumed)));
   VEC_PUSH(t->pool, &guesses->inputs, attr_string(t->b->context, input ? input : ""));
@@ -43,6 +44,7 @@ void note_equal_axes(builder *t, const char *name) {
 
 void begin_guesses(rank_guesses *guesses) {
   guesses->asked = guesses->texts.count = guesses->inputs.count = 0;
+  guesses->first_node = NULL;
 }
 
 void end_guesses(rank_guesses *guesses, ir_op *entry) {

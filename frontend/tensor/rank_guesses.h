@@ -15,6 +15,7 @@ typedef struct rank_guesses {
   /* In the last rounds, declared outputs count for nothing, and a branch may be wrong. */
   bool is_lenient;
   VEC(const ir_attr *) texts, inputs;
+  const char *first_node;       /* of those that the texts name */
   VEC(const char *) equal_axes; /* names */
 } rank_guesses;
 

@@ -84,6 +84,11 @@ def test_a_model_may_be_compiled_for_a_device_that_is_absent(source):
         open_session(compiled)
 
 
+def test_a_session_that_may_not_compile_refuses_the_source(source):
+    with pytest.raises(Exception, match="needs to compile"):
+        open_session(source, entries=ONLY_LOAD)
+
+
 def test_a_damaged_module_is_refused(source):
     compiled = precompile(source, embeds=True)
     edit_context(compiled, "ep_cache_context", lambda module: module[:-100])

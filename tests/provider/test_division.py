@@ -69,6 +69,12 @@ def test_a_rank_that_onnxruntime_loses_is_found():
     assert check_division(model, *rows(1, 4)) == (2, {"Scaler"})
 
 
+def test_a_rank_that_would_be_guessed_is_theirs():
+    g = Graph()
+    g.output(g.op("Squeeze", layer(g, g.input("x", ["rows", 24]))))
+    assert check_division(g.model(), *rows(1, 4)) == (1, {"Squeeze"})
+
+
 def test_sizes_that_depend_on_data():
     g = Graph()
     found = g.op("NonZero", layer(g, g.input("x", ["rows", 24])))
@@ -135,6 +141,13 @@ def loop_model(step):
 def test_a_loop_is_compiled_with_its_body():
     model, feeds = loop_model(lambda g, x: g.op("Tanh", x))
     assert check_division(model, *feeds) == (1, set())
+
+
+def test_an_initializer_that_a_loop_reads_can_be_overridden():
+    model, feeds = loop_model(lambda g, x: g.op("Tanh", x))
+    weights = model.graph.initializer[1]
+    model.graph.input.append(helper.make_tensor_value_info(weights.name, weights.data_type, weights.dims))
+    check_division(model, feeds[1], feeds[1] | {weights.name: np.eye(24, dtype=np.float32)})
 
 
 def test_the_body_of_their_loop_is_divided():

@@ -105,11 +105,75 @@ TEST(workers_wake_from_sleep_and_return_after_a_fork) {
   team_release(team);
 }
 
+enum { LENDERS_THREADS = 2 };
+
+typedef struct loan {
+  void (*task)(void *, size_t);
+  void *argument;
+  size_t count;
+  atomic_size_t next;
+} loan;
+
+static void *take_tasks(void *state) {
+  loan *l = state;
+  for (size_t number; (number = l->next++) < l->count;) l->task(l->argument, number);
+  return NULL;
+}
+
+/* `state` is how many threads it has besides the caller. */
+static void lend(void *state, void (*task)(void *, size_t), size_t count, void *argument) {
+  loan l = {task, argument, count, 0};
+  pthread_t threads[LENDERS_THREADS];
+  const int spare = *(int *)state;
+  for (int i = 0; i < spare; i++) assert_int_equal(pthread_create(&threads[i], NULL, take_tasks, &l), 0);
+  take_tasks(&l);
+  for (int i = 0; i < spare; i++) pthread_join(threads[i], NULL);
+}
+
+typedef struct hosted {
+  thread_team *team;
+  int visits[MOST_WORKGROUPS];
+  atomic_int by_guests;
+  pthread_t leader;
+} hosted;
+
+static void launch_visits(void *state) {
+  hosted *h = state;
+  for (uint64_t count = 1; count <= MOST_WORKGROUPS; count++)
+    team_launch(h->team, count_visit, (uint64_t[]){(uintptr_t)h->visits}, count, &never);
+}
+
+static void note_guest(const uint64_t *arguments, uint64_t workgroup, void *scratch) {
+  (void)workgroup, (void)scratch;
+  hosted *h = (hosted *)(uintptr_t)arguments[0];
+  h->by_guests += !pthread_equal(pthread_self(), h->leader);
+  sched_yield();
+}
+
+static void launch_until_helped(void *state) {
+  hosted *h = state;
+  h->leader = pthread_self();
+  while (!h->by_guests) team_launch(h->team, note_guest, (uint64_t[]){(uintptr_t)h}, 2, &never);
+}
+
+TEST(a_team_makes_do_with_the_threads_that_it_is_lent) {
+  for (int threads = 1; threads <= 4; threads++)
+    for (int spare = LENDERS_THREADS; spare >= 0; spare--) {
+      hosted h = {.team = team_acquire(pool, threads)};
+      assert_true(team_run_with_guests(h.team, lend, &spare, launch_visits, &h));
+      for (int i = 0; i < MOST_WORKGROUPS; i++) assert_int_equal(h.visits[i], MOST_WORKGROUPS - i);
+      if (spare && threads > 1)
+        assert_true(team_run_with_guests(h.team, lend, &spare, launch_until_helped, &h));
+      team_release(h.team);
+    }
+}
+
 int main(void) {
   pool = thread_pool_create(SCRATCH_BYTES);
   const struct CMUnitTest tests[] = {cmocka_unit_test(each_workgroup_runs_once),
                                      cmocka_unit_test(no_workgroup_begins_after_a_stop),
                                      cmocka_unit_test(teams_share_the_pool),
+                                     cmocka_unit_test(a_team_makes_do_with_the_threads_that_it_is_lent),
                                      cmocka_unit_test(workers_wake_from_sleep_and_return_after_a_fork)};
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   thread_pool_destroy(pool);
