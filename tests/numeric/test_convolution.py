@@ -51,6 +51,17 @@ def test_convolution(compiler, kind):
     compiler.check(g, **WHOLE)
 
 
+@pytest.mark.parametrize(("channels", "size", "stride"), [(144, 3, 1), (48, 5, 2)])
+def test_depthwise_in_bands(cpu_compiler, channels, size, stride):
+    """Between two products its channels come last. The last band of lines is short."""
+    g = Graph()
+    x = g.op("Conv", g.given(small_integers(2, 2, 33, 7)), small_integers(channels, 2, 1, 1))
+    window = {"group": channels, "pads": [size // 2] * 4, "strides": [stride] * 2}
+    x = g.op("Conv", g.op("Relu", x), small_integers(channels, 1, size, size, seed=1), **window)
+    g.output(g.op("Conv", g.op("Relu", x), small_integers(3, channels, 1, 1, seed=2)))
+    cpu_compiler.check(g, **WHOLE)
+
+
 def test_weights_that_arrive_at_run_time(compiler):
     g = Graph()
     x = g.given(small_integers(2, 6, 7, 7))

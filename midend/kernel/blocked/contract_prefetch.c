@@ -4,7 +4,7 @@
 #include "midend/kernel/blocked/contraction.h"
 #include "midend/tensor/region_facts.h"
 
-enum { TALL_TILE = 8 };
+enum { TALL_TILE = 7 };
 
 static ir_value *packed_weights(const contraction *c) {
   return access_target(largest_read(c->op->regions[CONTRACT_RHS]));

@@ -52,13 +52,24 @@ static void begin_inner_loop(ir_builder *b, const map_emitter *e) {
               begin_for(b, ir_int(b->context, 0), dim_list_product(b->context, &inner->extents), 1));
 }
 
+static const expr *begin_band(ir_builder *b, const map_emitter *e) {
+  const map_schedule *s = e->schedule;
+  const dim_list place = dim_list_delinearize(&s->outer.extents, e->row);
+  const expr *first = expr_mul_int(place.at[place.count - 1], s->band);
+  return begin_for(b, first, expr_min(expr_add_int(first, s->band), s->lines), 1);
+}
+
 static ir_value *emit_points_across(ir_builder *b, const expr *position, const void *state) {
   map_emitter e = *(const map_emitter *)state;
   const map_schedule *s = e.schedule;
   hash_map scopes[MAX_WINDOWS];
+  const expr *line = s->band ? begin_band(b, &e) : NULL;
   for (int i = 0; i < e.points_together; i++) {
     e.mapping = &scopes[i];
     begin_row(b, &e, i);
+    if (line)
+      map_put(e.mapping, e.map->regions[0]->arguments[s->outer.positions[s->outer.extents.count - 1]],
+              build_index(b, line));
     map_indices(b, &e, &s->vector, expr_add_int(position, e.seam));
   }
   IR_FOR_EACH_OP (op, e.map->regions[0]) {
@@ -76,6 +87,7 @@ static ir_value *emit_points_across(ir_builder *b, const expr *position, const v
     emit_rest(b, e.map->regions[0], e.mapping);
     end_region(b);
   }
+  if (line) end_region(b);
   return NULL;
 }
 

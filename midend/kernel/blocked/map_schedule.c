@@ -3,6 +3,7 @@
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/ir/work.h"
+#include "midend/kernel/blocked/panel.h"
 #include "midend/kernel/blocked/sweep.h"
 #include "midend/kernel/blocked/window.h"
 #include "midend/kernel/lane_analysis.h"
@@ -187,6 +188,36 @@ static void choose_line(const generator *g, map_schedule *s) {
   }
 }
 
+static int64_t even_part(int64_t total, int64_t most) {
+  const int64_t parts = (total + most - 1) / most;
+  return (total + parts - 1) / parts;
+}
+
+/* With channels last, the lines under a window seldom fit L1, so each would come from L2 once for every row
+ * of the window. A vector that goes down several lines finds all but one of them in L1. Narrower vectors than
+ * a cache line gain nothing by it. */
+static void choose_band(const generator *g, map_schedule *s) {
+  enum { MIN_LINES = 10, MAX_BAND = 14, MIN_CHANNELS = 64, MAX_CHANNELS = 256 };
+  const int last = s->outer.extents.count - 1;
+  if (!s->line.extents.count || s->is_planar || s->sliding < 1 || last < 0 || s->width == 1 ||
+      g->target->vector_bytes < CACHE_LINE_BYTES)
+    return;
+  const ir_op *reduce = s->rows.reductions.items[0];
+  const expr *lines = s->outer.extents.at[last], *length = dim_list_product(g->context, &s->vector.extents);
+  if (!expr_is_constant(lines) || lines->constant < MIN_LINES || !expr_is_constant(length) ||
+      length->constant < 1 ||
+      !window_slides(reduce, g->op->regions[0]->arguments[s->outer.positions[last]], s->sliding - 1) ||
+      !window_suits_bands(reduce, s->sliding))
+    return;
+  s->lines = lines;
+  s->band = even_part(lines->constant, MAX_BAND);
+  s->outer.extents.at[last] = expr_ceil_div_int(lines, s->band);
+  const int64_t share = length->constant * s->outer.extents.at[last]->constant / g->target->compute_units;
+  s->piece = even_part(length->constant, share < MIN_CHANNELS   ? MIN_CHANNELS
+                                         : share > MAX_CHANNELS ? MAX_CHANNELS
+                                                                : share);
+}
+
 static void find_seams(const generator *g, map_schedule *s) {
   const expr *length = s->vector.extents.at[0];
   if (s->is_along_rows || s->interior.length || s->vector.extents.count != 1 || !expr_is_constant(length) ||
@@ -363,6 +394,7 @@ map_schedule choose_map_schedule(const generator *g) {
   s.piece = WORKGROUP_WORK / estimate_work(g, &s);
   if (s.line.extents.count && s.piece < MIN_LINE_PIECE)
     s.piece = expr_estimate(length) < MIN_LINE_PIECE ? expr_estimate(length) + 1 : MIN_LINE_PIECE;
+  choose_band(g, &s);
   s.rows_together = count_rows_together(g, &s);
   s.strip = is_short ? choose_strip(g, &s) : 0;
   if (joined == 1) fill_with_narrow_lanes(g, &s);

@@ -30,6 +30,8 @@ typedef struct map_schedule {
   dim_run line;         /* the one that a window slides along */
   bool is_planar;       /* the line runs down a plane, and the vectors along its rows */
   int sliding;          /* the window's dimension that lies along it */
+  int64_t band;         /* lines that a vector goes down before the next one starts, or 0 */
+  const expr *lines;    /* all of those; the last extent of `outer` then counts bands */
   int points_together;  /* consecutive points of the line */
   bool overlaps_points; /* the last of those move back over the ones before */
   int width;            /* lanes, when sweeping across points */

@@ -6,6 +6,15 @@
 enum { MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 8 };
 enum { MAX_STRAIGHT_STEPS = 9, MIN_LANES = 4, WIDE_LANES = 16 };
 
+/* A somewhat lower tile is as fast. If it divides the rows, as 7 does those of most images, none is computed
+ * twice and the kernel needs no second height. */
+static int height_dividing(tile_shape shape, int64_t rows) {
+  enum { LEAST_ROWS = 7, LEAST_SUMS = 14 };
+  for (int height = shape.rows; height >= LEAST_ROWS && height * shape.vectors >= LEAST_SUMS; height--)
+    if (rows % height == 0) return height;
+  return shape.rows;
+}
+
 tile_shape choose_tile(const target *machine, const product_row *product, const expr *rows,
                        const expr *columns) {
   int lanes = native_lanes(machine), spare = product ? product->spare_registers : machine->has_fma ? 2 : 3;
@@ -29,7 +38,11 @@ tile_shape choose_tile(const target *machine, const product_row *product, const 
   int most_rows = (machine->vector_registers - vectors * right - spare) / vectors;
   if (product) most_rows -= most_rows % product->m;
   tile_shape shape = {most_rows < MAX_TILE_ROWS ? most_rows : MAX_TILE_ROWS, vectors, lanes, product};
-  if (!expr_is_constant(rows) || rows->constant >= shape.rows) return shape;
+  if (!expr_is_constant(rows)) return shape;
+  if (rows->constant >= shape.rows) {
+    if (product_element(product) == ELEMENT_F32) shape.rows = height_dividing(shape, rows->constant);
+    return shape;
+  }
   /* Too few rows to fill the registers: take more columns instead. */
   shape.rows = rows->constant > 1 ? (int)rows->constant : 1;
   while (shape.vectors < MAX_TILE_VECTORS && columns->max >= 2 * (int64_t)tile_columns(shape) &&

@@ -3,6 +3,8 @@
 #include "midend/ir/access.h"
 #include "midend/ir/clone.h"
 #include "midend/ir/index.h"
+#include "midend/kernel/blocked/panel.h"
+#include "midend/tensor/region_facts.h"
 
 enum { MAX_TAPS = 15 };
 
@@ -26,6 +28,22 @@ bool window_slides(const ir_op *reduce, ir_value *index, int dim) {
       if (step == expr_mul_int(tap, shift)) return true;
   }
   return false;
+}
+
+bool window_suits_bands(const ir_op *reduce, int sliding) {
+  enum { WAY_BYTES = 4096, SMALL_WINDOW = 3, CACHED_BYTES = 5 << 20 };
+  const ir_block *body = reduce->regions[0];
+  const ir_op *read = largest_read(body);
+  if (!read || read->results[0]->type->element != ELEMENT_F32 ||
+      ir_type_bytes(access_target(read)->type)->min > CACHED_BYTES)
+    return false;
+  const expr *point = access_along(read, body->arguments[sliding], 0).stride,
+             *line = access_along(read, body->arguments[sliding - 1], 0).stride, *taps[IR_MAX_RANK];
+  if (!point || !line || !expr_is_constant(point) || !expr_is_constant(line)) return false;
+  core_extents(body, taps);
+  const int64_t way = WAY_BYTES / sizeof(float), least_sets = taps[sliding]->max <= SMALL_WINDOW ? 8 : 16;
+  return point->constant % line_elements(ELEMENT_F32) == 0 && point->constant % (2 * way / least_sets) &&
+         line->constant % way;
 }
 
 static bool is_line_test(const window *w, ir_value *test, const ir_value *index) {
