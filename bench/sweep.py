@@ -40,6 +40,7 @@ import tilewright
 TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-4}
 TURNS, TURN_SECONDS, LEAST_RUNS = 2, 0.02, 3
 COUNTED_MICROSECONDS, SLOW_RATIO = 50, 1.25
+FEW_WORKGROUPS, LONG_WORKGROUP = 4, 10_000  # the second in instructions of warps
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Row:
     ours: float = math.nan  # in microseconds, or with --counts the sectors that were moved
     theirs: float = math.nan  # likewise, or the sectors of the inputs and outputs
     problem: str = ""
+    chain: float = 0  # with --counts, the instructions of launches that leave most of a card idle
 
     @property
     def ratio(self) -> float:
@@ -108,6 +110,12 @@ def count_sectors(row: Row, case: Case, source: Path, expected: list[Array]) -> 
     row.ours, row.theirs = (
         sum(each["global_sectors"] for each in launches),
         sum(each.nbytes for each in tensors) / 32,
+    )
+    workgroups = [int(np.prod(each["grid"])) for each in launches]
+    row.chain = sum(
+        each["instructions"] / count
+        for each, count in zip(launches, workgroups, strict=True)
+        if count < FEW_WORKGROUPS and each["instructions"] / count > LONG_WORKGROUP
     )
     if launches:
         longest = max(launches, key=lambda each: each["instructions"])
@@ -170,7 +178,11 @@ def report(rows: list[Row], options: argparse.Namespace) -> str:
         f"The seed was {options.seed}.",
     ]
     if options.counts:
-        lines += [f"One warp or less: {row.name}, {row.variant}" for row in timed if row.threads <= 32]
+        lines += [
+            f"Long work for few threads: {row.name}, {row.variant}, {row.shapes}: {row.chain:.0f} instructions"
+            for row in sorted(timed, key=lambda row: -row.chain)
+            if row.chain
+        ]
     elif timed:
         slow = sum(row.ratio > SLOW_RATIO for row in counted)
         lines.append(

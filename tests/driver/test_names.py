@@ -59,7 +59,25 @@ def test_code_and_file_names_hold_nothing_of_a_name(cpu_compiler, tmp_path, monk
 def test_each_device_runs_them_and_reports_them(compiler):
     g = model_with(NAMES[:6])
     module = compiler.check(g)
-    assert NAMES[4] in module.error(g.feeds | {f"x{NAMES[4]}": coordinates(1, 4)})
+    shown = NAMES[4].replace("\x01\x7f", r"\x01\x7f")
+    assert shown in module.error(g.feeds | {f"x{NAMES[4]}": coordinates(1, 4)})
+
+
+def test_no_command_prints_a_control_character_of_a_name(tmp_path):
+    g, model = model_with([f"{MARK}\x1b[2J\a\r\x7f\n\x9b"]), tmp_path / "m.onnx"
+    model.write_bytes(g.model().SerializeToString())
+    np.save(tmp_path / "x.npy", coordinates(3, 4, dtype=np.float64))
+    given = "--device", "cpu", "--input", tmp_path / "x.npy"
+    for command, *flags in [
+        ("compile", "-o", tmp_path / "m.twm", "--target", "cpu:native"),
+        ("run", *given),
+        ("bench", *given, "--runs", "1", "--profile"),
+        ("verify", *given, "--kernels"),
+    ]:
+        result = tilewright(command, model, *flags)
+        assert MARK + r"\x1b[2J\x07\x0d\x7f\x0a\x9b" in result.stdout
+        assert not re.search("[\x1b\a\x7f\x9b]", result.stdout + result.stderr)
+    assert MARK + r"\x1b[2J\x07\x0d\x7f" in tilewright("run", model, "--device", "cpu", status=1).stderr
 
 
 @pytest.mark.parametrize(

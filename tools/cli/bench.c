@@ -17,7 +17,8 @@ enum { USUAL_PROMPT = 512, USUAL_GENERATED = 64, MAX_TOKENS = 1 << 24, USUAL_ROW
 
 static void print_table(arena *pool, const tensor_list *inputs, const measurement *result, size_t top) {
   for (size_t i = 0; i < inputs->count; i++)
-    printf("input %s: %s\n", inputs->items[i].name, tensor_describe(pool, &inputs->items[i].tensor));
+    printf("input %s: %s\n", printable_name(pool, inputs->items[i].name),
+           tensor_describe(pool, &inputs->items[i].tensor));
   if (result->dispatch_count) print_profile(pool, result, top ? top : USUAL_ROWS);
   printf("median %.3f ms (min %.3f, 90th percentile %.3f) over %zu run%s\n", result->median, result->min,
          result->p90, result->runs, result->runs == 1 ? "" : "s");

@@ -12,7 +12,7 @@
 
 static void print_explanation(const char *explanation, void *stream) {
   progress_clear();
-  fputs(explanation, stream);
+  print_message(stream, explanation);
 }
 
 static const char *tuning_key(arena *pool, const char *variant, const char *used, const char *shape) {

@@ -41,9 +41,9 @@ enum { SHOWN_BYTES = 100 };
 static void print_briefly(const char *string) {
   const uint8_t *start = (const uint8_t *)string, *at = start;
   for (; *at && (at - start < SHOWN_BYTES || *at >> 6 == 2); at++) {
-    const bool is_high_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-    putchar(is_high_control || *at < ' ' || *at == 0x7f ? ' ' : *at);
-    at += is_high_control;
+    const int length = control_length((const char *)at);
+    putchar(length ? ' ' : *at);
+    at += length > 1;
   }
   if (*at) printf("...");
 }

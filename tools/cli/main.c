@@ -2,6 +2,7 @@
 #include "support/spelling.h"
 #include "tools/cli/command.h"
 #include "tools/cli/timeout.h"
+#include "tools/cli/wording.h"
 #include "tools/model/progress.h"
 
 #include <errno.h>
@@ -85,8 +86,12 @@ int main(int argc, char **argv) {
       call.given.pool && try_on_deep_stack(call.given.pool, dispatch, &call, NULL, &error) == TW_OK;
   const bool is_misused =
       !succeeded && call.given.pool && latest_refusal(call.given.pool).remedy == REMEDY_MEND_OPTIONS;
-  if (!succeeded) progress_clear();
-  if (!succeeded) fprintf(stderr, "tilewright: error: %s\n", error.message);
+  if (!succeeded) {
+    progress_clear();
+    fputs("tilewright: error: ", stderr);
+    print_message(stderr, error.message);
+    fputc('\n', stderr);
+  }
   if (is_misused)
     fprintf(stderr, "See 'tilewright %s%s--help'.\n", call.given.command ? call.given.command->name : "",
             call.given.command ? " " : "");

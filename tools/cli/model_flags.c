@@ -3,6 +3,7 @@
 #include "runtime/dtype.h"
 #include "runtime/introspect.h"
 #include "support/spelling.h"
+#include "tools/cli/wording.h"
 #include "tools/model/progress.h"
 #include "tools/tensor_files/input_files.h"
 #include "tools/tensor_files/tensor_file.h"
@@ -180,7 +181,8 @@ tensor_list read_inputs(const model *opened, string_list files) {
   const file_inputs read = read_input_files(opened, &files);
   for (size_t i = 0; i < read.tensors.count; i++)
     if (read.held[i])
-      fprintf(stderr, "note: input '%s' is converted from %s to %s\n", read.tensors.items[i].name,
-              tensor_dtype_name(read.held[i]), tensor_dtype_name(read.tensors.items[i].tensor.dtype));
+      fprintf(stderr, "note: input '%s' is converted from %s to %s\n",
+              printable_name(opened->pool, read.tensors.items[i].name), tensor_dtype_name(read.held[i]),
+              tensor_dtype_name(read.tensors.items[i].tensor.dtype));
   return read.tensors;
 }

@@ -1,6 +1,7 @@
 #include "tools/cli/profile_table.h"
 
 #include "support/hash_map.h"
+#include "tools/cli/wording.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +59,8 @@ static const char *describe_dispatch(arena *pool, const dispatch_profile *each) 
   for (const char *at = strstr(each->nodes, ", "); at; at = strstr(at + 1, ", "))
     if (count++ == SHOWN_NODES) shown = (size_t)(at - each->nodes);
   const char *more = count > SHOWN_NODES ? arena_format(pool, " and %zu more", count - SHOWN_NODES) : "";
-  return arena_format(pool, "%.*s%s%s(%s)", (int)shown, each->nodes, more, shown ? " " : "", each->kernel);
+  return printable_name(pool, arena_format(pool, "%.*s%s%s(%s)", (int)shown, each->nodes, more,
+                                           shown ? " " : "", each->kernel));
 }
 
 void print_profile(arena *pool, const measurement *result, size_t top) {
@@ -72,7 +74,7 @@ void print_profile(arena *pool, const measurement *result, size_t top) {
     table_row *group = map_get_string(&by_op, result->ops[i]);
     if (!group) {
       group = &groups[by_op.count];
-      *group = (table_row){.first = i, .label = result->ops[i]};
+      *group = (table_row){.first = i, .label = printable_name(pool, result->ops[i])};
       map_put_string(&by_op, result->ops[i], group);
     }
     add_to_row(group, &dispatches[i]);

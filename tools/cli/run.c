@@ -2,6 +2,7 @@
 #include "support/path.h"
 #include "tools/cli/model_flags.h"
 #include "tools/cli/timeout.h"
+#include "tools/cli/wording.h"
 #include "tools/tensor_files/tensor_file.h"
 
 #include <inttypes.h>
@@ -43,7 +44,7 @@ static void print_summary(arena *pool, const named_tensor *output) {
   const tw_tensor *tensor = &output->tensor;
   const void *data = tensor_bytes(tensor).data;
   size_t count = tensor_element_count(tensor);
-  printf("%s: %s\n", output->name, tensor_describe(pool, tensor));
+  printf("%s: %s\n", printable_name(pool, output->name), tensor_describe(pool, tensor));
   for (size_t i = 0; i < count && i < SHOWN_ELEMENTS; i++) {
     printf(i ? ", " : "  ");
     print_element(tensor, data, i);

@@ -2,6 +2,7 @@
 
 #include "runtime/clock.h"
 #include "tools/cli/model_flags.h"
+#include "tools/cli/wording.h"
 
 #include <signal.h>
 
@@ -53,7 +54,8 @@ static void run_tune(arguments *given) {
   tensor_list inputs = read_inputs(usual, argument_values(given, "--input"));
   make_up_inputs(usual, &inputs);
   VEC_FOR_EACH (input, &inputs)
-    fprintf(stderr, "input %s: %s\n", input->name, tensor_describe(given->pool, &input->tensor));
+    fprintf(stderr, "input %s: %s\n", printable_name(given->pool, input->name),
+            tensor_describe(given->pool, &input->tensor));
   /* A second Ctrl-C ends the process, and the file holds what had been found by the last round. */
   const struct sigaction action = {.sa_handler = interrupt, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
   sigaction(SIGINT, &action, NULL);

@@ -2,6 +2,7 @@
 #include "runtime/introspect.h"
 #include "tools/cli/model_flags.h"
 #include "tools/cli/timeout.h"
+#include "tools/cli/wording.h"
 #include "tools/tensor_files/input_files.h"
 
 #include <inttypes.h>
@@ -21,10 +22,10 @@ static void print_outputs(arena *pool, const verify_request *asked, const verifi
   const char *folder = argument_value(asked->listener, "--data");
   printf("Compared with %s%s, to a tolerance of %g:\n", folder ? "" : "the interpreter on ",
          folder ? folder : asked->source, found->tolerance);
-  if (found->run_failure) printf("  The run fails: %s\n", found->run_failure);
+  if (found->run_failure) printf("  The run fails: %s\n", printable_name(pool, found->run_failure));
   VEC_FOR_EACH (each, &found->outputs) {
     const difference *errors = &each->weighed.found;
-    printf("  %s: %s, ", each->expected->name, tensor_describe(pool, &each->actual));
+    printf("  %s: %s, ", printable_name(pool, each->expected->name), tensor_describe(pool, &each->actual));
     if (each->weighed.is_wrong)
       printf("WRONG: %s\n", describe_difference(pool, errors, &each->expected->tensor));
     else if (each->weighed.is_sensitive)
@@ -51,7 +52,7 @@ static void list_kernels(arena *pool, const verification *found) {
            !each->expected          ? "interim"
            : each->weighed.is_wrong ? "WRONG"
                                     : verdict_name(&each->weighed),
-           each->node);
+           printable_name(pool, each->node));
   }
 }
 
@@ -60,9 +61,9 @@ static void print_departure(arena *pool, const verification *found) {
   const node_result *expected = fault->expected;
   printf("\nThe first kernel that departs from the interpreter is %s, in dispatch %" PRId64 ".\n",
          fault->kernel, fault->dispatch);
-  if (*fault->nodes) printf("  nodes: %s\n", fault->nodes);
+  if (*fault->nodes) printf("  nodes: %s\n", printable_name(pool, fault->nodes));
   printf("  result: %s", tensor_describe(pool, &expected->tensor));
-  if (*expected->node) printf(" of '%s'", expected->node);
+  if (*expected->node) printf(" of '%s'", printable_name(pool, expected->node));
   if (expected->turn) printf(", after %zu right iteration%s", expected->turn, expected->turn == 1 ? "" : "s");
   printf("\n  %s\n", describe_difference(pool, &fault->weighed.found, &expected->tensor));
   VEC_FOR_EACH (each, &found->suspects)
@@ -86,7 +87,7 @@ static void print_kernels(arena *pool, const verify_request *asked, const verifi
          found->is_cut_short ? " before the run fails" : "");
   VEC_FOR_EACH (each, &found->suspects)
     printf("  %s in dispatch %" PRId64 ", of '%s', writes a buffer that is no tensor of the graph\n",
-           each->kernel, each->dispatch, each->node);
+           each->kernel, each->dispatch, printable_name(pool, each->node));
 }
 
 static void print_for_shell(const char *word) {
@@ -101,13 +102,14 @@ static void print_overflows(const model *built, const verification *found) {
   if (!found->overflows.count) return;
   printf("\nThese nodes overflow f16, whose largest value is 65504:\n");
   VEC_FOR_EACH (each, &found->overflows)
-    printf("  '%s' takes values of up to %.3g from '%s'\n", each->product, each->greatest, each->operand);
+    printf("  '%s' takes values of up to %.3g from '%s'\n", printable_name(built->pool, each->product),
+           each->greatest, printable_name(built->pool, each->operand));
   printf("%s", found->keeping == CURE_WORKS   ? "The outputs are right with"
                : found->keeping == CURE_FAILS ? "The outputs are still wrong with"
                                               : "To keep them in f32, compile with");
   VEC_FOR_EACH (pattern, &found->keep_f32) {
     printf(" --keep-f32 ");
-    print_for_shell(*pattern);
+    print_for_shell(printable_name(built->pool, *pattern));
   }
   printf("\n");
 }

@@ -5,6 +5,7 @@
 #include "runtime/dtype.h"
 #include "runtime/introspect.h"
 #include "support/hash_map.h"
+#include "support/text.h"
 #include "tools/model/ports.h"
 
 #include <inttypes.h>
@@ -17,16 +18,52 @@ const char *describe_bytes(arena *pool, double bytes) {
   return arena_format(pool, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
 }
 
+int control_length(const char *at) {
+  const uint8_t *bytes = (const uint8_t *)at;
+  return bytes[0] == 0xc2 && bytes[1] >= 0x80 && bytes[1] < 0xa0 ? 2 : bytes[0] < ' ' || bytes[0] == 0x7f;
+}
+
+typedef char spelling[sizeof "\\x00"];
+
+/* Of one byte, or of a control character. Returns what follows it. */
+static const char *spell(const char *at, spelling out) {
+  const int length = control_length(at);
+  snprintf(out, sizeof(spelling), length ? "\\x%02x" : "%c", (uint8_t)at[length > 1]);
+  return at + 1 + (length > 1);
+}
+
+const char *printable_name(arena *pool, const char *name) {
+  text out = {.pool = pool};
+  for (spelling piece; *name; text_add(&out, piece)) name = spell(name, piece);
+  return text_string(&out);
+}
+
+/* It allocates nothing, since the message may be that memory has run out. */
+void print_message(FILE *stream, const char *message) {
+  while (*message) {
+    size_t plain = 0;
+    while (message[plain] == '\n' || !control_length(message + plain)) plain++;
+    fwrite(message, 1, plain, stream);
+    message += plain;
+    spelling piece = "";
+    if (*message) message = spell(message, piece);
+    fputs(piece, stream);
+  }
+}
+
 static void print_port(const model *opened, const char *role, const port *p) {
   for (const model_tensor *tensor = p->tensors; tensor <= p->tensors + p->is_sequence; tensor++) {
-    printf("  %-6s %s: %s [", role, tensor->name, tensor_dtype_name(tensor->dtype));
+    printf("  %-6s %s: %s [", role, printable_name(opened->pool, tensor->name),
+           tensor_dtype_name(tensor->dtype));
     for (uint32_t i = 0; i < tensor->axes.count; i++) {
       const int64_t axis = tensor->axes.at[i];
       if (i) printf(", ");
       if (axis >= 0)
         printf("%" PRId64, axis);
       else
-        printf("%s", axis == AXIS_UNKNOWN ? "?" : opened->interface.dims[-1 - axis].name);
+        printf("%s", axis == AXIS_UNKNOWN
+                         ? "?"
+                         : printable_name(opened->pool, opened->interface.dims[-1 - axis].name));
     }
     const value_kind kind = p->is_sequence * VALUE_SEQUENCE | p->is_optional * VALUE_OPTIONAL;
     printf("]%s\n", value_kind_remark(kind, tensor > p->tensors));
@@ -58,9 +95,10 @@ void model_print(const model *opened) {
     if (dim == own->dims + first_dim_named(own, dim->name))
       printf(dim->max == INT64_MAX ? "  dim    %s: %" PRId64 " or more\n"
                                    : "  dim    %s: %" PRId64 "..%" PRId64 "\n",
-             dim->name, dim->min, dim->max);
+             printable_name(opened->pool, dim->name), dim->min, dim->max);
   const cJSON *item = NULL, *assumptions = json_member(opened->descriptor, "assumptions");
-  cJSON_ArrayForEach (item, assumptions) printf("  assume %s\n", descriptor_string(item, "text"));
+  cJSON_ArrayForEach (item, assumptions)
+    printf("  assume %s\n", printable_name(opened->pool, descriptor_string(item, "text")));
   size_t position = 0;
   cJSON_ArrayForEach (item, opened->targets) {
     const module_code *code = code_of(opened, position++);

@@ -87,6 +87,24 @@ static int point_width(const generator *g, const map_axes *axes) {
   return width;
 }
 
+static bool is_dense(const generator *g, const map_axes *axes, const ir_op *access) {
+  const expr *span = ir_int(g->context, 1);
+  for (int i = axes->extents.count - 1; i >= 0; span = expr_mul(span, axes->extents.at[i--]))
+    if (!expr_is(axes->extents.at[i], 1) &&
+        access_along(access, map_index(g->op, axes->positions[i]), 0).stride != span)
+      return false;
+  return true;
+}
+
+/* Where the main read cannot be one vector, neighbouring threads should take neighbouring points. A thread's
+ * points then lie a workgroup apart. */
+static bool interleaves_points(const generator *g, const map_axes *axes, int width) {
+  const ir_op *read = main_access(g->op->regions[0], OP_LOAD);
+  ir_value *index = last_index(g->op, axes);
+  if (width == 1 || access_step(read, index) == STEP_INVARIANT) return false;
+  return !is_dense(g, axes, read) && access_width(g->target, read, index) == 1;
+}
+
 static map_axes all_axes(const generator *g) { return select_axes(g, (bool[IR_MAX_RANK]){0}, false); }
 
 const expr *point_grid(const generator *g) {
@@ -99,14 +117,16 @@ void emit_points(const generator *g, variant *v, const ir_op *map, const expr *w
   const int width = point_width(g, axes);
   ir_builder *b = &v->builder;
   map_walk walk = {.map = map, .axes = axes, .mapping = {.pool = g->context->arena}};
-  const expr *start = expr_mul_int(expr_add(expr_mul_int(workgroup, point_threads(g)), v->thread), width);
+  const int64_t threads = point_threads(g), step = interleaves_points(g, axes, width) ? threads : 1;
+  const expr *start =
+      expr_add(expr_mul_int(workgroup, threads * width), expr_mul_int(v->thread, step == 1 ? width : 1));
 
-  begin_if(b, build_less(b, expr_add_int(start, width - 1), axes->points));
-  emit_point(b, expr_add(start, begin_run(b, width)), &walk);
+  begin_if(b, build_less(b, expr_add_int(start, (width - 1) * step), axes->points));
+  emit_point(b, expr_add(start, expr_mul_int(begin_run(b, width), step)), &walk);
   end_run(b, width, NULL);
-  if (!expr_is_multiple(axes->points, width)) {
+  if (!expr_is_multiple(axes->points, width * step)) {
     begin_else(b, NULL, 0);
-    emit_point(b, begin_for(b, start, axes->points, 1), &walk);
+    emit_point(b, begin_for(b, start, axes->points, step), &walk);
     end_region(b);
   }
   end_region(b);
