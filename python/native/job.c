@@ -1,5 +1,5 @@
 /* Reads a request from Python's tuples, and does its work without the GIL. */
-#include "native.h"
+#include "job.h"
 
 #include "runtime/introspect.h"
 #include "support/deep_stack.h"

@@ -3,6 +3,7 @@
 
 #include "runtime/host_memory.h"
 #include "runtime/introspect.h"
+#include "support/refusal.h"
 
 #define MODULE_CAPSULE "tilewright.module"
 
@@ -146,21 +147,33 @@ static void tear_down(void *self) {
   Py_CLEAR(state->block_type);
 }
 
-static PyMethodDef functions[] = {{"compile", compile_source, METH_VARARGS, NULL},
-                                  {"verify", verify_source, METH_VARARGS, NULL},
-                                  {"profile", profile_source, METH_VARARGS, NULL},
-                                  {"tune", tune_source, METH_VARARGS, NULL},
+#ifdef TW_HAS_COMPILER
+#define OF_COMPILER(function) function
+#else
+#define OF_COMPILER(function) refuse_to_compile
+static PyObject *refuse_to_compile(PyObject *self, PyObject *arguments) {
+  (void)arguments;
+  return raise_error(PyModule_GetState(self), TW_UNSUPPORTED,
+                     "this needs the compiler, and tilewright-runtime only runs compiled modules (.twm): "
+                     "install the full wheel, tilewright");
+}
+#endif
+
+static PyMethodDef functions[] = {{"compile", OF_COMPILER(compile_source), METH_VARARGS, NULL},
+                                  {"verify", OF_COMPILER(verify_source), METH_VARARGS, NULL},
+                                  {"profile", OF_COMPILER(profile_source), METH_VARARGS, NULL},
+                                  {"tune", OF_COMPILER(tune_source), METH_VARARGS, NULL},
                                   {"open_module", open_module, METH_VARARGS, NULL},
                                   {"load_module", load_module, METH_VARARGS, NULL},
                                   {"descriptor", descriptor, METH_O, NULL},
                                   {"first_device", first_device, METH_VARARGS, NULL},
                                   {"borrow_memory", borrow_memory, METH_VARARGS, NULL},
                                   {"describe_dlpack", describe_dlpack, METH_O, NULL},
-                                  {"parse_ir", parse_ir, METH_VARARGS, NULL},
-                                  {"print_ir", print_ir, METH_VARARGS, NULL},
-                                  {"run_passes", run_passes, METH_VARARGS, NULL},
-                                  {"describe_onnx", describe_onnx, METH_O, NULL},
-                                  {"count_nodes", count_nodes, METH_VARARGS, NULL},
+                                  {"parse_ir", OF_COMPILER(parse_ir), METH_VARARGS, NULL},
+                                  {"print_ir", OF_COMPILER(print_ir), METH_VARARGS, NULL},
+                                  {"run_passes", OF_COMPILER(run_passes), METH_VARARGS, NULL},
+                                  {"describe_onnx", OF_COMPILER(describe_onnx), METH_O, NULL},
+                                  {"count_nodes", OF_COMPILER(count_nodes), METH_VARARGS, NULL},
                                   {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT,

@@ -6,7 +6,7 @@
 #include <Python.h>
 
 #include "runtime/session/detach.h"
-#include "tools/model/ports.h"
+#include "support/arena.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,27 +76,7 @@ PyObject *borrow_memory(PyObject *self, PyObject *arguments);
 PyObject *describe_dlpack(PyObject *self, PyObject *capsule);
 PyObject *tuple_of(const int64_t *numbers, int count, int64_t scale);
 
-typedef struct named_value {
-  const char *name;
-  port_value value;
-} named_value;
-
-typedef VEC(named_value) named_values;
-
-/* A request from Python. It points into the caller's tuples, which cannot change while the GIL is released.
- */
-typedef struct native_job {
-  arena *work; /* of the latest attempt */
-  model_request request;
-  named_values inputs, expected;
-  const char *compile_keyword; /* one that was given, and that a module cannot follow */
-} native_job;
-
-/* Reads `tuple` into the job, calls `work` as call_stoppably does, and converts the result. Both get
- * `out_job`. */
-PyObject *run_job(PyObject *self, native_job *out_job, PyObject *tuple, PyObject *stop, void (*work)(void *),
-                  converter *result_of);
-
+/* These are left out where there is no compiler. */
 PyObject *compile_source(PyObject *self, PyObject *arguments);
 PyObject *verify_source(PyObject *self, PyObject *arguments);
 PyObject *profile_source(PyObject *self, PyObject *arguments);

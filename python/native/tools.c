@@ -1,5 +1,5 @@
 /* The compiler and the tools. Each has work that runs without the GIL, and then a result to convert. */
-#include "native.h"
+#include "job.h"
 
 #include "driver/module/json_writer.h"
 #include "support/path.h"

@@ -17,5 +17,5 @@ def library_path() -> str:
     """The plugin, for `register_execution_provider_library`."""
     path = Path(__file__).absolute().with_name("libtilewright_ep.so")
     if not path.exists():
-        raise Error(f"{path} is missing: the provider comes with the compiler", Status.IO_ERROR)
+        raise Error(f"{path} is missing: the provider comes with the full wheel, tilewright", Status.IO_ERROR)
     return str(path)
