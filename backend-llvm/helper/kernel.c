@@ -93,6 +93,9 @@ static void add_cpu_entry(const translator *t, const char *name) {
   LLVMTypeRef pointer = LLVMPointerTypeInContext(t->context, 0), word = int_type(t, 64);
   LLVMValueRef entry = add_function(t, name, (LLVMTypeRef[]){pointer, word, pointer}, 3);
   tune_for_cpu(t, entry);
+  /* Most of LLVM's passes then skip it. */
+  add_attribute(t, entry, LLVMAttributeFunctionIndex, "optnone", 0);
+  add_attribute(t, entry, LLVMAttributeFunctionIndex, "noinline", 0);
   unsigned count = (unsigned)t->kernel->regions[0]->argument_count;
   LLVMValueRef *arguments = ARENA_NEW(t->pool, LLVMValueRef, count + 3);
   for (unsigned i = 0; i < count; i++)

@@ -28,20 +28,37 @@ static bool has_architecture(const llvm_machine *machine, const char *name) {
 
 static bool is_gpu(const llvm_machine *machine) { return has_architecture(machine, "nvptx"); }
 
-/* Shared addresses take 32 bits on a GPU. On a CPU, memory.c lays out the addresses in a loop itself, and
- * innermost loops start at a multiple of 32 bytes. The machine combiner would regroup a tile's integer sums
- * to shorten chains that nothing waits for, and spill. */
+/* On a CPU, memory.c lays out the addresses in a loop itself. */
+#define EVERY_CPU HELPER_NAME, "-disable-lsr"
+
+static const char *const gpu_options[] = {HELPER_NAME, "-nvptx-short-ptr"};
+static const char *const arm_options[] = {EVERY_CPU};
+static const char *const x86_options[] = {
+    EVERY_CPU, "-x86-experimental-pref-innermost-loop-alignment=5",
+    /* It would regroup a tile's integer sums to shorten chains that nothing waits for, and spill. */
+    "-x86-machine-combiner=false",
+    /* Generators write in an order that spares registers, and every such processor reorders for itself. */
+    "-enable-misched=false", "-disable-post-ra",
+    /* These take time, and find nothing in our kernels. */
+    "-disable-x86-domain-reassignment", "-disable-x86-lea-opt", "-x86-disable-avoid-SFB",
+    "-x86-cmov-converter=false", "-disable-early-ifcvt", "-disable-constant-hoisting", "-disable-mergeicmps",
+    "-disable-partial-libcall-inlining", "-disable-early-taildup", "-disable-tail-duplicate",
+    "-disable-postra-machine-sink", "-disable-postra-machine-licm", "-enable-shrink-wrap=false"};
+
 static void set_options(const llvm_machine *machine) {
-  const char *const gpu[] = {HELPER_NAME, "-nvptx-short-ptr"};
-  const char *const cpu[] = {HELPER_NAME, "-disable-lsr", "-x86-machine-combiner=false",
-                             "-x86-experimental-pref-innermost-loop-alignment=5"};
-  LLVMParseCommandLineOptions(is_gpu(machine) ? COUNT_OF(gpu) : COUNT_OF(cpu), is_gpu(machine) ? gpu : cpu,
-                              NULL);
+  if (is_gpu(machine))
+    LLVMParseCommandLineOptions(COUNT_OF(gpu_options), gpu_options, NULL);
+  else if (has_architecture(machine, "aarch64"))
+    LLVMParseCommandLineOptions(COUNT_OF(arm_options), arm_options, NULL);
+  else
+    LLVMParseCommandLineOptions(COUNT_OF(x86_options), x86_options, NULL);
 }
 
 typedef struct request {
   arena *pool;
   llvm_machine machine;
+  LLVMTargetMachineRef generator;
+  byte_span source;
 } request;
 
 static byte_span read_input(arena *pool) {
@@ -118,8 +135,10 @@ static byte_span add_directives(arena *pool, const ir_op *kernel, byte_span code
 }
 
 /* Each kernel has an LLVM context of its own, so that its code does not depend on the other requests. */
-static void answer(const request *asked, LLVMTargetMachineRef generator, byte_span source) {
-  const ir_op *module = ir_parse(ir_context_create(asked->pool), "kernels", source);
+static void answer(void *argument) {
+  const request *asked = argument;
+  LLVMTargetMachineRef generator = asked->generator;
+  const ir_op *module = ir_parse(ir_context_create(asked->pool), "kernels", asked->source);
   translator t = create_translator(asked->pool, &asked->machine, generator);
   reply_header header = {0};
   IR_FOR_EACH_OP (op, module->regions[0])
@@ -141,7 +160,11 @@ static void serve(void *argument) {
   LLVMTargetMachineRef generator = create_generator(asked->pool, &asked->machine);
   for (size_t at = 0, length; at < input.size; at += length + 1) {
     length = strlen((const char *)input.data + at);
-    answer(asked, generator, (byte_span){input.data + at, length});
+    request one = {arena_create(), asked->machine, generator, {input.data + at, length}};
+    tw_error error = {TW_OUT_OF_MEMORY, "out of memory"};
+    if (!one.pool || arena_try(one.pool, answer, &one, &error) != TW_OK)
+      arena_fail(asked->pool, error.status, "%s", error.message);
+    arena_destroy(one.pool); /* so that the next one finds its memory in the caches */
   }
   if (fflush(stdout) != 0 || ferror(stdout)) arena_fail(asked->pool, TW_IO_ERROR, "cannot write the code");
 }

@@ -150,6 +150,12 @@ static lane *register_of(compiler *c, ir_value *value) {
   return known;
 }
 
+static bool lies_in_runs(const int64_t *table, int lanes) {
+  for (int i = 0; i < lanes; i++)
+    if (i % WORD_RUN && (uint64_t)table[i] != (uint64_t)table[i - 1] + 1) return false;
+  return true;
+}
+
 /* Loads where `stored` is NULL. */
 static lane *add_access(compiler *c, const lane *stored, const void *data, ir_element element, int64_t size,
                         linear_form form) {
@@ -157,6 +163,8 @@ static lane *add_access(compiler *c, const lane *stored, const void *data, ir_el
                             .operands = {stored},
                             .data = (void *)data,
                             .element = element,
+                            .has_word_runs =
+                                element_bits(element) == 32 && lies_in_runs(form.table, c->program->lanes),
                             .size = size,
                             .form = form})
       ->result;
@@ -340,6 +348,22 @@ static void start_from_destinations(compiler *c, const ir_op *map) {
   }
 }
 
+/* Packing a weight would otherwise read a line from each of its rows, and wait for memory each time. Finds
+ * the dimension along which the next block reads nearest to this one, in the largest tensor. */
+static dimension *find_swept_dimension(program *p) {
+  const step *largest = NULL;
+  VEC_FOR_EACH (s, &p->steps)
+    if ((*s)->kind == STEP_LOAD && (!largest || (*s)->size > largest->size)) largest = *s;
+  dimension *nearest = NULL;
+  uint64_t least = UINT64_MAX;
+  for (dimension *d = p->dimensions; largest && d < p->dimensions + p->rank; d++)
+    VEC_FOR_EACH (term, &largest->form.per_block) {
+      const uint64_t distance = term->coefficient * (uint64_t)d->tile;
+      if (term->source == &d->first && d->tile < d->extent && distance < least) least = distance, nearest = d;
+    }
+  return nearest;
+}
+
 program *compile_region(interpreter *machine, const ir_block *region, const void *sums, void *out_yields) {
   compiler *c = begin_program(machine, region->parent);
   const expr *extents[IR_MAX_RANK];
@@ -359,6 +383,10 @@ program *compile_region(interpreter *machine, const ir_block *region, const void
     const lane *widened = convert(c, register_of(c, yielded), element, wide);
     add_access(c, widened, out_yields, wide, points, point_number(c, region));
   }
+  /* The order of the points must not matter. */
+  if (c->program->row_rank == rank && !core_updates(region->parent) &&
+      !ir_holds(region->parent, OP_CHECKED_INDEX))
+    c->program->swept = find_swept_dimension(c->program);
   return c->program;
 }
 

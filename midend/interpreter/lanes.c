@@ -17,6 +17,13 @@
    }){.from = (value)}                                                                                       \
        .to)
 
+/* Weights are scaled, transformed and packed by the loops that have this. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define WIDE __attribute__((target_clones("fma", "default")))
+#else
+#define WIDE
+#endif
+
 static float as_f32(lane bits) { return REINTERPRET(int32_t, float, (int32_t)bits); }
 static lane of_f32(float value) { return REINTERPRET(float, int32_t, value); }
 
@@ -206,13 +213,27 @@ static void convert_codes(lane_op op, lane *out, const lane *in, int count) {
   for (int i = 0; i < count; i++) out[i] = wrap((uint64_t)code_in_format(format, x[i]), format.bits);
 }
 
+#define EACH_F32(value)                                                                                      \
+  for (int i = 0; i < count; i++) out[i] = of_f32(value);                                                    \
+  return true
+
+/* False for an op that has no loop of its own. */
+static WIDE bool compute_f32(ir_opcode opcode, lane *out, const lane *x, const lane *y, const lane *z,
+                             int count) {
+  switch (opcode) {
+  case OP_ADDF: EACH_F32(as_f32(x[i]) + as_f32(y[i]));
+  case OP_SUBF: EACH_F32(as_f32(x[i]) - as_f32(y[i]));
+  case OP_MULF: EACH_F32(as_f32(x[i]) * as_f32(y[i]));
+  case OP_NEGF: EACH_F32(-as_f32(x[i]));
+  case OP_FMA: EACH_F32(fmaf(as_f32(x[i]), as_f32(y[i]), as_f32(z[i])));
+  default: return false;
+  }
+}
+
 void compute_lanes(lane_op op, lane *out, const lane *const *operands, int count) {
   const lane *x = operands[0], *y = operands[1], *z = operands[2];
   int from_bits = element_bits(op.from), to_bits = element_bits(op.to);
-  if (op.opcode == OP_MULF && op.to == ELEMENT_F32) { /* scaling weights is most of what is folded */
-    FOR_EACH_LANE(i, count) out[i] = of_f32(as_f32(x[i]) * as_f32(y[i]));
-    return;
-  }
+  if (op.to == ELEMENT_F32 && compute_f32(op.opcode, out, x, y, z, count)) return;
   switch (op.opcode) {
   case OP_SELECT: EACH(out[i] = (x[i] & y[i]) | (~x[i] & z[i]));
   case OP_EXTUI: EACH(out[i] = (lane)unsigned_of(x[i], from_bits));
@@ -270,4 +291,29 @@ void store_lanes(const lane *in, ir_element element, void *data, int64_t base, c
   case 32: STORE_EACH(int32_t);
   default: STORE_EACH(int64_t);
   }
+}
+
+static WIDE void widen_runs(lane *restrict out, const void *data, int64_t base, const int64_t *offsets,
+                            int count) {
+  for (int first = 0; first < count; first += WORD_RUN) {
+    int32_t words[WORD_RUN];
+    memcpy(words, (const char *)data + ((size_t)base + (size_t)offsets[first]) * sizeof *words, sizeof words);
+    for (int i = 0; i < WORD_RUN; i++) out[first + i] = words[i];
+  }
+}
+
+static WIDE void narrow_runs(const lane *in, void *data, int64_t base, const int64_t *offsets, int count) {
+  for (int first = 0; first < count; first += WORD_RUN) {
+    int32_t words[WORD_RUN];
+    for (int i = 0; i < WORD_RUN; i++) words[i] = (int32_t)in[first + i];
+    memcpy((char *)data + ((size_t)base + (size_t)offsets[first]) * sizeof *words, words, sizeof words);
+  }
+}
+
+void load_word_runs(lane *out, const void *data, int64_t base, const int64_t *offsets, int count) {
+  widen_runs(out, data, base, offsets, count);
+}
+
+void store_word_runs(const lane *in, void *data, int64_t base, const int64_t *offsets, int count) {
+  narrow_runs(in, data, base, offsets, count);
 }

@@ -29,4 +29,9 @@ void load_lanes(lane *out, ir_element element, const void *data, int64_t base, c
 void store_lanes(const lane *in, ir_element element, void *data, int64_t base, const int64_t *offsets,
                  int count);
 
+/* The same for elements of 32 bits, where the lanes come in whole runs of this many neighbours. */
+enum { WORD_RUN = 8 };
+void load_word_runs(lane *out, const void *data, int64_t base, const int64_t *offsets, int count);
+void store_word_runs(const lane *in, void *data, int64_t base, const int64_t *offsets, int count);
+
 #endif

@@ -82,6 +82,7 @@ typedef struct step {
   void *data;
   int64_t size; /* in elements, or the limit of a check */
   ir_element element;
+  bool has_word_runs; /* in the table of its form */
 
   step_region regions[2];
   register_list results, initial; /* of a branch or a loop */
@@ -97,6 +98,7 @@ typedef struct program {
   /* Outermost first. Reductions directly in the region depend on the first `row_rank` alone. */
   dimension dimensions[IR_MAX_RANK];
   int rank, row_rank;
+  dimension *swept; /* if not NULL, it moves on from block to block before any other does */
 } program;
 
 /* The type in which sums of such elements are kept. */

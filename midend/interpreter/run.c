@@ -87,7 +87,12 @@ static void run_access(const step *s, block b) {
   bool is_in_bounds =
       !form->per_lane.count && most - least < size && base + least < size && base + most < size;
   if (is_in_bounds && (s->kind == STEP_LOAD || !b.mask)) {
-    transfer(s, 0, b.count, (int64_t)base, form->table);
+    const int whole = s->has_word_runs ? b.count - b.count % WORD_RUN : 0;
+    if (s->kind == STEP_LOAD)
+      load_word_runs(s->result, s->data, (int64_t)base, form->table, whole);
+    else
+      store_word_runs(s->operands[0], s->data, (int64_t)base, form->table, whole);
+    if (whole < b.count) transfer(s, whole, b.count - whole, (int64_t)base, form->table);
     return;
   }
   int64_t offsets[MAX_LANES];
@@ -195,6 +200,15 @@ static int points_in_block(const program *p) {
   return p->lanes;
 }
 
+static int advance_program(program *p) {
+  dimension *swept = p->swept;
+  if (!swept) return advance(p->dimensions, p->rank);
+  const int at = (int)(swept - p->dimensions);
+  if (advance(swept, 1) == 0) return at;
+  const int inner = advance(swept + 1, p->rank - at - 1);
+  return inner >= 0 ? at + 1 + inner : advance(p->dimensions, at);
+}
+
 void run_program(program *p) {
   if (is_empty(p->dimensions, p->rank)) return;
   int changed = -1;
@@ -202,5 +216,5 @@ void run_program(program *p) {
   do {
     run_steps(&p->steps, (block){p->machine, points_in_block(p), NULL, changed < p->row_rank});
     if (++blocks % BLOCKS_BETWEEN_DROPS == 0) file_drop_pages(p->machine->context->arena);
-  } while ((changed = advance(p->dimensions, p->rank)) >= 0);
+  } while ((changed = advance_program(p)) >= 0);
 }

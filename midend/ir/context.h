@@ -25,6 +25,10 @@ typedef struct ir_context {
   const char *source_path;        /* of the text that was parsed, or NULL */
   double folding_allowance;       /* bytes that a run of fold-constants may make; 0 before the first */
   uint64_t changes; /* counts edits of ops and values, so that a pass which made none is known */
+  struct ir_walk_memo {
+    VEC(struct ir_op *) ops;
+    uint64_t changes;
+  } last_walk; /* of ir_collect, since most passes find nothing to change */
   int64_t next_value_id;
   uint32_t last_scope;
 } ir_context;

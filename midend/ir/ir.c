@@ -162,7 +162,7 @@ const ir_attr *ir_get_named_attr(const ir_op *op, const char *name) {
 void ir_copy_attr(ir_op *op, ir_named_attr attr) {
   const char *name = attr.name;
   const ir_attr *value = attr.value;
-  op->context->changes++;
+  op->context->changes += op->opcode != OP_MODULE;
   int at = 0;
   while (at < op->attr_count && strcmp(op->attrs[at].name, name) < 0) at++;
   bool is_present = at < op->attr_count && strcmp(op->attrs[at].name, name) == 0;
@@ -303,11 +303,15 @@ ir_op *ir_walk_in_or_out(const ir_op *op, const ir_op *root) {
 }
 
 ir_op_list ir_collect(ir_op *root) {
-  size_t count = 0;
-  IR_WALK (op, root) count++;
-  ir_op_list ops = {ARENA_NEW(root->context->arena, ir_op *, count), 0, count};
-  IR_WALK (op, root) ops.items[ops.count++] = op;
-  return ops;
+  ir_context *context = root->context;
+  struct ir_walk_memo *walk = &context->last_walk;
+  if (!walk->ops.count || walk->ops.items[0] != root || walk->changes != context->changes) {
+    walk->ops.count = 0;
+    IR_WALK (op, root) VEC_PUSH(context->arena, &walk->ops, op);
+    walk->changes = context->changes;
+  }
+  const size_t count = walk->ops.count;
+  return (ir_op_list){arena_copy(context->arena, walk->ops.items, count * sizeof(ir_op *)), count, count};
 }
 
 static void renumber_values(ir_context *context, ir_value **values, int count) {

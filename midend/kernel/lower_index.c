@@ -5,6 +5,7 @@
  * becomes
  *   gpu.func @k(%x, %n: index) {scalars = [s0]} { (%n * %i + %j) + 8 }
  */
+#include "midend/ir/expr_terms.h"
 #include "midend/ir/index.h"
 #include "midend/kernel/expand_index.h"
 #include "midend/passes.h"
@@ -14,6 +15,11 @@ typedef struct kernel_scalars {
   VEC(const expr *) exprs;
   hash_map arguments;
 } kernel_scalars;
+
+typedef struct index_op {
+  ir_op *op;
+  const expr *value;
+} index_op;
 
 static ir_value *value_or_argument(const index_expander *expander, const expr *e) {
   if (expr_has_values(e) || e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT) return index_value_of(e);
@@ -25,6 +31,17 @@ static ir_value *value_or_argument(const index_expander *expander, const expr *e
   return map_get(&scalars->arguments, e);
 }
 
+/* A tile's accesses differ only in a constant, so the rest is expanded once for all that can see it. */
+static ir_value *expand_with_shared_base(const index_expander *expander, const expr *e, hash_map *bases) {
+  if (e->kind != EXPR_SUM) return expand_index(expander, e);
+  ir_builder *b = expander->builder;
+  const expr *base = expr_add_scaled(e, ir_int(b->context, e->constant), -1);
+  ir_value *value = map_get(bases, base);
+  if (!value || !ir_ancestor_in(b->before, ir_value_block(value)))
+    map_put(bases, base, value = expand_index(expander, base));
+  return e->constant ? build_binary(b, OP_ADDI, value, build_int(b, expander->type, e->constant)) : value;
+}
+
 static void lower_kernel(ir_op *kernel) {
   ir_context *context = kernel->context;
   kernel_scalars scalars = {.kernel = kernel, .arguments.pool = context->arena};
@@ -32,14 +49,16 @@ static void lower_kernel(ir_op *kernel) {
   for (int i = 0; existing && i < existing->count; i++)
     VEC_PUSH(context->arena, &scalars.exprs, existing->items[i]->expr);
 
-  /* Last to first, so that the loop bounds which an expression is simplified with are still expressions. */
-  ir_op_list ops = ir_collect(kernel);
-  for (size_t i = ops.count; i-- > 0;) {
-    ir_op *op = ops.items[i];
-    if (op->opcode != OP_INDEX) continue;
-    ir_builder b = builder_before(op);
-    index_expander expander = {&b, op->results[0]->type, value_or_argument, &scalars};
-    ir_replace_op(op, expand_index(&expander, index_expr(op->results[0])));
+  /* All are read first, while the loop bounds which they are simplified with are still expressions. */
+  VEC(index_op) indices = {0};
+  IR_WALK (op, kernel)
+    if (op->opcode == OP_INDEX)
+      VEC_PUSH(context->arena, &indices, (index_op){op, index_expr(op->results[0])});
+  hash_map bases = {.pool = context->arena};
+  VEC_FOR_EACH (index, &indices) {
+    ir_builder b = builder_before(index->op);
+    index_expander expander = {&b, index->op->results[0]->type, value_or_argument, &scalars};
+    ir_replace_op(index->op, expand_with_shared_base(&expander, index->value, &bases));
   }
   ir_set_exprs(kernel, KEY_SCALARS, scalars.exprs.items, (int)scalars.exprs.count);
 }
