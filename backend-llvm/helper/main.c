@@ -37,8 +37,6 @@ static const char *const x86_options[] = {
     EVERY_CPU, "-x86-experimental-pref-innermost-loop-alignment=5",
     /* It would regroup a tile's integer sums to shorten chains that nothing waits for, and spill. */
     "-x86-machine-combiner=false",
-    /* Generators write in an order that spares registers, and every such processor reorders for itself. */
-    "-enable-misched=false", "-disable-post-ra",
     /* These take time, and find nothing in our kernels. */
     "-disable-x86-domain-reassignment", "-disable-x86-lea-opt", "-x86-disable-avoid-SFB",
     "-x86-cmov-converter=false", "-disable-early-ifcvt", "-disable-constant-hoisting", "-disable-mergeicmps",
