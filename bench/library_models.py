@@ -5,11 +5,14 @@ python bench/library_models.py NAME FOLDER
 
 import shutil
 import sys
+import tempfile
+import wave
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from library_uses import SENTENCES
 from models import FETCH_FAILED, UnavailableError, download
 
 TOKENIZER = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
@@ -24,6 +27,27 @@ def minilm(folder: Path) -> None:
 def voice(folder: Path) -> None:
     for suffix in ("", ".json"):
         download("rhasspy/piper-voices", VOICE + suffix, folder / f"voice.onnx{suffix}")
+
+
+def whisper(folder: Path) -> None:
+    """With a sentence for it to hear, which Piper speaks."""
+    from piper import PiperVoice, SynthesisConfig
+
+    graphs = "onnx/encoder_model.onnx", "onnx/decoder_model_merged.onnx"
+    for file in (*graphs, "vocab.json", "added_tokens.json", "config.json"):
+        download("Xenova/whisper-tiny", file, folder / Path(file).name)
+    with tempfile.TemporaryDirectory() as scratch, wave.open(str(folder / "speech.wav"), "wb") as sound:
+        voice(Path(scratch))
+        without_noise = SynthesisConfig(noise_scale=0, noise_w_scale=0)
+        PiperVoice.load(Path(scratch, "voice.onnx")).synthesize_wav(SENTENCES[3], sound, without_noise)
+
+
+def kokoro(folder: Path) -> None:
+    download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx", folder / "model.onnx")
+    np.savez(
+        folder / "voices.npz",
+        seeded=np.random.default_rng(0).normal(0, 0.1, (510, 1, 256)).astype(np.float32),
+    )
 
 
 def export_with_optimum(repository: str, task: str, folder: Path) -> None:
@@ -163,7 +187,7 @@ def faces(folder: Path) -> None:
 
 
 MAKERS: dict[str, Callable[[Path], None]] = {
-    each.__name__: each for each in (minilm, voice, t5, distilgpt2, yolo, faces)
+    each.__name__: each for each in (minilm, voice, whisper, kokoro, t5, distilgpt2, yolo, faces)
 }
 
 if __name__ == "__main__":

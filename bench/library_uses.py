@@ -138,7 +138,7 @@ def insightface(folder: Path) -> Load:
     def load() -> Run:
         names = ("detection", "recognition", "landmarks", "genderage")
         detector, *others = (get_model(str(folder / f"{name}.onnx")) for name in names)
-        detector.prepare(-1, input_size=(640, 640))
+        detector.prepare(-1, input_size=(640, 640), det_thresh=0.1)
         for model in others:
             model.prepare(-1)
 
@@ -204,6 +204,60 @@ def piper(folder: Path) -> Load:
     return load
 
 
+def rapidocr(folder: Path) -> Load:
+    import cv2
+    import rapidocr
+
+    page = np.full((400, 800, 3), 255, np.uint8)
+    for row, line in enumerate([SENTENCES[0], SENTENCES[2], "Invoice 20481: 17 boxes at 3.95"], 1):
+        cv2.putText(page, line, (20, 100 * row), cv2.FONT_HERSHEY_SIMPLEX, 1, (0, 0, 0), 2)
+    files = sorted((Path(rapidocr.__file__).parent / "models").glob("*.onnx"))
+    paths = {
+        f"{part}.model_path": str(each)
+        for part in ("Det", "Cls", "Rec")
+        for each in files
+        if f"_{part.lower()}_" in each.name
+    }
+    assert len(paths) == 3, "it would download the others"
+
+    def load() -> Run:
+        reader = rapidocr.RapidOCR(params=paths)
+
+        def run() -> list[Any]:
+            result = reader(page)
+            return [np.array(result.txts), np.array(result.scores), result.boxes]
+
+        return run
+
+    return load
+
+
+def onnx_asr(folder: Path) -> Load:
+    import onnx_asr
+
+    def load() -> Run:
+        model = onnx_asr.load_model("whisper", folder)
+        return lambda: [np.array([model.recognize(str(folder / "speech.wav"))])]
+
+    return load
+
+
+def kokoro(folder: Path) -> Load:
+    from kokoro_onnx import Kokoro
+
+    def load() -> Run:
+        model = Kokoro(str(folder / "model.onnx"), str(folder / "voices.npz"))
+
+        def run() -> list[Any]:
+            """Its vocoder's phases are chaotic, so the loudness of each 50 ms is compared."""
+            audio = model.create(SENTENCES[0], "seeded", trim=False)[0]
+            return [audio[: len(audio) // 1200 * 1200].reshape(-1, 1200).std(axis=1)]
+
+        return run
+
+    return load
+
+
 @dataclass(frozen=True)
 class Use:
     prepare: Callable[..., Load]
@@ -220,4 +274,7 @@ USES = {
     "insightface": Use(insightface, "faces"),
     "silero-vad": Use(silero_vad),
     "piper": Use(piper, "voice"),
+    "rapidocr": Use(rapidocr),
+    "onnx-asr": Use(onnx_asr, "whisper"),
+    "kokoro-onnx": Use(kokoro, "kokoro"),
 }

@@ -35,7 +35,8 @@ def use_a_cache_of_our_own(config):
     """Compilations stay out of the user's cache, while downloads are still kept there."""
     users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     kept = {"TILEWRIGHT_MODELS": "tilewright/models", "HF_HOME": "huggingface", "PIP_CACHE_DIR": "pip"}
-    for name, folder in (kept | {"CCACHE_DIR": "ccache"}).items():
+    kept |= {"CCACHE_DIR": "ccache", "TILEWRIGHT_LIBRARIES": "tilewright/libraries"}
+    for name, folder in kept.items():
         os.environ.setdefault(name, str(users / folder))
     own = tempfile.TemporaryDirectory(prefix="tilewright-tests-", ignore_cleanup_errors=True)
     os.environ["XDG_CACHE_HOME"] = own.name

@@ -7,7 +7,7 @@ import warnings
 
 from . import _native
 from ._compile import encode_path, encode_request
-from ._error import Error, Status, unsupported
+from ._error import Error, Status
 from ._model import OnnxModel, OpenModel
 from ._source import Source
 
@@ -15,10 +15,11 @@ from ._source import Source
 def save_model(source: Source, model: OpenModel, path: str | os.PathLike[str]) -> None:
     """A later session can open the file, whichever kind it is."""
     destination = pathlib.Path(path)
-    if not isinstance(model, OnnxModel):
-        raise unsupported("optimized_model_filepath is only for ONNX models")
-    if destination.suffix == ".ort":
-        raise unsupported("ONNX Runtime's own format cannot be written: name a .twm or an .onnx file")
+    if not isinstance(model, OnnxModel) or destination.suffix == ".ort":
+        warnings.warn(
+            f"{destination} is not written: only an ONNX model is saved, as .twm or .onnx", stacklevel=4
+        )
+        return
     if destination.suffix == ".twm":
         request = encode_request(
             source.path, source.contents(), model.specializer.target, model.specializer.options
@@ -28,7 +29,7 @@ def save_model(source: Source, model: OpenModel, path: str | os.PathLike[str]) -
     warnings.warn(
         f"{destination} gets the graph as it is, since Tilewright's optimizations are not ONNX; "
         "name a .twm file to keep the compiled model",
-        stacklevel=3,
+        stacklevel=4,
     )
     try:
         copy_onnx(source, model.declared.external_files, destination)

@@ -167,8 +167,13 @@ class InferenceSession:
             self._sess_options,
             f"opened {os.fsdecode(recipe.source.path)} on {model.device} in {seconds:.3f} s",
         )
-        if recipe.providers and model.skipped:
-            warnings.warn(f"running on {model.device}, after skipping {model.skipped.strip()}", stacklevel=3)
+        self._warn_of_skipped(4)
+
+    def _warn_of_skipped(self, depth: int) -> None:
+        if self._recipe.providers and self._model.skipped:
+            warnings.warn(
+                f"running on {self.device}, after skipping {self._model.skipped.strip()}", stacklevel=depth
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """The copy opens the model again, for the first of the same devices that its machine has."""
@@ -233,8 +238,9 @@ class InferenceSession:
             self._recipe, devices=self._devices_for(known) if providers else "auto", providers=known
         )
         device, _, skipped = _native.first_device(recipe.devices)
-        if (device, skipped, recipe.stream) == (self.device, "", self._recipe.stream):
-            self._recipe, self._model.skipped = recipe, ""
+        if (device, recipe.stream) == (self.device, self._recipe.stream):
+            self._recipe, self._model.skipped = recipe, skipped
+            self._warn_of_skipped(3)
             return
         recipe.source.check_unchanged()
         self._open(recipe)

@@ -234,7 +234,7 @@ def test_the_optimized_model_is_written_and_opens(package, model, tmp_path):
 def test_the_optimized_model_may_be_a_module(model, tmp_path):
     tw.InferenceSession(model, options_of(tw, optimized_model_filepath=str(tmp_path / "o.twm")), device="cpu")
     assert run(open_session(tw, tmp_path / "o.twm"), None, FEED) == run(open_session(ort, model), None, FEED)
-    with pytest.raises(tw.Error, match="own format"):
+    with pytest.warns(UserWarning, match="not written"):
         tw.InferenceSession(
             model, options_of(tw, optimized_model_filepath=str(tmp_path / "o.ort")), device="cpu"
         )

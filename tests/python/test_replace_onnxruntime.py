@@ -27,6 +27,8 @@ SURFACE = """
     assert importlib.metadata.version("onnxruntime") == ort.__version__ == build_and_package_info.__version__
     assert [each.name for each in importlib.metadata.distributions()].count("onnxruntime") == 1
     session = ort.InferenceSession("m.onnx", providers=["CPUExecutionProvider"], root="a library's own keyword")
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg(0, -1, -1, -1))
     x = [[1.0] * 64]
     assert (pickle.loads(pickle.dumps(session)).run(None, {"x": x})[0] == ort.backend.run("m.onnx", [x])[0]).all()
     tw.replace_onnxruntime()

@@ -10,7 +10,7 @@ from typing import Any
 import tilewright
 
 from ..capi import onnxruntime_pybind11_state as exceptions
-from . import _original
+from . import _allocators, _original
 from ._original import PACKAGE
 from ._session import InferenceSession
 
@@ -52,7 +52,9 @@ def version() -> str:
 
 
 def common() -> Names:
-    return {name: getattr(tilewright, name) for name in SHARED_NAMES} | {
+    shared = {name: getattr(tilewright, name) for name in SHARED_NAMES}
+    shared |= {name: getattr(_allocators, name) for name in _allocators.__all__}
+    return shared | {
         "InferenceSession": InferenceSession,
         "SessionIOBinding": tilewright.IOBinding,
         "get_version_string": version,
