@@ -42,14 +42,6 @@ def whisper(folder: Path) -> None:
         PiperVoice.load(Path(scratch, "voice.onnx")).synthesize_wav(SENTENCES[3], sound, without_noise)
 
 
-def kokoro(folder: Path) -> None:
-    download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx", folder / "model.onnx")
-    np.savez(
-        folder / "voices.npz",
-        seeded=np.random.default_rng(0).normal(0, 0.1, (510, 1, 256)).astype(np.float32),
-    )
-
-
 def export_with_optimum(repository: str, task: str, folder: Path) -> None:
     from optimum.exporters.onnx import main_export
 
@@ -187,7 +179,7 @@ def faces(folder: Path) -> None:
 
 
 MAKERS: dict[str, Callable[[Path], None]] = {
-    each.__name__: each for each in (minilm, voice, whisper, kokoro, t5, distilgpt2, yolo, faces)
+    each.__name__: each for each in (minilm, voice, whisper, t5, distilgpt2, yolo, faces)
 }
 
 if __name__ == "__main__":

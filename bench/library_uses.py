@@ -242,22 +242,6 @@ def onnx_asr(folder: Path) -> Load:
     return load
 
 
-def kokoro(folder: Path) -> Load:
-    from kokoro_onnx import Kokoro
-
-    def load() -> Run:
-        model = Kokoro(str(folder / "model.onnx"), str(folder / "voices.npz"))
-
-        def run() -> list[Any]:
-            """Its vocoder's phases are chaotic, so the loudness of each 50 ms is compared."""
-            audio = model.create(SENTENCES[0], "seeded", trim=False)[0]
-            return [audio[: len(audio) // 1200 * 1200].reshape(-1, 1200).std(axis=1)]
-
-        return run
-
-    return load
-
-
 @dataclass(frozen=True)
 class Use:
     prepare: Callable[..., Load]
@@ -276,5 +260,4 @@ USES = {
     "piper": Use(piper, "voice"),
     "rapidocr": Use(rapidocr),
     "onnx-asr": Use(onnx_asr, "whisper"),
-    "kokoro-onnx": Use(kokoro, "kokoro"),
 }

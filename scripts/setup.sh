@@ -83,6 +83,19 @@ need_tosa_tools() {
   export PATH="$PATH:$folder/bin"
 }
 
+# The libraries that bench/libraries.py runs. They need older versions of some packages, so they are kept apart.
+need_libraries() {
+  local folder="${TILEWRIGHT_LIBRARIES:-$cache/libraries}" file=scripts/requirements-libraries.txt
+  cmp -s "$file" "$folder/${file##*/}" && return
+  step "Installing $file into $folder"
+  [[ ! -e $folder/${file##*/} ]] || rm -rf "$folder"
+  if pip install -q --no-deps --no-compile --upgrade --target "$folder" -r "$file"; then
+    cp "$file" "$folder/"
+  else
+    echo "note: the libraries could not be installed, so their tests will skip" >&2
+  fi
+}
+
 need_ptxas() {
   local folder
   has ptxas && return

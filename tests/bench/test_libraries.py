@@ -1,16 +1,19 @@
 """Unmodified libraries give ONNX Runtime's results after replace_onnxruntime()."""
 
 import argparse
+import contextlib
+import json
 import math
+import os
 
 import libraries
 import numpy as np
 import pytest
 from harness import BUILD
+from harness.packages import packages_but
 from library_uses import USES
 from models import UnavailableError
-
-SLOW = ("kokoro-onnx", "onnx-asr")  # the benchmark checks these
+from worker import Worker
 
 
 def skip_unless_available(name, tmp_path):
@@ -26,7 +29,7 @@ def skip_unless_available(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        *((name, {}) for name in USES if name not in SLOW),
+        *((name, {}) for name in USES),
         ("optimum-t5", {"use_io_binding": True, "beams": 2}),
     ],
     ids=lambda value: value if isinstance(value, str) else "-".join(value) or "plain",
@@ -35,6 +38,27 @@ def test_the_results_are_the_same(name, options, tmp_path):
     skip_unless_available(name, tmp_path)
     with libraries.started(name, **options) as (_, error):
         assert error < libraries.TOLERANCE
+
+
+@pytest.mark.full
+def test_optimum_needs_no_real_package(tmp_path):
+    skip_unless_available("optimum-embedding", tmp_path)
+    environment = libraries.environment_for(tmp_path) | {"HF_HUB_OFFLINE": "1"}
+    environment["PYTHONPATH"] += os.pathsep + str(packages_but("onnxruntime", tmp_path / "packages"))
+    files = libraries.files_for("optimum-embedding", environment)
+    job = [
+        "optimum-embedding",
+        "tilewright",
+        str(files),
+        str(tmp_path / "out.npz"),
+        1,
+        {"use_io_binding": True},
+    ]
+    with contextlib.closing(
+        Worker(["-S", libraries.__file__, "--work", json.dumps(job)], environment)
+    ) as worker:
+        worker.reply()
+    assert np.load(tmp_path / "out.npz")["arr_0"].shape[::2] == (8, 384)
 
 
 @pytest.mark.full

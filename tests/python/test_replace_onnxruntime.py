@@ -1,14 +1,13 @@
 """replace_onnxruntime(), with and without the real package. Each case has a process of its own."""
 
 import os
-import sysconfig
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from harness import BUILD, Graph, normal
+from harness.packages import packages_but
 from onnx import TensorProto, helper
 
 START = "import tilewright as tw; tw.replace_onnxruntime()\n"
@@ -49,18 +48,12 @@ def replaced(python, tmp_path):
         code = start + textwrap.dedent(code)
         if has_real:
             return python(code=code, environment={"TILEWRIGHT_DEVICE": "cpu"})
-        path = os.pathsep.join(map(str, [BUILD / "python", packages_but_onnxruntime(tmp_path / "packages")]))
+        path = os.pathsep.join(
+            map(str, [BUILD / "python", packages_but("onnxruntime", tmp_path / "packages")])
+        )
         return python("-S", "-c", code, environment={"PYTHONPATH": path, "TILEWRIGHT_DEVICE": "cpu"})
 
     return run
-
-
-def packages_but_onnxruntime(folder):
-    folder.mkdir()
-    for each in Path(sysconfig.get_path("purelib")).iterdir():
-        if not each.name.startswith("onnxruntime"):
-            (folder / each.name).symlink_to(each)
-    return folder
 
 
 @pytest.mark.parametrize("has_real", [True, False])
