@@ -68,11 +68,11 @@ static void emit(const ir_op *module, const target *machine, target_code *out_co
   }
 }
 
-const backend spirv_backend = {.resolve = resolve,
-                               .names = (const char *const[]){"opencl", "opencl:plain", "opencl:xmx8",
-                                                              "opencl:xmx16", "opencl:rdna3", "opencl:rdna4",
-                                                              "opencl:cdna", "opencl:dot", NULL},
-                               .emit = emit};
+const backend spirv_backend = {
+    .resolve = resolve,
+    .names = (const char *const[]){"opencl", "opencl:plain", "opencl:xmx8", "opencl:xmx16", "opencl:rdna3",
+                                   "opencl:rdna4", "opencl:cdna", "opencl:half", "opencl:dot", NULL},
+    .emit = emit};
 
 /* "vulkan" leaves out the variant that only a software device has. */
 static bool resolve_vulkan(arena *pool, const char *name, target_list *out_targets) {

@@ -83,6 +83,7 @@ static const char *const patterns[OP_COUNT] = {
     [OP_CEIL] = "ceil($a)",
     [OP_ROUNDEVEN] = "rint($a)",
     [OP_SQRT] = "sqrt($a)",
+    [OP_EXP2] = "exp2($a)",
 };
 
 static const char *const integer_comparisons[] = {
@@ -110,6 +111,7 @@ static const char *const float_comparisons[] = {[CMPF_FALSE] = "false",
 static const char *pattern_of(const ir_op *op) {
   if (op->opcode == OP_CMPI) return integer_comparisons[ir_get_int(op, KEY_PREDICATE, 0)];
   if (op->opcode == OP_CMPF) return float_comparisons[ir_get_int(op, KEY_PREDICATE, 0)];
+  if (op->opcode == OP_EXP2 && ir_get_attr(op, KEY_FLUSHES)) return "native_exp2($a)";
   if (!patterns[op->opcode]) ir_fail(op, TW_UNSUPPORTED, "'%s' has no OpenCL C form", ir_op_name(op));
   return patterns[op->opcode];
 }
@@ -141,6 +143,9 @@ static const char *expand(const source_writer *w, const ir_op *op, const scalar 
 /* vload_half and vstore_half need no extension, but take the f16 from memory. Drivers keep it in a register.
  */
 static c_value convert_half(source_writer *w, c_value x, bool widens) {
+  if (has_half_type(w))
+    return source_variable(w, widens ? "float" : "ushort",
+                           FORMAT(w, widens ? "as_half(%s)" : "as_ushort((half)%s)", x));
   c_value bits = source_variable(w, "ushort", widens ? x : "0");
   if (widens)
     return source_variable(w, "float", FORMAT(w, "vload_half(0, (__private const half *)&%s)", bits));

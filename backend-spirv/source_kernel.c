@@ -184,7 +184,7 @@ byte_span write_source(const ir_op *kernel, const char *name, unsigned needs, co
                      .out.pool = pool};
   source_line(&w, "#pragma OPENCL FP_CONTRACT OFF");
   if (needs & NEEDS_F64) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable");
-  if (needs & NEEDS_F16) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp16 : enable");
+  if (has_half_type(&w)) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp16 : enable");
   if (ir_holds(kernel, OP_SHUFFLE_XOR)) source_line(&w, shuffle_definition);
   source_product_definitions(&w, kernel, needs);
   source_signature(&w, kernel, name);

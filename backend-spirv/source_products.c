@@ -18,6 +18,10 @@ typedef struct lowering {
 #define XMX(name, sums, right, left)                                                                         \
   MATRICES, sums " __attribute__((overloadable)) intel_sub_group_" name "(" right ", " left ", " sums        \
                  ");\n" MULTIPLY "intel_sub_group_" name "(as_" right "(b), as_" left "(a), as_" sums "(c))"
+#define BLOCK_READ(suffix, part, words)                                                                      \
+  part "8 __attribute__((overloadable)) intel_sub_group_block_read" suffix "(const __local " part " *);\n"   \
+       "#define READ_BLOCK(at) as_" words "(intel_sub_group_block_read" suffix "((const __local " part       \
+       " *)(at)))"
 #define XMX_ROWS(unit, word)                                                                                 \
   {unit ".f16", XMX("f16_f16_matrix_mad_k16", "float8", word "8", "int8")},                                  \
       {unit ".bf16", XMX("bf16_bf16_matrix_mad_k16", "float8", word "8", "int8")},                           \
@@ -33,7 +37,7 @@ typedef struct lowering {
   MATRICES, MULTIPLY "__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32" suffix "(" right_signed ", as_" type       \
                      "(b), " left_signed ", as_" type "(a), as_int8(c), false)"
 #define WMMA_ROWS(unit, suffix, count, words)                                                                \
-  {unit ".f16", MATRICES | NEEDS_F16, AMD_FLOATS("wmma_f32_16x16x16_f16_w32" suffix, "half" count, "")},     \
+  {unit ".f16", MATRICES, AMD_FLOATS("wmma_f32_16x16x16_f16_w32" suffix, "half" count, "")},                 \
       {unit ".bf16", MATRICES, AMD_FLOATS("wmma_f32_16x16x16_bf16_w32" suffix, "short" count, "")},          \
       {unit ".s8.s8", WMMA_BYTES(suffix, words, "true", "true")},                                            \
       {unit ".u8.s8", WMMA_BYTES(suffix, words, "false", "true")},                                           \
@@ -64,16 +68,11 @@ static const char f16_dots[] =
     "#define FOUR(a, b, c) DOT(a.s3, b.s3, DOT(a.s2, b.s2, DOT(a.s1, b.s1, DOT(a.s0, b.s0, c))))\n" MULTIPLY
     "FINISH(FOUR(a.hi, b.hi, FOUR(a.lo, b.lo, START(c))), c)";
 
-/* Before OpenCL C 2.0 a driver may not declare the extension's function. Intel's finds its instruction in the
- * plain form. */
 static const char byte_dots[] =
-    "#if defined(__AMDGCN__)\n"
+    "#ifdef __AMDGCN__\n"
     "#define DOT(a, b, c) __builtin_amdgcn_sdot4(as_int(a), as_int(b), c, false)\n"
-    "#elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed)\n"
-    "#define DOT(a, b, c) (dot_4x8packed_ss_int(a, b) + c)\n"
     "#else\n"
-    "#define TERM(a, b, i) (int)as_char4(a).i * (int)as_char4(b).i\n"
-    "#define DOT(a, b, c) (c + TERM(a, b, s0) + TERM(a, b, s1) + TERM(a, b, s2) + TERM(a, b, s3))\n"
+    "#define DOT(a, b, c) (dot_4x8packed_ss_int(a, b) + c)\n"
     "#endif\n" MULTIPLY "DOT(a.s3, b.s3, DOT(a.s2, b.s2, DOT(a.s1, b.s1, DOT(a.s0, b.s0, as_int(c)))))";
 
 static const lowering lowerings[] = {
@@ -81,11 +80,11 @@ static const lowering lowerings[] = {
     XMX_ROWS("xmx16", "short"),
     WMMA_ROWS("rdna3", "", "16", "int4"),
     WMMA_ROWS("rdna4", "_gfx12", "8", "int2"),
-    {"cdna.f16", MATRICES | NEEDS_F16, AMD_FLOATS("mfma_f32_16x16x16f16", "half4", ", 0, 0, 0")},
+    {"cdna.f16", MATRICES, AMD_FLOATS("mfma_f32_16x16x16f16", "half4", ", 0, 0, 0")},
     {"cdna.bf16", MATRICES, AMD_FLOATS("mfma_f32_16x16x16bf16_1k", "short4", ", 0, 0, 0")},
     {"cdna.s8.s8", MATRICES, cdna_bytes},
-    {"dot.f16", NEEDS_F16, f16_dots},
-    {"dot.s8.s8", 0, byte_dots}};
+    {"dot.f16", NEEDS_MATRICES, f16_dots},
+    {"dot.s8.s8", NEEDS_MATRICES, byte_dots}};
 
 /* A kernel uses one row, or none. */
 static const lowering *lowering_of(const ir_op *kernel) {
@@ -115,10 +114,7 @@ void source_product_definitions(source_writer *w, const ir_op *kernel, unsigned 
       w->machine->products->loading != LOADING_BLOCKS)
     return;
   if (ir_holds(kernel, OP_LOAD_MATRIX))
-    source_line(w, size == 8
-                       ? "#define READ_BLOCK(at) intel_sub_group_block_read8((const __local uint *)(at))"
-                       : "#define READ_BLOCK(at) as_uint4(intel_sub_group_block_read_us8((const __local "
-                         "ushort *)(at)))");
+    source_line(w, size == 8 ? BLOCK_READ("8", "uint", "uint8") : BLOCK_READ("_us8", "ushort", "uint4"));
   source_line(w, FORMAT(w, "__attribute__((intel_reqd_sub_group_size(%d)))", size));
 }
 

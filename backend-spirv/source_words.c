@@ -12,7 +12,7 @@ enum { WORD_BITS = 32, MAX_WORDS = 16 };
 
 typedef struct field {
   c_value word;
-  int shift;
+  int position;
 } field;
 
 int lanes_per_word(ir_element element, int lanes) {
@@ -22,7 +22,8 @@ int lanes_per_word(ir_element element, int lanes) {
 }
 
 static c_value field_of(source_writer *w, ir_element element, field place) {
-  c_value lane = FORMAT(w, "((%s)(%s >> %d))", c_type(w, element), place.word, place.shift);
+  c_value lane = FORMAT(w, "as_%s%d(%s).s%d", c_type(w, element), WORD_BITS / element_bits(element),
+                        place.word, place.position);
   map_put(&w->fields, lane, arena_copy(w->out.pool, &place, sizeof place));
   return lane;
 }
@@ -31,8 +32,7 @@ void unpack_words(source_writer *w, c_value words, ir_element element, int count
   const int each = lanes_per_word(element, count);
   for (int first = 0; first < count; first += each) {
     c_value word = c_component(w, words, count / each, first / each);
-    for (int i = 0; i < each; i++)
-      out_lanes[first + i].text = field_of(w, element, (field){word, i * element_bits(element)});
+    for (int i = 0; i < each; i++) out_lanes[first + i].text = field_of(w, element, (field){word, i});
   }
 }
 
@@ -40,7 +40,7 @@ static const char *pack_word(const source_writer *w, ir_element element, const s
   const field *first = map_get(&w->fields, lanes[0].text);
   for (int i = 0; i < count; i++) {
     const field *own = map_get(&w->fields, lanes[i].text);
-    if (!first || !own || own->word != first->word || own->shift != i * element_bits(element))
+    if (!first || !own || own->word != first->word || own->position != i)
       return FORMAT(w, "as_uint(%s)", c_vector(w, c_type(w, element), lanes, count));
   }
   return first->word;
@@ -67,5 +67,5 @@ c_value select_field(source_writer *w, const ir_op *op, const scalar *operands) 
     word = source_variable(w, "uint", FORMAT(w, "%s ? %s : 0u", operands[0].text, kept->word));
     map_put_bytes(&w->selections, key, sizeof key, word);
   }
-  return field_of(w, element, (field){word, kept->shift});
+  return field_of(w, element, (field){word, kept->position});
 }

@@ -26,6 +26,9 @@ typedef struct source_writer {
 
 #define FORMAT(w, ...) arena_format((w)->out.pool, __VA_ARGS__)
 
+/* The runtime gives a variant with products only to devices that have cl_khr_fp16. */
+static inline bool has_half_type(const source_writer *w) { return w->machine->product_count; }
+
 /* source_kernel.c */
 c_value source_name(source_writer *w);
 void source_line(source_writer *w, const char *line);

@@ -83,9 +83,9 @@
     }                                                                                                        \
   }
 
-/* Such kernels are built with 256 registers. */
+/* Such kernels are built with 256 registers, of which addresses take many. */
 #define XMX(width, depth, right)                                                                             \
-  width, 8, depth, .threads = (width), .positions = (width), .registers = 255, .loading = LOADING_BLOCKS,    \
+  width, 8, depth, .threads = (width), .positions = (width), .registers = 208, .loading = LOADING_BLOCKS,    \
                    .a = LEFT_RUN(depth, 0), .b = right, .c = LEFT_RUN(8, 0)
 #define AMD(wave, depth) 16, 16, depth, .threads = (wave), .positions = 16, .registers = 192
 /* Both halves of the wave give the same operands, and they take the sums in turn. */
@@ -123,9 +123,11 @@ static const product_row rdna3_products[] = {FLOAT_ROWS("rdna3", 200, RDNA3), BY
 static const product_row rdna4_products[] = {FLOAT_ROWS("rdna4", 400, RDNA4), BYTE_ROWS("rdna4", 800, RDNA4)};
 static const product_row cdna_products[] = {FLOAT_ROWS("cdna", 800, CDNA(16)),
                                             {"cdna.s8.s8", OPERAND_S8, OPERAND_S8, CDNA(32), .rate = 800}};
-static const product_row dot_products[] = {
-    {"dot.f16", OPERAND_F16, OPERAND_F16, DOTS(16), .rate = 150, .has_f16_sums = true},
-    {"dot.s8.s8", OPERAND_S8, OPERAND_S8, DOTS(16), .rate = 400}};
+#define BYTE_DOTS                                                                                            \
+  { "dot.s8.s8", OPERAND_S8, OPERAND_S8, DOTS(16), .rate = 400 }
+static const product_row dot_products[] = {BYTE_DOTS};
+static const product_row half_products[] = {
+    {"dot.f16", OPERAND_F16, OPERAND_F16, DOTS(16), .rate = 150, .has_f16_sums = true}, BYTE_DOTS};
 
 #define EVERY_DEVICE                                                                                         \
   .device = "opencl", .is_cooperative = true, .max_threads = 256,                                            \
@@ -140,7 +142,8 @@ const target opencl_plain = {.name = "opencl", ANY_GPU};
 
 #define ADDS(rows) .extends = &opencl_plain, PRODUCTS(rows), .tries_products = true
 #define MATRIX_UNIT(subgroup, units)                                                                         \
-  EVERY_DEVICE, .subgroup_size = (subgroup), .compute_units = (units), .shared_bytes = 64 * 1024
+  EVERY_DEVICE, .subgroup_size = (subgroup), .compute_units = (units), .has_exp2 = true,                     \
+                .shared_bytes = 64 * 1024
 
 static const target xmx8 = {.name = "opencl:xmx8", MATRIX_UNIT(8, 32), ADDS(xmx8_products)};
 static const target xmx16 = {.name = "opencl:xmx16", MATRIX_UNIT(16, 32), ADDS(xmx16_products)};
@@ -148,5 +151,7 @@ static const target rdna3 = {.name = "opencl:rdna3", MATRIX_UNIT(32, 48), ADDS(r
 static const target rdna4 = {.name = "opencl:rdna4", MATRIX_UNIT(32, 48), ADDS(rdna4_products)};
 static const target cdna = {.name = "opencl:cdna", MATRIX_UNIT(64, 104), ADDS(cdna_products)};
 static const target dot = {.name = "opencl:dot", ANY_GPU, ADDS(dot_products)};
+static const target half = {
+    .name = "opencl:half", ANY_GPU, .extends = &dot, PRODUCTS(half_products), .tries_products = true};
 
-const target *const opencl_variants[] = {&xmx8, &xmx16, &rdna3, &rdna4, &cdna, &dot, NULL};
+const target *const opencl_variants[] = {&xmx8, &xmx16, &rdna3, &rdna4, &cdna, &half, &dot, NULL};

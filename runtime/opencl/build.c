@@ -15,7 +15,7 @@ typedef struct build_job {
   cl_handle context;
   const module_kernel *kernel;
   const module_unit *unit;
-  size_t subgroup_threads;
+  const char *target;
   char options[112];
 } build_job;
 
@@ -46,7 +46,7 @@ static tw_status check_subgroups(const build_job *job, cl_handle kernel, tw_erro
       job->device->query_subgroups(kernel, job->device->handle, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
                                    sizeof threads, &threads, sizeof size, &size, NULL),
       "clGetKernelSubGroupInfo", out_error));
-  if (size && size % job->subgroup_threads == 0) return TW_OK;
+  if (size && size % opencl_subgroup_threads(job->target) == 0) return TW_OK;
   return error_set(out_error, TW_UNSUPPORTED, "its subgroups have %zu threads", size);
 }
 
@@ -124,7 +124,8 @@ static tw_status build_form(build_job *job, const module_unit *unit, built_kerne
   job->unit = unit;
   snprintf(job->options, sizeof job->options, "%s%s%s",
            device->rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "",
-           needs_newer_c ? newer_c : "", unit->needs & FEATURE_MATRICES ? opencl_matrix_options(device) : "");
+           needs_newer_c ? newer_c : "",
+           unit->needs & FEATURE_MATRICES ? opencl_matrix_options(device, job->target) : "");
   if (load_binary(job, built)) return TW_OK;
   tw_status status = create_program(job, built, out_error);
   if (status == TW_OK) status = create_kernel(job, built, out_error);
@@ -179,10 +180,7 @@ tw_status opencl_check_resources(const opencl_device *device, const module_kerne
 
 tw_status opencl_build_kernel(opencl_device *device, cl_handle context, const module_code *code,
                               const module_kernel *kernel, built_kernel *out_built, tw_error *out_error) {
-  build_job job = {.device = device,
-                   .context = context,
-                   .kernel = kernel,
-                   .subgroup_threads = opencl_subgroup_threads(code->target)};
+  build_job job = {.device = device, .context = context, .kernel = kernel, .target = code->target};
   const module_unit *spirv = &code->units[kernel->unit];
   const module_unit *source = device->takes_source ? source_of(code, kernel->unit) : NULL;
   tw_error spirv_failure = {.status = TW_OK};

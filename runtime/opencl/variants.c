@@ -6,7 +6,7 @@
 enum { MAX_SUBGROUP_SIZES = 16, MATRIX_LOCAL_BYTES = 64 * 1024 };
 
 /* From the least to the best. A device's level has a bit for each that it can run. */
-typedef enum { PLAIN, DOT, XMX8, XMX16, RDNA3, RDNA4, CDNA, VARIANT_COUNT } variant_id;
+typedef enum { PLAIN, DOT, HALF, XMX8, XMX16, RDNA3, RDNA4, CDNA, VARIANT_COUNT } variant_id;
 
 static const struct {
   const char *target;
@@ -14,9 +14,10 @@ static const struct {
   const char *chips[8]; /* how AMD's names start */
 } variants[VARIANT_COUNT] = {
     [PLAIN] = {"opencl", 8},
-    [DOT] = {"opencl:dot",
-             8,
-             {"gfx906", "gfx908", "gfx90a", "gfx94", "gfx95", "gfx1011", "gfx1012", "gfx103"}},
+    [DOT] = {"opencl:dot", 8},
+    [HALF] = {"opencl:half",
+              8,
+              {"gfx906", "gfx908", "gfx90a", "gfx94", "gfx95", "gfx1011", "gfx1012", "gfx103"}},
     [XMX8] = {"opencl:xmx8", 8},
     [XMX16] = {"opencl:xmx16", 16},
     [RDNA3] = {"opencl:rdna3", 32, {"gfx110", "gfx115"}},
@@ -28,6 +29,9 @@ static variant_id variant_named(const char *target) {
   while (id < VARIANT_COUNT && strcmp(variants[id].target, target) != 0) id++;
   return id;
 }
+
+/* With AMD's own driver, whose compiler has the built-in functions. Mesa's names its devices otherwise. */
+static bool is_amd(const opencl_device *device) { return strncmp(device->info.name, "gfx", 3) == 0; }
 
 static uint32_t amd_variants(const char *chip) {
   uint32_t found = 0;
@@ -49,17 +53,22 @@ static uint32_t intel_variants(const opencl_device *device) {
   return least == variants[XMX8].subgroup ? 1U << XMX8 : least == variants[XMX16].subgroup ? 1U << XMX16 : 0;
 }
 
+/* Intel's compiler takes each pair of f16 apart again, which costs more than the pair gains. */
+static uint32_t other_variants(const opencl_device *device) {
+  if (!device->info.is_gpu || !opencl_has_extension(device, "cl_khr_integer_dot_product")) return 0;
+  return device->shuffles == SHUFFLES_INTEL ? 1U << DOT : 1U << HALF;
+}
+
 void opencl_find_variants(opencl_device *device) {
   device_info *info = &device->info;
-  const char *chip = info->name;
-  uint32_t found = amd_variants(chip) | intel_variants(device);
-  if (info->is_gpu && strncmp(chip, "gfx", 3) != 0 &&
-      opencl_has_extension(device, "cl_khr_integer_dot_product"))
-    found |= 1U << DOT;
+  uint32_t found =
+      is_amd(device) ? amd_variants(info->name) : intel_variants(device) | other_variants(device);
+  if (found & 1U << HALF) found |= 1U << DOT;
   if (!device->takes_source || !(info->features & FEATURE_F16)) found = 0;
-  if (!(info->features & FEATURE_SUBGROUPS) || info->shared_bytes < MATRIX_LOCAL_BYTES) found &= 1U << DOT;
+  if (!(info->features & FEATURE_SUBGROUPS) || info->shared_bytes < MATRIX_LOCAL_BYTES)
+    found &= (1U << XMX8) - 1;
   info->level = found | 1U << PLAIN;
-  if (found >> XMX8) info->features |= FEATURE_MATRICES;
+  if (found) info->features |= FEATURE_MATRICES;
   snprintf(info->target, sizeof info->target, "%s",
            found ? variants[31 - __builtin_clz(found)].target : "opencl:plain");
 }
@@ -76,6 +85,9 @@ int opencl_rate_target(const device_info *info, const char *target, tw_error *ou
 
 size_t opencl_subgroup_threads(const char *target) { return variants[variant_named(target)].subgroup; }
 
-const char *opencl_matrix_options(const opencl_device *device) {
-  return device->info.level & (1U << XMX8 | 1U << XMX16) ? " -cl-intel-256-GRF-per-thread" : "";
+/* A compiler may declare the dot products only in the newer language. */
+const char *opencl_matrix_options(const opencl_device *device, const char *target) {
+  const variant_id id = variant_named(target);
+  if (id == XMX8 || id == XMX16) return " -cl-intel-256-GRF-per-thread";
+  return id <= HALF && !is_amd(device) && device->version >= 30 ? " -cl-std=CL3.0" : "";
 }

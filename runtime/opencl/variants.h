@@ -10,6 +10,6 @@ int opencl_rate_target(const device_info *info, const char *target, tw_error *ou
 /* That a target's kernels need, if they need any: a subgroup has a multiple of so many threads. */
 size_t opencl_subgroup_threads(const char *target);
 /* For building a kernel that has matrix instructions. It is empty, or starts with a space. */
-const char *opencl_matrix_options(const opencl_device *device);
+const char *opencl_matrix_options(const opencl_device *device, const char *target);
 
 #endif

@@ -1,7 +1,13 @@
 """Intel's OpenCL runtime for CPUs, made to act like GPUs that have matrix units.
 
-As a program, this runs a command on such a device: `python tests/harness/emulated_gpus.py gfx1100 pytest ...`."""
+As a program, this runs a command on such a device:
 
+    python tests/harness/emulated_gpus.py gfx1100 pytest tests/numeric --devices opencl
+
+Kernels are built ten times as fast without optimizing. For a real model, put --optimized before the chip.
+"""
+
+import argparse
 import os
 import subprocess
 import sys
@@ -28,8 +34,9 @@ CHIPS = {
     "gfx1201": Chip("opencl:rdna4", 32),
     "gfx90a": Chip("opencl:cdna", 64),
     "gfx942": Chip("opencl:cdna", 64),
-    "gfx1030": Chip("opencl:dot", 32),
+    "gfx1030": Chip("opencl:half", 32),
     "tgllp": Chip("opencl:dot", 8, f"{COMMON} cl_khr_integer_dot_product"),
+    "mali": Chip("opencl:half", 16, "cl_khr_fp16 cl_khr_fp64 cl_khr_integer_dot_product"),
 }
 
 
@@ -40,12 +47,12 @@ def build_layer(folder):
     return library
 
 
-def chip_settings(name, folder, *definitions):
+def chip_settings(name, folder, *definitions, is_optimized=False):
     """The variables with which imitation_layer.c acts like that chip."""
     chip = CHIPS[name]
     settings = {
         "CL_CONFIG_USE_VECTORIZER": "True",  # without it there are no subgroups of a given size
-        "IMITATE": "gpu",
+        "IMITATE": "gpu" if is_optimized else "gpu,unoptimized",
         "IMITATE_NAME": name,
         "IMITATE_EXTENSIONS": chip.extensions,
         "IMITATE_SUBGROUPS": str(chip.threads),
@@ -62,13 +69,18 @@ def chip_settings(name, folder, *definitions):
 
 
 def main():
-    if len(sys.argv) < 3 or sys.argv[1] not in CHIPS:
-        sys.exit(f"usage: {sys.argv[0]} {'|'.join(CHIPS)} COMMAND...")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--optimized", action="store_true")
+    parser.add_argument("chip", choices=CHIPS)
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        settings = chip_settings(sys.argv[1], Path(folder)) | {
-            "OPENCL_LAYERS": str(build_layer(Path(folder)))
-        }
-        sys.exit(subprocess.run(sys.argv[2:], env=os.environ | settings, check=False).returncode)
+        settings = chip_settings(arguments.chip, Path(folder), is_optimized=arguments.optimized)
+        settings["OPENCL_LAYERS"] = str(build_layer(Path(folder)))
+        settings["IMITATE_DRIVER_VERSION"] = settings["IMITATE"]  # which keeps the two apart in the cache
+        sys.exit(subprocess.run(arguments.command, env=os.environ | settings, check=False).returncode)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 /* An OpenCL layer that makes a real driver act like another, and logs what it is asked to do.
  *
  *   IMITATE                 any of: gpu, false-success, failed-build, no-subgroups, narrow-subgroups,
- *                           bad-binaries, and scarce-memory, which fails the first build
+ *                           bad-binaries, unoptimized, and scarce-memory, which fails the first build
  *   IMITATE_NAME            the text of CL_DEVICE_NAME
  *   IMITATE_PRELUDE         a file to put before each source that multiplies or shuffles
  *   IMITATE_SUBGROUPS       the only one of CL_DEVICE_SUB_GROUP_SIZES_INTEL
@@ -127,7 +127,8 @@ static cl_int build(cl_program program, cl_uint count, const cl_device_id *devic
   const char *for_gpus = strstr(options, " -cl-intel-256-GRF-per-thread"); /* it comes last */
   if (for_gpus) note("registers", "256", 0);
   char known[256];
-  snprintf(known, sizeof known, "%.*s", for_gpus ? (int)(for_gpus - options) : (int)strlen(options), options);
+  snprintf(known, sizeof known, "%.*s%s", for_gpus ? (int)(for_gpus - options) : (int)strlen(options),
+           options, imitates("unoptimized") ? " -cl-opt-disable" : "");
   return real->clBuildProgram(program, count, devices, known, notify, state);
 }
 

@@ -89,12 +89,12 @@ ALSO(short4, int2) ALSO(half4, int2)
 #if defined(INTEL) && THREADS == 8
 #define SIGNED_A int8
 #define UNSIGNED_A uint8
-#define intel_sub_group_block_read8(at) read_block(at)
+#define intel_sub_group_block_read8 read_block
 #define BLOCK uint8 read_block(const __local uint *at)
 #elif defined(INTEL)
 #define SIGNED_A short8
 #define UNSIGNED_A ushort8
-#define intel_sub_group_block_read_us8(at) read_block(at)
+#define intel_sub_group_block_read_us8 read_block
 #define BLOCK ushort8 read_block(const __local ushort *at)
 #endif
 

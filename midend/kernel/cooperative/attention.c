@@ -39,15 +39,14 @@ int padded_head_size(const generator *g, dim_group group, int unit) {
 }
 
 static attention describe_attention(generator *g, const product_row *matrix) {
-  const ir_element element = product_element(matrix);
   const int unit = !matrix ? 8 : matrix->k > 16 || matrix->n > 16 ? 32 : 16;
   return (attention){.g = g,
                      .matrix = matrix,
-                     .query = describe_operand(g, ATTENTION_QUERY, GROUP_ROWS, GROUP_DEPTH, element, false),
-                     .key = describe_operand(g, ATTENTION_KEY, GROUP_KEYS, GROUP_DEPTH, element,
-                                             !matrix || !fragment_order(matrix).run),
-                     .value = describe_operand(g, ATTENTION_VALUE, GROUP_COLUMNS, GROUP_KEYS, element, true),
-                     .weights = {.element = element},
+                     .query = describe_factor(g, matrix, ATTENTION_QUERY, GROUP_ROWS, GROUP_DEPTH, false),
+                     .key = describe_factor(g, matrix, ATTENTION_KEY, GROUP_KEYS, GROUP_DEPTH,
+                                            !matrix || !fragment_order(matrix).run),
+                     .value = describe_factor(g, matrix, ATTENTION_VALUE, GROUP_COLUMNS, GROUP_KEYS, true),
+                     .weights = {.element = product_element(matrix)},
                      .weight_step = ir_get_attr(g->op, KEY_WEIGHT_STEP),
                      .is_partial = ir_get_attr(g->op, KEY_PARTIAL),
                      .batch = core_group_size(g->op, GROUP_BATCH),
@@ -89,9 +88,14 @@ static bool fits_target(const attention *a, product_schedule tile) {
   const team_schedule holders = row_holders_of(a, tile);
   if (machine->subgroup_size < holders.size * holders.stride) /* the partial maxima and totals of each row */
     bytes += (int64_t)2 * rows * holders.size * element_bytes(ELEMENT_F32);
-  int registers = attention_registers(a, tile) + tile_registers(&a->key, keys, a->depth, threads) +
-                  tile_registers(&a->value, a->columns, keys, threads);
-  const int room = product_registers(machine, a->matrix) * (a->matrix && !has_quads(a->matrix) ? 7 : 6) / 10;
+  const int staged[] = {tile_registers(&a->key, keys, a->depth, threads),
+                        tile_registers(&a->value, a->columns, keys, threads)};
+  int registers = attention_registers(a, tile) + staged[0] + staged[1],
+      room = machine->vector_registers * 3 / 5;
+  if (a->matrix && !has_quads(a->matrix)) { /* the keys are stored before the values are loaded */
+    registers -= staged[staged[1] < staged[0]];
+    room = product_registers(machine, a->matrix) * 3 / 4;
+  }
   return threads <= machine->max_threads && bytes <= machine->shared_bytes && registers <= room &&
          holds_whole_instructions(a->matrix, tile) && keys % product_depth(a->matrix) == 0;
 }
@@ -125,10 +129,8 @@ static void store_weights(const softmax *s, const shared_tile *weights) {
 static void add_weighted_values(softmax *s, const shared_tile *weights, const shared_tile *values) {
   const product_row *matrix = s->a->matrix;
   if (takes_sums_as_fragments(matrix)) {
-    for (int key = 0; key < values->depth; key += matrix->k) {
-      ir_value **fragments = sums_as_fragments(&s->scores, key);
-      multiply_fragments(&s->result, fragments, load_fragments(&s->result, SIDE_COLUMNS, values, key));
-    }
+    for (int key = 0; key < values->depth; key += matrix->k)
+      multiply_by_tile(&s->result, sums_as_fragments(&s->scores, key), values, key);
     return;
   }
   store_weights(s, weights);
@@ -164,7 +166,7 @@ static void walk_keys(softmax *s, pipeline *p, const shared_tile *weights) {
 
   const expr *step = begin_steps(p, s->result.sums.held.items, count);
   for (int k = 0; holds_query && k < a->depth; k += a->matrix->k)
-    multiply_fragments(&s->scores, held_query[k], load_fragments(&s->scores, SIDE_COLUMNS, key, k));
+    multiply_by_tile(&s->scores, held_query[k], key, k);
   if (!holds_query) multiply_tiles(&s->scores, query, key);
   reveal_sums(&s->scores);
   emit_scores(s, step);
@@ -243,6 +245,11 @@ static bool list_matrix_tiles(const attention *a, product_schedule *out_tiles) {
     while (*parts > 1 && (!holds_whole_instructions(a->matrix, tile) ||
                           *parts * a->matrix->threads > a->g->target->max_threads))
       *parts /= 2;
+    if (!fits_target(a, tile) && product_threads(a->matrix, tile) < USUAL_THREADS &&
+        i + 1 < COUNT_OF(matrix_tiles)) {
+      tile.size[SIDE_ROWS] *= 2; /* more threads share the staging */
+      *parts *= 2;
+    }
     out_tiles[i] = tile;
     any_fits |= i > 0 && fits_target(a, tile);
   }

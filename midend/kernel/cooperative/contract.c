@@ -63,8 +63,8 @@ contraction describe_contraction(generator *g) {
     bool is_lhs = (side == SIDE_ROWS) != is_swapped;
     c.groups[side] = is_lhs ? GROUP_ROWS : GROUP_COLUMNS;
     c.sizes[side] = core_group_size(g->op, c.groups[side]);
-    c.operands[side] = describe_operand(g, is_lhs ? CONTRACT_LHS : CONTRACT_RHS, c.groups[side], GROUP_DEPTH,
-                                        product_element(c.matrix), product_element(c.matrix) != ELEMENT_I8);
+    c.operands[side] = describe_factor(g, c.matrix, is_lhs ? CONTRACT_LHS : CONTRACT_RHS, c.groups[side],
+                                       GROUP_DEPTH, product_element(c.matrix) != ELEMENT_I8);
     if (has_group_product(g->target, c.matrix)) c.maps[side] = describe_tensor_map(g, &c.operands[side]);
   }
   return c;
@@ -309,6 +309,8 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
                 .steps = expr_ceil_div_int(c->depth, s->depth),
                 .tiles = {&tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]},
                 .fetches_ahead = fetches_ahead(c, s)};
+  /* Intel's compiler copies each word that a loop carries, and so would wait for its load. */
+  p.stores_late = p.fetches_ahead && c->matrix && c->matrix->loading == LOADING_BLOCKS;
   epilogue e = plan_epilogue(g, &sums, &place, g->target->vector_registers / 4);
   (can_stream(c, s) ? start_copies : start_pipeline)(&p);
   if (sums.sums.held.count <= FEW_SUMS) fetch_first_bands(&e);

@@ -123,7 +123,7 @@ static void load_whole(const product *p, int side, const shared_tile *tile, int 
   ir_op *load = build_access(b, OP_LOAD_MATRIX, NULL, tile->buffer, at);
   name_instruction(load, p->matrix);
   ir_set_int(load, KEY_SIDE, side);
-  ir_set_int(load, KEY_TRANSPOSE, tile->source.is_transposed);
+  ir_set_int(load, KEY_TRANSPOSE, has_transposed_tile(&tile->source));
   for (int i = 0; i < fragment_registers(p->matrix, side); i++)
     out_registers[i] = ir_add_result(
         load, ir_vector_type(b->context, tile->source.element, layout_of(p->matrix, side).per_register));
@@ -143,7 +143,7 @@ static void load_runs(const product *p, int side, const shared_tile *tile, int l
                       ir_value **out_registers) {
   ir_builder *b = &p->variant->builder;
   const side_layout layout = layout_of(p->matrix, side);
-  const bool is_transposed = tile->source.is_transposed;
+  const bool is_transposed = has_transposed_tile(&tile->source);
   const expr *own_line =
       expr_add(block_start(p, side), own_offset(p, layout.line_per_group, layout.line_per_position));
   const expr *own_depth = own_offset(p, layout.depth_per_group, layout.depth_per_position);
@@ -173,11 +173,24 @@ int fragment_count(const product *p, int side) {
   return block_size(p, side) / instruction_lines(p->matrix, side) * fragment_registers(p->matrix, side);
 }
 
+/* Turning a tile once costs less than each subgroup's picking its fragments out of it. */
+operand describe_factor(const generator *g, const product_row *matrix, int region, dim_group outer,
+                        dim_group depth, bool may_transpose) {
+  operand factor = describe_operand(g, region, outer, depth, product_element(matrix), may_transpose);
+  factor.is_turned = factor.is_transposed && matrix && !has_quads(matrix) && !hides_sums(matrix);
+  return factor;
+}
+
 shared_tile make_column_tile(variant *v, const product_row *matrix, const operand *source, int outer,
                              int depth, int stages) {
-  if (matrix && matrix->loading == LOADING_BLOCKS && !source->is_transposed)
+  if (matrix && matrix->loading == LOADING_BLOCKS)
     return make_paneled_tile(v, source, outer, depth, matrix->k);
   return make_tile(v, source, outer, depth, stages);
+}
+
+static void load_fragment(const product *p, int side, const shared_tile *tile, int line, int depth,
+                          ir_value **out_registers) {
+  (hides_sums(p->matrix) || tile->panel ? load_whole : load_runs)(p, side, tile, line, depth, out_registers);
 }
 
 ir_value **load_fragments(const product *p, int side, const shared_tile *tile, int depth) {
@@ -192,10 +205,9 @@ ir_value **load_fragments(const product *p, int side, const shared_tile *tile, i
       load_matrices(p, side, tile, depth, first, count, registers + first);
     }
   } else {
-    const bool is_whole = p->matrix->loading == LOADING_HIDDEN || tile->panel;
     for (int first = 0; first < total; first += each)
-      (is_whole ? load_whole : load_runs)(p, side, tile, first / each * instruction_lines(p->matrix, side),
-                                          depth, registers + first);
+      load_fragment(p, side, tile, first / each * instruction_lines(p->matrix, side), depth,
+                    registers + first);
   }
   /* The instruction would truncate, and that bias grows from layer to layer. */
   for (int i = 0; is_wide && i < total; i++) registers[i] = build_unary(b, OP_ROUND_TF32, registers[i]);
@@ -256,19 +268,51 @@ void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *colu
   add_step(&p->variant->builder, &p->sums, &(step_operands){row_fragment, column_fragment, &loaded});
 }
 
+typedef struct pending_columns {
+  loaded_fragments loaded; /* first, for row_fragment */
+  ir_value **registers;
+  const product *product;
+  const shared_tile *tile;
+  int depth;
+} pending_columns;
+
+static operand_registers pending_fragment(ir_builder *b, int first, int count, const void *state) {
+  const pending_columns *c = state;
+  ir_value **own = c->registers + first / count * fragment_registers(c->loaded.matrix, SIDE_COLUMNS);
+  if (!*own) load_fragment(c->product, SIDE_COLUMNS, c->tile, first, c->depth, own);
+  return column_fragment(b, first, count, &c->loaded);
+}
+
+/* Without quads, fragments take many registers, so each of the columns is loaded just before it is needed. */
+void multiply_by_tile(product *p, ir_value *const *rows, const shared_tile *columns, int depth) {
+  if (has_quads(p->matrix)) {
+    multiply_fragments(p, rows, load_fragments(p, SIDE_COLUMNS, columns, depth));
+    return;
+  }
+  ir_builder *b = &p->variant->builder;
+  ir_value **registers = ARENA_NEW(b->context->arena, ir_value *, (size_t)fragment_count(p, SIDE_COLUMNS));
+  const pending_columns pending = {{p->matrix, {rows, registers}}, registers, p, columns, depth};
+  add_step(b, &p->sums, &(step_operands){row_fragment, pending_fragment, &pending});
+}
+
 /* Short sums take two steps together, which halves their additions. */
 void multiply_matrix_tiles(product *p, const shared_tile *rows, const shared_tile *columns) {
-  const int k = p->matrix->k, count = p->matrix->has_short_sums && rows->depth % (2 * k) == 0 ? 2 : 1;
-  for (int depth = 0; depth < rows->depth; depth += count * k) {
+  const int k = p->matrix->k;
+  if (!p->matrix->has_short_sums || rows->depth % (2 * k)) {
+    for (int depth = 0; depth < rows->depth; depth += k)
+      multiply_by_tile(p, load_fragments(p, SIDE_ROWS, rows, depth), columns, depth);
+    return;
+  }
+  for (int depth = 0; depth < rows->depth; depth += 2 * k) {
     loaded_fragments loaded[2];
     step_operands steps[2];
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < 2; i++) {
       ir_value **left = load_fragments(p, SIDE_ROWS, rows, depth + i * k);
       loaded[i] =
           (loaded_fragments){p->matrix, {left, load_fragments(p, SIDE_COLUMNS, columns, depth + i * k)}};
       steps[i] = (step_operands){row_fragment, column_fragment, &loaded[i]};
     }
-    add_fragment_steps(&p->variant->builder, &p->sums, steps, count);
+    add_fragment_steps(&p->variant->builder, &p->sums, steps, 2);
   }
 }
 

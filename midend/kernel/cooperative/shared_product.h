@@ -40,6 +40,9 @@ int product_threads(const product_row *matrix, product_schedule schedule);
 int product_registers(const target *machine, const product_row *matrix);
 /* Whether each part of the tile is a whole number of the instruction's. */
 bool holds_whole_instructions(const product_row *matrix, product_schedule schedule);
+/* describe_operand, for an operand of that instruction, which may be NULL. */
+operand describe_factor(const generator *g, const product_row *matrix, int region, dim_group outer,
+                        dim_group depth, bool may_transpose);
 /* make_tile, for the columns of a product. */
 shared_tile make_column_tile(variant *v, const product_row *matrix, const operand *source, int outer,
                              int depth, int stages);
@@ -78,6 +81,7 @@ bool takes_sums_as_fragments(const product_row *matrix);
 ir_value **sums_as_fragments(const product *p, int depth);
 interleaving fragment_order(const product_row *matrix);
 void multiply_fragments(product *p, ir_value *const *rows, ir_value *const *columns);
+void multiply_by_tile(product *p, ir_value *const *rows, const shared_tile *columns, int depth);
 void multiply_matrix_tiles(product *p, const shared_tile *rows, const shared_tile *columns);
 /* With quads only. Doubles the run of the held columns. Neighbouring threads must then trade the sums of each
  * column. */

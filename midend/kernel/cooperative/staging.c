@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MIN_COPY_BYTES = 4, VECTOR_BYTES = 16, BANK_BYTES = 4, MAX_PADDING_BYTES = 32 };
+enum { MIN_COPY_BYTES = 4, VECTOR_BYTES = 16, BANK_BYTES = 4, MAX_PADDING_BYTES = 32, TURNED_LINES = 16 };
 
 /* Operands */
 
@@ -92,8 +92,8 @@ const expr *interleaved_line(interleaving order, const expr *line) {
 shared_tile make_tile(variant *v, const operand *source, int outer, int depth, int stages) {
   shared_tile tile = {
       .source = *source, .outer = outer, .depth = depth, .stages = source->is_copied ? stages : 1};
-  int64_t dims[] = {tile.stages, source->is_transposed ? depth : outer,
-                    source->is_transposed ? outer : depth};
+  int64_t dims[] = {tile.stages, has_transposed_tile(source) ? depth : outer,
+                    has_transposed_tile(source) ? outer : depth};
   tile.buffer = variant_buffer(v, source->element, dims, 3, false);
   tile.stage = ir_int(v->builder.context, 0);
   return tile;
@@ -125,7 +125,7 @@ shared_tile make_swizzled_tile(variant *v, const target *machine, const operand 
 
 int64_t tile_bytes(const operand *source, int outer, int depth, int stages) {
   int64_t padding =
-      source->is_transposed ? (int64_t)depth * MAX_PADDING_BYTES : (int64_t)outer * VECTOR_BYTES;
+      has_transposed_tile(source) ? (int64_t)depth * MAX_PADDING_BYTES : (int64_t)outer * VECTOR_BYTES;
   const int line = source->is_transposed ? outer : depth;
   if (is_swizzled_later(source) && !(line & (line - 1))) padding = 0;
   return (source->is_copied ? stages : 1) *
@@ -150,7 +150,7 @@ static const expr **line_indices(const shared_tile *tile, const expr *stage, con
 }
 
 void tile_indices(const shared_tile *tile, const expr *outer, const expr *depth, const expr **out_indices) {
-  const bool is_transposed = tile->source.is_transposed;
+  const bool is_transposed = has_transposed_tile(&tile->source);
   line_indices(tile, tile->stage, is_transposed ? depth : outer, is_transposed ? outer : depth, out_indices);
 }
 
@@ -196,6 +196,12 @@ static transfer transfer_at(const pipeline *p, const shared_tile *tile, const ex
   const expr *run = expr_add_int(p->variant->thread, (int64_t)number * p->threads);
   transfer t = {.line = spread_line(p, tile, expr_div_int(run, runs_per_line(tile))),
                 .start = expr_mul_int(expr_mod_int(run, runs_per_line(tile)), tile->source.width)};
+  if (tile->source.is_turned) { /* neighbouring threads store neighbouring elements */
+    const expr *group = expr_div_int(run, TURNED_LINES);
+    t.line = expr_add(expr_mul_int(expr_div_int(group, runs_per_line(tile)), TURNED_LINES),
+                      expr_mod_int(run, TURNED_LINES));
+    t.start = expr_mul_int(expr_mod_int(group, runs_per_line(tile)), tile->source.width);
+  }
   bool is_transposed = tile->source.is_transposed;
   t.outer = expr_add(tile_origin(tile, tile->source.outer, step),
                      is_transposed ? t.start : interleaved_line(tile->order, t.line));
@@ -317,6 +323,22 @@ static void fetch_tile(pipeline *p, const shared_tile *tile, const expr *step) {
   }
 }
 
+static void store_run(ir_builder *b, const shared_tile *tile, const transfer *t, ir_value *run) {
+  const expr *at[MAX_TILE_RANK];
+  if (tile->source.is_turned) {
+    for (int i = 0; i < tile->source.width; i++) {
+      tile_indices(tile, expr_add_int(t->start, i), t->line, at);
+      build_store(b, build_extract_lane(b, run, ir_int(b->context, i)), tile->buffer, at);
+    }
+    return;
+  }
+  const expr *lane = begin_run(b, tile->source.width);
+  const expr **along = line_indices(tile, tile->stage, t->line, t->start, at);
+  *along = expr_add(*along, lane);
+  build_store(b, build_extract_lane(b, run, lane), tile->buffer, at);
+  end_run(b, tile->source.width, NULL);
+}
+
 /* Returns the first of `runs` that it did not take. */
 static ir_value **store_tile(const pipeline *p, const shared_tile *tile, ir_value **runs) {
   ir_builder *b = &p->variant->builder;
@@ -324,11 +346,7 @@ static ir_value **store_tile(const pipeline *p, const shared_tile *tile, ir_valu
   for (int i = 0; i < transfer_count(p, tile); i++) {
     transfer t = transfer_at(p, tile, zero, i);
     bool is_guarded = begin_if_in_tile(b, tile, &t);
-    const expr *lane = begin_run(b, tile->source.width), *at[MAX_TILE_RANK];
-    const expr **along = line_indices(tile, tile->stage, t.line, t.start, at);
-    *along = expr_add(*along, lane);
-    build_store(b, build_extract_lane(b, *runs++, lane), tile->buffer, at);
-    end_run(b, tile->source.width, NULL);
+    store_run(b, tile, &t, *runs++);
     if (is_guarded) end_region(b);
   }
   return runs;
@@ -389,6 +407,11 @@ static void fetch_first_step(pipeline *p) {
   for (int i = 0; i < count; i++) p->fetched.items[i] = branch->results[i];
 }
 
+static void store_fetched(pipeline *p) {
+  store_tile(p, p->tiles[1], store_tile(p, p->tiles[0], p->fetched.items));
+  p->fetched.count = 0;
+}
+
 void start_pipeline(pipeline *p) {
   ir_builder *b = &p->variant->builder;
   bool copies_fixed = p->fixed && p->fixed->source.is_copied;
@@ -400,6 +423,7 @@ void start_pipeline(pipeline *p) {
   for (int step = 0; step < started; step++) copy_step(p, ir_int(b->context, step));
   if (p->fixed && !copies_fixed) stage_through_registers(p, p->fixed, ir_int(b->context, 0));
   if (p->fetches_ahead) fetch_first_step(p);
+  if (p->stores_late) store_fetched(p);
   if (copies_fixed) wait_for_copies(b, started);
 }
 
@@ -420,7 +444,7 @@ const expr *begin_steps(pipeline *p, ir_value **values, int count) {
   for (int i = 0; i < 2; i++) {
     shared_tile *tile = p->tiles[i];
     tile->stage = expr_mod_int(step, tile->stages);
-    if (tile->source.is_copied) continue;
+    if (tile->source.is_copied || p->stores_late) continue;
     if (p->fetches_ahead)
       runs = store_tile(p, tile, runs);
     else
@@ -432,6 +456,7 @@ const expr *begin_steps(pipeline *p, ir_value **values, int count) {
 }
 
 void end_steps(pipeline *p, ir_value **values, int count) {
+  if (p->stores_late) store_fetched(p);
   ir_value **carried = with_fetched(p, values, count);
   end_loop(&p->variant->builder, carried, count + (int)p->fetched.count);
   memcpy(values, carried, (size_t)count * sizeof(ir_value *));

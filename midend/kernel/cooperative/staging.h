@@ -1,8 +1,9 @@
 /* Moving tiles of a core op's operands into shared memory, ahead of the arithmetic that needs them.
  *
- * A tile lies in shared memory the way its operand lies in global memory, so staging never transposes and
- * moves whole vectors. An operand that is only loaded, or zero where it is padding, is copied
- * asynchronously through several stages. Any other is computed into registers a step ahead and then stored.
+ * A tile lies in shared memory the way its operand lies in global memory, so staging moves whole
+ * vectors, unless it is turned for an instruction that has no load to do that. An operand that is only
+ * loaded, or zero where it is padding, is copied asynchronously through several stages. Any other is computed
+ * into registers a step ahead and then stored.
  */
 #ifndef MIDEND_KERNEL_COOPERATIVE_STAGING_H
 #define MIDEND_KERNEL_COOPERATIVE_STAGING_H
@@ -15,6 +16,7 @@ typedef struct operand {
   dim_group outer, depth;
   ir_element element; /* in shared memory */
   bool is_transposed; /* it runs along `outer`, and its tile is [depth, outer] */
+  bool is_turned;     /* its tile is [outer, depth] all the same, and is stored an element at a time */
   int width;          /* elements that a thread moves at once */
   int loaded_bytes;   /* of one element in global memory */
   bool is_loaded;     /* as it is, or zero where it is padding */
@@ -26,6 +28,10 @@ ir_element yielded_element(const ir_op *op, int region);
 ir_value *staged_value(const ir_block *region, ir_element element);
 operand describe_operand(const generator *g, int region, dim_group outer, dim_group depth, ir_element element,
                          bool may_transpose);
+
+static inline bool has_transposed_tile(const operand *source) {
+  return source->is_transposed && !source->is_turned;
+}
 
 /* For an operand that pad-operands has given rows of whole vectors. */
 void widen_padded_operand(const generator *g, operand *source);
@@ -88,6 +94,7 @@ typedef struct pipeline {
   shared_tile *fixed; /* staged once, before the first step; may be NULL */
   shared_tile *tiles[2];
   bool fetches_ahead; /* registers can be spared to hold the next step */
+  bool stores_late;   /* they are stored at the end of this one, so that the loop need not carry them */
   ir_value_list fetched;
 } pipeline;
 

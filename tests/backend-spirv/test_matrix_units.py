@@ -1,0 +1,196 @@
+"""The variants for Intel's and AMD's matrix units, on a CPU that emulates each chip's instructions."""
+
+import re
+
+import gpu_graphs
+import numpy as np
+import pytest
+import stream_graphs
+from gpu_graphs import assert_close
+from harness import Graph, normal, small_integers
+from harness.emulated_gpus import CHIPS, chip_settings
+from harness.narrow_workloads import EXACT_WORKLOADS, random_bytes
+from kernel_kinds import product
+
+MATRIX_CHIPS = ["dg2", "pvc", "gfx1100", "gfx1201", "gfx90a"]
+HALF_CHIPS = ["gfx1030", "mali"]
+TOLERANCES = {"f32": 1e-3, "f16": 1e-3, "bf16": 8e-3}  # under f32, the tensors here are of f16
+
+
+class Emulated:
+    def __init__(self, driver, chip, folder):
+        self.driver, self.target, self.settings = driver, CHIPS[chip].target, chip_settings(chip, folder)
+
+    def compile(self, graph, *flags):
+        return self.driver.under(
+            self.driver.compiler.compile(graph, "--target", self.target, *flags), **self.settings
+        )
+
+    def check_exactly(self, graph, runs=({},), flags=()):
+        module = self.compile(graph, *flags)
+        for run in runs:
+            module.check(graph.feeds | run, graph.reference(graph.feeds | run), rtol=0, atol=0)
+            assert f"running {self.target} code" in module.printed
+
+    def check(self, graph, precision="f16", flags=(), margin=1):
+        module = self.compile(graph, "--precision", precision, *flags)
+        for name, result in module.run(graph.feeds).items():
+            assert_close(result, graph.expected[name], margin * TOLERANCES[precision])
+        assert f"running {self.target} code" in module.printed
+
+    def trials(self):
+        """Only an instruction that some kernel uses is tried."""
+        return sum(name.startswith("trial") for name in self.driver.calls("launch"))
+
+
+@pytest.fixture
+def intel_driver(driver):
+    if "Intel(R) OpenCL" not in driver.listing():
+        pytest.skip("the emulation needs the subgroups of Intel's runtime")
+    return driver
+
+
+@pytest.fixture
+def gpu(intel_driver, chip, tmp_path):
+    return Emulated(intel_driver, chip, tmp_path)
+
+
+def on(chips, by_default=()):
+    marked = [chip if chip in by_default else pytest.param(chip, marks=pytest.mark.full) for chip in chips]
+    return pytest.mark.parametrize("chip", marked)
+
+
+@on(MATRIX_CHIPS + HALF_CHIPS, MATRIX_CHIPS + ["mali"])
+def test_a_ragged_product_is_exact(gpu):
+    gpu.check_exactly(product(33, 37, 41), flags=("--precision", "f16"))
+    assert gpu.trials() == 1
+
+
+@on(MATRIX_CHIPS + ["gfx942", "gfx1030", "tgllp"], ["dg2", "gfx1201", "gfx90a", "tgllp"])
+def test_bytes_of_each_sign(gpu):
+    g = Graph()
+    for left in np.uint8, np.int8:
+        for right in np.uint8, np.int8:
+            operands = random_bytes(19, 72, dtype=left), random_bytes(72, 21, dtype=right)
+            g.output(g.op("MatMulInteger", *map(g.given, operands)))
+    gpu.check_exactly(g)
+    assert gpu.trials() == (1 if gpu.target in ("opencl:cdna", "opencl:dot", "opencl:half") else 4)
+
+
+@on(MATRIX_CHIPS, ["pvc", "gfx1100", "gfx90a"])
+def test_attention(gpu):
+    g = gpu_graphs.attention(2, 37, 70, 32)
+    gpu.check(g)
+    assert gpu.trials() == 1
+
+
+def causal(rows, keys):
+    return np.where(np.tri(rows, keys, keys - rows, bool), 0, -np.inf).astype(np.float32)
+
+
+FLOAT_CASES = {
+    "transposed": lambda: (gpu_graphs.matmul(72, 40, 56, transposed="ab"), "bf16"),
+    "odd-transposed": lambda: (gpu_graphs.matmul(35, 33, 19, np.float16, transposed="a"), "f32"),
+    "dynamic": lambda: (gpu_graphs.matmul(67, 50, 33, dynamic=True), "f16"),
+    "convolutions": lambda: (gpu_graphs.convolutions(1, 32, 40, 9, 3, 2), "f16"),
+    "masked": lambda: (gpu_graphs.attention(1, 21, 45, 80, mask=causal(21, 45), dynamic=True), "bf16"),
+    "wide-heads": lambda: (gpu_graphs.attention(1, 18, 35, 128, np.float16), "f32"),
+    "int4": lambda: (stream_graphs.blocked(40, 96, 48, zeros=True), "f32"),
+    "layer": lambda: (stream_graphs.llama_layer(1, 256, 256, 64, bits=4, dynamic=True), "f16"),
+}
+
+
+@on(MATRIX_CHIPS)
+@pytest.mark.parametrize("case", FLOAT_CASES)
+def test_floats(gpu, case):
+    gpu.check(*FLOAT_CASES[case](), margin=2 if case == "layer" else 1)
+    assert gpu.trials() == 1
+
+
+@on(MATRIX_CHIPS + HALF_CHIPS)
+@pytest.mark.parametrize("tile", [(128, 128), (16, 64)], ids=str)
+def test_tiles(gpu, tile, tmp_path):
+    g = Graph()
+    g.output(g.op("MatMul", g.given(small_integers(129, 72)), small_integers(72, 136)))
+    tuning = gpu_graphs.tuned(tmp_path, gpu.target, "linear f32 rows=129 columns=136 depth=72", tile)
+    gpu.check_exactly(g, flags=("--precision", "f16", *tuning))
+    assert f"_{tile[0]}x" in gpu.driver.calls("launch")[-1]
+
+
+@on(["pvc", "gfx1100", "gfx90a", "tgllp"])
+@pytest.mark.parametrize("workload", EXACT_WORKLOADS[:3])
+def test_quantized_models_are_exact(gpu, workload):
+    g, runs = workload()
+    gpu.check_exactly(g, runs[-1:])
+
+
+@pytest.mark.parametrize("chip", ["mali"])
+def test_sums_in_f16_need_leave(gpu):
+    """Each product overflows f16, and each pair of them cancels."""
+    g = Graph()
+    x, w = np.full((20, 32), 300, np.float16), np.tile(np.float16([[300], [-300]]), (16, 24))
+    g.expect(g.op("MatMul", g.given(x), w, name="large"), np.zeros((20, 24), np.float16))
+    for flags in (), ("--precision", "f16", "--keep-f32", "large"):
+        gpu.compile(g, *flags).check(g.feeds, g.expected)
+        assert not gpu.trials()
+
+
+def targets_of(module):
+    return [each["name"].removeprefix("opencl:") for each in module.descriptor()["targets"]]
+
+
+def test_a_module_holds_only_the_variants_that_gain(driver):
+    def variants(graph, *flags):
+        return targets_of(driver.compiler.compile(graph, "--target", "opencl", *flags))
+
+    units, integers = ["xmx8", "xmx16", "rdna3", "rdna4", "cdna"], Graph()
+    integers.output(integers.op("MatMulInteger", integers.given(random_bytes(20, 32)), random_bytes(32, 20)))
+    assert variants(product(20, 20, 20)) == ["opencl"]
+    assert variants(stream_graphs.blocked(20, 64, 32, np.float32)) == ["opencl"]
+    assert variants(gpu_graphs.matmul(20, 20, 20, np.float16)) == [*units, "opencl"]
+    assert variants(product(20, 20, 20), "--precision", "f16") == [*units, "half", "opencl"]
+    assert variants(integers) == [*units, "dot", "opencl"]
+
+
+def test_the_variants_share_their_weights(driver):
+    g = Graph()
+    g.output(g.op("MatMul", g.given(normal(64, 1024)), normal(1024, 1024)))
+    module = driver.compiler.compile(g, "--target", "opencl", "--precision", "f16")
+    assert module.path.stat().st_size < 1.5 * 2 * 1024 * 1024
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_each_chip_is_recognized(intel_driver, chip, tmp_path):
+    assert f"(--target {CHIPS[chip].target})" in intel_driver.listing(**chip_settings(chip, tmp_path))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"IMITATE_LOCAL": "32768"}, {"IMITATE_SUBGROUPS": "32"}, {"TILEWRIGHT_OPENCL_FORM": "spirv"}],
+    ids=str,
+)
+def test_a_device_that_lacks_something_gets_the_plain_code(intel_driver, change, tmp_path):
+    assert "(--target opencl:plain)" in intel_driver.listing(**chip_settings("dg2", tmp_path) | change)
+
+
+def test_a_failed_trial_drops_the_variant_and_is_remembered(intel_driver, tmp_path):
+    g = product(20, 20, 20)
+    module = intel_driver.compiler.compile(g, "--target", "opencl:rdna4", "--precision", "f16")
+    for trials in 1, 0:
+        printed = intel_driver.check(module, g, **chip_settings("gfx1201", tmp_path, "SWAPS_DEPTHS"))
+        assert re.search(
+            r"opencl:rdna4 code: the trial of rdna4.f16 failed: \d+ of 1024 sums are wrong", printed
+        )
+        assert "running opencl code" in printed
+        assert sum(name.startswith("trial") for name in intel_driver.calls("launch")) == trials
+
+
+def test_a_variant_that_does_not_build_gives_way(intel_driver, tmp_path):
+    g = product(20, 20, 20)
+    module = intel_driver.compiler.compile(g, "--target", "opencl:cdna", "--precision", "f16")
+    settings = chip_settings("gfx90a", tmp_path)
+    del settings["IMITATE_PRELUDE"]
+    printed = intel_driver.check(module, g, **settings)
+    assert "the trial of cdna.f16 failed" in printed
+    assert "clBuildProgram" in printed
+    assert "running opencl code" in printed
