@@ -1,12 +1,16 @@
 """Intel's and AMD's GPU compilers take the kernels. Nothing runs here."""
 
+import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 import pytest
-from harness import Compiler, Device, normal, tilewright
+from harness import Compiler, Device, Graph, codes, normal, tilewright
+from harness.emulated_gpus import CHIPS
 from kernel_kinds import KINDS, one_op, product
 from models import MODELS, UnavailableError, fetch
 
@@ -22,13 +26,14 @@ def run(*command):
     return result.stdout
 
 
-def kernels_of(model, folder, *flags):
-    """The path of each kernel's files, less the suffix, by the kernel's name."""
-    module = Compiler(Device("opencl", "opencl:plain"), folder).compile(model, *flags)
+def kernels_of(model, folder, *flags, target="opencl:plain"):
+    """The path of each kernel's source, by the kernel's name."""
+    module = Compiler(Device("opencl", target), folder).compile(model, *flags)
     code = module.path.with_suffix("")
     tilewright("inspect", module.path, "--extract", code)
     module.path.unlink()
-    return {re.search(r"void (\w+)\(", path.read_text())[1]: path for path in sorted(code.glob("*.cl"))}
+    paths = sorted(code.glob(target.removesuffix(":plain").replace(":", "-") + "-*.cl"))
+    return {re.search(r"void (\w+)\(", path.read_text())[1]: path for path in paths}
 
 
 def intel_spills(source, gpu):
@@ -42,9 +47,16 @@ def amd_assembly(sources, gpu, folder):
     """With AMD's own library, since calls in place of its functions would change which registers are used."""
     if not AMD_LIBRARIES:
         pytest.skip("rocm-device-libs is not installed")
-    joined = folder / "joined.cl"
+    joined, libraries = folder / "joined.cl", folder / f"libraries-{gpu}"
     joined.write_text("".join(path.read_text() for path in sources))
-    flags = ["-cl-std=CL1.2", "-O3", "-Werror", f"-mcpu={gpu}", f"--rocm-device-lib-path={AMD_LIBRARIES}"]
+    if not libraries.exists():
+        shutil.copytree(AMD_LIBRARIES, libraries, copy_function=os.symlink)
+    version = libraries / f"oclc_isa_version_{gpu.removeprefix('gfx')}.bc"
+    if not version.exists():  # Debian's are older than the chip, and the file holds only a number
+        version.symlink_to(
+            "oclc_isa_version_940.bc" if gpu.startswith("gfx9") else "oclc_isa_version_1030.bc"
+        )
+    flags = ["-cl-std=CL1.2", "-O3", "-Werror", f"-mcpu={gpu}", f"--rocm-device-lib-path={libraries}"]
     return run("clang-19", "-target", "amdgcn-amd-amdhsa", *flags, "-S", joined, "-o", "-")
 
 
@@ -112,6 +124,110 @@ def test_intels_compiler_reads_the_spirv_into_valid_ir(kind, tmp_path, monkeypat
     intel_spills(next(iter(kernels_of(KINDS[kind][1](), tmp_path).values())), "dg2")
     (dump,) = tmp_path.glob("*_beforeUnification.ll")
     run("llvm-as-19", dump, "-o", dump.with_suffix(".bc"))
+
+
+def large_product(dtype):
+    g = Graph()
+    if dtype == np.int8:
+        g.output(g.op("MatMulInteger", g.given(codes(2048, 256, dtype=dtype)), codes(256, 2048, dtype=dtype)))
+    else:
+        g.output(g.op("MatMul", g.given(normal(2048, 128, dtype=dtype)), normal(128, 2048, dtype=dtype)))
+    return g
+
+
+def large_attention(width):
+    g = Graph(opset=23)
+    g.output(
+        g.op("Attention", *(g.given(normal(1, 8, 1024, width, dtype=np.float16)) for _ in "qkv"), is_causal=1)
+    )
+    return g
+
+
+def large_convolutions():
+    g = Graph()
+    x = g.given(normal(4, 32, 56, 56, dtype=np.float16))
+    for shape in (128, 32, 1, 1), (128, 128, 3, 3), (64, 128, 1, 1):
+        x = g.op("Relu", g.op("Conv", x, normal(*shape, dtype=np.float16), pads=[shape[2] // 2] * 4))
+    g.output(x)
+    return g
+
+
+LARGE = {
+    "f16": lambda: large_product(np.float16),
+    "bf16": lambda: large_product(ml_dtypes.bfloat16),
+    "int8": lambda: large_product(np.int8),
+    "attention": lambda: large_attention(64),
+    "wide-attention": lambda: large_attention(128),
+    "convolutions": large_convolutions,
+}
+INSTRUCTIONS = {"dg2": "dpas", "pvc": "dpas", "gfx1100": "v_wmma", "gfx1201": "v_wmma", "gfx90a": "v_mfma"}
+INSTRUCTIONS |= {"gfx942": "v_mfma", "gfx1030": "v_dot"}
+
+
+def intel_assembly(source, gpu):
+    """From the source, with the runtime's option for matrix instructions."""
+    dump = source.with_suffix(".dump")
+    variables = "IGC_ShaderDumpEnable=1", f"IGC_DumpToCustomDir={dump}"
+    flags = ["-device", gpu, "-options", "-cl-intel-256-GRF-per-thread", "-out_dir", dump]
+    if not shutil.which("ocloc"):
+        pytest.skip("ocloc is not installed")
+    output = run("env", *variables, "ocloc", "compile", "-file", source, *flags)
+    assert "Build succeeded" in output
+    return min(dump.glob("*.asm")).read_text(), "spilled" in output
+
+
+def count_in_loops(assembly, instruction):
+    """Those that lie between a label and a later jump to it."""
+    labels = {label[1]: label.start() for label in re.finditer(r"^([\w.]+):", assembly, re.MULTILINE)}
+    jumps = re.finditer(r"(?:jmpi|goto|s_c?branch)[^/\n]*\s([\w.]+) *(?://|$)", assembly, re.MULTILINE)
+    loops = [range(labels[jump[1]], jump.start()) for jump in jumps if jump[1] in labels]
+    places = [found.start() for found in re.finditer(rf"^\s+{instruction}", assembly, re.MULTILINE)]
+    return sum(any(place in loop for loop in loops) for place in places)
+
+
+def multiplying_kernels(model, gpu, folder, *flags):
+    target = CHIPS[gpu].target
+    kernels = kernels_of(model, folder, *flags, target=target) or kernels_of(
+        model, folder, *flags, target="opencl:dot"
+    )
+    return {
+        name: path for name, path in kernels.items() if "MULTIPLY" in path.read_text() and "trial" not in name
+    }
+
+
+def assemble(source, gpu, folder):
+    """The assembly, and whether it spills."""
+    if not gpu.startswith("gfx"):
+        return intel_assembly(source, gpu)
+    assembly = amd_assembly([source], gpu, folder)
+    return assembly, any(amd_spills(assembly).values())
+
+
+@pytest.mark.parametrize(
+    ("gpu", "case"),
+    [
+        pytest.param(gpu, case, marks=() if case == "f16" else pytest.mark.full)
+        for gpu in INSTRUCTIONS
+        for case in LARGE
+        if gpu != "gfx1030" or case in ("f16", "int8")
+    ],
+)
+def test_the_instruction_is_in_the_main_loop_and_nothing_spills(gpu, case, tmp_path):
+    kernels = multiplying_kernels(LARGE[case](), gpu, tmp_path, "--precision", "f16")
+    assert len(kernels) == (3 if case == "convolutions" else 1)
+    for name, source in kernels.items():
+        assembly, spills = assemble(source, gpu, tmp_path)
+        assert not spills, name
+        has_one_step = case == "convolutions" and name.startswith("contract_0")
+        assert count_in_loops(assembly, INSTRUCTIONS[gpu]) >= 8 or has_one_step, name
+
+
+def test_other_drivers_get_the_standard_dot_products(tmp_path):
+    flags = "-target", "spir64", "-cl-std=CL3.0", "-Werror", "-S", "-emit-llvm", "-o", "-"
+    for case, function in ("int8", "dot_4x8packed_ss_int"), ("f16", "fmaDv2_Dh"):
+        (source,) = multiplying_kernels(LARGE[case](), "mali", tmp_path, "--precision", "f16").values()
+        assert function in run("clang-19", *flags, source)
+        shutil.rmtree(source.parent)
 
 
 @pytest.mark.full

@@ -27,6 +27,8 @@ class Emulated:
         )
 
     def check_exactly(self, graph, runs=({},), flags=()):
+        if not flags and self.target == "opencl:half":  # it adds nothing for bytes
+            self.target = "opencl:dot"
         module = self.compile(graph, *flags)
         for run in runs:
             module.check(graph.feeds | run, graph.reference(graph.feeds | run), rtol=0, atol=0)
@@ -60,13 +62,13 @@ def on(chips, by_default=()):
     return pytest.mark.parametrize("chip", marked)
 
 
-@on(MATRIX_CHIPS + HALF_CHIPS, MATRIX_CHIPS + ["mali"])
+@on(MATRIX_CHIPS + HALF_CHIPS, [*MATRIX_CHIPS, "mali"])
 def test_a_ragged_product_is_exact(gpu):
     gpu.check_exactly(product(33, 37, 41), flags=("--precision", "f16"))
     assert gpu.trials() == 1
 
 
-@on(MATRIX_CHIPS + ["gfx942", "gfx1030", "tgllp"], ["dg2", "gfx1201", "gfx90a", "tgllp"])
+@on([*MATRIX_CHIPS, "gfx942", "gfx1030", "tgllp"], ["dg2", "gfx1201", "gfx90a", "tgllp"])
 def test_bytes_of_each_sign(gpu):
     g = Graph()
     for left in np.uint8, np.int8:
@@ -74,7 +76,7 @@ def test_bytes_of_each_sign(gpu):
             operands = random_bytes(19, 72, dtype=left), random_bytes(72, 21, dtype=right)
             g.output(g.op("MatMulInteger", *map(g.given, operands)))
     gpu.check_exactly(g)
-    assert gpu.trials() == (1 if gpu.target in ("opencl:cdna", "opencl:dot", "opencl:half") else 4)
+    assert gpu.trials() == (1 if gpu.target in ("opencl:cdna", "opencl:dot") else 4)
 
 
 @on(MATRIX_CHIPS, ["pvc", "gfx1100", "gfx90a"])

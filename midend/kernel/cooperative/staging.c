@@ -326,8 +326,10 @@ static void fetch_tile(pipeline *p, const shared_tile *tile, const expr *step) {
 static void store_run(ir_builder *b, const shared_tile *tile, const transfer *t, ir_value *run) {
   const expr *at[MAX_TILE_RANK];
   if (tile->source.is_turned) {
+    /* Threads past the last line store nothing, but place-barriers does not know that. */
+    const expr *line = expr_min_int(t->line, tile->depth - 1);
     for (int i = 0; i < tile->source.width; i++) {
-      tile_indices(tile, expr_add_int(t->start, i), t->line, at);
+      tile_indices(tile, expr_add_int(t->start, i), line, at);
       build_store(b, build_extract_lane(b, run, ir_int(b->context, i)), tile->buffer, at);
     }
     return;
