@@ -9,6 +9,7 @@
  * of a softmax or a norm end up in one kernel, however the model spells them. */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
+#include "midend/ir/work.h"
 #include "midend/passes.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
@@ -147,6 +148,19 @@ static bool reduction_fits(const fusion *f) {
   return row_count >= MIN_ROWS || count_points(body, ~(dim_set)0) <= SMALL_KERNEL_POINTS;
 }
 
+/* As an activation does with a depthwise convolution. That saves the same kernel as moving it into the next
+ * product would, and leaves that product an operand which it can read in place. */
+static bool can_absorb_reduction(const ir_op *map) {
+  IR_FOR_EACH_OP (read, map->regions[0]) {
+    fusion f = {.producer = read->opcode == OP_EXTRACT ? access_target(read)->op : NULL};
+    if (f.producer && pointwise_write(f.producer) && region_facts_of(f.producer->regions[0]).has_reduction &&
+        region_run_count(f.producer->regions[0]) == region_run_count(map->regions[0]) && gather_reads(&f) &&
+        keeps_checks(&f) && reduction_fits(&f))
+      return true;
+  }
+  return false;
+}
+
 static bool is_worth_fusing(const fusion *f, bool only_elementwise) {
   region_facts facts = region_facts_of(f->producer->regions[0]);
   double points = count_points(f->producer->regions[0], ~(dim_set)0), runs = 0;
@@ -168,7 +182,7 @@ static bool is_worth_fusing(const fusion *f, bool only_elementwise) {
   /* A matrix kernel loads each operand tile several times. */
   if (into_operand)
     return facts.arithmetic <= MAX_PROLOGUE_ARITHMETIC && !facts.has_branch && !facts.has_check &&
-           runs <= points;
+           runs <= points && !can_absorb_reduction(f->producer);
   if (into_rows && runs <= points * (double)f->groups.count && f->groups.count <= MAX_ROW_PASSES) return true;
   return (runs - points) * (facts.arithmetic + facts.reads) <= points * MEMORY_COST + LAUNCH_COST;
 }

@@ -35,6 +35,19 @@ def test_batchnorm_before_a_padded_convolution(compiler):
     compiler.check(g)
 
 
+def test_an_activation_stays_with_its_depthwise_convolution(cpu_compiler, tmp_path):
+    """In the next product's operand, it would make that product copy its rows."""
+    g = Graph()
+    x = g.op("Conv", g.given(normal(1, 16, 9, 7)), normal(16, 1, 3, 3), group=16, pads=[1] * 4)
+    g.output(g.op("Conv", g.op("Relu", x), normal(24, 16, 1, 1)))
+    cpu_compiler.check(g, flags=("--dump-ir", tmp_path / "ir"))
+    text = next((tmp_path / "ir").glob("*fuse-producers*")).read_text()
+    before, product = text.split("tw.contract")
+    assert before.count("tw.map") == 1
+    assert "arith.maximumf" in before
+    assert "arith.maximumf" not in product
+
+
 def test_matmul_bias_gelu_transpose_is_one_dispatch(compiler):
     g = Graph()
     y = g.op("Add", g.op("MatMul", g.given(normal(9, 16), ["rows", 16]), normal(16, 24)), normal(24))
