@@ -130,7 +130,8 @@ static void translate_for(translator *t, const ir_op *op) {
   if (ir_get_attr(op, KEY_STOPS))
     goes_on = spirv_value(m, SpvOpLogicalAnd, spirv_int_type(m, 1),
                           WORDS(goes_on, lanes_of(&t->values, body->arguments[1])->id));
-  const uint32_t control = is_unrolled_already(op) ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone;
+  const uint32_t control =
+      is_unrolled_already(op) || ir_holds(op, OP_MMA) ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone;
   if (control || is_shader(t)) spirv_emit(m, SECTION_CODE, SpvOpLoopMerge, WORDS(after, latch, control));
   spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(goes_on, inside, after));
 

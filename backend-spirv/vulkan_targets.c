@@ -15,21 +15,27 @@ const target vulkan_plain = {.name = VULKAN_PLAIN,
                              .may_truncate_to_f16 = true,
                              .shared_bytes = 32 * 1024};
 
-/* Subgroups of 32 are NVIDIA's and AMD's, whose threads have more registers, and whose f16 code is the same.
- */
+/* Subgroups of 32 are NVIDIA's and AMD's, whose code for f16 is the same. Mesa's compiler for Intel's GPUs
+ * spills unless half of their 128 registers are left to it. A depth of 8 is lavapipe's. */
 static const target target_16x16;
+#define ROW(name, operand, speed, rows, columns, depth, subgroup)                                            \
+  {                                                                                                          \
+    name, operand, operand, HIDDEN_LAYOUT(rows, columns, depth, subgroup),                                   \
+        .rate = (speed),                                                                                     \
+        .registers = (subgroup) == 32 ? 192                                                                  \
+                     : (depth) == 8   ? 96                                                                   \
+                                      : 64                                                                   \
+  }
 #define VARIANT(id, rows, columns, half_depth, byte_depth, subgroup)                                         \
   static const product_row products_##id[] = {                                                               \
-      {"matrix.f16", OPERAND_F16, OPERAND_F16, HIDDEN_LAYOUT(rows, columns, half_depth, subgroup),           \
-       .rate = 400, .registers = (subgroup) == 32 ? 192 : 96},                                               \
-      {"matrix.s8.s8", OPERAND_S8, OPERAND_S8, HIDDEN_LAYOUT(rows, columns, byte_depth, subgroup),           \
-       .rate = 800, .registers = (subgroup) == 32 ? 192 : 96}};                                              \
+      ROW("matrix.f16", OPERAND_F16, 400, rows, columns, half_depth, subgroup),                              \
+      ROW("matrix.s8.s8", OPERAND_S8, 800, rows, columns, byte_depth, subgroup)};                            \
   static const target target_##id = {.name = "vulkan:" #id,                                                  \
                                      EVERY_DEVICE,                                                           \
                                      .extends =                                                              \
                                          (subgroup) == 32 && (byte_depth) ? &target_16x16 : &vulkan_plain,   \
                                      .subgroup_size = (subgroup),                                            \
-                                     .shared_bytes = ((subgroup) == 32 ? 48 : 32) * 1024,                    \
+                                     .shared_bytes = ((half_depth) == 8 ? 32 : 48) * 1024,                   \
                                      .products = products_##id,                                              \
                                      .product_count = (byte_depth) ? 2 : 1,                                  \
                                      .tries_products = true};

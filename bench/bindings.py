@@ -14,7 +14,7 @@ BUILD = Path(
     os.environ.get("TILEWRIGHT_BUILD", ROOT if (ROOT / "bin").exists() else ROOT / "build")
 ).resolve()
 COMMAND = BUILD / "bin" / "tilewright"
-ELEMENT_TYPES = {"float32": 1, "int64": 7, "bool": 9, "float16": 10}
+ELEMENT_TYPES = {"float32": 1, "uint8": 2, "int64": 7, "bool": 9, "float16": 10}
 
 
 class EngineError(Exception):

@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Checks and times Tilewright on an NVIDIA card and on each OpenCL GPU, with no network, and writes the tables.
+"""Checks and times Tilewright on each GPU, through CUDA, OpenCL and Vulkan, with no network, and writes a report.
 
 The parts run in the order given, which by default is the most valuable first, and each takes a few minutes at most.
 What overruns its part's time is stopped and reported as such. On CUDA the peers are PyTorch eager and
-torch.compile, and on Hopper the code of cuda:sm_80 is timed too. On the PTX simulator it checks results at tiny
-sizes and reports no times. Needs torch, numpy, onnx and pytest, and onnxruntime for the quantized models."""
+torch.compile, and on Hopper the code of cuda:sm_80 is timed too, as the plain code is beside that for Intel's and
+AMD's matrix units. On the PTX simulator it checks results at tiny sizes and reports no times.
+Needs torch, numpy, onnx and pytest, and onnxruntime for the quantized models."""
 
 import argparse
 import os
@@ -19,7 +20,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gpu_parts
-from bindings import COMMAND, ROOT
+import numpy as np
+import onnx
+from bindings import COMMAND, ROOT, compile_module
 from gpu_jobs import CORES, MODELS, TOLERANCE, Job, child
 from gpu_parts import Part, Section
 
@@ -45,6 +48,8 @@ TIMED_PARTS: dict[str, Callable[[Part], Section]] = {
     "start-up": gpu_parts.start_up,
     "choices": gpu_parts.choices,
 }
+ONLY_ON_CUDA = ("start-up", "choices")
+TRIAL_SECONDS = 60
 CUDA_SHARE = 3  # against 1 for any other device, which has no peers to prepare
 
 
@@ -94,9 +99,9 @@ def device_line(device: str) -> str:
 def find_gpus() -> list[str]:
     listing = list_devices()
     cards = ["cuda"] if re.search(r"^cuda:0 ", listing, re.MULTILINE) else []
-    if gpus := cards + re.findall(r"^(opencl:\d+) .*, a GPU,", listing, re.MULTILINE):
+    if gpus := cards + re.findall(r"^((?:opencl|vulkan):\d+) .*, a GPU\b", listing, re.MULTILINE):
         return gpus
-    sys.exit(f"there is no cuda device, and no OpenCL GPU:\n{listing.rstrip()}")
+    sys.exit(f"there is no cuda device, and no OpenCL or Vulkan GPU:\n{listing.rstrip()}")
 
 
 def introduction(description: str, base: Job) -> list[str]:
@@ -111,6 +116,30 @@ def introduction(description: str, base: Job) -> list[str]:
     else:
         lines.append("This is the simulator, so there are no times.")
     return lines
+
+
+def try_matrix_unit(base: Job) -> Section:
+    """Which code a product runs. After a failed trial that is the plain code, which the other parts would not show."""
+    lines = ["## Code for products", ""]
+    passed = True
+    for given, result, op in ("float16", "float16", "MatMul"), ("int8", "int32", "MatMulInteger"):
+        graph = f"product ({given}[64, 64] a, {given}[64, 64] b) => ({result}[64, 64] c) {{ c = {op}(a, b) }}"
+        with tempfile.TemporaryDirectory() as folder:
+            source, inputs = Path(folder, "product.onnx"), Path(folder, "inputs.npz")
+            onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}'), source)
+            np.savez(inputs, a=np.ones((64, 64), given), b=np.ones((64, 64), given))
+            module = compile_module(source, source.with_suffix(".twm"), base.target, "--precision", "f16")
+            command = [str(COMMAND), "run", str(module), "--device", base.device, "--input", str(inputs)]
+            try:
+                run = subprocess.run(
+                    command, capture_output=True, text=True, check=False, timeout=TRIAL_SECONDS
+                )
+                said = run.stderr if run.returncode == 0 else f"failed with {run.returncode}: {run.stderr}"
+            except subprocess.TimeoutExpired:
+                said = "failed to end"
+        lines.append(f"- {given}: {'; '.join(said.splitlines())}")
+        passed &= not said.startswith("failed") and "skipped" not in said
+    return Section(lines, passed)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -129,7 +158,7 @@ def parse_arguments() -> argparse.Namespace:
         "--tests", nargs="+", type=Path, metavar="FILE", help="instead of all the tests that run on a GPU"
     )
     parser.add_argument("--tiny", action="store_true", help="shrink the kernels and the models")
-    parser.add_argument("--device", help="cuda or opencl:N instead of every GPU; cpu rehearses without one")
+    parser.add_argument("--device", help="cuda, opencl:N or vulkan:N instead of every GPU; cpu rehearses")
     return parser.parse_args()
 
 
@@ -144,17 +173,20 @@ def deadlines(shares: dict[str, float], end: float) -> Iterator[tuple[str, float
 def check_device(device: str, arguments: argparse.Namespace, end: float) -> Iterator[Section]:
     description = device_line(device)
     simulated = "simulator" in description
-    variant = re.search(r"\bcuda:sm_\w+", description)
-    target = variant[0] if variant else "cpu:native" if device == "cpu" else "opencl"
+    target = "cpu:native" if device == "cpu" else re.findall(r"--target ([\w:]+)", description)[0]
     base = Job(device, target, timed=not simulated, tiny=arguments.tiny or simulated)
     logs = arguments.output / "logs" / device.replace(":", "-")
     yield Section(introduction(description, base), passed=True)
-    parts = {part: float(SECONDS[part]) for part in arguments.parts if part != "start-up" or device == "cuda"}
+    if base.is_portable:
+        yield try_matrix_unit(base)
+    left_out = ONLY_ON_CUDA if device != "cuda" else ()
+    parts = {part: float(SECONDS[part]) for part in arguments.parts if part not in left_out}
     for part, deadline in deadlines(parts, end):
         (logs / part).mkdir(parents=True, exist_ok=True)
         if part == "tests":
             folders = (ROOT / "tests" / folder for folder in ("backend-ptx", "numeric"))
-            files = [path for folder in folders for path in sorted(folder.glob("test_*.py"))]
+            files = [ROOT / "tests/backend-spirv/test_vulkan_matrices.py"] * (base.kind == "vulkan")
+            files += [path for folder in folders for path in sorted(folder.glob("test_*.py"))]
             yield run_tests(arguments.tests or files, device, deadline, logs / part)
         else:
             yield TIMED_PARTS[part](Part(base, arguments.models, deadline, logs / part))
@@ -166,7 +198,8 @@ def main() -> int:
     shares = {device: CUDA_SHARE if device == "cuda" else 1.0 for device in devices}
     report: list[str] = []
     passed = True
-    seconds = arguments.seconds or sum(SECONDS[part] for part in arguments.parts)
+    rounds = 1 if "cuda" in devices else len(devices)  # NVIDIA's cards are often rented by the minute
+    seconds = arguments.seconds or rounds * sum(SECONDS[part] for part in arguments.parts)
     arguments.output.mkdir(parents=True, exist_ok=True)
     for device, end in deadlines(shares, time.monotonic() + seconds):
         for section in check_device(device, arguments, end):
@@ -175,6 +208,7 @@ def main() -> int:
             report += lines
             passed &= section.passed
             (arguments.output / "report.md").write_text("\n".join([*report, ""]))
+    print(f"The report is {arguments.output / 'report.md'}, with logs beside it.", file=sys.stderr)
     return 0 if passed else 1
 
 

@@ -31,6 +31,8 @@ class Build:
 BUILDS = {
     OURS: Build(),
     "sm_80": Build(target="cuda:sm_80"),
+    "opencl:plain": Build(target="opencl:plain"),
+    "vulkan:plain": Build(target="vulkan:plain"),
     "Any batch": Build(has_dynamic_batch=True),
     "Static int8": Build(quantized="static"),
     "Dynamic int8": Build(quantized="dynamic"),
@@ -57,13 +59,17 @@ class Job:
     worker: str = "gpu_worker.py"
 
     @property
-    def is_opencl(self) -> bool:
-        return self.device.startswith("opencl")
+    def kind(self) -> str:
+        return self.device.partition(":")[0]
+
+    @property
+    def is_portable(self) -> bool:
+        return self.kind in ("opencl", "vulkan")
 
     @property
     def has_peers(self) -> bool:
-        """PyTorch cannot run on an OpenCL device."""
-        return self.timed and not self.is_opencl
+        """PyTorch cannot run on an OpenCL or Vulkan device."""
+        return self.timed and not self.is_portable
 
     @property
     def torch_device(self) -> str:

@@ -43,7 +43,10 @@ class Part:
 
     @property
     def older_code(self) -> list[str]:
-        """On Hopper, the code that other cards run is timed too."""
+        """On Hopper, and on Intel's and AMD's matrix units, the code that other cards run is timed too."""
+        plain = f"{self.base.kind}:plain"
+        if self.base.is_portable:
+            return [plain] * (self.base.target != plain)
         return ["sm_80"] * (self.base.target == "cuda:sm_90a")
 
     def run(self, jobs: list[Job]) -> list[Outcome]:
@@ -102,10 +105,10 @@ def kernels(part: Part, title: str, sizes: str, cases: list[tuple[str, list[int]
 def fitting(
     part: Part, cases: list[tuple[str, list[int]]], tiny: list[int], most: int
 ) -> list[tuple[str, list[int]]]:
-    """An OpenCL GPU is often an integrated one, and takes no size above `most`."""
+    """An OpenCL or Vulkan GPU is often an integrated one, and takes no size above `most`."""
     if part.base.tiny:
         return [(name, tiny) for name in dict(cases)]
-    return [(name, sizes) for name, sizes in cases if not part.base.is_opencl or max(sizes) <= most]
+    return [(name, sizes) for name, sizes in cases if not part.base.is_portable or max(sizes) <= most]
 
 
 def matmul(part: Part) -> Section:
@@ -133,7 +136,7 @@ def attention(part: Part) -> Section:
 
 
 def batches(base: Job) -> list[int]:
-    return [2] if base.tiny else [1, 8] if base.is_opencl else [1, 32]
+    return [2] if base.tiny else [1, 8] if base.is_portable else [1, 32]
 
 
 def models(part: Part) -> Section:

@@ -16,6 +16,7 @@ from bindings import Session, compile_module, describe
 from gpu_jobs import BUILDS, OURS, TOLERANCE, Job
 from gpu_models import Workload, build
 from gpu_opencl import Queue
+from gpu_vulkan import Buffers
 from models import relative_error
 from quantized import quantize
 from torch import Tensor
@@ -45,20 +46,21 @@ def write_tuning(source: Path, target: str, schedule: dict[str, int]) -> Path:
 
 
 class BoundModule:
-    """Compiles a model, and runs it on the memory of PyTorch's tensors, or on copies on an OpenCL device."""
+    """Compiles a model, and runs it on the memory of PyTorch's tensors, or on copies where it has no such device."""
 
     def __init__(self, source: Path, name: str, job: Job, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         path, way = source.with_name(f"{name}.twm"), BUILDS[name]
         target = way.target or job.target
         tuning = ["--tuning", str(write_tuning(source, target, way.schedule))] if way.schedule else []
         compile_module(source, path, target, "--precision", "f16", *tuning)
-        self.queue = Queue(int(job.device.split(":")[1])) if job.is_opencl else None
-        session = Session(path, job.device, opencl_queue=self.queue.handle.value if self.queue else None)
+        queue = Queue(int(job.device.split(":")[1])) if job.kind == "opencl" else None
+        self.queue = Buffers(job.device, path.parent) if job.kind == "vulkan" else queue
+        session = Session(path, job.device, opencl_queue=queue.handle.value if queue else None)
         self.tensors = (*inputs, output)
         self.buffers = [self.queue.upload(each.numpy()) if self.queue else None for each in self.tensors]
         described = []
         for each, buffer in zip(self.tensors, self.buffers, strict=True):
-            dtype, on_device = str(each.dtype).removeprefix("torch."), each.is_cuda or job.is_opencl
+            dtype, on_device = str(each.dtype).removeprefix("torch."), each.is_cuda or job.is_portable
             described.append(describe(buffer or each.data_ptr(), dtype, each.shape, each.nbytes, on_device))
         self.bound = session.bind(described[:-1], described[-1:])
 

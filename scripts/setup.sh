@@ -47,10 +47,10 @@ test_packages=(dpkg-dev file groff-base libcmocka-dev llvm-19-tools mlir-19-tool
 # A driver without SPIR-V, a race checker, and the compilers for AMD's and Intel's GPUs.
 test_packages+=(pocl-opencl-icd oclgrind clang-19 rocm-device-libs)
 [[ $machine != x86_64 ]] || test_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user intel-opencl-icd)
-test_packages+=(libvulkan1)
+test_packages+=(libvulkan1 libdrm-dev)
 test_packages+=(strace) # fails and interrupts system calls
 lint_packages=(clang-format-14 clang-tidy-14)
-bundle_packages=(patchelf xz-utils)
+bundle_packages=(libvulkan1 patchelf xz-utils)
 wheel_packages=(dpkg-dev python3-dev)
 sanitizer_packages=(clang-19 libclang-rt-19-dev libcmocka-dev)
 
@@ -179,6 +179,25 @@ need_vulkan() {
   export VULKAN_SDK="$vulkan" VK_LAYER_PATH="$vulkan/layers"
   export VK_DRIVER_FILES="${VK_DRIVER_FILES:-$vulkan/share/vulkan/icd.d/lvp_icd.$machine.json}"
   use_cxx_library_of "$vulkan"
+}
+
+# Mesa's drivers for AMD's and Intel's GPUs, only to compile with. They are unpacked, and not installed.
+need_gpu_drivers() {
+  local folder="$cache/mesa" package
+  if [[ $machine == x86_64 && ! -d $folder/usr ]] && has apt-get; then
+    step "Unpacking Mesa's drivers into $folder"
+    rm -rf "$folder" && mkdir -p "$folder/lists/partial"
+    sed -n 's|^URIs: \(.*/debian\)/\?$|deb \1 bookworm-backports main|p' /etc/apt/sources.list.d/debian.sources |
+      head -1 >"$folder/backports.list" || true
+    local apt=(apt-get -qq -o "Dir::Etc::sourcelist=$folder/backports.list" -o Dir::Etc::sourceparts=-
+      -o "Dir::State::lists=$folder/lists" -o "Dir::Cache=$folder")
+    if (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download {mesa-vulkan-drivers,libdrm2,libdrm-amdgpu1}/bookworm-backports); then
+      for package in "$folder"/*.deb; do dpkg -x "$package" "$folder"; done
+    else
+      echo "note: Debian's backports could not be reached, so the tests with Mesa's drivers will skip" >&2
+    fi
+  fi
+  export TILEWRIGHT_TEST_MESA="$folder/usr"
 }
 
 # build FOLDER [CMAKE_OPTION]...

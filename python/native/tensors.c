@@ -45,7 +45,8 @@ enum { TYPE_COUNT = sizeof type_codes / sizeof *type_codes };
 /* The runtime refuses a rank over its limit, or a dtype of 0, by the input's name. */
 static void borrow_dlpack(const DLTensor *source, tw_tensor *out_tensor, DLDevice *out_device) {
   *out_device = source->device;
-  const bool is_on_device = source->device.device_type == kDLCUDA || source->device.device_type == kDLOpenCL;
+  const DLDeviceType place = source->device.device_type;
+  const bool is_on_device = place == kDLCUDA || place == kDLOpenCL || place == kDLVulkan;
   *out_tensor = (tw_tensor){.data = source->data,
                             .byte_offset = source->byte_offset,
                             .memory = is_on_device ? TW_MEMORY_DEVICE : TW_MEMORY_HOST,

@@ -87,7 +87,7 @@ def thread_count(options: SessionOptions) -> int:
 class InferenceSession:
     """Runs a module, or a model that it first compiles for the device at hand.
 
-    `device` is "cpu", "cuda[:N]", "opencl[:N]", "opencl:gpu[:N]" or a list of these, and takes the place of
+    `device` is "cpu", "cuda[:N]", "opencl[:gpu][:N]", "vulkan[:gpu][:N]" or a list of these, and takes the place of
     `providers`, as `threads` does of `sess_options.intra_op_num_threads` and `seed` of `sess_options.seed`.
     With `overwrite_past`, a run may change a cache that an earlier run gave, where that saves a copy.
     Those of `disabled_optimizers` that name a pass are skipped. Other keywords go to the compiler.
@@ -269,7 +269,7 @@ class InferenceSession:
         *,
         output_device: str | None = None,
     ) -> list[Any]:
-        """The named outputs, or all of them: arrays, or with output_device="cuda" or "opencl", DeviceTensors.
+        """The named outputs, or all of them: arrays, or with an output_device such as "cuda", DeviceTensors.
 
         Any number of threads may call it at once.
         """

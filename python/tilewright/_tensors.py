@@ -42,13 +42,13 @@ ELEMENT_TYPES: dict[int, tuple[np.dtype[Any], str]] = {
 }
 TYPE_NUMBERS = {dtype: number for number, (dtype, _) in ELEMENT_TYPES.items()}
 
-DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED, DLPACK_OPENCL = 1, 2, 3, 4
+DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED, DLPACK_OPENCL, DLPACK_VULKAN = 1, 2, 3, 4, 7
 
 
 @functools.cache
 def dlpack_device(device: str) -> tuple[int, int]:
     kind, _, index = device.partition(":")
-    return DLPACK_CUDA if kind == "cuda" else DLPACK_OPENCL, int(index)
+    return {"cuda": DLPACK_CUDA, "vulkan": DLPACK_VULKAN}.get(kind, DLPACK_OPENCL), int(index)
 
 
 @functools.cache

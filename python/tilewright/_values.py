@@ -29,8 +29,8 @@ ElementType = DTypeLike | int | None
 
 
 def device_named(device_type: str, device_id: int | None) -> str:
-    if device_type not in ("cpu", "cuda", "opencl"):
-        raise Misuse(f"there is no device type '{device_type}': use cpu, cuda or opencl")
+    if device_type not in ("cpu", "cuda", "opencl", "vulkan"):
+        raise Misuse(f"there is no device type '{device_type}': use cpu, cuda, opencl or vulkan")
     return "cpu" if device_type == "cpu" else f"{device_type}:{device_id or 0}"
 
 

@@ -1,4 +1,4 @@
-"""Implements `onnx.backend`. A device is "CPU", "CUDA[:N]", "OPENCL[:N]", or any that a session takes."""
+"""Implements `onnx.backend`. A device is "CPU", "CUDA[:N]", "OPENCL[:N]", "VULKAN[:N]", or any that a session takes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

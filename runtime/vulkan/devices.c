@@ -170,6 +170,9 @@ static void find_matrix_variants(vulkan_device *device, const device_answers *a)
         (v->byte_depth &&
          !has_shape(shapes, v, v->byte_depth, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR)))
       continue;
+    /* Mesa lists matrices for Intel's integrated GPUs before Xe2 as well, and imitates them with plain code.
+     */
+    if (v->threads == 8 && device->info.is_gpu && !device->is_discrete) continue;
     device->info.level |= 1U << i;
     snprintf(device->info.target, sizeof device->info.target, "%s", v->target);
   }

@@ -93,15 +93,20 @@ static tw_status record_segment(recorder *r, const command_list *list, size_t se
   return CHECKED(r->stream->context, out_error, EndCommandBuffer, r->commands);
 }
 
-static tw_status reserve(recording *target, vulkan_context *context, size_t segments, uint64_t argument_bytes,
-                         tw_error *out_error) {
-  if (segments > target->segment_capacity) {
-    VkCommandBuffer *grown = realloc(target->segments, segments * sizeof *grown);
+/* For every entry at once, so that a new shape allocates nothing. */
+static tw_status reserve_segments(recording_cache *cache, size_t count, tw_error *out_error) {
+  for (recording *entry = cache->entries; entry < cache->entries + KEPT_RECORDINGS; entry++) {
+    if (count <= entry->segment_capacity) continue;
+    VkCommandBuffer *grown = realloc(entry->segments, count * sizeof *grown);
     if (!grown) return error_out_of_memory(out_error);
-    target->segments = grown;
-    while (target->segment_capacity < segments) grown[target->segment_capacity++] = NULL;
+    entry->segments = grown;
+    while (entry->segment_capacity < count) grown[entry->segment_capacity++] = NULL;
   }
-  target->segment_count = segments;
+  return TW_OK;
+}
+
+static tw_status reserve_arguments(recording *target, vulkan_context *context, uint64_t argument_bytes,
+                                   tw_error *out_error) {
   if (argument_bytes <= (target->arguments ? target->arguments->size : 0)) return TW_OK;
   destroy_buffer(context, target->arguments);
   target->arguments = NULL;
@@ -125,8 +130,7 @@ static tw_status prepare(recorder *r, const command_list *list, tw_error *out_er
     unpushed += argument_count(kernel) - pushed_arguments(argument_count(kernel));
   }
   save_pipelines(r->program);
-  return reserve(r->target, r->stream->context, (list->count + SEGMENT_COMMANDS - 1) / SEGMENT_COMMANDS,
-                 unpushed * sizeof(uint64_t), out_error);
+  return reserve_arguments(r->target, r->stream->context, unpushed * sizeof(uint64_t), out_error);
 }
 
 static void add_to_key(uint64_t *key, uint64_t first, uint64_t second, uint64_t third) {
@@ -178,6 +182,8 @@ tw_status find_recording(recording_cache *cache, vulkan_stream *stream, vulkan_p
   RETURN_IF_FAILED(stream_wait(stream, found->last_submission, out_error));
   if (!found->last_use) {
     recorder r = {.stream = stream, .program = program, .target = found, .timestamps = timestamps};
+    found->segment_count = (list->count + SEGMENT_COMMANDS - 1) / SEGMENT_COMMANDS;
+    RETURN_IF_FAILED(reserve_segments(cache, found->segment_count, out_error));
     RETURN_IF_FAILED(prepare(&r, list, out_error));
     for (size_t i = 0; i < found->segment_count; i++)
       RETURN_IF_FAILED(record_segment(&r, list, i, out_error));

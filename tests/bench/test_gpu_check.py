@@ -22,7 +22,9 @@ SLOW_PARTS = [("models", 4), ("quantized", 3), ("rows", 3), ("start-up", 1)]
 
 def gpu_check(folder, *flags, **settings):
     environment = os.environ | {"LD_LIBRARY_PATH": str(SIMULATOR)} | settings
-    environment["OCL_ICD_VENDORS"] = str(folder)  # so that no OpenCL GPU is found
+    environment["OCL_ICD_VENDORS"] = environment["VK_DRIVER_FILES"] = str(
+        folder
+    )  # so that no other GPU is found
     command = [sys.executable, SCRIPT, "--output", folder, *flags]
     return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
 

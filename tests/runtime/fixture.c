@@ -7,7 +7,7 @@ void require_device(const char *device) {
   tw_error error;
   if (find_device(device, &found, NULL, &error) == TW_OK) return;
   fprintf(stderr, "%s\n", error.message);
-  exit(strstr(device, "opencl") ? SKIPPED : EXIT_FAILURE);
+  exit(strstr(device, "opencl") || strstr(device, "vulkan") ? SKIPPED : EXIT_FAILURE);
 }
 
 compiled_model compile_test_file(const char *path, const char *targets) {

@@ -20,7 +20,7 @@ typedef struct compiled_model {
   size_t size;
 } compiled_model;
 
-/* Exits with SKIPPED if the device is OpenCL's, and there is none. */
+/* Exits with SKIPPED if the device is OpenCL's or Vulkan's, and there is none. */
 void require_device(const char *device);
 /* These exit with SKIPPED if the build lacks the target. */
 compiled_model compile_test_file(const char *path, const char *targets);

@@ -186,13 +186,14 @@ TEST(a_session_outlives_its_module) {
 
 int main(int argument_count, char **arguments) {
   device = argument_count > 1 ? arguments[1] : "cpu";
+  require_device(device);
   compiled_model model = compile_test_model(device);
   module = open_module(model);
   const tw_session_options options = {.size = sizeof options, .device = device};
   tw_error error;
   if (tw_session_create(module, &options, &session, &error) != TW_OK) {
     fprintf(stderr, "%s\n", error.message);
-    return error.status == TW_NO_DEVICE && strcmp(device, "opencl") == 0 ? SKIPPED : EXIT_FAILURE;
+    return EXIT_FAILURE;
   }
   const struct CMUnitTest tests[] = {cmocka_unit_test(shapes_change_from_run_to_run),
                                      cmocka_unit_test(empty_tensors_need_no_data),

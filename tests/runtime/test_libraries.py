@@ -57,12 +57,12 @@ def test_the_documented_example_runs_without_gpu_drivers(tmp_path):
         model (float[rows, 3] x) => (float[rows, 3] y) { y = Relu(x) }"""
     onnx.save(onnx.parser.parse_model(graph), tmp_path / "model.onnx")
     command = [BUILD / "bin" / "tilewright", "compile", "model.onnx", "-o", "model.twm"]
-    output_of(*command, "--target", "cpu,cuda,opencl", cwd=tmp_path)
+    output_of(*command, "--target", "cpu,cuda,opencl,vulkan", cwd=tmp_path)
     manual = (ROOT / "docs" / "guide" / "runtime.md").read_text()
     (tmp_path / "example.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
     flags = ["-Wall", "-Werror", "-I", ROOT / "include", "-L", RUNTIME.parent, "-ltilewright_rt"]
     output_of("cc", "example.c", "-o", "example", *flags, cwd=tmp_path)
-    for driver in ("libcuda.so.1", "libOpenCL.so.1"):
+    for driver in ("libcuda.so.1", "libOpenCL.so.1", "libvulkan.so.1"):
         (tmp_path / driver).touch()  # found before any real one, and cannot be loaded
     environment = {"LD_LIBRARY_PATH": f"{tmp_path}:{RUNTIME.parent}"}
     assert output_of(tmp_path / "example", cwd=tmp_path, env=environment) == "cpu: 1 0 3\n"

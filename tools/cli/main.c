@@ -22,8 +22,9 @@ typedef struct invocation {
 } invocation;
 
 static void print_overview(FILE *stream) {
-  fprintf(stream, "Tilewright compiles a model ahead of time for CPUs, NVIDIA cards and OpenCL devices.\n\n"
-                  "Usage: tilewright COMMAND [arguments]\n\n");
+  fprintf(stream,
+          "Tilewright compiles a model ahead of time for CPUs, and for GPUs with CUDA, OpenCL or Vulkan.\n\n"
+          "Usage: tilewright COMMAND [arguments]\n\n");
   for (size_t i = 0; i < COUNT_OF(commands); i++)
     fprintf(stream, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
   fprintf(stream,

@@ -14,7 +14,8 @@
 #include <unistd.h>
 
 const flag compile_flags[] = {
-    {"--target", "LIST", "cpu, cpu:native, cuda, opencl or variants such as cpu:avx2, between commas", false},
+    {"--target", "LIST", "cpu, cpu:native, cuda, opencl, vulkan or variants like cpu:avx2, with commas",
+     false},
     {"--precision", "LIST", "f32 (the default), or allow tf32, f16, bf16 or int16 where that is faster",
      false},
     {"--keep-f32", "PATTERN", "Keep the nodes that match this glob in f32", true},
@@ -34,7 +35,7 @@ const flag compile_flags[] = {
 
 const flag session_flags[] = {
     {"--input", "NAME=FILE|ALL.npz", "An input from a .npy or .pb file, or several from a .npz file", true},
-    {"--device", "LIST", "auto (the default), or cpu, cuda[:N], opencl[:N], opencl:gpu[:N] in order", false},
+    {"--device", "LIST", "auto (the default), or cpu, cuda[:N], opencl[:gpu][:N], vulkan[:gpu][:N]", false},
     {"--threads", "N", "CPU threads; by default one per available physical core", false},
     {"--seed", "N", "Make the random ops that have no seed of their own repeatable", false},
     {0}};
@@ -119,7 +120,7 @@ static void refuse_compile_flags(arguments *given, bool allows_sizes) {
 
 /* The runtime refuses any other unknown device, and lists those that it knows. */
 static void refuse_mistyped_device(arena *pool, const char *list) {
-  static const char *const kinds[] = {"cpu", "cuda", "opencl", "opencl:gpu", "auto"};
+  static const char *const kinds[] = {"cpu", "cuda", "opencl", "opencl:gpu", "vulkan", "vulkan:gpu", "auto"};
   for (char *rest = arena_format(pool, "%s", list), *item; (item = strsep(&rest, ","));) {
     item += strspn(item, " ");
     const char *colon = strrchr(item, ':');

@@ -1,0 +1,319 @@
+/* A libvulkan.so.1 that stands before the real one, and does what the specification allows a driver to do and
+ * lavapipe does not. IMITATE lists any of these words:
+ *
+ *   card        it is a discrete GPU, whose own memory the host cannot map
+ *   reordering  the commands between two barriers run backwards
+ *   rough       f32 division and square roots come out an ulp or two short
+ *   plain       it has no cooperative matrices, shuffles or f64
+ *   old         it has no buffer device addresses
+ *   small       an allocation may have 1 MiB
+ *   choosy      it cannot build kernels with "subgroups" in their names
+ *
+ * Calls are noted in the file IMITATE_LOG. imitate_failure makes one of them fail. */
+#include "runtime/vulkan/api.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+EXPORTED void *vkGetInstanceProcAddr(VkInstance instance, const char *name);
+/* The call after so many more fails with `result`. Returns whether the previous such failure came about. */
+EXPORTED bool imitate_failure(long calls, VkResult result);
+
+static vulkan_api real;
+static long calls_to_failure = -1;
+static VkResult failure;
+static bool has_failed;
+
+static bool imitates(const char *word) { return getenv("IMITATE") && strstr(getenv("IMITATE"), word); }
+
+static void note(const char *call, unsigned long detail) {
+  FILE *log = getenv("IMITATE_LOG") ? fopen(getenv("IMITATE_LOG"), "a") : NULL;
+  if (!log) return;
+  fprintf(log, "%s %lu\n", call, detail);
+  fclose(log);
+}
+
+bool imitate_failure(long calls, VkResult result) {
+  const bool had_failed = has_failed;
+  calls_to_failure = calls;
+  failure = result;
+  has_failed = false;
+  return had_failed;
+}
+
+static bool fails(void) {
+  if (calls_to_failure < 0 || calls_to_failure--) return false;
+  return has_failed = true;
+}
+
+/* The device */
+
+typedef struct chain_link {
+  uint32_t type;
+  struct chain_link *next;
+} chain_link;
+
+static void *in_chain(void *chain, uint32_t type) {
+  chain_link *link = chain;
+  while (link && link->type != type) link = link->next;
+  return link;
+}
+
+static void imitate_GetPhysicalDeviceProperties(VkPhysicalDevice device,
+                                                VkPhysicalDeviceProperties *properties) {
+  real.GetPhysicalDeviceProperties(device, properties);
+  if (imitates("card")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+}
+
+static void imitate_GetPhysicalDeviceProperties2(VkPhysicalDevice device,
+                                                 VkPhysicalDeviceProperties2 *properties) {
+  real.GetPhysicalDeviceProperties2(device, properties);
+  VkPhysicalDeviceVulkan11Properties *of_1_1 =
+      in_chain(properties, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES);
+  if (imitates("plain")) of_1_1->subgroupSupportedOperations = VK_SUBGROUP_FEATURE_BASIC_BIT;
+  if (imitates("small")) of_1_1->maxMemoryAllocationSize = 1 << 20;
+}
+
+static void imitate_GetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysicalDeviceFeatures2 *features) {
+  real.GetPhysicalDeviceFeatures2(device, features);
+  VkPhysicalDeviceVulkan12Features *of_1_2 =
+      in_chain(features, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
+  if (imitates("plain")) features->features.shaderFloat64 = of_1_2->shaderFloat16 = false;
+  if (imitates("old")) of_1_2->bufferDeviceAddress = false;
+}
+
+/* Memory. A card has two types, which both stand for the real device's first. */
+
+enum { CARDS_OWN, HOSTS, MOST_ALLOCATIONS = 4096 };
+static VkDeviceMemory unmappable[MOST_ALLOCATIONS];
+
+static VkDeviceMemory *place_of(VkDeviceMemory memory) {
+  for (int i = 0; i < MOST_ALLOCATIONS; i++)
+    if (unmappable[i] == memory) return &unmappable[i];
+  return NULL;
+}
+
+static void imitate_GetPhysicalDeviceMemoryProperties(VkPhysicalDevice device,
+                                                      VkPhysicalDeviceMemoryProperties *memory) {
+  real.GetPhysicalDeviceMemoryProperties(device, memory);
+  if (!imitates("card")) return;
+  memory->memoryTypeCount = 2;
+  memory->memoryTypes[CARDS_OWN] = (VkMemoryType){VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0};
+  memory->memoryTypes[HOSTS] =
+      (VkMemoryType){VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT, 0};
+}
+
+static void imitate_GetBufferMemoryRequirements(VkDevice device, VkBuffer buffer,
+                                                VkMemoryRequirements *needs) {
+  real.GetBufferMemoryRequirements(device, buffer, needs);
+  if (imitates("card")) needs->memoryTypeBits = 3;
+}
+
+static VkResult imitate_AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *asked,
+                                       const VkAllocationCallbacks *host, VkDeviceMemory *memory) {
+  if (fails()) return failure;
+  VkMemoryAllocateInfo info = *asked;
+  if (imitates("card")) info.memoryTypeIndex = 0;
+  const VkResult result = real.AllocateMemory(device, &info, host, memory);
+  note(asked->memoryTypeIndex == CARDS_OWN ? "own" : "hosts", info.allocationSize);
+  if (result == VK_SUCCESS && imitates("card") && asked->memoryTypeIndex == CARDS_OWN)
+    *place_of(NULL) = *memory;
+  return result;
+}
+
+static void imitate_FreeMemory(VkDevice device, VkDeviceMemory memory, const VkAllocationCallbacks *host) {
+  if (place_of(memory)) *place_of(memory) = NULL;
+  real.FreeMemory(device, memory, host);
+}
+
+static VkResult imitate_MapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize offset,
+                                  VkDeviceSize size, VkFlags flags, void **address) {
+  if (place_of(memory)) return VK_ERROR_MEMORY_MAP_FAILED;
+  return fails() ? failure : real.MapMemory(device, memory, offset, size, flags, address);
+}
+
+/* Pipelines */
+
+enum { OP_EXT_INST = 12, OP_TYPE_FLOAT = 22, OP_CONSTANT = 43, OP_FMUL = 133, OP_FDIV = 136, GLSL_SQRT = 31 };
+enum { ID_BOUND = 3, HEADER_WORDS = 5, JUST_UNDER_ONE = 0x3f7ffffe };
+
+static size_t roughen(const uint32_t *words, size_t count, uint32_t *copy) {
+  uint32_t f32 = 0, factor = 0, *next = copy + HEADER_WORDS;
+  memcpy(copy, words, HEADER_WORDS * sizeof *words);
+  for (const uint32_t *at = words + HEADER_WORDS; at < words + count; at += *at >> 16) {
+    const uint32_t opcode = *at & 0xffff;
+    uint32_t *own = memcpy(next, at, (*at >> 16) * sizeof *at);
+    next += *at >> 16;
+    if (opcode == OP_TYPE_FLOAT && at[2] == 32) {
+      f32 = at[1];
+      factor = copy[ID_BOUND]++;
+      memcpy(next, (uint32_t[]){4 << 16 | OP_CONSTANT, f32, factor, JUST_UNDER_ONE}, 4 * sizeof *next);
+      next += 4;
+    } else if ((opcode == OP_FDIV || (opcode == OP_EXT_INST && at[4] == GLSL_SQRT)) && at[1] == f32) {
+      own[2] = copy[ID_BOUND]++;
+      memcpy(next, (uint32_t[]){5 << 16 | OP_FMUL, f32, at[2], own[2], factor}, 5 * sizeof *next);
+      next += 5;
+    }
+  }
+  return (size_t)(next - copy);
+}
+
+static VkResult imitate_CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *asked,
+                                           const VkAllocationCallbacks *host, VkShaderModule *shader) {
+  if (fails()) return failure;
+  if (!imitates("rough")) return real.CreateShaderModule(device, asked, host, shader);
+  VkShaderModuleCreateInfo info = *asked;
+  uint32_t *copy = malloc(2 * info.codeSize);
+  info.codeSize = roughen(asked->pCode, asked->codeSize / sizeof *copy, copy) * sizeof *copy;
+  info.pCode = copy;
+  const VkResult result = real.CreateShaderModule(device, &info, host, shader);
+  free(copy);
+  return result;
+}
+
+static VkResult imitate_CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                                               const VkComputePipelineCreateInfo *info,
+                                               const VkAllocationCallbacks *host, VkPipeline *pipeline) {
+  const bool shuffles = strstr(info->stage.pName, "subgroups");
+  if (shuffles && imitates("choosy")) return VK_ERROR_UNKNOWN;
+  note("pipeline", shuffles);
+  return fails() ? failure : real.CreateComputePipelines(device, cache, count, info, host, pipeline);
+}
+
+/* Lavapipe's cache is only a header. This one grows by so much with each process that uses it. */
+enum { CACHE_GROWTH = 8 };
+static size_t cached_bytes;
+
+static VkResult imitate_CreatePipelineCache(VkDevice device, const VkPipelineCacheCreateInfo *info,
+                                            const VkAllocationCallbacks *host, VkPipelineCache *cache) {
+  note("cache", cached_bytes = info->initialDataSize);
+  return fails() ? failure
+                 : real.CreatePipelineCache(device, &(VkPipelineCacheCreateInfo){.sType = info->sType}, host,
+                                            cache);
+}
+
+static VkResult imitate_GetPipelineCacheData(VkDevice device, VkPipelineCache cache, size_t *size,
+                                             void *data) {
+  (void)device, (void)cache;
+  *size = cached_bytes + CACHE_GROWTH;
+  if (data) memset(data, 0, *size);
+  return fails() ? failure : VK_SUCCESS;
+}
+
+/* Commands wait here until a barrier or the end of their buffer. One is recorded at a time, except for a
+ * batch of transfers, which is left as it is. */
+
+enum { PUSHED_BYTES = 128, MOST_WAITING = 256 };
+typedef struct launch {
+  VkPipeline pipeline;
+  VkPipelineLayout layout;
+  uint8_t constants[PUSHED_BYTES];
+  uint32_t width, rows;
+} launch;
+static launch next_launch, waiting[MOST_WAITING];
+static int waiting_count;
+
+static void release_launches(VkCommandBuffer commands) {
+  while (waiting_count) {
+    const launch *each = &waiting[--waiting_count];
+    real.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, each->pipeline);
+    real.CmdPushConstants(commands, each->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, PUSHED_BYTES,
+                          each->constants);
+    real.CmdDispatch(commands, each->width, each->rows, 1);
+  }
+}
+
+static void imitate_CmdBindPipeline(VkCommandBuffer commands, VkPipelineBindPoint point,
+                                    VkPipeline pipeline) {
+  (void)commands, (void)point;
+  next_launch.pipeline = pipeline;
+}
+
+static void imitate_CmdPushConstants(VkCommandBuffer commands, VkPipelineLayout layout, VkFlags stages,
+                                     uint32_t offset, uint32_t size, const void *values) {
+  (void)commands, (void)stages;
+  next_launch.layout = layout;
+  memcpy(next_launch.constants + offset, values, size);
+}
+
+static void imitate_CmdDispatch(VkCommandBuffer commands, uint32_t width, uint32_t rows, uint32_t layers) {
+  note("dispatch", (unsigned long)width * rows * layers);
+  next_launch.width = width;
+  next_launch.rows = rows;
+  waiting[waiting_count++] = next_launch;
+  if (!imitates("reordering") || waiting_count == MOST_WAITING) release_launches(commands);
+}
+
+static void imitate_CmdPipelineBarrier(VkCommandBuffer commands, VkFlags before, VkFlags after, VkFlags flags,
+                                       uint32_t count, const VkMemoryBarrier *barriers, uint32_t buffer_count,
+                                       const VkBufferMemoryBarrier *buffers, uint32_t image_count,
+                                       const VkImageMemoryBarrier *images) {
+  note("barrier", after);
+  release_launches(commands);
+  real.CmdPipelineBarrier(commands, before, after, flags, count, barriers, buffer_count, buffers, image_count,
+                          images);
+}
+
+static VkResult imitate_EndCommandBuffer(VkCommandBuffer commands) {
+  release_launches(commands);
+  const VkResult result = real.EndCommandBuffer(commands);
+  return fails() ? failure : result;
+}
+
+static VkResult imitate_QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *info, VkFence fence) {
+  note("submit", info->commandBufferCount);
+  return fails() ? failure : real.QueueSubmit(queue, count, info, fence);
+}
+
+static VkResult imitate_WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *info, uint64_t timeout) {
+  return fails() ? failure : real.WaitSemaphores(device, info, timeout);
+}
+
+static VkResult imitate_BeginCommandBuffer(VkCommandBuffer commands, const VkCommandBufferBeginInfo *info) {
+  return fails() ? failure : real.BeginCommandBuffer(commands, info);
+}
+
+static VkResult imitate_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
+                                     const VkAllocationCallbacks *host, VkDevice *device) {
+  return fails() ? failure : real.CreateDevice(physical, info, host, device);
+}
+
+#define MAY_FAIL(name)                                                                                       \
+  static VkResult imitate_Create##name(VkDevice device, const Vk##name##CreateInfo *info,                    \
+                                       const VkAllocationCallbacks *host, Vk##name *object) {                \
+    return fails() ? failure : real.Create##name(device, info, host, object);                                \
+  }
+MAY_FAIL(Buffer)
+MAY_FAIL(CommandPool)
+MAY_FAIL(PipelineLayout)
+MAY_FAIL(Semaphore)
+
+#define IMITATED(X)                                                                                          \
+  X(AllocateMemory)                                                                                          \
+  X(BeginCommandBuffer)                                                                                      \
+  X(CmdBindPipeline)                                                                                         \
+  X(CmdDispatch)                                                                                             \
+  X(CmdPipelineBarrier)                                                                                      \
+  X(CmdPushConstants) X(CreateBuffer) X(CreateCommandPool) X(CreateComputePipelines) X(CreateDevice)         \
+      X(CreatePipelineCache) X(CreatePipelineLayout) X(CreateSemaphore) X(CreateShaderModule)                \
+          X(EndCommandBuffer) X(FreeMemory) X(GetBufferMemoryRequirements) X(GetPhysicalDeviceFeatures2)     \
+              X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties)                            \
+                  X(GetPhysicalDeviceProperties2) X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit)        \
+                      X(WaitSemaphores)
+
+void *vkGetInstanceProcAddr(VkInstance instance, const char *name) {
+  void *loader = dlopen(REAL_LOADER, RTLD_NOW | RTLD_LOCAL);
+  void *(*find)(VkInstance, const char *) = (__typeof__(find))dlsym(loader, "vkGetInstanceProcAddr");
+  void *address = find(instance, name);
+#define STAND_IN(call)                                                                                       \
+  if (strcmp(name, "vk" #call) == 0) {                                                                       \
+    real.call = (__typeof__(real.call))address;                                                              \
+    return (void *)imitate_##call;                                                                           \
+  }
+  IMITATED(STAND_IN)
+  return address;
+}
