@@ -194,3 +194,55 @@ def test_a_scikit_learn_pipeline_is_shared():
     assert {"Scaler", "ArrayFeatureExtractor", "ZipMap"} <= theirs
     assert not theirs & {"MatMul", "Gemm", "FusedGemm", "Relu", "Softmax"}
     np.testing.assert_array_equal(open_session(model).run(None, {"X": x})[0], pipeline.predict(x))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_scikit_learn_pipeline_of_text_is_shared():
+    skl2onnx = pytest.importorskip("skl2onnx")
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.neural_network import MLPRegressor
+    from sklearn.pipeline import make_pipeline
+
+    texts = np.array(["ash elm", "oak oak ash", "yew", "elm yew oak"])
+    pipeline = make_pipeline(
+        TfidfVectorizer(), MLPRegressor(hidden_layer_sizes=(8,), max_iter=5, random_state=0)
+    )
+    types = [("X", skl2onnx.common.data_types.StringTensorType([None]))]
+    options = {TfidfVectorizer: {"locale": "C"}}
+    model = skl2onnx.to_onnx(pipeline.fit(texts, range(4)), initial_types=types, options=options)
+    parts, theirs = check_division(model, {"X": texts}, {"X": texts[:1]})
+    assert parts and "TfIdfVectorizer" in theirs
+    assert not theirs & {"MatMul", "Gemm", "FusedGemm", "Relu"}
+
+
+@pytest.mark.parametrize(
+    "op_type, shape, attributes",
+    [
+        ("ArrayFeatureExtractor", [4], {}),
+        ("ArrayFeatureExtractor", [2, 3, 4], {}),
+        ("FeatureVectorizer", [3, 4], {"inputdimensions": [4]}),
+        ("Imputer", [4], {"imputed_value_floats": [1.0]}),
+        (
+            "LinearClassifier",
+            [3, 2],
+            {
+                "coefficients": [1.0, 2, 3, -4],
+                "intercepts": [0.0, 1],
+                "classlabels_ints": [0, 1],
+                "outputs": 2,
+            },
+        ),
+        ("LinearRegressor", [2], {"coefficients": [1.0, 2], "intercepts": [0.0]}),
+        ("Normalizer", [3, 4], {"norm": "L2"}),
+        ("OneHotEncoder", [3, 4], {"cats_int64s": [0, 1]}),
+    ],
+)
+def test_the_rank_after_their_op_is_right(op_type, shape, attributes):
+    g = Graph()
+    x = g.op("Scaler", g.input("x", shape), domain="ai.onnx.ml", offset=[0.0], scale=[1.0])
+    more = [np.array([0, 2])] if op_type == "ArrayFeatureExtractor" else []
+    results = g.op(op_type, x, *more, domain="ai.onnx.ml", **attributes)
+    g.output(*(g.op("Neg", each) for each in ([results] if isinstance(results, str) else results)))
+    model = g.model()
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
+    assert check_division(model, {"x": normal(*shape)}) == (1, {"Scaler", op_type})

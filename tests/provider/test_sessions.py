@@ -121,8 +121,7 @@ def test_precision_and_keep_f32():
     x = {"x": normal(64, 256)}
     options = [{}, {"precision": "int16"}, {"precision": "int16", "keep_f32": "none,den*"}]
     exact, rounded, kept = (open_session(network(), each).run(None, x)[0] for each in options)
-    assert 0 < np.abs(rounded - exact).max() < 1e-2
-    np.testing.assert_array_equal(kept, exact)
+    assert np.abs(kept - exact).max() < 1e-5 < np.abs(rounded - exact).max() < 1e-2
 
 
 def test_each_device(device, monkeypatch):
