@@ -250,6 +250,7 @@ static void try_parts(void *state) {
 part_list partition_graph(graph *g) {
   arena *pool = g->in.pool;
   hash_map accepted = {.pool = pool};
+  forget_false_shapes(g);
   VEC_FOR_EACH (node, &g->nodes)
     if ((*node)->is_assigned) (*node)->problem = "a provider has it already";
   for (search_round r = {.g = g, .accepted = &accepted}; !r.is_last;) {

@@ -65,3 +65,19 @@ void apply_shape_rule(arena *pool, const graph_node *node) {
         give_shape(pool, rules[i].rule, node->reads.items[0], position, result);
   }
 }
+
+void forget_false_shapes(const graph *g) {
+  hash_map forgotten = {.pool = g->in.pool};
+  VEC_FOR_EACH (each, &g->nodes) {
+    const graph_node *node = *each;
+    bool is_false = strcmp(node->op_type, "OneHotEncoder") == 0 && node->reads.count && node->writes.count &&
+                    !node->reads.items[0]->declared.has_shape && node->writes.items[0]->declared.has_shape;
+    VEC_FOR_EACH (value, &node->reads) is_false |= map_get(&forgotten, *value) != NULL;
+    if (!is_false) continue;
+    VEC_FOR_EACH (value, &node->writes) {
+      (*value)->declared.has_shape = false;
+      (*value)->declared.dims.count = 0;
+      map_put(&forgotten, *value, node);
+    }
+  }
+}

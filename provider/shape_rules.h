@@ -8,4 +8,8 @@
  * input's, which is still awaited, then so are theirs. */
 void apply_shape_rule(arena *pool, const graph_node *node);
 
+/* Older releases take the input of OneHotEncoder for a scalar if it has no shape, and infer onward from that.
+ */
+void forget_false_shapes(const graph *g);
+
 #endif
