@@ -7,10 +7,12 @@
  * that fails, on a bad index say, always stays, so that it fails the run and not the compilation. So does one
  * that would take the pass over its allowance, which keeps memory in proportion to the model's size. */
 #include "midend/interpreter/interpreter.h"
+#include "midend/ir/access.h"
 #include "midend/ir/builder.h"
 #include "midend/ir/fingerprint.h"
 #include "midend/ir/work.h"
 #include "midend/passes.h"
+#include "midend/tensor/region_facts.h"
 #include "support/file.h"
 
 enum { FREE_BYTES = 1 << 20, MAX_GROWTH = 4, MAX_WORK = 1 << 30, MAX_ITERATIONS = 1 << 26 };
@@ -49,6 +51,18 @@ static bool is_worth_folding(const ir_op *op, const ir_value_list *inputs) {
   return expr_is_constant(work) && work->constant <= MAX_WORK;
 }
 
+/* The constant whose bytes a map would copy one for one, or NULL. */
+static const ir_value *copied_constant(const ir_op *op) {
+  const ir_op *write = op->opcode == OP_MAP ? pointwise_write(op) : NULL;
+  const ir_op *read = write ? ir_defined_by(ir_operand(write, 0), OP_EXTRACT) : NULL;
+  if (!read || ir_holds(op, OP_CHECKED_INDEX) || access_offset(read) != access_offset(write)) return NULL;
+  const ir_value *source = access_target(read);
+  return ir_type_bytes(source->type) == ir_type_bytes(op->results[0]->type) &&
+                 source->type->element != ELEMENT_I1
+             ? source
+             : NULL;
+}
+
 /* An array of blobs, one per result, or NULL. Targets that pack a weight alike get the very same blob. */
 static const ir_attr *results_of(folder *f, const ir_op *op) {
   ir_context *context = op->context;
@@ -58,6 +72,8 @@ static const ir_attr *results_of(folder *f, const ir_op *op) {
   if (total_bytes(op->results, (size_t)op->result_count) > f->bytes_left) return NULL;
   const ir_attr *results = map_get_bytes(&context->folded, key.data, key.size);
   if (results) return results;
+  const ir_value *copied = copied_constant(op);
+  if (copied) return attr_array(context, (const ir_attr *[]){ir_get_attr(copied->op, KEY_VALUE)}, 1);
   if (!is_worth_folding(op, &f->printer.captures) || interpret(f->machine, op, NULL) != TW_OK) return NULL;
   /* A weight that has been packed is not read again, and would double the memory that compiling takes. */
   if (total_bytes(op->results, (size_t)op->result_count) > FREE_BYTES) file_drop_pages(context->arena);

@@ -37,7 +37,8 @@ typedef struct convolution {
   transforms t;
   dim_list tiles; /* the rows, with the last two counted in tiles */
   const expr *channels;
-  precision taken; /* by its products */
+  precision taken;
+  int panel_width; /* by its products */
 } convolution;
 
 /* Toom-Cook interpolation at side - 1 points and infinity. Points near 1 in size keep rounding errors low. */
@@ -260,21 +261,24 @@ static ir_value *transform_inputs(ir_builder *b, const convolution *c) {
   return end_region(b)->results[0];
 }
 
-/* [position, channel, column] */
+/* [position, panel, channel, lane]. With whole panels that is how pack-weights wants them, and it then has
+ * nothing to copy. */
 static ir_value *transform_weights(ir_builder *b, const convolution *c) {
   int side = c->t.side;
-  const expr *dims[] = {ir_int(b->context, (int64_t)side * side), c->channels,
-                        c->space.groups[GROUP_COLUMNS].at[0]},
-             *at[3];
-  begin_map(b, dims + 1, 2, at + 1);
+  const expr *columns = c->space.groups[GROUP_COLUMNS].at[0];
+  const int width = c->panel_width && expr_is_multiple(columns, c->panel_width) ? c->panel_width : 1;
+  const expr *dims[] = {ir_int(b->context, (int64_t)side * side), expr_div_int(columns, width), c->channels,
+                        ir_int(b->context, width)},
+             *at[4];
+  begin_map(b, dims + 1, 3, at + 1);
   ir_set_int(b->block->parent, KEY_FOLD, 1);
-  ir_value *destination = core_add_result(b->block->parent, ir_tensor_type(b->context, ELEMENT_F32, dims, 3));
+  ir_value *destination = core_add_result(b->block->parent, ir_tensor_type(b->context, ELEMENT_F32, dims, 4));
   ir_value *row[WINDOW], *half[MAX_SIDE][WINDOW];
   for (int y = 0; y < WINDOW; y++) {
     for (int x = 0; x < WINDOW; x++) {
       core_space point = {
-          .groups = {[GROUP_COLUMNS] = {1, {at[2]}},
-                     [GROUP_DEPTH] = {3, {ir_int(b->context, y), ir_int(b->context, x), at[1]}}}};
+          .groups = {[GROUP_COLUMNS] = {1, {expr_add(expr_mul_int(at[1], width), at[3])}},
+                     [GROUP_DEPTH] = {3, {ir_int(b->context, y), ir_int(b->context, x), at[2]}}}};
       row[x] = core_inline_region(b, c->op->regions[CONTRACT_RHS], &point, NULL);
     }
     for (int x = 0; x < side; x++) half[x][y] = build_combination(b, c->t.weight[x], row, WINDOW);
@@ -287,9 +291,11 @@ static ir_value *transform_weights(ir_builder *b, const convolution *c) {
   return end_region(b)->results[0];
 }
 
-static void yield_element(ir_block *region, ir_value *tensor, const int *order) {
-  const expr *at[3];
-  for (int i = 0; i < 3; i++) at[i] = index_expr(region->arguments[order[i]]);
+static const expr *argument_of(const ir_op *op, int region, int position) {
+  return index_expr(op->regions[region]->arguments[position]);
+}
+
+static void yield_element(ir_block *region, ir_value *tensor, const expr *const *at) {
   ir_builder b = builder_at_end(region);
   ir_value *element = build_load(&b, tensor, at);
   end_region_with(&b, &element, 1);
@@ -303,8 +309,13 @@ static ir_value *multiply(ir_builder *b, const convolution *c, ir_value *inputs)
                                  [GROUP_DEPTH] = {1, {c->channels}}}};
   ir_op *op = build_core_op(b, OP_CONTRACT, &space, ELEMENT_F32);
   ir_value *destination = core_add_result(op, transformed_type(c, space.groups[GROUP_COLUMNS].at[0]));
-  yield_element(op->regions[CONTRACT_LHS], inputs, (int[]){1, 0, 2});
-  yield_element(op->regions[CONTRACT_RHS], weights, (int[]){0, 2, 1});
+  yield_element(op->regions[CONTRACT_LHS], inputs,
+                (const expr *[]){argument_of(op, CONTRACT_LHS, 1), argument_of(op, CONTRACT_LHS, 0),
+                                 argument_of(op, CONTRACT_LHS, 2)});
+  const expr *column = argument_of(op, CONTRACT_RHS, 1), *width = weights->type->dims[3];
+  yield_element(op->regions[CONTRACT_RHS], weights,
+                (const expr *[]){argument_of(op, CONTRACT_RHS, 0), expr_div(column, width),
+                                 argument_of(op, CONTRACT_RHS, 2), expr_mod(column, width)});
   ir_value *const *arguments = core_epilogue(op)->arguments;
   ir_builder inside = builder_at_end(core_epilogue(op));
   build_store(&inside, arguments[3], destination,
@@ -338,8 +349,9 @@ static ir_op *transform_outputs(ir_builder *b, const convolution *c, ir_value *p
   return end_region(b);
 }
 
-static void consider(ir_op *op, const hash_map *before_steps, precision taken) {
-  convolution c = {.op = op, .space = core_space_of(op)};
+static void consider(ir_op *op, const hash_map *before_steps, const pass_options *options) {
+  const precision taken = taken_precision(options);
+  convolution c = {.op = op, .space = core_space_of(op), .panel_width = options->target->panel_width};
   if (!is_sliding_window(op, &c.space)) return;
   c.taken = suits_precision(op, taken) ? taken : PRECISION_F32;
   c.channels = c.space.groups[GROUP_DEPTH].at[2];
@@ -365,6 +377,5 @@ void apply_winograd(ir_op *module, const pass_options *options) {
   const hash_map before_steps = values_before_steps(module);
   ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops)
-    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT)
-      consider(*op, &before_steps, taken_precision(options));
+    if (!(*op)->is_erased && (*op)->opcode == OP_CONTRACT) consider(*op, &before_steps, options);
 }
