@@ -95,7 +95,7 @@ static void keep_folder_private(const char *path, bool with_files) {
 }
 
 const char *cache_grain_name(cache_grain grain) {
-  static const char *const names[CACHE_GRAIN_COUNT] = {"modules", "ir", "kernels", "programs"};
+  static const char *const names[CACHE_GRAIN_COUNT] = {"modules", "ir", "kernels", "programs", "targets"};
   return names[grain];
 }
 

@@ -23,6 +23,7 @@ typedef enum {
   CACHE_IR,
   CACHE_KERNELS,
   CACHE_PROGRAMS, /* which the runtime's OpenCL driver writes */
+  CACHE_TARGETS,
   CACHE_GRAIN_COUNT
 } cache_grain;
 

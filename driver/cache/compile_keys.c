@@ -83,6 +83,13 @@ static bool knows_every_option(const tw_compile_options *options) {
   return memcmp(rest, zeros, sizeof rest) == 0;
 }
 
+static void add_target(arena *pool, cache_key *key, const resolved_target *variant) {
+  key_add_string(key, variant->machine->name);
+  if (!variant->assembler) return;
+  const byte_span program = file_map(pool, variant->assembler);
+  key_add_bytes(key, program.data, program.size);
+}
+
 bool make_compile_keys(const ir_op *imported, const byte_spans *sources, const tw_compile_options *options,
                        const resolved_targets *targets, compile_keys *out_keys) {
   const byte_span build = own_build_id();
@@ -95,15 +102,16 @@ bool make_compile_keys(const ir_op *imported, const byte_spans *sources, const t
   VEC_FOR_EACH (file, sources) key_add_bytes(&key, file->data, file->size);
   add_options(&key, options);
   out_keys->shared_ir = key;
-  VEC_FOR_EACH (each, targets) {
-    key_add_string(&key, each->machine->name);
-    if (!each->assembler) continue;
-    const byte_span program = file_map(imported->context->arena, each->assembler);
-    key_add_bytes(&key, program.data, program.size);
-  }
 #if defined(TW_HAS_BACKEND_CPU) || defined(TW_HAS_BACKEND_PTX)
   llvm_add_helper_to_key(imported->context->arena, &key);
 #endif
-  out_keys->module = key;
+  out_keys->any_target = out_keys->module = key;
+  VEC_FOR_EACH (each, targets) add_target(imported->context->arena, &out_keys->module, each);
   return true;
+}
+
+cache_key target_key(arena *pool, const compile_keys *keys, const resolved_target *variant) {
+  cache_key key = keys->any_target;
+  add_target(pool, &key, variant);
+  return key;
 }

@@ -45,36 +45,54 @@ static void announce_step(void *state, size_t step) {
                            meter->options->progress_data);
 }
 
+/* What the targets of one module share. */
+typedef struct module_build {
+  ir_op *module;
+  pass_manager *manager;
+  progress_meter *meter;
+  copy_notes *copies;
+  const model_signature *signature;
+  module_writer *writer;
+} module_build;
+
+static plan_summary build_target(const module_build *build, const resolved_target *variant) {
+  const tw_compile_options *options = build->meter->options;
+  const target *machine = variant->machine;
+  const ir_op *lowered = run_target_pipeline(build->manager, build->module, machine);
+  if (options->explain_copies)
+    options->explain_copies(explain_copies(build->copies, lowered), options->explain_data);
+  if (options->explain_memory) options->explain_memory(explain_memory(lowered), options->explain_data);
+  announce_step(build->meter, build->manager->steps.count);
+  target_code code = {0};
+  variant->emitter->emit(lowered, machine, &code);
+  if (variant->assembler) variant->emitter->assemble(lowered->context, machine, variant->assembler, &code);
+  plan_summary summary = add_plan(build->writer, build->signature, lowered, machine, &code);
+  const precision_set permitted = build->manager->options.permitted;
+  for (precision each = 0; each < PRECISION_COUNT; each++)
+    if (permitted >> each & 1) summary.unused[each] = why_unused(lowered, machine, permitted, each);
+  add_section(build->writer, SECTION_NOTES, write_notes(lowered));
+  return summary;
+}
+
 /* From the module that the targets share. */
 static module_writer *build_targets(ir_op *module, pass_manager *manager, const resolved_targets *targets,
-                                    progress_meter *meter) {
+                                    progress_meter *meter, compile_cache *cached) {
   arena *pool = module->context->arena;
-  const tw_compile_options *options = meter->options;
-  copy_notes *copies = ARENA_NEW(pool, copy_notes, 1);
-  if (options->explain_copies) watch_copies(manager, copies);
   const model_signature signature = read_signature(ir_entry_function(module));
   module_writer *writer = module_writer_create(pool);
+  const module_build build = {module, manager, meter, ARENA_NEW(pool, copy_notes, 1), &signature, writer};
+  if (meter->options->explain_copies) watch_copies(manager, build.copies);
   add_section(writer, SECTION_INTERFACE, encode_signature(pool, &signature));
   plan_summary *summaries = ARENA_NEW(pool, plan_summary, targets->count);
   for (size_t i = 0; i < targets->count; i++) {
-    const target *machine = targets->items[i].machine;
+    const resolved_target *variant = &targets->items[i];
     meter->target = i;
-    const ir_op *lowered = run_target_pipeline(manager, module, machine);
-    if (options->explain_copies)
-      options->explain_copies(explain_copies(copies, lowered), options->explain_data);
-    if (options->explain_memory) options->explain_memory(explain_memory(lowered), options->explain_data);
-    announce_step(meter, manager->steps.count);
-    target_code code = {0};
-    const backend *emitter = targets->items[i].emitter;
-    emitter->emit(lowered, machine, &code);
-    if (targets->items[i].assembler)
-      emitter->assemble(lowered->context, machine, targets->items[i].assembler, &code);
-    summaries[i] = add_plan(writer, &signature, lowered, machine, &code);
-    const precision_set permitted = manager->options.permitted;
-    summaries[i].precision = precision_name(fastest_precision(machine, permitted));
-    for (precision each = 0; each < PRECISION_COUNT; each++)
-      if (permitted >> each & 1) summaries[i].unused[each] = why_unused(lowered, machine, permitted, each);
-    add_section(writer, SECTION_NOTES, write_notes(lowered));
+    if (!reuse_target(cached, variant, signature.outputs.count, writer, &summaries[i])) {
+      summaries[i] = build_target(&build, variant);
+      note_built_target(cached, variant, writer, &summaries[i]);
+    }
+    summaries[i].target = variant->machine->name;
+    summaries[i].precision = precision_name(fastest_precision(variant->machine, manager->options.permitted));
   }
   add_section(
       writer, SECTION_DESCRIPTOR,
@@ -104,7 +122,7 @@ static module_writer *compile_imported(ir_op *imported, const char *model_path,
   manager.listener = &meter;
 
   /* A file that changes the module must be read above this line, with file_map, to be in the keys. */
-  const compile_cache cached =
+  compile_cache cached =
       given_targets ? (compile_cache){0} : begin_compile_cache(imported, options, &targets);
   module_writer *writer = find_cached_module(&cached);
   if (writer) return writer;
@@ -117,7 +135,7 @@ static module_writer *compile_imported(ir_op *imported, const char *model_path,
   module->context->cache = cached.store;
   const resolved_targets useful = useful_targets(module, &targets, manager.options.permitted);
   meter.target_count = useful.count;
-  writer = build_targets(module, &manager, &useful, &meter);
+  writer = build_targets(module, &manager, &useful, &meter, &cached);
   keep_module(&cached, writer);
   return writer;
 }

@@ -17,6 +17,7 @@ struct module_writer {
   arena *pool;
   VEC(pending_section *) sections;
   hash_map by_address, by_checksum;
+  section_numbers added;
   byte_span complete;
 };
 
@@ -49,7 +50,14 @@ int64_t add_section(module_writer *writer, section_kind kind, byte_span bytes) {
   pending_section *section = map_get_bytes(&writer->by_address, address, sizeof address);
   if (!section) section = find_or_add(writer, kind, bytes);
   map_put_bytes(&writer->by_address, address, sizeof address, section);
+  VEC_PUSH(writer->pool, &writer->added, section->number);
   return section->number;
+}
+
+section_numbers take_added_sections(module_writer *writer) {
+  const section_numbers added = writer->added;
+  writer->added = (section_numbers){0};
+  return added;
 }
 
 /* What is read on opening is together at the start. */

@@ -5,12 +5,16 @@
 #include "runtime/module/format.h"
 #include "support/file.h"
 #include "support/hash_map.h"
+#include "support/vec.h"
 
 typedef struct module_writer module_writer;
+typedef VEC(int64_t) section_numbers;
 
 module_writer *module_writer_create(arena *pool);
 /* Returns the section's number. Equal sections are stored once. The bytes must last as long as the arena. */
 int64_t add_section(module_writer *writer, section_kind kind, byte_span bytes);
+/* What add_section has returned since the last call, in order. */
+section_numbers take_added_sections(module_writer *writer);
 /* A module that is complete already, and takes no more sections. */
 module_writer *module_writer_of(arena *pool, byte_span module);
 

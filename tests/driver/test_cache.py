@@ -83,6 +83,19 @@ def test_an_added_target_reuses_the_ir_and_the_other_kernels(work):
     assert work.written_by("--target", "opencl") == (1, 0, 0)
 
 
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_a_target_is_taken_from_any_module_that_has_it(work, precision):
+    """With no kernel left in the cache, each one that is written shows a target that was built."""
+    flags = "--precision", precision, "--target"
+    work.compile(*flags, "cpu:native")
+    work.compile(*flags, "opencl,cuda:sm_80")
+    shutil.rmtree(work.cache / "kernels")
+    for targets in ("cuda:sm_80,cpu:native", "cpu:native,opencl,cuda:sm_80", "cuda:sm_80"):
+        assert work.written_by(*flags, targets) == (1, 0, 0)
+    shutil.rmtree(work.cache / "modules")
+    assert work.written_by(*flags, "cpu:native")[2] >= 3
+
+
 def test_only_changed_kernels_are_compiled(work):
     fixed = "--dim", "rows=5"
     assert work.written_by(*fixed) == (1, 1, 3)
@@ -344,7 +357,8 @@ def test_info_and_clear_keep_to_their_own_files(work):
     work.compile()
     info = tilewright("cache", "info").stdout
     counts = {name: int(count) for name, count in re.findall(r"^  (\w+) +(\d+) ", info, re.MULTILINE)}
-    own = {grain: len(work.entries(grain)) - (grain == "modules") for grain in GRAINS} | {"programs": 1}
+    own = {grain: len(work.entries(grain)) - (grain == "modules") for grain in GRAINS}
+    own |= {"programs": 1, "targets": 1}
     assert counts == own | {"total": sum(own.values())}
     assert info.startswith(f"{work.cache}\n")
     assert "KiB of 5.0 GiB" in info
