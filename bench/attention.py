@@ -83,12 +83,13 @@ def main() -> None:
     add("--seconds", type=float, default=0.5, help="for each case, whose best run counts")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        peak = options.peak or float(execute(build_peak_program(Path(folder)), 1))
-        print(f"{HEADS} heads, as a share of {peak:.0f} GFLOP/s\n")
-        print("| Head | Length |", " | ".join(MASKS[mask].capitalize() for mask in options.masks), "|")
-        print("| ---: " * (2 + len(options.masks)) + "|")
+        peak_program = build_peak_program(Path(folder))
+        titles = ["Head", "Length", "Peak, GFLOP/s", *(MASKS[mask].capitalize() for mask in options.masks)]
+        print("|", " | ".join(titles), "|")
+        print("| ---: " * len(titles) + "|")
         for depth, length in itertools.product(options.depths, options.lengths):
-            cells = []
+            peak = options.peak or float(execute(peak_program, 1))  # the clock drifts
+            cells = [f"{peak:.0f}"]
             for mask in options.masks:
                 scores = HEADS * length * ((length + 1) / 2 if mask == "causal" else length)
                 seconds = best_seconds(length, depth, mask, options, Path(folder))
