@@ -1,6 +1,7 @@
 /* Reads and writes at positions that data gives. None can fail: a read's window is moved into the tensor, and
  * a scattered element that falls outside is dropped. */
 #include "frontend/stablehlo/ops.h"
+#include "frontend/tensor/scatters.h"
 #include "frontend/tensor/read_back.h"
 
 /* An element of `indices`, held within [least, most]. One that is known makes a gather a view. */
@@ -154,53 +155,58 @@ value *hlo_gather(builder *t, node *n) {
   return end_view(t, x, &source);
 }
 
-/* The axes of the updates along which no two can meet, and which so need not be taken in turn. */
+/* The axes of the updates that are those of a window which no index moves. */
+static uint32_t slice_axes(const index_map *m) {
+  uint32_t axes = 0;
+  for (int i = 0; i < m->windowed.count; i++)
+    if (!(m->started.mask & axis_bit(m->windowed.at[i]))) axes |= axis_bit(m->offsets.at[i]);
+  return axes;
+}
+
+/* Those along which no two updates can meet, and which so need not be taken in turn. */
 static uint32_t independent_axes(const node *n, const index_map *m) {
   if (read_int(n, find_attr(n, "unique_indices"), 0) ||
       expr_is(size_product(n->t, &m->indices->shape), m->started.count))
     return UINT32_MAX;
-  uint32_t axes = 0;
-  for (int i = 0; i < m->windowed.count; i++)
-    if (!(m->started.mask & axis_bit(m->windowed.at[i]))) axes |= axis_bit(m->offsets.at[i]);
+  uint32_t axes = slice_axes(m);
   for (int i = 0; i < m->listed.count; i++)
     if (m->index_batched.mask & axis_bit(m->listed.at[i])) axes |= axis_bit(m->positions.at[i]);
   return axes;
 }
 
-/* Returns whether the point lies in the data, or NULL if it must. */
-static ir_value *find_destination(builder *t, const index_map *m, const dim_list *point,
-                                  const dim_list *updates, const dim_list *shape, dim_list *out_point) {
+typedef struct scattered_windows {
+  const index_map *m;
+  const dim_list *extents, *shape; /* of the updates, and of the data */
+  const scalar_body *body;
+  value *const *updates;
+  int count;
+} scattered_windows;
+
+static ir_value *find_destination(builder *t, const dim_list *point, dim_list *out_point, const void *state) {
+  const scattered_windows *w = state;
+  const index_map *m = w->m;
   dim_list least = dims_repeat(size_of(t, 1), m->rank);
-  const dim_list window = dims_at(updates, &m->offsets);
+  const dim_list window = dims_at(w->extents, &m->offsets);
   dims_place(&least, &m->windowed, &window);
   for (int i = 0; i < m->rank; i++) least.at[i] = expr_mul_int(least.at[i], -1);
-  *out_point = data_point(t, m, point, &least, shape);
+  *out_point = data_point(t, m, point, &least, w->shape);
   ir_value *is_inside = NULL;
   for (int i = 0; i < m->rank; i++)
     if (m->started.mask & axis_bit(i) || !((m->windowed.mask | m->batched.mask) & axis_bit(i)))
-      is_inside = scalar_is_within(t, is_inside, out_point->at[i], shape->at[i]);
+      is_inside = scalar_is_within(t, is_inside, out_point->at[i], w->shape->at[i]);
   return is_inside;
 }
 
-static void apply_updates(builder *t, const scalar_body *body, int count, const update_target *targets,
-                          const dim_list *to, value *const *updates, const dim_list *from) {
+static void apply_updates(builder *t, const update_target *targets, const dim_list *to, const dim_list *from,
+                          const void *state) {
+  const scattered_windows *w = state;
   ir_value *arguments[2 * MAX_TOGETHER];
-  for (int i = 0; i < count; i++) {
+  for (int i = 0; i < w->count; i++) {
     arguments[i] = update_load(t, targets[i], to);
-    arguments[count + i] = value_load(t, updates[i], from);
+    arguments[w->count + i] = value_load(t, w->updates[i], from);
   }
-  ir_value **results = apply_body(t, body, arguments);
-  for (int i = 0; i < count; i++) update_store(t, targets[i], to, results[i]);
-}
-
-/* A kernel can update only one tensor that exists, so its one point copies the others. */
-static update_target update_copy(builder *t, value *x) {
-  const update_target copy = update_fresh(t, x->dtype, &x->shape);
-  dim_list point = x->shape;
-  for (int i = 0; i < point.count; i++) point.at[i] = begin_for(t->b, size_of(t, 0), x->shape.at[i], 1);
-  update_store(t, copy, &point, value_load_stored(t, x, &point));
-  for (int i = 0; i < point.count; i++) end_region(t->b);
-  return copy;
+  ir_value **results = apply_body(t, w->body, arguments);
+  for (int i = 0; i < w->count; i++) update_store(t, targets[i], to, results[i]);
 }
 
 value *hlo_scatter(builder *t, node *n) {
@@ -227,17 +233,9 @@ value *hlo_scatter(builder *t, node *n) {
     updates[i] = value_converted(t, operand_at(n, count + 1 + i), dtype);
   }
 
-  const uint32_t parallel = count > 1 ? 0 : independent_axes(n, &m);
-  const dim_list grid = dims_pick(&extents, parallel), own = begin_update(t, &grid);
-  update_target targets[MAX_TOGETHER];
-  for (int i = 0; i < count; i++) targets[i] = (i ? update_copy : update_existing)(t, inputs[i]);
-  dim_list from = dims_replace(extents, parallel, &own), to;
-  for (int i = 0; i < extents.count; i++)
-    if (!(parallel & axis_bit(i))) from.at[i] = begin_for(t->b, size_of(t, 0), extents.at[i], 1);
-  ir_value *is_inside = find_destination(t, &m, &from, &extents, &shape, &to);
-  if (is_inside) begin_if(t->b, is_inside);
-  apply_updates(t, &body, count, targets, &to, updates, &from);
-  for (int open = 1 + (is_inside != NULL) + extents.count - grid.count; open > 0; open--) end_region(t->b);
-  for (int i = 0; i < count; i++) n->results[i] = targets[i].result;
+  const scattered_windows windows = {&m, &extents, &shape, &body, updates, count};
+  const scatter s = {extents, ~independent_axes(n, &m), slice_axes(&m), false, find_destination, apply_updates, &windows};
+  value **results = compute_scatter(t, &s, inputs, count);
+  for (int i = 0; i < count; i++) n->results[i] = results[i];
   return n->results[0];
 }

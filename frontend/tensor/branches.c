@@ -61,9 +61,8 @@ value *merge_branch_tensors(builder *t, branch_merger *m, value *a, value *b) {
   return known ? known : merge_results(t, m, a, b);
 }
 
-value **compute_branch(builder *t, const expr *condition, const void *const *sides, int count,
-                       value **(*build_side)(int side, void *state), void *state) {
-  if (expr_is_constant(condition)) return build_side(!condition->constant, state);
+static value **build_branch(builder *t, const expr *condition, const void *const *sides, int count,
+                            value **(*build_side)(int side, void *state), void *state, ir_op **out_branch) {
   branch_merger m = {.condition = condition, .sides = {sides[0], sides[1]}, .sizes.pool = t->pool};
   value **results[2], **merged = ARENA_NEW(t->pool, value *, (size_t)count + 1);
   begin_host_branch(t->b, expr_add_int(condition, -1));
@@ -74,7 +73,7 @@ value **compute_branch(builder *t, const expr *condition, const void *const *sid
     region_leave(t, inside);
     if (!side) m.first = inside;
   }
-  m.op = end_region(t->b);
+  *out_branch = m.op = end_region(t->b);
   for (int i = 0; i < count; i++) {
     value *a = results[0][i], *b = results[1][i];
     if (a->dtype != b->dtype || a->shape.count != b->shape.count)
@@ -84,4 +83,33 @@ value **compute_branch(builder *t, const expr *condition, const void *const *sid
     merged[i] = merge_branch_tensors(t, &m, a, b);
   }
   return merged;
+}
+
+value **compute_branch(builder *t, const expr *condition, const void *const *sides, int count,
+                       value **(*build_side)(int side, void *state), void *state) {
+  if (expr_is_constant(condition)) return build_side(!condition->constant, state);
+  return build_branch(t, condition, sides, count, build_side, state, &(ir_op *){NULL});
+}
+
+typedef struct two_ways {
+  value *(*build)(bool is_for_many_threads, void *state);
+  void *state;
+  value *results[2];
+} two_ways;
+
+static value **build_way(int side, void *state) {
+  two_ways *ways = state;
+  ways->results[side] = ways->build(!side, ways->state);
+  return &ways->results[side];
+}
+
+value *compute_by_target(builder *t, const expr *condition, value *(*build)(bool is_for_many_threads, void *state),
+                         void *state) {
+  if (expr_is(condition, 0) || !op_depends_on_input(t)) return build(false, state);
+  static const char sides[2];
+  ir_op *branch = NULL;
+  value *result = *build_branch(t, condition, (const void *[]){sides, sides + 1}, 1, build_way,
+                                &(two_ways){build, state, {NULL}}, &branch);
+  ir_set_int(branch, KEY_COOPERATIVE, 1);
+  return result;
 }

@@ -1,8 +1,8 @@
-/* Reads and writes at positions which a tensor gives. Updates that could meet in one element are applied by
- * one point, in their order, so the last one stays and a sum has the same bits in every run. */
+/* Reads and writes at positions which a tensor gives. */
 #include "frontend/tensor/movement.h"
 #include "frontend/tensor/read_back.h"
 #include "frontend/tensor/region.h"
+#include "frontend/tensor/scatters.h"
 
 static const char empty_axis_message[] = "an index is out of range: the axis is empty";
 
@@ -85,24 +85,57 @@ value *value_gathered_slices(builder *t, value *x, value *indices, int64_t width
   return end_view(t, x, &source);
 }
 
-static void apply_update(builder *t, scatter_kind kind, update_target y, const dim_list *to, value *updates,
-                         const dim_list *from) {
+enum { BY_SLICES = -1 }; /* in place of an axis */
+
+typedef struct indexed_updates {
+  value *x, *indices, *updates;
+  scatter_kind kind;
+  int axis;
+} indexed_updates;
+
+static void apply_update(builder *t, const update_target *y, const dim_list *to, const dim_list *from,
+                         const void *state) {
   static const combination numbers[] = {COMBINE_ADD, COMBINE_MUL, COMBINE_MIN, COMBINE_MAX};
   static const combination truths[] = {COMBINE_MAX, COMBINE_MIN, COMBINE_MIN, COMBINE_MAX};
-  if (kind == SCATTER_REPLACE) {
-    update_store(t, y, to, value_load_stored(t, updates, from));
+  const indexed_updates *u = state;
+  if (u->kind == SCATTER_REPLACE) {
+    update_store(t, *y, to, value_load_stored(t, u->updates, from));
     return;
   }
-  combination how = (updates->dtype == DTYPE_BOOL ? truths : numbers)[kind - 1];
-  update_store(t, y, to,
-               scalar_combine(t, how, updates->dtype, update_load(t, y, to), value_load(t, updates, from)));
+  const data_type dtype = u->updates->dtype;
+  combination how = (dtype == DTYPE_BOOL ? truths : numbers)[u->kind - 1];
+  update_store(t, *y, to, scalar_combine(t, how, dtype, update_load(t, *y, to), value_load(t, u->updates, from)));
+}
+
+static ir_value *find_place(builder *t, const dim_list *from, dim_list *out_place, const void *state) {
+  const indexed_updates *u = state;
+  const dim_list *shape = &u->x->shape, *accesses = &u->updates->shape;
+  if (u->axis != BY_SLICES) {
+    *out_place = *from;
+    out_place->at[u->axis] = load_index(t, u->indices, from, shape->at[u->axis], accesses);
+    return NULL;
+  }
+  const int last = u->indices->shape.count - 1;
+  const dim_list within = dims_slice(from, last, from->count);
+  dim_list start = {0};
+  for (int i = 0; i < shape->count - within.count; i++) {
+    dim_list which = dims_slice(from, 0, last);
+    dims_append(t, &which, size_of(t, i));
+    dims_append(t, &start, load_index(t, u->indices, &which, shape->at[i], accesses));
+  }
+  *out_place = dims_concat(t, start, &within);
+  return NULL;
+}
+
+static value *apply_updates(builder *t, const indexed_updates *u, const dim_list *extents, uint32_t in_turn) {
+  const scatter s = {*extents, in_turn, u->axis == BY_SLICES ? ~in_turn : 0, u->kind == SCATTER_REPLACE,
+                     find_place, apply_update, u};
+  return *compute_scatter(t, &s, &u->x, 1);
 }
 
 void require_update_shape(builder *t, const value *updates, const dim_list *shape) {
   value_expect_shape(t, updates, *shape, "the sizes of the updates and of their places");
 }
-
-enum { BY_SLICES = -1 }; /* in place of an axis */
 
 static value *scatter_sums(builder *t, value *x, value *indices, value *updates, int axis) {
   return axis == BY_SLICES ? value_scattered_slices(t, x, indices, updates, SCATTER_ADD)
@@ -153,16 +186,7 @@ value *value_scattered_elements(builder *t, value *x, value *indices, value *upd
   if (kind == SCATTER_MEAN) return scatter_means(t, x, indices, updates, axis);
   require_element_indices(t, x, indices, axis);
   require_update_shape(t, updates, &indices->shape);
-  dim_list rows = indices->shape;
-  rows.at[axis] = size_of(t, 1);
-  dim_list from = begin_update(t, &rows), to = from;
-  update_target y = update_existing(t, x);
-  from.at[axis] = begin_for(t->b, size_of(t, 0), indices->shape.at[axis], 1);
-  to.at[axis] = load_index(t, indices, &from, x->shape.at[axis], &indices->shape);
-  apply_update(t, kind, y, &to, updates, &from);
-  end_region(t->b);
-  end_region(t->b);
-  return y.result;
+  return apply_updates(t, &(indexed_updates){x, indices, updates, kind, axis}, &indices->shape, axis_bit(axis));
 }
 
 value *value_scattered_slices(builder *t, value *x, value *indices, value *updates, scatter_kind kind) {
@@ -176,17 +200,5 @@ value *value_scattered_slices(builder *t, value *x, value *indices, value *updat
   dim_list tuples = dims_slice(&indices->shape, 0, last);
   dim_list slice = dims_slice(&x->shape, width, x->shape.count), shape = dims_concat(t, tuples, &slice);
   require_update_shape(t, updates, &shape);
-  dim_list within = begin_update(t, &slice), tuple = tuples, to = {0};
-  update_target y = update_existing(t, x);
-  for (int i = 0; i < tuples.count; i++) tuple.at[i] = begin_for(t->b, size_of(t, 0), tuples.at[i], 1);
-  for (int i = 0; i < width; i++) {
-    dim_list which = tuple;
-    dims_append(t, &which, size_of(t, i));
-    dims_append(t, &to, load_index(t, indices, &which, x->shape.at[i], &shape));
-  }
-  dim_list from = dims_concat(t, tuple, &within);
-  to = dims_concat(t, to, &within);
-  apply_update(t, kind, y, &to, updates, &from);
-  for (int i = 0; i <= tuples.count; i++) end_region(t->b);
-  return y.result;
+  return apply_updates(t, &(indexed_updates){x, indices, updates, kind, BY_SLICES}, &shape, axis_range(0, last));
 }

@@ -25,9 +25,7 @@ ir_value *item_is_before(const sorting *s, const dim_list *row, ir_value *item, 
 
 /* A loop on the host is not folded, and so would not do for sorting constants. */
 static bool merges(const sorting *s, const expr *count) {
-  bool varies = !expr_is_constant(count);
-  for (int i = 0; i < s->t->operand_count; i++) varies |= s->t->operands[i] && s->t->operands[i]->source;
-  return varies && count->max > MAX_HEAPED_LENGTH &&
+  return (!expr_is_constant(count) || op_depends_on_input(s->t)) && count->max > MAX_HEAPED_LENGTH &&
          expr_is_at_most(s->shape.at[s->axis], expr_mul_int(count, MAX_SHARE_FOR_HEAPS));
 }
 

@@ -63,6 +63,13 @@ typedef struct value {
   const struct compound *compound; /* makes it a sequence or an optional, which has only a dtype besides */
 } value;
 
+/* Otherwise the op may be folded, which what the host runs is not. */
+static inline bool op_depends_on_input(const builder *t) {
+  for (int i = 0; i < t->operand_count; i++)
+    if (t->operands[i] && t->operands[i]->source) return true;
+  return false;
+}
+
 static inline const ir_type *tensor_type(builder *t, data_type dtype, const dim_list *shape) {
   return ir_tensor_type(t->b->context, dtype_element(dtype), shape->at, shape->count);
 }

@@ -133,12 +133,8 @@ value *import_max_unpool(builder *t, node *n) {
   require_update_shape(t, indices, &x->shape);
   dim_list shape = unpooled_shape(t, n, x), flat = dims_of(size_product(t, &shape));
   value *zeros = value_filled(t, x->dtype, &flat, 0);
-  dim_list from = x->shape;
-  begin_update(t, &(dim_list){0});
-  update_target y = update_existing(t, zeros);
-  for (int i = 0; i < from.count; i++) from.at[i] = begin_for(t->b, size_of(t, 0), x->shape.at[i], 1);
-  dim_list to = dims_of(load_index(t, indices, &from, flat.at[0], &x->shape));
-  update_store(t, y, &to, value_load_stored(t, x, &from));
-  for (int i = 0; i <= from.count; i++) end_region(t->b);
-  return value_reshaped(t, y.result, &shape);
+  dim_list tuples = x->shape;
+  dims_append(t, &tuples, size_of(t, 1));
+  value *y = value_scattered_slices(t, zeros, value_reshaped(t, indices, &tuples), x, SCATTER_REPLACE);
+  return value_reshaped(t, y, &shape);
 }
