@@ -34,8 +34,8 @@ pass_function lower_affine, convert_elementwise_to_linalg, generalize_named_ops,
     fuse_linalg_ops, convert_tosa_to_linalg, deallocate_buffers, fold_views;
 
 /* Tensor level */
-pass_function inline_decoding, find_integer_products, choose_products, shorten_quantizing, pack_bits,
-    raise_products, pack_words, inline_views, hoist_slices, fold_constants, simplify_contractions,
+pass_function choose_branches, inline_decoding, find_integer_products, choose_products, shorten_quantizing,
+    pack_bits, raise_products, pack_words, inline_views, hoist_slices, fold_constants, simplify_contractions,
     fuse_elementwise, fuse_epilogues, fold_scales, fuse_producers, fuse_attention, fuse_quantized_attention,
     find_key_ranges, find_tallies, lower_precision, choose_layouts, apply_tuning, apply_winograd,
     pair_products, stage_padding, pack_weights, split_depth, pad_weights, limit_operands, choose_destinations;

@@ -43,6 +43,8 @@ const pass_info pass_table[] = {
      OPTIONAL},
     {"fold-scales", "Fold BatchNorm and other constant scales into weights", fold_scales, TENSOR, OPTIONAL},
     {"fuse-attention", "Join scores, softmax and weighted sum into one op", fuse_attention, TENSOR, OPTIONAL},
+    {"choose-branches", "Keep the way to a scan or a scatter that suits the target", choose_branches, TENSOR,
+     OPTIONAL},
     {"fuse-quantized-attention", "Do the same for products of bytes, on Tensor Cores",
      fuse_quantized_attention, TENSOR, OPTIONAL},
     {"choose-layouts", "Order each tensor's dimensions for its writer and readers", choose_layouts, TENSOR,
@@ -145,7 +147,7 @@ const char *const shared_pipeline[] = {
 
 const char *const target_pipeline[] = {
     /* Tensors */
-    "fuse-quantized-attention", "dce",
+    "choose-branches", "fuse-quantized-attention", "dce",
     "choose-layouts", "apply-tuning", "winograd", "stage-padding", "dce", "fold-constants",
     "raise-products", "dce", "lower-precision",
     "choose-products", "pair-products", "dce", "shorten-quantizing", "find-key-ranges", "dce",

@@ -1,8 +1,8 @@
 /* Reads and writes at positions that data gives. None can fail: a read's window is moved into the tensor, and
  * a scattered element that falls outside is dropped. */
 #include "frontend/stablehlo/ops.h"
-#include "frontend/tensor/scatters.h"
 #include "frontend/tensor/read_back.h"
+#include "frontend/tensor/scatters.h"
 
 /* An element of `indices`, held within [least, most]. One that is known makes a gather a view. */
 static const expr *load_start(builder *t, value *indices, const dim_list *point, const expr *least,
@@ -234,7 +234,8 @@ value *hlo_scatter(builder *t, node *n) {
   }
 
   const scattered_windows windows = {&m, &extents, &shape, &body, updates, count};
-  const scatter s = {extents, ~independent_axes(n, &m), slice_axes(&m), false, find_destination, apply_updates, &windows};
+  const scatter s = {
+      extents, ~independent_axes(n, &m), slice_axes(&m), false, find_destination, apply_updates, &windows};
   value **results = compute_scatter(t, &s, inputs, count);
   for (int i = 0; i < count; i++) n->results[i] = results[i];
   return n->results[0];

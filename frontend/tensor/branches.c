@@ -103,8 +103,8 @@ static value **build_way(int side, void *state) {
   return &ways->results[side];
 }
 
-value *compute_by_target(builder *t, const expr *condition, value *(*build)(bool is_for_many_threads, void *state),
-                         void *state) {
+value *compute_by_target(builder *t, const expr *condition,
+                         value *(*build)(bool is_for_many_threads, void *state), void *state) {
   if (expr_is(condition, 0) || !op_depends_on_input(t)) return build(false, state);
   static const char sides[2];
   ir_op *branch = NULL;

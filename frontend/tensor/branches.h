@@ -22,9 +22,9 @@ value *merge_branch_tensors(builder *t, branch_merger *m, value *a, value *b);
 value **compute_branch(builder *t, const expr *condition, const void *const *sides, int count,
                        value **(*build_side)(int side, void *state), void *state);
 
-/* One result, in a way for the many threads of a GPU where `condition` is 1, and otherwise in the way that every
- * CPU takes. */
-value *compute_by_target(builder *t, const expr *condition, value *(*build)(bool is_for_many_threads, void *state),
-                         void *state);
+/* One result, in a way for the many threads of a GPU where `condition` is 1, and otherwise in the way that
+ * every CPU takes. */
+value *compute_by_target(builder *t, const expr *condition,
+                         value *(*build)(bool is_for_many_threads, void *state), void *state);
 
 #endif

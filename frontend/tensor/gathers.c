@@ -104,7 +104,8 @@ static void apply_update(builder *t, const update_target *y, const dim_list *to,
   }
   const data_type dtype = u->updates->dtype;
   combination how = (dtype == DTYPE_BOOL ? truths : numbers)[u->kind - 1];
-  update_store(t, *y, to, scalar_combine(t, how, dtype, update_load(t, *y, to), value_load(t, u->updates, from)));
+  update_store(t, *y, to,
+               scalar_combine(t, how, dtype, update_load(t, *y, to), value_load(t, u->updates, from)));
 }
 
 static ir_value *find_place(builder *t, const dim_list *from, dim_list *out_place, const void *state) {
@@ -128,8 +129,9 @@ static ir_value *find_place(builder *t, const dim_list *from, dim_list *out_plac
 }
 
 static value *apply_updates(builder *t, const indexed_updates *u, const dim_list *extents, uint32_t in_turn) {
-  const scatter s = {*extents, in_turn, u->axis == BY_SLICES ? ~in_turn : 0, u->kind == SCATTER_REPLACE,
-                     find_place, apply_update, u};
+  const scatter s = {
+      *extents,     in_turn, u->axis == BY_SLICES ? ~in_turn : 0, u->kind == SCATTER_REPLACE, find_place,
+      apply_update, u};
   return *compute_scatter(t, &s, &u->x, 1);
 }
 
@@ -186,7 +188,8 @@ value *value_scattered_elements(builder *t, value *x, value *indices, value *upd
   if (kind == SCATTER_MEAN) return scatter_means(t, x, indices, updates, axis);
   require_element_indices(t, x, indices, axis);
   require_update_shape(t, updates, &indices->shape);
-  return apply_updates(t, &(indexed_updates){x, indices, updates, kind, axis}, &indices->shape, axis_bit(axis));
+  return apply_updates(t, &(indexed_updates){x, indices, updates, kind, axis}, &indices->shape,
+                       axis_bit(axis));
 }
 
 value *value_scattered_slices(builder *t, value *x, value *indices, value *updates, scatter_kind kind) {
@@ -200,5 +203,6 @@ value *value_scattered_slices(builder *t, value *x, value *indices, value *updat
   dim_list tuples = dims_slice(&indices->shape, 0, last);
   dim_list slice = dims_slice(&x->shape, width, x->shape.count), shape = dims_concat(t, tuples, &slice);
   require_update_shape(t, updates, &shape);
-  return apply_updates(t, &(indexed_updates){x, indices, updates, kind, BY_SLICES}, &shape, axis_range(0, last));
+  return apply_updates(t, &(indexed_updates){x, indices, updates, kind, BY_SLICES}, &shape,
+                       axis_range(0, last));
 }

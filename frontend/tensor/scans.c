@@ -1,6 +1,7 @@
 /* Each row is walked once, carrying its total. Where rows are long and few, they are cut into pieces that are
  * walked at once, each starting from the scanned totals of the pieces before it. On a GPU, threads that walk
- * along the last axis would each read a line of their own, so there each element sums its part of a short piece. */
+ * along the last axis would each read a line of their own, so there each element sums its part of a short
+ * piece. */
 #include "frontend/tensor/branches.h"
 #include "frontend/tensor/movement.h"
 #include "frontend/tensor/reductions.h"
@@ -73,7 +74,8 @@ static scan scan_of_pieces(builder *t, const scan *s, const expr *count, int len
       expr_add(expr_mul_int(piece.at[s->axis], length), begin_reduction(t, s->combiner, &extent).at[0]);
   dim_list point = point_at_step(s, piece, step);
   ir_value *total = end_region_yielding(t->b, value_load(t, s->x, &point));
-  return (scan){end_tensor(t, dtype_widened(s->x->dtype), total), s->axis, {.how = s->kind.how}, s->combiner, t};
+  return (scan){
+      end_tensor(t, dtype_widened(s->x->dtype), total), s->axis, {.how = s->kind.how}, s->combiner, t};
 }
 
 static const expr *count_cuts(const expr *length, int piece) {
@@ -105,7 +107,8 @@ static value *scan_in_short_pieces(builder *t, const scan *s, int levels) {
   value *ends = scan_in_short_pieces(t, &pieces, levels - 1);
   const dim_list own = begin_update(t, &s->x->shape);
   const update_target y = update_fresh(t, s->x->dtype, &s->x->shape);
-  const expr *step = point_at_step(s, own, own.at[s->axis]).at[s->axis], *piece = expr_div_int(step, SHORT_PIECE);
+  const expr *step = point_at_step(s, own, own.at[s->axis]).at[s->axis],
+             *piece = expr_div_int(step, SHORT_PIECE);
   dim_list point = own;
   point.at[s->axis] = expr_add_int(piece, -1);
   ir_value *total = value_load_if(t, build_less(t->b, size_of(t, 0), piece), ends, &point, identity_of(t, s));

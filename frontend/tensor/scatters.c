@@ -1,5 +1,5 @@
-/* A CPU walks through the updates that may meet. A GPU would do that with one thread, so where they are many it
- * sorts them by their places, and each thread applies those of one place. */
+/* A CPU walks through the updates that may meet. A GPU would do that with one thread, so where they are many
+ * it sorts them by their places, and each thread applies those of one place. */
 #include "frontend/tensor/scatters.h"
 
 #include "frontend/tensor/branches.h"
@@ -101,7 +101,8 @@ static value *scatter_by_sorting(const scattering *c) {
   ir_value *place = value_load_item(t, places, turn);
   begin_if(t->b, holds_at(t, places, expr_add_int(turn, c->s->replaces ? 1 : -1), place));
   begin_else(t->b, NULL, 0);
-  if (!c->s->replaces) turn = begin_for(t->b, turn, expr_add_int(find_last_equal(t, places, turn, place), 1), 1);
+  if (!c->s->replaces)
+    turn = begin_for(t->b, turn, expr_add_int(find_last_equal(t, places, turn, place), 1), 1);
   const dim_list within = dims_slice(&own, 1, own.count);
   const expr *number = expr_max_int(scalar_to_index(t, value_load_item(t, order, turn)), 0);
   const dim_list from = point_in_slice(c->s, number, &within);

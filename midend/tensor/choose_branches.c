@@ -7,7 +7,7 @@
  * becomes, on a CPU,
  *   %y = %walked
  */
-#include "midend/ir/host_flow.h"
+#include "midend/ir/builder.h"
 #include "midend/passes.h"
 
 /* Where the keep is all that is left to fill a slot, and comes before its one fetch. */
@@ -31,9 +31,7 @@ static void replace_by_side(ir_op *branch, ir_block *side) {
 }
 
 void choose_branches(ir_op *module, const pass_options *options) {
-  const ir_op *entry = ir_entry_function(module);
-  if (!entry) return;
-  const ir_op_list ops = collect_host_level(entry);
+  const ir_op_list ops = ir_collect(module);
   VEC_FOR_EACH (op, &ops) {
     if ((*op)->is_erased || (*op)->opcode != OP_BRANCH || !ir_get_attr(*op, KEY_COOPERATIVE)) continue;
     if (!options->target || !options->target->is_cooperative)

@@ -209,7 +209,7 @@ static void order_constants(ir_op *map) {
 static int find_crossed_dim(const ir_op *access, ir_value *index) {
   const expr *indices[IR_MAX_RANK];
   const ir_type *type = access_target(access)->type;
-  if (access_along(access, index, 0).kind != ACCESS_STRIDED || !element_is_float(type->element) ||
+  if (access_along(access, index, 0).kind != ACCESS_STRIDED || type->element == ELEMENT_I1 ||
       expr_estimate(ir_type_element_count(type)) < MIN_COPIED_ELEMENTS)
     return -1;
   int found = -1;

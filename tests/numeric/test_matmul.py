@@ -204,3 +204,12 @@ def test_einsum_whose_left_operand_ends_in_a_row(compiler):
         product = g.op("Einsum", g.given(x), g.given(y), equation="ijb,kj->bik")
         g.expect(product, np.einsum("ijb,kj->bik", x, y))
     compiler.check(g, **EXACT)
+
+
+def test_few_rows_read_a_run_time_matrix_in_place(vector_compiler):
+    g = Graph()
+    g.output(g.op("MatMul", g.input("a", ["m", "k"]), g.input("b", ["k", "n"]), name="y"))
+    module = vector_compiler.compile(g)
+    for m, k, n in [(1, 0, 3), (1, 1, 1), (1, 63, 127), (2, 64, 128), (3, 65, 129), (7, 131, 1031)]:
+        a, b = small_integers(m, k), small_integers(k, n, seed=1)
+        module.check({"a": a, "b": b}, {"y": a @ b})

@@ -150,3 +150,17 @@ def test_wide_keys_that_tie_in_a_deep_heap(compiler):
         x = (normal(*shape) * 3).round().astype(np.int64) << 40
         expected = *top(x, 20), *top(few, 20, largest=0)
         module.check({"x": x, "few": few}, dict(zip(g.outputs, expected, strict=True)))
+
+
+def test_running_sums_around_short_pieces(compiler):
+    """As a GPU cuts the last axis."""
+    g = Graph()
+    x = g.input("x", ["rows", "n"], np.float16)
+    g.output(g.op("CumSum", x, 1, exclusive=1, name="y"), g.op("CumSum", x, 1, reverse=1, name="z"))
+    module = compiler.compile(g)
+    for length in (31, 32, 33, 1024, 1025, 1057):
+        x = small_integers(2, length)
+        expected = {"y": running_sum(x, 1, exclusive=1), "z": running_sum(x, 1, reverse=1)}
+        module.check(
+            {"x": x.astype(np.float16)}, {name: y.astype(np.float16) for name, y in expected.items()}
+        )

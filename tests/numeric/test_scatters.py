@@ -192,3 +192,38 @@ def test_a_mean_of_integers_is_rounded_down_and_does_not_overflow(compiler, dtyp
     g.expect(g.op("ScatterND", x, g.given(rows), updates, reduction="mean"), means)
     g.expect(g.op("ScatterElements", x, g.given(rows.repeat(3, 1)), updates, reduction="mean"), means)
     compiler.check(g)
+
+
+def test_many_updates_that_meet_keep_their_order(compiler, device):
+    """A GPU sorts so many."""
+    g = Graph()
+    x, rows, updates = normal(37, 3), random_indices(37, 1100, 1), normal(1100, 3, seed=1)
+    rows[:300] = 5
+    y = g.op("ScatterND", g.given(x), g.given(rows), g.given(updates), reduction="add")
+    g.expect(y, scattered_nd(x, rows, updates, "add"))
+    indices = random_indices(37, 1100, 3)
+    y = g.op("ScatterElements", g.given(x), g.given(indices), g.given(updates))
+    g.expect(y, scattered_elements(x, indices, updates, 0))
+    compiler.check(g, rtol=0, atol=0)
+    if device == "cpu":
+        compiler.check(g, flags=("--disable-pass", "choose-branches"), rtol=0, atol=0)
+
+
+def test_any_number_of_updates(compiler):
+    g = Graph()
+    operands = g.input("x", ["rows", "n"]), g.input("at", ["k", 2], np.int64), g.input("updates", ["k"])
+    g.output(g.op("ScatterND", *operands, reduction="add", name="y"))
+    module, x = compiler.compile(g), normal(30, 50)
+    for count in (0, 1023, 1024, 2049):
+        feeds = {"x": x, "at": random_indices(30, count, 2), "updates": normal(count)}
+        module.check(feeds, {"y": scattered_nd(*feeds.values(), "add")}, rtol=0, atol=0)
+    feeds["at"][1500, 1] = 50
+    assert "node 'y': index out of range: 50 is outside [-50, 49]" in module.error(feeds)
+
+
+def test_overlapping_windows_unpool_to_the_last_value(compiler):
+    g = Graph()
+    x, indices = coordinates(1, 2, 600), abs(random_indices(1201, 1, 2, 600))
+    y = g.op("MaxUnpool", g.given(x), g.given(indices), kernel_shape=[2])
+    g.expect(y, scattered(np.zeros(1202, np.float32), indices.ravel(), x.ravel()).reshape(1, 2, 601))
+    compiler.check(g)

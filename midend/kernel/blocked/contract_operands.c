@@ -121,7 +121,13 @@ static ir_value *read_rhs(ir_builder *b, int vector, const expr *lane, const exp
   if (c->packed_rhs)
     return load_from_panel(b, c->packed_rhs, c->s.decodes_panel ? constant(c, 0) : c->panel, k,
                            expr_add_int(lane, (int64_t)vector * lanes));
-  return rhs_element(b, expr_add(first_column_of(c, vector), lane), k, c);
+  if (ir_get_attr(c->op, KEY_PACKED)) return rhs_element(b, expr_add(first_column_of(c, vector), lane), k, c);
+  const expr *column =
+      expr_add(expr_add(c->columns.first, c->panel), expr_add_int(lane, (int64_t)vector * lanes));
+  begin_if(b, build_less(b, column, c->sizes.columns));
+  ir_value *element = rhs_element(b, column, k, c);
+  begin_else(b, &element, 1);
+  return end_region_yielding(b, build_zero(b, element->type));
 }
 
 /* Weights that are decoded as they are read go a block at a time, so that its scales are read once. */

@@ -68,7 +68,8 @@ static const expr *find_next_panel(ir_builder *b, const contraction *c, const ir
 
 void plan_prefetches(ir_builder *b, contraction *c) {
   const ir_block *rhs = c->op->regions[CONTRACT_RHS];
-  if (!c->g->target->has_prefetch || c->s.packs_rhs || !largest_read(rhs)) return;
+  if (!c->g->target->has_prefetch || c->s.packs_rhs || !ir_get_attr(c->op, KEY_PACKED) || !largest_read(rhs))
+    return;
   if (!c->s.has_blocks) {
     if (c->s.tile.rows > 1 && c->s.block_tiles > 1)
       c->next_panel_offset = find_next_panel(b, c, largest_read(rhs));

@@ -13,6 +13,7 @@ enum {
   SHORT_ROW = 128,           /* elements: too few for the processor to see a stream in them */
   MIN_PACKING_COLUMNS = 256, /* each block of columns packs the lhs once more */
   SHORT_RUN = 64,
+  IN_PLACE_DEPTH = 64,    /* rows of a run-time matrix, each a stream of its own */
   MIN_RAGGED_PANELS = 12, /* among so many, the last may be mostly waste */
   STREAMED_VECTORS =
       4, /* few enough that a small matrix still has a panel to fetch, and one for each thread */
@@ -160,6 +161,7 @@ static void choose_depth_blocks(const generator *g, contract_schedule *s, const 
       (int64_t)g->target->l1_bytes * (s->decodes_panel ? 7 : 6) / 8 / (tile_columns(s->tile) * bytes);
   if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows || range == SOME_ROWS))
     most = g->target->l1_bytes / bytes;
+  if (!s->packs_rhs && !ir_get_attr(g->op, KEY_PACKED)) most = IN_PLACE_DEPTH;
   if (range == HANDFUL_OF_ROWS) most = g->target->l2_bytes / 2 / (tile_columns(s->tile) * bytes);
 
   if (range == ANY_ROWS) most = chosen_or(g->op, CHOICE_BLOCK_DEPTH, most);
@@ -230,6 +232,15 @@ bool gains_by_handfuls(const generator *g, const contract_schedule *s) {
          expr_mul(sizes.columns, sizes.depth)->min >= MIN_HANDFUL_WEIGHTS;
 }
 
+/* One row uses each element of a run-time matrix once, so packing it would only add a copy. */
+static bool reads_matrix_in_place(const generator *g, tile_shape tile) {
+  const ir_block *rhs = g->op->regions[CONTRACT_RHS];
+  const ir_op *load = ir_defined_by(region_yield(rhs), OP_LOAD);
+  return tile.rows == 1 && !tile.product && load && g->target->has_masks && g->target->vector_bytes >= 32 &&
+         g->space.groups[GROUP_COLUMNS].count == 1 && g->space.groups[GROUP_DEPTH].count == 1 &&
+         access_along(load, rhs->arguments[rhs->argument_count - 2], 0).kind == ACCESS_CONTIGUOUS;
+}
+
 /* The rows that a variant's tile is chosen for. */
 static const expr *rows_in_range(const generator *g, row_range range, const expr *rows) {
   if (range == SINGLE_ROWS) return ir_int(g->context, 1);
@@ -252,6 +263,7 @@ contract_schedule choose_contract_schedule(const generator *g, row_range range) 
   s.packs_rhs = !ir_get_attr(g->op, KEY_PACKED) ||
                 (product_element(s.tile.product) != ELEMENT_I8 && rows->max > s.tile.rows &&
                  region_facts_of(rhs).arithmetic > scales_runs);
+  if (!ir_get_attr(g->op, KEY_PACKED) && reads_matrix_in_place(g, s.tile)) s.packs_rhs = false;
   s.has_blocks = scales_runs && !s.packs_rhs && split_scaled_operand(region_yield(rhs)).scale;
   /* An instruction that saturates takes fewer steps where it is plain to see how small the weights are. */
   s.loops_over_run = s.has_blocks && !s.tile.product->right_limit && s.tile.rows > 1;

@@ -76,6 +76,23 @@ def test_a_scatter_of_several_tensors_that_start_equal(compiler):
     check(compiler, program(body, [indices, updates], results), [indices, updates], results)
 
 
+def test_many_scattered_windows_that_overlap_or_leave_the_data(compiler):
+    x, updates = coordinates(9, 2), coordinates(600, 2, 2) % 7
+    starts = np.random.default_rng(0).integers(-3, 11, (600, 1), np.int32)
+    body = """
+    %r0 = "stablehlo.scatter"(%a, %b, %c) ({
+      ^bb0(%p: tensor<f32>, %u: tensor<f32>):
+        %rest = stablehlo.subtract %u, %p : tensor<f32>
+        stablehlo.return %rest : tensor<f32>
+    }) {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1, 2], scatter_dims_to_operand_dims = [0],
+        index_vector_dim = 1>} : (tensor<9x2xf32>, tensor<600x1xi32>, tensor<600x2x2xf32>) -> tensor<9x2xf32>"""
+    y = x.copy()
+    for window, row in np.ndindex(600, 2):
+        if 0 <= (place := starts[window, 0] + row) < 9:
+            y[place] = updates[window, row] - y[place]
+    check(compiler, program(body, [x, starts, updates], [y]), [x, starts, updates], [y])
+
+
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.uint8])
 def test_indices_at_the_ends_of_their_types_are_clamped(cpu_compiler, dtype):
     x, indices = coordinates(5, 3), np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 2], dtype)
