@@ -3,20 +3,22 @@
 #include "backend-spirv/source_writer.h"
 #include "backend-spirv/targets.h"
 #include "backend-spirv/translator.h"
+#include "support/opencl_limits.h"
 #include "support/vulkan_variants.h"
 
 #include <string.h>
 
 /* A variant always comes with the plain code, for a device on which its trial fails. */
 static bool resolve(arena *pool, const char *name, target_list *out_targets) {
-  const bool wants_all = strcmp(name, "opencl") == 0;
-  bool is_known = strcmp(name, "opencl:plain") == 0;
+  const bool wants_all = is_variant(name, "opencl");
+  const char *limits = name + variant_length(name);
+  bool is_known = is_variant(name, "opencl:plain");
   for (const target *const *variant = opencl_variants; *variant; variant++) {
-    if (!wants_all && strcmp(name, (*variant)->name) != 0) continue;
-    VEC_PUSH(pool, out_targets, *variant);
+    if (!wants_all && !is_variant(name, (*variant)->name)) continue;
+    VEC_PUSH(pool, out_targets, with_limits(pool, *variant, limits));
     is_known = true;
   }
-  if (is_known) VEC_PUSH(pool, out_targets, &opencl_plain);
+  if (is_known) VEC_PUSH(pool, out_targets, with_limits(pool, &opencl_plain, limits));
   return is_known;
 }
 

@@ -83,8 +83,8 @@ static const lowering lowerings[] = {
     {"cdna.f16", MATRICES, AMD_FLOATS("mfma_f32_16x16x16f16", "half4", ", 0, 0, 0")},
     {"cdna.bf16", MATRICES, AMD_FLOATS("mfma_f32_16x16x16bf16_1k", "short4", ", 0, 0, 0")},
     {"cdna.s8.s8", MATRICES, cdna_bytes},
-    {"dot.f16", NEEDS_MATRICES, f16_dots},
-    {"dot.s8.s8", NEEDS_MATRICES, byte_dots}};
+    {"dot.f16", NEEDS_DOTS, f16_dots},
+    {"dot.s8.s8", NEEDS_DOTS, byte_dots}};
 
 /* A kernel uses one row, or none. */
 static const lowering *lowering_of(const ir_op *kernel) {

@@ -6,6 +6,10 @@
  * neighbouring depths, even where the vendor numbers them otherwise. */
 #include "backend-spirv/targets.h"
 
+#include "support/opencl_limits.h"
+
+#include <stdlib.h>
+
 /* A thread has `length` neighbouring depths of one line, and the next group of threads starts `step` later.
  */
 #define LEFT_RUN(length, step)                                                                               \
@@ -130,20 +134,21 @@ static const product_row half_products[] = {
     {"dot.f16", OPERAND_F16, OPERAND_F16, DOTS(16), .rate = 150, .has_f16_sums = true}, BYTE_DOTS};
 
 #define EVERY_DEVICE                                                                                         \
-  .device = "opencl", .is_cooperative = true, .max_threads = 256,                                            \
+  .device = "opencl", .is_cooperative = true, .max_threads = USUAL_THREADS,                                  \
   .max_buffers = 40, /* of 16 bytes each, and 1024 bytes of arguments are assured */                         \
       .vector_bytes = 16, .vector_registers = 96, /* of Intel's 128, which also hold addresses */            \
       .aligns_vectors = true, .has_fma = true, .has_vector_fma = true, .has_rounding = true,                 \
   .has_f16_conversion = true, .gains_by_f16_storage = true, .index_bits = 32, .shared_banks = 32
 
 /* What every OpenCL GPU in use offers. Subgroups are of 8 threads or more wherever they exist. */
-#define ANY_GPU EVERY_DEVICE, .optional_subgroup_size = 8, .compute_units = 32, .shared_bytes = 32 * 1024
+#define ANY_GPU                                                                                              \
+  EVERY_DEVICE, .optional_subgroup_size = 8, .compute_units = 32, .shared_bytes = USUAL_LOCAL_KIB * 1024
 const target opencl_plain = {.name = "opencl", ANY_GPU};
 
 #define ADDS(rows) .extends = &opencl_plain, PRODUCTS(rows), .tries_products = true
 #define MATRIX_UNIT(subgroup, units)                                                                         \
   EVERY_DEVICE, .subgroup_size = (subgroup), .compute_units = (units), .has_exp2 = true,                     \
-                .shared_bytes = 64 * 1024
+                .shared_bytes = MATRIX_LOCAL_KIB * 1024
 
 static const target xmx8 = {.name = "opencl:xmx8", MATRIX_UNIT(8, 32), ADDS(xmx8_products)};
 static const target xmx16 = {.name = "opencl:xmx16", MATRIX_UNIT(16, 32), ADDS(xmx16_products)};
@@ -155,3 +160,34 @@ static const target half = {
     .name = "opencl:half", ANY_GPU, .extends = &dot, PRODUCTS(half_products), .tries_products = true};
 
 const target *const opencl_variants[] = {&xmx8, &xmx16, &rdna3, &rdna4, &cdna, &half, &dot, NULL};
+
+/* Whether the text at `*at` gives that limit, from `least` to `most`. It then moves past it. */
+static bool read_limit(const char **at, const char *start, int least, int most, int *out_value) {
+  if (strncmp(*at, start, strlen(start)) != 0) return false;
+  const char *digits = *at + strlen(start);
+  char *end = NULL;
+  const long value = strtol(digits, &end, 10);
+  if (*digits < '1' || *digits > '9' || value < least || value > most) return false;
+  *at = end;
+  *out_value = (int)value;
+  return true;
+}
+
+const target *with_limits(arena *pool, const target *variant, const char *limits) {
+  if (!variant || !*limits) return variant;
+  target limited = *variant;
+  int local = MATRIX_LOCAL_KIB;
+  for (const char *at = limits; *at;)
+    if (!(read_limit(&at, "+threads=", LEAST_THREADS, USUAL_THREADS, &limited.max_threads) ||
+          read_limit(&at, "+local=", LEAST_LOCAL_KIB, MATRIX_LOCAL_KIB, &local) ||
+          read_limit(&at, "+units=", 1, MOST_UNITS, &limited.compute_units)) ||
+        limited.max_threads & (limited.max_threads - 1))
+      arena_fail(pool, TW_BAD_INPUT,
+                 "bad limits '%s' in the target; use +threads=64, 128 or 256, +local=%d to %d for KiB, and "
+                 "+units=1 to %d",
+                 limits, LEAST_LOCAL_KIB, MATRIX_LOCAL_KIB, MOST_UNITS);
+  if (limited.shared_bytes > local * 1024) limited.shared_bytes = local * 1024;
+  limited.name = arena_format(pool, "%s%s", variant->name, limits);
+  limited.extends = with_limits(pool, variant->extends, limits);
+  return arena_copy(pool, &limited, sizeof limited);
+}

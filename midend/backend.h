@@ -19,7 +19,8 @@ typedef enum {
   NEEDS_F16 = 1 << 0,
   NEEDS_F64 = 1 << 1,
   NEEDS_SUBGROUPS = 1 << 2,
-  NEEDS_MATRICES = 1 << 3
+  NEEDS_MATRICES = 1 << 3,
+  NEEDS_DOTS = 1 << 4
 } code_need;
 
 typedef struct code_unit {

@@ -34,7 +34,8 @@ typedef enum {
   FEATURE_F16 = 1 << 0,
   FEATURE_F64 = 1 << 1,
   FEATURE_SUBGROUPS = 1 << 2,
-  FEATURE_MATRICES = 1 << 3
+  FEATURE_MATRICES = 1 << 3,
+  FEATURE_DOTS = 1 << 4
 } device_feature;
 
 typedef struct module_unit {
@@ -84,7 +85,7 @@ typedef struct module_code {
 typedef struct device_info {
   char id[24];           /* what selects it: "cpu", "cuda:0". The session fills this in. */
   char name[160];        /* for people */
-  char target[24];       /* the --target that suits it best */
+  char target[64];       /* the --target that suits it best */
   char problem[320];     /* why it cannot be used, or empty */
   char kernel_form[224]; /* where there are several: the forms used so far, or else those to be tried */
   bool is_gpu;

@@ -23,6 +23,7 @@ def pytest_addoption(parser):
         "--devices",
         help="the devices to test, between commas; Vulkan's shared tests are sampled unless it is named",
     )
+    parser.addoption("--chips", default="", help="emulated GPUs to run whole models on, between commas")
     parser.addoption("--full", action="store_true", help="also run the long tests")
     parser.addoption("--sample", action="store_true", help="run only some cases of the tests of kernels")
 

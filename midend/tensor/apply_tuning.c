@@ -9,6 +9,7 @@
 #include "midend/schedule.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/winograd.h"
+#include "support/opencl_limits.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -45,7 +46,7 @@ void apply_tuning(ir_op *module, const pass_options *options) {
   hash_map by_shape = {.pool = module->context->arena};
   const precision used = taken_precision(options);
   VEC_FOR_EACH (kernel, &options->tuning->kernels)
-    if (strcmp(kernel->target, options->target->name) == 0 && kernel->used == used)
+    if (is_variant(kernel->target, options->target->name) && kernel->used == used)
       map_put_string(&by_shape, kernel->shape, kernel);
   IR_WALK (op, module) {
     if (op->opcode != OP_CONTRACT && op->opcode != OP_ATTENTION) continue;

@@ -115,7 +115,7 @@ static tw_status create_program(const build_job *job, built_kernel *built, tw_er
   return opencl_check(code, is_spirv ? "clCreateProgramWithIL" : "clCreateProgramWithSource", out_error);
 }
 
-static tw_status build_form(build_job *job, const module_unit *unit, built_kernel *built,
+static tw_status build_with(build_job *job, const module_unit *unit, const char *options, built_kernel *built,
                             tw_error *out_error) {
   const opencl_device *device = job->device;
   const bool needs_newer_c = unit->format == UNIT_OPENCL_C && unit->needs & FEATURE_SUBGROUPS &&
@@ -124,8 +124,7 @@ static tw_status build_form(build_job *job, const module_unit *unit, built_kerne
   job->unit = unit;
   snprintf(job->options, sizeof job->options, "%s%s%s",
            device->rounds_correctly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "",
-           needs_newer_c ? newer_c : "",
-           unit->needs & FEATURE_MATRICES ? opencl_matrix_options(device, job->target) : "");
+           needs_newer_c ? newer_c : "", options);
   if (load_binary(job, built)) return TW_OK;
   tw_status status = create_program(job, built, out_error);
   if (status == TW_OK) status = create_kernel(job, built, out_error);
@@ -134,6 +133,34 @@ static tw_status build_form(build_job *job, const module_unit *unit, built_kerne
   else if (binary_cache_is_writable())
     save_binary(job, built->program);
   return status;
+}
+
+static bool spills(const opencl_device *device, cl_handle kernel) {
+  cl_ulong bytes = 0;
+  cl.GetKernelWorkGroupInfo(kernel, device->handle, CL_KERNEL_SPILL_MEM_SIZE_INTEL, sizeof bytes, &bytes,
+                            NULL);
+  return bytes;
+}
+
+/* Intel's compiler may choose subgroups so wide that a tile of sums spills. Then it gets more registers. */
+static tw_status build_form(build_job *job, const module_unit *unit, built_kernel *built,
+                            tw_error *out_error) {
+  const char *more_registers = opencl_register_option(job->device);
+  if (unit->needs & FEATURE_MATRICES) return build_with(job, unit, more_registers, built, out_error);
+  if (unit->needs & FEATURE_DOTS)
+    return build_with(job, unit, opencl_dot_option(job->device), built, out_error);
+  RETURN_IF_FAILED(build_with(job, unit, "", built, out_error));
+  if (!*more_registers || !spills(job->device, built->kernel)) return TW_OK;
+  built_kernel roomy = {0};
+  tw_error ignored;
+  if (build_with(job, unit, more_registers, &roomy, &ignored) == TW_OK &&
+      opencl_check_resources(job->device, job->kernel, &roomy, &ignored) == TW_OK) {
+    opencl_release_kernel(built);
+    *built = roomy;
+  } else {
+    opencl_release_kernel(&roomy);
+  }
+  return TW_OK;
 }
 
 /* Modules from before OpenCL C was added have none. */

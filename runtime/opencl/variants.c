@@ -1,9 +1,11 @@
 #include "runtime/opencl/variants.h"
 
+#include "support/opencl_limits.h"
+
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_SUBGROUP_SIZES = 16, MATRIX_LOCAL_BYTES = 64 * 1024 };
+enum { MAX_SUBGROUP_SIZES = 16, KIB = 1024 };
 
 /* From the least to the best. A device's level has a bit for each that it can run. */
 typedef enum { PLAIN, DOT, HALF, XMX8, XMX16, RDNA3, RDNA4, CDNA, VARIANT_COUNT } variant_id;
@@ -26,7 +28,7 @@ static const struct {
 
 static variant_id variant_named(const char *target) {
   variant_id id = PLAIN;
-  while (id < VARIANT_COUNT && strcmp(variants[id].target, target) != 0) id++;
+  while (id < VARIANT_COUNT && !is_variant(target, variants[id].target)) id++;
   return id;
 }
 
@@ -59,18 +61,39 @@ static uint32_t other_variants(const opencl_device *device) {
   return device->shuffles == SHUFFLES_INTEL ? 1U << DOT : 1U << HALF;
 }
 
+static void add_limit(device_info *info, const char *name, uint64_t value) {
+  const size_t length = strlen(info->target);
+  snprintf(info->target + length, sizeof info->target - length, "+%s=%u", name, (unsigned)value);
+}
+
+/* Intel counts vector engines, of which a core has 16 narrow ones or 8 wide ones. Others may count anything.
+ */
+static void name_target(opencl_device *device, variant_id best) {
+  device_info *info = &device->info;
+  snprintf(info->target, sizeof info->target, "%s", best == PLAIN ? "opencl:plain" : variants[best].target);
+  uint32_t threads = USUAL_THREADS;
+  while (threads > LEAST_THREADS && info->max_threads && threads > info->max_threads) threads /= 2;
+  if (threads < USUAL_THREADS) add_limit(info, "threads", threads);
+  const uint64_t local = info->shared_bytes / KIB;
+  if (local >= LEAST_LOCAL_KIB && local < (best >= XMX8 ? MATRIX_LOCAL_KIB : USUAL_LOCAL_KIB))
+    add_limit(info, "local", local);
+  cl_uint units = 0;
+  cl.GetDeviceInfo(device->handle, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, NULL);
+  units /= best == XMX8 ? 16 : best == XMX16 ? 8 : 1;
+  if (best >= XMX8 && units && units <= MOST_UNITS) add_limit(info, "units", units);
+}
+
 void opencl_find_variants(opencl_device *device) {
   device_info *info = &device->info;
   uint32_t found =
       is_amd(device) ? amd_variants(info->name) : intel_variants(device) | other_variants(device);
   if (found & 1U << HALF) found |= 1U << DOT;
   if (!device->takes_source || !(info->features & FEATURE_F16)) found = 0;
-  if (!(info->features & FEATURE_SUBGROUPS) || info->shared_bytes < MATRIX_LOCAL_BYTES)
-    found &= (1U << XMX8) - 1;
+  if (!(info->features & FEATURE_SUBGROUPS)) found &= (1U << XMX8) - 1;
   info->level = found | 1U << PLAIN;
-  if (found) info->features |= FEATURE_MATRICES;
-  snprintf(info->target, sizeof info->target, "%s",
-           found ? variants[31 - __builtin_clz(found)].target : "opencl:plain");
+  if (found >> XMX8) info->features |= FEATURE_MATRICES;
+  if (found & 1U << DOT) info->features |= FEATURE_DOTS;
+  name_target(device, (variant_id)(31 - __builtin_clz(info->level)));
 }
 
 int opencl_rate_target(const device_info *info, const char *target, tw_error *out_error) {
@@ -85,9 +108,11 @@ int opencl_rate_target(const device_info *info, const char *target, tw_error *ou
 
 size_t opencl_subgroup_threads(const char *target) { return variants[variant_named(target)].subgroup; }
 
+const char *opencl_register_option(const opencl_device *device) {
+  return device->info.level & (1U << XMX8 | 1U << XMX16) ? " -cl-intel-256-GRF-per-thread" : "";
+}
+
 /* A compiler may declare the dot products only in the newer language. */
-const char *opencl_matrix_options(const opencl_device *device, const char *target) {
-  const variant_id id = variant_named(target);
-  if (id == XMX8 || id == XMX16) return " -cl-intel-256-GRF-per-thread";
-  return id <= HALF && !is_amd(device) && device->version >= 30 ? " -cl-std=CL3.0" : "";
+const char *opencl_dot_option(const opencl_device *device) {
+  return !is_amd(device) && device->version >= 30 ? " -cl-std=CL3.0" : "";
 }

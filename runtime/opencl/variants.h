@@ -9,7 +9,9 @@ void opencl_find_variants(opencl_device *device);
 int opencl_rate_target(const device_info *info, const char *target, tw_error *out_error);
 /* That a target's kernels need, if they need any: a subgroup has a multiple of so many threads. */
 size_t opencl_subgroup_threads(const char *target);
-/* For building a kernel that has matrix instructions. It is empty, or starts with a space. */
-const char *opencl_matrix_options(const opencl_device *device, const char *target);
+/* Options for building, each empty or starting with a space: for dot products, and for twice the registers.
+ */
+const char *opencl_dot_option(const opencl_device *device);
+const char *opencl_register_option(const opencl_device *device);
 
 #endif

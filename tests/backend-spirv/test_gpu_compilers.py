@@ -15,6 +15,7 @@ from kernel_kinds import KINDS, one_op, product
 from models import MODELS, UnavailableError, fetch
 
 INTEL_GPUS, AMD_GPUS = ["tgllp", "dg2", "pvc"], ["gfx90a", "gfx1030"]
+MORE_REGISTERS = "-cl-intel-256-GRF-per-thread"
 AMD_LIBRARIES = next(Path("/usr/lib").glob("*/amdgcn/bitcode"), None)
 
 
@@ -36,8 +37,8 @@ def kernels_of(model, folder, *flags, target="opencl:plain"):
     return {re.search(r"void (\w+)\(", path.read_text())[1]: path for path in paths}
 
 
-def intel_spills(source, gpu):
-    flags = ["-spirv_input", "-device", gpu, "-out_dir", source.parent / "built"]
+def intel_spills(source, gpu, options=""):
+    flags = ["-spirv_input", "-device", gpu, "-options", options, "-out_dir", source.parent / "built"]
     output = run("ocloc", "compile", "-file", source.with_suffix(".spv"), *flags)
     assert "Build succeeded" in output
     return "spilled" in output
@@ -79,6 +80,7 @@ def test_the_largest_matmul_tile_stays_in_registers(tmp_path):
     for gpu in AMD_GPUS:
         check_on_amd(kernels, gpu, tmp_path)
     assert not any(intel_spills(*kernels.values(), gpu) for gpu in ("tgllp", "dg2"))
+    assert not intel_spills(*kernels.values(), "pvc", MORE_REGISTERS)  # as the runtime builds one that spills
 
 
 def test_shuffles_compile_for_each_family(tmp_path):
@@ -168,7 +170,7 @@ def intel_assembly(source, gpu):
     """From the source, with the runtime's option for matrix instructions."""
     dump = source.with_suffix(".dump")
     variables = "IGC_ShaderDumpEnable=1", f"IGC_DumpToCustomDir={dump}"
-    flags = ["-device", gpu, "-options", "-cl-intel-256-GRF-per-thread", "-out_dir", dump]
+    flags = ["-device", gpu, "-options", MORE_REGISTERS, "-out_dir", dump]
     if not shutil.which("ocloc"):
         pytest.skip("ocloc is not installed")
     output = run("env", *variables, "ocloc", "compile", "-file", source, *flags)

@@ -161,18 +161,60 @@ def test_the_variants_share_their_weights(driver):
     assert module.path.stat().st_size < 1.5 * 2 * 1024 * 1024
 
 
-@pytest.mark.parametrize("chip", CHIPS)
-def test_each_chip_is_recognized(intel_driver, chip, tmp_path):
-    assert f"(--target {CHIPS[chip].target})" in intel_driver.listing(**chip_settings(chip, tmp_path))
+def suited_target(driver, **settings):
+    return re.search(r"--target (opencl\S*)\)", driver.listing(**settings))[1]
 
 
 @pytest.mark.parametrize(
-    "change",
-    [{"IMITATE_LOCAL": "32768"}, {"IMITATE_SUBGROUPS": "32"}, {"TILEWRIGHT_OPENCL_FORM": "spirv"}],
-    ids=str,
+    ("chip", "change", "target"),
+    [
+        ("dg2", {"IMITATE_UNITS": "512"}, "xmx8+units=32"),
+        ("pvc", {"IMITATE_UNITS": "160"}, "xmx16+units=20"),
+        ("gfx1100", {"IMITATE_UNITS": "6", "IMITATE_LOCAL": "32768"}, "rdna3+local=32+units=6"),
+        ("gfx942", {"IMITATE_UNITS": "304", "IMITATE_NAME": "gfx942:sramecc+:xnack-"}, "cdna+units=304"),
+        ("gfx1030", {}, "half"),
+        ("gfx1030", {"IMITATE_NAME": "gfx1010"}, "plain"),
+        ("tgllp", {}, "dot"),
+        ("mali", {"IMITATE_ITEMS": "192", "IMITATE_LOCAL": "16384"}, "half+threads=128+local=16"),
+        ("dg2", {"IMITATE_SUBGROUPS": "32"}, "plain"),
+        ("dg2", {"TILEWRIGHT_OPENCL_FORM": "spirv"}, "plain"),
+    ],
 )
-def test_a_device_that_lacks_something_gets_the_plain_code(intel_driver, change, tmp_path):
-    assert "(--target opencl:plain)" in intel_driver.listing(**chip_settings("dg2", tmp_path) | change)
+def test_the_suited_target_follows_the_device(intel_driver, chip, change, target, tmp_path):
+    assert suited_target(intel_driver, **chip_settings(chip, tmp_path) | change) == f"opencl:{target}"
+
+
+def test_tiles_follow_the_limits(intel_driver):
+    small = {"IMITATE_ITEMS": "64", "IMITATE_LOCAL": "16384"}
+    g = product(250, 260, 16)
+    g.output(g.op("Transpose", g.given(small_integers(37, 45))), g.op("Softmax", g.given(normal(2, 3000))))
+    assert "and the device allows 64" in intel_driver.under(intel_driver.compiler.compile(g), **small).error(
+        g.feeds
+    )
+    intel_driver.check(
+        intel_driver.compiler.compile(g, "--target", suited_target(intel_driver, **small)), g, **small
+    )
+
+    def tile(units):
+        flags = "--target", f"opencl:rdna3+units={units}", "--precision", "f16"
+        code = intel_driver.compiler.compile(product(512, 512, 64), *flags).path.read_bytes()
+        return re.search(rb"contract_0_(\d+x\d+)", code)[1]
+
+    assert (tile(4), tile(64)) == (b"128x128", b"64x64")
+
+
+@pytest.mark.parametrize("limits", ["+threads=96", "+local=8", "+units=0", "+units=4x", "+cores=4", "+"])
+def test_bad_limits_are_refused(driver, limits):
+    assert f"bad limits '{limits}'" in driver.compiler.error(product(2, 2, 2), "--target", f"opencl{limits}")
+
+
+@pytest.mark.parametrize(("chip", "spilled", "rebuilds"), [("pvc", 0, 0), ("pvc", 64, 1), ("tgllp", 64, 0)])
+def test_a_kernel_that_spills_gets_more_registers(intel_driver, chip, spilled, rebuilds, tmp_path):
+    g = product(20, 20, 20)
+    intel_driver.check(
+        intel_driver.compiler.compile(g), g, IMITATE_SPILLS=str(spilled), **chip_settings(chip, tmp_path)
+    )
+    assert len(intel_driver.calls("registers")) == rebuilds
 
 
 def test_a_failed_trial_drops_the_variant_and_is_remembered(intel_driver, tmp_path):

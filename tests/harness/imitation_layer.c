@@ -6,6 +6,8 @@
  *   IMITATE_PRELUDE         a file to put before each source that multiplies or shuffles
  *   IMITATE_SUBGROUPS       the only one of CL_DEVICE_SUB_GROUP_SIZES_INTEL
  *   IMITATE_LOCAL           CL_DEVICE_LOCAL_MEM_SIZE
+ *   IMITATE_UNITS           CL_DEVICE_MAX_COMPUTE_UNITS
+ *   IMITATE_SPILLS          CL_KERNEL_SPILL_MEM_SIZE_INTEL
  *   IMITATE_VERSION         the text of CL_DEVICE_VERSION
  *   IMITATE_DRIVER_VERSION  the text of CL_DRIVER_VERSION
  *   IMITATE_PROFILE         the text of CL_DEVICE_PROFILE
@@ -72,10 +74,12 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t s
   if (name == CL_DEVICE_MAX_PARAMETER_SIZE) number = setting("IMITATE_ARGUMENTS");
   if (name == CL_DEVICE_SINGLE_FP_CONFIG) number = setting("IMITATE_FLOATS");
   if (name == CL_DEVICE_MAX_WORK_ITEM_SIZES) number = setting("IMITATE_ITEMS");
+  if (name == CL_DEVICE_MAX_COMPUTE_UNITS) number = setting("IMITATE_UNITS");
   if (name == CL_DEVICE_LOCAL_MEM_SIZE) number = setting("IMITATE_LOCAL");
   if (name == CL_DEVICE_SUB_GROUP_SIZES_INTEL) number = setting("IMITATE_SUBGROUPS");
   if (text) return answer(text, strlen(text) + 1, out_value, out_size);
-  if (number >= 0) return answer(&number, sizeof number, out_value, out_size);
+  if (number >= 0)
+    return answer(&number, size == sizeof(cl_uint) ? size : sizeof number, out_value, out_size);
   return real->clGetDeviceInfo(device, name, size, out_value, out_size);
 }
 
@@ -139,6 +143,7 @@ static cl_int query_workgroups(cl_kernel kernel, cl_device_id device, cl_kernel_
   const char *hoarder = getenv("IMITATE_HOARDER");
   long number = -1;
   if (name == CL_KERNEL_WORK_GROUP_SIZE) number = setting("IMITATE_THREADS");
+  if (name == CL_KERNEL_SPILL_MEM_SIZE_INTEL) number = setting("IMITATE_SPILLS");
   if (name == CL_KERNEL_LOCAL_MEM_SIZE && hoarder && strstr(called, hoarder)) number = 1L << 40;
   if (number >= 0) return answer(&number, sizeof number, out_value, out_size);
   return real->clGetKernelWorkGroupInfo(kernel, device, name, size, out_value, out_size);
