@@ -10,7 +10,6 @@ import math
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -23,10 +22,11 @@ from library_uses import USES
 from models import UnavailableError, cached, export, relative_error
 from report import Measurement, figure, ratio
 from tables import table
-from worker import Worker, serve, serve_or_fail, time_ms, time_runs
+from worker import Worker
 
 ENGINES = ("tilewright", "onnxruntime")
 TOLERANCE = 1e-3
+WORKER = str(Path(__file__).with_name("library_worker.py"))
 OFFLINE = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "NO_ALBUMENTATIONS_UPDATE": "1",
@@ -61,42 +61,6 @@ def files_for(name: str, environment: dict[str, str]) -> Path:
     )
 
 
-def limit_threads(threads: int) -> None:
-    """Most of the libraries have no such option, so either engine's sessions get it as their default."""
-    import onnxruntime
-
-    open_session = onnxruntime.InferenceSession.__init__
-
-    def open_limited(self: Any, model: Any, sess_options: Any = None, *rest: Any, **named: Any) -> None:
-        sess_options = sess_options or onnxruntime.SessionOptions()
-        sess_options.intra_op_num_threads = min(sess_options.intra_op_num_threads or threads, threads)
-        open_session(self, model, sess_options, *rest, **named)
-
-    onnxruntime.InferenceSession.__init__ = open_limited
-
-
-def work(name: str, engine: str, files: str, results: str, threads: int, options: dict[str, Any]) -> None:
-    """The time to load is that of the second load, so Tilewright's is from its cache. It includes a first run."""
-    with contextlib.redirect_stdout(sys.stderr):
-        if engine == "tilewright":
-            import tilewright
-
-            tilewright.replace_onnxruntime(fallback=False)
-        if threads:
-            limit_threads(threads)
-        load = USES[name].prepare(Path(files), **options)
-        run = load()
-        np.savez(results, *run())
-    clock = time.process_time if threads == 1 else time.perf_counter
-
-    def take_turn(seconds: float) -> dict[str, Any]:
-        with contextlib.redirect_stdout(sys.stderr):
-            times = time_runs(run, seconds, 2, clock)[1:] if seconds else [time_ms(lambda: load()(), clock)]
-        return {"times": times, "peak_mib": 0}
-
-    serve({}, take_turn)
-
-
 def difference(ours: Path, theirs: Path) -> float:
     """The greatest relative error of the results. Labels and tokens must be equal, and no result may be empty."""
     with np.load(ours) as actual, np.load(theirs) as expected:
@@ -119,7 +83,7 @@ def started(name: str, threads: int = 0, **options: Any) -> Iterator[tuple[list[
         environment |= {"HF_HUB_OFFLINE": "1"} | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
         for engine in ENGINES:
             job = json.dumps([name, engine, str(files), str(folder / f"{engine}.npz"), threads, options])
-            worker = Worker([__file__, "--work", job], environment, folder / f"{engine}.log", pauses=True)
+            worker = Worker([WORKER, job], environment, folder / f"{engine}.log", pauses=True)
             workers.append(stack.enter_context(contextlib.closing(worker)))
         for worker in workers:
             worker.reply()
@@ -159,11 +123,7 @@ def main() -> int:
     )
     add("--rounds", type=count, default=7, help="turns for each engine")
     add("--seconds", type=float, default=0.5, help="the length of a turn, which has at least one timed run")
-    add("--work", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.work:
-        serve_or_fail(lambda: work(*options.work))
-        return 0
     header = [
         "ms",
         "Error",

@@ -54,9 +54,7 @@ def test_optimum_needs_no_real_package(tmp_path):
         1,
         {"use_io_binding": True},
     ]
-    with contextlib.closing(
-        Worker(["-S", libraries.__file__, "--work", json.dumps(job)], environment)
-    ) as worker:
+    with contextlib.closing(Worker(["-S", libraries.WORKER, json.dumps(job)], environment)) as worker:
         worker.reply()
     assert np.load(tmp_path / "out.npz")["arr_0"].shape[::2] == (8, 384)
 
