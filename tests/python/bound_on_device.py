@@ -8,7 +8,7 @@ import numpy as np
 import tilewright as tw
 from harness import Graph, coordinates
 
-KIND = sys.argv[2]
+KIND = sys.argv[1]
 X = coordinates(3, 4)
 
 
@@ -95,6 +95,27 @@ def a_bound_cache_grows():
     np.testing.assert_array_equal(binding.copy_outputs_to_cpu()[0], tokens)
 
 
+def one_buffer_is_past_and_present():
+    g = Graph(24)
+    cache, row, place = (
+        g.input("past", [1, 2, 6, 4]),
+        g.input("row", [1, 2, 1, 4]),
+        g.input("place", [1], "int64"),
+    )
+    g.output(g.op("TensorScatter", cache, row, place, name="present"))
+    session, rows = tw.InferenceSession(g.model(), device=KIND), coordinates(1, 2, 6, 4)
+    binding, value = session.io_binding(), tw.OrtValue.ortvalue_from_numpy(0 * rows, KIND)
+    binding.bind_ortvalue_input("past", value)
+    binding.bind_ortvalue_output("present", value)
+    before = count_calls()
+    for step in range(6):
+        binding.bind_cpu_input("row", rows[:, :, step : step + 1])
+        binding.bind_cpu_input("place", np.array([step]))
+        session.run_with_iobinding(binding)
+    assert count_calls()[3:] == before[3:]
+    np.testing.assert_array_equal(value.numpy(), rows)
+
+
 def providers_change():
     session = tw.InferenceSession(negation(), device=KIND)
     (kept,) = session.run(None, {"x": X}, output_device=KIND)
@@ -117,4 +138,8 @@ def providers_change():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    values_live_on_the_device()
+    bound_runs_copy_nothing()
+    a_bound_cache_grows()
+    one_buffer_is_past_and_present()
+    providers_change()

@@ -177,10 +177,6 @@ def test_a_sequence(package):
     assert rows.is_tensor_sequence() and rows.data_type() == "seq(tensor(float))"
 
 
-@pytest.mark.parametrize(
-    "case",
-    ["values_live_on_the_device", "bound_runs_copy_nothing", "a_bound_cache_grows", "providers_change"],
-)
-def test_on_each_device(python, device, case):
+def test_on_each_device(python, device):
     """In a process of its own, since the driver is chosen when a process starts."""
-    python(Path(__file__).with_name("bound_on_device.py"), case, device.kind, environment=device.environment)
+    python(Path(__file__).with_name("bound_on_device.py"), device.kind, environment=device.environment)

@@ -12,7 +12,7 @@ import pytest
 import tilewright as tw
 from harness import Graph
 from onnx import TensorProto, helper, numpy_helper
-from tilewright import backend
+from tilewright import _options, backend
 
 FEED = {"x": [[1, -2, 3]], "ids": np.array([2, 0])}
 
@@ -257,6 +257,21 @@ def test_a_session_logs_when_asked(model, capsys):
     for severity in (-1, 1):
         tw.InferenceSession(model, options_of(tw, log_severity_level=severity, logid="mine"), device="cpu")
         assert ("mine] opened <model> on cpu" in capsys.readouterr().err) == (severity == 1)
+
+
+def test_what_is_set_for_the_whole_process(monkeypatch):
+    for name, value in vars(_options.defaults).items():
+        monkeypatch.setattr(_options.defaults, name, value)  # so that it is restored
+    g, messages = Graph(), []
+    g.output(g.op("RandomUniformLike", g.input("x", [4])))
+    tw.set_seed(5)
+    tw.set_default_logger_callback(lambda *message: messages.append(message), 1)
+    sessions = [tw.InferenceSession(g.model(), device="cpu", seed=seed) for seed in (None, 5, 6)]
+    unseeded, same, other = (run(each, None, {"x": [0] * 4}) for each in sessions)
+    assert unseeded == same != other and len(messages) == 3
+    tw.set_global_thread_pool_sizes(10**6, 1)
+    with pytest.raises(tw.Error, match="1000000"):
+        tw.InferenceSession(g.model(), options_of(tw, use_per_session_threads=False), device="cpu")
 
 
 def test_the_onnx_backend():

@@ -120,6 +120,17 @@ def test_a_model_that_cannot_be_compiled_goes_to_the_real_package(replaced, tmp_
         print(session.get_inputs()[0].type, session.run(["y"], {"x": np.array(["ab"])})[0])
         with pytest.raises(kinds.InvalidArgument):
             session.run(None, {"x": np.ones(2)})
+        options = ort.SessionOptions()
+        options.optimized_model_filepath = "m.ort"
+        expected = ort.InferenceSession("m.onnx", options).run(None, {"x": np.ones((1, 64), "f")})[0]
+        with pytest.warns(UserWarning, match="ONNX Runtime runs this model"):
+            binding = (session := ort.InferenceSession("m.ort")).io_binding()
+        binding.bind_cpu_input("x", np.ones((1, 64), "f"))
+        binding.bind_ortvalue_output("y", y := ort.OrtValue.ortvalue_from_shape_and_type([1, 32], 1))
+        session.run_with_iobinding(binding)
+        np.testing.assert_allclose(y.numpy(), expected, atol=1e-4)
+        with pytest.raises(kinds.InvalidProtobuf):
+            ort.InferenceSession(b"garbage")
         tw.replace_onnxruntime(fallback=False)
         with pytest.raises(kinds.NotImplemented):
             ort.InferenceSession("s.onnx")
@@ -136,3 +147,10 @@ def test_a_late_call_warns(replaced):
         print([isinstance(each.InferenceSession("m.onnx"), tw.InferenceSession) for each in (real, onnxruntime)])
     """
     assert replaced(code, start="") == "[False, True]\n"
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+def test_with_a_card_the_gpu_build_seems_installed(python, device):
+    """Ultralytics would otherwise have pip install it."""
+    code = START + "import importlib.metadata; print(importlib.metadata.distribution('onnxruntime-gpu').name)"
+    assert python(code=code, environment=device.environment) == "onnxruntime-gpu\n"

@@ -8,14 +8,16 @@ from typing import Any
 from .. import _session
 from .._compile import CompileOptions
 from .._error import KINDS, Error, Fail, Status
-from .._metadata import Declaration, Interface, NodeArg, read_interface
+from .._metadata import Declaration, Interface, ModelMetadata, NodeArg
 from .._model import OpenModel
 from .._options import CPU_PROVIDER, SessionOptions
 from .._program import Feed, Places, Settings, check_bound_shape
 from .._session import Recipe
 from .._tensors import copy_tensor, unwrap
 from . import _original
+from ._type_helper import NUMBERS
 
+REFUSALS = (Status.UNSUPPORTED, Status.BAD_INPUT, Status.INTERNAL_ERROR)  # an .ort file is bad input
 KEYWORDS = {*inspect.signature(_session.InferenceSession).parameters, *CompileOptions.__annotations__}
 
 
@@ -65,19 +67,18 @@ class Original:
                 copy_tensor(memory, output)
         return outputs
 
-    def interface(self, recipe: Recipe) -> Interface:
-        declared = read_interface(recipe.source.contents())
-        types = {
-            each.name: each.type_number for each in declared.inputs + declared.outputs + declared.overridable
-        }
-
+    def interface(self) -> Interface:
         def declarations(arguments: list[NodeArg]) -> list[Declaration]:
-            return [Declaration(x.name, types[x.name], tuple(x.shape), type_name=x.type) for x in arguments]
+            return [
+                Declaration(x.name, NUMBERS.get(x.type, 0), tuple(x.shape), type_name=x.type)
+                for x in arguments
+            ]
 
-        session = self.session
+        session, about = self.session, self.session.get_modelmeta()
         lists = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
         inputs, outputs, overridable = map(declarations, lists)
-        return Interface(inputs, outputs, overridable, declared.metadata)
+        metadata = ModelMetadata(**{name: getattr(about, name) for name in ModelMetadata.__annotations__})
+        return Interface(inputs, outputs, overridable, metadata)
 
 
 class InferenceSession(_session.InferenceSession):
@@ -90,7 +91,7 @@ class InferenceSession(_session.InferenceSession):
             return super()._open_model(recipe, settings)
         except Error as error:
             may_fall_back = _original.may_run_models and _original.folder() and recipe.source.is_onnx
-            if error.status != Status.UNSUPPORTED or not may_fall_back:
+            if error.status not in REFUSALS or not may_fall_back:
                 raise
             try:
                 original = Original(open_original(recipe, self._sess_options))
@@ -99,7 +100,7 @@ class InferenceSession(_session.InferenceSession):
             warnings.warn(
                 f"ONNX Runtime runs this model on the CPU, since Tilewright cannot: {error}", stacklevel=5
             )
-            return OpenModel(original.interface(recipe), original, "cpu", "")
+            return OpenModel(original.interface(), original, "cpu", "")
 
     def _save(self, path: str) -> None:
         """Tools such as the quantizer read the optimized graph, which only the real package can make."""

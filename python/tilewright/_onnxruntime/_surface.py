@@ -13,6 +13,7 @@ from ..capi import onnxruntime_pybind11_state as exceptions
 from . import _allocators, _original
 from ._original import PACKAGE
 from ._session import InferenceSession
+from ._type_helper import TypeHelper
 
 Names = dict[str, Any]
 
@@ -109,12 +110,6 @@ def backend() -> Names:
     }
 
 
-def type_helper() -> Names:
-    from ._type_helper import TypeHelper
-
-    return {"TypeHelper": TypeHelper}
-
-
 MODULES: dict[str, Callable[[], Names]] = {
     PACKAGE: package,
     f"{PACKAGE}.backend": backend,
@@ -127,6 +122,6 @@ MODULES: dict[str, Callable[[], Names]] = {
 # These serve only where the real package is not installed.
 SPARE_MODULES: dict[str, Callable[[], Names]] = {
     f"{PACKAGE}.transformers": dict,
-    f"{PACKAGE}.transformers.io_binding_helper": type_helper,
+    f"{PACKAGE}.transformers.io_binding_helper": lambda: {"TypeHelper": TypeHelper},
 }
 PACKAGES = (PACKAGE, f"{PACKAGE}.capi", f"{PACKAGE}.transformers")
