@@ -134,7 +134,7 @@ static bool translate_op(translator *t, const ir_op *op) {
 
 void translate_block(translator *t, const ir_block *block) {
   IR_FOR_EACH_OP (op, block) {
-    if (!ir_has_trait(op, TRAIT_TERMINATOR) && !translate_op(t, op))
+    if (!ir_has_trait(op, TRAIT_TERMINATOR) && !is_only_displacement(t, op) && !translate_op(t, op))
       ir_fail(op, TW_INTERNAL_ERROR, "%s in kernel %s cannot be translated for %s", ir_op_name(op),
               ir_get_string(t->kernel, KEY_SYM_NAME), t->machine->triple);
   }

@@ -180,6 +180,7 @@ uint64_t translate_kernel(translator *t, const ir_op *kernel) {
   t->kernel = kernel;
   t->index_type = int_type(t, (unsigned)ir_get_int(kernel, KEY_INDEX_BITS, 64));
   t->values = (hash_map){.pool = t->pool};
+  t->addresses = arena_copy(t->pool, &t->values, sizeof t->values);
   t->shared_bytes = 0;
   t->tensor_maps = 0;
   (t->is_gpu ? translate_for_gpu : translate_for_cpu)(t, ir_get_string(kernel, KEY_SYM_NAME));

@@ -41,7 +41,12 @@ static const char *const x86_options[] = {
     "-disable-x86-domain-reassignment", "-disable-x86-lea-opt", "-x86-disable-avoid-SFB",
     "-x86-cmov-converter=false", "-disable-early-ifcvt", "-disable-constant-hoisting", "-disable-mergeicmps",
     "-disable-partial-libcall-inlining", "-disable-early-taildup", "-disable-tail-duplicate",
-    "-disable-postra-machine-sink", "-disable-postra-machine-licm", "-enable-shrink-wrap=false"};
+    "-disable-postra-machine-sink", "-disable-postra-machine-licm", "-enable-shrink-wrap=false",
+    "-disable-machine-cse", "-disable-copyprop",
+    /* The last is only for 32 registers. Generators write in a good order, and the processor reorders for
+     * itself, but LLVM draws neighbouring loads together, which spills a tile of 16 registers unless it
+     * schedules again. */
+    "-enable-misched=false"};
 
 static void set_options(const llvm_machine *machine) {
   if (is_gpu(machine))
@@ -49,7 +54,8 @@ static void set_options(const llvm_machine *machine) {
   else if (has_architecture(machine, "aarch64"))
     LLVMParseCommandLineOptions(COUNT_OF(arm_options), arm_options, NULL);
   else
-    LLVMParseCommandLineOptions(COUNT_OF(x86_options), x86_options, NULL);
+    LLVMParseCommandLineOptions(COUNT_OF(x86_options) - !strstr(machine->features, "+avx512f"), x86_options,
+                                NULL);
 }
 
 typedef struct request {

@@ -67,12 +67,32 @@ static LLVMValueRef hoist_terms(const translator *t, const ir_value *index, ir_e
   return left && right ? LLVMBuildAdd(t->builder, left, right, "") : left ? left : right;
 }
 
+bool is_only_displacement(const translator *t, const ir_op *op) {
+  int64_t displacement;
+  if (t->is_gpu || op->opcode != OP_ADDI || strip_constant(op->results[0], &displacement) == op->results[0])
+    return false;
+  IR_FOR_EACH_USE (use, op->results[0]) {
+    const ir_opcode user = use->op->opcode;
+    const bool is_access = user == OP_LOAD || user == OP_STORE || user == OP_VECTOR_LOAD ||
+                           user == OP_VECTOR_STORE || user == OP_PREFETCH;
+    if (!is_access || use - use->op->operands != ir_info(user)->target + 1) return false;
+  }
+  return true;
+}
+
 static LLVMValueRef element_address(const translator *t, const ir_value *buffer, const ir_value *index) {
-  LLVMValueRef pointer = value_of(t, buffer), offset = value_of(t, index);
+  /* A tile's accesses have a few bases between them. */
+  const void *const key[] = {LLVMGetInsertBlock(t->builder), buffer, index};
+  LLVMValueRef pointer = t->is_gpu ? NULL : map_get_bytes(t->addresses, key, sizeof key);
+  if (pointer) return pointer;
+  pointer = value_of(t, buffer);
+  LLVMValueRef offset = value_of(t, index);
   ir_element element = buffer->type->element;
   if (!t->is_gpu && t->innermost_loop && !ir_is_inside(buffer, t->innermost_loop))
     offset = hoist_terms(t, index, element, &pointer, 0);
-  return offset ? advance(t, pointer, element, offset) : pointer;
+  if (offset) pointer = advance(t, pointer, element, offset);
+  map_put_bytes(t->addresses, key, sizeof key, pointer);
+  return pointer;
 }
 
 /* The base is not marked as in bounds: without the displacement it may lie outside the buffer, as may the

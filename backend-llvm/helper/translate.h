@@ -31,6 +31,7 @@ typedef struct translator {
   uint64_t shared_alignment, shared_bytes;
   int tensor_maps; /* translated so far */
   hash_map values;
+  hash_map *addresses;         /* of elements, by block, buffer and index */
   const ir_op *innermost_loop; /* while in a loop that holds no other, and otherwise NULL */
   LLVMValueRef before_loop;    /* the branch that enters it */
 } translator;
@@ -98,6 +99,8 @@ split_address tile_address_of(const translator *t, const ir_op *op, int position
 /* Of a shared buffer's lines in bytes, or 0. */
 int swizzle_of(const ir_value *buffer);
 LLVMValueRef address_of(const translator *t, const ir_op *op, int position);
+/* Whether it adds a constant to an index for accesses alone, which take that constant themselves. */
+bool is_only_displacement(const translator *t, const ir_op *op);
 /* Whether it is an argument that nothing writes while the kernel runs, not even a kernel that it overlaps. */
 bool is_read_only(const translator *t, const ir_value *buffer);
 

@@ -50,7 +50,7 @@ static void sweep(ir_block *block) {
 
 void remove_unused_kernels(ir_op *module) {
   const ir_op *entry = ir_entry_function(module);
-  if (!entry) return;
+  if (!entry || (!entry->previous && !entry->next)) return;
   hash_map named = {.pool = module->context->arena};
   IR_WALK (op, entry) {
     const ir_attr *variants = op->opcode == OP_DISPATCH ? ir_get_attr(op, KEY_VARIANTS) : NULL;

@@ -103,6 +103,30 @@ static bool should_prefetch_results(const contraction *c) {
          c->sizes.depth->min >= LONG;
 }
 
+/* Whether an access in the epilogue goes element by element. */
+static bool scatters(const contraction *c) {
+  const ir_block *epilogue = core_epilogue(c->op);
+  if (!c->g->space.groups[GROUP_COLUMNS].count) return false;
+  ir_value *column = epilogue->arguments[epilogue->argument_count - 2];
+  IR_FOR_EACH_OP (op, epilogue) {
+    if (op->opcode != OP_LOAD && op->opcode != OP_STORE) continue;
+    const access_kind kind = access_along(op, column, c->s.tile.lanes).kind;
+    if (kind != ACCESS_INVARIANT && kind != ACCESS_CONTIGUOUS) return true;
+  }
+  return false;
+}
+
+/* Finishing a tile in its registers takes as much code as multiplying it, and saves a store and a load for
+ * each sum. That is nothing beside many steps of the product, and a short tile has few of the rows. Products
+ * that are paired are the ones where a model's time goes, and keep even that. */
+static bool finishes_in_registers(const contraction *c, int height) {
+  enum { MANY_STEPS = 256, MANY_STEPS_IF_SHORT = 64 };
+  const int64_t steps = c->sizes.depth->min / product_depth(c->s.tile.product);
+  if (!c->s.unrolls_epilogue || scatters(c)) return false;
+  return height < c->s.tile.rows ? steps < MANY_STEPS_IF_SHORT
+                                 : steps < MANY_STEPS || is_paired(c->s.tile.product);
+}
+
 static void emit_tile(ir_builder *b, contraction *c, int height) {
   tile_shape shape = {height, c->s.tile.vectors, c->s.tile.lanes, c->s.tile.product};
   const expr *rows = expr_min_int(expr_sub(c->rows.count, c->tile_row), height),
@@ -127,7 +151,8 @@ static void emit_tile(ir_builder *b, contraction *c, int height) {
   register_tile tile = (c->s.scales_runs ? sum_scaled_runs : sum_runs)(b, c, shape);
   if (c->has_depth_blocks) add_earlier_blocks(b, c, &tile);
 
-  if (c->s.unrolls_epilogue) {
+  const bool is_unrolled = finishes_in_registers(c, height);
+  if (is_unrolled) {
     ir_value *is_whole = build_less(b, constant(c, height - 1), rows);
     is_whole = build_and(b, is_whole, build_less(b, constant(c, tile_columns(shape) - 1), columns));
     begin_if(b, build_and(b, c->is_last_block, is_whole));
@@ -143,7 +168,7 @@ static void emit_tile(ir_builder *b, contraction *c, int height) {
   begin_if(b, c->is_last_block);
   finish_from_scratch(b, c, rows, columns);
   end_region(b);
-  if (c->s.unrolls_epilogue) end_region(b);
+  if (is_unrolled) end_region(b);
 }
 
 /* Whether an access in the region jumps from the end of one line of rows to the start of the next. */
