@@ -15,13 +15,6 @@ typedef struct heap {
 
 static ir_value *integer(const heap *h, const expr *e) { return scalar_i64(h->s.t, e); }
 
-static entry load_entry(const heap *h, const expr *position) {
-  const dim_list point = point_in_row(&h->s, h->row, position);
-  entry e = {{load_item(&h->s, &h->row, position)}};
-  if (h->s.ranks) e.at[RANK] = value_load(h->s.t, h->s.ranks, &point);
-  return e;
-}
-
 static entry load_slot(const heap *h, const expr *slot) {
   const dim_list point = point_in_row(&h->s, h->row, expr_add(h->first_slot, slot));
   entry e = {0};
@@ -35,11 +28,7 @@ static void store_slot(const heap *h, const expr *slot, entry e) {
 }
 
 static ir_value *is_before(const heap *h, entry e, entry other) {
-  builder *t = h->s.t;
-  if (!h->s.ranks) return item_is_before(&h->s, &h->row, e.at[ITEM], other.at[ITEM]);
-  ir_value *ties = scalar_equal(t, e.at[RANK], other.at[RANK]);
-  return scalar_less(t, DTYPE_I64, build_select(t->b, ties, e.at[ITEM], e.at[RANK]),
-                     build_select(t->b, ties, other.at[ITEM], other.at[RANK]));
+  return entry_is_before(&h->s, &h->row, e, other);
 }
 
 /* The levels below the root. */
@@ -89,12 +78,13 @@ static void pick_best(const heap *h, const expr *begin, const expr *end) {
   builder *t = h->s.t;
   const expr *zero = size_of(t, 0);
   const expr *slot = expr_sub(expr_add_int(h->count, -1), begin_for(t->b, zero, h->count, 1));
-  sift_down(h, slot, load_entry(h, expr_add(begin, slot)), h->count);
+  sift_down(h, slot, load_entry(&h->s, &h->row, expr_add(begin, slot)), h->count);
   end_region(t->b);
 
   const int parts = carried_count(&h->s);
   entry worst = load_slot(h, zero);
-  const entry item = load_entry(h, begin_loop(t->b, expr_add(begin, h->count), end, 1, worst.at, parts));
+  const entry item =
+      load_entry(&h->s, &h->row, begin_loop(t->b, expr_add(begin, h->count), end, 1, worst.at, parts));
   begin_if(t->b, is_before(h, item, worst));
   sift_down(h, zero, item, h->count);
   begin_else(t->b, load_slot(h, zero).at, parts);

@@ -4,7 +4,7 @@
 #include "frontend/tensor/loop.h"
 #include "frontend/tensor/sorting.h"
 
-enum { COUNTED_LEVELS = 4, CHUNK_LEVELS = 7, STREAMS = 4 };
+enum { COUNTED_LEVELS = 4, CHUNK_LEVELS = 7, CHUNK_LEVELS_OF_MANY_THREADS = 3, STREAMS = 4 };
 
 /* The passes that sort_short_runs stands in for, where comparing is cheap. */
 static int counted_levels(const sorting *s) { return s->ranks || !s->goes_before ? COUNTED_LEVELS : 0; }
@@ -45,6 +45,7 @@ static entry load_in_run(const merge_pass *p, ir_value *position) {
 }
 
 static ir_value *left_goes_first(const merge_pass *p, entry left, entry right) {
+  if (p->s.ranks_descend) return scalar_at_most(p->s.t, DTYPE_I64, right.at[RANK], left.at[RANK]);
   return p->s.ranks ? scalar_at_most(p->s.t, DTYPE_I64, left.at[RANK], right.at[RANK])
                     : item_is_before(&p->s, &p->row, left.at[ITEM], right.at[ITEM]);
 }
@@ -103,8 +104,9 @@ static void merge_once(iteration *step, void *state) {
   p.length = p.s.shape.at[p.s.axis];
   const expr *level = expr_add_int(step->counter, counted_levels(&p.s));
   p.run = size_power(t, 2, level);
-  p.chunk = expr_named(expr_min_int(expr_mul_int(p.run, 2), 1 << CHUNK_LEVELS));
-  const expr *is_cut = size_less(t, size_of(t, CHUNK_LEVELS - 1), level);
+  const int chunk_levels = p.s.has_many_threads ? CHUNK_LEVELS_OF_MANY_THREADS : CHUNK_LEVELS;
+  p.chunk = expr_named(expr_min_int(expr_mul_int(p.run, 2), 1 << chunk_levels));
+  const expr *is_cut = size_less(t, size_of(t, chunk_levels - 1), level);
   const dim_list points =
       point_in_row(&p.s, p.s.shape, expr_ceil_div(p.length, expr_mul_int(p.chunk, STREAMS)));
   p.row = begin_update(t, &points);
@@ -135,7 +137,8 @@ static void sort_short_runs(const sorting *s, value **carried) {
   const dim_list other = point_in_row(s, own, number);
   ir_value *rival = value_load_if(t, build_less(t->b, number, s->shape.at[s->axis]), keys, &other, key);
   ir_value *wins_tie = build_and(t->b, scalar_equal(t, rival, key), build_less(t->b, number, position));
-  ir_value *wins = build_binary(t->b, OP_ORI, is_less(t, rival, key), wins_tie);
+  ir_value *wins = build_binary(t->b, OP_ORI,
+                                s->ranks_descend ? is_less(t, key, rival) : is_less(t, rival, key), wins_tie);
   ir_value *count = end_region_yielding(t->b, scalar_convert(t, wins, DTYPE_BOOL, DTYPE_I32));
   const dim_list place = point_in_row(s, own, expr_add(first, scalar_to_index(t, count)));
   for (int i = 0; i < carried_count(s); i++) {

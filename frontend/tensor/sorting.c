@@ -2,6 +2,8 @@
  * with its position, so that comparing two items loads nothing. */
 #include "frontend/tensor/sorting.h"
 
+#include "frontend/tensor/branches.h"
+
 enum {
   MAX_HEAPED_LENGTH = 64,
   MAX_SHALLOW_HEAP = 16,
@@ -10,6 +12,8 @@ enum {
   MIN_BLOCKS_PER_PICK = 2,
   MIN_BLOCKS = 8
 };
+
+enum { MAX_COUNTED_LENGTH = 1 << 13, MAX_COUNTED_PAIRS = 1 << 28, FEW_ROWS = 64 };
 
 ir_value *load_item(const sorting *s, const dim_list *row, const expr *position) {
   const dim_list point = point_in_row(s, *row, position);
@@ -23,20 +27,89 @@ ir_value *item_is_before(const sorting *s, const dim_list *row, ir_value *item, 
   return s->goes_before(s->t, &a, &b, s->state);
 }
 
+entry load_entry(const sorting *s, const dim_list *row, const expr *position) {
+  const dim_list point = point_in_row(s, *row, position);
+  entry e = {{load_item(s, row, position)}};
+  if (s->ranks) e.at[RANK] = value_load(s->t, s->ranks, &point);
+  return e;
+}
+
+ir_value *entry_is_before(const sorting *s, const dim_list *row, entry e, entry other) {
+  builder *t = s->t;
+  if (!s->ranks) return item_is_before(s, row, e.at[ITEM], other.at[ITEM]);
+  ir_value *ties = scalar_equal(t, e.at[RANK], other.at[RANK]);
+  ir_value *low = (s->ranks_descend ? other : e).at[RANK], *high = (s->ranks_descend ? e : other).at[RANK];
+  return scalar_less(t, DTYPE_I64, build_select(t->b, ties, e.at[ITEM], low),
+                     build_select(t->b, ties, other.at[ITEM], high));
+}
+
 /* A loop on the host is not folded, and so would not do for sorting constants. */
 static bool merges(const sorting *s, const expr *count) {
   return (!expr_is_constant(count) || op_depends_on_input(s->t)) && count->max > MAX_HEAPED_LENGTH &&
          expr_is_at_most(s->shape.at[s->axis], expr_mul_int(count, MAX_SHARE_FOR_HEAPS));
 }
 
-static value *first_items(const sorting *s, const expr *count) {
-  if (!merges(s, count)) return sort_with_heaps(s, count);
+/* An item's place is the number of those that go before it. */
+static value *sort_by_counting(const sorting *s, const expr *count) {
+  builder *t = s->t;
+  const dim_list own = begin_update(t, &s->shape), shape = point_in_row(s, s->shape, count);
+  const update_target sorted = update_fresh(t, DTYPE_I64, &shape);
+  const entry item = load_entry(s, &own, own.at[s->axis]);
+  const expr *other = begin_reduction(t, OP_ADDI, &(dim_list){1, {s->shape.at[s->axis]}}).at[0];
+  ir_value *wins = entry_is_before(s, &own, load_entry(s, &own, other), item);
+  const expr *place =
+      scalar_to_index(t, end_region_yielding(t->b, scalar_convert(t, wins, DTYPE_BOOL, DTYPE_I32)));
+  const dim_list point = point_in_row(s, own, place);
+  begin_if(t->b, build_less(t->b, place, count));
+  update_store(t, sorted, &point, item.at[ITEM]);
+  end_region(t->b);
+  end_region(t->b);
+  return sorted.result;
+}
+
+typedef struct selection {
+  sorting s;
+  const expr *count;
+} selection;
+
+/* A heap is the work of one thread, so a GPU has them only for many rows. */
+static value *sort_at_length(const sorting *s, const expr *count) {
+  const dim_list rows = dims_pick(&s->shape, ~axis_bit(s->axis));
+  const bool is_merged =
+      merges(s, count) || (s->has_many_threads && size_product(s->t, &rows)->max <= FEW_ROWS);
+  /* A merge leaves tied ranks as they come, and given items come in any order. */
+  if (!is_merged || (s->ranks && s->items)) return sort_with_heaps(s, count);
   return value_part(s->t, sort_by_merging(s), s->axis, size_of(s->t, 0), count);
+}
+
+static value **count_or_sort(int side, void *state) {
+  selection *own = state;
+  value **result = ARENA_NEW(own->s.t->pool, value *, 1);
+  *result = (side ? sort_at_length : sort_by_counting)(&own->s, own->count);
+  return result;
+}
+
+static value *sort_for_target(bool is_for_many_threads, void *state) {
+  selection own = *(const selection *)state;
+  builder *t = own.s.t;
+  own.s.has_many_threads = is_for_many_threads;
+  if (!is_for_many_threads || !own.s.is_consistent) return sort_at_length(&own.s, own.count);
+  const expr *length = own.s.shape.at[own.s.axis];
+  const expr *pairs = expr_mul(size_product(t, &own.s.shape), expr_min_int(length, MAX_COUNTED_LENGTH));
+  const expr *counts = expr_mul(size_less(t, length, size_of(t, MAX_COUNTED_LENGTH + 1)),
+                                size_less(t, pairs, size_of(t, MAX_COUNTED_PAIRS + 1)));
+  static const char sides[2];
+  return *compute_branch(t, counts, (const void *[]){sides, sides + 1}, 1, count_or_sort, &own);
+}
+
+static value *first_items(const sorting *s, const expr *count) {
+  const bool is_long = s->shape.at[s->axis]->max > MAX_SHALLOW_HEAP;
+  return compute_by_target(s->t, size_of(s->t, is_long), sort_for_target, &(selection){*s, count});
 }
 
 value *positions_in_order(builder *t, const dim_list *shape, int axis, const expr *count,
                           item_order *goes_before, void *state) {
-  return first_items(&(sorting){t, *shape, axis, NULL, goes_before, state, NULL}, count);
+  return first_items(&(sorting){t, *shape, axis, NULL, goes_before, state, NULL, false, false, false}, count);
 }
 
 ir_value *is_smaller_key(builder *t, data_type dtype, ir_value *x, ir_value *y) {
@@ -83,18 +156,23 @@ static ir_value *key_goes_before(builder *t, const dim_list *a, const dim_list *
 
 /* `candidates` are the positions to choose from, or NULL for all. */
 static value *positions_of_keys(builder *t, key_order *order, const expr *count, value *candidates) {
-  sorting s = {
-      t,   (candidates ? candidates : order->keys)->shape, order->axis, candidates, key_goes_before, order,
-      NULL};
+  sorting s = {t,
+               (candidates ? candidates : order->keys)->shape,
+               order->axis,
+               candidates,
+               key_goes_before,
+               order,
+               NULL,
+               false,
+               true,
+               false};
   if (rank_type(order) == DTYPE_I64) {
     if (count->max <= MAX_SHALLOW_HEAP) return first_items(&s, count); /* most keys are read just once */
     dim_list point = begin_tensor(t, &s.shape);
     if (candidates) point.at[s.axis] = scalar_to_index(t, load_item(&s, &point, point.at[s.axis]));
-    ir_value *rank = load_rank(t, order, &point);
-    s.ranks = end_tensor(t, DTYPE_I64,
-                         build_binary(t->b, OP_XORI, rank, scalar_like(t, rank, -order->is_descending)));
-    /* A merge leaves ties as they come, and candidates come in any order. */
-    return candidates ? sort_with_heaps(&s, count) : first_items(&s, count);
+    s.ranks = end_tensor(t, DTYPE_I64, load_rank(t, order, &point));
+    s.ranks_descend = order->is_descending;
+    return first_items(&s, count);
   }
   size_require(t, expr_sub(size_of(t, UINT32_MAX), order->keys->shape.at[s.axis]),
                "the axis is too long to sort");

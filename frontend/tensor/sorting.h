@@ -1,4 +1,4 @@
-/* What the two ways of sorting share. An item is an i64: a position along the axis, or else a number that
+/* What the ways of sorting share. An item is an i64: a position along the axis, or else a number that
  * sorts as it is. */
 #ifndef FRONTEND_TENSOR_SORTING_H
 #define FRONTEND_TENSOR_SORTING_H
@@ -14,6 +14,9 @@ typedef struct sorting {
   item_order *goes_before; /* of positions; NULL for numbers */
   void *state;
   value *ranks; /* i64s by which the items sort, with ties by position, or NULL */
+  bool ranks_descend;
+  bool is_consistent; /* the order is known to be a total one, as a program's own may not be */
+  bool has_many_threads;
 } sorting;
 
 /* Ranks move with their items, so that comparing two looks nothing up. */
@@ -32,6 +35,8 @@ static inline dim_list point_in_row(const sorting *s, dim_list row, const expr *
 
 ir_value *load_item(const sorting *s, const dim_list *row, const expr *position);
 ir_value *item_is_before(const sorting *s, const dim_list *row, ir_value *item, ir_value *other);
+entry load_entry(const sorting *s, const dim_list *row, const expr *position);
+ir_value *entry_is_before(const sorting *s, const dim_list *row, entry e, entry other);
 
 /* The first `count` items of each row, and all of them, in order. */
 value *sort_with_heaps(const sorting *s, const expr *count);

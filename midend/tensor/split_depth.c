@@ -30,8 +30,9 @@ enum {
   DEPTH_STEP = 32,        /* what a part of the innermost dimension stays a multiple of */
   MIN_LENGTH = 8192,      /* of a reduction */
   MIN_PART_LENGTH = 512,
+  RAGGED_PART_LENGTH = 4096, /* where the length is dynamic, or has no divisor that serves */
+  MAX_RAGGED_POINTS = 8,
   RUN_STEP = 4
-
 };
 
 static const expr *tile_count(const ir_op *op) {
@@ -229,11 +230,13 @@ static ir_op *leading_reduction(const ir_op *map) {
   return NULL;
 }
 
-/* A tensor of each part's reduction, at each point of the map. */
+/* A tensor of each part's reduction, at each point of the map. Without `cuts`, the last part may be short. */
 static ir_value *build_reduced_parts(ir_op *map, const ir_op *reduce, const dim_list *cuts) {
   core_space space = core_space_of(map), reduced = core_space_of(reduce);
-  dim_list dims = {1, {dim_list_product(map->context, cuts)}};
-  dim_list extents = part_extents(&reduced.groups[GROUP_EXTENTS], cuts);
+  const expr *length = core_group_size(reduce, GROUP_EXTENTS),
+             *part = ir_int(map->context, RAGGED_PART_LENGTH);
+  dim_list dims = {1, {cuts ? dim_list_product(map->context, cuts) : expr_ceil_div(length, part)}};
+  dim_list extents = cuts ? part_extents(&reduced.groups[GROUP_EXTENTS], cuts) : (dim_list){1, {part}};
   append(&dims, &space.groups[GROUP_EXTENTS]);
   const expr *indices[IR_MAX_RANK], *within[IR_MAX_RANK];
   ir_builder b = builder_before(map);
@@ -244,10 +247,17 @@ static ir_value *build_reduced_parts(ir_op *map, const ir_op *reduce, const dim_
   for (const ir_op *op = map->regions[0]->first; op != reduce; op = op->next) ir_clone(&b, op, &mapping);
 
   begin_reduce(&b, reduce_combiner(reduce), extents.at, extents.count, within);
-  dim_list point = point_in_whole(&reduced.groups[GROUP_EXTENTS], cuts, indices[0], within);
+  const expr *position = cuts ? NULL : expr_add(expr_mul(indices[0], part), within[0]);
+  if (!cuts) begin_if(&b, build_less(&b, position, length));
+  dim_list point = cuts ? point_in_whole(&reduced.groups[GROUP_EXTENTS], cuts, indices[0], within)
+                        : dim_list_delinearize(&reduced.groups[GROUP_EXTENTS], position);
   for (int i = 0; i < point.count; i++)
     map_put(&mapping, reduce->regions[0]->arguments[i], build_index(&b, point.at[i]));
   ir_value *element = ir_inline_block(&b, reduce->regions[0], &mapping);
+  if (!cuts) {
+    begin_else(&b, &element, 1);
+    element = end_region_yielding(&b, build_identity(&b, reduce_combiner(reduce), element->type));
+  }
   return end_map(&b, end_region_yielding(&b, element));
 }
 
@@ -256,14 +266,19 @@ static void split_reduction(ir_op *map, const target *machine) {
   if (!reduce || ir_get_attr(map, KEY_FOLD) || map->regions[0]->argument_count == IR_MAX_RANK) return;
   const core_space reduced = core_space_of(reduce);
   const expr *length = core_group_size(reduce, GROUP_EXTENTS), *points = core_group_size(map, GROUP_EXTENTS);
-  if (!expr_is_constant(length) || length->constant < MIN_LENGTH || points->max > machine->compute_units)
-    return;
-  int64_t wanted = length->constant / MIN_PART_LENGTH, filling = (int64_t)4 * machine->compute_units;
-  dim_list cuts = choose_cuts(map->context, &reduced.groups[GROUP_EXTENTS],
-                              wanted < filling ? wanted : filling, RUN_STEP);
-  if (expr_is(dim_list_product(map->context, &cuts), 1)) return;
+  if (length->max < MIN_LENGTH || points->max > machine->compute_units) return;
+  dim_list cuts = {0};
+  if (expr_is_constant(length)) {
+    const int64_t wanted = length->constant / MIN_PART_LENGTH, filling = (int64_t)4 * machine->compute_units;
+    cuts = choose_cuts(map->context, &reduced.groups[GROUP_EXTENTS], wanted < filling ? wanted : filling,
+                       RUN_STEP);
+  } else if (!element_is_float(reduce->results[0]->type->element)) {
+    return; /* it is most likely of a mask, which is short and which the host may count for itself */
+  }
+  const bool is_even = !expr_is(dim_list_product(map->context, &cuts), 1);
+  if (!is_even && points->max > MAX_RAGGED_POINTS) return;
 
-  ir_value *parts = build_reduced_parts(map, reduce, &cuts);
+  ir_value *parts = build_reduced_parts(map, reduce, is_even ? &cuts : NULL);
   core_space point = core_point_of(map->regions[0]);
   dim_list indices = {.count = 1};
   append(&indices, &point.groups[GROUP_EXTENTS]);

@@ -6,7 +6,7 @@ import gpu_graphs as graphs
 import numpy as np
 import pytest
 from cuda_simulator import Simulator, main_loop
-from harness import normal
+from harness import Graph, normal
 
 SECTOR_BYTES = 32
 KERNELS = {
@@ -93,3 +93,26 @@ def test_transpose_is_coalesced(count):
     (launch,) = count(graphs.one_op("Transpose", x, x.transpose(0, 2, 1), perm=[0, 2, 1]))
     assert launch["bank_conflicts"] == 0
     assert launch["global_sectors"] == 2 * x.nbytes / SECTOR_BYTES
+
+
+def serial_work(kind):
+    g, places = Graph(), np.random.default_rng(0).integers(0, 2000, (1, 1, 2000))
+    x = g.given(normal(1, 1, 2000))
+    if kind == "ScatterND":
+        g.output(g.op(kind, g.given(normal(2000)), g.given(places[..., None]), x, reduction="add"))
+    elif kind == "MaxUnpool":
+        g.output(g.op(kind, x, g.given(places), kernel_shape=[1]))
+    elif kind == "TopK":
+        g.output(*g.op(kind, x, [50], outputs=2))
+    elif kind == "CumSum":
+        g.output(g.op(kind, x, 2))
+    else:
+        g.output(g.op(kind, g.given(normal(50021), ["n"])))
+    g.expected = g.reference(g.feeds)
+    return g
+
+
+@pytest.mark.parametrize("kind", ["ScatterND", "MaxUnpool", "TopK", "CumSum", "ReduceMax"])
+def test_no_long_work_is_left_to_one_workgroup(count, kind):
+    for launch in count(serial_work(kind), "cuda:sm_80", "f32"):
+        assert np.prod(launch["grid"]) > 1 or launch["instructions"] < 2000, launch["kernel"]

@@ -113,3 +113,15 @@ def test_running_sums(compiler):
     for axis, exclusive, reverse in [(1, 0, 0), (0, 1, 0), (-1, 0, 1), (1, 1, 1)]:
         g.output(g.op("CumSum", x, axis, exclusive=exclusive, reverse=reverse))
     compiler.check(g)
+
+
+def test_a_gpu_cuts_a_long_reduction_of_any_length(compiler):
+    g = Graph()
+    x, prime = g.input("x", ["rows", "n"]), small_integers(8209)
+    g.output(g.op("ReduceSum", x, keepdims=0, name="sum"), g.op("ReduceMax", x, keepdims=0, name="most"))
+    g.output(g.op("ReduceSum", g.given(prime, name="prime"), keepdims=0, name="fixed"))
+    module = compiler.compile(g)
+    for shape in [(0, 3), (1, 1), (64, 64), (17, 241), (3, 4099)]:
+        x = small_integers(*shape) - 99
+        expected = {"sum": x.sum(), "most": x.max(initial=-np.inf), "fixed": prime.sum()}
+        module.check({"x": x, "prime": prime}, {name: np.asarray(y) for name, y in expected.items()})

@@ -164,3 +164,10 @@ def test_running_sums_around_short_pieces(compiler):
         module.check(
             {"x": x.astype(np.float16)}, {name: y.astype(np.float16) for name, y in expected.items()}
         )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.int64, marks=pytest.mark.full)])
+def test_a_row_too_long_for_a_gpu_to_count(compiler, dtype):
+    g = Graph()
+    expect_top(g, (normal(8209) * 99).round().astype(dtype), 700)
+    compiler.check(g, rtol=0, atol=0)
