@@ -72,6 +72,8 @@ value *positions_in_order(builder *t, const dim_list *shape, int axis, const exp
                           item_order *goes_before, void *state);
 /* The same by the elements of `keys`. NaN is the largest, and ties go to the lower position. */
 value *positions_by_key(builder *t, value *keys, int axis, const expr *count, bool is_descending);
+/* A list of int64s in rising order, which is less to move than their positions with them. */
+value *integers_in_order(builder *t, value *list);
 /* The elements of `x` at such positions. */
 value *value_at_positions(builder *t, value *x, int axis, value *positions);
 

@@ -112,6 +112,10 @@ value *positions_in_order(builder *t, const dim_list *shape, int axis, const exp
   return first_items(&(sorting){t, *shape, axis, NULL, goes_before, state, NULL, false, false, false}, count);
 }
 
+value *integers_in_order(builder *t, value *list) {
+  return first_items(&(sorting){.t = t, .shape = list->shape, .items = list}, list->shape.at[0]);
+}
+
 ir_value *is_smaller_key(builder *t, data_type dtype, ir_value *x, ir_value *y) {
   if (!dtype_is_float(dtype)) return scalar_less(t, dtype, x, y);
   return build_and(t->b, build_cmpf(t->b, CMPF_ULT, x, y), build_cmpf(t->b, CMPF_ORD, x, x));

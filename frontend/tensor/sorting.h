@@ -15,7 +15,7 @@ typedef struct sorting {
   void *state;
   value *ranks; /* i64s by which the items sort, with ties by position, or NULL */
   bool ranks_descend;
-  bool is_consistent; /* the order is known to be a total one, as a program's own may not be */
+  bool is_consistent; /* no two items tie, nor does a program give their order */
   bool has_many_threads;
 } sorting;
 

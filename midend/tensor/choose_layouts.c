@@ -359,8 +359,8 @@ static int find_sampled_channels(const ir_op *map) {
       !count || is_reduced_in_order(map, access_target(read)))
     return -1;
   const access_kind along_last = access_along(read, body->arguments[count - 1], 0).kind;
-  if (along_last == ACCESS_CONTIGUOUS || along_last == ACCESS_STRIDED) return -1;
-  for (int i = 0; i < count; i++)
+  if (along_last == ACCESS_CONTIGUOUS) return -1;
+  for (int i = along_last == ACCESS_STRIDED ? count - 1 : 0; i < count; i++)
     if (extents[i]->min >= MIN_SAMPLED_CHANNELS &&
         (find_crossed_dim(read, body->arguments[i]) >= 0 ||
          access_along(read, body->arguments[i], 0).kind == ACCESS_CONTIGUOUS))

@@ -127,6 +127,16 @@ def test_scores_that_decide_indices_stay_f32(compiler):
     compiler.check(g, flags=["--precision", "f16"])
 
 
+def test_unique_integers_alone(compiler):
+    g = Graph()
+    g.output(g.op("Unique", g.input("x", ["rows", "n"], I64), name="y"))
+    g.output(g.op("Unique", I64([3, -1, 3, 2**63 - 1, -(2**63)]), name="known"))
+    module, known = compiler.compile(g), I64([-(2**63), -1, 3, 2**63 - 1])
+    for shape in [(0, 3), (1, 1), (3, 11), (7, 101)]:
+        x = np.random.default_rng(0).integers(-40, 40, shape) << 57
+        module.check({"x": x}, {"y": np.unique(x), "known": known})
+
+
 def test_non_max_suppression_with_inputs_left_out(cpu_compiler):
     g = PeerGraph()
     boxes, scores = g.input("boxes", [1, "n", 4]), g.input("scores", [1, 1, "n"])

@@ -105,9 +105,22 @@ static value *inverse_permutation(builder *t, value *permutation) {
   return inverse.result;
 }
 
+static value *distinct_integers(builder *t, value *list) {
+  value *sorted = integers_in_order(t, list);
+  const expr *own = begin_tensor(t, &sorted->shape).at[0], *previous = expr_max_int(expr_add_int(own, -1), 0);
+  ir_value *item = value_load_item(t, sorted, own);
+  ir_value *rises = scalar_less(t, DTYPE_I64, value_load_item(t, sorted, previous), item);
+  value *starts =
+      end_tensor(t, DTYPE_BOOL, build_binary(t->b, OP_ORI, rises, build_less(t->b, own, size_of(t, 1))));
+  return take_slices(t, sorted, 0, positions_of_true(t, starts, "the unique elements"));
+}
+
 value *import_unique(builder *t, node *n) {
   slices s = {0};
   s.x = input_along_axis(t, n, &s.axis);
+  const bool wants_positions = node_wants_output(n, 1) || node_wants_output(n, 2) || node_wants_output(n, 3);
+  if (node_int(n, "sorted", 1) && !wants_positions && s.x->dtype == DTYPE_I64 && s.x->shape.count == 1)
+    return distinct_integers(t, s.x);
   dim_list length = dims_of(s.x->shape.at[s.axis]);
   value *order = s.x->shape.count == 1
                      ? positions_by_key(t, s.x, 0, length.at[0], false)

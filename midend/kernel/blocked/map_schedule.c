@@ -397,6 +397,8 @@ map_schedule choose_map_schedule(const generator *g) {
   choose_band(g, &s);
   s.rows_together = count_rows_together(g, &s);
   s.strip = is_short ? choose_strip(g, &s) : 0;
+  /* Each vector of an update is one more walk, so a known remainder takes just one. */
+  if (s.strip && core_updates(g->op) && expr_is_constant(length)) s.width = s.strip, s.strip = 0;
   if (joined == 1) fill_with_narrow_lanes(g, &s);
   const int unit = s.strip ? s.strip : s.width * s.rows_together;
   s.piece = (s.piece + unit - 1) / unit * unit;
