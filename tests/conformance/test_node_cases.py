@@ -151,7 +151,7 @@ def device_name(device, monkeypatch):
 
 
 @pytest.mark.parametrize("batch", [0, *(pytest.param(i, marks=pytest.mark.full) for i in range(1, BATCHES))])
-def test_cases(device_name, batch):
+def test_cases(device_name, batch, capfd):
     """A batch takes cases from all over the list, so the first is a fair sample."""
     failures = []
     for name in names_in("eligible", "random")[batch::BATCHES]:
@@ -161,6 +161,7 @@ def test_cases(device_name, batch):
             failures.append(f"{name}: {' '.join(str(failure).split())}")
     if failures:
         pytest.fail("\n".join(failures), pytrace=False)
+    assert "Validation" not in capfd.readouterr().out  # from Vulkan's layers
 
 
 def test_the_lists_keep_the_count_honest():

@@ -13,29 +13,36 @@ onnxruntime = pytest.importorskip("onnxruntime")
 
 TOLERANCE = 1e-4
 GPU_MODELS = ["minilm", pytest.param("resnet50", marks=pytest.mark.full)]
-on_cpu_and_opencl = pytest.mark.parametrize("device", ["cpu", "opencl"], indirect=True)
+on_all_but_cuda = pytest.mark.parametrize("device", ["cpu", "opencl", "vulkan"], indirect=True)
 
 
-def assert_agrees(compiler, name, *runs):
-    module = compiler.compile(model_path(name))
+def assert_agrees(compiler, name, *runs, flags=(), tolerance=TOLERANCE):
+    module = compiler.compile(model_path(name), *flags)
     session = onnxruntime.InferenceSession(model_path(name), providers=["CPUExecutionProvider"])
     for feeds in runs:
         actual = module.run(feeds)
         for output, expected in zip(session.get_outputs(), session.run(None, feeds), strict=True):
-            assert relative_error(actual[output.name], expected) <= TOLERANCE, (output.name, expected.shape)
+            assert relative_error(actual[output.name], expected) <= tolerance, (output.name, expected.shape)
     module.path.unlink()
 
 
-@on_cpu_and_opencl
+@on_all_but_cuda
 def test_minilm_at_several_shapes_through_one_module(compiler):
     shapes = [(1, 1), (1, 128), (3, 17), (2, 65)]
     assert_agrees(compiler, "minilm", *(example_inputs("minilm", *shape) for shape in shapes))
 
 
 @pytest.mark.full
-@on_cpu_and_opencl
+@on_all_but_cuda
 def test_resnet50(compiler):
     assert_agrees(compiler, "resnet50", example_inputs("resnet50"))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("device", ["vulkan"], indirect=True)
+@pytest.mark.parametrize("name", ["minilm", "resnet50"])
+def test_f16_with_cooperative_matrices(compiler, name):
+    assert_agrees(compiler, name, example_inputs(name), flags=("--precision", "f16"), tolerance=5e-3)
 
 
 @pytest.mark.full
