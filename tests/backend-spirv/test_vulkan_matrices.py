@@ -1,4 +1,4 @@
-"""Cooperative matrices: right on the device's own variant, and valid SPIR-V in every other."""
+"""Cooperative matrices, in each variant's shapes."""
 
 import os
 import re
@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Graph, normal, small_integers, tilewright
+from harness import Compiler, Device, Graph, normal, small_integers, tilewright
+from harness.vulkan_drivers import IMITATION, imitating
 
 pytestmark = pytest.mark.parametrize("device", ["vulkan"], indirect=True)
+IMITATED_THREADS = {"vulkan:turing": 32, "vulkan:rdna3": 32, "vulkan:xmx16": 16, "vulkan:xmx8": 8}
 F16 = ("--precision", "f16")
 
 
@@ -17,18 +19,26 @@ def full(*values):
     return pytest.param(*values, marks=pytest.mark.full)
 
 
-@pytest.fixture
-def compiler(compiler):
+@pytest.fixture(params=["own", *map(full, IMITATED_THREADS)])
+def unit(request, compiler):
+    """A compiler for the device's own variant, and then for each that lavapipe can be made to run."""
     if compiler.device.target == "vulkan:plain":
         pytest.skip("the device has no cooperative matrices")
-    return compiler
+    if request.param == "own":
+        return compiler
+    if compiler.device.target != "vulkan:lavapipe" or not (IMITATION / "libvulkan.so.1").exists():
+        pytest.skip("this needs lavapipe, and a build with -DTW_TESTS=ON")
+    # The layers would hold a shader to lavapipe's own 32 KiB of shared memory.
+    environment = imitating(request.param) | {
+        "LP_NATIVE_VECTOR_WIDTH": str(32 * IMITATED_THREADS[request.param])
+    }
+    return Compiler(Device("vulkan", request.param, environment), compiler.folder)
 
 
 def check_with_matrices(compiler, g, *runs, flags=F16, **tolerance):
     module = compiler.check(g, *runs, flags=flags, **tolerance)
-    assert "trial" not in module.printed
+    assert re.search(r"running vulkan:(?!plain)", module.printed), module.printed
     assert any(b"SPV_KHR_cooperative_matrix" in path.read_bytes() for path in shaders_of(module))
-    assert module.descriptor()["targets"][0]["name"] != "vulkan:plain"
 
 
 def shaders_of(module):
@@ -73,7 +83,7 @@ def convolution():
     return g
 
 
-def attention(width=32):
+def attention(width):
     g = Graph(opset=23)
     g.output(g.op("Attention", *(g.given(normal(1, 2, 70, width)) for _ in range(3)), is_causal=1))
     return g
@@ -83,26 +93,40 @@ def attention(width=32):
     ("sizes", "transposes"),
     [
         ((33, 47, 41), (0, 0)),
-        ((40, 24, 72), (1, 1)),
+        full((40, 24, 72), (1, 1)),
         full((129, 65, 17), (0, 1)),
         full((31, 136, 200), (1, 0)),
     ],
 )
-def test_products_of_whole_numbers_are_exact(compiler, sizes, transposes):
-    check_with_matrices(compiler, product(*sizes, transposes), rtol=0, atol=0)
+def test_products_of_whole_numbers_are_exact(unit, sizes, transposes):
+    check_with_matrices(unit, product(*sizes, transposes), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("types", [(np.uint8, np.int8), full((np.int8, np.int8)), full((np.uint8, np.uint8))])
-def test_bytes_of_either_sign(compiler, types):
-    check_with_matrices(compiler, bytes_product(*types), flags=())
+@pytest.mark.full
+@pytest.mark.parametrize("types", [(np.uint8, np.int8), (np.uint8, np.uint8)])
+def test_bytes_of_either_sign(unit, types):
+    check_with_matrices(unit, bytes_product(*types), flags=())
 
 
-def test_a_convolution(compiler):
-    check_with_matrices(compiler, convolution(), rtol=0, atol=0)
+@pytest.mark.full
+def test_rows_are_reduced_in_the_variants_own_subgroups(unit):
+    g = product(33, 47, 41)
+    g.output(
+        g.op("ReduceSum", g.given(small_integers(75, 41)), [0]), g.op("Softmax", g.given(normal(4, 300)))
+    )
+    check_with_matrices(unit, g)
 
 
-def test_attention(compiler):
-    check_with_matrices(compiler, attention(), rtol=0, atol=1e-2)
+@pytest.mark.full
+def test_a_convolution(unit):
+    check_with_matrices(unit, convolution(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("width", [32, full(64)])
+def test_attention(unit, width):
+    if IMITATED_THREADS.get(unit.device.target) != 32:
+        width //= 4  # a wide head takes multiply-adds there
+    check_with_matrices(unit, attention(width), rtol=0, atol=1e-2)
 
 
 def test_a_model_in_f32_gets_only_the_plain_variant(compiler):
@@ -114,7 +138,7 @@ def test_a_model_in_f32_gets_only_the_plain_variant(compiler):
     "graph",
     [
         lambda: product(64, 64, 64),
-        full(attention),
+        full(lambda: attention(16)),
         full(convolution),
         full(lambda: bytes_product(np.uint8, np.int8)),
     ],

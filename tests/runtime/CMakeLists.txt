@@ -50,7 +50,7 @@ runtime_test(cuda-no-card cuda_session "finds no card" CUDA_SIM_DEVICES=0)
 
 find_library(VULKAN_LOADER libvulkan.so.1)
 if(VULKAN_LOADER)
-  add_library(vulkan-imitation SHARED vulkan/imitation_loader.c)
+  add_library(vulkan-imitation SHARED vulkan/imitated_shaders.c vulkan/imitation_loader.c)
   target_include_directories(vulkan-imitation PRIVATE $<TARGET_PROPERTY:runtime,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_definitions(vulkan-imitation PRIVATE REAL_LOADER="${VULKAN_LOADER}")
   target_link_libraries(vulkan-imitation PRIVATE ${CMAKE_DL_LIBS})

@@ -8,9 +8,12 @@
  *   old         it has no buffer device addresses
  *   small       an allocation may have 1 MiB
  *   choosy      it cannot build kernels with "subgroups" in their names
+ *   a variant, such as vulkan:rdna3, for its matrices. LP_NATIVE_VECTOR_WIDTH must give its subgroups' size.
  *
  * Calls are noted in the file IMITATE_LOG. imitate_failure makes one of them fail. */
+#include "imitated_shaders.h"
 #include "runtime/vulkan/api.h"
+#include "support/vulkan_variants.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -52,6 +55,19 @@ static bool fails(void) {
 
 /* The device */
 
+typedef struct matrix_variant {
+  const char *name;
+  uint32_t rows, columns, half_depth, byte_depth, threads;
+} matrix_variant;
+
+static const matrix_variant *imitated_variant(void) {
+#define VARIANT(name, ...) {"vulkan:" #name, __VA_ARGS__},
+  static const matrix_variant variants[] = {VULKAN_MATRIX_VARIANTS(VARIANT){0}};
+  for (const matrix_variant *each = variants; each->name; each++)
+    if (imitates(each->name)) return each;
+  return NULL;
+}
+
 typedef struct chain_link {
   uint32_t type;
   struct chain_link *next;
@@ -75,6 +91,7 @@ static void imitate_GetPhysicalDeviceProperties2(VkPhysicalDevice device,
   VkPhysicalDeviceVulkan11Properties *of_1_1 =
       in_chain(properties, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES);
   if (imitates("plain")) of_1_1->subgroupSupportedOperations = VK_SUBGROUP_FEATURE_BASIC_BIT;
+  if (imitated_variant()) properties->properties.limits.maxComputeSharedMemorySize = 48 << 10;
   if (imitates("small")) of_1_1->maxMemoryAllocationSize = 1 << 20;
 }
 
@@ -84,6 +101,19 @@ static void imitate_GetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysic
       in_chain(features, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
   if (imitates("plain")) features->features.shaderFloat64 = of_1_2->shaderFloat16 = false;
   if (imitates("old")) of_1_2->bufferDeviceAddress = false;
+}
+
+static VkResult list_matrices(VkPhysicalDevice device, uint32_t *count,
+                              VkCooperativeMatrixPropertiesKHR *shapes) {
+  const matrix_variant *variant = imitated_variant();
+  const VkResult result = real.list_matrices(device, count, shapes);
+  for (uint32_t i = 0; variant && shapes && i < *count; i++) {
+    shapes[i].MSize = variant->rows;
+    shapes[i].NSize = variant->columns;
+    shapes[i].KSize =
+        shapes[i].AType == VK_COMPONENT_TYPE_FLOAT16_KHR ? variant->half_depth : variant->byte_depth;
+  }
+  return result;
 }
 
 /* Memory. A card has two types, which both stand for the real device's first. */
@@ -138,40 +168,19 @@ static VkResult imitate_MapMemory(VkDevice device, VkDeviceMemory memory, VkDevi
 
 /* Pipelines */
 
-enum { OP_EXT_INST = 12, OP_TYPE_FLOAT = 22, OP_CONSTANT = 43, OP_FMUL = 133, OP_FDIV = 136, GLSL_SQRT = 31 };
-enum { ID_BOUND = 3, HEADER_WORDS = 5, JUST_UNDER_ONE = 0x3f7ffffe };
-
-static size_t roughen(const uint32_t *words, size_t count, uint32_t *copy) {
-  uint32_t f32 = 0, factor = 0, *next = copy + HEADER_WORDS;
-  memcpy(copy, words, HEADER_WORDS * sizeof *words);
-  for (const uint32_t *at = words + HEADER_WORDS; at < words + count; at += *at >> 16) {
-    const uint32_t opcode = *at & 0xffff;
-    uint32_t *own = memcpy(next, at, (*at >> 16) * sizeof *at);
-    next += *at >> 16;
-    if (opcode == OP_TYPE_FLOAT && at[2] == 32) {
-      f32 = at[1];
-      factor = copy[ID_BOUND]++;
-      memcpy(next, (uint32_t[]){4 << 16 | OP_CONSTANT, f32, factor, JUST_UNDER_ONE}, 4 * sizeof *next);
-      next += 4;
-    } else if ((opcode == OP_FDIV || (opcode == OP_EXT_INST && at[4] == GLSL_SQRT)) && at[1] == f32) {
-      own[2] = copy[ID_BOUND]++;
-      memcpy(next, (uint32_t[]){5 << 16 | OP_FMUL, f32, at[2], own[2], factor}, 5 * sizeof *next);
-      next += 5;
-    }
-  }
-  return (size_t)(next - copy);
-}
-
 static VkResult imitate_CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *asked,
                                            const VkAllocationCallbacks *host, VkShaderModule *shader) {
   if (fails()) return failure;
-  if (!imitates("rough")) return real.CreateShaderModule(device, asked, host, shader);
   VkShaderModuleCreateInfo info = *asked;
-  uint32_t *copy = malloc(2 * info.codeSize);
-  info.codeSize = roughen(asked->pCode, asked->codeSize / sizeof *copy, copy) * sizeof *copy;
-  info.pCode = copy;
+  size_t count = info.codeSize / sizeof(uint32_t);
+  uint32_t *rough = NULL, *plain = NULL;
+  if (imitates("rough")) info.pCode = rough = roughen(info.pCode, &count);
+  if (imitated_variant())
+    info.pCode = plain = imitate_matrices(info.pCode, &count, imitated_variant()->threads);
+  info.codeSize = count * sizeof(uint32_t);
   const VkResult result = real.CreateShaderModule(device, &info, host, shader);
-  free(copy);
+  free(rough);
+  free(plain);
   return result;
 }
 
@@ -298,12 +307,14 @@ MAY_FAIL(Semaphore)
   X(CmdBindPipeline)                                                                                         \
   X(CmdDispatch)                                                                                             \
   X(CmdPipelineBarrier)                                                                                      \
-  X(CmdPushConstants) X(CreateBuffer) X(CreateCommandPool) X(CreateComputePipelines) X(CreateDevice)         \
-      X(CreatePipelineCache) X(CreatePipelineLayout) X(CreateSemaphore) X(CreateShaderModule)                \
-          X(EndCommandBuffer) X(FreeMemory) X(GetBufferMemoryRequirements) X(GetPhysicalDeviceFeatures2)     \
-              X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties)                            \
-                  X(GetPhysicalDeviceProperties2) X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit)        \
-                      X(WaitSemaphores)
+  X(CmdPushConstants)                                                                                        \
+  X(CreateBuffer)                                                                                            \
+  X(CreateCommandPool)                                                                                       \
+  X(CreateComputePipelines) X(CreateDevice) X(CreatePipelineCache) X(CreatePipelineLayout)                   \
+      X(CreateSemaphore) X(CreateShaderModule) X(EndCommandBuffer) X(FreeMemory)                             \
+          X(GetBufferMemoryRequirements) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties)  \
+              X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPipelineCacheData)         \
+                  X(MapMemory) X(QueueSubmit) X(WaitSemaphores)
 
 void *vkGetInstanceProcAddr(VkInstance instance, const char *name) {
   void *loader = dlopen(REAL_LOADER, RTLD_NOW | RTLD_LOCAL);
@@ -315,5 +326,7 @@ void *vkGetInstanceProcAddr(VkInstance instance, const char *name) {
     return (void *)imitate_##call;                                                                           \
   }
   IMITATED(STAND_IN)
-  return address;
+  if (!address || !strstr(name, "CooperativeMatrixProperties")) return address;
+  real.list_matrices = (__typeof__(real.list_matrices))address;
+  return (void *)list_matrices;
 }

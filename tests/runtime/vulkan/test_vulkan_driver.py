@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from harness import BUILD, ROOT, Graph, find_device, normal, small_integers, tilewright
 from harness.emulated_gpus import chip_settings
+from harness.vulkan_drivers import IMITATION, imitating
 
 pytestmark = pytest.mark.parametrize("device", ["vulkan"], indirect=True)
-LOADER = BUILD / "tests" / "vulkan"
 
 
 class Imitation:
@@ -22,8 +22,7 @@ class Imitation:
     def environment(self, words):
         self.log.write_text("")
         return self.compiler.device.environment | {
-            "LD_LIBRARY_PATH": f"{LOADER}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
-            "IMITATE": words,
+            **imitating(words),
             "IMITATE_LOG": str(self.log),
             "XDG_CACHE_HOME": str(self.compiler.folder / "cache"),
         }
@@ -52,7 +51,7 @@ class Imitation:
 
 @pytest.fixture
 def imitation(compiler):
-    if not (LOADER / "libvulkan.so.1").exists():
+    if not (IMITATION / "libvulkan.so.1").exists():
         pytest.skip("the imitation is not built: it needs libvulkan1 and -DTW_TESTS=ON")
     return Imitation(compiler)
 
