@@ -310,11 +310,12 @@ MAY_FAIL(Semaphore)
   X(CmdPushConstants)                                                                                        \
   X(CreateBuffer)                                                                                            \
   X(CreateCommandPool)                                                                                       \
-  X(CreateComputePipelines) X(CreateDevice) X(CreatePipelineCache) X(CreatePipelineLayout)                   \
-      X(CreateSemaphore) X(CreateShaderModule) X(EndCommandBuffer) X(FreeMemory)                             \
-          X(GetBufferMemoryRequirements) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties)  \
-              X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPipelineCacheData)         \
-                  X(MapMemory) X(QueueSubmit) X(WaitSemaphores)
+  X(CreateComputePipelines)                                                                                  \
+  X(CreateDevice) X(CreatePipelineCache) X(CreatePipelineLayout) X(CreateSemaphore) X(CreateShaderModule)    \
+      X(EndCommandBuffer) X(FreeMemory) X(GetBufferMemoryRequirements) X(GetPhysicalDeviceFeatures2)         \
+          X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties)                                \
+              X(GetPhysicalDeviceProperties2) X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit)            \
+                  X(WaitSemaphores)
 
 void *vkGetInstanceProcAddr(VkInstance instance, const char *name) {
   void *loader = dlopen(REAL_LOADER, RTLD_NOW | RTLD_LOCAL);
