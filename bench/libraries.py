@@ -106,7 +106,7 @@ def measure(name: str, options: argparse.Namespace) -> list[str]:
             name,
             f"{error:.0e}",
             *in_turns(options.rounds, options.seconds),
-            *in_turns(min(3, options.rounds), 0),
+            *in_turns(options.rounds, 0),
         ]
 
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypedDict, Unpack, cast
 import numpy as np
 
 from . import _native
-from ._tensors import TYPE_NUMBERS, to_array
+from ._tensors import to_array, type_number
 
 UNBOUNDED = 2**63 - 1
 IN_MEMORY = b"<model>"  # stands for the path of a model that has none
@@ -112,7 +112,7 @@ def locate(model: Model) -> tuple[bytes, memoryview | None]:
 
 def as_tensors(values: Mapping[str, Any]) -> tuple[tuple[str, int, object], ...]:
     arrays = {name: to_array(name, value, None) for name, value in values.items()}
-    return tuple((name, TYPE_NUMBERS[x.dtype], np.asarray(x, order="C")) for name, x in arrays.items())
+    return tuple((name, type_number(x.dtype), np.asarray(x, order="C")) for name, x in arrays.items())
 
 
 def encode_request(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._tensors import ELEMENT_TYPES
+from ._tensors import TYPE_NAMES, dtype_numbered
 
 
 @dataclass
@@ -40,10 +40,10 @@ class Declaration:
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
-        return ELEMENT_TYPES.get(self.type_number, (None,))[0]
+        return dtype_numbered(self.type_number) if self.type_number in TYPE_NAMES else None
 
     def node_arg(self) -> NodeArg:
-        type_name = f"tensor({ELEMENT_TYPES.get(self.type_number, (None, 'undefined'))[1]})"
+        type_name = f"tensor({TYPE_NAMES.get(self.type_number, (None, 'undefined'))[1]})"
         if self.is_sequence:
             type_name = f"seq({type_name})"
         if self.is_optional:

@@ -14,7 +14,7 @@ from ._error import Error, Status
 from ._metadata import Declaration, Interface, ModelMetadata
 from ._profiler import Profiler
 from ._sequences import Port, find_ports
-from ._tensors import TYPE_NUMBERS, DeviceTensor, Tensor, to_input
+from ._tensors import DeviceTensor, Tensor, dtype_named, to_input, type_number
 
 Feed = Mapping[str, Any]
 # Where outputs go: False is the host, True is the session's card, and a tensor is the caller's dense memory.
@@ -41,7 +41,7 @@ class Settings:
 
 def declaration_of(port: Port) -> Declaration:
     shape = None if port.is_sequence else tuple(port.tensors[0]["shape"][port.is_optional :])
-    return Declaration(port.name, TYPE_NUMBERS[port.dtype], shape, port.is_sequence, port.is_optional)
+    return Declaration(port.name, type_number(port.dtype), shape, port.is_sequence, port.is_optional)
 
 
 def check_bound_shape(name: str, shape: tuple[int, ...], memory: Tensor) -> None:
@@ -53,13 +53,13 @@ def check_bound_shape(name: str, shape: tuple[int, ...], memory: Tensor) -> None
 class Program:
     def __init__(self, module: "_native.Module", devices: str, settings: Settings) -> None:
         self.descriptor: dict[str, Any] = json.loads(_native.descriptor(module))
-        self.inputs = [(each["name"], np.dtype(each["dtype"])) for each in self.descriptor["inputs"]]
+        self.inputs = [(each["name"], dtype_named(each["dtype"])) for each in self.descriptor["inputs"]]
         self.input_ports, self.output_ports = (
             find_ports(self.descriptor[key]) for key in ("inputs", "outputs")
         )
         self.compound_inputs = [port for port in self.input_ports if not port.is_tensor]
         self.gives_only_tensors = all(port.is_tensor for port in self.output_ports)
-        output_types = tuple(np.dtype(each["dtype"]) for each in self.descriptor["outputs"])
+        output_types = tuple(dtype_named(each["dtype"]) for each in self.descriptor["outputs"])
         seed = -1 if settings.seed is None else settings.seed
         self.runner = _native.Runner(
             module,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._error import Error
-from ._tensors import DeviceTensor, to_array, unwrap
+from ._tensors import DeviceTensor, dtype_named, to_array, unwrap
 
 
 class Port:
@@ -18,7 +18,7 @@ class Port:
     def __init__(self, tensors: list[dict[str, Any]]) -> None:
         self.tensors = tensors
         self.name: str = tensors[0]["name"]
-        self.dtype: np.dtype[Any] = np.dtype(tensors[0]["dtype"])
+        self.dtype: np.dtype[Any] = dtype_named(tensors[0]["dtype"])
         self.is_sequence, self.is_optional = len(tensors) == 2, bool(tensors[0].get("optional"))
         self.is_tensor = not (self.is_sequence or self.is_optional)
 

@@ -1,48 +1,67 @@
 """Element types, and the tensors that callers give and get."""
 
 import functools
+import importlib
 import math
 import threading
 from typing import Any, cast
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from ._error import Error, Misuse
 
-# By ONNX's number: numpy's type, and ONNX's name.
-ELEMENT_TYPES: dict[int, tuple[np.dtype[Any], str]] = {
-    1: (np.dtype("float32"), "float"),
-    2: (np.dtype("uint8"), "uint8"),
-    3: (np.dtype("int8"), "int8"),
-    4: (np.dtype("uint16"), "uint16"),
-    5: (np.dtype("int16"), "int16"),
-    6: (np.dtype("int32"), "int32"),
-    7: (np.dtype("int64"), "int64"),
-    9: (np.dtype("bool"), "bool"),
-    10: (np.dtype("float16"), "float16"),
-    11: (np.dtype("float64"), "double"),
-    12: (np.dtype("uint32"), "uint32"),
-    13: (np.dtype("uint64"), "uint64"),
-    16: (np.dtype(ml_dtypes.bfloat16), "bfloat16"),
-    17: (np.dtype(ml_dtypes.float8_e4m3fn), "float8e4m3fn"),
-    18: (np.dtype(ml_dtypes.float8_e4m3fnuz), "float8e4m3fnuz"),
-    19: (np.dtype(ml_dtypes.float8_e5m2), "float8e5m2"),
-    20: (np.dtype(ml_dtypes.float8_e5m2fnuz), "float8e5m2fnuz"),
-    21: (np.dtype(ml_dtypes.uint4), "uint4"),
-    22: (np.dtype(ml_dtypes.int4), "int4"),
-    23: (np.dtype(ml_dtypes.float4_e2m1fn), "float4e2m1"),
-    24: (np.dtype(ml_dtypes.float8_e8m0fnu), "float8e8m0"),
-    25: (np.dtype(ml_dtypes.uint2), "uint2"),
-    26: (np.dtype(ml_dtypes.int2), "int2"),
-    27: (np.dtype(ml_dtypes.float6_e2m3fn), "float6e2m3"),
-    28: (np.dtype(ml_dtypes.float6_e3m2fn), "float6e3m2"),
+# By ONNX's number: NumPy's name, and ONNX's.
+TYPE_NAMES = {
+    1: ("float32", "float"),
+    2: ("uint8", "uint8"),
+    3: ("int8", "int8"),
+    4: ("uint16", "uint16"),
+    5: ("int16", "int16"),
+    6: ("int32", "int32"),
+    7: ("int64", "int64"),
+    9: ("bool", "bool"),
+    10: ("float16", "float16"),
+    11: ("float64", "double"),
+    12: ("uint32", "uint32"),
+    13: ("uint64", "uint64"),
+    16: ("bfloat16", "bfloat16"),
+    17: ("float8_e4m3fn", "float8e4m3fn"),
+    18: ("float8_e4m3fnuz", "float8e4m3fnuz"),
+    19: ("float8_e5m2", "float8e5m2"),
+    20: ("float8_e5m2fnuz", "float8e5m2fnuz"),
+    21: ("uint4", "uint4"),
+    22: ("int4", "int4"),
+    23: ("float4_e2m1fn", "float4e2m1"),
+    24: ("float8_e8m0fnu", "float8e8m0"),
+    25: ("uint2", "uint2"),
+    26: ("int2", "int2"),
+    27: ("float6_e2m3fn", "float6e2m3"),
+    28: ("float6_e3m2fn", "float6e3m2"),
 }
-TYPE_NUMBERS = {dtype: number for number, (dtype, _) in ELEMENT_TYPES.items()}
+FIRST_ML_DTYPE = 16
+NUMBERS_BY_NAME = {name: number for number, (name, _) in TYPE_NAMES.items()}
 
 DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED, DLPACK_OPENCL, DLPACK_VULKAN = 1, 2, 3, 4, 7
+
+
+@functools.cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """Few models need ml_dtypes, which takes far longer to import than a session does to open."""
+    if NUMBERS_BY_NAME.get(name, 0) >= FIRST_ML_DTYPE:
+        importlib.import_module("ml_dtypes")
+    return np.dtype(name)
+
+
+def dtype_numbered(number: int) -> np.dtype[Any]:
+    return dtype_named(TYPE_NAMES[number][0])
+
+
+@functools.cache
+def type_number(dtype: np.dtype[Any]) -> int:
+    """0 for a type that is not supported."""
+    return NUMBERS_BY_NAME.get(dtype.name, 0) if dtype.isnative else 0
 
 
 @functools.cache
@@ -143,7 +162,7 @@ class DeviceTensor:
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("this tensor is only shared where it is; numpy() copies it to the host")
         return self._block.to_dlpack(
-            self._shape, self._strides, TYPE_NUMBERS[self._dtype], dlpack_device(self._device)
+            self._shape, self._strides, type_number(self._dtype), dlpack_device(self._device)
         )
 
     def __repr__(self) -> str:
@@ -204,7 +223,7 @@ def to_array(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]
     native = array.dtype.newbyteorder("=")
     if dtype is not None and native != dtype:
         raise Error(f"input '{name}' has dtype {native}, but the model takes {dtype}")
-    if native not in TYPE_NUMBERS:
+    if not type_number(native):
         raise Error(f"input '{name}' has dtype {native}, which is not supported")
     return array if array.dtype.isnative and array.flags.aligned else array.astype(native)
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,15 +13,16 @@ from ._tensors import (
     DLPACK_CPU,
     DLPACK_CUDA,
     DLPACK_PINNED,
-    ELEMENT_TYPES,
-    TYPE_NUMBERS,
+    TYPE_NAMES,
     DeviceTensor,
     Holder,
     Tensor,
     borrow_tensor,
     copy_tensor,
+    dtype_numbered,
     empty_tensor,
     to_array,
+    type_number,
     unwrap,
 )
 
@@ -40,12 +41,11 @@ def device_of(tensor: object) -> str:
 
 def read_type(element_type: ElementType) -> np.dtype[Any]:
     """From NumPy's type or ONNX's number."""
-    if isinstance(element_type, int):
-        if element_type in ELEMENT_TYPES:
-            return ELEMENT_TYPES[element_type][0]
-    elif element_type is not None and np.dtype(element_type) in TYPE_NUMBERS:
-        return ELEMENT_TYPES[TYPE_NUMBERS[np.dtype(element_type)]][0]
-    raise Misuse(f"the element type {element_type} is not supported")
+    is_numpys = element_type is not None and not isinstance(element_type, int)
+    number = type_number(np.dtype(cast(DTypeLike, element_type))) if is_numpys else element_type
+    if not isinstance(number, int) or number not in TYPE_NAMES:
+        raise Misuse(f"the element type {element_type} is not supported")
+    return dtype_numbered(number)
 
 
 def read_shape(shape: Sequence[int]) -> tuple[int, ...]:
@@ -100,13 +100,13 @@ class OrtValue(Holder):
         if isinstance(unwrap(data), DeviceTensor):
             return cls(unwrap(data))
         capsule = data.__dlpack__() if hasattr(data, "__dlpack__") else data
-        address, type_number, shape, is_dense, (kind, index) = _native.describe_dlpack(capsule)
+        address, number, shape, is_dense, (kind, index) = _native.describe_dlpack(capsule)
         if kind not in (DLPACK_CPU, DLPACK_PINNED, DLPACK_CUDA):
             raise Misuse(f"memory on a device of DLPack's type {kind} cannot be shared")
         if not is_dense and 0 not in shape:
             raise Misuse("only a contiguous tensor can be shared")
         device = f"cuda:{index}" if kind == DLPACK_CUDA else "cpu"
-        return cls(borrow_tensor(address, shape, read_type(type_number), device, capsule))
+        return cls(borrow_tensor(address, shape, read_type(number), device, capsule))
 
     def _tensor(self) -> Tensor:
         if not isinstance(self._value, np.ndarray | DeviceTensor):
@@ -131,12 +131,12 @@ class OrtValue(Holder):
         return list(self._tensor().shape)
 
     def element_type(self) -> int:
-        return TYPE_NUMBERS[
+        return type_number(
             (self._value[0] if self.is_tensor_sequence() and self._value else self._tensor()).dtype
-        ]
+        )
 
     def data_type(self) -> str:
-        name = f"tensor({ELEMENT_TYPES[self.element_type()][1]})"
+        name = f"tensor({TYPE_NAMES[self.element_type()][1]})"
         return f"seq({name})" if self.is_tensor_sequence() else name
 
     def tensor_size_in_bytes(self) -> int:

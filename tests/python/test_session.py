@@ -319,3 +319,19 @@ def test_what_a_session_cannot_do_is_explained(session, tmp_path):
     ]:
         with pytest.raises(kind, match=words):
             attempt()
+
+
+def test_only_a_model_that_needs_ml_dtypes_imports_it(python, tmp_path):
+    """It is slow to import."""
+    for name, number in (("wide", 11), ("narrow", 16)):
+        g = Graph()
+        g.output(g.op("Cast", g.input("x", [1]), to=number))
+        (tmp_path / f"{name}.onnx").write_bytes(g.model().SerializeToString())
+    code = """
+        import sys, tilewright as tw
+        tw.replace_onnxruntime()
+        for name in ("wide", "narrow"):
+            (y,) = tw.InferenceSession(f"{name}.onnx", device="cpu").run(None, {"x": [2]})
+            print(y.dtype, "ml_dtypes" in sys.modules)
+    """
+    assert python(code=code) == "float64 False\nbfloat16 True\n"

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._session import InferenceSession
-from .._tensors import ELEMENT_TYPES
+from .._tensors import TYPE_NAMES, dtype_named, dtype_numbered
 
-NUMBERS = {f"tensor({name})": number for number, (_, name) in ELEMENT_TYPES.items()}
+NUMBERS = {f"tensor({name})": number for number, (_, name) in TYPE_NAMES.items()}
 
 
 class TypeHelper:
@@ -21,7 +21,7 @@ class TypeHelper:
 
     @staticmethod
     def ort_type_to_numpy_type(ort_type: str) -> Any:
-        return ELEMENT_TYPES[TypeHelper.ort_type_to_onnx_type(ort_type)][0].type
+        return dtype_numbered(TypeHelper.ort_type_to_onnx_type(ort_type)).type
 
     @staticmethod
     def ort_type_to_torch_type(ort_type: str) -> Any:
@@ -35,7 +35,7 @@ class TypeHelper:
 
     @staticmethod
     def torch_type_to_numpy_type(torch_type: Any) -> Any:
-        return np.dtype(str(torch_type).removeprefix("torch.")).type
+        return dtype_named(str(torch_type).removeprefix("torch.")).type
 
     @staticmethod
     def get_io_numpy_type_map(ort_session: InferenceSession) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from .. import _native
 from .._compile import IN_MEMORY, CompileOptions, invoke_compiler, strings
 from .._error import Error, Status
 from .._program import Program, Settings
-from .._tensors import DeviceTensor
+from .._tensors import DeviceTensor, dtype_named
 from ._exporter import to_onnx
 from ._nodes import Refusal, bounds, is_scalar, memory_order, scalar_dtype, tensors_of, value_of
 from ._split import Stage
@@ -30,7 +30,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 def as_array(tensor: torch.Tensor) -> Any:
     """Not through numpy(), which lacks the narrow floats, and after which a storage cannot be resized."""
     words = tensor.detach().cpu().view(WORDS[tensor.itemsize])
-    return np.from_dlpack(words).view(dtype_name(tensor.dtype))
+    return np.from_dlpack(words).view(dtype_named(dtype_name(tensor.dtype)))
 
 
 def inverse(order: Sequence[int]) -> list[int]:
@@ -141,7 +141,7 @@ class Model:
 def sharer(value: Any, order: list[int] | None) -> Callable[[Any], object]:
     """What turns an argument that is like `value` into an input of a run."""
     if not isinstance(value, torch.Tensor):
-        dtype = np.dtype(dtype_name(scalar_dtype(value)))
+        dtype = dtype_named(dtype_name(scalar_dtype(value)))
         return lambda number: np.array(number, dtype)
     return (lambda tensor: torch.to_dlpack(tensor.permute(order))) if order else torch.to_dlpack
 
