@@ -65,13 +65,15 @@ static value *scan_by_walking(builder *t, const scan *s, value *ends, const expr
   return y.result;
 }
 
-/* The scan of the totals of the first `count` pieces, which are whole. */
+/* The scan of the totals of the first `count` pieces. Only a short piece may pass the end of its row. */
 static scan scan_of_pieces(builder *t, const scan *s, const expr *count, int length) {
   dim_list shape = s->x->shape, extent = dims_of(size_of(t, length));
   shape.at[s->axis] = count;
   dim_list piece = begin_tensor(t, &shape);
   const expr *step =
       expr_add(expr_mul_int(piece.at[s->axis], length), begin_reduction(t, s->combiner, &extent).at[0]);
+  const expr *whole = s->x->shape.at[s->axis];
+  if (length == SHORT_PIECE && whole->min < length) step = expr_min(step, expr_add_int(whole, -1));
   dim_list point = point_at_step(s, piece, step);
   ir_value *total = end_region_yielding(t->b, value_load(t, s->x, &point));
   return (scan){
@@ -103,7 +105,10 @@ static value *scan_in_long_pieces(builder *t, const scan *s) {
 static value *scan_in_short_pieces(builder *t, const scan *s, int levels) {
   const expr *length = s->x->shape.at[s->axis];
   if (!levels || length->max <= MAX_WALKED_LINE) return scan_by_walking(t, s, NULL, length);
-  const scan pieces = scan_of_pieces(t, s, expr_named(count_cuts(length, SHORT_PIECE)), SHORT_PIECE);
+  /* A short row has a total too, which goes unused, so that a growing one always launches the same kernels.
+   */
+  const expr *cuts = expr_max(count_cuts(length, SHORT_PIECE), expr_min_int(length, 1));
+  const scan pieces = scan_of_pieces(t, s, expr_named(cuts), SHORT_PIECE);
   value *ends = scan_in_short_pieces(t, &pieces, levels - 1);
   const dim_list own = begin_update(t, &s->x->shape);
   const update_target y = update_fresh(t, s->x->dtype, &s->x->shape);
