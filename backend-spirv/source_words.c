@@ -21,15 +21,17 @@ int lanes_per_word(ir_element element, int lanes) {
   return (bits == 8 || bits == 16) && is_whole ? WORD_BITS / bits : 0;
 }
 
+static int word_lanes(ir_element element) { return element_bits(element) == 8 ? 4 : 2; }
+
 static c_value field_of(source_writer *w, ir_element element, field place) {
-  c_value lane = FORMAT(w, "as_%s%d(%s).s%d", c_type(w, element), WORD_BITS / element_bits(element),
-                        place.word, place.position);
+  c_value lane =
+      FORMAT(w, "as_%s%d(%s).s%d", c_type(w, element), word_lanes(element), place.word, place.position);
   map_put(&w->fields, lane, arena_copy(w->out.pool, &place, sizeof place));
   return lane;
 }
 
 void unpack_words(source_writer *w, c_value words, ir_element element, int count, scalar *out_lanes) {
-  const int each = lanes_per_word(element, count);
+  const int each = word_lanes(element);
   for (int first = 0; first < count; first += each) {
     c_value word = c_component(w, words, count / each, first / each);
     for (int i = 0; i < each; i++) out_lanes[first + i].text = field_of(w, element, (field){word, i});
@@ -47,7 +49,7 @@ static const char *pack_word(const source_writer *w, ir_element element, const s
 }
 
 const char *pack_words_of(const source_writer *w, ir_element element, const scalar *lanes, int count) {
-  const int each = lanes_per_word(element, count);
+  const int each = word_lanes(element);
   scalar words[MAX_WORDS] = {0};
   for (int first = 0; first < count; first += each)
     words[first / each].text = pack_word(w, element, lanes + first, each);

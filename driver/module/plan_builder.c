@@ -164,6 +164,8 @@ static void add_trials(plan_builder *b, const ir_op *module, const target *machi
     if (!row) ir_fail(kernel, TW_UNSUPPORTED, "%s has no product '%s'", machine->name, instruction);
     add_kernel(b, map_get_string(&b->kernels, ir_get_string(kernel, KEY_SYM_NAME)));
     begin_record(&b->out, RECORD_TRIAL);
+    b->out.words.items[b->out.open_record] |=
+        TAG_OPTIONAL; /* an older runtime knows no variant that has one */
     add_string(&b->out, instruction);
     add_word(&b->out, row->left == OPERAND_U8);
     add_word(&b->out, row->right == OPERAND_U8);

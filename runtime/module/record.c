@@ -10,7 +10,7 @@ bool next_record(record_reader *section, uint32_t *out_tag, record_reader *out_f
   memcpy(&header, section->at++, sizeof header);
   section->is_bad = header.words > words_left(section);
   if (section->is_bad) return false;
-  *out_tag = header.tag;
+  *out_tag = header.tag == (RECORD_TRIAL | TAG_OPTIONAL) ? RECORD_TRIAL : header.tag;
   *out_fields = (record_reader){.at = section->at, .end = section->at + header.words};
   section->at += header.words;
   return true;

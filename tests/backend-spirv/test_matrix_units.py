@@ -137,6 +137,11 @@ def test_sums_in_f16_need_leave(gpu):
         assert not gpu.trials()
 
 
+@pytest.mark.parametrize("chip", ["mali"])
+def test_packed_weights_are_not_summed_in_f16(gpu):
+    gpu.check(stream_graphs.blocked(20, 64, 32, np.float32))
+
+
 def targets_of(module):
     return [each["name"].removeprefix("opencl:") for each in module.descriptor()["targets"]]
 

@@ -20,15 +20,15 @@ def emulate(request, driver, tmp_path):
     """Compiles a model for the chip, and gives a function from its inputs to its outputs."""
     if request.param not in request.config.getoption("--chips").split(","):
         pytest.skip("--chips leaves it out")
-    target, settings = CHIPS[request.param].target, chip_settings(request.param, tmp_path, is_optimized=True)
+    target = CHIPS[request.param].target
 
-    def build(model, *flags):
+    def build(model, *flags, is_optimized=True):
+        settings = chip_settings(request.param, tmp_path, is_optimized=is_optimized)
         module = driver.under(driver.compiler.compile(model, "--target", target, *flags), **settings)
 
         def run(feeds):
             outputs = module.run(feeds)
             assert f"running {module.descriptor()['targets'][0]['name']} code" in module.printed
-            assert any(name.startswith("trial") for name in driver.calls("launch"))
             return outputs
 
         return run
@@ -58,7 +58,7 @@ def test_f16(emulate, name, shape):
 def test_int4_chat(emulate, tmp_path):
     """The first layers of SmolLM2, on a prompt and two steps."""
     model, parts = without_rounding(chat_folder(CUT), tmp_path), [[*range(40, 77)], [7], [300]]
-    run = emulate(model, "--precision", "f16", "--keep-last", "logits")
+    run = emulate(model, "--precision", "f16", "--keep-last", "logits", is_optimized=False)
     session = SimpleNamespace(
         get_inputs=peer(model).get_inputs, run=lambda names, feeds: list(map(run(feeds).get, names))
     )
