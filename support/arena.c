@@ -23,6 +23,8 @@ enum { SHARES_CHUNKS = true };
 /* Chunks double in size. Large ones ask for huge pages, because faulting them in 4 KB at a time, and then
  * missing the TLB all over them, takes longer than what is done with them. */
 enum { FIRST_CHUNK_BYTES = 1 << 15, HUGE_PAGE = 2 << 20, LAST_CHUNK_BYTES = 32 << 20, ALIGNMENT = 16 };
+/* Larger allocations lie together, so that arena_discard finds whole pages of them. */
+enum { LARGE_BYTES = 1 << 18 };
 
 typedef struct chunk {
   _Alignas(ALIGNMENT) struct chunk *next;
@@ -35,10 +37,14 @@ typedef struct deferred {
   struct deferred *next;
 } deferred;
 
-struct arena {
-  chunk *chunks;
+typedef struct supply {
   char *cursor;
   size_t room, chunk_bytes;
+} supply;
+
+struct arena {
+  chunk *chunks;
+  supply small, large;
   deferred *deferred;
   jmp_buf *handler;
   const atomic_uchar *stop;
@@ -80,28 +86,42 @@ static void *add_chunk(arena *pool, size_t bytes) {
   return added + 1;
 }
 
-static void *take_from_chunk(arena *pool, size_t bytes) {
-  void *taken = pool->cursor;
-  pool->cursor += bytes;
-  pool->room -= bytes;
+static void *take_from_chunk(supply *from, size_t bytes) {
+  void *taken = from->cursor;
+  from->cursor += bytes;
+  from->room -= bytes;
   return taken;
 }
 
-static __attribute__((noinline)) void *take_from_new_chunk(arena *pool, size_t bytes) {
-  const size_t doubled = pool->chunk_bytes ? 2 * pool->chunk_bytes : FIRST_CHUNK_BYTES;
-  pool->chunk_bytes = doubled < LAST_CHUNK_BYTES ? doubled : LAST_CHUNK_BYTES;
-  if (bytes > pool->chunk_bytes / 2) return add_chunk(pool, bytes);
-  char *fresh = add_chunk(pool, pool->chunk_bytes - sizeof(chunk));
+static __attribute__((noinline)) void *take_from_new_chunk(arena *pool, supply *from, size_t bytes) {
+  const size_t first = from == &pool->large ? LARGE_BYTES : FIRST_CHUNK_BYTES,
+               doubled = from->chunk_bytes ? 2 * from->chunk_bytes : first;
+  from->chunk_bytes = doubled < LAST_CHUNK_BYTES ? doubled : LAST_CHUNK_BYTES;
+  if (bytes > from->chunk_bytes / 2) return add_chunk(pool, bytes);
+  char *fresh = add_chunk(pool, from->chunk_bytes - sizeof(chunk));
   if (!fresh) return NULL;
-  pool->cursor = fresh;
-  pool->room = pool->chunk_bytes - sizeof(chunk);
-  return take_from_chunk(pool, bytes);
+  from->cursor = fresh;
+  from->room = from->chunk_bytes - sizeof(chunk);
+  return take_from_chunk(from, bytes);
 }
 
 static void *take(arena *pool, size_t bytes) {
   if (!SHARES_CHUNKS) return add_chunk(pool, bytes);
   bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-  return bytes < pool->room ? take_from_chunk(pool, bytes) : take_from_new_chunk(pool, bytes);
+  supply *from = bytes < LARGE_BYTES ? &pool->small : &pool->large;
+  return bytes < from->room ? take_from_chunk(from, bytes) : take_from_new_chunk(pool, from, bytes);
+}
+
+size_t arena_discard(arena *pool, const void *data, size_t size) {
+  const size_t skipped = -(uintptr_t)data % HUGE_PAGE;
+  if (size < skipped + HUGE_PAGE) return 0;
+  const size_t whole = (size - skipped) / HUGE_PAGE * HUGE_PAGE;
+  for (chunk *each = pool->chunks; each; each = each->next) {
+    const size_t offset = (uintptr_t)data - (uintptr_t)each;
+    if (offset < each->mapped_bytes && size <= each->mapped_bytes - offset)
+      madvise((char *)each + offset + skipped, whole, MADV_DONTNEED);
+  }
+  return skipped + whole;
 }
 
 void arena_watch(arena *pool, const atomic_uchar *stop) { pool->stop = stop; }

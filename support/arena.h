@@ -27,6 +27,10 @@ void *arena_copy(arena *pool, const void *data, size_t size);
 char *arena_string(arena *pool, const char *text, size_t length);
 char *arena_format(arena *pool, const char *format, ...) PRINTF_LIKE(2);
 
+/* Says that these bytes will not be read again. If they are the arena's, the system gets back the huge pages
+ * among them. Returns how far into them the last of those ends, or 0. */
+size_t arena_discard(arena *pool, const void *data, size_t size);
+
 /* Runs `release` when the arena is destroyed, last registered first; or at once, if registering fails. */
 void arena_defer(arena *pool, void (*release)(void *), void *resource);
 /* Gives each resource that was deferred with this `release`, the latest first, and then NULL. */

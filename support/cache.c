@@ -124,6 +124,7 @@ typedef struct transfer {
   cache_key key;
   const byte_span *pieces; /* to put */
   size_t count;
+  uint64_t size; /* of them and the checksum */
   byte_span found;
 } transfer;
 
@@ -175,6 +176,7 @@ static void write_entry(void *argument) {
   const char *path = entry_path(entry);
   unlink(path); /* whatever is there was no hit, and the writer would follow a link or wait for a pipe */
   file_writer *file = file_begin_private(pool, path);
+  file_reserve(file, entry->size);
   for (size_t i = 0; i < entry->count; i++) file_append(file, entry->pieces[i].data, entry->pieces[i].size);
   const uint64_t checksum = checksum_of(entry->key, entry->pieces, entry->count);
   file_append(file, &checksum, sizeof checksum);
@@ -194,7 +196,8 @@ void cache_put(cache *store, cache_grain grain, cache_key key, const byte_span *
   /* An arena of its own, so that a failed write gives its space and its descriptor back at once. */
   cache writer = {.pool = arena_create(), .folder = store->folder};
   if (!writer.pool) return;
-  transfer entry = {.store = &writer, .grain = grain, .key = key, .pieces = pieces, .count = count};
+  transfer entry = {
+      .store = &writer, .grain = grain, .key = key, .pieces = pieces, .count = count, .size = size};
   store->has_grown |= arena_try(writer.pool, write_entry, &entry, NULL) == TW_OK;
   arena_destroy(writer.pool);
 }

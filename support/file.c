@@ -167,6 +167,12 @@ file_writer *file_begin(arena *pool, const char *path) { return begin(pool, path
 
 file_writer *file_begin_private(arena *pool, const char *path) { return begin(pool, path, 0600); }
 
+void file_reserve(file_writer *writer, uint64_t size) {
+  enum { SMALL_FILE = 1 << 20 };
+  if (!writer->is_direct && size >= SMALL_FILE)
+    fallocate(writer->descriptor, FALLOC_FL_KEEP_SIZE, 0, (off_t)size);
+}
+
 void file_append(file_writer *writer, const void *data, size_t size) {
   for (size_t done = 0; done < size;) {
     ssize_t written = write(writer->descriptor, (const char *)data + done, size - done);

@@ -41,6 +41,8 @@ typedef struct file_writer file_writer;
 file_writer *file_begin(arena *pool, const char *path);
 /* A file that this creates is its owner's alone. */
 file_writer *file_begin_private(arena *pool, const char *path);
+/* Advice of the size to come, which saves the file system finding room a block at a time. */
+void file_reserve(file_writer *writer, uint64_t size);
 void file_append(file_writer *writer, const void *data, size_t size);
 void file_commit(file_writer *writer);
 /* Replaces no file until all of them are complete. */

@@ -116,10 +116,52 @@ byte_span module_descriptor_bytes(const byte_spans *pieces) {
   return (byte_span){piece->data + offset, entry->size};
 }
 
+static int by_address(const void *left, const void *right) {
+  const uintptr_t x = (uintptr_t)((const byte_span *)left)->data,
+                  y = (uintptr_t)((const byte_span *)right)->data;
+  return (x > y) - (x < y);
+}
+
+static bool do_sections_overlap(const module_writer *writer) {
+  const size_t count = writer->sections.count;
+  byte_span *spans = ARENA_NEW(writer->pool, byte_span, count);
+  for (size_t i = 0; i < count; i++)
+    spans[i] = (byte_span){writer->sections.items[i]->data, writer->sections.items[i]->entry.size};
+  qsort(spans, count, sizeof *spans, by_address);
+  for (size_t i = 1; i < count; i++)
+    if ((uintptr_t)spans[i].data - (uintptr_t)spans[i - 1].data < spans[i - 1].size) return true;
+  return false;
+}
+
+/* Gives the packed weights' memory back as they are written, so that they are never in memory twice. */
+typedef struct spender {
+  arena *pool;     /* NULL if nothing may go */
+  byte_span spent; /* the latest of them that lie end to end */
+} spender;
+
+static spender begin_spending(const module_writer *writer) {
+  return (spender){.pool = do_sections_overlap(writer) ? NULL : writer->pool};
+}
+
+static void spend(spender *s, byte_span piece) {
+  enum { SMALL_PIECE = 1 << 18 };
+  if (!s->pool || piece.size < SMALL_PIECE) return;
+  if ((uintptr_t)s->spent.data + s->spent.size != (uintptr_t)piece.data)
+    s->spent = (byte_span){piece.data, 0};
+  s->spent.size += piece.size;
+  const size_t gone = arena_discard(s->pool, s->spent.data, s->spent.size);
+  s->spent = (byte_span){s->spent.data + gone, s->spent.size - gone};
+}
+
 void write_module_file(module_writer *writer, const char *path) {
   const byte_spans pieces = module_pieces(writer);
   file_writer *file = file_begin(writer->pool, path);
-  VEC_FOR_EACH (piece, &pieces) file_append(file, piece->data, piece->size);
+  file_reserve(file, module_size(&pieces));
+  spender s = begin_spending(writer);
+  VEC_FOR_EACH (piece, &pieces) {
+    file_append(file, piece->data, piece->size);
+    spend(&s, *piece);
+  }
   file_commit(file);
 }
 
@@ -135,8 +177,12 @@ void *allocate_module(arena *pool, size_t size) {
 void *write_module_memory(module_writer *writer, size_t *out_size) {
   const byte_spans pieces = module_pieces(writer);
   const size_t size = module_size(&pieces);
+  spender s = begin_spending(writer);
   char *bytes = allocate_module(writer->pool, size), *at = bytes;
-  VEC_FOR_EACH (piece, &pieces) at = (char *)memcpy(at, piece->data, piece->size) + piece->size;
+  VEC_FOR_EACH (piece, &pieces) {
+    at = (char *)memcpy(at, piece->data, piece->size) + piece->size;
+    spend(&s, *piece);
+  }
   *out_size = size;
   return bytes;
 }

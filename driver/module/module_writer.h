@@ -23,6 +23,7 @@ byte_spans module_pieces(module_writer *writer);
 uint64_t module_size(const byte_spans *pieces);
 byte_span module_descriptor_bytes(const byte_spans *pieces);
 
+/* After either of these, the bytes of the sections may be gone. */
 void write_module_file(module_writer *writer, const char *path);
 /* Aligned for the runtime, and on huge pages where it is large, as a module's file is. The caller frees it.
  */

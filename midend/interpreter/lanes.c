@@ -121,7 +121,7 @@ static void compare_floats(lane_op op, lane *out, const lane *const *operands, i
 }
 
 /* Extending the sign keeps the unsigned order too. */
-static void compare_integers(int predicate, lane *out, const lane *x, const lane *y, int count) {
+static WIDE void compare_integers(int predicate, lane *out, const lane *x, const lane *y, int count) {
   switch (predicate) {
   case CMPI_EQ: EACH(out[i] = -(lane)(x[i] == y[i]));
   case CMPI_NE: EACH(out[i] = -(lane)(x[i] != y[i]));
@@ -293,11 +293,15 @@ void store_lanes(const lane *in, ir_element element, void *data, int64_t base, c
   }
 }
 
+enum { AHEAD_BYTES = 256 }; /* which later blocks read, along each row of a weight */
+
 static WIDE void widen_runs(lane *restrict out, const void *data, int64_t base, const int64_t *offsets,
                             int count) {
   for (int first = 0; first < count; first += WORD_RUN) {
     int32_t words[WORD_RUN];
-    memcpy(words, (const char *)data + ((size_t)base + (size_t)offsets[first]) * sizeof *words, sizeof words);
+    const char *run = (const char *)data + ((size_t)base + (size_t)offsets[first]) * sizeof *words;
+    __builtin_prefetch(run + AHEAD_BYTES);
+    memcpy(words, run, sizeof words);
     for (int i = 0; i < WORD_RUN; i++) out[first + i] = words[i];
   }
 }

@@ -197,6 +197,34 @@ TEST(only_optional_records_are_skipped) {
   free(copy.data);
 }
 
+/* The writer gives a weight's memory back once it has written it. */
+static void write_large_weights(arena *pool, size_t overlap) {
+  enum { COUNT = 3, WORDS = 3 << 19 };
+  uint32_t *words = ARENA_NEW(pool, uint32_t, (size_t)COUNT * WORDS);
+  for (uint32_t i = 0; i < COUNT * WORDS; i++) words[i] = i;
+  module_writer *writer = module_writer_create(pool);
+  for (size_t i = 0; i < COUNT; i++)
+    add_section(writer, SECTION_WEIGHT,
+                (byte_span){(const uint8_t *)(words + i * (WORDS - overlap)), WORDS * sizeof *words});
+  size_t size;
+  char *module = write_module_memory(writer, &size);
+  const section_entry *table = (const section_entry *)(module + sizeof(file_header));
+  size_t wrong = 0;
+  for (size_t i = 0; i < COUNT; i++)
+    for (size_t at = 0; at < WORDS; at++)
+      wrong += ((const uint32_t *)(module + table[i].offset))[at] != i * (WORDS - overlap) + at;
+  free(module);
+  assert_int_equal(wrong, 0);
+}
+
+TEST(large_weights_are_written_whole_even_where_they_overlap) {
+  for (size_t overlap = 0; overlap <= 5 << 18; overlap += 5 << 18) {
+    arena *pool = arena_create();
+    write_large_weights(pool, overlap);
+    arena_destroy(pool);
+  }
+}
+
 static void compile_with_spare_section(void *pool) {
   const resolved_targets targets = resolve_targets(pool, "cpu");
   module_writer *writer = compile_model(pool, MODEL_PATH, &(tw_compile_options){0}, &targets);
@@ -305,6 +333,7 @@ int main(void) {
       cmocka_unit_test(a_newer_format_is_refused_with_both_versions),
       cmocka_unit_test(only_optional_records_are_skipped),
       cmocka_unit_test(targets_share_weights_and_only_optional_sections_are_skipped),
+      cmocka_unit_test(large_weights_are_written_whole_even_where_they_overlap),
       cmocka_unit_test(misaligned_memory_is_copied),
       cmocka_unit_test(a_file_that_is_no_module_is_named),
       cmocka_unit_test(options_of_other_releases_work_by_their_size),

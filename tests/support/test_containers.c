@@ -1,5 +1,6 @@
 #include "context_test.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void memory_is_zeroed_and_aligned(ir_context *context) {
@@ -9,6 +10,18 @@ static void memory_is_zeroed_and_aligned(ir_context *context) {
     for (size_t i = 0; i < size; i++) assert_int_equal(bytes[i], 0);
     memset(bytes, 0xff, size);
   }
+}
+
+static void discarding_spares_neighbours_and_memory_from_elsewhere(ir_context *context) {
+  const size_t size = 7 << 20;
+  uint8_t *own = memset(arena_alloc(context->arena, 3, size), 1, 3 * size),
+          *other = memset(malloc(size), 1, size);
+  assert_in_range(arena_discard(context->arena, own + size, size), size - (2 << 20), size);
+  arena_discard(context->arena, other, size);
+  assert_null(memchr(own, 0, size));
+  assert_null(memchr(own + 2 * size, 0, size));
+  assert_null(memchr(other, 0, size));
+  free(other);
 }
 
 static void allocate_too_much(void *pool) { arena_alloc(pool, SIZE_MAX / 2, 4); }
@@ -72,6 +85,7 @@ static void a_map_agrees_with_an_array(ir_context *context) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {CONTEXT_TEST(memory_is_zeroed_and_aligned),
+                                     CONTEXT_TEST(discarding_spares_neighbours_and_memory_from_elsewhere),
                                      CONTEXT_TEST(a_failure_unwinds_to_the_nearest_try),
                                      cmocka_unit_test(resources_are_released_last_first),
                                      CONTEXT_TEST(vectors_and_text_keep_their_contents_as_they_grow),
