@@ -110,43 +110,100 @@ static void translate_if(translator *t, const ir_op *op) {
   take_apart(t, op->results, op->result_count);
 }
 
-static void translate_for(translator *t, const ir_op *op) {
-  enum { LOWER, UPPER, STEP, FIRST_CARRIED };
-  spirv_module *m = t->module;
-  const ir_block *body = op->regions[0];
-  spirv_id entry = t->block, header = spirv_new_id(m), inside = spirv_new_id(m);
-  spirv_id latch = spirv_new_id(m), after = spirv_new_id(m);
-  piece_list first = {0}, later = {0};
-  VEC_PUSH(m->pool, &first, operand_lanes(&t->values, op, LOWER)->id);
-  add_pieces(t, &first, op, FIRST_CARRIED, op->results);
-  jump(t, header);
-  begin_block(t, header);
-  size_t phis = open_phis(t, body->arguments, body->argument_count, first, entry);
-  for (int i = 0; i < op->result_count; i++)
-    map_put(&t->values.lanes, op->results[i], lanes_of(&t->values, body->arguments[i + 1]));
-  spirv_id induction = lanes_of(&t->values, body->arguments[0])->id;
-  spirv_id goes_on = spirv_value(m, SpvOpSLessThan, spirv_int_type(m, 1),
-                                 WORDS(induction, operand_lanes(&t->values, op, UPPER)->id));
-  if (ir_get_attr(op, KEY_STOPS))
-    goes_on = spirv_value(m, SpvOpLogicalAnd, spirv_int_type(m, 1),
-                          WORDS(goes_on, lanes_of(&t->values, body->arguments[1])->id));
-  const uint32_t control =
-      is_unrolled_already(op) || ir_holds(op, OP_MMA) ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone;
-  if (control || is_shader(t)) spirv_emit(m, SECTION_CODE, SpvOpLoopMerge, WORDS(after, latch, control));
-  spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(goes_on, inside, after));
+enum { LOWER, UPPER, STEP, FIRST_CARRIED }; /* the operands of a loop */
 
+/* A loop's pieces are its induction variable and then those of what it carries. */
+static piece_list first_pieces(translator *t, const ir_op *loop) {
+  piece_list pieces = {0};
+  VEC_PUSH(t->module->pool, &pieces, operand_lanes(&t->values, loop, LOWER)->id);
+  add_pieces(t, &pieces, loop, FIRST_CARRIED, loop->results);
+  return pieces;
+}
+
+/* Ends in the latch, and gives the pieces for the next turn. */
+static piece_list translate_turn(translator *t, const ir_op *loop, spirv_id inside, spirv_id latch) {
+  const ir_block *body = loop->regions[0];
   begin_block(t, inside);
   take_apart(t, body->arguments, body->argument_count);
   scalarize_block(&t->values, body);
   jump(t, latch);
   begin_block(t, latch);
   spirv_id type = register_type(t, body->arguments[0]->type->element);
-  spirv_id next = spirv_value(m, SpvOpIAdd, type, WORDS(induction, operand_lanes(&t->values, op, STEP)->id));
-  VEC_PUSH(m->pool, &later, next);
-  add_pieces(t, &later, body->last, 0, op->results);
-  close_phis(t, phis, later, t->block);
+  spirv_id next = spirv_value(
+      t->module, SpvOpIAdd, type,
+      WORDS(lanes_of(&t->values, body->arguments[0])->id, operand_lanes(&t->values, loop, STEP)->id));
+  piece_list later = {0};
+  VEC_PUSH(t->module->pool, &later, next);
+  add_pieces(t, &later, body->last, 0, loop->results);
+  return later;
+}
+
+/* Reads a second piece only for a loop that stops early. */
+static spirv_id goes_on(translator *t, const ir_op *loop, const spirv_id *pieces) {
+  spirv_module *m = t->module;
+  spirv_id type = spirv_int_type(m, 1);
+  spirv_id is_within =
+      spirv_value(m, SpvOpSLessThan, type, WORDS(pieces[0], operand_lanes(&t->values, loop, UPPER)->id));
+  return ir_get_attr(loop, KEY_STOPS) ? spirv_value(m, SpvOpLogicalAnd, type, WORDS(is_within, pieces[1]))
+                                      : is_within;
+}
+
+static void translate_for(translator *t, const ir_op *op) {
+  spirv_module *m = t->module;
+  const ir_block *body = op->regions[0];
+  spirv_id entry = t->block, header = spirv_new_id(m), inside = spirv_new_id(m);
+  spirv_id latch = spirv_new_id(m), after = spirv_new_id(m), present[2] = {0};
+  const piece_list first = first_pieces(t, op);
+  jump(t, header);
+  begin_block(t, header);
+  size_t phis = open_phis(t, body->arguments, body->argument_count, first, entry);
+  for (int i = 0; i < op->result_count; i++)
+    map_put(&t->values.lanes, op->results[i], lanes_of(&t->values, body->arguments[i + 1]));
+  for (int i = 0; i < 2 && i < body->argument_count; i++)
+    present[i] = lanes_of(&t->values, body->arguments[i])->id;
+  spirv_id condition = goes_on(t, op, present);
+  if (is_unrolled_already(op))
+    spirv_emit(m, SECTION_CODE, SpvOpLoopMerge, WORDS(after, latch, SpvLoopControlDontUnrollMask));
+  spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(condition, inside, after));
+  close_phis(t, phis, translate_turn(t, op, inside, latch), latch);
   jump(t, header);
   begin_block(t, after);
+  take_apart(t, op->results, op->result_count);
+}
+
+static piece_list without_induction(piece_list pieces) {
+  pieces.items++;
+  pieces.count--;
+  return pieces;
+}
+
+/* A shader's loop is tested before it and at its end. Lavapipe 26.2 runs the rest of a turn after every
+ * thread has left, and still makes the loads whose addresses all threads share, which are then out of bounds.
+ */
+static void translate_shader_for(translator *t, const ir_op *op) {
+  spirv_module *m = t->module;
+  const ir_block *body = op->regions[0];
+  spirv_id entry = t->block, header = spirv_new_id(m), inside = spirv_new_id(m), latch = spirv_new_id(m);
+  spirv_id after = spirv_new_id(m), join = spirv_new_id(m);
+  const piece_list first = first_pieces(t, op);
+  spirv_id starts = goes_on(t, op, first.items);
+  spirv_emit(m, SECTION_CODE, SpvOpSelectionMerge, WORDS(join, SpvSelectionControlMaskNone));
+  spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(starts, header, join));
+  begin_block(t, header);
+  size_t phis = open_phis(t, body->arguments, body->argument_count, first, entry);
+  const bool stays_rolled = is_unrolled_already(op) || ir_holds(op, OP_MMA);
+  spirv_emit(m, SECTION_CODE, SpvOpLoopMerge,
+             WORDS(after, latch, stays_rolled ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone));
+  jump(t, inside);
+  const piece_list later = translate_turn(t, op, inside, latch);
+  close_phis(t, phis, later, latch);
+  spirv_id repeats = goes_on(t, op, later.items);
+  spirv_emit(m, SECTION_CODE, SpvOpBranchConditional, WORDS(repeats, header, after));
+  begin_block(t, after);
+  jump(t, join);
+  begin_block(t, join);
+  close_phis(t, open_phis(t, op->results, op->result_count, without_induction(first), entry),
+             without_induction(later), after);
   take_apart(t, op->results, op->result_count);
 }
 
@@ -181,7 +238,7 @@ void translate_op(void *writer, const ir_op *op) {
   translator *t = writer;
   switch (op->opcode) {
   case OP_IF: translate_if(t, op); break;
-  case OP_FOR: translate_for(t, op); break;
+  case OP_FOR: (is_shader(t) ? translate_shader_for : translate_for)(t, op); break;
   case OP_BLOCK_ID:
   case OP_THREAD_ID: translate_id(t, op); break;
   case OP_BARRIER: translate_barrier(t, SpvScopeWorkgroup); break;

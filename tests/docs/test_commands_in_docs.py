@@ -73,7 +73,7 @@ def prepare(folder, page, script):
     writers = {
         ".onnx": lambda path: onnx.save(g.model(), path),
         ".twm": lambda path: tilewright(
-            "compile", folder / "model.onnx", "-o", path, "--target", "cpu,cuda,opencl"
+            "compile", folder / "model.onnx", "-o", path, "--target", "cpu,cuda,opencl,vulkan"
         ),
         ".mlir": lambda path: shutil.copy(ROOT / "examples" / "plugin" / "loops.mlir", path),
         ".npy": lambda path: np.save(path, g.feeds["x"]),
@@ -94,7 +94,7 @@ def environment_for(script, home):
     )
     variables["PYTHONPATH"] = str(BUILD / "python")
     variables["XDG_CACHE_HOME"] = str(home / ".cache")
-    for kind in ("cuda", "opencl"):
+    for kind in ("cuda", "opencl", "vulkan"):
         if re.search(rf"(--device |TILEWRIGHT_DEVICE=){kind}", script):
             device = find_device(kind)
             if device.missing:
@@ -113,8 +113,8 @@ def test_the_commands_succeed(page, tmp_path, request):
     ]
     if not commands:
         pytest.skip("its commands are synopses, long, or left out")
-    # An OpenCL runtime for CPUs stands in for a GPU's.
-    script = "\n".join(commands).replace("--device opencl:gpu", "--device opencl")
+    # A driver for CPUs stands in for a GPU's.
+    script = re.sub(r"(--device (opencl|vulkan)):gpu", r"\1", "\n".join(commands))
     folder, home = tmp_path / "checkout", tmp_path / "home"
     folder.mkdir()
     home.mkdir()

@@ -31,10 +31,14 @@ static long calls_to_failure = -1;
 static VkResult failure;
 static bool has_failed;
 
-static bool imitates(const char *word) { return getenv("IMITATE") && strstr(getenv("IMITATE"), word); }
+static bool imitates(const char *word) {
+  const char *words = getenv("IMITATE");
+  return words && strstr(words, word);
+}
 
 static void note(const char *call, unsigned long detail) {
-  FILE *log = getenv("IMITATE_LOG") ? fopen(getenv("IMITATE_LOG"), "a") : NULL;
+  const char *path = getenv("IMITATE_LOG");
+  FILE *log = path ? fopen(path, "a") : NULL;
   if (!log) return;
   fprintf(log, "%s %lu\n", call, detail);
   fclose(log);
@@ -118,7 +122,8 @@ static VkResult list_matrices(VkPhysicalDevice device, uint32_t *count,
 
 /* Memory. A card has two types, which both stand for the real device's first. */
 
-enum { CARDS_OWN, HOSTS, MOST_ALLOCATIONS = 4096 };
+enum { CARDS_OWN, HOSTS, MOST_ALLOCATIONS = 4096, GARBAGE = 0x1b };
+static void (*unmap)(VkDevice, VkDeviceMemory);
 static VkDeviceMemory unmappable[MOST_ALLOCATIONS];
 
 static VkDeviceMemory *place_of(VkDeviceMemory memory) {
@@ -143,12 +148,21 @@ static void imitate_GetBufferMemoryRequirements(VkDevice device, VkBuffer buffer
   if (imitates("card")) needs->memoryTypeBits = 3;
 }
 
+/* New memory holds anything. */
+static void soil(VkDevice device, VkDeviceMemory memory, VkDeviceSize size) {
+  void *contents = NULL;
+  if (real.MapMemory(device, memory, 0, size, 0, &contents) != VK_SUCCESS) return;
+  memset(contents, GARBAGE, size);
+  unmap(device, memory);
+}
+
 static VkResult imitate_AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *asked,
                                        const VkAllocationCallbacks *host, VkDeviceMemory *memory) {
   if (fails()) return failure;
   VkMemoryAllocateInfo info = *asked;
   if (imitates("card")) info.memoryTypeIndex = 0;
   const VkResult result = real.AllocateMemory(device, &info, host, memory);
+  if (result == VK_SUCCESS) soil(device, *memory, info.allocationSize);
   note(asked->memoryTypeIndex == CARDS_OWN ? "own" : "hosts", info.allocationSize);
   if (result == VK_SUCCESS && imitates("card") && asked->memoryTypeIndex == CARDS_OWN)
     *place_of(NULL) = *memory;
@@ -311,16 +325,19 @@ MAY_FAIL(Semaphore)
   X(CreateBuffer)                                                                                            \
   X(CreateCommandPool)                                                                                       \
   X(CreateComputePipelines)                                                                                  \
-  X(CreateDevice) X(CreatePipelineCache) X(CreatePipelineLayout) X(CreateSemaphore) X(CreateShaderModule)    \
-      X(EndCommandBuffer) X(FreeMemory) X(GetBufferMemoryRequirements) X(GetPhysicalDeviceFeatures2)         \
-          X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties)                                \
-              X(GetPhysicalDeviceProperties2) X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit)            \
-                  X(WaitSemaphores)
+  X(CreateDevice)                                                                                            \
+  X(CreatePipelineCache)                                                                                     \
+  X(CreatePipelineLayout)                                                                                    \
+  X(CreateSemaphore) X(CreateShaderModule) X(EndCommandBuffer) X(FreeMemory) X(GetBufferMemoryRequirements)  \
+      X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties)      \
+          X(GetPhysicalDeviceProperties2) X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit)                \
+              X(WaitSemaphores)
 
 void *vkGetInstanceProcAddr(VkInstance instance, const char *name) {
   void *loader = dlopen(REAL_LOADER, RTLD_NOW | RTLD_LOCAL);
   void *(*find)(VkInstance, const char *) = (__typeof__(find))dlsym(loader, "vkGetInstanceProcAddr");
   void *address = find(instance, name);
+  if (instance) unmap = (__typeof__(unmap))find(instance, "vkUnmapMemory");
 #define STAND_IN(call)                                                                                       \
   if (strcmp(name, "vk" #call) == 0) {                                                                       \
     real.call = (__typeof__(real.call))address;                                                              \

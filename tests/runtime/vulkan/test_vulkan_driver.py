@@ -196,6 +196,16 @@ def test_rough_division_and_roots_are_corrected(imitation):
     imitation.check(g, "rough", rtol=0, atol=0)
 
 
+def test_a_loop_loads_nothing_after_its_last_turn(imitation):
+    """The kernel walks a list of indices, and past its end lies garbage."""
+    g = Graph()
+    settings = {"min_gram_length": 2, "max_gram_length": 2, "max_skip_count": 0, "ngram_counts": [0, 4]}
+    settings |= {"ngram_indexes": range(7), "pool_int64s": [2, 3, 5, 4, 5, 6, 7, 8, 6, 7], "mode": "TF"}
+    tokens = g.given(np.int32([1, 1, 3, 3, 3, 7, 8, 6, 7, 5, 6, 8]))
+    g.expect(g.op("TfIdfVectorizer", tokens, **settings), np.float32([0, 0, 0, 0, 1, 1, 1]))
+    imitation.check(g, "")
+
+
 def test_each_kernel_is_timed(compiler):
     g = softmax()
     (step,) = compiler.compile(g).profile(g.feeds)
