@@ -101,7 +101,7 @@ def install(requirement, folder, variables):
 def check_installation(folder):
     for name in ("digits.onnx", "samples.npy"):
         shutil.copy(ROOT / "examples" / "digits" / name, folder)
-    targets = "cpu,cuda,opencl"
+    targets = "cpu,cuda,opencl,vulkan"
     run(
         folder / "venv/bin/tilewright",
         "compile",
@@ -237,7 +237,9 @@ def test_each_wheel_in_a_bare_root_alone_and_beside_the_other(in_bare_root):
     other = "cpu:neon" if platform.machine() == "x86_64" else "cpu:avx2"
     in_bare_root("tilewright", "compile", "digits.onnx", "-o", "other.twm", "--target", other)
     for output in ("digits.twm", "libdigits.so"):
-        in_bare_root("tilewright", "compile", "digits.onnx", "-o", output, "--target", "cpu,cuda,opencl")
+        in_bare_root(
+            "tilewright", "compile", "digits.onnx", "-o", output, "--target", "cpu,cuda,opencl,vulkan"
+        )
         in_bare_root("tilewright", "run", output, "--input", "samples.npy", "--output", "out.npz")
         assert DIGITS in in_bare_root("python", "-c", SHOW_OUTPUTS)
     pip(*add, "tilewright-runtime")
