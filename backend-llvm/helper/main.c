@@ -37,16 +37,12 @@ static const char *const x86_options[] = {
     EVERY_CPU, "-x86-experimental-pref-innermost-loop-alignment=5",
     /* It would regroup a tile's integer sums to shorten chains that nothing waits for, and spill. */
     "-x86-machine-combiner=false",
-    /* These take time, and find nothing in our kernels. */
+    /* These take time, and make our kernels no faster. */
     "-disable-x86-domain-reassignment", "-disable-x86-lea-opt", "-x86-disable-avoid-SFB",
     "-x86-cmov-converter=false", "-disable-early-ifcvt", "-disable-constant-hoisting", "-disable-mergeicmps",
     "-disable-partial-libcall-inlining", "-disable-early-taildup", "-disable-tail-duplicate",
     "-disable-postra-machine-sink", "-disable-postra-machine-licm", "-enable-shrink-wrap=false",
-    "-disable-machine-cse", "-disable-copyprop",
-    /* The last is only for 32 registers. Generators write in a good order, and the processor reorders for
-     * itself, but LLVM draws neighbouring loads together, which spills a tile of 16 registers unless it
-     * schedules again. */
-    "-enable-misched=false"};
+    "-disable-machine-cse", "-disable-copyprop"};
 
 static void set_options(const llvm_machine *machine) {
   if (is_gpu(machine))
@@ -54,8 +50,17 @@ static void set_options(const llvm_machine *machine) {
   else if (has_architecture(machine, "aarch64"))
     LLVMParseCommandLineOptions(COUNT_OF(arm_options), arm_options, NULL);
   else
-    LLVMParseCommandLineOptions(COUNT_OF(x86_options) - !strstr(machine->features, "+avx512f"), x86_options,
-                                NULL);
+    LLVMParseCommandLineOptions(COUNT_OF(x86_options), x86_options, NULL);
+}
+
+/* Generators write in a good order, and an x86 processor reorders for itself, so scheduling seldom repays its
+ * tenth of the time. It does with 16 registers, where LLVM would otherwise draw neighbouring loads together
+ * and spill a tile, and where vectors are filled a lane at a time. */
+static void choose_scheduling(const llvm_machine *machine, const ir_op *module) {
+  if (!strstr(machine->features, "+avx512f")) return;
+  const bool schedules = ir_holds(module, OP_INSERT_LANE);
+  const char *const options[] = {HELPER_NAME, schedules ? "-enable-misched=true" : "-enable-misched=false"};
+  LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
 typedef struct request {
@@ -147,6 +152,7 @@ static void answer(void *argument) {
   reply_header header = {0};
   IR_FOR_EACH_OP (op, module->regions[0])
     if (op->opcode == OP_KERNEL) header.shared_bytes = translate_kernel(&t, op);
+  choose_scheduling(&asked->machine, module);
   LLVMMemoryBufferRef code = generate(&t, generator);
   byte_span bytes = {(const uint8_t *)LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
   if (t.is_gpu && t.kernel) bytes = add_directives(asked->pool, t.kernel, bytes);
