@@ -1,13 +1,16 @@
 """The variants for Intel's and AMD's matrix units, on a CPU that emulates each chip's instructions."""
 
+import os
 import re
+import subprocess
+import sys
 
 import gpu_graphs
 import numpy as np
 import pytest
 import stream_graphs
 from gpu_graphs import assert_close
-from harness import Graph, normal, small_integers
+from harness import BUILD, ROOT, Graph, normal, small_integers
 from harness.emulated_gpus import CHIPS, chip_settings
 from harness.narrow_workloads import EXACT_WORKLOADS, random_bytes
 from kernel_kinds import product
@@ -124,6 +127,36 @@ def test_tiles(gpu, tile, tmp_path):
 def test_quantized_models_are_exact(gpu, workload):
     g, runs = workload()
     gpu.check_exactly(g, runs[-1:])
+
+
+GENERATE = """
+import numpy as np, tilewright
+from harness.cache_layers import Decoder
+
+decoder = Decoder("grouped")
+session = tilewright.InferenceSession(decoder.graph.model(), device="opencl", precision="f16")
+past, position, blocks = decoder.empty_past(), 0, []
+for new in 70, 1, 18, 1:
+    expected = decoder.graph.reference(decoder.feeds([np.array(each) for each in past], position, new))
+    outputs = session.run(None, decoder.feeds(past, position, new), output_device="opencl")
+    for actual, wanted in zip(outputs, expected.values()):
+        assert np.linalg.norm(np.asarray(actual) - wanted) <= 2e-3 * np.linalg.norm(wanted)
+    past, position = outputs[1:], position + new
+    blocks.append(past[0]._block)
+assert blocks[-1] is blocks[-2] is blocks[-3]
+"""
+
+
+@on(["pvc", "gfx1100"])
+def test_a_cache_grows_in_place(gpu):
+    """A Python session also finds the variant by itself."""
+    pytest.importorskip("onnxruntime")
+    if not (BUILD / "python" / "tilewright").exists():
+        pytest.skip("the Python package is not built")
+    path = {"PYTHONPATH": os.pathsep.join(map(str, [BUILD / "python", ROOT / "tests"]))}
+    variables = os.environ | gpu.driver.device.environment | gpu.settings | path
+    subprocess.run([sys.executable, "-c", GENERATE], env=variables, check=True)
+    assert gpu.trials() == 1
 
 
 @pytest.mark.parametrize("chip", ["mali"])
