@@ -44,12 +44,26 @@ void configure_passes(arena *pool, pass_manager *manager, const tw_compile_optio
   prepare_passes(pool, manager);
 }
 
+/* Just the variants that were recorded, in their order, although a name such as "opencl" also stands for
+ * others. */
+static resolved_targets recorded_targets(arena *pool, const char *names) {
+  const resolved_targets all = resolve_targets(pool, names);
+  resolved_targets named = {0};
+  for (const char *at = names; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL) {
+    const char *name = arena_string(pool, at, strcspn(at, ","));
+    const size_t before = named.count;
+    VEC_FOR_EACH (each, &all)
+      if (strcmp(each->machine->name, name) == 0) VEC_PUSH(pool, &named, *each);
+    if (named.count == before || named.count > all.count) return all; /* someone has edited the list */
+  }
+  return names ? named : all;
+}
+
 resolved_targets targets_for(const ir_op *module, const char *names, const char *path) {
   arena *pool = module->context->arena;
   const char *own = ir_get_attr(module, KEY_NEXT_PASS) ? ir_get_string(module, KEY_TARGET) : NULL;
-  resolved_targets targets = resolve_targets(pool, names ? names
-                                                   : own ? own
-                                                         : ir_get_string(module, KEY_TARGETS));
+  if (!names && !own) return recorded_targets(pool, ir_get_string(module, KEY_TARGETS));
+  resolved_targets targets = resolve_targets(pool, names ? names : own);
   if (!own) return targets;
   VEC_FOR_EACH (each, &targets)
     for (; each->machine; each->machine = each->machine->extends)

@@ -133,7 +133,7 @@ GENERATE = """
 import numpy as np, tilewright
 from harness.cache_layers import Decoder
 
-decoder = Decoder("grouped")
+decoder = Decoder("grouped", batch=1)
 session = tilewright.InferenceSession(decoder.graph.model(), device="opencl", precision="f16")
 past, position, blocks = decoder.empty_past(), 0, []
 for new in 70, 1, 18, 1:
