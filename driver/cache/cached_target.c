@@ -12,7 +12,7 @@ typedef struct entry_header {
 
 static void put_strings(text *out, const char *const *strings, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    text_append(out, &(char){strings[i] != NULL}, 1);
+    text_append(out, &(uint8_t){strings[i] != NULL}, 1);
     if (strings[i]) text_append(out, strings[i], strlen(strings[i]) + 1);
   }
 }
