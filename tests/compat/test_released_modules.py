@@ -13,6 +13,8 @@ import pytest
 from harness import BUILD, ROOT, normal, tilewright
 from onnx.reference import ReferenceEvaluator
 
+on_released_devices = pytest.mark.parametrize("device", ["cpu", "opencl", "cuda"], indirect=True)
+
 
 def each(pattern):
     """Each folder that holds such a file."""
@@ -33,6 +35,7 @@ def build_caller(release, library, folder):
 
 
 @each("format-*/caller.c")
+@on_released_devices
 def test_on_each_device(release, device, tmp_path):
     caller = build_caller(release, "libtilewright_rt.so.0", tmp_path)
     run(caller, release / "model.twm", device.kind, environment=device.environment)
@@ -47,6 +50,7 @@ def test_control_flow_as_opencl_c(device, tmp_path):
 
 
 @each("format-*/caller.py")
+@on_released_devices
 def test_from_python(release, device, tmp_path):
     if not (BUILD / "python" / "tilewright").exists():
         pytest.skip("the Python package is not built: it needs Python's headers")

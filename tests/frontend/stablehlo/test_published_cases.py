@@ -28,8 +28,8 @@ INEXACT = {
     "tanh_float32_20_20": 1e-6,
     "triangular_solve_float32_2_8_8_float32_2_10_8": 1e-5,
 }
-SAMPLES = {"cpu": 60, "cuda": 12, "opencl": 6}
-FULL_SAMPLES = {"cpu": None, "cuda": 240, "opencl": 240}
+SAMPLES = {"cpu": 60, "cuda": 12, "opencl": 6, "vulkan": 6}
+FULL_SAMPLES = {"cpu": None, "cuda": 240, "opencl": 240, "vulkan": 80}
 PARTS = 8
 
 

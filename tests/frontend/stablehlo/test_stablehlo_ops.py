@@ -311,6 +311,8 @@ def test_special_functions(compiler, name, dtype):
     (actual,) = run(compiler, single_op(f"chlo.{name}", inputs, inputs[:1]), inputs)
     size = np.maximum(abs(expected), max(floor * (dtype == np.float64), np.finfo(dtype).tiny))
     errors = abs(actual - expected) / size / np.finfo(dtype).eps
+    if compiler.device.flushes_subnormals:
+        errors[(actual == 0) & (abs(expected) < np.finfo(dtype).tiny)] = 0
     assert errors.max() < (4 if dtype == np.float32 else 16), [x[errors.argmax()] for x in inputs]
 
 
