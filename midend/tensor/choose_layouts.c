@@ -344,17 +344,34 @@ static void copy_in_order_of(ir_op *map) {
   read_in_order(map, tensor, order);
 }
 
+static int64_t estimate_elements(const ir_op *access) {
+  return expr_estimate(ir_type_element_count(access_target(access)->type));
+}
+
+/* The largest lookup, unless that is small beside another read. The places may well be more than the image.
+ */
+static const ir_op *sampling_read(const ir_op *map) {
+  const ir_op *found = NULL;
+  IR_WALK (op, map)
+    if (op->opcode == OP_EXTRACT && access_is_lookup(op) &&
+        (!found || estimate_elements(op) > estimate_elements(found)))
+      found = op;
+  return found && estimate_elements(found) > estimate_elements(largest_read(map->regions[0])) / MAX_UNSAMPLED
+             ? found
+             : NULL;
+}
+
 /* The index of a map that samples an image several times at places that data gives, the same in each of many
  * channels, as RoiAlign does. -1 for any other map. */
 static int find_sampled_channels(const ir_op *map) {
   const ir_block *body = map->regions[0];
-  const ir_op *read = largest_read(body);
-  if (!read || core_updates(map) || !access_is_lookup(read) || ir_is_inside(access_target(read), map) ||
-      ir_parent(read) == map || ir_ancestor_in(read, body)->opcode == OP_IF)
+  const ir_op *read = sampling_read(map);
+  if (!read || core_updates(map) || ir_is_inside(access_target(read), map) || ir_parent(read) == map ||
+      ir_ancestor_in(read, body)->opcode == OP_IF)
     return -1;
   const expr *extents[IR_MAX_RANK];
   const int count = core_extents(body, extents);
-  if (expr_estimate(ir_type_element_count(access_target(read)->type)) / MAX_UNSAMPLED >
+  if (estimate_elements(read) / MAX_UNSAMPLED >
           expr_estimate(expr_product(&map->context->exprs, extents, count)) ||
       !count || is_reduced_in_order(map, access_target(read)))
     return -1;
@@ -370,7 +387,7 @@ static int find_sampled_channels(const ir_op *map) {
 
 /* One sample then serves a vector of channels, where it would take a gather. */
 static ir_op *sample_channels_last(ir_op *map, int channels) {
-  const ir_op *read = largest_read(map->regions[0]);
+  const ir_op *read = sampling_read(map);
   const int dim = find_crossed_dim(read, map->regions[0]->arguments[channels]);
   if (dim >= 0) read_from_copy(map, access_target(read), dim);
   int64_t keys[IR_MAX_RANK] = {0};

@@ -13,7 +13,8 @@ enum {
   MAX_TILE_COLUMNS = 64,
   BLOCK_BYTES = 64 << 10,
   BLOCK_RUNS = 16, /* along each column */
-  PREFETCHED_ROWS = 4
+  PREFETCHED_ROWS = 4,
+  SHORT_ROW_LINES = 4
 };
 
 typedef struct transposition {
@@ -137,7 +138,9 @@ static void prefetch_later_row(ir_builder *b, const transposition *t, const expr
   ir_value *result = access_target(write);
   if (access_is_lookup(write)) return;
   const expr *row = expr_add_int(t->row, PREFETCHED_ROWS);
-  begin_if(b, build_less(b, row, rows));
+  const expr *short_row = ir_int(b->context, SHORT_ROW_LINES * (int64_t)line_elements(result->type->element));
+  begin_if(b, build_and(b, build_less(b, short_row, dim_list_product(b->context, &t->columns.extents)),
+                        build_less(b, row, rows)));
   const expr *column = begin_for(b, ir_int(b->context, 0), columns, line_elements(result->type->element));
   ir_mapping point = map_point(b, t, row, expr_add(t->skipped_columns, column));
   const expr *offset = ir_int(b->context, 0), *indices[IR_MAX_RANK];
