@@ -5,7 +5,7 @@
 #include "frontend/tensor/branches.h"
 #include "frontend/tensor/reductions.h"
 
-enum { MIN_SORTED_TURNS = 1024, MAX_SORTED_ROWS = 1024 };
+enum { MIN_SORTED_TURNS = 1024, MIN_TURNS_PER_ROW = 64 };
 
 typedef struct scattering {
   builder *t;
@@ -128,7 +128,8 @@ value **compute_scatter(builder *t, const scatter *s, value *const *tensors, int
   const dim_list turns = dims_pick(&s->extents, s->in_turn),
                  rows = dims_pick(&s->extents, ~(s->in_turn | s->in_slices));
   const expr *sorts = size_less(t, size_of(t, MIN_SORTED_TURNS - 1), size_product(t, &turns));
-  sorts = expr_mul(sorts, size_less(t, size_product(t, &rows), size_of(t, MAX_SORTED_ROWS + 1)));
+  const expr *most_rows = expr_div_int(size_product(t, &turns), MIN_TURNS_PER_ROW);
+  sorts = expr_mul(sorts, size_less(t, size_product(t, &rows), expr_add_int(most_rows, 1)));
   sorts = expr_mul(sorts, size_less(t, size_of(t, 0), size_product(t, &s->extents)));
   results[0] = compute_by_target(t, sorts, scatter_one, &c);
   return results;
