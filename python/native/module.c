@@ -174,6 +174,7 @@ static PyMethodDef functions[] = {{"compile", OF_COMPILER(compile_source), METH_
                                   {"run_passes", OF_COMPILER(run_passes), METH_VARARGS, NULL},
                                   {"describe_onnx", OF_COMPILER(describe_onnx), METH_O, NULL},
                                   {"count_nodes", OF_COMPILER(count_nodes), METH_VARARGS, NULL},
+                                  {"list_initializers", OF_COMPILER(list_initializers), METH_O, NULL},
                                   {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, set_up}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT,

@@ -82,6 +82,7 @@ PyObject *verify_source(PyObject *self, PyObject *arguments);
 PyObject *profile_source(PyObject *self, PyObject *arguments);
 PyObject *tune_source(PyObject *self, PyObject *arguments);
 PyObject *describe_onnx(PyObject *self, PyObject *file);
+PyObject *list_initializers(PyObject *self, PyObject *file);
 PyObject *count_nodes(PyObject *self, PyObject *arguments);
 PyObject *parse_ir(PyObject *self, PyObject *arguments);
 PyObject *print_ir(PyObject *self, PyObject *arguments);

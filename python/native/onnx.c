@@ -12,6 +12,7 @@ typedef struct description {
   const char *outputs; /* with a NUL after each */
   Py_ssize_t outputs_size;
   size_t needed_nodes;
+  name_list initializers;
 } description;
 
 static void read_description(void *state) {
@@ -88,4 +89,18 @@ PyObject *count_nodes(PyObject *self, PyObject *arguments) {
   PyObject *file;
   if (!PyArg_ParseTuple(arguments, "Os#", &file, &d.outputs, &d.outputs_size)) return NULL;
   return read_file(self, &d, file, read_node_count, from_node_count);
+}
+
+static void read_initializer_names(void *state) {
+  description *d = state;
+  const onnx_graph graph = onnx_read_model(d->pool, d->file).graph;
+  VEC_FOR_EACH (initializer, &graph.initializers) VEC_PUSH(d->pool, &d->initializers, initializer->name);
+}
+
+static PyObject *from_name(const void *item) { return decode_text(*(const char *const *)item); }
+
+static PyObject *from_initializer_names(const description *d) { return LIST_OF(&d->initializers, from_name); }
+
+PyObject *list_initializers(PyObject *self, PyObject *file) {
+  return read_file(self, &(description){0}, file, read_initializer_names, from_initializer_names);
 }

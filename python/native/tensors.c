@@ -239,8 +239,15 @@ static PyObject *block_address(PyObject *self, PyObject *unused) {
   return PyLong_FromVoidPtr(((block_object *)self)->memory.handle);
 }
 
-static PyMethodDef block_methods[] = {
-    {"address", block_address, METH_NOARGS, NULL}, {"to_dlpack", block_to_dlpack, METH_VARARGS, NULL}, {0}};
+static PyObject *block_is_cache(PyObject *self, PyObject *unused) {
+  (void)unused;
+  return PyBool_FromLong(((block_object *)self)->cache.handle != NULL);
+}
+
+static PyMethodDef block_methods[] = {{"address", block_address, METH_NOARGS, NULL},
+                                      {"is_cache", block_is_cache, METH_NOARGS, NULL},
+                                      {"to_dlpack", block_to_dlpack, METH_VARARGS, NULL},
+                                      {0}};
 static PyType_Slot block_slots[] = {
     {Py_tp_dealloc, block_free}, {Py_bf_getbuffer, block_get_buffer}, {Py_tp_methods, block_methods}, {0}};
 PyType_Spec block_spec = {.name = "tilewright._native.Block",

@@ -1,10 +1,11 @@
 """IOBinding: the memory of a run's inputs and outputs, given before the run."""
 
+import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._error import MissingValue, Misuse, quoted
-from ._tensors import Tensor, borrow_tensor, to_array, unwrap
+from ._tensors import Tensor, borrow_tensor, copy_tensor, is_cache, to_array
 from ._values import ElementType, OrtValue, device_named, device_of, read_shape, read_type
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class IOBinding:
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, str | Tensor] = {}  # a device, or the memory itself
         self._results: dict[str, OrtValue] = {}
+        self._shown: set[str] = set()  # the results that the caller may hold
 
     def _bind_input(self, name: str, value: Any) -> None:
         known = self._session._model.accepted_names
@@ -61,9 +63,10 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without `buffer_ptr`, each run gives new memory on that device, of the size that it needs."""
+        """Without `buffer_ptr`, a run allocates on that device, and later runs of the same shape overwrite that."""
         if buffer_ptr is None:
             self._outputs[name], self._results[name] = device_named(device_type, device_id), OrtValue(None)
+            self._shown.discard(name)
         elif element_type is None or shape is None:
             raise MissingValue(f"output '{name}' is bound to memory, and so needs `element_type` and `shape`")
         else:
@@ -81,15 +84,13 @@ class IOBinding:
 
     def get_outputs(self) -> list[OrtValue]:
         """In the order in which they were bound."""
+        self._shown = set(self._results)
         return list(self._results.values())
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        """Memory that a later run would write again is copied. What a run gave is already the caller's."""
         return [
-            each.numpy().copy()
-            if unwrap(each) is self._outputs[name] and each.device_name() == "cpu"
-            else each.numpy()
-            for name, each in self._results.items()
+            copy.deepcopy(each.numpy()) if each.device_name() == "cpu" else each.numpy()
+            for each in self._results.values()
         ]
 
     def synchronize_inputs(self) -> None:
@@ -118,6 +119,17 @@ class IOBinding:
         return places
 
     def _accept(self, outputs: list[Any]) -> None:
+        """In ONNX Runtime, whoever holds an earlier run's result sees this run's in it."""
         for (name, bound), output in zip(self._outputs.items(), outputs, strict=True):
-            if isinstance(bound, str):
-                self._results[name] = OrtValue(output)
+            if not isinstance(bound, str):
+                continue
+            held, new = self._results[name], OrtValue(output)
+            if not (
+                name in self._shown and held.is_tensor() and new.is_tensor() and held.shape() == new.shape()
+            ):
+                self._results[name] = new
+                self._shown.discard(name)
+            elif is_cache(held._tensor()):
+                held._value = output
+            else:
+                copy_tensor(held._tensor(), output)

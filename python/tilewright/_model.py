@@ -2,8 +2,9 @@
 
 import copy
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from . import _native
@@ -16,6 +17,7 @@ from ._specializer import Specializer, may_break_assumption
 from ._tensors import to_array
 
 MAX_PARTS = 8
+FREE_PART_BYTES = 64 << 20  # of weights, which the parts may hold however small the model is
 MAX_SELECTIONS = 1024
 
 
@@ -37,6 +39,14 @@ def with_inferred_shapes(declared: Interface, compiled: Interface) -> Interface:
 
 def accepted_names(interface: Interface) -> frozenset[str]:
     return frozenset(each.name for each in interface.inputs + interface.overridable)
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """Of SessionOptions, which several models may share. Each takes those that it has."""
+
+    dims: dict[str, int]
+    initializers: dict[str, Any]
 
 
 class Runnable(Protocol):
@@ -116,21 +126,25 @@ class OpenModel:
 
 class OnnxModel(OpenModel):
     def __init__(
-        self, source: Source, devices: str, settings: Settings, options: CompileOptions, dims: dict[str, int]
+        self, source: Source, devices: str, settings: Settings, options: CompileOptions, overrides: Overrides
     ) -> None:
-        """Those of `dims` apply that the model has."""
         device, target, skipped = _native.first_device(devices)
         interface = read_onnx(source, target, options)
         source.watch(
             interface.external_files, [*paths(options.get("plugins", ())), *paths(options.get("tuning", ()))]
         )
+        options = options.copy()
+        if given := overrides.initializers:
+            own = {
+                name: given[name] for name in _native.list_initializers(source.contents()) if name in given
+            }
+            options["consts"] = {**own, **options.get("consts", {})}
         interface.inputs = [each for each in interface.inputs if each.name not in options.get("consts", {})]
         if kept := dict.fromkeys(strings(options.get("keep_outputs", ()))):
             declared = {each.name: each for each in interface.outputs}
             interface.outputs = [declared[name] for name in kept if name in declared]
         named = {axis for each in interface.inputs for axis in each.shape or ()}
-        options = options.copy()
-        options["dims"] = {name: size for name, size in dims.items() if name in named} | {
+        options["dims"] = {name: size for name, size in overrides.dims.items() if name in named} | {
             **options.get("dims", {})
         }
         try:
@@ -142,11 +156,30 @@ class OnnxModel(OpenModel):
         interface = with_inferred_shapes(interface, general.interface()) if general else interface
         super().__init__(interface, Part(interface, general, self.specializer), device, skipped)
         self.parts: dict[tuple[str, ...], Part] = {}
+        self.compiling: dict[int, threading.RLock] = {}  # by process, since a fork may find its parent's held
+
+    def has_room_for_a_part(self) -> bool:
+        """Each holds weights of its own. One part with most of the model's is the last, but two halves both fit."""
+        held = sum(part.specializer.weight_bytes() for part in self.parts.values() if part.specializer)
+        return len(self.parts) < MAX_PARTS and held < max(
+            FREE_PART_BYTES, 0.75 * self.specializer.weight_bytes()
+        )
 
     def part_for(self, wanted: tuple[str, ...], stop: bytearray | None) -> Runnable | None:
-        """Each part holds weights of its own, so there are only so many. The whole can always stand in."""
-        if wanted in self.parts or len(self.parts) >= MAX_PARTS:
-            return self.parts.get(wanted)
+        """Threads take turns, since compiling takes several times the memory of the weights."""
+        lock = self.compiling.setdefault(os.getpid(), threading.RLock())
+        while not lock.acquire(timeout=0.05):
+            if stop and stop[0]:
+                raise Error("the run was cancelled", Status.CANCELLED)
+        try:
+            if wanted in self.parts or not self.has_room_for_a_part():
+                return self.parts.get(wanted)
+            return self.compile_part(wanted, stop)
+        finally:
+            lock.release()
+
+    def compile_part(self, wanted: tuple[str, ...], stop: bytearray | None) -> Runnable | None:
+        """The whole can always stand in."""
         whole = self.specializer
         options = whole.options.copy()
         options["keep_outputs"] = wanted
@@ -188,19 +221,18 @@ def read_onnx(source: Source, target: str, options: CompileOptions) -> Interface
     return interface
 
 
-def own_constants(options: CompileOptions, initializers: dict[str, Any]) -> CompileOptions:
+def own_arrays(given: Mapping[str, Any]) -> dict[str, Any]:
     """A session may compile again, long after the caller has changed these arrays."""
-    given = {**initializers, **options.get("consts", {})}
-    if not given:
-        return options
-    return {**options, "consts": {name: to_array(name, value, None).copy() for name, value in given.items()}}
+    return {name: to_array(name, value, None).copy() for name, value in given.items()}
 
 
 def open_model(
-    source: Source, devices: str, settings: Settings, options: CompileOptions, dims: dict[str, int]
+    source: Source, devices: str, settings: Settings, options: CompileOptions, overrides: Overrides
 ) -> OpenModel:
     if source.is_onnx:
-        return OnnxModel(source, devices, settings, options, dims)
+        return OnnxModel(source, devices, settings, options, overrides)
+    if overrides.initializers:
+        raise Error(f"{os.fsdecode(source.path)} is not ONNX, so no initializer can be added to it")
     if source.is_module:
         if options:
             raise Error(f"{os.fsdecode(source.path)} is already compiled, so it takes no {quoted(options)}")

@@ -13,6 +13,7 @@ Declared = tuple[str, int, list[int | str | None] | None, int, int]
 
 class Block:
     def address(self) -> int: ...
+    def is_cache(self) -> bool: ...
     def to_dlpack(
         self, shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: int, device: tuple[int, int], /
     ) -> object: ...
@@ -81,6 +82,7 @@ def describe_dlpack(capsule: object, /) -> tuple[int, int, tuple[int, ...], bool
 def count_nodes(model: memoryview, outputs: str, /) -> int:
     """Those that the outputs need. A NUL follows each name."""
 
+def list_initializers(model: memoryview, /) -> list[str]: ...
 def describe_onnx(
     model: memoryview, /
 ) -> tuple[list[Declared], list[Declared], tuple[Any, ...], list[bytes]]:

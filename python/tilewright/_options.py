@@ -92,6 +92,7 @@ class SessionOptions:
     _dims: dict[str, int] = field(default_factory=dict, init=False)
     _entries: dict[str, str] = field(default_factory=dict, init=False)
     _initializers: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _replaced: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     _providers: list[Provider] = field(default_factory=list, init=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
@@ -104,11 +105,12 @@ class SessionOptions:
         return entry_of(self._entries, key)
 
     def add_initializer(self, name: str, value: Any) -> None:
+        """For the models that have such an initializer, so that several can share these options."""
         self._initializers[name] = to_array(name, value, None)
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[Any]) -> None:
         for name, value in zip(names, values, strict=True):
-            self.add_initializer(name, value)
+            self._replaced[name] = to_array(name, value, None)
 
     def add_provider(self, name: str, options: Mapping[str, Any]) -> None:
         self._providers.append((name, dict(options)))
@@ -264,6 +266,8 @@ def with_options(
 ) -> dict[str, dict[str, Any]]:
     """The known ones, in order, each with its options."""
     providers = [providers] if isinstance(providers, str) else providers
+    if options and isinstance(options, Mapping):
+        raise MissingValue("'provider_options' must be a list, with a dict for each provider")
     if options and len(options) != len(providers):
         raise MissingValue("'providers' and 'provider_options' differ in length")
     known: dict[str, dict[str, Any]] = {}

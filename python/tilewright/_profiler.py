@@ -1,5 +1,6 @@
 """A session's trace, in the form of ONNX Runtime's, which Perfetto opens."""
 
+import itertools
 import json
 import os
 import threading
@@ -8,6 +9,7 @@ import weakref
 from typing import Any
 
 from . import _native
+from ._error import Error, Status
 
 MAX_EVENTS = 1_000_000
 
@@ -17,8 +19,8 @@ class Profiler:
 
     def __init__(self, prefix: str) -> None:
         self.start_ns, self.origin = time.time_ns(), time.perf_counter_ns()
-        self.path = f"{prefix}_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{self.start_ns // 10**6 % 1000:03}.json"
-        self.destination, self.process = os.path.abspath(self.path), os.getpid()
+        self.stem = f"{prefix}_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{self.start_ns // 10**6 % 1000:03}"
+        self.absolute_stem, self.process = os.path.abspath(self.stem), os.getpid()
         self.provider = ""
         self.events: list[dict[str, Any]] = []
         self.runners: weakref.WeakKeyDictionary[object, _native.Runner] = weakref.WeakKeyDictionary()
@@ -52,10 +54,23 @@ class Profiler:
         """Writes the file, the first time, and returns its name."""
         if self.has_ended or os.getpid() != self.process:
             return ""
-        self.has_ended = True
+        path = self.write()
+        self.has_ended, self.events = True, []
         for runner in list(self.runners.values()):
             runner.report_to(None)
-        with open(self.destination, "w") as file:
-            file.write("[\n" + ",\n".join(map(json.dumps, self.events)) + "\n]\n")
-        self.events = []
-        return self.path
+        return path
+
+    def write(self) -> str:
+        """Sessions that opened in the same millisecond get files of their own."""
+        text = "[\n" + ",\n".join(map(json.dumps, self.events.copy())) + "\n]\n"
+        for number in itertools.count(1):
+            ending = f"_{number}.json" if number > 1 else ".json"
+            try:
+                with open(self.absolute_stem + ending, "x") as file:
+                    file.write(text)
+                break
+            except FileExistsError:
+                continue
+            except OSError as error:
+                raise Error(f"cannot write {self.stem}{ending}: {error.strerror}", Status.IO_ERROR) from error
+        return self.stem + ending

@@ -1,5 +1,6 @@
 """What a session writes to `optimized_model_filepath`."""
 
+import filecmp
 import os
 import pathlib
 import shutil
@@ -46,8 +47,13 @@ def copy_onnx(source: Source, external_files: list[bytes], destination: pathlib.
     for name in map(os.fsdecode, external_files):
         data, copy = origin.parent / name, destination.parent / name
         is_beside = not os.path.isabs(name) and ".." not in pathlib.Path(name).parts
-        if is_beside and data.exists() and not is_same_file(data, copy):
+        if not is_beside or not data.exists() or is_same_file(data, copy):
+            continue
+        if not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(data, copy)
+        elif not filecmp.cmp(data, copy, shallow=False):
+            message = f"cannot write {destination}: its data goes in {copy}, which may be another model's"
+            raise Error(f"{message}; remove that file, or choose another folder", Status.IO_ERROR)
     if not is_same_file(origin, destination):
         destination.write_bytes(source.contents())

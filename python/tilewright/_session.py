@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import sys
+import threading
 import time
 import warnings
 import weakref
@@ -16,7 +17,7 @@ from ._binding import IOBinding
 from ._compile import CompileOptions, Model, read_keywords, strings
 from ._error import Error, Misuse
 from ._metadata import ModelMetadata, NodeArg
-from ._model import OpenModel, open_model, own_constants
+from ._model import OpenModel, Overrides, open_model, own_arrays
 from ._options import (
     CPU_PROVIDER,
     PROVIDERS,
@@ -56,12 +57,19 @@ class Recipe:
     seed: int | None
     overwrites_past: bool
     options: CompileOptions
-    dims: dict[str, int]
+    overrides: Overrides
     disabled_optimizers: list[str]
 
     @property
     def stream(self) -> int:
         return next((int(each.get("user_compute_stream") or 0) for each in self.providers.values()), 0)
+
+
+def check_kind(name: str, options: object, kind: type) -> None:
+    """The real package's options would otherwise pass unread."""
+    if options is not None and not isinstance(options, kind):
+        given = f"{type(options).__module__}.{type(options).__name__}"
+        raise TypeError(f"{name} must be a tilewright.{kind.__name__}, not {given}")
 
 
 @functools.cache
@@ -108,9 +116,7 @@ class InferenceSession:
         **options: Unpack[CompileOptions],
     ) -> None:
         options = read_keywords(options)
-        if sess_options is not None and not isinstance(sess_options, SessionOptions):
-            kind = f"{type(sess_options).__module__}.{type(sess_options).__name__}"
-            raise TypeError(f"sess_options must be a tilewright.SessionOptions, not {kind}")
+        check_kind("sess_options", sess_options, SessionOptions)
         given = self._sess_options = sess_options or SessionOptions()
         warn_if_unhonoured(given._entries)
         seed = next((each for each in (seed, given.seed, defaults.seed) if each is not None), None)
@@ -119,6 +125,8 @@ class InferenceSession:
         disabled = sorted(disabled_optimizers or ())
         if not source.is_module and (passes := [*filter(is_pass, disabled)]):
             options["disabled_passes"] = [*strings(options.get("disabled_passes", ())), *passes]
+        if consts := {**given._replaced, **options.get("consts", {})}:
+            options["consts"] = own_arrays(consts)
         known = {} if device is not None else with_options(providers or given._providers, provider_options)
         if device is None:
             device = self._devices_for(known) if providers or given._providers else "auto"
@@ -134,8 +142,8 @@ class InferenceSession:
                 thread_count(given) if threads is None else threads,
                 seed,
                 overwrite_past,
-                own_constants(options, given._initializers),
-                dict(given._dims),
+                options,
+                Overrides(dict(given._dims), own_arrays(given._initializers)),
                 disabled,
             )
         )
@@ -150,7 +158,7 @@ class InferenceSession:
         )
 
     def _open_model(self, recipe: Recipe, settings: Settings) -> OpenModel:
-        return open_model(recipe.source, recipe.devices, settings, recipe.options, recipe.dims)
+        return open_model(recipe.source, recipe.devices, settings, recipe.options, recipe.overrides)
 
     def _save(self, path: str) -> None:
         save_model(self._recipe.source, self._model, path)
@@ -290,9 +298,10 @@ class InferenceSession:
         return outputs if positions is None else [outputs[position] for position in positions]
 
     def _run_watched(self, names: Names, feed: Feed, places: Places, options: RunOptions | None) -> list[Any]:
+        check_kind("run_options", options, RunOptions)
         profiler = self._profiler
         start = profiler.now() if profiler else 0
-        stop = options._begin_run() if isinstance(options, RunOptions) else None
+        stop = options._begin_run() if options else None
         try:
             return self._run(names, feed, places, stop)
         finally:
@@ -331,7 +340,10 @@ class InferenceSession:
             except Exception as error:  # an executor would hide it
                 sys.excepthook(type(error), error, error.__traceback__)
 
-        background(os.getpid()).submit(work)
+        try:
+            background(os.getpid()).submit(work)
+        except RuntimeError:  # executors close when the main thread ends, though others may go on for long
+            threading.Thread(target=work, daemon=False).start()
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

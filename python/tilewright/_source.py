@@ -87,6 +87,15 @@ class Source:
             return memoryview(self.data)
         return memoryview(mmap.mmap(self._file, 0, access=mmap.ACCESS_READ))
 
+    def is_at_path(self) -> bool:
+        """Whether whoever opened its path now would get this model."""
+        if not os.path.isfile(self.path):
+            return False
+        if self.data is None:
+            return os.path.samestat(os.stat(self.path), self._opened)
+        with open(self.path, "rb") as file:
+            return file.read(len(self.data) + 1) == self.data
+
     def watch(self, external_files: Iterable[bytes], others: Iterable[Path]) -> None:
         """Notes the state of the model's external data, and of other files that compiling reads."""
         folder = os.path.dirname(self.path)

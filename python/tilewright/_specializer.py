@@ -88,6 +88,11 @@ class Specializer:
         except Error as error:
             self.learn(error, self.needs)
 
+    def weight_bytes(self) -> int:
+        """Of its largest program."""
+        programs = list(self.programs.values())
+        return max((each.descriptor["targets"][0]["weight_bytes"] for each in programs), default=0)
+
     def learn(self, error: Error, needs: Needs) -> None:
         """Adds what the refusal asks for, or else raises it."""
         grown = replace(needs, shapes=True) if error.remedy == Remedy.FIX_SIZES else needs

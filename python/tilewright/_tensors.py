@@ -172,6 +172,12 @@ class DeviceTensor:
 Tensor = NDArray[Any] | DeviceTensor
 
 
+def is_cache(tensor: Tensor) -> bool:
+    """Then it may share its rows with other tensors that runs gave."""
+    block = tensor._block if isinstance(tensor, DeviceTensor) else tensor.base
+    return isinstance(block, _native.Block) and block.is_cache()
+
+
 def empty_tensor(shape: tuple[int, ...], dtype: np.dtype[Any], device: str) -> Tensor:
     if device == "cpu":
         return np.empty(shape, dtype)

@@ -72,6 +72,8 @@ class OrtValue(Holder):
         cls, numpy_obj: NDArray[Any], /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> Self:
         array, device = to_array("value", numpy_obj, None), device_named(device_type, device_id)
+        if isinstance(numpy_obj, np.ndarray) and numpy_obj.dtype.isnative:
+            array = numpy_obj  # it is shared even if it is not aligned
         return cls(np.asarray(array, order="C") if device == "cpu" else copy_to(device, array))
 
     @classmethod
@@ -160,6 +162,10 @@ class OrtValue(Holder):
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
         tensor, source = self._dense(), unwrap(data)
+        if not isinstance(source, np.ndarray | DeviceTensor):
+            raise TypeError(
+                f"a value is updated from an array or a tensor's value, not {type(data).__name__}"
+            )
         if (source.dtype, source.nbytes) != (tensor.dtype, tensor.nbytes):
             has, given = (f"{each.dtype} {list(each.shape)}" for each in (tensor, source))
             raise Misuse(f"a value of {has} cannot be updated from {given}")

@@ -65,6 +65,11 @@ def bound_runs_copy_nothing():
         session.run_with_iobinding(binding)
         assert binding.get_outputs()[0].device_name() == place
         np.testing.assert_array_equal(binding.copy_outputs_to_cpu()[0], -2 * X)
+        (held,) = binding.get_outputs()
+        for scale in (3, 2):
+            x.update_inplace(scale * X)
+            session.run_with_iobinding(binding)
+            np.testing.assert_array_equal(held.numpy(), -scale * X)
 
 
 def a_bound_cache_grows():
@@ -93,6 +98,10 @@ def a_bound_cache_grows():
     )  # so it must be dense
     session.run_with_iobinding(binding)
     np.testing.assert_array_equal(binding.copy_outputs_to_cpu()[0], tokens)
+    binding.bind_ortvalue_input("past", tw.OrtValue.ortvalue_from_numpy(-tokens[:, :, :5], KIND))
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(pasts[6].numpy()[:, :, :5], -tokens[:, :, :5])
+    np.testing.assert_array_equal(pasts[4].numpy(), tokens[:, :, :4])
 
 
 def one_buffer_is_past_and_present():

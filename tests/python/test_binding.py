@@ -159,6 +159,34 @@ def test_read_only_memory_is_not_written(sessions):
         sessions[tw].run_with_iobinding(binding)
 
 
+def test_a_held_result_follows_the_runs_until_it_is_bound_again(package, session):
+    x, binding = package.OrtValue.ortvalue_from_numpy(X.copy()), session.io_binding()
+    binding.bind_ortvalue_input("x", x)
+    binding.bind_output("negated")
+    session.run_with_iobinding(binding)
+    (value,), (copy,) = binding.get_outputs(), binding.copy_outputs_to_cpu()
+    view = value.numpy()
+    for scale in (2, 3):
+        x.update_inplace(scale * X)
+        session.run_with_iobinding(binding)
+        binding.copy_outputs_to_cpu()[0].fill(7)
+        np.testing.assert_array_equal([value.numpy(), view, copy], [-scale * X, -scale * X, -X])
+    binding.bind_output("negated")
+    x.update_inplace(X)
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal([view, *binding.copy_outputs_to_cpu()], [-3 * X, -X])
+
+
+def test_memory_that_is_not_aligned_is_shared(package, session):
+    x, negated = (np.zeros(X.nbytes + 1, np.uint8)[1:].view(np.float32).reshape(X.shape) for _ in range(2))
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", package.OrtValue.ortvalue_from_numpy(x))
+    binding.bind_ortvalue_output("negated", package.OrtValue.ortvalue_from_numpy(negated))
+    x[:] = X
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(negated, -X)
+
+
 def test_one_buffer_as_an_input_and_an_output(package, session):
     value, binding = package.OrtValue.ortvalue_from_numpy(X.copy()), session.io_binding()
     binding.bind_ortvalue_input("x", value)

@@ -4,6 +4,7 @@ import json
 import pickle
 import queue
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -182,6 +183,44 @@ def test_run_async(package, model):
         assert ([each.tolist() for each in outputs], data, bool(failure)) == (expected, "mine", not expected)
 
 
+def test_run_async_goes_on_after_the_main_thread_and_after_a_failed_callback(python, model, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(model)
+    code = """
+        import threading, tilewright as tw
+        session = tw.InferenceSession("m.onnx", device="cpu")
+
+        def start(turn):
+            session.run_async(None, {"x": [[turn] * 3], "ids": [0]}, answer, turn)
+
+        def answer(outputs, turn, failure):
+            print(outputs[1].item(), flush=True)
+            if turn < 3:
+                start(turn + 1)
+            raise ValueError
+
+        threading.Thread(target=lambda: (threading.main_thread().join(), start(2))).start()
+    """
+    assert python(code=code) == "4.0\n6.0\n"
+
+
+def test_the_other_packages_run_options_are_refused(package, model):
+    other = ort if package is tw else tw
+    with pytest.raises(TypeError):
+        open_session(package, model).run(None, FEED, other.RunOptions())
+
+
+def test_no_trace_is_lost(model, tmp_path):
+    options = options_of(tw, enable_profiling=True, profile_file_prefix=str(tmp_path / "later/é \n{}%s"))
+    first, second = (tw.InferenceSession(model, options, device="cpu") for _ in range(2))
+    vars(second._profiler).update(stem=first._profiler.stem, absolute_stem=first._profiler.absolute_stem)
+    second.run(None, FEED)
+    with pytest.raises(tw.Error, match=r"cannot write.*later"):
+        second.end_profiling()
+    (tmp_path / "later").mkdir()
+    paths = [Path(each.end_profiling()) for each in (second, first)]
+    assert ["model_run" in path.read_text() for path in paths] == [True, False]
+
+
 def test_profiling_writes_a_trace(package, model, tmp_path):
     options = options_of(package, enable_profiling=True, profile_file_prefix=str(tmp_path / "trace"))
     session = package.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -207,7 +246,8 @@ def test_an_initializer_is_replaced(package):
     g.output(g.op("Add", g.input("x", [200]), np.zeros(200, np.float32)))
     model, options, ones = g.model(), options_of(package), np.ones(200, np.float32)
     value = package.OrtValue.ortvalue_from_numpy(ones)
-    options.add_initializer(model.graph.initializer[0].name, value)
+    for name in (model.graph.initializer[0].name, "another model's", "x"):
+        options.add_initializer(name, value)
     session = package.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     np.testing.assert_array_equal(session.run(None, {"x": ones})[0], 2 * ones)
 
@@ -227,6 +267,28 @@ def test_the_optimized_model_is_written_and_opens(package, model, tmp_path):
         )
     assert any("as it is" in str(each.message) for each in warned) == (package is tw)
     assert run(open_session(ort, tmp_path / "out/o.onnx"), None, FEED) == run(
+        open_session(ort, model), None, FEED
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*as it is")
+def test_saving_spares_another_models_data(model, tmp_path):
+    for scale in (2, 3):
+        proto = onnx.load_from_string(model)
+        proto.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.float32([scale]), "scale"))
+        (tmp_path / str(scale)).mkdir()
+        path = tmp_path / f"{scale}/m.onnx"
+        onnx.save(proto, path, save_as_external_data=True, location="m.data", size_threshold=0)
+
+    def save(name):
+        options = options_of(tw, optimized_model_filepath=str(tmp_path / f"{name}.onnx"))
+        tw.InferenceSession(tmp_path / f"{name}/m.onnx", options, device="cpu")
+
+    save(2)
+    save(2)
+    with pytest.raises(tw.Error, match="another model's"):
+        save(3)
+    assert run(open_session(ort, tmp_path / "2.onnx"), None, FEED) == run(
         open_session(ort, model), None, FEED
     )
 

@@ -113,14 +113,23 @@ def test_a_model_that_cannot_be_compiled_goes_to_the_real_package(replaced, tmp_
         tmp_path / "s.onnx",
     )
     code = """
-        import numpy as np, onnxruntime as ort, pytest
+        import numpy as np, onnxruntime as ort, pickle, pytest, shutil
         kinds = ort.capi.onnxruntime_pybind11_state
         with pytest.warns(UserWarning, match="ONNX Runtime runs this model.*StringConcat"):
             session = ort.InferenceSession("s.onnx")
         print(session.get_inputs()[0].type, session.run(["y"], {"x": np.array(["ab"])})[0])
         with pytest.raises(kinds.InvalidArgument):
             session.run(None, {"x": np.ones(2)})
-        options = ort.SessionOptions()
+        pickled = pickle.dumps(session)
+        shutil.move("s.onnx", "kept.onnx"), shutil.copy("m.onnx", "s.onnx")
+        with pytest.warns(UserWarning, match="ONNX Runtime runs this model"):
+            assert pickle.loads(pickled).get_inputs()[0].type == "tensor(string)"
+        shutil.move("kept.onnx", "s.onnx")
+        options, zeros = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(np.zeros((64, 32), "f"))
+        options.add_initializer("another model's", zeros)
+        options.optimized_model_filepath = "absent/m.ort"
+        with pytest.raises(tw.Error):
+            ort.InferenceSession("m.onnx", options)
         options.optimized_model_filepath = "m.ort"
         expected = ort.InferenceSession("m.onnx", options).run(None, {"x": np.ones((1, 64), "f")})[0]
         with pytest.warns(UserWarning, match="ONNX Runtime runs this model"):

@@ -1,11 +1,13 @@
 """Asking for some outputs does not compute the others."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import tilewright as tw
-from harness import Graph, coordinates
+from harness import Graph, coordinates, normal
 from tilewright import _model
 
 X = coordinates(2, 3, 4)
@@ -38,6 +40,38 @@ def test_only_their_kernels_run_and_parts_are_limited(tmp_path, monkeypatch):
     with open(session.end_profiling()) as file:
         kinds = [each["cat"] for each in json.load(file)]
     assert kinds == ["Session", "Node", "Session", "Node", "Node", "Session"]
+
+
+@pytest.mark.parametrize(("shares_weights", "parts"), [(True, 1), (False, 2)])
+def test_parts_hold_a_bounded_share_of_the_weights(monkeypatch, shares_weights, parts):
+    monkeypatch.setattr(_model, "FREE_PART_BYTES", 1)
+    g = Graph()
+    x, weights = (
+        g.input("x", [1, 64]),
+        [normal(64, 64, seed=seed) for seed in (1, 1 if shares_weights else 2)],
+    )
+    left = g.op("MatMul", x, weights[0])
+    right = left if shares_weights else g.op("MatMul", x, weights[1])
+    g.output(g.op("Neg", left, name="a"), g.op("Abs", right, name="b"), g.op("Relu", left, name="c"))
+    session, feed = tw.InferenceSession(g.model(), device="cpu"), {"x": normal(1, 64)}
+    np.testing.assert_allclose(
+        [session.run([name], feed)[0] for name in "abc"], session.run(None, feed), atol=1e-4
+    )
+    assert len(session._model.parts) == parts
+
+
+def test_threads_compile_a_part_once(monkeypatch):
+    session, compiled, barrier = tw.InferenceSession(branching(), device="cpu"), [], threading.Barrier(4)
+    specializer = _model.Specializer
+    monkeypatch.setattr(_model, "Specializer", lambda *given: compiled.append(1) or specializer(*given))
+
+    def run(_):
+        barrier.wait()
+        return session.run(["negated"], BAD_IDS)[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal([*pool.map(run, range(4))], [-X] * 4)
+    assert compiled == [1]
 
 
 def test_outputs_that_need_every_node_compile_nothing_more():

@@ -28,17 +28,21 @@ def open_original(recipe: Recipe, given: SessionOptions, optimized_path: str = "
     options.graph_optimization_level = package.GraphOptimizationLevel(int(given.graph_optimization_level))
     for key, value in given._entries.items():
         options.add_session_config_entry(key, value)
-    for name, size in recipe.dims.items():
+    for name, size in recipe.overrides.dims.items():
         options.add_free_dimension_override_by_name(name, size)
-    values = {
-        name: package.OrtValue.ortvalue_from_numpy(x) for name, x in recipe.options.get("consts", {}).items()
-    }
-    if values:
-        options.add_external_initializers([*values], [*values.values()])
-    path = os.fsdecode(recipe.source.path)
-    model = path if os.path.isfile(path) else recipe.source.data
-    disabled = recipe.disabled_optimizers
-    return package.InferenceSession(model, options, [CPU_PROVIDER], disabled_optimizers=disabled)
+    shared, replaced = (
+        {name: package.OrtValue.ortvalue_from_numpy(x) for name, x in arrays.items()}
+        for arrays in (recipe.overrides.initializers, recipe.options.get("consts", {}))
+    )
+    for name, value in shared.items():
+        options.add_initializer(name, value)
+    if replaced:
+        options.add_external_initializers([*replaced], [*replaced.values()])
+    source, disabled = recipe.source, recipe.disabled_optimizers
+    model = os.fsdecode(source.path) if source.is_at_path() else bytes(source.contents())
+    session = package.InferenceSession(model, options, [CPU_PROVIDER], disabled_optimizers=disabled)
+    session.borrowed_values = shared, replaced  # it reads them, but keeps no reference
+    return session
 
 
 def as_ours(error: Exception) -> Exception:
@@ -105,6 +109,9 @@ class InferenceSession(_session.InferenceSession):
     def _save(self, path: str) -> None:
         """Tools such as the quantizer read the optimized graph, which only the real package can make."""
         if _original.folder() and self._recipe.source.is_onnx and not os.fspath(path).endswith(".twm"):
-            open_original(self._recipe, self._sess_options, os.fspath(path))
+            try:
+                open_original(self._recipe, self._sess_options, os.fspath(path))
+            except Exception as error:
+                raise as_ours(error) from None
         else:
             super()._save(path)
