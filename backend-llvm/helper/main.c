@@ -55,11 +55,19 @@ static void set_options(const llvm_machine *machine) {
 
 /* Generators write in a good order, and an x86 processor reorders for itself, so scheduling seldom repays its
  * tenth of the time. It does with 16 registers, where LLVM would otherwise draw neighbouring loads together
- * and spill a tile, and where vectors are filled a lane at a time. */
-static void choose_scheduling(const llvm_machine *machine, const ir_op *module) {
+ * and spill a tile, and where vectors are filled a lane at a time. The passes that move scalar code between
+ * blocks matter to scatters and sorts, but not to a kernel of whole vectors' multiply-adds. */
+static void set_kernel_options(arena *pool, const llvm_machine *machine, const ir_op *module) {
   if (!strstr(machine->features, "+avx512f")) return;
-  const bool schedules = ir_holds(module, OP_INSERT_LANE);
-  const char *const options[] = {HELPER_NAME, schedules ? "-enable-misched=true" : "-enable-misched=false"};
+  const bool fills_lanes = ir_holds(module, OP_INSERT_LANE);
+  bool is_dense = false;
+  IR_WALK (op, module) is_dense |= !fills_lanes && op->opcode == OP_FMA && op->results[0]->type->lanes > 1;
+  const char *const options[] = {HELPER_NAME,
+                                 arena_format(pool, "-enable-misched=%d", fills_lanes),
+                                 arena_format(pool, "-disable-cgp=%d", is_dense),
+                                 arena_format(pool, "-disable-machine-sink=%d", is_dense),
+                                 arena_format(pool, "-disable-ssc=%d", is_dense),
+                                 arena_format(pool, "-combiner-store-merging=%d", !is_dense)};
   LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
@@ -152,7 +160,7 @@ static void answer(void *argument) {
   reply_header header = {0};
   IR_FOR_EACH_OP (op, module->regions[0])
     if (op->opcode == OP_KERNEL) header.shared_bytes = translate_kernel(&t, op);
-  choose_scheduling(&asked->machine, module);
+  set_kernel_options(asked->pool, &asked->machine, module);
   LLVMMemoryBufferRef code = generate(&t, generator);
   byte_span bytes = {(const uint8_t *)LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
   if (t.is_gpu && t.kernel) bytes = add_directives(asked->pool, t.kernel, bytes);
