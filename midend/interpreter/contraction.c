@@ -37,8 +37,9 @@ static double dot_floats(const double *x, const double *y, size_t count) {
 
 static double sum_pair_excesses(const double *x, const double *y, size_t count) {
   double sum = 0;
-  for (size_t i = 0; i + PAIRED_STEP <= count; i += PAIRED_STEP)
-    sum += isfinite(x[i]) == isfinite(x[i + 1]) ? x[i] * x[i + 1] + y[i] * y[i + 1] : 0;
+  for (size_t i = 0; i < count - count % PAIRED_RUN; i += PAIRED_STEP)
+    if (isfinite(x[i]) == isfinite(x[i + 1]))
+      sum += (i % PAIRED_RUN ? -1 : 1) * (x[i] * x[i + 1] + y[i] * y[i + 1]);
   return sum;
 }
 

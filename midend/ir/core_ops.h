@@ -64,9 +64,10 @@ static inline ir_element core_sum_element(const ir_op *op) {
 /* The product of the op's extents in one group. */
 const expr *core_group_size(const ir_op *op, dim_group group);
 
-/* In a `paired` contraction, each whole run of this many steps of the depth starts with a pair, for which the
- * sum gains (lhs[k] + rhs[k + 1]) * (lhs[k + 1] + rhs[k]). */
-enum { PAIRED_STEP = 3 };
+/* In a `paired` contraction, each whole run of the depth has two steps that start with a pair. For the first
+ * the sum gains (lhs[k] + rhs[k + 1]) * (rhs[k] + lhs[k + 1]), and for the second the same with differences.
+ */
+enum { PAIRED_STEP = 3, PAIRED_RUN = 2 * PAIRED_STEP };
 
 const expr *dim_list_product(ir_context *context, const dim_list *extents);
 dim_list dims_pick(const dim_list *list, uint64_t axes); /* the items whose bits are set */

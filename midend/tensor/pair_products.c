@@ -2,7 +2,8 @@
  *
  *   x0 * w0 + x1 * w1 = (x0 + w1) * (x1 + w0) - x0 * x1 - w0 * w1
  *
- * The excess x0 * x1 is the same for a whole row, and w0 * w1 for a whole column. So
+ * The excess x0 * x1 is the same for a whole row, and w0 * w1 for a whole column. Every other pair is
+ * (x0 - w1) * (w0 - x1), whose excess is negative, so that operands of one sign do not swell the sums. So
  *
  *   tw.contract lhs { x[%m, %k] } rhs { w[%k, %n] }
  * becomes
@@ -87,14 +88,16 @@ static ir_value *emit_scaled(ir_builder *b, const operand_copy *copy, const expr
 
 static ir_value *build_row_excess(ir_builder *b, const operand_copy *copy, dim_list at, row_scale scale) {
   const int last = copy->dims.count - 1;
-  const expr *steps = expr_div_int(copy->dims.at[last], PAIRED_STEP), *step;
+  const expr *steps = expr_mul_int(expr_div_int(copy->dims.at[last], PAIRED_RUN), 2), *step;
   begin_reduce(b, OP_ADDF, &steps, 1, &step);
   ir_value *pair[2];
   for (int i = 0; i < 2; i++) {
     at.at[last] = expr_add_int(expr_mul_int(step, PAIRED_STEP), i);
     pair[i] = emit_scaled(b, copy, at.at, scale);
   }
-  ir_value *product = times(b, pair[0], pair[1]);
+  ir_value *is_added = build_less(b, expr_mod_int(step, 2), ir_int(b->context, 1));
+  ir_value *product =
+      times(b, times(b, pair[0], pair[1]), build_select(b, is_added, real(b, 1), real(b, -1)));
   return end_region_yielding(b,
                              build_select(b, build_cmpf(b, CMPF_ORD, product, product), product, real(b, 0)));
 }

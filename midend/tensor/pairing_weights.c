@@ -9,12 +9,15 @@
 #include <string.h>
 
 enum { LANES = 4, SAMPLED_COLUMNS = 64, STREAMED_COLUMNS = 1024 };
-/* Of the columns' norms, the largest over the smallest. Of the rows', the typical one over the smallest. */
-enum { MAX_COLUMN_SPREAD = 64, MAX_ROW_SPREAD = 32, MAX_NORM_EXPONENT = 10 };
+/* Of the columns' norms, the largest over the smallest, and over the typical one. */
+enum { MAX_COLUMN_SPREAD = 64, MAX_COLUMN_LEAD = 16, MAX_NORM = 1024 };
+/* Of the rows' norms, the typical one over the smallest. */
+enum { MAX_ROW_SPREAD = 32 };
 /* One weight of a column in TINY_SHARE may be TINY times smaller than the typical weight. */
 enum { TINY = 1 << 12, TINY_SHARE = 16 };
 
 typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
+typedef double doubles __attribute__((vector_size(LANES * sizeof(double))));
 typedef int32_t counts __attribute__((vector_size(LANES * sizeof(int32_t))));
 
 typedef struct matrix {
@@ -23,7 +26,8 @@ typedef struct matrix {
 } matrix;
 
 typedef struct column_sums {
-  floats squares, excesses;
+  doubles excesses;
+  floats squares;
   counts tiny;
 } column_sums;
 
@@ -99,14 +103,14 @@ static inline floats add_weights(const matrix *m, int64_t column, int64_t k, flo
 }
 
 static void sum_columns(const matrix *m, int64_t first, int64_t end, float tiny, column_sums *all_sums) {
-  const int64_t paired = m->depth - m->depth % PAIRED_STEP;
+  const int64_t paired = m->depth - m->depth % PAIRED_RUN;
   for (int64_t k = 0; k < paired; k += PAIRED_STEP)
     for (int64_t column = first; column < end; column += LANES) {
       column_sums sums = all_sums[(column - first) / LANES];
       const floats left = add_weights(m, column, k, tiny, &sums),
                    right = add_weights(m, column, k + 1, tiny, &sums);
       add_weights(m, column, k + 2, tiny, &sums);
-      sums.excesses += left * right;
+      sums.excesses += __builtin_convertvector(k % PAIRED_RUN ? -left * right : left * right, doubles);
       all_sums[(column - first) / LANES] = sums;
     }
   for (int64_t k = paired; k < m->depth; k++)
@@ -119,6 +123,7 @@ static bool measure(arena *pool, const matrix *m, pairing_weights *out_weights) 
   if (!(tiny > 0)) return false;
   const int64_t width = m->column_stride == 1 ? STREAMED_COLUMNS : LANES;
   float least = INFINITY, most = 0;
+  double logarithms = 0;
   out_weights->excesses = ARENA_NEW(pool, float, (size_t)m->columns);
   for (int64_t first = 0; first < m->columns; first += width) {
     const int64_t count = m->columns - first < width ? m->columns - first : width;
@@ -132,12 +137,14 @@ static bool measure(arena *pool, const matrix *m, pairing_weights *out_weights) 
       if (!isfinite(squares) || most > least * MAX_COLUMN_SPREAD * MAX_COLUMN_SPREAD ||
           sums[i / LANES].tiny[i % LANES] > m->depth / TINY_SHARE)
         return false;
-      out_weights->excesses[first + i] = sums[i / LANES].excesses[i % LANES];
+      out_weights->excesses[first + i] = (float)sums[i / LANES].excesses[i % LANES];
+      logarithms += logf(squares);
     }
   }
-  const int exponent = (ilogbf(least) + ilogbf(most) + 2) / 4;
-  out_weights->norm = ldexpf(1, exponent);
-  return exponent >= -MAX_NORM_EXPONENT && exponent <= MAX_NORM_EXPONENT;
+  /* Rounded, so that layers of the same shape tend to share their kernels. */
+  const double typical = exp(logarithms / (double)m->columns / 2), norm = exp2(round(log2(typical)));
+  out_weights->norm = (float)norm;
+  return sqrtf(most) <= MAX_COLUMN_LEAD * typical && norm * MAX_NORM >= 1 && norm <= MAX_NORM;
 }
 
 bool measure_for_pairing(const ir_op *op, pairing_weights *out_weights) {

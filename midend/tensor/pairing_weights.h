@@ -6,12 +6,12 @@
 #include "midend/ir/core_ops.h"
 
 typedef struct pairing_weights {
-  float norm;      /* a power of two in the middle of the columns' norms */
-  float *excesses; /* for each column, the sum of the products of its pairs */
+  float norm;      /* a power of two near the geometric mean of the columns' norms */
+  float *excesses; /* for each column, the products of its pairs, added and subtracted in turn */
 } pairing_weights;
 
 /* False unless the contraction's rhs is a plain matrix of trained f32 weights: finite, dense, not whole
- * numbers, and with no row or column that is far smaller than the others. */
+ * numbers, and with no row or column that is far from the size of the others. */
 bool measure_for_pairing(const ir_op *op, pairing_weights *out_weights);
 
 #endif

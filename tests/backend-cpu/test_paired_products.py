@@ -59,17 +59,46 @@ def test_rows_of_any_size_and_shape(variants):
     assert (same == same[0]).all()
 
 
+def one_small_column(weights):
+    weights[:, 5] /= 40
+    return weights
+
+
+@pytest.mark.parametrize(
+    ("weights", "bound"),
+    [
+        pytest.param(lambda: np.abs(normal(1536, 256)), 1.5, id="positive"),
+        pytest.param(lambda: one_small_column(normal(1536, 256)), 2.5, id="a small column"),
+        pytest.param(
+            lambda: np.cos(np.outer(np.arange(1536) + 0.5, np.arange(1, 257)) / 489), 4, id="smooth"
+        ),
+    ],
+)
+def test_neighbours_of_one_sign_cost_little_accuracy(variants, weights, bound):
+    weights, noise = np.float32(weights()), np.random.default_rng(1).standard_normal((40, 1536))
+    g, inputs = product(weights), np.float32([noise, np.maximum(noise, 0), 100 + noise, noise.cumsum(1)])
+
+    def errors(*flags):
+        run = runner(variants, g, *flags)
+        return np.array([np.median(np.abs(run(x) - np.float64(x) @ weights)) for x in inputs])
+
+    ratios = errors() / errors("--disable-pass", "pair-products")
+    assert (ratios != 1).all() and ratios.max() < bound
+
+
 def test_infinities_and_nans_stay_in_their_rows(variants):
     weights, x = normal(DEPTH, COLUMNS), normal(40, DEPTH)
     for row, (k, special) in enumerate([(0, np.inf), (1, -np.inf), (2, np.inf), (199, -np.inf), (4, np.nan)]):
         x[row, k] = special
+    x[7, 3], x[8, 10] = np.inf, -np.inf
     x[5, [0, 7]] = np.inf, -np.inf
     x[6, [3, 4]] = np.inf
     actual = runner(variants, product(weights))(x)
     with np.errstate(invalid="ignore"):
-        np.testing.assert_array_equal(actual[:6], (x[:6, :, None] * weights).sum(1))
+        rows = np.r_[:6, 7, 8]
+        np.testing.assert_array_equal(actual[rows], (x[rows, :, None] * weights).sum(1))
     assert np.isnan(actual[6]).all()
-    assert_rows_match(actual[7:], x[7:], weights)
+    assert_rows_match(actual[9:], x[9:], weights)
 
 
 def changed(index, factor):
@@ -86,6 +115,7 @@ def changed(index, factor):
         pytest.param(lambda: changed(np.s_[:100, 271], 0), id="a column ignores inputs"),
         pytest.param(lambda: changed(np.s_[:, 271], 1e-3), id="a small column"),
         pytest.param(lambda: changed(np.s_[:, 100], 1e3), id="a large column"),
+        pytest.param(lambda: changed(np.s_[:, 100], 30), id="a column far above the typical one"),
         pytest.param(lambda: changed(np.s_[199], 1e-3), id="a small row"),
         pytest.param(lambda: changed(np.s_[199, 271], np.inf), id="an infinity"),
         pytest.param(lambda: changed(np.s_[5, 200], np.nan), id="a NaN"),

@@ -153,10 +153,9 @@ static void fit_tile_to_short_runs(const target *machine, contract_schedule *s, 
 static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes,
                                 row_range range) {
   /* A tile's panel of the rhs stays in L1 while the rows pass it. With one tile of rows nothing is reused. */
-  const int64_t bytes = element_bytes(product_element(s->tile.product)),
-                unit =
-                    at_least(s->tile.lanes * (int64_t)sizeof(float) / bytes, at_least(s->scale_period, 1)) *
-                    (is_paired(s->tile.product) ? PAIRED_STEP : 1);
+  const int64_t bytes = element_bytes(product_element(s->tile.product));
+  int64_t unit = at_least(s->tile.lanes * (int64_t)sizeof(float) / bytes, at_least(s->scale_period, 1));
+  if (is_paired(s->tile.product)) unit *= unit % 2 ? PAIRED_RUN : PAIRED_STEP;
   int64_t most =
       (int64_t)g->target->l1_bytes * (s->decodes_panel ? 7 : 6) / 8 / (tile_columns(s->tile) * bytes);
   if (!s->packs_rhs && (s->tile.rows == 1 || sizes->rows->max <= s->tile.rows || range == SOME_ROWS))

@@ -149,9 +149,7 @@ static void multiply_steps(ir_builder *b, product_sums *sums, const expr *k, int
                            const tile_operands *operands) {
   for (int i = 0; i < count; i++) {
     const tile_step step = {sums, operands, expr_add_int(k, (int64_t)i * product_depth(sums->product))};
-    const step_operands plain = {read_left, read_right, &step},
-                        paired = {read_paired_left, read_paired_right, &step};
-    add_step(b, sums, is_paired(sums->product) ? &paired : &plain);
+    add_step(b, sums, &(step_operands){read_left, read_right, &step});
   }
 }
 
@@ -159,20 +157,34 @@ static void multiply_range(ir_builder *b, product_sums *sums, const expr *begin,
                            const tile_operands *operands) {
   const expr *k = begin_loop(b, begin, end, (int64_t)unroll * product_depth(sums->product), sums->held.items,
                              (int)sums->held.count);
-  if (operands->prefetch && unroll == tile_unroll(sums->product)) operands->prefetch(b, k, operands->state);
+  if (operands->prefetch && unroll == TILE_UNROLL) operands->prefetch(b, k, operands->state);
   multiply_steps(b, sums, k, unroll, operands);
   end_loop(b, sums->held.items, (int)sums->held.count);
 }
 
+static void multiply_in_pairs(ir_builder *b, product_sums *sums, const expr *depth,
+                              const tile_operands *operands) {
+  const expr *whole =
+      expr_is_multiple(depth, PAIRED_RUN) ? depth : expr_mul_int(expr_div_int(depth, PAIRED_RUN), PAIRED_RUN);
+  const expr *k =
+      begin_loop(b, ir_int(b->context, 0), whole, PAIRED_RUN, sums->held.items, (int)sums->held.count);
+  for (int i = 0; i < PAIRED_RUN; i += PAIRED_STEP) {
+    const tile_step step = {sums, operands, expr_add_int(k, i)};
+    if (operands->prefetch) operands->prefetch(b, step.k, operands->state);
+    add_paired_step(b, sums, &(step_operands){read_paired_left, read_paired_right, &step},
+                    i ? OP_SUBF : OP_ADDF);
+  }
+  end_loop(b, sums->held.items, (int)sums->held.count);
+  product_sums plain = {NULL, sums->rows, sums->vectors, sums->lanes, sums->held};
+  if (whole != depth) multiply_range(b, &plain, whole, depth, 1, operands);
+}
+
 void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, const tile_operands *operands) {
-  const int64_t step = product_depth(sums->product), stride = tile_unroll(sums->product) * step;
-  if (is_paired(sums->product) && !expr_is_multiple(depth, step)) {
-    const expr *whole = expr_mul_int(expr_div_int(depth, step), step);
-    product_sums plain = {NULL, sums->rows, sums->vectors, sums->lanes, sums->held};
-    multiply_range(b, sums, ir_int(b->context, 0), whole, 1, operands);
-    multiply_range(b, &plain, whole, depth, 1, operands);
+  if (is_paired(sums->product)) {
+    multiply_in_pairs(b, sums, depth, operands);
     return;
   }
+  const int64_t step = product_depth(sums->product), stride = TILE_UNROLL * step;
   const expr *zero = ir_int(b->context, 0);
   /* A step of a matrix instruction fills a loop, and the loads of several would spill the sums. */
   if (operands->is_rolled || (sums->product && sums->product->m > 1)) {
@@ -185,7 +197,7 @@ void multiply_into_tile(ir_builder *b, product_sums *sums, const expr *depth, co
   }
   const expr *unrolled =
       expr_is_multiple(depth, stride) ? depth : expr_mul_int(expr_div_int(depth, stride), stride);
-  multiply_range(b, sums, zero, unrolled, tile_unroll(sums->product), operands);
+  multiply_range(b, sums, zero, unrolled, TILE_UNROLL, operands);
   if (unrolled != depth) multiply_range(b, sums, unrolled, depth, 1, operands);
 }
 

@@ -11,7 +11,7 @@
 
 enum { MAX_TILE_SUMS = 32, TILE_UNROLL = 4 };
 
-/* The steps in one turn of the inner loop. */
+/* The steps from one prefetch to the next. */
 static inline int tile_unroll(const product_row *product) { return is_paired(product) ? 1 : TILE_UNROLL; }
 
 typedef struct tile_shape {
@@ -29,7 +29,7 @@ typedef struct register_tile {
 typedef struct tile_operands {
   ir_value *(*lhs)(ir_builder *b, int row, const expr *k, const void *state);
   ir_value *(*rhs)(ir_builder *b, int vector, const expr *lane, const expr *k, const void *state);
-  /* Optional: called once per turn of the inner loop. */
+  /* Optional: called once per tile_unroll steps. */
   void (*prefetch)(ir_builder *b, const expr *k, const void *state);
   const void *state;
   bool is_rolled; /* a loop of single steps, which keeps LLVM from holding one step's operands for the next */

@@ -48,7 +48,7 @@ static ir_value *build_dot(ir_builder *b, const product_row *product, ir_value *
   return sum;
 }
 
-static void add_paired_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
+void add_paired_step(ir_builder *b, product_sums *sums, const step_operands *operands, ir_opcode join) {
   operand_registers right[MAX_RIGHT_OPERANDS];
   ir_value **sum = sums->held.items;
   for (int i = 0; i < sums->vectors; i++)
@@ -57,18 +57,14 @@ static void add_paired_step(ir_builder *b, product_sums *sums, const step_operan
     operand_registers left = operands->left(b, row, 1, operands->state);
     for (int k = 0; k < PAIRED_STEP; k++) left.at[k] = build_broadcast(b, left.at[k], sums->lanes);
     for (int i = 0; i < sums->vectors; i++, sum++) {
-      ir_value *first = build_binary(b, OP_ADDF, left.at[0], right[i].at[1]);
-      ir_value *second = build_binary(b, OP_ADDF, left.at[1], right[i].at[0]);
+      ir_value *first = build_binary(b, join, left.at[0], right[i].at[1]);
+      ir_value *second = build_binary(b, join, right[i].at[0], left.at[1]);
       *sum = build_fma(b, first, second, build_fma(b, left.at[2], right[i].at[2], *sum));
     }
   }
 }
 
 void add_step(ir_builder *b, product_sums *sums, const step_operands *operands) {
-  if (is_paired(sums->product)) {
-    add_paired_step(b, sums, operands);
-    return;
-  }
   if (is_for_subgroups(sums)) {
     add_fragment_steps(b, sums, operands, 1);
     return;

@@ -53,6 +53,8 @@ ir_value *as_operand(ir_builder *b, ir_value *element, ir_element wanted);
 
 product_sums start_sums(ir_builder *b, const product_row *product, int rows, int vectors, int lanes);
 void add_step(ir_builder *b, product_sums *sums, const step_operands *operands);
+/* In its place for the paired product. `join` is OP_ADDF or OP_SUBF. */
+void add_paired_step(ir_builder *b, product_sums *sums, const step_operands *operands, ir_opcode join);
 
 /* The sums of one row, for one vector of columns. */
 ir_value *sums_at(ir_builder *b, const product_sums *sums, int row, int vector);
