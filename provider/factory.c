@@ -1,11 +1,13 @@
 /* What ONNX Runtime finds when it registers the library. */
 #include "provider/provider.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 typedef struct factory {
   OrtEpFactory base;
   ort_api ort;
+  atomic_int users; /* its registration, and each provider */
 } factory;
 
 TW_API OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base,
@@ -51,12 +53,15 @@ static OrtStatus *create(OrtEpFactory *self, const OrtHardwareDevice *const *har
                          const OrtKeyValuePairs *const *metadata, size_t count,
                          const OrtSessionOptions *options, const OrtLogger *logger, OrtEp **out_provider) {
   (void)hardware, (void)metadata, (void)count;
-  return create_provider(&((factory *)self)->ort, options, logger, out_provider);
+  OrtStatus *status = create_provider(&((factory *)self)->ort, options, logger, out_provider);
+  if (!status) ((factory *)self)->users++;
+  return status;
 }
 
 static void release(OrtEpFactory *self, OrtEp *provider) {
-  (void)self;
+  if (!provider) return;
   release_provider(provider);
+  ReleaseEpFactory(self);
 }
 
 static OrtStatus *create_data_transfer(OrtEpFactory *self, OrtDataTransferImpl **out_transfer) {
@@ -80,6 +85,7 @@ OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base
   factory *made = malloc(sizeof *made);
   if (!made) return ort.CreateStatus(ORT_FAIL, "Tilewright: out of memory");
   made->ort = ort;
+  atomic_init(&made->users, 1);
   made->base = (OrtEpFactory){OLDEST_API,
                               .GetName = get_name,
                               .GetVendor = get_vendor,
@@ -95,6 +101,6 @@ OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base
 }
 
 OrtStatus *ReleaseEpFactory(OrtEpFactory *self) {
-  free(self);
+  if (self && --((factory *)self)->users == 0) free(self);
   return NULL;
 }

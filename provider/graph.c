@@ -97,6 +97,7 @@ graph *read_graph(arena *pool, const settings *s, const OrtGraph *source) {
   graph *g = ARENA_NEW(pool, graph, 1);
   *g = (graph){.in = {s->ort, pool}, .settings = s, .opset_imports.pool = pool};
   g->values = g->owners = g->opsets = g->lent_numbers = (hash_map){.pool = pool};
+  ORT_CHECK(&g->in, Graph_GetParentNode, source, &g->parent);
   read_opsets(g, source);
   ort_nodes nodes = {0};
   ORT_LIST(&g->in, &nodes, Graph, Nodes, source);

@@ -18,6 +18,7 @@ typedef struct graph_value {
   text constant; /* its TensorProto, if it is a constant that a supported node reads */
   bool is_constant, is_output;
   bool is_captured;  /* from a graph around this one */
+  bool is_resized;   /* a size that the model declares for it has been dropped */
   bool awaits_shape; /* if it has none, importing an earlier part will tell */
 } graph_value;
 
@@ -40,6 +41,7 @@ struct graph_node {
 typedef struct graph {
   ort_reader in;
   const settings *settings;
+  const OrtNode *parent;   /* of a branch or a loop's body */
   node_list nodes;         /* producers first */
   hash_map values, owners; /* by name: a value, and the node that is or that holds a node */
   hash_map opsets;         /* by domain */

@@ -7,8 +7,8 @@
  *
  * Only the importer knows all that it refuses, so each part is imported on trial. A node that it refuses, or
  * whose tensors could not pass between the two sides, becomes theirs, and the stages are counted again.
- * A trial also tells the ranks of a part's results, which ONNX Runtime may not know, and a later part needs.
- */
+ * A trial also tells the shapes of a part's results, which a later part needs. ONNX Runtime may not know
+ * them, or may have sizes from a model's stale declarations. */
 #include "provider/partition.h"
 
 #include "driver/module/signature.h"
@@ -169,16 +169,29 @@ typedef struct trial {
   model_signature *out_signature;
 } trial;
 
+static int64_t fixed_size(const expr *size) { return expr_is_constant(size) ? size->constant : -1; }
+
+static bool bears_out(const ir_type *type, const declared_input *declared) {
+  if (!declared->has_shape || declared->dims.count != (size_t)type->rank) return false;
+  for (int axis = 0; axis < type->rank; axis++) {
+    const int64_t size = declared->dims.items[axis].size;
+    if (size >= 0 && size != fixed_size(type->dims[axis])) return false;
+  }
+  return true;
+}
+
 static void learn_shapes(const graph *g, const graph_part *part, const model_signature *signature) {
   bool has_learned = false;
   for (size_t i = 0; i < part->outputs.count; i++) {
-    declared_input *declared = &part->outputs.items[i]->declared;
+    graph_value *value = part->outputs.items[i];
+    declared_input *declared = &value->declared;
     const ir_type *type = signature->outputs.items[i].type;
-    if (declared->has_shape) continue;
+    if (bears_out(type, declared)) continue;
+    value->is_resized |= declared->has_shape;
     has_learned = declared->has_shape = true;
+    declared->dims.count = 0;
     for (int axis = 0; axis < type->rank; axis++)
-      VEC_PUSH(g->in.pool, &declared->dims,
-               (declared_dim){.size = expr_is_constant(type->dims[axis]) ? type->dims[axis]->constant : -1});
+      VEC_PUSH(g->in.pool, &declared->dims, (declared_dim){.size = fixed_size(type->dims[axis])});
   }
   VEC_FOR_EACH (node, &g->nodes)
     if (has_learned && !is_ours(*node)) apply_shape_rule(g->in.pool, *node);
@@ -203,6 +216,17 @@ static graph_node *node_at(arena *pool, const graph *g, const char *location) {
   return NULL;
 }
 
+graph_node *leave_refused(const graph *g, const graph_part *part, const char *location, const char *problem) {
+  problem = arena_format(g->in.pool, "%s", problem);
+  graph_node *refused = node_at(g->in.pool, g, location);
+  if (refused && is_ours(refused)) {
+    refused->problem = problem;
+    return refused;
+  }
+  VEC_FOR_EACH (node, &part->nodes) (*node)->problem = problem;
+  return NULL;
+}
+
 static bool passes_trial(arena *pool, const graph *g, const graph_part *part, byte_span model) {
   tw_error error;
   model_signature signature;
@@ -214,15 +238,9 @@ static bool passes_trial(arena *pool, const graph *g, const graph_part *part, by
   }
   if (status == TW_OUT_OF_MEMORY) arena_fail(pool, status, "%s", error.message);
   const refusal why = latest_refusal(pool);
-  const char *problem =
-      arena_format(g->in.pool, "%s", error.message + (why.names_file ? sizeof TRIAL_PATH + 1 : 0));
-  graph_node *refused = node_at(pool, g, why.node);
-  if (refused && is_ours(refused)) {
-    refused->problem = problem;
-    refused->lacks_context = why.remedy != REMEDY_NONE;
-  } else {
-    VEC_FOR_EACH (node, &part->nodes) (*node)->problem = problem;
-  }
+  graph_node *refused =
+      leave_refused(g, part, why.node, error.message + (why.names_file ? sizeof TRIAL_PATH + 1 : 0));
+  if (refused) refused->lacks_context = why.remedy != REMEDY_NONE;
   return false;
 }
 

@@ -1,21 +1,16 @@
 /* ONNX Runtime asks which nodes we take, in each subgraph and then in the main graph. It makes one node of
- * each part that we name, and asks for that to be compiled. */
+ * each part that we name, and asks for its program. */
 #include "provider/provider.h"
 
-#include "driver/compile/compile.h"
+#include "provider/compiled_parts.h"
 #include "provider/context.h"
-#include "provider/partition.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 typedef struct provider {
   OrtEp base;
   arena *pool; /* holds this, and the settings */
   settings settings;
-  size_t part_count; /* that have been compiled */
+  compiled_parts compiled;
   bool has_programs;
-  hash_map part_inputs; /* by name, as the latest division declared them */
 } provider;
 
 typedef struct capability_call {
@@ -53,21 +48,19 @@ static bool reads_captures(const graph *g) {
 /* Whether the graph is a branch or a loop's body that should be left whole, to be compiled with its parent.
  * Once a part of it is taken, the parent can only be ONNX Runtime's. And no EPContext node can be written
  * into one. */
-static bool waits_for_parent(graph *g, const OrtGraph *source) {
-  const OrtNode *parent = NULL;
-  ORT_CHECK(&g->in, Graph_GetParentNode, source, &parent);
-  if (!parent && !reads_captures(g)) return false;
+static bool waits_for_parent(graph *g) {
+  if (!g->parent && !reads_captures(g)) return false;
   if (g->settings->writes_context || g->settings->forbids_compiling ||
       g->in.ort->version < ORT_WITH_UNIQUE_PART_NAMES)
     return true;
   VEC_FOR_EACH (node, &g->nodes)
     if ((*node)->problem && !(*node)->lacks_context) return false;
-  return !parent || !outside_problem(g, parent);
+  return !g->parent || !outside_problem(g, g->parent);
 }
 
-static bool may_take_parts(const provider *p, graph *g, const OrtGraph *source) {
+static bool may_take_parts(const provider *p, graph *g) {
   const int version = g->in.ort->version;
-  if (waits_for_parent(g, source)) return false;
+  if (waits_for_parent(g)) return false;
   /* It asks again after inlining a function, and keeps only the EPContext nodes of the last answer. */
   if (p->has_programs && (p->settings.writes_context || version < ORT_WITH_UNIQUE_PART_NAMES)) return false;
   VEC_FOR_EACH (node, &g->nodes) {
@@ -98,39 +91,16 @@ static void log_division(const graph *g, const part_list *parts) {
                           parts->count, parts->count == 1 ? "" : "s"));
 }
 
-/* ONNX Runtime may not know their shapes when it asks for the part to be compiled. */
-static void remember_inputs(provider *p, const graph_part *part) {
-  VEC_FOR_EACH (input, &part->inputs) {
-    const declared_input *declared = &(*input)->declared;
-    declared_input *kept = ARENA_NEW(p->pool, declared_input, 1);
-    *kept = (declared_input){arena_format(p->pool, "%s", declared->name), .holds_tensors = true,
-                             .has_shape = true, .dtype = declared->dtype};
-    VEC_FOR_EACH (dim, &declared->dims)
-      VEC_PUSH(p->pool, &kept->dims,
-               (declared_dim){dim->size, .name = dim->name ? arena_format(p->pool, "%s", dim->name) : NULL});
-    map_put_string(&p->part_inputs, kept->name, kept);
-  }
-}
-
-typedef struct remembering {
-  provider *p;
-  const part_list *parts;
-} remembering;
-
-static void remember_parts(void *state) {
-  const remembering *r = state;
-  VEC_FOR_EACH (part, r->parts) remember_inputs(r->p, part);
-}
-
 static void claim_parts(arena *pool, void *state) {
   const capability_call *call = state;
   graph *g = read_graph(pool, &call->p->settings, call->graph);
   if (claim_contexts(g, call->support)) return;
-  const part_list parts = partition_graph(g);
-  if (!may_take_parts(call->p, g, call->graph)) return;
-  tw_error error;
-  if (arena_try(call->p->pool, remember_parts, &(remembering){call->p, &parts}, &error))
-    arena_fail(pool, error.status, "%s", error.message);
+  part_list parts;
+  do {
+    parts = partition_graph(g);
+    if (!may_take_parts(call->p, g)) return;
+    /* Where compiling is forbidden, ONNX Runtime fails the session on seeing a claim. */
+  } while (!g->settings->forbids_compiling && !compile_parts(&call->p->compiled, g, call->graph, &parts));
   VEC_FOR_EACH (part, &parts) claim(g, call->support, &part->nodes, true);
   log_division(g, &parts);
 }
@@ -148,53 +118,12 @@ typedef struct compile_call {
   OrtNode **out_context;
 } compile_call;
 
-static value_list find_values(const graph *g, const ort_values *infos, name_list *out_names) {
-  value_list values = {0};
-  VEC_FOR_EACH (info, infos) {
-    graph_value *value = find_value(g, ort_value_name(&g->in, *info));
-    if (!value || value->is_constant) continue;
-    VEC_PUSH(g->in.pool, &values, value);
-    VEC_PUSH(g->in.pool, out_names, value->declared.name);
-  }
-  return values;
-}
-
-static module_source compile_part(const compile_call *call, const graph *g, const graph_part *part) {
-  arena *pool = g->in.pool;
-  const settings *s = g->settings;
-  VEC_FOR_EACH (node, &part->nodes)
-    if ((*node)->problem) arena_fail(pool, TW_UNSUPPORTED, "node '%s': %s", (*node)->name, (*node)->problem);
-  const byte_span model = write_model(pool, g, part);
-  const size_t number = call->p->part_count++;
-  tw_compile_options options = s->compile;
-  options.model_data = model.data;
-  options.model_size = model.size;
-  module_source source = {0};
-  if (s->writes_context && !s->embeds_context)
-    source.path = context_module_path(&g->in, s, call->graph, number);
-  file_lend(pool, &g->lent);
-  source.data = compile_within(pool, NULL, arena_format(pool, "<part %zu>", number), source.path, &options,
-                               &source.size);
-  return source;
-}
-
-static void compile_fused(const ort_reader *in, const compile_call *call) {
+static void load_part(const ort_reader *in, const compile_call *call) {
   const settings *s = &call->p->settings;
-  const graph *g = read_graph(in->pool, s, call->graph);
-  graph_part part = {.nodes = g->nodes};
-  name_list inputs = {0}, outputs = {0};
-  ort_values infos = {0};
-  ORT_LIST(in, &infos, Node, Inputs, call->fused);
-  part.inputs = find_values(g, &infos, &inputs);
-  VEC_FOR_EACH (input, &part.inputs) {
-    const declared_input *known = map_get_string(&call->p->part_inputs, (*input)->declared.name);
-    if (known) (*input)->declared = *known;
-  }
-  ORT_LIST(in, &infos, Node, Outputs, call->fused);
-  part.outputs = find_values(g, &infos, &outputs);
-  const module_source source = compile_part(call, g, &part);
-  create_program(in, s, source, call->fused, &inputs, &outputs, call->out_program);
-  if (s->writes_context) *call->out_context = write_context(in, s, source, call->fused, &inputs, &outputs);
+  const compiled_part part = take_part(&call->p->compiled, in, call->fused);
+  create_program(in, s, part.source, call->fused, &part.inputs, &part.outputs, call->out_program);
+  if (s->writes_context)
+    *call->out_context = write_context(in, s, part.source, call->fused, &part.inputs, &part.outputs);
 }
 
 static void load_context(const ort_reader *in, const compile_call *call, const OrtNode *node) {
@@ -219,7 +148,7 @@ static void make_program(arena *pool, void *state) {
   if (nodes.count == 1 && is_own_context(&in, nodes.items[0]))
     load_context(&in, call, nodes.items[0]);
   else
-    compile_fused(&in, call);
+    load_part(&in, call);
 }
 
 static OrtStatus *compile(OrtEp *ep, const OrtGraph **graphs, const OrtNode **fused, size_t count,
@@ -256,7 +185,7 @@ static void set_up(void *state) {
   provider *p = ARENA_NEW(c->pool, provider, 1);
   p->base = (OrtEp){OLDEST_API, .GetName = get_name, .GetCapability = get_capability, .Compile = compile,
                     .ReleaseNodeComputeInfos = release_programs};
-  p->pool = p->part_inputs.pool = c->pool;
+  p->pool = p->compiled.pool = c->pool;
   p->settings = read_settings(c->ort, c->pool, c->options, c->logger);
   *c->out_provider = &p->base;
 }
@@ -271,5 +200,7 @@ OrtStatus *create_provider(const ort_api *ort, const OrtSessionOptions *options,
 }
 
 void release_provider(OrtEp *ep) {
-  if (ep) arena_destroy(((provider *)ep)->pool);
+  provider *p = (provider *)ep;
+  discard_parts(&p->compiled);
+  arena_destroy(p->pool);
 }

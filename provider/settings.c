@@ -1,5 +1,6 @@
 #include "provider/settings.h"
 
+#include "driver/compile/tuning_file.h"
 #include "driver/module/targets.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/introspect.h"
@@ -123,5 +124,6 @@ settings read_settings(const ort_api *ort, arena *pool, const OrtSessionOptions 
                                    .no_cache = read_switch(pool, option_names[NO_CACHE], given[NO_CACHE])};
   parse_precisions(pool, s.compile.precision);
   resolve_targets(pool, s.compile.targets);
+  if (s.compile.tuning) parse_tuning(pool, s.compile.tuning, file_map(pool, s.compile.tuning));
   return s;
 }

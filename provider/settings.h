@@ -1,4 +1,4 @@
-/* What a session's options ask of the provider. docs/guide/onnxruntime.md describes them. */
+/* What a session's options ask of the provider. docs/guide/execution-provider.md describes them. */
 #ifndef PROVIDER_SETTINGS_H
 #define PROVIDER_SETTINGS_H
 

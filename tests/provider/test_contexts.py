@@ -89,6 +89,13 @@ def test_a_session_that_may_not_compile_refuses_the_source(source):
         open_session(source, entries=ONLY_LOAD)
 
 
+def test_a_module_that_cannot_be_written_fails_the_session(source):
+    source.with_name("model_ctx_tilewright_1.twm").mkdir()
+    with pytest.raises(Exception, match=r"Tilewright: .*_1\.twm: cannot write"):
+        precompile(source, embeds=False)
+    assert not source.with_name("model_ctx_tilewright_0.twm").exists()
+
+
 def test_a_damaged_module_is_refused(source):
     compiled = precompile(source, embeds=True)
     edit_context(compiled, "ep_cache_context", lambda module: module[:-100])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from harness import Graph, normal
 from harness.provider import VERSION, assert_same, check_division, open_session, run_divided
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, shape_inference
 
 
 def layer(g, x, width=24):
@@ -246,3 +246,48 @@ def test_the_rank_after_their_op_is_right(op_type, shape, attributes):
     model = g.model()
     model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
     assert check_division(model, {"x": normal(*shape)}) == (1, {"Scaler", op_type})
+
+
+def test_a_node_that_is_refused_after_its_import_is_theirs(tmp_path, capfd):
+    """No CUDA kernel takes that many sizes, which shows only when its code is generated."""
+    g = Graph()
+    sizes = [g.op("Size", g.input(f"x{i}", [f"{axis}{i}" for axis in "abcdefghijkl"])) for i in range(43)]
+    joined = g.op("Concat", *(g.op("Unsqueeze", size, [0]) for size in sizes), axis=0)
+    g.output(g.op("Cast", joined, to=TensorProto.FLOAT))
+    g.output(layer(g, g.op("Erf", g.op("Neg", g.input("x", ["rows", 24])))))
+    compiled = tmp_path / "compiled.onnx"
+    entries = {"ep.context_enable": 1, "ep.context_file_path": compiled}
+    open_session(
+        g.model(), {"targets": "cuda:sm_80,cpu:native", "exclude": "Erf"}, entries, log_severity_level=2
+    )
+    assert "over CUDA's limit of 512" in capfd.readouterr().err
+    feed = {f"x{i}": np.ones([1] * 11 + [i + 1], np.float32) for i in range(43)} | rows(3)[0]
+    [results], parts, theirs = run_divided(compiled, [feed])
+    assert_same(results, open_session(g.model(), False).run(None, feed))
+    assert "Cast" in theirs and "MatMul" not in theirs
+    assert len(list(tmp_path.glob("*.twm"))) == parts
+
+
+@pytest.mark.parametrize("declared", [[1, 5, 24], ["batch", 5, 24]])
+@pytest.mark.parametrize("first", ["Erf", "Tanh"])
+def test_sizes_that_are_declared_for_an_input_that_was_made_dynamic(declared, first):
+    g = Graph()
+    hidden = layer(g, g.op(first, g.input("x", declared)))
+    g.output(g.op("Add", layer(g, g.op("Erf", g.op("Erf", hidden))), hidden))
+    model = shape_inference.infer_shapes(g.model())
+    for dim, name in zip(model.graph.input[0].type.tensor_type.shape.dim, ["batch", "length"], strict=False):
+        dim.dim_param = name
+    feeds = [{"x": normal(*shape, 24)} for shape in [(1, 5), (3, 7)]]
+    assert check_division(model, *feeds, provider={"exclude": "Erf"}) == (2, {"Erf"})
+
+
+def test_what_their_loop_carries_may_outgrow_its_declaration():
+    g = Graph()
+
+    def step(inner, _, going, state):
+        return going, inner.op("Erf", inner.op("Concat", state, inner.op("Tanh", state), axis=0))
+
+    body = g.subgraph(step, np.int64, np.bool_, np.float32, scalars=2)
+    body.input[2].CopyFrom(helper.make_tensor_value_info(body.input[2].name, TensorProto.FLOAT, [1, 24]))
+    g.output(g.op("Loop", 3, True, g.input("x", [1, 24]), body=body))
+    assert check_division(g.model(), *rows(1), provider={"exclude": "Erf"})[1] >= {"Loop", "Erf"}

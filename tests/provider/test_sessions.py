@@ -170,3 +170,12 @@ def test_the_library_can_be_unregistered_and_registered_again():
         "    provider_devices.cache_clear()\n"
         "    onnxruntime.unregister_execution_provider_library('tilewright')"
     )
+
+
+def test_a_session_outlives_the_registration():
+    in_a_new_process(
+        "session = open_session(network())\n"
+        "onnxruntime.unregister_execution_provider_library('tilewright')\n"
+        "check_network(session)\n"
+        "del session"
+    )
