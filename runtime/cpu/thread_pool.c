@@ -281,7 +281,7 @@ typedef struct gathering {
   thread_team *team;
   void (*launches)(void *);
   void *argument;
-  atomic_int arrivals;
+  atomic_int arrivals, departures;
   atomic_bool is_over;
 } gathering;
 
@@ -306,11 +306,14 @@ static void attend(void *argument, size_t number) {
   const int seat = atomic_fetch_add(&g->arrivals, 1);
   if (seat) {
     serve_as_guest(g, seat);
+    atomic_fetch_add(&g->departures, 1);
     return;
   }
   g->launches(g->argument);
   atomic_store(&g->is_over, true);
   for (int i = 0; i < atomic_load(&g->arrivals) - 1; i++) signal_worker(&g->team->guests[i]);
+  /* The lender would wait for them too, but without offering its core to one that has lost its own. */
+  for (uint64_t turn = 0; atomic_load(&g->departures) < atomic_load(&g->arrivals) - 1; turn++) spin(turn);
 }
 
 static bool make_room_for_guests(thread_team *team) {
