@@ -281,6 +281,7 @@ def test_sizes_that_are_declared_for_an_input_that_was_made_dynamic(declared, fi
     assert check_division(model, *feeds, provider={"exclude": "Erf"}) == (2, {"Erf"})
 
 
+@pytest.mark.skipif(VERSION < (1, 25), reason="this ONNX Runtime may present a body as a main graph")
 def test_what_their_loop_carries_may_outgrow_its_declaration():
     g = Graph()
 
