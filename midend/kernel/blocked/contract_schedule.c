@@ -150,6 +150,17 @@ static void fit_tile_to_short_runs(const target *machine, contract_schedule *s, 
   s->tile.rows = (int)at_most(s->tile.rows, most_sums / s->tile.vectors);
 }
 
+/* LLVM keeps a table of codes' values in registers from one block of weights to the next, and spills sums. */
+static void fit_tile_beside_table(const generator *g, contract_schedule *s) {
+  enum { MIN_TABLE = 16, MIN_SUMS = 8 };
+  int constants = 0;
+  IR_FOR_EACH_OP (op, g->op->regions[CONTRACT_RHS])
+    constants += op->opcode == OP_CONSTANT && op->results[0]->type->element != ELEMENT_INDEX;
+  const int rows = (g->target->vector_registers - constants - s->tile.vectors) / s->tile.vectors;
+  if (constants >= MIN_TABLE && rows * s->tile.vectors >= MIN_SUMS)
+    s->tile.rows = (int)at_most(s->tile.rows, rows);
+}
+
 static void choose_depth_blocks(const generator *g, contract_schedule *s, const contract_sizes *sizes,
                                 row_range range) {
   /* A tile's panel of the rhs stays in L1 while the rows pass it. With one tile of rows nothing is reused. */
@@ -268,6 +279,7 @@ contract_schedule choose_contract_schedule(const generator *g, row_range range) 
   s.loops_over_run = s.has_blocks && !s.tile.product->right_limit && s.tile.rows > 1;
   s.decodes_panel = s.loops_over_run && range == ANY_ROWS && rows->max >= MIN_DECODING_ROWS;
   if (scales_runs && sizes.run_length->max <= SHORT_RUN) fit_tile_to_short_runs(g->target, &s, sizes.columns);
+  if (s.packs_rhs && !s.tile.product) fit_tile_beside_table(g, &s);
   if (s.has_blocks && s.tile.rows == 1) s.tile.vectors = (int)at_most(s.tile.vectors, STREAMED_VECTORS);
   s.scale_period = scales_runs ? (int)sizes.run_length->max : find_scale_period(g);
   if (s.tile.rows > 2 && range != HANDFUL_OF_ROWS)
