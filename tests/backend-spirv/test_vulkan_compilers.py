@@ -138,8 +138,9 @@ def test_products_use_the_matrix_unit(card, graph, precision):
     with_matrices = {name for name, listing in products.items() if re.search("v_wmma|dpas", listing)}
     is_narrow = precision == "f16" or graph is product_of_bytes
     is_intel = card.chip.driver == "intel"
-    # A head of 64 takes too many of Intel's registers for its matrices.
-    expects_them = is_narrow and card.chip.target != "vulkan:plain" and not (is_intel and graph is attention)
+    # A head of 64 takes too many registers for the matrices of subgroups of 8.
+    is_too_wide = graph is attention and card.chip.target == "vulkan:xmx8"
+    expects_them = is_narrow and card.chip.target != "vulkan:plain" and not is_too_wide
     assert with_matrices == (set(products) if expects_them else set())
     # Mesa 25.0 loads Intel's matrices a word at a time, and spills the addresses.
     assert not {name for name, listing in products.items() if spills(listing)} - (
