@@ -95,27 +95,30 @@ static float sample_rows(arena *pool, const matrix *m) {
              : 0;
 }
 
-static inline floats add_weights(const matrix *m, int64_t column, int64_t k, float tiny, column_sums *sums) {
-  const floats weights = weights_at(m, column, k), squares = weights * weights;
+static inline floats add_weights(floats weights, float tiny, column_sums *sums) {
+  const floats squares = weights * weights;
   sums->squares += squares;
   sums->tiny -= squares < tiny;
   return weights;
 }
 
-static void sum_columns(const matrix *m, int64_t first, int64_t end, float tiny, column_sums *all_sums) {
-  const int64_t paired = m->depth - m->depth % PAIRED_RUN;
-  for (int64_t k = 0; k < paired; k += PAIRED_STEP)
-    for (int64_t column = first; column < end; column += LANES) {
-      column_sums sums = all_sums[(column - first) / LANES];
-      const floats left = add_weights(m, column, k, tiny, &sums),
-                   right = add_weights(m, column, k + 1, tiny, &sums);
-      add_weights(m, column, k + 2, tiny, &sums);
-      sums.excesses += __builtin_convertvector(k % PAIRED_RUN ? -left * right : left * right, doubles);
-      all_sums[(column - first) / LANES] = sums;
-    }
-  for (int64_t k = paired; k < m->depth; k++)
+static inline void add_run(const matrix *m, int64_t column, int64_t k, float tiny, column_sums *out_sums) {
+  column_sums sums = *out_sums;
+  floats w[PAIRED_RUN];
+#pragma GCC unroll 6
+  for (int i = 0; i < PAIRED_RUN; i++) w[i] = add_weights(weights_at(m, column, k + i), tiny, &sums);
+  sums.excesses += __builtin_convertvector(w[0] * w[1] - w[PAIRED_STEP] * w[PAIRED_STEP + 1], doubles);
+  *out_sums = sums;
+}
+
+static void sum_columns(const matrix m, int64_t first, int64_t end, float tiny, column_sums *all_sums) {
+  const int64_t paired = m.depth - m.depth % PAIRED_RUN;
+  for (int64_t k = 0; k < paired; k += PAIRED_RUN)
     for (int64_t column = first; column < end; column += LANES)
-      add_weights(m, column, k, tiny, &all_sums[(column - first) / LANES]);
+      add_run(&m, column, k, tiny, &all_sums[(column - first) / LANES]);
+  for (int64_t k = paired; k < m.depth; k++)
+    for (int64_t column = first; column < end; column += LANES)
+      add_weights(weights_at(&m, column, k), tiny, &all_sums[(column - first) / LANES]);
 }
 
 static bool measure(arena *pool, const matrix *m, pairing_weights *out_weights) {
@@ -129,7 +132,7 @@ static bool measure(arena *pool, const matrix *m, pairing_weights *out_weights) 
     const int64_t count = m->columns - first < width ? m->columns - first : width;
     column_sums sums[STREAMED_COLUMNS / LANES];
     memset(sums, 0, (size_t)width / LANES * sizeof *sums);
-    sum_columns(m, first, first + count, tiny, sums);
+    sum_columns(*m, first, first + count, tiny, sums);
     for (int64_t i = 0; i < count; i++) {
       const float squares = sums[i / LANES].squares[i % LANES];
       least = fminf(least, squares);

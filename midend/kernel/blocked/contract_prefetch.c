@@ -32,7 +32,8 @@ void prefetch_weights(ir_builder *b, const expr *k, const void *state) {
   const expr *per_step = expr_ceil_div(constant(c, step_elements), expr_max_int(tiles, 2));
   /* Only a tall tile has room for more than two prefetches per unrolled step. With fewer than four tiles, as
    * in Winograd's products on small images, it needs them to fetch the whole panel. */
-  if (tile_columns(c->s.tile) > panel_width && c->s.tile.rows < TALL_TILE)
+  const bool needs_more = c->s.tile.rows >= TALL_TILE && (expr_is_constant(tiles) || c->batch.count);
+  if (tile_columns(c->s.tile) > panel_width && !needs_more)
     per_step = expr_min_int(per_step, line / unrolled);
   const int64_t steps_per_line = per_step->max * unrolled > line ? unrolled / 2 : unrolled;
   const expr *progress =
