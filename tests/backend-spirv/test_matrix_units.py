@@ -99,7 +99,10 @@ FLOAT_CASES = {
     "dynamic": lambda: (gpu_graphs.matmul(67, 50, 33, dynamic=True), "f16"),
     "convolutions": lambda: (gpu_graphs.convolutions(1, 32, 40, 9, 3, 2), "f16"),
     "masked": lambda: (gpu_graphs.attention(1, 21, 45, 80, mask=causal(21, 45), dynamic=True), "bf16"),
-    "wide-heads": lambda: (gpu_graphs.attention(1, 18, 35, 128, np.float16), "f32"),
+    "wide-heads": lambda: (
+        gpu_graphs.attention(1, 18, 35, 128, np.float16, causal(18, 35).astype("f2")),
+        "f32",
+    ),
     "int4": lambda: (stream_graphs.blocked(40, 96, 48, zeros=True), "f32"),
     "layer": lambda: (stream_graphs.llama_layer(1, 256, 256, 64, bits=4, dynamic=True), "f16"),
 }

@@ -94,6 +94,8 @@ static bool fits_target(const attention *a, product_schedule tile) {
       room = machine->vector_registers * 3 / 5;
   if (a->matrix && !has_quads(a->matrix)) { /* the keys are stored before the values are loaded */
     registers -= staged[staged[1] < staged[0]];
+    /* A mask is no reason to give up the last tile, and with it the instruction. */
+    if (keys == product_depth(a->matrix) && row_mask_of(a)) registers -= rows * keys / 2 / threads;
     room = product_registers(machine, a->matrix) * 3 / 4;
   }
   return threads <= machine->max_threads && bytes <= machine->shared_bytes && registers <= room &&
@@ -256,6 +258,13 @@ static bool list_matrix_tiles(const attention *a, product_schedule *out_tiles) {
   return any_fits || has_quads(a->matrix);
 }
 
+/* An instruction whose threads repeat each other's operands leaves no room to read a mask an element at a
+ * time. */
+static bool spills_when_tall(const attention *a) {
+  return a->matrix && !takes_sums_as_fragments(a->matrix) && !hides_sums(a->matrix) &&
+         !expr_is_constant(a->keys) && main_access(a->g->op->regions[ATTENTION_SCORE], OP_LOAD);
+}
+
 /* The tallest tile reads the keys least often, but it takes enough rows to fill the device. */
 static void generate_variants(generator *g) {
   attention a = describe_attention(
@@ -277,7 +286,8 @@ static void generate_variants(generator *g) {
     if (fits_target(&a, tiles[i]) &&
         distance_from_chosen(g->op, tiles[i]) < distance_from_chosen(g->op, tiles[usual]))
       usual = i;
-  if (usual && !a.is_partial && fits_target(&a, tiles[0]) && !distance_from_chosen(g->op, tiles[0])) {
+  if (usual && !a.is_partial && !spills_when_tall(&a) && fits_target(&a, tiles[0]) &&
+      !distance_from_chosen(g->op, tiles[0])) {
     const expr *guard =
         expr_min(expr_add_int(attention_grid(&a, tiles[0]), -(g->target->compute_units + 1) / 2),
                  expr_add_int(a.rows, -tiles[usual].size[SIDE_ROWS] - 1));
