@@ -19,6 +19,7 @@
 
 enum { PROBED_RUN = 4, LONG_RUN = 16, MIN_COPIED_CHANNELS = 8, MIN_COPIED_ELEMENTS = 1 << 10 };
 enum { SHALLOW_DEPTH = 16, LONG_LINE = 96, DENSE_STRIDE = 5, MAX_UNSAMPLED = 16, MIN_SAMPLED_CHANNELS = 6 };
+enum { MIN_COPIED_WINDOW = 7 };
 
 static void sort_by_key(int *order, const int64_t *keys, int count) {
   for (int i = 0; i < count; i++) {
@@ -385,9 +386,33 @@ static int find_sampled_channels(const ir_op *map) {
   return -1;
 }
 
-/* One sample then serves a vector of channels, where it would take a gather. */
-static ir_op *sample_channels_last(ir_op *map, int channels) {
-  const ir_op *read = sampling_read(map);
+static bool fills_vectors(const expr *length, const target *machine) {
+  const int64_t lanes = machine->vector_bytes / (int64_t)sizeof(float);
+  return expr_is_constant(length) &&
+         5 * length->constant > 4 * ((length->constant + lanes - 1) / lanes * lanes);
+}
+
+/* The index of the planes under a large window, if they fill vectors and their rows do not. Otherwise -1. */
+static int find_windowed_channels(const ir_op *map, const target *machine) {
+  const ir_block *body = map->regions[0];
+  const ir_op *read = largest_read(body), *window = read ? ir_enclosing(read, OP_REDUCE) : NULL;
+  const expr *extents[IR_MAX_RANK], *taps[IR_MAX_RANK];
+  const int count = core_extents(body, extents);
+  if (!window || window->block != body || count < 3 || core_updates(map) || access_is_lookup(read) ||
+      ir_is_inside(access_target(read), map) || core_extents(window->regions[0], taps) != 2)
+    return -1;
+  for (int i = 0; i < 2; i++)
+    if (!expr_is_constant(taps[i]) || taps[i]->constant < MIN_COPIED_WINDOW) return -1;
+  if (access_along(read, body->arguments[count - 1], 0).kind != ACCESS_CONTIGUOUS ||
+      access_along(read, window->regions[0]->arguments[1], 0).kind != ACCESS_CONTIGUOUS ||
+      !expr_is_constant(extents[count - 1]) || fills_vectors(extents[count - 1], machine) ||
+      !fills_vectors(extents[count - 3], machine) || find_crossed_dim(read, body->arguments[count - 3]) < 0)
+    return -1;
+  return count - 3;
+}
+
+/* One sample or tap then serves a whole vector of channels. */
+static ir_op *read_channels_last(ir_op *map, const ir_op *read, int channels) {
   const int dim = find_crossed_dim(read, map->regions[0]->arguments[channels]);
   if (dim >= 0) read_from_copy(map, access_target(read), dim);
   int64_t keys[IR_MAX_RANK] = {0};
@@ -410,9 +435,13 @@ static void lay_out_contraction(ir_op *op, const pass_options *options, bool cop
   }
 }
 
-static void lay_out_map(ir_op *map, bool copies) {
-  const int channels = copies ? find_sampled_channels(map) : -1;
-  map = channels < 0 ? order_map(map) : sample_channels_last(map, channels);
+static void lay_out_map(ir_op *map, const pass_options *options, bool copies) {
+  const int sampled = copies ? find_sampled_channels(map) : -1;
+  const int channels = copies && sampled < 0 ? find_windowed_channels(map, options->target) : sampled;
+  if (channels < 0)
+    map = order_map(map);
+  else
+    map = read_channels_last(map, sampled < 0 ? largest_read(map->regions[0]) : sampling_read(map), channels);
   const ir_block *body = map->regions[0];
   if (body->argument_count) order_constants(map);
   if (body->argument_count && copies) copy_in_order_of(map);
@@ -431,7 +460,7 @@ void choose_layouts(ir_op *module, const pass_options *options) {
     if (op->opcode == OP_CONTRACT)
       lay_out_contraction(op, options, copies);
     else if (op->opcode == OP_MAP)
-      lay_out_map(op, copies);
+      lay_out_map(op, options, copies);
     else
       for (int i = 0; i < op->result_count; i++) order_result(op->results[i]);
   }

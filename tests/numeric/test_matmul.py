@@ -213,3 +213,12 @@ def test_few_rows_read_a_run_time_matrix_in_place(vector_compiler):
     for m, k, n in [(1, 0, 3), (1, 1, 1), (1, 63, 127), (2, 64, 128), (3, 65, 129), (7, 131, 1031)]:
         a, b = small_integers(m, k), small_integers(k, n, seed=1)
         module.check({"a": a, "b": b}, {"y": a @ b})
+
+
+def test_one_row_times_a_matrix_of_any_width(vector_compiler):
+    g = Graph()
+    g.output(g.op("MatMul", g.input("a", [1, "k"]), g.input("b", ["k", "n"]), name="y"))
+    module = vector_compiler.compile(g)
+    for k, n in [(0, 256), (3, 255), (67, 257), (131, 1024), (5, 1031)]:
+        a, b = small_integers(1, k), small_integers(k, n, seed=1)
+        module.check({"a": a, "b": b}, {"y": a @ b})

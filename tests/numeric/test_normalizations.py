@@ -173,3 +173,14 @@ def test_softmax_between_views_and_arithmetic(cpu_compiler, length):
     inner = g.op("Softmax", g.op("MatMul", g.given(x), square))
     g.expect(g.op("MatMul", inner, square), softmax(x @ square, 1) @ square)
     cpu_compiler.check(g)
+
+
+def test_log_softmax_of_short_rows_that_go_together(cpu_compiler):
+    g = Graph()
+    g.output(g.op("LogSoftmax", g.input("x", ["rows", "columns"]), name="y"))
+    g.output(g.op("LogSoftmax", g.input("z", ["rows", 16]), name="w"))
+    module = cpu_compiler.compile(g)
+    for rows, columns in [(1, 3), (2, 1), (7, 5), (9, 17), (1031, 4)]:
+        x, z = normal(rows, columns) * 5, normal(rows, 16) * 5
+        y, w = (np.log(softmax(each.astype(np.float64), -1)).astype(np.float32) for each in (x, z))
+        module.check({"x": x, "z": z}, {"y": y, "w": w})

@@ -155,3 +155,21 @@ def test_large_windows_over_padded_planes(vector_compiler):
     vector_compiler.check(
         g, *({"x": small_integers(1, 9, *sides)} for sides in [*SIDES[:6], (8, 3), (17, 18)])
     )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_transposes_to_few_columns_and_to_whole_pages(vector_compiler, dtype):
+    g = Graph()
+    g.output(g.op("Transpose", g.input("x", ["rows", "columns"], dtype), name="y"))
+    module = vector_compiler.compile(g)
+    for shape in [(24, 1031), (65, 67), (4095, 19), (4096, 19), (1024, 259)]:
+        x = (coordinates(*shape, dtype=np.int64) % 251).astype(dtype)
+        module.check({"x": x}, {"y": x.T})
+
+
+def test_large_windows_over_planes_of_short_rows(vector_compiler):
+    g = Graph()
+    for channels, height, width, pad in [(32, 11, 17, 3), (31, 7, 9, 3), (16, 13, 25, 0)]:
+        x, filters = small_integers(2, channels, height, width), small_integers(channels, 1, 7, 7)
+        g.output(g.op("Conv", g.given(x), filters, small_integers(channels), group=channels, pads=[pad] * 4))
+    vector_compiler.check(g)

@@ -176,3 +176,13 @@ def test_sizes_that_split_and_join_the_inputs_own_stay_plain(cpu_compiler):
         x = g.op("Reshape", x, g.op("Concat", *sizes, axis=0))
     g.output(x)
     assert cpu_compiler.compile(g).descriptor()["outputs"][0]["shape"] == [2, "batch", "seq", 4]
+
+
+def test_diagonals_at_any_offset(cpu_compiler):
+    g, offsets = Graph(), {"below": -3, "above": 17, "last": 2**63 - 1, "first": -(2**63)}
+    x = g.input("x", ["rows", "columns"])
+    g.output(*(g.op("EyeLike", x, k=k, name=name) for name, k in offsets.items()))
+    module = cpu_compiler.compile(g)
+    for shape in [(0, 3), (1, 1), (19, 37)]:
+        eyes = {name: np.eye(*shape, max(min(k, 99), -99), np.float32) for name, k in offsets.items()}
+        module.check({"x": np.ones(shape, np.float32)}, eyes)

@@ -50,8 +50,8 @@ value *import_eye_like(builder *t, node *n) {
   value_expect_rank(t, x, 2);
   data_type dtype = node_dtype(n, "dtype", x->dtype);
   dim_list point = begin_tensor(t, &x->shape);
-  ir_value *diagonal = scalar_i64(t, expr_sub(point.at[1], point.at[0]));
-  ir_value *is_on = scalar_equal(t, diagonal, build_int(t->b, diagonal->type, node_int(n, "k", 0)));
+  ir_value *column = scalar_i64(t, point.at[1]), *offset = build_int(t->b, column->type, node_int(n, "k", 0));
+  ir_value *is_on = scalar_equal(t, column, build_binary(t->b, OP_ADDI, scalar_i64(t, point.at[0]), offset));
   return end_tensor(t, dtype, scalar_convert(t, is_on, DTYPE_BOOL, dtype));
 }
 

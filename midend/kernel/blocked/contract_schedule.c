@@ -227,6 +227,9 @@ static void choose_workgroups(const generator *g, contract_schedule *s, const co
   if (!expr_is_constant(sizes->rows) && row_blocks == 1) tiles = at_least(tiles, most_rows / s->tile.rows);
   s->block_tiles = (int)ceil_div(tiles, row_blocks);
   s->block_columns = (int)(ceil_div(ceil_div(columns, column_blocks), width) * width);
+  /* One tile's columns of a run-time matrix would crowd a few of the cache's sets. */
+  if (!s->packs_rhs && !ir_get_attr(g->op, KEY_PACKED))
+    s->block_columns = (int)at_least(s->block_columns, 2 * width);
 }
 
 static void take_chosen_blocks(const generator *g, contract_schedule *s) {

@@ -98,6 +98,27 @@ static ir_value *emit_point_along(ir_builder *b, const expr *position, const voi
   return NULL;
 }
 
+/* The logarithm of a short row's total takes as long as the rest, so the rows share a vector for theirs. */
+static void emit_logarithms(ir_builder *b, const map_emitter *e, hash_map *scopes, int count) {
+  const ir_block *body = e->map->regions[0];
+  const dim_run *vector = &e->schedule->vector;
+  IR_FOR_EACH_OP (op, body) {
+    bool is_of_row = (op->opcode == OP_LOG1P || op->opcode == OP_LOG) && !map_get(scopes, op->results[0]);
+    for (int i = 0; is_of_row && i < vector->extents.count; i++)
+      is_of_row = !value_depends_on(op->results[0], body->arguments[vector->positions[i]]);
+    if (!is_of_row) continue;
+    ir_value *all = build_zero(b, ir_vector_type(b->context, op->results[0]->type->element, count));
+    for (int i = 0; i < count; i++)
+      all = build_insert_lane(b, ir_clone_slice(b, ir_operand(op, 0), body, &scopes[i]), all,
+                              ir_int(b->context, i));
+    ir_mapping lane = {.pool = b->context->arena};
+    map_put(&lane, ir_operand(op, 0), build_extract_lane(b, all, begin_lanes(b, count, NULL)));
+    all = end_region_yielding(b, ir_clone(b, op, &lane)->results[0]);
+    for (int i = 0; i < count; i++)
+      map_put(&scopes[i], op->results[0], build_extract_lane(b, all, ir_int(b->context, i)));
+  }
+}
+
 static void emit_rows(ir_builder *b, const target *machine, map_emitter e, int count) {
   const expr *first = e.row;
   hash_map scopes[MAX_ROWS_TOGETHER];
@@ -107,6 +128,7 @@ static void emit_rows(ir_builder *b, const target *machine, map_emitter e, int c
     begin_row(b, &e, 0);
   }
   emit_row_reductions(b, machine, e.map, scopes, count, e.schedule->rows_together == 1);
+  if (count > 1) emit_logarithms(b, &e, scopes, count);
   const expr *length = dim_list_product(b->context, &e.schedule->vector.extents);
   const int width = expr_is(length, 1) ? 1 : lanes_dividing(machine, length, count);
   for (int i = 0; i < count; i++) {

@@ -17,6 +17,7 @@ enum {
   LONG_COLUMN = 64,
   MANY_COLUMNS = 256,
   STRIP_VECTORS = 8,
+  CROWDING_COLUMNS = 1024,
   MIN_PLANES = 8,
   TALL_WINDOW = 5, /* a point's taps are then so long a chain that four points would mostly wait */
   MAX_JOINED_ROW = 4,
@@ -176,9 +177,11 @@ static void choose_line(const generator *g, map_schedule *s) {
   /* Four points leave registers for two vectors each, so that whole cache lines are read. */
   s->points_together = expr_is_multiple(extent, 4) || !expr_is_constant(extent) ? 4 : MAX_WINDOWS;
   while (expr_is_constant(extent) && extent->constant % s->points_together) s->points_together--;
-  if (is_planar && s->points_together < 4) s->points_together = 4;
   const expr *taps[IR_MAX_RANK];
   core_extents(reduce->regions[0], taps);
+  if (is_planar ? s->points_together < 4
+                : s->points_together == 1 && extent->min > 4 && taps[s->sliding]->min >= TALL_WINDOW)
+    s->points_together = 4;
   s->overlaps_points =
       is_planar && taps[s->sliding]->min >= TALL_WINDOW && !ir_holds(g->op, OP_IF) && reads_no_result(g->op);
   if (s->overlaps_points) {
@@ -303,7 +306,10 @@ static int choose_strip(const generator *g, const map_schedule *s) {
       expr_mul(height, length)->max < g->target->l2_bytes / (int64_t)sizeof(float))
     return 0;
   ir_value *index = g->op->regions[0]->arguments[s->vector.positions[s->vector.extents.count - 1]];
-  return count_contiguous_reads(reduce, index) ? lanes : 0;
+  if (!count_contiguous_reads(reduce, index)) return 0;
+  /* Rows that lie whole pages apart crowd a few of the cache's sets, and a wider strip has more of those. */
+  const bool may_crowd = !expr_is_constant(length) || expr_is_multiple(length, CROWDING_COLUMNS);
+  return may_crowd && g->target->vector_bytes >= CACHE_LINE_BYTES ? 2 * lanes : lanes;
 }
 
 /* Pairs of coordinates, or the colours of a pixel, would leave most lanes idle. A vector takes several such

@@ -13,6 +13,7 @@ enum {
   MAX_TILE_COLUMNS = 64,
   BLOCK_BYTES = 64 << 10,
   BLOCK_RUNS = 16, /* along each column */
+  CROWDING_BYTES = 2 << 10,
   PREFETCHED_ROWS = 4,
   SHORT_ROW_LINES = 4
 };
@@ -23,6 +24,7 @@ typedef struct transposition {
   const ir_block *body;
   ir_value *staged; /* the read, with its padding if it has any */
   ir_value *scratch;
+  ir_value *uses_scratch;                             /* otherwise tiles go straight to the result */
   const expr *outer_point, *first_row, *first_column; /* the last two are where scratch starts */
   const expr *row, *skipped_columns;                  /* within scratch */
 } transposition;
@@ -79,6 +81,12 @@ static ir_mapping map_point(ir_builder *b, const transposition *t, const expr *r
   return mapping;
 }
 
+static void finish_point(ir_builder *b, const transposition *t, const expr *const *place, ir_value *staged) {
+  ir_mapping point = map_point(b, t, place[0], place[1]);
+  map_put(&point, t->staged, staged);
+  emit_rest(b, t->body, &point);
+}
+
 /* Each vector is several runs of `count` lanes. Interleaving halves, log2(count) times, transposes the
  * square that the vectors have at each run. */
 static void transpose_squares(ir_builder *b, ir_value **vectors, int count) {
@@ -95,6 +103,26 @@ static void transpose_squares(ir_builder *b, ir_value **vectors, int count) {
   }
 }
 
+static bool is_plain_copy(const transposition *t) {
+  const ir_op *write = main_access(t->body, OP_STORE);
+  return ir_operand(write, 0) == t->staged && ir_has_one_use(t->staged) && write->block == t->body &&
+         !access_is_lookup(write) && region_facts_of(t->body).reads == 1;
+}
+
+static void store_transposed(ir_builder *b, const transposition *t, ir_value *const *vectors, const expr *row,
+                             const expr *column, bool is_to_scratch) {
+  for (int i = 0; i < t->tile_rows; i++) {
+    const expr *lane = begin_lanes(b, t->tile_columns, NULL),
+               *place[] = {expr_add_int(row, i), expr_add(column, lane)};
+    ir_value *element = build_extract_lane(b, vectors[i], lane);
+    if (is_to_scratch)
+      build_store(b, element, t->scratch, place);
+    else
+      finish_point(b, t, place, element);
+    end_region(b);
+  }
+}
+
 static void stage_tile(ir_builder *b, const transposition *t, const expr *row, const expr *column) {
   ir_value *runs[MAX_TILE_COLUMNS], *vectors[RUN_BYTES];
   for (int i = 0; i < t->tile_columns; i++) {
@@ -105,12 +133,11 @@ static void stage_tile(ir_builder *b, const transposition *t, const expr *row, c
   for (int i = 0; i < t->tile_rows; i++)
     vectors[i] = build_concatenation(b, runs + i, t->tile_columns / t->tile_rows, t->tile_rows);
   transpose_squares(b, vectors, t->tile_rows);
-  for (int i = 0; i < t->tile_rows; i++) {
-    const expr *lane = begin_lanes(b, t->tile_columns, NULL);
-    build_store(b, build_extract_lane(b, vectors[i], lane), t->scratch,
-                (const expr *[]){expr_add_int(row, i), expr_add(column, lane)});
-    end_region(b);
-  }
+  begin_if(b, t->uses_scratch);
+  store_transposed(b, t, vectors, row, column, true);
+  begin_else(b, NULL, 0);
+  if (is_plain_copy(t)) store_transposed(b, t, vectors, row, column, false);
+  end_region(b);
 }
 
 /* A tile that would pass the end moves back over its neighbour. */
@@ -122,9 +149,7 @@ static const expr *begin_tiles(ir_builder *b, const expr *count, int tile) {
 static ir_value *emit_point(ir_builder *b, const expr *position, const void *state) {
   const transposition *t = state;
   const expr *indices[] = {t->row, expr_add(t->skipped_columns, position)};
-  ir_mapping point = map_point(b, t, indices[0], indices[1]);
-  map_put(&point, t->staged, build_load(b, t->scratch, indices));
-  emit_rest(b, t->body, &point);
+  finish_point(b, t, indices, build_load(b, t->scratch, indices));
   return NULL;
 }
 
@@ -162,6 +187,17 @@ static int64_t block_size(const expr *total, int64_t most, int tile) {
   return total->max < most ? (total->max + tile - 1) / tile * tile : most / tile * tile;
 }
 
+/* A plain copy may write a point twice, so it needs scratch only if the result's rows crowd a few cache sets.
+ */
+static ir_value *build_scratch_test(ir_builder *b, const transposition *t, const ir_op *map) {
+  const expr *stride = access_along(main_access(t->body, OP_STORE), last_index(map, &t->rows), 0).stride;
+  if (!is_plain_copy(t) || !stride) return build_bool(b, true);
+  if (!expr_is_constant(stride))
+    stride = dim_list_product(b->context, &t->columns.extents); /* the usual one */
+  return build_less(b, expr_mod_int(stride, CROWDING_BYTES / element_bytes(t->staged->type->element)),
+                    ir_int(b->context, 1));
+}
+
 bool generate_transposing_map(generator *g) {
   transposition t = {0};
   if (!plan_transposition(g, &t)) return false;
@@ -184,6 +220,7 @@ bool generate_transposing_map(generator *g) {
   t.body = v.op->regions[0];
   t.staged = staged_value(v.op);
   t.scratch = scratch_rows(&v, element, height, width);
+  t.uses_scratch = build_scratch_test(b, &t, v.op);
 
   const dim_list place = dim_list_delinearize(&grid, v.workgroup);
   const span own_rows = block_of(rows, place.at[1], height),
@@ -199,11 +236,13 @@ bool generate_transposing_map(generator *g) {
   end_region(b);
   end_region(b);
 
+  begin_if(b, t.uses_scratch);
   t.row = begin_for(b, skipped_rows, row_end, 1);
   if (ir_type_bytes(access_target(main_access(t.body, OP_STORE))->type)->max > g->target->l2_bytes)
     prefetch_later_row(b, &t, row_end, own_columns.count);
   const int lanes = masks_cheaply(g->target, ELEMENT_I8) ? lanes_of_widest_value(g) : native_lanes(g->target);
   emit_sweep(b, ir_int(g->context, 0), own_columns.count, lanes, (element_emitter){emit_point, &t});
+  end_region(b);
   end_region(b);
   return always_fits;
 }
