@@ -175,25 +175,22 @@ static const expr *read_in_lane(const expr *variable, void *state) {
   return index_expr(build_cast(b, OP_INDEX_CAST, build_load(b, access_target(load), &at), ELEMENT_INDEX));
 }
 
-static const expr *zero_for_table(const expr *variable, void *v) {
-  return table_read(v, variable) ? expr_constant(variable->pool, 0) : NULL;
+static bool is_only_in_vector(ir_value *value, const void *state) {
+  const vectorizer *v = state;
+  const expr *e = index_expr(value);
+  return expr_has_varying_data(&v->lanes, e) && (v->target->is_cooperative || !table_read(v, e));
 }
 
 /* A CPU loads a table's entry faster than it takes one out of a vector. */
 static ir_value *access_each_lane(vectorizer *v, ir_value *buffer, const expr *offset, ir_value *stored) {
   ir_builder *b = &v->builder;
-  const expr *rest = v->target->is_cooperative ? offset : expr_substitute(offset, zero_for_table, v);
-  ir_value *offsets = expr_has_varying_data(&v->lanes, rest) ? index_vector(v, offset) : NULL;
+  ir_value *offsets = expr_has_value(offset, is_only_in_vector, v) ? index_vector(v, offset) : NULL;
   ir_value *loaded = stored ? NULL : build_zero(b, vector_type(v, buffer->type->element));
   for (int number = 0; number < (v->mask ? v->active->constant : v->lanes.width); number++) {
     const expr *lane = ir_int(b->context, number);
-    const expr *at =
-        offsets ? index_expr(build_extract_lane(b, offsets, lane))
-                : uniform_expr(v, expr_in_lane(&v->lanes,
-                                               rest == offset ? offset
-                                                              : expr_substitute(offset, read_in_lane,
-                                                                                &(lane_reader){v, number}),
-                                               number));
+    const expr *at = offsets ? index_expr(build_extract_lane(b, offsets, lane))
+                             : expr_substitute(offset, read_in_lane, &(lane_reader){v, number});
+    if (!offsets) at = uniform_expr(v, expr_in_lane(&v->lanes, at, number));
     if (stored)
       build_store(b, build_extract_lane(b, stored, lane), buffer, &at);
     else

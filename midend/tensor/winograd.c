@@ -37,8 +37,8 @@ typedef struct convolution {
   transforms t;
   dim_list tiles; /* the rows, with the last two counted in tiles */
   const expr *channels;
-  precision taken;
-  int panel_width; /* by its products */
+  precision taken; /* by its products */
+  int panel_width;
 } convolution;
 
 /* Toom-Cook interpolation at side - 1 points and infinity. Points near 1 in size keep rounding errors low. */

@@ -24,6 +24,24 @@ module attributes {tw.symbols = [#tw.symbol<s0>]} {
       gpu.return
     }
 
+    // The other factor differs by lane too, so the offsets come from a vector and not from the table alone.
+    // CHECK-LABEL: @table_times_data
+    // CHECK: %[[OFFSETS:.*]] = arith.muli {{.*}} : vector<4xindex>
+    // CHECK-COUNT-4: vector.extractelement %[[OFFSETS]]
+    gpu.func @table_times_data(%table: memref<4xi32>, %x: memref<256xf32>, %y: memref<4xf32>) kernel
+        attributes {grid = #tw.expr<1>, read_only = [1, 1, 0], threads = 1} {
+      tw.lanes {width = 4} (%lane) {
+        %entry = memref.load %table[%lane] : memref<4xi32>
+        %twice = arith.addi %entry, %entry : i32
+        %0 = arith.index_cast %entry : i32 to index
+        %1 = arith.index_cast %twice : i32 to index
+        %at = tw.index d0 * d1 (%0, %1)
+        %2 = memref.load %x[%at] : memref<256xf32>
+        memref.store %2, %y[%lane] : memref<4xf32>
+      }
+      gpu.return
+    }
+
     // CHECK-LABEL: @inactive_lanes
     // CHECK: %[[MASK:.*]] = arith.cmpi slt, {{.*}} : vector<4xi32>
     // CHECK: vector.maskedload %arg0{{.*}}, %[[MASK]]
