@@ -68,3 +68,16 @@ def test_the_range_of_an_image_of_any_size(cpu_compiler):
         x[0, 1, -1, -1], x[0, 2, 0, 0] = 200, -55
         runs.append({"x": x, "y": -x})
     cpu_compiler.check(g, *runs)
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("Xor", np.bool_), ("Add", np.float32)])
+def test_rows_that_join_only_in_some_runs(vector_compiler, op, dtype):
+    g = Graph()
+    g.output(g.op(op, g.input("a", ["n", "h", "w"], dtype), g.input("b", ["m", "i", "j"], dtype), name="y"))
+    module = vector_compiler.compile(g)
+    for shape in [(2, 19, 7), (2, 0, 7), (3, 5, 0), (2, 9001, 5)]:
+        for kept in np.ndindex(2, 2, 2):
+            other = [size if keeps else 1 for size, keeps in zip(shape, kept, strict=True)]
+            x, y = ((coordinates(*each, dtype=np.int64) % 3).astype(dtype) for each in (shape, other))
+            for a, b in [(x, y), (y, x)]:
+                module.check({"a": a, "b": b}, {"y": a ^ b if op == "Xor" else a + b})

@@ -338,6 +338,34 @@ static int join_short_rows(const generator *g, map_schedule *s) {
   return (int)length->constant;
 }
 
+/* Rows that the run may broadcast cannot be merged while compiling. But if each access turns out to go on
+ * into the next row, the first row may as well be as long as all of them, and the same code serves. */
+static void join_rows_in_the_run(const generator *g, map_schedule *s) {
+  const int last = s->outer.extents.count - 1;
+  if (last < 0 || s->vector.extents.count != 1 || s->interior.length || core_updates(g->op)) return;
+  ir_value *const *indices = g->op->regions[0]->arguments;
+  ir_value *row = indices[s->outer.positions[last]], *column = indices[s->vector.positions[0]];
+  const expr *length = s->vector.extents.at[0], *rows = s->outer.extents.at[last],
+             *gap = ir_int(g->context, 0);
+  bool may_broadcast = false;
+  IR_FOR_EACH_OP (op, g->op->regions[0]) {
+    if (op->region_count) return;
+    if (!ir_has_trait(op, TRAIT_INDEXED)) {
+      if (op->opcode != OP_INDEX && (takes_index(op, row) || takes_index(op, column))) return;
+      continue;
+    }
+    const expr *slow = access_along(op, row, 0).stride, *fast = access_along(op, column, 0).stride;
+    if (!slow || !fast || access_is_lookup(op) || expr_is(slow, 0) != expr_is(fast, 0)) return;
+    may_broadcast |= expr_is_switch(fast);
+    const expr *step = expr_sub(slow, expr_mul(fast, length));
+    gap = expr_max(gap, expr_max(step, expr_mul_int(step, -1)));
+  }
+  if (!may_broadcast || !gap->is_size || expr_is_constant(length)) return;
+  const expr *apart = expr_min_int(gap, 1);
+  s->outer.extents.at[last] = expr_max(expr_mul(apart, rows), expr_min_int(rows, 1));
+  s->vector.extents.at[0] = expr_mul(length, expr_max_int(expr_sub(rows, expr_mul(apart, rows)), 1));
+}
+
 int lanes_of_widest_value(const generator *g) {
   int bytes = 1;
   IR_FOR_EACH_OP (op, g->op->regions[0]) {
@@ -385,6 +413,7 @@ map_schedule choose_map_schedule(const generator *g) {
   const int joined = join_short_rows(g, &s);
   choose_line(g, &s);
   find_interior(g, &s);
+  join_rows_in_the_run(g, &s);
 
   /* Several vectors at once give the processor independent work, and share the tests for edges. */
   const expr *length = dim_list_product(g->context, &s.vector.extents);
