@@ -315,23 +315,15 @@ MAY_FAIL(CommandPool)
 MAY_FAIL(PipelineLayout)
 MAY_FAIL(Semaphore)
 
-#define IMITATED(X)                                                                                          \
-  X(AllocateMemory)                                                                                          \
-  X(BeginCommandBuffer)                                                                                      \
-  X(CmdBindPipeline)                                                                                         \
-  X(CmdDispatch)                                                                                             \
-  X(CmdPipelineBarrier)                                                                                      \
-  X(CmdPushConstants)                                                                                        \
-  X(CreateBuffer)                                                                                            \
-  X(CreateCommandPool)                                                                                       \
-  X(CreateComputePipelines)                                                                                  \
-  X(CreateDevice)                                                                                            \
-  X(CreatePipelineCache)                                                                                     \
-  X(CreatePipelineLayout)                                                                                    \
-  X(CreateSemaphore) X(CreateShaderModule) X(EndCommandBuffer) X(FreeMemory) X(GetBufferMemoryRequirements)  \
-      X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties)      \
-          X(GetPhysicalDeviceProperties2) X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit)                \
-              X(WaitSemaphores)
+/* clang-format off */
+#define IMITATED(X) \
+  X(AllocateMemory) X(BeginCommandBuffer) X(CmdBindPipeline) X(CmdDispatch) X(CmdPipelineBarrier) \
+  X(CmdPushConstants) X(CreateBuffer) X(CreateCommandPool) X(CreateComputePipelines) X(CreateDevice) \
+  X(CreatePipelineCache) X(CreatePipelineLayout) X(CreateSemaphore) X(CreateShaderModule) \
+  X(EndCommandBuffer) X(FreeMemory) X(GetBufferMemoryRequirements) X(GetPhysicalDeviceFeatures2) \
+  X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) \
+  X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit) X(WaitSemaphores)
+/* clang-format on */
 
 void *vkGetInstanceProcAddr(VkInstance instance, const char *name) {
   void *loader = dlopen(REAL_LOADER, RTLD_NOW | RTLD_LOCAL);
