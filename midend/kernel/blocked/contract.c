@@ -131,7 +131,8 @@ static void emit_tile(ir_builder *b, contraction *c, int height) {
   tile_shape shape = {height, c->s.tile.vectors, c->s.tile.lanes, c->s.tile.product};
   const expr *rows = expr_min_int(expr_sub(c->rows.count, c->tile_row), height),
              *columns = constant(c, tile_columns(shape));
-  if (!c->s.short_rows || c->line_row) rows = constant(c, height);
+  if ((!c->s.short_rows && expr_is_multiple(c->sizes.rows, height)) || c->line_row)
+    rows = constant(c, height);
   if (c->sizes.columns->max <= columns->constant)
     columns = c->sizes.columns;
   else if (!expr_is_multiple(c->sizes.columns, columns->constant))

@@ -287,9 +287,9 @@ contract_schedule choose_contract_schedule(const generator *g, row_range range) 
   s.scale_period = scales_runs ? (int)sizes.run_length->max : find_scale_period(g);
   if (s.tile.rows > 2 && range != HANDFUL_OF_ROWS)
     s.tile.rows = (int)at_most(at_least(chosen_or(g->op, CHOICE_TILE_ROWS, s.tile.rows), 2), s.tile.rows);
-  bool is_whole =
-      s.tile.rows == 1 || (expr_is_constant(sizes.rows) && expr_is_multiple(sizes.rows, s.tile.rows));
-  s.short_rows = is_whole ? 0 : range == HANDFUL_OF_ROWS ? MIN_HANDFUL : (2 * s.tile.rows + 2) / 3;
+  const bool has_one_height =
+      s.tile.rows == 1 || (expr_is_constant(sizes.rows) && nearly_divides(s.tile.rows, sizes.rows->constant));
+  s.short_rows = has_one_height ? 0 : range == HANDFUL_OF_ROWS ? MIN_HANDFUL : (2 * s.tile.rows + 2) / 3;
   s.packs_lhs = !run_dims;
   s.unrolls_epilogue =
       s.tile.rows > 1 && region_facts_of(core_epilogue(g->op)).arithmetic <= MAX_UNROLLED_EPILOGUE;

@@ -6,13 +6,18 @@
 enum { MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 8 };
 enum { MAX_STRAIGHT_STEPS = 9, MIN_LANES = 4, WIDE_LANES = 16 };
 
-/* If a tile divides the rows, as 7 does those of a small image, none is computed twice and the kernel needs
- * no second height. Intel's cores lose a tenth in a low tile, which pays only among few rows. */
+bool nearly_divides(int height, int64_t rows) {
+  enum { ROWS_PER_WASTED = 80 };
+  return (height - rows % height) % height * ROWS_PER_WASTED <= rows;
+}
+
+/* With such a height, the kernel needs no second one. Intel's cores lose a tenth in a low tile, which pays
+ * only among few rows, as 7 does for an image of 49. */
 static int height_dividing(tile_shape shape, int64_t rows) {
   enum { LEAST_ROWS = 7, LEAST_SUMS = 14, FULL_SUMS = 20, FEW_ROWS = 64 };
   const int least_sums = rows <= FEW_ROWS ? LEAST_SUMS : FULL_SUMS;
   for (int height = shape.rows; height >= LEAST_ROWS && height * shape.vectors >= least_sums; height--)
-    if (rows % height == 0) return height;
+    if (nearly_divides(height, rows)) return height;
   return shape.rows;
 }
 

@@ -39,6 +39,8 @@ typedef struct tile_operands {
 /* The tile that fills the target's registers, for a product of about this size. */
 tile_shape choose_tile(const target *machine, const product_row *product, const expr *rows,
                        const expr *columns);
+/* Whether tiles of that height alone would waste next to nothing. */
+bool nearly_divides(int height, int64_t rows);
 static inline int tile_columns(tile_shape shape) { return shape.vectors * shape.lanes; }
 static inline int tile_sum_count(tile_shape shape) { return shape.rows * shape.vectors; }
 
