@@ -170,16 +170,33 @@ tw_status choose_device(const tw_session_options *options, const device_visitor 
   return fail_with_skipped(out_skipped, out_error);
 }
 
-static tw_status take_any(void *state, const device_driver *driver, int index, const device_info *info,
-                          tw_error *out_error) {
-  (void)driver, (void)index, (void)out_error;
-  *(device_info *)state = *info;
-  return TW_OK;
+typedef struct device_search {
+  const char *refusals; /* those that are left */
+  device_info *found;
+} device_search;
+
+static tw_status take_unless_refused(void *state, const device_driver *driver, int index,
+                                     const device_info *info, tw_error *out_error) {
+  (void)driver, (void)index;
+  device_search *search = state;
+  const char *reason = search->refusals, *end = strchr(reason, '\n');
+  if (!end) {
+    *search->found = *info;
+    return TW_OK;
+  }
+  search->refusals = end + 1;
+  return error_set(out_error, TW_NO_DEVICE, "%.*s", (int)(end - reason), reason);
 }
 
 tw_status find_device(const char *list, device_info *out_device, tw_error *out_skipped, tw_error *out_error) {
+  return find_later_device(list, "", out_device, out_skipped, out_error);
+}
+
+tw_status find_later_device(const char *list, const char *refusals, device_info *out_device,
+                            tw_error *out_skipped, tw_error *out_error) {
   tw_error skipped;
-  const device_visitor visitor = {.try_device = take_any, .state = out_device};
+  const device_visitor visitor = {.try_device = take_unless_refused,
+                                  .state = &(device_search){refusals, out_device}};
   return choose_device(&(tw_session_options){.device = list}, &visitor, out_skipped ? out_skipped : &skipped,
                        out_error);
 }

@@ -10,6 +10,10 @@ size_t list_devices(device_info *out_devices, size_t capacity);
 /* The first usable device of a list, as in tw_session_options: compile for its `target`.
  * `out_skipped`, unless NULL, gets the lines of tw_session_skipped_devices as its message. */
 tw_status find_device(const char *list, device_info *out_device, tw_error *out_skipped, tw_error *out_error);
+/* The same, past the usable devices that could not open a model. `refusals` has the reason for each in order,
+ * and a newline after each reason. */
+tw_status find_later_device(const char *list, const char *refusals, device_info *out_device,
+                            tw_error *out_skipped, tw_error *out_error);
 
 size_t module_target_count(const tw_module *module);
 /* Verifies a target's code, and runs none of it. It stays valid until the module is closed. */

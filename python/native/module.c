@@ -104,12 +104,12 @@ static PyObject *descriptor(PyObject *self, PyObject *capsule) {
 }
 
 static PyObject *first_device(PyObject *self, PyObject *arguments) {
-  const char *list;
-  if (!PyArg_ParseTuple(arguments, "s", &list)) return NULL;
+  const char *list, *refusals = "";
+  if (!PyArg_ParseTuple(arguments, "s|s", &list, &refusals)) return NULL;
   device_info device;
   tw_error skipped, error;
   PyThreadState *thread = PyEval_SaveThread();
-  const tw_status status = find_device(list, &device, &skipped, &error);
+  const tw_status status = find_later_device(list, refusals, &device, &skipped, &error);
   PyEval_RestoreThread(thread);
   if (status != TW_OK) return raise_error(PyModule_GetState(self), status, error.message);
   return Py_BuildValue("ssN", device.id, device.target, decode_text(skipped.message));

@@ -1,9 +1,10 @@
 """A session's model on one device: its interface, and the programs that give the outputs which runs ask for."""
 
 import copy
+import functools
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -19,6 +20,7 @@ from ._tensors import to_array
 MAX_PARTS = 8
 FREE_PART_BYTES = 64 << 20  # of weights, which the parts may hold however small the model is
 MAX_SELECTIONS = 1024
+DEVICE_FAILURES = Status.NO_DEVICE, Status.OUT_OF_MEMORY, Status.DEVICE_LOST
 
 
 def with_inferred_shapes(declared: Interface, compiled: Interface) -> Interface:
@@ -126,9 +128,15 @@ class OpenModel:
 
 class OnnxModel(OpenModel):
     def __init__(
-        self, source: Source, devices: str, settings: Settings, options: CompileOptions, overrides: Overrides
+        self,
+        source: Source,
+        settings: Settings,
+        options: CompileOptions,
+        overrides: Overrides,
+        device: str,
+        target: str,
+        skipped: str,
     ) -> None:
-        device, target, skipped = _native.first_device(devices)
         interface = read_onnx(source, target, options)
         source.watch(
             interface.external_files, [*paths(options.get("plugins", ())), *paths(options.get("tuning", ()))]
@@ -226,11 +234,33 @@ def own_arrays(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: to_array(name, value, None).copy() for name, value in given.items()}
 
 
+def on_first_device(devices: str, open_on: Callable[[str, str, str], OpenModel]) -> OpenModel:
+    """Only a compiled model shows whether a device has the features and the memory for it."""
+    choice, refusals = _native.first_device(devices), ""
+    while True:
+        try:
+            return open_on(*choice)
+        except Error as error:
+            if error.status not in DEVICE_FAILURES:
+                raise
+            reason = str(error).removeprefix(f"no usable device: {choice[0]}: ")
+            refusals += reason.replace("\n", " ") + "\n"
+            try:
+                choice = _native.first_device(devices, refusals)
+            except Error:
+                raise error from None
+
+
+def as_model(program: Program, skipped: str) -> OpenModel:
+    interface = program.interface()
+    return OpenModel(interface, Part(interface, program, None), program.device, skipped)
+
+
 def open_model(
     source: Source, devices: str, settings: Settings, options: CompileOptions, overrides: Overrides
 ) -> OpenModel:
     if source.is_onnx:
-        return OnnxModel(source, devices, settings, options, overrides)
+        return on_first_device(devices, functools.partial(OnnxModel, source, settings, options, overrides))
     if overrides.initializers:
         raise Error(f"{os.fsdecode(source.path)} is not ONNX, so no initializer can be added to it")
     if source.is_module:
@@ -238,9 +268,10 @@ def open_model(
             raise Error(f"{os.fsdecode(source.path)} is already compiled, so it takes no {quoted(options)}")
         module = _native.open_module(source.path) if source.data is None else _native.load_module(source.data)
         program = Program(module, devices, settings)
-        skipped = program.skipped
-    else:
-        device, target, skipped = _native.first_device(devices)
-        program = Program(invoke_compiler(source.path, source.contents(), target, options), device, settings)
-    interface = program.interface()
-    return OpenModel(interface, Part(interface, program, None), program.device, skipped)
+        return as_model(program, program.skipped)
+
+    def open_on(device: str, target: str, skipped: str) -> OpenModel:
+        module = invoke_compiler(source.path, source.contents(), target, options)
+        return as_model(Program(module, device, settings), skipped)
+
+    return on_first_device(devices, open_on)

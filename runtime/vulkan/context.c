@@ -19,6 +19,7 @@ tw_status check_created(vulkan_context *context, VkResult result, const char *fu
 }
 
 tw_status check_not_lost(const vulkan_context *context, tw_error *out_error) {
+  if (vulkan_is_inherited()) return error_set(out_error, TW_DEVICE_LOST, INHERITED_MESSAGE);
   if (!context->is_lost) return TW_OK;
   return error_set(out_error, TW_DEVICE_LOST, "the Vulkan device was lost; a new session starts it again");
 }

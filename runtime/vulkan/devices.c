@@ -7,11 +7,13 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_QUEUE_FAMILIES = 16, SHUFFLED_THREADS = 8 };
 
 static struct {
   pthread_once_t once;
+  pid_t process; /* that made it */
   tw_error failure;
   int count;
   vulkan_device devices[MAX_VULKAN_DEVICES];
@@ -238,6 +240,7 @@ static void examine(vulkan_device *device) {
 static int rank_of(const vulkan_device *device) { return device->is_discrete + device->info.is_gpu; }
 
 static void list_devices(void) {
+  listing.process = getpid();
   if (vulkan_load_api(&listing.failure) != TW_OK) return;
   VkPhysicalDevice handles[MAX_VULKAN_DEVICES];
   uint32_t count = MAX_VULKAN_DEVICES;
@@ -254,8 +257,12 @@ static void list_devices(void) {
   if (!count) error_set(&listing.failure, TW_NO_DEVICE, "no Vulkan driver has a working device");
 }
 
+bool vulkan_is_inherited(void) { return getpid() != listing.process; }
+
 tw_status vulkan_count_devices(int *out_count, tw_error *out_error) {
   pthread_once(&listing.once, list_devices);
+  *out_count = 0;
+  if (listing.count && vulkan_is_inherited()) return error_set(out_error, TW_NO_DEVICE, INHERITED_MESSAGE);
   *out_count = listing.count;
   return listing.count ? TW_OK : error_set(out_error, TW_NO_DEVICE, "%s", listing.failure.message);
 }

@@ -6,6 +6,7 @@
 #include "runtime/vulkan/api.h"
 
 enum { MAX_VULKAN_DEVICES = 32 };
+#define INHERITED_MESSAGE "Vulkan cannot be used in a process that was forked after it had started"
 #define MATRIX_EXTENSION "VK_KHR_cooperative_matrix"
 #define SUBGROUP_SIZE_EXTENSION "VK_EXT_subgroup_size_control"
 
@@ -36,7 +37,10 @@ typedef struct feature_chain {
 void start_feature_chain(feature_chain *chain, bool with_matrices);
 
 tw_status vulkan_count_devices(int *out_count, tw_error *out_error);
-/* These two follow a successful count. */
+/* These follow a successful count. */
+/* Whether this is a forked child. It lacks the driver's threads and shares its parent's memory on the device,
+ * so it must not call the driver, not even to free something. */
+bool vulkan_is_inherited(void);
 const vulkan_device *vulkan_device_at(int index);
 void vulkan_describe(int index, device_info *out_info);
 int vulkan_rate_target(const device_info *info, const char *target, tw_error *out_error);

@@ -14,6 +14,7 @@ typedef struct vulkan_queue {
 static vulkan_stream *stream_of(device_queue *queue) { return &((vulkan_queue *)queue)->stream; }
 
 static void close_queue(device_queue *base) {
+  if (vulkan_is_inherited()) return;
   vulkan_queue *queue = (vulkan_queue *)base;
   release_recordings(&queue->recordings, queue->stream.context);
   stream_close(&queue->stream);
@@ -125,6 +126,7 @@ static tw_status run(device_queue *base, device_program *handle, const command_l
                      double *out_milliseconds, tw_error *out_error) {
   vulkan_queue *queue = (vulkan_queue *)base;
   vulkan_program *program = (vulkan_program *)handle;
+  RETURN_IF_FAILED(check_not_lost(queue->stream.context, out_error));
   return out_milliseconds ? run_timed(queue, program, list, out_milliseconds, out_error)
                           : submit(queue, program, list, NULL, out_error);
 }

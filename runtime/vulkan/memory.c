@@ -97,7 +97,7 @@ tw_status create_buffer(vulkan_context *context, memory_purpose purpose, uint64_
 }
 
 void destroy_buffer(vulkan_context *context, vulkan_buffer *buffer) {
-  if (!buffer) return;
+  if (!buffer || vulkan_is_inherited()) return;
   vk.DestroyBuffer(context->handle, buffer->handle, NULL);
   vk.FreeMemory(context->handle, buffer->memory, NULL);
   pthread_mutex_lock(&context->lock);

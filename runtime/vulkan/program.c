@@ -5,6 +5,7 @@
 #include "runtime/vulkan/shader.h"
 
 void vulkan_unload_program(device_program *handle) {
+  if (vulkan_is_inherited()) return;
   vulkan_program *program = (vulkan_program *)handle;
   VkDevice device = program->context->handle;
   for (uint32_t i = 0; program->units && i < program->code->unit_count; i++)

@@ -149,17 +149,32 @@ void model_begin_session(model *opened) {
   arena_defer(opened->pool, close_session, opened->session);
 }
 
+/* Only a compiled model shows whether a device has the features and the memory for it. */
+static model start_on_first_device(arena *pool, model_request own) {
+  tw_error error, no_later;
+  device_info device;
+  check_status(pool, find_device(own.session.device, &device, NULL, &error), &error);
+  for (const char *refusals = "";;) {
+    own.options.targets = arena_format(pool, "%s", device.target);
+    model started = model_compile(pool, &own, "compiling");
+    started.request = own;
+    const tw_status status = tw_session_create(started.module, &own.session, &started.session, &error);
+    if (status == TW_OK) {
+      arena_defer(pool, close_session, started.session);
+      return started;
+    }
+    refusals = arena_format(pool, "%sit cannot open the model\n", refusals);
+    if (status == TW_BAD_INPUT ||
+        find_later_device(own.session.device, refusals, &device, NULL, &no_later) != TW_OK)
+      check_status(pool, status, &error);
+  }
+}
+
 model model_start(arena *pool, const model_request *request) {
   const bool is_compiled = is_module(request->path);
-  model_request own = *request;
-  if (!is_compiled && !own.options.targets) {
-    tw_error error;
-    device_info device;
-    check_status(pool, find_device(own.session.device, &device, NULL, &error), &error);
-    own.options.targets = arena_format(pool, "%s", device.target);
-  }
-  model started = is_compiled ? model_open(pool, own.path) : model_compile(pool, &own, "compiling");
-  started.request = own;
+  if (!is_compiled && !request->options.targets) return start_on_first_device(pool, *request);
+  model started = is_compiled ? model_open(pool, request->path) : model_compile(pool, request, "compiling");
+  started.request = *request;
   model_begin_session(&started);
   return started;
 }

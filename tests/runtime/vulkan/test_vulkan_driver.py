@@ -91,6 +91,66 @@ def test_auto_takes_a_card_by_vulkan_unless_opencl_has_matrices(imitation, layer
     assert f"device: {chosen} " in tilewright("run", module.path, environment=environment, status=1).stderr
 
 
+def in_python(imitation, g, words, script):
+    """What the script prints, given `path`, `feed` and a `session` on the default device."""
+    path = imitation.compiler.folder / "model.onnx"
+    path.write_bytes(g.model().SerializeToString())
+    np.savez(path.with_suffix(".npz"), **g.feeds)
+    start = """
+import os, signal, sys, numpy, tilewright
+path, feed = sys.argv[1], dict(numpy.load(sys.argv[2]))
+session = tilewright.InferenceSession(path)
+"""
+    settings = {"PYTHONPATH": str(BUILD / "python"), "TILEWRIGHT_DEVICE": "vulkan:gpu,cpu"}
+    result = subprocess.run(
+        [sys.executable, "-c", start + script, path, path.with_suffix(".npz")],
+        env=os.environ | imitation.environment(words) | settings,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"), [("plain", "lacks 64-bit floats"), ("small", "largest allocation")]
+)
+def test_a_card_that_cannot_open_a_model_gives_way_to_the_next_device(imitation, words, reason):
+    g = Graph()
+    g.output(g.op("Gather", np.arange(200_000, dtype=np.float64), g.given(np.int64([7]))))
+    script = "print(session.device, *session.run(None, feed)); print(*session.skipped_devices)"
+    result, skipped = in_python(imitation, g, f"card {words}", script)
+    assert result == "cpu [7.]"
+    assert re.match(f"vulkan:0: .*{reason}", skipped)
+
+    path, environment = imitation.compiler.folder / "model.onnx", imitation.environment(f"card {words}")
+    command = "run", path, "--input", path.with_suffix(".npz"), "--device"
+    assert "device: cpu" in tilewright(*command, "vulkan:gpu,cpu", environment=environment).stderr
+    assert reason in tilewright(*command, "vulkan:gpu", environment=environment, status=1).stderr
+
+
+def test_a_forked_child_leaves_its_parents_card_alone(imitation):
+    script = """
+session.run(None, feed)
+if not os.fork():
+    signal.alarm(60)
+    try:
+        session.run(None, feed)
+    except tilewright.Error as error:
+        print(error)
+    print(tilewright.InferenceSession(path).device, flush=True)
+    del session
+    os._exit(0)  # as multiprocessing does, since Mesa's own handler for exit may hang in a child
+print(os.wait()[1], session.device, *session.run(None, feed))
+"""
+    g = Graph()
+    g.output(g.op("Neg", g.given(np.float32([2]))))
+    refusal, *rest = in_python(imitation, g, "card", script)
+    assert "forked" in refusal
+    assert rest == ["cpu", "0 vulkan:0 [-2.]"]
+
+
 def test_a_card_keeps_tensors_in_memory_that_the_host_cannot_map(imitation):
     g = Graph()
     g.output(g.op("MatMul", g.given(small_integers(3, 64)), small_integers(64, 32)))
