@@ -89,6 +89,7 @@ typedef struct device_info {
   char problem[320];     /* why it cannot be used, or empty */
   char kernel_form[224]; /* where there are several: the forms used so far, or else those to be tried */
   bool is_gpu;
+  bool is_left_to_lists;   /* the default list passes it over */
   bool flushes_subnormals; /* of f32, for all that its driver promises */
   uint32_t features;       /* device_feature bits */
   uint32_t level;          /* the driver's own: instruction sets, or a compute capability */

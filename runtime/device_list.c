@@ -25,6 +25,7 @@ typedef struct device_walk {
   const device_visitor *visitor;
   tw_error *skipped; /* its status is that of the most telling failure */
   tw_error failure;
+  bool is_usual;
 } device_walk;
 
 static bool skip_prefix(const char **at, const char *prefix) {
@@ -111,6 +112,8 @@ static tw_status visit_item(device_walk *walk, const list_item *item) {
     if (item->wants_gpu && !info.is_gpu) continue;
     if (matches++ != item->ordinal && item->ordinal >= 0) continue;
     if (only >= 0 && index != only) continue;
+    if (walk->is_usual && info.is_left_to_lists && !*info.problem)
+      snprintf(info.problem, sizeof info.problem, "it is not a discrete card, so it is used only when named");
     status = *info.problem ? error_set(&walk->failure, TW_NO_DEVICE, "%s", info.problem)
                            : visitor->try_device(visitor->state, item->driver, index, &info, &walk->failure);
     if (note_skipped(walk, info.id, status) == TW_OK || status == TW_BAD_INPUT) return status;
@@ -159,13 +162,13 @@ tw_status choose_device(const tw_session_options *options, const device_visitor 
   const char *list = NULL;
   error_set(out_skipped, TW_NO_DEVICE, "%s", "");
   RETURN_IF_FAILED(resolve_list(options->device, &list, out_error));
-  device_walk walk = {.options = options, .visitor = visitor, .skipped = out_skipped};
-  const bool is_usual = list == usual_list;
+  device_walk walk = {
+      .options = options, .visitor = visitor, .skipped = out_skipped, .is_usual = list == usual_list};
   for (list_item item; list && parse_item(&list, &item);) {
     tw_status status = visit_item(&walk, &item);
     if (status == TW_OK) return TW_OK;
     if (status == TW_BAD_INPUT) return error_set(out_error, status, "%s", walk.failure.message);
-    if (is_usual && item.driver == &cuda_driver && prefers_vulkan(&walk)) list = vulkan_first;
+    if (walk.is_usual && item.driver == &cuda_driver && prefers_vulkan(&walk)) list = vulkan_first;
   }
   return fail_with_skipped(out_skipped, out_error);
 }

@@ -217,6 +217,7 @@ static void examine(vulkan_device *device) {
   snprintf(info->name, sizeof info->name, "%.100s", core.deviceName);
   snprintf(info->target, sizeof info->target, VULKAN_PLAIN);
   device->is_discrete = core.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+  info->is_left_to_lists = !device->is_discrete; /* it may well be slower than the CPU */
   info->is_gpu = device->is_discrete || core.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ||
                  core.deviceType == VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU;
   if (core.apiVersion < VK_API_VERSION_1_2) {

@@ -2,6 +2,7 @@
  * lavapipe does not. IMITATE lists any of these words:
  *
  *   card        it is a discrete GPU, whose own memory the host cannot map
+ *   integrated  it is an integrated GPU
  *   reordering  the commands between two barriers run backwards
  *   rough       f32 division and square roots come out an ulp or two short
  *   plain       it has no cooperative matrices, shuffles or f64
@@ -87,6 +88,7 @@ static void imitate_GetPhysicalDeviceProperties(VkPhysicalDevice device,
                                                 VkPhysicalDeviceProperties *properties) {
   real.GetPhysicalDeviceProperties(device, properties);
   if (imitates("card")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+  if (imitates("integrated")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
 }
 
 static void imitate_GetPhysicalDeviceProperties2(VkPhysicalDevice device,

@@ -74,6 +74,7 @@ def softmax():
     [
         ("", "", "cpu"),
         ("card", "", "vulkan:0"),
+        ("integrated", "", "cpu"),
         ("", "gpu", "opencl:0"),
         ("card", "gpu", "vulkan:0"),
         ("card", "xmx8", "opencl:0"),
