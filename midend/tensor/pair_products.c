@@ -112,6 +112,7 @@ static ir_op *build_scaled_copy(const operand_copy *copy, float norm) {
   const row_scale scale = build_row_scale(&b, copy, at, norm);
   ir_value *excess = build_row_excess(&b, copy, at, scale);
   ir_value *results[] = {emit_scaled(&b, copy, at.at, scale), scale.size, excess};
+  b.location = NULL; /* what is stored is no node's result, though it may have the size of one */
   for (int i = SCALED_ROWS; i <= ROW_EXCESSES; i++) {
     const ir_type *type =
         ir_tensor_type(b.context, ELEMENT_F32, copy->dims.at, at.count - (i != SCALED_ROWS));

@@ -148,5 +148,5 @@ def test_the_interpreter_agrees(tmp_path):
     if not host_variants(("cpu:zen5",)):
         pytest.skip("this processor cannot run cpu:zen5")
     model = tmp_path / "model.onnx"
-    model.write_bytes(product(normal(DEPTH, COLUMNS)).model().SerializeToString())
-    tilewright("verify", model, "--target", "cpu:zen5")
+    model.write_bytes(product(normal(COLUMNS, COLUMNS)).model().SerializeToString())
+    assert "WRONG" not in tilewright("verify", model, "--target", "cpu:zen5", "--kernels").stdout

@@ -62,14 +62,8 @@ def test_other_model_on_the_cpu(cpu_compiler, name):
 @pytest.mark.full
 @pytest.mark.parametrize("target", ["cpu", "cuda", "opencl"])
 def test_resnet50_has_at_most_60_dispatches(cpu_compiler, target):
-    unsplit = (
-        "--disable-pass",
-        "winograd",
-        "--disable-pass",
-        "split-depth",
-        "--disable-pass",
-        "split-small-runs",
-    )
+    splitting = "winograd", "pair-products", "split-depth", "split-small-runs"
+    unsplit = [word for name in splitting for word in ("--disable-pass", name)]
     module = cpu_compiler.compile(model_path("resnet50"), "--target", target, *unsplit)
     assert module.dispatches() <= 60
     module.path.unlink()
