@@ -88,6 +88,7 @@ static bool resolve_vulkan(arena *pool, const char *name, target_list *out_targe
 }
 
 static void emit_shaders(const ir_op *module, const target *machine, target_code *out_code) {
+  out_code->has_scalar_tables = true;
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
     if (kernel->opcode != OP_KERNEL) continue;
     const byte_span words = translate_for_vulkan(kernel, add_entry(kernel, out_code).name, machine);

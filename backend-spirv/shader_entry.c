@@ -22,20 +22,29 @@ spirv_id shader_workgroup(translator *t) {
   return spirv_value(m, SpvOpIAdd, type, WORDS(first, within));
 }
 
-static spirv_id argument_word(translator *t, uint32_t position, uint32_t pushed) {
-  if (position < pushed) return pushed_word(t, 1 + position);
+static spirv_id word_at(translator *t, spirv_id address, uint32_t position) {
   spirv_module *m = t->module;
-  spirv_id word = spirv_int_type(m, 64), rest = pushed_word(t, PUSHED_WORDS - 1);
-  spirv_id offset = spirv_int(m, 64, (int64_t)sizeof(uint64_t) * (position - pushed));
-  return load_at_address(t, spirv_value(m, SpvOpIAdd, word, WORDS(rest, offset)), word, sizeof(uint64_t));
+  spirv_id word = spirv_int_type(m, 64), offset = spirv_int(m, 64, (int64_t)sizeof(uint64_t) * position);
+  return load_at_address(t, spirv_value(m, SpvOpIAdd, word, WORDS(address, offset)), word, sizeof(uint64_t));
 }
 
-static void define_arguments(translator *t, const ir_block *body) {
-  const uint32_t count = (uint32_t)body->argument_count;
-  for (uint32_t i = 0; i < count; i++) {
+static spirv_id argument_word(translator *t, uint32_t position, uint32_t pushed) {
+  if (position < pushed) return pushed_word(t, 1 + position);
+  return word_at(t, pushed_word(t, PUSHED_WORDS - 1), position - pushed);
+}
+
+/* Scalars that change with each step of generation come through a table, whose address takes their place. */
+static void define_arguments(translator *t, const ir_op *kernel) {
+  const ir_block *body = kernel->regions[0];
+  const ir_attr *scalars = ir_get_attr(kernel, KEY_SCALARS);
+  const uint32_t tabled = scalars && ir_get_attr(kernel, KEY_FOLLOWS_LENGTH) ? (uint32_t)scalars->count : 0;
+  const uint32_t direct = (uint32_t)body->argument_count - tabled,
+                 pushed = pushed_arguments(direct + (tabled > 0));
+  for (uint32_t i = 0; i < direct + tabled; i++) {
     const ir_value *argument = body->arguments[i];
     if (!argument->uses) continue;
-    spirv_id word = argument_word(t, i, pushed_arguments(count));
+    spirv_id word =
+        i < direct ? argument_word(t, i, pushed) : word_at(t, argument_word(t, direct, pushed), i - direct);
     define_lanes(&t->values, argument)->id =
         is_buffer(argument) ? word : resize_integer(t, word, 64, t->values.index_bits, true);
   }
@@ -74,7 +83,7 @@ byte_span translate_for_vulkan(const ir_op *kernel, const char *name, const targ
   begin_block(&t, spirv_new_id(m));
   find_leading_sums(&t, kernel);
   define_shader_allocations(&t, kernel);
-  define_arguments(&t, kernel->regions[0]);
+  define_arguments(&t, kernel);
   translate_body(&t, kernel);
   declare_entry_point(&t, function, kernel, name);
   return spirv_finish(m);

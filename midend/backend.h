@@ -48,6 +48,7 @@ typedef struct kernel_entry {
 typedef struct target_code {
   VEC(code_unit) units;
   VEC(kernel_entry) kernels; /* one per gpu.func, in the module's order */
+  bool has_scalar_tables;    /* for the kernels that follow a cache's length; PTX always has */
 } target_code;
 
 typedef VEC(const target *) target_list;

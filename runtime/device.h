@@ -121,6 +121,7 @@ typedef struct device_command {
   const device_buffer *buffers; /* the kernel's; for a copy, the source and then the destination */
   const int64_t *scalars;
   const uint64_t *sizes; /* of the buffers, in bytes */
+  int64_t flops, bytes;  /* that it computes and moves, as an estimate; neither is negative */
 } device_command;
 
 /* Each command sees the results of those before it. */
@@ -130,7 +131,18 @@ typedef struct command_list {
   const int64_t *scalars; /* the commands' own lie in this array, in order */
   uint64_t version;       /* the same as in the queue's previous run only if all the contents are; never 0 */
   const atomic_uchar *stop; /* once this is nonzero, commands may be left out or cut short */
+  bool has_sequel; /* the host will make another list before it waits, so this one should start now */
 } command_list;
+
+/* How many of the list's scalars a scalar table must hold. */
+static inline size_t tabled_scalar_count(const module_code *code, const command_list *list) {
+  for (size_t i = list->count; i-- > 0;) {
+    const device_command *command = &list->commands[i];
+    if (command->kind == COMMAND_LAUNCH && code->kernels[command->kernel].reads_scalar_table)
+      return (size_t)(command->scalars - list->scalars) + code->kernels[command->kernel].scalar_count;
+  }
+  return 0;
+}
 
 /* A driver's own queue struct begins with this one. */
 typedef struct device_queue {

@@ -2,7 +2,8 @@
  *
  * The push constants are 64-bit words. The first is the number of the dispatch's first workgroup, and the
  * arguments follow: each buffer's address, and then the scalars. Where they do not all fit, the last word is
- * the address of the rest. A dispatch is rows of GRID_WIDTH workgroups, or one shorter row. */
+ * the address of the rest. A kernel with a scalar table takes the address of its scalars in their place.
+ * A dispatch is rows of GRID_WIDTH workgroups, or one shorter row. */
 #ifndef SUPPORT_SHADER_ARGUMENTS_H
 #define SUPPORT_SHADER_ARGUMENTS_H
 

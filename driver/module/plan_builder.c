@@ -10,7 +10,7 @@
 typedef struct kernel_source {
   const ir_op *function;
   const kernel_entry *entry;
-  bool is_ptx;
+  bool may_read_table;
   hash_map records; /* by the offset values of the dispatches that have needed it */
 } kernel_source;
 
@@ -35,8 +35,10 @@ static void index_kernels(plan_builder *b, const ir_op *module, const target_cod
     if (position == code->kernels.count)
       ir_fail(function, TW_INTERNAL_ERROR, "internal error: the backend left a kernel out");
     const kernel_entry *entry = &code->kernels.items[position++];
-    kernel_source source = {
-        function, entry, code->units.items[entry->unit].format == CODE_PTX, {.pool = b->pool}};
+    kernel_source source = {function,
+                            entry,
+                            code->has_scalar_tables || code->units.items[entry->unit].format == CODE_PTX,
+                            {.pool = b->pool}};
     map_put_string(&b->kernels, ir_get_string(function, KEY_SYM_NAME),
                    arena_copy(b->pool, &source, sizeof source));
   }
@@ -113,7 +115,7 @@ static int64_t add_kernel(plan_builder *b, const kernel_source *source) {
   add_word(&b->out, ir_get_int(function, KEY_CLUSTER, 1));
   add_word(&b->out, read_only_buffers(function));
   add_tensor_maps(b, function, own_scalars);
-  if (source->is_ptx && own_scalars && ir_get_attr(function, KEY_FOLLOWS_LENGTH))
+  if (source->may_read_table && own_scalars && ir_get_attr(function, KEY_FOLLOWS_LENGTH))
     begin_record(&b->out, RECORD_SCALAR_TABLE);
   return record;
 }

@@ -3,15 +3,6 @@
 #include "runtime/host_memory.h"
 
 #include <string.h>
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-static list_digest extended(list_digest digest, const void *data, size_t size) {
-  const XXH128_hash_t hash = XXH3_128bits_withSeed(data, size, digest.low);
-  return (list_digest){hash.low64, hash.high64 ^ (digest.high * 3)};
-}
-
-static bool are_equal(list_digest a, list_digest b) { return a.low == b.low && a.high == b.high; }
 
 /* Of all that the command's node holds. */
 static list_digest contents_of(const cuda_parameters *room, const module_code *code,
@@ -20,10 +11,12 @@ static list_digest contents_of(const cuda_parameters *room, const module_code *c
   const bool reads_table = kernel && kernel->reads_scalar_table;
   const uint64_t head[] = {command->kind, command->kernel, command->count,
                            reads_table ? scalar_table_place(&room->table, command) : 0};
-  list_digest digest = extended((list_digest){0}, head, sizeof head);
-  digest = extended(digest, command->buffers, (kernel ? kernel->buffer_count : 2) * sizeof(device_buffer));
-  return kernel && !reads_table ? extended(digest, command->scalars, kernel->scalar_count * sizeof(int64_t))
-                                : digest;
+  list_digest digest = digest_extended((list_digest){0}, head, sizeof head);
+  digest =
+      digest_extended(digest, command->buffers, (kernel ? kernel->buffer_count : 2) * sizeof(device_buffer));
+  return kernel && !reads_table
+             ? digest_extended(digest, command->scalars, kernel->scalar_count * sizeof(int64_t))
+             : digest;
 }
 
 /* Of what no update can change. One plain kernel can take another's place. */
@@ -39,7 +32,7 @@ static list_digest key_of(const cuda_parameters *room, const module_code *code, 
   for (const device_command *command = list->commands; command < list->commands + list->count; command++) {
     const list_digest own =
         code->has_scalar_tables ? form_of(code, command) : contents_of(room, code, command);
-    key = extended(key, &own, sizeof own);
+    key = digest_extended(key, &own, sizeof own);
   }
   return key;
 }
@@ -62,7 +55,7 @@ static void drop_graph(cached_graph *entry) {
 static cached_graph *find_or_replace(graph_cache *cache, list_digest key) {
   cached_graph *oldest = cache->entries;
   for (cached_graph *entry = cache->entries; entry < cache->entries + GRAPH_CACHE_SIZE; entry++) {
-    if (entry->last_use && are_equal(entry->key, key)) return entry;
+    if (entry->last_use && digests_are_equal(entry->key, key)) return entry;
     if (entry->last_use < oldest->last_use) oldest = entry;
   }
   drop_graph(oldest);
@@ -84,7 +77,7 @@ static bool update(cached_graph *entry, cuda_parameters *room, const cuda_progra
                    const command_list *list) {
   for (size_t i = 0; i < list->count; i++) {
     const list_digest contents = contents_of(room, program->code, &list->commands[i]);
-    if (are_equal(contents, entry->contents[i])) continue;
+    if (digests_are_equal(contents, entry->contents[i])) continue;
     if (!update_graph_node(room, program, &list->commands[i], entry->executable, entry->nodes[i]))
       return false;
     entry->contents[i] = contents;

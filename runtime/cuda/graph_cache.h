@@ -8,12 +8,9 @@
 #define RUNTIME_CUDA_GRAPH_CACHE_H
 
 #include "runtime/cuda/commands.h"
+#include "runtime/list_digest.h"
 
 enum { GRAPH_CACHE_SIZE = 32 };
-
-typedef struct list_digest {
-  uint64_t low, high;
-} list_digest;
 
 typedef struct cached_graph {
   list_digest key;

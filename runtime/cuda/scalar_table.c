@@ -21,13 +21,9 @@ static tw_status grow(scalar_table *table, CUstream stream, size_t count, tw_err
 
 tw_status scalar_table_fill(scalar_table *table, cuda_transfers *transfers, const module_code *code,
                             const command_list *list, tw_error *out_error) {
-  const int64_t *end = list->scalars;
-  for (const device_command *command = list->commands; command < list->commands + list->count; command++)
-    if (command->kind == COMMAND_LAUNCH && code->kernels[command->kernel].reads_scalar_table)
-      end = command->scalars + code->kernels[command->kernel].scalar_count;
-  const size_t count = (size_t)(end - list->scalars);
+  const size_t count = tabled_scalar_count(code, list);
   if (count > table->capacity) RETURN_IF_FAILED(grow(table, transfers->stream, count, out_error));
   table->source = list->scalars;
-  return transfer_write(transfers, table->address, (const char *)list->scalars, count * sizeof *end,
+  return transfer_write(transfers, table->address, (const char *)list->scalars, count * sizeof(int64_t),
                         out_error);
 }

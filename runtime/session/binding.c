@@ -186,7 +186,7 @@ tw_status binding_find_buffer(plan_binding *binding, int64_t buffer, bound_space
 void binding_clear_list(plan_binding *binding) {
   binding->list.count = binding->buffer_count = binding->scalar_count = 0;
   binding->list.version++;
-  binding->holds_whole_run = false;
+  binding->holds_whole_run = binding->list.has_sequel = false;
 }
 
 bool binding_has_room(const plan_binding *binding, const plan_step *step) {
@@ -215,6 +215,12 @@ static uint32_t choose_variant(plan_binding *binding, const plan_step *step) {
   }
 }
 
+/* Its overflow fails no run. */
+static int64_t estimate_of(const plan_binding *binding, value_id id) {
+  const int64_t number = binding->values.numbers[id];
+  return binding->values.overflows[id] ? INT64_MAX : number > 0 ? number : 0;
+}
+
 tw_status binding_add_command(plan_binding *binding, const plan_step *step, tw_error *out_error) {
   device_buffer *buffers = binding->buffers + binding->buffer_count;
   int64_t *scalars = binding->scalars + binding->scalar_count;
@@ -241,6 +247,8 @@ tw_status binding_add_command(plan_binding *binding, const plan_step *step, tw_e
   RETURN_IF_FAILED(binding_check_overflow(binding, out_error));
   if (count <= 0) return TW_OK;
   command.count = (uint64_t)count;
+  command.flops = step->tag == RECORD_DISPATCH ? estimate_of(binding, step->flops) : 0;
+  command.bytes = step->tag == RECORD_DISPATCH ? estimate_of(binding, step->bytes) : count;
   binding->buffer_count += step->buffers.count;
   /* The later commands' scalars lie in the same place whichever variant this is. */
   binding->scalar_count += most_scalars(binding->loaded->plan, step);

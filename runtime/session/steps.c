@@ -152,6 +152,7 @@ static tw_status add_command(tw_session *session, const plan_step *step) {
   if (!binding_has_room(binding, step)) {
     /* What a device has been given cannot be taken back, so a long loop keeps only one list ahead of it. */
     RETURN_IF_FAILED(session->driver->finish(session->queue, &session->error));
+    binding->list.has_sequel = true;
     RETURN_IF_FAILED(flush(session));
   }
   RETURN_IF_FAILED(binding_add_command(binding, step, &session->error));

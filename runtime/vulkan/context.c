@@ -66,17 +66,21 @@ static tw_status start_device(vulkan_context *context, tw_error *out_error) {
 
 static void destroy_context(vulkan_context *context) {
   if (context->handle) {
+    release_spare_memory(context);
     vk.DestroyPipelineLayout(context->handle, context->layout, NULL);
     vk.DestroyDevice(context->handle, NULL);
   }
   pthread_mutex_destroy(&context->lock);
+  pthread_mutex_destroy(&context->memory_lock);
   free(context);
 }
 
 static tw_status replace_latest(int index, tw_error *out_error) {
   vulkan_context *context = malloc(sizeof *context);
   if (!context) return error_out_of_memory(out_error);
-  *context = (vulkan_context){.device = vulkan_device_at(index), .lock = PTHREAD_MUTEX_INITIALIZER};
+  *context = (vulkan_context){.device = vulkan_device_at(index),
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .memory_lock = PTHREAD_MUTEX_INITIALIZER};
   const tw_status status = start_device(context, out_error);
   if (status == TW_OK)
     latest[index] = context;

@@ -8,11 +8,14 @@
 
 #include <pthread.h>
 
+enum { BUFFER_BUCKETS = 256 };
+
 /* What a device_buffer's handle points to. */
 typedef struct vulkan_buffer {
-  struct vulkan_buffer *next, **link;
+  struct vulkan_buffer *next_in_bucket, *next_in_chunk;
   VkBuffer handle;
-  VkDeviceMemory memory;
+  struct memory_chunk *chunk; /* the allocation that it is a part of */
+  uint64_t start, end;        /* within that */
   uint64_t address, size;
   uint64_t serial; /* never used again in its context, unlike its handle and its address */
   char *mapped;    /* NULL unless the host asked to reach it */
@@ -26,10 +29,12 @@ typedef struct vulkan_context {
   _Atomic uint64_t latest_serial;
   size_t users; /* guarded by the lock of all contexts */
 
-  pthread_mutex_t lock; /* guards what follows */
+  pthread_mutex_t lock; /* guards the queue */
   VkQueue queue;
-  vulkan_buffer *buffers;
-  uint32_t buffer_count;
+
+  pthread_mutex_t memory_lock; /* guards what follows */
+  struct memory_chunk *chunks;
+  vulkan_buffer *buckets[BUFFER_BUCKETS]; /* every buffer, by its own address */
 } vulkan_context;
 
 tw_status acquire_context(int index, vulkan_context **out_context, tw_error *out_error);
@@ -61,5 +66,7 @@ tw_status create_buffer(vulkan_context *context, memory_purpose purpose, uint64_
 /* Accepts NULL. */
 void destroy_buffer(vulkan_context *context, vulkan_buffer *buffer);
 bool owns_buffer(vulkan_context *context, const void *handle);
+/* Frees the chunk that is kept for later buffers. */
+void release_spare_memory(vulkan_context *context);
 
 #endif

@@ -2,13 +2,11 @@
 #include "runtime/host_memory.h"
 #include "runtime/vulkan/recording.h"
 
-/* What a device has been given cannot be taken back, so a run keeps only so many segments ahead of it. */
-enum { SEGMENTS_AHEAD = 3 };
-
 typedef struct vulkan_queue {
   device_queue base;
   vulkan_stream stream;
   recording_cache recordings;
+  slice_pacer pacer;
 } vulkan_queue;
 
 static vulkan_stream *stream_of(device_queue *queue) { return &((vulkan_queue *)queue)->stream; }
@@ -18,6 +16,7 @@ static void close_queue(device_queue *base) {
   vulkan_queue *queue = (vulkan_queue *)base;
   release_recordings(&queue->recordings, queue->stream.context);
   stream_close(&queue->stream);
+  pacer_release(&queue->pacer);
   free(queue);
 }
 
@@ -71,23 +70,35 @@ static tw_status copy_buffer(device_queue *queue, device_buffer to, device_buffe
   return stream_copy(stream_of(queue), to, from, size, out_error);
 }
 
-static tw_status finish(device_queue *queue, tw_error *out_error) {
-  return stream_finish(stream_of(queue), out_error);
+static tw_status finish(device_queue *base, tw_error *out_error) {
+  vulkan_queue *queue = (vulkan_queue *)base;
+  const tw_status status = stream_finish(&queue->stream, out_error);
+  pacer_learn(&queue->pacer, (double)queue->stream.busy_nanoseconds);
+  queue->stream.busy_nanoseconds = 0;
+  return status;
 }
 
-static tw_status submit(vulkan_queue *queue, vulkan_program *program, const command_list *list,
-                        VkQueryPool timestamps, tw_error *out_error) {
-  vulkan_stream *stream = &queue->stream;
-  recording *found = NULL;
-  RETURN_IF_FAILED(find_recording(&queue->recordings, stream, program, list, timestamps, &found, out_error));
-  for (size_t i = 0; i < found->segment_count; i++) {
-    if (i >= SEGMENTS_AHEAD)
-      RETURN_IF_FAILED(stream_wait(stream, stream->submitted + 1 - SEGMENTS_AHEAD, out_error));
+/* A slice that does not fit beside those before it waits for them, and is cut again by what they have taught.
+ * So the device never has much that a cancelled run cannot take back. */
+static tw_status enqueue(vulkan_queue *queue, vulkan_program *program, const command_list *list,
+                         VkQueryPool timestamps, tw_error *out_error) {
+  const list_run run = {&queue->recordings, &queue->stream, program, list, timestamps};
+  slice_pacer *pacer = &queue->pacer;
+  RETURN_IF_FAILED(pacer_follow(pacer, queue->stream.context->device, program->code, out_error));
+  RETURN_IF_FAILED(upload_scalar_table(&run, out_error));
+  for (list_position next = {0}; next.command < list->count;) {
     if (*list->stop) return error_set(out_error, TW_CANCELLED, "the run was cancelled");
-    RETURN_IF_FAILED(stream_submit(stream, found->segments[i], out_error));
-    found->last_submission = stream->submitted;
+    const list_slice slice = pacer_cut(pacer, list, next);
+    if (pacer->pending_nanoseconds > 0 &&
+        pacer->pending_nanoseconds + slice.nanoseconds > SLICE_NANOSECONDS) {
+      RETURN_IF_FAILED(finish(&queue->base, out_error));
+      continue;
+    }
+    RETURN_IF_FAILED(enqueue_slice(&run, &slice, out_error));
+    pacer_add_pending(pacer, list, &slice);
+    next = slice.end;
   }
-  return TW_OK;
+  return list->has_sequel ? stream_submit(&queue->stream, out_error) : TW_OK;
 }
 
 static tw_status read_times(vulkan_context *context, VkQueryPool timestamps, size_t count,
@@ -114,8 +125,8 @@ static tw_status run_timed(vulkan_queue *queue, vulkan_program *program, const c
   VkQueryPool timestamps = NULL;
   tw_error later;
   RETURN_IF_FAILED(CREATE(context, out_error, QueryPool, &info, &timestamps));
-  tw_status status = submit(queue, program, list, timestamps, out_error);
-  const tw_status finished = stream_finish(&queue->stream, status == TW_OK ? out_error : &later);
+  tw_status status = enqueue(queue, program, list, timestamps, out_error);
+  const tw_status finished = finish(&queue->base, status == TW_OK ? out_error : &later);
   if (status == TW_OK) status = finished;
   if (status == TW_OK) status = read_times(context, timestamps, list->count, out_milliseconds, out_error);
   vk.DestroyQueryPool(context->handle, timestamps, NULL);
@@ -128,7 +139,7 @@ static tw_status run(device_queue *base, device_program *handle, const command_l
   vulkan_program *program = (vulkan_program *)handle;
   RETURN_IF_FAILED(check_not_lost(queue->stream.context, out_error));
   return out_milliseconds ? run_timed(queue, program, list, out_milliseconds, out_error)
-                          : submit(queue, program, list, NULL, out_error);
+                          : enqueue(queue, program, list, NULL, out_error);
 }
 
 const device_driver vulkan_driver = {.kind = "vulkan",

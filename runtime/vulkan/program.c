@@ -47,6 +47,7 @@ tw_status vulkan_load_program(device_queue *queue, const module_code *code, devi
   if (!program) return error_out_of_memory(out_error);
   *program = (vulkan_program){
       .context = (vulkan_context *)queue->context, .code = code, .lock = PTHREAD_MUTEX_INITIALIZER};
+  program->serial = ++program->context->latest_serial;
   retain_context(program->context);
   *out_program = (device_program *)program;
   if (!NEW_ARRAY(program->units, code->unit_count)) return error_out_of_memory(out_error);

@@ -15,6 +15,7 @@ typedef struct vulkan_program {
   vulkan_context *context;
   const module_code *code;
   binary_key key;
+  uint64_t serial; /* never used again in its context */
 
   pthread_mutex_t lock; /* guards what follows */
   built_unit *units;

@@ -1,10 +1,12 @@
 #include "runtime/vulkan/stream.h"
 
+#include "runtime/clock.h"
 #include "runtime/host_memory.h"
+#include "runtime/vulkan/hazards.h"
 
 #include <string.h>
 
-enum { LEAST_STAGING_BYTES = 256 << 10, MOST_STAGING_BYTES = 32 << 20 };
+enum { LEAST_STAGING_BYTES = 256 << 10, MOST_STAGING_BYTES = 32 << 20, POLLED_NANOSECONDS = 4 * 1000 * 1000 };
 
 tw_status stream_open(vulkan_stream *stream, int index, tw_error *out_error) {
   RETURN_IF_FAILED(acquire_context(index, &stream->context, out_error));
@@ -54,49 +56,113 @@ void record_copy(VkCommandBuffer commands, device_buffer to, device_buffer from,
                    &(VkBufferCopy){from.offset, to.offset, size});
 }
 
-static tw_status end_batch(vulkan_stream *stream, tw_error *out_error) {
-  const VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
-                                   VK_ACCESS_HOST_READ_BIT};
-  VkCommandBuffer batch = stream->open_batch;
-  stream->open_batch = NULL;
-  if (stream->read_count)
-    vk.CmdPipelineBarrier(batch, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &to_host,
-                          0, NULL, 0, NULL);
-  return CHECKED(stream->context, out_error, EndCommandBuffer, batch);
+list_digest digest_with_copy(list_digest digest, device_buffer to, device_buffer from, uint64_t size) {
+  const vulkan_buffer *source = from.handle, *destination = to.handle;
+  const uint64_t words[] = {source->serial, from.offset, destination->serial, to.offset, size};
+  return digest_extended(digest, words, sizeof words);
 }
 
-tw_status stream_submit(vulkan_stream *stream, VkCommandBuffer commands, tw_error *out_error) {
+static tw_status record_transfers(vulkan_stream *stream, size_t count, VkCommandBuffer *commands,
+                                  tw_error *out_error) {
+  const VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
+                                   VK_ACCESS_HOST_READ_BIT};
+  hazard_tracker hazards = {0};
+  bool downloads = false;
+  RETURN_IF_FAILED(begin_commands(stream, commands, out_error));
+  record_barrier(*commands);
+  for (const transfer *each = stream->transfers; each < stream->transfers + count; each++) {
+    if (needs_barrier(&hazards, (device_buffer[]){each->from, each->to}, (uint64_t[]){each->size, each->size},
+                      2, 1))
+      record_barrier(*commands);
+    record_copy(*commands, each->to, each->from, each->size);
+    downloads |= each->to.handle == stream->staging;
+  }
+  if (downloads)
+    vk.CmdPipelineBarrier(*commands, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_HOST_BIT, 0, 1,
+                          &to_host, 0, NULL, 0, NULL);
+  return CHECKED(stream->context, out_error, EndCommandBuffer, *commands);
+}
+
+/* The first of the transfers made sure of a batch, and the queue always has a place to spare. */
+static tw_status queue_transfers(vulkan_stream *stream, tw_error *out_error) {
+  const size_t count = stream->transfer_count;
+  if (!count) return TW_OK;
+  stream->transfer_count = 0;
+  transfer_batch *batch = &stream->batches[stream->used_batches++];
+  list_digest key = {0};
+  for (const transfer *each = stream->transfers; each < stream->transfers + count; each++)
+    key = digest_with_copy(key, each->to, each->from, each->size);
+  if (!digests_are_equal(key, batch->key)) {
+    batch->key = (list_digest){0};
+    RETURN_IF_FAILED(record_transfers(stream, count, &batch->commands, out_error));
+    batch->key = key;
+  }
+  stream->queued[stream->queued_count++] = batch->commands;
+  return TW_OK;
+}
+
+tw_status stream_enqueue(vulkan_stream *stream, VkCommandBuffer commands, uint64_t *out_submission,
+                         tw_error *out_error) {
+  RETURN_IF_FAILED(stream->queued_count + 3 > MAX_QUEUED ? stream_submit(stream, out_error)
+                                                         : queue_transfers(stream, out_error));
+  stream->queued[stream->queued_count++] = commands;
+  *out_submission = stream->submitted + 1;
+  return TW_OK;
+}
+
+/* After a failure, what was enqueued is dropped. */
+tw_status stream_submit(vulkan_stream *stream, tw_error *out_error) {
   vulkan_context *context = stream->context;
-  VkCommandBuffer both[] = {stream->open_batch, commands};
-  if (!both[0] && !commands) return TW_OK;
-  if (both[0]) RETURN_IF_FAILED(end_batch(stream, out_error));
-  RETURN_IF_FAILED(check_not_lost(context, out_error));
+  tw_status status = queue_transfers(stream, out_error);
   const uint64_t number = stream->submitted + 1;
   const VkTimelineSemaphoreSubmitInfo signal = {.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
                                                 .signalSemaphoreValueCount = 1,
                                                 .pSignalSemaphoreValues = &number};
   const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                              .pNext = &signal,
-                             .commandBufferCount = both[0] && commands ? 2 : 1,
-                             .pCommandBuffers = both + !both[0],
+                             .commandBufferCount = stream->queued_count,
+                             .pCommandBuffers = stream->queued,
                              .signalSemaphoreCount = 1,
                              .pSignalSemaphores = &stream->timeline};
+  stream->queued_count = 0;
+  if (status != TW_OK || !info.commandBufferCount) return status;
+  RETURN_IF_FAILED(check_not_lost(context, out_error));
+  if (stream->completed == stream->submitted) stream->busy_since = monotonic_nanoseconds();
   pthread_mutex_lock(&context->lock);
-  const tw_status status = CHECKED(context, out_error, QueueSubmit, context->queue, 1, &info, NULL);
+  status = CHECKED(context, out_error, QueueSubmit, context->queue, 1, &info, NULL);
   pthread_mutex_unlock(&context->lock);
   if (status == TW_OK) stream->submitted = number;
   return status;
+}
+
+/* Waking a thread takes a good part of a card's short run. Other devices need the processor, or its power. */
+static tw_status poll_or_sleep(vulkan_stream *stream, uint64_t submissions, tw_error *out_error) {
+  vulkan_context *context = stream->context;
+  while (context->device->is_discrete && monotonic_nanoseconds() - stream->busy_since < POLLED_NANOSECONDS) {
+    uint64_t reached = 0;
+    RETURN_IF_FAILED(
+        CHECKED(context, out_error, GetSemaphoreCounterValue, context->handle, stream->timeline, &reached));
+    /* A driver may release all waiters of a lost device with the greatest value. */
+    if (reached > stream->submitted)
+      return error_set(out_error, TW_DEVICE_LOST, "the Vulkan device was lost");
+    if (reached >= submissions) return TW_OK;
+  }
+  const VkSemaphoreWaitInfo info = {
+      VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, NULL, 0, 1, &stream->timeline, &submissions};
+  return CHECKED(context, out_error, WaitSemaphores, context->handle, &info, UINT64_MAX);
 }
 
 /* After a wait that fails, nothing tells what the device is still using. So the context counts as lost, and
  * its queue is drained as far as it can be. */
 tw_status stream_wait(vulkan_stream *stream, uint64_t submissions, tw_error *out_error) {
   vulkan_context *context = stream->context;
+  if (submissions > stream->submitted) RETURN_IF_FAILED(stream_submit(stream, out_error));
+  if (submissions > stream->submitted) submissions = stream->submitted; /* it had been dropped */
   if (submissions <= stream->completed) return TW_OK;
-  const VkSemaphoreWaitInfo info = {
-      VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, NULL, 0, 1, &stream->timeline, &submissions};
-  const tw_status status = CHECKED(context, out_error, WaitSemaphores, context->handle, &info, UINT64_MAX);
+  const tw_status status = poll_or_sleep(stream, submissions, out_error);
   stream->completed = status == TW_OK ? submissions : stream->submitted;
+  if (stream->completed == stream->submitted)
+    stream->busy_nanoseconds += monotonic_nanoseconds() - stream->busy_since;
   if (status == TW_OK) return check_not_lost(context, out_error);
   context->is_lost = true;
   pthread_mutex_lock(&context->lock);
@@ -107,7 +173,7 @@ tw_status stream_wait(vulkan_stream *stream, uint64_t submissions, tw_error *out
 
 tw_status stream_finish(vulkan_stream *stream, tw_error *out_error) {
   tw_error later;
-  tw_status status = stream_submit(stream, NULL, out_error);
+  tw_status status = stream_submit(stream, out_error);
   const tw_status waited = stream_wait(stream, stream->submitted, status == TW_OK ? out_error : &later);
   if (status == TW_OK) status = waited;
   for (const pending_read *read = stream->reads; status == TW_OK && read < stream->reads + stream->read_count;
@@ -118,22 +184,17 @@ tw_status stream_finish(vulkan_stream *stream, tw_error *out_error) {
   return status;
 }
 
-static tw_status open_batch(vulkan_stream *stream, tw_error *out_error) {
-  if (stream->open_batch) return TW_OK;
-  if (stream->used_batches == TRANSFER_BATCHES) RETURN_IF_FAILED(stream_finish(stream, out_error));
-  RETURN_IF_FAILED(begin_commands(stream, &stream->batches[stream->used_batches], out_error));
-  stream->open_batch = stream->batches[stream->used_batches++];
-  stream->hazards.count = 0;
-  record_barrier(stream->open_batch);
-  return TW_OK;
+static tw_status admit_transfer(vulkan_stream *stream, tw_error *out_error) {
+  RETURN_IF_FAILED(check_not_lost(stream->context, out_error));
+  const bool is_full = stream->transfer_count == MAX_TRANSFERS || stream->read_count == MAX_TRANSFERS ||
+                       stream->used_batches == TRANSFER_BATCHES;
+  return is_full ? stream_finish(stream, out_error) : TW_OK;
 }
 
 tw_status stream_copy(vulkan_stream *stream, device_buffer to, device_buffer from, uint64_t size,
                       tw_error *out_error) {
-  RETURN_IF_FAILED(open_batch(stream, out_error));
-  if (needs_barrier(&stream->hazards, (device_buffer[]){from, to}, (uint64_t[]){size, size}, 2, 1))
-    record_barrier(stream->open_batch);
-  record_copy(stream->open_batch, to, from, size);
+  RETURN_IF_FAILED(admit_transfer(stream, out_error));
+  stream->transfers[stream->transfer_count++] = (transfer){to, from, size};
   return TW_OK;
 }
 
@@ -141,7 +202,7 @@ tw_status stream_copy(vulkan_stream *stream, device_buffer to, device_buffer fro
 static tw_status make_room(vulkan_stream *stream, uint64_t wanted, tw_error *out_error) {
   const uint64_t capacity = stream->staging ? stream->staging->size : 0,
                  needed = stream->staged_bytes + wanted;
-  if (needed <= capacity && stream->read_count < MAX_PENDING_READS) return TW_OK;
+  if (needed <= capacity) return TW_OK;
   RETURN_IF_FAILED(stream_finish(stream, out_error));
   uint64_t size = LEAST_STAGING_BYTES;
   while (size < needed && size < MOST_STAGING_BYTES) size *= 2;
@@ -151,12 +212,12 @@ static tw_status make_room(vulkan_stream *stream, uint64_t wanted, tw_error *out
   return create_buffer(stream->context, FOR_TRANSFERS, size, &stream->staging, out_error);
 }
 
-/* Takes staging memory for the first `*out_size` of so many bytes, and leaves a batch open for their copy. */
+/* Takes staging memory for the first `*out_size` of so many bytes, and leaves a place for their transfer. */
 static tw_status stage(vulkan_stream *stream, uint64_t size, device_buffer *out_place, uint64_t *out_size,
                        tw_error *out_error) {
   *out_size = size < MOST_STAGING_BYTES ? size : MOST_STAGING_BYTES;
+  RETURN_IF_FAILED(admit_transfer(stream, out_error));
   RETURN_IF_FAILED(make_room(stream, *out_size, out_error));
-  RETURN_IF_FAILED(open_batch(stream, out_error));
   *out_place = (device_buffer){stream->staging, stream->staged_bytes};
   stream->staged_bytes += round_up(*out_size, CACHE_LINE);
   return TW_OK;
@@ -168,7 +229,7 @@ tw_status stream_write(vulkan_stream *stream, device_buffer to, const char *from
     device_buffer staged;
     RETURN_IF_FAILED(stage(stream, size - done, &staged, &part, out_error));
     memcpy(stream->staging->mapped + staged.offset, from + done, part);
-    RETURN_IF_FAILED(stream_copy(stream, to, staged, part, out_error));
+    stream->transfers[stream->transfer_count++] = (transfer){to, staged, part};
   }
   return TW_OK;
 }
@@ -178,7 +239,7 @@ tw_status stream_read(vulkan_stream *stream, char *to, device_buffer from, uint6
   for (uint64_t done = 0, part = 0; done < size; done += part, from.offset += part) {
     device_buffer staged;
     RETURN_IF_FAILED(stage(stream, size - done, &staged, &part, out_error));
-    RETURN_IF_FAILED(stream_copy(stream, staged, from, part, out_error));
+    stream->transfers[stream->transfer_count++] = (transfer){staged, from, part};
     stream->reads[stream->read_count++] = (pending_read){to + done, staged.offset, part};
   }
   return TW_OK;

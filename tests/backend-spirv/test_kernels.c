@@ -81,8 +81,9 @@ static tw_status run_with(arena *pool, const char *source, void *data, launch *h
   assert_int_equal(driver->write(queue, buffer, data, size, &how->error), TW_OK);
   device_command command = {.count = 1, .buffers = &buffer, .scalars = (const int64_t[]){5}};
   static atomic_uchar never;
-  tw_status status = driver->run(queue, program, &(command_list){&command, 1, command.scalars, 1, &never},
-                                 how->milliseconds, &how->error);
+  tw_status status =
+      driver->run(queue, program, &(command_list){&command, 1, command.scalars, 1, &never, false},
+                  how->milliseconds, &how->error);
   assert_int_equal(driver->read(queue, data, buffer, size, &how->error), TW_OK);
   assert_int_equal(driver->finish(queue, &how->error), TW_OK);
   driver->close_queue(queue);

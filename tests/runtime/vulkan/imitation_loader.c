@@ -8,6 +8,7 @@
  *   plain       it has no cooperative matrices, shuffles or f64
  *   old         it has no buffer device addresses
  *   small       an allocation may have 1 MiB
+ *   slow        each workgroup takes 100 microseconds
  *   choosy      it cannot build kernels with "subgroups" in their names
  *   a variant, such as vulkan:rdna3, for its matrices. LP_NATIVE_VECTOR_WIDTH must give its subgroups' size.
  *
@@ -21,6 +22,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default")))
 EXPORTED void *vkGetInstanceProcAddr(VkInstance instance, const char *name);
@@ -229,8 +231,7 @@ static VkResult imitate_GetPipelineCacheData(VkDevice device, VkPipelineCache ca
   return fails() ? failure : VK_SUCCESS;
 }
 
-/* Commands wait here until a barrier or the end of their buffer. One is recorded at a time, except for a
- * batch of transfers, which is left as it is. */
+/* Commands wait here until a barrier or the end of their buffer. One is recorded at a time. */
 
 enum { PUSHED_BYTES = 128, MOST_WAITING = 256 };
 typedef struct launch {
@@ -265,7 +266,19 @@ static void imitate_CmdPushConstants(VkCommandBuffer commands, VkPipelineLayout 
   memcpy(next_launch.constants + offset, values, size);
 }
 
+/* Those that it has been given since it was begun. */
+static unsigned long *workgroups_of(VkCommandBuffer commands) {
+  enum { KNOWN_BUFFERS = 64 };
+  static VkCommandBuffer known[KNOWN_BUFFERS];
+  static unsigned long counts[KNOWN_BUFFERS + 1];
+  int i = 0;
+  while (i < KNOWN_BUFFERS && known[i] && known[i] != commands) i++;
+  if (i < KNOWN_BUFFERS) known[i] = commands;
+  return &counts[i];
+}
+
 static void imitate_CmdDispatch(VkCommandBuffer commands, uint32_t width, uint32_t rows, uint32_t layers) {
+  *workgroups_of(commands) += (unsigned long)width * rows * layers;
   note("dispatch", (unsigned long)width * rows * layers);
   next_launch.width = width;
   next_launch.rows = rows;
@@ -291,14 +304,31 @@ static VkResult imitate_EndCommandBuffer(VkCommandBuffer commands) {
 
 static VkResult imitate_QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *info, VkFence fence) {
   note("submit", info->commandBufferCount);
+  for (uint32_t i = 0; imitates("slow") && i < info->commandBufferCount; i++)
+    usleep(100 * (useconds_t)*workgroups_of(info->pCommandBuffers[i]));
   return fails() ? failure : real.QueueSubmit(queue, count, info, fence);
 }
 
 static VkResult imitate_WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *info, uint64_t timeout) {
+  note("wait", 0);
   return fails() ? failure : real.WaitSemaphores(device, info, timeout);
 }
 
+/* Lavapipe needs the processor that polling would take. */
+static VkResult imitate_GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore, uint64_t *value) {
+  usleep(500);
+  return fails() ? failure : real.GetSemaphoreCounterValue(device, semaphore, value);
+}
+
+static void imitate_CmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
+                                  const VkBufferCopy *ranges) {
+  note("copy", ranges->size);
+  real.CmdCopyBuffer(commands, from, to, count, ranges);
+}
+
 static VkResult imitate_BeginCommandBuffer(VkCommandBuffer commands, const VkCommandBufferBeginInfo *info) {
+  note("begin", 0);
+  *workgroups_of(commands) = 0;
   return fails() ? failure : real.BeginCommandBuffer(commands, info);
 }
 
@@ -324,7 +354,8 @@ MAY_FAIL(Semaphore)
   X(CreatePipelineCache) X(CreatePipelineLayout) X(CreateSemaphore) X(CreateShaderModule) \
   X(EndCommandBuffer) X(FreeMemory) X(GetBufferMemoryRequirements) X(GetPhysicalDeviceFeatures2) \
   X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) \
-  X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit) X(WaitSemaphores)
+  X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit) X(WaitSemaphores) X(CmdCopyBuffer) \
+  X(GetSemaphoreCounterValue)
 /* clang-format on */
 
 void *vkGetInstanceProcAddr(VkInstance instance, const char *name) {

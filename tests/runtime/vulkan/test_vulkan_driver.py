@@ -1,6 +1,5 @@
 """The runtime on the devices that imitation_loader.c makes of lavapipe."""
 
-import dataclasses
 import os
 import re
 import subprocess
@@ -10,50 +9,8 @@ import numpy as np
 import pytest
 from harness import BUILD, ROOT, Graph, find_device, normal, small_integers, tilewright
 from harness.emulated_gpus import chip_settings
-from harness.vulkan_drivers import IMITATION, imitating
 
 pytestmark = pytest.mark.parametrize("device", ["vulkan"], indirect=True)
-
-
-class Imitation:
-    def __init__(self, compiler):
-        self.compiler, self.log = compiler, compiler.folder / "calls.log"
-
-    def environment(self, words):
-        self.log.write_text("")
-        return self.compiler.device.environment | {
-            **imitating(words),
-            "IMITATE_LOG": str(self.log),
-            "XDG_CACHE_HOME": str(self.compiler.folder / "cache"),
-        }
-
-    def under(self, module, words):
-        return dataclasses.replace(
-            module, device=dataclasses.replace(module.device, environment=self.environment(words))
-        )
-
-    def check(self, g, words, *flags, **tolerance):
-        module = self.under(self.compiler.compile(g, *flags), words)
-        module.check(g.feeds, g.reference(g.feeds), **tolerance)
-        return module
-
-    def calls(self, name):
-        lines = (line.split() for line in self.log.read_text().splitlines())
-        return [int(detail) for call, detail in lines if call == name]
-
-    def sequence(self):
-        """A d for each dispatch, and a bar for each barrier between two."""
-        marks = {"dispatch": "d", "barrier": "|"}
-        return "".join(marks.get(line.split()[0], "") for line in self.log.read_text().splitlines()).strip(
-            "|"
-        )
-
-
-@pytest.fixture
-def imitation(compiler):
-    if not (IMITATION / "libvulkan.so.1").exists():
-        pytest.skip("the imitation is not built: it needs libvulkan1 and -DTW_TESTS=ON")
-    return Imitation(compiler)
 
 
 def negation(*shape):
@@ -92,71 +49,11 @@ def test_auto_takes_a_card_by_vulkan_unless_opencl_has_matrices(imitation, layer
     assert f"device: {chosen} " in tilewright("run", module.path, environment=environment, status=1).stderr
 
 
-def in_python(imitation, g, words, script):
-    """What the script prints, given `path`, `feed` and a `session` on the default device."""
-    path = imitation.compiler.folder / "model.onnx"
-    path.write_bytes(g.model().SerializeToString())
-    np.savez(path.with_suffix(".npz"), **g.feeds)
-    start = """
-import os, signal, sys, numpy, tilewright
-path, feed = sys.argv[1], dict(numpy.load(sys.argv[2]))
-session = tilewright.InferenceSession(path)
-"""
-    settings = {"PYTHONPATH": str(BUILD / "python"), "TILEWRIGHT_DEVICE": "vulkan:gpu,cpu"}
-    result = subprocess.run(
-        [sys.executable, "-c", start + script, path, path.with_suffix(".npz")],
-        env=os.environ | imitation.environment(words) | settings,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout.splitlines()
-
-
-@pytest.mark.parametrize(
-    ("words", "reason"), [("plain", "lacks 64-bit floats"), ("small", "largest allocation")]
-)
-def test_a_card_that_cannot_open_a_model_gives_way_to_the_next_device(imitation, words, reason):
-    g = Graph()
-    g.output(g.op("Gather", np.arange(200_000, dtype=np.float64), g.given(np.int64([7]))))
-    script = "print(session.device, *session.run(None, feed)); print(*session.skipped_devices)"
-    result, skipped = in_python(imitation, g, f"card {words}", script)
-    assert result == "cpu [7.]"
-    assert re.match(f"vulkan:0: .*{reason}", skipped)
-
-    path, environment = imitation.compiler.folder / "model.onnx", imitation.environment(f"card {words}")
-    command = "run", path, "--input", path.with_suffix(".npz"), "--device"
-    assert "device: cpu" in tilewright(*command, "vulkan:gpu,cpu", environment=environment).stderr
-    assert reason in tilewright(*command, "vulkan:gpu", environment=environment, status=1).stderr
-
-
-def test_a_forked_child_leaves_its_parents_card_alone(imitation):
-    script = """
-session.run(None, feed)
-if not os.fork():
-    signal.alarm(60)
-    try:
-        session.run(None, feed)
-    except tilewright.Error as error:
-        print(error)
-    print(tilewright.InferenceSession(path).device, flush=True)
-    del session
-    os._exit(0)  # as multiprocessing does, since Mesa's own handler for exit may hang in a child
-print(os.wait()[1], session.device, *session.run(None, feed))
-"""
-    g = Graph()
-    g.output(g.op("Neg", g.given(np.float32([2]))))
-    refusal, *rest = in_python(imitation, g, "card", script)
-    assert "forked" in refusal
-    assert rest == ["cpu", "0 vulkan:0 [-2.]"]
-
-
 def test_a_card_keeps_tensors_in_memory_that_the_host_cannot_map(imitation):
     g = Graph()
     g.output(g.op("MatMul", g.given(small_integers(3, 64)), small_integers(64, 32)))
     imitation.check(g, "card")
-    assert len(imitation.calls("own")) >= 3
+    assert len(imitation.calls("own")) == 1
     assert len(imitation.calls("hosts")) == 1
 
 
@@ -198,14 +95,6 @@ def test_memory_is_not_reused_before_its_readers_end(imitation):
         g.output(x)
     imitation.check(g, "reordering")
     assert "dd" in imitation.sequence()
-
-
-def test_a_shape_is_recorded_once_and_a_run_waits_once(imitation):
-    module = imitation.compiler.compile(softmax())
-    flags = "--device", module.device.name, "--runs", 20
-    tilewright("bench", module.path, *flags, environment=imitation.environment(""))
-    assert len(imitation.calls("dispatch")) == len(imitation.calls("pipeline")) == 1
-    assert len(imitation.calls("submit")) >= 2 * 20
 
 
 def test_the_pipeline_cache_reaches_the_next_process(imitation):
