@@ -2,9 +2,10 @@
 
 #include "driver/compile/compile.h"
 #include "provider/context.h"
+#include "runtime/introspect.h"
 #include "support/refusal.h"
 
-#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* A round compiles everything again, so after these a refusal costs the whole part and not one node. */
@@ -12,7 +13,7 @@ enum { MAX_REFUSED_ROUNDS = 4 };
 
 void discard_parts(compiled_parts *compiled) {
   VEC_FOR_EACH (part, &compiled->waiting) {
-    free((*part)->source.data);
+    release_source(&(*part)->source);
     if ((*part)->source.path) unlink((*part)->source.path);
   }
   compiled->waiting.count = 0;
@@ -49,6 +50,27 @@ static void add_waiting(void *state) {
   VEC_FOR_EACH (name, &a->result->outputs) map_put_string(&a->compiled->by_output, *name, a->result);
 }
 
+/* Only a compiled part shows whether a device has the features and the memory for it. Returns whether
+ * `*device` has become a later one. Any other failure comes again when the program is made. */
+static bool gives_way(const attempt *a, device_info *device, const char **refusals) {
+  const settings *s = a->g->settings;
+  module_source *source = &a->result->source;
+  const tw_session_options options = {.size = sizeof options, .device = device->id};
+  tw_error error;
+  if (!s->follows_device || strcmp(device->id, "cpu") == 0 ||
+      tw_module_open_memory(source->data, source->size, &source->module, &error) != TW_OK ||
+      tw_session_create(source->module, &options, &source->session, &error) == TW_OK ||
+      error.status == TW_BAD_INPUT)
+    return false;
+  const char *reason = refusal_reason(device, &error);
+  const char *line = arena_format(a->pool, "passed over %s: %s", device->id, reason);
+  *refusals = arena_format(a->pool, "%s%s\n", *refusals, reason);
+  if (find_later_device(s->devices, *refusals, device, NULL, &error) != TW_OK) return false;
+  log_line(s, ORT_LOGGING_LEVEL_WARNING, line);
+  release_source(source);
+  return true;
+}
+
 static void compile_part(void *state) {
   const attempt *a = state;
   const byte_span model = write_model(a->pool, a->g, a->part);
@@ -57,9 +79,13 @@ static void compile_part(void *state) {
   options.model_size = model.size;
   file_lend(a->pool, &a->g->lent);
   module_source *source = &a->result->source;
-  source->data = compile_within(a->pool, NULL, arena_format(a->pool, "<part %zu>", a->number), a->path,
-                                &options, &source->size);
-  source->path = a->path;
+  device_info device = a->g->settings->device;
+  for (const char *refusals = "";; options.targets = device.target) {
+    source->data = compile_within(a->pool, NULL, arena_format(a->pool, "<part %zu>", a->number), a->path,
+                                  &options, &source->size);
+    source->path = a->path;
+    if (!gives_way(a, &device, &refusals)) return;
+  }
 }
 
 static void destroy_arena(void *pool) { arena_destroy(pool); }

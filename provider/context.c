@@ -39,7 +39,7 @@ static module_source read_embedded(const ort_reader *in, const OrtNode *node) {
   void **held = ARENA_NEW(in->pool, void *, 1);
   arena_defer(in->pool, free_unless_taken, held);
   *held = allocate_module(in->pool, size);
-  const module_source source = {*held, ort_copy_attribute(in, attribute, *held, size), NULL};
+  const module_source source = {.data = *held, .size = ort_copy_attribute(in, attribute, *held, size)};
   *held = NULL;
   return source;
 }

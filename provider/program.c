@@ -23,8 +23,8 @@ typedef struct runner {
 typedef struct program {
   OrtNodeComputeInfo base;
   const settings *settings;
-  void *data;
-  tw_module *module;
+  module_source source;
+  tw_module *module; /* the source's */
   size_t input_count, output_count;
   ptrdiff_t *positions; /* among the fused node's inputs, and then among its outputs */
   process_lock lock;
@@ -169,26 +169,37 @@ static void connect_module(const ort_reader *in, program *p, const OrtNode *fuse
   find_positions(in, &values, outputs, interface->outputs, p->positions + p->input_count);
 }
 
+void release_source(module_source *source) {
+  tw_session_close(source->session);
+  tw_module_close(source->module);
+  free(source->data);
+  *source = (module_source){.path = source->path};
+}
+
 void create_program(const ort_reader *in, const settings *s, module_source source, const OrtNode *fused,
                     const name_list *inputs, const name_list *outputs, OrtNodeComputeInfo **out_program) {
   program *p = calloc(1, sizeof *p);
   if (!p) {
-    free(source.data);
+    release_source(&source);
     arena_fail(in->pool, TW_OUT_OF_MEMORY, "out of memory");
   }
   p->base = (OrtNodeComputeInfo){OLDEST_API, .CreateState = create_state, .Compute = compute,
                                  .ReleaseState = release_state};
   p->settings = s;
-  p->data = source.data;
+  p->source = source;
   *out_program = &p->base;
   tw_error error;
-  if (source.data ? tw_module_open_memory(source.data, source.size, &p->module, &error)
-                  : tw_module_open(source.path, &p->module, &error))
+  tw_module **module = &p->source.module;
+  if (!*module && (source.data ? tw_module_open_memory(source.data, source.size, module, &error)
+                               : tw_module_open(source.path, module, &error)))
     arena_fail(in->pool, error.status, "%s", error.message);
+  p->module = *module;
   connect_module(in, p, fused, inputs, outputs);
   /* A model may be compiled for other machines, and then only a run need fail. */
   if (!s->writes_context && create_runner(p, &p->idle, &error))
     arena_fail(in->pool, error.status, "%s", error.message);
+  tw_session_close(p->source.session);
+  p->source.session = NULL;
 }
 
 void release_program(OrtNodeComputeInfo *info) {
@@ -198,8 +209,7 @@ void release_program(OrtNodeComputeInfo *info) {
     p->idle = r->next;
     close_runner(r);
   }
-  tw_module_close(p->module);
+  release_source(&p->source);
   free(p->positions);
-  free(p->data);
   free(p);
 }

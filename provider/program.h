@@ -10,7 +10,13 @@ typedef struct module_source {
   void *data; /* from malloc, and now the program's */
   size_t size;
   const char *path; /* where there is no data */
+  /* Each may be NULL. They are the program's too, and keep on a device what has been put there. */
+  tw_module *module;
+  tw_session *session;
 } module_source;
+
+/* All but the file. */
+void release_source(module_source *source);
 
 /* `inputs` and `outputs` are the graph's names for those of the module, in order. `*out_program` must be
  * released even after a failure. */

@@ -112,6 +112,7 @@ settings read_settings(const ort_api *ort, arena *pool, const OrtSessionOptions 
   }
   s.devices = given[DEVICE] ? given[DEVICE] : "cpu";
   choose_device(&s, pool);
+  s.follows_device = !given[TARGETS] && !s.writes_context;
   s.threads = read_threads(pool, given[THREADS]);
   s.excluded = split_at_commas(pool, given[EXCLUDE]);
   const name_list kept = split_at_commas(pool, given[KEEP_F32]);

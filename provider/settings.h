@@ -15,6 +15,7 @@ typedef struct settings {
   name_list excluded;
   tw_compile_options compile;
   bool writes_context, embeds_context, forbids_compiling;
+  bool follows_device;      /* the code is for the device alone, and may be compiled again for a later one */
   const char *context_path; /* or NULL */
 } settings;
 

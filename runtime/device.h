@@ -177,7 +177,13 @@ typedef struct device_driver {
   void (*unload_program)(device_program *program);
   /* May be NULL. Asked before a variant is chosen over a later one, in case only building it can tell. */
   bool (*accepts_kernel)(device_program *program, uint32_t kernel);
+  /* May be NULL, and needs accepts_kernel. Builds each kernel that is marked and has not been built, several
+   * at once. If the driver refuses some, it still builds the others, and then fails with TW_UNSUPPORTED. */
+  tw_status (*build_kernels)(device_program *program, const bool *is_wanted, const atomic_uchar *stop,
+                             tw_error *out_error);
 
+  /* May be NULL. How much more this process can expect to allocate. */
+  uint64_t (*free_bytes)(device_queue *queue);
   /* Memory in the program's context. `size` is neither 0 nor over max_allocation. */
   tw_status (*allocate)(device_program *program, uint64_t size, void **out_handle, tw_error *out_error);
   /* May be NULL, and may return NULL. Memory that the host reaches at the same address once the queue has

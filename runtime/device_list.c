@@ -13,6 +13,8 @@ static const device_driver *const drivers[] = {&cpu_driver, &cuda_driver, &openc
 static const char usual_list[] = "cuda,opencl:gpu,vulkan:gpu,cpu",
                   vulkan_first[] = "vulkan:gpu,opencl:gpu,cpu";
 
+#define NONE_USABLE "no usable device: "
+
 typedef struct list_item {
   char text[32];
   const device_driver *driver;
@@ -135,7 +137,7 @@ static tw_status fail_with_skipped(const tw_error *skipped, tw_error *out_error)
     if (*at == '\n' && at[1]) reasons[length++] = ';';
     if (*at != '\n' || at[1]) reasons[length++] = (char)(*at == '\n' ? ' ' : *at);
   }
-  return error_set(out_error, skipped->status, "no usable device: %.*s", (int)length, reasons);
+  return error_set(out_error, skipped->status, NONE_USABLE "%.*s", (int)length, reasons);
 }
 
 static bool is_accepted(device_walk *walk, const device_driver *driver) {
@@ -202,6 +204,13 @@ tw_status find_later_device(const char *list, const char *refusals, device_info 
                                   .state = &(device_search){refusals, out_device}};
   return choose_device(&(tw_session_options){.device = list}, &visitor, out_skipped ? out_skipped : &skipped,
                        out_error);
+}
+
+const char *refusal_reason(const device_info *device, const tw_error *failure) {
+  const char *at = failure->message;
+  return skip_prefix(&at, NONE_USABLE) && skip_prefix(&at, device->id) && skip_prefix(&at, ": ")
+             ? at
+             : failure->message;
 }
 
 size_t list_devices(device_info *out_devices, size_t capacity) {

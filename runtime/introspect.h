@@ -14,6 +14,8 @@ tw_status find_device(const char *list, device_info *out_device, tw_error *out_s
  * and a newline after each reason. */
 tw_status find_later_device(const char *list, const char *refusals, device_info *out_device,
                             tw_error *out_skipped, tw_error *out_error);
+/* Why that device refused, from the failure of a session whose list named only it. */
+const char *refusal_reason(const device_info *device, const tw_error *failure);
 
 size_t module_target_count(const tw_module *module);
 /* Verifies a target's code, and runs none of it. It stays valid until the module is closed. */
@@ -22,6 +24,8 @@ tw_status module_target_code(tw_module *module, size_t target, const module_code
 /* Verifies every checksum, the weights' included. */
 tw_status module_verify(tw_module *module, tw_error *out_error);
 
+/* Puts lines before those of tw_session_skipped_devices. */
+void session_add_skipped(tw_session *session, const char *lines);
 const device_info *session_device_info(const tw_session *session);
 /* The variant in use, such as "cpu:avx2". */
 const char *session_target(const tw_session *session);

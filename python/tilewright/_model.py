@@ -4,7 +4,7 @@ import copy
 import functools
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ from . import _native
 from ._compile import CompileOptions, invoke_compiler, paths, strings
 from ._error import Error, InvalidGraph, InvalidProtobuf, MissingValue, Remedy, Status, quoted
 from ._metadata import Declaration, Interface, read_interface
-from ._program import Feed, Places, Program, Settings
+from ._program import Feed, Places, Program, Settings, on_first_device
 from ._source import Source
 from ._specializer import Specializer, may_break_assumption
 from ._tensors import to_array
@@ -20,7 +20,6 @@ from ._tensors import to_array
 MAX_PARTS = 8
 FREE_PART_BYTES = 64 << 20  # of weights, which the parts may hold however small the model is
 MAX_SELECTIONS = 1024
-DEVICE_FAILURES = Status.NO_DEVICE, Status.OUT_OF_MEMORY, Status.DEVICE_LOST
 
 
 def with_inferred_shapes(declared: Interface, compiled: Interface) -> Interface:
@@ -93,6 +92,7 @@ Selection = tuple[Runnable, list[int] | None]
 class OpenModel:
     def __init__(self, interface: Interface, whole: Runnable, device: str, skipped: str) -> None:
         self.interface, self.whole, self.device, self.skipped = interface, whole, device, skipped
+        self.is_unproved = device.startswith("vulkan")  # until a run succeeds
         self.accepted_names = accepted_names(interface)
         self.outputs = {each.name: each for each in interface.outputs}
         self.selections: dict[tuple[str, ...], Selection] = {}
@@ -124,6 +124,16 @@ class OpenModel:
         selection = part or self.whole, None if names == given else [positions[name] for name in names]
         self.selections[names] = selection
         return selection
+
+    def run(
+        self, output_names: str | Sequence[str] | None, feed: Feed, places: Places, stop: bytearray | None
+    ) -> list[Any]:
+        if not output_names:
+            return self.whole.run(feed, places, stop)
+        names = (output_names,) if isinstance(output_names, str) else tuple(output_names)
+        part, positions = self.selections.get(names) or self.select(names, stop)
+        outputs = part.run(feed, places, stop)
+        return outputs if positions is None else [outputs[position] for position in positions]
 
 
 class OnnxModel(OpenModel):
@@ -162,6 +172,7 @@ class OnnxModel(OpenModel):
             raise error.as_kind(InvalidGraph) if is_invalid else error from None
         self.declared, general = interface, self.specializer.general
         interface = with_inferred_shapes(interface, general.interface()) if general else interface
+        skipped += general.skipped if general else ""
         super().__init__(interface, Part(interface, general, self.specializer), device, skipped)
         self.parts: dict[tuple[str, ...], Part] = {}
         self.compiling: dict[int, threading.RLock] = {}  # by process, since a fork may find its parent's held
@@ -234,44 +245,29 @@ def own_arrays(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: to_array(name, value, None).copy() for name, value in given.items()}
 
 
-def on_first_device(devices: str, open_on: Callable[[str, str, str], OpenModel]) -> OpenModel:
-    """Only a compiled model shows whether a device has the features and the memory for it."""
-    choice, refusals = _native.first_device(devices), ""
-    while True:
-        try:
-            return open_on(*choice)
-        except Error as error:
-            if error.status not in DEVICE_FAILURES:
-                raise
-            reason = str(error).removeprefix(f"no usable device: {choice[0]}: ")
-            refusals += reason.replace("\n", " ") + "\n"
-            try:
-                choice = _native.first_device(devices, refusals)
-            except Error:
-                raise error from None
-
-
 def as_model(program: Program, skipped: str) -> OpenModel:
     interface = program.interface()
-    return OpenModel(interface, Part(interface, program, None), program.device, skipped)
+    return OpenModel(interface, Part(interface, program, None), program.device, skipped + program.skipped)
 
 
 def open_model(
     source: Source, devices: str, settings: Settings, options: CompileOptions, overrides: Overrides
 ) -> OpenModel:
     if source.is_onnx:
-        return on_first_device(devices, functools.partial(OnnxModel, source, settings, options, overrides))
+        open_onnx = functools.partial(OnnxModel, source, settings, options, overrides)
+        return on_first_device(devices, open_onnx, settings.failed_devices)
     if overrides.initializers:
         raise Error(f"{os.fsdecode(source.path)} is not ONNX, so no initializer can be added to it")
+    module = None
     if source.is_module:
         if options:
             raise Error(f"{os.fsdecode(source.path)} is already compiled, so it takes no {quoted(options)}")
         module = _native.open_module(source.path) if source.data is None else _native.load_module(source.data)
-        program = Program(module, devices, settings)
-        return as_model(program, program.skipped)
+        if not settings.failed_devices:
+            return as_model(Program(module, devices, settings), "")
 
     def open_on(device: str, target: str, skipped: str) -> OpenModel:
-        module = invoke_compiler(source.path, source.contents(), target, options)
-        return as_model(Program(module, device, settings), skipped)
+        code = module or invoke_compiler(source.path, source.contents(), target, options)
+        return as_model(Program(code, device, settings), skipped)
 
-    return on_first_device(devices, open_on)
+    return on_first_device(devices, open_on, settings.failed_devices)

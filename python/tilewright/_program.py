@@ -3,9 +3,9 @@
 import functools
 import itertools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,33 @@ Feed = Mapping[str, Any]
 # Where outputs go: False is the host, True is the session's card, and a tensor is the caller's dense memory.
 # An output that a mapping leaves out is not wanted.
 Places = bool | Mapping[str, bool | Tensor]
+Opened = TypeVar("Opened")
+
+DEVICE_FAILURES = Status.NO_DEVICE, Status.OUT_OF_MEMORY, Status.DEVICE_LOST
+
+
+def on_first_device(
+    devices: str, open_on: Callable[[str, str, str], Opened], failed: Mapping[str, Error] | None = None
+) -> Opened:
+    """Only a compiled model shows whether a device has the features and the memory for it.
+
+    `open_on` takes a device, its target, and the lines for those that were skipped. Those in `failed` are not tried.
+    """
+    choice, refusals = _native.first_device(devices), ""
+    while True:
+        try:
+            if failed and choice[0] in failed:
+                raise failed[choice[0]]
+            return open_on(*choice)
+        except Error as error:
+            if error.status not in DEVICE_FAILURES:
+                raise
+            reason = str(error).removeprefix(f"no usable device: {choice[0]}: ")
+            refusals += reason.replace("\n", " ") + "\n"
+            try:
+                choice = _native.first_device(devices, refusals)
+            except Error as all_reasons:
+                raise Error(str(all_reasons), error.status) from None
 
 
 def check_seed(seed: int | None) -> None:
@@ -36,6 +63,7 @@ class Settings:
     overwrites_past: bool
     stream: int = 0  # the caller's, on CUDA
     profiler: Profiler | None = None
+    failed_devices: Mapping[str, Error] = field(default_factory=dict)  # in a first run
     run_numbers: Iterator[int] = field(default_factory=itertools.count)
 
 

@@ -32,9 +32,10 @@ from ._options import (
     with_options,
 )
 from ._profiler import Profiler
-from ._program import Feed, Places, Settings, check_seed
+from ._program import DEVICE_FAILURES, Feed, Places, Settings, check_seed
 from ._saving import save_model
 from ._source import Source
+from ._tensors import DeviceTensor, unwrap
 from ._values import ElementType, OrtValue
 
 if TYPE_CHECKING:
@@ -101,6 +102,8 @@ class InferenceSession:
     Those of `disabled_optimizers` that name a pass are skipped. Other keywords go to the compiler.
     """
 
+    _may_fall_back = True
+
     def __init__(
         self,
         path_or_bytes: Model,
@@ -163,9 +166,11 @@ class InferenceSession:
     def _save(self, path: str) -> None:
         save_model(self._recipe.source, self._model, path)
 
-    def _open(self, recipe: Recipe) -> None:
+    def _open(self, recipe: Recipe, failed_devices: Mapping[str, Error] | None = None) -> None:
         profiler, start = self._profiler, time.perf_counter()
-        settings = Settings(recipe.threads, recipe.seed, recipe.overwrites_past, recipe.stream, profiler)
+        settings = Settings(
+            recipe.threads, recipe.seed, recipe.overwrites_past, recipe.stream, profiler, failed_devices or {}
+        )
         model = self._open_model(recipe, settings)
         self._model, self._recipe, seconds = model, recipe, time.perf_counter() - start
         if profiler:
@@ -258,9 +263,11 @@ class InferenceSession:
 
     def disable_fallback(self) -> None:
         """A run that fails is never tried again on another device."""
+        self._may_fall_back = False
 
     def enable_fallback(self) -> None:
-        """Devices are passed over only when a session opens."""
+        """As at first, a Vulkan device that fails the session's first run gives way to the next in the list."""
+        self._may_fall_back = True
 
     def end_profiling(self) -> str:
         """Writes the trace, and returns its name. That is empty if the session is not profiling."""
@@ -290,12 +297,38 @@ class InferenceSession:
 
     def _run(self, output_names: Names, feed: Feed, places: Places, stop: bytearray | None) -> list[Any]:
         model = self._model
-        if not output_names:
-            return model.whole.run(feed, places, stop)
-        names = (output_names,) if isinstance(output_names, str) else tuple(output_names)
-        part, positions = model.selections.get(names) or model.select(names, stop)
-        outputs = part.run(feed, places, stop)
-        return outputs if positions is None else [outputs[position] for position in positions]
+        if model.is_unproved:
+            return self._run_first(output_names, feed, places, stop)
+        return model.run(output_names, feed, places, stop)
+
+    def _run_first(
+        self, output_names: Names, feed: Feed, places: Places, stop: bytearray | None
+    ) -> list[Any]:
+        """Only inputs show how much memory a model takes, and some models are compiled only for their inputs."""
+        failed: dict[str, Error] = {}
+        is_on_host = places is False and not any(
+            isinstance(unwrap(each), DeviceTensor) for each in feed.values()
+        )
+        while True:
+            model = self._model
+            try:
+                outputs = model.run(output_names, feed, places, stop)
+            except Error as error:
+                may_move = model.is_unproved and is_on_host and self._may_fall_back
+                if not may_move or error.status not in DEVICE_FAILURES:
+                    raise
+                failed[model.device] = error
+                try:
+                    self._open(self._recipe, failed)
+                except Error:
+                    raise error from None
+                if not self._recipe.providers:  # or else it has warned
+                    warnings.warn(
+                        f"running on {self.device}, since {model.device} failed: {error}", stacklevel=4
+                    )
+            else:
+                model.is_unproved = False
+                return outputs
 
     def _run_watched(self, names: Names, feed: Feed, places: Places, options: RunOptions | None) -> list[Any]:
         check_kind("run_options", options, RunOptions)

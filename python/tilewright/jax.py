@@ -22,10 +22,9 @@ from jax._src.core import trace_state_clean
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.extend.core.primitives import convert_element_type_p
 
-from . import _native
 from ._compile import CompileOptions, invoke_compiler, read_keywords, strings
 from ._error import Error, Status
-from ._program import Program, Settings
+from ._program import Program, Settings, on_first_device
 
 __all__ = ["jit"]
 
@@ -107,9 +106,12 @@ class Lowered:
         # A cache that grows in place has strides, which a JAX array cannot have.
         disabled = [*strings(target.options.get("disabled_passes", ())), "grow-caches"]
         options: CompileOptions = {**target.options, "consts": constants, "disabled_passes": disabled}
-        device, variant, _ = _native.first_device(target.device)
-        module = invoke_compiler(f"<{self.name}>.mlir".encode(), memoryview(self.text), variant, options)
-        return Program(module, device, Settings(target.threads, None, False))
+
+        def open_on(device: str, variant: str, _: str) -> Program:
+            module = invoke_compiler(f"<{self.name}>.mlir".encode(), memoryview(self.text), variant, options)
+            return Program(module, device, Settings(target.threads, None, False))
+
+        return on_first_device(target.device, open_on)
 
     def wrap_results(self, outputs: Sequence[Any]) -> Any:
         arrays = jax.device_put(list(outputs), may_alias=True)

@@ -1,7 +1,7 @@
 #include "runtime/cuda/kernels.h"
 
-#include "runtime/cpu/thread_pool.h"
 #include "runtime/host_memory.h"
+#include "runtime/side_by_side.h"
 
 #include <string.h>
 
@@ -70,29 +70,11 @@ tw_status cuda_try_code(cuda_program *program, tw_error *out_error) {
 typedef struct loading {
   cuda_program *program;
   uint32_t *units, count;
-  atomic_uchar has_failed;
-  tw_error *error; /* the first */
 } loading;
 
-static void load_one(const uint64_t *arguments, uint64_t position, void *scratch) {
-  (void)scratch;
-  loading *job = (loading *)(uintptr_t)*arguments;
-  tw_error error;
-  if (load_unit(job->program, job->units[position], &error) != TW_OK && !atomic_exchange(&job->has_failed, 1))
-    *job->error = error;
-}
-
-static tw_status load_side_by_side(loading *job) {
-  thread_pool *pool = thread_pool_create(0);
-  thread_team *team = pool ? team_acquire(pool, job->count == 1) : NULL;
-  if (team) {
-    team_begin_run(team);
-    team_launch(team, load_one, &(uint64_t){(uintptr_t)job}, job->count, &job->has_failed);
-    team_end_run(team);
-    team_release(team);
-  }
-  thread_pool_destroy(pool);
-  return !team ? error_out_of_memory(job->error) : job->has_failed ? job->error->status : TW_OK;
+static tw_status load_one(void *state, uint32_t position, tw_error *out_error) {
+  const loading *job = state;
+  return load_unit(job->program, job->units[position], out_error);
 }
 
 static bool is_missing(const cuda_program *program, const device_command *command) {
@@ -101,13 +83,13 @@ static bool is_missing(const cuda_program *program, const device_command *comman
 
 static tw_status load_units(cuda_program *program, const command_list *list, tw_error *out_error) {
   const module_code *code = program->code;
-  loading job = {.program = program, .error = out_error};
+  loading job = {.program = program};
   if (!NEW_ARRAY(job.units, code->unit_count)) return error_out_of_memory(out_error);
   for (const device_command *command = list->commands; command < list->commands + list->count; command++)
     if (is_missing(program, command)) job.units[code->kernels[command->kernel].unit] = 1;
   for (uint32_t i = 0; i < code->unit_count; i++) /* from a mark for each unit to a list of them */
     if (job.units[i] && !program->modules[i]) job.units[job.count++] = i;
-  const tw_status status = job.count ? load_side_by_side(&job) : TW_OK;
+  const tw_status status = run_side_by_side(load_one, &job, job.count, out_error);
   free(job.units);
   return status;
 }

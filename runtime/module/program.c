@@ -4,8 +4,9 @@
 #include "runtime/module/trial.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-enum { WEIGHT_ALIGNMENT = 256 };
+enum { WEIGHT_ALIGNMENT = 256, MEBIBYTE = 1 << 20 };
 
 static const char *feature_name(uint32_t features) {
   if (features & FEATURE_F64) return "64-bit floats (fp64)";
@@ -30,19 +31,21 @@ static tw_status check_kernel(const loaded_program *loaded, const device_info *i
   return TW_OK;
 }
 
+/* The first of a dispatch's variants that serves for any shapes, or -1. */
+static int64_t general_variant(const loaded_program *loaded, const plan_step *step) {
+  for (const int64_t *kernel = step->kernels.at; kernel < step->kernels.at + step->kernels.count; kernel++)
+    if (loaded->can_launch[*kernel] && loaded->plan->launches[*kernel].guard < 0) return *kernel;
+  return -1;
+}
+
 /* Whatever the shapes turn out to be, each dispatch must have a variant. */
 static tw_status check_dispatches(loaded_program *loaded, const device_info *info, tw_error *out_error) {
   const launch_plan *plan = loaded->plan;
   for (uint32_t i = 0; i < plan->code.kernel_count; i++)
     loaded->can_launch[i] = check_kernel(loaded, info, i, NULL) == TW_OK;
   for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-    bool is_covered = step->tag != RECORD_DISPATCH;
-    uint32_t kernel = 0;
-    for (uint32_t i = 0; i < step->kernels.count; i++) {
-      kernel = (uint32_t)step->kernels.at[i];
-      is_covered |= loaded->can_launch[kernel] && plan->launches[kernel].guard < 0;
-    }
-    if (is_covered) continue;
+    if (step->tag != RECORD_DISPATCH || general_variant(loaded, step) >= 0) continue;
+    const uint32_t kernel = step->kernels.count ? (uint32_t)step->kernels.at[step->kernels.count - 1] : 0;
     if (check_kernel(loaded, info, kernel, out_error) == TW_OK)
       return error_set(out_error, TW_BAD_INPUT,
                        "the module is damaged: a dispatch has only guarded variants");
@@ -51,8 +54,54 @@ static tw_status check_dispatches(loaded_program *loaded, const device_info *inf
   return TW_OK;
 }
 
+/* False if a dispatch has none left. */
+static bool mark_general_variants(const loaded_program *loaded, bool *out_marks) {
+  const launch_plan *plan = loaded->plan;
+  memset(out_marks, 0, plan->code.kernel_count * sizeof *out_marks);
+  for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    if (step->tag != RECORD_DISPATCH) continue;
+    const int64_t kernel = general_variant(loaded, step);
+    if (kernel < 0) return false;
+    out_marks[kernel] = true;
+  }
+  return true;
+}
+
+/* Once the driver has built one such variant of each dispatch, no refusal can fail a run. */
+static tw_status build_general_variants(loaded_program *loaded, tw_error *out_error) {
+  const uint32_t count = loaded->plan->code.kernel_count;
+  bool *is_wanted = NULL;
+  if (!loaded->driver->build_kernels) return TW_OK;
+  if (!NEW_ARRAY(is_wanted, count)) return error_out_of_memory(out_error);
+  tw_status status = TW_UNSUPPORTED;
+  while (status == TW_UNSUPPORTED && mark_general_variants(loaded, is_wanted)) {
+    status = loaded->driver->build_kernels(loaded->program, is_wanted, NULL, out_error);
+    for (uint32_t i = 0; status == TW_UNSUPPORTED && i < count; i++)
+      if (is_wanted[i]) loaded->can_launch[i] = loaded->driver->accepts_kernel(loaded->program, i);
+  }
+  free(is_wanted);
+  return status == TW_UNSUPPORTED ? out_error->status = TW_NO_DEVICE : status;
+}
+
 static uint64_t weight_bytes(const tw_module *module, const launch_plan *plan, uint32_t weight) {
   return module->sections[plan->weight_sections[weight]].entry.size;
+}
+
+/* A driver may well grant more than there is, and then keep it across the bus. */
+static tw_status check_room(const tw_module *module, const loaded_program *loaded, const device_info *info,
+                            device_queue *queue, memory_need run, tw_error *out_error) {
+  if (!loaded->driver->free_bytes) return TW_OK;
+  if (info->max_allocation && run.largest > info->max_allocation)
+    return error_set(out_error, TW_OUT_OF_MEMORY,
+                     "a tensor of %" PRIu64 " bytes is over the device's largest allocation, %" PRIu64,
+                     run.largest, info->max_allocation);
+  const uint64_t left = loaded->driver->free_bytes(queue);
+  uint64_t weights = 0;
+  for (uint32_t i = 0; i < loaded->plan->weight_count; i++) weights += weight_bytes(module, loaded->plan, i);
+  if (weights <= left && run.total <= left - weights) return TW_OK;
+  return error_set(out_error, TW_OUT_OF_MEMORY,
+                   "the weights need %.1f MiB and a run at least %.1f MiB, but the device has %.1f MiB free",
+                   (double)weights / MEBIBYTE, (double)run.total / MEBIBYTE, (double)left / MEBIBYTE);
 }
 
 /* Uploads as many weights as fit one allocation, starting at `*next`. */
@@ -133,7 +182,7 @@ static tw_status place_weights(tw_module *module, loaded_program *loaded, const 
 }
 
 static tw_status load(tw_module *module, loaded_program *loaded, const device_info *info, device_queue *queue,
-                      tw_error *out_error) {
+                      memory_need run, tw_error *out_error) {
   const launch_plan *plan = loaded->plan;
   if (!NEW_ARRAY(loaded->can_launch, plan->code.kernel_count) ||
       !NEW_ARRAY(loaded->weights, plan->weight_count) || !NEW_ARRAY(loaded->blocks, plan->weight_count))
@@ -141,7 +190,9 @@ static tw_status load(tw_module *module, loaded_program *loaded, const device_in
   RETURN_IF_FAILED(verify_sections(module, plan->unit_sections, plan->code.unit_count, out_error));
   RETURN_IF_FAILED(loaded->driver->load_program(queue, &plan->code, &loaded->program, out_error));
   RETURN_IF_FAILED(check_dispatches(loaded, info, out_error));
+  RETURN_IF_FAILED(check_room(module, loaded, info, queue, run, out_error));
   RETURN_IF_FAILED(run_trials(loaded, info, queue, out_error));
+  RETURN_IF_FAILED(build_general_variants(loaded, out_error));
   return place_weights(module, loaded, info, queue, out_error);
 }
 
@@ -156,7 +207,7 @@ static void unload(loaded_program *loaded) {
 }
 
 static tw_status find_or_load_locked(tw_module *module, loaded_program key, const device_info *info,
-                                     device_queue *queue, const loaded_program **out_program,
+                                     device_queue *queue, memory_need run, const loaded_program **out_program,
                                      tw_error *out_error) {
   for (*out_program = module->programs; *out_program; *out_program = (*out_program)->next)
     if ((*out_program)->plan == key.plan && (*out_program)->place.index == key.place.index &&
@@ -165,7 +216,7 @@ static tw_status find_or_load_locked(tw_module *module, loaded_program key, cons
   loaded_program *loaded = malloc(sizeof *loaded);
   if (!loaded) return error_out_of_memory(out_error);
   *loaded = key;
-  tw_status status = load(module, loaded, info, queue, out_error);
+  tw_status status = load(module, loaded, info, queue, run, out_error);
   if (status != TW_OK) {
     unload(loaded);
     return status;
@@ -176,11 +227,11 @@ static tw_status find_or_load_locked(tw_module *module, loaded_program key, cons
 }
 
 tw_status find_or_load_program(tw_module *module, const launch_plan *plan, const device_driver *driver,
-                               const device_info *info, device_queue *queue,
+                               const device_info *info, device_queue *queue, memory_need run,
                                const loaded_program **out_program, tw_error *out_error) {
   loaded_program key = {.plan = plan, .driver = driver, .place = *queue};
   lock_acquire(&module->programs_lock);
-  tw_status status = find_or_load_locked(module, key, info, queue, out_program, out_error);
+  tw_status status = find_or_load_locked(module, key, info, queue, run, out_program, out_error);
   lock_release(&module->programs_lock);
   return status;
 }

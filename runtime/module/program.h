@@ -21,9 +21,15 @@ typedef struct loaded_program {
   uint32_t block_count;
 } loaded_program;
 
-/* Fails with TW_NO_DEVICE where the device lacks something that a dispatch needs. */
+/* In bytes. */
+typedef struct memory_need {
+  uint64_t total, largest; /* of what must be one allocation */
+} memory_need;
+
+/* Fails with TW_NO_DEVICE where the device lacks something that a dispatch needs, and with TW_OUT_OF_MEMORY
+ * where it is known to lack room for the weights and for `run`. */
 tw_status find_or_load_program(tw_module *module, const launch_plan *plan, const device_driver *driver,
-                               const device_info *info, device_queue *queue,
+                               const device_info *info, device_queue *queue, memory_need run,
                                const loaded_program **out_program, tw_error *out_error);
 void unload_programs(tw_module *module);
 

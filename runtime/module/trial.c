@@ -7,6 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* An answer is the count of wrong sums, or this. */
+enum { LOSES_DEVICE = TRIAL_LINES * TRIAL_LINES + 1 };
+
 typedef struct trial_tile {
   uint8_t bytes[2][TRIAL_LINES][TRIAL_DEPTH];
   float sums[TRIAL_LINES][TRIAL_LINES];
@@ -23,13 +26,25 @@ static void fill_tile(trial_tile *tile, uint32_t bits) {
   memset(tile->sums, UINT8_MAX, sizeof tile->sums);
 }
 
-static tw_status multiply_on_device(const loaded_program *loaded, const plan_trial *trial,
-                                    device_queue *queue, trial_tile *tile, tw_error *out_error) {
+static tw_status finish(const loaded_program *loaded, device_queue *queue, tw_status status,
+                        tw_error *out_error) {
+  tw_error later;
+  const tw_status finished = loaded->driver->finish(queue, status == TW_OK ? out_error : &later);
+  return status == TW_OK ? finished : status;
+}
+
+static tw_status upload(const loaded_program *loaded, device_queue *queue, void *handle,
+                        const trial_tile *tile, tw_error *out_error) {
+  return finish(loaded, queue,
+                loaded->driver->write(queue, (device_buffer){handle, 0}, tile, sizeof *tile, out_error),
+                out_error);
+}
+
+static tw_status multiply(const loaded_program *loaded, const plan_trial *trial, device_queue *queue,
+                          void *handle, trial_tile *tile, tw_error *out_error) {
   static const atomic_uchar never_stops;
   const device_driver *driver = loaded->driver;
   const launch_plan *plan = loaded->plan;
-  void *handle = NULL;
-  RETURN_IF_FAILED(driver->allocate(loaded->program, sizeof *tile, &handle, out_error));
   const device_buffer buffers[] = {{handle, 0}, {handle, offsetof(trial_tile, sums)}};
   const device_command command = {.kind = COMMAND_LAUNCH,
                                   .kernel = trial->kernel,
@@ -39,13 +54,9 @@ static tw_status multiply_on_device(const loaded_program *loaded, const plan_tri
   /* A session's versions count up from 1. */
   const command_list list = {
       .commands = &command, .count = 1, .version = UINT64_MAX - (uintptr_t)trial, .stop = &never_stops};
-  tw_status status = driver->write(queue, buffers[0], tile, sizeof *tile, out_error);
-  if (status == TW_OK) status = driver->run(queue, loaded->program, &list, NULL, out_error);
+  tw_status status = driver->run(queue, loaded->program, &list, NULL, out_error);
   if (status == TW_OK) status = driver->read(queue, tile->sums, buffers[1], sizeof tile->sums, out_error);
-  tw_error later;
-  const tw_status finished = driver->finish(queue, status == TW_OK ? out_error : &later);
-  driver->release(loaded->program, handle, sizeof *tile);
-  return status == TW_OK ? finished : status;
+  return finish(loaded, queue, status, out_error);
 }
 
 static int factor(const trial_tile *tile, const plan_trial *trial, int side, int line, int depth) {
@@ -66,6 +77,24 @@ static uint32_t count_wrong_sums(const trial_tile *tile, const plan_trial *trial
   return wrong;
 }
 
+/* The kernel is blamed for a loss only if the device worked just before it, and does not just after. */
+static tw_status find_answer(const loaded_program *loaded, const plan_trial *trial, device_queue *queue,
+                             uint32_t *out_answer, tw_error *out_error) {
+  trial_tile tile;
+  fill_tile(&tile, trial->bits);
+  void *handle = NULL;
+  RETURN_IF_FAILED(loaded->driver->allocate(loaded->program, sizeof tile, &handle, out_error));
+  tw_status status = upload(loaded, queue, handle, &tile, out_error);
+  if (status == TW_OK) {
+    status = multiply(loaded, trial, queue, handle, &tile, out_error);
+    *out_answer = status == TW_OK ? count_wrong_sums(&tile, trial) : LOSES_DEVICE;
+    if (status == TW_DEVICE_LOST && upload(loaded, queue, handle, &tile, &(tw_error){0}) == TW_DEVICE_LOST)
+      status = TW_OK;
+  }
+  loaded->driver->release(loaded->program, handle, sizeof tile);
+  return status;
+}
+
 static bool recall(binary_key key, uint32_t *out_wrong) {
   size_t size = 0;
   uint32_t *answer = binary_cache_read(key, &size);
@@ -75,7 +104,7 @@ static bool recall(binary_key key, uint32_t *out_wrong) {
   return is_known;
 }
 
-/* A failure to build or to run may pass, and is not kept. */
+/* Any other failure to build or to run may pass, and is not kept. */
 static tw_status run_trial(const loaded_program *loaded, const plan_trial *trial, const device_info *info,
                            device_queue *queue, tw_error *out_error) {
   const module_unit *unit = &loaded->plan->units[loaded->plan->kernels[trial->kernel].unit];
@@ -84,13 +113,13 @@ static tw_status run_trial(const loaded_program *loaded, const plan_trial *trial
   if (!loaded->can_launch[trial->kernel])
     return error_set(out_error, TW_NO_DEVICE, "it is too much for the device");
   if (!info->identity || !recall(key, &wrong)) {
-    trial_tile tile;
-    fill_tile(&tile, trial->bits);
-    RETURN_IF_FAILED(multiply_on_device(loaded, trial, queue, &tile, out_error));
-    wrong = count_wrong_sums(&tile, trial);
+    RETURN_IF_FAILED(find_answer(loaded, trial, queue, &wrong, out_error));
     if (info->identity && binary_cache_is_writable()) binary_cache_write(key, &wrong, sizeof wrong);
   }
   if (!wrong) return TW_OK;
+  if (wrong == LOSES_DEVICE)
+    return error_set(out_error, TW_NO_DEVICE,
+                     "it lost the device, and is not tried again until the cache is cleared");
   return error_set(out_error, TW_NO_DEVICE, "%u of %d sums are wrong", wrong, TRIAL_LINES * TRIAL_LINES);
 }
 

@@ -44,9 +44,9 @@ tw_status binding_create(const tw_module *module, const loaded_program *loaded, 
       !NEW_ARRAY(spaces[BUFFER_OUTPUT], interface->output_count) ||
       !NEW_ARRAY(spaces[BUFFER_WEIGHT], plan->weight_count) ||
       !NEW_ARRAY(spaces[BUFFER_ARENA], plan->arena_count) || !NEW_ARRAY(spaces[BUFFER_STATUS], 1) ||
-      !NEW_ARRAY(spaces[BUFFER_RUN_KEY], 1))
+      !NEW_ARRAY(spaces[BUFFER_RUN_KEY], 1) || !NEW_ARRAY(out_binding->is_built, plan->code.kernel_count))
     return error_out_of_memory(out_error);
-  for (uint32_t i = 0; i < plan->weight_count; i++)
+  for (uint32_t i = 0; loaded->weights && i < plan->weight_count; i++)
     spaces[BUFFER_WEIGHT][i] = (bound_space){.place = loaded->weights[i],
                                              .size = module->sections[plan->weight_sections[i]].entry.size};
   spaces[BUFFER_STATUS]->size = STATUS_BYTES;
@@ -58,6 +58,7 @@ void binding_free(plan_binding *binding) {
   values_free(&binding->values);
   free(binding->commands);
   free(binding->steps);
+  free(binding->is_built);
   free(binding->buffers);
   free(binding->sizes);
   free(binding->scalars);
@@ -202,6 +203,32 @@ static bool has_fallback(const loaded_program *loaded, const plan_step *step, ui
   return false;
 }
 
+/* The variant that a dispatch takes unless the driver refuses it. A guard of a later step may be out of date.
+ */
+static int64_t likely_variant(const plan_binding *binding, const plan_step *step) {
+  for (const int64_t *kernel = step->kernels.at;; kernel++) {
+    const int64_t guard = binding->loaded->plan->launches[*kernel].guard;
+    if (binding->loaded->can_launch[*kernel] && (guard < 0 || binding->values.numbers[guard] >= 0))
+      return *kernel;
+  }
+}
+
+/* Shapes that call for one new variant call for many, which are built faster together. Loading the program
+ * built those without a guard. */
+static tw_status build_ahead(plan_binding *binding, const plan_step *step, tw_error *out_error) {
+  const loaded_program *loaded = binding->loaded;
+  if (!loaded->driver->build_kernels) return TW_OK;
+  const int64_t first = likely_variant(binding, step);
+  if (binding->is_built[first] || loaded->plan->launches[first].guard < 0) return TW_OK;
+  for (; step < loaded->plan->steps + loaded->plan->step_count; step++)
+    if (step->tag == RECORD_DISPATCH) binding->is_built[likely_variant(binding, step)] = true;
+  const tw_status status =
+      loaded->driver->build_kernels(loaded->program, binding->is_built, binding->list.stop, out_error);
+  if (status == TW_OK || status == TW_UNSUPPORTED) return TW_OK;
+  memset(binding->is_built, 0, loaded->plan->code.kernel_count * sizeof *binding->is_built);
+  return status;
+}
+
 /* Loading the program made sure that there is one. */
 static uint32_t choose_variant(plan_binding *binding, const plan_step *step) {
   const loaded_program *loaded = binding->loaded;
@@ -236,6 +263,7 @@ tw_status binding_add_command(plan_binding *binding, const plan_step *step, tw_e
   }
   word_list launch_scalars = {0};
   if (step->tag == RECORD_DISPATCH) {
+    RETURN_IF_FAILED(build_ahead(binding, step, out_error));
     command.kind = COMMAND_LAUNCH;
     command.kernel = choose_variant(binding, step);
     const plan_launch *launch = &binding->loaded->plan->launches[command.kernel];

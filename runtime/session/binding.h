@@ -30,6 +30,7 @@ typedef struct plan_binding {
   bool holds_whole_run; /* the list is a plan without flow, and is right for the dimensions and places */
   command_list list;
   device_command *commands;
+  bool *is_built;          /* per kernel: the driver has been asked to */
   const plan_step **steps; /* per command */
   device_buffer *buffers;  /* the commands point into these two */
   uint64_t *sizes;

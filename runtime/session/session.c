@@ -47,6 +47,21 @@ static void note_refused_plan(tw_session *session, const device_info *info, cons
            plan->code.target, cause->message);
 }
 
+/* Replaces `*queue`, since an earlier plan's trial may have lost the device. It is NULL if none opens. */
+static tw_status try_plan(const session_request *request, const device_driver *driver, int index,
+                          const device_info *info, const launch_plan *plan, device_queue **queue,
+                          tw_error *out_error) {
+  tw_session *session = request->session;
+  device_queue *earlier = *queue;
+  *queue = NULL;
+  const tw_status status = driver->open_queue(index, &request->options, queue, out_error);
+  if (earlier) driver->close_queue(earlier);
+  RETURN_IF_FAILED(status);
+  memory_need run = {0};
+  if (driver->free_bytes) RETURN_IF_FAILED(find_least_memory(session->module, plan, &run, out_error));
+  return find_or_load_program(session->module, plan, driver, info, *queue, run, &session->loaded, out_error);
+}
+
 static tw_status attach_device(void *state, const device_driver *driver, int index, const device_info *info,
                                tw_error *out_error) {
   const session_request *request = state;
@@ -55,10 +70,9 @@ static tw_status attach_device(void *state, const device_driver *driver, int ind
   const launch_plan *plan = choose_plan(session->module, driver, info, &rating, out_error);
   if (!plan) return TW_NO_DEVICE;
   device_queue *queue = NULL;
-  RETURN_IF_FAILED(driver->open_queue(index, &request->options, &queue, out_error));
   tw_status status;
-  while ((status = find_or_load_program(session->module, plan, driver, info, queue, &session->loaded,
-                                        out_error)) == TW_NO_DEVICE) {
+  while ((status = try_plan(request, driver, index, info, plan, &queue, out_error)) == TW_NO_DEVICE &&
+         queue) {
     tw_error unrated;
     const launch_plan *next = choose_plan(session->module, driver, info, &rating, &unrated);
     if (!next) break;
@@ -66,7 +80,7 @@ static tw_status attach_device(void *state, const device_driver *driver, int ind
     plan = next;
   }
   if (status != TW_OK) {
-    driver->close_queue(queue);
+    if (queue) driver->close_queue(queue);
     return status;
   }
   session->driver = driver;
@@ -171,6 +185,11 @@ const char *tw_session_error(const tw_session *session) {
 void session_set_host(tw_session *session, const session_host *host) {
   session->host = host;
   if (session->driver == &cpu_driver) cpu_borrow_threads(session->queue, host->lend_threads, host->state);
+}
+
+void session_add_skipped(tw_session *session, const char *lines) {
+  const tw_error later = session->skipped;
+  error_set(&session->skipped, later.status, "%s%s", lines, later.message);
 }
 
 const device_info *session_device_info(const tw_session *session) { return &session->info; }

@@ -1,6 +1,6 @@
 /* A session's state, shared by session.c (its life), run.c (a run's inputs and outputs), steps.c (what lies
- * between them), blocks.c, staging.c, caches.c and split_arena.c (its memory), run_key.c (its random
- * numbers), tally.c and observation.c. */
+ * between them), blocks.c, staging.c, caches.c, split_arena.c and least_memory.c (its memory), run_key.c (its
+ * random numbers), tally.c and observation.c. */
 #ifndef RUNTIME_SESSION_SESSION_H
 #define RUNTIME_SESSION_SESSION_H
 
@@ -99,6 +99,9 @@ struct tw_session {
 
   tw_error error, skipped;
 };
+
+tw_status find_least_memory(const tw_module *module, const launch_plan *plan, memory_need *out_need,
+                            tw_error *out_error);
 
 /* Fills an empty block, with no room to spare. */
 tw_status allocate_block(tw_session *session, session_block *block, bool on_host, uint64_t size);

@@ -6,6 +6,7 @@
 
 static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
 static vulkan_context *latest[MAX_VULKAN_DEVICES];
+static bool has_started[MAX_VULKAN_DEVICES];
 
 tw_status context_check(vulkan_context *context, VkResult result, const char *function, tw_error *out_error) {
   if (result == VK_ERROR_DEVICE_LOST) context->is_lost = true;
@@ -82,6 +83,9 @@ static tw_status replace_latest(int index, tw_error *out_error) {
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .memory_lock = PTHREAD_MUTEX_INITIALIZER};
   const tw_status status = start_device(context, out_error);
+  /* A driver may start its first threads only now. */
+  if (status == TW_OK && !has_started[index]) hide_exit_handlers_from_children();
+  has_started[index] |= status == TW_OK;
   if (status == TW_OK)
     latest[index] = context;
   else

@@ -66,6 +66,8 @@ tw_status create_buffer(vulkan_context *context, memory_purpose purpose, uint64_
 /* Accepts NULL. */
 void destroy_buffer(vulkan_context *context, vulkan_buffer *buffer);
 bool owns_buffer(vulkan_context *context, const void *handle);
+/* For kernels: what the driver grants this process, or else all that the device has. */
+uint64_t bytes_left(vulkan_context *context);
 /* Frees the chunk that is kept for later buffers. */
 void release_spare_memory(vulkan_context *context);
 

@@ -7,13 +7,11 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MAX_QUEUE_FAMILIES = 16, SHUFFLED_THREADS = 8 };
 
 static struct {
   pthread_once_t once;
-  pid_t process; /* that made it */
   tw_error failure;
   int count;
   vulkan_device devices[MAX_VULKAN_DEVICES];
@@ -200,6 +198,7 @@ static void find_limits(vulkan_device *device, const device_answers *a) {
   device->max_allocations = limits->maxMemoryAllocationCount;
   device->tick_nanoseconds = limits->timestampPeriod;
   vk.GetPhysicalDeviceMemoryProperties(device->handle, &device->memory);
+  device->has_memory_budget = has_extension(device->handle, "VK_EXT_memory_budget");
 }
 
 static uint64_t identify(const device_answers *a) {
@@ -241,7 +240,7 @@ static void examine(vulkan_device *device) {
 static int rank_of(const vulkan_device *device) { return device->is_discrete + device->info.is_gpu; }
 
 static void list_devices(void) {
-  listing.process = getpid();
+  watch_for_forks();
   if (vulkan_load_api(&listing.failure) != TW_OK) return;
   VkPhysicalDevice handles[MAX_VULKAN_DEVICES];
   uint32_t count = MAX_VULKAN_DEVICES;
@@ -255,10 +254,9 @@ static void list_devices(void) {
       listing.devices[place] = listing.devices[place - 1];
     listing.devices[place] = device;
   }
+  hide_exit_handlers_from_children();
   if (!count) error_set(&listing.failure, TW_NO_DEVICE, "no Vulkan driver has a working device");
 }
-
-bool vulkan_is_inherited(void) { return getpid() != listing.process; }
 
 tw_status vulkan_count_devices(int *out_count, tw_error *out_error) {
   pthread_once(&listing.once, list_devices);

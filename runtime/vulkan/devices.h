@@ -4,9 +4,9 @@
 
 #include "runtime/device.h"
 #include "runtime/vulkan/api.h"
+#include "runtime/vulkan/forks.h"
 
 enum { MAX_VULKAN_DEVICES = 32 };
-#define INHERITED_MESSAGE "Vulkan cannot be used in a process that was forked after it had started"
 #define MATRIX_EXTENSION "VK_KHR_cooperative_matrix"
 #define SUBGROUP_SIZE_EXTENSION "VK_EXT_subgroup_size_control"
 
@@ -16,7 +16,7 @@ typedef enum { KEEPS_SUBNORMALS, KEEPS_SPECIAL_VALUES, ROUNDS_TO_EVEN, FLOAT_MOD
 typedef struct vulkan_device {
   VkPhysicalDevice handle;
   device_info info; /* its level has a bit for each of the matrix variants that it can run */
-  bool is_discrete;
+  bool is_discrete, has_memory_budget;
   bool has_fixed_subgroups;                /* so a pipeline need not ask for a size */
   uint32_t float_widths[FLOAT_MODE_COUNT]; /* that have the mode: a sum of 16, 32 and 64 */
   uint32_t queue_family, timestamp_bits, max_allocations;
@@ -38,9 +38,6 @@ void start_feature_chain(feature_chain *chain, bool with_matrices);
 
 tw_status vulkan_count_devices(int *out_count, tw_error *out_error);
 /* These follow a successful count. */
-/* Whether this is a forked child. It lacks the driver's threads and shares its parent's memory on the device,
- * so it must not call the driver, not even to free something. */
-bool vulkan_is_inherited(void);
 const vulkan_device *vulkan_device_at(int index);
 void vulkan_describe(int index, device_info *out_info);
 int vulkan_rate_target(const device_info *info, const char *target, tw_error *out_error);

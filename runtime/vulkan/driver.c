@@ -34,6 +34,8 @@ static tw_status open_queue(int index, const tw_session_options *options, device
   return status;
 }
 
+static uint64_t free_bytes(device_queue *queue) { return bytes_left(stream_of(queue)->context); }
+
 static tw_status allocate(device_program *program, uint64_t size, void **out_handle, tw_error *out_error) {
   vulkan_buffer *buffer = NULL;
   RETURN_IF_FAILED(
@@ -152,6 +154,8 @@ const device_driver vulkan_driver = {.kind = "vulkan",
                                      .load_program = vulkan_load_program,
                                      .unload_program = vulkan_unload_program,
                                      .accepts_kernel = vulkan_accepts_kernel,
+                                     .build_kernels = vulkan_build_kernels,
+                                     .free_bytes = free_bytes,
                                      .allocate = allocate,
                                      .release = release,
                                      .examine = examine,

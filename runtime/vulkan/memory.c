@@ -145,6 +145,30 @@ void release_spare_memory(vulkan_context *context) {
   pthread_mutex_unlock(&context->memory_lock);
 }
 
+uint64_t bytes_left(vulkan_context *context) {
+  const vulkan_device *device = context->device;
+  if (!device->info.is_gpu) return UINT64_MAX; /* its heap is a made-up number */
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  VkPhysicalDeviceMemoryProperties2 asked = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
+                                             .pNext = &budget};
+  release_spare_memory(context);
+  if (device->has_memory_budget) vk.GetPhysicalDeviceMemoryProperties2(device->handle, &asked);
+  uint64_t left = 0;
+  uint32_t counted_heaps = 0;
+  for (uint32_t i = 0; i < device->memory.memoryTypeCount; i++) {
+    const uint32_t heap = device->memory.memoryTypes[i].heapIndex;
+    if (counted_heaps >> heap & 1 ||
+        !rate_memory(device, FOR_KERNELS, device->memory.memoryTypes[i].propertyFlags))
+      continue;
+    counted_heaps |= 1U << heap;
+    const uint64_t granted =
+        device->has_memory_budget ? budget.heapBudget[heap] : device->memory.memoryHeaps[heap].size;
+    if (granted > budget.heapUsage[heap]) left += granted - budget.heapUsage[heap];
+  }
+  return left;
+}
+
 /* Buffers */
 
 /* The link that points to it, or else the one that ends its bucket. */

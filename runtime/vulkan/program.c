@@ -2,6 +2,7 @@
 
 #include "runtime/host_memory.h"
 #include "runtime/module/format.h"
+#include "runtime/side_by_side.h"
 #include "runtime/vulkan/shader.h"
 
 void vulkan_unload_program(device_program *handle) {
@@ -66,11 +67,20 @@ static tw_status create_shader(vulkan_context *context, const module_unit *unit,
   return status;
 }
 
+static tw_status fail_if_refused(const vulkan_program *program, const module_kernel *kernel,
+                                 tw_error *out_error) {
+  if (vulkan_check(program->units[kernel->unit].refusal, "vkCreateComputePipelines", out_error) == TW_OK)
+    return TW_OK;
+  out_error->status = TW_UNSUPPORTED;
+  return error_add_context(out_error, TW_UNSUPPORTED, "the driver refuses kernel '%s'", kernel->name);
+}
+
+/* A refusal is only noted. Several threads may build different units for one that holds the lock. */
 static tw_status build(vulkan_program *program, const module_kernel *kernel, tw_error *out_error) {
   vulkan_context *context = program->context;
   const module_unit *unit = &program->code->units[kernel->unit];
   VkPipeline *pipeline = &program->units[kernel->unit].pipeline;
-  if (*pipeline) return TW_OK;
+  if (*pipeline || program->units[kernel->unit].refusal) return TW_OK;
   RETURN_IF_FAILED(check_not_lost(context, out_error));
   const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups = {
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, NULL,
@@ -89,33 +99,70 @@ static tw_status build(vulkan_program *program, const module_kernel *kernel, tw_
   const VkResult result =
       vk.CreateComputePipelines(context->handle, program->cache, 1, &info, NULL, pipeline);
   vk.DestroyShaderModule(context->handle, info.stage.module, NULL);
-  program->has_built |= result == VK_SUCCESS;
+  if (result == VK_SUCCESS) program->has_built = true;
   const tw_status status = check_created(context, result, "vkCreateComputePipelines", pipeline, out_error);
-  if (status == TW_OK || status == TW_OUT_OF_MEMORY || context->is_lost) return status;
-  return out_error->status = TW_UNSUPPORTED;
-}
-
-/* A passing lack of memory must not choose another variant, whose results have other bits. */
-bool vulkan_accepts_kernel(device_program *handle, uint32_t number) {
-  vulkan_program *program = (vulkan_program *)handle;
-  const module_kernel *kernel = &program->code->kernels[number];
-  built_unit *unit = &program->units[kernel->unit];
-  tw_error ignored;
-  pthread_mutex_lock(&program->lock);
-  const bool is_refused = unit->is_refused || build(program, kernel, &ignored) == TW_UNSUPPORTED;
-  unit->is_refused = is_refused;
-  pthread_mutex_unlock(&program->lock);
-  return !is_refused;
+  /* A passing lack of memory must not choose another variant, whose results have other bits. */
+  if (status == TW_OK || status == TW_OUT_OF_MEMORY || context->is_lost)
+    return error_add_context(out_error, status, "kernel '%s'", kernel->name);
+  program->units[kernel->unit].refusal = result;
+  return TW_OK;
 }
 
 tw_status find_pipeline(vulkan_program *program, uint32_t number, VkPipeline *out_pipeline,
                         tw_error *out_error) {
   const module_kernel *kernel = &program->code->kernels[number];
   pthread_mutex_lock(&program->lock);
-  const tw_status status = build(program, kernel, out_error);
+  tw_status status = build(program, kernel, out_error);
+  if (status == TW_OK) status = fail_if_refused(program, kernel, out_error);
   *out_pipeline = program->units[kernel->unit].pipeline;
   pthread_mutex_unlock(&program->lock);
-  return error_add_context(out_error, status, "kernel '%s'", kernel->name);
+  return status;
+}
+
+bool vulkan_accepts_kernel(device_program *handle, uint32_t number) {
+  VkPipeline pipeline = NULL;
+  tw_error ignored;
+  return vulkan_is_inherited() ||
+         find_pipeline((vulkan_program *)handle, number, &pipeline, &ignored) != TW_UNSUPPORTED;
+}
+
+typedef struct building {
+  vulkan_program *program;
+  const module_kernel **kernels; /* of different units */
+  uint32_t count;
+  const atomic_uchar *stop;
+} building;
+
+static tw_status build_one(void *state, uint32_t position, tw_error *out_error) {
+  const building *job = state;
+  if (job->stop && *job->stop) return error_set(out_error, TW_CANCELLED, "the run was cancelled");
+  return build(job->program, job->kernels[position], out_error);
+}
+
+static tw_status build_while_locked(building *job, const bool *is_wanted, tw_error *out_error) {
+  const module_code *code = job->program->code;
+  for (uint32_t i = 0; i < code->kernel_count; i++)
+    if (is_wanted[i]) job->kernels[code->kernels[i].unit] = &code->kernels[i];
+  for (uint32_t i = 0; i < code->unit_count; i++) /* from a mark for each unit to a list */
+    if (job->kernels[i] && !job->program->units[i].pipeline) job->kernels[job->count++] = job->kernels[i];
+  RETURN_IF_FAILED(run_side_by_side(build_one, job, job->count, out_error));
+  for (uint32_t i = 0; i < job->count; i++)
+    RETURN_IF_FAILED(fail_if_refused(job->program, job->kernels[i], out_error));
+  return TW_OK;
+}
+
+tw_status vulkan_build_kernels(device_program *handle, const bool *is_wanted, const atomic_uchar *stop,
+                               tw_error *out_error) {
+  building job = {.program = (vulkan_program *)handle, .stop = stop};
+  RETURN_IF_FAILED(check_not_lost(job.program->context, out_error));
+  job.kernels = calloc((size_t)job.program->code->unit_count + 1, sizeof(const module_kernel *));
+  if (!job.kernels) return error_out_of_memory(out_error);
+  pthread_mutex_lock(&job.program->lock);
+  const tw_status status = build_while_locked(&job, is_wanted, out_error);
+  pthread_mutex_unlock(&job.program->lock);
+  free((void *)job.kernels);
+  save_pipelines(job.program);
+  return status;
 }
 
 void save_pipelines(vulkan_program *program) {

@@ -1,5 +1,5 @@
-/* A module's kernels as pipelines. Each is built when it is first launched, through a pipeline cache that is
- * kept between processes. */
+/* A module's kernels as pipelines. They are built as the session asks for them, through a pipeline cache that
+ * is kept between processes. */
 #ifndef RUNTIME_VULKAN_PROGRAM_H
 #define RUNTIME_VULKAN_PROGRAM_H
 
@@ -8,7 +8,7 @@
 
 typedef struct built_unit {
   VkPipeline pipeline;
-  bool is_refused;
+  VkResult refusal; /* or VK_SUCCESS */
 } built_unit;
 
 typedef struct vulkan_program {
@@ -20,14 +20,16 @@ typedef struct vulkan_program {
   pthread_mutex_t lock; /* guards what follows */
   built_unit *units;
   VkPipelineCache cache;
-  size_t saved_bytes; /* of that, as it was read or last written */
-  bool has_built;     /* since then */
+  size_t saved_bytes;    /* of that, as it was read or last written */
+  atomic_bool has_built; /* since then */
 } vulkan_program;
 
 tw_status vulkan_load_program(device_queue *queue, const module_code *code, device_program **out_program,
                               tw_error *out_error);
 void vulkan_unload_program(device_program *program);
 bool vulkan_accepts_kernel(device_program *program, uint32_t kernel);
+tw_status vulkan_build_kernels(device_program *program, const bool *is_wanted, const atomic_uchar *stop,
+                               tw_error *out_error);
 
 tw_status find_pipeline(vulkan_program *program, uint32_t kernel, VkPipeline *out_pipeline,
                         tw_error *out_error);

@@ -151,22 +151,25 @@ void model_begin_session(model *opened) {
 
 /* Only a compiled model shows whether a device has the features and the memory for it. */
 static model start_on_first_device(arena *pool, model_request own) {
-  tw_error error, no_later;
+  const char *list = own.session.device;
+  tw_error skipped, error, no_later;
   device_info device;
-  check_status(pool, find_device(own.session.device, &device, NULL, &error), &error);
+  check_status(pool, find_device(list, &device, &skipped, &error), &error);
   for (const char *refusals = "";;) {
     own.options.targets = arena_format(pool, "%s", device.target);
+    own.session.device = arena_format(pool, "%s", device.id);
     model started = model_compile(pool, &own, "compiling");
     started.request = own;
     const tw_status status = tw_session_create(started.module, &own.session, &started.session, &error);
     if (status == TW_OK) {
       arena_defer(pool, close_session, started.session);
+      session_add_skipped(started.session, skipped.message);
       return started;
     }
-    refusals = arena_format(pool, "%sit cannot open the model\n", refusals);
-    if (status == TW_BAD_INPUT ||
-        find_later_device(own.session.device, refusals, &device, NULL, &no_later) != TW_OK)
-      check_status(pool, status, &error);
+    if (status == TW_BAD_INPUT) check_status(pool, status, &error);
+    refusals = arena_format(pool, "%s%s\n", refusals, refusal_reason(&device, &error));
+    if (find_later_device(list, refusals, &device, &skipped, &no_later) != TW_OK)
+      arena_fail(pool, status, "%s", no_later.message);
   }
 }
 

@@ -12,7 +12,7 @@ from torch import fx
 from .. import _native
 from .._compile import IN_MEMORY, CompileOptions, invoke_compiler, strings
 from .._error import Error, Status
-from .._program import Program, Settings
+from .._program import Program, Settings, on_first_device
 from .._tensors import DeviceTensor, dtype_named
 from ._exporter import to_onnx
 from ._nodes import Refusal, bounds, is_scalar, memory_order, scalar_dtype, tensors_of, value_of
@@ -106,7 +106,9 @@ class Model:
         # A cache that grew in place would share memory with its past, which the result of torch.cat does not.
         disabled = [*strings(options.get("disabled_passes", ())), "grow-caches"]
         options = {**options, "consts": consts, "dims": self.dims, "disabled_passes": disabled}
-        device, target, _ = _native.first_device(device)
+        return on_first_device(device, lambda chosen, target, _: self.open_on(chosen, target, options))
+
+    def open_on(self, device: str, target: str, options: CompileOptions) -> Program:
         try:
             module = invoke_compiler(IN_MEMORY, memoryview(self.data), target, options)
         except Error as error:

@@ -8,7 +8,14 @@
  *   plain       it has no cooperative matrices, shuffles or f64
  *   old         it has no buffer device addresses
  *   small       an allocation may have 1 MiB
- *   slow        each workgroup takes 100 microseconds
+ *   slow        each workgroup takes 100 microseconds, and each pipeline 20 milliseconds
+ *   crowded     other programs leave it 3 MiB of memory
+ *   unbudgeted  it has a heap of 3 MiB, and no VK_EXT_memory_budget
+ *   hostile     it cannot build any kernel
+ *   inept       it cannot build kernels that multiply matrices, but for a trial's
+ *   fragile     it is lost by running a kernel that multiplies matrices
+ *   doomed      it is lost by running any kernel
+ *   clinging    like Mesa, it has a handler for exit() that a forked child must not run
  *   choosy      it cannot build kernels with "subgroups" in their names
  *   a variant, such as vulkan:rdna3, for its matrices. LP_NATIVE_VECTOR_WIDTH must give its subgroups' size.
  *
@@ -18,6 +25,7 @@
 #include "support/vulkan_variants.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,9 +38,9 @@ EXPORTED void *vkGetInstanceProcAddr(VkInstance instance, const char *name);
 EXPORTED bool imitate_failure(long calls, VkResult result);
 
 static vulkan_api real;
-static long calls_to_failure = -1;
+static atomic_long calls_to_failure = -1;
 static VkResult failure;
-static bool has_failed;
+static atomic_bool has_failed;
 
 static bool imitates(const char *word) {
   const char *words = getenv("IMITATE");
@@ -126,7 +134,7 @@ static VkResult list_matrices(VkPhysicalDevice device, uint32_t *count,
 
 /* Memory. A card has two types, which both stand for the real device's first. */
 
-enum { CARDS_OWN, HOSTS, MOST_ALLOCATIONS = 4096, GARBAGE = 0x1b };
+enum { CARDS_OWN, HOSTS, MOST_ALLOCATIONS = 4096, GARBAGE = 0x1b, LITTLE_MEMORY = 3 << 20 };
 static void (*unmap)(VkDevice, VkDeviceMemory);
 static VkDeviceMemory unmappable[MOST_ALLOCATIONS];
 
@@ -139,11 +147,31 @@ static VkDeviceMemory *place_of(VkDeviceMemory memory) {
 static void imitate_GetPhysicalDeviceMemoryProperties(VkPhysicalDevice device,
                                                       VkPhysicalDeviceMemoryProperties *memory) {
   real.GetPhysicalDeviceMemoryProperties(device, memory);
+  if (imitates("unbudgeted")) memory->memoryHeaps[0].size = LITTLE_MEMORY;
   if (!imitates("card")) return;
   memory->memoryTypeCount = 2;
   memory->memoryTypes[CARDS_OWN] = (VkMemoryType){VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0};
   memory->memoryTypes[HOSTS] =
       (VkMemoryType){VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT, 0};
+}
+
+static void imitate_GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device,
+                                                       VkPhysicalDeviceMemoryProperties2 *memory) {
+  real.GetPhysicalDeviceMemoryProperties2(device, memory);
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT *budget =
+      in_chain(memory, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT);
+  budget->heapUsage[0] = LITTLE_MEMORY;
+  budget->heapBudget[0] =
+      imitates("crowded") ? 2ULL * LITTLE_MEMORY : memory->memoryProperties.memoryHeaps[0].size;
+}
+
+static VkResult imitate_EnumerateDeviceExtensionProperties(VkPhysicalDevice device, const char *layer,
+                                                           uint32_t *count,
+                                                           VkExtensionProperties *extensions) {
+  const VkResult result = real.EnumerateDeviceExtensionProperties(device, layer, count, extensions);
+  for (uint32_t i = 0; extensions && imitates("unbudgeted") && i < *count; i++)
+    if (strstr(extensions[i].extensionName, "memory_budget")) *extensions[i].extensionName = '\0';
+  return result;
 }
 
 static void imitate_GetBufferMemoryRequirements(VkDevice device, VkBuffer buffer,
@@ -163,6 +191,8 @@ static void soil(VkDevice device, VkDeviceMemory memory, VkDeviceSize size) {
 static VkResult imitate_AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *asked,
                                        const VkAllocationCallbacks *host, VkDeviceMemory *memory) {
   if (fails()) return failure;
+  if (imitates("crowded") && asked->memoryTypeIndex == CARDS_OWN && asked->allocationSize > LITTLE_MEMORY)
+    return VK_ERROR_OUT_OF_DEVICE_MEMORY;
   VkMemoryAllocateInfo info = *asked;
   if (imitates("card")) info.memoryTypeIndex = 0;
   const VkResult result = real.AllocateMemory(device, &info, host, memory);
@@ -186,6 +216,9 @@ static VkResult imitate_MapMemory(VkDevice device, VkDeviceMemory memory, VkDevi
 
 /* Pipelines */
 
+static _Atomic(VkPipeline) fatal_pipeline; /* the latest that would lose the device */
+static bool is_about_to_be_lost;
+
 static VkResult imitate_CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *asked,
                                            const VkAllocationCallbacks *host, VkShaderModule *shader) {
   if (fails()) return failure;
@@ -206,9 +239,23 @@ static VkResult imitate_CreateComputePipelines(VkDevice device, VkPipelineCache 
                                                const VkComputePipelineCreateInfo *info,
                                                const VkAllocationCallbacks *host, VkPipeline *pipeline) {
   const bool shuffles = strstr(info->stage.pName, "subgroups");
-  if (shuffles && imitates("choosy")) return VK_ERROR_UNKNOWN;
+  const bool multiplies = info->stage.flags, is_trial = strstr(info->stage.pName, "trial");
+  if ((shuffles && imitates("choosy")) || (multiplies && !is_trial && imitates("inept")) ||
+      imitates("hostile"))
+    return VK_ERROR_UNKNOWN;
   note("pipeline", shuffles);
-  return fails() ? failure : real.CreateComputePipelines(device, cache, count, info, host, pipeline);
+  if (imitates("slow")) usleep(20000);
+  note("builder", (unsigned long)gettid());
+  const VkResult result =
+      fails() ? failure : real.CreateComputePipelines(device, cache, count, info, host, pipeline);
+  if (result == VK_SUCCESS && (imitates("doomed") || (multiplies && imitates("fragile"))))
+    fatal_pipeline = *pipeline;
+  return result;
+}
+
+static void imitate_DestroyPipeline(VkDevice device, VkPipeline pipeline, const VkAllocationCallbacks *host) {
+  if (pipeline == fatal_pipeline) fatal_pipeline = NULL;
+  real.DestroyPipeline(device, pipeline, host);
 }
 
 /* Lavapipe's cache is only a header. This one grows by so much with each process that uses it. */
@@ -257,6 +304,7 @@ static void imitate_CmdBindPipeline(VkCommandBuffer commands, VkPipelineBindPoin
                                     VkPipeline pipeline) {
   (void)commands, (void)point;
   next_launch.pipeline = pipeline;
+  is_about_to_be_lost |= pipeline == fatal_pipeline;
 }
 
 static void imitate_CmdPushConstants(VkCommandBuffer commands, VkPipelineLayout layout, VkFlags stages,
@@ -304,6 +352,11 @@ static VkResult imitate_EndCommandBuffer(VkCommandBuffer commands) {
 
 static VkResult imitate_QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *info, VkFence fence) {
   note("submit", info->commandBufferCount);
+  if (is_about_to_be_lost) {
+    is_about_to_be_lost = false;
+    note("loss", 0);
+    return VK_ERROR_DEVICE_LOST;
+  }
   for (uint32_t i = 0; imitates("slow") && i < info->commandBufferCount; i++)
     usleep(100 * (useconds_t)*workgroups_of(info->pCommandBuffers[i]));
   return fails() ? failure : real.QueueSubmit(queue, count, info, fence);
@@ -332,8 +385,19 @@ static VkResult imitate_BeginCommandBuffer(VkCommandBuffer commands, const VkCom
   return fails() ? failure : real.BeginCommandBuffer(commands, info);
 }
 
+static pid_t parent;
+
+static void cling(void) {
+  if (getpid() != parent) abort();
+  note("exit", 0);
+}
+
 static VkResult imitate_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
                                      const VkAllocationCallbacks *host, VkDevice *device) {
+  if (imitates("clinging") && !parent) {
+    parent = getpid();
+    atexit(cling);
+  }
   return fails() ? failure : real.CreateDevice(physical, info, host, device);
 }
 
@@ -355,7 +419,8 @@ MAY_FAIL(Semaphore)
   X(EndCommandBuffer) X(FreeMemory) X(GetBufferMemoryRequirements) X(GetPhysicalDeviceFeatures2) \
   X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) \
   X(GetPipelineCacheData) X(MapMemory) X(QueueSubmit) X(WaitSemaphores) X(CmdCopyBuffer) \
-  X(GetSemaphoreCounterValue)
+  X(GetSemaphoreCounterValue) X(GetPhysicalDeviceMemoryProperties2) X(EnumerateDeviceExtensionProperties) \
+  X(DestroyPipeline)
 /* clang-format on */
 
 void *vkGetInstanceProcAddr(VkInstance instance, const char *name) {
