@@ -26,6 +26,10 @@ class Chip:
     threads: int  # of a subgroup
     extensions: str = COMMON
 
+    def has_code_among(self, targets):
+        """Whether a module with these targets gives it anything but the plain code."""
+        return self.target in targets or (self.target == "opencl:half" and "opencl:dot" in targets)
+
 
 CHIPS = {
     "dg2": Chip("opencl:xmx8", 8, XMX),
@@ -68,6 +72,13 @@ def chip_settings(name, folder, *definitions, is_optimized=False):
     return settings | {"IMITATE_PRELUDE": str(prelude)}
 
 
+def chip_environment(name, folder, is_optimized=False):
+    """All that a process needs to find that chip as its OpenCL device."""
+    settings = chip_settings(name, folder, is_optimized=is_optimized)
+    version = settings["IMITATE"]  # which keeps optimized programs apart in the cache
+    return settings | {"OPENCL_LAYERS": str(build_layer(folder)), "IMITATE_DRIVER_VERSION": version}
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -77,9 +88,7 @@ def main():
     parser.add_argument("command", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        settings = chip_settings(arguments.chip, Path(folder), is_optimized=arguments.optimized)
-        settings["OPENCL_LAYERS"] = str(build_layer(Path(folder)))
-        settings["IMITATE_DRIVER_VERSION"] = settings["IMITATE"]  # which keeps the two apart in the cache
+        settings = chip_environment(arguments.chip, Path(folder), arguments.optimized)
         sys.exit(subprocess.run(arguments.command, env=os.environ | settings, check=False).returncode)
 
 

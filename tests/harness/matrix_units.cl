@@ -8,69 +8,79 @@
 
 enum { F16, BF16, S8, U8 };
 
-#if defined(INTEL)
-#define SUMS 8
-#define D_ROW(lane, slot) (slot)
-#define D_COLUMN(lane) (lane)
-#define SHARE (depth / THREADS) /* of each row of A */
-#define A_LANE(i, k) ((k) / SHARE)
-#define A_SLOT(sum, k) ((sum) * SHARE + (k) % SHARE)
-#define B_LANE(j, k) (j)
-#define B_SLOT(k) (k)
-#else
-#define __AMDGCN__ 1
-#define D_COLUMN(lane) ((lane) % 16)
-#define A_LANE B_LANE
-#define A_SLOT(sum, k) B_SLOT(k)
-#endif
+#define FROM intel_sub_group_shuffle
 
 #if defined(__gfx1100__) /* each half of the wave must give all of both operands */
 #define SUMS 8
-#define D_ROW(lane, slot) (2 * (slot) + (lane) / 16)
-#define B_LANE(j, k) ((j) + lane / 16 * 16)
-#define B_SLOT(k) (k)
-#elif defined(__gfx1201__)
+#define D_ROW(slot) (2 * (slot) + lane / 16)
+#define WHOLE_LINES(own) own
+#elif defined(__gfx1201__) /* the halves of the wave have two words of a line in turn */
 #define SUMS 8
-#define D_ROW(lane, slot) ((lane) / 16 * 8 + (slot))
-#define B_LANE(j, k) ((j) + 16 * (bits == 16 ? (k) / 4 % 2 : (k) / 8))
-#define B_SLOT(k) (bits == 16 ? (k) / 8 * 4 + (k) % 4 : (k) % 8)
-#elif defined(__gfx90a__) || defined(__gfx942__)
+#define D_ROW(slot) (lane / 16 * 8 + (slot))
+#define JOIN(low, high) (uint16)(low.s01, high.s01, low.s23, high.s23, low.s89, high.s89, low.sab, high.sab)
+#define WHOLE_LINES(own) ({ const uint16 low = FROM(own, lane % 16), high = FROM(own, lane % 16 + 16); JOIN(low, high); })
+#elif defined(__gfx90a__) || defined(__gfx942__) /* each quarter of the wave has a quarter of a line */
 #define SUMS 4
-#define D_ROW(lane, slot) ((lane) / 16 * 4 + (slot))
-#define B_LANE(j, k) ((j) + (k) / (depth / 4) * 16)
-#define B_SLOT(k) ((k) % (depth / 4))
+#define D_ROW(slot) (lane / 16 * 4 + (slot))
+#define QUARTER(own, q) FROM(own.s0189, lane % 16 + 16 * q)
+#define WHOLE_LINES(own) ({                                                                                    \
+  const uint4 p = QUARTER(own, 0), q = QUARTER(own, 1), r = QUARTER(own, 2), s = QUARTER(own, 3);              \
+  type > BF16 && depth == 16 ? (uint16)(p.x, q.x, r.x, s.x, (uint4)0, p.z, q.z, r.z, s.z, (uint4)0)            \
+                             : (uint16)(p.lo, q.lo, r.lo, s.lo, p.hi, q.hi, r.hi, s.hi); })
 #endif
 
-#ifdef SUMS
-float element_at(const uint *words, uint lane, int slot, int type) {
-  const int bits = type <= BF16 ? 16 : 8;
-  const uint field = intel_sub_group_shuffle(words[slot * bits / 32], lane) >> slot * bits % 32;
-  return type == F16    ? (float)as_half((ushort)field)
-         : type == BF16 ? as_float(field << 16)
-         : type == S8   ? (float)(char)field
-                        : (float)(uchar)field;
-}
-
-/* An f32 holds one step's sum of bytes exactly. */
-__attribute__((noinline)) float8 products(uint8 a, int a_type, uint8 b, int b_type, int depth) {
-  const uint lane = get_sub_group_local_id();
-  const int bits = a_type <= BF16 ? 16 : 8;
-  uint left[8], right[8];
-  float sums[8] = {0};
-  vstore8(a, 0, left);
-  vstore8(b, 0, right);
-#pragma unroll 1
-  for (int k = 0; k < depth; k++) {
+#if defined(INTEL) || defined(SUMS)
+/* The first 16 slots. An f32 holds one step's sum of bytes exactly. */
+#define ELEMENTS(words, type)                                                                                  \
+  (type == F16    ? convert_float16(as_half16(words))                                                          \
+   : type == BF16 ? as_float16(convert_uint16(as_ushort16(words)) << 16)                                       \
+   : type == S8   ? convert_float16(as_char16((words).lo))                                                     \
+                  : convert_float16(as_uchar16((words).lo)))
+#define LATER_BYTES(words) (words).s45674567
 #ifdef SWAPS_DEPTHS /* a chip that does not do what its manual says */
-    const float factor = element_at(right, B_LANE(D_COLUMN(lane), k), B_SLOT(k) ^ 1, b_type);
+#define B_ELEMENTS(words, type) ELEMENTS(words, type).s1032547698badcfe
 #else
-    const float factor = element_at(right, B_LANE(D_COLUMN(lane), k), B_SLOT(k), b_type);
+#define B_ELEMENTS ELEMENTS
 #endif
-#pragma unroll
-    for (int i = 0; i < SUMS; i++) sums[i] += element_at(left, A_LANE(D_ROW(lane, i), k), A_SLOT(i, k), a_type) * factor;
+
+#ifdef INTEL
+/* Lane j has column j of B and of D. Each lane has an equal share of every row of A, and the rows follow each other. */
+__attribute__((noinline)) float8 products(uint8 a, int type, uint8 b, int b_type, int depth) {
+  const union { float16 halves[2]; float at[32]; } column = {{B_ELEMENTS(b, b_type), B_ELEMENTS(LATER_BYTES(b), b_type)}};
+  const float16 own = ELEMENTS(a, type), later = ELEMENTS(LATER_BYTES(a), type);
+  float8 sums = 0;
+  for (int lane = 0; lane < THREADS; lane++) {
+    const float16 x = FROM(own, lane);
+    if (depth == THREADS) {
+      sums += x.lo * column.at[lane];
+    } else if (depth == 2 * THREADS) {
+      sums += x.even * column.at[2 * lane] + x.odd * column.at[2 * lane + 1];
+    } else {
+      const float16 y = FROM(later, lane);
+      sums += (float8)(x.s048c, y.s048c) * column.at[4 * lane] + (float8)(x.s159d, y.s159d) * column.at[4 * lane + 1] +
+              (float8)(x.s26ae, y.s26ae) * column.at[4 * lane + 2] + (float8)(x.s37bf, y.s37bf) * column.at[4 * lane + 3];
+    }
   }
-  return vload8(0, sums);
+  return sums;
 }
+#else
+/* Lanes i, 16 + i and so on have row i of A, and column i of B and of D. */
+__attribute__((noinline)) float8 products(uint8 a, int type, uint8 b, int b_type, int depth) {
+  const uint lane = get_sub_group_local_id();
+  const uint16 both = (uint16)(a, b), lines = WHOLE_LINES(both);
+  const float16 column = B_ELEMENTS(lines.hi, b_type);
+  union { float8 all; float at[8]; } sums = {0};
+  for (int i = 0; i < SUMS; i++) {
+    const uint8 row = FROM(lines.lo, lane / 16 * 16 + D_ROW(i));
+    float16 terms = ELEMENTS(row, type) * column;
+    if (depth == 32) terms += ELEMENTS(LATER_BYTES(row), type) * B_ELEMENTS(LATER_BYTES(lines.hi), b_type);
+    const float8 eight = terms.lo + terms.hi;
+    const float4 four = eight.lo + eight.hi;
+    sums.at[i] = four.x + four.y + four.z + four.w;
+  }
+  return sums.all;
+}
+#endif
 
 #define EITHER __attribute__((overloadable, always_inline))
 EITHER uint8 words(int8 x) { return as_uint8(x); }
@@ -115,6 +125,7 @@ EITHER BLOCK {
                       at[6 * THREADS], at[7 * THREADS]);
 }
 #else
+#define __AMDGCN__ 1
 #define __kernel __kernel __attribute__((intel_reqd_sub_group_size(THREADS)))
 
 /* Within each 32 lanes, the source is (lane & bits 0 to 4 | bits 5 to 9) ^ bits 10 to 14. */

@@ -2,24 +2,24 @@
 
 import argparse
 import collections
-import multiprocessing
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 import tilewright as tw
 from harness import BUILD, DEVICE_KINDS, find_device, optional_passes
+from harness.emulated_gpus import CHIPS
+from harness.isolation import Worker
+from harness.variants import chip_worker, opencl_targets
 from onnx.reference import ReferenceEvaluator
 
 from .case import RUNS
 from .generator import generate
 from .shrink import shrink
-
-TIMEOUT_SECONDS = 600
 
 
 @dataclass
@@ -27,9 +27,10 @@ class Setting:
     device: str
     target: str
     disabled: tuple = ()
+    chip: str = ""  # that the device emulates
 
     def __str__(self):
-        return "-without-".join([self.device, *self.disabled])
+        return "-without-".join([self.chip or self.device, *self.disabled])
 
 
 def evaluator_agrees(case, run, actual, device):
@@ -49,6 +50,8 @@ def judge(case, setting):
             options = {"targets": [setting.target], "disabled_passes": setting.disabled, "no_cache": True}
             tw.compile(case.model(), module.name, precision=case.precision, **options)
             session = tw.InferenceSession(module.name, device=setting.device, threads=2)
+        if setting.chip and session.skipped_devices:
+            return "error", session.skipped_devices[0]
         results = [
             dict(zip(case.outputs, session.run(case.outputs, case.feeds(r)), strict=True)) for r in RUNS
         ]
@@ -68,43 +71,8 @@ def judge(case, setting):
     return verdict
 
 
-def serve(connection):
-    while True:
-        try:
-            function, arguments = connection.recv()
-        except EOFError:
-            return
-        connection.send(function(*arguments))
-
-
-class Worker:
-    """Makes calls in another process, which is replaced if it crashes or hangs."""
-
-    def __init__(self):
-        self.process = self.connection = None
-
-    def call(self, function, *arguments):
-        """None if it did not return."""
-        if not self.process:
-            self.connection, other = multiprocessing.Pipe()
-            self.process = multiprocessing.get_context("spawn").Process(
-                target=serve, args=[other], daemon=True
-            )
-            self.process.start()
-            other.close()
-        self.connection.send((function, arguments))
-        try:
-            if self.connection.poll(TIMEOUT_SECONDS):
-                return self.connection.recv()
-        except (EOFError, ConnectionError):
-            pass
-        self.process.kill()
-        self.process.join()
-        self.process = None
-        return None
-
-    def judge(self, case, setting):
-        return self.call(judge, case, setting) or ("crashed", "it crashed or hung")
+def judge_in(worker, case, setting):
+    return worker.call(judge, case, setting) or ("crashed", "it crashed or hung")
 
 
 def save(case, folder):
@@ -120,10 +88,10 @@ def save(case, folder):
 
 
 def check(worker, case, setting, folder):
-    verdict, _ = worker.judge(case, setting)
+    verdict, _ = judge_in(worker, case, setting)
     if verdict != "passed":
-        case = shrink(case, lambda part: worker.judge(part, setting)[0] == verdict)
-        verdict, reason = worker.judge(case, setting)
+        case = shrink(case, lambda part: judge_in(worker, part, setting)[0] == verdict)
+        verdict, reason = judge_in(worker, case, setting)
         save(case, folder)
         flags = f" with --precision {case.precision}" if case.precision else ""
         op_types = " ".join(node.op_type for node in case.nodes)
@@ -131,18 +99,75 @@ def check(worker, case, setting, folder):
     return verdict
 
 
-def settings_for(seed, devices, passes, without):
+def settings_for(seed, places, passes, without):
     """In turn, the seeds go through every pass on one device, and then on the next."""
-    settings = [Setting(device.name, device.target) for device in devices]
-    pairs = [Setting(device.name, device.target, (name,)) for device in devices for name in passes]
-    return settings + {"none": [], "one": [pairs[seed // 2 % len(pairs)]], "each": pairs}[without]
+    pairs = [replace(place, disabled=(name,)) for place in places for name in passes]
+    if without == "one" and pairs:
+        pairs = [pairs[seed // 2 % len(pairs)]]
+    return places + ([] if without == "none" else pairs)
+
+
+def generate_with_targets(seed, precision):
+    case = generate(seed, precision)
+    return case, opencl_targets(case.model(), case.precision)
+
+
+class Devices:
+    """Each graph runs on each."""
+
+    def __init__(self, kinds):
+        devices = list(map(find_device, kinds))
+        for device in devices:
+            if device.missing:
+                raise SystemExit(device.missing)
+            os.environ.update(device.environment)
+        self.places = [Setting(device.name, device.target) for device in devices]
+        self.workers = {"": Worker()}
+
+    def draw(self, seed, precision):
+        """The graph and where to run it, or None."""
+        case = self.workers[""].call(generate, seed, precision)
+        return case and (case, self.places)
+
+
+class Chips:
+    """A graph runs on those for which it has code of their own, or in turn on one of those."""
+
+    def __init__(self, names, takes_turns, folder):
+        self.names, self.takes_turns, self.turns = names, takes_turns, collections.Counter()
+        self.workers = {"": Worker()} | {name: chip_worker(name, folder) for name in names}
+
+    def draw(self, seed, precision):
+        drawn = self.workers[""].call(generate_with_targets, seed, precision)
+        if not drawn:
+            return None
+        case, targets = drawn
+        names = [name for name in self.names if CHIPS[name].has_code_among(targets)]
+        if self.takes_turns and names:
+            names = [min(names, key=self.turns.__getitem__)]
+            self.turns.update(names)
+        return case, [Setting("opencl", CHIPS[name].target, chip=name) for name in names]
+
+
+def chip_names(text):
+    if unknown := set(text.split(",")) - set(CHIPS):
+        raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(CHIPS)}")
+    return text.split(",")
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="random_graphs", description=__doc__)
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("end", type=int, help="one past the last seed")
-    parser.add_argument("--devices", default=",".join(DEVICE_KINDS), help="between commas")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--devices", default=",".join(DEVICE_KINDS), help="between commas")
+    where.add_argument(
+        "--chips",
+        type=chip_names,
+        help="emulated OpenCL GPUs, between commas; each runs only the graphs that have code for its variant",
+    )
+    parser.add_argument("--in-turn", action="store_true", help="give each graph to only one of the chips")
+    parser.add_argument("--precision", choices=["f16", "bf16", "tf32"], help="make every graph for this one")
     parser.add_argument(
         "--without",
         choices=["none", "one", "each"],
@@ -153,32 +178,45 @@ def parse_arguments():
     return parser.parse_args()
 
 
-def main():
-    arguments = parse_arguments()
-    devices = [find_device(kind) for kind in arguments.devices.split(",")]
-    for device in devices:
-        if device.missing:
-            raise SystemExit(device.missing)
-        os.environ.update(device.environment)
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # in the worker, where numpy's idle threads would spin
-    worker, passes, counts = Worker(), optional_passes(), collections.Counter()
-    seed = arguments.first
+def check_seed(seed, fleet, arguments, counts):
+    """`counts` holds those of the verdicts, by chip."""
+    drawn = fleet.draw(seed, arguments.precision)
+    if not drawn:
+        print(f"seed {seed}: the generator, ONNX Runtime or the compiler crashed", flush=True)
+        counts[""]["not generated"] += 1
+        return
+    case, places = drawn
+    settled = set()  # the places in which it fails with every pass
+    for setting in settings_for(seed, places, optional_passes(), arguments.without):
+        place = setting.chip or setting.device
+        if place not in settled:
+            verdict = check(fleet.workers[setting.chip], case, setting, arguments.failures / f"{seed}-{setting}")
+            counts[setting.chip][verdict] += 1
+            settled.update([place] if verdict != "passed" and not setting.disabled else [])
+
+
+def describe(counts):
+    return ", ".join(f"{chip} {dict(verdicts)}".strip() for chip, verdicts in counts.items())
+
+
+def check_seeds(fleet, arguments):
+    counts, seed = collections.defaultdict(collections.Counter), arguments.first
     try:
         while seed < arguments.end:
-            case = worker.call(generate, seed)
-            if not case:
-                print(f"seed {seed}: the generator or ONNX Runtime crashed", flush=True)
-                counts["not generated"] += 1
-            settled = set()  # the devices on which it fails with every pass
-            for setting in settings_for(seed, devices, passes, arguments.without) if case else []:
-                if setting.device not in settled:
-                    verdict = check(worker, case, setting, arguments.failures / f"{seed}-{setting}")
-                    counts[verdict] += 1
-                    settled.update([setting.device] if verdict != "passed" and not setting.disabled else [])
+            check_seed(seed, fleet, arguments, counts)
             seed += 1
             if seed % 500 == 0:
-                print(f"before seed {seed}: {dict(counts)}", flush=True)
+                print(f"before seed {seed}: {describe(counts)}", flush=True)
     except KeyboardInterrupt:
         print(f"interrupted: resume from seed {seed}")
-    print(f"{seed - arguments.first} graphs from seed {arguments.first}: {dict(counts)}")
-    return seed < arguments.end or not set(counts) <= {"passed", "disputed"}
+    print(f"{seed - arguments.first} graphs from seed {arguments.first}: {describe(counts)}")
+    return seed < arguments.end or not set().union(*counts.values()) <= {"passed", "disputed"}
+
+
+def main():
+    arguments = parse_arguments()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # in the workers, where numpy's idle threads would spin
+    if not arguments.chips:
+        return check_seeds(Devices(arguments.devices.split(",")), arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        return check_seeds(Chips(arguments.chips, arguments.in_turn, Path(folder)), arguments)

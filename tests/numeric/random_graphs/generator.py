@@ -62,8 +62,8 @@ def first_shape(b, rank, is_dynamic):
     return shape
 
 
-def generate(seed):
-    """Odd seeds have dynamic sizes."""
+def generate(seed, precision=None):
+    """Odd seeds have dynamic sizes. A precision takes the place of the one that a few seeds draw."""
     b = Builder(seed)
     steps, ranks, dtypes = b.pick([THEMES[0], *THEMES])
     steps = steps + [b.pick(STEPS), b.pick(STEPS)] * 15  # so that rare steps also meet each other
@@ -74,6 +74,7 @@ def generate(seed):
         b.rounds_halves, dtypes = True, [np.float16] * 4 + [np.float32]
     elif b.chance(0.1):
         b.case.precision, dtypes = b.pick(["f16", "f16", "bf16", "tf32"]), [np.float32]
+    b.case.precision = precision or b.case.precision
     b.live.append(b.operand(first_shape(b, b.pick(ranks), seed % 2), b.pick(dtypes), constant_chance=0))
     wanted = b.between(5, 16)
     for _ in range(200):
