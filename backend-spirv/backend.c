@@ -45,11 +45,26 @@ static const char *entry_name(const ir_op *kernel) {
   return is_plain ? name : "kernel_0";
 }
 
-static kernel_entry add_entry(const ir_op *kernel, target_code *code) {
+static void add_entry(const ir_op *kernel, target_code *code) {
   const kernel_entry entry = {
       .name = entry_name(kernel), .unit = code->units.count, .shared_bytes = shared_bytes_of(kernel)};
   VEC_PUSH(kernel->context->arena, &code->kernels, entry);
-  return entry;
+}
+
+/* Writing a kernel takes many times the memory of its code, and changes no op. So that memory goes at once.
+ */
+static void add_unit(const ir_op *kernel, const target *machine, code_unit unit, target_code *code) {
+  ir_context *context = kernel->context;
+  arena *pool = context->arena;
+  const char *name = entry_name(kernel);
+  context->arena = arena_create_inner(pool);
+  unit.bytes = unit.format == CODE_OPENCL_C             ? write_source(kernel, name, unit.needs, machine)
+               : strcmp(machine->device, "opencl") == 0 ? translate_for_opencl(kernel, name)
+                                                        : translate_for_vulkan(kernel, name, machine);
+  unit.bytes.data = arena_copy(pool, unit.bytes.data, unit.bytes.size);
+  arena_destroy(context->arena);
+  context->arena = pool;
+  VEC_PUSH(pool, &code->units, unit);
 }
 
 /* Each kernel is a unit of its own, followed by its source. A capability holds for a whole SPIR-V module, and
@@ -57,16 +72,12 @@ static kernel_entry add_entry(const ir_op *kernel, target_code *code) {
  * launches. A variant with products has only the source, which is all that AMD's drivers take, and all that
  * Intel's older ones take its instructions in. */
 static void emit(const ir_op *module, const target *machine, target_code *out_code) {
-  arena *pool = module->context->arena;
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
     if (kernel->opcode != OP_KERNEL) continue;
-    const kernel_entry entry = add_entry(kernel, out_code);
+    add_entry(kernel, out_code);
     const unsigned needs = needs_of(kernel) | needs_of_products(kernel);
-    if (!machine->product_count)
-      VEC_PUSH(pool, &out_code->units,
-               (code_unit){CODE_SPIRV, needs, translate_for_opencl(kernel, entry.name)});
-    VEC_PUSH(pool, &out_code->units,
-             (code_unit){CODE_OPENCL_C, needs, write_source(kernel, entry.name, needs, machine)});
+    if (!machine->product_count) add_unit(kernel, machine, (code_unit){CODE_SPIRV, needs, {0}}, out_code);
+    add_unit(kernel, machine, (code_unit){CODE_OPENCL_C, needs, {0}}, out_code);
   }
 }
 
@@ -91,8 +102,8 @@ static void emit_shaders(const ir_op *module, const target *machine, target_code
   out_code->has_scalar_tables = true;
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
     if (kernel->opcode != OP_KERNEL) continue;
-    const byte_span words = translate_for_vulkan(kernel, add_entry(kernel, out_code).name, machine);
-    VEC_PUSH(module->context->arena, &out_code->units, (code_unit){CODE_SPIRV, needs_of(kernel), words});
+    add_entry(kernel, out_code);
+    add_unit(kernel, machine, (code_unit){CODE_SPIRV, needs_of(kernel), {0}}, out_code);
   }
 }
 

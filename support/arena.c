@@ -45,18 +45,40 @@ typedef struct supply {
 struct arena {
   chunk *chunks;
   supply small, large;
-  deferred *deferred;
+  deferred *deferred, *inherited; /* the second is where the outer arena's begin */
+  arena **holder;                 /* of an inner arena, by which the outer one would destroy it */
+  arena *outermost;               /* only its fields below are used */
   jmp_buf *handler;
   const atomic_uchar *stop;
   tw_error error;
   refusal why;
 };
 
-arena *arena_create(void) { return calloc(1, sizeof(arena)); }
+arena *arena_create(void) {
+  arena *pool = calloc(1, sizeof(arena));
+  if (pool) pool->outermost = pool;
+  return pool;
+}
+
+static void destroy_held(void *holder) { arena_destroy(*(arena **)holder); }
+
+arena *arena_create_inner(arena *outer) {
+  arena **holder = ARENA_NEW(outer, arena *, 1);
+  arena_defer(outer, destroy_held, holder);
+  *holder = arena_create();
+  if (!*holder) arena_fail(outer, TW_OUT_OF_MEMORY, "out of memory");
+  **holder = (arena){.deferred = outer->deferred,
+                     .inherited = outer->deferred,
+                     .holder = holder,
+                     .outermost = outer->outermost};
+  return *holder;
+}
 
 void arena_destroy(arena *pool) {
   if (!pool) return;
-  for (deferred *entry = pool->deferred; entry; entry = entry->next) entry->release(entry->resource);
+  if (pool->holder) *pool->holder = NULL;
+  for (deferred *entry = pool->deferred; entry != pool->inherited; entry = entry->next)
+    entry->release(entry->resource);
   while (pool->chunks) {
     chunk *next = pool->chunks->next;
     if (pool->chunks->mapped_bytes)
@@ -124,9 +146,10 @@ size_t arena_discard(arena *pool, const void *data, size_t size) {
   return skipped + whole;
 }
 
-void arena_watch(arena *pool, const atomic_uchar *stop) { pool->stop = stop; }
+void arena_watch(arena *pool, const atomic_uchar *stop) { pool->outermost->stop = stop; }
 
 void arena_check_stop(arena *pool) {
+  pool = pool->outermost;
   if (pool->stop && *pool->stop && pool->handler)
     arena_fail(pool, TW_CANCELLED, "the compilation was cancelled");
 }
@@ -179,6 +202,7 @@ void *arena_next_deferred(arena *pool, void (*release)(void *), deferred_cursor 
 }
 
 tw_status arena_try(arena *pool, void (*body)(void *), void *argument, tw_error *out_error) {
+  if (pool != pool->outermost) return arena_try(pool->outermost, body, argument, out_error);
   jmp_buf handler;
   jmp_buf *outer = pool->handler;
   pool->handler = &handler;
@@ -201,17 +225,17 @@ static void note_failure(arena *pool, tw_status status, refusal why, const char 
 void arena_fail(arena *pool, tw_status status, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  note_failure(pool, status, (refusal){0}, format, arguments);
+  note_failure(pool->outermost, status, (refusal){0}, format, arguments);
   va_end(arguments);
-  longjmp(*pool->handler, 1);
+  longjmp(*pool->outermost->handler, 1);
 }
 
 void arena_refuse(arena *pool, tw_status status, refusal why, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  note_failure(pool, status, why, format, arguments);
+  note_failure(pool->outermost, status, why, format, arguments);
   va_end(arguments);
-  longjmp(*pool->handler, 1);
+  longjmp(*pool->outermost->handler, 1);
 }
 
-refusal latest_refusal(const arena *pool) { return pool->why; }
+refusal latest_refusal(const arena *pool) { return pool->outermost->why; }

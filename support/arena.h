@@ -18,6 +18,8 @@ typedef struct arena arena;
 
 /* Returns NULL when out of memory. */
 arena *arena_create(void);
+/* One that can be dropped sooner, and otherwise goes with `outer`. The two fail, catch and stop as one. */
+arena *arena_create_inner(arena *outer);
 void arena_destroy(arena *pool);
 
 /* Zeroed, and aligned to 16 bytes. */
@@ -33,7 +35,8 @@ size_t arena_discard(arena *pool, const void *data, size_t size);
 
 /* Runs `release` when the arena is destroyed, last registered first; or at once, if registering fails. */
 void arena_defer(arena *pool, void (*release)(void *), void *resource);
-/* Gives each resource that was deferred with this `release`, the latest first, and then NULL. */
+/* Gives each resource that was deferred with this `release`, the latest first, and then NULL. An inner arena
+ * goes on to those that its outer one had when it was made. */
 typedef const struct deferred *deferred_cursor; /* starts as NULL */
 void *arena_next_deferred(arena *pool, void (*release)(void *), deferred_cursor *cursor);
 

@@ -74,6 +74,20 @@ static plan_summary build_target(const module_build *build, const resolved_targe
   return summary;
 }
 
+/* Most of what a compilation allocates is a target's kernels, so the next target gets that memory. */
+static plan_summary build_target_in_scratch(const module_build *build, const resolved_target *variant) {
+  ir_context *context = build->module->context;
+  const size_t output_count = build->signature->outputs.count;
+  ir_begin_scratch(context);
+  plan_summary summary = build_target(build, variant);
+  summary.pasts = arena_copy(context->lasting, summary.pasts, output_count * sizeof *summary.pasts);
+  for (precision each = 0; each < PRECISION_COUNT; each++)
+    if (summary.unused[each])
+      summary.unused[each] = arena_format(context->lasting, "%s", summary.unused[each]);
+  ir_end_scratch(context);
+  return summary;
+}
+
 /* From the module that the targets share. */
 static module_writer *build_targets(ir_op *module, pass_manager *manager, const resolved_targets *targets,
                                     progress_meter *meter, compile_cache *cached) {
@@ -88,7 +102,7 @@ static module_writer *build_targets(ir_op *module, pass_manager *manager, const 
     const resolved_target *variant = &targets->items[i];
     meter->target = i;
     if (!reuse_target(cached, variant, signature.outputs.count, writer, &summaries[i])) {
-      summaries[i] = build_target(&build, variant);
+      summaries[i] = (i + 1 < targets->count ? build_target_in_scratch : build_target)(&build, variant);
       note_built_target(cached, variant, writer, &summaries[i]);
     }
     summaries[i].target = variant->machine->name;

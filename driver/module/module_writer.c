@@ -38,18 +38,25 @@ static pending_section *find_or_add(module_writer *writer, section_kind kind, by
   pending_section *section = map_get_bytes(&writer->by_checksum, &entry, sizeof entry);
   if (section && (!bytes.size || memcmp(section->data, bytes.data, bytes.size) == 0)) return section;
   section = ARENA_NEW(writer->pool, pending_section, 1);
+  if (kind != SECTION_WEIGHT) bytes.data = arena_copy(writer->pool, bytes.data, bytes.size);
   *section = (pending_section){entry, bytes.data, (int64_t)writer->sections.count};
   VEC_PUSH(writer->pool, &writer->sections, section);
   map_put_bytes(&writer->by_checksum, &entry, sizeof entry, section);
   return section;
 }
 
-int64_t add_section(module_writer *writer, section_kind kind, byte_span bytes) {
-  /* Targets mostly share the very same bytes, which then need not be read again. */
-  const uint64_t address[] = {kind, (uintptr_t)bytes.data, bytes.size};
+/* Targets mostly share the very same bytes, which then need not be read again. */
+static pending_section *find_or_add_weight(module_writer *writer, byte_span bytes) {
+  const uint64_t address[] = {(uintptr_t)bytes.data, bytes.size};
   pending_section *section = map_get_bytes(&writer->by_address, address, sizeof address);
-  if (!section) section = find_or_add(writer, kind, bytes);
+  if (!section) section = find_or_add(writer, SECTION_WEIGHT, bytes);
   map_put_bytes(&writer->by_address, address, sizeof address, section);
+  return section;
+}
+
+int64_t add_section(module_writer *writer, section_kind kind, byte_span bytes) {
+  const pending_section *section =
+      kind == SECTION_WEIGHT ? find_or_add_weight(writer, bytes) : find_or_add(writer, kind, bytes);
   VEC_PUSH(writer->pool, &writer->added, section->number);
   return section->number;
 }

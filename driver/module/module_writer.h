@@ -11,7 +11,8 @@ typedef struct module_writer module_writer;
 typedef VEC(int64_t) section_numbers;
 
 module_writer *module_writer_create(arena *pool);
-/* Returns the section's number. Equal sections are stored once. The bytes must last as long as the arena. */
+/* Returns the section's number. Equal sections are stored once. A weight's bytes must last as long as the
+ * arena, and others are copied. */
 int64_t add_section(module_writer *writer, section_kind kind, byte_span bytes);
 /* What add_section has returned since the last call, in order. */
 section_numbers take_added_sections(module_writer *writer);

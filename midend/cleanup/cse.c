@@ -72,6 +72,7 @@ static void merge_within(merger *m, ir_block *block) {
 
 void eliminate_common_subexpressions(ir_op *module, const pass_options *options) {
   (void)options;
-  merger m = {.seen.pool = module->context->arena, .printer.rule = CAPTURE_BY_IDENTITY};
+  merger m = {.seen.pool = arena_create_inner(module->context->arena), .printer.rule = CAPTURE_BY_IDENTITY};
   merge_within(&m, module->regions[0]);
+  arena_destroy(m.seen.pool);
 }

@@ -120,7 +120,7 @@ static void allocate_results(interpreter *machine, const ir_op *op) {
   for (int i = 0; i < op->result_count; i++) {
     const ir_type *type = op->results[i]->type;
     size_t count = (size_t)evaluate_storage(machine, op, type), size = (size_t)element_bytes(type->element);
-    void *data = arena_alloc(machine->context->arena, count, size);
+    void *data = arena_alloc(machine->context->lasting, count, size); /* it may become a constant */
     if (op->opcode == OP_INSERT) memcpy(data, interpreter_data(machine, access_target(op)), count * size);
     interpreter_bind(machine, op->results[i], data);
   }

@@ -27,10 +27,10 @@ static const ir_attr *intern(ir_context *context, ir_attr attr, const void *iden
   const ir_attr *known = map_get_bytes(&context->attrs, key, 2 + size);
   if (known) return known;
   if (attr.kind == ATTR_STRING || attr.kind == ATTR_NAME)
-    attr.string = arena_string(context->arena, identity, size);
-  if (attr.kind == ATTR_ARRAY) attr.items = arena_copy(context->arena, identity, size);
-  if (attr.kind == ATTR_BLOB && !is_large_blob) attr.blob.data = arena_copy(context->arena, identity, size);
-  const ir_attr *fresh = arena_copy(context->arena, &attr, sizeof attr);
+    attr.string = arena_string(context->lasting, identity, size);
+  if (attr.kind == ATTR_ARRAY) attr.items = arena_copy(context->lasting, identity, size);
+  if (attr.kind == ATTR_BLOB && !is_large_blob) attr.blob.data = arena_copy(context->lasting, identity, size);
+  const ir_attr *fresh = arena_copy(context->lasting, &attr, sizeof attr);
   map_put_bytes(&context->attrs, key, 2 + size, fresh);
   return fresh;
 }

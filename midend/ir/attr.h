@@ -46,7 +46,7 @@ const ir_attr *attr_string(ir_context *context, const char *value);
 const ir_attr *attr_name(ir_context *context, const char *name);
 const ir_attr *attr_expr(ir_context *context, const expr *value);
 /* A small blob is copied and compared by content. A large one is compared by address, and its bytes must
- * last as long as the arena. */
+ * last as long as context->lasting. */
 const ir_attr *attr_blob(ir_context *context, const void *data, size_t size);
 const ir_attr *attr_array(ir_context *context, const ir_attr *const *items, int count);
 const ir_attr *attr_ints(ir_context *context, const int64_t *values, int count);

@@ -11,19 +11,20 @@ enum { IR_PLAIN_TYPES = 127 };
 
 typedef struct ir_context {
   arena *arena;
+  arena *lasting; /* has what the fields below hold; it differs only after ir_begin_scratch */
   expr_pool exprs;
   hash_map types, attrs;
   const struct ir_type *plain_types[IR_PLAIN_TYPES]; /* the latest scalar or vector type with each hash */
-  hash_map folded;                /* constants by the computation that made them, shared by all targets */
-  hash_map byte_ranges;           /* of constants, by attribute */
-  VEC(const expr *) symbols;      /* symbol i prints as s<i> */
-  VEC(const expr *) placeholders; /* placeholder i prints as d<i> */
-  hash_map blob_names;            /* the printer's memo, by attribute */
-  hash_map resources;             /* byte_spans by name, which the parser takes in place of files */
-  hash_map source_ops;            /* the model's own name for the op at each location, such as Conv */
-  struct cache *cache;            /* for the code of single kernels, or NULL */
-  const char *source_path;        /* of the text that was parsed, or NULL */
-  double folding_allowance;       /* bytes that a run of fold-constants may make; 0 before the first */
+  hash_map folded; /* constants by the computation that made them, shared by all targets */
+  hash_map byte_ranges, largest_floats; /* of constants, by attribute */
+  VEC(const expr *) symbols;            /* symbol i prints as s<i> */
+  VEC(const expr *) placeholders;       /* placeholder i prints as d<i> */
+  hash_map blob_names;                  /* the printer's memo, by attribute */
+  hash_map resources;                   /* byte_spans by name, which the parser takes in place of files */
+  hash_map source_ops;                  /* the model's own name for the op at each location, such as Conv */
+  struct cache *cache;                  /* for the code of single kernels, or NULL */
+  const char *source_path;              /* of the text that was parsed, or NULL */
+  double folding_allowance;             /* bytes that a run of fold-constants may make; 0 before the first */
   uint64_t changes; /* counts edits of ops and values, so that a pass which made none is known */
   struct ir_walk_memo {
     VEC(struct ir_op *) ops;
@@ -34,6 +35,11 @@ typedef struct ir_context {
 } ir_context;
 
 ir_context *ir_context_create(arena *pool);
+
+/* Ops, values and whatever else comes from context->arena between these two calls is freed by the second.
+ * Types, attributes and sizes stay. An op from before may be read and cloned, but not changed. */
+void ir_begin_scratch(ir_context *context);
+void ir_end_scratch(ir_context *context);
 
 /* A new dimension in [min, max], where INT64_MAX is unbounded. `name` is only a label. */
 const expr *ir_new_symbol(ir_context *context, const char *name, int64_t min, int64_t max, int64_t divisor);

@@ -64,7 +64,7 @@ typedef struct expr_table {
 enum { EXPR_SMALL_CONSTANTS = 256, EXPR_MEMOS = 2048 };
 
 typedef struct expr_pool {
-  arena *arena;
+  arena *arena, *lasting_arena; /* the second has the expressions without values, and may be the first */
   expr_table lasting, of_values;
   hash_map names; /* by definition */
   const expr *small_constants[EXPR_SMALL_CONSTANTS];
@@ -91,6 +91,8 @@ struct expr {
 const expr *expr_constant(expr_pool *pool, int64_t value);
 /* Frees the room that expressions over values take in the pool's table. None of them may be used again. */
 void expr_forget_values(expr_pool *pool);
+/* Does the same, and goes on in the lasting arena, once the other has been destroyed. */
+void expr_leave_arena(expr_pool *pool);
 /* Each call makes a new variable from a copy of `variable`. */
 const expr *expr_new_variable(expr_pool *pool, const expr_variable *variable);
 

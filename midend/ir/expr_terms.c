@@ -112,12 +112,12 @@ typedef struct expr_slot {
 } expr_slot;
 
 /* Works out its bounds and divisor. */
-static const expr *create_node(expr_pool *pool, const node_key *key) {
-  expr *node = ARENA_NEW(pool->arena, expr, 1);
+static const expr *create_node(expr_pool *pool, arena *home, const node_key *key) {
+  expr *node = ARENA_NEW(home, expr, 1);
   *node = (expr){.kind = key->kind, .count = key->count, .constant = key->constant, .pool = pool};
-  node->operands = arena_copy(pool->arena, key->operands, (size_t)key->count * sizeof(expr *));
+  node->operands = arena_copy(home, key->operands, (size_t)key->count * sizeof(expr *));
   if (key->kind == EXPR_SUM)
-    node->coefficients = arena_copy(pool->arena, key->coefficients, (size_t)key->count * sizeof(int64_t));
+    node->coefficients = arena_copy(home, key->coefficients, (size_t)key->count * sizeof(int64_t));
   if (key->kind == EXPR_PRODUCT)
     bound_as_product(node);
   else if (key->kind == EXPR_SUM || key->kind == EXPR_CONSTANT)
@@ -158,12 +158,13 @@ static const expr *expr_intern(expr_pool *pool, const node_key *key) {
     has_values |= key->operands[i]->has_values;
   }
   expr_table *table = has_values ? &pool->of_values : &pool->lasting;
-  if (2 * table->count >= table->capacity) grow_table(pool->arena, table);
+  arena *home = has_values ? pool->arena : pool->lasting_arena;
+  if (2 * table->count >= table->capacity) grow_table(home, table);
   size_t at = hash & (table->capacity - 1);
   while (table->slots[at].node && (table->slots[at].hash != hash || !has_key(table->slots[at].node, key)))
     at = (at + 1) & (table->capacity - 1);
   if (!table->slots[at].node) {
-    table->slots[at] = (expr_slot){hash, create_node(pool, key)};
+    table->slots[at] = (expr_slot){hash, create_node(pool, home, key)};
     table->count++;
   }
   const expr *node = table->slots[at].node;
@@ -177,6 +178,12 @@ void expr_forget_values(expr_pool *pool) {
   if (table->capacity > KEPT_CAPACITY) table->capacity = KEPT_CAPACITY;
   memset(table->slots, 0, table->capacity * sizeof *table->slots);
   table->count = 0;
+}
+
+void expr_leave_arena(expr_pool *pool) {
+  pool->arena = pool->lasting_arena;
+  pool->of_values = (expr_table){0};
+  pool->memos = NULL;
 }
 
 const expr *expr_intern_pair(expr_kind kind, const expr *a, const expr *b) {
@@ -208,12 +215,13 @@ const expr *expr_apply(expr_rule *rule, const expr *a, const expr *b) {
 }
 
 const expr *expr_new_variable(expr_pool *pool, const expr_variable *variable) {
-  expr *e = ARENA_NEW(pool->arena, expr, 1);
+  arena *home = variable->kind == VARIABLE_VALUE ? pool->arena : pool->lasting_arena;
+  expr *e = ARENA_NEW(home, expr, 1);
   *e = (expr){.kind = EXPR_VARIABLE,
               .nodes = 1,
               .is_size = variable->kind == VARIABLE_SYMBOL,
               .has_values = variable->kind == VARIABLE_VALUE,
-              .variable = arena_copy(pool->arena, variable, sizeof *variable),
+              .variable = arena_copy(home, variable, sizeof *variable),
               .min = variable->min,
               .max = variable->max,
               .divisor = variable->divisor,

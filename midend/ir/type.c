@@ -39,9 +39,9 @@ const ir_type *ir_intern_type(ir_context *context, ir_type type) {
   }
   const ir_type *interned = map_get_bytes(&context->types, key, size * sizeof *key);
   if (interned) return interned;
-  type.dims = arena_copy(context->arena, type.dims, (size_t)type.rank * sizeof(expr *));
-  type.strides = arena_copy(context->arena, type.strides, (size_t)type.rank * sizeof(expr *));
-  interned = arena_copy(context->arena, &type, sizeof type);
+  type.dims = arena_copy(context->lasting, type.dims, (size_t)type.rank * sizeof(expr *));
+  type.strides = arena_copy(context->lasting, type.strides, (size_t)type.rank * sizeof(expr *));
+  interned = arena_copy(context->lasting, &type, sizeof type);
   map_put_bytes(&context->types, key, size * sizeof *key, interned);
   return interned;
 }

@@ -153,7 +153,7 @@ static bool measure(arena *pool, const matrix *m, pairing_weights *out_weights) 
 bool measure_for_pairing(const ir_op *op, pairing_weights *out_weights) {
   matrix m;
   if (!find_matrix(op, &m)) return false;
-  const bool suits = measure(op->context->arena, &m, out_weights);
+  const bool suits = measure(op->context->lasting, &m, out_weights);
   file_drop_pages(op->context->arena);
   return suits;
 }

@@ -36,7 +36,7 @@ static interval range_of_bytes(ir_context *context, const ir_attr *data, bool is
   const interval *known = map_get(&context->byte_ranges, data);
   if (!known) {
     const interval both[] = {scan_bytes(data->blob, 0), scan_bytes(data->blob, 0x80)};
-    known = arena_copy(context->arena, both, sizeof both);
+    known = arena_copy(context->lasting, both, sizeof both);
     map_put(&context->byte_ranges, data, known);
   }
   return known[is_signed];

@@ -160,7 +160,8 @@ static const char *save_resource(printer *p, const ir_attr *value) {
   arena *pool = p->context->arena;
   const char *name = map_get(&p->context->blob_names, value);
   if (!name) {
-    name = arena_format(pool, "blob_%016" PRIx64, hash_bytes(value->blob.data, value->blob.size));
+    name =
+        arena_format(p->context->lasting, "blob_%016" PRIx64, hash_bytes(value->blob.data, value->blob.size));
     map_put(&p->context->blob_names, value, name);
   }
   const char *path = syntax_resource_path(pool, p->folder, name);

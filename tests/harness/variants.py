@@ -19,7 +19,10 @@ def opencl_targets(model, precision=None):
             if error.status != tw.Status.UNSUPPORTED:
                 raise
             return set()
-        return {each["name"] for each in json.loads(tilewright("inspect", module.name, "--json").stdout)["targets"]}
+        return {
+            each["name"]
+            for each in json.loads(tilewright("inspect", module.name, "--json").stdout)["targets"]
+        }
 
 
 def chip_worker(name, folder):

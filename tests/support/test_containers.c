@@ -50,6 +50,32 @@ static void resources_are_released_last_first(void **state) {
   assert_int_equal(number, 8);
 }
 
+static void an_inner_arena_goes_sooner_or_with_its_outer_one(void **state) {
+  (void)state;
+  int number = 3;
+  arena *pool = arena_create();
+  arena_defer(pool, double_it, &number);
+  arena *sooner = arena_create_inner(pool), *later = arena_create_inner(pool);
+  arena_defer(sooner, add_one, &number);
+  arena_defer(later, add_one, &number);
+  assert_ptr_equal(arena_next_deferred(later, double_it, &(deferred_cursor){0}), &number);
+  arena_destroy(sooner);
+  assert_int_equal(number, 4);
+  arena_destroy(pool);
+  assert_int_equal(number, 10);
+}
+
+static void allocate_a_byte(void *pool) { arena_alloc(pool, 1, 1); }
+
+static void an_inner_arena_fails_and_stops_with_its_outer_one(ir_context *context) {
+  static const atomic_uchar stop = 1;
+  arena *inner = arena_create_inner(context->arena);
+  assert_int_equal(arena_try(context->arena, fail_after_catching, inner, NULL), TW_BAD_INPUT);
+  arena_watch(context->arena, &stop);
+  assert_int_equal(arena_try(context->arena, allocate_a_byte, inner, NULL), TW_CANCELLED);
+  arena_watch(context->arena, NULL);
+}
+
 static void vectors_and_text_keep_their_contents_as_they_grow(ir_context *context) {
   VEC(int) numbers = {0};
   text digits = {.pool = context->arena};
@@ -88,6 +114,8 @@ int main(void) {
                                      CONTEXT_TEST(discarding_spares_neighbours_and_memory_from_elsewhere),
                                      CONTEXT_TEST(a_failure_unwinds_to_the_nearest_try),
                                      cmocka_unit_test(resources_are_released_last_first),
+                                     cmocka_unit_test(an_inner_arena_goes_sooner_or_with_its_outer_one),
+                                     CONTEXT_TEST(an_inner_arena_fails_and_stops_with_its_outer_one),
                                      CONTEXT_TEST(vectors_and_text_keep_their_contents_as_they_grow),
                                      CONTEXT_TEST(a_map_agrees_with_an_array)};
   return cmocka_run_group_tests(tests, NULL, NULL);

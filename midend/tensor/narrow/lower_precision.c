@@ -43,22 +43,42 @@ static bool is_operand(const ir_block *region) {
 
 /* Huge values, such as masks */
 
+enum { DROPPED_BYTES = 1 << 20 }; /* the model's file leaves memory again after a weight of this size */
+
 static bool overflows(const narrowing *n, double value) {
   if (fabs(value) <= 65504 || isinf(value)) return false;
   return isinf(n->element == ELEMENT_F16 ? f16_to_float(f16_from_double(value))
                                          : bf16_to_float(bf16_from_double(value)));
 }
 
+/* Of the magnitudes of floats. Their bits are in the same order, and a loop over those is vectorized. */
+static float largest_finite(byte_span floats) {
+  enum { INFINITE = 0x7f800000, RUN = 64 };
+  int32_t largest = 0;
+  for (size_t at = 0; at < floats.size; at += RUN * sizeof largest) {
+    int32_t run[RUN] = {0};
+    memcpy(run, floats.data + at, floats.size - at < sizeof run ? floats.size - at : sizeof run);
+    for (int i = 0; i < RUN; i++) {
+      const int32_t magnitude = run[i] & INT32_MAX, finite = magnitude < INFINITE ? magnitude : 0;
+      largest = finite > largest ? finite : largest;
+    }
+  }
+  float value = 0;
+  memcpy(&value, &largest, sizeof value);
+  return value;
+}
+
 static bool is_huge_constant(const narrowing *n, const ir_op *op) {
   const ir_attr *value = ir_get_attr(op, KEY_VALUE);
   if (value->kind == ATTR_FLOAT) return overflows(n, value->real);
   if (value->kind != ATTR_BLOB || op->results[0]->type->element != ELEMENT_F32) return false;
-  for (size_t at = 0; at < value->blob.size; at += sizeof(float)) {
-    float element = 0;
-    memcpy(&element, value->blob.data + at, sizeof element);
-    if (overflows(n, element)) return true;
+  const float *largest = map_get(&op->context->largest_floats, value);
+  if (!largest) {
+    largest = arena_copy(op->context->lasting, &(float){largest_finite(value->blob)}, sizeof *largest);
+    map_put(&op->context->largest_floats, value, largest);
+    if (value->blob.size > DROPPED_BYTES) file_drop_pages(n->pool);
   }
-  return false;
+  return overflows(n, *largest);
 }
 
 static void mark_huge(narrowing *n, ir_value *value) {

@@ -190,7 +190,9 @@ def check_seed(seed, fleet, arguments, counts):
     for setting in settings_for(seed, places, optional_passes(), arguments.without):
         place = setting.chip or setting.device
         if place not in settled:
-            verdict = check(fleet.workers[setting.chip], case, setting, arguments.failures / f"{seed}-{setting}")
+            verdict = check(
+                fleet.workers[setting.chip], case, setting, arguments.failures / f"{seed}-{setting}"
+            )
             counts[setting.chip][verdict] += 1
             settled.update([place] if verdict != "passed" and not setting.disabled else [])
 
