@@ -99,12 +99,17 @@ def check_value(name, actual, wanted):
             assert_close(name, actual, wanted)
 
 
-def check_case(name, device):
-    model = load(name)
+def specified_tensors(name):
+    """The same as read_tensors, unless the case's own outputs are disputed."""
     inputs, expected = read_tensors(name)
-    results = backend.prepare(model, device, threads=1).run(inputs)
     if name in DISPUTED:
-        expected = [SPECIFIED[name.split("_")[1]](model, *inputs).astype(expected[0].dtype)]
+        expected = [SPECIFIED[name.split("_")[1]](load(name), *inputs).astype(expected[0].dtype)]
+    return inputs, expected
+
+
+def check_case(name, device):
+    inputs, expected = specified_tensors(name)
+    results = backend.prepare(load(name), device, threads=1).run(inputs)
     for actual, wanted in zip(results, expected, strict=True):
         check_value(name, actual, wanted)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from .command import find_device
-from .emulated_gpus import build_layer
+from .emulated_gpus import CHIPS, build_layer
 from .opencl_drivers import Watched, debian_pocl
 
 
@@ -36,6 +36,14 @@ def spirv_driver(driver):
     if "kernels as SPIR-V" not in driver.listing():
         pytest.skip("the OpenCL driver takes no SPIR-V")
     return driver
+
+
+@pytest.fixture(params=CHIPS)
+def asked_chip(request, driver):
+    """Each emulated chip that --chips names."""
+    if request.param not in request.config.getoption("--chips").split(","):
+        pytest.skip("--chips leaves it out")
+    return request.param
 
 
 @pytest.fixture

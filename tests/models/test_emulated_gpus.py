@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from chat_models import CUT, Conversation
+from chat_models import Conversation, sample_text
 from fetched import chat_folder, model_path
 from harness.emulated_gpus import CHIPS, chip_settings
 from models import example_inputs, relative_error
@@ -15,15 +15,13 @@ onnxruntime = pytest.importorskip("onnxruntime")
 F16_ERROR = 5e-3
 
 
-@pytest.fixture(params=CHIPS)
-def emulate(request, driver, tmp_path):
+@pytest.fixture
+def emulate(asked_chip, driver, tmp_path):
     """Compiles a model for the chip, and gives a function from its inputs to its outputs."""
-    if request.param not in request.config.getoption("--chips").split(","):
-        pytest.skip("--chips leaves it out")
-    target = CHIPS[request.param].target
+    target = CHIPS[asked_chip].target
 
     def build(model, *flags, is_optimized=True):
-        settings = chip_settings(request.param, tmp_path, is_optimized=is_optimized)
+        settings = chip_settings(asked_chip, tmp_path, is_optimized=is_optimized)
         module = driver.under(driver.compiler.compile(model, "--target", target, *flags), **settings)
 
         def run(feeds):
@@ -34,7 +32,7 @@ def emulate(request, driver, tmp_path):
         return run
 
     yield build
-    for path in tmp_path.glob("*.twm"):
+    for path in [*tmp_path.glob("*.twm"), *tmp_path.glob("*.onnx")]:
         path.unlink()
 
 
@@ -56,14 +54,18 @@ def test_f16(emulate, name, shape):
 
 
 def test_int4_chat(emulate, tmp_path):
-    """The first layers of SmolLM2, on a prompt and two steps."""
-    model, parts = without_rounding(chat_folder(CUT), tmp_path), [[*range(40, 77)], [7], [300]]
+    """SmolLM2-135M, on a prompt and three steps."""
+    folder = chat_folder("smollm2-135m")
+    model, text = without_rounding(folder, tmp_path), sample_text(folder, 24)
+    parts = [text[:21], *([token] for token in text[21:])]
     run = emulate(model, "--precision", "f16", "--keep-last", "logits", is_optimized=False)
     session = SimpleNamespace(
         get_inputs=peer(model).get_inputs, run=lambda names, feeds: list(map(run(feeds).get, names))
     )
     conversation = Conversation(session, tmp_path)
     actual = np.concatenate([conversation.feed(part) for part in parts])
-    error = relative_error(actual, peer_logits(model, parts)[-len(parts) :])
+    expected = peer_logits(model, parts)[-len(parts) :]
+    error = relative_error(actual, expected)
     print(f"relative error {error:.1e}")
     assert error <= F16_ERROR
+    assert list(actual.argmax(1)) == list(expected.argmax(1))

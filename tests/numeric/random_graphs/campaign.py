@@ -109,7 +109,10 @@ def settings_for(seed, places, passes, without):
 
 def generate_with_targets(seed, precision):
     case = generate(seed, precision)
-    return case, opencl_targets(case.model(), case.precision)
+    try:
+        return case, opencl_targets(case.model(), case.precision)
+    except tw.Error:  # each chip then reports it
+        return case, {chip.target for chip in CHIPS.values()}
 
 
 class Devices:
