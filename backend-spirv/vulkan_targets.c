@@ -7,7 +7,7 @@
   .max_buffers = 60, /* a kernel's record says which of the first 63 it only reads */                        \
       .compute_units = 32, .vector_bytes = 16, .vector_registers = 96, .aligns_vectors = true,               \
   .has_loose_floats = true, .has_vector_fma = true, .has_rounding = true, .has_f16_conversion = true,        \
-  .gains_by_f16_storage = true, .index_bits = 32, .shared_banks = 32
+  .gains_by_f16_storage = true, .index_bits = 32, .shared_banks = 32, .tries_plain_code = true
 
 const target vulkan_plain = {.name = VULKAN_PLAIN,
                              EVERY_DEVICE,

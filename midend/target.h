@@ -137,6 +137,7 @@ typedef struct target {
   const product_row *products;
   int product_count;
   bool tries_products;               /* the runtime checks a small tile of each row before it trusts it */
+  bool tries_plain_code;             /* the same for multiply-adds, in a module that uses no row */
   const matrix_group *matrix_group;  /* or NULL */
   const product_row *paired_product; /* where additions have pipes of their own; or NULL */
 } target;

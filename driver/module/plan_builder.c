@@ -6,6 +6,7 @@
 #include "support/trial.h"
 
 #include <limits.h>
+#include <string.h>
 
 typedef struct kernel_source {
   const ir_op *function;
@@ -162,7 +163,8 @@ static void add_trials(plan_builder *b, const ir_op *module, const target *machi
   IR_FOR_EACH_OP (kernel, module->regions[0]) {
     const char *instruction = ir_get_string(kernel, KEY_TRIAL);
     if (!instruction) continue;
-    const product_row *row = row_named(machine, instruction);
+    static const product_row plain = {.left = OPERAND_F32, .right = OPERAND_F32};
+    const product_row *row = strcmp(instruction, PLAIN_TRIAL) == 0 ? &plain : row_named(machine, instruction);
     if (!row) ir_fail(kernel, TW_UNSUPPORTED, "%s has no product '%s'", machine->name, instruction);
     add_kernel(b, map_get_string(&b->kernels, ir_get_string(kernel, KEY_SYM_NAME)));
     begin_record(&b->out, RECORD_TRIAL);

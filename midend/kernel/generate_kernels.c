@@ -130,10 +130,13 @@ static void generate_each(ir_op *module, const target *machine, hash_map *varian
 
 void generate_kernels(ir_op *module, const pass_options *options) {
   hash_map variants_of = {.pool = module->context->arena};
+  const bool multiplies = ir_holds(module, OP_CONTRACT);
   generate_each(module, options->target, &variants_of);
-  if (options->target && options->target->tries_products) {
-    add_trials(module, options->target);
-    generate_each(module, options->target, &variants_of);
+  if (options->target && (options->target->tries_products || options->target->tries_plain_code)) {
+    target certain = *options->target; /* every device must be able to run a trial */
+    certain.optional_subgroup_size = 0;
+    add_trials(module, &certain, multiplies);
+    generate_each(module, &certain, &variants_of);
   }
   IR_WALK (op, module) {
     if (op->opcode != OP_DISPATCH) continue;

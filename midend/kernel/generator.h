@@ -53,7 +53,7 @@ ir_value *build_accumulation(ir_builder *b, ir_opcode combiner, ir_value *total,
 void lower_reductions(ir_op *root);
 
 /* Adds kernels that still hold their core op, after the others have their loops. */
-void add_trials(ir_op *module, const target *machine);
+void add_trials(ir_op *module, const target *machine, bool multiplies);
 
 /* Cache-blocked, for workgroups of one thread. */
 void generate_blocked_map(generator *g);

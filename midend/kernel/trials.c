@@ -5,7 +5,9 @@
  * gains
  *   gpu.func @trial_0 {trial = "wmma.f16"} { tw.contract {product = "wmma.f16"} ... }
  *
- * The usual generator then writes its loops, so the trial also covers how fragments are loaded. */
+ * The usual generator then writes its loops, so the trial also covers how fragments are loaded. A target
+ * may also want its plain products tried, which shows whether a driver gets shared memory and barriers right.
+ */
 #include "midend/kernel/generator.h"
 #include "midend/kernel/product/sums.h"
 #include "support/trial.h"
@@ -28,11 +30,12 @@ static void fill_operand(ir_block *region, dim_group outer, ir_value *bytes, int
   end_region_with(&b, &value, 1);
 }
 
+/* `row` is NULL for multiply-adds. */
 static void add_trial(ir_op *module, const product_row *row, int number) {
   ir_context *context = module->context;
   ir_builder b = builder_at_end(module->regions[0]);
   ir_op *kernel = begin_function(&b, OP_KERNEL, arena_format(context->arena, "trial_%d", number));
-  ir_set_string(kernel, KEY_TRIAL, row->instruction);
+  ir_set_string(kernel, KEY_TRIAL, row ? row->instruction : PLAIN_TRIAL);
   ir_set_attr(kernel, KEY_READ_ONLY, attr_ints(context, (int64_t[]){1, 0}, 2));
   ir_value *bytes = add_buffer(kernel, ELEMENT_I8, (int64_t)2 * TRIAL_LINES, TRIAL_DEPTH);
   ir_value *sums = add_buffer(kernel, ELEMENT_F32, TRIAL_LINES, TRIAL_LINES);
@@ -40,24 +43,25 @@ static void add_trial(ir_op *module, const product_row *row, int number) {
   space.groups[GROUP_ROWS] = space.groups[GROUP_COLUMNS] = (dim_list){1, {ir_int(context, TRIAL_LINES)}};
   space.groups[GROUP_DEPTH] = (dim_list){1, {ir_int(context, TRIAL_DEPTH)}};
   ir_op *op = build_core_op(&b, OP_CONTRACT, &space, product_sum_element(row));
-  ir_set_string(op, KEY_PRODUCT, row->instruction);
+  if (row) ir_set_string(op, KEY_PRODUCT, row->instruction);
   end_region(&b);
 
-  fill_operand(op->regions[CONTRACT_LHS], GROUP_ROWS, bytes, 0, row->left);
-  fill_operand(op->regions[CONTRACT_RHS], GROUP_COLUMNS, bytes, TRIAL_LINES, row->right);
+  fill_operand(op->regions[CONTRACT_LHS], GROUP_ROWS, bytes, 0, row ? row->left : OPERAND_F32);
+  fill_operand(op->regions[CONTRACT_RHS], GROUP_COLUMNS, bytes, TRIAL_LINES, row ? row->right : OPERAND_F32);
   b = builder_at_end(core_epilogue(op));
   const core_space point = core_point_of(core_epilogue(op));
   ir_value *sum = region_sum(core_epilogue(op));
-  build_store(&b, operand_is_integer(row->left) ? build_cast(&b, OP_SITOFP, sum, ELEMENT_F32) : sum, sums,
-              (const expr *[]){point.groups[GROUP_ROWS].at[0], point.groups[GROUP_COLUMNS].at[0]});
+  build_store(&b, row && operand_is_integer(row->left) ? build_cast(&b, OP_SITOFP, sum, ELEMENT_F32) : sum,
+              sums, (const expr *[]){point.groups[GROUP_ROWS].at[0], point.groups[GROUP_COLUMNS].at[0]});
   end_region(&b);
 }
 
-void add_trials(ir_op *module, const target *machine) {
+void add_trials(ir_op *module, const target *machine, bool multiplies) {
   hash_map used = {.pool = module->context->arena};
   IR_WALK (op, module)
     if (op->opcode == OP_MMA && ir_get_attr(op, KEY_INSTRUCTION))
       map_put_string(&used, ir_get_string(op, KEY_INSTRUCTION), op);
   for (int i = 0; i < machine->product_count; i++)
     if (map_get_string(&used, machine->products[i].instruction)) add_trial(module, &machine->products[i], i);
+  if (machine->tries_plain_code && multiplies && !used.count) add_trial(module, NULL, 0);
 }

@@ -111,6 +111,13 @@ static bool scale_size(int64_t *bytes, int64_t size) {
   return size >= 0 && !__builtin_mul_overflow(*bytes, size, bytes);
 }
 
+/* Later values wait for their steps. A decoder has thousands, and its first read would spoil most of them. */
+static int64_t evaluated(plan_binding *binding, int64_t id) {
+  if (binding->loaded->plan->values[id].op != VALUE_CONSTANT)
+    values_evaluate(&binding->values, (uint32_t)id + 1);
+  return value_of(&binding->values, id);
+}
+
 tw_status binding_size_space(plan_binding *binding, buffer_space space, uint32_t index, tw_error *out_error) {
   const launch_plan *plan = binding->loaded->plan;
   int64_t bytes = 1;
@@ -124,9 +131,9 @@ tw_status binding_size_space(plan_binding *binding, buffer_space space, uint32_t
     const word_list shape = plan->outputs[index].shape;
     bytes = tensor_dtype_bytes(binding->interface->outputs[index].dtype);
     for (uint32_t axis = 0; axis < shape.count; axis++)
-      is_valid &= scale_size(&bytes, value_of(&binding->values, shape.at[axis]));
+      is_valid &= scale_size(&bytes, evaluated(binding, shape.at[axis]));
   } else {
-    is_valid = scale_size(&bytes, value_of(&binding->values, plan->arenas[index].size));
+    is_valid = scale_size(&bytes, evaluated(binding, plan->arenas[index].size));
   }
   binding->spaces[space][index].size = is_valid ? (uint64_t)bytes : 0;
   return check_size(binding, is_valid, out_error);
@@ -147,14 +154,16 @@ tw_status binding_set_dims(plan_binding *binding, const int64_t *dims, tw_error 
   for (uint32_t i = 0; i < binding->interface->dim_count; i++)
     binding->has_dims &= !values_set(&binding->values, i, dims[i]);
   binding->values.gave_overflow = false;
-  values_evaluate(&binding->values, plan->value_count);
   if (binding->has_dims) return TW_OK;
   binding->holds_whole_run = false;
   for (uint32_t i = 0; i < binding->interface->input_count; i++)
     RETURN_IF_FAILED(binding_size_space(binding, BUFFER_INPUT, i, out_error));
   for (const plan_step *step = plan->steps; step < plan->steps + plan->step_count && !is_flow(step->tag);
-       step++)
-    if (step->tag == RECORD_ASSERT) RETURN_IF_FAILED(binding_check_assertion(binding, step, out_error));
+       step++) {
+    if (step->tag != RECORD_ASSERT) continue;
+    values_evaluate(&binding->values, step->value_count);
+    RETURN_IF_FAILED(binding_check_assertion(binding, step, out_error));
+  }
   RETURN_IF_FAILED(size_early_spaces(binding, out_error));
   binding->has_dims = true;
   return TW_OK;
@@ -220,6 +229,7 @@ static tw_status build_ahead(plan_binding *binding, const plan_step *step, tw_er
   if (!loaded->driver->build_kernels) return TW_OK;
   const int64_t first = likely_variant(binding, step);
   if (binding->is_built[first] || loaded->plan->launches[first].guard < 0) return TW_OK;
+  values_evaluate(&binding->values, loaded->plan->value_count);
   for (; step < loaded->plan->steps + loaded->plan->step_count; step++)
     if (step->tag == RECORD_DISPATCH) binding->is_built[likely_variant(binding, step)] = true;
   const tw_status status =

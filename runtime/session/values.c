@@ -11,8 +11,10 @@ bool values_create(const launch_plan *plan, uint32_t dim_count, plan_values *out
       !NEW_ARRAY(out_values->overflows, plan->value_count))
     return false;
   for (size_t i = 0; i < total; i++) out_values->first_mentions[i] = plan->value_count;
-  for (uint32_t i = plan->value_count; i-- > 0;)
+  for (uint32_t i = plan->value_count; i-- > 0;) {
     if (plan->values[i].op == VALUE_DIM) out_values->first_mentions[plan->values[i].left] = i;
+    if (plan->values[i].op == VALUE_CONSTANT) out_values->numbers[i] = plan->values[i].left;
+  }
   return true;
 }
 
@@ -48,11 +50,9 @@ void values_evaluate(plan_values *values, uint32_t count) {
   bool *overflows = values->overflows;
   for (uint32_t i = values->known_count; i < count; i++) {
     const plan_value *value = &values->plan->values[i];
-    if (value->op == VALUE_CONSTANT)
-      numbers[i] = value->left;
-    else if (value->op == VALUE_DIM)
+    if (value->op == VALUE_DIM)
       numbers[i] = values->dims[value->left];
-    else
+    else if (value->op != VALUE_CONSTANT)
       overflows[i] = !apply(value->op, numbers[value->left], numbers[value->right], &numbers[i]) ||
                      overflows[value->left] || overflows[value->right];
   }

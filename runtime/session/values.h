@@ -24,7 +24,7 @@ void values_free(plan_values *values);
 
 /* Returns whether that changed it. */
 bool values_set(plan_values *values, uint32_t dim, int64_t number);
-/* Brings the first `count` values up to date. */
+/* Brings the first `count` values up to date. A constant always is. */
 void values_evaluate(plan_values *values, uint32_t count);
 
 /* An overflow counts only once it is used, so that a branch which is not taken cannot fail the run. */

@@ -15,6 +15,7 @@
  *   inept       it cannot build kernels that multiply matrices, but for a trial's
  *   fragile     it is lost by running a kernel that multiplies matrices
  *   doomed      it is lost by running any kernel
+ *   idle        its kernels do nothing
  *   clinging    like Mesa, it has a handler for exit() that a forked child must not run
  *   choosy      it cannot build kernels with "subgroups" in their names
  *   a variant, such as vulkan:rdna3, for its matrices. LP_NATIVE_VECTOR_WIDTH must give its subgroups' size.
@@ -328,7 +329,7 @@ static unsigned long *workgroups_of(VkCommandBuffer commands) {
 static void imitate_CmdDispatch(VkCommandBuffer commands, uint32_t width, uint32_t rows, uint32_t layers) {
   *workgroups_of(commands) += (unsigned long)width * rows * layers;
   note("dispatch", (unsigned long)width * rows * layers);
-  next_launch.width = width;
+  next_launch.width = imitates("idle") ? 0 : width;
   next_launch.rows = rows;
   waiting[waiting_count++] = next_launch;
   if (!imitates("reordering") || waiting_count == MOST_WAITING) release_launches(commands);

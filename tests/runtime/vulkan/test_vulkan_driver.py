@@ -67,7 +67,7 @@ def test_more_workgroups_than_one_axis_takes(imitation):
     g, left, right = Graph(), small_integers(33_001, 9, 9), small_integers(33_001, 9, 9)[::-1]
     g.expect(g.op("MatMul", g.given(left), g.given(right)), left @ right)
     imitation.check(g, "")
-    assert imitation.calls("dispatch") == [1 << 15, 33_001 - (1 << 15)]
+    assert imitation.calls("dispatch")[-2:] == [1 << 15, 33_001 - (1 << 15)]
 
 
 def test_more_arguments_than_push_constants_hold(imitation):
@@ -83,7 +83,7 @@ def test_only_dependent_kernels_wait_for_each_other(imitation):
     left, right = (g.op("MatMul", x, small_integers(32, size) + size % 3) for size in (40, 20))
     g.output(g.op("MatMul", g.op("Transpose", left), right))
     imitation.check(g, "reordering")
-    assert imitation.sequence() == "dd|d"
+    assert re.fullmatch(r"d\|+dd\|d", imitation.sequence())  # after the trial
 
 
 def test_memory_is_not_reused_before_its_readers_end(imitation):
@@ -115,7 +115,7 @@ def test_a_device_without_matrices_takes_the_plain_variant(imitation):
     g = Graph()
     g.output(g.op("MatMul", g.given(small_integers(33, 64)), small_integers(64, 40)))
     imitation.check(g, "plain", "--precision", "f16", rtol=0, atol=0)
-    assert len(imitation.calls("pipeline")) == 1  # so there was no trial
+    assert len(imitation.calls("pipeline")) == 2  # with the plain trial, and none of matrices
 
 
 def test_what_a_device_lacks_is_named(imitation):

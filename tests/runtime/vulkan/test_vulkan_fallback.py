@@ -144,6 +144,19 @@ def test_a_trial_loses_the_device_only_once(imitation):
     assert not imitation.calls("loss")
 
 
+@pytest.mark.parametrize(
+    ("words", "reason"), [("doomed", "it lost the device"), ("idle", "1024 of 1024 sums are wrong")]
+)
+def test_plain_code_has_a_trial_too(imitation, words, reason):
+    g, expected = outer_product(40)
+    script = "print(session.device, *session.run(None, feed)); print(*session.skipped_devices)"
+    for dispatches in 1, 0:
+        result, skipped = imitation.in_python(g, f"card plain {words}", script)
+        assert result == f"cpu {expected}"
+        assert skipped.startswith(f"vulkan:0: the trial of multiply-adds failed: {reason}")
+        assert len(imitation.calls("dispatch")) == dispatches
+
+
 def test_pipelines_are_built_on_several_threads(imitation):
     siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
     if len({Path(siblings.format(each)).read_text() for each in os.sched_getaffinity(0)}) < 2:

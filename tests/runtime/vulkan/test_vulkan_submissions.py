@@ -107,6 +107,6 @@ def test_a_grid_that_has_proved_long_is_cut_in_later_runs(imitation, flags):
     g, left = Graph(), small_integers(3001, 9, 9)
     g.output(g.op("MatMul", g.given(left), g.given(left[::-1])))
     submissions = bench(imitation, imitation.compiler.compile(g).path, "card slow", "--runs", 1, *flags)
-    whole, *parts = (sum(each["dispatch"]) for each in submissions if each["dispatch"])
+    _trial, whole, *parts = (sum(each["dispatch"]) for each in submissions if each["dispatch"])
     assert whole == 3001
     assert max(parts) <= 1024
