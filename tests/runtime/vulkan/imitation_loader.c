@@ -66,7 +66,8 @@ bool imitate_failure(long calls, VkResult result) {
 
 static bool fails(void) {
   if (calls_to_failure < 0 || calls_to_failure--) return false;
-  return has_failed = true;
+  has_failed = true;
+  return true;
 }
 
 /* The device */
