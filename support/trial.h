@@ -5,7 +5,8 @@
  *   bytes   right [TRIAL_LINES][TRIAL_DEPTH]
  *
  * and writes the sums to another, as f32 [TRIAL_LINES][TRIAL_LINES]. Every operand type holds a byte exactly,
- * and f32 any of the sums. */
+ * and f32 any of the sums. One more line follows, of zeros. A thread whose shuffle gives it the value of the
+ * wrong thread sets the first of those to 1. */
 #ifndef SUPPORT_TRIAL_H
 #define SUPPORT_TRIAL_H
 

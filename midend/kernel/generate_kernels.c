@@ -137,6 +137,7 @@ void generate_kernels(ir_op *module, const pass_options *options) {
     certain.optional_subgroup_size = 0;
     add_trials(module, &certain, multiplies);
     generate_each(module, &certain, &variants_of);
+    add_trial_shuffles(module);
   }
   IR_WALK (op, module) {
     if (op->opcode != OP_DISPATCH) continue;

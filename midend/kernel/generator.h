@@ -54,6 +54,8 @@ void lower_reductions(ir_op *root);
 
 /* Adds kernels that still hold their core op, after the others have their loops. */
 void add_trials(ir_op *module, const target *machine, bool multiplies);
+/* Once those have loops too, gives them each shuffle that the module relies on. */
+void add_trial_shuffles(ir_op *module);
 
 /* Cache-blocked, for workgroups of one thread. */
 void generate_blocked_map(generator *g);

@@ -8,9 +8,12 @@
  * The usual generator then writes its loops, so the trial also covers how fragments are loaded. A target
  * may also want its plain products tried, which shows whether a driver gets shared memory and barriers right.
  */
+#include "midend/ir/index.h"
 #include "midend/kernel/generator.h"
 #include "midend/kernel/product/sums.h"
 #include "support/trial.h"
+
+enum { MASK_LIMIT = 64 }; /* no subgroup is wider */
 
 static ir_value *add_buffer(ir_op *kernel, ir_element element, int64_t lines, int64_t length) {
   ir_context *context = kernel->context;
@@ -38,7 +41,7 @@ static void add_trial(ir_op *module, const product_row *row, int number) {
   ir_set_string(kernel, KEY_TRIAL, row ? row->instruction : PLAIN_TRIAL);
   ir_set_attr(kernel, KEY_READ_ONLY, attr_ints(context, (int64_t[]){1, 0}, 2));
   ir_value *bytes = add_buffer(kernel, ELEMENT_I8, (int64_t)2 * TRIAL_LINES, TRIAL_DEPTH);
-  ir_value *sums = add_buffer(kernel, ELEMENT_F32, TRIAL_LINES, TRIAL_LINES);
+  ir_value *sums = add_buffer(kernel, ELEMENT_F32, TRIAL_LINES + 1, TRIAL_LINES);
   core_space space = {0};
   space.groups[GROUP_ROWS] = space.groups[GROUP_COLUMNS] = (dim_list){1, {ir_int(context, TRIAL_LINES)}};
   space.groups[GROUP_DEPTH] = (dim_list){1, {ir_int(context, TRIAL_DEPTH)}};
@@ -64,4 +67,39 @@ void add_trials(ir_op *module, const target *machine, bool multiplies) {
   for (int i = 0; i < machine->product_count; i++)
     if (map_get_string(&used, machine->products[i].instruction)) add_trial(module, &machine->products[i], i);
   if (machine->tries_plain_code && multiplies && !used.count) add_trial(module, NULL, 0);
+}
+
+/* Bit m stands for the mask m. An optional kernel is one that a device may be unable to run. */
+static uint64_t needed_masks(const ir_op *module) {
+  uint64_t masks = 0;
+  IR_FOR_EACH_OP (kernel, module->regions[0]) {
+    if (ir_get_int(kernel, KEY_OPTIONAL, 0)) continue;
+    IR_WALK (op, kernel)
+      if (op->opcode == OP_SHUFFLE_XOR) masks |= UINT64_C(1) << (ir_get_int(op, KEY_MASK, 0) % MASK_LIMIT);
+  }
+  return masks;
+}
+
+static void try_shuffles(ir_op *trial, uint64_t masks) {
+  ir_builder b = builder_before(trial->regions[0]->last);
+  ir_value *own =
+      build_cast(&b, OP_INDEX_CAST, build_index(&b, build_position(&b, OP_THREAD_ID)), ELEMENT_I32);
+  ir_value *strayed = build_zero(&b, own->type);
+  for (int mask = 1; mask < MASK_LIMIT; mask++) {
+    if (!(masks >> mask & 1)) continue;
+    ir_value *other = build_unary(&b, OP_SHUFFLE_XOR, own);
+    ir_set_int(other->op, KEY_MASK, mask);
+    ir_value *expected = build_binary(&b, OP_XORI, own, build_int(&b, own->type, mask));
+    strayed = build_binary(&b, OP_ORI, strayed, build_binary(&b, OP_XORI, other, expected));
+  }
+  begin_if(&b, build_cmpi(&b, CMPI_NE, strayed, build_zero(&b, own->type)));
+  build_store(&b, build_float(&b, ir_scalar_type(b.context, ELEMENT_F32), 1), trial->regions[0]->arguments[1],
+              (const expr *[]){ir_int(b.context, TRIAL_LINES), ir_int(b.context, 0)});
+  end_region(&b);
+}
+
+void add_trial_shuffles(ir_op *module) {
+  const uint64_t masks = needed_masks(module);
+  IR_FOR_EACH_OP (kernel, module->regions[0])
+    if (masks && ir_get_attr(kernel, KEY_TRIAL)) try_shuffles(kernel, masks);
 }

@@ -7,12 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An answer is the count of wrong sums, or this. */
-enum { LOSES_DEVICE = TRIAL_LINES * TRIAL_LINES + 1 };
+/* An answer is the count of wrong sums, or one of these. */
+enum { LOSES_DEVICE = TRIAL_LINES * TRIAL_LINES + 1, WRONG_SHUFFLES };
 
 typedef struct trial_tile {
   uint8_t bytes[2][TRIAL_LINES][TRIAL_DEPTH];
-  float sums[TRIAL_LINES][TRIAL_LINES];
+  float sums[TRIAL_LINES + 1][TRIAL_LINES];
 } trial_tile;
 
 /* No two lines or depths are alike, so an element in the wrong lane shows. A sum that is never written does
@@ -24,6 +24,7 @@ static void fill_tile(trial_tile *tile, uint32_t bits) {
     ((uint8_t *)tile->bytes)[i] = (uint8_t)((state >> (32 - bits)) - (1U << (bits - 1)));
   }
   memset(tile->sums, UINT8_MAX, sizeof tile->sums);
+  memset(tile->sums[TRIAL_LINES], 0, sizeof *tile->sums);
 }
 
 static tw_status finish(const loaded_program *loaded, device_queue *queue, tw_status status,
@@ -88,6 +89,7 @@ static tw_status find_answer(const loaded_program *loaded, const plan_trial *tri
   if (status == TW_OK) {
     status = multiply(loaded, trial, queue, handle, &tile, out_error);
     *out_answer = status == TW_OK ? count_wrong_sums(&tile, trial) : LOSES_DEVICE;
+    if (!*out_answer && tile.sums[TRIAL_LINES][0] != 0) *out_answer = WRONG_SHUFFLES;
     if (status == TW_DEVICE_LOST && upload(loaded, queue, handle, &tile, &(tw_error){0}) == TW_DEVICE_LOST)
       status = TW_OK;
   }
@@ -117,6 +119,8 @@ static tw_status run_trial(const loaded_program *loaded, const plan_trial *trial
     if (info->identity && binary_cache_is_writable()) binary_cache_write(key, &wrong, sizeof wrong);
   }
   if (!wrong) return TW_OK;
+  if (wrong == WRONG_SHUFFLES)
+    return error_set(out_error, TW_NO_DEVICE, "a shuffle reaches the wrong thread");
   if (wrong == LOSES_DEVICE)
     return error_set(out_error, TW_NO_DEVICE,
                      "it lost the device, and is not tried again until the cache is cleared");

@@ -270,6 +270,20 @@ def test_a_failed_trial_drops_the_variant_and_is_remembered(intel_driver, tmp_pa
         assert sum(name.startswith("trial") for name in intel_driver.calls("launch")) == trials
 
 
+def test_the_trial_covers_the_shuffles_that_a_model_uses(intel_driver, tmp_path):
+    def printed(g):
+        module = intel_driver.compiler.compile(g, "--target", "opencl:cdna", "--precision", "f16")
+        module = intel_driver.under(module, **chip_settings("gfx90a", tmp_path, "REACH 32"))
+        for name, result in module.run(g.feeds).items():
+            assert_close(result, g.expected[name], TOLERANCES["f16"])
+        return module.printed
+
+    assert "cdna.f16 failed: a shuffle reaches the wrong thread" in printed(
+        gpu_graphs.attention(1, 20, 20, 32)
+    )
+    assert "running opencl:cdna code" in printed(gpu_graphs.matmul(20, 20, 20))
+
+
 def test_a_variant_that_does_not_build_gives_way(intel_driver, tmp_path):
     g = product(20, 20, 20)
     module = intel_driver.compiler.compile(g, "--target", "opencl:cdna", "--precision", "f16")

@@ -132,7 +132,11 @@ EITHER BLOCK {
 #define __builtin_amdgcn_ds_swizzle(x, pattern) \
   intel_sub_group_shuffle(x, get_sub_group_local_id() & 32 | \
                                  (get_sub_group_local_id() & (pattern) & 31 | (pattern) >> 5 & 31) ^ (pattern) >> 10 & 31)
-#define __builtin_amdgcn_ds_bpermute(address, x) intel_sub_group_shuffle(x, (uint)(address) / 4 % THREADS)
+#ifndef REACH /* with less, a chip that permutes only within parts of the wave */
+#define REACH THREADS
+#endif
+#define __builtin_amdgcn_ds_bpermute(address, x) \
+  intel_sub_group_shuffle(x, get_sub_group_local_id() / REACH * REACH + (uint)(address) / 4 % REACH)
 #define __builtin_amdgcn_fdot2(a, b, c, clamp) (dot(convert_float2(a), convert_float2(b)) + c)
 #define __builtin_amdgcn_sdot4(a, b, c, clamp) \
   ((int)dot(convert_float4(as_char4(a)), convert_float4(as_char4(b))) + c)
