@@ -101,7 +101,10 @@ def quantized_file(source: Path, form: str, inputs: tuple[Tensor, ...]) -> tuple
 
     path, feeds = source.with_name(f"{form}.onnx"), {"x0": inputs[0].cpu().numpy()}
     quantize(source, path, form, [feeds])
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    if form == "fp8":  # ONNX Runtime 1.30 fuses these into its integer ops, and then refuses the result
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     return path, torch.from_numpy(session.run(None, feeds)[0]).to(inputs[0].device)
 
 
