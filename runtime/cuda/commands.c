@@ -59,6 +59,23 @@ static tw_status set_parameters(cuda_parameters *room, const module_kernel *kern
   return TW_OK;
 }
 
+/* Shared memory is carved out of L1, which also holds every load in flight. A multiprocessor changes the
+ * division only when idle, and in a chain of overlapping kernels it never is. The driver would give a step's
+ * attention all that it can, and the products after it would then read at half of memory's speed. So such a
+ * kernel asks for what its grid needs, within a limit. That is only a hint, which other sessions may change.
+ */
+static void leave_room_for_loads(const cuda_program *program, const device_command *command) {
+  enum { PERCENT_BYTES = 2334, SMALL_BYTES = 8 << 10, NEIGHBOUR_BYTES = 16 << 10, MOST_PERCENT = 70 };
+  const module_kernel *kernel = &program->code->kernels[command->kernel];
+  if (!program->overlaps_launches || !kernel->reads_scalar_table || kernel->shared_bytes <= SMALL_BYTES)
+    return;
+  const uint64_t resident = (command->count - 1) / (uint64_t)program->multiprocessors + 1;
+  const uint64_t percent = (resident * kernel->shared_bytes + NEIGHBOUR_BYTES) / PERCENT_BYTES;
+  cuda.function_set_attribute(program->functions[command->kernel],
+                              CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                              percent < MOST_PERCENT ? (int)percent : MOST_PERCENT);
+}
+
 static tw_status describe_launch(cuda_parameters *room, const cuda_program *program,
                                  const device_command *command, CUDA_KERNEL_NODE_PARAMS *out_launch,
                                  tw_error *out_error) {
@@ -79,6 +96,7 @@ static tw_status describe_launch(cuda_parameters *room, const cuda_program *prog
     return error_set(out_error, TW_BAD_INPUT,
                      "the inputs are too large: %s would need %" PRIu64 " workgroups", kernel->name,
                      command->count);
+  leave_room_for_loads(program, command);
   return error_add_context(out_error, set_parameters(room, kernel, command, out_error), "%s", kernel->name);
 }
 
