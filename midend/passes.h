@@ -35,10 +35,11 @@ pass_function lower_affine, convert_elementwise_to_linalg, generalize_named_ops,
 
 /* Tensor level */
 pass_function choose_branches, inline_decoding, find_integer_products, choose_products, shorten_quantizing,
-    pack_bits, raise_products, pack_words, inline_views, hoist_slices, fold_constants, simplify_contractions,
-    fuse_elementwise, fuse_epilogues, fold_scales, fuse_producers, fuse_attention, fuse_quantized_attention,
-    find_key_ranges, find_tallies, lower_precision, choose_layouts, apply_tuning, apply_winograd,
-    pair_products, stage_padding, pack_weights, split_depth, pad_weights, limit_operands, choose_destinations;
+    tabulate_bytes, pack_bits, raise_products, pack_words, inline_views, hoist_slices, fold_constants,
+    simplify_contractions, fuse_elementwise, fuse_epilogues, fold_scales, fuse_producers, fuse_attention,
+    fuse_quantized_attention, find_key_ranges, find_tallies, lower_precision, choose_layouts, apply_tuning,
+    apply_winograd, pair_products, stage_padding, pack_weights, split_depth, pad_weights, limit_operands,
+    choose_destinations;
 
 /* Buffer level */
 pass_function bufferize, forward_slots, results_to_out_params, group_scalar_code, join_products,

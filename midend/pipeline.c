@@ -47,6 +47,7 @@ const pass_info pass_table[] = {
      OPTIONAL},
     {"fuse-quantized-attention", "Do the same for products of bytes, on Tensor Cores",
      fuse_quantized_attention, TENSOR, OPTIONAL},
+    {"tabulate-bytes", "On a GPU, look up what is computed from one byte", tabulate_bytes, TENSOR, OPTIONAL},
     {"choose-layouts", "Order each tensor's dimensions for its writer and readers", choose_layouts, TENSOR,
      OPTIONAL},
     {"apply-tuning", "Give each kernel the schedule that --tuning holds for its shape", apply_tuning, TENSOR,
@@ -147,7 +148,7 @@ const char *const shared_pipeline[] = {
 
 const char *const target_pipeline[] = {
     /* Tensors */
-    "choose-branches", "fuse-quantized-attention", "dce",
+    "choose-branches", "fuse-quantized-attention", "dce", "tabulate-bytes",
     "choose-layouts", "apply-tuning", "winograd", "stage-padding", "dce", "fold-constants",
     "raise-products", "dce", "lower-precision",
     "choose-products", "pair-products", "dce", "shorten-quantizing", "find-key-ranges", "dce",

@@ -224,6 +224,27 @@ static LLVMValueRef gather_low_bytes(const translator *t, const ir_op *op) {
   return words;
 }
 
+static bool completes_bytes(const ir_op *op) {
+  const ir_type *type = op->results[0]->type;
+  int64_t lane = 0;
+  return type->element == ELEMENT_I8 && type->lanes % 4 == 0 && ir_match_int(ir_operand(op, 2), &lane) &&
+         lane == type->lanes - 1;
+}
+
+/* LLVM stores a word at a time what it knows to be made of single bytes. */
+static LLVMValueRef complete_bytes(const translator *t, const ir_op *op) {
+  const int count = op->results[0]->type->lanes / 4;
+  LLVMValueRef words = LLVMBuildInsertElement(t->builder, operand_of(t, op, 1), operand_of(t, op, 0),
+                                              operand_of(t, op, 2), "");
+  words = LLVMBuildBitCast(t->builder, words, LLVMVectorType(int_type(t, 32), (unsigned)count), "");
+  for (int i = 0; i < count; i++) {
+    LLVMValueRef word = lane_of(t, words, i);
+    word = compute_in_assembly(t, 32, "mov.b32 $0, $1;", "=r,r", &word, 1);
+    words = LLVMBuildInsertElement(t->builder, words, word, int_constant(t, 32, i), "");
+  }
+  return words;
+}
+
 /* A vector of so many lanes, from a scalar or a vector. Its last lane is repeated if it has too few. */
 static LLVMValueRef padded_lanes(const translator *t, LLVMValueRef x, int count) {
   if (LLVMGetTypeKind(LLVMTypeOf(x)) != LLVMVectorTypeKind)
@@ -347,6 +368,10 @@ bool translate_nvptx(translator *t, const ir_op *op) {
   case OP_TRUNCI:
     if (!narrows_to_bytes(op)) return false;
     results = gather_low_bytes(t, op);
+    break;
+  case OP_INSERT_LANE:
+    if (!completes_bytes(op)) return false;
+    results = complete_bytes(t, op);
     break;
   case OP_TRUNCF:
     if (!narrows_pairs(t, op)) return false;

@@ -37,6 +37,9 @@ static void bound_result(expr_variable *variable, const ir_op *op) {
     bound_by(variable, 0, ir_int(op->context, ir_get_int(op, KEY_UPPER_BOUND, 1)));
   if (op->opcode == OP_GRID_DIM) bound_by(variable, 1, ir_int(op->context, MAX_PERSISTENT_WORKGROUPS + 1));
   if (op->opcode == OP_CHECKED_INDEX) bound_by(variable, 0, ir_get_expr(op, KEY_LIMIT));
+  const ir_op *widening = op->opcode == OP_INDEX_CAST ? ir_defined_by(ir_operand(op, 0), OP_EXTUI) : NULL;
+  if (widening && ir_operand(widening, 0)->type->element == ELEMENT_I8)
+    bound_by(variable, 0, ir_int(op->context, UINT8_MAX + 1));
   if (!kernel) return;
   variable->min = 0;
   const expr *count = ir_get_expr(kernel, KEY_GRID);

@@ -14,6 +14,7 @@
 #include "midend/ir/index.h"
 #include "midend/passes.h"
 #include "midend/tensor/attention_facts.h"
+#include "midend/tensor/narrow/byte_tables.h"
 #include "midend/tensor/narrow/whole_operands.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
@@ -26,7 +27,8 @@ enum { MAX_HEAD_SIZE = 256, MAX_ROUNDED_HEAD_SIZE = 64, MIN_ROUNDED_ROWS = 17 };
 
 typedef struct attention_match {
   ir_op *scores, *softmax, *weighted_sum;
-  ir_op *score_read;       /* in the softmax's body */
+  ir_value *score;         /* in the softmax's body */
+  ir_op *score_read;       /* which gives that, or its byte */
   ir_op *probability_read; /* in the second contraction's lhs */
   int key_dim;             /* of the softmax */
   zeroed_rows zeroed;
@@ -59,16 +61,26 @@ static zeroed_rows rows_zeroed_by(const ir_op *test, const ir_op *weight, const 
   return is_hidden ? ZERO_HIDDEN_ROWS : ZERO_NO_ROWS;
 }
 
-/* exp(read - maximum) gives the read. */
-static ir_op *match_exponential(ir_value *value, ir_op **out_maximum) {
-  const ir_op *power = source(value, OP_EXP), *shift = power ? source(ir_operand(power, 0), OP_SUBF) : NULL;
-  *out_maximum = shift ? source(ir_operand(shift, 1), OP_REDUCE) : NULL;
-  return *out_maximum ? source(ir_operand(shift, 0), OP_EXTRACT) : NULL;
+/* The read that gives a score. It has a scale of 0 unless the scores are quantized. */
+static dequantized_read read_of_score(const attention_match *m, ir_value *score) {
+  ir_op *read = score ? source(score, OP_EXTRACT) : NULL;
+  return score && !read && m->takes_bytes ? match_dequantized_read(score) : (dequantized_read){.read = read};
 }
 
-/* Whether `read`, inside `reduce`, is the body's read with the reduction's index for the key. */
+/* exp(score - maximum) gives the score. */
+static ir_value *match_exponential(ir_value *value, ir_op **out_maximum) {
+  const ir_op *power = source(value, OP_EXP), *shift = power ? source(ir_operand(power, 0), OP_SUBF) : NULL;
+  *out_maximum = shift ? source(ir_operand(shift, 1), OP_REDUCE) : NULL;
+  return *out_maximum ? ir_operand(shift, 0) : NULL;
+}
+
+/* Whether `score`, inside `reduce`, is the body's with the reduction's index for the key. */
 static bool reduces_the_row(const attention_match *m, const ir_op *reduce, ir_opcode combiner,
-                            const ir_op *read) {
+                            ir_value *score) {
+  const dequantized_read form = read_of_score(m, score), wanted = read_of_score(m, m->score);
+  const ir_op *read = form.read;
+  if (form.zero != wanted.zero || form.scale != wanted.scale || form.is_signed != wanted.is_signed)
+    return false;
   const expr *own[IR_MAX_RANK], *extents[IR_MAX_RANK];
   const ir_block *body = m->softmax->regions[0];
   core_extents(body, extents);
@@ -89,13 +101,14 @@ static bool match_softmax(attention_match *m) {
                          OP_DIVF);
   const ir_op *total = quotient ? source(ir_operand(quotient, 1), OP_REDUCE) : NULL;
   ir_op *maximum = NULL, *same_maximum = NULL;
-  m->score_read = total ? match_exponential(ir_operand(quotient, 0), &maximum) : NULL;
+  m->score = total ? match_exponential(ir_operand(quotient, 0), &maximum) : NULL;
+  m->score_read = read_of_score(m, m->score).read;
   if (!m->score_read) return false;
   m->zeroed = test ? rows_zeroed_by(test, quotient, maximum) : ZERO_NO_ROWS;
   if (test && !m->zeroed) return false;
-  const ir_op *summed = match_exponential(region_yield(total->regions[0]), &same_maximum);
+  ir_value *summed = match_exponential(region_yield(total->regions[0]), &same_maximum);
   return maximum == same_maximum && reduces_the_row(m, total, OP_ADDF, summed) &&
-         reduces_the_row(m, maximum, OP_MAXIMUMF, source(region_yield(maximum->regions[0]), OP_EXTRACT));
+         reduces_the_row(m, maximum, OP_MAXIMUMF, region_yield(maximum->regions[0]));
 }
 
 static bool is_read_only_by(const ir_value *tensor, const ir_op *reader) {
@@ -224,7 +237,8 @@ static bool is_separable(const core_space *scores_point, const core_space *at, b
          !any_depends_on(&groups[GROUP_COLUMNS], has_keys_first ? key : row);
 }
 
-static void fill_region(ir_block *region, const ir_block *from, const core_space *point) {
+static void fill_region(const attention_match *m, ir_block *region, const ir_block *from,
+                        const core_space *point) {
   ir_builder b = builder_at_end(region);
   ir_value *sum = core_signature_of(region).takes_sum ? region->arguments[region->argument_count - 1] : NULL;
   ir_value *whole = sum && region_sum(from)->type->element == ELEMENT_I32
@@ -237,7 +251,9 @@ static void fill_region(ir_block *region, const ir_block *from, const core_space
   if (region == region->parent->regions[ATTENTION_SCORE]) {
     ir_op *write = region->last;
     while (write->opcode != OP_WRITE) write = write->previous;
-    element = build_float_cast(&b, unrounded(ir_operand(write, 0)), ELEMENT_F32);
+    element = unrounded(ir_operand(write, 0));
+    if (!source(m->score, OP_EXTRACT)) element = emit_for_byte(&b, m->score, element);
+    element = build_float_cast(&b, unrounded(element), ELEMENT_F32);
     ir_erase(write);
   }
   end_region_with(&b, &element, element != NULL);
@@ -252,11 +268,11 @@ static bool fill_regions(const attention_match *m, ir_op *attention) {
     if (!find_scores_point(m, &at, &point)) return false;
     if (r == ATTENTION_SCORE) has_keys_first = !is_separable(&point, &at, false);
     if (r == ATTENTION_SCORE && !is_separable(&point, &at, has_keys_first)) return false;
-    fill_region(attention->regions[r], m->scores->regions[first_regions[has_keys_first][r]], &point);
+    fill_region(m, attention->regions[r], m->scores->regions[first_regions[has_keys_first][r]], &point);
   }
   for (int r = ATTENTION_VALUE; r <= ATTENTION_EPILOGUE; r++) {
     core_space at = attention_point(attention->regions[r]), point = weighted_sum_point(m, &at);
-    fill_region(attention->regions[r],
+    fill_region(m, attention->regions[r],
                 m->weighted_sum->regions[r == ATTENTION_VALUE ? CONTRACT_RHS : CONTRACT_EPILOGUE], &point);
   }
   return true;
@@ -284,7 +300,10 @@ static void fuse(const attention_match *m) {
     return;
   }
   core_hand_over(m->weighted_sum, attention);
-  if (m->takes_bytes) store_operands_as_halves(attention);
+  if (!m->takes_bytes) return;
+  ir_erase(m->softmax);
+  ir_erase(m->scores);
+  store_operands_as_halves(attention);
 }
 
 void fuse_attention(ir_op *module, const pass_options *options) {

@@ -81,13 +81,16 @@ epilogue plan_epilogue_into(const result_sink *sink, const generator *g, product
   e.realigns = has_quads(p->matrix) && columns->run == 2 && can_realign(g, place->groups[SIDE_COLUMNS]);
   const int room = registers * REGISTER_BYTES / 2;
   int bytes = 0;
-  IR_FOR_EACH_OP (op, core_epilogue(p->variant->op)) {
-    if (e.realigns || op->opcode != OP_LOAD || !follows_from_point(op) || !varies_along(&e, op, SIDE_COLUMNS))
-      continue;
-    if ((bytes + column_bytes(&e, op)) * columns->run > room) continue;
-    bytes += column_bytes(&e, op);
-    VEC_PUSH(g->context->arena, &e.loads, op);
-  }
+  /* A residual comes from memory and a bias from the cache, so the first round gives room to residuals. */
+  for (int round = 0; round < 2 && !e.realigns; round++)
+    IR_FOR_EACH_OP (op, core_epilogue(p->variant->op)) {
+      if (op->opcode != OP_LOAD || !follows_from_point(op) || !varies_along(&e, op, SIDE_COLUMNS) ||
+          varies_along(&e, op, SIDE_ROWS) != (round == 0))
+        continue;
+      if ((bytes + column_bytes(&e, op)) * columns->run > room) continue;
+      bytes += column_bytes(&e, op);
+      VEC_PUSH(g->context->arena, &e.loads, op);
+    }
   e.band = bytes && bytes * WIDEST_BAND > room ? room / bytes / columns->run * columns->run : WIDEST_BAND;
   if (room <= 0 || e.realigns)
     e.band = columns->run; /* what its rows share of a column takes registers too */

@@ -10,7 +10,8 @@ enum {
   COALESCED_THREADS = 32, /* neighbours whose accesses merge into whole cache lines */
   SECTOR_THREADS = 8,     /* and into whole sectors, which is enough where workgroups are scarce */
   MAX_FAN_IN = 16,        /* partial results that a thread reads from shared memory in one round */
-  MAX_UNROLLED = 8
+  MAX_UNROLLED = 8,
+  MIN_HALVED_WIDTH = 8 /* runs may be halved, so that a row is a whole number of steps */
 };
 
 static int at_most(int value, int limit) { return value < limit ? value : limit; }
@@ -26,7 +27,10 @@ team_schedule choose_teams(const target *machine, int64_t rows, int64_t runs, bo
     int side_by_side =
         rows >= (int64_t)machine->compute_units * COALESCED_THREADS ? COALESCED_THREADS : SECTOR_THREADS;
     while (s.stride < at_most(side_by_side, most) && s.stride < rows) s.stride *= 2;
-    while (s.size * s.stride < most && s.size < filling_size && runs >= 16 * s.size) s.size *= 2;
+    /* Each load is of one element, so long columns take more threads to keep memory busy. */
+    while (s.size * s.stride < most && s.size < 8 * filling_size &&
+           runs >= s.size * (s.size < filling_size ? 16 : 32))
+      s.size *= 2;
   }
   s.threads = at_most(USUAL_THREADS, most);
   if (s.threads < s.size * s.stride) s.threads = s.size * s.stride;
@@ -96,12 +100,19 @@ static void emit_run(ir_builder *b, sweep *s, const expr *start) {
         build_binary(b, s->combiner, s->total, build_extract_lane(b, elements, ir_int(b->context, lane)));
 }
 
+static bool unrolls(const team *t, const expr *extent, int width) {
+  const int64_t step = (int64_t)t->schedule.size * width;
+  return expr_is_constant(extent) && extent->constant % step == 0 && extent->constant <= MAX_UNROLLED * step;
+}
+
 /* Short rows are unrolled, so that their loads are all in flight at once and later sweeps reuse them. */
 static void emit_sweep(const team *t, const expr *extent, sweep *s) {
   ir_builder *b = &t->variant->builder;
+  if (s->width >= MIN_HALVED_WIDTH && !unrolls(t, extent, s->width) && unrolls(t, extent, s->width / 2))
+    s->width /= 2;
   int64_t step = (int64_t)t->schedule.size * s->width;
   const expr *first = expr_mul_int(t->member, s->width);
-  if (expr_is_constant(extent) && extent->constant % step == 0 && extent->constant <= MAX_UNROLLED * step) {
+  if (unrolls(t, extent, s->width)) {
     for (int64_t start = 0; start < extent->constant; start += step)
       emit_run(b, s, expr_add_int(first, start));
     return;

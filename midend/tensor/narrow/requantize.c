@@ -7,7 +7,8 @@
  *
  * The division moves into the constants only where the value comes from integers and constants alone. Any
  * other value is divided and rounded exactly as before. No step is fused, so every target gives the same
- * bytes. A target that rounds, clamps and packs in one instruction keeps its conversion. */
+ * bytes. A target that rounds, clamps and packs in one instruction keeps its conversion, and where
+ * --precision has loosened the division it does fuse the steps, which halves them. */
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/passes.h"
@@ -83,11 +84,19 @@ static scaled_form match_pooled(const ir_op *reduce) {
   return fits ? form : (scaled_form){0};
 }
 
+/* An attention that rounds its weights multiplies bytes, though it sums them as floats. */
+static bool is_sum_of_bytes(const rewriter *r, const ir_value *value) {
+  const ir_op *core = r->region->parent;
+  return ir_get_attr(core, KEY_WEIGHT_STEP) && r->region == core->regions[ATTENTION_SCORE] &&
+         value == region_sum(r->region);
+}
+
 /* A bound on a value that constants can be moved into, or else infinity or NaN. */
 static double bound_of(const rewriter *r, const ir_value *value, int steps) {
   const ir_op *op = value->op;
   double divisor = 0;
   if (map_get(&r->wholes, value)) return UINT8_MAX;
+  if (is_sum_of_bytes(r, value)) return 0x1p31;
   if (!op || !steps-- || value->type->element != ELEMENT_F32) return INFINITY;
   if (is_constant(r, value)) return bound_constant(r, value, MAX_STEPS);
   switch (op->opcode) {
@@ -129,38 +138,48 @@ static ir_value *pool_integers(rewriter *r, const ir_op *reduce, scaled_form for
   return build_cast(&r->b, OP_SITOFP, greatest, ELEMENT_F32);
 }
 
-/* value * factor / divisor, where both of those are constants. */
-static ir_value *emit_scaled(rewriter *r, ir_value *value, ir_value *factor, double divisor) {
+/* value * factor / divisor, where both of those are constants. With an `addend`, each term is added to that
+ * by a multiply-add, the last term first, as that is likely to be a bias which many results share. */
+static ir_value *emit_scaled(rewriter *r, ir_value *value, ir_value *factor, double divisor,
+                             ir_value *addend) {
   ir_builder *b = &r->b;
   const ir_op *op = value->op;
   double more = 1;
   if (is_constant(r, value)) {
     factor = build_binary(b, OP_MULF, value, factor);
-    return computed_ahead(r, build_binary(b, OP_DIVF, factor, build_float(b, value->type, divisor)));
+    ir_value *term = build_binary(b, OP_DIVF, factor, build_float(b, value->type, divisor));
+    if (addend && ir_defined_by(addend, OP_CONSTANT))
+      return computed_ahead(r, build_binary(b, OP_ADDF, term, addend));
+    term = computed_ahead(r, term);
+    return addend ? build_binary(b, OP_ADDF, term, addend) : term;
   }
-  const bool is_whole = map_get(&r->wholes, value);
+  const bool is_whole = map_get(&r->wholes, value) || is_sum_of_bytes(r, value);
   if (!is_whole && op->opcode == OP_DIVF && ir_match_float(ir_operand(op, 1), &more))
-    return emit_scaled(r, ir_operand(op, 0), factor, divisor * more);
+    return emit_scaled(r, ir_operand(op, 0), factor, divisor * more, addend);
   for (int i = 0; !is_whole && op->opcode == OP_MULF && i < 2; i++)
     if (is_constant(r, ir_operand(op, i)))
       return emit_scaled(r, ir_operand(op, 1 - i), build_binary(b, OP_MULF, ir_operand(op, i), factor),
-                         divisor);
+                         divisor, addend);
   if (!is_whole && (op->opcode == OP_ADDF || op->opcode == OP_SUBF)) {
-    ir_value *first = emit_scaled(r, ir_operand(op, 0), factor, divisor);
-    return build_binary(b, op->opcode, first, emit_scaled(r, ir_operand(op, 1), factor, divisor));
+    if (addend)
+      addend = emit_scaled(r, ir_operand(op, 1), factor, op->opcode == OP_ADDF ? divisor : -divisor, addend);
+    ir_value *first = emit_scaled(r, ir_operand(op, 0), factor, divisor, addend);
+    return addend
+               ? first
+               : build_binary(b, op->opcode, first, emit_scaled(r, ir_operand(op, 1), factor, divisor, NULL));
   }
-  if (op->opcode == OP_REDUCE) {
+  if (!is_whole && op->opcode == OP_REDUCE) {
     const scaled_form form = match_pooled(op);
     if (form.scale && ir_match_float(form.scale, &more))
       factor = build_binary(b, OP_MULF, build_float(b, value->type, more), factor);
     value = pool_integers(r, op, form);
   }
-  factor = build_binary(b, OP_DIVF, factor, build_float(b, value->type, divisor));
-  return build_binary(b, OP_MULF, value, computed_ahead(r, factor));
+  factor = computed_ahead(r, build_binary(b, OP_DIVF, factor, build_float(b, value->type, divisor)));
+  return addend ? build_fma(b, value, factor, addend) : build_binary(b, OP_MULF, value, factor);
 }
 
-/* Moves the division into the constants, and a Relu or a Clip before it into `low` and `high`. */
-static ir_value *shorten_steps(rewriter *r, ir_value *steps, double *low, double *high) {
+/* Returns what is divided, and moves a Relu or a Clip before that into `low` and `high`. */
+static ir_value *find_dividend(ir_value *steps, double *out_divisor, double *low, double *high) {
   double divisor = 1, limit = 0;
   if (ir_defined_by(steps, OP_DIVF) && is_divisor(ir_operand(steps->op, 1), &divisor)) {
     steps = ir_operand(steps->op, 0);
@@ -174,7 +193,8 @@ static ir_value *shorten_steps(rewriter *r, ir_value *steps, double *low, double
     *(steps->op->opcode == OP_MAXIMUMF ? low : high) = fmin(fmax((float)limit / (float)divisor, *low), *high);
     steps = ir_operand(steps->op, 0);
   }
-  return emit_scaled(r, steps, build_float(&r->b, steps->type, 1), divisor);
+  *out_divisor = divisor;
+  return steps;
 }
 
 /* A byte that only changes its scale, as by a half, often lands on a tie. All its values can be tried. */
@@ -199,7 +219,9 @@ static bool moves_a_tie(const rewriter *r, ir_value *steps) {
 
 typedef struct quantization {
   quantized_form form;
-  bool is_zero_known, is_finite;
+  bool is_zero_known, is_finite, is_fused;
+  ir_value *dividend; /* of the steps, where they are finite */
+  double divisor;
   ir_value *steps;        /* before any test for NaN */
   double zero, low, high; /* the last two bound the steps, if the zero point is known */
 } quantization;
@@ -214,13 +236,29 @@ static quantization prepare(rewriter *r, quantized_form form) {
   q.low = (double)range.low - q.zero;
   q.high = (double)range.high - q.zero;
   if (q.is_finite) {
-    q.steps = q.form.steps = shorten_steps(r, form.steps, &q.low, &q.high);
+    q.dividend = find_dividend(form.steps, &q.divisor, &q.low, &q.high);
+    q.is_fused = r->machine && r->machine->has_f8_conversion && ir_defined_by(form.steps, OP_DIVF) &&
+                 ir_get_attr(form.steps->op, KEY_APPROXIMATE);
+    if (!q.is_fused)
+      q.steps = q.form.steps =
+          emit_scaled(r, q.dividend, build_float(b, q.dividend->type, 1), q.divisor, NULL);
   } else if (form.is_signed) { /* NaN gives the byte 0 */
     ir_value *for_nan =
         q.is_zero_known ? build_float(b, form.steps->type, -q.zero) : build_unary(b, OP_NEGF, form.zero);
     q.form.steps = build_select(b, build_cmpf(b, CMPF_UNO, form.steps, form.steps), for_nan, form.steps);
   }
   return q;
+}
+
+/* (steps + offset) / span */
+static ir_value *emit_fused(rewriter *r, const quantization *q, double offset, double span) {
+  const ir_type *type = q->dividend->type;
+  return emit_scaled(r, q->dividend, build_float(&r->b, type, 1), q->divisor * span,
+                     build_float(&r->b, type, offset / span));
+}
+
+static ir_value *clamped_to(ir_builder *b, ir_value *x, ir_value *limit, bool is_high) {
+  return build_select(b, build_cmpf(b, is_high ? CMPF_OLT : CMPF_OGT, x, limit), x, limit);
 }
 
 static ir_value *bits_of_number(ir_builder *b, double number) {
@@ -238,7 +276,7 @@ static ir_value *emit_shifted(ir_builder *b, const quantization *q, int offset) 
   for (int is_high = 0; !q->is_finite && is_high < 2; is_high++) {
     ir_value *limit = build_float(b, x->type, is_high ? q->high : q->low);
     if (!q->is_zero_known) limit = build_binary(b, OP_SUBF, limit, q->form.zero);
-    x = build_select(b, build_cmpf(b, is_high ? CMPF_OLT : CMPF_OGT, x, limit), x, limit);
+    x = clamped_to(b, x, limit, is_high);
   }
   ir_value *bits = build_low_bits(
       b, build_binary(b, OP_ADDF, x, build_float(b, x->type, ROUNDING_SHIFT + offset)), ELEMENT_I32);
@@ -247,18 +285,32 @@ static ir_value *emit_shifted(ir_builder *b, const quantization *q, int offset) 
   return build_binary(b, OP_MINSI, bits, bits_of_number(b, ROUNDING_SHIFT + offset + q->high));
 }
 
+/* The same as a float, with no offset. A multiply-add clamps its result between 0 and 1 at no cost. */
+static ir_value *emit_shifted_float(rewriter *r, const quantization *q) {
+  ir_builder *b = &r->b;
+  if (!q->is_fused) return build_cast(b, OP_BITCAST, emit_shifted(b, q, 0), ELEMENT_F32);
+  const double low = rint(q->low), span = rint(q->high) - low;
+  ir_value *share = emit_fused(r, q, -low, fmax(span, 1));
+  for (int end = 0; end < 2; end++) share = clamped_to(b, share, build_float(b, share->type, end), end);
+  return build_fma(b, share, build_float(b, share->type, span),
+                   build_float(b, share->type, ROUNDING_SHIFT + low));
+}
+
 /* A zero point must be added after the rounding, which two additions do faster than a rounding instruction.
  */
-static ir_value *emit_conversion(ir_builder *b, const quantization *q, bool flips) {
+static ir_value *emit_conversion(rewriter *r, const quantization *q, bool flips) {
+  ir_builder *b = &r->b;
   const bool is_signed = q->form.is_signed != flips;
   const double zero = q->zero + (!flips ? 0 : is_signed ? FLIPPED : -FLIPPED);
   const interval range = byte_interval(is_signed);
-  ir_value *x = q->steps;
+  const double added = q->is_fused ? zero : 0; /* before the rounding, which only a tie can tell */
+  ir_value *x = q->is_fused ? emit_fused(r, q, added, 1) : q->steps;
   if (q->is_finite && q->low + zero > (double)range.low)
-    x = build_binary(b, OP_MAXIMUMF, x, build_float(b, x->type, q->low));
+    x = build_binary(b, OP_MAXIMUMF, x, build_float(b, x->type, q->is_fused ? rint(q->low) + added : q->low));
   if (q->is_finite && q->high + zero < (double)range.high)
-    x = build_binary(b, OP_MINIMUMF, x, build_float(b, x->type, q->high));
-  if (q->is_zero_known && zero == 0) {
+    x = build_binary(b, OP_MINIMUMF, x,
+                     build_float(b, x->type, q->is_fused ? rint(q->high) + added : q->high));
+  if (q->is_zero_known && zero == added) {
     x = build_unary(b, OP_ROUNDEVEN, x);
   } else {
     ir_value *shift = build_float(b, x->type, ROUNDING_SHIFT);
@@ -274,7 +326,7 @@ static ir_value *emit_conversion(ir_builder *b, const quantization *q, bool flip
 static ir_value *emit_byte(rewriter *r, const quantization *q, int added) {
   ir_builder *b = &r->b;
   if (r->machine && r->machine->has_f8_conversion) {
-    ir_value *byte = emit_conversion(b, q, added && q->is_finite);
+    ir_value *byte = emit_conversion(r, q, added && q->is_finite);
     return added && !q->is_finite ? build_binary(b, OP_XORI, byte, build_int(b, byte->type, added)) : byte;
   }
   const int odd = (int)q->zero & 1;
@@ -303,7 +355,7 @@ static void bypass_byte(rewriter *r, const ir_op *widening, const quantization *
   VEC_FOR_EACH (conversion, &users) {
     if ((*conversion)->opcode != OP_SITOFP || (*conversion)->results[0]->type->element != ELEMENT_F32)
       continue;
-    ir_value *rounded = build_cast(&r->b, OP_BITCAST, emit_shifted(&r->b, q, 0), ELEMENT_F32);
+    ir_value *rounded = emit_shifted_float(r, q);
     rounded = build_binary(&r->b, OP_SUBF, rounded, build_float(&r->b, rounded->type, ROUNDING_SHIFT));
     map_put(&r->wholes, rounded, rounded);
     ir_replace_op(*conversion, rounded);

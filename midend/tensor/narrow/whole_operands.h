@@ -9,6 +9,16 @@ bool reads_whole_bytes(const ir_block *region);
 /* Makes each such operand of the op read f16 instead. A product that wrote the bytes writes those as well. */
 void store_operands_as_halves(ir_op *attention);
 
+/* A byte of a tensor, less a known zero point, times a known scale. */
+typedef struct dequantized_read {
+  ir_op *read; /* NULL for another form */
+  int64_t zero;
+  double scale;
+  bool is_signed;
+} dequantized_read;
+
+dequantized_read match_dequantized_read(ir_value *value);
+
 /* Softmax weights that are quantized: each becomes min(roundeven(weight / step), limit). */
 typedef struct weight_rounding {
   ir_value *weight, *byte; /* NULL if they have another form */
