@@ -18,6 +18,7 @@
 #include "midend/kernel/cooperative/coalescing.h"
 #include "midend/passes.h"
 #include "midend/schedule.h"
+#include "midend/tensor/absorb_total.h"
 #include "midend/tensor/few_rows.h"
 #include "midend/tensor/regroup.h"
 
@@ -158,12 +159,13 @@ static ir_op *build_total(ir_builder *b, const ir_op *op, const partial_sums *su
   return total;
 }
 
-static ir_op *cut_contraction(ir_op *op, const dim_list *cuts) {
+static ir_op *cut_contraction(ir_op *op, const dim_list *cuts, bool saves_launches) {
   ir_builder b = builder_before(op);
   const partial_sums sums = build_parts(&b, op, cuts, NULL);
   ir_op *total = build_total(&b, op, &sums);
   ir_set_attr(op, KEY_PRECISION, NULL);
   core_hand_over(op, total);
+  if (saves_launches && sums.dims.at[0]->constant <= MAX_ABSORBED_PARTS) absorb_total(total);
   return sums.op;
 }
 
@@ -172,7 +174,7 @@ ir_op *split_to_depth(ir_op *op, int64_t most) {
   int64_t depth = core_group_size(op, GROUP_DEPTH)->constant, fewest = (depth + most - 1) / most;
   for (int64_t parts = fewest; parts <= 4 * fewest; parts++) {
     dim_list cuts = choose_cuts(op->context, &space.groups[GROUP_DEPTH], parts, 1);
-    if (dim_list_product(op->context, &cuts)->constant >= fewest) return cut_contraction(op, &cuts);
+    if (dim_list_product(op->context, &cuts)->constant >= fewest) return cut_contraction(op, &cuts, false);
   }
   return NULL;
 }
@@ -190,7 +192,7 @@ static int64_t plan_cuts(const ir_op *op, int64_t wanted, dim_list *out_cuts) {
 static void split_contraction(ir_op *op, const target *machine) {
   dim_list cuts;
   if (plan_cuts(op, chosen_or(op, CHOICE_SPLIT_K, wanted_parts(op, machine, tile_count(op)->max)), &cuts) > 1)
-    cut_contraction(op, &cuts);
+    cut_contraction(op, &cuts, true);
 }
 
 /* The cuts are those that suit a small input, and serve until their parts would fill the device twice. */
