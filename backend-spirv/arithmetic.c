@@ -36,8 +36,8 @@ spirv_id to_stored(translator *t, spirv_id x, ir_element element) {
 
 scalar translate_constant(void *writer, ir_element element, uint64_t pattern) {
   translator *t = writer;
-  return (scalar){
-      spirv_constant(t->module, register_type(t, element), register_bits(&t->values, element), pattern)};
+  return (scalar){.id = spirv_constant(t->module, register_type(t, element),
+                                       register_bits(&t->values, element), pattern)};
 }
 
 typedef struct translation {
@@ -85,6 +85,7 @@ static const translation translations[OP_COUNT] = {
     [OP_FLOOR] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Floor, .in_glsl = GLSLstd450Floor},
     [OP_CEIL] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Ceil, .in_glsl = GLSLstd450Ceil},
     [OP_ROUNDEVEN] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Rint, .in_glsl = GLSLstd450RoundEven},
+    [OP_EXP2] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Exp2, .in_glsl = GLSLstd450Exp2},
     [OP_SQRT] = {.core = SpvOpExtInst, .in_opencl = OpenCLstd_Sqrt, .in_glsl = GLSLstd450Sqrt},
 };
 
@@ -196,17 +197,17 @@ static spirv_id convert_half(translator *t, spirv_id x, bool widens) {
 }
 
 /* A shader widens f16 without any capability. It narrows only on a target whose devices round as we must. */
-static spirv_id convert_half_in_shader(translator *t, spirv_id x, bool widens) {
+static spirv_id convert_half_in_shader(translator *t, scalar x, bool widens) {
   spirv_module *m = t->module;
   spirv_id real = spirv_float_type(m, 32);
   if (!widens) {
-    spirv_id half = spirv_value(m, SpvOpFConvert, spirv_float_type(m, 16), WORDS(x));
+    spirv_id half = spirv_value(m, SpvOpFConvert, spirv_float_type(m, 16), WORDS(x.id));
     return spirv_value(m, SpvOpBitcast, spirv_int_type(m, 16), WORDS(half));
   }
-  spirv_id word = resize_integer(t, x, 16, 32, false);
+  spirv_id word = x.word ? x.word->id : resize_integer(t, x.id, 16, 32, false);
   spirv_id pair = spirv_value(m, SpvOpExtInst, spirv_vector_type(m, real, 2),
                               WORDS(m->math_instructions, GLSLstd450UnpackHalf2x16, word));
-  return spirv_value(m, SpvOpCompositeExtract, real, WORDS(pair, 0));
+  return spirv_value(m, SpvOpCompositeExtract, real, WORDS(pair, x.position));
 }
 
 /* Vulkan leaves OpSRem of a negative number undefined. */
@@ -218,8 +219,7 @@ static spirv_id signed_remainder(spirv_module *m, spirv_id type, spirv_id x, spi
 
 static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *operands) {
   ir_element from = ir_operand(op, 0)->type->element, to = op->results[0]->type->element;
-  if (converts_half(op))
-    return (is_shader(t) ? convert_half_in_shader : convert_half)(t, operands[0], op->opcode == OP_EXTF);
+  if (converts_half(op)) return convert_half(t, operands[0], op->opcode == OP_EXTF);
   switch (op->opcode) {
   case OP_NEGF:
     if (!is_shader(t)) return flip_sign(t, operands[0], to);
@@ -250,8 +250,11 @@ void translate_whole_fma(translator *t, const ir_op *op) {
 }
 
 scalar translate_elementwise(void *writer, const ir_op *op, const scalar *operands) {
+  translator *t = writer;
+  if (converts_half(op) && is_shader(t))
+    return (scalar){.id = convert_half_in_shader(t, operands[0], op->opcode == OP_EXTF)};
   return (scalar){
-      translate_one_lane(writer, op, (spirv_id[]){operands[0].id, operands[1].id, operands[2].id})};
+      .id = translate_one_lane(t, op, (spirv_id[]){operands[0].id, operands[1].id, operands[2].id})};
 }
 
 scalar translate_choice(void *writer, const ir_op *op, int lane, scalar if_chosen, scalar otherwise) {
@@ -262,7 +265,7 @@ scalar translate_choice(void *writer, const ir_op *op, int lane, scalar if_chose
   spirv_id is_chosen =
       spirv_value(m, SpvOpIEqual, spirv_int_type(m, 1), WORDS(lanes_of(&t->values, position)->id, number));
   spirv_id type = register_type(t, op->results[0]->type->element);
-  return (scalar){spirv_value(m, SpvOpSelect, type, WORDS(is_chosen, if_chosen.id, otherwise.id))};
+  return (scalar){.id = spirv_value(m, SpvOpSelect, type, WORDS(is_chosen, if_chosen.id, otherwise.id))};
 }
 
 /* The standard shuffle takes SPIR-V 1.3, which few OpenCL drivers accept. Those without Intel's extension get
@@ -270,14 +273,19 @@ scalar translate_choice(void *writer, const ir_op *op, int lane, scalar if_chose
 void translate_shuffle(translator *t, const ir_op *op) {
   spirv_module *m = t->module;
   spirv_id type = register_type(t, op->results[0]->type->element), x = operand_lanes(&t->values, op, 0)->id;
-  spirv_id mask = spirv_int(m, 32, ir_get_int(op, KEY_MASK, 0));
+  const bool is_xor = op->opcode == OP_SHUFFLE_XOR;
+  spirv_id other =
+      is_xor ? spirv_int(m, 32, ir_get_int(op, KEY_MASK, 0))
+             : resize_integer(t, operand_lanes(&t->values, op, 1)->id, t->values.index_bits, 32, false);
   scalar *result = define_lanes(&t->values, op->results[0]);
   if (is_shader(t)) {
     spirv_require(m, SpvCapabilityGroupNonUniformShuffle);
     spirv_id scope = spirv_int(m, 32, SpvScopeSubgroup);
-    result->id = spirv_value(m, SpvOpGroupNonUniformShuffleXor, type, WORDS(scope, x, mask));
+    result->id = spirv_value(m, is_xor ? SpvOpGroupNonUniformShuffleXor : SpvOpGroupNonUniformShuffle, type,
+                             WORDS(scope, x, other));
     return;
   }
   spirv_require_extension(m, SpvCapabilitySubgroupShuffleINTEL, "SPV_INTEL_subgroups");
-  result->id = spirv_value(m, SpvOpSubgroupShuffleXorINTEL, type, WORDS(x, mask));
+  result->id = spirv_value(m, is_xor ? SpvOpSubgroupShuffleXorINTEL : SpvOpSubgroupShuffleINTEL, type,
+                           WORDS(x, other));
 }

@@ -24,11 +24,11 @@ static bool resolve(arena *pool, const char *name, target_list *out_targets) {
 
 static unsigned needs_of(const ir_op *kernel) {
   const ir_block *body = kernel->regions[0];
-  unsigned needs = 0;
+  unsigned needs = ir_get_attr(kernel, KEY_ROOMY) ? NEEDS_REGISTERS : 0;
   for (int i = 0; i < body->argument_count; i++)
     if (body->arguments[i]->type->element == ELEMENT_F64) needs |= NEEDS_F64;
   IR_WALK (op, kernel) {
-    if (op->opcode == OP_SHUFFLE_XOR) needs |= NEEDS_SUBGROUPS;
+    if (op->opcode == OP_SHUFFLE_XOR || op->opcode == OP_SHUFFLE_FROM) needs |= NEEDS_SUBGROUPS;
     for (int i = 0; i < op->result_count; i++)
       if (op->results[i]->type->element == ELEMENT_F64) needs |= NEEDS_F64;
   }

@@ -28,10 +28,17 @@ static void jump(translator *t, spirv_id label) {
   spirv_emit(t->module, SECTION_CODE, SpvOpBranch, WORDS(label));
 }
 
-/* A value passes from block to block in pieces, with a phi for each: whole, or else lane by lane. */
+/* A value passes from block to block in pieces, with a phi for each: whole, in words, or else lane by lane.
+ */
 typedef VEC(spirv_id) piece_list;
 
-static int piece_count(const ir_type *type) { return stays_whole(type) ? 1 : type->lanes; }
+static int word_count(const translator *t, const ir_type *type) {
+  return is_shader(t) ? words_holding(type->element, type->lanes) : 0;
+}
+
+static int piece_count(const translator *t, const ir_type *type) {
+  return stays_whole(type) ? 1 : word_count(t, type) ? word_count(t, type) : type->lanes;
+}
 
 /* Where a phi names a later OpCompositeConstruct, Debian 12's compiler for Intel GPUs moves that up to the
  * phi, ahead of its own operands. A copy stays in its place. */
@@ -40,6 +47,14 @@ static spirv_id whole_for_phi(translator *t, const ir_value *value) {
   return map_get(&t->values.wholes, value)
              ? whole
              : spirv_value(t->module, SpvOpCopyObject, whole_type(t), WORDS(whole));
+}
+
+static spirv_id piece_of(translator *t, const ir_value *value, int number) {
+  const ir_element element = value->type->element;
+  const scalar *lanes = lanes_of(&t->values, value);
+  if (word_count(t, value->type))
+    return pack_word(&t->values, element, lanes + number * word_lanes(element)).id;
+  return stays_whole(value->type) ? whole_for_phi(t, value) : lanes[number].id;
 }
 
 static void add_pieces(translator *t, piece_list *pieces, const ir_op *op, int first_operand,
@@ -51,9 +66,8 @@ static void add_pieces(translator *t, piece_list *pieces, const ir_op *op, int f
       VEC_PUSH(t->module->pool, pieces, sums);
       continue;
     }
-    for (int lane = 0; lane < piece_count(value->type); lane++) {
-      spirv_id piece =
-          stays_whole(value->type) ? whole_for_phi(t, value) : lanes_of(&t->values, value)[lane].id;
+    for (int number = 0; number < piece_count(t, value->type); number++) {
+      spirv_id piece = piece_of(t, value, number);
       VEC_PUSH(t->module->pool, pieces, piece);
     }
   }
@@ -64,19 +78,27 @@ static size_t open_phis(translator *t, ir_value *const *values, int count, piece
   size_t position = t->module->sections[SECTION_CODE].count, next = 0;
   for (int i = 0; i < count; i++) {
     const ir_type *type = values[i]->type;
-    spirv_id piece_type = stays_whole(type) ? whole_type(t) : register_type(t, type->element);
+    spirv_id piece_type = stays_whole(type)
+                              ? whole_type(t)
+                              : register_type(t, word_count(t, type) ? ELEMENT_I32 : type->element);
     if (leader_type(t, values[i])) piece_type = leader_type(t, values[i]);
     scalar *phis = define_lanes(&t->values, values[i]);
-    for (int lane = 0; lane < piece_count(type); lane++, next++)
+    for (int lane = 0; lane < piece_count(t, type); lane++, next++)
       phis[lane].id = spirv_value(t->module, SpvOpPhi, piece_type, WORDS(first.items[next], from, 0, 0));
   }
   return position;
 }
 
-/* Until this, a whole value has its phi in place of its first lane. */
+/* Until this, a value has its phis in place of its first lanes. */
 static void take_apart(translator *t, ir_value *const *values, int count) {
-  for (int i = 0; i < count; i++)
-    if (stays_whole(values[i]->type)) define_whole(t, values[i], lanes_of(&t->values, values[i])->id);
+  for (int i = 0; i < count; i++) {
+    const ir_type *type = values[i]->type;
+    const scalar *phis = lanes_of(&t->values, values[i]);
+    if (stays_whole(type)) define_whole(t, values[i], phis->id);
+    scalar *lanes = word_count(t, type) ? define_lanes(&t->values, values[i]) : NULL;
+    for (int word = 0; word < word_count(t, type); word++)
+      unpack_word(&t->values, phis[word], type->element, lanes + word * word_lanes(type->element));
+  }
 }
 
 static void close_phis(translator *t, size_t position, piece_list second, spirv_id from) {
@@ -246,6 +268,8 @@ void translate_op(void *writer, const ir_op *op) {
   case OP_LOAD_MATRIX:
   case OP_STORE_MATRIX:
   case OP_MMA: translate_matrix_op(t, op); break;
+  case OP_FMA_PAIR: translate_pair_fma(t, op); break;
+  case OP_SHUFFLE_FROM:
   case OP_SHUFFLE_XOR: translate_shuffle(t, op); break;
   default: translate_whole_fma(t, op);
   }

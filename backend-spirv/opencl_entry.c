@@ -76,8 +76,12 @@ static void keep_subgroups_whole(translator *t, const ir_op *kernel) {
 }
 
 byte_span translate_for_opencl(const ir_op *kernel, const char *name) {
-  static const scalar_form form = {translate_constant, translate_elementwise, translate_choice,
-                                   translate_load,     translate_store,       translate_op};
+  static const scalar_form form = {.constant = translate_constant,
+                                   .compute = translate_elementwise,
+                                   .choose = translate_choice,
+                                   .load = translate_load,
+                                   .store = translate_store,
+                                   .write_op = translate_op};
   spirv_module *module = spirv_create(kernel->context->arena, FOR_OPENCL);
   translator t = {.values = start_scalarizer(&form, kernel), .module = module};
   spirv_emit(module, SECTION_MEMORY_MODEL, SpvOpMemoryModel,

@@ -78,6 +78,7 @@ static void scalarize_access(scalarizer *s, const ir_op *op) {
 static void scalarize_result(scalarizer *s, const ir_op *op) {
   if (op->result_count != 1 || ir_type_is_shaped(op->results[0]->type))
     ir_fail(op, TW_UNSUPPORTED, "'%s' has no SPIR-V form", ir_op_name(op));
+  if (s->form->word_or_zero && select_words(s, op)) return;
   scalar *lanes = define_lanes(s, op->results[0]);
   for (int i = 0; i < op->results[0]->type->lanes; i++) lanes[i] = result_lane(s, op, i);
 }
@@ -100,6 +101,8 @@ void scalarize_block(scalarizer *s, const ir_block *block) {
     case OP_LOAD_MATRIX:
     case OP_STORE_MATRIX:
     case OP_MMA:
+    case OP_FMA_PAIR:
+    case OP_SHUFFLE_FROM:
     case OP_SHUFFLE_XOR: s->form->write_op(s, op); break;
     default:
       if (op->opcode == OP_FMA && stays_whole(op->results[0]->type))

@@ -6,9 +6,13 @@
 
 #include "backend-spirv/kernel_facts.h"
 
-typedef union scalar {
-  uint32_t id;      /* in SPIR-V */
-  const char *text; /* in OpenCL C */
+typedef struct scalar {
+  union {
+    uint32_t id;      /* in SPIR-V */
+    const char *text; /* in OpenCL C */
+  };
+  const struct scalar *word; /* that it is a field of, or NULL */
+  int position;              /* in that */
 } scalar;
 
 /* What a form of kernel supplies. `writer` is its state, which starts with its scalarizer. */
@@ -22,6 +26,10 @@ typedef struct scalar_form {
   void (*store)(void *writer, const ir_op *op, int first, int count, const scalar *lanes);
   /* Control flow, ops between threads, and a multiply-add that stays whole. */
   void (*write_op)(void *writer, const ir_op *op);
+  /* Between a word of 32 bits and the narrow elements that fill it. NULL in a form that has no words. */
+  void (*split_word)(void *writer, scalar word, ir_element element, scalar *out_lanes);
+  scalar (*join_word)(void *writer, ir_element element, const scalar *lanes);
+  scalar (*word_or_zero)(void *writer, scalar condition, scalar word);
 } scalar_form;
 
 typedef struct scalarizer {
@@ -37,6 +45,16 @@ void scalarize_block(scalarizer *s, const ir_block *block);
 int aligned_lanes(const ir_op *access, int first_lane, int total_lanes);
 /* For the caller to fill in. */
 scalar *define_lanes(scalarizer *s, const ir_value *value);
+
+/* words.c */
+enum { MAX_WORDS = 16 };
+/* The words that hold such a vector, or 0 if it is not held in words. */
+int words_holding(ir_element element, int lanes);
+int word_lanes(ir_element element);
+void unpack_word(scalarizer *s, scalar word, ir_element element, scalar *out_lanes);
+scalar pack_word(scalarizer *s, ir_element element, const scalar *lanes);
+/* False unless the op replaces a whole such vector by zeros, as past the depth of a product. */
+bool select_words(scalarizer *s, const ir_op *op);
 
 static inline const scalar *lanes_of(const scalarizer *s, const ir_value *value) {
   return map_get(&s->lanes, value);

@@ -66,13 +66,14 @@ static void declare_entry_point(translator *t, spirv_id function, const ir_op *k
 
 byte_span translate_for_vulkan(const ir_op *kernel, const char *name, const target *machine) {
   static const scalar_form form = {translate_constant,    translate_elementwise,  translate_choice,
-                                   translate_shader_load, translate_shader_store, translate_op};
+                                   translate_shader_load, translate_shader_store, translate_op,
+                                   translate_split_word,  translate_join_word,    translate_word_or_zero};
   arena *pool = kernel->context->arena;
   spirv_module *m = spirv_create(pool, FOR_VULKAN);
   translator t = {.values = start_scalarizer(&form, kernel),
                   .module = m,
                   .machine = machine,
-                  .array_lanes = {.pool = pool},
+                  .arrays = {.pool = pool},
                   .leaders = {.pool = pool},
                   .has_memory_model = ir_holds(kernel, OP_MMA) || ir_holds(kernel, OP_STORE_MATRIX)};
   spirv_id words = spirv_block_type(m, spirv_int_type(m, 64), PUSHED_WORDS, sizeof(uint64_t), false);

@@ -1,11 +1,12 @@
 /* Vulkan's buffers. An argument is a device address, from which any type can be loaded. An allocation is an
- * array whose pointers cannot be cast, so its elements are vectors as wide as its widest access. */
+ * array whose pointers cannot be cast, so its elements are vectors as wide as its widest access: of words,
+ * where every access moves whole words of narrow elements. */
 #include "backend-spirv/translator.h"
 
 enum { MAX_LANES = 4 }; /* of a shader's vectors */
 
-static spirv_id stored_type(translator *t, const ir_value *buffer, int lanes) {
-  return spirv_vector_type(t->module, register_type(t, stored_element(buffer->type->element)), lanes);
+static spirv_id stored_type(translator *t, const ir_value *buffer) {
+  return register_type(t, stored_element(buffer->type->element));
 }
 
 static spirv_id compose(spirv_module *m, spirv_id type, const spirv_id *parts, int count) {
@@ -42,26 +43,52 @@ spirv_id load_at_address(translator *t, spirv_id address, spirv_id type, int ali
   return load_aligned(t->module, pointer_at(t, address, type, true), type, alignment);
 }
 
-/* What one instruction moves: `count` words, each of `packed` elements. Narrow elements fill words of 32 bits
- * where they can. */
-typedef struct global_access {
-  spirv_id pointer, type, word_type, packed_type;
-  int bytes, count, packed;
-} global_access;
+/* What an access moves is in cells: words of 32 bits where narrow elements fill those, or else elements. */
+typedef struct cells {
+  spirv_id type;
+  int lanes, count; /* in each, and how many there are */
+} cells;
 
-static global_access begin_global_access(translator *t, const ir_op *op, int first, int lanes) {
+static cells cells_of(translator *t, const ir_value *buffer, int lanes, bool in_words) {
+  const ir_element element = buffer->type->element;
+  if (!in_words) return (cells){stored_type(t, buffer), 1, lanes};
+  return (cells){spirv_int_type(t->module, 32), word_lanes(element), lanes / word_lanes(element)};
+}
+
+static void read_cells(translator *t, const ir_op *op, cells c, const spirv_id *ids, scalar *out_lanes) {
+  const ir_element element = op->results[0]->type->element;
+  for (int i = 0; i < c.count; i++)
+    if (c.lanes > 1)
+      unpack_word(&t->values, (scalar){.id = ids[i]}, element, out_lanes + i * c.lanes);
+    else
+      out_lanes[i].id = from_stored(t, ids[i], element);
+}
+
+static void fill_cells(translator *t, const ir_op *op, cells c, const scalar *lanes, spirv_id *out_ids) {
+  const ir_element element = ir_operand(op, 0)->type->element;
+  for (int i = 0; i < c.count; i++)
+    out_ids[i] = c.lanes > 1 ? pack_word(&t->values, element, lanes + i * c.lanes).id
+                             : to_stored(t, lanes[i].id, element);
+}
+
+/* Booleans are bytes in memory. A shader's vectors are too short for all that one instruction can move. */
+static int global_lanes(const ir_value *buffer, int lanes) {
+  return buffer->type->element == ELEMENT_I1 && lanes > MAX_LANES ? MAX_LANES : lanes;
+}
+
+static cells global_cells(translator *t, const ir_value *buffer, int lanes) {
+  const cells c = cells_of(t, buffer, lanes, words_holding(buffer->type->element, lanes));
+  const int size = element_bytes(buffer->type->element);
+  if (size < 4 && c.lanes == 1)
+    spirv_require(t->module,
+                  size == 1 ? SpvCapabilityStorageBuffer8BitAccess : SpvCapabilityStorageBuffer16BitAccess);
+  return c;
+}
+
+static spirv_id global_pointer(translator *t, const ir_op *op, int first, spirv_id type) {
   spirv_module *m = t->module;
   const ir_value *buffer = accessed_buffer(op);
   const int size = element_bytes(buffer->type->element);
-  global_access access = {.bytes = lanes * size, .packed = size < 4 && lanes * size >= 4 ? 4 / size : 1};
-  access.count = lanes / access.packed;
-  access.packed_type = stored_type(t, buffer, access.packed);
-  access.word_type = access.packed > 1 ? spirv_int_type(m, 32) : access.packed_type;
-  access.type = spirv_vector_type(m, access.word_type, access.count);
-  if (size < 4 && access.packed == 1)
-    spirv_require(m,
-                  size == 1 ? SpvCapabilityStorageBuffer8BitAccess : SpvCapabilityStorageBuffer16BitAccess);
-
   int64_t constant = 0;
   spirv_id index = lanes_of(&t->values, access_base(op, &constant))->id;
   index = resize_integer(t, index, t->values.index_bits, 64, true);
@@ -69,53 +96,68 @@ static global_access begin_global_access(translator *t, const ir_op *op, int fir
   spirv_id address =
       spirv_value(m, SpvOpIAdd, spirv_int_type(m, 64), WORDS(lanes_of(&t->values, buffer)->id, offset));
   address = with_constant(m, address, 64, SpvOpIAdd, (constant + first) * size);
-  access.pointer = pointer_at(t, address, access.type, is_read_only_argument(buffer));
-  return access;
+  return pointer_at(t, address, type, is_read_only_argument(buffer));
 }
 
-static void load_global(translator *t, const ir_op *op, int first, int lanes, spirv_id *out_elements) {
+static void load_global(translator *t, const ir_op *op, int first, int count, scalar *out_lanes) {
   spirv_module *m = t->module;
-  const global_access access = begin_global_access(t, op, first, lanes);
-  spirv_id words[MAX_LANES] = {0}, element = stored_type(t, accessed_buffer(op), 1);
-  decompose(m, load_aligned(m, access.pointer, access.type, access.bytes), access.word_type, access.count,
-            words);
-  for (int i = 0; i < access.count; i++) {
-    if (access.packed > 1) words[i] = spirv_value(m, SpvOpBitcast, access.packed_type, WORDS(words[i]));
-    decompose(m, words[i], element, access.packed, &out_elements[i * access.packed]);
+  const ir_value *buffer = accessed_buffer(op);
+  const int lanes = global_lanes(buffer, count), bytes = lanes * element_bytes(buffer->type->element);
+  const cells c = global_cells(t, buffer, lanes);
+  spirv_id type = spirv_vector_type(m, c.type, c.count), ids[MAX_LANES] = {0};
+  for (int i = 0; i < count; i += lanes) {
+    decompose(m, load_aligned(m, global_pointer(t, op, first + i, type), type, bytes), c.type, c.count, ids);
+    read_cells(t, op, c, ids, out_lanes + i);
   }
 }
 
-static void store_global(translator *t, const ir_op *op, int first, int lanes, const spirv_id *elements) {
+static void store_global(translator *t, const ir_op *op, int first, int count, const scalar *given) {
   spirv_module *m = t->module;
-  const global_access access = begin_global_access(t, op, first, lanes);
-  spirv_id words[MAX_LANES] = {0};
-  for (int i = 0; i < access.count; i++) {
-    words[i] = compose(m, access.packed_type, &elements[i * access.packed], access.packed);
-    if (access.packed > 1) words[i] = spirv_value(m, SpvOpBitcast, access.word_type, WORDS(words[i]));
+  const ir_value *buffer = accessed_buffer(op);
+  const int lanes = global_lanes(buffer, count), bytes = lanes * element_bytes(buffer->type->element);
+  const cells c = global_cells(t, buffer, lanes);
+  spirv_id type = spirv_vector_type(m, c.type, c.count), ids[MAX_LANES] = {0};
+  for (int i = 0; i < count; i += lanes) {
+    fill_cells(t, op, c, given + i, ids);
+    spirv_id pointer = global_pointer(t, op, first + i, type), value = compose(m, type, ids, c.count);
+    spirv_emit(m, SECTION_CODE, SpvOpStore, WORDS(pointer, value, SpvMemoryAccessAlignedMask, bytes));
   }
-  spirv_id value = compose(m, access.type, words, access.count);
-  spirv_emit(m, SECTION_CODE, SpvOpStore,
-             WORDS(access.pointer, value, SpvMemoryAccessAlignedMask, access.bytes));
 }
 
 /* Allocations */
 
 static bool is_shared(const ir_value *buffer) { return buffer->type->space != SPACE_PRIVATE; }
 
-static int array_lanes(const translator *t, const ir_value *buffer) {
-  return *(const int *)map_get(&t->array_lanes, buffer);
+/* Those of one element of its array. */
+static cells array_cells(const translator *t, const ir_value *buffer) {
+  return *(const cells *)map_get(&t->arrays, buffer);
 }
 
-static int widest_access(const ir_value *buffer) {
-  int widest = 1;
-  for (const ir_use *use = buffer->uses; use; use = use->next) {
+/* The elements that a matrix's start is a multiple of. */
+static int matrix_alignment(const ir_op *load) {
+  const ir_attr *const *shape = ir_get_attr(load, KEY_SHAPE)->items;
+  return (int)shape[ir_get_int(load, KEY_TRANSPOSE, 0) ? ir_get_int(load, KEY_SIDE, 0) : 2]->integer;
+}
+
+static cells choose_array_cells(translator *t, const ir_value *buffer) {
+  const ir_element element = buffer->type->element;
+  int widest = 1, most = MAX_ACCESS_BYTES;
+  bool in_words = is_shared(buffer) && buffer->uses;
+  for (const ir_use *use = buffer->uses; is_shared(buffer) && use; use = use->next) {
     const ir_op *op = use->op;
-    if (op->opcode != OP_VECTOR_LOAD && op->opcode != OP_VECTOR_STORE) continue;
-    const int lanes =
-        aligned_lanes(op, 0, (op->result_count ? op->results[0] : ir_operand(op, 0))->type->lanes);
+    if (op->opcode == OP_LOAD_MATRIX) {
+      if (matrix_alignment(op) < most) most = matrix_alignment(op);
+      continue;
+    }
+    const bool is_vector = op->opcode == OP_VECTOR_LOAD || op->opcode == OP_VECTOR_STORE;
+    const int total = is_vector ? (op->result_count ? op->results[0] : ir_operand(op, 0))->type->lanes : 1,
+              lanes = aligned_lanes(op, 0, total);
+    in_words &= words_holding(element, lanes) && total % lanes == 0;
     if (lanes > widest) widest = lanes;
   }
-  return widest < MAX_LANES ? widest : MAX_LANES;
+  in_words &= widest > 1;
+  if (!in_words && most > MAX_LANES) most = MAX_LANES;
+  return cells_of(t, buffer, widest < most ? widest : most, in_words);
 }
 
 void define_shader_allocations(translator *t, const ir_op *kernel) {
@@ -123,12 +165,13 @@ void define_shader_allocations(translator *t, const ir_op *kernel) {
   IR_WALK (op, kernel) {
     if (op->opcode != OP_ALLOC) continue;
     const ir_value *buffer = op->results[0];
-    const int lanes = is_shared(buffer) ? widest_access(buffer) : 1;
-    map_put(&t->array_lanes, buffer, arena_copy(m->pool, &lanes, sizeof lanes));
+    const cells c = choose_array_cells(t, buffer);
+    map_put(&t->arrays, buffer, arena_copy(m->pool, &c, sizeof c));
     /* Whole units of the widest access, so that the arrays after it are aligned too. */
     const int64_t unit = is_shared(buffer) ? MAX_ACCESS_BYTES / element_bytes(buffer->type->element) : 1;
-    spirv_id element = stored_type(t, buffer, lanes);
-    spirv_id length = spirv_int(m, 32, (allocation_length(buffer) + unit - 1) / unit * unit / lanes);
+    spirv_id element = spirv_vector_type(m, c.type, c.count);
+    spirv_id length =
+        spirv_int(m, 32, (allocation_length(buffer) + unit - 1) / unit * unit / c.lanes / c.count);
     spirv_id array = spirv_type(m, SpvOpTypeArray, WORDS(element, length));
     define_lanes(&t->values, buffer)->id =
         is_shared(buffer)
@@ -138,12 +181,13 @@ void define_shader_allocations(translator *t, const ir_op *kernel) {
   }
 }
 
-/* To a whole element of the array, or else to one lane of it. The constant part of the index is added last,
+/* To a whole element of the array, or else to one cell of it. The constant part of the index is added last,
  * where a driver can make it a part of the instruction. */
 static spirv_id array_pointer(translator *t, const ir_op *op, int first, bool is_whole) {
   spirv_module *m = t->module;
   const ir_value *buffer = accessed_buffer(op);
-  const int lanes = array_lanes(t, buffer);
+  const cells c = array_cells(t, buffer);
+  const int lanes = c.lanes * c.count;
   int64_t constant = 0;
   spirv_id index = lanes_of(&t->values, access_base(op, &constant))->id;
   constant += first;
@@ -152,16 +196,20 @@ static spirv_id array_pointer(translator *t, const ir_op *op, int first, bool is
   spirv_id chain[3] = {lanes_of(&t->values, buffer)->id};
   chain[1] = with_constant(m, index, 32, SpvOpShiftRightArithmetic, __builtin_ctz((unsigned)lanes));
   chain[1] = with_constant(m, chain[1], 32, SpvOpIAdd, constant / lanes);
-  if (!is_whole) chain[2] = with_constant(m, index, 32, SpvOpBitwiseAnd, lanes - 1);
+  if (!is_whole) {
+    spirv_id cell = with_constant(m, index, 32, SpvOpShiftRightArithmetic, __builtin_ctz((unsigned)c.lanes));
+    chain[2] = with_constant(m, cell, 32, SpvOpBitwiseAnd, c.count - 1);
+  }
   spirv_id type =
       spirv_pointer_type(m, is_shared(buffer) ? SpvStorageClassWorkgroup : SpvStorageClassFunction,
-                         stored_type(t, buffer, is_whole ? lanes : 1));
+                         spirv_vector_type(m, c.type, is_whole ? c.count : 1));
   return spirv_value(m, SpvOpAccessChain, type, chain, is_whole ? 2 : 3);
 }
 
 spirv_id matrix_pointer(translator *t, const ir_op *op, spirv_id *out_stride) {
   const int64_t elements = ir_get_attr(op, KEY_STRIDES)->items[0]->integer;
-  *out_stride = spirv_int(t->module, 32, elements / array_lanes(t, accessed_buffer(op)));
+  const cells c = array_cells(t, accessed_buffer(op));
+  *out_stride = spirv_int(t->module, 32, elements / c.lanes / c.count);
   return array_pointer(t, op, 0, true);
 }
 
@@ -171,38 +219,43 @@ static void share_last_access(translator *t, const ir_value *buffer) {
     spirv_append(t->module, WORDS(SpvMemoryAccessNonPrivatePointerMask));
 }
 
-static void load_array(translator *t, const ir_op *op, int first, int count, spirv_id *out_elements) {
+/* Those that one load or store moves: a whole element of the array, or else one cell. */
+static cells moved_cells(const translator *t, const ir_value *buffer, int lanes) {
+  cells c = array_cells(t, buffer);
+  if (lanes < c.lanes * c.count) c.count = 1;
+  return c;
+}
+
+static void load_array(translator *t, const ir_op *op, int first, int count, scalar *out_lanes) {
   const ir_value *buffer = accessed_buffer(op);
-  const int lanes = array_lanes(t, buffer), step = count < lanes ? 1 : lanes;
-  for (int i = 0; i < count; i += step) {
-    spirv_id pointer = array_pointer(t, op, first + i, step == lanes);
-    spirv_id loaded = spirv_value(t->module, SpvOpLoad, stored_type(t, buffer, step), WORDS(pointer));
+  const cells c = moved_cells(t, buffer, count);
+  spirv_id type = spirv_vector_type(t->module, c.type, c.count), ids[MAX_LANES] = {0};
+  for (int i = 0; i < count; i += c.lanes * c.count) {
+    spirv_id pointer = array_pointer(t, op, first + i, c.count == array_cells(t, buffer).count);
+    spirv_id loaded = spirv_value(t->module, SpvOpLoad, type, WORDS(pointer));
     share_last_access(t, buffer);
-    decompose(t->module, loaded, stored_type(t, buffer, 1), step, out_elements + i);
+    decompose(t->module, loaded, c.type, c.count, ids);
+    read_cells(t, op, c, ids, out_lanes + i);
   }
 }
 
-static void store_array(translator *t, const ir_op *op, int first, int count, const spirv_id *elements) {
+static void store_array(translator *t, const ir_op *op, int first, int count, const scalar *lanes) {
   const ir_value *buffer = accessed_buffer(op);
-  const int lanes = array_lanes(t, buffer), step = count < lanes ? 1 : lanes;
-  for (int i = 0; i < count; i += step) {
-    spirv_id pointer = array_pointer(t, op, first + i, step == lanes);
-    spirv_id value = compose(t->module, stored_type(t, buffer, step), elements + i, step);
+  const cells c = moved_cells(t, buffer, count);
+  spirv_id type = spirv_vector_type(t->module, c.type, c.count), ids[MAX_LANES] = {0};
+  for (int i = 0; i < count; i += c.lanes * c.count) {
+    fill_cells(t, op, c, lanes + i, ids);
+    spirv_id pointer = array_pointer(t, op, first + i, c.count == array_cells(t, buffer).count);
+    spirv_id value = compose(t->module, type, ids, c.count);
     spirv_emit(t->module, SECTION_CODE, SpvOpStore, WORDS(pointer, value));
     share_last_access(t, buffer);
   }
 }
 
 void translate_shader_load(void *writer, const ir_op *op, int first, int count, scalar *out_lanes) {
-  spirv_id elements[MAX_ACCESS_BYTES] = {0};
-  (accessed_buffer(op)->op ? load_array : load_global)(writer, op, first, count, elements);
-  for (int i = 0; i < count; i++)
-    out_lanes[i].id = from_stored(writer, elements[i], op->results[0]->type->element);
+  (accessed_buffer(op)->op ? load_array : load_global)(writer, op, first, count, out_lanes);
 }
 
 void translate_shader_store(void *writer, const ir_op *op, int first, int count, const scalar *lanes) {
-  spirv_id elements[MAX_ACCESS_BYTES] = {0};
-  for (int i = 0; i < count; i++)
-    elements[i] = to_stored(writer, lanes[i].id, ir_operand(op, 0)->type->element);
-  (accessed_buffer(op)->op ? store_array : store_global)(writer, op, first, count, elements);
+  (accessed_buffer(op)->op ? store_array : store_global)(writer, op, first, count, lanes);
 }

@@ -158,8 +158,6 @@ scalar source_elementwise(void *writer, const ir_op *op, const scalar *operands)
   ir_element to = op->results[0]->type->element;
   if (converts_half(op)) return (scalar){.text = convert_half(w, operands[0].text, op->opcode == OP_EXTF)};
   if (op->opcode == OP_BITCAST && register_bits(&w->values, to) <= 16) return operands[0];
-  c_value field = select_field(w, op, operands);
-  if (field) return (scalar){.text = field};
   const char *expression = expand(w, op, operands);
   /* Converting to bool would test all of the bits. */
   bool wraps = to == ELEMENT_I1 && op->opcode != OP_CMPF && op->opcode != OP_CMPI;

@@ -38,16 +38,16 @@ static bool is_one_variable(const source_writer *w, const ir_type *type) {
   const bool may_be_sums = w->machine->product_count &&
                            (type->element == ELEMENT_F32 || type->element == ELEMENT_I32) &&
                            (type->lanes == 4 || type->lanes == 8);
-  return may_be_sums || stays_whole(type) || lanes_per_word(type->element, type->lanes);
+  return may_be_sums || stays_whole(type) || words_holding(type->element, type->lanes);
 }
 
 /* For such a type: the value as one expression. */
-static const char *source_whole(const source_writer *w, const ir_value *value) {
+static const char *source_whole(source_writer *w, const ir_value *value) {
   const char *whole = map_get(&w->values.wholes, value);
   const scalar *lanes = lanes_of(&w->values, value);
   const ir_type *type = value->type;
   if (whole) return whole;
-  if (lanes_per_word(type->element, type->lanes)) return pack_words_of(w, type->element, lanes, type->lanes);
+  if (words_holding(type->element, type->lanes)) return pack_words_of(w, type->element, lanes, type->lanes);
   if (ir_defined_by(value, OP_BROADCAST))
     return FORMAT(w, "(%s%d)%s", c_type(w, type->element), type->lanes, lanes[0].text);
   return c_vector(w, c_type(w, type->element), lanes, type->lanes);
@@ -55,14 +55,13 @@ static const char *source_whole(const source_writer *w, const ir_value *value) {
 
 static void source_define_whole(source_writer *w, const ir_value *value, const char *expression) {
   const ir_element element = value->type->element;
-  const int count = value->type->lanes, each = lanes_per_word(element, count);
+  const int count = value->type->lanes, words = words_holding(element, count);
   c_value name = source_variable(
-      w, each ? c_vector_type(w, "uint", count / each) : c_vector_type(w, c_type(w, element), count),
-      expression);
+      w, words ? c_vector_type(w, "uint", words) : c_vector_type(w, c_type(w, element), count), expression);
   scalar *lanes = define_lanes(&w->values, value);
   map_put(&w->values.wholes, value, name);
-  if (each) unpack_words(w, name, element, count, lanes);
-  for (int i = 0; !each && i < count; i++) lanes[i].text = c_component(w, name, count, i);
+  if (words) unpack_words(w, name, element, count, lanes);
+  for (int i = 0; !words && i < count; i++) lanes[i].text = c_component(w, name, count, i);
 }
 
 static void open_brace(source_writer *w, const char *head) {
@@ -173,15 +172,12 @@ static void source_signature(source_writer *w, const ir_op *kernel, const char *
 }
 
 byte_span write_source(const ir_op *kernel, const char *name, unsigned needs, const target *machine) {
-  static const scalar_form form = {source_constant, source_elementwise, source_choice,
-                                   source_load,     source_store,       source_op};
+  static const scalar_form form = {source_constant,   source_elementwise, source_choice,
+                                   source_load,       source_store,       source_op,
+                                   source_split_word, source_join_word,   source_word_or_zero};
   const ir_block *body = kernel->regions[0];
   arena *pool = kernel->context->arena;
-  source_writer w = {.values = start_scalarizer(&form, kernel),
-                     .machine = machine,
-                     .fields.pool = pool,
-                     .selections.pool = pool,
-                     .out.pool = pool};
+  source_writer w = {.values = start_scalarizer(&form, kernel), .machine = machine, .out.pool = pool};
   source_line(&w, "#pragma OPENCL FP_CONTRACT OFF");
   if (needs & NEEDS_F64) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable");
   if (has_half_type(&w)) source_line(&w, "#pragma OPENCL EXTENSION cl_khr_fp16 : enable");

@@ -48,9 +48,8 @@ static const char *place_of(const source_writer *w, const ir_op *op, int first_l
 void source_load(void *writer, const ir_op *op, int first, int count, scalar *out_lanes) {
   source_writer *w = writer;
   const ir_element element = op->results[0]->type->element;
-  const int each = lanes_per_word(element, count);
-  if (each) {
-    const char *words = c_vector_type(w, "uint", count / each);
+  if (words_holding(element, count)) {
+    const char *words = c_vector_type(w, "uint", words_holding(element, count));
     unpack_words(w, source_variable(w, words, FORMAT(w, "as_%s(%s)", words, place_of(w, op, first, count))),
                  element, count, out_lanes);
     return;
@@ -72,7 +71,7 @@ void source_store(void *writer, const ir_op *op, int first, int count, const sca
   source_writer *w = writer;
   const ir_element element = ir_operand(op, 0)->type->element;
   const char *place = place_of(w, op, first, count);
-  if (lanes_per_word(element, count)) {
+  if (words_holding(element, count)) {
     source_line(w, FORMAT(w, "%s = as_%s(%s);", place, stored_type(w, accessed_buffer(op), count),
                           pack_words_of(w, element, lanes, count)));
     return;

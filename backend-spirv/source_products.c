@@ -133,7 +133,7 @@ static c_value operand_words(source_writer *w, const ir_op *op, int first, int c
   scalar words[MAX_FRAGMENT];
   for (int i = 0; i < count; i++) {
     const ir_type *type = ir_operand(op, first + i)->type;
-    if (!lanes_per_word(type->element, type->lanes))
+    if (!words_holding(type->element, type->lanes))
       ir_fail(op, TW_UNSUPPORTED, "its operands must be narrow");
     words[i].text = pack_words_of(w, type->element, operand_lanes(&w->values, op, first + i), type->lanes);
   }
@@ -165,8 +165,7 @@ void source_block_read(source_writer *w, const ir_op *op) {
                                   FORMAT(w, "READ_BLOCK(%s)", source_address(w, op, 0)));
   for (int i = 0; i < op->result_count; i++) {
     const ir_type *type = op->results[i]->type;
-    if (!lanes_per_word(type->element, type->lanes))
-      ir_fail(op, TW_UNSUPPORTED, "its results must be narrow");
+    if (!words_holding(type->element, type->lanes)) ir_fail(op, TW_UNSUPPORTED, "its results must be narrow");
     unpack_words(w, c_component(w, words, op->result_count, i), type->element, type->lanes,
                  define_lanes(&w->values, op->results[i]));
   }

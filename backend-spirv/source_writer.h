@@ -19,7 +19,6 @@ typedef const char *c_value;
 typedef struct source_writer {
   scalarizer values;
   const target *machine;
-  hash_map fields, selections; /* of source_words.c */
   text out;
   int depth, name_count;
 } source_writer;
@@ -41,14 +40,13 @@ const char *c_vector(const source_writer *w, const char *type, const scalar *par
 c_value c_component(const source_writer *w, c_value vector, int count, int i);
 
 /* source_words.c */
-/* How many such elements go in a word, or 0 if `lanes` of them are not held in whole words. */
-int lanes_per_word(ir_element element, int lanes);
+void source_split_word(void *writer, scalar word, ir_element element, scalar *out_lanes);
+scalar source_join_word(void *writer, ir_element element, const scalar *lanes);
+scalar source_word_or_zero(void *writer, scalar condition, scalar word);
 /* `words` names a uint, or a vector of them. */
 void unpack_words(source_writer *w, c_value words, ir_element element, int count, scalar *out_lanes);
 /* An expression of that kind. */
-const char *pack_words_of(const source_writer *w, ir_element element, const scalar *lanes, int count);
-/* One lane of an arith.select between words, or NULL if it is not one. */
-c_value select_field(source_writer *w, const ir_op *op, const scalar *operands);
+const char *pack_words_of(source_writer *w, ir_element element, const scalar *lanes, int count);
 
 /* source_products.c */
 /* What must stand before the kernel, ending with any attribute that it needs. */

@@ -142,7 +142,8 @@ static const product_row half_products[] = {
 
 /* What every OpenCL GPU in use offers. Subgroups are of 8 threads or more wherever they exist. */
 #define ANY_GPU                                                                                              \
-  EVERY_DEVICE, .optional_subgroup_size = 8, .compute_units = 32, .shared_bytes = USUAL_LOCAL_KIB * 1024
+  EVERY_DEVICE, .optional_subgroup_size = 8, .optional_registers = 255, .compute_units = 32,                 \
+                .shared_bytes = USUAL_LOCAL_KIB * 1024
 const target opencl_plain = {.name = "opencl", ANY_GPU};
 
 #define ADDS(rows) .extends = &opencl_plain, PRODUCTS(rows), .tries_products = true

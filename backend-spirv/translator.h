@@ -19,7 +19,7 @@ typedef struct translator {
   /* Of a shader */
   const target *machine;
   spirv_id push_constants;
-  hash_map array_lanes;  /* from a memref.alloc's result to the lanes of its array's elements */
+  hash_map arrays;       /* from a memref.alloc's result to the shape of its array's elements */
   hash_map leaders;      /* from a value that stands for a matrix of sums to its product_row */
   bool has_memory_model; /* Vulkan's own, which cooperative matrices need */
 } translator;
@@ -71,6 +71,14 @@ void translate_shader_load(void *writer, const ir_op *op, int first, int count, 
 void translate_shader_store(void *writer, const ir_op *op, int first, int count, const scalar *lanes);
 /* The first element that a matrix op moves, and the distance between its lines. */
 spirv_id matrix_pointer(translator *t, const ir_op *op, spirv_id *out_stride);
+
+/* shader_words.c */
+void translate_split_word(void *writer, scalar word, ir_element element, scalar *out_lanes);
+scalar translate_join_word(void *writer, ir_element element, const scalar *lanes);
+scalar translate_word_or_zero(void *writer, scalar condition, scalar word);
+/* Of an i32, or of a vector that fills one. */
+spirv_id word_of(translator *t, const ir_value *value);
+void translate_pair_fma(translator *t, const ir_op *op);
 
 /* shader_matrices.c */
 void find_leading_sums(translator *t, const ir_op *kernel);

@@ -20,7 +20,8 @@ typedef enum {
   NEEDS_F64 = 1 << 1,
   NEEDS_SUBGROUPS = 1 << 2,
   NEEDS_MATRICES = 1 << 3,
-  NEEDS_DOTS = 1 << 4
+  NEEDS_DOTS = 1 << 4,
+  NEEDS_REGISTERS = 1 << 5
 } code_need;
 
 typedef struct code_unit {

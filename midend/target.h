@@ -40,10 +40,11 @@ typedef struct matrix_fragment {
 
 /* How the fragments of a subgroup's instruction leave shared memory. */
 typedef enum {
-  LOADING_PLAIN,  /* each thread loads its own elements */
-  LOADING_QUADS,  /* by ldmatrix: four neighbouring threads share each line, of the sums too */
-  LOADING_BLOCKS, /* plain, but one read gives a whole right operand that lies in one piece */
-  LOADING_HIDDEN  /* whole operands, in an unknown layout. Sums get that of `c` by way of shared memory */
+  LOADING_PLAIN,       /* each thread loads its own elements */
+  LOADING_QUADS,       /* by ldmatrix: four neighbouring threads share each line, of the sums too */
+  LOADING_WHOLE_QUADS, /* in that layout, but whole operands from lines that are evenly spaced */
+  LOADING_BLOCKS,      /* plain, but one read gives a whole right operand that lies in one piece */
+  LOADING_HIDDEN /* whole operands, in an unknown layout. Sums get that of `c` by way of shared memory */
 } fragment_loading;
 
 /* One way to multiply: sums[m, n] += left[m, k] * right[k, n]. Integers are summed in i32, and floats in f32.
@@ -105,10 +106,11 @@ typedef struct target {
   int max_buffers;            /* that a kernel may take, leaving room for its scalars; 0 for any number */
   int compute_units;          /* workgroups needed to fill a typical device */
 
-  int vector_bytes;     /* the widest vector worth using */
-  int vector_registers; /* per thread */
-  bool has_masks;       /* masked loads and stores, gathers and scatters */
-  bool aligns_vectors;  /* a vector access must be aligned to its size */
+  int vector_bytes;       /* the widest vector worth using */
+  int vector_registers;   /* per thread */
+  int optional_registers; /* more, on some devices only, which get variants of their own; or 0 */
+  bool has_masks;         /* masked loads and stores, gathers and scatters */
+  bool aligns_vectors;    /* a vector access must be aligned to its size */
   bool has_prefetch;
 
   bool has_fma;

@@ -35,8 +35,16 @@ typedef enum {
   FEATURE_F64 = 1 << 1,
   FEATURE_SUBGROUPS = 1 << 2,
   FEATURE_MATRICES = 1 << 3,
-  FEATURE_DOTS = 1 << 4
+  FEATURE_DOTS = 1 << 4,
+  FEATURE_REGISTERS = 1 << 5
 } device_feature;
+
+/* By its PCI number. AMD's threads have as many registers as NVIDIA's, but its compiler spills such kernels.
+ */
+static inline uint32_t features_of_vendor(uint64_t vendor) {
+  enum { NVIDIA = 0x10de };
+  return vendor == NVIDIA ? FEATURE_REGISTERS : 0;
+}
 
 typedef struct module_unit {
   uint32_t format;     /* a driver ignores the formats that it does not know */

@@ -8,7 +8,7 @@
 #define VULKAN_PLAIN "vulkan:plain"
 
 #define VULKAN_MATRIX_VARIANTS(VARIANT)                                                                      \
-  VARIANT(turing, 16, 16, 16, 32, 32)                                                                        \
+  VARIANT(turing, 16, 8, 16, 32, 32)                                                                         \
   VARIANT(rdna3, 16, 16, 16, 16, 32)                                                                         \
   VARIANT(16x16, 16, 16, 16, 0, 32)                                                                          \
   VARIANT(xmx16, 8, 16, 16, 32, 16)                                                                          \

@@ -20,10 +20,12 @@ static void add_units(plan_builder *b, const target_code *code) {
       [CODE_IMAGE] = UNIT_IMAGE, [CODE_OBJECT] = UNIT_OBJECT,     [CODE_PTX] = UNIT_PTX,
       [CODE_SPIRV] = UNIT_SPIRV, [CODE_OPENCL_C] = UNIT_OPENCL_C, [CODE_CUBIN] = UNIT_CUBIN};
   VEC_FOR_EACH (unit, &code->units) {
-    const int64_t needs =
-        (unit->needs & NEEDS_F16 ? FEATURE_F16 : 0) | (unit->needs & NEEDS_F64 ? FEATURE_F64 : 0) |
-        (unit->needs & NEEDS_SUBGROUPS ? FEATURE_SUBGROUPS : 0) |
-        (unit->needs & NEEDS_MATRICES ? FEATURE_MATRICES : 0) | (unit->needs & NEEDS_DOTS ? FEATURE_DOTS : 0);
+    const int64_t needs = (unit->needs & NEEDS_F16 ? FEATURE_F16 : 0) |
+                          (unit->needs & NEEDS_F64 ? FEATURE_F64 : 0) |
+                          (unit->needs & NEEDS_SUBGROUPS ? FEATURE_SUBGROUPS : 0) |
+                          (unit->needs & NEEDS_MATRICES ? FEATURE_MATRICES : 0) |
+                          (unit->needs & NEEDS_DOTS ? FEATURE_DOTS : 0) |
+                          (unit->needs & NEEDS_REGISTERS ? FEATURE_REGISTERS : 0);
     const int64_t section = add_section(b->writer, SECTION_CODE, unit->bytes);
     add_record(&b->out, RECORD_UNIT, (int64_t[]){section, formats[unit->format], needs}, 3);
   }

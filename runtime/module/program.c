@@ -12,6 +12,7 @@ static const char *feature_name(uint32_t features) {
   if (features & FEATURE_F64) return "64-bit floats (fp64)";
   if (features & FEATURE_F16) return "16-bit floats (fp16)";
   if (features & FEATURE_DOTS) return "dot products";
+  if (features & FEATURE_REGISTERS) return "registers";
   if (features & FEATURE_MATRICES) return "matrix instructions";
   return features & FEATURE_SUBGROUPS ? "subgroups" : "a feature that this release does not know";
 }

@@ -166,6 +166,8 @@ static void examine(opencl_device *device) {
   if (opencl_has_extension(device, "cl_khr_fp16")) info->features |= FEATURE_F16;
   if (opencl_has_extension(device, "cl_khr_fp64")) info->features |= FEATURE_F64;
   if (device->query_subgroups) info->features |= FEATURE_SUBGROUPS;
+  if (info->is_gpu)
+    info->features |= features_of_vendor(query_number(handle, CL_DEVICE_VENDOR_ID, sizeof(cl_uint)));
   info->max_threads = most_threads(handle);
   info->shared_bytes = query_number(handle, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong));
   info->max_allocation = query_number(handle, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong));

@@ -98,7 +98,11 @@ static uint32_t widths_with(VkBool32 f16, VkBool32 f32, VkBool32 f64, uint32_t i
   return f16 && f64 ? widths : widths & 32;
 }
 
-static void find_float_modes(vulkan_device *device, const VkPhysicalDeviceFloatControlsProperties *floats) {
+/* NVIDIA's driver rounds f32 to nearest unasked, and if it is asked to, it makes every division slow. */
+static void find_float_modes(vulkan_device *device, const device_answers *a) {
+  VkPhysicalDeviceFloatControlsProperties wanted = a->floats;
+  const VkPhysicalDeviceFloatControlsProperties *floats = &wanted;
+  if (a->driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY) wanted.shaderRoundingModeRTEFloat32 = false;
 #define WIDTHS(name, independence)                                                                           \
   widths_with(floats->name##16, floats->name##32, floats->name##64, independence)
   device->float_widths[KEEPS_SUBNORMALS] =
@@ -229,9 +233,10 @@ static void examine(vulkan_device *device) {
            a.driver.driverInfo);
   info->identity = identify(&a);
   find_limits(device, &a);
-  find_float_modes(device, &a.floats);
+  find_float_modes(device, &a);
   find_matrix_variants(device, &a);
   if (a.features.core.features.shaderFloat64) info->features |= FEATURE_F64;
+  info->features |= features_of_vendor(core.vendorID);
   if (can_shuffle(&a)) info->features |= FEATURE_SUBGROUPS;
   const char *missing = find_queue_family(device) ? missing_feature(&a) : "a queue for compute shaders";
   if (missing) snprintf(info->problem, sizeof info->problem, "it lacks %s", missing);

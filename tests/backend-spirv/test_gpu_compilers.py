@@ -28,13 +28,14 @@ def run(*command):
 
 
 def kernels_of(model, folder, *flags, target="opencl:plain"):
-    """The path of each kernel's source, by the kernel's name."""
+    """The path of each kernel's source, by the kernel's name. Only NVIDIA's cards build the roomy ones."""
     module = Compiler(Device("opencl", target), folder).compile(model, *flags)
     code = module.path.with_suffix("")
     tilewright("inspect", module.path, "--extract", code)
     module.path.unlink()
     paths = sorted(code.glob(target.removesuffix(":plain").replace(":", "-") + "-*.cl"))
-    return {re.search(r"void (\w+)\(", path.read_text())[1]: path for path in paths}
+    kernels = {re.search(r"void (\w+)\(", path.read_text())[1]: path for path in paths}
+    return {name: path for name, path in kernels.items() if "_roomy" not in name}
 
 
 def intel_spills(source, gpu, options=""):

@@ -24,6 +24,9 @@ enum {
 
   MIN_STREAMED_STEPS = 4, /* with fewer, most of a loop's copies would be of steps past the last */
   MIN_WIDE_STEPS = 8, /* a wide tile has its compute unit to itself, so nothing hides its start and its end */
+  MIN_ALTERNATING_STEPS = 2,
+  MIN_CUT_TILE = 2048, /* of results */
+  ROOMY_WAVES = 4,
   RESERVED_BYTES = 1024, /* of shared memory, that a device keeps for each workgroup */
 
   BAND_TILES = 8 /* rows of tiles that run together, so that they share columns in the cache */
@@ -75,12 +78,15 @@ contraction describe_contraction(generator *g) {
 static bool has_vector_sums(const contraction *c) { return !c->matrix && c->g->target->has_vector_fma; }
 static bool has_short_sums(const contraction *c) { return c->matrix && c->matrix->has_short_sums; }
 
+static bool alternates(const contraction *c) { return c->operands[SIDE_ROWS].alternates; }
+
 /* Those of a thread's sums, and of the operands on their way to shared memory. */
 static int held_registers(const contraction *c, const contract_schedule *s) {
   int threads = product_threads(c->matrix, s->tile);
   int registers = s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads * (1 + has_short_sums(c));
   for (int side = 0; side < 2; side++)
-    registers += tile_registers(&c->operands[side], s->tile.size[side], s->depth, threads);
+    registers +=
+        (s->ahead ? s->ahead : 1) * tile_registers(&c->operands[side], s->tile.size[side], s->depth, threads);
   return registers;
 }
 
@@ -134,11 +140,11 @@ static product_schedule fit_parts(const contraction *c, contract_schedule s) {
 static contract_schedule schedule_for(const contraction *c, product_schedule tile) {
   /* Short sums are held twice, so the largest tile takes twice the threads. */
   if (has_short_sums(c) && memcmp(&tile, matrix_tiles, sizeof tile) == 0) tile.parts[SIDE_COLUMNS] *= 2;
-  contract_schedule s = {tile, STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES, 1};
+  contract_schedule s = {tile, STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES, 1, 0};
   if (c->matrix && !has_quads(c->matrix)) tile = s.tile = fit_parts(c, s);
   const dim_list *depths = &c->g->space.groups[GROUP_DEPTH];
   /* Small tiles take longer steps, to do as much between barriers, if no step then straddles a window. */
-  contract_schedule longer = {tile, 2 * s.depth, MAX_STAGES, 1};
+  contract_schedule longer = {tile, 2 * s.depth, MAX_STAGES, 1, 0};
 
   if (tile.size[SIDE_ROWS] + tile.size[SIDE_COLUMNS] <= (has_vector_sums(c) ? 192 : 128) && depths->count &&
       expr_is_multiple(depths->at[depths->count - 1], longer.depth) &&
@@ -185,6 +191,26 @@ static bool is_no_worse(const contraction *c, product_schedule tile, product_sch
   return nearer ? nearer > 0 : schedule_cost(c, tile, is_large) <= schedule_cost(c, other, is_large);
 }
 
+/* A workgroup that has a compute unit to itself waits for every load. So it gets more subgroups, and has more
+ * steps on their way. */
+static contract_schedule with_steps_ahead(const contraction *c, contract_schedule s, bool is_large) {
+  const double neighbours = tiles_per_unit(c, s.tile, is_large) - 1;
+  contract_schedule cut = s;
+  cut.tile.parts[s.tile.size[SIDE_ROWS] <= s.tile.size[SIDE_COLUMNS]] *= 2;
+  if (neighbours < 1 && has_quads(c->matrix) &&
+      s.tile.size[SIDE_ROWS] * s.tile.size[SIDE_COLUMNS] >= MIN_CUT_TILE && fits_target(c, &cut))
+    s = cut;
+  const expr *steps = expr_ceil_div_int(c->depth, s.depth);
+  /* The loop takes that many steps in each turn, and more than two gain nothing. */
+  const int wanted = neighbours >= 2 ? 1 : expr_is_multiple(steps, 2) ? 2 : 3;
+  s.ahead = (int)chosen_or(c->g->op, CHOICE_STAGES, wanted);
+  if (s.ahead > MAX_STAGES) s.ahead = MAX_STAGES;
+  while (s.ahead > 1 &&
+         (!expr_is_multiple(steps, s.ahead) || steps->max <= s.ahead || !fits_registers(c, &s)))
+    s.ahead--;
+  return s;
+}
+
 static contract_schedule choose_schedule(const contraction *c, bool is_large) {
   const product_schedule *tiles = c->matrix ? matrix_tiles : has_vector_sums(c) ? vector_tiles : scalar_tiles;
   size_t count = c->matrix            ? COUNT_OF(matrix_tiles)
@@ -197,12 +223,13 @@ static contract_schedule choose_schedule(const contraction *c, bool is_large) {
     if (fits_target(c, &s) && is_no_worse(c, s.tile, best.tile, is_large)) best = s;
   }
   /* A second workgroup on each compute unit hides more than a fourth stage does. */
-  const contract_schedule shorter = {best.tile, best.depth, MAX_STAGES - 1, 1};
+  const contract_schedule shorter = {best.tile, best.depth, MAX_STAGES - 1, 1, 0};
   const int half = (c->g->target->shared_bytes - RESERVED_BYTES) / 2;
   if (tiles_per_unit(c, best.tile, is_large) > 1 && staged_bytes(c, &best) > half &&
       staged_bytes(c, &shorter) <= half)
     best = shorter;
-  return with_chosen_steps(c, best);
+  best = with_chosen_steps(c, best);
+  return alternates(c) ? with_steps_ahead(c, best, is_large) : best;
 }
 
 /* Tiles */
@@ -236,52 +263,10 @@ tile_place locate_tile(const contraction *c, const contract_schedule *s, const e
                        expr_mul_int(expr_div(within, height), s->tile.size[SIDE_COLUMNS])}};
 }
 
-static void multiply_steps(pipeline *p, product *sums) {
-  ir_builder *b = &p->variant->builder;
-  product_sums carried = pack_sums(sums);
-  begin_steps(p, carried.held.items, (int)carried.held.count);
-  split_lanes(b, &carried, &sums->sums);
-  multiply_tiles(sums, p->tiles[SIDE_ROWS], p->tiles[SIDE_COLUMNS]);
-  carried = pack_sums(sums);
-  end_steps(p, carried.held.items, (int)carried.held.count);
-  split_lanes(b, &carried, &sums->sums);
-}
-
 static bool can_stream(const contraction *c, const contract_schedule *s) {
+  if (alternates(c)) return s->depth > product_depth(c->matrix);
   return c->matrix && c->operands[SIDE_ROWS].is_copied && c->operands[SIDE_COLUMNS].is_copied &&
          s->depth > c->matrix->k && s->stages > 2 && large_size(c->depth) >= MIN_STREAMED_STEPS * s->depth;
-}
-
-/* Those of the rows, and then those of the columns. */
-static void load_both_fragments(const pipeline *p, const product *sums, int depth, ir_value **out_fragments) {
-  for (int side = 0; side < 2; out_fragments += fragment_count(sums, side++))
-    memcpy(out_fragments, load_fragments(sums, side, p->tiles[side], depth),
-           (size_t)fragment_count(sums, side) * sizeof(ir_value *));
-}
-
-/* Fragments are loaded while those before them are multiplied, even across the barrier between two steps. So
- * a subgroup always has matrix instructions to issue, and its copies and their addresses go between them. */
-static void stream_steps(pipeline *p, product *sums) {
-  ir_builder *b = &p->variant->builder;
-  const int slices = p->tiles[0]->depth / sums->matrix->k, held = (int)sums->sums.held.count;
-  const int rows = fragment_count(sums, SIDE_ROWS), count = rows + fragment_count(sums, SIDE_COLUMNS);
-  ir_value **carried = ARENA_NEW(b->context->arena, ir_value *, (size_t)(held + 2 * count));
-  ir_value **loaded = carried + held, **current = loaded + count;
-  memcpy(carried, sums->sums.held.items, (size_t)held * sizeof(ir_value *));
-  sums->sums.held.items = carried;
-  turn_to_step(p, ir_int(b->context, 0));
-  load_both_fragments(p, sums, 0, loaded);
-  const expr *step = begin_loop(b, ir_int(b->context, 0), p->steps, 1, carried, held + count);
-  for (int side = 0; side < 2; side++) p->tiles[side]->stage = expr_mod_int(step, p->stages);
-  for (int next = 1; next <= slices; next++) {
-    memcpy(current, loaded, (size_t)count * sizeof(ir_value *));
-    if (next == slices) turn_to_step(p, expr_add_int(step, 1));
-    load_both_fragments(p, sums, next % slices * sums->matrix->k, loaded);
-    if (next < slices) copy_ahead(p, step, next - 1, slices - 1);
-    multiply_fragments(sums, current, current + rows);
-  }
-  end_loop(b, carried, held + count);
-  finish_copies(p);
 }
 
 static void generate_tiled(const contraction *c, const contract_schedule *s, const expr *guard) {
@@ -308,13 +293,14 @@ static void generate_tiled(const contraction *c, const contract_schedule *s, con
                 .stages = s->stages,
                 .steps = expr_ceil_div_int(c->depth, s->depth),
                 .tiles = {&tiles[SIDE_ROWS], &tiles[SIDE_COLUMNS]},
-                .fetches_ahead = fetches_ahead(c, s)};
+                .fetches_ahead = fetches_ahead(c, s),
+                .ahead = s->ahead ? s->ahead : 1};
   /* Intel's compiler copies each word that a loop carries, and so would wait for its load. */
   p.stores_late = p.fetches_ahead && c->matrix && c->matrix->loading == LOADING_BLOCKS;
   epilogue e = plan_epilogue(g, &sums, &place, g->target->vector_registers / 4);
   (can_stream(c, s) ? start_copies : start_pipeline)(&p);
   if (sums.sums.held.count <= FEW_SUMS) fetch_first_bands(&e);
-  (can_stream(c, s) ? stream_steps : multiply_steps)(&p, &sums);
+  (can_stream(c, s) ? stream_steps : add_steps)(&p, &sums);
   reveal_sums(&sums);
   emit_epilogue(&e);
 }
@@ -327,7 +313,7 @@ static void generate_wide(const contraction *c) {
   const bool may_be_tall = /* it would spill the addresses of windows of bytes */
       product_element(c->matrix) != ELEMENT_I8 || c->g->space.groups[GROUP_DEPTH].count == 1;
   contract_schedule s = {wide_tiles[may_be_tall && !is_no_worse(c, wide_tiles[0], wide_tiles[1], true)],
-                         2 * STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES - 1, 1};
+                         2 * STEP_BYTES / element_bytes(product_element(c->matrix)), MAX_STAGES - 1, 1, 0};
   const int nearer = distance_from_chosen(c->g->op, usual.tile) - distance_from_chosen(c->g->op, s.tile);
   const expr *gains = expr_min(expr_sub(expr_mul_int(count_waves(c, &usual), tile_cost(c, usual.tile)),
                                         expr_mul_int(count_waves(c, &s), tile_cost(c, s.tile))),
@@ -340,6 +326,42 @@ static void generate_wide(const contraction *c) {
       return;
   s = with_chosen_steps(c, s);
   if (gains->max >= 0 && fits_target(c, &s)) generate_tiled(c, &s, gains);
+}
+
+/* Without asynchronous copies, a second stage still halves the barriers. */
+static void alternate_stages(contraction *c) {
+  const int step = STEP_BYTES / element_bytes(product_element(c->matrix));
+  for (int side = 0; side < 2; side++)
+    c->operands[side].alternates =
+        !c->g->target->has_async_copy && c->depth->min >= (int64_t)MIN_ALTERNATING_STEPS * step;
+}
+
+/* A variant for the devices whose threads have more registers, at sizes that keep them busy. With twice the
+ * sums in each thread, multiply-adds read a third less from shared memory. */
+static void generate_roomy(const contraction *usual) {
+  const target *machine = usual->g->target;
+  if (usual->matrix || !machine->optional_registers || ir_get_attr(usual->g->op, KEY_FEW_RESULTS)) return;
+  product_schedule tile = choose_schedule(usual, true).tile;
+  if (tile.size[SIDE_ROWS] * tile.size[SIDE_COLUMNS] < vector_tiles->size[0] * vector_tiles->size[1]) return;
+  tile.parts[SIDE_ROWS] /= 2;
+  target roomy = *machine;
+  roomy.vector_registers = machine->optional_registers;
+  roomy.has_vector_fma = false;
+  generator g = *usual->g;
+  g.target = &roomy;
+  contraction c = *usual;
+  c.g = &g;
+  alternate_stages(&c);
+  const contract_schedule s = {tile, STEP_BYTES / element_bytes(ELEMENT_F32), MAX_STAGES, 1, 1};
+  const expr *gains = expr_add_int(count_waves(&c, &s), -ROOMY_WAVES);
+  if (gains->max < 0 || !alternates(&c) || !fits_target(&c, &s)) return;
+  generate_tiled(&c, &s, gains);
+  ir_op *kernel = g.variants.items[g.variants.count - 1];
+  ir_set_int(kernel, KEY_OPTIONAL, 1);
+  ir_set_int(kernel, KEY_ROOMY, 1);
+  ir_set_string(kernel, KEY_SYM_NAME,
+                arena_format(g.context->arena, "%s_roomy", ir_get_string(kernel, KEY_SYM_NAME)));
+  usual->g->variants = g.variants;
 }
 
 static double cost_of_tiles(const contraction *c, const contract_schedule *s, double tiles) {
@@ -355,6 +377,7 @@ void generate_cooperative_contract(generator *g) {
   contraction c = describe_contraction(g);
   if (generate_few_rows(&c)) return;
   for (int side = 0; side < 2; side++) widen_padded_operand(g, &c.operands[side]);
+  if (has_quads(c.matrix) || hides_sums(c.matrix)) alternate_stages(&c);
 
   const expr *suits = crew_guard(&c);
   if (suits->max >= 0 && is_tuned_away_from_crews(&c)) suits = ir_int(g->context, -1);
@@ -362,6 +385,7 @@ void generate_cooperative_contract(generator *g) {
   if (suits->max >= 0) generate_sizes(&c, &crew_family, always_suits ? NULL : suits);
   if (always_suits) return;
   generate_wide(&c);
+  generate_roomy(&c);
   /* What crews leave over is not worth a third tile. */
   const tile_family tiled = {choose_schedule, c.matrix && suits->max < 0 ? cost_of_tiles : NULL,
                              generate_tiled};

@@ -10,6 +10,7 @@ typedef struct contract_schedule {
   product_schedule tile;
   int depth, stages;
   int teams; /* of a crew's consumers */
+  int ahead; /* the steps in registers where tiles alternate, and otherwise 0 */
 } contract_schedule;
 
 /* By side. The columns of a product are whichever side the result is written in runs along. */
@@ -30,6 +31,10 @@ tile_place locate_tile(const contraction *c, const contract_schedule *s, const e
 double tiles_per_unit(const contraction *c, product_schedule tile, bool is_large);
 
 contraction describe_contraction(generator *g);
+
+/* Each adds all of a pipeline's steps to the sums: one after start_pipeline, and one after start_copies. */
+void add_steps(pipeline *p, product *sums);
+void stream_steps(pipeline *p, product *sums);
 
 /* The variants for few rows, and for packed weights. Returns whether they serve every size. */
 bool generate_few_rows(const contraction *c);

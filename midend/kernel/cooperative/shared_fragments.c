@@ -188,9 +188,17 @@ shared_tile make_column_tile(variant *v, const product_row *matrix, const operan
   return make_tile(v, source, outer, depth, stages);
 }
 
+/* A trial has to show that the driver lays out operands as the row says. So in its steps, each side in turn
+ * is put together by the threads, and meets one that the driver has loaded. */
+static bool loads_whole(const product *p, int side, int depth) {
+  if (p->matrix->loading != LOADING_WHOLE_QUADS) return hides_sums(p->matrix);
+  return !ir_get_attr(ir_enclosing(p->variant->op, OP_KERNEL), KEY_TRIAL) || depth / p->matrix->k % 2 == side;
+}
+
 static void load_fragment(const product *p, int side, const shared_tile *tile, int line, int depth,
                           ir_value **out_registers) {
-  (hides_sums(p->matrix) || tile->panel ? load_whole : load_runs)(p, side, tile, line, depth, out_registers);
+  (loads_whole(p, side, depth) || tile->panel ? load_whole : load_runs)(p, side, tile, line, depth,
+                                                                        out_registers);
 }
 
 ir_value **load_fragments(const product *p, int side, const shared_tile *tile, int depth) {
@@ -199,7 +207,7 @@ ir_value **load_fragments(const product *p, int side, const shared_tile *tile, i
   ir_value **registers = ARENA_NEW(b->context->arena, ir_value *, (size_t)total);
   const bool is_wide = tile->source.element == ELEMENT_F32;
   /* ldmatrix transposes 16-bit elements only. */
-  if (has_quads(p->matrix) && !(is_wide && tile->source.is_transposed)) {
+  if (p->matrix->loading == LOADING_QUADS && !(is_wide && tile->source.is_transposed)) {
     for (int first = 0, count = MAX_MATRICES; first < total; first += count) {
       while (first + count > total) count /= 2;
       load_matrices(p, side, tile, depth, first, count, registers + first);

@@ -89,9 +89,12 @@ const expr *interleaved_line(interleaving order, const expr *line) {
   return expr_add(start, expr_add(expr_mul_int(turn, order.unit), expr_mod_int(line, order.unit)));
 }
 
+static int stages_of(const operand *source, int asked) {
+  return source->is_copied ? asked : 1 + source->alternates;
+}
+
 shared_tile make_tile(variant *v, const operand *source, int outer, int depth, int stages) {
-  shared_tile tile = {
-      .source = *source, .outer = outer, .depth = depth, .stages = source->is_copied ? stages : 1};
+  shared_tile tile = {.source = *source, .outer = outer, .depth = depth, .stages = stages_of(source, stages)};
   int64_t dims[] = {tile.stages, has_transposed_tile(source) ? depth : outer,
                     has_transposed_tile(source) ? outer : depth};
   tile.buffer = variant_buffer(v, source->element, dims, 3, false);
@@ -128,8 +131,7 @@ int64_t tile_bytes(const operand *source, int outer, int depth, int stages) {
       has_transposed_tile(source) ? (int64_t)depth * MAX_PADDING_BYTES : (int64_t)outer * VECTOR_BYTES;
   const int line = source->is_transposed ? outer : depth;
   if (is_swizzled_later(source) && !(line & (line - 1))) padding = 0;
-  return (source->is_copied ? stages : 1) *
-         ((int64_t)outer * depth * element_bytes(source->element) + padding);
+  return stages_of(source, stages) * ((int64_t)outer * depth * element_bytes(source->element) + padding);
 }
 
 int tile_registers(const operand *source, int outer, int depth, int threads) {
@@ -341,15 +343,19 @@ static void store_run(ir_builder *b, const shared_tile *tile, const transfer *t,
   end_run(b, tile->source.width, NULL);
 }
 
+static void store_run_in_tile(ir_builder *b, const shared_tile *tile, const transfer *t, ir_value *run) {
+  const bool is_guarded = begin_if_in_tile(b, tile, t);
+  store_run(b, tile, t, run);
+  if (is_guarded) end_region(b);
+}
+
 /* Returns the first of `runs` that it did not take. */
 static ir_value **store_tile(const pipeline *p, const shared_tile *tile, ir_value **runs) {
   ir_builder *b = &p->variant->builder;
   const expr *zero = ir_int(b->context, 0);
   for (int i = 0; i < transfer_count(p, tile); i++) {
     transfer t = transfer_at(p, tile, zero, i);
-    bool is_guarded = begin_if_in_tile(b, tile, &t);
-    store_run(b, tile, &t, *runs++);
-    if (is_guarded) end_region(b);
+    store_run_in_tile(b, tile, &t, *runs++);
   }
   return runs;
 }
@@ -466,6 +472,19 @@ void end_steps(pipeline *p, ir_value **values, int count) {
 
 /* A pipeline that orders its own accesses */
 
+static bool alternates(const pipeline *p) { return p->tiles[0]->source.alternates; }
+
+/* Stores a run of the next step, and gives its registers to the step that follows those which are held. */
+static void pass_run(pipeline *p, int side, const expr *step, int number) {
+  shared_tile next = *p->tiles[side];
+  const size_t first = (size_t)expr_mod_int(step, p->ahead)->constant * p->fetched.count / (size_t)p->ahead;
+  ir_value **held = &p->fetched.items[first + (size_t)(side * transfer_count(p, p->tiles[0]) + number)];
+  const transfer t = transfer_at(p, &next, clamp_run(expr_add_int(step, 1 + p->ahead), p->steps, 1), number);
+  next.stage = expr_mod_int(expr_add_int(step, 1), next.stages);
+  store_run_in_tile(&p->variant->builder, &next, &t, *held);
+  *held = fetch_run(p, &next, &t);
+}
+
 void copy_ahead(pipeline *p, const expr *step, int share, int shares) {
   ir_builder *b = &p->variant->builder;
   const expr *later = expr_add_int(step, p->stages - 1);
@@ -473,20 +492,38 @@ void copy_ahead(pipeline *p, const expr *step, int share, int shares) {
   for (int i = 0; i < 2; i++) {
     const int count = transfer_count(p, p->tiles[i]);
     for (int run = share * count / shares; run < (share + 1) * count / shares; run++)
-      copy_run(p, p->tiles[i], later, expr_mod_int(later, p->stages), run, exists);
+      if (alternates(p))
+        pass_run(p, i, step, run);
+      else
+        copy_run(p, p->tiles[i], later, expr_mod_int(later, p->stages), run, exists);
   }
-  if (share == shares - 1) build_op(b, OP_ASYNC_COMMIT, NULL, 0);
+  if (share == shares - 1 && !alternates(p)) build_op(b, OP_ASYNC_COMMIT, NULL, 0);
+}
+
+static void fetch_first_steps(pipeline *p) {
+  for (int step = 0; step <= p->ahead; step++)
+    for (int i = 0; i < 2; i++)
+      fetch_tile(p, p->tiles[i], clamp_run(ir_int(p->generator->context, step), p->steps, 1));
+  ir_value **rest = store_tile(p, p->tiles[1], store_tile(p, p->tiles[0], p->fetched.items));
+  const size_t count = p->fetched.count - (size_t)(rest - p->fetched.items);
+  p->fetched = (ir_value_list){rest, count, count};
 }
 
 void start_copies(pipeline *p) {
   for (int i = 0; i < 2; i++) ir_set_int(p->tiles[i]->buffer->op, KEY_ORDERED, 1);
+  if (alternates(p)) {
+    fetch_first_steps(p);
+    return;
+  }
   for (int step = 1 - p->stages; step < 0; step++) copy_ahead(p, ir_int(p->generator->context, step), 0, 1);
 }
 
 void turn_to_step(pipeline *p, const expr *step) {
-  wait_for_copies(&p->variant->builder, p->stages - 2);
+  if (!alternates(p)) wait_for_copies(&p->variant->builder, p->stages - 2);
   build_op(&p->variant->builder, OP_BARRIER, NULL, 0);
-  for (int i = 0; i < 2; i++) p->tiles[i]->stage = expr_mod_int(step, p->stages);
+  for (int i = 0; i < 2; i++) p->tiles[i]->stage = expr_mod_int(step, p->tiles[i]->stages);
 }
 
-void finish_copies(pipeline *p) { wait_for_copies(&p->variant->builder, 0); }
+void finish_copies(pipeline *p) {
+  if (!alternates(p)) wait_for_copies(&p->variant->builder, 0);
+}

@@ -21,6 +21,7 @@ typedef struct operand {
   int loaded_bytes;   /* of one element in global memory */
   bool is_loaded;     /* as it is, or zero where it is padding */
   bool is_copied;     /* asynchronously */
+  bool alternates;    /* it goes through registers into two stages, in turn */
 } operand;
 
 ir_element yielded_element(const ir_op *op, int region);
@@ -65,7 +66,7 @@ typedef struct shared_tile {
   const expr *skipped_steps; /* before the first; may be NULL */
 } shared_tile;
 
-/* An operand that is not copied has one stage, whatever is asked. */
+/* Only an operand that is copied has the stages that are asked for. */
 shared_tile make_tile(variant *v, const operand *source, int outer, int depth, int stages);
 /* One of a single stage, as [stage, panel, line, element], whose lines in a panel follow without a gap. */
 shared_tile make_paneled_tile(variant *v, const operand *source, int outer, int depth, int panel);
@@ -95,6 +96,7 @@ typedef struct pipeline {
   shared_tile *tiles[2];
   bool fetches_ahead; /* registers can be spared to hold the next step */
   bool stores_late;   /* they are stored at the end of this one, so that the loop need not carry them */
+  int ahead;          /* the steps that tiles which alternate have in registers */
   ir_value_list fetched;
 } pipeline;
 
@@ -107,8 +109,10 @@ void start_pipeline(pipeline *p);
 const expr *begin_steps(pipeline *p, ir_value **values, int count);
 void end_steps(pipeline *p, ir_value **values, int count);
 
-/* In place of those three, where both tiles are copied, a loop may spread the copies among its arithmetic and
- * put its one barrier where it likes. It has no branch, since a step past the last is filled with zeros.
+/* In place of those three, where both tiles are copied or both alternate, a loop may spread the copies among
+ * its arithmetic and put its one barrier where it likes. It has no branch, since a step past the last is
+ * filled all the same. It must carry `fetched`, and take `ahead` steps in each turn, so that no register is
+ * read until it is needed.
  *
  *   start_copies(p), turn_to_step(p, 0)
  *   for each step: copy_ahead(p, step, each share), turn_to_step(p, step + 1)

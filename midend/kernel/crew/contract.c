@@ -122,7 +122,7 @@ static contract_schedule choose_crew_schedule(const contraction *c, bool is_larg
   if (c->depth->max <= depth / 2) depth /= 2;
   contract_schedule best = {0};
   for (size_t i = COUNT_OF(crew_tiles); i-- > 0;) {
-    const contract_schedule s = {crew_tiles[i].tile, depth, 0, crew_tiles[i].teams};
+    const contract_schedule s = {crew_tiles[i].tile, depth, 0, crew_tiles[i].teams, 0};
     if (!best.teams) best = s;
     const int nearer = distance_from_chosen(c->g->op, best.tile) - distance_from_chosen(c->g->op, s.tile);
     if (fits_crew(c, &s) &&

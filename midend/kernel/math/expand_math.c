@@ -106,7 +106,9 @@ static ir_value *expand_float(formula *f, const ir_op *op) {
   case OP_EXP:
     if (f->is_f32 && ir_get_attr(op, KEY_APPROXIMATE)) return expand_short_exp(f, x);
     return (f->is_f32 && ir_get_attr(op, KEY_FLUSHES) ? expand_flushing_exp : expand_exp)(f, x);
-  case OP_EXP2: return f->is_f32 && f->machine->has_exp2 ? NULL : expand_exp2(f, x);
+  case OP_EXP2:
+    if (f->machine->has_loose_floats && !ir_get_attr(op, KEY_FLUSHES)) return expand_exp2(f, x);
+    return f->is_f32 && f->machine->has_exp2 ? NULL : expand_exp2(f, x);
   default: return unary_expansions[op->opcode] ? unary_expansions[op->opcode](f, x) : NULL;
   }
 }

@@ -29,19 +29,25 @@ static ir_value *if_finite(formula *f, ir_value *is_exact, ir_value *better, ir_
   return choose(f, build_and(f->b, is_exact, is_finite), better, rough);
 }
 
-/* Such a target multiplies by a reciprocal, which the largest and the smallest divisors do not have. */
-ir_value *expand_quotient(formula *f, ir_value *x, ir_value *y) {
-  const double step = 0x1p32, limit = ldexp(1, f->bias - 31);
-  ir_value *size = magnitude(f, y);
-  ir_value *scale = choose(f, compare(f, size, CMPF_OLT, 1 / limit), number(f, step), number(f, 1));
-  scale = choose(f, compare(f, size, CMPF_OGT, limit), number(f, 1 / step), scale);
-  x = times(f, x, scale);
-  y = times(f, y, scale);
-  ir_value *rough = over(f, x, y);
-  ir_value *better = multiply_add(f, remainder_of(f, x, rough, y), over(f, number(f, 1), y), rough);
+static ir_value *corrected_quotient(formula *f, ir_value *x, ir_value *y, ir_value *reciprocal) {
+  ir_value *rough = times(f, x, reciprocal);
+  ir_value *better = multiply_add(f, remainder_of(f, x, rough, y), reciprocal, rough);
   ir_value *is_exact = compare(f, magnitude(f, x), CMPF_OGT, least_exact(f));
   is_exact = build_and(f->b, is_exact, compare(f, magnitude(f, rough), CMPF_OGT, least_exact(f)));
   return if_finite(f, is_exact, better, rough);
+}
+
+/* It multiplies by a reciprocal, which the largest and the smallest divisors do not have. */
+ir_value *expand_quotient(formula *f, ir_value *x, ir_value *y) {
+  const double step = 0x1p32, limit = ldexp(1, f->bias - 31);
+  double known = 0;
+  if (ir_match_float(y, &known) && fabs(known) > 1 / limit && fabs(known) < limit)
+    return corrected_quotient(f, x, y, number(f, 1 / known));
+  ir_value *size = magnitude(f, y);
+  ir_value *scale = choose(f, compare(f, size, CMPF_OLT, 1 / limit), number(f, step), number(f, 1));
+  scale = choose(f, compare(f, size, CMPF_OGT, limit), number(f, 1 / step), scale);
+  y = times(f, y, scale);
+  return corrected_quotient(f, times(f, x, scale), y, over(f, number(f, 1), y));
 }
 
 ir_value *expand_square_root(formula *f, ir_value *x) {

@@ -47,7 +47,7 @@ static void name_types(ir_op *mma, const product_row *matrix) {
 
 void name_instruction(ir_op *op, const product_row *matrix) {
   ir_set_attr(op, KEY_SHAPE, attr_ints(op->context, (int64_t[]){matrix->m, matrix->n, matrix->k}, 3));
-  if (!has_quads(matrix)) ir_set_string(op, KEY_INSTRUCTION, matrix->instruction);
+  if (matrix->loading != LOADING_QUADS) ir_set_string(op, KEY_INSTRUCTION, matrix->instruction);
 }
 
 /* `held` are the sums of one instruction, at that row and column of the block. */

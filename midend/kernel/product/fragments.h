@@ -10,7 +10,9 @@
 enum { SIDE_ROWS, SIDE_COLUMNS };
 
 /* Layouts of this kind allow more: threads that trade sums, and operands that skip shared memory. */
-static inline bool has_quads(const product_row *matrix) { return matrix && matrix->loading == LOADING_QUADS; }
+static inline bool has_quads(const product_row *matrix) {
+  return matrix && (matrix->loading == LOADING_QUADS || matrix->loading == LOADING_WHOLE_QUADS);
+}
 static inline int instruction_lines(const product_row *matrix, int side) {
   return side == SIDE_ROWS ? matrix->m : matrix->n;
 }
