@@ -55,10 +55,9 @@ static uint32_t intel_variants(const opencl_device *device) {
   return least == variants[XMX8].subgroup ? 1U << XMX8 : least == variants[XMX16].subgroup ? 1U << XMX16 : 0;
 }
 
-/* Intel's compiler takes each pair of f16 apart again, which costs more than the pair gains. */
+/* Standard OpenCL can multiply pairs of f16 only into f16 sums, which no --precision permits. */
 static uint32_t other_variants(const opencl_device *device) {
-  if (!device->info.is_gpu || !opencl_has_extension(device, "cl_khr_integer_dot_product")) return 0;
-  return device->shuffles == SHUFFLES_INTEL ? 1U << DOT : 1U << HALF;
+  return device->info.is_gpu && opencl_has_extension(device, "cl_khr_integer_dot_product") ? 1U << DOT : 0;
 }
 
 static void add_limit(device_info *info, const char *name, uint64_t value) {

@@ -227,10 +227,8 @@ def test_the_instruction_is_in_the_main_loop_and_nothing_spills(gpu, case, tmp_p
 
 def test_other_drivers_get_the_standard_dot_products(tmp_path):
     flags = "-target", "spir64", "-cl-std=CL3.0", "-Werror", "-S", "-emit-llvm", "-o", "-"
-    for case, function in ("int8", "dot_4x8packed_ss_int"), ("f16", "fmaDv2_Dh"):
-        (source,) = multiplying_kernels(LARGE[case](), "mali", tmp_path, "--precision", "f16").values()
-        assert function in run("clang-19", *flags, source)
-        shutil.rmtree(source.parent)
+    (source,) = multiplying_kernels(LARGE["int8"](), "mali", tmp_path).values()
+    assert "dot_4x8packed_ss_int" in run("clang-19", *flags, source)
 
 
 @pytest.mark.full

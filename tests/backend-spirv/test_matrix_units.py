@@ -16,7 +16,7 @@ from harness.narrow_workloads import EXACT_WORKLOADS, random_bytes
 from kernel_kinds import product
 
 MATRIX_CHIPS = ["dg2", "pvc", "gfx1100", "gfx1201", "gfx90a"]
-HALF_CHIPS = ["gfx1030", "mali"]
+F16_CHIPS = [*MATRIX_CHIPS, "gfx1030"]
 TOLERANCES = {"f32": 1e-3, "f16": 1e-3, "bf16": 8e-3}  # under f32, the tensors here are of f16
 
 
@@ -65,13 +65,13 @@ def on(chips, by_default=()):
     return pytest.mark.parametrize("chip", marked)
 
 
-@on(MATRIX_CHIPS + HALF_CHIPS, [*MATRIX_CHIPS, "mali"])
+@on(F16_CHIPS, F16_CHIPS)
 def test_a_ragged_product_is_exact(gpu):
     gpu.check_exactly(product(33, 37, 41), flags=("--precision", "f16"))
     assert gpu.trials() == 1
 
 
-@on([*MATRIX_CHIPS, "gfx942", "gfx1030", "tgllp"], ["dg2", "gfx1201", "gfx90a", "tgllp"])
+@on([*MATRIX_CHIPS, "gfx942", "gfx1030", "tgllp", "mali"], ["dg2", "gfx1201", "gfx90a", "tgllp"])
 def test_bytes_of_each_sign(gpu):
     g = Graph()
     for left in np.uint8, np.int8:
@@ -115,7 +115,7 @@ def test_floats(gpu, case):
     assert gpu.trials() == 1
 
 
-@on(MATRIX_CHIPS + HALF_CHIPS)
+@on(F16_CHIPS)
 @pytest.mark.parametrize("tile", [(128, 128), (16, 64)], ids=str)
 def test_tiles(gpu, tile, tmp_path):
     g = Graph()
@@ -162,19 +162,20 @@ def test_a_cache_grows_in_place(gpu):
     assert gpu.trials() == 1
 
 
-@pytest.mark.parametrize("chip", ["mali"])
-def test_sums_in_f16_need_leave(gpu):
-    """Each product overflows f16, and each pair of them cancels."""
+@on(CHIPS, ["gfx1030", "mali"])
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_sums_have_32_bits(gpu, precision):
+    """In f16, the products of the first rows would overflow, and those of the last would vanish."""
     g = Graph()
-    x, w = np.full((20, 32), 300, np.float16), np.tile(np.float16([[300], [-300]]), (16, 24))
-    g.expect(g.op("MatMul", g.given(x), w, name="large"), np.zeros((20, 24), np.float16))
-    for flags in (), ("--precision", "f16", "--keep-f32", "large"):
-        gpu.compile(g, *flags).check(g.feeds, g.expected)
-        assert not gpu.trials()
+    x = np.float16(np.repeat([[256.0], [2.0**-13]], 10, 0) * np.ones(2048))
+    w = np.float16(np.tile([[512.0, 2.0**-13], [-512.0, 2.0**-13]], (1024, 12)))
+    g.expect(g.op("MatMul", g.given(x), w), np.float16(np.float64(x) @ w))
+    module = gpu.driver.compiler.compile(g, "--target", "opencl", "--precision", precision)
+    gpu.driver.under(module, **gpu.settings).check(g.feeds, g.expected, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("chip", ["mali"])
-def test_packed_weights_are_not_summed_in_f16(gpu):
+@on(["gfx1030"])
+def test_packed_weights_beside_dot_products(gpu):
     gpu.check(stream_graphs.blocked(20, 64, 32, np.float32))
 
 
@@ -216,7 +217,7 @@ def suited_target(driver, **settings):
         ("gfx1030", {}, "half"),
         ("gfx1030", {"IMITATE_NAME": "gfx1010"}, "plain"),
         ("tgllp", {}, "dot"),
-        ("mali", {"IMITATE_ITEMS": "192", "IMITATE_LOCAL": "16384"}, "half+threads=128+local=16"),
+        ("mali", {"IMITATE_ITEMS": "192", "IMITATE_LOCAL": "16384"}, "dot+threads=128+local=16"),
         ("dg2", {"IMITATE_SUBGROUPS": "32"}, "plain"),
         ("dg2", {"TILEWRIGHT_OPENCL_FORM": "spirv"}, "plain"),
     ],

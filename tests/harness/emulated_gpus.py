@@ -40,7 +40,7 @@ CHIPS = {
     "gfx942": Chip("opencl:cdna", 64),
     "gfx1030": Chip("opencl:half", 32),
     "tgllp": Chip("opencl:dot", 8, f"{COMMON} cl_khr_integer_dot_product"),
-    "mali": Chip("opencl:half", 16, "cl_khr_fp16 cl_khr_fp64 cl_khr_integer_dot_product"),
+    "mali": Chip("opencl:dot", 16, "cl_khr_fp16 cl_khr_fp64 cl_khr_integer_dot_product"),
 }
 
 
