@@ -35,8 +35,9 @@ SECONDS = {
     "attention": 45,
     "rows": 45,
     "matmul": 60,
-    "start-up": 60,
-    "choices": 60,
+    "f32": 30,
+    "start-up": 45,
+    "choices": 45,
 }
 TIMED_PARTS: dict[str, Callable[[Part], Section]] = {
     "models": gpu_parts.models,
@@ -45,6 +46,7 @@ TIMED_PARTS: dict[str, Callable[[Part], Section]] = {
     "attention": gpu_parts.attention,
     "rows": gpu_parts.rows,
     "matmul": gpu_parts.matmul,
+    "f32": gpu_parts.f32,
     "start-up": gpu_parts.start_up,
     "choices": gpu_parts.choices,
 }
@@ -155,6 +157,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=list(SECONDS), default=list(SECONDS))
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument(
+        "--batches",
+        nargs="+",
+        type=int,
+        default=[],
+        help="by default 1 and 32 on CUDA, and 1 and 8 elsewhere",
+    )
+    parser.add_argument(
         "--tests", nargs="+", type=Path, metavar="FILE", help="instead of all the tests that run on a GPU"
     )
     parser.add_argument("--tiny", action="store_true", help="shrink the kernels and the models")
@@ -189,7 +198,7 @@ def check_device(device: str, arguments: argparse.Namespace, end: float) -> Iter
             files += [path for folder in folders for path in sorted(folder.glob("test_*.py"))]
             yield run_tests(arguments.tests or files, device, deadline, logs / part)
         else:
-            yield TIMED_PARTS[part](Part(base, arguments.models, deadline, logs / part))
+            yield TIMED_PARTS[part](Part(base, arguments.models, arguments.batches, deadline, logs / part))
 
 
 def main() -> int:

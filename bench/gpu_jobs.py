@@ -12,7 +12,7 @@ from bindings import BUILD, ROOT, EngineError
 from worker import Worker
 
 CORES = len(os.sched_getaffinity(0))
-SECONDS_TO_MEASURE, TURN_SECONDS = 3, 0.3
+SECONDS_TO_MEASURE, TURN_SECONDS = 1.5, 0.3
 TOLERANCE = 5e-3
 MODELS = ["ResNet-50", "BERT-base", "ViT-B/16", "GPT-2"]
 OURS = "tilewright"
@@ -20,7 +20,7 @@ OURS = "tilewright"
 
 @dataclass(frozen=True)
 class Build:
-    """A way to compile a workload. The default is in f16, with fixed sizes, for the device's own variant."""
+    """A way to compile a workload. The default has fixed sizes, for the device's own variant."""
 
     target: str = ""
     schedule: dict[str, int] = field(default_factory=dict)  # for every product
@@ -57,6 +57,7 @@ class Job:
     other_builds: list[str] = field(default_factory=list)
     torch_compile: bool = False
     worker: str = "gpu_worker.py"
+    precision: str = "f16"
 
     @property
     def kind(self) -> str:

@@ -13,6 +13,7 @@ MATMULS = [
     *(("linear", sizes) for sizes in ([4096, 3072, 768], [128, 768, 3072], [4096, 50257, 768])),
     ("matmul", [1000, 1001, 1003]),
 ]
+F32_MATMULS = [("matmul", [4096] * 3), ("matmul", [2048] * 3), ("linear", [4096, 3072, 768])]
 # The matrix is larger than any card's L2 cache.
 ROWS = [(name, [rows, 8192, 8192]) for rows in (1, 4, 16) for name in ("linear", "matmul", "transposed")]
 ATTENTIONS = [
@@ -38,6 +39,7 @@ class Part:
 
     base: Job
     models: list[str]
+    batches: list[int]  # empty for those that suit the device
     deadline: float
     logs: Path
 
@@ -45,6 +47,8 @@ class Part:
     def older_code(self) -> list[str]:
         """On Hopper, and on Intel's and AMD's matrix units, the code that other cards run is timed too."""
         plain = f"{self.base.kind}:plain"
+        if self.base.precision == "f32":
+            return []
         if self.base.is_portable:
             return [plain] * (self.base.target != plain)
         return ["sm_80"] * (self.base.target == "cuda:sm_90a")
@@ -115,6 +119,12 @@ def matmul(part: Part) -> Section:
     return kernels(part, "Matmul in f16", "M x N x K", fitting(part, MATMULS, [33, 72, 40], 4096), "PyTorch")
 
 
+def f32(part: Part) -> Section:
+    part = replace(part, base=replace(part.base, precision="f32"))
+    cases = fitting(part, F32_MATMULS, [33, 72, 40], 4096)
+    return kernels(part, "Matmul in f32", "M x N x K", cases, "PyTorch without TF32")
+
+
 def choices(part: Part) -> Section:
     """Each of Hopper's columns beside the default shows whether that default is right."""
     others = ["No clusters", "No TMA stores", "TMA stores", "sm_80", "sm_80 in 128 x 128"] * len(
@@ -135,13 +145,13 @@ def attention(part: Part) -> Section:
     return kernels(part, "Attention in f16", "Batch x heads x length x width", cases, "PyTorch's fastest")
 
 
-def batches(base: Job) -> list[int]:
-    return [2] if base.tiny else [1, 8] if base.is_portable else [1, 32]
+def batches(part: Part) -> list[int]:
+    return part.batches or ([2] if part.base.tiny else [1, 8] if part.base.is_portable else [1, 32])
 
 
 def models(part: Part) -> Section:
     base = replace(part.base, other_builds=["Any batch", *part.older_code])
-    jobs = [replace(base, name=name, sizes=[batch]) for batch in batches(base) for name in part.models]
+    jobs = [replace(base, name=name, sizes=[batch]) for batch in batches(part) for name in part.models]
     outcomes = part.run(jobs + [replace(job, torch_compile=True) for job in jobs if job.has_peers])
     ours, peers = outcomes[: len(jobs)], outcomes[len(jobs) :]
     for outcome, peer in zip(ours, peers, strict=False):
@@ -157,7 +167,7 @@ def models(part: Part) -> Section:
 
 
 def quantized(part: Part) -> Section:
-    base = replace(part.base, other_builds=["Static int8", "Dynamic int8"], sizes=batches(part.base)[-1:])
+    base = replace(part.base, other_builds=["Static int8", "Dynamic int8"], sizes=batches(part)[-1:])
     jobs = [replace(base, name=name) for name in QUANTIZED_MODELS if name in part.models]
     base = replace(base, other_builds=[*base.other_builds, "fp8"])
     jobs.append(replace(base, name="two layers", sizes=[64, 128] if base.tiny else [4096, 4096]))

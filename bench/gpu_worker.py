@@ -52,7 +52,7 @@ class BoundModule:
         path, way = source.with_name(f"{name}.twm"), BUILDS[name]
         target = way.target or job.target
         tuning = ["--tuning", str(write_tuning(source, target, way.schedule))] if way.schedule else []
-        compile_module(source, path, target, "--precision", "f16", *tuning)
+        compile_module(source, path, target, "--precision", job.precision, *tuning)
         queue = Queue(int(job.device.split(":")[1])) if job.kind == "opencl" else None
         self.queue = Buffers(job.device, path.parent) if job.kind == "vulkan" else queue
         session = Session(path, job.device, opencl_queue=queue.handle.value if queue else None)
@@ -114,12 +114,12 @@ def in_precision(workload: Workload, dtype: torch.dtype) -> Workload:
 
 
 def torch_runner(job: Job, workload: Workload, compiled: bool) -> Callable[[], None]:
-    half = in_precision(workload, torch.float16)
-    inputs = half.inputs
+    peer = in_precision(workload, torch.float16 if job.precision == "f16" else torch.float32)
+    inputs = peer.inputs
     if job.name == "ResNet-50":  # the layout in which cuDNN uses Tensor Cores without transposing
-        half.model.to(memory_format=torch.channels_last)
+        peer.model.to(memory_format=torch.channels_last)
         inputs = tuple(each.contiguous(memory_format=torch.channels_last) for each in inputs)
-    model = torch.compile(half.model, mode="reduce-overhead") if compiled else half.model
+    model = torch.compile(peer.model, mode="reduce-overhead") if compiled else peer.model
 
     def run() -> None:
         model(*inputs)
@@ -182,8 +182,10 @@ def prepare_tilewright(job: Job, workload: Workload, folder: Path) -> tuple[Runn
 
 def prepare(job: Job, folder: Path) -> tuple[Runners, dict[str, float]]:
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     workload = build(job.name, job.sizes, job.tiny)
+    if job.precision == "f32":
+        workload = in_precision(workload, torch.float32)
     workload = Workload(
         workload.model.to(job.torch_device), tuple(each.to(job.torch_device) for each in workload.inputs)
     )

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 
 
-SLOW_PARTS = [("models", 4), ("quantized", 3), ("rows", 3), ("start-up", 1)]
+SLOW_PARTS = [("models", 4), ("quantized", 3), ("rows", 3), ("f32", 2), ("start-up", 1)]
 
 
 def gpu_check(folder, *flags, **settings):
