@@ -8,6 +8,7 @@ from chat_models import Conversation, sample_text
 from fetched import chat_folder, model_path
 from harness.emulated_gpus import CHIPS, chip_settings
 from models import example_inputs, relative_error
+from suites import QUANTIZED_MARGIN
 from test_chat_models import peer_logits, without_rounding
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -24,9 +25,13 @@ def emulate(asked_chip, driver, tmp_path):
         settings = chip_settings(asked_chip, tmp_path, is_optimized=is_optimized)
         module = driver.under(driver.compiler.compile(model, "--target", target, *flags), **settings)
 
+        best = module.descriptor()["targets"][0]["name"]
+        if best == "opencl":
+            pytest.skip("the model has only plain code for this chip")
+
         def run(feeds):
             outputs = module.run(feeds)
-            assert f"running {module.descriptor()['targets'][0]['name']} code" in module.printed
+            assert f"running {best} code" in module.printed
             return outputs
 
         return run
@@ -51,6 +56,21 @@ def test_f16(emulate, name, shape):
     error = relative_error(actual, peer(model_path(name)).run(None, feeds)[0])
     print(f"relative error {error:.1e}")
     assert error <= F16_ERROR
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "shape"),
+    [("resnet50", "qoperator", ()), ("minilm", "dynamic", (2, 65))],
+    ids=["resnet50", "minilm"],
+)
+def test_int8(emulate, name, form, shape):
+    """Holds the distance from the f32 model to about ONNX Runtime's own."""
+    feeds, model = example_inputs(name, *shape), model_path(name, form)
+    exact = peer(model_path(name)).run(None, feeds)[0]
+    actual = next(iter(emulate(model, is_optimized=False)(feeds).values()))
+    error, peers = relative_error(actual, exact), relative_error(peer(model).run(None, feeds)[0], exact)
+    print(f"relative error {error:.1e}, and ONNX Runtime's {peers:.1e}")
+    assert error <= QUANTIZED_MARGIN * peers
 
 
 def test_int4_chat(emulate, tmp_path):
