@@ -53,20 +53,10 @@ static const char cdna_bytes[] =
     "#else\n" MULTIPLY "__builtin_amdgcn_mfma_i32_16x16x32_i8(as_long(b), as_long(a), as_int4(c), 0, 0, 0)\n"
     "#endif";
 
-/* AMD's instruction sums in f32. Elsewhere a pair of f16 sums takes the 16 products. */
 static const char f16_dots[] =
-    "#ifdef __AMDGCN__\n"
     "#define DOT(a, b, c) __builtin_amdgcn_fdot2(as_half2(a), as_half2(b), c, false)\n"
-    "#define START(c) c\n"
-    "#define FINISH(s, c) s\n"
-    "#else\n"
-    "#define DOT(a, b, c) fma(as_half2(a), as_half2(b), c)\n"
-    "#define START(c) (half2)0\n"
-    "#define FINISH(s, c) add_pair(s, c)\n"
-    "float add_pair(half2 s, float c) { return c + (float)(s.s0 + s.s1); }\n"
-    "#endif\n"
     "#define FOUR(a, b, c) DOT(a.s3, b.s3, DOT(a.s2, b.s2, DOT(a.s1, b.s1, DOT(a.s0, b.s0, c))))\n" MULTIPLY
-    "FINISH(FOUR(a.hi, b.hi, FOUR(a.lo, b.lo, START(c))), c)";
+    "FOUR(a.hi, b.hi, FOUR(a.lo, b.lo, c))";
 
 static const char byte_dots[] =
     "#ifdef __AMDGCN__\n"

@@ -104,7 +104,7 @@
                   .c = LEFT_RUN(4, 4)
 /* Each of 8 x 8 threads has a whole row and a whole column, and so needs no subgroup. */
 #define DOTS(depth)                                                                                          \
-  8, 8, depth, .threads = 64, .positions = 8,                                                                \
+  8, 8, depth, .threads = 64, .positions = 8, .is_dot = true,                                                \
                .a = {.count = (depth), .row_per_group = 1, .columns = {FIRST_32_OFFSETS}},                   \
                .b = RIGHT_RUN(depth, 0), .c = {.count = 1, .row_per_group = 1, .column_per_position = 1}
 
@@ -130,8 +130,8 @@ static const product_row cdna_products[] = {FLOAT_ROWS("cdna", 800, CDNA(16)),
 #define BYTE_DOTS                                                                                            \
   { "dot.s8.s8", OPERAND_S8, OPERAND_S8, DOTS(16), .rate = 400 }
 static const product_row dot_products[] = {BYTE_DOTS};
-static const product_row half_products[] = {
-    {"dot.f16", OPERAND_F16, OPERAND_F16, DOTS(16), .rate = 150, .has_f16_sums = true}, BYTE_DOTS};
+static const product_row half_products[] = {{"dot.f16", OPERAND_F16, OPERAND_F16, DOTS(16), .rate = 150},
+                                            BYTE_DOTS};
 
 #define EVERY_DEVICE                                                                                         \
   .device = "opencl", .is_cooperative = true, .max_threads = USUAL_THREADS,                                  \

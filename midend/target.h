@@ -65,7 +65,8 @@ typedef struct product_row {
   int registers; /* of a thread in a kernel that uses it, where those are not the target's vector_registers */
   fragment_loading loading;
   matrix_fragment a, b, c;
-  bool has_f16_sums;   /* within one step, which only --precision f16 permits */
+  bool
+      is_dot; /* a thread has whole lines, so the threads need not be the one subgroup that attention needs */
   bool has_short_sums; /* they keep fewer bits than f32, so a step or two is all that they should hold */
 } product_row;
 

@@ -11,8 +11,6 @@
 #define SUPPORT_TRIAL_H
 
 enum { TRIAL_LINES = 32, TRIAL_DEPTH = 64 };
-/* Signed numbers of so many bits also keep the sums of one step exact in f16. */
-enum { TRIAL_SHORT_BITS = 4 };
 /* In place of an instruction's name. */
 #define PLAIN_TRIAL "multiply-adds"
 

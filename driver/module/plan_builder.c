@@ -5,7 +5,6 @@
 #include "runtime/device.h"
 #include "support/trial.h"
 
-#include <limits.h>
 #include <string.h>
 
 typedef struct kernel_source {
@@ -175,7 +174,6 @@ static void add_trials(plan_builder *b, const ir_op *module, const target *machi
     add_string(&b->out, instruction);
     add_word(&b->out, row->left == OPERAND_U8);
     add_word(&b->out, row->right == OPERAND_U8);
-    add_word(&b->out, row->has_f16_sums ? TRIAL_SHORT_BITS : CHAR_BIT);
   }
 }
 

@@ -87,8 +87,7 @@ typedef enum {
   /* Of the kernel before it, which takes the address of its scalars in their place */
   RECORD_SCALAR_TABLE = 25, /* no fields */
   /* Of the kernel before it, which is a product as support/trial.h describes */
-  RECORD_TRIAL =
-      26, /* instruction, whether the left bytes are unsigned, whether the right ones are, bits to use */
+  RECORD_TRIAL = 26, /* instruction, whether the left bytes are unsigned, whether the right ones are */
   RECORD_TAG_COUNT
 } record_tag;
 

@@ -143,7 +143,6 @@ static void read_trial(record_reader *fields, launch_plan *plan) {
   trial->kernel = plan->code.kernel_count - 1;
   trial->instruction = read_string(fields);
   for (int side = 0; side < 2; side++) trial->is_unsigned[side] = read_word(fields, 0, 1);
-  trial->bits = (uint32_t)read_word(fields, 1, 8);
   const module_kernel *kernel = &plan->kernels[trial->kernel];
   const plan_value *grid = &plan->values[plan->launches[trial->kernel].grid];
   fields->is_bad |=

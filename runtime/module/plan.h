@@ -65,7 +65,7 @@ typedef struct plan_tally {
 
 typedef struct plan_trial {
   const char *instruction;
-  uint32_t kernel, bits;
+  uint32_t kernel;
   bool is_unsigned[2]; /* left and right */
 } plan_trial;
 

@@ -17,11 +17,11 @@ typedef struct trial_tile {
 
 /* No two lines or depths are alike, so an element in the wrong lane shows. A sum that is never written does
  * too. */
-static void fill_tile(trial_tile *tile, uint32_t bits) {
+static void fill_tile(trial_tile *tile) {
   uint32_t state = 1;
   for (size_t i = 0; i < sizeof tile->bytes; i++) {
     state = state * 1664525U + 1013904223U;
-    ((uint8_t *)tile->bytes)[i] = (uint8_t)((state >> (32 - bits)) - (1U << (bits - 1)));
+    ((uint8_t *)tile->bytes)[i] = (uint8_t)(state >> 24);
   }
   memset(tile->sums, UINT8_MAX, sizeof tile->sums);
   memset(tile->sums[TRIAL_LINES], 0, sizeof *tile->sums);
@@ -82,7 +82,7 @@ static uint32_t count_wrong_sums(const trial_tile *tile, const plan_trial *trial
 static tw_status find_answer(const loaded_program *loaded, const plan_trial *trial, device_queue *queue,
                              uint32_t *out_answer, tw_error *out_error) {
   trial_tile tile;
-  fill_tile(&tile, trial->bits);
+  fill_tile(&tile);
   void *handle = NULL;
   RETURN_IF_FAILED(loaded->driver->allocate(loaded->program, sizeof tile, &handle, out_error));
   tw_status status = upload(loaded, queue, handle, &tile, out_error);

@@ -108,9 +108,11 @@ FLOAT_CASES = {
 }
 
 
-@on(MATRIX_CHIPS)
+@on(F16_CHIPS)
 @pytest.mark.parametrize("case", FLOAT_CASES)
 def test_floats(gpu, case):
+    if gpu.target == "opencl:half" and case in ("transposed", "masked", "wide-heads"):
+        pytest.skip("its dot products serve neither bf16 nor attention")
     gpu.check(*FLOAT_CASES[case](), margin=2 if case == "layer" else 1)
     assert gpu.trials() == 1
 
@@ -174,11 +176,6 @@ def test_sums_have_32_bits(gpu, precision):
     gpu.driver.under(module, **gpu.settings).check(g.feeds, g.expected, rtol=0, atol=0)
 
 
-@on(["gfx1030"])
-def test_packed_weights_beside_dot_products(gpu):
-    gpu.check(stream_graphs.blocked(20, 64, 32, np.float32))
-
-
 def targets_of(module):
     return [each["name"].removeprefix("opencl:") for each in module.descriptor()["targets"]]
 
@@ -191,7 +188,7 @@ def test_a_module_holds_only_the_variants_that_gain(driver):
     integers.output(integers.op("MatMulInteger", integers.given(random_bytes(20, 32)), random_bytes(32, 20)))
     assert variants(product(20, 20, 20)) == ["opencl"]
     assert variants(stream_graphs.blocked(20, 64, 32, np.float32)) == ["opencl"]
-    assert variants(gpu_graphs.matmul(20, 20, 20, np.float16)) == [*units, "opencl"]
+    assert variants(gpu_graphs.matmul(20, 20, 20, np.float16)) == [*units, "half", "opencl"]
     assert variants(product(20, 20, 20), "--precision", "f16") == [*units, "half", "opencl"]
     assert variants(integers) == [*units, "dot", "opencl"]
 

@@ -19,9 +19,7 @@ const product_row *choose_matrix_product(const generator *g, const int *regions,
                                                    : element == ELEMENT_BF16                 ? OPERAND_BF16
                                                    : allowed && strcmp(allowed, "tf32") == 0 ? OPERAND_TF32
                                                                                              : OPERAND_F32);
-  if (!row || !row->has_f16_sums) return row;
-  /* Packed weights are scaled to the top of f16's range, where no sum has room. */
-  return allowed && strcmp(allowed, "f16") == 0 && !ir_get_attr(g->op, KEY_WORDS) ? row : NULL;
+  return row && row->is_dot && g->op->opcode == OP_ATTENTION ? NULL : row;
 }
 
 bool has_group_product(const target *machine, const product_row *matrix) {

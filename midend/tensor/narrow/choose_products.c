@@ -328,8 +328,7 @@ static int rate_for(const target *machine, operand_type right) {
 static operand_type narrowest_operand(const ir_op *op, const target *machine, precision taken) {
   if (sums_integers(op) || (is_marked(op, "int8") && !machine->is_cooperative)) return OPERAND_S8;
   if (are_operands_exactly(op, ELEMENT_BF16) || taken == PRECISION_BF16) return OPERAND_BF16;
-  const product_row *halves = find_product(machine, OPERAND_F16);
-  if (taken == PRECISION_F16 || (halves && !halves->has_f16_sums && are_operands_exactly(op, ELEMENT_F16)))
+  if (taken == PRECISION_F16 || (find_product(machine, OPERAND_F16) && are_operands_exactly(op, ELEMENT_F16)))
     return OPERAND_F16;
   const bool may_take_words = op->opcode == OP_ATTENTION || is_large_for_words(op) || find_weight_blocks(op);
   return taken == PRECISION_INT16 && may_take_words ? OPERAND_S16 : OPERAND_F32;

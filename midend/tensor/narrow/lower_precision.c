@@ -368,14 +368,6 @@ static bool may_narrow(const narrowing *n, const ir_op *op) {
   return !rounds_to_blocks(op, n->options->target) && suits_precision(op, n->taken);
 }
 
-/* Attention's scores would lose too much. The 8-bit floats that another mark stands for may be large. */
-static void permit_f16_sums(ir_op *op, const target *machine) {
-  const product_row *row = find_product(machine, OPERAND_F16);
-  const char *mark = ir_get_string(op, KEY_PRECISION);
-  if (row && row->has_f16_sums && op->opcode == OP_CONTRACT && (!mark || strcmp(mark, "int8") == 0))
-    ir_set_string(op, KEY_PRECISION, "f16");
-}
-
 static void lower_product(narrowing *n, ir_op *op) {
   const target *machine = n->options->target;
   if (takes_precision(machine, PRECISION_F16) && are_operands_exactly(op, ELEMENT_F16)) {
@@ -398,7 +390,6 @@ static void lower_product(narrowing *n, ir_op *op) {
   }
   if (map_get(&n->kept, op)) return;
   if (n->taken != PRECISION_F32) ir_set_int(ir_enclosing(op, OP_MODULE), KEY_NARROWED, 1);
-  if (n->taken == PRECISION_F16) permit_f16_sums(op, machine);
   for (int r = 0; r < op->region_count; r++)
     if (!is_operand(op->regions[r])) shorten_activations(op->regions[r], machine, n->taken != PRECISION_F32);
 }
