@@ -225,6 +225,17 @@ def test_the_instruction_is_in_the_main_loop_and_nothing_spills(gpu, case, tmp_p
         assert count_in_loops(assembly, INSTRUCTIONS[gpu]) >= 8 or has_one_step, name
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("gpu", ["dg2", "pvc", "gfx1100", "gfx1201", "gfx90a"])
+def test_a_trial_with_shuffles_compiles(gpu, tmp_path):
+    kernels = kernels_of(LARGE["attention"](), tmp_path, target=CHIPS[gpu].target)
+    (source,) = (path for name, path in kernels.items() if "trial" in name)
+    assert INSTRUCTIONS[gpu] in assemble(source, gpu, tmp_path)[0]
+    assert ("SHUFFLE_XOR(as_uint" in source.read_text()) == gpu.startswith(
+        "gfx"
+    )  # on Intel's, a thread has whole rows
+
+
 def test_other_drivers_get_the_standard_dot_products(tmp_path):
     flags = "-target", "spir64", "-cl-std=CL3.0", "-Werror", "-S", "-emit-llvm", "-o", "-"
     (source,) = multiplying_kernels(LARGE["int8"](), "mali", tmp_path).values()
