@@ -14,7 +14,7 @@
 #include "midend/passes.h"
 
 /* A weight that takes more lines for each thread is a table to look up, or would not stay in the cache. */
-enum { MAX_PREFETCHES = 8, PREFETCH_TO_L2 = 2, LINE_BYTES = 128 };
+enum { MAX_PREFETCHES = 8, PREFETCH_TO_L2 = 2, LINE_BYTES = 128, HEAD_LINES = 256 };
 
 /* By kernel name, 1 for each argument that is a weight in every dispatch. */
 static hash_map find_constants(const ir_op *module) {
@@ -46,13 +46,14 @@ static bool touches_changing_memory(const ir_op *root, const ir_block *body, con
 }
 
 /* The workgroups that start first share it out. */
-static void prefetch_weight(ir_op *kernel, ir_value *weight, const target *machine) {
+static void prefetch_weight(ir_op *kernel, ir_value *weight, int64_t most_lines, const target *machine) {
   const int64_t threads = ir_get_int(kernel, KEY_THREADS, 1),
                 grid = small_size(ir_get_expr(kernel, KEY_GRID));
   if (!weight->uses && !ir_get_attr(kernel, KEY_PERSISTENT)) return;
   if (weight->type->rank != 1 || !ir_type_is_static(weight->type) || grid < 1) return;
   const int64_t step = LINE_BYTES / element_bytes(weight->type->element);
-  const int64_t lines = (weight->type->dims[0]->constant + step - 1) / step;
+  int64_t lines = (weight->type->dims[0]->constant + step - 1) / step;
+  if (lines > most_lines) lines = most_lines;
   const int64_t sharers = threads * (grid < machine->compute_units ? grid : machine->compute_units);
   if (lines > MAX_PREFETCHES * sharers) return;
   ir_builder b = builder_at_start(kernel->regions[0]);
@@ -67,15 +68,16 @@ static void prefetch_weight(ir_op *kernel, ir_value *weight, const target *machi
   }
 }
 
-/* A stream reads each weight once, at its own pace. Were more prefetched than stays in the
- * cache beside the weights of the kernel before, they would come from memory twice. */
+/* A stream reads each weight once, at its own pace, and long prefetches only hold up its loads and those of
+ * the kernel before. It then prefetches just the head of each weight. That is all of a norm's gains, and
+ * without any prefetch ptxas would move the stream's first loads below the wait. */
 static bool streams_too_much(const ir_op *kernel, const int64_t *is_constant, const target *machine) {
   const ir_block *body = kernel->regions[0];
   const bool streams = ir_get_attr(kernel, KEY_STREAMS);
   int64_t bytes = 0;
   for (int i = 0; streams && i < body->argument_count; i++)
     if (is_constant[i]) bytes += ir_type_bytes(body->arguments[i]->type)->min;
-  return bytes > (int64_t)machine->l2_bytes * 2 / 5;
+  return bytes > (int64_t)machine->l2_bytes / 6;
 }
 
 static void overlap(ir_op *kernel, const int64_t *is_constant, const target *machine) {
@@ -88,9 +90,9 @@ static void overlap(ir_op *kernel, const int64_t *is_constant, const target *mac
 
   build_op(&b, OP_RELEASE_NEXT, NULL, 0);
   ir_set_attr(kernel, KEY_CONSTANT, attr_ints(kernel->context, is_constant, body->argument_count));
-  if (streams_too_much(kernel, is_constant, machine)) return;
+  const int64_t most_lines = streams_too_much(kernel, is_constant, machine) ? HEAD_LINES : INT64_MAX;
   for (int i = 0; i < body->argument_count; i++)
-    if (is_constant[i]) prefetch_weight(kernel, body->arguments[i], machine);
+    if (is_constant[i]) prefetch_weight(kernel, body->arguments[i], most_lines, machine);
 }
 
 void overlap_launches(ir_op *module, const pass_options *options) {

@@ -3,7 +3,9 @@
 import re
 
 import gpu_graphs as graphs
+import numpy as np
 import pytest
+import stream_graphs
 from cuda_simulator import read_counts
 
 
@@ -46,3 +48,12 @@ def test_only_weights_are_read_as_unchanging(simulated_compiler):
     assert b"ld.global.nc" in code
     for kernel in code.split(b".entry")[1:]:
         assert re.search(rb"prefetch\.global|griddepcontrol", kernel)[0] == b"prefetch.global"
+
+
+def test_a_long_stream_prefetches_each_weight_once_before_it_waits(simulated_compiler):
+    """With no prefetch, ptxas moves the first loads below the wait. With many, they hold those loads up."""
+    graph = stream_graphs.product(1, 2048, 3072, np.float16)
+    code = simulated_compiler("9.0").compile(graph, "--target", "cuda:sm_90a").path.read_bytes()
+    early = code.split(b"griddepcontrol.wait")[0]
+    assert b"ld.global.nc" in early
+    assert early.count(b"prefetch.global") == 2  # the matrix and the bias

@@ -32,7 +32,7 @@ def run(compiler, graph, precision, most_steps=1, share=0.002):
     return module.dispatches()
 
 
-@every_build
+@pytest.mark.parametrize(("target", "precision"), [*BUILDS, ("opencl", "f32"), ("vulkan", "f32")])
 @pytest.mark.parametrize(("dtype", "columns"), [(np.uint8, 128), (np.int8, 75)])
 def test_a_gelu_of_bytes_is_a_table_in_the_epilogue(compiler_for, target, precision, dtype, columns):
     g = Graph()
