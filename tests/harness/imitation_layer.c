@@ -3,6 +3,7 @@
  *   IMITATE                 any of: gpu, false-success, failed-build, no-subgroups, narrow-subgroups,
  *                           bad-binaries, unoptimized, and scarce-memory, which fails the first build
  *   IMITATE_NAME            the text of CL_DEVICE_NAME
+ *   IMITATE_VENDOR          CL_DEVICE_VENDOR_ID
  *   IMITATE_PRELUDE         a file to put before each source that multiplies or shuffles
  *   IMITATE_SUBGROUPS       the only one of CL_DEVICE_SUB_GROUP_SIZES_INTEL
  *   IMITATE_LOCAL           CL_DEVICE_LOCAL_MEM_SIZE
@@ -70,6 +71,7 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t s
     text = "SPIR-V_1.0";
   if (name == CL_DEVICE_EXTENSIONS && imitates("no-subgroups")) text = "cl_khr_fp64";
   if (name == CL_DEVICE_TYPE && imitates("gpu")) number = CL_DEVICE_TYPE_GPU;
+  if (name == CL_DEVICE_VENDOR_ID) number = setting("IMITATE_VENDOR");
   if (name == CL_DEVICE_MAX_MEM_ALLOC_SIZE) number = setting("IMITATE_ALLOCATION");
   if (name == CL_DEVICE_MAX_PARAMETER_SIZE) number = setting("IMITATE_ARGUMENTS");
   if (name == CL_DEVICE_SINGLE_FP_CONFIG) number = setting("IMITATE_FLOATS");

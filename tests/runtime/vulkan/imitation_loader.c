@@ -18,7 +18,9 @@
  *   idle        its kernels do nothing
  *   clinging    like Mesa, it has a handler for exit() that a forked child must not run
  *   choosy      it cannot build kernels with "subgroups" in their names
- *   a variant, such as vulkan:rdna3, for its matrices. LP_NATIVE_VECTOR_WIDTH must give its subgroups' size.
+ *   nvidia, amd, intel  that is its vendor
+ *   variants, such as vulkan:rdna3, for their matrices. LP_NATIVE_VECTOR_WIDTH must give their subgroups' size.
+ *   other-a, other-b, other-sums  a thread numbers its components of that matrix in another order
  *
  * Calls are noted in the file IMITATE_LOG. imitate_failure makes one of them fail. */
 #include "imitated_shaders.h"
@@ -77,9 +79,10 @@ typedef struct matrix_variant {
   uint32_t rows, columns, half_depth, byte_depth, threads;
 } matrix_variant;
 
-static const matrix_variant *imitated_variant(void) {
 #define VARIANT(name, ...) {"vulkan:" #name, __VA_ARGS__},
-  static const matrix_variant variants[] = {VULKAN_MATRIX_VARIANTS(VARIANT){0}};
+static const matrix_variant variants[] = {VULKAN_MATRIX_VARIANTS(VARIANT){0}};
+
+static const matrix_variant *imitated_variant(void) {
   for (const matrix_variant *each = variants; each->name; each++)
     if (imitates(each->name)) return each;
   return NULL;
@@ -101,6 +104,9 @@ static void imitate_GetPhysicalDeviceProperties(VkPhysicalDevice device,
   real.GetPhysicalDeviceProperties(device, properties);
   if (imitates("card")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   if (imitates("integrated")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+  if (imitates("nvidia")) properties->vendorID = 0x10de;
+  if (imitates("amd")) properties->vendorID = 0x1002;
+  if (imitates("intel")) properties->vendorID = 0x8086;
 }
 
 static void imitate_GetPhysicalDeviceProperties2(VkPhysicalDevice device,
@@ -121,17 +127,28 @@ static void imitate_GetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysic
   if (imitates("old")) of_1_2->bufferDeviceAddress = false;
 }
 
+static VkCooperativeMatrixPropertiesKHR shape_of(const matrix_variant *variant, bool of_bytes) {
+  const uint32_t operand = of_bytes ? VK_COMPONENT_TYPE_SINT8_KHR : VK_COMPONENT_TYPE_FLOAT16_KHR;
+  const uint32_t sum = of_bytes ? VK_COMPONENT_TYPE_SINT32_KHR : VK_COMPONENT_TYPE_FLOAT32_KHR;
+  return (VkCooperativeMatrixPropertiesKHR){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
+                                            .MSize = variant->rows,
+                                            .NSize = variant->columns,
+                                            .KSize = of_bytes ? variant->byte_depth : variant->half_depth,
+                                            .AType = operand,
+                                            .BType = operand,
+                                            .CType = sum,
+                                            .ResultType = sum,
+                                            .scope = VK_SCOPE_SUBGROUP_KHR};
+}
+
 static VkResult list_matrices(VkPhysicalDevice device, uint32_t *count,
                               VkCooperativeMatrixPropertiesKHR *shapes) {
-  const matrix_variant *variant = imitated_variant();
-  const VkResult result = real.list_matrices(device, count, shapes);
-  for (uint32_t i = 0; variant && shapes && i < *count; i++) {
-    shapes[i].MSize = variant->rows;
-    shapes[i].NSize = variant->columns;
-    shapes[i].KSize =
-        shapes[i].AType == VK_COMPONENT_TYPE_FLOAT16_KHR ? variant->half_depth : variant->byte_depth;
-  }
-  return result;
+  if (!imitated_variant()) return real.list_matrices(device, count, shapes);
+  *count = 0;
+  for (const matrix_variant *each = variants; each->name; each++)
+    for (int i = 0; imitates(each->name) && i < (each->byte_depth ? 2 : 1); i++, ++*count)
+      if (shapes) shapes[*count] = shape_of(each, i);
+  return VK_SUCCESS;
 }
 
 /* Memory. A card has two types, which both stand for the real device's first. */
@@ -228,8 +245,10 @@ static VkResult imitate_CreateShaderModule(VkDevice device, const VkShaderModule
   size_t count = info.codeSize / sizeof(uint32_t);
   uint32_t *rough = NULL, *plain = NULL;
   if (imitates("rough")) info.pCode = rough = roughen(info.pCode, &count);
+  const uint32_t misordered =
+      imitates("other-a") << USE_A | imitates("other-b") << USE_B | imitates("other-sums") << USE_SUMS;
   if (imitated_variant())
-    info.pCode = plain = imitate_matrices(info.pCode, &count, imitated_variant()->threads);
+    info.pCode = plain = imitate_matrices(info.pCode, &count, imitated_variant()->threads, misordered);
   info.codeSize = count * sizeof(uint32_t);
   const VkResult result = real.CreateShaderModule(device, &info, host, shader);
   free(rough);
