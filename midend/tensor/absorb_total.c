@@ -3,6 +3,7 @@
 #include "midend/ir/access.h"
 #include "midend/ir/index.h"
 #include "midend/ir/work.h"
+#include "midend/kernel/cooperative/coalescing.h"
 #include "midend/kernel/generator.h"
 #include "midend/tensor/region_facts.h"
 #include "midend/tensor/region_values.h"
@@ -13,6 +14,15 @@ static bool visits_each_element_once(const ir_op *access, const ir_block *region
   const expr *element[IR_MAX_RANK], *point[IR_MAX_RANK];
   access_indices(access, element);
   return access->block == region && invert_access(access, region, element, point);
+}
+
+/* A map that transposes would read each of the parts an element at a time. */
+static bool runs_with_result(const ir_op *read, const ir_block *body) {
+  const ir_op *write = main_access(body, OP_WRITE);
+  for (int i = 0; i < body->argument_count; i++)
+    if (access_step(write, body->arguments[i]) == 1 && access_step(read, body->arguments[i]) != 1)
+      return false;
+  return true;
 }
 
 static ir_op *first_reader(const ir_op *op) {
@@ -42,7 +52,7 @@ static ir_op *norm_after(const ir_op *op) {
     const ir_op *read = use->op;
     if (ir_ancestor_in(read, op->block) != map) continue;
     if (read->opcode != OP_EXTRACT || access_is_lookup(read)) return NULL;
-    if (visits_each_element_once(read, map->regions[0]))
+    if (visits_each_element_once(read, map->regions[0]) && runs_with_result(read, map->regions[0]))
       own++;
     else if (is_pass_over_rows(ir_parent(read), map))
       passes++;

@@ -7,7 +7,8 @@
 enum { MAX_ABSORBED_PARTS = 8 };
 
 /* Moves the map into its first reader, if that is a map which reads each element once for each of a few
- * passes over its rows. The reader then also writes the map's result, if any other op needs that. */
+ * passes over its rows, and does not transpose them. The reader then also writes the map's result, if any
+ * other op needs that. */
 void absorb_total(ir_op *total);
 
 #endif

@@ -7,11 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Compiler, Device, Graph, normal, small_integers, tilewright
+import stream_graphs
+from gpu_graphs import assert_close
+from harness import Compiler, Device, Graph, deep_products, normal, small_integers, tilewright
 from harness.vulkan_drivers import IMITATION, imitating
 
 pytestmark = pytest.mark.parametrize("device", ["vulkan"], indirect=True)
-IMITATED_THREADS = {"vulkan:turing": 32, "vulkan:rdna3": 32, "vulkan:xmx16": 16, "vulkan:xmx8": 8}
+TURING = "vulkan:turing"
+IMITATED_THREADS = {TURING: 32, "vulkan:rdna3": 32, "vulkan:xmx16": 16, "vulkan:xmx8": 8}
+SHUFFLE = (6 << 16 | 345).to_bytes(4, "little")  # the first word of an OpGroupNonUniformShuffle
 F16 = ("--precision", "f16")
 
 
@@ -19,26 +23,52 @@ def full(*values):
     return pytest.param(*values, marks=pytest.mark.full)
 
 
+def imitated(compiler, target, words=""):
+    if compiler.device.target != "vulkan:lavapipe" or not (IMITATION / "libvulkan.so.1").exists():
+        pytest.skip("this needs lavapipe, and a build with -DTW_TESTS=ON")
+    # The layers would hold a shader to lavapipe's own 32 KiB of shared memory.
+    environment = imitating(f"{target} {words}") | {
+        "LP_NATIVE_VECTOR_WIDTH": str(32 * IMITATED_THREADS[target]),
+        "XDG_CACHE_HOME": str(compiler.folder / "cache"),  # where a trial's verdict is kept
+    }
+    return Compiler(Device("vulkan", target, environment), compiler.folder)
+
+
 @pytest.fixture(params=["own", *map(full, IMITATED_THREADS)])
 def unit(request, compiler):
     """A compiler for the device's own variant, and then for each that lavapipe can be made to run."""
     if compiler.device.target == "vulkan:plain":
         pytest.skip("the device has no cooperative matrices")
-    if request.param == "own":
-        return compiler
-    if compiler.device.target != "vulkan:lavapipe" or not (IMITATION / "libvulkan.so.1").exists():
-        pytest.skip("this needs lavapipe, and a build with -DTW_TESTS=ON")
-    # The layers would hold a shader to lavapipe's own 32 KiB of shared memory.
-    environment = imitating(request.param) | {
-        "LP_NATIVE_VECTOR_WIDTH": str(32 * IMITATED_THREADS[request.param])
-    }
-    return Compiler(Device("vulkan", request.param, environment), compiler.folder)
+    return compiler if request.param == "own" else imitated(compiler, request.param)
+
+
+@pytest.fixture
+def turing(compiler):
+    """A card of NVIDIA's, or else the imitation of one."""
+    return compiler if compiler.device.target == TURING else imitated(compiler, TURING)
+
+
+def assert_ran_matrices(module):
+    """Returns the variant's shaders that have them, but for its trial."""
+    target = deep_products.best_target(module)
+    assert f"running {target} " in module.printed, module.printed
+    prefix = target.replace(":", "-")
+    own = [path.read_bytes() for path in shaders_of(module) if path.name.startswith(prefix)]
+    found = [code for code in own if b"SPV_KHR_cooperative_matrix" in code and b"trial_" not in code]
+    assert found
+    return found
 
 
 def check_with_matrices(compiler, g, *runs, flags=F16, **tolerance):
-    module = compiler.check(g, *runs, flags=flags, **tolerance)
-    assert re.search(r"running vulkan:(?!plain)", module.printed), module.printed
-    assert any(b"SPV_KHR_cooperative_matrix" in path.read_bytes() for path in shaders_of(module))
+    return assert_ran_matrices(compiler.check(g, *runs, flags=flags, **tolerance))
+
+
+def check_in_f16(compiler, g):
+    """For a graph that states its results in f64."""
+    module = compiler.compile(g, *F16)
+    for name, result in module.run(g.feeds).items():
+        assert_close(result, g.expected[name], 1e-3)
+    return assert_ran_matrices(module)
 
 
 def shaders_of(module):
@@ -127,6 +157,91 @@ def test_attention(unit, width):
     if IMITATED_THREADS.get(unit.device.target) != 32:
         width //= 4  # a wide head takes multiply-adds there
     check_with_matrices(unit, attention(width), rtol=0, atol=1e-2)
+
+
+@deep_products.each_case
+def test_stages_alternate(unit, case):
+    module, steps = deep_products.check_exactly(unit, case)
+    assert_ran_matrices(module)
+    if unit.device.target == TURING:
+        assert steps == {case.ahead}
+
+
+@pytest.mark.parametrize(
+    ("sizes", "matrix"),
+    [
+        ((3, 264, 88), "constant"),
+        full((7, 296, 67), "constant"),
+        full((16, 256, 130), "depth"),
+        full((9, 256, 130), "columns"),
+        full((2, 2600, 24), "constant"),
+    ],
+    ids=str,
+)
+def test_few_rows_are_multiplied_from_registers(turing, sizes, matrix):
+    check_in_f16(turing, stream_graphs.product(*sizes, np.float16, matrix))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "form"),
+    [
+        ((1, 256, 48), {}),
+        full((5, 328, 41), {"zeros": True}),
+        full((16, 328, 100), {"block": 16, "zeros": True}),
+        full((2, 200, 32), {"bits": 8, "zeros": True}),
+        full((40, 384, 64), {"block": 128}),
+        full((130, 96, 1500), {"zeros": True}),
+        full((385, 136, 1801), {}),
+        full((1, 128, 48), {"dynamic": True}),
+        full((70, 128, 48), {"dynamic": True}),
+    ],
+    ids=str,
+)
+def test_packed_weights_in_steps_and_prompts(turing, sizes, form):
+    check_in_f16(turing, stream_graphs.blocked(*sizes, **form))
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "width"), [(1, 70, 32), full(4, 300, 32), full(1, 1000, 64), full(13, 13, 64)]
+)
+def test_short_attention(turing, queries, keys, width):
+    g = Graph(opset=23)
+    cache = (g.given(x) for x in normal(2, 1, 2, keys, width))
+    g.output(g.op("Attention", g.given(normal(1, 4, queries, width)), *cache))
+    check_with_matrices(turing, g, rtol=0, atol=3e-3)
+
+
+@pytest.mark.parametrize("columns", [33, full(257)])
+def test_threads_trade_the_sums_of_odd_rows(turing, columns):
+    (shader,) = check_with_matrices(turing, product(77, columns, 64, is_weight=True), rtol=0, atol=0)
+    assert SHUFFLE in shader
+
+
+@pytest.mark.full
+def test_any_number_of_rows(turing):
+    g = Graph()
+    g.output(g.op("MatMul", g.input("x", ["rows", 128]), small_integers(128, 72)))
+    runs = ({"x": small_integers(rows, 128)} for rows in (0, 1, 2, 16, 17, 131))
+    check_with_matrices(turing, g, *runs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "others", "of_bytes"),
+    [
+        ("a", "vulkan:16x16", False),
+        full("a", "", False),
+        full("b", "", False),
+        ("sums", "", False),
+        full("sums", "vulkan:16x16", False),
+        *(full(matrix, "vulkan:16x16", True) for matrix in ("a", "b", "sums")),
+    ],
+)
+def test_another_order_of_components_fails_the_trial(compiler, matrix, others, of_bytes):
+    g = bytes_product(np.uint8, np.int8) if of_bytes else product(33, 47, 128)
+    card = imitated(compiler, TURING, f"other-{matrix} {others}")
+    printed = card.check(g, flags=(*F16, "--target", "vulkan"), rtol=0, atol=0).printed
+    assert re.search(rf"{TURING} code: the trial of \S+ failed: \d+ of 1024 sums are wrong", printed)
+    assert f"running {others if others and not of_bytes else 'vulkan:plain'} code" in printed
 
 
 def test_a_model_in_f32_gets_only_the_plain_variant(compiler):

@@ -11,7 +11,7 @@ enum { OP_EXT_INST = 12, OP_ENTRY_POINT = 15, OP_TYPE_BOOL = 20, OP_TYPE_INT = 2
        OP_STORE = 62, OP_ACCESS_CHAIN = 65, OP_DECORATE = 71, OP_CONSTRUCT = 80, OP_EXTRACT = 81,
        OP_INSERT = 82, OP_UCONVERT = 113, OP_SCONVERT = 114, OP_FCONVERT = 115, OP_BITCAST = 124,
        OP_IADD = 128, OP_FADD = 129, OP_IMUL = 132, OP_FMUL = 133, OP_UDIV = 134, OP_FDIV = 136,
-       OP_UMOD = 137, OP_LESS = 176, OP_SHIFT_RIGHT = 194, OP_XOR = 198, OP_AND = 199, OP_BARRIER = 224,
+       OP_UMOD = 137, OP_LESS = 176, OP_SHIFT_RIGHT = 194, OP_XOR = 198, OP_BARRIER = 224,
        OP_PHI = 245, OP_LOOP_MERGE = 246, OP_LABEL = 248, OP_BRANCH = 249, OP_BRANCH_IF = 250,
        OP_RETURN_VALUE = 254, OP_SHUFFLE = 345, OP_SHUFFLE_XOR = 346, OP_TYPE_MATRIX = 4456,
        OP_MATRIX_LOAD = 4457, OP_MATRIX_STORE = 4458, OP_MATRIX_MULTIPLY = 4459 };
@@ -126,8 +126,7 @@ static uint32_t in_exchange(rewriter *r, uint32_t index) {
 }
 
 static void shuffle_across_halves(rewriter *r, const uint32_t *at) {
-  const uint32_t thread = own_thread(r), first = with_number(r, OP_AND, thread, ~(r->threads - 1));
-  const uint32_t other = word_op(r, OP_XOR, opcode_of(at) == OP_SHUFFLE ? first : thread, at[5]);
+  const uint32_t thread = own_thread(r), other = word_op(r, OP_XOR, thread, at[5]);
   const uint32_t mine = in_exchange(r, thread), theirs = in_exchange(r, other);
   const uint32_t given = VALUE(r, OP_BITCAST, word_type(r), at[4]);
   EMIT(r, OP_STORE, mine, given);
@@ -137,24 +136,31 @@ static void shuffle_across_halves(rewriter *r, const uint32_t *at) {
   EMIT(r, OP_BITCAST, at[1], at[2], taken);
 }
 
+/* Only some of a workgroup's subgroups may come here, so there can be no barrier. The other thread must be in
+ * the same half. */
+static void shuffle_within_half(rewriter *r, const uint32_t *at) {
+  const uint32_t other = with_number(r, OP_UMOD, at[5], WIDEST_SHUFFLE);
+  keep(r, at)[5] = other;
+}
+
 /* Layouts. A matrix becomes an array of the components that a thread holds. */
 
 typedef struct matrix {
   uint32_t type, component, bits, rows, columns, use, count;
 } matrix;
 
-/* Its `type` is 0 if that is no matrix's. */
-static matrix matrix_of(const rewriter *r, uint32_t type) {
-  const uint32_t *at = r->definitions[type];
-  if (!at || opcode_of(at) != OP_TYPE_MATRIX) return (matrix){0};
-  const uint32_t rows = number_of(r, at[4]), columns = number_of(r, at[5]);
-  return (matrix){type,    at[2], r->definitions[at[2]][2], rows, columns, number_of(r, at[6]),
-                  rows * columns / r->threads};
+static bool is_matrix_type(const rewriter *r, uint32_t type) {
+  return r->definitions[type] && opcode_of(r->definitions[type]) == OP_TYPE_MATRIX;
 }
 
-static matrix matrix_in(const rewriter *r, uint32_t value) {
-  return r->definitions[value] ? matrix_of(r, r->definitions[value][1]) : (matrix){0};
+static matrix matrix_of(const rewriter *r, uint32_t type) {
+  const uint32_t *at = r->definitions[type];
+  const uint32_t rows = number_of(r, at[4]), columns = number_of(r, at[5]);
+  return (matrix){
+      type, at[2], r->definitions[at[2]][2], rows, columns, number_of(r, at[6]), rows * columns / r->threads};
 }
+
+static matrix matrix_in(const rewriter *r, uint32_t value) { return matrix_of(r, r->definitions[value][1]); }
 
 typedef struct place {
   uint32_t row, column;
@@ -182,8 +188,10 @@ static place place_of(rewriter *r, matrix m, uint32_t i) {
 }
 
 /* Another order swaps the middle quarters, which gives A that of mma.sync's registers. */
-static uint32_t numbered_component(const rewriter *r, matrix m, uint32_t i) {
-  if (!m.type || !(r->misordered >> m.use & 1)) return i;
+static uint32_t numbered_component(const rewriter *r, uint32_t composite, uint32_t i) {
+  if (!r->definitions[composite] || !is_matrix_type(r, r->definitions[composite][1])) return i;
+  const matrix m = matrix_in(r, composite);
+  if (!(r->misordered >> m.use & 1)) return i;
   const uint32_t quarter = m.count / 4;
   return i / quarter == 1 ? i + quarter : i / quarter == 2 ? i - quarter : i;
 }
@@ -202,7 +210,12 @@ static storage storage_at(const rewriter *r, uint32_t pointer, const uint32_t *h
   const uint32_t *chain = r->definitions[pointer], *element = r->definitions[r->definitions[chain[1]][3]];
   const bool is_vector = opcode_of(element) == OP_TYPE_VECTOR;
   const uint32_t *cell = is_vector ? r->definitions[element[2]] : element;
-  return (storage){chain[3], chain[4], cell[1], cell[2], is_vector ? element[3] : 1, number_of(r, how[1]),
+  return (storage){chain[3],
+                   chain[4],
+                   cell[1],
+                   cell[2],
+                   is_vector ? element[3] : 1,
+                   number_of(r, how[1]),
                    number_of(r, how[0]) == 0};
 }
 
@@ -240,7 +253,8 @@ static void store_components(rewriter *r, uint32_t value, storage s) {
   const matrix m = matrix_in(r, value);
   const uint32_t each = s.cell_bits / m.bits;
   for (uint32_t first = 0; first < m.count; first += each) {
-    uint32_t run[2 + MOST_COMPONENTS] = {each > 1 ? TYPE(r, OP_TYPE_VECTOR, m.component, each) : 0, new_id(r)};
+    uint32_t run[2 + MOST_COMPONENTS] = {each > 1 ? TYPE(r, OP_TYPE_VECTOR, m.component, each) : 0,
+                                         new_id(r)};
     for (uint32_t i = 0; i < each; i++) run[2 + i] = VALUE(r, OP_EXTRACT, m.component, value, first + i);
     if (each > 1) emit(r, OP_CONSTRUCT, run, 2 + each);
     const uint32_t stored = VALUE(r, OP_BITCAST, s.cell, run[each > 1 ? 1 : 2]);
@@ -355,18 +369,20 @@ static void fill_matrix(rewriter *r, const uint32_t *at) {
 
 static void rewrite(rewriter *r, const uint32_t *at) {
   const uint32_t opcode = opcode_of(at);
-  if (opcode == OP_CONSTRUCT && matrix_of(r, at[1]).type) {
+  if (opcode == OP_CONSTRUCT && is_matrix_type(r, at[1])) {
     fill_matrix(r, at);
   } else if (opcode == OP_EXTRACT || opcode == OP_INSERT) {
     const uint32_t last = length_of(at) - 1;
-    keep(r, at)[last] = numbered_component(r, matrix_in(r, at[opcode == OP_INSERT ? 4 : 3]), at[last]);
+    keep(r, at)[last] = numbered_component(r, at[opcode == OP_INSERT ? 4 : 3], at[last]);
   } else if (opcode == OP_MATRIX_LOAD) {
     if (r->has_quads) load_components(r, at);
   } else if (opcode == OP_MATRIX_MULTIPLY) {
     call_product(r, at);
   } else if (opcode == OP_MATRIX_STORE) {
     store_components(r, at[2], storage_at(r, at[1], at + 3));
-  } else if (opcode == OP_SHUFFLE || (opcode == OP_SHUFFLE_XOR && number_of(r, at[5]) >= WIDEST_SHUFFLE)) {
+  } else if (opcode == OP_SHUFFLE) {
+    shuffle_within_half(r, at);
+  } else if (opcode == OP_SHUFFLE_XOR && number_of(r, at[5]) >= WIDEST_SHUFFLE) {
     shuffle_across_halves(r, at);
   } else {
     keep(r, at);

@@ -19,8 +19,8 @@
  *   clinging    like Mesa, it has a handler for exit() that a forked child must not run
  *   choosy      it cannot build kernels with "subgroups" in their names
  *   nvidia, amd, intel  that is its vendor
- *   variants, such as vulkan:rdna3, for their matrices. LP_NATIVE_VECTOR_WIDTH must give their subgroups' size.
- *   other-a, other-b, other-sums  a thread numbers its components of that matrix in another order
+ *   variants, such as vulkan:rdna3, for their matrices. LP_NATIVE_VECTOR_WIDTH must give their subgroups'
+ * size. other-a, other-b, other-sums  a thread numbers its components of that matrix in another order
  *
  * Calls are noted in the file IMITATE_LOG. imitate_failure makes one of them fail. */
 #include "imitated_shaders.h"
@@ -236,6 +236,7 @@ static VkResult imitate_MapMemory(VkDevice device, VkDeviceMemory memory, VkDevi
 /* Pipelines */
 
 static _Atomic(VkPipeline) fatal_pipeline; /* the latest that would lose the device */
+static _Atomic(VkPipeline) roomy_pipeline; /* the latest with that word in its name */
 static bool is_about_to_be_lost;
 
 static VkResult imitate_CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *asked,
@@ -271,6 +272,7 @@ static VkResult imitate_CreateComputePipelines(VkDevice device, VkPipelineCache 
       fails() ? failure : real.CreateComputePipelines(device, cache, count, info, host, pipeline);
   if (result == VK_SUCCESS && (imitates("doomed") || (multiplies && imitates("fragile"))))
     fatal_pipeline = *pipeline;
+  if (result == VK_SUCCESS && strstr(info->stage.pName, "_roomy")) roomy_pipeline = *pipeline;
   return result;
 }
 
@@ -326,6 +328,7 @@ static void imitate_CmdBindPipeline(VkCommandBuffer commands, VkPipelineBindPoin
   (void)commands, (void)point;
   next_launch.pipeline = pipeline;
   is_about_to_be_lost |= pipeline == fatal_pipeline;
+  if (pipeline == roomy_pipeline) note("roomy", 0);
 }
 
 static void imitate_CmdPushConstants(VkCommandBuffer commands, VkPipelineLayout layout, VkFlags stages,
