@@ -42,18 +42,20 @@ static const product_row products_turing[] = {
     {BYTES, OF_A_WARP(BYTES_turing), .a = {QUADS_16X32}, .b = {UPRIGHT_QUADS_32X8}}};
 static const target target_turing = {MATRIX_UNIT(turing, vulkan_plain, 108, 48), .vector_registers = 255};
 
-#define HIDDEN_UNIT(id, plainer, units, kibibytes, held)                                                     \
-  static const product_row products_##id[] = {                                                               \
-      {HALVES, HIDDEN_LAYOUT(M_##id, N_##id, HALVES_##id, THREADS_##id), .registers = (held)},               \
-      {BYTES, HIDDEN_LAYOUT(M_##id, N_##id, BYTES_##id, THREADS_##id), .registers = (held)}};                \
+#define HIDDEN_ROW(id, depth, held, addresses)                                                               \
+  HIDDEN_LAYOUT(M_##id, N_##id, depth, THREADS_##id), .registers = (held), .address_registers = (addresses)
+#define HIDDEN_UNIT(id, plainer, units, kibibytes, held, half_addresses, byte_addresses)                     \
+  static const product_row products_##id[] = {{HALVES, HIDDEN_ROW(id, HALVES_##id, held, half_addresses)},   \
+                                              {BYTES, HIDDEN_ROW(id, BYTES_##id, held, byte_addresses)}};    \
   static const target target_##id = {MATRIX_UNIT(id, plainer, units, kibibytes), FEW_REGISTERS}
 
-HIDDEN_UNIT(16x16, vulkan_plain, 48, 48, 192);
-HIDDEN_UNIT(rdna3, target_16x16, 48, 48, 192);
-/* Mesa's compiler for Intel's GPUs spills unless half of their 128 registers are left to it. */
-HIDDEN_UNIT(xmx16, vulkan_plain, 32, 48, 64);
-HIDDEN_UNIT(xmx8, vulkan_plain, 32, 48, 64);
-HIDDEN_UNIT(lavapipe, vulkan_plain, 32, 32, 96);
+HIDDEN_UNIT(16x16, vulkan_plain, 48, 48, 192, 0, 0);
+HIDDEN_UNIT(rdna3, target_16x16, 48, 48, 192, 0, 0);
+/* Mesa's compiler for Intel's GPUs spills unless half of their 128 registers are left to it. It also loads a
+ * matrix a word at a time, each from an address of its own. */
+HIDDEN_UNIT(xmx16, vulkan_plain, 32, 48, 64, 6, 8);
+HIDDEN_UNIT(xmx8, vulkan_plain, 32, 48, 64, 6, 8);
+HIDDEN_UNIT(lavapipe, vulkan_plain, 32, 32, 96, 0, 0);
 
 #define LISTED(id, ...) &target_##id,
 const target *const vulkan_variants[] = {VULKAN_MATRIX_VARIANTS(LISTED) NULL};

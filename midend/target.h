@@ -63,6 +63,8 @@ typedef struct product_row {
   /* Of a subgroup's instruction */
   int threads, positions;
   int registers; /* of a thread in a kernel that uses it, where those are not the target's vector_registers */
+  int address_registers; /* that the driver keeps for each `k` of depth in a turn of a loop, if that matters
+                          */
   fragment_loading loading;
   matrix_fragment a, b, c;
   bool

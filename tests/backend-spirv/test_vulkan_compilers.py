@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import stream_graphs
 from harness import BUILD, ROOT, Compiler, Device, Graph, normal, small_integers, tilewright
+from harness.deep_products import product
 from kernel_kinds import KINDS
 
 pytestmark = pytest.mark.full
@@ -107,21 +109,23 @@ def large_product():
     return g
 
 
-def product_of_bytes():
+def product_of_bytes(rows=2048, columns=1024, depth=512):
     g = Graph()
     g.output(
         g.op(
             "MatMulInteger",
-            g.given(np.ones((2048, 512), np.uint8)),
-            small_integers(512, 1024).astype(np.int8),
+            g.given(np.ones((rows, depth), np.uint8)),
+            small_integers(depth, columns).astype(np.int8),
         )
     )
     return g
 
 
-def attention():
+def attention(dtype=np.float32, **attributes):
     g = Graph(opset=23)
-    g.output(g.op("Attention", *(g.given(normal(4, 12, 512, 64)) for _ in range(3))))
+    g.output(
+        g.op("Attention", *(g.given(normal(4, 12, 512, 64, dtype=dtype)) for _ in range(3)), **attributes)
+    )
     return g
 
 
@@ -137,12 +141,36 @@ def test_products_use_the_matrix_unit(card, graph, precision):
     assert products
     with_matrices = {name for name, listing in products.items() if re.search("v_wmma|dpas", listing)}
     is_narrow = precision == "f16" or graph is product_of_bytes
-    is_intel = card.chip.driver == "intel"
     # A head of 64 takes too many registers for the matrices of subgroups of 8.
     is_too_wide = graph is attention and card.chip.target == "vulkan:xmx8"
     expects_them = is_narrow and card.chip.target != "vulkan:plain" and not is_too_wide
     assert with_matrices == (set(products) if expects_them else set())
-    # Mesa 25.0 loads Intel's matrices a word at a time, and spills the addresses.
-    assert not {name for name, listing in products.items() if spills(listing)} - (
-        with_matrices if is_intel else set()
-    )
+    assert not {name for name, listing in products.items() if spills(listing)}
+
+
+def convolutions():
+    g = Graph()
+    x = g.given(np.zeros((8, 3, 56, 56), np.float32))
+    for weights in normal(64, 3, 3, 3), normal(64, 64, 3, 3), normal(64, 64, 1, 1):
+        x = g.op("Relu", g.op("Conv", x, weights, auto_pad="SAME_UPPER"))
+    g.output(x)
+    return g
+
+
+OTHER_SHAPES = {
+    "few-tiles": lambda: product(384, 128, 384, dtype=np.float16),
+    "more-tiles": lambda: product(384, 512, 384, dtype=np.float16),
+    "ragged": lambda: product(517, 1001, 1003, dtype=np.float16),
+    "few-tiles-of-bytes": lambda: product_of_bytes(128, 384, 768),
+    "packed": lambda: stream_graphs.blocked(512, 512, 1024),
+    "convolutions": convolutions,
+    "causal": lambda: attention(np.float16, is_causal=1),
+}
+
+
+@pytest.mark.parametrize("card", ["rdna3", "alchemist", "battlemage"], indirect=True)
+@pytest.mark.parametrize("shape", OTHER_SHAPES)
+def test_other_shapes_do_not_spill(card, shape):
+    kernels = card.build(OTHER_SHAPES[shape](), "--precision", "f16")
+    assert kernels
+    assert not {name for name, listing in kernels.items() if spills(listing)}

@@ -136,15 +136,7 @@ static void add_weighted_values(softmax *s, const shared_tile *weights, const sh
     return;
   }
   store_weights(s, weights);
-  if (!hides_sums(matrix)) {
-    multiply_tiles(&s->result, weights, values);
-    return;
-  }
-  product step = s->result;
-  step.sums = start_sums(&s->v->builder, matrix, step.sums.rows, step.sums.vectors, 1);
-  multiply_tiles(&step, weights, values);
-  reveal_sums(&step);
-  add_sums(&s->v->builder, &s->result.sums, &step.sums);
+  (hides_sums(matrix) ? add_to_revealed_sums : multiply_tiles)(&s->result, weights, values);
 }
 
 /* Whether its fragments can stay in registers from step to step. */

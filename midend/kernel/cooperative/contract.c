@@ -80,14 +80,14 @@ static bool has_short_sums(const contraction *c) { return c->matrix && c->matrix
 
 static bool alternates(const contraction *c) { return c->operands[SIDE_ROWS].alternates; }
 
-/* Those of a thread's sums, and of the operands on their way to shared memory. */
+/* Those of a thread's sums, and of the operands on their way to shared memory and out of it. */
 static int held_registers(const contraction *c, const contract_schedule *s) {
-  int threads = product_threads(c->matrix, s->tile);
-  int registers = s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads * (1 + has_short_sums(c));
+  const int threads = product_threads(c->matrix, s->tile);
+  int each_step = c->matrix ? s->depth / c->matrix->k * c->matrix->address_registers : 0;
   for (int side = 0; side < 2; side++)
-    registers +=
-        (s->ahead ? s->ahead : 1) * tile_registers(&c->operands[side], s->tile.size[side], s->depth, threads);
-  return registers;
+    each_step += tile_registers(&c->operands[side], s->tile.size[side], s->depth, threads);
+  return s->tile.size[SIDE_ROWS] * s->tile.size[SIDE_COLUMNS] / threads * (1 + has_short_sums(c)) +
+         (s->ahead ? s->ahead : 1) * each_step;
 }
 
 static int64_t staged_bytes(const contraction *c, const contract_schedule *s) {

@@ -325,29 +325,61 @@ void multiply_matrix_tiles(product *p, const shared_tile *rows, const shared_til
 }
 
 /* Each subgroup has room for one instruction's sums, and so waits for no other. */
-void reveal_sums(product *p) {
-  const product_row *matrix = p->matrix;
-  if (!hides_sums(matrix)) return;
-  ir_builder *b = &p->variant->builder;
-  const int64_t dims[] = {(int64_t)p->schedule.parts[SIDE_ROWS] * p->schedule.parts[SIDE_COLUMNS], matrix->m,
-                          matrix->n};
-  ir_value *room = variant_buffer(p->variant, product_sum_element(matrix), dims, COUNT_OF(dims), false);
+static ir_value *make_revealing_room(const product *p) {
+  const int64_t dims[] = {(int64_t)p->schedule.parts[SIDE_ROWS] * p->schedule.parts[SIDE_COLUMNS],
+                          p->matrix->m, p->matrix->n};
+  ir_value *room = variant_buffer(p->variant, product_sum_element(p->matrix), dims, COUNT_OF(dims), false);
   ir_set_int(room->op, KEY_ORDERED, 1);
-  const expr *subgroup = expr_div_int(p->variant->thread, matrix->threads), *zero = ir_int(b->context, 0);
-  const int count = matrix->c.count;
-  for (int row = 0; row < block_size(p, SIDE_ROWS); row += matrix->m)
-    for (int column = 0; column < block_size(p, SIDE_COLUMNS); column += matrix->n) {
-      ir_op *store = build_access(b, OP_STORE_MATRIX, NULL, room, (const expr *[]){subgroup, zero, zero});
-      name_instruction(store, matrix);
-      for (int i = 0; i < count; i++) ir_add_operand(store, *fragment_sum(&p->sums, row, column, i));
-      build_op(b, OP_SUBGROUP_BARRIER, NULL, 0);
-      const expr *at[] = {subgroup, own_sum_line(p, SIDE_ROWS),
-                          expr_add(own_sum_line(p, SIDE_COLUMNS), begin_run(b, count))};
-      ir_value *run = end_run(b, count, build_load(b, room, at));
-      for (int i = 0; i < count; i++)
-        *fragment_sum(&p->sums, row, column, i) = build_extract_lane(b, run, ir_int(b->context, i));
-      build_op(b, OP_SUBGROUP_BARRIER, NULL, 0);
+  return room;
+}
+
+static void reveal_fragment(product *p, ir_value *room, int row, int column) {
+  ir_builder *b = &p->variant->builder;
+  const expr *subgroup = expr_div_int(p->variant->thread, p->matrix->threads), *zero = ir_int(b->context, 0);
+  const int count = p->matrix->c.count;
+  ir_op *store = build_access(b, OP_STORE_MATRIX, NULL, room, (const expr *[]){subgroup, zero, zero});
+  name_instruction(store, p->matrix);
+  for (int i = 0; i < count; i++) ir_add_operand(store, *fragment_sum(&p->sums, row, column, i));
+  build_op(b, OP_SUBGROUP_BARRIER, NULL, 0);
+  const expr *at[] = {subgroup, own_sum_line(p, SIDE_ROWS),
+                      expr_add(own_sum_line(p, SIDE_COLUMNS), begin_run(b, count))};
+  ir_value *run = end_run(b, count, build_load(b, room, at));
+  for (int i = 0; i < count; i++)
+    *fragment_sum(&p->sums, row, column, i) = build_extract_lane(b, run, ir_int(b->context, i));
+  build_op(b, OP_SUBGROUP_BARRIER, NULL, 0);
+}
+
+void reveal_sums(product *p) {
+  if (!hides_sums(p->matrix)) return;
+  ir_value *room = make_revealing_room(p);
+  for (int row = 0; row < block_size(p, SIDE_ROWS); row += p->matrix->m)
+    for (int column = 0; column < block_size(p, SIDE_COLUMNS); column += p->matrix->n)
+      reveal_fragment(p, room, row, column);
+}
+
+/* One instruction's columns at a time, so that few sums are held twice. */
+void add_to_revealed_sums(product *p, const shared_tile *rows, const shared_tile *columns) {
+  const product_row *matrix = p->matrix;
+  ir_builder *b = &p->variant->builder;
+  ir_value *room = make_revealing_room(p), *right[MAX_OPERAND_REGISTERS];
+  ir_value ***left = ARENA_NEW(b->context->arena, ir_value **, (size_t)(rows->depth / matrix->k));
+  for (int depth = 0; depth < rows->depth; depth += matrix->k)
+    left[depth / matrix->k] = load_fragments(p, SIDE_ROWS, rows, depth);
+  for (int column = 0; column < block_size(p, SIDE_COLUMNS); column += matrix->n) {
+    product part = *p;
+    part.sums = start_sums(b, matrix, p->sums.rows, held_line(matrix, SIDE_COLUMNS, matrix->n), 1);
+    for (int depth = 0; depth < rows->depth; depth += matrix->k) {
+      load_fragment(p, SIDE_COLUMNS, columns, column, depth, right);
+      multiply_fragments(&part, left[depth / matrix->k], right);
     }
+    for (int row = 0; row < block_size(p, SIDE_ROWS); row += matrix->m) {
+      reveal_fragment(&part, room, row, 0);
+      for (int i = 0; i < matrix->c.count; i++) {
+        ir_value **sum = fragment_sum(&p->sums, row, column, i);
+        *sum = build_binary(b, OP_ADDF, *sum, *fragment_sum(&part.sums, row, 0, i));
+      }
+    }
+  }
 }
 
 int64_t revealing_bytes(const product_row *matrix, product_schedule schedule) {

@@ -59,6 +59,8 @@ static inline bool hides_sums(const product_row *matrix) {
   return matrix && matrix->loading == LOADING_HIDDEN;
 }
 void reveal_sums(product *p);
+/* multiply_tiles, for float sums of such an instruction that have their places already. */
+void add_to_revealed_sums(product *p, const shared_tile *rows, const shared_tile *columns);
 int64_t revealing_bytes(const product_row *matrix, product_schedule schedule); /* of shared memory */
 static inline ir_value *sum_at(const product *p, int row, int column) {
   return sums_at(&p->variant->builder, &p->sums, row, column);

@@ -1,14 +1,16 @@
-/* Has the first Vulkan device's driver build every kernel of the module's best target for it, and runs none.
- * So the device need not exist. */
+/* Has the first Vulkan device's driver build each kernel that it could take, of the module's best target for
+ * it, and runs none. So the device need not exist. */
 #include "runtime/module/module.h"
 #include "runtime/vulkan/program.h"
 
 #include <stdio.h>
 
-static tw_status build_all(device_queue *queue, const module_code *code, tw_error *out_error) {
+static tw_status build_all(device_queue *queue, const module_code *code, uint32_t features,
+                           tw_error *out_error) {
   device_program *program = NULL;
   RETURN_IF_FAILED(vulkan_load_program(queue, code, &program, out_error));
   for (uint32_t i = 0; i < code->kernel_count; i++) {
+    if (code->units[code->kernels[i].unit].needs & ~features) continue;
     VkPipeline pipeline = NULL;
     fprintf(stderr, "building %s of %s\n", code->kernels[i].name, code->target);
     RETURN_IF_FAILED(find_pipeline((vulkan_program *)program, i, &pipeline, out_error));
@@ -25,7 +27,7 @@ static tw_status build_module(const char *path, tw_error *out_error) {
   RETURN_IF_FAILED(acquire_context(0, &context, out_error));
   for (const launch_plan *plan = module->plans; plan < module->plans + module->plan_count; plan++)
     if (vulkan_rate_target(&context->device->info, plan->code.target, out_error))
-      return build_all(&(device_queue){0, context}, &plan->code, out_error);
+      return build_all(&(device_queue){0, context}, &plan->code, context->device->info.features, out_error);
   return TW_NO_DEVICE;
 }
 
