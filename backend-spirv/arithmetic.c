@@ -210,13 +210,6 @@ static spirv_id convert_half_in_shader(translator *t, scalar x, bool widens) {
   return spirv_value(m, SpvOpCompositeExtract, real, WORDS(pair, x.position));
 }
 
-/* Vulkan leaves OpSRem of a negative number undefined. */
-static spirv_id signed_remainder(spirv_module *m, spirv_id type, spirv_id x, spirv_id y) {
-  spirv_id quotient = spirv_value(m, SpvOpSDiv, type, WORDS(x, y));
-  spirv_id whole = spirv_value(m, SpvOpIMul, type, WORDS(quotient, y));
-  return spirv_value(m, SpvOpISub, type, WORDS(x, whole));
-}
-
 static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *operands) {
   ir_element from = ir_operand(op, 0)->type->element, to = op->results[0]->type->element;
   if (converts_half(op)) return convert_half(t, operands[0], op->opcode == OP_EXTF);
@@ -224,8 +217,11 @@ static spirv_id translate_one_lane(translator *t, const ir_op *op, spirv_id *ope
   case OP_NEGF:
     if (!is_shader(t)) return flip_sign(t, operands[0], to);
     break;
+  case OP_DIVSI:
+  case OP_DIVUI:
   case OP_REMSI:
-    if (is_shader(t)) return signed_remainder(t->module, register_type(t, to), operands[0], operands[1]);
+  case OP_REMUI:
+    if (is_shader(t) && to != ELEMENT_I1) return divide_in_shader(t, op, operands[0], operands[1]);
     break;
   case OP_CMPF:
   case OP_CMPI: return translate_comparison(t, op, operands);

@@ -24,9 +24,7 @@ void begin_block(translator *t, spirv_id label) {
   t->block = label;
 }
 
-static void jump(translator *t, spirv_id label) {
-  spirv_emit(t->module, SECTION_CODE, SpvOpBranch, WORDS(label));
-}
+void jump(translator *t, spirv_id label) { spirv_emit(t->module, SECTION_CODE, SpvOpBranch, WORDS(label)); }
 
 /* A value passes from block to block in pieces, with a phi for each: whole, in words, or else lane by lane.
  */

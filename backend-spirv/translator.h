@@ -28,6 +28,7 @@ static inline bool is_shader(const translator *t) { return t->module->client == 
 
 /* kernel.c */
 void begin_block(translator *t, spirv_id label);
+void jump(translator *t, spirv_id label);
 /* Ends the function too. */
 void translate_body(translator *t, const ir_op *kernel);
 void translate_op(void *writer, const ir_op *op);
@@ -60,6 +61,9 @@ spirv_id declare_allocation(translator *t, const ir_value *buffer);
 void define_allocation(translator *t, const ir_value *buffer, spirv_id variable);
 void translate_load(void *writer, const ir_op *op, int first, int count, scalar *out_lanes);
 void translate_store(void *writer, const ir_op *op, int first, int count, const scalar *lanes);
+
+/* shader_division.c. The op is a division or a remainder of integers. */
+spirv_id divide_in_shader(translator *t, const ir_op *op, spirv_id x, spirv_id y);
 
 /* shader_entry.c */
 spirv_id shader_workgroup(translator *t);
