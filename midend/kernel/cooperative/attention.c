@@ -77,6 +77,11 @@ int ragged_mask_registers(const attention *a, int keys) {
   return !mask ? 0 : element_bytes(mask->element) == 1 ? keys / 2 : keys / 4;
 }
 
+/* Whole operands need no address for each thread, which leaves registers to hold the next step's keys. */
+static bool has_spare_registers(const attention *a) {
+  return a->matrix && a->matrix->loading == LOADING_WHOLE_QUADS;
+}
+
 static bool fits_target(const attention *a, product_schedule tile) {
   const target *machine = a->g->target;
   int rows = tile.size[SIDE_ROWS], keys = tile.size[SIDE_COLUMNS], threads = product_threads(a->matrix, tile);
@@ -91,7 +96,7 @@ static bool fits_target(const attention *a, product_schedule tile) {
   const int staged[] = {tile_registers(&a->key, keys, a->depth, threads),
                         tile_registers(&a->value, a->columns, keys, threads)};
   int registers = attention_registers(a, tile) + staged[0] + staged[1],
-      room = machine->vector_registers * 3 / 5;
+      room = has_spare_registers(a) ? machine->vector_registers * 2 / 3 : machine->vector_registers * 3 / 5;
   if (a->matrix && !has_quads(a->matrix)) { /* the keys are stored before the values are loaded */
     registers -= staged[staged[1] < staged[0]];
     /* A mask is no reason to give up the last tile, and with it the instruction. */
@@ -201,7 +206,9 @@ static void generate_tiled(const attention *a, product_schedule tile, const expr
                 .stages = ATTENTION_STAGES,
                 .steps = s.steps,
                 .fixed = &query,
-                .tiles = {&key, &value}};
+                .tiles = {&key, &value},
+                /* With a shorter tile, those registers would cost a compute unit one of its workgroups. */
+                .fetches_ahead = has_spare_registers(a) && rows == matrix_tiles[0].size[SIDE_ROWS]};
   walk_keys(&s, &p, &weights);
   write_attention(&s);
 }
