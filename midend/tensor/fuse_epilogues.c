@@ -60,6 +60,7 @@ static bool is_host_op_between(const ir_op *producer, const ir_op *map) {
   return false;
 }
 
+/* Products that were stretched for the same map share its place. */
 static bool inputs_precede(const ir_op *map, const ir_op *producer) {
   IR_WALK (op, map)
     for (int i = 0; op != map && i < op->operand_count; i++) {
@@ -67,7 +68,7 @@ static bool inputs_precede(const ir_op *map, const ir_op *producer) {
       if (!input->op || input->op->block != map->block || input->op == producer ||
           input == ir_operand(map, 0))
         continue;
-      if (input->op->opcode != OP_CONSTANT && place_of(input->op) > place_of(producer)) return false;
+      if (input->op->opcode != OP_CONSTANT && place_of(input->op) >= place_of(producer)) return false;
     }
   return true;
 }

@@ -168,3 +168,10 @@ def test_a_scale_is_not_folded_into_weights_that_it_would_overflow(compiler):
     product = g.op("MatMul", g.given(coordinates(3, 6) * 2.0**-100), coordinates(6, 5) * 2.0**80)
     g.output(g.op("Mul", product, coordinates(5) * 2.0**80))
     compiler.check(g)
+
+
+def test_a_softmax_of_two_products_whose_rows_broadcast(compiler):
+    g = Graph()
+    products = (g.op("MatMul", g.input(name, [name, 8]), normal(8, 5, seed=i)) for i, name in enumerate("ab"))
+    g.output(g.op("Softmax", g.op("Add", *products)))
+    compiler.check(g, *({"a": normal(a, 8), "b": normal(b, 8, seed=1)} for a, b in [(3, 3), (1, 4), (4, 1)]))
