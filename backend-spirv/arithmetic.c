@@ -202,6 +202,7 @@ static spirv_id convert_half_in_shader(translator *t, scalar x, bool widens) {
   spirv_id real = spirv_float_type(m, 32);
   if (!widens) {
     spirv_id half = spirv_value(m, SpvOpFConvert, spirv_float_type(m, 16), WORDS(x.id));
+    spirv_emit(m, SECTION_DECORATIONS, SpvOpDecorate, WORDS(half, SpvDecorationNoContraction));
     return spirv_value(m, SpvOpBitcast, spirv_int_type(m, 16), WORDS(half));
   }
   spirv_id word = x.word ? x.word->id : resize_integer(t, x.id, 16, 32, false);

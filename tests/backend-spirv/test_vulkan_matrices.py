@@ -11,6 +11,7 @@ import stream_graphs
 from gpu_graphs import assert_close
 from harness import Compiler, Device, Graph, deep_products, normal, small_integers, tilewright
 from harness.vulkan_drivers import IMITATION, imitating
+from onnx import TensorProto
 
 pytestmark = pytest.mark.parametrize("device", ["vulkan"], indirect=True)
 TURING = "vulkan:turing"
@@ -268,3 +269,48 @@ def test_every_variant_is_valid(compiler, graph):
     assert len({re.search(r"vulkan.([a-z0-9]+)", path.name)[1] for path in with_matrices}) >= 3
     for path in with_matrices:
         subprocess.run([validator, "--target-env", "vulkan1.2", path], check=True)
+
+
+def instructions_of(code):
+    """Each one's opcode and operands."""
+    words, at = np.frombuffer(code, "<u4").tolist(), 5
+    while at < len(words):
+        yield words[at] & 0xFFFF, words[at + 1 : at + (words[at] >> 16)]
+        at += words[at] >> 16
+
+
+def result_widths(code, opcodes):
+    """The bits of the scalars that such instructions give."""
+    type_int, type_float = 21, 22
+    widths = {
+        operands[0]: operands[1]
+        for opcode, operands in instructions_of(code)
+        if opcode in (type_int, type_float)
+    }
+    return {widths[operands[0]] for opcode, operands in instructions_of(code) if opcode in opcodes}
+
+
+def test_a_rounding_that_is_widened_again_is_not_left_to_the_driver(turing):
+    """NVIDIA's driver drops an OpFConvert to f16 if the thread converts the result back."""
+    g, float_convert = Graph(), 115
+    left, right = (small_integers(64, 64).astype(np.float16) for _ in range(2))
+    bias = normal(64, 64)
+    sums = g.op("Cast", g.op("MatMul", g.given(left), g.given(right)), to=TensorProto.FLOAT)
+    rounded = g.op("Cast", g.op("Add", sums, g.given(bias)), to=TensorProto.FLOAT16)
+    exact = left.astype(np.float32) @ right.astype(np.float32) + bias
+    g.expect(g.op("Cast", rounded, to=TensorProto.FLOAT), exact.astype(np.float16).astype(np.float32))
+    for code in check_with_matrices(turing, g, flags=(), rtol=0, atol=0):
+        assert 16 not in result_widths(code, {float_convert})
+
+
+def test_no_shader_leaves_a_division_of_64_bits_to_the_driver(compiler):
+    """NVIDIA's driver gets some of them wrong."""
+    g, divisions = Graph(), range(134, 140)
+    x = np.array([2**62 + 12345, -(2**61) - 7, 99, -5], np.int64)
+    y = np.array([3, 2**40 + 1, -7, 2**35], np.int64)
+    g.expect(g.op("Mod", g.given(x), g.given(y)), x % y)
+    g.expect(g.op("Div", g.given(x), g.given(y)), (x - np.fmod(x, y)) // y)
+    shaders = shaders_of(compiler.check(g))
+    assert shaders
+    for path in shaders:
+        assert 64 not in result_widths(path.read_bytes(), divisions)

@@ -220,5 +220,6 @@ void expand_math(ir_op *module, const pass_options *options) {
     VEC_FOR_EACH (op, &ops) expand_if_logistic(*op, options->target);
     VEC_FOR_EACH (op, &ops)
       if (!(*op)->is_erased) expand(*op, options->target);
+    if (options->target->has_loose_floats) keep_round_trips(function, options->target);
   }
 }

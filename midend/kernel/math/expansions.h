@@ -28,6 +28,9 @@ binary_expansion expand_remainder;
 binary_expansion expand_quotient;
 unary_expansion expand_square_root;
 
+/* round_trips.c */
+void keep_round_trips(ir_op *kernel, const target *machine);
+
 /* conversions.c */
 ir_value *convert_float(ir_builder *b, const target *machine, ir_value *x, ir_element to);
 /* OP_FPTOSI or OP_FPTOUI, from f32 or f64. */
