@@ -170,6 +170,17 @@ def test_refined_quotients_and_roots(evaluate, device, element):
         assert errors.max() <= 2.5
 
 
+@pytest.mark.parametrize("element", TYPES)
+@pytest.mark.parametrize("device", ["vulkan"], indirect=True)
+@np.errstate(all="ignore")
+def test_quotients_at_the_edge_of_overflow(evaluate, element):
+    y = np.tile(np.random.default_rng(0).uniform(0.5, 1, 512).astype(TYPES[element]), 2)
+    x = np.finfo(y.dtype).max * y
+    x[512:] = -np.nextafter(x[512:], y.dtype.type(np.inf))
+    results = evaluate(element, [f"%quotient = arith.divf %x, %y : {element}"], {"quotient": element}, x, y)
+    np.testing.assert_array_equal(results["quotient"], x / y)
+
+
 def narrowed_bits(x, table):
     """Rounds to nearest even by a search of `table`, the format's positive values up to its infinity."""
     size = np.minimum(np.abs(x.astype(np.float64)), table[-1])

@@ -24,17 +24,28 @@ static ir_value *remainder_of(formula *f, ir_value *x, ir_value *a, ir_value *b)
 /* Below this, a part of a remainder could be subnormal, and be flushed. */
 static double least_exact(const formula *f) { return ldexp(1, 2 * f->fraction_bits + 4 - f->bias); }
 
-static ir_value *if_finite(formula *f, ir_value *is_exact, ir_value *better, ir_value *rough) {
-  ir_value *is_finite = compare(f, magnitude(f, better), CMPF_OLT, INFINITY);
-  return choose(f, build_and(f->b, is_exact, is_finite), better, rough);
+static ir_value *is_finite(formula *f, ir_value *x) {
+  return compare(f, magnitude(f, x), CMPF_OLT, INFINITY);
 }
 
+/* An infinity's bits follow those of the largest number. */
+static ir_value *without_overflow(formula *f, ir_value *x) {
+  return choose(f, is_finite(f, x), x, from_bits(f, with_int(f->b, bits_of(f, x), OP_SUBI, 1)));
+}
+
+/* Near the largest number, either of the rough quotient and the true one may overflow alone. A step that has
+ * itself overflowed gives a NaN, or an infinity of the other sign. */
 static ir_value *corrected_quotient(formula *f, ir_value *x, ir_value *y, ir_value *reciprocal) {
-  ir_value *rough = times(f, x, reciprocal);
-  ir_value *better = multiply_add(f, remainder_of(f, x, rough, y), reciprocal, rough);
+  double known = 0;
+  const bool may_overflow = !ir_match_float(reciprocal, &known) || fabs(known) > 1;
+  ir_value *rough = times(f, x, reciprocal), *start = may_overflow ? without_overflow(f, rough) : rough;
+  ir_value *better = multiply_add(f, remainder_of(f, x, start, y), reciprocal, start);
   ir_value *is_exact = compare(f, magnitude(f, x), CMPF_OGT, least_exact(f));
   is_exact = build_and(f->b, is_exact, compare(f, magnitude(f, rough), CMPF_OGT, least_exact(f)));
-  return if_finite(f, is_exact, better, rough);
+  ir_value *is_sound = may_overflow
+                           ? compare(f, times(f, better, with_sign_of(f, number(f, 1), rough)), CMPF_OGT, 0)
+                           : is_finite(f, better);
+  return choose(f, build_and(f->b, is_exact, is_sound), better, rough);
 }
 
 /* It multiplies by a reciprocal, which the largest and the smallest divisors do not have. */
@@ -56,6 +67,7 @@ ir_value *expand_square_root(formula *f, ir_value *x) {
   x = times(f, x, choose(f, is_tiny, number(f, step * step), number(f, 1)));
   ir_value *rough = build_unary(f->b, OP_SQRT, x);
   ir_value *better = multiply_add(f, remainder_of(f, x, rough, rough), over(f, number(f, 0.5), rough), rough);
-  return times(f, if_finite(f, compare(f, x, CMPF_OGT, 0), better, rough),
+  ir_value *is_positive = compare(f, x, CMPF_OGT, 0);
+  return times(f, choose(f, build_and(f->b, is_positive, is_finite(f, better)), better, rough),
                choose(f, is_tiny, number(f, 1 / step), number(f, 1)));
 }
