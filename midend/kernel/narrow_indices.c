@@ -133,6 +133,13 @@ static void add_guard(ir_op *kernel, const expr *guard) {
   ir_set_expr(kernel, KEY_GUARD, own_guard ? expr_min(own_guard, guard) : guard);
 }
 
+/* They only shorten a kernel's start, and hold its first loads in registers that 64-bit indices need. */
+static void drop_prefetches(ir_op *kernel) {
+  ir_op_list ops = ir_collect(kernel);
+  VEC_FOR_EACH (op, &ops)
+    if ((*op)->opcode == OP_PREFETCH) ir_erase(*op);
+}
+
 /* Returns the name of the guarded copy, where one is needed. An optional variant needs no 64-bit form. */
 static const ir_attr *narrow_kernel(ir_op *kernel) {
   const expr *guard = ir_get_attr(kernel, KEY_INDEX_BITS) ? NULL : narrow_guard(kernel);
@@ -150,6 +157,7 @@ static const ir_attr *narrow_kernel(ir_op *kernel) {
   add_guard(copy, guard);
   ir_set_int(copy, KEY_INDEX_BITS, 32);
   ir_set_int(kernel, KEY_INDEX_BITS, 64);
+  drop_prefetches(kernel);
   return attr_name(b.context, name);
 }
 
