@@ -67,7 +67,10 @@ def test_no_card(tmp_path):
 def test_simulator_checks_results_and_gives_no_times(tmp_path, part, rows):
     result = gpu_check(tmp_path, "--parts", part)
     assert result.returncode == 0, result.stdout
-    assert len(re.findall(r"\| ok( \| \S+e-0\d)+( \| -)? \|$", result.stdout, re.MULTILINE)) == rows
+    assert (
+        len(re.findall(r"\| ok( \| (?:\S+e-0\d|0\.0e\+00))+( \| -)? \|$", result.stdout, re.MULTILINE))
+        == rows
+    )
     assert "there are no times" in result.stdout
     assert not re.search(r"\bms\b", result.stdout)
 
