@@ -1,6 +1,10 @@
 /* Buffers are placed one at a time, each at the lowest offset that its placed neighbours leave free. No one
  * order suits every graph, so several are tried, and each is repaired by giving an earlier turn to the
- * buffers that ended up too high. The search stops as soon as it reaches the peak of live bytes. */
+ * buffers that ended up too high. The search stops as soon as it reaches the peak of live bytes.
+ *
+ * The last order also hangs buffers from that peak, where they are then nearer to it than they would be to
+ * the floor. Long-lived buffers that take over from each other, as residual sums do, alternate between the
+ * two ends, and the room between them stays in one piece. */
 #include "midend/buffer/placement.h"
 
 #include <stdlib.h>
@@ -13,7 +17,14 @@ enum {
   MAX_REPAIRS = 32
 };
 
-typedef enum { LARGEST_FIRST, EARLIEST_FIRST, LONGEST_FIRST, LATEST_FIRST, STRATEGY_COUNT } strategy;
+typedef enum {
+  LARGEST_FIRST,
+  EARLIEST_FIRST,
+  LONGEST_FIRST,
+  LATEST_FIRST,
+  BOTH_ENDS,
+  STRATEGY_COUNT
+} strategy;
 
 typedef struct keyed {
   int64_t key;
@@ -72,27 +83,37 @@ static int64_t peak_of(const interference *graph, const int64_t *sizes) {
   return peak;
 }
 
-static int64_t lowest_gap(const search *s, int range) {
+/* How far the nearest gap is from the floor, or from `ceiling` if that is not 0. */
+static int64_t nearest_gap(const search *s, int range, int64_t ceiling) {
   size_t count = 0;
   for (size_t at = s->graph->first[range]; at < s->graph->first[range + 1]; at++) {
     int other = s->graph->neighbours[at];
-    if (s->offsets[other] >= 0) s->placed[count++] = (keyed){s->offsets[other], other};
+    int64_t offset = s->offsets[other];
+    if (offset >= 0)
+      s->placed[count++] = (keyed){ceiling ? ceiling - offset - s->sizes[other] : offset, other};
   }
   qsort(s->placed, count, sizeof(keyed), compare_keyed);
-  int64_t offset = 0;
-  for (size_t i = 0; i < count && s->placed[i].key < offset + s->sizes[range]; i++) {
+  int64_t distance = 0;
+  for (size_t i = 0; i < count && s->placed[i].key < distance + s->sizes[range]; i++) {
     int64_t end = s->placed[i].key + s->sizes[s->placed[i].number];
-    if (end > offset) offset = end;
+    if (end > distance) distance = end;
   }
-  return offset;
+  return distance;
+}
+
+static int64_t choose_offset(const search *s, int range, int64_t ceiling) {
+  int64_t lowest = nearest_gap(s, range, 0);
+  if (!ceiling || lowest + s->sizes[range] > ceiling) return lowest;
+  int64_t room_above = nearest_gap(s, range, ceiling);
+  return room_above < lowest ? ceiling - room_above - s->sizes[range] : lowest;
 }
 
 /* Returns the bytes needed. */
-static int64_t place_in_order(search *s, const int *order) {
+static int64_t place_in_order(search *s, const int *order, int64_t ceiling) {
   int64_t total = 0;
   for (int i = 0; i < s->graph->count; i++) s->offsets[i] = -1;
   for (int i = 0; i < s->graph->count; i++) {
-    int64_t offset = s->offsets[order[i]] = lowest_gap(s, order[i]);
+    int64_t offset = s->offsets[order[i]] = choose_offset(s, order[i], ceiling);
     if (offset + s->sizes[order[i]] > total) total = offset + s->sizes[order[i]];
   }
   return total;
@@ -112,8 +133,8 @@ static int *first_order(arena *pool, const search *s, strategy chosen) {
     const live_range *range = &s->graph->ranges[i];
     keys[i] = chosen == LARGEST_FIRST    ? -s->sizes[i]
               : chosen == EARLIEST_FIRST ? range->start
-              : chosen == LONGEST_FIRST  ? range->start - range->end
-                                         : -range->end;
+              : chosen == LATEST_FIRST   ? -range->end
+                                         : range->start - range->end;
   }
   return order_by_key(pool, keys, s->graph->count);
 }
@@ -128,7 +149,7 @@ const int64_t *place_ranges(arena *pool, const interference *graph, const int64_
   for (int chosen = 0; chosen < STRATEGY_COUNT && best_total > peak; chosen++) {
     int *order = first_order(pool, &s, (strategy)chosen);
     for (size_t round = 0; round <= repairs && best_total > peak; round++) {
-      int64_t total = place_in_order(&s, order);
+      int64_t total = place_in_order(&s, order, chosen == BOTH_ENDS ? peak : 0);
       if (total < best_total) {
         best_total = total;
         memcpy(best, s.offsets, count * sizeof *best);

@@ -15,7 +15,7 @@ typedef struct interference {
 /* False where so many ranges overlap that the graph would be far larger than the program. */
 bool find_interference(arena *pool, const live_range *ranges, int count, interference *out_graph);
 
-/* Returns an offset for each range, which is a sum of sizes. The sum of all sizes must not overflow. */
+/* Returns an offset for each range. Twice the sum of all sizes must not overflow. */
 const int64_t *place_ranges(arena *pool, const interference *graph, const int64_t *sizes);
 
 /* The numbers below `count`, by rising key and then by number. */

@@ -149,6 +149,22 @@ static void a_transformer_is_packed_tightly_with_short_offsets(ir_context *conte
   }
 }
 
+/* Each layer's sum is written while the last one's is still read, and lives through the next layer. */
+static void residual_sums_that_overlap_leave_the_room_in_one_piece(ir_context *context) {
+  const int64_t hidden = INT64_C(4) * 128 * 768;
+  graph g = {.context = context};
+  int mask = add_fixed_step(&g, 65536, -1, -1), sum = add_fixed_step(&g, hidden, -1, -1);
+  int x = add_fixed_step(&g, hidden, sum, -1);
+  for (int layer = 0; layer < 12; layer++) {
+    x = add_fixed_step(&g, hidden, add_fixed_step(&g, 3 * hidden, x, -1), mask);
+    int parts = add_fixed_step(&g, 4 * hidden, add_fixed_step(&g, 4 * hidden, x, -1), -1);
+    sum = add_fixed_step(&g, hidden, parts, sum);
+    x = add_fixed_step(&g, hidden, sum, -1);
+  }
+  packing plan = pack(&g);
+  assert_int_equal(plan.bytes->constant, check_plan(&g, plan, NULL));
+}
+
 static void layers_of_unrelated_sizes_still_share(ir_context *context) {
   enum { LAYERS = 300 };
   int64_t symbols[LAYERS];
@@ -181,6 +197,7 @@ int main(void) {
       CONTEXT_TEST(random_symbolic_buffers_never_overlap_at_any_size),
       CONTEXT_TEST(a_residual_network_is_packed_tightly),
       CONTEXT_TEST(a_transformer_is_packed_tightly_with_short_offsets),
+      CONTEXT_TEST(residual_sums_that_overlap_leave_the_room_in_one_piece),
       CONTEXT_TEST(layers_of_unrelated_sizes_still_share),
       CONTEXT_TEST(a_very_long_chain_is_packed_tightly),
       CONTEXT_TEST(thousands_of_buffers_live_at_once_still_share),
