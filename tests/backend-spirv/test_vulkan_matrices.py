@@ -11,7 +11,7 @@ import stream_graphs
 from gpu_graphs import assert_close
 from harness import Compiler, Device, Graph, deep_products, normal, small_integers, tilewright
 from harness.vulkan_drivers import IMITATION, imitating
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 pytestmark = pytest.mark.parametrize("device", ["vulkan"], indirect=True)
 TURING = "vulkan:turing"
@@ -301,6 +301,23 @@ def test_a_rounding_that_is_widened_again_is_not_left_to_the_driver(turing):
     g.expect(g.op("Cast", rounded, to=TensorProto.FLOAT), exact.astype(np.float16).astype(np.float32))
     for code in check_with_matrices(turing, g, flags=(), rtol=0, atol=0):
         assert 16 not in result_widths(code, {float_convert})
+
+
+@pytest.mark.parametrize("narrow", [np.float32, np.float16])
+def test_no_shader_undoes_its_own_conversion_of_an_f64(compiler, narrow):
+    """The way to f16 leads through such a pair too. The first value is just above a tie of f16."""
+    g, float_convert = Graph(), 115
+    x = np.array([1 + 2.0**-11 + 2.0**-40, -1 / 3, -0.0, -1e-300, 1e300, -np.inf, np.nan])
+    with np.errstate(over="ignore"):
+        rounded = x.astype(narrow)
+    narrowed = g.op("Cast", g.given(x), to=helper.np_dtype_to_tensor_dtype(rounded.dtype))
+    g.expect(g.op("Cast", narrowed, to=TensorProto.DOUBLE), rounded.astype(np.float64))
+    shaders = shaders_of(compiler.check(g, rtol=0, atol=0))
+    assert shaders
+    for path in shaders:
+        found = [words for opcode, words in instructions_of(path.read_bytes()) if opcode == float_convert]
+        assert found
+        assert not {result for _, result, _ in found} & {source for _, _, source in found}
 
 
 def test_no_shader_leaves_a_division_of_64_bits_to_the_driver(compiler):
