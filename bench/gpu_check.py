@@ -2,9 +2,10 @@
 """Checks and times Tilewright on each GPU, through CUDA, OpenCL and Vulkan, with no network, and writes a report.
 
 The parts run in the order given, which by default is the most valuable first, and each takes a few minutes at most.
-What overruns its part's time is stopped and reported as such. On CUDA the peers are PyTorch eager and
-torch.compile, and on Hopper the code of cuda:sm_80 is timed too, as the plain code is beside that for Intel's and
-AMD's matrix units. On the PTX simulator it checks results at tiny sizes and reports no times.
+Without CUDA, the tests may take half an hour. What overruns its part's time is stopped and reported as such.
+On CUDA the peers are PyTorch eager and torch.compile, and on Hopper the code of cuda:sm_80 is timed too, as the
+plain code is beside that for Intel's and AMD's matrix units. On the PTX simulator it checks results at tiny sizes
+and reports no times.
 Needs torch, numpy, onnx and pytest, and onnxruntime for the quantized models."""
 
 import argparse
@@ -52,6 +53,7 @@ TIMED_PARTS: dict[str, Callable[[Part], Section]] = {
 }
 ONLY_ON_CUDA = ("start-up", "choices")
 TRIAL_SECONDS = 60
+SECONDS_FOR_EVERY_TEST = 1800
 CUDA_SHARE = 3  # against 1 for any other device, which has no peers to prepare
 
 
@@ -153,7 +155,7 @@ def parse_arguments() -> argparse.Namespace:
         "--output", type=Path, default=default_output, help="the folder for report.md and logs/"
     )
     each = ", ".join(f"{part} {seconds}" for part, seconds in SECONDS.items())
-    parser.add_argument("--seconds", type=float, help=f"the time for all parts; by default the sum of {each}")
+    parser.add_argument("--seconds", type=float, help=f"the time for all parts, which share it as {each}")
     parser.add_argument("--parts", nargs="+", choices=list(SECONDS), default=list(SECONDS))
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument(
@@ -179,17 +181,19 @@ def deadlines(shares: dict[str, float], end: float) -> Iterator[tuple[str, float
         del remaining[name]
 
 
-def check_device(device: str, arguments: argparse.Namespace, end: float) -> Iterator[Section]:
+def check_device(
+    device: str, arguments: argparse.Namespace, seconds: dict[str, int], end: float
+) -> Iterator[Section]:
     description = device_line(device)
     simulated = "simulator" in description
-    target = "cpu:native" if device == "cpu" else re.findall(r"--target ([\w:]+)", description)[0]
+    target = "cpu:native" if device == "cpu" else re.findall(r"--target ([\w:+=]+)", description)[0]
     base = Job(device, target, timed=not simulated, tiny=arguments.tiny or simulated)
     logs = arguments.output / "logs" / device.replace(":", "-")
     yield Section(introduction(description, base), passed=True)
     if base.is_portable:
         yield try_matrix_unit(base)
     left_out = ONLY_ON_CUDA if device != "cuda" else ()
-    parts = {part: float(SECONDS[part]) for part in arguments.parts if part not in left_out}
+    parts = {part: float(seconds[part]) for part in arguments.parts if part not in left_out}
     for part, deadline in deadlines(parts, end):
         (logs / part).mkdir(parents=True, exist_ok=True)
         if part == "tests":
@@ -207,11 +211,14 @@ def main() -> int:
     shares = {device: CUDA_SHARE if device == "cuda" else 1.0 for device in devices}
     report: list[str] = []
     passed = True
-    rounds = 1 if "cuda" in devices else len(devices)  # NVIDIA's cards are often rented by the minute
-    seconds = arguments.seconds or rounds * sum(SECONDS[part] for part in arguments.parts)
+    is_hurried = "cuda" in devices  # NVIDIA's cards are often rented by the minute
+    seconds = SECONDS if is_hurried or arguments.seconds else SECONDS | {"tests": SECONDS_FOR_EVERY_TEST}
+    total = arguments.seconds or (1 if is_hurried else len(devices)) * sum(
+        seconds[part] for part in arguments.parts
+    )
     arguments.output.mkdir(parents=True, exist_ok=True)
-    for device, end in deadlines(shares, time.monotonic() + seconds):
-        for section in check_device(device, arguments, end):
+    for device, end in deadlines(shares, time.monotonic() + total):
+        for section in check_device(device, arguments, seconds, end):
             lines = [""] * bool(report) + section.lines
             print("\n".join(lines), flush=True)
             report += lines

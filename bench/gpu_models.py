@@ -130,7 +130,8 @@ class FusedAttention(nn.Module):
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         # The exporter would write any other scale as two further passes over the operands.
-        return functional.scaled_dot_product_attention(query, key, value, scale=1.0, is_causal=self.causal)
+        result = functional.scaled_dot_product_attention(query, key, value, scale=1.0, is_causal=self.causal)
+        return result.to(query.dtype)  # the TorchScript exporter makes a causal one f32
 
 
 def language_model(name: str, size: TransformerSize, vocabulary: int, length: int) -> nn.Module:

@@ -50,7 +50,7 @@ class Part:
         if self.base.precision == "f32":
             return []
         if self.base.is_portable:
-            return [plain] * (self.base.target != plain)
+            return [plain] * (not self.base.target.startswith(plain))
         return ["sm_80"] * (self.base.target == "cuda:sm_90a")
 
     def run(self, jobs: list[Job]) -> list[Outcome]:

@@ -50,7 +50,8 @@ class BoundModule:
 
     def __init__(self, source: Path, name: str, job: Job, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         path, way = source.with_name(f"{name}.twm"), BUILDS[name]
-        target = way.target or job.target
+        variant, plus, limits = job.target.partition("+")
+        target = (way.target or variant) + plus + limits
         tuning = ["--tuning", str(write_tuning(source, target, way.schedule))] if way.schedule else []
         compile_module(source, path, target, "--precision", job.precision, *tuning)
         queue = Queue(int(job.device.split(":")[1])) if job.kind == "opencl" else None

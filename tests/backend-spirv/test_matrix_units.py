@@ -49,13 +49,6 @@ class Emulated:
 
 
 @pytest.fixture
-def intel_driver(driver):
-    if "Intel(R) OpenCL" not in driver.listing():
-        pytest.skip("the emulation needs the subgroups of Intel's runtime")
-    return driver
-
-
-@pytest.fixture
 def gpu(intel_driver, chip, tmp_path):
     return Emulated(intel_driver, chip, tmp_path)
 

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 from harness import ROOT
+from harness.emulated_gpus import chip_settings
 
 
 def run_script(driver, name, *flags, **settings):
@@ -34,6 +35,17 @@ def test_gpu_check_times_an_opencl_device(driver, tmp_path):
     flags = ["--output", tmp_path, "--device", "opencl:0", "--tiny", "--parts", "matmul", "models"]
     report = run_script(driver, "gpu_check.py", *flags, "--models", "GPT-2")
     assert len(re.findall(r"\| ok \| \S+ \| \d+\.\d+ \|$", report, re.MULTILINE)) == 2
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+def test_gpu_check_compiles_for_the_limits_of_the_device(intel_driver, tmp_path):
+    small = chip_settings("gfx1100", tmp_path) | {"IMITATE_ITEMS": "64", "IMITATE_UNITS": "2"}
+    flags = ["--output", tmp_path, "--device", "opencl:0", "--tiny", "--parts", "matmul"]
+    report = run_script(intel_driver, "gpu_check.py", *flags, **small)
+    assert "--target opencl:rdna3+threads=64+units=2" in report
+    assert report.count("running opencl:rdna3") == 2
+    assert "| opencl:plain ms |" in report
 
 
 @pytest.mark.full

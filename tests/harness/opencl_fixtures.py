@@ -38,6 +38,13 @@ def spirv_driver(driver):
     return driver
 
 
+@pytest.fixture
+def intel_driver(driver):
+    if "Intel(R) OpenCL" not in driver.listing():
+        pytest.skip("the emulation needs the subgroups of Intel's runtime")
+    return driver
+
+
 @pytest.fixture(params=CHIPS)
 def asked_chip(request, driver):
     """Each emulated chip that --chips names."""
